@@ -1,0 +1,99 @@
+"""Reading files that people save, and writing files that only their owner may read."""
+
+import codecs
+import os
+import tempfile
+from pathlib import Path
+
+from deeptutor_mcp.errors import SetupError
+
+MAX_FILE_BYTES = 1024 * 1024
+
+# What editors and pasting leave around a value.
+_PADDING = " \t\n\u00a0\u3000\u200b\ufeff\x1a"
+
+
+def read_text(path: Path, what: str) -> str:
+    """The text of a small file, however an editor encoded it. `what` names the file in errors."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise SetupError(f"{what}: cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise SetupError(f"{what}: {path} is larger than 1 MiB, so it is probably the wrong file.")
+    try:
+        text = data.decode(_encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{what}: line {line} of {path} is not UTF-8 text. Save the file as UTF-8.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def read_secret(path: Path, what: str) -> str:
+    """The single value in a key, token or password file."""
+    return only_line(read_text(path, what), f"{what}: {path}")
+
+
+def only_line(text: str, where: str) -> str:
+    value = text.strip(_PADDING)
+    if not value:
+        raise SetupError(f"{where} is empty.")
+    if "\n" in value:
+        raise SetupError(f"{where} has several lines. It must hold the secret alone, on one line.")
+    return value
+
+
+def _encoding_of(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in data[:2]:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def make_private_folder(folder: Path) -> None:
+    if folder.is_dir():
+        return
+    make_private_folder(folder.parent)
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        keep_owner(folder, like=folder.parent)
+    except OSError as error:
+        raise SetupError(f"Cannot create the folder {folder}: {error.strerror}.") from error
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, with mode 0600. A crash leaves either the old content or the new."""
+    make_private_folder(path.parent)
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        draft = Path(name)
+        try:
+            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(descriptor)
+            keep_owner(draft, like=path if path.exists() else path.parent)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def keep_owner(path: Path, like: Path) -> None:
+    """Under sudo, a new private file would belong to root and lock out the service's own user."""
+    if os.name == "posix" and os.geteuid() == 0:
+        owner = like.stat()
+        os.chown(path, owner.st_uid, owner.st_gid)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,84 @@
+"""Gathers settings from the environment and an env file, and words their errors."""
+
+import difflib
+import io
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
+from pydantic import ValidationError
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import read_text
+from deeptutor_mcp.settings.model import Settings
+
+logger = logging.getLogger(__name__)
+
+ENV_FILE_VARIABLE = "DEEPTUTOR_MCP_ENV_FILE"
+VARIABLES = {str(field.alias): name for name, field in Settings.model_fields.items()}
+
+
+def load_settings(*, use_working_directory: bool) -> Settings:
+    """The environment wins over the env file, and an empty value counts as unset."""
+    env_file = _find_env_file(use_working_directory)
+    from_file = _read_env_file(env_file) if env_file else {}
+    from_environment = {name: value.strip() for name, value in os.environ.items() if value.strip()}
+    values: dict[str, Any] = from_file | from_environment
+    _warn_of_misspellings(values)
+    try:
+        settings = Settings(**{name: value for name, value in values.items() if name in VARIABLES})
+    except ValidationError as error:
+        raise SetupError(_one_line(error)) from None
+    if env_file is None:
+        return settings
+    # A relative path in the file means the same place wherever the program starts.
+    anchored = {
+        field: env_file.absolute().parent / path
+        for variable, field in VARIABLES.items()
+        if variable not in from_environment and isinstance(path := getattr(settings, field), Path)
+    }
+    return settings.model_copy(update=anchored)
+
+
+def _find_env_file(use_working_directory: bool) -> Path | None:
+    if named := os.environ.get(ENV_FILE_VARIABLE, "").strip():
+        return Path(os.path.expanduser(named))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    local = Path(".env")
+    return local if use_working_directory and local.is_file() else None
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    what = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
+    values: dict[str, str] = {}
+    for binding in parse_stream(io.StringIO(read_text(path, what))):
+        if binding.key is None and not binding.error:
+            continue
+        if binding.key is None or binding.value is None or not re.fullmatch(r"[A-Za-z_][\w.-]*", binding.key):
+            source = binding.original.string
+            line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+            named = re.search(r"DEEPTUTOR_[A-Z_]+", source)
+            raise SetupError(f"Line {line} of {path} must have the form {named[0] if named else 'NAME'}=value.")
+        known = {**values, **os.environ}
+        values[binding.key.upper()] = "".join(atom.resolve(known) for atom in parse_variables(binding.value)).strip()
+    return {name: value for name, value in values.items() if value}
+
+
+def _warn_of_misspellings(values: dict[str, str]) -> None:
+    known = [*VARIABLES, ENV_FILE_VARIABLE]
+    for name in values:
+        if name.startswith("DEEPTUTOR") and name not in known:
+            # DeepTutor's own variables share the shorter prefix, so only a near miss there is worth a word.
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.9)
+            if close or name.startswith("DEEPTUTOR_MCP_"):
+                logger.warning("%s is not a setting and is ignored.%s", name, f" Is it {close[0]}?" if close else "")
+
+
+def _one_line(error: ValidationError) -> str:
+    # The value itself stays out of the message: it may be a secret.
+    first = error.errors()[0]
+    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
+    return f"{first['loc'][0]} {problem}." if first["loc"] else f"{problem}."

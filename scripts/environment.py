@@ -1,0 +1,40 @@
+"""Makes the clone's `.venv` from a lock file. Uses the standard library alone, since nothing else exists yet."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+
+
+def ensure(lock_name: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
+        sys.exit(f"deeptutor-mcp needs Python 3.11 or later, and python3 is {sys.version.split()[0]}.")
+    lock = ROOT / lock_name
+    stamp = VENV / f"{lock_name}.installed"
+    wanted = hashlib.sha256(lock.read_bytes()).hexdigest()
+    # Fails too when a system upgrade has taken away the Python that the environment was made with.
+    if not (PYTHON.exists() and _succeeds(PYTHON, "-c", "import pip", stderr=subprocess.DEVNULL)):
+        print("Creating the environment in .venv...", file=sys.stderr)
+        if not _succeeds(sys.executable, "-m", "venv", "--clear", VENV):
+            sys.exit("Python could not create an environment. On Debian or Ubuntu: sudo apt install python3-venv")
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"Installing the packages in {lock_name}...", file=sys.stderr)
+        pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+        if not _succeeds(*pip, "--require-hashes", "--no-deps", "--requirement", lock):
+            sys.exit("Installing failed; the reason is above. Run this again to retry.")
+        stamp.write_text(wanted)
+
+
+def become(*arguments: str) -> None:
+    """Replace this process with the environment's Python, so that signals reach it."""
+    os.chdir(ROOT)
+    os.execv(PYTHON, [PYTHON, *arguments])
+
+
+def _succeeds(*command: object, stderr: int = 2) -> bool:
+    return subprocess.run(command, stdout=sys.stderr, stderr=stderr, check=False).returncode == 0
