@@ -1,0 +1,96 @@
+"""DeepTutor's HTTP API, as one tool call sees it."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any
+
+from deeptutor_mcp.errors import Code, outcome_unknown
+from deeptutor_mcp.upstream.http import Reply, UnansweredError
+from deeptutor_mcp.upstream.refusals import not_deeptutor, refusal
+from deeptutor_mcp.upstream.routes import fill
+from deeptutor_mcp.upstream.session import Session
+
+RouteId = str | int
+
+
+class Api:
+    """Routes are literal templates with `{}` for each id. A query value of None is left out."""
+
+    def __init__(self, session: Session, workspace: str | None = None) -> None:
+        self._session = session
+        self._headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
+        self.base_url = session.connection.base_url
+        self.began_writing = False
+
+    async def get(self, route: str, /, *ids: RouteId, **query: object) -> Any:
+        return _payload(await self._read("GET", route, ids, params=given(**query)))
+
+    async def get_text(self, route: str, /, *ids: RouteId) -> str:
+        return (await self._read("GET", route, ids)).body.decode(errors="replace")
+
+    async def ask(self, route: str, /, *ids: RouteId, body: object) -> Any:
+        """A POST that stores nothing."""
+        return _payload(await self._read("POST", route, ids, json=body))
+
+    async def post(self, route: str, /, *ids: RouteId, body: object) -> Any:
+        return await self._write("POST", route, ids, json=body)
+
+    async def upload(self, route: str, /, *ids: RouteId, filename: str, content: bytes) -> Any:
+        return await self._write("POST", route, ids, files={"file": (filename, content)})
+
+    async def put(self, route: str, /, *ids: RouteId, body: object) -> Any:
+        return await self._write("PUT", route, ids, json=body)
+
+    async def patch(self, route: str, /, *ids: RouteId, body: object) -> Any:
+        return await self._write("PATCH", route, ids, json=body)
+
+    async def delete(self, route: str, /, *ids: RouteId) -> Any:
+        return await self._write("DELETE", route, ids)
+
+    async def _read(self, method: str, route: str, ids: tuple[RouteId, ...], **content: Any) -> Reply:
+        try:
+            return await self._send(method, route, ids, content)
+        except UnansweredError as error:
+            # A pooled connection may have died while it was idle.
+            if error.code is not Code.DEEPTUTOR_UNREACHABLE:
+                raise
+        return await self._send(method, route, ids, content)
+
+    async def _write(self, method: str, route: str, ids: tuple[RouteId, ...], **content: Any) -> Any:
+        self.began_writing = True
+        try:
+            return _payload(await self._send(method, route, ids, content))
+        except UnansweredError as error:
+            raise outcome_unknown(error.cause) from error
+
+    async def _send(self, method: str, route: str, ids: tuple[RouteId, ...], content: dict[str, Any]) -> Reply:
+        reply = await self._session.exchange(method, fill(route, ids), self._headers, **content)
+        if reply.status >= 300:
+            raise refusal(reply, f"{method} {route}")
+        return reply
+
+
+def _payload(reply: Reply) -> Any:
+    if reply.status == 204:
+        return None
+    try:
+        return reply.json()
+    except ValueError:
+        raise not_deeptutor(reply.status) from None
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The values that are not None."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+async def together(*reads: Awaitable[Any]) -> list[Any]:
+    """Run independent reads at once. The first failure stops the others."""
+    tasks = [asyncio.ensure_future(read) for read in reads]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

@@ -1,0 +1,54 @@
+"""Puts ids into route templates, so that no id can address anything but its own item."""
+
+import re
+from urllib.parse import quote
+
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+
+# Words that DeepTutor reads as a route, or as its own index file, where an id belongs.
+RESERVED_IDS = {
+    "/api/notebooks/": {"health", "statistics", "actions", "notebooks_index"},
+    "/api/mastery-paths/topics/": {"index", "draft"},
+    "/api/books/": {"health", "estimate-basis", "block-types"},
+    "/api/sessions/": {"capabilities", "submission-replacement", "search", "recycle-bin"},
+}
+
+_UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]")
+
+
+class FilePath(str):
+    """A route value that may span folders."""
+
+
+def check_id(value: str) -> str:
+    # HTTP clients collapse dots even when quoted, and DeepTutor decodes %2F before it routes.
+    if not value.strip(". ") or _UNSAFE.search(value):
+        raise ValueError("must be an id as DeepTutor gave it: not empty, not dots alone, and with no slash")
+    return value
+
+
+def check_file_path(value: str) -> FilePath:
+    try:
+        for part in value.split("/"):
+            check_id(part)
+    except ValueError:
+        raise ValueError("must be a file's name as listed, such as notes/week1.md, with no '..' in it") from None
+    return FilePath(value)
+
+
+def check_unreserved(collection: str, value: str) -> None:
+    if value.casefold() in RESERVED_IDS.get(collection, ()):
+        raise ToolError(Code.NOT_FOUND, f"Nothing has the id {shown(value)}.")
+
+
+def fill(template: str, ids: tuple[str | int, ...]) -> str:
+    path, *rest = template.split("{}")
+    for value, following in zip(ids, rest, strict=True):
+        text = str(value)
+        check_unreserved(path, text)
+        try:
+            (check_file_path if isinstance(value, FilePath) else check_id)(text)
+        except ValueError as error:
+            raise invalid(None, f"{shown(text)} {error}.") from None
+        path += quote(text) + following
+    return path
