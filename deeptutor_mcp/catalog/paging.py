@@ -1,0 +1,180 @@
+"""Cuts an oversized result into pages that each keep its shape.
+
+Lists are cut between items. An item too large for a page is cut in the same way, down to its text. An object's small
+fields come with every page; its large ones take turns and are empty meanwhile. `page.parts` says what was cut.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.errors import Code, ToolError, invalid
+
+MAX_RESULT_CHARS = 30_000
+
+_WRAPPER_CHARS = len('{"result":}')
+_PAGE_CHARS = 300  # `page` without its parts
+_PART_CHARS = 90  # one part without its path
+_MAX_KEY_CHARS = 200
+_CURSOR = re.compile(r"([1-9][0-9]{0,5})-([0-9a-f]{16})")
+# Times and decaying scores differ from one read to the next without moving anything.
+_FRACTION = re.compile(r"[0-9]+\.[0-9]+")
+
+Part = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Page:
+    result: Any
+    text: str
+    info: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class _Piece:
+    value: Any
+    parts: list[Part]
+
+
+def check_cursor(cursor: str) -> None:
+    if not _CURSOR.fullmatch(cursor):
+        raise invalid("cursor", "cursor must be the page.next_cursor of the previous reply. Leave it out to start.")
+
+
+def page_of(result: Any, text: str, cursor: str | None) -> Page:
+    """The page that `cursor` asks for. `text` is the whole result as compact JSON.
+
+    Nothing is kept between calls. A cursor holds the number of pages already read and their digest, so a change
+    that would make the next page skip or repeat something is noticed, while growth at the end is not a change.
+    """
+    if cursor is None and len(text) + _WRAPPER_CHARS <= MAX_RESULT_CHARS:
+        return Page(result, text)
+    pages_read = int(cursor.partition("-")[0]) if cursor else 0
+    digest = hashlib.blake2b(digest_size=8)
+    pieces = _split(result, MAX_RESULT_CHARS - _PAGE_CHARS, "")
+    for number, piece in enumerate(pieces):
+        if number == pages_read and cursor and cursor != f"{number}-{digest.hexdigest()}":
+            break
+        piece_text = compact(piece.value)
+        bounds = [(part["path"], part["from"], part["to"]) for part in piece.parts]
+        digest.update(f"{_FRACTION.sub('', piece_text)}{bounds}".encode())
+        if number == pages_read:
+            info: dict[str, Any] = {"next_cursor": None, "number": number + 1, "parts": piece.parts}
+            if next(pieces, None):
+                info["next_cursor"] = f"{number + 1}-{digest.hexdigest()}"
+                info["hint"] = "There is more. Repeat this call with cursor set to next_cursor."
+            return Page(piece.value, piece_text, info)
+    raise ToolError(
+        Code.CONFLICT,
+        "The data has changed since this cursor was given, or the arguments differ. Start again without cursor.",
+        "cursor",
+    )
+
+
+def _size(value: Any) -> int:
+    return len(compact(value))
+
+
+def _part(path: str, start: int, end: int, total: int) -> Part:
+    return {"path": path, "from": start, "to": end, "total": total}
+
+
+def _child(path: str, step: str | int) -> str:
+    return f"{path}/{str(step).replace('~', '~0').replace('/', '~1')}"
+
+
+def _split(value: Any, room: int, path: str) -> Iterator[_Piece]:
+    """Pieces whose value and parts together take at most `room` characters."""
+    if _size(value) <= room:
+        yield _Piece(value, [])
+        return
+    room -= _size(path) + _PART_CHARS
+    if isinstance(value, str):
+        yield from _split_text(value, room, path)
+    elif _can_keep_shape(value, room, path):
+        yield from (_split_list if isinstance(value, list) else _split_object)(value, room, path)
+    else:
+        for piece in _split_text(compact(value), room, path):
+            yield _Piece(piece.value, [piece.parts[0] | {"json_text": True}])
+
+
+def _can_keep_shape(value: Any, room: int, path: str) -> bool:
+    """False for nesting so deep, or keys so long, that the surroundings would fill the page."""
+    if room < 2000 + 3 * _size(path):
+        return False
+    return isinstance(value, list) or (isinstance(value, dict) and max(map(_size, value)) <= _MAX_KEY_CHARS)
+
+
+def _split_text(text: str, room: int, path: str) -> Iterator[_Piece]:
+    start = 0
+    while start < len(text):
+        chunk = text[start : start + room]
+        while (size := _size(chunk)) > room:
+            chunk = chunk[: len(chunk) * room // size]
+        yield _Piece(chunk, [_part(path, start, start + len(chunk), len(text))])
+        start += len(chunk)
+
+
+def _runs(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges that fit in `room`. What is too large by itself stands alone."""
+    start = used = 0
+    for index, size in enumerate(sizes):
+        if index > start and used + size > room:
+            yield start, index
+            start, used = index, 0
+        used += size
+    yield start, len(sizes)
+
+
+def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Piece]:
+    room -= 2
+    for start, end in _runs([_size(item) + 1 for item in items], room):
+        part = _part(path, start, end, len(items))
+        if end - start > 1:
+            yield _Piece(items[start:end], [part])
+        else:
+            for piece in _split(items[start], room, _child(path, start)):
+                yield _Piece([piece.value], [part, *piece.parts])
+
+
+def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Piece]:
+    sizes = {name: _size(name) + _size(value) + 2 for name, value in fields.items()}
+    share = room // 4
+    by_size = sorted(fields, key=sizes.__getitem__)
+    small = set(by_size[: next(_runs([sizes[name] for name in by_size], share))[1]])
+    if sizes[by_size[0]] > share:
+        small = set()
+    large = [name for name in fields if name not in small]
+    stand_ins, absences = _stand_ins({name: fields[name] for name in large}, share, path)
+    frame = {name: stand_ins.get(name, value) for name, value in fields.items() if name in small or name in stand_ins}
+    room -= _size(frame) + _size(absences)
+    for start, end in _runs([sizes[name] for name in large], room):
+        names = large[start:end]
+        parts = [part for name, part in absences.items() if name not in names]
+        if not stand_ins:
+            parts = [_part(path, start, end, len(large))]
+        if len(names) > 1:
+            yield _Piece(frame | {name: fields[name] for name in names}, parts)
+        else:
+            for piece in _split(fields[names[0]], room - _size(names[0]) - 2, _child(path, names[0])):
+                yield _Piece(frame | {names[0]: piece.value}, [*parts, *piece.parts])
+
+
+def _stand_ins(large: dict[str, Any], room: int, path: str) -> tuple[dict[str, Any], dict[str, Part]]:
+    """Empty values for large fields while it is another's turn, and the parts that say so; none if too many."""
+    if all(isinstance(value, str | list | dict) for value in large.values()):
+        stand_ins = {name: _emptied(value) for name, value in large.items()}
+        absences = {name: _part(_child(path, name), 0, 0, len(value)) for name, value in large.items()}
+        if _size(stand_ins) + _size(absences) <= room:
+            return stand_ins, absences
+    return {}, {}
+
+
+def _emptied(value: Any, depth: int = 2) -> Any:
+    if isinstance(value, dict):
+        keeps_keys = depth and len(value) <= 20
+        return {name: _emptied(child, depth - 1) for name, child in value.items()} if keeps_keys else {}
+    return value[:0] if isinstance(value, str | list) else value

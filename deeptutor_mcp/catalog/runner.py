@@ -1,0 +1,114 @@
+"""The one path that every tool call takes."""
+
+import asyncio
+import difflib
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.arguments import parse_arguments
+from deeptutor_mcp.catalog.call import Call, Locks
+from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
+from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
+from deeptutor_mcp.catalog.tool import Tool
+from deeptutor_mcp.catalog.writes import Writes
+from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
+from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.refusals import not_deeptutor
+
+logger = logging.getLogger(__name__)
+
+# Leaves time to answer within 45 s; clients give up at 60 s, and some then repeat the call.
+DEADLINE_SECONDS = 43
+
+
+class Runner:
+    def __init__(self, tools: Iterable[Tool], accounts: Accounts) -> None:
+        self.tools = {tool.name: tool for tool in tools}
+        self._accounts = accounts
+        self._writes = Writes()
+        self._locks = Locks()
+
+    async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
+        """Raises nothing but a ToolError that is fit to send."""
+        try:
+            return await self._run(caller, self._find(name), sent)
+        except ToolError as error:
+            field = error.field and clean_message(error.field)
+            raise ToolError(error.code, clean_message(error.message), field) from None
+        except Exception:
+            logger.exception("The tool %s crashed.", name)
+            raise ToolError(
+                Code.INTERNAL_ERROR, "The service hit an unexpected error. Tell the owner; its log has the detail."
+            ) from None
+
+    async def close(self) -> None:
+        await self._writes.finish()
+        await self._accounts.close()
+
+    def _find(self, name: str) -> Tool:
+        if tool := self.tools.get(name):
+            return tool
+        close = difflib.get_close_matches(name[:80], self.tools, n=3)
+        advice = f"Did you mean {' or '.join(close)}?" if close else "Use a name from the tool list."
+        raise ToolError(Code.UNKNOWN_TOOL, f"There is no tool {shown(name)}. {advice}")
+
+    async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Page:
+        if tool.writes and sent.get("confirm") is not True:
+            raise ToolError(
+                Code.CONFIRMATION_REQUIRED,
+                "Nothing was changed. If the learner wants this change, call again with confirm set to the boolean "
+                "true.",
+                "confirm",
+            )
+        arguments = parse_arguments(tool.model, tool.input_schema, sent)
+        arguments.pop("confirm", None)
+        if cursor := arguments.pop("cursor"):
+            check_cursor(cursor)
+        if not tool.writes:
+            result = await self._execute(caller, tool, arguments)
+            self._writes.note_read(caller)
+        elif cursor:
+            result = self._writes.result_of(caller, tool, arguments)
+        else:
+            result = await self._writes.run(caller, tool, arguments, lambda: self._execute(caller, tool, arguments))
+        return page_of(*clean_result(result), cursor)
+
+    async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
+        arguments = dict(arguments)
+        api = Api(self._accounts.owner, arguments.pop("workspace_id", None))
+        try:
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                result = await tool.handler(Call(caller, api, self._locks), **arguments)
+        except ToolError as error:
+            raise _with_id_sources(error, tool) from None
+        except TimeoutError:
+            cause = f"DeepTutor did not finish within {DEADLINE_SECONDS} seconds."
+            if api.began_writing:
+                raise outcome_unknown(cause) from None
+            raise ToolError(Code.DEEPTUTOR_TIMEOUT, f"{cause} Nothing was changed. Try again shortly.") from None
+        except Exception:
+            if not api.began_writing:
+                raise
+            logger.exception("The tool %s crashed after it began to write.", tool.name)
+            raise outcome_unknown("The service hit an unexpected error.") from None
+        if not isinstance(result, list if tool.result_type == "array" else dict):
+            unusable = not_deeptutor(200)
+            raise outcome_unknown(unusable.cause) if api.began_writing else unusable
+        return result
+
+
+def _with_id_sources(error: ToolError, tool: Tool) -> ToolError:
+    """DeepTutor says only that something is missing; the schema knows where each id comes from."""
+    if error.code is not Code.NOT_FOUND or error.field:
+        return error
+    sources = {
+        name: schema["description"].removeprefix("From ")
+        for name, schema in tool.input_schema["properties"].items()
+        if schema.get("description", "").startswith("From ")
+    }
+    advice = " and ".join(f"{name} from {source}" for name, source in sources.items())
+    field = next(iter(sources)) if len(sources) == 1 else None
+    return ToolError(error.code, f"{error.message} " + (f"Take {advice}." if advice else "Check the arguments."), field)

@@ -1,0 +1,83 @@
+"""Runs each write to its end, and once, however often a client repeats or abandons the call."""
+
+import asyncio
+import hashlib
+import json
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.tool import Tool
+from deeptutor_mcp.errors import Code, ToolError
+
+REPEAT_SECONDS = 120
+
+
+@dataclass
+class _Write:
+    task: asyncio.Task[Any]
+    replayable: bool
+    ended_at: float | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.task.done() and (self.task.cancelled() or self.task.exception() is not None)
+
+
+class Writes:
+    """Remembers each caller's writes in flight and its latest finished ones."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._recent: dict[tuple[Caller, bytes], _Write] = {}
+
+    async def run(
+        self, caller: Caller, tool: Tool, arguments: dict[str, Any], start: Callable[[], Coroutine[Any, Any, Any]]
+    ) -> Any:
+        self._forget(lambda _, write: self._clock() - (write.ended_at or 0) > REPEAT_SECONDS)
+        key = (caller, _fingerprint(tool, arguments))
+        write = self._recent.get(key)
+        if write is None or (write.ended_at is not None and not write.replayable):
+            self._forget(lambda other, _: other == caller)
+            if tool.destructive:
+                # What another client created may be gone after this, and its repeat must then create it again.
+                for earlier in self._recent.values():
+                    earlier.replayable &= earlier.ended_at is None
+            write = self._recent[key] = _Write(asyncio.create_task(start()), tool.is_create(arguments))
+            write.task.add_done_callback(lambda _: self._ended(write))
+        return await asyncio.shield(write.task)
+
+    def result_of(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
+        """An earlier write's result, for its later pages."""
+        write = self._recent.get((caller, _fingerprint(tool, arguments)))
+        if write is None or write.ended_at is None or write.failed:
+            raise ToolError(
+                Code.CONFLICT,
+                "This cursor has expired, and nothing was written again. Use the matching read tool to see the rest.",
+                "cursor",
+            )
+        return write.task.result()
+
+    def note_read(self, caller: Caller) -> None:
+        """A caller that has looked at the data may repeat a write whose outcome was unknown."""
+        self._forget(lambda other, write: other == caller and write.failed)
+
+    async def finish(self) -> None:
+        await asyncio.gather(*(write.task for write in self._recent.values()), return_exceptions=True)
+
+    def _ended(self, write: _Write) -> None:
+        write.ended_at = self._clock()
+        if write.failed:
+            error = None if write.task.cancelled() else write.task.exception()
+            write.replayable &= isinstance(error, ToolError) and error.code is Code.WRITE_OUTCOME_UNKNOWN
+
+    def _forget(self, outdated: Callable[[Caller, _Write], bool]) -> None:
+        for key, write in list(self._recent.items()):
+            if write.ended_at is not None and outdated(key[0], write):
+                del self._recent[key]
+
+
+def _fingerprint(tool: Tool, arguments: dict[str, Any]) -> bytes:
+    return hashlib.sha256(json.dumps([tool.name, arguments], sort_keys=True, default=dict).encode()).digest()
