@@ -1,0 +1,45 @@
+"""Serves the catalog over stdio, as the owner."""
+
+import argparse
+import asyncio
+import contextlib
+import sys
+
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from deeptutor_mcp import __version__
+from deeptutor_mcp.caller import owner_caller
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.logs import configure_logging
+from deeptutor_mcp.server import create_server
+from deeptutor_mcp.settings import load_settings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="deeptutor-mcp",
+        description="Serve DeepTutor's tools over stdio. Settings come from the environment and from the file that "
+        "DEEPTUTOR_MCP_ENV_FILE names.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.parse_args()
+    configure_logging()
+    try:
+        # Coding clients start this inside other people's repositories, whose .env must not steer it.
+        settings = load_settings(use_working_directory=False)
+        owner = owner_caller(settings)
+        server = create_server(settings, lambda _: owner)
+    except SetupError as error:
+        sys.exit(str(error))
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(_serve(server))
+
+
+async def _serve(server: Server[None]) -> None:
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+if __name__ == "__main__":
+    main()

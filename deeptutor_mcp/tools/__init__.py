@@ -1,0 +1,15 @@
+"""The catalog: one file per toolset."""
+
+from deeptutor_mcp.tools.books import books
+from deeptutor_mcp.tools.courses import courses
+from deeptutor_mcp.tools.history import history
+from deeptutor_mcp.tools.knowledge import knowledge
+from deeptutor_mcp.tools.mastery import mastery
+from deeptutor_mcp.tools.notebooks import notebooks
+from deeptutor_mcp.tools.practice import practice
+from deeptutor_mcp.tools.questions import questions
+from deeptutor_mcp.tools.reading import reading
+from deeptutor_mcp.tools.status import status
+
+TOOLSETS = (status, courses, mastery, questions, practice, books, reading, notebooks, knowledge, history)
+TOOLS = tuple(tool for toolset in TOOLSETS for tool in toolset.tools)

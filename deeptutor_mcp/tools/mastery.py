@@ -1,0 +1,160 @@
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.tools.edits import Clear, changes_from
+from deeptutor_mcp.tools.outline import Module, Plan, history_of, plan_outline
+from deeptutor_mcp.tools.params import PathId, PointId, Revision, about
+from deeptutor_mcp.upstream.api import together
+
+mastery = Toolset("mastery")
+
+_NEXT_STEP_FIELDS = ("action", "knowledge_point_id", "knowledge_point_name", "module_name")
+_MAX_LOSSES_LISTED = 60
+
+
+@mastery.read("List mastery paths")
+async def list_mastery_paths(call: Call) -> JsonObject:
+    """List the learner's mastery paths, each with its counts, due reviews and next point."""
+    topics = [
+        {
+            "path_id": topic["path_id"],
+            "name": topic["name"],
+            "counts": topic["map"]["counts"],
+            "due_reviews": topic["map"]["due_reviews"],
+            "next": {name: topic["next"].get(name) for name in _NEXT_STEP_FIELDS},
+            "path_revision": topic["path_revision"],
+            "updated_at": topic["updated_at"],
+        }
+        for topic in (await call.api.get("/api/mastery-paths/topics"))["topics"]
+    ]
+    return {"total": len(topics), "topics": topics}
+
+
+@mastery.read("Get a mastery path")
+async def get_mastery_path(call: Call, path_id: PathId) -> JsonObject:
+    """Read a path's modules and knowledge points with their status, its reviews and what to teach next."""
+    return await call.api.get("/api/mastery-paths/topics/{}", path_id)
+
+
+@mastery.write("Replace a path's outline", destructive=True)
+async def replace_mastery_outline(
+    call: Call,
+    path_id: PathId,
+    expected_revision: Annotated[Revision, about("The path_revision you read")],
+    modules: Annotated[list[Module], Field(min_length=1, max_length=20)],
+    allow_history_loss: bool = False,
+) -> JsonObject:
+    """Set a path's whole outline: edit map.modules from get_mastery_path. Renaming, retyping or dropping a point
+    erases its history, which is refused without allow_history_loss."""
+    async with call.lock("path", path_id):
+        progress = await _existing_progress(call, path_id)
+        if progress["version"] != expected_revision:
+            raise ToolError(
+                Code.CONFLICT,
+                f"The path is at revision {progress['version']}, not {expected_revision}, and nothing was changed. "
+                "Read it again with get_mastery_path and redo the edit on that.",
+                "expected_revision",
+            )
+        plan = plan_outline(modules, progress["modules"])
+        if not allow_history_loss:
+            await _refuse_losses(call, path_id, plan, progress)
+        return await call.api.put("/api/mastery-paths/topics/{}/map", path_id, body={"modules": plan.modules})
+
+
+@mastery.read("Get review settings")
+async def get_mastery_review_settings(call: Call, path_id: PathId) -> JsonObject:
+    """Read the retention that a path's reviews aim for."""
+    return await call.api.get("/api/mastery-paths/topics/{}/review-settings", path_id)
+
+
+@mastery.write("Set review settings", destructive=True)
+async def set_mastery_review_settings(
+    call: Call, path_id: PathId, desired_retention: Annotated[float, Field(ge=0.7, le=0.99)]
+) -> JsonObject:
+    """Set the retention that a path's reviews aim for. Higher means more reviews."""
+    async with call.lock("path", path_id):
+        body = {"desired_retention": desired_retention}
+        return await call.api.put("/api/mastery-paths/topics/{}/review-settings", path_id, body=body)
+
+
+@mastery.read("Get a knowledge point")
+async def get_mastery_objective(call: Call, path_id: PathId, knowledge_point_id: PointId) -> JsonObject:
+    """Read one knowledge point's attempts, errors and evidence, to see why it has its status."""
+    return await call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, knowledge_point_id)
+
+
+@mastery.read("List a path's events")
+async def list_mastery_events(call: Call, path_id: PathId, after_revision: Revision = 0) -> JsonObject:
+    """List what has happened on a path since a revision."""
+    return await call.api.get("/api/mastery-paths/progress/{}/events", path_id, after_revision=after_revision)
+
+
+@mastery.write("Declare a point mastered", destructive=True)
+async def set_mastery_learner_override(
+    call: Call,
+    path_id: PathId,
+    knowledge_point_id: PointId,
+    mastered: bool,
+    note: Annotated[str, Field(max_length=500)] | None = None,
+    clear: Clear[Literal["note"]] = None,
+) -> JsonObject:
+    """Record the learner's own claim to know a point, or withdraw it with mastered=false. It is no assessment, and
+    the point is then skipped."""
+    changes = changes_from(clear, note=note)
+    async with call.lock("path", path_id):
+        stored = (await _existing_progress(call, path_id))["learner_mastery_overrides"].get(knowledge_point_id)
+        if note and not mastered and not stored:
+            raise invalid(
+                "note",
+                "mastered=false only withdraws an earlier claim, and this point has none, so the note would not be "
+                "stored. To record a difficulty, use upsert_question_entry or add_notebook_record.",
+            )
+        body = {"mastered": mastered, "note": stored["note"] if stored else ""} | changes
+        saved = await call.api.post(
+            "/api/mastery-paths/topics/{}/objectives/{}/override", path_id, knowledge_point_id, body=body
+        )
+    if note and not mastered:
+        saved["notice"] = "The claim was withdrawn. DeepTutor keeps no note with that, so the note was not stored."
+    return saved
+
+
+async def _existing_progress(call: Call, path_id: str) -> Any:
+    """Read this before a write: DeepTutor creates an empty path for an unknown id, even when it then refuses."""
+    return await call.api.get("/api/mastery-paths/progress/{}", path_id)
+
+
+async def _refuse_losses(call: Call, path_id: str, plan: Plan, progress: dict[str, Any]) -> None:
+    linked = await together(
+        *(
+            call.api.get(
+                "/api/question-notebook/entries", mastery_path_id=path_id, knowledge_point_id=point["id"], limit=1
+            )
+            for point, _ in plan.forgotten
+        )
+    )
+    losses = []
+    for (point, why), questions in zip(plan.forgotten, linked, strict=True):
+        history = history_of(point["id"], progress)
+        if questions["total"]:
+            history.append(f"its link to {questions['total']} question(s)")
+        if history:
+            losses.append(f"{shown(point['name'], 200)} ({point['id']}, {why}): {', '.join(history)}")
+    # DeepTutor's outline route has no field for these, so any replacement drops them.
+    losses += [
+        f"{shown(point['name'], 200)} ({point['id']}): its required visual tasks"
+        for point in plan.kept
+        if point.get("required_visual_tasks")
+    ]
+    if losses:
+        unlisted = len(losses) - _MAX_LOSSES_LISTED
+        raise ToolError(
+            Code.HISTORY_WOULD_BE_LOST,
+            f"Nothing was changed. This outline would erase: {'; '.join(losses[:_MAX_LOSSES_LISTED])}"
+            f"{f'; and {unlisted} more' if unlisted > 0 else ''}. Keep those points with their name and type, or "
+            "ask the learner and call again with allow_history_loss=true.",
+            "modules",
+        )

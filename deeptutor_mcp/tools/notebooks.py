@@ -1,0 +1,92 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.tools.edits import Clear, required_changes
+from deeptutor_mcp.tools.params import Id, Label, NotBlank, Text, about
+from deeptutor_mcp.upstream.api import given
+from deeptutor_mcp.upstream.routes import check_unreserved
+
+notebooks = Toolset("notebooks")
+
+NotebookId = Annotated[Id, about("From list_notebooks")]
+RecordId = Annotated[Id, about("From get_notebook")]
+Title = Annotated[str, Field(max_length=500)]
+Output = Annotated[str, Field(max_length=200_000)]
+
+
+@notebooks.read("List notebooks")
+async def list_notebooks(call: Call) -> JsonObject:
+    """List the learner's notebooks with their record counts."""
+    return await call.api.get("/api/notebooks")
+
+
+@notebooks.read("Get a notebook")
+async def get_notebook(call: Call, notebook_id: NotebookId) -> JsonObject:
+    """Read a notebook's saved records, oldest first."""
+    return await call.api.get("/api/notebooks/{}", notebook_id)
+
+
+@notebooks.write("Create a notebook", destructive=False, creates=True)
+async def create_notebook(
+    call: Call,
+    name: Annotated[Label, NotBlank],
+    description: Annotated[str, Field(max_length=2000)] | None = None,
+    color: Annotated[str, Field(max_length=40), about("Such as #3B82F6")] | None = None,
+    icon: Annotated[str, Field(max_length=40)] | None = None,
+) -> JsonObject:
+    """Create an empty notebook. Names can repeat, so check list_notebooks first."""
+    return await call.api.post("/api/notebooks", body=given(name=name, description=description, color=color, icon=icon))
+
+
+@notebooks.write("Add a notebook record", destructive=False, creates=True)
+async def add_notebook_record(
+    call: Call,
+    notebook_id: NotebookId,
+    title: Annotated[Title, NotBlank],
+    user_query: Annotated[Text, about("What the learner asked")],
+    output: Annotated[Output, about("The content, in Markdown")],
+    # For a blank summary DeepTutor would call its model to write one.
+    summary: Annotated[Text, NotBlank],
+    record_type: Literal["chat", "question", "research", "solve", "reading"] = "chat",
+) -> JsonObject:
+    """Save an explanation, solution or session notes in a notebook."""
+    check_unreserved("/api/notebooks/", notebook_id)
+    record = {"title": title, "user_query": user_query, "output": output, "summary": summary}
+    body = record | {"notebook_ids": [notebook_id], "record_type": record_type}
+    saved = await call.api.post("/api/notebooks/actions/add-record", body=body)
+    # DeepTutor reports success for a notebook that is unknown or damaged.
+    if notebook_id not in saved["added_to_notebooks"]:
+        raise ToolError(Code.NOT_FOUND, "There is no such readable notebook, and nothing was saved.")
+    return saved
+
+
+@notebooks.write("Update a notebook record", destructive=True)
+async def update_notebook_record(
+    call: Call,
+    notebook_id: NotebookId,
+    record_id: RecordId,
+    title: Title | None = None,
+    summary: Text | None = None,
+    user_query: Text | None = None,
+    output: Output | None = None,
+    clear: Clear[Literal["title", "summary", "user_query", "output"]] = None,
+) -> JsonObject:
+    """Overwrite the given fields of a record. The others keep their values."""
+    changes = required_changes(clear, title=title, summary=summary, user_query=user_query, output=output)
+    return await call.api.put("/api/notebooks/{}/records/{}", notebook_id, record_id, body=changes)
+
+
+@notebooks.write("Delete a notebook record", destructive=True)
+async def delete_notebook_record(call: Call, notebook_id: NotebookId, record_id: RecordId) -> JsonObject:
+    """Delete one saved record for good."""
+    return await call.api.delete("/api/notebooks/{}/records/{}", notebook_id, record_id)
+
+
+@notebooks.write("Delete a notebook", destructive=True)
+async def delete_notebook(call: Call, notebook_id: NotebookId) -> JsonObject:
+    """Delete a whole notebook with every record in it, for good."""
+    return await call.api.delete("/api/notebooks/{}", notebook_id)

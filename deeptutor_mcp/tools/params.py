@@ -1,0 +1,52 @@
+"""Parameter types that toolsets share. Where DeepTutor would cut a text silently, its limit is the limit here."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from deeptutor_mcp.settings.values import check_timezone
+from deeptutor_mcp.upstream.routes import check_id
+
+MAX_OFFSET = 10**9
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _row_number(text: str) -> str:
+    if not (text.isascii() and text.isdigit()):
+        raise ValueError("must be the row's numeric id, such as 12")
+    return text
+
+
+def clamped(lowest: int, highest: int) -> Any:
+    """No bounds go into the schema, where a client would refuse the call instead."""
+    return AfterValidator(lambda number: max(lowest, min(number, highest)))
+
+
+def about(description: str) -> Any:
+    """For an id, start with "From ": a not-found error then repeats where to get it."""
+    return Field(description=description)
+
+
+NotBlank = AfterValidator(_not_blank)
+Stripped = AfterValidator(str.strip)
+
+Id = Annotated[str, Field(max_length=200), Stripped, AfterValidator(check_id)]
+RowId = Annotated[str, Field(max_length=18), Stripped, AfterValidator(_row_number)]
+Label = Annotated[str, Field(max_length=200)]
+Text = Annotated[str, Field(max_length=20_000)]
+Revision = Annotated[int, Field(ge=0, le=10**9)]
+
+CourseId = Annotated[Id, about("From list_courses")]
+PathId = Annotated[Id, about("From list_mastery_paths")]
+PointId = Annotated[Id, about("From get_mastery_path")]
+EntryId = Annotated[RowId, about("From list_question_entries or practice_queue")]
+
+TimeZone = Annotated[str, Field(max_length=64), Stripped, AfterValidator(check_timezone), about("IANA name")]
+Limit = Annotated[int, clamped(1, 100), about("1-100")]
+Offset = Annotated[int, clamped(0, MAX_OFFSET)]
+MaxChars = Annotated[int, clamped(1, 24_000), about("1-24000")]

@@ -1,0 +1,112 @@
+import hashlib
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
+from deeptutor_mcp.tools.params import CourseId, EntryId, Limit, NotBlank, Revision, Text, TimeZone, about, clamped
+
+practice = Toolset("practice")
+
+_ANALYTICS_WINDOWS = (7, 30, 90)
+
+
+@practice.read("Practice summary")
+async def practice_summary(call: Call, timezone: TimeZone | None = None, all_workspaces: bool = False) -> JsonObject:
+    """Count the questions that are due, overdue and reviewed today."""
+    return await call.api.get(
+        "/api/question-notebook/practice/summary",
+        timezone=timezone or call.caller.timezone,
+        all_workspaces=all_workspaces,
+    )
+
+
+@practice.read("Get due questions")
+async def practice_queue(
+    call: Call, timezone: TimeZone | None = None, limit: Limit = 20, all_workspaces: bool = False
+) -> JsonList:
+    """Get the questions due now, oldest first. They include solutions: ask before you reveal them. Ids repeat across
+    workspaces, so pass a row's content_workspace_id on as workspace_id."""
+    return await call.api.get(
+        "/api/question-notebook/practice/queue",
+        timezone=timezone or call.caller.timezone,
+        limit=limit,
+        all_workspaces=all_workspaces,
+    )
+
+
+@practice.read("Get a practice question", takes_workspace=True)
+async def get_practice_question(call: Call, entry_id: EntryId) -> JsonObject:
+    """Read one question with its review schedule and current state.version."""
+    return await call.api.get("/api/question-notebook/practice/questions/{}", entry_id)
+
+
+@practice.read("Check an answer", takes_workspace=True)
+async def check_practice_answer(call: Call, entry_id: EntryId, answer: Text) -> JsonObject:
+    """Check a multiple-choice answer by its letter, recording nothing. correct is null for free text: judge that
+    yourself."""
+    return await call.api.ask("/api/question-notebook/practice/questions/{}/check", entry_id, body={"answer": answer})
+
+
+@practice.write("Record a review", destructive=False, takes_workspace=True)
+async def record_practice_review(
+    call: Call,
+    entry_id: EntryId,
+    request_id: Annotated[str, Field(max_length=100), NotBlank, about("New for each review; the same on a retry")],
+    version: Annotated[Revision, about("The question's state.version")],
+    rating: Literal["again", "hard", "good", "easy"],
+    answer: Text = "",
+    self_report: Annotated[bool, about("The learner's own rating, not graded")] = False,
+) -> JsonObject:
+    """Record one real attempt at a question, which schedules its next review."""
+    body = {
+        "request_id": _acceptable_request_id(request_id, entry_id, version),
+        "version": version,
+        "rating": rating,
+        "answer": answer,
+        "self_report": self_report,
+    }
+    return await call.api.post("/api/question-notebook/practice/questions/{}/review", entry_id, body=body)
+
+
+@practice.read("Practice over time")
+async def practice_analytics(
+    call: Call,
+    timezone: TimeZone | None = None,
+    days: Annotated[int, clamped(1, 90), about("1-90")] = 30,
+    course_id: CourseId | None = None,
+    all_workspaces: bool = False,
+) -> JsonObject:
+    """Count new questions, mistakes and reviews for each recent day."""
+    window = next(size for size in _ANALYTICS_WINDOWS if size >= days)
+    report = await call.api.get(
+        "/api/question-notebook/practice/analytics",
+        timezone=timezone or call.caller.timezone,
+        days=window,
+        course_id=course_id,
+        all_workspaces=all_workspaces,
+    )
+    return report if window == days else _last_days(report, days)
+
+
+def _acceptable_request_id(request_id: str, entry_id: str, version: int) -> str:
+    """DeepTutor wants 16 or more plain characters. A short id recurs in other chats, so it is tied to this review."""
+    if re.fullmatch(r"[A-Za-z0-9_-]{16,}", request_id):
+        return request_id
+    return hashlib.sha256(f"{entry_id}:{version}:{request_id}".encode()).hexdigest()
+
+
+def _last_days(report: dict[str, Any], days: int) -> dict[str, Any]:
+    daily = report["daily"][-days:]
+    totals = {measure: sum(day[measure] for day in daily) for measure in report["totals"]}
+    # DeepTutor does not split its sources by day. They hold for the shorter span only if nothing was cut off.
+    sources_days = days if totals == report["totals"] else report["days"]
+    return report | {
+        "days": days,
+        "start_date": daily[0]["date"],
+        "daily": daily,
+        "totals": totals,
+        "sources_days": sources_days,
+    }

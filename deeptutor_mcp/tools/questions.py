@@ -1,0 +1,153 @@
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
+from deeptutor_mcp.tools.edits import Clear, changes_from, required_changes
+from deeptutor_mcp.tools.params import (
+    CourseId,
+    EntryId,
+    Id,
+    Label,
+    Limit,
+    NotBlank,
+    Offset,
+    PathId,
+    PointId,
+    RowId,
+    Stripped,
+    Text,
+    about,
+)
+
+questions = Toolset("questions")
+
+# Part of an entry's key. Existing installations stored theirs under this one.
+DEFAULT_ORIGIN_REF = "codex-mcp"
+
+Source = Literal["deep_question", "mastery_path", "immersive_reading", "book", "partner_chat", "import"]
+Options = Annotated[
+    dict[Annotated[str, Field(max_length=20)], Annotated[str, Field(max_length=2000)]],
+    Field(max_length=26),
+    about("Choice letter to its text"),
+]
+ClearableContent = Literal[
+    "question_type", "options", "correct_answer", "explanation", "difficulty", "user_answer", "material_title"
+]
+
+
+@questions.read("List questions", takes_workspace=True)
+async def list_question_entries(
+    call: Call,
+    search: Label | None = None,
+    mistakes_only: bool = False,
+    bookmarked: bool | None = None,
+    category_id: Annotated[RowId, about("From list_question_categories")] | None = None,
+    mastery_path_id: PathId | None = None,
+    knowledge_point_id: PointId | None = None,
+    source: Source | None = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> JsonObject:
+    """Find questions and past mistakes in the Question Bank, newest first."""
+    return await call.api.get(
+        "/api/question-notebook/entries",
+        search=search,
+        mistakes_only=mistakes_only,
+        bookmarked=bookmarked,
+        category_id=category_id,
+        mastery_path_id=mastery_path_id,
+        knowledge_point_id=knowledge_point_id,
+        source=source,
+        limit=limit,
+        offset=offset,
+    )
+
+
+@questions.read("Get a question", takes_workspace=True)
+async def get_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
+    """Read one question with the learner's answer, the solution and its categories."""
+    return await call.api.get("/api/question-notebook/entries/{}", entry_id)
+
+
+@questions.write("Save a question", destructive=True, takes_workspace=True)
+async def upsert_question_entry(
+    call: Call,
+    question_id: Annotated[Label, NotBlank, Stripped, about("A unique id of your choosing; reuse it to update")],
+    question: Annotated[Text, NotBlank],
+    question_type: Label | None = None,
+    options: Options | None = None,
+    correct_answer: Text | None = None,
+    explanation: Text | None = None,
+    difficulty: Label | None = None,
+    user_answer: Text | None = None,
+    is_correct: bool | None = None,
+    material_title: Label | None = None,
+    origin_ref: Annotated[Label, Stripped] = DEFAULT_ORIGIN_REF,
+    clear: Clear[ClearableContent] = None,
+) -> JsonObject:
+    """Save a question from this chat for practice. With user_answer and is_correct=false it is a mistake; unanswered,
+    it is ungraded. Omitted fields keep their values."""
+    changes = changes_from(
+        clear,
+        question=question,
+        question_type=question_type,
+        options=options or None,
+        correct_answer=correct_answer,
+        explanation=explanation,
+        difficulty=difficulty,
+        user_answer=user_answer,
+        material_title=material_title,
+    )
+    key = {"origin_type": "external_import", "origin_ref": origin_ref, "question_id": question_id}
+    async with call.lock("question", origin_ref, question_id):
+        stored = await call.api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
+        # DeepTutor blanks every field that an upsert leaves out, except the images, which it would store anew.
+        entry = {"source": "import"} | (stored or {}) | key | changes
+        entry.pop("user_answer_images", None)
+        entry |= {"options": entry.get("options") or {}} | _grade(entry.get("user_answer", ""), is_correct, stored)
+        return await call.api.post("/api/question-notebook/entries/upsert", body=entry)
+
+
+@questions.write("Update a question", destructive=True, takes_workspace=True)
+async def update_question_entry(
+    call: Call,
+    entry_id: EntryId,
+    bookmarked: bool | None = None,
+    resolved: bool | None = None,
+    ai_judgment: Text | None = None,
+    followup_session_id: Id | None = None,
+    clear: Clear[Literal["ai_judgment", "followup_session_id"]] = None,
+) -> JsonObject:
+    """Bookmark a question, mark a mistake resolved, or store your assessment of the answer."""
+    changes = required_changes(
+        clear,
+        bookmarked=bookmarked,
+        resolved=resolved,
+        ai_judgment=ai_judgment,
+        followup_session_id=followup_session_id,
+    )
+    return await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
+
+
+@questions.write("Delete a question", destructive=True, takes_workspace=True)
+async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
+    """Delete a question and its review history for good."""
+    return await call.api.delete("/api/question-notebook/entries/{}", entry_id)
+
+
+@questions.read("List question categories")
+async def list_question_categories(call: Call, course_id: CourseId | None = None) -> JsonList:
+    """List the Question Bank's categories with their counts."""
+    return await call.api.get("/api/question-notebook/categories", course_id=course_id)
+
+
+def _grade(answer: str, is_correct: bool | None, stored: dict[str, Any] | None) -> dict[str, Any]:
+    """DeepTutor files everything as a mistake unless it is told otherwise."""
+    if is_correct is None and stored and answer == stored["user_answer"]:
+        return {"is_correct": stored["is_correct"], "result": stored["result"]}
+    if is_correct:
+        return {"is_correct": True, "result": "correct"}
+    # Clients send false as a filler, so it means wrong only beside an answer.
+    return {"is_correct": False, "result": "incorrect" if is_correct is False and answer else "ungraded"}

@@ -1,0 +1,70 @@
+from collections.abc import Awaitable
+from typing import Any
+
+from deeptutor_mcp import __version__
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.tools.params import TimeZone
+from deeptutor_mcp.upstream.api import together
+
+status = Toolset("status")
+
+
+@status.read("Check DeepTutor")
+async def deeptutor_status(call: Call) -> JsonObject:
+    """Check that DeepTutor answers, and list its workspaces. Use it when other tools fail."""
+    health, openapi, registrations = await together(
+        call.api.get("/health/ready"),
+        _if_offered(call.api.get("/openapi.json")),
+        _if_offered(call.api.get("/api/settings/workspace/registrations")),
+    )
+    return {
+        "health": health,
+        "api_title": openapi and openapi["info"]["title"],
+        "path_count": openapi and len(openapi["paths"]),
+        "base_url": call.api.base_url,
+        "service_version": __version__,
+        "timezone": call.caller.timezone,
+        "workspaces": registrations and _workspaces(registrations),
+    }
+
+
+@status.read("List DeepTutor's capabilities")
+async def list_deeptutor_capabilities(call: Call) -> JsonObject:
+    """List the modes of DeepTutor's own tutor. You need none of them to teach."""
+    return await call.api.get("/api/capabilities/registered")
+
+
+@status.read("Learning overview")
+async def learning_overview(call: Call, timezone: TimeZone | None = None) -> JsonObject:
+    """Start here: the learner's courses, progress on each mastery path, and how much practice is due."""
+    courses, mastery, practice = await together(
+        call.api.get("/api/courses"),
+        call.api.get("/api/mastery-paths/progress"),
+        call.api.get("/api/question-notebook/practice/summary", timezone=timezone or call.caller.timezone),
+    )
+    return {"courses": courses["courses"], "mastery": mastery, "practice": practice}
+
+
+async def _if_offered(read: Awaitable[Any]) -> Any:
+    """None for what a restricted account or another DeepTutor version does not offer."""
+    try:
+        return await read
+    except ToolError as error:
+        if error.code in (Code.FORBIDDEN, Code.DEEPTUTOR_ROUTE_MISSING):
+            return None
+        raise
+
+
+def _workspaces(registrations: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {
+            "workspace_id": row["workspace_id"],
+            "display_name": row["display_name"],
+            "is_default": row["kind"] == "general",
+            "archived": row["archived"],
+        }
+        for row in registrations["workspaces"]
+        if row["kind"] != "system"
+    ]
