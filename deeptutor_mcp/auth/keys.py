@@ -1,0 +1,68 @@
+"""What a key looks like, and how it is hashed."""
+
+import hashlib
+import re
+import secrets
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+
+from deeptutor_mcp.errors import SetupError
+
+PREFIX = "dtmcp_"
+MIN_KEY_CHARS = 24
+MAX_KEY_CHARS = 512
+
+_GENERATED = re.compile(rf"{PREFIX}([0-9a-f]{{16}})_(\w+)", re.ASCII)
+_PLACEHOLDER = re.compile(
+    r"change.?(me|this)|replace|your.?(api|key|secret|token)|example|placeholder|key.?(goes.?)?here|^<.*>$",
+    re.IGNORECASE,
+)
+# OWASP's minimum for Argon2id: 19 MiB a hash suits a Raspberry Pi, where the default 64 MiB does not.
+_HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+
+
+def generate_key() -> str:
+    secret = secrets.token_hex(24)
+    return f"{PREFIX}{_id_for(secret)}_{secret}"
+
+
+def claimed_id(key: str) -> str | None:
+    match = _GENERATED.fullmatch(key)
+    return match[1] if match else None
+
+
+def true_id(key: str) -> str | None:
+    """The id is derived from the secret, so a guess is turned away without the cost of Argon2."""
+    match = _GENERATED.fullmatch(key)
+    return match[1] if match and secrets.compare_digest(match[1], _id_for(match[2])) else None
+
+
+def hash_key(key: str) -> str:
+    return _HASHER.hash(key)
+
+
+def matches_hash(key: str, hashed: str) -> bool:
+    try:
+        return _HASHER.verify(hashed, key)
+    except (VerificationError, InvalidHashError):
+        return False
+
+
+def check_plain_key(key: str, where: str) -> None:
+    """For keys that someone else chose."""
+    if len(key) < MIN_KEY_CHARS:
+        problem = f"is too short: it has {len(key)} characters and needs {MIN_KEY_CHARS}"
+    elif len(key) > MAX_KEY_CHARS:
+        problem = f"is longer than {MAX_KEY_CHARS} characters"
+    elif _PLACEHOLDER.search(key) or len(set(key)) < 8:
+        problem = "is a placeholder that anyone could guess"
+    elif not re.fullmatch(r"[!-~]+", key) or key[0] in "\"'":
+        problem = "must stand alone, with no quotes, spaces or characters beyond ASCII"
+    else:
+        return
+    raise SetupError(f"{where} {problem}. Run `manage_mcp.py rotate` to replace it.")
+
+
+def _id_for(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()[:16]

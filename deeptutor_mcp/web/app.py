@@ -1,0 +1,46 @@
+"""Assembles the HTTP service."""
+
+import sys
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from deeptutor_mcp.auth.sign_in import SignIn
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.logs import configure_logging
+from deeptutor_mcp.server import create_server
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
+from deeptutor_mcp.web.guard import Guard
+from deeptutor_mcp.web.refusals import handle_refusal
+
+
+def create_app(settings: Settings) -> Starlette:
+    sdk = StreamableHTTPSessionManager(create_server(settings, caller_of), json_response=True, stateless=True)
+    endpoint = McpEndpoint(SignIn(settings), sdk)
+    app = Starlette(
+        routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint), Route("/health", _health)],
+        middleware=[Middleware(Guard, public_hosts=settings.public_hosts)],
+        exception_handlers={HTTPException: handle_refusal},
+        lifespan=lambda _: sdk.run(),
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+def app_from_environment() -> Starlette:
+    """For an ASGI server that imports the app: a bad setting ends the process with one line."""
+    configure_logging()
+    try:
+        return create_app(load_settings(use_working_directory=True))
+    except SetupError as error:
+        sys.exit(str(error))
+
+
+async def _health(_: Request) -> Response:
+    return JSONResponse({"status": "ok"})

@@ -1,0 +1,74 @@
+"""The checks in front of every route: Host, Origin, and the body's size and pace."""
+
+import asyncio
+from collections.abc import Iterable
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from deeptutor_mcp.settings.values import LOOPBACK_HOSTS, host_of
+from deeptutor_mcp.web.refusals import refusal_response
+
+MAX_BODY_BYTES = 2 * 1024 * 1024
+BODY_SECONDS = 30
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, public_hosts: Iterable[str]) -> None:
+        self._app = app
+        self._hosts = LOOPBACK_HOSTS.union(public_hosts)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] != "http":
+            await send({"type": "websocket.close"})
+        else:
+            try:
+                self._check(Headers(scope=scope))
+            except HTTPException as error:
+                await refusal_response(error)(scope, receive, send)
+            else:
+                await self._app(scope, _bounded(receive), send)
+
+    def _check(self, headers: Headers) -> None:
+        hosts = headers.getlist("host")
+        if len(hosts) != 1 or host_of(hosts[0]) not in self._hosts:
+            raise HTTPException(421, "This host name is not served. The owner can add it to DEEPTUTOR_MCP_PUBLIC_HOST.")
+        for origin in headers.getlist("origin"):
+            scheme, _, authority = origin.partition("://")
+            if scheme not in ("http", "https") or host_of(authority) not in self._hosts:
+                raise HTTPException(403, "Requests from other sites' pages are refused. Send no Origin header.")
+        # The HTTP server has already refused a length that is no number.
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise _too_large()
+
+
+def _too_large() -> HTTPException:
+    return HTTPException(413, "The request is larger than 2 MiB. Send less in one call.")
+
+
+def _bounded(receive: Receive) -> Receive:
+    """A chunked body declares no length, and a slow one would hold its place for ever."""
+    received = 0
+    complete = False
+    deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+
+    async def bounded_receive() -> Message:
+        nonlocal received, complete
+        if complete:
+            return await receive()
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            advice = f"The request took over {BODY_SECONDS} seconds to arrive. Send it again."
+            raise HTTPException(408, advice, {"Connection": "close"}) from None
+        received += len(message.get("body", b""))
+        complete = not message.get("more_body", False)
+        if received > MAX_BODY_BYTES:
+            raise _too_large()
+        return message
+
+    return bounded_receive
