@@ -1,0 +1,27 @@
+"""Gathers the commands."""
+
+import sys
+
+import typer
+
+from deeptutor_mcp.cli import clients, serve
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.logs import configure_logging
+
+app = typer.Typer(
+    help="Run deeptutor-mcp and decide who may use it. Settings come from the environment and ./.env.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(serve.commands)
+app.add_typer(clients.commands)
+
+
+def main() -> None:
+    configure_logging()
+    try:
+        app()
+    except SetupError as error:
+        sys.exit(str(error))

@@ -1,0 +1,125 @@
+"""The serve command."""
+
+import asyncio
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from deeptutor_mcp.auth.owner import owner_file, rotate_owner_key
+from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.embedded.install import install_deeptutor
+from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
+from deeptutor_mcp.embedded.sample_data import ensure_sample_data
+from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.api import Api
+
+commands = typer.Typer()
+
+# Longer than Caddy (120 s) and Cloudflare (90 s) keep idle connections, or they send a POST into a closed one.
+KEEP_ALIVE_SECONDS = 130
+# Longer than any call, so that SIGTERM lets those in flight finish.
+SHUTDOWN_SECONDS = 50
+PROBE_SECONDS = 3
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")] = 8000,
+    embedded: Annotated[bool, typer.Option("--embedded", help="Install and run a private DeepTutor.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Like --embedded, in a separate home with sample data.")] = False,
+    first_key: Annotated[
+        bool, typer.Option("--first-key", help="Create and show the owner key if there is none, as scripts/start does.")
+    ] = False,
+) -> None:
+    """Serve the tools at /mcp."""
+    # Imported here because the SDK takes most of a second to load, which no other command needs.
+    import uvicorn
+
+    from deeptutor_mcp.web.app import create_app
+
+    if embedded and demo:
+        raise SetupError("Choose one: --embedded keeps your own data, and --demo has sample data.")
+    settings = load_settings(use_working_directory=True)
+    # uvicorn raises the signal again after it has shut down; exiting normally then stops an embedded DeepTutor.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bind(host, port))
+        if embedded or demo:
+            settings = _start_deeptutor(stack, settings, demo)
+        elif problem := asyncio.run(_deeptutor_problem(settings)):
+            remark(problem)
+        if first_key:
+            _show_key(settings)
+        app = create_app(settings)
+        listener.listen()
+        remark(f"MCP URL: http://{_reachable(host)}:{listener.getsockname()[1]}/mcp")
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Done first, so that a taken port is reported before minutes of installing."""
+    # Naming the protocol matters: asyncio turns off Nagle's 40 ms delay only on sockets that say they are TCP.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from error
+    return listener
+
+
+def _reachable(host: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host) or (f"[{host}]" if ":" in host else host)
+
+
+def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
+    folder = settings.state_dir.absolute() / "deeptutor"
+    deeptutor = EmbeddedDeepTutor(install_deeptutor(folder), folder / ("demo" if demo else "home"))
+    remark("Starting DeepTutor...")
+    stack.enter_context(deeptutor)
+    settings = deeptutor.connected(settings)
+    if demo:
+        asyncio.run(ensure_sample_data(settings, deeptutor.home))
+    remark(f"DeepTutor runs at {settings.base_url}, with its data in {deeptutor.home}.")
+    return settings
+
+
+async def _deeptutor_problem(settings: Settings) -> str | None:
+    accounts = Accounts(settings.model_copy(update={"timeout": PROBE_SECONDS}))
+    api = Api(accounts.owner)
+    try:
+        try:
+            await api.get("/health/ready")
+        except ToolError:
+            return (
+                f"No DeepTutor answers at {settings.base_url}; tools will work as soon as one does. Start yours or set "
+                "DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a private DeepTutor)."
+            )
+        await api.get("/api/courses")
+    except ToolError as error:
+        return error.message
+    finally:
+        await accounts.close()
+    return None
+
+
+def _show_key(settings: Settings) -> None:
+    if owner_file(settings).exists():
+        remark("The owner key is the one shown before. `./manage_mcp.py rotate` makes a new one.")
+    else:
+        print(f"Owner key, shown only this once: {rotate_owner_key(settings)}", flush=True)

@@ -1,0 +1,1 @@
+"""Installs, starts and fills a private DeepTutor."""

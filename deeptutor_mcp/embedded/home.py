@@ -1,0 +1,64 @@
+"""Prepares the home folder of an embedded DeepTutor."""
+
+import json
+import os
+import secrets
+import socket
+from pathlib import Path
+from typing import Any
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import read_text, write_private
+
+USERNAME = "owner"
+
+_ENFORCED: dict[str, dict[str, Any]] = {
+    "auth.json": {"enabled": True},
+    "system.json": {"version_check_enabled": False, "sandbox_allow_subprocess": False},
+}
+# DeepTutor lets these override its settings files, and they were meant for something else.
+_FOREIGN_VARIABLES = ("DEEPTUTOR_", "AUTH_", "NEXT_PUBLIC_", "BACKEND_", "POCKETBASE_", "CORS_", "PYTHON")
+
+
+def password_file(home: Path) -> Path:
+    return home / "password"
+
+
+def prepare_home(home: Path) -> int:
+    """Apply our settings on top of the owner's, and return the port: the last one, if it is still free."""
+    if not password_file(home).exists():
+        write_private(password_file(home), secrets.token_urlsafe(24) + "\n")
+    folder = home / "data" / "user" / "settings"
+    settings = {name: _read_settings(folder / name) | enforced for name, enforced in _ENFORCED.items()}
+    port = settings["system.json"]["backend_port"] = _free_port(settings["system.json"].get("backend_port", 0))
+    for name, values in settings.items():
+        write_private(folder / name, json.dumps(values, indent=2))
+    write_private(
+        home / "connection.env",
+        "# While this DeepTutor runs, name this file in DEEPTUTOR_MCP_ENV_FILE to reach it, over stdio for example.\n"
+        f"DEEPTUTOR_BASE_URL=http://127.0.0.1:{port}\n"
+        f"DEEPTUTOR_USERNAME={USERNAME}\n"
+        f"DEEPTUTOR_PASSWORD_FILE={password_file(home).name}\n",
+    )
+    return port
+
+
+def environment_for(home: Path) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN_VARIABLES)}
+    return inherited | {"DEEPTUTOR_HOME": str(home)}
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(read_text(path, "DeepTutor's settings"))) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise SetupError(f"{path} is not a JSON object ({error}). Repair or delete it.") from error
+
+
+def _free_port(preferred: int) -> int:
+    try:
+        probe = socket.create_server(("127.0.0.1", preferred))
+    except (OSError, OverflowError, TypeError):
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
+        return int(probe.getsockname()[1])
