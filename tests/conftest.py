@@ -1,0 +1,78 @@
+import os
+
+import pytest
+import respx
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from deeptutor_mcp.caller import owner_caller
+from deeptutor_mcp.server import create_server
+from deeptutor_mcp.settings import Settings
+from tests.support.client import connected
+from tests.support.deeptutor import installed_deeptutor
+from tests.support.service import FAKE_DEEPTUTOR
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # Nothing from the developer's own installation may steer a test.
+    for name in list(os.environ):
+        if name.startswith("DEEPTUTOR_"):
+            del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--deeptutor", metavar="VERSION", help="test against this DeepTutor, not the embedded version")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def deeptutor_python(request):
+    return installed_deeptutor(request.config.getoption("--deeptutor"))
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def make_settings(state):
+    def make(**variables):
+        return Settings(**{"DEEPTUTOR_BASE_URL": FAKE_DEEPTUTOR, "DEEPTUTOR_MCP_STATE_DIR": state} | variables)
+
+    return make
+
+
+@pytest.fixture
+def upstream():
+    """A mock in DeepTutor's place. The MCP client and the tests' own requests use httpx2, which respx leaves alone."""
+    with respx.mock(base_url=FAKE_DEEPTUTOR, assert_all_called=False) as router:
+        yield router
+
+
+@pytest.fixture
+def in_memory(make_settings):
+    def connect(**variables):
+        settings = make_settings(**variables)
+        return connected(create_server(settings, lambda _: owner_caller(settings)))
+
+    return connect
+
+
+@pytest.fixture
+def mocked(upstream, in_memory):
+    with in_memory() as client:
+        yield client

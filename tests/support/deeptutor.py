@@ -1,0 +1,105 @@
+"""The real DeepTutor, and its own API for setting up data and reading it back."""
+
+import uuid
+
+import platformdirs
+
+from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION, install_deeptutor
+from tests.support.service import http_client
+
+ENTRIES = "/api/question-notebook/entries"
+PRACTICE = "/api/question-notebook/practice"
+PATHS = "/api/mastery-paths"
+
+
+def installed_deeptutor(version=None):
+    return install_deeptutor(platformdirs.user_cache_path("deeptutor-mcp-tests"), version or DEEPTUTOR_VERSION)
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:8]}"
+
+
+class DeepTutorApi:
+    def __init__(self, url, username, password):
+        self.http = http_client(url)
+        self.post("/api/auth/login", username=username, password=password)
+
+    def send(self, method, path, workspace=None, **options):
+        headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
+        response = self.http.request(method, path, headers=headers, **options)
+        assert response.is_success, response.text
+        return response.json()
+
+    def get(self, path, workspace=None, **query):
+        return self.send("GET", path, workspace, params=query)
+
+    def post(self, path, workspace=None, **body):
+        return self.send("POST", path, workspace, json=body)
+
+    def status_of(self, path):
+        return self.http.get(path).status_code
+
+    def new_course(self):
+        return self.post("/api/courses", name=unique("Course"))["course"]["id"]
+
+    def course(self, course_id):
+        return next(course for course in self.get("/api/courses")["courses"] if course["id"] == course_id)
+
+    def new_notebook(self, workspace=None):
+        return self.post("/api/notebooks", workspace, name=unique("Notebook"))["notebook"]["id"]
+
+    def new_record(self, notebook_id, **fields):
+        record = {"title": "Title", "summary": "Summary", "user_query": "Query", "output": "Output"} | fields
+        saved = self.post("/api/notebooks/actions/add-record", notebook_ids=[notebook_id], record_type="chat", **record)
+        return saved["record"]["id"]
+
+    def records(self, notebook_id):
+        return self.get(f"/api/notebooks/{notebook_id}")["records"]
+
+    def new_question(self, workspace=None, **fields):
+        entry = {
+            "origin_type": "external_import",
+            "origin_ref": "codex-mcp",
+            "source": "import",
+            "question_id": unique("q"),
+            "question": "2 + 2?",
+            "question_type": "single_choice",
+            "options": {"A": "3", "B": "4"},
+            "correct_answer": "B",
+            "result": "ungraded",
+        }
+        return self.post(f"{ENTRIES}/upsert", workspace, **entry | fields)
+
+    def new_path(self):
+        points = [
+            {"name": "Limits", "type": "memory", "client_ref": "limits"},
+            {"name": "导数", "type": "procedure", "prerequisite_refs": ["limits"]},
+            {"name": "Integrals"},
+        ]
+        modules = [{"name": "Basics", "objective": "Know the basics", "knowledge_points": points}]
+        return self.post(f"{PATHS}/topics", name=unique("Path"), goal="Learn", modules=modules)
+
+    def new_reading(self, text="The quick brown fox\njumps over the lazy dog."):
+        content = f"{text}\n\n{unique('copy')}".encode()
+        return self.send("POST", "/api/reading/materials", files={"file": ("reading.txt", content)})["material_id"]
+
+    def new_session(self, *texts, workspace=None):
+        messages = [{"role": "user", "content": text} for text in texts]
+        chat = {"external_id": unique("chat"), "title": "Chat", "created_at": 1, "updated_at": 2, "messages": messages}
+        imported = self.post("/api/imports/chat-history", workspace, source="chatgpt", sessions=[chat])
+        return imported["sessions"][0]["session_id"]
+
+    def new_workspace(self):
+        return self.post("/api/settings/workspace/registrations", name=unique("Space"))["workspace"]["workspace_id"]
+
+    def new_knowledge_base(self, files, workspace=None, name=None):
+        """Its files can be read at once. Without an embedding provider it is never indexed."""
+        name = name or unique("base")
+        uploads = [("files", (path.rpartition("/")[2], content)) for path, content in files.items()]
+        self.send("POST", "/api/knowledge-bases", workspace, data={"name": name, "rel_paths": [*files]}, files=uploads)
+        return name
+
+
+def points_of(path):
+    return [point for module in path["map"]["modules"] for point in module["knowledge_points"]]

@@ -1,0 +1,118 @@
+"""The service on loopback: in a thread where a test needs to reach inside, or as the process that an owner starts."""
+
+import atexit
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import uvicorn
+
+ROOT = Path(__file__).parents[2]
+MANAGE = [sys.executable, str(ROOT / "manage_mcp.py")]
+LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+
+# Bound and never listening: a request that misses its mock is refused by a socket of our own.
+_unserved = socket.socket()
+_unserved.bind(("127.0.0.1", 0))
+atexit.register(_unserved.close)
+FAKE_DEEPTUTOR = f"http://127.0.0.1:{_unserved.getsockname()[1]}"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def http_client(url):
+    return httpx2.Client(base_url=url, trust_env=False, timeout=60)
+
+
+@contextmanager
+def in_thread(app, port=0):
+    """Yields the base URL."""
+    server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_config=None, ws="none"))
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        wait_for(lambda: server.started or not thread.is_alive())
+        yield f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def environment(state, **variables):
+    base = {"DEEPTUTOR_MCP_STATE_DIR": state, "DEEPTUTOR_BASE_URL": FAKE_DEEPTUTOR, "PYTHONPATH": ROOT}
+    return {name: str(value) for name, value in (os.environ | base | variables).items()}
+
+
+def run(command, state, stdin="", **variables):
+    env = environment(state, **variables)
+    return subprocess.run(command, cwd=state.parent, env=env, input=stdin, capture_output=True, text=True, timeout=60)
+
+
+class Process:
+    def __init__(self, popen, log):
+        self.popen = popen
+        self.log = log
+
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, pattern, seconds=180):
+        def found():
+            ended = self.popen.poll() is not None
+            match = re.search(pattern, self.output())
+            assert match or not ended, self.output()
+            return match
+
+        return wait_for(found, seconds)
+
+    @property
+    def url(self):
+        return self.wait_for(r"(?:MCP URL:|Uvicorn running on) (http://[\d.:]+)")[1]
+
+    def stop(self):
+        self.popen.terminate()
+        return self.popen.wait(60)
+
+
+@contextmanager
+def started(command, state, **variables):
+    log = state.parent / f"output-{time.monotonic_ns()}.log"
+    with log.open("w") as output:
+        env = environment(state, **variables)
+        popen = subprocess.Popen(command, cwd=state.parent, env=env, stdout=output, stderr=output)
+    process = Process(popen, log)
+    try:
+        yield process
+    finally:
+        process.stop()
+
+
+def serving(state, *flags, **variables):
+    return started([*MANAGE, "serve", "--port", "0", *flags], state, **variables)
