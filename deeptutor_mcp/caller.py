@@ -1,17 +1,25 @@
-"""Who a tool call is for."""
+"""Who a tool call is for. Every way of signing in ends in one of these."""
 
 from dataclasses import dataclass
 
 from deeptutor_mcp.settings import Settings
 
 OWNER = "owner"
+ALL_TOOLS = "all"
 
 
 @dataclass(frozen=True)
 class Caller:
     name: str
     timezone: str
+    read_only: bool = False
+    # Names of toolsets and presets.
+    tools: tuple[str, ...] = (ALL_TOOLS,)
+    # None is the owner's DeepTutor account.
+    account: str | None = None
+    # Set for a caller that is confined to one workspace.
+    workspace: str | None = None
 
 
 def owner_caller(settings: Settings) -> Caller:
-    return Caller(name=OWNER, timezone=settings.timezone)
+    return Caller(name=OWNER, timezone=settings.timezone, read_only=settings.read_only, tools=settings.tools)

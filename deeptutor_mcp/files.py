@@ -63,22 +63,24 @@ def make_private_folder(folder: Path) -> None:
         raise SetupError(f"Cannot create the folder {folder}: {error.strerror}.") from error
 
 
-def write_private(path: Path, text: str) -> None:
+def write_private(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace a file in one step, with mode 0600. A crash leaves either the old content or the new."""
     make_private_folder(path.parent)
     try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
         draft = Path(name)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:
                 file.write(text)
-                file.flush()
-                os.fsync(descriptor)
+                if durable:
+                    file.flush()
+                    os.fsync(descriptor)
             keep_owner(draft, like=path if path.exists() else path.parent)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        _sync_folder(path.parent)
+        if durable:
+            _sync_folder(path.parent)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
 

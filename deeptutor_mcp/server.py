@@ -16,7 +16,8 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.tools import TOOLS
+from deeptutor_mcp.state.audit import AuditLog
+from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import Accounts
 
 Context = ServerRequestContext[None, Any]
@@ -34,8 +35,9 @@ message says what to do next. Record only what really happened, and let the lear
 
 
 def create_server(settings: Settings, caller_of: Callable[[Context], Caller]) -> Server[None]:
-    runner = Runner(TOOLS, Accounts(settings))
-    definitions = [definition_of(tool) for tool in TOOLS]
+    CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
+    runner = Runner(CATALOG, Accounts(settings), AuditLog(settings.state_dir))
+    definitions = {name: definition_of(tool) for name, tool in CATALOG.tools.items()}
 
     @asynccontextmanager
     async def lifespan(_: Server[None]) -> AsyncIterator[None]:
@@ -44,8 +46,8 @@ def create_server(settings: Settings, caller_of: Callable[[Context], Caller]) ->
         finally:
             await runner.close()
 
-    async def list_tools(_: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=definitions)
+    async def list_tools(context: Context, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[definitions[name] for name in CATALOG.visible_to(caller_of(context))])
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:

@@ -1,16 +1,22 @@
+import io
 import os
+from contextlib import ExitStack
 
 import pytest
 import respx
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
+from playwright.sync_api import sync_playwright
 
 from deeptutor_mcp.caller import owner_caller
+from deeptutor_mcp.cli.main import main
 from deeptutor_mcp.server import create_server
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
 from tests.support.deeptutor import installed_deeptutor
-from tests.support.service import FAKE_DEEPTUTOR
+from tests.support.programs import program
+from tests.support.service import FAKE_DEEPTUTOR, environment, http_client, in_thread
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -57,6 +63,41 @@ def make_settings(state):
 
 
 @pytest.fixture
+def manage(state, tmp_path, monkeypatch, capsys):
+    """Runs a command in this process. Returns its standard output, or with `fails` the line that it ends with."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False, stdin="", **variables):
+        with monkeypatch.context() as patch:
+            for name, value in environment(state, **variables).items():
+                patch.setenv(name, value)
+            patch.setattr("sys.argv", ["manage_mcp.py", *map(str, arguments)])
+            patch.setattr("sys.stdin", io.StringIO(stdin))
+            capsys.readouterr()
+            with pytest.raises(SystemExit) as ended:
+                main()
+        printed, run.remarks = capsys.readouterr()
+        assert bool(ended.value.code) == fails, (ended.value.code, run.remarks)
+        assert not (fails and printed)
+        return ended.value.code if fails else printed.strip()
+
+    return run
+
+
+@pytest.fixture
+def serve(make_settings):
+    """Starts the service in a thread, and returns a plain HTTP client for it."""
+    with ExitStack() as stack:
+
+        def start(port=0, **variables):
+            url = stack.enter_context(in_thread(create_app(make_settings(**variables)), port))
+            return stack.enter_context(http_client(url))
+
+        start.stop = stack.close
+        yield start
+
+
+@pytest.fixture
 def upstream():
     """A mock in DeepTutor's place. The MCP client and the tests' own requests use httpx2, which respx leaves alone."""
     with respx.mock(base_url=FAKE_DEEPTUTOR, assert_all_called=False) as router:
@@ -76,3 +117,9 @@ def in_memory(make_settings):
 def mocked(upstream, in_memory):
     with in_memory() as client:
         yield client
+
+
+@pytest.fixture
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))

@@ -1,44 +1,114 @@
-"""A credential file's format. This is stored user data: add fields with defaults, or raise the version and migrate."""
+"""A client: its keys and its rights, and the file that holds them."""
 
-import json
-from pathlib import Path
-from typing import Annotated, Literal, Self
+import hashlib
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from deeptutor_mcp.auth.keys import hash_key, true_id
-from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.values import WORKSPACE_ID, TimeZone
+from deeptutor_mcp.state.records import NAME, Record
 
-FORMAT = 1
+CLIENT_ID = re.compile(r"[!-~]([ -~]{0,198}[!-~])?")
+
+
+def _whole(pattern: str) -> object:
+    return Field(pattern=f"^(?:{pattern})$")
 
 
 class StoredKey(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    id: str | None
+    # None for a key that someone else made.
+    id: str | None = None
     hash: Annotated[str, Field(pattern=r"^\$argon2id\$")]
+    # Set on a replaced key during its grace.
+    valid_until: AwareDatetime | None = None
 
     @classmethod
     def of(cls, key: str) -> Self:
         return cls(id=true_id(key), hash=hash_key(key))
 
+    @property
+    def reference(self) -> str:
+        """Names this very key in an OAuth grant."""
+        return hashlib.sha256(self.hash.encode()).hexdigest()
 
-class Credential(BaseModel):
-    # An unknown field may be a restriction from a later release, which must not be ignored.
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1] = 1
+@dataclass(frozen=True)
+class PlainKey:
+    """A key in an existing installation's files."""
+
+    text: str = field(repr=False)
+    valid_until = None
+
+    @property
+    def id(self) -> str | None:
+        return true_id(self.text)
+
+    @property
+    def reference(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+
+Key = StoredKey | PlainKey
+
+
+class Credential(Record):
     keys: tuple[StoredKey, ...]
+    read_only: bool = False
+    tools: tuple[str, ...] = (ALL_TOOLS,)
+    expires: AwareDatetime | None = None
+    timezone: TimeZone | None = None
+    workspace: Annotated[str, _whole(WORKSPACE_ID)] | None = None
+    account: Annotated[str, _whole(NAME.pattern)] | None = None
+    client_id: Annotated[str, _whole(CLIENT_ID.pattern)] | None = None
+    identity: Annotated[str, Field(min_length=1, max_length=320)] | None = None
+    url_key: bool = False
 
-    def as_text(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
 
-    @classmethod
-    def from_text(cls, text: str, path: Path) -> Self:
-        try:
-            version = json.loads(text)["format"]
-            if type(version) is int and version > FORMAT:
-                raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
-            return cls.model_validate_json(text)
-        except (ValidationError, ValueError, LookupError, TypeError, RecursionError):
-            raise SetupError(f"{path} is damaged. Run `manage_mcp.py rotate` to replace it.") from None
+@dataclass(frozen=True)
+class Client:
+    name: str
+    credential: Credential
+    plain_key: PlainKey | None = None
+
+    @property
+    def live_keys(self) -> list[Key]:
+        keys: list[Key] = [self.plain_key] if self.plain_key else [*self.credential.keys]
+        return [key for key in keys if not _has_passed(key.valid_until)]
+
+    @property
+    def has_expired(self) -> bool:
+        return _has_passed(self.credential.expires)
+
+    def holds(self, key_reference: str) -> bool:
+        return any(key.reference == key_reference for key in self.live_keys)
+
+    def hashed(self) -> Credential:
+        """The credential as it is stored, with a plain key turned into a hash."""
+        if self.plain_key is None:
+            return self.credential
+        return self.credential.model_copy(update={"keys": (StoredKey.of(self.plain_key.text),)})
+
+    def as_caller(self, settings: Settings) -> Caller:
+        if self.name == OWNER:
+            return owner_caller(settings)
+        rights = self.credential
+        return Caller(
+            name=self.name,
+            timezone=rights.timezone or settings.timezone,
+            read_only=rights.read_only,
+            tools=rights.tools,
+            account=rights.account,
+            workspace=rights.workspace,
+        )
+
+
+def _has_passed(moment: datetime | None) -> bool:
+    return moment is not None and moment <= datetime.now(UTC)

@@ -7,8 +7,6 @@ import secrets
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
-from deeptutor_mcp.errors import SetupError
-
 PREFIX = "dtmcp_"
 MIN_KEY_CHARS = 24
 MAX_KEY_CHARS = 512
@@ -49,19 +47,17 @@ def matches_hash(key: str, hashed: str) -> bool:
         return False
 
 
-def check_plain_key(key: str, where: str) -> None:
-    """For keys that someone else chose."""
+def weakness_of(key: str) -> str | None:
+    """Why a key that someone else chose cannot be used."""
     if len(key) < MIN_KEY_CHARS:
-        problem = f"is too short: it has {len(key)} characters and needs {MIN_KEY_CHARS}"
-    elif len(key) > MAX_KEY_CHARS:
-        problem = f"is longer than {MAX_KEY_CHARS} characters"
-    elif _PLACEHOLDER.search(key) or len(set(key)) < 8:
-        problem = "is a placeholder that anyone could guess"
-    elif not re.fullmatch(r"[!-~]+", key) or key[0] in "\"'":
-        problem = "must stand alone, with no quotes, spaces or characters beyond ASCII"
-    else:
-        return
-    raise SetupError(f"{where} {problem}. Run `manage_mcp.py rotate` to replace it.")
+        return f"is too short: it has {len(key)} characters and needs {MIN_KEY_CHARS}"
+    if len(key) > MAX_KEY_CHARS:
+        return f"is longer than {MAX_KEY_CHARS} characters"
+    if _PLACEHOLDER.search(key) or len(set(key)) < 8:
+        return "is a placeholder that anyone could guess"
+    if not re.fullmatch(r"[!-~]+", key) or key[0] in "\"'":
+        return "must stand alone, with no quotes, spaces or characters beyond ASCII"
+    return None
 
 
 def _id_for(secret: str) -> str:

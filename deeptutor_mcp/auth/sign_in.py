@@ -1,43 +1,139 @@
-"""Turns what a request presents into a Caller."""
+"""Turns what a request presents into a Caller. All the ways in meet in `_admit`."""
 
-import asyncio
-import hashlib
 import logging
-import secrets
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 
-from deeptutor_mcp.auth.keys import matches_hash, true_id
-from deeptutor_mcp.auth.owner import owner_file, read_owner_file
-from deeptutor_mcp.auth.watched import WatchedFile
-from deeptutor_mcp.caller import Caller, owner_caller
+from starlette.exceptions import HTTPException
+
+from deeptutor_mcp.auth.credential import Client, Key
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.gateway import AssertionRefusedError, Gateway
+from deeptutor_mcp.auth.key_check import KeyCheck
+from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, claimed_id, true_id
+from deeptutor_mcp.auth.limits import RateLimit
+from deeptutor_mcp.auth.oauth.provider import Provider
+from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE, digest_of
+from deeptutor_mcp.auth.plain_files import read_client_keys, read_owner_file
+from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.usage import Usage
 
 logger = logging.getLogger(__name__)
+
+FAILURES_PER_MINUTE = 10
+
+
+@dataclass(frozen=True)
+class Presented:
+    address: str
+    client_id: str | None = None
+    bearer: str | None = field(default=None, repr=False)
+    url_key: str | None = field(default=None, repr=False)
+    # Set only for a request to the gateway's host.
+    assertion: str | None = field(default=None, repr=False)
 
 
 class SignIn:
     def __init__(self, settings: Settings) -> None:
-        path = owner_file(settings)
-        if path.exists():
-            read_owner_file(path)
-        else:
-            logger.warning("There is no owner key at %s yet. Run `manage_mcp.py rotate` to create one.", path)
-        self._file = WatchedFile(path, read_owner_file)
-        self._owner = owner_caller(settings)
-        self._hasher = ThreadPoolExecutor(1)
-        self._verified: tuple[str, bytes] | None = None
+        self._settings = settings
+        self._directory = Directory(settings)
+        self._check_files()
+        self._key_check = KeyCheck()
+        self._failures = RateLimit(FAILURES_PER_MINUTE, "Too many failed sign-ins with this key.")
+        self._usage = Usage(settings.state_dir)
+        self._gateway = Gateway(settings) if settings.gateway_host else None
+        self.oauth = Provider(settings, self._directory) if settings.oauth else None
 
-    async def with_key(self, key: str) -> Caller | None:
-        stored = self._file.current()
-        if stored is None:
+    async def caller_for(self, presented: Presented) -> Caller:
+        """Raises a 401, a 429 for a source that keeps failing, or a 404 for any key in a URL that does not work."""
+        try:
+            caller = await (self._by_url(presented) if presented.url_key else self._by_headers(presented))
+        except HTTPException as refusal:
+            if presented.url_key:
+                raise HTTPException(404) from None
+            # A request with nothing to show is how OAuth clients find the way in, so it is never a failure.
+            if refusal.status_code == 401 and presented.bearer:
+                self._failures.count(_source_of(presented.bearer, presented))
+            raise
+        self._usage.note(caller.name, presented.client_id)
+        return caller
+
+    async def holder_of(self, key: str, presented: Presented) -> tuple[Client, Key]:
+        """For the consent page. The client id header is checked later, beside each token."""
+        found = await self._find_key(key, presented)
+        if found is None or found[0].has_expired:
+            self._failures.count(_source_of(key, presented))
+            raise HTTPException(401, "That key has expired." if found else "That key is not valid.")
+        return found
+
+    async def _by_url(self, presented: Presented) -> Caller:
+        found = await self._find_key(presented.url_key or "", presented)
+        if found is None or not found[0].credential.url_key:
+            raise HTTPException(404)
+        return self._admit(found[0], presented)
+
+    async def _by_headers(self, presented: Presented) -> Caller:
+        bearer = presented.bearer or ""
+        if self.oauth and bearer.startswith(ACCESS_PREFIX):
+            if granted := self.oauth.holder_of(bearer):
+                client, scopes = granted
+                caller = self._admit(client, presented)
+                return caller if WRITE in scopes else replace(caller, read_only=True)
+            raise HTTPException(401, "This access token has expired or ended. Refresh it, or sign in again.")
+        if found := await self._find_key(bearer, presented):
+            return self._admit(found[0], presented)
+        # A gateway may pass on a bearer token of its own. A dead key of ours, though, does not rise to its rights.
+        if self._gateway and presented.assertion and not claimed_id(bearer):
+            return await self._by_gateway(self._gateway, presented.assertion, presented)
+        raise HTTPException(401, "Send a valid key as `Authorization: Bearer <key>`. The service's owner makes keys.")
+
+    async def _by_gateway(self, gateway: Gateway, assertion: str, presented: Presented) -> Caller:
+        try:
+            identity = await gateway.identity_in(assertion)
+        except AssertionRefusedError as error:
+            raise HTTPException(401, f"The gateway's assertion {error}.") from None
+        for client in self._directory.clients().values():
+            if gateway.same_identity(identity, client.credential.identity):
+                return self._admit(client, presented)
+        if any(gateway.same_identity(identity, subject) for subject in self._settings.gateway_subjects):
+            return owner_caller(self._settings)
+        raise HTTPException(401, "This identity has no access. The owner can grant it with `add NAME --identity`.")
+
+    def _admit(self, client: Client, presented: Presented) -> Caller:
+        if client.has_expired:
+            raise HTTPException(
+                401, f"This access has expired. The owner can extend it: `set {client.name} --expires`."
+            )
+        if client.credential.client_id not in (None, presented.client_id):
+            raise HTTPException(401, f"This key works only beside its own {self._settings.client_id_header} header.")
+        return client.as_caller(self._settings)
+
+    async def _find_key(self, text: str, presented: Presented) -> tuple[Client, Key] | None:
+        if not text or len(text) > MAX_KEY_CHARS or not text.isascii():
             return None
-        if isinstance(stored, str):
-            return self._owner if secrets.compare_digest(key.encode(), stored.encode()) else None
-        for candidate in stored.keys:
-            if candidate.id == true_id(key):
-                proof = (candidate.hash, hashlib.sha256(key.encode()).digest())
-                loop = asyncio.get_running_loop()
-                if proof == self._verified or await loop.run_in_executor(self._hasher, matches_hash, key, proof[0]):
-                    self._verified = proof
-                    return self._owner
+        key_id = true_id(text)
+        suspect = self._failures.is_reached(_source_of(text, presented))
+        for client in self._directory.clients().values():
+            # A key that someone else made has no id, and is found through its client id instead.
+            if key_id or client.credential.client_id in (None, presented.client_id):
+                for key in client.live_keys:
+                    if key.id == key_id and await self._key_check.matches(text, key, suspect=suspect):
+                        return client, key
         return None
+
+    def _check_files(self) -> None:
+        """What the owner named in the settings must be right from the start."""
+        owner_file = self._directory.path_of(OWNER)
+        if owner_file.exists():
+            read_owner_file(owner_file)
+        else:
+            logger.warning("There is no owner key at %s yet. Run `manage_mcp.py rotate` to create one.", owner_file)
+        if self._settings.client_keys_file:
+            for problem in read_client_keys(self._settings.client_keys_file).unusable.values():
+                logger.error("%s That entry lets nobody in.", problem)
+
+
+def _source_of(secret: str, presented: Presented) -> tuple[str, str | None]:
+    """Failures are counted by address and key, because hosted clients share their addresses."""
+    key_id = digest_of(secret) if secret.startswith(ACCESS_PREFIX) else claimed_id(secret)
+    return presented.address, key_id or presented.client_id

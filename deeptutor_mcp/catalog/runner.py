@@ -3,7 +3,8 @@
 import asyncio
 import difflib
 import logging
-from collections.abc import Iterable
+import re
+import time
 from typing import Any
 
 from deeptutor_mcp.caller import Caller
@@ -11,10 +12,12 @@ from deeptutor_mcp.catalog.arguments import parse_arguments
 from deeptutor_mcp.catalog.call import Call, Locks
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
+from deeptutor_mcp.catalog.rights import Catalog, confine
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
-from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.state.audit import AuditLog
+from deeptutor_mcp.upstream.accounts import Accounts, confirm_user
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.refusals import not_deeptutor
 
@@ -23,39 +26,61 @@ logger = logging.getLogger(__name__)
 # Leaves time to answer within 45 s; clients give up at 60 s, and some then repeat the call.
 DEADLINE_SECONDS = 43
 
+# What may stand in the audit log. A sentence or one of our keys, sent in an id's place, does not.
+_PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
+
 
 class Runner:
-    def __init__(self, tools: Iterable[Tool], accounts: Accounts) -> None:
-        self.tools = {tool.name: tool for tool in tools}
+    def __init__(self, catalog: Catalog, accounts: Accounts, audit: AuditLog) -> None:
+        self._catalog = catalog
         self._accounts = accounts
+        self._audit = audit
         self._writes = Writes()
         self._locks = Locks()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Raises nothing but a ToolError that is fit to send."""
+        began = time.monotonic()
+        tool = self._catalog.tools.get(name)
+        outcome = "ABANDONED"
         try:
-            return await self._run(caller, self._find(name), sent)
+            if tool is None:
+                raise self._unknown(caller, name)
+            page = await self._run(caller, tool, sent)
+            outcome = "ok"
+            return page
         except ToolError as error:
-            field = error.field and clean_message(error.field)
-            raise ToolError(error.code, clean_message(error.message), field) from None
+            outcome = error.code
+            raise ToolError(error.code, clean_message(error.message), error.field) from None
         except Exception:
+            outcome = Code.INTERNAL_ERROR
             logger.exception("The tool %s crashed.", name)
             raise ToolError(
                 Code.INTERNAL_ERROR, "The service hit an unexpected error. Tell the owner; its log has the detail."
             ) from None
+        finally:
+            self._audit.add(
+                client=caller.name,
+                tool=tool.name if tool else "(unknown)",
+                write=bool(tool and tool.writes),
+                targets=_targets(tool, sent) if tool else {},
+                outcome=outcome,
+                ms=round((time.monotonic() - began) * 1000),
+            )
 
     async def close(self) -> None:
         await self._writes.finish()
         await self._accounts.close()
 
-    def _find(self, name: str) -> Tool:
-        if tool := self.tools.get(name):
-            return tool
-        close = difflib.get_close_matches(name[:80], self.tools, n=3)
+    def _unknown(self, caller: Caller, name: str) -> ToolError:
+        close = difflib.get_close_matches(name[:80], self._catalog.visible_to(caller), n=3)
         advice = f"Did you mean {' or '.join(close)}?" if close else "Use a name from the tool list."
-        raise ToolError(Code.UNKNOWN_TOOL, f"There is no tool {shown(name)}. {advice}")
+        return ToolError(Code.UNKNOWN_TOOL, f"There is no tool {shown(name)}. {advice}")
 
     async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Page:
+        if reason := self._catalog.why_barred(caller, tool):
+            message = f"This connection may not use {tool.name}: {reason}. Do not retry; the owner can change that."
+            raise ToolError(Code.FORBIDDEN, message)
         if tool.writes and sent.get("confirm") is not True:
             raise ToolError(
                 Code.CONFIRMATION_REQUIRED,
@@ -78,9 +103,12 @@ class Runner:
 
     async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
         arguments = dict(arguments)
-        api = Api(self._accounts.owner, arguments.pop("workspace_id", None))
+        workspace = confine(caller, arguments)
+        api = Api(self._accounts.session_for(caller.account), workspace)
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
+                if caller.account:
+                    await confirm_user(api.session)
                 result = await tool.handler(Call(caller, api, self._locks), **arguments)
         except ToolError as error:
             raise _with_id_sources(error, tool) from None
@@ -98,6 +126,14 @@ class Runner:
             unusable = not_deeptutor(200)
             raise outcome_unknown(unusable.cause) if api.began_writing else unusable
         return result
+
+
+def _targets(tool: Tool, sent: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: str(value) if type(value) in (str, int) and _PLAIN_ID.fullmatch(str(value)) else "?"
+        for name in tool.input_schema["properties"]
+        if (name.endswith("_id") or name == "kb_name") and (value := sent.get(name))
+    }
 
 
 def _with_id_sources(error: ToolError, tool: Tool) -> ToolError:

@@ -10,6 +10,7 @@ from pydantic import Field, create_model
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.schema import Schema, schema_of
+from deeptutor_mcp.settings.values import WORKSPACE_ID
 
 # A tool's return type. DeepTutor's replies are not modelled, so only their outer JSON type is promised.
 JsonObject = Annotated[Any, "object"]
@@ -22,7 +23,7 @@ CreateTest = Callable[[Mapping[str, Any]], bool]
 
 _Cursor = Annotated[str | None, Field(max_length=40)]
 _WorkspaceId = Annotated[
-    str | None, Field(max_length=100, pattern=r"^[A-Za-z0-9_-]+$", description="A listing's content_workspace_id")
+    str | None, Field(max_length=100, pattern=f"^{WORKSPACE_ID}$", description="A listing's content_workspace_id")
 ]
 
 
@@ -32,6 +33,7 @@ class Tool:
     toolset: str
     title: str
     takes_workspace: bool = False
+    spans_workspaces: bool = False
     writes: bool = False
     destructive: bool = False
     creates: bool | CreateTest = False
@@ -86,9 +88,14 @@ class Toolset:
         self.name = name
         self.tools: list[Tool] = []
 
-    def read(self, title: str, *, takes_workspace: bool = False) -> Callable[[Handler], Handler]:
-        """`takes_workspace` adds `workspace_id`, for ids that may come from an all_workspaces listing."""
-        return self._add(title=title, takes_workspace=takes_workspace)
+    def read(
+        self, title: str, *, takes_workspace: bool = False, spans_workspaces: bool = False
+    ) -> Callable[[Handler], Handler]:
+        """`takes_workspace` adds `workspace_id`, for ids that may come from an all_workspaces listing.
+
+        `spans_workspaces` keeps the tool from callers that are tied to one.
+        """
+        return self._add(title=title, takes_workspace=takes_workspace, spans_workspaces=spans_workspaces)
 
     def write(
         self, title: str, *, destructive: bool, creates: bool | CreateTest = False, takes_workspace: bool = False

@@ -1,17 +1,122 @@
-"""Commands for keys."""
+"""Commands that change who may come in."""
+
+from enum import StrEnum
+from typing import Annotated
 
 import typer
 
-from deeptutor_mcp.auth.owner import owner_file, rotate_owner_key
+from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.auth.credential import Credential
+from deeptutor_mcp.auth.plain_files import CLIENT_KEYS_FILE, read_client_keys
+from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.times import parse_duration
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import load_settings
 
 commands = typer.Typer()
 
+Name = Annotated[str, typer.Argument(help="The client's name.")]
+
+_SHOWN_ONCE = "This is the only time that the key is shown."
+
+
+class Clearable(StrEnum):
+    EXPIRES = "expires"
+    TIMEZONE = "timezone"
+    WORKSPACE = "workspace"
+    ACCOUNT = "account"
+    CLIENT_ID = "client-id"
+    IDENTITY = "identity"
+
 
 @commands.command()
-def rotate() -> None:
-    """Create or replace the owner key, and print it once."""
+def add(
+    context: typer.Context,
+    name: Name,
+    read_only: rights.ReadOnly = None,
+    tools: rights.Tools = None,
+    expires: rights.Expires = None,
+    timezone: rights.TimeZone = None,
+    workspace: rights.Workspace = None,
+    account: rights.Account = None,
+    client_id: rights.ClientId = None,
+    identity: rights.Identity = None,
+    url_key: rights.UrlKey = None,
+) -> None:
+    """Add a client, and print its key once."""
     settings = load_settings(use_working_directory=True)
-    print(rotate_owner_key(settings))
-    remark(f"This is the only time that the key is shown. Its hash is in {owner_file(settings)}.")
+    print(Administration(settings).add(name, **rights.checked_rights(settings, _rights_in(context))))
+    remark(f"{_SHOWN_ONCE} It acts as {f'the account {account}' if account else 'you'} in DeepTutor.")
+    if url_key:
+        remark(f"Its URL is {settings.public_url or 'https://<your host>'}/mcp/<key>. Keep that as secret as the key.")
+
+
+@commands.command("set")
+def set_(
+    context: typer.Context,
+    name: Name,
+    read_only: rights.ReadOnly = None,
+    tools: rights.Tools = None,
+    expires: rights.Expires = None,
+    timezone: rights.TimeZone = None,
+    workspace: rights.Workspace = None,
+    account: rights.Account = None,
+    client_id: rights.ClientId = None,
+    identity: rights.Identity = None,
+    url_key: rights.UrlKey = None,
+    clear: Annotated[list[Clearable] | None, typer.Option(help="Take an option away. May be repeated.")] = None,
+) -> None:
+    """Change a client's rights. Its key and its other options stay."""
+    settings = load_settings(use_working_directory=True)
+    administration = Administration(settings)
+    client = administration.directory.clients().get(name)
+    cleared = dict.fromkeys(option.name.lower() for option in clear or ())
+    before = client.credential.model_copy(update=cleared) if client else None
+    changes = rights.checked_rights(settings, _rights_in(context), before)
+    if both := cleared.keys() & changes.keys():
+        raise SetupError(f"--{min(both).replace('_', '-')} is both given and cleared.")
+    if not changes | cleared:
+        raise SetupError("Give at least one option to change. See `set --help`.")
+    administration.change(name, **changes | cleared)
+    remark(f"Changed {name}." + (" It now acts as you in DeepTutor." if "account" in cleared else ""))
+
+
+@commands.command()
+def rotate(
+    name: Name = OWNER,
+    grace: Annotated[str | None, typer.Option(help="Let the old key work this much longer, such as 1h.")] = None,
+) -> None:
+    """Replace a client's key, or create or replace the owner's, and print it once."""
+    administration = Administration(load_settings(use_working_directory=True))
+    print(administration.rotate(name, parse_duration(grace, "--grace") if grace is not None else None))
+    remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops {f'in {grace}' if grace else 'now'}.")
+
+
+@commands.command()
+def revoke(name: Name) -> None:
+    """Shut a client out, with the apps that its key let in. Its learning data stays."""
+    Administration(load_settings(use_working_directory=True)).revoke(name)
+    remark(f"Revoked {name}.")
+
+
+@commands.command()
+def import_keys() -> None:
+    """Hash the keys of DEEPTUTOR_MCP_CLIENT_KEYS_FILE into credential files. No key changes."""
+    settings = load_settings(use_working_directory=True)
+    if settings.client_keys_file is None:
+        raise SetupError(f"Set {CLIENT_KEYS_FILE} to the file to import.")
+    unusable = read_client_keys(settings.client_keys_file).unusable
+    names = Administration(settings).import_keys()
+    remark(f"Imported: {', '.join(names)}." if names else "There was nothing new to import.")
+    if unusable:
+        raise SetupError(
+            f"Not imported; make these new keys with `add NAME --client-id ID`. {' '.join(unusable.values())}"
+        )
+    remark(f"You can now unset {CLIENT_KEYS_FILE} and delete {settings.client_keys_file}.")
+
+
+def _rights_in(context: typer.Context) -> dict[str, object]:
+    """Each option is named after the credential's field that it sets."""
+    return {name: value for name, value in context.params.items() if name in Credential.model_fields and value != ()}

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from deeptutor_mcp.cli import clients, serve
+from deeptutor_mcp.cli import accounts, clients, reports, serve
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.add_typer(serve.commands)
 app.add_typer(clients.commands)
+app.add_typer(reports.commands)
+app.add_typer(accounts.commands, name="account")
 
 
 def main() -> None:

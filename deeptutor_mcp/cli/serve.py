@@ -9,8 +9,11 @@ from typing import Annotated
 
 import typer
 
-from deeptutor_mcp.auth.owner import owner_file, rotate_owner_key
+from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
@@ -53,17 +56,20 @@ def serve(
         listener = stack.enter_context(_bind(host, port))
         if embedded or demo:
             settings = _start_deeptutor(stack, settings, demo)
-        elif problem := asyncio.run(_deeptutor_problem(settings)):
+        elif problem := ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _deeptutor_problem):
             remark(problem)
         if first_key:
             _show_key(settings)
         app = create_app(settings)
         listener.listen()
         remark(f"MCP URL: http://{_reachable(host)}:{listener.getsockname()[1]}/mcp")
+        if settings.public_url:
+            remark(f"Public MCP URL: {settings.public_url}/mcp")
         config = uvicorn.Config(
             app,
             log_level="warning",
             server_header=False,
+            proxy_headers=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
@@ -88,8 +94,8 @@ def _reachable(host: str) -> str:
 
 
 def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
-    folder = settings.state_dir.absolute() / "deeptutor"
-    deeptutor = EmbeddedDeepTutor(install_deeptutor(folder), folder / ("demo" if demo else "home"))
+    folder = embedded_folder(settings)
+    deeptutor = EmbeddedDeepTutor(install_deeptutor(folder), home_of(folder, demo=demo))
     remark("Starting DeepTutor...")
     stack.enter_context(deeptutor)
     settings = deeptutor.connected(settings)
@@ -99,27 +105,26 @@ def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settin
     return settings
 
 
-async def _deeptutor_problem(settings: Settings) -> str | None:
-    accounts = Accounts(settings.model_copy(update={"timeout": PROBE_SECONDS}))
+async def _deeptutor_problem(accounts: Accounts) -> str | None:
     api = Api(accounts.owner)
     try:
-        try:
-            await api.get("/health/ready")
-        except ToolError:
-            return (
-                f"No DeepTutor answers at {settings.base_url}; tools will work as soon as one does. Start yours or set "
-                "DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a private DeepTutor)."
-            )
+        await api.get("/health/ready")
+    except ToolError:
+        return (
+            f"No DeepTutor answers at {api.session.connection.base_url}; tools will work as soon as one does. Start "
+            "yours or set DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a private "
+            "DeepTutor)."
+        )
+    try:
         await api.get("/api/courses")
     except ToolError as error:
         return error.message
-    finally:
-        await accounts.close()
     return None
 
 
 def _show_key(settings: Settings) -> None:
-    if owner_file(settings).exists():
+    administration = Administration(settings)
+    if administration.directory.path_of(OWNER).exists():
         remark("The owner key is the one shown before. `./manage_mcp.py rotate` makes a new one.")
     else:
-        print(f"Owner key, shown only this once: {rotate_owner_key(settings)}", flush=True)
+        print(f"Owner key, shown only this once: {administration.rotate()}", flush=True)

@@ -9,9 +9,12 @@ from typing import Any
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text, write_private
+from deeptutor_mcp.settings import Settings
 
 USERNAME = "owner"
+RUNNING_LOCK = "running.lock"
 
+_SETTINGS = Path("data/user/settings")
 _ENFORCED: dict[str, dict[str, Any]] = {
     "auth.json": {"enabled": True},
     "system.json": {"version_check_enabled": False, "sandbox_allow_subprocess": False},
@@ -24,13 +27,31 @@ def password_file(home: Path) -> Path:
     return home / "password"
 
 
+def embedded_folder(settings: Settings) -> Path:
+    return settings.state_dir.absolute() / "deeptutor"
+
+
+def home_of(folder: Path, *, demo: bool) -> Path:
+    return folder / ("demo" if demo else "home")
+
+
+def recorded_port(home: Path) -> Any:
+    return _read_settings(home / _SETTINGS / "system.json").get("backend_port", 0)
+
+
+def connected(settings: Settings, home: Path, port: int) -> Settings:
+    """The same settings, pointing at the DeepTutor in `home`."""
+    sign_in = {"username": USERNAME, "password_file": password_file(home), "token": None, "token_file": None}
+    return settings.model_copy(update={"base_url": f"http://127.0.0.1:{port}"} | sign_in)
+
+
 def prepare_home(home: Path) -> int:
     """Apply our settings on top of the owner's, and return the port: the last one, if it is still free."""
     if not password_file(home).exists():
         write_private(password_file(home), secrets.token_urlsafe(24) + "\n")
-    folder = home / "data" / "user" / "settings"
+    folder = home / _SETTINGS
     settings = {name: _read_settings(folder / name) | enforced for name, enforced in _ENFORCED.items()}
-    port = settings["system.json"]["backend_port"] = _free_port(settings["system.json"].get("backend_port", 0))
+    port = settings["system.json"]["backend_port"] = _free_port(recorded_port(home))
     for name, values in settings.items():
         write_private(folder / name, json.dumps(values, indent=2))
     write_private(

@@ -13,7 +13,7 @@ from typing import Self
 import httpx
 from filelock import FileLock, Timeout
 
-from deeptutor_mcp.embedded.home import USERNAME, environment_for, password_file, prepare_home
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, connected, environment_for, password_file, prepare_home
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_secret
 from deeptutor_mcp.settings import Settings
@@ -37,7 +37,7 @@ class EmbeddedDeepTutor:
         with contextlib.ExitStack() as stack:
             make_private_folder(self.home)
             try:
-                stack.enter_context(FileLock(self.home / "running.lock", timeout=0))
+                stack.enter_context(FileLock(self.home / RUNNING_LOCK, timeout=0))
             except Timeout:
                 raise SetupError(f"Another deeptutor-mcp is running the DeepTutor in {self.home}. Stop it.") from None
             self._port = prepare_home(self.home)
@@ -58,9 +58,7 @@ class EmbeddedDeepTutor:
         self._cleanup.close()
 
     def connected(self, settings: Settings) -> Settings:
-        """The same settings, pointing at this DeepTutor."""
-        sign_in = {"username": USERNAME, "password_file": password_file(self.home), "token": None, "token_file": None}
-        return settings.model_copy(update={"base_url": self.url} | sign_in)
+        return connected(settings, self.home, self._port)
 
     def _launch(self) -> None:
         launcher = Path(__file__).with_name("launcher.py")

@@ -80,5 +80,6 @@ def _warn_of_misspellings(values: dict[str, str]) -> None:
 def _one_line(error: ValidationError) -> str:
     # The value itself stays out of the message: it may be a secret.
     first = error.errors()[0]
-    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
+    problem = first["msg"].removeprefix("Value error, ")
+    problem = re.sub(r"^(Input|[Vv]alue) ", "", problem)
     return f"{first['loc'][0]} {problem}." if first["loc"] else f"{problem}."

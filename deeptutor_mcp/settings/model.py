@@ -3,10 +3,20 @@
 from typing import Self
 
 import platformdirs
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from deeptutor_mcp.settings.values import HostNames, LocalPath, TimeZone, WebAddress
+from deeptutor_mcp.settings.values import (
+    CommaSeparated,
+    HeaderName,
+    HostName,
+    KeySetAddress,
+    LocalPath,
+    PublicOrigin,
+    TimeZone,
+    WebAddress,
+    host_of,
+)
 
 
 class Settings(BaseSettings):
@@ -48,7 +58,7 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_TIMEZONE",
         description='The IANA time zone that decides what "today" is.',
     )
-    public_hosts: HostNames = Field(
+    public_hosts: CommaSeparated[HostName] = Field(
         (),
         alias="DEEPTUTOR_MCP_PUBLIC_HOST",
         description="Host names under which clients reach the service, comma-separated. Loopback is always accepted.",
@@ -64,6 +74,102 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_API_KEY_FILE",
         description="The owner's key file, if not the one in the state folder. It may hold a plain key.",
     )
+    client_keys_file: LocalPath | None = Field(
+        None,
+        alias="DEEPTUTOR_MCP_CLIENT_KEYS_FILE",
+        description="An existing JSON object of client id to plain key. `manage_mcp.py import-keys` replaces it.",
+    )
+    client_id_header: HeaderName = Field(
+        "X-Client-Id",
+        alias="DEEPTUTOR_MCP_CLIENT_ID_HEADER",
+        description="The header that `--client-id` is compared with. `X-Poke-User-Id` for Poke.",
+    )
+    read_only: bool = Field(
+        False,
+        alias="DEEPTUTOR_MCP_READ_ONLY",
+        description="Whether the owner and stdio may only read. Clients have their own `--read-only`.",
+    )
+    tools: CommaSeparated[str] = Field(
+        ("all",),
+        min_length=1,
+        alias="DEEPTUTOR_MCP_TOOLS",
+        description="The presets and toolsets of the owner and stdio, comma-separated.",
+    )
+    public_url: PublicOrigin | None = Field(
+        None,
+        alias="DEEPTUTOR_MCP_PUBLIC_URL",
+        description="The service's public address, such as `https://tutor.example.org`. Its host is accepted. Plain "
+        "HTTP is allowed on loopback only. Changing it ends every OAuth connection.",
+    )
+    oauth: bool = Field(
+        False,
+        alias="DEEPTUTOR_MCP_OAUTH",
+        description="Whether apps may sign in through OAuth with a key. Needs the public URL.",
+    )
+    gateway_host: HostName | None = Field(
+        None,
+        alias="DEEPTUTOR_MCP_PROXY_JWT_HOST",
+        description="A trusted gateway's host name. It is an accepted Host, and assertions count only there.",
+    )
+    gateway_header: HeaderName = Field(
+        "x-mcp-auth-assertion",
+        alias="DEEPTUTOR_MCP_PROXY_JWT_HEADER",
+        description="The header with the gateway's assertion. `Cf-Access-Jwt-Assertion` for Cloudflare Access.",
+    )
+    gateway_issuer: str | None = Field(
+        None, alias="DEEPTUTOR_MCP_PROXY_JWT_ISSUER", description="The assertion's `iss`, exactly."
+    )
+    gateway_jwks_url: KeySetAddress | None = Field(
+        None,
+        alias="DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL",
+        description="Where the gateway publishes its keys: HTTPS, or HTTP on loopback.",
+    )
+    gateway_audience: str | None = Field(
+        None, alias="DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE", description="A value that the assertion's `aud` must hold."
+    )
+    gateway_identity_claim: str = Field(
+        "email",
+        alias="DEEPTUTOR_MCP_PROXY_JWT_IDENTITY_CLAIM",
+        description="The claim that says who is calling. `common_name` for Cloudflare's service tokens.",
+    )
+    gateway_subjects: CommaSeparated[str] = Field(
+        (),
+        alias="DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT",
+        description="The identities that act as the owner, comma-separated.",
+    )
+    rate_limit: int = Field(
+        300,
+        ge=0,
+        le=1_000_000,
+        alias="DEEPTUTOR_MCP_RATE_LIMIT",
+        description="Requests a minute for each credential. 0 turns the limit off.",
+    )
+    trusted_proxies: CommaSeparated[IPvAnyNetwork] = Field(
+        ("127.0.0.1", "::1"),  # type: ignore[arg-type]
+        alias="DEEPTUTOR_MCP_TRUSTED_PROXIES",
+        description="The addresses or networks whose word on a client's address counts, comma-separated.",
+    )
+    address_header: HeaderName = Field(
+        "X-Forwarded-For",
+        alias="DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER",
+        description="The header in which that proxy names the client. `CF-Connecting-IP` behind Cloudflare.",
+    )
+
+    @property
+    def accepted_hosts(self) -> set[str]:
+        public = self.public_url and host_of(self.public_url.partition("://")[2])
+        return {host for host in (*self.public_hosts, public, self.gateway_host) if host}
+
+    @model_validator(mode="after")
+    def _ways_in_are_whole(self) -> Self:
+        if self.oauth and not self.public_url:
+            raise ValueError("DEEPTUTOR_MCP_OAUTH needs DEEPTUTOR_MCP_PUBLIC_URL as well")
+        fields = type(self).model_fields
+        gateway = [name for name in fields if name.startswith("gateway_")]
+        missing = [str(fields[name].alias) for name in gateway if not getattr(self, name)]
+        if missing and any(getattr(self, name) != fields[name].default for name in gateway):
+            raise ValueError(f"The gateway's settings are incomplete: set {', '.join(missing)} too, or none of them")
+        return self
 
     @model_validator(mode="after")
     def _sign_in_is_whole(self) -> Self:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator
 from pydantic_settings import NoDecode
 
 LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
+WORKSPACE_ID = "[A-Za-z0-9_-]{1,100}"
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_][a-z0-9_.-]{0,252}))(?::[0-9]{1,5})?")
 
@@ -54,10 +55,38 @@ def _host_name(entry: str) -> str:
     return host
 
 
+def _trustworthy(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme != "https" and parts.hostname not in LOOPBACK_HOSTS:
+        raise ValueError("must begin with https://, unless it is on loopback")
+    return url
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.path not in ("", "/mcp"):
+        raise ValueError("must be an address with no path, such as https://tutor.example.org")
+    return f"{parts.scheme}://{parts.netloc.removesuffix(':443' if parts.scheme == 'https' else ':80')}"
+
+
+def _key_set_address(url: str) -> str:
+    """Unlike other addresses it is used exactly as given, with any query."""
+    _trustworthy(_web_address(url.partition("?")[0]))
+    return url
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name) or name.lower() in ("authorization", "cookie"):
+        raise ValueError("must be the name of a header of its own, such as X-Poke-User-Id")
+    return name
+
+
+def split_commas(text: str) -> tuple[str, ...]:
+    return tuple(entry.strip() for entry in re.split("[,，]", text) if entry.strip())
+
+
 def _comma_separated(value: object) -> object:
-    if isinstance(value, str):
-        return tuple(entry.strip() for entry in re.split("[,，]", value) if entry.strip())
-    return value
+    return split_commas(value) if isinstance(value, str) else value
 
 
 def _home_expanded(path: Path) -> Path:
@@ -74,5 +103,9 @@ def _home_expanded(path: Path) -> Path:
 TimeZone = Annotated[str, AfterValidator(check_timezone)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 HostName = Annotated[str, AfterValidator(_host_name)]
-HostNames = Annotated[tuple[HostName, ...], NoDecode, BeforeValidator(_comma_separated)]
+PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
+KeySetAddress = Annotated[str, AfterValidator(_key_set_address)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+_Item = TypeVar("_Item")
+CommaSeparated = Annotated[tuple[_Item, ...], NoDecode, BeforeValidator(_comma_separated)]
 LocalPath = Annotated[Path, AfterValidator(_home_expanded)]

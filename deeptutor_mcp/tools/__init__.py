@@ -1,5 +1,6 @@
 """The catalog: one file per toolset."""
 
+from deeptutor_mcp.catalog.rights import Catalog
 from deeptutor_mcp.tools.books import books
 from deeptutor_mcp.tools.courses import courses
 from deeptutor_mcp.tools.history import history
@@ -13,3 +14,16 @@ from deeptutor_mcp.tools.status import status
 
 TOOLSETS = (status, courses, mastery, questions, practice, books, reading, notebooks, knowledge, history)
 TOOLS = tuple(tool for toolset in TOOLSETS for tool in toolset.tools)
+
+# For clients that do better with a short list. At most 25 tools, with the toolset of the same name.
+STUDY_PRESET = (
+    "learning_overview",
+    "get_course_state",
+    "list_mastery_paths",
+    "get_mastery_path",
+    "list_question_entries",
+    "practice_queue",
+    "record_practice_review",
+)
+
+CATALOG = Catalog(TOOLS, {"study": STUDY_PRESET})

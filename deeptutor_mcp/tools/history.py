@@ -26,7 +26,7 @@ async def get_deeptutor_session(
     return await call.api.get("/api/sessions/{}", session_id)
 
 
-@history.read("Read DeepTutor's memory")
+@history.read("Read DeepTutor's memory", spans_workspaces=True)
 async def get_deeptutor_memory_doc(
     call: Call, layer: Literal["L2", "L3"], key: Annotated[Id, about(_MEMORY_KEYS)]
 ) -> JsonObject:

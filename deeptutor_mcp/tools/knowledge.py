@@ -3,6 +3,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.rights import outside_workspace
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.tools.params import Id, Label, Limit, MaxChars, NotBlank, Offset, about, clamped
 from deeptutor_mcp.tools.text import literal_matches, text_slice
@@ -33,6 +34,7 @@ async def list_knowledge_files(
     offset: Offset = 0,
 ) -> JsonObject:
     """Find files in a knowledge base by name."""
+    await _check_reach(call, kb_name)
     matches = [
         file
         for file in (await call.api.get("/api/knowledge-bases/{}/files", kb_name))["files"]
@@ -68,4 +70,13 @@ async def search_knowledge_file(
 
 
 async def _text_of(call: Call, kb_name: str, filename: str) -> str:
+    await _check_reach(call, kb_name)
     return await call.api.get_text("/api/knowledge-bases/{}/file-preview-text/{}", kb_name, FilePath(filename))
+
+
+async def _check_reach(call: Call, kb_name: str) -> None:
+    """An id such as workspace:<id>:kb:<name> reaches its base whichever workspace the request is for."""
+    if call.caller.workspace and ":" in kb_name:
+        listed = await call.api.get("/api/knowledge-bases")
+        if not any(kb_name in (base["id"], base["name"]) for base in listed):
+            raise outside_workspace("kb_name", "Take kb_name from list_knowledge_bases.")

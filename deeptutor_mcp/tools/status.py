@@ -23,10 +23,11 @@ async def deeptutor_status(call: Call) -> JsonObject:
         "health": health,
         "api_title": openapi and openapi["info"]["title"],
         "path_count": openapi and len(openapi["paths"]),
-        "base_url": call.api.base_url,
+        "base_url": call.api.session.connection.base_url,
         "service_version": __version__,
         "timezone": call.caller.timezone,
-        "workspaces": registrations and _workspaces(registrations),
+        "workspaces": registrations
+        and [row for row in workspaces_in(registrations) if call.caller.workspace in (None, row["workspace_id"])],
     }
 
 
@@ -57,7 +58,7 @@ async def _if_offered(read: Awaitable[Any]) -> Any:
         raise
 
 
-def _workspaces(registrations: dict[str, Any]) -> list[dict[str, Any]]:
+def workspaces_in(registrations: dict[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "workspace_id": row["workspace_id"],

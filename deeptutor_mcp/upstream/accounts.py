@@ -1,12 +1,42 @@
-"""The DeepTutor accounts that callers act as."""
+"""The DeepTutor accounts that callers act as: the owner's from the settings, and named ones from the state folder."""
 
 import re
+from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_secret
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.records import Record, record_path
+from deeptutor_mcp.state.watched import WatchedFile
+from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.http import Connection
-from deeptutor_mcp.upstream.session import Session, log_in
+from deeptutor_mcp.upstream.session import Session, log_in, sign_in_failed
+
+SIGN_IN_IS_OFF = "DeepTutor's sign-in is turned off, so everyone would share the owner's data. Turn it on there."
+
+
+class Account(Record):
+    username: str
+    # DeepTutor has no API keys and its tokens last a day, so the password has to be kept.
+    password: str
+
+
+def accounts_folder(settings: Settings) -> Path:
+    return settings.state_dir / "accounts"
+
+
+async def confirm_user(session: Session) -> None:
+    """Run before each use of a named account.
+
+    With sign-in off DeepTutor ignores the token and serves the owner's data, and it honours a deleted user's token.
+    Only this route shows either, and either can begin at any time.
+    """
+    token = session.token
+    status = await Api(session).get("/api/auth/status")
+    if not status["enabled"]:
+        raise sign_in_failed(SIGN_IN_IS_OFF)
+    if not (status["authenticated"] and status["preset"]):
+        await session.replace(token)
 
 
 class Accounts:
@@ -18,9 +48,35 @@ class Accounts:
         self._password()
         self._connection = Connection(settings.base_url, settings.timeout)
         self.owner = Session(self._connection, self._renew_owner)
+        self._files: dict[str, WatchedFile[Account]] = {}
+        self._sessions: dict[str, tuple[Account, Session]] = {}
+
+    def sign_in_as(self, account: Account, fix: str) -> Session:
+        async def renew(_: str | None) -> str:
+            if token := await log_in(self._connection, account.username, account.password, fix):
+                return token
+            raise SetupError(SIGN_IN_IS_OFF)
+
+        return Session(self._connection, renew)
 
     async def close(self) -> None:
         await self._connection.close()
+
+    def session_for(self, name: str | None) -> Session:
+        """The named account's session, or an error: never the owner's in its place. See also `confirm_user`."""
+        if name is None:
+            return self.owner
+        if name not in self._files:
+            self._files[name] = WatchedFile(record_path(accounts_folder(self._settings), name), Account.read)
+        account = self._files[name].current()
+        fix = f"Run `manage_mcp.py account add {name}` again."
+        if account is None:
+            del self._files[name]
+            self._sessions.pop(name, None)
+            raise sign_in_failed(f"This client's account is missing or damaged. {fix}")
+        if name not in self._sessions or self._sessions[name][0] != account:
+            self._sessions[name] = (account, self.sign_in_as(account, fix))
+        return self._sessions[name][1]
 
     async def _renew_owner(self, refused: str | None) -> str | None:
         configured = self._configured_token()

@@ -17,9 +17,8 @@ class Api:
     """Routes are literal templates with `{}` for each id. A query value of None is left out."""
 
     def __init__(self, session: Session, workspace: str | None = None) -> None:
-        self._session = session
+        self.session = session
         self._headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
-        self.base_url = session.connection.base_url
         self.began_writing = False
 
     async def get(self, route: str, /, *ids: RouteId, **query: object) -> Any:
@@ -64,7 +63,7 @@ class Api:
             raise outcome_unknown(error.cause) from error
 
     async def _send(self, method: str, route: str, ids: tuple[RouteId, ...], content: dict[str, Any]) -> Reply:
-        reply = await self._session.exchange(method, fill(route, ids), self._headers, **content)
+        reply = await self.session.exchange(method, fill(route, ids), self._headers, **content)
         if reply.status >= 300:
             raise refusal(reply, f"{method} {route}")
         return reply

@@ -41,6 +41,13 @@ def refusal(reply: Reply, route: str) -> ToolError:
         return ToolError(Code.NOT_FOUND, f"{said} deeptutor_status lists the workspaces.", "workspace_id")
     if status == 404:
         return ToolError(Code.NOT_FOUND, said)
+    if status == 403 and "learning account" in said:
+        return ToolError(
+            Code.FORBIDDEN,
+            "This DeepTutor account has the learner preset, which bars it from notebooks, books, imports and memory. "
+            "Do not retry. Courses, paths, questions and readings work; for the rest, DeepTutor's administrator "
+            "must give the learner a standard account.",
+        )
     if status == 403:
         return ToolError(
             Code.FORBIDDEN,

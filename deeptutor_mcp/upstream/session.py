@@ -12,12 +12,13 @@ from deeptutor_mcp.upstream.refusals import refusal
 
 # A wrong password is not sent again for every call in a burst.
 RETRY_SIGN_IN_SECONDS = 2
+TELL_THE_OWNER = "Tell the owner: "
 
 
 def sign_in_failed(cause: str) -> ToolError:
     return ToolError(
         Code.DEEPTUTOR_SIGN_IN_FAILED,
-        f"The service could not sign in to DeepTutor, and nothing was changed. Tell the owner: {cause}",
+        f"The service could not sign in to DeepTutor, and nothing was changed. {TELL_THE_OWNER}{cause}",
     )
 
 
@@ -46,7 +47,7 @@ class Session:
     def __init__(self, connection: Connection, renew: Callable[[str | None], Awaitable[str | None]]) -> None:
         self.connection = connection
         self._renew = renew
-        self._token: str | None = None
+        self.token: str | None = None
         self._renewal: asyncio.Task[None] | None = None
         self._failed_at: float | None = None
 
@@ -54,16 +55,16 @@ class Session:
         # A refused request did nothing, so sending it again is safe even for a write. Three rounds cover no
         # token, a configured token that has died, and a fresh sign-in.
         for _ in range(3):
-            token = self._token
+            token = self.token
             signed = headers | {"Authorization": f"Bearer {token}"} if token else headers
             reply = await self.connection.exchange(method, path, signed, **content)
             if reply.status != 401:
                 return reply
-            await self._replace(token)
+            await self.replace(token)
         raise sign_in_failed("DeepTutor refuses even a fresh token. Its log may say why.")
 
-    async def _replace(self, refused: str | None) -> None:
-        if self._token != refused:
+    async def replace(self, refused: str | None) -> None:
+        if self.token != refused:
             return
         resting = self._failed_at is not None and time.monotonic() - self._failed_at < RETRY_SIGN_IN_SECONDS
         if self._renewal is None or (self._renewal.done() and not resting):
@@ -73,7 +74,7 @@ class Session:
     async def _run_renewal(self, refused: str | None) -> None:
         self._failed_at = None
         try:
-            self._token = await self._renew(refused)
+            self.token = await self._renew(refused)
         except SetupError as error:
             self._failed_at = time.monotonic()
             raise sign_in_failed(str(error)) from error

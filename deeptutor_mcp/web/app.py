@@ -1,6 +1,8 @@
 """Assembles the HTTP service."""
 
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
@@ -15,19 +17,37 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 from deeptutor_mcp.server import create_server
 from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.guard import Guard
+from deeptutor_mcp.web.oauth import oauth_routes
 from deeptutor_mcp.web.refusals import handle_refusal
 
 
 def create_app(settings: Settings) -> Starlette:
     sdk = StreamableHTTPSessionManager(create_server(settings, caller_of), json_response=True, stateless=True)
-    endpoint = McpEndpoint(SignIn(settings), sdk)
+    sign_in = SignIn(settings)
+    endpoint = McpEndpoint(settings, sign_in, sdk)
+    routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
+    routes.append(Route("/health", _health))
+    if sign_in.oauth:
+        routes += oauth_routes(settings, sign_in, sign_in.oauth)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        async with sdk.run():
+            yield
+        if sign_in.oauth:
+            sign_in.oauth.close()
+
     app = Starlette(
-        routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint), Route("/health", _health)],
-        middleware=[Middleware(Guard, public_hosts=settings.public_hosts)],
+        routes=routes,
+        middleware=[
+            Middleware(HideSecretsFromAccessLog, public_paths={route.path for route in routes}),
+            Middleware(Guard, public_hosts=settings.accepted_hosts),
+        ],
         exception_handlers={HTTPException: handle_refusal},
-        lifespan=lambda _: sdk.run(),
+        lifespan=lifespan,
     )
     app.router.redirect_slashes = False
     return app

@@ -1,13 +1,18 @@
-"""The MCP endpoint: signs the request in, then hands it to the SDK."""
+"""The MCP endpoint: signs the request in and holds it to its limits, then hands it to the SDK."""
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from deeptutor_mcp.auth.sign_in import SignIn
+from deeptutor_mcp.auth.limits import InFlight, RateLimit
+from deeptutor_mcp.auth.sign_in import Presented, SignIn
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.server import Context
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.web.oauth import RESOURCE_METADATA_PATH
+from deeptutor_mcp.web.presented import presented_by
 
 
 def caller_of(context: Context) -> Caller:
@@ -17,17 +22,29 @@ def caller_of(context: Context) -> Caller:
 
 
 class McpEndpoint:
-    def __init__(self, sign_in: SignIn, sdk: StreamableHTTPSessionManager) -> None:
+    def __init__(self, settings: Settings, sign_in: SignIn, sdk: StreamableHTTPSessionManager) -> None:
+        self._settings = settings
         self._sign_in = sign_in
         self._sdk = sdk
+        self._requests = RateLimit(settings.rate_limit, f"This client is over {settings.rate_limit} requests a minute.")
+        self._in_flight = InFlight()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
-        caller = await self._sign_in.with_key(key.strip()) if scheme.lower() == "bearer" else None
-        if caller is None:
-            advice = "Send a valid key in the header `Authorization: Bearer <key>`. The service's owner has it."
-            raise HTTPException(401, advice, {"WWW-Authenticate": 'Bearer realm="deeptutor-mcp"'})
-        scope["caller"] = caller
+        presented = presented_by(Request(scope), self._settings)
+        try:
+            caller = scope["caller"] = await self._sign_in.caller_for(presented)
+        except HTTPException as refusal:
+            if refusal.status_code == 401:
+                refusal.headers = {"WWW-Authenticate": self._challenge(presented)}
+            raise
+        self._requests.count(caller.name)
         # The answer is always JSON, and the SDK would refuse clients that do not ask for it by name.
         MutableHeaders(scope=scope)["accept"] = "application/json, text/event-stream"
-        await self._sdk.handle_request(scope, receive, send)
+        with self._in_flight.place_for(caller.name):
+            await self._sdk.handle_request(scope, receive, send)
+
+    def _challenge(self, presented: Presented) -> str:
+        challenge = 'Bearer realm="deeptutor-mcp"'
+        if self._settings.oauth:
+            challenge = f'Bearer resource_metadata="{self._settings.public_url}{RESOURCE_METADATA_PATH}/mcp"'
+        return f'{challenge}, error="invalid_token"' if presented.bearer else challenge

@@ -13,7 +13,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, PATHS
-from tests.support.service import is_listening, serving, wait_for
+from tests.support.service import MANAGE, is_listening, run, serving, wait_for
 
 
 def deeptutor_port(process):
@@ -32,6 +32,8 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
             assert client.call("list_reading_materials")[0]["title"] == "Rates of change"
             assert client.call("list_books")["books"][0]["id"] == "sample_calculus"
             client.write("create_notebook", name="Mine")
+        # Commands find the DeepTutor that is running, with no setting.
+        assert "General workspace" in run([*MANAGE, "add", "tied", "--workspace", "unknown"], state).stderr
         assert first.stop() == 0
         assert not is_listening(deeptutor_port(first))
 

@@ -46,7 +46,16 @@ def test_health_is_open_and_leaves_deeptutor_alone(http, upstream):
 
 
 def test_every_other_path_is_404(http, key):
-    for path in ("/", "/health/", "/mcp/x", "/mcp//", "/sse", "/docs", "/.well-known/oauth-authorization-server"):
+    for path in (
+        "/",
+        "/health/",
+        "/mcp/x",
+        f"/mcp/{key}",
+        "/mcp//",
+        "/sse",
+        "/docs",
+        "/.well-known/oauth-authorization-server",
+    ):
         assert http.get(path, headers=bearer(key)).status_code == 404
         assert http.post(path, json=LIST_TOOLS).status_code == 404
 

@@ -3,16 +3,13 @@ import re
 
 import pytest
 
-from deeptutor_mcp.auth.owner import owner_file, read_owner_file, rotate_owner_key
+from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.auth.plain_files import read_owner_file
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.web.app import create_app
-from tests.support.service import LIST_TOOLS, MANAGE, bearer, http_client, in_thread, run
+from tests.support.service import MANAGE, run, status
 
 PLAIN = "kP3v9-Qw7Zr2_xT5mN8bL1cY6hJ4dF0s"
-
-
-def status(http, key):
-    return http.post("/mcp", json=LIST_TOOLS, headers=bearer(key)).status_code
 
 
 def test_rotate_prints_the_key_alone_and_applies_at_once(http, key, state):
@@ -38,13 +35,13 @@ def test_a_failed_rotation_leaves_the_old_key(http, key, make_settings, state, m
     before = set(state.rglob("*"))
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(SetupError, match="No space left"):
-        rotate_owner_key(make_settings())
+        Administration(make_settings()).rotate()
     assert set(state.rglob("*")) == before
     assert status(http, key) == 200
 
 
-def test_a_damaged_or_deleted_file_lets_nobody_in(http, key, make_settings, caplog):
-    file = owner_file(make_settings())
+def test_a_damaged_or_deleted_file_lets_nobody_in(http, key, state, caplog):
+    file = state / "clients" / "owner.json"
     assert status(http, key) == 200
     file.write_text(file.read_text()[:60])
     assert (status(http, key), status(http, key)) == (401, 401)
@@ -53,20 +50,23 @@ def test_a_damaged_or_deleted_file_lets_nobody_in(http, key, make_settings, capl
     assert status(http, key) == 401
 
 
-def test_a_plain_key_file_works_until_it_is_rotated(make_settings, tmp_path):
+def test_a_plain_key_file_works_until_it_is_rotated(serve, manage, tmp_path):
     (tmp_path / "api-key").write_text(PLAIN + "\n")
-    settings = make_settings(DEEPTUTOR_MCP_API_KEY_FILE=tmp_path / "api-key")
-    with in_thread(create_app(settings)) as url, http_client(url) as http:
-        assert (status(http, PLAIN), status(http, PLAIN[:-1])) == (200, 401)
-        new = rotate_owner_key(settings)
-        assert (status(http, PLAIN), status(http, new)) == (401, 200)
+    named = {"DEEPTUTOR_MCP_API_KEY_FILE": tmp_path / "api-key"}
+    http = serve(**named)
+    assert (status(http, PLAIN), status(http, PLAIN[:-1])) == (200, 401)
+    second = manage("rotate", "--grace", "1h", **named)
+    assert (status(http, PLAIN), status(http, second)) == (200, 200)
+    assert PLAIN not in (tmp_path / "api-key").read_text()
+    third = manage("rotate", **named)
+    assert [status(http, key) for key in (PLAIN, second, third)] == [401, 401, 200]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("layout", ["{}", "{}\r\n", "{}\r", "\n  {}\u00a0\n\n"])
 def test_a_key_file_reads_the_same_however_it_was_saved(tmp_path, encoding, layout):
     (tmp_path / "key").write_bytes(layout.format(PLAIN).encode(encoding))
-    assert read_owner_file(tmp_path / "key") == PLAIN
+    assert read_owner_file(tmp_path / "key").plain_key.text == PLAIN
 
 
 @pytest.mark.parametrize(

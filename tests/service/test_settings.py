@@ -78,6 +78,15 @@ def test_public_hosts_may_be_pasted_as_urls(load):
         "DEEPTUTOR_MCP_PUBLIC_HOST=*",
         "DEEPTUTOR_USERNAME=owner",
         'DEEPTUTOR_TOKEN="s3cret',
+        "DEEPTUTOR_MCP_OAUTH=true",
+        "DEEPTUTOR_MCP_READ_ONLY=perhaps",
+        "DEEPTUTOR_MCP_TOOLS=,",
+        "DEEPTUTOR_MCP_RATE_LIMIT=-1",
+        "DEEPTUTOR_MCP_TRUSTED_PROXIES=caddy",
+        "DEEPTUTOR_MCP_CLIENT_ID_HEADER=X Poke",
+        "DEEPTUTOR_MCP_PUBLIC_URL=http://tutor.example.org",
+        "DEEPTUTOR_MCP_PUBLIC_URL=https://example.org/tutor",
+        "DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL=http://gateway.example.org/certs",
     ],
 )
 def test_a_bad_value_gives_one_line_naming_the_variable(load, line):

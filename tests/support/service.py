@@ -116,3 +116,11 @@ def started(command, state, **variables):
 
 def serving(state, *flags, **variables):
     return started([*MANAGE, "serve", "--port", "0", *flags], state, **variables)
+
+
+def knock(http, key=None, headers=None, path="/mcp"):
+    return http.post(path, json=LIST_TOOLS, headers=(bearer(key) if key else {}) | (headers or {}))
+
+
+def status(http, key=None, headers=None, path="/mcp"):
+    return knock(http, key, headers, path).status_code

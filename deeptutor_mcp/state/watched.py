@@ -36,7 +36,7 @@ class WatchedFile(Generic[Content]):
                 self._content, self._problem = self._parse(self.path), None
             except SetupError as error:
                 if str(error) != self._problem:
-                    logger.error("%s Until then it lets nobody in.", error)
+                    logger.error("%s Meanwhile it lets nobody in.", error)
                 self._content, self._problem = None, str(error)
             settled = abs(time.time() - stat.st_ctime) > _SETTLE_SECONDS
             self._stamp = stamp if settled and self._content is not None else None

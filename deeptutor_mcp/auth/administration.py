@@ -1,0 +1,113 @@
+"""The owner's changes to clients. Each holds the lock from reading a file to replacing it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from deeptutor_mcp.auth.credential import Client, Credential, StoredKey
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.keys import generate_key
+from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.files import write_private
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.records import delete_record, locked
+from deeptutor_mcp.state.usage import Usage
+
+MAX_CLIENTS = 500
+MAX_KEYS_IN_GRACE = 5
+
+
+class Administration:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.directory = Directory(settings)
+
+    def add(self, name: str, **rights: Any) -> str:
+        """The new client's key."""
+        key = generate_key()
+        credential = Credential(keys=(StoredKey.of(key),), **rights)
+        with locked(self._settings.state_dir):
+            taken = {OWNER, *self.directory.stored_names(), *self.directory.clients()}
+            if name.casefold() in map(str.casefold, taken):
+                raise SetupError(f"The name {name} is taken. Use `rotate {name}` for a new key, or `set {name}`.")
+            if len(taken) > MAX_CLIENTS:
+                raise SetupError(f"There are already {MAX_CLIENTS} clients. Revoke one first.")
+            self._check_identity(name, credential.identity)
+            credential.write(self.directory.path_of(name))
+        return key
+
+    def change(self, name: str, **rights: Any) -> None:
+        if name == OWNER:
+            raise SetupError("The owner's rights are settings: see DEEPTUTOR_MCP_READ_ONLY and DEEPTUTOR_MCP_TOOLS.")
+        with locked(self._settings.state_dir):
+            client = self._find(name)
+            self._check_identity(client.name, rights.get("identity"))
+            Credential(**vars(client.hashed()) | rights).write(self.directory.path_of(client.name))
+            if client.plain_key:
+                self._retire(client)
+
+    def rotate(self, name: str = OWNER, grace: timedelta | None = None) -> str:
+        """The client's new key. Without a grace, every earlier key stops at once."""
+        key = generate_key()
+        with locked(self._settings.state_dir):
+            if name == OWNER and OWNER not in self.directory.clients():
+                client = Client(OWNER, Credential(keys=()))
+            else:
+                client = self._find(name)
+            keys = (StoredKey.of(key), *(_in_grace(client, grace) if grace else ()))
+            client.credential.model_copy(update={"keys": keys}).write(self.directory.path_of(client.name))
+            self._retire(client)
+        return key
+
+    def revoke(self, name: str) -> None:
+        if name == OWNER:
+            raise SetupError("The owner cannot be revoked. `rotate` ends the old key.")
+        with locked(self._settings.state_dir):
+            if name in self.directory.stored_names() and name not in self.directory.clients():
+                # The file is damaged. If it took over an entry of the client keys file, it has that entry's id as name.
+                client = Client(name, Credential.model_construct(keys=(), client_id=name))
+            else:
+                client = self._find(name)
+            self._retire(client)
+            delete_record(self.directory.path_of(client.name))
+            Usage(self._settings.state_dir).forget(client.name)
+
+    def import_keys(self) -> list[str]:
+        """The names of the clients that came from the client keys file."""
+        with locked(self._settings.state_dir):
+            clients = [each for each in self.directory.clients().values() if each.plain_key and each.name != OWNER]
+            for client in clients:
+                client.hashed().write(self.directory.path_of(client.name))
+                self._retire(client)
+        return [client.name for client in clients]
+
+    def _find(self, name: str) -> Client:
+        """By name, or by the id under which the client keys file has it."""
+        clients = self.directory.clients()
+        if name in clients:
+            return clients[name]
+        if name in self.directory.stored_names():
+            raise SetupError(f"The file of {name} is damaged, so its rights are unknown. Revoke it and add it again.")
+        for client in clients.values():
+            if client.plain_key and client.credential.client_id == name:
+                return client
+        raise SetupError(f"There is no client {shown(name)}. `list` shows them, and `add` makes one.")
+
+    def _retire(self, client: Client) -> None:
+        if client_id := client.credential.client_id:
+            write_private(self.directory.retirement_marker(client_id), "")
+
+    def _check_identity(self, name: str, identity: str | None) -> None:
+        if identity is None:
+            return
+        holders = {each.credential.identity: each.name for each in self.directory.clients().values()}
+        holders |= dict.fromkeys(self._settings.gateway_subjects, OWNER)
+        for held, holder in holders.items():
+            if held and holder != name and held.lower() == identity.lower():
+                raise SetupError(f"The identity {shown(identity)} already belongs to {holder}.")
+
+
+def _in_grace(client: Client, grace: timedelta) -> list[StoredKey]:
+    now = datetime.now(UTC)
+    ends = [(key, min(key.valid_until or now + grace, now + grace)) for key in client.hashed().keys]
+    return [key.model_copy(update={"valid_until": end}) for key, end in ends if end > now][:MAX_KEYS_IN_GRACE]

@@ -1,0 +1,66 @@
+"""Who may come in right now, read from the files on every request."""
+
+import hashlib
+from pathlib import Path
+
+from deeptutor_mcp.auth.credential import Client, Credential
+from deeptutor_mcp.auth.plain_files import ClientKeys, read_client_keys, read_owner_file
+from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.records import is_name, record_names, record_path
+from deeptutor_mcp.state.watched import WatchedFile
+
+
+class Directory:
+    def __init__(self, settings: Settings) -> None:
+        self._folder = settings.state_dir / "clients"
+        self._retired = settings.state_dir / "retired"
+        # Resolved, so that rotating replaces a linked file and not the link.
+        named = settings.api_key_file and settings.api_key_file.resolve()
+        self._owner = WatchedFile(named or record_path(self._folder, OWNER), read_owner_file)
+        self._files: dict[str, WatchedFile[Credential]] = {}
+        self._client_keys = settings.client_keys_file and WatchedFile(settings.client_keys_file, read_client_keys)
+
+    def path_of(self, name: str) -> Path:
+        return self._owner.path if name == OWNER else record_path(self._folder, name)
+
+    def retirement_marker(self, client_id: str) -> Path:
+        """While this exists, the id's entry in the client keys file does not count. It outlives the credential."""
+        return self._retired / _digest(client_id)
+
+    def stored_names(self) -> list[str]:
+        """Of every client with a file of its own, damaged or not."""
+        return [name for name in record_names(self._folder) if name.casefold() != OWNER]
+
+    def clients(self) -> dict[str, Client]:
+        self._files = {
+            name: self._files.get(name) or WatchedFile(self.path_of(name), Credential.read)
+            for name in self.stored_names()
+        }
+        found = {OWNER: owner} if (owner := self._owner.current()) else {}
+        for name, file in self._files.items():
+            if credential := file.current():
+                found[name] = Client(name, credential)
+        for client_id, key in self.client_keys().usable.items():
+            entry = self._name_for(client_id, found)
+            if entry and not self.retirement_marker(client_id).exists():
+                found[entry] = Client(entry, Credential(keys=(), client_id=client_id), key)
+        return found
+
+    def client_keys(self) -> ClientKeys:
+        return (self._client_keys.current() if self._client_keys else None) or ClientKeys({}, {})
+
+    def _name_for(self, client_id: str, found: dict[str, Client]) -> str | None:
+        """The name of an entry in the client keys file; None if a credential file has taken the entry over."""
+        for name in (client_id, f"client-{_digest(client_id)[:12]}"):
+            if not is_name(name) or name.casefold() == OWNER:
+                continue
+            if name not in self._files:
+                return name
+            if name not in found or found[name].credential.client_id == client_id:
+                return None
+        return None
+
+
+def _digest(client_id: str) -> str:
+    return hashlib.sha256(client_id.encode(errors="replace")).hexdigest()

@@ -1,0 +1,69 @@
+"""Limits on how often and how many at once. Every table here is bounded."""
+
+import bisect
+import math
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+
+from starlette.exceptions import HTTPException
+
+WINDOW_SECONDS = 60
+MAX_TRACKED = 4096
+MAX_IN_FLIGHT = 128
+
+
+def try_later(status: int, cause: str, seconds: int) -> HTTPException:
+    return HTTPException(status, f"{cause} Try again in {seconds} s.", {"Retry-After": str(seconds)})
+
+
+class RateLimit:
+    """At most `limit` events for each key in any minute; 0 for no limit. The longest-idle key is forgotten first."""
+
+    def __init__(self, limit: int, cause: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._limit = limit
+        self._cause = cause
+        self._clock = clock
+        self._times: OrderedDict[Hashable, list[float]] = OrderedDict()
+
+    def is_reached(self, key: Hashable) -> bool:
+        times = self._times.get(key, [])
+        del times[: bisect.bisect(times, self._clock() - WINDOW_SECONDS)]
+        return 0 < self._limit <= len(times)
+
+    def count(self, key: Hashable) -> None:
+        """Raises a 429 instead if the limit is reached."""
+        if not self._limit:
+            return
+        times = self._times.setdefault(key, [])
+        self._times.move_to_end(key)
+        if self.is_reached(key):
+            raise try_later(429, self._cause, max(1, math.ceil(times[0] + WINDOW_SECONDS - self._clock())))
+        times.append(self._clock())
+        if len(self._times) > MAX_TRACKED:
+            self._times.popitem(last=False)
+
+
+class InFlight:
+    """A holder gets a place only while it has fewer than are free: one alone takes half, and the rest find room."""
+
+    def __init__(self, places: int = MAX_IN_FLIGHT) -> None:
+        self._free = places
+        self._held: Counter[str] = Counter()
+
+    @contextmanager
+    def place_for(self, holder: str) -> Iterator[None]:
+        if not self._free:
+            raise try_later(503, "The service is busy.", 1)
+        if self._held[holder] >= self._free:
+            raise try_later(429, "This client has too many requests in flight.", 1)
+        self._free -= 1
+        self._held[holder] += 1
+        try:
+            yield
+        finally:
+            self._free += 1
+            self._held[holder] -= 1
+            if not self._held[holder]:
+                del self._held[holder]

@@ -1,0 +1,183 @@
+"""What the SDK's OAuth handlers ask of a server."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+from urllib.parse import urlencode, urlsplit
+
+import jwt
+from mcp.server.auth.provider import (
+    AccessToken,
+    AuthorizationCode,
+    AuthorizationParams,
+    AuthorizeError,
+    OAuthAuthorizationServerProvider,
+    RefreshToken,
+    TokenError,
+)
+from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from pydantic import BaseModel
+
+from deeptutor_mcp.auth.credential import Client, Key
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.oauth.registration import App
+from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Grant, GrantStore, Tokens, store_path
+from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE
+from deeptutor_mcp.settings import Settings
+
+Result = TypeVar("Result")
+
+CONSENT_PATH = "/consent"
+CONSENT_SECONDS = 30 * 60
+MAX_STATE_CHARS = 2000
+
+
+class Pending(BaseModel):
+    """A request that waits for consent. It travels signed in the page's URL, so strangers fill no table."""
+
+    app: App
+    params: AuthorizationParams
+
+
+def resource_of(settings: Settings) -> str:
+    return f"{settings.public_url}/mcp"
+
+
+def client_behind(grant: Grant, clients: dict[str, Client], settings: Settings) -> Client | None:
+    """A grant lives only as long as the key that approved it, and only at the address that it was made for."""
+    client = clients.get(grant.client)
+    return client if client and client.holds(grant.key_reference) and grant.resource == resource_of(settings) else None
+
+
+class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
+    def __init__(self, settings: Settings, directory: Directory) -> None:
+        self._settings = settings
+        self._directory = directory
+        self.issuer = str(settings.public_url)
+        self.resource = resource_of(settings)
+        # Reads never wait in WAL mode. Writes wait for the disk, so they take turns in a thread.
+        self._reader = GrantStore(store_path(settings.state_dir))
+        self._writer = GrantStore(store_path(settings.state_dir))
+        self._writing = ThreadPoolExecutor(1, "oauth")
+        self.page_key = self._reader.page_key()
+
+    def close(self) -> None:
+        self._writing.shutdown()
+        self._writer.close()
+        self._reader.close()
+
+    def holder_of(self, access_token: str) -> tuple[Client, list[str]] | None:
+        found = self._reader.grant_of_access(access_token)
+        client = found and client_behind(found[0], self._directory.clients(), self._settings)
+        return (client, found[1].split()) if found and client else None
+
+    def serves(self, resource: str | None) -> bool:
+        return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
+
+    def pending(self, signed: str) -> Pending | None:
+        try:
+            return Pending.model_validate(jwt.decode(signed, self.page_key, algorithms=["HS256"]))
+        except (jwt.PyJWTError, ValueError):
+            return None
+
+    async def approve(self, pending: Pending, client: Client, key: Key, *, read_only: bool) -> str:
+        """Returns the authorization code."""
+        writes = not (read_only or client.as_caller(self._settings).read_only)
+        scope = " ".join(name for name in pending.params.scopes or () if writes or name != WRITE)
+        return await self._write(
+            lambda store: store.approve(
+                app_id=pending.app.client_id,
+                info=pending.app.model_dump_json(exclude_defaults=True),
+                client=client.name,
+                key_reference=key.reference,
+                terms=(self.resource, scope, pending.params.model_copy(update={"state": None}).model_dump_json()),
+            )
+        )
+
+    def return_url(self, redirect_uri: str, **answer: str | None) -> str:
+        """Every answer names the issuer (RFC 9207), so that an app can tell whose answer it is."""
+        query = urlencode({name: value for name, value in answer.items() if value is not None} | {"iss": self.issuer})
+        return f"{redirect_uri}{'&' if urlsplit(redirect_uri).query else '?'}{query}"
+
+    async def get_client(self, client_id: str) -> App | None:
+        info = self._reader.app(client_id) if client_id.isascii() else None
+        return App.model_validate_json(info) if info else None
+
+    async def register_client(self, client_info: OAuthClientInformationFull) -> None:
+        app = App.from_registration(client_info)
+        await self._write(lambda store: store.add_app(app.client_id, app.model_dump_json(exclude_defaults=True)))
+
+    async def authorize(self, client: OAuthClientInformationFull, params: AuthorizationParams) -> str:
+        if not self.serves(params.resource):
+            raise AuthorizeError("invalid_target", f"The only resource here is {self.resource}.")
+        if not re.fullmatch(r"[A-Za-z0-9_-]{43}", params.code_challenge):
+            raise AuthorizeError("invalid_request", "code_challenge must be an S256 challenge.")
+        if len(params.state or "") > MAX_STATE_CHARS:
+            raise AuthorizeError("invalid_request", f"state may have at most {MAX_STATE_CHARS} characters.")
+        claims = {
+            "app": client.model_dump(mode="json", exclude_defaults=True),
+            "params": params.model_dump(mode="json"),
+            "exp": int(time.time()) + CONSENT_SECONDS,
+        }
+        return f"{self.issuer}{CONSENT_PATH}?request={jwt.encode(claims, self.page_key, 'HS256')}"
+
+    async def load_authorization_code(
+        self, client: OAuthClientInformationFull, authorization_code: str
+    ) -> AuthorizationCode | None:
+        grant = self._if_live(self._reader.grant_of_code(authorization_code))
+        if grant is None:
+            return None
+        request = AuthorizationParams.model_validate_json(grant.request)
+        return AuthorizationCode(
+            code=authorization_code,
+            scopes=grant.scope.split(),
+            expires_at=grant.created + CODE_SECONDS,
+            client_id=grant.app_id,
+            code_challenge=request.code_challenge,
+            redirect_uri=request.redirect_uri,
+            redirect_uri_provided_explicitly=request.redirect_uri_provided_explicitly,
+        )
+
+    async def exchange_authorization_code(
+        self, client: OAuthClientInformationFull, authorization_code: AuthorizationCode
+    ) -> OAuthToken:
+        return _answer(await self._write(lambda store: store.spend_code(authorization_code.code)))
+
+    async def load_refresh_token(self, client: OAuthClientInformationFull, refresh_token: str) -> RefreshToken | None:
+        grant = self._if_live(self._reader.grant_of_refresh(refresh_token))
+        if grant is None:
+            return None
+        # Apps repeat the scope that they first asked for. They get what was granted, where the SDK would refuse.
+        return RefreshToken(token=refresh_token, client_id=grant.app_id, scopes=[*grant.scope.split(), WRITE, OFFLINE])
+
+    async def exchange_refresh_token(
+        self, client: OAuthClientInformationFull, refresh_token: RefreshToken, scopes: list[str]
+    ) -> OAuthToken:
+        return _answer(await self._write(lambda store: store.spend_refresh(refresh_token.token, scopes)))
+
+    async def load_access_token(self, token: str) -> AccessToken | None:
+        found = self._reader.grant_of_access(token)
+        return found and AccessToken(token=token, client_id=found[0].app_id, scopes=found[1].split())
+
+    async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
+        found = self._reader.grant_of_access(token.token)
+        if grant := found[0] if found else self._reader.grant_of_refresh(token.token):
+            await self._write(lambda store: store.end(grant.id))
+
+    def _if_live(self, grant: Grant | None) -> Grant | None:
+        client = grant and client_behind(grant, self._directory.clients(), self._settings)
+        return grant if client and not client.has_expired else None
+
+    async def _write(self, change: Callable[[GrantStore], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._writing, change, self._writer)
+
+
+def _answer(tokens: Tokens | None) -> OAuthToken:
+    if tokens is None:
+        raise TokenError("invalid_grant", "This has been used before, so the grant has ended. Sign in again.")
+    return OAuthToken(
+        access_token=tokens.access, refresh_token=tokens.refresh, scope=tokens.scope, expires_in=ACCESS_SECONDS
+    )

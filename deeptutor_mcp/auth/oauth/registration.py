@@ -1,0 +1,78 @@
+"""A registered app, and where it may send the learner's browser."""
+
+import hmac
+import unicodedata
+from typing import Self
+from urllib.parse import urlsplit
+
+from mcp.server.auth.provider import RegistrationError
+from mcp.shared.auth import OAuthClientInformationFull
+from pydantic import AnyUrl
+
+from deeptutor_mcp.auth.oauth.tokens import digest_of, scopes_for
+from deeptutor_mcp.settings.values import LOOPBACK_HOSTS
+
+MAX_REDIRECTS = 10
+MAX_REDIRECT_CHARS = 2000  # all together
+MAX_NAME_CHARS = 80
+
+# Apps whose own scheme lacks the dot that RFC 8252 asks for.
+_APP_SCHEMES = frozenset({"cursor", "vscode", "vscode-insiders"})
+
+
+class App(OAuthClientInformationFull):
+    """As stored: only what is needed, and `client_secret` holds the secret's hash."""
+
+    @classmethod
+    def from_registration(cls, sent: OAuthClientInformationFull) -> Self:
+        redirects = sent.redirect_uris or []
+        if len(redirects) > MAX_REDIRECTS or sum(len(str(uri)) for uri in redirects) > MAX_REDIRECT_CHARS:
+            limit = f"At most {MAX_REDIRECTS} redirect URIs, of {MAX_REDIRECT_CHARS} characters together."
+            raise RegistrationError("invalid_redirect_uri", limit)
+        if not all(map(_is_safe, redirects)):
+            rule = "A redirect URI must be HTTPS, HTTP on loopback or an app's own scheme, with no user or fragment."
+            raise RegistrationError("invalid_redirect_uri", rule)
+        # Control and direction characters could disguise the name on the consent page or in a terminal.
+        visible = "".join(char for char in sent.client_name or "" if unicodedata.category(char)[0] != "C")
+        return cls(
+            client_id=sent.client_id,
+            client_secret=sent.client_secret and digest_of(sent.client_secret),
+            client_name=" ".join(visible.split())[:MAX_NAME_CHARS] or "An unnamed app",
+            redirect_uris=redirects,
+        )
+
+    def accepts_secret(self, secret: str) -> bool:
+        return self.client_secret is None or hmac.compare_digest(self.client_secret, digest_of(secret))
+
+    def validate_scope(self, requested_scope: str | None) -> list[str]:
+        """What an app registered with does not limit what it may ask the learner for."""
+        return scopes_for((requested_scope or "").split())
+
+    def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
+        """A native app listens on whichever loopback port is free (RFC 8252)."""
+        if redirect_uri and _is_loopback(redirect_uri) and _is_safe(redirect_uri):
+            for registered in self.redirect_uris or []:
+                if _without_port(registered) == _without_port(redirect_uri):
+                    return redirect_uri
+        return super().validate_redirect_uri(redirect_uri)
+
+
+def destination_of(uri: AnyUrl) -> str:
+    """Where the browser is sent, in words that an app cannot dress up."""
+    if _is_loopback(uri):
+        return f"a program on this device ({uri.host})"
+    return str(uri.host) if uri.scheme == "https" else f"the app that opens {uri.scheme}: links on this device"
+
+
+def _is_loopback(uri: AnyUrl) -> bool:
+    return uri.scheme == "http" and urlsplit(str(uri)).hostname in LOOPBACK_HOSTS
+
+
+def _is_safe(uri: AnyUrl) -> bool:
+    if uri.fragment is not None or uri.username or uri.password:
+        return False
+    return uri.scheme == "https" or _is_loopback(uri) or uri.scheme in _APP_SCHEMES or "." in uri.scheme
+
+
+def _without_port(uri: AnyUrl) -> tuple[str | None, ...]:
+    return uri.scheme, uri.host, uri.path, uri.query

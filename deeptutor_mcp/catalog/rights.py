@@ -1,0 +1,51 @@
+"""The one rule for what a caller may see and call."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from deeptutor_mcp.caller import ALL_TOOLS, Caller
+from deeptutor_mcp.catalog.tool import Tool
+from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
+
+
+class Catalog:
+    def __init__(self, tools: Iterable[Tool], presets: Mapping[str, Iterable[str]]) -> None:
+        self.tools = {tool.name: tool for tool in tools}
+        # What each name in a caller's `tools` stands for.
+        self.groups = {ALL_TOOLS: set(self.tools)} | {name: set(members) for name, members in presets.items()}
+        for tool in self.tools.values():
+            self.groups.setdefault(tool.toolset, set()).add(tool.name)
+
+    def check_groups(self, names: Iterable[str], where: str) -> None:
+        for name in names:
+            if name not in self.groups:
+                raise SetupError(f"{where} has no choice {shown(name)}. Choose from: {', '.join(self.groups)}.")
+
+    def why_barred(self, caller: Caller, tool: Tool) -> str | None:
+        if not any(tool.name in self.groups.get(name, ()) for name in caller.tools):
+            return f"it lacks the toolset {tool.toolset}"
+        if tool.writes and caller.read_only:
+            return "it is read-only"
+        if tool.spans_workspaces and caller.workspace:
+            return "it is tied to one workspace, and DeepTutor's memory spans them all"
+        return None
+
+    def visible_to(self, caller: Caller) -> list[str]:
+        return [name for name, tool in self.tools.items() if not self.why_barred(caller, tool)]
+
+
+def confine(caller: Caller, arguments: dict[str, Any]) -> str | None:
+    """Takes `workspace_id` out of the arguments and returns the workspace to use."""
+    named: str | None = arguments.pop("workspace_id", None)
+    if caller.workspace is None:
+        return named
+    if named not in (None, caller.workspace):
+        raise outside_workspace("workspace_id", "Leave workspace_id out.")
+    # For this caller, its own workspace is all there is.
+    if "all_workspaces" in arguments:
+        arguments["all_workspaces"] = False
+    return caller.workspace
+
+
+def outside_workspace(field: str, advice: str) -> ToolError:
+    return ToolError(Code.FORBIDDEN, f"This connection is tied to one workspace. {advice}", field)

@@ -1,0 +1,102 @@
+"""Commands for the DeepTutor accounts that clients act as."""
+
+import getpass
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.cli.deeptutor import ask_deeptutor
+from deeptutor_mcp.cli.output import print_table, remark
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.state.records import delete_record, locked, record_names, record_path
+from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder
+from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.session import TELL_THE_OWNER
+
+commands = typer.Typer(help="Manage the DeepTutor users that clients act as.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="The account's name here.")]
+
+MAX_PASSWORD_CHARS = 1024
+
+
+@commands.command()
+def add(
+    name: Name,
+    username: Annotated[str, typer.Option(help="The user's name in DeepTutor.")],
+    password_stdin: Annotated[bool, typer.Option("--password-stdin", help="Read the password from stdin.")] = False,
+) -> None:
+    """Store a DeepTutor user's sign-in, or renew its password."""
+    settings = load_settings(use_working_directory=True)
+    path = record_path(accounts_folder(settings), name)
+    account = Account(username=username.strip(), password=_password(password_stdin))
+
+    async def sign_in(accounts: Accounts) -> Any:
+        session = accounts.sign_in_as(account, "Nothing was stored.")
+        await session.replace(None)
+        return await Api(session).get("/api/auth/status")
+
+    try:
+        user = ask_deeptutor(with_running_deeptutor(settings), sign_in)
+    except ToolError as error:
+        raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
+    with locked(settings.state_dir):
+        # Otherwise a reused name would hand one learner's clients another learner's data.
+        if (stored := _username(settings, name)) not in (None, account.username):
+            raise SetupError(f"{name} is the user {shown(stored)}. Choose another name, or `account remove {name}`.")
+        account.write(path)
+    remark(f"Stored the account {name}. Give it a key with `add NAME --account {name}`.")
+    if user["preset"] == "learner":
+        remark(
+            "Warning: this user has DeepTutor's learner preset, which is barred from notebooks, imports and memory. "
+            "The study tools need a standard account."
+        )
+    if user["is_admin"]:
+        remark("Warning: this user is a DeepTutor administrator, and administrators share the owner's data.")
+
+
+@commands.command("list")
+def list_() -> None:
+    """Show the accounts and the clients that act as each."""
+    settings = load_settings(use_working_directory=True)
+    names = record_names(accounts_folder(settings))
+    rows = [(name, _username(settings, name) or "(damaged)", _clients_of(settings, name)) for name in names]
+    print_table(("ACCOUNT", "DEEPTUTOR USER", "CLIENTS"), rows)
+
+
+@commands.command()
+def remove(name: Name) -> None:
+    """Forget an account's sign-in. The user and their data stay in DeepTutor."""
+    settings = load_settings(use_working_directory=True)
+    path = record_path(accounts_folder(settings), name)
+    with locked(settings.state_dir):
+        if not path.exists():
+            raise SetupError(f"There is no account {name}. `account list` shows them.")
+        delete_record(path)
+    clients = _clients_of(settings, name)
+    remark(f"Removed {name}." + (f" These clients now reach no data; revoke them: {clients}." if clients else ""))
+
+
+def _password(from_stdin: bool) -> str:
+    if not from_stdin and not sys.stdin.isatty():
+        raise SetupError("There is no terminal to ask for the password. Pipe it in with --password-stdin.")
+    typed = sys.stdin.readline(MAX_PASSWORD_CHARS + 3) if from_stdin else getpass.getpass("DeepTutor password: ")
+    password = typed.rstrip("\r\n").removeprefix("\ufeff")
+    if not 0 < len(password) <= MAX_PASSWORD_CHARS:
+        raise SetupError(f"The password must have 1 to {MAX_PASSWORD_CHARS} characters.")
+    return password
+
+
+def _username(settings: Settings, name: str) -> str | None:
+    try:
+        return Account.read(record_path(accounts_folder(settings), name)).username
+    except SetupError:
+        return None
+
+
+def _clients_of(settings: Settings, name: str) -> str:
+    return ", ".join(each.name for each in Directory(settings).clients().values() if each.credential.account == name)

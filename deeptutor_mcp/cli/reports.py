@@ -1,0 +1,143 @@
+"""Commands that show who may come in and what they did."""
+
+import json
+from collections import deque
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from deeptutor_mcp.auth.credential import Client
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
+from deeptutor_mcp.cli.output import print_table, remark
+from deeptutor_mcp.cli.times import local_time
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.state.audit import AuditLog
+from deeptutor_mcp.state.usage import Usage
+
+commands = typer.Typer()
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_CONDITIONS = ("account", "workspace", "client_id", "identity", "timezone")
+
+
+@commands.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """Show every client with its rights, last use and connected apps. No secret is shown."""
+    settings = load_settings(use_working_directory=True)
+    directory = Directory(settings)
+    clients = directory.clients()
+    connections = _connections(settings, clients)
+    rows = [
+        _describe(client, settings) | {"connections": connections.get(name, [])} for name, client in clients.items()
+    ]
+    damaged = [name for name in directory.stored_names() if name not in clients]
+    if as_json:
+        rows += [{"name": name, "status": "damaged"} for name in damaged]
+        print(json.dumps(rows, indent=2, default=datetime.isoformat))
+    elif rows or damaged:
+        _print_clients(rows, damaged, settings.timezone)
+    else:
+        remark("There is no key yet. `rotate` makes the owner's, and `add NAME` a client's.")
+
+
+@commands.command()
+def log(
+    client: Annotated[str | None, typer.Option(help="Only this client's calls.")] = None,
+    writes: Annotated[bool, typer.Option("--writes", help="Only calls of tools that write.")] = False,
+    last: Annotated[int, typer.Option(min=0, help="How many of the latest to show; 0 for all.")] = 200,
+    as_json: AsJson = False,
+) -> None:
+    """Show the audit log of tool calls, oldest first."""
+    settings = load_settings(use_working_directory=True)
+    recorded = AuditLog(settings.state_dir).entries()
+    entries = deque((each for each in recorded if client in (None, each.client) and each.write >= writes), last or None)
+    if as_json:
+        print(json.dumps([entry.model_dump(mode="json") for entry in entries], indent=2))
+    elif entries:
+        rows = [
+            (
+                local_time(entry.time, settings.timezone),
+                *(entry.client, entry.tool, entry.outcome, str(entry.ms)),
+                " ".join(f"{name}={value}" for name, value in entry.targets.items()),
+            )
+            for entry in entries
+        ]
+        print_table((f"TIME ({settings.timezone})", "CLIENT", "TOOL", "OUTCOME", "MS", "TARGETS"), rows)
+    else:
+        remark("No such calls are recorded.")
+
+
+def _describe(client: Client, settings: Settings) -> dict[str, Any]:
+    caller, credential = client.as_caller(settings), client.credential
+    use = Usage(settings.state_dir).last(client.name)
+    return {
+        "name": client.name,
+        "status": "expired" if client.has_expired else "active",
+        "read_only": caller.read_only,
+        "tools": caller.tools,
+        **{name: getattr(credential, name) for name in ("expires", *_CONDITIONS, "url_key")},
+        "hashed": client.plain_key is None,
+        "old_key_until": max((key.valid_until for key in client.live_keys if key.valid_until), default=None),
+        "last_used": use and use.time,
+        "last_client_id": use and use.client_id,
+    }
+
+
+def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, list[dict[str, Any]]]:
+    """The apps that each client's key has let in through OAuth."""
+    if not store_path(settings.state_dir).exists():
+        return {}
+    # Imported here because it loads the SDK, which takes most of a second.
+    from deeptutor_mcp.auth.oauth.registration import App
+
+    found: dict[str, list[dict[str, Any]]] = {}
+    with closing(GrantStore(store_path(settings.state_dir))) as store:
+        for grant in store.grants():
+            if grant.client in clients and clients[grant.client].holds(grant.key_reference):
+                found.setdefault(grant.client, []).append(
+                    {
+                        "app": App.model_validate_json(store.app(grant.app_id) or "").client_name,
+                        "returns_to": json.loads(grant.request)["redirect_uri"].partition("?")[0],
+                        "scope": grant.scope,
+                        "connected": datetime.fromtimestamp(int(grant.created), UTC),
+                        "last_refreshed": datetime.fromtimestamp(int(grant.renewed), UTC),
+                    }
+                )
+    return found
+
+
+def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str) -> None:
+    def when(moment: datetime | None) -> str:
+        return local_time(moment, timezone) if moment else "never"
+
+    def notes(row: dict[str, Any]) -> str:
+        parts = [f"{name.replace('_', ' ')} {row[name]}" for name in _CONDITIONS if row[name]]
+        parts += ["URL key"] * row["url_key"] + ["plain key"] * (not row["hashed"])
+        return "; ".join(parts + ([f"old key until {when(row['old_key_until'])}"] if row["old_key_until"] else []))
+
+    table = [
+        (
+            row["name"],
+            f"{'read-only' if row['read_only'] else 'read-write'}: {','.join(row['tools'])}",
+            when(row["expires"]) + (" (expired)" if row["status"] == "expired" else ""),
+            when(row["last_used"]),
+            row["last_client_id"] or "",
+            notes(row),
+        )
+        for row in rows
+    ]
+    table += [(name, "none: its file is damaged", "", "", "", "") for name in damaged]
+    print_table(("CLIENT", "SCOPE", "EXPIRES", "LAST USE", "CLIENT ID SEEN", "NOTES"), table)
+    apps = [
+        (row["name"], app["app"], app["scope"], when(app["connected"]), app["returns_to"])
+        for row in rows
+        for app in row["connections"]
+    ]
+    if apps:
+        print()
+        print_table(("CLIENT", "CONNECTED APP", "SCOPE", "SINCE", "RETURNS TO"), apps)
+    remark(f"Times are in {timezone}.")

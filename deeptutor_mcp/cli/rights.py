@@ -1,0 +1,84 @@
+"""The options that `add` and `set` share, and their checks."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from deeptutor_mcp.auth.credential import CLIENT_ID, Credential
+from deeptutor_mcp.cli.deeptutor import ask_deeptutor
+from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.times import parse_expiry
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_commas
+from deeptutor_mcp.state.records import record_path
+from deeptutor_mcp.tools import CATALOG
+from deeptutor_mcp.tools.status import workspaces_in
+from deeptutor_mcp.upstream.accounts import Accounts, accounts_folder
+from deeptutor_mcp.upstream.api import Api
+
+ReadOnly = Annotated[bool | None, typer.Option("--read-only/--read-write", help="Whether it may only read.")]
+Tools = Annotated[
+    list[str] | None, typer.Option(help=f"Presets and toolsets, comma-separated: {', '.join(CATALOG.groups)}.")
+]
+Expires = Annotated[str | None, typer.Option(help="When its access ends: 90d, 2030-06-30 or never.")]
+TimeZone = Annotated[str | None, typer.Option(help="Its IANA time zone, if not the service's.")]
+Workspace = Annotated[str | None, typer.Option(help="Confine it to this DeepTutor workspace, by id or name.")]
+Account = Annotated[str | None, typer.Option(help="Act as this account (see `account add`), not as the owner.")]
+ClientId = Annotated[str | None, typer.Option(help="Work only beside this value of the client id header.")]
+Identity = Annotated[str | None, typer.Option(help="Let this identity at the gateway act as the client.")]
+UrlKey = Annotated[bool | None, typer.Option("--url-key/--no-url-key", help="Let the key be sent as /mcp/<key>.")]
+
+
+def checked_rights(settings: Settings, options: dict[str, Any], before: Credential | None = None) -> dict[str, Any]:
+    """The options that were given, as a credential's fields."""
+    rights = {name: value for name, value in options.items() if value is not None}
+    for name, value in rights.items():
+        # An unset shell variable must not turn into wider rights.
+        if isinstance(value, str) and not (value.strip() and value.isprintable() and len(value) <= 320):
+            raise SetupError(f"--{name.replace('_', '-')} needs a value of 1 to 320 printable characters.")
+    rights = {name: value.strip() if isinstance(value, str) else value for name, value in rights.items()}
+    merged = (vars(before) if before else {}) | rights
+    if "tools" in rights:
+        rights["tools"] = split_commas(",".join(rights["tools"]))
+        CATALOG.check_groups(rights["tools"] or [""], "--tools")
+    if "timezone" in rights:
+        try:
+            check_timezone(rights["timezone"])
+        except ValueError as error:
+            raise SetupError(f"--timezone {error}.") from None
+    if "expires" in rights:
+        rights["expires"] = parse_expiry(rights["expires"], merged.get("timezone") or settings.timezone)
+        if rights["expires"] and rights["expires"] <= datetime.now(UTC):
+            remark("That moment has passed, so the client is shut out until --expires is changed.")
+    if "client_id" in rights and not CLIENT_ID.fullmatch(rights["client_id"]):
+        raise SetupError("--client-id must be 1 to 200 ASCII characters, as a header carries them.")
+    if "account" in rights and not record_path(accounts_folder(settings), rights["account"]).exists():
+        raise SetupError(f"There is no account {rights['account']}. Make it first with `account add`.")
+    if "workspace" in rights:
+        rights["workspace"] = _workspace_id(settings, merged.get("account"), rights["workspace"])
+    if "identity" in rights and not settings.gateway_host:
+        remark("--identity has no effect until the DEEPTUTOR_MCP_PROXY_JWT_ settings name a gateway.")
+    return rights
+
+
+def _workspace_id(settings: Settings, account: str | None, wanted: str) -> str:
+    async def list_workspaces(accounts: Accounts) -> list[dict[str, Any]]:
+        api = Api(accounts.session_for(account))
+        return workspaces_in(await api.get("/api/settings/workspace/registrations"))
+
+    try:
+        workspaces = ask_deeptutor(with_running_deeptutor(settings), list_workspaces)
+    except ToolError as error:
+        if not re.fullmatch(WORKSPACE_ID, wanted):
+            raise SetupError(f"Give --workspace as an id, since names cannot be looked up. {error.message}") from None
+        remark(f"DeepTutor could not confirm the workspace ({error.code}). With a wrong id, the client sees nothing.")
+        return wanted
+    matches = [row["workspace_id"] for row in workspaces if wanted in (row["workspace_id"], row["display_name"])]
+    if len(matches) != 1:
+        choices = ", ".join(f"{row['workspace_id']} ({shown(row['display_name'])})" for row in workspaces)
+        raise SetupError(f"--workspace must name exactly one of: {choices}.")
+    return str(matches[0])

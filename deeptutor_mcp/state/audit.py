@@ -1,0 +1,78 @@
+"""The audit log: who called which tool on what, and how it ended. One JSON object a line; never learning text."""
+
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import keep_owner, make_private_folder
+
+logger = logging.getLogger(__name__)
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+
+
+class AuditEntry(BaseModel):
+    time: AwareDatetime
+    client: str
+    tool: str
+    write: bool
+    targets: dict[str, str]
+    outcome: str
+    ms: int
+
+
+class AuditLog:
+    """Two files, the current and the one before. The HTTP service and stdio processes may append at once."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._current = state_dir / "audit.log"
+        self._previous = state_dir / "audit.previous.log"
+        self._failing = False
+
+    def add(self, *, client: str, tool: str, write: bool, targets: dict[str, str], outcome: str, ms: int) -> None:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        entry = {"time": time, "client": client, "tool": tool, "write": write, "targets": targets}
+        try:
+            self._append(json.dumps(entry | {"outcome": outcome, "ms": ms}).encode() + b"\n")
+            self._failing = False
+        except (OSError, SetupError) as error:
+            # A full disk must not stop the learner from studying.
+            if not self._failing:
+                logger.error("Calls are going unrecorded: the audit log cannot be written (%s).", error)
+            self._failing = True
+
+    def entries(self) -> Iterator[AuditEntry]:
+        """Oldest first. A line that a crash cut short is passed over."""
+        for path in (self._previous, self._current):
+            try:
+                lines = path.read_bytes().splitlines()
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
+            for line in lines:
+                with contextlib.suppress(ValidationError):
+                    yield AuditEntry.model_validate_json(line)
+
+    def _append(self, line: bytes) -> None:
+        make_private_folder(self._current.parent)
+        descriptor = os.open(self._current, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, line)
+            size = os.fstat(descriptor).st_size
+        finally:
+            os.close(descriptor)
+        if size == len(line):
+            keep_owner(self._current, like=self._current.parent)
+        elif size > MAX_FILE_BYTES:
+            with contextlib.suppress(Timeout), FileLock(self._current.with_suffix(".lock"), timeout=0):
+                if self._current.stat().st_size > MAX_FILE_BYTES:
+                    self._current.replace(self._previous)

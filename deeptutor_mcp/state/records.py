@@ -1,0 +1,84 @@
+"""Named, versioned JSON files in the state folder, and the lock under which commands change them."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal, Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict
+
+from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.files import keep_owner, make_private_folder, read_text, write_private
+
+FORMAT = 1
+LOCK_SECONDS = 30
+
+# Safe as a file name in any script: 60 characters of four bytes fit in 255 with the suffixes.
+NAME = re.compile(r"\w[\w.@-]{0,59}")
+
+
+class Record(BaseModel):
+    """Stored user data: add fields with defaults, or raise the format and migrate."""
+
+    # An unknown field may be a restriction from a later release, which must not be ignored.
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1] = 1
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        text = read_text(path, "State folder")
+        try:
+            version = json.loads(text)["format"]
+            if type(version) is int and version > FORMAT:
+                raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
+            return cls.model_validate_json(text)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise SetupError(f"{path} is damaged. Restore it from a backup, or make it again.") from None
+
+    def write(self, path: Path, *, durable: bool = True) -> None:
+        # Defaults are left out, so a release that lacks an unused option can still read the file.
+        fields = {"format": self.format} | self.model_dump(mode="json", exclude_defaults=True)
+        write_private(path, json.dumps(fields, indent=2) + "\n", durable=durable)
+
+
+def is_name(name: str) -> bool:
+    return NAME.fullmatch(name) is not None
+
+
+def record_path(folder: Path, name: str) -> Path:
+    if not is_name(name):
+        raise SetupError(f"{shown(name)} is not a usable name. Use up to 60 letters, digits, and . _ - or @.")
+    return folder / f"{name}.json"
+
+
+def record_names(folder: Path) -> list[str]:
+    try:
+        return sorted(file.stem for file in folder.iterdir() if file.suffix == ".json" and is_name(file.stem))
+    except OSError:
+        return []
+
+
+def delete_record(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot delete {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def locked(state_dir: Path) -> Iterator[None]:
+    make_private_folder(state_dir)
+    path = state_dir / "changes.lock"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path, timeout=LOCK_SECONDS, mode=0o600))
+            keep_owner(path, like=state_dir)
+        except Timeout:
+            raise SetupError(f"Another command has held {path} for {LOCK_SECONDS} seconds. Try again.") from None
+        except OSError as error:
+            raise SetupError(f"Cannot write in {state_dir}: {error.strerror}.") from error
+        yield

@@ -1,0 +1,49 @@
+"""When each client was last seen. Kept apart from its credential, which the service never writes."""
+
+import contextlib
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import AwareDatetime
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.state.records import Record, delete_record, record_path
+
+# Spares a Raspberry Pi's memory card a write for every request.
+RECORD_SECONDS = 60
+
+
+class LastUse(Record):
+    time: AwareDatetime
+    client_id: str | None = None
+
+
+class Usage:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "usage"
+        self._recorded: dict[str, tuple[float, str | None]] = {}
+
+    def note(self, name: str, client_id: str | None) -> None:
+        now = time.monotonic()
+        # A key pasted into the wrong field of a client's form must not end up in a file.
+        if client_id and "dtmcp_" in client_id:
+            client_id = None
+        if (last := self._recorded.get(name)) and now - last[0] < RECORD_SECONDS and client_id in (None, last[1]):
+            return
+        if client_id is None and (before := self.last(name)):
+            client_id = before.client_id
+        self._recorded = {other: seen for other, seen in self._recorded.items() if now - seen[0] < RECORD_SECONDS}
+        self._recorded[name] = (now, client_id)
+        use = LastUse(time=datetime.now(UTC).replace(microsecond=0), client_id=client_id)
+        with contextlib.suppress(SetupError):
+            use.write(record_path(self._folder, name), durable=False)
+
+    def last(self, name: str) -> LastUse | None:
+        try:
+            return LastUse.read(record_path(self._folder, name))
+        except SetupError:
+            return None
+
+    def forget(self, name: str) -> None:
+        delete_record(record_path(self._folder, name))

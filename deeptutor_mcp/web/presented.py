@@ -1,0 +1,36 @@
+"""Reads from a request where it comes from and what it presents."""
+
+from ipaddress import ip_address
+
+from starlette.requests import Request
+
+from deeptutor_mcp.auth.credential import CLIENT_ID
+from deeptutor_mcp.auth.sign_in import Presented
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.values import host_of
+
+
+def presented_by(request: Request, settings: Settings) -> Presented:
+    headers = request.headers
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    client_ids = headers.getlist(settings.client_id_header)
+    at_gateway = settings.gateway_host and host_of(headers["host"]) == settings.gateway_host
+    return Presented(
+        address=address_of(request, settings),
+        client_id=client_ids[0] if len(client_ids) == 1 and CLIENT_ID.fullmatch(client_ids[0]) else None,
+        bearer=bearer.strip() if scheme.lower() == "bearer" else None,
+        url_key=request.path_params.get("key"),
+        assertion=headers.get(settings.gateway_header) if at_gateway else None,
+    )
+
+
+def address_of(request: Request, settings: Settings) -> str:
+    peer = request.client.host if request.client else "local"
+    forwarded = request.headers.getlist(settings.address_header)
+    try:
+        if forwarded and any(ip_address(peer) in network for network in settings.trusted_proxies):
+            # The proxy itself wrote the last entry; the client may have written those before it.
+            return str(ip_address(forwarded[-1].rpartition(",")[2].strip()[:45]))
+    except ValueError:
+        pass
+    return peer
