@@ -19,6 +19,8 @@ class Caller:
     account: str | None = None
     # Set for a caller that is confined to one workspace.
     workspace: str | None = None
+    # A client's own leave to start turns, which also need the setting.
+    allow_turns: bool = False
 
 
 def owner_caller(settings: Settings) -> Caller:

@@ -23,7 +23,7 @@ def read_text(path: Path, what: str) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise SetupError(f"{what}: {path} is larger than 1 MiB, so it is probably the wrong file.")
     try:
-        text = data.decode(_encoding_of(data))
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SetupError(f"{what}: line {line} of {path} is not UTF-8 text. Save the file as UTF-8.") from error
@@ -44,7 +44,7 @@ def only_line(text: str, where: str) -> str:
     return value
 
 
-def _encoding_of(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if b"\0" in data[:2]:

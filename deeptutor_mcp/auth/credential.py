@@ -70,6 +70,7 @@ class Credential(Record):
     client_id: Annotated[str, _whole(CLIENT_ID.pattern)] | None = None
     identity: Annotated[str, Field(min_length=1, max_length=320)] | None = None
     url_key: bool = False
+    allow_turns: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Client:
             tools=rights.tools,
             account=rights.account,
             workspace=rights.workspace,
+            allow_turns=rights.allow_turns,
         )
 
 

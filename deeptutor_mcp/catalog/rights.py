@@ -30,8 +30,11 @@ class Catalog:
             return "it is tied to one workspace, and DeepTutor's memory spans them all"
         return None
 
+    def allows(self, caller: Caller, name: str) -> bool:
+        return not self.why_barred(caller, self.tools[name])
+
     def visible_to(self, caller: Caller) -> list[str]:
-        return [name for name, tool in self.tools.items() if not self.why_barred(caller, tool)]
+        return [name for name in self.tools if self.allows(caller, name)]
 
 
 def confine(caller: Caller, arguments: dict[str, Any]) -> str | None:

@@ -5,11 +5,13 @@ import difflib
 import logging
 import re
 import time
+from functools import partial
 from typing import Any
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.arguments import parse_arguments
-from deeptutor_mcp.catalog.call import Call, Locks
+from deeptutor_mcp.catalog.backend import Backend
+from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
 from deeptutor_mcp.catalog.rights import Catalog, confine
@@ -17,7 +19,7 @@ from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
 from deeptutor_mcp.state.audit import AuditLog
-from deeptutor_mcp.upstream.accounts import Accounts, confirm_user
+from deeptutor_mcp.upstream.accounts import confirm_user
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.refusals import not_deeptutor
 
@@ -25,18 +27,18 @@ logger = logging.getLogger(__name__)
 
 # Leaves time to answer within 45 s; clients give up at 60 s, and some then repeat the call.
 DEADLINE_SECONDS = 43
+WRAP_UP_SECONDS = 35
 
 # What may stand in the audit log. A sentence or one of our keys, sent in an id's place, does not.
 _PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
 
 
 class Runner:
-    def __init__(self, catalog: Catalog, accounts: Accounts, audit: AuditLog) -> None:
+    def __init__(self, catalog: Catalog, backend: Backend, audit: AuditLog) -> None:
         self._catalog = catalog
-        self._accounts = accounts
+        self._backend = backend
         self._audit = audit
         self._writes = Writes()
-        self._locks = Locks()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Raises nothing but a ToolError that is fit to send."""
@@ -70,7 +72,7 @@ class Runner:
 
     async def close(self) -> None:
         await self._writes.finish()
-        await self._accounts.close()
+        await self._backend.close()
 
     def _unknown(self, caller: Caller, name: str) -> ToolError:
         close = difflib.get_close_matches(name[:80], self._catalog.visible_to(caller), n=3)
@@ -81,16 +83,17 @@ class Runner:
         if reason := self._catalog.why_barred(caller, tool):
             message = f"This connection may not use {tool.name}: {reason}. Do not retry; the owner can change that."
             raise ToolError(Code.FORBIDDEN, message)
-        if tool.writes and sent.get("confirm") is not True:
+        if tool.consent and sent.get(tool.consent) is not True:
             raise ToolError(
                 Code.CONFIRMATION_REQUIRED,
-                "Nothing was changed. If the learner wants this change, call again with confirm set to the boolean "
+                f"Nothing was changed. If the learner wants this, call again with {tool.consent} set to the boolean "
                 "true.",
-                "confirm",
+                tool.consent,
             )
         arguments = parse_arguments(tool.model, tool.input_schema, sent)
-        arguments.pop("confirm", None)
-        if cursor := arguments.pop("cursor"):
+        if tool.consent:
+            del arguments[tool.consent]
+        if cursor := arguments.pop("cursor", None):
             check_cursor(cursor)
         if not tool.writes:
             result = await self._execute(caller, tool, arguments)
@@ -104,12 +107,14 @@ class Runner:
     async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
         arguments = dict(arguments)
         workspace = confine(caller, arguments)
-        api = Api(self._accounts.session_for(caller.account), workspace)
+        api = Api(self._backend.accounts.session_for(caller.account), workspace)
+        wrap_up_at = time.monotonic() + WRAP_UP_SECONDS
+        call = Call(caller, api, self._backend, partial(self._catalog.allows, caller), wrap_up_at)
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 if caller.account:
                     await confirm_user(api.session)
-                result = await tool.handler(Call(caller, api, self._locks), **arguments)
+                result = await tool.handler(call, **arguments)
         except ToolError as error:
             raise _with_id_sources(error, tool) from None
         except TimeoutError:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypedDict, TypeVar, Unpack, get_args
 
 from pydantic import Field, create_model
 
@@ -15,8 +15,6 @@ from deeptutor_mcp.settings.values import WORKSPACE_ID
 # A tool's return type. DeepTutor's replies are not modelled, so only their outer JSON type is promised.
 JsonObject = Annotated[Any, "object"]
 JsonList = Annotated[Any, "array"]
-
-WRITE_MARKER = "WRITE, needs confirm=true."
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 CreateTest = Callable[[Mapping[str, Any]], bool]
@@ -32,11 +30,22 @@ class Tool:
     handler: Callable[..., Awaitable[Any]]
     toolset: str
     title: str
-    takes_workspace: bool = False
-    spans_workspaces: bool = False
-    writes: bool = False
+    # For a write, the argument that must be true.
+    consent: str | None = None
     destructive: bool = False
+    # Whether repeating the call would store a second copy.
     creates: bool | CreateTest = False
+    # Adds `workspace_id`, for ids that may come from an all_workspaces listing.
+    takes_workspace: bool = False
+    # Keeps it from callers that are tied to one workspace.
+    spans_workspaces: bool = False
+    # The schemas of its result's fields, if these stand at the top of structuredContent. Such a result is never paged.
+    bare: dict[str, Schema] | None = None
+    open_world: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return self.consent is not None
 
     @property
     def name(self) -> str:
@@ -45,7 +54,7 @@ class Tool:
     @cached_property
     def description(self) -> str:
         text = " ".join((self.handler.__doc__ or "").split())
-        return f"{WRITE_MARKER} {text}" if self.writes else text
+        return f"WRITE, needs {self.consent}=true. {text}" if self.writes else text
 
     @cached_property
     def model(self) -> type[Arguments]:
@@ -56,17 +65,15 @@ class Tool:
         }
         if self.takes_workspace:
             fields["workspace_id"] = (_WorkspaceId, None)
-        if self.writes:
-            fields["confirm"] = (bool, False)
-        fields["cursor"] = (_Cursor, None)
+        if self.consent:
+            fields[self.consent] = (bool, ...)
+        if not self.bare:
+            fields["cursor"] = (_Cursor, None)
         return create_model(self.name, __base__=Arguments, **fields)
 
     @cached_property
     def input_schema(self) -> Schema:
-        schema = schema_of(self.model)
-        if self.writes:
-            schema["required"] = [*schema.get("required", ()), "confirm"]
-        return schema
+        return schema_of(self.model)
 
     @cached_property
     def result_type(self) -> str:
@@ -75,6 +82,8 @@ class Tool:
     @property
     def output_schema(self) -> Schema:
         result: Schema = {"type": self.result_type}
+        if self.bare:
+            return result | {"properties": self.bare, "required": list(self.bare)}
         if self.result_type == "array":
             result["items"] = {"type": "object"}
         return {"type": "object", "properties": {"result": result, "page": {"type": "object"}}, "required": ["result"]}
@@ -83,31 +92,33 @@ class Tool:
         return self.creates if isinstance(self.creates, bool) else self.creates(arguments)
 
 
+class Traits(TypedDict, total=False):
+    """See the fields of `Tool`."""
+
+    takes_workspace: bool
+    spans_workspaces: bool
+    bare: dict[str, Schema]
+    open_world: bool
+    creates: bool | CreateTest
+
+
 class Toolset:
     def __init__(self, name: str) -> None:
         self.name = name
         self.tools: list[Tool] = []
 
-    def read(
-        self, title: str, *, takes_workspace: bool = False, spans_workspaces: bool = False
-    ) -> Callable[[Handler], Handler]:
-        """`takes_workspace` adds `workspace_id`, for ids that may come from an all_workspaces listing.
-
-        `spans_workspaces` keeps the tool from callers that are tied to one.
-        """
-        return self._add(title=title, takes_workspace=takes_workspace, spans_workspaces=spans_workspaces)
+    def read(self, title: str, **traits: Unpack[Traits]) -> Callable[[Handler], Handler]:
+        return self._add(title=title, **traits)
 
     def write(
-        self, title: str, *, destructive: bool, creates: bool | CreateTest = False, takes_workspace: bool = False
+        self, title: str, *, destructive: bool, consent: str = "confirm", **traits: Unpack[Traits]
     ) -> Callable[[Handler], Handler]:
-        """`destructive` if it can delete or overwrite; `creates` if repeating the call would store a second copy."""
-        return self._add(
-            title=title, takes_workspace=takes_workspace, writes=True, destructive=destructive, creates=creates
-        )
+        """`destructive` if it can delete or overwrite."""
+        return self._add(title=title, consent=consent, destructive=destructive, **traits)
 
-    def _add(self, **traits: Any) -> Callable[[Handler], Handler]:
+    def _add(self, **fields: Any) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self.tools.append(Tool(handler, self.name, **traits))
+            self.tools.append(Tool(handler, self.name, **fields))
             return handler
 
         return register

@@ -44,6 +44,7 @@ def add(
     client_id: rights.ClientId = None,
     identity: rights.Identity = None,
     url_key: rights.UrlKey = None,
+    allow_turns: rights.AllowTurns = None,
 ) -> None:
     """Add a client, and print its key once."""
     settings = load_settings(use_working_directory=True)
@@ -66,6 +67,7 @@ def set_(
     client_id: rights.ClientId = None,
     identity: rights.Identity = None,
     url_key: rights.UrlKey = None,
+    allow_turns: rights.AllowTurns = None,
     clear: Annotated[list[Clearable] | None, typer.Option(help="Take an option away. May be repeated.")] = None,
 ) -> None:
     """Change a client's rights. Its key and its other options stay."""

@@ -79,7 +79,7 @@ def _describe(client: Client, settings: Settings) -> dict[str, Any]:
         "status": "expired" if client.has_expired else "active",
         "read_only": caller.read_only,
         "tools": caller.tools,
-        **{name: getattr(credential, name) for name in ("expires", *_CONDITIONS, "url_key")},
+        **{name: getattr(credential, name) for name in ("expires", *_CONDITIONS, "url_key", "allow_turns")},
         "hashed": client.plain_key is None,
         "old_key_until": max((key.valid_until for key in client.live_keys if key.valid_until), default=None),
         "last_used": use and use.time,
@@ -116,7 +116,7 @@ def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str
 
     def notes(row: dict[str, Any]) -> str:
         parts = [f"{name.replace('_', ' ')} {row[name]}" for name in _CONDITIONS if row[name]]
-        parts += ["URL key"] * row["url_key"] + ["plain key"] * (not row["hashed"])
+        parts += ["URL key"] * row["url_key"] + ["turns"] * row["allow_turns"] + ["plain key"] * (not row["hashed"])
         return "; ".join(parts + ([f"old key until {when(row['old_key_until'])}"] if row["old_key_until"] else []))
 
     table = [

@@ -31,6 +31,10 @@ Account = Annotated[str | None, typer.Option(help="Act as this account (see `acc
 ClientId = Annotated[str | None, typer.Option(help="Work only beside this value of the client id header.")]
 Identity = Annotated[str | None, typer.Option(help="Let this identity at the gateway act as the client.")]
 UrlKey = Annotated[bool | None, typer.Option("--url-key/--no-url-key", help="Let the key be sent as /mcp/<key>.")]
+AllowTurns = Annotated[
+    bool | None,
+    typer.Option("--allow-turns/--no-allow-turns", help="Let it talk to DeepTutor's tutor, which spends your budget."),
+]
 
 
 def checked_rights(settings: Settings, options: dict[str, Any], before: Credential | None = None) -> dict[str, Any]:
@@ -62,6 +66,8 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
         rights["workspace"] = _workspace_id(settings, merged.get("account"), rights["workspace"])
     if "identity" in rights and not settings.gateway_host:
         remark("--identity has no effect until the DEEPTUTOR_MCP_PROXY_JWT_ settings name a gateway.")
+    if rights.get("allow_turns") and not settings.allow_turns:
+        remark("--allow-turns has no effect until DEEPTUTOR_MCP_ALLOW_TURNS is true.")
     return rights
 
 

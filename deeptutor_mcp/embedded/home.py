@@ -45,7 +45,7 @@ def connected(settings: Settings, home: Path, port: int) -> Settings:
     return settings.model_copy(update={"base_url": f"http://127.0.0.1:{port}"} | sign_in)
 
 
-def prepare_home(home: Path) -> int:
+def prepare_home(home: Path, python: Path) -> int:
     """Apply our settings on top of the owner's, and return the port: the last one, if it is still free."""
     if not password_file(home).exists():
         write_private(password_file(home), secrets.token_urlsafe(24) + "\n")
@@ -59,7 +59,9 @@ def prepare_home(home: Path) -> int:
         "# While this DeepTutor runs, name this file in DEEPTUTOR_MCP_ENV_FILE to reach it, over stdio for example.\n"
         f"DEEPTUTOR_BASE_URL=http://127.0.0.1:{port}\n"
         f"DEEPTUTOR_USERNAME={USERNAME}\n"
-        f"DEEPTUTOR_PASSWORD_FILE={password_file(home).name}\n",
+        f"DEEPTUTOR_PASSWORD_FILE={password_file(home).name}\n"
+        f"DEEPTUTOR_PYTHON={json.dumps(str(python), ensure_ascii=False)}\n"
+        "DEEPTUTOR_HOME=.\n",
     )
     return port
 

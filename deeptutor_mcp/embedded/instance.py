@@ -40,7 +40,7 @@ class EmbeddedDeepTutor:
                 stack.enter_context(FileLock(self.home / RUNNING_LOCK, timeout=0))
             except Timeout:
                 raise SetupError(f"Another deeptutor-mcp is running the DeepTutor in {self.home}. Stop it.") from None
-            self._port = prepare_home(self.home)
+            self._port = prepare_home(self.home, self.python)
             self.url = f"http://127.0.0.1:{self._port}"
             self._launch()
             stack.callback(self._end_process)
@@ -58,7 +58,8 @@ class EmbeddedDeepTutor:
         self._cleanup.close()
 
     def connected(self, settings: Settings) -> Settings:
-        return connected(settings, self.home, self._port)
+        worker = {"python": self.python, "home": self.home, "kb_root": None, "python_command": None}
+        return connected(settings, self.home, self._port).model_copy(update=worker)
 
     def _launch(self) -> None:
         launcher = Path(__file__).with_name("launcher.py")

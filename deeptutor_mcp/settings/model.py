@@ -7,6 +7,7 @@ from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from deeptutor_mcp.settings.values import (
+    CommandLine,
     CommaSeparated,
     HeaderName,
     HostName,
@@ -52,6 +53,55 @@ class Settings(BaseSettings):
         None,
         alias="DEEPTUTOR_TOKEN_FILE",
         description="A file that holds a DeepTutor token. It is read again whenever DeepTutor refuses the last one.",
+    )
+    web_url: WebAddress | None = Field(
+        None,
+        alias="DEEPTUTOR_WEB_URL",
+        description="DeepTutor's web app, for links in search results. By default port 3782 on the API server's host.",
+    )
+    python: LocalPath | None = Field(
+        None,
+        alias="DEEPTUTOR_PYTHON",
+        description="The path of DeepTutor's interpreter, to run the retrieval worker on this machine.",
+    )
+    home: LocalPath | None = Field(
+        None, alias="DEEPTUTOR_HOME", description="With that, DeepTutor's home: the folder that holds its `data`."
+    )
+    kb_root: LocalPath | None = Field(
+        None,
+        alias="DEEPTUTOR_KB_ROOT",
+        description="With that, the folder of the administrator's knowledge bases, if not `data/knowledge_bases`.",
+    )
+    python_command: CommandLine | None = Field(
+        None,
+        alias="DEEPTUTOR_PYTHON_COMMAND",
+        description="A command that starts DeepTutor's interpreter with standard input attached, such as "
+        "`docker exec -i deeptutor python`. It wins over the other two ways.",
+    )
+    ssh_target: str | None = Field(
+        None,
+        alias="DEEPTUTOR_SSH_TARGET",
+        description="Where to run the retrieval worker over SSH, as `user@host` or a name in `~/.ssh/config`.",
+    )
+    remote_cli: str | None = Field(
+        None,
+        alias="DEEPTUTOR_REMOTE_CLI",
+        description="The `deeptutor` command on that machine. Its interpreter lies beside it.",
+    )
+    remote_home: str | None = Field(
+        None, alias="DEEPTUTOR_REMOTE_HOME", description="DeepTutor's home on the far side of SSH or of the command."
+    )
+    allow_turns: bool = Field(
+        False,
+        alias="DEEPTUTOR_MCP_ALLOW_TURNS",
+        description="Consent to turns of DeepTutor's tutor, which spend your model budget and can run its tools. A "
+        "client needs `--allow-turns` as well.",
+    )
+    turn_timeout: float = Field(
+        240,
+        gt=0,
+        alias="DEEPTUTOR_TURN_TIMEOUT",
+        description="Seconds that a turn may run, not counting waits for the learner, before it is cancelled.",
     )
     timezone: TimeZone = Field(
         "Asia/Shanghai",
@@ -159,6 +209,22 @@ class Settings(BaseSettings):
     def accepted_hosts(self) -> set[str]:
         public = self.public_url and host_of(self.public_url.partition("://")[2])
         return {host for host in (*self.public_hosts, public, self.gateway_host) if host}
+
+    @property
+    def web_app_url(self) -> str:
+        scheme, _, rest = self.base_url.partition("://")
+        host = str(host_of(rest.partition("/")[0]))
+        return self.web_url or f"{scheme}://{f'[{host}]' if ':' in host else host}:3782"
+
+    @model_validator(mode="after")
+    def _worker_is_whole(self) -> Self:
+        if self.python_command:
+            return self
+        if self.python and not self.home:
+            raise ValueError("DEEPTUTOR_PYTHON needs DEEPTUTOR_HOME as well")
+        if self.ssh_target and not self.python and not (self.remote_cli and self.remote_home):
+            raise ValueError("DEEPTUTOR_SSH_TARGET needs DEEPTUTOR_REMOTE_CLI and DEEPTUTOR_REMOTE_HOME as well")
+        return self
 
     @model_validator(mode="after")
     def _ways_in_are_whole(self) -> Self:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
@@ -81,6 +82,14 @@ def _header_name(name: str) -> str:
     return name
 
 
+def _command_line(text: str) -> str:
+    try:
+        shlex.split(text)
+    except ValueError:
+        raise ValueError("has an unclosed quote") from None
+    return text
+
+
 def split_commas(text: str) -> tuple[str, ...]:
     return tuple(entry.strip() for entry in re.split("[,，]", text) if entry.strip())
 
@@ -105,6 +114,7 @@ WebAddress = Annotated[str, AfterValidator(_web_address)]
 HostName = Annotated[str, AfterValidator(_host_name)]
 PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
 KeySetAddress = Annotated[str, AfterValidator(_key_set_address)]
+CommandLine = Annotated[str, AfterValidator(_command_line)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 _Item = TypeVar("_Item")
 CommaSeparated = Annotated[tuple[_Item, ...], NoDecode, BeforeValidator(_comma_separated)]

@@ -41,6 +41,19 @@ async def list_course_resource_candidates(call: Call) -> JsonObject:
     return await call.api.get("/api/courses/resource-candidates")
 
 
+@courses.write("Create a course", destructive=False, creates=True)
+async def create_course(
+    call: Call,
+    name: Annotated[str, Field(max_length=60), NotBlank],
+    description: Annotated[str, Field(max_length=300)] = "",
+    instructions: Annotated[str, Field(max_length=4000), about("For DeepTutor's own tutor")] = "",
+) -> JsonObject:
+    """Create an empty course. Then fill it with replace_course_syllabus and create_mastery_path."""
+    return await call.api.post(
+        "/api/courses", body={"name": name, "description": description, "instructions": instructions}
+    )
+
+
 @courses.write("Replace a syllabus", destructive=True)
 async def replace_course_syllabus(
     call: Call, course_id: CourseId, units: Annotated[list[Unit], Field(max_length=200)]
@@ -48,7 +61,7 @@ async def replace_course_syllabus(
     """Set a course's whole syllabus, in order; units left out are removed. A unit with the same id or title keeps
     covered, and its topics unless given."""
     async with call.lock("course", course_id):
-        stored = (await _course(call, course_id))["syllabus"]
+        stored = (await find_course(call, course_id))["syllabus"]
         matches = match_stored([(unit.id, unit.title) for unit in units], stored, "title", "units")
         merged = [_merged_unit(unit, match) for unit, match in zip(units, matches, strict=True)]
         saved = await call.api.put("/api/courses/{}/syllabus", course_id, body={"units": merged})
@@ -88,7 +101,7 @@ async def attach_course_resource(
     return saved
 
 
-async def _course(call: Call, course_id: str) -> Any:
+async def find_course(call: Call, course_id: str) -> Any:
     for course in (await call.api.get("/api/courses"))["courses"]:
         if course["id"] == course_id:
             return course

@@ -3,16 +3,18 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.catalog.rights import outside_workspace
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.tools.params import Id, Label, Limit, MaxChars, NotBlank, Offset, about, clamped
+from deeptutor_mcp.tools.knowledge_files import files_of, is_hidden, text_of
+from deeptutor_mcp.tools.params import Id, Label, Limit, MaxChars, Offset, SearchText, about, clamped
+from deeptutor_mcp.tools.passages import retrieve
 from deeptutor_mcp.tools.text import literal_matches, text_slice
-from deeptutor_mcp.upstream.routes import FilePath, check_file_path
+from deeptutor_mcp.upstream.routes import check_file_path
 
 knowledge = Toolset("knowledge")
 
 BaseName = Annotated[Id, about("From list_knowledge_bases")]
 FileName = Annotated[str, Field(max_length=1000), AfterValidator(check_file_path), about("From list_knowledge_files")]
+FewResults = Annotated[int, clamped(1, 10), about("1-10")]
 
 _BASE_FIELDS = ("id", "name", "is_default", "statistics", "status", "source", "read_only", "available")
 
@@ -34,14 +36,12 @@ async def list_knowledge_files(
     offset: Offset = 0,
 ) -> JsonObject:
     """Find files in a knowledge base by name."""
-    await _check_reach(call, kb_name)
     matches = [
         file
-        for file in (await call.api.get("/api/knowledge-bases/{}/files", kb_name))["files"]
-        if file["type"] == "file"
-        and name_contains.casefold() in file["name"].casefold()
+        for file in await files_of(call, kb_name)
+        if name_contains.casefold() in file["name"].casefold()
         and file["name"].casefold().endswith(suffix.casefold())
-        and (include_hidden or "/." not in f"/{file['name']}")
+        and (include_hidden or not is_hidden(file["name"]))
     ]
     return {"total_matches": len(matches), "offset": offset, "files": matches[offset : offset + limit]}
 
@@ -51,8 +51,8 @@ async def read_knowledge_file(
     call: Call, kb_name: BaseName, filename: FileName, offset: Offset = 0, max_chars: MaxChars = 12_000
 ) -> JsonObject:
     """Read a source file as text. While has_more is true, go on from a later offset."""
-    text = await _text_of(call, kb_name, filename)
-    return {"kb_name": kb_name, "filename": filename} | text_slice(text, offset, max_chars)
+    file = await text_of(call, kb_name, filename)
+    return {"kb_name": kb_name, "filename": filename} | text_slice(file.text, offset, max_chars) | file.shortfall
 
 
 @knowledge.read("Search a knowledge file")
@@ -60,23 +60,19 @@ async def search_knowledge_file(
     call: Call,
     kb_name: BaseName,
     filename: FileName,
-    query: Annotated[str, Field(max_length=1000), NotBlank],
-    limit: Annotated[int, clamped(1, 10), about("1-10")] = 5,
+    query: SearchText,
+    limit: FewResults = 5,
 ) -> JsonObject:
     """Find an exact phrase in one file, ignoring case. Pass a match's offset to read_knowledge_file."""
-    text = await _text_of(call, kb_name, filename)
-    matches = literal_matches(text, query, limit)
-    return {"kb_name": kb_name, "filename": filename, "query": query, "matches": matches, "source_chars": len(text)}
+    file = await text_of(call, kb_name, filename)
+    found = {"query": query, "matches": literal_matches(file.text, query, limit), "source_chars": len(file.text)}
+    return {"kb_name": kb_name, "filename": filename} | found | file.shortfall
 
 
-async def _text_of(call: Call, kb_name: str, filename: str) -> str:
-    await _check_reach(call, kb_name)
-    return await call.api.get_text("/api/knowledge-bases/{}/file-preview-text/{}", kb_name, FilePath(filename))
-
-
-async def _check_reach(call: Call, kb_name: str) -> None:
-    """An id such as workspace:<id>:kb:<name> reaches its base whichever workspace the request is for."""
-    if call.caller.workspace and ":" in kb_name:
-        listed = await call.api.get("/api/knowledge-bases")
-        if not any(kb_name in (base["id"], base["name"]) for base in listed):
-            raise outside_workspace("kb_name", "Take kb_name from list_knowledge_bases.")
+@knowledge.read("Search a knowledge base by meaning")
+async def search_vector_knowledge(
+    call: Call, kb_name: BaseName, query: SearchText, top_k: FewResults = 5
+) -> JsonObject:
+    """Get the passages of a knowledge base that best answer a question, to teach from and cite. It always returns
+    the nearest ones: judge their relevance yourself."""
+    return {"kb_name": kb_name, "query": query} | await retrieve(call, kb_name, query, top_k, call.seconds_left)

@@ -5,9 +5,10 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.edits import Clear, changes_from
-from deeptutor_mcp.tools.outline import Module, Plan, history_of, plan_outline
-from deeptutor_mcp.tools.params import PathId, PointId, Revision, about
+from deeptutor_mcp.tools.outline import Module, NewModule, Plan, history_of, plan_outline
+from deeptutor_mcp.tools.params import CourseId, NotBlank, NotebookId, PathId, PointId, Revision, about
 from deeptutor_mcp.upstream.api import together
 
 mastery = Toolset("mastery")
@@ -38,6 +39,38 @@ async def list_mastery_paths(call: Call) -> JsonObject:
 async def get_mastery_path(call: Call, path_id: PathId) -> JsonObject:
     """Read a path's modules and knowledge points with their status, its reviews and what to teach next."""
     return await call.api.get("/api/mastery-paths/topics/{}", path_id)
+
+
+@mastery.write("Create a mastery path", destructive=False, creates=True)
+async def create_mastery_path(
+    call: Call,
+    name: Annotated[str, Field(max_length=120), NotBlank],
+    goal: Annotated[str, Field(max_length=2000), NotBlank],
+    modules: Annotated[list[NewModule], Field(min_length=1, max_length=20)],
+    course_id: CourseId | None = None,
+    notebook_id: NotebookId | None = None,
+) -> JsonObject:
+    """Create a path from an outline that you write. A source notebook can be set only now; DeepTutor's tutor then
+    sees what is saved there."""
+    if course_id:
+        await find_course(call, course_id)
+    sources = []
+    if notebook_id:
+        notebook = await call.api.get("/api/notebooks/{}", notebook_id)
+        sources.append({"kind": "notebook", "source_id": notebook_id, "label": notebook["name"][:200] or notebook_id})
+    outline = [module.model_dump(exclude_none=True) for module in modules]
+    body = {"name": name, "goal": goal, "modules": outline, "sources": sources}
+    path = await call.api.post("/api/mastery-paths/topics", body=body)
+    if course_id:
+        resource = {"kind": "mastery_path", "ref_id": path["path_id"], "label": name}
+        try:
+            await call.api.post("/api/courses/{}/resources", course_id, body=resource)
+        except ToolError as error:
+            # An error would invite a second path.
+            path["notice"] = (
+                f"The path was created, but attaching it failed ({error.code}). Use attach_course_resource."
+            )
+    return path
 
 
 @mastery.write("Replace a path's outline", destructive=True)

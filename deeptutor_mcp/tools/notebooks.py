@@ -6,13 +6,12 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.tools.edits import Clear, required_changes
-from deeptutor_mcp.tools.params import Id, Label, NotBlank, Text, about
+from deeptutor_mcp.tools.params import Id, Label, NotBlank, NotebookId, Text, about
 from deeptutor_mcp.upstream.api import given
 from deeptutor_mcp.upstream.routes import check_unreserved
 
 notebooks = Toolset("notebooks")
 
-NotebookId = Annotated[Id, about("From list_notebooks")]
 RecordId = Annotated[Id, about("From get_notebook")]
 Title = Annotated[str, Field(max_length=500)]
 Output = Annotated[str, Field(max_length=200_000)]

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.tools.matching import Stored, match_stored
 from deeptutor_mcp.tools.params import Label, NotBlank, Stripped, about
 
 Name = Annotated[Label, NotBlank, Stripped]
+Objective = Annotated[str, Field(max_length=300)]
 Refs = Annotated[list[Label], Field(max_length=50)]
 
 # Every other field of a path's progress that names a point holds history, including fields added in later versions.
@@ -23,17 +24,32 @@ _HISTORY_NAMES = {
 }
 
 
-class Point(Arguments):
+def _long_enough(name: str) -> str:
+    if len(name) < 2:
+        raise ValueError("needs two characters or more, as DeepTutor does")
+    return name
+
+
+class NewPoint(Arguments):
+    name: Annotated[Name, AfterValidator(_long_enough)]
+    type: Literal["concept", "memory", "procedure", "design"] | None = None
+    client_ref: Annotated[Label, about("Your label for a new point")] | None = None
+    prerequisite_refs: Annotated[Refs, about("client_ref labels")] | None = None
+
+
+class NewModule(Arguments):
+    name: Name
+    objective: Objective | None = None
+    knowledge_points: Annotated[list[NewPoint], Field(min_length=1, max_length=7)]
+
+
+class Point(NewPoint):
     echoed = frozenset(
         {"module_id", "status", "mastery", "mastery_source", "override_note", "deferred", "required_visual_tasks"}
     )
 
     id: Label | None = None
-    name: Name
-    type: Literal["concept", "memory", "procedure", "design"] | None = None
-    client_ref: Annotated[Label, about("Your label for a new point")] | None = None
     prerequisite_ids: Refs | None = None
-    prerequisite_refs: Annotated[Refs, about("client_ref labels")] | None = None
     topic_source_ids: Refs | None = None
 
 
@@ -42,7 +58,7 @@ class Module(Arguments):
 
     id: Label | None = None
     name: Name
-    objective: Annotated[str, Field(max_length=300)] | None = None
+    objective: Objective | None = None
     knowledge_points: Annotated[list[Point], Field(min_length=1, max_length=50), about("Up to 7 in a new module")]
 
 

@@ -6,7 +6,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.tools.edits import Clear, changes_from
-from deeptutor_mcp.tools.params import Id, Label, MaxChars, Offset, Stripped, Text, about
+from deeptutor_mcp.tools.params import Id, Label, MaxChars, NotBlank, Offset, Stripped, Text, about
 from deeptutor_mcp.tools.text import squeezed, text_slice
 
 reading = Toolset("reading")
@@ -16,11 +16,30 @@ AnnotationId = Annotated[Id, about("From list_reading_annotations")]
 Locator = Annotated[int, Field(ge=1, le=10**6), about("Page or section number")]
 Anchor = Annotated[str, Field(max_length=4096)]
 
+_FILE_NAME_LOOKALIKES = str.maketrans('/\\"', "／＼”") | dict.fromkeys(range(32))
+
 
 @reading.read("List readings")
 async def list_reading_materials(call: Call) -> JsonList:
     """List the documents in the learner's reading library."""
     return await call.api.get("/api/reading/materials")
+
+
+@reading.write("Add a reading", destructive=False)
+async def add_reading_material(
+    call: Call,
+    title: Annotated[str, Field(max_length=60), NotBlank],
+    text: Annotated[str, Field(max_length=500_000), NotBlank],
+    format: Literal["markdown", "text"] = "markdown",
+) -> JsonObject:
+    """Add a text to the learner's reading library, where it can be read, annotated and searched."""
+    # DeepTutor takes the title from the name of a file, which it writes to disk.
+    stem = squeezed(title).translate(_FILE_NAME_LOOKALIKES).lstrip(".") or "Reading"
+    filename = f"{stem}.{'md' if format == 'markdown' else 'txt'}"
+    saved = await call.api.upload("/api/reading/materials", filename=filename, content=text.encode())
+    if saved["filename"] != filename:
+        saved["notice"] = "The library already has this text, and it keeps its earlier title."
+    return saved
 
 
 @reading.read("Get a reading's outline")

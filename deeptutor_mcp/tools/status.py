@@ -1,12 +1,10 @@
-from collections.abc import Awaitable
 from typing import Any
 
 from deeptutor_mcp import __version__
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.tools.params import TimeZone
-from deeptutor_mcp.upstream.api import together
+from deeptutor_mcp.upstream.api import if_offered, together
 
 status = Toolset("status")
 
@@ -16,8 +14,8 @@ async def deeptutor_status(call: Call) -> JsonObject:
     """Check that DeepTutor answers, and list its workspaces. Use it when other tools fail."""
     health, openapi, registrations = await together(
         call.api.get("/health/ready"),
-        _if_offered(call.api.get("/openapi.json")),
-        _if_offered(call.api.get("/api/settings/workspace/registrations")),
+        if_offered(call.api.get("/openapi.json")),
+        if_offered(call.api.get("/api/settings/workspace/registrations")),
     )
     return {
         "health": health,
@@ -46,16 +44,6 @@ async def learning_overview(call: Call, timezone: TimeZone | None = None) -> Jso
         call.api.get("/api/question-notebook/practice/summary", timezone=timezone or call.caller.timezone),
     )
     return {"courses": courses["courses"], "mastery": mastery, "practice": practice}
-
-
-async def _if_offered(read: Awaitable[Any]) -> Any:
-    """None for what a restricted account or another DeepTutor version does not offer."""
-    try:
-        return await read
-    except ToolError as error:
-        if error.code in (Code.FORBIDDEN, Code.DEEPTUTOR_ROUTE_MISSING):
-            return None
-        raise
 
 
 def workspaces_in(registrations: dict[str, Any]) -> list[dict[str, Any]]:

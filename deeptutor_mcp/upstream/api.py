@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from typing import Any
 
-from deeptutor_mcp.errors import Code, outcome_unknown
+from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
 from deeptutor_mcp.upstream.http import Reply, UnansweredError
 from deeptutor_mcp.upstream.refusals import not_deeptutor, refusal
 from deeptutor_mcp.upstream.routes import fill
@@ -18,14 +18,17 @@ class Api:
 
     def __init__(self, session: Session, workspace: str | None = None) -> None:
         self.session = session
-        self._headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
+        self.headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
         self.began_writing = False
 
     async def get(self, route: str, /, *ids: RouteId, **query: object) -> Any:
         return _payload(await self._read("GET", route, ids, params=given(**query)))
 
     async def get_text(self, route: str, /, *ids: RouteId) -> str:
-        return (await self._read("GET", route, ids)).body.decode(errors="replace")
+        return (await self.get_bytes(route, *ids)).decode(errors="replace")
+
+    async def get_bytes(self, route: str, /, *ids: RouteId) -> bytes:
+        return (await self._read("GET", route, ids)).body
 
     async def ask(self, route: str, /, *ids: RouteId, body: object) -> Any:
         """A POST that stores nothing."""
@@ -63,7 +66,7 @@ class Api:
             raise outcome_unknown(error.cause) from error
 
     async def _send(self, method: str, route: str, ids: tuple[RouteId, ...], content: dict[str, Any]) -> Reply:
-        reply = await self.session.exchange(method, fill(route, ids), self._headers, **content)
+        reply = await self.session.exchange(method, fill(route, ids), self.headers, **content)
         if reply.status >= 300:
             raise refusal(reply, f"{method} {route}")
         return reply
@@ -92,4 +95,14 @@ async def together(*reads: Awaitable[Any]) -> list[Any]:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+
+
+async def if_offered(read: Awaitable[Any]) -> Any:
+    """None for what a restricted account or another DeepTutor version does not offer."""
+    try:
+        return await read
+    except ToolError as error:
+        if error.code in (Code.FORBIDDEN, Code.DEEPTUTOR_ROUTE_MISSING):
+            return None
         raise

@@ -8,7 +8,6 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from deeptutor_mcp.catalog.json_text import compact
-from deeptutor_mcp.catalog.tool import WRITE_MARKER
 from deeptutor_mcp.server import INSTRUCTIONS, definition_of
 from deeptutor_mcp.tools import TOOLS
 from tests.support.samples import sample_of
@@ -58,8 +57,8 @@ def test_definition(tool):
     assert definition.title
     assert 20 < len(definition.description) <= 300
     assert None not in (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint)
-    assert definition.description.startswith(WRITE_MARKER) == (not hints.read_only_hint)
-    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save", tool.name))
+    assert definition.description.startswith("WRITE, needs ") == (not hints.read_only_hint)
+    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save|send", tool.name))
     Draft202012Validator.check_schema(definition.input_schema)
     Draft202012Validator.check_schema(definition.output_schema)
 
@@ -96,8 +95,8 @@ def test_the_instructions_stand_within_512_characters():
 @each(WRITES)
 def test_a_write_sends_nothing_without_confirm(tool, mocked, upstream):
     arguments = sample_of(tool.input_schema)
-    del arguments["confirm"]
-    for confirm in ({}, *({"confirm": value} for value in (False, None, "true", "yes", 1))):
+    del arguments[tool.consent]
+    for confirm in ({}, *({tool.consent: value} for value in (False, None, "true", "yes", 1))):
         assert mocked.error(tool.name, **arguments, **confirm)["code"] == "CONFIRMATION_REQUIRED"
     assert not upstream.calls
 
@@ -105,7 +104,8 @@ def test_a_write_sends_nothing_without_confirm(tool, mocked, upstream):
 @each([tool for tool in TOOLS if not tool.writes])
 def test_a_read_sends_no_write(tool, mocked, upstream):
     upstream.route().respond(404, json={"detail": "Missing"})
-    assert mocked.error(tool.name, **sample_of(tool.input_schema))["code"] == "NOT_FOUND"
+    arguments = {"id": "note:1:2"} if tool.name == "fetch" else sample_of(tool.input_schema)
+    assert mocked.error(tool.name, **arguments)["code"] == "NOT_FOUND"
     assert upstream.calls
     assert all(call.request.method == "GET" or call.request.url.path.endswith("/check") for call in upstream.calls)
 

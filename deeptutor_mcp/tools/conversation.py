@@ -1,0 +1,130 @@
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.catalog.arguments import Arguments
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.cleaning import clean_message
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.tools.knowledge_files import check_reach
+from deeptutor_mcp.tools.params import Id, Label, NotBlank, Text, about
+from deeptutor_mcp.upstream.api import given, if_offered
+from deeptutor_mcp.upstream.turn_socket import TurnState
+
+conversation = Toolset("conversation")
+
+_NEXT_STEPS = {
+    "running": "Call again with this turn_id to collect the answer, or with cancel=true as well to stop it.",
+    "waiting_input": "Put the questions to the learner, then call again with this turn_id and their answers.",
+}
+
+
+class Answer(Arguments):
+    question_id: Label | None = None
+    text: Annotated[Text, NotBlank]
+
+
+@conversation.write("Talk to DeepTutor's tutor", destructive=True, consent="direct_dt_conversation", open_world=True)
+async def send_message_to_deeptutor(
+    call: Call,
+    capability: Annotated[Label, NotBlank, about("chat, or an id from list_deeptutor_capabilities")],
+    message: Annotated[Text, about("Ignored with turn_id")],
+    session_id: Annotated[Id, about("From list_deeptutor_sessions")] | None = None,
+    knowledge_base: Annotated[Id, about("From list_knowledge_bases")] | None = None,
+    turn_id: Id | None = None,
+    answers: Annotated[list[Answer], Field(max_length=20)] | None = None,
+    cancel: bool = False,
+) -> JsonObject:
+    """Only when the learner asks to talk to DeepTutor's own tutor: it spends the owner's model budget and can run
+    DeepTutor's tools. With turn_id, collect, answer or cancel an unfinished turn."""
+    _check_consent(call)
+    turns, until = call.backend.turns, call.wrap_up_at
+    if turn_id is None:
+        if answers or cancel:
+            raise invalid("turn_id", "answers and cancel need the turn_id from this tool's earlier reply.")
+        return await _start(call, capability, message, session_id, knowledge_base)
+    if cancel:
+        return _reply(await turns.cancel(call.api, turn_id, until))
+    if answers:
+        return _outcome(call, await turns.answer(call.api, call.caller, turn_id, _as_reply(answers), until))
+    return _outcome(call, await turns.collect(call.api, turn_id, until))
+
+
+def _check_consent(call: Call) -> None:
+    missing = [] if call.backend.settings.allow_turns else ["set DEEPTUTOR_MCP_ALLOW_TURNS=true"]
+    if call.caller.name != OWNER and not call.caller.allow_turns:
+        missing.append(f"run `manage_mcp.py set {call.caller.name} --allow-turns`")
+    if missing:
+        raise ToolError(
+            Code.FORBIDDEN,
+            "Turns are off, because they spend the owner's model budget and can run commands. Teach with the other "
+            f"tools instead. To turn them on, the owner must {' and '.join(missing)}.",
+        )
+
+
+async def _start(call: Call, capability: str, message: str, session_id: str | None, base: str | None) -> Any:
+    if not message.strip():
+        raise invalid("message", "message must not be blank.")
+    turns = call.backend.turns
+    request = given(content=message, capability=capability, session_id=session_id, knowledge_bases=base and [base])
+    if earlier := turns.earlier_start(call.caller, request):
+        outcome = _outcome(call, await turns.collect(call.api, earlier, call.wrap_up_at))
+        return outcome | {"notice": "This same call began this turn a moment ago. Reword it to begin another."}
+    if base:
+        # DeepTutor would answer without a base that it does not know.
+        await check_reach(call, base)
+        await call.api.get("/api/knowledge-bases/{}", base)
+    chosen = {"capability": await _capability_id(call, capability)}
+    kept = {}
+    if session_id:
+        # A turn that names neither would reset the conversation's language and knowledge bases.
+        preferences = (await call.api.get("/api/sessions/{}", session_id))["preferences"]
+        kept = {name: preferences[name] for name in ("language", "knowledge_bases") if preferences.get(name)}
+    return _outcome(call, await turns.start(call.api, call.caller, request, kept | request | chosen, call.wrap_up_at))
+
+
+async def _capability_id(call: Call, wanted: str) -> str:
+    """For an unknown one, DeepTutor would open a conversation and then fail."""
+    registered = None if wanted == "chat" else await if_offered(call.api.get("/api/capabilities/registered"))
+    if registered is None:
+        return wanted
+    for capability in registered["capabilities"]:
+        if wanted == capability["id"] or wanted in ((capability.get("manifest") or {}).get("cli_aliases") or ()):
+            return str(capability["id"])
+    choices = ", ".join(capability["id"] for capability in registered["capabilities"])
+    raise invalid("capability", f"capability must be one of: {choices}.")
+
+
+def _as_reply(answers: list[Answer]) -> dict[str, Any]:
+    if all(answer.question_id for answer in answers):
+        return {"answers": [{"questionId": answer.question_id, "text": answer.text} for answer in answers]}
+    return {"text": "\n".join(answer.text for answer in answers)}
+
+
+def _outcome(call: Call, state: TurnState) -> dict[str, Any]:
+    if state.status not in ("failed", "cancelled"):
+        return _reply(state)
+    if call.backend.turns.has_timed_out(state.turn_id):
+        cause = f"it ran past DEEPTUTOR_TURN_TIMEOUT ({call.backend.settings.turn_timeout:g} s) and was stopped"
+    else:
+        cause = " ".join(state.errors).rstrip(".") or f"it was {state.status} in DeepTutor"
+    raise ToolError(
+        Code.TURN_FAILED,
+        f"The turn {state.turn_id} in session {state.session_id} gave no answer: {cause}. Tell the learner, and teach "
+        "with the other tools. The same call starts no new turn for two minutes.",
+    )
+
+
+def _reply(state: TurnState) -> dict[str, Any]:
+    reply = {
+        "session_id": state.session_id,
+        "turn_id": state.turn_id,
+        "status": state.status,
+        "answer": state.answer,
+        "errors": [clean_message(error) for error in state.errors],
+    }
+    if state.status == "waiting_input" and state.pause:
+        reply |= given(intro=state.pause.get("intro"), questions=state.pause.get("questions"))
+    return reply | given(next_step=_NEXT_STEPS.get(state.status))

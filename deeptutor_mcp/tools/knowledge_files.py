@@ -1,0 +1,82 @@
+"""A knowledge base's files and their text."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.rights import outside_workspace
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.files import encoding_of
+from deeptutor_mcp.upstream.routes import FilePath
+
+PREVIEW_CHARS = 200_000
+
+_PLAIN = (".md", ".markdown", ".txt")
+_EXTRACTED = (".pdf", ".docx", ".xlsx", ".pptx", ".epub")
+_CUT = re.compile(r"\.\.\. \(truncated, ([0-9]+) chars total\)")
+
+
+@dataclass(frozen=True)
+class FileText:
+    text: str
+    # Set if the file goes on beyond what can be reached.
+    whole_chars: int | None = None
+
+    @property
+    def shortfall(self) -> dict[str, Any]:
+        if self.whole_chars is None:
+            return {}
+        return {
+            "truncated": True,
+            "notice": f"Only the first {len(self.text)} of this file's {self.whole_chars} characters can be read here: "
+            "DeepTutor extracts no more. search_vector_knowledge covers all of it.",
+        }
+
+
+async def check_reach(call: Call, kb_name: str) -> None:
+    """An id such as workspace:<id>:kb:<name> reaches its base whichever workspace the request is for."""
+    if call.caller.workspace and ":" in kb_name:
+        listed = await call.api.get("/api/knowledge-bases")
+        if not any(kb_name in (base["id"], base["name"]) for base in listed):
+            raise outside_workspace("kb_name", "Take kb_name from list_knowledge_bases.")
+
+
+async def files_of(call: Call, kb_name: str) -> list[dict[str, Any]]:
+    await check_reach(call, kb_name)
+    listed = await call.api.get("/api/knowledge-bases/{}/files", kb_name)
+    return [file for file in listed["files"] if file["type"] == "file"]
+
+
+def is_hidden(name: str) -> bool:
+    return "/." in f"/{name}"
+
+
+async def text_of(call: Call, kb_name: str, filename: str) -> FileText:
+    await check_reach(call, kb_name)
+    path = FilePath(filename)
+    # The preview starts a process in DeepTutor and takes up to seconds, so plain text skips it.
+    is_plain = filename.lower().endswith(_PLAIN)
+    if is_plain and (whole := await _raw_text(call, kb_name, path)):
+        return whole
+    preview = await call.api.get_text("/api/knowledge-bases/{}/file-preview-text/{}", kb_name, path)
+    cut = _CUT.fullmatch(preview, PREVIEW_CHARS)
+    if cut is None:
+        return FileText(preview.removeprefix("\ufeff"))
+    is_other_text = not is_plain and not filename.lower().endswith(_EXTRACTED)
+    return (is_other_text and await _raw_text(call, kb_name, path)) or FileText(preview[:PREVIEW_CHARS], int(cut[1]))
+
+
+async def _raw_text(call: Call, kb_name: str, path: FilePath) -> FileText | None:
+    try:
+        data = await call.api.get_bytes("/api/knowledge-bases/{}/files/{}", kb_name, path)
+    except ToolError as error:
+        if error.code is Code.REPLY_TOO_LARGE:
+            return None
+        raise
+    # After Unicode, the order in which DeepTutor guesses, so that the text is the one it indexed.
+    for encoding in (encoding_of(data), "gb18030"):
+        with contextlib.suppress(UnicodeDecodeError):
+            return FileText(data.decode(encoding))
+    return FileText(data.decode("latin-1"))

@@ -1,0 +1,34 @@
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.tools.sources.source import MAX_READS, Finds, Item, link
+
+PER_TERM = 30
+IMPORTED_PAGE = 200
+
+
+class Conversations:
+    kind = "conversation"
+    tool = "get_deeptutor_session"
+
+    async def search(self, call: Call, finds: Finds) -> None:
+        async def read(session_id: str) -> None:
+            await finds.consider(await self.fetch(call, session_id))
+
+        candidates: dict[str, None] = {}
+        for needle in finds.query.needles:
+            found = await call.api.get("/api/sessions/search", q=needle, limit=PER_TERM)
+            if found["total"] > PER_TERM:
+                finds.note_gap(f"For a common word, only its latest {PER_TERM} conversations were searched.")
+            candidates |= dict.fromkeys(session["session_id"] for session in found["sessions"])
+        await finds.read_each([*candidates], read)
+        # DeepTutor's own search leaves imported conversations out.
+        for offset in range(0, MAX_READS + 1, IMPORTED_PAGE):
+            imported = (await call.api.get("/api/imports/chat-history", limit=IMPORTED_PAGE, offset=offset))["sessions"]
+            await finds.read_each([session["session_id"] for session in imported], read)
+            if len(imported) < IMPORTED_PAGE:
+                break
+
+    async def fetch(self, call: Call, session_id: str) -> Item:
+        session = await call.api.get("/api/sessions/{}", session_id)
+        spoken = (each for each in session["messages"] if each["role"] in ("user", "assistant"))
+        text = "\n\n".join(f"{message['role']}: {message['content']}" for message in spoken)
+        return Item((session_id,), session["title"], text, link("/chat/{}", session_id), {"session_id": session_id})

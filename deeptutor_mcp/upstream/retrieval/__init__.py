@@ -1,0 +1,1 @@
+"""Passage retrieval, for which DeepTutor has no route."""

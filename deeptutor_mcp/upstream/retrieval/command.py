@@ -1,0 +1,51 @@
+"""How the worker is started, here or elsewhere."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from importlib.resources import files
+
+from deeptutor_mcp.settings import Settings
+
+# -i reads the program from standard input and goes on reading; -P keeps the working directory off the import path.
+# No argument needs quoting, so any prefix works, whether or not it passes them through a shell.
+_FLAGS = ("-P", "-q", "-i")
+_SSH = ("ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=15")
+
+
+@dataclass(frozen=True)
+class WorkerCommand:
+    # The setting to name when it does not start.
+    variable: str
+    argv: tuple[str, ...]
+    home: str | None
+    kb_root: str | None
+
+    def program(self, give_up_seconds: float) -> bytes:
+        source = (files(__package__) / "worker.py").read_text(encoding="utf-8")
+        config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds}
+        return f"exec({source!a}); main({config!a})\n".encode()
+
+
+def worker_command(settings: Settings) -> WorkerCommand | None:
+    """Existing installations may set both an interpreter and an SSH target; the nearer one wins."""
+    if settings.python_command:
+        # The far side knows its own home; DEEPTUTOR_HOME may describe this machine.
+        argv = (*shlex.split(settings.python_command), *_FLAGS)
+        return WorkerCommand("DEEPTUTOR_PYTHON_COMMAND", argv, settings.remote_home, None)
+    if settings.python:
+        kb_root = str(settings.kb_root.absolute()) if settings.kb_root else None
+        home = str(settings.home.absolute()) if settings.home else None
+        return WorkerCommand("DEEPTUTOR_PYTHON", (str(settings.python), *_FLAGS), home, kb_root)
+    if settings.ssh_target and (cli := settings.remote_cli):
+        quoted = f"~/{shlex.quote(cli[2:])}" if cli.startswith("~/") else shlex.quote(cli)
+        # The command may be a link into its environment, as pipx makes.
+        script = f'exec "$(dirname "$(readlink -f "$(command -v {quoted})")")/python" {" ".join(_FLAGS)}'
+        argv = (*_SSH, "--", settings.ssh_target, shlex.join(["sh", "-c", script]))
+        return WorkerCommand("DEEPTUTOR_SSH_TARGET and DEEPTUTOR_REMOTE_CLI", argv, settings.remote_home, None)
+    return None
+
+
+def worker_environment() -> dict[str, str]:
+    ours = ("DEEPTUTOR_MCP_", "DEEPTUTOR_TOKEN", "DEEPTUTOR_PASSWORD", "PYTHONSTARTUP")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}

@@ -1,0 +1,73 @@
+"""One worker process and the pipes to it."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+from typing import Any, Self
+
+from deeptutor_mcp.upstream.retrieval.command import WorkerCommand, worker_environment
+
+MARKER = b"deeptutor-mcp "
+MAX_ANSWER_BYTES = 16 * 1024 * 1024
+
+
+class WorkerGoneError(Exception):
+    """The message is the end of what it printed."""
+
+
+class WorkerProcess:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self._process = process
+        self._last_words = b""
+        self._listening = asyncio.create_task(self._keep_last_words())
+
+    @classmethod
+    async def start(cls, command: WorkerCommand) -> Self:
+        pipe = asyncio.subprocess.PIPE
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command.argv,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env=worker_environment(),
+                limit=MAX_ANSWER_BYTES,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise WorkerGoneError(error.strerror) from error
+        return cls(process)
+
+    async def exchange(self, line: bytes) -> dict[str, Any]:
+        assert self._process.stdin
+        assert self._process.stdout
+        with contextlib.suppress(OSError, ValueError):
+            self._process.stdin.write(line)
+            await self._process.stdin.drain()
+            # A login shell on the far side may print lines of its own.
+            async for answer in self._process.stdout:
+                if answer.startswith(MARKER):
+                    return dict(json.loads(answer.removeprefix(MARKER)))
+        await asyncio.wait([self._listening], timeout=1)
+        raise WorkerGoneError(self._last_words.decode(errors="replace").strip().rpartition("\n")[2])
+
+    async def stop(self) -> None:
+        """Closing the pipe ends a worker on the far side of SSH or Docker, which no signal from here reaches."""
+        assert self._process.stdin
+        self._process.stdin.close()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._process.wait(), 1)
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), 5)
+        self._listening.cancel()
+
+    async def _keep_last_words(self) -> None:
+        """DeepTutor's log lines hold the learner's queries, so they are not passed on to ours."""
+        assert self._process.stderr
+        while chunk := await self._process.stderr.read(65536):
+            self._last_words = (self._last_words + chunk)[-500:]

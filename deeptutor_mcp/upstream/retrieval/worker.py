@@ -1,0 +1,143 @@
+"""Runs under DeepTutor's interpreter, not ours, and answers retrieval queries: one JSON object a line, each way.
+
+It arrives as text on standard input, so it can import nothing of ours and needs nothing installed.
+"""
+
+import asyncio
+import faulthandler
+import functools
+import importlib
+import inspect
+import json
+import os
+import queue
+import ssl
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+MARKER = "deeptutor-mcp "
+
+
+class _NoMemory:
+    async def emit(self, *_: object, **__: object) -> None:
+        """DeepTutor would note every query in its administrator's memory, whoever asked."""
+
+
+def _load() -> tuple[Any, list[str]]:
+    """DeepTutor's search service, and the private hooks that this version lacks."""
+    # DeepTutor makes an HTTP client for each query, and reading the certificates anew is most of a query's time.
+    ssl.create_default_context = functools.cache(ssl.create_default_context)
+    service = importlib.import_module("deeptutor.services.rag.service").RAGService
+    missing = []
+    try:
+        memory: Any = importlib.import_module("deeptutor.services.memory")
+        inspect.signature(memory.get_memory_store)
+        memory.get_memory_store = _NoMemory
+    except (ImportError, AttributeError):
+        missing.append("memory")
+    try:
+        pipeline = importlib.import_module("deeptutor.services.rag.pipelines.llamaindex.pipeline").LlamaIndexPipeline
+        original = pipeline._nodes_to_result
+
+        def with_whole_text(self: object, query: str, nodes: list[Any], *more: object, **options: object) -> Any:
+            result = original(self, query, nodes, *more, **options)
+            for source, node in zip(result["sources"], nodes, strict=False):
+                source["whole_text"] = node.node.text
+            return result
+
+        pipeline._nodes_to_result = with_whole_text
+    except (ImportError, AttributeError):
+        missing.append("whole_text")
+    return service, missing
+
+
+def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
+    """The folder that holds the base. DeepTutor's server may know it under another path than this machine does."""
+    home, reported = Path.cwd(), request["folder"]
+    if request["in_shared_root"]:
+        named = [Path(config["kb_root"]).expanduser()] if config["kb_root"] else []
+        candidates = [*named, home / "data" / "knowledge_bases", *([Path(reported)] if reported else [])]
+    else:
+        _, found, below = reported.rpartition("/data/user")
+        candidates = [Path(reported), *([home / f"data/user{below}"] if found else [])]
+    return next((folder for folder in candidates if (folder / request["name"]).is_dir()), None)
+
+
+async def _search(service: Any, request: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    folder = _folder_of(request, config)
+    if folder is None:
+        return {"problem": "no_folder"}
+    # Other engines, and the rewriting of queries, would call the model.
+    engine = service(kb_base_dir=str(folder), provider="llamaindex")
+    result = await engine.search(query=request["query"], kb_name=request["name"], top_k=request["top_k"], rewrite=False)
+    if result.get("needs_reindex"):
+        return {"problem": "no_index"}
+    if "sources" not in result or result.get("error_type"):
+        return {"problem": "failed", "detail": str(result.get("answer"))[:500]}
+    return {"hits": [_hit(source, result.get("content", "")) for source in result["sources"]]}
+
+
+def _hit(source: dict[str, Any], all_text: str) -> dict[str, Any]:
+    # An exercise that DeepTutor looked up by number has its whole text only under its heading in the joined text.
+    exercise = all_text.partition(f"【{source.get('title')}】\n")[2].partition("\n\n【")[0]
+    whole = source.get("whole_text") or source.get("evidence_text") or exercise
+    index = source.get("page_index")
+    return {
+        "path": source.get("source", ""),
+        "title": source.get("title", ""),
+        "page": index + 1 if isinstance(index, int) else source.get("page") or None,
+        "chunk_id": source.get("chunk_id"),
+        "score": source.get("score") or None,
+        "text": whole or source.get("content", ""),
+        "is_whole": bool(whole),
+    }
+
+
+def _read_requests(requests: "queue.Queue[bytes]") -> None:
+    with os.fdopen(0, "rb", closefd=False) as pipe:
+        for line in pipe:
+            requests.put(line)
+    # The service is gone, even if it was killed.
+    os._exit(0)
+
+
+def _serve(config: dict[str, Any]) -> None:
+    # DeepTutor logs to standard output, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    def answer(**message: object) -> None:
+        print(f"\n{MARKER}{json.dumps(message, default=str)}", file=answers, flush=True)
+
+    requests: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    try:
+        if config["home"]:
+            os.chdir(Path(config["home"]).expanduser())
+            os.environ["DEEPTUTOR_HOME"] = str(Path.cwd())
+        service, missing = _load()
+    except Exception as error:
+        answer(problem="failed", detail=f"{type(error).__name__}: {error}")
+        return
+    answer(missing_hooks=missing)
+    with asyncio.Runner() as runner:
+        while True:
+            # Ends the process even if it is stuck in native code, or if a dead SSH link never closes the pipe.
+            faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
+            request = json.loads(requests.get())
+            faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
+            try:
+                answer(**runner.run(_search(service, request, config)))
+            except Exception as error:
+                answer(problem="failed", detail=f"{type(error).__name__}: {error}"[:500])
+
+
+def main(config: dict[str, Any]) -> None:
+    try:
+        _serve(config)
+    finally:
+        # Returning would leave the interpreter at its prompt, reading queries as code.
+        sys.stderr.flush()
+        os._exit(1)

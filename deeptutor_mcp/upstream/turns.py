@@ -1,0 +1,164 @@
+"""Starts, collects, answers and cancels turns of DeepTutor's own tutor.
+
+DeepTutor keeps each turn's events, so collecting one needs no state here. What is kept only recognises a repeated
+call and ends a runaway turn.
+"""
+
+import asyncio
+import json
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
+from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.turn_socket import TurnSocket, TurnState, open_turn_socket
+
+logger = logging.getLogger(__name__)
+
+REPEAT_SECONDS = 120
+CHECK_SECONDS = 5
+MAX_REMEMBERED = 1000
+
+
+@dataclass
+class _Command:
+    fingerprint: str
+    # Empty if DeepTutor never confirmed the start.
+    turn_id: str
+    ended_at: float | None = None
+
+
+class Turns:
+    def __init__(self, limit_seconds: float) -> None:
+        self._limit_seconds = limit_seconds
+        self._starts: dict[Caller, list[_Command]] = {}
+        self._replies: dict[Caller, list[_Command]] = {}
+        self._watchdogs: dict[str, asyncio.Task[None]] = {}
+        self._timed_out: dict[str, None] = {}
+
+    def earlier_start(self, caller: Caller, request: dict[str, Any]) -> str | None:
+        """The turn that this same request began, while it runs and for two minutes after it was seen to end."""
+        return _repeat_of(self._starts.get(caller, []), request)
+
+    async def start(
+        self, api: Api, caller: Caller, request: dict[str, Any], payload: dict[str, Any], until: float
+    ) -> TurnState:
+        state = TurnState()
+        async with open_turn_socket(api) as socket:
+            command = _remember(self._starts, caller, _Command(json.dumps(request), "", time.monotonic()))
+            api.began_writing = True
+            try:
+                await socket.send("start_turn", **payload)
+                state.take(await socket.receive())
+            except ToolError:
+                self._starts[caller].remove(command)
+                raise
+            except Exception as error:
+                raise _unconfirmed() from error
+            command.turn_id, command.ended_at = state.turn_id, None
+            return await self._follow(api, socket, state, until)
+
+    async def collect(self, api: Api, turn_id: str, until: float) -> TurnState:
+        async with open_turn_socket(api) as socket:
+            return await self._follow(api, socket, await socket.subscribe(turn_id), until)
+
+    async def answer(self, api: Api, caller: Caller, turn_id: str, reply: dict[str, Any], until: float) -> TurnState:
+        request = {"turn_id": turn_id} | reply
+        # A repeated answer must not be taken for the answer to the next question.
+        if _repeat_of(self._replies.get(caller, []), request):
+            return await self.collect(api, turn_id, until)
+        async with open_turn_socket(api) as socket:
+            state = await socket.subscribe(turn_id)
+            await socket.follow(state, CHECK_SECONDS)
+            if state.status != "waiting_input":
+                message = (
+                    f"This turn is {state.status} and waits for no answer. Call again without answers to collect it."
+                )
+                raise ToolError(Code.CONFLICT, message, "answers")
+            api.began_writing = True
+            await socket.send("submit_user_reply", **request)
+            _remember(self._replies, caller, _Command(json.dumps(request), turn_id, time.monotonic()))
+            state.status, state.pause = "running", None
+            return await self._follow(api, socket, state, until)
+
+    async def cancel(self, api: Api, turn_id: str, until: float) -> TurnState:
+        async with open_turn_socket(api) as socket:
+            state = await socket.subscribe(turn_id)
+            await socket.send("cancel_turn", turn_id=turn_id)
+            while state.status in ("running", "waiting_input") and time.monotonic() < until:
+                state.status = "running"
+                await socket.follow(state, until - time.monotonic())
+        for commands in self._starts.values():
+            commands[:] = [command for command in commands if command.turn_id != turn_id]
+        self._note(api, state)
+        return state
+
+    def has_timed_out(self, turn_id: str) -> bool:
+        return turn_id in self._timed_out
+
+    async def close(self) -> None:
+        watchdogs = list(self._watchdogs.values())
+        for watchdog in watchdogs:
+            watchdog.cancel()
+        await asyncio.gather(*watchdogs, return_exceptions=True)
+
+    async def _follow(self, api: Api, socket: TurnSocket, state: TurnState, until: float) -> TurnState:
+        self._note(api, state)
+        await socket.follow(state, until - time.monotonic())
+        self._note(api, state)
+        return state
+
+    def _note(self, api: Api, state: TurnState) -> None:
+        """The clock runs only while the turn does: a learner may take their time over a question."""
+        if state.status == "running":
+            if state.turn_id not in self._watchdogs:
+                self._watchdogs[state.turn_id] = asyncio.create_task(self._end_if_runaway(api, state.turn_id))
+            return
+        if watchdog := self._watchdogs.pop(state.turn_id, None):
+            watchdog.cancel()
+        if state.status != "waiting_input":
+            for command in (command for commands in self._starts.values() for command in commands):
+                if command.turn_id == state.turn_id:
+                    command.ended_at = command.ended_at or time.monotonic()
+
+    async def _end_if_runaway(self, api: Api, turn_id: str) -> None:
+        try:
+            await asyncio.sleep(self._limit_seconds)
+            async with open_turn_socket(api) as socket:
+                state = await socket.subscribe(turn_id)
+                await socket.follow(state, 1)
+                if state.status == "running":
+                    self._timed_out = dict.fromkeys([*self._timed_out, turn_id][-MAX_REMEMBERED:])
+                    await socket.send("cancel_turn", turn_id=turn_id)
+                    await socket.follow(state, CHECK_SECONDS)
+        except ToolError as error:
+            logger.warning("A turn reached DEEPTUTOR_TURN_TIMEOUT and could not be checked (%s).", error.code)
+        finally:
+            if self._watchdogs.get(turn_id) is asyncio.current_task():
+                del self._watchdogs[turn_id]
+
+
+def _unconfirmed() -> ToolError:
+    return outcome_unknown("DeepTutor did not confirm that the turn began; list_deeptutor_sessions would show it.")
+
+
+def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
+    for command in commands:
+        recent = command.ended_at is None or time.monotonic() - command.ended_at < REPEAT_SECONDS
+        if recent and command.fingerprint == json.dumps(request):
+            if not command.turn_id:
+                raise _unconfirmed()
+            return command.turn_id
+    return None
+
+
+def _remember(table: dict[Caller, list[_Command]], caller: Caller, command: _Command) -> _Command:
+    """A new command means that the caller has moved on from those that ended."""
+    unfinished = [earlier for earlier in table.pop(caller, []) if earlier.ended_at is None or not earlier.turn_id]
+    table[caller] = [*unfinished[-9:], command]
+    if len(table) > MAX_REMEMBERED:
+        del table[next(iter(table))]
+    return command
