@@ -1,6 +1,7 @@
 """One real DeepTutor, started as --embedded starts it and filled as --demo fills it, behind the real service."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -9,13 +10,39 @@ from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.settings import Settings
 from tests.support.client import over_http
-from tests.support.deeptutor import DeepTutorApi
-from tests.support.service import MANAGE, run, serving
+from tests.support.deeptutor import PASSWORD, DeepTutorApi
+from tests.support.library import science_files
+from tests.support.model import ScriptedModel
+from tests.support.service import MANAGE, in_thread, run, serving
 
 
 @pytest.fixture(scope="package")
-def deeptutor(deeptutor_python, tmp_path_factory):
-    with EmbeddedDeepTutor(deeptutor_python, tmp_path_factory.mktemp("deeptutor")) as instance:
+def model():
+    scripted = ScriptedModel()
+    with in_thread(scripted.app) as scripted.url:
+        yield scripted
+
+
+@pytest.fixture(autouse=True)
+def _only_marked_tests_reach_the_model(request, model):
+    model.prompts.clear()
+    model.released.clear()
+    model.is_broken = False
+    yield
+    model.released.set()
+    if request.node.get_closest_marker("uses_model"):
+        # A turn is followed by a call for its title, which must not be laid at the next test's door.
+        while count := len(model.prompts):
+            time.sleep(1)
+            del model.prompts[:count]
+    assert model.prompts == []
+
+
+@pytest.fixture(scope="package")
+def deeptutor(deeptutor_python, model, tmp_path_factory):
+    home = tmp_path_factory.mktemp("deeptutor")
+    model.configure(home)
+    with EmbeddedDeepTutor(deeptutor_python, home) as instance:
         asyncio.run(ensure_sample_data(instance.connected(Settings()), instance.home))
         yield instance
 
@@ -37,7 +64,7 @@ def api(deeptutor):
 def service(connection, tmp_path_factory):
     state = tmp_path_factory.mktemp("service") / "state"
     key = run([*MANAGE, "rotate"], state).stdout.strip()
-    with serving(state, **connection) as process:
+    with serving(state, DEEPTUTOR_MCP_RATE_LIMIT=0, **connection) as process:
         process.key, process.state = key, state
         yield process
     assert "Traceback" not in process.output()
@@ -47,3 +74,38 @@ def service(connection, tmp_path_factory):
 def mcp(service):
     with over_http(f"{service.url}/mcp", service.key) as client:
         yield client
+
+
+@pytest.fixture(scope="package")
+def owner(deeptutor):
+    """Settings that sign in as the owner, with no retrieval worker."""
+    sign_in = {"DEEPTUTOR_USERNAME": USERNAME, "DEEPTUTOR_PASSWORD_FILE": password_file(deeptutor.home)}
+    return {"DEEPTUTOR_BASE_URL": deeptutor.url} | sign_in
+
+
+@pytest.fixture(scope="package")
+def science(api, deeptutor):
+    """An indexed base of Markdown, PDF and Chinese text."""
+    return api.new_indexed_base(science_files(deeptutor.python), name="science")
+
+
+@pytest.fixture
+def enrol(api, manage, connection, deeptutor, service):
+    """Makes a DeepTutor user with an account and a client of the same name. Returns the key.
+
+    `shared` puts them on the package's service, whose retrieval worker is warm.
+    """
+    opened = []
+
+    def enrol(name, preset="standard", *options, shared=False):
+        enrol.username, enrol.user_id = api.new_user(preset)
+        variables = connection | ({"DEEPTUTOR_MCP_STATE_DIR": service.state} if shared else {})
+        add = ("account", "add", name, "--username", enrol.username, "--password-stdin")
+        manage(*add, stdin=f"{PASSWORD}\r\n", **variables)
+        enrol.remarks, enrol.api = manage.remarks, DeepTutorApi(deeptutor.url, enrol.username, PASSWORD)
+        opened.append(enrol.api)
+        return manage("add", name, "--account", name, *options, **variables)
+
+    yield enrol
+    for direct in opened:
+        direct.http.close()

@@ -7,30 +7,13 @@ import pytest
 
 from deeptutor_mcp.tools import TOOLS
 from tests.support.client import over_http, structured
-from tests.support.deeptutor import unique
 
-PASSWORD = " pass wörd 1 "
 NEEDING_NO_ID = [tool for tool in TOOLS if not tool.writes and "required" not in tool.input_schema]
 
 
 @pytest.fixture
-def url(serve, deeptutor):
-    sign_in = {"DEEPTUTOR_USERNAME": "owner", "DEEPTUTOR_PASSWORD_FILE": deeptutor.home / "password"}
-    return f"{serve(DEEPTUTOR_BASE_URL=deeptutor.url, **sign_in).base_url}/mcp"
-
-
-@pytest.fixture
-def enrol(api, manage, connection):
-    def enrol(name, preset="standard"):
-        username = unique(name)
-        api.post("/api/auth/users", username=username, password=PASSWORD, preset=preset)
-        manage(
-            "account", "add", name, "--username", username, "--password-stdin", stdin=f"{PASSWORD}\r\n", **connection
-        )
-        enrol.remarks, enrol.username = manage.remarks, username
-        return manage("add", name, "--account", name)
-
-    return enrol
+def url(serve, owner):
+    return f"{serve(**owner).base_url}/mcp"
 
 
 def everything_listed(client):

@@ -32,6 +32,12 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
             assert client.call("list_reading_materials")[0]["title"] == "Rates of change"
             assert client.call("list_books")["books"][0]["id"] == "sample_calculus"
             client.write("create_notebook", name="Mine")
+            found = client.bare("search", query="chain rule")
+            assert ({row["id"].partition(":")[0] for row in found["results"]}, found["incomplete"]) == (
+                {"path", "reading", "book"},
+                [],
+            )
+            assert "L2/quiz: failed" in client.error("update_deeptutor_memory", confirm=True)["message"]
         # Commands find the DeepTutor that is running, with no setting.
         assert "General workspace" in run([*MANAGE, "add", "tied", "--workspace", "unknown"], state).stderr
         assert first.stop() == 0

@@ -35,6 +35,15 @@ class SyncClient:
     def call(self, tool, /, **arguments):
         return structured(self.reply(tool, **arguments))["result"]
 
+    def bare(self, tool, /, **arguments):
+        """For search and fetch."""
+        reply = self.reply(tool, **arguments)
+        assert not reply.is_error, reply.content[0].text
+        (block,) = reply.content
+        assert json.loads(block.text) == reply.structured_content
+        assert len(block.text) <= 30_000
+        return reply.structured_content
+
     def write(self, tool, /, **arguments):
         return self.call(tool, confirm=True, **arguments)
 

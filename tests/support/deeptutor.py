@@ -1,15 +1,17 @@
 """The real DeepTutor, and its own API for setting up data and reading it back."""
 
+import time
 import uuid
 
 import platformdirs
 
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION, install_deeptutor
-from tests.support.service import http_client
+from tests.support.service import http_client, wait_for
 
 ENTRIES = "/api/question-notebook/entries"
 PRACTICE = "/api/question-notebook/practice"
 PATHS = "/api/mastery-paths"
+PASSWORD = " pass wörd 1 "
 
 
 def installed_deeptutor(version=None):
@@ -94,11 +96,26 @@ class DeepTutorApi:
         return self.post("/api/settings/workspace/registrations", name=unique("Space"))["workspace"]["workspace_id"]
 
     def new_knowledge_base(self, files, workspace=None, name=None):
-        """Its files can be read at once. Without an embedding provider it is never indexed."""
+        """Its files can be read at once; indexing follows."""
         name = name or unique("base")
         uploads = [("files", (path.rpartition("/")[2], content)) for path, content in files.items()]
         self.send("POST", "/api/knowledge-bases", workspace, data={"name": name, "rel_paths": [*files]}, files=uploads)
         return name
+
+    def new_indexed_base(self, files, workspace=None, name=None):
+        name = self.new_knowledge_base(files, workspace, name)
+
+        def settled():
+            time.sleep(0.2)
+            return {"ready", "error"} & {self.get(f"/api/knowledge-bases/{name}", workspace)["status"]}
+
+        assert wait_for(settled, 180) == {"ready"}
+        return name
+
+    def new_user(self, preset="standard"):
+        """The user's name and id. Their password is PASSWORD."""
+        username = unique("user")
+        return username, self.post("/api/auth/users", username=username, password=PASSWORD, preset=preset)["user_id"]
 
 
 def points_of(path):

@@ -4,8 +4,8 @@ import re
 
 from tests.support.service import ROOT
 
-_METHODS = {"get_text": "GET", "ask": "POST", "upload": "POST"}
-_CALL = re.compile(r'api\.(get|get_text|ask|upload|post|put|patch|delete)\(\s*"(/[^"]*)"')
+_METHODS = {"get_text": "GET", "get_bytes": "GET", "ask": "POST", "upload": "POST"}
+_CALL = re.compile(r'api\.(get|get_text|get_bytes|ask|upload|post|put|patch|delete)\(\s*"(/[^"]*)"')
 
 
 def routes_in_source():
