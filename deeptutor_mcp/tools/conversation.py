@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.tools.knowledge_files import check_reach
+from deeptutor_mcp.tools.knowledge_files import base_of
 from deeptutor_mcp.tools.params import Id, Label, NotBlank, Text, about
 from deeptutor_mcp.upstream.api import given, if_offered
 from deeptutor_mcp.upstream.turn_socket import TurnState
@@ -74,8 +74,7 @@ async def _start(call: Call, capability: str, message: str, session_id: str | No
         return outcome | {"notice": "This same call began this turn a moment ago. Reword it to begin another."}
     if base:
         # DeepTutor would answer without a base that it does not know.
-        await check_reach(call, base)
-        await call.api.get("/api/knowledge-bases/{}", base)
+        await base_of(call, base)
     chosen = {"capability": await _capability_id(call, capability)}
     kept = {}
     if session_id:

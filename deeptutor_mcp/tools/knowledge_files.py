@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.rights import outside_workspace
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.files import encoding_of
-from deeptutor_mcp.upstream.routes import FilePath
+from deeptutor_mcp.upstream.routes import RESERVED_IDS, FilePath
 
 PREVIEW_CHARS = 200_000
 
@@ -41,6 +41,15 @@ async def check_reach(call: Call, kb_name: str) -> None:
         listed = await call.api.get("/api/knowledge-bases")
         if not any(kb_name in (base["id"], base["name"]) for base in listed):
             raise outside_workspace("kb_name", "Take kb_name from list_knowledge_bases.")
+
+
+async def base_of(call: Call, kb_name: str) -> Any:
+    await check_reach(call, kb_name)
+    if kb_name.casefold() in RESERVED_IDS["/api/knowledge-bases/{}"]:
+        # A base may well be called "health". Its id is not also a route.
+        listed = await call.api.get("/api/knowledge-bases")
+        kb_name = next((base["id"] for base in listed if base["name"] == kb_name), kb_name)
+    return await call.api.get("/api/knowledge-bases/{}", kb_name)
 
 
 async def files_of(call: Call, kb_name: str) -> list[dict[str, Any]]:

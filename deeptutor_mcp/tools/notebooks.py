@@ -53,7 +53,7 @@ async def add_notebook_record(
     record_type: Literal["chat", "question", "research", "solve", "reading"] = "chat",
 ) -> JsonObject:
     """Save an explanation, solution or session notes in a notebook."""
-    check_unreserved("/api/notebooks/", notebook_id)
+    check_unreserved("/api/notebooks/{}", notebook_id)
     record = {"title": title, "user_query": user_query, "output": output, "summary": summary}
     body = record | {"notebook_ids": [notebook_id], "record_type": record_type}
     saved = await call.api.post("/api/notebooks/actions/add-record", body=body)

@@ -7,7 +7,7 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.tools.knowledge_files import files_of
+from deeptutor_mcp.tools.knowledge_files import base_of, files_of
 from deeptutor_mcp.upstream.api import together
 from deeptutor_mcp.upstream.retrieval.supervisor import Retriever, unavailable
 
@@ -22,7 +22,7 @@ _NOT_INDEXED = "This knowledge base has no usable index yet (status: {}); the le
 
 async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: float) -> dict[str, Any]:
     # The worker checks no rights, so it is told only of a base that DeepTutor has shown to this account.
-    files, base = await together(files_of(call, kb_name), call.api.get("/api/knowledge-bases/{}", kb_name))
+    files, base = await together(files_of(call, kb_name), base_of(call, kb_name))
     retriever = _retriever_for(call, base)
     request = _location_of(base, call.caller.workspace) | {"query": query}
     names = {file["name"] for file in files}

@@ -7,10 +7,20 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 
 # Words that DeepTutor reads as a route, or as its own index file, where an id belongs.
 RESERVED_IDS = {
-    "/api/notebooks/": {"health", "statistics", "actions", "notebooks_index"},
-    "/api/mastery-paths/topics/": {"index", "draft"},
-    "/api/books/": {"health", "estimate-basis", "block-types"},
-    "/api/sessions/": {"capabilities", "submission-replacement", "search", "recycle-bin"},
+    "/api/knowledge-bases/{}": {
+        "configs",
+        "default",
+        "embedding-usage",
+        "health",
+        "kiwix-articles",
+        "kiwix-catalog",
+        "rag-providers",
+        "supported-file-types",
+    },
+    "/api/notebooks/{}": {"health", "statistics", "actions", "notebooks_index"},
+    "/api/mastery-paths/topics/{}": {"index", "draft"},
+    "/api/books/{}": {"health", "estimate-basis", "block-types"},
+    "/api/sessions/{}": {"capabilities", "submission-replacement", "search", "recycle-bin"},
 }
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]")
@@ -36,8 +46,8 @@ def check_file_path(value: str) -> FilePath:
     return FilePath(value)
 
 
-def check_unreserved(collection: str, value: str) -> None:
-    if value.casefold() in RESERVED_IDS.get(collection, ()):
+def check_unreserved(template: str, value: str) -> None:
+    if value.casefold() in RESERVED_IDS.get(template, ()):
         raise ToolError(Code.NOT_FOUND, f"Nothing has the id {shown(value)}.")
 
 
@@ -45,7 +55,7 @@ def fill(template: str, ids: tuple[str | int, ...]) -> str:
     path, *rest = template.split("{}")
     for value, following in zip(ids, rest, strict=True):
         text = str(value)
-        check_unreserved(path, text)
+        check_unreserved(template, text)
         try:
             (check_file_path if isinstance(value, FilePath) else check_id)(text)
         except ValueError as error:

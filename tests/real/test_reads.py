@@ -163,8 +163,8 @@ def test_no_word_that_deeptutor_routes_can_pass_for_an_id(api):
         for path, methods in offered.items():
             other = path.split("/")
             if method.lower() in methods and len(other) == len(steps):
-                pairs = list(enumerate(zip(steps, other, strict=True)))
-                if all(ours in (theirs, "{}") for _, (ours, theirs) in pairs):
-                    for index, (ours, theirs) in pairs:
+                pairs = list(zip(steps, other, strict=True))
+                if all(ours in (theirs, "{}") for ours, theirs in pairs):
+                    for ours, theirs in pairs:
                         if ours == "{}" and not theirs.startswith("{"):
-                            assert theirs in RESERVED_IDS.get("/".join(steps[:index]) + "/", ()), (route, path)
+                            assert theirs in RESERVED_IDS.get(route, ()), (route, path)

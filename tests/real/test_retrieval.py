@@ -74,6 +74,12 @@ def test_whole_passages_from_markdown_pdf_and_chinese(mcp, science, deeptutor, r
     assert list(deeptutor.home.glob("data/**/memory/trace/kb/*")) == []
 
 
+def test_a_base_named_like_one_of_deeptutors_routes(mcp, api):
+    api.new_knowledge_base({"sleep.md": b"Sleep aids memory."}, name="health")
+    wait_for(lambda: api.get("/api/knowledge-bases/admin:kb:health")["status"] == "ready")
+    assert passages(mcp, "health", "sleep")[0]["text"] == "Sleep aids memory."
+
+
 def test_a_deleted_files_passages_give_way_to_the_next(mcp, api):
     base = api.new_indexed_base({"old/a.md": b"Comets have tails.", "new/a.md": b"Planets have moons."})
     assert passages(mcp, base, "comets tails", top_k=1)[0]["file"] == "old/a.md"

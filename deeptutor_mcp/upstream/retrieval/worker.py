@@ -28,7 +28,7 @@ class _NoMemory:
 def _load() -> tuple[Any, list[str]]:
     """DeepTutor's search service, and the private hooks that this version lacks."""
     # DeepTutor makes an HTTP client for each query, and reading the certificates anew is most of a query's time.
-    ssl.create_default_context = functools.cache(ssl.create_default_context)
+    ssl.create_default_context = functools.cache(ssl.create_default_context)  # type: ignore[assignment]
     service = importlib.import_module("deeptutor.services.rag.service").RAGService
     missing = []
     try:
