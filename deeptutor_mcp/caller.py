@@ -17,6 +17,8 @@ class Caller:
     tools: tuple[str, ...] = (ALL_TOOLS,)
     # None is the owner's DeepTutor account.
     account: str | None = None
+    # The DeepTutor user that the account stood for when this caller was given it.
+    username: str | None = None
     # Set for a caller that is confined to one workspace.
     workspace: str | None = None
     # A client's own leave to start turns, which also need the setting.

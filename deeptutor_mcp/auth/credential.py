@@ -4,11 +4,12 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from deeptutor_mcp.auth.keys import hash_key, true_id
+from deeptutor_mcp.auth.keys import hash_key, steady_hash, true_id
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, TimeZone
@@ -29,6 +30,8 @@ class StoredKey(BaseModel):
     hash: Annotated[str, Field(pattern=r"^\$argon2id\$")]
     # Set on a replaced key during its grace.
     valid_until: AwareDatetime | None = None
+    # What OAuth grants called it while it was a plain key.
+    plain_reference: str | None = None
 
     @classmethod
     def of(cls, key: str) -> Self:
@@ -37,7 +40,7 @@ class StoredKey(BaseModel):
     @property
     def reference(self) -> str:
         """Names this very key in an OAuth grant."""
-        return hashlib.sha256(self.hash.encode()).hexdigest()
+        return self.plain_reference or hashlib.sha256(self.hash.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class PlainKey:
     def id(self) -> str | None:
         return true_id(self.text)
 
-    @property
+    @cached_property
     def reference(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
+        return hashlib.sha256(steady_hash(self.text).encode()).hexdigest()
 
 
 Key = StoredKey | PlainKey
@@ -67,6 +70,7 @@ class Credential(Record):
     timezone: TimeZone | None = None
     workspace: Annotated[str, _whole(WORKSPACE_ID)] | None = None
     account: Annotated[str, _whole(NAME.pattern)] | None = None
+    username: str | None = None
     client_id: Annotated[str, _whole(CLIENT_ID.pattern)] | None = None
     identity: Annotated[str, Field(min_length=1, max_length=320)] | None = None
     url_key: bool = False
@@ -95,7 +99,10 @@ class Client:
         """The credential as it is stored, with a plain key turned into a hash."""
         if self.plain_key is None:
             return self.credential
-        return self.credential.model_copy(update={"keys": (StoredKey.of(self.plain_key.text),)})
+        key = StoredKey.of(self.plain_key.text)
+        if self.name == OWNER:
+            key = key.model_copy(update={"plain_reference": self.plain_key.reference})
+        return self.credential.model_copy(update={"keys": (key,)})
 
     def as_caller(self, settings: Settings) -> Caller:
         if self.name == OWNER:
@@ -107,6 +114,7 @@ class Client:
             read_only=rights.read_only,
             tools=rights.tools,
             account=rights.account,
+            username=rights.username,
             workspace=rights.workspace,
             allow_turns=rights.allow_turns,
         )

@@ -15,14 +15,13 @@ class Directory:
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.state_dir / "clients"
         self._retired = settings.state_dir / "retired"
-        # Resolved, so that rotating replaces a linked file and not the link.
-        named = settings.api_key_file and settings.api_key_file.resolve()
-        self._owner = WatchedFile(named or record_path(self._folder, OWNER), read_owner_file)
+        self._owner = WatchedFile(settings.api_key_file or record_path(self._folder, OWNER), read_owner_file)
         self._files: dict[str, WatchedFile[Credential]] = {}
         self._client_keys = settings.client_keys_file and WatchedFile(settings.client_keys_file, read_client_keys)
 
     def path_of(self, name: str) -> Path:
-        return self._owner.path if name == OWNER else record_path(self._folder, name)
+        # Resolved, so that rotating replaces a linked file and not the link.
+        return self._owner.path.resolve() if name == OWNER else record_path(self._folder, name)
 
     def retirement_marker(self, client_id: str) -> Path:
         """While this exists, the id's entry in the client keys file does not count. It outlives the credential."""

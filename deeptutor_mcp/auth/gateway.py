@@ -48,6 +48,8 @@ class Gateway:
             claims = await self._verified_claims(assertion)
         except jwt.ExpiredSignatureError:
             raise AssertionRefusedError("has expired") from None
+        except jwt.ImmatureSignatureError:
+            raise AssertionRefusedError("is not valid yet; check this machine's clock") from None
         except jwt.InvalidAudienceError:
             raise AssertionRefusedError("is not for DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE") from None
         except jwt.InvalidIssuerError:
@@ -94,7 +96,8 @@ class _KeySet:
             idle = self._fetching is None or self._fetching.done()
             if idle and time.monotonic() - self._tried_at >= FETCH_PAUSE_SECONDS:
                 self._fetching = asyncio.create_task(self._refresh())
-            if self._fetching and not self._holds(key_id):
+            # Known keys spare a request the wait only once an outage has shown.
+            if self._fetching and not (self._holds(key_id) and self._tried_at > self._fetched_at):
                 await asyncio.shield(self._fetching)
         if self._holds(key_id):
             return self._keys[key_id]

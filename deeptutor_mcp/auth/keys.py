@@ -40,6 +40,11 @@ def hash_key(key: str) -> str:
     return _HASHER.hash(key)
 
 
+def steady_hash(key: str) -> str:
+    """The same each time, to stand for a plain key where it must not be easier to guess than in its own file."""
+    return _HASHER.hash(key, salt=b"deeptutor-mcp key reference")
+
+
 def matches_hash(key: str, hashed: str) -> bool:
     try:
         return _HASHER.verify(hashed, key)

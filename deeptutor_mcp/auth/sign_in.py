@@ -1,5 +1,6 @@
 """Turns what a request presents into a Caller. All the ways in meet in `_admit`."""
 
+import contextlib
 import logging
 from dataclasses import dataclass, field, replace
 
@@ -12,9 +13,10 @@ from deeptutor_mcp.auth.key_check import KeyCheck
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, claimed_id, true_id
 from deeptutor_mcp.auth.limits import RateLimit
 from deeptutor_mcp.auth.oauth.provider import Provider
-from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE, digest_of
+from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE
 from deeptutor_mcp.auth.plain_files import read_client_keys, read_owner_file
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.usage import Usage
 
@@ -50,10 +52,13 @@ class SignIn:
             caller = await (self._by_url(presented) if presented.url_key else self._by_headers(presented))
         except HTTPException as refusal:
             if presented.url_key:
+                with contextlib.suppress(HTTPException):
+                    self._failures.count(self._source_of(presented.url_key, presented))
                 raise HTTPException(404) from None
-            # A request with nothing to show is how OAuth clients find the way in, so it is never a failure.
-            if refusal.status_code == 401 and presented.bearer:
-                self._failures.count(_source_of(presented.bearer, presented))
+            # OAuth clients need their 401 to sign in or refresh, and a gateway's own token is no guess at a key.
+            bearer = "" if presented.assertion else presented.bearer or ""
+            if refusal.status_code == 401 and bearer and not bearer.startswith(ACCESS_PREFIX):
+                self._failures.count(self._source_of(bearer, presented))
             raise
         self._usage.note(caller.name, presented.client_id)
         return caller
@@ -62,7 +67,7 @@ class SignIn:
         """For the consent page. The client id header is checked later, beside each token."""
         found = await self._find_key(key, presented)
         if found is None or found[0].has_expired:
-            self._failures.count(_source_of(key, presented))
+            self._failures.count(self._source_of(key, presented))
             raise HTTPException(401, "That key has expired." if found else "That key is not valid.")
         return found
 
@@ -112,7 +117,9 @@ class SignIn:
         if not text or len(text) > MAX_KEY_CHARS or not text.isascii():
             return None
         key_id = true_id(text)
-        suspect = self._failures.is_reached(_source_of(text, presented))
+        if claimed_id(text) != key_id:
+            return None
+        suspect = not key_id and self._failures.is_reached(self._source_of(text, presented))
         for client in self._directory.clients().values():
             # A key that someone else made has no id, and is found through its client id instead.
             if key_id or client.credential.client_id in (None, presented.client_id):
@@ -121,6 +128,14 @@ class SignIn:
                         return client, key
         return None
 
+    def _source_of(self, key: str, presented: Presented) -> tuple[str, str | None]:
+        """Failures are counted by address and by the key aimed at, because hosted clients share their addresses."""
+        if key_id := claimed_id(key):
+            return presented.address, key_id
+        # A made-up client id must not open a fresh count.
+        known = {client.credential.client_id for client in self._directory.clients().values()}
+        return presented.address, presented.client_id if presented.client_id in known else None
+
     def _check_files(self) -> None:
         """What the owner named in the settings must be right from the start."""
         owner_file = self._directory.path_of(OWNER)
@@ -128,12 +143,13 @@ class SignIn:
             read_owner_file(owner_file)
         else:
             logger.warning("There is no owner key at %s yet. Run `manage_mcp.py rotate` to create one.", owner_file)
+        for client in self._directory.clients().values():
+            identity = (client.credential.identity or "").lower()
+            # Otherwise revoking that client would promote its identity to the owner.
+            if identity in map(str.lower, self._settings.gateway_subjects):
+                raise SetupError(
+                    f"DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT names the identity of the client {client.name}. Keep one."
+                )
         if self._settings.client_keys_file:
             for problem in read_client_keys(self._settings.client_keys_file).unusable.values():
                 logger.error("%s That entry lets nobody in.", problem)
-
-
-def _source_of(secret: str, presented: Presented) -> tuple[str, str | None]:
-    """Failures are counted by address and key, because hosted clients share their addresses."""
-    key_id = digest_of(secret) if secret.startswith(ACCESS_PREFIX) else claimed_id(secret)
-    return presented.address, key_id or presented.client_id

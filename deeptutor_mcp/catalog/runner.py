@@ -107,7 +107,7 @@ class Runner:
     async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
         arguments = dict(arguments)
         workspace = confine(caller, arguments)
-        api = Api(self._backend.accounts.session_for(caller.account), workspace)
+        api = Api(self._backend.accounts.session_for(caller.account, caller.username), workspace)
         wrap_up_at = time.monotonic() + WRAP_UP_SECONDS
         call = Call(caller, api, self._backend, partial(self._catalog.allows, caller), wrap_up_at)
         try:

@@ -33,6 +33,8 @@ def add(
     """Store a DeepTutor user's sign-in, or renew its password."""
     settings = load_settings(use_working_directory=True)
     path = record_path(accounts_folder(settings), name)
+    if not (username.isprintable() and 0 < len(username.strip()) <= 320):
+        raise SetupError("--username needs a value of 1 to 320 printable characters.")
     account = Account(username=username.strip(), password=_password(password_stdin))
 
     async def sign_in(accounts: Accounts) -> Any:
@@ -45,7 +47,7 @@ def add(
     except ToolError as error:
         raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
     with locked(settings.state_dir):
-        # Otherwise a reused name would hand one learner's clients another learner's data.
+        # A slip in the name would otherwise cut off another learner's clients.
         if (stored := _username(settings, name)) not in (None, account.username):
             raise SetupError(f"{name} is the user {shown(stored)}. Choose another name, or `account remove {name}`.")
         account.write(path)
@@ -84,7 +86,11 @@ def remove(name: Name) -> None:
 def _password(from_stdin: bool) -> str:
     if not from_stdin and not sys.stdin.isatty():
         raise SetupError("There is no terminal to ask for the password. Pipe it in with --password-stdin.")
-    typed = sys.stdin.readline(MAX_PASSWORD_CHARS + 3) if from_stdin else getpass.getpass("DeepTutor password: ")
+    try:
+        typed = sys.stdin.readline(MAX_PASSWORD_CHARS + 3) if from_stdin else getpass.getpass("DeepTutor password: ")
+        typed.encode()
+    except UnicodeError:
+        raise SetupError("The password is not UTF-8 text.") from None
     password = typed.rstrip("\r\n").removeprefix("\ufeff")
     if not 0 < len(password) <= MAX_PASSWORD_CHARS:
         raise SetupError(f"The password must have 1 to {MAX_PASSWORD_CHARS} characters.")

@@ -92,12 +92,14 @@ def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, li
     if not store_path(settings.state_dir).exists():
         return {}
     # Imported here because it loads the SDK, which takes most of a second.
+    from deeptutor_mcp.auth.oauth.provider import client_behind, resource_of
     from deeptutor_mcp.auth.oauth.registration import App
 
     found: dict[str, list[dict[str, Any]]] = {}
     with closing(GrantStore(store_path(settings.state_dir))) as store:
         for grant in store.grants():
-            if grant.client in clients and clients[grant.client].holds(grant.key_reference):
+            # This command may be run without the service's public URL.
+            if client_behind(grant, clients, resource_of(settings) if settings.public_url else grant.resource):
                 found.setdefault(grant.client, []).append(
                     {
                         "app": App.model_validate_json(store.app(grant.app_id) or "").client_name,

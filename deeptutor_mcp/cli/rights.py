@@ -17,6 +17,7 @@ from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_co
 from deeptutor_mcp.state.records import record_path
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.tools.status import workspaces_in
+from deeptutor_mcp.upstream.accounts import Account as StoredAccount
 from deeptutor_mcp.upstream.accounts import Accounts, accounts_folder
 from deeptutor_mcp.upstream.api import Api
 
@@ -60,10 +61,13 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
             remark("That moment has passed, so the client is shut out until --expires is changed.")
     if "client_id" in rights and not CLIENT_ID.fullmatch(rights["client_id"]):
         raise SetupError("--client-id must be 1 to 200 ASCII characters, as a header carries them.")
-    if "account" in rights and not record_path(accounts_folder(settings), rights["account"]).exists():
-        raise SetupError(f"There is no account {rights['account']}. Make it first with `account add`.")
+    if "account" in rights:
+        path = record_path(accounts_folder(settings), rights["account"])
+        if not path.exists():
+            raise SetupError(f"There is no account {rights['account']}. Make it first with `account add`.")
+        merged["username"] = rights["username"] = StoredAccount.read(path).username
     if "workspace" in rights:
-        rights["workspace"] = _workspace_id(settings, merged.get("account"), rights["workspace"])
+        rights["workspace"] = _workspace_id(settings, merged)
     if "identity" in rights and not settings.gateway_host:
         remark("--identity has no effect until the DEEPTUTOR_MCP_PROXY_JWT_ settings name a gateway.")
     if rights.get("allow_turns") and not settings.allow_turns:
@@ -71,9 +75,11 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
     return rights
 
 
-def _workspace_id(settings: Settings, account: str | None, wanted: str) -> str:
+def _workspace_id(settings: Settings, rights: dict[str, Any]) -> str:
+    wanted: str = rights["workspace"]
+
     async def list_workspaces(accounts: Accounts) -> list[dict[str, Any]]:
-        api = Api(accounts.session_for(account))
+        api = Api(accounts.session_for(rights.get("account"), rights.get("username")))
         return workspaces_in(await api.get("/api/settings/workspace/registrations"))
 
     try:

@@ -70,6 +70,7 @@ def serve(
             log_level="warning",
             server_header=False,
             proxy_headers=False,
+            ws="none",
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )

@@ -28,6 +28,8 @@ def parse_expiry(text: str, timezone: str) -> datetime | None:
             moment = datetime.combine(date.fromisoformat(text), time(23, 59, 59))
         else:
             moment = datetime.fromisoformat(text)
+        if not 2000 <= moment.year < 9000:
+            raise ValueError
         return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise SetupError(

@@ -149,7 +149,7 @@ class Settings(BaseSettings):
         None,
         alias="DEEPTUTOR_MCP_PUBLIC_URL",
         description="The service's public address, such as `https://tutor.example.org`. Its host is accepted. Plain "
-        "HTTP is allowed on loopback only. Changing it ends every OAuth connection.",
+        "HTTP is allowed on loopback only. OAuth connections work only at the address they were made for.",
     )
     oauth: bool = Field(
         False,

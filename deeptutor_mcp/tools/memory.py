@@ -42,7 +42,7 @@ async def get_memory_evidence(
 async def update_deeptutor_memory(call: Call, document: DocumentName | None = None) -> JsonObject:
     """Have DeepTutor fold new chats, questions and notes into its memory, or into one document. It spends the
     owner's model budget. While status is running, call again for the report."""
-    jobs, account = call.backend.consolidations, call.caller.account
+    jobs, account = call.backend.consolidations, call.caller.username
     wanted = (document,) if document else USUAL_DOCUMENTS
     job = jobs.unreported(account)
     if job is None or tuple(report["document"] for report in job.reports) != wanted:

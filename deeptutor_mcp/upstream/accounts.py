@@ -62,7 +62,7 @@ class Accounts:
     async def close(self) -> None:
         await self._connection.close()
 
-    def session_for(self, name: str | None) -> Session:
+    def session_for(self, name: str | None, username: str | None) -> Session:
         """The named account's session, or an error: never the owner's in its place. See also `confirm_user`."""
         if name is None:
             return self.owner
@@ -74,6 +74,8 @@ class Accounts:
             del self._files[name]
             self._sessions.pop(name, None)
             raise sign_in_failed(f"This client's account is missing or damaged. {fix}")
+        if account.username != username:
+            raise sign_in_failed(f"The account {name} is now another user than this client was made for.")
         if name not in self._sessions or self._sessions[name][0] != account:
             self._sessions[name] = (account, self.sign_in_as(account, fix))
         return self._sessions[name][1]

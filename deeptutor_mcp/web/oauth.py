@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Awaitable, Callable
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
 from mcp.server.auth.handlers.register import RegistrationHandler
@@ -11,17 +11,17 @@ from mcp.server.auth.handlers.token import TokenErrorResponse, TokenHandler
 from mcp.server.auth.middleware.client_auth import AuthenticationError, ClientAuthenticator
 from mcp.server.auth.routes import AUTHORIZATION_PATH, REGISTRATION_PATH, REVOCATION_PATH, TOKEN_PATH, build_metadata
 from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOptions
-from mcp.server.transport_security import RequestBodyLimitMiddleware
 from pydantic import AnyHttpUrl
-from starlette.requests import Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route, request_response
-from starlette.types import Receive, Scope, Send
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
 
 from deeptutor_mcp.auth.limits import InFlight
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Provider
 from deeptutor_mcp.auth.oauth.registration import App
-from deeptutor_mcp.auth.oauth.tokens import READ, SCOPES, WRITE
+from deeptutor_mcp.auth.oauth.tokens import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.consent import ConsentPage, stopped_page
@@ -40,18 +40,32 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
 
     async def authorize(request: Request) -> Response:
         response = await authorization.handle(request)
-        location = response.headers.get("location")
-        if location is None and "text/html" in request.headers.get("accept", ""):
-            return stopped_page("The app is not registered here, or asked to return to an address that is not its own.")
-        if location and not location.startswith(f"{provider.issuer}{CONSENT_PATH}?request="):
+        location = response.headers.get("location", "")
+        if location.startswith(f"{provider.issuer}{CONSENT_PATH}?request="):
+            return response
+        fields = await request.form() if request.method == "POST" else request.query_params
+        # Anyone can register an address, so a person is sent on unasked only to an app that a key has approved.
+        is_person = "text/html" in request.headers.get("accept", "")
+        if is_person and not (location and provider.was_approved(str(fields.get("client_id")))):
+            error = dict(parse_qsl(urlsplit(location).query)).get("error_description")
+            return stopped_page(
+                f"The app's request was refused: {error or 'its id or return address is not known here.'}"
+            )
+        if location:
             response.headers["location"] = provider.return_url(location)
         return response
 
     async def token(request: Request) -> Response:
-        if not all(provider.serves(str(resource)) for resource in (await request.form()).getlist("resource")):
+        form = await request.form()
+        response: Response
+        if all(provider.serves(str(resource)) for resource in form.getlist("resource")):
+            # Apps repeat the scope that they first asked for, inventions included, which the SDK would refuse.
+            known = {"scope": " ".join(scopes_for(str(form["scope"]).split()))} if form.get("scope") else {}
+            response = await tokens.handle(_with_body(request.scope, urlencode({**form, **known}).encode()))
+        else:
             description = f"The only resource here is {provider.resource}."
-            return tokens.response(TokenErrorResponse(error="invalid_target", error_description=description))  # type: ignore[no-any-return]
-        return await tokens.handle(request)  # type: ignore[no-any-return]
+            response = tokens.response(TokenErrorResponse(error="invalid_target", error_description=description))
+        return response
 
     # Registration takes any scope: what counts is what the learner approves.
     registration = RegistrationHandler(provider, ClientRegistrationOptions(default_scopes=[*SCOPES]))
@@ -62,10 +76,8 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         REGISTRATION_PATH: (registration.handle, ["POST"]),
         REVOCATION_PATH: (RevocationHandler(provider, apps).handle, ["POST"]),
     }
-    in_flight = InFlight()
     return _metadata_routes(provider) + [
-        Route(path, _OpenToAnyone(handler, settings, in_flight), methods=methods)
-        for path, (handler, methods) in handlers.items()
+        Route(path, _OpenToAnyone(handler, settings), methods=methods) for path, (handler, methods) in handlers.items()
     ]
 
 
@@ -92,16 +104,39 @@ def _metadata_routes(provider: Provider) -> list[Route]:
 
 
 class _OpenToAnyone:
-    """These routes come before any sign-in, so their bodies are small and their number is capped."""
+    """These routes come before any sign-in, so each has small bodies and places of its own."""
 
-    def __init__(self, handler: Handler, settings: Settings, in_flight: InFlight) -> None:
-        self._app = RequestBodyLimitMiddleware(request_response(handler), MAX_FORM_BYTES)
+    def __init__(self, handler: Handler, settings: Settings) -> None:
+        self._handler = handler
         self._settings = settings
-        self._in_flight = in_flight
+        self._in_flight = InFlight()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._in_flight.place_for(address_of(Request(scope), self._settings)):
-            await self._app(scope, receive, send)
+        request, body = Request(scope, receive), b""
+        if request.headers.get("content-type", "").lower().startswith("multipart/"):
+            raise HTTPException(415, "Send the form as application/x-www-form-urlencoded.")
+        # Read before a place is taken, or a stranger could hold every place by sending nothing.
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_FORM_BYTES:
+                    raise HTTPException(413, "The request is larger than 32 KiB.")
+        except ClientDisconnect:
+            return
+        whole = _with_body(scope, body)
+        # A form that cannot be parsed is refused here; inside the SDK it would be logged as a crash.
+        await whole.body()
+        await whole.form()
+        with self._in_flight.place_for(address_of(request, self._settings)):
+            response = await self._handler(whole)
+        await response(scope, receive, send)
+
+
+def _with_body(scope: Scope, body: bytes) -> Request:
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return Request(scope, receive)
 
 
 class _AppAuthenticator(ClientAuthenticator):

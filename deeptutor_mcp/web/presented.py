@@ -1,6 +1,7 @@
 """Reads from a request where it comes from and what it presents."""
 
-from ipaddress import ip_address
+import contextlib
+from ipaddress import IPv6Address, IPv6Network, ip_address
 
 from starlette.requests import Request
 
@@ -25,12 +26,17 @@ def presented_by(request: Request, settings: Settings) -> Presented:
 
 
 def address_of(request: Request, settings: Settings) -> str:
+    """For IPv6 its /64, since one machine can have all of that."""
     peer = request.client.host if request.client else "local"
-    forwarded = request.headers.getlist(settings.address_header)
     try:
-        if forwarded and any(ip_address(peer) in network for network in settings.trusted_proxies):
-            # The proxy itself wrote the last entry; the client may have written those before it.
-            return str(ip_address(forwarded[-1].rpartition(",")[2].strip()[:45]))
+        address = ip_address(peer)
     except ValueError:
-        pass
-    return peer
+        return peer
+    forwarded = request.headers.getlist(settings.address_header)
+    if forwarded and any(address in network for network in settings.trusted_proxies):
+        # The proxy itself wrote the last entry; the client may have written those before it.
+        with contextlib.suppress(ValueError):
+            address = ip_address(forwarded[-1].rpartition(",")[2].strip()[:45])
+    if isinstance(address, IPv6Address):
+        return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
+    return str(address)

@@ -47,6 +47,7 @@ def test_set_changes_only_what_it_names(manage):
         (["add", "b", "--account", ""], "--account needs a value"),
         (["add", "b", "--account", "missing"], "no account missing"),
         (["add", "b", "--expires", "01/02/2030"], "--expires must be"),
+        (["add", "b", "--expires", "9999-12-31"], "--expires must be"),
         (["add", "b", "--timezone", "CEST+2"], "--timezone must be"),
         (["add", "b", "--client-id", "用户"], "--client-id must be"),
         (["add", "b", "--workspace", "My space"], "as an id"),

@@ -25,7 +25,7 @@ def test_only_a_sound_assertion_of_a_known_identity_passes(http, gateway):
         ({"email_verified": False}, "unverified"),
         ({"exp": 1}, "expired"),
         ({"exp": None}, "malformed"),
-        ({"nbf": 2**32}, "malformed"),
+        ({"nbf": 2**32}, "clock"),
         ({"aud": ["theirs"]}, "AUDIENCE"),
         ({"aud": None}, "malformed"),
         ({"iss": "https://issuer.example"}, "ISSUER"),
@@ -94,3 +94,16 @@ def test_half_a_configuration_stops_start_up(gateway, monkeypatch):
             monkeypatch.setenv(name, value)
         with pytest.raises(SetupError, match=f"set {missing} too"):
             load_settings(use_working_directory=False)
+
+
+def test_a_withdrawn_key_is_not_honoured_once_more_after_an_idle_spell(http, gateway, no_pause, monkeypatch):
+    assert status(http, None, gateway.headers()) == 200
+    gateway.published = ["second"]
+    monkeypatch.setattr("deeptutor_mcp.auth.gateway.FRESH_SECONDS", 0)
+    assert status(http, None, gateway.headers()) == 401
+
+
+def test_an_identity_cannot_be_both_a_client_and_the_owner(serve, gateway, manage):
+    manage("add", "narrow", "--identity", "Owner@example.org", "--read-only")
+    with pytest.raises(SetupError, match="identity of the client narrow"):
+        serve(**gateway.variables)

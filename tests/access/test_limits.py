@@ -130,6 +130,7 @@ def test_guesses_at_an_imported_key_wait_in_a_bounded_line(hashed):
     [
         ("127.0.0.1", {}, "192.0.2.2"),
         ("192.0.2.9", {}, "192.0.2.9"),
+        ("2001:db8::7", {}, "2001:db8::/64"),
         ("127.0.0.1", {"DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": "CF-Connecting-IP"}, "192.0.2.3"),
         ("127.0.0.1", {"DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": "X-Junk"}, "127.0.0.1"),
         ("127.0.0.1", {"DEEPTUTOR_MCP_TRUSTED_PROXIES": "192.0.2.0/24"}, "127.0.0.1"),
@@ -140,3 +141,12 @@ def test_forwarded_addresses_count_only_from_a_trusted_proxy(make_settings, peer
     headers = [(b"x-forwarded-for", b"192.0.2.1, 192.0.2.2"), (b"cf-connecting-ip", b"192.0.2.3"), (b"x-junk", b"?")]
     request = Request({"type": "http", "client": (peer, 1), "headers": headers})
     assert address_of(request, make_settings(**variables)) == address
+
+
+def test_guesses_in_the_form_of_our_keys_cost_no_hash_against_an_imported_one(serve, manage, hashed, tmp_path):
+    (tmp_path / "clients.json").write_text('{"poke": "kP3v9-Qw7Zr2_xT5mN8bL1cY6hJ4dF0s"}')
+    manage("import-keys", DEEPTUTOR_MCP_CLIENT_KEYS_FILE=tmp_path / "clients.json")
+    http = serve()
+    assert {status(http, f"dtmcp_{guess:016x}_abc", {"X-Client-Id": "poke"}) for guess in range(20)} == {401}
+    assert hashed == []
+    assert [status(http, "junk", {"X-Client-Id": f"made-up-{guess}"}) for guess in range(11)][-1] == 429

@@ -1,9 +1,11 @@
 import json
+import socket
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
+from deeptutor_mcp.auth.limits import InFlight
 from deeptutor_mcp.errors import SetupError
 from tests.support.oauth import REDIRECT, OAuthApp, answer_in, consent_form, oauth_variables, register
 from tests.support.service import knock, status
@@ -242,3 +244,51 @@ def test_a_store_from_a_later_release_is_left_alone(serve, state):
         db.execute("PRAGMA user_version = 2")
     with pytest.raises(SetupError, match="later release"):
         serve(**oauth_variables())
+
+
+def test_a_refresh_may_repeat_a_scope_that_was_ignored(http, app, key):
+    assert can_write(http, app.refresh(app.connect(key, scope="mcp read write"), scope="mcp read write").json())
+
+
+@pytest.mark.parametrize("uri", ["http://localhost:3000", "https://app.example.org"])
+def test_a_redirect_with_no_path(http, key, uri):
+    app = OAuthApp(http, redirect_uris=[uri])
+    assert app.exchange(answer_in(app.consent(key, redirect_uri=uri))["code"], redirect_uri=uri).is_success
+
+
+def test_a_person_is_not_sent_to_a_strangers_address_by_an_error(http, app, key):
+    http.headers["Accept"] = "text/html"
+    stopped = app.authorize(resource="https://other.example/mcp")
+    assert (stopped.status_code, "The only resource here" in stopped.text) == (400, True)
+    app.connect(key)
+    assert answer_in(app.authorize(resource="https://other.example/mcp"))["error"] == "invalid_target"
+
+
+def test_a_dead_token_always_gets_the_challenge(http, app, key, manage):
+    token = app.connect(key)["access_token"]
+    manage("rotate", "chatgpt")
+    assert {status(http, token) for _ in range(15)} == {401}
+
+
+def test_unfinished_requests_hold_no_place_and_leave_no_traceback(serve, key, caplog, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.web.oauth.InFlight", lambda: InFlight(2))
+    http = serve(**oauth_variables())
+    with ExitStack() as stack:
+        for path in ("/register", "/authorize", "/consent", "/token", "/revoke") * 2:
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", http.base_url.port)))
+            stalled.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n".encode())
+        assert "access_token" in OAuthApp(http).connect(key)
+    assert http.post("/authorize", files={"file": b"x"}).status_code == 415
+    serve.stop()
+    assert "Traceback" not in caplog.text
+
+
+def test_a_plain_owner_keys_connections_last_through_its_grace(serve, manage, tmp_path):
+    plain, named = "kP3v9-Qw7Zr2_xT5mN8bL1cY6hJ4dF0s", {"DEEPTUTOR_MCP_API_KEY_FILE": tmp_path / "key"}
+    (tmp_path / "key").write_text(plain)
+    http = serve(**named, **oauth_variables())
+    token = OAuthApp(http).connect(plain)["access_token"]
+    manage("rotate", "--grace", "1h", **named)
+    assert status(http, token) == 200
+    manage("rotate", **named)
+    assert status(http, token) == 401

@@ -7,6 +7,7 @@ import pytest
 
 from deeptutor_mcp.tools import TOOLS
 from tests.support.client import over_http, structured
+from tests.support.deeptutor import PASSWORD
 
 NEEDING_NO_ID = [tool for tool in TOOLS if not tool.writes and "required" not in tool.input_schema]
 
@@ -63,8 +64,8 @@ def test_the_learner_preset_is_warned_of_and_its_403_explained(url, enrol):
     assert "learner preset" in error["message"]
 
 
-@pytest.mark.parametrize("fault", ["removed", "damaged", "wrong password", "user deleted"])
-def test_a_failed_account_never_falls_back_to_the_owners(url, enrol, api, manage, state, fault):
+@pytest.mark.parametrize("fault", ["removed", "damaged", "wrong password", "user deleted", "name reused"])
+def test_a_failed_account_never_falls_back_to_the_owners(url, enrol, api, manage, state, connection, fault):
     file = state / "accounts" / "pupil.json"
     with over_http(url, enrol("pupil")) as client:
         assert client.call("list_courses")["courses"] == []
@@ -75,11 +76,15 @@ def test_a_failed_account_never_falls_back_to_the_owners(url, enrol, api, manage
                 file.write_text("{}")
             case "wrong password":
                 file.write_text(json.dumps(json.loads(file.read_text()) | {"password": "changed since"}))
+            case "name reused":
+                manage("account", "remove", "pupil")
+                add = ("account", "add", "pupil", "--username", api.new_user()[0], "--password-stdin")
+                manage(*add, stdin=PASSWORD, **connection)
             case "user deleted":
                 api.send("DELETE", f"/api/auth/users/{enrol.username}")
         error = client.error("list_courses")
     assert error["code"] == "DEEPTUTOR_SIGN_IN_FAILED"
-    assert "account add pupil" in error["message"]
+    assert ("another user" if fault == "name reused" else "account add pupil") in error["message"]
 
 
 def test_turning_sign_in_off_does_not_hand_a_learner_the_owners_data(url, enrol, deeptutor, respx_mock):

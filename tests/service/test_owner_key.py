@@ -88,3 +88,16 @@ def test_an_unfit_key_file_stops_start_up(make_settings, tmp_path, content, reas
     with pytest.raises(SetupError, match=reason) as refusal:
         create_app(make_settings(DEEPTUTOR_MCP_API_KEY_FILE=tmp_path / "key"))
     assert PLAIN not in str(refusal.value)
+
+
+def test_a_linked_key_file_follows_its_link(serve, manage, tmp_path):
+    link = tmp_path / "link"
+    for name, key in (("old", PLAIN), ("new", PLAIN[::-1])):
+        (tmp_path / name).write_text(key)
+    link.symlink_to("old")
+    http = serve(DEEPTUTOR_MCP_API_KEY_FILE=link)
+    link.unlink()
+    link.symlink_to("new")
+    assert (status(http, PLAIN), status(http, PLAIN[::-1])) == (401, 200)
+    assert status(http, manage("rotate", DEEPTUTOR_MCP_API_KEY_FILE=link)) == 200
+    assert link.is_symlink()

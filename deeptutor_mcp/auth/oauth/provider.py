@@ -46,10 +46,10 @@ def resource_of(settings: Settings) -> str:
     return f"{settings.public_url}/mcp"
 
 
-def client_behind(grant: Grant, clients: dict[str, Client], settings: Settings) -> Client | None:
+def client_behind(grant: Grant, clients: dict[str, Client], resource: str) -> Client | None:
     """A grant lives only as long as the key that approved it, and only at the address that it was made for."""
     client = clients.get(grant.client)
-    return client if client and client.holds(grant.key_reference) and grant.resource == resource_of(settings) else None
+    return client if client and client.holds(grant.key_reference) and grant.resource == resource else None
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
@@ -71,8 +71,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
     def holder_of(self, access_token: str) -> tuple[Client, list[str]] | None:
         found = self._reader.grant_of_access(access_token)
-        client = found and client_behind(found[0], self._directory.clients(), self._settings)
+        client = found and client_behind(found[0], self._directory.clients(), self.resource)
         return (client, found[1].split()) if found and client else None
+
+    def was_approved(self, app_id: str) -> bool:
+        return self._reader.was_approved(app_id)
 
     def serves(self, resource: str | None) -> bool:
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
@@ -168,7 +171,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             await self._write(lambda store: store.end(grant.id))
 
     def _if_live(self, grant: Grant | None) -> Grant | None:
-        client = grant and client_behind(grant, self._directory.clients(), self._settings)
+        client = grant and client_behind(grant, self._directory.clients(), self.resource)
         return grant if client and not client.has_expired else None
 
     async def _write(self, change: Callable[[GrantStore], Result]) -> Result:

@@ -25,7 +25,8 @@ class App(OAuthClientInformationFull):
 
     @classmethod
     def from_registration(cls, sent: OAuthClientInformationFull) -> Self:
-        redirects = sent.redirect_uris or []
+        # Parsed again as the authorization request will be, which gives a bare host its slash.
+        redirects = [AnyUrl(str(uri)) for uri in sent.redirect_uris or []]
         if len(redirects) > MAX_REDIRECTS or sum(len(str(uri)) for uri in redirects) > MAX_REDIRECT_CHARS:
             limit = f"At most {MAX_REDIRECTS} redirect URIs, of {MAX_REDIRECT_CHARS} characters together."
             raise RegistrationError("invalid_redirect_uri", limit)

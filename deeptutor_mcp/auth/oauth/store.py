@@ -125,6 +125,9 @@ class GrantStore:
         ).fetchone()
         return row[0] if row else None
 
+    def was_approved(self, app_id: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM apps WHERE id = ? AND approved", (app_id,)).fetchone())
+
     def add_app(self, app_id: str, info: str) -> None:
         with self._db:
             self._db.execute("INSERT INTO apps VALUES (?, ?, ?, 0)", (app_id, info, time.time()))
