@@ -18,6 +18,8 @@ class Backend:
         self.retriever = Retriever(command) if (command := worker_command(settings)) else None
         self.turns = Turns(settings.turn_timeout)
         self.consolidations = Consolidations()
+        # By DeepTutor user and subject id, the name under which a session was started.
+        self.unsaved_subjects: dict[tuple[str | None, str | None], str] = {}
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:

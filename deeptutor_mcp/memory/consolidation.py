@@ -21,6 +21,8 @@ RUN_SECONDS = 1800
 @dataclass
 class Job:
     reports: list[dict[str, Any]]
+    # False if nobody is waiting to hear how it went.
+    report_due: bool
     task: asyncio.Task[None] = field(init=False)
 
 
@@ -30,16 +32,18 @@ class Consolidations:
     def __init__(self) -> None:
         self._jobs: dict[str | None, Job] = {}
 
-    def start(self, api: Api, account: str | None, documents: tuple[str, ...]) -> Job:
+    def start(self, api: Api, account: str | None, documents: tuple[str, ...], *, report_due: bool = True) -> Job:
         """The account's running job instead, if it has one."""
         job = self._jobs.get(account)
         if job is None or job.task.done():
-            job = self._jobs[account] = Job([{"document": name, "status": "waiting"} for name in documents])
+            job = self._jobs[account] = Job([{"document": name, "status": "waiting"} for name in documents], report_due)
             job.task = asyncio.create_task(_run_all(api, job.reports))
+        job.report_due |= report_due
         return job
 
     def unreported(self, account: str | None) -> Job | None:
-        return self._jobs.get(account)
+        job = self._jobs.get(account)
+        return job if job and job.report_due else None
 
     def mark_reported(self, account: str | None) -> None:
         self._jobs.pop(account, None)

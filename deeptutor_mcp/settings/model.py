@@ -103,6 +103,11 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_TURN_TIMEOUT",
         description="Seconds that a turn may run, not counting waits for the learner, before it is cancelled.",
     )
+    memory_after_session: bool = Field(
+        False,
+        alias="DEEPTUTOR_MCP_MEMORY_AFTER_SESSION",
+        description="Whether `finish_session` starts a memory update, which spends your model budget.",
+    )
     timezone: TimeZone = Field(
         "Asia/Shanghai",
         alias="DEEPTUTOR_MCP_TIMEZONE",

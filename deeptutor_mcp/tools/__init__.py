@@ -14,8 +14,10 @@ from deeptutor_mcp.tools.questions import questions
 from deeptutor_mcp.tools.reading import reading
 from deeptutor_mcp.tools.search import searching
 from deeptutor_mcp.tools.status import status
+from deeptutor_mcp.tools.study import study_loop
 
 TOOLSETS = (
+    study_loop,
     status,
     searching,
     courses,

@@ -1,8 +1,9 @@
 from typing import Annotated, Literal
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.tools.params import Id, about
+from deeptutor_mcp.tools.params import Id
 
 books = Toolset("books")
 

@@ -6,10 +6,11 @@ from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message
+from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.tools.knowledge_files import base_of
-from deeptutor_mcp.tools.params import Id, Label, NotBlank, Text, about
+from deeptutor_mcp.tools.params import Id, Label, Text
 from deeptutor_mcp.upstream.api import given, if_offered
 from deeptutor_mcp.upstream.turn_socket import TurnState
 

@@ -4,10 +4,11 @@ from pydantic import Field
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.tools.matching import match_stored
-from deeptutor_mcp.tools.params import CourseId, Id, Label, NotBlank, Stripped, about
+from deeptutor_mcp.tools.params import CourseId, Id, Label
 
 courses = Toolset("courses")
 

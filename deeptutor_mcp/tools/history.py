@@ -1,12 +1,16 @@
-from typing import Annotated, Literal
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.tools.params import Id, Limit, Offset, about
+from deeptutor_mcp.tools.params import Id, Limit, Offset
+from deeptutor_mcp.upstream.api import Api, if_offered, together
 
 history = Toolset("history")
 
+_PAGE = 200
 _MEMORY_KEYS = "L2: chat, notebook, quiz, kb, book, partner, cowriter. L3: recent, profile, scope, preferences"
 
 
@@ -14,8 +18,16 @@ _MEMORY_KEYS = "L2: chat, notebook, quiz, kb, book, partner, cowriter. L3: recen
 async def list_deeptutor_sessions(
     call: Call, limit: Limit = 20, offset: Offset = 0, all_workspaces: bool = False
 ) -> JsonObject:
-    """List the learner's conversations with DeepTutor's own tutor, newest first."""
-    return await call.api.get("/api/sessions", limit=limit, offset=offset, all_workspaces=all_workspaces)
+    """List the learner's conversations, newest first: with DeepTutor's own tutor, and imported from other chats."""
+    own, imported = await together(
+        _first_rows(
+            offset + limit, lambda **page: call.api.get("/api/sessions", all_workspaces=all_workspaces, **page)
+        ),
+        _imported(call, offset + limit, all_workspaces),
+    )
+    rows = sorted(own["sessions"] + imported, key=lambda row: -row["updated_at"])
+    paging = {"limit": limit, "offset": offset} if "offset" in own else {}
+    return own | paging | {"sessions": rows[offset : offset + limit]}
 
 
 @history.read("Get a conversation", takes_workspace=True)
@@ -37,3 +49,34 @@ async def get_deeptutor_memory_doc(
         if error.code is not Code.NOT_FOUND or error.field:
             raise
         raise ToolError(error.code, f"{layer} has no document {shown(key)}. {_MEMORY_KEYS}.", "key") from None
+
+
+async def _first_rows(count: int, read: Callable[..., Awaitable[Any]]) -> Any:
+    """Two lists can be merged only from their starts."""
+    listing = await read(limit=min(count, _PAGE), offset=0)
+    for start in range(_PAGE, count, _PAGE):
+        if len(listing["sessions"]) < start:
+            break
+        listing["sessions"] += (await read(limit=_PAGE, offset=start))["sessions"]
+    return listing
+
+
+async def _imported(call: Call, count: int, all_workspaces: bool) -> list[dict[str, Any]]:
+    """DeepTutor lists these apart, one workspace at a time, and not to a learner account."""
+
+    async def rows_in(api: Api, **origin: str) -> list[dict[str, Any]]:
+        listing = await if_offered(_first_rows(count, lambda **page: api.get("/api/imports/chat-history", **page)))
+        return [row | origin for row in listing["sessions"]] if listing else []
+
+    registrations = all_workspaces and await if_offered(call.api.get("/api/settings/workspace/registrations"))
+    if not registrations:
+        return await rows_in(call.api)
+    ready = [row for row in registrations["workspaces"] if row["kind"] == "workspace" and row["status"] == "ready"]
+    names = {"": ""} | {row["workspace_id"]: row["display_name"] for row in ready}
+    lists = await together(
+        *(
+            rows_in(Api(call.api.session, workspace), content_workspace_id=workspace, content_workspace_name=name)
+            for workspace, name in names.items()
+        )
+    )
+    return [row for rows in lists for row in rows]

@@ -3,12 +3,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.edits import Clear, changes_from
 from deeptutor_mcp.tools.outline import Module, NewModule, Plan, history_of, plan_outline
-from deeptutor_mcp.tools.params import CourseId, NotBlank, NotebookId, PathId, PointId, Revision, about
+from deeptutor_mcp.tools.params import CourseId, NotebookId, PathId, PointId, Revision
 from deeptutor_mcp.upstream.api import together
 
 mastery = Toolset("mastery")

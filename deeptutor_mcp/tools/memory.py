@@ -2,11 +2,12 @@ import asyncio
 from typing import Annotated, Any, Literal
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.tools.evidence import Evidence
-from deeptutor_mcp.tools.params import SearchText, about
+from deeptutor_mcp.tools.params import SearchText
 
 memory = Toolset("memory")
 

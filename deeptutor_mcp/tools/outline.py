@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.arguments import Arguments
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.tools.matching import Stored, match_stored
-from deeptutor_mcp.tools.params import Label, NotBlank, Stripped, about
+from deeptutor_mcp.tools.params import Label
 
 Name = Annotated[Label, NotBlank, Stripped]
 Objective = Annotated[str, Field(max_length=300)]

@@ -1,19 +1,14 @@
 """Parameter types that toolsets share. Where DeepTutor would cut a text silently, its limit is the limit here."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about, clamped
 from deeptutor_mcp.settings.values import check_timezone
 from deeptutor_mcp.upstream.routes import check_id
 
 MAX_OFFSET = 10**9
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
 
 
 def _row_number(text: str) -> str:
@@ -21,19 +16,6 @@ def _row_number(text: str) -> str:
         raise ValueError("must be the row's numeric id, such as 12")
     return text
 
-
-def clamped(lowest: int, highest: int) -> Any:
-    """No bounds go into the schema, where a client would refuse the call instead."""
-    return AfterValidator(lambda number: max(lowest, min(number, highest)))
-
-
-def about(description: str) -> Any:
-    """For an id, start with "From ": a not-found error then repeats where to get it."""
-    return Field(description=description)
-
-
-NotBlank = AfterValidator(_not_blank)
-Stripped = AfterValidator(str.strip)
 
 Id = Annotated[str, Field(max_length=200), Stripped, AfterValidator(check_id)]
 RowId = Annotated[str, Field(max_length=18), Stripped, AfterValidator(_row_number)]

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.tools.params import CourseId, EntryId, Limit, NotBlank, Revision, Text, TimeZone, about, clamped
+from deeptutor_mcp.tools.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
 
 practice = Toolset("practice")
 

@@ -3,23 +3,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.tools.edits import Clear, changes_from, required_changes
-from deeptutor_mcp.tools.params import (
-    CourseId,
-    EntryId,
-    Id,
-    Label,
-    Limit,
-    NotBlank,
-    Offset,
-    PathId,
-    PointId,
-    RowId,
-    Stripped,
-    Text,
-    about,
-)
+from deeptutor_mcp.tools.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
 questions = Toolset("questions")
 

@@ -3,10 +3,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.tools.edits import Clear, changes_from
-from deeptutor_mcp.tools.params import Id, Label, MaxChars, NotBlank, Offset, Stripped, Text, about
+from deeptutor_mcp.tools.params import Id, Label, MaxChars, Offset, Text
 from deeptutor_mcp.tools.text import squeezed, text_slice
 
 reading = Toolset("reading")

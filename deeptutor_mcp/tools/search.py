@@ -8,10 +8,11 @@ from urllib.parse import unquote, urlencode, urlsplit
 from pydantic import Field
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.tools.params import NotBlank, SearchText, Stripped, about
+from deeptutor_mcp.tools.params import SearchText
 from deeptutor_mcp.tools.sources import SOURCES
 from deeptutor_mcp.tools.sources.source import Finds, Hit, Item, Source
 from deeptutor_mcp.tools.terms import Query

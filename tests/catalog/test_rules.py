@@ -58,7 +58,7 @@ def test_definition(tool):
     assert 20 < len(definition.description) <= 300
     assert None not in (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint)
     assert definition.description.startswith("WRITE, needs ") == (not hints.read_only_hint)
-    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save|send", tool.name))
+    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save|send|forget", tool.name))
     Draft202012Validator.check_schema(definition.input_schema)
     Draft202012Validator.check_schema(definition.output_schema)
 

@@ -10,6 +10,7 @@ from deeptutor_mcp.tools import TOOLS
 from deeptutor_mcp.upstream.routes import RESERVED_IDS
 from tests.support.client import connected, over_http
 from tests.support.deeptutor import ENTRIES, PATHS, PRACTICE, points_of
+from tests.support.pages import reassemble
 from tests.support.routes import routes_in_source
 from tests.support.service import environment
 
@@ -42,7 +43,6 @@ PASSED_THROUGH = {
     "list_reading_bookmarks": ("material_id", "/api/reading/materials/{material_id}/bookmarks"),
     "list_notebooks": ("", "/api/notebooks"),
     "get_notebook": ("notebook_id", "/api/notebooks/{notebook_id}"),
-    "list_deeptutor_sessions": ("", "/api/sessions?limit=20"),
     "get_deeptutor_session": ("session_id", "/api/sessions/{session_id}"),
     "get_deeptutor_memory_doc": ("layer key", "/api/memory/doc/{layer}/{key}"),
 }
@@ -105,7 +105,7 @@ def test_the_result_is_deeptutors_payload(client, api, ids, tool):
     names, route = PASSED_THROUGH[tool]
     expected = api.send("GET", route.format(**ids))
     assert expected
-    assert client.call(tool, **{name: ids[name] for name in names.split()}) == expected
+    assert reassemble(client.pages(tool, **{name: ids[name] for name in names.split()})) == expected
 
 
 @pytest.mark.parametrize("tool", [tool for tool, (names, _) in PASSED_THROUGH.items() if "_id" in names])
@@ -137,6 +137,13 @@ def test_overview(mcp, api):
         "mastery": api.get(f"{PATHS}/progress"),
         "practice": api.get(f"{PRACTICE}/summary", timezone="Europe/Berlin"),
     }
+
+
+def test_conversations_are_listed_with_the_imported_ones(mcp, api, ids):
+    both = api.get("/api/sessions", limit=200)["sessions"] + api.get("/api/imports/chat-history", limit=200)["sessions"]
+    listed = reassemble(mcp.pages("list_deeptutor_sessions", limit=100))
+    assert listed == {"sessions": sorted(both, key=lambda row: -row["updated_at"])}
+    assert {"imported", "unified"} == {row["id"].partition("_")[0] for row in listed["sessions"]}
 
 
 def test_an_unknown_memory_document_lists_the_known_ones(mcp):

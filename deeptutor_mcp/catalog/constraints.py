@@ -1,0 +1,25 @@
+"""Building blocks for the types of arguments."""
+
+from typing import Any
+
+from pydantic import AfterValidator, Field
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def clamped(lowest: int, highest: int) -> Any:
+    """No bounds go into the schema, where a client would refuse the call instead."""
+    return AfterValidator(lambda number: max(lowest, min(number, highest)))
+
+
+def about(description: str) -> Any:
+    """For an id, start with "From ": a not-found error then repeats where to get it."""
+    return Field(description=description)
+
+
+NotBlank = AfterValidator(_not_blank)
+Stripped = AfterValidator(str.strip)

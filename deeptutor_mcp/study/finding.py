@@ -1,0 +1,112 @@
+"""Finds subjects, whatever the learner has renamed or deleted in DeepTutor."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.formats import marked_subject, material_subject, parse_record
+from deeptutor_mcp.study.names import normal, subject_id_of
+from deeptutor_mcp.study.subject import Saved, Subject
+from deeptutor_mcp.upstream.api import Api, together
+
+DEFAULT_SUBJECT = "General"
+# Notebooks without our mark that are opened, in case the learner has edited the mark away.
+MAX_UNMARKED = 5
+
+
+@dataclass
+class Shelf:
+    api: Api
+    # Most recently changed first.
+    notebooks: list[dict[str, Any]]
+    barred: ToolError | None
+    _opened: dict[str, list[Saved]]
+
+    @classmethod
+    async def load(cls, api: Api) -> Self:
+        try:
+            notebooks = (await api.get("/api/notebooks"))["notebooks"]
+        except ToolError as error:
+            if error.code is not Code.FORBIDDEN:
+                raise
+            return cls(api, [], error, {})
+        return cls(api, sorted(notebooks, key=lambda each: -each["updated_at"]), None, {})
+
+    @property
+    def names(self) -> dict[str, str]:
+        """By subject id, the most recent first."""
+        marked = ((marked_subject(each.get("description")), each["name"]) for each in self.notebooks)
+        return {subject_id: name for subject_id, name in marked if subject_id}
+
+    async def subject(self, name: str | None = None, subject_id: str | None = None) -> Subject | None:
+        """By name, or else by id, or else the most recent. None only for an id that nothing bears."""
+        if name:
+            subject_id = subject_id_of(name)
+            if subject_id not in self.names:
+                renamed = (known for known, current in self.names.items() if normal(current) == normal(name))
+                subject_id = next(renamed, subject_id)
+        owners = {each["id"]: marked_subject(each.get("description")) for each in self.notebooks}
+        if subject_id not in self.names:
+            owners |= await self._unmarked_owners(owners, name, only_newer=subject_id is None)
+        for notebook in self.notebooks:
+            owner = owners[notebook["id"]]
+            if owner and (
+                subject_id in (None, owner)
+                or (name and subject_id not in self.names and normal(notebook["name"]) == normal(name))
+            ):
+                return await self._open(owner, [each for each in self.notebooks if owners[each["id"]] == owner])
+        return await self._without_notebook(name, subject_id)
+
+    async def _unmarked_owners(
+        self, owners: dict[str, str | None], name: str | None, only_newer: bool
+    ) -> dict[str, str | None]:
+        unmarked = []
+        for notebook in self.notebooks:
+            if owners[notebook["id"]] and only_newer:
+                break
+            if not owners[notebook["id"]] and notebook.get("record_count"):
+                unmarked.append(notebook)
+        unmarked.sort(key=lambda each: normal(each["name"]) != normal(name or ""))
+        ids = [notebook["id"] for notebook in unmarked[:MAX_UNMARKED]]
+        contents = await together(*(self._saved_in(each, is_ours=False) for each in ids))
+        # A few of our records may just have been copied into a notebook of the learner's own.
+        counts = {notebook["id"]: notebook["record_count"] for notebook in unmarked}
+        return {
+            each: saved[0].data.subject
+            for each, saved in zip(ids, contents, strict=True)
+            if 2 * len(saved) >= counts[each]
+        }
+
+    async def _saved_in(self, notebook_id: str, *, is_ours: bool = True) -> list[Saved]:
+        if notebook_id not in self._opened:
+            try:
+                records = (await self.api.get("/api/notebooks/{}", notebook_id))["records"]
+            except ToolError as error:
+                if is_ours or error.code not in (Code.NOT_FOUND, Code.CONFLICT):
+                    raise
+                records = []
+            self._opened[notebook_id] = [
+                Saved(notebook_id, each, data) for each in records if (data := parse_record(each))
+            ]
+        return self._opened[notebook_id]
+
+    async def _open(self, subject_id: str, notebooks: list[dict[str, Any]]) -> Subject:
+        """Two processes may each have made a notebook. Both are read, and the older is written to."""
+        contents = await together(*(self._saved_in(each["id"]) for each in notebooks))
+        saved = sorted(
+            (each for content in contents for each in content if each.data.subject == subject_id),
+            key=lambda each: each.data.at,
+        )
+        home = min(notebooks, key=lambda each: each["created_at"])
+        return Subject(subject_id, home["name"], home, saved, is_latest=self.notebooks[0] in notebooks)
+
+    async def _without_notebook(self, name: str | None, subject_id: str | None) -> Subject | None:
+        """A new subject, or one of which only cards and mistakes are left."""
+        if name:
+            return Subject(subject_id_of(name), name, barred=self.barred)
+        latest = await self.api.get("/api/question-notebook/entries", source="import", limit=1)
+        for row in [*latest["items"], *await self.api.get("/api/question-notebook/materials")]:
+            if (owner := material_subject(row["material_id"])) and subject_id in (None, owner):
+                return Subject(owner, row["material_title"], barred=self.barred)
+        default = Subject(subject_id_of(DEFAULT_SUBJECT), DEFAULT_SUBJECT, barred=self.barred)
+        return default if subject_id in (None, default.id) else None

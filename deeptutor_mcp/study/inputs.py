@@ -1,0 +1,74 @@
+"""The objects that the study tools take."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from deeptutor_mcp.catalog.arguments import Arguments
+from deeptutor_mcp.catalog.constraints import NotBlank, about
+from deeptutor_mcp.study.names import one_line
+
+
+def _iso_date(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ValueError("must be a date such as 2030-06-30") from None
+
+
+OneLine = AfterValidator(one_line)
+Day = Annotated[str, Field(max_length=10), AfterValidator(_iso_date), about("YYYY-MM-DD")]
+Line = Annotated[str, Field(max_length=200), NotBlank, OneLine]
+Passage = Annotated[str, Field(max_length=4000)]
+Misconception = Annotated[str, Field(max_length=80), OneLine, about("A short label; reuse earlier ones")]
+Hints = Annotated[int, Field(ge=0, le=100)]
+Reference = Annotated[str, Field(max_length=200), OneLine]
+CardName = Annotated[str, Field(max_length=500), about("Its id or front")]
+Result = Literal["free", "with_help", "missed"]
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+
+
+class Mistake(Arguments):
+    question: Annotated[Passage, NotBlank]
+    learner_answer: Passage
+    correct_answer: Annotated[Passage, NotBlank]
+    misconception: Misconception | None = None
+    explanation: Passage | None = None
+    hints_used: Hints | None = None
+    corrected: bool | None = None
+    path_id: Reference | None = None
+    knowledge_point_id: Reference | None = None
+
+
+class NewCard(Arguments):
+    front: Annotated[str, Field(max_length=500), NotBlank]
+    back: Annotated[str, Field(max_length=2000), NotBlank]
+    example: Annotated[str, Field(max_length=2000)] | None = None
+
+
+class CardResult(Arguments):
+    card: CardName
+    result: Result
+
+
+class Message(Arguments):
+    role: Literal["user", "assistant", "learner", "tutor"]
+    content: Annotated[str, Field(max_length=20_000)]
+
+
+class Phase(Arguments):
+    name: Line
+    until: Day
+    focus: Line | None = None
+
+
+class Milestone(Arguments):
+    name: Line
+    date: Day
+
+
+class Measure(Arguments):
+    name: Annotated[str, Field(max_length=80), NotBlank, OneLine]
+    value: Annotated[float, Field(ge=-1e9, le=1e9), about("Omit if not measured")] | None = None
+    unit: Annotated[str, Field(max_length=40)] | None = None

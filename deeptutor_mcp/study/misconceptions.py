@@ -1,0 +1,85 @@
+"""Groups mistakes into misconceptions, as pure functions. They count, and say nothing of the learner's character."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any, Self
+
+from deeptutor_mcp.study.formats import MistakeNotes, Signature
+from deeptutor_mcp.study.names import normal
+from deeptutor_mcp.study.rules import Entry, was_last_free
+from deeptutor_mcp.study.subject import Study
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    entry: Entry
+    notes: MistakeNotes
+    signature: Signature
+
+    @classmethod
+    def of(cls, study: Study, entry: Entry) -> Self:
+        text, signature = Signature.split(entry["explanation"])
+        stored_on = datetime.fromtimestamp(entry["created_at"], study.now.tzinfo).date()
+        return cls(entry, MistakeNotes.parse(text), signature or Signature("unknown", stored_on, None))
+
+    @property
+    def occasion(self) -> str:
+        """Without a session id, a day counts as a session."""
+        return self.signature.session or str(self.signature.day)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Being corrected in the chat is not enough: it was marked resolved, or later answered freely."""
+        return bool(self.entry["resolved"]) or was_last_free(self.entry)
+
+    def view(self) -> dict[str, Any]:
+        return {
+            "entry_id": str(self.entry["id"]),
+            "date": str(self.signature.day),
+            "client": self.signature.client,
+            "session_id": self.signature.session,
+            "question": self.entry["question"],
+            "learner_answer": self.entry["user_answer"],
+            "correct_answer": self.entry["correct_answer"],
+            "explanation": self.notes.explanation,
+            "hints_used": self.entry["hints_used"],
+            "corrected": self.notes.corrected,
+            "resolved": self.is_resolved,
+        }
+
+
+@dataclass(frozen=True)
+class Misconception:
+    # Newest first.
+    history: list[Occurrence]
+    # Since it first appeared.
+    sessions_since: int
+
+    @property
+    def is_open(self) -> bool:
+        return not self.history[0].is_resolved
+
+    def summary(self) -> dict[str, Any]:
+        sessions = len({each.occasion for each in self.history})
+        return {
+            "misconception": self.history[-1].entry["section_title"] or None,
+            "status": "open" if self.is_open else "resolved",
+            "times": len(self.history),
+            "came_back": sessions - 1,
+            "seen": f"in {sessions} of {self.sessions_since} sessions since {self.history[-1].signature.day}",
+        }
+
+
+def misconceptions_in(study: Study, mistakes: list[Entry]) -> list[Misconception]:
+    """`mistakes` and the result are both newest first. Mistakes with no label are grouped by their question."""
+    occurrences = [Occurrence.of(study, entry) for entry in mistakes]
+    days: dict[str, date] = {each.occasion: each.signature.day for each in occurrences}
+    days |= {session: debrief.day for session, debrief in study.sessions.items()}
+    groups: dict[str, list[Occurrence]] = {}
+    for each in occurrences:
+        groups.setdefault(each.entry["section_id"] or normal(each.entry["question"]), []).append(each)
+    found = []
+    for history in groups.values():
+        first = min(days[each.occasion] for each in history)
+        found.append(Misconception(history, sum(day >= first for day in days.values())))
+    return found

@@ -1,0 +1,301 @@
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, about
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
+from deeptutor_mcp.study import bank
+from deeptutor_mcp.study.briefing import briefing
+from deeptutor_mcp.study.cards import add_cards, card_view, find_card, is_card, refile, review
+from deeptutor_mcp.study.deck import Deck
+from deeptutor_mcp.study.finishing import Finish, Report
+from deeptutor_mcp.study.focus import save_focus
+from deeptutor_mcp.study.forgetting import Forgotten, facts_citing, forget
+from deeptutor_mcp.study.formats import GoalTerms, StoredMeasure
+from deeptutor_mcp.study.goals import goal_view, save_benchmark, save_goal
+from deeptutor_mcp.study.inputs import (
+    CardName,
+    CardResult,
+    Day,
+    Hints,
+    Line,
+    Measure,
+    Message,
+    Milestone,
+    Misconception,
+    Mistake,
+    NewCard,
+    OneLine,
+    Passage,
+    Phase,
+    Reference,
+    Result,
+    Weekday,
+)
+from deeptutor_mcp.study.links import Links
+from deeptutor_mcp.study.misconceptions import misconceptions_in
+from deeptutor_mcp.study.mistakes import save_mistake
+from deeptutor_mcp.study.names import new_session_id
+from deeptutor_mcp.study.progress import progress_of
+from deeptutor_mcp.study.rules import free_days, status_of
+from deeptutor_mcp.tools.courses import find_course
+from deeptutor_mcp.tools.edits import Clear, required_changes
+from deeptutor_mcp.tools.params import CourseId, Limit, PathId, Text
+from deeptutor_mcp.tools.subjects import open_study, other_subjects, remember_subject, studies_with, writing
+
+study_loop = Toolset("study")
+
+Subject = Annotated[str, Field(max_length=60), OneLine]
+SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
+Cards = Annotated[list[NewCard], Field(max_length=100)]
+CardNames = Annotated[list[CardName], Field(max_length=20)]
+GoalField = Literal[
+    "goal", "deadline", "mission", "phases", "milestones", "benchmark_weekday", "rules", "end_words", "course_id",
+    "path_id",
+]  # fmt: skip
+
+
+@study_loop.read("Start a study session")
+async def start_session(call: Call, subject: Subject | None = None) -> JsonObject:
+    """Call this first when the learner wants to study. It gives a session_id, the goal, what happened last time, open
+    misconceptions and today's cards. With no subject, study tools use the most recent."""
+    shelf, study = await open_study(call, subject)
+    session_id = new_session_id(study.subject.id, study.today)
+    remember_subject(call, study)
+    return await briefing(study, session_id, other_subjects(shelf, study))
+
+
+@study_loop.write("Finish a study session", destructive=False)
+async def finish_session(
+    call: Call,
+    report: Annotated[Text, NotBlank, about("What was done and how it went")],
+    debrief: Annotated[Passage, NotBlank, about("What the next tutor should know")],
+    session_id: SessionId | None = None,
+    subject: Subject | None = None,
+    next_priorities: Annotated[list[Line], Field(max_length=3)] | None = None,
+    transcript: Annotated[list[Message], Field(max_length=1000)] | None = None,
+    mistakes: Annotated[list[Mistake], Field(max_length=50)] | None = None,
+    new_cards: Cards | None = None,
+    card_results: Annotated[list[CardResult], Field(max_length=100)] | None = None,
+    minutes_observed: Annotated[float, Field(ge=0, le=1440), about("Only if measured")] | None = None,
+) -> JsonObject:
+    """Save a whole study session in one call when it ends. Safe to repeat, and to include what was already logged:
+    nothing is saved twice."""
+    whole = Report(
+        report,
+        debrief,
+        next_priorities or [],
+        minutes_observed,
+        transcript or [],
+        mistakes or [],
+        new_cards or [],
+        card_results or [],
+    )
+    async with writing(call, subject, session_id) as study:
+        receipt = await Finish(study, whole, session_id).run(call.seconds_left)
+    # Memory spans workspaces, so it is closed to a caller that is tied to one.
+    if call.backend.settings.memory_after_session and not call.caller.workspace:
+        call.backend.consolidations.start(call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False)
+        receipt["memory"] = "An update has been started."
+    return receipt
+
+
+@study_loop.write("Log a mistake", destructive=False)
+async def log_mistake(
+    call: Call,
+    question: Annotated[Passage, NotBlank],
+    learner_answer: Passage,
+    correct_answer: Annotated[Passage, NotBlank],
+    misconception: Misconception | None = None,
+    explanation: Passage | None = None,
+    hints_used: Hints | None = None,
+    corrected: bool | None = None,
+    path_id: Reference | None = None,
+    knowledge_point_id: Annotated[Reference, about("An id or name from get_mastery_path")] | None = None,
+    subject: Subject | None = None,
+    session_id: SessionId | None = None,
+) -> JsonObject:
+    """Save a wrong answer as it happens, in the learner's words, so that it returns in practice and in later chats."""
+    mistake = Mistake(
+        question=question,
+        learner_answer=learner_answer,
+        correct_answer=correct_answer,
+        misconception=misconception,
+        explanation=explanation,
+        hints_used=hints_used,
+        corrected=corrected,
+        path_id=path_id,
+        knowledge_point_id=knowledge_point_id,
+    )
+    async with writing(call, subject, session_id) as study:
+        links = Links(study)
+        point = await links.point_for(mistake)
+        await study.touch()
+        return {"subject": study.subject.name} | await save_mistake(study, links, mistake, point, session_id)
+
+
+@study_loop.write("Add flashcards", destructive=False)
+async def log_cards(
+    call: Call,
+    cards: Annotated[Cards, Field(min_length=1)],
+    subject: Subject | None = None,
+    session_id: SessionId | None = None,
+) -> JsonObject:
+    """Add words, facts or rules to practise. A front that is already there is left as it is."""
+    async with writing(call, subject, session_id) as study:
+        deck = await Deck.prepared(study)
+        receipt = await add_cards(deck, cards, session_id)
+        await save_focus(deck)
+    return {"subject": study.subject.name} | receipt
+
+
+@study_loop.write("Record a card's result", destructive=False)
+async def review_card(
+    call: Call, card: CardName, result: Result, subject: Subject | None = None, session_id: SessionId | None = None
+) -> JsonObject:
+    """Record how the learner did on a card, or on a mistake by its entry_id. free means unprompted, and counts once a
+    day; a miss always counts."""
+    async with writing(call, subject, session_id) as study:
+        entry = await find_card(study, card)
+        deck = await Deck.prepared(study)
+        entry, counted = await review(deck, entry, result, session_id, study.today, is_summary=False)
+        await save_focus(deck, used_freely=[entry["id"]] if result == "free" else [])
+    return card_view(entry, with_answer=False) | {"counted": counted, "free_days": free_days(entry)}
+
+
+@study_loop.read("Get due cards")
+async def get_due_cards(
+    call: Call, subject: Subject | None = None, limit: Limit = 10, show_answers: bool = False
+) -> JsonObject:
+    """Get cards to quiz: those due for review, then new ones."""
+    _, study = await open_study(call, subject)
+    deck = await Deck.load(study)
+    cards = await deck.candidates(due_limit=limit, new_limit=100)
+    new = [card for _, card in sorted(cards.items()) if status_of(card) == "new"]
+    due = [*deck.due_among(cards), *new][:limit]
+    return {"subject": study.subject.name, "cards": [card_view(card, with_answer=show_answers) for card in due]}
+
+
+@study_loop.write("Change the focus cards", destructive=True)
+async def update_focus(
+    call: Call,
+    move_on: CardNames | None = None,
+    practise_next: CardNames | None = None,
+    subject: Subject | None = None,
+) -> JsonObject:
+    """When the learner says so, move on from cards (they stay in review) or practise others next. It holds for later
+    sessions."""
+    if not (move_on or practise_next):
+        raise invalid("move_on", "Name at least one card in move_on or practise_next.")
+    async with writing(call, subject) as study:
+        leaving, coming = [[await find_card(study, name) for name in names or ()] for names in (move_on, practise_next)]
+        if any(card in leaving for card in coming) or not all(is_card(study, card) for card in leaving + coming):
+            raise invalid("practise_next", "Name only cards, not mistakes, and each in only one of the two lists.")
+        deck = await Deck.prepared(study)
+        for card in leaving + coming:
+            await refile(deck, card, moved_on=card in leaving)
+        plan = await save_focus(deck, first=coming)
+    focus = [card_view(card, with_answer=False) for card in plan.in_focus]
+    return {"subject": study.subject.name, "focus": focus, "queued": [str(card) for card in plan.focus.queued]}
+
+
+@study_loop.write("Set the study goal", destructive=True)
+async def set_study_goal(
+    call: Call,
+    subject: Subject | None = None,
+    goal: Annotated[str, Field(max_length=500)] | None = None,
+    deadline: Day | None = None,
+    mission: Annotated[Text, about("A longer text on what and why")] | None = None,
+    phases: Annotated[list[Phase], Field(max_length=30)] | None = None,
+    milestones: Annotated[list[Milestone], Field(max_length=50)] | None = None,
+    benchmark_weekday: Weekday | None = None,
+    focus_size: Annotated[int, Field(ge=1, le=12), about("Cards in focus; 4 at first")] | None = None,
+    rotation_sessions: Annotated[int, Field(ge=1, le=30), about("Sessions a card stays; 3 at first")] | None = None,
+    rules: Annotated[list[Line], Field(max_length=10), about("The learner's rules for tutors")] | None = None,
+    end_words: Annotated[list[Line], Field(max_length=5), about("Words that end a session")] | None = None,
+    course_id: CourseId | None = None,
+    path_id: PathId | None = None,
+    clear: Clear[GoalField] = None,
+) -> JsonObject:
+    """Begin a subject, or change its goal and how it is taught. Omitted fields keep their values."""
+    changes = required_changes(
+        clear,
+        goal=goal,
+        deadline=deadline,
+        mission=mission,
+        phases=phases or None,
+        milestones=milestones or None,
+        benchmark_weekday=benchmark_weekday,
+        focus_size=focus_size,
+        rotation_sessions=rotation_sessions,
+        rules=rules or None,
+        end_words=end_words or None,
+        course_id=course_id,
+        path_id=path_id,
+    )
+    if course_id:
+        await find_course(call, course_id)
+    if path_id:
+        await call.api.get("/api/mastery-paths/topics/{}", path_id)
+    async with writing(call, subject) as study:
+        terms = GoalTerms.model_validate(dict(study.goal) | changes | dict.fromkeys(clear or ()), from_attributes=True)
+        status = await save_goal(study, terms)
+    stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
+    return {"subject": study.subject.name, "status": status} | stored | goal_view(terms, study.today)
+
+
+@study_loop.write("Log a benchmark", destructive=False)
+async def log_benchmark(
+    call: Call,
+    measures: Annotated[list[Measure], Field(min_length=1, max_length=30)],
+    note: Passage | None = None,
+    subject: Subject | None = None,
+    session_id: SessionId | None = None,
+) -> JsonObject:
+    """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
+    async with writing(call, subject, session_id) as study:
+        status = await save_benchmark(study, [StoredMeasure(**dict(each)) for each in measures], note, session_id)
+    return {"subject": study.subject.name, "date": str(study.today), "status": status}
+
+
+@study_loop.read("Get study progress")
+async def get_progress(call: Call, subject: Subject | None = None) -> JsonObject:
+    """Count a subject's sessions, cards and benchmarks. For each knowledge point it keeps apart what DeepTutor
+    assessed, the learner declared and chats observed: do not merge them."""
+    shelf, study = await open_study(call, subject)
+    return await progress_of(study) | {"other_subjects": other_subjects(shelf, study)}
+
+
+@study_loop.read("List misconceptions")
+async def list_misconceptions(
+    call: Call, subject: Subject | None = None, status: Literal["open", "resolved"] | None = None
+) -> JsonObject:
+    """List logged mistakes by misconception, latest first, with what was said, where, and how often it came back.
+    One is resolved when its latest mistake is answered freely: see review_card."""
+    _, study = await open_study(call, subject)
+    found = misconceptions_in(study, await bank.all_entries(study, "mistakes"))
+    rows = [each.summary() | {"history": [one.view() for one in each.history]} for each in found]
+    return {"subject": study.subject.name, "misconceptions": [row for row in rows if status in (None, row["status"])]}
+
+
+@study_loop.write("Forget a study session", destructive=True)
+async def forget_session(
+    call: Call, session_id: Annotated[SessionId, about("From get_progress")], subject: Subject | None = None
+) -> JsonObject:
+    """Delete a session's debrief, transcript, mistakes and new cards for good. What has been used since is kept, and
+    memory facts that cite the rest are named, not removed."""
+    done = Forgotten()
+    async with studies_with(call, subject, session_id) as studies:
+        for study in studies:
+            await forget(study, session_id, done)
+    if not (done.removed or done.kept):
+        raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session_id)}.")
+    result: dict[str, Any] = {"removed": done.removed, "kept": done.kept}
+    notice = "Reviews of cards stay, because DeepTutor cannot undo them."
+    if not call.caller.workspace:
+        result["memory_facts"] = await facts_citing(call.api, done.citations)
+        notice += " The learner can delete memory facts on DeepTutor's Memory page." * bool(result["memory_facts"])
+    return result | {"notice": notice}
