@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from deeptutor_mcp.embedded.sample_history import add_history
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
@@ -21,7 +22,7 @@ async def ensure_sample_data(settings: Settings, home: Path) -> None:
     finished = home / "sample-data-added"
     if finished.exists():
         return
-    sample = tomllib.loads((_SAMPLES / "calculus.toml").read_text(encoding="utf-8"))
+    sample = _read("calculus.toml")
     accounts = Accounts(settings.model_copy(update={"timeout": 120}))
     api = Api(accounts.owner)
     try:
@@ -33,12 +34,17 @@ async def ensure_sample_data(settings: Settings, home: Path) -> None:
             "notebook": await _add_notebook(api, sample["notebook"]),
             "book": await _add_book(api, sample["book"], home),
         }
-        await _add_course(api, sample["course"], resources)
+        links = {"course_id": await _add_course(api, sample["course"], resources), "path_id": path["path_id"]}
+        await add_history(api, _read("history.toml"), links, settings.timezone)
     except ToolError as error:
         raise SetupError(f"The sample data could not be added; run this again. {error.message}") from error
     finally:
         await accounts.close()
     finished.touch()
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((_SAMPLES / name).read_text(encoding="utf-8"))
 
 
 def _named(rows: list[dict[str, Any]], name: str, key: str = "name") -> Any:
@@ -85,10 +91,11 @@ async def _add_book(api: Api, book: dict[str, Any], home: Path) -> Any:
     return book["id"]
 
 
-async def _add_course(api: Api, course: dict[str, Any], resources: dict[str, str]) -> None:
+async def _add_course(api: Api, course: dict[str, Any], resources: dict[str, str]) -> Any:
     stored = _named((await api.get("/api/courses"))["courses"], course["name"])
     course_id = (stored or (await api.post("/api/courses", body=course))["course"])["id"]
     await api.put("/api/courses/{}/syllabus", course_id, body={"units": course["units"]})
     for kind, ref_id in resources.items():
         body = {"kind": kind, "ref_id": ref_id, "label": f"Sample {kind.replace('_', ' ')}"}
         await api.post("/api/courses/{}/resources", course_id, body=body)
+    return course_id

@@ -28,16 +28,18 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
         key = first.wait_for(r"dtmcp_\w+")[0]
         with over_http(f"{first.url}/mcp", key) as client:
             assert len(client.call("learning_overview")["courses"][0]["resources"]) == 3
-            assert client.call("list_question_entries", mistakes_only=True)["total"] == 2
+            assert client.call("list_question_entries", mistakes_only=True)["total"] == 8
             assert client.call("list_reading_materials")[0]["title"] == "Rates of change"
             assert client.call("list_books")["books"][0]["id"] == "sample_calculus"
+            briefing = client.call("start_session")
+            assert (briefing["sessions_finished"], "Invented" in briefing["recent_debriefs"][0]["debrief"]) == (8, True)
             client.write("create_notebook", name="Mine")
             found = client.bare("search", query="chain rule")
             assert ({row["id"].partition(":")[0] for row in found["results"]}, found["incomplete"]) == (
-                {"path", "reading", "book"},
+                {"path", "reading", "book", "note"},
                 [],
             )
-            assert "L2/quiz: failed" in client.error("update_deeptutor_memory", confirm=True)["message"]
+            assert "L2/chat: failed" in client.error("update_deeptutor_memory", confirm=True)["message"]
         # Commands find the DeepTutor that is running, with no setting.
         assert "General workspace" in run([*MANAGE, "add", "tied", "--workspace", "unknown"], state).stderr
         assert first.stop() == 0
@@ -46,7 +48,7 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
     with serving(state, "--demo", "--first-key") as second:
         with over_http(f"{second.url}/mcp", key) as client:
             names = [notebook["name"] for notebook in client.call("list_notebooks")["notebooks"]]
-        assert sorted(names) == ["Calculus notes (sample)", "Mine"]
+        assert sorted(names) == ["Calculus (sample)", "Calculus notes (sample)", "Mine"]
         assert "dtmcp_" not in second.output()
         second.popen.kill()
         wait_for(lambda: not is_listening(deeptutor_port(second)))

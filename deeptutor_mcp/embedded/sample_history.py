@@ -1,0 +1,58 @@
+"""Three weeks of invented study sessions for the demo, saved as a client would save them."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from deeptutor_mcp.study.finding import Shelf
+from deeptutor_mcp.study.finishing import Finish, Report
+from deeptutor_mcp.study.formats import GoalTerms, StoredMeasure
+from deeptutor_mcp.study.goals import save_benchmark, save_goal
+from deeptutor_mcp.study.inputs import CardResult, Message, Mistake, NewCard
+from deeptutor_mcp.study.subject import Study
+from deeptutor_mcp.upstream.api import Api
+
+LABEL = "(Invented for the demo.)"
+SECONDS_PER_SESSION = 300
+
+
+async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], timezone: str) -> None:
+    now = datetime.now(ZoneInfo(timezone))
+
+    async def study_on(days_ago: int, client: str) -> Study:
+        subject = await (await Shelf.load(api)).subject(history["subject"])
+        assert subject
+        return Study(api, client, now - timedelta(days=days_ago), subject)
+
+    def day_in(days: int) -> str:
+        return str((now + timedelta(days=days)).date())
+
+    goal = history["goal"] | links | {"deadline": day_in(history["goal"]["deadline_in_days"])}
+    goal["phases"] = [each | {"until": day_in(each["in_days"])} for each in goal["phases"]]
+    goal["milestones"] = [each | {"date": day_in(each["in_days"])} for each in goal["milestones"]]
+    first = history["sessions"][0]
+    await save_goal(await study_on(first["days_ago"], first["client"]), GoalTerms(**goal))
+    for number, session in enumerate(history["sessions"], 1):
+        study, session_id = await study_on(session["days_ago"], session["client"]), f"invented-{number}"
+        await Finish(study, _report_of(session), session_id).run(SECONDS_PER_SESSION)
+        if measures := session.get("benchmark"):
+            await save_benchmark(study, [StoredMeasure(**each) for each in measures], LABEL, session_id)
+
+
+def _report_of(session: dict[str, Any]) -> Report:
+    mistakes = [Mistake(**each) for each in session.get("mistakes", ())]
+    exchanges = [
+        [("assistant", each.question), ("user", each.learner_answer), ("assistant", f"It is {each.correct_answer}.")]
+        for each in mistakes
+    ]
+    lines = [line for exchange in exchanges for line in exchange]
+    return Report(
+        report=f"{session['report']} {LABEL}",
+        debrief=f"{session['debrief']} {LABEL}",
+        priorities=session.get("priorities", []),
+        minutes=session.get("minutes"),
+        transcript=[Message.model_validate({"role": role, "content": content}) for role, content in lines],
+        mistakes=mistakes,
+        new_cards=[NewCard(front=front, back=back) for front, back in session.get("cards", {}).items()],
+        card_results=[CardResult(card=card, result=result) for card, result in session.get("results", {}).items()],
+    )
