@@ -76,4 +76,10 @@ def settle(focus: Focus, now: Situation, used_freely: Collection[int] = ()) -> F
         if waiting[take_next]:
             places.append(now.place_for(waiting[take_next].pop(0)))
         take_next = "new" if take_next == "shaky" else "shaky"
+    # In a small deck, a card that has sat out one session is better than an empty place.
+    for card in sorted(resting, key=lambda card: (resting[card], card)):
+        rested = resting[card] < now.latest and now.is_eligible(card) and status_of(now.cards[card]) in waiting
+        if rested and len(places) < now.size and all(place.card != card for place in places):
+            places.append(now.place_for(card))
+            del resting[card]
     return Focus(places=places, queued=queued, resting=resting, take_next=take_next)

@@ -96,3 +96,11 @@ def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
 )
 def test_which_lines_of_a_transcript_are_new(parts, sent, new):
     assert unsaved([*sent], [[*part] for part in parts]) == [*new]
+
+
+def test_in_a_small_deck_a_card_sits_out_one_session():
+    focus, sizes = Focus(), []
+    for finished in range(6):
+        focus = settle(focus, Situation({1: {"section_id": "new"}}, range(1, finished + 1)))
+        sizes.append(len(focus.places))
+    assert sizes == [1, 1, 1, 0, 1, 1]
