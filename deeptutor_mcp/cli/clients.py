@@ -75,6 +75,8 @@ def set_(
     administration = Administration(settings)
     client = administration.directory.clients().get(name)
     cleared = dict.fromkeys(option.name.lower() for option in clear or ())
+    if "account" in cleared:
+        cleared["username"] = None
     before = client.credential.model_copy(update=cleared) if client else None
     changes = rights.checked_rights(settings, _rights_in(context), before)
     if both := cleared.keys() & changes.keys():

@@ -170,3 +170,13 @@ def test_a_clients_time_zone_decides_its_day(serve, manage, upstream):
     with over_http(f"{serve().base_url}/mcp", manage("add", "a", "--timezone", "America/Lima")) as client:
         client.call("practice_summary")
     assert upstream.calls.last.request.url.params["timezone"] == "America/Lima"
+
+
+def test_clearing_the_account_leaves_nothing_of_its_user(manage, state):
+    (state / "accounts").mkdir(parents=True)
+    (state / "accounts" / "pupil.json").write_text('{"format": 1, "username": "user-1", "password": "secret"}')
+    manage("add", "phone", "--account", "pupil")
+    assert "user-1" in (state / "clients" / "phone.json").read_text()
+    manage("set", "phone", "--clear", "account")
+    assert set(json.loads((state / "clients" / "phone.json").read_text())) == {"format", "keys"}
+    assert "acts as you" in manage.remarks

@@ -187,8 +187,8 @@ def test_any_prefix_will_do_and_a_missing_hook_degrades(in_memory, owner, scienc
         "hooks = ('deeptutor.services.memory', 'deeptutor.services.rag.pipelines.llamaindex.pipeline')\n"
         "importlib.import_module = lambda name, package=None: object() if name in hooks else real(name, package)\n"
     )
-    prefix = shlex.join(["env", f"PYTHONPATH={tmp_path}", f"DEEPTUTOR_HOME={deeptutor.home}", str(deeptutor.python)])
-    with in_memory(**owner, DEEPTUTOR_PYTHON_COMMAND=prefix) as client:
+    prefix = shlex.join(["env", f"PYTHONPATH={tmp_path}", str(deeptutor.python)])
+    with in_memory(**owner, DEEPTUTOR_PYTHON_COMMAND=prefix, DEEPTUTOR_HOME=deeptutor.home) as client:
         result = client.call("search_vector_knowledge", kb_name=science, query="chlorophyll light")
     for trace in deeptutor.home.glob("data/memory/trace/kb/*"):
         trace.unlink()

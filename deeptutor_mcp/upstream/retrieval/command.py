@@ -4,6 +4,7 @@ import os
 import shlex
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 
 from deeptutor_mcp.settings import Settings
 
@@ -20,6 +21,14 @@ class WorkerCommand:
     argv: tuple[str, ...]
     home: str | None
     kb_root: str | None
+    # Inherited by a prefix that stays on this machine, even when the setting came from the env file.
+    local_home: Path | None = None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        ours = ("DEEPTUTOR_MCP_", "DEEPTUTOR_TOKEN", "DEEPTUTOR_PASSWORD", "PYTHONSTARTUP")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        return inherited | ({"DEEPTUTOR_HOME": str(self.local_home.absolute())} if self.local_home else {})
 
     def program(self, give_up_seconds: float) -> bytes:
         source = (files(__package__) / "worker.py").read_text(encoding="utf-8")
@@ -30,9 +39,8 @@ class WorkerCommand:
 def worker_command(settings: Settings) -> WorkerCommand | None:
     """Existing installations may set both an interpreter and an SSH target; the nearer one wins."""
     if settings.python_command:
-        # The far side knows its own home; DEEPTUTOR_HOME may describe this machine.
         argv = (*shlex.split(settings.python_command), *_FLAGS)
-        return WorkerCommand("DEEPTUTOR_PYTHON_COMMAND", argv, settings.remote_home, None)
+        return WorkerCommand("DEEPTUTOR_PYTHON_COMMAND", argv, settings.remote_home, None, settings.home)
     if settings.python:
         kb_root = str(settings.kb_root.absolute()) if settings.kb_root else None
         home = str(settings.home.absolute()) if settings.home else None
@@ -44,8 +52,3 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
         argv = (*_SSH, "--", settings.ssh_target, shlex.join(["sh", "-c", script]))
         return WorkerCommand("DEEPTUTOR_SSH_TARGET and DEEPTUTOR_REMOTE_CLI", argv, settings.remote_home, None)
     return None
-
-
-def worker_environment() -> dict[str, str]:
-    ours = ("DEEPTUTOR_MCP_", "DEEPTUTOR_TOKEN", "DEEPTUTOR_PASSWORD", "PYTHONSTARTUP")
-    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}

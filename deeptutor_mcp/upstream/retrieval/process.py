@@ -7,7 +7,7 @@ import os
 import signal
 from typing import Any, Self
 
-from deeptutor_mcp.upstream.retrieval.command import WorkerCommand, worker_environment
+from deeptutor_mcp.upstream.retrieval.command import WorkerCommand
 
 MARKER = b"deeptutor-mcp "
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
@@ -32,7 +32,7 @@ class WorkerProcess:
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
-                env=worker_environment(),
+                env=command.environment,
                 limit=MAX_ANSWER_BYTES,
                 start_new_session=True,
             )
