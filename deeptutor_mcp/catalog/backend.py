@@ -20,6 +20,8 @@ class Backend:
         self.consolidations = Consolidations()
         # By DeepTutor user and subject id, the name under which a session was started.
         self.unsaved_subjects: dict[tuple[str | None, str | None], str] = {}
+        # By DeepTutor user and client, the subject of the session in progress and when it began.
+        self.started_subjects: dict[tuple[str | None, str], tuple[str, float]] = {}
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:

@@ -12,6 +12,7 @@ HIDDEN = "[host path]"
 _LEARNER_TEXT = frozenset(
     {"title", "summary", "user_query", "output", "question", "options", "correct_answer", "user_answer"}
     | {"explanation", "ai_judgment", "quote", "note", "source_anchor", "selectors", "text", "excerpt", "query"}
+    | {"front", "back", "kept_back", "example", "learner_answer", "debrief", "misconception", "priorities", "mission"}
 )
 # Written by DeepTutor's machinery, so that no field name in there marks a learner's text.
 _MACHINERY = frozenset({"events", "statistics", "progress"})

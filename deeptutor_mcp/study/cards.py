@@ -1,6 +1,7 @@
 """Adding, finding and reviewing cards. Every step can be repeated."""
 
 import re
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -66,6 +67,8 @@ async def add_cards(deck: Deck, cards: list[NewCard], session: str | None) -> di
 async def find_card(study: Study, name: str) -> Entry:
     """By front or by id. A mistake's id will do too, since it is practised in the same way."""
     forced, _, text = name.partition(":") if re.match("(id|front):", name) else ("", "", name)
+    if forced and await _by_front(study, name):
+        forced, text = "front", name
     by_front = by_id = None
     if forced != "id" and (found := await _by_front(study, text)):
         by_front = await bank.entry_by_id(study.api, found["id"])
@@ -91,7 +94,10 @@ async def review(
     study = deck.study
     assert study.now.tzinfo
     has_session = session is not None and not is_derived(session)
-    tally = count_result(tally_of(entry, study.now.tzinfo), result, day, has_session=has_session, is_summary=is_summary)
+    so_far = tally_of(entry, study.now.tzinfo)
+    if so_far.unsessioned and _another_finished_since(study, session, entry["practice"]["last_review_at"]):
+        so_far = replace(so_far, unsessioned=frozenset())
+    tally = count_result(so_far, result, day, has_session=has_session, is_summary=is_summary)
     before = reviews_of(entry)
     if tally:
         body = {
@@ -127,6 +133,12 @@ async def refile(deck: Deck, card: Entry, *, moved_on: bool | None = None) -> No
     if any(card[name] != value for name, value in changes.items()):
         await bank.store(deck.study.api, card | changes)
         card |= changes
+
+
+def _another_finished_since(study: Study, session: str | None, moment: float) -> bool:
+    """If so, what was logged with no id until then was that session's, not this one's."""
+    next_finished = next((each for each in study.sessions.values() if each.at > moment), None)
+    return next_finished is not None and next_finished.session != session
 
 
 async def _by_front(study: Study, front: str) -> Entry | None:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.formats import marked_subject, material_subject, parse_record
+from deeptutor_mcp.study.formats import Bookkeeping, marked_subject, material_subject, parse_record
 from deeptutor_mcp.study.names import normal, subject_id_of
 from deeptutor_mcp.study.subject import Saved, Subject
-from deeptutor_mcp.upstream.api import Api, together
+from deeptutor_mcp.upstream.api import Api, if_offered, together
 
 DEFAULT_SUBJECT = "General"
 # Notebooks without our mark that are opened, in case the learner has edited the mark away.
@@ -69,12 +69,10 @@ class Shelf:
         unmarked.sort(key=lambda each: normal(each["name"]) != normal(name or ""))
         ids = [notebook["id"] for notebook in unmarked[:MAX_UNMARKED]]
         contents = await together(*(self._saved_in(each, is_ours=False) for each in ids))
-        # A few of our records may just have been copied into a notebook of the learner's own.
-        counts = {notebook["id"]: notebook["record_count"] for notebook in unmarked}
         return {
-            each: saved[0].data.subject
-            for each, saved in zip(ids, contents, strict=True)
-            if 2 * len(saved) >= counts[each]
+            notebook["id"]: saved[0].data.subject
+            for notebook, saved in zip(unmarked, contents, strict=False)
+            if saved and _is_subjects_own(notebook, saved)
         }
 
     async def _saved_in(self, notebook_id: str, *, is_ours: bool = True) -> list[Saved]:
@@ -103,10 +101,27 @@ class Shelf:
     async def _without_notebook(self, name: str | None, subject_id: str | None) -> Subject | None:
         """A new subject, or one of which only cards and mistakes are left."""
         if name:
-            return Subject(subject_id_of(name), name, barred=self.barred)
+            # It may have been renamed before its notebook was deleted.
+            rows = await if_offered(self.api.get("/api/question-notebook/materials")) or ()
+            owners = [
+                material_subject(row["material_id"]) for row in rows if normal(row["material_title"]) == normal(name)
+            ]
+            stranded = (
+                each for each in owners if each and each not in self.names and subject_id_of(name) not in owners
+            )
+            return Subject(next(stranded, subject_id_of(name)), name, barred=self.barred)
         latest = await self.api.get("/api/question-notebook/entries", source="import", limit=1)
         for row in [*latest["items"], *await self.api.get("/api/question-notebook/materials")]:
             if (owner := material_subject(row["material_id"])) and subject_id in (None, owner):
                 return Subject(owner, row["material_title"], barred=self.barred)
         default = Subject(subject_id_of(DEFAULT_SUBJECT), DEFAULT_SUBJECT, barred=self.barred)
         return default if subject_id in (None, default.id) else None
+
+
+def _is_subjects_own(notebook: dict[str, Any], saved: list[Saved]) -> bool:
+    """A few of our records may just have been copied into a notebook of the learner's own."""
+    return (
+        subject_id_of(notebook["name"]) == saved[0].data.subject
+        or any(isinstance(each.data, Bookkeeping) for each in saved)
+        or 2 * len(saved) >= int(notebook["record_count"])
+    )

@@ -14,9 +14,9 @@ from deeptutor_mcp.study.formats import Debrief
 from deeptutor_mcp.study.inputs import CardResult, Message, Mistake, NewCard
 from deeptutor_mcp.study.links import Links
 from deeptutor_mcp.study.mistakes import save_mistake
-from deeptutor_mcp.study.names import digest, new_session_id, normal
+from deeptutor_mcp.study.names import digest, is_derived, new_session_id, normal
 from deeptutor_mcp.study.subject import Study
-from deeptutor_mcp.study.transcripts import save_transcript
+from deeptutor_mcp.study.transcripts import is_continued_by, save_transcript
 
 # Within this, the same words with no session id are a retry; after it, they are another session.
 RETRY_SECONDS = 6 * 3600
@@ -42,10 +42,10 @@ class Report:
 
 
 class Finish:
-    def __init__(self, study: Study, report: Report, session: str | None) -> None:
+    def __init__(self, study: Study, report: Report, session: str) -> None:
         self._study = study
         self._report = report
-        self._session = session or _derived_session(study, report)
+        self._session = session
         self._deck: Deck | None = None
         self._used_freely: set[int] = set()
         self._receipt: dict[str, Any] = {}
@@ -183,10 +183,15 @@ class Finish:
         return ToolError(Code.PARTIAL_SAVE, f"Session {self._session}. Saved: {saved}. Missing: {missing} {advice}")
 
 
-def _derived_session(study: Study, report: Report) -> str:
-    for earlier in reversed(study.records(Debrief)):
-        if study.now.timestamp() - earlier.at > RETRY_SECONDS:
-            break
-        if earlier.content == report.content:
+async def session_for(study: Study, report: Report, given: str | None) -> str:
+    """The session that a finish belongs to. Clients leave the id out, or add it only when they try again."""
+    if given in study.sessions and given:
+        return given
+    recent = [each for each in reversed(study.records(Debrief)) if study.now.timestamp() - each.at <= RETRY_SECONDS]
+    for earlier in recent:
+        if earlier.content == report.content and (not given or is_derived(earlier.session)):
             return earlier.session
-    return new_session_id(study.subject.id, study.today, report.content)
+    last = next((each.session for each in recent if each.client == study.client), None)
+    if not given and last and report.transcript and await is_continued_by(study, last, report.transcript):
+        return last
+    return given or new_session_id(study.subject.id, study.today, report.content)

@@ -80,11 +80,12 @@ class MistakeNotes:
         return "\n".join(filter(None, (self.explanation, label, corrected)))
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str, label: str) -> Self:
+        """`label` is the entry's section title: an explanation may itself end in a line that looks like one."""
         lines = text.split("\n")
         corrected = {"Corrected in the chat: yes": True, "Corrected in the chat: no": False}.get(lines[-1])
         lines = lines if corrected is None else lines[:-1]
-        label = lines.pop().removeprefix("Misconception: ") if lines and lines[-1].startswith("Misconception: ") else ""
+        lines = lines[:-1] if label and lines[-1:] == [f"Misconception: {label}"] else lines
         return cls("\n".join(lines), label, corrected)
 
 

@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Any, get_args
 
+from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.formats import Benchmark, Goal, GoalTerms, StoredMeasure
 from deeptutor_mcp.study.inputs import Weekday
 from deeptutor_mcp.study.names import normal
@@ -51,10 +52,14 @@ def is_benchmark_day(study: Study) -> bool:
 
 
 async def save_benchmark(study: Study, measures: list[StoredMeasure], note: str | None, session: str | None) -> str:
+    if len({normal(each.name) for each in measures}) < len(measures):
+        raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
     earlier = [
         each for each in study.records(Benchmark) if each.day == study.today or (session and each.session == session)
     ]
-    if earlier and (earlier[-1].measures, earlier[-1].note) == (measures, note):
+    latest = {normal(measure.name): measure for each in earlier for measure in each.measures}
+    still_holds = all(latest.get(normal(each.name)) == each for each in measures)
+    if still_holds and any((each.measures, each.note) == (measures, note) for each in earlier):
         return "already_saved"
     lines = [
         f"- {each.name}: {'not measured' if each.value is None else f'{each.value:.10g} {each.unit or str()}'.strip()}"

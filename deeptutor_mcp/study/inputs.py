@@ -48,7 +48,8 @@ class NewCard(Arguments):
 
 
 class CardResult(Arguments):
-    card: CardName
+    # Longer than any front, so that a wrong name costs only its own result.
+    card: Annotated[Passage, about("Its id or front")]
     result: Result
 
 

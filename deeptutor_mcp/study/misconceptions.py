@@ -15,17 +15,16 @@ class Occurrence:
     entry: Entry
     notes: MistakeNotes
     signature: Signature
+    # The session that it counts for.
+    occasion: str
 
     @classmethod
     def of(cls, study: Study, entry: Entry) -> Self:
         text, signature = Signature.split(entry["explanation"])
         stored_on = datetime.fromtimestamp(entry["created_at"], study.now.tzinfo).date()
-        return cls(entry, MistakeNotes.parse(text), signature or Signature("unknown", stored_on, None))
-
-    @property
-    def occasion(self) -> str:
-        """Without a session id, a day counts as a session."""
-        return self.signature.session or str(self.signature.day)
+        signature = signature or Signature("unknown", stored_on, None)
+        occasion = signature.session or _occasion_of(study, signature, entry["created_at"])
+        return cls(entry, MistakeNotes.parse(text, entry["section_title"]), signature, occasion)
 
     @property
     def is_resolved(self) -> bool:
@@ -83,3 +82,13 @@ def misconceptions_in(study: Study, mistakes: list[Entry]) -> list[Misconception
         first = min(days[each.occasion] for each in history)
         found.append(Misconception(history, sum(day >= first for day in days.values())))
     return found
+
+
+def _occasion_of(study: Study, signature: Signature, logged_at: float) -> str:
+    """Without a session id: the session that its client finished next on that day, or else the day."""
+    finished = (
+        each.session
+        for each in study.sessions.values()
+        if (each.client, each.day) == (signature.client, signature.day) and each.at >= logged_at
+    )
+    return next(finished, str(signature.day))

@@ -12,6 +12,7 @@ from deeptutor_mcp.study.subject import Study
 
 NO_ANSWER = "(no answer)"
 RECENT = 100
+FILING_SECONDS = 60
 
 
 async def save_mistake(
@@ -19,12 +20,12 @@ async def save_mistake(
 ) -> dict[str, Any]:
     """Sent again with more detail, it gains what it lacked."""
     answer = mistake.learner_answer if mistake.learner_answer.strip() else NO_ANSWER
-    content = f"mistake-{study.subject.id}-{digest(normal(mistake.question), normal(answer))}"
+    content = f"mistake-{study.subject.id}-{digest(*map(normal, (mistake.question, answer, mistake.correct_answer)))}"
     # Unique, because DeepTutor's memory would take a later entry with the same id for one that it has read.
     question_id = f"{content}-{digest(session or study.today, length=10)}"
     stored = await bank.entry_by_key(study.api, question_id) or await _logged_today(study, content, session)
     text, signature = Signature.split(stored["explanation"]) if stored else ("", None)
-    known = MistakeNotes.parse(text)
+    known = MistakeNotes.parse(text, stored["section_title"] if stored else "")
     notes = MistakeNotes(
         known.explanation or (mistake.explanation or "").strip(),
         known.misconception or mistake.misconception or "",
@@ -60,15 +61,14 @@ async def save_mistake(
 
 
 async def _logged_today(study: Study, content: str, session: str | None) -> Entry | None:
-    """The same mistake today is the same event, unless two real session ids tell them apart."""
+    """The same mistake today is the same event, unless two real session ids, or a finish, tell them apart."""
     for entry in await bank.entries(study, "mistakes", limit=RECENT):
         signature = Signature.split(entry["explanation"])[1]
         if entry["question_id"].startswith(content) and signature:
             unsure = any(each is None or is_derived(each) for each in (session, signature.session))
             both_finishes = all(each and is_derived(each) for each in (session, signature.session))
-            if (session and signature.session == session) or (
-                signature.day == study.today and unsure and not both_finishes
-            ):
+            is_over = both_finishes or (session and signature.session in study.sessions)
+            if (session and signature.session == session) or (signature.day == study.today and unsure and not is_over):
                 return entry
     return None
 
@@ -78,8 +78,16 @@ async def _category_for(study: Study, entry: Entry) -> int:
     categories = await bank.list_categories(study.api)
     if named := bank.category_named(categories, entry["section_title"]):
         return named
-    # The learner may have renamed it, or the label may be spelt a little differently.
-    for earlier in await bank.entries(study, "mistakes", section_id=entry["section_id"], limit=5):
-        if earlier["categories"]:
-            return int(earlier["categories"][0]["id"])
+    if alike := [each["id"] for each in categories if normal(each["name"]) == normal(entry["section_title"])]:
+        return int(alike[0])
+    # The learner may have renamed it, and filed its entries elsewhere too. Ours is the one made along with an entry.
+    made = {each["id"]: each["created_at"] for each in categories}
+    delays = [
+        (made[category["id"]] - earlier["created_at"], int(category["id"]))
+        for earlier in await bank.entries(study, "mistakes", section_id=entry["section_id"], limit=RECENT)
+        for category in earlier["categories"]
+        if category["id"] in made
+    ]
+    if ours := [each for each in delays if 0 <= each[0] <= FILING_SECONDS]:
+        return min(ours)[1]
     return await bank.create_category(study.api, entry["section_title"])

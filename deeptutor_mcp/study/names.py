@@ -10,6 +10,7 @@ from datetime import date
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff\u00ad"))
 # "every day" is not "everyday", but a space beside punctuation or Chinese means nothing.
 _IDLE_SPACE = re.compile(r" (?=[^\w]|[\u3040-\u9fff])|(?<=[^\w]|[\u3040-\u9fff]) ")
+_HEIGHT_MARKS = {"<super>": "^", "<sub>": "_"}
 _SESSION_ID = re.compile(r"s-([0-9a-f]{10})-[0-9]{8}-[0-9a-z]{9}")
 
 
@@ -19,8 +20,14 @@ def one_line(text: str) -> str:
 
 def normal(text: str) -> str:
     """Regardless of case, spacing and Unicode form."""
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    kept = text if text.isascii() else "".join(map(_with_its_height, text))
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", kept).casefold())
     return _IDLE_SPACE.sub("", one_line(folded.translate(_INVISIBLE)))
+
+
+def _with_its_height(character: str) -> str:
+    """NFKC alone would make 2³ the same as 23."""
+    return _HEIGHT_MARKS.get(unicodedata.decomposition(character).partition(" ")[0], "") + character
 
 
 def digest(*parts: object, length: int = 20) -> str:

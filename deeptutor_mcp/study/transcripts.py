@@ -47,15 +47,23 @@ def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
     )
     overlap = next((n for n in range(min(len(lines), len(saved)), 0, -1) if saved[-n:] == lines[:n]), 0)
     rest = lines[max(alike, overlap) :]
-    # Only an exact part counts here: a lone "Yes." may well have been said again.
+    # After a reworded line, only whole parts count: a lone "Yes." may well have been said again.
+    if alike < len(saved) and not overlap:
+        for part in parts[1:]:
+            rest = rest[len(part) :] if rest[: len(part)] == part else rest
     return [] if parts and rest == parts[-1] and alike < len(saved) else rest
 
 
+async def is_continued_by(study: Study, session: str, messages: list[Message]) -> bool:
+    """Whether `messages` begin with all that is stored of the session."""
+    saved = [line for part in (await stored_parts(study, session)).values() for line in _lines_in(part)]
+    return len(saved) > 1 and _lines_of(messages)[: len(saved)] == saved
+
+
 async def save_transcript(study: Study, session: str, messages: list[Message]) -> dict[str, Any]:
-    roles = {"learner": "user", "tutor": "assistant"}
-    lines = [(roles.get(each.role, each.role), each.content.strip()) for each in messages if each.content.strip()]
+    lines = _lines_of(messages)
     parts = await stored_parts(study, session)
-    saved = [[(each["role"], each["content"]) for each in part["messages"] if is_ours(each)] for part in parts.values()]
+    saved = [_lines_in(part) for part in parts.values()]
     ids = [part["id"] for part in parts.values()]
     if not (new := unsaved(lines, saved)):
         return {"status": "already_saved", "conversation_ids": ids}
@@ -78,6 +86,15 @@ async def save_transcript(study: Study, session: str, messages: list[Message]) -
     if not outcome["imported"]:
         raise ToolError(Code.CONFLICT, "DeepTutor skipped the import.")
     return {"status": "saved", "messages": len(new), "conversation_ids": [*ids, outcome["session_id"]]}
+
+
+def _lines_of(messages: list[Message]) -> list[Line]:
+    roles = {"learner": "user", "tutor": "assistant"}
+    return [(roles.get(each.role, each.role), each.content.strip()) for each in messages if each.content.strip()]
+
+
+def _lines_in(part: dict[str, Any]) -> list[Line]:
+    return [(each["role"], each["content"]) for each in part["messages"] if is_ours(each)]
 
 
 def _external_id(study: Study, session: str, number: int) -> str:

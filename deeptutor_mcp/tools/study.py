@@ -11,7 +11,7 @@ from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.briefing import briefing
 from deeptutor_mcp.study.cards import add_cards, card_view, find_card, is_card, refile, review
 from deeptutor_mcp.study.deck import Deck
-from deeptutor_mcp.study.finishing import Finish, Report
+from deeptutor_mcp.study.finishing import Finish, Report, session_for
 from deeptutor_mcp.study.focus import save_focus
 from deeptutor_mcp.study.forgetting import Forgotten, facts_citing, forget
 from deeptutor_mcp.study.formats import GoalTerms, StoredMeasure
@@ -44,7 +44,14 @@ from deeptutor_mcp.study.rules import free_days, status_of
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.edits import Clear, required_changes
 from deeptutor_mcp.tools.params import CourseId, Limit, PathId, Text
-from deeptutor_mcp.tools.subjects import open_study, other_subjects, remember_subject, studies_with, writing
+from deeptutor_mcp.tools.subjects import (
+    leave_subject,
+    open_study,
+    other_subjects,
+    remember_subject,
+    studies_with,
+    writing,
+)
 
 study_loop = Toolset("study")
 
@@ -62,6 +69,7 @@ GoalField = Literal[
 async def start_session(call: Call, subject: Subject | None = None) -> JsonObject:
     """Call this first when the learner wants to study. It gives a session_id, the goal, what happened last time, open
     misconceptions and today's cards. With no subject, study tools use the most recent."""
+    leave_subject(call)
     shelf, study = await open_study(call, subject)
     session_id = new_session_id(study.subject.id, study.today)
     remember_subject(call, study)
@@ -95,7 +103,8 @@ async def finish_session(
         card_results or [],
     )
     async with writing(call, subject, session_id) as study:
-        receipt = await Finish(study, whole, session_id).run(call.seconds_left)
+        receipt = await Finish(study, whole, await session_for(study, whole, session_id)).run(call.seconds_left)
+    leave_subject(call)
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
     if call.backend.settings.memory_after_session and not call.caller.workspace:
         call.backend.consolidations.start(call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False)
@@ -157,7 +166,7 @@ async def review_card(
     call: Call, card: CardName, result: Result, subject: Subject | None = None, session_id: SessionId | None = None
 ) -> JsonObject:
     """Record how the learner did on a card, or on a mistake by its entry_id. free means unprompted, and counts once a
-    day; a miss always counts."""
+    day; a miss counts even after that."""
     async with writing(call, subject, session_id) as study:
         entry = await find_card(study, card)
         deck = await Deck.prepared(study)

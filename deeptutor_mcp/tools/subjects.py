@@ -1,23 +1,26 @@
 """Opens the subject that a study tool is called for."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.finding import Shelf
 from deeptutor_mcp.study.names import subject_in
 from deeptutor_mcp.study.subject import Study, Subject
 
 MAX_UNSAVED_SUBJECTS = 1000
+SESSION_SECONDS = 6 * 3600
 
 
 async def open_study(call: Call, name: str | None, session_id: str | None = None) -> tuple[Shelf, Study]:
     shelf = await Shelf.load(call.api)
     subject_id = subject_in(session_id)
-    subject = await shelf.subject(name, subject_id)
+    subject = await shelf.subject(name or (None if subject_id else _started_subject(call)), subject_id)
     if subject is None and (hint := call.backend.unsaved_subjects.get((call.caller.username, subject_id))):
         subject = await shelf.subject(hint)
     if subject is None:
@@ -25,8 +28,13 @@ async def open_study(call: Call, name: str | None, session_id: str | None = None
     return shelf, _study_of(call, subject)
 
 
+def leave_subject(call: Call) -> None:
+    call.backend.started_subjects.pop((call.caller.username, call.caller.name), None)
+
+
 def remember_subject(call: Call, study: Study) -> None:
-    """Starting a session stores nothing, so a new subject's name is known only here until something is saved."""
+    """Starting a session stores nothing, so its subject is known only here until something is saved."""
+    call.backend.started_subjects[call.caller.username, call.caller.name] = study.subject.name, time.monotonic()
     if study.subject.notebook is None:
         unsaved = call.backend.unsaved_subjects
         unsaved[call.caller.username, study.subject.id] = study.subject.name
@@ -42,7 +50,12 @@ def other_subjects(shelf: Shelf, study: Study) -> list[str]:
 async def writing(call: Call, name: str | None, session_id: str | None = None) -> AsyncIterator[Study]:
     """Saving looks before it writes, so one account's study writes take turns."""
     async with call.lock("study", call.caller.username):
-        yield (await open_study(call, name, session_id))[1]
+        shelf, study = await open_study(call, name, session_id)
+        if name and session_id and study.subject.notebook is None:
+            await _refuse_a_second_name(call, shelf, study, session_id)
+        yield study
+        if _started_subject(call):
+            remember_subject(call, study)
 
 
 @asynccontextmanager
@@ -54,6 +67,26 @@ async def studies_with(call: Call, name: str | None, session_id: str) -> AsyncIt
         if not name:
             found += [await shelf.subject(None, subject_id) for subject_id in shelf.names]
         yield [_study_of(call, subject) for subject in {each.id: each for each in found if each}.values()]
+
+
+def _started_subject(call: Call) -> str | None:
+    name, since = call.backend.started_subjects.get((call.caller.username, call.caller.name), (None, 0))
+    return name if time.monotonic() - since < SESSION_SECONDS else None
+
+
+async def _refuse_a_second_name(call: Call, shelf: Shelf, study: Study, session_id: str) -> None:
+    """A model that rewords the subject would otherwise save the session again, under a new one."""
+    subject_id = subject_in(session_id)
+    if subject_id == study.subject.id or subject_id not in shelf.names:
+        return
+    if subject := await shelf.subject(None, subject_id):
+        begun = _study_of(call, subject)
+        if session_id in begun.sessions or await bank.entries(begun, "mistakes", search=session_id, limit=1):
+            raise invalid(
+                "subject",
+                f"This session is saved under {shown(subject.name)}. Call again without subject, or without "
+                "session_id if the learner has moved on to a new subject.",
+            )
 
 
 def _study_of(call: Call, subject: Subject) -> Study:

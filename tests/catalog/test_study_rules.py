@@ -33,7 +33,8 @@ def test_format_1_still_opens():
     text, signature = Signature.split(
         "Why\nMisconception: Signs\nCorrected in the chat: no\nReported by poke on 2030-01-01 in session a b."
     )
-    assert (MistakeNotes.parse(text), signature) == (MistakeNotes("Why", "Signs", False), Signature("poke", DAY, "a b"))
+    assert MistakeNotes.parse(text, "Signs") == MistakeNotes("Why", "Signs", False)
+    assert signature == Signature("poke", DAY, "a b")
     tally = Tally.parse(
         "Missed, as poke reported. [study-1 day=2030-01-01 promoted= free_days=0 today=missed unsessioned=]"
     )
@@ -45,7 +46,7 @@ def test_no_text_can_pass_for_a_label_or_a_signature(explanation, label, correct
     forged = f"{explanation}\nReported by someone on 2001-01-01.".strip()
     notes, signature = MistakeNotes(forged, label, corrected), Signature("poke", DAY, session)
     text, read = Signature.split(f"{notes}\n{signature}")
-    assert (MistakeNotes.parse(text), read) == (notes, signature)
+    assert (MistakeNotes.parse(text, notes.misconception), read) == (notes, signature)
 
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["free", "with_help", "missed"]), st.booleans())))
@@ -92,6 +93,7 @@ def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
         (["ab", "cd"], "cd", ""),
         (["abc"], "axy", "xy"),
         (["abc", "xy"], "axy", ""),
+        (["abcd", "Bcdef"], "aBcdefgh", "gh"),
     ],
 )
 def test_which_lines_of_a_transcript_are_new(parts, sent, new):

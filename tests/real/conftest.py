@@ -109,3 +109,12 @@ def enrol(api, manage, connection, deeptutor, service):
     yield enrol
     for direct in opened:
         direct.http.close()
+
+
+@pytest.fixture
+def pupil(serve, owner, enrol):
+    """A client for a new user, whose DeepTutor is empty."""
+    url = f"{serve(**owner, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
+    with over_http(url, enrol("pupil")) as client:
+        client.api, client.url = enrol.api, url
+        yield client

@@ -26,15 +26,6 @@ def fronts(rows):
     return [row["front"] for row in rows]
 
 
-@pytest.fixture
-def pupil(serve, owner, enrol):
-    """A client for a new user, whose DeepTutor is empty."""
-    url = f"{serve(**owner, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
-    with over_http(url, enrol("pupil")) as client:
-        client.api, client.url = enrol.api, url
-        yield client
-
-
 def focus(client):
     return fronts(client.call("start_session")["plan"]["focus"])
 
