@@ -22,7 +22,7 @@ class Catalog:
                 raise SetupError(f"{where} has no choice {shown(name)}. Choose from: {', '.join(self.groups)}.")
 
     def why_barred(self, caller: Caller, tool: Tool) -> str | None:
-        if not any(tool.name in self.groups.get(name, ()) for name in caller.tools):
+        if ALL_TOOLS not in caller.tools and not any(tool.name in self.groups.get(name, ()) for name in caller.tools):
             return f"it lacks the toolset {tool.toolset}"
         if tool.writes and caller.read_only:
             return "it is read-only"

@@ -23,9 +23,15 @@ async def entries(study: Study, kind: Literal["cards", "mistakes"], **filters: o
 
 async def all_entries(study: Study, kind: Literal["cards", "mistakes"], **filters: object) -> list[Entry]:
     """Newest first."""
+    return await paged(study.api, MAX_ENTRIES, material_id=material_id(study.subject.id, kind), **filters)
+
+
+async def paged(api: Api, most: int, **filters: object) -> list[Entry]:
     found: list[Entry] = []
-    for offset in range(0, MAX_ENTRIES, PAGE):
-        found += (page := await entries(study, kind, limit=PAGE, offset=offset, **filters))
+    for offset in range(0, most, PAGE):
+        found += (
+            page := (await api.get("/api/question-notebook/entries", limit=PAGE, offset=offset, **filters))["items"]
+        )
         if len(page) < PAGE:
             break
     return found

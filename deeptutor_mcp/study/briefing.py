@@ -53,7 +53,7 @@ async def briefing(study: Study, session_id: str, other_subjects: list[str]) -> 
         if goal.model_dump(exclude_none=True)
         else None,
         "sessions_finished": len(study.sessions),
-        "recent_debriefs": _recent_debriefs(study),
+        "recent_debriefs": recent_debriefs(study, DEBRIEFS),
         "open_misconceptions": _open_misconceptions(study, mistakes),
         "next_point": path
         and {"path_id": path["path_id"]}
@@ -70,10 +70,10 @@ async def briefing(study: Study, session_id: str, other_subjects: list[str]) -> 
     return _fitted(fixed, stored)
 
 
-def _recent_debriefs(study: Study) -> list[dict[str, Any]]:
+def recent_debriefs(study: Study, count: int) -> list[dict[str, Any]]:
     """Newest first. A session that was finished again shows its latest words and priorities."""
     recent: dict[str, dict[str, Any]] = {}
-    wanted = list(study.sessions)[-DEBRIEFS:]
+    wanted = list(study.sessions)[-count:]
     for saved in study.subject.saved:
         if isinstance(data := saved.data, Debrief) and data.session in wanted:
             priorities = data.priorities or recent.get(data.session, {}).get("priorities", [])

@@ -8,7 +8,7 @@ from deeptutor_mcp.study.formats import Debrief
 from deeptutor_mcp.study.goals import benchmarks_over_time, goal_view
 from deeptutor_mcp.study.links import path_if_any, points_in
 from deeptutor_mcp.study.misconceptions import Occurrence, misconceptions_in
-from deeptutor_mcp.study.rules import Entry, Status, reviews_of, status_of, streak_of
+from deeptutor_mcp.study.rules import Entry, Status, status_of, streak_of
 from deeptutor_mcp.study.subject import Study
 from deeptutor_mcp.upstream.api import together
 
@@ -16,12 +16,21 @@ RECENT_SESSIONS = 10
 MAX_PATHS = 5
 
 
-async def progress_of(study: Study) -> dict[str, Any]:
-    cards, mistakes = await together(bank.all_entries(study, "cards"), bank.all_entries(study, "mistakes"))
-    path_ids = dict.fromkeys(filter(None, [study.goal.path_id, *(each["mastery_path_id"] for each in mistakes)]))
-    paths = await together(*(_path_progress(study, path_id, mistakes) for path_id in list(path_ids)[:MAX_PATHS]))
+async def cards_and_mistakes(study: Study) -> list[list[Entry]]:
+    return await together(bank.all_entries(study, "cards"), bank.all_entries(study, "mistakes"))
+
+
+def linked_paths(study: Study, mistakes: list[Entry]) -> list[str]:
+    ids = [study.goal.path_id, *(each["mastery_path_id"] for each in mistakes)]
+    return list(dict.fromkeys(filter(None, ids)))[:MAX_PATHS]
+
+
+async def progress_of(study: Study, cards: list[Entry], mistakes: list[Entry], path_ids: list[str]) -> dict[str, Any]:
+    def due_among(entries: list[Entry]) -> int:
+        return sum(each["practice"]["due_at"] <= study.now.timestamp() for each in entries if each["practice"])
+
+    paths = await together(*(_path_progress(study, path_id, mistakes) for path_id in path_ids))
     statuses = Counter(map(status_of, cards))
-    due = sum(card["practice"]["due_at"] <= study.now.timestamp() for card in cards if reviews_of(card))
     open_or_not = Counter(each.is_open for each in misconceptions_in(study, mistakes))
     return {
         "subject": study.subject.name,
@@ -30,10 +39,11 @@ async def progress_of(study: Study) -> dict[str, Any]:
         "cards": {
             "total": len(cards),
             **{status: statuses[status] for status in get_args(Status)},
-            "due_for_review": due,
+            "due_for_review": due_among(cards),
         },
         "mistakes": {
             "total": len(mistakes),
+            "due_for_review": due_among([each for each in mistakes if not each["resolved"]]),
             "open_misconceptions": open_or_not[True],
             "resolved_misconceptions": open_or_not[False],
         },

@@ -9,6 +9,7 @@ from deeptutor_mcp.tools.knowledge import knowledge
 from deeptutor_mcp.tools.mastery import mastery
 from deeptutor_mcp.tools.memory import memory
 from deeptutor_mcp.tools.notebooks import notebooks
+from deeptutor_mcp.tools.planning import planning
 from deeptutor_mcp.tools.practice import practice
 from deeptutor_mcp.tools.questions import questions
 from deeptutor_mcp.tools.reading import reading
@@ -18,6 +19,7 @@ from deeptutor_mcp.tools.study import study_loop
 
 TOOLSETS = (
     study_loop,
+    planning,
     status,
     searching,
     courses,
@@ -36,6 +38,7 @@ TOOLS = tuple(tool for toolset in TOOLSETS for tool in toolset.tools)
 
 # For clients that do better with a short list. At most 25 tools, with the toolset of the same name.
 STUDY_PRESET = (
+    *(tool.name for tool in planning.tools),
     "search",
     "fetch",
     "list_mastery_paths",

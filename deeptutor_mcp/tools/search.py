@@ -43,11 +43,11 @@ async def search(call: Call, query: SearchText) -> JsonObject:
     if not allowed:
         raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")
     parsed = Query(query)
-    everything = await asyncio.gather(*(_search_in(source, call, parsed) for source in allowed))
+    everything = await asyncio.gather(*(search_in(source, call, parsed) for source in allowed))
     if all(finds.failure and not finds.hits for finds in everything) and (failure := everything[0].failure):
         raise failure
-    hits = _best(everything)
-    results = [_listing(call, hit) for hit in hits[:MAX_RESULTS]]
+    hits = best_hits(everything)
+    results = [listing_of(call, hit) for hit in hits[:MAX_RESULTS]]
     incomplete = [{"source": finds.kind, "reason": " ".join(finds.gaps)[:600]} for finds in everything if finds.gaps]
     while len(compact([results, incomplete])) > ROOM_CHARS:
         results.pop()
@@ -79,8 +79,8 @@ async def fetch(
         length //= 2
 
 
-async def _search_in(source: Source, call: Call, query: Query) -> Finds:
-    finds = Finds(source.kind, query)
+async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int = 300) -> Finds:
+    finds = Finds(source.kind, query, excerpt_chars)
     try:
         async with asyncio.timeout(call.seconds_left):
             await source.search(call, finds)
@@ -95,7 +95,7 @@ async def _search_in(source: Source, call: Call, query: Query) -> Finds:
     return finds
 
 
-def _best(everything: list[Finds]) -> list[Hit]:
+def best_hits(everything: list[Finds]) -> list[Hit]:
     """Each further hit from one source counts a little less, so that no source crowds the others out."""
     weighed = [
         (hit.score * 0.97**place, hit)
@@ -105,7 +105,7 @@ def _best(everything: list[Finds]) -> list[Hit]:
     return [hit for _, hit in sorted(weighed, key=lambda pair: -pair[0])]
 
 
-def _listing(call: Call, hit: Hit) -> dict[str, Any]:
+def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
     start = _start_of(hit.item.start)
     return {
         "id": _id_of(hit.kind, hit.item) + (f"@{start}" if start else ""),

@@ -39,7 +39,7 @@ from deeptutor_mcp.study.links import Links
 from deeptutor_mcp.study.misconceptions import misconceptions_in
 from deeptutor_mcp.study.mistakes import save_mistake
 from deeptutor_mcp.study.names import new_session_id
-from deeptutor_mcp.study.progress import progress_of
+from deeptutor_mcp.study.progress import cards_and_mistakes, linked_paths, progress_of
 from deeptutor_mcp.study.rules import free_days, status_of
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.edits import Clear, required_changes
@@ -275,7 +275,9 @@ async def get_progress(call: Call, subject: Subject | None = None) -> JsonObject
     """Count a subject's sessions, cards and benchmarks. For each knowledge point it keeps apart what DeepTutor
     assessed, the learner declared and chats observed: do not merge them."""
     shelf, study = await open_study(call, subject)
-    return await progress_of(study) | {"other_subjects": other_subjects(shelf, study)}
+    cards, mistakes = await cards_and_mistakes(study)
+    progress = await progress_of(study, cards, mistakes, linked_paths(study, mistakes))
+    return progress | {"other_subjects": other_subjects(shelf, study)}
 
 
 @study_loop.read("List misconceptions")

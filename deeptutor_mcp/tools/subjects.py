@@ -25,7 +25,7 @@ async def open_study(call: Call, name: str | None, session_id: str | None = None
         subject = await shelf.subject(hint)
     if subject is None:
         raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
-    return shelf, _study_of(call, subject)
+    return shelf, study_of(call, subject)
 
 
 def leave_subject(call: Call) -> None:
@@ -66,7 +66,7 @@ async def studies_with(call: Call, name: str | None, session_id: str) -> AsyncIt
         found = [await shelf.subject(name, subject_in(session_id))]
         if not name:
             found += [await shelf.subject(None, subject_id) for subject_id in shelf.names]
-        yield [_study_of(call, subject) for subject in {each.id: each for each in found if each}.values()]
+        yield [study_of(call, subject) for subject in {each.id: each for each in found if each}.values()]
 
 
 def _started_subject(call: Call) -> str | None:
@@ -80,7 +80,7 @@ async def _refuse_a_second_name(call: Call, shelf: Shelf, study: Study, session_
     if subject_id == study.subject.id or subject_id not in shelf.names:
         return
     if subject := await shelf.subject(None, subject_id):
-        begun = _study_of(call, subject)
+        begun = study_of(call, subject)
         if session_id in begun.sessions or await bank.entries(begun, "mistakes", search=session_id, limit=1):
             raise invalid(
                 "subject",
@@ -89,5 +89,5 @@ async def _refuse_a_second_name(call: Call, shelf: Shelf, study: Study, session_
             )
 
 
-def _study_of(call: Call, subject: Subject) -> Study:
+def study_of(call: Call, subject: Subject) -> Study:
     return Study(call.api, call.caller.name, datetime.now(ZoneInfo(call.caller.timezone)), subject)

@@ -41,6 +41,9 @@ class Query:
             spellings += [_stem_of(term)] if term.isascii() else [term, term.capitalize()]
         return list(dict.fromkeys(spelling[:200] for spelling in spellings))
 
+    def is_wholly_in(self, text: str) -> bool:
+        return bool(self._phrase.search(text)) or all(pattern.search(text) for pattern in self._patterns)
+
     def match(self, text: str, title: str = "") -> Match | None:
         """The share of terms found, of which half are needed, with a bonus for the whole phrase and for the title."""
         found = [pattern.search(text) for pattern in self._patterns]
@@ -77,7 +80,7 @@ def _word_start(text: str) -> str:
 
 def _word_end(text: str) -> str:
     """One or two letters must be a whole word."""
-    return "(?![a-z])" if re.fullmatch("[A-Za-z]{1,2}", text) else ""
+    return "(?![a-z+#])" if re.fullmatch("[A-Za-z]{1,2}", text) else ""
 
 
 def _stem_of(term: str) -> str:

@@ -42,7 +42,7 @@ def test_set_changes_only_what_it_names(manage):
         (["add", "owner"], "is taken"),
         (["add", "../escape"], "not a usable name"),
         (["add", "a" * 61], "not a usable name"),
-        (["add", "b", "--tools", "notebook"], "Choose from: all, study, status"),
+        (["add", "b", "--tools", "notebook"], "Choose from: all, study, planning, status"),
         (["add", "b", "--tools", ""], "Choose from"),
         (["add", "b", "--account", ""], "--account needs a value"),
         (["add", "b", "--account", "missing"], "no account missing"),

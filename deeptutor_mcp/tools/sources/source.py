@@ -9,7 +9,7 @@ from urllib.parse import quote
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.tools.terms import Match, Query
-from deeptutor_mcp.tools.text import EXCERPT_MARGIN, squeezed
+from deeptutor_mcp.tools.text import squeezed
 
 Row = TypeVar("Row")
 
@@ -43,7 +43,8 @@ class Hit:
 class Finds:
     """One source's hits so far, which count even if it fails or runs out of time."""
 
-    def __init__(self, kind: str, query: Query) -> None:
+    def __init__(self, kind: str, query: Query, excerpt_chars: int) -> None:
+        self._excerpt_chars = excerpt_chars
         self.kind = kind
         self.query = query
         self.hits: list[Hit] = []
@@ -60,7 +61,8 @@ class Finds:
             self.add(item, match)
 
     def add(self, item: Item, match: Match) -> None:
-        excerpt = squeezed(item.text[max(0, match.offset - EXCERPT_MARGIN // 2) : match.offset + EXCERPT_MARGIN])
+        start = max(0, match.offset - self._excerpt_chars // 3)
+        excerpt = squeezed(item.text[start : start + self._excerpt_chars])
         self.hits.append(Hit(self.kind, replace(item, text=excerpt, start=match.offset), match.score))
 
     def note_gap(self, reason: str) -> None:

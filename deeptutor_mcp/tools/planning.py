@@ -1,0 +1,136 @@
+import asyncio
+from datetime import datetime
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import about, clamped
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.study.planning import MINUTES, Holdings, Point, checklist, is_mistake, is_open_mistake, lay_out
+from deeptutor_mcp.tools.search import best_hits, listing_of, search_in
+from deeptutor_mcp.tools.sources import SOURCES
+from deeptutor_mcp.tools.terms import Query
+from deeptutor_mcp.tools.topics import Topic, find_topic
+
+planning = Toolset("planning")
+
+TopicName = Annotated[str, Field(max_length=160), about("A name or id")]
+
+MAX_DAYS = 60
+MAX_POINTS, MAX_PASSAGES, MAX_NOTES, MAX_MISTAKES = 30, 5, 4, 8
+PASSAGE_CHARS = 1000
+
+
+@planning.read("Gather material on a topic")
+async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
+    """Before you explain something, get the learner's standing on it: knowledge points and prerequisites, citable
+    passages, their notes and their past mistakes."""
+    found = await find_topic(call, topic)
+    holdings, query = found.holdings, Query(found.name)
+    sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
+    allowed = [source for source in sources if call.may_use(source.tool)]
+    everything = await asyncio.gather(*(search_in(source, call, query, PASSAGE_CHARS) for source in allowed))
+    # Retrieval returns its nearest passages even for a topic that the material never mentions.
+    hits = [hit for hit in best_hits(everything) if query.is_wholly_in(f"{hit.item.title} {hit.item.text}")]
+    mistakes = sorted(filter(is_mistake, holdings.entries), key=lambda entry: not is_open_mistake(entry))
+    material = {
+        "knowledge_points": [_standing(point, holdings) for point in holdings.topic_points[:MAX_POINTS]],
+        "passages": [listing_of(call, hit) for hit in hits if hit.kind != "note"][:MAX_PASSAGES],
+        "notes": [listing_of(call, hit) for hit in hits if hit.kind == "note"][:MAX_NOTES],
+        "mistakes": [_mistake(entry) for entry in mistakes[:MAX_MISTAKES]],
+    }
+    gaps = [{"source": finds.kind, "reason": " ".join(finds.gaps)} for finds in everything if finds.gaps]
+    gaps += _withheld([*found.withheld, *(source.kind for source in sources if source not in allowed)])
+    notices = []
+    if not any(material.values()):
+        where = " in what could be searched" if gaps else ""
+        notices.append(f"DeepTutor holds nothing on this topic{where}. Teach from your own knowledge, and say so.")
+    if len(holdings.topic_points) > MAX_POINTS:
+        notices.append(
+            f"These are the first {MAX_POINTS} of {len(holdings.topic_points)} points; see get_mastery_path."
+        )
+    return _reply(found, notices) | material | {"incomplete": gaps}
+
+
+@planning.read("Draft a study plan")
+async def create_study_plan(
+    call: Call,
+    topic: TopicName,
+    days: Annotated[int, about("1-60")],
+    minutes_per_day: Annotated[int, clamped(5, 600), about("5-600")] = 30,
+) -> JsonObject:
+    """Lay a topic out over dated days from today: prerequisites and weak points first, reviews when due, and what
+    does not fit. It stores nothing."""
+    found = await _topic_with_data(call, topic)
+    now, holdings, notices = datetime.now(ZoneInfo(call.caller.timezone)), found.holdings, []
+    span = max(1, min(days, MAX_DAYS))
+    if span != days:
+        notices.append(f"days must be 1 to {MAX_DAYS}, so {span} was used.")
+    deadline = holdings.goal.deadline if holdings.goal else None
+    if deadline and deadline < now.date():
+        notices.append(f"The goal's deadline, {deadline}, has passed.")
+    elif deadline and (until := (deadline - now.date()).days + 1) < span:
+        span = until
+        notices.append(f"The plan ends on the goal's deadline, {deadline}.")
+    plan = lay_out(holdings, now, span, minutes_per_day)
+    if plan["does_not_fit"]:
+        notices.append(f"{sum(task['minutes'] for task in plan['does_not_fit'])} minutes of work do not fit.")
+    return _reply(found, notices) | {
+        "deadline": deadline and str(deadline),
+        "minutes_per_day": minutes_per_day,
+        "assumed_minutes": MINUTES,
+        **plan,
+        "skipped_as_mastered": [point.stored["name"] for point in holdings.topic_points if point.is_assessed_mastered],
+        "incomplete": _withheld(found.withheld),
+    }
+
+
+@planning.read("List what to revise")
+async def generate_revision_checklist(
+    call: Call, topic: TopicName, items: Annotated[int, clamped(1, 12), about("1-12")] = 8
+) -> JsonObject:
+    """List what to revise in a topic, weakest first, each with its evidence and ids."""
+    found = await _topic_with_data(call, topic)
+    ranked = checklist(found.holdings)
+    reply = _reply(found, [] if ranked else ["Nothing in this topic is weak, due or unassessed."])
+    return reply | {"items": ranked[:items], "total": len(ranked), "incomplete": _withheld(found.withheld)}
+
+
+async def _topic_with_data(call: Call, topic: str) -> Topic:
+    found = await find_topic(call, topic)
+    if found.holdings.wanted or found.holdings.entries:
+        return found
+    if found.withheld:
+        raise ToolError(
+            Code.FORBIDDEN, f"Nothing was found, and this connection may not read: {', '.join(found.withheld)}."
+        )
+    raise ToolError(
+        Code.NOT_FOUND,
+        f"DeepTutor holds no knowledge points or mistakes on {shown(topic)}. Choose from list_mastery_paths, or "
+        "outline it with create_mastery_path.",
+        "topic",
+    )
+
+
+def _reply(found: Topic, notices: list[str]) -> dict[str, Any]:
+    return {"topic": found.name, "matched": found.matched} | ({"notice": " ".join(notices)} if notices else {})
+
+
+def _withheld(kinds: list[str]) -> list[dict[str, str]]:
+    return [{"source": kind, "reason": "This connection lacks its toolset."} for kind in kinds]
+
+
+def _standing(point: Point, holdings: Holdings) -> dict[str, Any]:
+    def brief(each: Point) -> dict[str, Any]:
+        return each.reference() | {name: each.stored[name] for name in ("status", "mastery_source")}
+
+    prerequisites = [brief(holdings.points[key]) for key in point.prerequisites if key in holdings.points]
+    return brief(point) | {"evidence": point.evidence, "prerequisites": prerequisites}
+
+
+def _mistake(entry: dict[str, Any]) -> dict[str, Any]:
+    said = {name: entry[name][:PASSAGE_CHARS] for name in ("question", "user_answer", "correct_answer", "explanation")}
+    return {"entry_id": str(entry["id"]), **said, "resolved": not is_open_mistake(entry)}

@@ -1,0 +1,149 @@
+"""Works out what a topic stands for, and gathers what DeepTutor holds on it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.study import bank
+from deeptutor_mcp.study.finding import Shelf
+from deeptutor_mcp.study.links import points_in
+from deeptutor_mcp.study.names import normal
+from deeptutor_mcp.study.planning import Holdings
+from deeptutor_mcp.study.rules import Entry
+from deeptutor_mcp.study.subject import Study
+from deeptutor_mcp.tools.subjects import study_of
+from deeptutor_mcp.tools.terms import Query
+from deeptutor_mcp.upstream.api import together
+
+MAX_SUBJECTS = 8
+MAX_CANDIDATES = 12
+MAX_QUESTIONS_PER_PATH = 1000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    kind: str
+    id: str
+    name: str
+    # By path id, the ids of the points that it covers.
+    points: dict[str, list[str]]
+    within: str = ""
+    study: Study | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Topic:
+    # As DeepTutor names it, if the topic was given as an id.
+    name: str
+    matched: list[dict[str, str]]
+    holdings: Holdings
+    # Kinds of data that this caller may not read.
+    withheld: list[str]
+
+
+async def find_topic(call: Call, topic: str) -> Topic:
+    if not topic.strip():
+        raise ToolError(Code.EMPTY_TOPIC, "Give the name or id of a path, knowledge point, course or subject.", "topic")
+    readers = {"paths": "get_mastery_path", "questions": "list_question_entries", "subjects": "get_progress"}
+    withheld = [kind for kind, tool in readers.items() if not call.may_use(tool)]
+    paths, courses, studies = await together(
+        _listed(call, "get_mastery_path", "topics"), _listed(call, "list_courses", "courses"), _studies(call)
+    )
+    chosen = _choose(topic.strip(), _candidates(paths, courses, studies))
+    name = next((each.name for each in chosen if each.id == topic.strip()), topic.strip())
+    wanted = {(path_id, point) for each in chosen for path_id, points in each.points.items() for point in points}
+    paths = [path for path in paths if any(path["path_id"] in each.points for each in chosen)]
+    named = [each.study for each in chosen if each.study]
+    linked = [each for each in studies if any(each.goal.path_id == path["path_id"] for path in paths)]
+    study = next(iter(named + linked), None)
+    # A subject's cards and unlinked mistakes belong to the whole of it, not to one of its points.
+    whole = study if any(each.kind in ("path", "course", "subject") for each in chosen) else None
+    entries = [] if "questions" in withheld else await _entries(call, name, paths, whole)
+    holdings = Holdings(paths, wanted, entries, study.goal if study else None)
+    matched = [{"kind": each.kind, "id": each.id, "name": each.name} for each in chosen[:MAX_CANDIDATES]]
+    return Topic(name, matched, holdings, withheld)
+
+
+async def _listed(call: Call, tool: str, key: str) -> list[dict[str, Any]]:
+    if not call.may_use(tool):
+        return []
+    listing = await (call.api.get("/api/courses") if key == "courses" else call.api.get("/api/mastery-paths/topics"))
+    return list(listing[key])
+
+
+async def _studies(call: Call) -> list[Study]:
+    if not call.may_use("get_progress"):
+        return []
+    shelf = await Shelf.load(call.api)
+    subjects = await together(*(shelf.subject(None, subject_id) for subject_id in list(shelf.names)[:MAX_SUBJECTS]))
+    return [study_of(call, subject) for subject in subjects if subject]
+
+
+def _candidates(paths: list[dict[str, Any]], courses: list[dict[str, Any]], studies: list[Study]) -> list[Candidate]:
+    whole = {path["path_id"]: [point["id"] for point in points_in(path)] for path in paths}
+    found = []
+    for path in paths:
+        path_id = path["path_id"]
+        found.append(Candidate("path", path_id, path["name"], {path_id: whole[path_id]}))
+        for module in path["map"]["modules"]:
+            points = module["knowledge_points"]
+            found.append(
+                Candidate(
+                    "module", module["id"], module["name"], {path_id: [each["id"] for each in points]}, path["name"]
+                )
+            )
+            found += [
+                Candidate("point", each["id"], each["name"], {path_id: [each["id"]]}, path["name"]) for each in points
+            ]
+    for course in courses:
+        attached = {row["ref_id"]: whole[row["ref_id"]] for row in course["resources"] if row["ref_id"] in whole}
+        study = next((each for each in studies if each.goal.course_id == course["id"]), None)
+        found.append(Candidate("course", course["id"], course["name"], attached, study=study))
+    for study in studies:
+        linked = {path_id: points for path_id, points in whole.items() if path_id == study.goal.path_id}
+        found.append(Candidate("subject", study.subject.id, study.subject.name, linked, study=study))
+    return found
+
+
+def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
+    """An id, or else the same name, or else names with all of the topic's words. They must tell one story."""
+    query = Query(topic)
+    chosen = (
+        [each for each in candidates if each.id == topic]
+        or [each for each in candidates if normal(each.name) == normal(topic)]
+        or [each for each in candidates if query.is_wholly_in(each.name)]
+    )
+    paths = {path_id for each in chosen for path_id in each.points}
+    subjects = {each.study.subject.id for each in chosen if each.study}
+    if chosen and (len(subjects) > 1 or not any(set(each.points) == paths for each in chosen)):
+        listed = "; ".join(
+            f"{each.kind} {shown(each.name)}{each.within and f' in {shown(each.within)}'} (id {each.id})"
+            for each in chosen[:MAX_CANDIDATES]
+        )
+        message = f"{shown(topic)} could mean: {listed}. Ask the learner, and call again with one id as the topic."
+        raise ToolError(Code.AMBIGUOUS_TOPIC, message, "topic")
+    return chosen
+
+
+async def _entries(call: Call, name: str, paths: list[dict[str, Any]], study: Study | None) -> list[tuple[Entry, bool]]:
+    """Each with whether it belongs to the topic whatever point it is linked to."""
+
+    async def linked_to(path_id: str) -> list[Entry]:
+        return await bank.paged(call.api, MAX_QUESTIONS_PER_PATH, mastery_path_id=path_id)
+
+    query = Query(name)
+    of_subject = [bank.all_entries(study, "cards"), bank.all_entries(study, "mistakes")] if study else []
+    worded, *lists = await together(
+        bank.paged(call.api, bank.PAGE, search=name, mistakes_only=True),
+        *of_subject,
+        *(linked_to(path["path_id"]) for path in paths),
+    )
+    worded = [
+        each
+        for each in worded
+        if query.is_wholly_in(f"{each['question']} {each['explanation']} {each['correct_answer']}")
+    ]
+    own = {entry["id"] for entries in (worded, *lists[: len(of_subject)]) for entry in entries}
+    by_id = {entry["id"]: entry for entries in (worded, *lists) for entry in entries}
+    return [(entry, entry_id in own) for entry_id, entry in sorted(by_id.items(), reverse=True)]
