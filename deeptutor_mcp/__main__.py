@@ -12,7 +12,7 @@ from deeptutor_mcp import __version__
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
-from deeptutor_mcp.server import create_server
+from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import load_settings
 
 
@@ -29,7 +29,7 @@ def main() -> None:
         # Coding clients start this inside other people's repositories, whose .env must not steer it.
         settings = load_settings(use_working_directory=False)
         owner = owner_caller(settings)
-        server = create_server(settings, lambda _: owner)
+        server = create_server(create_runner(settings), lambda _: owner)
     except SetupError as error:
         sys.exit(str(error))
     with contextlib.suppress(KeyboardInterrupt):

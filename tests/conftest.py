@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.cli.main import main
-from deeptutor_mcp.server import create_server
+from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
@@ -108,7 +108,7 @@ def upstream():
 def in_memory(make_settings):
     def connect(**variables):
         settings = make_settings(**variables)
-        return connected(create_server(settings, lambda _: owner_caller(settings)))
+        return connected(create_server(create_runner(settings), lambda _: owner_caller(settings)))
 
     return connect
 

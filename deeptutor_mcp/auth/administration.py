@@ -6,6 +6,7 @@ from typing import Any
 from deeptutor_mcp.auth.credential import Client, Credential, StoredKey
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.keys import generate_key
+from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
@@ -21,6 +22,7 @@ class Administration:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.directory = Directory(settings)
+        self._links = ProgressLinks(settings.state_dir)
 
     def add(self, name: str, **rights: Any) -> str:
         """The new client's key."""
@@ -33,6 +35,8 @@ class Administration:
             if len(taken) > MAX_CLIENTS:
                 raise SetupError(f"There are already {MAX_CLIENTS} clients. Revoke one first.")
             self._check_identity(name, credential.identity)
+            # Left over if an earlier client of this name was deleted by hand.
+            self._links.revoke(name)
             credential.write(self.directory.path_of(name))
         return key
 
@@ -69,8 +73,19 @@ class Administration:
             else:
                 client = self._find(name)
             self._retire(client)
+            self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
             Usage(self._settings.state_dir).forget(client.name)
+
+    def new_progress_link(self, name: str) -> str:
+        """The secret. The client's earlier link stops."""
+        with locked(self._settings.state_dir):
+            return self._links.replace(name if name == OWNER else self._find(name).name)
+
+    def revoke_progress_link(self, name: str) -> None:
+        with locked(self._settings.state_dir):
+            if not self._links.revoke(name if name == OWNER else self._find(name).name):
+                raise SetupError(f"{name} has no progress link.")
 
     def import_keys(self) -> list[str]:
         """The names of the clients that came from the client keys file."""

@@ -5,6 +5,8 @@ import difflib
 import logging
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -42,21 +44,30 @@ class Runner:
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Raises nothing but a ToolError that is fit to send."""
-        began = time.monotonic()
         tool = self._catalog.tools.get(name)
-        outcome = "ABANDONED"
-        try:
+        with self._recorded(caller, tool, sent):
             if tool is None:
                 raise self._unknown(caller, name)
-            page = await self._run(caller, tool, sent)
+            return page_of(*await self._run(caller, tool, sent))
+
+    async def run_whole(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Any:
+        """The same without paging, for a result that no model reads."""
+        with self._recorded(caller, tool, sent):
+            return (await self._run(caller, tool, sent))[0]
+
+    @contextmanager
+    def _recorded(self, caller: Caller, tool: Tool | None, sent: dict[str, Any]) -> Iterator[None]:
+        began = time.monotonic()
+        outcome = "ABANDONED"
+        try:
+            yield
             outcome = "ok"
-            return page
         except ToolError as error:
             outcome = error.code
             raise ToolError(error.code, clean_message(error.message), error.field) from None
         except Exception:
             outcome = Code.INTERNAL_ERROR
-            logger.exception("The tool %s crashed.", name)
+            logger.exception("The tool %s crashed.", tool and tool.name)
             raise ToolError(
                 Code.INTERNAL_ERROR, "The service hit an unexpected error. Tell the owner; its log has the detail."
             ) from None
@@ -79,7 +90,8 @@ class Runner:
         advice = f"Did you mean {' or '.join(close)}?" if close else "Use a name from the tool list."
         return ToolError(Code.UNKNOWN_TOOL, f"There is no tool {shown(name)}. {advice}")
 
-    async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Page:
+    async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str, str | None]:
+        """The cleaned result, the same as text, and the cursor that was asked for."""
         if reason := self._catalog.why_barred(caller, tool):
             message = f"This connection may not use {tool.name}: {reason}. Do not retry; the owner can change that."
             raise ToolError(Code.FORBIDDEN, message)
@@ -102,7 +114,7 @@ class Runner:
             result = self._writes.result_of(caller, tool, arguments)
         else:
             result = await self._writes.run(caller, tool, arguments, lambda: self._execute(caller, tool, arguments))
-        return page_of(*clean_result(result), cursor)
+        return *clean_result(result), cursor
 
     async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
         arguments = dict(arguments)

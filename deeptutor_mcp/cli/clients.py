@@ -106,6 +106,21 @@ def revoke(name: Name) -> None:
 
 
 @commands.command()
+def progress_link(
+    name: Name = OWNER, revoke: Annotated[bool, typer.Option("--revoke", help="End the link instead.")] = False
+) -> None:
+    """Print a secret link to a client's progress page, replacing any earlier one."""
+    settings = load_settings(use_working_directory=True)
+    if revoke:
+        Administration(settings).revoke_progress_link(name)
+        remark(f"The progress link of {name} has ended.")
+        return
+    print(f"{settings.public_url or ''}/progress/{Administration(settings).new_progress_link(name)}")
+    where = "" if settings.public_url else " Put the service's address in front of it."
+    remark(f"This is the only time that the link is shown. Anyone who has it can see the page.{where}")
+
+
+@commands.command()
 def import_keys() -> None:
     """Hash the keys of DEEPTUTOR_MCP_CLIENT_KEYS_FILE into credential files. No key changes."""
     settings = load_settings(use_working_directory=True)

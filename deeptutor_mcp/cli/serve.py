@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.auth.progress_links import new_secret
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
@@ -60,9 +61,14 @@ def serve(
             remark(problem)
         if first_key:
             _show_key(settings)
-        app = create_app(settings)
+        # Kept in memory, so that the demo does not replace the link to the owner's real data.
+        demo_secret = new_secret() if demo else None
+        app = create_app(settings, demo_secret)
         listener.listen()
-        remark(f"MCP URL: http://{_reachable(host)}:{listener.getsockname()[1]}/mcp")
+        address = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
+        if demo_secret:
+            remark(f"Progress page, while the demo runs: {address}/progress/{demo_secret}")
+        remark(f"MCP URL: {address}/mcp")
         if settings.public_url:
             remark(f"Public MCP URL: {settings.public_url}/mcp")
         config = uvicorn.Config(

@@ -27,6 +27,10 @@ async def ensure_sample_data(settings: Settings, home: Path) -> None:
     api = Api(accounts.owner)
     try:
         path = await _add_path(api, sample["path"])
+        claim = {"mastered": True, "note": "Invented for the demo."}
+        for point in path["map"]["modules"][0]["knowledge_points"][::2]:
+            route_ids = (path["path_id"], point["id"])
+            await api.post("/api/mastery-paths/topics/{}/objectives/{}/override", *route_ids, body=claim)
         await _add_questions(api, sample["questions"], path)
         await api.upload("/api/reading/materials", filename=_READING, content=(_SAMPLES / "reading.md").read_bytes())
         resources = {
@@ -35,7 +39,7 @@ async def ensure_sample_data(settings: Settings, home: Path) -> None:
             "book": await _add_book(api, sample["book"], home),
         }
         links = {"course_id": await _add_course(api, sample["course"], resources), "path_id": path["path_id"]}
-        await add_history(api, _read("history.toml"), links, settings.timezone)
+        await add_history(api, _read("history.toml"), links, settings.timezone, home)
     except ToolError as error:
         raise SetupError(f"The sample data could not be added; run this again. {error.message}") from error
     finally:

@@ -1,6 +1,10 @@
 """Three weeks of invented study sessions for the demo, saved as a client would save them."""
 
+import sqlite3
+import time
+from contextlib import closing
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,7 +20,7 @@ LABEL = "(Invented for the demo.)"
 SECONDS_PER_SESSION = 300
 
 
-async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], timezone: str) -> None:
+async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], timezone: str, home: Path) -> None:
     now = datetime.now(ZoneInfo(timezone))
 
     async def study_on(days_ago: int, client: str) -> Study:
@@ -34,9 +38,27 @@ async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], 
     await save_goal(await study_on(first["days_ago"], first["client"]), GoalTerms(**goal))
     for number, session in enumerate(history["sessions"], 1):
         study, session_id = await study_on(session["days_ago"], session["client"]), f"invented-{number}"
+        began = time.time()
         await Finish(study, _report_of(session), session_id).run(SECONDS_PER_SESSION)
+        _move_back(home, began, session["days_ago"])
         if measures := session.get("benchmark"):
             await save_benchmark(study, [StoredMeasure(**each) for each in measures], LABEL, session_id)
+
+
+def _move_back(home: Path, since: float, days: int) -> None:
+    """DeepTutor stamps reviews with its own clock and has no route to change that, so the demo edits its database."""
+    shift = {"since": since, "by": days * 86400}
+    with closing(sqlite3.connect(home / "data" / "user" / "chat_history.db", timeout=30)) as db, db:
+        db.execute(
+            "UPDATE practice_review_events SET reviewed_at = reviewed_at - :by WHERE reviewed_at >= :since", shift
+        )
+        db.execute(
+            "UPDATE practice_review_state SET due_at = due_at - :by, "
+            "first_wrong_at = first_wrong_at - :by * (first_wrong_at >= :since), "
+            "last_review_at = last_review_at - :by * (last_review_at >= :since) "
+            "WHERE first_wrong_at >= :since OR last_review_at >= :since",
+            shift,
+        )
 
 
 def _report_of(session: dict[str, Any]) -> Report:

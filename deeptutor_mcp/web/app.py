@@ -15,21 +15,25 @@ from starlette.routing import Route
 from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
-from deeptutor_mcp.server import create_server
+from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.guard import Guard
 from deeptutor_mcp.web.oauth import oauth_routes
+from deeptutor_mcp.web.progress import ProgressPage
 from deeptutor_mcp.web.refusals import handle_refusal
 
 
-def create_app(settings: Settings) -> Starlette:
-    sdk = StreamableHTTPSessionManager(create_server(settings, caller_of), json_response=True, stateless=True)
+def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
+    """`demo_secret` opens the owner's progress page for as long as this app runs."""
+    runner = create_runner(settings)
+    sdk = StreamableHTTPSessionManager(create_server(runner, caller_of), json_response=True, stateless=True)
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
     routes.append(Route("/health", _health))
+    routes.append(Route("/progress/{secret}", ProgressPage(settings, runner, demo_secret).handle))
     if sign_in.oauth:
         routes += oauth_routes(settings, sign_in, sign_in.oauth)
 

@@ -22,6 +22,8 @@ def test_no_secret_reaches_a_log(command, state, manage):
         paths = [f"/mcp/{key}", f"/MCP/{key}", f"/mcp/{key}/sse", f"/{key}", f"/mcp?key={key}", f"/token?code={code}"]
         assert [status(http, path=path) for path in paths] == [200, 404, 404, 404, 401, 401]
         assert status(http, None, {"Host": "other.example"}, f"/mcp/{key}") == 421
+        link = manage("progress-link", "a")
+        assert http.get(link).status_code == 503
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
         assert http.get(f"/mcp/{key}", headers=upgrade | {"Sec-WebSocket-Key": "a" * 22 + "=="}).is_client_error
         assert status(http, key, {"X-Client-Id": key}) == 200
@@ -30,7 +32,7 @@ def test_no_secret_reaches_a_log(command, state, manage):
             client.error(key)
     logged = process.output() + manage("log", "--json") + manage("list", "--json")
     assert command != UVICORN or '"POST /token HTTP/1.1" 200' in logged
-    secrets = [key, code, app.secret, tokens["access_token"], tokens["refresh_token"]]
+    secrets = [key, link, code, app.secret, tokens["access_token"], tokens["refresh_token"]]
     assert [secret for secret in secrets if secret[-32:] in logged] == []
 
 

@@ -13,7 +13,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, PATHS
-from tests.support.service import MANAGE, is_listening, run, serving, wait_for
+from tests.support.service import MANAGE, http_client, is_listening, run, serving, wait_for
 
 
 def deeptutor_port(process):
@@ -42,6 +42,8 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
             assert "L2/chat: failed" in client.error("update_deeptutor_memory", confirm=True)["message"]
         # Commands find the DeepTutor that is running, with no setting.
         assert "General workspace" in run([*MANAGE, "add", "tied", "--workspace", "unknown"], state).stderr
+        with http_client(first.url) as http:
+            assert "Calculus (sample)" in http.get(first.wait_for(r"/progress/\w+")[0]).text
         assert first.stop() == 0
         assert not is_listening(deeptutor_port(first))
 
@@ -49,7 +51,7 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
         with over_http(f"{second.url}/mcp", key) as client:
             names = [notebook["name"] for notebook in client.call("list_notebooks")["notebooks"]]
         assert sorted(names) == ["Calculus (sample)", "Calculus notes (sample)", "Mine"]
-        assert "dtmcp_" not in second.output()
+        assert "Owner key, shown" not in second.output()
         second.popen.kill()
         wait_for(lambda: not is_listening(deeptutor_port(second)))
 

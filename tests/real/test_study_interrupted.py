@@ -9,7 +9,7 @@ import pytest
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import Code
-from deeptutor_mcp.server import create_server
+from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.upstream.http import Connection, UnansweredError
 from tests.support.client import connected
 from tests.support.deeptutor import ENTRIES
@@ -93,7 +93,7 @@ def test_a_cut_off_finish(make_settings, owner, enrol, monkeypatch, stays_down):
     @contextmanager
     def new_process(workspace):
         caller = Caller("pupil", midday, account="pupil", username=enrol.username, workspace=workspace)
-        with connected(create_server(settings, lambda _: caller)) as client:
+        with connected(create_server(create_runner(settings), lambda _: caller)) as client:
             yield client
 
     # Signing in again for each process would only add DeepTutor's slow password check.

@@ -1,4 +1,4 @@
-"""The catalog as an MCP server, whatever the transport."""
+"""Hands the catalog, the resources and the prompts to the SDK's server."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -16,6 +16,9 @@ from deeptutor_mcp.catalog.paging import Page
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.server import resources
+from deeptutor_mcp.server.choices import choices_for
+from deeptutor_mcp.server.prompts import prompts_for, render_prompt
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog
 from deeptutor_mcp.tools import CATALOG
@@ -34,9 +37,16 @@ message says what to do next. Record only what really happened, and let the lear
 """
 
 
-def create_server(settings: Settings, caller_of: Callable[[Context], Caller]) -> Server[None]:
+MAX_COMPLETIONS = 100
+
+
+def create_runner(settings: Settings) -> Runner:
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
-    runner = Runner(CATALOG, Backend(settings), AuditLog(settings.state_dir))
+    return Runner(CATALOG, Backend(settings), AuditLog(settings.state_dir))
+
+
+def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Server[None]:
+    """The server closes the runner when it ends."""
     definitions = {name: definition_of(tool) for name, tool in CATALOG.tools.items()}
 
     @asynccontextmanager
@@ -56,6 +66,24 @@ def create_server(settings: Settings, caller_of: Callable[[Context], Caller]) ->
         except ToolError as error:
             return types.CallToolResult(content=[types.TextContent(text=compact(error.as_json()))], is_error=True)
 
+    async def list_resources(context: Context, _: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=await resources.list_resources(runner, caller_of(context)))
+
+    async def list_templates(context: Context, _: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=resources.templates_for(caller_of(context)))
+
+    async def read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        return types.ReadResourceResult(contents=await resources.read_resource(runner, caller_of(context), params.uri))
+
+    async def list_prompts(context: Context, _: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=[each.definition for each in prompts_for(caller_of(context)).values()])
+
+    async def get_prompt(context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        return render_prompt(caller_of(context), params.name, params.arguments or {})
+
+    async def complete(context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
+        return types.CompleteResult(completion=await _completion(runner, caller_of(context), params))
+
     return Server(
         "deeptutor-mcp",
         version=__version__,
@@ -64,6 +92,12 @@ def create_server(settings: Settings, caller_of: Callable[[Context], Caller]) ->
         lifespan=lifespan,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_resources=list_resources,
+        on_list_resource_templates=list_templates,
+        on_read_resource=read_resource,
+        on_list_prompts=list_prompts,
+        on_get_prompt=get_prompt,
+        on_completion=complete,
         # Without this the SDK lists every tool on each call, to check header arguments that no tool here has.
         get_tool_input_schema=lambda _: None,
     )
@@ -80,6 +114,24 @@ def definition_of(tool: Tool) -> types.Tool:
             read_only_hint=not tool.writes, destructive_hint=tool.destructive, open_world_hint=tool.open_world
         ),
     )
+
+
+async def _completion(runner: Runner, caller: Caller, params: types.CompleteRequestParams) -> types.Completion:
+    """An id is found by its start or by any part of its item's name."""
+    name, typed = params.argument.name, params.argument.value.casefold()
+    if isinstance(params.ref, types.PromptReference):
+        prompt = prompts_for(caller).get(params.ref.name)
+        offered = prompt is not None and any(each.name == name for each in prompt.definition.arguments or ())
+    else:
+        offered = any(
+            view.template == params.ref.uri and f"{{{name}}}" in view.template for view in resources.views_for(caller)
+        )
+    layer = (params.context.arguments or {}).get("layer") if params.context else None
+    choices = await choices_for(runner, caller, name, layer) if offered else {}
+    values = [
+        value for value, label in choices.items() if value.casefold().startswith(typed) or typed in label.casefold()
+    ]
+    return types.Completion(values=values[:MAX_COMPLETIONS], total=len(values), has_more=len(values) > MAX_COMPLETIONS)
 
 
 def _success(page: Page, tool: Tool) -> types.CallToolResult:

@@ -1,0 +1,49 @@
+"""Secret links to the progress page. Each is a file named by its secret's hash, and opens nothing else."""
+
+import hashlib
+import secrets
+from pathlib import Path
+
+from deeptutor_mcp.auth.keys import PREFIX
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.state.records import Record, delete_record, record_names, record_path
+
+
+class Link(Record):
+    client: str
+
+
+def new_secret() -> str:
+    return f"{PREFIX}page_{secrets.token_hex(24)}"
+
+
+class ProgressLinks:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "links"
+
+    def client_of(self, secret: str) -> str | None:
+        return _client_in(self._path_of(secret))
+
+    def replace(self, client: str) -> str:
+        self.revoke(client)
+        secret = new_secret()
+        Link(client=client).write(self._path_of(secret))
+        return secret
+
+    def revoke(self, client: str) -> bool:
+        """Whether there was one."""
+        paths = (record_path(self._folder, name) for name in record_names(self._folder))
+        doomed = [path for path in paths if _client_in(path) == client]
+        for path in doomed:
+            delete_record(path)
+        return bool(doomed)
+
+    def _path_of(self, secret: str) -> Path:
+        return record_path(self._folder, hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:56])
+
+
+def _client_in(path: Path) -> str | None:
+    try:
+        return Link.read(path).client
+    except SetupError:
+        return None

@@ -1,0 +1,45 @@
+"""The values that a resource's or prompt's argument can take for a caller."""
+
+import contextlib
+from typing import Any
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.tools import CATALOG
+
+MEMORY_KEYS = {
+    "L2": ("chat", "notebook", "quiz", "kb", "book", "partner", "cowriter"),
+    "L3": ("recent", "profile", "scope", "preferences"),
+}
+
+
+async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str | None = None) -> dict[str, str]:
+    """Each value with its name. Empty while DeepTutor is down: some clients drop a server whose listing fails."""
+
+    async def result_of(tool: str) -> Any:
+        with contextlib.suppress(ToolError):
+            if CATALOG.allows(caller, tool):
+                return await runner.run_whole(caller, CATALOG.tools[tool], {})
+        return {}
+
+    match argument:
+        case "course_id":
+            return {row["id"]: row["name"] for row in (await result_of("list_courses")).get("courses", ())}
+        case "path_id":
+            return {row["path_id"]: row["name"] for row in (await result_of("list_mastery_paths")).get("topics", ())}
+        case "topic":
+            return await choices_for(runner, caller, "path_id") | await choices_for(runner, caller, "course_id")
+        case "subject":
+            briefing = await result_of("start_session")
+            names = (
+                [briefing["subject"], *briefing["other_subjects"]]
+                if briefing and "how_to_begin" not in briefing
+                else []
+            )
+            return {name: name for name in names}
+        case "layer":
+            return {name: name for name in MEMORY_KEYS}
+        case "key":
+            return {key: key for name, keys in MEMORY_KEYS.items() if layer in (None, name) for key in keys}
+    return {}

@@ -1,0 +1,92 @@
+"""Resources, each a view of one read tool, so that they share its rights, limits and audit line."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, unquote
+
+from mcp import MCPError, types
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.server.choices import MEMORY_KEYS, choices_for
+from deeptutor_mcp.tools import CATALOG
+
+JSON = "application/json"
+MAX_URI_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class View:
+    # Its variables are the tool's arguments.
+    template: str
+    name: str
+    description: str
+    tool: str
+
+    def arguments_in(self, uri: str) -> dict[str, str] | None:
+        pattern = re.sub(r"\{(\w+)}", r"(?P<\1>[^/?]+)", self.template) + r"(?:\?cursor=(?P<cursor>.+))?"
+        match = re.fullmatch(pattern, uri)
+        return {name: unquote(value) for name, value in match.groupdict().items() if value} if match else None
+
+    def resource(self, name: str, **ids: str) -> types.Resource:
+        uri = self.template.format(**{variable: quote(value, safe="") for variable, value in ids.items()})
+        return types.Resource(uri=uri, name=name, description=self.description, mime_type=JSON)
+
+
+STATUS = View("deeptutor://status", "status", "Whether DeepTutor answers, and its workspaces.", "deeptutor_status")
+COURSE = View(
+    "deeptutor://courses/{course_id}", "course", "A course's outline and how far it has come.", "get_course_state"
+)
+PATH = View("deeptutor://paths/{path_id}", "path", "A mastery path with each point's status.", "get_mastery_path")
+MEMORY = View(
+    "deeptutor://memory/{layer}/{key}", "memory", "A document of DeepTutor's memory.", "get_deeptutor_memory_doc"
+)
+VIEWS = (STATUS, COURSE, PATH, MEMORY)
+
+
+def views_for(caller: Caller) -> list[View]:
+    return [view for view in VIEWS if CATALOG.allows(caller, view.tool)]
+
+
+def templates_for(caller: Caller) -> list[types.ResourceTemplate]:
+    return [
+        types.ResourceTemplate(uri_template=view.template, name=view.name, description=view.description, mime_type=JSON)
+        for view in views_for(caller)
+        if view is not STATUS
+    ]
+
+
+async def list_resources(runner: Runner, caller: Caller) -> list[types.Resource]:
+    views = views_for(caller)
+    listed = [STATUS.resource("status")] if STATUS in views else []
+    for view, variable in ((COURSE, "course_id"), (PATH, "path_id")):
+        if view in views:
+            choices = await choices_for(runner, caller, variable)
+            listed += [view.resource(name, **{variable: value}) for value, name in choices.items()]
+    if MEMORY in views:
+        listed += [
+            MEMORY.resource(f"memory {layer}/{key}", layer=layer, key=key)
+            for layer, keys in MEMORY_KEYS.items()
+            for key in keys
+        ]
+    return listed
+
+
+async def read_resource(runner: Runner, caller: Caller, uri: str) -> list[Any]:
+    for view in VIEWS:
+        if len(uri) <= MAX_URI_CHARS and (arguments := view.arguments_in(uri)) is not None:
+            try:
+                page = await runner.run(caller, view.tool, arguments)
+            except ToolError as error:
+                is_callers = error.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.INVALID_ARGUMENT, Code.CONFLICT)
+                code = types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR
+                raise MCPError(code, error.message, error.as_json()["error"]) from None
+            texts = [page.text]
+            if page.info:
+                following = page.info["next_cursor"] and f"{uri.partition('?')[0]}?cursor={page.info['next_cursor']}"
+                texts.append(compact({"next_uri": following, "parts": page.info["parts"]}))
+            return [types.TextResourceContents(uri=uri, mime_type=JSON, text=text) for text in texts]
+    raise MCPError(types.INVALID_PARAMS, "There is no such resource. Take a URI from the resource list.")

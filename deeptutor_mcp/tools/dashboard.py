@@ -1,0 +1,64 @@
+"""The progress page's data. It is run like a tool, but no client is offered it."""
+
+from collections import Counter
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonObject, Tool
+from deeptutor_mcp.study.briefing import recent_debriefs
+from deeptutor_mcp.study.cards import card_view
+from deeptutor_mcp.study.misconceptions import misconceptions_in
+from deeptutor_mcp.study.progress import cards_and_mistakes, progress_of
+from deeptutor_mcp.study.rules import status_of
+from deeptutor_mcp.tools.params import Label, Offset
+from deeptutor_mcp.tools.subjects import open_study, other_subjects
+from deeptutor_mcp.upstream.api import together
+
+CARDS_PER_PAGE = 20
+MAX_PATHS, MAX_MISCONCEPTIONS, DEBRIEFS = 12, 8, 5
+
+
+async def progress_page(
+    call: Call, subject: Label | None = None, status: Label | None = None, page: Offset = 1
+) -> JsonObject:
+    shelf, study = await open_study(call, subject)
+    (cards, mistakes), topics, analytics = await together(
+        cards_and_mistakes(study),
+        call.api.get("/api/mastery-paths/topics"),
+        call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
+    )
+    paths = sorted(topics["topics"], key=lambda path: path["path_id"] != study.goal.path_id)[:MAX_PATHS]
+    misconceptions = sorted(misconceptions_in(study, mistakes), key=lambda each: (not each.is_open, -len(each.history)))
+    return await progress_of(study, cards, mistakes, [path["path_id"] for path in paths]) | {
+        "today": str(study.today),
+        "other_subjects": other_subjects(shelf, study),
+        "is_empty": not (study.subject.saved or cards or mistakes or paths or any(analytics["totals"].values())),
+        "has_subject": bool(study.subject.saved or cards or mistakes),
+        "next_point": next((name for path in paths if (name := path["next"].get("knowledge_point_name"))), None),
+        "points_due": sum(path["map"]["due_reviews"] for path in paths),
+        "daily": analytics["daily"],
+        "sessions_by_day": Counter(str(debrief.day) for debrief in study.sessions.values()),
+        "misconceptions": [
+            each.summary() | {"last": each.history[0].view()} for each in misconceptions[:MAX_MISCONCEPTIONS]
+        ],
+        "debriefs": recent_debriefs(study, DEBRIEFS),
+        "card_page": _card_page(cards, status, page),
+    }
+
+
+def _card_page(cards: list[dict[str, Any]], status: str | None, page: int) -> dict[str, Any]:
+    present = {status_of(card) for card in cards}
+    status = next((each for each in (status, "shaky", "learning", "new", "secure") if each in present), None)
+    chosen = [card for card in cards if status_of(card) == status]
+    pages = max(1, -(-len(chosen) // CARDS_PER_PAGE))
+    page = max(1, min(page, pages))
+    rows = chosen[(page - 1) * CARDS_PER_PAGE : page * CARDS_PER_PAGE]
+    return {
+        "status": status,
+        "page": page,
+        "pages": pages,
+        "cards": [card_view(card, with_answer=True) for card in rows],
+    }
+
+
+PROGRESS_PAGE = Tool(progress_page, "study", "Progress page")
