@@ -3,6 +3,7 @@
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.formats import GoalTerms
 from deeptutor_mcp.study.inputs import Mistake
 from deeptutor_mcp.study.names import normal
 from deeptutor_mcp.study.subject import Study
@@ -13,6 +14,12 @@ _TITLE = "Mistakes from outside chats"
 
 def points_in(path: dict[str, Any]) -> list[dict[str, Any]]:
     return [point for module in path["map"]["modules"] for point in module["knowledge_points"]]
+
+
+def paths_of(goal: GoalTerms, courses: list[dict[str, Any]]) -> set[str]:
+    """The goal's own path, and those in its course."""
+    resources = (row for course in courses if course["id"] == goal.course_id for row in course["resources"])
+    return {goal.path_id or "", *(row["ref_id"] for row in resources)} - {""}
 
 
 async def path_if_any(api: Api, path_id: str | None) -> dict[str, Any] | None:

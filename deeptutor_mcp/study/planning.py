@@ -10,8 +10,9 @@ from deeptutor_mcp.study.links import points_in
 from deeptutor_mcp.study.rules import Entry, reviews_of, status_of, was_last_free
 
 # Planning figures, not measurements.
-MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1}
+MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1, "learn_card": 1}
 SHORTEST_SITTING = 5
+NEW_CARDS_A_DAY = 4
 
 Key = tuple[str, str]
 
@@ -107,6 +108,11 @@ class Holdings:
     def entries(self) -> list[Entry]:
         return [entry for entry, own in self.found if own or key_of(entry) in self.wanted]
 
+    @property
+    def new_cards(self) -> list[Entry]:
+        """Oldest first."""
+        return [entry for entry in reversed(self.entries) if entry["section_id"] == "new" and not reviews_of(entry)]
+
 
 def key_of(entry: Entry) -> Key:
     return entry["mastery_path_id"], entry["knowledge_point_id"]
@@ -147,8 +153,7 @@ def lay_out(holdings: Holdings, now: datetime, days: int, minutes_per_day: int) 
                 reviews.remove(review)
                 left -= review.minutes
                 tasks.append(review.details | {"minutes": review.minutes})
-        while lessons and left >= min(SHORTEST_SITTING, lessons[0].minutes):
-            minutes = min(left, lessons[0].minutes)
+        while lessons and (minutes := _sitting(lessons[0].minutes, left, minutes_per_day)):
             lessons[0].minutes -= minutes
             left -= minutes
             tasks.append(
@@ -159,6 +164,15 @@ def lay_out(holdings: Holdings, now: datetime, days: int, minutes_per_day: int) 
     overdue = [each for each in reviews if each.not_before < now.date() + timedelta(days=days)]
     left_over = [each.details | {"minutes": each.minutes} for each in [*overdue, *lessons]]
     return {"days": planned, "does_not_fit": _bundled(left_over)}
+
+
+def _sitting(needed: int, left: int, minutes_per_day: int) -> int:
+    """The minutes that a lesson gets today. No piece of it is very short, unless the days are too short for that."""
+    if needed <= left:
+        return needed
+    if (piece := min(left, needed - SHORTEST_SITTING)) >= SHORTEST_SITTING:
+        return piece
+    return left if left == minutes_per_day else 0
 
 
 def _lesson(holdings: Holdings, point: Point) -> _Task:
@@ -181,15 +195,26 @@ def _reviews(holdings: Holdings, now: datetime) -> list[_Task]:
         for each in holdings.entries
         if each.get("practice") and (reviews_of(each) or is_open_mistake(each))
     ]
+    a_day = (holdings.goal and holdings.goal.focus_size) or NEW_CARDS_A_DAY
+    tasks += [
+        _Task(
+            {"action": "learn_card", "entry_ids": [str(each["id"])]},
+            MINUTES["learn_card"],
+            now.date() + timedelta(days=number // a_day),
+        )
+        for number, each in enumerate(holdings.new_cards)
+    ]
     return sorted(tasks, key=lambda task: task.not_before)
 
 
 def _bundled(tasks: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Questions to review become one task."""
-    questions = [task for task in tasks if task["action"] == "review_question"]
-    ids = [entry_id for task in questions for entry_id in task["entry_ids"]]
-    bundle = {"action": "review_question", "entry_ids": ids, "minutes": sum(task["minutes"] for task in questions)}
-    return [bundle] * bool(questions) + [task for task in tasks if task["action"] != "review_question"]
+    """Questions to review become one task, and so do new cards."""
+    bundles: dict[str, dict[str, Any]] = {}
+    for task in (each for each in tasks if "entry_ids" in each):
+        bundle = bundles.setdefault(task["action"], {"action": task["action"], "entry_ids": [], "minutes": 0})
+        bundle["entry_ids"] += task["entry_ids"]
+        bundle["minutes"] += task["minutes"]
+    return [*bundles.values(), *(task for task in tasks if "entry_ids" not in task)]
 
 
 def checklist(holdings: Holdings) -> list[dict[str, Any]]:
@@ -207,9 +232,8 @@ def checklist(holdings: Holdings) -> list[dict[str, Any]]:
         if is_weak(entry) and key_of(entry) not in holdings.wanted:
             evidence = [f"Answered: {entry['user_answer'][:300]}"] if is_mistake(entry) else []
             if reviews_of(entry):
-                evidence.append(
-                    f"Missed in {lapses_of(entry)} of {reviews_of(entry)} review(s), and not free in the last."
-                )
+                missed = f"Missed in {lapses_of(entry)} of {reviews_of(entry)} review(s), and not free in the last."
+                evidence.append(missed if lapses_of(entry) else "It needed help in its last review.")
             item = {
                 "kind": "question",
                 "name": entry["question"][:300],
@@ -217,4 +241,8 @@ def checklist(holdings: Holdings) -> list[dict[str, Any]]:
                 "evidence": evidence,
             }
             ranked.append((max(1, is_mistake(entry) + lapses_of(entry)) - 0.1, item))
+    if new := holdings.new_cards:
+        ids = [str(entry["id"]) for entry in new[:10]]
+        evidence = [f"{len(new)} card(s) have not been attempted."]
+        ranked.append((-1, {"kind": "new_cards", "name": "New cards", "evidence": evidence, "entry_ids": ids}))
     return [item for _, item in sorted(ranked, key=lambda pair: -pair[0])]

@@ -7,12 +7,14 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.study.briefing import recent_debriefs
 from deeptutor_mcp.study.cards import card_view
+from deeptutor_mcp.study.finding import Shelf
+from deeptutor_mcp.study.links import paths_of
 from deeptutor_mcp.study.misconceptions import misconceptions_in
-from deeptutor_mcp.study.progress import cards_and_mistakes, progress_of
+from deeptutor_mcp.study.progress import cards_and_mistakes, linked_paths, progress_of
 from deeptutor_mcp.study.rules import status_of
 from deeptutor_mcp.tools.params import Label, Offset
-from deeptutor_mcp.tools.subjects import open_study, other_subjects
-from deeptutor_mcp.upstream.api import together
+from deeptutor_mcp.tools.subjects import other_subjects, study_of
+from deeptutor_mcp.upstream.api import if_offered, together
 
 CARDS_PER_PAGE = 20
 MAX_PATHS, MAX_MISCONCEPTIONS, DEBRIEFS = 12, 8, 5
@@ -21,21 +23,35 @@ MAX_PATHS, MAX_MISCONCEPTIONS, DEBRIEFS = 12, 8, 5
 async def progress_page(
     call: Call, subject: Label | None = None, status: Label | None = None, page: Offset = 1
 ) -> JsonObject:
-    shelf, study = await open_study(call, subject)
-    (cards, mistakes), topics, analytics = await together(
+    shelf = await Shelf.load(call.api)
+    chosen = await shelf.subject(subject)
+    if subject and not (chosen and chosen.notebook):
+        chosen = await shelf.subject()
+    assert chosen
+    study = study_of(call, chosen)
+    (cards, mistakes), topics, courses, analytics = await together(
         cards_and_mistakes(study),
         call.api.get("/api/mastery-paths/topics"),
+        if_offered(call.api.get("/api/courses")),
         call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
     )
-    paths = sorted(topics["topics"], key=lambda path: path["path_id"] != study.goal.path_id)[:MAX_PATHS]
+    own = {*paths_of(study.goal, courses["courses"] if courses else []), *linked_paths(study, mistakes)}
+    paths = sorted(topics["topics"], key=lambda path: path["path_id"] not in own)[:MAX_PATHS]
+    # A subject with no path of its own is shown the learner's others, by name.
+    current = [path for path in paths if path["path_id"] in own] or paths
+    next_points = (
+        name if path["path_id"] in own else f"{name} ({path['name']})"
+        for path in current
+        if (name := path["next"].get("knowledge_point_name"))
+    )
     misconceptions = sorted(misconceptions_in(study, mistakes), key=lambda each: (not each.is_open, -len(each.history)))
     return await progress_of(study, cards, mistakes, [path["path_id"] for path in paths]) | {
         "today": str(study.today),
         "other_subjects": other_subjects(shelf, study),
         "is_empty": not (study.subject.saved or cards or mistakes or paths or any(analytics["totals"].values())),
         "has_subject": bool(study.subject.saved or cards or mistakes),
-        "next_point": next((name for path in paths if (name := path["next"].get("knowledge_point_name"))), None),
-        "points_due": sum(path["map"]["due_reviews"] for path in paths),
+        "next_point": next(next_points, None),
+        "points_due": sum(path["map"]["due_reviews"] for path in current),
         "daily": analytics["daily"],
         "sessions_by_day": Counter(str(debrief.day) for debrief in study.sessions.values()),
         "misconceptions": [

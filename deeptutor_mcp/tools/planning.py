@@ -35,11 +35,12 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     everything = await asyncio.gather(*(search_in(source, call, query, PASSAGE_CHARS) for source in allowed))
     # Retrieval returns its nearest passages even for a topic that the material never mentions.
     hits = [hit for hit in best_hits(everything) if query.is_wholly_in(f"{hit.item.title} {hit.item.text}")]
+    notes = [hit for hit in hits if hit.kind == "note" and "study_record" not in hit.item.metadata]
     mistakes = sorted(filter(is_mistake, holdings.entries), key=lambda entry: not is_open_mistake(entry))
     material = {
         "knowledge_points": [_standing(point, holdings) for point in holdings.topic_points[:MAX_POINTS]],
         "passages": [listing_of(call, hit) for hit in hits if hit.kind != "note"][:MAX_PASSAGES],
-        "notes": [listing_of(call, hit) for hit in hits if hit.kind == "note"][:MAX_NOTES],
+        "notes": [listing_of(call, hit) for hit in notes[:MAX_NOTES]],
         "mistakes": [_mistake(entry) for entry in mistakes[:MAX_MISTAKES]],
     }
     gaps = [{"source": finds.kind, "reason": " ".join(finds.gaps)} for finds in everything if finds.gaps]
@@ -78,6 +79,9 @@ async def create_study_plan(
     plan = lay_out(holdings, now, span, minutes_per_day)
     if plan["does_not_fit"]:
         notices.append(f"{sum(task['minutes'] for task in plan['does_not_fit'])} minutes of work do not fit.")
+    tasks = (task for day in plan["days"] for task in day["tasks"] if task["action"] == "learn_card")
+    if waiting := len(holdings.new_cards) - sum(len(task["entry_ids"]) for task in tasks):
+        notices.append(f"{waiting} new card(s) are not reached.")
     return _reply(found, notices) | {
         "deadline": deadline and str(deadline),
         "minutes_per_day": minutes_per_day,

@@ -44,6 +44,13 @@ class Query:
     def is_wholly_in(self, text: str) -> bool:
         return bool(self._phrase.search(text)) or all(pattern.search(text) for pattern in self._patterns)
 
+    def names(self, name: str) -> bool:
+        """Stricter, for choosing by name: "limit" names "Limits", but "art" does not name "Artificial"."""
+        return all(
+            re.search(_term_pattern(term) + "(?:e?s)?(?![a-z])" * term.isascii(), name, re.IGNORECASE)
+            for term in self.terms
+        )
+
     def match(self, text: str, title: str = "") -> Match | None:
         """The share of terms found, of which half are needed, with a bonus for the whole phrase and for the title."""
         found = [pattern.search(text) for pattern in self._patterns]

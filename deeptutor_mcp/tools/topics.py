@@ -1,13 +1,14 @@
 """Works out what a topic stands for, and gathers what DeepTutor holds on it."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.finding import Shelf
-from deeptutor_mcp.study.links import points_in
+from deeptutor_mcp.study.links import paths_of, points_in
 from deeptutor_mcp.study.names import normal
 from deeptutor_mcp.study.planning import Holdings
 from deeptutor_mcp.study.rules import Entry
@@ -16,7 +17,7 @@ from deeptutor_mcp.tools.subjects import study_of
 from deeptutor_mcp.tools.terms import Query
 from deeptutor_mcp.upstream.api import together
 
-MAX_SUBJECTS = 8
+MAX_SUBJECTS = 20
 MAX_CANDIDATES = 12
 MAX_QUESTIONS_PER_PATH = 1000
 
@@ -43,20 +44,20 @@ class Topic:
 
 
 async def find_topic(call: Call, topic: str) -> Topic:
-    if not topic.strip():
+    if not normal(topic):
         raise ToolError(Code.EMPTY_TOPIC, "Give the name or id of a path, knowledge point, course or subject.", "topic")
     readers = {"paths": "get_mastery_path", "questions": "list_question_entries", "subjects": "get_progress"}
     withheld = [kind for kind, tool in readers.items() if not call.may_use(tool)]
     paths, courses, studies = await together(
-        _listed(call, "get_mastery_path", "topics"), _listed(call, "list_courses", "courses"), _studies(call)
+        _listed(call, "get_mastery_path", "topics"), _listed(call, "list_courses", "courses"), _studies(call, topic)
     )
     chosen = _choose(topic.strip(), _candidates(paths, courses, studies))
     name = next((each.name for each in chosen if each.id == topic.strip()), topic.strip())
     wanted = {(path_id, point) for each in chosen for path_id, points in each.points.items() for point in points}
     paths = [path for path in paths if any(path["path_id"] in each.points for each in chosen)]
     named = [each.study for each in chosen if each.study]
-    linked = [each for each in studies if any(each.goal.path_id == path["path_id"] for path in paths)]
-    study = next(iter(named + linked), None)
+    linked = [each for each in studies if paths_of(each.goal, courses) & {path["path_id"] for path in paths}]
+    study = next(iter(named + sorted(linked, key=_next_deadline)), None)
     # A subject's cards and unlinked mistakes belong to the whole of it, not to one of its points.
     whole = study if any(each.kind in ("path", "course", "subject") for each in chosen) else None
     entries = [] if "questions" in withheld else await _entries(call, name, paths, whole)
@@ -72,11 +73,18 @@ async def _listed(call: Call, tool: str, key: str) -> list[dict[str, Any]]:
     return list(listing[key])
 
 
-async def _studies(call: Call) -> list[Study]:
+def _next_deadline(study: Study) -> date:
+    return deadline if (deadline := study.goal.deadline) and deadline >= study.today else date.max
+
+
+async def _studies(call: Call, topic: str) -> list[Study]:
+    """Those that the topic names, then the most recent."""
     if not call.may_use("get_progress"):
         return []
     shelf = await Shelf.load(call.api)
-    subjects = await together(*(shelf.subject(None, subject_id) for subject_id in list(shelf.names)[:MAX_SUBJECTS]))
+    query, names = Query(topic), shelf.names
+    ids = sorted(names, key=lambda each: each != topic.strip() and not query.names(names[each]))
+    subjects = await together(*(shelf.subject(None, subject_id) for subject_id in ids[:MAX_SUBJECTS]))
     return [study_of(call, subject) for subject in subjects if subject]
 
 
@@ -101,7 +109,7 @@ def _candidates(paths: list[dict[str, Any]], courses: list[dict[str, Any]], stud
         study = next((each for each in studies if each.goal.course_id == course["id"]), None)
         found.append(Candidate("course", course["id"], course["name"], attached, study=study))
     for study in studies:
-        linked = {path_id: points for path_id, points in whole.items() if path_id == study.goal.path_id}
+        linked = {path_id: points for path_id, points in whole.items() if path_id in paths_of(study.goal, courses)}
         found.append(Candidate("subject", study.subject.id, study.subject.name, linked, study=study))
     return found
 
@@ -112,7 +120,8 @@ def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
     chosen = (
         [each for each in candidates if each.id == topic]
         or [each for each in candidates if normal(each.name) == normal(topic)]
-        or [each for each in candidates if query.is_wholly_in(each.name)]
+        or [each for each in candidates if query.names(each.name)]
+        or [each for each in candidates if query.names(f"{each.name} {each.within}")]
     )
     paths = {path_id for each in chosen for path_id in each.points}
     subjects = {each.study.subject.id for each in chosen if each.study}
@@ -133,9 +142,11 @@ async def _entries(call: Call, name: str, paths: list[dict[str, Any]], study: St
         return await bank.paged(call.api, MAX_QUESTIONS_PER_PATH, mastery_path_id=path_id)
 
     query = Query(name)
+    # DeepTutor searches for a literal text, so it is asked for one word and the rest is checked here.
+    word = max((each for each in query.needles[1:] if each.isascii()), key=len, default=name)
     of_subject = [bank.all_entries(study, "cards"), bank.all_entries(study, "mistakes")] if study else []
     worded, *lists = await together(
-        bank.paged(call.api, bank.PAGE, search=name, mistakes_only=True),
+        bank.paged(call.api, bank.PAGE, search=word, mistakes_only=True),
         *of_subject,
         *(linked_to(path["path_id"]) for path in paths),
     )

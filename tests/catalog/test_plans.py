@@ -47,4 +47,5 @@ def test_a_plan_keeps_its_promises(rows, days, minutes):
     for point in (point for point in points if point["id"] in order):
         own = [task for task in lessons if task["name"] == point["id"]]
         assert sum(task["minutes"] for task in own) == MINUTES[own[0]["action"]]
+        assert minutes < 10 or min(task["minutes"] for task in own) >= 5
         assert not set(point["prerequisite_ids"]) & set(order[order.index(point["id"]) :])

@@ -113,3 +113,31 @@ def test_topics_that_cannot_be_used(pupil, manage):
     with over_http(pupil.url, manage("add", "narrow", "--account", "pupil", "--tools", "planning")) as narrow:
         assert narrow.call("explain_topic", topic="Pointers")["knowledge_points"] == []
         assert narrow.error("generate_revision_checklist", topic="Code")["code"] == "FORBIDDEN"
+
+
+def test_a_topic_is_found_in_other_words_but_not_by_a_fragment(pupil):
+    pupil.write("log_mistake", question="Give the preterite tense of ir", learner_answer="iba", correct_answer="fue")
+    assert len(pupil.call("explain_topic", topic="the preterite tenses?")["mistakes"]) == 1
+    for topic, matched in (("pointer", ["Pointers"]), ("Pointers in Code", ["Pointers"]), ("Point", [])):
+        assert [each["name"] for each in pupil.call("explain_topic", topic=topic)["matched"]] == matched
+    assert pupil.error("explain_topic", topic="\u200b")["code"] == "EMPTY_TOPIC"
+
+
+def test_new_cards_are_planned_and_our_records_are_not_the_learners_notes(pupil):
+    pupil.write("log_cards", subject="Spanish", cards=[{"front": str(n), "back": "b"} for n in range(10)])
+    plan = pupil.call("create_study_plan", topic="Spanish", days=2)
+    assert (tasks_in(plan), "2 new card(s)" in plan["notice"]) == ([[("learn_card", None, 4)]] * 2, True)
+    (item,) = pupil.call("generate_revision_checklist", topic="Spanish")["items"]
+    assert item["evidence"] == ["10 card(s) have not been attempted."]
+    assert pupil.call("explain_topic", topic="Spanish")["notes"] == []
+
+
+def test_the_nearest_deadline_counts_through_a_course_too(pupil):
+    course, path = pupil.api.new_course(), pupil.path["path_id"]
+    pupil.api.post(f"/api/courses/{course}/resources", kind="mastery_path", ref_id=path)
+    soon = str(pupil.today + timedelta(days=1))
+    pupil.write("set_study_goal", subject="Exam", course_id=course, deadline=soon)
+    pupil.write("set_study_goal", subject="Hobby", path_id=path)
+    for topic in ("Exam", "Code"):
+        plan = pupil.call("create_study_plan", topic=topic, days=10)
+        assert (plan["deadline"], len(plan["days"]), tasks_in(plan)[0][0][1]) == (soon, 2, "Variables")

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.client import over_http
 from tests.support.deeptutor import PATHS, points_of
+from tests.support.service import http_client
 
 SECTIONS = [
     "due",
@@ -108,3 +109,18 @@ def test_markup_in_every_stored_field_stays_text(serve, owner, enrol, manage, re
     page.locator("#cards summary", has_text="elsewhere").wait_for()
     for query in ("page=-1", "page=99999999999", "page=²", "status=%00", "subject=" + "x" * 999):
         assert http.get(f"{link}?{query}").status_code == 200, query
+
+
+def test_the_page_keeps_to_a_saved_subject_and_its_own_path(pupil, manage):
+    def new_path(name):
+        modules = [{"name": "M", "knowledge_points": [{"name": f"{name} point"}]}]
+        return pupil.write("create_mastery_path", name=name, goal="G", modules=modules)["path_id"]
+
+    pupil.write("set_study_goal", subject="Physics", path_id=new_path("Mechanics"))
+    new_path("Unrelated")
+    pupil.call("start_session", subject="Typo")
+    with http_client(pupil.url.removesuffix("/mcp")) as http:
+        link = manage("progress-link", "pupil")
+        for page in (http.get(link).text, http.get(f"{link}?subject=nope").text):
+            assert "<h1>Physics</h1>" in page
+            assert "On your path: Mechanics point<" in page

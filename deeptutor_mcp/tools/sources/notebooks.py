@@ -1,6 +1,7 @@
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.study.formats import parse_record
 from deeptutor_mcp.tools.sources.source import Finds, Item, gone, labelled, link
 
 
@@ -11,7 +12,8 @@ class Notebooks:
     async def search(self, call: Call, finds: Finds) -> None:
         async def read(listed: dict[str, Any]) -> None:
             for item in await _records(call, listed["id"]):
-                await finds.consider(item)
+                if item.metadata.get("study_record") != "bookkeeping":
+                    await finds.consider(item)
 
         await finds.read_each((await call.api.get("/api/notebooks"))["notebooks"], read)
 
@@ -30,7 +32,8 @@ async def _records(call: Call, notebook_id: str) -> list[Item]:
             f"{record['title']} ({notebook['name']})",
             f"{labelled(asked=record['user_query'], summary=record.get('summary'))}\n\n{record['output']}".strip(),
             link("/notebooks/{}#{}", notebook_id, record["id"]),
-            {"notebook_id": notebook_id, "record_id": record["id"]},
+            {"notebook_id": notebook_id, "record_id": record["id"]}
+            | ({"study_record": ours.kind} if (ours := parse_record(record)) else {}),
         )
         for record in reversed(notebook["records"])
     ]
