@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Self
+from typing import Any
 
-from deeptutor_mcp.study.formats import MistakeNotes, Signature
+from deeptutor_mcp.study.formats import Debrief, MistakeNotes, Signature
 from deeptutor_mcp.study.names import normal
 from deeptutor_mcp.study.rules import Entry, was_last_free
 from deeptutor_mcp.study.subject import Study
@@ -17,14 +17,6 @@ class Occurrence:
     signature: Signature
     # The session that it counts for.
     occasion: str
-
-    @classmethod
-    def of(cls, study: Study, entry: Entry) -> Self:
-        text, signature = Signature.split(entry["explanation"])
-        stored_on = datetime.fromtimestamp(entry["created_at"], study.now.tzinfo).date()
-        signature = signature or Signature("unknown", stored_on, None)
-        occasion = signature.session or _occasion_of(study, signature, entry["created_at"])
-        return cls(entry, MistakeNotes.parse(text, entry["section_title"]), signature, occasion)
 
     @property
     def is_resolved(self) -> bool:
@@ -69,9 +61,26 @@ class Misconception:
         }
 
 
+def occurrences_of(study: Study, mistakes: list[Entry]) -> list[Occurrence]:
+    """One with no session id counts for the session that its client finished next on that day, or else for the day."""
+    finished: dict[tuple[str, date], list[Debrief]] = {}
+    for debrief in study.sessions.values():
+        finished.setdefault((debrief.client, debrief.day), []).append(debrief)
+    occurrences = []
+    for entry in mistakes:
+        text, signature = Signature.split(entry["explanation"])
+        stored_on = datetime.fromtimestamp(entry["created_at"], study.now.tzinfo).date()
+        signature = signature or Signature("unknown", stored_on, None)
+        that_day = finished.get((signature.client, signature.day), ())
+        later = (each.session for each in that_day if each.at >= entry["created_at"])
+        occasion = signature.session or next(later, str(signature.day))
+        occurrences.append(Occurrence(entry, MistakeNotes.parse(text, entry["section_title"]), signature, occasion))
+    return occurrences
+
+
 def misconceptions_in(study: Study, mistakes: list[Entry]) -> list[Misconception]:
     """`mistakes` and the result are both newest first. Mistakes with no label are grouped by their question."""
-    occurrences = [Occurrence.of(study, entry) for entry in mistakes]
+    occurrences = occurrences_of(study, mistakes)
     days: dict[str, date] = {each.occasion: each.signature.day for each in occurrences}
     days |= {session: debrief.day for session, debrief in study.sessions.items()}
     groups: dict[str, list[Occurrence]] = {}
@@ -82,13 +91,3 @@ def misconceptions_in(study: Study, mistakes: list[Entry]) -> list[Misconception
         first = min(days[each.occasion] for each in history)
         found.append(Misconception(history, sum(day >= first for day in days.values())))
     return found
-
-
-def _occasion_of(study: Study, signature: Signature, logged_at: float) -> str:
-    """Without a session id: the session that its client finished next on that day, or else the day."""
-    finished = (
-        each.session
-        for each in study.sessions.values()
-        if (each.client, each.day) == (signature.client, signature.day) and each.at >= logged_at
-    )
-    return next(finished, str(signature.day))

@@ -7,7 +7,7 @@ from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.formats import Debrief
 from deeptutor_mcp.study.goals import benchmarks_over_time, goal_view
 from deeptutor_mcp.study.links import path_if_any, points_in
-from deeptutor_mcp.study.misconceptions import Occurrence, misconceptions_in
+from deeptutor_mcp.study.misconceptions import Occurrence, misconceptions_in, occurrences_of
 from deeptutor_mcp.study.rules import Entry, Status, status_of, streak_of
 from deeptutor_mcp.study.subject import Study
 from deeptutor_mcp.upstream.api import together
@@ -72,8 +72,8 @@ async def _path_progress(study: Study, path_id: str, mistakes: list[Entry]) -> d
         return None
     record = await study.api.get("/api/mastery-paths/progress/{}", path_id)
     observed: dict[str, list[Occurrence]] = {}
-    for entry in (each for each in mistakes if each["mastery_path_id"] == path_id):
-        observed.setdefault(entry["knowledge_point_id"], []).append(Occurrence.of(study, entry))
+    for occurrence in occurrences_of(study, [each for each in mistakes if each["mastery_path_id"] == path_id]):
+        observed.setdefault(occurrence.entry["knowledge_point_id"], []).append(occurrence)
     points = [_point_progress(point, record, observed.get(point["id"], [])) for point in points_in(path)]
     return {"path_id": path_id, "name": path["name"], "knowledge_points": points}
 
