@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from deeptutor_mcp.study.focus_rules import DEFAULT_SIZE
 from deeptutor_mcp.study.formats import GoalTerms
 from deeptutor_mcp.study.links import points_in
 from deeptutor_mcp.study.rules import Entry, reviews_of, status_of, was_last_free
@@ -12,7 +13,6 @@ from deeptutor_mcp.study.rules import Entry, reviews_of, status_of, was_last_fre
 # Planning figures, not measurements.
 MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1, "learn_card": 1}
 SHORTEST_SITTING = 5
-NEW_CARDS_A_DAY = 4
 
 Key = tuple[str, str]
 
@@ -195,7 +195,7 @@ def _reviews(holdings: Holdings, now: datetime) -> list[_Task]:
         for each in holdings.entries
         if each.get("practice") and (reviews_of(each) or is_open_mistake(each))
     ]
-    a_day = (holdings.goal and holdings.goal.focus_size) or NEW_CARDS_A_DAY
+    a_day = (holdings.goal and holdings.goal.focus_size) or DEFAULT_SIZE
     tasks += [
         _Task(
             {"action": "learn_card", "entry_ids": [str(each["id"])]},

@@ -109,7 +109,8 @@ def _candidates(paths: list[dict[str, Any]], courses: list[dict[str, Any]], stud
         study = next((each for each in studies if each.goal.course_id == course["id"]), None)
         found.append(Candidate("course", course["id"], course["name"], attached, study=study))
     for study in studies:
-        linked = {path_id: points for path_id, points in whole.items() if path_id in paths_of(study.goal, courses)}
+        own = paths_of(study.goal, courses)
+        linked = {path_id: points for path_id, points in whole.items() if path_id in own}
         found.append(Candidate("subject", study.subject.id, study.subject.name, linked, study=study))
     return found
 

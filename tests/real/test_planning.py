@@ -14,25 +14,22 @@ POINTS = [
 
 
 @pytest.fixture
-def pupil(serve, owner, enrol):
+def pupil(pupil):
     """Has one path, with a mistake on its last point."""
-    url = f"{serve(**owner).base_url}/mcp"
-    with over_http(url, enrol("pupil")) as client:
-        client.api, client.url = enrol.api, url
-        client.path = client.write(
-            "create_mastery_path", name="Code", goal="G", modules=[{"name": "All", "knowledge_points": POINTS}]
-        )
-        client.today = date.fromisoformat(client.call("start_session")["today"])
-        client.write(
-            "set_study_goal",
-            subject="Programming",
-            path_id=client.path["path_id"],
-            deadline=str(client.today + timedelta(days=4)),
-        )
-        client.mistake = client.write(
-            "log_mistake", question="Q?", learner_answer="Wrong", correct_answer="Right", knowledge_point_id="导数"
-        )
-        yield client
+    pupil.path = pupil.write(
+        "create_mastery_path", name="Code", goal="G", modules=[{"name": "All", "knowledge_points": POINTS}]
+    )
+    pupil.today = date.fromisoformat(pupil.call("start_session")["today"])
+    pupil.write(
+        "set_study_goal",
+        subject="Programming",
+        path_id=pupil.path["path_id"],
+        deadline=str(pupil.today + timedelta(days=4)),
+    )
+    pupil.mistake = pupil.write(
+        "log_mistake", question="Q?", learner_answer="Wrong", correct_answer="Right", knowledge_point_id="导数"
+    )
+    return pupil
 
 
 def tasks_in(plan):
