@@ -76,6 +76,7 @@ async def list_resources(runner: Runner, caller: Caller) -> list[types.Resource]
 
 
 async def read_resource(runner: Runner, caller: Caller, uri: str) -> list[Any]:
+    named = {"uri": uri[:MAX_URI_CHARS]}
     for view in VIEWS:
         if len(uri) <= MAX_URI_CHARS and (arguments := view.arguments_in(uri)) is not None:
             try:
@@ -83,10 +84,10 @@ async def read_resource(runner: Runner, caller: Caller, uri: str) -> list[Any]:
             except ToolError as error:
                 is_callers = error.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.INVALID_ARGUMENT, Code.CONFLICT)
                 code = types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR
-                raise MCPError(code, error.message, error.as_json()["error"]) from None
+                raise MCPError(code, error.message, error.as_json()["error"] | named) from None
             texts = [page.text]
             if page.info:
                 following = page.info["next_cursor"] and f"{uri.partition('?')[0]}?cursor={page.info['next_cursor']}"
                 texts.append(compact({"next_uri": following, "parts": page.info["parts"]}))
             return [types.TextResourceContents(uri=uri, mime_type=JSON, text=text) for text in texts]
-    raise MCPError(types.INVALID_PARAMS, "There is no such resource. Take a URI from the resource list.")
+    raise MCPError(types.INVALID_PARAMS, "There is no such resource. Take a URI from the resource list.", named)
