@@ -173,7 +173,7 @@ def test_over_ssh_and_never_orphaned(state, owner, python, science, deeptutor, t
     remote = {"DEEPTUTOR_REMOTE_CLI": tmp_path / "it's linked", "DEEPTUTOR_REMOTE_HOME": deeptutor.home}
     with ssh_to_loopback(tmp_path / "ssh") as ssh, serving(state, **owner, **remote, **ssh) as process:
         with over_http(f"{process.url}/mcp", key) as client:
-            assert passages(client, science, "chlorophyll light '$(exit)\"\n;")[0]["text"] == PHOTOSYNTHESIS
+            assert passages(client, science, "chlorophyll light '$(false)\"\n;")[0]["text"] == PHOTOSYNTHESIS
         assert python.lines == [f"{python.pid} -P -q -i"]
         process.popen.kill()
         wait_for(python.has_ended)
