@@ -10,6 +10,7 @@ from mcp.server.stdio import stdio_server
 
 from deeptutor_mcp import __version__
 from deeptutor_mcp.caller import owner_caller
+from deeptutor_mcp.embedded.running import with_configured_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 from deeptutor_mcp.server import create_runner, create_server
@@ -27,7 +28,7 @@ def main() -> None:
     configure_logging()
     try:
         # Coding clients start this inside other people's repositories, whose .env must not steer it.
-        settings = load_settings(use_working_directory=False)
+        settings = with_configured_deeptutor(load_settings(use_working_directory=False))
         owner = owner_caller(settings)
         server = create_server(create_runner(settings), lambda _: owner)
     except SetupError as error:

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 from contextlib import ExitStack
 
@@ -15,8 +16,11 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
 from tests.support.deeptutor import installed_deeptutor
+from tests.support.gateway import FakeGateway
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, environment, http_client, in_thread
+
+NO_SERVICE = {"DEEPTUTOR_MCP_LOCAL_URL": FAKE_DEEPTUTOR}
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -64,22 +68,42 @@ def make_settings(state):
 
 @pytest.fixture
 def manage(state, tmp_path, monkeypatch, capsys):
-    """Runs a command in this process. Returns its standard output, or with `fails` the line that it ends with."""
+    """Runs a command in this process. Returns its standard output, or with `fails` the line that it ends with.
+
+    With `fails=None` it may do either, and `failed` says which.
+    """
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, fails=False, stdin="", **variables):
+    def run(*arguments, fails=False, stdin="", terminal=False, **variables):
         with monkeypatch.context() as patch:
             for name, value in environment(state, **variables).items():
                 patch.setenv(name, value)
             patch.setattr("sys.argv", ["manage_mcp.py", *map(str, arguments)])
-            patch.setattr("sys.stdin", io.StringIO(stdin))
+            patch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode(errors="surrogateescape")), newline=""))
+            patch.setattr("sys.stdin.isatty", lambda: terminal)
             capsys.readouterr()
             with pytest.raises(SystemExit) as ended:
                 main()
         printed, run.remarks = capsys.readouterr()
-        assert bool(ended.value.code) == fails, (ended.value.code, run.remarks)
+        run.failed = bool(ended.value.code)
+        assert fails in (None, run.failed), (ended.value.code, run.remarks)
         assert not (fails and printed)
         return ended.value.code if fails else printed.strip()
+
+    return run
+
+
+@pytest.fixture
+def doctor(manage):
+    """Runs it, and returns each check's worst finding. `doctor.failures` names those that failed."""
+
+    def run(*flags, **options):
+        report = json.loads(manage("doctor", "--json", *flags, fails=None, **NO_SERVICE | options))
+        run.failures = [each["check"] for each in report["checks"] if each["status"] == "fail"]
+        assert report["ok"] == (not manage.failed) == (not run.failures)
+        assert all(each["fix"] for each in report["checks"] if each["status"] == "fail")
+        ranked = sorted(report["checks"], key=lambda each: ["ok", "skip", "note", "fail"].index(each["status"]))
+        return {each["check"]: f"{each['status']}: {each['detail']} {each['fix'] or ''}" for each in ranked}
 
     return run
 
@@ -123,3 +147,10 @@ def mocked(upstream, in_memory):
 def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
+
+
+@pytest.fixture
+def gateway():
+    fake = FakeGateway()
+    with in_thread(fake.app) as fake.url:
+        yield fake

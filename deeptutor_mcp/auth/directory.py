@@ -6,6 +6,7 @@ from pathlib import Path
 from deeptutor_mcp.auth.credential import Client, Credential
 from deeptutor_mcp.auth.plain_files import ClientKeys, read_client_keys, read_owner_file
 from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import is_name, record_names, record_path
 from deeptutor_mcp.state.watched import WatchedFile
@@ -59,6 +60,19 @@ class Directory:
             if name not in found or found[name].credential.client_id == client_id:
                 return None
         return None
+
+
+def check_key_files(settings: Settings, directory: Directory) -> list[str]:
+    """Raises for what must be right from the start, and returns what is wrong with single entries."""
+    if (owner_file := directory.path_of(OWNER)).exists():
+        read_owner_file(owner_file)
+    for client in directory.clients().values():
+        # Otherwise revoking that client would promote its identity to the owner.
+        if (client.credential.identity or "").lower() in map(str.lower, settings.gateway_subjects):
+            raise SetupError(
+                f"DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT names the identity of the client {client.name}. Keep one."
+            )
+    return list(read_client_keys(settings.client_keys_file).unusable.values()) if settings.client_keys_file else []
 
 
 def _digest(client_id: str) -> str:

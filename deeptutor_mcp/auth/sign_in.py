@@ -7,16 +7,14 @@ from dataclasses import dataclass, field, replace
 from starlette.exceptions import HTTPException
 
 from deeptutor_mcp.auth.credential import Client, Key
-from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.auth.gateway import AssertionRefusedError, Gateway
 from deeptutor_mcp.auth.key_check import KeyCheck
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, claimed_id, true_id
 from deeptutor_mcp.auth.limits import RateLimit
 from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE
-from deeptutor_mcp.auth.plain_files import read_client_keys, read_owner_file
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
-from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.usage import Usage
 
@@ -39,7 +37,10 @@ class SignIn:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._directory = Directory(settings)
-        self._check_files()
+        if not (owner_file := self._directory.path_of(OWNER)).exists():
+            logger.warning("There is no owner key at %s yet. Run `manage_mcp.py rotate` to create one.", owner_file)
+        for problem in check_key_files(settings, self._directory):
+            logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()
         self._failures = RateLimit(FAILURES_PER_MINUTE, "Too many failed sign-ins with this key.")
         self._usage = Usage(settings.state_dir)
@@ -135,21 +136,3 @@ class SignIn:
         # A made-up client id must not open a fresh count.
         known = {client.credential.client_id for client in self._directory.clients().values()}
         return presented.address, presented.client_id if presented.client_id in known else None
-
-    def _check_files(self) -> None:
-        """What the owner named in the settings must be right from the start."""
-        owner_file = self._directory.path_of(OWNER)
-        if owner_file.exists():
-            read_owner_file(owner_file)
-        else:
-            logger.warning("There is no owner key at %s yet. Run `manage_mcp.py rotate` to create one.", owner_file)
-        for client in self._directory.clients().values():
-            identity = (client.credential.identity or "").lower()
-            # Otherwise revoking that client would promote its identity to the owner.
-            if identity in map(str.lower, self._settings.gateway_subjects):
-                raise SetupError(
-                    f"DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT names the identity of the client {client.name}. Keep one."
-                )
-        if self._settings.client_keys_file:
-            for problem in read_client_keys(self._settings.client_keys_file).unusable.values():
-                logger.error("%s That entry lets nobody in.", problem)

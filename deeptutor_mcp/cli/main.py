@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from deeptutor_mcp.cli import accounts, clients, reports, serve
+from deeptutor_mcp.cli import accounts, clients, connect, doctor, reports, serve, setup
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 
@@ -16,6 +16,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(serve.commands)
+app.add_typer(setup.commands)
+app.add_typer(connect.commands)
+app.add_typer(doctor.commands)
 app.add_typer(clients.commands)
 app.add_typer(reports.commands)
 app.add_typer(accounts.commands, name="account")

@@ -1,22 +1,40 @@
 """Standard output carries only what a script would capture; remarks go to standard error."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
 
+import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def remark(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def own_command() -> str:
+    """What to type to run this program again."""
+    program = Path(sys.argv[0])
+    if program.name != "manage_mcp.py":
+        return program.name
+    return "./manage_mcp.py" if program.resolve().parent == Path.cwd() else shlex.join([sys.executable, str(program)])
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """One line a row, never cut or wrapped, so that it can be searched. Cells are text, not markup or escapes."""
     table = Table(*headings, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text("".join(char if char.isprintable() else "?" for char in cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=10_000, color_system=None)
     with console.capture() as capture:
         console.print(table)

@@ -11,15 +11,13 @@ import typer
 from deeptutor_mcp.auth.credential import Client
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
-from deeptutor_mcp.cli.output import print_table, remark
+from deeptutor_mcp.cli.output import AsJson, print_table, remark
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.audit import AuditLog
 from deeptutor_mcp.state.usage import Usage
 
 commands = typer.Typer()
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _CONDITIONS = ("account", "workspace", "client_id", "identity", "timezone")
 

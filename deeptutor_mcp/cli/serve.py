@@ -1,10 +1,11 @@
 """The serve command."""
 
 import asyncio
+import os
 import signal
 import socket
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Annotated
 
 import typer
@@ -14,21 +15,19 @@ from deeptutor_mcp.auth.progress_links import new_secret
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.settings.values import in_url
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.api import Api
 
 commands = typer.Typer()
 
-# Longer than Caddy (120 s) and Cloudflare (90 s) keep idle connections, or they send a POST into a closed one.
-KEEP_ALIVE_SECONDS = 130
-# Longer than any call, so that SIGTERM lets those in flight finish.
-SHUTDOWN_SECONDS = 50
 PROBE_SECONDS = 3
 
 
@@ -55,7 +54,7 @@ def serve(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(host, port))
-        if embedded or demo:
+        if embedded or demo or settings.embedded:
             settings = _start_deeptutor(stack, settings, demo)
         elif problem := ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _deeptutor_problem):
             remark(problem)
@@ -80,6 +79,7 @@ def serve(
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
+        _tell_systemd_ready()
         uvicorn.Server(config).run([listener])
 
 
@@ -97,7 +97,14 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _reachable(host: str) -> str:
-    return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host) or (f"[{host}]" if ":" in host else host)
+    return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host) or in_url(host)
+
+
+def _tell_systemd_ready() -> None:
+    """So that `systemctl start` returns only when requests are taken, or with the failure."""
+    if address := os.environ.pop("NOTIFY_SOCKET", None):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.sendto(b"READY=1", f"\0{address[1:]}" if address.startswith("@") else address)
 
 
 def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:

@@ -39,10 +39,11 @@ def recorded_port(home: Path) -> Any:
     return _read_settings(home / _SETTINGS / "system.json").get("backend_port", 0)
 
 
-def connected(settings: Settings, home: Path, port: int) -> Settings:
+def connected(settings: Settings, python: Path, home: Path, port: int) -> Settings:
     """The same settings, pointing at the DeepTutor in `home`."""
     sign_in = {"username": USERNAME, "password_file": password_file(home), "token": None, "token_file": None}
-    return settings.model_copy(update={"base_url": f"http://127.0.0.1:{port}"} | sign_in)
+    worker = {"python": python, "home": home, "kb_root": None, "python_command": None}
+    return settings.model_copy(update={"embedded": True, "base_url": f"http://127.0.0.1:{port}"} | sign_in | worker)
 
 
 def prepare_home(home: Path, python: Path) -> int:

@@ -17,11 +17,15 @@ DEEPTUTOR_VERSION = "1.6.15"
 UV_VERSION = "0.13.15"
 
 
+def python_in(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
+    return folder / f"env-{version}" / "bin" / "python"
+
+
 def install_deeptutor(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
     """DeepTutor's interpreter. An installation that was cut off is started over."""
     make_private_folder(folder)
-    environment = folder / f"env-{version}"
-    python = environment / "bin" / "python"
+    python = python_in(folder, version)
+    environment = python.parents[1]
     finished = environment / "installed"
     # A system upgrade to another Python leaves the environment's packages behind.
     built_for = f"{sys.version_info.major}.{sys.version_info.minor}"

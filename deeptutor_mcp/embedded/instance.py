@@ -58,8 +58,7 @@ class EmbeddedDeepTutor:
         self._cleanup.close()
 
     def connected(self, settings: Settings) -> Settings:
-        worker = {"python": self.python, "home": self.home, "kb_root": None, "python_command": None}
-        return connected(settings, self.home, self._port).model_copy(update=worker)
+        return connected(settings, self.python, self.home, self._port)
 
     def _launch(self) -> None:
         launcher = Path(__file__).with_name("launcher.py")

@@ -1,17 +1,41 @@
-"""Finds an embedded DeepTutor that another process is running, for commands that need to ask DeepTutor."""
+"""Finds an embedded DeepTutor that another process runs."""
 
-from filelock import FileLock, Timeout
+from pathlib import Path
 
-from deeptutor_mcp.embedded.home import RUNNING_LOCK, connected, embedded_folder, home_of, recorded_port
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, connected, embedded_folder, home_of, password_file, recorded_port
+from deeptutor_mcp.embedded.install import python_in
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 
 
 def with_running_deeptutor(settings: Settings) -> Settings:
+    """Pointing at the one that is running, if any; else as `with_configured_deeptutor`."""
     for demo in (False, True):
-        home = home_of(embedded_folder(settings), demo=demo)
-        if (home / RUNNING_LOCK).exists():
-            try:
-                FileLock(home / RUNNING_LOCK, timeout=0).acquire().lock.release()
-            except Timeout:
-                return connected(settings, home, recorded_port(home))
-    return settings
+        if _is_running(home := home_of(embedded_folder(settings), demo=demo)):
+            return _pointing_at(settings, home)
+    return with_configured_deeptutor(settings)
+
+
+def with_configured_deeptutor(settings: Settings) -> Settings:
+    if not settings.embedded:
+        return settings
+    home = home_of(embedded_folder(settings), demo=False)
+    if not password_file(home).exists():
+        raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and that DeepTutor has never run. Start the service first.")
+    return _pointing_at(settings, home)
+
+
+def _pointing_at(settings: Settings, home: Path) -> Settings:
+    return connected(settings, python_in(home.parent), home, recorded_port(home))
+
+
+def _is_running(home: Path) -> bool:
+    # Not through filelock, which writes to the file that it tries.
+    try:
+        with (home / RUNNING_LOCK).open() as lock:
+            import fcntl  # Windows has neither this nor an embedded DeepTutor
+
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

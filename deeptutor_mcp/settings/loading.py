@@ -23,10 +23,13 @@ VARIABLES = {str(field.alias): name for name, field in Settings.model_fields.ite
 
 
 def load_settings(*, use_working_directory: bool) -> Settings:
+    return settings_with(find_env_file(use_working_directory))
+
+
+def settings_with(env_file: Path | None) -> Settings:
     """The environment wins over the env file, and an empty value counts as unset."""
-    env_file = _find_env_file(use_working_directory)
-    from_file = _read_env_file(env_file) if env_file else {}
-    from_environment = {name: value.strip() for name, value in os.environ.items() if value.strip()}
+    from_file = read_env_file(env_file) if env_file else {}
+    from_environment = read_environment()
     values: dict[str, Any] = from_file | from_environment
     _warn_of_misspellings(values)
     try:
@@ -44,14 +47,18 @@ def load_settings(*, use_working_directory: bool) -> Settings:
     return settings.model_copy(update=anchored)
 
 
-def _find_env_file(use_working_directory: bool) -> Path | None:
+def read_environment() -> dict[str, str]:
+    return {name: value.strip() for name, value in os.environ.items() if value.strip()}
+
+
+def find_env_file(use_working_directory: bool) -> Path | None:
     if named := os.environ.get(ENV_FILE_VARIABLE, "").strip():
         return Path(os.path.expanduser(named))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     local = Path(".env")
     return local if use_working_directory and local.is_file() else None
 
 
-def _read_env_file(path: Path) -> dict[str, str]:
+def read_env_file(path: Path) -> dict[str, str]:
     what = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(read_text(path, what))):

@@ -1,12 +1,14 @@
 """Every setting, with the text that the settings reference prints."""
 
 from typing import Self
+from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from deeptutor_mcp.settings.values import (
+    LOOPBACK_HOSTS,
     CommandLine,
     CommaSeparated,
     HeaderName,
@@ -17,6 +19,7 @@ from deeptutor_mcp.settings.values import (
     TimeZone,
     WebAddress,
     host_of,
+    in_url,
 )
 
 
@@ -27,6 +30,12 @@ class Settings(BaseSettings):
         "http://127.0.0.1:8001",
         alias="DEEPTUTOR_BASE_URL",
         description="DeepTutor's API server (not its web app).",
+    )
+    embedded: bool = Field(
+        False,
+        alias="DEEPTUTOR_MCP_EMBEDDED",
+        description="Use the private DeepTutor in place of the address, sign-in and retrieval settings. `serve` runs "
+        "it, as with `--embedded`; stdio and the other commands reach it while it runs.",
     )
     timeout: float = Field(
         20,
@@ -156,6 +165,11 @@ class Settings(BaseSettings):
         description="The service's public address, such as `https://tutor.example.org`. Its host is accepted. Plain "
         "HTTP is allowed on loopback only. OAuth connections work only at the address they were made for.",
     )
+    local_url: WebAddress = Field(
+        "http://127.0.0.1:8000",
+        alias="DEEPTUTOR_MCP_LOCAL_URL",
+        description="Where `doctor` and `connect` find the service on this machine. It does not move the service.",
+    )
     oauth: bool = Field(
         False,
         alias="DEEPTUTOR_MCP_OAUTH",
@@ -216,10 +230,16 @@ class Settings(BaseSettings):
         return {host for host in (*self.public_hosts, public, self.gateway_host) if host}
 
     @property
+    def public_origins(self) -> list[str]:
+        """Where clients reach the service from outside, the main address first."""
+        named = self.public_url and urlsplit(self.public_url).hostname
+        hosts = [host for host in self.public_hosts if host != named and host not in LOOPBACK_HOSTS]
+        return [*filter(None, [self.public_url]), *(f"https://{in_url(host)}" for host in hosts)]
+
+    @property
     def web_app_url(self) -> str:
         scheme, _, rest = self.base_url.partition("://")
-        host = str(host_of(rest.partition("/")[0]))
-        return self.web_url or f"{scheme}://{f'[{host}]' if ':' in host else host}:3782"
+        return self.web_url or f"{scheme}://{in_url(str(host_of(rest.partition('/')[0])))}:3782"
 
     @model_validator(mode="after")
     def _worker_is_whole(self) -> Self:

@@ -23,6 +23,14 @@ def host_of(authority: str) -> str | None:
     return (match[1] or match[2]).removesuffix(".") if match else None
 
 
+def in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def is_on_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in LOOPBACK_HOSTS
+
+
 def check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -44,7 +52,7 @@ def _web_address(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
 
 
-def _host_name(entry: str) -> str:
+def check_host_name(entry: str) -> str:
     # People paste the whole URL that they gave their client.
     authority = entry.split("://", 1)[-1].split("/", 1)[0]
     try:
@@ -57,8 +65,7 @@ def _host_name(entry: str) -> str:
 
 
 def _trustworthy(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme != "https" and parts.hostname not in LOOPBACK_HOSTS:
+    if urlsplit(url).scheme != "https" and not is_on_loopback(url):
         raise ValueError("must begin with https://, unless it is on loopback")
     return url
 
@@ -111,7 +118,7 @@ def _home_expanded(path: Path) -> Path:
 
 TimeZone = Annotated[str, AfterValidator(check_timezone)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
-HostName = Annotated[str, AfterValidator(_host_name)]
+HostName = Annotated[str, AfterValidator(check_host_name)]
 PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
 KeySetAddress = Annotated[str, AfterValidator(_key_set_address)]
 CommandLine = Annotated[str, AfterValidator(_command_line)]

@@ -61,7 +61,10 @@ def app_from_environment() -> Starlette:
     """For an ASGI server that imports the app: a bad setting ends the process with one line."""
     configure_logging()
     try:
-        return create_app(load_settings(use_working_directory=True))
+        settings = load_settings(use_working_directory=True)
+        if settings.embedded:
+            raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and only `manage_mcp.py serve` runs that DeepTutor.")
+        return create_app(settings)
     except SetupError as error:
         sys.exit(str(error))
 

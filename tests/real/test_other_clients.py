@@ -2,13 +2,12 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
 
 from deeptutor_mcp.tools import TOOLS
-from tests.support.programs import program
+from tests.support.programs import node_project, program
 from tests.support.service import MANAGE, ROOT, run
 
 PEERS = ROOT / "tests" / "peers"
@@ -16,10 +15,7 @@ PEERS = ROOT / "tests" / "peers"
 
 @pytest.fixture
 def typescript(tmp_path):
-    folder = shutil.copytree(PEERS, tmp_path / "peers")
-    install = [program("npm"), "install", "--no-audit", "--no-fund", "--ignore-scripts", "--prefer-offline"]
-    subprocess.run(install, cwd=folder, check=True)
-    return [program("node"), folder / "client.mjs"]
+    return [program("node"), node_project(PEERS, tmp_path) / "client.mjs"]
 
 
 @pytest.fixture

@@ -6,12 +6,13 @@ import sys
 import pytest
 from mcp import StdioServerParameters
 
+from deeptutor_mcp.doctor.deeptutor import routes_offered
 from deeptutor_mcp.tools import TOOLS
 from deeptutor_mcp.upstream.routes import RESERVED_IDS
 from tests.support.client import connected, over_http
 from tests.support.deeptutor import ENTRIES, PATHS, PRACTICE, points_of
 from tests.support.pages import reassemble
-from tests.support.routes import routes_in_source
+from tests.support.routes import routes_in_use
 from tests.support.service import environment
 
 # tool: (its arguments, the route whose payload it returns unchanged)
@@ -153,19 +154,13 @@ def test_an_unknown_memory_document_lists_the_known_ones(mcp):
 
 
 def test_every_route_in_the_source_exists(api):
-    offered = {
-        (method.upper(), "/".join("{}" if step.startswith("{") else step for step in path.split("/")))
-        for path, methods in api.get("/openapi.json")["paths"].items()
-        for method in methods
-    }
-    used = routes_in_source() - {("GET", "/openapi.json")}
-    assert len(used) > 50
-    assert used - offered == set()
+    assert len(routes_in_use()) > 50
+    assert routes_in_use() - routes_offered(api.get("/openapi.json")) == set()
 
 
 def test_no_word_that_deeptutor_routes_can_pass_for_an_id(api):
     offered = api.get("/openapi.json")["paths"]
-    for method, route in routes_in_source():
+    for method, route in map(str.split, routes_in_use()):
         steps = route.split("/")
         for path, methods in offered.items():
             other = path.split("/")

@@ -1,16 +1,7 @@
-"""The DeepTutor routes that the source uses, which can be read off because they are literal templates."""
+"""The DeepTutor routes that the tools use."""
 
-import re
-
-from tests.support.service import ROOT
-
-_METHODS = {"get_text": "GET", "get_bytes": "GET", "ask": "POST", "upload": "POST"}
-_CALL = re.compile(r'api\.(get|get_text|get_bytes|ask|upload|post|put|patch|delete)\(\s*"(/[^"]*)"')
+from deeptutor_mcp.doctor.deeptutor import routes_by_tool
 
 
-def routes_in_source():
-    return {
-        (_METHODS.get(verb, verb.upper()), route)
-        for file in (ROOT / "deeptutor_mcp").rglob("*.py")
-        for verb, route in _CALL.findall(file.read_text())
-    }
+def routes_in_use():
+    return {route for routes in routes_by_tool().values() for route in routes}

@@ -38,23 +38,23 @@ def wait_for(condition, seconds=60):
     return value
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def http_client(url):
-    return httpx2.Client(base_url=url, trust_env=False, timeout=60)
+def http_client(url, **options):
+    return httpx2.Client(base_url=url, trust_env=False, timeout=60, **options)
 
 
 @contextmanager
-def in_thread(app, port=0):
+def in_thread(app, port=0, **options):
     """Yields the base URL."""
-    server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_config=None, ws="none"))
+    server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_config=None, ws="none", **options))
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -124,3 +124,11 @@ def knock(http, key=None, headers=None, path="/mcp"):
 
 def status(http, key=None, headers=None, path="/mcp"):
     return knock(http, key, headers, path).status_code
+
+
+def call_of(tool, /, **arguments):
+    return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+
+
+def files_under(folder):
+    return {path: (path.stat().st_mtime_ns, path.stat().st_mode) for path in (folder, *folder.rglob("*"))}

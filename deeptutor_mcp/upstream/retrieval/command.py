@@ -30,9 +30,10 @@ class WorkerCommand:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         return inherited | ({"DEEPTUTOR_HOME": str(self.local_home.absolute())} if self.local_home else {})
 
-    def program(self, give_up_seconds: float) -> bytes:
+    def program(self, give_up_seconds: float, *, trial: bool = False) -> bytes:
+        """A `trial` only reports whether it can start, and leaves DeepTutor's home untouched."""
         source = (files(__package__) / "worker.py").read_text(encoding="utf-8")
-        config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds}
+        config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds, "trial": trial}
         return f"exec({source!a}); main({config!a})\n".encode()
 
 

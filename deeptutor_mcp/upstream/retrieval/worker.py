@@ -13,6 +13,7 @@ import os
 import queue
 import ssl
 import sys
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,16 @@ def _load() -> tuple[Any, list[str]]:
     except (ImportError, AttributeError):
         missing.append("whole_text")
     return service, missing
+
+
+def _try_loading() -> tuple[Any, list[str]]:
+    """Importing DeepTutor fills its home with folders, so it gets a throwaway one."""
+    home = Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser().absolute()
+    if not (home / "data").is_dir():
+        raise FileNotFoundError(f"{home} has no data folder, so it is not DeepTutor's home")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["DEEPTUTOR_HOME"] = scratch
+        return _load()
 
 
 def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
@@ -117,7 +128,7 @@ def _serve(config: dict[str, Any]) -> None:
         if config["home"]:
             os.chdir(Path(config["home"]).expanduser())
             os.environ["DEEPTUTOR_HOME"] = str(Path.cwd())
-        service, missing = _load()
+        service, missing = _try_loading() if config["trial"] else _load()
     except Exception as error:
         answer(problem="failed", detail=f"{type(error).__name__}: {error}")
         return

@@ -1,0 +1,91 @@
+"""The connect command."""
+
+from typing import Annotated, Any
+
+import typer
+
+from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.cli import rights
+from deeptutor_mcp.cli.output import own_command, remark
+from deeptutor_mcp.deployment import recipes
+from deeptutor_mcp.deployment.recipes import App, Remote
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, find_env_file
+from deeptutor_mcp.settings.values import is_on_loopback
+
+commands = typer.Typer()
+
+
+@commands.command()
+def connect(
+    app: Annotated[App, typer.Argument(help="The client.")],
+    stdio: Annotated[bool, typer.Option("--stdio", help="For a client on this machine: no key, as the owner.")] = False,
+    name: Annotated[str | None, typer.Option(help="The credential's name, if not the client's.")] = None,
+    url_key: Annotated[bool, typer.Option("--url-key", help="ChatGPT, Claude: a key in the URL, not OAuth.")] = False,
+    read_only: rights.ReadOnly = None,
+    tools: rights.Tools = None,
+    account: rights.Account = None,
+) -> None:
+    """Make a credential for a client, and print what to paste where. `set` changes its rights later."""
+    settings = load_settings(use_working_directory=True)
+    if not tools and app in recipes.USUAL_TOOLS:
+        tools = [recipes.USUAL_TOOLS[app]]
+        remark(f"It gets the short list of tools, {tools[0]}, because it limits their number. `--tools all` gives all.")
+    granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
+    if stdio:
+        if app in (App.CHATGPT, App.POKE):
+            raise SetupError(f"{app} runs on its vendor's servers and cannot start a program here. Leave --stdio out.")
+        if name or url_key or account is not None:
+            raise SetupError(
+                "stdio has no credential and acts as the owner. Leave out --name, --url-key and --account."
+            )
+        print(recipes.local_recipe(app, _stdio_server(settings, granted)))
+        return
+    if url_key and app not in recipes.SIGN_IN_BY_OAUTH:
+        raise SetupError(f"{app} can send its key in a header, which is safer. Leave --url-key out.")
+    origin, name = _origin_for(app, settings), app.value if name is None else name
+    administration = Administration(settings)
+    if name in administration.directory.clients():
+        raise SetupError(f"{name} is connected already. Add another with --name, or start over after `revoke {name}`.")
+    remote = Remote(origin, name, administration.add(name, url_key=url_key, **granted), url_key)
+    if missing := recipes.settings_missing_for(app, settings, remote):
+        lines = "\n".join(f"  {variable}={value}" for variable, value in missing.items())
+        print(
+            f"{app} signs in through OAuth, which is off. First put this in .env and restart the service:\n\n{lines}\n"
+        )
+    print(recipes.remote_recipe(app, remote, settings, own_command()), flush=True)
+    remark(f"\nThe key is shown only now. It acts as {f'the account {account}' if account else 'you'} in DeepTutor.")
+
+
+def _origin_for(app: App, settings: Settings) -> str:
+    public = [origin for origin in settings.public_origins if not is_on_loopback(origin)]
+    if public:
+        return public[0]
+    if app in recipes.HOSTED:
+        other_way = " For Claude Desktop on this machine, add --stdio." * (app is App.CLAUDE)
+        raise SetupError(
+            f"{app} calls from the internet, and DEEPTUTOR_MCP_PUBLIC_URL names no public address. Run `setup` first."
+            f"{other_way}"
+        )
+    remark("DEEPTUTOR_MCP_PUBLIC_URL names no public address, so this works on this machine only.")
+    return settings.local_url
+
+
+def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]:
+    from deeptutor_mcp.deployment import machine
+    from deeptutor_mcp.embedded.running import with_running_deeptutor
+
+    variables = {"PYTHONPATH": str(machine.ROOT)} if (machine.ROOT / "pyproject.toml").exists() else {}
+    if not settings.embedded and (home := (running := with_running_deeptutor(settings)).home) and running.embedded:
+        # Started by --embedded or --demo, of which the env file knows nothing.
+        variables |= {ENV_FILE_VARIABLE: str(home / "connection.env"), "DEEPTUTOR_MCP_TIMEZONE": settings.timezone}
+        granted = {"read_only": settings.read_only, "tools": settings.tools} | granted
+    elif env_file := find_env_file(use_working_directory=True):
+        variables[ENV_FILE_VARIABLE] = str(env_file.absolute())
+    if "read_only" in granted:
+        variables["DEEPTUTOR_MCP_READ_ONLY"] = str(granted["read_only"]).lower()
+    if "tools" in granted:
+        variables["DEEPTUTOR_MCP_TOOLS"] = ",".join(granted["tools"])
+    # -P: the client starts it inside other people's folders, whose modules must not be imported.
+    return {"command": str(machine.PYTHON), "args": ["-P", "-m", "deeptutor_mcp"], "env": variables}

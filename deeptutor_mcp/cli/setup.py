@@ -1,0 +1,154 @@
+"""The setup command."""
+
+import getpass
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deeptutor_mcp.cli.deeptutor import ask_deeptutor
+from deeptutor_mcp.cli.output import own_command, remark
+from deeptutor_mcp.deployment.env_file import HEADING, with_variables
+from deeptutor_mcp.deployment.site import Proxy, Site, commands_for, files_for
+from deeptutor_mcp.embedded.home import embedded_folder
+from deeptutor_mcp.embedded.install import install_deeptutor
+from deeptutor_mcp.errors import Code, SetupError, ToolError
+from deeptutor_mcp.files import make_private_folder, read_text, write_private
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with
+from deeptutor_mcp.settings.values import check_host_name
+from deeptutor_mcp.upstream.api import Api
+
+commands = typer.Typer()
+
+_BEFOREHAND = {
+    Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and 443 to it. If Caddy already serves other "
+    "sites, merge the Caddyfile into yours instead of installing it.",
+    Proxy.CLOUDFLARED: "The domain of {host} must be on Cloudflare. Skip the three cloudflared commands if you have "
+    "run them before.",
+}
+_TO_INSTALL = {
+    Proxy.CADDY: "Caddy is not installed. First run: sudo apt install caddy",
+    Proxy.CLOUDFLARED: "cloudflared is not installed. First install Cloudflare's package: docs/deployment.md.",
+}
+
+
+@commands.command()
+def setup(
+    host: Annotated[str | None, typer.Option(help="The public name, such as tutor.example.org.")] = None,
+    proxy: Annotated[Proxy | None, typer.Option(help="What carries HTTPS to the service.")] = None,
+    port: Annotated[int | None, typer.Option(min=1024, max=65535, help="The service's port; 8000 at first.")] = None,
+    embedded: Annotated[
+        bool | None,
+        typer.Option(
+            "--embedded/--no-embedded",
+            help="Run a private DeepTutor, or use yours at DEEPTUTOR_BASE_URL. By default yours, if one is found.",
+        ),
+    ] = None,
+    user: Annotated[bool, typer.Option("--user", help="Write a user unit, not a system unit.")] = False,
+    output: Annotated[Path, typer.Option(help="The folder for the files.")] = Path("deploy-local"),
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Change existing files without asking.")] = False,
+) -> None:
+    """Write .env and the files for systemd and a proxy, and print the commands that are left."""
+    # Imported here to keep psutil and tzlocal out of the service's memory.
+    from deeptutor_mcp.deployment import machine
+    from deeptutor_mcp.deployment.plan import plan_for, wants_embedded
+
+    if os.environ.get("SUDO_USER") and getpass.getuser() == "root":
+        raise SetupError("Run setup without sudo, as the user that the service should run as.")
+    env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
+    is_first = not env_file.exists()
+    settings = settings_with(None if is_first else env_file)
+    host = _public_name(host or _asked("--host", "The public name, such as tutor.example.org"))
+    proxy = proxy or _proxy(_asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
+    port = port or _port_of(settings.local_url)
+    is_answering = not embedded and _is_answering(settings)
+    if embedded is None:
+        embedded = wants_embedded(settings, is_answering=is_answering)
+    if not embedded and settings.base_url in (f"http://{name}:{port}" for name in ("127.0.0.1", "localhost")):
+        raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
+    plan = plan_for(settings, host=host, proxy=proxy, port=port, embedded=embedded, is_first=is_first)
+    site = Site(
+        host=host,
+        proxy=proxy,
+        port=port,
+        user=getpass.getuser(),
+        python=machine.PYTHON,
+        entry=machine.ROOT / "manage_mcp.py",
+        env_file=env_file,
+        writable=tuple(plan.writable),
+        embedded=embedded,
+        user_unit=user,
+        cloudflared=Path(shutil.which("cloudflared") or Site.cloudflared),
+    )
+    before = {} if is_first else read_env_file(env_file)
+    changed = {name: value for name, value in plan.variables.items() if before.get(name) != value}
+    files = {env_file: with_variables(HEADING if is_first else read_text(env_file, "Settings"), changed)}
+    files |= {output / name: text for name, text in files_for(site).items()}
+    _write(files, {env_file: f" (to set {', '.join(changed)})"}, overwrite=overwrite)
+    make_private_folder(settings.state_dir)
+    if embedded:
+        install_deeptutor(embedded_folder(settings))
+    elif not is_answering:
+        remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
+    for line in (*plan.remarks, *([] if shutil.which(proxy) else [_TO_INSTALL[proxy]])):
+        remark(line)
+    remark(f"\n{_BEFOREHAND[proxy].format(host=host)} Then run:\n")
+    print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
+    remark(f"\nLast, `{own_command()} connect chatgpt` (or poke, claude, claude-code, codex, cursor) adds a client.")
+
+
+def _asked(flag: str, question: str) -> str:
+    if not sys.stdin.isatty():
+        raise SetupError(f"There is no terminal to ask at. Give {flag}.")
+    return str(typer.prompt(question, err=True))
+
+
+def _proxy(answer: str) -> Proxy:
+    try:
+        return Proxy(answer.strip().lower())
+    except ValueError:
+        raise SetupError("The proxy must be caddy or cloudflared.") from None
+
+
+def _public_name(typed: str) -> str:
+    authority = typed.strip().split("://", 1)[-1].split("/", 1)[0].removesuffix(":443")
+    try:
+        host = check_host_name(authority)
+    except ValueError:
+        host = ""
+    if ":" in authority or "." not in host or host.rpartition(".")[2].isdigit():
+        raise SetupError("--host must be one DNS name with no port, such as tutor.example.org: HTTPS needs a name.")
+    return host
+
+
+def _port_of(url: str) -> int:
+    port = url.rpartition(":")[2]
+    return int(port) if port.isdigit() else 8000
+
+
+def _is_answering(settings: Settings) -> bool:
+    try:
+        probing = Settings(DEEPTUTOR_BASE_URL=settings.base_url, DEEPTUTOR_TIMEOUT=5)
+        ask_deeptutor(probing, lambda accounts: Api(accounts.owner).get("/health/ready"))
+    except ToolError as error:
+        # One that is slow or wants a sign-in is there all the same.
+        return error.code in (Code.DEEPTUTOR_TIMEOUT, Code.DEEPTUTOR_SIGN_IN_FAILED)
+    return True
+
+
+def _write(files: dict[Path, str], details: dict[Path, str], *, overwrite: bool) -> None:
+    """Nothing is written unless everything may be."""
+    changing = {path: text for path, text in files.items() if not path.exists() or read_text(path, "setup") != text}
+    existing = ", ".join(f"{path}{details.get(path, '')}" for path in changing if path.exists())
+    if existing and not overwrite:
+        if not sys.stdin.isatty():
+            raise SetupError(f"This would change {existing}. Nothing was written. Add --overwrite to allow it.")
+        if not typer.confirm(f"Change {existing}?", err=True):
+            raise SetupError("Nothing was written.")
+    for path, text in changing.items():
+        write_private(path.resolve(), text)
+        remark(f"Wrote {path}.")

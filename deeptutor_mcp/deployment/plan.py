@@ -1,0 +1,81 @@
+"""Works out the settings that a deployment needs, beyond those that the owner already has."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.deployment import machine
+from deeptutor_mcp.deployment.recipes import POKE_HEADER
+from deeptutor_mcp.deployment.site import Proxy
+from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.loading import VARIABLES, read_environment
+from deeptutor_mcp.upstream.retrieval.command import worker_command
+
+_ADDRESS_HEADERS = {Proxy.CADDY: "X-Forwarded-For", Proxy.CLOUDFLARED: "CF-Connecting-IP"}
+
+
+@dataclass
+class Plan:
+    variables: dict[str, str] = field(default_factory=dict)
+    # What the service must be able to write to.
+    writable: list[Path] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def wants_embedded(settings: Settings, *, is_answering: bool) -> bool:
+    """Whether nothing says that the learner's data is in a DeepTutor of their own."""
+    if "embedded" in settings.model_fields_set:
+        return settings.embedded
+    if home_of(embedded_folder(settings), demo=False).exists():
+        return not is_answering
+    named = settings.model_fields_set & {"base_url", "username", "token", "token_file"} or worker_command(settings)
+    return not (is_answering or named or machine.has_deeptutor_command())
+
+
+def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded: bool, is_first: bool) -> Plan:
+    plan = Plan(writable=[settings.state_dir.absolute()])
+    # systemd will not have this shell's variables, nor its folder.
+    for variable, value in read_environment().items():
+        if variable in VARIABLES:
+            loaded = getattr(settings, VARIABLES[variable])
+            plan.variables[variable] = str(loaded.absolute()) if isinstance(loaded, Path) else value
+    plan.variables |= {
+        "DEEPTUTOR_MCP_PUBLIC_URL": f"https://{host}",
+        "DEEPTUTOR_MCP_LOCAL_URL": f"http://127.0.0.1:{port}",
+        "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[proxy],
+    }
+    usual = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
+    if "timezone" not in settings.model_fields_set:
+        usual["DEEPTUTOR_MCP_TIMEZONE"] = zone = machine.timezone() or "UTC"
+        plan.remarks.append(
+            f"Days begin at midnight in {zone}. If the learner lives elsewhere, change it in the env file."
+        )
+    # An installation that is in use may have keys that rely on the header, or a gateway with its own OAuth.
+    has_tied_keys = any(client.credential.client_id for client in Directory(settings).clients().values())
+    if is_first and not (has_tied_keys or settings.gateway_host):
+        usual |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
+    if embedded or settings.embedded:
+        plan.variables["DEEPTUTOR_MCP_EMBEDDED"] = str(embedded).lower()
+    if embedded:
+        plan.remarks.append("The service will run a private DeepTutor. To use your own, see `setup --help`.")
+    else:
+        usual["DEEPTUTOR_BASE_URL"] = settings.base_url
+        _add_retrieval(plan, settings)
+    plan.variables |= {name: value for name, value in usual.items() if VARIABLES[name] not in settings.model_fields_set}
+    return plan
+
+
+def _add_retrieval(plan: Plan, settings: Settings) -> None:
+    home = settings.home
+    if not worker_command(settings):
+        if not (found := machine.installation_behind(settings.base_url)):
+            plan.remarks.append(
+                "DeepTutor's interpreter was not found, so retrieval by meaning stays off: docs/material.md."
+            )
+            return
+        home = found.home
+        plan.variables |= {"DEEPTUTOR_PYTHON": str(found.python), "DEEPTUTOR_HOME": str(home)}
+        plan.remarks.append(f"Found DeepTutor's interpreter {found.python}, and its home {home}.")
+    # systemd does not start a unit that names a missing folder.
+    plan.writable += [path.absolute() for path in (home and home / "data", settings.kb_root) if path and path.is_dir()]

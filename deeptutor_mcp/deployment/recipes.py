@@ -1,0 +1,119 @@
+"""What to paste into each client, and where. Taken from the vendors' documentation."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+from urllib.parse import urlencode
+
+from deeptutor_mcp.settings import Settings
+
+SERVER_NAME = "deeptutor"
+POKE_HEADER = "X-Poke-User-Id"
+
+
+class App(StrEnum):
+    CHATGPT = "chatgpt"
+    POKE = "poke"
+    CLAUDE = "claude"
+    CLAUDE_CODE = "claude-code"
+    CODEX = "codex"
+    CURSOR = "cursor"
+
+
+# These call from their vendor's servers.
+HOSTED = (App.CHATGPT, App.POKE, App.CLAUDE)
+# These cannot send a key in a header.
+SIGN_IN_BY_OAUTH = (App.CHATGPT, App.CLAUDE)
+# Cursor takes about 80 tools from all its servers together.
+USUAL_TOOLS = {App.CURSOR: "study"}
+
+_FILES = {
+    App.CLAUDE: "claude_desktop_config.json (Claude Desktop: Settings, Developer, Edit Config)",
+    App.CURSOR: "~/.cursor/mcp.json",
+}
+_FORMS = {
+    App.CHATGPT: 'In ChatGPT on the web, open Plugins, press +, and choose "Add custom MCP server".\n'
+    "(Older accounts: Settings, Apps, turn on Developer mode, Create.)",
+    App.CLAUDE: 'In Claude, open Settings, Connectors, and choose "Add custom connector".',
+}
+
+
+@dataclass(frozen=True)
+class Remote:
+    origin: str
+    client: str
+    key: str
+    key_in_url: bool
+
+    @property
+    def url(self) -> str:
+        return f"{self.origin}/mcp/{self.key}" if self.key_in_url else f"{self.origin}/mcp"
+
+
+def settings_missing_for(app: App, settings: Settings, remote: Remote) -> dict[str, str]:
+    missing = {}
+    if app in SIGN_IN_BY_OAUTH and not remote.key_in_url:
+        if not settings.oauth:
+            missing["DEEPTUTOR_MCP_OAUTH"] = "true"
+        if not settings.public_url:
+            missing["DEEPTUTOR_MCP_PUBLIC_URL"] = remote.origin
+    return missing
+
+
+def remote_recipe(app: App, remote: Remote, settings: Settings, manage: str) -> str:
+    headers = {"Authorization": f"Bearer {remote.key}"}
+    if app in SIGN_IN_BY_OAUTH:
+        way = "none" if remote.key_in_url else "OAuth; leave the client id and secret empty"
+        form = (
+            f"{_FORMS[app]}\n\n  Name:            DeepTutor\n  URL:             {remote.url}\n  Authentication:  {way}"
+        )
+        if remote.key_in_url:
+            return f"{form}\n\nThat URL holds the key, so keep it secret."
+        return f"{form}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"
+    if app is App.POKE:
+        return _poke(remote, settings, manage)
+    if app is App.CLAUDE_CODE:
+        add = ["claude", "mcp", "add", "--transport", "http", "--scope", "user", SERVER_NAME, remote.url]
+        return _run([*add, "--header", f"Authorization: Bearer {remote.key}"])
+    return _configuration(app, {"url": remote.url, "http_headers" if app is App.CODEX else "headers": headers})
+
+
+def local_recipe(app: App, server: dict[str, Any]) -> str:
+    """`server` has the `command`, `args` and `env` that start the stdio server."""
+    if app is App.CLAUDE_CODE:
+        definition = json.dumps({"type": "stdio"} | server, ensure_ascii=False)
+        return _run(["claude", "mcp", "add-json", "--scope", "user", SERVER_NAME, definition])
+    # Codex waits 10 s by default, which a Raspberry Pi can need.
+    return _configuration(app, server | ({"startup_timeout_sec": 30} if app is App.CODEX else {}))
+
+
+def _poke(remote: Remote, settings: Settings, manage: str) -> str:
+    form = f"https://poke.com/integrations/new?{urlencode({'name': 'DeepTutor', 'url': remote.url})}"
+    is_off = settings.client_id_header.lower() != POKE_HEADER.lower()
+    first = f"set DEEPTUTOR_MCP_CLIENT_ID_HEADER={POKE_HEADER}, which is off, and restart the service.\nThen, " * is_off
+    return (
+        f"Open {form}\nand enter this as the API key:\n\n  {remote.key}\n\n"
+        f"To tie the key to your own Poke user, {first}after Poke has connected once, run:\n\n"
+        f"  {manage} list    # shows the id that Poke sent\n  {manage} set {remote.client} --client-id THE-ID"
+    )
+
+
+def _run(command: list[str]) -> str:
+    return f"Where you use Claude Code, run:\n\n{shlex.join(command)}"
+
+
+def _configuration(app: App, server: dict[str, Any]) -> str:
+    if app is App.CODEX:
+        lines = "\n".join(f"{name} = {_toml(value)}" for name, value in server.items())
+        return f"Add this to ~/.codex/config.toml, and restart Codex:\n\n[mcp_servers.{SERVER_NAME}]\n{lines}"
+    document = json.dumps({"mcpServers": {SERVER_NAME: server}}, indent=2, ensure_ascii=False)
+    return f"Put this in {_FILES[app]}, beside any servers that are there, and restart the app:\n\n{document}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{{ {} }}".format(", ".join(f"{name} = {_toml(child)}" for name, child in value.items()))
+    # JSON's strings, numbers and lists are TOML's too.
+    return json.dumps(value, ensure_ascii=False)

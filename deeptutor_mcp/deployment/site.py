@@ -1,0 +1,91 @@
+"""One machine's files for systemd and its proxy, and the commands that put them to work."""
+
+import shlex
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from deeptutor_mcp.deployment import timing
+from deeptutor_mcp.errors import SetupError, shown
+
+UNIT = "deeptutor-mcp.service"
+USER_UNIT = f"user/{UNIT}"
+TUNNEL_UNIT = "deeptutor-mcp-tunnel.service"
+
+
+class Proxy(StrEnum):
+    CADDY = "caddy"
+    CLOUDFLARED = "cloudflared"
+
+
+@dataclass(frozen=True)
+class Site:
+    host: str
+    proxy: Proxy
+    port: int
+    user: str
+    python: Path
+    # manage_mcp.py
+    entry: Path
+    env_file: Path
+    writable: tuple[Path, ...]
+    embedded: bool = False
+    user_unit: bool = False
+    cloudflared: Path = Path("/usr/bin/cloudflared")
+
+
+def files_for(site: Site) -> dict[str, str]:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters["unit_word"] = _unit_word
+    names = {USER_UNIT if site.user_unit else UNIT: "service.j2"}
+    if site.proxy is Proxy.CADDY:
+        names["Caddyfile"] = "Caddyfile.j2"
+    else:
+        names |= {"cloudflared.yml": "cloudflared.yml.j2", TUNNEL_UNIT: "tunnel.service.j2"}
+    values = {"site": site, "stop_seconds": timing.STOP_SECONDS, "shutdown_seconds": timing.SHUTDOWN_SECONDS}
+    return {name: templates.get_template(template).render(values) for name, template in names.items()}
+
+
+def commands_for(site: Site, folder: Path) -> list[str]:
+    """Restarting, not just starting, so that they also serve after a second `setup`."""
+
+    def install(name: str, target: str, flags: str = "") -> str:
+        return f"install -D {flags}-m 644 {shlex.quote(str(folder / name))} {target}"
+
+    def start(unit: str, systemctl: str = "sudo systemctl") -> str:
+        return f"{systemctl} enable {unit} && {systemctl} restart {unit}"
+
+    if site.user_unit:
+        commands = [install(USER_UNIT, f"~/.config/systemd/user/{UNIT}"), start(UNIT, "systemctl --user")]
+        commands.append(f"sudo loginctl enable-linger {shlex.quote(site.user)}")
+    else:
+        commands = [f"sudo {install(UNIT, f'/etc/systemd/system/{UNIT}')}", start(UNIT)]
+    if site.proxy is Proxy.CADDY:
+        backed_up = install("Caddyfile", "/etc/caddy/Caddyfile", "--backup=numbered ")
+        return [*commands, f"sudo {backed_up}", "sudo systemctl restart caddy"]
+    credentials = "~/.cloudflared/deeptutor-mcp.json"
+    return [
+        *commands,
+        "cloudflared tunnel login",
+        f"cloudflared tunnel create --credentials-file {credentials} deeptutor-mcp",
+        f"cloudflared tunnel route dns deeptutor-mcp {site.host}",
+        f"sudo install -D -m 600 {credentials} /etc/cloudflared/deeptutor-mcp.json",
+        f"sudo {install('cloudflared.yml', '/etc/cloudflared/deeptutor-mcp.yml')}",
+        f"sudo {install(TUNNEL_UNIT, f'/etc/systemd/system/{TUNNEL_UNIT}')}",
+        start(TUNNEL_UNIT),
+    ]
+
+
+def _unit_word(value: object) -> str:
+    text = str(value)
+    # systemd refuses these in a program's path, and a line break would begin another setting.
+    if not text.isprintable() or set(text) & set("\"'\\"):
+        raise SetupError(
+            f"systemd cannot use {shown(text, 300)}. Choose a path with no quote, backslash or line break."
+        )
+    text = text.replace("%", "%%")
+    return f'"{text}"' if " " in text else text

@@ -1,0 +1,1 @@
+"""Checks a deployment layer by layer, and changes nothing."""

@@ -1,0 +1,148 @@
+"""Checks that DeepTutor answers, is not exposed, takes each account's sign-in, and has the routes that tools use."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from importlib.resources import files
+from typing import Any
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.deployment.machine import listeners_at
+from deeptutor_mcp.doctor.findings import JOURNAL, Check, Finding
+from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.errors import Code, SetupError, ToolError
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.records import record_names, record_path
+from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, confirm_user
+from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.session import TELL_THE_OWNER
+
+DEEPTUTOR, SIGN_IN, ROUTES = Check("deeptutor"), Check("sign-in"), Check("routes")
+
+_START_THE_SERVICE = f"Start the service, which runs it (`sudo systemctl start deeptutor-mcp`), and read {JOURNAL}."
+
+
+async def check_deeptutor(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        settings = with_running_deeptutor(settings)
+        accounts = Accounts(settings)
+    except SetupError as error:
+        fix = _START_THE_SERVICE if settings.embedded else "Correct that. The service does not start until then."
+        yield DEEPTUTOR.fail(str(error), fix)
+        return
+    try:
+        api = Api(accounts.owner)
+        try:
+            await api.get("/health/ready")
+            has_sign_in = (await api.get("/api/auth/status"))["enabled"]
+        except (ToolError, LookupError, TypeError) as error:
+            yield _unreachable(settings, error)
+            yield SIGN_IN.skip("DeepTutor does not answer")
+            yield ROUTES.skip("DeepTutor does not answer")
+            return
+        yield _exposure(settings, has_sign_in=has_sign_in)
+        yield await _owner(api, has_sign_in=has_sign_in)
+        async for finding in _named_accounts(settings, accounts):
+            yield finding
+        yield await _routes(api)
+    finally:
+        await accounts.close()
+
+
+def routes_by_tool() -> dict[str, list[str]]:
+    """As `METHOD /path/{}`. scripts/generate reads them off the source."""
+    return dict(json.loads((files(__package__) / "routes.json").read_text()))
+
+
+def routes_offered(openapi: dict[str, Any]) -> set[str]:
+    return {
+        f"{method.upper()} {re.sub('{[^}]*}', '{}', path)}"
+        for path, methods in {"/openapi.json": ["get"], **openapi["paths"]}.items()
+        for method in methods
+    }
+
+
+def _unreachable(settings: Settings, error: Exception) -> Finding:
+    address, code = settings.base_url, error.code if isinstance(error, ToolError) else None
+    if settings.embedded:
+        return DEEPTUTOR.fail(f"The embedded DeepTutor does not answer at {address}.", _START_THE_SERVICE)
+    if code is Code.DEEPTUTOR_TIMEOUT:
+        return DEEPTUTOR.fail(f"{address} gave no answer in {settings.timeout:g} s.", "Restart DeepTutor.")
+    if code is Code.DEEPTUTOR_UNREACHABLE:
+        cause = "has a TLS certificate that is not trusted" if "certificate" in str(error) else "does not answer"
+        return DEEPTUTOR.fail(
+            f"DeepTutor at {address} {cause}.",
+            "Start it (`deeptutor serve --host 127.0.0.1`) or correct DEEPTUTOR_BASE_URL. If you have none, set "
+            "DEEPTUTOR_MCP_EMBEDDED=true and restart the service.",
+        )
+    return DEEPTUTOR.fail(
+        f"What answers at {address} is not DeepTutor's API.",
+        "Set DEEPTUTOR_BASE_URL to its API server (port 8001 by default), not its web app.",
+    )
+
+
+def _exposure(settings: Settings, *, has_sign_in: bool) -> Finding:
+    exposed = next((each.address for each in listeners_at(settings.base_url) if each.is_exposed), None)
+    if exposed is None:
+        return DEEPTUTOR.ok(f"{'The embedded one' if settings.embedded else 'It'} answers at {settings.base_url}.")
+    fix = "Start it with `--host 127.0.0.1`; in Docker, publish its ports on 127.0.0.1."
+    if has_sign_in:
+        return DEEPTUTOR.note(f"It answers, and listens on {exposed}, where your network can try to sign in.", fix)
+    detail = f"It listens on {exposed} with sign-in off, so anyone on your network is its administrator."
+    return DEEPTUTOR.fail(detail, f"{fix} Or turn its sign-in on.")
+
+
+async def _owner(api: Api, *, has_sign_in: bool) -> Finding:
+    try:
+        await api.get("/api/courses")
+    except ToolError as error:
+        return _refused("The owner", error)
+    return SIGN_IN.ok("The owner is signed in." if has_sign_in else "DeepTutor asks for no sign-in.")
+
+
+async def _named_accounts(settings: Settings, accounts: Accounts) -> AsyncIterator[Finding]:
+    folder, users = accounts_folder(settings), {}
+    for name in record_names(folder):
+        try:
+            users[name] = Account.read(record_path(folder, name)).username
+            session = accounts.session_for(name, users[name])
+            await confirm_user(session)
+            is_learner = (await Api(session).get("/api/auth/status"))["preset"] == "learner"
+        except SetupError as error:
+            yield SIGN_IN.fail(str(error), f"Run `manage_mcp.py account add {name}` again.")
+        except ToolError as error:
+            yield _refused(f"The account {name}", error)
+        else:
+            if is_learner:
+                detail = f"The account {name} has the learner preset, so it cannot keep debriefs or transcripts."
+                yield SIGN_IN.note(detail, "Give its user the standard preset in DeepTutor.")
+            else:
+                yield SIGN_IN.ok(f"The account {name} is signed in.")
+    for name, client in Directory(settings).clients().items():
+        if (account := client.credential.account) and users.get(account) != client.credential.username:
+            yield SIGN_IN.fail(
+                f"The client {name} acts as the account {account}, which is gone or is now another user.",
+                f"Add the account, then `manage_mcp.py set {name} --account {account}`; or revoke the client.",
+            )
+
+
+def _refused(who: str, error: ToolError) -> Finding:
+    cause, _, fix = error.message.rpartition(TELL_THE_OWNER)[2].partition(". ")
+    return SIGN_IN.fail(f"{who} is not signed in. {cause.rstrip('.')}.", fix or "Read DeepTutor's log.")
+
+
+async def _routes(api: Api) -> Finding:
+    try:
+        offered = routes_offered(await api.get("/openapi.json"))
+    except (ToolError, LookupError, TypeError, AttributeError):
+        return ROUTES.note("DeepTutor serves no usable /openapi.json, so its routes cannot be compared.")
+    by_tool = routes_by_tool()
+    used = {route for routes in by_tool.values() for route in routes}
+    if not (missing := used - offered):
+        return ROUTES.ok(f"DeepTutor has all {len(used)} routes that the tools use.")
+    broken = [tool for tool, routes in by_tool.items() if missing.intersection(routes)]
+    return ROUTES.fail(
+        f"DeepTutor lacks {', '.join(sorted(missing))}. That breaks, in whole or in part: {', '.join(broken)}.",
+        f"Upgrade deeptutor-mcp, or install DeepTutor {DEEPTUTOR_VERSION}, which it was tested with.",
+    )

@@ -1,0 +1,40 @@
+"""The order of the checks."""
+
+from collections.abc import AsyncIterator
+
+from deeptutor_mcp.doctor import deeptutor, files, public, retrieval, service
+from deeptutor_mcp.doctor.findings import Finding, Status, any_failed
+from deeptutor_mcp.errors import SetupError
+
+
+async def examine(key: str | None) -> AsyncIterator[Finding]:
+    try:
+        settings = files.checked_settings()
+    except SetupError as error:
+        yield files.SETTINGS.fail(str(error), "Correct that. The service does not start until then.")
+        return
+    for finding in (*files.check_settings(settings), *files.check_permissions(settings)):
+        yield finding
+    async for finding in deeptutor.check_deeptutor(settings):
+        yield finding
+    yield await retrieval.check_retrieval(settings)
+    local = await service.check_local(settings)
+    for finding in local:
+        yield finding
+    if not settings.public_origins:
+        yield public.PUBLIC.note(
+            "No public URL is set, so only clients on this machine can connect.",
+            "For ChatGPT, Poke or Claude, run `manage_mcp.py setup`.",
+        )
+    reached = [] if settings.public_origins or any_failed(local) else [settings.local_url]
+    for origin in settings.public_origins:
+        findings = await public.check_public(settings, origin)
+        reached += [origin] * any((each.check, each.status) == (public.PUBLIC.name, Status.OK) for each in findings)
+        for finding in findings:
+            yield finding
+    if key:
+        # A key goes nowhere but to what has just answered as this service.
+        if reached:
+            yield await service.check_key(settings, reached[0], key)
+        else:
+            yield service.KEY.skip("the service was not reached")

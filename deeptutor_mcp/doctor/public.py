@@ -1,0 +1,171 @@
+"""Checks a public address as a client meets it: DNS, TLS, who answers, and the OAuth metadata."""
+
+import asyncio
+import socket
+import ssl
+import time
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from deeptutor_mcp.doctor import probe
+from deeptutor_mcp.doctor.findings import RESTART, Check, Finding, any_failed
+from deeptutor_mcp.doctor.probe import Answer, NoAnswerError, ask, rpc
+from deeptutor_mcp.errors import shown
+from deeptutor_mcp.settings import Settings
+
+DNS, TLS, PUBLIC, OAUTH = Check("dns"), Check("tls"), Check("public-url"), Check("oauth")
+
+# Proxies renew a certificate when a third of its life is left.
+OVERDUE_SHARE_LEFT = 0.1
+
+_UNBLOCK = (
+    "In Cloudflare, turn off Bot Fight Mode and Block AI bots, and exempt this name from AI Crawl Control and from "
+    "country rules. Behind another proxy, look at its firewall."
+)
+
+
+async def check_public(settings: Settings, origin: str) -> list[Finding]:
+    parts = urlsplit(origin)
+    host, is_secure = str(parts.hostname), parts.scheme == "https"
+    findings = [await _dns(host)]
+    if is_secure and not any_failed(findings):
+        findings.append(await _tls(host, parts.port or 443))
+    if any_failed(findings):
+        return [*findings, PUBLIC.skip(f"{origin} cannot be reached")]
+    try:
+        answer = await ask(f"{origin}/mcp", rpc("tools/list"))
+        if not answer.is_our(401):
+            return [*findings, await _stranger(settings, origin, answer)]
+        findings.append(PUBLIC.ok(f"{origin}/mcp reaches the service, which refuses a request with no key."))
+        if "cf-ray" in answer.headers:
+            detail = "Cloudflare can block ChatGPT or Claude and still let this machine in."
+            findings.append(PUBLIC.note(detail, f"If they cannot connect: {_UNBLOCK}"))
+        if origin == settings.public_origins[0]:
+            findings.append(await _oauth(settings, origin, answer))
+    except NoAnswerError as error:
+        findings.append(PUBLIC.fail(f"{origin} {error}.", "Check that the proxy runs, and read its log."))
+    return findings
+
+
+async def _dns(host: str) -> Finding:
+    try:
+        async with asyncio.timeout(probe.SECONDS):
+            records = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return DNS.fail(
+            f"The name {host} is not found.",
+            "Add an A record for it, or for a tunnel run `cloudflared tunnel route dns deeptutor-mcp NAME`. A new "
+            "record can take some minutes.",
+        )
+    addresses = sorted({str(record[4][0]) for record in records})
+    found, public = f"{host} is {', '.join(addresses)}", [each for each in map(ip_address, addresses) if each.is_global]
+    if not public:
+        fix = "Unless only your own network sees it so, point the name at your public address, or use a tunnel."
+        return DNS.note(f"{found}, which hosted clients cannot reach.", fix)
+    if all(each.version == 6 for each in public):
+        return DNS.note(f"{found}. Claude needs an IPv4 address.", "Add an A record, or use a tunnel.")
+    return DNS.ok(f"{found}.")
+
+
+async def _tls(host: str, port: int) -> Finding:
+    get_one = "Caddy gets one once ports 80 and 443 reach it from the internet; read `journalctl -u caddy -n 30`."
+    try:
+        async with asyncio.timeout(probe.SECONDS):
+            _, stream = await asyncio.open_connection(host, port, ssl=ssl.create_default_context())
+    except ssl.SSLCertVerificationError as error:
+        detail = f"The certificate of {host} is not accepted: {error.verify_message.rstrip('.')}."
+        return TLS.fail(detail, f"Check this machine's clock, and that the proxy has this very name. {get_one}")
+    except (ssl.SSLError, ConnectionResetError):
+        return TLS.fail(
+            f"{host}:{port} answers, but has no certificate for this name.",
+            f"{get_one} Cloudflare's free one covers tutor.example.org, but not a.b.example.org.",
+        )
+    except OSError:
+        return TLS.fail(
+            f"{host}:{port} takes no connection.",
+            "Start the proxy, and forward ports 80 and 443 to this machine. Some routers do not loop back: try "
+            f"https://{host}/health on mobile data.",
+        )
+    certificate = stream.get_extra_info("peercert")
+    stream.transport.abort()
+    start, end = (ssl.cert_time_to_seconds(certificate[field]) for field in ("notBefore", "notAfter"))
+    if end - time.time() < OVERDUE_SHARE_LEFT * (end - start):
+        return TLS.note(f"The certificate ends on {certificate['notAfter']}, and should have been renewed.", get_one)
+    return TLS.ok(f"The certificate is valid until {certificate['notAfter']}.")
+
+
+async def _stranger(settings: Settings, origin: str, answer: Answer) -> Finding:
+    """Who answered a request with no key, since our own 401 did not."""
+    status, url = answer.status, f"{origin}/mcp"
+    if answer.is_our(421):
+        return PUBLIC.fail(
+            f"The service refuses the Host that comes through {origin}.",
+            f"{RESTART}. If it lasts, make the proxy pass the Host header on unchanged.",
+        )
+    if answer.at("result") is not None:
+        return PUBLIC.fail(
+            f"{url} serves tools to anyone, with no key.",
+            "Stop the proxy now. It adds a key or an assertion of its own, or leads to another MCP server.",
+        )
+    if 300 <= status < 400 or status in (401, 407):
+        return _detour(settings, origin, answer)
+    if "cf-mitigated" in answer.headers or status in (403, 429):
+        return PUBLIC.fail(
+            f"A bot block or firewall answers {url} with HTTP {status}; the service never saw it.", _UNBLOCK
+        )
+    if status == 530:
+        fix = "Run `sudo systemctl restart deeptutor-mcp-tunnel`, then `cloudflared tunnel info deeptutor-mcp`."
+        return PUBLIC.fail(f"Cloudflare has no running tunnel for {origin} (HTTP 530).", fix)
+    if status >= 500:
+        fix = f"Start the service, and make the proxy forward to {settings.local_url}."
+        return PUBLIC.fail(f"The proxy at {origin} cannot reach the service (HTTP {status}).", fix)
+    fix = f"Make the proxy forward every path of this name, unchanged, to {settings.local_url} and to nothing else."
+    if (await ask(f"{origin}/api/auth/status")).at("enabled") is not None:
+        return PUBLIC.fail(f"{origin} exposes DeepTutor itself.", f"Stop the proxy now. {fix}")
+    return PUBLIC.fail(f"Something else than the service answers {url} (HTTP {status}).", fix)
+
+
+def _detour(settings: Settings, origin: str, answer: Answer) -> Finding:
+    # Its query can hold a token.
+    target = answer.headers.get("location", "").partition("?")[0]
+    what = f"redirects to {shown(target, 200)}" if target else "asks for a sign-in of its own"
+    if urlsplit(origin).hostname == settings.gateway_host:
+        return PUBLIC.note(f"The gateway at {origin} {what}, so the service cannot be checked through it.")
+    if target == f"{origin}/mcp":
+        fix = "In Cloudflare, set the SSL/TLS mode to Full (strict)."
+        return PUBLIC.fail(f"{origin}/mcp redirects to itself: plain HTTP reaches a proxy that wants HTTPS.", fix)
+    return PUBLIC.fail(
+        f"The proxy at {origin} {what}. That is not the service's 401, and clients cannot follow it.",
+        "Take the login or redirect (Cloudflare Access, for example) off this name, or set it up as a trusted gateway: "
+        "docs/access.md.",
+    )
+
+
+async def _oauth(settings: Settings, origin: str, refusal: Answer) -> Finding:
+    if not settings.oauth:
+        return OAUTH.note("It is off.", "For ChatGPT or Claude, set DEEPTUTOR_MCP_OAUTH=true and restart the service.")
+    resource_url = f"{origin}/.well-known/oauth-protected-resource/mcp"
+    server_url = f"{origin}/.well-known/oauth-authorization-server"
+    resource, server = await ask(resource_url), await ask(server_url)
+    for url, answer in ((resource_url, resource), (server_url, server)):
+        if answer.status != 200 or not isinstance(answer.at(), dict):
+            detail = f"{url} gives HTTP {answer.status}, not the service's metadata."
+            return OAUTH.fail(detail, "Make the proxy forward every path, /.well-known included, with no login.")
+    challenge = refusal.headers.get("www-authenticate", "")
+    compared = {
+        "the 401's resource_metadata": (challenge.partition('resource_metadata="')[2].partition('"')[0], resource_url),
+        "resource": (resource.at("resource"), f"{origin}/mcp"),
+        "authorization_servers": (resource.at("authorization_servers"), [origin]),
+        "issuer": (server.at("issuer"), origin),
+        "authorization_endpoint": (server.at("authorization_endpoint"), f"{origin}/authorize"),
+        "token_endpoint": (server.at("token_endpoint"), f"{origin}/token"),
+        "registration_endpoint": (server.at("registration_endpoint"), f"{origin}/register"),
+        "code_challenge_methods_supported": (server.at("code_challenge_methods_supported"), ["S256"]),
+    }
+    for name, (found, wanted) in compared.items():
+        if found != wanted:
+            return OAUTH.fail(
+                f"In the OAuth metadata, {name} is {shown(found, 200)}, not {wanted}.",
+                f"{RESTART}. If it lasts, the proxy caches or replaces the metadata, or has an OAuth of its own.",
+            )
+    return OAUTH.ok(f"The metadata is consistent, with the issuer {origin}.")

@@ -1,0 +1,44 @@
+"""Checks that the retrieval worker starts. It runs no query, which would cost an embedding call."""
+
+import asyncio
+
+from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.upstream.retrieval.command import worker_command
+from deeptutor_mcp.upstream.retrieval.process import WorkerGoneError, WorkerProcess
+from deeptutor_mcp.upstream.retrieval.supervisor import COLD_SECONDS
+
+RETRIEVAL = Check("retrieval")
+
+_WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
+
+
+async def check_retrieval(settings: Settings) -> Finding:
+    try:
+        command = worker_command(with_running_deeptutor(settings))
+    except SetupError:
+        return RETRIEVAL.skip("the embedded DeepTutor has never run")
+    if command is None:
+        return RETRIEVAL.note(
+            "No worker is configured, so documents are searched literally, not by meaning.",
+            "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME, or see docs/material.md.",
+        )
+    worker = None
+    try:
+        worker = await WorkerProcess.start(command)
+        async with asyncio.timeout(COLD_SECONDS):
+            ready = await worker.exchange(command.program(COLD_SECONDS, trial=True))
+    except (WorkerGoneError, TimeoutError) as error:
+        ready = {"problem": "failed", "detail": str(error) or "it gave no answer"}
+    finally:
+        if worker:
+            await worker.stop()
+    if "problem" in ready:
+        home = "DEEPTUTOR_HOME" if command.variable == "DEEPTUTOR_PYTHON" else "DEEPTUTOR_REMOTE_HOME"
+        detail = f"The worker does not start: {ready['detail'].rstrip('.')}."
+        return RETRIEVAL.fail(detail, f"Check {command.variable}, and {home}. SSH must get in with no prompt.")
+    if effects := [_WITHOUT_HOOK[hook] for hook in ready["missing_hooks"]]:
+        return RETRIEVAL.note(f"The worker starts, but with this DeepTutor version {' and '.join(effects)}.")
+    return RETRIEVAL.ok("The worker starts.")

@@ -1,0 +1,95 @@
+"""Checks the service on this machine, and a key against it."""
+
+import json
+from urllib.parse import urlsplit
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.keys import true_id
+from deeptutor_mcp.deployment.machine import listeners_at
+from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, Check, Finding
+from deeptutor_mcp.doctor.probe import NoAnswerError, ask, rpc
+from deeptutor_mcp.errors import shown
+from deeptutor_mcp.settings import Settings
+
+SERVICE, KEY = Check("service"), Check("key")
+
+CALL_SECONDS = 60
+# Cheap reads that need DeepTutor's sign-in and no argument. The first that the key may use is called.
+READS = {
+    "list_courses": {},
+    "list_mastery_paths": {},
+    "list_knowledge_bases": {},
+    "list_notebooks": {},
+    "list_books": {},
+    "list_reading_materials": {},
+    "list_question_entries": {"limit": 1},
+    "practice_queue": {"limit": 1},
+    "list_deeptutor_sessions": {"limit": 1},
+    "get_due_cards": {"limit": 1},
+    "deeptutor_status": {},
+}
+
+
+async def check_local(settings: Settings) -> list[Finding]:
+    url = settings.local_url
+    try:
+        answer = await ask(f"{url}/mcp", rpc("tools/list"))
+        if not answer.is_our(401):
+            fix = "Set DEEPTUTOR_MCP_LOCAL_URL to the service's address, or move the service: `setup --port`."
+            return [SERVICE.fail(f"Another program answers at {url} (HTTP {answer.status}).", fix)]
+        hosts = {host: await ask(f"{url}/health", headers={"Host": host}) for host in _hosts_of(settings)}
+    except NoAnswerError as error:
+        fix = f"Start it (`sudo systemctl start deeptutor-mcp`, or `scripts/start`). If it stops, read {JOURNAL}."
+        return [SERVICE.fail(f"{url} {error}.", fix)]
+    outdated = [f"does not accept the name {host}" for host, reply in hosts.items() if reply.is_our(421)]
+    if answer.offers_oauth != settings.oauth:
+        outdated.append(f"has OAuth {'on' if answer.offers_oauth else 'off'}")
+    if outdated:
+        detail = f"The service runs with other settings than these: it {' and '.join(outdated)}."
+        return [SERVICE.fail(detail, f"{RESTART}, with this env file.")]
+    findings = [SERVICE.ok(f"It answers at {url}, and refuses a request with no key.")]
+    if exposed := next((each.address for each in listeners_at(url) if each.is_exposed), None):
+        detail = f"It listens on {exposed}, where keys cross your network unencrypted."
+        findings.append(SERVICE.note(detail, "Start it with `--host 127.0.0.1`, behind the proxy."))
+    return findings
+
+
+async def check_key(settings: Settings, origin: str, key: str) -> Finding:
+    url, headers = f"{origin}/mcp", {"Authorization": f"Bearer {key}"} | _client_id_for(settings, key)
+    try:
+        listed = await ask(url, rpc("tools/list"), headers)
+        if listed.is_our(401) or listed.is_our(429):
+            return KEY.fail(
+                f"The key is refused: {listed.at('error', 'message')}",
+                "`manage_mcp.py list` shows the clients, and `rotate NAME` makes a new key. If the key works at the "
+                "local URL, the proxy drops the Authorization header.",
+            )
+        if not isinstance(tools := listed.at("result", "tools"), list):
+            return KEY.fail(f"{url} gave no tool list (HTTP {listed.status}).", f"Read the proxy's log and {JOURNAL}.")
+        names = {tool["name"] for tool in tools}
+        if not (tool := next((name for name in READS if name in names), None)):
+            return KEY.note(f"The key lists {len(tools)} tools at {url}. None is a plain read, so none was called.")
+        called = await ask(url, rpc("tools/call", name=tool, arguments=READS[tool]), headers, CALL_SECONDS)
+    except NoAnswerError as error:
+        return KEY.fail(f"{url} {error}.", f"Read the proxy's log and {JOURNAL}.")
+    if called.at("result", "structuredContent") is not None:
+        return KEY.ok(f"The key lists {len(tools)} tools at {url}, and {tool} answers.")
+    try:
+        reason = json.loads(called.at("result", "content", 0, "text"))["error"]["message"]
+    except (ValueError, LookupError, TypeError):
+        reason = f"HTTP {called.status}, {shown(called.body.decode(errors='replace'))}"
+    return KEY.fail(f"The key lists tools, but {tool} fails: {reason}", f"If all else passed: {RESTART}.")
+
+
+def _hosts_of(settings: Settings) -> list[str]:
+    return [urlsplit(origin).netloc for origin in settings.public_origins]
+
+
+def _client_id_for(settings: Settings, key: str) -> dict[str, str]:
+    """The header that the key's own client would send beside it."""
+    for client in Directory(settings).clients().values():
+        is_plain = client.plain_key is not None and client.plain_key.text == key
+        is_stored = any(each.id and each.id == true_id(key) for each in client.live_keys)
+        if (is_plain or is_stored) and client.credential.client_id:
+            return {settings.client_id_header: client.credential.client_id}
+    return {}

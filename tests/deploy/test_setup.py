@@ -1,0 +1,161 @@
+import configparser
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeptutor_mcp.catalog.runner import DEADLINE_SECONDS
+from deeptutor_mcp.deployment import machine, timing
+from deeptutor_mcp.deployment.env_file import with_variables
+from deeptutor_mcp.embedded.instance import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
+from deeptutor_mcp.settings.loading import read_env_file, settings_with
+from tests.support.programs import program
+from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, started, status
+
+CADDY = ("setup", "--host", "tutor.example.org", "--proxy", "caddy")
+TUNNEL = (*CADDY[:-1], "cloudflared")
+
+
+@pytest.fixture
+def installs(monkeypatch):
+    folders = []
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.install_deeptutor", folders.append)
+    return folders
+
+
+def unit_in(path):
+    parser = configparser.ConfigParser(strict=False, interpolation=None)
+    parser.read(path)
+    return parser["Service"]
+
+
+def test_a_first_setup(manage, tmp_path, state, monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Europe/Lisbon")
+    commands = manage(*TUNNEL, "--port", "8100").splitlines()
+    written = settings_with(tmp_path / ".env")
+    assert (written.public_url, written.local_url) == ("https://tutor.example.org", "http://127.0.0.1:8100")
+    assert (written.timezone, written.oauth, written.address_header) == ("Europe/Lisbon", True, "CF-Connecting-IP")
+    assert (written.state_dir, written.base_url, state.is_dir()) == (state, FAKE_DEEPTUTOR, True)
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+    assert "No DeepTutor answers" in manage.remarks
+    named = {Path(word) for command in commands for word in command.split() if word.startswith("deploy-local/")}
+    assert named == set(Path("deploy-local").iterdir())
+    assert "service: http://127.0.0.1:8100\n" in Path("deploy-local/cloudflared.yml").read_text()
+    assert commands[-1].endswith("manage_mcp.py doctor")
+
+
+def test_the_machines_time_zone_or_else_utc(monkeypatch):
+    for name, found in (("Asia/Tokyo", "Asia/Tokyo"), (None, None), ("Mars/Olympus", None)):
+        monkeypatch.setattr("tzlocal.get_localzone_name", lambda name=name: name)
+        assert machine.timezone() == found
+
+
+def test_it_asks_for_what_is_missing_and_only_at_a_terminal(manage, tmp_path):
+    assert manage("setup", "--proxy", "caddy", fails=True).endswith("Give --host.")
+    manage("setup", stdin=" https://Bücher.Example.org/mcp \nCaddy\n", terminal=True)
+    assert "\nxn--bcher-kva.example.org {" in (tmp_path / "deploy-local/Caddyfile").read_text()
+
+
+@pytest.mark.parametrize("host", ["pi", "10.0.0.2", "a.org:8443", "*.a.org", "a.org {\n}", "a.org,b.org", "$(id).org"])
+def test_what_is_no_public_name(manage, tmp_path, host):
+    assert manage("setup", "--host", host, "--proxy", "caddy", fails=True).startswith("--host must be")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_proxy_is_never_pointed_at_deeptutor(manage):
+    assert "must not be exposed" in manage(*CADDY, "--port", FAKE_DEEPTUTOR.rpartition(":")[2], fails=True)
+
+
+def test_nothing_is_overwritten_unasked_and_the_owners_lines_stay(manage, tmp_path):
+    own = "# Mine\r\nexport DEEPTUTOR_MCP_TIMEZONE='Asia/Tokyo'\r\n"
+    own += "DEEPTUTOR_MCP_PUBLIC_URL=https://old.example.org\r\nOTHER=1"
+    (tmp_path / ".env").write_bytes(own.encode("utf-16"))
+    before = files_under(tmp_path)
+    assert "(to set " in manage(*CADDY, fails=True)
+    manage(*CADDY, stdin="n\n", terminal=True, fails=None)
+    assert (manage.failed, files_under(tmp_path)) == (True, before)
+    manage(*CADDY, stdin="y\n", terminal=True)
+    assert (tmp_path / ".env").read_text().startswith(own.replace("\r", "").replace("old", "tutor") + "\n")
+    written = settings_with(tmp_path / ".env")
+    assert (written.timezone, written.oauth, written.client_id_header) == ("Asia/Tokyo", False, "X-Client-Id")
+    before = files_under(tmp_path)
+    manage(*CADDY)
+    assert files_under(tmp_path) == before
+    (tmp_path / "deploy-local/Caddyfile").write_text("edited")
+    assert "deploy-local/Caddyfile" in manage(*CADDY, fails=True)
+    manage(*CADDY, "--overwrite")
+    assert (tmp_path / "deploy-local/Caddyfile").read_text() == (ROOT / "deploy/Caddyfile").read_text()
+
+
+def test_keys_that_are_tied_to_a_header_keep_it(manage, tmp_path):
+    manage("add", "old", "--client-id", "7")
+    manage(*CADDY)
+    assert settings_with(tmp_path / ".env").client_id_header == "X-Client-Id"
+
+
+@given(st.text(st.characters(categories=["L", "N", "P", "S"]) | st.just(" "), min_size=1).map(str.strip))
+def test_a_written_value_reads_back(tmp_path, value):
+    if value and "${" not in value:
+        (tmp_path / "env").write_text(with_variables("A=old\nB='kept'", {"A": value, "C": value}))
+        assert read_env_file(tmp_path / "env") == {"A": value, "B": "kept", "C": value}
+
+
+@pytest.mark.parametrize(
+    ("answers", "has_command", "is_embedded"), [(False, False, True), (True, False, False), (False, True, False)]
+)
+def test_a_private_deeptutor_only_where_there_is_no_other(
+    manage, monkeypatch, installs, answers, has_command, is_embedded
+):
+    # The default address is not this test's to call.
+    monkeypatch.setattr("deeptutor_mcp.cli.setup._is_answering", lambda _: answers)
+    monkeypatch.setattr(machine, "installation_behind", lambda _: None)
+    monkeypatch.setattr(machine, "has_deeptutor_command", lambda: has_command)
+    manage(*CADDY, DEEPTUTOR_BASE_URL="")
+    assert (settings_with(Path(".env")).embedded, len(installs)) == (is_embedded, is_embedded)
+
+
+@pytest.mark.parametrize("flags", [(), ("--embedded",), ("--user",)])
+def test_the_units_pass_systemds_own_checks(manage, tmp_path, installs, flags):
+    analyze, odd = program("systemd-analyze"), tmp_path / "100% my $folder"
+    odd.mkdir()
+    (odd / "cloudflared").touch(0o755)
+    manage(*TUNNEL, *flags, PATH=odd, DEEPTUTOR_MCP_STATE_DIR=odd / "state", DEEPTUTOR_MCP_ENV_FILE=odd / "env")
+    units = list((tmp_path / "deploy-local").rglob("*.service"))
+    assert len(units) == 2
+    for unit in units:
+        verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
+        assert (verified.returncode, [line for line in verified.stderr.splitlines() if unit.name in line]) == (0, [])
+        if unit.parent.name != "user":
+            report = subprocess.check_output([analyze, "security", "--offline=true", unit], text=True)
+            assert float(re.search(r"Overall exposure level .*: ([\d.]+)", report)[1]) <= 2.0
+
+
+def test_a_path_that_systemd_cannot_take(manage, tmp_path):
+    assert "systemd cannot use" in manage(*CADDY, DEEPTUTOR_MCP_STATE_DIR=tmp_path / 'a"b', fails=True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_units_command_serves_on_loopback_and_reports_ready(manage, tmp_path, state):
+    port = free_port()
+    manage(*CADDY, "--port", port)
+    unit = unit_in(tmp_path / "deploy-local/deeptutor-mcp.service")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "n"))
+        systemd.settimeout(60)
+        with started(unit["ExecStart"].split(), state, NOTIFY_SOCKET=tmp_path / "n") as service:
+            assert systemd.recv(100) == b"READY=1"
+            with http_client(f"http://127.0.0.1:{port}") as http:
+                assert status(http, headers={"Host": "tutor.example.org"}) == 401
+            assert [each.address for each in machine.listeners_at(service.url)] == ["127.0.0.1"]
+            assert service.stop() == 0
+
+
+def test_each_layer_waits_longer_than_the_one_inside():
+    assert timing.KEEP_ALIVE_SECONDS > 120
+    assert DEADLINE_SECONDS < timing.SHUTDOWN_SECONDS
+    stop = int(unit_in(ROOT / "deploy/deeptutor-mcp.service")["TimeoutStopSec"])
+    assert stop > timing.SHUTDOWN_SECONDS + DEEPTUTOR_STOP_SECONDS
