@@ -32,3 +32,15 @@ def test_the_locks_cover_the_project_with_hashes_and_no_urls():
         hashed = dict(re.findall(r"^([\w.-]+)==(\S+).*\\\n +--hash=sha256:", lock, re.MULTILINE))
         assert all(hashed[requirement.name] in requirement.specifier for requirement in wanted)
         assert "://" not in lock
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    def anchors_in(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in (*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors_in(target), (page.name, path, anchor)
