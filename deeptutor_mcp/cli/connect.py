@@ -5,13 +5,15 @@ from typing import Annotated, Any
 import typer
 
 from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.caller import ALL_TOOLS
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import own_command, remark
 from deeptutor_mcp.deployment import recipes
 from deeptutor_mcp.deployment.recipes import App, Remote
+from deeptutor_mcp.embedded.running import is_demo, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings, load_settings
-from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, find_env_file
+from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
 
 commands = typer.Typer()
@@ -29,7 +31,7 @@ def connect(
 ) -> None:
     """Make a credential for a client, and print what to paste where. `set` changes its rights later."""
     settings = load_settings(use_working_directory=True)
-    if not tools and app in recipes.USUAL_TOOLS:
+    if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"It gets the short list of tools, {tools[0]}, because it limits their number. `--tools all` gives all.")
     granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
@@ -74,18 +76,29 @@ def _origin_for(app: App, settings: Settings) -> str:
 
 def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]:
     from deeptutor_mcp.deployment import machine
-    from deeptutor_mcp.embedded.running import with_running_deeptutor
 
     variables = {"PYTHONPATH": str(machine.ROOT)} if (machine.ROOT / "pyproject.toml").exists() else {}
-    if not settings.embedded and (home := (running := with_running_deeptutor(settings)).home) and running.embedded:
-        # Started by --embedded or --demo, of which the env file knows nothing.
-        variables |= {ENV_FILE_VARIABLE: str(home / "connection.env"), "DEEPTUTOR_MCP_TIMEZONE": settings.timezone}
-        granted = {"read_only": settings.read_only, "tools": settings.tools} | granted
-    elif env_file := find_env_file(use_working_directory=True):
+    if env_file := find_env_file(use_working_directory=True):
         variables[ENV_FILE_VARIABLE] = str(env_file.absolute())
+    # The client will not have this shell's variables.
+    variables |= exported_variables(settings) | _embedded_by_flag(settings)
+    if variables.pop("DEEPTUTOR_TOKEN", None):
+        remark("DEEPTUTOR_TOKEN is a secret and is left out. Put it in the env file.")
     if "read_only" in granted:
         variables["DEEPTUTOR_MCP_READ_ONLY"] = str(granted["read_only"]).lower()
     if "tools" in granted:
         variables["DEEPTUTOR_MCP_TOOLS"] = ",".join(granted["tools"])
     # -P: the client starts it inside other people's folders, whose modules must not be imported.
     return {"command": str(machine.PYTHON), "args": ["-P", "-m", "deeptutor_mcp"], "env": variables}
+
+
+def _embedded_by_flag(settings: Settings) -> dict[str, str]:
+    """Where the settings name no DeepTutor, the one that --embedded or --demo is running."""
+    is_configured = "embedded" in settings.model_fields_set or names_a_deeptutor(settings)
+    if is_configured or not (running := with_running_deeptutor(settings)).embedded:
+        return {}
+    if not is_demo(running):
+        return {"DEEPTUTOR_MCP_EMBEDDED": "true"}
+    remark("This connects to the demo's sample data, while the demo runs. For real study, connect again later.")
+    fields = ("base_url", "username", "password_file", "python", "home")
+    return {variable: str(getattr(running, field)) for variable, field in VARIABLES.items() if field in fields}

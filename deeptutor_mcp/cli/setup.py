@@ -12,8 +12,8 @@ import typer
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import own_command, remark
 from deeptutor_mcp.deployment.env_file import HEADING, with_variables
-from deeptutor_mcp.deployment.site import Proxy, Site, commands_for, files_for
-from deeptutor_mcp.embedded.home import embedded_folder
+from deeptutor_mcp.deployment.site import UNIT, USER_UNIT, Proxy, Site, commands_for, files_for, has_user_unit
+from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.files import make_private_folder, read_text, write_private
@@ -45,29 +45,39 @@ def setup(
         bool | None,
         typer.Option(
             "--embedded/--no-embedded",
-            help="Run a private DeepTutor, or use yours at DEEPTUTOR_BASE_URL. By default yours, if one is found.",
+            help="Run a private DeepTutor, or use yours at DEEPTUTOR_BASE_URL. Asked if that is not clear.",
         ),
     ] = None,
-    user: Annotated[bool, typer.Option("--user", help="Write a user unit, not a system unit.")] = False,
+    user: Annotated[bool | None, typer.Option("--user/--system", help="The kind of unit; system at first.")] = None,
     output: Annotated[Path, typer.Option(help="The folder for the files.")] = Path("deploy-local"),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Change existing files without asking.")] = False,
 ) -> None:
     """Write .env and the files for systemd and a proxy, and print the commands that are left."""
     # Imported here to keep psutil and tzlocal out of the service's memory.
     from deeptutor_mcp.deployment import machine
-    from deeptutor_mcp.deployment.plan import plan_for, wants_embedded
+    from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for, proxy_of_last_setup
 
     if os.environ.get("SUDO_USER") and getpass.getuser() == "root":
         raise SetupError("Run setup without sudo, as the user that the service should run as.")
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
     is_first = not env_file.exists()
     settings = settings_with(None if is_first else env_file)
-    host = _public_name(host or _asked("--host", "The public name, such as tutor.example.org"))
-    proxy = proxy or _proxy(_asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
+    host = _public_name(
+        host
+        or next(iter(settings.public_origins), None)
+        or _asked("--host", "The public name, such as tutor.example.org")
+    )
+    proxy = (
+        proxy
+        or proxy_of_last_setup(settings)
+        or _proxy(_asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
+    )
     port = port or _port_of(settings.local_url)
     is_answering = not embedded and _is_answering(settings)
     if embedded is None:
-        embedded = wants_embedded(settings, is_answering=is_answering)
+        embedded = _wants_embedded(settings, has_own=is_answering or has_own_deeptutor(settings))
+    if user is None:
+        user = has_user_unit() or ((output / USER_UNIT).exists() and not (output / UNIT).exists())
     if not embedded and settings.base_url in (f"http://{name}:{port}" for name in ("127.0.0.1", "localhost")):
         raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
     plan = plan_for(settings, host=host, proxy=proxy, port=port, embedded=embedded, is_first=is_first)
@@ -94,6 +104,11 @@ def setup(
         install_deeptutor(embedded_folder(settings))
     elif not is_answering:
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
+        remark("If you have none, run `setup --embedded`, which installs a private one.")
+    if machine.listeners_at(f"http://127.0.0.1:{port}"):
+        remark(f"Port {port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
+    if host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
+        remark(f"{host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it.")
     for line in (*plan.remarks, *([] if shutil.which(proxy) else [_TO_INSTALL[proxy]])):
         remark(line)
     remark(f"\n{_BEFOREHAND[proxy].format(host=host)} Then run:\n")
@@ -105,6 +120,22 @@ def _asked(flag: str, question: str) -> str:
     if not sys.stdin.isatty():
         raise SetupError(f"There is no terminal to ask at. Give {flag}.")
     return str(typer.prompt(question, err=True))
+
+
+def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
+    """Never a guess: the wrong one would show the learner an empty DeepTutor."""
+    if "embedded" in settings.model_fields_set:
+        return settings.embedded
+    home = home_of(embedded_folder(settings), demo=False)
+    if home.exists() != has_own:
+        return not has_own
+    if has_own:
+        choice = f"There is a DeepTutor of your own, and a private one with data in {home}."
+        if not sys.stdin.isatty():
+            raise SetupError(f"{choice} Give --embedded or --no-embedded.")
+        return typer.confirm(f"{choice} Serve the private one?", default=None, err=True)
+    question = f"No DeepTutor answers at {settings.base_url}. Install a new, empty one (1.3 GB)? Say no if you have one"
+    return sys.stdin.isatty() and typer.confirm(question, default=None, err=True)
 
 
 def _proxy(answer: str) -> Proxy:
@@ -135,8 +166,8 @@ def _is_answering(settings: Settings) -> bool:
         probing = Settings(DEEPTUTOR_BASE_URL=settings.base_url, DEEPTUTOR_TIMEOUT=5)
         ask_deeptutor(probing, lambda accounts: Api(accounts.owner).get("/health/ready"))
     except ToolError as error:
-        # One that is slow or wants a sign-in is there all the same.
-        return error.code in (Code.DEEPTUTOR_TIMEOUT, Code.DEEPTUTOR_SIGN_IN_FAILED)
+        # One that is slow is there all the same.
+        return error.code is Code.DEEPTUTOR_TIMEOUT
     return True
 
 
@@ -149,6 +180,8 @@ def _write(files: dict[Path, str], details: dict[Path, str], *, overwrite: bool)
             raise SetupError(f"This would change {existing}. Nothing was written. Add --overwrite to allow it.")
         if not typer.confirm(f"Change {existing}?", err=True):
             raise SetupError("Nothing was written.")
+    for path in changing:
+        make_private_folder(path.parent)
     for path, text in changing.items():
         write_private(path.resolve(), text)
         remark(f"Wrote {path}.")

@@ -8,8 +8,9 @@ from deeptutor_mcp.deployment import machine
 from deeptutor_mcp.deployment.recipes import POKE_HEADER
 from deeptutor_mcp.deployment.site import Proxy
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import VARIABLES, read_environment
+from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
 from deeptutor_mcp.upstream.retrieval.command import worker_command
 
 _ADDRESS_HEADERS = {Proxy.CADDY: "X-Forwarded-For", Proxy.CLOUDFLARED: "CF-Connecting-IP"}
@@ -23,24 +24,23 @@ class Plan:
     remarks: list[str] = field(default_factory=list)
 
 
-def wants_embedded(settings: Settings, *, is_answering: bool) -> bool:
-    """Whether nothing says that the learner's data is in a DeepTutor of their own."""
-    if "embedded" in settings.model_fields_set:
-        return settings.embedded
-    if home_of(embedded_folder(settings), demo=False).exists():
-        return not is_answering
-    named = settings.model_fields_set & {"base_url", "username", "token", "token_file"} or worker_command(settings)
-    return not (is_answering or named or machine.has_deeptutor_command())
+def has_own_deeptutor(settings: Settings) -> bool:
+    """Whether anything says so, even while it is stopped."""
+    return names_a_deeptutor(settings) or machine.has_deeptutor_command()
+
+
+def proxy_of_last_setup(settings: Settings) -> Proxy | None:
+    was_set_up = {"local_url", "address_header"} <= settings.model_fields_set
+    return next(
+        (proxy for proxy, name in _ADDRESS_HEADERS.items() if was_set_up and name == settings.address_header), None
+    )
 
 
 def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded: bool, is_first: bool) -> Plan:
-    plan = Plan(writable=[settings.state_dir.absolute()])
+    plan, clients = Plan(writable=[settings.state_dir.absolute()]), Directory(settings).clients()
     # systemd will not have this shell's variables, nor its folder.
-    for variable, value in read_environment().items():
-        if variable in VARIABLES:
-            loaded = getattr(settings, VARIABLES[variable])
-            plan.variables[variable] = str(loaded.absolute()) if isinstance(loaded, Path) else value
-    plan.variables |= {
+    plan.variables = exported_variables(settings) | {
+        "DEEPTUTOR_MCP_EMBEDDED": str(embedded).lower(),
         "DEEPTUTOR_MCP_PUBLIC_URL": f"https://{host}",
         "DEEPTUTOR_MCP_LOCAL_URL": f"http://127.0.0.1:{port}",
         "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[proxy],
@@ -52,14 +52,20 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
             f"Days begin at midnight in {zone}. If the learner lives elsewhere, change it in the env file."
         )
     # An installation that is in use may have keys that rely on the header, or a gateway with its own OAuth.
-    has_tied_keys = any(client.credential.client_id for client in Directory(settings).clients().values())
+    has_tied_keys = any(client.credential.client_id for client in clients.values())
     if is_first and not (has_tied_keys or settings.gateway_host):
         usual |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
-    if embedded or settings.embedded:
-        plan.variables["DEEPTUTOR_MCP_EMBEDDED"] = str(embedded).lower()
+    if clients:
+        plan.remarks.append(
+            f"These keys exist already, a demo's too, and will work at the public URL: {', '.join(clients)}. "
+            "`rotate` or `revoke` any that others have seen."
+        )
+    private_home = home_of(embedded_folder(settings), demo=False)
     if embedded:
-        plan.remarks.append("The service will run a private DeepTutor. To use your own, see `setup --help`.")
+        plan.remarks.append(f"The service will run a private DeepTutor, with its data in {private_home}.")
     else:
+        if private_home.exists():
+            plan.remarks.append(f"The private DeepTutor's data stays in {private_home}, and will not be served.")
         usual["DEEPTUTOR_BASE_URL"] = settings.base_url
         _add_retrieval(plan, settings)
     plan.variables |= {name: value for name, value in usual.items() if VARIABLES[name] not in settings.model_fields_set}

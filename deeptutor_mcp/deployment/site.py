@@ -1,5 +1,6 @@
 """One machine's files for systemd and its proxy, and the commands that put them to work."""
 
+import os
 import shlex
 from dataclasses import dataclass
 from enum import StrEnum
@@ -32,6 +33,10 @@ class Site:
     embedded: bool = False
     user_unit: bool = False
     cloudflared: Path = Path("/usr/bin/cloudflared")
+
+
+def has_user_unit() -> bool:
+    return os.access(os.path.expanduser(f"~/.config/systemd/{USER_UNIT}"), os.F_OK)  # noqa: PTH111 (Path.home can raise)
 
 
 def files_for(site: Site) -> dict[str, str]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.deployment.machine import listeners_at
-from deeptutor_mcp.doctor.findings import JOURNAL, Check, Finding
+from deeptutor_mcp.doctor.findings import JOURNAL, START, Check, Finding
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import record_names, record_path
@@ -20,17 +20,19 @@ from deeptutor_mcp.upstream.session import TELL_THE_OWNER
 
 DEEPTUTOR, SIGN_IN, ROUTES = Check("deeptutor"), Check("sign-in"), Check("routes")
 
-_START_THE_SERVICE = f"Start the service, which runs it (`sudo systemctl start deeptutor-mcp`), and read {JOURNAL}."
+_START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
 
 
-async def check_deeptutor(settings: Settings) -> AsyncIterator[Finding]:
+async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
     try:
-        settings = with_running_deeptutor(settings)
+        settings = with_running_deeptutor(configured)
         accounts = Accounts(settings)
     except SetupError as error:
-        fix = _START_THE_SERVICE if settings.embedded else "Correct that. The service does not start until then."
+        fix = _START_THE_SERVICE if configured.embedded else "Correct that. The service does not start until then."
         yield DEEPTUTOR.fail(str(error), fix)
         return
+    if is_demo(settings) or settings.embedded != configured.embedded:
+        yield _overridden(configured, "--demo" if is_demo(settings) else "--embedded")
     try:
         api = Api(accounts.owner)
         try:
@@ -61,6 +63,15 @@ def routes_offered(openapi: dict[str, Any]) -> set[str]:
         for path, methods in {"/openapi.json": ["get"], **openapi["paths"]}.items()
         for method in methods
     }
+
+
+def _overridden(configured: Settings, flag: str) -> Finding:
+    data = "sample data" if flag == "--demo" else "the private DeepTutor"
+    detail = f"A service started with {flag} is serving {data}. That is checked here, not what the settings name."
+    is_deployed = configured.public_origins and (flag == "--demo" or "embedded" in configured.model_fields_set)
+    if is_deployed:
+        return DEEPTUTOR.fail(detail, f"Stop it, and start the real one: {START}.")
+    return DEEPTUTOR.note(detail)
 
 
 def _unreachable(settings: Settings, error: Exception) -> Finding:

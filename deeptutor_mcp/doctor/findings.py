@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-RESTART = "Restart the service (`sudo systemctl restart deeptutor-mcp`)"
-JOURNAL = "`journalctl -u deeptutor-mcp -n 30`"
+from deeptutor_mcp.deployment.site import has_user_unit
+
+_SYSTEMCTL = "systemctl --user" if has_user_unit() else "sudo systemctl"
+START = f"`{_SYSTEMCTL} start deeptutor-mcp`"
+RESTART = f"Restart the service (`{_SYSTEMCTL} restart deeptutor-mcp`)"
+JOURNAL = f"`journalctl {'--user-unit' if has_user_unit() else '-u'} deeptutor-mcp -n 30`"
 
 
 class Status(StrEnum):

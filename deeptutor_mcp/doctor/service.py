@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.keys import true_id
 from deeptutor_mcp.deployment.machine import listeners_at
-from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, Check, Finding
+from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, Check, Finding
 from deeptutor_mcp.doctor.probe import NoAnswerError, ask, rpc
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
@@ -39,7 +39,7 @@ async def check_local(settings: Settings) -> list[Finding]:
             return [SERVICE.fail(f"Another program answers at {url} (HTTP {answer.status}).", fix)]
         hosts = {host: await ask(f"{url}/health", headers={"Host": host}) for host in _hosts_of(settings)}
     except NoAnswerError as error:
-        fix = f"Start it (`sudo systemctl start deeptutor-mcp`, or `scripts/start`). If it stops, read {JOURNAL}."
+        fix = f"Start it ({START}, or `scripts/start`). If it stops, read {JOURNAL}."
         return [SERVICE.fail(f"{url} {error}.", fix)]
     outdated = [f"does not accept the name {host}" for host, reply in hosts.items() if reply.is_our(421)]
     if answer.offers_oauth != settings.oauth:

@@ -25,6 +25,16 @@ def with_configured_deeptutor(settings: Settings) -> Settings:
     return _pointing_at(settings, home)
 
 
+def names_a_deeptutor(settings: Settings) -> bool:
+    """Whether the settings speak of one that is not embedded."""
+    own = {"base_url", "username", "token", "token_file", "python", "python_command", "ssh_target"}
+    return bool(settings.model_fields_set & own)
+
+
+def is_demo(settings: Settings) -> bool:
+    return settings.home == home_of(embedded_folder(settings), demo=True)
+
+
 def _pointing_at(settings: Settings, home: Path) -> Settings:
     return connected(settings, python_in(home.parent), home, recorded_port(home))
 

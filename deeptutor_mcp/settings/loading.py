@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,8 @@ def settings_with(env_file: Path | None) -> Settings:
     from_file = read_env_file(env_file) if env_file else {}
     from_environment = read_environment()
     values: dict[str, Any] = from_file | from_environment
-    _warn_of_misspellings(values)
+    for warning in misspellings(values):
+        logger.warning(warning)
     try:
         settings = Settings(**{name: value for name, value in values.items() if name in VARIABLES})
     except ValidationError as error:
@@ -49,6 +51,15 @@ def settings_with(env_file: Path | None) -> Settings:
 
 def read_environment() -> dict[str, str]:
     return {name: value.strip() for name, value in os.environ.items() if value.strip()}
+
+
+def exported_variables(settings: Settings) -> dict[str, str]:
+    """The settings that came from the environment, in a form that means the same in any folder."""
+    return {
+        name: str(loaded.absolute()) if isinstance(loaded := getattr(settings, VARIABLES[name]), Path) else value
+        for name, value in read_environment().items()
+        if name in VARIABLES
+    }
 
 
 def find_env_file(use_working_directory: bool) -> Path | None:
@@ -74,14 +85,14 @@ def read_env_file(path: Path) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
-def _warn_of_misspellings(values: dict[str, str]) -> None:
+def misspellings(names: Iterable[str]) -> Iterator[str]:
     known = [*VARIABLES, ENV_FILE_VARIABLE]
-    for name in values:
+    for name in names:
         if name.startswith("DEEPTUTOR") and name not in known:
             # DeepTutor's own variables share the shorter prefix, so only a near miss there is worth a word.
             close = difflib.get_close_matches(name, known, n=1, cutoff=0.9)
             if close or name.startswith("DEEPTUTOR_MCP_"):
-                logger.warning("%s is not a setting and is ignored.%s", name, f" Is it {close[0]}?" if close else "")
+                yield f"{name} is not a setting and is ignored." + (f" Is it {close[0]}?" if close else "")
 
 
 def _one_line(error: ValidationError) -> str:

@@ -14,6 +14,7 @@ from deeptutor_mcp.settings.values import (
     HeaderName,
     HostName,
     KeySetAddress,
+    LocalOrigin,
     LocalPath,
     PublicOrigin,
     TimeZone,
@@ -165,7 +166,7 @@ class Settings(BaseSettings):
         description="The service's public address, such as `https://tutor.example.org`. Its host is accepted. Plain "
         "HTTP is allowed on loopback only. OAuth connections work only at the address they were made for.",
     )
-    local_url: WebAddress = Field(
+    local_url: LocalOrigin = Field(
         "http://127.0.0.1:8000",
         alias="DEEPTUTOR_MCP_LOCAL_URL",
         description="Where `doctor` and `connect` find the service on this machine. It does not move the service.",

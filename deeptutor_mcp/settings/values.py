@@ -120,6 +120,8 @@ TimeZone = Annotated[str, AfterValidator(check_timezone)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 HostName = Annotated[str, AfterValidator(check_host_name)]
 PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
+# People paste the whole MCP URL.
+LocalOrigin = Annotated[WebAddress, AfterValidator(lambda url: "/".join(url.split("/")[:3]))]
 KeySetAddress = Annotated[str, AfterValidator(_key_set_address)]
 CommandLine = Annotated[str, AfterValidator(_command_line)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]

@@ -12,6 +12,7 @@ from starlette.testclient import TestClient
 from deeptutor_mcp.tools import CATALOG, TOOLS
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected, over_http
+from tests.support.deeptutor import as_if_running
 from tests.support.oauth import OAuthApp
 from tests.support.service import FAKE_DEEPTUTOR, status
 
@@ -106,3 +107,20 @@ def test_a_second_connect_leaves_the_first_key_alone(manage, serve):
     key = key_in(manage("connect", "codex"))
     assert "--name" in manage("connect", "codex", fails=True)
     assert status(serve(), key) == 200
+
+
+def test_stdio_keeps_the_owners_limits_and_exported_settings_but_no_token(manage):
+    printed = manage("connect", "cursor", "--stdio", DEEPTUTOR_MCP_TOOLS="courses", DEEPTUTOR_TOKEN="secret")
+    variables = pasted("cursor", printed)["env"]
+    assert (variables["DEEPTUTOR_MCP_TOOLS"], variables["DEEPTUTOR_BASE_URL"]) == ("courses", FAKE_DEEPTUTOR)
+    assert "secret" not in printed
+
+
+@pytest.mark.parametrize(
+    ("running", "variable"), [("demo", "DEEPTUTOR_PASSWORD_FILE"), ("home", "DEEPTUTOR_MCP_EMBEDDED")]
+)
+def test_stdio_follows_a_running_deeptutor_only_if_the_settings_name_none(manage, state, running, variable):
+    with as_if_running(state / "deeptutor" / running):
+        assert variable not in manage("connect", "codex", "--stdio")
+        assert variable in manage("connect", "codex", "--stdio", DEEPTUTOR_BASE_URL="")
+    assert ("sample data" in manage.remarks) == (running == "demo")

@@ -13,6 +13,7 @@ from starlette.routing import Mount, Route, Router
 
 from deeptutor_mcp.deployment.machine import Listener
 from deeptutor_mcp.web.app import create_app
+from tests.support.deeptutor import as_if_running
 from tests.support.oauth import oauth_variables
 from tests.support.service import FAKE_DEEPTUTOR, free_port, in_thread
 
@@ -238,3 +239,18 @@ def test_oauth_off_consistent_outdated_or_cut_off(doctor, serve, make_settings):
     assert f"fail: In the OAuth metadata, the 401's resource_metadata is '{url}" in found["oauth"]
     with in_thread(Router([Route("/mcp", create_app(make_settings(**variables)))])) as only_mcp:
         assert "gives HTTP 404, not the service's metadata" in doctor(**variables | public(only_mcp))["oauth"]
+
+
+def test_a_demo_behind_the_public_url(manage, state):
+    def findings(**variables):
+        return manage("doctor", fails=None, DEEPTUTOR_MCP_LOCAL_URL=FAKE_DEEPTUTOR, **variables)
+
+    with as_if_running(state / "deeptutor/demo"):
+        assert "note  deeptutor    A service started with --demo" in findings()
+        assert "FAIL  deeptutor    A service started with --demo" in findings(**public(FAKE_DEEPTUTOR))
+
+
+def test_a_misspelt_setting_and_a_pasted_mcp_url(doctor, serve):
+    found = doctor(DEEPTUTOR_MCP_READONLY="true", DEEPTUTOR_MCP_LOCAL_URL=f"{serve().base_url}/mcp/secret")
+    assert "Is it DEEPTUTOR_MCP_READ_ONLY?" in found["settings"]
+    assert (found["service"][:2], "secret" in found["service"]) == ("ok", False)

@@ -105,17 +105,45 @@ def test_a_written_value_reads_back(tmp_path, value):
 
 
 @pytest.mark.parametrize(
-    ("answers", "has_command", "is_embedded"), [(False, False, True), (True, False, False), (False, True, False)]
+    ("has_own", "has_private", "typed", "is_embedded"),
+    [
+        (True, False, None, False),
+        (False, True, None, True),
+        (False, False, None, False),
+        (False, False, "y\n", True),
+        (True, True, "n\n", False),
+    ],
 )
-def test_a_private_deeptutor_only_where_there_is_no_other(
-    manage, monkeypatch, installs, answers, has_command, is_embedded
+def test_which_deeptutor_is_asked_if_unclear_and_then_stays(
+    manage, monkeypatch, state, installs, has_own, has_private, typed, is_embedded
 ):
     # The default address is not this test's to call.
-    monkeypatch.setattr("deeptutor_mcp.cli.setup._is_answering", lambda _: answers)
+    monkeypatch.setattr("deeptutor_mcp.cli.setup._is_answering", lambda _: has_own)
     monkeypatch.setattr(machine, "installation_behind", lambda _: None)
-    monkeypatch.setattr(machine, "has_deeptutor_command", lambda: has_command)
-    manage(*CADDY, DEEPTUTOR_BASE_URL="")
+    monkeypatch.setattr(machine, "has_deeptutor_command", lambda: False)
+    (state / "deeptutor" / ("home" if has_private else "demo")).mkdir(parents=True)
+    if has_own and has_private:
+        assert "--no-embedded" in manage(*CADDY, fails=True, DEEPTUTOR_BASE_URL="")
+    manage(*CADDY, stdin=typed or "", terminal=bool(typed), DEEPTUTOR_BASE_URL="")
     assert (settings_with(Path(".env")).embedded, len(installs)) == (is_embedded, is_embedded)
+    (state / "deeptutor/home").mkdir(exist_ok=True)
+    has_own = not has_own
+    manage("setup", "--overwrite", DEEPTUTOR_BASE_URL="")
+    assert settings_with(Path(".env")).embedded == is_embedded
+
+
+def test_a_bare_second_run_repeats_the_first(manage, tmp_path):
+    manage("add", "from-the-demo")
+    commands = manage(*TUNNEL, "--user", "--port", free_port())
+    assert "will work at the public URL: from-the-demo." in manage.remarks
+    before = files_under(tmp_path)
+    assert (manage("setup"), files_under(tmp_path)) == (commands, before)
+
+
+def test_an_output_folder_that_cannot_be_made_leaves_no_env_file(manage, tmp_path):
+    (tmp_path / "file").touch()
+    assert "Cannot create" in manage(*CADDY, "--output", "file", fails=True)
+    assert not (tmp_path / ".env").exists()
 
 
 @pytest.mark.parametrize("flags", [(), ("--embedded",), ("--user",)])

@@ -1,12 +1,16 @@
 """The real DeepTutor, and its own API for setting up data and reading it back."""
 
+import json
 import time
 import uuid
+from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, prepare_home
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION, install_deeptutor
-from tests.support.service import http_client, wait_for
+from tests.support.service import FAKE_DEEPTUTOR, http_client, wait_for
 
 ENTRIES = "/api/question-notebook/entries"
 PRACTICE = "/api/question-notebook/practice"
@@ -16,6 +20,14 @@ PASSWORD = " pass wörd 1 "
 
 def installed_deeptutor(version=None):
     return install_deeptutor(platformdirs.user_cache_path("deeptutor-mcp-tests"), version or DEEPTUTOR_VERSION)
+
+
+def as_if_running(home):
+    """Makes an embedded home look in use, by a DeepTutor that refuses connections."""
+    prepare_home(home, Path("python"))
+    port = int(FAKE_DEEPTUTOR.rpartition(":")[2])
+    (home / "data/user/settings/system.json").write_text(json.dumps({"backend_port": port}))
+    return FileLock(home / RUNNING_LOCK)
 
 
 def unique(prefix):
