@@ -15,7 +15,7 @@ def ensure(lock_name: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
         sys.exit(f"deeptutor-mcp needs Python 3.11 or later, and python3 is {sys.version.split()[0]}.")
     lock = ROOT / lock_name
-    stamp = VENV / f"{lock_name}.installed"
+    stamp = VENV / f"{lock_name.replace('/', '-')}.installed"
     wanted = hashlib.sha256(lock.read_bytes()).hexdigest()
     # Fails too when a system upgrade has taken away the Python that the environment was made with.
     if not (PYTHON.exists() and _succeeds(PYTHON, "-c", "import pip", stderr=subprocess.DEVNULL)):

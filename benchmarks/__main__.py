@@ -1,0 +1,13 @@
+"""Runs the benchmarks: `scripts/benchmark [NAME ...]`. docs/performance.md has their method and figures."""
+
+import sys
+
+from benchmarks import bridge, resume, retrieval, scale, study
+
+ALL = {each.__name__.rpartition(".")[2]: each for each in (bridge, resume, scale, study, retrieval)}
+
+if unknown := set(sys.argv[1:]) - set(ALL):
+    sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(ALL)}.")
+for name in sys.argv[1:] or ALL:
+    print(f"\n## {name}: {ALL[name].__doc__}", flush=True)
+    ALL[name].main()
