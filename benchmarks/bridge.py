@@ -175,9 +175,10 @@ def compare_start(bench: Bench) -> None:
     for _ in range(ROUNDS):
         for name in (OURS, FASTMCP):
             began = time.perf_counter()
-            with bench.running(name) as (_, pid):
+            with bench.running(name) as (port, pid):
                 samples["Seconds to the first answer, HTTP"][name].append(time.perf_counter() - began)
-                samples["MB resident, idle after that"][name].append(megabytes(pid))
+                bench.list_tools(port, PROTOCOLS[0], 1)
+                samples["MB resident, idle after a call and a list"][name].append(megabytes(pid))
             samples["Seconds to the first answer, stdio"][name].append(first_answer_over_stdio(bench, name))
     for figure, by_name in samples.items():
         ours, theirs = median(by_name[OURS]), median(by_name[FASTMCP])

@@ -1,23 +1,13 @@
-"""Warm retrieval through the service against `deeptutor kb search`, on one real index, in one run.
-
-Run from the clone's root, after scripts/test: .venv/bin/python -m benchmarks.retrieval
-"""
+"""Warm retrieval through the service against `deeptutor kb search`, on one real index."""
 
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from pathlib import Path
 
-from deeptutor_mcp.embedded.home import USERNAME, environment_for, password_file
-from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
-from tests.support.client import over_http
-from tests.support.deeptutor import DeepTutorApi, installed_deeptutor
+from benchmarks.rig import new_rig
+from deeptutor_mcp.embedded.home import environment_for
 from tests.support.library import science_files
-from tests.support.model import ScriptedModel
-from tests.support.service import MANAGE, in_thread, run, serving
 
 ROUNDS = 5
 WARM_CALLS_PER_ROUND = 10
@@ -33,21 +23,9 @@ def seconds_for(search: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    python, model = installed_deeptutor(), ScriptedModel()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        home, state = folder / "home", folder / "state"
-        model.url = stack.enter_context(in_thread(model.app))
-        model.configure(home)
-        deeptutor = stack.enter_context(EmbeddedDeepTutor(python, home))
-        api = DeepTutorApi(deeptutor.url, USERNAME, password_file(home).read_text().strip())
-        stack.enter_context(closing(api.http))
-        base = api.new_indexed_base(science_files(python))
-        key = run([*MANAGE, "rotate"], state).stdout.strip()
-        service = stack.enter_context(
-            serving(state, DEEPTUTOR_BASE_URL="", DEEPTUTOR_MCP_ENV_FILE=home / "connection.env")
-        )
-        client = stack.enter_context(over_http(f"{service.url}/mcp", key))
+    with new_rig() as rig, rig.service() as (client, _):
+        python, home = rig.deeptutor.python, rig.deeptutor.home
+        base = rig.api.new_indexed_base(science_files(python))
 
         def through_service() -> object:
             return client.call("search_vector_knowledge", kb_name=base, query=QUERY)

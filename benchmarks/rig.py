@@ -12,7 +12,7 @@ import psutil
 from deeptutor_mcp.embedded.home import USERNAME, password_file
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from tests.support.client import SyncClient, over_http
-from tests.support.deeptutor import DeepTutorApi, installed_deeptutor
+from tests.support.deeptutor import DeepTutorApi, installed_deeptutor, sign_in_to
 from tests.support.model import ScriptedModel
 from tests.support.service import MANAGE, in_thread, run, serving
 
@@ -27,11 +27,13 @@ class Rig:
     api: DeepTutorApi
 
     @contextmanager
-    def service(self) -> Iterator[tuple[SyncClient, int]]:
+    def service(self, *, with_worker: bool = True) -> Iterator[tuple[SyncClient, int]]:
         """A client of a newly started service, and the service's process id."""
         state = self.folder / "state"
         key = run([*MANAGE, "rotate"], state).stdout.strip()
-        variables = {"DEEPTUTOR_BASE_URL": "", "DEEPTUTOR_MCP_ENV_FILE": self.deeptutor.home / "connection.env"}
+        variables = sign_in_to(self.deeptutor)
+        if with_worker:
+            variables |= {"DEEPTUTOR_PYTHON": self.deeptutor.python, "DEEPTUTOR_HOME": self.deeptutor.home}
         with (
             serving(state, DEEPTUTOR_MCP_RATE_LIMIT=RATE_LIMIT, **variables) as process,
             over_http(f"{process.url}/mcp", key) as client,
@@ -64,3 +66,9 @@ def cpu_seconds(pid: int) -> float:
 def megabytes(pid: int, *, peak: bool = False) -> float:
     field = "VmHWM" if peak else "VmRSS"
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+
+
+def reset_peak(pid: int) -> float:
+    """Returns the present size."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return megabytes(pid)

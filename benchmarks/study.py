@@ -1,34 +1,28 @@
-"""`start_session` after one session and after 2,000 sessions with 5,000 cards, on a real DeepTutor, in one run.
-
-Run from the clone's root, after scripts/test: .venv/bin/python -m benchmarks.study
-"""
+"""`start_session` after one session, and after 2,000 sessions with 5,000 cards."""
 
 import json
 import statistics
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from benchmarks.rig import Rig, new_rig
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.catalog.json_text import compact
-from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.study.formats import METADATA_KEY
 from deeptutor_mcp.upstream.http import Connection
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import SyncClient, over_http
-from tests.support.deeptutor import installed_deeptutor
 from tests.support.service import in_thread
 
 SESSIONS, CARDS, BATCH, CALLS = 2000, 5000, 100, 15
 RESULTS = ("free", "free", "with_help", "missed")
 
 
-def finish_batch(client: SyncClient, number: int) -> None:
-    """A hundred new cards, twenty reviews and five mistakes."""
-    fronts = [f"word {number}-{card}" for card in range(BATCH)]
+def finish_batch(client: SyncClient, number: int, cards: int = BATCH, mistakes: int = 5) -> None:
+    """A session with new cards, reviews of up to twenty of them, and mistakes."""
+    fronts = [f"word {number}-{card}" for card in range(cards)]
     mistake = {"learner_answer": "A wrong answer. " * 5, "correct_answer": "The right answer. " * 5}
     client.write(
         "finish_session",
@@ -37,16 +31,17 @@ def finish_batch(client: SyncClient, number: int) -> None:
         next_priorities=["The first priority", "The second priority"],
         new_cards=[{"front": front, "back": f"The meaning of {front}"} for front in fronts],
         card_results=[{"card": front, "result": RESULTS[n % 4]} for n, front in enumerate(fronts[:20])],
-        mistakes=[mistake | {"question": f"Question {number}-{n}", "misconception": f"Label {n}"} for n in range(5)],
+        mistakes=[
+            mistake | {"question": f"Question {number}-{n}", "misconception": f"Label {n}"} for n in range(mistakes)
+        ],
     )
 
 
-def copy_debriefs(home: Path) -> None:
-    """Straight into DeepTutor's file: it rewrites the whole notebook for each record that its API adds."""
-    (file,) = (each for each in home.glob("data/user/**/notebook/*.json") if "index" not in each.name)
+def copy_debriefs(rig: Rig, sessions: int) -> None:
+    file = rig.notebook_file(rig.api.get("/api/notebooks")["notebooks"][0]["id"])
     notebook = json.loads(file.read_text())
     debriefs = [each for each in notebook["records"] if each["metadata"][METADATA_KEY]["kind"] == "debrief"]
-    for number in range(SESSIONS - len(debriefs)):
+    for number in range(sessions - len(debriefs)):
         data = debriefs[0]["metadata"][METADATA_KEY] | {"session": f"copy-{number}", "at": number}
         notebook["records"].append(debriefs[0] | {"id": f"{number:08x}", "metadata": {METADATA_KEY: data}})
     file.write_text(json.dumps(notebook))
@@ -70,18 +65,15 @@ def measure(client: SyncClient) -> dict[str, Any]:
 
 
 def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        EmbeddedDeepTutor(installed_deeptutor(), Path(folder, "home")) as tutor,
-    ):
-        settings = tutor.connected(Settings(DEEPTUTOR_MCP_STATE_DIR=Path(folder, "state")))
+    with new_rig() as rig:
+        settings = rig.deeptutor.connected(Settings(DEEPTUTOR_MCP_STATE_DIR=rig.folder / "state"))
         key = Administration(settings).rotate()
         with in_thread(create_app(settings)) as url, over_http(f"{url}/mcp", key) as client:
             finish_batch(client, 0)
             print(small := measure(client), flush=True)
             for number in range(1, CARDS // BATCH):
                 finish_batch(client, number)
-            copy_debriefs(tutor.home)
+            copy_debriefs(rig, SESSIONS)
             print(large := measure(client))
     print(f"ratio {large['median ms'] / small['median ms']:.1f}")
 

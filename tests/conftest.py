@@ -3,6 +3,8 @@ import json
 import os
 from contextlib import ExitStack
 
+import h11
+import httpx
 import pytest
 import respx
 from hypothesis import HealthCheck
@@ -13,6 +15,7 @@ from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.cli.main import main
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.upstream.pool import BrokenError, NotConnectedError, Pool
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
 from tests.support.deeptutor import installed_deeptutor
@@ -122,10 +125,20 @@ def serve(make_settings):
 
 
 @pytest.fixture
-def upstream():
-    """A mock in DeepTutor's place. The MCP client and the tests' own requests use httpx2, which respx leaves alone."""
-    with respx.mock(base_url=FAKE_DEEPTUTOR, assert_all_called=False) as router:
-        yield router
+def upstream(monkeypatch):
+    """A mock in DeepTutor's place, behind the connection pool. tests/faults has the faults of real sockets."""
+    router = respx.Router(base_url=FAKE_DEEPTUTOR, assert_all_called=False)
+
+    async def send(_, request):
+        sent = httpx.Request(request.method, str(request.url), headers=request.headers.raw, content=request.read())
+        try:
+            response = await router.async_handler(sent)
+        except httpx.TransportError as error:
+            raise (NotConnectedError if isinstance(error, httpx.ConnectError) else BrokenError) from error
+        return h11.Response(status_code=response.status_code, headers=response.headers.raw), await response.aread()
+
+    monkeypatch.setattr(Pool, "send", send)
+    return router
 
 
 @pytest.fixture

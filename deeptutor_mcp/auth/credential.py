@@ -19,7 +19,8 @@ CLIENT_ID = re.compile(r"[!-~]([ -~]{0,198}[!-~])?")
 
 
 def _whole(pattern: str) -> object:
-    return Field(pattern=f"^(?:{pattern})$")
+    # Python's engine, not pydantic's, which takes 7 MB to compile a counted run of Unicode letters.
+    return Field(pattern=re.compile(rf"\A(?:{pattern})\Z"))
 
 
 class StoredKey(BaseModel):

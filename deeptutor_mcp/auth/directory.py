@@ -47,6 +47,14 @@ class Directory:
                 found[entry] = Client(entry, Credential(keys=(), client_id=client_id), key)
         return found
 
+    def client(self, name: str) -> Client | None:
+        """As `clients().get(name)`, but a client that has been seen costs a look at its own file alone."""
+        if name == OWNER:
+            return self._owner.current()
+        if (file := self._files.get(name)) and (credential := file.current()):
+            return Client(name, credential)
+        return self.clients().get(name)
+
     def client_keys(self) -> ClientKeys:
         return (self._client_keys.current() if self._client_keys else None) or ClientKeys({}, {})
 

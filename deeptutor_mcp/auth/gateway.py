@@ -7,8 +7,9 @@ import math
 import time
 from typing import Any
 
-import httpx
+import httpx2
 import jwt
+from starlette.exceptions import HTTPException
 
 from deeptutor_mcp.settings import Settings
 
@@ -26,8 +27,9 @@ FRESH_SECONDS = 15 * 60
 STALE_SECONDS = 24 * 3600
 
 
-class AssertionRefusedError(Exception):
-    """The message completes "The gateway's assertion ..."."""
+class AssertionRefusedError(HTTPException):
+    def __init__(self, problem: str) -> None:
+        super().__init__(401, f"The gateway's assertion {problem}.")
 
 
 class Gateway:
@@ -114,13 +116,13 @@ class _KeySet:
                 published = json.loads(await self._download())["keys"]
             self._keys = {key.get("kid"): key for key in published if key.get("use", "sig") == "sig"}
             self._tried_at = self._fetched_at = time.monotonic()
-        except (httpx.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
+        except (httpx2.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
             self._tried_at = time.monotonic()
             logger.error("DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL gave no keys (%s).", type(error).__name__)
 
     async def _download(self) -> bytes:
         # Making a client reads the certificate store from disk.
-        client = await asyncio.to_thread(httpx.AsyncClient, trust_env=self._url.startswith("https:"))
+        client = await asyncio.to_thread(httpx2.AsyncClient, trust_env=self._url.startswith("https:"))
         body = b""
         async with client, client.stream("GET", self._url, headers={"Accept-Encoding": "identity"}) as response:
             async for chunk in response.raise_for_status().aiter_raw():

@@ -3,6 +3,7 @@
 import bisect
 import math
 import time
+from array import array
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -25,10 +26,10 @@ class RateLimit:
         self._limit = limit
         self._cause = cause
         self._clock = clock
-        self._times: OrderedDict[Hashable, list[float]] = OrderedDict()
+        self._times: OrderedDict[Hashable, array[float]] = OrderedDict()
 
     def is_reached(self, key: Hashable) -> bool:
-        times = self._times.get(key, [])
+        times = self._times.get(key) or array("d")
         del times[: bisect.bisect(times, self._clock() - WINDOW_SECONDS)]
         return 0 < self._limit <= len(times)
 
@@ -36,7 +37,7 @@ class RateLimit:
         """Raises a 429 instead if the limit is reached."""
         if not self._limit:
             return
-        times = self._times.setdefault(key, [])
+        times = self._times.setdefault(key, array("d"))
         self._times.move_to_end(key)
         if self.is_reached(key):
             raise try_later(429, self._cause, max(1, math.ceil(times[0] + WINDOW_SECONDS - self._clock())))

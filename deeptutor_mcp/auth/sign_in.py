@@ -2,21 +2,25 @@
 
 import contextlib
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 
 from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory, check_key_files
-from deeptutor_mcp.auth.gateway import AssertionRefusedError, Gateway
 from deeptutor_mcp.auth.key_check import KeyCheck
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, claimed_id, true_id
-from deeptutor_mcp.auth.limits import RateLimit
+from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit
 from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.usage import Usage
+
+if TYPE_CHECKING:
+    from deeptutor_mcp.auth.gateway import Gateway
 
 logger = logging.getLogger(__name__)
 
@@ -42,9 +46,15 @@ class SignIn:
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()
+        self._last_holders: dict[str | None, str] = {}
         self._failures = RateLimit(FAILURES_PER_MINUTE, "Too many failed sign-ins with this key.")
         self._usage = Usage(settings.state_dir)
-        self._gateway = Gateway(settings) if settings.gateway_host else None
+        self._gateway = None
+        if settings.gateway_host:
+            # Imported here because its libraries take 3 MB, and most services have no gateway.
+            from deeptutor_mcp.auth.gateway import Gateway
+
+            self._gateway = Gateway(settings)
         self.oauth = Provider(settings, self._directory) if settings.oauth else None
 
     async def caller_for(self, presented: Presented) -> Caller:
@@ -93,11 +103,8 @@ class SignIn:
             return await self._by_gateway(self._gateway, presented.assertion, presented)
         raise HTTPException(401, "Send a valid key as `Authorization: Bearer <key>`. The service's owner makes keys.")
 
-    async def _by_gateway(self, gateway: Gateway, assertion: str, presented: Presented) -> Caller:
-        try:
-            identity = await gateway.identity_in(assertion)
-        except AssertionRefusedError as error:
-            raise HTTPException(401, f"The gateway's assertion {error}.") from None
+    async def _by_gateway(self, gateway: "Gateway", assertion: str, presented: Presented) -> Caller:
+        identity = await gateway.identity_in(assertion)
         for client in self._directory.clients().values():
             if gateway.same_identity(identity, client.credential.identity):
                 return self._admit(client, presented)
@@ -121,13 +128,21 @@ class SignIn:
         if claimed_id(text) != key_id:
             return None
         suspect = not key_id and self._failures.is_reached(self._source_of(text, presented))
-        for client in self._directory.clients().values():
+        for client in self._possible_holders(key_id):
             # A key that someone else made has no id, and is found through its client id instead.
             if key_id or client.credential.client_id in (None, presented.client_id):
                 for key in client.live_keys:
                     if key.id == key_id and await self._key_check.matches(text, key, suspect=suspect):
+                        if key_id and len(self._last_holders) < MAX_TRACKED:
+                            self._last_holders[key_id] = client.name
                         return client, key
         return None
+
+    def _possible_holders(self, key_id: str | None) -> Iterator[Client]:
+        """The key's last holder first, which spares reading every other client's file."""
+        if (name := self._last_holders.get(key_id)) and (client := self._directory.client(name)):
+            yield client
+        yield from self._directory.clients().values()
 
     def _source_of(self, key: str, presented: Presented) -> tuple[str, str | None]:
         """Failures are counted by address and by the key aimed at, because hosted clients share their addresses."""

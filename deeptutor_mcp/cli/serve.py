@@ -46,6 +46,7 @@ def serve(
     import uvicorn
 
     from deeptutor_mcp.web.app import create_app
+    from deeptutor_mcp.web.tuning import tune_process
 
     if embedded and demo:
         raise SetupError("Choose one: --embedded keeps your own data, and --demo has sample data.")
@@ -79,6 +80,7 @@ def serve(
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
+        tune_process()
         _tell_systemd_ready()
         uvicorn.Server(config).run([listener])
 

@@ -84,7 +84,7 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
     async def complete(context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
         return types.CompleteResult(completion=await _completion(runner, caller_of(context), params))
 
-    return Server(
+    server = Server(
         "deeptutor-mcp",
         version=__version__,
         title="DeepTutor",
@@ -101,6 +101,9 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
         # Without this the SDK lists every tool on each call, to check header arguments that no tool here has.
         get_tool_input_schema=lambda _: None,
     )
+    # The SDK's default middleware prepares an OpenTelemetry span for each message, and nothing here exports one.
+    server.middleware.clear()
+    return server
 
 
 def definition_of(tool: Tool) -> types.Tool:

@@ -4,8 +4,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, SecretStr, model_validator
 
 from deeptutor_mcp.settings.values import (
     LOOPBACK_HOSTS,
@@ -24,8 +23,8 @@ from deeptutor_mcp.settings.values import (
 )
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(frozen=True, extra="ignore", case_sensitive=True, allow_inf_nan=False)
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore", validate_default=True, allow_inf_nan=False)
 
     base_url: WebAddress = Field(
         "http://127.0.0.1:8001",
@@ -270,15 +269,3 @@ class Settings(BaseSettings):
         if self.password_file and not self.username:
             raise ValueError("DEEPTUTOR_PASSWORD_FILE needs DEEPTUTOR_USERNAME as well")
         return self
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # The stock env-file source skips lines that it cannot parse, so `load_settings` gathers the values.
-        return (init_settings,)

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator
-from pydantic_settings import NoDecode
 
 LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
 WORKSPACE_ID = "[A-Za-z0-9_-]{1,100}"
@@ -126,5 +125,5 @@ KeySetAddress = Annotated[str, AfterValidator(_key_set_address)]
 CommandLine = Annotated[str, AfterValidator(_command_line)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 _Item = TypeVar("_Item")
-CommaSeparated = Annotated[tuple[_Item, ...], NoDecode, BeforeValidator(_comma_separated)]
+CommaSeparated = Annotated[tuple[_Item, ...], BeforeValidator(_comma_separated)]
 LocalPath = Annotated[Path, AfterValidator(_home_expanded)]

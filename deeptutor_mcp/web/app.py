@@ -23,6 +23,7 @@ from deeptutor_mcp.web.guard import Guard
 from deeptutor_mcp.web.oauth import oauth_routes
 from deeptutor_mcp.web.progress import ProgressPage
 from deeptutor_mcp.web.refusals import handle_refusal
+from deeptutor_mcp.web.tuning import tune_process
 
 
 def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
@@ -64,9 +65,11 @@ def app_from_environment() -> Starlette:
         settings = load_settings(use_working_directory=True)
         if settings.embedded:
             raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and only `manage_mcp.py serve` runs that DeepTutor.")
-        return create_app(settings)
+        app = create_app(settings)
     except SetupError as error:
         sys.exit(str(error))
+    tune_process()
+    return app
 
 
 async def _health(_: Request) -> Response:

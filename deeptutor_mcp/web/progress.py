@@ -70,7 +70,7 @@ class ProgressPage:
         name = OWNER if is_demo else self._links.client_of(secret)
         if name == OWNER:
             caller = owner_caller(self._settings)
-        elif name and (client := self._directory.clients().get(name)) and not client.has_expired:
+        elif name and (client := self._directory.client(name)) and not client.has_expired:
             caller = client.as_caller(self._settings)
         else:
             raise HTTPException(404)

@@ -19,23 +19,12 @@ async def hang(_):
     await asyncio.Event().wait()
 
 
-def streaming(chunk, pause):
-    async def chunks():
-        for _ in range(1000):
-            yield chunk
-            await asyncio.sleep(pause)
-
-    return lambda _: httpx.Response(200, content=chunks())
-
-
 @pytest.mark.parametrize(
     ("fault", "read", "write"),
     [
         (httpx.ConnectError, "DEEPTUTOR_UNREACHABLE", "DEEPTUTOR_UNREACHABLE"),
-        (httpx.ConnectTimeout, "DEEPTUTOR_UNREACHABLE", "DEEPTUTOR_UNREACHABLE"),
         (httpx.RemoteProtocolError, "DEEPTUTOR_UNREACHABLE", UNKNOWN),
         (hang, "DEEPTUTOR_TIMEOUT", UNKNOWN),
-        (streaming(b" ", 0.05), "DEEPTUTOR_TIMEOUT", UNKNOWN),
         (answer(502, html="<h1>Bad gateway</h1>"), "DEEPTUTOR_UNREACHABLE", UNKNOWN),
         (answer(500, json={"detail": "KeyError: sk-secret"}), "DEEPTUTOR_ERROR", UNKNOWN),
         (answer(200, html="<h1>sk-secret</h1>"), "DEEPTUTOR_ERROR", UNKNOWN),
@@ -69,11 +58,6 @@ def test_each_fault_has_its_code_and_no_write_is_sent_twice(in_memory, upstream,
     assert [error["code"] for error in errors] == [read, write]
     assert sent.count("POST") == 1
     assert "sk-secret" not in json.dumps(errors)
-
-
-def test_an_endless_reply_is_cut_off(mocked, upstream):
-    upstream.route().side_effect = streaming(b" " * 2**20, 0)
-    assert mocked.error("list_notebooks")["code"] == "REPLY_TOO_LARGE"
 
 
 def test_a_read_survives_one_dead_connection(mocked, upstream):

@@ -10,7 +10,7 @@ from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.settings import Settings
 from tests.support.client import over_http
-from tests.support.deeptutor import PASSWORD, DeepTutorApi
+from tests.support.deeptutor import PASSWORD, DeepTutorApi, sign_in_to
 from tests.support.library import science_files
 from tests.support.model import ScriptedModel
 from tests.support.service import MANAGE, in_thread, run, serving
@@ -78,9 +78,7 @@ def mcp(service):
 
 @pytest.fixture(scope="package")
 def owner(deeptutor):
-    """Settings that sign in as the owner, with no retrieval worker."""
-    sign_in = {"DEEPTUTOR_USERNAME": USERNAME, "DEEPTUTOR_PASSWORD_FILE": password_file(deeptutor.home)}
-    return {"DEEPTUTOR_BASE_URL": deeptutor.url} | sign_in
+    return sign_in_to(deeptutor)
 
 
 @pytest.fixture(scope="package")

@@ -2,10 +2,12 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from deeptutor_mcp.tools import TOOLS
+from deeptutor_mcp.upstream.http import Connection
 from tests.support.client import over_http, structured
 from tests.support.deeptutor import PASSWORD
 
@@ -87,12 +89,16 @@ def test_a_failed_account_never_falls_back_to_the_owners(url, enrol, api, manage
     assert ("another user" if fault == "name reused" else "account add pupil") in error["message"]
 
 
-def test_turning_sign_in_off_does_not_hand_a_learner_the_owners_data(url, enrol, deeptutor, respx_mock):
-    respx_mock.route(host="127.0.0.1", path__regex="^(?!/api/auth/status)").pass_through()
-    status = respx_mock.get(f"{deeptutor.url}/api/auth/status").pass_through()
+def test_turning_sign_in_off_does_not_hand_a_learner_the_owners_data(url, enrol, monkeypatch):
+    async def with_sign_in_off(connection, method, path, *rest, **content):
+        reply = await exchange(connection, method, path, *rest, **content)
+        is_status = path == "/api/auth/status"
+        return replace(reply, body=json.dumps(reply.json() | {"enabled": False}).encode()) if is_status else reply
+
+    exchange = Connection.exchange
     with over_http(url, enrol("pupil")) as client:
         assert client.call("list_courses")["courses"] == []
-        status.respond(json={"enabled": False, "authenticated": True, "preset": "standard"})
+        monkeypatch.setattr(Connection, "exchange", with_sign_in_off)
         assert "sign-in is turned off" in client.error("list_courses")["message"]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from deeptutor_mcp.embedded.home import RUNNING_LOCK, prepare_home
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, password_file, prepare_home
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION, install_deeptutor
 from tests.support.service import FAKE_DEEPTUTOR, http_client, wait_for
 
@@ -20,6 +20,12 @@ PASSWORD = " pass wörd 1 "
 
 def installed_deeptutor(version=None):
     return install_deeptutor(platformdirs.user_cache_path("deeptutor-mcp-tests"), version or DEEPTUTOR_VERSION)
+
+
+def sign_in_to(deeptutor):
+    """Settings that sign in as the owner, with no retrieval worker."""
+    sign_in = {"DEEPTUTOR_USERNAME": USERNAME, "DEEPTUTOR_PASSWORD_FILE": password_file(deeptutor.home)}
+    return {"DEEPTUTOR_BASE_URL": deeptutor.url} | sign_in
 
 
 def as_if_running(home):

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 from urllib.parse import urlencode, urlsplit
 
-import jwt
 from mcp.server.auth.provider import (
     AccessToken,
     AuthorizationCode,
@@ -46,9 +45,9 @@ def resource_of(settings: Settings) -> str:
     return f"{settings.public_url}/mcp"
 
 
-def client_behind(grant: Grant, clients: dict[str, Client], resource: str) -> Client | None:
+def client_behind(grant: Grant, directory: Directory, resource: str) -> Client | None:
     """A grant lives only as long as the key that approved it, and only at the address that it was made for."""
-    client = clients.get(grant.client)
+    client = directory.client(grant.client)
     return client if client and client.holds(grant.key_reference) and grant.resource == resource else None
 
 
@@ -71,7 +70,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
     def holder_of(self, access_token: str) -> tuple[Client, list[str]] | None:
         found = self._reader.grant_of_access(access_token)
-        client = found and client_behind(found[0], self._directory.clients(), self.resource)
+        client = found and client_behind(found[0], self._directory, self.resource)
         return (client, found[1].split()) if found and client else None
 
     def was_approved(self, app_id: str) -> bool:
@@ -81,6 +80,8 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
 
     def pending(self, signed: str) -> Pending | None:
+        import jwt  # here, because it takes 2 MB and only a new connection needs it
+
         try:
             return Pending.model_validate(jwt.decode(signed, self.page_key, algorithms=["HS256"]))
         except (jwt.PyJWTError, ValueError):
@@ -120,6 +121,8 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             raise AuthorizeError("invalid_request", "code_challenge must be an S256 challenge.")
         if len(params.state or "") > MAX_STATE_CHARS:
             raise AuthorizeError("invalid_request", f"state may have at most {MAX_STATE_CHARS} characters.")
+        import jwt
+
         claims = {
             "app": client.model_dump(mode="json", exclude_defaults=True),
             "params": params.model_dump(mode="json"),
@@ -171,7 +174,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             await self._write(lambda store: store.end(grant.id))
 
     def _if_live(self, grant: Grant | None) -> Grant | None:
-        client = grant and client_behind(grant, self._directory.clients(), self.resource)
+        client = grant and client_behind(grant, self._directory, self.resource)
         return grant if client and not client.has_expired else None
 
     async def _write(self, change: Callable[[GrantStore], Result]) -> Result:
