@@ -14,16 +14,18 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.load import PROTOCOLS, request_for, send
+from benchmarks.load import send
 from benchmarks.rig import RATE_LIMIT, cpu_seconds, megabytes, new_rig
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.tools import TOOLS
+from tests.support.load import PROTOCOLS, raw_request
 from tests.support.routes import routes_in_use
-from tests.support.service import MANAGE, call_of, environment, free_port, is_listening, started, wait_for
+from tests.support.service import LIST_TOOLS, MANAGE, call_of, environment, free_port, is_listening, started, wait_for
 
 ROUNDS, CALLS, LISTS, CLIENTS, LONG_RUN = 7, 640, 100, 64, 50_000
 MARK = "Speed in km/h"
+READ = call_of("get_notebook", notebook_id="0a1b2c3d")
 HERE = Path(__file__).parent
 OURS, FASTMCP, FLOOR = "ours", "FastMCP", "floor"
 
@@ -58,16 +60,15 @@ class Bench:
             yield port, process.popen.pid
 
     def call(self, port: int, protocol: str, total: int, clients: int = 1) -> None:
-        call = {"name": "get_notebook", "arguments": {"notebook_id": "0a1b2c3d"}}
         send(
             port,
-            [request_for(protocol, key, "tools/call", **call) for key in self.keys[:clients]],
+            [raw_request(key, READ, protocol) for key in self.keys[:clients]],
             total,
             MARK.encode(),
         )
 
     def list_tools(self, port: int, protocol: str, total: int) -> bytes:
-        listed = send(port, [request_for(protocol, self.keys[0], "tools/list")], total, b'"tools":')
+        listed = send(port, [raw_request(self.keys[0], LIST_TOOLS, protocol)], total, b'"tools":')
         assert len(json.loads(listed)["result"]["tools"]) == len(TOOLS)
         return listed
 
@@ -157,7 +158,7 @@ def first_answer_over_stdio(bench: Bench, name: str) -> float:
     hello = {"protocolVersion": PROTOCOLS[0], "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}}
     conversation = (
         [{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}],
-        [{"jsonrpc": "2.0", "method": "notifications/initialized"}, call_of("get_notebook", notebook_id="0a1b2c3d")],
+        [{"jsonrpc": "2.0", "method": "notifications/initialized"}, READ],
     )
     env, began = environment(bench.state, **bench.variables), time.perf_counter()
     with subprocess.Popen(

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import psutil
 
-from deeptutor_mcp.embedded.home import USERNAME, password_file
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from tests.support.client import SyncClient, over_http
-from tests.support.deeptutor import DeepTutorApi, installed_deeptutor, sign_in_to
+from tests.support.deeptutor import DeepTutorApi, installed_deeptutor, owners_api, sign_in_to
 from tests.support.model import ScriptedModel
 from tests.support.service import MANAGE, in_thread, run, serving
 
@@ -51,10 +50,8 @@ def new_rig() -> Iterator[Rig]:
     model = ScriptedModel()
     with tempfile.TemporaryDirectory() as folder, in_thread(model.app) as model.url:
         model.configure(home := Path(folder, "home"))
-        with EmbeddedDeepTutor(installed_deeptutor(), home) as deeptutor:
-            api = DeepTutorApi(deeptutor.url, USERNAME, password_file(home).read_text().strip())
-            with closing(api.http):
-                yield Rig(Path(folder), deeptutor, api)
+        with EmbeddedDeepTutor(installed_deeptutor(), home) as deeptutor, closing(owners_api(deeptutor)) as api:
+            yield Rig(Path(folder), deeptutor, api)
 
 
 def cpu_seconds(pid: int) -> float:

@@ -64,6 +64,11 @@ def cost_of(rig: Rig, tool: str, arguments: dict[str, Any]) -> Cost:
         return Cost(*map(median, zip(*samples, strict=True)), megabytes(pid, peak=True) - idle)
 
 
+def _compared(usual: float, tenfold: float) -> str:
+    # Below one, a ratio would be mostly noise.
+    return f"{usual:.0f}, {tenfold:.0f}" + (f" ({tenfold / usual:.1f})" if usual >= 1 else "")
+
+
 def main() -> None:
     with ExitStack() as stack:
         rigs = {factor: stack.enter_context(new_rig()) for factor in (1, 10)}
@@ -72,7 +77,7 @@ def main() -> None:
         for tool in tasks[1]:
             usual, tenfold = (vars(cost_of(rig, tool, tasks[factor][tool])) for factor, rig in rigs.items())
             cells = [
-                f"{usual[name] * unit:.0f}, {tenfold[name] * unit:.0f} ({tenfold[name] / max(usual[name], 1 / unit):.1f})"
+                _compared(usual[name] * unit, tenfold[name] * unit)
                 for name, unit in (("seconds", 1000), ("cpu_seconds", 1000), ("megabytes", 1))
             ]
             print("".join(f"{cell:<24}" for cell in (tool, *cells)), flush=True)

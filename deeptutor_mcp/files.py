@@ -8,6 +8,7 @@ from pathlib import Path
 from deeptutor_mcp.errors import SetupError
 
 MAX_FILE_BYTES = 1024 * 1024
+DRAFT_PREFIX = ".draft-"
 
 # What editors and pasting leave around a value.
 _PADDING = " \t\n\u00a0\u3000\u200b\ufeff\x1a"
@@ -67,7 +68,7 @@ def write_private(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace a file in one step, with mode 0600. A crash leaves either the old content or the new."""
     make_private_folder(path.parent)
     try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX)
         draft = Path(name)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:

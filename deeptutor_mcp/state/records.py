@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from deeptutor_mcp.errors import SetupError, shown
-from deeptutor_mcp.files import keep_owner, make_private_folder, read_text, write_private
+from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, make_private_folder, read_text, write_private
 
 FORMAT = 1
 LOCK_SECONDS = 30
@@ -77,6 +77,9 @@ def locked(state_dir: Path) -> Iterator[None]:
         try:
             stack.enter_context(FileLock(path, timeout=LOCK_SECONDS, mode=0o600))
             keep_owner(path, like=state_dir)
+            # Left by a command that was killed. One may hold a password.
+            for draft in state_dir.glob(f"*/{DRAFT_PREFIX}*"):
+                draft.unlink(missing_ok=True)
         except Timeout:
             raise SetupError(f"Another command has held {path} for {LOCK_SECONDS} seconds. Try again.") from None
         except OSError as error:

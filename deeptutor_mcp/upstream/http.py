@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx2
+from pydantic_core import from_json
 
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.upstream.pool import BrokenError, NotConnectedError, Pool, TooLargeError
@@ -31,7 +32,13 @@ class Reply:
     body: bytes
 
     def json(self) -> Any:
-        """Raises ValueError unless the body is JSON."""
+        """Raises ValueError unless the body is JSON, nested at most 200 deep."""
+        try:
+            return from_json(self.body, allow_inf_nan=False, cache_strings="keys")
+        except ValueError as error:
+            if "recursion limit" in str(error):
+                raise
+        # That parser is faster, but DeepTutor can send NaN and halves of surrogate pairs.
         try:
             return json.loads(self.body, parse_constant=lambda _: None)
         except RecursionError:

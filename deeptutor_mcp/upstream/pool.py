@@ -14,6 +14,9 @@ import httpx2
 
 # uvicorn, which serves DeepTutor, closes an idle connection after 5 s.
 IDLE_SECONDS = 4
+# Answers that grow past this take turns, or every connection could hold one of the largest size at once.
+LARGE_BYTES = 1024 * 1024
+LARGE_AT_ONCE = 2
 
 Answer = tuple[h11.Response, bytes]
 
@@ -38,6 +41,7 @@ class Pool:
         self._address = (url.raw_host.decode(), url.port or (443 if self._tls else 80))
         self._connect_seconds = connect_seconds
         self._max_body_bytes = max_body_bytes
+        self._large = asyncio.Semaphore(LARGE_AT_ONCE)
         self._idle: list[_Link] = []
 
     async def send(self, request: httpx2.Request) -> Answer:
@@ -67,7 +71,9 @@ class Pool:
         connect = asyncio.get_running_loop().create_connection
         try:
             async with asyncio.timeout(self._connect_seconds):
-                return (await connect(lambda: _Link(self._max_body_bytes), *self._address, ssl=self._tls))[1]
+                return (await connect(lambda: _Link(self._max_body_bytes, self._large), *self._address, ssl=self._tls))[
+                    1
+                ]
         except (OSError, UnicodeError) as error:
             raise NotConnectedError from error
 
@@ -75,7 +81,9 @@ class Pool:
 class _Link(asyncio.Protocol):
     """One connection, with one request at a time."""
 
-    def __init__(self, max_body_bytes: int) -> None:
+    def __init__(self, max_body_bytes: int, large: asyncio.Semaphore) -> None:
+        self._large = large
+        self._turn: asyncio.Task[None] | None = None
         self._max_body_bytes = max_body_bytes
         self._http = h11.Connection(h11.CLIENT)
         self._body = bytearray()
@@ -96,7 +104,11 @@ class _Link(asyncio.Protocol):
         try:
             return await self._answer
         finally:
-            self._answer, self._body = None, bytearray()
+            if self._turn:
+                self._turn.cancel()
+                # It may still be paused.
+                self.close()
+            self._answer, self._body, self._turn = None, bytearray(), None
 
     def close(self) -> None:
         self._transport.abort()
@@ -129,11 +141,19 @@ class _Link(asyncio.Protocol):
                 self._body += event.data
                 if len(self._body) > self._max_body_bytes:
                     self._fail(TooLargeError())
+                elif len(self._body) > LARGE_BYTES and not self._turn:
+                    self._transport.pause_reading()
+                    self._turn = asyncio.create_task(self._read_on_in_turn(answer))
             elif isinstance(event, h11.EndOfMessage):
                 answer.set_result((self._head, bytes(self._body)))
                 self._prepare_for_next()
             elif not isinstance(event, h11.InformationalResponse):
                 self._fail(BrokenError())
+
+    async def _read_on_in_turn(self, answer: asyncio.Future[Answer]) -> None:
+        async with self._large:
+            self._transport.resume_reading()
+            await asyncio.wait([answer])
 
     def _prepare_for_next(self) -> None:
         has_leftovers = self._http.trailing_data[0] or self._transport.get_write_buffer_size()

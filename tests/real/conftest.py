@@ -2,15 +2,15 @@
 
 import asyncio
 import time
+from contextlib import closing
 
 import pytest
 
-from deeptutor_mcp.embedded.home import USERNAME, password_file
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.settings import Settings
 from tests.support.client import over_http
-from tests.support.deeptutor import PASSWORD, DeepTutorApi, sign_in_to
+from tests.support.deeptutor import PASSWORD, DeepTutorApi, owners_api, sign_in_to
 from tests.support.library import science_files
 from tests.support.model import ScriptedModel
 from tests.support.service import MANAGE, in_thread, run, serving
@@ -55,9 +55,8 @@ def connection(deeptutor):
 
 @pytest.fixture(scope="package")
 def api(deeptutor):
-    direct = DeepTutorApi(deeptutor.url, USERNAME, password_file(deeptutor.home).read_text().strip())
-    yield direct
-    direct.http.close()
+    with closing(owners_api(deeptutor)) as direct:
+        yield direct
 
 
 @pytest.fixture(scope="package")
@@ -106,7 +105,7 @@ def enrol(api, manage, connection, deeptutor, service):
 
     yield enrol
     for direct in opened:
-        direct.http.close()
+        direct.close()
 
 
 @pytest.fixture

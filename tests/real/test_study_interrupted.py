@@ -49,6 +49,11 @@ class Line:
         monkeypatch.setattr(Connection, "exchange", through)
 
 
+def midday_zone():
+    """Records carry their date, so they are compared in a zone where no midnight is near."""
+    return f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+
+
 def everything_in(api, workspace):
     def get(route, **query):
         return api.get(route, workspace, **query)
@@ -87,8 +92,7 @@ def test_a_cut_off_finish(make_settings, owner, enrol, monkeypatch, stays_down):
     enrol("pupil")
     api, line, settings = enrol.api, Line(monkeypatch), make_settings(**owner)
 
-    # Records carry their date, so this runs in a zone where no midnight is near.
-    midday = f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+    midday = midday_zone()
 
     @contextmanager
     def new_process(workspace):

@@ -45,6 +45,9 @@ class DeepTutorApi:
         self.http = http_client(url)
         self.post("/api/auth/login", username=username, password=password)
 
+    def close(self):
+        self.http.close()
+
     def send(self, method, path, workspace=None, **options):
         headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
         response = self.http.request(method, path, headers=headers, **options)
@@ -134,6 +137,10 @@ class DeepTutorApi:
         """The user's name and id. Their password is PASSWORD."""
         username = unique("user")
         return username, self.post("/api/auth/users", username=username, password=PASSWORD, preset=preset)["user_id"]
+
+
+def owners_api(deeptutor):
+    return DeepTutorApi(deeptutor.url, USERNAME, password_file(deeptutor.home).read_text().strip())
 
 
 def points_of(path):

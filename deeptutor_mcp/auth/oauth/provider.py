@@ -1,7 +1,9 @@
 """What the SDK's OAuth handlers ask of a server."""
 
 import asyncio
+import logging
 import re
+import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,12 +24,15 @@ from pydantic import BaseModel
 
 from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.limits import try_later
 from deeptutor_mcp.auth.oauth.registration import App
 from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Grant, GrantStore, Tokens, store_path
 from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE
 from deeptutor_mcp.settings import Settings
 
 Result = TypeVar("Result")
+
+logger = logging.getLogger(__name__)
 
 CONSENT_PATH = "/consent"
 CONSENT_SECONDS = 30 * 60
@@ -178,7 +183,12 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return grant if client and not client.has_expired else None
 
     async def _write(self, change: Callable[[GrantStore], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._writing, change, self._writer)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._writing, change, self._writer)
+        except sqlite3.OperationalError as error:
+            logger.error("%s cannot be written: %s.", store_path(self._settings.state_dir), error)
+            # Not an OAuth error, on which an app would throw its tokens away.
+            raise try_later(503, f"The service cannot store sign-ins ({error}). Tell its owner.", 60) from error
 
 
 def _answer(tokens: Tokens | None) -> OAuthToken:

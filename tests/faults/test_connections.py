@@ -1,0 +1,109 @@
+"""The pool of connections to DeepTutor, against real sockets."""
+
+import ssl
+import time
+
+import pytest
+import trustme
+from starlette.responses import JSONResponse
+from starlette.routing import Route, Router
+
+from tests.support.relay import relay_to
+from tests.support.service import in_thread
+
+EMPTY = b'{"notebooks":[]}'
+
+
+@pytest.fixture
+def relay():
+    with relay_to() as relay:
+        yield relay
+
+
+@pytest.fixture
+def client(in_memory, relay):
+    with in_memory(DEEPTUTOR_BASE_URL=f"{relay.url}/under") as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("wire", "closes", "connections"),
+    [
+        (b"200 OK\r\ncontent-length: 16\r\n\r\n" + EMPTY, False, 1),
+        (b"200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\n{\r\nf\r\n" + EMPTY[1:] + b"\r\n0\r\n\r\n", False, 1),
+        (b"103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 16\r\n\r\n" + EMPTY, False, 1),
+        (b"200 OK\r\nconnection: close\r\ncontent-length: 16\r\n\r\n" + EMPTY, False, 3),
+        (b"200 OK\r\n\r\n" + EMPTY, True, 3),
+        (b"200 OK\r\ncontent-length: 16\r\n\r\n" + EMPTY + b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}", False, 3),
+    ],
+    ids=["a length", "chunks", "a hint first", "asks to close", "ends by closing", "one answer too many"],
+)
+def test_each_framing_reads_the_same_and_only_a_clean_connection_is_used_again(
+    client, relay, wire, closes, connections
+):
+    def behave(exchange):
+        seen.append((exchange.path, exchange.client_address))
+        exchange.wfile.write(b"HTTP/1.1 " + wire)
+        exchange.close_connection = closes
+
+    seen, relay.behave = [], behave
+    assert [client.call("list_notebooks") for _ in range(3)] == [{"notebooks": []}] * 3
+    assert ({path for path, _ in seen}, len(set(seen))) == ({"/under/api/notebooks"}, connections)
+
+
+@pytest.mark.parametrize(
+    "wire",
+    [
+        b"",
+        b"SSH-2.0\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nx: " + b"y" * 10**6,
+        b"HTTP/1.1 101 -\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{}",
+    ],
+    ids=["nothing", "not HTTP", "an endless header", "an upgrade", "short of its length"],
+)
+def test_a_broken_answer_is_never_taken_and_a_write_never_sent_again(client, relay, wire):
+    def behave(exchange):
+        methods.append(exchange.command)
+        exchange.hang_up()
+        exchange.wfile.write(wire)
+
+    methods, relay.behave = [], behave
+    assert "connection to DeepTutor broke" in client.error("list_notebooks")["message"]
+    assert client.error("delete_notebook", notebook_id="n", confirm=True)["code"] == "WRITE_OUTCOME_UNKNOWN"
+    assert methods == ["GET", "GET", "DELETE"]
+
+
+def test_a_late_answer_is_not_given_to_the_next_call(in_memory, relay):
+    def behave(exchange):
+        if exchange.path == "/api/books":
+            time.sleep(1.5)
+        exchange.answer(b'{"asked":"%b"}' % exchange.path.encode())
+
+    relay.behave = behave
+    with in_memory(DEEPTUTOR_BASE_URL=relay.url, DEEPTUTOR_TIMEOUT=1) as client:
+        assert client.error("list_books")["code"] == "DEEPTUTOR_TIMEOUT"
+        assert client.call("list_notebooks") == {"asked": "/api/notebooks"}
+
+
+def test_a_connection_is_not_used_once_deeptutor_may_be_closing_it(client, relay, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.upstream.pool.IDLE_SECONDS", 0)
+    ports, relay.behave = set(), lambda exchange: (ports.add(exchange.client_address), exchange.answer(EMPTY))
+    assert client.call("list_notebooks") == client.call("list_notebooks")
+    assert len(ports) == 2
+
+
+def test_tls_is_verified(in_memory, tmp_path, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "trusted.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    app = Router([Route("/api/notebooks", JSONResponse({"notebooks": []}))])
+    with in_thread(app, ssl_certfile=tmp_path / "server.pem") as plain:
+        url = plain.replace("http", "https")
+        with in_memory(DEEPTUTOR_BASE_URL=url) as client:
+            assert "certificate is not trusted" in client.error("list_notebooks")["message"]
+        monkeypatch.setenv(ssl.get_default_verify_paths().openssl_cafile_env, str(tmp_path / "trusted.pem"))
+        with in_memory(DEEPTUTOR_BASE_URL=url) as client:
+            assert client.call("list_notebooks") == client.call("list_notebooks") == {"notebooks": []}
+        with in_memory(DEEPTUTOR_BASE_URL=url.replace("127.0.0.1", "localhost")) as client:
+            assert "certificate is not trusted" in client.error("list_notebooks")["message"]
