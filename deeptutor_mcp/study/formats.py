@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 FORMAT = 1
 METADATA_KEY = "deeptutor_mcp"
@@ -127,7 +127,7 @@ class _Record(BaseModel):
     subject: str
     client: str
     day: date
-    at: float
+    at: FiniteFloat
 
     def as_metadata(self) -> dict[str, Any]:
         fields = self.model_dump(mode="json", exclude_none=True)
@@ -140,7 +140,7 @@ class Debrief(_Record):
     # Of the report and the debrief.
     content: str
     priorities: list[str] = []
-    minutes: float | None = None
+    minutes: FiniteFloat | None = None
 
 
 class StoredPhase(BaseModel):
@@ -178,7 +178,7 @@ class Goal(_Record):
 
 class StoredMeasure(BaseModel):
     name: str
-    value: float | None = None
+    value: FiniteFloat | None = None
     unit: str | None = None
 
 
@@ -189,8 +189,12 @@ class Benchmark(_Record):
     note: str | None = None
 
 
+# What DeepTutor's database can look up.
+RowId = Annotated[int, Field(ge=0, lt=2**63)]
+
+
 class FocusPlace(BaseModel):
-    card: int
+    card: RowId
     # The `at` of the last session that was finished before the card came in.
     since: float
     # The card's number of reviews then.
@@ -200,7 +204,7 @@ class FocusPlace(BaseModel):
 class Focus(BaseModel):
     places: list[FocusPlace] = []
     # Asked for, and waiting for a place.
-    queued: list[int] = []
+    queued: list[RowId] = []
     # By card, the `at` of the last finished session when it left.
     resting: dict[int, float] = {}
     take_next: Literal["shaky", "new"] = "shaky"
@@ -223,7 +227,7 @@ _ANY_RECORD: TypeAdapter[StudyRecord] = TypeAdapter(Annotated[StudyRecord, Field
 
 def parse_record(record: dict[str, Any]) -> StudyRecord | None:
     """None for the learner's own records, and for ours if damaged or from a later release."""
-    ours = (record.get("metadata") or {}).get(METADATA_KEY)
+    ours = metadata.get(METADATA_KEY) if isinstance(metadata := record.get("metadata"), dict) else None
     try:
         return _ANY_RECORD.validate_python(ours) if ours else None
     except ValidationError:

@@ -23,6 +23,10 @@ RESERVED_IDS = {
     "/api/sessions/{}": {"capabilities", "submission-replacement", "search", "recycle-bin"},
 }
 
+MAX_FILE_NAME_BYTES = 255
+# Under these, an id becomes a file's name.
+_NAMING_FILES = ("/api/notebooks/", "/api/mastery-paths/")
+
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]")
 
 
@@ -46,16 +50,22 @@ def check_file_path(value: str) -> FilePath:
     return FilePath(value)
 
 
-def check_unreserved(template: str, value: str) -> None:
-    if value.casefold() in RESERVED_IDS.get(template, ()):
+def check_findable(template: str, value: str) -> None:
+    """Refuses an id that DeepTutor would take for something else, or fail on."""
+    if isinstance(value, FilePath):
+        is_too_long = any(len(part.encode()) > MAX_FILE_NAME_BYTES for part in value.split("/"))
+    else:
+        # Room is left for the suffix.
+        is_too_long = template.startswith(_NAMING_FILES) and len(value.encode()) > MAX_FILE_NAME_BYTES - 20
+    if is_too_long or value.casefold() in RESERVED_IDS.get(template, ()):
         raise ToolError(Code.NOT_FOUND, f"Nothing has the id {shown(value)}.")
 
 
 def fill(template: str, ids: tuple[str | int, ...]) -> str:
     path, *rest = template.split("{}")
     for value, following in zip(ids, rest, strict=True):
-        text = str(value)
-        check_unreserved(template, text)
+        text = value if isinstance(value, str) else str(value)
+        check_findable(template, text)
         try:
             (check_file_path if isinstance(value, FilePath) else check_id)(text)
         except ValueError as error:
