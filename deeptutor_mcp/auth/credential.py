@@ -1,6 +1,5 @@
 """A client: its keys and its rights, and the file that holds them."""
 
-import hashlib
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from deeptutor_mcp.auth.keys import hash_key, steady_hash, true_id
+from deeptutor_mcp.auth.keys import digest_of, hash_key, steady_hash, true_id
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, TimeZone
@@ -41,7 +40,7 @@ class StoredKey(BaseModel):
     @property
     def reference(self) -> str:
         """Names this very key in an OAuth grant."""
-        return self.plain_reference or hashlib.sha256(self.hash.encode()).hexdigest()
+        return self.plain_reference or digest_of(self.hash)
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class PlainKey:
 
     @cached_property
     def reference(self) -> str:
-        return hashlib.sha256(steady_hash(self.text).encode()).hexdigest()
+        return digest_of(steady_hash(self.text))
 
 
 Key = StoredKey | PlainKey

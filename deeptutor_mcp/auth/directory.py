@@ -1,9 +1,9 @@
 """Who may come in right now, read from the files on every request."""
 
-import hashlib
 from pathlib import Path
 
 from deeptutor_mcp.auth.credential import Client, Credential
+from deeptutor_mcp.auth.keys import digest_of
 from deeptutor_mcp.auth.plain_files import ClientKeys, read_client_keys, read_owner_file
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError
@@ -26,7 +26,7 @@ class Directory:
 
     def retirement_marker(self, client_id: str) -> Path:
         """While this exists, the id's entry in the client keys file does not count. It outlives the credential."""
-        return self._retired / _digest(client_id)
+        return self._retired / digest_of(client_id)
 
     def stored_names(self) -> list[str]:
         """Of every client with a file of its own, damaged or not."""
@@ -60,7 +60,7 @@ class Directory:
 
     def _name_for(self, client_id: str, found: dict[str, Client]) -> str | None:
         """The name of an entry in the client keys file; None if a credential file has taken the entry over."""
-        for name in (client_id, f"client-{_digest(client_id)[:12]}"):
+        for name in (client_id, f"client-{digest_of(client_id)[:12]}"):
             if not is_name(name) or name.casefold() == OWNER:
                 continue
             if name not in self._files:
@@ -81,7 +81,3 @@ def check_key_files(settings: Settings, directory: Directory) -> list[str]:
                 f"DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT names the identity of the client {client.name}. Keep one."
             )
     return list(read_client_keys(settings.client_keys_file).unusable.values()) if settings.client_keys_file else []
-
-
-def _digest(client_id: str) -> str:
-    return hashlib.sha256(client_id.encode(errors="replace")).hexdigest()

@@ -65,5 +65,10 @@ def weakness_of(key: str) -> str | None:
     return None
 
 
+def digest_of(text: str) -> str:
+    """Protects only what is too random to guess."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
 def _id_for(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()[:16]
+    return digest_of(secret)[:16]

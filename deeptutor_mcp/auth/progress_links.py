@@ -1,10 +1,9 @@
 """Secret links to the progress page. Each is a file named by its secret's hash, and opens nothing else."""
 
-import hashlib
 import secrets
 from pathlib import Path
 
-from deeptutor_mcp.auth.keys import PREFIX
+from deeptutor_mcp.auth.keys import PREFIX, digest_of
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.records import Record, delete_record, record_names, record_path
 
@@ -39,7 +38,7 @@ class ProgressLinks:
         return bool(doomed)
 
     def _path_of(self, secret: str) -> Path:
-        return record_path(self._folder, hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:56])
+        return record_path(self._folder, digest_of(secret)[:56])
 
 
 def _client_in(path: Path) -> str | None:

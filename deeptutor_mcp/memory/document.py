@@ -3,6 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
+MEMORY_KEYS = {
+    "L2": ("chat", "notebook", "quiz", "kb", "book", "partner", "cowriter"),
+    "L3": ("recent", "profile", "scope", "preferences"),
+}
+
 _ID = r"m_[0-9A-HJKMNP-TV-Z]{26}"
 _ID_AT_END = re.compile(rf"<!--\s*({_ID})\s*-->$|\[\^({_ID})\]$")
 _MARKER = re.compile(r"\[\^([^\]]{1,40})\]")

@@ -1,23 +1,21 @@
 """The values that a resource's or prompt's argument can take for a caller."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
-from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.memory.document import MEMORY_KEYS
+from deeptutor_mcp.study.formats import marked_subject
 from deeptutor_mcp.tools import CATALOG
-
-MEMORY_KEYS = {
-    "L2": ("chat", "notebook", "quiz", "kb", "book", "partner", "cowriter"),
-    "L3": ("recent", "profile", "scope", "preferences"),
-}
 
 
 async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str | None = None) -> dict[str, str]:
     """Each value with its name. Empty while DeepTutor is down: some clients drop a server whose listing fails."""
 
-    async def result_of(tool: str) -> Any:
+    async def result_of(tool: str, caller: Caller = caller) -> Any:
         with contextlib.suppress(ToolError):
             if CATALOG.allows(caller, tool):
                 return await runner.run_whole(caller, CATALOG.tools[tool], {})
@@ -30,14 +28,10 @@ async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str 
             return {row["path_id"]: row["name"] for row in (await result_of("list_mastery_paths")).get("topics", ())}
         case "topic":
             return await choices_for(runner, caller, "path_id") | await choices_for(runner, caller, "course_id")
-        case "subject":
-            briefing = await result_of("start_session")
-            names = (
-                [briefing["subject"], *briefing["other_subjects"]]
-                if briefing and "how_to_begin" not in briefing
-                else []
-            )
-            return {name: name for name in names}
+        case "subject" if CATALOG.allows(caller, "start_session"):
+            # That tool shows the same names, but calling it would change the subject of a session in progress.
+            listed = (await result_of("list_notebooks", replace(caller, tools=(ALL_TOOLS,)))).get("notebooks", ())
+            return {row["name"]: row["name"] for row in listed if marked_subject(row.get("description"))}
         case "layer":
             return {name: name for name in MEMORY_KEYS}
         case "key":

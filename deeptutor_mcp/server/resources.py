@@ -11,7 +11,8 @@ from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.server.choices import MEMORY_KEYS, choices_for
+from deeptutor_mcp.memory.document import MEMORY_KEYS
+from deeptutor_mcp.server.choices import choices_for
 from deeptutor_mcp.tools import CATALOG
 
 JSON = "application/json"

@@ -7,9 +7,8 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.formats import ORIGIN_REF, material_id
 from deeptutor_mcp.study.rules import Entry
 from deeptutor_mcp.study.subject import Study
-from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.api import Api, paged_through
 
-PAGE = 200
 MAX_ENTRIES = 20_000
 MAX_LINKS = 500
 
@@ -27,14 +26,10 @@ async def all_entries(study: Study, kind: Literal["cards", "mistakes"], **filter
 
 
 async def paged(api: Api, most: int, **filters: object) -> list[Entry]:
-    found: list[Entry] = []
-    for offset in range(0, most, PAGE):
-        found += (
-            page := (await api.get("/api/question-notebook/entries", limit=PAGE, offset=offset, **filters))["items"]
-        )
-        if len(page) < PAGE:
-            break
-    return found
+    listing = await paged_through(
+        lambda **page: api.get("/api/question-notebook/entries", **page, **filters), "items", most
+    )
+    return list(listing["items"])
 
 
 async def entry_by_id(api: Api, entry_id: int | str) -> Entry | None:

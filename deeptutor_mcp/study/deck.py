@@ -7,7 +7,7 @@ from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.formats import material_id
 from deeptutor_mcp.study.rules import Entry, reviews_of
 from deeptutor_mcp.study.subject import Study
-from deeptutor_mcp.upstream.api import together
+from deeptutor_mcp.upstream.api import PAGE, together
 
 # DeepTutor's queue lists the longest due first, and a new card is due from its first day. Without a category of
 # their own, reviews would never be seen behind a large deck.
@@ -84,9 +84,7 @@ class Deck:
 
     async def _due_in(self, role: Role, limit: int) -> list[Entry]:
         if role not in self.categories:
-            return (
-                await bank.entries(self.study, "cards", sort="oldest", limit=bank.PAGE) if role == "in review" else []
-            )
+            return await bank.entries(self.study, "cards", sort="oldest", limit=PAGE) if role == "in review" else []
         queue = await self.study.api.get(
             "/api/question-notebook/practice/queue", category_id=self.categories[role], limit=limit
         )

@@ -9,7 +9,7 @@ from deeptutor_mcp.study.formats import Benchmark, Debrief, Signature
 from deeptutor_mcp.study.rules import Entry, reviews_of
 from deeptutor_mcp.study.subject import Study
 from deeptutor_mcp.study.transcripts import is_ours, stored_parts
-from deeptutor_mcp.upstream.api import Api, if_offered, together
+from deeptutor_mcp.upstream.api import Api, if_offered, paged_through, together
 
 MAX_CONVERSATIONS_CHECKED = 5000
 
@@ -73,10 +73,7 @@ def _use_of(entry: Entry) -> str | None:
 
 
 async def _parents_of_threads(api: Api) -> set[str]:
-    parents = set()
-    for offset in range(0, MAX_CONVERSATIONS_CHECKED, 200):
-        page = (await api.get("/api/sessions", limit=200, offset=offset))["sessions"]
-        parents |= {each["preferences"].get("parent_session_id") for each in page}
-        if len(page) < 200:
-            break
-    return parents
+    listing = await paged_through(
+        lambda **page: api.get("/api/sessions", **page), "sessions", MAX_CONVERSATIONS_CHECKED
+    )
+    return {each["preferences"].get("parent_session_id") for each in listing["sessions"]}

@@ -1,5 +1,6 @@
 """Groups mistakes into misconceptions, as pure functions. They count, and say nothing of the learner's character."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -86,8 +87,8 @@ def misconceptions_in(study: Study, mistakes: list[Entry]) -> list[Misconception
     groups: dict[str, list[Occurrence]] = {}
     for each in occurrences:
         groups.setdefault(each.entry["section_id"] or normal(each.entry["question"]), []).append(each)
-    found = []
+    found, in_order = [], sorted(days.values())
     for history in groups.values():
         first = min(days[each.occasion] for each in history)
-        found.append(Misconception(history, sum(day >= first for day in days.values())))
+        found.append(Misconception(history, len(in_order) - bisect_left(in_order, first)))
     return found

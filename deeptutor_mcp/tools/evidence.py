@@ -5,8 +5,8 @@ from typing import Any, Self
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.memory.document import Fact, parse_document
+from deeptutor_mcp.study.names import one_line
 from deeptutor_mcp.tools.terms import Query
-from deeptutor_mcp.tools.text import squeezed
 from deeptutor_mcp.upstream.api import Api, given, together
 
 MAX_CITATIONS = 10
@@ -100,4 +100,4 @@ class Evidence:
 def _quoted(title: str, text: str, fact: Fact) -> dict[str, str]:
     match = Query(fact.text).match(text) if fact.text and len(text) > EXCERPT_CHARS else None
     start = max(0, match.offset - EXCERPT_CHARS // 2) if match else 0
-    return {"title": title, "excerpt": squeezed(text[start : start + EXCERPT_CHARS])}
+    return {"title": title, "excerpt": one_line(text[start : start + EXCERPT_CHARS])}

@@ -1,17 +1,16 @@
-from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.memory.document import MEMORY_KEYS
 from deeptutor_mcp.tools.params import Id, Limit, Offset
-from deeptutor_mcp.upstream.api import Api, if_offered, together
+from deeptutor_mcp.upstream.api import Api, if_offered, paged_through, together
 
 history = Toolset("history")
 
-_PAGE = 200
-_MEMORY_KEYS = "L2: chat, notebook, quiz, kb, book, partner, cowriter. L3: recent, profile, scope, preferences"
+_MEMORY_KEYS = ". ".join(f"{layer}: {', '.join(keys)}" for layer, keys in MEMORY_KEYS.items())
 
 
 @history.read("List conversations")
@@ -20,8 +19,11 @@ async def list_deeptutor_sessions(
 ) -> JsonObject:
     """List the learner's conversations, newest first: with DeepTutor's own tutor, and imported from other chats."""
     own, imported = await together(
-        _first_rows(
-            offset + limit, lambda **page: call.api.get("/api/sessions", all_workspaces=all_workspaces, **page)
+        # Two lists can be merged only from their starts.
+        paged_through(
+            lambda **page: call.api.get("/api/sessions", all_workspaces=all_workspaces, **page),
+            "sessions",
+            offset + limit,
         ),
         _imported(call, offset + limit, all_workspaces),
     )
@@ -51,21 +53,13 @@ async def get_deeptutor_memory_doc(
         raise ToolError(error.code, f"{layer} has no document {shown(key)}. {_MEMORY_KEYS}.", "key") from None
 
 
-async def _first_rows(count: int, read: Callable[..., Awaitable[Any]]) -> Any:
-    """Two lists can be merged only from their starts."""
-    listing = await read(limit=min(count, _PAGE), offset=0)
-    for start in range(_PAGE, count, _PAGE):
-        if len(listing["sessions"]) < start:
-            break
-        listing["sessions"] += (await read(limit=_PAGE, offset=start))["sessions"]
-    return listing
-
-
 async def _imported(call: Call, count: int, all_workspaces: bool) -> list[dict[str, Any]]:
     """DeepTutor lists these apart, one workspace at a time, and not to a learner account."""
 
     async def rows_in(api: Api, **origin: str) -> list[dict[str, Any]]:
-        listing = await if_offered(_first_rows(count, lambda **page: api.get("/api/imports/chat-history", **page)))
+        listing = await if_offered(
+            paged_through(lambda **page: api.get("/api/imports/chat-history", **page), "sessions", count)
+        )
         return [row | origin for row in listing["sessions"]] if listing else []
 
     registrations = all_workspaces and await if_offered(call.api.get("/api/settings/workspace/registrations"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from deeptutor_mcp.errors import invalid, shown
-from deeptutor_mcp.tools.text import squeezed
+from deeptutor_mcp.study.names import one_line
 
 Stored = dict[str, Any]
 
@@ -30,4 +30,4 @@ def match_stored(
 
 
 def _name_key(name: str) -> str:
-    return squeezed(name).casefold()
+    return one_line(name).casefold()

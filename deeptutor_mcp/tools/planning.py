@@ -9,8 +9,10 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about, clamped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.study.planning import MINUTES, Holdings, Point, checklist, is_mistake, is_open_mistake, lay_out
-from deeptutor_mcp.tools.search import best_hits, listing_of, search_in
+from deeptutor_mcp.study.checklist import checklist
+from deeptutor_mcp.study.holdings import Holdings, Point, is_mistake, is_open_mistake
+from deeptutor_mcp.study.planning import MINUTES, lay_out
+from deeptutor_mcp.tools.hits import best_hits, listing_of, search_in
 from deeptutor_mcp.tools.sources import SOURCES
 from deeptutor_mcp.tools.terms import Query
 from deeptutor_mcp.tools.topics import Topic, find_topic

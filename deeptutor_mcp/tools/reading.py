@@ -6,9 +6,10 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.names import one_line
 from deeptutor_mcp.tools.edits import Clear, changes_from
 from deeptutor_mcp.tools.params import Id, Label, MaxChars, Offset, Text
-from deeptutor_mcp.tools.text import squeezed, text_slice
+from deeptutor_mcp.tools.text import text_slice
 
 reading = Toolset("reading")
 
@@ -35,7 +36,7 @@ async def add_reading_material(
 ) -> JsonObject:
     """Add a text to the learner's reading library, where it can be read, annotated and searched."""
     # DeepTutor takes the title from the name of a file, which it writes to disk.
-    stem = squeezed(title).translate(_FILE_NAME_LOOKALIKES).lstrip(".") or "Reading"
+    stem = one_line(title).translate(_FILE_NAME_LOOKALIKES).lstrip(".") or "Reading"
     filename = f"{stem}.{'md' if format == 'markdown' else 'txt'}"
     saved = await call.api.upload("/api/reading/materials", filename=filename, content=text.encode())
     if saved["filename"] != filename:
@@ -147,7 +148,7 @@ async def _check_quote(call: Call, material_id: str, locator: int, quote: str) -
     if not quote:
         return
     unit = await call.api.get("/api/reading/materials/{}/units/{}", material_id, locator)
-    if squeezed(quote) not in squeezed(unit["text"]):
+    if one_line(quote) not in one_line(unit["text"]):
         raise invalid(
             "quote",
             f"The quote is not in {unit['unit']} {locator}, and nothing was saved. Copy it exactly from "

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from deeptutor_mcp.study.names import one_line
+
 MAX_TERMS = 12
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f"
@@ -26,7 +28,7 @@ class Match:
 
 class Query:
     def __init__(self, text: str) -> None:
-        self.text = " ".join(text.split())
+        self.text = one_line(text)
         self.terms = _terms_of(unicodedata.normalize("NFKC", self.text)) or [self.text]
         self._phrase = re.compile(
             _word_start(self.text) + spaced_pattern(self.text) + _word_end(self.text), re.IGNORECASE

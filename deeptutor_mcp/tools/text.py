@@ -22,7 +22,3 @@ def literal_matches(text: str, query: str, limit: int) -> list[dict[str, Any]]:
         }
         for match in islice(found, limit)
     ]
-
-
-def squeezed(text: str) -> str:
-    return " ".join(text.split())

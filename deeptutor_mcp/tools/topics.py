@@ -8,14 +8,14 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.finding import Shelf
+from deeptutor_mcp.study.holdings import Holdings
 from deeptutor_mcp.study.links import paths_of, points_in
 from deeptutor_mcp.study.names import normal
-from deeptutor_mcp.study.planning import Holdings
 from deeptutor_mcp.study.rules import Entry
 from deeptutor_mcp.study.subject import Study
 from deeptutor_mcp.tools.subjects import study_of
 from deeptutor_mcp.tools.terms import Query
-from deeptutor_mcp.upstream.api import together
+from deeptutor_mcp.upstream.api import PAGE, together
 
 MAX_SUBJECTS = 20
 MAX_CANDIDATES = 12
@@ -147,7 +147,7 @@ async def _entries(call: Call, name: str, paths: list[dict[str, Any]], study: St
     word = max((each for each in query.needles[1:] if each.isascii()), key=len, default=name)
     of_subject = [bank.all_entries(study, "cards"), bank.all_entries(study, "mistakes")] if study else []
     worded, *lists = await together(
-        bank.paged(call.api, bank.PAGE, search=word, mistakes_only=True),
+        bank.paged(call.api, PAGE, search=word, mistakes_only=True),
         *of_subject,
         *(linked_to(path["path_id"]) for path in paths),
     )

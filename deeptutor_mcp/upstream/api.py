@@ -1,7 +1,7 @@
 """DeepTutor's HTTP API, as one tool call sees it."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
@@ -11,6 +11,9 @@ from deeptutor_mcp.upstream.routes import fill
 from deeptutor_mcp.upstream.session import Session
 
 RouteId = str | int
+
+# The most rows that DeepTutor lists at once.
+PAGE = 200
 
 
 class Api:
@@ -96,6 +99,16 @@ async def together(*reads: Awaitable[Any]) -> list[Any]:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         raise
+
+
+async def paged_through(read: Callable[..., Awaitable[Any]], key: str, most: int) -> Any:
+    """The first page of a listing, with the rows under `key` carried on to `most` or a little beyond."""
+    listing = await read(limit=min(most, PAGE), offset=0)
+    for offset in range(PAGE, most, PAGE):
+        if len(listing[key]) < offset:
+            break
+        listing[key] += (await read(limit=PAGE, offset=offset))[key]
+    return listing
 
 
 async def if_offered(read: Awaitable[Any]) -> Any:

@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.study.planning import MINUTES, Holdings, lay_out
+from deeptutor_mcp.study.holdings import Holdings
+from deeptutor_mcp.study.planning import MINUTES, lay_out
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
 STANDINGS = [("new", ""), ("learning", ""), ("mastered", "system"), ("mastered", "learner")]

@@ -86,3 +86,11 @@ def test_resources_and_prompts_obey_the_callers_rights(serve, owner, manage, con
         ):
             with pytest.raises(MCPError, match="This connection"):
                 ask(client, method, name)
+
+
+def test_completing_a_subject_leaves_the_session_in_progress_alone(pupil):
+    for subject in ("French", "Physics"):
+        pupil.write("set_study_goal", subject=subject, goal="Learn it")
+    pupil.call("start_session", subject="French")
+    assert set(completed(pupil, types.PromptReference(name="study_session"), "subject", "")) == {"French", "Physics"}
+    assert pupil.call("get_progress")["subject"] == "French"

@@ -9,7 +9,8 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl
 
-from deeptutor_mcp.auth.oauth.tokens import digest_of, scopes_for
+from deeptutor_mcp.auth.keys import digest_of
+from deeptutor_mcp.auth.oauth.tokens import scopes_for
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS
 
 MAX_REDIRECTS = 10

@@ -6,7 +6,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from deeptutor_mcp.auth.oauth.tokens import WRITE, digest_of, family_of, new_secret, scopes_for, token_pair
+from deeptutor_mcp.auth.keys import digest_of
+from deeptutor_mcp.auth.oauth.tokens import WRITE, family_of, new_secret, scopes_for, token_pair
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import keep_owner, make_private_folder
 

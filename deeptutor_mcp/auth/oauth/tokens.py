@@ -1,6 +1,5 @@
 """What scopes and tokens look like. Tokens are random enough that a plain hash protects them."""
 
-import hashlib
 import hmac
 import secrets
 from collections.abc import Iterable
@@ -18,10 +17,6 @@ def scopes_for(requested: Iterable[str]) -> list[str]:
     asked = set(requested)
     writes = WRITE in asked or READ not in asked
     return [READ, *([WRITE] if writes else []), *([OFFLINE] if OFFLINE in asked else [])]
-
-
-def digest_of(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def new_secret() -> str:

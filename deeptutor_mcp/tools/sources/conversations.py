@@ -1,8 +1,8 @@
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.tools.sources.source import MAX_READS, Finds, Item, link
+from deeptutor_mcp.upstream.api import paged_through
 
 PER_TERM = 30
-IMPORTED_PAGE = 200
 
 
 class Conversations:
@@ -21,11 +21,10 @@ class Conversations:
             candidates |= dict.fromkeys(session["session_id"] for session in found["sessions"])
         await finds.read_each([*candidates], read)
         # DeepTutor's own search leaves imported conversations out.
-        for offset in range(0, MAX_READS + 1, IMPORTED_PAGE):
-            imported = (await call.api.get("/api/imports/chat-history", limit=IMPORTED_PAGE, offset=offset))["sessions"]
-            await finds.read_each([session["session_id"] for session in imported], read)
-            if len(imported) < IMPORTED_PAGE:
-                break
+        imported = await paged_through(
+            lambda **page: call.api.get("/api/imports/chat-history", **page), "sessions", MAX_READS + 1
+        )
+        await finds.read_each([session["session_id"] for session in imported["sessions"]], read)
 
     async def fetch(self, call: Call, session_id: str) -> Item:
         session = await call.api.get("/api/sessions/{}", session_id)

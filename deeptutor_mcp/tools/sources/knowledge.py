@@ -4,11 +4,11 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.study.names import one_line
 from deeptutor_mcp.tools.knowledge_files import files_of, is_hidden, text_of
 from deeptutor_mcp.tools.passages import retrieve
 from deeptutor_mcp.tools.sources.source import Finds, Item, link
 from deeptutor_mcp.tools.terms import Match, spaced_pattern
-from deeptutor_mcp.tools.text import squeezed
 
 PASSAGES_PER_BASE = 5
 OPENING_CHARS = 80
@@ -73,7 +73,7 @@ async def _search_by_meaning(call: Call, finds: Finds, kb_name: str) -> bool:
 
 
 def _opening_of(passage: dict[str, Any]) -> str:
-    return squeezed(passage["text"])[:OPENING_CHARS].strip()
+    return one_line(passage["text"])[:OPENING_CHARS].strip()
 
 
 def _item(key: tuple[str, ...], text: str, details: dict[str, Any]) -> Item:

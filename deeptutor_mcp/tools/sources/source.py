@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.names import one_line
 from deeptutor_mcp.tools.terms import Match, Query
-from deeptutor_mcp.tools.text import squeezed
 
 Row = TypeVar("Row")
 
@@ -62,7 +62,7 @@ class Finds:
 
     def add(self, item: Item, match: Match) -> None:
         start = max(0, match.offset - self._excerpt_chars // 3)
-        excerpt = squeezed(item.text[start : start + self._excerpt_chars])
+        excerpt = one_line(item.text[start : start + self._excerpt_chars])
         self.hits.append(Hit(self.kind, replace(item, text=excerpt, start=match.offset), match.score))
 
     def note_gap(self, reason: str) -> None:
