@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -77,11 +77,17 @@ def locked(state_dir: Path) -> Iterator[None]:
         try:
             stack.enter_context(FileLock(path, timeout=LOCK_SECONDS, mode=0o600))
             keep_owner(path, like=state_dir)
-            # Left by a command that was killed. One may hold a password.
-            for draft in state_dir.glob(f"*/{DRAFT_PREFIX}*"):
-                draft.unlink(missing_ok=True)
         except Timeout:
             raise SetupError(f"Another command has held {path} for {LOCK_SECONDS} seconds. Try again.") from None
         except OSError as error:
             raise SetupError(f"Cannot write in {state_dir}: {error.strerror}.") from error
+        _sweep_drafts(state_dir)
         yield
+
+
+def _sweep_drafts(state_dir: Path) -> None:
+    """A command that was killed leaves one, which may hold a password. Only commands write in these folders."""
+    for folder in ("accounts", "clients", "links", "retired"):
+        for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):
+            with suppress(OSError):
+                draft.unlink()

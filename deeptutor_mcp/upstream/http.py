@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.upstream.pool import BrokenError, NotConnectedError, Pool, TooLargeError
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
+MAX_DEPTH = 200
 # DeepTutor is one process, so more would only queue there.
 CONNECTIONS = 16
 
@@ -32,17 +34,22 @@ class Reply:
     body: bytes
 
     def json(self) -> Any:
-        """Raises ValueError unless the body is JSON, nested at most 200 deep."""
-        try:
+        """Raises ValueError unless the body is JSON within MAX_DEPTH."""
+        with suppress(ValueError):
             return from_json(self.body, allow_inf_nan=False, cache_strings="keys")
-        except ValueError as error:
-            if "recursion limit" in str(error):
-                raise
-        # That parser is faster, but DeepTutor can send NaN and halves of surrogate pairs.
-        try:
-            return json.loads(self.body, parse_constant=lambda _: None)
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
+        # That parser is faster and has the same limit, but DeepTutor can send NaN and halves of surrogate pairs.
+        with suppress(RecursionError):
+            if _depth_of(value := json.loads(self.body, parse_constant=lambda _: None)) <= MAX_DEPTH:
+                return value
+        raise ValueError("nested too deeply")
+
+
+def _depth_of(value: Any) -> int:
+    depth, level = 0, [value]
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [child for each in containers for child in (each.values() if isinstance(each, dict) else each)]
+    return depth
 
 
 class Connection:

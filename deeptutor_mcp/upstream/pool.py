@@ -7,6 +7,8 @@ Nothing here retries, redirects, keeps a cookie or reads a proxy variable.
 import asyncio
 import ssl
 import time
+from dataclasses import dataclass, field
+from functools import partial
 from typing import cast
 
 import h11
@@ -14,9 +16,10 @@ import httpx2
 
 # uvicorn, which serves DeepTutor, closes an idle connection after 5 s.
 IDLE_SECONDS = 4
-# Answers that grow past this take turns, or every connection could hold one of the largest size at once.
+MAX_HEAD_BYTES = 100 * 1024
+# Once the answers under way hold this much together, the large ones take turns to go on.
+SHARED_BYTES = 48 * 1024 * 1024
 LARGE_BYTES = 1024 * 1024
-LARGE_AT_ONCE = 2
 
 Answer = tuple[h11.Response, bytes]
 
@@ -33,6 +36,15 @@ class TooLargeError(Exception):
     pass
 
 
+@dataclass
+class _Room:
+    """The memory that all connections share."""
+
+    max_body_bytes: int
+    held_bytes: int = 0
+    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+
+
 class Pool:
     def __init__(self, base_url: str, *, connect_seconds: float, max_body_bytes: int) -> None:
         url = httpx2.URL(base_url)
@@ -40,8 +52,7 @@ class Pool:
         self._tls = ssl.create_default_context() if url.scheme == "https" else None
         self._address = (url.raw_host.decode(), url.port or (443 if self._tls else 80))
         self._connect_seconds = connect_seconds
-        self._max_body_bytes = max_body_bytes
-        self._large = asyncio.Semaphore(LARGE_AT_ONCE)
+        self._room = _Room(max_body_bytes)
         self._idle: list[_Link] = []
 
     async def send(self, request: httpx2.Request) -> Answer:
@@ -68,12 +79,11 @@ class Pool:
         return None
 
     async def _new_link(self) -> "_Link":
-        connect = asyncio.get_running_loop().create_connection
+        # A name's addresses are raced, since its IPv6 one may be silent.
+        connect = partial(asyncio.get_running_loop().create_connection, ssl=self._tls, happy_eyeballs_delay=0.25)
         try:
             async with asyncio.timeout(self._connect_seconds):
-                return (await connect(lambda: _Link(self._max_body_bytes, self._large), *self._address, ssl=self._tls))[
-                    1
-                ]
+                return (await connect(lambda: _Link(self._room), *self._address))[1]
         except (OSError, UnicodeError) as error:
             raise NotConnectedError from error
 
@@ -81,11 +91,10 @@ class Pool:
 class _Link(asyncio.Protocol):
     """One connection, with one request at a time."""
 
-    def __init__(self, max_body_bytes: int, large: asyncio.Semaphore) -> None:
-        self._large = large
+    def __init__(self, room: _Room) -> None:
+        self._room = room
         self._turn: asyncio.Task[None] | None = None
-        self._max_body_bytes = max_body_bytes
-        self._http = h11.Connection(h11.CLIENT)
+        self._http = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
         self._body = bytearray()
         self._answer: asyncio.Future[Answer] | None = None
         self._used_at = 0.0
@@ -97,7 +106,11 @@ class _Link(asyncio.Protocol):
     async def send(self, request: httpx2.Request) -> Answer:
         if self._transport.is_closing():
             raise NotConnectedError
-        head = h11.Request(method=request.method, target=request.url.raw_path, headers=request.headers.raw)
+        try:
+            head = h11.Request(method=request.method, target=request.url.raw_path, headers=request.headers.raw)
+        except h11.LocalProtocolError:
+            # Its message quotes the header, which may hold a token.
+            raise NotConnectedError from None
         events = (head, h11.Data(request.read()), h11.EndOfMessage())
         self._transport.write(b"".join(self._http.send(event) or b"" for event in events))
         self._answer = asyncio.get_running_loop().create_future()
@@ -108,6 +121,7 @@ class _Link(asyncio.Protocol):
                 self._turn.cancel()
                 # It may still be paused.
                 self.close()
+            self._room.held_bytes -= len(self._body)
             self._answer, self._body, self._turn = None, bytearray(), None
 
     def close(self) -> None:
@@ -138,20 +152,24 @@ class _Link(asyncio.Protocol):
             if isinstance(event, h11.Response):
                 self._head = event
             elif isinstance(event, h11.Data):
-                self._body += event.data
-                if len(self._body) > self._max_body_bytes:
-                    self._fail(TooLargeError())
-                elif len(self._body) > LARGE_BYTES and not self._turn:
-                    self._transport.pause_reading()
-                    self._turn = asyncio.create_task(self._read_on_in_turn(answer))
+                self._take(event.data, answer)
             elif isinstance(event, h11.EndOfMessage):
                 answer.set_result((self._head, bytes(self._body)))
                 self._prepare_for_next()
             elif not isinstance(event, h11.InformationalResponse):
                 self._fail(BrokenError())
 
+    def _take(self, data: bytes | bytearray, answer: asyncio.Future[Answer]) -> None:
+        self._body += data
+        self._room.held_bytes += len(data)
+        if len(self._body) > self._room.max_body_bytes:
+            self._fail(TooLargeError())
+        elif len(self._body) > LARGE_BYTES and self._room.held_bytes > SHARED_BYTES and not self._turn:
+            self._transport.pause_reading()
+            self._turn = asyncio.create_task(self._read_on_in_turn(answer))
+
     async def _read_on_in_turn(self, answer: asyncio.Future[Answer]) -> None:
-        async with self._large:
+        async with self._room.turns:
             self._transport.resume_reading()
             await asyncio.wait([answer])
 

@@ -56,9 +56,10 @@ class ConsentPage:
             source = Presented(address_of(request, self._settings))
             client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), source)
             self._approvals.count(client.name)
+            code = await self._provider.approve(pending, client, key, read_only=read_only)
         except HTTPException as refusal:
             return self._form(pending, signed, browser, refusal, read_only=read_only)
-        return self._back_to_app(pending, code=await self._provider.approve(pending, client, key, read_only=read_only))
+        return self._back_to_app(pending, code=code)
 
     def _form(
         self, pending: Pending, signed: str, browser: str, refusal: HTTPException | None = None, read_only: bool = False

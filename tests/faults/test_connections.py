@@ -1,6 +1,7 @@
 """The pool of connections to DeepTutor, against real sockets."""
 
 import ssl
+import threading
 import time
 
 import pytest
@@ -8,8 +9,9 @@ import trustme
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 
+from deeptutor_mcp.upstream.pool import LARGE_BYTES
 from tests.support.relay import relay_to
-from tests.support.service import in_thread
+from tests.support.service import in_thread, wait_for
 
 EMPTY = b'{"notebooks":[]}'
 
@@ -107,3 +109,31 @@ def test_tls_is_verified(in_memory, tmp_path, monkeypatch):
             assert client.call("list_notebooks") == client.call("list_notebooks") == {"notebooks": []}
         with in_memory(DEEPTUTOR_BASE_URL=url.replace("127.0.0.1", "localhost")) as client:
             assert "certificate is not trusted" in client.error("list_notebooks")["message"]
+
+
+def test_stalled_large_answers_do_not_hold_up_another(client, relay):
+    def behave(exchange):
+        if exchange.path.endswith("/books"):
+            exchange.answer(b" " * 2 * LARGE_BYTES, headers="")
+            stalled.append(exchange)
+            released.wait(60)
+            return exchange.hang_up()
+        return exchange.answer(EMPTY.ljust(2 * LARGE_BYTES))
+
+    stalled, released, relay.behave = [], threading.Event(), behave
+    calls = [client.portal.start_task_soon(client.client.call_tool, "list_books", {}) for _ in range(3)]
+    wait_for(lambda: len(stalled) == 3)
+    assert client.call("list_notebooks") == {"notebooks": []}
+    assert not any(each.done() for each in calls)
+    released.set()
+    assert all(each.result().is_error for each in calls)
+
+
+def test_a_token_that_cannot_be_sent_is_not_logged(in_memory, relay, tmp_path, caplog):
+    cookie = "set-cookie: dt_token=SECRET ;\r\ncontent-length: 2\r\n"
+    relay.behave = lambda exchange: exchange.answer(b"{}", 200 if "login" in exchange.path else 401, cookie)
+    (tmp_path / "password").write_text("password")
+    sign_in = {"DEEPTUTOR_USERNAME": "owner", "DEEPTUTOR_PASSWORD_FILE": tmp_path / "password"}
+    with in_memory(DEEPTUTOR_BASE_URL=relay.url, **sign_in) as client:
+        assert "nothing was changed" in client.error("create_notebook", name="N", confirm=True)["message"]
+    assert "SECRET" not in caplog.text

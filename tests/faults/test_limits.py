@@ -128,8 +128,8 @@ def test_many_endless_replies_at_once(http, capped):
 
 @pytest.mark.parametrize("depth", [190, 210, 900, 10**6])
 def test_a_nested_reply(http, capped, depth):
-    for text in (b"/", b"/" * 40_000):
-        body = b'{"a":' * depth + b'"%b"' % text + b"}" * depth
+    for first, text in ((b"0", b"/"), (b"0", b"/" * 40_000), (b"NaN", b"/")):
+        body = b'{"first":%b,"a":' % first + b'{"a":' * (depth - 1) + b'"%b"' % text + b"}" * depth
         capped.relay.behave = lambda exchange, body=body: exchange.answer(body)
         assert call(http, "list_notebooks")[0] == ("ok" if depth < 200 else "DEEPTUTOR_ERROR")
 

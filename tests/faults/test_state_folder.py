@@ -60,13 +60,16 @@ def test_rotate_and_add_at_once_under_load(serve, manage, state):
 @pytest.mark.parametrize("command", [("rotate", "shared", "--grace", "1h"), ("add", "new")], ids=lambda each: each[0])
 def test_killed_at_each_step_of_a_write(serve, manage, state, command):
     http, first = serve(DEEPTUTOR_MCP_RATE_LIMIT=0), manage("add", "shared")
+    for folder in ("clients/.draft-undeletable", "notes"):
+        (state / folder).mkdir()
+    (state / "notes/.draft-of-the-owner").touch()
     with knocking(http, first):
         for step in range(1, 5):
             assert run([sys.executable, "-c", KILLED, str(step), *command], state).returncode == -9
             assert "damaged" not in manage("list")
     # The last kill came after the file was in place, so `add` has made a client whose key nobody saw.
     assert status(http, manage("rotate", command[1])) == 200
-    assert list(state.glob("clients/.*")) == []
+    assert {each.name for each in state.glob("[cn]*/.draft-*")} == {".draft-undeletable", ".draft-of-the-owner"}
 
 
 @pytest.fixture
@@ -114,7 +117,7 @@ def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair,
             assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
             assert cause in refused.stderr
         if "space" in cause:
-            for refused in (app.refresh(tokens), register(http)):
+            for refused in (app.refresh(tokens), register(http), app.consent(key)):
                 assert (refused.status_code, "disk is full" in refused.text) == (503, True)
             assert (manage("revoke", "doomed").returncode, status(http, doomed)) == (0, 401)
             shell(fault)
