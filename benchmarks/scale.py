@@ -1,26 +1,22 @@
 """Time and memory of whole tasks on the usual data and on ten times as much."""
 
 import time
+import tracemalloc
 from contextlib import ExitStack
-from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
 from benchmarks.rig import Rig, cpu_seconds, megabytes, new_rig, reset_peak
 from benchmarks.study import BATCH, copy_debriefs, finish_batch
-from tests.support.client import structured
+from deeptutor_mcp.caller import owner_caller
+from deeptutor_mcp.server import create_runner, create_server
+from deeptutor_mcp.settings import Settings
+from tests.support.client import connected, structured
+from tests.support.deeptutor import sign_in_to
 
-QUESTIONS, RECORDS, TEXT_BYTES, ROUNDS = 500, 200, 2_000_000, 3
+QUESTIONS, RECORDS, TEXT_BYTES, ROUNDS = 500, 200, 2_000_000, 5
 LINE = "Line of a long textbook about rivers, valleys and 地形.\n"
 LAST_WORDS = "The estuary ends it."
-
-
-@dataclass
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    # The service's peak, above its idle size.
-    megabytes: float
 
 
 def tasks_on(rig: Rig, factor: int) -> dict[str, dict[str, Any]]:
@@ -49,35 +45,49 @@ def tasks_on(rig: Rig, factor: int) -> dict[str, dict[str, Any]]:
     }
 
 
-def cost_of(rig: Rig, tool: str, arguments: dict[str, Any]) -> Cost:
-    # In a new process each time, so that the peak is this task's. With no worker, `search` reads the whole file.
-    with rig.service(with_worker=False) as (client, pid):
-        client.tools()
-        client.call("list_courses")
-        idle, samples = reset_peak(pid), []
+def costs_of(rigs: list[Rig], tool: str, arguments: list[dict[str, Any]]) -> list[list[float]]:
+    """For each rig: median ms, median CPU ms, MB allocated at the peak, and resident MB above idle at the peak."""
+    with ExitStack() as stack:
+        # In new processes, so that the peak is this task's. With no worker, `search` reads the whole file.
+        services = [stack.enter_context(rig.service(with_worker=False)) for rig in rigs]
+        for client, _ in services:
+            client.tools()
+            client.call("list_courses")
+        idle, samples = [reset_peak(pid) for _, pid in services], [[] for _ in rigs]
         for _ in range(ROUNDS):
-            began, used = time.perf_counter(), cpu_seconds(pid)
-            reply = client.reply(tool, **arguments)
-            samples.append((time.perf_counter() - began, cpu_seconds(pid) - used))
-            assert not reply.is_error, reply.content
-            assert "filename" not in arguments or LAST_WORDS in str(structured(reply))
-        return Cost(*map(median, zip(*samples, strict=True)), megabytes(pid, peak=True) - idle)
+            for (client, pid), sent, taken in zip(services, arguments, samples, strict=True):
+                began, used = time.perf_counter(), cpu_seconds(pid)
+                reply = client.reply(tool, **sent)
+                taken.append(((time.perf_counter() - began) * 1000, (cpu_seconds(pid) - used) * 1000))
+                assert not reply.is_error, reply.content
+                assert "filename" not in sent or LAST_WORDS in str(structured(reply))
+        return [
+            [*map(median, zip(*taken, strict=True)), allocated_by(rig, tool, sent), megabytes(pid, peak=True) - before]
+            for rig, sent, taken, (_, pid), before in zip(rigs, arguments, samples, services, idle, strict=True)
+        ]
 
 
-def _compared(usual: float, tenfold: float) -> str:
-    # Below one, a ratio would be mostly noise.
-    return f"{usual:.0f}, {tenfold:.0f}" + (f" ({tenfold / usual:.1f})" if usual >= 1 else "")
+def allocated_by(rig: Rig, tool: str, arguments: dict[str, Any]) -> float:
+    """Exact, where resident memory hides a small task in space that the process already holds."""
+    settings = Settings(**sign_in_to(rig.deeptutor), DEEPTUTOR_MCP_STATE_DIR=rig.folder / "state")
+    with connected(create_server(create_runner(settings), lambda _: owner_caller(settings))) as client:
+        client.reply(tool, **arguments)
+        tracemalloc.start()
+        try:
+            assert not client.reply(tool, **arguments).is_error
+            return tracemalloc.get_traced_memory()[1] / 1e6
+        finally:
+            tracemalloc.stop()
 
 
 def main() -> None:
-    with ExitStack() as stack:
-        rigs = {factor: stack.enter_context(new_rig()) for factor in (1, 10)}
-        tasks = {factor: tasks_on(rig, factor) for factor, rig in rigs.items()}
-        print(f"{'usual, tenfold (ratio)':<24}{'ms':<24}{'CPU ms of the service':<24}peak MB above idle")
-        for tool in tasks[1]:
-            usual, tenfold = (vars(cost_of(rig, tool, tasks[factor][tool])) for factor, rig in rigs.items())
+    with new_rig() as usual, new_rig() as tenfold:
+        tasks = [tasks_on(usual, 1), tasks_on(tenfold, 10)]
+        print("| Tool: usual, tenfold (ratio) | ms | Our CPU ms | MB allocated | MB resident above idle, tenfold |")
+        for tool in tasks[0]:
+            small, large = costs_of([usual, tenfold], tool, [each[tool] for each in tasks])
             cells = [
-                _compared(usual[name] * unit, tenfold[name] * unit)
-                for name, unit in (("seconds", 1000), ("cpu_seconds", 1000), ("megabytes", 1))
+                f"{one:.{digits}f}, {other:.{digits}f} ({other / one:.1f})"
+                for one, other, digits in zip(small, large, (0, 0, 1), strict=False)
             ]
-            print("".join(f"{cell:<24}" for cell in (tool, *cells)), flush=True)
+            print(f"| `{tool}` | {' | '.join(cells)} | {large[-1]:.0f} |", flush=True)

@@ -54,7 +54,7 @@ def page_of(result: Any, text: str, cursor: str | None) -> Page:
         return Page(result, text)
     pages_read = int(cursor.partition("-")[0]) if cursor else 0
     digest = hashlib.blake2b(digest_size=8)
-    pieces = _split(result, MAX_RESULT_CHARS - _PAGE_CHARS, "")
+    pieces = _split(result, len(text), MAX_RESULT_CHARS - _PAGE_CHARS, "")
     for number, piece in enumerate(pieces):
         if number == pages_read and cursor and cursor != f"{number}-{digest.hexdigest()}":
             break
@@ -86,9 +86,9 @@ def _child(path: str, step: str | int) -> str:
     return f"{path}/{str(step).replace('~', '~0').replace('/', '~1')}"
 
 
-def _split(value: Any, room: int, path: str) -> Iterator[_Piece]:
-    """Pieces whose value and parts together take at most `room` characters."""
-    if _size(value) <= room:
+def _split(value: Any, size: int, room: int, path: str) -> Iterator[_Piece]:
+    """Pieces whose value and parts together take at most `room` characters. `size` is the whole value's."""
+    if size <= room:
         yield _Piece(value, [])
         return
     room -= _size(path) + _PART_CHARS
@@ -131,12 +131,13 @@ def _runs(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
 
 def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Piece]:
     room -= 2
-    for start, end in _runs([_size(item) + 1 for item in items], room):
+    sizes = [_size(item) + 1 for item in items]
+    for start, end in _runs(sizes, room):
         part = _part(path, start, end, len(items))
         if end - start > 1:
             yield _Piece(items[start:end], [part])
         else:
-            for piece in _split(items[start], room, _child(path, start)):
+            for piece in _split(items[start], sizes[start] - 1, room, _child(path, start)):
                 yield _Piece([piece.value], [part, *piece.parts])
 
 
@@ -159,7 +160,8 @@ def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Pie
         if len(names) > 1:
             yield _Piece(frame | {name: fields[name] for name in names}, parts)
         else:
-            for piece in _split(fields[names[0]], room - _size(names[0]) - 2, _child(path, names[0])):
+            label = _size(names[0]) + 2
+            for piece in _split(fields[names[0]], sizes[names[0]] - label, room - label, _child(path, names[0])):
                 yield _Piece(frame | {names[0]: piece.value}, [*parts, *piece.parts])
 
 

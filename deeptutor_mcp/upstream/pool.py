@@ -8,7 +8,6 @@ import asyncio
 import ssl
 import time
 from dataclasses import dataclass, field
-from functools import partial
 from typing import cast
 
 import h11
@@ -79,13 +78,14 @@ class Pool:
         return None
 
     async def _new_link(self) -> "_Link":
-        # A name's addresses are raced, since its IPv6 one may be silent.
-        connect = partial(asyncio.get_running_loop().create_connection, ssl=self._tls, happy_eyeballs_delay=0.25)
+        link, loop = _Link(self._room), asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._connect_seconds):
-                return (await connect(lambda: _Link(self._room), *self._address))[1]
+                # A name's addresses are raced, since its IPv6 one may be silent.
+                await loop.create_connection(lambda: link, *self._address, ssl=self._tls, happy_eyeballs_delay=0.25)
         except (OSError, UnicodeError) as error:
             raise NotConnectedError from error
+        return link
 
 
 class _Link(asyncio.Protocol):
