@@ -28,7 +28,7 @@ def list_(as_json: AsJson = False) -> None:
     settings = load_settings(use_working_directory=True)
     directory = Directory(settings)
     clients = directory.clients()
-    connections = _connections(settings, directory)
+    connections = _connections(settings, clients)
     rows = [
         _describe(client, settings) | {"connections": connections.get(name, [])} for name, client in clients.items()
     ]
@@ -85,7 +85,7 @@ def _describe(client: Client, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _connections(settings: Settings, directory: Directory) -> dict[str, list[dict[str, Any]]]:
+def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, list[dict[str, Any]]]:
     """The apps that each client's key has let in through OAuth."""
     if not store_path(settings.state_dir).exists():
         return {}
@@ -97,7 +97,7 @@ def _connections(settings: Settings, directory: Directory) -> dict[str, list[dic
     with closing(GrantStore(store_path(settings.state_dir))) as store:
         for grant in store.grants():
             # This command may be run without the service's public URL.
-            if client_behind(grant, directory, resource_of(settings) if settings.public_url else grant.resource):
+            if client_behind(grant, clients, resource_of(settings) if settings.public_url else grant.resource):
                 found.setdefault(grant.client, []).append(
                     {
                         "app": App.model_validate_json(store.app(grant.app_id) or "").client_name,

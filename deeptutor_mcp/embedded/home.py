@@ -7,6 +7,7 @@ import socket
 from pathlib import Path
 from typing import Any
 
+from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text, write_private
 from deeptutor_mcp.settings import Settings
@@ -39,10 +40,10 @@ def recorded_port(home: Path) -> Any:
     return _read_settings(home / _SETTINGS / "system.json").get("backend_port", 0)
 
 
-def connected(settings: Settings, python: Path, home: Path, port: int) -> Settings:
+def connected(settings: Settings, home: Path, port: int) -> Settings:
     """The same settings, pointing at the DeepTutor in `home`."""
     sign_in = {"username": USERNAME, "password_file": password_file(home), "token": None, "token_file": None}
-    worker = {"python": python, "home": home, "kb_root": None, "python_command": None}
+    worker = {"python": python_in(home.parent), "home": home, "kb_root": None, "python_command": None}
     return settings.model_copy(update={"embedded": True, "base_url": f"http://127.0.0.1:{port}"} | sign_in | worker)
 
 

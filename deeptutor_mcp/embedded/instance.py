@@ -58,7 +58,7 @@ class EmbeddedDeepTutor:
         self._cleanup.close()
 
     def connected(self, settings: Settings) -> Settings:
-        return connected(settings, self.python, self.home, self._port)
+        return connected(settings, self.home, self._port).model_copy(update={"python": self.python})
 
     def _launch(self) -> None:
         launcher = Path(__file__).with_name("launcher.py")

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, connected, embedded_folder, home_of, password_file, recorded_port
-from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 
@@ -36,7 +35,7 @@ def is_demo(settings: Settings) -> bool:
 
 
 def _pointing_at(settings: Settings, home: Path) -> Settings:
-    return connected(settings, python_in(home.parent), home, recorded_port(home))
+    return connected(settings, home, recorded_port(home))
 
 
 def _is_running(home: Path) -> bool:

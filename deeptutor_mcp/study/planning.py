@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from deeptutor_mcp.study.checklist import checklist
 from deeptutor_mcp.study.focus_rules import DEFAULT_SIZE
-from deeptutor_mcp.study.holdings import Holdings, Key, Point, is_open_mistake
+from deeptutor_mcp.study.holdings import Holdings, Key, Point, is_mistake, is_open_mistake, is_weak, key_of, lapses_of
 from deeptutor_mcp.study.rules import reviews_of
+
+# All but the first two live elsewhere, and were released under this module's name.
+__all__ = ["MINUTES", "lay_out", "checklist", "is_mistake", "is_weak", "key_of", "lapses_of"]  # noqa: RUF022
 
 # Planning figures, not measurements.
 MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1, "learn_card": 1}

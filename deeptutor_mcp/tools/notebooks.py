@@ -9,7 +9,7 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.tools.edits import Clear, required_changes
 from deeptutor_mcp.tools.params import Id, Label, NotebookId, Text
 from deeptutor_mcp.upstream.api import given
-from deeptutor_mcp.upstream.routes import check_findable
+from deeptutor_mcp.upstream.routes import check_unreserved
 
 notebooks = Toolset("notebooks")
 
@@ -54,7 +54,7 @@ async def add_notebook_record(
     record_type: Literal["chat", "question", "research", "solve", "reading"] = "chat",
 ) -> JsonObject:
     """Save an explanation, solution or session notes in a notebook."""
-    check_findable("/api/notebooks/{}", notebook_id)
+    check_unreserved("/api/notebooks/{}", notebook_id)
     record = {"title": title, "user_query": user_query, "output": output, "summary": summary}
     body = record | {"notebook_ids": [notebook_id], "record_type": record_type}
     saved = await call.api.post("/api/notebooks/actions/add-record", body=body)

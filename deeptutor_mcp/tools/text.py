@@ -4,7 +4,12 @@ import re
 from itertools import islice
 from typing import Any
 
+from deeptutor_mcp.study.names import one_line
+
 EXCERPT_MARGIN = 200
+
+# Its released name.
+squeezed = one_line
 
 
 def text_slice(text: str, offset: int, max_chars: int) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def check_file_path(value: str) -> FilePath:
     return FilePath(value)
 
 
-def check_findable(template: str, value: str) -> None:
+def check_unreserved(template: str, value: str) -> None:
     """Refuses an id that DeepTutor would take for something else, or fail on."""
     if isinstance(value, FilePath):
         is_too_long = any(len(part.encode()) > MAX_FILE_NAME_BYTES for part in value.split("/"))
@@ -65,7 +65,7 @@ def fill(template: str, ids: tuple[str | int, ...]) -> str:
     path, *rest = template.split("{}")
     for value, following in zip(ids, rest, strict=True):
         text = value if isinstance(value, str) else str(value)
-        check_findable(template, text)
+        check_unreserved(template, text)
         try:
             (check_file_path if isinstance(value, FilePath) else check_id)(text)
         except ValueError as error:

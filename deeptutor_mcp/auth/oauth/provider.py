@@ -5,7 +5,7 @@ import logging
 import re
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -50,9 +50,9 @@ def resource_of(settings: Settings) -> str:
     return f"{settings.public_url}/mcp"
 
 
-def client_behind(grant: Grant, directory: Directory, resource: str) -> Client | None:
+def client_behind(grant: Grant, clients: Mapping[str, Client | None], resource: str) -> Client | None:
     """A grant lives only as long as the key that approved it, and only at the address that it was made for."""
-    client = directory.client(grant.client)
+    client = clients.get(grant.client)
     return client if client and client.holds(grant.key_reference) and grant.resource == resource else None
 
 
@@ -75,7 +75,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
     def holder_of(self, access_token: str) -> tuple[Client, list[str]] | None:
         found = self._reader.grant_of_access(access_token)
-        client = found and client_behind(found[0], self._directory, self.resource)
+        client = found and self._client_behind(found[0])
         return (client, found[1].split()) if found and client else None
 
     def was_approved(self, app_id: str) -> bool:
@@ -178,8 +178,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         if grant := found[0] if found else self._reader.grant_of_refresh(token.token):
             await self._write(lambda store: store.end(grant.id))
 
+    def _client_behind(self, grant: Grant) -> Client | None:
+        return client_behind(grant, {grant.client: self._directory.client(grant.client)}, self.resource)
+
     def _if_live(self, grant: Grant | None) -> Grant | None:
-        client = grant and client_behind(grant, self._directory, self.resource)
+        client = grant and self._client_behind(grant)
         return grant if client and not client.has_expired else None
 
     async def _write(self, change: Callable[[GrantStore], Result]) -> Result:
