@@ -88,7 +88,9 @@ def _state_problems(folder: Path) -> Iterator[Finding]:
         if found.st_uid != owner.st_uid and not path.is_symlink():
             yield PERMISSIONS.fail(f"{path} belongs to another user than its folder.", give_back)
             return
-        is_open = found.st_mode & (stat.S_IWOTH if path.is_dir() else stat.S_IROTH | stat.S_IWOTH)
+        is_open = found.st_mode & (
+            stat.S_IWOTH if path.is_dir() or path.suffix == ".lock" else stat.S_IROTH | stat.S_IWOTH
+        )
         # Behind a closed folder, a file's own mode lets nobody in.
         if is_open and all(each.stat().st_mode & stat.S_IXOTH for each in path.parents if each.is_relative_to(folder)):
             yield PERMISSIONS.fail(f"Other users can get at {path}.", f"`chmod 700 {quoted}`")

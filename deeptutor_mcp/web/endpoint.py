@@ -1,10 +1,12 @@
 """The MCP endpoint: signs the request in and holds it to its limits, then hands it to the SDK."""
 
+from contextlib import ExitStack
+
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.auth.sign_in import Presented, SignIn
@@ -13,6 +15,8 @@ from deeptutor_mcp.server import Context
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.oauth import RESOURCE_METADATA_PATH
 from deeptutor_mcp.web.presented import presented_by
+
+BYTES_PER_PLACE = 256 * 1024
 
 
 def caller_of(context: Context) -> Caller:
@@ -40,8 +44,22 @@ class McpEndpoint:
         self._requests.count(caller.name)
         # The answer is always JSON, and the SDK would refuse clients that do not ask for it by name.
         MutableHeaders(scope=scope)["accept"] = "application/json, text/event-stream"
-        with self._in_flight.place_for(caller.name):
-            await self._sdk.handle_request(scope, receive, send)
+        with self._in_flight.place_for(caller.name), ExitStack() as more_places:
+            await self._sdk.handle_request(scope, self._weighed(receive, caller, more_places), send)
+
+    def _weighed(self, receive: Receive, caller: Caller, places: ExitStack) -> Receive:
+        """A call holds several copies of its body, so a large one takes more places as it arrives."""
+        unweighed = 0
+
+        async def weighed_receive() -> Message:
+            nonlocal unweighed
+            message = await receive()
+            more, unweighed = divmod(unweighed + len(message.get("body", b"")), BYTES_PER_PLACE)
+            for _ in range(more):
+                places.enter_context(self._in_flight.place_for(caller.name))
+            return message
+
+        return weighed_receive
 
     def _challenge(self, presented: Presented) -> str:
         challenge = 'Bearer realm="deeptutor-mcp"'

@@ -15,6 +15,7 @@ from deeptutor_mcp.deployment.machine import Listener
 from deeptutor_mcp.web.app import create_app
 from tests.support.deeptutor import as_if_running
 from tests.support.oauth import oauth_variables
+from tests.support.relay import relay_to
 from tests.support.service import FAKE_DEEPTUTOR, free_port, in_thread
 
 
@@ -254,3 +255,68 @@ def test_a_misspelt_setting_and_a_pasted_mcp_url(doctor, serve):
     found = doctor(DEEPTUTOR_MCP_READONLY="true", DEEPTUTOR_MCP_LOCAL_URL=f"{serve().base_url}/mcp/secret")
     assert "Is it DEEPTUTOR_MCP_READ_ONLY?" in found["settings"]
     assert (found["service"][:2], "secret" in found["service"]) == ("ok", False)
+
+
+def test_a_weak_entry_in_the_client_keys_file(doctor, tmp_path):
+    (tmp_path / "keys.json").write_text('{"poke": "short"}')
+    assert "'poke' is too short" in doctor(DEEPTUTOR_MCP_CLIENT_KEYS_FILE="keys.json")["keys"]
+
+
+def test_another_users_state_folder(doctor, manage, state, monkeypatch):
+    manage("rotate")
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: access(path, mode) and (path != state or mode == os.F_OK))
+    found = doctor()
+    assert (found["keys"][:4], "sudo chown" in found["permissions"]) == ("skip", True)
+
+
+def test_an_embedded_deeptutor_that_is_stopped(doctor, state):
+    as_if_running(state / "deeptutor/home")
+    assert "The embedded DeepTutor does not answer" in doctor(DEEPTUTOR_MCP_EMBEDDED="true")["deeptutor"]
+
+
+def test_a_deeptutor_with_an_untrusted_certificate(doctor, tmp_path):
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    with in_thread(everywhere(Response()), ssl_certfile=tmp_path / "server.pem") as url:
+        assert "not trusted" in doctor(DEEPTUTOR_BASE_URL=url.replace("http", "https"))["deeptutor"]
+
+
+def test_a_deeptutor_with_no_openapi_on_every_interface_and_a_damaged_account(doctor, state, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.doctor.deeptutor.listeners_at", lambda _: [Listener("0.0.0.0", None)])
+    (state / "accounts").mkdir(parents=True)
+    (state / "accounts/pupil.json").write_text("{")
+    with in_thread(everywhere(JSONResponse({"enabled": True}))) as url:
+        found = doctor(DEEPTUTOR_BASE_URL=url)
+    assert found["deeptutor"].startswith("note: It answers, and listens on 0.0.0.0")
+    assert found["routes"].startswith("note: DeepTutor serves no usable /openapi.json")
+    assert "pupil.json is damaged" in found["sign-in"]
+
+
+def test_a_proxy_that_hangs_up(doctor):
+    with relay_to() as relay:
+        relay.behave = lambda exchange: exchange.hang_up()
+        assert "broke the connection" in doctor(**public(relay.url))["public-url"]
+
+
+@pytest.mark.parametrize(
+    ("with_a_key", "verdict"),
+    [
+        (lambda exchange: exchange.pass_on(exchange.forward(authorization="")), "drops the Authorization header"),
+        (lambda exchange: exchange.answer(b"Sorry", 403), "gave no tool list (HTTP 403)"),
+        (lambda exchange: exchange.hang_up(), "broke the connection"),
+        (lambda exchange: exchange.pass_on(), "None is a plain read"),
+    ],
+)
+def test_a_key_through_a_proxy_that_looks_like_cloudflare(doctor, serve, manage, with_a_key, verdict):
+    def behave(exchange):
+        if "authorization" in exchange.headers:
+            return with_a_key(exchange)
+        body = exchange.forward().content
+        return exchange.answer(body, 401, f"cf-ray: 1\r\ncontent-length: {len(body)}\r\n")
+
+    key = manage("add", "narrow", "--tools", "search")
+    with relay_to(serve().base_url) as relay:
+        relay.behave = behave
+        found = doctor("--key-stdin", stdin=key, **public(relay.url))
+    assert found["public-url"].startswith("note: Cloudflare can block")
+    assert verdict in found["key"]

@@ -1,6 +1,7 @@
 """Each limit of a request and a reply, just under and far over, in a process whose memory is capped."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -8,13 +9,25 @@ import psutil
 import pytest
 
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
+from deeptutor_mcp.auth.limits import MAX_IN_FLIGHT
 from deeptutor_mcp.upstream.http import MAX_REPLY_BYTES
 from deeptutor_mcp.web.guard import MAX_BODY_BYTES
 from deeptutor_mcp.web.oauth import MAX_FORM_BYTES
 from tests.support.load import PROTOCOLS, call, outcome_of, raw_request, socket_to
 from tests.support.oauth import REDIRECT, oauth_variables
 from tests.support.relay import relay_to
-from tests.support.service import LIST_TOOLS, MANAGE, bearer, call_of, http_client, knock, run, serving, status
+from tests.support.service import (
+    LIST_TOOLS,
+    MANAGE,
+    bearer,
+    call_of,
+    http_client,
+    knock,
+    run,
+    serving,
+    status,
+    wait_for,
+)
 
 MEMORY_CAP = 500 * 2**20
 RATE_LIMIT = 300
@@ -139,3 +152,20 @@ def test_the_rate(http):
     statuses = [http.post("/mcp", json=ping).status_code for _ in range(4 * RATE_LIMIT)]
     assert statuses == [200] * RATE_LIMIT + [429] * 3 * RATE_LIMIT
     assert f"over {RATE_LIMIT} requests a minute" in knock(http).text
+
+
+def test_far_more_large_calls_at_once_than_places(http, capped):
+    def hold(exchange):
+        released.wait(60)
+        exchange.answer(b'{"filename":"T.md"}')
+
+    def add(number):
+        text = f"{number}{'字' * 490_000}"
+        return call(http, "add_reading_material", title="T", text=text, confirm=True)[0]
+
+    released, capped.relay.behave = threading.Event(), hold
+    with ThreadPoolExecutor(MAX_IN_FLIGHT) as pool:
+        calls = [pool.submit(add, number) for number in range(MAX_IN_FLIGHT)]
+        wait_for(lambda: sum(each.done() for each in calls) >= MAX_IN_FLIGHT - 20)
+        released.set()
+    assert {each.result() for each in calls} == {"ok", "TOO_MANY_REQUESTS"}

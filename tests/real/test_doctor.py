@@ -4,13 +4,16 @@ import shutil
 import sys
 
 import pytest
+from mcp import StdioServerParameters
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 
 from deeptutor_mcp.deployment.machine import Listener
 from deeptutor_mcp.doctor.deeptutor import routes_by_tool
+from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.settings.loading import settings_with
-from tests.support.service import files_under, in_thread
+from tests.support.client import connected
+from tests.support.service import environment, files_under, in_thread, run, serving
 from tests.support.sshd import ssh_to_loopback
 
 
@@ -102,3 +105,26 @@ def test_setup_finds_the_interpreter_and_home_of_a_running_deeptutor(manage, own
     assert (written.python, written.home, written.embedded) == (deeptutor.python, deeptutor.home, False)
     assert (written.base_url, written.password_file) == (deeptutor.url, owner["DEEPTUTOR_PASSWORD_FILE"])
     assert f"ReadWritePaths={deeptutor.home}/data\n" in (tmp_path / "deploy-local/deeptutor-mcp.service").read_text()
+
+
+def test_a_deeptutor_that_lacks_a_private_hook(examine, deeptutor, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['deeptutor.services.memory'] = None")
+    command = f"env PYTHONPATH={tmp_path} {deeptutor.python}"
+    found = examine(DEEPTUTOR_PYTHON_COMMAND=command, DEEPTUTOR_REMOTE_HOME=deeptutor.home)
+    assert found["retrieval"].startswith(
+        "note: The worker starts, but with this DeepTutor version queries may be noted"
+    )
+
+
+def test_the_embedded_setting_serves_http_stdio_and_the_doctor(doctor, state, deeptutor_python):
+    (state / "deeptutor").mkdir(parents=True)
+    python_in(state / "deeptutor").parents[1].symlink_to(deeptutor_python.parents[1])
+    embedded = {"DEEPTUTOR_MCP_EMBEDDED": "true"}
+    bare_uvicorn = run([sys.executable, "-m", "uvicorn", "remote_mcp:app", "--port", "0"], state, **embedded)
+    assert "only `manage_mcp.py serve` runs that DeepTutor" in bare_uvicorn.stderr
+    with serving(state, **embedded) as service:
+        found = doctor(**embedded, DEEPTUTOR_MCP_LOCAL_URL=service.url)
+        assert (doctor.failures, found["retrieval"][:2], "embedded one" in found["deeptutor"]) == ([], "ok", True)
+        env = environment(state, **embedded)
+        with connected(StdioServerParameters(command=sys.executable, args=["-m", "deeptutor_mcp"], env=env)) as client:
+            assert client.call("list_courses") == {"courses": []}
