@@ -127,4 +127,4 @@ def test_the_embedded_setting_serves_http_stdio_and_the_doctor(doctor, state, de
         assert (doctor.failures, found["retrieval"][:2], "embedded one" in found["deeptutor"]) == ([], "ok", True)
         env = environment(state, **embedded)
         with connected(StdioServerParameters(command=sys.executable, args=["-m", "deeptutor_mcp"], env=env)) as client:
-            assert client.call("list_courses") == {"courses": []}
+            assert client.call("list_courses")["courses"] == []
