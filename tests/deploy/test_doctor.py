@@ -9,10 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
-from starlette.routing import Mount, Route, Router
+from starlette.routing import Mount, Router
 
 from deeptutor_mcp.deployment.machine import Listener
-from deeptutor_mcp.web.app import create_app
 from tests.support.deeptutor import as_if_running
 from tests.support.oauth import oauth_variables
 from tests.support.relay import relay_to
@@ -221,16 +220,13 @@ def test_a_gateways_login_is_expected(doctor, gateway):
     assert found["public-url"].startswith("note: The gateway")
 
 
-def test_a_proxy_that_changes_the_host(doctor, make_settings):
-    async def proxy(scope, receive, send):
-        await service(scope | {"headers": [(b"host", b"backend")]}, receive, send)
-
-    service = create_app(make_settings())
-    with in_thread(proxy) as url:
-        assert "refuses the Host" in doctor(**public(url))["public-url"]
+def test_a_proxy_that_changes_the_host(doctor, serve):
+    with relay_to(serve().base_url) as proxy:
+        proxy.behave = lambda exchange: exchange.pass_on(exchange.forward(host="backend"))
+        assert "refuses the Host" in doctor(**public(proxy.url))["public-url"]
 
 
-def test_oauth_off_consistent_outdated_or_cut_off(doctor, serve, make_settings):
+def test_oauth_off_consistent_outdated_or_cut_off(doctor, serve):
     assert doctor(**public(serve().base_url))["oauth"].startswith("note: It is off")
     variables = oauth_variables()
     url = str(serve(**variables).base_url)
@@ -238,8 +234,9 @@ def test_oauth_off_consistent_outdated_or_cut_off(doctor, serve, make_settings):
     assert doctor(**variables)["oauth"].startswith("ok")
     found = doctor(**variables | public(url.replace("127.0.0.1", "localhost")))
     assert f"fail: In the OAuth metadata, the 401's resource_metadata is '{url}" in found["oauth"]
-    with in_thread(Router([Route("/mcp", create_app(make_settings(**variables)))])) as only_mcp:
-        assert "gives HTTP 404, not the service's metadata" in doctor(**variables | public(only_mcp))["oauth"]
+    with relay_to(url) as proxy:
+        proxy.behave = lambda exchange: exchange.pass_on() if exchange.path == "/mcp" else exchange.answer(b"", 404)
+        assert "gives HTTP 404, not the service's metadata" in doctor(**variables | public(proxy.url))["oauth"]
 
 
 def test_a_demo_behind_the_public_url(manage, state):
