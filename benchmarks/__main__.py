@@ -2,9 +2,9 @@
 
 import sys
 
-from benchmarks import bridge, resume, retrieval, scale, study
+from benchmarks import bridge, resume, retrieval, scale, shares, study
 
-ALL = {each.__name__.rpartition(".")[2]: each for each in (bridge, resume, scale, study, retrieval)}
+ALL = {each.__name__.rpartition(".")[2]: each for each in (bridge, shares, resume, scale, study, retrieval)}
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(ALL)}.")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from benchmarks.load import send
@@ -23,7 +23,8 @@ from tests.support.load import PROTOCOLS, raw_request
 from tests.support.routes import routes_in_use
 from tests.support.service import LIST_TOOLS, MANAGE, call_of, environment, free_port, is_listening, started, wait_for
 
-ROUNDS, CALLS, LISTS, CLIENTS, LONG_RUN = 7, 640, 100, 64, 50_000
+# Many short rounds, because a machine's speed drifts within seconds.
+ROUNDS, CALLS, LISTS, STARTS, CLIENTS, LONG_RUN = 25, 320, 10, 7, 64, 50_000
 MARK = "Speed in km/h"
 READ = call_of("get_notebook", notebook_id="0a1b2c3d")
 HERE = Path(__file__).parent
@@ -122,26 +123,33 @@ def cpu_ms(pid: int, count: int, work: Callable[..., object], *arguments: object
 def compare_cpu(bench: Bench, rounds: int = ROUNDS) -> None:
     samples: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     with ExitStack() as stack:
-        servers = [(name, *stack.enter_context(bench.running(name))) for name in (OURS, FASTMCP, FLOOR)]
+        # A process for each number of clients: connections left by many would make a lone client's calls dearer.
+        servers = {
+            (name, clients): stack.enter_context(bench.running(name))
+            for name in (OURS, FASTMCP, FLOOR)
+            for clients in (1, CLIENTS)
+        }
+        names = [OURS, FASTMCP, FLOOR]
         # The first round warms up, and is dropped.
         for _ in range(rounds + 1):
-            servers.append(servers.pop(0))
+            names.append(names.pop(0))
             for protocol in PROTOCOLS:
-                for name, port, pid in servers:
-                    for task, clients in (("call", 1), (f"call, {CLIENTS} clients", CLIENTS)):
+                for task, clients in (("call", 1), (f"call, {CLIENTS} clients", CLIENTS)):
+                    for name in names:
+                        port, pid = servers[name, clients]
                         cost = cpu_ms(pid, CALLS, bench.call, port, protocol, CALLS, clients)
                         samples[task, protocol, name].append(cost)
-                    if name != FLOOR:
-                        samples["list", protocol, name].append(
-                            cpu_ms(pid, LISTS, bench.list_tools, port, protocol, LISTS)
-                        )
-        sizes = {name: len(bench.list_tools(port, PROTOCOLS[0], 1)) for name, port, _ in servers if name != FLOOR}
+                for name in (OURS, FASTMCP):
+                    port, pid = servers[name, 1]
+                    samples["list", protocol, name].append(cpu_ms(pid, LISTS, bench.list_tools, port, protocol, LISTS))
+        sizes = {name: len(bench.list_tools(servers[name, 1][0], PROTOCOLS[0], 1)) for name in (OURS, FASTMCP)}
 
     def ratio(upper: list[float], lower: list[float]) -> str:
         each = [one / other for one, other in zip(upper[1:], lower[1:], strict=True)]
-        return f"{median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
+        low, middle, high = quantiles(each, n=4)
+        return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
-    print(f"CPU ms per request, and ours as a share of each: median (range) of {rounds} rounds")
+    print(f"CPU ms per request, and ours as a share of each: median (quartiles) of {rounds} rounds")
     for task, protocol in sorted({key[:2] for key in samples}):
         ours = samples[task, protocol, OURS]
         cells = [
@@ -173,7 +181,7 @@ def first_answer_over_stdio(bench: Bench, name: str) -> float:
 
 def compare_start(bench: Bench) -> None:
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for _ in range(ROUNDS):
+    for _ in range(STARTS):
         for name in (OURS, FASTMCP):
             began = time.perf_counter()
             with bench.running(name) as (port, pid):

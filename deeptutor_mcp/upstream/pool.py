@@ -1,6 +1,6 @@
 """Kept-alive HTTP/1.1 connections to one server. httpx2 builds each request and h11 speaks the protocol.
 
-httpx's own transport took a third of a call's CPU, and more with each open connection: see docs/performance.md.
+httpx's own transport costs nearly as much as a whole call, and more with each open connection: docs/performance.md.
 Nothing here retries, redirects, keeps a cookie or reads a proxy variable.
 """
 
