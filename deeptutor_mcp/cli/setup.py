@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -72,7 +73,7 @@ def setup(
         or proxy_of_last_setup(settings)
         or _proxy(_asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
     )
-    port = port or _port_of(settings.local_url)
+    port = port or urlsplit(settings.local_url).port or 8000
     is_answering = not embedded and _is_answering(settings)
     if embedded is None:
         embedded = _wants_embedded(settings, has_own=is_answering or has_own_deeptutor(settings))
@@ -154,11 +155,6 @@ def _public_name(typed: str) -> str:
     if ":" in authority or "." not in host or host.rpartition(".")[2].isdigit():
         raise SetupError("--host must be one DNS name with no port, such as tutor.example.org: HTTPS needs a name.")
     return host
-
-
-def _port_of(url: str) -> int:
-    port = url.rpartition(":")[2]
-    return int(port) if port.isdigit() else 8000
 
 
 def _is_answering(settings: Settings) -> bool:

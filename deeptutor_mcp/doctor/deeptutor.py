@@ -8,7 +8,7 @@ from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.deployment.machine import listeners_at
-from deeptutor_mcp.doctor.findings import JOURNAL, START, Check, Finding
+from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, Finding
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
@@ -28,7 +28,7 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         settings = with_running_deeptutor(configured)
         accounts = Accounts(settings)
     except SetupError as error:
-        fix = _START_THE_SERVICE if configured.embedded else "Correct that. The service does not start until then."
+        fix = _START_THE_SERVICE if configured.embedded else CORRECT_THAT
         yield DEEPTUTOR.fail(str(error), fix)
         return
     if is_demo(settings) or settings.embedded != configured.embedded:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from deeptutor_mcp.doctor import deeptutor, files, public, retrieval, service
-from deeptutor_mcp.doctor.findings import Finding, Status, any_failed
+from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 
 
@@ -11,7 +11,7 @@ async def examine(key: str | None) -> AsyncIterator[Finding]:
     try:
         settings = files.checked_settings()
     except SetupError as error:
-        yield files.SETTINGS.fail(str(error), "Correct that. The service does not start until then.")
+        yield files.SETTINGS.fail(str(error), CORRECT_THAT)
         return
     for finding in (*files.check_settings(settings), *files.check_permissions(settings)):
         yield finding

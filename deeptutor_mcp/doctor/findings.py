@@ -8,6 +8,7 @@ from deeptutor_mcp.deployment.site import has_user_unit
 _SYSTEMCTL = "systemctl --user" if has_user_unit() else "sudo systemctl"
 START = f"`{_SYSTEMCTL} start deeptutor-mcp`"
 RESTART = f"Restart the service (`{_SYSTEMCTL} restart deeptutor-mcp`)"
+CORRECT_THAT = "Correct that. The service does not start until then."
 JOURNAL = f"`journalctl {'--user-unit' if has_user_unit() else '-u'} deeptutor-mcp -n 30`"
 
 
