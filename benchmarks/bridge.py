@@ -17,6 +17,7 @@ from typing import Any
 from benchmarks.load import send
 from benchmarks.rig import RATE_LIMIT, cpu_seconds, megabytes, new_rig
 from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.doctor.deeptutor import route_name
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.tools import TOOLS
 from tests.support.load import PROTOCOLS, raw_request
@@ -90,7 +91,7 @@ def narrowed(document: dict[str, Any]) -> dict[str, Any]:
         (path, method, operation)
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
-        if f"{method.upper()} {re.sub('{[^}]*}', '{}', path)}" in used
+        if route_name(method, path) in used
     ]
     for path, method, operation in sorted(operations, key=lambda each: "/notebooks" not in each[0])[: len(TOOLS)]:
         paths[path][method] = operation

@@ -59,6 +59,11 @@ def listeners_at(url: str) -> list[Listener]:
     ]
 
 
+def exposed_address(url: str) -> str | None:
+    """Where the server at that loopback URL also listens beyond loopback."""
+    return next((each.address for each in listeners_at(url) if each.is_exposed), None)
+
+
 def has_deeptutor_command() -> bool:
     return shutil.which("deeptutor") is not None
 

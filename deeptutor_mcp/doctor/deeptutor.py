@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.deployment.machine import listeners_at
+from deeptutor_mcp.deployment.machine import exposed_address
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, Finding
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
@@ -57,9 +57,14 @@ def routes_by_tool() -> dict[str, list[str]]:
     return dict(json.loads((files(__package__) / "routes.json").read_text()))
 
 
+def route_name(method: str, path: str) -> str:
+    """An OpenAPI operation, as `routes_by_tool` names it."""
+    return f"{method.upper()} {re.sub('{[^}]*}', '{}', path)}"
+
+
 def routes_offered(openapi: dict[str, Any]) -> set[str]:
     return {
-        f"{method.upper()} {re.sub('{[^}]*}', '{}', path)}"
+        route_name(method, path)
         for path, methods in {"/openapi.json": ["get"], **openapi["paths"]}.items()
         for method in methods
     }
@@ -94,7 +99,7 @@ def _unreachable(settings: Settings, error: Exception) -> Finding:
 
 
 def _exposure(settings: Settings, *, has_sign_in: bool) -> Finding:
-    exposed = next((each.address for each in listeners_at(settings.base_url) if each.is_exposed), None)
+    exposed = exposed_address(settings.base_url)
     if exposed is None:
         return DEEPTUTOR.ok(f"{'The embedded one' if settings.embedded else 'It'} answers at {settings.base_url}.")
     fix = "Start it with `--host 127.0.0.1`; in Docker, publish its ports on 127.0.0.1."

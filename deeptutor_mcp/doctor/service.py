@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.keys import true_id
-from deeptutor_mcp.deployment.machine import listeners_at
+from deeptutor_mcp.deployment.machine import exposed_address
 from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, Check, Finding
 from deeptutor_mcp.doctor.probe import NoAnswerError, ask, rpc
 from deeptutor_mcp.errors import shown
@@ -14,7 +14,7 @@ from deeptutor_mcp.settings import Settings
 SERVICE, KEY = Check("service"), Check("key")
 
 CALL_SECONDS = 60
-# Cheap reads that need DeepTutor's sign-in and no argument. The first that the key may use is called.
+# Cheap reads that need no id. The first that the key may use is called.
 READS = {
     "list_courses": {},
     "list_mastery_paths": {},
@@ -48,7 +48,7 @@ async def check_local(settings: Settings) -> list[Finding]:
         detail = f"The service runs with other settings than these: it {' and '.join(outdated)}."
         return [SERVICE.fail(detail, f"{RESTART}, with this env file.")]
     findings = [SERVICE.ok(f"It answers at {url}, and refuses a request with no key.")]
-    if exposed := next((each.address for each in listeners_at(url) if each.is_exposed), None):
+    if exposed := exposed_address(url):
         detail = f"It listens on {exposed}, where keys cross your network unencrypted."
         findings.append(SERVICE.note(detail, "Start it with `--host 127.0.0.1`, behind the proxy."))
     return findings

@@ -65,7 +65,7 @@ def test_an_upgrade_that_drops_a_route_names_the_tools(doctor, api, monkeypatch)
         assert "in part: forget_session, delete_notebook_record." in found["routes"]
         assert found["deeptutor"].startswith("ok")
         # A test may not really listen beyond loopback.
-        monkeypatch.setattr("deeptutor_mcp.doctor.deeptutor.listeners_at", lambda _: [Listener("0.0.0.0", None)])
+        monkeypatch.setattr("deeptutor_mcp.deployment.machine.listeners_at", lambda _: [Listener("0.0.0.0", None)])
         assert "fail: It listens on 0.0.0.0 with sign-in off" in doctor(DEEPTUTOR_BASE_URL=url)["deeptutor"]
     assert all(routes_by_tool().values())
 
