@@ -3,8 +3,6 @@ import json
 import os
 from contextlib import ExitStack
 
-import h11
-import httpx
 import pytest
 import respx
 from hypothesis import HealthCheck
@@ -15,7 +13,6 @@ from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.cli.main import main
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.upstream.pool import BrokenError, NotConnectedError, Pool
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
 from tests.support.deeptutor import installed_deeptutor
@@ -36,6 +33,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith("DEEPTUTOR_"):
             del os.environ[name]
+    # Without its cached bytecode, each process that a test starts would take several times as long.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):
@@ -125,20 +124,10 @@ def serve(make_settings):
 
 
 @pytest.fixture
-def upstream(monkeypatch):
-    """A mock in DeepTutor's place, behind the connection pool. tests/faults has the faults of real sockets."""
-    router = respx.Router(base_url=FAKE_DEEPTUTOR, assert_all_called=False)
-
-    async def send(_, request):
-        sent = httpx.Request(request.method, str(request.url), headers=request.headers.raw, content=request.read())
-        try:
-            response = await router.async_handler(sent)
-        except httpx.TransportError as error:
-            raise (NotConnectedError if isinstance(error, httpx.ConnectError) else BrokenError) from error
-        return h11.Response(status_code=response.status_code, headers=response.headers.raw), await response.aread()
-
-    monkeypatch.setattr(Pool, "send", send)
-    return router
+def upstream():
+    """A mock in DeepTutor's place. tests/faults has the faults of real sockets."""
+    with respx.mock(base_url=FAKE_DEEPTUTOR, assert_all_called=False) as router:
+        yield router
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import asyncio
 import json
 import logging
 import math
+import ssl
 import time
 from typing import Any
 
-import httpx2
+import httpx
 import jwt
 from starlette.exceptions import HTTPException
 
@@ -116,13 +117,14 @@ class _KeySet:
                 published = json.loads(await self._download())["keys"]
             self._keys = {key.get("kid"): key for key in published if key.get("use", "sig") == "sig"}
             self._tried_at = self._fetched_at = time.monotonic()
-        except (httpx2.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
+        except (httpx.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
             self._tried_at = time.monotonic()
             logger.error("DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL gave no keys (%s).", type(error).__name__)
 
     async def _download(self) -> bytes:
-        # Making a client reads the certificate store from disk.
-        client = await asyncio.to_thread(httpx2.AsyncClient, trust_env=self._url.startswith("https:"))
+        # The system's certificates, which are read from disk.
+        trust = await asyncio.to_thread(ssl.create_default_context)
+        client = httpx.AsyncClient(verify=trust, trust_env=self._url.startswith("https:"))
         body = b""
         async with client, client.stream("GET", self._url, headers={"Accept-Encoding": "identity"}) as response:
             async for chunk in response.raise_for_status().aiter_raw():

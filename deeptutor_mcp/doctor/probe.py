@@ -5,7 +5,7 @@ import ssl
 from dataclasses import dataclass
 from typing import Any
 
-import httpx2
+import httpx
 
 from deeptutor_mcp import __version__
 from deeptutor_mcp.upstream.http import Reply
@@ -47,7 +47,7 @@ async def ask(url: str, body: object = None, headers: dict[str, str] | None = No
     try:
         async with (
             asyncio.timeout(seconds),
-            httpx2.AsyncClient(verify=trust, trust_env=False, timeout=None) as client,
+            httpx.AsyncClient(verify=trust, trust_env=False, timeout=None) as client,
             client.stream("GET" if body is None else "POST", url, json=body, headers=sent) as response,
         ):
             content = b""
@@ -57,9 +57,9 @@ async def ask(url: str, body: object = None, headers: dict[str, str] | None = No
             return Answer(response.status_code, response.headers, content)
     except TimeoutError:
         raise NoAnswerError(f"gave no answer in {seconds:g} s") from None
-    except httpx2.ConnectError:
+    except httpx.ConnectError:
         raise NoAnswerError("takes no connection") from None
-    except (httpx2.HTTPError, OSError):
+    except (httpx.HTTPError, OSError):
         raise NoAnswerError("broke the connection") from None
 
 

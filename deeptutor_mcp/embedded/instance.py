@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Self
 
-import httpx2
+import httpx
 from filelock import FileLock, Timeout
 
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, connected, environment_for, password_file, prepare_home
@@ -44,7 +44,7 @@ class EmbeddedDeepTutor:
             self.url = f"http://127.0.0.1:{self._port}"
             self._launch()
             stack.callback(self._end_process)
-            with httpx2.Client(base_url=self.url, trust_env=False, timeout=60) as client:
+            with httpx.Client(base_url=self.url, trust_env=False, timeout=60) as client:
                 self._await_ready(client)
                 self._register_owner(client)
             supervisor = threading.Thread(target=self._supervise, daemon=True)
@@ -76,16 +76,16 @@ class EmbeddedDeepTutor:
                 start_new_session=True,
             )
 
-    def _await_ready(self, client: httpx2.Client) -> None:
+    def _await_ready(self, client: httpx.Client) -> None:
         deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(httpx2.TransportError):
+            with contextlib.suppress(httpx.TransportError):
                 if client.get("/health/ready").is_success:
                     return
             time.sleep(0.2)
         raise SetupError(f"DeepTutor did not start. Its log is {self.log}.")
 
-    def _register_owner(self, client: httpx2.Client) -> None:
+    def _register_owner(self, client: httpx.Client) -> None:
         account = {"username": USERNAME, "password": read_secret(password_file(self.home), "The embedded password")}
         if client.post("/api/auth/login", json=account).is_success:
             return

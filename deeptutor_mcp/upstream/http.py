@@ -3,20 +3,25 @@
 import asyncio
 import json
 import ssl
-from contextlib import suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import httpx2
+import httpx
 from pydantic_core import from_json
 
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.upstream.pool import BrokenError, NotConnectedError, Pool, TooLargeError
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 MAX_DEPTH = 200
 # DeepTutor is one process, so more would only queue there.
 CONNECTIONS = 16
+# uvicorn, which serves DeepTutor, closes an idle connection after 5 s.
+IDLE_SECONDS = 4
+# Once the replies under way hold this much together, the large ones take turns to go on.
+SHARED_BYTES = 48 * 1024 * 1024
+LARGE_BYTES = 1024 * 1024
+LARGE_AT_ONCE = 2
 
 
 class UnansweredError(ToolError):
@@ -30,7 +35,7 @@ class UnansweredError(ToolError):
 @dataclass(frozen=True)
 class Reply:
     status: int
-    headers: httpx2.Headers
+    headers: httpx.Headers
     body: bytes
 
     def json(self) -> Any:
@@ -53,39 +58,75 @@ def _depth_of(value: Any) -> int:
 
 
 class Connection:
+    """httpx's transport without a client: no cookie passes between accounts, and no proxy or redirect is followed."""
+
     def __init__(self, base_url: str, timeout: float) -> None:
         self.base_url = base_url
         self._timeout = timeout
+        # Requests queue here, because httpx walks its own queue again for every request.
         self._free = asyncio.Semaphore(CONNECTIONS)
-        # Connecting gets less than the whole, so that a host that never connects is known not to have been written to.
-        self._pool = Pool(base_url, connect_seconds=min(5, timeout / 2), max_body_bytes=MAX_REPLY_BYTES)
+        self._large_turns = asyncio.Semaphore(LARGE_AT_ONCE)
+        self._held_bytes = 0
+        self._transport = httpx.AsyncHTTPTransport(
+            # Loading the system's certificates costs time and memory that plain HTTP has no use for.
+            verify=base_url.startswith("https:") and ssl.create_default_context(),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
+        )
 
     async def exchange(self, method: str, path: str, headers: dict[str, str], **content: Any) -> Reply:
-        request = httpx2.Request(
-            method, self.base_url + path, headers={"Accept-Encoding": "identity", **headers}, **content
+        request = httpx.Request(
+            method,
+            self.base_url + path,
+            headers={"Accept-Encoding": "identity", **headers},
+            # Connecting gets less than the whole, so that a host that never connects is known to have got nothing.
+            extensions={"timeout": {"connect": min(5, self._timeout / 2)}},
+            **content,
         )
         try:
-            async with self._free, asyncio.timeout(self._timeout):
-                head, body = await self._pool.send(request)
-        except NotConnectedError as error:
-            is_untrusted = isinstance(error.__cause__, ssl.SSLCertVerificationError)
-            problem = "its TLS certificate is not trusted" if is_untrusted else "no connection"
-            raise ToolError(
-                Code.DEEPTUTOR_UNREACHABLE,
-                f"DeepTutor cannot be reached ({problem}), and nothing was changed. Try again shortly; if it "
-                "lasts, the owner should start DeepTutor or check DEEPTUTOR_BASE_URL.",
-            ) from error
+            async with (
+                self._free,
+                asyncio.timeout(self._timeout),
+                aclosing(await self._transport.handle_async_request(request)) as response,
+            ):
+                return Reply(response.status_code, response.headers, await self._body_of(response))
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.LocalProtocolError, UnicodeError) as error:
+            # The cause is dropped: for a header that cannot be sent, it quotes the token.
+            raise _nothing_sent(error) from None
         except TimeoutError as error:
             cause = f"DeepTutor did not answer within {self._timeout:g} seconds."
             raise UnansweredError(Code.DEEPTUTOR_TIMEOUT, cause, "Try again shortly.") from error
-        except BrokenError as error:
+        except (httpx.TransportError, ssl.SSLError) as error:
             cause = "The connection to DeepTutor broke."
             raise UnansweredError(Code.DEEPTUTOR_UNREACHABLE, cause, "Try again shortly.") from error
-        except TooLargeError as error:
-            cause = f"DeepTutor's reply is larger than {MAX_REPLY_BYTES >> 20} MiB."
-            advice = "Ask for less, or have the learner open the item in DeepTutor."
-            raise UnansweredError(Code.REPLY_TOO_LARGE, cause, advice) from error
-        return Reply(head.status_code, httpx2.Headers(list(head.headers)), body)
 
     async def close(self) -> None:
-        await self._pool.close()
+        await self._transport.aclose()
+
+    async def _body_of(self, response: httpx.Response) -> bytes:
+        body, has_turn = bytearray(), False
+        try:
+            async with AsyncExitStack() as turn:
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    self._held_bytes += len(chunk)
+                    if len(body) > MAX_REPLY_BYTES:
+                        cause = f"DeepTutor's reply is larger than {MAX_REPLY_BYTES >> 20} MiB."
+                        advice = "Ask for less, or have the learner open the item in DeepTutor."
+                        raise UnansweredError(Code.REPLY_TOO_LARGE, cause, advice)
+                    if len(body) > LARGE_BYTES and self._held_bytes > SHARED_BYTES and not has_turn:
+                        await turn.enter_async_context(self._large_turns)
+                        has_turn = True
+            return bytes(body)
+        finally:
+            self._held_bytes -= len(body)
+            # An error's traceback would keep it alive.
+            body.clear()
+
+
+def _nothing_sent(error: Exception) -> ToolError:
+    problem = "its TLS certificate is not trusted" if "CERTIFICATE_VERIFY_FAILED" in str(error) else "no connection"
+    return ToolError(
+        Code.DEEPTUTOR_UNREACHABLE,
+        f"DeepTutor cannot be reached ({problem}), and nothing was changed. Try again shortly; if it lasts, the owner "
+        "should start DeepTutor or check DEEPTUTOR_BASE_URL.",
+    )

@@ -1,7 +1,7 @@
 import json
 from urllib.parse import unquote
 
-import httpx2
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -129,7 +129,7 @@ def test_a_list_as_json_text_is_the_same_list(titles):
 def steps_on_the_wire(template, value):
     """The path as DeepTutor's router sees it, or None if the value was refused."""
     try:
-        url = httpx2.URL("http://deeptutor" + fill(template, (value,)))
+        url = httpx.URL("http://deeptutor" + fill(template, (value,)))
     except ToolError:
         return None
     assert not url.query

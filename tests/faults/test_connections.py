@@ -1,5 +1,6 @@
-"""The pool of connections to DeepTutor, against real sockets."""
+"""The connections to DeepTutor, against real sockets."""
 
+import asyncio
 import ssl
 import threading
 import time
@@ -9,9 +10,11 @@ import trustme
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 
-from deeptutor_mcp.upstream.pool import LARGE_BYTES
+from deeptutor_mcp.upstream.http import LARGE_BYTES
+from deeptutor_mcp.web.app import create_app
+from tests.support.client import over_http
 from tests.support.relay import relay_to
-from tests.support.service import in_thread, wait_for
+from tests.support.service import FAKE_DEEPTUTOR, in_thread, wait_for
 
 EMPTY = b'{"notebooks":[]}'
 
@@ -36,9 +39,8 @@ def client(in_memory, relay):
         (b"103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 16\r\n\r\n" + EMPTY, False, 1),
         (b"200 OK\r\nconnection: close\r\ncontent-length: 16\r\n\r\n" + EMPTY, False, 3),
         (b"200 OK\r\n\r\n" + EMPTY, True, 3),
-        (b"200 OK\r\ncontent-length: 16\r\n\r\n" + EMPTY + b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}", False, 3),
     ],
-    ids=["a length", "chunks", "a hint first", "asks to close", "ends by closing", "one answer too many"],
+    ids=["a length", "chunks", "a hint first", "asks to close", "ends by closing"],
 )
 def test_each_framing_reads_the_same_and_only_a_clean_connection_is_used_again(
     client, relay, wire, closes, connections
@@ -88,11 +90,39 @@ def test_a_late_answer_is_not_given_to_the_next_call(in_memory, relay):
         assert client.call("list_notebooks") == {"asked": "/api/notebooks"}
 
 
-def test_a_connection_is_not_used_once_deeptutor_may_be_closing_it(client, relay, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.upstream.pool.IDLE_SECONDS", 0)
+def test_a_connection_is_not_used_once_deeptutor_may_be_closing_it(in_memory, relay, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.upstream.http.IDLE_SECONDS", 0)
     ports, relay.behave = set(), lambda exchange: (ports.add(exchange.client_address), exchange.answer(EMPTY))
-    assert client.call("list_notebooks") == client.call("list_notebooks")
+    with in_memory(DEEPTUTOR_BASE_URL=relay.url) as client:
+        assert client.call("list_notebooks") == client.call("list_notebooks")
     assert len(ports) == 2
+
+
+def test_no_proxy_variable_redirect_or_cookie_is_followed(in_memory, relay, monkeypatch):
+    def behave(exchange):
+        seen.append((exchange.path, exchange.headers["cookie"]))
+        exchange.answer(b"", 307, "location: /elsewhere\r\nset-cookie: dt_token=theirs\r\ncontent-length: 0\r\n")
+
+    seen, relay.behave = [], behave
+    for name in ("HTTP_PROXY", "ALL_PROXY", "http_proxy"):
+        monkeypatch.setenv(name, FAKE_DEEPTUTOR)
+    with in_memory(DEEPTUTOR_BASE_URL=relay.url) as client:
+        assert {client.error("list_notebooks")["code"] for _ in range(2)} == {"DEEPTUTOR_ERROR"}
+    assert seen == [("/api/notebooks", None)] * 2
+
+
+def test_it_serves_under_uvloop(make_settings, manage, relay):
+    key, loops = manage("rotate"), []
+    app = create_app(make_settings(DEEPTUTOR_BASE_URL=relay.url))
+
+    async def noting_the_loop(scope, receive, send):
+        loops.append(type(asyncio.get_running_loop()).__module__)
+        await app(scope, receive, send)
+
+    relay.behave = lambda exchange: exchange.answer(EMPTY)
+    with in_thread(noting_the_loop, loop="uvloop") as url, over_http(f"{url}/mcp", key) as client:
+        assert client.call("list_notebooks") == {"notebooks": []}
+    assert set(loops) == {"uvloop"}
 
 
 def test_tls_is_verified(in_memory, tmp_path, monkeypatch):

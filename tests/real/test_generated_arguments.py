@@ -11,6 +11,7 @@ import re
 from contextlib import closing
 
 import pytest
+from httpx import AsyncHTTPTransport
 
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.doctor.deeptutor import routes_by_tool
@@ -19,7 +20,6 @@ from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.tools import TOOLS
-from deeptutor_mcp.upstream.pool import Pool
 from tests.support.client import connected, error_of
 from tests.support.deeptutor import owners_api, points_of, unique
 from tests.support.generated import Generator, places_in
@@ -106,13 +106,13 @@ def known(world):
 @pytest.fixture
 def checked_call(world, monkeypatch, caplog):
     """Calls a tool and returns its error, if any, having checked what must hold for any arguments."""
-    requests, send = [], Pool.send
+    requests, send = [], AsyncHTTPTransport.handle_async_request
 
-    async def noting(pool, request):
+    async def noting(transport, request):
         requests.append(f"{request.method} {request.url.path}")
-        return await send(pool, request)
+        return await send(transport, request)
 
-    monkeypatch.setattr(Pool, "send", noting)
+    monkeypatch.setattr(AsyncHTTPTransport, "handle_async_request", noting)
     monkeypatch.setattr("deeptutor_mcp.memory.consolidation.POLL_SECONDS", 0.02)
 
     def call(tool, arguments):
