@@ -158,8 +158,9 @@ def _public_name(typed: str) -> str:
 
 
 def _is_answering(settings: Settings) -> bool:
+    no_sign_in = dict.fromkeys(("username", "password_file", "token", "token_file"))
     try:
-        probing = Settings(DEEPTUTOR_BASE_URL=settings.base_url, DEEPTUTOR_TIMEOUT=5)
+        probing = settings.model_copy(update=no_sign_in | {"timeout": 5})
         ask_deeptutor(probing, lambda accounts: Api(accounts.owner).get("/health/ready"))
     except ToolError as error:
         # One that is slow is there all the same.

@@ -31,11 +31,12 @@ def settings_with(env_file: Path | None) -> Settings:
     """The environment wins over the env file, and an empty value counts as unset."""
     from_file = read_env_file(env_file) if env_file else {}
     from_environment = read_environment()
-    values: dict[str, Any] = from_file | from_environment
-    for warning in misspellings(values):
+    for warning in misspellings(from_file | from_environment):
         logger.warning(warning)
+    left_to_file = (from_file.keys() & VARIABLES.keys()) - from_environment.keys()
+    arguments: dict[str, Any] = {name: from_file[name] for name in left_to_file}
     try:
-        settings = Settings(**{name: value for name, value in values.items() if name in VARIABLES})
+        settings = Settings(**arguments)
     except ValidationError as error:
         raise SetupError(_one_line(error)) from None
     if env_file is None:
@@ -70,6 +71,7 @@ def find_env_file(use_working_directory: bool) -> Path | None:
 
 
 def read_env_file(path: Path) -> dict[str, str]:
+    """Its variables. pydantic-settings' own reader would skip a malformed line, and `READ_ONLY: true` with it."""
     what = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(read_text(path, what))):

@@ -1,10 +1,11 @@
 """Every setting, with the text that the settings reference prints."""
 
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, SecretStr, model_validator
+from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from deeptutor_mcp.settings.values import (
     LOOPBACK_HOSTS,
@@ -23,8 +24,13 @@ from deeptutor_mcp.settings.values import (
 )
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="ignore", validate_default=True, allow_inf_nan=False)
+class Settings(BaseSettings):
+    """Arguments are named as the variables are, and win over the environment. `load_settings` adds an env file."""
+
+    # Lists are comma-separated, not JSON.
+    model_config = SettingsConfigDict(
+        frozen=True, extra="ignore", allow_inf_nan=False, case_sensitive=True, enable_decoding=False
+    )
 
     base_url: WebAddress = Field(
         "http://127.0.0.1:8001",
@@ -240,6 +246,12 @@ class Settings(BaseModel):
     def web_app_url(self) -> str:
         scheme, _, rest = self.base_url.partition("://")
         return self.web_url or f"{scheme}://{in_url(str(host_of(rest.partition('/')[0])))}:3782"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        stripped = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+        return {name: value for name, value in stripped.items() if value != ""}
 
     @model_validator(mode="after")
     def _worker_is_whole(self) -> Self:

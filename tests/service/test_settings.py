@@ -1,7 +1,7 @@
 import pytest
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.settings import load_settings
+from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.loading import VARIABLES
 from tests.support.service import ROOT
 
@@ -109,3 +109,10 @@ def test_a_missing_named_file_is_an_error(load):
 def test_a_misspelt_variable_is_pointed_out(load, caplog):
     load("DEEPTUTOR_MCP_TIMEZOME=UTC\nDEEPTUTOR_REDIS_URL=theirs")
     assert caplog.messages == ["DEEPTUTOR_MCP_TIMEZOME is not a setting and is ignored. Is it DEEPTUTOR_MCP_TIMEZONE?"]
+
+
+def test_arguments_win_over_the_environment_and_no_file_is_read_unasked(load):
+    load(CLEAN, DEEPTUTOR_MCP_TOOLS=" study, search ", DEEPTUTOR_MCP_TIMEZONE="UTC", DEEPTUTOR_TIMEOUT=" ")
+    settings = Settings(DEEPTUTOR_MCP_TIMEZONE="Asia/Tokyo")
+    assert (settings.tools, settings.timezone, settings.timeout) == (("study", "search"), "Asia/Tokyo", 20)
+    assert settings.model_fields_set == {"tools", "timezone"}
