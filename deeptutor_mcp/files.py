@@ -1,6 +1,6 @@
 """Reading files that people save, and writing files that only their owner may read."""
 
-import codecs
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -46,11 +46,8 @@ def only_line(text: str, where: str) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
+    """Which of Unicode's encodings, by its mark or its zero bytes. A secret is never left to a statistical guess."""
+    return json.detect_encoding(data)
 
 
 def make_private_folder(folder: Path) -> None:

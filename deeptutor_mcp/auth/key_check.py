@@ -5,6 +5,8 @@ import hmac
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
+from cachetools import LRUCache
+
 from deeptutor_mcp.auth.credential import Key, PlainKey
 from deeptutor_mcp.auth.keys import matches_hash
 from deeptutor_mcp.auth.limits import MAX_TRACKED, try_later
@@ -18,7 +20,7 @@ class KeyCheck:
         self._hasher = ThreadPoolExecutor(1, "argon2")
         self._secret = secrets.token_bytes(32)
         # By stored hash, the digest of the key that matched it. No other key can, so none needs Argon2 after that.
-        self._proven: dict[str, bytes] = {}
+        self._proven: LRUCache[str, bytes] = LRUCache(MAX_TRACKED)
         self._waiting: dict[str, dict[bytes, asyncio.Future[bool]]] = {}
 
     async def matches(self, presented: str, key: Key, *, suspect: bool) -> bool:
@@ -45,8 +47,6 @@ class KeyCheck:
             del self._waiting[stored_hash]
         if not check.cancelled() and check.exception() is None and check.result():
             self._proven[stored_hash] = digest
-            if len(self._proven) > MAX_TRACKED:
-                del self._proven[next(iter(self._proven))]
 
     def _digest(self, key: str) -> bytes:
         return hmac.digest(self._secret, key.encode(), "sha256")

@@ -4,10 +4,11 @@ import bisect
 import math
 import time
 from array import array
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
+from cachetools import LRUCache
 from starlette.exceptions import HTTPException
 
 WINDOW_SECONDS = 60
@@ -26,7 +27,7 @@ class RateLimit:
         self._limit = limit
         self._cause = cause
         self._clock = clock
-        self._times: OrderedDict[Hashable, array[float]] = OrderedDict()
+        self._times: LRUCache[Hashable, array[float]] = LRUCache(MAX_TRACKED)
 
     def is_reached(self, key: Hashable) -> bool:
         times = self._times.get(key) or array("d")
@@ -38,12 +39,9 @@ class RateLimit:
         if not self._limit:
             return
         times = self._times.setdefault(key, array("d"))
-        self._times.move_to_end(key)
         if self.is_reached(key):
             raise try_later(429, self._cause, max(1, math.ceil(times[0] + WINDOW_SECONDS - self._clock())))
         times.append(self._clock())
-        if len(self._times) > MAX_TRACKED:
-            self._times.popitem(last=False)
 
 
 class InFlight:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
 from starlette.exceptions import HTTPException
 
 from deeptutor_mcp.auth.credential import Client, Key
@@ -46,7 +47,7 @@ class SignIn:
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()
-        self._last_holders: dict[str | None, str] = {}
+        self._last_holders: LRUCache[str | None, str] = LRUCache(MAX_TRACKED)
         self._failures = RateLimit(FAILURES_PER_MINUTE, "Too many failed sign-ins with this key.")
         self._usage = Usage(settings.state_dir)
         self._gateway = None
@@ -133,7 +134,7 @@ class SignIn:
             if key_id or client.credential.client_id in (None, presented.client_id):
                 for key in client.live_keys:
                     if key.id == key_id and await self._key_check.matches(text, key, suspect=suspect):
-                        if key_id and len(self._last_holders) < MAX_TRACKED:
+                        if key_id:
                             self._last_holders[key_id] = client.name
                         return client, key
         return None

@@ -1,10 +1,11 @@
 """When each client was last seen. Kept apart from its credential, which the service never writes."""
 
 import contextlib
-import time
+import math
 from datetime import UTC, datetime
 from pathlib import Path
 
+from cachetools import TTLCache
 from pydantic import AwareDatetime
 
 from deeptutor_mcp.errors import SetupError
@@ -22,19 +23,17 @@ class LastUse(Record):
 class Usage:
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "usage"
-        self._recorded: dict[str, tuple[float, str | None]] = {}
+        self._recorded: TTLCache[str, str | None] = TTLCache(math.inf, RECORD_SECONDS)
 
     def note(self, name: str, client_id: str | None) -> None:
-        now = time.monotonic()
         # A key pasted into the wrong field of a client's form must not end up in a file.
         if client_id and "dtmcp_" in client_id:
             client_id = None
-        if (last := self._recorded.get(name)) and now - last[0] < RECORD_SECONDS and client_id in (None, last[1]):
+        if name in self._recorded and client_id in (None, self._recorded.get(name)):
             return
         if client_id is None and (before := self.last(name)):
             client_id = before.client_id
-        self._recorded = {other: seen for other, seen in self._recorded.items() if now - seen[0] < RECORD_SECONDS}
-        self._recorded[name] = (now, client_id)
+        self._recorded[name] = client_id
         use = LastUse(time=datetime.now(UTC).replace(microsecond=0), client_id=client_id)
         with contextlib.suppress(SetupError):
             use.write(record_path(self._folder, name), durable=False)

@@ -1,6 +1,5 @@
 """A knowledge base's files and their text."""
 
-import contextlib
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -84,8 +83,8 @@ async def _raw_text(call: Call, kb_name: str, path: FilePath) -> FileText | None
         if error.code is Code.REPLY_TOO_LARGE:
             return None
         raise
-    # After Unicode, the order in which DeepTutor guesses, so that the text is the one it indexed.
-    for encoding in (encoding_of(data), "gb18030"):
-        with contextlib.suppress(UnicodeDecodeError):
-            return FileText(data.decode(encoding))
-    return FileText(data.decode("latin-1"))
+    # Loaded on first use, to keep it out of an idle service's memory.
+    from bs4.dammit import UnicodeDammit
+
+    # DeepTutor's own order, so that the text is the one it indexed. A statistical detector misreads short maths.
+    return FileText(UnicodeDammit(data, [encoding_of(data), "gb18030", "latin-1"]).unicode_markup or "")

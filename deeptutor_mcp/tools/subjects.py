@@ -1,6 +1,5 @@
 """Opens the subject that a study tool is called for."""
 
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -12,9 +11,6 @@ from deeptutor_mcp.study import bank
 from deeptutor_mcp.study.finding import Shelf
 from deeptutor_mcp.study.names import subject_in
 from deeptutor_mcp.study.subject import Study, Subject
-
-MAX_UNSAVED_SUBJECTS = 1000
-SESSION_SECONDS = 6 * 3600
 
 
 async def open_study(call: Call, name: str | None, session_id: str | None = None) -> tuple[Shelf, Study]:
@@ -34,12 +30,9 @@ def leave_subject(call: Call) -> None:
 
 def remember_subject(call: Call, study: Study) -> None:
     """Starting a session stores nothing, so its subject is known only here until something is saved."""
-    call.backend.started_subjects[call.caller.username, call.caller.name] = study.subject.name, time.monotonic()
+    call.backend.started_subjects[call.caller.username, call.caller.name] = study.subject.name
     if study.subject.notebook is None:
-        unsaved = call.backend.unsaved_subjects
-        unsaved[call.caller.username, study.subject.id] = study.subject.name
-        if len(unsaved) > MAX_UNSAVED_SUBJECTS:
-            del unsaved[next(iter(unsaved))]
+        call.backend.unsaved_subjects[call.caller.username, study.subject.id] = study.subject.name
 
 
 def other_subjects(shelf: Shelf, study: Study) -> list[str]:
@@ -70,8 +63,7 @@ async def studies_with(call: Call, name: str | None, session_id: str) -> AsyncIt
 
 
 def _started_subject(call: Call) -> str | None:
-    name, since = call.backend.started_subjects.get((call.caller.username, call.caller.name), (None, 0))
-    return name if time.monotonic() - since < SESSION_SECONDS else None
+    return call.backend.started_subjects.get((call.caller.username, call.caller.name))
 
 
 async def _refuse_a_second_name(call: Call, shelf: Shelf, study: Study, session_id: str) -> None:

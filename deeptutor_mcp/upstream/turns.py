@@ -11,6 +11,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from cachetools import LRUCache
+
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
 from deeptutor_mcp.upstream.api import Api
@@ -31,13 +33,16 @@ class _Command:
     ended_at: float | None = None
 
 
+_Commands = LRUCache[Caller, list[_Command]]
+
+
 class Turns:
     def __init__(self, limit_seconds: float) -> None:
         self._limit_seconds = limit_seconds
-        self._starts: dict[Caller, list[_Command]] = {}
-        self._replies: dict[Caller, list[_Command]] = {}
+        self._starts: _Commands = LRUCache(MAX_REMEMBERED)
+        self._replies: _Commands = LRUCache(MAX_REMEMBERED)
         self._watchdogs: dict[str, asyncio.Task[None]] = {}
-        self._timed_out: dict[str, None] = {}
+        self._timed_out: LRUCache[str, bool] = LRUCache(MAX_REMEMBERED)
 
     def earlier_start(self, caller: Caller, request: dict[str, Any]) -> str | None:
         """The turn that this same request began, while it runs and for two minutes after it was seen to end."""
@@ -131,7 +136,7 @@ class Turns:
                 state = await socket.subscribe(turn_id)
                 await socket.follow(state, 1)
                 if state.status == "running":
-                    self._timed_out = dict.fromkeys([*self._timed_out, turn_id][-MAX_REMEMBERED:])
+                    self._timed_out[turn_id] = True
                     await socket.send("cancel_turn", turn_id=turn_id)
                     await socket.follow(state, CHECK_SECONDS)
         except ToolError as error:
@@ -155,10 +160,8 @@ def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
     return None
 
 
-def _remember(table: dict[Caller, list[_Command]], caller: Caller, command: _Command) -> _Command:
+def _remember(table: _Commands, caller: Caller, command: _Command) -> _Command:
     """A new command means that the caller has moved on from those that ended."""
-    unfinished = [earlier for earlier in table.pop(caller, []) if earlier.ended_at is None or not earlier.turn_id]
+    unfinished = [earlier for earlier in table.get(caller, []) if earlier.ended_at is None or not earlier.turn_id]
     table[caller] = [*unfinished[-9:], command]
-    if len(table) > MAX_REMEMBERED:
-        del table[next(iter(table))]
     return command
