@@ -10,7 +10,7 @@ from benchmarks.rig import Rig, new_rig
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.formats import METADATA_KEY
+from deeptutor_mcp.study.store.formats import METADATA_KEY
 from deeptutor_mcp.upstream.http import Connection
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import SyncClient, over_http

@@ -97,7 +97,7 @@ class Administration:
         return [client.name for client in clients]
 
     def _find(self, name: str) -> Client:
-        """By name, or by the id under which the client keys file has it."""
+        """The client with that name, or with that id in the client keys file."""
         clients = self.directory.clients()
         if name in clients:
             return clients[name]

@@ -29,7 +29,7 @@ class Directory:
         return self._retired / digest_of(client_id)
 
     def stored_names(self) -> list[str]:
-        """Of every client with a file of its own, damaged or not."""
+        """The name of every client with a file of its own, damaged or not."""
         return [name for name in record_names(self._folder) if name.casefold() != OWNER]
 
     def clients(self) -> dict[str, Client]:
@@ -71,7 +71,7 @@ class Directory:
 
 
 def check_key_files(settings: Settings, directory: Directory) -> list[str]:
-    """Raises for what must be right from the start, and returns what is wrong with single entries."""
+    """What is wrong with single entries of the key files. It raises for what must be right from the start."""
     if (owner_file := directory.path_of(OWNER)).exists():
         read_owner_file(owner_file)
     for client in directory.clients().values():

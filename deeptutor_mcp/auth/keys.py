@@ -41,7 +41,7 @@ def hash_key(key: str) -> str:
 
 
 def steady_hash(key: str) -> str:
-    """The same each time, to stand for a plain key where it must not be easier to guess than in its own file."""
+    """A repeatable hash, to stand for a plain key where it must be no easier to guess than in its own file."""
     return _HASHER.hash(key, salt=b"deeptutor-mcp key reference")
 
 

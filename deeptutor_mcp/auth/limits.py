@@ -35,7 +35,7 @@ class RateLimit:
         return 0 < self._limit <= len(times)
 
     def count(self, key: Hashable) -> None:
-        """Raises a 429 instead if the limit is reached."""
+        """Count one event, or raise a 429 if the limit is reached."""
         if not self._limit:
             return
         times = self._times.setdefault(key, array("d"))

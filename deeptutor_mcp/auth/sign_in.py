@@ -59,7 +59,7 @@ class SignIn:
         self.oauth = Provider(settings, self._directory) if settings.oauth else None
 
     async def caller_for(self, presented: Presented) -> Caller:
-        """Raises a 401, a 429 for a source that keeps failing, or a 404 for any key in a URL that does not work."""
+        """Who is calling. Otherwise a 401, a 429 for a source that keeps failing, or a 404 for a bad key in a URL."""
         try:
             caller = await (self._by_url(presented) if presented.url_key else self._by_headers(presented))
         except HTTPException as refusal:
@@ -76,7 +76,7 @@ class SignIn:
         return caller
 
     async def holder_of(self, key: str, presented: Presented) -> tuple[Client, Key]:
-        """For the consent page. The client id header is checked later, beside each token."""
+        """The holder of a key typed on the consent page. The client id header is checked later, beside each token."""
         found = await self._find_key(key, presented)
         if found is None or found[0].has_expired:
             self._failures.count(self._source_of(key, presented))

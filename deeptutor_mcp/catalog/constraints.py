@@ -17,7 +17,7 @@ def clamped(lowest: int, highest: int) -> Any:
 
 
 def about(description: str) -> Any:
-    """For an id, start with "From ": a not-found error then repeats where to get it."""
+    """An argument's description. For an id, start with "From ": a not-found error then repeats where to get it."""
     return Field(description=description)
 
 

@@ -43,7 +43,7 @@ class Runner:
         self._writes = Writes()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
-        """Raises nothing but a ToolError that is fit to send."""
+        """Run a tool and return one page of its result. It raises nothing but a ToolError that is fit to send."""
         tool = self._catalog.tools.get(name)
         with self._recorded(caller, tool, sent):
             if tool is None:
@@ -51,7 +51,7 @@ class Runner:
             return page_of(*await self._run(caller, tool, sent))
 
     async def run_whole(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Any:
-        """The same without paging, for a result that no model reads."""
+        """Run a tool without paging, for a result that no model reads."""
         with self._recorded(caller, tool, sent):
             return (await self._run(caller, tool, sent))[0]
 
@@ -119,13 +119,13 @@ class Runner:
     async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
         arguments = dict(arguments)
         workspace = confine(caller, arguments)
-        api = Api(self._backend.accounts.session_for(caller.account, caller.username), workspace)
+        api = Api(self._backend.accounts.login_for(caller.account, caller.username), workspace)
         wrap_up_at = time.monotonic() + WRAP_UP_SECONDS
         call = Call(caller, api, self._backend, partial(self._catalog.allows, caller), wrap_up_at)
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 if caller.account:
-                    await confirm_user(api.session)
+                    await confirm_user(api.login)
                 result = await tool.handler(call, **arguments)
         except ToolError as error:
             raise _with_id_sources(error, tool) from None

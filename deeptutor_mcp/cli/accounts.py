@@ -15,7 +15,7 @@ from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.records import delete_record, locked, record_names, record_path
 from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder
 from deeptutor_mcp.upstream.api import Api
-from deeptutor_mcp.upstream.session import TELL_THE_OWNER
+from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
 commands = typer.Typer(help="Manage the DeepTutor users that clients act as.", no_args_is_help=True)
 

@@ -116,7 +116,8 @@ def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str
 
     def notes(row: dict[str, Any]) -> str:
         parts = [f"{name.replace('_', ' ')} {row[name]}" for name in _CONDITIONS if row[name]]
-        parts += ["URL key"] * row["url_key"] + ["turns"] * row["allow_turns"] + ["plain key"] * (not row["hashed"])
+        flags = {"URL key": row["url_key"], "turns": row["allow_turns"], "plain key": not row["hashed"]}
+        parts += [name for name, is_set in flags.items() if is_set]
         return "; ".join(parts + ([f"old key until {when(row['old_key_until'])}"] if row["old_key_until"] else []))
 
     table = [

@@ -79,7 +79,7 @@ def _workspace_id(settings: Settings, rights: dict[str, Any]) -> str:
     wanted: str = rights["workspace"]
 
     async def list_workspaces(accounts: Accounts) -> list[dict[str, Any]]:
-        api = Api(accounts.session_for(rights.get("account"), rights.get("username")))
+        api = Api(accounts.login_for(rights.get("account"), rights.get("username")))
         return workspaces_in(await api.get("/api/settings/workspace/registrations"))
 
     try:

@@ -127,7 +127,7 @@ async def _deeptutor_problem(accounts: Accounts) -> str | None:
         await api.get("/health/ready")
     except ToolError:
         return (
-            f"No DeepTutor answers at {api.session.connection.base_url}; tools will work as soon as one does. Start "
+            f"No DeepTutor answers at {api.login.connection.base_url}; tools will work as soon as one does. Start "
             "yours or set DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a private "
             "DeepTutor)."
         )

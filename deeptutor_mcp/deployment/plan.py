@@ -17,7 +17,7 @@ _ADDRESS_HEADERS = {Proxy.CADDY: "X-Forwarded-For", Proxy.CLOUDFLARED: "CF-Conne
 
 
 @dataclass
-class Plan:
+class SetupPlan:
     variables: dict[str, str] = field(default_factory=dict)
     # What the service must be able to write to.
     writable: list[Path] = field(default_factory=list)
@@ -36,8 +36,8 @@ def proxy_of_last_setup(settings: Settings) -> Proxy | None:
     )
 
 
-def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded: bool, is_first: bool) -> Plan:
-    plan, clients = Plan(writable=[settings.state_dir.absolute()]), Directory(settings).clients()
+def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded: bool, is_first: bool) -> SetupPlan:
+    plan, clients = SetupPlan(writable=[settings.state_dir.absolute()]), Directory(settings).clients()
     # systemd will not have this shell's variables, nor its folder.
     plan.variables = exported_variables(settings) | {
         "DEEPTUTOR_MCP_EMBEDDED": str(embedded).lower(),
@@ -72,7 +72,7 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
     return plan
 
 
-def _add_retrieval(plan: Plan, settings: Settings) -> None:
+def _add_retrieval(plan: SetupPlan, settings: Settings) -> None:
     home = settings.home
     if not worker_command(settings):
         if not (found := machine.installation_behind(settings.base_url)):

@@ -91,8 +91,9 @@ def local_recipe(app: App, server: dict[str, Any]) -> str:
 
 def _poke(remote: Remote, settings: Settings, manage: str) -> str:
     form = f"https://poke.com/integrations/new?{urlencode({'name': 'DeepTutor', 'url': remote.url})}"
-    is_off = settings.client_id_header.lower() != POKE_HEADER.lower()
-    first = f"set DEEPTUTOR_MCP_CLIENT_ID_HEADER={POKE_HEADER}, which is off, and restart the service.\nThen, " * is_off
+    first = ""
+    if settings.client_id_header.lower() != POKE_HEADER.lower():
+        first = f"set DEEPTUTOR_MCP_CLIENT_ID_HEADER={POKE_HEADER}, which is off, and restart the service.\nThen, "
     return (
         f"Open {form}\nand enter this as the API key:\n\n  {remote.key}\n\n"
         f"To tie the key to your own Poke user, {first}after Poke has connected once, run:\n\n"

@@ -16,7 +16,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import record_names, record_path
 from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, confirm_user
 from deeptutor_mcp.upstream.api import Api
-from deeptutor_mcp.upstream.session import TELL_THE_OWNER
+from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
 DEEPTUTOR, SIGN_IN, ROUTES = Check("deeptutor"), Check("sign-in"), Check("routes")
 
@@ -122,9 +122,9 @@ async def _named_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
     for name in record_names(folder):
         try:
             users[name] = Account.read(record_path(folder, name)).username
-            session = accounts.session_for(name, users[name])
-            await confirm_user(session)
-            is_learner = (await Api(session).get("/api/auth/status"))["preset"] == "learner"
+            login = accounts.login_for(name, users[name])
+            await confirm_user(login)
+            is_learner = (await Api(login).get("/api/auth/status"))["preset"] == "learner"
         except SetupError as error:
             yield SIGN_IN.fail(str(error), f"Run `manage_mcp.py account add {name}` again.")
         except ToolError as error:

@@ -29,7 +29,8 @@ async def examine(key: str | None) -> AsyncIterator[Finding]:
     reached = [] if settings.public_origins or any_failed(local) else [settings.local_url]
     for origin in settings.public_origins:
         findings = await public.check_public(settings, origin)
-        reached += [origin] * any((each.check, each.status) == (public.PUBLIC.name, Status.OK) for each in findings)
+        if any((each.check, each.status) == (public.PUBLIC.name, Status.OK) for each in findings):
+            reached.append(origin)
         for finding in findings:
             yield finding
     if key:

@@ -19,7 +19,7 @@ MIN_FREE_BYTES = 50 * 1024 * 1024
 
 
 def checked_settings() -> Settings:
-    """Raises whatever would stop the service from starting."""
+    """The settings. It raises whatever would stop the service from starting."""
     settings = load_settings(use_working_directory=True)
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
     if not _is_closed(settings.state_dir):

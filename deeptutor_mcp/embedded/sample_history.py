@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from deeptutor_mcp.study.finding import Shelf
-from deeptutor_mcp.study.finishing import Finish, Report
-from deeptutor_mcp.study.formats import GoalTerms, StoredMeasure
-from deeptutor_mcp.study.goals import save_benchmark, save_goal
-from deeptutor_mcp.study.inputs import CardResult, Message, Mistake, NewCard
-from deeptutor_mcp.study.subject import Study
+from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake
+from deeptutor_mcp.study.sessions.finishing import Finish, Report
+from deeptutor_mcp.study.sessions.goals import save_benchmark, save_goal
+from deeptutor_mcp.study.store.formats import GoalTerms, StoredMeasure
+from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.subject_index import SubjectIndex
 from deeptutor_mcp.upstream.api import Api
 
 LABEL = "(Invented for the demo.)"
@@ -24,7 +24,7 @@ async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], 
     now = datetime.now(ZoneInfo(timezone))
 
     async def study_on(days_ago: int, client: str) -> Study:
-        subject = await (await Shelf.load(api)).subject(history["subject"])
+        subject = await (await SubjectIndex.load(api)).subject(history["subject"])
         assert subject
         return Study(api, client, now - timedelta(days=days_ago), subject)
 
@@ -62,7 +62,7 @@ def _move_back(home: Path, since: float, days: int) -> None:
 
 
 def _report_of(session: dict[str, Any]) -> Report:
-    mistakes = [Mistake(**each) for each in session.get("mistakes", ())]
+    mistakes = [NewMistake(**each) for each in session.get("mistakes", ())]
     exchanges = [
         [("assistant", each.question), ("user", each.learner_answer), ("assistant", f"It is {each.correct_answer}.")]
         for each in mistakes

@@ -8,7 +8,7 @@ from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
-from deeptutor_mcp.study.formats import marked_subject
+from deeptutor_mcp.study.store.formats import marked_subject
 from deeptutor_mcp.tools import CATALOG
 
 

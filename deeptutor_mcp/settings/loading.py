@@ -71,7 +71,7 @@ def find_env_file(use_working_directory: bool) -> Path | None:
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    """Its variables. pydantic-settings' own reader would skip a malformed line, and `READ_ONLY: true` with it."""
+    """An env file's variables. pydantic-settings' reader would skip a malformed line, such as `READ_ONLY: true`."""
     what = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(read_text(path, what))):

@@ -50,7 +50,7 @@ class AuditLog:
             self._failing = True
 
     def entries(self) -> Iterator[AuditEntry]:
-        """Oldest first. A line that a crash cut short is passed over."""
+        """Every entry, oldest first. A line that a crash cut short is passed over."""
         for path in (self._previous, self._current):
             try:
                 lines = path.read_bytes().splitlines()

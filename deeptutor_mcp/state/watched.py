@@ -25,7 +25,7 @@ class WatchedFile(Generic[Content]):
         self._problem: str | None = None
 
     def current(self) -> Content | None:
-        """None while the file is missing or damaged. Each new problem is logged once."""
+        """The parsed content, or None while the file is missing or damaged. Each new problem is logged once."""
         try:
             stat = self.path.stat()
         except OSError:

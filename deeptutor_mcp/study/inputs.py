@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import NotBlank, about
-from deeptutor_mcp.study.names import one_line
+from deeptutor_mcp.text.spacing import one_line
 
 
 def _iso_date(text: str) -> str:
@@ -29,7 +29,7 @@ Result = Literal["free", "with_help", "missed"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
-class Mistake(Arguments):
+class NewMistake(Arguments):
     question: Annotated[Passage, NotBlank]
     learner_answer: Passage
     correct_answer: Annotated[Passage, NotBlank]

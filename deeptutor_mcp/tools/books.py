@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.tools.params import Id
+from deeptutor_mcp.tools.support.params import Id
 
 books = Toolset("books")
 

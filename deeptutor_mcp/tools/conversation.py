@@ -9,8 +9,8 @@ from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.tools.knowledge_files import base_of
-from deeptutor_mcp.tools.params import Id, Label, Text
+from deeptutor_mcp.search.knowledge_files import base_of
+from deeptutor_mcp.tools.support.params import Id, Label, Text
 from deeptutor_mcp.upstream.api import given, if_offered
 from deeptutor_mcp.upstream.turn_socket import TurnState
 
@@ -86,7 +86,7 @@ async def _start(call: Call, capability: str, message: str, session_id: str | No
 
 
 async def _capability_id(call: Call, wanted: str) -> str:
-    """For an unknown one, DeepTutor would open a conversation and then fail."""
+    """Refuse an unknown capability, for which DeepTutor would open a conversation and then fail."""
     registered = None if wanted == "chat" else await if_offered(call.api.get("/api/capabilities/registered"))
     if registered is None:
         return wanted

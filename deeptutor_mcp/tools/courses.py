@@ -7,8 +7,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.tools.matching import match_stored
-from deeptutor_mcp.tools.params import CourseId, Id, Label
+from deeptutor_mcp.tools.support.matching import match_stored
+from deeptutor_mcp.tools.support.params import CourseId, Id, Label
 
 courses = Toolset("courses")
 

@@ -3,10 +3,11 @@ from typing import Annotated, Any, Literal
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.document import MEMORY_KEYS
-from deeptutor_mcp.tools.params import Id, Limit, Offset
-from deeptutor_mcp.upstream.api import Api, if_offered, paged_through, together
+from deeptutor_mcp.tools.support.params import Id, Limit, Offset
+from deeptutor_mcp.upstream.api import Api, if_offered, paged_through
 
 history = Toolset("history")
 
@@ -69,7 +70,7 @@ async def _imported(call: Call, count: int, all_workspaces: bool) -> list[dict[s
     names = {"": ""} | {row["workspace_id"]: row["display_name"] for row in ready}
     lists = await together(
         *(
-            rows_in(Api(call.api.session, workspace), content_workspace_id=workspace, content_workspace_name=name)
+            rows_in(Api(call.api.login, workspace), content_workspace_id=workspace, content_workspace_name=name)
             for workspace, name in names.items()
         )
     )

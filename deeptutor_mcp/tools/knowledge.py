@@ -5,10 +5,10 @@ from pydantic import AfterValidator, Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.tools.knowledge_files import files_of, is_hidden, text_of
-from deeptutor_mcp.tools.params import Id, Label, Limit, MaxChars, Offset, SearchText
-from deeptutor_mcp.tools.passages import retrieve
-from deeptutor_mcp.tools.text import literal_matches, text_slice
+from deeptutor_mcp.search.knowledge_files import files_of, is_hidden, text_of
+from deeptutor_mcp.search.passages import retrieve
+from deeptutor_mcp.text.slices import literal_matches, text_slice
+from deeptutor_mcp.tools.support.params import Id, Label, Limit, MaxChars, Offset, SearchText
 from deeptutor_mcp.upstream.routes import check_file_path
 
 knowledge = Toolset("knowledge")

@@ -5,12 +5,12 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.tools.courses import find_course
-from deeptutor_mcp.tools.edits import Clear, changes_from
-from deeptutor_mcp.tools.outline import Module, NewModule, Plan, history_of, plan_outline
-from deeptutor_mcp.tools.params import CourseId, NotebookId, PathId, PointId, Revision
-from deeptutor_mcp.upstream.api import together
+from deeptutor_mcp.tools.support.edits import Clear, changes_from
+from deeptutor_mcp.tools.support.outline import Module, NewModule, OutlineChange, history_of, plan_outline
+from deeptutor_mcp.tools.support.params import CourseId, NotebookId, PathId, PointId, Revision
 
 mastery = Toolset("mastery")
 
@@ -161,7 +161,7 @@ async def _existing_progress(call: Call, path_id: str) -> Any:
     return await call.api.get("/api/mastery-paths/progress/{}", path_id)
 
 
-async def _refuse_losses(call: Call, path_id: str, plan: Plan, progress: dict[str, Any]) -> None:
+async def _refuse_losses(call: Call, path_id: str, plan: OutlineChange, progress: dict[str, Any]) -> None:
     linked = await together(
         *(
             call.api.get(

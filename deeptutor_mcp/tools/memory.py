@@ -6,8 +6,8 @@ from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
-from deeptutor_mcp.tools.evidence import Evidence
-from deeptutor_mcp.tools.params import SearchText
+from deeptutor_mcp.memory.evidence import Evidence
+from deeptutor_mcp.tools.support.params import SearchText
 
 memory = Toolset("memory")
 
@@ -31,7 +31,7 @@ async def get_memory_evidence(
     ]
     if fact is None:
         return {"documents": documents}
-    evidence = await Evidence.load(call, [f"{row['layer']}/{row['key']}" for row in documents])
+    evidence = await Evidence.load(call.api, call.may_use, [f"{row['layer']}/{row['key']}" for row in documents])
     found = evidence.find(fact)
     if not found:
         message = f"No remembered fact matches {shown(fact)}. Take its id or words from get_deeptutor_memory_doc."

@@ -6,8 +6,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.tools.edits import Clear, required_changes
-from deeptutor_mcp.tools.params import Id, Label, NotebookId, Text
+from deeptutor_mcp.tools.support.edits import Clear, required_changes
+from deeptutor_mcp.tools.support.params import Id, Label, NotebookId, Text
 from deeptutor_mcp.upstream.api import given
 from deeptutor_mcp.upstream.routes import check_unreserved
 

@@ -9,13 +9,14 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about, clamped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.study.checklist import checklist
-from deeptutor_mcp.study.holdings import Holdings, Point, is_mistake, is_open_mistake
-from deeptutor_mcp.study.planning import MINUTES, lay_out
-from deeptutor_mcp.tools.hits import best_hits, listing_of, search_in
-from deeptutor_mcp.tools.sources import SOURCES
-from deeptutor_mcp.tools.terms import Query
-from deeptutor_mcp.tools.topics import Topic, find_topic
+from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
+from deeptutor_mcp.search.sources import SOURCES
+from deeptutor_mcp.study.planning.revision import checklist
+from deeptutor_mcp.study.planning.schedule import MINUTES, lay_out
+from deeptutor_mcp.study.planning.topic_data import Point, TopicData
+from deeptutor_mcp.study.planning.topics import Topic, find_topic
+from deeptutor_mcp.study.store.entries import Entry
+from deeptutor_mcp.text.query import Query
 
 planning = Toolset("planning")
 
@@ -31,30 +32,28 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     """Before you explain something, get the learner's standing on it: knowledge points and prerequisites, citable
     passages, their notes and their past mistakes."""
     found = await find_topic(call, topic)
-    holdings, query = found.holdings, Query(found.name)
+    data, query = found.data, Query(found.name)
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
     allowed = [source for source in sources if call.may_use(source.tool)]
     everything = await asyncio.gather(*(search_in(source, call, query, PASSAGE_CHARS) for source in allowed))
     # Retrieval returns its nearest passages even for a topic that the material never mentions.
     hits = [hit for hit in best_hits(everything) if query.is_wholly_in(f"{hit.item.title} {hit.item.text}")]
     notes = [hit for hit in hits if hit.kind == "note" and "study_record" not in hit.item.metadata]
-    mistakes = sorted(filter(is_mistake, holdings.entries), key=lambda entry: not is_open_mistake(entry))
+    mistakes = sorted((each for each in data.entries if each.was_answered_wrongly), key=lambda each: each.is_resolved)
     material = {
-        "knowledge_points": [_standing(point, holdings) for point in holdings.topic_points[:MAX_POINTS]],
+        "knowledge_points": [_standing(point, data) for point in data.topic_points[:MAX_POINTS]],
         "passages": [listing_of(call, hit) for hit in hits if hit.kind != "note"][:MAX_PASSAGES],
         "notes": [listing_of(call, hit) for hit in notes[:MAX_NOTES]],
         "mistakes": [_mistake(entry) for entry in mistakes[:MAX_MISTAKES]],
     }
-    gaps = [{"source": finds.kind, "reason": " ".join(finds.gaps)} for finds in everything if finds.gaps]
+    gaps = [{"source": each.kind, "reason": " ".join(each.gaps)} for each in everything if each.gaps]
     gaps += _withheld([*found.withheld, *(source.kind for source in sources if source not in allowed)])
     notices = []
     if not any(material.values()):
         where = " in what could be searched" if gaps else ""
         notices.append(f"DeepTutor holds nothing on this topic{where}. Teach from your own knowledge, and say so.")
-    if len(holdings.topic_points) > MAX_POINTS:
-        notices.append(
-            f"These are the first {MAX_POINTS} of {len(holdings.topic_points)} points; see get_mastery_path."
-        )
+    if len(data.topic_points) > MAX_POINTS:
+        notices.append(f"These are the first {MAX_POINTS} of {len(data.topic_points)} points; see get_mastery_path.")
     return _reply(found, notices) | material | {"incomplete": gaps}
 
 
@@ -68,28 +67,28 @@ async def create_study_plan(
     """Lay a topic out over dated days from today: prerequisites and weak points first, reviews when due, and what
     does not fit. It stores nothing."""
     found = await _topic_with_data(call, topic)
-    now, holdings, notices = datetime.now(ZoneInfo(call.caller.timezone)), found.holdings, []
+    now, data, notices = datetime.now(ZoneInfo(call.caller.timezone)), found.data, []
     span = max(1, min(days, MAX_DAYS))
     if span != days:
         notices.append(f"days must be 1 to {MAX_DAYS}, so {span} was used.")
-    deadline = holdings.goal.deadline if holdings.goal else None
+    deadline = data.goal.deadline if data.goal else None
     if deadline and deadline < now.date():
         notices.append(f"The goal's deadline, {deadline}, has passed.")
     elif deadline and (until := (deadline - now.date()).days + 1) < span:
         span = until
         notices.append(f"The plan ends on the goal's deadline, {deadline}.")
-    plan = lay_out(holdings, now, span, minutes_per_day)
+    plan = lay_out(data, now, span, minutes_per_day)
     if plan["does_not_fit"]:
         notices.append(f"{sum(task['minutes'] for task in plan['does_not_fit'])} minutes of work do not fit.")
     tasks = (task for day in plan["days"] for task in day["tasks"] if task["action"] == "learn_card")
-    if waiting := len(holdings.new_cards) - sum(len(task["entry_ids"]) for task in tasks):
+    if waiting := len(data.new_cards) - sum(len(task["entry_ids"]) for task in tasks):
         notices.append(f"{waiting} new card(s) are not reached.")
     return _reply(found, notices) | {
         "deadline": deadline and str(deadline),
         "minutes_per_day": minutes_per_day,
         "assumed_minutes": MINUTES,
         **plan,
-        "skipped_as_mastered": [point.stored["name"] for point in holdings.topic_points if point.is_assessed_mastered],
+        "skipped_as_mastered": [point.stored.name for point in data.topic_points if point.stored.is_assessed_mastered],
         "incomplete": _withheld(found.withheld),
     }
 
@@ -100,14 +99,14 @@ async def generate_revision_checklist(
 ) -> JsonObject:
     """List what to revise in a topic, weakest first, each with its evidence and ids."""
     found = await _topic_with_data(call, topic)
-    ranked = checklist(found.holdings)
+    ranked = checklist(found.data)
     reply = _reply(found, [] if ranked else ["Nothing in this topic is weak, due or unassessed."])
     return reply | {"items": ranked[:items], "total": len(ranked), "incomplete": _withheld(found.withheld)}
 
 
 async def _topic_with_data(call: Call, topic: str) -> Topic:
     found = await find_topic(call, topic)
-    if found.holdings.wanted or found.holdings.entries:
+    if found.data.wanted or found.data.entries:
         return found
     if found.withheld:
         raise ToolError(
@@ -129,14 +128,20 @@ def _withheld(kinds: list[str]) -> list[dict[str, str]]:
     return [{"source": kind, "reason": "This connection lacks its toolset."} for kind in kinds]
 
 
-def _standing(point: Point, holdings: Holdings) -> dict[str, Any]:
+def _standing(point: Point, data: TopicData) -> dict[str, Any]:
     def brief(each: Point) -> dict[str, Any]:
-        return each.reference() | {name: each.stored[name] for name in ("status", "mastery_source")}
+        return each.reference() | {"status": each.stored.status, "mastery_source": each.stored.mastery_source}
 
-    prerequisites = [brief(holdings.points[key]) for key in point.prerequisites if key in holdings.points]
+    prerequisites = [brief(data.points[key]) for key in point.prerequisites if key in data.points]
     return brief(point) | {"evidence": point.evidence, "prerequisites": prerequisites}
 
 
-def _mistake(entry: dict[str, Any]) -> dict[str, Any]:
-    said = {name: entry[name][:PASSAGE_CHARS] for name in ("question", "user_answer", "correct_answer", "explanation")}
-    return {"entry_id": str(entry["id"]), **said, "resolved": not is_open_mistake(entry)}
+def _mistake(entry: Entry) -> dict[str, Any]:
+    said = {
+        "question": entry.question,
+        "user_answer": entry.learner_answer,
+        "correct_answer": entry.correct_answer,
+        "explanation": entry.explanation,
+    }
+    cut = {name: text[:PASSAGE_CHARS] for name, text in said.items()}
+    return {"entry_id": str(entry.id), **cut, "resolved": entry.is_resolved}

@@ -7,7 +7,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.tools.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
+from deeptutor_mcp.tools.support.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
 
 practice = Toolset("practice")
 

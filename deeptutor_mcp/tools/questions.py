@@ -5,8 +5,8 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.tools.edits import Clear, changes_from, required_changes
-from deeptutor_mcp.tools.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
+from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
+from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
 questions = Toolset("questions")
 

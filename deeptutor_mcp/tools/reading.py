@@ -6,10 +6,10 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.names import one_line
-from deeptutor_mcp.tools.edits import Clear, changes_from
-from deeptutor_mcp.tools.params import Id, Label, MaxChars, Offset, Text
-from deeptutor_mcp.tools.text import text_slice
+from deeptutor_mcp.text.slices import text_slice
+from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.tools.support.edits import Clear, changes_from
+from deeptutor_mcp.tools.support.params import Id, Label, MaxChars, Offset, Text
 
 reading = Toolset("reading")
 

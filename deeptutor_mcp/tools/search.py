@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.tools.hits import (
+from deeptutor_mcp.search.ranking import (
     FETCH_CHARS,
     best_hits,
     id_of,
@@ -19,9 +19,9 @@ from deeptutor_mcp.tools.hits import (
     title_of,
     url_of,
 )
-from deeptutor_mcp.tools.params import SearchText
-from deeptutor_mcp.tools.sources import SOURCES
-from deeptutor_mcp.tools.terms import Query
+from deeptutor_mcp.search.sources import SOURCES
+from deeptutor_mcp.text.query import Query
+from deeptutor_mcp.tools.support.params import SearchText
 
 searching = Toolset("search")
 
@@ -43,11 +43,11 @@ async def search(call: Call, query: SearchText) -> JsonObject:
         raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")
     parsed = Query(query)
     everything = await asyncio.gather(*(search_in(source, call, parsed) for source in allowed))
-    if all(finds.failure and not finds.hits for finds in everything) and (failure := everything[0].failure):
+    if all(each.failure and not each.hits for each in everything) and (failure := everything[0].failure):
         raise failure
     hits = best_hits(everything)
     results = [listing_of(call, hit) for hit in hits[:MAX_RESULTS]]
-    incomplete = [{"source": finds.kind, "reason": " ".join(finds.gaps)[:600]} for finds in everything if finds.gaps]
+    incomplete = [{"source": each.kind, "reason": " ".join(each.gaps)[:600]} for each in everything if each.gaps]
     while len(compact([results, incomplete])) > ROOM_CHARS:
         results.pop()
     return {"results": results, "total_matches": len(hits), "incomplete": incomplete}

@@ -3,8 +3,9 @@ from typing import Any
 from deeptutor_mcp import __version__
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.tools.params import TimeZone
-from deeptutor_mcp.upstream.api import if_offered, together
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.tools.support.params import TimeZone
+from deeptutor_mcp.upstream.api import if_offered
 
 status = Toolset("status")
 
@@ -21,7 +22,7 @@ async def deeptutor_status(call: Call) -> JsonObject:
         "health": health,
         "api_title": openapi and openapi["info"]["title"],
         "path_count": openapi and len(openapi["paths"]),
-        "base_url": call.api.session.connection.base_url,
+        "base_url": call.api.login.connection.base_url,
         "service_version": __version__,
         "timezone": call.caller.timezone,
         "workspaces": registrations

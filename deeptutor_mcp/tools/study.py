@@ -7,15 +7,12 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
-from deeptutor_mcp.study import bank
-from deeptutor_mcp.study.briefing import briefing
-from deeptutor_mcp.study.cards import add_cards, card_view, find_card, is_card, refile, review
-from deeptutor_mcp.study.deck import Deck
-from deeptutor_mcp.study.finishing import Finish, Report, session_for
-from deeptutor_mcp.study.focus import save_focus
-from deeptutor_mcp.study.forgetting import Forgotten, facts_citing, forget
-from deeptutor_mcp.study.formats import GoalTerms, StoredMeasure
-from deeptutor_mcp.study.goals import goal_view, save_benchmark, save_goal
+from deeptutor_mcp.memory.evidence import facts_citing
+from deeptutor_mcp.study.cards.adding import add_cards
+from deeptutor_mcp.study.cards.deck import Deck
+from deeptutor_mcp.study.cards.focus import save_focus
+from deeptutor_mcp.study.cards.lookup import card_view, find_card
+from deeptutor_mcp.study.cards.reviews import refile, review
 from deeptutor_mcp.study.inputs import (
     CardName,
     CardResult,
@@ -26,8 +23,8 @@ from deeptutor_mcp.study.inputs import (
     Message,
     Milestone,
     Misconception,
-    Mistake,
     NewCard,
+    NewMistake,
     OneLine,
     Passage,
     Phase,
@@ -35,16 +32,11 @@ from deeptutor_mcp.study.inputs import (
     Result,
     Weekday,
 )
-from deeptutor_mcp.study.links import Links
-from deeptutor_mcp.study.misconceptions import misconceptions_in
-from deeptutor_mcp.study.mistakes import save_mistake
-from deeptutor_mcp.study.names import new_session_id
-from deeptutor_mcp.study.progress import cards_and_mistakes, linked_paths, progress_of
-from deeptutor_mcp.study.rules import free_days, status_of
-from deeptutor_mcp.tools.courses import find_course
-from deeptutor_mcp.tools.edits import Clear, required_changes
-from deeptutor_mcp.tools.params import CourseId, Limit, PathId, Text
-from deeptutor_mcp.tools.subjects import (
+from deeptutor_mcp.study.mistakes.links import Links
+from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
+from deeptutor_mcp.study.mistakes.saving import save_mistake
+from deeptutor_mcp.study.sessions.briefing import briefing
+from deeptutor_mcp.study.sessions.current_subject import (
     leave_subject,
     open_study,
     other_subjects,
@@ -52,6 +44,17 @@ from deeptutor_mcp.tools.subjects import (
     studies_with,
     writing,
 )
+from deeptutor_mcp.study.sessions.finishing import Finish, Report, session_for
+from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget
+from deeptutor_mcp.study.sessions.goals import goal_view, save_benchmark, save_goal
+from deeptutor_mcp.study.sessions.progress import cards_and_mistakes, linked_paths, progress_of
+from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.store.entries import Card, Status
+from deeptutor_mcp.study.store.formats import GoalTerms, StoredMeasure
+from deeptutor_mcp.study.store.ids import new_session_id
+from deeptutor_mcp.tools.courses import find_course
+from deeptutor_mcp.tools.support.edits import Clear, required_changes
+from deeptutor_mcp.tools.support.params import CourseId, Limit, PathId, Text
 
 study_loop = Toolset("study")
 
@@ -70,10 +73,10 @@ async def start_session(call: Call, subject: Subject | None = None) -> JsonObjec
     """Call this first when the learner wants to study. It gives a session_id, the goal, what happened last time, open
     misconceptions and today's cards. With no subject, study tools use the most recent."""
     leave_subject(call)
-    shelf, study = await open_study(call, subject)
+    index, study = await open_study(call, subject)
     session_id = new_session_id(study.subject.id, study.today)
     remember_subject(call, study)
-    return await briefing(study, session_id, other_subjects(shelf, study))
+    return await briefing(study, session_id, other_subjects(index, study))
 
 
 @study_loop.write("Finish a study session", destructive=False)
@@ -85,7 +88,7 @@ async def finish_session(
     subject: Subject | None = None,
     next_priorities: Annotated[list[Line], Field(max_length=3)] | None = None,
     transcript: Annotated[list[Message], Field(max_length=1000)] | None = None,
-    mistakes: Annotated[list[Mistake], Field(max_length=50)] | None = None,
+    mistakes: Annotated[list[NewMistake], Field(max_length=50)] | None = None,
     new_cards: Cards | None = None,
     card_results: Annotated[list[CardResult], Field(max_length=100)] | None = None,
     minutes_observed: Annotated[float, Field(ge=0, le=1440), about("Only if measured")] | None = None,
@@ -128,7 +131,7 @@ async def log_mistake(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save a wrong answer as it happens, in the learner's words, so that it returns in practice and in later chats."""
-    mistake = Mistake(
+    mistake = NewMistake(
         question=question,
         learner_answer=learner_answer,
         correct_answer=correct_answer,
@@ -142,7 +145,7 @@ async def log_mistake(
     async with writing(call, subject, session_id) as study:
         links = Links(study)
         point = await links.point_for(mistake)
-        await study.touch()
+        await study.ensure_notebook()
         return {"subject": study.subject.name} | await save_mistake(study, links, mistake, point, session_id)
 
 
@@ -171,8 +174,8 @@ async def review_card(
         entry = await find_card(study, card)
         deck = await Deck.prepared(study)
         entry, counted = await review(deck, entry, result, session_id, study.today, is_summary=False)
-        await save_focus(deck, used_freely=[entry["id"]] if result == "free" else [])
-    return card_view(entry, with_answer=False) | {"counted": counted, "free_days": free_days(entry)}
+        await save_focus(deck, used_freely=[entry.id] if result == "free" else [])
+    return card_view(entry, with_answer=False) | {"counted": counted, "free_days": entry.reviews.free_days}
 
 
 @study_loop.read("Get due cards")
@@ -183,7 +186,7 @@ async def get_due_cards(
     _, study = await open_study(call, subject)
     deck = await Deck.load(study)
     cards = await deck.candidates(due_limit=limit, new_limit=100)
-    new = [card for _, card in sorted(cards.items()) if status_of(card) == "new"]
+    new = [card for _, card in sorted(cards.items()) if card.status is Status.NEW]
     due = [*deck.due_among(cards), *new][:limit]
     return {"subject": study.subject.name, "cards": [card_view(card, with_answer=show_answers) for card in due]}
 
@@ -200,13 +203,14 @@ async def update_focus(
     if not (move_on or practise_next):
         raise invalid("move_on", "Name at least one card in move_on or practise_next.")
     async with writing(call, subject) as study:
-        leaving, coming = [[await find_card(study, name) for name in names or ()] for names in (move_on, practise_next)]
-        if any(card in leaving for card in coming) or not all(is_card(study, card) for card in leaving + coming):
+        named = [[await find_card(study, name) for name in names or ()] for names in (move_on, practise_next)]
+        leaving, coming = ([each for each in found if isinstance(each, Card)] for found in named)
+        if any(card in leaving for card in coming) or [leaving, coming] != named:
             raise invalid("practise_next", "Name only cards, not mistakes, and each in only one of the two lists.")
         deck = await Deck.prepared(study)
-        for card in leaving + coming:
-            await refile(deck, card, moved_on=card in leaving)
-        plan = await save_focus(deck, first=coming)
+        for card in leaving:
+            await refile(deck, card, moved_on=True)
+        plan = await save_focus(deck, first=[await refile(deck, card, moved_on=False) for card in coming])
     focus = [card_view(card, with_answer=False) for card in plan.in_focus]
     return {"subject": study.subject.name, "focus": focus, "queued": [str(card) for card in plan.focus.queued]}
 
@@ -274,10 +278,10 @@ async def log_benchmark(
 async def get_progress(call: Call, subject: Subject | None = None) -> JsonObject:
     """Count a subject's sessions, cards and benchmarks. For each knowledge point it keeps apart what DeepTutor
     assessed, the learner declared and chats observed: do not merge them."""
-    shelf, study = await open_study(call, subject)
+    index, study = await open_study(call, subject)
     cards, mistakes = await cards_and_mistakes(study)
     progress = await progress_of(study, cards, mistakes, linked_paths(study, mistakes))
-    return progress | {"other_subjects": other_subjects(shelf, study)}
+    return progress | {"other_subjects": other_subjects(index, study)}
 
 
 @study_loop.read("List misconceptions")
@@ -287,7 +291,7 @@ async def list_misconceptions(
     """List logged mistakes by misconception, latest first, with what was said, where, and how often it came back.
     One is resolved when its latest mistake is answered freely: see review_card."""
     _, study = await open_study(call, subject)
-    found = misconceptions_in(study, await bank.all_entries(study, "mistakes"))
+    found = misconceptions_in(study, await bank.mistakes(study))
     rows = [each.summary() | {"history": [one.view() for one in each.history]} for each in found]
     return {"subject": study.subject.name, "misconceptions": [row for row in rows if status in (None, row["status"])]}
 
@@ -308,5 +312,6 @@ async def forget_session(
     notice = "Reviews of cards stay, because DeepTutor cannot undo them."
     if not call.caller.workspace:
         result["memory_facts"] = await facts_citing(call.api, done.citations)
-        notice += " The learner can delete memory facts on DeepTutor's Memory page." * bool(result["memory_facts"])
+        if result["memory_facts"]:
+            notice += " The learner can delete memory facts on DeepTutor's Memory page."
     return result | {"notice": notice}

@@ -10,7 +10,7 @@ from deeptutor_mcp.state.records import Record, record_path
 from deeptutor_mcp.state.watched import WatchedFile
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.http import Connection
-from deeptutor_mcp.upstream.session import Session, log_in, sign_in_failed
+from deeptutor_mcp.upstream.login import Login, log_in, sign_in_failed
 
 SIGN_IN_IS_OFF = "DeepTutor's sign-in is turned off, so everyone would share the owner's data. Turn it on there."
 
@@ -25,18 +25,18 @@ def accounts_folder(settings: Settings) -> Path:
     return settings.state_dir / "accounts"
 
 
-async def confirm_user(session: Session) -> None:
+async def confirm_user(login: Login) -> None:
     """Run before each use of a named account.
 
     With sign-in off DeepTutor ignores the token and serves the owner's data, and it honours a deleted user's token.
     Only this route shows either, and either can begin at any time.
     """
-    token = session.token
-    status = await Api(session).get("/api/auth/status")
+    token = login.token
+    status = await Api(login).get("/api/auth/status")
     if not status["enabled"]:
         raise sign_in_failed(SIGN_IN_IS_OFF)
     if not (status["authenticated"] and status["preset"]):
-        await session.replace(token)
+        await login.replace(token)
 
 
 class Accounts:
@@ -47,23 +47,23 @@ class Accounts:
         self._configured_token()
         self._password()
         self._connection = Connection(settings.base_url, settings.timeout)
-        self.owner = Session(self._connection, self._renew_owner)
+        self.owner = Login(self._connection, self._renew_owner)
         self._files: dict[str, WatchedFile[Account]] = {}
-        self._sessions: dict[str, tuple[Account, Session]] = {}
+        self._logins: dict[str, tuple[Account, Login]] = {}
 
-    def sign_in_as(self, account: Account, fix: str) -> Session:
+    def sign_in_as(self, account: Account, fix: str) -> Login:
         async def renew(_: str | None) -> str:
             if token := await log_in(self._connection, account.username, account.password, fix):
                 return token
             raise SetupError(SIGN_IN_IS_OFF)
 
-        return Session(self._connection, renew)
+        return Login(self._connection, renew)
 
     async def close(self) -> None:
         await self._connection.close()
 
-    def session_for(self, name: str | None, username: str | None) -> Session:
-        """The named account's session, or an error: never the owner's in its place. See also `confirm_user`."""
+    def login_for(self, name: str | None, username: str | None) -> Login:
+        """The named account's login, or an error: never the owner's in its place. See also `confirm_user`."""
         if name is None:
             return self.owner
         if name not in self._files:
@@ -72,13 +72,13 @@ class Accounts:
         fix = f"Run `manage_mcp.py account add {name}` again."
         if account is None:
             del self._files[name]
-            self._sessions.pop(name, None)
+            self._logins.pop(name, None)
             raise sign_in_failed(f"This client's account is missing or damaged. {fix}")
         if account.username != username:
             raise sign_in_failed(f"The account {name} is now another user than this client was made for.")
-        if name not in self._sessions or self._sessions[name][0] != account:
-            self._sessions[name] = (account, self.sign_in_as(account, fix))
-        return self._sessions[name][1]
+        if name not in self._logins or self._logins[name][0] != account:
+            self._logins[name] = (account, self.sign_in_as(account, fix))
+        return self._logins[name][1]
 
     async def _renew_owner(self, refused: str | None) -> str | None:
         configured = self._configured_token()

@@ -1,14 +1,13 @@
 """DeepTutor's HTTP API, as one tool call sees it."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
 from deeptutor_mcp.upstream.http import Reply, UnansweredError
+from deeptutor_mcp.upstream.login import Login
 from deeptutor_mcp.upstream.refusals import not_deeptutor, refusal
 from deeptutor_mcp.upstream.routes import fill
-from deeptutor_mcp.upstream.session import Session
 
 RouteId = str | int
 
@@ -19,8 +18,8 @@ PAGE = 200
 class Api:
     """Routes are literal templates with `{}` for each id. A query value of None is left out."""
 
-    def __init__(self, session: Session, workspace: str | None = None) -> None:
-        self.session = session
+    def __init__(self, login: Login, workspace: str | None = None) -> None:
+        self.login = login
         self.headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
         self.began_writing = False
 
@@ -69,7 +68,7 @@ class Api:
             raise outcome_unknown(error.cause) from error
 
     async def _send(self, method: str, route: str, ids: tuple[RouteId, ...], content: dict[str, Any]) -> Reply:
-        reply = await self.session.exchange(method, fill(route, ids), self.headers, **content)
+        reply = await self.login.exchange(method, fill(route, ids), self.headers, **content)
         if reply.status >= 300:
             raise refusal(reply, f"{method} {route}")
         return reply
@@ -89,18 +88,6 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-async def together(*reads: Awaitable[Any]) -> list[Any]:
-    """Run independent reads at once. The first failure stops the others."""
-    tasks = [asyncio.ensure_future(read) for read in reads]
-    try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
-
-
 async def paged_through(read: Callable[..., Awaitable[Any]], key: str, most: int) -> Any:
     """The first page of a listing, with the rows under `key` carried on to `most` or a little beyond."""
     listing = await read(limit=min(most, PAGE), offset=0)
@@ -112,7 +99,7 @@ async def paged_through(read: Callable[..., Awaitable[Any]], key: str, most: int
 
 
 async def if_offered(read: Awaitable[Any]) -> Any:
-    """None for what a restricted account or another DeepTutor version does not offer."""
+    """The result of a read, or None if a restricted account or another DeepTutor version does not offer it."""
     try:
         return await read
     except ToolError as error:

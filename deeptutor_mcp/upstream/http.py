@@ -39,7 +39,7 @@ class Reply:
     body: bytes
 
     def json(self) -> Any:
-        """Raises ValueError unless the body is JSON within MAX_DEPTH."""
+        """The parsed body. It raises ValueError unless that is JSON within MAX_DEPTH."""
         with suppress(ValueError):
             return from_json(self.body, allow_inf_nan=False, cache_strings="keys")
         # That parser is faster and has the same limit, but DeepTutor can send NaN and halves of surrogate pairs.

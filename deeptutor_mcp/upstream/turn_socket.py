@@ -70,7 +70,7 @@ class TurnSocket:
         return state
 
     async def follow(self, state: TurnState, seconds: float) -> None:
-        """Until the turn ends or waits for the learner, or the time is up."""
+        """Take events until the turn ends or waits for the learner, or the time is up."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         while state.status == "running" and loop.time() < deadline:
@@ -98,10 +98,10 @@ async def open_turn_socket(api: Api) -> AsyncIterator[TurnSocket]:
     # A refused handshake gives no reason, so a cheap request first renews the token and names any failure.
     await api.get("/api/sessions", limit=1)
     # The socket takes no bearer token, and one in the query would reach DeepTutor's log.
-    cookie = {"Cookie": f"dt_token={api.session.token}"} if api.session.token else {}
+    cookie = {"Cookie": f"dt_token={api.login.token}"} if api.login.token else {}
     try:
         async with connect(
-            "ws" + api.session.connection.base_url.removeprefix("http") + "/ws",
+            "ws" + api.login.connection.base_url.removeprefix("http") + "/ws",
             additional_headers=api.headers | cookie,
             proxy=None,
             open_timeout=OPEN_SECONDS,

@@ -59,7 +59,7 @@ def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
 
 
 def app_from_environment() -> Starlette:
-    """For an ASGI server that imports the app: a bad setting ends the process with one line."""
+    """The app, for an ASGI server that imports it. A bad setting ends the process with one line."""
     configure_logging()
     try:
         settings = load_settings(use_working_directory=True)

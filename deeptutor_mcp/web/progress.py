@@ -16,10 +16,10 @@ from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.tools.dashboard import PROGRESS_PAGE
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.languages import language_for, words_in
 from deeptutor_mcp.web.pages import page
+from deeptutor_mcp.web.progress_data import PROGRESS_PAGE
 
 VIEWS_PER_MINUTE = 60
 VIEWS_AT_ONCE = 16

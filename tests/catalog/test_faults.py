@@ -136,7 +136,7 @@ def test_waiting_calls_share_one_sign_in_each_time_the_token_dies(with_password,
 
 
 def test_a_wrong_password_is_tried_once_for_a_burst(with_password, upstream, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.upstream.session.RETRY_SIGN_IN_SECONDS", 600)
+    monkeypatch.setattr("deeptutor_mcp.upstream.login.RETRY_SIGN_IN_SECONDS", 600)
     login = upstream.post("/api/auth/login").respond(401, json={})
     upstream.route().respond(401, json={})
     replies = with_password.at_once([("list_notebooks", {})] * 20)

@@ -1,6 +1,6 @@
 import pytest
 
-from deeptutor_mcp.tools.outline import history_of
+from deeptutor_mcp.tools.support.outline import history_of
 
 POINT = {"id": "p1", "name": "Cells", "type": "concept", "prerequisite_ids": [], "topic_source_ids": ["s1"]}
 PROGRESS = {"version": 3, "modules": [{"id": "m", "name": "M", "knowledge_points": [POINT]}]}

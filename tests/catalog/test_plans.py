@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.study.holdings import Holdings
 from deeptutor_mcp.study.planning import MINUTES, lay_out
+from deeptutor_mcp.study.planning.topic_data import TopicData
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
 STANDINGS = [("new", ""), ("learning", ""), ("mastered", "system"), ("mastered", "learner")]
@@ -33,7 +33,7 @@ def test_a_plan_keeps_its_promises(rows, days, minutes):
         for point, due in due_in.items()
     ]
     path = {"path_id": "p", "map": {"modules": [{"knowledge_points": points[::-1]}]}, "reviews": reviews}
-    plan = lay_out(Holdings([path], {("p", point["id"]) for point in points}, [], None), NOW, days, minutes)
+    plan = lay_out(TopicData([path], {("p", point["id"]) for point in points}, [], None), NOW, days, minutes)
 
     assert all(sum(task["minutes"] for task in day["tasks"]) == day["minutes"] <= minutes for day in plan["days"])
     dated = [(number, task) for number, day in enumerate(plan["days"]) for task in day["tasks"]] + [

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.memory.document import parse_document
-from deeptutor_mcp.tools.terms import Query
+from deeptutor_mcp.text.query import Query
 
 ID = "m_01ARZ3NDEKTSV4RRFFQ69G5FAV"
 FACT = f"# Memory\n\n## Errors\n\n- Mixes up signs [^1], [^2] <!--{ID}-->\n\n---\n\n[^1]: chat:a\n[^2]: quiz:None:b c\n"
@@ -40,7 +40,7 @@ def test_a_slow_source_is_named_and_the_others_answer(mocked, upstream, monkeypa
         await asyncio.Event().wait()
 
     monkeypatch.setattr("deeptutor_mcp.catalog.runner.WRAP_UP_SECONDS", 1)
-    monkeypatch.setattr("deeptutor_mcp.tools.sources.source.MAX_READS", 2)
+    monkeypatch.setattr("deeptutor_mcp.search.sources.source.MAX_READS", 2)
     upstream.get("/api/notebooks").side_effect = hang
     upstream.get("/api/books").respond(json={"books": [{"id": name} for name in "abc"]})
     upstream.get(path__regex="/export$").respond(text="# Comets\n")

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.study.focus_rules import Situation, settle
-from deeptutor_mcp.study.formats import Debrief, Focus, MistakeNotes, Signature, Tally, parse_record
-from deeptutor_mcp.study.names import digest, normal, one_line, subject_id_of
-from deeptutor_mcp.study.rules import count_result
-from deeptutor_mcp.study.transcripts import unsaved
+from deeptutor_mcp.study.cards.focus_rules import FocusInputs, settle
+from deeptutor_mcp.study.cards.rules import count_result
+from deeptutor_mcp.study.sessions.transcripts import unsaved
+from deeptutor_mcp.study.store.formats import Debrief, Focus, MistakeNotes, ReviewState, Signature, parse_record
+from deeptutor_mcp.study.store.ids import digest, normal, subject_id_of
+from deeptutor_mcp.text.spacing import one_line
 
 DAY = date(2030, 1, 1)
 lines = st.text(min_size=1).map(one_line).filter(bool)
@@ -35,10 +36,10 @@ def test_format_1_still_opens():
     )
     assert MistakeNotes.parse(text, "Signs") == MistakeNotes("Why", "Signs", False)
     assert signature == Signature("poke", DAY, "a b")
-    tally = Tally.parse(
+    tally = ReviewState.parse(
         "Missed, as poke reported. [study-1 day=2030-01-01 promoted= free_days=0 today=missed unsessioned=]"
     )
-    assert tally == Tally(DAY, None, 0, frozenset({"missed"}))
+    assert tally == ReviewState(DAY, None, 0, frozenset({"missed"}))
 
 
 @given(st.text().map(str.strip), lines, st.booleans(), st.none() | lines)
@@ -51,12 +52,12 @@ def test_no_text_can_pass_for_a_label_or_a_signature(explanation, label, correct
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["free", "with_help", "missed"]), st.booleans())))
 def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
-    tally, day, promotions, since_help = Tally(), DAY, [], set()
+    tally, day, promotions, since_help = ReviewState(), DAY, [], set()
     for days_later, result, has_session in steps:
         day += timedelta(days=days_later)
         counted = count_result(tally, result, day, has_session=has_session, is_summary=False)
         if counted:
-            tally = Tally.parse(str(counted))
+            tally = ReviewState.parse(str(counted))
             promotions += [day] * (result == "free")
             since_help = since_help | {day} if result == "free" else set()
         assert counted or result == "free" or not has_session
@@ -73,7 +74,7 @@ def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
     }
     focus = Focus()
     for finished in range(sessions + 1):
-        now = Situation(cards, range(1, finished + 1), size)
+        now = FocusInputs(cards, range(1, finished + 1), size)
         focus = settle(focus, now)
         assert settle(focus, now) == focus
         assert len(focus.places) <= size
@@ -103,6 +104,6 @@ def test_which_lines_of_a_transcript_are_new(parts, sent, new):
 def test_in_a_small_deck_a_card_sits_out_one_session():
     focus, sizes = Focus(), []
     for finished in range(6):
-        focus = settle(focus, Situation({1: {"section_id": "new"}}, range(1, finished + 1)))
+        focus = settle(focus, FocusInputs({1: {"section_id": "new"}}, range(1, finished + 1)))
         sizes.append(len(focus.places))
     assert sizes == [1, 1, 1, 0, 1, 1]

@@ -15,17 +15,17 @@ from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.paging import check_cursor, page_of
 from deeptutor_mcp.cli.times import parse_expiry
 from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.search.ranking import id_of, parse_id
+from deeptutor_mcp.search.sources.source import Item
 from deeptutor_mcp.settings.loading import read_env_file
-from deeptutor_mcp.study.formats import METADATA_KEY, MistakeNotes, Signature, Tally, parse_record
-from deeptutor_mcp.study.names import is_derived, new_session_id, subject_in
-from deeptutor_mcp.tools.hits import id_of, parse_id
-from deeptutor_mcp.tools.sources.source import Item
+from deeptutor_mcp.study.store.formats import METADATA_KEY, MistakeNotes, ReviewState, Signature, parse_record
+from deeptutor_mcp.study.store.ids import is_derived, new_session_id, subject_in
 from tests.support.service import ROOT
 
 KEY = "dtmcp_38621af388447425_4adc9057c5501a283f2a8f7a030e8c229feb2abb25e4f228"
 LONG = {"rows": [f"row {number}" * 100 for number in range(100)]}
 SECOND_PAGE = page_of(LONG, compact(LONG), None).info["next_cursor"]
-TALLY = Tally(date(2030, 1, 2), date(2030, 1, 1), 2, frozenset({"free"}))
+TALLY = ReviewState(date(2030, 1, 2), date(2030, 1, 1), 2, frozenset({"free"}))
 
 any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
@@ -78,8 +78,8 @@ def test_a_session_id(text):
 
 @given(damaged(f"An answer {TALLY}"), damaged(f"Why\nMisconception: L\n{Signature('poke', date(2030, 1, 2), 's')}"))
 def test_the_marks_in_a_card_lose_no_text(answer, explanation):
-    tally = Tally.parse(answer)
-    assert tally is None or Tally.parse(str(tally)) == tally
+    tally = ReviewState.parse(answer)
+    assert tally is None or ReviewState.parse(str(tally)) == tally
     above, signature = Signature.split(explanation)
     assert explanation.startswith(above)
     assert signature or above == explanation

@@ -3,7 +3,7 @@
 import copy
 import re
 
-from deeptutor_mcp.study.formats import METADATA_KEY
+from deeptutor_mcp.study.store.formats import METADATA_KEY
 from tests.support.deeptutor import PRACTICE, unique
 
 FINISH = {

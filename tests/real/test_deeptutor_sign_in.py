@@ -21,7 +21,7 @@ def test_a_token(connect, api):
 
 
 def test_a_token_file_is_read_again_when_its_token_is_refused(connect, api, tmp_path, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.upstream.session.RETRY_SIGN_IN_SECONDS", 0)
+    monkeypatch.setattr("deeptutor_mcp.upstream.login.RETRY_SIGN_IN_SECONDS", 0)
     file = tmp_path / "token"
     file.write_text("expired")
     with connect(DEEPTUTOR_TOKEN_FILE=file) as client:

@@ -152,18 +152,18 @@ class GrantStore:
         return code
 
     def grants(self) -> list[Grant]:
-        """Those whose code has been exchanged."""
+        """The grants whose code has been exchanged."""
         return self._grants_where("family_hash IS NOT NULL ORDER BY id")
 
     def grant_of_code(self, code: str) -> Grant | None:
         return next(iter(self._grants_where("code_hash = ?", digest_of(code))), None)
 
     def grant_of_refresh(self, token: str) -> Grant | None:
-        """For the current refresh token and for every spent one."""
+        """The grant of a refresh token, whether current or spent."""
         return next(iter(self._grants_where("family_hash = ?", digest_of(family_of(token)))), None)
 
     def grant_of_access(self, token: str) -> tuple[Grant, str] | None:
-        """With the token's own scope, which a refresh may have narrowed."""
+        """The grant of an access token, and the token's own scope, which a refresh may have narrowed."""
         row = self._db.execute(
             "SELECT grants.*, access_tokens.scope FROM access_tokens JOIN grants ON grants.id = grant_id "
             "WHERE hash = ? AND expires > ?",

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Iterable
 
 from deeptutor_mcp.auth.keys import PREFIX
-from deeptutor_mcp.auth.keys import digest_of as digest_of  # released under this module's name
 
 READ, WRITE, OFFLINE = SCOPES = ("read", "write", "offline_access")
 

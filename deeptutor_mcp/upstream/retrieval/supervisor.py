@@ -35,7 +35,7 @@ class Retriever:
         self.missing_hooks: list[str] = []
 
     async def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        """If the caller gives up, a start or a query that has begun goes on, so that asking again finds it warm."""
+        """The worker's answer. If the caller gives up, the work goes on, so that asking again finds it warm."""
         await self._one_at_a_time.acquire()
         task = self._spawn(self._answer(request))
         task.add_done_callback(self._finished)

@@ -1,0 +1,116 @@
+"""Follows a remembered fact's citations down to the conversation, question or note."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.memory.document import Fact, parse_document
+from deeptutor_mcp.text.query import Query
+from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.upstream.api import Api, given, if_offered
+
+MAX_CITATIONS = 10
+MAX_CANDIDATES = 3
+EXCERPT_CHARS = 800
+
+# The tool that a caller needs in order to be shown what a citation says.
+_READERS = {"chat": "get_deeptutor_session", "quiz": "list_question_entries", "notebook": "get_notebook"}
+
+
+class Evidence:
+    def __init__(self, api: Api, may_use: Callable[[str], bool], facts: list[tuple[str, Fact]]) -> None:
+        self._api = api
+        self._may_use = may_use
+        self._facts = facts
+        self._snapshots: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    async def load(cls, api: Api, may_use: Callable[[str], bool], names: list[str]) -> Self:
+        stored = await together(*(api.get("/api/memory/doc/{}/{}", *name.split("/")) for name in names))
+        documents = zip(names, (parse_document(each["content"]) for each in stored), strict=True)
+        return cls(api, may_use, [(name, fact) for name, document in documents for fact in document.facts])
+
+    def find(self, wanted: str, within: str | None = None) -> list[tuple[str, Fact]]:
+        """The facts with that id or those words, each with its document, best first."""
+        facts = [(name, fact) for name, fact in self._facts if within in (None, name)]
+        if exact := [(name, fact) for name, fact in facts if fact.id in wanted]:
+            return exact
+        query = Query(wanted)
+        scored = [(match.score, (name, fact)) for name, fact in facts if (match := query.match(fact.text))]
+        return [each for _, each in sorted(scored, key=lambda pair: -pair[0])]
+
+    async def trace(self, document: str, fact: Fact) -> dict[str, Any]:
+        cites = [{"ref": ref} | await self._follow(ref, fact, document) for ref in fact.refs[:MAX_CITATIONS]]
+        return {
+            "id": fact.id,
+            "document": document,
+            "text": fact.text,
+            "citation_count": len(fact.refs),
+            "cites": cites,
+        }
+
+    async def _follow(self, ref: str, fact: Fact, document: str) -> dict[str, Any]:
+        surface, _, entity_id = ref.partition(":")
+        if entity_id:
+            try:
+                return await self._source(surface, entity_id, fact)
+            except ToolError as error:
+                if error.code not in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
+                    raise
+                return {"missing": True}
+        if document.startswith("L2"):
+            return {"missing": True}
+        if exact := [(name, other) for name, other in self._facts if other.id == ref and name.startswith("L2")]:
+            return {"facts": [await self.trace(*exact[0])]}
+        cited = f"L2/{ref}"
+        candidates = self.find(fact.text, cited) or [each for each in reversed(self._facts) if each[0] == cited]
+        return {
+            "notice": f"DeepTutor cites all of {cited}. These are its closest or latest facts, not proven sources.",
+            "facts": [await self.trace(*each) for each in candidates[:MAX_CANDIDATES]],
+        }
+
+    async def _source(self, surface: str, entity_id: str, fact: Fact) -> dict[str, Any]:
+        if surface in _READERS and not self._may_use(_READERS[surface]):
+            return {"notice": "This connection may not read that."}
+        workspace, own_id = (
+            entity_id.split(":", 2)[1:]
+            if entity_id.count(":") > 1 and entity_id.startswith("ws:")
+            else (None, entity_id)
+        )
+        api = Api(self._api.login, workspace)
+        if surface == "chat":
+            # The snapshot of this surface would be every conversation ever held.
+            conversation = await api.get("/api/sessions/{}", own_id)
+            text = "\n".join(f"{message['role']}: {message['content']}" for message in conversation["messages"])
+            return given(session_id=own_id, workspace_id=workspace) | _quoted(conversation["title"], text, fact)
+        if surface not in self._snapshots:
+            entities = (await self._api.get("/api/memory/snapshot/{}", surface))["entities"]
+            self._snapshots[surface] = {entity["id"]: entity for entity in entities}
+        if (entity := self._snapshots[surface].get(entity_id)) is None:
+            return {"missing": True}
+        ids = given(workspace_id=workspace)
+        if surface == "notebook":
+            ids |= {"notebook_id": entity["metadata"]["notebook_id"], "record_id": entity_id}
+        elif surface == "quiz":
+            listing = await api.get("/api/question-notebook/entries", search=entity["label"], limit=200)
+            same = (row for row in listing["items"] if row["question_id"] == entity["metadata"]["question_id"])
+            ids |= next(({"entry_id": str(row["id"]), "result": row["result"]} for row in same), {})
+        return ids | _quoted(entity["label"], entity["content"], fact)
+
+
+def _quoted(title: str, text: str, fact: Fact) -> dict[str, str]:
+    match = Query(fact.text).match(text) if fact.text and len(text) > EXCERPT_CHARS else None
+    start = max(0, match.offset - EXCERPT_CHARS // 2) if match else 0
+    return {"title": title, "excerpt": one_line(text[start : start + EXCERPT_CHARS])}
+
+
+async def facts_citing(api: Api, citations: set[tuple[str, str]]) -> list[dict[str, Any]]:
+    surfaces = sorted({surface for surface, _ in citations})
+    stored = await together(*(if_offered(api.get("/api/memory/doc/{}/{}", "L2", surface)) for surface in surfaces))
+    return [
+        {"id": fact.id, "document": f"L2/{surface}", "text": fact.text}
+        for surface, document in zip(surfaces, stored, strict=True)
+        for fact in (parse_document(document["content"]).facts if document else ())
+        if any((surface, ref.rpartition(":")[2]) in citations for ref in fact.refs)
+    ]

@@ -1,0 +1,1 @@
+"""Finds and reads the learner's material, whatever kind it is."""

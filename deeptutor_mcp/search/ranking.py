@@ -1,0 +1,90 @@
+"""Searches one source, ranks hits, and turns an item into an id, a title and a link."""
+
+import asyncio
+import inspect
+import logging
+import re
+from typing import Any
+from urllib.parse import unquote, urlencode, urlsplit
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.errors import ToolError, invalid
+from deeptutor_mcp.search.sources import SOURCES
+from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults
+from deeptutor_mcp.text.query import Query
+from deeptutor_mcp.text.spacing import one_line
+
+logger = logging.getLogger(__name__)
+
+MAX_TITLE_CHARS = 150
+FETCH_CHARS = 20_000
+LEAD_IN_CHARS = 1000
+
+_ID = re.compile(r"([a-z]+):([^@]+)(?:@([0-9]{1,9}))?")
+
+
+async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int = 300) -> SourceResults:
+    results = SourceResults(source.kind, query, excerpt_chars)
+    try:
+        async with asyncio.timeout(call.seconds_left):
+            await source.search(call, results)
+    except TimeoutError:
+        results.note_gap("It ran out of time.")
+    except ToolError as error:
+        results.failure = error
+        results.note_gap(error.message)
+    except Exception:
+        logger.exception("Searching the source %s crashed.", source.kind)
+        results.note_gap("The service hit an unexpected error.")
+    return results
+
+
+def best_hits(everything: list[SourceResults]) -> list[Hit]:
+    """All hits, best first. Each further one from a source counts a little less, so that none crowds others out."""
+    weighed = [
+        (hit.score * 0.97**place, hit)
+        for results in everything
+        for place, hit in enumerate(sorted(results.hits, key=lambda hit: -hit.score))
+    ]
+    return [hit for _, hit in sorted(weighed, key=lambda pair: -pair[0])]
+
+
+def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
+    start = start_of(hit.item.start)
+    return {
+        "id": id_of(hit.kind, hit.item) + (f"@{start}" if start else ""),
+        "title": title_of(hit.item),
+        "url": url_of(call, hit.item),
+        "text": hit.item.text,
+    }
+
+
+def start_of(match: int) -> int:
+    return 0 if match < FETCH_CHARS // 2 else match - LEAD_IN_CHARS
+
+
+def id_of(kind: str, item: Item) -> str:
+    return ":".join([kind, *(re.sub("[%:@]", lambda char: f"%{ord(char[0]):X}", part) for part in item.key)])
+
+
+def parse_id(text: str) -> tuple[Source, list[str], int | None]:
+    match = _ID.fullmatch(text)
+    for source in SOURCES:
+        if match and match[1] == source.kind:
+            key = [unquote(part) for part in match[2].split(":")]
+            try:
+                inspect.signature(source.fetch).bind(None, *key)
+            except TypeError:
+                break
+            return source, key, int(match[3]) if match[3] else None
+    raise invalid("id", "This is not an id from search. Pass one on unchanged.")
+
+
+def title_of(item: Item) -> str:
+    return one_line(item.title[: 2 * MAX_TITLE_CHARS])[:MAX_TITLE_CHARS] or "Untitled"
+
+
+def url_of(call: Call, item: Item) -> str:
+    url = urlsplit(call.backend.settings.web_app_url + item.link)
+    workspace = urlencode({"dt_workspace": call.caller.workspace}) if call.caller.workspace else ""
+    return url._replace(query="&".join(filter(None, (url.query, workspace)))).geturl()

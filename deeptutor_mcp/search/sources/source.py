@@ -1,0 +1,112 @@
+"""What a source of search results is, and where it puts its results."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
+from urllib.parse import quote
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.text.query import Match, Query
+from deeptutor_mcp.text.spacing import one_line
+
+Row = TypeVar("Row")
+
+# DeepTutor can search only questions and its own conversations; everything else has to be read.
+MAX_READS = 300
+READS_AT_ONCE = 3
+LARGE_TEXT_CHARS = 200_000
+
+
+@dataclass(frozen=True)
+class Item:
+    # What `Source.fetch` needs to find it again.
+    key: tuple[str, ...]
+    title: str
+    text: str
+    # Within DeepTutor's web app.
+    link: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+    # Where in the text a fetch begins.
+    start: int = 0
+
+
+@dataclass(frozen=True)
+class Hit:
+    kind: str
+    # Its text is an excerpt, and its start is where the match lies.
+    item: Item
+    score: float
+
+
+class SourceResults:
+    """One source's hits so far, which count even if it fails or runs out of time."""
+
+    def __init__(self, kind: str, query: Query, excerpt_chars: int) -> None:
+        self._excerpt_chars = excerpt_chars
+        self.kind = kind
+        self.query = query
+        self.hits: list[Hit] = []
+        self.gaps: list[str] = []
+        self.failure: ToolError | None = None
+        self._reads_left = MAX_READS
+
+    async def consider(self, item: Item) -> None:
+        if len(item.text) > LARGE_TEXT_CHARS:
+            match = await asyncio.to_thread(self.query.match, item.text, item.title)
+        else:
+            match = self.query.match(item.text, item.title)
+        if match:
+            self.add(item, match)
+
+    def add(self, item: Item, match: Match) -> None:
+        start = max(0, match.offset - self._excerpt_chars // 3)
+        excerpt = one_line(item.text[start : start + self._excerpt_chars])
+        self.hits.append(Hit(self.kind, replace(item, text=excerpt, start=match.offset), match.score))
+
+    def note_gap(self, reason: str) -> None:
+        if reason not in self.gaps:
+            self.gaps.append(reason)
+
+    async def read_each(self, rows: Sequence[Row], read: Callable[[Row], Awaitable[None]]) -> None:
+        """A few at a time, within this source's allowance. One unreadable item does not cost the others."""
+        if len(rows) > self._reads_left:
+            self.note_gap(f"Only {MAX_READS} items were searched.")
+        waiting = iter(rows[: self._reads_left])
+        self._reads_left = max(0, self._reads_left - len(rows))
+
+        async def work() -> None:
+            for row in waiting:
+                try:
+                    await read(row)
+                except ToolError as error:
+                    self.note_gap(f"Some items could not be read ({error.code}).")
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(READS_AT_ONCE):
+                group.create_task(work())
+
+
+class Source(Protocol):
+    kind: str
+    # A caller who may not use this tool is not shown this source.
+    tool: str
+
+    async def search(self, call: Call, results: SourceResults) -> None: ...
+
+    # Takes an item's key as positional arguments.
+    @property
+    def fetch(self) -> Callable[..., Awaitable[Item]]: ...
+
+
+def link(template: str, *ids: object) -> str:
+    return template.format(*(quote(str(each), safe="") for each in ids))
+
+
+def labelled(**parts: object) -> str:
+    return "\n\n".join(f"{name.replace('_', ' ').capitalize()}: {text}" for name, text in parts.items() if text)
+
+
+def gone() -> ToolError:
+    return ToolError(Code.NOT_FOUND, "This item no longer exists.")

@@ -1,0 +1,1 @@
+"""Flashcards: adding and reviewing them, and which are in focus."""

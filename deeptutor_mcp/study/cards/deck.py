@@ -1,0 +1,89 @@
+"""A subject's three categories of cards, and the few cards that a day's plan is chosen from."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.store.categories import category_named, create_category, file_under, list_categories
+from deeptutor_mcp.study.store.entries import Card
+from deeptutor_mcp.study.store.subject import Study
+
+# DeepTutor's queue lists the longest due first, and a new card is due from its first day. Without a category of
+# their own, reviews would never be seen behind a large deck.
+Role = Literal["cards", "in review", "focus"]
+ROLES: tuple[Role, ...] = ("cards", "in review", "focus")
+CANDIDATES = 60
+
+
+@dataclass
+class Deck:
+    study: Study
+    categories: dict[Role, int]
+
+    @classmethod
+    async def load(cls, study: Study) -> Self:
+        listed = await list_categories(study.api)
+        existing = {each.id for each in listed}
+        found = {}
+        for role in ROLES:
+            noted = study.bookkeeping.categories.get(role)
+            if category_id := noted if noted in existing else category_named(listed, _name_of(study, role)):
+                found[role] = category_id
+        return cls(study, found)
+
+    @classmethod
+    async def prepared(cls, study: Study) -> Self:
+        deck = await cls.load(study)
+        await deck._prepare()
+        return deck
+
+    async def _prepare(self) -> None:
+        """Make any category that is missing, and fill it again if the learner had deleted it."""
+        study = self.study
+        await study.ensure_notebook()
+        missing = [role for role in ROLES if role not in self.categories]
+        if "focus" in missing:
+            # An empty new category is not the learner's wish for an empty focus.
+            await study.save_bookkeeping(filed=False)
+        for role in missing:
+            self.categories[role] = await create_category(study.api, _name_of(study, role))
+        if missing or (self.categories != study.bookkeeping.categories and not study.subject.barred):
+            cards = await bank.cards(study)
+            await self.file("cards", [card.id for card in cards])
+            await self.file("in review", [card.id for card in cards if card.reviews.count])
+            await study.save_bookkeeping(categories=dict(self.categories))
+
+    async def file(self, role: Role, card_ids: list[int], *, link: bool = True) -> None:
+        await file_under(self.study.api, self.categories[role], card_ids, link=link)
+
+    async def in_focus_category(self) -> list[Card] | None:
+        if "focus" not in self.categories:
+            return None
+        return await bank.cards(self.study, 50, category_id=self.categories["focus"], sort="oldest")
+
+    async def candidates(self, due_limit: int, new_limit: int = CANDIDATES) -> dict[int, Card]:
+        """The oldest new cards, the oldest shaky ones and the longest due, in a fixed number of requests."""
+        lists = await together(
+            bank.cards(self.study, new_limit, section_id="new", sort="oldest"),
+            bank.cards(self.study, CANDIDATES, section_id="shaky", sort="oldest"),
+            self._due_in("in review", due_limit),
+            # Cards that were reviewed only in DeepTutor's own app are in this category alone.
+            self._due_in("cards", due_limit),
+        )
+        return {card.id: card for cards in lists for card in cards}
+
+    def due_among(self, cards: dict[int, Card]) -> list[Card]:
+        due = [
+            card for card in cards.values() if card.reviews.count and card.reviews.is_due(self.study.now.timestamp())
+        ]
+        return sorted(due, key=lambda card: (card.reviews.due_at, card.id))
+
+    async def _due_in(self, role: Role, limit: int) -> list[Card]:
+        if role not in self.categories:
+            return await bank.cards(self.study, bank.ONE_PAGE, sort="oldest") if role == "in review" else []
+        return await bank.due_cards(self.study, self.categories[role], limit)
+
+
+def _name_of(study: Study, role: Role) -> str:
+    return f"{study.subject.name[:80]}: {role}"

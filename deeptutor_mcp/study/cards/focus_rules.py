@@ -1,0 +1,87 @@
+"""Which cards are in focus, as pure functions. Settling twice gives what settling once does."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from deeptutor_mcp.study.store.entries import Card
+from deeptutor_mcp.study.store.formats import Focus, FocusPlace
+
+DEFAULT_SIZE = 4
+DEFAULT_ROTATION = 3
+
+
+@dataclass(frozen=True)
+class FocusInputs:
+    # Every card in focus or queued that still exists, and the candidates.
+    cards: Mapping[int, Card]
+    # When each session was finished, in order.
+    sessions: Sequence[float]
+    size: int = DEFAULT_SIZE
+    rotation: int = DEFAULT_ROTATION
+
+    @property
+    def latest(self) -> float:
+        return self.sessions[-1] if self.sessions else 0
+
+    def has_rotated(self, since: float) -> bool:
+        return len(self.sessions) >= self.rotation and self.sessions[-self.rotation] > since
+
+    def place_for(self, card: int) -> FocusPlace:
+        return FocusPlace(card=card, since=self.latest, reviews=self.cards[card].reviews.count)
+
+    def is_eligible(self, card: int) -> bool:
+        return card in self.cards and not self.cards[card].is_moved_on
+
+
+def follow_category(focus: Focus, filed: Sequence[int], inputs: FocusInputs) -> Focus:
+    """Take over what the learner put into the focus category, or took out of it, in DeepTutor."""
+    known = {place.card for place in focus.places}
+    added = [inputs.place_for(card) for card in filed if card not in known]
+    resting = focus.resting | dict.fromkeys(known - set(filed), inputs.latest)
+    places = added + [place for place in focus.places if place.card in filed]
+    return focus.model_copy(update={"places": places, "resting": resting})
+
+
+def put_first(focus: Focus, wanted: Sequence[int], inputs: FocusInputs) -> Focus:
+    """Give the wanted cards the first places. Any for which there is no room come next."""
+    wanted = list(dict.fromkeys(wanted))
+    others = [place for place in focus.places if place.card not in wanted]
+    queued = [*wanted[inputs.size :], *(card for card in focus.queued if card not in wanted)]
+    return focus.model_copy(
+        update={"places": [*map(inputs.place_for, wanted[: inputs.size]), *others], "queued": queued[:50]}
+    )
+
+
+def settle(focus: Focus, inputs: FocusInputs, used_freely: Collection[int] = ()) -> Focus:
+    # A card that has left stays out for as long as it could have stayed in.
+    resting = {card: since for card, since in focus.resting.items() if not inputs.has_rotated(since)}
+    places = []
+    for place in (place for place in focus.places if inputs.is_eligible(place.card)):
+        reviews = inputs.cards[place.card].reviews
+        done = reviews.was_last_free and (reviews.count > place.reviews or place.card in used_freely)
+        if inputs.has_rotated(place.since):
+            resting[place.card] = inputs.latest
+        elif not done:
+            places.append(place)
+    del places[inputs.size :]
+    taken = {place.card for place in places}
+    queued = [card for card in focus.queued if inputs.is_eligible(card) and card not in taken]
+    free = [
+        card for card in sorted(inputs.cards) if inputs.is_eligible(card) and card not in {*taken, *resting, *queued}
+    ]
+    waiting = {status: [card for card in free if inputs.cards[card].status == status] for status in ("shaky", "new")}
+    take_next = focus.take_next
+    while len(places) < inputs.size and (queued or any(waiting.values())):
+        if queued:
+            places.append(inputs.place_for(queued.pop(0)))
+            continue
+        if waiting[take_next]:
+            places.append(inputs.place_for(waiting[take_next].pop(0)))
+        take_next = "new" if take_next == "shaky" else "shaky"
+    # In a small deck, a card that has sat out one session is better than an empty place.
+    for card in sorted(resting, key=lambda card: (resting[card], card)):
+        rested = resting[card] < inputs.latest and inputs.is_eligible(card) and inputs.cards[card].status in waiting
+        if rested and len(places) < inputs.size and all(place.card != card for place in places):
+            places.append(inputs.place_for(card))
+            del resting[card]
+    return Focus(places=places, queued=queued, resting=resting, take_next=take_next)

@@ -1,0 +1,1 @@
+"""Mistakes: saving them, and the misconceptions that they add up to."""

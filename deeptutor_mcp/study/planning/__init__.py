@@ -1,0 +1,1 @@
+"""What to study next on a topic. It stores nothing."""

@@ -1,0 +1,88 @@
+"""What DeepTutor holds on a topic, and how weak each part of it is, as pure functions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from deeptutor_mcp.study.store.entries import Card, Entry, PointKey, Status
+from deeptutor_mcp.study.store.formats import GoalTerms
+from deeptutor_mcp.study.store.paths import MasteryPath, PathPoint
+
+
+@dataclass(frozen=True)
+class Point:
+    """A knowledge point, with the entries that show it to be weak."""
+
+    path_id: str
+    stored: PathPoint
+    weak_entries: list[Entry]
+
+    @property
+    def key(self) -> PointKey:
+        return self.path_id, self.stored.id
+
+    @property
+    def prerequisites(self) -> list[PointKey]:
+        return [(self.path_id, each) for each in self.stored.prerequisite_ids]
+
+    @property
+    def weakness(self) -> int:
+        """The number of signs that it is weak."""
+        return len(self.weak_entries) + sum((self.stored.failed_recently, self.stored.status == "learning"))
+
+    @property
+    def evidence(self) -> list[str]:
+        facts = []
+        if self.weak_entries:
+            facts.append(f"{len(self.weak_entries)} unresolved mistake(s) or missed question(s).")
+        if self.stored.failed_recently:
+            facts.append("DeepTutor noted a recent failure.")
+        if self.stored.is_review_due:
+            facts.append("Its review is due.")
+        return [*facts, self._standing()]
+
+    def reference(self) -> dict[str, str]:
+        return {"name": self.stored.name, "path_id": self.path_id, "knowledge_point_id": self.stored.id}
+
+    def _standing(self) -> str:
+        if self.stored.is_declared:
+            return "The learner declared it mastered; DeepTutor has not confirmed that."
+        if self.stored.status == "new":
+            return "DeepTutor has not assessed it."
+        if self.stored.status == "learning":
+            return f"DeepTutor assessed it at {self.stored.mastery:.0%}, short of mastery."
+        return "DeepTutor assessed it as mastered."
+
+
+@dataclass(frozen=True)
+class TopicData:
+    """What DeepTutor holds on a topic."""
+
+    paths: list[MasteryPath]
+    wanted: set[PointKey]
+    # Newest first, each with whether it belongs to the topic whatever point it is linked to.
+    found: list[tuple[Entry, bool]]
+    goal: GoalTerms | None
+
+    @cached_property
+    def points(self) -> dict[PointKey, Point]:
+        """Every point of the paths, in their order, whether or not it is in the topic."""
+        weak: dict[PointKey, list[Entry]] = {}
+        for entry, _ in self.found:
+            if entry.is_weak:
+                weak.setdefault(entry.point, []).append(entry)
+        points = (Point(path.id, each, weak.get((path.id, each.id), [])) for path in self.paths for each in path.points)
+        return {point.key: point for point in points}
+
+    @property
+    def topic_points(self) -> list[Point]:
+        return [point for key, point in self.points.items() if key in self.wanted]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry, own in self.found if own or entry.point in self.wanted]
+
+    @property
+    def new_cards(self) -> list[Card]:
+        """The cards still to be learned, oldest first."""
+        cards = (entry for entry in reversed(self.entries) if isinstance(entry, Card))
+        return [card for card in cards if card.status is Status.NEW and not card.is_moved_on]

@@ -1,0 +1,1 @@
+"""Study sessions from start to finish, and what they add up to."""

@@ -1,0 +1,52 @@
+"""Removes a session's records, except what has been used since."""
+
+from dataclasses import dataclass, field
+
+from deeptutor_mcp.study.store import bank, chats
+from deeptutor_mcp.study.store.entries import Card, Entry
+from deeptutor_mcp.study.store.formats import Benchmark, Debrief
+from deeptutor_mcp.study.store.subject import Study
+
+
+@dataclass
+class Forgotten:
+    removed: list[dict[str, str]] = field(default_factory=list)
+    kept: list[dict[str, str]] = field(default_factory=list)
+    # How a memory fact's citation of a removed item ends.
+    citations: set[tuple[str, str]] = field(default_factory=set)
+
+
+async def forget(study: Study, session: str, done: Forgotten) -> None:
+    """Remove the session from one subject. Debriefs go last, so that a repeat of a cut-off call still finds it."""
+    for entry in (*await bank.mistakes(study, search=session), *await bank.cards(study, search=session)):
+        if entry.signature and entry.signature.session == session:
+            kind = "card" if isinstance(entry, Card) else "mistake"
+            row = {"kind": kind, "id": str(entry.id), "text": entry.question[:100]}
+            if reason := _use_of(entry):
+                done.kept.append(row | {"reason": reason})
+            else:
+                await bank.delete_entry(study, entry)
+                done.removed.append(row)
+                done.citations.add(("quiz", entry.key))
+    parts = await chats.stored_parts(study, session)
+    with_threads = await chats.conversations_with_threads(study) if parts else set()
+    for part in reversed(parts):
+        row = {"kind": "transcript", "id": part.conversation_id, "text": part.title}
+        # DeepTutor would delete the continuation, and every side thread, with it.
+        if part.conversation_id in with_threads or part.is_continued:
+            done.kept.append(row | {"reason": "The learner has continued this chat in DeepTutor."})
+        else:
+            await chats.delete_part(study, part)
+            done.removed.append(row)
+            done.citations.add(("chat", part.conversation_id))
+    for saved in study.subject.saved:
+        if isinstance(saved.data, Debrief | Benchmark) and saved.data.session == session:
+            await study.remove(saved)
+            done.removed.append({"kind": saved.data.kind, "id": saved.id, "text": saved.title})
+            done.citations.add(("notebook", saved.id))
+
+
+def _use_of(entry: Entry) -> str | None:
+    if entry.reviews.count:
+        return "It has been reviewed, and DeepTutor cannot undo a review."
+    return "It has been bookmarked or worked on in DeepTutor." if entry.was_worked_on else None

@@ -1,0 +1,94 @@
+"""Goals and benchmarks: finished records whose text says everything."""
+
+from datetime import date
+from typing import Any, get_args
+
+from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.study.inputs import Weekday
+from deeptutor_mcp.study.store.formats import Benchmark, Goal, GoalTerms, StoredMeasure
+from deeptutor_mcp.study.store.ids import normal
+from deeptutor_mcp.study.store.subject import Study
+
+
+async def save_goal(study: Study, terms: GoalTerms) -> str:
+    if terms == study.goal and study.records(Goal):
+        await study.ensure_notebook()
+        return "unchanged"
+    paragraphs = [
+        terms.deadline and f"Deadline: {terms.deadline}",
+        terms.mission,
+        *(f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()),
+        *(f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()),
+        terms.benchmark_weekday and f"Benchmark day: {terms.benchmark_weekday.capitalize()}",
+        *(f"The learner's rule for tutors: {rule}" for rule in terms.rules or ()),
+        terms.end_words and f"Words that end a session: {', '.join(terms.end_words)}",
+        f"Set through {study.client} on {study.today}. It replaces any earlier goal for {study.subject.name}.",
+    ]
+    await study.add(
+        Goal(**study.stamp, terms=terms),
+        title=f"{study.subject.name} goal, {study.today}",
+        summary=terms.goal or "Study settings, with no goal stated.",
+        text="\n\n".join(str(each) for each in paragraphs if each),
+    )
+    return "saved"
+
+
+def goal_view(terms: GoalTerms, today: date) -> dict[str, Any]:
+    phases = sorted((each for each in terms.phases or () if each.until >= today), key=lambda each: each.until)
+    milestones = sorted((each for each in terms.milestones or () if each.date >= today), key=lambda each: each.date)
+    return {
+        "goal": terms.goal,
+        "deadline": terms.deadline and str(terms.deadline),
+        "days_left": terms.deadline and (terms.deadline - today).days,
+        "phase": phases[0].model_dump(mode="json", exclude_none=True) if phases else None,
+        "next_milestone": milestones[0].model_dump(mode="json") if milestones else None,
+    }
+
+
+def is_benchmark_day(study: Study) -> bool:
+    """Whether a benchmark is planned for today and not yet logged."""
+    is_the_day = study.goal.benchmark_weekday == get_args(Weekday)[study.today.weekday()]
+    return is_the_day and all(each.day != study.today for each in study.records(Benchmark))
+
+
+async def save_benchmark(study: Study, measures: list[StoredMeasure], note: str | None, session: str | None) -> str:
+    if len({normal(each.name) for each in measures}) < len(measures):
+        raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
+    earlier = [
+        each for each in study.records(Benchmark) if each.day == study.today or (session and each.session == session)
+    ]
+    latest = {normal(measure.name): measure for each in earlier for measure in each.measures}
+    still_holds = all(latest.get(normal(each.name)) == each for each in measures)
+    if still_holds and any((each.measures, each.note) == (measures, note) for each in earlier):
+        return "already_saved"
+    lines = [
+        f"- {each.name}: {'not measured' if each.value is None else f'{each.value:.10g} {each.unit or str()}'.strip()}"
+        for each in measures
+    ]
+    await study.add(
+        Benchmark(**study.stamp, session=session, measures=measures, note=note),
+        title=f"{study.subject.name} benchmark, {study.today}",
+        summary=note or f"A scorecard of {len(measures)} measure(s).",
+        text="\n".join([*lines, "", f"As {study.client} reported it."]),
+    )
+    return "saved"
+
+
+def benchmarks_over_time(study: Study) -> list[dict[str, Any]]:
+    """One row a day, with every measure ever named. What was not measured that day is None."""
+    columns: dict[str, str] = {}
+    days: dict[date, dict[str, StoredMeasure]] = {}
+    for benchmark in study.records(Benchmark):
+        row = days.setdefault(benchmark.day, {})
+        for measure in benchmark.measures:
+            column = columns.setdefault(normal(measure.name), measure.name)
+            if measure.value is not None:
+                row[column] = measure
+    return [
+        {
+            "date": str(day),
+            "measures": {name: row[name].value if name in row else None for name in columns.values()},
+            "units": {name: measure.unit for name, measure in row.items() if measure.unit},
+        }
+        for day, row in days.items()
+    ]

@@ -1,0 +1,89 @@
+"""A session's transcript, as imported chats. DeepTutor never adds to one, so each addition is a part of its own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.store.formats import FORMAT, METADATA_KEY
+from deeptutor_mcp.study.store.ids import digest
+from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.upstream.api import paged_through
+
+# DeepTutor knows three sources, and the source is part of the id. The real client is in the title and agent_name.
+SOURCE = "chatgpt"
+MAX_PARTS = 100
+# How many numbers in a row may be missing, because the learner deleted those parts.
+MAX_GAP = 3
+MAX_CONVERSATIONS_CHECKED = 5000
+
+# A role, and what was said.
+Line = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Part:
+    number: int
+    conversation_id: str
+    title: str
+    lines: list[Line]
+    # The learner has gone on with this chat in DeepTutor.
+    is_continued: bool
+
+
+async def stored_parts(study: Study, session: str) -> list[Part]:
+    parts: list[Part] = []
+    for number in range(1, MAX_PARTS + 1):
+        if number > (parts[-1].number if parts else 0) + MAX_GAP:
+            break
+        try:
+            chat = await study.api.get("/api/sessions/{}", f"imported_{SOURCE}_{_external_id(study, session, number)}")
+        except ToolError as error:
+            if error.code is not Code.NOT_FOUND:
+                raise
+        else:
+            lines = [(each["role"], each["content"]) for each in chat["messages"] if is_ours(each)]
+            is_continued = bool(chat["active_turns"]) or len(lines) < len(chat["messages"])
+            parts.append(Part(number, chat["id"], chat["title"], lines, is_continued))
+    return parts
+
+
+def is_ours(message: dict[str, Any]) -> bool:
+    """Whether we imported the message. The learner adds others by continuing the chat in DeepTutor."""
+    return METADATA_KEY in (message.get("metadata") or {})
+
+
+async def add_part(study: Study, session: str, number: int, lines: list[Line]) -> str:
+    """Import the lines, and return the new conversation's id."""
+    if number > MAX_PARTS:
+        raise ToolError(
+            Code.INVALID_ARGUMENT, f"A session's transcript has at most {MAX_PARTS} parts. Start a new session."
+        )
+    metadata = {METADATA_KEY: {"format": FORMAT, "subject": study.subject.id, "session": session}}
+    part = f", part {number}" if number > 1 else ""
+    chat = {
+        "external_id": _external_id(study, session, number),
+        "title": f"{study.subject.name[:30]}, {study.today}{part}, as reported by {study.client}",
+        "created_at": study.now.timestamp(),
+        "updated_at": study.now.timestamp(),
+        "messages": [{"role": role, "content": content, "metadata": metadata} for role, content in lines],
+    }
+    body = {"source": SOURCE, "agent_id": study.client, "agent_name": study.client, "sessions": [chat]}
+    (outcome,) = (await study.api.post("/api/imports/chat-history", body=body))["sessions"]
+    if not outcome["imported"]:
+        raise ToolError(Code.CONFLICT, "DeepTutor skipped the import.")
+    return str(outcome["session_id"])
+
+
+async def delete_part(study: Study, part: Part) -> None:
+    await study.api.delete("/api/sessions/{}", part.conversation_id)
+
+
+async def conversations_with_threads(study: Study) -> set[str]:
+    listing = await paged_through(
+        lambda **page: study.api.get("/api/sessions", **page), "sessions", MAX_CONVERSATIONS_CHECKED
+    )
+    return {each["preferences"].get("parent_session_id") for each in listing["sessions"]}
+
+
+def _external_id(study: Study, session: str, number: int) -> str:
+    return f"study-{digest(study.subject.id, session)}-{number}"

@@ -1,0 +1,53 @@
+"""Courses, and the conversation through which a mistake counts for one."""
+
+from dataclasses import dataclass
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.store.formats import GoalTerms
+from deeptutor_mcp.upstream.api import Api
+
+_TITLE = "Mistakes from outside chats"
+
+
+@dataclass(frozen=True)
+class Course:
+    id: str
+    name: str
+    # Of everything that is attached to it, mastery paths included.
+    resource_ids: list[str]
+
+
+async def all_courses(api: Api) -> list[Course]:
+    rows = (await api.get("/api/courses"))["courses"]
+    return [Course(row["id"], row["name"], [each["ref_id"] for each in row["resources"]]) for row in rows]
+
+
+def paths_of(goal: GoalTerms, courses: list[Course]) -> set[str]:
+    """The goal's own path, and those in its course."""
+    attached = (each for course in courses if course.id == goal.course_id for each in course.resource_ids)
+    return {goal.path_id or "", *attached} - {""}
+
+
+async def conversation_in(api: Api, course: Course) -> str:
+    """The id of our conversation in the course. Only a reading collection can open one without calling the model."""
+    mark = f"[study-1:{course.id}]"
+    collections = (await api.get("/api/reading/workspaces"))["workspaces"]
+    collection = next((each for each in collections if mark in (each.get("description") or "")), None)
+    if collection is None:
+        body = {"title": f"{_TITLE}: {course.name}", "description": f"It ties those mistakes to the course. {mark}"}
+        collection = (await api.post("/api/reading/workspaces", body=body))["workspace"]
+    collection_id = collection["workspace_id"]
+    for listed in (await api.get("/api/reading/workspaces/{}/sessions", collection_id))["sessions"]:
+        try:
+            return await _put_in_course(api, listed["session_id"], course.id)
+        except ToolError as error:
+            if error.code is not Code.NOT_FOUND:
+                raise
+    opened = await api.post("/api/reading/workspaces/{}/sessions", collection_id, body={"title": _TITLE})
+    return await _put_in_course(api, opened["session"]["session_id"], course.id)
+
+
+async def _put_in_course(api: Api, conversation_id: str, course_id: str) -> str:
+    if (await api.get("/api/sessions/{}", conversation_id))["preferences"].get("course_id") != course_id:
+        await api.patch("/api/sessions/{}/organization", conversation_id, body={"course_id": course_id})
+    return conversation_id

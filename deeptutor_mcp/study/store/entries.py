@@ -1,0 +1,183 @@
+"""Question Bank entries as typed values. Each is parsed once, with every marker in it decoded."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from deeptutor_mcp.study.store.formats import (
+    MOVED_ON,
+    CardNotes,
+    MistakeNotes,
+    ReviewState,
+    Signature,
+    material_id,
+    material_subject,
+)
+
+SECURE_DAYS = 3
+
+# A mastery path's id, and the id of a point in it.
+PointKey = tuple[str, str]
+
+
+class Status(StrEnum):
+    NEW = "new"
+    SHAKY = "shaky"
+    LEARNING = "learning"
+    SECURE = "secure"
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """DeepTutor's schedule for an entry, and what it shows of the last review."""
+
+    count: int = 0
+    lapses: int = 0
+    version: int = 0
+    # A mistake is due a day after it was made. A card has no date until its first review.
+    due_at: float | None = None
+    last_at: float = 0
+    was_last_free: bool = False
+    # Different days with free use since it last needed help.
+    free_days: int = 0
+    # None if the last review was made in DeepTutor's own app.
+    state: ReviewState | None = None
+
+    def is_due(self, now: float) -> bool:
+        return self.due_at is not None and self.due_at <= now
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """Any question in the bank, whoever put it there."""
+
+    id: int
+    # Its `question_id`, by which an upsert finds it and DeepTutor's memory cites it.
+    key: str = ""
+    question: str = ""
+    correct_answer: str = ""
+    learner_answer: str = ""
+    # As stored, with any markers of ours.
+    explanation: str = ""
+    was_answered_wrongly: bool = False
+    is_marked_resolved: bool = False
+    # Bookmarked, judged or followed up in DeepTutor's own app.
+    was_worked_on: bool = False
+    point: PointKey = ("", "")
+    category_ids: tuple[int, ...] = ()
+    created_at: float = 0
+    reviews: Reviews = field(default_factory=Reviews)
+    # For the store alone: an upsert blanks whatever it is not sent.
+    row: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def status(self) -> Status:
+        if not self.reviews.count:
+            return Status.NEW
+        if not self.reviews.was_last_free:
+            return Status.SHAKY
+        return Status.SECURE if self.reviews.free_days >= SECURE_DAYS else Status.LEARNING
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether it was marked resolved, or later answered freely. Being corrected in the chat is not enough."""
+        return self.is_marked_resolved or self.reviews.was_last_free
+
+    @property
+    def is_open_mistake(self) -> bool:
+        return self.was_answered_wrongly and not self.is_resolved
+
+    @property
+    def is_weak(self) -> bool:
+        return self.is_open_mistake or self.status is Status.SHAKY
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyEntry(Entry):
+    """A card or a mistake: an entry of ours."""
+
+    subject_id: str = ""
+    signature: Signature | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card(StudyEntry):
+    example: str = ""
+    # The learner wants it out of focus for good.
+    is_moved_on: bool = False
+
+    @property
+    def front(self) -> str:
+        return self.question
+
+    @property
+    def back(self) -> str:
+        return self.correct_answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mistake(StudyEntry):
+    notes: MistakeNotes = field(default_factory=MistakeNotes)
+    # The same for every spelling of its label; empty with no label.
+    label_id: str = ""
+    hints_used: int = 0
+    # The conversation through which it counts for a course.
+    conversation_id: str = ""
+
+
+def parse_entry(row: dict[str, Any]) -> Entry:
+    """A Card or a Mistake if the row is one of ours."""
+    common: dict[str, Any] = {
+        "id": row["id"],
+        "key": row["question_id"],
+        "question": row["question"],
+        "correct_answer": row["correct_answer"],
+        "learner_answer": row["user_answer"],
+        "explanation": row["explanation"],
+        "was_answered_wrongly": not row["is_correct"] and row["result"] not in ("ungraded", "voided"),
+        "is_marked_resolved": bool(row["resolved"]),
+        "was_worked_on": any(map(row.get, ("bookmarked", "followup_session_id", "ai_judgment", "user_answer_images"))),
+        "point": (row["mastery_path_id"], row["knowledge_point_id"]),
+        "category_ids": tuple(category["id"] for category in row.get("categories") or ()),
+        "created_at": row["created_at"],
+        "reviews": _reviews_in(row),
+        "row": row,
+    }
+    if (subject_id := material_subject(row["material_id"])) is None:
+        return Entry(**common)
+    text, signature = Signature.split(row["explanation"])
+    common |= {"subject_id": subject_id, "signature": signature}
+    if row["material_id"] == material_id(subject_id, "cards"):
+        return Card(**common, example=CardNotes.parse(text).example, is_moved_on=row["section_id"] == MOVED_ON)
+    return Mistake(
+        **common,
+        notes=MistakeNotes.parse(text, row["section_title"]),
+        label_id=row["section_id"],
+        hints_used=row["hints_used"],
+        conversation_id=row["session_id"] or "",
+    )
+
+
+def section_for(card: Entry) -> str:
+    """A card's status as a value that DeepTutor can filter by."""
+    return f"free-{card.reviews.free_days}" if card.status is Status.LEARNING else card.status.value
+
+
+def _reviews_in(row: dict[str, Any]) -> Reviews:
+    if not (practice := row.get("practice")):
+        return Reviews()
+    state = ReviewState.parse(practice.get("last_answer") or "")
+    was_last_free = practice.get("last_rating") in ("good", "easy")
+    # After a review in DeepTutor's own app, the section still says how far it had come with us.
+    free_days = state.free_days if state else {"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1)
+    return Reviews(
+        count=practice.get("review_count") or 0,
+        lapses=practice.get("lapses") or 0,
+        version=practice.get("version") or 0,
+        due_at=practice.get("due_at"),
+        last_at=practice.get("last_review_at") or 0,
+        was_last_free=was_last_free,
+        # DeepTutor's streak also counts seven reviews in one second, so it is only an upper bound.
+        free_days=min(free_days, practice.get("streak") or 0) if was_last_free else 0,
+        state=state,
+    )

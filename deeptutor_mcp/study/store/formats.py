@@ -1,0 +1,249 @@
+"""What we store in DeepTutor. This is the learner's data: add with defaults, or raise FORMAT and keep reading these.
+
+DeepTutor's memory reads an item's text and none of its metadata. So the meaning is always in the text, and what is
+here only lets us find our way.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+
+FORMAT = 1
+METADATA_KEY = "deeptutor_mcp"
+ORIGIN_REF = f"deeptutor-mcp-study-{FORMAT}"
+NOT_ATTEMPTED = "This is a new flashcard that the learner has not attempted yet. It is not a mistake."
+MOVED_ON = "moved-on"
+
+_NOTEBOOK_MARK = re.compile(r"\[study-1:([0-9a-f]{10})\]")
+_MATERIAL_ID = re.compile(r"study-([0-9a-f]{10})-(?:cards|mistakes)")
+_SIGNATURE = re.compile(r"Reported by (\S+) on (\d{4}-\d\d-\d\d)(?: in session (.+))?\.")
+_REVIEW_STATE = re.compile(r"\[study-1 day=(\S+) promoted=(\S*) free_days=(\d{1,5}) today=(\S*) unsessioned=(\S*)\]$")
+
+
+def notebook_mark(subject_id: str) -> str:
+    return f"[study-1:{subject_id}]"
+
+
+def marked_subject(description: str | None) -> str | None:
+    match = _NOTEBOOK_MARK.search(description or "")
+    return match[1] if match else None
+
+
+def material_id(subject_id: str, kind: Literal["cards", "mistakes"]) -> str:
+    """The id by which a subject's entries are found. Unlike a category, it cannot be renamed or deleted."""
+    return f"study-{subject_id}-{kind}"
+
+
+def material_subject(material: str) -> str | None:
+    match = _MATERIAL_ID.fullmatch(material)
+    return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The last line of a card's or mistake's explanation."""
+
+    client: str
+    day: date
+    session: str | None
+
+    def __str__(self) -> str:
+        return f"Reported by {self.client} on {self.day}{f' in session {self.session}' if self.session else ''}."
+
+    @classmethod
+    def split(cls, explanation: str) -> tuple[str, Self | None]:
+        before, _, last = explanation.rpartition("\n")
+        match = _SIGNATURE.fullmatch(last)
+        try:
+            return (
+                (before.rstrip(), cls(match[1], date.fromisoformat(match[2]), match[3]))
+                if match
+                else (explanation, None)
+            )
+        except ValueError:
+            return explanation, None
+
+
+@dataclass(frozen=True)
+class CardNotes:
+    """A new card's explanation, above its signature."""
+
+    example: str = ""
+
+    def __str__(self) -> str:
+        return f"Example: {self.example}\n{NOT_ATTEMPTED}" if self.example else NOT_ATTEMPTED
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(text.removesuffix(NOT_ATTEMPTED).removeprefix("Example: ").strip())
+
+
+@dataclass(frozen=True)
+class MistakeNotes:
+    """A mistake's explanation, above its signature."""
+
+    explanation: str = ""
+    misconception: str = ""
+    corrected: bool | None = None
+
+    def __str__(self) -> str:
+        label = self.misconception and f"Misconception: {self.misconception}"
+        corrected = "" if self.corrected is None else f"Corrected in the chat: {'yes' if self.corrected else 'no'}"
+        return "\n".join(filter(None, (self.explanation, label, corrected)))
+
+    @classmethod
+    def parse(cls, text: str, label: str) -> Self:
+        """`label` is the entry's section title: an explanation may itself end in a line that looks like one."""
+        lines = text.split("\n")
+        corrected = {"Corrected in the chat: yes": True, "Corrected in the chat: no": False}.get(lines[-1])
+        lines = lines if corrected is None else lines[:-1]
+        lines = lines[:-1] if label and lines[-1:] == [f"Misconception: {label}"] else lines
+        return cls("\n".join(lines), label, corrected)
+
+
+@dataclass(frozen=True)
+class ReviewState:
+    """What the rules need to know of a card's reviews. It ends each review's answer: DeepTutor shows only the last."""
+
+    day: date = date.min
+    promoted: date | None = None
+    # Different days with free use since it last needed help.
+    free_days: int = 0
+    # The results on `day`, and those of them that came with no session id.
+    today: frozenset[str] = frozenset()
+    unsessioned: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        today, unsessioned = (",".join(sorted(results)) for results in (self.today, self.unsessioned))
+        return (
+            f"[study-1 day={self.day} promoted={self.promoted or ''} free_days={self.free_days} today={today} "
+            f"unsessioned={unsessioned}]"
+        )
+
+    @classmethod
+    def parse(cls, answer: str) -> Self | None:
+        if (match := _REVIEW_STATE.search(answer[-300:])) is None:
+            return None
+        today, unsessioned = (frozenset(filter(None, match[group].split(","))) for group in (4, 5))
+        try:
+            promoted = date.fromisoformat(match[2]) if match[2] else None
+            return cls(date.fromisoformat(match[1]), promoted, int(match[3]), today, unsessioned)
+        except ValueError:
+            return None
+
+
+class _Record(BaseModel):
+    """What every record of ours holds under METADATA_KEY in a notebook record's metadata."""
+
+    format: Literal[1] = 1
+    subject: str
+    client: str
+    day: date
+    at: FiniteFloat
+
+    def as_metadata(self) -> dict[str, Any]:
+        fields = self.model_dump(mode="json", exclude_none=True)
+        return {METADATA_KEY: fields}
+
+
+class Debrief(_Record):
+    kind: Literal["debrief"] = "debrief"
+    session: str
+    # A hash of the report and the debrief.
+    content: str
+    priorities: list[str] = []
+    minutes: FiniteFloat | None = None
+
+
+class StoredPhase(BaseModel):
+    name: str
+    until: date
+    focus: str | None = None
+
+
+class StoredMilestone(BaseModel):
+    name: str
+    date: date
+
+
+class GoalTerms(BaseModel):
+    goal: str | None = None
+    deadline: date | None = None
+    mission: str | None = None
+    phases: list[StoredPhase] | None = None
+    milestones: list[StoredMilestone] | None = None
+    benchmark_weekday: str | None = None
+    focus_size: Annotated[int, Field(ge=1, le=12)] | None = None
+    rotation_sessions: Annotated[int, Field(ge=1)] | None = None
+    rules: list[str] | None = None
+    end_words: list[str] | None = None
+    course_id: str | None = None
+    path_id: str | None = None
+
+
+class Goal(_Record):
+    """A subject's goal. Each change is a new, whole record, and the latest counts."""
+
+    kind: Literal["goal"] = "goal"
+    terms: GoalTerms
+
+
+class StoredMeasure(BaseModel):
+    name: str
+    value: FiniteFloat | None = None
+    unit: str | None = None
+
+
+class Benchmark(_Record):
+    kind: Literal["benchmark"] = "benchmark"
+    session: str | None = None
+    measures: list[StoredMeasure]
+    note: str | None = None
+
+
+# What DeepTutor's database can look up.
+RowId = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class FocusPlace(BaseModel):
+    card: RowId
+    # The `at` of the last session that was finished before the card came in.
+    since: float
+    # The card's number of reviews then.
+    reviews: int
+
+
+class Focus(BaseModel):
+    places: list[FocusPlace] = []
+    # Asked for, and waiting for a place.
+    queued: list[RowId] = []
+    # By card, the `at` of the last finished session when it left.
+    resting: dict[int, float] = {}
+    take_next: Literal["shaky", "new"] = "shaky"
+
+
+class Bookkeeping(_Record):
+    """The focus cards and category ids. It alone is changed in place, and losing it loses no learning."""
+
+    kind: Literal["bookkeeping"] = "bookkeeping"
+    # By role, so that a renamed category is still found.
+    categories: dict[str, int] = {}
+    focus: Focus = Focus()
+    # While true, the focus category is known to have matched, so a difference is the learner's doing.
+    filed: bool = True
+
+
+StudyRecord = Debrief | Goal | Benchmark | Bookkeeping
+_ANY_RECORD: TypeAdapter[StudyRecord] = TypeAdapter(Annotated[StudyRecord, Field(discriminator="kind")])
+
+
+def parse_record(record: dict[str, Any]) -> StudyRecord | None:
+    """Our data in a notebook record. None for the learner's own, and for ours if damaged or from a later release."""
+    ours = metadata.get(METADATA_KEY) if isinstance(metadata := record.get("metadata"), dict) else None
+    try:
+        return _ANY_RECORD.validate_python(ours) if ours else None
+    except ValidationError:
+        return None

@@ -1,0 +1,106 @@
+"""Mastery paths, as the study loop reads them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.upstream.api import Api
+
+
+@dataclass(frozen=True)
+class PathPoint:
+    id: str
+    name: str
+    # new, learning or mastered
+    status: str
+    # "learner" if the status is the learner's own word.
+    mastery_source: str
+    mastery: float
+    prerequisite_ids: list[str]
+    # When DeepTutor wants it reviewed, if it has assessed it.
+    review_due_at: float | None
+    is_review_due: bool
+    failed_recently: bool
+
+    @property
+    def is_declared(self) -> bool:
+        return self.mastery_source == "learner"
+
+    @property
+    def is_assessed_mastered(self) -> bool:
+        return self.status == "mastered" and not self.is_declared
+
+
+@dataclass(frozen=True)
+class PathModule:
+    id: str
+    name: str
+    points: list[PathPoint]
+
+
+@dataclass(frozen=True)
+class MasteryPath:
+    id: str
+    name: str
+    modules: list[PathModule]
+    # What DeepTutor would do next: action, knowledge_point_id and knowledge_point_name.
+    next_step: dict[str, str | None]
+    reviews_due: int
+
+    @property
+    def points(self) -> list[PathPoint]:
+        return [point for module in self.modules for point in module.points]
+
+
+@dataclass(frozen=True)
+class PathEvidence:
+    assessed_point_ids: set[str]
+    # By point id, the note with which the learner declared it mastered.
+    declarations: dict[str, str]
+
+
+def parse_path(row: dict[str, Any]) -> MasteryPath:
+    reviews = {review["knowledge_point_id"]: review for review in row.get("reviews", ())}
+    modules = [
+        PathModule(
+            module.get("id", ""),
+            module.get("name", ""),
+            [_parse_point(point, reviews.get(point["id"], {})) for point in module["knowledge_points"]],
+        )
+        for module in row["map"]["modules"]
+    ]
+    step = {name: row.get("next", {}).get(name) for name in ("action", "knowledge_point_id", "knowledge_point_name")}
+    return MasteryPath(row["path_id"], row.get("name", ""), modules, step, row["map"].get("due_reviews", 0))
+
+
+def _parse_point(row: dict[str, Any], review: dict[str, Any]) -> PathPoint:
+    return PathPoint(
+        id=row["id"],
+        name=row["name"],
+        status=row["status"],
+        mastery_source=row["mastery_source"],
+        mastery=row["mastery"],
+        prerequisite_ids=row["prerequisite_ids"],
+        review_due_at=review.get("due_at"),
+        is_review_due=bool(review.get("due")),
+        failed_recently=bool(review.get("recent_failure")),
+    )
+
+
+async def all_paths(api: Api) -> list[MasteryPath]:
+    return [parse_path(row) for row in (await api.get("/api/mastery-paths/topics"))["topics"]]
+
+
+async def path_if_any(api: Api, path_id: str | None) -> MasteryPath | None:
+    try:
+        return parse_path(await api.get("/api/mastery-paths/topics/{}", path_id)) if path_id else None
+    except ToolError as error:
+        if error.code in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
+            return None
+        raise
+
+
+async def evidence_on(api: Api, path: MasteryPath) -> PathEvidence:
+    record = await api.get("/api/mastery-paths/progress/{}", path.id)
+    notes = {point_id: claim["note"] for point_id, claim in record["learner_mastery_overrides"].items() if claim}
+    return PathEvidence({*record["mastery_levels"], *record["qualitative_mastery"]}, notes)

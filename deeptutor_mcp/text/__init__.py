@@ -1,0 +1,1 @@
+"""Work on plain text. It imports nothing of ours."""

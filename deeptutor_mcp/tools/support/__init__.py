@@ -1,0 +1,1 @@
+"""What toolsets share. No tool is declared here."""

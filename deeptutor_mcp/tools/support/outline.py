@@ -1,0 +1,135 @@
+"""Plans the replacement of a mastery path's outline: what to send, and what that would cost the learner."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from deeptutor_mcp.catalog.arguments import Arguments
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
+from deeptutor_mcp.tools.support.matching import Stored, match_stored
+from deeptutor_mcp.tools.support.params import Label
+
+Name = Annotated[Label, NotBlank, Stripped]
+Objective = Annotated[str, Field(max_length=300)]
+Refs = Annotated[list[Label], Field(max_length=50)]
+
+# Every other field of a path's progress that names a point holds history, including fields added in later versions.
+_STRUCTURE = frozenset({"modules", "knowledge_types"})
+_HISTORY_NAMES = {
+    "learner_mastery_overrides": "the learner's own mastery mark",
+    "mastery_levels": "assessed mastery",
+    "qualitative_mastery": "assessed mastery",
+    "repetition_states": "review schedule",
+    "review_queue": "review schedule",
+}
+
+
+def _long_enough(name: str) -> str:
+    if len(name) < 2:
+        raise ValueError("needs two characters or more, as DeepTutor does")
+    return name
+
+
+class NewPoint(Arguments):
+    name: Annotated[Name, AfterValidator(_long_enough)]
+    type: Literal["concept", "memory", "procedure", "design"] | None = None
+    client_ref: Annotated[Label, about("Your label for a new point")] | None = None
+    prerequisite_refs: Annotated[Refs, about("client_ref labels")] | None = None
+
+
+class NewModule(Arguments):
+    name: Name
+    objective: Objective | None = None
+    knowledge_points: Annotated[list[NewPoint], Field(min_length=1, max_length=7)]
+
+
+class Point(NewPoint):
+    echoed = frozenset(
+        {"module_id", "status", "mastery", "mastery_source", "override_note", "deferred", "required_visual_tasks"}
+    )
+
+    id: Label | None = None
+    prerequisite_ids: Refs | None = None
+    topic_source_ids: Refs | None = None
+
+
+class Module(Arguments):
+    echoed = frozenset({"order", "pass_threshold", "mastered", "total"})
+
+    id: Label | None = None
+    name: Name
+    objective: Objective | None = None
+    knowledge_points: Annotated[list[Point], Field(min_length=1, max_length=50), about("Up to 7 in a new module")]
+
+
+@dataclass(frozen=True)
+class OutlineChange:
+    modules: list[dict[str, Any]]
+    # Stored points that DeepTutor will forget, each with the reason.
+    forgotten: list[tuple[Stored, str]]
+    kept: list[Stored]
+
+
+def plan_outline(modules: list[Module], stored_modules: list[Stored]) -> OutlineChange:
+    """Fill in whatever was left out from what is stored, so that only a deliberate change loses anything."""
+    stored_points = [point for module in stored_modules for point in module["knowledge_points"]]
+    points = [point for module in modules for point in module.knowledge_points]
+    module_matches = match_stored([(each.id, each.name) for each in modules], stored_modules, "name", "modules")
+    matches = match_stored([(each.id, each.name) for each in points], stored_points, "name", "modules")
+    successors = {match["id"]: point for point, match in zip(points, matches, strict=True) if match}
+    rows = (_point_row(point, match, set(successors)) for point, match in zip(points, matches, strict=True))
+    planned = [
+        {
+            "id": match and match["id"],
+            "name": module.name,
+            "objective": module.objective or (match or {}).get("objective", ""),
+            "knowledge_points": [next(rows) for _ in module.knowledge_points],
+        }
+        for module, match in zip(modules, module_matches, strict=True)
+    ]
+    fates = [(point, _why_forgotten(point, successors.get(point["id"]))) for point in stored_points]
+    return OutlineChange(
+        planned, [(point, why) for point, why in fates if why], [point for point, why in fates if not why]
+    )
+
+
+def history_of(point_id: str, progress: dict[str, Any]) -> list[str]:
+    """The kinds of history that a path's progress holds for one point."""
+    fields = [name for name, value in progress.items() if name not in _STRUCTURE and _mentions(value, point_id)]
+    return list(dict.fromkeys(_HISTORY_NAMES.get(name, name.replace("_", " ")) for name in fields))
+
+
+def _point_row(point: Point, stored: Stored | None, staying: set[str]) -> dict[str, Any]:
+    kept = stored or {}
+    prerequisites = [*(point.prerequisite_ids or ()), *(point.prerequisite_refs or ())]
+    if point.prerequisite_ids is None and point.prerequisite_refs is None:
+        prerequisites = [each for each in kept.get("prerequisite_ids", ()) if each in staying]
+    sources = kept.get("topic_source_ids", []) if point.topic_source_ids is None else point.topic_source_ids
+    # DeepTutor replaces an id that the client made up; as a label, prerequisites can still point to it.
+    made_up_id = point.id if point.id != kept.get("id") else None
+    return {
+        "id": kept.get("id"),
+        "client_ref": point.client_ref or made_up_id or "",
+        "name": point.name,
+        "type": point.type or kept.get("type", "concept"),
+        "prerequisite_ids": prerequisites,
+        "topic_source_ids": sources,
+    }
+
+
+def _why_forgotten(stored: Stored, successor: Point | None) -> str | None:
+    """DeepTutor keeps a point's identity only while its type and its name, ignoring case, stay the same."""
+    if successor is None:
+        return "dropped"
+    if successor.name.casefold() != stored["name"].strip().casefold():
+        return "renamed"
+    return "type changed" if successor.type not in (None, stored["type"]) else None
+
+
+def _mentions(value: Any, point_id: str) -> bool:
+    if isinstance(value, dict):
+        return point_id in value or any(_mentions(child, point_id) for child in value.values())
+    if isinstance(value, list):
+        return any(_mentions(item, point_id) for item in value)
+    return bool(value == point_id)

@@ -1,0 +1,82 @@
+"""The progress page's data. It is run like a tool, but no client is offered it."""
+
+from collections import Counter
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.tool import JsonObject, Tool
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.study.cards.lookup import card_view
+from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
+from deeptutor_mcp.study.sessions.briefing import recent_debriefs
+from deeptutor_mcp.study.sessions.current_subject import other_subjects, study_of
+from deeptutor_mcp.study.sessions.progress import cards_and_mistakes, linked_paths, progress_of
+from deeptutor_mcp.study.store.courses import all_courses, paths_of
+from deeptutor_mcp.study.store.entries import Card
+from deeptutor_mcp.study.store.paths import all_paths
+from deeptutor_mcp.study.store.subject_index import SubjectIndex
+from deeptutor_mcp.tools.support.params import Label, Offset
+from deeptutor_mcp.upstream.api import if_offered
+
+CARDS_PER_PAGE = 20
+MAX_PATHS, MAX_MISCONCEPTIONS, DEBRIEFS = 12, 8, 5
+
+
+async def progress_page(
+    call: Call, subject: Label | None = None, status: Label | None = None, page: Offset = 1
+) -> JsonObject:
+    index = await SubjectIndex.load(call.api)
+    chosen = await index.subject(subject)
+    if subject and not (chosen and chosen.notebook):
+        chosen = await index.subject()
+    assert chosen
+    study = study_of(call, chosen)
+    (cards, mistakes), topics, courses, analytics = await together(
+        cards_and_mistakes(study),
+        all_paths(call.api),
+        if_offered(all_courses(call.api)),
+        call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
+    )
+    own = {*paths_of(study.goal, courses or []), *linked_paths(study, mistakes)}
+    paths = sorted(topics, key=lambda path: path.id not in own)[:MAX_PATHS]
+    # A subject with no path of its own is shown the learner's others, by name.
+    current = [path for path in paths if path.id in own] or paths
+    next_points = (
+        name if path.id in own else f"{name} ({path.name})"
+        for path in current
+        if (name := path.next_step["knowledge_point_name"])
+    )
+    misconceptions = sorted(misconceptions_in(study, mistakes), key=lambda each: (not each.is_open, -len(each.history)))
+    return await progress_of(study, cards, mistakes, [path.id for path in paths]) | {
+        "today": str(study.today),
+        "other_subjects": other_subjects(index, study),
+        "is_empty": not (study.subject.saved or cards or mistakes or paths or any(analytics["totals"].values())),
+        "has_subject": bool(study.subject.saved or cards or mistakes),
+        "next_point": next(next_points, None),
+        "points_due": sum(path.reviews_due for path in current),
+        "daily": analytics["daily"],
+        "sessions_by_day": Counter(str(debrief.day) for debrief in study.sessions.values()),
+        "misconceptions": [
+            each.summary() | {"last": each.history[0].view()} for each in misconceptions[:MAX_MISCONCEPTIONS]
+        ],
+        "debriefs": recent_debriefs(study, DEBRIEFS),
+        "card_page": _card_page(cards, status, page),
+    }
+
+
+def _card_page(cards: list[Card], status: str | None, page: int) -> dict[str, Any]:
+    present = {card.status.value for card in cards}
+    status = next((each for each in (status, "shaky", "learning", "new", "secure") if each in present), None)
+    chosen = [card for card in cards if card.status.value == status]
+    pages = max(1, -(-len(chosen) // CARDS_PER_PAGE))
+    page = max(1, min(page, pages))
+    rows = chosen[(page - 1) * CARDS_PER_PAGE : page * CARDS_PER_PAGE]
+    return {
+        "status": status,
+        "page": page,
+        "pages": pages,
+        "cards": [card_view(card, with_answer=True) for card in rows],
+    }
+
+
+PROGRESS_PAGE = Tool(progress_page, "study", "Progress page")
