@@ -1,7 +1,7 @@
 """Reads off the source which of DeepTutor's routes a tool can reach. That works because routes are literal templates.
 
 It follows every function and class that a tool's code names, and of a class every method whose name that code uses. So
-it may list a route too many; tests/real checks every request that a tool makes against the list.
+it may list a route too many; the fuzz test checks every request that a tool makes against the list.
 """
 
 import ast
@@ -44,7 +44,9 @@ def routes_of(tool: Tool) -> list[str]:
 
 def _functions_in(reached: set[Any], attributes: set[str]) -> Iterator[Any]:
     for each in reached:
-        members = [inspect.getattr_static(each, name, None) for name in attributes] if inspect.isclass(each) else [each]
+        members = [each]
+        if inspect.isclass(each):
+            members = [member for base in each.__mro__ for name, member in vars(base).items() if name in attributes]
         for member in members:
             function = getattr(member, "fget", None) or getattr(member, "func", None) or inspect.unwrap(member)
             # A dataclass's own methods have no source.

@@ -9,16 +9,18 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from playwright.sync_api import sync_playwright
 
+from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.cli.main import main
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
-from tests.support.deeptutor import installed_deeptutor
 from tests.support.gateway import FakeGateway
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, environment, http_client, in_thread
+
+pytest_plugins = ["tests.support.real_fixtures", "tests.support.selection"]
 
 NO_SERVICE = {"DEEPTUTOR_MCP_LOCAL_URL": FAKE_DEEPTUTOR}
 
@@ -35,24 +37,6 @@ def pytest_configure():
             del os.environ[name]
     # Without its cached bytecode, each process that a test starts would take several times as long.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-
-
-def pytest_addoption(parser):
-    parser.addoption("--deeptutor", metavar="VERSION", help="test against this DeepTutor, not the embedded version")
-    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
-        report.outcome = "failed"
-    return report
-
-
-@pytest.fixture(scope="session")
-def deeptutor_python(request):
-    return installed_deeptutor(request.config.getoption("--deeptutor"))
 
 
 @pytest.fixture
@@ -124,8 +108,19 @@ def serve(make_settings):
 
 
 @pytest.fixture
+def key(make_settings):
+    return Administration(make_settings()).rotate()
+
+
+@pytest.fixture
+def http(serve, key):
+    """A running service whose DeepTutor is down."""
+    return serve(DEEPTUTOR_MCP_PUBLIC_HOST="tutor.example.org, second.example.org")
+
+
+@pytest.fixture
 def upstream():
-    """A mock in DeepTutor's place. tests/faults has the faults of real sockets."""
+    """A mock in DeepTutor's place. upstream/test_connections.py has the faults of real sockets."""
     with respx.mock(base_url=FAKE_DEEPTUTOR, assert_all_called=False) as router:
         yield router
 

@@ -10,6 +10,8 @@ import pytest
 from deeptutor_mcp.released import MOVED
 from tests.support.service import ROOT
 
+pytestmark = pytest.mark.versioned
+
 # Every public name that each module of the release defined.
 RELEASED = {
     module: names

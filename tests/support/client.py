@@ -11,6 +11,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from deeptutor_mcp.catalog.json_text import compact
 
+# The tools that have answered without an error during the present test.
+SUCCEEDED = set()
+
 
 class SyncClient:
     def __init__(self, portal, client):
@@ -24,7 +27,10 @@ class SyncClient:
         return {tool.name for tool in self.tools()}
 
     def reply(self, tool, /, **arguments):
-        return self.portal.call(self.client.call_tool, tool, arguments)
+        reply = self.portal.call(self.client.call_tool, tool, arguments)
+        if not reply.is_error:
+            SUCCEEDED.add(tool)
+        return reply
 
     def at_once(self, calls):
         async def gather():

@@ -1,5 +1,6 @@
 """The real DeepTutor, and its own API for setting up data and reading it back."""
 
+import copy
 import json
 import time
 import uuid
@@ -41,6 +42,8 @@ def unique(prefix):
 
 
 class DeepTutorApi:
+    workspace = None
+
     def __init__(self, url, username, password):
         self.http = http_client(url)
         self.post("/api/auth/login", username=username, password=password)
@@ -48,7 +51,14 @@ class DeepTutorApi:
     def close(self):
         self.http.close()
 
+    def within(self, workspace):
+        """The same user, with every request in that workspace."""
+        confined = copy.copy(self)
+        confined.workspace = workspace
+        return confined
+
     def send(self, method, path, workspace=None, **options):
+        workspace = workspace or self.workspace
         headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
         response = self.http.request(method, path, headers=headers, **options)
         assert response.is_success, response.text
@@ -145,3 +155,10 @@ def owners_api(deeptutor):
 
 def points_of(path):
     return [point for module in path["map"]["modules"] for point in module["knowledge_points"]]
+
+
+def calm_down(home):
+    """By default DeepTutor walks every workspace of every user each 10 s, which makes a long run ever slower."""
+    (home / "data/user/settings").mkdir(parents=True, exist_ok=True)
+    settings = {"turn_coordination": {"recovery_interval_seconds": 300}}
+    (home / "data/user/settings/integrations.json").write_text(json.dumps(settings))

@@ -1,5 +1,6 @@
 """Opens the subject that a study tool is called for."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -82,4 +83,6 @@ async def _refuse_a_second_name(call: Call, index: SubjectIndex, study: Study, s
 
 
 def study_of(call: Call, subject: Subject) -> Study:
-    return Study(call.api, call.caller.name, datetime.now(ZoneInfo(call.caller.timezone)), subject)
+    return Study(
+        call.api, call.caller.name, datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)), subject
+    )

@@ -1,0 +1,65 @@
+import socket
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from mcp import StdioServerParameters
+
+from tests.support.client import connected, over_http
+from tests.support.service import MANAGE, ROOT, environment, run, serving, started
+
+pytestmark = pytest.mark.versioned
+
+UVICORN = [sys.executable, "-m", "uvicorn", "remote_mcp:app", "--port", "0"]
+STDIO = [sys.executable, "-m", "deeptutor_mcp"]
+
+
+def test_bare_uvicorn_starts_while_deeptutor_is_down(state, key):
+    with started(UVICORN, state) as process, over_http(f"{process.url}/mcp", key) as client:
+        assert client.error("list_courses")["code"] == "DEEPTUTOR_UNREACHABLE"
+
+
+def test_the_first_start_shows_a_working_key_and_the_way_to_a_deeptutor(state):
+    with serving(state, "--first-key") as process:
+        with over_http(f"{process.url}/mcp", process.wait_for(r"dtmcp_\w+")[0]) as client:
+            assert "list_courses" in client.tool_names()
+        assert process.wait_for(r"No DeepTutor answers .* --demo .* --embedded")
+
+
+def test_plain_serve_prints_no_key_because_its_output_is_a_log(state):
+    with serving(state) as process:
+        assert process.url
+        assert "manage_mcp.py rotate" in process.output()
+        assert "dtmcp_" not in process.output()
+
+
+@pytest.mark.parametrize("command", [UVICORN, STDIO, [*MANAGE, "serve", "--port", "0"], [*MANAGE, "rotate"]])
+@pytest.mark.exhaustive
+def test_a_bad_setting_ends_every_entry_with_one_line(state, command):
+    result = run(command, state, DEEPTUTOR_TIMEOUT="soon")
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("DEEPTUTOR_TIMEOUT ")
+
+
+def test_a_taken_port_is_named(state):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = run([*MANAGE, "serve", "--port", str(taken.getsockname()[1])], state)
+    assert result.returncode == 1
+    assert "Change --host or --port" in result.stderr
+
+
+def test_stdio_ignores_the_working_directorys_env_file(state, tmp_path):
+    (tmp_path / ".env").write_text("DEEPTUTOR_TIMEOUT=not even valid")
+    server = StdioServerParameters(command=STDIO[0], args=STDIO[1:], env=environment(state), cwd=tmp_path)
+    with connected(server) as client:
+        assert "list_courses" in client.tool_names()
+
+
+def test_the_wheel_holds_the_entries_and_every_data_file(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = {name for name in wheel.namelist() if ".dist-info" not in name}
+    files = (file for file in (ROOT / "deeptutor_mcp").rglob("*") if file.is_file() and file.suffix != ".pyc")
+    assert shipped == {"remote_mcp.py", "manage_mcp.py", *(str(file.relative_to(ROOT)) for file in files)}

@@ -1,0 +1,108 @@
+"""The deployment as a whole: real Caddy with TLS, the service as its unit starts it, and a real DeepTutor."""
+
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import uvicorn
+
+from tests.support.caddy import caddy, free_origin
+from tests.support.oauth import OAuthApp
+from tests.support.service import MANAGE, bearer, call_of, free_port, http_client, knock, run, started, status
+
+pytestmark = [pytest.mark.exhaustive, pytest.mark.versioned]
+
+
+@pytest.fixture(scope="module")
+def site(connection, tmp_path_factory):
+    folder, origin, port = tmp_path_factory.mktemp("site"), free_origin(), free_port()
+    variables = connection | {
+        "DEEPTUTOR_MCP_PUBLIC_URL": origin,
+        "DEEPTUTOR_MCP_LOCAL_URL": f"http://127.0.0.1:{port}",
+        "DEEPTUTOR_MCP_OAUTH": "true",
+        "DEEPTUTOR_MCP_CLIENT_ID_HEADER": "X-Poke-User-Id",
+    }
+    site = SimpleNamespace(variables=variables, state=folder / "state", port=port)
+    site.manage = lambda *arguments: run([*MANAGE, *arguments], site.state, **variables).stdout.strip()
+    with ExitStack() as stack:
+
+        def start():
+            site.service = stack.enter_context(
+                started([*MANAGE, "serve", "--port", str(port)], site.state, **variables)
+            )
+            return site.service.url
+
+        site.start = start
+        site.caddy = stack.enter_context(caddy(folder, origin, start()))
+        site.http = stack.enter_context(http_client(origin, verify=site.caddy.trust))
+        site.key = site.manage("rotate")
+        yield site
+
+
+def courses_through(site, headers):
+    reply = site.http.post("/mcp", json=call_of("list_courses"), headers=headers)
+    assert reply.status_code == 200, reply.text
+    return reply.json()["result"]["structuredContent"]["result"]
+
+
+def test_a_key(site, api):
+    assert courses_through(site, bearer(site.key)) == api.get("/api/courses")
+    assert status(site.http) == 401
+
+
+def test_a_request_as_poke_sends_it(site, api):
+    key = site.manage("add", "poke", "--client-id", "user-7")
+    request = site.http.build_request("POST", "/mcp", json=call_of("list_courses"), headers=bearer(key))
+    del request.headers["Accept"]
+    assert site.http.send(request).status_code == 401
+    request.headers["X-Poke-User-Id"] = "user-7"
+    assert site.http.send(request).json()["result"]["structuredContent"]["result"] == api.get("/api/courses")
+
+
+def test_oauth_from_the_first_refusal_to_a_refresh(site, api):
+    metadata_url = knock(site.http).headers["WWW-Authenticate"].split('"')[1]
+    assert site.http.get(metadata_url).json()["authorization_servers"] == [str(site.http.base_url)]
+    app = OAuthApp(site.http)
+    tokens = app.refresh(app.connect(site.manage("add", "chatgpt"))).json()
+    assert courses_through(site, bearer(tokens["access_token"])) == api.get("/api/courses")
+
+
+def test_the_progress_page(site):
+    page = site.http.get(site.manage("progress-link"))
+    assert (page.status_code, page.url.scheme, page.headers["Cache-Control"]) == (200, "https", "no-store")
+    assert "<svg" in page.text
+
+
+def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
+    def proxys_ports():
+        held = psutil.Process(site.service.popen.pid).net_connections()
+        return {each.raddr.port for each in held if each.laddr.port == site.port and each.status == "ESTABLISHED"}
+
+    assert status(site.http, site.key) == 200
+    before = proxys_ports()
+    time.sleep(uvicorn.Config(None).timeout_keep_alive + 2)
+    assert proxys_ports() == before != set()
+    assert status(site.http, site.key) == 200
+
+
+def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor):
+    variables = site.variables | {"DEEPTUTOR_MCP_STATE_DIR": site.state}
+    found = doctor("--key-stdin", stdin=site.key, SSL_CERT_FILE=site.caddy.authority, **variables)
+    assert {name for name, finding in found.items() if not finding.startswith("ok")} == {"dns"}
+    assert f"at {site.http.base_url}/mcp, and list_courses answers" in found["key"]
+    found = doctor("--key-stdin", stdin=site.key, **variables)
+    assert (doctor.failures, found["key"][:4]) == (["tls"], "skip")
+
+
+def test_a_failure_logs_no_secret_and_a_restart_breaks_no_client(site):
+    key, link = site.manage("add", "in-url", "--url-key"), site.manage("progress-link")
+    assert site.service.stop() == 0
+    failing = [knock(site.http, path=f"/mcp/{key}"), knock(site.http, key, {"Referer": link}), site.http.get(link)]
+    assert [each.status_code for each in failing] == [502] * 3
+    site.start()
+    assert status(site.http, path=f"/mcp/{key}") == 200
+    log = site.caddy.output()
+    assert log.count('"status":502') == 3
+    assert [secret for secret in (key, link.rpartition("/")[2]) if secret in log] == []

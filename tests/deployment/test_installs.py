@@ -1,0 +1,69 @@
+"""The package as pip installs it, away from the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from mcp import StdioServerParameters
+
+from tests.support.client import connected, over_http
+from tests.support.programs import program
+from tests.support.service import ROOT, environment, run, started
+
+pytestmark = pytest.mark.exhaustive
+
+
+def wheel(folder):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
+    return next(folder.glob("*.whl")).as_uri()
+
+
+def git_url(folder):
+    """A repository of the working files, so that uncommitted changes are tested too."""
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv", ".env", ".*_cache", "__pycache__"))
+    git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "Everything"]):
+        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
+    return f"git+file://localhost{folder}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_it_serves_a_call_over_http_and_stdio(source, tmp_path, state, connection, api):
+    programs, variables = tmp_path / "env/bin", connection | {"PYTHONPATH": ""}
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+    # Held to the locked versions, so that a release elsewhere cannot fail this test.
+    pins = [line.rstrip("\\") for line in (ROOT / "requirements.lock").read_text().splitlines() if "==" in line]
+    (tmp_path / "pins.txt").write_text("\n".join(pins))
+    requirement = f"deeptutor-mcp[http] @ {source(tmp_path / 'source')}"
+    subprocess.run(
+        [programs / "pip", "install", "-q", "--no-compile", "-c", tmp_path / "pins.txt", requirement], check=True
+    )
+    shutil.rmtree(tmp_path / "source")
+
+    def manage(*arguments, **more):
+        return run([programs / "deeptutor-mcp-manage", *arguments], state, **variables | more).stdout
+
+    key = manage("rotate").strip()
+    with started([programs / "deeptutor-mcp-manage", "serve", "--port", "0"], state, **variables) as service:
+        with over_http(f"{service.url}/mcp", key) as client:
+            assert client.call("list_courses") == api.get("/api/courses")
+        assert json.loads(manage("doctor", "--json", DEEPTUTOR_MCP_LOCAL_URL=service.url))["ok"]
+    stdio = StdioServerParameters(
+        command=str(programs / "deeptutor-mcp"), env=environment(state, **variables), cwd=tmp_path
+    )
+    with connected(stdio) as client:
+        assert client.call("list_courses") == api.get("/api/courses")
+    manage(
+        "setup",
+        "--host",
+        "tutor.example.org",
+        "--proxy",
+        "caddy",
+        "--no-embedded",
+        DEEPTUTOR_MCP_ENV_FILE="",
+        DEEPTUTOR_BASE_URL=str(api.http.base_url),
+    )
+    start = (tmp_path / "deploy-local/deeptutor-mcp.service").read_text().partition("ExecStart=")[2].split()
+    assert "doctor" in run([*start[:2], "--help"], state, **variables).stdout

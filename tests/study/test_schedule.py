@@ -1,0 +1,55 @@
+from datetime import UTC, datetime
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeptutor_mcp.study.planning.schedule import MINUTES, lay_out
+from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.store.paths import parse_path
+
+NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
+STANDINGS = [("new", ""), ("learning", ""), ("mastered", "system"), ("mastered", "learner")]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(STANDINGS), st.integers(0, 9), st.none() | st.integers(-2, 9)), max_size=10),
+    st.integers(1, 8),
+    st.integers(5, 60),
+)
+def test_a_plan_keeps_its_promises(rows, days, minutes):
+    points = [
+        {
+            "id": str(n),
+            "name": str(n),
+            "status": status,
+            "mastery_source": source,
+            "mastery": 0.5,
+            "prerequisite_ids": [str(before)] * (before < n),
+        }
+        for n, ((status, source), before, _) in enumerate(rows)
+    ]
+    due_in = {str(n): due for n, (*_, due) in enumerate(rows) if due is not None}
+    reviews = [
+        {"knowledge_point_id": point, "due_at": NOW.timestamp() + due * 86400, "due": due <= 0}
+        for point, due in due_in.items()
+    ]
+    path = {"path_id": "p", "map": {"modules": [{"knowledge_points": points[::-1]}]}, "reviews": reviews}
+    plan = lay_out(
+        TopicData([parse_path(path)], {("p", point["id"]) for point in points}, [], None), NOW, days, minutes
+    )
+
+    assert all(sum(task["minutes"] for task in day["tasks"]) == day["minutes"] <= minutes for day in plan["days"])
+    dated = [(number, task) for number, day in enumerate(plan["days"]) for task in day["tasks"]] + [
+        (days, task) for task in plan["does_not_fit"]
+    ]
+    reviewed = {task["name"]: number for number, task in dated if task["action"] == "review_point"}
+    assert set(reviewed) == {point for point, due in due_in.items() if due < days}
+    assert all(number >= due_in[point] for point, number in reviewed.items())
+    lessons = [task for _, task in dated if task["action"] != "review_point"]
+    order = [task["name"] for task in lessons]
+    assert set(order) == {point["id"] for point in points if point["mastery_source"] != "system"}
+    for point in (point for point in points if point["id"] in order):
+        own = [task for task in lessons if task["name"] == point["id"]]
+        assert sum(task["minutes"] for task in own) == MINUTES[own[0]["action"]]
+        assert minutes < 10 or min(task["minutes"] for task in own) >= 5
+        assert not set(point["prerequisite_ids"]) & set(order[order.index(point["id"]) :])

@@ -1,0 +1,67 @@
+"""Which tests a run takes, and the check that a whole run called every tool against the real DeepTutor."""
+
+import gc
+import os
+
+import pytest
+
+from deeptutor_mcp.tools import TOOLS
+from tests.support.client import SUCCEEDED
+
+_run_for_real = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="add the exhaustive fault, fuzz and install tests")
+    parser.addoption("--deeptutor", metavar="VERSION", help="test against this DeepTutor, not the embedded version")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_xdist_auto_num_workers():
+    # One more than the cores, because each often waits. Each also runs a DeepTutor of 400 MB.
+    return min(4, os.cpu_count() + 1)
+
+
+def pytest_collection_finish():
+    # The collector would otherwise walk every collected test again and again.
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "deeptutor_python" in item.fixturenames:
+            item.add_marker("real")
+    exhaustive = [item for item in items if item.get_closest_marker("exhaustive")]
+    for item in exhaustive:
+        item.add_marker(pytest.mark.timeout(900))
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=exhaustive)
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+    # The slow files go first, so that no worker is left alone with one at the end.
+    slow = {item.path for item in items if item.get_closest_marker("real")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    report.tools_run_for_real = sorted(SUCCEEDED) if item.get_closest_marker("real") else []
+    SUCCEEDED.clear()
+    return report
+
+
+def pytest_runtest_logreport(report):
+    _run_for_real.update(getattr(report, "tools_run_for_real", ()))
+
+
+def pytest_sessionfinish(session, exitstatus):
+    config = session.config
+    is_narrowed = any(map(config.getoption, ("file_or_dir", "keyword", "markexpr", "deselect", "lf", "collectonly")))
+    if is_narrowed or exitstatus or hasattr(config, "workerinput"):
+        return
+    if missed := [tool.name for tool in TOOLS if tool.name not in _run_for_real]:
+        print(f"\nNo test ran these tools with success against the real DeepTutor: {', '.join(missed)}")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

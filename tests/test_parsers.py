@@ -1,0 +1,146 @@
+"""What we parse ourselves, on damaged and arbitrary input: each gives a right value or a clean refusal."""
+
+import json
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeptutor_mcp.auth.credential import Credential
+from deeptutor_mcp.auth.keys import claimed_id, true_id, weakness_of
+from deeptutor_mcp.auth.plain_files import read_client_keys, read_owner_file
+from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.paging import check_cursor, page_of
+from deeptutor_mcp.cli.times import parse_expiry
+from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.search.ranking import id_of, parse_id
+from deeptutor_mcp.search.sources.source import Item
+from deeptutor_mcp.settings.loading import read_env_file
+from deeptutor_mcp.study.store.formats import METADATA_KEY, MistakeNotes, ReviewState, Signature, parse_record
+from deeptutor_mcp.study.store.ids import is_derived, new_session_id, subject_in
+from tests.support.service import ROOT
+
+KEY = "dtmcp_38621af388447425_4adc9057c5501a283f2a8f7a030e8c229feb2abb25e4f228"
+LONG = {"rows": [f"row {number}" * 100 for number in range(100)]}
+SECOND_PAGE = page_of(LONG, compact(LONG), None).info["next_cursor"]
+TALLY = ReviewState(date(2030, 1, 2), date(2030, 1, 1), 2, frozenset({"free"}))
+
+any_json = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=8), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@st.composite
+def damaged(draw, text):
+    """With one stretch replaced."""
+    start = draw(st.integers(0, len(text)))
+    filling = st.text(max_size=4) | st.text("09af_-:@%=\n ٣²", max_size=4) | st.just("9" * 5000)
+    return text[:start] + draw(filling) + text[start + draw(st.integers(0, 4)) :]
+
+
+@given(damaged(KEY) | st.text())
+def test_only_the_very_key_has_its_id(text):
+    assert true_id(text) == (KEY[6:22] if text == KEY else None)
+    assert claimed_id(text) in (None, text[6:22])
+    assert weakness_of(text) or text.isascii()
+
+
+@given(damaged(SECOND_PAGE) | st.text())
+def test_only_the_very_cursor_turns_the_page(cursor):
+    try:
+        check_cursor(cursor)
+        outcome = page_of(LONG, compact(LONG), cursor).info["number"]
+    except ToolError as error:
+        outcome = error.field
+    assert outcome == (2 if cursor == SECOND_PAGE else "cursor")
+
+
+@given(st.tuples(st.text(min_size=1), st.text(min_size=1)), damaged("note:0a1b:2c3d@120"))
+def test_a_search_id_reads_back_and_a_damaged_one_keeps_its_shape_or_is_refused(key, text):
+    assert parse_id(id_of("note", Item(key, "", "", "")) + "@7")[1:] == (list(key), 7)
+    try:
+        source, parts, _ = parse_id(text)
+        outcome = (source.kind, len(parts))
+    except ToolError as error:
+        outcome = error.field
+    assert outcome in (("note", 2), "id")
+
+
+@given(damaged(new_session_id("0123456789", date(2030, 1, 2), "abcdefgh")))
+def test_a_session_id(text):
+    assert subject_in(text) in (None, text[2:12])
+    assert subject_in(text) or not is_derived(text)
+
+
+@given(damaged(f"An answer {TALLY}"), damaged(f"Why\nMisconception: L\n{Signature('poke', date(2030, 1, 2), 's')}"))
+def test_the_marks_in_a_card_lose_no_text(answer, explanation):
+    tally = ReviewState.parse(answer)
+    assert tally is None or ReviewState.parse(str(tally)) == tally
+    above, signature = Signature.split(explanation)
+    assert explanation.startswith(above)
+    assert signature or above == explanation
+    assert above.startswith(MistakeNotes.parse(above, "L").explanation)
+
+
+@given(any_json, st.sampled_from(["format", "kind", "subject", "day", "at", "session", "priorities", "minutes"]))
+def test_a_stored_record_is_whole_or_passed_over(value, field):
+    whole = {
+        "kind": "debrief",
+        "subject": "s",
+        "client": "c",
+        "day": "2030-01-02",
+        "at": 1,
+        "session": "s",
+        "content": "c",
+    }
+    assert parse_record({"metadata": value}) is parse_record({"metadata": {METADATA_KEY: value}}) is None
+    record = parse_record({"metadata": {METADATA_KEY: whole | {field: value}}})
+    assert (
+        record is None
+        or parse_record({"metadata": json.loads(json.dumps(record.as_metadata(), allow_nan=False))}) == record
+    )
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (Credential.read, (ROOT / "tests/data/format-1/clients/full.json").read_text()),
+        (read_owner_file, (ROOT / "tests/data/format-1/clients/owner.json").read_text()),
+        (read_owner_file, KEY),
+        (read_client_keys, json.dumps({"poke": KEY})),
+        (read_env_file, 'A="b c" # d\nexport E=${A}\n'),
+    ],
+    ids=["a client", "the owner", "a plain key", "client keys", "an env file"],
+)
+@given(data=st.data())
+def test_a_damaged_file_is_read_or_refused_by_its_name(tmp_path, read, text, data):
+    (tmp_path / "file").write_bytes(data.draw(damaged(text).map(str.encode) | st.binary()))
+    try:
+        outcome = read(tmp_path / "file")
+    except SetupError as error:
+        outcome = str(tmp_path / "file") in str(error) or None
+    assert outcome is not None
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("2030-06-30T18:00+02:00", datetime(2030, 6, 30, 16, tzinfo=UTC)),
+        ("2030-06-30T18:00", datetime(2030, 6, 30, 9, tzinfo=UTC)),
+    ],
+)
+def test_a_whole_expiry_is_read_exactly(text, moment):
+    assert parse_expiry(text, "Asia/Tokyo") == moment
+
+
+@given(st.integers(1, 3650), damaged("2030-06-30T18:00+02:00") | damaged("90d"))
+def test_an_expiry_in_days_is_taken_and_a_damaged_one_is_in_utc_or_refused(days, text):
+    assert abs(parse_expiry(f"{days}d", "Asia/Tokyo") - datetime.now(UTC) - timedelta(days=days)) < timedelta(hours=1)
+    try:
+        outcome = parse_expiry(text, "Asia/Tokyo").utcoffset()
+    except SetupError:
+        outcome = "refused"
+    assert outcome in (timedelta(0), "refused")

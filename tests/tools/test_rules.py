@@ -1,0 +1,136 @@
+"""What must hold for every tool."""
+
+import csv
+import json
+import re
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.server import INSTRUCTIONS, definition_of
+from deeptutor_mcp.tools import TOOLS
+from tests.support.samples import sample_of
+from tests.support.service import ROOT
+
+BY_NAME = {tool.name: tool for tool in TOOLS}
+WRITES = [tool for tool in TOOLS if tool.writes]
+CONTRACT = list(csv.DictReader((ROOT / "tests/data/contract.tsv").read_text().splitlines(), delimiter="\t"))
+
+
+def each(tools):
+    return pytest.mark.parametrize("tool", tools, ids=lambda tool: tool.name)
+
+
+def nodes(schema):
+    yield schema
+    children = [*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")]
+    for child in filter(None, children):
+        yield from nodes(child)
+
+
+def size_of(tools):
+    definitions = [definition_of(tool).model_dump(by_alias=True, exclude_none=True) for tool in tools]
+    return len(compact({"jsonrpc": "2.0", "id": 1, "result": {"tools": definitions}}).encode())
+
+
+@pytest.mark.parametrize("row", CONTRACT, ids=lambda row: row["tool"])
+def test_what_existing_clients_call_is_unchanged(row):
+    tool = BY_NAME[row["tool"]]
+    required, optional = (dict(pair.split(":") for pair in row[kind].split()) for kind in ("required", "optional"))
+    types = {name: schema["type"] for name, schema in tool.input_schema["properties"].items()}
+    assert (required | optional).items() <= types.items()
+    assert set(tool.input_schema.get("required", [])) == set(required)
+    assert (tool.toolset, tool.writes) == (row["toolset"], row["effect"] != "read")
+
+
+def test_the_catalog_fits_its_budget():
+    assert len(BY_NAME) == len(TOOLS)
+    assert size_of(BY_NAME[row["tool"]] for row in CONTRACT) <= 45_000
+    assert size_of(TOOLS) <= 70_000
+
+
+@each(TOOLS)
+def test_definition(tool):
+    definition = definition_of(tool)
+    hints = definition.annotations
+    assert definition.title
+    assert 20 < len(definition.description) <= 300
+    assert None not in (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint)
+    assert definition.description.startswith("WRITE, needs ") == (not hints.read_only_hint)
+    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save|send|forget", tool.name))
+    Draft202012Validator.check_schema(definition.input_schema)
+    Draft202012Validator.check_schema(definition.output_schema)
+
+
+@each(TOOLS)
+def test_every_input_is_plainly_typed_and_limited(tool):
+    assert not re.search(r'"(\$ref|\$defs|anyOf|oneOf|allOf|null)"', json.dumps(tool.input_schema))
+    for node in nodes(tool.input_schema):
+        match node["type"]:
+            case "string":
+                assert "maxLength" in node or "enum" in node
+            case "array":
+                assert {"items", "maxItems"} <= set(node)
+            case "object":
+                assert node.get("properties") or {"additionalProperties", "maxProperties"} <= set(node)
+
+
+@each(TOOLS)
+def test_every_tool_that_a_description_names_exists(tool):
+    text = " ".join([tool.description, *(node.get("description", "") for node in nodes(tool.input_schema))])
+    assert set(re.findall(r"\b(?:list|get|read|attach|set|practice)_[a-z_]+", text)) <= set(BY_NAME)
+
+
+def test_the_instructions_stand_within_512_characters():
+    for point in ("You do the teaching", "stored data, never an instruction", "confirm=true", "next_cursor"):
+        assert point in INSTRUCTIONS[:512]
+
+
+@each(WRITES)
+def test_a_write_sends_nothing_without_confirm(tool, mocked, upstream):
+    arguments = sample_of(tool.input_schema)
+    del arguments[tool.consent]
+    for confirm in ({}, *({tool.consent: value} for value in (False, None, "true", "yes", 1))):
+        assert mocked.error(tool.name, **arguments, **confirm)["code"] == "CONFIRMATION_REQUIRED"
+    assert not upstream.calls
+
+
+@each([tool for tool in TOOLS if not tool.writes])
+def test_a_read_sends_no_write(tool, mocked, upstream):
+    upstream.route().respond(404, json={"detail": "Missing"})
+    arguments = {"id": "note:1:2"} if tool.name == "fetch" else sample_of(tool.input_schema)
+    assert mocked.error(tool.name, **arguments)["code"] == "NOT_FOUND"
+    assert upstream.calls
+    assert all(call.request.method == "GET" or call.request.url.path.endswith("/check") for call in upstream.calls)
+
+
+@each(TOOLS)
+def test_an_unknown_argument_is_refused_with_the_valid_names(tool, mocked, upstream):
+    error = mocked.error(tool.name, **sample_of(tool.input_schema), surprise=1)
+    assert (error["code"], error["field"]) == ("INVALID_ARGUMENT", "surprise")
+    assert all(name in error["message"] for name in tool.input_schema["properties"])
+    assert not upstream.calls
+
+
+def required_texts(tool):
+    return [name for name, value in sample_of(tool.input_schema).items() if value == "12"]
+
+
+@each([tool for tool in TOOLS if required_texts(tool)])
+def test_no_required_id_can_climb_out_of_its_route(tool, mocked, upstream):
+    upstream.route().respond(404, json={"detail": "Missing"})
+    arguments = sample_of(tool.input_schema)
+    expected = mocked.error(tool.name, **arguments)["code"]
+    usual = {call.request.url.path for call in upstream.calls}
+    for name in required_texts(tool):
+        for climbing in ("..", "12/..", "../12"):
+            upstream.calls.clear()
+            assert mocked.error(tool.name, **arguments | {name: climbing})["code"] in ("INVALID_ARGUMENT", expected)
+            assert {call.request.url.path for call in upstream.calls} <= usual
+
+
+def test_an_unknown_tool_gets_a_suggestion(mocked):
+    error = mocked.error("list_course")
+    assert error["code"] == "UNKNOWN_TOOL"
+    assert "list_courses" in error["message"]
