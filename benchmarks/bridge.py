@@ -1,4 +1,4 @@
-"""The bridge's own cost against a replayed DeepTutor, beside FastMCP and a bare forwarder."""
+"""The bridge's own cost against a replayed DeepTutor, beside FastMCP."""
 
 import json
 import re
@@ -29,7 +29,9 @@ ROUNDS, CALLS, LISTS, STARTS, CLIENTS, LONG_RUN = 25, 320, 10, 7, 64, 50_000
 MARK = "Speed in km/h"
 READ = call_of("get_notebook", notebook_id="0a1b2c3d")
 HERE = Path(__file__).parent
-OURS, FASTMCP, FLOOR = "ours", "FastMCP", "floor"
+OURS, FASTMCP = "ours", "FastMCP"
+# As the systemd unit sets them. Both servers get them.
+ALLOCATOR = dict(re.findall(r"(MALLOC_\w+)=(\d+)", (HERE.parent / "deploy/deeptutor-mcp.service").read_text()))
 
 
 @dataclass
@@ -43,14 +45,14 @@ class Bench:
         """With no port, for stdio."""
         if name == OURS:
             return [*MANAGE, "serve", "--port", str(port)] if port else [sys.executable, "-m", "deeptutor_mcp"]
-        script = [HERE / "rivals/floor.py"] if name == FLOOR else [HERE / "rivals/from_openapi.py", self.document]
+        script = [HERE / "rivals/from_openapi.py", self.document]
         return [sys.executable, *script, self.upstream, *([str(port)] if port else [])]
 
     @property
     def variables(self) -> dict[str, object]:
         # As `setup` leaves a new installation.
         public = {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_PUBLIC_URL": "https://tutor.example.org"}
-        return public | {"DEEPTUTOR_BASE_URL": self.upstream, "DEEPTUTOR_MCP_RATE_LIMIT": RATE_LIMIT}
+        return public | ALLOCATOR | {"DEEPTUTOR_BASE_URL": self.upstream, "DEEPTUTOR_MCP_RATE_LIMIT": RATE_LIMIT}
 
     @contextmanager
     def running(self, name: str) -> Iterator[tuple[int, int]]:
@@ -127,10 +129,10 @@ def compare_cpu(bench: Bench, rounds: int = ROUNDS) -> None:
         # A process for each number of clients: connections left by many would make a lone client's calls dearer.
         servers = {
             (name, clients): stack.enter_context(bench.running(name))
-            for name in (OURS, FASTMCP, FLOOR)
+            for name in (OURS, FASTMCP)
             for clients in (1, CLIENTS)
         }
-        names = [OURS, FASTMCP, FLOOR]
+        names = [OURS, FASTMCP]
         # The first round warms up, and is dropped.
         for _ in range(rounds + 1):
             names.append(names.pop(0))
@@ -150,16 +152,11 @@ def compare_cpu(bench: Bench, rounds: int = ROUNDS) -> None:
         low, middle, high = quantiles(each, n=4)
         return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
-    print(f"CPU ms per request, and ours as a share of each: median (quartiles) of {rounds} rounds")
+    print(f"CPU ms per request, and ours as a share of FastMCP's: median (quartiles) of {rounds} rounds")
     for task, protocol in sorted({key[:2] for key in samples}):
-        ours = samples[task, protocol, OURS]
-        cells = [
-            f"{name} {median(theirs[1:]):.2f}, {ratio(ours, theirs)}"
-            for name in (FASTMCP, FLOOR)
-            if (theirs := samples.get((task, protocol, name)))
-        ]
-        cells += [f"of one client {ratio(ours, samples['call', protocol, OURS])}"] * ("clients" in task)
-        print(f"  {task:<17} {protocol}  ours {median(ours[1:]):.2f} | {' | '.join(cells)}")
+        ours, theirs = (samples[task, protocol, name] for name in (OURS, FASTMCP))
+        costs = f"ours {median(ours[1:]):.2f} | {FASTMCP} {median(theirs[1:]):.2f}"
+        print(f"  {task:<17} {protocol}  {costs} | {ratio(ours, theirs)}")
     print(f"Bytes of the list of {len(TOOLS)} tools: {sizes}", flush=True)
 
 

@@ -26,7 +26,7 @@ finally:
 """
 GROUPS = {
     "The MCP SDK, with anyio and pydantic": "/(mcp|mcp_types|anyio|pydantic|opentelemetry)/",
-    "HTTP in and out: uvicorn, Starlette, h11, httpx2": "/(uvicorn|starlette|h11|httpx2)/",
+    "HTTP in and out: uvicorn, Starlette, httpx, h11": "/(uvicorn|starlette|httpx|httpcore|h11)/",
     "asyncio and its socket calls": "/asyncio/",
     "Our code": "/deeptutor_mcp/",
     "Other standard library": "",
