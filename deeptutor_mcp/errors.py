@@ -34,6 +34,8 @@ class ToolError(Exception):
 
     def __init__(self, code: Code, message: str, field: str | None = None) -> None:
         super().__init__(message)
+        # DeepTutor is down or slow, so the same call is worth making later.
+        self.is_outage = code in (Code.DEEPTUTOR_UNREACHABLE, Code.DEEPTUTOR_TIMEOUT)
         self.code = code
         self.message = message
         self.field = field
@@ -53,12 +55,14 @@ def invalid(field: str | None, message: str) -> ToolError:
     return ToolError(Code.INVALID_ARGUMENT, message, field)
 
 
-def outcome_unknown(cause: str) -> ToolError:
-    return ToolError(
+def outcome_unknown(cause: str, *, is_outage: bool = False) -> ToolError:
+    error = ToolError(
         Code.WRITE_OUTCOME_UNKNOWN,
         f"{cause} The change may or may not have been stored. Read the data back, and repeat the write only if "
         "it is missing.",
     )
+    error.is_outage = is_outage
+    return error
 
 
 def shown(value: object, limit: int = 80) -> str:

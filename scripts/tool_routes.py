@@ -15,8 +15,8 @@ from typing import Any
 
 from deeptutor_mcp.catalog.tool import Tool
 
-READS = {"get": "GET", "get_text": "GET", "get_bytes": "GET", "ask": "POST"}
-WRITES = {"post": "POST", "upload": "POST", "put": "PUT", "patch": "PATCH", "delete": "DELETE"}
+READS = {"get": "GET", "get_text": "GET", "get_bytes": "GET", "get_condensed": "GET", "ask": "POST"}
+WRITES = {"post": "POST", "upload": "POST", "put": "PUT", "put_unread": "PUT", "patch": "PATCH", "delete": "DELETE"}
 # Reached through `call.backend`, which no tool names.
 BACKEND_CLASSES = {
     "consolidations": ("deeptutor_mcp.memory.consolidation", "Consolidations"),
@@ -26,7 +26,7 @@ BACKEND_CLASSES = {
 
 def routes_of(tool: Tool) -> list[str]:
     verbs = READS | WRITES if tool.writes else READS
-    reached: set[Any] = {tool.handler}
+    reached: set[Any] = {tool.handler, *filter(None, [tool.still_there])}
     attributes: set[str] = {"__init__", "__call__"}
     routes, read = set(), set()
     while unread := set(_functions_in(reached, attributes)) - read:

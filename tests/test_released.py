@@ -19,8 +19,12 @@ RELEASED = {
 }
 # They went with the design that they were part of.
 REMOVED = {
+    "deeptutor_mcp.embedded.sample_history": "SECONDS_PER_SESSION",
     "deeptutor_mcp.study.bank": "all_entries store",
-    "deeptutor_mcp.study.cards": "is_card",
+    "deeptutor_mcp.study.cards": "is_card refile",
+    "deeptutor_mcp.study.mistakes": "save_mistake",
+    "deeptutor_mcp.study.rules": "count_result tally_of",
+    "deeptutor_mcp.tools.subjects": "leave_subject remember_subject",
     "deeptutor_mcp.upstream.pool": "Answer BrokenError MAX_HEAD_BYTES NotConnectedError Pool TooLargeError",
     "deeptutor_mcp.web.tuning": "LARGE_BLOCK_BYTES",
 }

@@ -5,12 +5,15 @@ import re
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from deeptutor_mcp.catalog.schema import Schema
 from deeptutor_mcp.errors import ToolError, invalid, shown
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})")
+_NULL_WORDS = ("null", "none", "undefined")
+_NEVER_NULL = re.compile(r"id|\w+_(id|ref)|subject|deadline|cursor|timezone|kb_name|knowledge_base")
 
 
 class Arguments(BaseModel):
@@ -33,7 +36,27 @@ def parse_arguments(model: type[Arguments], schema: Schema, sent: dict[str, Any]
     try:
         return dict(model.model_validate(_as_meant(sent, schema)))
     except ValidationError as error:
-        raise _explain(error, schema) from None
+        raise _explain(_problems_in(error), schema) from None
+
+
+def parse_forgivingly(
+    model: type[Arguments], schema: Schema, sent: dict[str, Any], lists: tuple[str, ...]
+) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
+    """The arguments without the malformed items of `lists`, and each of those with what is wrong with it."""
+    meant = _as_meant(sent, schema)
+    try:
+        return dict(model.model_validate(meant)), []
+    except ValidationError as error:
+        by_item: dict[tuple[Any, ...], list[ErrorDetails]] = {}
+        for problem in _problems_in(error):
+            if len(problem["loc"]) < 2 or problem["loc"][0] not in lists:
+                raise _explain([problem], schema) from None
+            by_item.setdefault(problem["loc"][:2], []).append(problem)
+        kept = {name: [item for n, item in enumerate(meant[name]) if (name, n) not in by_item] for name, _ in by_item}
+        if not all(kept[name] for name in kept if name in schema.get("required", ())):
+            raise _explain(_problems_in(error), schema) from None
+    skipped = [(f"{name}[{number}]", _explain(problems, schema)) for (name, number), problems in by_item.items()]
+    return parse_arguments(model, schema, meant | kept), skipped
 
 
 def _as_meant(value: Any, schema: Schema) -> Any:
@@ -81,19 +104,28 @@ def _object_as_meant(sent: dict[str, Any], schema: Schema) -> dict[str, Any]:
     for name, value in sent.items():
         if name not in schema["properties"]:
             meant[name] = value
-        elif name in schema.get("required", ()) or not _is_unused(value):
+        elif name in schema.get("required", ()) or not _is_unused(name, value, schema["properties"][name]):
             meant[name] = _as_meant(value, schema["properties"][name])
     return meant
 
 
-def _is_unused(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def _is_unused(name: str, value: object, schema: Schema) -> bool:
+    if not isinstance(value, str):
+        return value is None
+    # In free text, such as a card about SQL, "null" may well be meant.
+    is_free_text = schema["type"] == "string" and "enum" not in schema and not _NEVER_NULL.fullmatch(name)
+    word = value.strip().lower()
+    return not word or (word in _NULL_WORDS and not is_free_text and word not in schema.get("enum", ()))
 
 
-def _explain(error: ValidationError, schema: Schema) -> ToolError:
+def _problems_in(error: ValidationError) -> list[ErrorDetails]:
+    """The problems, an unknown name first: a misspelt name also shows up as a missing one, and is the cause."""
     problems = error.errors(include_url=False, include_input=False)
-    # A misspelt name also shows up as a missing one; the misspelling is the cause.
-    problem = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
+    return sorted(problems, key=lambda each: each["type"] != "extra_forbidden")
+
+
+def _explain(problems: list[ErrorDetails], schema: Schema) -> ToolError:
+    problem = problems[0]
     location = problem["loc"]
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in location).lstrip(".")
     if problem["type"] == "extra_forbidden":

@@ -1,19 +1,24 @@
 """Everything that outlives one tool call."""
 
 import asyncio
+from typing import Any
 from weakref import WeakValueDictionary
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache
 
+from deeptutor_mcp.catalog.delivery import Courier
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.journal import Journal
+from deeptutor_mcp.state.locks import SharedLocks
+from deeptutor_mcp.state.sessions import OpenSessions
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.retrieval.command import worker_command
 from deeptutor_mcp.upstream.retrieval.supervisor import Retriever
 from deeptutor_mcp.upstream.turns import Turns
 
-MAX_REMEMBERED = 1000
-SESSION_SECONDS = 6 * 3600
+# Workspaces of users, and for each its notebooks and decks.
+MAX_REMEMBERED = 64
 
 
 class Backend:
@@ -23,15 +28,28 @@ class Backend:
         self.retriever = Retriever(command) if (command := worker_command(settings)) else None
         self.turns = Turns(settings.turn_timeout)
         self.consolidations = Consolidations()
-        # By DeepTutor user and subject id, the name under which a session was started.
-        self.unsaved_subjects: LRUCache[tuple[str | None, str | None], str] = LRUCache(MAX_REMEMBERED)
-        # By DeepTutor user and client, the subject of the session in progress.
-        self.started_subjects: TTLCache[tuple[str | None, str], str] = TTLCache(MAX_REMEMBERED, SESSION_SECONDS)
+        self.shared_locks = SharedLocks(settings.state_dir)
+        self.instance = _instance_of(settings)
+        journal = Journal(settings.state_dir)
+        self.sessions = OpenSessions(journal)
+        self.courier = Courier(journal, self.shared_locks, self.instance)
+        self._remembered: LRUCache[str, LRUCache[str, Any]] = LRUCache(MAX_REMEMBERED)
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
+    def remembered(self, scope: str) -> LRUCache[str, Any]:
+        """Where the study store keeps its indexes of one user's workspace."""
+        return self._remembered.setdefault(scope, LRUCache(MAX_REMEMBERED))
+
     async def close(self) -> None:
+        await self.courier.close()
         await self.turns.close()
         await self.consolidations.close()
         if self.retriever:
             await self.retriever.close()
         await self.accounts.close()
+
+
+def _instance_of(settings: Settings) -> str:
+    """Which DeepTutor this is: the demo, the embedded one or the owner's. One state folder can serve each in turn."""
+    home = settings.home.resolve() if settings.home else None
+    return home.name if home and home.parent == settings.state_dir.resolve() / "deeptutor" else ""

@@ -13,6 +13,7 @@ _LEARNER_TEXT = frozenset(
     {"title", "summary", "user_query", "output", "question", "options", "correct_answer", "user_answer"}
     | {"explanation", "ai_judgment", "quote", "note", "source_anchor", "selectors", "text", "excerpt", "query"}
     | {"front", "back", "kept_back", "example", "learner_answer", "debrief", "misconception", "priorities", "mission"}
+    | {"goal", "description", "instructions", "objective", "body"}
 )
 # Written by DeepTutor's machinery, so that no field name in there marks a learner's text.
 _MACHINERY = frozenset({"events", "statistics", "progress"})
@@ -23,20 +24,20 @@ _START = r"(?<![\w:/.~\])-])(?:file://)?(?:/|[A-Za-z]:\\)"
 _STEP = r"[^\s\"'<>|/\\]{1,255}"
 _WHOLE_PATH = re.compile(_START)
 _ANY_PATH = re.compile(rf"{_START}(?!api/)(?:{_STEP}[/\\]){{1,40}}")
-# Elsewhere a path counts only if it runs into DeepTutor's own folder layout.
+# Elsewhere a path counts only if it runs into DeepTutor's own folder layout. Android's /data/user does not.
 _DEEPTUTOR_PATH = re.compile(
-    rf"{_START}(?:{_STEP}[/\\]){{0,40}}?(?:data[/\\](?:users?|knowledge_bases|memory|system)|\.deeptutor)[/\\]"
+    rf"{_START}(?:{_STEP}[/\\]){{1,40}}?(?:data[/\\](?:users?|knowledge_bases|memory|system)|\.deeptutor)[/\\]"
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def clean_result(result: Any) -> tuple[Any, str]:
+def clean_result(result: Any, *, is_verbatim: bool = False) -> tuple[Any, str]:
     """The result as it may be sent, and the same as compact JSON."""
     text = compact(result)
     if _SURROGATE.search(text):
         text = _SURROGATE.sub("\ufffd", text)
         result = json.loads(text)
-    if "/" in text or ":\\\\" in text:
+    if not is_verbatim and ("/" in text or ":\\\\" in text):
         result = _without_paths(result, "", in_machinery=False)
         text = compact(result)
     return result, text

@@ -4,16 +4,18 @@ import asyncio
 import difflib
 import logging
 import re
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.catalog.arguments import parse_arguments
+from deeptutor_mcp.catalog.arguments import parse_forgivingly
 from deeptutor_mcp.catalog.backend import Backend
-from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.call import AcceptedWrite, Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
 from deeptutor_mcp.catalog.rights import Catalog, confine
@@ -21,6 +23,7 @@ from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
 from deeptutor_mcp.state.audit import AuditLog
+from deeptutor_mcp.state.journal import Write
 from deeptutor_mcp.upstream.accounts import confirm_user
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.refusals import not_deeptutor
@@ -30,6 +33,13 @@ logger = logging.getLogger(__name__)
 # Leaves time to answer within 45 s; clients give up at 60 s, and some then repeat the call.
 DEADLINE_SECONDS = 43
 WRAP_UP_SECONDS = 35
+# For one attempt at a journaled write, which goes on after its call has been answered.
+DELIVERY_SECONDS = 1800
+
+_QUEUED = (
+    "DeepTutor has not taken this yet. It is safe on disk and will be delivered, so do not send it again. If it cannot "
+    "be, start_session will say so."
+)
 
 # What may stand in the audit log. A sentence or one of our keys, sent in an id's place, does not.
 _PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
@@ -41,6 +51,11 @@ class Runner:
         self._backend = backend
         self._audit = audit
         self._writes = Writes()
+        backend.courier.send = self._deliver
+
+    def start(self) -> None:
+        """Begin the work that goes on between calls."""
+        self._backend.courier.start()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Run a tool and return one page of its result. It raises nothing but a ToolError that is fit to send."""
@@ -68,9 +83,7 @@ class Runner:
         except Exception:
             outcome = Code.INTERNAL_ERROR
             logger.exception("The tool %s crashed.", tool and tool.name)
-            raise ToolError(
-                Code.INTERNAL_ERROR, "The service hit an unexpected error. Tell the owner; its log has the detail."
-            ) from None
+            raise _crashed() from None
         finally:
             self._audit.add(
                 client=caller.name,
@@ -102,9 +115,7 @@ class Runner:
                 "true.",
                 tool.consent,
             )
-        arguments = parse_arguments(tool.model, tool.input_schema, sent)
-        if tool.consent:
-            del arguments[tool.consent]
+        arguments, _ = _parsed(tool, sent)
         if cursor := arguments.pop("cursor", None):
             check_cursor(cursor)
         if not tool.writes:
@@ -112,27 +123,77 @@ class Runner:
             self._writes.note_read(caller)
         elif cursor:
             result = self._writes.result_of(caller, tool, arguments)
+        elif tool.on_arrival:
+            result = await self._writes.run(
+                caller, tool, arguments, partial(self._accept, caller, tool, arguments, sent)
+            )
         else:
-            result = await self._writes.run(caller, tool, arguments, lambda: self._execute(caller, tool, arguments))
-        return *clean_result(result), cursor
+            start, check = (
+                partial(self._execute, caller, tool, arguments),
+                partial(self._is_there, caller, tool, arguments),
+            )
+            result = await self._writes.run(caller, tool, arguments, start, check)
+        return *clean_result(result, is_verbatim=tool.is_verbatim), cursor
 
-    async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
-        arguments = dict(arguments)
-        workspace = confine(caller, arguments)
-        api = Api(self._backend.accounts.login_for(caller.account, caller.username), workspace)
-        wrap_up_at = time.monotonic() + WRAP_UP_SECONDS
-        call = Call(caller, api, self._backend, partial(self._catalog.allows, caller), wrap_up_at)
+    async def _accept(self, caller: Caller, tool: Tool, arguments: dict[str, Any], sent: dict[str, Any]) -> Any:
+        """Put a write in the journal, and return its receipt or word that it is queued."""
+        assert tool.on_arrival
+        call = self._call_for(caller, caller.workspace)
+        write = Write(call.scope, secrets.token_hex(6), time.time(), caller.name, tool.name)
+        context = await tool.on_arrival(call, arguments)
+        payload = {"caller": asdict(caller), "arguments": sent, "context": context}
+        if (receipt := await self._backend.courier.submit(write, payload)) is not None:
+            return receipt
+        notices = [_QUEUED, context.get("doubt")]
+        notices += [f"It will go without {name}: {error.message}" for name, error in _parsed(tool, sent)[1][:10]]
+        queued = {"status": "queued", "write_id": write.id, "subject": context.get("subject")}
+        return queued | {"notice": " ".join(filter(None, notices))}
+
+    async def _deliver(self, write: Write, payload: dict[str, Any], is_late: bool) -> Any:
+        """Make one attempt at a journaled write, as the caller that sent it."""
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
+            tool, sender = self._catalog.tools[write.tool], payload["caller"]
+            arguments, skipped = _parsed(tool, payload["arguments"])
+            del arguments["cursor"]
+            accepted = AcceptedWrite(write.id, write.at, payload["context"], is_late, skipped)
+            return await self._execute(Caller(**sender | {"tools": tuple(sender["tools"])}), tool, arguments, accepted)
+        except ToolError as error:
+            error.message = clean_message(error.message)
+            raise
+        except Exception:
+            logger.exception("The tool %s crashed.", write.tool)
+            raise _crashed() from None
+
+    async def _is_there(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
+        """Whether what a create stored is still there. Unless DeepTutor says that it is gone, it is."""
+        call = self._call_for(caller, confine(caller, dict(arguments)))
+        try:
+            return tool.still_there is None or await tool.still_there(call, arguments, result)
+        except ToolError as error:
+            return error.code is not Code.NOT_FOUND
+
+    def _call_for(self, caller: Caller, workspace: str | None, write: AcceptedWrite | None = None) -> Call:
+        api = Api(self._backend.accounts.login_for(caller.account, caller.username), workspace)
+        may_use = partial(self._catalog.allows, caller)
+        return Call(caller, api, self._backend, may_use, time.monotonic() + WRAP_UP_SECONDS, write)
+
+    async def _execute(
+        self, caller: Caller, tool: Tool, arguments: dict[str, Any], write: AcceptedWrite | None = None
+    ) -> Any:
+        arguments = dict(arguments)
+        call = self._call_for(caller, confine(caller, arguments), write)
+        api, seconds = call.api, DELIVERY_SECONDS if write else DEADLINE_SECONDS
+        try:
+            async with asyncio.timeout(seconds):
                 if caller.account:
                     await confirm_user(api.login)
                 result = await tool.handler(call, **arguments)
         except ToolError as error:
             raise _with_id_sources(error, tool) from None
         except TimeoutError:
-            cause = f"DeepTutor did not finish within {DEADLINE_SECONDS} seconds."
+            cause = f"DeepTutor did not finish within {seconds} seconds."
             if api.began_writing:
-                raise outcome_unknown(cause) from None
+                raise outcome_unknown(cause, is_outage=True) from None
             raise ToolError(Code.DEEPTUTOR_TIMEOUT, f"{cause} Nothing was changed. Try again shortly.") from None
         except Exception:
             if not api.began_writing:
@@ -143,6 +204,19 @@ class Runner:
             unusable = not_deeptutor(200)
             raise outcome_unknown(unusable.cause) if api.began_writing else unusable
         return result
+
+
+def _parsed(tool: Tool, sent: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
+    arguments, skipped = parse_forgivingly(tool.model, tool.input_schema, sent, tool.forgiving_lists)
+    if tool.consent:
+        del arguments[tool.consent]
+    return arguments, skipped
+
+
+def _crashed() -> ToolError:
+    return ToolError(
+        Code.INTERNAL_ERROR, "The service hit an unexpected error. Tell the owner; its log has the detail."
+    )
 
 
 def _targets(tool: Tool, sent: dict[str, Any]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypedDict, TypeVar, Unpack, get_args
 from pydantic import Field, create_model
 
 from deeptutor_mcp.catalog.arguments import Arguments
+from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.schema import Schema, schema_of
 from deeptutor_mcp.settings.values import WORKSPACE_ID
 
@@ -18,6 +19,9 @@ JsonList = Annotated[Any, "array"]
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 CreateTest = Callable[[Mapping[str, Any]], bool]
+# Takes the call, its arguments and the earlier result.
+StillThere = Callable[[Call, Mapping[str, Any], Any], Awaitable[bool]]
+OnArrival = Callable[[Call, Mapping[str, Any]], Awaitable[dict[str, Any]]]
 
 _Cursor = Annotated[str | None, Field(max_length=40)]
 _WorkspaceId = Annotated[
@@ -42,6 +46,14 @@ class Tool:
     # The schemas of its result's fields, if these stand at the top of structuredContent. Such a result is never paged.
     bare: dict[str, Schema] | None = None
     open_world: bool = False
+    # For a create, whether an earlier call's result still exists, so that a repeat need store nothing.
+    still_there: StillThere | None = None
+    # Sends a write through the journal. It runs as the call arrives, and what it returns is kept with the write.
+    on_arrival: OnArrival | None = None
+    # The lists in which a malformed item is left out and named, and does not stop the call.
+    forgiving_lists: tuple[str, ...] = ()
+    # All of its result is ours or the learner's, so nothing in it is a host path.
+    is_verbatim: bool = False
 
     @property
     def writes(self) -> bool:
@@ -100,11 +112,15 @@ class Traits(TypedDict, total=False):
     bare: dict[str, Schema]
     open_world: bool
     creates: bool | CreateTest
+    still_there: StillThere
+    on_arrival: OnArrival
+    forgiving_lists: tuple[str, ...]
 
 
 class Toolset:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, is_verbatim: bool = False) -> None:
         self.name = name
+        self._is_verbatim = is_verbatim
         self.tools: list[Tool] = []
 
     def read(self, title: str, **traits: Unpack[Traits]) -> Callable[[Handler], Handler]:
@@ -118,7 +134,7 @@ class Toolset:
 
     def _add(self, **fields: Any) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self.tools.append(Tool(handler, self.name, **fields))
+            self.tools.append(Tool(handler, self.name, is_verbatim=self._is_verbatim, **fields))
             return handler
 
         return register

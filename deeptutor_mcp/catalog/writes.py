@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,10 @@ class _Write:
     def failed(self) -> bool:
         return self.task.done() and (self.task.cancelled() or self.task.exception() is not None)
 
+    @property
+    def has_succeeded(self) -> bool:
+        return self.task.done() and not self.failed
+
 
 class Writes:
     """Remembers each caller's writes in flight and its latest finished ones."""
@@ -34,10 +38,18 @@ class Writes:
         self._recent: dict[tuple[Caller, bytes], _Write] = {}
 
     async def run(
-        self, caller: Caller, tool: Tool, arguments: dict[str, Any], start: Callable[[], Coroutine[Any, Any, Any]]
+        self,
+        caller: Caller,
+        tool: Tool,
+        arguments: dict[str, Any],
+        start: Callable[[], Coroutine[Any, Any, Any]],
+        still_there: Callable[[Any], Awaitable[bool]] | None = None,
     ) -> Any:
         self._forget(lambda _, write: self._clock() - (write.ended_at or 0) > REPEAT_SECONDS)
         key = (caller, _fingerprint(tool, arguments))
+        earlier_write = self._recent.get(key)
+        if still_there and earlier_write and earlier_write.replayable and earlier_write.has_succeeded:
+            earlier_write.replayable &= await still_there(earlier_write.task.result())
         write = self._recent.get(key)
         if write is None or (write.ended_at is not None and not write.replayable):
             self._forget(lambda other, _: other == caller)

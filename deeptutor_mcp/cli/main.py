@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from deeptutor_mcp.cli import accounts, clients, connect, doctor, reports, serve, setup
+from deeptutor_mcp.cli import accounts, clients, connect, doctor, reports, serve, setup, writes
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 
@@ -22,6 +22,7 @@ app.add_typer(doctor.commands)
 app.add_typer(clients.commands)
 app.add_typer(reports.commands)
 app.add_typer(accounts.commands, name="account")
+app.add_typer(writes.commands, name="writes")
 
 
 def main() -> None:

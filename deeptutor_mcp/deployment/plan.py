@@ -48,9 +48,9 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
     usual = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
     if "timezone" not in settings.model_fields_set:
         usual["DEEPTUTOR_MCP_TIMEZONE"] = zone = machine.timezone() or "UTC"
-        plan.remarks.append(
-            f"Days begin at midnight in {zone}. If the learner lives elsewhere, change it in the env file."
-        )
+        plan.remarks.append(f"Days are counted in {zone}. If the learner lives elsewhere, change it in the env file.")
+    if is_first:
+        usual["DEEPTUTOR_MCP_DAY_STARTS"] = "04:00"
     # An installation that is in use may have keys that rely on the header, or a gateway with its own OAuth.
     has_tied_keys = any(client.credential.client_id for client in clients.values())
     if is_first and not (has_tied_keys or settings.gateway_host):

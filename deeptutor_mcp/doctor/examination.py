@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from deeptutor_mcp.doctor import deeptutor, files, public, retrieval, service
+from deeptutor_mcp.doctor import deeptutor, files, journal, public, retrieval, service
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 
@@ -13,7 +13,11 @@ async def examine(key: str | None) -> AsyncIterator[Finding]:
     except SetupError as error:
         yield files.SETTINGS.fail(str(error), CORRECT_THAT)
         return
-    for finding in (*files.check_settings(settings), *files.check_permissions(settings)):
+    for finding in (
+        *files.check_settings(settings),
+        *files.check_permissions(settings),
+        *journal.check_journal(settings),
+    ):
         yield finding
     async for finding in deeptutor.check_deeptutor(settings):
         yield finding

@@ -17,7 +17,6 @@ from deeptutor_mcp.study.store.subject_index import SubjectIndex
 from deeptutor_mcp.upstream.api import Api
 
 LABEL = "(Invented for the demo.)"
-SECONDS_PER_SESSION = 300
 
 
 async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], timezone: str, home: Path) -> None:
@@ -39,7 +38,7 @@ async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], 
     for number, session in enumerate(history["sessions"], 1):
         study, session_id = await study_on(session["days_ago"], session["client"]), f"invented-{number}"
         began = time.time()
-        await Finish(study, _report_of(session), session_id).run(SECONDS_PER_SESSION)
+        await Finish(study, _report_of(session), session_id).run()
         _move_back(home, began, session["days_ago"])
         if measures := session.get("benchmark"):
             await save_benchmark(study, [StoredMeasure(**each) for each in measures], LABEL, session_id)

@@ -51,6 +51,7 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
 
     @asynccontextmanager
     async def lifespan(_: Server[None]) -> AsyncIterator[None]:
+        runner.start()
         try:
             yield
         finally:

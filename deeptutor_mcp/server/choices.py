@@ -29,7 +29,7 @@ async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str 
         case "topic":
             return await choices_for(runner, caller, "path_id") | await choices_for(runner, caller, "course_id")
         case "subject" if CATALOG.allows(caller, "start_session"):
-            # That tool shows the same names, but calling it would change the subject of a session in progress.
+            # That tool shows the same names, but calling it would open a session.
             listed = (await result_of("list_notebooks", replace(caller, tools=(ALL_TOOLS,)))).get("notebooks", ())
             return {row["name"]: row["name"] for row in listed if marked_subject(row.get("description"))}
         case "layer":

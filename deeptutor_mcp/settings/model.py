@@ -1,5 +1,6 @@
 """Every setting, with the text that the settings reference prints."""
 
+from datetime import timedelta
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from deeptutor_mcp.settings.values import (
     LocalOrigin,
     LocalPath,
     PublicOrigin,
+    TimeOfDay,
     TimeZone,
     WebAddress,
     host_of,
@@ -128,6 +130,12 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_TIMEZONE",
         description='The IANA time zone that decides what "today" is.',
     )
+    day_starts: TimeOfDay = Field(
+        "00:00",
+        alias="DEEPTUTOR_MCP_DAY_STARTS",
+        description="When a study day begins, as an hour or HH:MM. With 04:00, which `setup` gives a new installation, "
+        "work after midnight counts for the evening before.",
+    )
     public_hosts: CommaSeparated[HostName] = Field(
         (),
         alias="DEEPTUTOR_MCP_PUBLIC_HOST",
@@ -229,6 +237,11 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER",
         description="The header in which that proxy names the client. `CF-Connecting-IP` behind Cloudflare.",
     )
+
+    @property
+    def day_offset(self) -> timedelta:
+        hours, minutes = map(int, self.day_starts.split(":"))
+        return timedelta(hours=hours, minutes=minutes)
 
     @property
     def accepted_hosts(self) -> set[str]:

@@ -38,6 +38,12 @@ def check_timezone(name: str) -> str:
     return name
 
 
+def _time_of_day(value: object) -> str:
+    if (match := re.fullmatch(r"([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?", str(value))) is None:
+        raise ValueError("must be an hour from 0 to 23, or a time such as 04:00")
+    return f"{int(match[1]):02}:{match[2] or '00'}"
+
+
 def _web_address(url: str) -> str:
     try:
         parts = urlsplit(url)
@@ -116,6 +122,7 @@ def _home_expanded(path: Path) -> Path:
 
 
 TimeZone = Annotated[str, AfterValidator(check_timezone)]
+TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 HostName = Annotated[str, AfterValidator(check_host_name)]
 PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]

@@ -1,6 +1,6 @@
 """The objects that the study tools take."""
 
-from datetime import date
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -12,13 +12,14 @@ from deeptutor_mcp.text.spacing import one_line
 
 def _iso_date(text: str) -> str:
     try:
-        return date.fromisoformat(text).isoformat()
+        # Of a date with a time, the date as it is written counts.
+        return datetime.fromisoformat(text.strip()).date().isoformat()
     except ValueError:
         raise ValueError("must be a date such as 2030-06-30") from None
 
 
 OneLine = AfterValidator(one_line)
-Day = Annotated[str, Field(max_length=10), AfterValidator(_iso_date), about("YYYY-MM-DD")]
+Day = Annotated[str, Field(max_length=40), AfterValidator(_iso_date), about("YYYY-MM-DD")]
 Line = Annotated[str, Field(max_length=200), NotBlank, OneLine]
 Passage = Annotated[str, Field(max_length=4000)]
 Misconception = Annotated[str, Field(max_length=80), OneLine, about("A short label; reuse earlier ones")]

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -24,6 +25,10 @@ class Unit(Arguments):
     covered: bool | None = None
 
 
+async def _has_course(call: Call, _: Mapping[str, Any], created: Any) -> bool:
+    return bool(await find_course(call, created["course"]["id"]))
+
+
 @courses.read("List courses")
 async def list_courses(call: Call) -> JsonObject:
     """List the learner's courses, each with its syllabus and attached resources."""
@@ -42,7 +47,7 @@ async def list_course_resource_candidates(call: Call) -> JsonObject:
     return await call.api.get("/api/courses/resource-candidates")
 
 
-@courses.write("Create a course", destructive=False, creates=True)
+@courses.write("Create a course", destructive=False, creates=True, still_there=_has_course)
 async def create_course(
     call: Call,
     name: Annotated[str, Field(max_length=60), NotBlank],

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -16,6 +17,10 @@ mastery = Toolset("mastery")
 
 _NEXT_STEP_FIELDS = ("action", "knowledge_point_id", "knowledge_point_name", "module_name")
 _MAX_LOSSES_LISTED = 60
+
+
+async def _has_path(call: Call, _: Mapping[str, Any], created: Any) -> bool:
+    return bool(await call.api.get("/api/mastery-paths/topics/{}", created["path_id"]))
 
 
 @mastery.read("List mastery paths")
@@ -42,7 +47,7 @@ async def get_mastery_path(call: Call, path_id: PathId) -> JsonObject:
     return await call.api.get("/api/mastery-paths/topics/{}", path_id)
 
 
-@mastery.write("Create a mastery path", destructive=False, creates=True)
+@mastery.write("Create a mastery path", destructive=False, creates=True, still_there=_has_path)
 async def create_mastery_path(
     call: Call,
     name: Annotated[str, Field(max_length=120), NotBlank],

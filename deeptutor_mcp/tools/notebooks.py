@@ -1,4 +1,5 @@
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -10,12 +11,31 @@ from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import Id, Label, NotebookId, Text
 from deeptutor_mcp.upstream.api import given
 from deeptutor_mcp.upstream.routes import check_unreserved
+from deeptutor_mcp.upstream.verbatim import as_summary
 
 notebooks = Toolset("notebooks")
 
 RecordId = Annotated[Id, about("From get_notebook")]
 Title = Annotated[str, Field(max_length=500)]
 Output = Annotated[str, Field(max_length=200_000)]
+
+_JOINED = (
+    "DeepTutor would have cut the summary at <think, so an invisible word joiner (U+2060) now follows that <. Nothing "
+    "was lost."
+)
+
+
+async def _has_notebook(call: Call, _: Mapping[str, Any], created: Any) -> bool:
+    return any(each["id"] == created["notebook"]["id"] for each in (await call.api.get("/api/notebooks"))["notebooks"])
+
+
+async def _has_record(call: Call, arguments: Mapping[str, Any], added: Any) -> bool:
+    notebook = await call.api.get("/api/notebooks/{}", arguments["notebook_id"])
+    return any(each["id"] == added["record"]["id"] for each in notebook["records"])
+
+
+def _about_summary(summary: str | None) -> dict[str, str]:
+    return {"notice": _JOINED} if summary and as_summary(summary.strip()) != summary.strip() else {}
 
 
 @notebooks.read("List notebooks")
@@ -30,7 +50,7 @@ async def get_notebook(call: Call, notebook_id: NotebookId) -> JsonObject:
     return await call.api.get("/api/notebooks/{}", notebook_id)
 
 
-@notebooks.write("Create a notebook", destructive=False, creates=True)
+@notebooks.write("Create a notebook", destructive=False, creates=True, still_there=_has_notebook)
 async def create_notebook(
     call: Call,
     name: Annotated[Label, NotBlank],
@@ -42,7 +62,7 @@ async def create_notebook(
     return await call.api.post("/api/notebooks", body=given(name=name, description=description, color=color, icon=icon))
 
 
-@notebooks.write("Add a notebook record", destructive=False, creates=True)
+@notebooks.write("Add a notebook record", destructive=False, creates=True, still_there=_has_record)
 async def add_notebook_record(
     call: Call,
     notebook_id: NotebookId,
@@ -55,13 +75,13 @@ async def add_notebook_record(
 ) -> JsonObject:
     """Save an explanation, solution or session notes in a notebook."""
     check_unreserved("/api/notebooks/{}", notebook_id)
-    record = {"title": title, "user_query": user_query, "output": output, "summary": summary}
+    record = {"title": title, "user_query": user_query, "output": output, "summary": as_summary(summary.strip())}
     body = record | {"notebook_ids": [notebook_id], "record_type": record_type}
     saved = await call.api.post("/api/notebooks/actions/add-record", body=body)
     # DeepTutor reports success for a notebook that is unknown or damaged.
     if notebook_id not in saved["added_to_notebooks"]:
         raise ToolError(Code.NOT_FOUND, "There is no such readable notebook, and nothing was saved.")
-    return saved
+    return saved | _about_summary(summary)
 
 
 @notebooks.write("Update a notebook record", destructive=True)
@@ -76,8 +96,12 @@ async def update_notebook_record(
     clear: Clear[Literal["title", "summary", "user_query", "output"]] = None,
 ) -> JsonObject:
     """Overwrite the given fields of a record. The others keep their values."""
-    changes = required_changes(clear, title=title, summary=summary, user_query=user_query, output=output)
-    return await call.api.put("/api/notebooks/{}/records/{}", notebook_id, record_id, body=changes)
+    changes = required_changes(
+        clear, title=title, summary=summary and as_summary(summary.strip()), user_query=user_query, output=output
+    )
+    return await call.api.put("/api/notebooks/{}/records/{}", notebook_id, record_id, body=changes) | _about_summary(
+        summary
+    )
 
 
 @notebooks.write("Delete a notebook record", destructive=True)

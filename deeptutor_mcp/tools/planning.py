@@ -18,7 +18,7 @@ from deeptutor_mcp.study.planning.topics import Topic, find_topic
 from deeptutor_mcp.study.store.entries import Entry
 from deeptutor_mcp.text.query import Query
 
-planning = Toolset("planning")
+planning = Toolset("planning", is_verbatim=True)
 
 TopicName = Annotated[str, Field(max_length=160), about("A name or id")]
 
@@ -67,7 +67,7 @@ async def create_study_plan(
     """Lay a topic out over dated days from today: prerequisites and weak points first, reviews when due, and what
     does not fit. It stores nothing."""
     found = await _topic_with_data(call, topic)
-    now, data, notices = datetime.now(ZoneInfo(call.caller.timezone)), found.data, []
+    now, data, notices = datetime.now(ZoneInfo(call.caller.timezone)) - call.backend.settings.day_offset, found.data, []
     span = max(1, min(days, MAX_DAYS))
     if span != days:
         notices.append(f"days must be 1 to {MAX_DAYS}, so {span} was used.")

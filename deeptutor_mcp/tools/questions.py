@@ -5,6 +5,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
+from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
@@ -76,6 +77,9 @@ async def upsert_question_entry(
 ) -> JsonObject:
     """Save a question from this chat for practice. With user_answer and is_correct=false it is a mistake; unanswered,
     it is ungraded. Omitted fields keep their values."""
+    texts = [text.strip() for text in (options or {}).values() if text.strip()]
+    if repeated := next((text for text in texts if texts.count(text) > 1), None):
+        raise invalid("options", f"Two options say {shown(repeated)}. Make them differ, or leave one out.")
     changes = changes_from(
         clear,
         question=question,
@@ -88,7 +92,7 @@ async def upsert_question_entry(
         material_title=material_title,
     )
     key = {"origin_type": "external_import", "origin_ref": origin_ref, "question_id": question_id}
-    async with call.lock("question", origin_ref, question_id):
+    async with call.between_study_writes():
         stored = await call.api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
         # DeepTutor blanks every field that an upsert leaves out, except the images, which it would store anew.
         entry = {"source": "import"} | (stored or {}) | key | changes
@@ -115,13 +119,15 @@ async def update_question_entry(
         ai_judgment=ai_judgment,
         followup_session_id=followup_session_id,
     )
-    return await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
+    async with call.between_study_writes():
+        return await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
 
 
 @questions.write("Delete a question", destructive=True, takes_workspace=True)
 async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
     """Delete a question and its review history for good."""
-    return await call.api.delete("/api/question-notebook/entries/{}", entry_id)
+    async with call.between_study_writes():
+        return await call.api.delete("/api/question-notebook/entries/{}", entry_id)
 
 
 @questions.read("List question categories")

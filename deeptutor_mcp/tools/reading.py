@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -19,6 +20,10 @@ Locator = Annotated[int, Field(ge=1, le=10**6), about("Page or section number")]
 Anchor = Annotated[str, Field(max_length=4096)]
 
 _FILE_NAME_LOOKALIKES = str.maketrans('/\\"', "／＼”") | dict.fromkeys(range(32))
+
+
+async def _has_annotation(call: Call, arguments: Mapping[str, Any], saved: Any) -> bool:
+    return bool(await _stored_annotation(call, arguments["material_id"], saved["annotation_id"]))
 
 
 @reading.read("List readings")
@@ -66,7 +71,12 @@ async def list_reading_annotations(call: Call, material_id: MaterialId) -> JsonL
     return await call.api.get("/api/reading/materials/{}/annotations", material_id)
 
 
-@reading.write("Save an annotation", destructive=True, creates=lambda arguments: not arguments["annotation_id"])
+@reading.write(
+    "Save an annotation",
+    destructive=True,
+    creates=lambda arguments: not arguments["annotation_id"],
+    still_there=_has_annotation,
+)
 async def save_reading_annotation(
     call: Call,
     material_id: MaterialId,

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -9,10 +10,10 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.memory.evidence import facts_citing
 from deeptutor_mcp.study.cards.adding import add_cards
-from deeptutor_mcp.study.cards.deck import Deck
+from deeptutor_mcp.study.cards.deck import Deck, file_reviewed
 from deeptutor_mcp.study.cards.focus import save_focus
-from deeptutor_mcp.study.cards.lookup import card_view, find_card
-from deeptutor_mcp.study.cards.reviews import refile, review
+from deeptutor_mcp.study.cards.lookup import CardFinder, card_view
+from deeptutor_mcp.study.cards.reviews import review
 from deeptutor_mcp.study.inputs import (
     CardName,
     CardResult,
@@ -32,31 +33,31 @@ from deeptutor_mcp.study.inputs import (
     Result,
     Weekday,
 )
-from deeptutor_mcp.study.mistakes.links import Links
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
-from deeptutor_mcp.study.mistakes.saving import save_mistake
-from deeptutor_mcp.study.sessions.briefing import briefing
+from deeptutor_mcp.study.mistakes.saving import MistakeSaver
+from deeptutor_mcp.study.sessions.activity import note_activity
 from deeptutor_mcp.study.sessions.current_subject import (
-    leave_subject,
+    about_subject,
     open_study,
     other_subjects,
-    remember_subject,
+    place_of,
     studies_with,
     writing,
 )
-from deeptutor_mcp.study.sessions.finishing import Finish, Report, session_for
+from deeptutor_mcp.study.sessions.finishing import Finish, Report, partial_save, session_for
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget
 from deeptutor_mcp.study.sessions.goals import goal_view, save_benchmark, save_goal
-from deeptutor_mcp.study.sessions.progress import cards_and_mistakes, linked_paths, progress_of
+from deeptutor_mcp.study.sessions.placing import place_write
+from deeptutor_mcp.study.sessions.progress import SECONDS_FOR_THE_REST, cards_and_mistakes, linked_paths, progress_of
+from deeptutor_mcp.study.sessions.starting import start
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.entries import Card, Status
-from deeptutor_mcp.study.store.formats import GoalTerms, StoredMeasure
-from deeptutor_mcp.study.store.ids import new_session_id
+from deeptutor_mcp.study.store.formats import Goal, GoalTerms, StoredMeasure
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, Limit, PathId, Text
 
-study_loop = Toolset("study")
+study_loop = Toolset("study", is_verbatim=True)
 
 Subject = Annotated[str, Field(max_length=60), OneLine]
 SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
@@ -68,18 +69,25 @@ GoalField = Literal[
 ]  # fmt: skip
 
 
+async def _wherever_it_is(call: Call, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Forgetting looks in every subject, so nothing is settled as the call arrives."""
+    return {}
+
+
 @study_loop.read("Start a study session")
-async def start_session(call: Call, subject: Subject | None = None) -> JsonObject:
+async def start_session(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Call this first when the learner wants to study. It gives a session_id, the goal, what happened last time, open
-    misconceptions and today's cards. With no subject, study tools use the most recent."""
-    leave_subject(call)
-    index, study = await open_study(call, subject)
-    session_id = new_session_id(study.subject.id, study.today)
-    remember_subject(call, study)
-    return await briefing(study, session_id, other_subjects(index, study))
+    misconceptions and today's cards. Pass that session_id to every study tool. With no subject, it takes the most
+    recent."""
+    return await start(call, subject, session_id)
 
 
-@study_loop.write("Finish a study session", destructive=False)
+@study_loop.write(
+    "Finish a study session",
+    destructive=False,
+    on_arrival=place_write,
+    forgiving_lists=("next_priorities", "transcript", "mistakes", "new_cards", "card_results"),
+)
 async def finish_session(
     call: Call,
     report: Annotated[Text, NotBlank, about("What was done and how it went")],
@@ -106,8 +114,12 @@ async def finish_session(
         card_results or [],
     )
     async with writing(call, subject, session_id) as study:
-        receipt = await Finish(study, whole, await session_for(study, whole, session_id)).run(call.seconds_left)
-    leave_subject(call)
+        session = await session_for(study, whole, session_id)
+        finish = Finish(study, whole, session)
+        await finish.run()
+    if problems := [*finish.problems, *(call.write.skipped if call.write else ())]:
+        raise partial_save(f"Session {session}. Saved: {', '.join(finish.receipt) or 'nothing'}.", problems)
+    receipt = {"session_id": session} | about_subject(study, place_of(call)) | finish.receipt
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
     if call.backend.settings.memory_after_session and not call.caller.workspace:
         call.backend.consolidations.start(call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False)
@@ -115,7 +127,7 @@ async def finish_session(
     return receipt
 
 
-@study_loop.write("Log a mistake", destructive=False)
+@study_loop.write("Log a mistake", destructive=False, on_arrival=place_write)
 async def log_mistake(
     call: Call,
     question: Annotated[Passage, NotBlank],
@@ -143,79 +155,101 @@ async def log_mistake(
         knowledge_point_id=knowledge_point_id,
     )
     async with writing(call, subject, session_id) as study:
-        links = Links(study)
-        point = await links.point_for(mistake)
+        saver = MistakeSaver(study, session_id)
+        point = await saver.links.point_for(mistake)
         await study.ensure_notebook()
-        return {"subject": study.subject.name} | await save_mistake(study, links, mistake, point, session_id)
+        receipt = await saver.save(mistake, point)
+        if receipt["status"] == "saved" or _is_late(call):
+            await note_activity(study, session_id, "mistake", question)
+    return about_subject(study, place_of(call)) | receipt
 
 
-@study_loop.write("Add flashcards", destructive=False)
+@study_loop.write("Add flashcards", destructive=False, on_arrival=place_write, forgiving_lists=("cards",))
 async def log_cards(
     call: Call,
     cards: Annotated[Cards, Field(min_length=1)],
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Add words, facts or rules to practise. A front that is already there is left as it is."""
+    """Add words, facts or rules to practise. A front that is already there, letter for letter, is left as it is."""
     async with writing(call, subject, session_id) as study:
         deck = await Deck.prepared(study)
         receipt = await add_cards(deck, cards, session_id)
         await save_focus(deck)
-    return {"subject": study.subject.name} | receipt
+    if call.write and call.write.skipped:
+        raise partial_save(f"Saved under {shown(study.subject.name)}: the other cards.", call.write.skipped)
+    return about_subject(study, place_of(call)) | receipt
 
 
-@study_loop.write("Record a card's result", destructive=False)
+@study_loop.write("Record a card's result", destructive=False, on_arrival=place_write)
 async def review_card(
     call: Call, card: CardName, result: Result, subject: Subject | None = None, session_id: SessionId | None = None
 ) -> JsonObject:
     """Record how the learner did on a card, or on a mistake by its entry_id. free means unprompted, and counts once a
     day; a miss counts even after that."""
     async with writing(call, subject, session_id) as study:
-        entry = await find_card(study, card)
-        deck = await Deck.prepared(study)
-        entry, counted = await review(deck, entry, result, session_id, study.today, is_summary=False)
-        await save_focus(deck, used_freely=[entry.id] if result == "free" else [])
-    return card_view(entry, with_answer=False) | {"counted": counted, "free_days": entry.reviews.free_days}
+        done = await review(study, await CardFinder(study).find(card), result, session_id)
+        entry = done.entry
+        await file_reviewed(study, entry)
+        if not done.is_repeat or _is_late(call):
+            await note_activity(study, session_id, result, entry.question)
+        # A use that does not count leaves no trace by which the focus could drop the card later.
+        if (
+            result == "free"
+            and not done.counted
+            and any(each.card == entry.id for each in study.bookkeeping.focus.places)
+        ):
+            await save_focus(await Deck.prepared(study), used_freely=[entry.id])
+    standing = {"counted": done.counted, "free_days": entry.reviews.free_days}
+    return about_subject(study, place_of(call)) | card_view(entry, with_answer=False) | standing
 
 
 @study_loop.read("Get due cards")
 async def get_due_cards(
-    call: Call, subject: Subject | None = None, limit: Limit = 10, show_answers: bool = False
+    call: Call,
+    subject: Subject | None = None,
+    limit: Limit = 10,
+    show_answers: bool = False,
+    session_id: SessionId | None = None,
 ) -> JsonObject:
     """Get cards to quiz: those due for review, then new ones."""
-    _, study = await open_study(call, subject)
+    _, study, place = await open_study(call, subject, session_id)
     deck = await Deck.load(study)
     cards = await deck.candidates(due_limit=limit, new_limit=100)
     new = [card for _, card in sorted(cards.items()) if card.status is Status.NEW]
     due = [*deck.due_among(cards), *new][:limit]
-    return {"subject": study.subject.name, "cards": [card_view(card, with_answer=show_answers) for card in due]}
+    return about_subject(study, place) | {"cards": [card_view(card, with_answer=show_answers) for card in due]}
 
 
-@study_loop.write("Change the focus cards", destructive=True)
+@study_loop.write("Change the focus cards", destructive=True, on_arrival=place_write)
 async def update_focus(
     call: Call,
     move_on: CardNames | None = None,
     practise_next: CardNames | None = None,
     subject: Subject | None = None,
+    session_id: SessionId | None = None,
 ) -> JsonObject:
     """When the learner says so, move on from cards (they stay in review) or practise others next. It holds for later
     sessions."""
     if not (move_on or practise_next):
         raise invalid("move_on", "Name at least one card in move_on or practise_next.")
-    async with writing(call, subject) as study:
-        named = [[await find_card(study, name) for name in names or ()] for names in (move_on, practise_next)]
+    async with writing(call, subject, session_id) as study:
+        finder = CardFinder(study)
+        named = [[await finder.find(name) for name in names or ()] for names in (move_on, practise_next)]
         leaving, coming = ([each for each in found if isinstance(each, Card)] for found in named)
         if any(card in leaving for card in coming) or [leaving, coming] != named:
             raise invalid("practise_next", "Name only cards, not mistakes, and each in only one of the two lists.")
         deck = await Deck.prepared(study)
         for card in leaving:
-            await refile(deck, card, moved_on=True)
-        plan = await save_focus(deck, first=[await refile(deck, card, moved_on=False) for card in coming])
+            await bank.save_standing(study, card, is_moved_on=True)
+        plan = await save_focus(
+            deck, first=[await bank.save_standing(study, card, is_moved_on=False) for card in coming]
+        )
     focus = [card_view(card, with_answer=False) for card in plan.in_focus]
-    return {"subject": study.subject.name, "focus": focus, "queued": [str(card) for card in plan.focus.queued]}
+    return about_subject(study, place_of(call)) | {"focus": focus, "queued": [str(card) for card in plan.focus.queued]}
 
 
-@study_loop.write("Set the study goal", destructive=True)
+@study_loop.write("Set the study goal", destructive=True, on_arrival=place_write)
 async def set_study_goal(
     call: Call,
     subject: Subject | None = None,
@@ -232,6 +266,7 @@ async def set_study_goal(
     course_id: CourseId | None = None,
     path_id: PathId | None = None,
     clear: Clear[GoalField] = None,
+    session_id: SessionId | None = None,
 ) -> JsonObject:
     """Begin a subject, or change its goal and how it is taught. Omitted fields keep their values."""
     changes = required_changes(
@@ -253,14 +288,16 @@ async def set_study_goal(
         await find_course(call, course_id)
     if path_id:
         await call.api.get("/api/mastery-paths/topics/{}", path_id)
-    async with writing(call, subject) as study:
+    async with writing(call, subject, session_id) as study:
         terms = GoalTerms.model_validate(dict(study.goal) | changes | dict.fromkeys(clear or ()), from_attributes=True)
+        if (doubt := place_of(call).doubt) and study.records(Goal) and terms != study.goal:
+            raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
         status = await save_goal(study, terms)
     stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
-    return {"subject": study.subject.name, "status": status} | stored | goal_view(terms, study.today)
+    return about_subject(study, place_of(call)) | {"status": status} | stored | goal_view(terms, study.today)
 
 
-@study_loop.write("Log a benchmark", destructive=False)
+@study_loop.write("Log a benchmark", destructive=False, on_arrival=place_write)
 async def log_benchmark(
     call: Call,
     measures: Annotated[list[Measure], Field(min_length=1, max_length=30)],
@@ -271,42 +308,44 @@ async def log_benchmark(
     """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
     async with writing(call, subject, session_id) as study:
         status = await save_benchmark(study, [StoredMeasure(**dict(each)) for each in measures], note, session_id)
-    return {"subject": study.subject.name, "date": str(study.today), "status": status}
+    return about_subject(study, place_of(call)) | {"date": str(study.today), "status": status}
 
 
 @study_loop.read("Get study progress")
-async def get_progress(call: Call, subject: Subject | None = None) -> JsonObject:
+async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Count a subject's sessions, cards and benchmarks. For each knowledge point it keeps apart what DeepTutor
     assessed, the learner declared and chats observed: do not merge them."""
-    index, study = await open_study(call, subject)
-    cards, mistakes = await cards_and_mistakes(study)
+    index, study, place = await open_study(call, subject, session_id)
+    cards, mistakes = await cards_and_mistakes(study, call.wrap_up_at - SECONDS_FOR_THE_REST)
     progress = await progress_of(study, cards, mistakes, linked_paths(study, mistakes))
-    return progress | {"other_subjects": other_subjects(index, study)}
+    return progress | about_subject(study, place) | {"other_subjects": other_subjects(index, study)}
 
 
 @study_loop.read("List misconceptions")
 async def list_misconceptions(
-    call: Call, subject: Subject | None = None, status: Literal["open", "resolved"] | None = None
+    call: Call,
+    subject: Subject | None = None,
+    status: Literal["open", "resolved"] | None = None,
+    session_id: SessionId | None = None,
 ) -> JsonObject:
     """List logged mistakes by misconception, latest first, with what was said, where, and how often it came back.
     One is resolved when its latest mistake is answered freely: see review_card."""
-    _, study = await open_study(call, subject)
+    _, study, place = await open_study(call, subject, session_id)
     found = misconceptions_in(study, await bank.mistakes(study))
     rows = [each.summary() | {"history": [one.view() for one in each.history]} for each in found]
-    return {"subject": study.subject.name, "misconceptions": [row for row in rows if status in (None, row["status"])]}
+    return about_subject(study, place) | {"misconceptions": [row for row in rows if status in (None, row["status"])]}
 
 
-@study_loop.write("Forget a study session", destructive=True)
+@study_loop.write("Forget a study session", destructive=True, on_arrival=_wherever_it_is)
 async def forget_session(
     call: Call, session_id: Annotated[SessionId, about("From get_progress")], subject: Subject | None = None
 ) -> JsonObject:
     """Delete a session's debrief, transcript, mistakes and new cards for good. What has been used since is kept, and
     memory facts that cite the rest are named, not removed."""
     done = Forgotten()
-    async with studies_with(call, subject, session_id) as studies:
-        for study in studies:
-            await forget(study, session_id, done)
-    if not (done.removed or done.kept):
+    for study in await studies_with(call, subject, session_id):
+        await forget(study, session_id, done)
+    if not (done.removed or done.kept or _is_late(call)):
         raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session_id)}.")
     result: dict[str, Any] = {"removed": done.removed, "kept": done.kept}
     notice = "Reviews of cards stay, because DeepTutor cannot undo them."
@@ -315,3 +354,7 @@ async def forget_session(
         if result["memory_facts"]:
             notice += " The learner can delete memory facts on DeepTutor's Memory page."
     return result | {"notice": notice}
+
+
+def _is_late(call: Call) -> bool:
+    return call.write is not None and call.write.is_late

@@ -1,10 +1,10 @@
 """DeepTutor's HTTP API, as one tool call sees it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
-from deeptutor_mcp.upstream.http import Reply, UnansweredError
+from deeptutor_mcp.upstream.http import Condense, Reply, UnansweredError
 from deeptutor_mcp.upstream.login import Login
 from deeptutor_mcp.upstream.refusals import not_deeptutor, refusal
 from deeptutor_mcp.upstream.routes import fill
@@ -32,6 +32,10 @@ class Api:
     async def get_bytes(self, route: str, /, *ids: RouteId) -> bytes:
         return (await self._read("GET", route, ids)).body
 
+    async def get_condensed(self, route: str, /, *ids: RouteId, condense: Condense) -> Any:
+        """What `condense` keeps of a reply, which may then be far larger than any other."""
+        return _payload(await self._read("GET", route, ids, condense=condense))
+
     async def ask(self, route: str, /, *ids: RouteId, body: object) -> Any:
         """A POST that stores nothing."""
         return _payload(await self._read("POST", route, ids, json=body))
@@ -44,6 +48,10 @@ class Api:
 
     async def put(self, route: str, /, *ids: RouteId, body: object) -> Any:
         return await self._write("PUT", route, ids, json=body)
+
+    async def put_unread(self, route: str, /, *ids: RouteId, body: object) -> None:
+        """A PUT whose reply may be large, and is of no use."""
+        await self._write("PUT", route, ids, json=body, condense=_to_nothing)
 
     async def patch(self, route: str, /, *ids: RouteId, body: object) -> Any:
         return await self._write("PATCH", route, ids, json=body)
@@ -65,13 +73,19 @@ class Api:
         try:
             return _payload(await self._send(method, route, ids, content))
         except UnansweredError as error:
-            raise outcome_unknown(error.cause) from error
+            raise outcome_unknown(error.cause, is_outage=error.is_outage) from error
 
     async def _send(self, method: str, route: str, ids: tuple[RouteId, ...], content: dict[str, Any]) -> Reply:
         reply = await self.login.exchange(method, fill(route, ids), self.headers, **content)
         if reply.status >= 300:
             raise refusal(reply, f"{method} {route}")
         return reply
+
+
+async def _to_nothing(chunks: AsyncIterator[bytes]) -> bytes:
+    async for _ in chunks:
+        pass
+    return b"null"
 
 
 def _payload(reply: Reply) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from pydantic_core import from_json
 from deeptutor_mcp.errors import Code, ToolError
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
+# For a reply that is condensed as it arrives, and never held whole.
+MAX_CONDENSED_BYTES = 256 * 1024 * 1024
 MAX_DEPTH = 200
 # DeepTutor is one process, so more would only queue there.
 CONNECTIONS = 16
@@ -22,6 +25,9 @@ IDLE_SECONDS = 4
 SHARED_BYTES = 48 * 1024 * 1024
 LARGE_BYTES = 1024 * 1024
 LARGE_AT_ONCE = 2
+
+# Takes a successful reply's body piece by piece, and returns a smaller one.
+Condense = Callable[[AsyncIterator[bytes]], Awaitable[bytes]]
 
 
 class UnansweredError(ToolError):
@@ -73,7 +79,9 @@ class Connection:
             limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
         )
 
-    async def exchange(self, method: str, path: str, headers: dict[str, str], **content: Any) -> Reply:
+    async def exchange(
+        self, method: str, path: str, headers: dict[str, str], condense: Condense | None = None, **content: Any
+    ) -> Reply:
         request = httpx.Request(
             method,
             self.base_url + path,
@@ -88,6 +96,8 @@ class Connection:
                 asyncio.timeout(self._timeout),
                 aclosing(await self._transport.handle_async_request(request)) as response,
             ):
+                if condense and response.is_success:
+                    return Reply(response.status_code, response.headers, await condense(_chunks_of(response)))
                 return Reply(response.status_code, response.headers, await self._body_of(response))
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.LocalProtocolError, UnicodeError) as error:
             # The cause is dropped: for a header that cannot be sent, it quotes the token.
@@ -110,9 +120,7 @@ class Connection:
                     body += chunk
                     self._held_bytes += len(chunk)
                     if len(body) > MAX_REPLY_BYTES:
-                        cause = f"DeepTutor's reply is larger than {MAX_REPLY_BYTES >> 20} MiB."
-                        advice = "Ask for less, or have the learner open the item in DeepTutor."
-                        raise UnansweredError(Code.REPLY_TOO_LARGE, cause, advice)
+                        raise _too_large(MAX_REPLY_BYTES)
                     if len(body) > LARGE_BYTES and self._held_bytes > SHARED_BYTES and not has_turn:
                         await turn.enter_async_context(self._large_turns)
                         has_turn = True
@@ -121,6 +129,18 @@ class Connection:
             self._held_bytes -= len(body)
             # An error's traceback would keep it alive.
             body.clear()
+
+
+async def _chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    async for chunk in response.aiter_raw():
+        if response.num_bytes_downloaded > MAX_CONDENSED_BYTES:
+            raise _too_large(MAX_CONDENSED_BYTES)
+        yield chunk
+
+
+def _too_large(limit: int) -> UnansweredError:
+    cause = f"DeepTutor's reply is larger than {limit >> 20} MiB."
+    return UnansweredError(Code.REPLY_TOO_LARGE, cause, "Ask for less, or have the learner open the item in DeepTutor.")
 
 
 def _nothing_sent(error: Exception) -> ToolError:

@@ -1,6 +1,5 @@
 """The progress page's data. It is run like a tool, but no client is offered it."""
 
-from collections import Counter
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
@@ -9,12 +8,19 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
 from deeptutor_mcp.study.sessions.briefing import recent_debriefs
-from deeptutor_mcp.study.sessions.current_subject import other_subjects, study_of
-from deeptutor_mcp.study.sessions.progress import cards_and_mistakes, linked_paths, progress_of
+from deeptutor_mcp.study.sessions.current_subject import load_index, other_subjects, study_of
+from deeptutor_mcp.study.sessions.progress import (
+    SECONDS_FOR_THE_REST,
+    CardCount,
+    cards_and_mistakes,
+    linked_paths,
+    progress_of,
+    study_days,
+)
+from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.courses import all_courses, paths_of
-from deeptutor_mcp.study.store.entries import Card
 from deeptutor_mcp.study.store.paths import all_paths
-from deeptutor_mcp.study.store.subject_index import SubjectIndex
+from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.tools.support.params import Label, Offset
 from deeptutor_mcp.upstream.api import if_offered
 
@@ -25,14 +31,14 @@ MAX_PATHS, MAX_MISCONCEPTIONS, DEBRIEFS = 12, 8, 5
 async def progress_page(
     call: Call, subject: Label | None = None, status: Label | None = None, page: Offset = 1
 ) -> JsonObject:
-    index = await SubjectIndex.load(call.api)
+    index = await load_index(call)
     chosen = await index.subject(subject)
     if subject and not (chosen and chosen.notebook):
         chosen = await index.subject()
     assert chosen
     study = study_of(call, chosen)
     (cards, mistakes), topics, courses, analytics = await together(
-        cards_and_mistakes(study),
+        cards_and_mistakes(study, call.wrap_up_at - SECONDS_FOR_THE_REST),
         all_paths(call.api),
         if_offered(all_courses(call.api)),
         call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
@@ -50,27 +56,28 @@ async def progress_page(
     return await progress_of(study, cards, mistakes, [path.id for path in paths]) | {
         "today": str(study.today),
         "other_subjects": other_subjects(index, study),
-        "is_empty": not (study.subject.saved or cards or mistakes or paths or any(analytics["totals"].values())),
-        "has_subject": bool(study.subject.saved or cards or mistakes),
+        "is_empty": not (study.subject.saved or cards.total or mistakes or paths or any(analytics["totals"].values())),
+        "has_subject": bool(study.subject.saved or cards.total or mistakes),
         "next_point": next(next_points, None),
         "points_due": sum(path.reviews_due for path in current),
         "daily": analytics["daily"],
-        "sessions_by_day": Counter(str(debrief.day) for debrief in study.sessions.values()),
+        "sessions_by_day": {str(day): count for day, count in study_days(study).items()},
         "misconceptions": [
             each.summary() | {"last": each.history[0].view()} for each in misconceptions[:MAX_MISCONCEPTIONS]
         ],
         "debriefs": recent_debriefs(study, DEBRIEFS),
-        "card_page": _card_page(cards, status, page),
+        "card_page": await _card_page(study, cards, status, page),
     }
 
 
-def _card_page(cards: list[Card], status: str | None, page: int) -> dict[str, Any]:
-    present = {card.status.value for card in cards}
+async def _card_page(study: Study, cards: CardCount, status: str | None, page: int) -> dict[str, Any]:
+    present = {each.status.value for each in cards.standings.values()}
     status = next((each for each in (status, "shaky", "learning", "new", "secure") if each in present), None)
-    chosen = [card for card in cards if card.status.value == status]
+    chosen = sorted((card_id for card_id, each in cards.standings.items() if each.status == status), reverse=True)
     pages = max(1, -(-len(chosen) // CARDS_PER_PAGE))
     page = max(1, min(page, pages))
-    rows = chosen[(page - 1) * CARDS_PER_PAGE : page * CARDS_PER_PAGE]
+    ids = chosen[(page - 1) * CARDS_PER_PAGE : page * CARDS_PER_PAGE]
+    rows = filter(None, await together(*(bank.read_entry(study, card_id) for card_id in ids)))
     return {
         "status": status,
         "page": page,
@@ -79,4 +86,4 @@ def _card_page(cards: list[Card], status: str | None, page: int) -> dict[str, An
     }
 
 
-PROGRESS_PAGE = Tool(progress_page, "study", "Progress page")
+PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True)

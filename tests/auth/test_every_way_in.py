@@ -32,6 +32,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("way", OPTIONS)
 @pytest.mark.parametrize("event", EXPECTED)
+@pytest.mark.exhaustive
 def test_way_in(way, event, serve, manage, gateway, state, tmp_path):
     variables = gateway.variables | {"DEEPTUTOR_MCP_CLIENT_ID_HEADER": "X-Poke-User-Id"}
     http = serve(**variables, **oauth_variables())

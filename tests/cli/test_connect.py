@@ -47,6 +47,7 @@ def test_a_coding_client_over_http(manage, serve, app, count):
 
 
 @pytest.mark.parametrize("app", ["claude", "claude-code", "codex", "cursor"])
+@pytest.mark.exhaustive
 def test_a_local_client_over_stdio_from_any_folder(manage, state, tmp_path, app):
     env_file = tmp_path / 'it\'s "mine" 我的.env'
     env_file.write_text(f"DEEPTUTOR_BASE_URL={FAKE_DEEPTUTOR}\nDEEPTUTOR_MCP_STATE_DIR={state}\n")

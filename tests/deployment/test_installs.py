@@ -29,14 +29,21 @@ def git_url(folder):
     return f"git+file://localhost{folder}"
 
 
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("env")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    return folder / "bin"
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_serves_a_call_over_http_and_stdio(source, tmp_path, state, connection, api):
-    programs, variables = tmp_path / "env/bin", connection | {"PYTHONPATH": ""}
-    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state, connection, api):
+    variables = connection | {"PYTHONPATH": ""}
     # Held to the locked versions, so that a release elsewhere cannot fail this test.
     pins = [line.rstrip("\\") for line in (ROOT / "requirements.lock").read_text().splitlines() if "==" in line]
     (tmp_path / "pins.txt").write_text("\n".join(pins))
     requirement = f"deeptutor-mcp[http] @ {source(tmp_path / 'source')}"
+    subprocess.run([programs / "pip", "uninstall", "-qy", "deeptutor-mcp"], check=True)
     subprocess.run(
         [programs / "pip", "install", "-q", "--no-compile", "-c", tmp_path / "pins.txt", requirement], check=True
     )

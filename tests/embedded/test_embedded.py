@@ -65,6 +65,7 @@ def test_a_home_runs_only_once(deeptutor):
         pass
 
 
+@pytest.mark.exhaustive
 def test_sample_data_that_was_cut_off_is_completed_without_doubles(api, deeptutor):
     def sizes():
         notebooks = api.get("/api/notebooks")["notebooks"]

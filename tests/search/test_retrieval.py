@@ -110,7 +110,7 @@ def test_bases_of_the_same_name_never_mix(mcp, api, science, service, enrol, man
     assert passages(mcp, f"workspace:{workspace}:kb:{science}")[0]["text"] == "In the workspace."
 
 
-@pytest.mark.parametrize("preset", ["standard", "learner"])
+@pytest.mark.parametrize("preset", ["standard", pytest.param("learner", marks=pytest.mark.exhaustive)])
 def test_a_granted_base_can_be_searched_without_its_config(api, science, service, enrol, preset):
     key = enrol(unique("pupil"), preset, shared=True)
     route = f"/api/multi-user/users/{enrol.user_id}/grants"

@@ -83,6 +83,7 @@ def test_public_hosts_may_be_pasted_as_urls(load):
         "DEEPTUTOR_MCP_OAUTH=true",
         "DEEPTUTOR_MCP_READ_ONLY=perhaps",
         "DEEPTUTOR_MCP_TOOLS=,",
+        "DEEPTUTOR_MCP_DAY_STARTS=24",
         "DEEPTUTOR_MCP_RATE_LIMIT=-1",
         "DEEPTUTOR_MCP_TRUSTED_PROXIES=caddy",
         "DEEPTUTOR_MCP_CLIENT_ID_HEADER=X Poke",

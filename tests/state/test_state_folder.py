@@ -113,6 +113,9 @@ def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair,
                 outcome_of(http.post("/mcp", json=call_of("list_courses"), headers=bearer(key)))[0]
                 == "DEEPTUTOR_UNREACHABLE"
             )
+        # It goes straight to DeepTutor, which is down, and is not said to be queued.
+        goal = call_of("set_study_goal", goal="G", confirm=True)
+        assert outcome_of(http.post("/mcp", json=goal, headers=bearer(key)))[0] == "DEEPTUTOR_UNREACHABLE"
         assert status(http, tokens["access_token"]) == 200
         for command in (("rotate", "kept"), ("add", "new"), ("set", "kept", "--read-only"), ("progress-link",)):
             refused = manage(*command)
@@ -127,4 +130,5 @@ def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair,
         assert status(http, app.refresh(tokens).json()["access_token"]) == status(http, key) == 200
         assert status(http, manage("add", "new").stdout.strip()) == 200
     assert "Traceback" not in process.output()
-    assert process.output().count(cause) == 1
+    assert sum(cause in line for line in process.output().splitlines() if "journal" not in line) == 1
+    assert process.output().count("go straight to DeepTutor") == 1

@@ -1,4 +1,4 @@
-"""A finish that is cut off after each request in turn ends, once repeated, exactly as one that was not."""
+"""A finish that is cut off after each request in turn ends, with no second call, exactly as one that was not."""
 
 import json
 import re
@@ -10,9 +10,11 @@ import pytest
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import Code
 from deeptutor_mcp.server import create_runner, create_server
+from deeptutor_mcp.state.journal import Journal
 from deeptutor_mcp.upstream.http import Connection, UnansweredError
 from tests.support.client import connected
 from tests.support.deeptutor import ENTRIES
+from tests.support.service import wait_for
 
 pytestmark = pytest.mark.exhaustive
 
@@ -85,12 +87,13 @@ def everything_in(api, workspace):
         "conversations": len(get("/api/sessions")["sessions"]),
         "collections": len(get("/api/reading/workspaces")["workspaces"]),
     }
-    random_or_time = r'"[0-9a-f]{8}"|course_\w+|unified_\w+|\d{10}\.\d+'
+    random_or_time = r'"[0-9a-f]{8}"|"[0-9a-f]{12}"|course_\w+|unified_\w+|(?<=card-\w{10}-)\w+|\d{10}(\.\d+)?'
     return re.sub(random_or_time, "?", json.dumps(stored, indent=1)).splitlines()
 
 
 @pytest.mark.parametrize("stays_down", [True, False], ids=["a crash", "one lost answer"])
 def test_a_cut_off_finish(make_settings, signed_in, api, new_workspace, monkeypatch, stays_down):
+    monkeypatch.setattr("deeptutor_mcp.catalog.delivery.FIRST_PAUSE_SECONDS", 0.05)
     line, settings, midday = Line(monkeypatch), make_settings(**signed_in), midday_zone()
 
     @contextmanager
@@ -105,12 +108,15 @@ def test_a_cut_off_finish(make_settings, signed_in, api, new_workspace, monkeypa
         with new_process(workspace) as client:
             client.write("set_study_goal", subject="Calculus", course_id=course_id)
             line.methods, line.cut_at, line.stays_down = [], cut_at, stays_down
-            first = client.reply("finish_session", **WHOLE)
-            assert bool(first.is_error) == (cut_at is not None)
-            methods, line.cut_at = list(line.methods), None
-        if first.is_error:
-            with new_process(workspace) as client:
-                client.call("finish_session", **WHOLE)
+            first = client.call("finish_session", **WHOLE)
+            methods = list(line.methods)
+            # A look at the notebook is made only when the call has taken a while, so a late cut may never come.
+            assert (first.get("status") == "queued") == (cut_at is not None and cut_at < len(methods))
+            if not stays_down:
+                wait_for(lambda: not Journal(settings.state_dir).writes())
+        line.cut_at = None
+        with new_process(workspace):
+            wait_for(lambda: not Journal(settings.state_dir).writes())
         return methods, everything_in(api, workspace)
 
     methods, uncut = outcome(None)

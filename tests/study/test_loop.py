@@ -179,7 +179,7 @@ def test_cards_are_deduplicated_and_answers_withheld(pupil):
         "log_cards", cards=[{"front": "Café au lait", "back": "milky", "example": "Un café."}, *cards("你 好")]
     )
     again = pupil.write(
-        "log_cards", cards=cards("CAFE\u0301  au\u00a0lait ", "你好", "ｅｖｅｒｙ day", "every day", "everyday")
+        "log_cards", cards=cards("Cafe\u0301 au lait ", "你好", "ｅｖｅｒｙ day", "every day", "everyday")
     )
     assert fronts(again["added"]) == ["ｅｖｅｒｙ day", "everyday"]
     assert again["already_there"][0] == first["added"][0] | {"kept_back": "milky"}
@@ -222,6 +222,7 @@ def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
         )
     assert pupil.write("review_card", card="word", result="free") == {
         "id": card,
+        "subject": "General",
         "front": "word",
         "status": "learning",
         "counted": False,

@@ -1,15 +1,18 @@
-from datetime import date, timedelta
+from dataclasses import replace
+from datetime import UTC, date, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.study.cards.focus_rules import FocusInputs, settle
-from deeptutor_mcp.study.cards.rules import count_result
+from deeptutor_mcp.study.cards.rules import count_use
 from deeptutor_mcp.study.sessions.transcripts import unsaved
 from deeptutor_mcp.study.store.entries import Card, Reviews
 from deeptutor_mcp.study.store.formats import Debrief, Focus, MistakeNotes, ReviewState, Signature, parse_record
-from deeptutor_mcp.study.store.ids import digest, normal, subject_id_of
+from deeptutor_mcp.study.store.ids import digest, subject_id_of
+from deeptutor_mcp.study.store.review_log import ReviewLog, Use
+from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.spacing import one_line
 from tests.support.service import ROOT
 
@@ -52,18 +55,21 @@ def test_no_text_can_pass_for_a_label_or_a_signature(explanation, label, correct
     assert (MistakeNotes.parse(text, notes.misconception), read) == (notes, signature)
 
 
-@given(st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["free", "with_help", "missed"]), st.booleans())))
+@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["free", "with_help", "missed"]), st.booleans())))
 def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
-    tally, day, promotions, since_help = ReviewState(), DAY, [], set()
-    for days_later, result, has_session in steps:
-        day += timedelta(days=days_later)
-        counted = count_result(tally, result, day, has_session=has_session, is_summary=False)
-        if counted:
-            tally = ReviewState.parse(str(counted))
-            promotions += [day] * (result == "free")
+    reviews, at, since_help = Reviews(), 2e9, set()
+    for hours_later, result, is_due in steps:
+        at += hours_later * 3600
+        day, before = datetime.fromtimestamp(at, UTC).date(), reviews
+        verdict = count_use(replace(reviews, due_at=at - 1 if is_due else at + 1), Use(result, at, ""), day)
+        assert verdict or (result == "free" and not is_due)
+        if verdict:
+            log = ReviewLog.parse(str(verdict.log))
+            assert verdict.is_scheduled == (is_due or result == "missed")
+            assert log.free_days <= 1 or log.free_days == before.free_days or at - before.log.counted[1] >= 6 * 3600
             since_help = since_help | {day} if result == "free" else set()
-        assert counted or result == "free" or not has_session
-    assert (tally.free_days, len(promotions)) == (len(since_help), len(set(promotions)))
+            reviews = Reviews(free_days=log.free_days, log=log)
+        assert bool(since_help) <= reviews.free_days <= len(since_help)
 
 
 @given(
@@ -96,7 +102,11 @@ def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
         (["abc"], "bcd", "d"),
         (["ab"], "cd", "cd"),
         (["ab", "cd"], "cd", ""),
-        (["abc"], "axy", "xy"),
+        (["abc"], "axy", "axy"),
+        (["abc", "axy"], "axy", ""),
+        (["abcd"], "aBcde", "Bcde"),
+        (["abc"], "cd", "cd"),
+        (["abc"], "b", "b"),
         (["abc", "xy"], "axy", ""),
         (["abcd", "Bcdef"], "aBcdefgh", "gh"),
     ],

@@ -47,6 +47,9 @@ class DeepTutorApi:
     def __init__(self, url, username, password):
         self.http = http_client(url)
         self.post("/api/auth/login", username=username, password=password)
+        # The cookie itself would expire when a test moves the clock.
+        self.token = self.http.cookies["dt_token"]
+        self.http.headers["Authorization"] = f"Bearer {self.token}"
 
     def close(self):
         self.http.close()

@@ -137,7 +137,7 @@ def clock(deeptutor, monkeypatch):
 @pytest.fixture(scope="session")
 def signed_in(deeptutor, api):
     """Settings with the owner's token, which spare each new service DeepTutor's slow password check."""
-    return {"DEEPTUTOR_BASE_URL": deeptutor.url, "DEEPTUTOR_TOKEN": api.http.cookies["dt_token"]}
+    return {"DEEPTUTOR_BASE_URL": deeptutor.url, "DEEPTUTOR_TOKEN": api.token}
 
 
 @pytest.fixture

@@ -38,9 +38,17 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=exhaustive)
         items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
-    # The slow files go first, so that no worker is left alone with one at the end.
+    # A worker takes a whole group. Indexing and the retrieval worker are dear to start, so one worker does those.
+    retrieving = {item.path for item in items if {"science", "scattered"} & set(item.fixturenames)}
     slow = {item.path for item in items if item.get_closest_marker("real")}
-    items.sort(key=lambda item: item.path not in slow)
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group(
+                "retrieval" if item.path in retrieving else f"{item.path.parent.name}.{item.path.stem}"
+            )
+        )
+    # The slow files go first, so that no worker is left alone with one at the end.
+    items.sort(key=lambda item: (item.path not in retrieving, item.path not in slow))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -122,6 +122,7 @@ def checked_call(world, monkeypatch, caplog):
         requests.clear()
         reply = world[0].reply(tool.name, **arguments)
         error = error_of(reply) if reply.is_error else None
+        assert error or '"status":"queued"' not in reply.content[0].text, str(arguments)[:1500]
         crashes = [record for record in caplog.records if record.levelno >= logging.ERROR]
         assert (crashes, error and error["code"] in NEVER) in (([], None), ([], False)), (error, str(arguments)[:1500])
         # Only a file's name, which ends its route, may span steps.
@@ -154,7 +155,11 @@ def test_any_arguments(tool, known, checked_call):
                 holder[key] = "字" * size if "maxLength" in limits else usual * size
                 error = checked_call(tool, fullest)
                 if is_over:
-                    assert error["code"] == "INVALID_ARGUMENT", (key, error)
+                    # In a forgiving list, the rest is saved and the item is named.
+                    is_named = (
+                        tool.forgiving_lists and error["code"] == "PARTIAL_SAVE" and "at most" in error["message"]
+                    )
+                    assert error["code"] == "INVALID_ARGUMENT" or is_named, (key, error)
                 else:
                     assert not error or not re.search("at most|too long|exceed", error["message"]), (key, error)
             holder[key] = usual

@@ -29,6 +29,7 @@ def everything_listed(client):
     return json.dumps(pages)
 
 
+@pytest.mark.exhaustive
 def test_two_learners_at_once_never_see_each_others_data(url, enrol, api, state):
     keys = {name: enrol(name) for name in ("first", "second")}
 

@@ -16,7 +16,7 @@ def test_the_embedded_deeptutor_is_locked_down(api, deeptutor):
 
 
 def test_a_token(connect, api):
-    with connect(DEEPTUTOR_TOKEN=api.http.cookies["dt_token"]) as client:
+    with connect(DEEPTUTOR_TOKEN=api.token) as client:
         assert client.call("list_courses")["courses"]
 
 
@@ -26,7 +26,7 @@ def test_a_token_file_is_read_again_when_its_token_is_refused(connect, api, tmp_
     file.write_text("expired")
     with connect(DEEPTUTOR_TOKEN_FILE=file) as client:
         assert "tokens last a day" in client.error("list_courses")["message"]
-        file.write_text(api.http.cookies["dt_token"] + "\r\n")
+        file.write_text(api.token + "\r\n")
         assert client.call("list_courses")["courses"]
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import httpx2
 import pytest
 
+from deeptutor_mcp.state.journal import Journal
 from tests.study.test_interrupted import WHOLE, everything_in, midday_zone
 from tests.support.load import PROTOCOLS, call, raw_request, record_for, socket_to, under_load
 from tests.support.relay import relay_to
@@ -54,7 +55,7 @@ def holding_writes(relay):
         released.set()
 
 
-def test_killed_in_the_middle_of_a_finish(start, relay, api, new_workspace, manage, connection):
+def test_killed_in_the_middle_of_a_finish(start, relay, api, new_workspace, manage, connection, state):
     key = manage("add", "pupil")
 
     def outcome(kill_at):
@@ -78,7 +79,10 @@ def test_killed_in_the_middle_of_a_finish(start, relay, api, new_workspace, mana
                 call(http, "finish_session", **WHOLE)
         del relay.behave
         with start(key) as (_, http):
+            wait_for(lambda: not Journal(state).writes())
+            delivered = everything_in(api, workspace)
             assert call(http, "finish_session", **WHOLE)[0] == "ok"
+        assert everything_in(api, workspace) == delivered
         return everything_in(api, workspace), len(writes)
 
     whole, count = outcome(None)

@@ -12,6 +12,7 @@ UVICORN = [sys.executable, "-m", "uvicorn", "remote_mcp:app", "--log-level", "de
 
 
 @pytest.mark.parametrize("command", [UVICORN, [*MANAGE, "serve"]], ids=["uvicorn", "serve"])
+@pytest.mark.exhaustive
 def test_no_secret_reaches_a_log(command, state, manage):
     variables, key = oauth_variables(), manage("add", "a", "--url-key")
     port = str(variables.pop("port"))

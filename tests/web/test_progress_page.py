@@ -56,6 +56,7 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
     assert len(backgrounds) == 2
 
 
+@pytest.mark.exhaustive
 def test_markup_in_every_stored_field_stays_text(serve, owner, enrol, manage, request):
     http, key = serve(**owner), enrol("pupil")
     link = manage("progress-link", "pupil")

@@ -1,10 +1,12 @@
 import re
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.state.journal import Journal
 from deeptutor_mcp.upstream.accounts import Account
 from tests.support.deeptutor import ENTRIES, PASSWORD, DeepTutorApi
 from tests.support.load import call
@@ -37,11 +39,13 @@ def lesson_of(mark):
     ]
 
 
-def as_told(http, tool, arguments):
+def as_told(http, state, tool, arguments):
     """On a slow machine DeepTutor itself can run out of time, and the error then says to call again."""
-    for _ in range(3):
-        if (outcome := call(http, tool, **arguments))[0] not in ("PARTIAL_SAVE", "DEEPTUTOR_TIMEOUT"):
+    for _ in range(5):
+        if (outcome := call(http, tool, **arguments))[0] != "DEEPTUTOR_TIMEOUT":
             break
+    while tool == "finish_session" and Journal(state).writes():
+        time.sleep(1)
     return outcome
 
 
@@ -54,7 +58,7 @@ def test_no_data_crosses_and_one_far_over_the_limit_stops_nobody(state, make_set
 
     def study(number):
         with http_client(process.url, headers=bearer(keys[number])) as http:
-            return [as_told(http, tool, arguments) for tool, arguments in lesson_of(f"mark-{number}-")]
+            return [as_told(http, state, tool, arguments) for tool, arguments in lesson_of(f"mark-{number}-")]
 
     def flood(_):
         with http_client(process.url, headers=bearer(keys[0])) as http:
@@ -77,3 +81,4 @@ def test_no_data_crosses_and_one_far_over_the_limit_stops_nobody(state, make_set
         debriefs = [each["summary"] for each in direct.records(notebook["id"]) if each["title"] != "Bookkeeping"]
         assert (debriefs, direct.get(ENTRIES)["total"]) == ([f"mark-{number}-"], 2)
         direct.close()
+        api.send("DELETE", f"/api/auth/users/{usernames[number]}")

@@ -3,6 +3,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.search.sources.source import Item, SourceResults, gone, labelled, link
 from deeptutor_mcp.study.store.formats import parse_record
+from deeptutor_mcp.upstream.verbatim import as_written
 
 
 class Notebooks:
@@ -12,7 +13,7 @@ class Notebooks:
     async def search(self, call: Call, results: SourceResults) -> None:
         async def read(listed: dict[str, Any]) -> None:
             for item in await _records(call, listed["id"]):
-                if item.metadata.get("study_record") != "bookkeeping":
+                if item.metadata.get("study_record") not in ("bookkeeping", "activity"):
                     await results.consider(item)
 
         await results.read_each((await call.api.get("/api/notebooks"))["notebooks"], read)
@@ -30,10 +31,15 @@ async def _records(call: Call, notebook_id: str) -> list[Item]:
         Item(
             (notebook_id, record["id"]),
             f"{record['title']} ({notebook['name']})",
-            f"{labelled(asked=record['user_query'], summary=record.get('summary'))}\n\n{record['output']}".strip(),
+            _text_of(record),
             link("/notebooks/{}#{}", notebook_id, record["id"]),
             {"notebook_id": notebook_id, "record_id": record["id"]}
             | ({"study_record": ours.kind} if (ours := parse_record(record)) else {}),
         )
         for record in reversed(notebook["records"])
     ]
+
+
+def _text_of(record: dict[str, Any]) -> str:
+    heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
+    return f"{heading}\n\n{record['output']}".strip()

@@ -1,19 +1,20 @@
 """A subject's three categories of cards, and the few cards that a day's plan is chosen from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.categories import category_named, create_category, file_under, list_categories
-from deeptutor_mcp.study.store.entries import Card
+from deeptutor_mcp.study.store.entries import Card, Entry
 from deeptutor_mcp.study.store.subject import Study
 
 # DeepTutor's queue lists the longest due first, and a new card is due from its first day. Without a category of
 # their own, reviews would never be seen behind a large deck.
 Role = Literal["cards", "in review", "focus"]
 ROLES: tuple[Role, ...] = ("cards", "in review", "focus")
-CANDIDATES = 60
+CANDIDATES = 40
 
 
 @dataclass
@@ -57,6 +58,9 @@ class Deck:
     async def file(self, role: Role, card_ids: list[int], *, link: bool = True) -> None:
         await file_under(self.study.api, self.categories[role], card_ids, link=link)
 
+    async def file_reviewed(self, entries: Iterable[Entry]) -> None:
+        await self.file("in review", _unfiled(entries, self.categories["in review"]))
+
     async def in_focus_category(self) -> list[Card] | None:
         if "focus" not in self.categories:
             return None
@@ -83,6 +87,18 @@ class Deck:
         if role not in self.categories:
             return await bank.cards(self.study, bank.ONE_PAGE, sort="oldest") if role == "in review" else []
         return await bank.due_cards(self.study, self.categories[role], limit)
+
+
+async def file_reviewed(study: Study, entry: Entry) -> None:
+    """Put one card among those in review. The category's noted id nearly always holds, which spares listing them."""
+    noted = study.bookkeeping.categories.get("in review")
+    if (ids := _unfiled([entry], noted)) and not (noted and await file_under(study.api, noted, ids)):
+        await (await Deck.prepared(study)).file_reviewed([entry])
+
+
+def _unfiled(entries: Iterable[Entry], category_id: int | None) -> list[int]:
+    cards = (each for each in entries if isinstance(each, Card))
+    return [card.id for card in cards if card.reviews.count and category_id not in card.category_ids]
 
 
 def _name_of(study: Study, role: Role) -> str:

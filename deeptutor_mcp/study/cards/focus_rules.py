@@ -1,5 +1,6 @@
 """Which cards are in focus, as pure functions. Settling twice gives what settling once does."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -52,16 +53,28 @@ def put_first(focus: Focus, wanted: Sequence[int], inputs: FocusInputs) -> Focus
     )
 
 
-def settle(focus: Focus, inputs: FocusInputs, used_freely: Collection[int] = ()) -> Focus:
+def without_done(focus: Focus, inputs: FocusInputs, used_freely: Collection[int] = ()) -> Focus:
+    """Take out the cards that have been used freely since they came in."""
+
+    def is_done(card: int, reviews_then: float) -> bool:
+        if card not in inputs.cards or not (reviews := inputs.cards[card].reviews).was_last_free:
+            return False
+        is_since = focus.settled_at is not None and reviews.last_at > focus.settled_at
+        return is_since or reviews.count > reviews_then or card in used_freely
+
+    places = [place for place in focus.places if not is_done(place.card, place.reviews)]
+    queued = [card for card in focus.queued if not is_done(card, math.inf)]
+    return focus.model_copy(update={"places": places, "queued": queued})
+
+
+def settle(focus: Focus, inputs: FocusInputs) -> Focus:
     # A card that has left stays out for as long as it could have stayed in.
     resting = {card: since for card, since in focus.resting.items() if not inputs.has_rotated(since)}
     places = []
     for place in (place for place in focus.places if inputs.is_eligible(place.card)):
-        reviews = inputs.cards[place.card].reviews
-        done = reviews.was_last_free and (reviews.count > place.reviews or place.card in used_freely)
         if inputs.has_rotated(place.since):
             resting[place.card] = inputs.latest
-        elif not done:
+        else:
             places.append(place)
     del places[inputs.size :]
     taken = {place.card for place in places}
@@ -84,4 +97,4 @@ def settle(focus: Focus, inputs: FocusInputs, used_freely: Collection[int] = ())
         if rested and len(places) < inputs.size and all(place.card != card for place in places):
             places.append(inputs.place_for(card))
             del resting[card]
-    return Focus(places=places, queued=queued, resting=resting, take_next=take_next)
+    return Focus(places=places, queued=queued, resting=resting, take_next=take_next, settled_at=focus.settled_at)

@@ -4,10 +4,13 @@ import re
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.store import bank, card_index
 from deeptutor_mcp.study.store.entries import Card, Entry, StudyEntry
-from deeptutor_mcp.study.store.ids import card_key, normal
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.text.likeness import is_same_text, loose
+
+MAX_CANDIDATES = 10
+SEARCHED = 5
 
 
 def card_view(entry: Entry, *, with_answer: bool) -> dict[str, Any]:
@@ -19,34 +22,79 @@ def card_view(entry: Entry, *, with_answer: bool) -> dict[str, Any]:
     return view
 
 
-async def find_card(study: Study, name: str) -> Entry:
-    """The card with that front or id. A mistake's id will do too, since it is practised in the same way."""
-    forced, _, text = name.partition(":") if re.match("(id|front):", name) else ("", "", name)
-    if forced and await _by_front(study, name):
-        forced, text = "front", name
-    by_front = by_id = None
-    if forced != "id" and (found := await _by_front(study, text)):
-        by_front = await bank.entry_by_id(study.api, found.id)
-    if forced != "front" and re.fullmatch(r"[0-9]{1,18}", text.strip()):
-        by_id = await bank.entry_by_id(study.api, text.strip())
-    if not (isinstance(by_id, StudyEntry) and by_id.subject_id == study.subject.id):
+class CardFinder:
+    """Finds a subject's cards for one write, reading each from DeepTutor once."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._read: dict[int, Entry | None] = {}
+        self._has_caught_up = False
+
+    def note(self, entry: Entry) -> None:
+        """Take an entry as this write has left it."""
+        self._read[entry.id] = entry
+
+    async def catch_up(self) -> None:
+        if not self._has_caught_up:
+            await card_index.catch_up(self._study)
+            self._has_caught_up = True
+
+    async def find(self, name: str) -> Entry:
+        """The card with that front or id. A mistake's id will do too, since it is practised in the same way."""
+        forced, _, text = name.partition(":") if re.match("(id|front):", name) else ("", "", name)
         by_id = None
-    if by_front and by_id and by_front.id != by_id.id:
-        raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
-    if entry := by_front or by_id:
-        return entry
-    raise ToolError(
-        Code.NOT_FOUND,
-        f"{study.subject.name} has no card {shown(name)}. Use an id or front from get_due_cards, or add it first.",
-        "card",
-    )
+        if forced != "front" and re.fullmatch(r"[0-9]{1,18}", text.strip()):
+            by_id = await self._by_id(int(text))
+        if not card_index.index_of(self._study).cards:
+            await self.catch_up()
+        if forced and (literal := _exactly(name, await self._indexed(name))):
+            return literal
+        by_front = None
+        if forced != "id":
+            by_front = _exactly(text, await self._indexed(text)) if by_id else await self._by_front(text)
+        if by_front and by_id and by_front.id != by_id.id:
+            raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
+        if entry := by_front or by_id:
+            return entry
+        raise ToolError(
+            Code.NOT_FOUND,
+            f"{self._study.subject.name} has no card {shown(name)}. Use an id or front from get_due_cards, or add it "
+            "first.",
+            "card",
+        )
+
+    async def like(self, front: str, *, searches: bool = True) -> list[Card]:
+        """The cards whose front matches loosely, oldest first. If one matches exactly, the others may be missing."""
+        if _exactly(front, found := await self._indexed(front)):
+            return found
+        await self.catch_up()
+        # A front may have been reworded since the index saw it.
+        for card in await bank.cards(self._study, SEARCHED, search=front.strip()[:200]) if searches else ():
+            self._read.setdefault(card.id, card)
+        return await self._indexed(front)
+
+    async def _by_front(self, front: str) -> Card | None:
+        found = await self.like(front) if front.strip() else []
+        if (exact := _exactly(front, found)) or len(found) < 2:
+            return exact or next(iter(found), None)
+        listed = "; ".join(f"{shown(card.front)} (id:{card.id})" for card in found)
+        raise invalid("card", f"{shown(front)} could mean: {listed}. Call again with one id.")
+
+    async def _indexed(self, front: str) -> list[Card]:
+        ids = sorted(card_index.index_of(self._study).like(front))
+        found = [await self._by_id(card_id) for card_id in ids[:MAX_CANDIDATES]]
+        return [card for card in found if isinstance(card, Card) and loose(card.front) == loose(front)]
+
+    async def _by_id(self, entry_id: int) -> Entry | None:
+        if entry_id not in self._read:
+            self._read[entry_id] = await bank.read_entry(self._study, entry_id)
+        entry = self._read[entry_id]
+        return entry if isinstance(entry, StudyEntry) and entry.subject_id == self._study.subject.id else None
 
 
-async def _by_front(study: Study, front: str) -> Entry | None:
-    if not front.strip():
-        return None
-    if stored := await bank.entry_by_key(study.api, card_key(study.subject.id, front)):
-        return stored
-    # The front may have been reworded since.
-    similar = await bank.cards(study, 50, search=front.strip()[:200])
-    return next((card for card in similar if normal(card.front) == normal(front)), None)
+def _exactly(front: str, cards: list[Card]) -> Card | None:
+    return next((card for card in cards if is_same_text(card.front, front)), None)
+
+
+async def find_card(study: Study, name: str) -> Entry:
+    return await CardFinder(study).find(name)

@@ -1,45 +1,62 @@
 """The rules for cards and days, as pure functions. DeepTutor schedules; these only decide what it is told."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from datetime import date, datetime, timedelta, tzinfo
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
 
 from deeptutor_mcp.study.store.entries import Reviews
-from deeptutor_mcp.study.store.formats import ReviewState
+from deeptutor_mcp.study.store.review_log import UNKNOWN_SESSION, ReviewLog, Use
+from deeptutor_mcp.study.store.times import is_near, is_same_occasion
 
 
-def review_state_of(reviews: Reviews, zone: tzinfo) -> ReviewState:
-    if not reviews.count:
-        return ReviewState()
-    day = datetime.fromtimestamp(reviews.last_at, zone).date()
-    state = reviews.state or ReviewState(day, day if reviews.was_last_free else None)
-    return replace(state, free_days=reviews.free_days)
+@dataclass(frozen=True)
+class Verdict:
+    log: ReviewLog
+    # Whether DeepTutor's schedule hears of it. Otherwise only the log does.
+    is_scheduled: bool
 
 
-def count_result(
-    state: ReviewState, result: str, day: date, *, has_session: bool, is_summary: bool
-) -> ReviewState | None:
-    """The state after a result, or None if it does not count. Request ids catch repeats within a session.
+def count_use(reviews: Reviews, use: Use, day: date) -> Verdict | None:
+    """What a use changes, or None if it changes nothing."""
+    log = reviews.log
+    # DeepTutor ignores the time that has passed, so early use would stretch the interval as if it had been waited out.
+    is_due = reviews.due_at is None or reviews.is_due(use.at)
+    free_days, counted = 0, log.counted
+    if use.result == "free":
+        is_new_day = counted is None or not is_same_occasion(counted, (day, use.at))
+        if not (is_new_day or is_due):
+            return None
+        free_days = max(1, reviews.free_days + (1 if is_new_day else 0))
+        counted = (day, use.at) if is_new_day else counted
+        is_scheduled = is_due
+    else:
+        is_scheduled = use.result == "missed" or is_due or reviews.is_relearning
+    uses = (*(each for each in log.uses if is_near(each.at, use.at)), use)
+    return Verdict(ReviewLog(reviews.count + (1 if is_scheduled else 0), free_days, counted, uses), is_scheduled)
 
-    `is_summary` is for a finish, which may repeat what was logged earlier with no session id.
-    """
-    if day > state.day:
-        state = replace(state, day=day, today=frozenset(), unsessioned=frozenset())
-    if result == "free" and state.promoted and state.promoted >= day:
-        return None
-    if (not has_session and result in state.today) or (is_summary and result in state.unsessioned):
-        return None
-    return ReviewState(
-        day=state.day,
-        promoted=day if result == "free" else state.promoted,
-        free_days=state.free_days + 1 if result == "free" else 0,
-        today=state.today | {result},
-        unsessioned=state.unsessioned if has_session or is_summary else state.unsessioned | {result},
-    )
+
+def is_repeat(log: ReviewLog, use: Use) -> bool:
+    """Whether a use only says again what was last said of the card, in what may be the same session."""
+    if not log.uses:
+        return False
+    last = log.uses[-1]
+    may_be_same = not use.session or last.session in (use.session, "", UNKNOWN_SESSION)
+    return last.result == use.result and is_near(last.at, use.at) and may_be_same
+
+
+def not_yet_logged(results: Sequence[str], logged: Sequence[Use]) -> list[bool]:
+    """For each result in a finish, whether it is new. A finish may repeat what its session logged along the way."""
+    rest, verdicts = [each.result for each in logged], []
+    for number, result in enumerate(results):
+        is_said_twice = number > 0 and results[number - 1] == result
+        verdicts.append(not is_said_twice and result not in rest)
+        if not is_said_twice and result in rest:
+            rest = rest[rest.index(result) + 1 :]
+    return verdicts
 
 
 def streak_of(days: Collection[date], today: date) -> int:
-    """Days in a row with a finished session. Today does not break it until it is over."""
+    """The study days in a row. Today does not break the run until it is over."""
     last = today if today in days else today - timedelta(days=1)
     length = 0
     while last - timedelta(days=length) in days:

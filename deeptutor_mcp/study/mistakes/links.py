@@ -4,9 +4,9 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.inputs import NewMistake
 from deeptutor_mcp.study.store.courses import Course, all_courses, conversation_in
 from deeptutor_mcp.study.store.entries import PointKey
-from deeptutor_mcp.study.store.ids import normal
 from deeptutor_mcp.study.store.paths import MasteryPath, path_if_any
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.text.likeness import normal
 
 
 class Links:

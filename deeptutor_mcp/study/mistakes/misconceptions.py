@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 from deeptutor_mcp.study.store.entries import Mistake
 from deeptutor_mcp.study.store.formats import Debrief, Signature
-from deeptutor_mcp.study.store.ids import normal
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.times import is_same_occasion
+from deeptutor_mcp.text.likeness import loose
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,8 @@ class Occurrence:
     mistake: Mistake
     # The mistake's own, or one made up from its date.
     signature: Signature
-    # The session that it counts for.
-    occasion: str
+    # The session that it counts for, if any, and that sitting's day.
+    occasion: tuple[str | None, date]
 
     def view(self) -> dict[str, Any]:
         mistake = self.mistake
@@ -60,29 +61,40 @@ class Misconception:
 
 def occurrences_of(study: Study, mistakes: list[Mistake]) -> list[Occurrence]:
     """Each mistake with its session: its own, or the next that its client finished that day, or else the day."""
-    finished: dict[tuple[str, date], list[Debrief]] = {}
-    for debrief in study.sessions.values():
-        finished.setdefault((debrief.client, debrief.day), []).append(debrief)
+    by_session: dict[str, list[Debrief]] = {}
+    by_client: dict[tuple[str, date], list[Debrief]] = {}
+    for debrief in (sitting.first for sitting in study.sittings):
+        by_session.setdefault(debrief.session, []).append(debrief)
+        by_client.setdefault((debrief.client, debrief.day), []).append(debrief)
     occurrences = []
     for mistake in mistakes:
-        stored_on = datetime.fromtimestamp(mistake.created_at, study.now.tzinfo).date()
-        signature = mistake.signature or Signature("unknown", stored_on, None)
-        that_day = finished.get((signature.client, signature.day), ())
-        later = (each.session for each in that_day if each.at >= mistake.created_at)
-        occurrences.append(Occurrence(mistake, signature, signature.session or next(later, str(signature.day))))
+        signature = mistake.signature or Signature("unknown", study.day_of(mistake.made_at), None)
+        if signature.session:
+            made = (signature.day, mistake.made_at)
+            fitting = (
+                each for each in by_session.get(signature.session, ()) if is_same_occasion((each.day, each.at), made)
+            )
+        else:
+            fitting = (
+                each for each in by_client.get((signature.client, signature.day), ()) if each.at >= mistake.made_at
+            )
+        occasion = next(((each.session, each.day) for each in fitting), (signature.session, signature.day))
+        occurrences.append(Occurrence(mistake, signature, occasion))
     return occurrences
 
 
 def misconceptions_in(study: Study, mistakes: list[Mistake]) -> list[Misconception]:
     """Group mistakes by label, or with none by question. `mistakes` and the result are both newest first."""
     occurrences = occurrences_of(study, mistakes)
-    days: dict[str, date] = {each.occasion: each.signature.day for each in occurrences}
-    days |= {session: debrief.day for session, debrief in study.sessions.items()}
-    groups: dict[str, list[Occurrence]] = {}
+    occasions = {each.occasion for each in occurrences} | {
+        (each.first.session, each.first.day) for each in study.sittings
+    }
+    groups: dict[tuple[bool, str], list[Occurrence]] = {}
     for each in occurrences:
-        groups.setdefault(each.mistake.label_id or normal(each.mistake.question), []).append(each)
-    found, in_order = [], sorted(days.values())
+        label = each.mistake.notes.misconception
+        groups.setdefault((bool(label), loose(label or each.mistake.question)), []).append(each)
+    found, in_order = [], sorted(day for _, day in occasions)
     for history in groups.values():
-        first = min(days[each.occasion] for each in history)
+        first = min(each.occasion[1] for each in history)
         found.append(Misconception(history, len(in_order) - bisect_left(in_order, first)))
     return found

@@ -36,6 +36,6 @@ def _evidence_on(entry: Entry) -> list[str]:
         evidence.append(
             f"Missed in {entry.reviews.lapses} of {entry.reviews.count} review(s), and not free in the last."
         )
-    elif entry.reviews.count:
+    elif entry.reviews.is_attempted:
         evidence.append("It needed help in its last review.")
     return evidence

@@ -89,7 +89,7 @@ def _reviews(data: TopicData, now: datetime) -> list[_Task]:
     tasks += [
         due({"action": "review_question", "entry_ids": [str(each.id)]}, each.reviews.due_at)
         for each in data.entries
-        if each.reviews.due_at is not None and (each.reviews.count or each.is_open_mistake)
+        if each.reviews.due_at is not None and (each.reviews.is_attempted or each.is_open_mistake)
     ]
     a_day = (data.goal and data.goal.focus_size) or DEFAULT_SIZE
     tasks += [

@@ -7,14 +7,13 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.planning.topic_data import TopicData
-from deeptutor_mcp.study.sessions.current_subject import study_of
+from deeptutor_mcp.study.sessions.current_subject import load_index, study_of
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.courses import Course, all_courses, paths_of
 from deeptutor_mcp.study.store.entries import Entry
-from deeptutor_mcp.study.store.ids import normal
 from deeptutor_mcp.study.store.paths import MasteryPath, all_paths
 from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.subject_index import SubjectIndex
+from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.query import Query
 
 MAX_SUBJECTS = 20
@@ -80,7 +79,7 @@ async def _studies(call: Call, topic: str) -> list[Study]:
     """The subjects that the topic names, then the most recent."""
     if not call.may_use("get_progress"):
         return []
-    index = await SubjectIndex.load(call.api)
+    index = await load_index(call)
     query, names = Query(topic), index.names
     ids = sorted(names, key=lambda each: each != topic.strip() and not query.names(names[each]))
     subjects = await together(*(index.subject(None, subject_id) for subject_id in ids[:MAX_SUBJECTS]))

@@ -8,20 +8,20 @@ from deeptutor_mcp.study.cards.deck import Deck
 from deeptutor_mcp.study.cards.focus import FocusPlan, plan_cards
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
+from deeptutor_mcp.study.sessions.activity import unfinished_work
 from deeptutor_mcp.study.sessions.goals import goal_view, is_benchmark_day
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.entries import Mistake, Status
-from deeptutor_mcp.study.store.formats import Debrief
 from deeptutor_mcp.study.store.paths import path_if_any
 from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.text.spacing import one_line
 
 # Leaves room for the wrapper within 8,000.
 MAX_CHARS = 7900
 RECENT_MISTAKES = 100
+UNFINISHED = 2
 DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS = 3, 5, 3, 6, 8
 
-_NEVER_CUT = ("subject", "date", "deadline", "until", "status")
+_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool")
 
 RULES = [
     "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
@@ -29,13 +29,19 @@ RULES = [
     "Report only what happened: no invented minutes or scores, and nothing about the learner's character.",
     "When the learner ends the session, call finish_session with this session_id. It saves everything at once.",
 ]
+UNDELIVERED = (
+    "This briefing lacks those. Waiting ones arrive by themselves. Tell the learner of failed ones: the owner can "
+    "show, retry or discard them with `manage_mcp.py writes`."
+)
 HOW_TO_BEGIN = (
     "Nothing is stored for this subject yet. Ask what the learner wants to learn and by when, save it with "
     "set_study_goal under a subject name, and teach. create_mastery_path and log_cards are optional."
 )
 
 
-async def briefing(study: Study, session_id: str, other_subjects: list[str]) -> dict[str, Any]:
+async def briefing(
+    study: Study, session_id: str, other_subjects: list[str], undelivered: dict[str, Any] | None = None
+) -> dict[str, Any]:
     async def cards() -> tuple[Deck, FocusPlan]:
         deck = await Deck.load(study)
         return deck, await plan_cards(deck)
@@ -52,17 +58,23 @@ async def briefing(study: Study, session_id: str, other_subjects: list[str]) -> 
         "goal": goal_view(goal, study.today) | {"mission": goal.mission}
         if goal.model_dump(exclude_none=True)
         else None,
-        "sessions_finished": len(study.sessions),
+        "sessions_finished": len(study.sittings),
         "recent_debriefs": recent_debriefs(study, DEBRIEFS),
         "open_misconceptions": _open_misconceptions(study, mistakes),
         "next_point": path and {"path_id": path.id} | path.next_step,
         "plan": _plan(deck, plan) | {"benchmark_day": is_benchmark_day(study)},
     }
+    if unfinished := unfinished_work(study, UNFINISHED):
+        stored["since_last_debrief"] = unfinished
+    if undelivered:
+        stored["undelivered_writes"] = undelivered
     fixed: dict[str, Any] = {"session_id": session_id, "today": str(study.today), "rules": RULES}
     if study.subject.barred:
         fixed["notice"] = "This account is barred from notebooks and imports, so only cards and mistakes are kept."
     elif goal.path_id and not path:
         fixed["notice"] = "The goal's path no longer exists. Link another with set_study_goal."
+    if undelivered:
+        fixed["about_undelivered_writes"] = UNDELIVERED
     if not (study.subject.saved or mistakes or plan.cards):
         fixed["how_to_begin"] = HOW_TO_BEGIN
     return _fitted(fixed, stored)
@@ -70,18 +82,16 @@ async def briefing(study: Study, session_id: str, other_subjects: list[str]) -> 
 
 def recent_debriefs(study: Study, count: int) -> list[dict[str, Any]]:
     """The latest debriefs, newest first. A session that was finished again shows its latest words and priorities."""
-    recent: dict[str, dict[str, Any]] = {}
-    wanted = list(study.sessions)[-count:]
-    for saved in study.subject.saved:
-        if isinstance(data := saved.data, Debrief) and data.session in wanted:
-            priorities = data.priorities or recent.get(data.session, {}).get("priorities", [])
-            recent[data.session] = {
-                "date": str(data.day),
-                "client": data.client,
-                "debrief": saved.summary,
-                "priorities": priorities,
-            }
-    return list(reversed(recent.values()))
+    summaries = {id(saved.data): saved.summary for saved in study.subject.saved}
+    return [
+        {
+            "date": str(sitting.first.day),
+            "client": sitting.debriefs[-1].client,
+            "debrief": summaries[id(sitting.debriefs[-1])],
+            "priorities": next((each.priorities for each in reversed(sitting.debriefs) if each.priorities), []),
+        }
+        for sitting in reversed(study.sittings[-count:])
+    ]
 
 
 def _open_misconceptions(study: Study, mistakes: list[Mistake]) -> list[dict[str, Any]]:
@@ -118,5 +128,4 @@ def _clipped(value: Any, limit: int) -> Any:
         return [_clipped(each, limit) for each in value]
     if not isinstance(value, str):
         return value
-    text = one_line(value[: 4 * limit + 100])
-    return text if len(text) <= limit and len(value) <= 4 * limit + 100 else f"{text[:limit]}…"
+    return value if len(value) <= limit else f"{value[:limit]}…"

@@ -4,72 +4,92 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.sessions.placing import Place, change_session, place_call
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.ids import subject_in
 from deeptutor_mcp.study.store.subject import Study, Subject
 from deeptutor_mcp.study.store.subject_index import SubjectIndex
 
 
-async def open_study(call: Call, name: str | None, session_id: str | None = None) -> tuple[SubjectIndex, Study]:
-    index = await SubjectIndex.load(call.api)
-    subject_id = subject_in(session_id)
-    subject = await index.subject(name or (None if subject_id else _started_subject(call)), subject_id)
-    if subject is None and (hint := call.backend.unsaved_subjects.get((call.caller.username, subject_id))):
-        subject = await index.subject(hint)
+async def load_index(call: Call) -> SubjectIndex:
+    latest = await call.backend.sessions.latest_subject(call.scope)
+    return await SubjectIndex.load(call.api, call.backend.remembered(call.scope), latest)
+
+
+async def open_study(call: Call, name: str | None, session_id: str | None = None) -> tuple[SubjectIndex, Study, Place]:
+    """The subject for a read, with what was queued for it delivered if DeepTutor is back."""
+    place = await place_call(call, name, session_id)
+    await call.backend.courier.catch_up(call.scope)
+    index = await load_index(call)
+    return index, await study_at(call, index, place), place
+
+
+async def study_at(call: Call, index: SubjectIndex, place: Place) -> Study:
+    # The id comes first, because it holds through a renaming.
+    subject = await index.subject(None, place.subject_id) if place.subject_id else None
+    if subject is None and (place.subject or not place.subject_id):
+        subject = await index.subject(place.subject)
     if subject is None:
         raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
-    return index, study_of(call, subject)
-
-
-def leave_subject(call: Call) -> None:
-    call.backend.started_subjects.pop((call.caller.username, call.caller.name), None)
-
-
-def remember_subject(call: Call, study: Study) -> None:
-    """Starting a session stores nothing, so its subject is known only here until something is saved."""
-    call.backend.started_subjects[call.caller.username, call.caller.name] = study.subject.name
-    if study.subject.notebook is None:
-        call.backend.unsaved_subjects[call.caller.username, study.subject.id] = study.subject.name
+    return study_of(call, subject)
 
 
 def other_subjects(index: SubjectIndex, study: Study) -> list[str]:
     return [name for subject_id, name in index.names.items() if subject_id != study.subject.id]
 
 
+def place_of(call: Call) -> Place:
+    """Where a journaled write was placed when it arrived."""
+    assert call.write
+    return Place(**call.write.context)
+
+
+def about_subject(study: Study, place: Place) -> dict[str, Any]:
+    """How each reply begins: which subject was taken, and whether another may have been meant."""
+    return {"subject": study.subject.name} | ({"notice": place.doubt} if place.doubt else {})
+
+
 @asynccontextmanager
 async def writing(call: Call, name: str | None, session_id: str | None = None) -> AsyncIterator[Study]:
-    """Saving looks before it writes, so one account's study writes take turns."""
-    async with call.lock("study", call.caller.username):
-        index, study = await open_study(call, name, session_id)
-        if name and session_id and study.subject.notebook is None:
-            await _refuse_a_second_name(call, index, study, session_id)
+    """The subject of a journaled write, which runs under its account's lock."""
+    index, place = await load_index(call), place_of(call)
+    study = await study_at(call, index, place)
+    if name and session_id and study.subject.notebook is None:
+        await _refuse_a_second_name(call, index, study, session_id)
+    # A queued write must not undo what its session has named since.
+    is_prompt = call.write is not None and not call.write.is_late
+    try:
         yield study
-        if _started_subject(call):
-            remember_subject(call, study)
+    except ToolError as error:
+        if is_prompt and error.code in (Code.NOT_FOUND, Code.INVALID_ARGUMENT) and not place.was_settled:
+            await change_session(call, place, is_settled=False)
+        raise
+    await study.close_write()
+    if is_prompt:
+        await change_session(call, place, subject=study.subject.name, subject_id=study.subject.id)
+    if await call.backend.sessions.latest_subject(call.scope) != study.subject.id:
+        await call.backend.sessions.note_latest_subject(call.scope, study.subject.id)
 
 
-@asynccontextmanager
-async def studies_with(call: Call, name: str | None, session_id: str) -> AsyncIterator[list[Study]]:
-    """Every subject that the session may belong to, locked for writing."""
-    async with call.lock("study", call.caller.username):
-        index = await SubjectIndex.load(call.api)
-        found = [await index.subject(name, subject_in(session_id))]
-        if not name:
-            found += [await index.subject(None, subject_id) for subject_id in index.names]
-        yield [study_of(call, subject) for subject in {each.id: each for each in found if each}.values()]
-
-
-def _started_subject(call: Call) -> str | None:
-    return call.backend.started_subjects.get((call.caller.username, call.caller.name))
+async def studies_with(call: Call, name: str | None, session_id: str) -> list[Study]:
+    """Every subject that the session may belong to."""
+    index = await load_index(call)
+    found = [await index.subject(name, subject_in(session_id))]
+    if not name:
+        found += [await index.subject(None, subject_id) for subject_id in index.names]
+    return [study_of(call, subject) for subject in {each.id: each for each in found if each}.values()]
 
 
 async def _refuse_a_second_name(call: Call, index: SubjectIndex, study: Study, session_id: str) -> None:
-    """A model that rewords the subject would otherwise save the session again, under a new one."""
-    subject_id = subject_in(session_id)
+    """Refuse a new subject for a session that is saved under another. A model that rewords it would save all twice."""
+    sessions = await call.backend.sessions.in_scope(call.scope)
+    known = (each.subject_id for each in sessions if each.id == session_id and subject_in(session_id))
+    subject_id = next(known, None) or subject_in(session_id)
     if subject_id == study.subject.id or subject_id not in index.names:
         return
     if subject := await index.subject(None, subject_id):
@@ -83,6 +103,6 @@ async def _refuse_a_second_name(call: Call, index: SubjectIndex, study: Study, s
 
 
 def study_of(call: Call, subject: Subject) -> Study:
-    return Study(
-        call.api, call.caller.name, datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)), subject
-    )
+    now = datetime.fromtimestamp(call.write.at if call.write else time.time(), ZoneInfo(call.caller.timezone))
+    write_id = call.write.id if call.write else None
+    return Study(call.api, call.caller.name, now, subject, call.backend.settings.day_offset, write_id)

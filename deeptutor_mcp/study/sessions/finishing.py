@@ -1,30 +1,31 @@
 """Saves everything from a session. Each part checks what is there first, so the whole can be repeated at any point."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.cards.adding import add_cards
 from deeptutor_mcp.study.cards.deck import Deck
 from deeptutor_mcp.study.cards.focus import save_focus
-from deeptutor_mcp.study.cards.lookup import card_view, find_card
-from deeptutor_mcp.study.cards.reviews import review
+from deeptutor_mcp.study.cards.lookup import CardFinder, card_view
+from deeptutor_mcp.study.cards.reviews import review_from_finish
 from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake
-from deeptutor_mcp.study.mistakes.links import Links
-from deeptutor_mcp.study.mistakes.saving import save_mistake
+from deeptutor_mcp.study.mistakes.saving import MistakeSaver
+from deeptutor_mcp.study.sessions.activity import clear_activity
 from deeptutor_mcp.study.sessions.transcripts import is_continued_by, save_transcript
+from deeptutor_mcp.study.store.entries import Entry
 from deeptutor_mcp.study.store.formats import Debrief
-from deeptutor_mcp.study.store.ids import digest, is_derived, new_session_id, normal
+from deeptutor_mcp.study.store.ids import content_hash, is_derived, new_session_id
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.times import is_near
+from deeptutor_mcp.text.spacing import trimmed
 
-# Within this, the same words with no session id are a retry; after it, they are another session.
-RETRY_SECONDS = 6 * 3600
 MAX_PROBLEMS_LISTED = 20
 
 _TO_CORRECT = (Code.NOT_FOUND, Code.INVALID_ARGUMENT)
+
+Problem = tuple[str, ToolError]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Report:
 
     @property
     def content(self) -> str:
-        return digest(normal(self.report), normal(self.debrief))
+        return content_hash(self.report, self.debrief)
 
 
 class Finish:
@@ -48,55 +49,48 @@ class Finish:
         self._study = study
         self._report = report
         self._session = session
+        self._same = [
+            each for each in study.records(Debrief) if (each.session, each.content) == (session, report.content)
+        ]
+        self._new = Debrief(
+            **study.stamp, session=session, content=report.content, priorities=report.priorities, minutes=report.minutes
+        )
+        # Everything dates from the first sending, so that a repeat after midnight is not another day's work.
+        self._first = next(iter(self._same), self._new)
         self._deck: Deck | None = None
+        self._finder = CardFinder(study)
         self._used_freely: set[int] = set()
-        self._receipt: dict[str, Any] = {}
-        self._problems: list[tuple[str, ToolError]] = []
+        self.receipt: dict[str, Any] = {}
+        self.problems: list[Problem] = []
 
-    async def run(self, seconds: float) -> dict[str, Any]:
-        """The receipt, or an error that says what is missing."""
+    async def run(self) -> None:
+        """Fill `receipt` and `problems`. A failure that may pass is raised, and the whole is then run again."""
         report = self._report
-        parts: dict[str, Callable[[], Awaitable[Any]] | None] = {
-            "debrief": self._debrief,
-            "transcript": partial(save_transcript, self._study, self._session, report.transcript)
-            if report.transcript
-            else None,
-            "mistakes": self._mistakes if report.mistakes else None,
-            "new_cards": self._new_cards if report.new_cards else None,
-            "card_results": self._card_results if report.card_results else None,
-            "next_focus": self._focus,
+        parts: dict[str, tuple[object, Callable[[], Awaitable[Any]]]] = {
+            "debrief": (True, self._debrief),
+            "transcript": (report.transcript, self._transcript),
+            "mistakes": (report.mistakes, self._mistakes),
+            "new_cards": (report.new_cards, self._new_cards),
+            "card_results": (report.card_results, self._card_results),
+            "next_focus": (True, self._focus),
         }
-        deadline = asyncio.get_running_loop().time() + seconds
-        for name, save in parts.items():
+        for name, (is_wanted, save) in parts.items():
             try:
-                async with asyncio.timeout_at(deadline):
-                    if save:
-                        self._receipt[name] = await save()
-            except TimeoutError:
-                self._problems.append((name, ToolError(Code.DEEPTUTOR_TIMEOUT, "Time ran out.")))
+                if is_wanted:
+                    self.receipt[name] = await save()
             except ToolError as error:
-                self._problems.append((name, error))
-        if self._problems:
-            raise self._partial_save()
-        return {"session_id": self._session, "subject": self._study.subject.name} | self._receipt
+                if error.code not in (*_TO_CORRECT, Code.FORBIDDEN):
+                    raise
+                self.problems.append((name, error))
+        await clear_activity(self._study, self._first)
 
     async def _debrief(self) -> dict[str, Any]:
-        study, report = self._study, self._report
+        study, report, same = self._study, self._report, self._same
         await study.ensure_notebook()
-        same = [
-            each for each in study.records(Debrief) if (each.session, each.content) == (self._session, report.content)
-        ]
         new_priorities = report.priorities and all(each.priorities != report.priorities for each in same)
         new_minutes = report.minutes is not None and all(each.minutes != report.minutes for each in same)
         if same and not new_priorities and not new_minutes:
-            return {"status": "already_saved"}
-        data = Debrief(
-            **study.stamp,
-            session=self._session,
-            content=report.content,
-            priorities=report.priorities,
-            minutes=report.minutes,
-        )
+            return {"status": "saved" if study.has_stored(Debrief) else "already_saved"}
         paragraphs = [
             # Memory reads a record once, so an addition is a record of its own, without the report again.
             "This adds to the session's earlier record." if same else report.report,
@@ -104,52 +98,64 @@ class Finish:
             report.minutes is not None and f"Minutes observed by the client: {report.minutes:g}",
             f"Session {self._session}. This, and any transcript of it, is as {study.client} reported it.",
         ]
-        title = f"{study.subject.name} session, {study.today}"
         await study.add(
-            data, title=title, summary=report.debrief, text="\n\n".join(str(each) for each in paragraphs if each)
+            self._new.model_copy(update={"day": self._first.day}),
+            title=f"{study.subject.name} session, {self._first.day}",
+            summary=trimmed(report.debrief),
+            text="\n\n".join(str(each) for each in paragraphs if each),
         )
         return {"status": "saved"}
 
+    async def _transcript(self) -> dict[str, Any]:
+        return await save_transcript(self._study, self._session, self._report.transcript)
+
     async def _mistakes(self) -> list[dict[str, Any]]:
-        links, receipts = Links(self._study), []
+        saver, receipts = MistakeSaver(self._study, self._session, self._first), []
         for index, mistake in enumerate(self._report.mistakes):
             try:
-                point = await links.point_for(mistake)
+                point = await saver.links.point_for(mistake)
             except ToolError as error:
                 if error.code not in _TO_CORRECT:
                     raise
-                self._problems.append((f"the link of mistakes[{index}], which itself is saved", error))
+                self.problems.append((f"the link of mistakes[{index}], which itself is saved", error))
                 point = None
-            receipts.append(await save_mistake(self._study, links, mistake, point, self._session))
+            receipts.append(await saver.save(mistake, point))
         return receipts
 
     async def _new_cards(self) -> dict[str, Any]:
-        return await add_cards(await self._prepared_deck(), self._report.new_cards, self._session)
+        return await add_cards(
+            await self._prepared_deck(), self._report.new_cards, self._session, self._finder, searches=False
+        )
 
     async def _card_results(self) -> list[dict[str, Any]]:
-        # On a retry, a result may be for a card that could not be added yet, and must keep its place in the order.
-        self._wait_for("new_cards")
-        deck, receipts = await self._prepared_deck(), []
-        # A retry after midnight must not count as another day's use.
-        finished = self._study.sessions.get(self._session)
-        day = finished.day if finished else self._study.today
-        for each in self._report.card_results:
+        deck, receipts = await self._prepared_deck(), {}
+        results = self._report.card_results
+        reviewed = []
+        for entry, places in await self._results_by_card():
+            outcomes = await review_from_finish(self._study, entry, [results[n].result for n in places], self._first)
+            for place, outcome in zip(places, outcomes, strict=True):
+                receipts[place] = card_view(outcome.entry, with_answer=False) | {"counted": outcome.counted}
+            if any(results[place].result == "free" for place in places):
+                self._used_freely.add(entry.id)
+            reviewed.append(outcomes[-1].entry)
+        await deck.file_reviewed(reviewed)
+        return [receipts[place] for place in sorted(receipts)]
+
+    async def _results_by_card(self) -> list[tuple[Entry, list[int]]]:
+        """Each card, with the places of its results in the list."""
+        found: dict[int, tuple[Entry, list[int]]] = {}
+        for place, each in enumerate(self._report.card_results):
             try:
-                card = await find_card(self._study, each.card)
+                entry = await self._finder.find(each.card)
             except ToolError as error:
                 if error.code not in _TO_CORRECT:
                     raise
-                self._problems.append((f"the result for {shown(each.card)}", error))
-                continue
-            card, counted = await review(deck, card, each.result, self._session, day, is_summary=True)
-            if each.result == "free":
-                self._used_freely.add(card.id)
-            receipts.append(card_view(card, with_answer=False) | {"counted": counted})
-        return receipts
+                self.problems.append((f"the result for {shown(each.card)}", error))
+            else:
+                found.setdefault(entry.id, (entry, []))[1].append(place)
+        return list(found.values())
 
     async def _focus(self) -> list[dict[str, Any]]:
-        # Settled on half a session, it would come out differently.
-        self._wait_for("debrief", "new_cards", "card_results")
         deck = self._deck or await Deck.load(self._study)
         if not deck.categories and not self._study.bookkeeping.categories:
             return []
@@ -157,39 +163,29 @@ class Finish:
         return [card_view(card, with_answer=False) for card in plan.in_focus]
 
     async def _prepared_deck(self) -> Deck:
-        if self._deck is None:
-            # A notebook whose creation went unanswered may exist, and must not be made again.
-            if self._study.subject.notebook is None:
-                self._wait_for("debrief")
-            self._deck = await Deck.prepared(self._study)
+        self._deck = self._deck or await Deck.prepared(self._study)
         return self._deck
 
-    def _wait_for(self, *parts: str) -> None:
-        for name, error in self._problems:
-            if name in parts and error.code is not Code.FORBIDDEN:
-                raise ToolError(Code.CONFLICT, f"It has to wait for {name}.")
 
-    def _partial_save(self) -> ToolError:
-        def reason(error: ToolError) -> str:
-            return "DeepTutor did not confirm it." if error.code is Code.WRITE_OUTCOME_UNKNOWN else error.message
-
-        problems = self._problems[:MAX_PROBLEMS_LISTED]
-        missing = " ".join(f"{name}: {reason(error)}" for name, error in problems)
-        codes = {error.code for _, error in self._problems}
-        advice = "Call again with the same arguments; nothing is saved twice."
-        if codes <= {Code.FORBIDDEN}:
-            advice = "Calling again will not help. Tell the learner which parts their account cannot keep."
-        elif codes & set(_TO_CORRECT):
-            advice = "Correct or leave out those items and call again; nothing is saved twice."
-        saved = ", ".join(self._receipt) or "nothing"
-        return ToolError(Code.PARTIAL_SAVE, f"Session {self._session}. Saved: {saved}. Missing: {missing} {advice}")
+def partial_save(saved: str, problems: Sequence[Problem]) -> ToolError:
+    """The error that says what is missing from a write of which the rest is saved."""
+    missing = " ".join(f"{name}: {error.message}" for name, error in problems[:MAX_PROBLEMS_LISTED])
+    if len(problems) > MAX_PROBLEMS_LISTED:
+        missing += f" And {len(problems) - MAX_PROBLEMS_LISTED} more."
+    advice = "Correct or leave out those items and call again; nothing is saved twice."
+    if all(error.code is Code.FORBIDDEN for _, error in problems):
+        advice = "Calling again will not help. Tell the learner which parts their account cannot keep."
+    return ToolError(Code.PARTIAL_SAVE, f"{saved} Missing: {missing} {advice}")
 
 
 async def session_for(study: Study, report: Report, given: str | None) -> str:
     """The session that a finish belongs to. Clients leave the id out, or add it only when they try again."""
-    if given in study.sessions and given:
+    if given and given in study.sessions:
         return given
-    recent = [each for each in reversed(study.records(Debrief)) if study.now.timestamp() - each.at <= RETRY_SECONDS]
+    debriefs = study.records(Debrief)
+    if study.has_stored(Debrief):
+        return next(each.session for each in debriefs if each.write == study.write_id)
+    recent = [each for each in reversed(debriefs) if is_near(each.at, study.now.timestamp())]
     for earlier in recent:
         if earlier.content == report.content and (not given or is_derived(earlier.session)):
             return earlier.session

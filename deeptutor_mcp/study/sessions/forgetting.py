@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from deeptutor_mcp.study.store import bank, chats
 from deeptutor_mcp.study.store.entries import Card, Entry
-from deeptutor_mcp.study.store.formats import Benchmark, Debrief
+from deeptutor_mcp.study.store.formats import Activity, Benchmark, Debrief
 from deeptutor_mcp.study.store.subject import Study
 
 
@@ -39,14 +39,14 @@ async def forget(study: Study, session: str, done: Forgotten) -> None:
             await chats.delete_part(study, part)
             done.removed.append(row)
             done.citations.add(("chat", part.conversation_id))
-    for saved in study.subject.saved:
-        if isinstance(saved.data, Debrief | Benchmark) and saved.data.session == session:
+    for saved in list(study.subject.saved):
+        if isinstance(saved.data, Debrief | Benchmark | Activity) and saved.data.session == session:
             await study.remove(saved)
             done.removed.append({"kind": saved.data.kind, "id": saved.id, "text": saved.title})
             done.citations.add(("notebook", saved.id))
 
 
 def _use_of(entry: Entry) -> str | None:
-    if entry.reviews.count:
+    if entry.reviews.is_attempted:
         return "It has been reviewed, and DeepTutor cannot undo a review."
     return "It has been bookmarked or worked on in DeepTutor." if entry.was_worked_on else None

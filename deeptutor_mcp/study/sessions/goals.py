@@ -6,11 +6,14 @@ from typing import Any, get_args
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.inputs import Weekday
 from deeptutor_mcp.study.store.formats import Benchmark, Goal, GoalTerms, StoredMeasure
-from deeptutor_mcp.study.store.ids import normal
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.times import is_same_occasion
+from deeptutor_mcp.text.likeness import normal
 
 
 async def save_goal(study: Study, terms: GoalTerms) -> str:
+    if study.has_stored(Goal):
+        return "saved"
     if terms == study.goal and study.records(Goal):
         await study.ensure_notebook()
         return "unchanged"
@@ -54,9 +57,10 @@ def is_benchmark_day(study: Study) -> bool:
 async def save_benchmark(study: Study, measures: list[StoredMeasure], note: str | None, session: str | None) -> str:
     if len({normal(each.name) for each in measures}) < len(measures):
         raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
-    earlier = [
-        each for each in study.records(Benchmark) if each.day == study.today or (session and each.session == session)
-    ]
+    if study.has_stored(Benchmark):
+        return "saved"
+    now = (study.today, study.now.timestamp())
+    earlier = [each for each in study.records(Benchmark) if is_same_occasion((each.day, each.at), now)]
     latest = {normal(measure.name): measure for each in earlier for measure in each.measures}
     still_holds = all(latest.get(normal(each.name)) == each for each in measures)
     if still_holds and any((each.measures, each.note) == (measures, note) for each in earlier):
@@ -75,20 +79,24 @@ async def save_benchmark(study: Study, measures: list[StoredMeasure], note: str 
 
 
 def benchmarks_over_time(study: Study) -> list[dict[str, Any]]:
-    """One row a day, with every measure ever named. What was not measured that day is None."""
+    """A row for each day, and another for each second score. All measures are in each, as None if not measured."""
     columns: dict[str, str] = {}
-    days: dict[date, dict[str, StoredMeasure]] = {}
+    rows: list[tuple[date, dict[str, StoredMeasure]]] = []
     for benchmark in study.records(Benchmark):
-        row = days.setdefault(benchmark.day, {})
-        for measure in benchmark.measures:
-            column = columns.setdefault(normal(measure.name), measure.name)
-            if measure.value is not None:
-                row[column] = measure
+        named = {columns.setdefault(normal(each.name), each.name): each for each in benchmark.measures}
+        measured = {name: each for name, each in named.items() if each.value is not None}
+        day, row = rows[-1] if rows else (None, {})
+        if day == benchmark.day and all(
+            row[name].value == each.value for name, each in measured.items() if name in row
+        ):
+            row |= measured
+        else:
+            rows.append((benchmark.day, measured))
     return [
         {
             "date": str(day),
             "measures": {name: row[name].value if name in row else None for name in columns.values()},
             "units": {name: measure.unit for name, measure in row.items() if measure.unit},
         }
-        for day, row in days.items()
+        for day, row in rows
     ]

@@ -1,6 +1,9 @@
 """A subject's progress: counts of what is stored, and nothing inferred."""
 
+import math
 from collections import Counter
+from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from deeptutor_mcp.concurrency import together
@@ -8,18 +11,28 @@ from deeptutor_mcp.study.cards.rules import streak_of
 from deeptutor_mcp.study.mistakes.misconceptions import Occurrence, misconceptions_in, occurrences_of
 from deeptutor_mcp.study.sessions.goals import benchmarks_over_time, goal_view
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Card, Mistake, Status
-from deeptutor_mcp.study.store.formats import Debrief
+from deeptutor_mcp.study.store.card_index import Standing, standings
+from deeptutor_mcp.study.store.entries import Mistake, Status
+from deeptutor_mcp.study.store.formats import Activity
 from deeptutor_mcp.study.store.paths import PathEvidence, PathPoint, evidence_on, path_if_any
 from deeptutor_mcp.study.store.subject import Study
 
 RECENT_SESSIONS = 10
 MAX_PATHS = 5
+# Counting cards stops this long before a call must wrap up.
+SECONDS_FOR_THE_REST = 5
 
 
-async def cards_and_mistakes(study: Study) -> tuple[list[Card], list[Mistake]]:
-    cards, mistakes = await together(bank.cards(study), bank.mistakes(study))
-    return cards, mistakes
+@dataclass(frozen=True)
+class CardCount:
+    # By card id. Fewer than `total` if time ran out.
+    standings: dict[int, Standing]
+    total: int
+
+
+async def cards_and_mistakes(study: Study, until: float = math.inf) -> tuple[CardCount, list[Mistake]]:
+    counted, mistakes = await together(standings(study, until), bank.mistakes(study))
+    return CardCount(*counted), mistakes
 
 
 def linked_paths(study: Study, mistakes: list[Mistake]) -> list[str]:
@@ -27,20 +40,21 @@ def linked_paths(study: Study, mistakes: list[Mistake]) -> list[str]:
     return list(dict.fromkeys(filter(None, ids)))[:MAX_PATHS]
 
 
-async def progress_of(study: Study, cards: list[Card], mistakes: list[Mistake], path_ids: list[str]) -> dict[str, Any]:
-    now = study.now.timestamp()
+async def progress_of(study: Study, cards: CardCount, mistakes: list[Mistake], path_ids: list[str]) -> dict[str, Any]:
+    now, uncounted = study.now.timestamp(), cards.total - len(cards.standings)
     paths = await together(*(_path_progress(study, path_id, mistakes) for path_id in path_ids))
-    statuses = Counter(card.status for card in cards)
+    statuses = Counter(card.status for card in cards.standings.values())
     open_or_not = Counter(each.is_open for each in misconceptions_in(study, mistakes))
     return {
         "subject": study.subject.name,
         "goal": goal_view(study.goal, study.today),
         "sessions": _sessions(study),
         "cards": {
-            "total": len(cards),
+            "total": cards.total,
             **{status.value: statuses[status] for status in Status},
-            "due_for_review": sum(card.reviews.is_due(now) for card in cards),
-        },
+            "due_for_review": sum(each.due_at is not None and each.due_at <= now for each in cards.standings.values()),
+        }
+        | ({"not_counted_yet": uncounted, "notice": "Call again to count the rest."} if uncounted > 0 else {}),
         "mistakes": {
             "total": len(mistakes),
             "due_for_review": sum(each.reviews.is_due(now) for each in mistakes if not each.is_marked_resolved),
@@ -52,16 +66,23 @@ async def progress_of(study: Study, cards: list[Card], mistakes: list[Mistake], 
     }
 
 
+def study_days(study: Study) -> Counter[date]:
+    """The number of sessions on each day. Practice with no finish counts as one, and a future date as none."""
+    days = Counter(each.first.day for each in study.sittings)
+    days |= Counter({each.day for each in study.records(Activity)})
+    # A client further east is a day ahead.
+    return Counter({day: count for day, count in days.items() if (day - study.today).days <= 1})
+
+
 def _sessions(study: Study) -> dict[str, Any]:
-    sessions = study.sessions
-    days = {debrief.day for debrief in sessions.values()}
-    minutes = {each.session: each.minutes for each in study.records(Debrief) if each.minutes is not None}
-    recent = list(sessions.values())[: -RECENT_SESSIONS - 1 : -1]
+    sittings, days = study.sittings, study_days(study)
+    minutes = [each.minutes for each in sittings if each.minutes is not None]
+    recent = [each.first for each in reversed(sittings[-RECENT_SESSIONS:])]
     return {
-        "total": len(sessions),
+        "total": len(sittings),
         "days_with_a_session": len(days),
         "participation_streak_days": streak_of(days, study.today),
-        "minutes_observed": sum(minutes.values()) if minutes else None,
+        "minutes_observed": sum(minutes) if minutes else None,
         "sessions_with_minutes": len(minutes),
         "recent": [{"session_id": each.session, "date": str(each.day), "client": each.client} for each in recent],
     }

@@ -5,40 +5,53 @@ from typing import Any
 from deeptutor_mcp.study.inputs import Message
 from deeptutor_mcp.study.store.chats import Line, add_part, stored_parts
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.text.spacing import trimmed
 
 
 def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
     """The lines that are new. A client may send everything again, a stretch that overlaps the end, or just those."""
     saved = [line for part in parts for line in part]
-    if any(saved[start : start + len(lines)] == lines for start in range(len(saved))):
+    # A lone "Yes." may well have been said again, so one line shows no repeat and no overlap.
+    is_within = len(lines) > 1 and any(saved[start : start + len(lines)] == lines for start in range(len(saved)))
+    if not lines or is_within or lines in parts:
         return []
-    alike = next(
-        (n for n, pair in enumerate(zip(lines, saved, strict=False)) if pair[0] != pair[1]), min(len(lines), len(saved))
-    )
-    overlap = next((n for n in range(min(len(lines), len(saved)), 0, -1) if saved[-n:] == lines[:n]), 0)
-    rest = lines[max(alike, overlap) :]
-    # After a reworded line, only whole parts count: a lone "Yes." may well have been said again.
-    if alike < len(saved) and not overlap:
-        for part in parts[1:]:
-            rest = rest[len(part) :] if rest[: len(part)] == part else rest
-    return [] if parts and rest == parts[-1] and alike < len(saved) else rest
+    matches = [one == other for one, other in zip(lines, saved, strict=False)]
+    alike = next((n for n, is_same in enumerate(matches) if not is_same), len(matches))
+    if alike == len(saved):
+        return lines[alike:]
+    if overlap := next((n for n in range(len(matches), 1, -1) if saved[-n:] == lines[:n]), 0):
+        return lines[overlap:]
+    # It was sent whole again with a line reworded, or else it only happens to begin alike.
+    rest = lines[alike:]
+    is_resent = 2 * sum(matches) > len(saved) or any(rest[: len(part)] == part for part in parts[1:] if alike)
+    if not is_resent:
+        rest = lines
+    for part in parts[1:]:
+        rest = rest[len(part) :] if rest[: len(part)] == part and (is_resent or len(part) > 1) else rest
+    return rest
 
 
 async def is_continued_by(study: Study, session: str, messages: list[Message]) -> bool:
     """Whether `messages` begin with all that is stored of the session."""
     saved = [line for part in await stored_parts(study, session) for line in part.lines]
-    return len(saved) > 1 and _lines_of(messages)[: len(saved)] == saved
+    return len(saved) > 1 and _bare(_lines_of(messages)[: len(saved)]) == _bare(saved)
 
 
 async def save_transcript(study: Study, session: str, messages: list[Message]) -> dict[str, Any]:
     parts = await stored_parts(study, session)
     ids = [part.conversation_id for part in parts]
-    if not (new := unsaved(_lines_of(messages), [part.lines for part in parts])):
+    lines = _lines_of(messages)
+    # Format 1 stripped each line's indentation.
+    if not (count := len(unsaved(_bare(lines), [_bare(part.lines) for part in parts]))):
         return {"status": "already_saved", "conversation_ids": ids}
-    ids.append(await add_part(study, session, parts[-1].number + 1 if parts else 1, new))
-    return {"status": "saved", "messages": len(new), "conversation_ids": ids}
+    ids.append(await add_part(study, session, parts[-1].number + 1 if parts else 1, lines[-count:]))
+    return {"status": "saved", "messages": count, "conversation_ids": ids}
 
 
 def _lines_of(messages: list[Message]) -> list[Line]:
     roles = {"learner": "user", "tutor": "assistant"}
-    return [(roles.get(each.role, each.role), each.content.strip()) for each in messages if each.content.strip()]
+    return [(roles.get(each.role, each.role), trimmed(each.content)) for each in messages if each.content.strip()]
+
+
+def _bare(lines: list[Line]) -> list[Line]:
+    return [(role, content.strip()) for role, content in lines]

@@ -1,9 +1,9 @@
 """Reads and writes cards and mistakes in DeepTutor's Question Bank."""
 
-from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.store.card_index import index_of
 from deeptutor_mcp.study.store.entries import Card, Entry, Mistake, PointKey, parse_entry, section_for
 from deeptutor_mcp.study.store.formats import (
     MOVED_ON,
@@ -11,13 +11,15 @@ from deeptutor_mcp.study.store.formats import (
     ORIGIN_REF,
     CardNotes,
     MistakeNotes,
-    ReviewState,
     Signature,
     material_id,
 )
-from deeptutor_mcp.study.store.ids import digest, normal
+from deeptutor_mcp.study.store.ids import card_key, digest
+from deeptutor_mcp.study.store.review_log import ReviewLog
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.text.likeness import loose
 from deeptutor_mcp.upstream.api import PAGE, Api, paged_through
+from deeptutor_mcp.upstream.verbatim import as_indented
 
 Kind = TypeVar("Kind", bound=Entry)
 
@@ -32,7 +34,8 @@ _SECTION_TITLES = {"new": "New", "shaky": "Shaky", "secure": "Secure", MOVED_ON:
 
 async def cards(study: Study, most: int = MAX_ENTRIES, **filters: object) -> list[Card]:
     """The subject's cards, newest first unless `sort` is "oldest"."""
-    return _only(Card, await entries(study.api, most, material_id=material_id(study.subject.id, "cards"), **filters))
+    found = await entries(study.api, most, material_id=material_id(study.subject.id, "cards"), **filters)
+    return _only(Card, [_noted(study, each) for each in found])
 
 
 async def mistakes(study: Study, most: int = MAX_ENTRIES, **filters: object) -> list[Mistake]:
@@ -64,6 +67,14 @@ async def entry_by_id(api: Api, entry_id: int | str) -> Entry | None:
         raise
 
 
+async def read_entry(study: Study, entry_id: int) -> Entry | None:
+    """The entry with that id. The card index learns what has become of it."""
+    if entry := await entry_by_id(study.api, entry_id):
+        return _noted(study, entry)
+    index_of(study).cards.pop(entry_id, None)
+    return None
+
+
 async def entry_by_key(api: Api, key: str) -> Entry | None:
     """The entry with that key, without its categories and reviews."""
     row = await api.get("/api/question-notebook/entries/lookup/by-question", **_KEY, question_id=key, missing_ok=True)
@@ -74,18 +85,26 @@ async def delete_entry(study: Study, entry: Entry) -> None:
     await study.api.delete("/api/question-notebook/entries/{}", entry.id)
 
 
-async def add_card(study: Study, key: str, front: str, back: str, example: str, signature: Signature) -> Entry:
+async def add_card(study: Study, front: str, back: str, example: str, signature: Signature) -> Card:
+    key = card_key(study.subject.id, front, study.write_id or study.now)
     row = _new_row(study, "cards", key, front, back) | _section("new")
-    return await _upsert(study, row | {"result": "ungraded", "explanation": f"{CardNotes(example)}\n{signature}"})
+    return await _upsert(study, Card, row | {"result": "ungraded", "explanation": f"{CardNotes(example)}\n{signature}"})
+
+
+def is_in_line(card: Card) -> bool:
+    """Whether a card's section and text agree with its reviews."""
+    return _standing_row(card, card.is_moved_on) == card.row
 
 
 async def save_standing(study: Study, card: Card, *, is_moved_on: bool) -> Card:
-    """Bring a card's section and text into line with its reviews."""
-    explanation = card.explanation.replace(f"{NOT_ATTEMPTED}\n", "") if card.reviews.count else card.explanation
-    row = card.row | _section(MOVED_ON if is_moved_on else section_for(card)) | {"explanation": explanation}
-    if row != card.row:
-        await _upsert(study, row)
-    return replace(card, row=row, explanation=explanation, is_moved_on=is_moved_on)
+    """Bring a card's section and text into line. It is written back whole, so it must have been seen just now."""
+    row = _standing_row(card, is_moved_on)
+    return card if row == card.row else await _upsert(study, Card, row)
+
+
+def _standing_row(card: Card, is_moved_on: bool) -> dict[str, Any]:
+    explanation = card.explanation.replace(f"{NOT_ATTEMPTED}\n", "") if card.reviews.is_attempted else card.explanation
+    return card.row | _section(MOVED_ON if is_moved_on else section_for(card)) | {"explanation": explanation}
 
 
 def blank_mistake(study: Study, key: str, question: str, learner_answer: str, correct_answer: str) -> Mistake:
@@ -107,46 +126,63 @@ async def save_mistake(
     """The mistake with these details. It is the very same object if it had them all."""
     row = mistake.row | {
         "explanation": f"{notes}\n{signature}".lstrip(),
-        "section_id": digest(normal(notes.misconception)) if notes.misconception else "",
+        "section_id": digest(loose(notes.misconception)) if notes.misconception else "",
         "section_title": notes.misconception,
         "mastery_path_id": point[0],
         "knowledge_point_id": point[1],
         "hints_used": hints_used,
         "session_id": conversation_id,
     }
-    if row == mistake.row:
+    # A format 1 label has another section, which is no reason to write.
+    if row | {"section_id": mistake.label_id} == mistake.row:
         return mistake
-    (saved,) = _only(Mistake, [await _upsert(study, row)])
-    return saved
+    return await _upsert(study, Mistake, row)
 
 
-async def add_review(study: Study, entry: Entry, result: str, state: ReviewState, occasion: object) -> Entry:
-    """The entry after a review, which DeepTutor takes once for each occasion and result."""
-    body = {
-        "request_id": f"study-{digest(entry.id, entry.created_at, occasion, result)}",
-        "version": entry.reviews.version,
-        "rating": RATINGS[result],
-        "answer": f"{_IN_WORDS[result]}, as {study.client} reported. {state}",
-        "self_report": True,
-    }
+async def add_review(study: Study, entry: Entry, result: str, log: ReviewLog, request_id: str | None) -> Entry | None:
+    """The entry after a review, or None if DeepTutor had that one already. With no id, its schedule is left alone."""
+    words = f"{_IN_WORDS[result]}, as {study.client} reported. {log}"
+    if request_id is None:
+        judgment = f"{ReviewLog.split(entry.row.get('ai_judgment') or '')[0]}\n{words}".removeprefix("\n")
+        await study.api.patch("/api/question-notebook/entries/{}", entry.id, body={"ai_judgment": judgment})
+        return _noted(study, parse_entry(entry.row | {"ai_judgment": judgment}))
+    rating = RATINGS[result]
+    body = {"request_id": request_id, "version": entry.reviews.version, "rating": rating, "answer": words}
     try:
-        await study.api.post("/api/question-notebook/practice/questions/{}/review", entry.id, body=body)
+        schedule = await study.api.post(
+            "/api/question-notebook/practice/questions/{}/review", entry.id, body=body | {"self_report": True}
+        )
     except ToolError as error:
-        if error.code is not Code.CONFLICT or "already used" not in error.message:
-            raise
-    return await entry_by_id(study.api, entry.id) or entry
+        if error.code is Code.CONFLICT and "already used" in error.message:
+            return None
+        raise
+    if schedule["review_count"] <= entry.reviews.count:
+        return None
+    index_of(study).note_review(schedule["last_review_at"])
+    return _noted(
+        study, parse_entry(entry.row | {"practice": schedule | {"last_answer": words, "last_rating": rating}})
+    )
 
 
-async def _upsert(study: Study, row: dict[str, Any]) -> Entry:
+async def _upsert(study: Study, kind: type[Kind], row: dict[str, Any]) -> Kind:
     # Images that are sent back would be stored anew.
     body = _KEY | {"source": "import"} | {name: value for name, value in row.items() if name != "user_answer_images"}
-    return parse_entry(await study.api.post("/api/question-notebook/entries/upsert", body=body))
+    stored = await study.api.post("/api/question-notebook/entries/upsert", body=body)
+    # The reply leaves out categories and reviews.
+    (entry,) = _only(kind, [parse_entry(stored | {name: row.get(name) for name in ("categories", "practice")})])
+    return _noted(study, entry)
+
+
+def _noted(study: Study, entry: Kind) -> Kind:
+    if isinstance(entry, Card) and entry.subject_id == study.subject.id:
+        index_of(study).note(entry)
+    return entry
 
 
 def _new_row(study: Study, kind: Literal["cards", "mistakes"], key: str, question: str, answer: str) -> dict[str, Any]:
     return {
         "question_id": key,
-        "question": question,
+        "question": as_indented(question),
         "question_type": "short_answer",
         "correct_answer": answer,
         "material_id": material_id(study.subject.id, kind),

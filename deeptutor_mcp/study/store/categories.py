@@ -28,7 +28,10 @@ async def create_category(api: Api, name: str) -> int:
     return int((await api.post("/api/question-notebook/categories", body={"name": name}))["id"])
 
 
-async def file_under(api: Api, category_id: int, entry_ids: Sequence[int], *, link: bool = True) -> None:
+async def file_under(api: Api, category_id: int, entry_ids: Sequence[int], *, link: bool = True) -> int:
+    """Link entries to a category, or unlink them. Returns how many links changed: none for a deleted category."""
+    changed = 0
     for start in range(0, len(entry_ids), MAX_LINKS):
         body = {"entry_ids": entry_ids[start : start + MAX_LINKS], "category_id": category_id, "link": link}
-        await api.post("/api/question-notebook/entries/categories/bulk", body=body)
+        changed += (await api.post("/api/question-notebook/entries/categories/bulk", body=body))["changed"]
+    return changed

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
+from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.store.formats import FORMAT, METADATA_KEY
+from deeptutor_mcp.study.store.formats import FORMAT, METADATA_KEY, Debrief
 from deeptutor_mcp.study.store.ids import digest
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.upstream.api import paged_through
 
-# DeepTutor knows three sources, and the source is part of the id. The real client is in the title and agent_name.
-SOURCE = "chatgpt"
-MAX_PARTS = 100
+# DeepTutor knows three sources, and the source is part of the id. Its web app lists this one's chats by folder, which
+# is where the real client's name goes.
+SOURCE = "claude_code"
+# Format 1's source, which the web app never lists.
+FIRST_SOURCE = "chatgpt"
+MAX_PARTS = 1000
 # How many numbers in a row may be missing, because the learner deleted those parts.
 MAX_GAP = 3
 MAX_CONVERSATIONS_CHECKED = 5000
@@ -32,19 +36,29 @@ class Part:
 
 async def stored_parts(study: Study, session: str) -> list[Part]:
     parts: list[Part] = []
+    earlier = [each for each in study.records(Debrief) if each.session == session]
+    # A session's first finish can have nothing behind a gap.
+    gap = MAX_GAP if any(each.write is None or each.write != study.write_id for each in earlier) else 1
+    sources = (SOURCE, FIRST_SOURCE) if not earlier or any(each.write is None for each in earlier) else (SOURCE,)
     for number in range(1, MAX_PARTS + 1):
-        if number > (parts[-1].number if parts else 0) + MAX_GAP:
+        if number > (parts[-1].number if parts else 0) + gap:
             break
-        try:
-            chat = await study.api.get("/api/sessions/{}", f"imported_{SOURCE}_{_external_id(study, session, number)}")
-        except ToolError as error:
-            if error.code is not Code.NOT_FOUND:
-                raise
-        else:
-            lines = [(each["role"], each["content"]) for each in chat["messages"] if is_ours(each)]
-            is_continued = bool(chat["active_turns"]) or len(lines) < len(chat["messages"])
-            parts.append(Part(number, chat["id"], chat["title"], lines, is_continued))
+        found = await together(*(_part(study, session, source, number) for source in sources))
+        parts += filter(None, found)
     return parts
+
+
+async def _part(study: Study, session: str, source: str, number: int) -> Part | None:
+    try:
+        chat = await study.api.get("/api/sessions/{}", f"imported_{source}_{_external_id(study, session, number)}")
+    except ToolError as error:
+        if error.code is Code.NOT_FOUND:
+            return None
+        raise
+    lines = [(each["role"], each["content"]) for each in chat["messages"] if is_ours(each)]
+    return Part(
+        number, chat["id"], chat["title"], lines, bool(chat["active_turns"]) or len(lines) < len(chat["messages"])
+    )
 
 
 def is_ours(message: dict[str, Any]) -> bool:
@@ -63,6 +77,7 @@ async def add_part(study: Study, session: str, number: int, lines: list[Line]) -
     chat = {
         "external_id": _external_id(study, session, number),
         "title": f"{study.subject.name[:30]}, {study.today}{part}, as reported by {study.client}",
+        "source_cwd": study.client,
         "created_at": study.now.timestamp(),
         "updated_at": study.now.timestamp(),
         "messages": [{"role": role, "content": content, "metadata": metadata} for role, content in lines],

@@ -31,8 +31,12 @@ def paths_of(goal: GoalTerms, courses: list[Course]) -> set[str]:
 async def conversation_in(api: Api, course: Course) -> str:
     """The id of our conversation in the course. Only a reading collection can open one without calling the model."""
     mark = f"[study-1:{course.id}]"
-    collections = (await api.get("/api/reading/workspaces"))["workspaces"]
-    collection = next((each for each in collections if mark in (each.get("description") or "")), None)
+    collection = None
+    # DeepTutor lists only the latest hundred, and the learner may have renamed ours.
+    for search in (f"{_TITLE}: {course.name}"[:200], _TITLE, None):
+        listed = (await api.get("/api/reading/workspaces", search=search))["workspaces"]
+        if collection := next((each for each in listed if mark in (each.get("description") or "")), None):
+            break
     if collection is None:
         body = {"title": f"{_TITLE}: {course.name}", "description": f"It ties those mistakes to the course. {mark}"}
         collection = (await api.post("/api/reading/workspaces", body=body))["workspace"]

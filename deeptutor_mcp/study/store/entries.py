@@ -1,6 +1,7 @@
 """Question Bank entries as typed values. Each is parsed once, with every marker in it decoded."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 from typing import Any
 
@@ -13,6 +14,9 @@ from deeptutor_mcp.study.store.formats import (
     material_id,
     material_subject,
 )
+from deeptutor_mcp.study.store.ids import time_in_key
+from deeptutor_mcp.study.store.review_log import UNKNOWN_SESSION, ReviewLog, Use
+from deeptutor_mcp.upstream.verbatim import as_written
 
 SECURE_DAYS = 3
 
@@ -36,12 +40,18 @@ class Reviews:
     version: int = 0
     # A mistake is due a day after it was made. A card has no date until its first review.
     due_at: float | None = None
+    # It was missed, and is on DeepTutor's ten-minute step.
+    is_relearning: bool = False
+    # These three count a use before the card was due, which DeepTutor's schedule never hears of.
     last_at: float = 0
     was_last_free: bool = False
     # Different days with free use since it last needed help.
     free_days: int = 0
-    # None if the last review was made in DeepTutor's own app.
-    state: ReviewState | None = None
+    log: ReviewLog = field(default_factory=ReviewLog)
+
+    @property
+    def is_attempted(self) -> bool:
+        return bool(self.count or self.log.uses)
 
     def is_due(self, now: float) -> bool:
         return self.due_at is not None and self.due_at <= now
@@ -72,7 +82,7 @@ class Entry:
 
     @property
     def status(self) -> Status:
-        if not self.reviews.count:
+        if not self.reviews.is_attempted:
             return Status.NEW
         if not self.reviews.was_last_free:
             return Status.SHAKY
@@ -118,29 +128,32 @@ class Card(StudyEntry):
 @dataclass(frozen=True, kw_only=True)
 class Mistake(StudyEntry):
     notes: MistakeNotes = field(default_factory=MistakeNotes)
-    # The same for every spelling of its label; empty with no label.
+    # Its section, by which DeepTutor can list the label's mistakes.
     label_id: str = ""
     hints_used: int = 0
+    made_at: float = 0
     # The conversation through which it counts for a course.
     conversation_id: str = ""
 
 
 def parse_entry(row: dict[str, Any]) -> Entry:
     """A Card or a Mistake if the row is one of ours."""
+    judgment, early_log = ReviewLog.split(row.get("ai_judgment") or "")
     common: dict[str, Any] = {
         "id": row["id"],
         "key": row["question_id"],
-        "question": row["question"],
+        "question": as_written(row["question"]),
         "correct_answer": row["correct_answer"],
         "learner_answer": row["user_answer"],
         "explanation": row["explanation"],
         "was_answered_wrongly": not row["is_correct"] and row["result"] not in ("ungraded", "voided"),
         "is_marked_resolved": bool(row["resolved"]),
-        "was_worked_on": any(map(row.get, ("bookmarked", "followup_session_id", "ai_judgment", "user_answer_images"))),
+        "was_worked_on": bool(judgment)
+        or any(map(row.get, ("bookmarked", "followup_session_id", "user_answer_images"))),
         "point": (row["mastery_path_id"], row["knowledge_point_id"]),
         "category_ids": tuple(category["id"] for category in row.get("categories") or ()),
         "created_at": row["created_at"],
-        "reviews": _reviews_in(row),
+        "reviews": _reviews_in(row, early_log),
         "row": row,
     }
     if (subject_id := material_subject(row["material_id"])) is None:
@@ -153,6 +166,7 @@ def parse_entry(row: dict[str, Any]) -> Entry:
         **common,
         notes=MistakeNotes.parse(text, row["section_title"]),
         label_id=row["section_id"],
+        made_at=time_in_key(row["question_id"]) or row["created_at"],
         hints_used=row["hints_used"],
         conversation_id=row["session_id"] or "",
     )
@@ -163,21 +177,46 @@ def section_for(card: Entry) -> str:
     return f"free-{card.reviews.free_days}" if card.status is Status.LEARNING else card.status.value
 
 
-def _reviews_in(row: dict[str, Any]) -> Reviews:
-    if not (practice := row.get("practice")):
-        return Reviews()
-    state = ReviewState.parse(practice.get("last_answer") or "")
-    was_last_free = practice.get("last_rating") in ("good", "easy")
-    # After a review in DeepTutor's own app, the section still says how far it had come with us.
-    free_days = state.free_days if state else {"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1)
+def _reviews_in(row: dict[str, Any], early_log: ReviewLog | None) -> Reviews:
+    practice = row.get("practice") or {}
+    count = practice.get("review_count") or 0
+    if early_log and early_log.reviews == count:
+        log = early_log
+    else:
+        log = ReviewLog.parse(practice.get("last_answer") or "") or _log_from_schedule(row, practice, early_log)
     return Reviews(
-        count=practice.get("review_count") or 0,
+        count=count,
         lapses=practice.get("lapses") or 0,
         version=practice.get("version") or 0,
         due_at=practice.get("due_at"),
-        last_at=practice.get("last_review_at") or 0,
-        was_last_free=was_last_free,
-        # DeepTutor's streak also counts seven reviews in one second, so it is only an upper bound.
-        free_days=min(free_days, practice.get("streak") or 0) if was_last_free else 0,
-        state=state,
+        is_relearning=practice.get("last_rating") == "again",
+        last_at=log.uses[-1].at if log.uses else practice.get("last_review_at") or 0,
+        was_last_free=log.free_days > 0,
+        free_days=log.free_days,
+        log=log,
     )
+
+
+def _log_from_schedule(row: dict[str, Any], practice: dict[str, Any], early_log: ReviewLog | None) -> ReviewLog:
+    """The log of an entry whose last review, if any, was in format 1 or in DeepTutor's own app."""
+    if (rating := practice.get("last_rating")) is None:
+        return ReviewLog()
+    count, streak, at = (
+        practice.get("review_count") or 0,
+        practice.get("streak") or 0,
+        int(practice.get("last_review_at") or 0),
+    )
+    result = {"again": "missed", "hard": "with_help"}.get(rating, "free")
+    # DeepTutor's streak also counts seven reviews in one second, so it is only an upper bound.
+    if state := ReviewState.parse(practice.get("last_answer") or ""):
+        results = [*sorted(state.today & {"free", "with_help", "missed"} - {result}), result]
+        counted = (state.promoted, at if state.promoted == state.day else 0) if state.promoted else None
+        free_days = max(1, min(state.free_days, streak)) if result == "free" else 0
+        return ReviewLog(count, free_days, counted, tuple(Use(each, at, UNKNOWN_SESSION) for each in results))
+    if result != "free":
+        return ReviewLog(count)
+    # The section still says how far it had come with us, and so does a log with only good reviews after it.
+    free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), streak)
+    if early_log and streak >= count - early_log.reviews:
+        free_days = max(free_days, early_log.free_days)
+    return ReviewLog(count, max(1, free_days), (date.min, at))

@@ -78,7 +78,7 @@ class CardNotes:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        return cls(text.removesuffix(NOT_ATTEMPTED).removeprefix("Example: ").strip())
+        return cls(text.removesuffix(NOT_ATTEMPTED).removeprefix("Example: ").rstrip())
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class MistakeNotes:
 
 @dataclass(frozen=True)
 class ReviewState:
-    """What the rules need to know of a card's reviews. It ends each review's answer: DeepTutor shows only the last."""
+    """The marker that ends the answer of a format 1 review. See `ReviewLog` for today's."""
 
     day: date = date.min
     promoted: date | None = None
@@ -143,6 +143,8 @@ class _Record(BaseModel):
     client: str
     day: date
     at: FiniteFloat
+    # The id of the write that stored it, by which a second attempt knows. None in the first release's records.
+    write: str | None = None
 
     def as_metadata(self) -> dict[str, Any]:
         fields = self.model_dump(mode="json", exclude_none=True)
@@ -156,6 +158,17 @@ class Debrief(_Record):
     content: str
     priorities: list[str] = []
     minutes: FiniteFloat | None = None
+
+
+class Activity(_Record):
+    """What a session did on one day. It is changed in place, and goes when that day's debrief comes."""
+
+    kind: Literal["activity"] = "activity"
+    session: str | None = None
+    # By a card's result, or "mistake".
+    counts: dict[str, int] = {}
+    # The start of each latest question, with its result.
+    latest: list[tuple[str, str]] = []
 
 
 class StoredPhase(BaseModel):
@@ -223,10 +236,12 @@ class Focus(BaseModel):
     # By card, the `at` of the last finished session when it left.
     resting: dict[int, float] = {}
     take_next: Literal["shaky", "new"] = "shaky"
+    # When this was worked out. A card that has been used freely since has left.
+    settled_at: float | None = None
 
 
 class Bookkeeping(_Record):
-    """The focus cards and category ids. It alone is changed in place, and losing it loses no learning."""
+    """The focus cards and category ids. It is changed in place, and losing it loses no learning."""
 
     kind: Literal["bookkeeping"] = "bookkeeping"
     # By role, so that a renamed category is still found.
@@ -236,7 +251,7 @@ class Bookkeeping(_Record):
     filed: bool = True
 
 
-StudyRecord = Debrief | Goal | Benchmark | Bookkeeping
+StudyRecord = Debrief | Goal | Benchmark | Bookkeeping | Activity
 _ANY_RECORD: TypeAdapter[StudyRecord] = TypeAdapter(Annotated[StudyRecord, Field(discriminator="kind")])
 
 

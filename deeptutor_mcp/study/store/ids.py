@@ -1,31 +1,17 @@
-"""When two texts are the same, and the ids that follow from that. Stored ids depend on this, so it must not change."""
+"""The ids of what we store. Stored data is found by them, so none may change."""
 
 import hashlib
 import json
 import re
 import secrets
-import unicodedata
+from collections.abc import Sequence
 from datetime import date
 
-from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.text.likeness import normal
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff\u00ad"))
-# "every day" is not "everyday", but a space beside punctuation or Chinese means nothing.
-_IDLE_SPACE = re.compile(r" (?=[^\w]|[\u3040-\u9fff])|(?<=[^\w]|[\u3040-\u9fff]) ")
-_HEIGHT_MARKS = {"<super>": "^", "<sub>": "_"}
 _SESSION_ID = re.compile(r"s-([0-9a-f]{10})-[0-9]{8}-[0-9a-z]{9}")
-
-
-def normal(text: str) -> str:
-    """The text regardless of case, spacing and Unicode form."""
-    kept = text if text.isascii() else "".join(map(_with_its_height, text))
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", kept).casefold())
-    return _IDLE_SPACE.sub("", one_line(folded.translate(_INVISIBLE)))
-
-
-def _with_its_height(character: str) -> str:
-    """The character after a mark for a raised or lowered one. NFKC alone would make 2³ the same as 23."""
-    return _HEIGHT_MARKS.get(unicodedata.decomposition(character).partition(" ")[0], "") + character
+_MISTAKE_TIME = re.compile(r"-t([0-9]{1,11})$")
+_DIGITS_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 
 
 def digest(*parts: object, length: int = 20) -> str:
@@ -37,9 +23,37 @@ def subject_id_of(name: str) -> str:
     return digest(normal(name), length=10)
 
 
-def card_key(subject_id: str, front: str) -> str:
-    """A card's `question_id`. It is unique across subjects, because DeepTutor's memory knows an entry by it alone."""
-    return f"card-{subject_id}-{digest(normal(front))}"
+def content_hash(report: str, debrief: str) -> str:
+    return digest(normal(report), normal(debrief))
+
+
+def card_key(subject_id: str, front: str, occasion: object) -> str:
+    """A new card's `question_id`. Nothing is found by it, and DeepTutor's memory needs it never to be used again."""
+    return f"card-{subject_id}-{digest(front, occasion)}"
+
+
+def mistake_key(subject_id: str, texts: Sequence[str], session: str | None, at: float) -> str:
+    """A mistake's `question_id`. It holds the time, because DeepTutor stamps a queued mistake only when it arrives."""
+    return f"mistake-{subject_id}-{digest(*texts, session)}-t{int(at)}"
+
+
+def first_mistake_key(subject_id: str, texts: Sequence[str], session: str) -> str:
+    """The `question_id` that format 1 gave a mistake."""
+    return f"mistake-{subject_id}-{digest(*map(normal, texts))}-{digest(session, length=10)}"
+
+
+def time_in_key(key: str) -> float | None:
+    return float(match[1]) if (match := _MISTAKE_TIME.search(key)) else None
+
+
+def review_id(entry_id: int, created_at: float, occasion: object, result: str) -> str:
+    """A review's request id, which DeepTutor takes only once."""
+    return f"study-{digest(entry_id, created_at, occasion, result)}"
+
+
+def session_tag(session: str | None) -> str:
+    """A few letters that tell a card's sessions of one day apart."""
+    return digest(session, length=5).translate(_DIGITS_AS_LETTERS) if session else ""
 
 
 def new_session_id(subject_id: str, day: date, content: str | None = None) -> str:

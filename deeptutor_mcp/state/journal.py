@@ -1,0 +1,241 @@
+"""The journal: study writes that are accepted and not yet delivered, and open sessions. All processes share it.
+
+This is stored user data: a change of schema raises FORMAT and migrates.
+"""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import keep_owner, make_private_folder
+
+FORMAT = 1
+# For each account and workspace, waiting and failed together.
+MAX_WRITES = 500
+MAX_SESSIONS = 200
+BUSY_SECONDS = 10
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS writes (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    scope TEXT NOT NULL,
+    id TEXT NOT NULL UNIQUE,
+    at REAL NOT NULL,
+    client TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    payload TEXT NOT NULL,
+    state TEXT NOT NULL,
+    waiter INTEGER,
+    outcome TEXT
+);
+CREATE TABLE IF NOT EXISTS sessions (
+    scope TEXT NOT NULL,
+    client TEXT NOT NULL,
+    id TEXT NOT NULL,
+    subject TEXT,
+    subject_id TEXT,
+    started INTEGER NOT NULL,
+    used_at REAL NOT NULL,
+    is_settled INTEGER NOT NULL,
+    is_open INTEGER NOT NULL,
+    last_finish TEXT NOT NULL,
+    PRIMARY KEY (scope, client, id)
+);
+CREATE TABLE IF NOT EXISTS latest_subjects (scope TEXT PRIMARY KEY, subject_id TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_CREATING = threading.Lock()
+_WRITE_COLUMNS = "scope, id, at, client, tool, state, waiter, outcome"
+_SESSION_COLUMNS = "client, id, subject, subject_id, started, used_at, is_settled, is_open, last_finish"
+
+
+class JournalError(SetupError):
+    """The journal cannot be read or written just now."""
+
+
+class QueueFullError(Exception):
+    pass
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    # Kept until the owner retries or discards it.
+    FAILED = "failed"
+    # Only its receipt is left, for the call in another process that waits for it.
+    DELIVERED = "delivered"
+
+
+@dataclass(frozen=True)
+class Write:
+    # The DeepTutor, user and workspace whose queue it is in.
+    scope: str
+    id: str
+    # When it happened.
+    at: float
+    client: str
+    tool: str
+    state: str = State.WAITING
+    # The id of the process in which a call still waits for it.
+    waiter: int | None = None
+    # As JSON, the receipt or the error.
+    outcome: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """Why it failed."""
+        return str(json.loads(self.outcome or "{}").get("error", {}).get("message", ""))
+
+
+@dataclass(frozen=True)
+class OpenSession:
+    client: str
+    id: str
+    subject: str | None
+    subject_id: str | None
+    # Its place in the order of starts, which no clock can upset. 0 if it was never started.
+    started: int
+    used_at: float
+    # Its subject was named, or something was saved under it.
+    is_settled: bool
+    is_open: bool
+    # A hash of its last finish's words, by which a repeat with no id is known.
+    last_finish: str = ""
+
+
+def journal_path(state_dir: Path) -> Path:
+    return state_dir / "journal.sqlite3"
+
+
+class Journal:
+    """Each method is one transaction on a connection of its own, and may wait for the disk."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self.path = journal_path(state_dir)
+
+    def add(self, write: Write, payload: dict[str, Any]) -> None:
+        with self._transaction() as db:
+            if db.execute("SELECT count(*) FROM writes WHERE scope = ?", (write.scope,)).fetchone()[0] >= MAX_WRITES:
+                raise QueueFullError
+            db.execute(
+                f"INSERT INTO writes ({_WRITE_COLUMNS}, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*astuple(write), json.dumps(payload)),
+            )
+
+    def writes(self, scope: str | None = None) -> list[Write]:
+        """The writes of one scope or of all, oldest first."""
+        query = f"SELECT {_WRITE_COLUMNS} FROM writes WHERE scope = coalesce(?, scope) ORDER BY number"
+        return [Write(*row) for row in self._read(query, scope)]
+
+    def payload_of(self, write_id: str) -> dict[str, Any] | None:
+        rows = self._read("SELECT payload FROM writes WHERE id = ?", write_id)
+        return json.loads(rows[0][0]) if rows else None
+
+    def fail(self, write_id: str, error: dict[str, Any]) -> None:
+        with self._transaction() as db:
+            db.execute(
+                "UPDATE writes SET state = ?, outcome = ? WHERE id = ?", (State.FAILED, json.dumps(error), write_id)
+            )
+
+    def leave_receipt(self, write_id: str, receipt: dict[str, Any]) -> None:
+        """Erase a delivered write, but for its receipt if a call still waits for that."""
+        with self._transaction() as db:
+            db.execute("DELETE FROM writes WHERE id = ? AND waiter IS NULL", (write_id,))
+            db.execute(
+                "UPDATE writes SET state = ?, outcome = ?, payload = '{}' WHERE id = ?",
+                (State.DELIVERED, json.dumps(receipt), write_id),
+            )
+
+    def stop_waiting(self, write_id: str) -> Write | None:
+        """Take the write out if it has ended, and return it. Otherwise note that no call waits for it any more."""
+        with self._transaction() as db:
+            query = f"SELECT {_WRITE_COLUMNS} FROM writes WHERE id = ? AND state != ?"
+            if row := db.execute(query, (write_id, State.WAITING)).fetchone():
+                db.execute("DELETE FROM writes WHERE id = ?", (write_id,))
+                return Write(*row)
+            db.execute("UPDATE writes SET waiter = NULL WHERE id = ?", (write_id,))
+        return None
+
+    def retry(self, write_id: str) -> None:
+        with self._transaction() as db:
+            db.execute(
+                "UPDATE writes SET state = ?, outcome = NULL, waiter = NULL WHERE id = ? AND state = ?",
+                (State.WAITING, write_id, State.FAILED),
+            )
+
+    def remove(self, write_id: str) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM writes WHERE id = ?", (write_id,))
+
+    def sessions(self, scope: str) -> list[OpenSession]:
+        rows = self._read(f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE scope = ?", scope)
+        return [OpenSession(*row) for row in rows]
+
+    def save_session(self, scope: str, session: OpenSession) -> None:
+        with self._transaction() as db:
+            db.execute(
+                f"REPLACE INTO sessions (scope, {_SESSION_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (scope, *astuple(session)),
+            )
+            db.execute(
+                "DELETE FROM sessions WHERE rowid IN "
+                "(SELECT rowid FROM sessions WHERE scope = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                (scope, MAX_SESSIONS),
+            )
+
+    def latest_subject(self, scope: str) -> str | None:
+        rows = self._read("SELECT subject_id FROM latest_subjects WHERE scope = ?", scope)
+        return rows[0][0] if rows else None
+
+    def save_latest_subject(self, scope: str, subject_id: str) -> None:
+        with self._transaction() as db:
+            db.execute("REPLACE INTO latest_subjects VALUES (?, ?)", (scope, subject_id))
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        """The rows. Reading never creates the file."""
+        if not os.access(self.path, os.F_OK):
+            return []
+        with self._connection() as db:
+            return db.execute(query, values).fetchall() if self._format_of(db) else []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._connection() as db:
+            # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
+            db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
+            if not self._format_of(db):
+                db.executescript(_SCHEMA)
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        try:
+            # Closing any descriptor of the file would drop the locks that another thread's connection holds.
+            with _CREATING:
+                if not self.path.exists():
+                    make_private_folder(self.path.parent)
+                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+                    keep_owner(self.path, like=self.path.parent)
+            with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
+                yield db
+        except (OSError, sqlite3.Error) as error:
+            raise JournalError(f"Cannot use the journal {self.path}: {error}.") from error
+        except SetupError as error:
+            raise JournalError(str(error)) from error
+
+    def _format_of(self, db: sqlite3.Connection) -> int:
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT:
+            raise SetupError(f"{self.path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
+        return version

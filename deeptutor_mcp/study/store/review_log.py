@@ -1,0 +1,59 @@
+"""What the rules need to know of a card's reviews, as a marker. DeepTutor itself shows only the last review."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, Self
+
+MAX_USES = 20
+# A format 1 review did not say which session it was in.
+UNKNOWN_SESSION = "?"
+
+_LETTERS = {"free": "f", "with_help": "h", "missed": "m"}
+_RESULTS = {letter: result for result, letter in _LETTERS.items()}
+_MARKER = re.compile(
+    r"\[study-2 reviews=(\d{1,9}) free_days=(\d{1,5}) counted=(?:(\d{4}-\d\d-\d\d)@(\d{1,11}))? uses=(\S*)\]$"
+)
+_USE = re.compile(r"([fhm])(\d{1,11}\.\d\d)([a-z?]{0,6})")
+
+
+class Use(NamedTuple):
+    result: str
+    at: float
+    # A short tag of the session. Empty with no session id.
+    session: str
+
+
+@dataclass(frozen=True)
+class ReviewLog:
+    # DeepTutor's number of reviews when this was written. If it has more now, they were made elsewhere.
+    reviews: int = 0
+    # Different days with free use since it last needed help. 0 if the last use needed help.
+    free_days: int = 0
+    # The day and time of the last free use that counted as a day. For one in DeepTutor's app, the day is `date.min`.
+    counted: tuple[date, float] | None = None
+    # The latest uses, oldest first.
+    uses: tuple[Use, ...] = ()
+
+    def __str__(self) -> str:
+        counted = f"{self.counted[0]}@{self.counted[1]:.0f}" if self.counted else ""
+        uses = ",".join(f"{_LETTERS[each.result]}{each.at:.2f}{each.session}" for each in self.uses[-MAX_USES:])
+        return f"[study-2 reviews={self.reviews} free_days={self.free_days} counted={counted} uses={uses}]"
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        if (match := _MARKER.search(text[-1000:])) is None:
+            return None
+        found = (_USE.fullmatch(each) for each in match[5].split(","))
+        uses = tuple(Use(_RESULTS[each[1]], float(each[2]), each[3]) for each in found if each)
+        try:
+            counted = (date.fromisoformat(match[3]), int(match[4])) if match[3] else None
+        except ValueError:
+            return None
+        return cls(int(match[1]), int(match[2]), counted, uses)
+
+    @classmethod
+    def split(cls, judgment: str) -> tuple[str, Self | None]:
+        """An entry's judgment without our last line, and the log in that line."""
+        above, _, last = judgment.rpartition("\n")
+        return (above, log) if (log := cls.parse(last)) else (judgment, None)

@@ -1,0 +1,36 @@
+"""The first release, run from the repository's history, to write data as it really did."""
+
+import io
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from mcp import StdioServerParameters
+
+from tests.support.client import connected
+from tests.support.programs import program
+from tests.support.service import ROOT, environment
+
+COMMIT = "d27355f"
+
+# Its stdio entry, for one workspace.
+_SERVE = """
+import sys, dataclasses
+import deeptutor_mcp.__main__ as entry
+usual, workspace = entry.owner_caller, sys.argv.pop()
+entry.owner_caller = lambda settings: dataclasses.replace(usual(settings), name="pupil", workspace=workspace or None)
+entry.main()
+"""
+
+
+def first_release(folder, state, workspace="", **variables):
+    archive = subprocess.run([program("git"), "archive", COMMIT, "deeptutor_mcp"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this copy lacks the project's history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        for member in filter(tarfile.TarInfo.isfile, files):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(files.extractfile(member).read())
+    env = environment(state, **variables | {"PYTHONPATH": folder})
+    return connected(StdioServerParameters(command=sys.executable, args=["-c", _SERVE, workspace], env=env, cwd=folder))
