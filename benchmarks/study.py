@@ -67,7 +67,7 @@ def copy_rows(rig: Rig, factor: int) -> None:
 
         def insert(table: str, row: dict[str, Any]) -> Any:
             columns, marks = ", ".join(row), ", ".join("?" * len(row))
-            return db.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", [*row.values()]).lastrowid
+            return db.execute(f"REPLACE INTO {table} ({columns}) VALUES ({marks})", [*row.values()]).lastrowid
 
         db.execute(
             "UPDATE practice_review_state SET due_at = due_at - 604800, last_review_at = last_review_at - 604800"
