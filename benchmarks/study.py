@@ -132,6 +132,9 @@ def costs_at(factor: int) -> dict[str, tuple[int, float, float]]:
                     ),
                     "finish_session": (finish_batch, [client, turn, 10, 5, reviewed], {}),
                 }
+                # A first count of ten times the history takes several calls.
+                while turn == 2 and "not_counted_yet" in json.dumps(client.call("get_progress")):
+                    print("  still counting", flush=True)
                 for name, (function, arguments, named) in calls.items():
                     began = time.perf_counter()
                     with counting() as responses:
@@ -139,9 +142,9 @@ def costs_at(factor: int) -> dict[str, tuple[int, float, float]]:
                         wait_for(lambda: not Journal(state).writes(), 600)
                     kilobytes = sum(each.num_bytes_downloaded for each in responses) / 1000
                     costs[name] = (len(responses), kilobytes, time.perf_counter() - began)
-                    if turn == 1:
-                        counts = result["cards"] if name == "get_progress" else ""
-                        print(f"  cold, x{factor}: {name} {_cell(costs[name])} {counts}", flush=True)
+                    if turn == 1 or name == "get_progress":
+                        counts = (result["cards"], result["mistakes"]) if name == "get_progress" else ""
+                        print(f"  round {turn}, x{factor}: {name} {_cell(costs[name])} {counts}", flush=True)
     return costs
 
 

@@ -69,6 +69,7 @@ MOVED = {
     "study.planning:key_of": "study.planning.from_rows:key_of",
     "study.planning:lapses_of": "study.planning.from_rows:lapses_of",
     "study.progress": "study.sessions.progress",
+    "study.progress:cards_and_mistakes": "study.store.entry_index:count",
     "study.rules": "study.cards.rules",
     "study.rules:Entry": "study.planning.from_rows:Row",
     "study.rules:MOVED_ON": "study.store.formats:MOVED_ON",

@@ -1,6 +1,7 @@
 """Everything that outlives one tool call."""
 
 import asyncio
+import json
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -32,7 +33,7 @@ class Backend:
         self.instance = _instance_of(settings)
         journal = Journal(settings.state_dir)
         self.sessions = OpenSessions(journal)
-        self.courier = Courier(journal, self.shared_locks, self.instance)
+        self.courier = Courier(journal, self.shared_locks, self.instance, _target_of(settings, self.instance))
         self._remembered: LRUCache[str, LRUCache[str, Any]] = LRUCache(MAX_REMEMBERED)
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -53,3 +54,9 @@ def _instance_of(settings: Settings) -> str:
     """Which DeepTutor this is: the demo, the embedded one or the owner's. One state folder can serve each in turn."""
     home = settings.home.resolve() if settings.home else None
     return home.name if home and home.parent == settings.state_dir.resolve() / "deeptutor" else ""
+
+
+def _target_of(settings: Settings, instance: str) -> str:
+    """The address and the owner's user name. An embedded DeepTutor's port can change, and its user cannot."""
+    address = settings.base_url.replace("//localhost", "//127.0.0.1")
+    return json.dumps([None, None] if instance else [address, settings.username])

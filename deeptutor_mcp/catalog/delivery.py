@@ -28,8 +28,10 @@ CATCH_UP_SECONDS = 10
 POLL_SECONDS = 0.25
 SWEEP_SECONDS = 5
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 15
-# For a failure that may or may not pass, such as HTTP 500. While DeepTutor is down or slow, nothing is counted.
+# For a failure that may or may not pass, such as HTTP 500.
 MAX_ATTEMPTS = 6
+# After this many time-outs or broken connections, a write is given up if it fails again while DeepTutor is up.
+MAX_STALLS = 40
 
 _MAY_PASS = (Code.DEEPTUTOR_ERROR, Code.CONFLICT, Code.WRITE_OUTCOME_UNKNOWN)
 
@@ -50,19 +52,22 @@ class _Queue:
 
 
 class Courier:
-    def __init__(self, journal: Journal, locks: SharedLocks, instance: str) -> None:
+    def __init__(self, journal: Journal, locks: SharedLocks, instance: str, target: str) -> None:
         self._journal = journal
         self._locks = locks
         self._instance = instance
+        self.target = target
         self._queues: dict[str, _Queue] = {}
         self._attempts: Counter[str] = Counter()
+        self._stalls: Counter[str] = Counter()
         self._awaited: set[str] = set()
         # Writes that have ended, while the journal could not be told.
         self._unerased: set[str] = set()
         self._sweeper: asyncio.Task[None] | None = None
         self._is_journal_failing = False
-        # The runner sets it.
+        # The runner sets these.
         self.send: Send
+        self.is_up: Callable[[], Awaitable[bool]]
 
     def start(self) -> None:
         """Deliver what earlier runs and other processes have left, from now on."""
@@ -78,7 +83,7 @@ class Courier:
         """The write's receipt, or None if it is safe in the journal and not yet delivered."""
         self._awaited.add(write.id)
         try:
-            return await self._add_and_wait(replace(write, waiter=os.getpid()), payload)
+            return await self._add_and_wait(replace(write, waiter=os.getpid(), target=self.target), payload)
         finally:
             self._awaited.discard(write.id)
 
@@ -158,30 +163,48 @@ class Courier:
         while True:
             # Taken for one write at a time, so that other tools get their turns.
             async with self._locks.hold(lock_name(scope)):
-                write = next((each for each in await self._writes(scope) if each.state == State.WAITING), None)
-                if write is None:
-                    return True
                 try:
+                    if (write := await self._next_in(scope)) is None:
+                        return True
                     if not await self._deliver(write, queue):
                         return False
                 except JournalError:
                     return False
+
+    async def _next_in(self, scope: str) -> Write | None:
+        for write in await self._writes(scope):
+            if write.state == State.WAITING and await self._is_for_here(write):
+                return write
+        return None
+
+    async def _is_for_here(self, write: Write) -> bool:
+        """Whether it was meant for this DeepTutor and user. An address that never answered was a wrong one."""
+        if write.target in (None, self.target):
+            return True
+        (address, user), (own_address, own_user) = json.loads(write.target or ""), json.loads(self.target)
+        if user and own_user and user != own_user:
+            return False
+        return bool(address == own_address) or not await asyncio.to_thread(self._journal.has_reached, str(write.target))
 
     async def _deliver(self, write: Write, queue: _Queue) -> bool:
         """Try a write once. False if it still waits."""
         if (payload := await asyncio.to_thread(self._journal.payload_of, write.id)) is None:
             return True
         outcome: Receipt | ToolError
+        is_late = not self._is_awaited(write)
+        is_last_chance = self._stalls[write.id] >= MAX_STALLS and await self.is_up()
         try:
-            outcome = await self.send(write, payload, not self._is_awaited(write))
+            outcome = await self.send(write, payload, is_late)
         except ToolError as error:
-            if error.is_outage:
+            # The owner can mend a sign-in, and the order should hold until then.
+            if (error.is_outage or (is_late and error.code is Code.DEEPTUTOR_SIGN_IN_FAILED)) and not is_last_chance:
+                self._stalls[write.id] += 1
                 return False
             self._attempts[write.id] += 1
             if error.code in _MAY_PASS and self._attempts[write.id] < MAX_ATTEMPTS:
                 return False
             outcome = error
-        del self._attempts[write.id]
+        del self._attempts[write.id], self._stalls[write.id]
         await self._settle(write, outcome, queue)
         return True
 

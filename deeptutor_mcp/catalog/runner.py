@@ -7,7 +7,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -51,7 +51,7 @@ class Runner:
         self._backend = backend
         self._audit = audit
         self._writes = Writes()
-        backend.courier.send = self._deliver
+        backend.courier.send, backend.courier.is_up = self._deliver, self._is_up
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
@@ -163,6 +163,12 @@ class Runner:
         except Exception:
             logger.exception("The tool %s crashed.", write.tool)
             raise _crashed() from None
+
+    async def _is_up(self) -> bool:
+        with suppress(ToolError):
+            await Api(self._backend.accounts.owner).get("/health/ready")
+            return True
+        return False
 
     async def _is_there(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
         """Whether what a create stored is still there. Unless DeepTutor says that it is gone, it is."""

@@ -51,7 +51,7 @@ def show(write_id: WriteId) -> None:
 
 @commands.command()
 def retry(write_id: Annotated[str, typer.Argument(help="An id from the list, or `all`.")]) -> None:
-    """Put a failed write back in the queue."""
+    """Queue a write again, for the DeepTutor that is set now. A goal or a result then counts as the latest."""
     journal = _journal()
     for write in _undelivered(journal) if write_id == "all" else [_find(write_id)[1]]:
         journal.retry(write.id)

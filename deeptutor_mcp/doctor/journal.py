@@ -29,7 +29,8 @@ def check_journal(settings: Settings) -> Iterator[Finding]:
     if waiting:
         yield WRITES.note(
             f"{len(waiting)} study write(s) wait for DeepTutor.",
-            "They are delivered once both it and the service run. `manage_mcp.py writes` lists them.",
+            "They are delivered once both it and the service run. If its address or user has changed since, run "
+            "`manage_mcp.py writes retry all`.",
         )
     if not (failed or waiting):
         yield WRITES.ok("Every study write has reached DeepTutor.")

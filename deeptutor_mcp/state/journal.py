@@ -35,7 +35,8 @@ CREATE TABLE IF NOT EXISTS writes (
     payload TEXT NOT NULL,
     state TEXT NOT NULL,
     waiter INTEGER,
-    outcome TEXT
+    outcome TEXT,
+    target TEXT
 );
 CREATE TABLE IF NOT EXISTS sessions (
     scope TEXT NOT NULL,
@@ -50,12 +51,18 @@ CREATE TABLE IF NOT EXISTS sessions (
     last_finish TEXT NOT NULL,
     PRIMARY KEY (scope, client, id)
 );
-CREATE TABLE IF NOT EXISTS latest_subjects (scope TEXT PRIMARY KEY, subject_id TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS latest_writes (
+    scope TEXT NOT NULL,
+    target TEXT NOT NULL,
+    id TEXT NOT NULL,
+    subject_id TEXT NOT NULL,
+    PRIMARY KEY (scope, target)
+);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _CREATING = threading.Lock()
-_WRITE_COLUMNS = "scope, id, at, client, tool, state, waiter, outcome"
+_WRITE_COLUMNS = "scope, id, at, client, tool, state, waiter, outcome, target"
 _SESSION_COLUMNS = "client, id, subject, subject_id, started, used_at, is_settled, is_open, last_finish"
 
 
@@ -89,6 +96,8 @@ class Write:
     waiter: int | None = None
     # As JSON, the receipt or the error.
     outcome: str | None = None
+    # As JSON, the address and sign-in that it was meant for. None if any will do.
+    target: str | None = None
 
     @property
     def reason(self) -> str:
@@ -127,7 +136,7 @@ class Journal:
             if db.execute("SELECT count(*) FROM writes WHERE scope = ?", (write.scope,)).fetchone()[0] >= MAX_WRITES:
                 raise QueueFullError
             db.execute(
-                f"INSERT INTO writes ({_WRITE_COLUMNS}, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                f"INSERT INTO writes ({_WRITE_COLUMNS}, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*astuple(write), json.dumps(payload)),
             )
 
@@ -168,8 +177,8 @@ class Journal:
     def retry(self, write_id: str) -> None:
         with self._transaction() as db:
             db.execute(
-                "UPDATE writes SET state = ?, outcome = NULL, waiter = NULL WHERE id = ? AND state = ?",
-                (State.WAITING, write_id, State.FAILED),
+                "UPDATE writes SET state = ?, outcome = NULL, waiter = NULL, target = NULL WHERE id = ? AND state != ?",
+                (State.WAITING, write_id, State.DELIVERED),
             )
 
     def remove(self, write_id: str) -> None:
@@ -192,13 +201,18 @@ class Journal:
                 (scope, MAX_SESSIONS),
             )
 
-    def latest_subject(self, scope: str) -> str | None:
-        rows = self._read("SELECT subject_id FROM latest_subjects WHERE scope = ?", scope)
-        return rows[0][0] if rows else None
+    def latest_write(self, scope: str) -> tuple[str, str] | None:
+        """The id of the scope's last delivered write, and of its subject."""
+        rows = self._read("SELECT id, subject_id FROM latest_writes WHERE scope = ? ORDER BY rowid DESC", scope)
+        return rows[0] if rows else None
 
-    def save_latest_subject(self, scope: str, subject_id: str) -> None:
+    def save_latest_write(self, scope: str, target: str, write_id: str, subject_id: str) -> None:
         with self._transaction() as db:
-            db.execute("REPLACE INTO latest_subjects VALUES (?, ?)", (scope, subject_id))
+            db.execute("REPLACE INTO latest_writes VALUES (?, ?, ?, ?)", (scope, target, write_id, subject_id))
+
+    def has_reached(self, target: str) -> bool:
+        """Whether any write was ever delivered there."""
+        return bool(self._read("SELECT 1 FROM latest_writes WHERE target = ?", target))
 
     def _read(self, query: str, *values: object) -> list[Any]:
         """The rows. Reading never creates the file."""

@@ -31,12 +31,15 @@ class OpenSessions:
         except JournalError:
             self._unsaved[key] = session
 
-    async def latest_subject(self, scope: str) -> str | None:
-        """The id of the subject that was last written to."""
+    async def latest_write(self, scope: str) -> tuple[str, str] | None:
+        """The id of the last delivered write, and of its subject."""
         with suppress(JournalError):
-            return await asyncio.to_thread(self._journal.latest_subject, scope)
+            return await asyncio.to_thread(self._journal.latest_write, scope)
         return None
 
-    async def note_latest_subject(self, scope: str, subject_id: str) -> None:
+    async def note_write(self, scope: str, target: str, write_id: str, subject_id: str) -> bool:
+        """Note a delivered write. False if that could not be done."""
         with suppress(JournalError):
-            await asyncio.to_thread(self._journal.save_latest_subject, scope, subject_id)
+            await asyncio.to_thread(self._journal.save_latest_write, scope, target, write_id, subject_id)
+            return True
+        return False

@@ -30,11 +30,13 @@ def is_same_text(one: str, other: str) -> bool:
     return unicodedata.normalize("NFC", one.strip()) == unicodedata.normalize("NFC", other.strip())
 
 
+def likeness_key(text: str) -> str:
+    """The same for texts that are alike. In maths and code case counts: \\delta is not \\Delta, nor -d -D."""
+    return loose(text) + ("".join(filter(str.isalpha, text)) if _NOTATION.search(text) else "")
+
+
 def is_alike(one: str, other: str) -> bool:
-    """Whether they match loosely. In maths and code case counts: \\delta is not \\Delta, nor -d -D."""
-    if loose(one) != loose(other):
-        return False
-    return not _NOTATION.search(one) or [*filter(str.isalpha, one)] == [*filter(str.isalpha, other)]
+    return likeness_key(one) == likeness_key(other)
 
 
 def _with_its_height(character: str) -> str:

@@ -44,13 +44,13 @@ from deeptutor_mcp.study.sessions.current_subject import (
     studies_with,
     writing,
 )
-from deeptutor_mcp.study.sessions.finishing import Finish, Report, partial_save, session_for
+from deeptutor_mcp.study.sessions.finishing import Finish, Problem, Report, partial_save, session_for
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget
 from deeptutor_mcp.study.sessions.goals import goal_view, save_benchmark, save_goal
 from deeptutor_mcp.study.sessions.placing import place_write
-from deeptutor_mcp.study.sessions.progress import SECONDS_FOR_THE_REST, cards_and_mistakes, linked_paths, progress_of
+from deeptutor_mcp.study.sessions.progress import SECONDS_FOR_THE_REST, linked_paths, newest_first, progress_of
 from deeptutor_mcp.study.sessions.starting import start
-from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.store import bank, entry_index
 from deeptutor_mcp.study.store.entries import Card, Status
 from deeptutor_mcp.study.store.formats import Goal, GoalTerms, StoredMeasure
 from deeptutor_mcp.tools.courses import find_course
@@ -117,7 +117,7 @@ async def finish_session(
         session = await session_for(study, whole, session_id)
         finish = Finish(study, whole, session)
         await finish.run()
-    if problems := [*finish.problems, *(call.write.skipped if call.write else ())]:
+    if problems := [*finish.problems, *_skipped(call)]:
         raise partial_save(f"Session {session}. Saved: {', '.join(finish.receipt) or 'nothing'}.", problems)
     receipt = {"session_id": session} | about_subject(study, place_of(call)) | finish.receipt
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
@@ -176,8 +176,8 @@ async def log_cards(
         deck = await Deck.prepared(study)
         receipt = await add_cards(deck, cards, session_id)
         await save_focus(deck)
-    if call.write and call.write.skipped:
-        raise partial_save(f"Saved under {shown(study.subject.name)}: the other cards.", call.write.skipped)
+    if skipped := _skipped(call):
+        raise partial_save(f"Saved under {shown(study.subject.name)}: the other cards.", skipped)
     return about_subject(study, place_of(call)) | receipt
 
 
@@ -316,8 +316,8 @@ async def get_progress(call: Call, subject: Subject | None = None, session_id: S
     """Count a subject's sessions, cards and benchmarks. For each knowledge point it keeps apart what DeepTutor
     assessed, the learner declared and chats observed: do not merge them."""
     index, study, place = await open_study(call, subject, session_id)
-    cards, mistakes = await cards_and_mistakes(study, call.wrap_up_at - SECONDS_FOR_THE_REST)
-    progress = await progress_of(study, cards, mistakes, linked_paths(study, mistakes))
+    cards, mistakes = await entry_index.count(study, call.wrap_up_at - SECONDS_FOR_THE_REST)
+    progress = await progress_of(study, cards, mistakes, linked_paths(study, newest_first(mistakes)))
     return progress | about_subject(study, place) | {"other_subjects": other_subjects(index, study)}
 
 
@@ -358,3 +358,8 @@ async def forget_session(
 
 def _is_late(call: Call) -> bool:
     return call.write is not None and call.write.is_late
+
+
+def _skipped(call: Call) -> list[Problem]:
+    """The malformed items. For a queued write, the reply has named them already."""
+    return call.write.skipped if call.write and not call.write.is_late else []

@@ -1,24 +1,26 @@
 """The progress page's data. It is run like a tool, but no client is offered it."""
 
+from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.lookup import card_view
-from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
+from deeptutor_mcp.study.mistakes.misconceptions import Occurrence, misconceptions_in
 from deeptutor_mcp.study.sessions.briefing import recent_debriefs
 from deeptutor_mcp.study.sessions.current_subject import load_index, other_subjects, study_of
 from deeptutor_mcp.study.sessions.progress import (
     SECONDS_FOR_THE_REST,
-    CardCount,
-    cards_and_mistakes,
     linked_paths,
+    newest_first,
     progress_of,
     study_days,
 )
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.courses import all_courses, paths_of
+from deeptutor_mcp.study.store.entries import Mistake
+from deeptutor_mcp.study.store.entry_index import Counted, Standing, count
 from deeptutor_mcp.study.store.paths import all_paths
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.tools.support.params import Label, Offset
@@ -37,12 +39,13 @@ async def progress_page(
         chosen = await index.subject()
     assert chosen
     study = study_of(call, chosen)
-    (cards, mistakes), topics, courses, analytics = await together(
-        cards_and_mistakes(study, call.wrap_up_at - SECONDS_FOR_THE_REST),
+    (cards, counted), topics, courses, analytics = await together(
+        count(study, call.wrap_up_at - SECONDS_FOR_THE_REST),
         all_paths(call.api),
         if_offered(all_courses(call.api)),
         call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
     )
+    mistakes = newest_first(counted)
     own = {*paths_of(study.goal, courses or []), *linked_paths(study, mistakes)}
     paths = sorted(topics, key=lambda path: path.id not in own)[:MAX_PATHS]
     # A subject with no path of its own is shown the learner's others, by name.
@@ -53,7 +56,7 @@ async def progress_page(
         if (name := path.next_step["knowledge_point_name"])
     )
     misconceptions = sorted(misconceptions_in(study, mistakes), key=lambda each: (not each.is_open, -len(each.history)))
-    return await progress_of(study, cards, mistakes, [path.id for path in paths]) | {
+    return await progress_of(study, cards, counted, [path.id for path in paths]) | {
         "today": str(study.today),
         "other_subjects": other_subjects(index, study),
         "is_empty": not (study.subject.saved or cards.total or mistakes or paths or any(analytics["totals"].values())),
@@ -61,19 +64,29 @@ async def progress_page(
         "next_point": next(next_points, None),
         "points_due": sum(path.reviews_due for path in current),
         "daily": analytics["daily"],
-        "sessions_by_day": {str(day): count for day, count in study_days(study).items()},
+        "sessions_by_day": {str(day): sessions for day, sessions in study_days(study).items()},
         "misconceptions": [
-            each.summary() | {"last": each.history[0].view()} for each in misconceptions[:MAX_MISCONCEPTIONS]
+            each.summary() | {"last": await _whole(study, each.history[0])}
+            for each in misconceptions[:MAX_MISCONCEPTIONS]
         ],
         "debriefs": recent_debriefs(study, DEBRIEFS),
         "card_page": await _card_page(study, cards, status, page),
     }
 
 
-async def _card_page(study: Study, cards: CardCount, status: str | None, page: int) -> dict[str, Any]:
-    present = {each.status.value for each in cards.standings.values()}
+async def _whole(study: Study, occurrence: Occurrence) -> dict[str, Any]:
+    """A mistake with its text, which a count of very many leaves out."""
+    if not occurrence.mistake.correct_answer and isinstance(
+        whole := await bank.read_entry(study, occurrence.mistake.id), Mistake
+    ):
+        occurrence = replace(occurrence, mistake=whole)
+    return occurrence.view()
+
+
+async def _card_page(study: Study, cards: Counted[Standing], status: str | None, page: int) -> dict[str, Any]:
+    present = {each.status.value for each in cards.items.values()}
     status = next((each for each in (status, "shaky", "learning", "new", "secure") if each in present), None)
-    chosen = sorted((card_id for card_id, each in cards.standings.items() if each.status == status), reverse=True)
+    chosen = sorted((card_id for card_id, each in cards.items.items() if each.status == status), reverse=True)
     pages = max(1, -(-len(chosen) // CARDS_PER_PAGE))
     page = max(1, min(page, pages))
     ids = chosen[(page - 1) * CARDS_PER_PAGE : page * CARDS_PER_PAGE]

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.study.test_loop import FINISH, MISTAKE, cards, notebook_of, practice_of
+from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, notebook_of, practice_of
 from tests.support.client import over_http
 
 DAY = 86400
@@ -28,12 +28,14 @@ def test_one_session_id_for_six_days(pupil, clock, card):
         if day % 2:
             assert pupil.write("review_card", card=card, result="missed", session_id=session)["counted"]
         whole = {"mistakes": [MISTAKE], "card_results": [{"card": card, "result": "missed"}], "minutes_observed": 10}
-        pupil.write("finish_session", report="Drill", debrief=f"Day {day}", session_id=session, **whole)
+        whole["transcript"] = TALK
+        saved = pupil.write("finish_session", report="Drill", debrief=f"Day {day // 2}", session_id=session, **whole)
+        assert saved["transcript"]["messages"] == len(TALK)
     sessions = pupil.call("get_progress")["sessions"]
     assert [sessions[name] for name in ("total", "participation_streak_days", "minutes_observed")] == [6, 6, 60]
     assert practice_of(pupil.api, card)["review_count"] == 6
     briefing = pupil.call("start_session")
-    assert [row["debrief"] for row in briefing["recent_debriefs"]] == ["Day 5", "Day 4", "Day 3"]
+    assert [row["debrief"] for row in briefing["recent_debriefs"]] == ["Day 2", "Day 2", "Day 1"]
     assert briefing["open_misconceptions"][0]["seen"].startswith("in 6 of 6 sessions")
 
 
@@ -97,6 +99,17 @@ def test_midnight_and_time_zones_make_no_second_day(pupil, clock, card):
     clock.set(at(0, 5, day=1))
     pupil.write("finish_session", **FINISH, mistakes=[MISTAKE], session_id="b")
     assert pupil.call("get_progress")["mistakes"]["total"] == 1
+
+
+def test_a_finish_next_morning_repeats_nothing_and_keeps_the_last_result(pupil, clock, card):
+    clock.set(at(21))
+    pupil.write("log_mistake", **MISTAKE, session_id="s")
+    pupil.write("review_card", card=card, result="missed", session_id="s")
+    clock.set(at(8, day=1))
+    results = [{"card": card, "result": result} for result in ("free", "missed")]
+    saved = pupil.write("finish_session", **FINISH, mistakes=[MISTAKE], card_results=results, session_id="s")
+    assert (saved["mistakes"][0]["status"], saved["card_results"][1]["status"]) == ("already_saved", "shaky")
+    assert practice_of(pupil.api, card)["review_count"] == 1
 
 
 def test_the_hour_at_which_a_day_starts(pupil, clock, serve, signed_in):

@@ -91,6 +91,29 @@ def test_a_write_that_always_crashes_deeptutor_blocks_nothing(client, relay, sta
     assert [row["question"] for row in client.api.get(ENTRIES)["items"]] == ["fine"]
 
 
+def test_a_write_that_always_times_out_is_given_up_only_while_deeptutor_is_up(client, relay, state, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.catalog.delivery.MAX_STALLS", 1)
+    monkeypatch.setattr("deeptutor_mcp.catalog.delivery.FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("deeptutor_mcp.catalog.delivery.MAX_ATTEMPTS", 1)
+    asked, relay.behave = [], lambda exchange: (asked.append(exchange.path), down(exchange))
+    client.write("log_cards", cards=cards("poison"))
+    wait_for(lambda: asked.count("/health/ready") > 4)
+    assert [each.state for each in Journal(state).writes()] == ["waiting"]
+    relay.behave = lambda exchange: exchange.answer(b"", 504) if b"poison" in exchange.body else exchange.pass_on()
+    wait_for(lambda: [each.state for each in Journal(state).writes()] == ["failed"])
+
+
+def test_a_write_waits_for_the_deeptutor_that_it_was_meant_for(client, relay, state, serve, signed_in, manage, pupil):
+    client.write("set_study_goal", goal="First")
+    relay.behave = down
+    client.write("set_study_goal", goal="Second")
+    with over_http(f"{serve(**signed_in).base_url}/mcp", pupil.key) as elsewhere:
+        briefing = elsewhere.call("start_session")
+        assert (briefing["goal"]["goal"], briefing["undelivered_writes"]["waiting"]) == ("First", 1)
+        manage("writes", "retry", "all")
+        assert elsewhere.call("start_session")["goal"]["goal"] == "Second"
+
+
 def test_a_slow_deeptutor_and_a_full_queue(client, relay, state, monkeypatch):
     monkeypatch.setattr("deeptutor_mcp.catalog.delivery.WAIT_SECONDS", 0)
     assert client.write("set_study_goal", goal="Slow")["status"] == "queued"

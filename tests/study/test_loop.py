@@ -230,8 +230,10 @@ def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
     }
 
 
-def test_a_number_that_is_both_an_id_and_a_front_is_not_guessed(pupil):
+def test_a_number_that_is_both_an_id_and_a_front_is_not_guessed(pupil, serve, signed_in):
     pupil.write("log_cards", cards=cards("2", "1"))
+    with over_http(f"{serve(**signed_in).base_url}/mcp", pupil.key) as restarted:
+        assert "id:1" in restarted.error("review_card", card=1, result="free", confirm=True)["message"]
     assert "id:1" in pupil.error("review_card", card=1, result="free", confirm=True)["message"]
     assert [pupil.write("review_card", card=name, result="missed")["front"] for name in ("id:1", "front:1")] == [
         "2",

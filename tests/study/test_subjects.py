@@ -71,3 +71,24 @@ def test_the_word_null_is_an_omitted_argument(pupil):
         assert saved["subject"] == "SQL"
     progress = pupil.call("get_progress", subject=" Null ")
     assert (progress["sessions"]["total"], progress["goal"]["goal"], progress["other_subjects"]) == (3, "null", [])
+
+
+def test_an_abandoned_chat_takes_nothing_from_later_ones(pupil, clock):
+    pupil.call("start_session", subject="Spanish")
+    pupil.write("log_cards", cards=cards("uno"))
+    clock.advance(20 * 3600)
+    pupil.call("start_session", subject="Chemistry")
+    for report in ("Done", "Done, in other words"):
+        assert pupil.write("finish_session", report=report, debrief="D")["subject"] == "Chemistry"
+    session = pupil.call("start_session")["session_id"]
+    pupil.write("set_study_goal", subject="Spanish", goal="Order a meal")
+    assert pupil.write("finish_session", **FINISH, session_id=session)["subject"] == "Spanish"
+
+
+def test_a_chat_that_goes_on_after_its_finish_is_open_again(pupil):
+    pupil.write("set_study_goal", subject="Chemistry", goal="Pass")
+    session = pupil.call("start_session", subject="Spanish")["session_id"]
+    pupil.write("finish_session", **FINISH, session_id=session)
+    pupil.write("log_cards", cards=cards("uno"), session_id=session)
+    pupil.call("start_session", subject="Chemistry")
+    assert pupil.error("set_study_goal", goal="Order a meal", confirm=True)["field"] == "session_id"

@@ -35,6 +35,8 @@ def test_a_single_loose_match_is_found_and_a_reworded_card_is_still_itself(pupil
     again = pupil.write("log_cards", cards=cards("hier", "aujourd’hui"))
     assert ([row["id"] for row in again["already_there"]], fronts(again["added"])) == ([card], ["aujourd’hui"])
     assert pupil.write("review_card", card="hier", result="free")["id"] == card
+    pupil.write("log_cards", cards=cards("git branch -d"))
+    assert "could mean" in pupil.error("review_card", card="git branch -D", result="free", confirm=True)["message"]
 
 
 def test_code_and_think_tags_come_back_as_written(pupil):

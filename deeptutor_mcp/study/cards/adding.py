@@ -6,8 +6,8 @@ from deeptutor_mcp.study.cards.deck import Deck
 from deeptutor_mcp.study.cards.lookup import CardFinder
 from deeptutor_mcp.study.inputs import NewCard
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.card_index import index_of
 from deeptutor_mcp.study.store.entries import Card
+from deeptutor_mcp.study.store.entry_index import cards_of
 from deeptutor_mcp.study.store.formats import Signature
 from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
 from deeptutor_mcp.text.spacing import trimmed
@@ -21,7 +21,7 @@ async def add_cards(
     finder = finder or CardFinder(study)
     await finder.catch_up()
     # One request shows every reworded front of a small deck. In a large one it takes a search for each card.
-    is_small = len(index_of(study).cards) <= bank.ONE_PAGE
+    is_small = len(cards_of(study).items) <= bank.ONE_PAGE
     for each in await bank.cards(study, bank.ONE_PAGE) if is_small else ():
         finder.note(each)
     added, already_there, ids = [], [], []

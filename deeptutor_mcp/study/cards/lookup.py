@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.store import bank, card_index
+from deeptutor_mcp.study.store import bank, entry_index
 from deeptutor_mcp.study.store.entries import Card, Entry, StudyEntry
 from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.text.likeness import is_same_text, loose
+from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
 
 MAX_CANDIDATES = 10
 SEARCHED = 5
@@ -36,7 +36,7 @@ class CardFinder:
 
     async def catch_up(self) -> None:
         if not self._has_caught_up:
-            await card_index.catch_up(self._study)
+            await entry_index.catch_up(self._study)
             self._has_caught_up = True
 
     async def find(self, name: str) -> Entry:
@@ -45,7 +45,7 @@ class CardFinder:
         by_id = None
         if forced != "front" and re.fullmatch(r"[0-9]{1,18}", text.strip()):
             by_id = await self._by_id(int(text))
-        if not card_index.index_of(self._study).cards:
+        if not entry_index.is_caught_up(self._study):
             await self.catch_up()
         if forced and (literal := _exactly(name, await self._indexed(name))):
             return literal
@@ -75,13 +75,15 @@ class CardFinder:
 
     async def _by_front(self, front: str) -> Card | None:
         found = await self.like(front) if front.strip() else []
-        if (exact := _exactly(front, found)) or len(found) < 2:
-            return exact or next(iter(found), None)
+        if (exact := _exactly(front, found)) or not found:
+            return exact
+        if len(found) == 1 and is_alike(found[0].front, front):
+            return found[0]
         listed = "; ".join(f"{shown(card.front)} (id:{card.id})" for card in found)
-        raise invalid("card", f"{shown(front)} could mean: {listed}. Call again with one id.")
+        raise invalid("card", f"{shown(front)} could mean: {listed}. Call again with an id, or add the card.")
 
     async def _indexed(self, front: str) -> list[Card]:
-        ids = sorted(card_index.index_of(self._study).like(front))
+        ids = entry_index.ids_like(self._study, front)
         found = [await self._by_id(card_id) for card_id in ids[:MAX_CANDIDATES]]
         return [card for card in found if isinstance(card, Card) and loose(card.front) == loose(front)]
 

@@ -78,7 +78,7 @@ def _dated(study: Study, reviews: Reviews) -> Reviews:
 
 def _belongs_to(study: Study, use: Use, debrief: Debrief) -> bool:
     if not is_near(use.at, debrief.at):
-        return False
+        return use.session == session_tag(debrief.session) and study.was_left_open(debrief, use.at)
     if use.session in (session_tag(debrief.session), UNKNOWN_SESSION):
         return True
     if use.session and not is_derived(debrief.session):

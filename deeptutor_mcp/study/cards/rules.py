@@ -46,12 +46,16 @@ def is_repeat(log: ReviewLog, use: Use) -> bool:
 
 def not_yet_logged(results: Sequence[str], logged: Sequence[Use]) -> list[bool]:
     """For each result in a finish, whether it is new. A finish may repeat what its session logged along the way."""
-    rest, verdicts = [each.result for each in logged], []
+    rest = [each.result for each in logged]
+    verdicts: list[bool] = []
     for number, result in enumerate(results):
         is_said_twice = number > 0 and results[number - 1] == result
-        verdicts.append(not is_said_twice and result not in rest)
         if not is_said_twice and result in rest:
             rest = rest[rest.index(result) + 1 :]
+            # What came before a logged result cannot be put after it.
+            verdicts = [False] * (number + 1)
+        else:
+            verdicts.append(not is_said_twice)
     return verdicts
 
 

@@ -9,7 +9,7 @@ from deeptutor_mcp.study.store.entries import Mistake
 from deeptutor_mcp.study.store.formats import Debrief, Signature
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.study.store.times import is_same_occasion
-from deeptutor_mcp.text.likeness import loose
+from deeptutor_mcp.text.likeness import likeness_key
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def misconceptions_in(study: Study, mistakes: list[Mistake]) -> list[Misconcepti
     groups: dict[tuple[bool, str], list[Occurrence]] = {}
     for each in occurrences:
         label = each.mistake.notes.misconception
-        groups.setdefault((bool(label), loose(label or each.mistake.question)), []).append(each)
+        groups.setdefault((bool(label), likeness_key(label or each.mistake.question)), []).append(each)
     found, in_order = [], sorted(day for _, day in occasions)
     for history in groups.values():
         first = min(each.occasion[1] for each in history)

@@ -70,7 +70,8 @@ class MistakeSaver:
         if not (signature and _says(mistake, texts)):
             return False
         if not is_same_occasion((signature.day, mistake.made_at), (self._day, self._at)):
-            return False
+            debrief = self._debrief if signature.session == session else None
+            return debrief is not None and self._study.was_left_open(debrief, mistake.made_at)
         if session and signature.session == session:
             return True
         is_unsure = any(each is None or is_derived(each) for each in (session, signature.session))

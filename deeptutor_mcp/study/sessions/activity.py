@@ -29,7 +29,9 @@ async def note_activity(study: Study, session: str | None, result: str, question
     )
     counts = before.counts | {result: before.counts.get(result, 0) + 1}
     latest = [*before.latest, (question[:NAME_CHARS], result)][-MAX_NAMED:]
-    after = before.model_copy(update={"counts": counts, "latest": latest, "write": study.write_id})
+    after = before.model_copy(
+        update={"counts": counts, "latest": latest, "write": study.write_id, "debriefs": len(study.records(Debrief))}
+    )
     summary = "Questions: " + ", ".join(f"{count} {_IN_WORDS.get(each, each)}" for each, count in counts.items()) + "."
     if stored:
         await study.change(stored, after, summary=summary)
@@ -42,22 +44,24 @@ async def clear_activity(study: Study, debrief: Debrief) -> None:
     """Remove the counts that a debrief now speaks for."""
     for record, data in _activities(study):
         may_be_same = data.session in (None, debrief.session) or is_derived(debrief.session)
-        is_covered = data.day == debrief.day and data.at <= debrief.at
+        is_covered = is_same_occasion((data.day, data.at), (debrief.day, debrief.at)) and data.at <= debrief.at
         if data.client == debrief.client and may_be_same and is_covered:
             await study.remove(record)
 
 
 def unfinished_work(study: Study, count: int) -> list[dict[str, Any]]:
     """What was done since the last debrief in chats that sent none, newest first."""
-    rows: list[dict[str, Any]] = []
-    for record in reversed(study.subject.saved):
-        data = record.data
-        if isinstance(data, Debrief) or len(rows) == count:
-            break
-        if isinstance(data, Activity):
-            latest = [{"question": question, "result": result} for question, result in data.latest]
-            rows.append({"date": str(data.day), "client": data.client, "results": data.counts, "latest": latest})
-    return rows
+    debriefs = len(study.records(Debrief))
+    return [
+        {
+            "date": str(data.day),
+            "client": data.client,
+            "results": data.counts,
+            "latest": [{"question": question, "result": result} for question, result in data.latest],
+        }
+        for data in reversed(study.records(Activity))
+        if data.debriefs >= debriefs
+    ][:count]
 
 
 def _activities(study: Study) -> list[tuple[StoredRecord, Activity]]:

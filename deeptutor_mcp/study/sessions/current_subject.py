@@ -12,13 +12,17 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.sessions.placing import Place, change_session, place_call
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.ids import subject_in
-from deeptutor_mcp.study.store.subject import Study, Subject
+from deeptutor_mcp.study.store.subject import FOREIGN_WRITE, LAST_WRITE, Study, Subject
 from deeptutor_mcp.study.store.subject_index import SubjectIndex
 
 
 async def load_index(call: Call) -> SubjectIndex:
-    latest = await call.backend.sessions.latest_subject(call.scope)
-    return await SubjectIndex.load(call.api, call.backend.remembered(call.scope), latest)
+    remembered = call.backend.remembered(call.scope)
+    write_id, subject_id = await call.backend.sessions.latest_write(call.scope) or ("", None)
+    # Use before a card is due leaves no trace that DeepTutor could be asked for cheaply.
+    if write_id != remembered.get(LAST_WRITE):
+        remembered[LAST_WRITE] = remembered[FOREIGN_WRITE] = write_id
+    return await SubjectIndex.load(call.api, remembered, subject_id)
 
 
 async def open_study(call: Call, name: str | None, session_id: str | None = None) -> tuple[SubjectIndex, Study, Place]:
@@ -72,8 +76,9 @@ async def writing(call: Call, name: str | None, session_id: str | None = None) -
     await study.close_write()
     if is_prompt:
         await change_session(call, place, subject=study.subject.name, subject_id=study.subject.id)
-    if await call.backend.sessions.latest_subject(call.scope) != study.subject.id:
-        await call.backend.sessions.note_latest_subject(call.scope, study.subject.id)
+    write_id, backend = str(study.write_id), call.backend
+    if await backend.sessions.note_write(call.scope, backend.courier.target, write_id, study.subject.id):
+        study.subject.remembered[LAST_WRITE] = write_id
 
 
 async def studies_with(call: Call, name: str | None, session_id: str) -> list[Study]:

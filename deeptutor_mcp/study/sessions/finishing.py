@@ -18,7 +18,7 @@ from deeptutor_mcp.study.store.entries import Entry
 from deeptutor_mcp.study.store.formats import Debrief
 from deeptutor_mcp.study.store.ids import content_hash, is_derived, new_session_id
 from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.times import is_near
+from deeptutor_mcp.study.store.times import is_near, is_same_occasion
 from deeptutor_mcp.text.spacing import trimmed
 
 MAX_PROBLEMS_LISTED = 20
@@ -49,8 +49,12 @@ class Finish:
         self._study = study
         self._report = report
         self._session = session
+        # On another day the same words are that day's. Format 1 never took them so, and a repeat must not either.
         self._same = [
-            each for each in study.records(Debrief) if (each.session, each.content) == (session, report.content)
+            each
+            for each in study.records(Debrief)
+            if (each.session, each.content) == (session, report.content)
+            and (each.write is None or is_same_occasion((each.day, each.at), (study.today, study.now.timestamp())))
         ]
         self._new = Debrief(
             **study.stamp, session=session, content=report.content, priorities=report.priorities, minutes=report.minutes
@@ -107,7 +111,7 @@ class Finish:
         return {"status": "saved"}
 
     async def _transcript(self) -> dict[str, Any]:
-        return await save_transcript(self._study, self._session, self._report.transcript)
+        return await save_transcript(self._study, self._first, self._report.transcript)
 
     async def _mistakes(self) -> list[dict[str, Any]]:
         saver, receipts = MistakeSaver(self._study, self._session, self._first), []

@@ -14,6 +14,7 @@ from deeptutor_mcp.text.likeness import normal
 
 # A session that is not used for this long is no longer anyone's default. Its id goes on working.
 OPEN_SECONDS = 24 * 3600
+ACTIVE_SECONDS = 3600
 # Spares a Raspberry Pi's memory card a write for every call.
 NOTE_USE_SECONDS = 600
 
@@ -68,8 +69,13 @@ async def place_write(call: Call, arguments: Mapping[str, Any]) -> dict[str, Any
     """Place a write as it arrives. The result is kept with it in the journal."""
     finish = content_hash(arguments["report"], arguments["debrief"]) if "debrief" in arguments else ""
     place = await place_call(call, arguments["subject"], arguments["session_id"], finish)
-    ending = {"is_open": False, "last_finish": finish} if finish else {}
-    await change_session(call, place, is_settled=True, **ending)
+    changes: dict[str, Any] = {"is_settled": True}
+    if finish:
+        changes |= {"is_open": False, "last_finish": finish}
+    elif subject_in(arguments["session_id"]):
+        # A chat goes on after its finish.
+        changes["is_open"] = True
+    await change_session(call, place, **changes)
     return asdict(place)
 
 
@@ -107,16 +113,22 @@ def _without_id(name: str | None, finish: str, own: list[OpenSession], now: floa
         for session in own:
             if session.last_finish == finish and is_near(session.used_at, now):
                 return session
-    # One that has settled nothing is taken to be given up once its client starts another.
-    candidates = [
-        each
-        for each in own
-        if each.is_open and abs(now - each.used_at) < OPEN_SECONDS and (each.is_settled or each is own[0])
-    ]
+    candidates = [each for each in own if _is_open(each, now) and not _is_given_up(each, own, now)]
     if name:
+        # A chat that is at work on that subject is likelier to have named it than one that has just begun.
         same = [each for each in candidates if _is_named(each, name)]
-        candidates = same or [each for each in candidates if not each.is_settled]
+        active = [each for each in same if abs(now - each.used_at) < ACTIVE_SECONDS]
+        candidates = active or [each for each in candidates if not each.is_settled] or same
     return next(iter(candidates), None)
+
+
+def _is_open(session: OpenSession, now: float) -> bool:
+    return session.is_open and abs(now - session.used_at) < OPEN_SECONDS
+
+
+def _is_given_up(session: OpenSession, own: list[OpenSession], now: float) -> bool:
+    """Whether its client has started another, while this one has settled nothing or has long been idle."""
+    return session is not own[0] and not (session.is_settled and is_near(session.used_at, now))
 
 
 def _is_named(session: OpenSession, name: str) -> bool:
@@ -128,8 +140,7 @@ def _doubt(session: OpenSession, own: list[OpenSession], now: float) -> str | No
         each.subject: None
         for each in own
         if each.subject
-        and (each.is_open or each.started > session.started)
-        and is_near(each.used_at, now)
+        and (_is_open(each, now) or (each.started > session.started and is_near(each.used_at, now)))
         and not _is_named(session, each.subject)
     }
     if not others:

@@ -1,8 +1,6 @@
 """A subject's progress: counts of what is stored, and nothing inferred."""
 
-import math
 from collections import Counter
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -10,9 +8,8 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.rules import streak_of
 from deeptutor_mcp.study.mistakes.misconceptions import Occurrence, misconceptions_in, occurrences_of
 from deeptutor_mcp.study.sessions.goals import benchmarks_over_time, goal_view
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.card_index import Standing, standings
 from deeptutor_mcp.study.store.entries import Mistake, Status
+from deeptutor_mcp.study.store.entry_index import Counted, Standing
 from deeptutor_mcp.study.store.formats import Activity
 from deeptutor_mcp.study.store.paths import PathEvidence, PathPoint, evidence_on, path_if_any
 from deeptutor_mcp.study.store.subject import Study
@@ -23,16 +20,8 @@ MAX_PATHS = 5
 SECONDS_FOR_THE_REST = 5
 
 
-@dataclass(frozen=True)
-class CardCount:
-    # By card id. Fewer than `total` if time ran out.
-    standings: dict[int, Standing]
-    total: int
-
-
-async def cards_and_mistakes(study: Study, until: float = math.inf) -> tuple[CardCount, list[Mistake]]:
-    counted, mistakes = await together(standings(study, until), bank.mistakes(study))
-    return CardCount(*counted), mistakes
+def newest_first(mistakes: Counted[Mistake]) -> list[Mistake]:
+    return [mistakes.items[each] for each in sorted(mistakes.items, reverse=True)]
 
 
 def linked_paths(study: Study, mistakes: list[Mistake]) -> list[str]:
@@ -40,10 +29,12 @@ def linked_paths(study: Study, mistakes: list[Mistake]) -> list[str]:
     return list(dict.fromkeys(filter(None, ids)))[:MAX_PATHS]
 
 
-async def progress_of(study: Study, cards: CardCount, mistakes: list[Mistake], path_ids: list[str]) -> dict[str, Any]:
-    now, uncounted = study.now.timestamp(), cards.total - len(cards.standings)
+async def progress_of(
+    study: Study, cards: Counted[Standing], counted: Counted[Mistake], path_ids: list[str]
+) -> dict[str, Any]:
+    now, mistakes = study.now.timestamp(), newest_first(counted)
     paths = await together(*(_path_progress(study, path_id, mistakes) for path_id in path_ids))
-    statuses = Counter(card.status for card in cards.standings.values())
+    statuses = Counter(card.status for card in cards.items.values())
     open_or_not = Counter(each.is_open for each in misconceptions_in(study, mistakes))
     return {
         "subject": study.subject.name,
@@ -52,18 +43,24 @@ async def progress_of(study: Study, cards: CardCount, mistakes: list[Mistake], p
         "cards": {
             "total": cards.total,
             **{status.value: statuses[status] for status in Status},
-            "due_for_review": sum(each.due_at is not None and each.due_at <= now for each in cards.standings.values()),
+            "due_for_review": sum(each.due_at is not None and each.due_at <= now for each in cards.items.values()),
         }
-        | ({"not_counted_yet": uncounted, "notice": "Call again to count the rest."} if uncounted > 0 else {}),
+        | _uncounted(cards),
         "mistakes": {
-            "total": len(mistakes),
+            "total": counted.total,
             "due_for_review": sum(each.reviews.is_due(now) for each in mistakes if not each.is_marked_resolved),
             "open_misconceptions": open_or_not[True],
             "resolved_misconceptions": open_or_not[False],
-        },
+        }
+        | _uncounted(counted),
         "benchmarks": benchmarks_over_time(study),
         "paths": [path for path in paths if path],
     }
+
+
+def _uncounted(counted: Counted[Any]) -> dict[str, Any]:
+    left = counted.total - len(counted.items)
+    return {"not_counted_yet": left, "notice": "Time ran out. Call again to count the rest."} if left > 0 else {}
 
 
 def study_days(study: Study) -> Counter[date]:
@@ -71,7 +68,7 @@ def study_days(study: Study) -> Counter[date]:
     days = Counter(each.first.day for each in study.sittings)
     days |= Counter({each.day for each in study.records(Activity)})
     # A client further east is a day ahead.
-    return Counter({day: count for day, count in days.items() if (day - study.today).days <= 1})
+    return Counter({day: sessions for day, sessions in days.items() if (day - study.today).days <= 1})
 
 
 def _sessions(study: Study) -> dict[str, Any]:

@@ -4,7 +4,9 @@ from typing import Any
 
 from deeptutor_mcp.study.inputs import Message
 from deeptutor_mcp.study.store.chats import Line, add_part, stored_parts
+from deeptutor_mcp.study.store.formats import Debrief
 from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.times import is_same_occasion
 from deeptutor_mcp.text.spacing import trimmed
 
 
@@ -37,12 +39,21 @@ async def is_continued_by(study: Study, session: str, messages: list[Message]) -
     return len(saved) > 1 and _bare(_lines_of(messages)[: len(saved)]) == _bare(saved)
 
 
-async def save_transcript(study: Study, session: str, messages: list[Message]) -> dict[str, Any]:
+async def save_transcript(study: Study, debrief: Debrief, messages: list[Message]) -> dict[str, Any]:
+    session, lines = debrief.session, _lines_of(messages)
     parts = await stored_parts(study, session)
     ids = [part.conversation_id for part in parts]
-    lines = _lines_of(messages)
-    # Format 1 stripped each line's indentation.
-    if not (count := len(unsaved(_bare(lines), [_bare(part.lines) for part in parts]))):
+    earlier = [
+        part
+        for part in parts
+        if part.created_at < debrief.at
+        and not is_same_occasion((study.day_of(part.created_at), part.created_at), (debrief.day, debrief.at))
+    ]
+    # A drill may repeat an earlier day's lines, so those are left out only where the whole chat is sent again.
+    before = [line for part in earlier for line in _bare(part.lines)]
+    if len(lines) > len(before) and _bare(lines[: len(before)]) == before:
+        lines = lines[len(before) :]
+    if not (count := len(unsaved(_bare(lines), [_bare(part.lines) for part in parts if part not in earlier]))):
         return {"status": "already_saved", "conversation_ids": ids}
     ids.append(await add_part(study, session, parts[-1].number + 1 if parts else 1, lines[-count:]))
     return {"status": "saved", "messages": count, "conversation_ids": ids}
@@ -54,4 +65,5 @@ def _lines_of(messages: list[Message]) -> list[Line]:
 
 
 def _bare(lines: list[Line]) -> list[Line]:
+    """The lines as they are compared. Format 1 stripped their indentation."""
     return [(role, content.strip()) for role, content in lines]

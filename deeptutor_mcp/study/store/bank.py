@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypeVar
 
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.store.card_index import index_of
+from deeptutor_mcp.study.store import entry_index
 from deeptutor_mcp.study.store.entries import Card, Entry, Mistake, PointKey, parse_entry, section_for
 from deeptutor_mcp.study.store.formats import (
     MOVED_ON,
@@ -68,10 +68,10 @@ async def entry_by_id(api: Api, entry_id: int | str) -> Entry | None:
 
 
 async def read_entry(study: Study, entry_id: int) -> Entry | None:
-    """The entry with that id. The card index learns what has become of it."""
+    """The entry with that id. The index learns what has become of it."""
     if entry := await entry_by_id(study.api, entry_id):
         return _noted(study, entry)
-    index_of(study).cards.pop(entry_id, None)
+    entry_index.cards_of(study).items.pop(entry_id, None)
     return None
 
 
@@ -158,7 +158,7 @@ async def add_review(study: Study, entry: Entry, result: str, log: ReviewLog, re
         raise
     if schedule["review_count"] <= entry.reviews.count:
         return None
-    index_of(study).note_review(schedule["last_review_at"])
+    entry_index.note_review(study, schedule["last_review_at"])
     return _noted(
         study, parse_entry(entry.row | {"practice": schedule | {"last_answer": words, "last_rating": rating}})
     )
@@ -174,8 +174,7 @@ async def _upsert(study: Study, kind: type[Kind], row: dict[str, Any]) -> Kind:
 
 
 def _noted(study: Study, entry: Kind) -> Kind:
-    if isinstance(entry, Card) and entry.subject_id == study.subject.id:
-        index_of(study).note(entry)
+    entry_index.note(study, entry)
     return entry
 
 

@@ -29,6 +29,7 @@ class Part:
     number: int
     conversation_id: str
     title: str
+    created_at: float
     lines: list[Line]
     # The learner has gone on with this chat in DeepTutor.
     is_continued: bool
@@ -57,7 +58,12 @@ async def _part(study: Study, session: str, source: str, number: int) -> Part | 
         raise
     lines = [(each["role"], each["content"]) for each in chat["messages"] if is_ours(each)]
     return Part(
-        number, chat["id"], chat["title"], lines, bool(chat["active_turns"]) or len(lines) < len(chat["messages"])
+        number,
+        chat["id"],
+        chat["title"],
+        chat["created_at"],
+        lines,
+        bool(chat["active_turns"]) or len(lines) < len(chat["messages"]),
     )
 
 

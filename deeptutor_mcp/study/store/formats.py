@@ -169,6 +169,8 @@ class Activity(_Record):
     counts: dict[str, int] = {}
     # The start of each latest question, with its result.
     latest: list[tuple[str, str]] = []
+    # How many debriefs the subject had when this last changed.
+    debriefs: int = 0
 
 
 class StoredPhase(BaseModel):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.store.formats import Bookkeeping, Debrief, Goal, GoalTerms, StudyRecord, notebook_mark
 from deeptutor_mcp.study.store.notebooks import Contents, Notebook, StoredRecord, list_notebooks
-from deeptutor_mcp.study.store.times import is_same_occasion
+from deeptutor_mcp.study.store.times import OVERNIGHT_SECONDS, is_same_occasion
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.verbatim import as_summary
 
@@ -17,6 +17,8 @@ Kind = TypeVar("Kind", bound=StudyRecord)
 
 # What is remembered of one user's workspace between calls. It can be thrown away at any time.
 Remembered = MutableMapping[str, Any]
+# Two keys in it: the ids of the last write that this process knows of, and of the last that another process made.
+LAST_WRITE, FOREIGN_WRITE = "last write", "foreign write"
 
 # For this long after DeepTutor's list was read, a notebook is taken to be as it said.
 FRESH_SECONDS = 1
@@ -113,6 +115,11 @@ class Study:
                 latest[debrief.session] = Sitting([debrief])
                 found.append(latest[debrief.session])
         return found
+
+    def was_left_open(self, debrief: Debrief, since: float) -> bool:
+        """Whether a debrief is the late end of what its session did at `since`, as when "done" comes next morning."""
+        finishes = (each.at for each in self.records(Debrief) if each.session == debrief.session)
+        return 0 <= debrief.at - since < OVERNIGHT_SECONDS and not any(since <= at < debrief.at for at in finishes)
 
     @property
     def bookkeeping(self) -> Bookkeeping:

@@ -4,6 +4,7 @@ from datetime import date
 
 # Midnight, or a second client in another time zone, does not make a new day within this.
 OCCASION_SECONDS = 6 * 3600
+OVERNIGHT_SECONDS = 18 * 3600
 
 # A learner's day, and a time on it.
 Moment = tuple[date, float]
