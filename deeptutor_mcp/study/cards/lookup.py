@@ -45,7 +45,7 @@ class CardFinder:
         by_id = None
         if forced != "front" and re.fullmatch(r"[0-9]{1,18}", text.strip()):
             by_id = await self._by_id(int(text))
-        if not entry_index.is_caught_up(self._study):
+        if (by_id or forced) and not entry_index.is_caught_up(self._study):
             await self.catch_up()
         if forced and (literal := _exactly(name, await self._indexed(name))):
             return literal
@@ -67,10 +67,11 @@ class CardFinder:
         """The cards whose front matches loosely, oldest first. If one matches exactly, the others may be missing."""
         if _exactly(front, found := await self._indexed(front)):
             return found
-        await self.catch_up()
-        # A front may have been reworded since the index saw it.
+        # The index may not be built yet, and a front may have been reworded since it was.
         for card in await bank.cards(self._study, SEARCHED, search=front.strip()[:200]) if searches else ():
             self._read.setdefault(card.id, card)
+        if not _exactly(front, await self._indexed(front)):
+            await self.catch_up()
         return await self._indexed(front)
 
     async def _by_front(self, front: str) -> Card | None:

@@ -10,8 +10,8 @@ from deeptutor_mcp.study.store.ids import digest
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.upstream.api import paged_through
 
-# DeepTutor knows three sources, and the source is part of the id. Its web app lists this one's chats by folder, which
-# is where the real client's name goes.
+# DeepTutor knows three sources, and the source is part of the id. Its web app lists this one's chats. The real client
+# is named in the title, and as the folder and the agent.
 SOURCE = "claude_code"
 # Format 1's source, which the web app never lists.
 FIRST_SOURCE = "chatgpt"
