@@ -39,6 +39,7 @@ def test_a_first_setup(manage, tmp_path, state, monkeypatch):
     written = settings_with(tmp_path / ".env")
     assert (written.public_url, written.local_url) == ("https://tutor.example.org", "http://127.0.0.1:8100")
     assert (written.timezone, written.oauth, written.address_header) == ("Europe/Lisbon", True, "CF-Connecting-IP")
+    assert written.day_starts == "04:00"
     assert (written.state_dir, written.base_url, state.is_dir()) == (state, FAKE_DEEPTUTOR, True)
     assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
     assert "No DeepTutor answers" in manage.remarks

@@ -26,6 +26,7 @@ def load(tmp_path, monkeypatch):
 def test_defaults(load):
     settings = load()
     assert (settings.base_url, settings.timeout, settings.timezone) == ("http://127.0.0.1:8001", 20, "Asia/Shanghai")
+    assert settings.day_starts == "00:00"
 
 
 def test_the_example_loads_and_mentions_every_setting(load):
