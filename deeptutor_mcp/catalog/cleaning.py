@@ -13,7 +13,7 @@ _LEARNER_TEXT = frozenset(
     {"title", "summary", "user_query", "output", "question", "options", "correct_answer", "user_answer"}
     | {"explanation", "ai_judgment", "quote", "note", "source_anchor", "selectors", "text", "excerpt", "query"}
     | {"front", "back", "kept_back", "example", "learner_answer", "debrief", "misconception", "priorities", "mission"}
-    | {"goal", "description", "instructions", "objective", "body"}
+    | {"goal", "description", "instructions", "objective", "body", "last_answer"}
 )
 # Written by DeepTutor's machinery, so that no field name in there marks a learner's text.
 _MACHINERY = frozenset({"events", "statistics", "progress"})
@@ -52,7 +52,8 @@ def _without_paths(value: Any, field: str, *, in_machinery: bool) -> Any:
         return value
     in_machinery = in_machinery or field in _MACHINERY
     if isinstance(value, dict):
-        return {name: _without_paths(child, name, in_machinery=in_machinery) for name, child in value.items()}
+        cleaned = {name: _without_paths(child, name, in_machinery=in_machinery) for name, child in value.items()}
+        return cleaned | {"content": value["content"]} if _is_learners_message(value) and not in_machinery else cleaned
     if isinstance(value, list):
         return [_without_paths(item, field, in_machinery=in_machinery) for item in value]
     if not isinstance(value, str) or not ("/" in value or "\\" in value):
@@ -60,3 +61,9 @@ def _without_paths(value: Any, field: str, *, in_machinery: bool) -> Any:
     if _PATH_FIELD.search(field) and _WHOLE_PATH.match(value):
         return re.split(r"[/\\]", value.rstrip("/\\"))[-1]
     return (_ANY_PATH if _ERROR_FIELD.search(field) else _DEEPTUTOR_PATH).sub(f"{HIDDEN}/", value)
+
+
+def _is_learners_message(message: dict[str, Any]) -> bool:
+    """Whether the learner said it, or it is from a transcript that we saved."""
+    is_saved = isinstance(metadata := message.get("metadata"), dict) and "deeptutor_mcp" in metadata
+    return "content" in message and (message.get("role") == "user" or is_saved)

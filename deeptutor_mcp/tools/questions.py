@@ -6,6 +6,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.study.store.review_log import with_log_of
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
@@ -120,6 +121,9 @@ async def update_question_entry(
         followup_session_id=followup_session_id,
     )
     async with call.between_study_writes():
+        if "ai_judgment" in changes:
+            stored = await call.api.get("/api/question-notebook/entries/{}", entry_id)
+            changes["ai_judgment"] = with_log_of(stored["ai_judgment"], changes["ai_judgment"])
         return await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
 
 

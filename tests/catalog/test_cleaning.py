@@ -25,6 +25,9 @@ def test_host_paths_and_broken_unicode_are_removed(stored, sent):
         {"output": "/app/data/user/list.json", "options": {"path": "/etc/hosts"}},
         {"content": "Edit /etc/hosts, then 1/2/3.", "name": "/usr/bin"},
         {"url": "/files/attachments/a/b.png", "source_url": "https://example.org/data/user/a"},
+        {"role": "user", "content": "What is in /srv/app/data/user/x?"},
+        {"role": "assistant", "content": "See /srv/app/data/user/x.", "metadata": {"deeptutor_mcp": {}}},
+        {"name": "/data/user/0/app"},
         {"mastery_path_id": "topic_1", "source": "import", "path": "notes/a.md"},
     ],
 )

@@ -67,7 +67,7 @@ def test_missed_free_missed_is_shaky(pupil, card, way):
 
 
 def test_use_before_a_card_is_due_counts_and_leaves_its_schedule(pupil, clock, card):
-    pupil.write("update_question_entry", entry_id=card, ai_judgment="The learner's own note")
+    pupil.write("update_question_entry", entry_id=card, ai_judgment="A first note")
     for day in range(6):
         clock.set(at(13, day, day))
         reply = pupil.write("review_card", card=card, result="free")
@@ -76,6 +76,9 @@ def test_use_before_a_card_is_due_counts_and_leaves_its_schedule(pupil, clock, c
     assert (reply["status"], schedule["review_count"], schedule["interval_days"]) == ("secure", 2, 7.5)
     assert pupil.write("review_card", card=card, result="with_help")["status"] == "shaky"
     assert practice_of(pupil.api, card) == schedule
+    assert pupil.call("get_question_entry", entry_id=card)["ai_judgment"].split("\n")[:-1] == ["A first note"]
+    pupil.write("update_question_entry", entry_id=card, ai_judgment="The learner's own note")
+    assert pupil.call("start_session")["plan"]["focus"][0]["status"] == "shaky"
     assert pupil.call("get_question_entry", entry_id=card)["ai_judgment"].split("\n")[:-1] == ["The learner's own note"]
 
 

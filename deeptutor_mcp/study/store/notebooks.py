@@ -13,6 +13,7 @@ from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.verbatim import as_written
 
 MAX_SUMMARY_CHARS = 20_000
+BATCH_BYTES = 256 * 1024
 # An edit in DeepTutor in the same second as a write of ours can pass for part of that write, until this is over.
 TRUST_SECONDS = 3600
 
@@ -94,10 +95,18 @@ async def _our_records(chunks: AsyncIterator[bytes]) -> bytes:
                 )
         parsed.clear()
 
+    waiting, batch_bytes = bytearray(), BATCH_BYTES
     try:
         async for chunk in chunks:
-            parser.send(chunk)
-            take()
+            if len(waiting) >= batch_bytes:
+                parser.send(bytes(waiting))
+                waiting.clear()
+                # The parser reads an unfinished text again with each batch, so batches grow while one goes on.
+                batch_bytes = BATCH_BYTES if parsed else 2 * batch_bytes
+                take()
+            waiting += chunk
+        if waiting:
+            parser.send(bytes(waiting))
         parser.close()
     except ijson.JSONError:
         return b""

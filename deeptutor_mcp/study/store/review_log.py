@@ -57,3 +57,10 @@ class ReviewLog:
         """An entry's judgment without our last line, and the log in that line."""
         above, _, last = judgment.rpartition("\n")
         return (above, log) if (log := cls.parse(last)) else (judgment, None)
+
+
+def with_log_of(stored: str, judgment: str) -> str:
+    """A new judgment for an entry, ending in the stored one's line of ours, if that has one."""
+    if ReviewLog.split(stored)[1] is None:
+        return judgment
+    return "\n".join(filter(None, (ReviewLog.split(judgment)[0], stored.rpartition("\n")[2])))

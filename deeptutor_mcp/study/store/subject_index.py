@@ -72,19 +72,20 @@ class SubjectIndex:
             if not notebook.marked_subject and notebook.record_count:
                 unmarked.append(notebook)
         unmarked.sort(key=lambda each: normal(each.name) != normal(name or ""))
-        contents = await together(*map(self._saved_in_unmarked, unmarked[:MAX_UNMARKED]))
+        contents = await together(*(self._saved_in_unmarked(each, name) for each in unmarked[:MAX_UNMARKED]))
         return {
             notebook.id: saved[0].data.subject
             for notebook, saved in zip(unmarked, contents, strict=False)
             if saved and _is_subjects_own(notebook, saved)
         }
 
-    async def _saved_in_unmarked(self, notebook: Notebook) -> list[StoredRecord]:
+    async def _saved_in_unmarked(self, notebook: Notebook, name: str | None) -> list[StoredRecord]:
         """Our records in a notebook that is probably the learner's own, whose faults must not stop a study call."""
         try:
             return await self._saved_in(notebook)
         except ToolError as error:
-            if error.code is Code.REPLY_TOO_LARGE:
+            is_too_slow = error.code is Code.DEEPTUTOR_TIMEOUT and normal(notebook.name) != normal(name or "")
+            if error.code is Code.REPLY_TOO_LARGE or is_too_slow:
                 self.remembered[notebook.id] = Contents(notebook.version, [])
             elif error.code not in (Code.NOT_FOUND, Code.CONFLICT):
                 raise
