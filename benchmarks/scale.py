@@ -31,11 +31,6 @@ def tasks_on(rig: Rig, factor: int) -> dict[str, dict[str, Any]]:
     next(rig.deeptutor.home.glob(f"data/**/{base}/raw")).joinpath("long.txt").write_text(text)
     file = {"kb_name": base, "filename": "long.txt"}
     return {
-        "start_session": {},
-        "get_progress": {},
-        "list_misconceptions": {},
-        "create_study_plan": {"topic": "General", "days": 14},
-        "log_mistake": {"question": "Q", "learner_answer": "A", "correct_answer": "B", "confirm": True},
         "list_question_entries": {},
         "practice_queue": {},
         "get_notebook": {"notebook_id": rig.api.get("/api/notebooks")["notebooks"][0]["id"]},
