@@ -115,11 +115,13 @@ class Courier:
 
     async def catch_up(self, scope: str) -> list[Write]:
         """Give what is queued a moment to arrive before a read, and return the writes that are left."""
-        if any(each.state == State.WAITING for each in await self._writes(scope)):
+        writes = await self._writes(scope)
+        if any(each.state == State.WAITING for each in writes):
             watcher = asyncio.get_running_loop().create_future()
             self._woken(scope).watchers.append(watcher)
             await asyncio.wait([watcher], timeout=CATCH_UP_SECONDS)
-        return [each for each in await self._writes(scope) if each.state != State.DELIVERED]
+            writes = await self._writes(scope)
+        return [each for each in writes if each.state != State.DELIVERED]
 
     async def _send_directly(self, write: Write, payload: dict[str, Any], cause: JournalError) -> Receipt:
         if not self._is_journal_failing:
