@@ -112,6 +112,16 @@ async def paged_through(read: Callable[..., Awaitable[Any]], key: str, most: int
     return listing
 
 
+async def if_found(read: Awaitable[Any]) -> Any:
+    """The result of a read, or None if DeepTutor has no such item."""
+    try:
+        return await read
+    except ToolError as error:
+        if error.code is Code.NOT_FOUND:
+            return None
+        raise
+
+
 async def if_offered(read: Awaitable[Any]) -> Any:
     """The result of a read, or None if a restricted account or another DeepTutor version does not offer it."""
     try:

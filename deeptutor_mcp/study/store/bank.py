@@ -18,7 +18,7 @@ from deeptutor_mcp.study.store.ids import card_key, digest
 from deeptutor_mcp.study.store.review_log import ReviewLog
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import loose
-from deeptutor_mcp.upstream.api import PAGE, Api, paged_through
+from deeptutor_mcp.upstream.api import PAGE, Api, if_found, paged_through
 from deeptutor_mcp.upstream.verbatim import as_indented
 
 Kind = TypeVar("Kind", bound=Entry)
@@ -59,12 +59,8 @@ async def due_cards(study: Study, category_id: int, most: int) -> list[Card]:
 
 
 async def entry_by_id(api: Api, entry_id: int | str) -> Entry | None:
-    try:
-        return parse_entry(await api.get("/api/question-notebook/entries/{}", entry_id))
-    except ToolError as error:
-        if error.code is Code.NOT_FOUND:
-            return None
-        raise
+    row = await if_found(api.get("/api/question-notebook/entries/{}", entry_id))
+    return None if row is None else parse_entry(row)
 
 
 async def read_entry(study: Study, entry_id: int) -> Entry | None:

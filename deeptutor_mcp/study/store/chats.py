@@ -8,7 +8,7 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.store.formats import FORMAT, METADATA_KEY, Debrief
 from deeptutor_mcp.study.store.ids import digest
 from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.upstream.api import paged_through
+from deeptutor_mcp.upstream.api import if_found, paged_through
 
 # DeepTutor knows three sources, and the source is part of the id. Its web app lists this one's chats. The real client
 # is named in the title, and as the folder and the agent.
@@ -50,12 +50,9 @@ async def stored_parts(study: Study, session: str) -> list[Part]:
 
 
 async def _part(study: Study, session: str, source: str, number: int) -> Part | None:
-    try:
-        chat = await study.api.get("/api/sessions/{}", f"imported_{source}_{_external_id(study, session, number)}")
-    except ToolError as error:
-        if error.code is Code.NOT_FOUND:
-            return None
-        raise
+    conversation_id = f"imported_{source}_{_external_id(study, session, number)}"
+    if (chat := await if_found(study.api.get("/api/sessions/{}", conversation_id))) is None:
+        return None
     lines = [(each["role"], each["content"]) for each in chat["messages"] if is_ours(each)]
     return Part(
         number,
