@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -17,6 +18,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import connected
 from tests.support.gateway import FakeGateway
+from tests.support.internet import internet_on_loopback
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, environment, http_client, in_thread
 
@@ -151,3 +153,25 @@ def gateway():
     fake = FakeGateway()
     with in_thread(fake.app) as fake.url:
         yield fake
+
+
+@pytest.fixture
+def internet(tmp_path, monkeypatch):
+    with internet_on_loopback(tmp_path, monkeypatch) as fake:
+        yield fake
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves this process's wall clock on by some seconds."""
+
+    def wait(seconds):
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + seconds)
+
+    return wait
+
+
+@pytest.fixture
+def refusals(manage):
+    """Each line of the owner's log about sign-in, as "client: cause"."""
+    return lambda: [f"{row['client']}: {row['cause']}" for row in json.loads(manage("log", "--refusals", "--json"))]

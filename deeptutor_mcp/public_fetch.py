@@ -1,0 +1,134 @@
+"""The one way to fetch an address that someone else chose. It keeps them away from this machine and its network."""
+
+import asyncio
+import re
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import ip_address, ip_network
+
+import httpx
+from cachetools import TTLCache
+
+from deeptutor_mcp import __version__
+
+MAX_URL_CHARS = 4000
+FETCHES_PER_MINUTE = 60
+FETCHES_PER_REQUESTER = 10
+MAX_ADDRESSES_TRIED = 3
+
+# All of IPv6's public space. The rest includes IPv4 in disguise.
+_GLOBAL_UNICAST = ip_network("2000::/3")
+# Special-use blocks (RFC 6890 and later) that some Python versions call global.
+_SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2001::/23", "2002::/16", "3fff::/20")))
+
+
+class FetchError(Exception):
+    """The message completes "The address ...". It never holds the address, which may be a secret."""
+
+
+@dataclass(frozen=True)
+class Fetched:
+    headers: httpx.Headers
+    body: bytes
+
+
+def is_public(address: str) -> bool:
+    ip = ip_address(address)
+    is_routed = ip.is_global and not ip.is_multicast and (ip.version == 4 or ip in _GLOBAL_UNICAST)
+    return is_routed and not any(ip in block for block in _SPECIAL)
+
+
+def checked_url(url: str) -> httpx.URL:
+    if len(url) > MAX_URL_CHARS:
+        raise FetchError(f"is longer than {MAX_URL_CHARS} characters")
+    try:
+        parsed = httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError):
+        raise FetchError("is not a URL") from None
+    if parsed.scheme != "https" or not re.fullmatch(rb"[a-z0-9_.:-]+", parsed.raw_host):
+        raise FetchError("must begin with https:// and a host name")
+    if parsed.userinfo:
+        raise FetchError("must not hold a user name or password")
+    if parsed.port is not None and not 0 < parsed.port < 65536:
+        raise FetchError("has no valid port")
+    return parsed
+
+
+class PublicFetcher:
+    def __init__(self) -> None:
+        # Each count lasts a minute from its first fetch. None counts everyone.
+        self._counts: TTLCache[str | None, list[int]] = TTLCache(4 * FETCHES_PER_MINUTE, 60)
+        # A slow name server would otherwise hold the threads that look up DeepTutor.
+        self._lookups = ThreadPoolExecutor(4, "lookup")
+
+    async def fetch(self, url: str, *, requester: str, max_bytes: int, seconds: float) -> Fetched:
+        """A GET that is answered with 200. It follows no redirect, uses no proxy and sends no credential."""
+        parsed = checked_url(url)
+        self._count(requester)
+        try:
+            async with asyncio.timeout(seconds):
+                *others, last = (await self._public_addresses(parsed))[:MAX_ADDRESSES_TRIED]
+                trust = await asyncio.to_thread(ssl.create_default_context)
+                get = partial(_get, parsed, trust, max_bytes)
+                for address in others:
+                    with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                        return await get(address, connect_seconds=seconds / MAX_ADDRESSES_TRIED)
+                return await get(last, connect_seconds=None)
+        except TimeoutError:
+            raise FetchError(f"gave no whole answer in {seconds:g} s") from None
+        except httpx.ConnectError:
+            raise FetchError("takes no connection, or has no valid certificate") from None
+        except (httpx.HTTPError, OSError):
+            raise FetchError("broke the connection") from None
+
+    def _count(self, requester: str) -> None:
+        for who, most in ((requester, FETCHES_PER_REQUESTER), (None, FETCHES_PER_MINUTE)):
+            if self._counts.get(who, [0])[0] >= most:
+                raise FetchError("was not fetched, because too many were in the last minute")
+        for who in (requester, None):
+            self._counts.setdefault(who, [0])[0] += 1
+
+    async def _public_addresses(self, url: httpx.URL) -> list[tuple[str, int]]:
+        look_up = partial(socket.getaddrinfo, url.raw_host.decode(), url.port or 443, type=socket.SOCK_STREAM)
+        try:
+            records = await asyncio.get_running_loop().run_in_executor(self._lookups, look_up)
+        except (OSError, UnicodeError):
+            records = []
+        addresses = [(str(record[4][0]), int(record[4][1])) for record in records]
+        # One message for both, so that nobody learns which names exist on this network.
+        if not addresses or not all(is_public(host) for host, _ in addresses):
+            raise FetchError("does not lead to a public host")
+        # Many home networks announce IPv6 and do not carry it.
+        return sorted(addresses, key=lambda address: ":" in address[0])
+
+
+async def _get(
+    url: httpx.URL, trust: ssl.SSLContext, max_bytes: int, address: tuple[str, int], connect_seconds: float | None
+) -> Fetched:
+    """Connects to the address that was checked: a second lookup could give another."""
+    request = httpx.Request(
+        "GET",
+        url.copy_with(host=address[0], port=address[1]),
+        headers={
+            "Host": url.netloc.decode(),
+            "User-Agent": f"deeptutor-mcp/{__version__}",
+            "Accept": "*/*",
+            "Accept-Encoding": "identity",
+        },
+        extensions={"sni_hostname": url.raw_host.decode(), "timeout": {"connect": connect_seconds}},
+    )
+    async with httpx.AsyncHTTPTransport(verify=trust) as transport:
+        response = await transport.handle_async_request(request)
+        async with aclosing(response):
+            if response.status_code != 200:
+                raise FetchError(f"answers with HTTP {response.status_code}")
+            body = bytearray()
+            async for chunk in response.aiter_raw():
+                body += chunk
+                if len(body) > max_bytes:
+                    raise FetchError(f"sends more than {max_bytes:,} bytes")
+            return Fetched(response.headers, bytes(body))
