@@ -23,6 +23,8 @@ class Caller:
     workspace: str | None = None
     # A client's own leave to start turns, which also need the setting.
     allow_turns: bool = False
+    # Only its OAuth grant makes it read-only, which the learner can change.
+    may_reconnect_to_write: bool = False
 
 
 def owner_caller(settings: Settings) -> Caller:

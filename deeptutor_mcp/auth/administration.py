@@ -1,11 +1,15 @@
 """The owner's changes to clients. Each holds the lock from reading a file to replacing it."""
 
+import sqlite3
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from deeptutor_mcp.auth.credential import Client, Credential, StoredKey
 from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.keys import generate_key
+from deeptutor_mcp.auth.oauth.store import Ending, GrantStore, store_path
 from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
@@ -61,6 +65,8 @@ class Administration:
             keys = (StoredKey.of(key), *(_in_grace(client, grace) if grace else ()))
             client.credential.model_copy(update={"keys": keys}).write(self.directory.path_of(client.name))
             self._retire(client)
+            if not grace:
+                self._log_ended_grants(client)
         return key
 
     def revoke(self, name: str) -> None:
@@ -76,6 +82,7 @@ class Administration:
             self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
             Usage(self._settings.state_dir).forget(client.name)
+            self._log_ended_grants(client)
 
     def new_progress_link(self, name: str) -> str:
         """The secret. The client's earlier link stops."""
@@ -111,6 +118,14 @@ class Administration:
     def _retire(self, client: Client) -> None:
         if client_id := client.credential.client_id:
             write_private(self.directory.retirement_marker(client_id), "")
+
+    def _log_ended_grants(self, before: Client) -> None:
+        """They end with their key, so nothing but the log depends on this."""
+        if (path := store_path(self._settings.state_dir)).exists():
+            with suppress(SetupError, sqlite3.Error), closing(GrantStore(path, upgrade=False)) as store:
+                for grant in store.grants():
+                    if grant.client == before.name and before.holds(grant.key_reference):
+                        SignInEvents(self._settings.state_dir).ended(grant, Ending.KEY_GONE)
 
     def _check_identity(self, name: str, identity: str | None) -> None:
         if identity is None:

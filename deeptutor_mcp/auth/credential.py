@@ -92,6 +92,10 @@ class Client:
     def has_expired(self) -> bool:
         return _has_passed(self.credential.expires)
 
+    @property
+    def expiry_notice(self) -> str:
+        return f"This access has expired. The owner can extend it: `set {self.name} --expires`."
+
     def holds(self, key_reference: str) -> bool:
         return any(key.reference == key_reference for key in self.live_keys)
 

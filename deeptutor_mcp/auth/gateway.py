@@ -12,6 +12,7 @@ import httpx
 import jwt
 from starlette.exceptions import HTTPException
 
+from deeptutor_mcp.auth.limits import try_later
 from deeptutor_mcp.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class Gateway:
         except (jwt.PyJWTError, ValueError, TypeError, RecursionError):
             raise AssertionRefusedError("is malformed or wrongly signed") from None
         claim = self._settings.gateway_identity_claim
-        identity = claims.get(claim)
+        identity = claims.get(claim) or _service_token_in(claims)
         if not identity or not isinstance(identity, str):
             raise AssertionRefusedError(f"has no {claim} claim")
         if claim == "email" and claims.get("email_verified") in (False, "false"):
@@ -85,6 +86,12 @@ class Gateway:
         )
 
 
+def _service_token_in(claims: dict[str, Any]) -> str | None:
+    """Cloudflare's service tokens have an empty `sub`. A person's common name, which they may choose, never counts."""
+    name = claims.get("common_name")
+    return name if isinstance(name, str) and "@" not in name and not claims.get("sub") else None
+
+
 class _KeySet:
     """PyJWT's own client blocks the event loop, and fetches again for every unknown key id."""
 
@@ -105,7 +112,9 @@ class _KeySet:
         if self._holds(key_id):
             return self._keys[key_id]
         if self._tried_at > self._fetched_at:
-            raise AssertionRefusedError("cannot be checked, because the gateway's keys cannot be fetched")
+            # On a 401, a client would throw its sound credentials away.
+            cause = "The gateway's assertion cannot be checked, because the gateway's keys cannot be fetched."
+            raise try_later(503, cause, FETCH_PAUSE_SECONDS)
         raise AssertionRefusedError("is signed with a key that the gateway does not publish")
 
     def _holds(self, key_id: str | None) -> bool:

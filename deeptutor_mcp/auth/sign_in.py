@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -11,12 +12,14 @@ from starlette.exceptions import HTTPException
 
 from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory, check_key_files
+from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.key_check import KeyCheck
-from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, claimed_id, true_id
+from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, PREFIX, claimed_id, digest_of, true_id
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit
 from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
+from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.usage import Usage
 
@@ -26,6 +29,15 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FAILURES_PER_MINUTE = 10
+# Stands for the client in the log when the gateway vouches for someone who is none.
+GATEWAY = "(gateway)"
+
+_REPLACED = "Its key has been rotated or revoked."
+
+
+class KeyExpiredError(HTTPException):
+    def __init__(self) -> None:
+        super().__init__(401, "That key has expired.")
 
 
 @dataclass(frozen=True)
@@ -50,13 +62,15 @@ class SignIn:
         self._last_holders: LRUCache[str | None, str] = LRUCache(MAX_TRACKED)
         self._failures = RateLimit(FAILURES_PER_MINUTE, "Too many failed sign-ins with this key.")
         self._usage = Usage(settings.state_dir)
+        self.events = SignInEvents(settings.state_dir)
+        self._needs_its_id = f"This key works only beside its own {settings.client_id_header} header."
         self._gateway = None
         if settings.gateway_host:
             # Imported here because its libraries take 3 MB, and most services have no gateway.
             from deeptutor_mcp.auth.gateway import Gateway
 
             self._gateway = Gateway(settings)
-        self.oauth = Provider(settings, self._directory) if settings.oauth else None
+        self.oauth = Provider(settings, self._directory, self.events) if settings.oauth else None
 
     async def caller_for(self, presented: Presented) -> Caller:
         """Who is calling. Otherwise a 401, a 429 for a source that keeps failing, or a 404 for a bad key in a URL."""
@@ -78,15 +92,22 @@ class SignIn:
     async def holder_of(self, key: str, presented: Presented) -> tuple[Client, Key]:
         """The holder of a key typed on the consent page. The client id header is checked later, beside each token."""
         found = await self._find_key(key, presented)
-        if found is None or found[0].has_expired:
-            self._failures.count(self._source_of(key, presented))
-            raise HTTPException(401, "That key has expired." if found else "That key is not valid.")
-        return found
+        if found and not found[0].has_expired:
+            return found
+        if found:
+            self.events.refused(found[0].name, found[0].expiry_notice)
+        else:
+            self._note_failed_key(key, presented)
+        self._failures.count(self._source_of(key, presented))
+        raise KeyExpiredError if found else HTTPException(401, "That key is not valid.")
 
     async def _by_url(self, presented: Presented) -> Caller:
         found = await self._find_key(presented.url_key or "", presented)
-        if found is None or not found[0].credential.url_key:
+        if found is None:
+            self._note_failed_key(presented.url_key or "", presented)
             raise HTTPException(404)
+        if not found[0].credential.url_key:
+            raise self._refusal(found[0].name, "Its key came in the URL, which needs `set NAME --url-key`.")
         return self._admit(found[0], presented)
 
     async def _by_headers(self, presented: Presented) -> Caller:
@@ -95,32 +116,60 @@ class SignIn:
             if granted := self.oauth.holder_of(bearer):
                 client, scopes = granted
                 caller = self._admit(client, presented)
-                return caller if WRITE in scopes else replace(caller, read_only=True)
+                if WRITE in scopes or caller.read_only:
+                    return caller
+                return replace(caller, read_only=True, may_reconnect_to_write=True)
             raise HTTPException(401, "This access token has expired or ended. Refresh it, or sign in again.")
         if found := await self._find_key(bearer, presented):
             return self._admit(found[0], presented)
         # A gateway may pass on a bearer token of its own. A dead key of ours, though, does not rise to its rights.
         if self._gateway and presented.assertion and not claimed_id(bearer):
             return await self._by_gateway(self._gateway, presented.assertion, presented)
+        self._note_failed_key(bearer, presented)
         raise HTTPException(401, "Send a valid key as `Authorization: Bearer <key>`. The service's owner makes keys.")
 
     async def _by_gateway(self, gateway: "Gateway", assertion: str, presented: Presented) -> Caller:
-        identity = await gateway.identity_in(assertion)
+        try:
+            identity = await gateway.identity_in(assertion)
+        except HTTPException as refusal:
+            self.events.refused(GATEWAY, refusal.detail)
+            raise
         for client in self._directory.clients().values():
             if gateway.same_identity(identity, client.credential.identity):
                 return self._admit(client, presented)
         if any(gateway.same_identity(identity, subject) for subject in self._settings.gateway_subjects):
             return owner_caller(self._settings)
-        raise HTTPException(401, "This identity has no access. The owner can grant it with `add NAME --identity`.")
+        cause = "This identity has no access. The owner can grant it with `add NAME --identity`."
+        raise self._refusal(GATEWAY, cause, f"It is {shown(identity)}.")
 
     def _admit(self, client: Client, presented: Presented) -> Caller:
         if client.has_expired:
-            raise HTTPException(
-                401, f"This access has expired. The owner can extend it: `set {client.name} --expires`."
-            )
+            raise self._refusal(client.name, client.expiry_notice)
         if client.credential.client_id not in (None, presented.client_id):
-            raise HTTPException(401, f"This key works only beside its own {self._settings.client_id_header} header.")
+            raise self._refusal(client.name, self._needs_its_id, _id_sent(presented))
         return client.as_caller(self._settings)
+
+    def _refusal(self, client: str, cause: str, detail_for_owner: str = "") -> HTTPException:
+        self.events.refused(client, cause, detail_for_owner)
+        return HTTPException(401, cause)
+
+    def _note_failed_key(self, text: str, presented: Presented) -> None:
+        if (text or presented.client_id) and (meant := next(self._meant_by(text, presented), None)):
+            self.events.refused(*meant)
+
+    def _meant_by(self, text: str, presented: Presented) -> Iterator[tuple[str, str, str]]:
+        """The clients that a failed request points to, the surest first, each with what went wrong."""
+        clients, key_id = self._directory.clients().values(), claimed_id(text)
+        for client in clients:
+            if key_id and key_id in (key.id for key in client.credential.keys):
+                yield client.name, _REPLACED if true_id(text) else "Its key came mistyped or cut short.", ""
+            if client.plain_key and secrets.compare_digest(digest_of(text), digest_of(client.plain_key.text)):
+                yield client.name, self._needs_its_id, _id_sent(presented)
+        if true_id(text) and (name := self._last_holders.get(key_id)):
+            yield name, _REPLACED, ""
+        for client in clients:
+            if presented.client_id and presented.client_id == client.credential.client_id:
+                yield client.name, f"Its client id came with {'a wrong' if text else 'no'} key.", ""
 
     async def _find_key(self, text: str, presented: Presented) -> tuple[Client, Key] | None:
         if not text or len(text) > MAX_KEY_CHARS or not text.isascii():
@@ -152,3 +201,10 @@ class SignIn:
         # A made-up client id must not open a fresh count.
         known = {client.credential.client_id for client in self._directory.clients().values()}
         return presented.address, presented.client_id if presented.client_id in known else None
+
+
+def _id_sent(presented: Presented) -> str:
+    if presented.client_id is None:
+        return "None was sent."
+    # People paste a key into the wrong field.
+    return "It held a key." if PREFIX in presented.client_id else f"It said {shown(presented.client_id)}."

@@ -1,6 +1,7 @@
 """The one rule for what a caller may see and call."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.caller import ALL_TOOLS, Caller
@@ -29,6 +30,14 @@ class Catalog:
         if tool.spans_workspaces and caller.workspace:
             return "it is tied to one workspace, and DeepTutor's memory spans them all"
         return None
+
+    def refusal(self, caller: Caller, tool: Tool) -> ToolError | None:
+        if not (reason := self.why_barred(caller, tool)):
+            return None
+        advice = "the owner can change that"
+        if caller.may_reconnect_to_write and not self.why_barred(replace(caller, read_only=False), tool):
+            advice = "the learner can reconnect this app to DeepTutor, and leave Read-only unticked on the sign-in page"
+        return ToolError(Code.FORBIDDEN, f"This connection may not use {tool.name}: {reason}. Do not retry; {advice}.")
 
     def allows(self, caller: Caller, name: str) -> bool:
         return not self.why_barred(caller, self.tools[name])

@@ -105,9 +105,8 @@ class Runner:
 
     async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str, str | None]:
         """The cleaned result, the same as text, and the cursor that was asked for."""
-        if reason := self._catalog.why_barred(caller, tool):
-            message = f"This connection may not use {tool.name}: {reason}. Do not retry; the owner can change that."
-            raise ToolError(Code.FORBIDDEN, message)
+        if refusal := self._catalog.refusal(caller, tool):
+            raise refusal
         if tool.consent and sent.get(tool.consent) is not True:
             raise ToolError(
                 Code.CONFIRMATION_REQUIRED,

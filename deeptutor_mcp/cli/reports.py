@@ -46,21 +46,22 @@ def list_(as_json: AsJson = False) -> None:
 def log(
     client: Annotated[str | None, typer.Option(help="Only this client's calls.")] = None,
     writes: Annotated[bool, typer.Option("--writes", help="Only calls of tools that write.")] = False,
+    refusals: Annotated[bool, typer.Option("--refusals", help="Only refused sign-ins and ended connections.")] = False,
     last: Annotated[int, typer.Option(min=0, help="How many of the latest to show; 0 for all.")] = 200,
     as_json: AsJson = False,
 ) -> None:
-    """Show the audit log of tool calls, oldest first."""
+    """Show the audit log of tool calls, refused sign-ins and ended connections, oldest first."""
     settings = load_settings(use_working_directory=True)
-    recorded = AuditLog(settings.state_dir).entries()
+    recorded = (each for each in AuditLog(settings.state_dir).entries() if each.cause or not refusals)
     entries = deque((each for each in recorded if client in (None, each.client) and each.write >= writes), last or None)
     if as_json:
-        print(json.dumps([entry.model_dump(mode="json") for entry in entries], indent=2))
+        print(json.dumps([entry.model_dump(mode="json", exclude_none=True) for entry in entries], indent=2))
     elif entries:
         rows = [
             (
                 local_time(entry.time, settings.timezone),
                 *(entry.client, entry.tool, entry.outcome, str(entry.ms)),
-                " ".join(f"{name}={value}" for name, value in entry.targets.items()),
+                entry.cause or " ".join(f"{name}={value}" for name, value in entry.targets.items()),
             )
             for entry in entries
         ]
@@ -94,7 +95,7 @@ def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, li
     from deeptutor_mcp.auth.oauth.registration import App
 
     found: dict[str, list[dict[str, Any]]] = {}
-    with closing(GrantStore(store_path(settings.state_dir))) as store:
+    with closing(GrantStore(store_path(settings.state_dir), upgrade=False)) as store:
         for grant in store.grants():
             # This command may be run without the service's public URL.
             if client_behind(grant, clients, resource_of(settings) if settings.public_url else grant.resource):

@@ -17,6 +17,7 @@ from deeptutor_mcp.settings.values import (
     KeySetAddress,
     LocalOrigin,
     LocalPath,
+    PageOrigin,
     PublicOrigin,
     TimeOfDay,
     TimeZone,
@@ -87,7 +88,8 @@ class Settings(BaseSettings):
     kb_root: LocalPath | None = Field(
         None,
         alias="DEEPTUTOR_KB_ROOT",
-        description="With that, the folder of the administrator's knowledge bases, if not `data/knowledge_bases`.",
+        description="The folder of the administrator's knowledge bases, if not `data/knowledge_bases` in that home. "
+        "Set alone, it has the service look for DeepTutor's interpreter on this machine.",
     )
     python_command: CommandLine | None = Field(
         None,
@@ -140,6 +142,12 @@ class Settings(BaseSettings):
         (),
         alias="DEEPTUTOR_MCP_PUBLIC_HOST",
         description="Host names under which clients reach the service, comma-separated. Loopback is always accepted.",
+    )
+    allowed_origins: CommaSeparated[PageOrigin] = Field(
+        (),
+        alias="DEEPTUTOR_MCP_ALLOWED_ORIGINS",
+        description="Further sites whose pages may call the service, such as `https://app.example.org`, "
+        "comma-separated. ChatGPT's, Claude's, Poke's, the service's own and loopback are always accepted.",
     )
     state_dir: LocalPath = Field(
         default_factory=lambda: platformdirs.user_state_path("deeptutor-mcp"),
@@ -213,7 +221,8 @@ class Settings(BaseSettings):
     gateway_identity_claim: str = Field(
         "email",
         alias="DEEPTUTOR_MCP_PROXY_JWT_IDENTITY_CLAIM",
-        description="The claim that says who is calling. `common_name` for Cloudflare's service tokens.",
+        description="The claim that says who is calling. A Cloudflare service token is known by its `common_name` "
+        "whatever this is.",
     )
     gateway_subjects: CommaSeparated[str] = Field(
         (),

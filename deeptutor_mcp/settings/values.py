@@ -82,6 +82,14 @@ def _origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.removesuffix(':443' if parts.scheme == 'https' else ':80')}"
 
 
+def _page_origin(entry: str) -> str:
+    """As a browser sends it. People paste a page's whole address."""
+    match = re.fullmatch(r"([a-z][a-z0-9+.-]*)://([^/?#]+).*", entry.lower())
+    if match is None or host_of(match[2]) is None:
+        raise ValueError("must hold origins such as https://app.example.org, separated by commas, with no wildcard")
+    return f"{match[1]}://{match[2].removesuffix({'https': ':443', 'http': ':80'}.get(match[1], ''))}"
+
+
 def _key_set_address(url: str) -> str:
     """Unlike other addresses it is used exactly as given, with any query."""
     _trustworthy(_web_address(url.partition("?")[0]))
@@ -128,6 +136,7 @@ HostName = Annotated[str, AfterValidator(check_host_name)]
 PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
 # People paste the whole MCP URL.
 LocalOrigin = Annotated[WebAddress, AfterValidator(lambda url: "/".join(url.split("/")[:3]))]
+PageOrigin = Annotated[str, AfterValidator(_page_origin)]
 KeySetAddress = Annotated[str, AfterValidator(_key_set_address)]
 CommandLine = Annotated[str, AfterValidator(_command_line)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]

@@ -27,6 +27,8 @@ class AuditEntry(BaseModel):
     targets: dict[str, str]
     outcome: str
     ms: int
+    # For a refused sign-in or an ended grant.
+    cause: str | None = None
 
 
 class AuditLog:
@@ -37,11 +39,14 @@ class AuditLog:
         self._previous = state_dir / "audit.previous.log"
         self._failing = False
 
-    def add(self, *, client: str, tool: str, write: bool, targets: dict[str, str], outcome: str, ms: int) -> None:
+    def add(
+        self, *, client: str, tool: str, write: bool, targets: dict[str, str], outcome: str, ms: int, cause: str = ""
+    ) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
         entry = {"time": time, "client": client, "tool": tool, "write": write, "targets": targets}
+        ending = {"outcome": outcome, "ms": ms} | ({"cause": cause} if cause else {})
         try:
-            self._append(json.dumps(entry | {"outcome": outcome, "ms": ms}).encode() + b"\n")
+            self._append(json.dumps(entry | ending).encode() + b"\n")
             self._failing = False
         except (OSError, SetupError) as error:
             # A full disk must not stop the learner from studying.

@@ -20,7 +20,8 @@ from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.guard import Guard
-from deeptutor_mcp.web.oauth import oauth_routes
+from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
+from deeptutor_mcp.web.origins import Cors, Origins
 from deeptutor_mcp.web.progress import ProgressPage
 from deeptutor_mcp.web.refusals import handle_refusal
 from deeptutor_mcp.web.tuning import tune_process
@@ -45,11 +46,13 @@ def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
         if sign_in.oauth:
             sign_in.oauth.close()
 
+    origins = Origins(settings.accepted_hosts, settings.allowed_origins)
     app = Starlette(
         routes=routes,
         middleware=[
             Middleware(HideSecretsFromAccessLog, public_paths={route.path for route in routes}),
-            Middleware(Guard, public_hosts=settings.accepted_hosts),
+            Middleware(Cors, origins=origins, paths={"/mcp", *JSON_PATHS}),
+            Middleware(Guard, public_hosts=settings.accepted_hosts, origins=origins),
         ],
         exception_handlers={HTTPException: handle_refusal},
         lifespan=lifespan,

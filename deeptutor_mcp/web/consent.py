@@ -3,23 +3,48 @@
 import hmac
 import re
 import secrets
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from deeptutor_mcp.auth.limits import RateLimit
-from deeptutor_mcp.auth.oauth.provider import Pending, Provider
+from deeptutor_mcp.auth.oauth.documents import is_document_id
+from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Pending, Provider
 from deeptutor_mcp.auth.oauth.registration import destination_of
 from deeptutor_mcp.auth.oauth.tokens import WRITE
-from deeptutor_mcp.auth.sign_in import Presented, SignIn
+from deeptutor_mcp.auth.sign_in import KeyExpiredError, Presented, SignIn
+from deeptutor_mcp.auth.vendors import sends_header
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.web.languages import language_for, words_in
 from deeptutor_mcp.web.pages import page
 from deeptutor_mcp.web.presented import address_of
 
+_PROBLEM_OF_STATUS = {401: "invalid_key", 429: "too_many", 503: "unavailable"}
 
-def stopped_page(reason: str, status: int = 400) -> Response:
-    return page("stopped.html", status, reason=reason)
+
+class _NotAllowedError(Exception):
+    """`problem` is a key of the page's words."""
+
+    def __init__(self, problem: str, status: int, headers: Mapping[str, str] | None = None) -> None:
+        self.problem, self.status, self.headers = problem, status, headers or {}
+
+
+def is_from_a_person(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def stopped_page(reason: str, status: int = 400, words: dict[str, Any] | None = None, detail: str = "") -> Response:
+    return page("stopped.html", status, words=words or words_in("en"), reason=reason, detail=detail)
+
+
+def refused_page(request: Request, detail: str | None) -> Response:
+    """`detail` is for the app's maker, and in English."""
+    words = _words_for(request)
+    return stopped_page(words["stopped"]["refused" if detail else "unknown_app"], words=words, detail=detail or "")
 
 
 class ConsentPage:
@@ -37,52 +62,89 @@ class ConsentPage:
         fields = {
             name: str(value) for name, value in (await request.form() if posted else request.query_params).items()
         }
-        signed = fields.get("request", "")
-        pending = self._provider.pending(signed)
+        # A browser that goes back to the answer to a POST shows an error of its own, so it is sent on to a GET.
+        redirects = posted and is_from_a_person(request)
+        pending = self._provider.pending(fields.get("request", ""))
         if pending is None:
-            return stopped_page("This sign-in link has expired or is incomplete.")
-        browser = request.cookies.get(self._cookie, "")
+            words = _words_for(request)
+            return _see_other(CONSENT_PATH) if redirects else stopped_page(words["stopped"]["expired"], words=words)
         if not posted:
-            known = re.fullmatch(r"[0-9a-f]{32}", browser)
-            return self._form(pending, signed, browser if known else secrets.token_hex(16))
-        if not browser or not hmac.compare_digest(
-            fields.get("csrf", "").encode(), self._csrf(browser, signed).encode()
-        ):
-            return stopped_page("This form did not come from this page, or the browser blocks its cookie.", 403)
-        if fields.get("decision") == "deny":
-            return self._back_to_app(pending, error="access_denied")
-        read_only = "read_only" in fields
+            return self._form(request, pending, fields)
         try:
-            source = Presented(address_of(request, self._settings))
-            client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), source)
-            self._approvals.count(client.name)
-            code = await self._provider.approve(pending, client, key, read_only=read_only)
-        except HTTPException as refusal:
-            return self._form(pending, signed, browser, refusal, read_only=read_only)
-        return self._back_to_app(pending, code=code)
+            return await self._decide(request, pending, fields)
+        except _NotAllowedError as refusal:
+            kept = {name: value for name, value in fields.items() if name in ("request", "read_only")}
+            kept["problem"] = refusal.problem
+            if redirects:
+                return _see_other(f"{CONSENT_PATH}?{urlencode(kept)}")
+            response = self._form(request, pending, kept, refusal.status)
+            response.headers.update(refusal.headers)
+            return response
 
-    def _form(
-        self, pending: Pending, signed: str, browser: str, refusal: HTTPException | None = None, read_only: bool = False
-    ) -> Response:
+    async def _decide(self, request: Request, pending: Pending, fields: dict[str, str]) -> Response:
+        browser = request.cookies.get(self._cookie, "")
+        expected = self._provider.signature("csrf", browser, pending.id)
+        if not browser or not hmac.compare_digest(fields.get("csrf", "").encode(), expected.encode()):
+            raise _NotAllowedError("no_cookie", 403)
+        try:
+            if fields.get("decision") == "deny":
+                await self._provider.deny(pending)
+                return self._back_to_app(pending, error="access_denied")
+            return self._back_to_app(pending, code=await self._allow(request, pending, fields, browser))
+        except HTTPException as refusal:
+            problem = "expired_key" if isinstance(refusal, KeyExpiredError) else _PROBLEM_OF_STATUS[refusal.status_code]
+            raise _NotAllowedError(problem, refusal.status_code, refusal.headers) from None
+
+    async def _allow(self, request: Request, pending: Pending, fields: dict[str, str], browser: str) -> str:
+        source = Presented(address_of(request, self._settings))
+        client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), source)
+        sends = self._sends_client_id(pending)
+        if client.credential.client_id and not (sends or (sends is None and "sends_client_id" in fields)):
+            cause = "Its key was entered on the consent page for an app that does not send its client id."
+            self._sign_in.events.refused(client.name, cause)
+            raise _NotAllowedError("needs_client_id", 403)
+        self._approvals.count(client.name)
+        code = await self._provider.approve(pending, client, key, read_only="read_only" in fields, browser=browser)
+        if code is None:
+            raise _NotAllowedError("connected", 409)
+        return code
+
+    def _sends_client_id(self, pending: Pending) -> bool | None:
+        return sends_header(pending.params.redirect_uri, self._settings.client_id_header)
+
+    def _form(self, request: Request, pending: Pending, fields: dict[str, str], status: int = 200) -> Response:
+        browser = request.cookies.get(self._cookie, "")
+        if not re.fullmatch(r"[0-9a-f]{32}", browser):
+            browser = secrets.token_hex(16)
+        words, app, problem = _words_for(request), pending.app, fields.get("problem")
         response = page(
             "consent.html",
-            refusal.status_code if refusal else 200,
-            app=pending.app.client_name,
-            destination=destination_of(pending.params.redirect_uri),
+            status,
+            words=words,
+            app=app.client_name,
+            publisher=is_document_id(app.client_id) and urlsplit(app.client_id).hostname,
+            destination=destination_of(pending.params.redirect_uri, words["destination"]),
+            is_local=pending.params.redirect_uri.scheme != "https",
             wants_write=WRITE in (pending.params.scopes or ()),
-            read_only=read_only,
-            signed=signed,
-            csrf=self._csrf(browser, signed),
-            problem=refusal and refusal.detail,
+            read_only="read_only" in fields,
+            signed=fields["request"],
+            csrf=self._provider.signature("csrf", browser, pending.id),
+            problem=words["problem"].get(problem),
+            header=self._settings.client_id_header,
+            asks_about_header=problem == "needs_client_id" and self._sends_client_id(pending) is None,
         )
-        response.headers.update(refusal.headers or {} if refusal else {})
         response.set_cookie(self._cookie, browser, secure=self._secure, httponly=True, samesite="lax")
         return response
 
-    def _csrf(self, browser: str, signed: str) -> str:
-        return hmac.digest(self._provider.page_key.encode(), f"csrf {browser} {signed}".encode(), "sha256").hex()
-
     def _back_to_app(self, pending: Pending, **answer: str) -> Response:
-        url = self._provider.return_url(str(pending.params.redirect_uri), state=pending.params.state, **answer)
-        # 303, so that the browser does not post the key on to the app.
-        return RedirectResponse(url, 303, {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
+        redirect_uri = str(pending.params.redirect_uri)
+        return _see_other(self._provider.return_url(redirect_uri, state=pending.params.state, **answer))
+
+
+def _words_for(request: Request) -> dict[str, Any]:
+    return words_in(language_for(request.headers.get("accept-language", "")))
+
+
+def _see_other(url: str) -> Response:
+    # 303, so that the browser does not post the key on.
+    return RedirectResponse(url, 303, {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})

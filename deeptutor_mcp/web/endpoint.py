@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
+from deeptutor_mcp.auth.oauth.tokens import READ, WRITE
 from deeptutor_mcp.auth.sign_in import Presented, SignIn
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.server import Context
@@ -41,7 +42,11 @@ class McpEndpoint:
             if refusal.status_code == 401:
                 refusal.headers = {"WWW-Authenticate": self._challenge(presented)}
             raise
-        self._requests.count(caller.name)
+        try:
+            self._requests.count(caller.name)
+        except HTTPException:
+            self._sign_in.events.refused(caller.name, "It went over DEEPTUTOR_MCP_RATE_LIMIT.")
+            raise
         # The answer is always JSON, and the SDK would refuse clients that do not ask for it by name.
         MutableHeaders(scope=scope)["accept"] = "application/json, text/event-stream"
         with self._in_flight.place_for(caller.name), ExitStack() as more_places:
@@ -64,5 +69,6 @@ class McpEndpoint:
     def _challenge(self, presented: Presented) -> str:
         challenge = 'Bearer realm="deeptutor-mcp"'
         if self._settings.oauth:
-            challenge = f'Bearer resource_metadata="{self._settings.public_url}{RESOURCE_METADATA_PATH}/mcp"'
+            metadata = f"{self._settings.public_url}{RESOURCE_METADATA_PATH}/mcp"
+            challenge = f'Bearer resource_metadata="{metadata}", scope="{READ} {WRITE}"'
         return f'{challenge}, error="invalid_token"' if presented.bearer else challenge

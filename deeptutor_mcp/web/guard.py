@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS, host_of
+from deeptutor_mcp.web.origins import Origins
 from deeptutor_mcp.web.refusals import refusal_response
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
@@ -15,9 +16,10 @@ BODY_SECONDS = 30
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, public_hosts: Iterable[str]) -> None:
+    def __init__(self, app: ASGIApp, public_hosts: Iterable[str], origins: Origins | None = None) -> None:
         self._app = app
         self._hosts = LOOPBACK_HOSTS.union(public_hosts)
+        self._origins = origins or Origins(self._hosts)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -26,20 +28,22 @@ class Guard:
             await send({"type": "websocket.close"})
         else:
             try:
-                self._check(Headers(scope=scope))
+                self._check(Headers(scope=scope), scope["path"])
             except HTTPException as error:
                 await refusal_response(error)(scope, receive, send)
             else:
                 await self._app(scope, _bounded(receive), send)
 
-    def _check(self, headers: Headers) -> None:
+    def _check(self, headers: Headers, path: str) -> None:
         hosts = headers.getlist("host")
         if len(hosts) != 1 or host_of(hosts[0]) not in self._hosts:
             raise HTTPException(421, "This host name is not served. The owner can add it to DEEPTUTOR_MCP_PUBLIC_HOST.")
-        for origin in headers.getlist("origin"):
-            scheme, _, authority = origin.partition("://")
-            if scheme not in ("http", "https") or host_of(authority) not in self._hosts:
-                raise HTTPException(403, "Requests from other sites' pages are refused. Send no Origin header.")
+        if not all(self._origins.accepts(origin, path) for origin in headers.getlist("origin")):
+            raise HTTPException(
+                403,
+                "Pages of this site may not call here. The owner can add it to DEEPTUTOR_MCP_ALLOWED_ORIGINS, which "
+                "opens everything but the consent form.",
+            )
         # The HTTP server has already refused a length that is no number.
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise _too_large()

@@ -1,4 +1,4 @@
-"""The progress page's two languages."""
+"""The pages' two languages."""
 
 import re
 import tomllib

@@ -19,16 +19,21 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from deeptutor_mcp.auth.limits import InFlight
+from deeptutor_mcp.auth.oauth.documents import DocumentError, is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Provider
 from deeptutor_mcp.auth.oauth.registration import App
 from deeptutor_mcp.auth.oauth.tokens import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.web.consent import ConsentPage, stopped_page
+from deeptutor_mcp.web.consent import ConsentPage, is_from_a_person, refused_page
 from deeptutor_mcp.web.presented import address_of
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
 SERVER_METADATA_PATH = "/.well-known/oauth-authorization-server"
+JSON_PATHS = (
+    *(RESOURCE_METADATA_PATH, f"{RESOURCE_METADATA_PATH}/mcp", SERVER_METADATA_PATH),
+    *(REGISTRATION_PATH, TOKEN_PATH, REVOCATION_PATH),
+)
 MAX_FORM_BYTES = 32 * 1024
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -39,18 +44,22 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
     authorization, tokens = AuthorizationHandler(provider), TokenHandler(provider, apps)
 
     async def authorize(request: Request) -> Response:
+        fields = await request.form() if request.method == "POST" else request.query_params
+        app_id = str(fields.get("client_id", ""))
+        try:
+            if is_document_id(app_id):
+                await provider.documents.load(app_id, requester=address_of(request, settings))
+        except DocumentError as error:
+            if is_from_a_person(request):
+                return refused_page(request, str(error))
+            return JSONResponse({"error": "invalid_client", "error_description": str(error)}, 400)
         response = await authorization.handle(request)
         location = response.headers.get("location", "")
         if location.startswith(f"{provider.issuer}{CONSENT_PATH}?request="):
             return response
-        fields = await request.form() if request.method == "POST" else request.query_params
         # Anyone can register an address, so a person is sent on unasked only to an app that a key has approved.
-        is_person = "text/html" in request.headers.get("accept", "")
-        if is_person and not (location and provider.was_approved(str(fields.get("client_id")))):
-            error = dict(parse_qsl(urlsplit(location).query)).get("error_description")
-            return stopped_page(
-                f"The app's request was refused: {error or 'its id or return address is not known here.'}"
-            )
+        if is_from_a_person(request) and not (location and provider.was_approved(app_id)):
+            return refused_page(request, dict(parse_qsl(urlsplit(location).query)).get("error_description"))
         if location:
             response.headers["location"] = provider.return_url(location)
         return response
@@ -88,6 +97,7 @@ def _metadata_routes(provider: Provider) -> list[Route]:
     )
     # The SDK adds a slash to a bare issuer, and clients compare it byte for byte with `iss`.
     server |= {"issuer": provider.issuer, "authorization_response_iss_parameter_supported": True}
+    server["client_id_metadata_document_supported"] = True
     resource = {
         "resource": provider.resource,
         "resource_name": "DeepTutor",
@@ -153,7 +163,7 @@ class _AppAuthenticator(ClientAuthenticator):
                 app_id, secret = map(unquote, base64.b64decode(encoded).decode().split(":", 1))
             except ValueError:
                 raise AuthenticationError("The Basic header is malformed.") from None
-        app = await self.provider.get_client(app_id)
+        app = self.provider.stored_app(app_id)
         if app is None or not app.accepts_secret(secret):
             raise AuthenticationError("Unknown client or wrong secret. Register again.")
         return app

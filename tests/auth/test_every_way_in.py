@@ -1,50 +1,65 @@
 """Every way in, all turned on at once, crossed with everything that ends or narrows access."""
 
 import pytest
+from starlette.responses import JSONResponse
 
-from tests.support.oauth import OAuthApp, oauth_variables
-from tests.support.service import bearer, knock
+from tests.support.oauth import REDIRECT, OAuthApp, oauth_variables
+from tests.support.service import bearer, call_of, knock
 
-EMAIL = "pupil@example.org"
-POKE = {"X-Poke-User-Id": "user-1"}
-OPTIONS = {
-    "key": [],
-    "key with client id": ["--client-id", "user-1"],
-    "key in the URL": ["--url-key"],
-    "OAuth": [],
-    "gateway": ["--identity", EMAIL],
+EMAIL, SERVICE_TOKEN, DOCUMENT = "pupil@example.org", "abc.access", "https://app.example.org/client.json"
+POKE, POKE_REDIRECT = {"X-Poke-User-Id": "user-1"}, "https://poke.com/api/v1/mcp/callback"
+# Each way's kind, and the options of its client.
+WAYS = {
+    "key": ("key", []),
+    "key with client id": ("key", ["--client-id", "user-1"]),
+    "key from a vendor's page": ("key", []),
+    "key in the URL": ("url", ["--url-key"]),
+    "OAuth": ("oauth", []),
+    "OAuth with a document": ("oauth", []),
+    "OAuth with client id": ("oauth", ["--client-id", "user-1"]),
+    "OAuth after a late refresh": ("oauth", []),
+    "gateway": ("gateway", ["--identity", EMAIL]),
+    "service token": ("gateway", ["--identity", SERVICE_TOKEN]),
 }
+KINDS = ["key", "url", "oauth", "gateway"]
 EXPECTED = {
-    # event:                key, with client id, in the URL, OAuth, gateway
-    "nothing": ["all", "all", "all", "all", "all"],
-    "read-only": ["reads", "reads", "reads", "reads", "reads"],
-    "expired": [401, 401, 404, 401, 401],
-    "revoked": [401, 401, 404, 401, 401],
-    "revoked and added again": [401, 401, 404, 401, 401],
-    "damaged": [401, 401, 404, 401, 401],
+    "nothing": ["all", "all", "all", "all"],
+    "read-only": ["reads", "reads", "reads", "reads"],
+    "expired": [401, 404, 401, 401],
+    "revoked": [401, 404, 401, 401],
+    "revoked and added again": [401, 404, 401, 401],
+    "damaged": [401, 404, 401, 401],
+    "tied to another client id": [401, 404, 401, 401],
     # An identity does not depend on the key.
-    "rotated": [401, 401, 404, 401, "all"],
-    "rotated with grace": ["all", "all", "all", "all", "all"],
-    "grace over": [401, 401, 404, 401, "all"],
-    "wrong audience": [401, 401, 404, 401, 401],
+    "rotated": [401, 404, 401, "all"],
+    "rotated with grace": ["all", "all", "all", "all"],
+    "grace over": [401, 404, 401, "all"],
+    "wrong audience": [401, 404, 401, 401],
+    "the app disconnects": ["all", "all", 401, "all"],
+    "a refresh token is replayed": ["all", "all", 401, "all"],
+    "the gateway's keys are gone": ["all", "all", "all", 503],
 }
 
 
-@pytest.mark.parametrize("way", OPTIONS)
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("event", EXPECTED)
 @pytest.mark.exhaustive
-def test_way_in(way, event, serve, manage, gateway, state, tmp_path):
+def test_way_in(way, event, serve, manage, gateway, internet, refusals, state, tmp_path, monkeypatch):
     variables = gateway.variables | {"DEEPTUTOR_MCP_CLIENT_ID_HEADER": "X-Poke-User-Id"}
-    http = serve(**variables, **oauth_variables())
-    key = manage("add", "pupil", *OPTIONS[way])
-    path = f"/mcp/{key}" if way == "key in the URL" else "/mcp"
-    headers = {
-        "key": lambda: bearer(key),
-        "key with client id": lambda: bearer(key) | POKE,
-        "key in the URL": dict,
-        "OAuth": lambda: bearer(OAuthApp(http).connect(key)["access_token"]),
-        "gateway": lambda: gateway.headers(EMAIL),
-    }[way]()
+    http, (kind, options) = serve(**variables, **oauth_variables()), WAYS[way]
+    key = manage("add", "pupil", *options)
+    internet.pages[DOCUMENT] = JSONResponse({"client_id": DOCUMENT, "client_name": "A", "redirect_uris": [REDIRECT]})
+    # The client has a grant whichever way it comes in, since ending that must close no other way.
+    redirect = POKE_REDIRECT if "client id" in way else REDIRECT
+    app = OAuthApp(http, DOCUMENT if "document" in way else None, redirect_uris=[redirect])
+    first = app.connect(key, redirect_uri=redirect)
+    tokens = app.refresh(app.refresh(first).json()).json()
+    if "late" in way:
+        tokens = app.refresh(first).json()
+    path = f"/mcp/{key}" if kind == "url" else "/mcp"
+    identity = gateway.headers(EMAIL) if way == "gateway" else gateway.headers(None, common_name=SERVICE_TOKEN, sub="")
+    headers = {"key": bearer(key), "url": {}, "oauth": bearer(tokens["access_token"]), "gateway": identity}[kind]
+    headers |= (POKE if "client id" in way else {}) | ({"Origin": "https://claude.ai"} if "page" in way else {})
     assert knock(http, None, headers, path).status_code == 200
 
     match event:
@@ -58,24 +73,34 @@ def test_way_in(way, event, serve, manage, gateway, state, tmp_path):
                 manage("add", "pupil")
         case "damaged":
             (state / "clients" / "pupil.json").write_text("{")
+        case "tied to another client id":
+            manage("set", "pupil", "--client-id", "user-2")
         case "rotated":
             manage("rotate", "pupil")
         case "rotated with grace" | "grace over":
             manage("rotate", "pupil", "--grace", "0s" if event == "grace over" else "1h")
         case "wrong audience":
             # What was made for one service is shown to another: for OAuth, the same files at another address.
-            elsewhere = {"OAuth": {}, "gateway": {"DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE": "theirs"}}
-            other = elsewhere.get(way, {"DEEPTUTOR_MCP_STATE_DIR": tmp_path / "other"})
+            elsewhere = {"oauth": {}, "gateway": {"DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE": "theirs"}}
+            other = elsewhere.get(kind, {"DEEPTUTOR_MCP_STATE_DIR": tmp_path / "other"})
             http = serve(**variables | other, **oauth_variables())
+        case "the app disconnects":
+            app.post("/revoke", token=tokens["refresh_token"])
+        case "a refresh token is replayed":
+            monkeypatch.setattr("deeptutor_mcp.auth.oauth.store.LATE_SECONDS", 0)
+            app.refresh(first)
+        case "the gateway's keys are gone":
+            gateway.is_down = True
+            for name in ("STALE_SECONDS", "FETCH_PAUSE_SECONDS"):
+                monkeypatch.setattr(f"deeptutor_mcp.auth.gateway.{name}", 0)
 
     listing = knock(http, None, headers, path)
     outcome = listing.status_code
     if outcome == 200:
         reads = all(tool["annotations"]["readOnlyHint"] for tool in listing.json()["result"]["tools"])
-        write = {"name": "create_notebook", "arguments": {"name": "N", "confirm": True}}
-        call = http.post(
-            path, headers=headers, json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": write}
-        )
+        call = http.post(path, headers=headers, json=call_of("create_notebook", name="N", confirm=True))
         assert ("FORBIDDEN" if reads else "DEEPTUTOR_UNREACHABLE") in call.text
         outcome = "reads" if reads else "all"
-    assert outcome == EXPECTED[event][[*OPTIONS].index(way)]
+    elif not (event == "wrong audience" and kind in ("key", "url")):
+        assert refusals(), "the owner is told nothing"
+    assert outcome == EXPECTED[event][KINDS.index(kind)]

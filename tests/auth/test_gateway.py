@@ -64,6 +64,19 @@ def test_another_header_and_claim(serve, gateway, manage):
     assert status(http, None, headers | {"Cf-Access-Jwt-Assertion": headers["x-mcp-auth-assertion"]}) == 200
 
 
+def test_service_tokens_come_in_beside_people(http, gateway, manage, refusals):
+    manage("add", "robot", "--identity", "abc.access")
+    assert status(http, None, gateway.headers()) == 200
+    for claims, expected in [
+        ({"common_name": "abc.access", "sub": ""}, 200),
+        ({"common_name": "other.access", "sub": ""}, 401),
+        ({"common_name": "abc.access", "sub": "a-person"}, 401),
+        ({"common_name": "owner@example.org", "sub": ""}, 401),
+    ]:
+        assert status(http, None, gateway.headers(None, **claims)) == expected, claims
+    assert refusals()[0].endswith("It is 'other.access'.")
+
+
 def test_key_rotation(http, gateway, no_pause):
     assert [status(http, None, gateway.headers()) for _ in range(3)] == [200] * 3
     assert gateway.fetches == 1
@@ -79,13 +92,15 @@ def test_unknown_key_ids_do_not_hammer_the_gateway(http, gateway, monkeypatch):
 
 def test_an_outage_admits_no_one_new(http, gateway, no_pause, monkeypatch):
     gateway.is_down = True
-    assert "cannot be fetched" in knock(http, None, gateway.headers()).text
+    refusal = knock(http, "oauth:opaque", gateway.headers())
+    assert (refusal.status_code, "cannot be fetched" in refusal.text) == (503, True)
+    assert ("retry-after" in refusal.headers, "www-authenticate" in refusal.headers) == (True, False)
     gateway.is_down = False
     assert status(http, None, gateway.headers()) == 200
     gateway.is_down, gateway.published = True, ["first", "second"]
-    assert (status(http, None, gateway.headers(kid="second")), status(http, None, gateway.headers())) == (401, 200)
+    assert (status(http, None, gateway.headers(kid="second")), status(http, None, gateway.headers())) == (503, 200)
     monkeypatch.setattr("deeptutor_mcp.auth.gateway.STALE_SECONDS", 0)
-    assert status(http, None, gateway.headers()) == 401
+    assert status(http, None, gateway.headers()) == 503
 
 
 def test_half_a_configuration_stops_start_up(gateway, monkeypatch):

@@ -7,8 +7,8 @@ import pytest
 
 from deeptutor_mcp.auth.limits import InFlight
 from deeptutor_mcp.errors import SetupError
-from tests.support.oauth import REDIRECT, OAuthApp, answer_in, consent_form, oauth_variables, register
-from tests.support.service import knock, status
+from tests.support.oauth import REDIRECT, OAuthApp, answer_in, consent_form, error_of, oauth_variables, register
+from tests.support.service import bearer, call_of, knock, status
 
 STORE = "deeptutor_mcp.auth.oauth.store"
 
@@ -28,10 +28,6 @@ def app(http):
     return OAuthApp(http)
 
 
-def error_of(response):
-    return response.status_code, response.json()["error"]
-
-
 def can_write(http, tokens):
     return "create_notebook" in knock(http, tokens["access_token"]).text
 
@@ -40,7 +36,8 @@ def test_discovery(serve):
     issuer = "https://tutor.example.org"
     http = serve(DEEPTUTOR_MCP_OAUTH="true", DEEPTUTOR_MCP_PUBLIC_URL="https://Tutor.example.org:443/mcp/")
     challenge = knock(http, None, {"Host": "tutor.example.org"}).headers["www-authenticate"]
-    assert challenge == f'Bearer resource_metadata="{issuer}/.well-known/oauth-protected-resource/mcp"'
+    metadata = f"{issuer}/.well-known/oauth-protected-resource/mcp"
+    assert challenge == f'Bearer resource_metadata="{metadata}", scope="read write"'
     for suffix in ("", "/mcp"):
         resource = http.get(f"/.well-known/oauth-protected-resource{suffix}").json()
         assert (resource["resource"], resource["authorization_servers"]) == (f"{issuer}/mcp", [issuer])
@@ -49,7 +46,8 @@ def test_discovery(serve):
     assert server["code_challenge_methods_supported"] == ["S256"]
     assert server["scopes_supported"] == ["read", "write", "offline_access"]
     assert server["authorization_response_iss_parameter_supported"] is True
-    assert "client_id_metadata_document_supported" not in server
+    assert server["client_id_metadata_document_supported"] is True
+    assert "none" in server["token_endpoint_auth_methods_supported"]
 
 
 def test_redirects_that_may_be_registered(http):
@@ -58,6 +56,7 @@ def test_redirects_that_may_be_registered(http):
         "http://localhost:1234/callback",
         "http://[::1]/callback",
         "cursor://anysphere.cursor-mcp/oauth/callback",
+        "claude://claude.ai/mcp-auth-callback/sdk",
         "org.example.app:/callback",
     ):
         assert register(http, redirect_uris=[uri]).status_code == 201, uri
@@ -118,25 +117,6 @@ def test_codes_and_access_tokens_expire(http, app, key, monkeypatch):
     assert app.connect(key)["error"] == "invalid_grant"
 
 
-def test_a_repeated_refresh_gets_the_same_answer_and_a_later_replay_ends_the_grant(http, app, key, monkeypatch):
-    first = app.connect(key)
-    second = app.refresh(first).json()
-    assert second["refresh_token"] != first["refresh_token"]
-    assert app.refresh(first).json() == second
-    assert status(http, second["access_token"]) == 200
-    monkeypatch.setattr(f"{STORE}.REPEAT_SECONDS", 0)
-    assert error_of(app.refresh(first)) == error_of(app.refresh(second)) == (400, "invalid_grant")
-    assert status(http, second["access_token"]) == 401
-
-
-def test_a_much_older_refresh_token_ends_the_grant_too(http, app, key):
-    latest = oldest = app.connect(key)
-    for _ in range(3):
-        latest = app.refresh(latest).json()
-    assert error_of(app.refresh(oldest)) == (400, "invalid_grant")
-    assert status(http, latest["access_token"]) == 401
-
-
 def test_tokens_are_not_interchangeable(http, app, key):
     tokens = app.connect(key)
     assert status(http, tokens["refresh_token"]) == 401
@@ -171,9 +151,16 @@ def test_a_token_has_the_least_of_what_was_asked_offered_and_held(http, key, man
     ]
 
 
-def test_a_token_needs_the_client_id_that_its_key_needs(http, app, manage):
-    token = app.connect(manage("add", "poke", "--client-id", "user-1"))["access_token"]
-    assert (status(http, token), status(http, token, {"X-Client-Id": "user-1"})) == (401, 200)
+def test_a_write_on_a_read_only_grant_says_who_can_change_that(http, app, key, manage):
+    def advice(tokens):
+        write = call_of("create_notebook", name="N", confirm=True)
+        return http.post("/mcp", json=write, headers=bearer(tokens["access_token"])).text.partition("Do not retry")[2]
+
+    tokens = app.connect(key, {"read_only": "on"})
+    assert ("learner can reconnect" in advice(tokens), "owner" in advice(tokens)) == (True, False)
+    for narrowed in (["--read-only"], ["--read-write", "--tools", "books"]):
+        manage("set", "chatgpt", *narrowed)
+        assert "the owner can change that" in advice(tokens)
 
 
 @pytest.mark.parametrize("kind", ["access_token", "refresh_token"])
@@ -241,7 +228,7 @@ def test_wrong_keys_on_the_page_are_limited_and_never_echoed(app, key):
 def test_a_store_from_a_later_release_is_left_alone(serve, state):
     state.mkdir()
     with closing(sqlite3.connect(state / "oauth.sqlite3")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     with pytest.raises(SetupError, match="later release"):
         serve(**oauth_variables())
 

@@ -3,12 +3,15 @@
 import json
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
 
 from deeptutor_mcp.upstream.accounts import Account
-from tests.support.service import ROOT, status
+from tests.support.oauth import OAuthApp, answer_in, oauth_variables
+from tests.support.released import unpack_first_release
+from tests.support.service import ROOT, http_client, started, status
 
 pytestmark = pytest.mark.versioned
 
@@ -21,6 +24,10 @@ def test_format_1(serve, manage, state, monkeypatch):
     with closing(sqlite3.connect(state / "oauth.sqlite3")) as db:
         db.executescript((STORED / "oauth.sql").read_text())
     monkeypatch.setattr("deeptutor_mcp.auth.oauth.store.IDLE_GRANT_SECONDS", 10**10)
+    # The earlier release may still be serving, so a command leaves the file as it is.
+    assert len(json.loads(manage("list", "--json"))[0]["connections"]) == 1
+    with closing(sqlite3.connect(state / "oauth.sqlite3")) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
     http = serve(DEEPTUTOR_MCP_OAUTH="true", DEEPTUTOR_MCP_PUBLIC_URL="https://tutor.example.org")
 
     assert [status(http, SECRETS[key], {"X-Client-Id": "id-1"}) for key in ("owner", "old", "new")] == [200] * 3
@@ -42,3 +49,22 @@ def test_format_1(serve, manage, state, monkeypatch):
         "allow_turns": True,
     }
     assert rights.items() <= json.loads(manage("list", "--json"))[1].items()
+
+
+def test_grants_that_the_first_release_made_carry_over(serve, manage, state, tmp_path, wait):
+    key, variables, release = manage("add", "chatgpt"), oauth_variables(), unpack_first_release(tmp_path / "release")
+    port = variables.pop("port")
+    command = [sys.executable, "-c", "from deeptutor_mcp.cli.main import main; main()", "serve", "--port", str(port)]
+    with started(command, state, **variables, PYTHONPATH=release) as old, http_client(old.url) as http:
+        assert "client_id_metadata" not in http.get("/.well-known/oauth-authorization-server").text
+        app = OAuthApp(http)
+        fresh, replaced, code = app.connect(key), app.connect(key), answer_in(app.consent(key))["code"]
+        current = app.refresh(replaced).json()
+    app.http = serve(port, **variables)
+    assert app.exchange(code).is_success
+    wait(465)
+    for tokens in (fresh, current, replaced):
+        assert status(app.http, tokens["access_token"]) == 200
+        assert status(app.http, app.refresh(tokens).json()["access_token"]) == 200
+    wait(3600)
+    assert app.refresh(replaced).json()["error"] == "invalid_grant"

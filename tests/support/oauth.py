@@ -27,14 +27,19 @@ def consent_form(http, authorization):
     return dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
 
 
+def error_of(response):
+    return response.status_code, response.json()["error"]
+
+
 def register(http, **metadata):
     return http.post("/register", json={"client_name": "Test app", "redirect_uris": [REDIRECT]} | metadata)
 
 
 class OAuthApp:
-    def __init__(self, http, **metadata):
+    def __init__(self, http, client_id=None, **metadata):
+        """It registers, unless its id is the address of a document."""
         self.http = http
-        registered = register(http, **metadata).json()
+        registered = {"client_id": client_id} if client_id else register(http, **metadata).json()
         self.id, self.secret = registered["client_id"], registered.get("client_secret")
 
     def authorize(self, **changes):
@@ -57,4 +62,5 @@ class OAuthApp:
         return self.post("/token", grant_type="refresh_token", refresh_token=tokens["refresh_token"], **changes)
 
     def connect(self, key, form=None, **authorize):
-        return self.exchange(answer_in(self.consent(key, form, **authorize))["code"]).json()
+        code = answer_in(self.consent(key, form, **authorize))["code"]
+        return self.exchange(code, redirect_uri=authorize.get("redirect_uri", REDIRECT)).json()

@@ -24,7 +24,7 @@ entry.main()
 """
 
 
-def first_release(folder, state, workspace="", **variables):
+def unpack_first_release(folder):
     archive = subprocess.run([program("git"), "archive", COMMIT, "deeptutor_mcp"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("this copy lacks the project's history")
@@ -32,5 +32,9 @@ def first_release(folder, state, workspace="", **variables):
         for member in filter(tarfile.TarInfo.isfile, files):
             (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
             (folder / member.name).write_bytes(files.extractfile(member).read())
-    env = environment(state, **variables | {"PYTHONPATH": folder})
+    return folder
+
+
+def first_release(folder, state, workspace="", **variables):
+    env = environment(state, **variables | {"PYTHONPATH": unpack_first_release(folder)})
     return connected(StdioServerParameters(command=sys.executable, args=["-c", _SERVE, workspace], env=env, cwd=folder))

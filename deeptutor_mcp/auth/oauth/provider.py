@@ -1,8 +1,10 @@
 """What the SDK's OAuth handlers ask of a server."""
 
 import asyncio
+import hmac
 import logging
 import re
+import secrets
 import sqlite3
 import time
 from collections.abc import Callable, Mapping
@@ -24,10 +26,12 @@ from pydantic import BaseModel
 
 from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.limits import try_later
+from deeptutor_mcp.auth.oauth.documents import Documents, is_document_id
 from deeptutor_mcp.auth.oauth.registration import App
-from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Grant, GrantStore, Tokens, store_path
-from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE
+from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Ending, Grant, GrantStore, Tokens, store_path
+from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE, new_secret
 from deeptutor_mcp.settings import Settings
 
 Result = TypeVar("Result")
@@ -42,6 +46,7 @@ MAX_STATE_CHARS = 2000
 class Pending(BaseModel):
     """A request that waits for consent. It travels signed in the page's URL, so strangers fill no table."""
 
+    id: str
     app: App
     params: AuthorizationParams
 
@@ -57,14 +62,16 @@ def client_behind(grant: Grant, clients: Mapping[str, Client | None], resource: 
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
-    def __init__(self, settings: Settings, directory: Directory) -> None:
+    def __init__(self, settings: Settings, directory: Directory, events: SignInEvents | None = None) -> None:
         self._settings = settings
+        self._events = events or SignInEvents(settings.state_dir)
+        self.documents = Documents()
         self._directory = directory
         self.issuer = str(settings.public_url)
         self.resource = resource_of(settings)
         # Reads never wait in WAL mode. Writes wait for the disk, so they take turns in a thread.
         self._reader = GrantStore(store_path(settings.state_dir))
-        self._writer = GrantStore(store_path(settings.state_dir))
+        self._writer = GrantStore(store_path(settings.state_dir), self._events.ended)
         self._writing = ThreadPoolExecutor(1, "oauth")
         self.page_key = self._reader.page_key()
 
@@ -79,7 +86,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return (client, found[1].split()) if found and client else None
 
     def was_approved(self, app_id: str) -> bool:
-        return self._reader.was_approved(app_id)
+        """Never of an app with a document, which can have changed its return address since."""
+        return not is_document_id(app_id) and self._reader.was_approved(app_id)
+
+    def signature(self, *parts: object) -> str:
+        return hmac.digest(self.page_key.encode(), repr(parts).encode(), "sha256").hex()
 
     def serves(self, resource: str | None) -> bool:
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
@@ -92,8 +103,10 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         except (jwt.PyJWTError, ValueError):
             return None
 
-    async def approve(self, pending: Pending, client: Client, key: Key, *, read_only: bool) -> str:
-        """Returns the authorization code."""
+    async def approve(
+        self, pending: Pending, client: Client, key: Key, *, read_only: bool, browser: str = ""
+    ) -> str | None:
+        """The authorization code, which is the same for a double tap. None if the app has its tokens already."""
         writes = not (read_only or client.as_caller(self._settings).read_only)
         scope = " ".join(name for name in pending.params.scopes or () if writes or name != WRITE)
         return await self._write(
@@ -103,8 +116,15 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
                 client=client.name,
                 key_reference=key.reference,
                 terms=(self.resource, scope, pending.params.model_copy(update={"state": None}).model_dump_json()),
+                consent_id=pending.id,
+                code=self.signature("code", browser or new_secret(), pending.id, key.reference, scope),
             )
         )
+
+    async def deny(self, pending: Pending) -> None:
+        """The learner may have allowed it a moment ago, and gone back."""
+        if grant := self._reader.grant_of_consent(pending.id):
+            await self._write(lambda store: store.end(grant.id, Ending.CANCELLED))
 
     def return_url(self, redirect_uri: str, **answer: str | None) -> str:
         """Every answer names the issuer (RFC 9207), so that an app can tell whose answer it is."""
@@ -112,6 +132,10 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return f"{redirect_uri}{'&' if urlsplit(redirect_uri).query else '?'}{query}"
 
     async def get_client(self, client_id: str) -> App | None:
+        return self.documents.loaded(client_id) if is_document_id(client_id) else self.stored_app(client_id)
+
+    def stored_app(self, client_id: str) -> App | None:
+        """An app with a document is stored when it is approved, so that staying connected needs no fetch."""
         info = self._reader.app(client_id) if client_id.isascii() else None
         return App.model_validate_json(info) if info else None
 
@@ -129,6 +153,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         import jwt
 
         claims = {
+            "id": secrets.token_hex(16),
             "app": client.model_dump(mode="json", exclude_defaults=True),
             "params": params.model_dump(mode="json"),
             "exp": int(time.time()) + CONSENT_SECONDS,
@@ -176,13 +201,19 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
         found = self._reader.grant_of_access(token.token)
         if grant := found[0] if found else self._reader.grant_of_refresh(token.token):
-            await self._write(lambda store: store.end(grant.id))
+            await self._write(lambda store: store.end(grant.id, Ending.REVOKED))
 
     def _client_behind(self, grant: Grant) -> Client | None:
-        return client_behind(grant, {grant.client: self._directory.client(grant.client)}, self.resource)
+        client = client_behind(grant, {grant.client: self._directory.client(grant.client)}, self.resource)
+        if client is None:
+            reason = Ending.KEY_GONE if grant.resource == self.resource else f"it was made for {grant.resource}"
+            self._events.refused(grant.client, f"An OAuth connection was refused: {reason}. Connect the app again.")
+        return client
 
     def _if_live(self, grant: Grant | None) -> Grant | None:
         client = grant and self._client_behind(grant)
+        if client and client.has_expired:
+            self._events.refused(client.name, client.expiry_notice)
         return grant if client and not client.has_expired else None
 
     async def _write(self, change: Callable[[GrantStore], Result]) -> Result:

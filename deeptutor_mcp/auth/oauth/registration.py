@@ -2,6 +2,7 @@
 
 import hmac
 import unicodedata
+from collections.abc import Mapping
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -18,7 +19,7 @@ MAX_REDIRECT_CHARS = 2000  # all together
 MAX_NAME_CHARS = 80
 
 # Apps whose own scheme lacks the dot that RFC 8252 asks for.
-_APP_SCHEMES = frozenset({"cursor", "vscode", "vscode-insiders"})
+_APP_SCHEMES = frozenset({"claude", "cursor", "vscode", "vscode-insiders"})
 
 
 class App(OAuthClientInformationFull):
@@ -59,11 +60,12 @@ class App(OAuthClientInformationFull):
         return super().validate_redirect_uri(redirect_uri)
 
 
-def destination_of(uri: AnyUrl) -> str:
+def destination_of(uri: AnyUrl, words: Mapping[str, str] | None = None) -> str:
     """Where the browser is sent, in words that an app cannot dress up."""
+    words = words or {"program": "a program on this device ({})", "app": "the app that opens {}: links on this device"}
     if _is_loopback(uri):
-        return f"a program on this device ({uri.host})"
-    return str(uri.host) if uri.scheme == "https" else f"the app that opens {uri.scheme}: links on this device"
+        return words["program"].format(uri.host)
+    return str(uri.host) if uri.scheme == "https" else words["app"].format(uri.scheme)
 
 
 def _is_loopback(uri: AnyUrl) -> bool:

@@ -1,61 +1,60 @@
-"""Apps and grants in SQLite. This is stored user data: a change of schema raises FORMAT and migrates."""
+"""Apps, grants and their tokens, in SQLite."""
 
 import os
 import sqlite3
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from enum import StrEnum
 from pathlib import Path
 
 from deeptutor_mcp.auth.keys import digest_of
+from deeptutor_mcp.auth.oauth.schema import FORMAT, format_of, migrate
 from deeptutor_mcp.auth.oauth.tokens import WRITE, family_of, new_secret, scopes_for, token_pair
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import keep_owner, make_private_folder
 
-FORMAT = 1
-
 CODE_SECONDS = 300
 ACCESS_SECONDS = 3600
+# A burst of refreshes with one token shares one answer.
 REPEAT_SECONDS = 30
+# Parallel sessions of one app send a replaced token minutes late, and several generations old.
+LATE_SECONDS = 3600
 IDLE_GRANT_SECONDS = 180 * 86400
 UNUSED_APP_SECONDS = 86400
 MAX_IDLE_APPS = 500
 MAX_GRANTS_PER_CLIENT = 20
+MAX_TOKENS_PER_GRANT = 500
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS page_key (value TEXT NOT NULL);
-INSERT INTO page_key SELECT '{{page_key}}' WHERE NOT EXISTS (SELECT 1 FROM page_key);
-CREATE TABLE IF NOT EXISTS apps (
-    id TEXT PRIMARY KEY,
-    info TEXT NOT NULL,
-    seen REAL NOT NULL,
-    approved INTEGER NOT NULL
-);
-CREATE TABLE IF NOT EXISTS grants (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    app_id TEXT NOT NULL REFERENCES apps,
-    client TEXT NOT NULL,
-    key_reference TEXT NOT NULL,
-    resource TEXT NOT NULL,
-    scope TEXT NOT NULL,
-    request TEXT NOT NULL,
-    code_hash TEXT NOT NULL UNIQUE,
-    created REAL NOT NULL,
-    renewed REAL NOT NULL,
-    family_hash TEXT UNIQUE,
-    refresh_hash TEXT,
-    spent_hash TEXT,
-    salt TEXT
-);
-CREATE TABLE IF NOT EXISTS access_tokens (
-    hash TEXT PRIMARY KEY,
-    grant_id INTEGER NOT NULL REFERENCES grants ON DELETE CASCADE,
-    scope TEXT NOT NULL,
-    expires REAL NOT NULL
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+
+_RENEWAL = (
+    "UPDATE grants SET family_hash = :family, renewed = :now WHERE id = :grant",
+    # The hour starts anew only while every answer so far may have been lost.
+    "UPDATE refresh_tokens SET salt = :salt, replaced = IIF(has_used_successor, replaced, :now) WHERE hash = :spent",
+    "UPDATE refresh_tokens SET has_used_successor = 1 "
+    "WHERE hash = (SELECT parent_hash FROM refresh_tokens WHERE hash = :spent)",
+    "INSERT INTO refresh_tokens (hash, grant_id, parent_hash, issued) VALUES (:refresh, :grant, :spent, :now)",
+    "INSERT INTO access_tokens VALUES (:access, :grant, :scope, :expires)",
+    "DELETE FROM refresh_tokens WHERE grant_id = :grant AND has_used_successor AND replaced < :too_late",
+    "DELETE FROM refresh_tokens WHERE hash IN (SELECT hash FROM refresh_tokens WHERE grant_id = :grant "
+    "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most)",
+    "DELETE FROM access_tokens WHERE expires < :now OR hash IN (SELECT hash FROM access_tokens "
+    "WHERE grant_id = :grant ORDER BY expires DESC LIMIT -1 OFFSET :most)",
+)
+
+
+class Ending(StrEnum):
+    """Why a grant ended."""
+
+    CODE_REUSED = "its authorization code was used twice"
+    REPLAYED = "a refresh token came again over an hour after its replacement, as a stolen one would"
+    REVOKED = "the app disconnected"
+    CANCELLED = "Cancel was pressed on the consent page"
+    UNCLAIMED = "the app never collected its tokens"
+    IDLE = "it was not used for 180 days"
+    DISPLACED = "the client has too many connections, and this was the idlest"
+    KEY_GONE = "the key that approved it was rotated or revoked"
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,9 @@ class Grant:
     renewed: float
     # None until the code has been exchanged.
     family_hash: str | None
-    refresh_hash: str | None
-    spent_hash: str | None
-    salt: str | None
+
+
+_GRANT_COLUMNS = ", ".join(f"grants.{field.name}" for field in fields(Grant))
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,15 @@ def store_path(state_dir: Path) -> Path:
 
 
 class GrantStore:
-    """One connection, for one thread at a time."""
+    """One connection, for one thread at a time.
 
-    def __init__(self, path: Path) -> None:
+    A command that only lists grants passes `upgrade=False`: the service that is running may be the earlier release.
+    """
+
+    def __init__(
+        self, path: Path, on_end: Callable[[Grant, Ending], None] = lambda *_: None, *, upgrade: bool = True
+    ) -> None:
+        self._on_end = on_end
         make_private_folder(path.parent)
         try:
             if not path.exists():
@@ -102,13 +107,13 @@ class GrantStore:
         except (OSError, sqlite3.Error) as error:
             raise SetupError(f"Cannot open {path}: {error}.") from error
         try:
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            version = format_of(self._db)
             if version > FORMAT:
                 self.close()
                 raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
-            if version < FORMAT:
-                self._db.executescript(_SCHEMA.format(page_key=new_secret()))
+            if version < FORMAT and (upgrade or not version):
+                migrate(self._db)
         except sqlite3.Error as error:
             self.close()
             raise SetupError(f"Cannot use {path}: {error}. Without this file, each app signs in again.") from error
@@ -132,28 +137,48 @@ class GrantStore:
     def add_app(self, app_id: str, info: str) -> None:
         with self._db:
             self._db.execute("INSERT INTO apps VALUES (?, ?, ?, 0)", (app_id, info, time.time()))
-            self._prune()
+        self._prune()
 
-    def approve(self, *, app_id: str, info: str, client: str, key_reference: str, terms: tuple[str, str, str]) -> str:
-        """Returns the authorization code. `terms` are the resource, the scope and the request."""
-        code, now = new_secret(), time.time()
+    def approve(
+        self,
+        *,
+        app_id: str,
+        info: str,
+        client: str,
+        key_reference: str,
+        terms: tuple[str, str, str],
+        consent_id: str | None = None,
+        code: str | None = None,
+    ) -> str | None:
+        """The authorization code, or None if the app has collected its tokens for this consent already.
+
+        `terms` are the resource, the scope and the request. A consent that is given again replaces the first.
+        """
+        code, now = code or new_secret(), time.time()
+        if self._grants_where("consent_id = ? AND family_hash IS NOT NULL", consent_id):
+            return None
         with self._db:
             # A flood of registrations may have pushed this one out while the learner was on the page.
             self._db.execute(
-                "INSERT INTO apps VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET seen = excluded.seen, approved = 1",
+                "INSERT INTO apps VALUES (?, ?, ?, 1) "
+                "ON CONFLICT (id) DO UPDATE SET info = excluded.info, seen = excluded.seen, approved = 1",
                 (app_id, info, now),
             )
+            self._db.execute("DELETE FROM grants WHERE consent_id = ?", (consent_id,))
             self._db.execute(
                 "INSERT INTO grants (app_id, client, key_reference, resource, scope, request, code_hash, created, "
-                "renewed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (app_id, client, key_reference, *terms, digest_of(code), now, now),
+                "renewed, consent_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (app_id, client, key_reference, *terms, digest_of(code), now, now, consent_id),
             )
-            self._prune()
+        self._prune()
         return code
 
     def grants(self) -> list[Grant]:
         """The grants whose code has been exchanged."""
         return self._grants_where("family_hash IS NOT NULL ORDER BY id")
+
+    def grant_of_consent(self, consent_id: str) -> Grant | None:
+        return next(iter(self._grants_where("consent_id = ?", consent_id)), None)
 
     def grant_of_code(self, code: str) -> Grant | None:
         return next(iter(self._grants_where("code_hash = ?", digest_of(code))), None)
@@ -165,7 +190,7 @@ class GrantStore:
     def grant_of_access(self, token: str) -> tuple[Grant, str] | None:
         """The grant of an access token, and the token's own scope, which a refresh may have narrowed."""
         row = self._db.execute(
-            "SELECT grants.*, access_tokens.scope FROM access_tokens JOIN grants ON grants.id = grant_id "
+            f"SELECT {_GRANT_COLUMNS}, access_tokens.scope FROM access_tokens JOIN grants ON grants.id = grant_id "
             "WHERE hash = ? AND expires > ?",
             (digest_of(token), time.time()),
         ).fetchone()
@@ -177,66 +202,82 @@ class GrantStore:
         if grant and grant.family_hash is None:
             return self._renew(grant, new_secret(), code, grant.scope)
         if grant:
-            self.end(grant.id)
+            self.end(grant.id, Ending.CODE_REUSED)
         return None
 
     def spend_refresh(self, token: str, asked: list[str]) -> Tokens | None:
-        """A spent token gets its answer again for a short while; after that it counts as stolen and ends the grant."""
+        """A token works until a successor has been used, and at least for an hour after its replacement.
+
+        A late holder gets tokens of its own, so that neither it nor the first can make the other's stale.
+        """
         grant = self.grant_of_refresh(token)
         if grant is None:
             return None
-        if digest_of(token) == grant.refresh_hash:
-            scope = " ".join(name for name in grant.scope.split() if name != WRITE or WRITE in scopes_for(asked))
-            return self._renew(grant, family_of(token), token, scope)
-        if digest_of(token) == grant.spent_hash and time.time() - grant.renewed < REPEAT_SECONDS:
-            access, refresh = token_pair(family_of(token), token, str(grant.salt))
-            issued = self.grant_of_access(access)
-            return Tokens(access, refresh, issued[1]) if issued else None
-        self.end(grant.id)
-        return None
+        known = self._db.execute(
+            "SELECT salt FROM refresh_tokens WHERE hash = ? AND NOT (has_used_successor AND replaced < ?)",
+            (digest_of(token), time.time() - LATE_SECONDS),
+        ).fetchone()
+        if known is None:
+            self.end(grant.id, Ending.REPLAYED)
+            return None
+        scope = " ".join(name for name in grant.scope.split() if name != WRITE or WRITE in scopes_for(asked))
+        return self._just_issued_for(token, known[0], scope) or self._renew(grant, family_of(token), token, scope)
 
-    def end(self, grant_id: int) -> None:
-        with self._db:
-            self._db.execute("DELETE FROM grants WHERE id = ?", (grant_id,))
+    def end(self, grant_id: int, ending: Ending = Ending.REVOKED) -> None:
+        self._end_where(ending, "id = ?", grant_id)
+
+    def _end_where(self, ending: Ending, condition: str, *values: object) -> None:
+        for row in self._db.execute(f"SELECT {_GRANT_COLUMNS} FROM grants WHERE {condition}", values).fetchall():
+            grant = Grant(*row)
+            with self._db:
+                self._db.execute("DELETE FROM grants WHERE id = ?", (grant.id,))
+            self._on_end(grant, ending)
 
     def _grants_where(self, condition: str, *values: object) -> list[Grant]:
-        query = f"SELECT * FROM grants WHERE renewed > ? AND {condition}"
+        query = f"SELECT {_GRANT_COLUMNS} FROM grants WHERE renewed > ? AND {condition}"
         return [Grant(*row) for row in self._db.execute(query, (time.time() - IDLE_GRANT_SECONDS, *values))]
+
+    def _just_issued_for(self, token: str, salt: str | None, scope: str) -> Tokens | None:
+        if salt is None:
+            return None
+        access, refresh = token_pair(family_of(token), token, salt)
+        is_fresh = self._db.execute(
+            "SELECT 1 FROM refresh_tokens, access_tokens WHERE refresh_tokens.hash = ? AND replaced IS NULL "
+            "AND issued > ? AND access_tokens.hash = ? AND scope = ?",
+            (digest_of(refresh), time.time() - REPEAT_SECONDS, digest_of(access), scope),
+        ).fetchone()
+        return Tokens(access, refresh, scope) if is_fresh else None
 
     def _renew(self, grant: Grant, family: str, spent: str, scope: str) -> Tokens:
         salt, now = new_secret(), time.time()
         access, refresh = token_pair(family, spent, salt)
+        values = {"grant": grant.id, "now": now, "salt": salt, "scope": scope, "most": MAX_TOKENS_PER_GRANT}
+        values |= {"family": digest_of(family), "spent": digest_of(spent)}
+        values |= {"access": digest_of(access), "refresh": digest_of(refresh)}
+        values |= {"expires": now + ACCESS_SECONDS, "too_late": now - LATE_SECONDS}
         with self._db:
-            self._db.execute(
-                "UPDATE grants SET family_hash = ?, refresh_hash = ?, spent_hash = ?, salt = ?, renewed = ? "
-                "WHERE id = ?",
-                (digest_of(family), digest_of(refresh), digest_of(spent), salt, now, grant.id),
-            )
-            # The token before this one stays, for requests that are already on their way.
-            self._db.execute(
-                "DELETE FROM access_tokens WHERE hash IN "
-                "(SELECT hash FROM access_tokens WHERE grant_id = ? ORDER BY expires DESC LIMIT -1 OFFSET 1)",
-                (grant.id,),
-            )
-            self._db.execute(
-                "INSERT INTO access_tokens VALUES (?, ?, ?, ?)",
-                (digest_of(access), grant.id, scope, now + ACCESS_SECONDS),
-            )
-            self._prune()
+            for statement in _RENEWAL:
+                self._db.execute(statement, values)
+        self._prune()
         return Tokens(access, refresh, scope)
 
     def _prune(self) -> None:
         """Strangers can only add unapproved apps, and those compete with nothing but each other."""
         now = time.time()
-        self._db.execute(
-            "DELETE FROM grants WHERE renewed < ? - IIF(family_hash IS NULL, ?, ?) OR id IN (SELECT id FROM "
-            "(SELECT id, row_number() OVER (PARTITION BY client, family_hash IS NULL ORDER BY renewed DESC) AS place "
-            "FROM grants) WHERE place > ?)",
-            (now, CODE_SECONDS, IDLE_GRANT_SECONDS, MAX_GRANTS_PER_CLIENT),
-        )
-        self._db.execute(
-            "DELETE FROM apps WHERE (NOT approved AND seen < ?) OR id IN (SELECT id FROM "
-            "(SELECT id, row_number() OVER (PARTITION BY approved ORDER BY seen DESC) AS place FROM apps "
-            "WHERE id NOT IN (SELECT app_id FROM grants)) WHERE place > ?)",
-            (now - UNUSED_APP_SECONDS, MAX_IDLE_APPS),
-        )
+        # It follows a write that has been committed, whose answer must not be lost to a full disk.
+        with suppress(sqlite3.OperationalError):
+            self._end_where(Ending.UNCLAIMED, "family_hash IS NULL AND renewed < ?", now - CODE_SECONDS)
+            self._end_where(Ending.IDLE, "renewed < ?", now - IDLE_GRANT_SECONDS)
+            self._end_where(
+                Ending.DISPLACED,
+                "id IN (SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY client, family_hash IS NULL "
+                "ORDER BY renewed DESC) AS place FROM grants) WHERE place > ?)",
+                MAX_GRANTS_PER_CLIENT,
+            )
+            with self._db:
+                self._db.execute(
+                    "DELETE FROM apps WHERE (NOT approved AND seen < ?) OR id IN (SELECT id FROM "
+                    "(SELECT id, row_number() OVER (PARTITION BY approved ORDER BY seen DESC) AS place FROM apps "
+                    "WHERE id NOT IN (SELECT app_id FROM grants)) WHERE place > ?)",
+                    (now - UNUSED_APP_SECONDS, MAX_IDLE_APPS),
+                )
