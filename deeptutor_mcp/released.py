@@ -15,6 +15,12 @@ from typing import Any
 # row, or a `module:Class.attribute` with the attribute's new name.
 MOVED = {
     "auth.oauth.tokens:digest_of": "auth.keys:digest_of",
+    "deployment.machine:Installation": "upstream.local:Installation",
+    "deployment.machine:Listener": "upstream.local:Listener",
+    "deployment.machine:exposed_address": "upstream.local:exposed_address",
+    "deployment.machine:has_deeptutor_command": "upstream.local:has_deeptutor_command",
+    "deployment.machine:installation_behind": "upstream.local:installation_behind",
+    "deployment.machine:listeners_at": "upstream.local:listeners_at",
     "deployment.plan:Plan": "deployment.plan:SetupPlan",
     "study.bank": "study.store.bank",
     "study.bank:MAX_LINKS": "study.store.categories:MAX_LINKS",

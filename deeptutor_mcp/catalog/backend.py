@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,7 +15,7 @@ from deeptutor_mcp.state.journal import Journal
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.sessions import OpenSessions
 from deeptutor_mcp.upstream.accounts import Accounts
-from deeptutor_mcp.upstream.retrieval.command import worker_command
+from deeptutor_mcp.upstream.retrieval.command import discovered_command, worker_command
 from deeptutor_mcp.upstream.retrieval.supervisor import Retriever
 from deeptutor_mcp.upstream.turns import Turns
 
@@ -26,7 +27,8 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.accounts = Accounts(settings)
-        self.retriever = Retriever(command) if (command := worker_command(settings)) else None
+        command = worker_command(settings) or (settings.kb_root and partial(discovered_command, settings))
+        self.retriever = Retriever(command) if command else None
         self.turns = Turns(settings.turn_timeout)
         self.consolidations = Consolidations()
         self.shared_locks = SharedLocks(settings.state_dir)

@@ -57,6 +57,7 @@ def setup(
     # Imported here to keep psutil and tzlocal out of the service's memory.
     from deeptutor_mcp.deployment import machine
     from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for, proxy_of_last_setup
+    from deeptutor_mcp.upstream.local import listeners_at
 
     if os.environ.get("SUDO_USER") and getpass.getuser() == "root":
         raise SetupError("Run setup without sudo, as the user that the service should run as.")
@@ -106,7 +107,7 @@ def setup(
     elif not is_answering:
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
         remark("If you have none, run `setup --embedded`, which installs a private one.")
-    if machine.listeners_at(f"http://127.0.0.1:{port}"):
+    if listeners_at(f"http://127.0.0.1:{port}"):
         remark(f"Port {port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
     if host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
         remark(f"{host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it.")

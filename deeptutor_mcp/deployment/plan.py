@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.deployment import machine
-from deeptutor_mcp.deployment.recipes import POKE_HEADER
 from deeptutor_mcp.deployment.site import Proxy
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
+from deeptutor_mcp.upstream import local
 from deeptutor_mcp.upstream.retrieval.command import worker_command
 
 _ADDRESS_HEADERS = {Proxy.CADDY: "X-Forwarded-For", Proxy.CLOUDFLARED: "CF-Connecting-IP"}
@@ -26,7 +27,7 @@ class SetupPlan:
 
 def has_own_deeptutor(settings: Settings) -> bool:
     """Whether anything says so, even while it is stopped."""
-    return names_a_deeptutor(settings) or machine.has_deeptutor_command()
+    return names_a_deeptutor(settings) or local.has_deeptutor_command()
 
 
 def proxy_of_last_setup(settings: Settings) -> Proxy | None:
@@ -75,7 +76,7 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
 def _add_retrieval(plan: SetupPlan, settings: Settings) -> None:
     home = settings.home
     if not worker_command(settings):
-        if not (found := machine.installation_behind(settings.base_url)):
+        if not (found := local.installation_behind(settings.base_url, local.likely_home(settings))):
             plan.remarks.append(
                 "DeepTutor's interpreter was not found, so retrieval by meaning stays off: docs/material.md."
             )

@@ -7,7 +7,6 @@ from importlib.resources import files
 from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.deployment.machine import exposed_address
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, Finding
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
@@ -16,6 +15,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import record_names, record_path
 from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, confirm_user
 from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
 DEEPTUTOR, SIGN_IN, ROUTES = Check("deeptutor"), Check("sign-in"), Check("routes")

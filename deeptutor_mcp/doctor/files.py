@@ -11,6 +11,7 @@ from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.loading import find_env_file, misspellings, read_env_file, read_environment
+from deeptutor_mcp.settings.older_names import OLDER_NAMES, set_by_older_names
 from deeptutor_mcp.tools import CATALOG
 
 SETTINGS, KEYS, PERMISSIONS = Check("settings"), Check("keys"), Check("permissions")
@@ -35,7 +36,13 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
             f"There is no .env here, so only the environment counts. The time zone is {settings.timezone}.",
             "If the service has an env file, run this in its folder, or name it in DEEPTUTOR_MCP_ENV_FILE.",
         )
-    for warning in misspellings(read_environment() | (read_env_file(env_file) if env_file else {})):
+    variables = (read_env_file(env_file) if env_file else {}) | read_environment()
+    older = set_by_older_names(variables)
+    for name, (source, _) in older.items():
+        yield SETTINGS.note(f"{name} comes from the older variable {source}.")
+    for source in sorted(OLDER_NAMES & variables.keys() - {source for source, _ in older.values()}):
+        yield SETTINGS.note(f"{source} has no effect: a current variable wins, or no gateway host is set.")
+    for warning in misspellings(variables):
         yield SETTINGS.note(warning, "Correct or remove it. docs/settings.md lists every variable.")
     if _is_closed(settings.state_dir):
         yield KEYS.skip("the state folder is closed to this user")

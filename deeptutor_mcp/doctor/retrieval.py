@@ -6,7 +6,8 @@ from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.upstream.retrieval.command import worker_command
+from deeptutor_mcp.upstream.local import likely_home
+from deeptutor_mcp.upstream.retrieval.command import discovered_command, worker_command
 from deeptutor_mcp.upstream.retrieval.process import WorkerGoneError, WorkerProcess
 from deeptutor_mcp.upstream.retrieval.supervisor import COLD_SECONDS
 
@@ -20,6 +21,13 @@ async def check_retrieval(settings: Settings) -> Finding:
         command = worker_command(with_running_deeptutor(settings))
     except SetupError:
         return RETRIEVAL.skip("the embedded DeepTutor has never run")
+    if command is None and settings.kb_root:
+        try:
+            command = await asyncio.to_thread(discovered_command, settings)
+        except SetupError as error:
+            home = likely_home(settings) or "/path/to/deeptutor"
+            example = f"DEEPTUTOR_PYTHON={home}/.venv/bin/python and DEEPTUTOR_HOME={home}"
+            return RETRIEVAL.fail(str(error), f"For example, put {example} in the env file.")
     if command is None:
         return RETRIEVAL.note(
             "No worker is configured, so documents are searched literally, not by meaning.",

@@ -5,11 +5,11 @@ from urllib.parse import urlsplit
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.keys import true_id
-from deeptutor_mcp.deployment.machine import exposed_address
 from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, Check, Finding
 from deeptutor_mcp.doctor.probe import NoAnswerError, ask, rpc
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.upstream.local import exposed_address
 
 SERVICE, KEY = Check("service"), Check("key")
 

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text
 from deeptutor_mcp.settings.model import Settings
+from deeptutor_mcp.settings.older_names import OLDER_NAMES, set_by_older_names
 
 logger = logging.getLogger(__name__)
 
@@ -35,17 +36,20 @@ def settings_with(env_file: Path | None) -> Settings:
         logger.warning(warning)
     left_to_file = (from_file.keys() & VARIABLES.keys()) - from_environment.keys()
     arguments: dict[str, Any] = {name: from_file[name] for name in left_to_file}
+    older = set_by_older_names(from_file | from_environment)
+    arguments |= {name: value for name, (_, value) in older.items()}
     try:
         settings = Settings(**arguments)
     except ValidationError as error:
-        raise SetupError(_one_line(error)) from None
+        raise SetupError(_one_line(error, {name: source for name, (source, _) in older.items()})) from None
     if env_file is None:
         return settings
+    exported = from_environment.keys() | {name for name, (source, _) in older.items() if source in from_environment}
     # A relative path in the file means the same place wherever the program starts.
     anchored = {
         field: env_file.absolute().parent / path
         for variable, field in VARIABLES.items()
-        if variable not in from_environment and isinstance(path := getattr(settings, field), Path)
+        if variable not in exported and isinstance(path := getattr(settings, field), Path)
     }
     return settings.model_copy(update=anchored)
 
@@ -56,9 +60,13 @@ def read_environment() -> dict[str, str]:
 
 def exported_variables(settings: Settings) -> dict[str, str]:
     """The settings that came from the environment, in a form that means the same in any folder."""
+    exported, env_file = read_environment(), find_env_file(use_working_directory=True)
+    from_file = read_env_file(env_file) if env_file and env_file.exists() else {}
+    older = set_by_older_names(from_file | exported)
+    exported |= {name: value for name, (source, value) in older.items() if source in exported}
     return {
         name: str(loaded.absolute()) if isinstance(loaded := getattr(settings, VARIABLES[name]), Path) else value
-        for name, value in read_environment().items()
+        for name, value in exported.items()
         if name in VARIABLES
     }
 
@@ -88,18 +96,19 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 
 def misspellings(names: Iterable[str]) -> Iterator[str]:
-    known = [*VARIABLES, ENV_FILE_VARIABLE]
+    known = [*VARIABLES, *OLDER_NAMES, ENV_FILE_VARIABLE]
     for name in names:
-        if name.startswith("DEEPTUTOR") and name not in known:
+        if name.startswith(("DEEPTUTOR", "POKE_MCP_")) and name not in known:
             # DeepTutor's own variables share the shorter prefix, so only a near miss there is worth a word.
             close = difflib.get_close_matches(name, known, n=1, cutoff=0.9)
-            if close or name.startswith("DEEPTUTOR_MCP_"):
+            if close or name.startswith(("DEEPTUTOR_MCP_", "POKE_MCP_")):
                 yield f"{name} is not a setting and is ignored." + (f" Is it {close[0]}?" if close else "")
 
 
-def _one_line(error: ValidationError) -> str:
+def _one_line(error: ValidationError, written_as: dict[str, str]) -> str:
     # The value itself stays out of the message: it may be a secret.
     first = error.errors()[0]
     problem = first["msg"].removeprefix("Value error, ")
     problem = re.sub(r"^(Input|[Vv]alue) ", "", problem)
-    return f"{first['loc'][0]} {problem}." if first["loc"] else f"{problem}."
+    variable = str(first["loc"][0]) if first["loc"] else ""
+    return f"{written_as.get(variable, variable)} {problem}.".lstrip()

@@ -13,6 +13,7 @@ from deeptutor_mcp.deployment import machine, timing
 from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.instance import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
 from deeptutor_mcp.settings.loading import read_env_file, settings_with
+from deeptutor_mcp.upstream.local import listeners_at
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, started, status
 
@@ -179,7 +180,7 @@ def test_the_units_command_serves_on_loopback_and_reports_ready(manage, tmp_path
             assert systemd.recv(100) == b"READY=1"
             with http_client(f"http://127.0.0.1:{port}") as http:
                 assert status(http, headers={"Host": "tutor.example.org"}) == 401
-            assert [each.address for each in machine.listeners_at(service.url)] == ["127.0.0.1"]
+            assert [each.address for each in listeners_at(service.url)] == ["127.0.0.1"]
             assert service.stop() == 0
 
 

@@ -8,10 +8,10 @@ from mcp import StdioServerParameters
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 
-from deeptutor_mcp.deployment.machine import Listener
 from deeptutor_mcp.doctor.deeptutor import routes_by_tool
 from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.settings.loading import settings_with
+from deeptutor_mcp.upstream.local import Listener
 from tests.support.client import connected
 from tests.support.service import environment, files_under, in_thread, run, serving
 from tests.support.sshd import ssh_to_loopback
@@ -66,7 +66,7 @@ def test_an_upgrade_that_drops_a_route_names_the_tools(doctor, api, monkeypatch)
         assert "in part: finish_session, forget_session, delete_notebook_record." in found["routes"]
         assert found["deeptutor"].startswith("ok")
         # A test may not really listen beyond loopback.
-        monkeypatch.setattr("deeptutor_mcp.deployment.machine.listeners_at", lambda _: [Listener("0.0.0.0", None)])
+        monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("0.0.0.0", None)])
         assert "fail: It listens on 0.0.0.0 with sign-in off" in doctor(DEEPTUTOR_BASE_URL=url)["deeptutor"]
     assert all(routes_by_tool().values())
 

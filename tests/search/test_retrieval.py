@@ -226,3 +226,20 @@ def test_a_long_pdf_says_what_is_out_of_reach_and_its_passages_can_still_be_fetc
     assert "search_vector_knowledge" in mcp.call("read_knowledge_file", kb_name=base, filename="long.pdf")["notice"]
     hits = mcp.bare("search", query="quasars outshine galaxies")["results"]
     assert "Quasars outshine" in mcp.bare("fetch", id=hits[0]["id"])["text"]
+
+
+def test_the_knowledge_root_alone_finds_the_running_deeptutor(in_memory, owner, deeptutor, science, doctor):
+    alone = owner | {"DEEPTUTOR_KB_ROOT": deeptutor.home / "data/knowledge_bases"}
+    with in_memory(**alone) as client:
+        assert "hlorophyll" in passages(client, science)[0]["text"]
+    assert doctor(**alone)["retrieval"].startswith("ok")
+
+
+def test_the_knowledge_root_alone_says_what_to_add(in_memory, owner, deeptutor, science, doctor, monkeypatch):
+    # As for another user's process, or one in a container.
+    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [])
+    alone = owner | {"DEEPTUTOR_KB_ROOT": deeptutor.home / "data/knowledge_bases"}
+    with in_memory(**alone) as client:
+        error = client.error("search_vector_knowledge", kb_name=science, query="light")
+    assert all(name in error["message"] for name in ("DEEPTUTOR_PYTHON", "DEEPTUTOR_HOME"))
+    assert f"DEEPTUTOR_HOME={deeptutor.home} in the env file" in doctor(**alone)["retrieval"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 
 # -i reads the program from standard input and goes on reading; -P keeps the working directory off the import path.
@@ -53,3 +54,22 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
         argv = (*_SSH, "--", settings.ssh_target, shlex.join(["sh", "-c", script]))
         return WorkerCommand("DEEPTUTOR_SSH_TARGET and DEEPTUTOR_REMOTE_CLI", argv, settings.remote_home, None)
     return None
+
+
+def discovered_command(settings: Settings) -> WorkerCommand:
+    """For DEEPTUTOR_KB_ROOT alone, which is all that the existing adapter needs. It blocks while it looks."""
+    # Imported here to keep psutil out of the service's memory.
+    from deeptutor_mcp.upstream.local import installation_behind, likely_home
+
+    home = likely_home(settings)
+    if settings.kb_root and not settings.kb_root.is_dir():
+        raise SetupError("DEEPTUTOR_KB_ROOT is not a folder on this machine. The owner should correct it.")
+    found = installation_behind(settings.base_url, home)
+    command = found and worker_command(settings.model_copy(update={"python": found.python, "home": found.home}))
+    if not command:
+        raise SetupError(
+            "DEEPTUTOR_KB_ROOT is set, but DeepTutor's interpreter was not found. The owner should add "
+            "DEEPTUTOR_PYTHON (the python in DeepTutor's environment) and DEEPTUTOR_HOME (the folder that holds its "
+            "data folder), or for Docker DEEPTUTOR_PYTHON_COMMAND."
+        )
+    return command

@@ -3,10 +3,10 @@
 import asyncio
 import json
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.upstream.retrieval.command import WorkerCommand
 from deeptutor_mcp.upstream.retrieval.process import WorkerGoneError, WorkerProcess
 
@@ -24,7 +24,8 @@ def unavailable(cause: str) -> ToolError:
 
 
 class Retriever:
-    def __init__(self, command: WorkerCommand) -> None:
+    def __init__(self, command: WorkerCommand | Callable[[], WorkerCommand]) -> None:
+        """A function is asked at each start: DeepTutor may have started after us."""
         self._command = command
         self._worker: WorkerProcess | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -66,17 +67,21 @@ class Retriever:
 
     async def _start(self) -> WorkerProcess:
         try:
-            self._worker = await WorkerProcess.start(self._command)
+            command = await asyncio.to_thread(self._command) if callable(self._command) else self._command
+        except SetupError as error:
+            raise unavailable(str(error)) from None
+        try:
+            self._worker = await WorkerProcess.start(command)
             async with asyncio.timeout(COLD_SECONDS):
-                ready = await self._worker.exchange(self._command.program(IDLE_SECONDS + COLD_SECONDS))
+                ready = await self._worker.exchange(command.program(IDLE_SECONDS + COLD_SECONDS))
             if "problem" in ready:
                 raise WorkerGoneError(ready["detail"])
         except (WorkerGoneError, TimeoutError) as error:
             await self._stop()
             reason = str(error) or "it gave no answer"
-            logger.error("The retrieval worker did not start: %r. Check %s.", reason, self._command.variable)
+            logger.error("The retrieval worker did not start: %r. Check %s.", reason, command.variable)
             raise unavailable(
-                f"The retrieval worker did not start. The owner should check {self._command.variable}; the service's "
+                f"The retrieval worker did not start. The owner should check {command.variable}; the service's "
                 "log has the reason."
             ) from error
         self.missing_hooks = ready["missing_hooks"]
