@@ -15,7 +15,15 @@ MAX_CANDIDATES = 3
 EXCERPT_CHARS = 800
 
 # The tool that a caller needs in order to be shown what a citation says.
-_READERS = {"chat": "get_deeptutor_session", "quiz": "list_question_entries", "notebook": "get_notebook"}
+_READERS = {
+    "chat": "get_deeptutor_session",
+    "quiz": "list_question_entries",
+    "notebook": "get_notebook",
+    "kb": "read_knowledge_file",
+    "book": "get_book_page",
+}
+# Partners' chats and co-written documents have no tool, and count as history.
+_OTHER_READER = "get_deeptutor_session"
 
 
 class Evidence:
@@ -71,7 +79,7 @@ class Evidence:
         }
 
     async def _source(self, surface: str, entity_id: str, fact: Fact) -> dict[str, Any]:
-        if surface in _READERS and not self._may_use(_READERS[surface]):
+        if not self._may_use(_READERS.get(surface, _OTHER_READER)):
             return {"notice": "This connection may not read that."}
         workspace, own_id = (
             entity_id.split(":", 2)[1:]

@@ -341,18 +341,20 @@ async def forget_session(
     call: Call, session_id: Annotated[SessionId, about("From get_progress")], subject: Subject | None = None
 ) -> JsonObject:
     """Delete a session's debrief, transcript, mistakes and new cards for good. What has been used since is kept, and
-    memory facts that cite the rest are named, not removed."""
+    memory facts that cite the rest are not removed."""
     done = Forgotten()
     for study in await studies_with(call, subject, session_id):
         await forget(study, session_id, done)
     if not (done.removed or done.kept or _is_late(call)):
         raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session_id)}.")
-    result: dict[str, Any] = {"removed": done.removed, "kept": done.kept}
+    result: dict[str, Any] = {"removed": done.removed, "kept": done.kept, "memory_facts": []}
     notice = "Reviews of cards stay, because DeepTutor cannot undo them."
-    if not call.caller.workspace:
+    if call.may_use("get_deeptutor_memory_doc"):
         result["memory_facts"] = await facts_citing(call.api, done.citations)
         if result["memory_facts"]:
             notice += " The learner can delete memory facts on DeepTutor's Memory page."
+    else:
+        notice += " This connection may not read DeepTutor's memory, where facts from the session may remain."
     return result | {"notice": notice}
 
 

@@ -83,3 +83,21 @@ def test_a_failing_model_is_reported_and_costs_only_one_document(pupil, model):
     assert "L2/chat: failed. DeepTutor's model failed" in error["message"]
     model.is_broken = False
     assert statuses(pupil.write("update_deeptutor_memory"))["L2/quiz"] == "done"
+
+
+def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil, manage):
+    sessions = [pupil.write("finish_session", report=f"Report {n}", debrief="D", subject=f"S{n}") for n in "12"]
+    pupil.write("update_deeptutor_memory")
+    assert pupil.write("forget_session", session_id=sessions[0]["session_id"])["memory_facts"]
+    manage("set", "pupil", "--tools", "study")
+    forgotten = pupil.write("forget_session", session_id=sessions[1]["session_id"])
+    assert (forgotten["memory_facts"], "may not read DeepTutor's memory" in forgotten["notice"]) == ([], True)
+
+    refs = [f"{surface}:1" for surface in ("chat", "quiz", "notebook", "kb", "book", "partner", "cowriter")]
+    marks = "".join(f"[^{number}]" for number in range(1, 8))
+    notes = "".join(f"[^{number}]: {ref}\n" for number, ref in enumerate(refs, 1))
+    content = f"# kb memory\n\n## Facts\n\n- Likes zebras {marks} <!--m_01HZK4ABCDEFGHJKMNPQRSTVWX-->\n\n---\n\n{notes}"
+    pupil.api.send("PUT", "/api/memory/doc/L2/kb", json={"content": content})
+    manage("set", "pupil", "--tools", "memory")
+    cites = pupil.call("get_memory_evidence", fact="zebras")["facts"][0]["cites"]
+    assert cites == [{"ref": ref, "notice": "This connection may not read that."} for ref in refs]
