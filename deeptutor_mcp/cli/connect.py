@@ -8,6 +8,7 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import ALL_TOOLS
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import own_command, remark
+from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.deployment import recipes
 from deeptutor_mcp.deployment.recipes import App, Remote
 from deeptutor_mcp.embedded.running import is_demo, names_a_deeptutor, with_running_deeptutor
@@ -15,6 +16,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
+from deeptutor_mcp.state.usage import Usage
 
 commands = typer.Typer()
 
@@ -49,7 +51,12 @@ def connect(
     origin, name = _origin_for(app, settings), app.value if name is None else name
     administration = Administration(settings)
     if name in administration.directory.clients():
-        raise SetupError(f"{name} is connected already. Add another with --name, or start over after `revoke {name}`.")
+        use = Usage(settings.state_dir).last(name)
+        since = f"last used on {local_time(use.time, settings.timezone)}" if use else "which has never been used"
+        raise SetupError(
+            f"{name} has a key already, {since}. To see these steps again with a new key, first run `revoke {name}`. "
+            "For a second device or person, add --name."
+        )
     remote = Remote(origin, name, administration.add(name, url_key=url_key, **granted), url_key)
     if missing := recipes.settings_missing_for(app, settings, remote):
         lines = "\n".join(f"  {variable}={value}" for variable, value in missing.items())

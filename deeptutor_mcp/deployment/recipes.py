@@ -7,10 +7,10 @@ from enum import StrEnum
 from typing import Any
 from urllib.parse import urlencode
 
+from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.settings import Settings
 
 SERVER_NAME = "deeptutor"
-POKE_HEADER = "X-Poke-User-Id"
 
 
 class App(StrEnum):
@@ -36,8 +36,19 @@ _FILES = {
 _FORMS = {
     App.CHATGPT: 'In ChatGPT on the web, open Plugins, press +, and choose "Add custom MCP server".\n'
     "(Older accounts: Settings, Apps, turn on Developer mode, Create.)",
-    App.CLAUDE: 'In Claude, open Settings, Connectors, and choose "Add custom connector".',
+    App.CLAUDE: 'In Claude, open Customize, Connectors, press "+ Add", and choose "Add custom connector".',
 }
+# What to choose in that form, with OAuth and with a key in the URL.
+_OAUTH_CHOICES = {
+    App.CHATGPT: "OAuth; leave the client id and secret empty",
+    App.CLAUDE: "Sign in now\n  OAuth client:    Use Claude's published identity (or: Register automatically)",
+}
+_URL_KEY_CHOICES = {App.CHATGPT: "none", App.CLAUDE: "No sign-in"}
+_CLAUDE_INSISTS = (
+    "Warning: OAuth is on here, and Claude insists on OAuth wherever a service offers it, even for this URL. If it "
+    "asks you to sign in, use {origin}/mcp instead and enter the key on the page that opens. Or turn "
+    "DEEPTUTOR_MCP_OAUTH off, which disconnects the apps that use it."
+)
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,12 @@ def settings_missing_for(app: App, settings: Settings, remote: Remote) -> dict[s
 def remote_recipe(app: App, remote: Remote, settings: Settings, manage: str) -> str:
     headers = {"Authorization": f"Bearer {remote.key}"}
     if app in SIGN_IN_BY_OAUTH:
-        way = "none" if remote.key_in_url else "OAuth; leave the client id and secret empty"
+        way = (_URL_KEY_CHOICES if remote.key_in_url else _OAUTH_CHOICES)[app]
         form = (
             f"{_FORMS[app]}\n\n  Name:            DeepTutor\n  URL:             {remote.url}\n  Authentication:  {way}"
         )
+        if remote.key_in_url and app is App.CLAUDE and settings.oauth:
+            form += f"\n\n{_CLAUDE_INSISTS.format(origin=remote.origin)}"
         if remote.key_in_url:
             return f"{form}\n\nThat URL holds the key, so keep it secret."
         return f"{form}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"

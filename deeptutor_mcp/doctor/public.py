@@ -14,9 +14,17 @@ from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
 
 DNS, TLS, PUBLIC, OAUTH = Check("dns"), Check("tls"), Check("public-url"), Check("oauth")
+VENDORS = Check("user-agents")
 
 # Proxies renew a certificate when a third of its life is left.
 OVERDUE_SHARE_LEFT = 0.1
+
+# As users' logs show them.
+USER_AGENTS = {
+    "Claude-User": "Claude",
+    "openai-mcp/1.0.0": "ChatGPT",
+    "ChatGPT-User/1.0": "ChatGPT",
+}
 
 _UNBLOCK = (
     "In Cloudflare, turn off Bot Fight Mode and Block AI bots, and exempt this name from AI Crawl Control and from "
@@ -37,14 +45,34 @@ async def check_public(settings: Settings, origin: str) -> list[Finding]:
         if not answer.is_our(401):
             return [*findings, await _stranger(settings, origin, answer)]
         findings.append(PUBLIC.ok(f"{origin}/mcp reaches the service, which refuses a request with no key."))
+        findings.append(await _as_the_vendors(settings, origin))
         if "cf-ray" in answer.headers:
-            detail = "Cloudflare can block ChatGPT or Claude and still let this machine in."
+            detail = "Cloudflare can block ChatGPT or Claude by their addresses too, which cannot be tried from here."
             findings.append(PUBLIC.note(detail, f"If they cannot connect: {_UNBLOCK}"))
         if origin == settings.public_origins[0]:
             findings.append(await _oauth(settings, origin, answer))
     except NoAnswerError as error:
         findings.append(PUBLIC.fail(f"{origin} {error}.", "Check that the proxy runs, and read its log."))
     return findings
+
+
+async def _as_the_vendors(settings: Settings, origin: str) -> Finding:
+    """Bot rules go by the user agent, and may spare some paths."""
+    metadata = ["/.well-known/oauth-authorization-server"] if settings.oauth else []
+    blocked = []
+    for agent, vendor in USER_AGENTS.items():
+        for path in ("/mcp", *metadata):
+            try:
+                answer = await ask(origin + path, rpc("tools/list") if path == "/mcp" else None, {"User-Agent": agent})
+                problem = None if answer.is_our(401) or answer.at("issuer") else f"HTTP {answer.status}"
+            except NoAnswerError as error:
+                problem = f"it {error}"
+            if problem:
+                blocked.append(f"{vendor} ({agent} at {path}: {problem})")
+                break
+    if blocked:
+        return VENDORS.fail(f"The proxy lets this check in, but turns away {', '.join(blocked)}.", _UNBLOCK)
+    return VENDORS.ok("Requests with ChatGPT's and Claude's user agents get through too.")
 
 
 async def _dns(host: str) -> Finding:

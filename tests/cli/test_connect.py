@@ -106,8 +106,17 @@ def test_a_refusal_makes_no_credential(manage, state, arguments, cause):
 
 def test_a_second_connect_leaves_the_first_key_alone(manage, serve):
     key = key_in(manage("connect", "codex"))
-    assert "--name" in manage("connect", "codex", fails=True)
+    assert all(text in manage("connect", "codex", fails=True) for text in ("never been used", "--name"))
     assert status(serve(), key) == 200
+    assert "last used on" in manage("connect", "codex", fails=True)
+
+
+def test_claudes_dialog_and_the_warning_about_a_key_in_the_url(manage):
+    oauth = PUBLIC | {"DEEPTUTOR_MCP_OAUTH": "true"}
+    printed = manage("connect", "claude", **oauth)
+    assert all(text in printed for text in ("Customize, Connectors", "Sign in now", "published identity"))
+    assert "Claude insists on OAuth" in manage("connect", "claude", "--url-key", "--name", "a", **oauth)
+    assert "OAuth" not in manage("connect", "claude", "--url-key", "--name", "b", **PUBLIC)
 
 
 def test_stdio_keeps_the_owners_limits_and_exported_settings_but_no_token(manage):

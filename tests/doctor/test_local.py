@@ -11,7 +11,7 @@ import trustme
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Router
 
-from deeptutor_mcp.deployment.machine import Listener
+from deeptutor_mcp.upstream.local import Listener
 from tests.support.deeptutor import as_if_running
 from tests.support.oauth import oauth_variables
 from tests.support.relay import relay_to
@@ -109,7 +109,7 @@ def test_a_service_that_was_not_restarted_or_listens_widely(doctor, serve, monke
     local = {"DEEPTUTOR_MCP_LOCAL_URL": serve().base_url}
     found = doctor(**local, **public(f"https://127.0.0.2:{free_port()}"), DEEPTUTOR_MCP_OAUTH="true")
     assert all(part in found["service"] for part in ("not accept the name 127.0.0.2", "has OAuth off", "Restart"))
-    monkeypatch.setattr("deeptutor_mcp.deployment.machine.listeners_at", lambda _: [Listener("::", None)])
+    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("::", None)])
     assert doctor(**local)["service"].startswith("note: It listens on ::")
 
 
@@ -226,6 +226,19 @@ def test_a_proxy_that_changes_the_host(doctor, serve):
         assert "refuses the Host" in doctor(**public(proxy.url))["public-url"]
 
 
+@pytest.mark.parametrize(("agent", "vendor"), [("Claude-User", "Claude"), ("openai-mcp", "ChatGPT"), ("nobody", None)])
+def test_a_proxy_that_blocks_a_vendors_user_agent(doctor, serve, agent, vendor):
+    with relay_to(serve().base_url) as proxy:
+        proxy.behave = lambda exchange: (
+            exchange.answer(b"Blocked", 403) if agent in exchange.headers["user-agent"] else exchange.pass_on()
+        )
+        found = doctor(**public(proxy.url))
+    assert found["public-url"].startswith("ok")
+    assert found["user-agents"].startswith(
+        f"fail: The proxy lets this check in, but turns away {vendor}" if vendor else "ok"
+    )
+
+
 def test_oauth_off_consistent_outdated_or_cut_off(doctor, serve):
     assert doctor(**public(serve().base_url))["oauth"].startswith("note: It is off")
     variables = oauth_variables()
@@ -279,7 +292,7 @@ def test_a_deeptutor_with_an_untrusted_certificate(doctor, tmp_path):
 
 
 def test_a_deeptutor_with_no_openapi_on_every_interface_and_a_damaged_account(doctor, state, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.deployment.machine.listeners_at", lambda _: [Listener("0.0.0.0", None)])
+    monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("0.0.0.0", None)])
     (state / "accounts").mkdir(parents=True)
     (state / "accounts/pupil.json").write_text("{")
     with in_thread(everywhere(JSONResponse({"enabled": True}))) as url:
