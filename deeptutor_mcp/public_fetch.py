@@ -49,7 +49,7 @@ def checked_url(url: str) -> httpx.URL:
         parsed = httpx.URL(url)
     except (httpx.InvalidURL, UnicodeError):
         raise FetchError("is not a URL") from None
-    if parsed.scheme != "https" or not re.fullmatch(rb"[a-z0-9_.:-]+", parsed.raw_host):
+    if parsed.scheme != "https" or not re.fullmatch(rb"[a-z0-9:][a-z0-9_.:-]*", parsed.raw_host):
         raise FetchError("must begin with https:// and a host name")
     if parsed.userinfo:
         raise FetchError("must not hold a user name or password")

@@ -65,8 +65,7 @@ class Administration:
             keys = (StoredKey.of(key), *(_in_grace(client, grace) if grace else ()))
             client.credential.model_copy(update={"keys": keys}).write(self.directory.path_of(client.name))
             self._retire(client)
-            if not grace:
-                self._log_ended_grants(client)
+            self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
         return key
 
     def revoke(self, name: str) -> None:
@@ -82,7 +81,7 @@ class Administration:
             self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
             Usage(self._settings.state_dir).forget(client.name)
-            self._log_ended_grants(client)
+            self._log_ended_grants(client, Ending.KEY_GONE)
 
     def new_progress_link(self, name: str) -> str:
         """The secret. The client's earlier link stops."""
@@ -119,13 +118,13 @@ class Administration:
         if client_id := client.credential.client_id:
             write_private(self.directory.retirement_marker(client_id), "")
 
-    def _log_ended_grants(self, before: Client) -> None:
+    def _log_ended_grants(self, before: Client, ending: Ending) -> None:
         """They end with their key, so nothing but the log depends on this."""
         if (path := store_path(self._settings.state_dir)).exists():
             with suppress(SetupError, sqlite3.Error), closing(GrantStore(path, upgrade=False)) as store:
                 for grant in store.grants():
                     if grant.client == before.name and before.holds(grant.key_reference):
-                        SignInEvents(self._settings.state_dir).ended(grant, Ending.KEY_GONE)
+                        SignInEvents(self._settings.state_dir).ended(grant, ending)
 
     def _check_identity(self, name: str, identity: str | None) -> None:
         if identity is None:

@@ -49,6 +49,11 @@ class Presented:
     # Set only for a request to the gateway's host.
     assertion: str | None = field(default=None, repr=False)
 
+    @property
+    def has_key_as_id(self) -> bool:
+        """People paste a key into the wrong field of a client's form, and it must not end up in a file."""
+        return any(key and key in (self.client_id or "") for key in (PREFIX, self.bearer, self.url_key))
+
 
 class SignIn:
     def __init__(self, settings: Settings) -> None:
@@ -86,7 +91,7 @@ class SignIn:
             if refusal.status_code == 401 and bearer and not bearer.startswith(ACCESS_PREFIX):
                 self._failures.count(self._source_of(bearer, presented))
             raise
-        self._usage.note(caller.name, presented.client_id)
+        self._usage.note(caller.name, None if presented.has_key_as_id else presented.client_id)
         return caller
 
     async def holder_of(self, key: str, presented: Presented) -> tuple[Client, Key]:
@@ -206,5 +211,4 @@ class SignIn:
 def _id_sent(presented: Presented) -> str:
     if presented.client_id is None:
         return "None was sent."
-    # People paste a key into the wrong field.
-    return "It held a key." if PREFIX in presented.client_id else f"It said {shown(presented.client_id)}."
+    return "It held a key." if presented.has_key_as_id else f"It said {shown(presented.client_id)}."

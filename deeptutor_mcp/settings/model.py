@@ -197,6 +197,12 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_OAUTH",
         description="Whether apps may sign in through OAuth with a key. Needs the public URL.",
     )
+    oauth_documents: bool = Field(
+        True,
+        alias="DEEPTUTOR_MCP_OAUTH_DOCUMENTS",
+        description="Whether apps may name themselves by a metadata document. Turn it off if this machine cannot fetch "
+        "an app's, and the app will register instead.",
+    )
     gateway_host: HostName | None = Field(
         None,
         alias="DEEPTUTOR_MCP_PROXY_JWT_HOST",

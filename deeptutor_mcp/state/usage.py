@@ -26,9 +26,6 @@ class Usage:
         self._recorded: TTLCache[str, str | None] = TTLCache(math.inf, RECORD_SECONDS)
 
     def note(self, name: str, client_id: str | None) -> None:
-        # A key pasted into the wrong field of a client's form must not end up in a file.
-        if client_id and "dtmcp_" in client_id:
-            client_id = None
         if name in self._recorded and client_id in (None, self._recorded.get(name)):
             return
         if client_id is None and (before := self.last(name)):

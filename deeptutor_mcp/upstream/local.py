@@ -91,6 +91,8 @@ def _has_deeptutor(installation: Installation) -> bool:
         return False
     probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('deeptutor'))"
     try:
+        if os.geteuid() == 0 and installation.python.parent.stat().st_uid != 0:
+            return False
         return subprocess.run([installation.python, "-P", "-c", probe], capture_output=True, timeout=60).returncode == 0
     except (OSError, subprocess.TimeoutExpired):
         return False

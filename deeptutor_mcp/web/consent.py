@@ -64,7 +64,8 @@ class ConsentPage:
         }
         # A browser that goes back to the answer to a POST shows an error of its own, so it is sent on to a GET.
         redirects = posted and is_from_a_person(request)
-        pending = self._provider.pending(fields.get("request", ""))
+        cancels = posted and fields.get("decision") == "deny"
+        pending = self._provider.pending(fields.get("request", ""), even_if_expired=cancels)
         if pending is None:
             words = _words_for(request)
             return _see_other(CONSENT_PATH) if redirects else stopped_page(words["stopped"]["expired"], words=words)
@@ -88,7 +89,7 @@ class ConsentPage:
             raise _NotAllowedError("no_cookie", 403)
         try:
             if fields.get("decision") == "deny":
-                await self._provider.deny(pending)
+                await self._provider.deny(pending, browser)
                 return self._back_to_app(pending, error="access_denied")
             return self._back_to_app(pending, code=await self._allow(request, pending, fields, browser))
         except HTTPException as refusal:

@@ -47,7 +47,7 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         fields = await request.form() if request.method == "POST" else request.query_params
         app_id = str(fields.get("client_id", ""))
         try:
-            if is_document_id(app_id):
+            if settings.oauth_documents and is_document_id(app_id):
                 await provider.documents.load(app_id, requester=address_of(request, settings))
         except DocumentError as error:
             if is_from_a_person(request):
@@ -74,6 +74,9 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         else:
             description = f"The only resource here is {provider.resource}."
             response = tokens.response(TokenErrorResponse(error="invalid_target", error_description=description))
+            provider.note_refusal(str(form.get("refresh_token")), "Its refresh named another resource.")
+        if response.status_code == 401:
+            provider.note_refusal(str(form.get("refresh_token")), "Its refresh came with a wrong app id or secret.")
         return response
 
     # Registration takes any scope: what counts is what the learner approves.
@@ -85,19 +88,19 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         REGISTRATION_PATH: (registration.handle, ["POST"]),
         REVOCATION_PATH: (RevocationHandler(provider, apps).handle, ["POST"]),
     }
-    return _metadata_routes(provider) + [
+    return _metadata_routes(settings, provider) + [
         Route(path, _OpenToAnyone(handler, settings), methods=methods) for path, (handler, methods) in handlers.items()
     ]
 
 
-def _metadata_routes(provider: Provider) -> list[Route]:
+def _metadata_routes(settings: Settings, provider: Provider) -> list[Route]:
     options = ClientRegistrationOptions(enabled=True, valid_scopes=[*SCOPES])
     server = build_metadata(AnyHttpUrl(provider.issuer), None, options, RevocationOptions(enabled=True)).model_dump(
         mode="json", exclude_none=True
     )
     # The SDK adds a slash to a bare issuer, and clients compare it byte for byte with `iss`.
     server |= {"issuer": provider.issuer, "authorization_response_iss_parameter_supported": True}
-    server["client_id_metadata_document_supported"] = True
+    server["client_id_metadata_document_supported"] = settings.oauth_documents
     resource = {
         "resource": provider.resource,
         "resource_name": "DeepTutor",

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from tests.support.oauth import OAuthApp, answer_in, consent_form, error_of, oauth_variables
-from tests.support.service import ROOT, status
+from tests.support.service import ROOT, http_client, status, wait_for
 
 POKE, CHATGPT = "https://poke.com/api/v1/mcp/callback", "https://chatgpt.com/connector/oauth/1"
 
@@ -33,6 +33,20 @@ def test_cancel_after_allow_ends_that_code_alone(oauth, app_key, refusals):
     assert answer_in(oauth.post("/consent", data=form | {"decision": "deny"}))["error"] == "access_denied"
     assert (app.exchange(code).status_code, status(oauth, other["access_token"])) == (400, 200)
     assert refusals() == ["chatgpt: An OAuth connection ended: Cancel was pressed on the consent page."]
+
+
+def test_cancel_works_after_the_link_expires_but_only_in_the_browser_that_allowed(oauth, app_key, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.auth.oauth.provider.CONSENT_SECONDS", 3)
+    app = OAuthApp(oauth)
+    link = app.authorize()
+    with http_client(oauth.base_url) as stranger:
+        form, strangers = consent_form(oauth, link), consent_form(stranger, link)
+        tokens = app.exchange(answer_in(oauth.post("/consent", data=form | {"key": app_key}))["code"]).json()
+        assert stranger.post("/consent", data=strangers | {"decision": "deny"}).status_code == 303
+    wait_for(lambda: oauth.get(link.headers["location"]).status_code == 400)
+    assert status(oauth, tokens["access_token"]) == 200
+    oauth.post("/consent", data=form | {"decision": "deny"})
+    assert status(oauth, tokens["access_token"]) == 401
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from deeptutor_mcp.auth.oauth import documents
-from tests.support.oauth import REDIRECT, OAuthApp, error_of
+from tests.support.oauth import REDIRECT, OAuthApp, error_of, oauth_variables
 from tests.support.service import status
 
 ID = "https://app.example.org/client.json"
@@ -41,11 +41,11 @@ VENDORS = {
 }
 
 
-@pytest.mark.parametrize("is_blocked", [False, True])
+@pytest.mark.parametrize("block", [None, Response("Just a moment", 403), Response("<html>")])
 @pytest.mark.parametrize("redirect", VENDORS)
-def test_a_vendors_app_signs_in_and_stays_connected(internet, oauth, app_key, serve, manage, redirect, is_blocked):
+def test_a_vendors_app_signs_in_and_stays_connected(internet, oauth, app_key, serve, manage, redirect, block):
     document = VENDORS[redirect]
-    internet.pages[document["client_id"]] = Response("Just a moment", 403) if is_blocked else JSONResponse(document)
+    internet.pages[document["client_id"]] = block or JSONResponse(document)
     app = OAuthApp(oauth, document["client_id"])
     page = oauth.get(app.authorize(redirect_uri=redirect).headers["location"]).text
     assert f"described by {document['client_id'].split('/')[2]}." in page
@@ -64,6 +64,18 @@ def test_a_vendors_own_document_wins_over_the_built_in_one(internet, oauth):
     internet.pages[document["client_id"]] = JSONResponse(document | {"redirect_uris": [REDIRECT]})
     app = OAuthApp(oauth, document["client_id"])
     assert (app.authorize().status_code, app.authorize(redirect_uri=redirect).status_code) == (302, 400)
+
+
+def test_one_unusable_return_address_spoils_no_other(internet, oauth):
+    internet.pages[ID] = JSONResponse(PLAIN | {"redirect_uris": ["newapp://back", REDIRECT]})
+    app = OAuthApp(oauth, ID)
+    assert (app.authorize().status_code, app.authorize(redirect_uri="newapp://back").status_code) == (302, 400)
+
+
+def test_documents_can_be_turned_off(internet, serve):
+    http = serve(**oauth_variables(), DEEPTUTOR_MCP_OAUTH_DOCUMENTS="false")
+    assert not http.get("/.well-known/oauth-authorization-server").json()["client_id_metadata_document_supported"]
+    assert (OAuthApp(http, ID).authorize().status_code, internet.lookups) == (400, [])
 
 
 def test_users_of_one_id_share_no_grant(internet, oauth, app_key, manage):

@@ -104,8 +104,30 @@ def test_sessions_that_share_tokens_at_random_stay_connected_in_a_bounded_store(
         wait(chance.choice([0, 5, 40, 300]))
         recent = [*recent[-4:], renewed(app, chance.choice(recent))]
     with closing(sqlite3.connect(state / "oauth.sqlite3")) as db:
-        for table in ("refresh_tokens", "access_tokens"):
-            assert db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] <= 30
+        for table, most in (("refresh_tokens", 60), ("access_tokens", 30)):
+            assert db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] <= most
+
+
+def test_a_token_that_the_cap_pushed_out_ends_nothing_but_a_known_replay_does(app, app_key, wait, monkeypatch):
+    monkeypatch.setattr(f"{STORE}.MAX_TOKENS_PER_GRANT", 4)
+    busy = [app.connect(app_key)]
+    sleeping = []
+    for _ in range(8):
+        busy.append(renewed(app, busy[-1]))
+        wait(76)
+        sleeping.append(renewed(app, busy[-2]))
+        wait(HOUR)
+    assert error_of(app.refresh(sleeping[0])) == (400, "invalid_grant")
+    latest = renewed(app, busy[-1])
+    assert error_of(app.refresh(busy[-3])) == error_of(app.refresh(latest)) == (400, "invalid_grant")
+
+
+def test_a_refused_refresh_and_a_rotation_with_grace_are_logged(app, app_key, manage, refusals):
+    tokens = app.connect(app_key)
+    app.refresh(tokens, client_secret="wrong")
+    app.refresh(tokens, resource="https://other.example/mcp")
+    manage("rotate", "chatgpt", "--grace", "1h")
+    assert [word in line for word, line in zip(("secret", "resource", "grace"), refusals(), strict=True)] == [True] * 3
 
 
 def test_every_other_ending_is_logged_with_its_cause(app, app_key, manage, wait, refusals, monkeypatch):

@@ -35,6 +35,15 @@ def test_a_known_clients_refusal_names_its_cause_and_no_secret(serve, manage, re
     assert "dtmcp_" not in (state / "audit.log").read_text() + caplog.text.replace(f"/mcp/{old}", "")
 
 
+def test_a_plain_key_in_the_id_header_is_not_written_down(serve, refusals, tmp_path, state):
+    (tmp_path / "keys.json").write_text(json.dumps({"user-9": PLAIN}))
+    assert status(serve(DEEPTUTOR_MCP_CLIENT_KEYS_FILE=tmp_path / "keys.json"), PLAIN, {"X-Client-Id": PLAIN}) == 401
+    assert refusals()[0].endswith("It held a key.")
+    (tmp_path / "key").write_text(PLAIN)
+    assert status(serve(DEEPTUTOR_MCP_API_KEY_FILE=tmp_path / "key"), PLAIN, {"X-Client-Id": PLAIN}) == 200
+    assert PLAIN not in (state / "usage/owner.json").read_text()
+
+
 def test_a_flood_leaves_one_line_and_strangers_none(serve, manage, refusals):
     http, key = serve(), manage("add", "poke", "--client-id", "user-1")
     for number in range(100):

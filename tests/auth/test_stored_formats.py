@@ -59,10 +59,13 @@ def test_grants_that_the_first_release_made_carry_over(serve, manage, state, tmp
         assert "client_id_metadata" not in http.get("/.well-known/oauth-authorization-server").text
         app = OAuthApp(http)
         fresh, replaced, code = app.connect(key), app.connect(key), answer_in(app.consent(key))["code"]
+        forgotten, replaced = replaced, app.refresh(replaced).json()
         current = app.refresh(replaced).json()
     app.http = serve(port, **variables)
     assert app.exchange(code).is_success
     wait(465)
+    # Format 1 did not keep this one, so it is refused, but it is not taken for stolen.
+    assert app.refresh(forgotten).status_code == 400
     for tokens in (fresh, current, replaced):
         assert status(app.http, tokens["access_token"]) == 200
         assert status(app.http, app.refresh(tokens).json()["access_token"]) == 200

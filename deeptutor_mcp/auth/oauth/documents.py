@@ -10,7 +10,7 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl, BaseModel, Field, ValidationError
 
-from deeptutor_mcp.auth.oauth.registration import App
+from deeptutor_mcp.auth.oauth.registration import App, is_safe
 from deeptutor_mcp.public_fetch import FetchError, PublicFetcher, checked_url
 
 logger = logging.getLogger(__name__)
@@ -75,19 +75,23 @@ class Documents:
         if client_id in self._cache:
             return
         try:
+            self._cache[client_id] = await self._fetched(client_id, requester)
+        except DocumentError as error:
+            if client_id not in _WELL_KNOWN:
+                raise
+            name, *redirects = _WELL_KNOWN[client_id]
+            logger.info("The built-in registration of %s is used. %s", name, error)
+            self._cache[client_id] = _Cached(_app(client_id, name, list(map(AnyUrl, redirects))), MIN_CACHE_SECONDS)
+
+    async def _fetched(self, client_id: str, requester: str) -> _Cached:
+        try:
             _check_id(client_id)
             fetched = await self._fetcher.fetch(
                 client_id, requester=requester, max_bytes=MAX_DOCUMENT_BYTES, seconds=FETCH_SECONDS
             )
         except FetchError as error:
-            if client_id not in _WELL_KNOWN:
-                raise DocumentError(f"The address in client_id {error}.") from None
-            name, *redirects = _WELL_KNOWN[client_id]
-            logger.info("The address of %s's metadata document %s. The built-in registration is used.", name, error)
-            self._cache[client_id] = _Cached(_app(client_id, name, list(map(AnyUrl, redirects))), MIN_CACHE_SECONDS)
-        else:
-            lifetime = _lifetime(fetched.headers.get("cache-control", ""))
-            self._cache[client_id] = _Cached(_app_in(fetched.body, client_id), lifetime)
+            raise DocumentError(f"The address in client_id {error}.") from None
+        return _Cached(_app_in(fetched.body, client_id), _lifetime(fetched.headers.get("cache-control", "")))
 
 
 def _check_id(client_id: str) -> None:
@@ -117,7 +121,9 @@ def _app_in(body: bytes, client_id: str) -> App:
     # ChatGPT names private_key_jwt, and picks from its list one that we offer.
     if "none" not in (method, *document.token_endpoint_auth_methods_supported):
         raise DocumentError("The app's metadata document must allow the token endpoint method none.")
-    return _app(client_id, document.client_name, document.redirect_uris)
+    # One document serves every server, so an address that we refuse must not spoil the others.
+    usable = [uri for uri in document.redirect_uris if is_safe(uri)]
+    return _app(client_id, document.client_name, usable or document.redirect_uris)
 
 
 def _app(client_id: str, name: str, redirects: list[AnyUrl]) -> App:

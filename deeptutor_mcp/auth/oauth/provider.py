@@ -89,17 +89,22 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         """Never of an app with a document, which can have changed its return address since."""
         return not is_document_id(app_id) and self._reader.was_approved(app_id)
 
+    def note_refusal(self, refresh_token: str, cause: str) -> None:
+        if grant := self._reader.grant_of_refresh(refresh_token):
+            self._events.refused(grant.client, cause)
+
     def signature(self, *parts: object) -> str:
         return hmac.digest(self.page_key.encode(), repr(parts).encode(), "sha256").hex()
 
     def serves(self, resource: str | None) -> bool:
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
 
-    def pending(self, signed: str) -> Pending | None:
+    def pending(self, signed: str, *, even_if_expired: bool = False) -> Pending | None:
         import jwt  # here, because it takes 2 MB and only a new connection needs it
 
         try:
-            return Pending.model_validate(jwt.decode(signed, self.page_key, algorithms=["HS256"]))
+            claims = jwt.decode(signed, self.page_key, ["HS256"], {"verify_exp": not even_if_expired})
+            return Pending.model_validate(claims)
         except (jwt.PyJWTError, ValueError):
             return None
 
@@ -116,14 +121,14 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
                 client=client.name,
                 key_reference=key.reference,
                 terms=(self.resource, scope, pending.params.model_copy(update={"state": None}).model_dump_json()),
-                consent_id=pending.id,
+                consent_id=self.signature("consent", browser, pending.id),
                 code=self.signature("code", browser or new_secret(), pending.id, key.reference, scope),
             )
         )
 
-    async def deny(self, pending: Pending) -> None:
-        """The learner may have allowed it a moment ago, and gone back."""
-        if grant := self._reader.grant_of_consent(pending.id):
+    async def deny(self, pending: Pending, browser: str) -> None:
+        """The learner may have allowed it and gone back. Someone else who finds the link ends nothing."""
+        if grant := self._reader.grant_of_consent(self.signature("consent", browser, pending.id)):
             await self._write(lambda store: store.end(grant.id, Ending.CANCELLED))
 
     def return_url(self, redirect_uri: str, **answer: str | None) -> str:
@@ -227,7 +232,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
 def _answer(tokens: Tokens | None) -> OAuthToken:
     if tokens is None:
-        raise TokenError("invalid_grant", "This has been used before, so the grant has ended. Sign in again.")
+        raise TokenError("invalid_grant", "This has been used before, or is too old. Sign in again.")
     return OAuthToken(
         access_token=tokens.access, refresh_token=tokens.refresh, scope=tokens.scope, expires_in=ACCESS_SECONDS
     )

@@ -32,7 +32,7 @@ class App(OAuthClientInformationFull):
         if len(redirects) > MAX_REDIRECTS or sum(len(str(uri)) for uri in redirects) > MAX_REDIRECT_CHARS:
             limit = f"At most {MAX_REDIRECTS} redirect URIs, of {MAX_REDIRECT_CHARS} characters together."
             raise RegistrationError("invalid_redirect_uri", limit)
-        if not all(map(_is_safe, redirects)):
+        if not all(map(is_safe, redirects)):
             rule = "A redirect URI must be HTTPS, HTTP on loopback or an app's own scheme, with no user or fragment."
             raise RegistrationError("invalid_redirect_uri", rule)
         # Control and direction characters could disguise the name on the consent page or in a terminal.
@@ -53,7 +53,7 @@ class App(OAuthClientInformationFull):
 
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
         """A native app listens on whichever loopback port is free (RFC 8252)."""
-        if redirect_uri and _is_loopback(redirect_uri) and _is_safe(redirect_uri):
+        if redirect_uri and _is_loopback(redirect_uri) and is_safe(redirect_uri):
             for registered in self.redirect_uris or []:
                 if _without_port(registered) == _without_port(redirect_uri):
                     return redirect_uri
@@ -72,7 +72,7 @@ def _is_loopback(uri: AnyUrl) -> bool:
     return uri.scheme == "http" and urlsplit(str(uri)).hostname in LOOPBACK_HOSTS
 
 
-def _is_safe(uri: AnyUrl) -> bool:
+def is_safe(uri: AnyUrl) -> bool:
     if uri.fragment is not None or uri.username or uri.password:
         return False
     return uri.scheme == "https" or _is_loopback(uri) or uri.scheme in _APP_SCHEMES or "." in uri.scheme

@@ -60,6 +60,9 @@ def _keep_earlier_refresh_tokens(db: sqlite3.Connection) -> None:
     # The columns stay, because this SQLite cannot drop one.
     db.execute("UPDATE grants SET refresh_hash = NULL, spent_hash = NULL, salt = NULL")
     db.execute("ALTER TABLE grants ADD COLUMN consent_id TEXT")
+    # Until then, a token that is not in the table may be an honest one. Format 1 kept only the last two.
+    db.execute("ALTER TABLE grants ADD COLUMN forgetful_until REAL NOT NULL DEFAULT 0")
+    db.execute("UPDATE grants SET forgetful_until = renewed + 3600")
 
 
 _MIGRATIONS = (_create, _keep_earlier_refresh_tokens)

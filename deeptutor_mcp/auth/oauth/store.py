@@ -25,9 +25,15 @@ IDLE_GRANT_SECONDS = 180 * 86400
 UNUSED_APP_SECONDS = 86400
 MAX_IDLE_APPS = 500
 MAX_GRANTS_PER_CLIENT = 20
-MAX_TOKENS_PER_GRANT = 500
+MAX_TOKENS_PER_GRANT = 2000
 
 
+_IS_STALE = "(has_used_successor AND replaced < :too_late)"
+# The stale tokens beyond the cap, or with NOT the working ones.
+_SURPLUS = (
+    f"SELECT hash FROM refresh_tokens WHERE grant_id = :grant AND {{}} {_IS_STALE} "
+    "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most"
+)
 _RENEWAL = (
     "UPDATE grants SET family_hash = :family, renewed = :now WHERE id = :grant",
     # The hour starts anew only while every answer so far may have been lost.
@@ -36,9 +42,9 @@ _RENEWAL = (
     "WHERE hash = (SELECT parent_hash FROM refresh_tokens WHERE hash = :spent)",
     "INSERT INTO refresh_tokens (hash, grant_id, parent_hash, issued) VALUES (:refresh, :grant, :spent, :now)",
     "INSERT INTO access_tokens VALUES (:access, :grant, :scope, :expires)",
-    "DELETE FROM refresh_tokens WHERE grant_id = :grant AND has_used_successor AND replaced < :too_late",
-    "DELETE FROM refresh_tokens WHERE hash IN (SELECT hash FROM refresh_tokens WHERE grant_id = :grant "
-    "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most)",
+    f"UPDATE grants SET forgetful_until = :idle_after WHERE id = :grant AND EXISTS ({_SURPLUS.format('NOT')})",
+    f"DELETE FROM refresh_tokens WHERE hash IN ({_SURPLUS.format('NOT')})",
+    f"DELETE FROM refresh_tokens WHERE hash IN ({_SURPLUS.format('')})",
     "DELETE FROM access_tokens WHERE expires < :now OR hash IN (SELECT hash FROM access_tokens "
     "WHERE grant_id = :grant ORDER BY expires DESC LIMIT -1 OFFSET :most)",
 )
@@ -55,6 +61,7 @@ class Ending(StrEnum):
     IDLE = "it was not used for 180 days"
     DISPLACED = "the client has too many connections, and this was the idlest"
     KEY_GONE = "the key that approved it was rotated or revoked"
+    KEY_IN_GRACE = "the key that approved it was rotated, with effect from the end of its grace"
 
 
 @dataclass(frozen=True)
@@ -213,11 +220,12 @@ class GrantStore:
         grant = self.grant_of_refresh(token)
         if grant is None:
             return None
-        known = self._db.execute(
-            "SELECT salt FROM refresh_tokens WHERE hash = ? AND NOT (has_used_successor AND replaced < ?)",
-            (digest_of(token), time.time() - LATE_SECONDS),
-        ).fetchone()
-        if known is None:
+        now = time.time()
+        values = {"hash": digest_of(token), "too_late": now - LATE_SECONDS}
+        known = self._db.execute(f"SELECT salt, {_IS_STALE} FROM refresh_tokens WHERE hash = :hash", values).fetchone()
+        if known is None and self._grants_where("id = ? AND forgetful_until > ?", grant.id, now):
+            return None
+        if known is None or known[1]:
             self.end(grant.id, Ending.REPLAYED)
             return None
         scope = " ".join(name for name in grant.scope.split() if name != WRITE or WRITE in scopes_for(asked))
@@ -255,6 +263,7 @@ class GrantStore:
         values |= {"family": digest_of(family), "spent": digest_of(spent)}
         values |= {"access": digest_of(access), "refresh": digest_of(refresh)}
         values |= {"expires": now + ACCESS_SECONDS, "too_late": now - LATE_SECONDS}
+        values["idle_after"] = now + IDLE_GRANT_SECONDS
         with self._db:
             for statement in _RENEWAL:
                 self._db.execute(statement, values)
