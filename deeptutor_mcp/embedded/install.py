@@ -1,9 +1,14 @@
 """Installs the real DeepTutor in an environment of its own: it pins an MCP SDK older than ours."""
 
+import hashlib
 import logging
 import os
+import re
+import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,6 +20,11 @@ logger = logging.getLogger(__name__)
 
 DEEPTUTOR_VERSION = "1.6.15"
 UV_VERSION = "0.13.15"
+# Written by scripts/lock.
+LOCK = Path(__file__).with_name("deeptutor.lock")
+DISK_GB = 1.1
+IS_64_BIT = sys.maxsize > 2**32
+NEEDS_64_BITS = "Install the 64-bit Raspberry Pi OS, or run DeepTutor on another machine and set DEEPTUTOR_BASE_URL."
 
 
 def python_in(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
@@ -22,34 +32,72 @@ def python_in(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
 
 
 def install_deeptutor(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
-    """DeepTutor's interpreter. An installation that was cut off is started over."""
+    """DeepTutor's interpreter. An installation that was cut off is started over. Only our own version is locked."""
+    if not IS_64_BIT:
+        raise SetupError(f"DeepTutor's packages do not exist for a 32-bit system. {NEEDS_64_BITS}")
     make_private_folder(folder)
-    python = python_in(folder, version)
+    python, log = python_in(folder, version), folder / "install.log"
     environment = python.parents[1]
-    finished = environment / "installed"
+    finished, locked_as = environment / "installed", environment / "locked-as"
     # A system upgrade to another Python leaves the environment's packages behind.
     built_for = f"{sys.version_info.major}.{sys.version_info.minor}"
+    lock_digest = hashlib.sha256(LOCK.read_bytes()).hexdigest()
     with FileLock(folder / "install.lock"):
-        if python.exists() and finished.exists() and finished.read_text() == built_for:
+        works = python.exists() and _holds(finished, built_for)
+        if works and (version != DEEPTUTOR_VERSION or _holds(locked_as, lock_digest)):
             return python
-        logger.info("Installing DeepTutor %s into %s. It takes about 1.3 GB, once.", version, environment)
-        if not _run(sys.executable, "-m", "venv", "--clear", environment):
-            raise SetupError("Python could not create an environment. On Debian or Ubuntu, install python3-venv.")
-        if not _install(python, f"deeptutor=={version}"):
-            raise SetupError(f"Installing DeepTutor {version} failed; the reason is above. Run this again to retry.")
-        finished.write_text(built_for)
+        log.write_bytes(b"")
+        doing = "Updating" if works else "Installing"
+        with _progress(f"{doing} DeepTutor {version} in {environment}, about {DISK_GB} GB. This can take minutes."):
+            if not (works or _run(log, sys.executable, "-m", "venv", "--clear", environment)):
+                raise SetupError("Python could not create an environment. On Debian or Ubuntu, install python3-venv.")
+            is_installed = _install(python, version, log)
+        if is_installed:
+            finished.write_text(built_for)
+            locked_as.write_text(lock_digest)
+        elif works:
+            logger.warning("DeepTutor's packages could not be updated, so the earlier ones are used. See %s.", log)
+        else:
+            reason = "\n".join(log.read_text(errors="replace").strip().splitlines()[-3:])
+            raise SetupError(f"Installing DeepTutor failed. Run this again to retry. The end of {log}:\n{reason}")
     return python
 
 
-def _install(python: Path, requirement: str) -> bool:
-    pip = (python, "-m", "pip", "install", "--disable-pip-version-check")
-    # DeepTutor cannot index documents from hard-linked files, which are uv's default.
-    uv = (python, "-m", "uv", "pip", "install", "--no-config", "--link-mode=copy", "--python", python)
-    # uv is much faster, but only pip knows a mirror that is set in pip's configuration.
-    return (_run(*pip, "--quiet", f"uv=={UV_VERSION}") and _run(*uv, requirement)) or _run(*pip, requirement)
+def _holds(path: Path, text: str) -> bool:
+    return path.exists() and path.read_text() == text
 
 
-def _run(*command: str | Path) -> bool:
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    # Progress goes to standard error, with the rest of the start-up messages.
-    return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, env=environment, check=False).returncode == 0
+@contextmanager
+def _progress(line: str) -> Iterator[None]:
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status(Text(line)):
+            yield
+    else:
+        logger.info("%s", line)
+        yield
+
+
+def _install(python: Path, version: str, log: Path) -> bool:
+    environment = python.parents[1]
+    cache, only_uv = environment / "downloads", environment / "uv.lock"
+    only_uv.write_text("".join(re.findall(r"^uv==.*\n(?: +--hash.*\n)+", LOCK.read_text(), re.MULTILINE)))
+    locked = ("--no-deps", "--require-hashes", "--requirement")
+    wanted = (*locked, LOCK) if version == DEEPTUTOR_VERSION else (f"deeptutor=={version}",)
+    pip = (python, "-m", "pip", "install", "--disable-pip-version-check", "--no-cache-dir", "--ignore-requires-python")
+    uv = (python, "-m", "uv", "pip", "install", "--no-config", "--cache-dir", cache, "--python", python)
+    try:
+        # uv is much faster, but only pip knows a mirror that is set in pip's configuration.
+        return (_run(log, *pip, *locked, only_uv) and _run(log, *uv, *wanted)) or _run(log, *pip, *wanted)
+    finally:
+        # uv links its files to these, and DeepTutor cannot index documents while a file has a second link.
+        shutil.rmtree(cache, ignore_errors=True)
+
+
+def _run(log: Path, *command: str | Path) -> bool:
+    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "UV_LINK_MODE")}
+    with log.open("ab") as output:
+        ran = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=variables)
+    return ran.returncode == 0

@@ -52,6 +52,7 @@ def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state,
     def manage(*arguments, **more):
         return run([programs / "deeptutor-mcp-manage", *arguments], state, **variables | more).stdout
 
+    assert list(programs.parent.glob("lib/*/site-packages/deeptutor_mcp/embedded/deeptutor.lock"))
     key = manage("rotate").strip()
     with started([programs / "deeptutor-mcp-manage", "serve", "--port", "0"], state, **variables) as service:
         with over_http(f"{service.url}/mcp", key) as client:
