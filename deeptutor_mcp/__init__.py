@@ -2,6 +2,6 @@
 
 from deeptutor_mcp.released import serve_old_places
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 serve_old_places()

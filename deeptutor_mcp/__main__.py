@@ -15,6 +15,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import load_settings
+from deeptutor_mcp.state.in_use import serving_from
 
 
 def main() -> None:
@@ -31,10 +32,10 @@ def main() -> None:
         settings = with_configured_deeptutor(load_settings(use_working_directory=False))
         owner = owner_caller(settings)
         server = create_server(create_runner(settings), lambda _: owner)
+        with serving_from(settings.state_dir), contextlib.suppress(KeyboardInterrupt):
+            asyncio.run(_serve(server))
     except SetupError as error:
         sys.exit(str(error))
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(_serve(server))
 
 
 async def _serve(server: Server[None]) -> None:

@@ -78,7 +78,7 @@ def write_private(path: Path, text: str, *, durable: bool = True) -> None:
         finally:
             draft.unlink(missing_ok=True)
         if durable:
-            _sync_folder(path.parent)
+            sync_folder(path.parent)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -90,7 +90,7 @@ def keep_owner(path: Path, like: Path) -> None:
         os.chown(path, owner.st_uid, owner.st_gid)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

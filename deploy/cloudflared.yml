@@ -1,7 +1,8 @@
 # A Cloudflare Tunnel to the service, for /etc/cloudflared/deeptutor-mcp.yml. Its unit passes the credentials.
 tunnel: deeptutor-mcp
-# At `error` and below, cloudflared logs the URL of a failed request, and a URL can hold a key.
-loglevel: fatal
+# cloudflared logs the URL of a failed request, and a URL can hold a key. The unit cuts it out of the log.
+# Never choose `debug`, which logs every header.
+loglevel: info
 grace-period: 50s
 
 # Add no rule for DeepTutor itself.

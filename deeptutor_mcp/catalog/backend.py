@@ -11,10 +11,11 @@ from cachetools import LRUCache
 from deeptutor_mcp.catalog.delivery import Courier
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.journal import Journal
+from deeptutor_mcp.state.journal import Journal, address_of
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.sessions import OpenSessions
 from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.presence import Presence
 from deeptutor_mcp.upstream.retrieval.command import discovered_command, worker_command
 from deeptutor_mcp.upstream.retrieval.supervisor import Retriever
 from deeptutor_mcp.upstream.turns import Turns
@@ -26,7 +27,8 @@ MAX_REMEMBERED = 64
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.accounts = Accounts(settings)
+        self.presence = Presence(settings.base_url)
+        self.accounts = Accounts(settings, self.presence.note)
         command = worker_command(settings) or (settings.kb_root and partial(discovered_command, settings))
         self.retriever = Retriever(command) if command else None
         self.turns = Turns(settings.turn_timeout)
@@ -50,6 +52,7 @@ class Backend:
         if self.retriever:
             await self.retriever.close()
         await self.accounts.close()
+        await self.presence.close()
 
 
 def _instance_of(settings: Settings) -> str:
@@ -60,5 +63,4 @@ def _instance_of(settings: Settings) -> str:
 
 def _target_of(settings: Settings, instance: str) -> str:
     """The address and the owner's user name. An embedded DeepTutor's port can change, and its user cannot."""
-    address = settings.base_url.replace("//localhost", "//127.0.0.1")
-    return json.dumps([None, None] if instance else [address, settings.username])
+    return json.dumps([None, None] if instance else [address_of(settings.base_url), settings.username])

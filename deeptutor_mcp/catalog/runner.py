@@ -7,7 +7,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -51,11 +51,16 @@ class Runner:
         self._backend = backend
         self._audit = audit
         self._writes = Writes()
-        backend.courier.send, backend.courier.is_up = self._deliver, self._is_up
+        backend.courier.send, backend.courier.is_up = self._deliver, self.is_ready
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
         self._backend.courier.start()
+        self._backend.presence.start()
+
+    async def is_ready(self) -> bool:
+        """Whether DeepTutor answers."""
+        return await self._backend.presence.is_ready()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Run a tool and return one page of its result. It raises nothing but a ToolError that is fit to send."""
@@ -162,12 +167,6 @@ class Runner:
         except Exception:
             logger.exception("The tool %s crashed.", write.tool)
             raise _crashed() from None
-
-    async def _is_up(self) -> bool:
-        with suppress(ToolError):
-            await Api(self._backend.accounts.owner).get("/health/ready")
-            return True
-        return False
 
     async def _is_there(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
         """Whether what a create stored is still there. Unless DeepTutor says that it is gone, it is."""

@@ -12,8 +12,8 @@ from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.times import parse_duration
+from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.settings import load_settings
 
 commands = typer.Typer()
 
@@ -47,7 +47,7 @@ def add(
     allow_turns: rights.AllowTurns = None,
 ) -> None:
     """Add a client, and print its key once."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     print(Administration(settings).add(name, **rights.checked_rights(settings, _rights_in(context))))
     remark(f"{_SHOWN_ONCE} It acts as {f'the account {account}' if account else 'you'} in DeepTutor.")
     if url_key:
@@ -71,7 +71,7 @@ def set_(
     clear: Annotated[list[Clearable] | None, typer.Option(help="Take an option away. May be repeated.")] = None,
 ) -> None:
     """Change a client's rights. Its key and its other options stay."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     administration = Administration(settings)
     client = administration.directory.clients().get(name)
     cleared = dict.fromkeys(option.name.lower() for option in clear or ())
@@ -93,7 +93,7 @@ def rotate(
     grace: Annotated[str | None, typer.Option(help="Let the old key work this much longer, such as 1h.")] = None,
 ) -> None:
     """Replace a client's key, or create or replace the owner's, and print it once."""
-    administration = Administration(load_settings(use_working_directory=True))
+    administration = Administration(served_settings())
     print(administration.rotate(name, parse_duration(grace, "--grace") if grace is not None else None))
     remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops {f'in {grace}' if grace else 'now'}.")
 
@@ -101,7 +101,7 @@ def rotate(
 @commands.command()
 def revoke(name: Name) -> None:
     """Shut a client out, with the apps that its key let in. Its learning data stays."""
-    Administration(load_settings(use_working_directory=True)).revoke(name)
+    Administration(served_settings()).revoke(name)
     remark(f"Revoked {name}.")
 
 
@@ -110,20 +110,21 @@ def progress_link(
     name: Name = OWNER, revoke: Annotated[bool, typer.Option("--revoke", help="End the link instead.")] = False
 ) -> None:
     """Print a secret link to a client's progress page, replacing any earlier one."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     if revoke:
         Administration(settings).revoke_progress_link(name)
         remark(f"The progress link of {name} has ended.")
         return
-    print(f"{settings.public_url or ''}/progress/{Administration(settings).new_progress_link(name)}")
-    where = "" if settings.public_url else " Put the service's address in front of it."
+    origin = next(iter(settings.public_origins), settings.local_url)
+    print(f"{origin}/progress/{Administration(settings).new_progress_link(name)}")
+    where = "" if settings.public_origins else " No public URL is set, so it opens on this machine only."
     remark(f"This is the only time that the link is shown. Anyone who has it can see the page.{where}")
 
 
 @commands.command()
 def import_keys() -> None:
     """Hash the keys of DEEPTUTOR_MCP_CLIENT_KEYS_FILE into credential files. No key changes."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     if settings.client_keys_file is None:
         raise SetupError(f"Set {CLIENT_KEYS_FILE} to the file to import.")
     unusable = read_client_keys(settings.client_keys_file).unusable

@@ -12,8 +12,9 @@ from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.deployment import recipes
 from deeptutor_mcp.deployment.recipes import App, Remote
 from deeptutor_mcp.embedded.running import is_demo, names_a_deeptutor, with_running_deeptutor
+from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.state.usage import Usage
@@ -32,7 +33,7 @@ def connect(
     account: rights.Account = None,
 ) -> None:
     """Make a credential for a client, and print what to paste where. `set` changes its rights later."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"It gets the short list of tools, {tools[0]}, because it limits their number. `--tools all` gives all.")
@@ -84,6 +85,7 @@ def _origin_for(app: App, settings: Settings) -> str:
 def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]:
     from deeptutor_mcp.deployment import machine
 
+    machine.refuse_a_passing_environment()
     variables = {"PYTHONPATH": str(machine.ROOT)} if (machine.ROOT / "pyproject.toml").exists() else {}
     if env_file := find_env_file(use_working_directory=True):
         variables[ENV_FILE_VARIABLE] = str(env_file.absolute())

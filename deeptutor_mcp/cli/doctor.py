@@ -2,17 +2,15 @@
 
 import asyncio
 import json
-import sys
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
+from deeptutor_mcp.cli.asking import key_from_stdin
 from deeptutor_mcp.cli.output import AsJson, printable
 from deeptutor_mcp.doctor.findings import Finding, Status
-from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import encoding_of, only_line
 
 commands = typer.Typer()
 
@@ -28,7 +26,7 @@ def doctor(
     # Imported here to keep the checks out of the service's memory.
     from deeptutor_mcp.doctor.examination import examine
 
-    key = _key_from_stdin() if key_stdin else None
+    key = key_from_stdin(MAX_KEY_CHARS) if key_stdin else None
     findings: list[Finding] = []
 
     async def gather() -> None:
@@ -51,13 +49,3 @@ def _print(finding: Finding) -> None:
     print(f"{label:<5} {finding.check:<12} {printable(finding.detail)}", flush=True)
     if finding.fix:
         print(f"{'':<5} {'':<12} Fix: {printable(finding.fix)}", flush=True)
-
-
-def _key_from_stdin() -> str:
-    if sys.stdin.isatty():
-        return only_line(typer.prompt("Key", hide_input=True, err=True), "The key")
-    data = sys.stdin.buffer.read(4 * MAX_KEY_CHARS)
-    key = only_line(data.decode(encoding_of(data), errors="replace").replace("\r", "\n"), "The key on standard input")
-    if len(key) > MAX_KEY_CHARS or not (key.isascii() and key.isprintable()):
-        raise SetupError(f"Standard input must hold one key of up to {MAX_KEY_CHARS} ASCII characters.")
-    return key

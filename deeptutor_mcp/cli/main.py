@@ -1,10 +1,13 @@
 """Gathers the commands."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from deeptutor_mcp.cli import accounts, clients, connect, doctor, reports, serve, setup, writes
+from deeptutor_mcp import __version__
+from deeptutor_mcp.cli import accounts, backups, clients, connect, doctor, model, reports, serve, setup, writes
+from deeptutor_mcp.cli import app as web_app
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 
@@ -19,10 +22,26 @@ app.add_typer(serve.commands)
 app.add_typer(setup.commands)
 app.add_typer(connect.commands)
 app.add_typer(doctor.commands)
+app.add_typer(web_app.commands)
+app.add_typer(model.commands)
+app.add_typer(backups.commands)
 app.add_typer(clients.commands)
 app.add_typer(reports.commands)
 app.add_typer(accounts.commands, name="account")
 app.add_typer(writes.commands, name="writes")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

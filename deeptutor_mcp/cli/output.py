@@ -1,5 +1,7 @@
 """Standard output carries only what a script would capture; remarks go to standard error."""
 
+import getpass
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -7,6 +9,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from deeptutor_mcp.errors import SetupError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -40,3 +44,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     with console.capture() as capture:
         console.print(table)
     print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def refuse_sudo(command: str) -> None:
+    if os.environ.get("SUDO_USER") and getpass.getuser() == "root":
+        raise SetupError(f"Run {command} without sudo, as the user that the service should run as.")

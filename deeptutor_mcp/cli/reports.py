@@ -13,7 +13,8 @@ from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
 from deeptutor_mcp.cli.output import AsJson, print_table, remark
 from deeptutor_mcp.cli.times import local_time
-from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog
 from deeptutor_mcp.state.usage import Usage
 
@@ -25,7 +26,7 @@ _CONDITIONS = ("account", "workspace", "client_id", "identity", "timezone")
 @commands.command("list")
 def list_(as_json: AsJson = False) -> None:
     """Show every client with its rights, last use and connected apps. No secret is shown."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     directory = Directory(settings)
     clients = directory.clients()
     connections = _connections(settings, clients)
@@ -51,7 +52,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show the audit log of tool calls, refused sign-ins and ended connections, oldest first."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     recorded = (each for each in AuditLog(settings.state_dir).entries() if each.cause or not refusals)
     entries = deque((each for each in recorded if client in (None, each.client) and each.write >= writes), last or None)
     if as_json:

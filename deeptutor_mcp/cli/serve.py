@@ -7,22 +7,27 @@ import socket
 import sys
 from contextlib import ExitStack, suppress
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.auth.progress_links import new_secret
 from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.cli.app import how_to_open
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
-from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.embedded.home import embedded_folder, home_of, password_file, record_timezone
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
+from deeptutor_mcp.embedded.web_app import web_app
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.values import in_url
+from deeptutor_mcp.state.addresses import note_address
+from deeptutor_mcp.state.in_use import serving_from
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.api import Api
 
@@ -55,6 +60,7 @@ def serve(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(host, port))
+        stack.enter_context(serving_from(settings.state_dir))
         if embedded or demo or settings.embedded:
             settings = _start_deeptutor(stack, settings, demo)
         elif problem := ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _deeptutor_problem):
@@ -66,6 +72,10 @@ def serve(
         app = create_app(settings, demo_secret)
         listener.listen()
         address = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
+        note_address(settings.state_dir, "service", address)
+        if "local_url" in settings.model_fields_set and urlsplit(settings.local_url).port != urlsplit(address).port:
+            remark(f"Other commands will look for the service at DEEPTUTOR_MCP_LOCAL_URL, {settings.local_url}.")
+        remark(f"Days are counted in the time zone {settings.timezone}. DEEPTUTOR_MCP_TIMEZONE changes that.")
         if demo_secret:
             remark(f"Progress page, while the demo runs: {address}/progress/{demo_secret}")
         remark(f"MCP URL: {address}/mcp")
@@ -112,12 +122,22 @@ def _tell_systemd_ready() -> None:
 def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
     folder = embedded_folder(settings)
     deeptutor = EmbeddedDeepTutor(install_deeptutor(folder), home_of(folder, demo=demo))
+    if not password_file(deeptutor.home).exists():
+        # Imported here to keep tzlocal out of the service's memory.
+        from deeptutor_mcp.deployment import machine
+
+        record_timezone(deeptutor.home, machine.timezone() or "UTC")
     remark("Starting DeepTutor...")
     stack.enter_context(deeptutor)
     settings = deeptutor.connected(settings)
     if demo:
         asyncio.run(ensure_sample_data(settings, deeptutor.home))
     remark(f"DeepTutor runs at {settings.base_url}, with its data in {deeptutor.home}.")
+    if settings.app:
+        try:
+            remark(how_to_open(settings, stack.enter_context(web_app(settings, settings.app_port))))
+        except SetupError as error:
+            remark(f"The service goes on without the web app. {error}")
     return settings
 
 

@@ -10,23 +10,25 @@ from urllib.parse import urlsplit
 
 import typer
 
-from deeptutor_mcp.cli.deeptutor import ask_deeptutor
-from deeptutor_mcp.cli.output import own_command, remark
+from deeptutor_mcp.cli.asking import asked, offered
+from deeptutor_mcp.cli.deeptutor import is_answering as _is_answering
+from deeptutor_mcp.cli.output import own_command, refuse_sudo, remark
 from deeptutor_mcp.deployment.env_file import HEADING, with_variables
 from deeptutor_mcp.deployment.site import UNIT, USER_UNIT, Proxy, Site, commands_for, files_for, has_user_unit
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
-from deeptutor_mcp.embedded.install import install_deeptutor
-from deeptutor_mcp.errors import Code, SetupError, ToolError
+from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_text, write_private
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with
-from deeptutor_mcp.settings.values import check_host_name
-from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.settings.values import check_host_name, check_web_address
 
 commands = typer.Typer()
 
+CLOUDFLARE_PORTS = (443, 2053, 2083, 2087, 2096, 8443)
+
 _BEFOREHAND = {
-    Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and 443 to it. If Caddy already serves other "
+    Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and {port} to it. If Caddy already serves other "
     "sites, merge the Caddyfile into yours instead of installing it.",
     Proxy.CLOUDFLARED: "The domain of {host} must be on Cloudflare. Skip the three cloudflared commands if you have "
     "run them before.",
@@ -50,6 +52,9 @@ def setup(
         ),
     ] = None,
     user: Annotated[bool | None, typer.Option("--user/--system", help="The kind of unit; system at first.")] = None,
+    web_url: Annotated[str | None, typer.Option(help="Where you open your own DeepTutor in a browser.")] = None,
+    backups: Annotated[Path | None, typer.Option(help="A folder for a daily backup, best on another disk.")] = None,
+    keep: Annotated[int | None, typer.Option(min=1, max=1000, help="How many backups to keep; 7 at first.")] = None,
     output: Annotated[Path, typer.Option(help="The folder for the files.")] = Path("deploy-local"),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Change existing files without asking.")] = False,
 ) -> None:
@@ -59,20 +64,20 @@ def setup(
     from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for, proxy_of_last_setup
     from deeptutor_mcp.upstream.local import listeners_at
 
-    if os.environ.get("SUDO_USER") and getpass.getuser() == "root":
-        raise SetupError("Run setup without sudo, as the user that the service should run as.")
+    refuse_sudo("setup")
+    machine.refuse_a_passing_environment()
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
     is_first = not env_file.exists()
     settings = settings_with(None if is_first else env_file)
-    host = _public_name(
+    host, public_port = _public_name(
         host
         or next(iter(settings.public_origins), None)
-        or _asked("--host", "The public name, such as tutor.example.org")
+        or asked("--host", "The public name, such as tutor.example.org")
     )
     proxy = (
         proxy
         or proxy_of_last_setup(settings)
-        or _proxy(_asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
+        or _proxy(asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
     )
     port = port or urlsplit(settings.local_url).port or 8000
     is_answering = not embedded and _is_answering(settings)
@@ -82,7 +87,13 @@ def setup(
         user = has_user_unit() or ((output / USER_UNIT).exists() and not (output / UNIT).exists())
     if not embedded and settings.base_url in (f"http://{name}:{port}" for name in ("127.0.0.1", "localhost")):
         raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
-    plan = plan_for(settings, host=host, proxy=proxy, port=port, embedded=embedded, is_first=is_first)
+    if proxy is Proxy.CADDY and public_port in (port, 80):
+        raise SetupError(f"Port {public_port} cannot carry HTTPS: it is needed for the service or for certificates.")
+    authority = host if public_port == 443 else f"{host}:{public_port}"
+    plan = plan_for(settings, host=authority, proxy=proxy, port=port, embedded=embedded, is_first=is_first)
+    plan.variables |= _web_app_variables(settings, web_url, may_ask=not embedded and (is_first or is_answering))
+    backups = _backup_folder(settings, backups, may_ask=is_first)
+    plan.add_backups(backups, keep or settings.backups_kept)
     site = Site(
         host=host,
         proxy=proxy,
@@ -94,6 +105,8 @@ def setup(
         writable=tuple(plan.writable),
         embedded=embedded,
         user_unit=user,
+        public_port=public_port,
+        backups=backups,
         cloudflared=Path(shutil.which("cloudflared") or Site.cloudflared),
     )
     before = {} if is_first else read_env_file(env_file)
@@ -101,7 +114,8 @@ def setup(
     files = {env_file: with_variables(HEADING if is_first else read_text(env_file, "Settings"), changed)}
     files |= {output / name: text for name, text in files_for(site).items()}
     _write(files, {env_file: f" (to set {', '.join(changed)})"}, overwrite=overwrite)
-    make_private_folder(settings.state_dir)
+    for folder in filter(None, (settings.state_dir, backups)):
+        make_private_folder(folder)
     if embedded:
         install_deeptutor(embedded_folder(settings))
     elif not is_answering:
@@ -111,17 +125,15 @@ def setup(
         remark(f"Port {port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
     if host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
         remark(f"{host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it.")
+    if proxy is Proxy.CLOUDFLARED and public_port not in CLOUDFLARE_PORTS:
+        remark(f"Cloudflare serves HTTPS only on the ports {', '.join(map(str, CLOUDFLARE_PORTS))}.")
     for line in (*plan.remarks, *([] if shutil.which(proxy) else [_TO_INSTALL[proxy]])):
         remark(line)
-    remark(f"\n{_BEFOREHAND[proxy].format(host=host)} Then run:\n")
+    remark(f"\n{_BEFOREHAND[proxy].format(host=host, port=public_port)} Then run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
     remark(f"\nLast, `{own_command()} connect chatgpt` (or poke, claude, claude-code, codex, cursor) adds a client.")
-
-
-def _asked(flag: str, question: str) -> str:
-    if not sys.stdin.isatty():
-        raise SetupError(f"There is no terminal to ask at. Give {flag}.")
-    return str(typer.prompt(question, err=True))
+    if embedded:
+        remark(f"`{own_command()} app` opens DeepTutor itself, and `{own_command()} model` gives it a model.")
 
 
 def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
@@ -136,7 +148,9 @@ def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
         if not sys.stdin.isatty():
             raise SetupError(f"{choice} Give --embedded or --no-embedded.")
         return typer.confirm(f"{choice} Serve the private one?", default=None, err=True)
-    question = f"No DeepTutor answers at {settings.base_url}. Install a new, empty one (1.3 GB)? Say no if you have one"
+    question = (
+        f"No DeepTutor answers at {settings.base_url}. Install a new, empty one ({DISK_GB} GB)? Say no if you have one"
+    )
     return sys.stdin.isatty() and typer.confirm(question, default=None, err=True)
 
 
@@ -147,26 +161,35 @@ def _proxy(answer: str) -> Proxy:
         raise SetupError("The proxy must be caddy or cloudflared.") from None
 
 
-def _public_name(typed: str) -> str:
-    authority = typed.strip().split("://", 1)[-1].split("/", 1)[0].removesuffix(":443")
+def _public_name(typed: str) -> tuple[str, int]:
+    """The name and its HTTPS port."""
+    name, _, port = typed.strip().split("://", 1)[-1].split("/", 1)[0].partition(":")
     try:
-        host = check_host_name(authority)
+        host, number = check_host_name(name), int(port or 443)
     except ValueError:
-        host = ""
-    if ":" in authority or "." not in host or host.rpartition(".")[2].isdigit():
-        raise SetupError("--host must be one DNS name with no port, such as tutor.example.org: HTTPS needs a name.")
-    return host
+        host, number = "", 0
+    if "." not in host or host.rpartition(".")[2].isdigit() or not 0 < number < 65536:
+        raise SetupError("--host must be one DNS name, such as tutor.example.org or tutor.example.org:8443.")
+    return host, number
 
 
-def _is_answering(settings: Settings) -> bool:
-    no_sign_in = dict.fromkeys(("username", "password_file", "token", "token_file"))
+def _web_app_variables(settings: Settings, typed: str | None, *, may_ask: bool) -> dict[str, str]:
+    if typed is None and may_ask and not settings.web_url:
+        typed = offered(f"Where do you open your DeepTutor in a browser? Links lead there [{settings.web_app_url}]")
     try:
-        probing = settings.model_copy(update=no_sign_in | {"timeout": 5})
-        ask_deeptutor(probing, lambda accounts: Api(accounts.owner).get("/health/ready"))
-    except ToolError as error:
-        # One that is slow is there all the same.
-        return error.code is Code.DEEPTUTOR_TIMEOUT
-    return True
+        return {"DEEPTUTOR_WEB_URL": check_web_address(typed.strip())} if typed else {}
+    except ValueError:
+        raise SetupError("The web app's address must look like http://raspberrypi.local:3782.") from None
+
+
+def _backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> Path | None:
+    if given is None and may_ask and not settings.backup_dir:
+        typed = offered("A folder for a daily backup, best on another disk. Enter for none")
+        given = Path(os.path.expanduser(typed)) if typed else None  # noqa: PTH111 (Path.expanduser can raise)
+    folder = given or settings.backup_dir
+    if folder and folder.resolve().is_relative_to(settings.state_dir.resolve()):
+        raise SetupError(f"Backups cannot lie within {settings.state_dir}, which they hold.")
+    return folder and folder.absolute()
 
 
 def _write(files: dict[Path, str], details: dict[Path, str], *, overwrite: bool) -> None:

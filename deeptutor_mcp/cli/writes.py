@@ -8,8 +8,8 @@ import typer
 
 from deeptutor_mcp.cli.output import print_table, remark
 from deeptutor_mcp.cli.times import local_time
+from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError, shown
-from deeptutor_mcp.settings import load_settings
 from deeptutor_mcp.state.journal import Journal, State, Write
 
 commands = typer.Typer(help="List, show, retry or discard study writes that have not reached DeepTutor.")
@@ -21,7 +21,7 @@ WriteId = Annotated[str, typer.Argument(help="An id from the list.")]
 def list_writes(context: typer.Context) -> None:
     if context.invoked_subcommand:
         return
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     rows = [
         (
             each.id,
@@ -67,7 +67,7 @@ def discard(write_id: WriteId) -> None:
 
 
 def _journal() -> Journal:
-    return Journal(load_settings(use_working_directory=True).state_dir)
+    return Journal(served_settings().state_dir)
 
 
 def _undelivered(journal: Journal) -> list[Write]:

@@ -7,7 +7,7 @@ from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.deployment import machine
 from deeptutor_mcp.deployment.site import Proxy
-from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.embedded.home import embedded_folder, home_of, password_file, with_timezone_of
 from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
@@ -23,6 +23,13 @@ class SetupPlan:
     # What the service must be able to write to.
     writable: list[Path] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+
+    def add_backups(self, folder: Path | None, kept: int) -> None:
+        if folder:
+            self.variables |= {"DEEPTUTOR_MCP_BACKUP_DIR": str(folder), "DEEPTUTOR_MCP_BACKUPS_KEPT": str(kept)}
+            self.remarks.append(f"A backup will be made each night in {folder}, and the latest {kept} are kept.")
+        else:
+            self.remarks.append("Nothing is backed up. For a daily backup, run `setup --backups FOLDER`.")
 
 
 def has_own_deeptutor(settings: Settings) -> bool:
@@ -47,8 +54,11 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
         "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[proxy],
     }
     usual = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
+    private_home = home_of(embedded_folder(settings), demo=False)
     if "timezone" not in settings.model_fields_set:
-        usual["DEEPTUTOR_MCP_TIMEZONE"] = zone = machine.timezone() or "UTC"
+        has_days = embedded and password_file(private_home).exists()
+        zone = with_timezone_of(private_home, settings).timezone if has_days else machine.timezone() or "UTC"
+        usual["DEEPTUTOR_MCP_TIMEZONE"] = zone
         plan.remarks.append(f"Days are counted in {zone}. If the learner lives elsewhere, change it in the env file.")
     if is_first:
         usual["DEEPTUTOR_MCP_DAY_STARTS"] = "04:00"
@@ -61,7 +71,6 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
             f"These keys exist already, a demo's too, and will work at the public URL: {', '.join(clients)}. "
             "`rotate` or `revoke` any that others have seen."
         )
-    private_home = home_of(embedded_folder(settings), demo=False)
     if embedded:
         plan.remarks.append(f"The service will run a private DeepTutor, with its data in {private_home}.")
     else:

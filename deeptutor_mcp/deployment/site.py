@@ -12,6 +12,7 @@ from deeptutor_mcp.errors import SetupError, shown
 UNIT = "deeptutor-mcp.service"
 USER_UNIT = f"user/{UNIT}"
 TUNNEL_UNIT = "deeptutor-mcp-tunnel.service"
+BACKUP_UNIT, BACKUP_TIMER = "deeptutor-mcp-backup.service", "deeptutor-mcp-backup.timer"
 
 
 class Proxy(StrEnum):
@@ -33,6 +34,9 @@ class Site:
     embedded: bool = False
     user_unit: bool = False
     cloudflared: Path = Path("/usr/bin/cloudflared")
+    public_port: int = 443
+    # The folder for a daily backup.
+    backups: Path | None = None
 
 
 def has_user_unit() -> bool:
@@ -47,6 +51,9 @@ def files_for(site: Site) -> dict[str, str]:
     )
     templates.filters["unit_word"] = _unit_word
     names = {USER_UNIT if site.user_unit else UNIT: "service.j2"}
+    if site.backups:
+        folder = "user/" if site.user_unit else ""
+        names |= {folder + BACKUP_UNIT: "backup.service.j2", folder + BACKUP_TIMER: "backup.timer.j2"}
     if site.proxy is Proxy.CADDY:
         names["Caddyfile"] = "Caddyfile.j2"
     else:
@@ -58,20 +65,23 @@ def files_for(site: Site) -> dict[str, str]:
 def commands_for(site: Site, folder: Path) -> list[str]:
     """Restarting, not just starting, so that they also serve after a second `setup`."""
 
-    def install(name: str, target: str, flags: str = "") -> str:
-        return f"install -D {flags}-m 644 {shlex.quote(str(folder / name))} {target}"
+    def install(name: str, target: str) -> str:
+        # Another file of that name, such as the existing adapter's unit, is kept as NAME.~1~.
+        return f"install -D --compare --backup=numbered -m 644 {shlex.quote(str(folder / name))} {target}"
 
     def start(unit: str, systemctl: str = "sudo systemctl") -> str:
         return f"{systemctl} enable {unit} && {systemctl} restart {unit}"
 
+    units, started = ([UNIT, BACKUP_UNIT, BACKUP_TIMER], [UNIT, BACKUP_TIMER]) if site.backups else ([UNIT], [UNIT])
     if site.user_unit:
-        commands = [install(USER_UNIT, f"~/.config/systemd/user/{UNIT}"), start(UNIT, "systemctl --user")]
+        commands = [install(f"user/{unit}", f"~/.config/systemd/user/{unit}") for unit in units]
+        commands += [start(unit, "systemctl --user") for unit in started]
         commands.append(f"sudo loginctl enable-linger {shlex.quote(site.user)}")
     else:
-        commands = [f"sudo {install(UNIT, f'/etc/systemd/system/{UNIT}')}", start(UNIT)]
+        commands = [f"sudo {install(unit, f'/etc/systemd/system/{unit}')}" for unit in units]
+        commands += map(start, started)
     if site.proxy is Proxy.CADDY:
-        backed_up = install("Caddyfile", "/etc/caddy/Caddyfile", "--backup=numbered ")
-        return [*commands, f"sudo {backed_up}", "sudo systemctl restart caddy"]
+        return [*commands, f"sudo {install('Caddyfile', '/etc/caddy/Caddyfile')}", "sudo systemctl restart caddy"]
     credentials = "~/.cloudflared/deeptutor-mcp.json"
     return [
         *commands,

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.doctor.contents import check_models, check_workspaces
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, Finding
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
@@ -48,6 +49,9 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         async for finding in _named_accounts(settings, accounts):
             yield finding
         yield await _routes(api)
+        yield await check_workspaces(api, "the owner's")
+        async for finding in check_models(api):
+            yield finding
     finally:
         await accounts.close()
 
@@ -135,6 +139,7 @@ async def _named_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
                 yield SIGN_IN.note(detail, "Give its user the standard preset in DeepTutor.")
             else:
                 yield SIGN_IN.ok(f"The account {name} is signed in.")
+                yield await check_workspaces(Api(login), f"{name}'s")
     for name, client in Directory(settings).clients().items():
         if (account := client.credential.account) and users.get(account) != client.credential.username:
             yield SIGN_IN.fail(

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from deeptutor_mcp.doctor import deeptutor, files, journal, public, retrieval, service
+from deeptutor_mcp.doctor import contents, deeptutor, files, journal, public, retrieval, service, upkeep
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 
@@ -17,11 +17,15 @@ async def examine(key: str | None) -> AsyncIterator[Finding]:
         *files.check_settings(settings),
         *files.check_permissions(settings),
         *journal.check_journal(settings),
+        *upkeep.check_machine(settings),
+        upkeep.check_backup(settings),
     ):
         yield finding
+    can_embed = True
     async for finding in deeptutor.check_deeptutor(settings):
+        can_embed = can_embed and finding != contents.NO_EMBEDDING
         yield finding
-    yield await retrieval.check_retrieval(settings)
+    yield await retrieval.check_retrieval(settings, can_embed=can_embed)
     local = await service.check_local(settings)
     for finding in local:
         yield finding

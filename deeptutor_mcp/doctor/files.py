@@ -9,7 +9,8 @@ from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.doctor.findings import Check, Finding
-from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, misspellings, read_env_file, read_environment
 from deeptutor_mcp.settings.older_names import OLDER_NAMES, set_by_older_names
 from deeptutor_mcp.tools import CATALOG
@@ -21,7 +22,7 @@ MIN_FREE_BYTES = 50 * 1024 * 1024
 
 def checked_settings() -> Settings:
     """The settings. It raises whatever would stop the service from starting."""
-    settings = load_settings(use_working_directory=True)
+    settings = served_settings()
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
     if not _is_closed(settings.state_dir):
         check_key_files(settings, Directory(settings))

@@ -16,7 +16,7 @@ RETRIEVAL = Check("retrieval")
 _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
 
 
-async def check_retrieval(settings: Settings) -> Finding:
+async def check_retrieval(settings: Settings, *, can_embed: bool = True) -> Finding:
     try:
         command = worker_command(with_running_deeptutor(settings))
     except SetupError:
@@ -47,6 +47,8 @@ async def check_retrieval(settings: Settings) -> Finding:
         home = "DEEPTUTOR_HOME" if command.variable == "DEEPTUTOR_PYTHON" else "DEEPTUTOR_REMOTE_HOME"
         detail = f"The worker does not start: {ready['detail'].rstrip('.')}."
         return RETRIEVAL.fail(detail, f"Check {command.variable}, and {home}. SSH must get in with no prompt.")
+    if not can_embed:
+        return RETRIEVAL.note("The worker starts, but cannot search by meaning without an embedding model.")
     if effects := [_WITHOUT_HOOK[hook] for hook in ready["missing_hooks"]]:
         return RETRIEVAL.note(f"The worker starts, but with this DeepTutor version {' and '.join(effects)}.")
     return RETRIEVAL.ok("The worker starts.")

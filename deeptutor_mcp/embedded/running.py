@@ -5,12 +5,13 @@ from pathlib import Path
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, connected, embedded_folder, home_of, password_file, recorded_port
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.in_use import is_held
 
 
 def with_running_deeptutor(settings: Settings) -> Settings:
     """Pointing at the one that is running, if any; else as `with_configured_deeptutor`."""
     for demo in (False, True):
-        if _is_running(home := home_of(embedded_folder(settings), demo=demo)):
+        if is_held((home := home_of(embedded_folder(settings), demo=demo)) / RUNNING_LOCK):
             return _pointing_at(settings, home)
     return with_configured_deeptutor(settings)
 
@@ -22,6 +23,13 @@ def with_configured_deeptutor(settings: Settings) -> Settings:
     if not password_file(home).exists():
         raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and that DeepTutor has never run. Start the service first.")
     return _pointing_at(settings, home)
+
+
+def home_in_use(settings: Settings) -> Path | None:
+    """The embedded home that runs now, or else the one that the settings would run."""
+    private, demo = (home_of(embedded_folder(settings), demo=demo) for demo in (False, True))
+    running = next((home for home in (private, demo) if is_held(home / RUNNING_LOCK)), None)
+    return running or (private if settings.embedded or not names_a_deeptutor(settings) else None)
 
 
 def names_a_deeptutor(settings: Settings) -> bool:
@@ -36,15 +44,3 @@ def is_demo(settings: Settings) -> bool:
 
 def _pointing_at(settings: Settings, home: Path) -> Settings:
     return connected(settings, home, recorded_port(home))
-
-
-def _is_running(home: Path) -> bool:
-    # Not through filelock, which writes to the file that it tries.
-    try:
-        with (home / RUNNING_LOCK).open() as lock:
-            import fcntl  # Windows has neither this nor an embedded DeepTutor
-
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

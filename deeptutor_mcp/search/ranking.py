@@ -11,6 +11,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults
+from deeptutor_mcp.state.addresses import last_address
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
 
@@ -85,6 +86,8 @@ def title_of(item: Item) -> str:
 
 
 def url_of(call: Call, item: Item) -> str:
-    url = urlsplit(call.backend.settings.web_app_url + item.link)
+    settings = call.backend.settings
+    served_here = call.backend.instance and not settings.web_url and last_address(settings.state_dir, "app")
+    url = urlsplit((served_here or settings.web_app_url) + item.link)
     workspace = urlencode({"dt_workspace": call.caller.workspace}) if call.caller.workspace else ""
     return url._replace(query="&".join(filter(None, (url.query, workspace)))).geturl()

@@ -75,7 +75,19 @@ class Settings(BaseSettings):
     web_url: WebAddress | None = Field(
         None,
         alias="DEEPTUTOR_WEB_URL",
-        description="DeepTutor's web app, for links in search results. By default port 3782 on the API server's host.",
+        description="DeepTutor's web app, for links in search results. By default the embedded one's, or else port "
+        "3782 on the API server's host.",
+    )
+    app: bool = Field(
+        False,
+        alias="DEEPTUTOR_MCP_APP",
+        description="Whether the embedded DeepTutor's web app runs whenever the service does. It takes about 170 MB.",
+    )
+    app_port: int = Field(
+        3782, ge=0, le=65535, alias="DEEPTUTOR_MCP_APP_PORT", description="That app's port on loopback."
+    )
+    node: LocalPath | None = Field(
+        None, alias="DEEPTUTOR_MCP_NODE", description="The Node program for that app, if not the `node` on the PATH."
     )
     python: LocalPath | None = Field(
         None,
@@ -130,7 +142,8 @@ class Settings(BaseSettings):
     timezone: TimeZone = Field(
         "Asia/Shanghai",
         alias="DEEPTUTOR_MCP_TIMEZONE",
-        description='The IANA time zone that decides what "today" is.',
+        description='The IANA time zone that decides what "today" is. Unless this is set, an embedded DeepTutor '
+        "keeps the zone that the machine had when its home was made.",
     )
     day_starts: TimeOfDay = Field(
         "00:00",
@@ -154,6 +167,14 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_STATE_DIR",
         description="Where credentials and an embedded DeepTutor are kept. By default the user's state folder: "
         "`~/.local/state/deeptutor-mcp` on Linux.",
+    )
+    backup_dir: LocalPath | None = Field(
+        None,
+        alias="DEEPTUTOR_MCP_BACKUP_DIR",
+        description="Where `backup` writes when it is given no file, as the daily timer runs it. Best on another disk.",
+    )
+    backups_kept: int = Field(
+        7, ge=1, le=1000, alias="DEEPTUTOR_MCP_BACKUPS_KEPT", description="How many backups are kept in that folder."
     )
     api_key_file: LocalPath | None = Field(
         None,
@@ -190,7 +211,8 @@ class Settings(BaseSettings):
     local_url: LocalOrigin = Field(
         "http://127.0.0.1:8000",
         alias="DEEPTUTOR_MCP_LOCAL_URL",
-        description="Where `doctor` and `connect` find the service on this machine. It does not move the service.",
+        description="Where the commands find the service on this machine, if not where it last listened. It does not "
+        "move the service.",
     )
     oauth: bool = Field(
         False,

@@ -44,7 +44,7 @@ def _time_of_day(value: object) -> str:
     return f"{int(match[1]):02}:{match[2] or '00'}"
 
 
-def _web_address(url: str) -> str:
+def check_web_address(url: str) -> str:
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.port != 0 and re.fullmatch(r"[!-~]+", url)
@@ -92,7 +92,7 @@ def _page_origin(entry: str) -> str:
 
 def _key_set_address(url: str) -> str:
     """Unlike other addresses it is used exactly as given, with any query."""
-    _trustworthy(_web_address(url.partition("?")[0]))
+    _trustworthy(check_web_address(url.partition("?")[0]))
     return url
 
 
@@ -131,7 +131,7 @@ def _home_expanded(path: Path) -> Path:
 
 TimeZone = Annotated[str, AfterValidator(check_timezone)]
 TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
-WebAddress = Annotated[str, AfterValidator(_web_address)]
+WebAddress = Annotated[str, AfterValidator(check_web_address)]
 HostName = Annotated[str, AfterValidator(check_host_name)]
 PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
 # People paste the whole MCP URL.

@@ -121,6 +121,11 @@ class OpenSession:
     last_finish: str = ""
 
 
+def address_of(base_url: str) -> str:
+    """As a write's target names it."""
+    return base_url.replace("//localhost", "//127.0.0.1")
+
+
 def journal_path(state_dir: Path) -> Path:
     return state_dir / "journal.sqlite3"
 
@@ -180,6 +185,13 @@ class Journal:
                 "UPDATE writes SET state = ?, outcome = NULL, waiter = NULL, target = NULL WHERE id = ? AND state != ?",
                 (State.WAITING, write_id, State.DELIVERED),
             )
+
+    def readdress(self, old_url: str, new_url: str) -> None:
+        """For a DeepTutor that has moved with its data."""
+        if self.writes():
+            with self._transaction() as db:
+                old, new = (json.dumps(address_of(url)) for url in (old_url, new_url))
+                db.execute("UPDATE writes SET target = replace(target, ?, ?)", (old, new))
 
     def remove(self, write_id: str) -> None:
         with self._transaction() as db:

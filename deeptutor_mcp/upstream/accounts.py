@@ -1,6 +1,7 @@
 """The DeepTutor accounts that callers act as: the owner's from the settings, and named ones from the state folder."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
@@ -40,13 +41,13 @@ async def confirm_user(login: Login) -> None:
 
 
 class Accounts:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_contact: Callable[[bool], None] = lambda _: None) -> None:
         self._settings = settings
         self._refused_token: str | None = None
         # A misnamed file should stop start-up, not the first call.
         self._configured_token()
         self._password()
-        self._connection = Connection(settings.base_url, settings.timeout)
+        self._connection = Connection(settings.base_url, settings.timeout, on_contact)
         self.owner = Login(self._connection, self._renew_owner)
         self._files: dict[str, WatchedFile[Account]] = {}
         self._logins: dict[str, tuple[Account, Login]] = {}

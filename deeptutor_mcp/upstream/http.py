@@ -66,8 +66,10 @@ def _depth_of(value: Any) -> int:
 class Connection:
     """httpx's transport without a client: no cookie passes between accounts, and no proxy or redirect is followed."""
 
-    def __init__(self, base_url: str, timeout: float) -> None:
+    def __init__(self, base_url: str, timeout: float, on_contact: Callable[[bool], None] = lambda _: None) -> None:
+        """`on_contact` hears of each success and each refused connection. A slow or failed request proves neither."""
         self.base_url = base_url
+        self._on_contact = on_contact
         self._timeout = timeout
         # Requests queue here, because httpx walks its own queue again for every request.
         self._free = asyncio.Semaphore(CONNECTIONS)
@@ -96,10 +98,14 @@ class Connection:
                 asyncio.timeout(self._timeout),
                 aclosing(await self._transport.handle_async_request(request)) as response,
             ):
+                if response.is_success:
+                    self._on_contact(True)
                 if condense and response.is_success:
                     return Reply(response.status_code, response.headers, await condense(_chunks_of(response)))
                 return Reply(response.status_code, response.headers, await self._body_of(response))
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.LocalProtocolError, UnicodeError) as error:
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                self._on_contact(False)
             # The cause is dropped: for a header that cannot be sent, it quotes the token.
             raise _nothing_sent(error) from None
         except TimeoutError as error:

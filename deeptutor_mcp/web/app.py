@@ -3,6 +3,7 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
@@ -13,10 +14,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from deeptutor_mcp.auth.sign_in import SignIn
+from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.state.in_use import serving_from
 from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.guard import Guard
@@ -34,15 +37,16 @@ def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
-    routes.append(Route("/health", _health))
+    routes += [Route("/health", _health), Route("/health/ready", partial(_readiness, runner))]
     routes.append(Route("/progress/{secret}", ProgressPage(settings, runner, demo_secret).handle))
     if sign_in.oauth:
         routes += oauth_routes(settings, sign_in, sign_in.oauth)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with sdk.run():
-            yield
+        with serving_from(settings.state_dir):
+            async with sdk.run():
+                yield
         if sign_in.oauth:
             sign_in.oauth.close()
 
@@ -77,3 +81,9 @@ def app_from_environment() -> Starlette:
 
 async def _health(_: Request) -> Response:
     return JSONResponse({"status": "ok"})
+
+
+async def _readiness(runner: Runner, _: Request) -> Response:
+    """Open to anyone, so it gives no cause."""
+    status, word = (200, "ok") if await runner.is_ready() else (503, "unavailable")
+    return JSONResponse({"status": word}, status, {"Cache-Control": "no-store"})

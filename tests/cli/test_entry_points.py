@@ -63,3 +63,16 @@ def test_the_wheel_holds_the_entries_and_every_data_file(tmp_path):
         shipped = {name for name in wheel.namelist() if ".dist-info" not in name}
     files = (file for file in (ROOT / "deeptutor_mcp").rglob("*") if file.is_file() and file.suffix != ".pyc")
     assert shipped == {"remote_mcp.py", "manage_mcp.py", *(str(file.relative_to(ROOT)) for file in files)}
+
+
+def test_commands_find_the_service_where_it_last_listened(manage, state):
+    with serving(state) as service:
+        url = service.url
+    assert f'"{url}/mcp"' in manage("connect", "codex")
+    assert manage("progress-link").startswith(f"{url}/progress/")
+    assert manage("progress-link", DEEPTUTOR_MCP_LOCAL_URL="http://localhost:1").startswith("http://localhost:1/")
+    assert manage("progress-link", DEEPTUTOR_MCP_PUBLIC_HOST="a.example.org").startswith("https://a.example.org/")
+
+
+def test_the_version(manage):
+    assert manage("--version") == "0.2.0"

@@ -1,5 +1,6 @@
 import configparser
 import re
+import shlex
 import socket
 import subprocess
 from pathlib import Path
@@ -11,11 +12,12 @@ from hypothesis import strategies as st
 from deeptutor_mcp.catalog.runner import DEADLINE_SECONDS
 from deeptutor_mcp.deployment import machine, timing
 from deeptutor_mcp.deployment.env_file import with_variables
-from deeptutor_mcp.embedded.instance import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
+from deeptutor_mcp.embedded.child import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
+from deeptutor_mcp.embedded.home import prepare_home, record_timezone
 from deeptutor_mcp.settings.loading import read_env_file, settings_with
 from deeptutor_mcp.upstream.local import listeners_at
 from tests.support.programs import program
-from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, started, status
+from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, run, started, status
 
 CADDY = ("setup", "--host", "tutor.example.org", "--proxy", "caddy")
 TUNNEL = (*CADDY[:-1], "cloudflared")
@@ -62,7 +64,10 @@ def test_it_asks_for_what_is_missing_and_only_at_a_terminal(manage, tmp_path):
     assert "\nxn--bcher-kva.example.org {" in (tmp_path / "deploy-local/Caddyfile").read_text()
 
 
-@pytest.mark.parametrize("host", ["pi", "10.0.0.2", "a.org:8443", "*.a.org", "a.org {\n}", "a.org,b.org", "$(id).org"])
+@pytest.mark.parametrize(
+    "host",
+    ["pi", "10.0.0.2", "a.org:0", "a.org:x", "a.org:8443 {", "*.a.org", "a.org {\n}", "a.org,b.org", "$(id).org"],
+)
 def test_what_is_no_public_name(manage, tmp_path, host):
     assert manage("setup", "--host", host, "--proxy", "caddy", fails=True).startswith("--host must be")
     assert list(tmp_path.iterdir()) == []
@@ -153,13 +158,14 @@ def test_the_units_pass_systemds_own_checks(manage, tmp_path, installs, flags):
     analyze, odd = program("systemd-analyze"), tmp_path / "100% my $folder"
     odd.mkdir()
     (odd / "cloudflared").touch(0o755)
+    flags += ("--backups", odd / "backups")
     manage(*TUNNEL, *flags, PATH=odd, DEEPTUTOR_MCP_STATE_DIR=odd / "state", DEEPTUTOR_MCP_ENV_FILE=odd / "env")
-    units = list((tmp_path / "deploy-local").rglob("*.service"))
-    assert len(units) == 2
+    units = list((tmp_path / "deploy-local").rglob("deeptutor-mcp*"))
+    assert len(units) == 4
     for unit in units:
         verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
         assert (verified.returncode, [line for line in verified.stderr.splitlines() if unit.name in line]) == (0, [])
-        if unit.parent.name != "user":
+        if unit.parent.name != "user" and unit.suffix == ".service":
             report = subprocess.check_output([analyze, "security", "--offline=true", unit], text=True)
             assert float(re.search(r"Overall exposure level .*: ([\d.]+)", report)[1]) <= 2.0
 
@@ -189,3 +195,77 @@ def test_each_layer_waits_longer_than_the_one_inside():
     assert DEADLINE_SECONDS < timing.SHUTDOWN_SECONDS
     stop = int(unit_in(ROOT / "deploy/deeptutor-mcp.service")["TimeoutStopSec"])
     assert stop > timing.SHUTDOWN_SECONDS + DEEPTUTOR_STOP_SECONDS
+
+
+def test_a_public_url_with_a_port(manage, tmp_path):
+    manage("setup", "--proxy", "caddy", DEEPTUTOR_MCP_PUBLIC_URL="https://tutor.example.org:8443")
+    assert settings_with(tmp_path / ".env").public_url == "https://tutor.example.org:8443"
+    assert "\ntutor.example.org:8443 {" in (tmp_path / "deploy-local/Caddyfile").read_text()
+    assert "ports 80 and 8443" in manage.remarks
+    manage("setup", "--proxy", "cloudflared", "--overwrite")
+    assert "hostname: tutor.example.org\n" in (tmp_path / "deploy-local/cloudflared.yml").read_text()
+    assert "cannot carry HTTPS" in manage("setup", "--host", "a.org:8000", "--proxy", "caddy", fails=True)
+
+
+def test_nothing_is_pointed_into_a_cache(manage, tmp_path, monkeypatch):
+    environment = tmp_path / "cache/archive/env"
+    environment.mkdir(parents=True)
+    monkeypatch.setattr(machine, "PYTHON", environment / "bin/python")
+    # uv tags every environment that it makes, also one that is there to stay.
+    (environment / "CACHEDIR.TAG").touch()
+    manage("connect", "codex", "--stdio")
+    (tmp_path / "cache/CACHEDIR.TAG").touch()
+    for command in (CADDY, ("connect", "codex", "--stdio")):
+        assert "uv tool install" in manage(*command, fails=True)
+
+
+def test_the_printed_commands_keep_a_copy_of_another_unit_of_that_name(manage, tmp_path):
+    (command,) = (line for line in manage(*CADDY).splitlines() if "/etc/systemd" in line)
+    (units := tmp_path / "units").mkdir()
+    (units / "deeptutor-mcp.service").write_text("the adapter's")
+    for _ in range(2):
+        subprocess.run(command.removeprefix("sudo ").replace("/etc/systemd/system", str(units)).split(), check=True)
+    ours = Path("deploy-local/deeptutor-mcp.service").read_text()
+    assert [each.read_text() for each in sorted(units.iterdir())] == [ours, "the adapter's"]
+
+
+def test_it_asks_for_the_web_app_and_offers_a_timer_whose_command_works(manage, tmp_path, state):
+    commands = manage(*CADDY, "--keep", 3, stdin="http://pi.local:3782/\nmy backups\n", terminal=True)
+    written = settings_with(tmp_path / ".env")
+    assert (written.web_url, written.backup_dir, written.backups_kept) == (
+        "http://pi.local:3782",
+        tmp_path / "my backups",
+        3,
+    )
+    assert ("latest 3 are kept" in manage.remarks, "enable deeptutor-mcp-backup.timer" in commands) == (True, True)
+    assert manage("setup", terminal=True) == commands
+    start = unit_in(tmp_path / "deploy-local/deeptutor-mcp-backup.service")["ExecStart"]
+    assert run(start.split(), state).returncode == 0
+    assert len(list(written.backup_dir.iterdir())) == 1
+
+
+def test_an_embedded_home_keeps_its_time_zone(manage, tmp_path, state, installs, monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Europe/Lisbon")
+    prepare_home(state / "deeptutor/home", Path("python"))
+    for recorded in (None, "America/Lima"):
+        if recorded:
+            record_timezone(state / "deeptutor/home", recorded)
+        manage(*CADDY, "--embedded", "--overwrite")
+        assert settings_with(tmp_path / ".env").timezone == (recorded or "Asia/Shanghai")
+        (tmp_path / ".env").unlink()
+
+
+def test_the_tunnels_log_shows_errors_and_no_url(manage, tmp_path):
+    # Shaped as cloudflared's lines are.
+    kept = ('ERR Failed to dial a quic connection error="timeout" connIndex=0', 'ERR Request failed error="refused"')
+    secret = ("connIndex=3 dest=https://tutor.example.org/progress/secret event=0", 'x="/mcp/secret"', "dtmcp_secret")
+    (tmp_path / "lines").write_text("\n".join([kept[0], *(f"{kept[1]} {each}" for each in secret)]) + "\n")
+    (tmp_path / "cloudflared").write_text(f"#!/bin/sh\necho $@\ncat {tmp_path}/lines >&2\nexit 3")
+    (tmp_path / "cloudflared").chmod(0o755)
+    manage(*TUNNEL, PATH=tmp_path)
+    assert "\nloglevel: info\n" in (tmp_path / "deploy-local/cloudflared.yml").read_text()
+    start = unit_in(tmp_path / "deploy-local/deeptutor-mcp-tunnel.service")["ExecStart"]
+    ran = subprocess.run(shlex.split(start.replace("$$", "$")), capture_output=True, text=True)
+    arguments, *lines = (ran.stdout + ran.stderr).splitlines()
+    assert (ran.returncode, arguments.split()[0], lines[0]) == (3, "--no-autoupdate", kept[0])
+    assert [line.startswith(kept[1]) and "secret" not in line for line in lines[1:]] == [True] * 3

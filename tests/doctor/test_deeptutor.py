@@ -133,3 +133,11 @@ def test_the_embedded_setting_serves_http_stdio_and_the_doctor(doctor, state, de
         env = environment(state, **embedded)
         with connected(StdioServerParameters(command=sys.executable, args=["-m", "deeptutor_mcp"], env=env)) as client:
             assert client.call("list_courses")["courses"] == []
+
+
+def test_a_workspace_whose_folder_is_gone(doctor, owner, new_workspace, deeptutor, tmp_path):
+    folder = deeptutor.home / "data/user/workspaces" / new_workspace()
+    assert doctor(**owner)["workspaces"].startswith("ok")
+    shutil.move(folder, tmp_path / "moved")
+    found = doctor(**owner)["workspaces"]
+    assert (found[:4], str(folder) in found) == ("fail", True)

@@ -31,11 +31,12 @@ async def never_answers(scope, receive, send):
         pass
 
 
-def test_the_text_gives_the_layers_in_order_with_the_fix_beside_a_failure(manage):
+def test_the_text_gives_the_layers_in_order_with_the_fix_beside_a_failure(manage, monkeypatch, tmp_path):
+    monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.CONTROLLERS", tmp_path / "none")
     lines = manage("doctor", fails=None, DEEPTUTOR_MCP_LOCAL_URL=FAKE_DEEPTUTOR).splitlines()
     assert [" ".join(line.split()[:2]) for line in lines if line[:1].isalpha()] == [
-        *("note settings", "note keys", "ok permissions", "ok writes", "FAIL deeptutor", "skip sign-in", "skip routes"),
-        *("note retrieval", "FAIL service", "note public-url"),
+        *("note settings", "note keys", "ok permissions", "ok writes", "ok machine", "note backup", "FAIL deeptutor"),
+        *("skip sign-in", "skip routes", "note retrieval", "FAIL service", "note public-url"),
     ]
     assert all(lines[n + 1].split()[0] == "Fix:" for n, line in enumerate(lines) if line.startswith("FAIL"))
     assert (manage.failed, lines[-1][:8]) == (True, "2 failed")
@@ -330,3 +331,13 @@ def test_a_key_through_a_proxy_that_looks_like_cloudflare(doctor, serve, manage,
         found = doctor("--key-stdin", stdin=key, **public(relay.url))
     assert found["public-url"].startswith("note: Cloudflare can block")
     assert verdict in found["key"]
+
+
+def test_a_32_bit_system_and_a_memory_cap_that_does_not_count(doctor, monkeypatch, tmp_path):
+    monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.CONTROLLERS", controllers := tmp_path / "controllers")
+    controllers.write_text("cpuset cpu io memory pids\n")
+    assert doctor()["machine"].startswith("ok")
+    controllers.write_text("cpuset cpu io pids\n")
+    assert "cgroup_enable=memory" in doctor()["machine"]
+    monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.IS_64_BIT", False)
+    assert doctor(DEEPTUTOR_MCP_EMBEDDED="true")["machine"].startswith("fail: This is a 32-bit system")

@@ -6,13 +6,13 @@ import signal
 
 import pytest
 
-from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
+from deeptutor_mcp.embedded.home import prepare_home
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from tests.support.client import over_http
-from tests.support.deeptutor import ENTRIES, PATHS
+from tests.support.deeptutor import ENTRIES, PATHS, share_installation
 from tests.support.service import MANAGE, http_client, is_listening, run, serving, wait_for
 
 
@@ -22,8 +22,7 @@ def deeptutor_port(process):
 
 @pytest.mark.exhaustive
 def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptutor_python):
-    (state / "deeptutor").mkdir(parents=True)
-    (state / "deeptutor" / f"env-{DEEPTUTOR_VERSION}").symlink_to(deeptutor_python.parents[1])
+    share_installation(state, deeptutor_python)
 
     with serving(state, "--demo", "--first-key", AUTH_ENABLED="false") as first:
         key = first.wait_for(r"dtmcp_\w+")[0]
@@ -56,7 +55,10 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
         second.popen.kill()
         wait_for(lambda: not is_listening(deeptutor_port(second)))
 
-    with serving(state, "--embedded") as third, over_http(f"{third.url}/mcp", key) as client:
+    # As the first release left a home, which had no time zone of its own.
+    prepare_home(state / "deeptutor/home", deeptutor_python)
+    with serving(state, "--embedded", TZ="Europe/Berlin") as third, over_http(f"{third.url}/mcp", key) as client:
+        assert "time zone Asia/Shanghai" in third.output()
         assert client.call("list_notebooks")["notebooks"] == []
 
 

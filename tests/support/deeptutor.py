@@ -23,6 +23,12 @@ def installed_deeptutor(version=None):
     return install_deeptutor(platformdirs.user_cache_path("deeptutor-mcp-tests"), version or DEEPTUTOR_VERSION)
 
 
+def share_installation(state, python):
+    """Spares a service that is started with --embedded or --demo an installation of its own."""
+    (state / "deeptutor").mkdir(parents=True)
+    (state / "deeptutor" / f"env-{DEEPTUTOR_VERSION}").symlink_to(python.parents[1])
+
+
 def sign_in_to(deeptutor):
     """Settings that sign in as the owner, with no retrieval worker."""
     sign_in = {"DEEPTUTOR_USERNAME": USERNAME, "DEEPTUTOR_PASSWORD_FILE": password_file(deeptutor.home)}

@@ -1,0 +1,54 @@
+"""Copies one file while its program may be writing to it."""
+
+import os
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+ATTEMPTS = 5
+BUSY_SECONDS = 60
+# SQLite's backup takes in what these hold.
+SIDECARS = ("-wal", "-shm", "-journal")
+
+
+def copy_whole(source: Path, target: Path) -> str | None:
+    """Returns what is wrong with the copy, if anything, to complete "<file> ..."."""
+    with source.open("rb") as file:
+        is_database = file.read(16) == b"SQLite format 3\0"
+    if not is_database:
+        return _copy_between_writes(source, target)
+    try:
+        _copy_database(source, target)
+    except sqlite3.Error as error:
+        _copy_between_writes(source, target)
+        return f"could not be read as a database ({error}), and was copied as it lay"
+    return None
+
+
+def _copy_database(source: Path, target: Path) -> None:
+    target.unlink(missing_ok=True)
+    uri = f"{source.absolute().as_uri()}?mode=ro"
+    with (
+        closing(sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS)) as live,
+        closing(sqlite3.connect(target)) as copy,
+    ):
+        # This waits for a writer only so long. The backup alone would wait for ever.
+        live.execute("BEGIN")
+        live.execute("SELECT count(*) FROM sqlite_master")
+        live.backup(copy)
+
+
+def _copy_between_writes(source: Path, target: Path) -> str | None:
+    for _ in range(ATTEMPTS):
+        before = source.stat()
+        shutil.copyfile(source, target)
+        if _version(before) == _version(source.stat()):
+            return None
+        time.sleep(0.2)
+    return "kept changing while it was copied"
+
+
+def _version(stat: os.stat_result) -> tuple[int, ...]:
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

@@ -1,0 +1,224 @@
+"""Makes a backup while the service and DeepTutor run."""
+
+import errno
+import io
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from fnmatch import fnmatch
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import AwareDatetime
+
+from deeptutor_mcp.backup import archive
+from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, SECRET_FILES, SETTINGS, STATE, Manifest, Writer
+from deeptutor_mcp.backup.copying import SIDECARS, copy_whole
+from deeptutor_mcp.deployment.env_file import with_variables
+from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.embedded.moving import workspace_folders
+from deeptutor_mcp.embedded.running import names_a_deeptutor
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, read_text, sync_folder
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.loading import exported_variables, find_env_file
+from deeptutor_mcp.state.records import Record
+
+LOCK_SECONDS = 120
+LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
+# Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
+STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", *LEFT_BY_RESTORES)
+
+_NOT_WORTH_KEEPING = ("addresses", "deeptutor/*/running.lock", "deeptutor/*/app.lock")
+_LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
+# These can take minutes, and no study write touches them.
+_BULKY = {"knowledge_bases", "parse_cache"}
+_DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}\.tar\.gz")
+
+
+class LastBackup(Record):
+    time: AwareDatetime
+    file: str
+    missed: tuple[str, ...] = ()
+
+
+def last_backup_path(settings: Settings) -> Path:
+    return settings.state_dir / "last-backup.json"
+
+
+def dated_file(folder: Path) -> Path:
+    return folder / f"deeptutor-mcp-{datetime.now(UTC):%Y%m%d-%H%M%S}.tar.gz"
+
+
+def remove_old(newest: Path, kept: int) -> list[Path]:
+    """Only files that `dated_file` named. The one just made stays, even if the clock has gone back."""
+    others = sorted(each for each in newest.parent.iterdir() if _DATED.fullmatch(each.name) and each != newest)
+    old = others[::-1][kept - 1 :]
+    for path in old:
+        path.unlink()
+    return old
+
+
+def own_data_folder(settings: Settings) -> Path | None:
+    """That of the owner's own DeepTutor. connection.env names an embedded one, which is part of the state folder."""
+    data = settings.home and (settings.home / "data").resolve()
+    is_embedded = settings.embedded or (data and data.is_relative_to(embedded_folder(settings).resolve()))
+    return None if is_embedded else data
+
+
+def make_backup(settings: Settings, target: Path) -> Manifest:
+    """The file appears only once it has been checked."""
+    roots = {STATE: settings.state_dir.resolve()}
+    if data := own_data_folder(settings):
+        roots[DEEPTUTOR] = data
+    if inside := next((root for root in roots.values() if target.resolve().is_relative_to(root)), None):
+        raise SetupError(f"A backup cannot lie within {inside}, which it holds. Choose another place.")
+    if not any(root.is_dir() for root in roots.values()):
+        raise SetupError(
+            f"There is nothing to back up in {settings.state_dir}. Run this in the folder that holds .env."
+        )
+    folders = _data_folders(settings, roots)
+    manifest = Manifest({name: str(path) for name, path in folders.items()}, settings.base_url, [])
+    manifest.missed += _out_of_reach(settings, folders)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=DRAFT_PREFIX) as scratch:
+            draft = Path(scratch) / "backup"
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                with archive.writing(file, manifest) as writer:
+                    _Packer(writer, Path(scratch) / "copy").pack(settings, roots)
+                file.flush()
+                os.fsync(file.fileno())
+            archive.check(draft)
+            # A USB stick's file system may know no owners.
+            with suppress(PermissionError):
+                keep_owner(draft, like=target.parent)
+            draft.replace(target)
+        sync_folder(target.parent)
+    except OSError as error:
+        raise SetupError(f"No backup was made. Cannot write in {target.parent}: {error.strerror}.") from error
+    # A full or failing card is just when a backup is needed.
+    with suppress(SetupError, ValueError):
+        missed = tuple(manifest.missed[:5])
+        LastBackup(time=datetime.now(UTC), file=str(target.absolute()), missed=missed).write(last_backup_path(settings))
+    return manifest
+
+
+def _data_folders(settings: Settings, roots: dict[str, Path]) -> dict[str, Path]:
+    homes = (home_of(embedded_folder(settings), demo=demo) for demo in (False, True))
+    folders = {f"{STATE}/deeptutor/{home.name}/data": (home / "data").resolve() for home in homes}
+    if DEEPTUTOR in roots:
+        folders[DEEPTUTOR] = roots[DEEPTUTOR]
+    return {name: path for name, path in folders.items() if os.path.isdir(path)}  # noqa: PTH112 (Path.is_dir can raise)
+
+
+def _out_of_reach(settings: Settings, folders: dict[str, Path]) -> Iterator[str]:
+    if not settings.embedded and settings.home is None and (names_a_deeptutor(settings) or not folders):
+        yield (
+            f"The learning data of the DeepTutor at {settings.base_url} is not in it, because DEEPTUTOR_HOME is not "
+            "set. Set it to the folder that holds that DeepTutor's data folder, or back that up where it runs."
+        )
+    elsewhere = [folder for data in folders.values() for folder in workspace_folders(data)]
+    for folder in (*elsewhere, *filter(None, [settings.kb_root])):
+        if not any(folder.resolve().is_relative_to(data) for data in folders.values()) and os.access(folder, os.F_OK):
+            yield f"{folder} is not in it, because it lies outside DeepTutor's data folder."
+
+
+class _Packer:
+    def __init__(self, writer: Writer, scratch: Path) -> None:
+        self._writer = writer
+        self._scratch = scratch
+        self._missed = writer.manifest.missed
+
+    def pack(self, settings: Settings, roots: dict[str, Path]) -> None:
+        self._add_settings(settings)
+        bulky = []
+        with _between_study_writes(settings.state_dir):
+            for part, root in roots.items():
+                for name, path in self._files_in(part, root, frozenset()):
+                    if _BULKY & set(name.split("/")):
+                        bulky.append((name, path))
+                    else:
+                        self._add(name, path)
+        for name, path in bulky:
+            self._add(name, path)
+
+    def _add_settings(self, settings: Settings) -> None:
+        env_file = find_env_file(use_working_directory=True)
+        text = with_variables(read_text(env_file, "Settings") if env_file else "", exported_variables(settings))
+        self._writer.add_folder(SETTINGS)
+        self._writer.add_file(ENV_FILE, io.BytesIO(text.encode()))
+        for name in SECRET_FILES:
+            if path := getattr(settings, name):
+                self._add(f"{SETTINGS}/{name}", path, must_exist=True)
+
+    def _files_in(self, name: str, folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
+        """Adds the folders on its way. Links are followed, since owners move large folders to another disk."""
+        try:
+            children = sorted(folder.iterdir())
+        except OSError as error:
+            if not (above and isinstance(error, FileNotFoundError)):
+                self._missed.append(f"{folder} is not in it: {error.strerror}.")
+            return
+        self._writer.add_folder(name)
+        above |= {folder.resolve()}
+        for path in children:
+            child = f"{name}/{path.name}"
+            if _is_left_out(child, path):
+                continue
+            if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+                yield child, path
+            elif any(each.is_relative_to(path.resolve()) for each in above):
+                self._missed.append(f"{path} is not in it, because it is a link to a folder that holds it.")
+            else:
+                yield from self._files_in(child, path, above)
+
+    def _add(self, name: str, path: Path, *, must_exist: bool = False) -> None:
+        try:
+            stat = path.stat()
+            if not path.is_file():
+                return
+            if problem := copy_whole(path, self._scratch):
+                self._missed.append(f"{path} {problem}.")
+        except OSError as error:
+            # The backup's own disk is full or gone.
+            if error.errno in (errno.ENOSPC, errno.EDQUOT) or error.filename == str(self._scratch):
+                raise
+            if must_exist or os.path.lexists(path):
+                self._missed.append(f"{path} is not in it: {error.strerror}.")
+            return
+        with self._scratch.open("rb") as copy:
+            self._writer.add_file(name, copy, like=stat)
+
+
+def _is_left_out(name: str, path: Path) -> bool:
+    if any(name.endswith(end) and os.path.lexists(str(path).removesuffix(end)) for end in SIDECARS):
+        return True
+    patterns = (*STAYS, *_NOT_WORTH_KEEPING, *(f"deeptutor/*/{log}" for log in _LOGS))
+    in_state = any(matches(name, f"{STATE}/{pattern}") for pattern in patterns)
+    return in_state or any(matches(name, f"{DEEPTUTOR}/{pattern}") for pattern in LEFT_BY_RESTORES)
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A star stays within one step of the path."""
+    return name.count("/") == pattern.count("/") and fnmatch(name, pattern)
+
+
+@contextmanager
+def _between_study_writes(state_dir: Path) -> Iterator[None]:
+    """Meanwhile a write waits in the journal, so the backup has it whole: there, in DeepTutor, or not at all."""
+    with ExitStack() as stack:
+        for path in sorted(state_dir.glob("locks/*.lock")):
+            try:
+                stack.enter_context(FileLock(path, timeout=LOCK_SECONDS, poll_interval=0.005, mode=0o600))
+            except Timeout:
+                raise SetupError(
+                    f"No backup was made: a study write has run for {LOCK_SECONDS} s. Try again."
+                ) from None
+            except OSError:
+                # A folder that has gone read-only.
+                continue
+        yield

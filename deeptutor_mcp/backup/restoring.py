@@ -1,0 +1,110 @@
+"""Puts a backup into the folders that are configured now. Nothing is deleted, and no path comes from the archive."""
+
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from deeptutor_mcp.backup import archive
+from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
+from deeptutor_mcp.backup.making import LEFT_BY_RESTORES, STAYS, own_data_folder
+from deeptutor_mcp.backup.swapping import Swap
+from deeptutor_mcp.deployment.env_file import with_variables
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder
+from deeptutor_mcp.embedded.moving import move_paths
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.loading import VARIABLES, find_env_file
+from deeptutor_mcp.state.in_use import alone_in, is_held
+from deeptutor_mcp.state.journal import Journal, JournalError
+
+# Where these are set now, they describe this machine better than the backup does.
+_OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir")
+_VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
+
+
+def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list[Path]:
+    """Returns where what was there before lies now. `manifest` is from `archive.check`."""
+    state = settings.state_dir.resolve()
+    data = own_data_folder(settings) if DEEPTUTOR in manifest.members else None
+    if DEEPTUTOR in manifest.members and data is None:
+        raise SetupError(
+            "This backup holds the data of a DeepTutor of your own. Set DEEPTUTOR_HOME to the folder that is to hold "
+            "its data folder, with DEEPTUTOR_MCP_EMBEDDED off, and run this again. Nothing was changed."
+        )
+    if any(map(is_held, embedded_folder(settings).glob(f"*/{RUNNING_LOCK}"))):
+        raise SetupError("The embedded DeepTutor is in use, and nothing was changed. Stop the service first.")
+    env_file = (find_env_file(use_working_directory=True) or Path(".env")).resolve()
+    swap = Swap()
+    try:
+        with alone_in(state), ExitStack() as stack:
+            # Unpacked within its folder, which may be a disk of its own, so that the last step is only renames.
+            folders = {STATE: state} | ({DEEPTUTOR: data} if data else {})
+            drafts = {part: _draft_in(folder, stack) for part, folder in folders.items()}
+            _unpack(source, manifest, drafts | {SETTINGS: drafts[STATE]})
+            _correct_paths(manifest, drafts, folders)
+            _readdress_writes(drafts[STATE] / STATE, manifest, settings)
+            files = _settings_files(settings, drafts[STATE], env_file)
+            os.sync()
+            with swap.undone_on_failure():
+                for part, folder in folders.items():
+                    swap.contents(drafts[part] / part, folder, stays=STAYS if part == STATE else LEFT_BY_RESTORES)
+                for path, content in files.items():
+                    swap.file(path, content)
+            os.sync()
+    except OSError as error:
+        raise SetupError(f"Restoring failed, and nothing was changed: {error}.") from error
+    return swap.asides
+
+
+def _draft_in(folder: Path, stack: ExitStack) -> Path:
+    make_private_folder(folder)
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder, prefix=DRAFT_PREFIX)))
+
+
+def _unpack(source: Path, manifest: Manifest, drafts: dict[str, Path]) -> None:
+    for member, content in archive.members_of(source):
+        if member.name == MANIFEST:
+            continue
+        path = drafts[member.name.partition("/")[0]] / member.name
+        if content is None:
+            make_private_folder(path)
+            continue
+        if shutil.disk_usage(path.parent).free < member.size:
+            raise SetupError(f"The disk is too full for the backup's {manifest.bytes >> 20} MiB. Nothing was changed.")
+        path.touch(0o600 | member.mode & 0o100, exist_ok=False)
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        os.utime(path, (member.mtime, member.mtime))
+
+
+def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path]) -> None:
+    for name, old in manifest.data_folders.items():
+        part, _, within = name.partition("/")
+        move_paths(drafts[part] / name, Path(old), folders[part] / within)
+
+
+def _readdress_writes(state: Path, manifest: Manifest, settings: Settings) -> None:
+    """A queued write waits for the address that it was sent to, and the restored DeepTutor may have another."""
+    if DEEPTUTOR in manifest.members and "base_url" in settings.model_fields_set:
+        journal = Journal(state)
+        # The doctor reports a journal that was damaged before the backup.
+        with suppress(JournalError):
+            journal.readdress(manifest.base_url, settings.base_url)
+
+
+def _settings_files(settings: Settings, draft: Path, env_file: Path) -> dict[Path, bytes]:
+    """The env file and the files that it names. One that has no place now goes into the state folder."""
+    state, files = settings.state_dir.resolve(), {}
+    here = {name: getattr(settings, name) for name in _OF_THIS_MACHINE if name in settings.model_fields_set}
+    here["state_dir"] = state
+    for name in SECRET_FILES:
+        if (saved := draft / SETTINGS / name).is_file():
+            here[name] = (getattr(settings, name) or state / "secrets" / name).resolve()
+            files[here[name]] = saved.read_bytes()
+    variables = {
+        _VARIABLE_OF[name]: str(value.absolute() if isinstance(value, Path) else value) for name, value in here.items()
+    }
+    return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}

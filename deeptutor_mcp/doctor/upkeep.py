@@ -1,0 +1,51 @@
+"""Checks the machine, and that there is a recent backup."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from deeptutor_mcp.backup.making import LastBackup, last_backup_path
+from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings import Settings
+
+MACHINE, BACKUP = Check("machine"), Check("backup")
+
+CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
+# After this many days: the timer has missed two nights, or a backup by hand is due.
+DAYS_WITH_TIMER, DAYS_BY_HAND = 2, 14
+
+
+def check_machine(settings: Settings) -> Iterator[Finding]:
+    findings = []
+    if not IS_64_BIT:
+        verdict = MACHINE.fail if settings.embedded else MACHINE.note
+        findings.append(verdict("This is a 32-bit system, on which DeepTutor cannot be installed.", NEEDS_64_BITS))
+    with suppress(OSError):
+        if "memory" not in CONTROLLERS.read_text().split():
+            detail = "The kernel ignores the service's memory cap, so a fault in it could stall the whole machine."
+            fix = "On a Raspberry Pi, add cgroup_enable=memory to the line in /boot/firmware/cmdline.txt, and reboot."
+            findings.append(MACHINE.note(detail, fix))
+    yield from findings or [MACHINE.ok("It is a 64-bit system.")]
+
+
+def check_backup(settings: Settings) -> Finding:
+    make_one = "Run `manage_mcp.py backup FILE`, or `setup --backups FOLDER` for one each night."
+    if settings.backup_dir:
+        make_one = (
+            "Run `manage_mcp.py backup` to see why, and check `systemctl list-timers deeptutor-mcp-backup.timer`."
+        )
+    try:
+        last = LastBackup.read(last_backup_path(settings))
+    except SetupError:
+        first = "The timer makes the first tonight. `manage_mcp.py backup` makes one now."
+        return BACKUP.note("No backup has been made.", first if settings.backup_dir else make_one)
+    days = max(0, (datetime.now(UTC) - last.time).days)
+    detail = f"The last is {f'{days} day(s)' if days else 'less than a day'} old: {last.file}."
+    if settings.backup_dir and days >= DAYS_WITH_TIMER:
+        return BACKUP.fail(f"{detail} The daily one is not being made.", make_one)
+    if days >= DAYS_BY_HAND:
+        return BACKUP.note(detail, make_one)
+    return BACKUP.note(f"{detail} {' '.join(last.missed)}") if last.missed else BACKUP.ok(detail)

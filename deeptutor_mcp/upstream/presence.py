@@ -1,0 +1,69 @@
+"""Knows whether DeepTutor answers, and logs one line when it goes and one when it returns."""
+
+import asyncio
+import logging
+import math
+import time
+
+from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.upstream.http import Connection
+
+logger = logging.getLogger(__name__)
+
+PROBE_SECONDS = 5
+# However often it is asked, DeepTutor gets one probe in this time.
+FRESH_SECONDS = 1
+# With no answer to go by for this long, it asks by itself.
+QUIET_SECONDS = 30
+
+
+class Presence:
+    def __init__(self, base_url: str) -> None:
+        self._base_url = base_url
+        # Its own, so that a queue of calls does not pass for an outage.
+        self._connection = Connection(base_url, PROBE_SECONDS)
+        self._is_there = True
+        self._answered_at = self._probed_at = -math.inf
+        self._probing: asyncio.Task[bool] | None = None
+        self._watching: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        self._watching = self._watching or asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        tasks = [task for task in (self._watching, self._probing) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._connection.close()
+
+    def note(self, is_there: bool) -> None:
+        if is_there and not self._is_there:
+            logger.warning("DeepTutor answers again at %s.", self._base_url)
+        elif self._is_there and not is_there:
+            logger.error("DeepTutor does not answer at %s. Study writes wait, and other tools fail.", self._base_url)
+        self._is_there = is_there
+        if is_there:
+            self._answered_at = time.monotonic()
+
+    async def is_ready(self) -> bool:
+        if self._probing is None or (self._probing.done() and time.monotonic() - self._probed_at >= FRESH_SECONDS):
+            self._probing = asyncio.create_task(self._probe())
+        return await asyncio.shield(self._probing)
+
+    async def _probe(self) -> bool:
+        try:
+            reply = await self._connection.exchange("GET", "/health/ready", {})
+            # Another program on that port may answer anything with a page.
+            is_ready = reply.status == 200 and isinstance(reply.json(), dict)
+        except (ToolError, ValueError):
+            is_ready = False
+        self._probed_at = time.monotonic()
+        self.note(is_ready)
+        return is_ready
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(QUIET_SECONDS)
+            if time.monotonic() - self._answered_at >= QUIET_SECONDS:
+                await self.is_ready()

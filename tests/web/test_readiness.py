@@ -1,0 +1,54 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.support.service import bearer, call_of, wait_for
+
+PRESENCE = "deeptutor_mcp.upstream.presence"
+
+
+@pytest.fixture
+def lines(caplog):
+    return lambda: [record.message.split(" at ")[0] for record in caplog.records if record.name == PRESENCE]
+
+
+def test_it_follows_deeptutor_says_nothing_else_and_logs_each_change_once(http, upstream, lines, monkeypatch):
+    monkeypatch.setattr(f"{PRESENCE}.FRESH_SECONDS", 0)
+    up, down = httpx.Response(200, json={"status": "ready"}), httpx.ConnectError("refused")
+    faults = [
+        down,
+        httpx.ReadError("cut"),
+        httpx.Response(503, json={"detail": "x"}),
+        httpx.Response(200, text="<html>"),
+    ]
+    upstream.get("/health/ready").side_effect = [up, *faults, up, up]
+    answers = [(answer.status_code, answer.json()) for answer in (http.get("/health/ready") for _ in range(7))]
+    ready, away = (200, {"status": "ok"}), (503, {"status": "unavailable"})
+    assert answers == [ready, *[away] * 4, ready, ready]
+    assert lines() == ["DeepTutor does not answer", "DeepTutor answers again"]
+
+
+def test_a_flood_costs_deeptutor_one_request(http, upstream, monkeypatch):
+    monkeypatch.setattr(f"{PRESENCE}.FRESH_SECONDS", 600)
+    route = upstream.get("/health/ready").respond(json={"status": "ready"})
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(lambda _: http.get("/health/ready").status_code, range(200))) == {200}
+    assert route.call_count == 1
+
+
+def test_calls_notice_an_outage_too(http, key, upstream, lines):
+    upstream.get("/api/courses").side_effect = [httpx.ConnectError("refused")] * 3 + [httpx.Response(200, json={})] * 2
+    for _ in range(5):
+        http.post("/mcp", json=call_of("list_courses"), headers=bearer(key))
+    assert lines() == ["DeepTutor does not answer", "DeepTutor answers again"]
+
+
+def test_so_does_an_idle_service(serve, lines, monkeypatch):
+    monkeypatch.setattr(f"{PRESENCE}.QUIET_SECONDS", 0.05)
+    serve()
+    assert wait_for(lines) == ["DeepTutor does not answer"]
+
+
+def test_the_real_deeptutor_is_ready(serve, deeptutor):
+    assert serve(DEEPTUTOR_BASE_URL=deeptutor.url).get("/health/ready").status_code == 200
