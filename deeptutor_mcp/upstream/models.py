@@ -24,7 +24,9 @@ class Provider:
 async def active_models(api: Api) -> dict[Service, str | None] | None:
     """Each service's model. None if this user may not see DeepTutor's settings."""
     settings = await if_offered(api.get("/api/settings/catalog"))
-    return settings and {service: _active_in(settings["catalog"]["services"][service]) for service in WORDS}
+    if settings is None:
+        return None
+    return {service: _active_in(settings["catalog"]["services"][service]) for service in WORDS}
 
 
 async def set_models(api: Api, provider: Provider, models: dict[Service, str]) -> int | None:

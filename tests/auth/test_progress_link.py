@@ -3,11 +3,11 @@
 import pytest
 
 from deeptutor_mcp.web.languages import language_for, words_in
-from tests.support.service import status
+from tests.support.service import path_of, status
 
 
 def test_a_link_opens_the_page_and_nothing_else(serve, manage, state):
-    http, key, link = serve(), manage("add", "a", "--url-key"), manage("progress-link", "a")
+    http, key, link = serve(), manage("add", "a", "--url-key"), path_of(manage("progress-link", "a"))
     secret = link.removeprefix("/progress/")
     page = http.get(link)
     assert (page.status_code, "DeepTutor is not answering" in page.text) == (503, True)
@@ -35,7 +35,7 @@ def test_a_link_opens_the_page_and_nothing_else(serve, manage, state):
 )
 def test_what_ends_a_link(serve, manage, commands):
     manage("add", "a")
-    http, link, owners = serve(), manage("progress-link", "a"), manage("progress-link")
+    http, link, owners = serve(), path_of(manage("progress-link", "a")), path_of(manage("progress-link"))
     for command in commands:
         manage(*command.split())
     assert (http.get(link).status_code, http.get(owners).status_code) == (404, 503)

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx2
 import uvicorn
@@ -132,3 +133,8 @@ def call_of(tool, /, **arguments):
 
 def files_under(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_mode) for path in (folder, *folder.rglob("*"))}
+
+
+def path_of(link):
+    """A printed link names the usual address, which is not that of a test's service."""
+    return urlsplit(link).path

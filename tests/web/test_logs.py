@@ -6,7 +6,7 @@ import pytest
 from deeptutor_mcp.state.audit import AuditLog
 from tests.support.client import over_http
 from tests.support.oauth import OAuthApp, answer_in, oauth_variables
-from tests.support.service import MANAGE, http_client, started, status
+from tests.support.service import MANAGE, http_client, path_of, started, status
 
 UVICORN = [sys.executable, "-m", "uvicorn", "remote_mcp:app", "--log-level", "debug"]
 
@@ -23,7 +23,7 @@ def test_no_secret_reaches_a_log(command, state, manage):
         paths = [f"/mcp/{key}", f"/MCP/{key}", f"/mcp/{key}/sse", f"/{key}", f"/mcp?key={key}", f"/token?code={code}"]
         assert [status(http, path=path) for path in paths] == [200, 404, 404, 404, 401, 401]
         assert status(http, None, {"Host": "other.example"}, f"/mcp/{key}") == 421
-        link = manage("progress-link", "a")
+        link = path_of(manage("progress-link", "a"))
         assert http.get(link).status_code == 503
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
         assert http.get(f"/mcp/{key}", headers=upgrade | {"Sec-WebSocket-Key": "a" * 22 + "=="}).is_client_error

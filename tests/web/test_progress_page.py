@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.client import over_http
 from tests.support.deeptutor import PATHS, points_of
-from tests.support.service import http_client
+from tests.support.service import http_client, path_of
 
 SECTIONS = [
     "due",
@@ -33,7 +33,7 @@ def opened(browser, url, width, **options):
 
 @pytest.mark.parametrize(("width", "locale", "heading"), [(360, "en-GB", "Due now"), (1280, "zh-CN", "现在待复习")])
 def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, heading):
-    url = f"{serve(**owner).base_url}{manage('progress-link')}?subject=Calculus+(sample)"
+    url = f"{serve(**owner).base_url}{path_of(manage('progress-link'))}?subject=Calculus+(sample)"
     page, progress = opened(browser, url, width, locale=locale), mcp.call("get_progress", subject="Calculus (sample)")
     assert page.eval_on_selector_all("section", "all => all.map(each => each.id)") == SECTIONS
     assert page.inner_text("#due h2") == heading
@@ -59,7 +59,7 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
 @pytest.mark.exhaustive
 def test_markup_in_every_stored_field_stays_text(serve, owner, enrol, manage, request):
     http, key = serve(**owner), enrol("pupil")
-    link = manage("progress-link", "pupil")
+    link = path_of(manage("progress-link", "pupil"))
     assert "Start a study session" in http.get(link).text
     with over_http(f"{http.base_url}/mcp", key) as client:
         path = client.write(
@@ -121,7 +121,7 @@ def test_the_page_keeps_to_a_saved_subject_and_its_own_path(pupil, manage):
     new_path("Unrelated")
     pupil.call("start_session", subject="Typo")
     with http_client(pupil.url.removesuffix("/mcp")) as http:
-        link = manage("progress-link", "pupil")
+        link = path_of(manage("progress-link", "pupil"))
         for page in (http.get(link).text, http.get(f"{link}?subject=nope").text):
             assert "<h1>Physics</h1>" in page
             assert "On your path: Mechanics point<" in page
