@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def encoding_of(data: bytes) -> str:
 
 
 def make_private_folder(folder: Path) -> None:
-    if folder.is_dir():
+    if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir can raise)
         return
     make_private_folder(folder.parent)
     try:
@@ -59,6 +60,10 @@ def make_private_folder(folder: Path) -> None:
         keep_owner(folder, like=folder.parent)
     except OSError as error:
         raise SetupError(f"Cannot create the folder {folder}: {error.strerror}.") from error
+
+
+def how_to_own(folder: Path) -> str:
+    return f"To make it yours, run: sudo install -d -o $USER {shlex.quote(str(folder.absolute()))}"
 
 
 def write_private(path: Path, text: str, *, durable: bool = True) -> None:

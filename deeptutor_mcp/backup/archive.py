@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import os
+import shlex
 import tarfile
 import time
 import zlib
@@ -91,7 +92,9 @@ def check(path: Path) -> Manifest:
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
         raise _refused(path, f"is damaged, or is no backup ({error})") from None
     except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}. Nothing was changed.") from error
+        remedy = f" To make it yours, run: sudo chown $USER {shlex.quote(str(path))}"
+        message = f"Cannot read {path}: {error.strerror}. Nothing was changed."
+        raise SetupError(message + (remedy if isinstance(error, PermissionError) else "")) from error
     try:
         stored = json.loads(text)
         if stored["format"] > FORMAT:

@@ -3,8 +3,9 @@
 import errno
 import io
 import os
-import re
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -22,7 +23,7 @@ from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, read_text, sync_folder
+from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import exported_variables, find_env_file
 from deeptutor_mcp.state.records import Record
@@ -36,30 +37,19 @@ _NOT_WORTH_KEEPING = ("addresses", "deeptutor/*/running.lock", "deeptutor/*/app.
 _LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
 # These can take minutes, and no study write touches them.
 _BULKY = {"knowledge_bases", "parse_cache"}
-_DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}\.tar\.gz")
+_DRAFT, _DRAFT_SECONDS = f"{DRAFT_PREFIX}backup-", 12 * 3600
 
 
 class LastBackup(Record):
     time: AwareDatetime
     file: str
     missed: tuple[str, ...] = ()
+    lacks_learning_data: bool = False
+    is_on_same_disk: bool = False
 
 
 def last_backup_path(settings: Settings) -> Path:
     return settings.state_dir / "last-backup.json"
-
-
-def dated_file(folder: Path) -> Path:
-    return folder / f"deeptutor-mcp-{datetime.now(UTC):%Y%m%d-%H%M%S}.tar.gz"
-
-
-def remove_old(newest: Path, kept: int) -> list[Path]:
-    """Only files that `dated_file` named. The one just made stays, even if the clock has gone back."""
-    others = sorted(each for each in newest.parent.iterdir() if _DATED.fullmatch(each.name) and each != newest)
-    old = others[::-1][kept - 1 :]
-    for path in old:
-        path.unlink()
-    return old
 
 
 def own_data_folder(settings: Settings) -> Path | None:
@@ -67,6 +57,17 @@ def own_data_folder(settings: Settings) -> Path | None:
     data = settings.home and (settings.home / "data").resolve()
     is_embedded = settings.embedded or (data and data.is_relative_to(embedded_folder(settings).resolve()))
     return None if is_embedded else data
+
+
+def lacks_learning_data(settings: Settings, manifest: Manifest) -> bool:
+    """Whether the DeepTutor that the settings name should be in the backup, and is not."""
+    if own_data_folder(settings):
+        return DEEPTUTOR not in manifest.data_folders
+    return settings.embedded and not any("/demo/" not in name for name in manifest.data_folders)
+
+
+def is_on_same_disk(settings: Settings, target: Path) -> bool:
+    return settings.state_dir.exists() and target.stat().st_dev == settings.state_dir.stat().st_dev
 
 
 def make_backup(settings: Settings, target: Path) -> Manifest:
@@ -84,7 +85,8 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
     manifest = Manifest({name: str(path) for name, path in folders.items()}, settings.base_url, [])
     manifest.missed += _out_of_reach(settings, folders)
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=DRAFT_PREFIX) as scratch:
+        _sweep_drafts(target.parent)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_DRAFT) as scratch:
             draft = Path(scratch) / "backup"
             draft.touch(0o600)
             with draft.open("wb") as file:
@@ -99,12 +101,25 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
             draft.replace(target)
         sync_folder(target.parent)
     except OSError as error:
-        raise SetupError(f"No backup was made. Cannot write in {target.parent}: {error.strerror}.") from error
+        remedy = f" {how_to_own(target.parent)}" if isinstance(error, PermissionError) else ""
+        raise SetupError(f"No backup was made. Cannot write in {target.parent}: {error.strerror}.{remedy}") from error
     # A full or failing card is just when a backup is needed.
     with suppress(SetupError, ValueError):
-        missed = tuple(manifest.missed[:5])
-        LastBackup(time=datetime.now(UTC), file=str(target.absolute()), missed=missed).write(last_backup_path(settings))
+        LastBackup(
+            time=datetime.now(UTC),
+            file=str(target.absolute()),
+            missed=tuple(manifest.missed[:5]),
+            lacks_learning_data=lacks_learning_data(settings, manifest),
+            is_on_same_disk=is_on_same_disk(settings, target),
+        ).write(last_backup_path(settings))
     return manifest
+
+
+def _sweep_drafts(folder: Path) -> None:
+    """Those that a power cut left. A newer one may belong to a backup that is under way."""
+    for draft in folder.glob(f"{_DRAFT}*"):
+        if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _data_folders(settings: Settings, roots: dict[str, Path]) -> dict[str, Path]:

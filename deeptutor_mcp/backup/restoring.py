@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
@@ -21,12 +22,20 @@ from deeptutor_mcp.state.in_use import alone_in, is_held
 from deeptutor_mcp.state.journal import Journal, JournalError
 
 # Where these are set now, they describe this machine better than the backup does.
-_OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir")
+_OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")
 _VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
 
 
-def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list[Path]:
-    """Returns where what was there before lies now. `manifest` is from `archive.check`."""
+class Restored(NamedTuple):
+    env_file: Path
+    # Where what was there before lies now.
+    asides: list[Path]
+    # Links to folders, which have become folders.
+    unlinked: list[Path]
+
+
+def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Restored:
+    """`manifest` is from `archive.check`."""
     state = settings.state_dir.resolve()
     data = own_data_folder(settings) if DEEPTUTOR in manifest.members else None
     if DEEPTUTOR in manifest.members and data is None:
@@ -35,7 +44,10 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list
             "its data folder, with DEEPTUTOR_MCP_EMBEDDED off, and run this again. Nothing was changed."
         )
     if any(map(is_held, embedded_folder(settings).glob(f"*/{RUNNING_LOCK}"))):
-        raise SetupError("The embedded DeepTutor is in use, and nothing was changed. Stop the service first.")
+        raise SetupError(
+            "The embedded DeepTutor is in use, and nothing was changed. Stop the service first: "
+            "sudo systemctl stop deeptutor-mcp"
+        )
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).resolve()
     swap = Swap()
     try:
@@ -56,7 +68,7 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list
             os.sync()
     except OSError as error:
         raise SetupError(f"Restoring failed, and nothing was changed: {error}.") from error
-    return swap.asides
+    return Restored(env_file, swap.asides, [each for each in swap.links if each.is_dir()])
 
 
 def _draft_in(folder: Path, stack: ExitStack) -> Path:

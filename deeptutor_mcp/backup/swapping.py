@@ -15,6 +15,7 @@ class Swap:
         self._label = f"before-restore-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3]
         self._undo = ExitStack()
         self.asides: list[Path] = []
+        self.links: list[Path] = []
 
     @contextmanager
     def undone_on_failure(self) -> Iterator[None]:
@@ -26,6 +27,7 @@ class Swap:
         """What `folder` holds goes into a folder within it, but for what matches `stays`, and `new` takes its place."""
         aside = folder / self._label
         for name in _entries(folder, stays):
+            self.links += [each for each in (folder / name, *(folder / name).glob("*")) if each.is_symlink()]
             self._rename(folder / name, aside / name)
         for name in _entries(new, stays):
             self._rename(new / name, folder / name)

@@ -1,5 +1,9 @@
 """The backup and restore commands."""
 
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +24,7 @@ MAX_MISSED_SHOWN = 20
 @commands.command()
 def backup(
     file: Annotated[
-        Path | None,
+        str | None,
         typer.Argument(
             help="The archive, or a folder for one. By default DEEPTUTOR_MCP_BACKUP_DIR, where old ones go."
         ),
@@ -29,45 +33,74 @@ def backup(
 ) -> None:
     """Write the keys, the settings and DeepTutor's data into one checked tar.gz. The service can go on running."""
     # Imported here to keep it out of the service's memory.
-    from deeptutor_mcp.backup.making import dated_file, make_backup, remove_old
+    from deeptutor_mcp.backup.making import is_on_same_disk, lacks_learning_data, make_backup
+    from deeptutor_mcp.backup.rotation import dated_file, remove_old
 
     settings = load_settings(use_working_directory=True)
-    place = file or settings.backup_dir
+    place = Path(file) if file else settings.backup_dir
     if place is None:
         raise SetupError("Name the file, as in `backup /media/usb/tutor.tar.gz`, or set DEEPTUTOR_MCP_BACKUP_DIR.")
-    target = dated_file(place) if place.is_dir() or file is None else place
+    target = dated_file(settings, place) if not file or file.endswith("/") or place.is_dir() else place
     if not target.parent.is_dir():
         raise SetupError(f"No backup was made: there is no folder {target.parent}. Is its disk plugged in?")
     if target.exists() and not overwrite:
         raise SetupError(f"{target} exists. Choose another name, or add --overwrite.")
-    manifest = make_backup(settings, target)
-    print(target.absolute(), flush=True)
+    with _tidy_on_signals():
+        manifest = make_backup(settings, target)
     files, size = sum(map(bool, manifest.members.values())), target.stat().st_size / 1e6
     remark(f"Wrote and checked {files} files, {size:.2f} MB. It holds passwords, so keep it private.")
     _say_missed(manifest.missed)
-    if settings.state_dir.exists() and target.stat().st_dev == settings.state_dir.stat().st_dev:
+    if is_on_same_disk(settings, target):
         remark("It is on the same disk as the data. Copy it to another, or it is lost with this one.")
-    if file is None and (removed := remove_old(target, settings.backups_kept)):
+    if lacks_learning_data(settings, manifest):
+        raise SetupError(
+            f"DeepTutor's data folder was not found, so {target} holds no learning data, and no older backup was "
+            "deleted. Is its disk plugged in?"
+        )
+    print(target.absolute(), flush=True)
+    removed, spared = ([], []) if file else remove_old(target, settings.backups_kept)
+    if removed:
         remark(f"Deleted {len(removed)} older, to keep {settings.backups_kept}.")
+    if spared:
+        remark(f"Kept {len(spared)} more, such as {spared[0].name}: they are much larger, so data may have been lost.")
 
 
 @commands.command()
-def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` made.")]) -> None:
+def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` made.", readable=False)]) -> None:
     """Put a backup into the folders that are configured now. What is there is moved aside."""
     from deeptutor_mcp.backup import archive
     from deeptutor_mcp.backup.restoring import restore_backup
+    from deeptutor_mcp.backup.rotation import dated_in
 
     refuse_sudo("restore")
+    if os.access(file, os.R_OK) and file.is_dir():
+        newest = "".join(f" The newest in it is {each}." for each in dated_in(file)[:1])
+        raise SetupError(f"{file} is a folder. Name an archive.{newest}")
     settings, manifest = load_settings(use_working_directory=True), archive.check(file)
     if archive.DEEPTUTOR in manifest.members and settings.home and is_answering(settings):
         raise SetupError(f"DeepTutor is in use at {settings.base_url}, and nothing was changed. Stop it first.")
-    asides = restore_backup(settings, file, manifest)
+    with _tidy_on_signals():
+        restored = restore_backup(settings, file, manifest)
     made = local_time(datetime.fromtimestamp(manifest.made, UTC), "UTC")
-    remark(f"Restored the backup of {made} UTC. A key that was revoked since then works again; `list` shows them.")
+    remark(f"Restored the backup of {made} UTC into {settings.state_dir}, and its settings into {restored.env_file}.")
+    remark("A key that was revoked since then works again; `list` shows them.")
     _say_missed(manifest.missed)
-    for path in asides:
+    for path in restored.asides:
         remark(f"What was there before is in {path}.")
+    for path in restored.unlinked:
+        remark(f"Warning: {path} was a link to another place. It is now a folder on this disk.")
     remark(f"Now start the service, on a new machine through `{own_command()} setup`, and run `doctor`.")
+
+
+@contextmanager
+def _tidy_on_signals() -> Iterator[None]:
+    """A stopped unit or a dropped SSH connection then undoes as much as Ctrl-C does."""
+    before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGTERM, signal.SIGHUP)}
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
 
 
 def _say_missed(missed: list[str]) -> None:

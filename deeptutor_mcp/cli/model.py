@@ -1,6 +1,7 @@
 """The model command."""
 
 import re
+import socket
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Annotated
@@ -15,7 +16,7 @@ from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.values import check_web_address
+from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 from deeptutor_mcp.upstream.models import WORDS, Provider, active_models, set_models
@@ -49,7 +50,9 @@ def model(
     if not wanted:
         raise SetupError("Nothing was changed. Give --chat, --embedding or both.")
     provider = Provider(address, _key(from_stdin=key_stdin))
-    remark("Trying...")
+    if is_on_loopback(settings.base_url) and is_on_loopback(address):
+        _require_a_listener(address)
+    remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
     if dimension := _in_deeptutor(settings, lambda api: set_models(api, provider, wanted)):
         remark(f"The embedding model has {dimension} dimensions.")
     remark("Saved. It is in use now, with no restart.")
@@ -63,7 +66,18 @@ def _in_deeptutor(settings: Settings, question: Callable[[Api], Awaitable[Answer
     except ToolError as error:
         if error.code is Code.DEEPTUTOR_UNREACHABLE:
             raise SetupError(f"No DeepTutor answers at {settings.base_url}. Start it, or the service, first.") from None
+        if error.code is Code.DEEPTUTOR_TIMEOUT:
+            raise SetupError("Time ran out, and nothing was saved. Check that the model's service is up.") from None
         raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
+
+
+def _require_a_listener(address: str) -> None:
+    """DeepTutor would try again for minutes."""
+    parts = urlsplit(address)
+    try:
+        socket.create_connection((parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)), 5).close()
+    except OSError:
+        raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.") from None
 
 
 def _address(typed: str) -> str:

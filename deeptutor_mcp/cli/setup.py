@@ -4,6 +4,7 @@ import getpass
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -18,7 +19,7 @@ from deeptutor_mcp.deployment.site import UNIT, USER_UNIT, Proxy, Site, commands
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import make_private_folder, read_text, write_private
+from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with
 from deeptutor_mcp.settings.values import check_host_name, check_web_address
@@ -113,9 +114,10 @@ def setup(
     changed = {name: value for name, value in plan.variables.items() if before.get(name) != value}
     files = {env_file: with_variables(HEADING if is_first else read_text(env_file, "Settings"), changed)}
     files |= {output / name: text for name, text in files_for(site).items()}
+    if backups:
+        _require_writable(backups)
     _write(files, {env_file: f" (to set {', '.join(changed)})"}, overwrite=overwrite)
-    for folder in filter(None, (settings.state_dir, backups)):
-        make_private_folder(folder)
+    make_private_folder(settings.state_dir)
     if embedded:
         install_deeptutor(embedded_folder(settings))
     elif not is_answering:
@@ -190,6 +192,16 @@ def _backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> 
     if folder and folder.resolve().is_relative_to(settings.state_dir.resolve()):
         raise SetupError(f"Backups cannot lie within {settings.state_dir}, which they hold.")
     return folder and folder.absolute()
+
+
+def _require_writable(backups: Path) -> None:
+    with suppress(SetupError):
+        make_private_folder(backups)
+    if not (os.access(backups, os.W_OK) and backups.is_dir()):
+        raise SetupError(
+            f"Nothing was written, because backups cannot be saved in {backups}. Is its disk mounted? "
+            f"{how_to_own(backups)}\nOr name another with --backups, or take DEEPTUTOR_MCP_BACKUP_DIR out of .env."
+        )
 
 
 def _write(files: dict[Path, str], details: dict[Path, str], *, overwrite: bool) -> None:

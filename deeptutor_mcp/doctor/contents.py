@@ -33,6 +33,18 @@ async def check_models(api: Api) -> AsyncIterator[Finding]:
         yield NO_EMBEDDING
     if all(models.values()):
         yield MODELS.ok(f"Chat: {models['llm']}. Embedding: {models['embedding']}. Neither was called.")
+    if models["embedding"] and (stale := await _bases_to_index_again(api)):
+        yield MODELS.note(
+            f"Search by meaning does not work in {', '.join(map(shown, stale[:5]))}, as after a change of model.",
+            "Index each again on the Knowledge page of DeepTutor's web app.",
+        )
+
+
+async def _bases_to_index_again(api: Api) -> list[str]:
+    try:
+        return [row["name"] for row in await api.get("/api/knowledge-bases") if row["statistics"].get("needs_reindex")]
+    except (ToolError, LookupError, TypeError):
+        return []
 
 
 async def check_workspaces(api: Api, whose: str) -> Finding:

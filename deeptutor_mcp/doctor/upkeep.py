@@ -1,5 +1,7 @@
 """Checks the machine, and that there is a recent backup."""
 
+import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,7 +10,9 @@ from pathlib import Path
 from deeptutor_mcp.backup.making import LastBackup, last_backup_path
 from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
+from deeptutor_mcp.embedded.web_app import usable_node
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import how_to_own
 from deeptutor_mcp.settings import Settings
 
 MACHINE, BACKUP = Check("machine"), Check("backup")
@@ -28,6 +32,11 @@ def check_machine(settings: Settings) -> Iterator[Finding]:
             detail = "The kernel ignores the service's memory cap, so a fault in it could stall the whole machine."
             fix = "On a Raspberry Pi, add cgroup_enable=memory to the line in /boot/firmware/cmdline.txt, and reboot."
             findings.append(MACHINE.note(detail, fix))
+    if settings.app:
+        try:
+            usable_node(settings)
+        except SetupError as error:
+            findings.append(MACHINE.fail("DEEPTUTOR_MCP_APP is on, but the web app cannot run.", str(error)))
     yield from findings or [MACHINE.ok("It is a 64-bit system.")]
 
 
@@ -37,15 +46,26 @@ def check_backup(settings: Settings) -> Finding:
         make_one = (
             "Run `manage_mcp.py backup` to see why, and check `systemctl list-timers deeptutor-mcp-backup.timer`."
         )
+        if not os.access(settings.backup_dir, os.W_OK):
+            remedy = f"Plug its disk in and mount it. {how_to_own(settings.backup_dir)}"
+            return BACKUP.fail(f"Backups cannot be saved in {settings.backup_dir}.", remedy)
     try:
         last = LastBackup.read(last_backup_path(settings))
     except SetupError:
+        if settings.backup_dir and time.time() - settings.backup_dir.stat().st_mtime > DAYS_WITH_TIMER * 86400:
+            return BACKUP.fail("No backup has been made, although a daily one is set up.", make_one)
         first = "The timer makes the first tonight. `manage_mcp.py backup` makes one now."
         return BACKUP.note("No backup has been made.", first if settings.backup_dir else make_one)
     days = max(0, (datetime.now(UTC) - last.time).days)
     detail = f"The last is {f'{days} day(s)' if days else 'less than a day'} old: {last.file}."
+    if last.lacks_learning_data:
+        return BACKUP.fail(f"{detail} It holds no learning data, since DeepTutor's folder was not found.", make_one)
     if settings.backup_dir and days >= DAYS_WITH_TIMER:
         return BACKUP.fail(f"{detail} The daily one is not being made.", make_one)
     if days >= DAYS_BY_HAND:
         return BACKUP.note(detail, make_one)
-    return BACKUP.note(f"{detail} {' '.join(last.missed)}") if last.missed else BACKUP.ok(detail)
+    if last.missed:
+        return BACKUP.note(f"{detail} {' '.join(last.missed)}")
+    if last.is_on_same_disk:
+        return BACKUP.note(f"{detail} It is on the same disk as the data.", "Mount the other disk, or copy it to one.")
+    return BACKUP.ok(detail)

@@ -31,7 +31,7 @@ _START = "process.stdin.on('end', () => process.exit()).resume(); require(proces
 def web_app(settings: Settings, port: int) -> Iterator[str]:
     """Yields its address. `settings` point at the embedded DeepTutor."""
     assert settings.home
-    node, server = _node(settings), _server_in(settings)
+    node, server = usable_node(settings), _server_in(settings)
     lock = FileLock(settings.home / APP_LOCK)
     try:
         held = lock.acquire(timeout=0)
@@ -54,7 +54,7 @@ def web_app(settings: Settings, port: int) -> Iterator[str]:
             yield url
 
 
-def _node(settings: Settings) -> str:
+def usable_node(settings: Settings) -> str:
     needs = "DeepTutor's web app needs Node {}.{} or later".format(*OLDEST_NODE)
     node = shutil.which(settings.node.absolute() if settings.node else "node")
     if node is None:

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import sqlite3
 import tarfile
 import threading
@@ -244,15 +245,67 @@ def test_the_daily_folder_keeps_its_number_and_the_doctor_knows_the_age(manage, 
     folder = tmp_path / "usb"
     daily = {"DEEPTUTOR_MCP_BACKUP_DIR": folder, "DEEPTUTOR_MCP_BACKUPS_KEPT": 3, "DEEPTUTOR_HOME": data.parent}
     assert "plugged in" in manage("backup", fails=True, **daily)
-    assert doctor(**daily)["backup"].startswith("note: No backup")
+    assert doctor(**daily)["backup"].startswith("fail: Backups cannot be saved")
     folder.mkdir()
-    dated = [f"deeptutor-mcp-{year}0101-000000.tar.gz" for year in (2001, 2002, 2003, 2999)]
+    assert doctor(**daily)["backup"].startswith("note: No backup")
+    os.utime(folder, (0, 0))
+    assert doctor(**daily)["backup"].startswith("fail: No backup")
+    series = json.loads((state / "backup-series.json").read_text())["id"]
+    dated = [f"deeptutor-mcp-{year}0101-000000-{series}.tar.gz" for year in (2001, 2002, 2003, 2999)]
     for name in (*dated, "mine.tar.gz"):
         (folder / name).touch()
     newest = Path(manage("backup", **daily)).name
     assert {each.name for each in folder.iterdir()} == {*dated[2:], newest, "mine.tar.gz"}
-    assert doctor(**daily)["backup"].startswith("ok: The last is less than a day old")
-    record = json.loads((state / "last-backup.json").read_text())
-    for days, by_hand, with_timer in [(3, "ok", "fail"), (20, "note", "fail")]:
+    assert "same disk" in doctor(**daily)["backup"]
+    record = json.loads((state / "last-backup.json").read_text()) | {"is_on_same_disk": False}
+    for days, by_hand, with_timer in [(0, "ok", "ok"), (3, "ok", "fail"), (20, "note", "fail")]:
         (state / "last-backup.json").write_text(json.dumps(record | {"time": str(datetime.now(UTC) - timedelta(days))}))
         assert [doctor(**each)["backup"].partition(":")[0] for each in ({}, daily)] == [by_hand, with_timer]
+
+
+@pytest.mark.parametrize("loss", ["the disk is unplugged", "the data is wiped", "a new card, not yet restored"])
+def test_a_backup_of_nothing_never_replaces_a_good_one(manage, key, data, doctor, tmp_path, loss):
+    (tmp_path / "usb").mkdir()
+    daily = {"DEEPTUTOR_MCP_BACKUP_DIR": "usb", "DEEPTUTOR_MCP_BACKUPS_KEPT": 1, "DEEPTUTOR_HOME": data.parent}
+    made = Path(manage("backup", **daily))
+    good = made.rename(made.with_name(f"deeptutor-mcp-20010101-000000-{made.name.rpartition('-')[2]}"))
+    if loss == "the disk is unplugged":
+        shutil.rmtree(data)
+        assert "holds no learning data" in manage("backup", fails=True, **daily)
+        assert doctor(**daily)["backup"].startswith("fail")
+    elif loss == "the data is wiped":
+        (data / ODD_NAME).unlink()
+        manage("backup", **daily)
+        assert "much larger" in manage.remarks
+    else:
+        (tmp_path / "new card").mkdir()
+        manage("backup", **daily, DEEPTUTOR_MCP_STATE_DIR=tmp_path / "new card")
+    assert good.exists()
+
+
+def test_a_stopped_backup_leaves_no_draft_and_an_old_one_is_swept(manage, archive, tmp_path, monkeypatch):
+    old = tmp_path / "usb/.draft-backup-x"
+    old.mkdir(parents=True)
+    os.utime(old, (0, 0))
+    monkeypatch.setattr("deeptutor_mcp.backup.archive.check", lambda _: signal.raise_signal(signal.SIGTERM))
+    manage("backup", "usb/", fails=True)
+    assert list(old.parent.iterdir()) == []
+
+
+def test_restore_helps_with_a_folder_and_says_what_was_a_link(manage, archive, data, tmp_path):
+    assert "plugged in" in manage("backup", "usb/", fails=True)
+    (tmp_path / "usb").mkdir()
+    (tmp_path / "disk").mkdir()
+    (data / "books").symlink_to(tmp_path / "disk")
+    newest = manage("backup", "usb/")
+    assert Path(newest).name in manage("restore", "usb", fails=True)
+    manage("restore", newest, DEEPTUTOR_MCP_BACKUPS_KEPT=9)
+    assert f"{data / 'books'} was a link" in manage.remarks
+    assert settings_with(tmp_path / ".env").backups_kept == 9
+
+
+def test_setup_writes_nothing_if_backups_cannot_be_saved(manage, tmp_path):
+    (tmp_path / "stick").touch()
+    flags = ("--host", "tutor.example.org", "--proxy", "caddy", "--no-embedded", "--backups", "stick/backups")
+    assert "sudo install -d" in manage("setup", *flags, fails=True)
+    assert not (tmp_path / ".env").exists()

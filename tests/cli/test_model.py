@@ -77,6 +77,7 @@ def test_bad_input(manage, owner, enrol, tmp_path):
         (("--url", f"{FAKE_DEEPTUTOR}/v1?key=x", "--chat", "c"), "no key or query"),
         (("--url", FAKE_DEEPTUTOR, "--chat", "c" * 201), "1 to 200"),
         (("--url", FAKE_DEEPTUTOR, "--chat", "c", "--key-stdin"), "is empty"),
+        (("--url", FAKE_DEEPTUTOR, "--chat", "c"), "nothing answers at"),
     ]:
         assert cause in manage("model", *flags, fails=True, **owner)
     assert "No DeepTutor answers" in manage("model", fails=True)
