@@ -46,6 +46,16 @@ class Call:
         return scope_of(self.backend.instance, self.caller.username, self.caller.workspace)
 
     @property
+    def is_late(self) -> bool:
+        """Whether this is an attempt at a write whose call has been answered."""
+        return self.write is not None and self.write.is_late
+
+    @property
+    def skipped(self) -> list[tuple[str, ToolError]]:
+        """The malformed items of a write. For a queued one, the reply has named them already."""
+        return self.write.skipped if self.write and not self.write.is_late else []
+
+    @property
     def seconds_left(self) -> float:
         return max(0, self.wrap_up_at - time.monotonic())
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,12 +33,20 @@ class Consolidations:
     def __init__(self) -> None:
         self._jobs: dict[str | None, Job] = {}
 
-    def start(self, api: Api, account: str | None, documents: tuple[str, ...], *, report_due: bool = True) -> Job:
+    def start(
+        self,
+        api: Api,
+        account: str | None,
+        documents: tuple[str, ...],
+        *,
+        report_due: bool = True,
+        language: str = "en",
+    ) -> Job:
         """The account's running job instead, if it has one."""
         job = self._jobs.get(account)
         if job is None or job.task.done():
             job = self._jobs[account] = Job([{"document": name, "status": "waiting"} for name in documents], report_due)
-            job.task = asyncio.create_task(_run_all(api, job.reports))
+            job.task = asyncio.create_task(_run_all(api, job.reports, language))
         job.report_due |= report_due
         return job
 
@@ -54,7 +63,7 @@ class Consolidations:
         await asyncio.gather(*(job.task for job in self._jobs.values()), return_exceptions=True)
 
 
-async def _run_all(api: Api, reports: list[dict[str, Any]]) -> None:
+async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> None:
     failed = False
     for report in reports:
         if failed:
@@ -64,7 +73,7 @@ async def _run_all(api: Api, reports: list[dict[str, Any]]) -> None:
         report["status"] = "running"
         try:
             async with asyncio.timeout(RUN_SECONDS):
-                report |= await _run_one(api, *report["document"].split("/"))
+                report |= await _run_one(api, language, *report["document"].split("/"))
         except ToolError as error:
             report |= {"status": "failed", "reason": error.message, "code": error.code.value}
         except TimeoutError:
@@ -75,7 +84,7 @@ async def _run_all(api: Api, reports: list[dict[str, Any]]) -> None:
         failed = report["status"] == "failed"
 
 
-async def _run_one(api: Api, layer: str, key: str) -> dict[str, Any]:
+async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, Any]:
     while True:
         loose = parse_document((await api.get("/api/memory/doc/{}/{}", layer, key))["content"]).loose_lines
         if loose:
@@ -85,31 +94,64 @@ async def _run_one(api: Api, layer: str, key: str) -> dict[str, Any]:
                 f"such as {shown(loose[0])}. Ask the learner to move them out of this document in DeepTutor.",
             }
         try:
-            run = await api.post("/api/memory/runs/start", body={"layer": layer, "key": key, "mode": "update"})
+            body = {"layer": layer, "key": key, "mode": "update", "language": language}
+            run = await api.post("/api/memory/runs/start", body=body)
             break
         except ToolError as error:
             # Only one run of a document can go at a time, across all users.
             if error.code is not Code.CONFLICT:
                 raise
             await asyncio.sleep(4 * POLL_SECONDS)
-    while run["status"] in ("queued", "running"):
-        await asyncio.sleep(POLL_SECONDS)
+    events = _Events()
+    while True:
+        try:
+            await api.get_condensed("/api/memory/runs/{}/events", run["id"], condense=events.read, since=events.next)
+            has_all = True
+        except ToolError as error:
+            # The stream lasts as long as the run, which is longer than one request may.
+            if error.code is not Code.DEEPTUTOR_TIMEOUT:
+                raise
+            has_all = False
         run = await api.get("/api/memory/runs/{}", run["id"])
+        if has_all and run["status"] not in ("queued", "running"):
+            break
+        await asyncio.sleep(POLL_SECONDS)
     if run["status"] != "done":
         return {"status": "failed", "reason": f"DeepTutor's run ended with: {run['error'] or run['status']}"[:400]}
-    return _outcome(await api.get_text("/api/memory/runs/{}/events", run["id"]))
+    return events.outcome()
 
 
-def _outcome(stream: str) -> dict[str, Any]:
-    """A run is `done` whatever its model did; only its events tell."""
-    events = [json.loads(line[5:]) for line in stream.split("\n") if line.startswith("data:")]
-    done: dict[str, Any] = next(
-        (event for event in events if event.get("stage") == "done" and "facts_added" in event), {}
-    )
-    added = done.get("facts_added", 0)
-    if any(event.get("stage") == "llm_io_end" and event.get("error") for event in events):
-        reason = (
-            "DeepTutor's model failed, and DeepTutor will not read this input again. The owner should check its model."
+@dataclass
+class _Events:
+    """A run is `done` whatever its model did. Only its events tell, and DeepTutor keeps just the last 2,000."""
+
+    next: int = 0
+    has_gap: bool = False
+    model_failed: bool = False
+    done: dict[str, Any] = field(default_factory=dict)
+
+    async def read(self, chunks: AsyncIterator[bytes]) -> bytes:
+        unfinished = b""
+        async for chunk in chunks:
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:"):
+                    self._note(json.loads(line[5:]))
+        return b"null"
+
+    def outcome(self) -> dict[str, Any]:
+        added = {"facts_added": self.done.get("facts_added", 0)}
+        if self.model_failed:
+            reason = "DeepTutor's model failed, and DeepTutor will not read this input again."
+            return {"status": "failed", "reason": f"{reason} The owner should check its model."} | added
+        doubt = (
+            {"reason": "Some of the run's events were missed, so its model may have failed."} if self.has_gap else {}
         )
-        return {"status": "failed", "facts_added": added, "reason": reason}
-    return {"status": "nothing_new" if done.get("no_new_input") else "done", "facts_added": added}
+        return {"status": "nothing_new" if self.done.get("no_new_input") else "done"} | added | doubt
+
+    def _note(self, event: dict[str, Any]) -> None:
+        self.has_gap |= event["seq"] > self.next
+        self.next = max(self.next, event["seq"] + 1)
+        self.model_failed |= event.get("stage") == "llm_io_end" and bool(event.get("error"))
+        if event.get("stage") == "done" and "facts_added" in event:
+            self.done = self.done or event

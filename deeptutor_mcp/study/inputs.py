@@ -1,12 +1,13 @@
 """The objects that the study tools take."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import NotBlank, about
+from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
 
 
@@ -22,10 +23,15 @@ OneLine = AfterValidator(one_line)
 Day = Annotated[str, Field(max_length=40), AfterValidator(_iso_date), about("YYYY-MM-DD")]
 Line = Annotated[str, Field(max_length=200), NotBlank, OneLine]
 Passage = Annotated[str, Field(max_length=4000)]
-Misconception = Annotated[str, Field(max_length=80), OneLine, about("A short label; reuse earlier ones")]
+Label = Annotated[str, Field(max_length=80), OneLine]
+Misconception = Annotated[Label, about("A short label; reuse earlier ones")]
 Hints = Annotated[int, Field(ge=0, le=100)]
 Reference = Annotated[str, Field(max_length=200), OneLine]
 CardName = Annotated[str, Field(max_length=500), about("Its id or front")]
+Front = Annotated[str, Field(max_length=500), NotBlank]
+Back = Annotated[str, Field(max_length=2000)]
+Tag = Annotated[str, Field(max_length=60), NotBlank, OneLine]
+Tags = Annotated[list[Tag], Field(max_length=20)]
 Result = Literal["free", "with_help", "missed"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
@@ -43,9 +49,31 @@ class NewMistake(Arguments):
 
 
 class NewCard(Arguments):
-    front: Annotated[str, Field(max_length=500), NotBlank]
-    back: Annotated[str, Field(max_length=2000), NotBlank]
-    example: Annotated[str, Field(max_length=2000)] | None = None
+    front: Annotated[Front, about("May hold {{c1::cloze}} deletions")]
+    back: Annotated[Back | None, Field(validate_default=True)] = None
+    example: Back | None = None
+    tags: Tags | None = None
+    reverse: Annotated[bool, about("Also back to front")] = False
+
+    @field_validator("back")
+    @classmethod
+    def _has_an_answer(cls, back: str | None, sent: ValidationInfo) -> str | None:
+        if not back and "front" in sent.data and not has_cloze(sent.data["front"]):
+            raise ValueError("is required, unless the front has a deletion such as {{c1::answer}}")
+        return back
+
+    @model_validator(mode="after")
+    def _is_a_sound_cloze(self) -> Self:
+        if has_cloze(self.front):
+            if self.reverse:
+                raise ValueError("cannot be both a cloze and reversed")
+            cloze_cards(self.front)
+        return self
+
+
+class Relabelling(Arguments):
+    old: Annotated[Label, NotBlank]
+    new: Annotated[Label, NotBlank]
 
 
 class CardResult(Arguments):

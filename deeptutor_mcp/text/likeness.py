@@ -1,7 +1,9 @@
 """When two texts that a person typed are alike."""
 
+import difflib
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from deeptutor_mcp.text.spacing import one_line
 
@@ -37,6 +39,28 @@ def likeness_key(text: str) -> str:
 
 def is_alike(one: str, other: str) -> bool:
     return likeness_key(one) == likeness_key(other)
+
+
+def distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    """The first spelling of each."""
+    first: dict[str, str] = {}
+    for text in texts:
+        first.setdefault(normal(text), text)
+    return tuple(first.values())
+
+
+def close_names(typed: str, names: Iterable[str]) -> list[str]:
+    """The names that `typed` may be a slip or an abbreviation of, the closest first. It never decides anything."""
+    short = "".join(filter(str.isalnum, normal(typed)))
+
+    def closeness(name: str) -> float:
+        full = "".join(filter(str.isalnum, normal(name)))
+        ratio, letters = difflib.SequenceMatcher(None, short, full).ratio(), iter(full)
+        abbreviates = short[:1] == full[:1] and all(letter in letters for letter in short)
+        is_part = min(len(short), len(full)) > (2 if short.isascii() else 1) and (short in full or full in short)
+        return ratio if ratio >= 0.75 or is_part or (abbreviates and len(short) > 1) else 0
+
+    return sorted(filter(closeness, distinct(names)), key=closeness, reverse=True)
 
 
 def _with_its_height(character: str) -> str:

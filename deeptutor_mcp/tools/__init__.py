@@ -36,7 +36,7 @@ TOOLSETS = (
 )
 TOOLS = tuple(tool for toolset in TOOLSETS for tool in toolset.tools)
 
-# For clients that do better with a short list. At most 25 tools, with the toolset of the same name.
+# For clients that do better with a short list. At most 35 tools, with the toolset of the same name.
 STUDY_PRESET = (
     *(tool.name for tool in planning.tools),
     "search",

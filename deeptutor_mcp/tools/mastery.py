@@ -8,10 +8,18 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.store.paths import point_id_in
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
-from deeptutor_mcp.tools.support.outline import Module, NewModule, OutlineChange, history_of, plan_outline
-from deeptutor_mcp.tools.support.params import CourseId, NotebookId, PathId, PointId, Revision
+from deeptutor_mcp.tools.support.outline import (
+    Module,
+    NewModule,
+    OutlineChange,
+    history_of,
+    plan_outline,
+    resolve_point_names,
+)
+from deeptutor_mcp.tools.support.params import AnyCourseId, Id, PathId, PointId, Revision
 
 mastery = Toolset("mastery")
 
@@ -53,8 +61,8 @@ async def create_mastery_path(
     name: Annotated[str, Field(max_length=120), NotBlank],
     goal: Annotated[str, Field(max_length=2000), NotBlank],
     modules: Annotated[list[NewModule], Field(min_length=1, max_length=20)],
-    course_id: CourseId | None = None,
-    notebook_id: NotebookId | None = None,
+    course_id: AnyCourseId | None = None,
+    notebook_id: Annotated[Id, about("A notebook's id")] | None = None,
 ) -> JsonObject:
     """Create a path from an outline that you write. A source notebook can be set only now; DeepTutor's tutor then
     sees what is saved there."""
@@ -65,6 +73,7 @@ async def create_mastery_path(
         notebook = await call.api.get("/api/notebooks/{}", notebook_id)
         sources.append({"kind": "notebook", "source_id": notebook_id, "label": notebook["name"][:200] or notebook_id})
     outline = [module.model_dump(exclude_none=True) for module in modules]
+    resolve_point_names(outline, "prerequisite_refs")
     body = {"name": name, "goal": goal, "modules": outline, "sources": sources}
     path = await call.api.post("/api/mastery-paths/topics", body=body)
     if course_id:
@@ -123,7 +132,8 @@ async def set_mastery_review_settings(
 @mastery.read("Get a knowledge point")
 async def get_mastery_objective(call: Call, path_id: PathId, knowledge_point_id: PointId) -> JsonObject:
     """Read one knowledge point's attempts, errors and evidence, to see why it has its status."""
-    return await call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, knowledge_point_id)
+    point_id = await point_id_in(call.api, path_id, knowledge_point_id)
+    return await call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, point_id)
 
 
 @mastery.read("List a path's events")
@@ -145,7 +155,9 @@ async def set_mastery_learner_override(
     the point is then skipped."""
     changes = changes_from(clear, note=note)
     async with call.lock("path", path_id):
-        stored = (await _existing_progress(call, path_id))["learner_mastery_overrides"].get(knowledge_point_id)
+        claims = (await _existing_progress(call, path_id))["learner_mastery_overrides"]
+        point_id = await point_id_in(call.api, path_id, knowledge_point_id)
+        stored = claims.get(point_id)
         if note and not mastered and not stored:
             raise invalid(
                 "note",
@@ -153,9 +165,7 @@ async def set_mastery_learner_override(
                 "stored. To record a difficulty, use upsert_question_entry or add_notebook_record.",
             )
         body = {"mastered": mastered, "note": stored["note"] if stored else ""} | changes
-        saved = await call.api.post(
-            "/api/mastery-paths/topics/{}/objectives/{}/override", path_id, knowledge_point_id, body=body
-        )
+        saved = await call.api.post("/api/mastery-paths/topics/{}/objectives/{}/override", path_id, point_id, body=body)
     if note and not mastered:
         saved["notice"] = "The claim was withdrawn. DeepTutor keeps no note with that, so the note was not stored."
     return saved

@@ -7,6 +7,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.memory.evidence import Evidence
+from deeptutor_mcp.study.sessions.language import Language, learners_language
 from deeptutor_mcp.tools.support.params import SearchText
 
 memory = Toolset("memory")
@@ -40,14 +41,16 @@ async def get_memory_evidence(
 
 
 @memory.write("Update DeepTutor's memory", destructive=True, spans_workspaces=True)
-async def update_deeptutor_memory(call: Call, document: DocumentName | None = None) -> JsonObject:
+async def update_deeptutor_memory(
+    call: Call, document: DocumentName | None = None, language: Language | None = None
+) -> JsonObject:
     """Have DeepTutor fold new chats, questions and notes into its memory, or into one document. It spends the
     owner's model budget. While status is running, call again for the report."""
     jobs, account = call.backend.consolidations, call.caller.username
     wanted = (document,) if document else USUAL_DOCUMENTS
     job = jobs.unreported(account)
     if job is None or tuple(report["document"] for report in job.reports) != wanted:
-        job = jobs.start(call.api, account, wanted)
+        job = jobs.start(call.api, account, wanted, language=language or await learners_language(call))
     await asyncio.wait([job.task], timeout=call.seconds_left)
     if not job.task.done():
         return {"status": "running", "documents": job.reports}

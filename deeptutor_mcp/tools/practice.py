@@ -16,7 +16,7 @@ _ANALYTICS_WINDOWS = (7, 30, 90)
 
 @practice.read("Practice summary")
 async def practice_summary(call: Call, timezone: TimeZone | None = None, all_workspaces: bool = False) -> JsonObject:
-    """Count the questions that are due, overdue and reviewed today."""
+    """DeepTutor's own counts, in which every new card is due. To say what is due, use get_due_cards."""
     return await call.api.get(
         "/api/question-notebook/practice/summary",
         timezone=timezone or call.caller.timezone,
@@ -28,7 +28,7 @@ async def practice_summary(call: Call, timezone: TimeZone | None = None, all_wor
 async def practice_queue(
     call: Call, timezone: TimeZone | None = None, limit: Limit = 20, all_workspaces: bool = False
 ) -> JsonList:
-    """Get the questions due now, oldest first. They include solutions: ask before you reveal them. Ids repeat across
+    """DeepTutor's raw queue, new cards and solutions included; to quiz, prefer get_due_cards. Ids repeat across
     workspaces, so pass a row's content_workspace_id on as workspace_id."""
     return await call.api.get(
         "/api/question-notebook/practice/queue",
@@ -61,7 +61,7 @@ async def record_practice_review(
     answer: Text = "",
     self_report: Annotated[bool, about("The learner's own rating, not graded")] = False,
 ) -> JsonObject:
-    """Record one real attempt at a question, which schedules its next review."""
+    """Record one real attempt at a question from practice_queue. review_card is simpler, and takes the same ids."""
     body = {
         "request_id": _acceptable_request_id(request_id, entry_id, version),
         "version": version,

@@ -6,6 +6,10 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.store.entry_index import note_in
+from deeptutor_mcp.study.store.ids import is_study_key
+from deeptutor_mcp.study.store.paths import all_paths, path_if_any, point_among
 from deeptutor_mcp.study.store.review_log import with_log_of
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
@@ -32,7 +36,7 @@ async def list_question_entries(
     search: Label | None = None,
     mistakes_only: bool = False,
     bookmarked: bool | None = None,
-    category_id: Annotated[RowId, about("From list_question_categories")] | None = None,
+    category_id: Annotated[RowId, about("A category's id")] | None = None,
     mastery_path_id: PathId | None = None,
     knowledge_point_id: PointId | None = None,
     source: Source | None = None,
@@ -40,6 +44,11 @@ async def list_question_entries(
     offset: Offset = 0,
 ) -> JsonObject:
     """Find questions and past mistakes in the Question Bank, newest first."""
+    if knowledge_point_id:
+        paths = [await path_if_any(call.api, mastery_path_id)] if mastery_path_id else await all_paths(call.api)
+        # A question may still name a point that its path has dropped.
+        found = point_among(filter(None, paths), knowledge_point_id)
+        mastery_path_id, knowledge_point_id = found or (mastery_path_id, knowledge_point_id)
     return await call.api.get(
         "/api/question-notebook/entries",
         search=search,
@@ -95,11 +104,21 @@ async def upsert_question_entry(
     key = {"origin_type": "external_import", "origin_ref": origin_ref, "question_id": question_id}
     async with call.between_study_writes():
         stored = await call.api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
+        if not stored and is_study_key(question_id) and (ours := await bank.entry_by_key(call.api, question_id)):
+            raise invalid(
+                "question_id",
+                f"Nothing was changed. That is a study card or mistake: use edit_card with card set to id:{ours.id}.",
+            )
         # DeepTutor blanks every field that an upsert leaves out, except the images, which it would store anew.
         entry = {"source": "import"} | (stored or {}) | key | changes
         entry.pop("user_answer_images", None)
         entry |= {"options": entry.get("options") or {}} | _grade(entry.get("user_answer", ""), is_correct, stored)
-        return await call.api.post("/api/question-notebook/entries/upsert", body=entry)
+        saved = await call.api.post("/api/question-notebook/entries/upsert", body=entry)
+        # Nothing else would show the study loop that a stored entry has changed.
+        is_callers = call.api.workspace == call.caller.workspace
+        if stored and is_callers and (changed := await bank.entry_by_id(call.api, saved["id"])):
+            note_in(call.backend.remembered(call.scope), changed)
+        return saved
 
 
 @questions.write("Update a question", destructive=True, takes_workspace=True)

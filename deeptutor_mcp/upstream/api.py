@@ -20,6 +20,7 @@ class Api:
 
     def __init__(self, login: Login, workspace: str | None = None) -> None:
         self.login = login
+        self.workspace = workspace
         self.headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
         self.began_writing = False
 
@@ -32,9 +33,9 @@ class Api:
     async def get_bytes(self, route: str, /, *ids: RouteId) -> bytes:
         return (await self._read("GET", route, ids)).body
 
-    async def get_condensed(self, route: str, /, *ids: RouteId, condense: Condense) -> Any:
+    async def get_condensed(self, route: str, /, *ids: RouteId, condense: Condense, **query: object) -> Any:
         """What `condense` keeps of a reply, which may then be far larger than any other."""
-        return _payload(await self._read("GET", route, ids, condense=condense))
+        return _payload(await self._read("GET", route, ids, condense=condense, params=given(**query)))
 
     async def ask(self, route: str, /, *ids: RouteId, body: object) -> Any:
         """A POST that stores nothing."""

@@ -18,7 +18,7 @@ from deeptutor_mcp.study.sessions.progress import (
     study_days,
 )
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.courses import all_courses, paths_of
+from deeptutor_mcp.study.store.courses import all_courses, linked_among
 from deeptutor_mcp.study.store.entries import Mistake
 from deeptutor_mcp.study.store.entry_index import Counted, Standing, count
 from deeptutor_mcp.study.store.paths import all_paths
@@ -46,7 +46,8 @@ async def progress_page(
         call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
     )
     mistakes = newest_first(counted)
-    own = {*paths_of(study.goal, courses or []), *linked_paths(study, mistakes)}
+    linked = linked_among(study, courses or [], {path.id: path.name for path in topics}).path_ids
+    own = {*linked, *linked_paths(study, mistakes)}
     paths = sorted(topics, key=lambda path: path.id not in own)[:MAX_PATHS]
     # A subject with no path of its own is shown the learner's others, by name.
     current = [path for path in paths if path.id in own] or paths

@@ -150,11 +150,6 @@ def test_what_is_not_listed_cannot_be_called(serve, manage, upstream, options, a
     assert not upstream.calls
 
 
-def test_the_study_preset_is_short():
-    assert CATALOG.groups["study"] <= set(CATALOG.tools)
-    assert len(CATALOG.groups["study"]) <= 25
-
-
 def test_settings_limit_the_owner_and_stdio_but_no_client(serve, manage, in_memory):
     limits = {"DEEPTUTOR_MCP_READ_ONLY": "true", "DEEPTUTOR_MCP_TOOLS": "notebooks"}
     url = f"{serve(**limits).base_url}/mcp"

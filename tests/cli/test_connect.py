@@ -37,7 +37,9 @@ def key_in(printed):
     return key
 
 
-@pytest.mark.parametrize(("app", "count"), [("claude-code", len(TOOLS)), ("codex", len(TOOLS)), ("cursor", 25)])
+@pytest.mark.parametrize(
+    ("app", "count"), [("claude-code", len(TOOLS)), ("codex", len(TOOLS)), ("cursor", len(CATALOG.groups["study"]))]
+)
 def test_a_coding_client_over_http(manage, serve, app, count):
     server = pasted(app, manage("connect", app, DEEPTUTOR_MCP_LOCAL_URL=serve().base_url))
     assert "this machine only" in manage.remarks

@@ -1,3 +1,7 @@
+import json
+import re
+
+import httpx
 import pytest
 
 from tests.support.client import over_http
@@ -101,3 +105,32 @@ def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil,
     manage("set", "pupil", "--tools", "memory")
     cites = pupil.call("get_memory_evidence", fact="zebras")["facts"][0]["cites"]
     assert cites == [{"ref": ref, "notice": "This connection may not read that."} for ref in refs]
+
+
+def test_a_chinese_learners_memory_is_updated_in_chinese(pupil, model):
+    def is_prompted_in_chinese(**arguments):
+        model.prompts.clear()
+        pupil.api.new_session("Hello")
+        pupil.write("update_deeptutor_memory", document="L2/chat", **arguments)
+        return bool(re.search(r"[\u4e00-\u9fff]{4}", model.prompts[0]))
+
+    assert not is_prompted_in_chinese()
+    pupil.write("finish_session", report="复习", debrief="今天复习了链式法则，内层导数还不熟。")
+    assert (is_prompted_in_chinese(), is_prompted_in_chinese(language="en")) == (True, False)
+
+
+def test_a_failure_is_reported_although_its_event_has_scrolled_out(mocked, upstream):
+    def stream(*events):
+        return "".join(f"data: {json.dumps(each)}\n\n" for each in events)
+
+    upstream.get("/api/memory/doc/L2/chat").respond(json={"content": ""})
+    upstream.post("/api/memory/runs/start").respond(json={"id": "r", "status": "running"})
+    upstream.get("/api/memory/runs/r").side_effect = [
+        httpx.Response(200, json={"id": "r", "status": status}) for status in ("running", "done")
+    ]
+    upstream.get("/api/memory/runs/r/events").side_effect = [
+        httpx.Response(200, text=stream({"seq": 0, "stage": "llm_io_end", "error": "refused"})),
+        httpx.Response(200, text=stream({"seq": 2500, "stage": "done", "facts_added": 3})),
+    ]
+    error = mocked.error("update_deeptutor_memory", document="L2/chat", language="en", confirm=True)
+    assert "model failed" in error["message"]

@@ -23,6 +23,15 @@ def everything_read(client):
     return {tool: client.call(tool, **arguments) | {"session_id": None} for tool, arguments in READS.items()}
 
 
+def as_far_as(result, released):
+    """A result without the fields that have been added since."""
+    if isinstance(result, dict) and isinstance(released, dict):
+        return {name: as_far_as(each, released[name]) for name, each in result.items() if name in released}
+    if isinstance(result, list) and isinstance(released, list) and len(result) == len(released):
+        return list(map(as_far_as, result, released))
+    return result
+
+
 def everything_stored(api):
     records = [each for each in notebook_of(api)["records"] if each["title"] != "Bookkeeping"]
     return api.get(ENTRIES)["items"], records, api.get("/api/imports/chat-history")["sessions"]
@@ -35,7 +44,7 @@ def test_format_1(pupil, signed_in, state, tmp_path, clock, session_id):
         released.write("log_benchmark", measures=[{"name": "Words", "value": 40}])
         saved = released.write("finish_session", **WHOLE, session_id=session_id)
         as_released = everything_read(released)
-    assert everything_read(pupil) == as_released
+    assert as_far_as(everything_read(pupil), as_released) == as_released
 
     before = everything_stored(pupil.api)
     for days_later in (0, 9) if session_id else (0,):

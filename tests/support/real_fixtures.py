@@ -157,7 +157,7 @@ def pupil(serve, api, signed_in, new_workspace, make_settings):
     url = f"{serve(**signed_in, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
     with ExitStack() as stack:
 
-        def connect(name, **rights):
+        def connect(name, workspace=workspace, **rights):
             key = Administration(make_settings()).add(name, workspace=workspace, **rights)
             client = stack.enter_context(over_http(url, key))
             client.api, client.url, client.key, client.another = api.within(workspace), url, key, connect

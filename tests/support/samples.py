@@ -6,7 +6,9 @@ def sample_of(schema):
         return schema["enum"][0]
     match schema["type"]:
         case "object":
-            return {name: sample_of(schema["properties"][name]) for name in schema.get("required", [])}
+            # A card with no cloze needs its back.
+            needed = [*schema.get("required", []), *(["back"] if "reverse" in schema.get("properties", ()) else [])]
+            return {name: sample_of(schema["properties"][name]) for name in needed}
         case "array":
             return [sample_of(schema["items"])]
         case "boolean":

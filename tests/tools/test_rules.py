@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.server import INSTRUCTIONS, definition_of
-from deeptutor_mcp.tools import TOOLS
+from deeptutor_mcp.tools import CATALOG, TOOLS
 from tests.support.samples import sample_of
 from tests.support.service import ROOT
 
@@ -50,6 +50,13 @@ def test_the_catalog_fits_its_budget():
     assert size_of(TOOLS) <= 70_000
 
 
+def test_the_study_preset_is_short_and_names_no_tool_outside_it():
+    preset = [BY_NAME[name] for name in CATALOG.groups["study"]]
+    assert (len(preset) <= 35, size_of(preset) <= 36_000) == (True, True)
+    words = set(re.findall(r"\w+_\w+", json.dumps([(tool.description, tool.input_schema) for tool in preset])))
+    assert words & BY_NAME.keys() <= CATALOG.groups["study"]
+
+
 @each(TOOLS)
 def test_definition(tool):
     definition = definition_of(tool)
@@ -58,7 +65,7 @@ def test_definition(tool):
     assert 20 < len(definition.description) <= 300
     assert None not in (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint)
     assert definition.description.startswith("WRITE, needs ") == (not hints.read_only_hint)
-    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save|send|forget", tool.name))
+    assert hints.destructive_hint == bool(re.match("delete|replace|update|upsert|set|save|send|forget|edit", tool.name))
     Draft202012Validator.check_schema(definition.input_schema)
     Draft202012Validator.check_schema(definition.output_schema)
 

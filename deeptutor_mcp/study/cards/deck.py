@@ -6,7 +6,14 @@ from typing import Literal, Self
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.categories import category_named, create_category, file_under, list_categories
+from deeptutor_mcp.study.store.categories import (
+    category_named,
+    create_category,
+    delete_category,
+    file_under,
+    list_categories,
+    rename_category,
+)
 from deeptutor_mcp.study.store.entries import Card, Entry
 from deeptutor_mcp.study.store.subject import Study
 
@@ -77,11 +84,22 @@ class Deck:
         )
         return {card.id: card for cards in lists for card in cards}
 
-    def due_among(self, cards: dict[int, Card]) -> list[Card]:
-        due = [
-            card for card in cards.values() if card.reviews.count and card.reviews.is_due(self.study.now.timestamp())
-        ]
-        return sorted(due, key=lambda card: (card.reviews.due_at, card.id))
+    async def rename(self, old_name: str) -> None:
+        """Follow the subject's new name, unless the learner has named a category otherwise."""
+        listed = await list_categories(self.study.api)
+        for role, category_id in self.categories.items():
+            name = _name_of(self.study, role)
+            if category_named(listed, _name_for(old_name, role)) == category_id and not category_named(listed, name):
+                await rename_category(self.study.api, category_id, name)
+
+    async def unfile(self, card_ids: list[int]) -> None:
+        for role in self.categories:
+            await self.file(role, card_ids, link=False)
+
+    async def delete_empty_categories(self) -> None:
+        for category in await list_categories(self.study.api):
+            if category.id in self.categories.values() and not category.entry_count:
+                await delete_category(self.study.api, category.id)
 
     async def _due_in(self, role: Role, limit: int) -> list[Card]:
         if role not in self.categories:
@@ -102,4 +120,8 @@ def _unfiled(entries: Iterable[Entry], category_id: int | None) -> list[int]:
 
 
 def _name_of(study: Study, role: Role) -> str:
-    return f"{study.subject.name[:80]}: {role}"
+    return _name_for(study.subject.name, role)
+
+
+def _name_for(subject: str, role: Role) -> str:
+    return f"{subject[:80]}: {role}"

@@ -18,6 +18,7 @@ from deeptutor_mcp.study.cards.focus_rules import (
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.entries import Card
 from deeptutor_mcp.study.store.formats import Focus
+from deeptutor_mcp.study.store.subject import Study
 
 DUE_CANDIDATES = 20
 
@@ -51,6 +52,18 @@ async def plan_cards(deck: Deck, first: Sequence[Card] = (), used_freely: Collec
     focus = follow_category(books.focus, filed, inputs) if books.filed and in_category is not None else books.focus
     focus = put_first(without_done(focus, inputs, used_freely), [card.id for card in first], inputs)
     return FocusPlan(settle(focus, inputs), cards, filed)
+
+
+async def todays_focus(study: Study) -> FocusPlan:
+    return await plan_cards(await Deck.load(study))
+
+
+async def choose_focus(study: Study, leaving: Sequence[Card], coming: Sequence[Card]) -> FocusPlan:
+    """The learner moves on from some cards, and asks for others next."""
+    deck = await Deck.prepared(study)
+    for card in leaving:
+        await bank.save_standing(study, card, is_moved_on=True)
+    return await save_focus(deck, first=[await bank.save_standing(study, card, is_moved_on=False) for card in coming])
 
 
 async def save_focus(deck: Deck, first: Sequence[Card] = (), used_freely: Collection[int] = ()) -> FocusPlan:

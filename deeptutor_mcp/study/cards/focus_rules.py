@@ -27,17 +27,17 @@ class FocusInputs:
     def has_rotated(self, since: float) -> bool:
         return len(self.sessions) >= self.rotation and self.sessions[-self.rotation] > since
 
-    def place_for(self, card: int) -> FocusPlace:
-        return FocusPlace(card=card, since=self.latest, reviews=self.cards[card].reviews.count)
+    def place_for(self, card: int, *, is_chosen: bool = False) -> FocusPlace:
+        return FocusPlace(card=card, since=self.latest, reviews=self.cards[card].reviews.count, is_chosen=is_chosen)
 
     def is_eligible(self, card: int) -> bool:
-        return card in self.cards and not self.cards[card].is_moved_on
+        return card in self.cards and not (self.cards[card].is_moved_on or self.cards[card].marks.is_suspended)
 
 
 def follow_category(focus: Focus, filed: Sequence[int], inputs: FocusInputs) -> Focus:
     """Take over what the learner put into the focus category, or took out of it, in DeepTutor."""
     known = {place.card for place in focus.places}
-    added = [inputs.place_for(card) for card in filed if card not in known]
+    added = [inputs.place_for(card, is_chosen=True) for card in filed if card not in known]
     resting = focus.resting | dict.fromkeys(known - set(filed), inputs.latest)
     places = added + [place for place in focus.places if place.card in filed]
     return focus.model_copy(update={"places": places, "resting": resting})
@@ -48,9 +48,8 @@ def put_first(focus: Focus, wanted: Sequence[int], inputs: FocusInputs) -> Focus
     wanted = list(dict.fromkeys(wanted))
     others = [place for place in focus.places if place.card not in wanted]
     queued = [*wanted[inputs.size :], *(card for card in focus.queued if card not in wanted)]
-    return focus.model_copy(
-        update={"places": [*map(inputs.place_for, wanted[: inputs.size]), *others], "queued": queued[:50]}
-    )
+    chosen = [inputs.place_for(card, is_chosen=True) for card in wanted[: inputs.size]]
+    return focus.model_copy(update={"places": chosen + others, "queued": queued[:50]})
 
 
 def without_done(focus: Focus, inputs: FocusInputs, used_freely: Collection[int] = ()) -> Focus:
@@ -86,7 +85,7 @@ def settle(focus: Focus, inputs: FocusInputs) -> Focus:
     take_next = focus.take_next
     while len(places) < inputs.size and (queued or any(waiting.values())):
         if queued:
-            places.append(inputs.place_for(queued.pop(0)))
+            places.append(inputs.place_for(queued.pop(0), is_chosen=True))
             continue
         if waiting[take_next]:
             places.append(inputs.place_for(waiting[take_next].pop(0)))

@@ -10,23 +10,30 @@ from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
 
 MAX_CANDIDATES = 10
+# Many blanks can look the same.
+MAX_WITH_ONE_FRONT = 200
 SEARCHED = 5
 
 
 def card_view(entry: Entry, *, with_answer: bool) -> dict[str, Any]:
-    view = {"id": str(entry.id), "front": entry.question, "status": entry.status.value}
+    view: dict[str, Any] = {"id": str(entry.id), "front": entry.question, "status": entry.status.value}
+    if entry.options:
+        view["options"] = entry.options
     if with_answer:
         view["back"] = entry.correct_answer
         if isinstance(entry, Card) and entry.example:
             view["example"] = entry.example
+        if isinstance(entry, StudyEntry) and entry.marks.tags:
+            view["tags"] = list(entry.marks.tags)
     return view
 
 
 class CardFinder:
     """Finds a subject's cards for one write, reading each from DeepTutor once."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, *, is_subject_named: bool = False) -> None:
         self._study = study
+        self._is_named = is_subject_named
         self._read: dict[int, Entry | None] = {}
         self._has_caught_up = False
 
@@ -40,7 +47,7 @@ class CardFinder:
             self._has_caught_up = True
 
     async def find(self, name: str) -> Entry:
-        """The card with that front or id. A mistake's id will do too, since it is practised in the same way."""
+        """The subject's card with that front, or any entry with that id: a mistake is practised in the same way."""
         forced, _, text = name.partition(":") if re.match("(id|front):", name) else ("", "", name)
         by_id = None
         if forced != "front" and re.fullmatch(r"[0-9]{1,18}", text.strip()):
@@ -52,7 +59,8 @@ class CardFinder:
         by_front = None
         if forced != "id":
             by_front = _exactly(text, await self._indexed(text)) if by_id else await self._by_front(text)
-        if by_front and by_id and by_front.id != by_id.id:
+        # Where the call names its subject, another's entry is not what is meant.
+        if by_front and by_id and by_front.id != by_id.id and (self._is_own(by_id) or not self._is_named):
             raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
         if entry := by_front or by_id:
             return entry
@@ -76,23 +84,25 @@ class CardFinder:
 
     async def _by_front(self, front: str) -> Card | None:
         found = await self.like(front) if front.strip() else []
-        if (exact := _exactly(front, found)) or not found:
-            return exact
-        if len(found) == 1 and is_alike(found[0].front, front):
-            return found[0]
-        listed = "; ".join(f"{shown(card.front)} (id:{card.id})" for card in found)
+        found = [card for card in found if is_same_text(card.front, front)] or found
+        if not found or (len(found) == 1 and is_alike(found[0].front, front)):
+            return next(iter(found), None)
+        listed = "; ".join(f"{shown(card.front)} (id:{card.id})" for card in found[:MAX_CANDIDATES])
         raise invalid("card", f"{shown(front)} could mean: {listed}. Call again with an id, or add the card.")
 
     async def _indexed(self, front: str) -> list[Card]:
         ids = entry_index.ids_like(self._study, front)
-        found = [await self._by_id(card_id) for card_id in ids[:MAX_CANDIDATES]]
-        return [card for card in found if isinstance(card, Card) and loose(card.front) == loose(front)]
+        found = [await self._by_id(card_id) for card_id in ids[:MAX_WITH_ONE_FRONT]]
+        cards = (card for card in found if isinstance(card, Card) and self._is_own(card))
+        return [card for card in cards if loose(card.front) == loose(front)]
 
     async def _by_id(self, entry_id: int) -> Entry | None:
         if entry_id not in self._read:
             self._read[entry_id] = await bank.read_entry(self._study, entry_id)
-        entry = self._read[entry_id]
-        return entry if isinstance(entry, StudyEntry) and entry.subject_id == self._study.subject.id else None
+        return self._read[entry_id]
+
+    def _is_own(self, entry: Entry) -> bool:
+        return isinstance(entry, StudyEntry) and entry.subject_id == self._study.subject.id
 
 
 def _exactly(front: str, cards: list[Card]) -> Card | None:

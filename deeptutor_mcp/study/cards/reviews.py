@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from deeptutor_mcp.study.cards.rules import count_use, is_repeat, not_yet_logged
+from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.study.cards.rules import correct_last_use, count_use, is_repeat, not_yet_logged
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.entries import Card, Entry, Reviews
 from deeptutor_mcp.study.store.formats import Debrief
@@ -20,6 +21,9 @@ class Reviewed:
     entry: Entry
     counted: bool
     is_repeat: bool = False
+    # For a correction: the result that it replaced, and what DeepTutor's schedule keeps of that.
+    replaced: str | None = None
+    notice: str | None = None
 
 
 async def review(study: Study, entry: Entry, result: str, session: str | None) -> Reviewed:
@@ -35,6 +39,28 @@ async def review(study: Study, entry: Entry, result: str, session: str | None) -
     )
     after = await bank.add_review(study, entry, result, verdict.log, request_id)
     return Reviewed(await _in_line(study, after or entry), counted=after is not None)
+
+
+async def correct(study: Study, entry: Entry, result: str) -> Reviewed:
+    """Replace the last result that a chat recorded."""
+    log = entry.reviews.log
+    if not log.uses:
+        raise invalid("correction", "No chat's result is the last on this card. Call again without correction.")
+    slip = log.uses[-1]
+    if slip.result == result:
+        return Reviewed(await _in_line(study, entry), counted=False, is_repeat=True)
+    verdict = correct_last_use(entry.reviews, result, study.day_of(slip.at))
+    request_id = review_id(entry.id, entry.created_at, study.write_id, result) if verdict.is_scheduled else None
+    after = await bank.add_review(study, entry, result, verdict.log, request_id)
+    if log.before and log.before.reviews == entry.reviews.count:
+        notice = "The earlier result had not reached DeepTutor's schedule, so nothing of it is left."
+    elif slip.result == "missed":
+        notice = "DeepTutor cannot take a review back: it still counts the miss, and the card's interval starts over."
+    elif result == "missed":
+        notice = "The card is due again in ten minutes. DeepTutor cannot take a review back, so it counts both."
+    else:
+        notice = "DeepTutor cannot take a review back, so the card keeps the due date that the earlier result gave it."
+    return Reviewed(await _in_line(study, after or entry), counted=True, replaced=slip.result, notice=notice)
 
 
 async def review_from_finish(study: Study, entry: Entry, results: Sequence[str], debrief: Debrief) -> list[Reviewed]:

@@ -1,7 +1,7 @@
 """The rules for cards and days, as pure functions. DeepTutor schedules; these only decide what it is told."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from deeptutor_mcp.study.store.entries import Reviews
@@ -32,7 +32,23 @@ def count_use(reviews: Reviews, use: Use, day: date) -> Verdict | None:
     else:
         is_scheduled = use.result == "missed" or is_due or reviews.is_relearning
     uses = (*(each for each in log.uses if is_near(each.at, use.at)), use)
-    return Verdict(ReviewLog(reviews.count + (1 if is_scheduled else 0), free_days, counted, uses), is_scheduled)
+    before = ReviewLog(reviews.count, reviews.free_days, log.counted)
+    return Verdict(ReviewLog(reviews.count + int(is_scheduled), free_days, counted, uses, before), is_scheduled)
+
+
+def correct_last_use(reviews: Reviews, result: str, day: date) -> Verdict:
+    """The log as if the last use, on `day`, had had this result. DeepTutor's schedule can only be added to."""
+    *earlier, slip = reviews.log.uses
+    # The first release kept nothing of the state before.
+    before = reviews.log.before or ReviewLog(max(0, reviews.count - 1), max(0, reviews.free_days - 1))
+    use = slip._replace(result=result)
+    # As if it were due, since only the days are wanted here.
+    redone = count_use(Reviews(free_days=before.free_days, log=before), use, day)
+    assert redone
+    # A miss is sent, and so is what lifts one. Another good review would stretch the interval a second time.
+    is_scheduled = result == "missed" or (reviews.is_relearning and slip.result == "missed")
+    log = replace(redone.log, reviews=reviews.count + int(is_scheduled), uses=(*earlier, use), before=before)
+    return Verdict(log, is_scheduled)
 
 
 def is_repeat(log: ReviewLog, use: Use) -> bool:

@@ -4,7 +4,7 @@ import difflib
 import re
 
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.categories import Category, create_category, file_under, list_categories
+from deeptutor_mcp.study.store.categories import Category, create_category, delete_category, file_under, list_categories
 from deeptutor_mcp.study.store.entries import Mistake
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import loose
@@ -38,6 +38,17 @@ class Labels:
         if category_id not in mistake.category_ids:
             await file_under(self._study.api, category_id, [mistake.id])
         return similar
+
+    async def unfile(self, mistakes: list[Mistake]) -> None:
+        """Take mistakes with one label out of its category, which goes too if that leaves it empty."""
+        api, label = self._study.api, loose(mistakes[0].notes.misconception)
+        categories, self._categories = await list_categories(api), None
+        named = next((each.id for each in categories if loose(each.name) == label), None)
+        if label and (category_id := named or await self._renamed(mistakes[0], categories)):
+            left = next(each.entry_count for each in categories if each.id == category_id)
+            left -= await file_under(api, category_id, [each.id for each in mistakes], link=False)
+            if not left:
+                await delete_category(api, category_id)
 
     async def _renamed(self, mistake: Mistake, categories: list[Category]) -> int | None:
         """The label's category under a new name. Of those that hold its mistakes, ours was made along with one."""

@@ -44,8 +44,7 @@ class MistakeSaver:
         known = stored or bank.blank_mistake(study, key, *texts)
         signature = known.signature or Signature(study.client, self._day, self._session)
         point = known.point if known.point[1] or not point else point
-        saved = await bank.save_mistake(
-            study,
+        completed = replace(
             known,
             notes=MistakeNotes(
                 known.notes.explanation or trimmed(sent.explanation or ""),
@@ -57,8 +56,9 @@ class MistakeSaver:
             hints_used=max(known.hints_used, sent.hints_used or 0),
             conversation_id=known.conversation_id or await self.links.conversation_for(point[0]),
         )
+        saved = await bank.save_mistake(study, completed)
         self._recent = [saved, *(each for each in self._recent if each.id != saved.id)]
-        status = "saved" if stored is None else "already_saved" if saved is known else "completed"
+        status = "saved" if stored is None else "already_saved" if saved is completed else "completed"
         receipt: dict[str, Any] = {"entry_id": str(saved.id), "status": status}
         if saved.notes.misconception and (similar := await self._labels.file(saved, self._recent)):
             receipt["similar_misconceptions"] = similar

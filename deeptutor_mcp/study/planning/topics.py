@@ -9,8 +9,8 @@ from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.sessions.current_subject import load_index, study_of
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.courses import Course, all_courses, paths_of
-from deeptutor_mcp.study.store.entries import Entry
+from deeptutor_mcp.study.store.courses import Course, all_courses, linked_among
+from deeptutor_mcp.study.store.entries import Entry, StudyEntry
 from deeptutor_mcp.study.store.paths import MasteryPath, all_paths
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import normal
@@ -53,11 +53,13 @@ async def find_topic(call: Call, topic: str) -> Topic:
     wanted = {(path_id, point) for each in chosen for path_id, points in each.points.items() for point in points}
     paths = [path for path in paths if any(path.id in each.points for each in chosen)]
     named = [each.study for each in chosen if each.study]
-    linked = [each for each in studies if paths_of(each.goal, courses) & {path.id for path in paths}]
+    names = {path.id: path.name for path in paths}
+    linked = [each for each in studies if linked_among(each, courses, names).path_ids]
     study = next(iter(named + sorted(linked, key=_next_deadline)), None)
     # A subject's cards and unlinked mistakes belong to the whole of it, not to one of its points.
     whole = study if any(each.kind in ("path", "course", "subject") for each in chosen) else None
     entries = [] if "questions" in withheld else await _entries(call, name, paths, whole)
+    entries = [each for each in entries if not (isinstance(each[0], StudyEntry) and each[0].marks.is_suspended)]
     data = TopicData(paths, wanted, entries, study.goal if study else None)
     matched = [{"kind": each.kind, "id": each.id, "name": each.name} for each in chosen[:MAX_CANDIDATES]]
     return Topic(name, matched, data, withheld)
@@ -98,13 +100,14 @@ def _candidates(paths: list[MasteryPath], courses: list[Course], studies: list[S
                 Candidate("module", module.id, module.name, {path_id: [each.id for each in points]}, path.name)
             )
             found += [Candidate("point", each.id, each.name, {path_id: [each.id]}, path.name) for each in points]
+    names = {path.id: path.name for path in paths}
+    links = [(study, linked_among(study, courses, names)) for study in studies]
     for course in courses:
         attached = {each: whole[each] for each in course.resource_ids if each in whole}
-        study = next((each for each in studies if each.goal.course_id == course.id), None)
+        study = next((study for study, own in links if own.course == course), None)
         found.append(Candidate("course", course.id, course.name, attached, study=study))
-    for study in studies:
-        own = paths_of(study.goal, courses)
-        linked = {path_id: points for path_id, points in whole.items() if path_id in own}
+    for study, own in links:
+        linked = {path_id: points for path_id, points in whole.items() if path_id in own.path_ids}
         found.append(Candidate("subject", study.subject.id, study.subject.name, linked, study=study))
     return found
 

@@ -1,5 +1,7 @@
 """Keeps count of what a chat does before its finish, because many chats never send one."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from deeptutor_mcp.study.store.formats import Activity, Debrief
@@ -9,13 +11,16 @@ from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.study.store.times import is_same_occasion
 
 MAX_NAMED = 8
+MAX_KEPT = 40
 NAME_CHARS = 80
 
 _IN_WORDS = {"free": "used freely", "with_help": "needed help", "missed": "missed", "mistake": "logged as a mistake"}
 
 
-async def note_activity(study: Study, session: str | None, result: str, question: str) -> None:
-    """Count a card's result, or a "mistake", in the record of this session's day."""
+async def note_activity(
+    study: Study, session: str | None, result: str, question: str, replaced: str | None = None
+) -> None:
+    """Count a card's result, or a "mistake", in the record of this session's day, in place of any `replaced`."""
     if study.subject.barred or study.has_stored(Activity):
         return
     now = (study.today, study.now.timestamp())
@@ -27,8 +32,14 @@ async def note_activity(study: Study, session: str | None, result: str, question
         ),
         (None, Activity(**study.stamp, session=session)),
     )
-    counts = before.counts | {result: before.counts.get(result, 0) + 1}
-    latest = [*before.latest, (question[:NAME_CHARS], result)][-MAX_NAMED:]
+    latest, counted = list(before.latest), Counter(before.counts) + Counter([result])
+    if replaced:
+        slips = [place for place, each in enumerate(latest) if each == (question[:NAME_CHARS], replaced)]
+        if not slips:
+            return
+        del latest[slips[-1]]
+        counted -= Counter([replaced])
+    counts, latest = dict(counted), [*latest, (question[:NAME_CHARS], result)][-MAX_KEPT:]
     after = before.model_copy(
         update={"counts": counts, "latest": latest, "write": study.write_id, "debriefs": len(study.records(Debrief))}
     )
@@ -42,11 +53,23 @@ async def note_activity(study: Study, session: str | None, result: str, question
 
 async def clear_activity(study: Study, debrief: Debrief) -> None:
     """Remove the counts that a debrief now speaks for."""
-    for record, data in _activities(study):
+    for record, _ in _covered_by(study, debrief):
+        await study.remove(record)
+
+
+def practised_in(study: Study, debrief: Debrief, sent: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The cards and results for a debrief to keep: those logged along the way, and then those in its finish."""
+    logged = [each for _, data in _covered_by(study, debrief) for each in data.latest if each[1] != "mistake"]
+    return list(dict.fromkeys([*logged, *((card[:NAME_CHARS], result) for card, result in sent)]))[-MAX_KEPT:]
+
+
+def _covered_by(study: Study, debrief: Debrief) -> list[tuple[StoredRecord, Activity]]:
+    def is_covered(data: Activity) -> bool:
         may_be_same = data.session in (None, debrief.session) or is_derived(debrief.session)
-        is_covered = is_same_occasion((data.day, data.at), (debrief.day, debrief.at)) and data.at <= debrief.at
-        if data.client == debrief.client and may_be_same and is_covered:
-            await study.remove(record)
+        is_before = is_same_occasion((data.day, data.at), (debrief.day, debrief.at)) and data.at <= debrief.at
+        return data.client == debrief.client and may_be_same and is_before
+
+    return [(record, data) for record, data in _activities(study) if is_covered(data)]
 
 
 def unfinished_work(study: Study, count: int) -> list[dict[str, Any]]:
@@ -57,7 +80,7 @@ def unfinished_work(study: Study, count: int) -> list[dict[str, Any]]:
             "date": str(data.day),
             "client": data.client,
             "results": data.counts,
-            "latest": [{"question": question, "result": result} for question, result in data.latest],
+            "latest": [{"question": question, "result": result} for question, result in data.latest[-MAX_NAMED:]],
         }
         for data in reversed(study.records(Activity))
         if data.debriefs >= debriefs

@@ -1,25 +1,29 @@
-"""What a tutor needs to carry on, in a fixed number of requests and a fixed space, however long the history."""
+"""What a tutor needs to carry on, in a fixed space however long the history."""
 
 from typing import Any
 
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.study.cards.deck import Deck
-from deeptutor_mcp.study.cards.focus import FocusPlan, plan_cards
+from deeptutor_mcp.study.cards.due import Bank, Due
+from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
 from deeptutor_mcp.study.sessions.activity import unfinished_work
-from deeptutor_mcp.study.sessions.goals import goal_view, is_benchmark_day
+from deeptutor_mcp.study.sessions.from_deeptutor import beginning, course_work
+from deeptutor_mcp.study.sessions.goals import benchmarks_over_time, goal_view, is_benchmark_day
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Mistake, Status
-from deeptutor_mcp.study.store.paths import path_if_any
+from deeptutor_mcp.study.store.courses import linked_to
+from deeptutor_mcp.study.store.entries import Mistake
+from deeptutor_mcp.study.store.memory import memory_excerpts
 from deeptutor_mcp.study.store.subject import Study
 
 # Leaves room for the wrapper within 8,000.
 MAX_CHARS = 7900
 RECENT_MISTAKES = 100
 UNFINISHED = 2
-DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS = 3, 5, 3, 6, 8
+DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS, MEASURES = 3, 5, 3, 6, 8, 6
+# Below this, a cut text says too little, and whole items go instead.
+SHORTEST_TEXT = 60
 
 _NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool")
 
@@ -33,26 +37,34 @@ UNDELIVERED = (
     "This briefing lacks those. Waiting ones arrive by themselves. Tell the learner of failed ones: the owner can "
     "show, retry or discard them with `manage_mcp.py writes`."
 )
-HOW_TO_BEGIN = (
-    "Nothing is stored for this subject yet. Ask what the learner wants to learn and by when, save it with "
-    "set_study_goal under a subject name, and teach. create_mastery_path and log_cards are optional."
-)
+BACKLOG = "More reviews are due than are shown. Do reviews before any new card; get_due_cards gives the rest."
 
 
 async def briefing(
-    study: Study, session_id: str, other_subjects: list[str], undelivered: dict[str, Any] | None = None
+    study: Study,
+    session_id: str,
+    other_subjects: dict[str, str],
+    undelivered: dict[str, Any] | None = None,
+    *,
+    with_memory: bool = False,
 ) -> dict[str, Any]:
-    async def cards() -> tuple[Deck, FocusPlan]:
-        deck = await Deck.load(study)
-        return deck, await plan_cards(deck)
+    """`other_subjects` has each one's name by its id."""
+
+    async def memory() -> dict[str, str]:
+        return await memory_excerpts(study) if with_memory else {}
 
     goal = study.goal
-    (deck, plan), mistakes, path = await together(
-        cards(), bank.mistakes(study, RECENT_MISTAKES), path_if_any(study.api, goal.path_id)
+    plan, mistakes, counted, linked, remembered = await together(
+        todays_focus(study), bank.mistakes(study, RECENT_MISTAKES), Bank.counted(study), linked_to(study), memory()
+    )
+    counted.note([*plan.cards.values(), *mistakes])
+    due = counted.due_in(study.subject.id, plan.focus.places, goal.new_cards_per_day)
+    (cards, has_backlog), in_deeptutor = await together(
+        _plan(counted, due, [card.id for card in plan.in_focus]), course_work(study, linked, counted)
     )
     stored = {
         "subject": study.subject.name,
-        "other_subjects": other_subjects[:OTHER_SUBJECTS],
+        "other_subjects": list(other_subjects.values())[:OTHER_SUBJECTS],
         "learner_rules": goal.rules or [],
         "end_words": goal.end_words or [],
         "goal": goal_view(goal, study.today) | {"mission": goal.mission}
@@ -61,22 +73,29 @@ async def briefing(
         "sessions_finished": len(study.sittings),
         "recent_debriefs": recent_debriefs(study, DEBRIEFS),
         "open_misconceptions": _open_misconceptions(study, mistakes),
-        "next_point": path and {"path_id": path.id} | path.next_step,
-        "plan": _plan(deck, plan) | {"benchmark_day": is_benchmark_day(study)},
+        "due": due.counts | {"deeptutor_questions": len(counted.own_questions())} | counted.caveat,
+        "plan": cards | {"benchmark_day": is_benchmark_day(study)},
+        **in_deeptutor,
     }
-    if unfinished := unfinished_work(study, UNFINISHED):
-        stored["since_last_debrief"] = unfinished
-    if undelivered:
-        stored["undelivered_writes"] = undelivered
-    fixed: dict[str, Any] = {"session_id": session_id, "today": str(study.today), "rules": RULES}
+    optional = {
+        "due_in_other_subjects": _due_elsewhere(counted, other_subjects),
+        "latest_benchmark": _latest_benchmark(study),
+        "memory": remembered,
+        "since_last_debrief": unfinished_work(study, UNFINISHED),
+        "undelivered_writes": undelivered,
+    }
+    stored |= {name: value for name, value in optional.items() if value}
+    fixed: dict[str, Any] = {}
+    if not (study.subject.saved or counted.by_subject[study.subject.id]):
+        fixed, offers = beginning(study, linked, list(other_subjects.values()))
+        stored |= offers
+    fixed |= {"session_id": session_id, "today": str(study.today), "rules": RULES + ([BACKLOG] if has_backlog else [])}
     if study.subject.barred:
         fixed["notice"] = "This account is barred from notebooks and imports, so only cards and mistakes are kept."
-    elif goal.path_id and not path:
+    elif goal.path_id and goal.path_id not in linked.path_ids:
         fixed["notice"] = "The goal's path no longer exists. Link another with set_study_goal."
     if undelivered:
         fixed["about_undelivered_writes"] = UNDELIVERED
-    if not (study.subject.saved or mistakes or plan.cards):
-        fixed["how_to_begin"] = HOW_TO_BEGIN
     return _fitted(fixed, stored)
 
 
@@ -95,37 +114,64 @@ def recent_debriefs(study: Study, count: int) -> list[dict[str, Any]]:
 
 
 def _open_misconceptions(study: Study, mistakes: list[Mistake]) -> list[dict[str, Any]]:
-    rows = []
-    for each in [each for each in misconceptions_in(study, mistakes) if each.is_open][:MISCONCEPTIONS]:
+    rows, active = [], [each for each in mistakes if not each.marks.is_suspended]
+    for each in [each for each in misconceptions_in(study, active) if each.is_open][:MISCONCEPTIONS]:
         summary, last = each.summary(), each.history[0].view()
         said = {name: last[name] for name in ("entry_id", "question", "learner_answer", "correct_answer")}
         rows.append({"misconception": summary["misconception"], "seen": summary["seen"]} | said)
     return rows
 
 
-def _plan(deck: Deck, plan: FocusPlan) -> dict[str, Any]:
-    others = {card_id: card for card_id, card in sorted(plan.cards.items()) if card not in plan.in_focus}
-    new = [card for card in others.values() if card.status is Status.NEW and not card.is_moved_on]
-    groups = {"focus": plan.in_focus, "new": new[:NEW_CARDS], "review": deck.due_among(others)[:DUE_CARDS]}
-    return {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}
+async def _plan(counted: Bank, due: Due, in_focus: list[int]) -> tuple[dict[str, Any], bool]:
+    """The cards to show, and whether more reviews are due than those."""
+    reviews, new = ([card for card in cards if card not in in_focus] for cards in (due.reviews, due.new))
+    has_backlog = len(reviews) > DUE_CARDS
+    groups = {
+        "focus": [card for card in in_focus if card in due.first],
+        "review": reviews[:DUE_CARDS],
+        "new": [] if has_backlog else new[:NEW_CARDS],
+    }
+    read = await together(*map(counted.entries, groups.values()))
+    views = ([card_view(card, with_answer=True) for card in cards] for cards in read)
+    return dict(zip(groups, views, strict=True)), has_backlog
+
+
+def _due_elsewhere(counted: Bank, names: dict[str, str]) -> list[dict[str, Any]]:
+    dues = [(name, counted.due_in(subject_id)) for subject_id, name in names.items()]
+    busiest = sorted(dues, key=lambda each: -len(each[1].reviews) - len(each[1].mistakes))[:OTHER_SUBJECTS]
+    return [{"subject": name} | due.counts for name, due in busiest if due.reviews or due.mistakes]
+
+
+def _latest_benchmark(study: Study) -> dict[str, Any] | None:
+    for row in benchmarks_over_time(study)[-1:]:
+        measured = [(name, value) for name, value in row["measures"].items() if value is not None]
+        measures = [
+            {"name": name, "value": value} | ({"unit": row["units"][name]} if name in row["units"] else {})
+            for name, value in measured[:MEASURES]
+        ]
+        return {"date": row["date"], "measures": measures}
+    return None
 
 
 def _fitted(fixed: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    """The briefing within MAX_CHARS. It cuts the longest texts first, and no more than it must."""
-    limit = 1200
-    while len(compact(whole := {**fixed, **_clipped(stored, limit)})) > MAX_CHARS and limit > 1:
-        limit = limit * 4 // 5
+    """The briefing within MAX_CHARS. It cuts the longest texts, then the longest lists, and no more than it must."""
+    limit, most = 1200, 12
+    while len(compact(whole := {**fixed, **_clipped(stored, limit, most)})) > MAX_CHARS and limit > 1:
+        if limit <= SHORTEST_TEXT and most > 2:
+            most -= 1
+        else:
+            limit = limit * 4 // 5
     return whole
 
 
-def _clipped(value: Any, limit: int) -> Any:
+def _clipped(value: Any, limit: int, most: int) -> Any:
     if isinstance(value, dict):
         return {
-            name: each if name.endswith("id") or name in _NEVER_CUT else _clipped(each, limit)
+            name: each if name.endswith("id") or name in _NEVER_CUT else _clipped(each, limit, most)
             for name, each in value.items()
         }
     if isinstance(value, list):
-        return [_clipped(each, limit) for each in value]
+        return [_clipped(each, limit, most) for each in value[:most]]
     if not isinstance(value, str):
         return value
     return value if len(value) <= limit else f"{value[:limit]}…"

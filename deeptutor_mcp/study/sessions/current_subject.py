@@ -11,7 +11,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.sessions.placing import Place, change_session, place_call
 from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.ids import subject_in
+from deeptutor_mcp.study.store.entries import Entry, StudyEntry
+from deeptutor_mcp.study.store.ids import subject_id_of, subject_in
 from deeptutor_mcp.study.store.subject import FOREIGN_WRITE, LAST_WRITE, Study, Subject
 from deeptutor_mcp.study.store.subject_index import SubjectIndex
 
@@ -38,6 +39,10 @@ async def study_at(call: Call, index: SubjectIndex, place: Place) -> Study:
     subject = await index.subject(None, place.subject_id) if place.subject_id else None
     if subject is None and (place.subject or not place.subject_id):
         subject = await index.subject(place.subject)
+    elif subject is None:
+        # It may have been merged into another, which then has its name as an alias.
+        merged = [alias for alias in index.aliases if subject_id_of(alias) == place.subject_id]
+        subject = await index.subject(merged[0]) if merged else None
     if subject is None:
         raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
     return study_of(call, subject)
@@ -76,9 +81,21 @@ async def writing(call: Call, name: str | None, session_id: str | None = None) -
     await study.close_write()
     if is_prompt:
         await change_session(call, place, subject=study.subject.name, subject_id=study.subject.id)
+    await note_written(call, study)
+
+
+async def note_written(call: Call, study: Study) -> None:
+    """Tell other processes that what they remember may be out of date."""
     write_id, backend = str(study.write_id), call.backend
     if await backend.sessions.note_write(call.scope, backend.courier.target, write_id, study.subject.id):
         study.subject.remembered[LAST_WRITE] = write_id
+
+
+async def home_of(call: Call, study: Study, entry: Entry) -> Study:
+    """The subject that an entry belongs to. For one of DeepTutor's own questions, `study` itself."""
+    if not isinstance(entry, StudyEntry) or entry.subject_id == study.subject.id:
+        return study
+    return await study_at(call, await load_index(call), Place(subject_id=entry.subject_id))
 
 
 async def studies_with(call: Call, name: str | None, session_id: str) -> list[Study]:

@@ -6,15 +6,15 @@ from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.cards.adding import add_cards
-from deeptutor_mcp.study.cards.deck import Deck
+from deeptutor_mcp.study.cards.deck import Deck, file_reviewed
 from deeptutor_mcp.study.cards.focus import save_focus
 from deeptutor_mcp.study.cards.lookup import CardFinder, card_view
 from deeptutor_mcp.study.cards.reviews import review_from_finish
 from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake
 from deeptutor_mcp.study.mistakes.saving import MistakeSaver
-from deeptutor_mcp.study.sessions.activity import clear_activity
+from deeptutor_mcp.study.sessions.activity import clear_activity, practised_in
 from deeptutor_mcp.study.sessions.transcripts import is_continued_by, save_transcript
-from deeptutor_mcp.study.store.entries import Entry
+from deeptutor_mcp.study.store.entries import Card, Entry
 from deeptutor_mcp.study.store.formats import Debrief
 from deeptutor_mcp.study.store.ids import content_hash, is_derived, new_session_id
 from deeptutor_mcp.study.store.subject import Study
@@ -26,6 +26,8 @@ MAX_PROBLEMS_LISTED = 20
 _TO_CORRECT = (Code.NOT_FOUND, Code.INVALID_ARGUMENT)
 
 Problem = tuple[str, ToolError]
+# Gives the subject that an entry belongs to.
+HomeOf = Callable[[Entry], Awaitable[Study]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Report:
     mistakes: list[NewMistake] = field(default_factory=list)
     new_cards: list[NewCard] = field(default_factory=list)
     card_results: list[CardResult] = field(default_factory=list)
+    names_subject: bool = False
 
     @property
     def content(self) -> str:
@@ -45,8 +48,9 @@ class Report:
 
 
 class Finish:
-    def __init__(self, study: Study, report: Report, session: str) -> None:
+    def __init__(self, study: Study, report: Report, session: str, home_of: HomeOf | None = None) -> None:
         self._study = study
+        self._home_of = home_of
         self._report = report
         self._session = session
         # On another day the same words are that day's. Format 1 never took them so, and a repeat must not either.
@@ -62,7 +66,7 @@ class Finish:
         # Everything dates from the first sending, so that a repeat after midnight is not another day's work.
         self._first = next(iter(self._same), self._new)
         self._deck: Deck | None = None
-        self._finder = CardFinder(study)
+        self._finder = CardFinder(study, is_subject_named=report.names_subject)
         self._used_freely: set[int] = set()
         self.receipt: dict[str, Any] = {}
         self.problems: list[Problem] = []
@@ -102,8 +106,9 @@ class Finish:
             report.minutes is not None and f"Minutes observed by the client: {report.minutes:g}",
             f"Session {self._session}. This, and any transcript of it, is as {study.client} reported it.",
         ]
+        practised = practised_in(study, self._first, [(each.card, each.result) for each in report.card_results])
         await study.add(
-            self._new.model_copy(update={"day": self._first.day}),
+            self._new.model_copy(update={"day": self._first.day, "practised": practised or None}),
             title=f"{study.subject.name} session, {self._first.day}",
             summary=trimmed(report.debrief),
             text="\n\n".join(str(each) for each in paragraphs if each),
@@ -132,7 +137,7 @@ class Finish:
         )
 
     async def _card_results(self) -> list[dict[str, Any]]:
-        deck, receipts = await self._prepared_deck(), {}
+        receipts = {}
         results = self._report.card_results
         reviewed = []
         for entry, places in await self._results_by_card():
@@ -141,8 +146,12 @@ class Finish:
                 receipts[place] = card_view(outcome.entry, with_answer=False) | {"counted": outcome.counted}
             if any(results[place].result == "free" for place in places):
                 self._used_freely.add(entry.id)
-            reviewed.append(outcomes[-1].entry)
-        await deck.file_reviewed(reviewed)
+            if self._home_of and (home := await self._home_of(entry)) is not self._study:
+                await file_reviewed(home, outcomes[-1].entry)
+            else:
+                reviewed.append(outcomes[-1].entry)
+        if any(isinstance(each, Card) for each in reviewed):
+            await (await self._prepared_deck()).file_reviewed(reviewed)
         return [receipts[place] for place in sorted(receipts)]
 
     async def _results_by_card(self) -> list[tuple[Entry, list[int]]]:

@@ -11,10 +11,10 @@ from deeptutor_mcp.study.store.times import is_same_occasion
 from deeptutor_mcp.text.likeness import normal
 
 
-async def save_goal(study: Study, terms: GoalTerms) -> str:
+async def save_goal(study: Study, terms: GoalTerms, *, even_if_unchanged: bool = False) -> str:
     if study.has_stored(Goal):
         return "saved"
-    if terms == study.goal and study.records(Goal):
+    if terms == study.goal and study.records(Goal) and not even_if_unchanged:
         await study.ensure_notebook()
         return "unchanged"
     paragraphs = [
@@ -23,6 +23,7 @@ async def save_goal(study: Study, terms: GoalTerms) -> str:
         *(f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()),
         *(f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()),
         terms.benchmark_weekday and f"Benchmark day: {terms.benchmark_weekday.capitalize()}",
+        terms.new_cards_per_day is not None and f"New cards a day: {terms.new_cards_per_day}",
         *(f"The learner's rule for tutors: {rule}" for rule in terms.rules or ()),
         terms.end_words and f"Words that end a session: {', '.join(terms.end_words)}",
         f"Set through {study.client} on {study.today}. It replaces any earlier goal for {study.subject.name}.",

@@ -79,6 +79,11 @@ async def place_write(call: Call, arguments: Mapping[str, Any]) -> dict[str, Any
     return asdict(place)
 
 
+async def nowhere(call: Call, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """For a write that finds its own subjects, and settles no session's."""
+    return {}
+
+
 async def open_session(call: Call, session_id: str, subject: str, subject_id: str | None, *, is_named: bool) -> None:
     everyone = await call.backend.sessions.in_scope(call.scope)
     started = 1 + max((each.started for each in everyone), default=0)
@@ -92,6 +97,13 @@ async def change_session(call: Call, place: Place, **changes: Any) -> None:
         session = _with_id(place.session, [each for each in everyone if each.client == call.caller.name], everyone)
         if session and replace(session, **changes) != session:
             await call.backend.sessions.save(call.scope, replace(session, **changes))
+
+
+async def move_sessions(call: Call, source_id: str, source_name: str, target_id: str, target_name: str) -> None:
+    """After a merge, the chats that are on the one subject go on in the other."""
+    for session in await call.backend.sessions.in_scope(call.scope):
+        if session.subject_id == source_id or normal(session.subject or "") == normal(source_name):
+            await call.backend.sessions.save(call.scope, replace(session, subject=target_name, subject_id=target_id))
 
 
 def _with_id(session_id: str, own: list[OpenSession], everyone: list[OpenSession]) -> OpenSession | None:
@@ -140,6 +152,7 @@ def _doubt(session: OpenSession, own: list[OpenSession], now: float) -> str | No
         each.subject: None
         for each in own
         if each.subject
+        and (each.is_settled or each.subject_id)
         and (_is_open(each, now) or (each.started > session.started and is_near(each.used_at, now)))
         and not _is_named(session, each.subject)
     }

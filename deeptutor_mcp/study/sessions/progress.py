@@ -1,6 +1,7 @@
 """A subject's progress: counts of what is stored, and nothing inferred."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
@@ -24,8 +25,8 @@ def newest_first(mistakes: Counted[Mistake]) -> list[Mistake]:
     return [mistakes.items[each] for each in sorted(mistakes.items, reverse=True)]
 
 
-def linked_paths(study: Study, mistakes: list[Mistake]) -> list[str]:
-    ids = [study.goal.path_id, *(each.point[0] for each in mistakes)]
+def linked_paths(study: Study, mistakes: list[Mistake], linked: Sequence[str] = ()) -> list[str]:
+    ids = [study.goal.path_id, *linked, *(each.point[0] for each in mistakes)]
     return list(dict.fromkeys(filter(None, ids)))[:MAX_PATHS]
 
 
@@ -48,7 +49,11 @@ async def progress_of(
         | _uncounted(cards),
         "mistakes": {
             "total": counted.total,
-            "due_for_review": sum(each.reviews.is_due(now) for each in mistakes if not each.is_marked_resolved),
+            "due_for_review": sum(
+                each.reviews.is_due(now)
+                for each in mistakes
+                if not (each.is_marked_resolved or each.marks.is_suspended)
+            ),
             "open_misconceptions": open_or_not[True],
             "resolved_misconceptions": open_or_not[False],
         }

@@ -7,8 +7,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.state.journal import State, Write
 from deeptutor_mcp.study.sessions.briefing import briefing
-from deeptutor_mcp.study.sessions.current_subject import load_index, other_subjects, study_at, study_of
-from deeptutor_mcp.study.sessions.placing import Place, open_session, place_call
+from deeptutor_mcp.study.sessions.current_subject import load_index, study_at, study_of
+from deeptutor_mcp.study.sessions.placing import Place, change_session, open_session, place_call
 from deeptutor_mcp.study.store.ids import new_session_id, subject_id_of
 from deeptutor_mcp.study.store.subject import Subject
 
@@ -32,7 +32,13 @@ async def start(call: Call, name: str | None, session_id: str | None) -> dict[st
         raise ToolError(error.code, f"{error.message} {advice}") from None
     session_id = place.session or new_session_id(study.subject.id, study.today)
     await open_session(call, session_id, study.subject.name, study.subject.id, is_named=bool(name or place.session))
-    return await briefing(study, session_id, other_subjects(index, study), _report_on(undelivered))
+    others = {subject_id: other for subject_id, other in index.names.items() if subject_id != study.subject.id}
+    with_memory = call.may_use("get_deeptutor_memory_doc")
+    reply = await briefing(study, session_id, others, _report_on(undelivered), with_memory=with_memory)
+    if "did_you_mean" in reply or (not name and {"courses", "paths"} & reply.keys()):
+        # Another start will probably follow, and this one must not then pass for a second chat.
+        await change_session(call, Place(session=session_id), subject_id=None, is_settled=False)
+    return reply
 
 
 def _report_on(undelivered: list[Write]) -> dict[str, Any] | None:

@@ -55,7 +55,7 @@ async def save_transcript(study: Study, debrief: Debrief, messages: list[Message
         lines = lines[len(before) :]
     if not (count := len(unsaved(_bare(lines), [_bare(part.lines) for part in parts if part not in earlier]))):
         return {"status": "already_saved", "conversation_ids": ids}
-    ids.append(await add_part(study, session, parts[-1].number + 1 if parts else 1, lines[-count:]))
+    ids.append(await add_part(study, debrief, parts[-1] if parts else None, lines[-count:]))
     return {"status": "saved", "messages": count, "conversation_ids": ids}
 
 

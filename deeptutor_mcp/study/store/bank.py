@@ -1,22 +1,24 @@
 """Reads and writes cards and mistakes in DeepTutor's Question Bank."""
 
+from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.store import entry_index
-from deeptutor_mcp.study.store.entries import Card, Entry, Mistake, PointKey, parse_entry, section_for
+from deeptutor_mcp.study.store.entries import Card, Entry, Mistake, parse_entry, section_for
 from deeptutor_mcp.study.store.formats import (
     MOVED_ON,
-    NOT_ATTEMPTED,
     ORIGIN_REF,
+    SUSPENDED,
     CardNotes,
-    MistakeNotes,
+    Marks,
     Signature,
+    explanation_of,
     material_id,
 )
 from deeptutor_mcp.study.store.ids import card_key, digest
 from deeptutor_mcp.study.store.review_log import ReviewLog
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.subject import Study, Subject
 from deeptutor_mcp.text.likeness import loose
 from deeptutor_mcp.upstream.api import PAGE, Api, if_found, paged_through
 from deeptutor_mcp.upstream.verbatim import as_indented
@@ -29,7 +31,7 @@ RATINGS = {"free": "good", "with_help": "hard", "missed": "again"}
 
 _KEY = {"origin_type": "external_import", "origin_ref": ORIGIN_REF}
 _IN_WORDS = {"free": "Used freely", "with_help": "Needed help", "missed": "Missed"}
-_SECTION_TITLES = {"new": "New", "shaky": "Shaky", "secure": "Secure", MOVED_ON: "Moved on"}
+_SECTION_TITLES = {"new": "New", "shaky": "Shaky", "secure": "Secure", MOVED_ON: "Moved on", SUSPENDED: "Suspended"}
 
 
 async def cards(study: Study, most: int = MAX_ENTRIES, **filters: object) -> list[Card]:
@@ -58,6 +60,11 @@ async def due_cards(study: Study, category_id: int, most: int) -> list[Card]:
     return [card for card in due if card.subject_id == study.subject.id]
 
 
+async def due_in_course(api: Api, course_id: str, most: int) -> list[Entry]:
+    queue = await api.get("/api/question-notebook/practice/queue", course_id=course_id, limit=most)
+    return [parse_entry(row["entry"]) for row in queue]
+
+
 async def entry_by_id(api: Api, entry_id: int | str) -> Entry | None:
     row = await if_found(api.get("/api/question-notebook/entries/{}", entry_id))
     return None if row is None else parse_entry(row)
@@ -67,7 +74,7 @@ async def read_entry(study: Study, entry_id: int) -> Entry | None:
     """The entry with that id. The index learns what has become of it."""
     if entry := await entry_by_id(study.api, entry_id):
         return _noted(study, entry)
-    entry_index.cards_of(study).items.pop(entry_id, None)
+    entry_index.forget(study, entry_id)
     return None
 
 
@@ -79,55 +86,71 @@ async def entry_by_key(api: Api, key: str) -> Entry | None:
 
 async def delete_entry(study: Study, entry: Entry) -> None:
     await study.api.delete("/api/question-notebook/entries/{}", entry.id)
+    entry_index.forget(study, entry.id)
 
 
-async def add_card(study: Study, front: str, back: str, example: str, signature: Signature) -> Card:
-    key = card_key(study.subject.id, front, study.write_id or study.now)
-    row = _new_row(study, "cards", key, front, back) | _section("new")
-    return await _upsert(study, Card, row | {"result": "ungraded", "explanation": f"{CardNotes(example)}\n{signature}"})
+async def add_card(
+    study: Study,
+    front: str,
+    back: str,
+    example: str,
+    signature: Signature,
+    tags: tuple[str, ...] = (),
+    *,
+    in_bulk: bool = False,
+) -> Card:
+    # Two blanks can have the same front.
+    key = card_key(study.subject.id, front, (study.write_id or study.now, back), in_bulk=in_bulk)
+    row = _new_row(study, "cards", key, front, back) | _section("new") | {"result": "ungraded"}
+    explanation = explanation_of(CardNotes(example), Marks(tags=tags), signature)
+    return await _upsert(study, Card, row | {"explanation": explanation})
 
 
 def is_in_line(card: Card) -> bool:
     """Whether a card's section and text agree with its reviews."""
-    return _standing_row(card, card.is_moved_on) == card.row
+    return not card.is_just_begun and card.row["section_id"] == _section_of(card)
 
 
 async def save_standing(study: Study, card: Card, *, is_moved_on: bool) -> Card:
     """Bring a card's section and text into line. It is written back whole, so it must have been seen just now."""
-    row = _standing_row(card, is_moved_on)
-    return card if row == card.row else await _upsert(study, Card, row)
+    if is_in_line(card) and is_moved_on == card.is_moved_on:
+        return card
+    return await save_card(study, replace(card, is_moved_on=is_moved_on))
 
 
-def _standing_row(card: Card, is_moved_on: bool) -> dict[str, Any]:
-    explanation = card.explanation.replace(f"{NOT_ATTEMPTED}\n", "") if card.reviews.is_attempted else card.explanation
-    return card.row | _section(MOVED_ON if is_moved_on else section_for(card)) | {"explanation": explanation}
+async def save_card(study: Study, card: Card, home: Subject | None = None) -> Card:
+    """Write back a card that was read just now and then changed. With `home`, it moves to that subject."""
+    marks = replace(card.marks, first_day=entry_index.first_day_of(study, card))
+    notes = CardNotes(card.example, is_new=not card.reviews.is_attempted)
+    changes = {"explanation": explanation_of(notes, marks, card.signature)} | _section(_section_of(card))
+    return await _upsert(study, Card, card.row | _sides(card) | changes | (_material(home, "cards") if home else {}))
+
+
+def _section_of(card: Card) -> str:
+    if card.is_moved_on:
+        return MOVED_ON
+    return SUSPENDED if card.marks.is_suspended else section_for(card)
 
 
 def blank_mistake(study: Study, key: str, question: str, learner_answer: str, correct_answer: str) -> Mistake:
     """A mistake that is not stored yet, for `save_mistake` to fill in."""
     grade = {"user_answer": learner_answer, "is_correct": False, "result": "incorrect"}
-    return Mistake(id=0, row=_new_row(study, "mistakes", key, question, correct_answer) | grade)
+    row = _new_row(study, "mistakes", key, question, correct_answer) | grade
+    return Mistake(id=0, question=question, correct_answer=correct_answer, row=row)
 
 
-async def save_mistake(
-    study: Study,
-    mistake: Mistake,
-    *,
-    notes: MistakeNotes,
-    signature: Signature,
-    point: PointKey,
-    hints_used: int,
-    conversation_id: str,
-) -> Mistake:
-    """The mistake with these details. It is the very same object if it had them all."""
-    row = mistake.row | {
-        "explanation": f"{notes}\n{signature}".lstrip(),
-        "section_id": digest(loose(notes.misconception)) if notes.misconception else "",
-        "section_title": notes.misconception,
-        "mastery_path_id": point[0],
-        "knowledge_point_id": point[1],
-        "hints_used": hints_used,
-        "session_id": conversation_id,
+async def save_mistake(study: Study, mistake: Mistake, home: Subject | None = None) -> Mistake:
+    """Write a new or changed mistake. It is the very same object if nothing had changed. With `home`, it moves."""
+    label = mistake.notes.misconception
+    row = mistake.row | _sides(mistake) | (_material(home, "mistakes") if home else {})
+    row |= {
+        "explanation": explanation_of(mistake.notes, mistake.marks, mistake.signature),
+        "section_id": digest(loose(label)) if label else "",
+        "section_title": label,
+        "mastery_path_id": mistake.point[0],
+        "knowledge_point_id": mistake.point[1],
+        "hints_used": mistake.hints_used,
+        "session_id": mistake.conversation_id,
     }
     # A format 1 label has another section, which is no reason to write.
     if row | {"section_id": mistake.label_id} == mistake.row:
@@ -175,14 +198,16 @@ def _noted(study: Study, entry: Kind) -> Kind:
 
 
 def _new_row(study: Study, kind: Literal["cards", "mistakes"], key: str, question: str, answer: str) -> dict[str, Any]:
-    return {
-        "question_id": key,
-        "question": as_indented(question),
-        "question_type": "short_answer",
-        "correct_answer": answer,
-        "material_id": material_id(study.subject.id, kind),
-        "material_title": study.subject.name,
-    }
+    sides = _sides(Entry(id=0, question=question, correct_answer=answer))
+    return {"question_id": key, "question_type": "short_answer"} | sides | _material(study.subject, kind)
+
+
+def _sides(entry: Entry) -> dict[str, str]:
+    return {"question": as_indented(entry.question), "correct_answer": entry.correct_answer}
+
+
+def _material(subject: Subject, kind: Literal["cards", "mistakes"]) -> dict[str, str]:
+    return {"material_id": material_id(subject.id, kind), "material_title": subject.name}
 
 
 def _section(section_id: str) -> dict[str, str]:

@@ -13,11 +13,12 @@ class Category:
     id: int
     name: str
     created_at: float
+    entry_count: int = 0
 
 
 async def list_categories(api: Api) -> list[Category]:
     rows = await api.get("/api/question-notebook/categories")
-    return [Category(row["id"], row["name"], row["created_at"]) for row in rows]
+    return [Category(row["id"], row["name"], row["created_at"], row["entry_count"]) for row in rows]
 
 
 def category_named(categories: list[Category], name: str) -> int | None:
@@ -35,3 +36,12 @@ async def file_under(api: Api, category_id: int, entry_ids: Sequence[int], *, li
         body = {"entry_ids": entry_ids[start : start + MAX_LINKS], "category_id": category_id, "link": link}
         changed += (await api.post("/api/question-notebook/entries/categories/bulk", body=body))["changed"]
     return changed
+
+
+async def rename_category(api: Api, category_id: int, name: str) -> None:
+    await api.patch("/api/question-notebook/categories/{}", category_id, body={"name": name})
+
+
+async def delete_category(api: Api, category_id: int) -> None:
+    """Its entries stay."""
+    await api.delete("/api/question-notebook/categories/{}", category_id)

@@ -26,6 +26,8 @@ Line = tuple[str, str]
 
 @dataclass(frozen=True)
 class Part:
+    # The subject that it was saved under, which a merge does not change.
+    subject_id: str
     number: int
     conversation_id: str
     title: str
@@ -36,25 +38,28 @@ class Part:
 
 
 async def stored_parts(study: Study, session: str) -> list[Part]:
-    parts: list[Part] = []
     earlier = [each for each in study.records(Debrief) if each.session == session]
     # A session's first finish can have nothing behind a gap.
     gap = MAX_GAP if any(each.write is None or each.write != study.write_id for each in earlier) else 1
     sources = (SOURCE, FIRST_SOURCE) if not earlier or any(each.write is None for each in earlier) else (SOURCE,)
-    for number in range(1, MAX_PARTS + 1):
-        if number > (parts[-1].number if parts else 0) + gap:
-            break
-        found = await together(*(_part(study, session, source, number) for source in sources))
-        parts += filter(None, found)
+    parts: list[Part] = []
+    for subject_id in dict.fromkeys(each.first_subject or each.subject for each in earlier) or [study.subject.id]:
+        number = last = 0
+        while (number := number + 1) <= min(last + gap, MAX_PARTS):
+            for part in await together(*(_part(study, subject_id, session, source, number) for source in sources)):
+                if part:
+                    parts.append(part)
+                    last = number
     return parts
 
 
-async def _part(study: Study, session: str, source: str, number: int) -> Part | None:
-    conversation_id = f"imported_{source}_{_external_id(study, session, number)}"
+async def _part(study: Study, subject_id: str, session: str, source: str, number: int) -> Part | None:
+    conversation_id = f"imported_{source}_{_external_id(subject_id, session, number)}"
     if (chat := await if_found(study.api.get("/api/sessions/{}", conversation_id))) is None:
         return None
     lines = [(each["role"], each["content"]) for each in chat["messages"] if is_ours(each)]
     return Part(
+        subject_id,
         number,
         chat["id"],
         chat["title"],
@@ -69,8 +74,10 @@ def is_ours(message: dict[str, Any]) -> bool:
     return METADATA_KEY in (message.get("metadata") or {})
 
 
-async def add_part(study: Study, session: str, number: int, lines: list[Line]) -> str:
-    """Import the lines, and return the new conversation's id."""
+async def add_part(study: Study, debrief: Debrief, last: Part | None, lines: list[Line]) -> str:
+    """Import the lines after the last part, and return the new conversation's id."""
+    session, number = debrief.session, last.number + 1 if last else 1
+    subject_id = last.subject_id if last else debrief.first_subject or debrief.subject
     if number > MAX_PARTS:
         raise ToolError(
             Code.INVALID_ARGUMENT, f"A session's transcript has at most {MAX_PARTS} parts. Start a new session."
@@ -78,7 +85,7 @@ async def add_part(study: Study, session: str, number: int, lines: list[Line]) -
     metadata = {METADATA_KEY: {"format": FORMAT, "subject": study.subject.id, "session": session}}
     part = f", part {number}" if number > 1 else ""
     chat = {
-        "external_id": _external_id(study, session, number),
+        "external_id": _external_id(subject_id, session, number),
         "title": f"{study.subject.name[:30]}, {study.today}{part}, as reported by {study.client}",
         "source_cwd": study.client,
         "created_at": study.now.timestamp(),
@@ -103,5 +110,5 @@ async def conversations_with_threads(study: Study) -> set[str]:
     return {each["preferences"].get("parent_session_id") for each in listing["sessions"]}
 
 
-def _external_id(study: Study, session: str, number: int) -> str:
-    return f"study-{digest(study.subject.id, session)}-{number}"
+def _external_id(subject_id: str, session: str, number: int) -> str:
+    return f"study-{digest(subject_id, session)}-{number}"

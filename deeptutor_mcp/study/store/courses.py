@@ -1,10 +1,13 @@
-"""Courses, and the conversation through which a mistake counts for one."""
+"""Courses, what a subject is linked to, and the conversation through which a mistake counts for one."""
 
 from dataclasses import dataclass
 
+from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.store.formats import GoalTerms
-from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.upstream.api import Api, if_offered
 
 _TITLE = "Mistakes from outside chats"
 
@@ -26,6 +29,35 @@ def paths_of(goal: GoalTerms, courses: list[Course]) -> set[str]:
     """The goal's own path, and those in its course."""
     attached = (each for course in courses if course.id == goal.course_id for each in course.resource_ids)
     return {goal.path_id or "", *attached} - {""}
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A subject's course and paths, and all that there are."""
+
+    course: Course | None
+    path_ids: list[str]
+    courses: list[Course]
+    # By id.
+    path_names: dict[str, str]
+
+
+def linked_among(study: Study, courses: list[Course], path_names: dict[str, str]) -> Linked:
+    """What the goal names, or else what has the subject's name. A course brings its paths."""
+    goal, names = study.goal, set(map(normal, study.subject.all_names))
+    named = (each for each in courses if (each.id == goal.course_id if goal.course_id else normal(each.name) in names))
+    course = next(named, None)
+    own = [goal.path_id] if goal.path_id else [each for each, name in path_names.items() if normal(name) in names]
+    path_ids = [each for each in dict.fromkeys([*own, *(course.resource_ids if course else ())]) if each in path_names]
+    return Linked(course, path_ids, courses, path_names)
+
+
+async def linked_to(study: Study) -> Linked:
+    """It is worked out for each call and never stored, so that reading a subject writes nothing."""
+    courses, paths = await together(
+        if_offered(all_courses(study.api)), if_offered(study.api.get("/api/mastery-paths/topics/index"))
+    )
+    return linked_among(study, courses or [], {row["path_id"]: row["name"] for row in paths["topics"]} if paths else {})
 
 
 async def conversation_in(api: Api, course: Course) -> str:

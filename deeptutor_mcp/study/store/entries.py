@@ -8,6 +8,7 @@ from typing import Any
 from deeptutor_mcp.study.store.formats import (
     MOVED_ON,
     CardNotes,
+    Marks,
     MistakeNotes,
     ReviewState,
     Signature,
@@ -19,6 +20,7 @@ from deeptutor_mcp.study.store.review_log import UNKNOWN_SESSION, ReviewLog, Use
 from deeptutor_mcp.upstream.verbatim import as_written
 
 SECURE_DAYS = 3
+DAY_SECONDS = 86400
 
 # A mastery path's id, and the id of a point in it.
 PointKey = tuple[str, str]
@@ -76,6 +78,10 @@ class Entry:
     point: PointKey = ("", "")
     category_ids: tuple[int, ...] = ()
     created_at: float = 0
+    # When DeepTutor's Practice calls it due. For a card that was never reviewed, that is from the start.
+    queued_at: float = 0
+    # By label, the choices of one of DeepTutor's own questions.
+    options: dict[str, str] = field(default_factory=dict)
     reviews: Reviews = field(default_factory=Reviews)
     # For the store alone: an upsert blanks whatever it is not sent.
     row: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
@@ -107,7 +113,10 @@ class StudyEntry(Entry):
     """A card or a mistake: an entry of ours."""
 
     subject_id: str = ""
+    # As it was when this was saved.
+    subject_name: str = ""
     signature: Signature | None = None
+    marks: Marks = field(default_factory=Marks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +124,8 @@ class Card(StudyEntry):
     example: str = ""
     # The learner wants it out of focus for good.
     is_moved_on: bool = False
+    # It has been practised, and its explanation still says that it has not.
+    is_just_begun: bool = False
 
     @property
     def front(self) -> str:
@@ -153,15 +164,22 @@ def parse_entry(row: dict[str, Any]) -> Entry:
         "point": (row["mastery_path_id"], row["knowledge_point_id"]),
         "category_ids": tuple(category["id"] for category in row.get("categories") or ()),
         "created_at": row["created_at"],
+        "queued_at": _queued_at(row),
+        "options": row.get("options") or {},
         "reviews": _reviews_in(row, early_log),
         "row": row,
     }
     if (subject_id := material_subject(row["material_id"])) is None:
         return Entry(**common)
     text, signature = Signature.split(row["explanation"])
-    common |= {"subject_id": subject_id, "signature": signature}
+    text, marks = Marks.split(text)
+    common |= {"subject_id": subject_id, "subject_name": row["material_title"], "signature": signature, "marks": marks}
     if row["material_id"] == material_id(subject_id, "cards"):
-        return Card(**common, example=CardNotes.parse(text).example, is_moved_on=row["section_id"] == MOVED_ON)
+        notes = CardNotes.parse(text)
+        is_just_begun = notes.is_new and common["reviews"].is_attempted
+        return Card(
+            **common, example=notes.example, is_moved_on=row["section_id"] == MOVED_ON, is_just_begun=is_just_begun
+        )
     return Mistake(
         **common,
         notes=MistakeNotes.parse(text, row["section_title"]),
@@ -175,6 +193,14 @@ def parse_entry(row: dict[str, Any]) -> Entry:
 def section_for(card: Entry) -> str:
     """A card's status as a value that DeepTutor can filter by."""
     return f"free-{card.reviews.free_days}" if card.status is Status.LEARNING else card.status.value
+
+
+def _queued_at(row: dict[str, Any]) -> float:
+    """DeepTutor's own rule, since only its queue applies it, and that lists no more than the hundred oldest."""
+    practice = row.get("practice") or {}
+    if (row["resolved"] or row["is_correct"]) and not practice.get("review_count"):
+        return float(row.get("updated_at", 0) + 3 * DAY_SECONDS)
+    return float(practice.get("due_at") or row["created_at"] + (0 if row["result"] == "ungraded" else DAY_SECONDS))
 
 
 def _reviews_in(row: dict[str, Any], early_log: ReviewLog | None) -> Reviews:

@@ -4,7 +4,10 @@ DeepTutor's memory reads an item's text and none of its metadata. So the meaning
 here only lets us find our way.
 """
 
+import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Literal, Self
@@ -16,8 +19,13 @@ METADATA_KEY = "deeptutor_mcp"
 ORIGIN_REF = f"deeptutor-mcp-study-{FORMAT}"
 NOT_ATTEMPTED = "This is a new flashcard that the learner has not attempted yet. It is not a mistake."
 MOVED_ON = "moved-on"
+SUSPENDED = "suspended"
 
 _NOTEBOOK_MARK = re.compile(r"\[study-1:([0-9a-f]{10})\]")
+_ALIASES = re.compile(r" ?\[study-aliases: (\[.*\])\]")
+_FIRST_DAY = re.compile(r"First practised on (\d{4}-\d\d-\d\d)\.")
+_IS_SUSPENDED = "The learner has suspended this."
+_TEXTS = TypeAdapter(tuple[str, ...])
 _MATERIAL_ID = re.compile(r"study-([0-9a-f]{10})-(?:cards|mistakes)")
 _SIGNATURE = re.compile(r"Reported by (\S+) on (\d{4}-\d\d-\d\d)(?: in session (.+))?\.")
 _REVIEW_STATE = re.compile(r"\[study-1 day=(\S+) promoted=(\S*) free_days=(\d{1,5}) today=(\S*) unsessioned=(\S*)\]$")
@@ -30,6 +38,28 @@ def notebook_mark(subject_id: str) -> str:
 def marked_subject(description: str | None) -> str | None:
     match = _NOTEBOOK_MARK.search(description or "")
     return match[1] if match else None
+
+
+def aliases_in(description: str) -> tuple[str, ...]:
+    match = _ALIASES.search(description)
+    return _texts_in(match[1]) if match else ()
+
+
+def with_aliases(description: str, aliases: Sequence[str]) -> str:
+    """They are in the notebook's description, because DeepTutor's list shows that without a further request."""
+    mark = f" [study-aliases: {json.dumps(aliases, ensure_ascii=False)}]" if aliases else ""
+    return _ALIASES.sub("", description) + mark
+
+
+def without_marks(description: str) -> str:
+    return _NOTEBOOK_MARK.sub("", with_aliases(description, ())).strip()
+
+
+def _texts_in(json_text: str) -> tuple[str, ...]:
+    try:
+        return _TEXTS.validate_json(json_text)
+    except ValidationError:
+        return ()
 
 
 def material_id(subject_id: str, kind: Literal["cards", "mistakes"]) -> str:
@@ -68,22 +98,60 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class CardNotes:
-    """A new card's explanation, above its signature."""
+class Marks:
+    """The lines of a card's or mistake's explanation between its notes and its signature."""
 
-    example: str = ""
+    # The learner's day of a card's first review. None before it, and for one that was reviewed in the first release.
+    first_day: date | None = None
+    tags: tuple[str, ...] = ()
+    is_suspended: bool = False
 
     def __str__(self) -> str:
-        return f"Example: {self.example}\n{NOT_ATTEMPTED}" if self.example else NOT_ATTEMPTED
+        lines = (
+            self.first_day and f"First practised on {self.first_day}.",
+            self.tags and f"Tags: {json.dumps(self.tags, ensure_ascii=False)}",
+            self.is_suspended and _IS_SUSPENDED,
+        )
+        return "\n".join(str(line) for line in lines if line)
+
+    @classmethod
+    def split(cls, text: str) -> tuple[str, Self]:
+        lines, first_day = ["", *text.split("\n")], None
+        if is_suspended := lines[-1] == _IS_SUSPENDED:
+            lines.pop()
+        if tags := _texts_in(lines[-1].removeprefix("Tags: ")) if lines[-1].startswith("Tags: ") else ():
+            lines.pop()
+        if match := _FIRST_DAY.fullmatch(lines[-1]):
+            with suppress(ValueError):
+                first_day = date.fromisoformat(match[1])
+                lines.pop()
+        return "\n".join(lines[1:]), cls(first_day, tags, is_suspended)
+
+
+def explanation_of(notes: object, marks: Marks, signature: Signature | None) -> str:
+    return "\n".join(filter(None, (str(notes), str(marks), str(signature or ""))))
+
+
+@dataclass(frozen=True)
+class CardNotes:
+    """The start of a card's explanation."""
+
+    example: str = ""
+    is_new: bool = True
+
+    def __str__(self) -> str:
+        return "\n".join(
+            filter(None, (self.example and f"Example: {self.example}", NOT_ATTEMPTED if self.is_new else ""))
+        )
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        return cls(text.removesuffix(NOT_ATTEMPTED).removeprefix("Example: ").rstrip())
+        return cls(text.removesuffix(NOT_ATTEMPTED).removeprefix("Example: ").rstrip(), text.endswith(NOT_ATTEMPTED))
 
 
 @dataclass(frozen=True)
 class MistakeNotes:
-    """A mistake's explanation, above its signature."""
+    """The start of a mistake's explanation."""
 
     explanation: str = ""
     misconception: str = ""
@@ -145,6 +213,8 @@ class _Record(BaseModel):
     at: FiniteFloat
     # The id of the write that stored it, by which a second attempt knows. None in the first release's records.
     write: str | None = None
+    # Set if a merge brought it here: the subject that it was saved under, by whose id its transcript is found.
+    first_subject: str | None = None
 
     def as_metadata(self) -> dict[str, Any]:
         fields = self.model_dump(mode="json", exclude_none=True)
@@ -158,6 +228,8 @@ class Debrief(_Record):
     content: str
     priorities: list[str] = []
     minutes: FiniteFloat | None = None
+    # The latest cards that were practised, each as the start of its front or as its id, with the result.
+    practised: list[tuple[str, str]] | None = None
 
 
 class Activity(_Record):
@@ -197,6 +269,7 @@ class GoalTerms(BaseModel):
     end_words: list[str] | None = None
     course_id: str | None = None
     path_id: str | None = None
+    new_cards_per_day: Annotated[int, Field(ge=0)] | None = None
 
 
 class Goal(_Record):
@@ -229,6 +302,8 @@ class FocusPlace(BaseModel):
     since: float
     # The card's number of reviews then.
     reviews: int
+    # The learner asked for it.
+    is_chosen: bool = False
 
 
 class Focus(BaseModel):

@@ -11,6 +11,7 @@ from deeptutor_mcp.text.likeness import normal
 
 _SESSION_ID = re.compile(r"s-([0-9a-f]{10})-[0-9]{8}-[0-9a-z]{9}")
 _MISTAKE_TIME = re.compile(r"-t([0-9]{1,11})$")
+_IN_BULK = "-bulk"
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 
 
@@ -27,9 +28,17 @@ def content_hash(report: str, debrief: str) -> str:
     return digest(normal(report), normal(debrief))
 
 
-def card_key(subject_id: str, front: str, occasion: object) -> str:
+def card_key(subject_id: str, front: str, occasion: object, *, in_bulk: bool = False) -> str:
     """A new card's `question_id`. Nothing is found by it, and DeepTutor's memory needs it never to be used again."""
-    return f"card-{subject_id}-{digest(front, occasion)}"
+    return f"card-{subject_id}-{digest(front, occasion)}{_IN_BULK if in_bulk else ''}"
+
+
+def came_in_bulk(key: str) -> bool:
+    return key.endswith(_IN_BULK)
+
+
+def is_study_key(key: str) -> bool:
+    return re.match(r"(card|mistake)-[0-9a-f]{10}-", key) is not None
 
 
 def mistake_key(subject_id: str, texts: Sequence[str], session: str | None, at: float) -> str:

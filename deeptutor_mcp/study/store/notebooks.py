@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import ijson
 
-from deeptutor_mcp.study.store.formats import METADATA_KEY, StudyRecord, marked_subject, parse_record
+from deeptutor_mcp.study.store.formats import METADATA_KEY, StudyRecord, aliases_in, marked_subject, parse_record
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.verbatim import as_written
 
@@ -37,6 +37,10 @@ class Notebook:
     @property
     def marked_subject(self) -> str | None:
         return marked_subject(self.description)
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        return aliases_in(self.description)
 
     @property
     def version(self) -> tuple[float, int]:

@@ -1,9 +1,11 @@
 """Mastery paths, as the study loop reads them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.upstream.api import Api
 
 
@@ -98,6 +100,28 @@ async def path_if_any(api: Api, path_id: str | None) -> MasteryPath | None:
         if error.code in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
             return None
         raise
+
+
+def point_among(paths: Iterable[MasteryPath], wanted: str) -> tuple[str, str] | None:
+    """The ids of the path and the point that has this id, or else this name. Several with the name are an error."""
+    points = [(path, point) for path in paths for point in path.points]
+    found = [each for each in points if each[1].id == wanted] or [
+        each for each in points if normal(each[1].name) == normal(wanted)
+    ]
+    if len(found) > 1:
+        listed = "; ".join(f"{point.id} in {shown(path.name)} (path_id {path.id})" for path, point in found[:10])
+        raise invalid("knowledge_point_id", f"{shown(wanted)} could mean: {listed}. Call again with those ids.")
+    return (found[0][0].id, found[0][1].id) if found else None
+
+
+def no_such_point(wanted: str) -> ToolError:
+    return ToolError(Code.NOT_FOUND, f"There is no point {shown(wanted)}. See get_mastery_path.", "knowledge_point_id")
+
+
+async def point_id_in(api: Api, path_id: str, wanted: str) -> str:
+    if found := point_among([parse_path(await api.get("/api/mastery-paths/topics/{}", path_id))], wanted):
+        return found[1]
+    raise no_such_point(wanted)
 
 
 async def evidence_on(api: Api, path: MasteryPath) -> PathEvidence:

@@ -12,7 +12,8 @@ UNKNOWN_SESSION = "?"
 _LETTERS = {"free": "f", "with_help": "h", "missed": "m"}
 _RESULTS = {letter: result for result, letter in _LETTERS.items()}
 _MARKER = re.compile(
-    r"\[study-2 reviews=(\d{1,9}) free_days=(\d{1,5}) counted=(?:(\d{4}-\d\d-\d\d)@(\d{1,11}))? uses=(\S*)\]$"
+    r"\[study-2 reviews=(\d{1,9}) free_days=(\d{1,5}) counted=(?:(\d{4}-\d\d-\d\d)@(\d{1,11}))? uses=(\S*)"
+    r"(?: before=(\d{1,9}),(\d{1,5}),(?:(\d{4}-\d\d-\d\d)@(\d{1,11}))?)?\]$"
 )
 _USE = re.compile(r"([fhm])(\d{1,11}\.\d\d)([a-z?]{0,6})")
 
@@ -34,11 +35,17 @@ class ReviewLog:
     counted: tuple[date, float] | None = None
     # The latest uses, oldest first.
     uses: tuple[Use, ...] = ()
+    # The first three fields as they were before the last use, so that a slip can be corrected.
+    before: "ReviewLog | None" = None
 
     def __str__(self) -> str:
-        counted = f"{self.counted[0]}@{self.counted[1]:.0f}" if self.counted else ""
         uses = ",".join(f"{_LETTERS[each.result]}{each.at:.2f}{each.session}" for each in self.uses[-MAX_USES:])
-        return f"[study-2 reviews={self.reviews} free_days={self.free_days} counted={counted} uses={uses}]"
+        earlier = self.before
+        before = f" before={earlier.reviews},{earlier.free_days},{_written(earlier.counted)}" if earlier else ""
+        return (
+            f"[study-2 reviews={self.reviews} free_days={self.free_days} counted={_written(self.counted)} "
+            f"uses={uses}{before}]"
+        )
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
@@ -47,16 +54,24 @@ class ReviewLog:
         found = (_USE.fullmatch(each) for each in match[5].split(","))
         uses = tuple(Use(_RESULTS[each[1]], float(each[2]), each[3]) for each in found if each)
         try:
-            counted = (date.fromisoformat(match[3]), int(match[4])) if match[3] else None
+            before = cls(int(match[6]), int(match[7]), _moment(match[8], match[9])) if match[6] else None
+            return cls(int(match[1]), int(match[2]), _moment(match[3], match[4]), uses, before)
         except ValueError:
             return None
-        return cls(int(match[1]), int(match[2]), counted, uses)
 
     @classmethod
     def split(cls, judgment: str) -> tuple[str, Self | None]:
         """An entry's judgment without our last line, and the log in that line."""
         above, _, last = judgment.rpartition("\n")
         return (above, log) if (log := cls.parse(last)) else (judgment, None)
+
+
+def _written(counted: tuple[date, float] | None) -> str:
+    return f"{counted[0]}@{counted[1]:.0f}" if counted else ""
+
+
+def _moment(day: str | None, at: str) -> tuple[date, float] | None:
+    return (date.fromisoformat(day), int(at)) if day else None
 
 
 def with_log_of(stored: str, judgment: str) -> str:

@@ -41,6 +41,10 @@ class Subject:
     # We have changed the notebook, and do not know the version that this gave it.
     has_unknown_version: bool = False
 
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        return self.name, *(self.notebook.aliases if self.notebook else ())
+
 
 @dataclass(frozen=True)
 class Sitting:

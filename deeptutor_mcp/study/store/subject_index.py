@@ -1,12 +1,13 @@
 """Finds subjects, whatever the learner has renamed or deleted in DeepTutor."""
 
+import heapq
 import time
 from dataclasses import dataclass, field
 from typing import Self
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.store.formats import Bookkeeping, material_subject
+from deeptutor_mcp.study.store.formats import Bookkeeping, Goal, material_subject
 from deeptutor_mcp.study.store.ids import subject_id_of
 from deeptutor_mcp.study.store.notebooks import Contents, Notebook, StoredRecord, list_notebooks, read_contents
 from deeptutor_mcp.study.store.subject import Remembered, Subject
@@ -46,14 +47,23 @@ class SubjectIndex:
         """Each subject's name by its id, the most recent first."""
         return {each.marked_subject: each.name for each in self.notebooks if each.marked_subject}
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """By alias, its subject's id."""
+        return {alias: each.marked_subject for each in self.notebooks if each.marked_subject for alias in each.aliases}
+
+    def id_of(self, name: str) -> str:
+        """By a subject's present name, or else an alias, or else its first name."""
+        present = [known for known, current in self.names.items() if normal(current) == normal(name)]
+        aliased = [known for alias, known in self.aliases.items() if normal(alias) == normal(name)]
+        first = subject_id_of(name)
+        return first if first in present else next(iter(present + aliased), first)
+
     async def subject(self, name: str | None = None, subject_id: str | None = None) -> Subject | None:
         """The subject with that name, or else that id, or else the most recent. None only for an unknown id."""
         names = self.names
         if name:
-            subject_id = subject_id_of(name)
-            if subject_id not in names:
-                renamed = (known for known, current in names.items() if normal(current) == normal(name))
-                subject_id = next(renamed, subject_id)
+            subject_id = self.id_of(name)
         owners = {each.id: each.marked_subject for each in self.notebooks}
         if subject_id not in names:
             owners |= await self._unmarked_owners(name, only_newer=subject_id is None)
@@ -104,6 +114,7 @@ class SubjectIndex:
         contents = await together(*map(self._saved_in, notebooks))
         saved = [each for content in contents for each in content if each.data.subject == subject_id]
         home = notebooks[-1]
+        saved = _with_merged_in_place(saved)
         return Subject(
             subject_id,
             home.name,
@@ -135,6 +146,17 @@ class SubjectIndex:
 
     def _bare(self, subject_id: str, name: str) -> Subject:
         return Subject(subject_id, name, barred=self.barred, remembered=self.remembered)
+
+
+def _with_merged_in_place(saved: list[StoredRecord]) -> list[StoredRecord]:
+    """A merge appends its records. They belong among the others by their time, and their goals before all."""
+    merged = [each for each in saved if each.data.first_subject]
+    if not merged:
+        return saved
+    goals = [each for each in merged if isinstance(each.data, Goal)]
+    rest = sorted((each for each in merged if not isinstance(each.data, Goal)), key=lambda each: each.data.at)
+    own = (each for each in saved if not each.data.first_subject)
+    return [*goals, *heapq.merge(own, rest, key=lambda each: each.data.at)]
 
 
 def _is_subjects_own(notebook: Notebook, saved: list[StoredRecord]) -> bool:

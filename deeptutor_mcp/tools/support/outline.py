@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
+from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.tools.support.matching import Stored, match_stored
 from deeptutor_mcp.tools.support.params import Label
 
@@ -35,7 +36,7 @@ class NewPoint(Arguments):
     name: Annotated[Name, AfterValidator(_long_enough)]
     type: Literal["concept", "memory", "procedure", "design"] | None = None
     client_ref: Annotated[Label, about("Your label for a new point")] | None = None
-    prerequisite_refs: Annotated[Refs, about("client_ref labels")] | None = None
+    prerequisite_refs: Annotated[Refs, about("Names or client_ref labels")] | None = None
 
 
 class NewModule(Arguments):
@@ -88,10 +89,25 @@ def plan_outline(modules: list[Module], stored_modules: list[Stored]) -> Outline
         }
         for module, match in zip(modules, module_matches, strict=True)
     ]
+    resolve_point_names(planned, "prerequisite_ids")
     fates = [(point, _why_forgotten(point, successors.get(point["id"]))) for point in stored_points]
     return OutlineChange(
         planned, [(point, why) for point, why in fates if why], [point for point, why in fates if not why]
     )
+
+
+def resolve_point_names(modules: list[dict[str, Any]], field: str) -> None:
+    """Turn each prerequisite that is one point's name into that point's id or label."""
+    points = [point for module in modules for point in module["knowledge_points"]]
+    known = {point.get(name) for point in points for name in ("id", "client_ref")}
+    for point in points:
+        for place, wanted in enumerate(point.get(field, ())):
+            named = [(n, each) for n, each in enumerate(points) if normal(each["name"]) == normal(wanted)]
+            if wanted not in known and len(named) == 1:
+                number, other = named[0]
+                if not (other.get("id") or other.get("client_ref")):
+                    other["client_ref"] = f"named-point-{number}"
+                point[field][place] = other.get("id") or other["client_ref"]
 
 
 def history_of(point_id: str, progress: dict[str, Any]) -> list[str]:

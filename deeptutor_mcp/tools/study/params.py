@@ -1,0 +1,17 @@
+"""Parameter types that the study tools share."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.constraints import NotBlank
+from deeptutor_mcp.study.inputs import CardName, NewCard, OneLine
+
+Subject = Annotated[str, Field(max_length=60), OneLine]
+SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
+Cards = Annotated[list[NewCard], Field(max_length=100)]
+CardNames = Annotated[list[CardName], Field(max_length=20)]
+GoalField = Literal[
+    "goal", "deadline", "mission", "phases", "milestones", "benchmark_weekday", "rules", "end_words", "course_id",
+    "path_id", "new_cards_per_day",
+]  # fmt: skip

@@ -1,0 +1,155 @@
+import pytest
+
+from deeptutor_mcp.state.journal import Journal
+from tests.study.test_interrupted import Line
+from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, categories, fronts, practice_of
+from tests.support.deeptutor import ENTRIES, points_of
+from tests.support.service import wait_for
+
+WHOLE = FINISH | {"mistakes": [MISTAKE], "transcript": TALK, "card_results": [{"card": "a", "result": "free"}]}
+
+
+def refused(client, tool, **arguments):
+    return client.error(tool, confirm=True, **arguments)["message"]
+
+
+def labels(client, subject=None):
+    return {
+        row["misconception"]: row["times"]
+        for row in client.call("list_misconceptions", subject=subject)["misconceptions"]
+    }
+
+
+def test_a_card_is_edited_suspended_moved_and_deleted_with_its_reviews(pupil, clock):
+    pupil.write("set_study_goal", subject="French", goal="Talk")
+    card, _ = pupil.write("finish_session", **WHOLE, subject="Spanish", new_cards=cards("a", "b"))["new_cards"]["added"]
+    before = practice_of(pupil.api, card["id"])
+    edited = pupil.write("edit_card", card="a", front="  $x$\n  甲", example="e.g.", tags=["x", "X"])
+    assert edited == {
+        "subject": "Spanish", "id": card["id"], "front": "  $x$\n  甲", "status": "learning", "back": "a means",
+        "example": "e.g.", "tags": ["x"], "suspended": False,
+    }  # fmt: skip
+    assert "has that card already" in refused(pupil, "edit_card", card=card["id"], front="b", back="b means")
+    assert "Did you mean 'French'" in refused(pupil, "edit_card", card=card["id"], move_to="Frnch")
+    assert "only a mistake" in refused(pupil, "edit_card", card="b", misconception="Label")
+    clock.advance(4 * 86400)
+    for suspended, due in ((True, 0), (False, 1)):
+        pupil.write("edit_card", card=card["id"], suspended=suspended)
+        assert (
+            pupil.call("get_due_cards")["due"]["reviews"]
+            == pupil.call("get_progress")["cards"]["due_for_review"]
+            == due
+        )
+    assert "tags" not in pupil.write("edit_card", card=card["id"], move_to="french", clear=["tags"])
+    assert [fronts(pupil.call("get_due_cards", subject=each)["cards"]) for each in ("Spanish", "French")] == [
+        ["b"],
+        [edited["front"]],
+    ]
+    assert practice_of(pupil.api, card["id"]) | {"version": 0} == before | {"version": 0}
+    assert categories(pupil.api)["French: in review"]["entry_count"] == 1
+    assert pupil.write("edit_card", card=card["id"], delete=True)["deleted"]
+    assert pupil.call("get_progress", subject="French")["cards"]["total"] == 0
+
+
+def test_a_mistake_is_edited_and_labels_merge(pupil):
+    slips = [
+        MISTAKE | {"question": f"Q{n}", "misconception": label} for n, label in enumerate(["Chain", "Chain", "链式"])
+    ]
+    saved = pupil.write("finish_session", **FINISH, subject="Calculus", mistakes=slips)["mistakes"]
+    pupil.write("edit_card", card=saved[0]["entry_id"], back="3 cos 3x", misconception="Signs")
+    assert labels(pupil) == {"Signs": 1, "Chain": 1, "链式": 1}
+    merged = pupil.write("edit_subject", subject="calculus", rename_misconception={"old": "chain", "new": "链式"})
+    assert merged["misconception"] == {"label": "链式", "renamed": 1, "merged_with": 1}
+    assert (
+        labels(pupil)
+        == {name: row["entry_count"] for name, row in categories(pupil.api).items()}
+        == {"Signs": 1, "链式": 2}
+    )
+    assert "'Signs'" in refused(
+        pupil, "edit_subject", subject="Calculus", rename_misconception={"old": "?", "new": "x"}
+    )
+    assert "DeepTutor's own" in refused(pupil, "edit_card", card=str(pupil.api.new_question()["id"]), delete=True)
+
+
+def test_an_upsert_makes_no_twin_of_a_card(pupil):
+    (card,) = pupil.write("log_cards", cards=cards("a"))["added"]
+    key = pupil.call("get_question_entry", entry_id=card["id"])["question_id"]
+    assert "edit_card" in refused(pupil, "upsert_question_entry", question_id=key, question="a", correct_answer="new")
+    assert pupil.api.get(ENTRIES)["total"] == 1
+
+
+def test_a_renamed_subject_answers_to_all_its_names(pupil):
+    pupil.write("set_study_goal", subject="Physics", goal="Pass")
+    session = pupil.write("finish_session", **WHOLE, subject="Lin alg", new_cards=cards("a"))["session_id"]
+    assert "merge_into" in refused(pupil, "edit_subject", subject="Lin alg", name="physics")
+    assert "The subjects are" in refused(pupil, "edit_subject", subject="Biology", name="Life")
+    renamed = pupil.write("edit_subject", subject="Lin alg", name="Linear algebra", aliases=["线代 [1]"])
+    assert renamed["aliases"] == ["线代 [1]", "Lin alg"]
+    for named in ({"subject": "线代 [1]"}, {"subject": "lin alg"}, {"session_id": session}):
+        briefing = pupil.call("start_session", **named)
+        assert (briefing["subject"], briefing["sessions_finished"]) == ("Linear algebra", 1)
+    assert "Linear algebra: cards" in categories(pupil.api)
+
+
+def fill(pupil):
+    pupil.write("finish_session", report="First", debrief="First", subject="Calculus", new_cards=cards("c"))
+    session = pupil.write("finish_session", **WHOLE, subject="General", new_cards=cards("a", "b"))["session_id"]
+    pupil.write("set_study_goal", subject="General", goal="Pass")
+    return session
+
+
+def assert_merged(pupil, session):
+    progress = pupil.call("get_progress", subject="Calculus")
+    assert [progress[part]["total"] for part in ("sessions", "cards", "mistakes")] == [2, 3, 1]
+    assert (progress["cards"]["learning"], progress["goal"]["goal"], progress["other_subjects"]) == (1, "Pass", [])
+    assert pupil.call("get_study_history", session_id=session)["transcript"] == TALK
+    assert not any(name.startswith("General") for name in categories(pupil.api))
+    assert categories(pupil.api)["Calculus: cards"]["entry_count"] == 3
+
+
+def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
+    session = fill(pupil)
+    chat = pupil.call("start_session", subject="General")["session_id"]
+    (notebook,) = (each for each in pupil.api.get("/api/notebooks")["notebooks"] if each["name"] == "General")
+    pupil.api.new_record(notebook["id"], title="Mine")
+    receipt = pupil.write("edit_subject", subject="General", merge_into="Calculus")
+    assert (receipt["moved"], "own notes" in receipt["notice"]) == ({"sessions": 1, "cards": 2, "mistakes": 1}, True)
+    assert_merged(pupil, session)
+    assert [each["title"] for each in pupil.api.records(notebook["id"])] == ["Mine"]
+    assert pupil.write("log_cards", cards=cards("d"), session_id=chat)["subject"] == "Calculus"
+    removed = pupil.write("forget_session", session_id=session)["removed"]
+    assert {each["kind"] for each in removed} == {"mistake", "card", "transcript", "debrief"}
+
+
+@pytest.mark.exhaustive
+def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new_workspace, state):
+    monkeypatch.setattr("deeptutor_mcp.catalog.delivery.FIRST_PAUSE_SECONDS", 0.05)
+    line = Line(monkeypatch)
+
+    def merge(cut_at):
+        learner = pupil.another(f"cut-{cut_at}".lower(), workspace=new_workspace())
+        session = fill(learner)
+        line.methods, line.cut_at = [], cut_at
+        learner.write("edit_subject", subject="General", merge_into="Calculus")
+        wait_for(lambda: not Journal(state).writes())
+        methods, line.cut_at = list(line.methods), None
+        assert_merged(learner, session)
+        return methods
+
+    for cut_at, method in enumerate(merge(None)):
+        if method != "GET":
+            merge(cut_at)
+
+
+def test_a_points_name_works_wherever_its_id_does(pupil):
+    path = pupil.api.new_path()
+    named, point = {"path_id": path["path_id"], "knowledge_point_id": "limits"}, points_of(path)[0]["id"]
+    entry = pupil.write("log_mistake", **MISTAKE, **named)["entry_id"]
+    assert [str(row["id"]) for row in pupil.call("list_question_entries", knowledge_point_id="LIMITS")["items"]] == [
+        entry
+    ]
+    assert pupil.call("get_mastery_objective", **named) == pupil.call(
+        "get_mastery_objective", **named | {"knowledge_point_id": point}
+    )
+    pupil.write("set_mastery_learner_override", **named, mastered=True)
+    assert pupil.call("get_progress")["paths"][0]["knowledge_points"][0]["declared_by_learner"]["mastered"]
