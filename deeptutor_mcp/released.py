@@ -150,6 +150,10 @@ MOVED = {
     "upstream.pool:IDLE_SECONDS": "upstream.http:IDLE_SECONDS",
     "upstream.pool:LARGE_BYTES": "upstream.http:LARGE_BYTES",
     "upstream.pool:SHARED_BYTES": "upstream.http:SHARED_BYTES",
+    "upstream.retrieval.command": "upstream.helper.command",
+    "upstream.retrieval.process": "upstream.helper.process",
+    "upstream.retrieval.supervisor:IDLE_SECONDS": "upstream.helper.supervisor:IDLE_SECONDS",
+    "upstream.retrieval.supervisor:Result": "upstream.helper.supervisor:Result",
     "upstream.session": "upstream.login",
     "upstream.session:Session": "upstream.login:Login",
 }

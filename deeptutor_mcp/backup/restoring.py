@@ -18,8 +18,9 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, find_env_file
+from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.in_use import alone_in, is_held
-from deeptutor_mcp.state.journal import Journal, JournalError
+from deeptutor_mcp.state.journal import Journal
 
 # Where these are set now, they describe this machine better than the backup does.
 _OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")

@@ -11,12 +11,14 @@ from cachetools import LRUCache
 from deeptutor_mcp.catalog.delivery import Courier
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.checks import Checks
 from deeptutor_mcp.state.journal import Journal, address_of
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.sessions import OpenSessions
 from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.grading.supervisor import Grader
+from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
 from deeptutor_mcp.upstream.presence import Presence
-from deeptutor_mcp.upstream.retrieval.command import discovered_command, worker_command
 from deeptutor_mcp.upstream.retrieval.supervisor import Retriever
 from deeptutor_mcp.upstream.turns import Turns
 
@@ -31,12 +33,14 @@ class Backend:
         self.accounts = Accounts(settings, self.presence.note)
         command = worker_command(settings) or (settings.kb_root and partial(discovered_command, settings))
         self.retriever = Retriever(command) if command else None
+        self.grader = Grader(command) if command and settings.assess else None
         self.turns = Turns(settings.turn_timeout)
         self.consolidations = Consolidations()
         self.shared_locks = SharedLocks(settings.state_dir)
         self.instance = _instance_of(settings)
         journal = Journal(settings.state_dir)
         self.sessions = OpenSessions(journal)
+        self.checks = Checks(settings.state_dir)
         self.courier = Courier(journal, self.shared_locks, self.instance, _target_of(settings, self.instance))
         self._remembered: LRUCache[str, LRUCache[str, Any]] = LRUCache(MAX_REMEMBERED)
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
@@ -49,8 +53,8 @@ class Backend:
         await self.courier.close()
         await self.turns.close()
         await self.consolidations.close()
-        if self.retriever:
-            await self.retriever.close()
+        for helper in filter(None, (self.retriever, self.grader)):
+            await helper.close()
         await self.accounts.close()
         await self.presence.close()
 

@@ -18,7 +18,8 @@ from typing import Any
 import psutil
 
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.state.journal import MAX_WRITES, Journal, JournalError, QueueFullError, State, Write
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.journal import MAX_WRITES, Journal, QueueFullError, State, Write
 from deeptutor_mcp.state.locks import SharedLocks
 
 logger = logging.getLogger(__name__)

@@ -145,13 +145,14 @@ class Runner:
         call = self._call_for(caller, caller.workspace)
         write = Write(call.scope, secrets.token_hex(6), time.time(), caller.name, tool.name)
         context = await tool.on_arrival(call, arguments)
+        meanwhile = context.pop("if_queued", {})
         payload = {"caller": asdict(caller), "arguments": sent, "context": context}
         if (receipt := await self._backend.courier.submit(write, payload)) is not None:
             return receipt
         notices = [_QUEUED, context.get("doubt")]
         notices += [f"It will go without {name}: {error.message}" for name, error in _parsed(tool, sent)[1][:10]]
         queued = {"status": "queued", "write_id": write.id, "subject": context.get("subject")}
-        return queued | {"notice": " ".join(filter(None, notices))}
+        return queued | {"notice": " ".join(filter(None, notices))} | meanwhile
 
     async def _deliver(self, write: Write, payload: dict[str, Any], is_late: bool) -> Any:
         """Make one attempt at a journaled write, as the caller that sent it."""

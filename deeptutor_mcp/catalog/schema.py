@@ -1,5 +1,6 @@
 """Reduces pydantic's JSON Schema to the plain subset that every MCP client accepts."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel
@@ -35,3 +36,14 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
     if isinstance(node.get("additionalProperties"), dict):
         plain["additionalProperties"] = _plain(node["additionalProperties"], definitions)
     return plain
+
+
+def as_listed(schema: Schema) -> Schema:
+    """Without the source of an id whose name says it, as path_id does list_mastery_paths. An error still gives it."""
+
+    def shortened(name: str, child: Schema) -> Schema:
+        noun = name.removesuffix("_id").split("_")[-1].removesuffix("y")
+        is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", child.get("description", ""))
+        return {key: value for key, value in child.items() if not (is_obvious and key == "description")}
+
+    return schema | {"properties": {name: shortened(name, child) for name, child in schema["properties"].items()}}

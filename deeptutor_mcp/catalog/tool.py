@@ -24,9 +24,7 @@ StillThere = Callable[[Call, Mapping[str, Any], Any], Awaitable[bool]]
 OnArrival = Callable[[Call, Mapping[str, Any]], Awaitable[dict[str, Any]]]
 
 _Cursor = Annotated[str | None, Field(max_length=40)]
-_WorkspaceId = Annotated[
-    str | None, Field(max_length=100, pattern=f"^{WORKSPACE_ID}$", description="A listing's content_workspace_id")
-]
+_WorkspaceId = Annotated[str | None, Field(max_length=100, pattern=f"^{WORKSPACE_ID}$")]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,8 @@ class Tool:
     open_world: bool = False
     # For a create, whether an earlier call's result still exists, so that a repeat need store nothing.
     still_there: StillThere | None = None
-    # Sends a write through the journal. It runs as the call arrives, and what it returns is kept with the write.
+    # Sends a write through the journal. It runs as the call arrives, and what it returns is kept with the write,
+    # except `if_queued`, which joins the reply if the write has to wait.
     on_arrival: OnArrival | None = None
     # The lists in which a malformed item is left out and named, and does not stop the call.
     forgiving_lists: tuple[str, ...] = ()

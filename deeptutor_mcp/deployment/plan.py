@@ -8,11 +8,12 @@ from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.deployment import machine
 from deeptutor_mcp.deployment.site import Proxy
 from deeptutor_mcp.embedded.home import embedded_folder, home_of, password_file, with_timezone_of
+from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
 from deeptutor_mcp.upstream import local
-from deeptutor_mcp.upstream.retrieval.command import worker_command
+from deeptutor_mcp.upstream.helper.command import worker_command
 
 _ADDRESS_HEADERS = {Proxy.CADDY: "X-Forwarded-For", Proxy.CLOUDFLARED: "CF-Connecting-IP"}
 
@@ -78,6 +79,9 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
             plan.remarks.append(f"The private DeepTutor's data stays in {private_home}, and will not be served.")
         usual["DEEPTUTOR_BASE_URL"] = settings.base_url
         _add_retrieval(plan, settings)
+    if settings.assess:
+        found = plan.variables.get("DEEPTUTOR_HOME")
+        _add_workspaces(plan, private_home if embedded else Path(found) if found else settings.home)
     plan.variables |= {name: value for name, value in usual.items() if VARIABLES[name] not in settings.model_fields_set}
     return plan
 
@@ -87,7 +91,8 @@ def _add_retrieval(plan: SetupPlan, settings: Settings) -> None:
     if not worker_command(settings):
         if not (found := local.installation_behind(settings.base_url, local.likely_home(settings))):
             plan.remarks.append(
-                "DeepTutor's interpreter was not found, so retrieval by meaning stays off: docs/material.md."
+                "DeepTutor's interpreter was not found, so retrieval by meaning stays off, and checks earn no "
+                "mastery: docs/material.md."
             )
             return
         home = found.home
@@ -95,3 +100,10 @@ def _add_retrieval(plan: SetupPlan, settings: Settings) -> None:
         plan.remarks.append(f"Found DeepTutor's interpreter {found.python}, and its home {home}.")
     # systemd does not start a unit that names a missing folder.
     plan.writable += [path.absolute() for path in (home and home / "data", settings.kb_root) if path and path.is_dir()]
+
+
+def _add_workspaces(plan: SetupPlan, home: Path | None) -> None:
+    """The grader writes where a workspace lies, which may be anywhere."""
+    for folder in workspace_folders(home / "data") if home else ():
+        if folder.is_dir() and not any(folder.resolve().is_relative_to(each.resolve()) for each in plan.writable):
+            plan.writable.append(folder)

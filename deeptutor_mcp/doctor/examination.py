@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from deeptutor_mcp.doctor import contents, deeptutor, files, journal, public, retrieval, service, upkeep
+from deeptutor_mcp.doctor import contents, deeptutor, files, grading, journal, public, retrieval, service, upkeep
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 
@@ -21,11 +21,13 @@ async def examine(key: str | None) -> AsyncIterator[Finding]:
         upkeep.check_backup(settings),
     ):
         yield finding
-    can_embed = True
+    can_embed = has_model = True
     async for finding in deeptutor.check_deeptutor(settings):
         can_embed = can_embed and finding != contents.NO_EMBEDDING
+        has_model = has_model and finding != contents.NO_CHAT
         yield finding
     yield await retrieval.check_retrieval(settings, can_embed=can_embed)
+    yield await grading.check_grading(settings, has_model=has_model)
     local = await service.check_local(settings)
     for finding in local:
         yield finding

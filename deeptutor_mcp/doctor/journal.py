@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.journal import Journal, JournalError, State
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.journal import Journal, State
 
 WRITES = Check("writes")
 MAX_NAMED = 5

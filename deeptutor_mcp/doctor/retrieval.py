@@ -6,10 +6,9 @@ from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
+from deeptutor_mcp.upstream.helper.supervisor import try_starting
 from deeptutor_mcp.upstream.local import likely_home
-from deeptutor_mcp.upstream.retrieval.command import discovered_command, worker_command
-from deeptutor_mcp.upstream.retrieval.process import WorkerGoneError, WorkerProcess
-from deeptutor_mcp.upstream.retrieval.supervisor import COLD_SECONDS
 
 RETRIEVAL = Check("retrieval")
 
@@ -33,16 +32,7 @@ async def check_retrieval(settings: Settings, *, can_embed: bool = True) -> Find
             "No worker is configured, so documents are searched literally, not by meaning.",
             "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME, or see docs/material.md.",
         )
-    worker = None
-    try:
-        worker = await WorkerProcess.start(command)
-        async with asyncio.timeout(COLD_SECONDS):
-            ready = await worker.exchange(command.program(COLD_SECONDS, trial=True))
-    except (WorkerGoneError, TimeoutError) as error:
-        ready = {"problem": "failed", "detail": str(error) or "it gave no answer"}
-    finally:
-        if worker:
-            await worker.stop()
+    ready = await try_starting(command, "retrieval")
     if "problem" in ready:
         home = "DEEPTUTOR_HOME" if command.variable == "DEEPTUTOR_PYTHON" else "DEEPTUTOR_REMOTE_HOME"
         detail = f"The worker does not start: {ready['detail'].rstrip('.')}."

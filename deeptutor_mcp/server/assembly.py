@@ -14,6 +14,7 @@ from deeptutor_mcp.catalog.backend import Backend
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.paging import Page
 from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.catalog.schema import as_listed
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.server import resources
@@ -112,7 +113,7 @@ def definition_of(tool: Tool) -> types.Tool:
         name=tool.name,
         title=tool.title,
         description=tool.description,
-        input_schema=tool.input_schema,
+        input_schema=as_listed(tool.input_schema),
         output_schema=tool.output_schema,
         annotations=types.ToolAnnotations(
             read_only_hint=not tool.writes, destructive_hint=tool.destructive, open_world_hint=tool.open_world

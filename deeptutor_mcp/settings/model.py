@@ -139,6 +139,11 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_MEMORY_AFTER_SESSION",
         description="Whether `finish_session` starts a memory update, which spends your model budget.",
     )
+    assess: bool = Field(
+        True,
+        alias="DEEPTUTOR_MCP_ASSESS",
+        description="Whether DeepTutor's grader records the answers to checks. If not, they are only observed.",
+    )
     timezone: TimeZone = Field(
         "Asia/Shanghai",
         alias="DEEPTUTOR_MCP_TIMEZONE",

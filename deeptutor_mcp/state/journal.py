@@ -4,27 +4,19 @@ This is stored user data: a change of schema raises FORMAT and migrates.
 """
 
 import json
-import os
-import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import keep_owner, make_private_folder
+from deeptutor_mcp.state.database import Database
 
 FORMAT = 1
 # For each account and workspace, waiting and failed together.
 MAX_WRITES = 500
 MAX_SESSIONS = 200
-BUSY_SECONDS = 10
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_TABLES = """
 CREATE TABLE IF NOT EXISTS writes (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     scope TEXT NOT NULL,
@@ -58,16 +50,9 @@ CREATE TABLE IF NOT EXISTS latest_writes (
     subject_id TEXT NOT NULL,
     PRIMARY KEY (scope, target)
 );
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
-_CREATING = threading.Lock()
 _WRITE_COLUMNS = "scope, id, at, client, tool, state, waiter, outcome, target"
 _SESSION_COLUMNS = "client, id, subject, subject_id, started, used_at, is_settled, is_open, last_finish"
-
-
-class JournalError(SetupError):
-    """The journal cannot be read or written just now."""
 
 
 class QueueFullError(Exception):
@@ -130,11 +115,11 @@ def journal_path(state_dir: Path) -> Path:
     return state_dir / "journal.sqlite3"
 
 
-class Journal:
-    """Each method is one transaction on a connection of its own, and may wait for the disk."""
+class Journal(Database):
+    name, format, tables = "the journal", FORMAT, _TABLES
 
     def __init__(self, state_dir: Path) -> None:
-        self.path = journal_path(state_dir)
+        super().__init__(journal_path(state_dir))
 
     def add(self, write: Write, payload: dict[str, Any]) -> None:
         with self._transaction() as db:
@@ -225,43 +210,3 @@ class Journal:
     def has_reached(self, target: str) -> bool:
         """Whether any write was ever delivered there."""
         return bool(self._read("SELECT 1 FROM latest_writes WHERE target = ?", target))
-
-    def _read(self, query: str, *values: object) -> list[Any]:
-        """The rows. Reading never creates the file."""
-        if not os.access(self.path, os.F_OK):
-            return []
-        with self._connection() as db:
-            return db.execute(query, values).fetchall() if self._format_of(db) else []
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connection() as db:
-            # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
-            db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
-            if not self._format_of(db):
-                db.executescript(_SCHEMA)
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                yield db
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        try:
-            # Closing any descriptor of the file would drop the locks that another thread's connection holds.
-            with _CREATING:
-                if not self.path.exists():
-                    make_private_folder(self.path.parent)
-                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-                    keep_owner(self.path, like=self.path.parent)
-            with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
-                yield db
-        except (OSError, sqlite3.Error) as error:
-            raise JournalError(f"Cannot use the journal {self.path}: {error}.") from error
-        except SetupError as error:
-            raise JournalError(str(error)) from error
-
-    def _format_of(self, db: sqlite3.Connection) -> int:
-        version: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT:
-            raise SetupError(f"{self.path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
-        return version

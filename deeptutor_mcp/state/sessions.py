@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from cachetools import LRUCache
 
-from deeptutor_mcp.state.journal import Journal, JournalError, OpenSession
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.journal import Journal, OpenSession
 
 MAX_UNSAVED = 1000
 

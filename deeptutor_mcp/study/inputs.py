@@ -28,6 +28,8 @@ Misconception = Annotated[Label, about("A short label; reuse earlier ones")]
 Hints = Annotated[int, Field(ge=0, le=100)]
 Reference = Annotated[str, Field(max_length=200), OneLine]
 CardName = Annotated[str, Field(max_length=500), about("Its id or front")]
+PointName = Annotated[Line, about("Its id or name")]
+Option = Annotated[str, Field(max_length=1000), NotBlank]
 Front = Annotated[str, Field(max_length=500), NotBlank]
 Back = Annotated[str, Field(max_length=2000)]
 Tag = Annotated[str, Field(max_length=60), NotBlank, OneLine]
@@ -80,6 +82,26 @@ class CardResult(Arguments):
     # Longer than any front, so that a wrong name costs only its own result.
     card: Annotated[Passage, about("Its id or front")]
     result: Result
+
+
+class PointResult(Arguments):
+    point: PointName
+    result: Result
+
+
+class NewQuestion(Arguments):
+    point: PointName
+    question: Annotated[Passage, NotBlank]
+    options: Annotated[list[Option], Field(max_length=8)] | None = None
+    answer: Annotated[Passage, NotBlank, about("The right option's text, or a short answer")]
+    explanation: Passage | None = None
+
+
+class NewAnswer(Arguments):
+    question_id: Annotated[str, Field(max_length=20), OneLine]
+    answer: Annotated[Passage, about("As the learner gave it; empty if they give up")]
+    with_help: bool = False
+    judged: Annotated[Literal["correct", "incorrect"], about("Your verdict, once asked for")] | None = None
 
 
 class Message(Arguments):

@@ -19,7 +19,7 @@ from deeptutor_mcp.tools.support.outline import (
     plan_outline,
     resolve_point_names,
 )
-from deeptutor_mcp.tools.support.params import AnyCourseId, Id, PathId, PointId, Revision
+from deeptutor_mcp.tools.support.params import CourseId, NotebookId, PathId, PointId, Revision
 
 mastery = Toolset("mastery")
 
@@ -61,8 +61,8 @@ async def create_mastery_path(
     name: Annotated[str, Field(max_length=120), NotBlank],
     goal: Annotated[str, Field(max_length=2000), NotBlank],
     modules: Annotated[list[NewModule], Field(min_length=1, max_length=20)],
-    course_id: AnyCourseId | None = None,
-    notebook_id: Annotated[Id, about("A notebook's id")] | None = None,
+    course_id: CourseId | None = None,
+    notebook_id: NotebookId | None = None,
 ) -> JsonObject:
     """Create a path from an outline that you write. A source notebook can be set only now; DeepTutor's tutor then
     sees what is saved there."""

@@ -1,4 +1,5 @@
 import asyncio
+import time
 from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -22,7 +23,7 @@ planning = Toolset("planning", is_verbatim=True)
 
 TopicName = Annotated[str, Field(max_length=160), about("A name or id")]
 
-MAX_DAYS = 60
+MAX_DAYS, USUAL_DAYS = 60, 14
 MAX_POINTS, MAX_PASSAGES, MAX_NOTES, MAX_MISTAKES = 30, 5, 4, 8
 PASSAGE_CHARS = 1000
 
@@ -61,17 +62,20 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
 async def create_study_plan(
     call: Call,
     topic: TopicName,
-    days: Annotated[int, about("1-60")],
+    days: Annotated[int, about("1-60; else to the deadline")] | None = None,
     minutes_per_day: Annotated[int, clamped(5, 600), about("5-600")] = 30,
 ) -> JsonObject:
-    """Lay a topic out over dated days from today: prerequisites and weak points first, reviews when due, and what
-    does not fit. It stores nothing."""
+    """Lay a topic out over dated days from today: weak points first, new ones spread out, then checks
+    (start_check), spaced revision and milestones, and what does not fit. It stores nothing."""
     found = await _topic_with_data(call, topic)
-    now, data, notices = datetime.now(ZoneInfo(call.caller.timezone)) - call.backend.settings.day_offset, found.data, []
+    now = datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)) - call.backend.settings.day_offset
+    data, notices = found.data, []
+    deadline = data.goal.deadline if data.goal else None
+    if days is None:
+        days = MAX_DAYS if deadline and deadline >= now.date() else USUAL_DAYS
     span = max(1, min(days, MAX_DAYS))
     if span != days:
         notices.append(f"days must be 1 to {MAX_DAYS}, so {span} was used.")
-    deadline = data.goal.deadline if data.goal else None
     if deadline and deadline < now.date():
         notices.append(f"The goal's deadline, {deadline}, has passed.")
     elif deadline and (until := (deadline - now.date()).days + 1) < span:

@@ -36,7 +36,7 @@ async def list_question_entries(
     search: Label | None = None,
     mistakes_only: bool = False,
     bookmarked: bool | None = None,
-    category_id: Annotated[RowId, about("A category's id")] | None = None,
+    category_id: Annotated[RowId, about("From list_question_categories")] | None = None,
     mastery_path_id: PathId | None = None,
     knowledge_point_id: PointId | None = None,
     source: Source | None = None,

@@ -11,6 +11,7 @@ from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
+from tests.support.checks import answered, choice, take
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, PATHS, share_installation
 from tests.support.service import MANAGE, http_client, is_listening, run, serving, wait_for
@@ -33,6 +34,8 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
             assert client.call("list_books")["books"][0]["id"] == "sample_calculus"
             briefing = client.call("start_session")
             assert (briefing["sessions_finished"], "Invented" in briefing["recent_debriefs"][0]["debrief"]) == (8, True)
+            reply = take(client, [choice(n, "Product rule") for n in (1, 2, 3)], answered("2", "3", "4"))
+            assert reply["results"][-1]["after"]["assessed_mastered"]
             client.write("create_notebook", name="Mine")
             found = client.bare("search", query="chain rule")
             assert ({row["id"].partition(":")[0] for row in found["results"]}, found["incomplete"]) == (

@@ -166,7 +166,7 @@ def test_the_workers_life(in_memory, local, python, science, model, monkeypatch)
         assert (passages(client, science)[0]["text"], len(python.lines)) == (PHOTOSYNTHESIS, 3)
 
         monkeypatch.setattr(f"{SUPERVISOR}.WARM_SECONDS", 60)
-        monkeypatch.setattr(f"{SUPERVISOR}.IDLE_SECONDS", 0.1)
+        monkeypatch.setattr("deeptutor_mcp.upstream.helper.supervisor.IDLE_SECONDS", 0.1)
         passages(client, science)
         wait_for(python.has_ended)
 

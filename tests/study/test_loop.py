@@ -4,6 +4,7 @@ import re
 import pytest
 
 from deeptutor_mcp.catalog.json_text import compact
+from tests.support.checks import grader_of
 from tests.support.client import over_http, structured
 from tests.support.deeptutor import ENTRIES, PATHS, PRACTICE, points_of
 from tests.support.service import ROOT, wait_for
@@ -55,14 +56,21 @@ def holds(whole, part):
     return whole == part
 
 
+@pytest.fixture
+def helpers(deeptutor):
+    return grader_of(deeptutor)
+
+
 def test_the_manuals_example(pupil):
     steps = [
         json.loads(block) for block in re.findall(r"```json\n(.*?)```", (ROOT / "docs/study-loop.md").read_text(), re.S)
     ]
     clients = {name: pupil.another(name, tools=("study",)) for name in ("chatgpt", "poke")}
-    assert len(steps) == 5
+    assert len(steps) == 8
+    result = {}
     for step in steps:
-        result = clients[step["client"]].call(step["tool"], **step["arguments"])
+        arguments = {name: result[name] if value == "…" else value for name, value in step["arguments"].items()}
+        result = clients[step["client"]].call(step["tool"], **arguments)
         assert holds(result, step["result"]), result
 
 

@@ -71,7 +71,7 @@ def test_a_plan_from_the_learners_own_data(pupil):
     assert tasks_in(plan)[:3] == [
         [("check", "Variables", 10), ("learn", "Pointers", 20)],
         [("review_question", None, 1), ("repair", "导数", 20), ("learn", "Templates in C++", 9)],
-        [("learn", "Templates in C++", 11)],
+        [("learn", "Templates in C++", 11), ("check", "Pointers", 10)],
     ]
     short = pupil.call("create_study_plan", topic="导数", days=0)
     assert [task["name"] for task in short["does_not_fit"]] == ["导数"]

@@ -45,8 +45,11 @@ def test_a_plan_keeps_its_promises(rows, days, minutes):
     reviewed = {task["name"]: number for number, task in dated if task["action"] == "review_point"}
     assert set(reviewed) == {point for point, due in due_in.items() if due < days}
     assert all(number >= due_in[point] for point, number in reviewed.items())
-    lessons = [task for _, task in dated if task["action"] != "review_point"]
+    lessons = [task for _, task in dated if "why" in task and "name" in task]
     order = [task["name"] for task in lessons]
+    taught = {task["name"]: number for number, task in dated if task in lessons}
+    later = [(number, task) for number, task in dated if task["action"] in ("check", "revise") and task not in lessons]
+    assert all(number > taught.get(task["name"], -1) for number, task in later)
     assert set(order) == {point["id"] for point in points if point["mastery_source"] != "system"}
     for point in (point for point in points if point["id"] in order):
         own = [task for task in lessons if task["name"] == point["id"]]

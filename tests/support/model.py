@@ -21,6 +21,12 @@ def embedding_of(text):
     return vector
 
 
+def _verdict_on(item):
+    """An answer is right, unless it holds [incorrect], [partial] or [ungraded]."""
+    result = next(iter(re.findall(r"\[(incorrect|partial|ungraded)\]", item["answer"])), "correct")
+    return {"question_id": item["question_id"], "result": result, "confidence": 1, "feedback": "Scripted verdict."}
+
+
 class ScriptedModel:
     """A turn's message steers it: [ask] asks the learner, [slow] waits for `released`, and [fail] is refused."""
 
@@ -88,6 +94,8 @@ class ScriptedModel:
             return self._tool_call("ask_user", {"questions": [QUESTION]}, len(results))
         if is_turn and "[bank]" in prompt and not results:
             return self._tool_call("question_bank", {"action": "list"}, 0)
+        if "verdicts" in prompt and not is_turn:
+            return {"content": json.dumps({"verdicts": list(map(_verdict_on, json.loads(messages[1]["content"])))})}
         if citeable := re.search(r"# Chunk-local citeable refs\n((?:- .*\n)+)", prompt):
             refs = [line[2:] for line in citeable[1].splitlines()]
             return {

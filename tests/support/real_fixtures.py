@@ -151,10 +151,16 @@ def new_workspace(api, deeptutor):
 
 
 @pytest.fixture
-def pupil(serve, api, signed_in, new_workspace, make_settings):
+def helpers():
+    """Settings for the pupil's service. A test file may override it."""
+    return {}
+
+
+@pytest.fixture
+def pupil(serve, api, signed_in, helpers, new_workspace, make_settings):
     """A client whose DeepTutor is empty. `pupil.another(name)` is a second client of the same learner."""
     workspace = new_workspace()
-    url = f"{serve(**signed_in, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
+    url = f"{serve(**signed_in, **helpers, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
     with ExitStack() as stack:
 
         def connect(name, workspace=workspace, **rights):

@@ -53,7 +53,7 @@ def test_the_catalog_fits_its_budget():
 def test_the_study_preset_is_short_and_names_no_tool_outside_it():
     preset = [BY_NAME[name] for name in CATALOG.groups["study"]]
     assert (len(preset) <= 35, size_of(preset) <= 36_000) == (True, True)
-    words = set(re.findall(r"\w+_\w+", json.dumps([(tool.description, tool.input_schema) for tool in preset])))
+    words = set(re.findall(r"\w+_\w+", " ".join(definition_of(tool).model_dump_json() for tool in preset)))
     assert words & BY_NAME.keys() <= CATALOG.groups["study"]
 
 

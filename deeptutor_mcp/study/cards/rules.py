@@ -62,7 +62,10 @@ def is_repeat(log: ReviewLog, use: Use) -> bool:
 
 def not_yet_logged(results: Sequence[str], logged: Sequence[Use]) -> list[bool]:
     """For each result in a finish, whether it is new. A finish may repeat what its session logged along the way."""
-    rest = [each.result for each in logged]
+    return not_yet_seen(results, [each.result for each in logged])
+
+
+def not_yet_seen(results: Sequence[str], rest: Sequence[str]) -> list[bool]:
     verdicts: list[bool] = []
     for number, result in enumerate(results):
         is_said_twice = number > 0 and results[number - 1] == result

@@ -31,7 +31,9 @@ class MistakeSaver:
         self._labels = Labels(study)
         self.links = Links(study)
 
-    async def save(self, sent: NewMistake, point: PointKey | None) -> dict[str, Any]:
+    async def save(
+        self, sent: NewMistake, point: PointKey | None, options: dict[str, str] | None = None
+    ) -> dict[str, Any]:
         """Save a mistake and return its receipt. Sent again with more detail, it gains what it lacked."""
         study = self._study
         if self._recent is None:
@@ -41,7 +43,7 @@ class MistakeSaver:
         key = mistake_key(study.subject.id, texts, self._session, self._at)
         stored = next((each for each in self._recent if each.key == key or self._is_same_event(each, texts)), None)
         stored = stored or await self._from_first_finish(key, texts)
-        known = stored or bank.blank_mistake(study, key, *texts)
+        known = stored or bank.blank_mistake(study, key, *texts, options)
         signature = known.signature or Signature(study.client, self._day, self._session)
         point = known.point if known.point[1] or not point else point
         completed = replace(

@@ -1,8 +1,9 @@
 """What DeepTutor holds on a topic, and how weak each part of it is, as pure functions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from deeptutor_mcp.study.checks.readiness import Readiness, State
 from deeptutor_mcp.study.store.entries import Card, Entry, PointKey, Status
 from deeptutor_mcp.study.store.formats import GoalTerms
 from deeptutor_mcp.study.store.paths import MasteryPath, PathPoint
@@ -15,6 +16,9 @@ class Point:
     path_id: str
     stored: PathPoint
     weak_entries: list[Entry]
+    readiness: Readiness | None = None
+    # The name of its module.
+    module: str = ""
 
     @property
     def key(self) -> PointKey:
@@ -27,7 +31,15 @@ class Point:
     @property
     def weakness(self) -> int:
         """The number of signs that it is weak."""
-        return len(self.weak_entries) + sum((self.stored.failed_recently, self.stored.status == "learning"))
+        if self.goes_well:
+            return len(self.weak_entries)
+        signs = len(self.weak_entries) + sum((self.stored.failed_recently, self.stored.status == "learning"))
+        return max(signs, int(self.readiness is not None and self.readiness.state is State.WEAK))
+
+    @property
+    def goes_well(self) -> bool:
+        """Its latest answers were right, and it is not mastered yet."""
+        return self.readiness is not None and self.readiness.state is State.OBSERVED
 
     @property
     def evidence(self) -> list[str]:
@@ -38,7 +50,9 @@ class Point:
             facts.append("DeepTutor noted a recent failure.")
         if self.stored.is_review_due:
             facts.append("Its review is due.")
-        return [*facts, self._standing()]
+        if self.readiness and (seen := self.readiness.seen_in_chats):
+            facts.append(seen)
+        return [*facts, self._standing(), *(["It has gone well, so a check comes next."] if self.goes_well else [])]
 
     def reference(self) -> dict[str, str]:
         return {"name": self.stored.name, "path_id": self.path_id, "knowledge_point_id": self.stored.id}
@@ -62,6 +76,7 @@ class TopicData:
     # Newest first, each with whether it belongs to the topic whatever point it is linked to.
     found: list[tuple[Entry, bool]]
     goal: GoalTerms | None
+    readiness: dict[PointKey, Readiness] = field(default_factory=dict)
 
     @cached_property
     def points(self) -> dict[PointKey, Point]:
@@ -70,7 +85,12 @@ class TopicData:
         for entry, _ in self.found:
             if entry.is_weak:
                 weak.setdefault(entry.point, []).append(entry)
-        points = (Point(path.id, each, weak.get((path.id, each.id), [])) for path in self.paths for each in path.points)
+        points = (
+            Point(path.id, each, weak.get((path.id, each.id), []), self.readiness.get((path.id, each.id)), module.name)
+            for path in self.paths
+            for module in path.modules
+            for each in module.points
+        )
         return {point.key: point for point in points}
 
     @property

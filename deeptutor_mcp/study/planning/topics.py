@@ -6,12 +6,14 @@ from datetime import date
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.study.checks.observed import observations_in
+from deeptutor_mcp.study.checks.readiness import readiness_of
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.sessions.current_subject import load_index, study_of
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.courses import Course, all_courses, linked_among
 from deeptutor_mcp.study.store.entries import Entry, StudyEntry
-from deeptutor_mcp.study.store.paths import MasteryPath, all_paths
+from deeptutor_mcp.study.store.paths import MasteryPath, all_paths, evidence_on
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.query import Query
@@ -60,7 +62,13 @@ async def find_topic(call: Call, topic: str) -> Topic:
     whole = study if any(each.kind in ("path", "course", "subject") for each in chosen) else None
     entries = [] if "questions" in withheld else await _entries(call, name, paths, whole)
     entries = [each for each in entries if not (isinstance(each[0], StudyEntry) and each[0].marks.is_suspended)]
-    data = TopicData(paths, wanted, entries, study.goal if study else None)
+    observed, evidence = observations_in(studies), await together(*(evidence_on(call.api, path) for path in paths))
+    readiness = {
+        (path.id, each.point.id): each
+        for path, own in zip(paths, evidence, strict=True)
+        for each in readiness_of(path, own, observed, (entry for entry, _ in entries))
+    }
+    data = TopicData(paths, wanted, entries, study.goal if study else None, readiness)
     matched = [{"kind": each.kind, "id": each.id, "name": each.name} for each in chosen[:MAX_CANDIDATES]]
     return Topic(name, matched, data, withheld)
 

@@ -1,5 +1,6 @@
 """What a tutor needs to carry on, in a fixed space however long the history."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from deeptutor_mcp.catalog.json_text import compact
@@ -25,7 +26,7 @@ DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS, MEASURES = 3, 5,
 # Below this, a cut text says too little, and whole items go instead.
 SHORTEST_TEXT = 60
 
-_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool")
+_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool", "since", "proposal")
 
 RULES = [
     "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
@@ -37,6 +38,7 @@ UNDELIVERED = (
     "This briefing lacks those. Waiting ones arrive by themselves. Tell the learner of failed ones: the owner can "
     "show, retry or discard them with `manage_mcp.py writes`."
 )
+ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
 BACKLOG = "More reviews are due than are shown. Do reviews before any new card; get_due_cards gives the rest."
 
 
@@ -47,6 +49,7 @@ async def briefing(
     undelivered: dict[str, Any] | None = None,
     *,
     with_memory: bool = False,
+    open_checks: Sequence[dict[str, Any]] = (),
 ) -> dict[str, Any]:
     """`other_subjects` has each one's name by its id."""
 
@@ -60,7 +63,7 @@ async def briefing(
     counted.note([*plan.cards.values(), *mistakes])
     due = counted.due_in(study.subject.id, plan.focus.places, goal.new_cards_per_day)
     (cards, has_backlog), in_deeptutor = await together(
-        _plan(counted, due, [card.id for card in plan.in_focus]), course_work(study, linked, counted)
+        _plan(counted, due, [card.id for card in plan.in_focus]), course_work(study, linked, counted, mistakes)
     )
     stored = {
         "subject": study.subject.name,
@@ -80,6 +83,7 @@ async def briefing(
     optional = {
         "due_in_other_subjects": _due_elsewhere(counted, other_subjects),
         "latest_benchmark": _latest_benchmark(study),
+        "open_checks": list(open_checks),
         "memory": remembered,
         "since_last_debrief": unfinished_work(study, UNFINISHED),
         "undelivered_writes": undelivered,
@@ -89,7 +93,8 @@ async def briefing(
     if not (study.subject.saved or counted.by_subject[study.subject.id]):
         fixed, offers = beginning(study, linked, list(other_subjects.values()))
         stored |= offers
-    fixed |= {"session_id": session_id, "today": str(study.today), "rules": RULES + ([BACKLOG] if has_backlog else [])}
+    rules = RULES + ([BACKLOG] if has_backlog else []) + ([ON_POINTS] if "points" in stored else [])
+    fixed |= {"session_id": session_id, "today": str(study.today), "rules": rules}
     if study.subject.barred:
         fixed["notice"] = "This account is barred from notebooks and imports, so only cards and mistakes are kept."
     elif goal.path_id and goal.path_id not in linked.path_ids:

@@ -55,7 +55,7 @@ def other_subjects(index: SubjectIndex, study: Study) -> list[str]:
 def place_of(call: Call) -> Place:
     """Where a journaled write was placed when it arrived."""
     assert call.write
-    return Place(**call.write.context)
+    return Place(**{name: value for name, value in call.write.context.items() if name in vars(Place())})
 
 
 def about_subject(study: Study, place: Place) -> dict[str, Any]:

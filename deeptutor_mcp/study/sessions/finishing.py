@@ -10,7 +10,9 @@ from deeptutor_mcp.study.cards.deck import Deck, file_reviewed
 from deeptutor_mcp.study.cards.focus import save_focus
 from deeptutor_mcp.study.cards.lookup import CardFinder, card_view
 from deeptutor_mcp.study.cards.reviews import review_from_finish
-from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake
+from deeptutor_mcp.study.checks.observed import save_point_results
+from deeptutor_mcp.study.checks.points import PointFinder
+from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake, PointResult
 from deeptutor_mcp.study.mistakes.saving import MistakeSaver
 from deeptutor_mcp.study.sessions.activity import clear_activity, practised_in
 from deeptutor_mcp.study.sessions.transcripts import is_continued_by, save_transcript
@@ -41,6 +43,7 @@ class Report:
     new_cards: list[NewCard] = field(default_factory=list)
     card_results: list[CardResult] = field(default_factory=list)
     names_subject: bool = False
+    point_results: list[PointResult] = field(default_factory=list)
 
     @property
     def content(self) -> str:
@@ -80,6 +83,7 @@ class Finish:
             "mistakes": (report.mistakes, self._mistakes),
             "new_cards": (report.new_cards, self._new_cards),
             "card_results": (report.card_results, self._card_results),
+            "point_results": (report.point_results, self._point_results),
             "next_focus": (True, self._focus),
         }
         for name, (is_wanted, save) in parts.items():
@@ -167,6 +171,23 @@ class Finish:
             else:
                 found.setdefault(entry.id, (entry, []))[1].append(place)
         return list(found.values())
+
+    async def _point_results(self) -> list[dict[str, Any]]:
+        finder, found = PointFinder(self._study), []
+        for each in self._report.point_results:
+            try:
+                path, point = await finder.find(each.point, "point_results")
+            except ToolError as error:
+                if error.code not in _TO_CORRECT:
+                    raise
+                self.problems.append((f"the result for {shown(each.point)}", error))
+            else:
+                found.append(((path.id, point.id), point.name, each.result))
+        counted = await save_point_results(self._study, self._first, found)
+        return [
+            {"point": name, "path_id": path_id, "knowledge_point_id": point_id, "counted": is_new}
+            for ((path_id, point_id), name, _), is_new in zip(found, counted, strict=True)
+        ]
 
     async def _focus(self) -> list[dict[str, Any]]:
         deck = self._deck or await Deck.load(self._study)

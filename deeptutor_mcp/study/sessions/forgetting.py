@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from deeptutor_mcp.study.store import bank, chats
 from deeptutor_mcp.study.store.entries import Card, Entry
-from deeptutor_mcp.study.store.formats import Activity, Benchmark, Debrief
+from deeptutor_mcp.study.store.formats import Activity, Benchmark, Debrief, Results
 from deeptutor_mcp.study.store.subject import Study
 
 
@@ -40,7 +40,7 @@ async def forget(study: Study, session: str, done: Forgotten) -> None:
             done.removed.append(row)
             done.citations.add(("chat", part.conversation_id))
     for saved in list(study.subject.saved):
-        if isinstance(saved.data, Debrief | Benchmark | Activity) and saved.data.session == session:
+        if isinstance(saved.data, Debrief | Benchmark | Activity | Results) and saved.data.session == session:
             await study.remove(saved)
             done.removed.append({"kind": saved.data.kind, "id": saved.id, "text": saved.title})
             done.citations.add(("notebook", saved.id))

@@ -5,10 +5,13 @@ from typing import Any
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.due import Bank
+from deeptutor_mcp.study.checks.observed import observations_in, observed_paths
+from deeptutor_mcp.study.checks.pace import pace_of
+from deeptutor_mcp.study.checks.readiness import Readiness, proposals, readiness_of
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.courses import Linked
-from deeptutor_mcp.study.store.entries import Entry
-from deeptutor_mcp.study.store.paths import path_if_any
+from deeptutor_mcp.study.store.entries import Entry, Mistake
+from deeptutor_mcp.study.store.paths import path_with_evidence
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.study.store.subject_index import DEFAULT_SUBJECT
 from deeptutor_mcp.text.likeness import close_names
@@ -48,13 +51,17 @@ def beginning(study: Study, linked: Linked, other_subjects: list[str]) -> tuple[
     return {"did_you_mean": close, "how_to_begin": advice}, offers
 
 
-async def course_work(study: Study, linked: Linked, counted: Bank) -> dict[str, Any]:
+async def course_work(study: Study, linked: Linked, counted: Bank, own_mistakes: list[Mistake]) -> dict[str, Any]:
     """The next point, and the open mistakes and due questions of the course and its paths, wherever they were made."""
-    if not (linked.course or linked.path_ids):
+    path_ids = linked.path_ids or [each for each in observed_paths(study) if each in linked.path_names]
+    if not (linked.course or path_ids):
         return {"next_point": None}
-    paths, (wrong, queued) = await together(
-        together(*(path_if_any(study.api, each) for each in linked.path_ids[:PATHS])), _in_course(study, linked)
+    read, (wrong, queued) = await together(
+        together(*(path_with_evidence(study.api, each) for each in path_ids[:PATHS])), _in_course(study, linked)
     )
+    paths, observed = [each for each in read if each], observations_in([study])
+    entries = {each.id: each for each in (*wrong, *own_mistakes)}.values()
+    points = [point for path, evidence in paths for point in readiness_of(path, evidence, observed, entries)]
     counted.note([*wrong, *queued])
     in_course = {each.id for each in (*wrong, *queued)}
     # The subject's own are in the briefing already.
@@ -67,7 +74,7 @@ async def course_work(study: Study, linked: Linked, counted: Bank) -> dict[str, 
     open_ids = sorted((entry_id for entry_id, each in others.items() if each.is_open_mistake), reverse=True)[:QUESTIONS]
     due_ids = counted.due_ids(others)
     mistakes, due = await together(counted.entries(open_ids), counted.entries(due_ids[:QUESTIONS]))
-    steps = [{"path_id": path.id} | path.next_step for path in paths if path]
+    steps = [{"path_id": path.id} | path.next_step for path, _ in paths]
     work = {
         "course": linked.course and {"course_id": linked.course.id, "name": linked.course.name},
         "paths": [{"name": linked.path_names[str(step["path_id"])]} | step for step in steps],
@@ -75,7 +82,17 @@ async def course_work(study: Study, linked: Linked, counted: Bank) -> dict[str, 
         "due_questions": [_question(each) for each in due],
     }
     unfinished = (step for step in steps if step["knowledge_point_id"])
-    return {"next_point": next(unfinished, steps[0] if steps else None), "in_deeptutor": work}
+    optional = {"points": proposals(points), "pace": pace_of(study, points)}
+    next_point = _with_proposal(next(unfinished, steps[0]), points) if steps else None
+    return {"next_point": next_point, "in_deeptutor": work} | {name: each for name, each in optional.items() if each}
+
+
+def _with_proposal(step: dict[str, Any], points: list[Readiness]) -> dict[str, Any]:
+    """DeepTutor's next step knows nothing of what chats have seen."""
+    for each in points:
+        if (each.path_id, each.point.id) == (step["path_id"], step["knowledge_point_id"]) and each.next_step == "check":
+            return step | {"proposal": "Do not teach it from the start: check it with start_check."}
+    return step
 
 
 async def _in_course(study: Study, linked: Linked) -> tuple[list[Entry], list[Entry]]:

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.inputs import Weekday
-from deeptutor_mcp.study.store.formats import Benchmark, Goal, GoalTerms, StoredMeasure
+from deeptutor_mcp.study.store.formats import Benchmark, Goal, GoalTerms, Results, StoredMeasure, StudyRecord
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.study.store.times import is_same_occasion
 from deeptutor_mcp.text.likeness import normal
@@ -83,8 +83,10 @@ def benchmarks_over_time(study: Study) -> list[dict[str, Any]]:
     """A row for each day, and another for each second score. All measures are in each, as None if not measured."""
     columns: dict[str, str] = {}
     rows: list[tuple[date, dict[str, StoredMeasure]]] = []
-    for benchmark in study.records(Benchmark):
-        named = {columns.setdefault(normal(each.name), each.name): each for each in benchmark.measures}
+    for benchmark in (saved.data for saved in study.subject.saved):
+        if not (measures := _measures_of(benchmark)):
+            continue
+        named = {columns.setdefault(normal(each.name), each.name): each for each in measures}
         measured = {name: each for name, each in named.items() if each.value is not None}
         day, row = rows[-1] if rows else (None, {})
         if day == benchmark.day and all(
@@ -101,3 +103,13 @@ def benchmarks_over_time(study: Study) -> list[dict[str, Any]]:
         }
         for day, row in rows
     ]
+
+
+def _measures_of(record: StudyRecord) -> list[StoredMeasure]:
+    """A check with a title is a benchmark once all of it is answered. Its score is of the answers that are judged."""
+    if isinstance(record, Results) and record.title and len(record.observations) == record.questions:
+        judged = [each.result for each in record.observations if each.result != "unjudged"]
+        return (
+            [StoredMeasure(name=record.title, value=judged.count("free"), unit=f"of {len(judged)}")] if judged else []
+        )
+    return record.measures if isinstance(record, Benchmark) else []

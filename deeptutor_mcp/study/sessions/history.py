@@ -8,7 +8,7 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.chats import stored_parts
 from deeptutor_mcp.study.store.entries import Card, Mistake, StudyEntry
-from deeptutor_mcp.study.store.formats import Activity, Debrief, Signature
+from deeptutor_mcp.study.store.formats import Activity, Debrief, Results, Signature
 from deeptutor_mcp.study.store.ids import is_derived
 from deeptutor_mcp.study.store.subject import Study
 
@@ -31,6 +31,7 @@ class Visit:
     debriefs: list[Debrief] = field(default_factory=list)
     practised: list[tuple[str, str]] = field(default_factory=list)
     entries: list[StudyEntry] = field(default_factory=list)
+    results: list[Results] = field(default_factory=list)
 
 
 async def history(studies: list[Study], since: date | None, until: date | None, session: str | None) -> dict[str, Any]:
@@ -72,6 +73,12 @@ def _recorded(study: Study) -> list[Visit]:
             finished.practised += practised
         else:
             visits.append(Visit(study, activity.session, activity.client, activity.day, activity.at, [], practised))
+    for record in study.records(Results):
+        own = [each for each in visits if (each.client, each.day) == (record.client, record.day)]
+        own = [each for each in own if record.session in (None, each.session)]
+        if not own:
+            visits += (own := [Visit(study, record.session, record.client, record.day, record.at)])
+        own[-1].results.append(record)
     return visits
 
 
@@ -127,6 +134,8 @@ def _view(visit: Visit) -> dict[str, Any]:
         "new_cards": cards[:MAX_ITEMS],
         "card_results": [{"card": card, "result": result} for card, result in dict.fromkeys(visit.practised)],
     }
+    if visit.results:
+        view["on_points"] = [{"check": each.title, "results": summaries[id(each)]} for each in visit.results]
     return view | (
         {"notice": f"Only {MAX_ITEMS} of a kind are shown."} if max(len(mistakes), len(cards)) > MAX_ITEMS else {}
     )

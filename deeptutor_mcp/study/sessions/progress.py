@@ -7,12 +7,14 @@ from typing import Any
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.rules import streak_of
+from deeptutor_mcp.study.checks.observed import observations_in, observed_paths
+from deeptutor_mcp.study.checks.readiness import Readiness, readiness_of, readiness_view
 from deeptutor_mcp.study.mistakes.misconceptions import Occurrence, misconceptions_in, occurrences_of
 from deeptutor_mcp.study.sessions.goals import benchmarks_over_time, goal_view
 from deeptutor_mcp.study.store.entries import Mistake, Status
 from deeptutor_mcp.study.store.entry_index import Counted, Standing
-from deeptutor_mcp.study.store.formats import Activity
-from deeptutor_mcp.study.store.paths import PathEvidence, PathPoint, evidence_on, path_if_any
+from deeptutor_mcp.study.store.formats import Activity, Observation, Results
+from deeptutor_mcp.study.store.paths import PathEvidence, PathPoint, path_with_evidence
 from deeptutor_mcp.study.store.subject import Study
 
 RECENT_SESSIONS = 10
@@ -26,7 +28,7 @@ def newest_first(mistakes: Counted[Mistake]) -> list[Mistake]:
 
 
 def linked_paths(study: Study, mistakes: list[Mistake], linked: Sequence[str] = ()) -> list[str]:
-    ids = [study.goal.path_id, *linked, *(each.point[0] for each in mistakes)]
+    ids = [study.goal.path_id, *linked, *observed_paths(study), *(each.point[0] for each in mistakes)]
     return list(dict.fromkeys(filter(None, ids)))[:MAX_PATHS]
 
 
@@ -34,7 +36,8 @@ async def progress_of(
     study: Study, cards: Counted[Standing], counted: Counted[Mistake], path_ids: list[str]
 ) -> dict[str, Any]:
     now, mistakes = study.now.timestamp(), newest_first(counted)
-    paths = await together(*(_path_progress(study, path_id, mistakes) for path_id in path_ids))
+    paths = [each for each in await together(*(_path_progress(study, each, mistakes) for each in path_ids)) if each]
+    points = [point for _, own in paths for point in own]
     statuses = Counter(card.status for card in cards.items.values())
     open_or_not = Counter(each.is_open for each in misconceptions_in(study, mistakes))
     return {
@@ -59,7 +62,8 @@ async def progress_of(
         }
         | _uncounted(counted),
         "benchmarks": benchmarks_over_time(study),
-        "paths": [path for path in paths if path],
+        "paths": [path for path, _ in paths],
+        "readiness": readiness_view(study, points),
     }
 
 
@@ -71,7 +75,7 @@ def _uncounted(counted: Counted[Any]) -> dict[str, Any]:
 def study_days(study: Study) -> Counter[date]:
     """The number of sessions on each day. Practice with no finish counts as one, and a future date as none."""
     days = Counter(each.first.day for each in study.sittings)
-    days |= Counter({each.day for each in study.records(Activity)})
+    days |= Counter({each.day for each in (*study.records(Activity), *study.records(Results))})
     # A client further east is a day ahead.
     return Counter({day: sessions for day, sessions in days.items() if (day - study.today).days <= 1})
 
@@ -90,30 +94,45 @@ def _sessions(study: Study) -> dict[str, Any]:
     }
 
 
-async def _path_progress(study: Study, path_id: str, mistakes: list[Mistake]) -> dict[str, Any] | None:
-    if (path := await path_if_any(study.api, path_id)) is None:
+async def _path_progress(
+    study: Study, path_id: str, mistakes: list[Mistake]
+) -> tuple[dict[str, Any], list[Readiness]] | None:
+    if (read := await path_with_evidence(study.api, path_id)) is None:
         return None
-    evidence = await evidence_on(study.api, path)
+    path, evidence = read
     observed: dict[str, list[Occurrence]] = {}
     for occurrence in occurrences_of(study, [each for each in mistakes if each.point[0] == path_id]):
         observed.setdefault(occurrence.mistake.point[1], []).append(occurrence)
-    points = [_point_progress(point, evidence, observed.get(point.id, [])) for point in path.points]
-    return {"path_id": path_id, "name": path.name, "knowledge_points": points}
+    results = observations_in([study])
+    points = [
+        _point_progress(point, evidence)
+        | {"observed_in_chats": _observed(study, observed.get(point.id, []), results.get((path_id, point.id), []))}
+        for point in path.points
+    ]
+    view = {"path_id": path_id, "name": path.name, "knowledge_points": points}
+    return view, readiness_of(path, evidence, results, mistakes)
 
 
-def _point_progress(point: PathPoint, evidence: PathEvidence, observed: list[Occurrence]) -> dict[str, Any]:
-    """Three kinds of evidence that must never be added up. None means that there is none of that kind."""
-    assessed = declared = seen = None
+def _point_progress(point: PathPoint, evidence: PathEvidence) -> dict[str, Any]:
+    """With what chats observed, three kinds of evidence that must never be added up. None means none of that kind."""
+    assessed = declared = None
     if point.id in evidence.assessed_point_ids:
         assessed = {"mastered": point.is_assessed_mastered, "level": point.mastery}
     if point.id in evidence.declarations:
         declared = {"mastered": True, "note": evidence.declarations[point.id]}
-    if observed:
-        seen = {
-            "mistakes": len(observed),
-            "unresolved": sum(not each.mistake.is_resolved for each in observed),
-            "sessions": len({each.occasion for each in observed}),
-            "last": str(observed[0].signature.day),
-        }
-    named = {"id": point.id, "name": point.name}
-    return named | {"assessed_by_deeptutor": assessed, "declared_by_learner": declared, "observed_in_chats": seen}
+    return {"id": point.id, "name": point.name, "assessed_by_deeptutor": assessed, "declared_by_learner": declared}
+
+
+def _observed(study: Study, mistakes: list[Occurrence], results: list[Observation]) -> dict[str, Any] | None:
+    """What DeepTutor's grader has recorded is not counted here again."""
+    seen = [each for each in results if not each.is_assessed]
+    if not (mistakes or seen):
+        return None
+    occasions = {each.occasion for each in mistakes} | {(each.session, study.day_of(each.at)) for each in seen}
+    counts = Counter(each.result for each in seen)
+    return {
+        "mistakes": len(mistakes),
+        "unresolved": sum(not each.mistake.is_resolved for each in mistakes),
+        "sessions": len(occasions),
+        "last": str(max([*(each.signature.day for each in mistakes), *(study.day_of(each.at) for each in seen)])),
+    } | ({"results": dict.fromkeys(("free", "with_help", "missed"), 0) | counts} if seen else {})

@@ -9,10 +9,12 @@ from deeptutor_mcp.state.journal import State, Write
 from deeptutor_mcp.study.sessions.briefing import briefing
 from deeptutor_mcp.study.sessions.current_subject import load_index, study_at, study_of
 from deeptutor_mcp.study.sessions.placing import Place, change_session, open_session, place_call
+from deeptutor_mcp.study.store.checks import unfinished_checks
 from deeptutor_mcp.study.store.ids import new_session_id, subject_id_of
 from deeptutor_mcp.study.store.subject import Subject
 
 MAX_FAILURES_SHOWN = 3
+MAX_OPEN_CHECKS = 3
 
 
 async def start(call: Call, name: str | None, session_id: str | None) -> dict[str, Any]:
@@ -34,7 +36,14 @@ async def start(call: Call, name: str | None, session_id: str | None) -> dict[st
     await open_session(call, session_id, study.subject.name, study.subject.id, is_named=bool(name or place.session))
     others = {subject_id: other for subject_id, other in index.names.items() if subject_id != study.subject.id}
     with_memory = call.may_use("get_deeptutor_memory_doc")
-    reply = await briefing(study, session_id, others, _report_on(undelivered), with_memory=with_memory)
+    open_checks = [
+        {"check_id": check.id, "title": check.title, "questions_left": left}
+        for check, left in await unfinished_checks(call, MAX_OPEN_CHECKS)
+        if check.subject_id == study.subject.id
+    ]
+    reply = await briefing(
+        study, session_id, others, _report_on(undelivered), with_memory=with_memory, open_checks=open_checks
+    )
     if "did_you_mean" in reply or (not name and {"courses", "paths"} & reply.keys()):
         # Another start will probably follow, and this one must not then pass for a second chat.
         await change_session(call, Place(session=session_id), subject_id=None, is_settled=False)

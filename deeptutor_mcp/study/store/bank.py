@@ -132,10 +132,17 @@ def _section_of(card: Card) -> str:
     return SUSPENDED if card.marks.is_suspended else section_for(card)
 
 
-def blank_mistake(study: Study, key: str, question: str, learner_answer: str, correct_answer: str) -> Mistake:
+def blank_mistake(
+    study: Study,
+    key: str,
+    question: str,
+    learner_answer: str,
+    correct_answer: str,
+    options: dict[str, str] | None = None,
+) -> Mistake:
     """A mistake that is not stored yet, for `save_mistake` to fill in."""
     grade = {"user_answer": learner_answer, "is_correct": False, "result": "incorrect"}
-    row = _new_row(study, "mistakes", key, question, correct_answer) | grade
+    row = _new_row(study, "mistakes", key, question, correct_answer) | grade | ({"options": options} if options else {})
     return Mistake(id=0, question=question, correct_answer=correct_answer, row=row)
 
 

@@ -292,6 +292,33 @@ class Benchmark(_Record):
     note: str | None = None
 
 
+class Observation(BaseModel):
+    """How a chat saw one knowledge point go."""
+
+    path: str
+    point: str
+    # As for a card, or "partial", or "unjudged" for an answer that nobody has judged yet.
+    result: str
+    at: FiniteFloat
+    session: str | None = None
+    # DeepTutor's grader has recorded it too.
+    is_assessed: bool = False
+    # The learner had answered that question before, so it counts only in its check's score.
+    is_repeat: bool = False
+
+
+class Results(_Record):
+    """A finish's results for points, or a check's. A check's record is changed in place as its answers come."""
+
+    kind: Literal["results"] = "results"
+    session: str | None = None
+    observations: list[Observation]
+    check: str | None = None
+    title: str | None = None
+    # How many the check has in all.
+    questions: int = 0
+
+
 # What DeepTutor's database can look up.
 RowId = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -328,7 +355,7 @@ class Bookkeeping(_Record):
     filed: bool = True
 
 
-StudyRecord = Debrief | Goal | Benchmark | Bookkeeping | Activity
+StudyRecord = Debrief | Goal | Benchmark | Bookkeeping | Activity | Results
 _ANY_RECORD: TypeAdapter[StudyRecord] = TypeAdapter(Annotated[StudyRecord, Field(discriminator="kind")])
 
 

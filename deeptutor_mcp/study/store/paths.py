@@ -1,8 +1,8 @@
 """Mastery paths, as the study loop reads them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.text.likeness import normal
@@ -23,6 +23,12 @@ class PathPoint:
     review_due_at: float | None
     is_review_due: bool
     failed_recently: bool
+    # concept or design, which no quiz masters; or memory or procedure.
+    type: str = ""
+
+    @property
+    def is_concept(self) -> bool:
+        return self.type in ("concept", "design")
 
     @property
     def is_declared(self) -> bool:
@@ -54,11 +60,21 @@ class MasteryPath:
         return [point for module in self.modules for point in module.points]
 
 
+class Attempt(NamedTuple):
+    """An answer or an explanation that DeepTutor has graded."""
+
+    at: float
+    # Right, and with no help.
+    went_well: bool
+
+
 @dataclass(frozen=True)
 class PathEvidence:
     assessed_point_ids: set[str]
     # By point id, the note with which the learner declared it mastered.
     declarations: dict[str, str]
+    # By point id, oldest first.
+    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
 
 
 def parse_path(row: dict[str, Any]) -> MasteryPath:
@@ -86,6 +102,7 @@ def _parse_point(row: dict[str, Any], review: dict[str, Any]) -> PathPoint:
         review_due_at=review.get("due_at"),
         is_review_due=bool(review.get("due")),
         failed_recently=bool(review.get("recent_failure")),
+        type=row.get("type", ""),
     )
 
 
@@ -127,4 +144,19 @@ async def point_id_in(api: Api, path_id: str, wanted: str) -> str:
 async def evidence_on(api: Api, path: MasteryPath) -> PathEvidence:
     record = await api.get("/api/mastery-paths/progress/{}", path.id)
     notes = {point_id: claim["note"] for point_id, claim in record["learner_mastery_overrides"].items() if claim}
-    return PathEvidence({*record["mastery_levels"], *record["qualitative_mastery"]}, notes)
+    attempts: dict[str, list[Attempt]] = {}
+    for row in record["quiz_attempts"]:
+        if not row.get("voided"):
+            went_well = row["is_correct"] and row.get("independent", True)
+            attempts.setdefault(row["knowledge_point_id"], []).append(Attempt(row["timestamp"], went_well))
+    for row in record["learning_evidence"]:
+        if row["assessment_type"] == "qualitative":
+            passed = Attempt(row["timestamp"], row["result"] == "correct")
+            attempts.setdefault(row["knowledge_point_id"], []).append(passed)
+    in_order = {point: sorted(each, key=lambda attempt: attempt.at) for point, each in attempts.items()}
+    return PathEvidence({*record["mastery_levels"], *record["qualitative_mastery"]}, notes, in_order)
+
+
+async def path_with_evidence(api: Api, path_id: str) -> tuple[MasteryPath, PathEvidence] | None:
+    path = await path_if_any(api, path_id)
+    return (path, await evidence_on(api, path)) if path else None

@@ -2,9 +2,11 @@
 
 from deeptutor_mcp.catalog.tool import Toolset
 from deeptutor_mcp.tools.study.cards import card_tools
+from deeptutor_mcp.tools.study.checks import check_tools
 from deeptutor_mcp.tools.study.goals import goal_tools
 from deeptutor_mcp.tools.study.mending import mending_tools
 from deeptutor_mcp.tools.study.sessions import session_tools
 
 study_loop = Toolset("study", is_verbatim=True)
-study_loop.tools += [tool for part in (session_tools, card_tools, goal_tools, mending_tools) for tool in part.tools]
+for part in (session_tools, card_tools, check_tools, goal_tools, mending_tools):
+    study_loop.tools += part.tools

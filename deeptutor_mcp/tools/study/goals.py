@@ -34,7 +34,7 @@ from deeptutor_mcp.study.store.formats import Goal, GoalTerms, StoredMeasure
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
-from deeptutor_mcp.tools.support.params import AnyCourseId, PathId, Text
+from deeptutor_mcp.tools.support.params import CourseId, PathId, Text
 
 goal_tools = Toolset("study", is_verbatim=True)
 
@@ -53,7 +53,7 @@ async def set_study_goal(
     rotation_sessions: Annotated[int, Field(ge=1, le=30), about("Sessions a card stays; 3 at first")] | None = None,
     rules: Annotated[list[Line], Field(max_length=10), about("The learner's rules for tutors")] | None = None,
     end_words: Annotated[list[Line], Field(max_length=5), about("Words that end a session")] | None = None,
-    course_id: AnyCourseId | None = None,
+    course_id: CourseId | None = None,
     path_id: PathId | None = None,
     new_cards_per_day: Annotated[int, Field(ge=0, le=1000), about("No limit at first")] | None = None,
     clear: Clear[GoalField] = None,
@@ -105,8 +105,8 @@ async def log_benchmark(
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Count a subject's sessions, cards and benchmarks. For each knowledge point it keeps apart what DeepTutor
-    assessed, the learner declared and chats observed: do not merge them."""
+    """Answer "am I ready?": each point's readiness, with sessions, cards and benchmarks. Keep apart what DeepTutor
+    assessed, the learner declared and chats observed, and invent no percentage."""
     index, study, place = await open_study(call, subject, session_id)
     (cards, mistakes), linked = await together(
         entry_index.count(study, call.wrap_up_at - SECONDS_FOR_THE_REST), linked_to(study)

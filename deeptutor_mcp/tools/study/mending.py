@@ -28,6 +28,7 @@ from deeptutor_mcp.study.sessions.current_subject import (
 )
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget
 from deeptutor_mcp.study.sessions.placing import Place, nowhere, place_write
+from deeptutor_mcp.study.store.checks import forget_checks
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
@@ -107,10 +108,14 @@ async def forget_session(
     done = Forgotten()
     for study in await studies_with(call, subject, session_id):
         await forget(study, session_id, done)
+    checks = await forget_checks(call, session_id)
+    done.removed += [{"kind": "check", "id": each, "text": "Its questions and answers"} for each in checks]
     if not (done.removed or done.kept or call.is_late):
         raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session_id)}.")
     result: dict[str, Any] = {"removed": done.removed, "kept": done.kept, "memory_facts": []}
     notice = "Reviews of cards stay, because DeepTutor cannot undo them."
+    if checks:
+        notice += " So do the attempts that its grader recorded."
     if call.may_use("get_deeptutor_memory_doc"):
         result["memory_facts"] = await facts_citing(call.api, done.citations)
         if result["memory_facts"]:

@@ -20,6 +20,7 @@ from deeptutor_mcp.study.inputs import (
     Misconception,
     NewMistake,
     Passage,
+    PointResult,
     Reference,
 )
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
@@ -57,7 +58,7 @@ async def start_session(call: Call, subject: Subject | None = None, session_id: 
     "Finish a study session",
     destructive=False,
     on_arrival=place_write,
-    forgiving_lists=("next_priorities", "transcript", "mistakes", "new_cards", "card_results"),
+    forgiving_lists=("next_priorities", "transcript", "mistakes", "new_cards", "card_results", "point_results"),
 )
 async def finish_session(
     call: Call,
@@ -71,6 +72,7 @@ async def finish_session(
     new_cards: Cards | None = None,
     card_results: Annotated[list[CardResult], Field(max_length=100)] | None = None,
     minutes_observed: Annotated[float, Field(ge=0, le=1440), about("Only if measured")] | None = None,
+    point_results: Annotated[list[PointResult], Field(max_length=100), about("How a path's points went")] | None = None,
 ) -> JsonObject:
     """Save a whole study session in one call when it ends. Safe to repeat, and to include what was already logged:
     nothing is saved twice."""
@@ -84,6 +86,7 @@ async def finish_session(
         new_cards or [],
         card_results or [],
         names_subject=subject is not None,
+        point_results=point_results or [],
     )
     async with writing(call, subject, session_id) as study:
         session = await session_for(study, whole, session_id)

@@ -26,8 +26,6 @@ Revision = Annotated[int, Field(ge=0, le=10**9)]
 
 CourseId = Annotated[Id, about("From list_courses")]
 NotebookId = Annotated[Id, about("From list_notebooks")]
-# For the study preset, whose descriptions name no tool outside it.
-AnyCourseId = Annotated[Id, about("A course's id")]
 PathId = Annotated[Id, about("From list_mastery_paths")]
 PointId = Annotated[Label, NotBlank, Stripped, about("From get_mastery_path; id or name")]
 EntryId = Annotated[RowId, about("From list_question_entries or practice_queue")]

@@ -1,24 +1,11 @@
-"""Runs under DeepTutor's interpreter, not ours, and answers retrieval queries: one JSON object a line, each way.
+"""Answers retrieval queries under DeepTutor's interpreter. `helper/serving.py` runs it."""
 
-It arrives as text on standard input, so it can import nothing of ours and needs nothing installed.
-"""
-
-import asyncio
-import faulthandler
 import functools
 import importlib
 import inspect
-import json
-import os
-import queue
 import ssl
-import sys
-import tempfile
-import threading
 from pathlib import Path
 from typing import Any
-
-MARKER = "deeptutor-mcp "
 
 
 class _NoMemory:
@@ -26,8 +13,8 @@ class _NoMemory:
         """DeepTutor would note every query in its administrator's memory, whoever asked."""
 
 
-def _load() -> tuple[Any, list[str]]:
-    """DeepTutor's search service, and the private hooks that this version lacks."""
+def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The search, and the private hooks that this version lacks."""
     # DeepTutor makes an HTTP client for each query, and reading the certificates anew is most of a query's time.
     ssl.create_default_context = functools.cache(ssl.create_default_context)  # type: ignore[assignment]
     service = importlib.import_module("deeptutor.services.rag.service").RAGService
@@ -51,17 +38,7 @@ def _load() -> tuple[Any, list[str]]:
         pipeline._nodes_to_result = with_whole_text
     except (ImportError, AttributeError):
         missing.append("whole_text")
-    return service, missing
-
-
-def _try_loading() -> tuple[Any, list[str]]:
-    """Importing DeepTutor fills its home with folders, so it gets a throwaway one."""
-    home = Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser().absolute()
-    if not (home / "data").is_dir():
-        raise FileNotFoundError(f"{home} has no data folder, so it is not DeepTutor's home")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["DEEPTUTOR_HOME"] = scratch
-        return _load()
+    return functools.partial(_search, service, config), {"missing_hooks": missing}
 
 
 def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
@@ -76,7 +53,7 @@ def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
     return next((folder for folder in candidates if (folder / request["name"]).is_dir()), None)
 
 
-async def _search(service: Any, request: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+async def _search(service: Any, config: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
     folder = _folder_of(request, config)
     if folder is None:
         return {"problem": "no_folder"}
@@ -104,51 +81,3 @@ def _hit(source: dict[str, Any], all_text: str) -> dict[str, Any]:
         "text": whole or source.get("content", ""),
         "is_whole": bool(whole),
     }
-
-
-def _read_requests(requests: "queue.Queue[bytes]") -> None:
-    with os.fdopen(0, "rb", closefd=False) as pipe:
-        for line in pipe:
-            requests.put(line)
-    # The service is gone, even if it was killed.
-    os._exit(0)
-
-
-def _serve(config: dict[str, Any]) -> None:
-    # DeepTutor logs to standard output, so the answers get a descriptor of their own.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-
-    def answer(**message: object) -> None:
-        print(f"\n{MARKER}{json.dumps(message, default=str)}", file=answers, flush=True)
-
-    requests: queue.Queue[bytes] = queue.Queue()
-    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
-    try:
-        if config["home"]:
-            os.chdir(Path(config["home"]).expanduser())
-            os.environ["DEEPTUTOR_HOME"] = str(Path.cwd())
-        service, missing = _try_loading() if config["trial"] else _load()
-    except Exception as error:
-        answer(problem="failed", detail=f"{type(error).__name__}: {error}")
-        return
-    answer(missing_hooks=missing)
-    with asyncio.Runner() as runner:
-        while True:
-            # Ends the process even if it is stuck in native code, or if a dead SSH link never closes the pipe.
-            faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
-            request = json.loads(requests.get())
-            faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
-            try:
-                answer(**runner.run(_search(service, request, config)))
-            except Exception as error:
-                answer(problem="failed", detail=f"{type(error).__name__}: {error}"[:500])
-
-
-def main(config: dict[str, Any]) -> None:
-    try:
-        _serve(config)
-    finally:
-        # Returning would leave the interpreter at its prompt, reading queries as code.
-        sys.stderr.flush()
-        os._exit(1)

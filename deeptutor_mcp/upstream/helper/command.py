@@ -1,4 +1,4 @@
-"""How the worker is started, here or elsewhere."""
+"""How a worker is started, here or elsewhere."""
 
 import os
 import shlex
@@ -31,11 +31,14 @@ class WorkerCommand:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         return inherited | ({"DEEPTUTOR_HOME": str(self.local_home.absolute())} if self.local_home else {})
 
-    def program(self, give_up_seconds: float, *, trial: bool = False) -> bytes:
-        """A `trial` only reports whether it can start, and leaves DeepTutor's home untouched."""
-        source = (files(__package__) / "worker.py").read_text(encoding="utf-8")
+    def program(self, give_up_seconds: float, *, trial: bool = False, job: str = "retrieval") -> bytes:
+        """`job` is the package whose `worker.py` runs. A `trial` only starts, and leaves DeepTutor's home untouched."""
+        upstream = files("deeptutor_mcp.upstream")
+        own, loop = (
+            path.read_text(encoding="utf-8") for path in (upstream / job / "worker.py", upstream / "helper/serving.py")
+        )
         config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds, "trial": trial}
-        return f"exec({source!a}); main({config!a})\n".encode()
+        return f"exec({loop!a}); exec({own!a}); main({config!a}, load)\n".encode()
 
 
 def worker_command(settings: Settings) -> WorkerCommand | None:

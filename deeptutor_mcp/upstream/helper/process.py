@@ -7,7 +7,7 @@ import os
 import signal
 from typing import Any, Self
 
-from deeptutor_mcp.upstream.retrieval.command import WorkerCommand
+from deeptutor_mcp.upstream.helper.command import WorkerCommand
 
 MARKER = b"deeptutor-mcp "
 MAX_ANSWER_BYTES = 16 * 1024 * 1024

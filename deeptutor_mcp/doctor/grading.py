@@ -1,0 +1,43 @@
+"""Says whether the answers to checks will be assessed by DeepTutor, or only observed. It grades nothing."""
+
+import asyncio
+
+from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.checks import Checks
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
+from deeptutor_mcp.upstream.helper.supervisor import try_starting
+
+CHECKS = Check("checks")
+
+_OBSERVED = "so the results of checks are only observed, and earn no mastery."
+_WITHOUT_JUDGING = "DeepTutor grades choices and exact answers. Other answers and concept points are only observed"
+
+
+async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
+    try:
+        Checks(settings.state_dir).count()
+    except JournalError as error:
+        return CHECKS.fail(str(error), "If it is damaged, move the file away. Only unfinished checks are lost.")
+    if not settings.assess:
+        return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_OBSERVED}")
+    try:
+        command = worker_command(with_running_deeptutor(settings))
+        if command is None and settings.kb_root:
+            command = await asyncio.to_thread(discovered_command, settings)
+    except SetupError:
+        return CHECKS.skip("DeepTutor's interpreter was not found")
+    if command is None:
+        return CHECKS.note(f"No worker is configured, {_OBSERVED}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
+    ready = await try_starting(command, "grading")
+    if "problem" in ready:
+        detail = f"The grading worker does not start ({ready['detail'].rstrip('.')}), {_OBSERVED}"
+        return CHECKS.note(detail, f"Check {command.variable}, or set DEEPTUTOR_MCP_ASSESS=false.")
+    if not ready["judges"]:
+        return CHECKS.note(f"{_WITHOUT_JUDGING}, because of its version.", "Upgrade DeepTutor to 1.6.15.")
+    if not has_model:
+        return CHECKS.note(f"{_WITHOUT_JUDGING}, because it has no model.")
+    return CHECKS.ok("DeepTutor grades the answers, with its model where the account may use that.")

@@ -1,0 +1,1 @@
+"""Checks, what chats observe of knowledge points, and how ready the learner is."""

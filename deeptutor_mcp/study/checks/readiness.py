@@ -1,0 +1,129 @@
+"""Where the learner stands on each knowledge point, and on what evidence. It works out no percentage."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+from typing import Any
+
+from deeptutor_mcp.study.store.entries import Entry, Mistake, PointKey
+from deeptutor_mcp.study.store.formats import Observation
+from deeptutor_mcp.study.store.paths import Attempt, MasteryPath, PathEvidence, PathPoint
+from deeptutor_mcp.study.store.subject import Study
+
+# As many as DeepTutor's own level looks back on.
+LATEST = 5
+MAX_PROPOSED = 5
+
+
+class State(StrEnum):
+    ASSESSED = "assessed"
+    OBSERVED = "observed"
+    WEAK = "weak"
+    UNTOUCHED = "untouched"
+
+
+@dataclass(frozen=True)
+class Readiness:
+    path_id: str
+    point: PathPoint
+    graded: Sequence[Attempt] = ()
+    # In chats, and not graded by DeepTutor.
+    seen: Sequence[Attempt] = ()
+    # When each unresolved mistake was made.
+    open_mistakes: Sequence[float] = ()
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return sorted([*self.graded, *self.seen], key=lambda each: each.at)
+
+    @property
+    def state(self) -> State:
+        attempts = self.attempts
+        last_success = max((each.at for each in attempts if each.went_well), default=0)
+        latest = [each.went_well for each in attempts[-LATEST:]]
+        if any(at > last_success for at in self.open_mistakes) or latest[-1:] == [False]:
+            return State.WEAK
+        if self.point.is_assessed_mastered:
+            return State.ASSESSED
+        if not attempts:
+            # An older outline may have kept a level and lost the attempts.
+            return State.WEAK if self.point.status == "learning" else State.UNTOUCHED
+        return State.WEAK if latest.count(False) > latest.count(True) else State.OBSERVED
+
+    @property
+    def next_step(self) -> str:
+        match self.state:
+            case State.ASSESSED:
+                return "review" if self.point.is_review_due else "nothing"
+            case State.WEAK:
+                return "repair"
+            case State.OBSERVED:
+                return "check"
+        return "check" if self.point.is_declared else "learn"
+
+    @property
+    def evidence(self) -> list[str]:
+        facts = (
+            self.point.is_assessed_mastered and "DeepTutor assessed it as mastered.",
+            self.graded and f"DeepTutor graded {len(self.graded)} answer(s): {_right(self.graded)} right with no help.",
+            self.seen_in_chats,
+            self.open_mistakes and f"{len(self.open_mistakes)} unresolved mistake(s).",
+            self.point.is_declared and "The learner declared it mastered.",
+        )
+        return [each for each in facts if each and isinstance(each, str)]
+
+    @property
+    def seen_in_chats(self) -> str | None:
+        counts = f"{len(self.seen)} result(s) that DeepTutor did not grade: {_right(self.seen)} right with no help"
+        return f"Chats saw {counts}." if self.seen else None
+
+    def reference(self) -> dict[str, str]:
+        return {"name": self.point.name, "path_id": self.path_id, "knowledge_point_id": self.point.id}
+
+    def view(self, study: Study) -> dict[str, Any]:
+        times = [*(each.at for each in self.attempts), *self.open_mistakes]
+        last: date | None = study.day_of(max(times)) if times else None
+        age = {"last": last and str(last), "days_ago": last and max(0, (study.today - last).days)}
+        return self.reference() | {"state": self.state.value, "evidence": self.evidence, **age, "next": self.next_step}
+
+
+def readiness_of(
+    path: MasteryPath, evidence: PathEvidence, observed: dict[PointKey, list[Observation]], entries: Iterable[Entry]
+) -> list[Readiness]:
+    mistakes: dict[PointKey, list[float]] = {}
+    for entry in entries:
+        if entry.is_open_mistake and not (isinstance(entry, Mistake) and entry.marks.is_suspended):
+            made_at = entry.made_at if isinstance(entry, Mistake) else entry.created_at
+            mistakes.setdefault(entry.point, []).append(made_at)
+    return [
+        Readiness(
+            path.id,
+            point,
+            evidence.attempts.get(point.id, ()),
+            [
+                Attempt(each.at, each.result == "free")
+                for each in observed.get((path.id, point.id), ())
+                if not each.is_assessed
+            ],
+            mistakes.get((path.id, point.id), ()),
+        )
+        for point in path.points
+    ]
+
+
+def readiness_view(study: Study, points: Sequence[Readiness]) -> dict[str, Any]:
+    counts = {state.value: sum(each.state is state for each in points) for state in State}
+    return {"counts": counts, "points": [each.view(study) for each in points]}
+
+
+def proposals(points: Sequence[Readiness]) -> dict[str, Any]:
+    """For a briefing: by what to do, the first few points' names."""
+    names = {
+        step: [each.point.name for each in points if each.next_step == step] for step in ("repair", "check", "learn")
+    }
+    return {f"to_{step}": found[:MAX_PROPOSED] for step, found in names.items() if found}
+
+
+def _right(attempts: Sequence[Attempt]) -> int:
+    return sum(each.went_well for each in attempts)

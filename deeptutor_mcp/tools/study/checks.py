@@ -1,0 +1,50 @@
+"""Checks: questions whose answers count towards mastery."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
+from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.study.checks.answering import required_check, settle
+from deeptutor_mcp.study.checks.replies import answers_view
+from deeptutor_mcp.study.inputs import Label, NewAnswer, NewQuestion
+from deeptutor_mcp.study.sessions.checking import begin_check, place_answers
+from deeptutor_mcp.study.sessions.current_subject import writing
+from deeptutor_mcp.tools.study.params import SessionId, Subject
+
+MAX_QUESTIONS = 60
+
+check_tools = Toolset("study", is_verbatim=True)
+
+
+@check_tools.write("Start a check", destructive=False, creates=True)
+async def start_check(
+    call: Call,
+    questions: Annotated[list[NewQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)],
+    title: Annotated[Label, about("Makes it a benchmark")] | None = None,
+    subject: Subject | None = None,
+    session_id: SessionId | None = None,
+) -> JsonObject:
+    """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
+    show the options as returned, and keep the key back. Three different questions can master a point; for a concept,
+    ask for an explanation."""
+    return await begin_check(call, questions, title, subject, session_id)
+
+
+@check_tools.write("Answer a check", destructive=False, on_arrival=place_answers)
+async def answer_check(
+    call: Call,
+    check_id: Annotated[str, Field(max_length=40), NotBlank, Stripped],
+    answers: Annotated[list[NewAnswer], Field(max_length=MAX_QUESTIONS)] | None = None,
+    session_id: SessionId | None = None,
+) -> JsonObject:
+    """Have DeepTutor grade the learner's own words or chosen options, one or all at a time. The first answer stands,
+    and a wrong one is saved as a mistake. Set with_help after a hint. With no answers it shows what is left."""
+    assert call.write
+    check = await required_check(call, check_id)
+    async with writing(call, None) as study:
+        settled = await settle(call, study, check)
+    view = answers_view(check, settled, call.write.context["taken"], is_barred=bool(study.subject.barred))
+    return {"subject": study.subject.name} | view

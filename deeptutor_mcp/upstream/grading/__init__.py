@@ -1,0 +1,1 @@
+"""DeepTutor's own grader, for which it has no route."""

@@ -1,0 +1,79 @@
+"""Runs under DeepTutor's interpreter, not ours, and serves a worker's requests: one JSON object a line, each way.
+
+It and the worker arrive as text on standard input, so they can import nothing of ours and need nothing installed.
+"""
+
+import asyncio
+import faulthandler
+import json
+import os
+import queue
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+MARKER = "deeptutor-mcp "
+
+# Takes the configuration. Gives the async function that answers a request, and what to report at the start.
+Load = Callable[[dict[str, Any]], tuple[Any, dict[str, Any]]]
+
+
+def _try_loading(load: Load, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Importing DeepTutor fills its home with folders, so it gets a throwaway one."""
+    home = Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser().absolute()
+    if not (home / "data").is_dir():
+        raise FileNotFoundError(f"{home} has no data folder, so it is not DeepTutor's home")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["DEEPTUTOR_HOME"] = scratch
+        return load(config | {"data": home / "data"})
+
+
+def _read_requests(requests: "queue.Queue[bytes]") -> None:
+    with os.fdopen(0, "rb", closefd=False) as pipe:
+        for line in pipe:
+            requests.put(line)
+    # The service is gone, even if it was killed.
+    os._exit(0)
+
+
+def _serve(config: dict[str, Any], load: Load) -> None:
+    # DeepTutor logs to standard output, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    def answer(**message: object) -> None:
+        print(f"\n{MARKER}{json.dumps(message, default=str)}", file=answers, flush=True)
+
+    requests: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    try:
+        if config["home"]:
+            os.chdir(Path(config["home"]).expanduser())
+            os.environ["DEEPTUTOR_HOME"] = str(Path.cwd())
+        respond, report = _try_loading(load, config) if config["trial"] else load(config)
+    except Exception as error:
+        answer(problem="failed", detail=f"{type(error).__name__}: {error}")
+        return
+    answer(**report)
+    with asyncio.Runner() as runner:
+        while True:
+            # Ends the process even if it is stuck in native code, or if a dead SSH link never closes the pipe.
+            faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
+            request = json.loads(requests.get())
+            faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
+            try:
+                answer(**runner.run(respond(request)))
+            except Exception as error:
+                answer(problem="failed", detail=f"{type(error).__name__}: {error}"[:500])
+
+
+def main(config: dict[str, Any], load: Load) -> None:
+    try:
+        _serve(config, load)
+    finally:
+        # Returning would leave the interpreter at its prompt, reading requests as code.
+        sys.stderr.flush()
+        os._exit(1)

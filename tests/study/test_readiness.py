@@ -1,0 +1,151 @@
+"""What chats observe of points, and what follows from it: readiness, pace and plans."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from deeptutor_mcp.study.checks.questions import is_right, label_in, prepared
+from deeptutor_mcp.study.inputs import NewQuestion
+from deeptutor_mcp.study.store.paths import PathPoint
+from tests.study.test_loop import FINISH, MISTAKE
+from tests.support.checks import answered, choice, grader_of, objective, take
+
+DAY = 86400
+POINT = PathPoint("k", "K", "new", "", 0, [], None, False, False)
+NAMES = ["Limits", "导数", "Chain rule", "Series", "Integrals", "Areas"]
+
+
+@pytest.fixture
+def helpers(deeptutor):
+    return grader_of(deeptutor)
+
+
+@pytest.fixture
+def path(pupil, clock):
+    clock.set(datetime(2031, 3, 1, 4, tzinfo=UTC))
+    points = [{"name": name, "type": "procedure"} for name in NAMES]
+    modules = [{"name": "Rates", "knowledge_points": points[:4]}, {"name": "Sums", "knowledge_points": points[4:]}]
+    path = pupil.write("create_mastery_path", name="Calculus", goal="G", modules=modules)
+    milestones = [{"name": "Quiz on Sums", "date": "2031-03-13"}]
+    pupil.write("set_study_goal", subject="Calculus", deadline="2031-03-25", milestones=milestones)
+    return path
+
+
+def results(*pairs):
+    return [{"point": point, "result": result} for point, result in pairs]
+
+
+def states(pupil):
+    return [
+        (each["state"], each["next"], each["days_ago"]) for each in pupil.call("get_progress")["readiness"]["points"]
+    ]
+
+
+def test_success_in_a_chat_is_observed_and_leads_to_a_check(pupil, path, clock):
+    sent = results(("limits", "missed"), ("Limits", "free"), ("Limits", "free"), ("导数", "with_help"))
+    for _ in range(2):
+        error = pupil.error("finish_session", **FINISH, point_results=[*sent, *results(("Nope", "free"))], confirm=True)
+        assert (error["code"], "'Nope'" in error["message"]) == ("PARTIAL_SAVE", True)
+    point = pupil.call("get_progress")["paths"][0]["knowledge_points"][0]
+    assert point["observed_in_chats"] == {
+        "mistakes": 0, "unresolved": 0, "sessions": 1, "last": "2031-03-01",
+        "results": {"free": 1, "with_help": 0, "missed": 1},
+    }  # fmt: skip
+    assert (point["assessed_by_deeptutor"], objective(pupil.api, path)["status"]) == (None, "new")
+    take(pupil, [choice(n, "Chain rule") for n in (1, 2, 3)] + [choice(1, "Series")], answered("2", "3", "4", "2"))
+    clock.advance(2 * DAY)
+    assert states(pupil)[:5] == [
+        ("observed", "check", 2), ("weak", "repair", 2), ("assessed", "nothing", 2), ("observed", "check", 2),
+        ("untouched", "learn", None),
+    ]  # fmt: skip
+    briefing = pupil.call("start_session")
+    assert briefing["points"] == {"to_repair": ["导数"], "to_check": ["Limits", "Series"], "to_learn": NAMES[4:]}
+    plan = pupil.call("create_study_plan", topic="Calculus")
+    firsts = {
+        task.get("name"): task["action"] for day in reversed(plan["days"]) for task in day["tasks"] if "why" in task
+    }
+    assert [firsts.get(name) for name in NAMES] == ["check", "repair", None, "check", "learn", "learn"]
+    pupil.write("log_mistake", **MISTAKE, knowledge_point_id="Chain rule")
+    assert states(pupil)[2] == ("weak", "repair", 0)
+
+
+def test_the_next_point_is_proposed_for_a_check(pupil, path):
+    assert "proposal" not in pupil.call("start_session")["next_point"]
+    pupil.write("finish_session", **FINISH, point_results=results(("Limits", "free")))
+    assert "start_check" in pupil.call("start_session")["next_point"]["proposal"]
+
+
+def test_pace_is_counted_from_the_day_on_which_the_deadline_was_set(pupil, path, clock):
+    def pace():
+        found = pupil.call("start_session")["pace"]
+        return tuple(found[name] for name in ("points_left", "days_left", "points_ahead", "status"))
+
+    assert pace() == (6, 24, 0, "on_pace")
+    take(pupil, [choice(n) for n in (1, 2, 3)], answered("2", "3", "4"))
+    assert pace() == (5, 24, 1, "ahead")
+    clock.advance(12 * DAY)
+    pupil.write("set_study_goal", goal="Pass")
+    assert pace() == (5, 12, -2, "behind")
+    clock.advance(18 * DAY)
+    assert pace() == (5, -6, -5, "behind")
+    pupil.write("set_study_goal", deadline="2031-04-10")
+    assert pace() == (5, 10, 0, "on_pace")
+    pupil.write("set_study_goal", clear=["deadline"])
+    assert "pace" not in pupil.call("start_session")
+
+
+def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
+    days = pupil.call("create_study_plan", topic="Calculus", days=40)["days"]
+    assert (len(days), all(day["tasks"] for day in days), days[12]["milestones"]) == (25, True, ["Quiz on Sums"])
+
+    def numbers(action, name=None):
+        return [
+            n
+            for n, day in enumerate(days)
+            for each in day["tasks"]
+            if (each["action"], each.get("name")) == (action, name)
+        ]
+
+    assert [numbers("learn", name) for name in NAMES] == [[0], [1], [2], [4], [5], [6]]
+    assert (numbers("check", "Limits"), numbers("mock_exam"), len(numbers("revise", "Limits")) >= 3) == (
+        [1],
+        [11, 23],
+        True,
+    )
+    pupil.write("set_study_goal", clear=["milestones"])
+    days = pupil.call("create_study_plan", topic="Calculus", days=21)["days"]
+    assert ([numbers("learn", name)[0] for name in NAMES], all(day["tasks"] for day in days)) == (
+        [0, 2, 4, 7, 9, 11],
+        True,
+    )
+
+
+def question(answer, *options):
+    return prepared(NewQuestion(point="K", question="?", answer=answer, options=list(options) or None), 0, "p", POINT)
+
+
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [("b", "B"), ("(B)", "B"), ("Ｂ。", "B"), ("我选B", "B"), ("The answer is b.", "B"), ("B. 2x", "B"), ("2X", "B"),
+     ("CO", "C"), ("Co", "D"), ("co", None), ("A. 2x", None), ("not B", None), ("E", None), ("2", None)],
+)  # fmt: skip
+def test_a_choice_is_read_only_when_it_is_beyond_doubt(said, label):
+    assert label_in(said, {"A": "x", "B": "2x", "C": "CO", "D": "Co"}) == label
+
+
+def test_options_that_are_letters_or_come_lettered():
+    blood = question("A", "A", "B", "AB", "O")
+    assert (list(blood.options), blood.correct_answer, label_in("a", blood.options)) == (list("CDEF"), "A", blood.key)
+    for answer in ("B", "2x", "B) 2x"):
+        lettered = question(answer, "A) x", "B) 2x")
+        assert (sorted(lettered.options.values()), lettered.correct_answer) == (["2x", "x"], "2x")
+
+
+@pytest.mark.parametrize(
+    ("key", "said", "verdict"),
+    [("1000001", "1000002", False), ("-3", "−3", True), ("12", "１２", True), ("2³", "23", None), ("7", "007", None),
+     ("0.33", "0.333", None), ("Paris", "paris.", True), ("está", "esta", None), ("ls -a", "ls -A", None),
+     ("x", "", False)],
+)  # fmt: skip
+def test_a_short_answer_is_exact_wrong_or_left_to_judgement(key, said, verdict):
+    assert is_right(question(key), said) is verdict
