@@ -64,8 +64,8 @@ async def create_mastery_path(
     course_id: CourseId | None = None,
     notebook_id: NotebookId | None = None,
 ) -> JsonObject:
-    """Create a path from an outline that you write. A source notebook can be set only now; DeepTutor's tutor then
-    sees what is saved there."""
+    """Create a path from an outline that you write, and link it with set_study_goal. Checks can master points of the
+    type memory or procedure; concept, the default, needs DeepTutor's model. A source notebook can be set only now."""
     if course_id:
         await find_course(call, course_id)
     sources = []

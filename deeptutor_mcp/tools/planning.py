@@ -82,6 +82,8 @@ async def create_study_plan(
         span = until
         notices.append(f"The plan ends on the goal's deadline, {deadline}.")
     plan = lay_out(data, now, span, minutes_per_day)
+    if not data.topic_points:
+        notices.append("No mastery path is linked, so only reviews are planned. set_study_goal(path_id) links one.")
     if plan["does_not_fit"]:
         notices.append(f"{sum(task['minutes'] for task in plan['does_not_fit'])} minutes of work do not fit.")
     tasks = (task for day in plan["days"] for task in day["tasks"] if task["action"] == "learn_card")

@@ -36,7 +36,7 @@ def test_the_text_gives_the_layers_in_order_with_the_fix_beside_a_failure(manage
     lines = manage("doctor", fails=None, DEEPTUTOR_MCP_LOCAL_URL=FAKE_DEEPTUTOR).splitlines()
     assert [" ".join(line.split()[:2]) for line in lines if line[:1].isalpha()] == [
         *("note settings", "note keys", "ok permissions", "ok writes", "ok machine", "note backup", "FAIL deeptutor"),
-        *("skip sign-in", "skip routes", "note retrieval", "FAIL service", "note public-url"),
+        *("skip sign-in", "skip routes", "note retrieval", "note checks", "FAIL service", "note public-url"),
     ]
     assert all(lines[n + 1].split()[0] == "Fix:" for n, line in enumerate(lines) if line.startswith("FAIL"))
     assert (manage.failed, lines[-1][:8]) == (True, "2 failed")

@@ -83,7 +83,7 @@ def test_a_mock_exam_scores_each_point_and_a_wrong_answer_is_one_mistake(pupil, 
 
 def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
     assert verdicts(take(pupil, [short("What is  d/dx x²?", "2x")], answered("2X"))) == [ASSESSED]
-    again = [short("what is d / dx X²", "2x"), short("WHATIS d/dx x²？", "2 x")]
+    again = [short("Q2. what is $d / dx X²$", "2x"), short("WHATIS d/dx x²？", "2 x")]
     assert "q1, q2 will not count" in pupil.write("start_check", questions=again)["notice"]
     assert verdicts(take(pupil, again, answered("2x", "2 x"), title="T")) == [("correct", "not_counted")] * 2
     (state / "checks.sqlite3").unlink()
@@ -117,7 +117,9 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
         judged = [
             each | {"judged": verdict} for each, verdict in zip(said, ["correct", "correct", "incorrect"], strict=False)
         ]
+        judged[1]["with_help"] = True
         reply = chat.write("answer_check", check_id=check["check_id"], answers=judged)
+    assert (reply["score"]["with_help"], "repeat" in reply["results"][1]) == (1, False)
     assert verdicts(reply) == [("incorrect", "assessed"), OBSERVED, ("incorrect", "assessed")]
     attempts = objective(enrol.api, path, 1)["attempts"]
     assert [(each["answer"], each["is_correct"]) for each in attempts] == [("1000002", False), ("integrations", False)]

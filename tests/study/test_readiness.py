@@ -69,6 +69,15 @@ def test_success_in_a_chat_is_observed_and_leads_to_a_check(pupil, path, clock):
     assert states(pupil)[2] == ("weak", "repair", 0)
 
 
+def test_a_subject_follows_the_path_of_its_checks_and_a_finish_finds_their_session(pupil, path):
+    pupil.write("set_study_goal", subject="Exam", deadline="2031-03-10")
+    session = pupil.call("start_session", subject="Exam")["session_id"]
+    take(pupil, [choice(1)], answered("3"), session_id=session)
+    assert pupil.write("finish_session", **FINISH)["session_id"] == session
+    assert pupil.call("create_study_plan", topic="Exam")["days"][0]["tasks"][-1]["action"] == "repair"
+    assert pupil.call("get_progress")["pace"]["days_left"] == 9
+
+
 def test_the_next_point_is_proposed_for_a_check(pupil, path):
     assert "proposal" not in pupil.call("start_session")["next_point"]
     pupil.write("finish_session", **FINISH, point_results=results(("Limits", "free")))
@@ -145,7 +154,7 @@ def test_options_that_are_letters_or_come_lettered():
     ("key", "said", "verdict"),
     [("1000001", "1000002", False), ("-3", "−3", True), ("12", "１２", True), ("2³", "23", None), ("7", "007", None),
      ("0.33", "0.333", None), ("Paris", "paris.", True), ("está", "esta", None), ("ls -a", "ls -A", None),
-     ("x", "", False)],
+     ("x", "", False), ("$3x^2$", "3x^2", True), ("`True`", "true", None), ("\\(12\\)", "13", False)],
 )  # fmt: skip
 def test_a_short_answer_is_exact_wrong_or_left_to_judgement(key, said, verdict):
     assert is_right(question(key), said) is verdict

@@ -66,8 +66,8 @@ class CardFinder:
             return entry
         raise ToolError(
             Code.NOT_FOUND,
-            f"{self._study.subject.name} has no card {shown(name)}. Use an id or front from get_due_cards, or add it "
-            "first.",
+            f"{self._study.subject.name} has no card {shown(name)}. Use its id from get_due_cards, which works in any "
+            "subject. If it is a new card, add it first.",
             "card",
         )
 

@@ -28,7 +28,8 @@ async def required_check(call: Call, check_id: str) -> Check:
 async def take_answers(call: Call, check: Check, sent: Sequence[NewAnswer]) -> dict[str, Any]:
     """Keep the first answers as they arrive, whether or not DeepTutor is up. One that is unclear costs only itself."""
     questions, now = {each.id: each for each in check.questions}, time.time()
-    answered = {each.question.id for each in await checks.answers_to(call, check)}
+    answered = {each.question.id: each.outcome for each in await checks.answers_to(call, check)}
+    decided = {name for name, outcome in answered.items() if outcome and outcome.verdict != "unjudged"}
     taken: list[tuple[Question, Said, str | None]] = []
     not_taken = []
     for each in sent:
@@ -44,12 +45,16 @@ async def take_answers(call: Call, check: Check, sent: Sequence[NewAnswer]) -> d
                 "Ask the learner which they mean, and send its label."
             )
         else:
-            taken.append((question, Said(text=label or "", with_help=each.with_help, at=now), each.judged))
+            # Help that is owned up to only with the verdict counts too.
+            judged = "with_help" if each.judged == "correct" and each.with_help else each.judged
+            said = Said(text=label or "", with_help=each.with_help, at=now)
+            taken.append((question, said, None if question.id in decided else judged))
     if not_taken and not taken:
         raise invalid("answers", " ".join(not_taken[:5]))
     had_one = await checks.keep_first(call, check, taken)
+    repeats = {question.id for question, _, judged in taken if question.id in had_one & answered.keys() and not judged}
     asked = list(dict.fromkeys(question.id for question, _, _ in taken))
-    return {"asked": asked, "had_one": sorted(had_one & answered), "not_taken": not_taken}
+    return {"asked": asked, "had_one": sorted(repeats), "not_taken": not_taken}
 
 
 async def settle(call: Call, study: Study, check: Check) -> list[Answer]:
@@ -90,7 +95,7 @@ async def _outcome(grading: Grading, check: Check, answer: Answer, before: Stand
     if by_key is not None:
         return Outcome(verdict="correct" if by_key else "incorrect", graded_by="key", **common)
     if answer.judged:
-        return Outcome(verdict="correct" if answer.judged == "correct" else "incorrect", graded_by="client", **common)
+        return Outcome(verdict="incorrect" if answer.judged == "incorrect" else "correct", graded_by="client", **common)
     return Outcome(verdict="unjudged", graded_by=None, **common)
 
 
@@ -114,7 +119,7 @@ async def _save_mistake(saver: MistakeSaver, answer: Answer, *, is_linked: bool)
         learner_answer=question.options.get(answer.said.text, answer.said.text),
         correct_answer=question.correct_answer,
         explanation=question.explanation or None,
-        hints_used=1 if answer.said.with_help else None,
+        hints_used=1 if answer.had_help else None,
     )
     point = (question.path_id, question.point_id) if is_linked else None
     return str((await saver.save(mistake, point, question.options))["entry_id"])

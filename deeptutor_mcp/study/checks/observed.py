@@ -29,14 +29,9 @@ def observations_in(studies: Iterable[Study]) -> dict[PointKey, list[Observation
     return {key: sorted(seen, key=lambda each: each.at) for key, seen in found.items()}
 
 
-def observed_paths(study: Study) -> list[str]:
-    """The latest first."""
-    return list(dict.fromkeys(each.path for record in reversed(study.records(Results)) for each in record.observations))
-
-
 def result_of(answer: Answer) -> str:
     verdict = answer.outcome.verdict if answer.outcome else "unjudged"
-    return {"correct": "with_help" if answer.said.with_help else "free", "incorrect": "missed"}.get(verdict, verdict)
+    return {"correct": "with_help" if answer.had_help else "free", "incorrect": "missed"}.get(verdict, verdict)
 
 
 async def save_check_results(study: Study, check: Check, answers: Sequence[Answer]) -> None:

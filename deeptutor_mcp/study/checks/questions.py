@@ -19,6 +19,12 @@ _LABEL_ALONE = re.compile(
     r"[(\[]?([a-z])[)\].:、。!]*"
 )
 _OF_THE_ABOVE = re.compile(r"\b(all|none|both|neither) of (the above|these)|以上", re.IGNORECASE)
+_NUMBERING = re.compile(
+    r"^\s*(?:(?:q|question|problem)\s*\d{1,3}[.:)]?\s|\(?\d{1,3}[.:)]\s|\d{1,3}、|第\s*\w{1,3}\s*题[.:：、]?)",
+    re.IGNORECASE,
+)
+_NO_WORDS = re.compile(r"[\s$`]|\\[()\[\]]")
+_AS_MATHS_OR_CODE = re.compile(r"\${1,2}([^$]+)\${1,2}|\\[(\[](.+)\\[)\]]|`([^`]+)`", re.DOTALL)
 # Not with a leading zero: 007 may be a code.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
@@ -26,7 +32,7 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 def prepared(sent: NewQuestion, number: int, path_id: str, point: PathPoint) -> Question:
     """`number` counts from 0."""
     options, key = _choices(sent, f"questions[{number}]") if sent.options else ({}, trimmed(sent.answer))
-    words = "".join(loose(sent.question).split()).rstrip("?!.。")
+    words = _NO_WORDS.sub("", loose(_NUMBERING.sub("", sent.question))).rstrip("?!.。")
     return Question(
         id=f"q{number + 1}",
         path_id=path_id,
@@ -71,11 +77,11 @@ def label_in(answer: str, options: dict[str, str]) -> str | None:
     if (alone := _LABEL_ALONE.fullmatch(" ".join(unicodedata.normalize("NFKC", answer).lower().split()))) is not None:
         return alone[1].upper() if alone[1].upper() in options else None
     both = _LABELLED.fullmatch(answer.strip())
-    return both[1].upper() if both and is_alike(both[2], options.get(both[1].upper(), "")) else None
+    return both[1].upper() if both and _is_same_answer(both[2], options.get(both[1].upper(), "")) else None
 
 
 def _only_match(answer: str, texts: list[str]) -> int | None:
-    for matches in (is_same_text, is_alike):
+    for matches in (is_same_text, _is_same_answer):
         if places := [place for place, text in enumerate(texts) if matches(answer, text)]:
             return places[0] if len(places) == 1 else None
     return None
@@ -85,6 +91,18 @@ def is_right(question: Question, answer: str) -> bool | None:
     """None if it takes judgement. For a choice, `answer` is a label."""
     if question.options or not answer:
         return answer == question.key
-    if is_alike(answer, question.key):
+    if _is_same_answer(answer, question.key):
         return True
-    return False if all(_WHOLE_NUMBER.fullmatch(loose(each)) for each in (answer, question.key)) else None
+    return False if all(_WHOLE_NUMBER.fullmatch(loose(_bare(each))) for each in (answer, question.key)) else None
+
+
+def _is_same_answer(one: str, other: str) -> bool:
+    """A learner types no dollar signs around maths, nor backticks around code. Case counts in both all the same."""
+    if _bare(one) == one.strip() and _bare(other) == other.strip():
+        return is_alike(one, other)
+    return is_alike(f"`{_bare(one)}`", f"`{_bare(other)}`")
+
+
+def _bare(text: str) -> str:
+    wrapped = _AS_MATHS_OR_CODE.fullmatch(text.strip())
+    return next(filter(None, wrapped.groups())).strip() if wrapped else text.strip()

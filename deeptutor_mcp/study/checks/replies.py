@@ -71,7 +71,7 @@ def _result(answer: Answer) -> dict[str, Any]:
         return _with_key(answer, "pending")
     details = outcome.model_dump(include={"why", "feedback", "before", "after", "mistake_id"}, exclude_none=True)
     kept_as = "assessed" if outcome.graded_by == "deeptutor" else "not_counted" if outcome.is_repeat else "observed"
-    helped = {"with_help": True} if answer.said.with_help else {}
+    helped = {"with_help": True} if answer.had_help else {}
     return _with_key(answer, outcome.verdict) | {"graded_by": outcome.graded_by, "kept_as": kept_as} | helped | details
 
 

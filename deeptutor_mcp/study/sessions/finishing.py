@@ -1,6 +1,7 @@
 """Saves everything from a session. Each part checks what is there first, so the whole can be repeated at any point."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,7 @@ from deeptutor_mcp.study.mistakes.saving import MistakeSaver
 from deeptutor_mcp.study.sessions.activity import clear_activity, practised_in
 from deeptutor_mcp.study.sessions.transcripts import is_continued_by, save_transcript
 from deeptutor_mcp.study.store.entries import Card, Entry
-from deeptutor_mcp.study.store.formats import Debrief
+from deeptutor_mcp.study.store.formats import Debrief, Results
 from deeptutor_mcp.study.store.ids import content_hash, is_derived, new_session_id
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.study.store.times import is_near, is_same_occasion
@@ -110,7 +111,8 @@ class Finish:
             report.minutes is not None and f"Minutes observed by the client: {report.minutes:g}",
             f"Session {self._session}. This, and any transcript of it, is as {study.client} reported it.",
         ]
-        practised = practised_in(study, self._first, [(each.card, each.result) for each in report.card_results])
+        sent = [(await self._front_of(each.card), each.result) for each in report.card_results]
+        practised = practised_in(study, self._first, sent)
         await study.add(
             self._new.model_copy(update={"day": self._first.day, "practised": practised or None}),
             title=f"{study.subject.name} session, {self._first.day}",
@@ -118,6 +120,13 @@ class Finish:
             text="\n\n".join(str(each) for each in paragraphs if each),
         )
         return {"status": "saved"}
+
+    async def _front_of(self, name: str) -> str:
+        """For the history, in which an id would say nothing."""
+        if name.removeprefix("id:").isdecimal():
+            with suppress(ToolError):
+                return (await self._finder.find(name)).question
+        return name
 
     async def _transcript(self) -> dict[str, Any]:
         return await save_transcript(self._study, self._first, self._report.transcript)
@@ -186,6 +195,7 @@ class Finish:
         counted = await save_point_results(self._study, self._first, found)
         return [
             {"point": name, "path_id": path_id, "knowledge_point_id": point_id, "counted": is_new}
+            | ({} if is_new else {"why": "This session's checks or an earlier finish have it already."})
             for ((path_id, point_id), name, _), is_new in zip(found, counted, strict=True)
         ]
 
@@ -212,7 +222,7 @@ def partial_save(saved: str, problems: Sequence[Problem]) -> ToolError:
     return ToolError(Code.PARTIAL_SAVE, f"{saved} Missing: {missing} {advice}")
 
 
-async def session_for(study: Study, report: Report, given: str | None) -> str:
+async def session_for(study: Study, report: Report, given: str | None, placed_in: str | None = None) -> str:
     """The session that a finish belongs to. Clients leave the id out, or add it only when they try again."""
     if given and given in study.sessions:
         return given
@@ -226,4 +236,10 @@ async def session_for(study: Study, report: Report, given: str | None) -> str:
     last = next((each.session for each in recent if each.client == study.client), None)
     if not given and last and report.transcript and await is_continued_by(study, last, report.transcript):
         return last
+    if (
+        not given
+        and placed_in not in study.sessions
+        and any(each.session == placed_in for each in study.records(Results))
+    ):
+        given = placed_in
     return given or new_session_id(study.subject.id, study.today, report.content)

@@ -5,7 +5,7 @@ from typing import Any
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.due import Bank
-from deeptutor_mcp.study.checks.observed import observations_in, observed_paths
+from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, proposals, readiness_of
 from deeptutor_mcp.study.store import bank
@@ -53,11 +53,10 @@ def beginning(study: Study, linked: Linked, other_subjects: list[str]) -> tuple[
 
 async def course_work(study: Study, linked: Linked, counted: Bank, own_mistakes: list[Mistake]) -> dict[str, Any]:
     """The next point, and the open mistakes and due questions of the course and its paths, wherever they were made."""
-    path_ids = linked.path_ids or [each for each in observed_paths(study) if each in linked.path_names]
-    if not (linked.course or path_ids):
+    if not (linked.course or linked.path_ids):
         return {"next_point": None}
     read, (wrong, queued) = await together(
-        together(*(path_with_evidence(study.api, each) for each in path_ids[:PATHS])), _in_course(study, linked)
+        together(*(path_with_evidence(study.api, each) for each in linked.path_ids[:PATHS])), _in_course(study, linked)
     )
     paths, observed = [each for each in read if each], observations_in([study])
     entries = {each.id: each for each in (*wrong, *own_mistakes)}.values()

@@ -7,10 +7,12 @@ from typing import Any
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.rules import streak_of
-from deeptutor_mcp.study.checks.observed import observations_in, observed_paths
+from deeptutor_mcp.study.checks.observed import observations_in
+from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, readiness_of, readiness_view
 from deeptutor_mcp.study.mistakes.misconceptions import Occurrence, misconceptions_in, occurrences_of
 from deeptutor_mcp.study.sessions.goals import benchmarks_over_time, goal_view
+from deeptutor_mcp.study.store.courses import observed_paths
 from deeptutor_mcp.study.store.entries import Mistake, Status
 from deeptutor_mcp.study.store.entry_index import Counted, Standing
 from deeptutor_mcp.study.store.formats import Activity, Observation, Results
@@ -64,6 +66,7 @@ async def progress_of(
         "benchmarks": benchmarks_over_time(study),
         "paths": [path for path, _ in paths],
         "readiness": readiness_view(study, points),
+        "pace": pace_of(study, points),
     }
 
 

@@ -78,8 +78,13 @@ class Answer:
     question: Question
     said: Said
     is_repeat: bool
+    # The client's verdict: correct, with_help or incorrect.
     judged: str | None
     outcome: Outcome | None
+
+    @property
+    def had_help(self) -> bool:
+        return self.said.with_help or self.judged == "with_help"
 
 
 async def save_check(call: Call, check: Check) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.store.formats import GoalTerms
+from deeptutor_mcp.study.store.formats import GoalTerms, Results
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.upstream.api import Api, if_offered
@@ -43,13 +43,19 @@ class Linked:
 
 
 def linked_among(study: Study, courses: list[Course], path_names: dict[str, str]) -> Linked:
-    """What the goal names, or else what has the subject's name. A course brings its paths."""
+    """What the goal names, or has the subject's name, or else its checks were on. A course brings its paths."""
     goal, names = study.goal, set(map(normal, study.subject.all_names))
     named = (each for each in courses if (each.id == goal.course_id if goal.course_id else normal(each.name) in names))
     course = next(named, None)
     own = [goal.path_id] if goal.path_id else [each for each, name in path_names.items() if normal(name) in names]
     path_ids = [each for each in dict.fromkeys([*own, *(course.resource_ids if course else ())]) if each in path_names]
+    path_ids = path_ids or [each for each in observed_paths(study) if each in path_names]
     return Linked(course, path_ids, courses, path_names)
+
+
+def observed_paths(study: Study) -> list[str]:
+    """Those on whose points the subject has results, the latest first."""
+    return list(dict.fromkeys(each.path for record in reversed(study.records(Results)) for each in record.observations))
 
 
 async def linked_to(study: Study) -> Linked:

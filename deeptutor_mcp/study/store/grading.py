@@ -78,7 +78,7 @@ class Grading:
             "point": question.point_id,
             "question": asked | {"id": f"mcp-{question.fingerprint}"},
             "answer": answer.said.text,
-            "with_help": answer.said.with_help,
+            "with_help": answer.had_help,
             "is_right": is_right,
             "turn": f"{check.id}-{question.id}",
             "session": {

@@ -89,7 +89,7 @@ async def finish_session(
         point_results=point_results or [],
     )
     async with writing(call, subject, session_id) as study:
-        session = await session_for(study, whole, session_id)
+        session = await session_for(study, whole, session_id, place_of(call).session)
         finish = Finish(study, whole, session, partial(home_of, call, study))
         await finish.run()
     if problems := [*finish.problems, *call.skipped]:
