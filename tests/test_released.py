@@ -24,6 +24,7 @@ REMOVED = {
     "deeptutor_mcp.study.cards": "is_card refile",
     "deeptutor_mcp.study.mistakes": "save_mistake",
     "deeptutor_mcp.study.rules": "count_result tally_of",
+    "deeptutor_mcp.tools.sources.conversations": "PER_TERM",
     "deeptutor_mcp.tools.subjects": "leave_subject remember_subject",
     "deeptutor_mcp.upstream.pool": "Answer BrokenError MAX_HEAD_BYTES NotConnectedError Pool TooLargeError",
     "deeptutor_mcp.web.tuning": "LARGE_BLOCK_BYTES",

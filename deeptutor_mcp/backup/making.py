@@ -33,7 +33,7 @@ LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
 # Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
 STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", *LEFT_BY_RESTORES)
 
-_NOT_WORTH_KEEPING = ("addresses", "deeptutor/*/running.lock", "deeptutor/*/app.lock")
+_NOT_WORTH_KEEPING = ("addresses", "index", "uploads", "deeptutor/*/running.lock", "deeptutor/*/app.lock")
 _LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
 # These can take minutes, and no study write touches them.
 _BULKY = {"knowledge_bases", "parse_cache"}

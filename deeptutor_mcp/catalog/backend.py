@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from deeptutor_mcp.catalog.delivery import Courier
+from deeptutor_mcp.catalog.jobs import Jobs
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.checks import Checks
@@ -34,6 +35,7 @@ class Backend:
         command = worker_command(settings) or (settings.kb_root and partial(discovered_command, settings))
         self.retriever = Retriever(command) if command else None
         self.grader = Grader(command) if command and settings.assess else None
+        self.jobs = Jobs()
         self.turns = Turns(settings.turn_timeout)
         self.consolidations = Consolidations()
         self.shared_locks = SharedLocks(settings.state_dir)
@@ -50,6 +52,7 @@ class Backend:
         return self._remembered.setdefault(scope, LRUCache(MAX_REMEMBERED))
 
     async def close(self) -> None:
+        await self.jobs.close()
         await self.courier.close()
         await self.turns.close()
         await self.consolidations.close()

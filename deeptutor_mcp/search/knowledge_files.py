@@ -14,6 +14,7 @@ PREVIEW_CHARS = 200_000
 
 _PLAIN = (".md", ".markdown", ".txt")
 _EXTRACTED = (".pdf", ".docx", ".xlsx", ".pptx", ".epub")
+_CONNECTED = ("obsidian", "linked", "subagent", "lightrag_server", "ima", "weknora", "marginnote4", "kiwix")
 _CUT = re.compile(r"\.\.\. \(truncated, ([0-9]+) chars total\)")
 
 
@@ -55,6 +56,14 @@ async def files_of(call: Call, kb_name: str) -> list[dict[str, Any]]:
     await check_reach(call, kb_name)
     listed = await call.api.get("/api/knowledge-bases/{}/files", kb_name)
     return [file for file in listed["files"] if file["type"] == "file"]
+
+
+def why_unreadable(base: dict[str, Any]) -> str | None:
+    """DeepTutor lists a connected base as empty."""
+    kind = (base.get("metadata") or {}).get("type")
+    if kind in _CONNECTED:
+        return f"{base['name']} is a connected base ({kind}), a kind that only DeepTutor's own tutor can read."
+    return None
 
 
 def is_hidden(name: str) -> bool:

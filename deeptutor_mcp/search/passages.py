@@ -8,7 +8,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.search.knowledge_files import base_of, files_of
+from deeptutor_mcp.search.knowledge_files import base_of, files_of, why_unreadable
 from deeptutor_mcp.upstream.retrieval.supervisor import Retriever, unavailable
 
 logger = logging.getLogger(__name__)
@@ -52,6 +52,8 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
 
 
 def _retriever_for(call: Call, base: dict[str, Any]) -> Retriever:
+    if why := why_unreadable(base):
+        raise ToolError(Code.RETRIEVAL_UNAVAILABLE, why)
     statistics = base.get("statistics") or {}
     if (engine := statistics.get("rag_provider") or ENGINE) != ENGINE:
         raise unavailable(f"This knowledge base uses the engine {engine}; only {ENGINE} retrieves without a model.")

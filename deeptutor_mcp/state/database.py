@@ -27,6 +27,7 @@ class Database:
     name: ClassVar[str]
     format: ClassVar[int]
     tables: ClassVar[str]
+    synchronous: ClassVar[str] = "EXTRA"
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -42,7 +43,7 @@ class Database:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._connection() as db:
             # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
-            db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
+            db.executescript(f"PRAGMA secure_delete = ON; PRAGMA synchronous = {self.synchronous};")
             if not self._format_of(db):
                 db.executescript(f"BEGIN IMMEDIATE; {self.tables} PRAGMA user_version = {self.format}; COMMIT;")
             with db:

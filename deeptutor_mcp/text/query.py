@@ -1,19 +1,26 @@
 """Literal matching of a query against text, in any script."""
 
-import math
 import re
-import unicodedata
 from dataclasses import dataclass
 
+from deeptutor_mcp.text.folding import Folded, fold
 from deeptutor_mcp.text.spacing import one_line
 
 MAX_TERMS = 12
+# Of a script with no spaces, where a term is a pair of characters.
+MAX_PAIRS = 40
+# So many characters in a row are a word that was meant, however much else the query says.
+TELLING_CHARS = 3
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f"
+# Korean has spaces, but its particles join the word before them.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f\uac00-\ud7a3"
 _SEPARATORS = r"\s!-\"$-*,-/:-@\[-^`{-~\u2010-\u2027\u3000-\u3004\u3008-\u3011"
 _RUN = re.compile(f"[{_UNSPACED}]+|[^{_UNSPACED}{_SEPARATORS}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_CHINESE_FILLER = re.compile("为什么|是什么|什么是|什么|怎么样|怎么|怎样|如何|请问|关于|[的了吗呢]")
+_CHINESE_FILLER = re.compile(
+    "为什么|是什么|什么是|什么|怎么样|怎么|怎样|如何|请问|关于|[你我]们?还?记得|还记得|记不记得|在?哪[里儿]|告诉我|帮我|给我|"
+    "我们|一下|[上之以][次前]|[讲学说]过|有没有|是不是|[的了吗呢吧]"
+)
 _ENGLISH_FILLER = frozenset(
     "a about an and are as at be by can did do does for from how i in is it me my of on or s that the this to "  # noqa: SIM905
     "was what when where which who why with".split()
@@ -29,41 +36,67 @@ class Match:
 class Query:
     def __init__(self, text: str) -> None:
         self.text = one_line(text)
-        self.terms = _terms_of(unicodedata.normalize("NFKC", self.text)) or [self.text]
-        self._phrase = re.compile(
-            _word_start(self.text) + spaced_pattern(self.text) + _word_end(self.text), re.IGNORECASE
-        )
-        self._patterns = [re.compile(_term_pattern(term), re.IGNORECASE) for term in self.terms]
+        self.folded = one_line(fold(self.text)) or self.text
+        self.terms = _terms_of(self.folded) or [self.folded]
+        self._phrase = re.compile(_word_start(self.folded) + spaced_pattern(self.folded) + _word_end(self.folded))
+        self._patterns = [re.compile(_term_pattern(term)) for term in self.terms]
 
     @property
     def needles(self) -> list[str]:
         """The texts to ask DeepTutor's own substring searches for, which ignore case only in ASCII."""
         spellings = [self.text]
-        for term in self.terms:
+        for term in _terms_of(self.text.lower()):
             spellings += [_stem_of(term)] if term.isascii() else [term, term.capitalize()]
         return list(dict.fromkeys(spelling[:200] for spelling in spellings))
 
+    @property
+    def stems(self) -> list[str]:
+        return [_stem_of(term) if term.isascii() else term for term in self.terms]
+
     def is_wholly_in(self, text: str) -> bool:
-        return bool(self._phrase.search(text)) or all(pattern.search(text) for pattern in self._patterns)
+        folded = fold(text)
+        return bool(self._phrase.search(folded)) or all(pattern.search(folded) for pattern in self._patterns)
 
     def names(self, name: str) -> bool:
         """Whether the query names a thing: "limit" names "Limits", but "art" does not name "Artificial"."""
+        folded = fold(name)
         return all(
-            re.search(_term_pattern(term) + ("(?:e?s)?(?![a-z])" if term.isascii() else ""), name, re.IGNORECASE)
+            re.search(_term_pattern(term) + ("(?:e?s)?(?![a-z])" if term.isascii() else ""), folded)
             for term in self.terms
         )
 
     def match(self, text: str, title: str = "") -> Match | None:
-        """The share of terms found, of which half are needed, with a bonus for the whole phrase and for the title."""
-        found = [pattern.search(text) for pattern in self._patterns]
+        """The share of the query that is found, of which half is needed, with a bonus for the phrase and the title."""
+        if not fold(self.text).strip():
+            return Match(1, text.index(self.text)) if self.text in text else None
+        folded, title = Folded(text), fold(title)
+        found = [pattern.search(folded.text) for pattern in self._patterns]
         in_title = [bool(pattern.search(title)) for pattern in self._patterns]
-        count = sum(bool(one) or other for one, other in zip(found, in_title, strict=True))
-        phrase = self._phrase.search(text)
-        if not phrase and count < math.ceil(len(self.terms) / 2):
+        anywhere = [bool(one) or other for one, other in zip(found, in_title, strict=True)]
+        phrase = self._phrase.search(folded.text)
+        share, longest_run = self._coverage(anywhere)
+        if not phrase and share < 0.5 and longest_run < TELLING_CHARS:
             return None
         # Failing the phrase, the term that turns up last is probably the rarest.
         offset = phrase.start() if phrase else max((each.start() for each in found if each), default=0)
-        return Match((count + sum(in_title) / 2) / len(self.terms) + bool(phrase), offset)
+        return Match(share + sum(in_title) / 2 / len(self.terms) + bool(phrase), folded.offset_of(offset))
+
+    def _coverage(self, is_found: list[bool]) -> tuple[float, int]:
+        """The share that is found, in which two characters weigh as a word, and the most characters in a row."""
+        whole = covered = run = longest = place = 0
+        before, was_found = "", False
+        for term, after, found in zip(self.terms, [*self.terms[1:], ""], is_found, strict=True):
+            is_pair = len(term) == 2 and _IS_UNSPACED.match(term) is not None
+            overlaps = is_pair and before[1:] == term[0]
+            whole += 1 if overlaps else 2
+            goes_on = overlaps and was_found
+            place = place + 1 if overlaps else 0
+            # Most words have two characters, so the 合作 of 光合作用 is probably none.
+            straddles = place % 2 == 1 and after[:1] == term[1:]
+            covered += (1 if goes_on or straddles else 2) if found else 0
+            run = (run + 1 if goes_on else 2) if found and is_pair else 0
+            longest, before, was_found = max(longest, run), term, found
+        return covered / whole, longest
 
 
 def spaced_pattern(text: str) -> str:
@@ -78,9 +111,9 @@ def _terms_of(text: str) -> list[str]:
             # With no spaces between words, overlapping pairs of characters stand in for them.
             for part in filter(None, _CHINESE_FILLER.split(run)):
                 terms += [part[start : start + 2] for start in range(max(1, len(part) - 1))]
-        elif run.lower() not in _ENGLISH_FILLER:
-            terms.append(run.lower())
-    return list(dict.fromkeys(terms))[:MAX_TERMS]
+        elif run not in _ENGLISH_FILLER:
+            terms.append(run)
+    return list(dict.fromkeys(terms))[: MAX_PAIRS if _IS_UNSPACED.search(text) else MAX_TERMS]
 
 
 def _word_start(text: str) -> str:

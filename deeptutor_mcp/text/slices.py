@@ -4,6 +4,8 @@ import re
 from itertools import islice
 from typing import Any
 
+from deeptutor_mcp.text.folding import Folded, fold
+
 EXCERPT_MARGIN = 200
 
 
@@ -13,12 +15,11 @@ def text_slice(text: str, offset: int, max_chars: int) -> dict[str, Any]:
 
 
 def literal_matches(text: str, query: str, limit: int) -> list[dict[str, Any]]:
-    # Searching a case-folded copy would shift offsets wherever folding changes the length, as with ß and İ.
-    found = re.finditer(re.escape(query), text, re.IGNORECASE)
+    """The phrase, however it is wrapped, and regardless of what `fold` leaves out."""
+    folded, phrase = Folded(text), r"\s+".join(map(re.escape, re.split(r"\s+", fold(query))))
+    found = islice(re.finditer(phrase or re.escape(query), folded.text), limit)
+    spans = (map(folded.offset_of, match.span()) for match in found)
     return [
-        {
-            "offset": match.start(),
-            "excerpt": text[max(0, match.start() - EXCERPT_MARGIN) : match.end() + EXCERPT_MARGIN],
-        }
-        for match in islice(found, limit)
+        {"offset": start, "excerpt": text[max(0, start - EXCERPT_MARGIN) : end + EXCERPT_MARGIN]}
+        for start, end in spans
     ]

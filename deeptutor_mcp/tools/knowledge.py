@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -5,7 +6,7 @@ from pydantic import AfterValidator, Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.search.knowledge_files import files_of, is_hidden, text_of
+from deeptutor_mcp.search.knowledge_files import base_of, files_of, is_hidden, text_of, why_unreadable
 from deeptutor_mcp.search.passages import retrieve
 from deeptutor_mcp.text.slices import literal_matches, text_slice
 from deeptutor_mcp.tools.support.params import Id, Label, Limit, MaxChars, Offset, SearchText
@@ -23,7 +24,10 @@ _BASE_FIELDS = ("id", "name", "is_default", "statistics", "status", "source", "r
 @knowledge.read("List knowledge bases")
 async def list_knowledge_bases(call: Call) -> JsonList:
     """List the learner's collections of source documents."""
-    return [{name: base.get(name) for name in _BASE_FIELDS} for base in await call.api.get("/api/knowledge-bases")]
+    return [
+        {name: base.get(name) for name in _BASE_FIELDS} | ({"notice": why} if (why := why_unreadable(base)) else {})
+        for base in await call.api.get("/api/knowledge-bases")
+    ]
 
 
 @knowledge.read("List a knowledge base's files")
@@ -37,14 +41,17 @@ async def list_knowledge_files(
     offset: Offset = 0,
 ) -> JsonObject:
     """Find files in a knowledge base by name."""
+    files = await files_of(call, kb_name)
+    why = None if files else why_unreadable(await base_of(call, kb_name))
     matches = [
         file
-        for file in await files_of(call, kb_name)
+        for file in files
         if name_contains.casefold() in file["name"].casefold()
         and file["name"].casefold().endswith(suffix.casefold())
         and (include_hidden or not is_hidden(file["name"]))
     ]
-    return {"total_matches": len(matches), "offset": offset, "files": matches[offset : offset + limit]}
+    listing = {"total_matches": len(matches), "offset": offset, "files": matches[offset : offset + limit]}
+    return listing | ({"notice": why} if why else {})
 
 
 @knowledge.read("Read a knowledge file")
@@ -64,9 +71,10 @@ async def search_knowledge_file(
     query: SearchText,
     limit: FewResults = 5,
 ) -> JsonObject:
-    """Find an exact phrase in one file, ignoring case. Pass a match's offset to read_knowledge_file."""
+    """Find an exact phrase in one file, ignoring case and accents. Pass a match's offset to read_knowledge_file."""
     file = await text_of(call, kb_name, filename)
-    found = {"query": query, "matches": literal_matches(file.text, query, limit), "source_chars": len(file.text)}
+    matches = await asyncio.to_thread(literal_matches, file.text, query, limit)
+    found = {"query": query, "matches": matches, "source_chars": len(file.text)}
     return {"kb_name": kb_name, "filename": filename} | found | file.shortfall
 
 

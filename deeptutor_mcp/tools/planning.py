@@ -12,6 +12,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
 from deeptutor_mcp.search.sources import SOURCES
+from deeptutor_mcp.search.sources.source import audience_of
 from deeptutor_mcp.study.planning.revision import checklist
 from deeptutor_mcp.study.planning.schedule import MINUTES, lay_out
 from deeptutor_mcp.study.planning.topic_data import Point, TopicData
@@ -35,7 +36,7 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     found = await find_topic(call, topic)
     data, query = found.data, Query(found.name)
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
-    allowed = [source for source in sources if call.may_use(source.tool)]
+    allowed = [source for source in sources if audience_of(call, source)]
     everything = await asyncio.gather(*(search_in(source, call, query, PASSAGE_CHARS) for source in allowed))
     # Retrieval returns its nearest passages even for a topic that the material never mentions.
     hits = [hit for hit in best_hits(everything) if query.is_wholly_in(f"{hit.item.title} {hit.item.text}")]
@@ -48,7 +49,7 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
         "mistakes": [_mistake(entry) for entry in mistakes[:MAX_MISTAKES]],
     }
     gaps = [{"source": each.kind, "reason": " ".join(each.gaps)} for each in everything if each.gaps]
-    gaps += _withheld([*found.withheld, *(source.kind for source in sources if source not in allowed)])
+    gaps += _withheld([*found.withheld, *(source.kind for source in sources if not call.may_use(source.tool))])
     notices = []
     if not any(material.values()):
         where = " in what could be searched" if gaps else ""

@@ -6,6 +6,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.search.sources.questions import note_reworded
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.entry_index import note_in
 from deeptutor_mcp.study.store.ids import is_study_key
@@ -118,6 +119,7 @@ async def upsert_question_entry(
         is_callers = call.api.workspace == call.caller.workspace
         if stored and is_callers and (changed := await bank.entry_by_id(call.api, saved["id"])):
             note_in(call.backend.remembered(call.scope), changed)
+            await note_reworded(call, changed.id)
         return saved
 
 

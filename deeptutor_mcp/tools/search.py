@@ -20,6 +20,7 @@ from deeptutor_mcp.search.ranking import (
     url_of,
 )
 from deeptutor_mcp.search.sources import SOURCES
+from deeptutor_mcp.search.sources.source import audience_of
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.tools.support.params import SearchText
 
@@ -38,10 +39,11 @@ _LISTED = {"type": "object", "properties": _CITED, "required": list(_CITED)}
 async def search(call: Call, query: SearchText) -> JsonObject:
     """Search the learner's documents, notes, questions, readings, books, paths and conversations at once. Read a
     result with fetch. incomplete names what was not fully searched."""
-    allowed = [source for source in SOURCES if call.may_use(source.tool)]
+    allowed = [source for source in SOURCES if audience_of(call, source)]
     if not allowed:
         raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")
     parsed = Query(query)
+    await call.backend.courier.catch_up(call.scope)
     everything = await asyncio.gather(*(search_in(source, call, parsed) for source in allowed))
     if all(each.failure and not each.hits for each in everything) and (failure := everything[0].failure):
         raise failure
@@ -50,7 +52,8 @@ async def search(call: Call, query: SearchText) -> JsonObject:
     incomplete = [{"source": each.kind, "reason": " ".join(each.gaps)[:600]} for each in everything if each.gaps]
     while len(compact([results, incomplete])) > ROOM_CHARS:
         results.pop()
-    return {"results": results, "total_matches": len(hits), "incomplete": incomplete}
+    total = len(hits) + sum(each.others for each in everything)
+    return {"results": results, "total_matches": total, "incomplete": incomplete}
 
 
 @searching.read("Fetch a search result", bare=_CITED | {"text": {"type": "string"}, "metadata": {"type": "object"}})
@@ -59,7 +62,7 @@ async def fetch(
 ) -> JsonObject:
     """Read a search result in full. A long text comes in parts: fetch metadata.next_id for more."""
     source, key, offset = parse_id(id)
-    if not call.may_use(source.tool):
+    if not audience_of(call, source):
         raise ToolError(Code.FORBIDDEN, f"This connection may not read a {source.kind}. The owner can change that.")
     item = await source.fetch(call, *key)
     if offset is None:

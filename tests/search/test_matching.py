@@ -40,15 +40,15 @@ def test_a_slow_source_is_named_and_the_others_answer(mocked, upstream, monkeypa
         await asyncio.Event().wait()
 
     monkeypatch.setattr("deeptutor_mcp.catalog.runner.WRAP_UP_SECONDS", 1)
-    monkeypatch.setattr("deeptutor_mcp.search.sources.source.MAX_READS", 2)
     upstream.get("/api/notebooks").side_effect = hang
     upstream.get("/api/books").respond(json={"books": [{"id": name} for name in "abc"]})
+    upstream.get("/api/books/c/export").respond(500)
     upstream.get(path__regex="/export$").respond(text="# Comets\n")
     upstream.route().respond(500)
     found = mocked.bare("search", query="comet")
-    assert [row["id"] for row in found["results"]] == ["book:a", "book:b"]
+    assert sorted(row["id"] for row in found["results"]) == ["book:a", "book:b"]
     reasons = {gap["source"]: gap["reason"] for gap in found["incomplete"]}
-    assert (reasons["note"], reasons["book"], len(reasons)) == ("It ran out of time.", "Only 2 items were searched.", 7)
+    assert (reasons["note"], "could not be read" in reasons["book"], len(reasons)) == ("It ran out of time.", True, 7)
 
 
 def test_a_search_with_deeptutor_down_is_an_error_and_not_an_empty_result(in_memory):

@@ -74,7 +74,7 @@ def test_a_subject_follows_the_path_of_its_checks_and_a_finish_finds_their_sessi
     session = pupil.call("start_session", subject="Exam")["session_id"]
     take(pupil, [choice(1)], answered("3"), session_id=session)
     assert pupil.write("finish_session", **FINISH)["session_id"] == session
-    assert pupil.call("create_study_plan", topic="Exam")["days"][0]["tasks"][-1]["action"] == "repair"
+    assert "repair" in [task["action"] for task in pupil.call("create_study_plan", topic="Exam")["days"][0]["tasks"]]
     assert pupil.call("get_progress")["pace"]["days_left"] == 9
 
 

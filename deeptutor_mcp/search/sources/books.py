@@ -1,6 +1,7 @@
-from typing import Any
+from functools import partial
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, link
 
 
@@ -9,10 +10,12 @@ class Books:
     tool = "get_book_page"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(book: dict[str, Any]) -> None:
-            await results.consider(await self.fetch(call, book["id"]))
+        async def read(book_id: str) -> list[Item]:
+            return [await self.fetch(call, book_id)]
 
-        await results.read_each((await call.api.get("/api/books"))["books"], read)
+        books = (await call.api.get("/api/books"))["books"]
+        stamps = {each["id"]: [each.get(name) for name in ("updated_at", "revision", "title")] for each in books}
+        await search_containers(call, results, [Container(*each, partial(read, each[0])) for each in stamps.items()])
 
     async def fetch(self, call: Call, book_id: str) -> Item:
         # Opening the book itself would resume its generation, which calls the model.

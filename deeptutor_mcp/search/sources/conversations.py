@@ -1,8 +1,19 @@
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.search.sources.source import MAX_READS, Item, SourceResults, link
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.search.sources.indexed import Container, search_containers
+from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, audience_of, link, not_ours
+from deeptutor_mcp.study.store.chats import is_ours
 from deeptutor_mcp.upstream.api import paged_through
 
-PER_TERM = 30
+# Of DeepTutor's own, and of imported ones.
+MAX_LISTED = 10_000
+
+_TRANSCRIPT = re.compile(r"imported_\w+_study-")
 
 
 class Conversations:
@@ -10,24 +21,62 @@ class Conversations:
     tool = "get_deeptutor_session"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(session_id: str) -> None:
-            await results.consider(await self.fetch(call, session_id))
-
-        candidates: dict[str, None] = {}
-        for needle in results.query.needles:
-            found = await call.api.get("/api/sessions/search", q=needle, limit=PER_TERM)
-            if found["total"] > PER_TERM:
-                results.note_gap(f"For a common word, only its latest {PER_TERM} conversations were searched.")
-            candidates |= dict.fromkeys(session["session_id"] for session in found["sessions"])
-        await results.read_each([*candidates], read)
-        # DeepTutor's own search leaves imported conversations out.
-        imported = await paged_through(
-            lambda **page: call.api.get("/api/imports/chat-history", **page), "sessions", MAX_READS + 1
+        audience = audience_of(call, self) or Audience.STUDY
+        lists = await together(
+            paged_through(lambda **page: call.api.get("/api/sessions", **page), "sessions", MAX_LISTED),
+            paged_through(lambda **page: call.api.get("/api/imports/chat-history", **page), "sessions", MAX_LISTED),
         )
-        await results.read_each([session["session_id"] for session in imported["sessions"]], read)
+        if any(len(each["sessions"]) >= MAX_LISTED for each in lists):
+            results.note_gap(f"Only the latest {MAX_LISTED} conversations were searched.")
+        containers = [
+            Container(
+                row["id"],
+                [row["updated_at"], row["message_count"], row["title"], row["preferences"].get("selected_branches")],
+                partial(_items, call, row["id"]),
+                audience is Audience.WHOLE or _TRANSCRIPT.match(row["id"]) is not None,
+            )
+            for each in lists
+            for row in each["sessions"]
+        ]
+        await search_containers(call, results, containers, audience)
 
     async def fetch(self, call: Call, session_id: str) -> Item:
-        session = await call.api.get("/api/sessions/{}", session_id)
-        spoken = (each for each in session["messages"] if each["role"] in ("user", "assistant"))
-        text = "\n\n".join(f"{message['role']}: {message['content']}" for message in spoken)
-        return Item((session_id,), session["title"], text, link("/chat/{}", session_id), {"session_id": session_id})
+        audience = audience_of(call, self) or Audience.STUDY
+        is_open = audience is Audience.WHOLE or _TRANSCRIPT.match(session_id)
+        for item in await _items(call, session_id) if is_open else ():
+            if item.audience & audience:
+                return item
+        raise not_ours(self.kind)
+
+
+async def _items(call: Call, session_id: str) -> list[Item]:
+    """The conversation, and if the learner has continued a transcript in DeepTutor, that transcript alone too."""
+    session = await call.api.get("/api/sessions/{}", session_id)
+    messages = _chosen_branch(session)
+    whole = Item(
+        (session_id,), session["title"], _text(messages), link("/chat/{}", session_id), {"session_id": session_id}
+    )
+    ours = [each for each in messages if is_ours(each)] if _TRANSCRIPT.match(session_id) else []
+    if ours and len(ours) == len(messages):
+        return [replace(whole, audience=Audience.BOTH)]
+    return [whole, *([replace(whole, text=_text(ours), audience=Audience.STUDY)] if ours else [])]
+
+
+def _text(messages: list[dict[str, Any]]) -> str:
+    return "\n\n".join(
+        f"{each['role']}: {each['content']}" for each in messages if each["role"] in ("user", "assistant")
+    )
+
+
+def _chosen_branch(session: dict[str, Any]) -> list[dict[str, Any]]:
+    """Editing a message begins a branch. DeepTutor shows the one that was chosen, or else the latest."""
+    children: dict[str, list[dict[str, Any]]] = {}
+    known = {each["id"] for each in session["messages"]}
+    for message in session["messages"]:
+        parent = message.get("parent_message_id")
+        children.setdefault(str(parent) if parent in known else "null", []).append(message)
+    chosen, branch, place = session["preferences"].get("selected_branches") or {}, [], "null"
+    while siblings := children.pop(place, None):
+        branch.append(next((each for each in siblings if each["id"] == chosen.get(place)), siblings[-1]))
+        place = str(branch[-1]["id"])
+    return branch

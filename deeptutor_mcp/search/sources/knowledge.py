@@ -1,11 +1,14 @@
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import ToolError
-from deeptutor_mcp.search.knowledge_files import files_of, is_hidden, text_of
+from deeptutor_mcp.search.knowledge_files import files_of, is_hidden, text_of, why_unreadable
 from deeptutor_mcp.search.passages import retrieve
+from deeptutor_mcp.search.sources.indexed import Container, has_cut_items, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, link
 from deeptutor_mcp.text.query import Match, spaced_pattern
 from deeptutor_mcp.text.spacing import one_line
@@ -22,24 +25,41 @@ class Knowledge:
     tool = "search_vector_knowledge"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        unretrieved: list[tuple[str, dict[str, Any]]] = []
+        files: list[Container] = []
 
-        async def search_base(name: str) -> None:
-            if not await _search_by_meaning(call, results, name):
-                unretrieved.extend((name, file) for file in await files_of(call, name) if not is_hidden(file["name"]))
+        async def read(kb_name: str, filename: str) -> list[Item]:
+            return [await self.fetch(call, kb_name, filename)]
 
-        async def read(place: tuple[str, dict[str, Any]]) -> None:
-            item = await self.fetch(call, place[0], place[1]["name"])
-            if item.metadata.get("truncated"):
-                results.note_gap("Long files other than text were searched only in their first 200,000 characters.")
-            await results.consider(item)
+        async def list_base(base: dict[str, Any]) -> None:
+            name = base["name"] if names.count(base["name"]) == 1 else base["id"]
+            if why := why_unreadable(base):
+                results.note_gap(why)
+                return
+            listed = [file for file in await files_of(call, name) if not is_hidden(file["name"])]
+            files.extend(
+                Container(f"{name}/{file['name']}", [file["size"], file["modified"]], partial(read, name, file["name"]))
+                for file in sorted(listed, key=lambda file: file["size"])
+            )
+            if listed and call.backend.retriever and (base.get("statistics") or {}).get("rag_initialized"):
+                to_retrieve.append(name)
 
-        bases = await call.api.get("/api/knowledge-bases")
+        bases, to_retrieve = await call.api.get("/api/knowledge-bases"), list[str]()
         names = [base["name"] for base in bases]
-        await results.read_each(
-            [each["name"] if names.count(each["name"]) == 1 else each["id"] for each in bases], search_base
-        )
-        await results.read_each(sorted(unretrieved, key=lambda place: place[1]["size"]), read)
+        await results.read_each(bases, list_base)
+        literal = SourceResults(self.kind, results.query, results.excerpt_chars)
+        try:
+            await together(
+                search_containers(call, literal, files),
+                results.read_each(to_retrieve, partial(_search_by_meaning, call, results)),
+            )
+        finally:
+            # A passage that has the words says more than its whole file.
+            passages = {hit.item.key[:2] for hit in results.hits if hit.score > MEANING_SCORE}
+            results.hits += [hit for hit in literal.hits if hit.item.key not in passages]
+            for gap in literal.gaps:
+                results.note_gap(gap)
+        if not to_retrieve and await has_cut_items(call, self.kind):
+            results.note_gap("Long files other than text were searched only in their first 200,000 characters.")
 
     async def fetch(self, call: Call, kb_name: str, filename: str, opening: str = "") -> Item:
         """`opening` is how a retrieved passage begins: the index does not know where in its file it lies."""
@@ -56,20 +76,16 @@ class Knowledge:
         return item
 
 
-async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -> bool:
-    if call.backend.retriever is None:
-        return False
+async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -> None:
     try:
-        # Half the time, so that the other half is left for literal matching.
         found = await retrieve(call, kb_name, results.query.text, PASSAGES_PER_BASE, call.seconds_left / 2)
     except ToolError as error:
         results.note_gap(f"{kb_name} was matched literally, not by meaning ({error.code}).")
-        return False
+        return
     for passage in found["passages"]:
         literal = results.query.match(passage["text"], passage["file"]) or Match(0, 0)
         item = _item((kb_name, passage["file"], _opening_of(passage)), passage["text"], {"page": passage["page"]})
         results.add(item, Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset))
-    return True
 
 
 def _opening_of(passage: dict[str, Any]) -> str:

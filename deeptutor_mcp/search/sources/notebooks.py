@@ -1,9 +1,25 @@
+import re
+from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.search.sources.source import Item, SourceResults, gone, labelled, link
+from deeptutor_mcp.search.sources.indexed import Container, search_containers
+from deeptutor_mcp.search.sources.source import (
+    Audience,
+    Item,
+    SourceResults,
+    audience_of,
+    gone,
+    labelled,
+    link,
+    not_ours,
+)
 from deeptutor_mcp.study.store.formats import parse_record
+from deeptutor_mcp.study.store.notebooks import list_notebooks
 from deeptutor_mcp.upstream.verbatim import as_written
+
+# The last line of each of our records says who reported it.
+_SIGNATURE = re.compile(r"Session .* reported it\.|Set through .*|As .* reported it\..*|A check of .*")
 
 
 class Notebooks:
@@ -11,35 +27,50 @@ class Notebooks:
     tool = "get_notebook"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(listed: dict[str, Any]) -> None:
-            for item in await _records(call, listed["id"]):
-                if item.metadata.get("study_record") not in ("bookkeeping", "activity"):
-                    await results.consider(item)
+        async def read(notebook_id: str) -> list[Item]:
+            items = await _records(call, notebook_id)
+            return [each for each in items if each.metadata.get("study_record") not in ("bookkeeping", "activity")]
 
-        await results.read_each((await call.api.get("/api/notebooks"))["notebooks"], read)
+        audience = audience_of(call, self) or Audience.STUDY
+        containers = [
+            Container(
+                each.id,
+                [*each.version, each.name],
+                partial(read, each.id),
+                audience is Audience.WHOLE or each.marked_subject is not None,
+            )
+            for each in await list_notebooks(call.api)
+        ]
+        await search_containers(call, results, containers, audience)
 
     async def fetch(self, call: Call, notebook_id: str, record_id: str) -> Item:
         for item in await _records(call, notebook_id):
             if item.key[1] == record_id:
+                if not item.audience & (audience_of(call, self) or Audience.STUDY):
+                    raise not_ours(self.kind)
                 return item
         raise gone()
 
 
 async def _records(call: Call, notebook_id: str) -> list[Item]:
     notebook = await call.api.get("/api/notebooks/{}", notebook_id)
-    return [
-        Item(
-            (notebook_id, record["id"]),
-            f"{record['title']} ({notebook['name']})",
-            _text_of(record),
-            link("/notebooks/{}#{}", notebook_id, record["id"]),
-            {"notebook_id": notebook_id, "record_id": record["id"]}
-            | ({"study_record": ours.kind} if (ours := parse_record(record)) else {}),
-        )
-        for record in reversed(notebook["records"])
-    ]
+    return [_item(notebook_id, notebook["name"], record) for record in reversed(notebook["records"])]
 
 
-def _text_of(record: dict[str, Any]) -> str:
+def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
     heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
-    return f"{heading}\n\n{record['output']}".strip()
+    text, ours = f"{heading}\n\n{record['output']}".strip(), parse_record(record)
+    return Item(
+        (notebook_id, record["id"]),
+        f"{record['title']} ({notebook_name})",
+        text,
+        link("/notebooks/{}#{}", notebook_id, record["id"]),
+        {"notebook_id": notebook_id, "record_id": record["id"]} | ({"study_record": ours.kind} if ours else {}),
+        words=_unsigned(text) if ours else None,
+        audience=Audience.BOTH if ours else Audience.WHOLE,
+    )
+
+
+def _unsigned(text: str) -> str:
+    before, _, last = text.rpartition("\n")
+    return before.rstrip() if _SIGNATURE.fullmatch(last) else text

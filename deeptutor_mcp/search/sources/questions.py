@@ -1,41 +1,131 @@
+"""DeepTutor lists no versions of questions, so the index only proposes them, and each is read before it is shown."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.search.sources.indexed import BEING_BUILT, NO_INDEX, built, found_in_index, index_of, pieces_of
 from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.study.store.formats import NOT_ATTEMPTED, Marks, Signature, material_subject
+from deeptutor_mcp.upstream.api import PAGE, if_found
+from deeptutor_mcp.upstream.verbatim import as_written
 
-PER_TERM = 100
+KIND = "question"
+# As many as one search can show.
+PER_TERM = 20
+# After this, all are read again, in case one was reworded elsewhere.
+TRUST_SECONDS = 24 * 3600
+# The container whose version is the time at which all were last read.
+_ALL = "all"
+
+Row = dict[str, Any]
 
 
 class Questions:
-    kind = "question"
+    kind = KIND
     tool = "list_question_entries"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        seen = set()
-        for needle in results.query.needles:
-            listing = await call.api.get("/api/question-notebook/entries", search=needle, limit=PER_TERM)
-            if listing["total"] > PER_TERM:
-                results.note_gap(f"For a common word, only its latest {PER_TERM} questions were searched.")
-            for entry in listing["items"]:
-                if entry["id"] not in seen:
-                    seen.add(entry["id"])
-                    await results.consider(_item(entry))
+        # DeepTutor's own search finds what was reworded since it was indexed.
+        needles = results.query.needles
+        asked = dict.fromkeys([needles[0], max(needles[1:], key=len, default=needles[0])])
+        try:
+            if not await built(call, results, partial(_catch_up, call)):
+                results.note_gap(BEING_BUILT)
+            proposed = [each.container for each in await found_in_index(call, results, lambda _: True)]
+        except JournalError:
+            await asyncio.to_thread(index_of(call).discard)
+            results.note_gap(NO_INDEX)
+            asked, proposed = dict.fromkeys(needles), []
+        listings = await together(*(_page(call, search=each, limit=PER_TERM) for each in asked))
+        read = {str(row["id"]): row for listing in listings for row in listing["items"]}
+        unread = [each for each in proposed[:PER_TERM] if each not in read]
+        read |= zip(unread, await together(*(_entry(call, each) for each in unread)), strict=True)
+        for row in filter(None, read.values()):
+            await results.consider(_item(row))
+        results.others = sum(each not in read for each in proposed)
 
     async def fetch(self, call: Call, entry_id: str) -> Item:
         return _item(await call.api.get("/api/question-notebook/entries/{}", entry_id))
 
 
-def _item(entry: dict[str, Any]) -> Item:
-    details = labelled(
-        options="; ".join(f"{letter}. {text}" for letter, text in entry["options"].items()),
-        learner_answered=entry["user_answer"],
-        correct_answer=entry["correct_answer"],
-        explanation=entry["explanation"],
-    )
+async def note_reworded(call: Call, entry_id: int | str) -> None:
+    """Have the next search read a question again."""
+    with suppress(JournalError):
+        await asyncio.to_thread(index_of(call).outdate, KIND, str(entry_id))
+
+
+async def _catch_up(call: Call) -> bool:
+    """Take in the newest. If the count then differs, some were deleted, and only reading all shows which."""
+    stored = await asyncio.to_thread(index_of(call).versions, KIND)
+    if abs(time.time() - float(stored.pop(_ALL, 0))) < TRUST_SECONDS:
+        known, offset, limit = set(stored), 0, PER_TERM
+        while True:
+            listing = await _page(call, limit=limit, offset=offset)
+            new = [row for row in listing["items"] if str(row["id"]) not in known]
+            await _save(call, new)
+            known |= {str(row["id"]) for row in new}
+            if len(new) < limit:
+                break
+            offset, limit = offset + limit, PAGE
+        if len(known) == listing["total"]:
+            reworded = await together(*(_entry(call, each) for each, version in stored.items() if not version))
+            await _save(call, list(filter(None, reworded)))
+            return True
+        stored = dict.fromkeys(known, "")
+    seen: set[str] = set()
+    for offset in itertools.count(0, PAGE):
+        rows = (await _page(call, limit=PAGE, offset=offset, sort="oldest"))["items"]
+        await _save(call, rows)
+        seen |= {str(row["id"]) for row in rows}
+        if len(rows) < PAGE:
+            break
+    await asyncio.to_thread(index_of(call).save, KIND, [(_ALL, str(time.time()), [])], stored.keys() - seen)
+    return True
+
+
+async def _save(call: Call, rows: Collection[Row]) -> None:
+    if rows:
+        containers = [(str(row["id"]), "read", pieces_of([_item(row)])) for row in rows]
+        await asyncio.to_thread(index_of(call).save, KIND, containers)
+
+
+async def _page(call: Call, **query: object) -> Any:
+    return await call.api.get("/api/question-notebook/entries", **query)
+
+
+async def _entry(call: Call, entry_id: str) -> Any:
+    return await if_found(call.api.get("/api/question-notebook/entries/{}", entry_id))
+
+
+def _item(entry: Row) -> Item:
+    def text_with(explanation: str) -> str:
+        details = labelled(
+            options="; ".join(f"{letter}. {text}" for letter, text in entry["options"].items()),
+            learner_answered=entry["user_answer"],
+            correct_answer=entry["correct_answer"],
+            explanation=explanation,
+        )
+        return f"{question}\n\n{details}".strip()
+
+    question = as_written(entry["question"])
     return Item(
         (str(entry["id"]),),
-        entry["question"],
-        f"{entry['question']}\n\n{details}".strip(),
+        question,
+        text_with(entry["explanation"]),
         link("/learning/practice?question={}", entry["id"]),
         {"entry_id": str(entry["id"]), "result": entry["result"]},
+        words=text_with(_unsigned(entry["explanation"])) if material_subject(entry["material_id"]) else None,
     )
+
+
+def _unsigned(explanation: str) -> str:
+    notes, marks = Marks.split(Signature.split(explanation)[0])
+    return " ".join([notes.removesuffix(NOT_ATTEMPTED).rstrip(), *marks.tags]).strip()

@@ -1,7 +1,12 @@
+from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.search.sources.source import Item, SourceResults, link
+from deeptutor_mcp.search.sources.indexed import Container, search_containers
+from deeptutor_mcp.search.sources.source import Item, SourceResults, link, not_ours
+from deeptutor_mcp.study.store.documents import study_material_ids
+
+UNITS_TOGETHER = 10
 
 
 class Readings:
@@ -9,14 +14,28 @@ class Readings:
     tool = "get_reading_unit"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(place: tuple[dict[str, Any], int]) -> None:
-            await results.consider(await _unit(call, *place))
+        async def read(material: dict[str, Any], first: int) -> list[Item]:
+            last = min(first + UNITS_TOGETHER, material["unit_count"] + 1)
+            return [await _unit(call, material, locator) for locator in range(first, last)]
 
-        # Short documents first, so that one long book does not use up the allowance.
+        # Short documents first, so that one long book does not keep the others waiting.
         materials = sorted(await call.api.get("/api/reading/materials"), key=lambda each: each["unit_count"])
-        await results.read_each([(each, n) for each in materials for n in range(1, each["unit_count"] + 1)], read)
+        shown = None if call.may_use(self.tool) or not materials else await study_material_ids(call.api)
+        containers = [
+            Container(
+                f"{each['material_id']}:{first}",
+                [each.get(name) for name in ("revision", "char_count", "unit_count", "title")],
+                partial(read, each, first),
+                shown is None or each["material_id"] in shown,
+            )
+            for each in materials
+            for first in range(1, each["unit_count"] + 1, UNITS_TOGETHER)
+        ]
+        await search_containers(call, results, containers)
 
     async def fetch(self, call: Call, material_id: str, locator: str) -> Item:
+        if not (call.may_use(self.tool) or material_id in await study_material_ids(call.api)):
+            raise not_ours(self.kind)
         return await _unit(call, await call.api.get("/api/reading/materials/{}", material_id), locator)
 
 

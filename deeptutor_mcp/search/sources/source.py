@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntFlag
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
 
@@ -13,10 +14,21 @@ from deeptutor_mcp.text.spacing import one_line
 
 Row = TypeVar("Row")
 
-# DeepTutor can search only questions and its own conversations; everything else has to be read.
+# For one source, when it has to be read with no index.
 MAX_READS = 300
 READS_AT_ONCE = 3
 LARGE_TEXT_CHARS = 200_000
+
+
+# A caller with this tool and not a source's own is shown what the study loop has put into that source.
+STUDY_TOOL = "get_study_history"
+
+
+class Audience(IntFlag):
+    # Callers who may read the whole source.
+    WHOLE = 1
+    STUDY = 2
+    BOTH = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,9 @@ class Item:
     metadata: dict[str, Any] = field(default_factory=dict)
     # Where in the text a fetch begins.
     start: int = 0
+    # What is searched and quoted, if that is not the whole text: our own signatures say nothing of the learner.
+    words: str | None = None
+    audience: Audience = Audience.WHOLE
 
 
 @dataclass(frozen=True)
@@ -44,15 +59,18 @@ class SourceResults:
     """One source's hits so far, which count even if it fails or runs out of time."""
 
     def __init__(self, kind: str, query: Query, excerpt_chars: int) -> None:
-        self._excerpt_chars = excerpt_chars
+        self.excerpt_chars = excerpt_chars
         self.kind = kind
         self.query = query
         self.hits: list[Hit] = []
         self.gaps: list[str] = []
         self.failure: ToolError | None = None
+        # Matches that are not among the hits.
+        self.others = 0
         self._reads_left = MAX_READS
 
     async def consider(self, item: Item) -> None:
+        item = item if item.words is None else replace(item, text=item.words)
         if len(item.text) > LARGE_TEXT_CHARS:
             match = await asyncio.to_thread(self.query.match, item.text, item.title)
         else:
@@ -60,10 +78,11 @@ class SourceResults:
         if match:
             self.add(item, match)
 
-    def add(self, item: Item, match: Match) -> None:
-        start = max(0, match.offset - self._excerpt_chars // 3)
-        excerpt = one_line(item.text[start : start + self._excerpt_chars])
-        self.hits.append(Hit(self.kind, replace(item, text=excerpt, start=match.offset), match.score))
+    def add(self, item: Item, match: Match, offset: int = 0) -> None:
+        """`offset` is where the item's text lies in the whole, if it is a part."""
+        start = max(0, match.offset - self.excerpt_chars // 3)
+        excerpt = one_line(item.text[start : start + self.excerpt_chars])
+        self.hits.append(Hit(self.kind, replace(item, text=excerpt, start=offset + match.offset), match.score))
 
     def note_gap(self, reason: str) -> None:
         if reason not in self.gaps:
@@ -98,6 +117,16 @@ class Source(Protocol):
     # Takes an item's key as positional arguments.
     @property
     def fetch(self) -> Callable[..., Awaitable[Item]]: ...
+
+
+def audience_of(call: Call, source: Source) -> Audience | None:
+    if call.may_use(source.tool):
+        return Audience.WHOLE
+    return Audience.STUDY if source.kind in ("note", "conversation", "reading") and call.may_use(STUDY_TOOL) else None
+
+
+def not_ours(kind: str) -> ToolError:
+    return ToolError(Code.FORBIDDEN, f"This connection may read only a {kind} that a study tool has saved.")
 
 
 def link(template: str, *ids: object) -> str:

@@ -9,6 +9,7 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.memory.evidence import facts_citing
+from deeptutor_mcp.search.sources.questions import note_reworded
 from deeptutor_mcp.study.inputs import (
     CardName,
     Label,
@@ -63,7 +64,9 @@ async def edit_card(
         if entry is None:
             return {"subject": study.subject.name, "deleted": True}
         home = await home_of(call, study, entry)
-        return await (mending.delete_entry(home, entry) if delete else mending.edit_entry(home, entry, changes, target))
+        done = await (mending.delete_entry(home, entry) if delete else mending.edit_entry(home, entry, changes, target))
+    await note_reworded(call, entry.id)
+    return done
 
 
 @mending_tools.write("Edit a subject", destructive=True, on_arrival=nowhere)

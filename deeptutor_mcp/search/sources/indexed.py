@@ -1,0 +1,161 @@
+"""Searches a source through the index. Nothing is shown unless DeepTutor has just listed it in the indexed version."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.search.sources.source import READS_AT_ONCE, Audience, Item, SourceResults
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.search_index import Piece, SearchIndex
+from deeptutor_mcp.text.query import Match, Query
+
+# A search waits this long for the index, which then goes on being built.
+BUILD_SECONDS = 20
+CANDIDATES = 200
+PIECE_CHARS, OVERLAP_CHARS = 20_000, 300
+SAVED_AT_ONCE = 50
+
+BEING_BUILT = "Its index is still being built, so some items were not searched. Ask again in a minute."
+NO_INDEX = "The search index cannot be written; the owner should check the state folder."
+
+
+@dataclass(frozen=True)
+class Container:
+    """One row of a listing, and how to read its items."""
+
+    id: str
+    # Anything that changes when its text does.
+    stamp: object
+    read: Callable[[], Awaitable[list[Item]]]
+    # False for one that this caller may not see. It stays in the index for others.
+    is_shown: bool = True
+
+    @property
+    def version(self) -> str:
+        return json.dumps(self.stamp, sort_keys=True)
+
+
+@dataclass(frozen=True)
+class Found:
+    container: str
+    item: Item
+    match: Match
+    offset: int
+
+
+def index_of(call: Call) -> SearchIndex:
+    return SearchIndex(call.backend.settings.state_dir, call.scope)
+
+
+async def search_containers(
+    call: Call, results: SourceResults, listed: Sequence[Container], audience: Audience = Audience.WHOLE
+) -> None:
+    """`listed` is all that the source holds, so whatever else is in the index has been deleted."""
+    shown = {each.id: each for each in listed if each.is_shown}
+    try:
+        unread = await built(call, results, partial(_catch_up, call, results.kind, listed))
+        stored = await asyncio.to_thread(index_of(call).versions, results.kind)
+        current = {name for name, each in shown.items() if stored.get(name) == each.version}
+        if current != shown.keys():
+            results.note_gap(f"Some items could not be read ({unread})." if unread else BEING_BUILT)
+        for each in await found_in_index(call, results, current.__contains__, audience):
+            results.add(each.item, each.match, each.offset)
+    except JournalError:
+        await asyncio.to_thread(index_of(call).discard)
+        await results.read_each([*shown.values()], partial(_read_directly, results, audience))
+
+
+async def built(call: Call, results: SourceResults, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    """What `catch_up` returns, or None if it goes on. One that an earlier search began knows nothing newer."""
+    key, jobs = ("index", call.scope, results.kind), call.backend.jobs
+    with suppress(TimeoutError):
+        async with asyncio.timeout(min(BUILD_SECONDS, call.seconds_left * 2 / 3)):
+            while earlier := jobs.running(key):
+                await asyncio.wait([earlier])
+            return await asyncio.shield(jobs.start(key, catch_up))
+    return None
+
+
+async def found_in_index(
+    call: Call, results: SourceResults, is_current: Callable[[str], bool], audience: Audience = Audience.WHOLE
+) -> list[Found]:
+    """The best first, and of a long item only its best piece."""
+
+    def is_wanted(container: str, about: str) -> bool:
+        return is_current(container) and bool(int(about[0]) & audience)
+
+    def find() -> list[Found]:
+        pieces = index_of(call).find(results.kind, results.query.stems, CANDIDATES, is_wanted)
+        matches = sorted(filter(None, (_matched(results.query, *each) for each in pieces)), key=_best_first)
+        return sorted({each.item.key: each for each in reversed(matches)}.values(), key=_best_first)
+
+    return await asyncio.to_thread(find)
+
+
+async def has_cut_items(call: Call, kind: str) -> bool:
+    with suppress(JournalError):
+        return await asyncio.to_thread(index_of(call).has_any, kind, '"truncated": true')
+    return False
+
+
+def pieces_of(items: Sequence[Item]) -> list[Piece]:
+    pieces = []
+    for item in items:
+        text = item.text if item.words is None else item.words
+        for offset in range(0, max(1, len(text) - OVERLAP_CHARS), PIECE_CHARS):
+            about = f"{item.audience.value}{json.dumps([item.key, item.link, item.metadata, offset])}"
+            pieces.append(Piece(about, item.title, text[offset : offset + PIECE_CHARS + OVERLAP_CHARS]))
+    return pieces
+
+
+def _best_first(found: Found) -> tuple[float, int]:
+    return -found.match.score, found.offset
+
+
+def _matched(query: Query, container: str, piece: Piece) -> Found | None:
+    key, link, metadata, offset = json.loads(piece.about[1:])
+    match = query.match(piece.text, piece.title)
+    return Found(container, Item(tuple(key), piece.title, piece.text, link, metadata), match, offset) if match else None
+
+
+async def _catch_up(call: Call, kind: str, listed: Sequence[Container]) -> Code | None:
+    """Returns why an item could not be read, if any could not."""
+    index = index_of(call)
+    stored = await asyncio.to_thread(index.versions, kind)
+    if gone := stored.keys() - {each.id for each in listed}:
+        await asyncio.to_thread(index.save, kind, (), gone)
+    elif not stored:
+        await asyncio.to_thread(index.discard_old_ones)
+    waiting = (each for each in listed if each.is_shown and stored.get(each.id) != each.version)
+    failures: list[Code] = []
+
+    async def work() -> None:
+        read: list[tuple[str, str, list[Piece]]] = []
+        for container in waiting:
+            try:
+                read.append((container.id, container.version, pieces_of(await container.read())))
+            except ToolError as error:
+                failures.append(error.code)
+                if error.is_outage:
+                    break
+            if sum(1 + len(pieces) for _, _, pieces in read) >= SAVED_AT_ONCE:
+                await asyncio.to_thread(index.save, kind, read)
+                read = []
+        if read:
+            await asyncio.to_thread(index.save, kind, read)
+
+    await together(*(work() for _ in range(READS_AT_ONCE)))
+    return next(iter(failures), None)
+
+
+async def _read_directly(results: SourceResults, audience: Audience, container: Container) -> None:
+    for item in await container.read():
+        if item.audience & audience:
+            await results.consider(item)

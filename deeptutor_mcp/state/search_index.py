@@ -1,0 +1,138 @@
+"""A full-text index of one account's workspace. It can be deleted at any time, and is built again."""
+
+import hashlib
+import re
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from deeptutor_mcp.state.database import Database
+from deeptutor_mcp.text.folding import fold
+
+FORMAT = 1
+# An index that has not changed for this long goes, since its account may have.
+KEPT_DAYS = 60
+
+_TABLES = """
+CREATE TABLE IF NOT EXISTS containers (
+    kind TEXT NOT NULL, id TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (kind, id)
+);
+CREATE TABLE IF NOT EXISTS pieces (
+    number INTEGER PRIMARY KEY, kind TEXT NOT NULL, container TEXT NOT NULL, digest TEXT NOT NULL,
+    about TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS pieces_by_container ON pieces (kind, container);
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(tokens, tokenize = 'ascii');
+"""
+_RUN = re.compile(r"[a-z0-9]+|[^\x00-\x7f\s\ud800-\udfff]+")
+
+
+class Piece(NamedTuple):
+    """An item, or a part of a long one."""
+
+    # What the index's user needs beside its words.
+    about: str
+    title: str
+    text: str
+
+
+def index_folder(state_dir: Path) -> Path:
+    return state_dir / "index"
+
+
+class SearchIndex(Database):
+    """A container is what DeepTutor lists with a version, such as a notebook or a conversation."""
+
+    name, format, tables, synchronous = "the search index", FORMAT, _TABLES, "OFF"
+
+    def __init__(self, state_dir: Path, scope: str) -> None:
+        super().__init__(index_folder(state_dir) / f"{hashlib.sha256(scope.encode()).hexdigest()[:24]}.sqlite3")
+
+    def versions(self, kind: str) -> dict[str, str]:
+        return dict(self._read("SELECT id, version FROM containers WHERE kind = ?", kind))
+
+    def save(
+        self, kind: str, containers: Iterable[tuple[str, str, Sequence[Piece]]], gone: Collection[str] = ()
+    ) -> None:
+        """Takes each container's id, version and pieces."""
+        with self._transaction() as db:
+            removed = sum(_replace(db, kind, each, ()) for each in gone)
+            db.executemany("DELETE FROM containers WHERE kind = ? AND id = ?", [(kind, each) for each in gone])
+            for container, version, pieces in containers:
+                removed += _replace(db, kind, container, pieces)
+                db.execute("REPLACE INTO containers VALUES (?, ?, ?)", (kind, container, version))
+            if removed:
+                # Until its segments are merged, FTS5 keeps the words of what was deleted.
+                db.execute("INSERT INTO words (words) VALUES ('optimize')")
+
+    def outdate(self, kind: str, container: str) -> None:
+        if self.path.exists():
+            with self._transaction() as db:
+                db.execute("UPDATE containers SET version = '' WHERE kind = ? AND id = ?", (kind, container))
+
+    def find(
+        self, kind: str, stems: Sequence[str], most: int, is_wanted: Callable[[str, str], bool]
+    ) -> list[tuple[str, Piece]]:
+        """The best pieces with any of the stems, each with its container. `is_wanted` takes that and its `about`."""
+        groups = [" AND ".join(tokens) for stem in stems if (tokens := _tokens_to_find(stem))]
+        if groups:
+            rows = self._read(
+                "SELECT number, container, about FROM words CROSS JOIN pieces ON number = words.rowid "
+                "WHERE words MATCH ? AND kind = ? ORDER BY rank",
+                " OR ".join(f"({each})" for each in groups),
+                kind,
+            )
+        else:
+            query = "SELECT number, container, about FROM pieces WHERE kind = ? AND instr(title || text, ?)"
+            rows = self._read(query, kind, stems[0].encode(errors="replace").decode())
+        numbers = [number for number, container, about in rows if is_wanted(container, about)][:most]
+        query = (
+            f"SELECT number, container, about, title, text FROM pieces WHERE number IN ({','.join(map(str, numbers))})"
+        )
+        found = {number: (container, Piece(*piece)) for number, container, *piece in self._read(query)}
+        return [found[number] for number in numbers if number in found]
+
+    def has_any(self, kind: str, in_about: str) -> bool:
+        return bool(self._read("SELECT 1 FROM pieces WHERE kind = ? AND instr(about, ?) LIMIT 1", kind, in_about))
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+
+    def discard_old_ones(self) -> None:
+        with suppress(OSError):
+            for file in self.path.parent.iterdir():
+                if file != self.path and time.time() - file.stat().st_mtime > KEPT_DAYS * 86400:
+                    file.unlink()
+
+
+def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence[Piece]) -> int:
+    """Returns how many pieces went. One that has not changed is left alone."""
+    clean = (Piece(*(part.encode(errors="replace").decode() for part in each)) for each in pieces)
+    wanted = {hashlib.sha256(repr(each).encode()).hexdigest()[:32]: each for each in clean}
+    stored = dict(db.execute("SELECT digest, number FROM pieces WHERE kind = ? AND container = ?", (kind, container)))
+    outdated = [(number,) for digest, number in stored.items() if digest not in wanted]
+    db.executemany("DELETE FROM pieces WHERE number = ?", outdated)
+    db.executemany("DELETE FROM words WHERE rowid = ?", outdated)
+    for digest, piece in wanted.items():
+        if digest not in stored:
+            number = db.execute("INSERT INTO pieces VALUES (NULL, ?, ?, ?, ?, ?, ?)", (kind, container, digest, *piece))
+            db.execute("INSERT INTO words (rowid, tokens) VALUES (?, ?)", (number.lastrowid, _tokens_in(piece)))
+    return len(outdated)
+
+
+def _tokens_in(piece: Piece) -> str:
+    """Words in ASCII. Any other script is cut into pairs of characters, so that a part of a word can be found."""
+    runs = _RUN.findall(fold(f"{piece.title} {piece.text}"))
+    return " ".join(run if run.isascii() else " ".join(run[at : at + 2] for at in range(len(run))) for run in runs)
+
+
+def _tokens_to_find(stem: str) -> list[str]:
+    tokens = []
+    for run in _RUN.findall(stem):
+        is_start = run.isascii() or len(run) == 1
+        tokens += [f'"{run}"*'] if is_start else [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)]
+    return tokens

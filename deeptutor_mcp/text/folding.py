@@ -1,0 +1,39 @@
+"""Text as people type it when they search: without case, accents, ligatures or the shapes of quotes and dashes."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from itertools import accumulate
+
+# The accents of Latin, Greek and Cyrillic, the vowel points of Hebrew and Arabic, and what cannot be seen.
+_LEFT_OUT = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\u00ad\u200b\u2060\ufeff]")
+_SHAPES = dict(zip("’‘ʼ“”„‐‑–—−đøłıħ", "'''\"\"\"-----dolih", strict=True)) | {"æ": "ae", "œ": "oe"}
+_SHAPED = re.compile(f"[{''.join(_SHAPES)}]")
+# It ends between words where it can, since a letter and its accent must be folded together.
+_BLOCK = re.compile(r".{1,4000}\S{0,100}", re.DOTALL)
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = _LEFT_OUT.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
+    return unicodedata.normalize("NFC", _SHAPED.sub(lambda match: _SHAPES[match[0]], bare))
+
+
+class Folded:
+    """A folded text that knows its way back: folding changes lengths, as with ß and ﬁ."""
+
+    def __init__(self, original: str) -> None:
+        self._original = original
+        self._starts = [match.start() for match in _BLOCK.finditer(original)] or [0]
+        self._ends = [*self._starts[1:], len(original)]
+        blocks = [fold(original[start:end]) for start, end in zip(self._starts, self._ends, strict=True)]
+        self._folded_starts = [0, *accumulate(map(len, blocks[:-1]))]
+        self.text = "".join(blocks)
+
+    def offset_of(self, folded_offset: int) -> int:
+        """Where the character lies that was folded to this place."""
+        number = bisect_right(self._folded_starts, folded_offset) - 1
+        start, end, within = self._starts[number], self._ends[number], folded_offset - self._folded_starts[number]
+        places = range(start + 1, end + 1)
+        return start + bisect_right(places, within, key=lambda place: len(fold(self._original[start:place])))
