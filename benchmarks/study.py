@@ -131,10 +131,13 @@ def costs_at(factor: int) -> dict[str, tuple[int, float, float]]:
                         {"card": f"cards {25 * turn + 1022}", "result": "free"},
                     ),
                     "finish_session": (finish_batch, [client, turn, 10, 5, reviewed], {}),
+                    "search": (client.bare, ["search"], {"query": "the meaning of a word"}),
                 }
                 # A first count of ten times the history takes several calls.
                 while turn == 2 and "not_counted_yet" in json.dumps(client.call("get_progress")):
                     print("  still counting", flush=True)
+                while turn == 2 and client.bare("search", query="word")["incomplete"]:
+                    print("  still indexing", flush=True)
                 for name, (function, arguments, named) in calls.items():
                     began = time.perf_counter()
                     with counting() as responses:

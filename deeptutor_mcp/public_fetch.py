@@ -9,6 +9,8 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address, ip_network
+from typing import BinaryIO
+from urllib.parse import urljoin
 
 import httpx
 from cachetools import TTLCache
@@ -19,6 +21,7 @@ MAX_URL_CHARS = 4000
 FETCHES_PER_MINUTE = 60
 FETCHES_PER_REQUESTER = 10
 MAX_ADDRESSES_TRIED = 3
+MAX_REDIRECTS = 5
 
 # All of IPv6's public space. The rest includes IPv4 in disguise.
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -34,6 +37,14 @@ class FetchError(Exception):
 class Fetched:
     headers: httpx.Headers
     body: bytes
+    # Where it was found, after any redirects.
+    url: str = ""
+
+
+class _RedirectError(FetchError):
+    def __init__(self, status: int, location: str) -> None:
+        super().__init__(f"answers with HTTP {status}")
+        self.location = location
 
 
 def is_public(address: str) -> bool:
@@ -65,25 +76,45 @@ class PublicFetcher:
         # A slow name server would otherwise hold the threads that look up DeepTutor.
         self._lookups = ThreadPoolExecutor(4, "lookup")
 
-    async def fetch(self, url: str, *, requester: str, max_bytes: int, seconds: float) -> Fetched:
-        """A GET that is answered with 200. It follows no redirect, uses no proxy and sends no credential."""
+    async def fetch(
+        self,
+        url: str,
+        *,
+        requester: str,
+        max_bytes: int,
+        seconds: float,
+        redirects: int = 0,
+        into: BinaryIO | None = None,
+    ) -> Fetched:
+        """A GET that is answered with 200. It uses no proxy, sends no credential, and checks each redirect anew.
+
+        With `into`, the body goes to that file.
+        """
         parsed = checked_url(url)
         self._count(requester)
         try:
             async with asyncio.timeout(seconds):
-                *others, last = (await self._public_addresses(parsed))[:MAX_ADDRESSES_TRIED]
-                trust = await asyncio.to_thread(ssl.create_default_context)
-                get = partial(_get, parsed, trust, max_bytes)
-                for address in others:
-                    with suppress(httpx.ConnectError, httpx.ConnectTimeout):
-                        return await get(address, connect_seconds=seconds / MAX_ADDRESSES_TRIED)
-                return await get(last, connect_seconds=None)
+                for _ in range(redirects):
+                    try:
+                        return await self._fetch_once(parsed, max_bytes, seconds, into)
+                    except _RedirectError as moved:
+                        parsed = checked_url(moved.location)
+                return await self._fetch_once(parsed, max_bytes, seconds, into)
         except TimeoutError:
             raise FetchError(f"gave no whole answer in {seconds:g} s") from None
         except httpx.ConnectError:
             raise FetchError("takes no connection, or has no valid certificate") from None
-        except (httpx.HTTPError, OSError):
+        except (httpx.HTTPError, OSError, ValueError):
             raise FetchError("broke the connection") from None
+
+    async def _fetch_once(self, url: httpx.URL, max_bytes: int, seconds: float, into: BinaryIO | None) -> Fetched:
+        *others, last = (await self._public_addresses(url))[:MAX_ADDRESSES_TRIED]
+        trust = await asyncio.to_thread(ssl.create_default_context)
+        get = partial(_get, url, trust, max_bytes, into)
+        for address in others:
+            with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                return await get(address, connect_seconds=min(10, seconds / MAX_ADDRESSES_TRIED))
+        return await get(last, connect_seconds=None)
 
     def _count(self, requester: str) -> None:
         for who, most in ((requester, FETCHES_PER_REQUESTER), (None, FETCHES_PER_MINUTE)):
@@ -107,7 +138,12 @@ class PublicFetcher:
 
 
 async def _get(
-    url: httpx.URL, trust: ssl.SSLContext, max_bytes: int, address: tuple[str, int], connect_seconds: float | None
+    url: httpx.URL,
+    trust: ssl.SSLContext,
+    max_bytes: int,
+    into: BinaryIO | None,
+    address: tuple[str, int],
+    connect_seconds: float | None,
 ) -> Fetched:
     """Connects to the address that was checked: a second lookup could give another."""
     request = httpx.Request(
@@ -124,11 +160,16 @@ async def _get(
     async with httpx.AsyncHTTPTransport(verify=trust) as transport:
         response = await transport.handle_async_request(request)
         async with aclosing(response):
+            if response.has_redirect_location:
+                raise _RedirectError(response.status_code, urljoin(str(url), response.headers["location"]))
             if response.status_code != 200:
                 raise FetchError(f"answers with HTTP {response.status_code}")
             body = bytearray()
             async for chunk in response.aiter_raw():
-                body += chunk
-                if len(body) > max_bytes:
+                if response.num_bytes_downloaded > max_bytes:
                     raise FetchError(f"sends more than {max_bytes:,} bytes")
-            return Fetched(response.headers, bytes(body))
+                if into is None:
+                    body += chunk
+                else:
+                    await asyncio.to_thread(into.write, chunk)
+            return Fetched(response.headers, bytes(body), str(url))

@@ -16,7 +16,8 @@ from typing import Any
 from deeptutor_mcp.catalog.tool import Tool
 
 READS = {"get": "GET", "get_text": "GET", "get_bytes": "GET", "get_condensed": "GET", "ask": "POST"}
-WRITES = {"post": "POST", "upload": "POST", "put": "PUT", "put_unread": "PUT", "patch": "PATCH", "delete": "DELETE"}
+WRITES = {"put": "PUT", "put_unread": "PUT", "patch": "PATCH", "delete": "DELETE"}
+WRITES |= dict.fromkeys(("post", "upload", "send_file"), "POST")
 # Reached through `call.backend`, which no tool names.
 BACKEND_CLASSES = {
     "consolidations": ("deeptutor_mcp.memory.consolidation", "Consolidations"),

@@ -15,7 +15,9 @@ from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.records import delete_record, locked
+from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.state.usage import Usage
 
 MAX_CLIENTS = 500
@@ -41,6 +43,7 @@ class Administration:
             self._check_identity(name, credential.identity)
             # Left over if an earlier client of this name was deleted by hand.
             self._links.revoke(name)
+            self._end_file_links(name)
             credential.write(self.directory.path_of(name))
         return key
 
@@ -65,6 +68,8 @@ class Administration:
             keys = (StoredKey.of(key), *(_in_grace(client, grace) if grace else ()))
             client.credential.model_copy(update={"keys": keys}).write(self.directory.path_of(client.name))
             self._retire(client)
+            if not grace:
+                self._end_file_links(client.name)
             self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
         return key
 
@@ -80,8 +85,14 @@ class Administration:
             self._retire(client)
             self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
+            self._end_file_links(client.name)
             Usage(self._settings.state_dir).forget(client.name)
             self._log_ended_grants(client, Ending.KEY_GONE)
+
+    def _end_file_links(self, name: str) -> None:
+        # Revoking must work on a full disk. A link is also refused once its client is gone.
+        with suppress(JournalError):
+            Transfers(self._settings.state_dir).end_links_of(name)
 
     def new_progress_link(self, name: str) -> str:
         """The secret. The client's earlier link stops."""

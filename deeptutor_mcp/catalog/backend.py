@@ -11,11 +11,13 @@ from cachetools import LRUCache
 from deeptutor_mcp.catalog.delivery import Courier
 from deeptutor_mcp.catalog.jobs import Jobs
 from deeptutor_mcp.memory.consolidation import Consolidations
+from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.checks import Checks
 from deeptutor_mcp.state.journal import Journal, address_of
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.sessions import OpenSessions
+from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.grading.supervisor import Grader
 from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
@@ -43,6 +45,8 @@ class Backend:
         journal = Journal(settings.state_dir)
         self.sessions = OpenSessions(journal)
         self.checks = Checks(settings.state_dir)
+        self.transfers = Transfers(settings.state_dir)
+        self.fetcher = PublicFetcher()
         self.courier = Courier(journal, self.shared_locks, self.instance, _target_of(settings, self.instance))
         self._remembered: LRUCache[str, LRUCache[str, Any]] = LRUCache(MAX_REMEMBERED)
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()

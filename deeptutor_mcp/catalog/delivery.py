@@ -10,7 +10,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +20,7 @@ import psutil
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.journal import MAX_WRITES, Journal, QueueFullError, State, Write
+from deeptutor_mcp.state.locks import POLL_SECONDS as LOCK_POLL_SECONDS
 from deeptutor_mcp.state.locks import SharedLocks
 
 logger = logging.getLogger(__name__)
@@ -87,6 +88,19 @@ class Courier:
             return await self._add_and_wait(replace(write, waiter=os.getpid(), target=self.target), payload)
         finally:
             self._awaited.discard(write.id)
+
+    async def submit_in_bulk(self, writes: Sequence[tuple[Write, dict[str, Any]]]) -> None:
+        """Queue writes apart from their scope's others, so that those need not wait for them."""
+        apart = [(replace(write, scope=bulk_scope(write.scope), target=self.target), sent) for write, sent in writes]
+        await asyncio.to_thread(self._journal.add_all, apart)
+        self._woken(apart[0][0].scope)
+
+    async def bulk_writes(self, scope: str) -> list[Write]:
+        return await self._writes(bulk_scope(scope))
+
+    async def withdraw(self, writes: Sequence[Write]) -> None:
+        """Hold the scope's lock for this, so that none of them is under way."""
+        await asyncio.to_thread(self._journal.remove, *(each.id for each in writes))
 
     async def _add_and_wait(self, write: Write, payload: dict[str, Any]) -> Receipt | None:
         try:
@@ -173,6 +187,9 @@ class Courier:
                         return False
                 except JournalError:
                     return False
+            if scope == bulk_scope(scope):
+                # Another process only polls for the lock.
+                await asyncio.sleep(2 * LOCK_POLL_SECONDS)
 
     async def _next_in(self, scope: str) -> Write | None:
         for write in await self._writes(scope):
@@ -263,6 +280,10 @@ class Courier:
 
 def scope_of(instance: str, username: str | None, workspace: str | None) -> str:
     return json.dumps([instance, username, workspace])
+
+
+def bulk_scope(scope: str) -> str:
+    return json.dumps([*json.loads(scope)[:3], "bulk"])
 
 
 def lock_name(scope: str) -> str:

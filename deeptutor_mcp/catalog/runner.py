@@ -6,11 +6,11 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.arguments import parse_forgivingly
@@ -29,6 +29,8 @@ from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.refusals import not_deeptutor
 
 logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 # Leaves time to answer within 45 s; clients give up at 60 s, and some then repeat the call.
 DEADLINE_SECONDS = 43
@@ -74,6 +76,27 @@ class Runner:
         """Run a tool without paging, for a result that no model reads."""
         with self._recorded(caller, tool, sent):
             return (await self._run(caller, tool, sent))[0]
+
+    async def run_for(
+        self, caller: Caller, name: str, work: Callable[[Call], Awaitable[Result]], seconds: float = DEADLINE_SECONDS
+    ) -> Result:
+        """Finish what the tool of that name began, with its rights and under its name, for what is no JSON: a file."""
+        tool, call = self._catalog.tools[name], self.call_for(caller)
+        with self._recorded(caller, tool, {}):
+            if refusal := self._catalog.refusal(caller, tool):
+                raise refusal
+            try:
+                async with asyncio.timeout(seconds):
+                    if caller.account:
+                        await confirm_user(call.api.login)
+                    return await work(call)
+            except TimeoutError:
+                raise ToolError(
+                    Code.DEEPTUTOR_TIMEOUT, f"DeepTutor did not finish within {seconds:g} seconds."
+                ) from None
+
+    def call_for(self, caller: Caller) -> Call:
+        return self._call_for(caller, caller.workspace)
 
     @contextmanager
     def _recorded(self, caller: Caller, tool: Tool | None, sent: dict[str, Any]) -> Iterator[None]:
@@ -157,7 +180,7 @@ class Runner:
     async def _deliver(self, write: Write, payload: dict[str, Any], is_late: bool) -> Any:
         """Make one attempt at a journaled write, as the caller that sent it."""
         try:
-            tool, sender = self._catalog.tools[write.tool], payload["caller"]
+            tool, sender = self._catalog.deliverable[write.tool], payload["caller"]
             arguments, skipped = _parsed(tool, payload["arguments"])
             del arguments["cursor"]
             accepted = AcceptedWrite(write.id, write.at, payload["context"], is_late, skipped)

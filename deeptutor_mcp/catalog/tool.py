@@ -53,6 +53,8 @@ class Tool:
     forgiving_lists: tuple[str, ...] = ()
     # All of its result is ours or the learner's, so nothing in it is a host path.
     is_verbatim: bool = False
+    # For hosts: its definition's `_meta`.
+    meta: dict[str, Any] | None = None
 
     @property
     def writes(self) -> bool:
@@ -114,6 +116,7 @@ class Traits(TypedDict, total=False):
     still_there: StillThere
     on_arrival: OnArrival
     forgiving_lists: tuple[str, ...]
+    meta: dict[str, Any]
 
 
 class Toolset:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp import __version__
-from deeptutor_mcp.cli import accounts, backups, clients, connect, doctor, model, reports, serve, setup, writes
+from deeptutor_mcp.cli import accounts, backups, clients, connect, doctor, export, model, reports, serve, setup, writes
 from deeptutor_mcp.cli import app as web_app
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
@@ -25,6 +25,7 @@ app.add_typer(doctor.commands)
 app.add_typer(web_app.commands)
 app.add_typer(model.commands)
 app.add_typer(backups.commands)
+app.add_typer(export.commands)
 app.add_typer(clients.commands)
 app.add_typer(reports.commands)
 app.add_typer(accounts.commands, name="account")

@@ -43,7 +43,9 @@ def list_writes(context: typer.Context) -> None:
 def show(write_id: WriteId) -> None:
     """Print what a write holds, as JSON."""
     journal, write = _find(write_id)
-    arguments = (journal.payload_of(write.id) or {}).get("arguments")
+    payload = journal.payload_of(write.id) or {}
+    # An import's cards are no arguments.
+    arguments = payload.get("arguments") or payload.get("context")
     text = json.dumps({"tool": write.tool, "arguments": arguments}, indent=2, ensure_ascii=False)
     # JSON leaves some characters that a terminal acts on, or cannot print.
     print("".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text))

@@ -115,6 +115,7 @@ def definition_of(tool: Tool) -> types.Tool:
         description=tool.description,
         input_schema=as_listed(tool.input_schema),
         output_schema=tool.output_schema,
+        _meta=tool.meta,
         annotations=types.ToolAnnotations(
             read_only_hint=not tool.writes, destructive_hint=tool.destructive, open_world_hint=tool.open_world
         ),

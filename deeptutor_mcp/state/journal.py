@@ -4,6 +4,7 @@ This is stored user data: a change of schema raises FORMAT and migrates.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -122,12 +123,17 @@ class Journal(Database):
         super().__init__(journal_path(state_dir))
 
     def add(self, write: Write, payload: dict[str, Any]) -> None:
+        self.add_all([(write, payload)])
+
+    def add_all(self, writes: Sequence[tuple[Write, dict[str, Any]]]) -> None:
+        """All of them or none. They are of one scope."""
         with self._transaction() as db:
-            if db.execute("SELECT count(*) FROM writes WHERE scope = ?", (write.scope,)).fetchone()[0] >= MAX_WRITES:
+            waiting = db.execute("SELECT count(*) FROM writes WHERE scope = ?", (writes[0][0].scope,)).fetchone()[0]
+            if waiting + len(writes) > MAX_WRITES:
                 raise QueueFullError
-            db.execute(
+            db.executemany(
                 f"INSERT INTO writes ({_WRITE_COLUMNS}, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*astuple(write), json.dumps(payload)),
+                ((*astuple(write), json.dumps(payload)) for write, payload in writes),
             )
 
     def writes(self, scope: str | None = None) -> list[Write]:
@@ -178,9 +184,9 @@ class Journal(Database):
                 old, new = (json.dumps(address_of(url)) for url in (old_url, new_url))
                 db.execute("UPDATE writes SET target = replace(target, ?, ?)", (old, new))
 
-    def remove(self, write_id: str) -> None:
+    def remove(self, *write_ids: str) -> None:
         with self._transaction() as db:
-            db.execute("DELETE FROM writes WHERE id = ?", (write_id,))
+            db.executemany("DELETE FROM writes WHERE id = ?", [(each,) for each in write_ids])
 
     def sessions(self, scope: str) -> list[OpenSession]:
         rows = self._read(f"SELECT {_SESSION_COLUMNS} FROM sessions WHERE scope = ?", scope)

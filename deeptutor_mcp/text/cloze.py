@@ -24,21 +24,35 @@ def has_cloze(text: str) -> bool:
 
 def cloze_cards(text: str) -> list[tuple[str, str]]:
     """A front and a back for each number. A ValueError says what is wrong with the text."""
-    whole, deletions = _parsed(text)
-    cards = []
-    for number in sorted({number for each in deletions for number in each.numbers}):
-        answers = list(dict.fromkeys(_shown(each).strip() for each in deletions if number in each.numbers))
-        if not all(answers):
-            raise ValueError(f"has an empty deletion c{number}")
-        cards.append((_shown(whole, number, answers), ", ".join(answers)))
+    whole, deletions = _parsed(text, matches_braces=True)
+    return [_card(whole, deletions, number) for number in sorted({n for each in deletions for n in each.numbers})]
+
+
+def anki_cloze_cards(text: str) -> dict[int, tuple[str, str] | None]:
+    """By number, each card that Anki would make of a text that it has accepted. None for one with nothing to hide."""
+    try:
+        whole, deletions = _parsed(text, matches_braces=True)
+    except ValueError:
+        whole, deletions = _parsed(text, matches_braces=False)
+    cards: dict[int, tuple[str, str] | None] = {}
+    for number in sorted({n for each in deletions for n in each.numbers}):
+        is_empty = not any(_shown(each).strip() for each in deletions if number in each.numbers)
+        cards[number] = None if is_empty else _card(whole, [each for each in deletions if _shown(each).strip()], number)
     return cards
 
 
-def _parsed(text: str) -> tuple[_Deletion, list[_Deletion]]:
+def _card(whole: _Deletion, deletions: list[_Deletion], number: int) -> tuple[str, str]:
+    answers = list(dict.fromkeys(_shown(each).strip() for each in deletions if number in each.numbers))
+    if not all(answers):
+        raise ValueError(f"has an empty deletion c{number}")
+    return _shown(whole, number, answers), ", ".join(answers)
+
+
+def _parsed(text: str, *, matches_braces: bool) -> tuple[_Deletion, list[_Deletion]]:
     stack, found, place = [_Deletion(set())], [], 0
     while place < len(text):
         inner, step = stack[-1], 1
-        is_at_top = len(stack) > 1 and inner.depth == 0
+        is_at_top = len(stack) > 1 and (inner.depth == 0 or not matches_braces)
         if opening := _OPENING.match(text, place):
             found.append(_Deletion(set(map(int, opening[1].split(",")))))
             inner.parts.append(found[-1])
@@ -59,7 +73,7 @@ def _parsed(text: str) -> tuple[_Deletion, list[_Deletion]]:
             else:
                 inner.hint += piece
         place += step
-    if len(stack) > 1:
+    if len(stack) > 1 and matches_braces:
         raise ValueError("has a deletion that is not closed with }}, or an unmatched { inside one")
     return stack[0], found
 

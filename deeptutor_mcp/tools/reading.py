@@ -1,3 +1,4 @@
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -7,6 +8,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.material.adding import file_name
 from deeptutor_mcp.text.slices import text_slice
 from deeptutor_mcp.text.spacing import one_line
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
@@ -18,8 +20,6 @@ MaterialId = Annotated[Id, about("From list_reading_materials")]
 AnnotationId = Annotated[Id, about("From list_reading_annotations")]
 Locator = Annotated[int, Field(ge=1, le=10**6), about("Page or section number")]
 Anchor = Annotated[str, Field(max_length=4096)]
-
-_FILE_NAME_LOOKALIKES = str.maketrans('/\\"', "／＼”") | dict.fromkeys(range(32))
 
 
 async def _has_annotation(call: Call, arguments: Mapping[str, Any], saved: Any) -> bool:
@@ -40,9 +40,9 @@ async def add_reading_material(
     format: Literal["markdown", "text"] = "markdown",
 ) -> JsonObject:
     """Add a text to the learner's reading library, where it can be read, annotated and searched."""
-    # DeepTutor takes the title from the name of a file, which it writes to disk.
-    stem = one_line(title).translate(_FILE_NAME_LOOKALIKES).lstrip(".") or "Reading"
-    filename = f"{stem}.{'md' if format == 'markdown' else 'txt'}"
+    if re.fullmatch(r"<?https?://\S+", text.strip(), re.IGNORECASE):
+        raise invalid("text", "That is an address, and nothing was stored. To add what it leads to, use add_material.")
+    filename = file_name(title, ".md" if format == "markdown" else ".txt")
     saved = await call.api.upload("/api/reading/materials", filename=filename, content=text.encode())
     if saved["filename"] != filename:
         saved["notice"] = "The library already has this text, and it keeps its earlier title."

@@ -1,7 +1,7 @@
 """DeepTutor's HTTP API, as one tool call sees it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
 from deeptutor_mcp.upstream.http import Condense, Reply, UnansweredError
@@ -13,6 +13,7 @@ RouteId = str | int
 
 # The most rows that DeepTutor lists at once.
 PAGE = 200
+FILE_SECONDS = 600
 
 
 class Api:
@@ -46,6 +47,19 @@ class Api:
 
     async def upload(self, route: str, /, *ids: RouteId, filename: str, content: bytes) -> Any:
         return await self._write("POST", route, ids, files={"file": (filename, content)})
+
+    async def send_file(
+        self,
+        route: str,
+        /,
+        *ids: RouteId,
+        field: str,
+        filename: str,
+        file: BinaryIO,
+        form: dict[str, str] | None = None,
+    ) -> Any:
+        """Streams it. DeepTutor may read all of a document before it answers."""
+        return await self._write("POST", route, ids, files={field: (filename, file)}, data=form, seconds=FILE_SECONDS)
 
     async def put(self, route: str, /, *ids: RouteId, body: object) -> Any:
         return await self._write("PUT", route, ids, json=body)

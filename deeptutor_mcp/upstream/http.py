@@ -82,8 +82,16 @@ class Connection:
         )
 
     async def exchange(
-        self, method: str, path: str, headers: dict[str, str], condense: Condense | None = None, **content: Any
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        condense: Condense | None = None,
+        seconds: float = 0,
+        **content: Any,
     ) -> Reply:
+        """`seconds` is for a request that takes longer than others."""
+        seconds = max(seconds, self._timeout)
         request = httpx.Request(
             method,
             self.base_url + path,
@@ -95,7 +103,7 @@ class Connection:
         try:
             async with (
                 self._free,
-                asyncio.timeout(self._timeout),
+                asyncio.timeout(seconds),
                 aclosing(await self._transport.handle_async_request(request)) as response,
             ):
                 if response.is_success:
@@ -109,7 +117,7 @@ class Connection:
             # The cause is dropped: for a header that cannot be sent, it quotes the token.
             raise _nothing_sent(error) from None
         except TimeoutError as error:
-            cause = f"DeepTutor did not answer within {self._timeout:g} seconds."
+            cause = f"DeepTutor did not answer within {seconds:g} seconds."
             raise UnansweredError(Code.DEEPTUTOR_TIMEOUT, cause, "Try again shortly.") from error
         except (httpx.TransportError, ssl.SSLError) as error:
             cause = "The connection to DeepTutor broke."

@@ -22,11 +22,12 @@ from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.in_use import serving_from
 from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
+from deeptutor_mcp.web.files import FilePages
 from deeptutor_mcp.web.guard import Guard
+from deeptutor_mcp.web.linked_pages import handle_page_refusal
 from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
 from deeptutor_mcp.web.origins import Cors, Origins
 from deeptutor_mcp.web.progress import ProgressPage
-from deeptutor_mcp.web.refusals import handle_refusal
 from deeptutor_mcp.web.tuning import tune_process
 
 
@@ -39,6 +40,11 @@ def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
     routes += [Route("/health", _health), Route("/health/ready", partial(_readiness, runner))]
     routes.append(Route("/progress/{secret}", ProgressPage(settings, runner, demo_secret).handle))
+    files = FilePages(settings, runner)
+    routes += [
+        Route("/upload/{secret}", files.upload, methods=("GET", "POST")),
+        Route("/download/{secret}", files.download),
+    ]
     if sign_in.oauth:
         routes += oauth_routes(settings, sign_in, sign_in.oauth)
 
@@ -58,7 +64,7 @@ def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
             Middleware(Cors, origins=origins, paths={"/mcp", *JSON_PATHS}),
             Middleware(Guard, public_hosts=settings.accepted_hosts, origins=origins),
         ],
-        exception_handlers={HTTPException: handle_refusal},
+        exception_handlers={HTTPException: handle_page_refusal},
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False

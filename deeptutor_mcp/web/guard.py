@@ -13,6 +13,8 @@ from deeptutor_mcp.web.refusals import refusal_response
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 BODY_SECONDS = 30
+# Its own handler limits an upload, and answers with a page.
+UPLOAD_PATH = "/upload/"
 
 
 class Guard:
@@ -32,7 +34,7 @@ class Guard:
             except HTTPException as error:
                 await refusal_response(error)(scope, receive, send)
             else:
-                await self._app(scope, _bounded(receive), send)
+                await self._app(scope, receive if scope["path"].startswith(UPLOAD_PATH) else _bounded(receive), send)
 
     def _check(self, headers: Headers, path: str) -> None:
         hosts = headers.getlist("host")
@@ -45,7 +47,7 @@ class Guard:
                 "opens everything but the consent form.",
             )
         # The HTTP server has already refused a length that is no number.
-        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES and not path.startswith(UPLOAD_PATH):
             raise _too_large()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from deeptutor_mcp.study.cards.focus_rules import DEFAULT_SIZE
 from deeptutor_mcp.study.planning.topic_data import Point, TopicData
-from deeptutor_mcp.study.store.entries import PointKey
+from deeptutor_mcp.study.store.entries import PointKey, Status
 from deeptutor_mcp.study.store.formats import StoredMilestone
 from deeptutor_mcp.text.query import Query
 
@@ -182,7 +182,7 @@ def _reviews(data: TopicData, now: datetime) -> list[_Task]:
     tasks += [
         due({"action": "review_question", "entry_ids": [str(each.id)]}, each.reviews.due_at)
         for each in data.entries
-        if each.reviews.due_at is not None and (each.reviews.is_attempted or each.is_open_mistake)
+        if each.reviews.due_at is not None and (each.status is not Status.NEW or each.is_open_mistake)
     ]
     a_day = (data.goal and (data.goal.new_cards_per_day or data.goal.focus_size)) or DEFAULT_SIZE
     tasks += [

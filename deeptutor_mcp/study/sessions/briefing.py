@@ -1,6 +1,5 @@
 """What a tutor needs to carry on, in a fixed space however long the history."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from deeptutor_mcp.catalog.json_text import compact
@@ -49,9 +48,9 @@ async def briefing(
     undelivered: dict[str, Any] | None = None,
     *,
     with_memory: bool = False,
-    open_checks: Sequence[dict[str, Any]] = (),
+    under_way: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """`other_subjects` has each one's name by its id."""
+    """`other_subjects` has each one's name by its id. `under_way` is what the state folder adds."""
 
     async def memory() -> dict[str, str]:
         return await memory_excerpts(study) if with_memory else {}
@@ -83,7 +82,7 @@ async def briefing(
     optional = {
         "due_in_other_subjects": _due_elsewhere(counted, other_subjects),
         "latest_benchmark": _latest_benchmark(study),
-        "open_checks": list(open_checks),
+        **(under_way or {}),
         "memory": remembered,
         "since_last_debrief": unfinished_work(study, UNFINISHED),
         "undelivered_writes": undelivered,

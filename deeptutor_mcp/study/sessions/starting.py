@@ -6,6 +6,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.state.journal import State, Write
+from deeptutor_mcp.study.sessions.added_material import recently_added
 from deeptutor_mcp.study.sessions.briefing import briefing
 from deeptutor_mcp.study.sessions.current_subject import load_index, study_at, study_of
 from deeptutor_mcp.study.sessions.placing import Place, change_session, open_session, place_call
@@ -41,8 +42,9 @@ async def start(call: Call, name: str | None, session_id: str | None) -> dict[st
         for check, left in await unfinished_checks(call, MAX_OPEN_CHECKS)
         if check.subject_id == study.subject.id
     ]
+    under_way = {"open_checks": open_checks, "added_material": await recently_added(call)}
     reply = await briefing(
-        study, session_id, others, _report_on(undelivered), with_memory=with_memory, open_checks=open_checks
+        study, session_id, others, _report_on(undelivered), with_memory=with_memory, under_way=under_way
     )
     if "did_you_mean" in reply or (not name and {"courses", "paths"} & reply.keys()):
         # Another start will probably follow, and this one must not then pass for a second chat.

@@ -1,11 +1,14 @@
 """Reads and writes cards and mistakes in DeepTutor's Question Bank."""
 
+import itertools
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
+from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.store import entry_index
-from deeptutor_mcp.study.store.entries import Card, Entry, Mistake, parse_entry, section_for
+from deeptutor_mcp.study.store.entries import Card, Entry, Mistake, StudyEntry, parse_entry, section_for
 from deeptutor_mcp.study.store.formats import (
     MOVED_ON,
     ORIGIN_REF,
@@ -44,6 +47,18 @@ async def mistakes(study: Study, most: int = MAX_ENTRIES, **filters: object) -> 
     """The subject's mistakes, newest first."""
     material = material_id(study.subject.id, "mistakes")
     return _only(Mistake, await entries(study.api, most, material_id=material, **filters))
+
+
+async def everything(study: Study) -> AsyncIterator[StudyEntry]:
+    """All of the subject's cards and then its mistakes, oldest first, a page at a time."""
+    for kind in ("cards", "mistakes"):
+        query = {"material_id": material_id(study.subject.id, kind), "sort": "oldest", "limit": PAGE}
+        for offset in itertools.count(0, PAGE):
+            rows = (await study.api.get("/api/question-notebook/entries", **query, offset=offset))["items"]
+            for entry in _only(StudyEntry, [parse_entry(row) for row in rows]):
+                yield entry
+            if len(rows) < PAGE:
+                break
 
 
 async def entries(api: Api, most: int, **filters: object) -> list[Entry]:
@@ -106,6 +121,16 @@ async def add_card(
     return await _upsert(study, Card, row | {"explanation": explanation})
 
 
+async def import_card(study: Study, card: DeckCard, signature: Signature) -> Card:
+    """Its key comes from the import and the card, so a second attempt stores no second copy."""
+    key = card_key(study.subject.id, card.identity, signature.session, in_bulk=True)
+    section = SUSPENDED if card.is_suspended else "free-0" if card.due_at else "new"
+    row = _new_row(study, "cards", key, card.front, card.back) | _section(section) | {"result": "ungraded"}
+    marks = Marks(tags=card.tags, is_suspended=card.is_suspended, anki_due_at=card.due_at)
+    explanation = explanation_of(CardNotes(card.example, is_new=not card.due_at), marks, signature)
+    return await _upsert(study, Card, row | {"explanation": explanation})
+
+
 def is_in_line(card: Card) -> bool:
     """Whether a card's section and text agree with its reviews."""
     return not card.is_just_begun and card.row["section_id"] == _section_of(card)
@@ -121,7 +146,7 @@ async def save_standing(study: Study, card: Card, *, is_moved_on: bool) -> Card:
 async def save_card(study: Study, card: Card, home: Subject | None = None) -> Card:
     """Write back a card that was read just now and then changed. With `home`, it moves to that subject."""
     marks = replace(card.marks, first_day=entry_index.first_day_of(study, card))
-    notes = CardNotes(card.example, is_new=not card.reviews.is_attempted)
+    notes = CardNotes(card.example, is_new=card.is_new)
     changes = {"explanation": explanation_of(notes, marks, card.signature)} | _section(_section_of(card))
     return await _upsert(study, Card, card.row | _sides(card) | changes | (_material(home, "cards") if home else {}))
 

@@ -1,6 +1,6 @@
 """Question Bank entries as typed values. Each is parsed once, with every marker in it decoded."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import StrEnum
 from typing import Any
@@ -128,6 +128,14 @@ class Card(StudyEntry):
     is_just_begun: bool = False
 
     @property
+    def is_new(self) -> bool:
+        return not (self.reviews.is_attempted or self.marks.anki_due_at)
+
+    @property
+    def status(self) -> Status:
+        return Status.LEARNING if not (self.is_new or self.reviews.is_attempted) else super().status
+
+    @property
     def front(self) -> str:
         return self.question
 
@@ -176,6 +184,8 @@ def parse_entry(row: dict[str, Any]) -> Entry:
     common |= {"subject_id": subject_id, "subject_name": row["material_title"], "signature": signature, "marks": marks}
     if row["material_id"] == material_id(subject_id, "cards"):
         notes = CardNotes.parse(text)
+        if marks.anki_due_at and not common["reviews"].count:
+            common |= {"reviews": replace(common["reviews"], due_at=marks.anki_due_at), "queued_at": marks.anki_due_at}
         is_just_begun = notes.is_new and common["reviews"].is_attempted
         return Card(
             **common, example=notes.example, is_moved_on=row["section_id"] == MOVED_ON, is_just_begun=is_just_begun

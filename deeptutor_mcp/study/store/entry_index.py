@@ -201,11 +201,23 @@ async def _checked(
 ) -> Counted[Kept]:
     if index.counted_after != _foreign_write(study) or any(index.reviews[day] != n for day, n in reviews.items()):
         index.counted_after, index.reviews, index.reading = _foreign_write(study), Counter(reviews), {}
-    if total and (index.reading is not None or _differs(index, newest, total)):
+    is_behind = total and (index.reading is not None or _differs(index, newest, total))
+    if is_behind and index.reading is None and (level := await _take_in_newest(study, index)):
+        total = level
+    elif is_behind:
         await _read_on(study, index, until)
     elif not total:
         index.items, index.reading = {}, None
     return Counted(dict(index.items if index.reading is None else index.reading), total)
+
+
+async def _take_in_newest(study: Study, index: EntryIndex[Kept]) -> int | None:
+    """The total, if new entries were all that the index lacked, as they are during an import."""
+    known = set(index.items)
+    newest, total = await _page(study, index, 0, PAGE)
+    for entry in newest:
+        index.note(entry)
+    return max(total, len(index.items)) if len(known | {entry.id for entry in newest}) == total else None
 
 
 async def _read_on(study: Study, index: EntryIndex[Kept], until: float | None) -> None:
@@ -246,7 +258,7 @@ def summary_of(entry: Entry) -> Summary:
     ours = entry if isinstance(entry, StudyEntry) else None
     card = entry if isinstance(entry, Card) else None
     is_suspended = ours is not None and ours.marks.is_suspended
-    is_new_card = card is not None and not card.reviews.count
+    is_new_card = card is not None and not (card.reviews.count or card.marks.anki_due_at)
     is_done = isinstance(entry, Mistake) and entry.is_marked_resolved
     signature = card.signature if card and not came_in_bulk(card.key) else None
     return Summary(

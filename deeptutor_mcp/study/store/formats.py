@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
@@ -24,6 +24,7 @@ SUSPENDED = "suspended"
 _NOTEBOOK_MARK = re.compile(r"\[study-1:([0-9a-f]{10})\]")
 _ALIASES = re.compile(r" ?\[study-aliases: (\[.*\])\]")
 _FIRST_DAY = re.compile(r"First practised on (\d{4}-\d\d-\d\d)\.")
+_FROM_ANKI = re.compile(r"The learner has studied this in Anki, where it was next due at (\S{20,32})\.")
 _IS_SUSPENDED = "The learner has suspended this."
 _TEXTS = TypeAdapter(tuple[str, ...])
 _MATERIAL_ID = re.compile(r"study-([0-9a-f]{10})-(?:cards|mistakes)")
@@ -105,9 +106,13 @@ class Marks:
     first_day: date | None = None
     tags: tuple[str, ...] = ()
     is_suspended: bool = False
+    # For an imported card that Anki had scheduled. It counts until DeepTutor has a review of it.
+    anki_due_at: float | None = None
 
     def __str__(self) -> str:
+        due = self.anki_due_at and datetime.fromtimestamp(int(self.anki_due_at), UTC).isoformat()
         lines = (
+            due and f"The learner has studied this in Anki, where it was next due at {due}.",
             self.first_day and f"First practised on {self.first_day}.",
             self.tags and f"Tags: {json.dumps(self.tags, ensure_ascii=False)}",
             self.is_suspended and _IS_SUSPENDED,
@@ -116,7 +121,7 @@ class Marks:
 
     @classmethod
     def split(cls, text: str) -> tuple[str, Self]:
-        lines, first_day = ["", *text.split("\n")], None
+        lines, first_day, due_at = ["", *text.split("\n")], None, None
         if is_suspended := lines[-1] == _IS_SUSPENDED:
             lines.pop()
         if tags := _texts_in(lines[-1].removeprefix("Tags: ")) if lines[-1].startswith("Tags: ") else ():
@@ -125,7 +130,11 @@ class Marks:
             with suppress(ValueError):
                 first_day = date.fromisoformat(match[1])
                 lines.pop()
-        return "\n".join(lines[1:]), cls(first_day, tags, is_suspended)
+        if match := _FROM_ANKI.fullmatch(lines[-1]):
+            with suppress(ValueError):
+                due_at = datetime.fromisoformat(match[1]).timestamp()
+                lines.pop()
+        return "\n".join(lines[1:]), cls(first_day, tags, is_suspended, due_at)
 
 
 def explanation_of(notes: object, marks: Marks, signature: Signature | None) -> str:

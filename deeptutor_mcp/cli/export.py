@@ -1,0 +1,60 @@
+"""The command that writes a subject's cards to a file."""
+
+import asyncio
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.caller import ALL_TOOLS, OWNER, owner_caller
+from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.errors import SetupError, ToolError, shown
+
+commands = typer.Typer()
+
+EXPORT_SECONDS = 1800
+
+
+@commands.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="A new file, ending in .apkg or .csv.")],
+    subject: Annotated[str | None, typer.Option(help="The most recent one, unless named.")] = None,
+    client: Annotated[str, typer.Option(help="Export that client's account and workspace.")] = OWNER,
+) -> None:
+    """Write a subject's cards and mistakes as an Anki deck or a spreadsheet. DeepTutor must be running."""
+    # Loaded here, so that other commands start without the server.
+    from deeptutor_mcp.server import create_runner
+    from deeptutor_mcp.study.material.exporting import export_subject
+    from deeptutor_mcp.study.sessions.placing import Place
+
+    if file.suffix.lower() not in (".apkg", ".csv"):
+        raise SetupError(f"{file} must end in .apkg or .csv.")
+    settings = with_running_deeptutor(served_settings())
+    found = Directory(settings).client(client)
+    if found is None and client != OWNER:
+        raise SetupError(f"There is no client {shown(client)}. `manage_mcp.py list` shows them.")
+    caller = replace(found.as_caller(settings) if found else owner_caller(settings), tools=(ALL_TOOLS,))
+    work = partial(export_subject, place=Place(subject), format="csv" if file.suffix.lower() == ".csv" else "apkg")
+
+    async def run() -> bytes:
+        runner = create_runner(settings)
+        try:
+            return await runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
+        finally:
+            await runner.close()
+
+    try:
+        content = asyncio.run(run())
+        with open(file, "xb", opener=partial(os.open, mode=0o600)) as written:
+            written.write(content)
+    except ToolError as error:
+        raise SetupError(error.message) from None
+    except OSError as error:
+        raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
+    remark(f"Wrote {file}.")

@@ -1,0 +1,1 @@
+"""Reads and writes files of flashcards. It knows nothing of DeepTutor."""

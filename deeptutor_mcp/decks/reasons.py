@@ -1,0 +1,55 @@
+"""Why a file is refused or a card is left out, in each of the pages' languages. A model is told the English."""
+
+from enum import Enum
+
+
+class Reason(Enum):
+    EMPTY = "The file is empty.", "文件是空的。"
+    TOO_LARGE = "The file is larger than 100 MiB.", "文件超过了 100 MiB。"
+    UNPACKS_TOO_LARGE = "The archive unpacks to more than 500 MiB.", "压缩包解压后超过了 500 MiB。"
+    TOO_MANY_FILES = (
+        "The archive holds too many files. Export it again without media.",
+        "压缩包里的文件太多。请重新导出，不要包含媒体文件。",
+    )
+    DAMAGED = (
+        "The file is damaged, or is not what its name says. Export it again.",
+        "文件已损坏，或内容与文件名不符。请重新导出。",
+    )
+    DECK_TOO_LARGE = (
+        "One import takes up to 20,000 cards and 16 million characters. Split the deck.",
+        "一次最多导入 20,000 张卡片、1600 万个字符。请把牌组拆开。",
+    )
+    TOO_SLOW = "Reading the deck took over two minutes. Split it.", "读取牌组超过了两分钟。请把它拆开。"
+    NO_CARDS = (
+        "No cards were found. Each needs a front and a back, with a tab, a comma or the like between them.",
+        "没有找到卡片。每张卡片都要有正面和背面，中间用制表符、逗号之类的符号隔开。",
+    )
+    NOT_ONE_FILE = "Send one file, in the form field called file.", "请在名为 file 的表单字段中发送一个文件。"
+    CUT_OFF = "The file did not arrive whole. Send it again.", "文件没有传完整。请重新上传。"
+    LINK_USED_UP = (
+        "This link has taken its 20 files. Ask for a new one.",
+        "这个链接已经接收了 20 个文件。请再要一个新链接。",
+    )
+    NO_ROOM = "The service has no room to store the file. Tell its owner.", "服务没有空间存放这个文件。请告诉管理者。"
+    BUSY = "Earlier imports are still going on. Try again later.", "之前的导入还在进行。请稍后再试。"
+
+    NO_FRONT = "Its front has no text.", "正面没有文字。"
+    NO_BACK = "Its back has no text.", "背面没有文字。"
+    NO_DELETION = (
+        "It is empty in Anki too: its note has no such deletion.",
+        "它在 Anki 里也是空卡片：笔记中没有这个填空。",
+    )
+    PICTURE = "It hides a part of a picture.", "这是图片遮挡卡片。"
+    TOO_LONG = "One side has over 50,000 characters.", "有一面超过了 50,000 个字符。"
+    UNREADABLE = "It cannot be read.", "无法读取。"
+    TWICE = "The same card is in the file twice.", "同一张卡片在文件里出现了两次。"
+
+    def said_in(self, language: str) -> str:
+        english, chinese = self.value
+        return str(chinese if language == "zh" else english)
+
+
+class UnusableFileError(Exception):
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason.said_in("en"))
+        self.reason = reason

@@ -1,0 +1,1 @@
+"""Files that the learner brings, and cards that they take away."""

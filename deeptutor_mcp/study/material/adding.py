@@ -1,0 +1,227 @@
+"""Takes a file or an address, and makes cards or a reading of it. The work goes on after its call."""
+
+import asyncio
+import logging
+import mimetypes
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from email.message import EmailMessage
+from pathlib import Path, PurePosixPath
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.cleaning import clean_message
+from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.errors import Code, SetupError, ToolError, invalid
+from deeptutor_mcp.files import make_private_folder
+from deeptutor_mcp.public_fetch import MAX_REDIRECTS, Fetched, FetchError
+from deeptutor_mcp.study.material.importing import queue_deck
+from deeptutor_mcp.study.sessions.current_subject import load_index, study_at
+from deeptutor_mcp.study.sessions.placing import Place
+from deeptutor_mcp.study.store import documents
+from deeptutor_mcp.study.store.courses import Course, linked_to
+from deeptutor_mcp.study.store.receipts import Receipt, new_import_id, receipts, save_receipt
+from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.text.spacing import one_line
+
+logger = logging.getLogger(__name__)
+
+MAX_FILE_BYTES = 100 * 1024 * 1024
+FETCH_SECONDS = 300
+# For a document, or for a deck's last card. After this a reply says that the work goes on.
+WAIT_SECONDS = 25
+DECK_SECONDS = 10
+LEFT_OVER_SECONDS = 24 * 3600
+# In UTF-8. DeepTutor writes a file of that name.
+NAME_BYTES = 240
+
+_LOOKALIKES = str.maketrans('/\\"', "／＼”") | dict.fromkeys(range(32))
+
+
+@dataclass(frozen=True)
+class Wanted:
+    place: Place
+    title: str | None = None
+    kind: Literal["cards", "document"] | None = None
+    # The hash of the upload link that it came by.
+    link: str | None = None
+
+
+def new_folder(state_dir: Path) -> Path:
+    """For one file. It is in the state folder, since the system's temporary one may be in memory."""
+    parent = state_dir / "uploads"
+    try:
+        make_private_folder(parent)
+        for old in parent.iterdir():
+            with suppress(OSError):
+                if time.time() - old.stat().st_mtime > LEFT_OVER_SECONDS:
+                    shutil.rmtree(old)
+        return Path(tempfile.mkdtemp(dir=parent))
+    except (OSError, SetupError):
+        raise UnusableFileError(Reason.NO_ROOM) from None
+
+
+def file_name(stem: str, suffix: str) -> str:
+    """DeepTutor takes a reading's title from it."""
+    safe = one_line(stem).translate(_LOOKALIKES).lstrip(".").encode(errors="replace")[:NAME_BYTES]
+    return f"{safe.decode(errors='ignore').strip() or 'Reading'}{suffix}"
+
+
+async def add_upload(call: Call, wanted: Wanted, path: Path, name: str) -> None:
+    """Removes the file's folder when it is done. The receipt is kept for the link."""
+
+    async def work(import_id: str) -> Receipt:
+        try:
+            return await _add_file(call, wanted, import_id, path, name)
+        finally:
+            await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
+
+    await _run(call, path, wanted, name, work)
+
+
+async def add_address(call: Call, wanted: Wanted, url: str, name: str | None, field: str) -> Receipt:
+    async def work(import_id: str) -> Receipt:
+        path = await asyncio.to_thread(new_folder, call.backend.settings.state_dir) / "file"
+        try:
+            fetched = await _download(call, url, path, field)
+            if field == "url" and "html" in fetched.headers.get("content-type", ""):
+                return await _add_web_page(call, wanted, fetched.url)
+            return await _add_file(call, wanted, import_id, path, name or _name_of(fetched))
+        finally:
+            await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
+
+    return await _run(call, (call.scope, url, wanted), wanted, wanted.title or name or "", work)
+
+
+async def _run(
+    call: Call, key: Hashable, wanted: Wanted, name: str, work: Callable[[str], Awaitable[Receipt]]
+) -> Receipt:
+    """The receipt, once the work is done or has had its time. The same key, meanwhile, is the same work."""
+    about = {"id": new_import_id(), "at": time.time(), "subject": wanted.place.subject, "name": name[:200]}
+    working = about | {"kind": "file", "status": "working"}
+
+    async def job() -> Receipt:
+        await save_receipt(call, wanted.link, working)
+        failed = working | {"status": "failed"}
+        receipt = failed | {"code": Code.INTERNAL_ERROR, "message": "It was cut off. Add it again."}
+        try:
+            receipt = about | {"status": "done"} | await work(str(about["id"]))
+        except UnusableFileError as error:
+            receipt = failed | {"code": Code.INVALID_ARGUMENT, "message": str(error), "reason": error.reason.name}
+        except ToolError as error:
+            receipt = failed | {"code": error.code, "message": clean_message(error.message), "field": error.field}
+        except Exception:
+            logger.exception("Adding a file crashed.")
+        finally:
+            await save_receipt(call, wanted.link, receipt)
+        return receipt
+
+    running = call.backend.jobs.start(key, job)
+    await asyncio.wait([running], timeout=min(WAIT_SECONDS, call.seconds_left))
+    receipt: Receipt = running.result() if running.done() else working
+    deadline = time.monotonic() + min(DECK_SECONDS, call.seconds_left)
+    while receipt["kind"] == "deck":
+        receipt = next(iter(await receipts(call, only=receipt["id"])), receipt | {"added": 0, "already_there": 0})
+        if receipt["status"] != "working" or time.monotonic() > deadline:
+            break
+        await asyncio.sleep(0.2)
+    return receipt
+
+
+async def _download(call: Call, url: str, path: Path, field: str) -> Fetched:
+    try:
+        with path.open("wb") as file:
+            return await call.backend.fetcher.fetch(
+                url,
+                requester=call.caller.name,
+                max_bytes=MAX_FILE_BYTES,
+                seconds=FETCH_SECONDS,
+                redirects=MAX_REDIRECTS,
+                into=file,
+            )
+    except FetchError as error:
+        advice = "Nothing was added. For a link to upload it by, call again with neither url nor file."
+        raise invalid(field, f"The address {error}. {advice}") from None
+
+
+def _name_of(fetched: Fetched) -> str:
+    headers = EmailMessage()
+    with suppress(ValueError):
+        headers["Content-Disposition"] = fetched.headers.get("content-disposition", "")
+    name = headers.get_filename() or unquote(PurePosixPath(urlsplit(fetched.url).path).name)
+    suffix = mimetypes.guess_extension(fetched.headers.get("content-type", "").partition(";")[0].strip())
+    return name if _suffix_of(name) or suffix in (None, ".bin") else f"{name}{suffix}"
+
+
+def _suffix_of(name: str) -> str:
+    """Not the end of a number, as in 1706.03762."""
+    return match[0].lower() if (match := re.search(r"\.[A-Za-z][A-Za-z0-9]{0,9}$", name)) else ""
+
+
+async def _add_file(call: Call, wanted: Wanted, import_id: str, path: Path, name: str) -> Receipt:
+    # Loaded on first use, to keep its libraries out of an idle service's memory.
+    from deeptutor_mcp.decks.reading import read_deck, suffix_by_content
+
+    suffix = _suffix_of(name)
+    stem = wanted.title or name[: len(name) - len(suffix)].replace("\\", "/").rpartition("/")[2]
+    # One at a time, since a deck is held in memory.
+    async with call.lock("reading a deck"):
+        try:
+            deck = await asyncio.to_thread(read_deck, path, f"file{suffix}", wanted.kind)
+        except OSError:
+            raise UnusableFileError(Reason.NO_ROOM) from None
+        if deck is not None:
+            return await queue_deck(call, import_id, wanted.place, deck)
+    filename = file_name(stem, await asyncio.to_thread(suffix_by_content, path, suffix))
+    study = await study_at(call, await load_index(call), wanted.place)
+    async with call.lock("material", call.scope, study.subject.id):
+        reading, is_new = await documents.add_reading(study, path, filename)
+        collection_id, course = await _collection(call, study)
+        await documents.add_to_collection(study.api, collection_id, reading["material_id"])
+        receipt = _about_reading(reading, course) | {
+            "is_new": is_new,
+            "has_text": await documents.has_text(study.api, reading),
+        }
+        try:
+            base = receipt["has_text"] and await documents.index_document(study, path, filename, reading["material_id"])
+            if base and course:
+                await documents.attach(study.api, course, "knowledge_base", base, base)
+        except ToolError as error:
+            return receipt | {"knowledge_base": None, "not_indexed": clean_message(error.message)}
+    return receipt | {"knowledge_base": base or None}
+
+
+async def _add_web_page(call: Call, wanted: Wanted, url: str) -> Receipt:
+    study = await study_at(call, await load_index(call), wanted.place)
+    async with call.lock("material", call.scope, study.subject.id):
+        collection_id, course = await _collection(call, study)
+    row = await documents.import_web_page(study.api, collection_id, url)
+    if row["status"] == "failed":
+        raise invalid(
+            "url", f"DeepTutor could not import that page: {row.get('error_detail') or row.get('error_code')}"
+        )
+    return _about_reading(row, course) | {"kind": "web_page", "is_still_being_read": row["status"] != "ready"}
+
+
+async def _collection(call: Call, study: Study) -> tuple[str, Course | None]:
+    """The subject's collection, attached to its course if it has one."""
+    if study.subject.notebook is None:
+        async with call.between_study_writes():
+            await (
+                await study_at(call, await load_index(call), Place(study.subject.name, study.subject.id))
+            ).ensure_notebook()
+    collection_id, course = await documents.collection_of(study), (await linked_to(study)).course
+    if course:
+        await documents.attach(study.api, course, "reading_workspace", collection_id, f"{study.subject.name} material")
+    return collection_id, course
+
+
+def _about_reading(row: Receipt, course: Course | None) -> Receipt:
+    title = row.get("title") or row.get("filename")
+    return {"kind": "document", "material_id": row["material_id"], "title": title, "course": course and course.name}

@@ -1,0 +1,65 @@
+"""What a model is told of the files that were added."""
+
+import time
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.decks.reasons import Reason
+from deeptutor_mcp.study.store.receipts import Receipt, receipts
+
+IN_A_BRIEFING, RECENT_SECONDS = 2, 24 * 3600
+
+_DOCUMENT = ("material_id", "title", "course", "knowledge_base")
+_DECK = ("cards", "added", "already_there", "scheduled_in_anki", "suspended", "images_left_out", "sounds_left_out")
+
+
+async def recently_added(call: Call) -> list[dict[str, Any]]:
+    """For a briefing, since a file that comes by a link comes with no word to the chat."""
+    rows = []
+    for each in await receipts(call, most=IN_A_BRIEFING):
+        if abs(time.time() - each["at"]) < RECENT_SECONDS or (each["kind"] == "deck" and each["status"] != "done"):
+            row: dict[str, Any] = {
+                name: each[name] for name in ("name", "subject", "status", "message", "has_text") if name in each
+            }
+            if each["kind"] == "deck":
+                row |= {"import_id": each["id"], "skipped": len(each["skipped"])} | {
+                    name: each[name] for name in _DECK[:3]
+                }
+            rows.append(row)
+    return rows
+
+
+def receipt_view(receipt: Receipt) -> dict[str, Any]:
+    view = {name: receipt[name] for name in ("subject", "kind", "status")}
+    if receipt["kind"] == "deck":
+        skipped = [
+            {"note": note, "text": text, "why": Reason[why].said_in("en")} for note, text, why in receipt["skipped"]
+        ]
+        view |= {"import_id": receipt["id"]} | {name: receipt[name] for name in _DECK} | {"skipped": skipped}
+    else:
+        view |= {name: receipt[name] for name in _DOCUMENT if name in receipt}
+    return view | {"notice": " ".join(str(each) for each in _notices(receipt) if each)}
+
+
+def _notices(receipt: Receipt) -> list[object]:
+    going_on = receipt["status"] == "working" and "It goes on by itself, and start_session shows how far it has come."
+    if receipt["kind"] == "deck":
+        return [
+            going_on,
+            receipt["status"] == "failed" and "DeepTutor refused a part. The owner should see `manage_mcp.py writes`.",
+            receipt["scheduled_in_anki"]
+            and "A card that Anki had scheduled waits for its due date. From its first review here, DeepTutor's "
+            "schedule takes over, and starts again at a few days.",
+            "Unless the learner has chosen a number, 20 new cards are begun a day.",
+            "To undo this, call forget_session with the import_id as session_id: unreviewed cards go.",
+        ]
+    if receipt["kind"] == "file":
+        return [going_on]
+    if receipt.get("has_text") is False:
+        return ["It is a scan with no text, so nothing in it can be searched. It needs OCR first."]
+    return [
+        receipt.get("is_new") is False and "The library had it already, and it keeps its title.",
+        receipt.get("is_still_being_read") and "DeepTutor is still reading it.",
+        "search and explain_topic find its words.",
+        receipt.get("not_indexed") and f"It is not in a knowledge base: {receipt['not_indexed']}",
+    ]

@@ -1,0 +1,142 @@
+"""The pages behind an upload link and a download link."""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.auth.limits import InFlight, RateLimit
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.transfers import Link, Purpose, Transfers
+from deeptutor_mcp.study.material.adding import Wanted, add_upload, file_name, new_folder
+from deeptutor_mcp.study.material.exporting import export_subject
+from deeptutor_mcp.study.sessions.placing import Place
+from deeptutor_mcp.study.store.receipts import receipts
+from deeptutor_mcp.tools import CATALOG
+from deeptutor_mcp.web.languages import language_of, words_in
+from deeptutor_mcp.web.linked_pages import caller_named, failure_page
+from deeptutor_mcp.web.multipart import receive_file
+from deeptutor_mcp.web.pages import page
+
+VIEWS_PER_MINUTE = 60
+# Half of these for one client.
+FILES_AT_ONCE = 4
+FILES_PER_LINK = 20
+EXPORT_SECONDS = 300
+
+_TOOLS = {"upload": "add_material", "download": "export_cards"}
+_STATUSES = {Reason.TOO_LARGE: 413, Reason.NO_ROOM: 507, Reason.BUSY: 429, Reason.LINK_USED_UP: 429}
+
+
+class FilePages:
+    def __init__(self, settings: Settings, runner: Runner) -> None:
+        self._settings = settings
+        self._runner = runner
+        self._directory = Directory(settings)
+        self._transfers = Transfers(settings.state_dir)
+        self._views = RateLimit(settings.rate_limit and VIEWS_PER_MINUTE, "This page was opened too often.")
+        self._in_flight = InFlight(FILES_AT_ONCE)
+
+    async def upload(self, request: Request) -> Response:
+        link, caller = await self._behind("upload", request)
+        call, refusal, status = self._runner.call_for(caller), None, 200
+        added = await receipts(call, link=link.digest)
+        if request.method == "POST":
+            try:
+                if len(added) >= FILES_PER_LINK:
+                    raise UnusableFileError(Reason.LINK_USED_UP)
+                with self._in_flight.place_for(caller.name):
+                    await self._take_file(request, link)
+            except UnusableFileError as error:
+                refusal, status = error.reason, _STATUSES.get(error.reason, 400)
+            except ToolError as error:
+                return failure_page(request, error)
+            added = await receipts(call, link=link.digest)
+            if not refusal and added and "code" in added[0]:
+                status = 400 if added[0]["code"] in ("INVALID_ARGUMENT", "FORBIDDEN") else 503
+        language = language_of(request)
+        response = page(
+            "upload.html",
+            status,
+            words=words_in(language),
+            reasons={each.name: each.said_in(language) for each in Reason},
+            subject=link.details["subject"],
+            kind=link.details["kind"],
+            refusal=refusal and refusal.name,
+            added=added,
+        )
+        response.headers["Content-Security-Policy"] += "; form-action 'self'"
+        response.headers.update({"Vary": "Accept-Language"} | ({"Connection": "close"} if refusal else {}))
+        return response
+
+    async def download(self, request: Request) -> Response:
+        link, caller = await self._behind("download", request)
+        details = link.details
+        work = partial(export_subject, place=Place(details["subject"], details["subject_id"]), format=details["format"])
+        try:
+            with self._in_flight.place_for(caller.name):
+                content = await self._runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
+        except ToolError as error:
+            return failure_page(request, error)
+        name = quote(file_name(details["subject"], f".{details['format']}"), safe="")
+        headers = {
+            "Content-Disposition": f"attachment; filename=cards.{details['format']}; filename*=UTF-8''{name}",
+            "Cache-Control": "no-store",
+            "X-Content-Type-Options": "nosniff",
+            "X-Robots-Tag": "noindex",
+        }
+        return Response(
+            content,
+            headers=headers,
+            media_type="text/csv" if details["format"] == "csv" else "application/octet-stream",
+        )
+
+    async def _take_file(self, request: Request, link: Link) -> None:
+        path = await asyncio.to_thread(new_folder, self._settings.state_dir) / "file"
+        try:
+            form = await receive_file(request, path)
+            # An upload can take long enough for its client to be revoked.
+            caller = self._caller_of("upload", link)
+        except BaseException:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            raise
+        details = link.details
+        kind: Any = {b"cards": "cards", b"document": "document"}.get(form.kind, details["kind"])
+        wanted = Wanted(Place(details["subject"], details["subject_id"]), details["title"], kind, link.digest)
+        work = partial(add_upload, wanted=wanted, path=path, name=form.filename or "")
+        try:
+            await self._runner.run_for(caller, "add_material", work)
+        except ToolError:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            raise
+
+    async def _behind(self, purpose: Purpose, request: Request) -> tuple[Link, Caller]:
+        try:
+            link = await asyncio.to_thread(self._transfers.link, purpose, request.path_params["secret"])
+        except JournalError:
+            raise HTTPException(503) from None
+        if link is None:
+            raise HTTPException(404)
+        caller = self._caller_of(purpose, link)
+        self._views.count(caller.name)
+        return link, caller
+
+    def _caller_of(self, purpose: Purpose, link: Link) -> Caller:
+        """The link's client, if it still has that right over that data."""
+        caller = caller_named(link.client, self._directory, self._settings)
+        with suppress(ToolError):
+            if CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
+                return caller
+        raise HTTPException(404)

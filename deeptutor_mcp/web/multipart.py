@@ -1,0 +1,97 @@
+"""Writes the one file of a multipart form to disk as it arrives. Starlette's parser would keep it in /tmp."""
+
+import asyncio
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+from starlette.requests import ClientDisconnect, Request
+
+from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.study.material.adding import MAX_FILE_BYTES
+
+# Beside the file.
+FORM_BYTES = 64 * 1024
+UPLOAD_SECONDS, SILENT_SECONDS = 1800, 60
+
+
+@dataclass
+class Form:
+    """The parser's callbacks, and what they have gathered."""
+
+    filename: str | None = None
+    kind: bytes = b""
+    unwritten: list[bytes] = field(default_factory=list)
+    file_bytes: int = 0
+    is_whole: bool = False
+    _headers: bytes = b""
+    _part: bytes = b""
+
+    def on_part_begin(self) -> None:
+        self._headers = b""
+
+    def on_header_field(self, data: bytes, start: int, end: int) -> None:
+        self._headers += data[start:end].lower()
+
+    def on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._headers += data[start:end]
+
+    def on_header_end(self) -> None:
+        self._headers += b"\n"
+
+    def on_headers_finished(self) -> None:
+        line = self._headers.partition(b"content-disposition")[2].partition(b"\n")[0]
+        options = parse_options_header(line)[1]
+        self._part = options.get(b"name", b"")
+        if self._part == b"file":
+            if self.filename is not None:
+                raise UnusableFileError(Reason.NOT_ONE_FILE)
+            self.filename = options.get(b"filename", b"").decode(errors="replace")[-200:]
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._part == b"file":
+            self.unwritten.append(data[start:end])
+            self.file_bytes += end - start
+        elif self._part == b"kind":
+            self.kind += data[start:end]
+
+    def on_end(self) -> None:
+        self.is_whole = True
+
+
+async def receive_file(request: Request, path: Path) -> Form:
+    if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES + FORM_BYTES:
+        raise UnusableFileError(Reason.TOO_LARGE)
+    form, boundary = Form(), parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
+    if not boundary:
+        raise UnusableFileError(Reason.NOT_ONE_FILE)
+    try:
+        await _read_into(form, request, boundary, path)
+    except (FormParserError, ClientDisconnect, TimeoutError):
+        raise UnusableFileError(Reason.CUT_OFF) from None
+    except OSError:
+        raise UnusableFileError(Reason.NO_ROOM) from None
+    if form.filename is None or not form.is_whole:
+        raise UnusableFileError(Reason.NOT_ONE_FILE if form.is_whole else Reason.CUT_OFF)
+    return form
+
+
+async def _read_into(form: Form, request: Request, boundary: bytes, path: Path) -> None:
+    callbacks = {name: getattr(form, name) for name in dir(form) if name.startswith("on_")}
+    parser, received = MultipartParser(boundary, callbacks), 0  # type: ignore[arg-type]
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + UPLOAD_SECONDS
+    with path.open("wb") as file:
+        async with asyncio.timeout(SILENT_SECONDS) as patience:
+            async for chunk in request.stream():
+                patience.reschedule(min(deadline, clock() + SILENT_SECONDS))
+                received += len(chunk)
+                parser.write(chunk)
+                if form.file_bytes > MAX_FILE_BYTES:
+                    raise UnusableFileError(Reason.TOO_LARGE)
+                if received - form.file_bytes > FORM_BYTES:
+                    raise UnusableFileError(Reason.NOT_ONE_FILE)
+                await asyncio.to_thread(file.writelines, form.unwritten)
+                form.unwritten.clear()

@@ -1,0 +1,261 @@
+"""Files that come in by a link or an address, and cards that go out."""
+
+import csv
+import io
+import sqlite3
+import subprocess
+import time
+import zipfile
+from contextlib import closing
+
+import pytest
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from deeptutor_mcp.decks.cards import DeckCard
+from deeptutor_mcp.decks.writing import Exported, as_package
+from deeptutor_mcp.state.journal import Journal
+from tests.study.test_journal import down, everything_in
+from tests.study.test_loop import MISTAKE, cards, fronts
+from tests.support.client import over_http
+from tests.support.deeptutor import ENTRIES
+from tests.support.library import pdf_of
+from tests.support.material import imported, linked, rows, upload, words_of
+from tests.support.relay import Exchange, relay_to
+from tests.support.service import path_of, wait_for
+
+SITE = "https://app.example.org"
+SCAN = """
+import sys, pymupdf
+pdf = pymupdf.open()
+picture = pymupdf.Pixmap(pymupdf.csRGB, 400, 400, bytes(range(240)) * 2000, False)
+pdf.new_page().insert_image((0, 0, 500, 500), pixmap=picture)
+sys.stdout.buffer.write(pdf.tobytes())
+"""
+
+
+@pytest.fixture
+def chat(pupil):
+    return pupil.another("chat", tools=["study"])
+
+
+def scheduled_deck(due_in_days):
+    """Its first card is in review, and its second is new."""
+    package = as_package([Exported("S", name, False, DeckCard(name, "back")) for name in ("known", "new")])
+    with closing(sqlite3.connect(":memory:")) as db, zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        db.deserialize(zipfile.ZipFile(io.BytesIO(package)).read("collection.anki2"))
+        db.execute("UPDATE col SET crt = ?", (int(time.time()),))
+        db.execute("UPDATE cards SET type = 2, queue = 2, due = ? WHERE due = 0", (due_in_days,))
+        db.commit()
+        archive.writestr("collection.anki2", db.serialize())
+    return file.getvalue()
+
+
+def test_a_document_is_read_linked_indexed_and_found(chat, deeptutor, state):
+    course = chat.api.post("/api/courses", name="Geology")["course"]["id"]
+    pdf = pdf_of(deeptutor.python, "Magma erupts from a volcano as lava.")
+    link = chat.write("add_material", subject="Geology")["upload_url"]
+    assert "Added to your reading library. It is linked to the course Geology" in words_of(
+        upload(chat, pdf, "火山 <b>.pdf", link)
+    )
+    assert "library already" in words_of(upload(chat, pdf, "again", link))
+    assert "Added" in words_of(upload(chat, b"# Rocks\n\nBasalt is dark.", "rocks.md", link))
+    assert sorted(each["title"] for each in chat.api.get("/api/reading/materials")) == ["rocks", "火山 <b>"]
+    (stored,) = (each for each in chat.api.get("/api/courses")["courses"] if each["id"] == course)
+    assert [each["kind"] for each in stored["resources"]] == ["reading_workspace", "knowledge_base"]
+    assert chat.call("list_knowledge_bases")[0]["name"] == "Geology (from chats)"
+    found = chat.bare("search", query="volcano")["results"]
+    assert sorted(row["id"].partition(":")[0] for row in found) == ["knowledge", "reading"]
+    assert all("Magma" in chat.bare("fetch", id=row["id"])["text"] for row in found)
+    assert "Basalt" in chat.call("explain_topic", topic="basalt")["passages"][0]["text"]
+
+    scan = subprocess.run([deeptutor.python, "-c", SCAN], capture_output=True, check=True).stdout
+    assert "scan" in words_of(upload(chat, scan, "scan.pdf", link)).partition("rocks.md")[0].lower().replace(
+        "scan.pdf", ""
+    )
+    refused = upload(chat, b"\x89PNG....", "photo.png", link)
+    assert (refused.status_code, "Nothing was added" in refused.text) == (400, True)
+    assert chat.call("start_session")["added_material"][0]["status"] == "failed"
+    assert (list((state / "uploads").iterdir()), link.rpartition("/")[2].encode() in everything_in(state)) == (
+        [],
+        False,
+    )
+
+
+def test_a_deck_is_rationed_scheduled_and_undone(chat, clock):
+    chat.write("log_cards", subject="Words", cards=[{"front": "Word 0", "back": "meaning 0"}])
+    assert "Cards added: 119 · Already there: 1" in imported(chat, rows(120) + b"no back,\n", "a.csv")
+    (receipt,) = chat.call("start_session")["added_material"]
+    assert (receipt["status"], receipt["added"], receipt["skipped"]) == ("done", 119, 1)
+    assert "DeepTutor's schedule takes over" in imported(chat, scheduled_deck(5), "a.apkg")
+    assert chat.call("get_due_cards")["due"] == {"reviews": 0, "mistakes": 0, "new_cards": 121, "new_cards_today": 20}
+    assert chat.call("get_progress")["cards"]["learning"] == 1
+    clock.advance(6 * 86400)
+    assert "known" in fronts(chat.call("get_due_cards")["cards"])
+    for front in ("known", "word 7"):
+        assert chat.write("review_card", card=front, result="free")["counted"]
+    assert chat.call("get_due_cards")["due"] | {"new_cards": 0} == {
+        "reviews": 0,
+        "mistakes": 0,
+        "new_cards": 0,
+        "new_cards_today": 19,
+    }
+    undone = chat.write("forget_session", session_id=receipt["import_id"])
+    assert (undone["cards_removed"], [each["text"] for each in undone["kept"]]) == (118, ["word 7"])
+    assert chat.api.get(ENTRIES)["total"] == 4
+
+
+def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
+    pupil, serve, signed_in, deeptutor, state, monkeypatch
+):
+    monkeypatch.setattr("deeptutor_mcp.study.material.adding.DECK_SECONDS", 0)
+    pupil.write("set_study_goal", subject="Deck", new_cards_per_day=5)
+    link = pupil.write("add_material")["upload_url"]
+    serve.stop()
+    with relay_to(deeptutor.url) as relay:
+        settings, upserts = signed_in | {"DEEPTUTOR_BASE_URL": relay.url}, []
+
+        def fail_midway(exchange):
+            upserts.extend([1] * exchange.path.endswith("upsert"))
+            (down if len(upserts) > 70 else Exchange.pass_on)(exchange)
+
+        relay.behave = fail_midway
+        pupil.url = f"{serve(**settings).base_url}/mcp"
+        assert upload(pupil, rows(400), "a.csv", link).status_code == 200
+        wait_for(lambda: len(upserts) > 70)
+        assert "50 of 400 cards so far" in words_of(linked(pupil, link))
+        serve.stop()
+        relay.behave = Exchange.pass_on
+        with over_http(f"{serve(**settings).base_url}/mcp", pupil.key) as client:
+            assert client.write("log_cards", subject="Other", cards=cards("mine"))["added"]
+            briefing = client.call("start_session")
+            assert (briefing["added_material"][0]["status"], "undelivered_writes" in briefing) == ("working", False)
+            wait_for(lambda: not Journal(state).writes(), 120)
+            briefing = client.call("start_session")
+            assert (briefing["subject"], briefing["added_material"][0]["added"]) == ("Other", 400)
+            assert client.call("get_due_cards", subject="Deck")["due"]["new_cards_today"] == 5
+    assert pupil.api.get(ENTRIES)["total"] == 401
+
+
+def test_undoing_stops_an_import_that_is_under_way(chat, state, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.study.material.adding.DECK_SECONDS", 0)
+    upload(chat, rows(2000), "a.csv", subject="Deck")
+    chat.write("forget_session", session_id=chat.call("start_session")["added_material"][0]["import_id"])
+    wait_for(lambda: not Journal(state).writes())
+    assert (chat.api.get(ENTRIES)["total"], "added_material" in chat.call("start_session")) == (0, False)
+
+
+@pytest.mark.parametrize("kind", ["apkg", "csv"])
+def test_importing_our_own_export_changes_nothing(pupil, kind, manage, signed_in, tmp_path):
+    added = [{"front": "=SUM(A1)", "back": "$\\frac{a}{b} < 1$", "tags": ["x y"]}, {"front": "{{c1::水}}是液体"}]
+    pupil.write("log_cards", subject="化学/一", cards=[*added, {"front": "a", "back": "b", "reverse": True}])
+    pupil.write("log_mistake", **MISTAKE)
+    before = pupil.api.get(ENTRIES), pupil.api.get("/api/notebooks")
+    file = linked(pupil, pupil.another("reader", read_only=True).call("export_cards", format=kind)["url"])
+    assert "%E5%8C%96" in file.headers["content-disposition"]
+    assert "Cards added: 0 · Already there: 5" in imported(pupil, file.content, f"cards.{kind}")
+    assert (pupil.api.get(ENTRIES), pupil.api.get("/api/notebooks")) == before
+    manage("export", str(tmp_path / f"cards.{kind}"), "--client", "pupil", **signed_in)
+    assert "Already there: 5" in imported(pupil, (tmp_path / f"cards.{kind}").read_bytes(), f"cards.{kind}")
+    if kind == "csv":
+        assert (tmp_path / "cards.csv").read_bytes() == file.content
+        assert list(csv.reader(io.StringIO(file.content.decode("utf-8-sig"))))[1][:2] == ["'=SUM(A1)", added[0]["back"]]
+
+
+def test_a_link_ends_and_opens_nothing_else(pupil, chat, manage, clock, monkeypatch):
+    def status(link, **options):
+        return linked(pupil, link, **options).status_code
+
+    def new_link():
+        return chat.write("add_material")["upload_url"]
+
+    link = new_link()
+    assert (status(link), status(link.replace("upload", "download")), status(link.replace("upload", "progress"))) == (
+        200,
+        404,
+        404,
+    )
+    assert status(f"{pupil.url}", method="POST", headers={"Authorization": f"Bearer {link.rpartition('/')[2]}"}) == 401
+    bad = [{"content": b"x"}, {"files": {"other": ("a", b"x")}}, {"files": [("file", ("a", b"x"))] * 2}]
+    assert [status(link, method="POST", **each) for each in bad] == [400] * 3
+    assert upload(chat, b"x " * 1_500_000, "large.md", link).status_code == 200
+    monkeypatch.setattr("deeptutor_mcp.web.multipart.MAX_FILE_BYTES", 1000)
+    assert "larger than 100 MiB" in upload(chat, b"x" * 1001, "a.md", link).text
+    clock.advance(1801)
+    ended = linked(pupil, link, headers={"Accept-Language": "zh-CN"})
+    assert (ended.status_code, "已失效" in ended.text) == (404, True)
+    link = new_link()
+    manage("set", "chat", "--read-only")
+    assert status(link) == 404
+    manage("revoke", "chat")
+    manage(
+        "add",
+        "chat",
+        "--workspace",
+        pupil.api.workspace,
+        DEEPTUTOR_BASE_URL=str(pupil.api.http.base_url),
+        DEEPTUTOR_TOKEN=pupil.api.token,
+    )
+    assert status(link) == 404
+
+
+def test_the_upload_page_on_a_phone(chat, browser, tmp_path):
+    (tmp_path / "<i>.txt").write_text("<script>x</script>,b\nc,d,e\nf,\n")
+    page = browser.new_page(viewport={"width": 320, "height": 640}, locale="zh-CN", java_script_enabled=False)
+    page.goto(chat.url.removesuffix("/mcp") + path_of(chat.write("add_material", subject="<b>化学")["upload_url"]))
+    page.set_input_files("#file", tmp_path / "<i>.txt")
+    page.select_option("#kind", "cards")
+    page.click("button")
+    assert (page.inner_text("h1"), page.inner_text("h2"), page.inner_text("strong")) == (
+        "添加到「<b>化学」",
+        "<i>.txt",
+        "已添加卡片：2",
+    )
+    assert page.locator("main").bounding_box()["width"] <= 320
+
+
+def test_an_attachment_and_an_address_are_fetched_through_the_guard(chat, internet, deeptutor):
+    internet.pages = {
+        f"{SITE}/signed?key=telltale": RedirectResponse("/blob"),
+        f"{SITE}/blob": Response(pdf_of(deeptutor.python, "Osmosis moves water.")),
+        f"{SITE}/deck": Response(rows(3), headers={"Content-Disposition": 'attachment; filename="a.csv"'}),
+        f"{SITE}/away": RedirectResponse("http://app.example.org/blob"),
+    }
+    file = {"download_url": f"{SITE}/signed?key=telltale", "file_id": "file-1"}
+    first, second = (chat.write("add_material", subject="Biology", title="Cells", file=file) for _ in range(2))
+    assert (first["title"], first["material_id"], "already" in second["notice"]) == (
+        "Cells",
+        second["material_id"],
+        True,
+    )
+    deck = chat.write("add_material", url=f"{SITE}/deck")
+    assert (deck["subject"], deck["status"], deck["added"]) == ("Biology", "done", 3)
+    for url, cause in ((f"{SITE}/away", "https://"), (f"{SITE}/none", "HTTP 404"), ("file:///etc/passwd", "https://")):
+        assert cause in chat.error("add_material", url=url, confirm=True)["message"]
+    (tool,) = (each for each in chat.tools() if each.name == "add_material")
+    assert (tool.meta, tool.input_schema["properties"]["file"]["required"]) == (
+        {"openai/fileParams": ["file"]},
+        ["download_url", "file_id"],
+    )
+
+
+def test_a_web_page_goes_to_deeptutors_importer(pupil, serve, signed_in, deeptutor, internet):
+    """DeepTutor's importer takes no address on loopback, so the relay answers for it."""
+    internet.pages[f"{SITE}/page"], sent = HTMLResponse("<p>Hello</p>"), []
+
+    def importer(exchange):
+        if not exchange.path.endswith("import-urls"):
+            return exchange.pass_on()
+        sent.append(exchange.body)
+        return exchange.answer(b'{"materials": [{"material_id": "m", "title": "Page", "status": "ready"}]}', 202)
+
+    with (
+        relay_to(deeptutor.url) as relay,
+        over_http(f"{serve(**signed_in | {'DEEPTUTOR_BASE_URL': relay.url}).base_url}/mcp", pupil.key) as client,
+    ):
+        relay.behave = importer
+        assert client.write("add_material", url=f"{SITE}/page")["kind"] == "web_page"
+        assert (
+            "use add_material"
+            in client.error("add_reading_material", title="T", text=f" {SITE}/page", confirm=True)["message"]
+        )
+    assert (f"{SITE}/page".encode() in sent[0], b"workspace_id" in sent[0]) == (True, True)
