@@ -31,6 +31,8 @@ class Page:
     result: Any
     text: str
     info: dict[str, Any] | None = None
+    # For a widget, and not for the model.
+    meta: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from deeptutor_mcp.catalog.call import AcceptedWrite, Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
 from deeptutor_mcp.catalog.rights import Catalog, confine
-from deeptutor_mcp.catalog.tool import Tool
+from deeptutor_mcp.catalog.tool import FOR_THE_WIDGET, Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
 from deeptutor_mcp.state.audit import AuditLog
@@ -51,6 +51,7 @@ class Runner:
     def __init__(self, catalog: Catalog, backend: Backend, audit: AuditLog) -> None:
         self._catalog = catalog
         self._backend = backend
+        self.settings = backend.settings
         self._audit = audit
         self._writes = Writes()
         backend.courier.send, backend.courier.is_up = self._deliver, self.is_ready
@@ -70,12 +71,16 @@ class Runner:
         with self._recorded(caller, tool, sent):
             if tool is None:
                 raise self._unknown(caller, name)
-            return page_of(*await self._run(caller, tool, sent))
+            result, cursor = await self._run(caller, tool, sent)
+            result, meta = _without_meta(tool, result)
+            page = page_of(*clean_result(result, is_verbatim=tool.is_verbatim), cursor)
+            return replace(page, meta=clean_result(meta, is_verbatim=True)[0]) if meta else page
 
     async def run_whole(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Any:
         """Run a tool without paging, for a result that no model reads."""
         with self._recorded(caller, tool, sent):
-            return (await self._run(caller, tool, sent))[0]
+            result, _ = await self._run(caller, tool, sent)
+            return clean_result(result, is_verbatim=tool.is_verbatim)[0]
 
     async def run_for(
         self, caller: Caller, name: str, work: Callable[[Call], Awaitable[Result]], seconds: float = DEADLINE_SECONDS
@@ -131,8 +136,8 @@ class Runner:
         advice = f"Did you mean {' or '.join(close)}?" if close else "Use a name from the tool list."
         return ToolError(Code.UNKNOWN_TOOL, f"There is no tool {shown(name)}. {advice}")
 
-    async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str, str | None]:
-        """The cleaned result, the same as text, and the cursor that was asked for."""
+    async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str | None]:
+        """The result, and the cursor that was asked for."""
         if refusal := self._catalog.refusal(caller, tool):
             raise refusal
         if tool.consent and sent.get(tool.consent) is not True:
@@ -160,7 +165,7 @@ class Runner:
                 partial(self._is_there, caller, tool, arguments),
             )
             result = await self._writes.run(caller, tool, arguments, start, check)
-        return *clean_result(result, is_verbatim=tool.is_verbatim), cursor
+        return result, cursor
 
     async def _accept(self, caller: Caller, tool: Tool, arguments: dict[str, Any], sent: dict[str, Any]) -> Any:
         """Put a write in the journal, and return its receipt or word that it is queued."""
@@ -232,6 +237,14 @@ class Runner:
             unusable = not_deeptutor(200)
             raise outcome_unknown(unusable.cause) if api.began_writing else unusable
         return result
+
+
+def _without_meta(tool: Tool, result: Any) -> tuple[Any, dict[str, Any] | None]:
+    if not (tool.meta and FOR_THE_WIDGET in result):
+        return result, None
+    return {name: each for name, each in result.items() if name != FOR_THE_WIDGET}, {
+        "deeptutor": result[FOR_THE_WIDGET]
+    }
 
 
 def _parsed(tool: Tool, sent: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 Schema = dict[str, Any]
 
+_NOUNS = {"kb_name": "base", "filename": "file"}
 _KEPT = ("type", "description", "enum", "default", "minimum", "maximum", "maxLength", "maxItems", "maxProperties")
 
 
@@ -42,7 +43,7 @@ def as_listed(schema: Schema) -> Schema:
     """Without the source of an id whose name says it, as path_id does list_mastery_paths. An error still gives it."""
 
     def shortened(name: str, child: Schema) -> Schema:
-        noun = name.removesuffix("_id").split("_")[-1].removesuffix("y")
+        noun = _NOUNS.get(name) or name.removesuffix("_id").split("_")[-1].removesuffix("y")
         is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", child.get("description", ""))
         return {key: value for key, value in child.items() if not (is_obvious and key == "description")}
 

@@ -17,6 +17,9 @@ from deeptutor_mcp.settings.values import WORKSPACE_ID
 JsonObject = Annotated[Any, "object"]
 JsonList = Annotated[Any, "array"]
 
+# In the result of a tool with `meta`, the key of what goes to its widget alone.
+FOR_THE_WIDGET = "_meta"
+
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 CreateTest = Callable[[Mapping[str, Any]], bool]
 # Takes the call, its arguments and the earlier result.

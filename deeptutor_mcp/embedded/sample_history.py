@@ -1,13 +1,18 @@
 """Three weeks of invented study sessions for the demo, saved as a client would save them."""
 
 import sqlite3
+import tempfile
 import time
 from contextlib import closing
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.server import create_runner
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake
 from deeptutor_mcp.study.sessions.finishing import Finish, Report
 from deeptutor_mcp.study.sessions.goals import save_benchmark, save_goal
@@ -17,6 +22,7 @@ from deeptutor_mcp.study.store.subject_index import SubjectIndex
 from deeptutor_mcp.upstream.api import Api
 
 LABEL = "(Invented for the demo.)"
+CHECK_TRIES = 10
 
 
 async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], timezone: str, home: Path) -> None:
@@ -42,6 +48,26 @@ async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], 
         _move_back(home, began, session["days_ago"])
         if measures := session.get("benchmark"):
             await save_benchmark(study, [StoredMeasure(**each) for each in measures], LABEL, session_id)
+
+
+async def add_check(settings: Settings, history: dict[str, Any], home: Path) -> None:
+    """All of it answered rightly. It has a state folder of its own, to leave nothing in the owner's."""
+    check, subject = history["check"], {"subject": history["subject"]}
+    answers = [{"question_id": f"q{n}", "answer": each["answer"]} for n, each in enumerate(check["questions"], 1)]
+    with tempfile.TemporaryDirectory(dir=home) as scratch:
+        runner = create_runner(settings.model_copy(update={"state_dir": Path(scratch)}))
+        run = partial(runner.run, Caller("claude", settings.timezone))
+        try:
+            benchmarks = (await run("get_progress", subject)).result["benchmarks"]
+            if not any(check["title"] in row["measures"] for row in benchmarks):
+                begun = (await run("start_check", check | subject | {"confirm": True})).result
+                sent = {"check_id": begun["check_id"], "answers": answers, "confirm": True}
+                # On a slow machine the first reply can come before the grading.
+                for _ in range(CHECK_TRIES):
+                    if (await run("answer_check", sent)).result.get("status") != "queued":
+                        break
+        finally:
+            await runner.close()
 
 
 def _move_back(home: Path, since: float, days: int) -> None:

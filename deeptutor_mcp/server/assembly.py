@@ -105,6 +105,7 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
     )
     # The SDK's default middleware prepares an OpenTelemetry span for each message, and nothing here exports one.
     server.middleware.clear()
+    server.extensions["io.modelcontextprotocol/ui"] = {}
     return server
 
 
@@ -146,4 +147,4 @@ def _success(page: Page, tool: Tool) -> types.CallToolResult:
     if page.info:
         structured["page"] = page.info
         content.append(types.TextContent(text=compact(page.info)))
-    return types.CallToolResult(content=content, structured_content=structured)
+    return types.CallToolResult(content=content, structured_content=structured, _meta=page.meta)

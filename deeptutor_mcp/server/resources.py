@@ -1,4 +1,4 @@
-"""Resources, each a view of one read tool, so that they share its rights, limits and audit line."""
+"""Resources. Each is a view of one read tool, with its rights, limits and audit line, or a widget with no data."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
 from deeptutor_mcp.server.choices import choices_for
 from deeptutor_mcp.tools import CATALOG
+from deeptutor_mcp.widgets.documents import MIME_TYPE, WIDGETS
 
 JSON = "application/json"
 MAX_URI_CHARS = 2000
@@ -78,6 +79,9 @@ async def list_resources(runner: Runner, caller: Caller) -> list[types.Resource]
 
 async def read_resource(runner: Runner, caller: Caller, uri: str) -> list[Any]:
     named = {"uri": uri[:MAX_URI_CHARS]}
+    if widget := WIDGETS.get(uri):
+        meta = widget.resource_meta(runner.settings.widget_domain)
+        return [types.TextResourceContents(uri=uri, mime_type=MIME_TYPE, text=widget.html, _meta=meta)]
     for view in VIEWS:
         if len(uri) <= MAX_URI_CHARS and (arguments := view.arguments_in(uri)) is not None:
             try:

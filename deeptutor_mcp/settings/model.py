@@ -144,6 +144,12 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_ASSESS",
         description="Whether DeepTutor's grader records the answers to checks. If not, they are only observed.",
     )
+    widget_domain: str | None = Field(
+        None,
+        alias="DEEPTUTOR_MCP_WIDGET_DOMAIN",
+        max_length=300,
+        description="The widgets' `ui.domain`, for a host that draws none without one. A wrong value stops them.",
+    )
     timezone: TimeZone = Field(
         "Asia/Shanghai",
         alias="DEEPTUTOR_MCP_TIMEZONE",

@@ -13,7 +13,7 @@ CaptureStatus = Literal["captured", "drafted", "pending_confirmation", "approved
 
 @books.read("List books")
 async def list_books(call: Call) -> JsonObject:
-    """List the books made in DeepTutor, with reading progress. For uploads, use list_reading_materials."""
+    """List the books made in DeepTutor. Uploads are in list_reading_materials."""
     return await call.api.get("/api/books")
 
 
@@ -33,5 +33,5 @@ async def get_book_page(
 
 @books.read("List a book's captures")
 async def list_book_learning_captures(call: Call, book_id: BookId, status: CaptureStatus | None = None) -> JsonObject:
-    """List the passages and notes that the learner saved from a book."""
+    """List what the learner saved from a book."""
     return await call.api.get("/api/books/{}/learning-captures", book_id, status=status)

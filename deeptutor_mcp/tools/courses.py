@@ -31,7 +31,7 @@ async def _has_course(call: Call, _: Mapping[str, Any], created: Any) -> bool:
 
 @courses.read("List courses")
 async def list_courses(call: Call) -> JsonObject:
-    """List the learner's courses, each with its syllabus and attached resources."""
+    """List the learner's courses with their syllabuses and resources."""
     return await call.api.get("/api/courses")
 
 

@@ -18,7 +18,7 @@ _MEMORY_KEYS = ". ".join(f"{layer}: {', '.join(keys)}" for layer, keys in MEMORY
 async def list_deeptutor_sessions(
     call: Call, limit: Limit = 20, offset: Offset = 0, all_workspaces: bool = False
 ) -> JsonObject:
-    """List the learner's conversations, newest first: with DeepTutor's own tutor, and imported from other chats."""
+    """List the learner's conversations, imported ones too, newest first."""
     own, imported = await together(
         # Two lists can be merged only from their starts.
         paged_through(

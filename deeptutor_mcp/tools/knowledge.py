@@ -82,6 +82,6 @@ async def search_knowledge_file(
 async def search_vector_knowledge(
     call: Call, kb_name: BaseName, query: SearchText, top_k: FewResults = 5
 ) -> JsonObject:
-    """Get the passages of a knowledge base that best answer a question, to teach from and cite. It always returns
-    the nearest ones: judge their relevance yourself."""
+    """Get the passages of a knowledge base nearest to a question, to teach from and cite. Judge their relevance
+    yourself."""
     return {"kb_name": kb_name, "query": query} | await retrieve(call, kb_name, query, top_k, call.seconds_left)

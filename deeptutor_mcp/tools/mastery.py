@@ -33,7 +33,7 @@ async def _has_path(call: Call, _: Mapping[str, Any], created: Any) -> bool:
 
 @mastery.read("List mastery paths")
 async def list_mastery_paths(call: Call) -> JsonObject:
-    """List the learner's mastery paths, each with its counts, due reviews and next point."""
+    """List the learner's mastery paths, each with its counts and next point."""
     topics = [
         {
             "path_id": topic["path_id"],
@@ -51,7 +51,7 @@ async def list_mastery_paths(call: Call) -> JsonObject:
 
 @mastery.read("Get a mastery path")
 async def get_mastery_path(call: Call, path_id: PathId) -> JsonObject:
-    """Read a path's modules and knowledge points with their status, its reviews and what to teach next."""
+    """Read a path's knowledge points with their status, and what to teach next."""
     return await call.api.get("/api/mastery-paths/topics/{}", path_id)
 
 
@@ -64,8 +64,8 @@ async def create_mastery_path(
     course_id: CourseId | None = None,
     notebook_id: NotebookId | None = None,
 ) -> JsonObject:
-    """Create a path from an outline that you write, and link it with set_study_goal. Checks can master points of the
-    type memory or procedure; concept, the default, needs DeepTutor's model. A source notebook can be set only now."""
+    """Create a path from your outline; link it with set_study_goal. Checks can master points of the type memory or
+    procedure; concept, the default, needs DeepTutor's model. notebook_id can be set only now."""
     if course_id:
         await find_course(call, course_id)
     sources = []

@@ -24,8 +24,7 @@ DocumentName = Literal[
 async def get_memory_evidence(
     call: Call, fact: Annotated[SearchText, about("A fact's m_ id, or some of its words")] | None = None
 ) -> JsonObject:
-    """With no argument, list DeepTutor's memory documents. Given a fact, show the conversations, questions or notes
-    that it cites, before you rely on it."""
+    """Show what a memory fact cites, before you rely on it. With no argument, list the memory documents."""
     overview = (await call.api.get("/api/memory/overview"))["docs"]
     documents = [
         {name: row[name] for name in ("layer", "key", "entry_count", "updated_at")} for row in overview if row["exists"]
@@ -44,8 +43,8 @@ async def get_memory_evidence(
 async def update_deeptutor_memory(
     call: Call, document: DocumentName | None = None, language: Language | None = None
 ) -> JsonObject:
-    """Have DeepTutor fold new chats, questions and notes into its memory, or into one document. It spends the
-    owner's model budget. While status is running, call again for the report."""
+    """Have DeepTutor fold new chats, questions and notes into its memory. It spends the owner's model budget. While
+    status is running, call again."""
     jobs, account = call.backend.consolidations, call.caller.username
     wanted = (document,) if document else USUAL_DOCUMENTS
     job = jobs.unreported(account)

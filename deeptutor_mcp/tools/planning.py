@@ -31,8 +31,8 @@ PASSAGE_CHARS = 1000
 
 @planning.read("Gather material on a topic")
 async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
-    """Before you explain something, get the learner's standing on it: knowledge points and prerequisites, citable
-    passages, their notes and their past mistakes."""
+    """Before you explain something, get the learner's standing on it, citable passages, their notes and past
+    mistakes."""
     found = await find_topic(call, topic)
     data, query = found.data, Query(found.name)
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
@@ -66,8 +66,7 @@ async def create_study_plan(
     days: Annotated[int, about("1-60; else to the deadline")] | None = None,
     minutes_per_day: Annotated[int, clamped(5, 600), about("5-600")] = 30,
 ) -> JsonObject:
-    """Lay a topic out over dated days from today: weak points first, new ones spread out, then checks
-    (start_check), spaced revision and milestones, and what does not fit. It stores nothing."""
+    """Lay a topic out over days from today, with checks, spaced revision and milestones. It stores nothing."""
     found = await _topic_with_data(call, topic)
     now = datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)) - call.backend.settings.day_offset
     data, notices = found.data, []

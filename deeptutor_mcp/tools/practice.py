@@ -28,8 +28,8 @@ async def practice_summary(call: Call, timezone: TimeZone | None = None, all_wor
 async def practice_queue(
     call: Call, timezone: TimeZone | None = None, limit: Limit = 20, all_workspaces: bool = False
 ) -> JsonList:
-    """DeepTutor's raw queue, new cards and solutions included; to quiz, prefer get_due_cards. Ids repeat across
-    workspaces, so pass a row's content_workspace_id on as workspace_id."""
+    """DeepTutor's raw queue, with solutions; to quiz, prefer get_due_cards. Pass a row's content_workspace_id on as
+    workspace_id."""
     return await call.api.get(
         "/api/question-notebook/practice/queue",
         timezone=timezone or call.caller.timezone,
@@ -40,7 +40,7 @@ async def practice_queue(
 
 @practice.read("Get a practice question", takes_workspace=True)
 async def get_practice_question(call: Call, entry_id: EntryId) -> JsonObject:
-    """Read one question with its review schedule and current state.version."""
+    """Read one question with its schedule and state.version."""
     return await call.api.get("/api/question-notebook/practice/questions/{}", entry_id)
 
 

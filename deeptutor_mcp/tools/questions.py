@@ -86,8 +86,8 @@ async def upsert_question_entry(
     origin_ref: Annotated[Label, Stripped] = DEFAULT_ORIGIN_REF,
     clear: Clear[ClearableContent] = None,
 ) -> JsonObject:
-    """Save a question from this chat for practice. With user_answer and is_correct=false it is a mistake; unanswered,
-    it is ungraded. Omitted fields keep their values."""
+    """Save a question for practice. With user_answer and is_correct=false it is a mistake. Omitted fields keep their
+    values."""
     texts = [text.strip() for text in (options or {}).values() if text.strip()]
     if repeated := next((text for text in texts if texts.count(text) > 1), None):
         raise invalid("options", f"Two options say {shown(repeated)}. Make them differ, or leave one out.")

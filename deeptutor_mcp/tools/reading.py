@@ -39,7 +39,7 @@ async def add_reading_material(
     text: Annotated[str, Field(max_length=500_000), NotBlank],
     format: Literal["markdown", "text"] = "markdown",
 ) -> JsonObject:
-    """Add a text to the learner's reading library, where it can be read, annotated and searched."""
+    """Add a text to the learner's reading library. For a file or url, use add_material."""
     if re.fullmatch(r"<?https?://\S+", text.strip(), re.IGNORECASE):
         raise invalid("text", "That is an address, and nothing was stored. To add what it leads to, use add_material.")
     filename = file_name(title, ".md" if format == "markdown" else ".txt")

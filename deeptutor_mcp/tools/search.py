@@ -37,8 +37,8 @@ _LISTED = {"type": "object", "properties": _CITED, "required": list(_CITED)}
 
 @searching.read("Search everything", bare={"results": {"type": "array", "items": _LISTED}})
 async def search(call: Call, query: SearchText) -> JsonObject:
-    """Search the learner's documents, notes, questions, readings, books, paths and conversations at once. Read a
-    result with fetch. incomplete names what was not fully searched."""
+    """Search all of the learner's material, notes, questions and chats. Read a result with fetch. incomplete names what
+    was missed."""
     allowed = [source for source in SOURCES if audience_of(call, source)]
     if not allowed:
         raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")

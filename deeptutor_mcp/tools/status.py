@@ -38,7 +38,7 @@ async def list_deeptutor_capabilities(call: Call) -> JsonObject:
 
 @status.read("Learning overview")
 async def learning_overview(call: Call, timezone: TimeZone | None = None) -> JsonObject:
-    """See all of the learner's courses, progress on each mastery path, and how much practice is due."""
+    """See all courses, progress on each mastery path, and how much practice is due."""
     courses, mastery, practice = await together(
         call.api.get("/api/courses"),
         call.api.get("/api/mastery-paths/progress"),

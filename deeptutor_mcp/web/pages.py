@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from starlette.responses import HTMLResponse
 
+from deeptutor_mcp.text.rendering import rendered
+
 if TYPE_CHECKING:
     from jinja2 import Environment
 
@@ -13,9 +15,13 @@ if TYPE_CHECKING:
 @cache
 def _templates() -> "Environment":
     # Loaded on first use: most processes never show a page.
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
 
-    return Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+    loader = ChoiceLoader([PackageLoader(__package__), PackageLoader("deeptutor_mcp", "text")])
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.filters["drawn"] = lambda text: Markup(rendered(text))
+    return templates
 
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:

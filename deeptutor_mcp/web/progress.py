@@ -1,8 +1,10 @@
 """The progress page, behind a secret link."""
 
+import asyncio
 import hmac
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -16,7 +18,7 @@ from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.linked_pages import caller_named, failure_page, linked_page
-from deeptutor_mcp.web.progress_data import PROGRESS_PAGE
+from deeptutor_mcp.web.progress_data import PAGED, PROGRESS_PAGE
 
 VIEWS_PER_MINUTE = 60
 VIEWS_AT_ONCE = 16
@@ -36,25 +38,26 @@ class ProgressPage:
         caller = self._caller_behind(request.path_params["secret"])
         self._views.count(caller.name)
         query = request.query_params
-        number = query.get("page", "")[:6]
-        sent = {"subject": query.get("subject", "")[:60], "status": query.get("status", "")[:20]}
+        sent: dict[str, Any] = {name: query.get(name, "")[:200] for name in ("subject", "status", "misconception")}
+        sent |= {name: int(number) for name in PAGED if (number := query.get(name, "")[:6]).isdecimal()}
         try:
             with self._in_flight.place_for(caller.name):
-                data = await self._runner.run_whole(
-                    caller, PROGRESS_PAGE, sent | {"page": int(number) if number.isdecimal() else 1}
-                )
+                data = await self._runner.run_whole(caller, PROGRESS_PAGE, sent)
         except ToolError as error:
             return failure_page(request, error)
         if data["is_empty"]:
             return linked_page(request, "notice.html", topic="empty", code=None)
+        # A client further east may have had a session on what is tomorrow here.
         today = date.fromisoformat(data["today"])
-        return linked_page(
+        last_day = max([today, *map(date.fromisoformat, data["sessions_by_day"])])
+        return await asyncio.to_thread(
+            linked_page,
             request,
             "progress.html",
             data=data,
-            today=today,
-            calendar=calendar_of(today, data["daily"], data["sessions_by_day"]),
-            weeks=weekly_totals(data["daily"]),
+            query={name: value for name, value in sent.items() if value} | {"subject": data["subject_id"]},
+            calendar=calendar_of(last_day, data["daily"], data["sessions_by_day"]),
+            weeks=weekly_totals(data["daily"], mistakes=data["mistakes_by_day"]),
             lines=benchmark_lines(data["benchmarks"]),
         )
 

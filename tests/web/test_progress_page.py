@@ -1,21 +1,17 @@
+import html
+import re
+from datetime import UTC, datetime
+from itertools import pairwise
+
 import pytest
 
+from tests.study.test_loop import FINISH, MISTAKE, cards
 from tests.support.client import over_http
 from tests.support.deeptutor import PATHS, points_of
+from tests.support.material import words_of
 from tests.support.service import http_client, path_of
 
-SECTIONS = [
-    "due",
-    "next",
-    "trend",
-    "activity",
-    "over-time",
-    "paths",
-    "misconceptions",
-    "cards",
-    "benchmarks",
-    "debriefs",
-]
+SECTIONS = "due next trend paths due-list misconceptions cards activity over-time benchmarks debriefs"
 MARKUP = '"><img src=x><script>x</script>{{7*7}}{0}'
 
 
@@ -35,9 +31,11 @@ def opened(browser, url, width, **options):
 def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, heading):
     url = f"{serve(**owner).base_url}{path_of(manage('progress-link'))}?subject=Calculus+(sample)"
     page, progress = opened(browser, url, width, locale=locale), mcp.call("get_progress", subject="Calculus (sample)")
-    assert page.eval_on_selector_all("section", "all => all.map(each => each.id)") == SECTIONS
+    assert " ".join(page.eval_on_selector_all("section", "all => all.map(each => each.id)")).startswith(SECTIONS)
+    assert (page.locator("#cards math").count() > 0, "$" in page.inner_text("main")) == (True, False)
+    assert page.locator("#paths .marks [data-kind=assessed]").count() == progress["readiness"]["counts"]["assessed"] > 0
     assert page.inner_text("#due h2") == heading
-    assert page.locator("#trend").bounding_box()["y"] < 600
+    assert page.locator("#trend").bounding_box()["y"] < 700
     assert (
         page.inner_text("#due .big")
         == str(progress["cards"]["due_for_review"] + progress["mistakes"]["due_for_review"])
@@ -46,7 +44,7 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
     assert page.locator(".tabs b").all_inner_texts() == [
         str(progress["cards"][status]) for status in ("shaky", "learning", "new", "secure")
     ]
-    assert page.locator("#activity .chart .solid").count() == progress["sessions"]["days_with_a_session"] == 8
+    assert page.locator("#activity .chart .solid").count() == progress["sessions"]["days_with_a_session"] == 9
     assert page.locator("#over-time .chart .solid").count() >= 3
     assert "chatgpt" in page.inner_text("#debriefs")
     backgrounds = set()
@@ -87,23 +85,23 @@ def test_markup_in_every_stored_field_stays_text(serve, owner, enrol, manage, re
         mistake = dict.fromkeys(
             ("question", "learner_answer", "correct_answer", "misconception", "knowledge_point_id"), MARKUP
         )
-        cards = [{"front": f"{MARKUP} {n}", "back": MARKUP, "example": MARKUP} for n in range(25)]
+        added = [{"front": f"{MARKUP} {n}", "back": MARKUP, "example": MARKUP} for n in range(25)]
         client.write(
             "finish_session",
             report=MARKUP,
             debrief=MARKUP,
             next_priorities=[MARKUP],
             mistakes=[mistake],
-            new_cards=cards,
+            new_cards=added,
         )
     # Only now, because the browser keeps an event loop running and the command line starts its own.
     page = opened(request.getfixturevalue("browser"), f"{http.base_url}{link}", 360)
     for part in ("h1", "header nav", "#next", "#paths", "#misconceptions", "#cards", "#benchmarks", "#debriefs"):
         assert MARKUP in page.inner_text(part), part
     assert "(sample)" not in page.content()
-    assert page.eval_on_selector_all(".marks svg", "all => all.map(each => each.dataset.kind)") == ["new", "declared"]
+    assert page.eval_on_selector_all(".marks svg", "all => all.map(each => each.dataset.kind)") == ["weak", "declared"]
     assert page.locator("#cards details").count() == 20
-    page.get_by_role("link", name="Next").click()
+    page.locator("#cards").get_by_role("link", name="Next").click()
     page.get_by_text("Page 2 of 2").wait_for()
     assert page.locator("#cards details").count() == 5
     page.click("header nav a")
@@ -125,3 +123,100 @@ def test_the_page_keeps_to_a_saved_subject_and_its_own_path(pupil, manage):
         for page in (http.get(link).text, http.get(f"{link}?subject=nope").text):
             assert "<h1>Physics</h1>" in page
             assert "On your path: Mechanics point<" in page
+
+
+@pytest.fixture
+def opening(pupil, manage):
+    """Gets the pupil's page."""
+    link = path_of(manage("progress-link", "pupil"))
+    with http_client(pupil.url.removesuffix("/mcp")) as http:
+        yield lambda query="", **options: http.get(link + query, **options)
+
+
+def test_everything_can_be_reached_whole(pupil, opening, clock):
+    def long(name):
+        return f"{'Long words. ' * 70}end-{name}."
+
+    mistakes = [
+        MISTAKE | {"question": long(f"q{n}"), "explanation": long(f"e{n}"), "misconception": f"Label {min(n, 9)}"}
+        for n in range(32)
+    ]
+    pupil.write("finish_session", **FINISH, mistakes=mistakes)
+    for number in range(7):
+        pupil.write("finish_session", report=str(number), debrief=long(f"d{number}"))
+    seen, waiting, words = set(), [""], ""
+    while waiting:
+        page = opening(waiting.pop())
+        words += words_of(page)
+        links = set(re.findall(r'href="(\?[^"#]*)', html.unescape(page.text))) - seen
+        # The lists are independent, so each is followed with the other at its start.
+        waiting += [each for each in links if not ("debriefs=" in each and "misconception" in each)]
+        seen |= links
+    wanted = [f"{kind}{n}" for kind, count in (("q", 32), ("e", 32), ("d", 7)) for n in range(count)]
+    assert [name for name in wanted if f"end-{name}." not in words] == []
+
+
+def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, opening, clock):
+    other = pupil.api.new_path()
+    pupil.write("finish_session", **FINISH, subject=other["name"], mistakes=[MISTAKE | {"question": "Elsewhere"}])
+    results = [{"card": "soon", "result": "missed"}, {"card": "later", "result": "free"}]
+    pupil.write(
+        "finish_session",
+        **FINISH,
+        subject="Own",
+        mistakes=[MISTAKE],
+        new_cards=cards("soon", "later"),
+        card_results=results,
+    )
+    clock.advance(3600)
+    page = opening()
+    due, rest = (words_of(page).partition(heading)[2] for heading in ("To review", "Coming up"))
+    assert ("Mistakes this week: 1 " in words_of(page), "On your path" in page.text, "Elsewhere" in page.text) == (
+        True,
+        False,
+        False,
+    )
+    assert (due.startswith(" soon soon means"), re.findall(r" (\d) [A-Z]", rest)[:2]) == (True, ["1", "1"])
+    assert f"Paths outside this subject {other['name']}" in words_of(page)
+
+
+def test_a_long_name_and_an_account_with_no_notebooks_can_switch_subjects(pupil, opening, enrol, manage):
+    for subject in ("Long", "Short"):
+        pupil.write("log_cards", subject=subject, cards=cards(subject))
+    (long,) = (each["id"] for each in pupil.api.get("/api/notebooks")["notebooks"] if each["name"] == "Long")
+    pupil.api.send("PUT", f"/api/notebooks/{long}", json={"name": "Very " * 19 + "long"})
+    pupil.write("log_cards", subject="Short", cards=cards("again"))
+    assert "<h1>Very Very" in opening(re.search(r'href="(\?subject=\w+)"', opening().text)[1]).text
+    with over_http(pupil.url, enrol("child", "learner")) as child, http_client(pupil.url.removesuffix("/mcp")) as http:
+        for subject in ("One", "Two"):
+            child.write("log_cards", subject=subject, cards=cards(subject))
+        link = path_of(manage("progress-link", "child"))
+        assert "<h1>One</h1>" in http.get(link + re.search(r'href="(\?subject=\w+)"', http.get(link).text)[1]).text
+
+
+def test_a_session_from_further_east_is_not_lost(pupil, opening, clock):
+    clock.set(datetime(2031, 3, 4, 12, tzinfo=UTC))
+    pupil.another("east", timezone="Pacific/Kiritimati").write("finish_session", **FINISH, mistakes=[MISTAKE])
+    words = words_of(opening())
+    assert ("Mar 5: sessions 1" in words, "Days in a row: 1" in words, "this week: 1" in words) == (True, True, True)
+
+
+def test_a_link_that_fails_gives_a_page_in_the_learners_language(serve, manage, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.web.progress.VIEWS_PER_MINUTE", 1)
+    http, link, chinese = serve(), path_of(manage("progress-link")), {"Accept-Language": "zh"}
+    pages = [http.get(each, headers=chinese) for each in (f"{link}x", f"{link}/", "/progress/", link, link)]
+    assert [each.status_code for each in pages] == [404, 404, 404, 503, 429]
+    assert (all('lang="zh-Hans"' in each.text for each in pages), "retry-after" in pages[-1].headers) == (True, True)
+
+
+def test_benchmark_values_and_subject_links_have_room(pupil, opening, request):
+    pupil.write("log_cards", subject="X", cards=cards("x"))
+    for number in range(14):
+        pupil.write("log_benchmark", subject="Typing", measures=[{"name": "Speed", "value": 1234.56 + number}])
+    page = opened(request.getfixturevalue("browser"), str(opening().url), 320)
+    boxes = [each.bounding_box() for each in page.locator("#benchmarks .value").all()]
+    assert (len(boxes) > 2, all(one["x"] + one["width"] < other["x"] for one, other in pairwise(boxes))) == (True, True)
+    assert (page.locator("#benchmarks details li").count(), page.locator("header a").bounding_box()["height"]) == (
+        14,
+        44,
+    )

@@ -117,11 +117,10 @@ def readiness_view(study: Study, points: Sequence[Readiness]) -> dict[str, Any]:
     return {"counts": counts, "points": [each.view(study) for each in points]}
 
 
-def proposals(points: Sequence[Readiness]) -> dict[str, Any]:
-    """For a briefing: by what to do, the first few points' names."""
-    names = {
-        step: [each.point.name for each in points if each.next_step == step] for step in ("repair", "check", "learn")
-    }
+def names_by_step(points: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Takes each point's name and next step. Gives the first few names for each thing that there is to do."""
+    pairs = list(points)
+    names = {step: [name for name, own in pairs if own == step] for step in ("repair", "check", "learn")}
     return {f"to_{step}": found[:MAX_PROPOSED] for step, found in names.items() if found}
 
 

@@ -63,7 +63,7 @@ def _with_key(answer: Answer, verdict: str) -> dict[str, Any]:
         "correct_answer": question.correct_answer,
         "explanation": question.explanation or None,
         "point": question.point_name,
-    } | ({"correct_label": question.key} if question.options else {})
+    } | ({"answer_label": answer.said.text or None, "correct_label": question.key} if question.options else {})
 
 
 def _result(answer: Answer) -> dict[str, Any]:

@@ -53,7 +53,11 @@ async def begin_check(
     warnings = [*await _on_repeats(call, questions), *await _on_grading(call, questions)]
     await checks.save_check(call, check)
     await change_session(call, place, subject=check.subject, subject_id=check.subject_id, is_settled=True)
-    reply = {"check_id": check.id} | about_subject(study, place) | {"paths": [each.name for each in paths.values()]}
+    reply = (
+        {"check_id": check.id, "title": title}
+        | about_subject(study, place)
+        | {"paths": [each.name for each in paths.values()]}
+    )
     if notice := " ".join(filter(None, (place.doubt, *warnings))):
         reply["notice"] = notice
     return reply | {"questions": [question_view(each) for each in questions]}

@@ -7,7 +7,7 @@ from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.due import Bank
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.pace import pace_of
-from deeptutor_mcp.study.checks.readiness import Readiness, proposals, readiness_of
+from deeptutor_mcp.study.checks.readiness import Readiness, names_by_step, readiness_of
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.courses import Linked
 from deeptutor_mcp.study.store.entries import Entry, Mistake
@@ -81,7 +81,10 @@ async def course_work(study: Study, linked: Linked, counted: Bank, own_mistakes:
         "due_questions": [_question(each) for each in due],
     }
     unfinished = (step for step in steps if step["knowledge_point_id"])
-    optional = {"points": proposals(points), "pace": pace_of(study, points)}
+    optional = {
+        "points": names_by_step((each.point.name, each.next_step) for each in points),
+        "pace": pace_of(study, points),
+    }
     next_point = _with_proposal(next(unfinished, steps[0]), points) if steps else None
     return {"next_point": next_point, "in_deeptutor": work} | {name: each for name, each in optional.items() if each}
 

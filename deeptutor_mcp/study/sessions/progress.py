@@ -29,6 +29,10 @@ def newest_first(mistakes: Counted[Mistake]) -> list[Mistake]:
     return [mistakes.items[each] for each in sorted(mistakes.items, reverse=True)]
 
 
+def mistake_due_at(mistake: Mistake) -> float | None:
+    return None if mistake.is_marked_resolved or mistake.marks.is_suspended else mistake.reviews.due_at
+
+
 def linked_paths(study: Study, mistakes: list[Mistake], linked: Sequence[str] = ()) -> list[str]:
     ids = [study.goal.path_id, *linked, *observed_paths(study), *(each.point[0] for each in mistakes)]
     return list(dict.fromkeys(filter(None, ids)))[:MAX_PATHS]
@@ -54,11 +58,7 @@ async def progress_of(
         | _uncounted(cards),
         "mistakes": {
             "total": counted.total,
-            "due_for_review": sum(
-                each.reviews.is_due(now)
-                for each in mistakes
-                if not (each.is_marked_resolved or each.marks.is_suspended)
-            ),
+            "due_for_review": sum(at is not None and at <= now for at in map(mistake_due_at, mistakes)),
             "open_misconceptions": open_or_not[True],
             "resolved_misconceptions": open_or_not[False],
         }
@@ -90,7 +90,7 @@ def _sessions(study: Study) -> dict[str, Any]:
     return {
         "total": len(sittings),
         "days_with_a_session": len(days),
-        "participation_streak_days": streak_of(days, study.today),
+        "participation_streak_days": streak_of(days, max([study.today, *days])),
         "minutes_observed": sum(minutes) if minutes else None,
         "sessions_with_minutes": len(minutes),
         "recent": [{"session_id": each.session, "date": str(each.day), "client": each.client} for each in recent],

@@ -52,6 +52,12 @@ class SubjectIndex:
         """By alias, its subject's id."""
         return {alias: each.marked_subject for each in self.notebooks if each.marked_subject for alias in each.aliases}
 
+    async def all_names(self) -> dict[str, str]:
+        """With those that have only cards or mistakes, as every subject of an account with no notebooks has."""
+        rows = await if_offered(self.api.get("/api/question-notebook/materials")) or ()
+        bare = {owner: row["material_title"] for row in rows if (owner := material_subject(row["material_id"]))}
+        return self.names | {owner: name for owner, name in bare.items() if owner not in self.names}
+
     def id_of(self, name: str) -> str:
         """By a subject's present name, or else an alias, or else its first name."""
         present = [known for known, current in self.names.items() if normal(current) == normal(name)]

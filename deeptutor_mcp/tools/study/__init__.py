@@ -7,7 +7,8 @@ from deeptutor_mcp.tools.study.goals import goal_tools
 from deeptutor_mcp.tools.study.material import material_tools
 from deeptutor_mcp.tools.study.mending import mending_tools
 from deeptutor_mcp.tools.study.sessions import session_tools
+from deeptutor_mcp.tools.study.showing import showing_tools
 
 study_loop = Toolset("study", is_verbatim=True)
-for part in (session_tools, card_tools, check_tools, goal_tools, material_tools, mending_tools):
+for part in (session_tools, card_tools, check_tools, goal_tools, showing_tools, material_tools, mending_tools):
     study_loop.tools += part.tools

@@ -31,11 +31,12 @@ from deeptutor_mcp.study.sessions.quizzing import due_everywhere, due_in_subject
 from deeptutor_mcp.study.store.entries import Card
 from deeptutor_mcp.tools.study.params import CardNames, Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
+from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET
 
 card_tools = Toolset("study", is_verbatim=True)
 
 
-@card_tools.read("Get what is due")
+@card_tools.read("Get what is due", meta=CALLED_BY_A_WIDGET)
 async def get_due_cards(
     call: Call,
     subject: Subject | None = None,
@@ -54,7 +55,7 @@ async def get_due_cards(
     return about_subject(study, place) | await due_in_subject(study, limit, tag, with_answers=show_answers)
 
 
-@card_tools.write("Record a card's result", destructive=False, on_arrival=place_write)
+@card_tools.write("Record a card's result", destructive=False, on_arrival=place_write, meta=CALLED_BY_A_WIDGET)
 async def review_card(
     call: Call,
     card: CardName,
@@ -79,8 +80,7 @@ async def log_cards(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Add words, facts or rules to practise. A front that is already there, letter for letter, is left as it is;
-    edit_card changes one."""
+    """Add words, facts or rules to practise. A front that is there already is left as it is; edit_card changes one."""
     async with writing(call, subject, session_id) as study:
         deck = await Deck.prepared(study)
         receipt = await add_cards(deck, cards, session_id)
@@ -98,8 +98,7 @@ async def update_focus(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """When the learner says so, move on from cards (they stay in review) or practise others next. It holds for later
-    sessions."""
+    """When the learner says so, move on from cards (they stay in review) or practise others next."""
     if not (move_on or practise_next):
         raise invalid("move_on", "Name at least one card in move_on or practise_next.")
     async with writing(call, subject, session_id) as study:

@@ -1,5 +1,6 @@
 """Checks: questions whose answers count towards mastery."""
 
+import asyncio
 from typing import Annotated
 
 from pydantic import Field
@@ -13,13 +14,20 @@ from deeptutor_mcp.study.inputs import Label, NewAnswer, NewQuestion
 from deeptutor_mcp.study.sessions.checking import begin_check, place_answers
 from deeptutor_mcp.study.sessions.current_subject import writing
 from deeptutor_mcp.tools.study.params import SessionId, Subject
+from deeptutor_mcp.widgets.data import with_questions, with_verdict
+from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET, QUIZ
 
 MAX_QUESTIONS = 60
+
+_HOW_TO_GO_ON = (
+    "If the learner sees these as a quiz, wait until they are done, and then call answer_check with only check_id. "
+    "If not, ask them yourself, and pass their answers to answer_check."
+)
 
 check_tools = Toolset("study", is_verbatim=True)
 
 
-@check_tools.write("Start a check", destructive=False, creates=True)
+@check_tools.write("Start a check", destructive=False, creates=True, meta=QUIZ.tool_meta)
 async def start_check(
     call: Call,
     questions: Annotated[list[NewQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)],
@@ -28,23 +36,23 @@ async def start_check(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
-    show the options as returned, and keep the key back. Three different questions can master a point; for a concept,
-    ask for an explanation."""
-    return await begin_check(call, questions, title, subject, session_id)
+    and keep the key back. Three different questions can master a point; for a concept, ask for an explanation."""
+    reply = await begin_check(call, questions, title, subject, session_id)
+    return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 
 
-@check_tools.write("Answer a check", destructive=False, on_arrival=place_answers)
+@check_tools.write("Answer a check", destructive=False, on_arrival=place_answers, meta=CALLED_BY_A_WIDGET)
 async def answer_check(
     call: Call,
     check_id: Annotated[str, Field(max_length=40), NotBlank, Stripped],
     answers: Annotated[list[NewAnswer], Field(max_length=MAX_QUESTIONS)] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Have DeepTutor grade the learner's own words or chosen options, one or all at a time. The first answer stands,
-    and a wrong one is saved as a mistake. Set with_help after a hint. With no answers it shows what is left."""
+    """Have DeepTutor grade the learner's own words or choices, one or all at a time. The first answer stands, and a
+    wrong one is saved as a mistake. With no answers it shows the state."""
     assert call.write
     check = await required_check(call, check_id)
     async with writing(call, None) as study:
         settled = await settle(call, study, check)
     view = answers_view(check, settled, call.write.context["taken"], is_barred=bool(study.subject.barred))
-    return {"subject": study.subject.name} | view
+    return with_verdict({"subject": study.subject.name} | view)

@@ -105,8 +105,8 @@ async def log_benchmark(
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Answer "am I ready?": each point's readiness, with sessions, cards and benchmarks. Keep apart what DeepTutor
-    assessed, the learner declared and chats observed, and invent no percentage."""
+    """Answer "am I ready?". Keep apart what DeepTutor assessed, the learner declared and chats observed, and invent no
+    percentage."""
     index, study, place = await open_study(call, subject, session_id)
     (cards, mistakes), linked = await together(
         entry_index.count(study, call.wrap_up_at - SECONDS_FOR_THE_REST), linked_to(study)

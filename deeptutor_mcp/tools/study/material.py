@@ -49,8 +49,8 @@ async def add_material(
     kind: Literal["cards", "document"] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Add a document, web page or deck (Anki, Quizlet, CSV) from an attached file or a url. With neither, you get an
-    upload_url for the learner to open."""
+    """Add a document, web page or deck (Anki, Quizlet, CSV) from a file or a url. With neither, you get an upload_url
+    for the learner."""
     if url and file:
         raise invalid("url", "Send url or file, not both.")
     _, study, place = await open_study(call, subject, session_id)

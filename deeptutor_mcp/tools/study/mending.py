@@ -56,8 +56,7 @@ async def edit_card(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Correct, tag, suspend, move or delete a card or a mistake. Its reviews stay with it. Omitted fields keep their
-    values."""
+    """Correct, tag, suspend, move or delete a card or a mistake. Its reviews stay with it."""
     fields = {"front": front, "back": back, "example": example, "tags": tags or None, "misconception": misconception}
     changes = required_changes(clear, **fields, suspended=suspended, move_to=move_to, delete=delete or None)
     if delete and any(value for name, value in changes.items() if name != "delete"):
@@ -84,8 +83,8 @@ async def edit_subject(
     clear: Clear[Literal["aliases"]] = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Rename a subject, set its other names, or move all of it into another, as for sessions saved under General.
-    Renaming a misconception to an existing label merges the two."""
+    """Rename a subject, set its aliases, or merge it into another, as for sessions saved under General. Renaming a
+    misconception to an existing label merges the two."""
     changes = required_changes(
         clear, name=name, aliases=aliases or None, merge_into=merge_into, rename_misconception=rename_misconception
     )
@@ -110,8 +109,8 @@ async def edit_subject(
 async def forget_session(
     call: Call, session_id: Annotated[SessionId, about("From get_progress")], subject: Subject | None = None
 ) -> JsonObject:
-    """Delete a session's debrief, transcript, mistakes and new cards for good. What has been used since is kept, and
-    memory facts that cite the rest are not removed."""
+    """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. What was used since
+    is kept."""
     done = Forgotten()
     was_an_import = is_import_id(session_id) and await stop_import(call, session_id)
     for study in await studies_with(call, subject, session_id):

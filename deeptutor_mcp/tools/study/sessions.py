@@ -48,9 +48,8 @@ session_tools = Toolset("study", is_verbatim=True)
 
 @session_tools.read("Start a study session")
 async def start_session(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Call this first when the learner wants to study. It gives a session_id, the goal, what happened last time, open
-    mistakes and what is due. Pass that session_id to every study tool. subject may be a course's or path's name; with
-    none, it takes the most recent."""
+    """Call this first when the learner wants to study: it gives the goal, last time, open mistakes and what is due.
+    Pass its session_id to every study tool. subject may be a course's or path's name, and is else the most recent."""
     return await start(call, subject, session_id)
 
 
@@ -118,7 +117,7 @@ async def log_mistake(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Save a wrong answer as it happens, in the learner's words, so that it returns in practice and in later chats."""
+    """Save a wrong answer as it happens, in the learner's words, so that it returns in practice."""
     mistake = NewMistake(
         question=question,
         learner_answer=learner_answer,
@@ -148,8 +147,8 @@ async def get_study_history(
     until: Day | None = None,
     session_id: Annotated[SessionId, about("An earlier session, for its transcript")] | None = None,
 ) -> JsonObject:
-    """Answer "what did we do last Tuesday?": each session's debrief, mistakes and cards, newest first, in all subjects
-    unless one is named. since and until are included."""
+    """Answer "what did we do last Tuesday?": each session's debrief, mistakes and cards, in all subjects unless one is
+    named."""
     first, last = (date.fromisoformat(day) if day else None for day in (since, until))
     if first and last and first > last:
         raise invalid("since", "since must not be after until.")
@@ -171,8 +170,8 @@ async def list_misconceptions(
     status: Literal["open", "resolved"] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """List logged mistakes by misconception, latest first, with what was said, where, and how often it came back.
-    One is resolved when its latest mistake is answered freely: see review_card."""
+    """List mistakes by misconception, with what was said and how often it came back. One is resolved when review_card
+    has its latest mistake as free."""
     _, study, place = await open_study(call, subject, session_id)
     found = misconceptions_in(study, await bank.mistakes(study))
     rows = [each.summary() | {"history": [one.view() for one in each.history]} for each in found]

@@ -28,7 +28,7 @@ CourseId = Annotated[Id, about("From list_courses")]
 NotebookId = Annotated[Id, about("From list_notebooks")]
 PathId = Annotated[Id, about("From list_mastery_paths")]
 PointId = Annotated[Label, NotBlank, Stripped, about("From get_mastery_path; id or name")]
-EntryId = Annotated[RowId, about("From list_question_entries or practice_queue")]
+EntryId = Annotated[RowId, about("From list_question_entries")]
 
 TimeZone = Annotated[str, Field(max_length=64), Stripped, AfterValidator(check_timezone), about("IANA name")]
 Limit = Annotated[int, clamped(1, 100), about("1-100")]

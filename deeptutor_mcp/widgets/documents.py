@@ -1,0 +1,52 @@
+"""Each widget as one HTML document, and what tells a host of it."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from typing import Any
+
+MIME_TYPE = "text/html;profile=mcp-app"
+# For a tool that a widget calls. Other hosts allow that unless told otherwise.
+CALLED_BY_A_WIDGET = {"openai/widgetAccessible": True}
+
+
+@dataclass(frozen=True)
+class Widget:
+    name: str
+    # Hosts keep a document by its address. Raise this when one changes: the earlier addresses go on working.
+    version: int
+
+    @property
+    def uris(self) -> list[str]:
+        return [f"ui://dt/{self.name}-{version}" for version in range(1, self.version + 1)]
+
+    @property
+    def tool_meta(self) -> dict[str, Any]:
+        """The standard's key, and two older ones that some hosts still need."""
+        uri = self.uris[-1]
+        return {"ui": {"resourceUri": uri}, "ui/resourceUri": uri, "openai/outputTemplate": uri}
+
+    def resource_meta(self, domain: str | None) -> dict[str, Any]:
+        ui = {"prefersBorder": True, "csp": {"connectDomains": [], "resourceDomains": []}}
+        return {"ui": ui | ({"domain": domain} if domain else {})}
+
+    @cached_property
+    def html(self) -> str:
+        style = _source("widget.css") + (files("deeptutor_mcp.text") / "rendering.css").read_text(encoding="utf-8")
+        words = json.dumps(tomllib.loads(_source("words.toml")), ensure_ascii=False)
+        return (
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1"><title>DeepTutor</title>'
+            f"<style>{style}</style></head><body><main></main>"
+            f"<script>const WORDS = {words};\n{_source('host.js')}{_source(f'{self.name}.js')}</script></body></html>"
+        )
+
+
+CARDS, QUIZ, PROGRESS = Widget("cards", 1), Widget("quiz", 1), Widget("progress", 1)
+WIDGETS = {uri: widget for widget in (CARDS, QUIZ, PROGRESS) for uri in widget.uris}
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")

@@ -1,0 +1,40 @@
+// A chat app, as far as a widget can tell: the reference bridge between a sandboxed frame and the real service.
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { AppBridge, PostMessageTransport } from "@modelcontextprotocol/ext-apps/app-bridge";
+
+const POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+
+window.openWidget = async ({ url, key, isModern, tool, sent, context, passesMeta }) => {
+  const host = (window.host = { toldModel: [], toWidget: [], failures: 0 });
+  const client = new Client({ name: "host", version: "1" }, isModern ? { versionNegotiation: { mode: "auto" } } : {});
+  const requestInit = { headers: { Authorization: `Bearer ${key}` } };
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  const passOn = (reply) => {
+    host.toWidget.push(reply);
+    return passesMeta ? reply : { ...reply, _meta: undefined };
+  };
+  const { tools } = await client.listTools();
+  const uri = tools.find((each) => each.name === tool)._meta.ui.resourceUri;
+  const [resource] = (await client.readResource({ uri })).contents;
+  const result = await client.callTool({ name: tool, arguments: sent });
+
+  const frame = document.createElement("iframe");
+  frame.sandbox = "allow-scripts";
+  frame.style = "display: block; width: 100%; border: 0";
+  document.body.replaceChildren(frame);
+  const offers = { serverTools: {}, updateModelContext: { text: {} } };
+  const bridge = (host.bridge = new AppBridge(null, { name: "host", version: "1" }, offers, { hostContext: context }));
+  bridge.oncalltool = async (params) => {
+    if (host.failures-- > 0) throw new Error("The network is down.");
+    return passOn(await client.callTool(params));
+  };
+  bridge.oninitialized = () => {
+    bridge.sendToolInput({ arguments: {} });
+    bridge.sendToolResult(passOn(result));
+  };
+  bridge.onsizechange = ({ height }) => (frame.style.height = `${height}px`);
+  bridge.onupdatemodelcontext = async ({ content }) => (host.toldModel.push(content[0].text), {});
+  await bridge.connect(new PostMessageTransport(frame.contentWindow, frame.contentWindow));
+  frame.srcdoc = resource.text.replace("<head>", `<head><meta http-equiv="Content-Security-Policy" content="${POLICY}">`);
+  return { version: client.getNegotiatedProtocolVersion(), forModel: [result.content, result.structuredContent] };
+};

@@ -1,0 +1,200 @@
+"""The widgets in Chromium, under the reference host, against the real DeepTutor."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.study.test_loop import FINISH, MISTAKE, practice_of
+from tests.support.checks import answered, choice, grader_of, objective, take
+from tests.support.programs import node_project
+
+pytestmark = pytest.mark.exhaustive
+
+GENERATIONS = pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+MARKUP = "<img src=x onerror=alert(1)>"
+CARDS = [
+    {
+        "front": "Differentiate $\\sin(3x^2)$",
+        "back": "$$6x\\cos(3x^2)$$",
+        "example": "The **chain rule**: outer, then inner.",
+    },
+    {"front": "What does this print?\n```python\nprint([n * n for n in range(3)])\n```", "back": "`[0, 1, 4]`"},
+    {"front": "椭圆 $\\frac{x^2}{a^2}+\\frac{y^2}{b^2}=1$ 的焦距是多少？", "back": f"$2\\sqrt{{a^2-b^2}}$ {MARKUP}"},
+]
+QUESTIONS = [
+    {
+        "point": "Limits",
+        "question": "What is $\\lim_{x\\to 0} \\frac{\\sin 3x}{x}$?",
+        "options": ["$0$", "$3$", "$\\frac{1}{3}$"],
+        "answer": "$3$",
+        "explanation": "Write it as $3 \\cdot \\frac{\\sin 3x}{3x}$, whose fraction tends to 1.",
+    },
+    {"point": "导数", "question": "求 $x^3$ 在 $x=2$ 处的导数。", "answer": "12", "explanation": "$3x^2 = 12$。"},
+    choice(1),
+]
+
+
+@pytest.fixture
+def helpers(deeptutor):
+    return grader_of(deeptutor)
+
+
+@pytest.fixture(scope="module")
+def host_script(tmp_path_factory):
+    folder = node_project(Path(__file__).with_name("host"), tmp_path_factory.mktemp("node"))
+    bundle = [folder / "node_modules/.bin/esbuild", "host.mjs", "--bundle", "--format=iife"]
+    return subprocess.run(bundle, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+class Chat:
+    """With WIDGET_PICTURES set to a folder, `look` leaves a screenshot there."""
+
+    def __init__(self, page, client, tool, sent, version, passes_meta, context):
+        self.page, self.name = page, "-".join([tool, *context.values()])
+        self.widget = page.frame_locator("iframe")
+        given = {"url": client.url, "key": client.key, "isModern": version > "2026", "passesMeta": passes_meta}
+        opened = page.evaluate("openWidget", given | {"tool": tool, "sent": sent, "context": context})
+        self.for_model = json.dumps(opened["forModel"], ensure_ascii=False)
+        assert opened["version"] == version
+        self.widget.locator("main > *").first.wait_for()
+
+    def press(self, label):
+        self.widget.get_by_role("button", name=label).click()
+
+    def shows(self, text, within="main"):
+        expect(self.widget.locator(within)).to_contain_text(text)
+
+    def look(self, name):
+        sizes = self.widget.locator("button, label").evaluate_all("all => all.map(each => each.offsetHeight)")
+        assert (min(sizes, default=44) >= 44, self.widget.locator("html").evaluate("it => it.scrollWidth")) == (
+            True,
+            320,
+        )
+        assert self.widget.locator("img, a, main script").count() == 0
+        if folder := os.environ.get("WIDGET_PICTURES"):
+            self.page.wait_for_timeout(200)
+            self.page.locator("iframe").screenshot(path=f"{folder}/{self.name}-{name}.png")
+
+
+@pytest.fixture
+def chat(browser, host_script):
+    complaints = []
+
+    def open_widget(client, tool, sent=None, version="2026-07-28", passes_meta=True, **context):
+        page = browser.new_page(viewport={"width": 320, "height": 900}, device_scale_factor=2)
+        page.goto(client.url.replace("/mcp", "/health"))
+        page.set_content("<body style='margin: 0'>")
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("request", lambda request: request.url == client.url or complaints.append(request.url))
+        page.add_script_tag(content=host_script)
+        return Chat(
+            page, client, tool, sent or {}, version, passes_meta, {"theme": "light", "locale": "en-GB"} | context
+        )
+
+    yield open_widget
+    assert [each for each in complaints if "favicon" not in str(each)] == []
+
+
+@GENERATIONS
+def test_a_round_of_cards(pupil, chat, version):
+    first, second, third = (each["id"] for each in pupil.write("log_cards", subject="Calculus", cards=CARDS)["added"])
+    round_ = chat(pupil, "show_cards", version=version)
+    assert ("Differentiate" in round_.for_model, "6x" in round_.for_model, "sqrt" in round_.for_model) == (
+        True,
+        False,
+        False,
+    )
+    round_.look("front")
+    round_.widget.locator(".card").click()
+    assert round_.widget.locator("math").count() == 2
+    round_.look("back")
+    round_.press("Missed")
+    round_.press("Undo")
+    round_.shows("Saved as “Missed”")
+    round_.press("Knew it")
+
+    round_.shows("2 / 3")
+    round_.page.keyboard.press("Enter")
+    round_.look("code")
+    round_.page.evaluate("host.failures = 1")
+    round_.page.keyboard.press("2")
+    round_.shows("The network is down")
+    round_.look("failed")
+    assert practice_of(pupil.api, second)["review_count"] == 0
+    round_.page.keyboard.press("Enter")
+
+    round_.shows("3 / 3")
+    round_.page.evaluate("host.bridge.setHostContext({theme: 'dark', locale: 'zh-CN'})")
+    round_.press("看答案")
+    round_.shows(MARKUP)
+    assert round_.widget.locator("body").evaluate("it => getComputedStyle(it).backgroundColor") == "rgb(30, 34, 40)"
+    round_.look("dark")
+    round_.press("没想起")
+    round_.shows("这一轮完成了")
+    round_.look("done")
+    assert round_.page.evaluate("host.bridge.teardownResource({})") == {}
+    assert f"{first}: free, {second}: with_help, {third}: missed" in round_.page.evaluate("host.toldModel.at(-1)")
+    (visit,) = pupil.call("get_study_history")["sessions"]
+    assert [each["result"] for each in visit["card_results"]] == ["free", "with_help", "missed"]
+
+
+def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(pupil, chat):
+    pupil.write("log_cards", cards=CARDS[2:])
+    looking = chat(pupil.another("reader", read_only=True), "show_cards", passes_meta=False)
+    looking.press("Show answer")
+    looking.shows(CARDS[2]["back"])
+    looking.shows("read-only")
+    looking.look("plain")
+    looking.press("Next")
+    looking.shows("That is the round")
+    assert pupil.call("get_progress")["cards"]["new"] == 1
+
+
+@pytest.mark.parametrize(("version", "context"), [("2025-11-25", {}), ("2026-07-28", {"theme": "dark"})])
+def test_a_quiz(pupil, chat, version, context):
+    path = pupil.api.new_path()
+    quiz = chat(
+        pupil, "start_check", {"questions": QUESTIONS, "title": "Quick check", "confirm": True}, version, **context
+    )
+    assert not any(word in json.dumps(quiz.page.evaluate("host.toWidget")) for word in ("tends to", "correct_", '"12"'))
+    quiz.look("choice")
+    quiz.widget.locator(".option:has(mfrac)").click()
+    quiz.shows("Not quite", ".verdict")
+    quiz.shows("tends to 1", ".verdict")
+    quiz.look("wrong")
+    quiz.page.keyboard.press("Enter")
+    quiz.page.keyboard.type("12")
+    quiz.look("typed")
+    quiz.page.evaluate("host.failures = 1")
+    quiz.page.keyboard.press("Enter")
+    quiz.press("Try again")
+    quiz.shows("0% → 50%")
+    quiz.look("right")
+    quiz.press("Next")
+    quiz.press("I don't know")
+    quiz.press("See the score")
+    expect(quiz.widget.locator(".score, .list b")).to_have_text(["1 / 3", "0 / 2", "1 / 1"])
+    quiz.look("score")
+    assert [len(objective(pupil.api, path, place)["attempts"]) for place in (0, 1)] == [2, 1]
+    assert pupil.call("get_progress")["mistakes"]["total"] == 2
+
+
+@pytest.mark.parametrize(
+    ("version", "context", "words"),
+    [("2025-11-25", {}, "Ahead by 1"), ("2026-07-28", {"theme": "dark", "locale": "zh"}, "领先 1")],
+)
+def test_progress_at_a_glance(pupil, chat, clock, version, context, words):
+    path = pupil.api.new_path()
+    pupil.write("set_study_goal", subject="Calculus", path_id=path["path_id"], deadline="2099-01-01")
+    take(pupil, [choice(n) for n in (1, 2, 3)], answered("2", "3", "4"))
+    pupil.write("finish_session", **FINISH, new_cards=CARDS, mistakes=[MISTAKE | {"knowledge_point_id": "导数"}])
+    clock.advance(86400 + 60)
+    glance = chat(pupil, "show_progress", version=version, **context)
+    expect(glance.widget.locator(".tile b")).to_have_text(["1", "3", "1"])
+    glance.shows(words)
+    expect(glance.widget.locator("dd")).to_have_text(["导数", "Integrals"])
+    glance.look("all")
