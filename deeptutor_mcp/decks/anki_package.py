@@ -14,15 +14,13 @@ import zstandard
 
 from deeptutor_mcp.decks.anki_notes import Sides, Template, cloze_sides, plain_sides
 from deeptutor_mcp.decks.archives import MAX_UNPACKED_BYTES
-from deeptutor_mcp.decks.cards import MAX_SIDE_CHARS, DeckCard, FileDeck
+from deeptutor_mcp.decks.cards import MAX_NOTE_CHARS, DeckCard, FileDeck
 from deeptutor_mcp.decks.html_fields import count_media
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 
 # The newest first: beside it, the oldest is a stub that asks for a newer Anki.
 COLLECTIONS = ("collection.anki21b", "collection.anki21", "collection.anki2")
 MAX_VALUE_BYTES = 16 * 1024 * 1024
-# With its markup, which can be most of it.
-MAX_NOTE_CHARS = 10 * MAX_SIDE_CHARS
 
 _SUSPENDED, _NEW = -1, 0
 # Above this, a due date is a time, and below it a number of days.

@@ -13,6 +13,8 @@ from deeptutor_mcp.text.spacing import one_line, trimmed
 MAX_CARDS = 20_000
 MAX_CHARS = 16_000_000
 MAX_SIDE_CHARS = 50_000
+# With its markup, which can be most of it.
+MAX_NOTE_CHARS = 10 * MAX_SIDE_CHARS
 MAX_TAGS, MAX_TAG_CHARS = 50, 200
 READING_SECONDS = 120
 NAME_CHARS = 60

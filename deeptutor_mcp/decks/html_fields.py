@@ -10,7 +10,11 @@ from markdownify import MarkdownConverter
 from deeptutor_mcp.decks.cards import FileDeck
 from deeptutor_mcp.text.maths import with_brackets
 
-_SOUND = re.compile(r"\[sound:[^]]*\]")
+# Each takes most of a kilobyte while a field is read.
+MAX_HTML_TAGS = 20_000
+
+_SOUND = re.compile(r"\[sound:[^]]{0,500}\]")
+_ANKIS_MARKUP = re.compile(r"\[(?=sound:|/?(\$\$?|latex)\])")
 _IMAGE = re.compile(r"<img\b", re.IGNORECASE)
 _EMPHASIS = ("b", "strong", "i", "em")
 _OLDER_LATEX = {"[$$]": r"\[", "[/$$]": r"\]", "[$]": r"\(", "[/$]": r"\)", "[latex]": "", "[/latex]": ""}
@@ -44,6 +48,8 @@ def count_media(deck: FileDeck, fields: str) -> None:
 
 
 def as_text(field: str) -> str:
+    if field.count("<") > MAX_HTML_TAGS:
+        raise ValueError
     field = _SOUND.sub("", field)
     for old, new in _OLDER_LATEX.items():
         field = field.replace(old, new)
@@ -63,6 +69,7 @@ def as_text(field: str) -> str:
 
 def as_html(text: str) -> str:
     escaped = html.escape(with_brackets(text).replace("\x1f", " ").replace("\t", "    "), quote=False)
+    escaped = _ANKIS_MARKUP.sub("&#91;", escaped)
     return re.sub(r"(?m)^ +| {2,}", lambda spaces: "&nbsp;" * len(spaces[0]), escaped).replace("\n", "<br>")
 
 

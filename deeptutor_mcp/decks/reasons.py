@@ -19,6 +19,10 @@ class Reason(Enum):
         "One import takes up to 20,000 cards and 16 million characters. Split the deck.",
         "一次最多导入 20,000 张卡片、1600 万个字符。请把牌组拆开。",
     )
+    TOO_WIDE = (
+        "A row has over 100,000 cells, or a quote in it is never closed.",
+        "有一行超过了 100,000 个单元格，或者其中的引号没有闭合。",
+    )
     TOO_SLOW = "Reading the deck took over two minutes. Split it.", "读取牌组超过了两分钟。请把它拆开。"
     NO_CARDS = (
         "No cards were found. Each needs a front and a back, with a tab, a comma or the like between them.",
@@ -26,6 +30,7 @@ class Reason(Enum):
     )
     NOT_ONE_FILE = "Send one file, in the form field called file.", "请在名为 file 的表单字段中发送一个文件。"
     CUT_OFF = "The file did not arrive whole. Send it again.", "文件没有传完整。请重新上传。"
+    INTERRUPTED = "The service stopped before it was read. Add it again.", "服务在读完文件之前中断了。请重新添加。"
     LINK_USED_UP = (
         "This link has taken its 20 files. Ask for a new one.",
         "这个链接已经接收了 20 个文件。请再要一个新链接。",

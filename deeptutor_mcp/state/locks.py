@@ -27,8 +27,31 @@ class SharedLocks:
             with ExitStack() as stack:
                 # A folder that cannot be written must not stop the learner; the lock then holds in this process alone.
                 with suppress(OSError, SetupError):
-                    await self._take(stack, self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock")
+                    await self._take(stack, self._path_of(name))
                 yield
+
+    @asynccontextmanager
+    async def hold_once(self, name: str) -> AsyncIterator[None]:
+        """For a name that will not be used again, so that its file does not stay."""
+        async with self.hold(name):
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    self._path_of(name).unlink()
+
+    def is_held(self, name: str) -> bool:
+        if name in self._queues:
+            return True
+        try:
+            if self._path_of(name).exists():
+                FileLock(self._path_of(name), timeout=0, mode=0o600).acquire().lock.release()
+        except OSError as error:
+            return isinstance(error, Timeout)
+        return False
+
+    def _path_of(self, name: str) -> Path:
+        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock"
 
     async def _take(self, stack: ExitStack, path: Path) -> None:
         make_private_folder(self._folder)

@@ -27,6 +27,7 @@ CREATE TABLE IF NOT EXISTS batches (
     receipt TEXT NOT NULL, number INTEGER NOT NULL, added INTEGER NOT NULL, already_there INTEGER NOT NULL,
     PRIMARY KEY (receipt, number)
 );
+CREATE TABLE IF NOT EXISTS shared (receipt TEXT NOT NULL, card TEXT NOT NULL, PRIMARY KEY (receipt, card));
 """
 
 Purpose = Literal["upload", "download"]
@@ -76,12 +77,21 @@ class Transfers(Database):
         with self._transaction() as db:
             db.execute("REPLACE INTO receipts VALUES (?, ?, ?, ?)", (receipt["id"], scope, link, json.dumps(receipt)))
             oldest = "SELECT id FROM receipts WHERE scope = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
-            db.execute(f"DELETE FROM batches WHERE receipt IN ({oldest})", (scope, MAX_RECEIPTS))
+            for table in ("batches", "shared"):
+                db.execute(f"DELETE FROM {table} WHERE receipt IN ({oldest})", (scope, MAX_RECEIPTS))
             db.execute(f"DELETE FROM receipts WHERE id IN ({oldest})", (scope, MAX_RECEIPTS))
 
-    def note_batch(self, receipt_id: str, number: int, added: int, already_there: int) -> None:
+    def note_batch(self, receipt_id: str, number: int, added: int, already_there: int, shared: list[str]) -> None:
+        """`shared` are the keys of its cards that another import had brought."""
         with self._transaction() as db:
             db.execute("REPLACE INTO batches VALUES (?, ?, ?, ?)", (receipt_id, number, added, already_there))
+            db.executemany("REPLACE INTO shared VALUES (?, ?)", [(receipt_id, key) for key in shared])
+
+    def shared_cards(self, scope: str) -> dict[str, str]:
+        return dict(self._read("SELECT card, receipt FROM shared JOIN receipts ON id = receipt WHERE scope = ?", scope))
+
+    def receipt_ids(self, scope: str) -> set[str]:
+        return {each for (each,) in self._read("SELECT id FROM receipts WHERE scope = ?", scope)}
 
     def receipts(
         self, scope: str, *, link: str | None = None, only: str | None = None, most: int = MAX_RECEIPTS
@@ -98,7 +108,8 @@ class Transfers(Database):
     def remove_receipt(self, scope: str, receipt_id: str) -> None:
         with self._transaction() as db:
             if db.execute("DELETE FROM receipts WHERE scope = ? AND id = ?", (scope, receipt_id)).rowcount:
-                db.execute("DELETE FROM batches WHERE receipt = ?", (receipt_id,))
+                for table in ("batches", "shared"):
+                    db.execute(f"DELETE FROM {table} WHERE receipt = ?", (receipt_id,))
 
 
 def _digest_of(secret: str) -> str:

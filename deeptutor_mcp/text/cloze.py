@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 BLANK = "[…]"
+# Of a note from a file. Each deletion costs a pass over the text, and each number a copy of it.
+MAX_CHARS, MAX_CHARS_TIMES_DELETIONS = 100_000, 2_000_000
 
 _OPENING = re.compile(r"\{\{[cC]([0-9]{1,3}(?:,[0-9]{1,3})*)::")
 _CHINESE = re.compile(r"[\u3040-\u9fff]")
@@ -30,6 +32,9 @@ def cloze_cards(text: str) -> list[tuple[str, str]]:
 
 def anki_cloze_cards(text: str) -> dict[int, tuple[str, str] | None]:
     """By number, each card that Anki would make of a text that it has accepted. None for one with nothing to hide."""
+    numbers = (each.count(",") + 1 for each in _OPENING.findall(text[:MAX_CHARS]))
+    if (count := sum(numbers)) * len(text) > MAX_CHARS_TIMES_DELETIONS or len(text) > MAX_CHARS:
+        raise ValueError(f"is too long for its {count} deletions")
     try:
         whole, deletions = _parsed(text, matches_braces=True)
     except ValueError:

@@ -81,11 +81,45 @@ def test_windows_1252_and_what_only_looks_like_html(read):
     [
         "Limits, in short, are values.\nThey are approached, not reached.\nSee the book, or ask, or wait.\nThe end.",
         "One line",
+        "It rained, so we left.\nWe ran, and fell.\nLater, it cleared.\nAt last, we slept.",
+        "下雨了，我们走了。\n后来，天晴了。\n最后，大家睡了。",
         "# Title\n---\nText\n---\n",
     ],
 )
 def test_notes_are_no_deck(read, text):
     assert read(text, "notes.txt") is None
+
+
+@pytest.mark.parametrize("name", ["quizlet.txt", "a.tsv"])
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [('"Cogito" author', "Descartes"), ("inch", '"'), ("foot", "'"), ("ditto", '"'), ("mile", "1760 yards")],
+        [("a", '"never closed'), ("b", "2"), ("c", "3")],
+        [("hot", "cold"), ("up", "down"), ("front", "back"), ("day", "night")],
+    ],
+)
+def test_no_row_is_swallowed_by_a_quote_or_a_word_like_a_heading(read, pairs, name):
+    assert sides(read("".join(f"{front}\t{back}\n" for front, back in pairs), name)) == pairs
+
+
+def test_a_cell_may_have_several_lines_and_a_card_may_sound_like_headings(read):
+    deck = read('front\tback\nloop\t"for x:\n\ty" \nquestion\tanswer\nfront\tback\n', "a.tsv")
+    assert sides(deck) == [("loop", "for x:\n\ty"), ("question", "answer")]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("<br>" * 200_000, Reason.TOO_LONG),
+        ("<b>" * 20_001, Reason.UNREADABLE),
+        ("{{c" + ",".join(map(str, range(1, 1000))) + "::x}}" + "a" * 9000, Reason.UNREADABLE),
+    ],
+    ids=["long", "tags", "deletions"],
+)
+def test_a_note_that_would_fill_the_memory_is_listed(read, row, reason):
+    deck = read(f"#html:true\n{row}\tb\nc\td\n", "a.txt")
+    assert (sides(deck), [each.reason for each in deck.skipped]) == ([("c", "d")], [reason])
 
 
 def test_ankis_text_export_has_a_card_for_each_of_ankis(read):
@@ -120,7 +154,7 @@ def test_html_becomes_markdown(field, text):
 
 WORDS = st.sampled_from(
     ["=1+1", "'=", "-", "$x^2$", "$5", "<b>", "&amp;", "a_b*", "\n", "  ", "\t", '"', ",", "中", "`$a$`", "{{c1::x}}"]
-)
+) | st.sampled_from(["[sound:a.mp3]", "[$]", "[/latex]"])
 SIDES = st.lists(WORDS, min_size=1, max_size=6).map("".join).filter(str.strip)
 
 
@@ -154,6 +188,7 @@ def endless_collection():
         ),
         (zipped(big=bytes(3 << 20)), "a.docx", Reason.UNPACKS_TOO_LARGE),
         (zipped(**{str(n): "" for n in range(100)}), "a.apkg", Reason.TOO_MANY_FILES),
+        ("a,b" + "," * 100_001, "a.csv", Reason.TOO_WIDE),
         ("one column\nonly\n", "a.csv", Reason.NO_CARDS),
         ("".join(f"{n},b\n" for n in range(20_001)), "a.csv", Reason.DECK_TOO_LARGE),
     ],

@@ -1,5 +1,6 @@
 """Files that come in by a link or an address, and cards that go out."""
 
+import asyncio
 import csv
 import io
 import sqlite3
@@ -14,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.decks.writing import Exported, as_package
 from deeptutor_mcp.state.journal import Journal
+from deeptutor_mcp.state.locks import SharedLocks
 from tests.study.test_journal import down, everything_in
 from tests.study.test_loop import MISTAKE, cards, fronts
 from tests.support.client import over_http
@@ -102,6 +104,46 @@ def test_a_deck_is_rationed_scheduled_and_undone(chat, clock):
     undone = chat.write("forget_session", session_id=receipt["import_id"])
     assert (undone["cards_removed"], [each["text"] for each in undone["kept"]]) == (118, ["word 7"])
     assert chat.api.get(ENTRIES)["total"] == 4
+
+
+def test_undoing_an_import_leaves_what_a_later_one_has_too(chat):
+    for start in (0, 5):
+        imported(chat, rows(10, start), "a.csv", subject="Words")
+    second, first = (each["import_id"] for each in chat.call("start_session")["added_material"])
+    undone = chat.write("forget_session", session_id=first, subject="Another")
+    assert (undone["cards_removed"], undone["cards_kept"], chat.api.get(ENTRIES)["total"]) == (5, 5, 10)
+    assert (chat.write("forget_session", session_id=second)["cards_removed"], chat.api.get(ENTRIES)["total"]) == (10, 0)
+
+
+def test_a_merge_joins_twin_cards_and_brings_the_documents(chat):
+    for subject, known in (("Alpha", (0, 1)), ("Omega", (1, 2))):
+        imported(chat, rows(4), "a.csv", subject=subject)
+        for number in known:
+            chat.write("review_card", card=f"word {number}", result="free", subject=subject)
+    upload(chat, b"Basalt is dark.", "rocks.md", subject="Alpha")
+    assert chat.write("edit_subject", subject="Alpha", merge_into="Omega")["notice"].endswith("of its own: 1.")
+    left = sorted(each["question"] for each in chat.api.get(ENTRIES)["items"])
+    assert left == ["word 0", "word 1", "word 1", "word 2", "word 3"]
+    assert chat.call("get_progress", subject="Omega")["cards"]["new"] == 1
+    upload(chat, b"Granite is light.", "more.md", subject="Omega")
+    shelves = {each["title"][-5:]: len(each["tabs"]) for each in chat.api.get("/api/reading/workspaces")["workspaces"]}
+    assert (shelves["Omega"], len(chat.call("list_knowledge_bases"))) == (2, 1)
+
+
+def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state):
+    link = chat.write("add_material", subject="Words")["upload_url"]
+    upload(chat, b"", "a.pdf", link)
+    with closing(sqlite3.connect(state / "transfers.sqlite3")) as db, db:
+        db.execute("UPDATE receipts SET body = json_remove(json_set(body, '$.status', 'working'), '$.code')")
+
+    async def while_another_process_reads():
+        with closing(sqlite3.connect(state / "transfers.sqlite3")) as db:
+            ((import_id,),) = db.execute("SELECT id FROM receipts")
+        async with SharedLocks(state).hold(import_id):
+            return words_of(linked(chat, link))
+
+    assert "It is being read" in asyncio.run(while_another_process_reads())
+    assert "stopped before it was read" in words_of(linked(chat, link))
 
 
 def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(

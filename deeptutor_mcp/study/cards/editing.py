@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.cards.deck import Deck
 from deeptutor_mcp.study.cards.lookup import CardFinder
@@ -20,6 +21,28 @@ async def refuse_a_twin(home: Study, card: Card) -> None:
                 f"Nothing was changed: {shown(home.subject.name)} has that card already, as id:{other.id}. Delete one "
                 "of the two instead.",
             )
+
+
+async def join_twins(source: Study, cards: Sequence[Card], target: Study) -> tuple[list[Card], int]:
+    """Of a card that both have, delete a copy that holds nothing more. The source's cards left, and how many twins."""
+    theirs = {DeckCard(each.front, each.back).identity: each for each in await bank.cards(target)}
+    left, twins = [], 0
+    for card in cards:
+        twin = theirs.pop(DeckCard(card.front, card.back).identity, None)
+        if twin and _adds_nothing(card, twin):
+            await bank.delete_entry(source, card)
+            continue
+        if twin and _adds_nothing(twin, card):
+            await bank.delete_entry(target, twin)
+        elif twin:
+            twins += 1
+        left.append(card)
+    return left, twins
+
+
+def _adds_nothing(card: Card, twin: Card) -> bool:
+    is_used = not card.is_new or card.was_worked_on or card.is_moved_on or card.marks.is_suspended
+    return not is_used and card.example in ("", twin.example) and set(card.marks.tags) <= set(twin.marks.tags)
 
 
 async def move_cards(source: Study, cards: Sequence[Card], target: Study) -> list[Card]:

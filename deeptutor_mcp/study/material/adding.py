@@ -22,12 +22,9 @@ from deeptutor_mcp.errors import Code, SetupError, ToolError, invalid
 from deeptutor_mcp.files import make_private_folder
 from deeptutor_mcp.public_fetch import MAX_REDIRECTS, Fetched, FetchError
 from deeptutor_mcp.study.material.importing import queue_deck
-from deeptutor_mcp.study.sessions.current_subject import load_index, study_at
+from deeptutor_mcp.study.material.shelving import shelve_file, shelve_web_page
 from deeptutor_mcp.study.sessions.placing import Place
-from deeptutor_mcp.study.store import documents
-from deeptutor_mcp.study.store.courses import Course, linked_to
-from deeptutor_mcp.study.store.receipts import Receipt, new_import_id, receipts, save_receipt
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.store.receipts import Receipt, failed_for, new_import_id, receipts, save_receipt
 from deeptutor_mcp.text.spacing import one_line
 
 logger = logging.getLogger(__name__)
@@ -91,7 +88,7 @@ async def add_address(call: Call, wanted: Wanted, url: str, name: str | None, fi
         try:
             fetched = await _download(call, url, path, field)
             if field == "url" and "html" in fetched.headers.get("content-type", ""):
-                return await _add_web_page(call, wanted, fetched.url)
+                return await shelve_web_page(call, wanted.place, fetched.url)
             return await _add_file(call, wanted, import_id, path, name or _name_of(fetched))
         finally:
             await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
@@ -107,13 +104,18 @@ async def _run(
     working = about | {"kind": "file", "status": "working"}
 
     async def job() -> Receipt:
+        # By this, any process can tell a file that is being read from one whose reader has died.
+        async with call.backend.shared_locks.hold_once(str(about["id"])):
+            return await recorded()
+
+    async def recorded() -> Receipt:
         await save_receipt(call, wanted.link, working)
         failed = working | {"status": "failed"}
-        receipt = failed | {"code": Code.INTERNAL_ERROR, "message": "It was cut off. Add it again."}
+        receipt = working | failed_for(Reason.INTERRUPTED, Code.INTERNAL_ERROR)
         try:
             receipt = about | {"status": "done"} | await work(str(about["id"]))
         except UnusableFileError as error:
-            receipt = failed | {"code": Code.INVALID_ARGUMENT, "message": str(error), "reason": error.reason.name}
+            receipt = working | failed_for(error.reason)
         except ToolError as error:
             receipt = failed | {"code": error.code, "message": clean_message(error.message), "field": error.field}
         except Exception:
@@ -179,49 +181,4 @@ async def _add_file(call: Call, wanted: Wanted, import_id: str, path: Path, name
         if deck is not None:
             return await queue_deck(call, import_id, wanted.place, deck)
     filename = file_name(stem, await asyncio.to_thread(suffix_by_content, path, suffix))
-    study = await study_at(call, await load_index(call), wanted.place)
-    async with call.lock("material", call.scope, study.subject.id):
-        reading, is_new = await documents.add_reading(study, path, filename)
-        collection_id, course = await _collection(call, study)
-        await documents.add_to_collection(study.api, collection_id, reading["material_id"])
-        receipt = _about_reading(reading, course) | {
-            "is_new": is_new,
-            "has_text": await documents.has_text(study.api, reading),
-        }
-        try:
-            base = receipt["has_text"] and await documents.index_document(study, path, filename, reading["material_id"])
-            if base and course:
-                await documents.attach(study.api, course, "knowledge_base", base, base)
-        except ToolError as error:
-            return receipt | {"knowledge_base": None, "not_indexed": clean_message(error.message)}
-    return receipt | {"knowledge_base": base or None}
-
-
-async def _add_web_page(call: Call, wanted: Wanted, url: str) -> Receipt:
-    study = await study_at(call, await load_index(call), wanted.place)
-    async with call.lock("material", call.scope, study.subject.id):
-        collection_id, course = await _collection(call, study)
-    row = await documents.import_web_page(study.api, collection_id, url)
-    if row["status"] == "failed":
-        raise invalid(
-            "url", f"DeepTutor could not import that page: {row.get('error_detail') or row.get('error_code')}"
-        )
-    return _about_reading(row, course) | {"kind": "web_page", "is_still_being_read": row["status"] != "ready"}
-
-
-async def _collection(call: Call, study: Study) -> tuple[str, Course | None]:
-    """The subject's collection, attached to its course if it has one."""
-    if study.subject.notebook is None:
-        async with call.between_study_writes():
-            await (
-                await study_at(call, await load_index(call), Place(study.subject.name, study.subject.id))
-            ).ensure_notebook()
-    collection_id, course = await documents.collection_of(study), (await linked_to(study)).course
-    if course:
-        await documents.attach(study.api, course, "reading_workspace", collection_id, f"{study.subject.name} material")
-    return collection_id, course
-
-
-def _about_reading(row: Receipt, course: Course | None) -> Receipt:
-    title = row.get("title") or row.get("filename")
-    return {"kind": "document", "material_id": row["material_id"], "title": title, "course": course and course.name}
+    return await shelve_file(call, wanted.place, path, filename)

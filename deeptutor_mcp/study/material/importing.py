@@ -3,7 +3,7 @@
 import asyncio
 import time
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
@@ -18,13 +18,20 @@ from deeptutor_mcp.study.sessions.goals import save_goal
 from deeptutor_mcp.study.sessions.placing import Place
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.formats import Goal, Signature
-from deeptutor_mcp.study.store.receipts import Receipt
+from deeptutor_mcp.study.store.receipts import Receipt, is_import_id
 from deeptutor_mcp.study.store.subject import Study
 
 # Other study writes wait for at most one of these.
 BATCH = 50
 NEW_CARDS_PER_DAY = 20
 _KNOWN = "cards before an import"
+
+
+class _Known(NamedTuple):
+    id: int
+    key: str
+    # The import or session that stored it.
+    by: str
 
 
 async def queue_deck(call: Call, import_id: str, place: Place, deck: FileDeck) -> Receipt:
@@ -58,31 +65,37 @@ async def import_cards(call: Call) -> JsonObject:
     sent = call.write.context
     import_id = sent["import"]
     study = await study_at(call, await load_index(call), Place(sent["subject"], sent["subject_id"]))
-    known, signature = await _known_cards(study, import_id), Signature(study.client, study.today, import_id)
+    known, signature = await _known_cards(call, study, import_id), Signature(study.client, study.today, import_id)
     cards = [DeckCard._make(each)._replace(tags=tuple(each[3])) for each in sent["cards"]]
     # An earlier attempt at this batch may have stored some.
-    ours = [card for card in cards if card.identity not in known or known[card.identity]]
+    others = {card.identity: there for card in cards if (there := known.get(card.identity)) and there.by != import_id}
+    ours = [card for card in cards if card.identity not in others]
     if ours:
         deck = await Deck.prepared(study)
         await _ration(study)
         for card in (card for card in ours if card.identity not in known):
-            known[card.identity] = (await bank.import_card(study, card, signature)).id
-        await deck.file("cards", [entry_id for card in ours if (entry_id := known[card.identity])])
+            stored = await bank.import_card(study, card, signature)
+            known[card.identity] = _Known(stored.id, stored.key, import_id)
+        await deck.file("cards", [known[card.identity].id for card in ours])
+    shared = [each.key for each in others.values() if is_import_id(each.by)]
     await asyncio.to_thread(
-        call.backend.transfers.note_batch, import_id, sent["number"], len(ours), len(cards) - len(ours)
+        call.backend.transfers.note_batch, import_id, sent["number"], len(ours), len(others), shared
     )
     return {}
 
 
-async def _known_cards(study: Study, import_id: str) -> dict[str, int | None]:
-    """The subject's cards and mistakes by identity, with the id of each that this import stored. It is read once."""
-    remembered: tuple[Any, dict[str, int | None]] | None = study.subject.remembered.get(_KNOWN)
-    if remembered is None or remembered[0] != (import_id, study.subject.id):
-        known: dict[str, int | None] = {}
-        async for entry in bank.everything(study):
-            is_ours = entry.signature is not None and entry.signature.session == import_id
-            known[as_deck_card(entry).identity] = entry.id if is_ours else None
-        remembered = study.subject.remembered[_KNOWN] = (import_id, study.subject.id), known
+async def _known_cards(call: Call, study: Study, import_id: str) -> dict[str, _Known]:
+    """The subject's cards and mistakes by identity. It is read once, unless another import is undone meanwhile."""
+    version = import_id, study.subject.id, await asyncio.to_thread(call.backend.transfers.receipt_ids, call.scope)
+    remembered: tuple[Any, dict[str, _Known]] | None = study.subject.remembered.get(_KNOWN)
+    if remembered is None or remembered[0] != version:
+        known = {
+            as_deck_card(entry).identity: _Known(
+                entry.id, entry.key, (entry.signature and entry.signature.session) or ""
+            )
+            async for entry in bank.everything(study)
+        }
+        remembered = study.subject.remembered[_KNOWN] = version, known
     return remembered[1]
 
 

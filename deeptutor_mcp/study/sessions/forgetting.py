@@ -1,6 +1,7 @@
 """Removes a session's records, except what has been used since."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from deeptutor_mcp.study.store import bank, chats
 from deeptutor_mcp.study.store.entries import Card, Entry
@@ -16,14 +17,20 @@ class Forgotten:
     citations: set[tuple[str, str]] = field(default_factory=set)
 
 
-async def forget(study: Study, session: str, done: Forgotten) -> None:
-    """Remove the session from one subject. Debriefs go last, so that a repeat of a cut-off call still finds it."""
+async def forget(study: Study, session: str, done: Forgotten, heirs: Mapping[str, str]) -> None:
+    """Remove the session from one subject. Debriefs go last, so that a repeat of a cut-off call still finds it.
+
+    `heirs` names, by a card's key, a later import that has the card too.
+    """
     for entry in (*await bank.mistakes(study, search=session), *await bank.cards(study, search=session)):
         if entry.signature and entry.signature.session == session:
             kind = "card" if isinstance(entry, Card) else "mistake"
             row = {"kind": kind, "id": str(entry.id), "text": entry.question[:100]}
             if reason := _use_of(entry):
                 done.kept.append(row | {"reason": reason})
+            elif isinstance(entry, Card) and (heir := heirs.get(entry.key)):
+                await bank.save_card(study, replace(entry, signature=replace(entry.signature, session=heir)))
+                done.kept.append(row | {"reason": f"{heir} has it too. Undo that as well to remove it."})
             else:
                 await bank.delete_entry(study, entry)
                 done.removed.append(row)

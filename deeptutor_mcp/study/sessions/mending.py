@@ -7,7 +7,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.deck import Deck
-from deeptutor_mcp.study.cards.editing import move_cards, refuse_a_twin
+from deeptutor_mcp.study.cards.editing import join_twins, move_cards, refuse_a_twin
 from deeptutor_mcp.study.cards.lookup import CardFinder, card_view
 from deeptutor_mcp.study.mistakes.editing import file_all, move_mistakes, relabel
 from deeptutor_mcp.study.mistakes.labels import Labels
@@ -15,6 +15,7 @@ from deeptutor_mcp.study.sessions.current_subject import load_index, note_writte
 from deeptutor_mcp.study.sessions.goals import save_goal
 from deeptutor_mcp.study.sessions.placing import Place, move_sessions
 from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.store.documents import share_documents
 from deeptutor_mcp.study.store.entries import Card, Mistake, StudyEntry
 from deeptutor_mcp.study.store.formats import Goal
 from deeptutor_mcp.study.store.mending import move_records, retire, save_names
@@ -176,14 +177,18 @@ async def _merge(call: Call, index: SubjectIndex, source: Study, target: Study) 
         # Its goal came from an earlier merge, and would give way to this one's.
         await save_goal(target, target.goal, even_if_unchanged=True)
     cards, mistakes = await bank.cards(source), await bank.mistakes(source)
-    if cards:
-        await move_cards(source, cards, target)
+    left, twins = await join_twins(source, cards, target) if cards else ([], 0)
+    if left:
+        await move_cards(source, left, target)
+    await share_documents(source, target)
     await move_mistakes(mistakes, target)
     await (await Deck.load(source)).delete_empty_categories()
     names = [*target.subject.all_names[1:], *source.subject.all_names]
     await save_names(target, target.subject.name, _aliases(target.subject.name, names))
     await move_sessions(call, source.subject.id, source.subject.name, target.subject.id, target.subject.name)
     notices = [f"{shown(target.subject.name)} keeps its own goal."] if had_goals else []
+    if twins:
+        notices.append(f"Cards that it now has twice, since each copy has reviews or notes of its own: {twins}.")
     homes = [each for each in index.notebooks if each.marked_subject == source.subject.id]
     for notebook in homes or filter(None, [source.subject.notebook]):
         await move_records(notebook, target)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.store.courses import Course
+from deeptutor_mcp.study.store.courses import Course, linked_to
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.upstream.api import Api, if_offered
 
@@ -48,10 +48,25 @@ async def has_text(api: Api, reading: Row) -> bool:
     return False
 
 
-async def collection_of(study: Study) -> str:
-    for each in await _collections(study.api):
-        if _MARK.findall(each["description"]) == [study.subject.id]:
-            return str(each["workspace_id"])
+async def attached_collection(study: Study) -> tuple[str, Course | None]:
+    """The subject's collection, attached to its course if it has one."""
+    collection_id, course = await _collection_id(study), (await linked_to(study)).course
+    if course:
+        await attach(study.api, course, "reading_workspace", collection_id, f"{study.subject.name} material")
+    return collection_id, course
+
+
+async def share_documents(source: Study, target: Study) -> None:
+    """For a merge. The source's collection stays, since the learner may have chats in it."""
+    if own := await _own_collection(source):
+        collection_id, _ = await attached_collection(target)
+        for tab in own["tabs"]:
+            await add_to_collection(target.api, collection_id, tab["material"]["material_id"])
+
+
+async def _collection_id(study: Study) -> str:
+    if own := await _own_collection(study):
+        return str(own["workspace_id"])
     body = {"title": f"{_TITLE}: {study.subject.name}", "description": f"[study-material:{study.subject.id}]"}
     return str((await study.api.post("/api/reading/workspaces", body=body))["workspace"]["workspace_id"])
 
@@ -83,11 +98,11 @@ async def index_document(study: Study, path: Path, filename: str, material_id: s
     status = await if_offered(api.get("/api/system/status"))
     if not status or status["embeddings"]["status"] != "configured":
         return None
-    name = (
-        unicodedata.normalize("NFC", re.sub(r'[<>:"/\\|?*#%]', " ", study.subject.name).strip(" .")) + " (from chats)"
-    )
-    name, place = name.strip(), f"{material_id[:8]}/{filename}"
-    exists = any(each["name"] == name for each in await api.get("/api/knowledge-bases"))
+    bases = {each["name"] for each in await api.get("/api/knowledge-bases")}
+    # A renamed subject keeps its base.
+    names = [_base_name(each) for each in study.subject.all_names]
+    name = next((each for each in names if each in bases), names[0])
+    exists, place = name in bases, f"{material_id[:8]}/{filename}"
     stored = (await api.get("/api/knowledge-bases/{}/files", name))["files"] if exists else []
     if not any(each["name"].startswith(f"{material_id[:8]}/") for each in stored):
         if exists:
@@ -108,6 +123,16 @@ async def _until_idle(api: Api, name: str) -> None:
         if time.monotonic() > deadline:
             raise ToolError(Code.CONFLICT, "Its knowledge base is still being indexed. Add the file again later.")
         await asyncio.sleep(POLL_SECONDS)
+
+
+def _base_name(subject_name: str) -> str:
+    safe = re.sub(r'[<>:"/\\|?*#%]', " ", subject_name).strip(" .")
+    return unicodedata.normalize("NFC", f"{safe} (from chats)").strip()
+
+
+async def _own_collection(study: Study) -> Row | None:
+    found = await _collections(study.api)
+    return next((each for each in found if _MARK.findall(each["description"]) == [study.subject.id]), None)
 
 
 async def _collections(api: Api) -> list[Row]:

@@ -30,7 +30,7 @@ from deeptutor_mcp.study.sessions.current_subject import (
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget
 from deeptutor_mcp.study.sessions.placing import Place, nowhere, place_write
 from deeptutor_mcp.study.store.checks import forget_checks
-from deeptutor_mcp.study.store.receipts import is_import_id, stop_import
+from deeptutor_mcp.study.store.receipts import is_import_id, later_imports, stop_import
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
@@ -112,16 +112,20 @@ async def forget_session(
     """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. What was used since
     is kept."""
     done = Forgotten()
-    was_an_import = is_import_id(session_id) and await stop_import(call, session_id)
-    for study in await studies_with(call, subject, session_id):
-        await forget(study, session_id, done)
+    is_import = is_import_id(session_id)
+    was_an_import = is_import and await stop_import(call, session_id)
+    heirs = await later_imports(call) if is_import else {}
+    # An import's id is enough, and its cards may have moved.
+    for study in await studies_with(call, None if is_import else subject, session_id):
+        await forget(study, session_id, done, heirs)
     checks = await forget_checks(call, session_id)
     done.removed += [{"kind": "check", "id": each, "text": "Its questions and answers"} for each in checks]
     if not (done.removed or done.kept or was_an_import or call.is_late):
         raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session_id)}.")
     result: dict[str, Any] = {"removed": done.removed, "kept": done.kept, "memory_facts": []}
-    if is_import_id(session_id):
+    if is_import:
         result |= {"removed": done.removed[:MAX_LISTED], "cards_removed": len(done.removed)}
+        result |= {"kept": done.kept[:MAX_LISTED], "cards_kept": len(done.kept)}
     notice = "Reviews of cards stay, because DeepTutor cannot undo them."
     if checks:
         notice += " So do the attempts that its grader recorded."
