@@ -20,8 +20,8 @@ class Reason(Enum):
         "一次最多导入 20,000 张卡片、1600 万个字符。请把牌组拆开。",
     )
     TOO_WIDE = (
-        "A row has over 100,000 cells, or a quote in it is never closed.",
-        "有一行超过了 100,000 个单元格，或者其中的引号没有闭合。",
+        "A row has over 100,000 cells or 5 million characters, or a quote in it is never closed.",
+        "有一行超过了 100,000 个单元格或 500 万个字符，或者其中的引号没有闭合。",
     )
     TOO_SLOW = "Reading the deck took over two minutes. Split it.", "读取牌组超过了两分钟。请把它拆开。"
     NO_CARDS = (

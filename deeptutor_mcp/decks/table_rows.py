@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 
-MAX_COLUMNS = 100_000
+MAX_COLUMNS, MAX_ROW_CHARS = 100_000, 5_000_000
 
 # A field that is too long is listed as such, by its reader.
-csv.field_size_limit(1 << 25)
+csv.field_size_limit(MAX_ROW_CHARS)
 
 
 class _Lines:
@@ -29,10 +29,10 @@ class _Lines:
         if self.place >= len(self._text):
             raise StopIteration
         end = self._text.find("\n", self.place) + 1 or len(self._text)
-        line, self.place = self._text[self.place : end], end
-        self._separators += line.count(self._delimiter)
-        if self._separators > MAX_COLUMNS:
+        self._separators += self._text.count(self._delimiter, self.place, end)
+        if self._separators > MAX_COLUMNS or end - self.start > MAX_ROW_CHARS:
             raise UnusableFileError(Reason.TOO_WIDE)
+        line, self.place = self._text[self.place : end], end
         return f"{bare}\n" if (bare := line.rstrip(" \n")).endswith('"') else line
 
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+from itertools import pairwise
 from xml.etree.ElementTree import Element, tostring
 
 from latex2mathml.converter import convert_to_element
@@ -17,6 +18,7 @@ _ATTRIBUTES = frozenset(
     "lspace mathvariant maxsize minsize movablelimits notation rowspacing rspace scriptlevel separator stretchy "
     "width".split()
 )
+_ROWS = ("mrow", "mtd", "msqrt", "mstyle")
 _VALUE = re.compile(r"[a-z0-9 .%+-]{1,60}")
 # A few definitions can grow without bound.
 _DEFINITION = re.compile(r"\\(?:re)?new(?:command|environment)|\\[gex]?def\b|\\let\b|\\Declare")
@@ -49,5 +51,24 @@ def _allowed(element: Element) -> Element:
     kept = {name: value for name, value in element.items() if name in _ATTRIBUTES and _VALUE.fullmatch(value)}
     copy = Element(element.tag, kept)
     copy.text = text
-    copy.extend([_allowed(child) for child in element])
+    children = [_allowed(child) for child in element]
+    copy.extend(_with_functions_spaced(children) if element.tag in _ROWS else children)
+    # A font's prime is small and raised already.
+    if element.tag == "msup" and children[-1].text in tuple("′″‴"):
+        copy.tag = "mrow"
     return copy
+
+
+def _with_functions_spaced(row: list[Element]) -> list[Element]:
+    """The converter sets x cos x as one word."""
+    spaced = row[:1]
+    for left, right in pairwise(row):
+        if "mo" not in (left.tag, right.tag) and (_is_function(left) or _is_function(right)):
+            spaced.append(Element("mspace", width="0.17em"))
+        spaced.append(right)
+    return spaced
+
+
+def _is_function(element: Element) -> bool:
+    base = element[0] if element.tag in ("msub", "msup", "msubsup") and len(element) else element
+    return base.tag == "mi" and len(base.text or "") > 1

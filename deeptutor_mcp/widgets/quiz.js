@@ -72,7 +72,8 @@ function verdictOn({ result }, isChoice) {
   const look = { correct: "free", incorrect: "missed" }[result.verdict] ?? "with_help";
   const percent = (standing) => `${Math.round(standing.mastery * 100)}%`;
   const { before, after, html } = result;
-  const standing = after?.assessed_mastered ? words.mastered : after && `${percent(before)} → ${percent(after)}`;
+  const change = after && [...new Set([before, after].map(percent))].join(" → ");
+  const standing = after?.assessed_mastered ? words.mastered : say("mastery", change);
   const parts = [
     el("strong", {}, words[result.verdict]),
     !isChoice && result.answer && el("p", { className: "quiet plain" }, `${words.your_answer}: ${result.answer}`),
