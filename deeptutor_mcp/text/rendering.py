@@ -56,7 +56,7 @@ def _text(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
 
 def _code(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
     code = escape(_HELD.sub(lambda match: env["held"][int(match[1])][0], tokens[place].content))
-    return f'<pre><code>{code}</code></pre>' if tokens[place].block else f"<code>{code}</code>"
+    return f"<pre><code>{code}</code></pre>" if tokens[place].block else f"<code>{code}</code>"
 
 
 def _cell(_: Any, tokens: Any, place: int, *__: Any) -> str:

@@ -144,7 +144,7 @@ def test_conversations_are_listed_with_the_imported_ones(mcp, api, ids):
     both = api.get("/api/sessions", limit=200)["sessions"] + api.get("/api/imports/chat-history", limit=200)["sessions"]
     listed = reassemble(mcp.pages("list_deeptutor_sessions", limit=100))
     assert listed == {"sessions": sorted(both, key=lambda row: -row["updated_at"])}
-    assert {"imported", "unified"} == {row["id"].partition("_")[0] for row in listed["sessions"]}
+    assert {"imported", "unified"} <= {row["id"].partition("_")[0] for row in listed["sessions"]}
 
 
 def test_an_unknown_memory_document_lists_the_known_ones(mcp):

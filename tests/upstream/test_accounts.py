@@ -24,7 +24,8 @@ def everything_listed(client):
     pages = [
         client.pages(tool.name, **{"all_workspaces": True} if "all_workspaces" in tool.model.model_fields else {})
         for tool in NEEDING_NO_ID
-        if tool.name in visible
+        # An export is a link, and lists nothing.
+        if tool.name in visible and tool.name != "export_cards"
     ]
     return json.dumps(pages)
 

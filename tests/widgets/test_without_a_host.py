@@ -20,7 +20,7 @@ from tests.study.test_loop import MISTAKE, cards
         ("a\nb **c**", "a<br>\nb <strong>c</strong>"),
         ("$5 and $10, 2*3*4, __init__, C:\\new", "$5 and $10, 2*3*4, __init__, C:\\new"),
         ("if a:\n  b", "if a:<br>\n\xa0\xa0b"),
-        ("```\n  $x_1$ <b>\n```", '<pre><code>  $x_1$ &lt;b&gt;\n</code></pre>'),
+        ("```\n  $x_1$ <b>\n```", "<pre><code>  $x_1$ &lt;b&gt;\n</code></pre>"),
         ("![a](b) [c](d) <i>", "![a](b) [c](d) &lt;i&gt;"),
         ("$\\frac{1}{$ and $\\ce{H2O}$", "<code>$\\frac{1}{$</code> and <code>$\\ce{H2O}$</code>"),
         ("# Title", "<p><strong>Title</strong></p>"),

@@ -202,7 +202,8 @@ async def _checked(
     if index.counted_after != _foreign_write(study) or any(index.reviews[day] != n for day, n in reviews.items()):
         index.counted_after, index.reviews, index.reading = _foreign_write(study), Counter(reviews), {}
     is_behind = total and (index.reading is not None or _differs(index, newest, total))
-    if is_behind and index.reading is None and (level := await _take_in_newest(study, index)):
+    has_grown = index.reading is None and total > len(index.items)
+    if has_grown and (level := await _take_in_newest(study, index)):
         total = level
     elif is_behind:
         await _read_on(study, index, until)

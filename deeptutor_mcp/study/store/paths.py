@@ -53,7 +53,6 @@ class MasteryPath:
     modules: list[PathModule]
     # What DeepTutor would do next: action, knowledge_point_id and knowledge_point_name.
     next_step: dict[str, str | None]
-    reviews_due: int
 
     @property
     def points(self) -> list[PathPoint]:
@@ -88,7 +87,7 @@ def parse_path(row: dict[str, Any]) -> MasteryPath:
         for module in row["map"]["modules"]
     ]
     step = {name: row.get("next", {}).get(name) for name in ("action", "knowledge_point_id", "knowledge_point_name")}
-    return MasteryPath(row["path_id"], row.get("name", ""), modules, step, row["map"].get("due_reviews", 0))
+    return MasteryPath(row["path_id"], row.get("name", ""), modules, step)
 
 
 def _parse_point(row: dict[str, Any], review: dict[str, Any]) -> PathPoint:
