@@ -9,15 +9,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from fnmatch import fnmatch
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import AwareDatetime
 
 from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, SECRET_FILES, SETTINGS, STATE, Manifest, Writer
 from deeptutor_mcp.backup.copying import SIDECARS, copy_whole
+from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, LastBackup, last_backup_path, matches, own_data_folder
 from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
@@ -26,37 +25,14 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import exported_variables, find_env_file
-from deeptutor_mcp.state.records import Record
 
 LOCK_SECONDS = 120
-LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
-# Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
-STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", *LEFT_BY_RESTORES)
 
 _NOT_WORTH_KEEPING = ("addresses", "index", "uploads", "deeptutor/*/running.lock", "deeptutor/*/app.lock")
 _LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
 # These can take minutes, and no study write touches them.
 _BULKY = {"knowledge_bases", "parse_cache"}
 _DRAFT, _DRAFT_SECONDS = f"{DRAFT_PREFIX}backup-", 12 * 3600
-
-
-class LastBackup(Record):
-    time: AwareDatetime
-    file: str
-    missed: tuple[str, ...] = ()
-    lacks_learning_data: bool = False
-    is_on_same_disk: bool = False
-
-
-def last_backup_path(settings: Settings) -> Path:
-    return settings.state_dir / "last-backup.json"
-
-
-def own_data_folder(settings: Settings) -> Path | None:
-    """That of the owner's own DeepTutor. connection.env names an embedded one, which is part of the state folder."""
-    data = settings.home and (settings.home / "data").resolve()
-    is_embedded = settings.embedded or (data and data.is_relative_to(embedded_folder(settings).resolve()))
-    return None if is_embedded else data
 
 
 def lacks_learning_data(settings: Settings, manifest: Manifest) -> bool:
@@ -215,11 +191,6 @@ def _is_left_out(name: str, path: Path) -> bool:
     patterns = (*STAYS, *_NOT_WORTH_KEEPING, *(f"deeptutor/*/{log}" for log in _LOGS))
     in_state = any(matches(name, f"{STATE}/{pattern}") for pattern in patterns)
     return in_state or any(matches(name, f"{DEEPTUTOR}/{pattern}") for pattern in LEFT_BY_RESTORES)
-
-
-def matches(name: str, pattern: str) -> bool:
-    """A star stays within one step of the path."""
-    return name.count("/") == pattern.count("/") and fnmatch(name, pattern)
 
 
 @contextmanager

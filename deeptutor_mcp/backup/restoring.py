@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
-from deeptutor_mcp.backup.making import LEFT_BY_RESTORES, STAYS, own_data_folder
+from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, own_data_folder
 from deeptutor_mcp.backup.swapping import Swap
 from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder

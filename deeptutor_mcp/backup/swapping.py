@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from deeptutor_mcp.backup.making import matches
+from deeptutor_mcp.backup.places import matches
 from deeptutor_mcp.files import make_private_folder
 
 

@@ -14,6 +14,7 @@ from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.times import parse_duration
 from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.state.addresses import origin_for_links
 
 commands = typer.Typer()
 
@@ -115,8 +116,7 @@ def progress_link(
         Administration(settings).revoke_progress_link(name)
         remark(f"The progress link of {name} has ended.")
         return
-    origin = next(iter(settings.public_origins), settings.local_url)
-    print(f"{origin}/progress/{Administration(settings).new_progress_link(name)}")
+    print(f"{origin_for_links(settings)}/progress/{Administration(settings).new_progress_link(name)}")
     where = "" if settings.public_origins else " No public URL is set, so it opens on this machine only."
     remark(f"This is the only time that the link is shown. Anyone who has it can see the page.{where}")
 

@@ -8,7 +8,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.checks import Checks
 from deeptutor_mcp.state.database import JournalError
-from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
+from deeptutor_mcp.upstream.helper.command import found_command
 from deeptutor_mcp.upstream.helper.supervisor import try_starting
 
 CHECKS = Check("checks")
@@ -25,9 +25,7 @@ async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
     if not settings.assess:
         return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_OBSERVED}")
     try:
-        command = worker_command(with_running_deeptutor(settings))
-        if command is None and settings.kb_root:
-            command = await asyncio.to_thread(discovered_command, settings)
+        command = await asyncio.to_thread(found_command, with_running_deeptutor(settings))
     except SetupError:
         return CHECKS.skip("DeepTutor's interpreter was not found")
     if command is None:

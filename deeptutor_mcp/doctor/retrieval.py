@@ -6,7 +6,7 @@ from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
+from deeptutor_mcp.upstream.helper.command import found_command
 from deeptutor_mcp.upstream.helper.supervisor import try_starting
 from deeptutor_mcp.upstream.local import likely_home
 
@@ -17,16 +17,15 @@ _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory",
 
 async def check_retrieval(settings: Settings, *, can_embed: bool = True) -> Finding:
     try:
-        command = worker_command(with_running_deeptutor(settings))
+        settings = with_running_deeptutor(settings)
     except SetupError:
         return RETRIEVAL.skip("the embedded DeepTutor has never run")
-    if command is None and settings.kb_root:
-        try:
-            command = await asyncio.to_thread(discovered_command, settings)
-        except SetupError as error:
-            home = likely_home(settings) or "/path/to/deeptutor"
-            example = f"DEEPTUTOR_PYTHON={home}/.venv/bin/python and DEEPTUTOR_HOME={home}"
-            return RETRIEVAL.fail(str(error), f"For example, put {example} in the env file.")
+    try:
+        command = await asyncio.to_thread(found_command, settings)
+    except SetupError as error:
+        home = likely_home(settings) or "/path/to/deeptutor"
+        example = f"DEEPTUTOR_PYTHON={home}/.venv/bin/python and DEEPTUTOR_HOME={home}"
+        return RETRIEVAL.fail(str(error), f"For example, put {example} in the env file.")
     if command is None:
         return RETRIEVAL.note(
             "No worker is configured, so documents are searched literally, not by meaning.",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from deeptutor_mcp.backup.making import LastBackup, last_backup_path
+from deeptutor_mcp.backup.places import LastBackup, last_backup_path
 from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
 from deeptutor_mcp.embedded.web_app import usable_node

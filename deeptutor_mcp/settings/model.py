@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     python: LocalPath | None = Field(
         None,
         alias="DEEPTUTOR_PYTHON",
-        description="The path of DeepTutor's interpreter, to run the retrieval worker on this machine.",
+        description="The path of DeepTutor's interpreter on this machine, to search by meaning and grade checks.",
     )
     home: LocalPath | None = Field(
         None, alias="DEEPTUTOR_HOME", description="With that, DeepTutor's home: the folder that holds its `data`."
@@ -112,7 +112,7 @@ class Settings(BaseSettings):
     ssh_target: str | None = Field(
         None,
         alias="DEEPTUTOR_SSH_TARGET",
-        description="Where to run the retrieval worker over SSH, as `user@host` or a name in `~/.ssh/config`.",
+        description="Where to run the search and grading workers over SSH, as `user@host` or a name in `~/.ssh/config`.",
     )
     remote_cli: str | None = Field(
         None,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import Record, record_path
 
 Server = Literal["service", "app"]
@@ -24,3 +25,12 @@ def last_address(state_dir: Path, server: Server) -> str | None:
         return Address.read(record_path(state_dir / "addresses", server)).url
     except SetupError:
         return None
+
+
+def local_url_of(settings: Settings) -> str:
+    served_at = None if "local_url" in settings.model_fields_set else last_address(settings.state_dir, "service")
+    return served_at or settings.local_url
+
+
+def origin_for_links(settings: Settings) -> str:
+    return next(iter(settings.public_origins), None) or local_url_of(settings)

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -21,37 +21,42 @@ class SharedLocks:
         # Within a process, waiters take their turns in order.
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    @asynccontextmanager
-    async def hold(self, name: str) -> AsyncIterator[None]:
-        async with self._queues.setdefault(name, asyncio.Lock()):
-            with ExitStack() as stack:
-                # A folder that cannot be written must not stop the learner; the lock then holds in this process alone.
-                with suppress(OSError, SetupError):
-                    await self._take(stack, self._path_of(name))
-                yield
+    def hold(self, name: str) -> AbstractAsyncContextManager[None]:
+        """A backup waits for these."""
+        return self._held(name, self._path_of(name, "lock"))
 
     @asynccontextmanager
-    async def hold_once(self, name: str) -> AsyncIterator[None]:
-        """For a name that will not be used again, so that its file does not stay."""
-        async with self.hold(name):
+    async def running(self, job: str) -> AsyncIterator[None]:
+        """Shows that a job is alive. Its name is used once, so its file does not stay."""
+        async with self._held(job, path := self._path_of(job, "job")):
             try:
                 yield
             finally:
                 with suppress(OSError):
-                    self._path_of(name).unlink()
+                    path.unlink()
 
-    def is_held(self, name: str) -> bool:
-        if name in self._queues:
+    def is_running(self, job: str) -> bool:
+        if job in self._queues:
             return True
         try:
-            if self._path_of(name).exists():
-                FileLock(self._path_of(name), timeout=0, mode=0o600).acquire().lock.release()
+            if (path := self._path_of(job, "job")).exists():
+                with FileLock(path, timeout=0, mode=0o600):
+                    return False
         except OSError as error:
             return isinstance(error, Timeout)
         return False
 
-    def _path_of(self, name: str) -> Path:
-        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock"
+    @asynccontextmanager
+    async def _held(self, name: str, path: Path) -> AsyncIterator[None]:
+        async with self._queues.setdefault(name, asyncio.Lock()):
+            with ExitStack() as stack:
+                # A folder that cannot be written must not stop the learner; the lock then holds in this process alone.
+                with suppress(OSError, SetupError):
+                    await self._take(stack, path)
+                yield
+
+    def _path_of(self, name: str, suffix: str) -> Path:
+        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.{suffix}"
 
     async def _take(self, stack: ExitStack, path: Path) -> None:
         make_private_folder(self._folder)

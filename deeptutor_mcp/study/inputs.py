@@ -10,6 +10,8 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
 
+MAX_SUBJECT_CHARS = 60
+
 
 def _iso_date(text: str) -> str:
     try:

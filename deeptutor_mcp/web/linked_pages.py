@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
-from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.languages import language_of, words_in
 from deeptutor_mcp.web.pages import page
@@ -34,8 +34,7 @@ def linked_page(request: Request, template: str, status: int = 200, **values: An
 
 
 def failure_page(request: Request, error: ToolError) -> Response:
-    is_passing = error.code in (Code.DEEPTUTOR_UNREACHABLE, Code.DEEPTUTOR_TIMEOUT)
-    topic = "unreachable" if is_passing else "broken"
+    topic = "unreachable" if error.is_outage else "broken"
     return linked_page(request, "notice.html", 503, topic=topic, code=error.code.value)
 
 

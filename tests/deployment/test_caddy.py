@@ -90,7 +90,7 @@ def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
 def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor):
     variables = site.variables | {"DEEPTUTOR_MCP_STATE_DIR": site.state}
     found = doctor("--key-stdin", stdin=site.key, SSL_CERT_FILE=site.caddy.authority, **variables)
-    assert {name for name, finding in found.items() if not finding.startswith("ok")} == {"dns"}
+    assert {name for name, finding in found.items() if not finding.startswith("ok")} == {"dns", "backup"}
     assert f"at {site.http.base_url}/mcp, and list_courses answers" in found["key"]
     found = doctor("--key-stdin", stdin=site.key, **variables)
     assert (doctor.failures, found["key"][:4]) == (["tls"], "skip")

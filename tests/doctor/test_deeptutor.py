@@ -129,7 +129,8 @@ def test_the_embedded_setting_serves_http_stdio_and_the_doctor(doctor, state, de
     assert "only `manage_mcp.py serve` runs that DeepTutor" in bare_uvicorn.stderr
     with serving(state, **embedded) as service:
         found = doctor(**embedded, DEEPTUTOR_MCP_LOCAL_URL=service.url)
-        assert (doctor.failures, found["retrieval"][:2], "embedded one" in found["deeptutor"]) == ([], "ok", True)
+        assert (doctor.failures, found["retrieval"][:4], "embedded one" in found["deeptutor"]) == ([], "note", True)
+        assert "embedding model" in found["retrieval"]
         env = environment(state, **embedded)
         with connected(StdioServerParameters(command=sys.executable, args=["-m", "deeptutor_mcp"], env=env)) as client:
             assert client.call("list_courses")["courses"] == []

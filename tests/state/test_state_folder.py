@@ -122,8 +122,10 @@ def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair,
             assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
             assert cause in refused.stderr
         if "space" in cause:
-            for refused in (app.refresh(tokens), register(http), app.consent(key)):
+            for refused in (app.refresh(tokens), register(http)):
                 assert (refused.status_code, "disk is full" in refused.text) == (503, True)
+            page = app.consent(key)
+            assert (page.status_code, "cannot store sign-ins" in page.text) == (503, True)
             assert (manage("revoke", "doomed").returncode, status(http, doomed)) == (0, 401)
             shell(fault)
         shell(repair)

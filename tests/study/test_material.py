@@ -130,7 +130,7 @@ def test_a_merge_joins_twin_cards_and_brings_the_documents(chat):
     assert (shelves["Omega"], len(chat.call("list_knowledge_bases"))) == (2, 1)
 
 
-def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state):
+def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state, manage, tmp_path):
     link = chat.write("add_material", subject="Words")["upload_url"]
     upload(chat, b"", "a.pdf", link)
     with closing(sqlite3.connect(state / "transfers.sqlite3")) as db, db:
@@ -139,7 +139,8 @@ def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state):
     async def while_another_process_reads():
         with closing(sqlite3.connect(state / "transfers.sqlite3")) as db:
             ((import_id,),) = db.execute("SELECT id FROM receipts")
-        async with SharedLocks(state).hold(import_id):
+        async with SharedLocks(state).running(import_id):
+            manage("backup", str(tmp_path / "made-meanwhile.tar.gz"))
             return words_of(linked(chat, link))
 
     assert "It is being read" in asyncio.run(while_another_process_reads())

@@ -63,7 +63,8 @@ def known(world):
     syllabus = client.write("replace_course_syllabus", course_id=course_id, units=[{"title": "Unit"}])
     cards = [{"front": front, "back": "back"} for front in ("one", "two")]
     finished = client.write("finish_session", subject=subject, report="R", debrief="D", new_cards=cards)
-    conversation = api.new_session("The fox")
+    conversation, point = api.new_session("The fox"), points_of(path)[0]["id"]
+    check = client.write("start_check", subject=subject, questions=[{"point": point, "question": "Q", "answer": "A"}])
     values = {
         "annotation_id": api.send("PUT", f"{reading}/annotations", json={"locator": 1, "quote": "fox"})[
             "annotation_id"
@@ -76,7 +77,9 @@ def known(world):
         "id": f"note:{notebook_id}:{record_id}",
         "unit_id": syllabus["course"]["syllabus"][0]["id"],
         "entry_id": str(api.new_question()["id"]),
-        "knowledge_point_id": points_of(path)[0]["id"],
+        **dict.fromkeys(("knowledge_point_id", "point"), point),
+        "check_id": check["check_id"],
+        "question_id": check["questions"][0]["id"],
         "expected_revision": path["path_revision"],
         "workspace_id": "",
         "request_id": unique("a-request-id"),

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -191,7 +191,10 @@ def test_a_quiz(pupil, chat, version, context):
 def test_progress_at_a_glance(pupil, chat, clock, version, context, words):
     path = pupil.api.new_path()
     pupil.write(
-        "set_study_goal", subject="Calculus", path_id=path["path_id"], deadline=str(date.today() + timedelta(30))
+        "set_study_goal",
+        subject="Calculus",
+        path_id=path["path_id"],
+        deadline=str(datetime.now(UTC).date() + timedelta(30)),
     )
     take(pupil, [choice(n) for n in (1, 2, 3)], answered("2", "3", "4"))
     pupil.write("finish_session", **FINISH, new_cards=CARDS, mistakes=[MISTAKE | {"knowledge_point_id": "导数"}])

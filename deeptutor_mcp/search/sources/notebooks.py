@@ -1,4 +1,3 @@
-import re
 from functools import partial
 from typing import Any
 
@@ -14,12 +13,9 @@ from deeptutor_mcp.search.sources.source import (
     link,
     not_ours,
 )
-from deeptutor_mcp.study.store.formats import parse_record
+from deeptutor_mcp.study.store.formats import RECORD_SIGNATURE, parse_record
 from deeptutor_mcp.study.store.notebooks import list_notebooks
 from deeptutor_mcp.upstream.verbatim import as_written
-
-# The last line of each of our records says who reported it.
-_SIGNATURE = re.compile(r"Session .* reported it\.|Set through .*|As .* reported it\..*|A check of .*")
 
 
 class Notebooks:
@@ -73,4 +69,4 @@ def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
 
 def _unsigned(text: str) -> str:
     before, _, last = text.rpartition("\n")
-    return before.rstrip() if _SIGNATURE.fullmatch(last) else text
+    return before.rstrip() if RECORD_SIGNATURE.fullmatch(last) else text

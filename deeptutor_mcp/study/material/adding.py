@@ -105,7 +105,7 @@ async def _run(
 
     async def job() -> Receipt:
         # By this, any process can tell a file that is being read from one whose reader has died.
-        async with call.backend.shared_locks.hold_once(str(about["id"])):
+        async with call.backend.shared_locks.running(str(about["id"])):
             return await recorded()
 
     async def recorded() -> Receipt:

@@ -10,6 +10,7 @@ from deeptutor_mcp.study.sessions.current_subject import load_index, study_at
 from deeptutor_mcp.study.sessions.placing import Place
 from deeptutor_mcp.study.store import bank
 from deeptutor_mcp.study.store.entries import Card, Mistake, StudyEntry
+from deeptutor_mcp.study.store.subject import Study
 
 Format = Literal["apkg", "csv"]
 
@@ -23,6 +24,10 @@ def as_deck_card(entry: StudyEntry) -> DeckCard:
     return DeckCard(front, entry.correct_answer, example, entry.marks.tags, entry.marks.is_suspended)
 
 
+def nothing_to_export(study: Study) -> ToolError:
+    return ToolError(Code.NOT_FOUND, f"{shown(study.subject.name)} has no cards or mistakes.", "subject")
+
+
 async def export_subject(call: Call, place: Place, format: Format) -> bytes:
     # Loaded on first use, to keep its libraries out of an idle service's memory.
     from deeptutor_mcp.decks.writing import Exported, as_csv, as_package
@@ -34,5 +39,5 @@ async def export_subject(call: Call, place: Place, format: Format) -> bytes:
         async for entry in bank.everything(study)
     ]
     if not cards:
-        raise ToolError(Code.NOT_FOUND, f"{shown(study.subject.name)} has no cards or mistakes.", "subject")
+        raise nothing_to_export(study)
     return await asyncio.to_thread(as_package if format == "apkg" else as_csv, cards)

@@ -13,7 +13,7 @@ from deeptutor_mcp.study.checks.answering import required_check, take_answers
 from deeptutor_mcp.study.checks.points import PointFinder
 from deeptutor_mcp.study.checks.questions import prepared
 from deeptutor_mcp.study.checks.replies import provisional_view, question_view
-from deeptutor_mcp.study.inputs import NewQuestion
+from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, NewQuestion
 from deeptutor_mcp.study.sessions.current_subject import about_subject, open_study, study_at, study_of
 from deeptutor_mcp.study.sessions.placing import Place, change_session
 from deeptutor_mcp.study.store import checks
@@ -27,7 +27,6 @@ from deeptutor_mcp.study.store.subject_index import SubjectIndex
 # For word on whether DeepTutor will grade. The worker goes on starting after that.
 LOOK_SECONDS = 8
 MAX_SUBJECTS = 20
-MAX_SUBJECT_CHARS = 60
 
 
 async def begin_check(

@@ -28,6 +28,8 @@ _FROM_ANKI = re.compile(r"The learner has studied this in Anki, where it was nex
 _IS_SUSPENDED = "The learner has suspended this."
 _TEXTS = TypeAdapter(tuple[str, ...])
 _MATERIAL_ID = re.compile(r"study-([0-9a-f]{10})-(?:cards|mistakes)")
+# The last line of each of our notebook records, which says who reported it. A search leaves it out.
+RECORD_SIGNATURE = re.compile(r"Session .* reported it\.|Set through .*|As .* reported it\..*|A check of .*")
 _SIGNATURE = re.compile(r"Reported by (\S+) on (\d{4}-\d\d-\d\d)(?: in session (.+))?\.")
 _REVIEW_STATE = re.compile(r"\[study-1 day=(\S+) promoted=(\S*) free_days=(\d{1,5}) today=(\S*) unsessioned=(\S*)\]$")
 

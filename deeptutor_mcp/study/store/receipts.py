@@ -41,7 +41,7 @@ async def receipts(call: Call, **which: Any) -> list[Receipt]:
     try:
         stored = await asyncio.to_thread(call.backend.transfers.receipts, call.scope, **which)
         working = (each["id"] for each in stored if each["kind"] == "file" and each["status"] == "working")
-        if orphans := {each for each in working if not call.backend.shared_locks.is_held(each)}:
+        if orphans := {each for each in working if not call.backend.shared_locks.is_running(each)}:
             # One may have ended well just now.
             stored = await asyncio.to_thread(call.backend.transfers.receipts, call.scope, **which)
     except JournalError:

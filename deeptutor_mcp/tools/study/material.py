@@ -9,14 +9,14 @@ from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import Stripped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
-from deeptutor_mcp.state.addresses import last_address
+from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
 from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.material.adding import Wanted, add_address
-from deeptutor_mcp.study.material.exporting import Format
+from deeptutor_mcp.study.material.exporting import Format, nothing_to_export
 from deeptutor_mcp.study.sessions.added_material import receipt_view
 from deeptutor_mcp.study.sessions.current_subject import about_subject, open_study
 from deeptutor_mcp.study.sessions.placing import Place
@@ -75,14 +75,13 @@ async def export_cards(
     """Get a link to a subject's cards and mistakes, as an Anki deck or a spreadsheet."""
     _, study, place = await open_study(call, subject, session_id)
     if not (await bank.cards(study, 1) or await bank.mistakes(study, 1)):
-        raise ToolError(Code.NOT_FOUND, f"{shown(study.subject.name)} has no cards or mistakes.", "subject")
+        raise nothing_to_export(study)
     link = await _new_link(call, "download", study, format=format)
     advice = "Give the learner this link. Review history stays in DeepTutor: in Anki the cards start as new."
     return _with_link(call, about_subject(study, place) | {"url": link, "format": format}, advice)
 
 
 async def _new_link(call: Call, purpose: Purpose, study: Study, **details: Any) -> str:
-    settings = call.backend.settings
     details |= {"subject": study.subject.name, "subject_id": study.subject.id}
     try:
         secret = await asyncio.to_thread(
@@ -92,8 +91,7 @@ async def _new_link(call: Call, purpose: Purpose, study: Study, **details: Any) 
         raise ToolError(
             Code.INTERNAL_ERROR, "No link can be stored. The owner should check the state folder."
         ) from None
-    served_at = None if "local_url" in settings.model_fields_set else last_address(settings.state_dir, "service")
-    return f"{next(iter(settings.public_origins), served_at or settings.local_url)}/{purpose}/{secret}"
+    return f"{origin_for_links(call.backend.settings)}/{purpose}/{secret}"
 
 
 def _with_link(call: Call, reply: dict[str, Any], advice: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from deeptutor_mcp.study.inputs import (
     Tags,
 )
 from deeptutor_mcp.study.mistakes.editing import rename_misconception as rename_label
-from deeptutor_mcp.study.sessions import mending
+from deeptutor_mcp.study.sessions import editing_entries, editing_subjects
 from deeptutor_mcp.study.sessions.current_subject import (
     home_of,
     load_index,
@@ -62,12 +62,18 @@ async def edit_card(
     if delete and any(value for name, value in changes.items() if name != "delete"):
         raise invalid("delete", "Nothing was changed. Send delete alone, or the changes without it.")
     async with writing(call, subject, session_id) as study:
-        target = await mending.destination(call, move_to, "move_to") if move_to else None
-        entry = await mending.entry_to_edit(call, study, card, changes, target, is_subject_named=subject is not None)
+        target = await editing_subjects.destination(call, move_to, "move_to") if move_to else None
+        entry = await editing_entries.entry_to_edit(
+            call, study, card, changes, target, is_subject_named=subject is not None
+        )
         if entry is None:
             return {"subject": study.subject.name, "deleted": True}
         home = await home_of(call, study, entry)
-        done = await (mending.delete_entry(home, entry) if delete else mending.edit_entry(home, entry, changes, target))
+        done = await (
+            editing_entries.delete_entry(home, entry)
+            if delete
+            else editing_entries.edit_entry(home, entry, changes, target)
+        )
     await note_reworded(call, entry.id)
     return done
 
@@ -91,16 +97,16 @@ async def edit_subject(
     if merge_into and len(changes) > 1:
         raise invalid("merge_into", "Nothing was changed. Merge first, and then edit the subject that is left.")
     if merge_into:
-        return await mending.merge_subject(call, subject, merge_into)
+        return await editing_subjects.merge_subject(call, subject, merge_into)
     index = await load_index(call)
     study = await study_at(call, index, Place(subject))
-    await mending.require_stored(study, index)
-    mending.refuse_taken_names(study, index, name, aliases)
+    await editing_subjects.require_stored(study, index)
+    editing_subjects.refuse_taken_names(study, index, name, aliases)
     receipt = {}
     if labels := rename_misconception:
         receipt["misconception"] = await rename_label(study, labels.old, labels.new, is_retry=call.is_late)
     if name or "aliases" in changes:
-        await mending.rename_subject(study, name, changes.get("aliases"))
+        await editing_subjects.rename_subject(study, name, changes.get("aliases"))
     await note_written(call, study)
     return {"subject": study.subject.name, "aliases": list(study.subject.all_names[1:])} | receipt
 

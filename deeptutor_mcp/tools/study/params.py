@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from deeptutor_mcp.catalog.constraints import NotBlank
-from deeptutor_mcp.study.inputs import CardName, NewCard, OneLine
+from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, CardName, NewCard, OneLine
 
-Subject = Annotated[str, Field(max_length=60), OneLine]
+Subject = Annotated[str, Field(max_length=MAX_SUBJECT_CHARS), OneLine]
 SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
 Cards = Annotated[list[NewCard], Field(max_length=100)]
 CardNames = Annotated[list[CardName], Field(max_length=20)]

@@ -59,6 +59,11 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
     return None
 
 
+def found_command(settings: Settings) -> WorkerCommand | None:
+    """The configured one, or else one that is looked for. It blocks while it looks."""
+    return worker_command(settings) or (discovered_command(settings) if settings.kb_root else None)
+
+
 def discovered_command(settings: Settings) -> WorkerCommand:
     """For DEEPTUTOR_KB_ROOT alone, which is all that the existing adapter needs. It blocks while it looks."""
     # Imported here to keep psutil out of the service's memory.
