@@ -112,7 +112,7 @@ class Settings(BaseSettings):
     ssh_target: str | None = Field(
         None,
         alias="DEEPTUTOR_SSH_TARGET",
-        description="Where to run the search and grading workers over SSH, as `user@host` or a name in `~/.ssh/config`.",
+        description="Where to run the search and the grader over SSH, as `user@host` or a name in `~/.ssh/config`.",
     )
     remote_cli: str | None = Field(
         None,

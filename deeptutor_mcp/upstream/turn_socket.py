@@ -20,6 +20,7 @@ OPEN_SECONDS = 10
 FIRST_EVENT_SECONDS = 5
 # A replay runs through pauses that were answered long ago, so a pause counts only once nothing follows it.
 QUIET_SECONDS = 0.5
+BUSY_PAUSES = (0.1, 0.4, 1.5)
 MAX_ERRORS = 5
 
 
@@ -57,6 +58,18 @@ class TurnSocket:
         if kind in ("cancel_turn", "submit_user_reply"):
             fields["command_id"] = uuid.uuid4().hex
         await self._connection.send(json.dumps({"type": kind, "protocol_version": "2.0", **fields}))
+
+    async def start(self, payload: dict[str, Any]) -> dict[str, Any]:
+        """The first event. DeepTutor announces a turn's end a moment before it frees the conversation."""
+        pauses = list(BUSY_PAUSES)
+        while True:
+            await self.send("start_turn", **payload)
+            try:
+                return await self.receive()
+            except ToolError as error:
+                if not pauses or "already has an active" not in error.message:
+                    raise
+            await asyncio.sleep(pauses.pop(0))
 
     async def subscribe(self, turn_id: str) -> TurnState:
         state = TurnState()

@@ -56,8 +56,7 @@ class Turns:
             command = _remember(self._starts, caller, _Command(json.dumps(request), "", time.monotonic()))
             api.began_writing = True
             try:
-                await socket.send("start_turn", **payload)
-                state.take(await socket.receive())
+                state.take(await socket.start(payload))
             except ToolError:
                 self._starts[caller].remove(command)
                 raise

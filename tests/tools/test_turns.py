@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from deeptutor_mcp.upstream.turn_socket import TurnSocket
 from tests.support.client import over_http, structured
 from tests.support.deeptutor import unique
 from tests.support.service import wait_for
@@ -54,6 +57,27 @@ def test_a_conversation(client, api, science):
     assert said(api, turn) == [f"Explain {word}", "Go on", "And then?", "Go on"]
     assert session_of(api, turn)["preferences"]["knowledge_bases"] == [science]
     assert f"conversation:{turn['session_id']}" in [row["id"] for row in client.bare("search", query=word)["results"]]
+
+
+def test_a_message_waits_for_deeptutor_to_free_the_conversation(client, api, monkeypatch):
+    turn, send, refusals = client.call(TOOL, **CHAT, message=unique("First")), TurnSocket.send, []
+
+    async def too_early(socket, kind, **fields):
+        if refusals:
+            await send(socket, kind, **fields)
+            return
+        refusals.append({"type": "protocol_error", "message": "Session already has an active or recovering turn"})
+        real = socket._connection.recv
+
+        async def refuse():
+            socket._connection.recv = real
+            return json.dumps(refusals[0])
+
+        socket._connection.recv = refuse
+
+    monkeypatch.setattr(TurnSocket, "send", too_early)
+    assert client.call(TOOL, **CHAT, message="Second", session_id=turn["session_id"])["status"] == "completed"
+    assert (len(refusals), said(api, turn)[1:]) == (1, ["Second"])
 
 
 def test_a_repeated_call_starts_no_second_turn(client, api):

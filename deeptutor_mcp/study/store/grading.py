@@ -135,8 +135,10 @@ class Grading:
         return reply
 
     async def _report_on(self, question: Question) -> Any:
-        route = "/api/mastery-paths/progress/{}/objectives/{}"
-        report = await if_offered(if_found(self._call.api.get(route, question.path_id, question.point_id)))
+        request = self._call.api.get(
+            "/api/mastery-paths/progress/{}/objectives/{}", question.path_id, question.point_id
+        )
+        report = await if_offered(if_found(request))
         return report and report["objective"]
 
 
