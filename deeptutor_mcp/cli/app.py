@@ -4,13 +4,13 @@ import getpass
 import shlex
 import signal
 import socket
-import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.stopping import exit_on_sigterm
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, password_file
 from deeptutor_mcp.embedded.running import names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.embedded.served import served_settings
@@ -38,7 +38,7 @@ def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its por
         print(how_to_open(settings, last_address(settings.state_dir, "app") or settings.web_app_url))
         remark("It is running already.")
         return
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    exit_on_sigterm()
     with suppress(KeyboardInterrupt), web_app(settings, settings.app_port if port is None else port) as url:
         print(how_to_open(settings, url), flush=True)
         remark("\nCtrl-C stops it. To keep it running with the service, put DEEPTUTOR_MCP_APP=true in .env.")

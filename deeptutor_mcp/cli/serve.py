@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import signal
 import socket
-import sys
 from contextlib import ExitStack, suppress
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -17,6 +15,7 @@ from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli.app import how_to_open
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.stopping import exit_on_sigterm
 from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
 from deeptutor_mcp.embedded.home import embedded_folder, home_of, password_file, record_timezone
 from deeptutor_mcp.embedded.install import install_deeptutor
@@ -57,7 +56,7 @@ def serve(
         raise SetupError("Choose one: --embedded keeps your own data, and --demo has sample data.")
     settings = load_settings(use_working_directory=True)
     # uvicorn raises the signal again after it has shut down; exiting normally then stops an embedded DeepTutor.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    exit_on_sigterm()
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(host, port))
         stack.enter_context(serving_from(settings.state_dir))
