@@ -87,10 +87,12 @@ def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
     assert status(site.http, site.key) == 200
 
 
-def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor):
+def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor, judges):
     variables = site.variables | {"DEEPTUTOR_MCP_STATE_DIR": site.state}
     found = doctor("--key-stdin", stdin=site.key, SSL_CERT_FILE=site.caddy.authority, **variables)
-    assert {name for name, finding in found.items() if not finding.startswith("ok")} == {"dns", "backup"}
+    remarked_on = {name for name, finding in found.items() if not finding.startswith("ok")}
+    assert remarked_on == ({"dns", "backup"} if judges else {"dns", "backup", "checks"})
+    assert judges or "because of its version" in found["checks"]
     assert f"at {site.http.base_url}/mcp, and list_courses answers" in found["key"]
     found = doctor("--key-stdin", stdin=site.key, **variables)
     assert (doctor.failures, found["key"][:4]) == (["tls"], "skip")

@@ -23,11 +23,6 @@ def path(pupil):
     return pupil.api.new_path()
 
 
-@pytest.fixture
-def judges(request):
-    return request.config.getoption("--deeptutor") != "1.6.11"
-
-
 def test_three_right_answers_master_a_point_and_a_check_outlives_a_restart(pupil, path, serve, signed_in, helpers):
     chat = pupil.another("chatgpt", tools=["study"])
     check = chat.write("start_check", questions=[choice(n) | {"explanation": "telltale"} for n in (1, 2, 3)])

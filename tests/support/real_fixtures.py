@@ -70,6 +70,12 @@ def connection(deeptutor):
     return {"DEEPTUTOR_BASE_URL": "", "DEEPTUTOR_MCP_ENV_FILE": str(deeptutor.home / "connection.env")}
 
 
+@pytest.fixture
+def judges(request):
+    """Whether this version can have its model judge an answer to a check."""
+    return request.config.getoption("--deeptutor") != "1.6.11"
+
+
 @pytest.fixture(scope="session")
 def api(deeptutor):
     with closing(owners_api(deeptutor)) as direct:
