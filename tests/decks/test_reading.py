@@ -159,6 +159,7 @@ SIDES = st.lists(WORDS, min_size=1, max_size=6).map("".join).filter(str.strip)
 
 
 @settings(max_examples=40)
+@pytest.mark.versioned
 @given(SIDES, SIDES)
 def test_what_is_exported_reads_as_the_same_card(read, front, back):
     card = DeckCard(front, back, "e.g.", ("a",), is_suspended=True)
