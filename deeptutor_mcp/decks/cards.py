@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
@@ -49,6 +50,8 @@ class FileDeck:
     skipped: list[Skipped] = field(default_factory=list)
     images: int = 0
     sounds: int = 0
+    # If the file's encoding was a guess, some words by which the learner can tell whether it was right.
+    guessed_text: str = ""
     deadline: float = field(default_factory=lambda: time.monotonic() + READING_SECONDS)
     _chars: int = 0
     _seen: set[str] = field(default_factory=set)
@@ -72,6 +75,10 @@ class FileDeck:
     def skip(self, number: int, text: str, reason: Reason) -> None:
         self.skipped.append(Skipped(number, one_line(text[: 4 * NAME_CHARS])[:NAME_CHARS], reason))
         self._check_limits()
+
+    def note_guess(self) -> None:
+        words = (word for card in self.cards for text in (*card[:3], *card.tags) for word in text.split())
+        self.guessed_text = " ".join(islice((word for word in words if not word.isascii()), 5))[:NAME_CHARS]
 
     def _check_limits(self) -> None:
         if len(self.cards) + len(self.skipped) > MAX_CARDS or self._chars > MAX_CHARS:

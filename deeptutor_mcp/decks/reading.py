@@ -11,6 +11,7 @@ from deeptutor_mcp.decks.anki_package import COLLECTIONS, read_package
 from deeptutor_mcp.decks.archives import is_archive, opened_archive
 from deeptutor_mcp.decks.cards import FileDeck
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.files import encoding_of
 
 MAX_TEXT_BYTES = 20 * 1024 * 1024
 
@@ -18,8 +19,8 @@ Kind = Literal["cards", "document"]
 
 _TABLES, _PACKAGES = (".csv", ".tsv", ".tab"), (".apkg", ".colpkg")
 _ARCHIVED = {"word": ".docx", "ppt": ".pptx", "xl": ".xlsx", "META-INF": ".epub"}
-# What spreadsheets save in. With all encodings to choose from, a short text is often misread.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
+# What spreadsheets save in. With more to choose from (cp949, cp1250), short Chinese and French texts are often misread.
+_GUESSES = ["cp1252", "gb18030", "cp950", "cp932", "cp1251", "utf_16_le", "utf_16_be"]
 
 
 def read_deck(path: Path, name: str, kind: Kind | None = None) -> FileDeck | None:
@@ -38,7 +39,10 @@ def read_deck(path: Path, name: str, kind: Kind | None = None) -> FileDeck | Non
         return None
     if path.stat().st_size > MAX_TEXT_BYTES and is_surely_a_deck:
         raise UnusableFileError(Reason.DECK_TOO_LARGE)
-    deck = _from_text(text, suffix, is_surely_a_deck) if (text := _text_of(path)) else None
+    text, is_guess = _text_of(path)
+    deck = _from_text(text, suffix, is_surely_a_deck) if text else None
+    if deck and is_guess:
+        deck.note_guess()
     if is_surely_a_deck and not (deck and deck.cards):
         raise UnusableFileError(Reason.NO_CARDS)
     return deck
@@ -57,11 +61,17 @@ def suffix_by_content(path: Path, given: str) -> str:
     return given or ".txt"
 
 
-def _text_of(path: Path) -> str | None:
+def _text_of(path: Path) -> tuple[str, bool]:
+    """And whether its encoding is a guess. Empty for what is no text."""
     if path.stat().st_size > MAX_TEXT_BYTES or is_archive(path) or (data := path.read_bytes()).startswith(b"%PDF"):
-        return None
-    best = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    return None if best is None else re.sub("\r\n?", "\n", str(best)).removeprefix("\ufeff").removesuffix("\x1a")
+        return "", False
+    try:
+        # Left to a guess, UTF-8 with maths or several scripts in it can lose to a code page.
+        text, is_guess = data.decode(encoding_of(data)), False
+    except UnicodeDecodeError:
+        best = from_bytes(data, cp_isolation=_GUESSES, threshold=1, preemptive_behaviour=False).best()
+        text, is_guess = "" if best is None else str(best), True
+    return re.sub("\r\n?", "\n", text).removeprefix("\ufeff").removesuffix("\x1a"), is_guess
 
 
 def _from_text(text: str, suffix: str, is_surely_a_deck: bool) -> FileDeck | None:

@@ -25,8 +25,9 @@ class Reason(Enum):
     )
     TOO_SLOW = "Reading the deck took over two minutes. Split it.", "读取牌组超过了两分钟。请把它拆开。"
     NO_CARDS = (
-        "No cards were found. Each needs a front and a back, with a tab, a comma or the like between them.",
-        "没有找到卡片。每张卡片都要有正面和背面，中间用制表符、逗号之类的符号隔开。",
+        "No cards were found. Each needs a front and a back, with a tab, a comma or the like between them. "
+        "Save a spreadsheet as CSV UTF-8.",
+        "没有找到卡片。每张卡片都要有正面和背面，中间用制表符、逗号之类的符号隔开。电子表格请另存为 CSV UTF-8。",
     )
     NOT_ONE_FILE = "Send one file, in the form field called file.", "请在名为 file 的表单字段中发送一个文件。"
     CUT_OFF = "The file did not arrive whole. Send it again.", "文件没有传完整。请重新上传。"

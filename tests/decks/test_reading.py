@@ -1,6 +1,7 @@
 """Files of cards, as people save them and as they arrive damaged."""
 
 import io
+import itertools
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -66,6 +67,30 @@ def zipped(**members):
 def test_the_same_cards_however_they_were_saved(read, content, name):
     deck = read(content, name)
     assert (sides(deck), deck.skipped) == (PAIRS, [])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", "привет кошка собака спасибо пожалуйста книга"),
+        ("cp932", "こんにちは ありがとう 食べる 飲む 友達 学校"),
+        ("cp950", "你好 謝謝 麵包 窗戶 學校 老師"),
+        ("gb18030", "你好 谢谢 面包 窗户 学校 老师"),
+    ],
+)
+def test_a_code_page_is_read_and_the_guess_is_shown(read, encoding, words):
+    pairs = list(zip(words.split(), ["one", "two", "three", "four", "five", "six"], strict=True))
+    table = "".join(f"{front},{back}\r\n" for front, back in pairs)
+    deck = read(table.encode(encoding), "a.csv")
+    assert (sides(deck), deck.guessed_text) == (pairs, words.rpartition(" ")[0])
+    assert [read(table.encode(each), "a.csv").guessed_text for each in ("utf-8", "utf-16")] == ["", ""]
+
+
+def test_utf_8_is_never_left_to_a_guess(read):
+    words = ["Reë Fénâ-Muçdösü", "∫₀¹ x² dx ≤ π", "α→β", "°C ± µ", "/ˈkæfeɪ/", "nǐ hǎo", "nghiệm", "水", "ночь", "cat"]
+    for front, back in itertools.permutations(words, 2):
+        deck = read(f"{front},{back}\n", "a.csv")
+        assert (sides(deck), deck.guessed_text) == ([(front, back)], "")
 
 
 def test_windows_1252_and_what_only_looks_like_html(read):

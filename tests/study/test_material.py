@@ -256,6 +256,15 @@ def test_the_upload_page_on_a_phone(chat, browser, tmp_path):
     assert page.locator("main").bounding_box()["width"] <= 320
 
 
+def test_the_learner_and_the_model_hear_of_a_guessed_encoding(chat, internet):
+    table = "l'été,summer\nMädchen,girl\n"
+    assert "add it again: l'été Mädchen" in imported(chat, table.encode("cp1252"), "a.csv", subject="Words")
+    assert "guessed" not in imported(chat, table.encode(), "a.csv")
+    internet.pages = {f"{SITE}/a.csv": Response("안녕하세요,hello\n고양이,cat\n".encode("cp949"))}
+    deck = chat.write("add_material", url=f"{SITE}/a.csv")
+    assert (deck["guessed_text"].isascii(), "CSV UTF-8" in deck["notice"]) == (False, True)
+
+
 def test_an_attachment_and_an_address_are_fetched_through_the_guard(chat, internet, deeptutor):
     internet.pages = {
         f"{SITE}/signed?key=telltale": RedirectResponse("/blob"),

@@ -56,7 +56,7 @@ async def queue_deck(call: Call, import_id: str, place: Place, deck: FileDeck) -
         "images_left_out": deck.images,
         "sounds_left_out": deck.sounds,
         "skipped": [(number, text, reason.name) for number, text, reason in deck.skipped],
-    }
+    } | ({"guessed_text": deck.guessed_text} if deck.guessed_text else {})
 
 
 async def import_cards(call: Call) -> JsonObject:

@@ -9,7 +9,7 @@ from deeptutor_mcp.study.store.receipts import Receipt, receipts
 
 IN_A_BRIEFING, RECENT_SECONDS = 2, 24 * 3600
 
-_DOCUMENT = ("material_id", "title", "course", "knowledge_base")
+_IF_KNOWN = ("material_id", "title", "course", "knowledge_base", "guessed_text")
 _DECK = ("cards", "added", "already_there", "scheduled_in_anki", "suspended", "images_left_out", "sounds_left_out")
 
 
@@ -36,8 +36,7 @@ def receipt_view(receipt: Receipt) -> dict[str, Any]:
             {"note": note, "text": text, "why": Reason[why].said_in("en")} for note, text, why in receipt["skipped"]
         ]
         view |= {"import_id": receipt["id"]} | {name: receipt[name] for name in _DECK} | {"skipped": skipped}
-    else:
-        view |= {name: receipt[name] for name in _DOCUMENT if name in receipt}
+    view |= {name: receipt[name] for name in _IF_KNOWN if name in receipt}
     return view | {"notice": " ".join(str(each) for each in _notices(receipt) if each)}
 
 
@@ -47,6 +46,9 @@ def _notices(receipt: Receipt) -> list[object]:
         return [
             going_on,
             receipt["status"] == "failed" and "DeepTutor refused a part. The owner should see `manage_mcp.py writes`.",
+            "guessed_text" in receipt
+            and "The file was not saved as UTF-8, so its letters were guessed. If guessed_text is garbled, undo this "
+            "and ask for the file as CSV UTF-8.",
             receipt["scheduled_in_anki"]
             and "A card that Anki had scheduled waits for its due date. From its first review here, DeepTutor's "
             "schedule takes over, and starts again at a few days.",
