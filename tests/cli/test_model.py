@@ -70,6 +70,18 @@ def test_nothing_is_saved_unless_everything_works(manage, catalog, provider, own
     assert catalog() == before
 
 
+@pytest.mark.exhaustive
+@pytest.mark.versioned
+@pytest.mark.uses_model
+def test_the_doctor_names_a_base_that_a_changed_model_cannot_search(api, catalog, science, owner, doctor):
+    assert doctor(**owner)["models"].startswith("ok")
+    changed = api.get("/api/settings/catalog")["catalog"]
+    changed["services"]["embedding"]["profiles"][0]["models"][0]["model"] = "another"
+    api.send("PUT", "/api/settings/catalog", json={"catalog": changed})
+    found = doctor(**owner)["models"]
+    assert (found.startswith("note: Search by meaning does not work in"), science in found) == (True, True)
+
+
 def test_bad_input(manage, owner, enrol, tmp_path):
     for flags, cause in [
         ((), "Give --url"),

@@ -1,8 +1,12 @@
 import configparser
+import json
 import re
 import shlex
 import socket
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -253,6 +257,27 @@ def test_an_embedded_home_keeps_its_time_zone(manage, tmp_path, state, installs,
         manage(*CADDY, "--embedded", "--overwrite")
         assert settings_with(tmp_path / ".env").timezone == (recorded or "Asia/Shanghai")
         (tmp_path / ".env").unlink()
+
+
+def test_the_unit_lets_the_grader_write_to_each_workspace(manage, tmp_path):
+    home, owners, pupils = tmp_path / "home", tmp_path / "owners", tmp_path / "pupils"
+    inside = home / "data/user/workspaces/inside"
+    for folder in (inside, owners, pupils):
+        folder.mkdir(parents=True)
+    for user, folders in (("user", [inside, owners, tmp_path / "gone"]), ("users/7/user", [pupils])):
+        (runtime := home / "data" / user / ".runtime").mkdir(parents=True)
+        with closing(sqlite3.connect(runtime / "workspaces.sqlite3")) as db, db:
+            db.execute("CREATE TABLE workspaces (payload)")
+            db.executemany("INSERT INTO workspaces VALUES (?)", [[json.dumps({"path": str(each)})] for each in folders])
+
+    def writable(**variables):
+        manage(*CADDY, "--overwrite", DEEPTUTOR_HOME=home, DEEPTUTOR_PYTHON=sys.executable, **variables)
+        unit = (tmp_path / "deploy-local/deeptutor-mcp.service").read_text()
+        return set(map(Path, re.findall(r"(?m)^ReadWritePaths=(.*)", unit)))
+
+    without_grading = writable(DEEPTUTOR_MCP_ASSESS="false")
+    assert home / "data" in without_grading
+    assert writable(DEEPTUTOR_MCP_ASSESS="true") - without_grading == {owners, pupils}
 
 
 def test_the_tunnels_log_shows_errors_and_no_url(manage, tmp_path):

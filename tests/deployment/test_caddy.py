@@ -1,6 +1,8 @@
 """The deployment as a whole: real Caddy with TLS, the service as its unit starts it, and a real DeepTutor."""
 
+import io
 import time
+import zipfile
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -8,9 +10,12 @@ import psutil
 import pytest
 import uvicorn
 
+from deeptutor_mcp.decks.cards import DeckCard
+from deeptutor_mcp.decks.writing import Exported, as_package
 from tests.support.caddy import caddy, free_origin
+from tests.support.material import words_of
 from tests.support.oauth import OAuthApp
-from tests.support.service import MANAGE, bearer, call_of, free_port, http_client, knock, run, started, status
+from tests.support.service import MANAGE, bearer, call_of, free_port, http_client, knock, run, started, status, wait_for
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.versioned]
 
@@ -73,6 +78,29 @@ def test_the_progress_page(site):
     page = site.http.get(site.manage("progress-link"))
     assert (page.status_code, page.url.scheme, page.headers["Cache-Control"]) == (200, "https", "no-store")
     assert "<svg" in page.text
+
+
+def package_of_size(size):
+    """A deck of one card, filled up with a picture."""
+    deck = as_package([Exported("Words", "1", False, DeckCard("gato", "cat"))])
+
+    def filled(picture_bytes):
+        package = io.BytesIO(deck)
+        with zipfile.ZipFile(package, "a") as archive:
+            archive.writestr("0", bytes(picture_bytes))
+        return package.getvalue()
+
+    return filled(size - len(filled(0)))
+
+
+def test_a_file_of_100_mib_comes_through_and_a_larger_one_is_told_the_limit(site, new_workspace):
+    key = site.manage("add", "phone", "--workspace", new_workspace())
+    reply = site.http.post("/mcp", json=call_of("add_material", subject="Words", confirm=True), headers=bearer(key))
+    link = reply.json()["result"]["structuredContent"]["result"]["upload_url"]
+    largest = package_of_size(100 * 1024 * 1024)
+    assert site.http.post(link, files={"file": ("a.apkg", largest)}).status_code == 200
+    wait_for(lambda: "Cards added: 1" in words_of(site.http.get(link)))
+    assert "larger than 100 MiB" in site.http.post(link, files={"file": ("a.apkg", largest + b"x")}).text
 
 
 def test_a_post_after_an_idle_pause_finds_its_connection_open(site):

@@ -333,6 +333,17 @@ def test_a_key_through_a_proxy_that_looks_like_cloudflare(doctor, serve, manage,
     assert verdict in found["key"]
 
 
+def test_a_web_app_that_is_on_needs_node(doctor, tmp_path):
+    (node := tmp_path / "node").touch(0o755)
+    app = {"DEEPTUTOR_MCP_EMBEDDED": "true", "DEEPTUTOR_MCP_APP": "true", "DEEPTUTOR_MCP_NODE": node}
+    node.write_text("#!/bin/sh\necho v18.19.0")
+    assert "needs Node 20.9 or later" in doctor(**app)["machine"]
+    assert "machine" in doctor.failures
+    node.write_text("#!/bin/sh\necho v20.10.0")
+    doctor(**app)
+    assert "machine" not in doctor.failures
+
+
 def test_a_32_bit_system_and_a_memory_cap_that_does_not_count(doctor, monkeypatch, tmp_path):
     monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.CONTROLLERS", controllers := tmp_path / "controllers")
     controllers.write_text("cpuset cpu io memory pids\n")
