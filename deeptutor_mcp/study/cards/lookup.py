@@ -107,7 +107,3 @@ class CardFinder:
 
 def _exactly(front: str, cards: list[Card]) -> Card | None:
     return next((card for card in cards if is_same_text(card.front, front)), None)
-
-
-async def find_card(study: Study, name: str) -> Entry:
-    return await CardFinder(study).find(name)

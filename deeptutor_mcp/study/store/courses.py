@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.study.store.formats import GoalTerms, Results
+from deeptutor_mcp.study.store.formats import Results
 from deeptutor_mcp.study.store.subject import Study
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.upstream.api import Api, if_offered
@@ -23,12 +23,6 @@ class Course:
 async def all_courses(api: Api) -> list[Course]:
     rows = (await api.get("/api/courses"))["courses"]
     return [Course(row["id"], row["name"], [each["ref_id"] for each in row["resources"]]) for row in rows]
-
-
-def paths_of(goal: GoalTerms, courses: list[Course]) -> set[str]:
-    """The goal's own path, and those in its course."""
-    attached = (each for course in courses if course.id == goal.course_id for each in course.resource_ids)
-    return {goal.path_id or "", *attached} - {""}
 
 
 @dataclass(frozen=True)
