@@ -37,6 +37,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith("DEEPTUTOR_"):
             del os.environ[name]
+    # A machine on which it is about noon, so that no run crosses the start of a study day.
+    os.environ["TZ"] = os.environ.setdefault("TEST_TIMEZONE", f"Etc/GMT{time.gmtime().tm_hour - 12:+}")
     # Without its cached bytecode, each process that a test starts would take several times as long.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

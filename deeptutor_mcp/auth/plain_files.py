@@ -9,6 +9,7 @@ from deeptutor_mcp.auth.keys import weakness_of
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import only_line, read_text
+from deeptutor_mcp.program import MANAGE
 
 CLIENT_KEYS_FILE = "DEEPTUTOR_MCP_CLIENT_KEYS_FILE"
 
@@ -30,7 +31,7 @@ def read_owner_file(path: Path) -> Client:
         if weakness := weakness_of(key):
             raise SetupError(f"The owner's key in {path} {weakness}.")
     except SetupError as error:
-        raise SetupError(f"{error} `manage_mcp.py rotate` makes a new owner key.") from None
+        raise SetupError(f"{error} `{MANAGE} rotate` makes a new owner key.") from None
     return Client(OWNER, Credential(keys=()), PlainKey(key))
 
 

@@ -20,6 +20,7 @@ from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.errors import shown
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.usage import Usage
 
@@ -60,7 +61,7 @@ class SignIn:
         self._settings = settings
         self._directory = Directory(settings)
         if not (owner_file := self._directory.path_of(OWNER)).exists():
-            logger.warning("There is no owner key at %s yet. Run `manage_mcp.py rotate` to create one.", owner_file)
+            logger.warning(f"There is no owner key at %s yet. Run `{MANAGE} rotate` to create one.", owner_file)
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()

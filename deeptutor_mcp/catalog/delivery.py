@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.journal import MAX_WRITES, Journal, QueueFullError, State, Write
 from deeptutor_mcp.state.locks import POLL_SECONDS as LOCK_POLL_SECONDS
@@ -234,7 +235,7 @@ class Courier:
             # A call that still waits takes it out again, and tells the model.
             await asyncio.to_thread(self._journal.fail, write.id, outcome.as_json())
             if not self._is_awaited(write):
-                logger.warning("A queued %s failed (%s). `manage_mcp.py writes` shows it.", write.tool, outcome.code)
+                logger.warning(f"A queued %s failed (%s). `{MANAGE} writes` shows it.", write.tool, outcome.code)
         elif answer is None and self._is_awaited(write):
             await asyncio.to_thread(self._journal.leave_receipt, write.id, outcome)
         else:
@@ -303,5 +304,5 @@ def _queue_is_full() -> ToolError:
     return ToolError(
         Code.DEEPTUTOR_UNREACHABLE,
         f"Nothing was saved: {MAX_WRITES} earlier writes have not reached DeepTutor. Tell the owner to run "
-        "`manage_mcp.py doctor`, and call again afterwards.",
+        f"`{MANAGE} doctor`, and call again afterwards.",
     )

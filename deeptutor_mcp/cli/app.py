@@ -16,6 +16,7 @@ from deeptutor_mcp.embedded.running import names_a_deeptutor, with_running_deept
 from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.embedded.web_app import APP_LOCK, web_app
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.program import START_HERE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import last_address
 from deeptutor_mcp.state.in_use import is_held
@@ -33,7 +34,7 @@ def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its por
             f"to {settings.web_app_url}; if it is elsewhere, set DEEPTUTOR_WEB_URL."
         )
     if not (settings.home and is_held(settings.home / RUNNING_LOCK)):
-        raise SetupError("The embedded DeepTutor is not running. Start the service, or `scripts/start --embedded`.")
+        raise SetupError(f"The embedded DeepTutor is not running. Start the service, or `{START_HERE} --embedded`.")
     if is_held(settings.home / APP_LOCK):
         print(how_to_open(settings, last_address(settings.state_dir, "app") or settings.web_app_url))
         remark("It is running already.")

@@ -14,6 +14,7 @@ from deeptutor_mcp.deployment.recipes import App, Remote
 from deeptutor_mcp.embedded.running import is_demo, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.program import IS_CLONE, ROOT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
@@ -86,7 +87,7 @@ def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]
     from deeptutor_mcp.deployment import machine
 
     machine.refuse_a_passing_environment()
-    variables = {"PYTHONPATH": str(machine.ROOT)} if (machine.ROOT / "pyproject.toml").exists() else {}
+    variables = {"PYTHONPATH": str(ROOT)} if IS_CLONE else {}
     if env_file := find_env_file(use_working_directory=True):
         variables[ENV_FILE_VARIABLE] = str(env_file.absolute())
     # The client will not have this shell's variables.

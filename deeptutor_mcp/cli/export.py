@@ -15,6 +15,7 @@ from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.program import MANAGE
 
 commands = typer.Typer()
 
@@ -38,7 +39,7 @@ def export(
     settings = with_running_deeptutor(served_settings())
     found = Directory(settings).client(client)
     if found is None and client != OWNER:
-        raise SetupError(f"There is no client {shown(client)}. `manage_mcp.py list` shows them.")
+        raise SetupError(f"There is no client {shown(client)}. `{MANAGE} list` shows them.")
     caller = replace(found.as_caller(settings) if found else owner_caller(settings), tools=(ALL_TOOLS,))
     work = partial(export_subject, place=Place(subject), format="csv" if file.suffix.lower() == ".csv" else "apkg")
 

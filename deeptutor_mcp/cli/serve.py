@@ -17,12 +17,13 @@ from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.stopping import exit_on_sigterm
 from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
-from deeptutor_mcp.embedded.home import embedded_folder, home_of, password_file, record_timezone
+from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.embedded.web_app import web_app
 from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.values import in_url
 from deeptutor_mcp.state.addresses import note_address
@@ -121,11 +122,6 @@ def _tell_systemd_ready() -> None:
 def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
     folder = embedded_folder(settings)
     deeptutor = EmbeddedDeepTutor(install_deeptutor(folder), home_of(folder, demo=demo))
-    if not password_file(deeptutor.home).exists():
-        # Imported here to keep tzlocal out of the service's memory.
-        from deeptutor_mcp.deployment import machine
-
-        record_timezone(deeptutor.home, machine.timezone() or "UTC")
     remark("Starting DeepTutor...")
     stack.enter_context(deeptutor)
     settings = deeptutor.connected(settings)
@@ -160,6 +156,6 @@ async def _deeptutor_problem(accounts: Accounts) -> str | None:
 def _show_key(settings: Settings) -> None:
     administration = Administration(settings)
     if administration.directory.path_of(OWNER).exists():
-        remark("The owner key is the one shown before. `./manage_mcp.py rotate` makes a new one.")
+        remark(f"The owner key is the one shown before. `{MANAGE} rotate` makes a new one.")
     else:
         print(f"Owner key, shown only this once: {administration.rotate()}", flush=True)

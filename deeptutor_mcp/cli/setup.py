@@ -20,6 +20,7 @@ from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
+from deeptutor_mcp.program import ROOT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with
 from deeptutor_mcp.settings.values import check_host_name, check_web_address
@@ -60,7 +61,7 @@ def setup(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Change existing files without asking.")] = False,
 ) -> None:
     """Write .env and the files for systemd and a proxy, and print the commands that are left."""
-    # Imported here to keep psutil and tzlocal out of the service's memory.
+    # Imported here to keep psutil out of the service's memory.
     from deeptutor_mcp.deployment import machine
     from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for, proxy_of_last_setup
     from deeptutor_mcp.upstream.local import listeners_at
@@ -101,7 +102,7 @@ def setup(
         port=port,
         user=getpass.getuser(),
         python=machine.PYTHON,
-        entry=machine.ROOT / "manage_mcp.py",
+        entry=ROOT / "manage_mcp.py",
         env_file=env_file,
         writable=tuple(plan.writable),
         embedded=embedded,

@@ -10,6 +10,7 @@ from deeptutor_mcp.cli.output import print_table, remark
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.state.journal import Journal, State, Write
 
 commands = typer.Typer(help="List, show, retry or discard study writes that have not reached DeepTutor.")
@@ -81,4 +82,4 @@ def _find(write_id: str) -> tuple[Journal, Write]:
     for write in _undelivered(journal):
         if write.id == write_id:
             return journal, write
-    raise SetupError(f"No undelivered write has the id {shown(write_id)}. `manage_mcp.py writes` lists them.")
+    raise SetupError(f"No undelivered write has the id {shown(write_id)}. `{MANAGE} writes` lists them.")

@@ -1,18 +1,13 @@
-"""This machine's time zone, and where this program lies on it."""
+"""The interpreter that this program runs under, for files that must name it."""
 
 import os
 import sys
 from pathlib import Path
 
-import tzlocal
-
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.settings.values import check_timezone
 
 # Not resolved: an environment's interpreter is a link, and following it leaves the environment.
 PYTHON = Path(sys.executable)
-# The clone, or the folder that a wheel was installed into.
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def refuse_a_passing_environment() -> None:
@@ -22,10 +17,3 @@ def refuse_a_passing_environment() -> None:
             f"This program runs from a cache, {PYTHON.parents[1]}, which may be emptied at any time. Install it first, "
             "with `uv tool install` or `pipx install` in place of `uvx` or `pipx run`, or use a clone."
         )
-
-
-def timezone() -> str | None:
-    try:
-        return check_timezone(tzlocal.get_localzone_name() or "")
-    except (LookupError, ValueError, OSError):
-        return None

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.vendors import POKE_HEADER
-from deeptutor_mcp.deployment import machine
 from deeptutor_mcp.deployment.site import Proxy
-from deeptutor_mcp.embedded.home import embedded_folder, home_of, password_file, with_timezone_of
+from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.settings import Settings
@@ -57,12 +56,11 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
     usual = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
     private_home = home_of(embedded_folder(settings), demo=False)
     if "timezone" not in settings.model_fields_set:
-        has_days = embedded and password_file(private_home).exists()
-        zone = with_timezone_of(private_home, settings).timezone if has_days else machine.timezone() or "UTC"
-        usual["DEEPTUTOR_MCP_TIMEZONE"] = zone
-        plan.remarks.append(f"Days are counted in {zone}. If the learner lives elsewhere, change it in the env file.")
-    if is_first:
-        usual["DEEPTUTOR_MCP_DAY_STARTS"] = "04:00"
+        # Written down, so that the learner's days stay the same on the machine that a backup is restored to.
+        usual["DEEPTUTOR_MCP_TIMEZONE"] = settings.timezone
+        plan.remarks.append(
+            f"Days are counted in {settings.timezone}. If the learner lives elsewhere, change it in the env file."
+        )
     # An installation that is in use may have keys that rely on the header, or a gateway with its own OAuth.
     has_tied_keys = any(client.credential.client_id for client in clients.values())
     if is_first and not (has_tied_keys or settings.gateway_host):

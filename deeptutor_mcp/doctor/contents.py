@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator
 
 from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.errors import ToolError, shown
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.models import active_models
 
 MODELS, WORKSPACES = Check("models"), Check("workspaces")
 
-_SET_ONE = "Run `manage_mcp.py model`."
+_SET_ONE = f"Run `{MANAGE} model`."
 NO_CHAT = MODELS.note(
     "DeepTutor has no chat model, so its own tutor and memory updates do not work. Study in your chat app does.",
     _SET_ONE,

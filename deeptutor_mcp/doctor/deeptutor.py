@@ -12,6 +12,7 @@ from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, F
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import record_names, record_path
 from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, confirm_user
@@ -130,7 +131,7 @@ async def _named_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
             await confirm_user(login)
             is_learner = (await Api(login).get("/api/auth/status"))["preset"] == "learner"
         except SetupError as error:
-            yield SIGN_IN.fail(str(error), f"Run `manage_mcp.py account add {name}` again.")
+            yield SIGN_IN.fail(str(error), f"Run `{MANAGE} account add {name}` again.")
         except ToolError as error:
             yield _refused(f"The account {name}", error)
         else:
@@ -144,7 +145,7 @@ async def _named_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
         if (account := client.credential.account) and users.get(account) != client.credential.username:
             yield SIGN_IN.fail(
                 f"The client {name} acts as the account {account}, which is gone or is now another user.",
-                f"Add the account, then `manage_mcp.py set {name} --account {account}`; or revoke the client.",
+                f"Add the account, then `{MANAGE} set {name} --account {account}`; or revoke the client.",
             )
 
 

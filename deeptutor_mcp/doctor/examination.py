@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from deeptutor_mcp.doctor import contents, deeptutor, files, grading, journal, public, retrieval, service, upkeep
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.program import MANAGE
 
 
 async def examine(key: str | None) -> AsyncIterator[Finding]:
@@ -34,7 +35,7 @@ async def examine(key: str | None) -> AsyncIterator[Finding]:
     if not settings.public_origins:
         yield public.PUBLIC.note(
             "No public URL is set, so only clients on this machine can connect.",
-            "For ChatGPT, Poke or Claude, run `manage_mcp.py setup`.",
+            f"For ChatGPT, Poke or Claude, run `{MANAGE} setup`.",
         )
     reached = [] if settings.public_origins or any_failed(local) else [settings.local_url]
     for origin in settings.public_origins:

@@ -10,6 +10,7 @@ from pathlib import Path
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, misspellings, read_env_file, read_environment
 from deeptutor_mcp.settings.older_names import OLDER_NAMES, set_by_older_names
@@ -54,15 +55,13 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
         if name not in clients:
             yield KEYS.fail(f"The file of {name} cannot be used.", f"Restore it, or `revoke {name}` and add it again.")
     for problem in check_key_files(settings, directory):
-        yield KEYS.fail(problem, "Make that client a new key with `manage_mcp.py add`, and delete the entry.")
+        yield KEYS.fail(problem, f"Make that client a new key with `{MANAGE} add`, and delete the entry.")
     for name in (name for name, client in clients.items() if client.has_expired):
-        yield KEYS.note(
-            f"The access of {name} has expired.", f"To extend it: `manage_mcp.py set {name} --expires 90d`."
-        )
+        yield KEYS.note(f"The access of {name} has expired.", f"To extend it: `{MANAGE} set {name} --expires 90d`.")
     if clients:
         yield KEYS.ok(f"Clients: {len(clients)}.")
     else:
-        yield KEYS.note("There is no key yet.", "`manage_mcp.py connect CLIENT` makes one.")
+        yield KEYS.note("There is no key yet.", f"`{MANAGE} connect CLIENT` makes one.")
 
 
 def check_permissions(settings: Settings) -> Iterator[Finding]:

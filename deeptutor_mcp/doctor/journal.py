@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.journal import Journal, State
@@ -25,13 +26,13 @@ def check_journal(settings: Settings) -> Iterator[Finding]:
     for write in failed[:MAX_NAMED]:
         yield WRITES.fail(
             f"A {write.tool} of {write.client} is one of {len(failed)} that DeepTutor did not take: {write.reason}",
-            f"`manage_mcp.py writes show {write.id}`, then `writes retry {write.id}` or `writes discard {write.id}`.",
+            f"`{MANAGE} writes show {write.id}`, then `writes retry {write.id}` or `writes discard {write.id}`.",
         )
     if waiting:
         yield WRITES.note(
             f"{len(waiting)} study write(s) wait for DeepTutor.",
             "They are delivered once both it and the service run. If its address or user has changed since, run "
-            "`manage_mcp.py writes retry all`.",
+            f"`{MANAGE} writes retry all`.",
         )
     if not (failed or waiting):
         yield WRITES.ok("Every study write has reached DeepTutor.")

@@ -8,6 +8,7 @@ from deeptutor_mcp.auth.keys import true_id
 from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, Check, Finding
 from deeptutor_mcp.doctor.probe import NoAnswerError, ask, rpc
 from deeptutor_mcp.errors import shown
+from deeptutor_mcp.program import MANAGE, START_HERE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.local import exposed_address
 
@@ -39,7 +40,7 @@ async def check_local(settings: Settings) -> list[Finding]:
             return [SERVICE.fail(f"Another program answers at {url} (HTTP {answer.status}).", fix)]
         hosts = {host: await ask(f"{url}/health", headers={"Host": host}) for host in _hosts_of(settings)}
     except NoAnswerError as error:
-        fix = f"Start it ({START}, or `scripts/start`). If it stops, read {JOURNAL}."
+        fix = f"Start it ({START}, or `{START_HERE}`). If it stops, read {JOURNAL}."
         return [SERVICE.fail(f"{url} {error}.", fix)]
     outdated = [f"does not accept the name {host}" for host, reply in hosts.items() if reply.is_our(421)]
     if answer.offers_oauth != settings.oauth:
@@ -61,7 +62,7 @@ async def check_key(settings: Settings, origin: str, key: str) -> Finding:
         if listed.is_our(401) or listed.is_our(429):
             return KEY.fail(
                 f"The key is refused: {listed.at('error', 'message')}",
-                "`manage_mcp.py list` shows the clients, and `rotate NAME` makes a new key. If the key works at the "
+                f"`{MANAGE} list` shows the clients, and `rotate NAME` makes a new key. If the key works at the "
                 "local URL, the proxy drops the Authorization header.",
             )
         if not isinstance(tools := listed.at("result", "tools"), list):

@@ -13,6 +13,7 @@ from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
 from deeptutor_mcp.embedded.web_app import usable_node
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
 MACHINE, BACKUP = Check("machine"), Check("backup")
@@ -41,11 +42,9 @@ def check_machine(settings: Settings) -> Iterator[Finding]:
 
 
 def check_backup(settings: Settings) -> Finding:
-    make_one = "Run `manage_mcp.py backup FILE`, or `setup --backups FOLDER` for one each night."
+    make_one = f"Run `{MANAGE} backup FILE`, or `setup --backups FOLDER` for one each night."
     if settings.backup_dir:
-        make_one = (
-            "Run `manage_mcp.py backup` to see why, and check `systemctl list-timers deeptutor-mcp-backup.timer`."
-        )
+        make_one = f"Run `{MANAGE} backup` to see why, and check `systemctl list-timers deeptutor-mcp-backup.timer`."
         if not os.access(settings.backup_dir, os.W_OK):
             remedy = f"Plug its disk in and mount it. {how_to_own(settings.backup_dir)}"
             return BACKUP.fail(f"Backups cannot be saved in {settings.backup_dir}.", remedy)
@@ -54,7 +53,7 @@ def check_backup(settings: Settings) -> Finding:
     except SetupError:
         if settings.backup_dir and time.time() - settings.backup_dir.stat().st_mtime > DAYS_WITH_TIMER * 86400:
             return BACKUP.fail("No backup has been made, although a daily one is set up.", make_one)
-        first = "The timer makes the first tonight. `manage_mcp.py backup` makes one now."
+        first = f"The timer makes the first tonight. `{MANAGE} backup` makes one now."
         return BACKUP.note("No backup has been made.", first if settings.backup_dir else make_one)
     days = max(0, (datetime.now(UTC) - last.time).days)
     detail = f"The last is {f'{days} day(s)' if days else 'less than a day'} old: {last.file}."

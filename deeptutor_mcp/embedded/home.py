@@ -9,9 +9,8 @@ from typing import Any
 
 from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import read_secret, read_text, write_private
+from deeptutor_mcp.files import read_text, write_private
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.values import check_timezone
 
 USERNAME = "owner"
 RUNNING_LOCK = "running.lock"
@@ -41,31 +40,12 @@ def recorded_port(home: Path) -> Any:
     return _read_settings(home / _SETTINGS / "system.json").get("backend_port", 0)
 
 
-def recorded_timezone(home: Path) -> str | None:
-    """None for a home that the first release made, which keeps the setting's default."""
-    path = home / "timezone"
-    try:
-        return check_timezone(read_secret(path, "The time zone")) if path.exists() else None
-    except ValueError as error:
-        raise SetupError(f"The line in {path} {error}.") from None
-
-
-def record_timezone(home: Path, zone: str) -> None:
-    """For a new home. It is fixed then, so that the learner's days do not shift with the machine's setting."""
-    write_private(home / "timezone", f"{zone}\n")
-
-
-def with_timezone_of(home: Path, settings: Settings) -> Settings:
-    zone = "timezone" not in settings.model_fields_set and recorded_timezone(home)
-    return settings.model_copy(update={"timezone": zone}) if zone else settings
-
-
 def connected(settings: Settings, home: Path, port: int) -> Settings:
     """The same settings, pointing at the DeepTutor in `home`."""
     sign_in = {"username": USERNAME, "password_file": password_file(home), "token": None, "token_file": None}
     worker = {"python": python_in(home.parent), "home": home, "kb_root": None, "python_command": None}
     address = {"embedded": True, "base_url": f"http://127.0.0.1:{port}"}
-    return with_timezone_of(home, settings).model_copy(update=address | sign_in | worker)
+    return settings.model_copy(update=address | sign_in | worker)
 
 
 def prepare_home(home: Path, python: Path) -> int:
@@ -84,8 +64,7 @@ def prepare_home(home: Path, python: Path) -> int:
         f"DEEPTUTOR_USERNAME={USERNAME}\n"
         f"DEEPTUTOR_PASSWORD_FILE={password_file(home).name}\n"
         f"DEEPTUTOR_PYTHON={json.dumps(str(python), ensure_ascii=False)}\n"
-        "DEEPTUTOR_HOME=.\n"
-        f"DEEPTUTOR_MCP_TIMEZONE={recorded_timezone(home) or ''}\n",
+        "DEEPTUTOR_HOME=.\n",
     )
     return port
 

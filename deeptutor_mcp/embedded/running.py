@@ -25,13 +25,6 @@ def with_configured_deeptutor(settings: Settings) -> Settings:
     return _pointing_at(settings, home)
 
 
-def home_in_use(settings: Settings) -> Path | None:
-    """The embedded home that runs now, or else the one that the settings would run."""
-    private, demo = (home_of(embedded_folder(settings), demo=demo) for demo in (False, True))
-    running = next((home for home in (private, demo) if is_held(home / RUNNING_LOCK)), None)
-    return running or (private if settings.embedded or not names_a_deeptutor(settings) else None)
-
-
 def names_a_deeptutor(settings: Settings) -> bool:
     """Whether the settings speak of one that is not embedded."""
     own = {"base_url", "username", "token", "token_file", "python", "python_command", "ssh_target"}

@@ -24,6 +24,7 @@ from deeptutor_mcp.settings.values import (
     WebAddress,
     host_of,
     in_url,
+    machine_timezone,
 )
 
 
@@ -151,16 +152,14 @@ class Settings(BaseSettings):
         description="The widgets' `ui.domain`, for a host that draws none without one. A wrong value stops them.",
     )
     timezone: TimeZone = Field(
-        "Asia/Shanghai",
+        default_factory=machine_timezone,
         alias="DEEPTUTOR_MCP_TIMEZONE",
-        description='The IANA time zone that decides what "today" is. Unless this is set, an embedded DeepTutor '
-        "keeps the zone that the machine had when its home was made.",
+        description='The IANA time zone that decides what "today" is. By default the machine\'s.',
     )
     day_starts: TimeOfDay = Field(
-        "00:00",
+        "04:00",
         alias="DEEPTUTOR_MCP_DAY_STARTS",
-        description="When a study day begins, as an hour or HH:MM. With 04:00, which `setup` gives a new installation, "
-        "work after midnight counts for the evening before.",
+        description="When a study day begins, as an hour or HH:MM. Work before that counts for the evening before.",
     )
     public_hosts: CommaSeparated[HostName] = Field(
         (),
@@ -195,7 +194,7 @@ class Settings(BaseSettings):
     client_keys_file: LocalPath | None = Field(
         None,
         alias="DEEPTUTOR_MCP_CLIENT_KEYS_FILE",
-        description="An existing JSON object of client id to plain key. `manage_mcp.py import-keys` replaces it.",
+        description="An existing JSON object of client id to plain key. The command `import-keys` replaces it.",
     )
     client_id_header: HeaderName = Field(
         "X-Client-Id",

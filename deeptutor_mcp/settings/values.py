@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
+import tzlocal
 from pydantic import AfterValidator, BeforeValidator
 
 LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
@@ -36,6 +37,14 @@ def check_timezone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError("must be an IANA time zone such as Europe/Berlin or UTC") from None
     return name
+
+
+def machine_timezone() -> str:
+    """UTC on a machine that names none."""
+    try:
+        return check_timezone(tzlocal.get_localzone_name() or "")
+    except (LookupError, ValueError, OSError):
+        return "UTC"
 
 
 def _time_of_day(value: object) -> str:

@@ -9,6 +9,7 @@ from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.search.knowledge_files import base_of
 from deeptutor_mcp.tools.support.params import Id, Label, Text
 from deeptutor_mcp.upstream.api import given, if_offered
@@ -56,7 +57,7 @@ async def send_message_to_deeptutor(
 def _check_consent(call: Call) -> None:
     missing = [] if call.backend.settings.allow_turns else ["set DEEPTUTOR_MCP_ALLOW_TURNS=true"]
     if call.caller.name != OWNER and not call.caller.allow_turns:
-        missing.append(f"run `manage_mcp.py set {call.caller.name} --allow-turns`")
+        missing.append(f"run `{MANAGE} set {call.caller.name} --allow-turns`")
     if missing:
         raise ToolError(
             Code.FORBIDDEN,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_secret
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import Record, record_path
 from deeptutor_mcp.state.watched import WatchedFile
@@ -70,7 +71,7 @@ class Accounts:
         if name not in self._files:
             self._files[name] = WatchedFile(record_path(accounts_folder(self._settings), name), Account.read)
         account = self._files[name].current()
-        fix = f"Run `manage_mcp.py account add {name}` again."
+        fix = f"Run `{MANAGE} account add {name}` again."
         if account is None:
             del self._files[name]
             self._logins.pop(name, None)

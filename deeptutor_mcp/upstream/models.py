@@ -54,7 +54,7 @@ def _active_in(service: dict[str, Any]) -> str | None:
 def _with_active(stored: dict[str, Any], service: Service, provider: Provider, model: dict[str, Any]) -> dict[str, Any]:
     profile = {
         "id": _PROFILE,
-        "name": "Set by manage_mcp.py model",
+        "name": "Set by deeptutor-mcp",
         "binding": "custom",
         "base_url": f"{provider.url}/embeddings" if service == "embedding" else provider.url,
         "api_key": provider.key,

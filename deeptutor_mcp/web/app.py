@@ -17,6 +17,7 @@ from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.in_use import serving_from
@@ -77,7 +78,7 @@ def app_from_environment() -> Starlette:
     try:
         settings = load_settings(use_working_directory=True)
         if settings.embedded:
-            raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and only `manage_mcp.py serve` runs that DeepTutor.")
+            raise SetupError(f"DEEPTUTOR_MCP_EMBEDDED is on, and only `{MANAGE} serve` runs that DeepTutor.")
         app = create_app(settings)
     except SetupError as error:
         sys.exit(str(error))

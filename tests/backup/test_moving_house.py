@@ -70,8 +70,7 @@ def test_everything_works_under_another_users_home(manage, doctor, model, deeptu
     here = move_in(new)
     shutil.rmtree(old)
     manage("restore", archive, **here)
-    with serving(new / "state", "--port", port, TZ="UTC", **here) as service, http_client(service.url) as app.http:
-        assert "time zone Pacific/Auckland" in service.output()
+    with serving(new / "state", "--port", port, **here) as service, http_client(service.url) as app.http:
         token = app.refresh(tokens).json()["access_token"]
         assert status(app.http, key) == 200
         with over_http(f"{service.url}/mcp", token) as client:

@@ -17,7 +17,8 @@ from deeptutor_mcp.catalog.runner import DEADLINE_SECONDS
 from deeptutor_mcp.deployment import machine, timing
 from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.child import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
-from deeptutor_mcp.embedded.home import prepare_home, record_timezone
+from deeptutor_mcp.embedded.home import prepare_home
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import read_env_file, settings_with
 from deeptutor_mcp.upstream.local import listeners_at
 from tests.support.programs import program
@@ -57,9 +58,9 @@ def test_a_first_setup(manage, tmp_path, state, monkeypatch):
 
 
 def test_the_machines_time_zone_or_else_utc(monkeypatch):
-    for name, found in (("Asia/Tokyo", "Asia/Tokyo"), (None, None), ("Mars/Olympus", None)):
+    for name, found in (("Asia/Tokyo", "Asia/Tokyo"), (None, "UTC"), ("Mars/Olympus", "UTC")):
         monkeypatch.setattr("tzlocal.get_localzone_name", lambda name=name: name)
-        assert machine.timezone() == found
+        assert Settings().timezone == found
 
 
 def test_it_asks_for_what_is_missing_and_only_at_a_terminal(manage, tmp_path):
@@ -248,15 +249,11 @@ def test_it_asks_for_the_web_app_and_offers_a_timer_whose_command_works(manage, 
     assert len(list(written.backup_dir.iterdir())) == 1
 
 
-def test_an_embedded_home_keeps_its_time_zone(manage, tmp_path, state, installs, monkeypatch):
+def test_an_older_embedded_home_gets_the_machines_time_zone(manage, tmp_path, state, installs, monkeypatch):
     monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Europe/Lisbon")
     prepare_home(state / "deeptutor/home", Path("python"))
-    for recorded in (None, "America/Lima"):
-        if recorded:
-            record_timezone(state / "deeptutor/home", recorded)
-        manage(*CADDY, "--embedded", "--overwrite")
-        assert settings_with(tmp_path / ".env").timezone == (recorded or "Asia/Shanghai")
-        (tmp_path / ".env").unlink()
+    manage(*CADDY, "--embedded")
+    assert "DEEPTUTOR_MCP_TIMEZONE=Europe/Lisbon" in (tmp_path / ".env").read_text()
 
 
 def test_the_unit_lets_the_grader_write_to_each_workspace(manage, tmp_path):

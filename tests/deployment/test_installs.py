@@ -10,7 +10,7 @@ from mcp import StdioServerParameters
 
 from tests.support.client import connected, over_http
 from tests.support.programs import program
-from tests.support.service import ROOT, environment, run, started
+from tests.support.service import FAKE_DEEPTUTOR, ROOT, environment, run, started
 
 pytestmark = pytest.mark.exhaustive
 
@@ -53,6 +53,12 @@ def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state,
         return run([programs / "deeptutor-mcp-manage", *arguments], state, **variables | more).stdout
 
     assert list(programs.parent.glob("lib/*/site-packages/deeptutor_mcp/embedded/deeptutor.lock"))
+    advice = manage("doctor", DEEPTUTOR_MCP_LOCAL_URL=FAKE_DEEPTUTOR)
+    assert ("`deeptutor-mcp-manage connect" in advice, "manage_mcp.py" in advice, "scripts/" in advice) == (
+        True,
+        False,
+        False,
+    )
     key = manage("rotate").strip()
     with started([programs / "deeptutor-mcp-manage", "serve", "--port", "0"], state, **variables) as service:
         with over_http(f"{service.url}/mcp", key) as client:

@@ -58,10 +58,9 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
         second.popen.kill()
         wait_for(lambda: not is_listening(deeptutor_port(second)))
 
-    # As the first release left a home, which had no time zone of its own.
     prepare_home(state / "deeptutor/home", deeptutor_python)
     with serving(state, "--embedded", TZ="Europe/Berlin") as third, over_http(f"{third.url}/mcp", key) as client:
-        assert "time zone Asia/Shanghai" in third.output()
+        assert "time zone Europe/Berlin" in third.output()
         assert client.call("list_notebooks")["notebooks"] == []
 
 

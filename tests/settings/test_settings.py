@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from deeptutor_mcp.errors import SetupError
@@ -25,7 +27,8 @@ def load(tmp_path, monkeypatch):
 
 def test_defaults(load):
     settings = load()
-    assert (settings.base_url, settings.timeout, settings.timezone) == ("http://127.0.0.1:8001", 20, "Asia/Shanghai")
+    assert (settings.base_url, settings.timeout, settings.timezone) == ("http://127.0.0.1:8001", 20, os.environ["TZ"])
+    assert settings.day_starts == "04:00"
     assert settings.day_starts == "00:00"
 
 

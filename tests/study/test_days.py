@@ -1,5 +1,6 @@
 """What counts as a day, and as a day's use of a card."""
 
+import os
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ DAY = 86400
 
 
 def at(hour, minute=0, day=0):
-    return datetime(2030, 3, 4, hour, minute, tzinfo=ZoneInfo("Asia/Shanghai")) + timedelta(days=day)
+    return datetime(2030, 3, 4, hour, minute, tzinfo=ZoneInfo(os.environ["TZ"])) + timedelta(days=day)
 
 
 @pytest.fixture
@@ -117,10 +118,11 @@ def test_a_finish_next_morning_repeats_nothing_and_keeps_the_last_result(pupil, 
 
 def test_the_hour_at_which_a_day_starts(pupil, clock, serve, signed_in):
     clock.set(at(3, 59, day=1))
-    with over_http(f"{serve(**signed_in, DEEPTUTOR_MCP_DAY_STARTS='4').base_url}/mcp", pupil.key) as owl:
-        assert [each.call("start_session")["today"] for each in (owl, pupil)] == ["2030-03-04", "2030-03-05"]
-        clock.set(at(4, 1, day=1))
-        assert owl.call("start_session")["today"] == "2030-03-05"
+    with over_http(f"{serve(**signed_in, DEEPTUTOR_MCP_DAY_STARTS='0').base_url}/mcp", pupil.key) as lark:
+        assert [each.call("start_session")["today"] for each in (pupil, lark)] == ["2030-03-04", "2030-03-05"]
+    clock.set(at(4, 1, day=1))
+    briefing = pupil.call("start_session")
+    assert (briefing["today"], briefing["timezone"]) == ("2030-03-05", os.environ["TZ"])
 
 
 def test_a_clock_that_steps_back(pupil, clock, card):

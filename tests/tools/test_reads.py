@@ -1,7 +1,9 @@
 """Every read tool, through a real client, against what DeepTutor itself answers."""
 
 import json
+import os
 import sys
+from urllib.parse import quote
 
 import pytest
 from mcp import StdioServerParameters
@@ -31,7 +33,7 @@ PASSED_THROUGH = {
     "list_question_entries": ("", ENTRIES + "?limit=20"),
     "get_question_entry": ("entry_id", ENTRIES + "/{entry_id}"),
     "list_question_categories": ("", "/api/question-notebook/categories"),
-    "practice_summary": ("", PRACTICE + "/summary?timezone=Asia/Shanghai"),
+    "practice_summary": ("", PRACTICE + "/summary?timezone=" + quote(os.environ["TZ"])),
     "practice_queue": ("", PRACTICE + "/queue"),
     "get_practice_question": ("entry_id", PRACTICE + "/questions/{entry_id}"),
     "list_books": ("", "/api/books"),

@@ -5,6 +5,7 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.decks.reasons import Reason
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.store.receipts import Receipt, receipts
 
 IN_A_BRIEFING, RECENT_SECONDS = 2, 24 * 3600
@@ -45,7 +46,7 @@ def _notices(receipt: Receipt) -> list[object]:
     if receipt["kind"] == "deck":
         return [
             going_on,
-            receipt["status"] == "failed" and "DeepTutor refused a part. The owner should see `manage_mcp.py writes`.",
+            receipt["status"] == "failed" and f"DeepTutor refused a part. The owner should see `{MANAGE} writes`.",
             "guessed_text" in receipt
             and "The file was not saved as UTF-8, so its letters were guessed. If guessed_text is garbled, undo this "
             "and ask for the file as CSV UTF-8.",

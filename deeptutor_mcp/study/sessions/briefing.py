@@ -4,6 +4,7 @@ from typing import Any
 
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.cards.due import Bank, Due
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
@@ -35,7 +36,7 @@ RULES = [
 ]
 UNDELIVERED = (
     "This briefing lacks those. Waiting ones arrive by themselves. Tell the learner of failed ones: the owner can "
-    "show, retry or discard them with `manage_mcp.py writes`."
+    f"show, retry or discard them with `{MANAGE} writes`."
 )
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
 BACKLOG = "More reviews are due than are shown. Do reviews before any new card; get_due_cards gives the rest."
@@ -93,7 +94,7 @@ async def briefing(
         fixed, offers = beginning(study, linked, list(other_subjects.values()))
         stored |= offers
     rules = RULES + ([BACKLOG] if has_backlog else []) + ([ON_POINTS] if "points" in stored else [])
-    fixed |= {"session_id": session_id, "today": str(study.today), "rules": rules}
+    fixed |= {"session_id": session_id, "today": str(study.today), "timezone": str(study.now.tzinfo), "rules": rules}
     if study.subject.barred:
         fixed["notice"] = "This account is barred from notebooks and imports, so only cards and mistakes are kept."
     elif goal.path_id and goal.path_id not in linked.path_ids:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.state.checks import AnswerToKeep
 from deeptutor_mcp.state.database import JournalError
 
@@ -144,5 +145,5 @@ async def _on_disk(work: Callable[..., Value], *arguments: Any) -> Value:
     try:
         return await asyncio.to_thread(work, *arguments)
     except JournalError:
-        message = "Checks cannot be kept just now. Tell the owner to run `manage_mcp.py doctor`."
+        message = f"Checks cannot be kept just now. Tell the owner to run `{MANAGE} doctor`."
         raise ToolError(Code.INTERNAL_ERROR, message) from None

@@ -7,6 +7,7 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.store.checks import Answer, Check, Question, Standing, Verdict
 from deeptutor_mcp.study.store.ids import digest
 from deeptutor_mcp.upstream.api import if_found, if_offered
@@ -31,7 +32,7 @@ WHY = {
     "unsure": "DeepTutor's model was not sure.",
     "case": "It differs from the key only in case, which DeepTutor ignores and which may matter here.",
     "refused": "DeepTutor refuses this path:",
-    "failed": "DeepTutor's grader failed, or this version has changed it. The owner should run `manage_mcp.py doctor`.",
+    "failed": f"DeepTutor's grader failed, or this version has changed it. The owner should run `{MANAGE} doctor`.",
     **{name: f"It does not match the key exactly, and {cause}." for name, cause in _NO_MODEL.items()},
     **{
         f"concept_{name}": f"Only a model can assess a concept point, and {cause}." for name, cause in _NO_MODEL.items()
@@ -106,7 +107,7 @@ class Grading:
             raise ToolError(
                 Code.DEEPTUTOR_ERROR,
                 "The answers are kept, but DeepTutor's grader stopped midway. Call answer_check again; if that fails, "
-                "the owner should run `manage_mcp.py doctor`.",
+                f"the owner should run `{MANAGE} doctor`.",
             )
         ours = (row for row in record["learning_evidence"] if row["turn_id"] == request["turn"])
         return next(({"verdict": row["result"]} for row in ours), None)
