@@ -16,7 +16,8 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import JournalError
-from deeptutor_mcp.state.records import delete_record, locked
+from deeptutor_mcp.state.installation import changing_access
+from deeptutor_mcp.state.records import delete_record
 from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.state.usage import Usage
 
@@ -34,7 +35,7 @@ class Administration:
         """The new client's key."""
         key = generate_key()
         credential = Credential(keys=(StoredKey.of(key),), **rights)
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             taken = {OWNER, *self.directory.stored_names(), *self.directory.clients()}
             if name.casefold() in map(str.casefold, taken):
                 raise SetupError(f"The name {name} is taken. Use `rotate {name}` for a new key, or `set {name}`.")
@@ -50,7 +51,7 @@ class Administration:
     def change(self, name: str, **rights: Any) -> None:
         if name == OWNER:
             raise SetupError("The owner's rights are settings: see DEEPTUTOR_MCP_READ_ONLY and DEEPTUTOR_MCP_TOOLS.")
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             client = self._find(name)
             self._check_identity(client.name, rights.get("identity"))
             Credential(**vars(client.hashed()) | rights).write(self.directory.path_of(client.name))
@@ -60,7 +61,7 @@ class Administration:
     def rotate(self, name: str = OWNER, grace: timedelta | None = None) -> str:
         """The client's new key. Without a grace, every earlier key stops at once."""
         key = generate_key()
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             if name == OWNER and OWNER not in self.directory.clients():
                 client = Client(OWNER, Credential(keys=()))
             else:
@@ -76,7 +77,7 @@ class Administration:
     def revoke(self, name: str) -> None:
         if name == OWNER:
             raise SetupError("The owner cannot be revoked. `rotate` ends the old key.")
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             if name in self.directory.stored_names() and name not in self.directory.clients():
                 # The file is damaged. If it took over an entry of the client keys file, it has that entry's id as name.
                 client = Client(name, Credential.model_construct(keys=(), client_id=name))
@@ -96,17 +97,17 @@ class Administration:
 
     def new_progress_link(self, name: str) -> str:
         """The secret. The client's earlier link stops."""
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             return self._links.replace(name if name == OWNER else self._find(name).name)
 
     def revoke_progress_link(self, name: str) -> None:
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             if not self._links.revoke(name if name == OWNER else self._find(name).name):
                 raise SetupError(f"{name} has no progress link.")
 
     def import_keys(self) -> list[str]:
         """The names of the clients that came from the client keys file."""
-        with locked(self._settings.state_dir):
+        with changing_access(self._settings.state_dir):
             clients = [each for each in self.directory.clients().values() if each.plain_key and each.name != OWNER]
             for client in clients:
                 client.hashed().write(self.directory.path_of(client.name))

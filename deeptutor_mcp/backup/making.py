@@ -25,10 +25,18 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import exported_variables, find_env_file
+from deeptutor_mcp.state.installation import identify
 
 LOCK_SECONDS = 120
 
-_NOT_WORTH_KEEPING = ("addresses", "index", "uploads", "deeptutor/*/running.lock", "deeptutor/*/app.lock")
+_NOT_WORTH_KEEPING = (
+    "addresses",
+    "index",
+    "uploads",
+    "deeptutor/demo/state/index",
+    "deeptutor/*/running.lock",
+    "deeptutor/*/app.lock",
+)
 _LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
 # These can take minutes, and no study write touches them.
 _BULKY = {"knowledge_bases", "parse_cache"}
@@ -57,6 +65,7 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
         raise SetupError(
             f"There is nothing to back up in {settings.state_dir}. Run this in the folder that holds .env."
         )
+    identify(settings.state_dir)
     folders = _data_folders(settings, roots)
     manifest = Manifest({name: str(path) for name, path in folders.items()}, settings.base_url, [])
     manifest.missed += _out_of_reach(settings, folders)

@@ -1,6 +1,7 @@
 """Puts a backup into the folders that are configured now. Nothing is deleted, and no path comes from the archive."""
 
 import os
+import posixpath
 import shutil
 import tempfile
 from contextlib import ExitStack, suppress
@@ -8,27 +9,33 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deeptutor_mcp.backup import archive
+from deeptutor_mcp.backup.access import DEEPTUTORS_ACCESS, KeptAccess, is_same_deeptutor, keep_access
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
 from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, own_data_folder
 from deeptutor_mcp.backup.swapping import Swap
 from deeptutor_mcp.deployment.env_file import with_variables
-from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder, password_file
 from deeptutor_mcp.embedded.moving import move_paths
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import VARIABLES, find_env_file
+from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_env_file, read_environment
 from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.in_use import alone_in, is_held
 from deeptutor_mcp.state.journal import Journal
 
 # Where these are set now, they describe this machine better than the backup does.
 _OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")
+# Where these are set now, that is a later decision about access.
+_RIGHTS = ("read_only", "tools", "allow_turns", "gateway_subjects")
+_KEY_FILES = ("api_key_file", "client_keys_file")
 _VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
 
 
 class Restored(NamedTuple):
-    env_file: Path
+    # None if the present settings stayed.
+    env_file: Path | None
+    access: KeptAccess
     # Where what was there before lies now.
     asides: list[Path]
     # Links to folders, which have become folders.
@@ -59,17 +66,26 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Rest
             _unpack(source, manifest, drafts | {SETTINGS: drafts[STATE]})
             _correct_paths(manifest, drafts, folders)
             _readdress_writes(drafts[STATE] / STATE, manifest, settings)
-            files = _settings_files(settings, drafts[STATE], env_file)
+            access = keep_access(state, drafts[STATE] / STATE)
+            stays = {STATE: [*STAYS, *access.stays], DEEPTUTOR: [*LEFT_BY_RESTORES]}
+            same_deeptutors = _keep_deeptutors_users(manifest, drafts, folders, stays)
+            if access.is_all and env_file.exists():
+                has_other_users = data is not None and DEEPTUTOR not in same_deeptutors
+                files = _sign_in_files(settings, drafts[STATE], replaces=has_other_users)
+            else:
+                files = _settings_files(settings, drafts[STATE], env_file, with_keys=not access.is_all)
             os.sync()
             with swap.undone_on_failure():
                 for part, folder in folders.items():
-                    swap.contents(drafts[part] / part, folder, stays=STAYS if part == STATE else LEFT_BY_RESTORES)
+                    swap.contents(drafts[part] / part, folder, stays[part])
                 for path, content in files.items():
                     swap.file(path, content)
             os.sync()
     except OSError as error:
         raise SetupError(f"Restoring failed, and nothing was changed: {error}.") from error
-    return Restored(env_file, swap.asides, [each for each in swap.links if each.is_dir()])
+    return Restored(
+        env_file if env_file in files else None, access, swap.asides, [each for each in swap.links if each.is_dir()]
+    )
 
 
 def _draft_in(folder: Path, stack: ExitStack) -> Path:
@@ -99,6 +115,21 @@ def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[st
         move_paths(drafts[part] / name, Path(old), folders[part] / within)
 
 
+def _keep_deeptutors_users(
+    manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path], stays: dict[str, list[str]]
+) -> list[str]:
+    """Add them to `stays`, for each data folder that is still the same DeepTutor's. Returns those folders' names."""
+    same = []
+    for name in manifest.data_folders:
+        part, _, within = name.partition("/")
+        if is_same_deeptutor(folders[part] / within, drafts[part] / name):
+            same.append(name)
+            stays[part] += [posixpath.join(within, each) for each in DEEPTUTORS_ACCESS]
+            if part == STATE:
+                stays[part].append(password_file(Path(within).parent).as_posix())
+    return same
+
+
 def _readdress_writes(state: Path, manifest: Manifest, settings: Settings) -> None:
     """A queued write waits for the address that it was sent to, and the restored DeepTutor may have another."""
     if DEEPTUTOR in manifest.members and "base_url" in settings.model_fields_set:
@@ -108,7 +139,17 @@ def _readdress_writes(state: Path, manifest: Manifest, settings: Settings) -> No
             journal.readdress(manifest.base_url, settings.base_url)
 
 
-def _settings_files(settings: Settings, draft: Path, env_file: Path) -> dict[Path, bytes]:
+def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, bytes]:
+    """The files with which we sign in to DeepTutor. They go with its users."""
+    places = {draft / SETTINGS / name: getattr(settings, name) for name in SECRET_FILES if name not in _KEY_FILES}
+    return {
+        place.resolve(): saved.read_bytes()
+        for saved, place in places.items()
+        if place and saved.is_file() and (replaces or not place.exists())
+    }
+
+
+def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_keys: bool) -> dict[Path, bytes]:
     """The env file and the files that it names. One that has no place now goes into the state folder."""
     state, files = settings.state_dir.resolve(), {}
     here = {name: getattr(settings, name) for name in _OF_THIS_MACHINE if name in settings.model_fields_set}
@@ -116,8 +157,11 @@ def _settings_files(settings: Settings, draft: Path, env_file: Path) -> dict[Pat
     for name in SECRET_FILES:
         if (saved := draft / SETTINGS / name).is_file():
             here[name] = (getattr(settings, name) or state / "secrets" / name).resolve()
-            files[here[name]] = saved.read_bytes()
+            if name not in _KEY_FILES or (with_keys and not here[name].exists()):
+                files[here[name]] = saved.read_bytes()
     variables = {
         _VARIABLE_OF[name]: str(value.absolute() if isinstance(value, Path) else value) for name, value in here.items()
     }
+    present = (read_env_file(env_file) if env_file.exists() else {}) | read_environment()
+    variables |= {name: value for name, value in present.items() if VARIABLES.get(name) in _RIGHTS}
     return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}

@@ -10,10 +10,11 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.stopping import exit_on_sigterm
+from deeptutor_mcp.embedded.demo import for_the_demo
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, password_file
-from deeptutor_mcp.embedded.running import names_a_deeptutor, with_running_deeptutor
-from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.embedded.running import is_running, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.embedded.web_app import APP_LOCK, web_app
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import START_HERE
@@ -27,7 +28,10 @@ commands = typer.Typer()
 @commands.command()
 def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its port; 3782 by default.")] = None) -> None:
     """Run the embedded DeepTutor's own web app on this machine, until Ctrl-C."""
-    settings = with_running_deeptutor(served_settings())
+    settings = served_settings()
+    if is_running(settings, demo=True) and not is_running(settings, demo=False):
+        settings = for_the_demo(settings)
+    settings = with_running_deeptutor(settings)
     if not settings.embedded and names_a_deeptutor(settings):
         raise SetupError(
             f"You use a DeepTutor of your own, which runs its web app itself: `deeptutor start`. Links from search go "

@@ -6,15 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.cli.deeptutor import is_answering
 from deeptutor_mcp.cli.output import own_command, printable, refuse_sudo, remark
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import load_settings
+
+if TYPE_CHECKING:
+    from deeptutor_mcp.backup.access import KeptAccess
 
 commands = typer.Typer()
 
@@ -67,7 +71,7 @@ def backup(
 
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` made.", readable=False)]) -> None:
-    """Put a backup into the folders that are configured now. What is there is moved aside."""
+    """Bring back a backup's learning data. What is there is moved aside, and later changes to keys stay."""
     from deeptutor_mcp.backup import archive
     from deeptutor_mcp.backup.restoring import restore_backup
     from deeptutor_mcp.backup.rotation import dated_in
@@ -82,8 +86,9 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
     with _tidy_on_signals():
         restored = restore_backup(settings, file, manifest)
     made = local_time(datetime.fromtimestamp(manifest.made, UTC), "UTC")
-    remark(f"Restored the backup of {made} UTC into {settings.state_dir}, and its settings into {restored.env_file}.")
-    remark("A key that was revoked since then works again; `list` shows them.")
+    remark(f"Restored the backup of {made} UTC into {settings.state_dir}.")
+    remark(f"Its settings are in {restored.env_file}." if restored.env_file else "Your settings stay as they are.")
+    _say_who_may_come_in(restored.access)
     _say_missed(manifest.missed)
     for path in restored.asides:
         remark(f"What was there before is in {path}.")
@@ -101,6 +106,21 @@ def _tidy_on_signals() -> Iterator[None]:
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)
+
+
+def _say_who_may_come_in(access: "KeptAccess") -> None:
+    if access.is_all:
+        remark("Keys, rights, accounts, connections, links and the audit log stay as they are now.")
+        return
+    clients = Directory(load_settings(use_working_directory=True)).clients()
+    remark(
+        "The backup is from another installation, so its keys and connections work here. These can now come in: "
+        f"{', '.join(clients) or 'nobody'}. `revoke` or `rotate` any that you have shut out since the backup."
+    )
+    if access.namesakes:
+        remark(f"These were here already, and keep their present keys and rights: {', '.join(access.namesakes)}.")
+    if access.has_own_connections:
+        remark("Apps were connected here already, and stay so. Those of the backup must sign in again.")
 
 
 def _say_missed(missed: list[str]) -> None:

@@ -11,8 +11,8 @@ from deeptutor_mcp.auth.plain_files import CLIENT_KEYS_FILE, read_client_keys
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import parse_duration
-from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.addresses import origin_for_links
 
@@ -42,6 +42,7 @@ def add(
     timezone: rights.TimeZone = None,
     workspace: rights.Workspace = None,
     account: rights.Account = None,
+    as_owner: rights.AsOwner = False,
     client_id: rights.ClientId = None,
     identity: rights.Identity = None,
     url_key: rights.UrlKey = None,
@@ -49,8 +50,10 @@ def add(
 ) -> None:
     """Add a client, and print its key once."""
     settings = served_settings()
-    print(Administration(settings).add(name, **rights.checked_rights(settings, _rights_in(context))))
-    remark(f"{_SHOWN_ONCE} It acts as {f'the account {account}' if account else 'you'} in DeepTutor.")
+    account = rights.account_for_new_client(settings, account, as_owner=as_owner)
+    granted = rights.checked_rights(settings, _rights_in(context) | {"account": account})
+    print(Administration(settings).add(name, **granted))
+    remark(f"{_SHOWN_ONCE} {rights.whose_data(account)}")
     if url_key:
         remark(f"Its URL is {settings.public_url or 'https://<your host>'}/mcp/<key>. Keep that as secret as the key.")
 
@@ -85,7 +88,7 @@ def set_(
     if not changes | cleared:
         raise SetupError("Give at least one option to change. See `set --help`.")
     administration.change(name, **changes | cleared)
-    remark(f"Changed {name}." + (" It now acts as you in DeepTutor." if "account" in cleared else ""))
+    remark(f"Changed {name}." + (" It now opens your own data." if "account" in cleared else ""))
 
 
 @commands.command()

@@ -8,11 +8,12 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import ALL_TOOLS
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import own_command, remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.deployment import recipes
 from deeptutor_mcp.deployment.recipes import App, Remote
-from deeptutor_mcp.embedded.running import is_demo, names_a_deeptutor, with_running_deeptutor
-from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.embedded.demo import is_demo
+from deeptutor_mcp.embedded.running import is_running, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import IS_CLONE, ROOT
 from deeptutor_mcp.settings import Settings
@@ -32,12 +33,15 @@ def connect(
     read_only: rights.ReadOnly = None,
     tools: rights.Tools = None,
     account: rights.Account = None,
+    as_owner: rights.AsOwner = False,
 ) -> None:
     """Make a credential for a client, and print what to paste where. `set` changes its rights later."""
     settings = served_settings()
     if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"It gets the short list of tools, {tools[0]}, because it limits their number. `--tools all` gives all.")
+    if not stdio:
+        account = rights.account_for_new_client(settings, account, as_owner=as_owner)
     granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
     if stdio:
         if app in (App.CHATGPT, App.POKE):
@@ -57,7 +61,8 @@ def connect(
         since = f"last used on {local_time(use.time, settings.timezone)}" if use else "which has never been used"
         raise SetupError(
             f"{name} has a key already, {since}. To see these steps again with a new key, first run `revoke {name}`. "
-            "For a second device or person, add --name."
+            "For another device of the same person, add --name. A second person needs an account, or would see this "
+            "one's data: run `account add NAME --username USER`, and then add --name NAME --account NAME."
         )
     remote = Remote(origin, name, administration.add(name, url_key=url_key, **granted), url_key)
     if missing := recipes.settings_missing_for(app, settings, remote):
@@ -66,7 +71,7 @@ def connect(
             f"{app} signs in through OAuth, which is off. First put this in .env and restart the service:\n\n{lines}\n"
         )
     print(recipes.remote_recipe(app, remote, settings, own_command()), flush=True)
-    remark(f"\nThe key is shown only now. It acts as {f'the account {account}' if account else 'you'} in DeepTutor.")
+    remark(f"\nThe key is shown only now. {rights.whose_data(account)}")
 
 
 def _origin_for(app: App, settings: Settings) -> str:
@@ -103,12 +108,12 @@ def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]
 
 
 def _embedded_by_flag(settings: Settings) -> dict[str, str]:
-    """Where the settings name no DeepTutor, the one that --embedded or --demo is running."""
+    """The demo's DeepTutor, or the one that --embedded is running where the settings name none."""
+    if is_demo(settings):
+        remark("This connects to the demo's sample data, while the demo runs. For real study, connect again later.")
+        demo = with_running_deeptutor(settings)
+        fields = ("base_url", "username", "password_file", "python", "home", "state_dir")
+        own = {variable: str(getattr(demo, field)) for variable, field in VARIABLES.items() if field in fields}
+        return own | {"DEEPTUTOR_MCP_EMBEDDED": "false"}
     is_configured = "embedded" in settings.model_fields_set or names_a_deeptutor(settings)
-    if is_configured or not (running := with_running_deeptutor(settings)).embedded:
-        return {}
-    if not is_demo(running):
-        return {"DEEPTUTOR_MCP_EMBEDDED": "true"}
-    remark("This connects to the demo's sample data, while the demo runs. For real study, connect again later.")
-    fields = ("base_url", "username", "password_file", "python", "home")
-    return {variable: str(getattr(running, field)) for variable, field in VARIABLES.items() if field in fields}
+    return {"DEEPTUTOR_MCP_EMBEDDED": "true"} if not is_configured and is_running(settings, demo=False) else {}

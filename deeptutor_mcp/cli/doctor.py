@@ -10,6 +10,7 @@ import typer
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
 from deeptutor_mcp.cli.asking import key_from_stdin
 from deeptutor_mcp.cli.output import AsJson, printable
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.doctor.findings import Finding, Status
 
 commands = typer.Typer()
@@ -30,7 +31,7 @@ def doctor(
     findings: list[Finding] = []
 
     async def gather() -> None:
-        async for finding in examine(key):
+        async for finding in examine(served_settings, key):
             findings.append(finding)
             if not as_json:
                 _print(finding)

@@ -12,8 +12,8 @@ import typer
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, owner_caller
 from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
-from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 

@@ -8,6 +8,7 @@ import typer
 from deeptutor_mcp import __version__
 from deeptutor_mcp.cli import accounts, backups, clients, connect, doctor, export, model, reports, serve, setup, writes
 from deeptutor_mcp.cli import app as web_app
+from deeptutor_mcp.cli.served import WANTS_DEMO
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 
@@ -40,9 +41,13 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Work on the demo's keys and data, not on your own.")] = False,
 ) -> None:
-    pass
+    if demo and context.invoked_subcommand in ("serve", "setup", "backup", "restore"):
+        raise SetupError(f"--demo cannot stand before {context.invoked_subcommand}. `serve --demo` runs the demo.")
+    WANTS_DEMO.set(demo)
 
 
 def main() -> None:

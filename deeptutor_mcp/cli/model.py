@@ -12,8 +12,8 @@ import typer
 from deeptutor_mcp.cli.asking import asked, checked_key, key_from_stdin, offered
 from deeptutor_mcp.cli.deeptutor import Answer, ask_deeptutor
 from deeptutor_mcp.cli.output import printable, remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
-from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback

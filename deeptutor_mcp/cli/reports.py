@@ -12,15 +12,18 @@ from deeptutor_mcp.auth.credential import Client
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
 from deeptutor_mcp.cli.output import AsJson, print_table, remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
-from deeptutor_mcp.embedded.served import served_settings
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog
+from deeptutor_mcp.state.records import record_path
 from deeptutor_mcp.state.usage import Usage
+from deeptutor_mcp.upstream.accounts import Account, accounts_folder
 
 commands = typer.Typer()
 
-_CONDITIONS = ("account", "workspace", "client_id", "identity", "timezone")
+_CONDITIONS = ("workspace", "client_id", "identity", "timezone")
 
 
 @commands.command("list")
@@ -79,12 +82,23 @@ def _describe(client: Client, settings: Settings) -> dict[str, Any]:
         "status": "expired" if client.has_expired else "active",
         "read_only": caller.read_only,
         "tools": caller.tools,
-        **{name: getattr(credential, name) for name in ("expires", *_CONDITIONS, "url_key", "allow_turns")},
+        "opens_data_of": _whose_data(credential.account, settings),
+        **{name: getattr(credential, name) for name in ("expires", "account", *_CONDITIONS, "url_key", "allow_turns")},
         "hashed": client.plain_key is None,
         "old_key_until": max((key.valid_until for key in client.live_keys if key.valid_until), default=None),
         "last_used": use and use.time,
         "last_client_id": use and use.client_id,
     }
+
+
+def _whose_data(account: str | None, settings: Settings) -> str:
+    if account is None:
+        return "the owner"
+    try:
+        stored = Account.read(record_path(accounts_folder(settings), account))
+    except SetupError:
+        return f"nobody: account {account} is missing"
+    return f"the owner, through account {account}" if stored.is_administrator else f"account {account}"
 
 
 def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, list[dict[str, Any]]]:
@@ -125,6 +139,7 @@ def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str
     table = [
         (
             row["name"],
+            row["opens_data_of"],
             f"{'read-only' if row['read_only'] else 'read-write'}: {','.join(row['tools'])}",
             when(row["expires"]) + (" (expired)" if row["status"] == "expired" else ""),
             when(row["last_used"]),
@@ -133,8 +148,8 @@ def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str
         )
         for row in rows
     ]
-    table += [(name, "none: its file is damaged", "", "", "", "") for name in damaged]
-    print_table(("CLIENT", "SCOPE", "EXPIRES", "LAST USE", "CLIENT ID SEEN", "NOTES"), table)
+    table += [(name, "", "none: its file is damaged", "", "", "", "") for name in damaged]
+    print_table(("CLIENT", "OPENS DATA OF", "SCOPE", "EXPIRES", "LAST USE", "CLIENT ID SEEN", "NOTES"), table)
     apps = [
         (row["name"], app["app"], app["scope"], when(app["connected"]), app["returns_to"])
         for row in rows

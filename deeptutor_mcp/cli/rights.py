@@ -1,12 +1,14 @@
 """The options that `add` and `set` share, and their checks."""
 
 import re
+import sys
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
 
 from deeptutor_mcp.auth.credential import CLIENT_ID, Credential
+from deeptutor_mcp.cli.asking import asked
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.times import parse_expiry
@@ -14,12 +16,14 @@ from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_commas
-from deeptutor_mcp.state.records import record_path
+from deeptutor_mcp.state.records import record_names, record_path
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.tools.status import workspaces_in
 from deeptutor_mcp.upstream.accounts import Account as StoredAccount
 from deeptutor_mcp.upstream.accounts import Accounts, accounts_folder
 from deeptutor_mcp.upstream.api import Api
+
+_MINE = "me"
 
 ReadOnly = Annotated[bool | None, typer.Option("--read-only/--read-write", help="Whether it may only read.")]
 Tools = Annotated[
@@ -29,6 +33,7 @@ Expires = Annotated[str | None, typer.Option(help="When its access ends: 90d, 20
 TimeZone = Annotated[str | None, typer.Option(help="Its IANA time zone, if not the service's.")]
 Workspace = Annotated[str | None, typer.Option(help="Confine it to this DeepTutor workspace, by id or name.")]
 Account = Annotated[str | None, typer.Option(help="Act as this account (see `account add`), not as the owner.")]
+AsOwner = Annotated[bool, typer.Option("--as-owner", help="Open your own data. Once there are accounts, say which.")]
 ClientId = Annotated[str | None, typer.Option(help="Work only beside this value of the client id header.")]
 Identity = Annotated[str | None, typer.Option(help="Let this identity at the gateway act as the client.")]
 UrlKey = Annotated[bool | None, typer.Option("--url-key/--no-url-key", help="Let the key be sent as /mcp/<key>.")]
@@ -36,6 +41,26 @@ AllowTurns = Annotated[
     bool | None,
     typer.Option("--allow-turns/--no-allow-turns", help="Let it talk to DeepTutor's tutor, which spends your budget."),
 ]
+
+
+def account_for_new_client(settings: Settings, account: str | None, *, as_owner: bool) -> str | None:
+    """None for the owner. Where several people study, a forgotten option must not hand out the owner's data."""
+    if account is not None and as_owner:
+        raise SetupError("Give --account or --as-owner, not both.")
+    accounts = record_names(accounts_folder(settings))
+    if account is not None or as_owner or not accounts:
+        return account
+    listed = ", ".join(accounts)
+    if not sys.stdin.isatty():
+        raise SetupError(
+            f"No client was made. Say whose data it opens: --account NAME (one of {listed}), or --as-owner for yours."
+        )
+    answer = asked("--account", f"Whose data does it open? Type an account ({listed}), or {_MINE} for your own").strip()
+    return None if answer == _MINE and _MINE not in accounts else answer
+
+
+def whose_data(account: str | None) -> str:
+    return f"It opens the data of the account {account}." if account else "It opens your own data."
 
 
 def checked_rights(settings: Settings, options: dict[str, Any], before: Credential | None = None) -> dict[str, Any]:

@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 import typer
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.auth.progress_links import new_secret
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli.app import how_to_open
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.stopping import exit_on_sigterm
 from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
+from deeptutor_mcp.embedded.demo import for_the_demo, is_demo
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
@@ -56,6 +56,8 @@ def serve(
     if embedded and demo:
         raise SetupError("Choose one: --embedded keeps your own data, and --demo has sample data.")
     settings = load_settings(use_working_directory=True)
+    if demo:
+        settings = for_the_demo(settings)
     # uvicorn raises the signal again after it has shut down; exiting normally then stops an embedded DeepTutor.
     exit_on_sigterm()
     with ExitStack() as stack:
@@ -65,19 +67,18 @@ def serve(
             settings = _start_deeptutor(stack, settings, demo)
         elif problem := ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _deeptutor_problem):
             remark(problem)
-        if first_key:
+        if first_key or demo:
             _show_key(settings)
-        # Kept in memory, so that the demo does not replace the link to the owner's real data.
-        demo_secret = new_secret() if demo else None
-        app = create_app(settings, demo_secret)
+        app = create_app(settings)
         listener.listen()
         address = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
         note_address(settings.state_dir, "service", address)
         if "local_url" in settings.model_fields_set and urlsplit(settings.local_url).port != urlsplit(address).port:
             remark(f"Other commands will look for the service at DEEPTUTOR_MCP_LOCAL_URL, {settings.local_url}.")
         remark(f"Days are counted in the time zone {settings.timezone}. DEEPTUTOR_MCP_TIMEZONE changes that.")
-        if demo_secret:
-            remark(f"Progress page, while the demo runs: {address}/progress/{demo_secret}")
+        if demo:
+            secret = Administration(settings).new_progress_link(OWNER)
+            remark(f"Progress page, while the demo runs: {address}/progress/{secret}")
         remark(f"MCP URL: {address}/mcp")
         if settings.public_url:
             remark(f"Public MCP URL: {settings.public_url}/mcp")
@@ -155,7 +156,8 @@ async def _deeptutor_problem(accounts: Accounts) -> str | None:
 
 def _show_key(settings: Settings) -> None:
     administration = Administration(settings)
+    whose, rotate = ("The demo's", "--demo rotate") if is_demo(settings) else ("Owner", "rotate")
     if administration.directory.path_of(OWNER).exists():
-        remark(f"The owner key is the one shown before. `{MANAGE} rotate` makes a new one.")
+        remark(f"{whose} key: the one shown before. `{MANAGE} {rotate}` makes a new one.")
     else:
-        print(f"Owner key, shown only this once: {administration.rotate()}", flush=True)
+        print(f"{whose} key, shown only this once: {administration.rotate()}", flush=True)

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp.cli.output import print_table, remark
+from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
-from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.state.journal import Journal, State, Write

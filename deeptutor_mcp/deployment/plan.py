@@ -67,7 +67,7 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
         usual |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
     if clients:
         plan.remarks.append(
-            f"These keys exist already, a demo's too, and will work at the public URL: {', '.join(clients)}. "
+            f"These keys exist already, and will work at the public URL: {', '.join(clients)}. "
             "`rotate` or `revoke` any that others have seen."
         )
     if embedded:

@@ -9,8 +9,9 @@ from typing import Any
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.contents import check_models, check_workspaces
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, Finding
+from deeptutor_mcp.embedded.demo import is_demo
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
-from deeptutor_mcp.embedded.running import is_demo, with_running_deeptutor
+from deeptutor_mcp.embedded.running import is_running, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
@@ -33,8 +34,10 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         fix = _START_THE_SERVICE if configured.embedded else CORRECT_THAT
         yield DEEPTUTOR.fail(str(error), fix)
         return
-    if is_demo(settings) or settings.embedded != configured.embedded:
-        yield _overridden(configured, "--demo" if is_demo(settings) else "--embedded")
+    if is_running(settings, demo=True):
+        yield _overridden(configured, "--demo")
+    elif settings.embedded != configured.embedded:
+        yield _overridden(configured, "--embedded")
     try:
         api = Api(accounts.owner)
         try:
@@ -77,7 +80,9 @@ def routes_offered(openapi: dict[str, Any]) -> set[str]:
 
 def _overridden(configured: Settings, flag: str) -> Finding:
     data = "sample data" if flag == "--demo" else "the private DeepTutor"
-    detail = f"A service started with {flag} is serving {data}. That is checked here, not what the settings name."
+    detail = f"A service started with {flag} is serving {data}."
+    if flag == "--embedded" or is_demo(configured):
+        detail += " That is checked here, not what the settings name."
     is_deployed = configured.public_origins and (flag == "--demo" or "embedded" in configured.model_fields_set)
     if is_deployed:
         return DEEPTUTOR.fail(detail, f"Stop it, and start the real one: {START}.")

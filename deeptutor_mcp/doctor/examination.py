@@ -1,16 +1,17 @@
 """The order of the checks."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from deeptutor_mcp.doctor import contents, deeptutor, files, grading, journal, public, retrieval, service, upkeep
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.settings import Settings
 
 
-async def examine(key: str | None) -> AsyncIterator[Finding]:
+async def examine(load_settings: Callable[[], Settings], key: str | None) -> AsyncIterator[Finding]:
     try:
-        settings = files.checked_settings()
+        settings = files.checked_settings(load_settings())
     except SetupError as error:
         yield files.SETTINGS.fail(str(error), CORRECT_THAT)
         return

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.doctor.findings import Check, Finding
-from deeptutor_mcp.embedded.served import served_settings
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, misspellings, read_env_file, read_environment
@@ -21,9 +20,8 @@ SETTINGS, KEYS, PERMISSIONS = Check("settings"), Check("keys"), Check("permissio
 MIN_FREE_BYTES = 50 * 1024 * 1024
 
 
-def checked_settings() -> Settings:
+def checked_settings(settings: Settings) -> Settings:
     """The settings. It raises whatever would stop the service from starting."""
-    settings = served_settings()
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
     if not _is_closed(settings.state_dir):
         check_key_files(settings, Directory(settings))

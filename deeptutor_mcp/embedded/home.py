@@ -14,6 +14,8 @@ from deeptutor_mcp.settings import Settings
 
 USERNAME = "owner"
 RUNNING_LOCK = "running.lock"
+# The demo's own state folder, within its home.
+DEMO_STATE = "state"
 
 _SETTINGS = Path("data/user/settings")
 _ENFORCED: dict[str, dict[str, Any]] = {
@@ -29,7 +31,8 @@ def password_file(home: Path) -> Path:
 
 
 def embedded_folder(settings: Settings) -> Path:
-    return settings.state_dir.absolute() / "deeptutor"
+    state = settings.state_dir.absolute()
+    return state.parents[1] if state.parts[-3:] == ("deeptutor", "demo", DEMO_STATE) else state / "deeptutor"
 
 
 def home_of(folder: Path, *, demo: bool) -> Path:
@@ -57,6 +60,7 @@ def prepare_home(home: Path, python: Path) -> int:
     port = settings["system.json"]["backend_port"] = _free_port(recorded_port(home))
     for name, values in settings.items():
         write_private(folder / name, json.dumps(values, indent=2))
+    is_demo = home == home_of(home.parent, demo=True)
     write_private(
         home / "connection.env",
         "# While this DeepTutor runs, name this file in DEEPTUTOR_MCP_ENV_FILE to reach it, over stdio for example.\n"
@@ -64,7 +68,7 @@ def prepare_home(home: Path, python: Path) -> int:
         f"DEEPTUTOR_USERNAME={USERNAME}\n"
         f"DEEPTUTOR_PASSWORD_FILE={password_file(home).name}\n"
         f"DEEPTUTOR_PYTHON={json.dumps(str(python), ensure_ascii=False)}\n"
-        "DEEPTUTOR_HOME=.\n",
+        "DEEPTUTOR_HOME=.\n" + (f"DEEPTUTOR_MCP_STATE_DIR={DEMO_STATE}\n" if is_demo else ""),
     )
     return port
 

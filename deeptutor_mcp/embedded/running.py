@@ -2,17 +2,25 @@
 
 from pathlib import Path
 
+from deeptutor_mcp.embedded.demo import is_demo
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, connected, embedded_folder, home_of, password_file, recorded_port
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.program import START_HERE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.in_use import is_held
 
 
+def is_running(settings: Settings, *, demo: bool) -> bool:
+    return is_held(home_of(embedded_folder(settings), demo=demo) / RUNNING_LOCK)
+
+
 def with_running_deeptutor(settings: Settings) -> Settings:
-    """Pointing at the one that is running, if any; else as `with_configured_deeptutor`."""
-    for demo in (False, True):
-        if is_held((home := home_of(embedded_folder(settings), demo=demo)) / RUNNING_LOCK):
-            return _pointing_at(settings, home)
+    """Pointing at the demo if they are the demo's, or else at the private one if it runs, or else as configured."""
+    demo = is_demo(settings)
+    if is_running(settings, demo=demo):
+        return _pointing_at(settings, home_of(embedded_folder(settings), demo=demo))
+    if demo:
+        raise SetupError(f"The demo is not running. Start it with `{START_HERE} --demo`.")
     return with_configured_deeptutor(settings)
 
 
@@ -29,10 +37,6 @@ def names_a_deeptutor(settings: Settings) -> bool:
     """Whether the settings speak of one that is not embedded."""
     own = {"base_url", "username", "token", "token_file", "python", "python_command", "ssh_target"}
     return bool(settings.model_fields_set & own)
-
-
-def is_demo(settings: Settings) -> bool:
-    return settings.home == home_of(embedded_folder(settings), demo=True)
 
 
 def _pointing_at(settings: Settings, home: Path) -> Settings:

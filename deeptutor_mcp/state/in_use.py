@@ -7,6 +7,7 @@ from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder
+from deeptutor_mcp.state.installation import identify
 
 
 @contextmanager
@@ -15,6 +16,7 @@ def serving_from(state_dir: Path) -> Iterator[None]:
         # A folder that cannot be made or locked must not stop the learner.
         with suppress(SetupError):
             make_private_folder(state_dir)
+        identify(state_dir)
         try:
             stack.enter_context(_locked(state_dir, alone=False))
         except BlockingIOError:

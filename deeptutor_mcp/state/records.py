@@ -37,7 +37,7 @@ class Record(BaseModel):
                 raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
             return cls.model_validate_json(text)
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise SetupError(f"{path} is damaged. Restore it from a backup, or make it again.") from None
+            raise SetupError(f"{path} is damaged. Make it again, or copy it out of a backup.") from None
 
     def write(self, path: Path, *, durable: bool = True) -> None:
         # Defaults are left out, so a release that lacks an unused option can still read the file.

@@ -4,12 +4,12 @@ import hashlib
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from deeptutor_mcp.state.database import Database
+from deeptutor_mcp.state.database import Database, JournalError
 from deeptutor_mcp.text.folding import fold
 
 FORMAT = 1
@@ -48,8 +48,9 @@ class SearchIndex(Database):
 
     name, format, tables, synchronous = "the search index", FORMAT, _TABLES, "OFF"
 
-    def __init__(self, state_dir: Path, scope: str) -> None:
-        super().__init__(index_folder(state_dir) / f"{hashlib.sha256(scope.encode()).hexdigest()[:24]}.sqlite3")
+    @classmethod
+    def of(cls, state_dir: Path, scope: str) -> Self:
+        return cls(index_folder(state_dir) / f"{hashlib.sha256(scope.encode()).hexdigest()[:24]}.sqlite3")
 
     def versions(self, kind: str) -> dict[str, str]:
         return dict(self._read("SELECT id, version FROM containers WHERE kind = ?", kind))
@@ -67,6 +68,12 @@ class SearchIndex(Database):
             if removed:
                 # Until its segments are merged, FTS5 keeps the words of what was deleted.
                 db.execute("INSERT INTO words (words) VALUES ('optimize')")
+
+    def erase(self, kind: str, titles: Mapping[str, str | None]) -> None:
+        """Remove containers by id. One with a title goes only if it has that title."""
+        query = "SELECT 1 FROM pieces WHERE kind = ? AND container = ? AND title = coalesce(?, title)"
+        if gone := [container for container, title in titles.items() if self._read(query, kind, container, title)]:
+            self.save(kind, (), gone)
 
     def outdate(self, kind: str, container: str) -> None:
         if self.path.exists():
@@ -107,6 +114,15 @@ class SearchIndex(Database):
             for file in self.path.parent.iterdir():
                 if file != self.path and time.time() - file.stat().st_mtime > KEPT_DAYS * 86400:
                     file.unlink()
+
+
+def erase_everywhere(state_dir: Path, kind: str, titles: Mapping[str, str | None]) -> None:
+    """A workspace can go by two names, and so have two indexes. Question ids recur across workspaces; titles do not."""
+    for index in map(SearchIndex, index_folder(state_dir).glob("*.sqlite3")):
+        try:
+            index.erase(kind, titles)
+        except JournalError:
+            index.discard()
 
 
 def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence[Piece]) -> int:

@@ -21,6 +21,8 @@ class Account(Record):
     username: str
     # DeepTutor has no API keys and its tokens last a day, so the password has to be kept.
     password: str
+    # DeepTutor's administrators share the owner's data.
+    is_administrator: bool = False
 
 
 def accounts_folder(settings: Settings) -> Path:

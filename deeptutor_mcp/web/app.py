@@ -32,15 +32,14 @@ from deeptutor_mcp.web.progress import ProgressPage
 from deeptutor_mcp.web.tuning import tune_process
 
 
-def create_app(settings: Settings, demo_secret: str | None = None) -> Starlette:
-    """`demo_secret` opens the owner's progress page for as long as this app runs."""
+def create_app(settings: Settings) -> Starlette:
     runner = create_runner(settings)
     sdk = StreamableHTTPSessionManager(create_server(runner, caller_of), json_response=True, stateless=True)
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
     routes += [Route("/health", _health), Route("/health/ready", partial(_readiness, runner))]
-    routes.append(Route("/progress/{secret}", ProgressPage(settings, runner, demo_secret).handle))
+    routes.append(Route("/progress/{secret}", ProgressPage(settings, runner).handle))
     files = FilePages(settings, runner)
     routes += [
         Route("/upload/{secret}", files.upload, methods=("GET", "POST")),

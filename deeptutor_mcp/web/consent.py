@@ -70,6 +70,8 @@ class ConsentPage:
             words = _words_for(request)
             return _see_other(CONSENT_PATH) if redirects else stopped_page(words["stopped"]["expired"], words=words)
         if not posted:
+            if self._provider.is_connected(pending, request.cookies.get(self._cookie, "")):
+                return self._connected(request, pending, fields["request"])
             return self._form(request, pending, fields)
         try:
             return await self._decide(request, pending, fields)
@@ -91,12 +93,17 @@ class ConsentPage:
             if fields.get("decision") == "deny":
                 await self._provider.deny(pending, browser)
                 return self._back_to_app(pending, error="access_denied")
-            return self._back_to_app(pending, code=await self._allow(request, pending, fields, browser))
+            if code := await self._allow(request, pending, fields, browser):
+                return self._back_to_app(pending, code=code)
+            if is_from_a_person(request):
+                return _see_other(f"{CONSENT_PATH}?{urlencode({'request': fields['request']})}")
+            return self._connected(request, pending, fields["request"])
         except HTTPException as refusal:
             problem = "expired_key" if isinstance(refusal, KeyExpiredError) else _PROBLEM_OF_STATUS[refusal.status_code]
             raise _NotAllowedError(problem, refusal.status_code, refusal.headers) from None
 
-    async def _allow(self, request: Request, pending: Pending, fields: dict[str, str], browser: str) -> str:
+    async def _allow(self, request: Request, pending: Pending, fields: dict[str, str], browser: str) -> str | None:
+        """The code, or None if the app is connected already."""
         source = Presented(address_of(request, self._settings))
         client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), source)
         sends = self._sends_client_id(pending)
@@ -105,10 +112,11 @@ class ConsentPage:
             self._sign_in.events.refused(client.name, cause)
             raise _NotAllowedError("needs_client_id", 403)
         self._approvals.count(client.name)
-        code = await self._provider.approve(pending, client, key, read_only="read_only" in fields, browser=browser)
-        if code is None:
-            raise _NotAllowedError("connected", 409)
-        return code
+        return await self._provider.approve(pending, client, key, read_only="read_only" in fields, browser=browser)
+
+    def _connected(self, request: Request, pending: Pending, signed: str) -> Response:
+        csrf = self._provider.signature("csrf", request.cookies[self._cookie], pending.id)
+        return page("connected.html", words=_words_for(request), app=pending.app.client_name, signed=signed, csrf=csrf)
 
     def _sends_client_id(self, pending: Pending) -> bool | None:
         return sends_header(pending.params.redirect_uri, self._settings.client_id_header)

@@ -1,7 +1,6 @@
 """The progress page, behind a secret link."""
 
 import asyncio
-import hmac
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -12,7 +11,7 @@ from starlette.responses import Response
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.auth.progress_links import ProgressLinks
-from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller
+from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
@@ -25,10 +24,9 @@ VIEWS_AT_ONCE = 16
 
 
 class ProgressPage:
-    def __init__(self, settings: Settings, runner: Runner, demo_secret: str | None) -> None:
+    def __init__(self, settings: Settings, runner: Runner) -> None:
         self._settings = settings
         self._runner = runner
-        self._demo_secret = demo_secret
         self._directory = Directory(settings)
         self._links = ProgressLinks(settings.state_dir)
         self._views = RateLimit(settings.rate_limit and VIEWS_PER_MINUTE, "This page was opened too often.")
@@ -62,8 +60,6 @@ class ProgressPage:
         )
 
     def _caller_behind(self, secret: str) -> Caller:
-        is_demo = self._demo_secret and hmac.compare_digest(secret.encode(errors="replace"), self._demo_secret.encode())
-        name = OWNER if is_demo else self._links.client_of(secret)
-        caller = caller_named(name, self._directory, self._settings)
+        caller = caller_named(self._links.client_of(secret), self._directory, self._settings)
         # The link is for the client's account and workspace, whichever tools its key has.
         return replace(caller, read_only=True, tools=(ALL_TOOLS,))

@@ -1,3 +1,5 @@
+import json
+import threading
 import tomllib
 
 import pytest
@@ -8,22 +10,51 @@ from tests.support.service import ROOT, http_client, status, wait_for
 POKE, CHATGPT = "https://poke.com/api/v1/mcp/callback", "https://chatgpt.com/connector/oauth/1"
 
 
-def test_a_double_tap_gives_one_code_and_a_changed_mind_another(oauth, app_key):
+def connections(manage):
+    return [each for row in json.loads(manage("list", "--json")) for each in row["connections"]]
+
+
+def test_a_double_tap_makes_one_connection_and_the_page_says_so(oauth, app_key, manage):
+    app, answers = OAuthApp(oauth), []
+    form = consent_form(oauth, app.authorize()) | {"key": app_key}
+    code = answer_in(oauth.post("/consent", data=form))["code"]
+    redeemer = threading.Timer(1, lambda: answers.append(app.exchange(code)))
+    redeemer.start()
+    second = oauth.post("/consent", data=form, headers={"Accept": "text/html"})
+    redeemer.join()
+    assert "code" not in answer_in(second)
+    assert "is connected" in oauth.get(second.headers["location"]).text
+    assert (status(oauth, answers[0].json()["access_token"]), len(connections(manage))) == (200, 1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_slow_app_gets_a_second_code_and_keeps_the_first_that_it_redeems(oauth, app_key, manage, monkeypatch, order):
+    monkeypatch.setattr("deeptutor_mcp.auth.oauth.provider.DOUBLE_TAP_SECONDS", 0.2)
     app = OAuthApp(oauth)
     form = consent_form(oauth, app.authorize()) | {"key": app_key}
-    first, second, changed = (
-        answer_in(oauth.post("/consent", data=form | more))["code"] for more in ({}, {}, {"read_only": "on"})
-    )
-    assert first == second
+    codes = [answer_in(oauth.post("/consent", data=form))["code"] for _ in range(2)]
+    redeemed, refused = (app.exchange(code) for code in codes[::order])
+    assert error_of(refused) == (400, "invalid_grant")
+    assert (status(oauth, redeemed.json()["access_token"]), len(connections(manage))) == (200, 1)
+
+
+def test_a_changed_mind_ends_the_first_code(oauth, app_key):
+    app = OAuthApp(oauth)
+    form = consent_form(oauth, app.authorize()) | {"key": app_key}
+    first, changed = (answer_in(oauth.post("/consent", data=form | more))["code"] for more in ({}, {"read_only": "on"}))
     assert error_of(app.exchange(first)) == (400, "invalid_grant")
     tokens = app.exchange(changed).json()
-    assert tokens["scope"] == "read"
-    again = oauth.post("/consent", data=form)
-    assert (again.status_code, "connected already" in again.text, status(oauth, tokens["access_token"])) == (
-        409,
-        True,
-        200,
-    )
+    assert "is connected" in oauth.post("/consent", data=form).text
+    assert (tokens["scope"], status(oauth, tokens["access_token"])) == ("read", 200)
+
+
+def test_allow_after_cancel_does_not_revive_the_cancelled_code(oauth, app_key):
+    app = OAuthApp(oauth)
+    form = consent_form(oauth, app.authorize()) | {"key": app_key}
+    cancelled = answer_in(oauth.post("/consent", data=form))["code"]
+    oauth.post("/consent", data=form | {"decision": "deny"})
+    code = answer_in(oauth.post("/consent", data=form))["code"]
+    assert [app.exchange(each).status_code for each in (cancelled, code)] == [400, 200]
 
 
 def test_cancel_after_allow_ends_that_code_alone(oauth, app_key, refusals):

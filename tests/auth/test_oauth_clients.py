@@ -102,7 +102,7 @@ def test_the_consent_page_in_a_browser(serve, manage, browser, callback, width):
     assert page.frames[1].locator("#key").count() == 0
 
     page.goto(consent_url)
-    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Disconnect it").click()
     page.wait_for_url(f"{callback}?*error=access_denied*")
 
 
@@ -125,11 +125,9 @@ def test_back_after_a_retry_a_double_tap_and_cancel_after_allow_in_chinese(oauth
     assert len(json.loads(manage("list", "--json"))[0]["connections"]) == 1
 
     page.go_back()
-    page.get_by_label("API 密钥").fill(app_key)
-    page.get_by_role("button", name="允许").click()
-    page.get_by_text("完成连接").wait_for()
+    page.get_by_role("heading", name="已连接").wait_for()
     assert status(oauth, tokens["access_token"]) == 200
-    page.get_by_role("button", name="取消").click()
+    page.get_by_role("button", name="断开连接").click()
     page.wait_for_url(f"{callback}?*error=access_denied*")
     assert (status(oauth, tokens["access_token"]), app.refresh(tokens).status_code) == (401, 400)
 

@@ -58,8 +58,10 @@ def test_a_restore_on_a_new_machine(manage, archive, data, key, serve, tmp_path,
     monkeypatch.chdir(new)
     assert "Set DEEPTUTOR_HOME" in manage("restore", archive, fails=True, DEEPTUTOR_MCP_STATE_DIR=new / "state")
     assert list(new.iterdir()) == []
-    manage("restore", archive, DEEPTUTOR_MCP_STATE_DIR=new / "state", DEEPTUTOR_HOME=new / "elsewhere")
+    later = {"DEEPTUTOR_MCP_BACKUPS_KEPT": 9, "DEEPTUTOR_MCP_READ_ONLY": "true"}
+    manage("restore", archive, DEEPTUTOR_MCP_STATE_DIR=new / "state", DEEPTUTOR_HOME=new / "elsewhere", **later)
     settings = settings_with(new / ".env")
+    assert (settings.backups_kept, settings.read_only) == (9, True)
     assert (settings.state_dir, settings.home, settings.timezone) == (new / "state", new / "elsewhere", "Asia/Tokyo")
     assert (settings.password_file.read_text(), settings.password_file.is_relative_to(new)) == ("secret", True)
     assert (new / ".env").read_text().startswith("# Mine\n")
@@ -77,14 +79,12 @@ def test_what_is_there_is_moved_aside_and_the_installed_packages_stay(manage, ar
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("later")
     manage("restore", archive)
-    assert ("later" in manage("list"), (data / "later").exists()) == (False, False)
+    assert ("later" in manage("list"), (data / "later").exists()) == (True, False)
     assert ((tmp_path / "password").read_text(), (state / "deeptutor/env-1/bin").exists()) == ("secret", True)
     for folder, pattern in [
-        (state, "before-restore-*/clients/later.json"),
         (state, "before-restore-*/deeptutor/home/notes"),
         (data, "before-restore-*/later"),
         (tmp_path, "password.before-restore-*"),
-        (tmp_path, ".env.before-restore-*"),
     ]:
         assert len(list(folder.glob(pattern))) == 1, pattern
     assert [name for name in names_in(manage("backup", "second")) if "before-" in name or "env-1" in name] == []
@@ -299,9 +299,8 @@ def test_restore_helps_with_a_folder_and_says_what_was_a_link(manage, archive, d
     (data / "books").symlink_to(tmp_path / "disk")
     newest = manage("backup", "usb/")
     assert Path(newest).name in manage("restore", "usb", fails=True)
-    manage("restore", newest, DEEPTUTOR_MCP_BACKUPS_KEPT=9)
+    manage("restore", newest)
     assert f"{data / 'books'} was a link" in manage.remarks
-    assert settings_with(tmp_path / ".env").backups_kept == 9
 
 
 def test_setup_writes_nothing_if_backups_cannot_be_saved(manage, tmp_path):

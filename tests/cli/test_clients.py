@@ -6,6 +6,7 @@ import pytest
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.tools import CATALOG, TOOLS
+from deeptutor_mcp.upstream.accounts import Account
 from tests.support.client import over_http
 from tests.support.samples import sample_of
 from tests.support.service import LIST_TOOLS, MANAGE, bearer, environment, status
@@ -79,7 +80,7 @@ def test_list_shows_use_and_no_secret(serve, manage):
     assert row["last_used"]
     assert row["last_client_id"] == "[bold]user-1"
     table = manage("list")
-    assert re.search(r"poke +read-write: all +2090-01-01 23:59 +20\S+ \S+ +\[bold]user-1", table)
+    assert re.search(r"poke +the owner +read-write: all +2090-01-01 23:59 +20\S+ \S+ +\[bold]user-1", table)
     assert not re.search("dtmcp_|argon2", table + json.dumps(row))
 
 
@@ -175,4 +176,25 @@ def test_clearing_the_account_leaves_nothing_of_its_user(manage, state):
     assert "user-1" in (state / "clients" / "phone.json").read_text()
     manage("set", "phone", "--clear", "account")
     assert set(json.loads((state / "clients" / "phone.json").read_text())) == {"format", "keys"}
-    assert "acts as you" in manage.remarks
+    assert "opens your own data" in manage.remarks
+
+
+@pytest.mark.parametrize("command", [("add", "new"), ("connect", "codex", "--name", "new")])
+def test_once_there_is_an_account_a_new_client_says_whose_it_is(manage, state, command):
+    def opens():
+        found = {row["name"]: row["opens_data_of"] for row in json.loads(manage("list", "--json"))}
+        manage("revoke", "new")
+        return found
+
+    manage("add", "earlier")
+    Account(username="pupil", password="secret").write(state / "accounts/pupil.json")
+    assert "--account NAME (one of pupil), or --as-owner" in manage(*command, fails=True)
+    assert "not both" in manage(*command, "--as-owner", "--account", "pupil", fails=True)
+    for options, typed, whose in [
+        (["--as-owner"], "", "the owner"),
+        (["--account", "pupil"], "", "account pupil"),
+        ([], "me\n", "the owner"),
+        ([], "pupil\n", "account pupil"),
+    ]:
+        manage(*command, *options, stdin=typed, terminal=True)
+        assert opens() == {"earlier": "the owner", "new": whose}

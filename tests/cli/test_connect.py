@@ -128,11 +128,13 @@ def test_stdio_keeps_the_owners_limits_and_exported_settings_but_no_token(manage
     assert "secret" not in printed
 
 
-@pytest.mark.parametrize(
-    ("running", "variable"), [("demo", "DEEPTUTOR_PASSWORD_FILE"), ("home", "DEEPTUTOR_MCP_EMBEDDED")]
-)
-def test_stdio_follows_a_running_deeptutor_only_if_the_settings_name_none(manage, state, running, variable):
-    with as_if_running(state / "deeptutor" / running):
-        assert variable not in manage("connect", "codex", "--stdio")
-        assert variable in manage("connect", "codex", "--stdio", DEEPTUTOR_BASE_URL="")
-    assert ("sample data" in manage.remarks) == (running == "demo")
+def test_stdio_follows_a_running_deeptutor_only_if_the_settings_name_none(manage, state):
+    with as_if_running(state / "deeptutor/home"):
+        assert "DEEPTUTOR_MCP_EMBEDDED" not in manage("connect", "codex", "--stdio")
+        assert "DEEPTUTOR_MCP_EMBEDDED" in manage("connect", "codex", "--stdio", DEEPTUTOR_BASE_URL="")
+
+
+def test_stdio_reaches_the_demo_with_the_demos_state_folder(manage, state):
+    with as_if_running(state / "deeptutor/demo"):
+        assert str(state / "deeptutor/demo/state") in manage("connect", "codex", "--stdio")
+    assert "sample data" in manage.remarks

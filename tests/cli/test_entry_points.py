@@ -75,4 +75,4 @@ def test_commands_find_the_service_where_it_last_listened(manage, state):
 
 
 def test_the_version(manage):
-    assert manage("--version") == "0.2.0"
+    assert manage("--version") == "0.3.0"

@@ -14,7 +14,7 @@ from deeptutor_mcp.settings import Settings
 from tests.support.checks import answered, choice, take
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, PATHS, share_installation
-from tests.support.service import MANAGE, http_client, is_listening, run, serving, wait_for
+from tests.support.service import MANAGE, http_client, is_listening, run, serving, status, wait_for
 
 
 def deeptutor_port(process):
@@ -54,14 +54,16 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
         with over_http(f"{second.url}/mcp", key) as client:
             names = [notebook["name"] for notebook in client.call("list_notebooks")["notebooks"]]
         assert sorted(names) == ["Calculus (sample)", "Calculus notes (sample)", "Mine"]
-        assert "Owner key, shown" not in second.output()
+        assert "dtmcp_" not in second.output().replace("/dtmcp_page_", "")
         second.popen.kill()
         wait_for(lambda: not is_listening(deeptutor_port(second)))
 
     prepare_home(state / "deeptutor/home", deeptutor_python)
-    with serving(state, "--embedded", TZ="Europe/Berlin") as third, over_http(f"{third.url}/mcp", key) as client:
+    with serving(state, "--embedded", "--first-key", TZ="Europe/Berlin") as third, http_client(third.url) as http:
         assert "time zone Europe/Berlin" in third.output()
-        assert client.call("list_notebooks")["notebooks"] == []
+        assert (status(http, key), http.get(second.wait_for(r"/progress/\w+")[0]).status_code) == (401, 404)
+        with over_http(f"{third.url}/mcp", third.wait_for(r"dtmcp_\w+")[0]) as client:
+            assert client.call("list_notebooks")["notebooks"] == []
 
 
 def test_a_home_runs_only_once(deeptutor):

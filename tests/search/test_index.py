@@ -63,7 +63,9 @@ def test_what_was_saved_is_found_and_what_was_deleted_leaves(pupil, state):
     pupil.api.post(f"{ENTRIES}/upsert", **row | {"question": "Reworded elsewhere"})
     assert kinds(pupil, "reworded") == ["question"]
 
+    assert b"An aardvark?" in everything_in(state)
     pupil.write("forget_session", session_id=session)
+    assert not any(text in everything_in(state) for text in (b"An aardvark?", b"Knows aardvarks"))
     pupil.api.send("DELETE", f"{ENTRIES}/{pupil.api.get(ENTRIES, search='aardvark')['items'][0]['id']}")
     assert (found(pupil, "aardvark"), b"aardvark" in everything_in(state / "index")) == ([], False)
     shutil.rmtree(state / "index")

@@ -29,12 +29,11 @@ def test_defaults(load):
     settings = load()
     assert (settings.base_url, settings.timeout, settings.timezone) == ("http://127.0.0.1:8001", 20, os.environ["TZ"])
     assert settings.day_starts == "04:00"
-    assert settings.day_starts == "00:00"
 
 
 def test_the_example_loads_and_mentions_every_setting(load):
     example = (ROOT / ".env.example").read_text()
-    assert load(example).timezone == "UTC"
+    assert load(example).timezone == os.environ["TZ"]
     assert [name for name in VARIABLES if f"{name}=" not in example] == []
 
 

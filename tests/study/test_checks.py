@@ -77,7 +77,7 @@ def test_a_mock_exam_scores_each_point_and_a_wrong_answer_is_one_mistake(pupil, 
 
 
 def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
-    assert verdicts(take(pupil, [short("What is  d/dx x²?", "2x")], answered("2X"))) == [ASSESSED]
+    assert verdicts(take(pupil, [short("What is  d/dx x²?", "2x")], answered("2x"))) == [ASSESSED]
     again = [short("Q2. what is $d / dx X²$", "2x"), short("WHATIS d/dx x²？", "2 x")]
     assert "q1, q2 will not count" in pupil.write("start_check", questions=again)["notice"]
     assert verdicts(take(pupil, again, answered("2x", "2 x"), title="T")) == [("correct", "not_counted")] * 2

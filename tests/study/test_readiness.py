@@ -153,8 +153,10 @@ def test_options_that_are_letters_or_come_lettered():
 @pytest.mark.parametrize(
     ("key", "said", "verdict"),
     [("1000001", "1000002", False), ("-3", "−3", True), ("12", "１２", True), ("2³", "23", None), ("7", "007", None),
-     ("0.33", "0.333", None), ("Paris", "paris.", True), ("está", "esta", None), ("ls -a", "ls -A", None),
-     ("x", "", False), ("$3x^2$", "3x^2", True), ("`True`", "true", None), ("\\(12\\)", "13", False)],
+     ("0.33", "0.333", None), ("Paris", "Paris.", True), ("está", "esta", None), ("ls -a", "ls -A", None),
+     ("x", "", False), ("$3x^2$", "3x^2", True), ("`True`", "true", None), ("\\(12\\)", "13", False),
+     ("Paris", "paris", None), ("Co", "CO", None), ("MW", "mW", None), ("Aa", "AA", None),
+     ("été", "e\u0301te\u0301", True)],
 )  # fmt: skip
 def test_a_short_answer_is_exact_wrong_or_left_to_judgement(key, said, verdict):
     assert is_right(question(key), said) is verdict

@@ -112,8 +112,10 @@ def test_an_account_is_stored_only_if_deeptutor_accepts_it(enrol, manage, connec
     password = (deeptutor.home / "password").read_text()
     assert "Choose another name" in manage(*add, "pupil", stdin=password, fails=True, **connection)
     assert manage("account", "list").splitlines()[1].split() == ["pupil", enrol.username, "pupil"]
-    manage(*add, "second-owner", stdin=password, **connection)
-    assert "administrator" in manage.remarks
+    assert "is a DeepTutor administrator" in manage(*add, "second", stdin=password, fails=True, **connection)
+    manage(*add, "second", "--as-owner", stdin=password, **connection)
+    manage("add", "laptop", "--account", "second")
+    assert "the owner, through account second" in manage("list")
 
 
 def test_a_caller_tied_to_a_workspace_reaches_no_other(url, api, manage, connection):

@@ -31,7 +31,7 @@ from deeptutor_mcp.auth.limits import try_later
 from deeptutor_mcp.auth.oauth.documents import Documents, is_document_id
 from deeptutor_mcp.auth.oauth.registration import App
 from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Ending, Grant, GrantStore, Tokens, store_path
-from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE, new_secret
+from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE
 from deeptutor_mcp.settings import Settings
 
 Result = TypeVar("Result")
@@ -41,6 +41,8 @@ logger = logging.getLogger(__name__)
 CONSENT_PATH = "/consent"
 CONSENT_SECONDS = 30 * 60
 MAX_STATE_CHARS = 2000
+DOUBLE_TAP_SECONDS = 4
+_POLL_SECONDS = 0.1
 
 
 class Pending(BaseModel):
@@ -111,25 +113,49 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def approve(
         self, pending: Pending, client: Client, key: Key, *, read_only: bool, browser: str = ""
     ) -> str | None:
-        """The authorization code, which is the same for a double tap. None if the app has its tokens already."""
+        """An authorization code, or None if the app has its tokens already."""
         writes = not (read_only or client.as_caller(self._settings).read_only)
         scope = " ".join(name for name in pending.params.scopes or () if writes or name != WRITE)
-        return await self._write(
-            lambda store: store.approve(
+        consent_id = self._consent_id(pending, browser)
+        # After a double tap, the app may be about to exchange the first code. Only if that got lost is another needed.
+        for _ in range(round(DOUBLE_TAP_SECONDS / _POLL_SECONDS)):
+            waiting = (each for each in self._reader.grants_of_consent(consent_id) if each.family_hash is None)
+            if not any((each.key_reference, each.scope) == (key.reference, scope) for each in waiting):
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+
+        if self.is_connected(pending, browser):
+            return None
+
+        def approve_unless_connected(store: GrantStore) -> str | None:
+            # The first code may have been exchanged while this waited for its turn.
+            if any(
+                each.family_hash and each.key_reference == key.reference for each in store.grants_of_consent(consent_id)
+            ):
+                return None
+            return store.approve(
                 app_id=pending.app.client_id,
                 info=pending.app.model_dump_json(exclude_defaults=True),
                 client=client.name,
                 key_reference=key.reference,
                 terms=(self.resource, scope, pending.params.model_copy(update={"state": None}).model_dump_json()),
-                consent_id=self.signature("consent", browser, pending.id),
-                code=self.signature("code", browser or new_secret(), pending.id, key.reference, scope),
+                consent_id=consent_id,
             )
-        )
+
+        return await self._write(approve_unless_connected)
+
+    def is_connected(self, pending: Pending, browser: str) -> bool:
+        """Whether this browser allowed the request, and the app has collected its tokens."""
+        grants = self._reader.grants_of_consent(self._consent_id(pending, browser))
+        return any(each.family_hash and self._client_behind(each) for each in grants)
 
     async def deny(self, pending: Pending, browser: str) -> None:
         """The learner may have allowed it and gone back. Someone else who finds the link ends nothing."""
-        if grant := self._reader.grant_of_consent(self.signature("consent", browser, pending.id)):
-            await self._write(lambda store: store.end(grant.id, Ending.CANCELLED))
+        if self._reader.grants_of_consent(consent_id := self._consent_id(pending, browser)):
+            await self._write(lambda store: store.cancel(consent_id))
+
+    def _consent_id(self, pending: Pending, browser: str) -> str:
+        return self.signature("consent", browser, pending.id)
 
     def return_url(self, redirect_uri: str, **answer: str | None) -> str:
         """Every answer names the issuer (RFC 9207), so that an app can tell whose answer it is."""

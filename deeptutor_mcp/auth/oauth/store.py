@@ -35,6 +35,7 @@ _SURPLUS = (
     "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most"
 )
 _RENEWAL = (
+    "DELETE FROM grants WHERE id != :grant AND consent_id = (SELECT consent_id FROM grants WHERE id = :grant)",
     "UPDATE grants SET family_hash = :family, renewed = :now WHERE id = :grant",
     # The hour starts anew only while every answer so far may have been lost.
     "UPDATE refresh_tokens SET salt = :salt, replaced = IIF(has_used_successor, replaced, :now) WHERE hash = :spent",
@@ -155,15 +156,13 @@ class GrantStore:
         key_reference: str,
         terms: tuple[str, str, str],
         consent_id: str | None = None,
-        code: str | None = None,
-    ) -> str | None:
-        """The authorization code, or None if the app has collected its tokens for this consent already.
+    ) -> str:
+        """A new authorization code. `terms` are the resource, the scope and the request.
 
-        `terms` are the resource, the scope and the request. A consent that is given again replaces the first.
+        One consent can have several codes, of which the first to be exchanged ends the others. A consent that is given
+        again with another key or scope ends them at once.
         """
-        code, now = code or new_secret(), time.time()
-        if self._grants_where("consent_id = ? AND family_hash IS NOT NULL", consent_id):
-            return None
+        code, now = new_secret(), time.time()
         with self._db:
             # A flood of registrations may have pushed this one out while the learner was on the page.
             self._db.execute(
@@ -171,7 +170,10 @@ class GrantStore:
                 "ON CONFLICT (id) DO UPDATE SET info = excluded.info, seen = excluded.seen, approved = 1",
                 (app_id, info, now),
             )
-            self._db.execute("DELETE FROM grants WHERE consent_id = ?", (consent_id,))
+            self._db.execute(
+                "DELETE FROM grants WHERE consent_id = ? AND (key_reference != ? OR scope != ?)",
+                (consent_id, key_reference, terms[1]),
+            )
             self._db.execute(
                 "INSERT INTO grants (app_id, client, key_reference, resource, scope, request, code_hash, created, "
                 "renewed, consent_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -184,8 +186,11 @@ class GrantStore:
         """The grants whose code has been exchanged."""
         return self._grants_where("family_hash IS NOT NULL ORDER BY id")
 
-    def grant_of_consent(self, consent_id: str) -> Grant | None:
-        return next(iter(self._grants_where("consent_id = ?", consent_id)), None)
+    def grants_of_consent(self, consent_id: str) -> list[Grant]:
+        return self._grants_where("consent_id = ?", consent_id)
+
+    def cancel(self, consent_id: str) -> None:
+        self._end_where(Ending.CANCELLED, "consent_id = ?", consent_id)
 
     def grant_of_code(self, code: str) -> Grant | None:
         return next(iter(self._grants_where("code_hash = ?", digest_of(code))), None)

@@ -51,7 +51,7 @@ class Found:
 
 
 def index_of(call: Call) -> SearchIndex:
-    return SearchIndex(call.backend.settings.state_dir, call.scope)
+    return SearchIndex.of(call.backend.settings.state_dir, call.scope)
 
 
 async def search_containers(

@@ -92,7 +92,8 @@ def is_right(question: Question, answer: str) -> bool | None:
     if question.options or not answer:
         return answer == question.key
     if _is_same_answer(answer, question.key):
-        return True
+        # Co is not CO, nor MW mW, and only a teacher knows whether paris will do.
+        return True if _letters(answer) == _letters(question.key) else None
     return False if all(_WHOLE_NUMBER.fullmatch(loose(_bare(each))) for each in (answer, question.key)) else None
 
 
@@ -101,6 +102,10 @@ def _is_same_answer(one: str, other: str) -> bool:
     if _bare(one) == one.strip() and _bare(other) == other.strip():
         return is_alike(one, other)
     return is_alike(f"`{_bare(one)}`", f"`{_bare(other)}`")
+
+
+def _letters(text: str) -> list[str]:
+    return [each for each in unicodedata.normalize("NFKC", text) if each.lower() != each.upper()]
 
 
 def _bare(text: str) -> str:

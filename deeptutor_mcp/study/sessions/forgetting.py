@@ -1,5 +1,6 @@
 """Removes a session's records, except what has been used since."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,8 @@ class Forgotten:
     kept: list[dict[str, str]] = field(default_factory=list)
     # How a memory fact's citation of a removed item ends.
     citations: set[tuple[str, str]] = field(default_factory=set)
+    # For the search index: by kind, the ids of what held forgotten text, and a question's title.
+    indexed: dict[str, dict[str, str | None]] = field(default_factory=lambda: defaultdict(dict))
 
 
 async def forget(study: Study, session: str, done: Forgotten, heirs: Mapping[str, str]) -> None:
@@ -35,6 +38,7 @@ async def forget(study: Study, session: str, done: Forgotten, heirs: Mapping[str
                 await bank.delete_entry(study, entry)
                 done.removed.append(row)
                 done.citations.add(("quiz", entry.key))
+                done.indexed["question"][str(entry.id)] = entry.question
     parts = await chats.stored_parts(study, session)
     with_threads = await chats.conversations_with_threads(study) if parts else set()
     for part in reversed(parts):
@@ -46,11 +50,13 @@ async def forget(study: Study, session: str, done: Forgotten, heirs: Mapping[str
             await chats.delete_part(study, part)
             done.removed.append(row)
             done.citations.add(("chat", part.conversation_id))
+            done.indexed["conversation"][part.conversation_id] = None
     for saved in list(study.subject.saved):
         if isinstance(saved.data, Debrief | Benchmark | Activity | Results) and saved.data.session == session:
             await study.remove(saved)
             done.removed.append({"kind": saved.data.kind, "id": saved.id, "text": saved.title})
             done.citations.add(("notebook", saved.id))
+            done.indexed["note"][saved.notebook_id] = None
 
 
 def _use_of(entry: Entry) -> str | None:

@@ -1,5 +1,6 @@
 """Putting right what was saved wrongly."""
 
+import asyncio
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.memory.evidence import facts_citing
 from deeptutor_mcp.search.sources.questions import note_reworded
+from deeptutor_mcp.state.search_index import erase_everywhere
 from deeptutor_mcp.study.inputs import (
     CardName,
     Label,
@@ -124,6 +126,8 @@ async def forget_session(
     # An import's id is enough, and its cards may have moved.
     for study in await studies_with(call, None if is_import else subject, session_id):
         await forget(study, session_id, done, heirs)
+    for kind, titles in done.indexed.items():
+        await asyncio.to_thread(erase_everywhere, call.backend.settings.state_dir, kind, titles)
     checks = await forget_checks(call, session_id)
     done.removed += [{"kind": "check", "id": each, "text": "Its questions and answers"} for each in checks]
     if not (done.removed or done.kept or was_an_import or call.is_late):
