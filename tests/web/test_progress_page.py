@@ -195,7 +195,7 @@ def test_a_long_name_and_an_account_with_no_notebooks_can_switch_subjects(pupil,
 
 
 def test_a_session_from_further_east_is_not_lost(pupil, opening, clock):
-    clock.set(datetime(2031, 3, 4, 12, tzinfo=UTC))
+    clock.set(datetime(2031, 3, 4, 15, tzinfo=UTC))
     pupil.another("east", timezone="Pacific/Kiritimati").write("finish_session", **FINISH, mistakes=[MISTAKE])
     words = words_of(opening())
     assert ("Mar 5: sessions 1" in words, "Days in a row: 1" in words, "this week: 1" in words) == (True, True, True)
