@@ -1,10 +1,14 @@
-"""Requests to DeepTutor and KB read for a heavy learner, whose history is in format 1, and for ten times that."""
+"""What the study calls wait for, for a heavy learner and at ten times that history."""
 
+import itertools
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from statistics import median
 from typing import Any
 from unittest import mock
 
@@ -14,14 +18,15 @@ from benchmarks.rig import Rig, new_rig
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.journal import Journal
-from deeptutor_mcp.study.store.formats import METADATA_KEY
+from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY
 from tests.support.client import SyncClient, connected
 from tests.support.deeptutor import sign_in_to
-from tests.support.released import first_release
 from tests.support.service import wait_for
 
 SESSIONS, CARDS, MISTAKES, BATCH = 350, 4000, 1500, 100
+TOOLS, RESTARTS = ("get_due_cards", "get_study_history", "review_card", "start_session", "get_progress"), 7
+# Requests, KB and seconds.
+Cost = tuple[int, float, float]
 RESULTS = ("free", "free", "with_help", "missed")
 
 
@@ -45,12 +50,18 @@ def finish_batch(
     )
 
 
+def spread(number: int) -> dict[str, Any]:
+    """The session that a copy belongs to. There is one each day, and `number` counts back from yesterday."""
+    at = time.time() - (number + 1) * 86400
+    return {"session": f"copy-{number}", "day": str(datetime.fromtimestamp(at, UTC).date()), "at": at}
+
+
 def copy_debriefs(rig: Rig, sessions: int) -> None:
     file = rig.notebook_file(rig.api.get("/api/notebooks")["notebooks"][0]["id"])
     notebook = json.loads(file.read_text())
     debriefs = [each for each in notebook["records"] if each["metadata"][METADATA_KEY]["kind"] == "debrief"]
     for number in range(sessions - len(debriefs)):
-        data = debriefs[0]["metadata"][METADATA_KEY] | {"session": f"copy-{number}", "at": number}
+        data = debriefs[0]["metadata"][METADATA_KEY] | spread(number)
         notebook["records"].insert(0, debriefs[0] | {"id": f"{number:08x}", "metadata": {METADATA_KEY: data}})
     file.write_text(json.dumps(notebook))
     # This brings DeepTutor's list up to date.
@@ -58,7 +69,7 @@ def copy_debriefs(rig: Rig, sessions: int) -> None:
 
 
 def copy_rows(rig: Rig, factor: int) -> None:
-    """Multiplies the first session's cards, mistakes and chat, with their reviews and categories, a week back."""
+    """Multiplies the first session's cards, mistakes and chat, with their reviews and categories, over all sessions."""
     with closing(sqlite3.connect(rig.deeptutor.home / "data/user/chat_history.db", timeout=60)) as db, db:
         db.row_factory = sqlite3.Row
 
@@ -69,15 +80,22 @@ def copy_rows(rig: Rig, factor: int) -> None:
             columns, marks = ", ".join(row), ", ".join("?" * len(row))
             return db.execute(f"REPLACE INTO {table} ({columns}) VALUES ({marks})", [*row.values()]).lastrowid
 
-        db.execute(
-            "UPDATE practice_review_state SET due_at = due_at - 604800, last_review_at = last_review_at - 604800"
-        )
         focus = "(SELECT id FROM notebook_categories WHERE name LIKE '%: focus')"
         for kind, total in (("cards", CARDS), ("mistakes", MISTAKES)):
             originals = rows("notebook_entries", "material_id LIKE ?", f"%-{kind}")
             for number in range(total * factor - len(originals)):
                 row = originals[number % len(originals)]
                 changes = {"id": None, "question_id": f"{row['question_id']}-{number}", "question": f"{kind} {number}"}
+                prefix, _, hidden = row["section_id"].partition(":")
+                when, hidden = spread(number % (SESSIONS * factor - 1)), json.loads(hidden)
+                hidden |= {"session": when["session"], "day": when["day"], "made_at": when["at"]}
+                # From a month overdue to a year ahead.
+                (hidden.get("schedule") or hidden)["due_at" if "schedule" in hidden else "given_due_at"] = (
+                    time.time() + (number % 400 - 30) * 86400 if kind == "mistakes" or "schedule" in hidden else None
+                )
+                changes["section_id"] = f"{prefix}:{json.dumps(hidden)}"
+                if kind == "mistakes":
+                    changes["section_title"] = f"Label {number // 10}"
                 entry_id = insert("notebook_entries", row | changes)
                 for state in rows("practice_review_state", "entry_id = ?", row["id"]):
                     insert("practice_review_state", state | {"entry_id": entry_id})
@@ -108,56 +126,67 @@ def counting() -> Iterator[list[httpx.Response]]:
         yield responses
 
 
-def costs_at(factor: int) -> dict[str, tuple[int, float, float]]:
-    """For each call: its requests, KB and seconds in the third round."""
+@contextmanager
+def new_process(settings: Settings) -> Iterator[SyncClient]:
+    with connected(create_server(create_runner(settings), lambda _: owner_caller(settings))) as client:
+        client.tools()
+        yield client
+
+
+def begin_subject(client: SyncClient) -> None:
+    points = [[{"name": f"Point {module}-{n}", "type": "memory"} for n in range(6)] for module in range(10)]
+    modules = [{"name": f"Module {n}", "knowledge_points": each} for n, each in enumerate(points)]
+    path_id = client.write("create_mastery_path", name="Heavy", goal="Pass", modules=modules)["path_id"]
+    client.write("set_study_goal", subject="Heavy", goal="Pass", deadline="2099-01-01", path_id=path_id)
+    finish_batch(client, 0, cards=25)
+
+
+def cost_of(call: Callable[[], object]) -> Cost:
+    began = time.perf_counter()
+    with counting() as responses:
+        call()
+    return len(responses), sum(each.num_bytes_downloaded for each in responses) / 1000, time.perf_counter() - began
+
+
+def costs_at(factor: int) -> dict[tuple[str, str], Cost]:
+    """For each call, as the first after a restart and as a later one: the most requests and KB, and the median time."""
     with new_rig() as rig:
-        state = rig.folder / "state"
-        with first_release(rig.folder / "release", state, **sign_in_to(rig.deeptutor)) as released:
-            finish_batch(released, 0, cards=25)
+        sign_in = sign_in_to(rig.deeptutor)
+        with new_process(Settings(**sign_in, DEEPTUTOR_MCP_STATE_DIR=rig.folder / "first")) as client:
+            begin_subject(client)
         copy_debriefs(rig, SESSIONS * factor)
         copy_rows(rig, factor)
-        settings = Settings(**sign_in_to(rig.deeptutor), DEEPTUTOR_MCP_STATE_DIR=state)
-        costs = {}
-        with connected(create_server(create_runner(settings), lambda _: owner_caller(settings))) as client:
-            for turn in range(1, 4):
-                old = [f"cards {100 * turn + n}" for n in range(10)]
-                reviewed = old + [f"word {turn}-{n}" for n in range(10)]
-                calls = {
-                    "get_progress": (client.call, ["get_progress"], {}),
-                    "start_session": (client.call, ["start_session"], {}),
-                    "review_card": (
-                        client.write,
-                        ["review_card"],
-                        {"card": f"cards {25 * turn + 1022}", "result": "free"},
-                    ),
-                    "finish_session": (finish_batch, [client, turn, 10, 5, reviewed], {}),
-                    "search": (client.bare, ["search"], {"query": "the meaning of a word"}),
-                }
-                # A first count of ten times the history takes several calls.
-                while turn == 2 and "not_counted_yet" in json.dumps(client.call("get_progress")):
-                    print("  still counting", flush=True)
-                while turn == 2 and client.bare("search", query="word")["incomplete"]:
-                    print("  still indexing", flush=True)
-                for name, (function, arguments, named) in calls.items():
-                    began = time.perf_counter()
-                    with counting() as responses:
-                        result = function(*arguments, **named)
-                        wait_for(lambda: not Journal(state).writes(), 600)
-                    kilobytes = sum(each.num_bytes_downloaded for each in responses) / 1000
-                    costs[name] = (len(responses), kilobytes, time.perf_counter() - began)
-                    if turn == 1 or name == "get_progress":
-                        counts = (result["cards"], result["mistakes"]) if name == "get_progress" else ""
-                        print(f"  round {turn}, x{factor}: {name} {_cell(costs[name])} {counts}", flush=True)
-    return costs
+        settings, cards = Settings(**sign_in, DEEPTUTOR_MCP_STATE_DIR=rig.folder / "state"), itertools.count(100)
+        with new_process(settings) as client:
+            first_pull = cost_of(lambda: wait_for(lambda: "not_counted_yet" not in client.call("get_due_cards"), 3600))
+            progress = client.call("get_progress")
+        totals = [progress[part]["total"] for part in ("sessions", "cards", "mistakes")]
+        assert totals == [SESSIONS * factor, CARDS * factor, MISTAKES * factor], totals
+        print(f"  x{factor}: the first pull took {_cell(first_pull)}", flush=True)
+
+        def call_of(client: SyncClient, tool: str) -> Callable[[], object]:
+            if tool == "review_card":
+                return lambda: client.write(tool, card=f"cards {next(cards)}", result="missed")
+            return lambda: client.call(tool)
+
+        seen = defaultdict(list)
+        for tool in TOOLS * RESTARTS:
+            with new_process(settings) as client:
+                for which in ("first", "later", "later"):
+                    seen[tool, which].append(cost_of(call_of(client, tool)))
+    return {
+        key: (max(cost[0] for cost in costs), max(cost[1] for cost in costs), median(cost[2] for cost in costs))
+        for key, costs in seen.items()
+    }
 
 
-def _cell(cost: tuple[int, float, float]) -> str:
-    return f"{cost[0]}, {cost[1]:,.0f} KB, {cost[2]:.1f} s"
+def _cell(cost: Cost) -> str:
+    return f"{cost[0]}, {cost[1]:,.0f} KB, {cost[2] * 1000:,.0f} ms"
 
 
 def main() -> None:
     heavy, tenfold = costs_at(1), costs_at(10)
-    print("| Call, warm | Heavy learner | Ten times that | Ratio of requests, of KB |")
-    for name, cost in heavy.items():
-        more = tenfold[name]
-        print(f"| `{name}` | {_cell(cost)} | {_cell(more)} | {more[0] / cost[0]:.2f}, {more[1] / cost[1]:.2f} |")
+    print("| Call | Heavy learner | Ten times that | Ratio of times |")
+    for (tool, which), cost in heavy.items():
+        more = tenfold[tool, which]
+        print(f"| `{tool}`, {which} | {_cell(cost)} | {_cell(more)} | {more[2] / cost[2]:.2f} |")

@@ -47,6 +47,10 @@ class ToolError(Exception):
         return {"ok": False, "error": error}
 
 
+# What part of a call could not be used, and why.
+Problem = tuple[str, ToolError]
+
+
 class SetupError(Exception):
     """Something that the owner has to fix, said in one line."""
 

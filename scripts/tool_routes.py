@@ -14,12 +14,13 @@ from types import ModuleType
 from typing import Any
 
 from deeptutor_mcp.catalog.tool import Tool
+from deeptutor_mcp.runtime import Runtime
 
 READS = {"get": "GET", "get_text": "GET", "get_bytes": "GET", "get_condensed": "GET", "ask": "POST"}
 WRITES = {"put": "PUT", "put_unread": "PUT", "patch": "PATCH", "delete": "DELETE"}
 WRITES |= dict.fromkeys(("post", "upload", "send_file"), "POST")
-# Reached through `call.backend`, which no tool names.
-BACKEND_CLASSES = {
+# Reached through `call.runtime`, which no tool names.
+RUNTIME_CLASSES = {
     "consolidations": ("deeptutor_mcp.memory.consolidation", "Consolidations"),
     "turns": ("deeptutor_mcp.upstream.turns", "Turns"),
 }
@@ -64,8 +65,8 @@ def _named_by(node: ast.AST, namespace: dict[str, Any]) -> Any:
     match node:
         case ast.Name(name):
             return namespace.get(name)
-        case ast.Attribute(ast.Attribute(attr="backend"), name) if name in BACKEND_CLASSES:
-            module, attribute = BACKEND_CLASSES[name]
+        case ast.Attribute(ast.Attribute(attr="runtime"), name) if name in RUNTIME_CLASSES:
+            module, attribute = RUNTIME_CLASSES[name]
             return getattr(sys.modules[module], attribute)
         case ast.Attribute(ast.Name(owner), name) if isinstance(namespace.get(owner), ModuleType):
             return getattr(namespace[owner], name, None)
@@ -76,5 +77,5 @@ def _ours(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple | list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _ours(item)
-    elif str(getattr(value, "__module__", "")).startswith("deeptutor_mcp"):
+    elif value is not Runtime and str(getattr(value, "__module__", "")).startswith("deeptutor_mcp"):
         yield value if inspect.isclass(value) or inspect.isfunction(value) else type(value)

@@ -17,14 +17,16 @@ from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.search.ranking import id_of, parse_id
 from deeptutor_mcp.search.sources.source import Item
 from deeptutor_mcp.settings.loading import read_env_file
-from deeptutor_mcp.study.store.formats import METADATA_KEY, MistakeNotes, ReviewState, Signature, parse_record
-from deeptutor_mcp.study.store.ids import is_derived, new_session_id, subject_in
+from deeptutor_mcp.study.days import Calendar
+from deeptutor_mcp.study.ids import is_from_words, new_session_id, subject_in
+from deeptutor_mcp.study.sync.earlier_entries import earlier_item
+from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY, body_for, record_in
+from tests.support.entries import row_of
 from tests.support.service import ROOT
 
 KEY = "dtmcp_38621af388447425_4adc9057c5501a283f2a8f7a030e8c229feb2abb25e4f228"
 LONG = {"rows": [f"row {number}" * 100 for number in range(100)]}
 SECOND_PAGE = page_of(LONG, compact(LONG), None).info["next_cursor"]
-TALLY = ReviewState(date(2030, 1, 2), date(2030, 1, 1), 2, frozenset({"free"}))
 
 any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
@@ -69,20 +71,20 @@ def test_a_search_id_reads_back_and_a_damaged_one_keeps_its_shape_or_is_refused(
     assert outcome in (("note", 2), "id")
 
 
-@given(damaged(new_session_id("0123456789", date(2030, 1, 2), "abcdefgh")))
+@given(damaged(new_session_id("0123456789", date(2030, 1, 2))))
 def test_a_session_id(text):
     assert subject_in(text) in (None, text[2:12])
-    assert subject_in(text) or not is_derived(text)
+    assert subject_in(text) or not is_from_words(text)
 
 
-@given(damaged(f"An answer {TALLY}"), damaged(f"Why\nMisconception: L\n{Signature('poke', date(2030, 1, 2), 's')}"))
-def test_the_marks_in_a_card_lose_no_text(answer, explanation):
-    tally = ReviewState.parse(answer)
-    assert tally is None or ReviewState.parse(str(tally)) == tally
-    above, signature = Signature.split(explanation)
-    assert explanation.startswith(above)
-    assert signature or above == explanation
-    assert above.startswith(MistakeNotes.parse(above, "L").explanation)
+@given(
+    damaged("Missed. [study-2 reviews=1 free_days=2 counted=2030-01-02@1893500000 uses=f1893500000.00abc]"),
+    damaged('Why\nMisconception: L\nTags: ["a"]\nReported by poke on 2030-01-02 in session s.'),
+)
+def test_the_markers_of_earlier_releases_lose_no_text(answer, explanation):
+    practice = {"review_count": 1, "last_rating": "good", "last_answer": answer}
+    item = earlier_item(row_of("mistake", explanation=explanation, section_title="L", practice=practice), Calendar())
+    assert (explanation.startswith(item.note), item.schedule.reviews) == (True, 1)
 
 
 @given(any_json, st.sampled_from(["format", "kind", "subject", "day", "at", "session", "priorities", "minutes"]))
@@ -96,12 +98,13 @@ def test_a_stored_record_is_whole_or_passed_over(value, field):
         "session": "s",
         "content": "c",
     }
-    assert parse_record({"metadata": value}) is parse_record({"metadata": {METADATA_KEY: value}}) is None
-    record = parse_record({"metadata": {METADATA_KEY: whole | {field: value}}})
-    assert (
-        record is None
-        or parse_record({"metadata": json.loads(json.dumps(record.as_metadata(), allow_nan=False))}) == record
-    )
+
+    def read(metadata):
+        return record_in({"id": "1", "title": "T", "summary": "S", "output": "O", "metadata": metadata})
+
+    assert read(value) is read({METADATA_KEY: value}) is None
+    record = read({METADATA_KEY: whole | {field: value}})
+    assert record is None or read(json.loads(json.dumps(body_for(record)["metadata"], allow_nan=False))) == record
 
 
 @pytest.mark.parametrize(

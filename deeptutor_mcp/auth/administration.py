@@ -15,7 +15,7 @@ from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
 from deeptutor_mcp.state.transfers import Transfers
@@ -92,7 +92,7 @@ class Administration:
 
     def _end_file_links(self, name: str) -> None:
         # Revoking must work on a full disk. A link is also refused once its client is gone.
-        with suppress(JournalError):
+        with suppress(StorageError):
             Transfers(self._settings.state_dir).end_links_of(name)
 
     def new_progress_link(self, name: str) -> str:

@@ -204,7 +204,7 @@ def _is_left_out(name: str, path: Path) -> bool:
 
 @contextmanager
 def _between_study_writes(state_dir: Path) -> Iterator[None]:
-    """Meanwhile a write waits in the journal, so the backup has it whole: there, in DeepTutor, or not at all."""
+    """Meanwhile nothing is delivered, so the ledger and DeepTutor are copied as they were at one moment."""
     with ExitStack() as stack:
         for path in sorted(state_dir.glob("locks/*.lock")):
             try:

@@ -4,7 +4,7 @@ import os
 import posixpath
 import shutil
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +20,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_env_file, read_environment
-from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.state.in_use import alone_in, is_held
-from deeptutor_mcp.state.journal import Journal
 
 # Where these are set now, they describe this machine better than the backup does.
 _OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")
@@ -65,7 +63,6 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Rest
             drafts = {part: _draft_in(folder, stack) for part, folder in folders.items()}
             _unpack(source, manifest, drafts | {SETTINGS: drafts[STATE]})
             _correct_paths(manifest, drafts, folders)
-            _readdress_writes(drafts[STATE] / STATE, manifest, settings)
             access = keep_access(state, drafts[STATE] / STATE)
             stays = {STATE: [*STAYS, *access.stays], DEEPTUTOR: [*LEFT_BY_RESTORES]}
             same_deeptutors = _keep_deeptutors_users(manifest, drafts, folders, stays)
@@ -128,15 +125,6 @@ def _keep_deeptutors_users(
             if part == STATE:
                 stays[part].append(password_file(Path(within).parent).as_posix())
     return same
-
-
-def _readdress_writes(state: Path, manifest: Manifest, settings: Settings) -> None:
-    """A queued write waits for the address that it was sent to, and the restored DeepTutor may have another."""
-    if DEEPTUTOR in manifest.members and "base_url" in settings.model_fields_set:
-        journal = Journal(state)
-        # The doctor reports a journal that was damaged before the backup.
-        with suppress(JournalError):
-            journal.readdress(manifest.base_url, settings.base_url)
 
 
 def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, bytes]:

@@ -10,12 +10,8 @@ from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 
 
 class Catalog:
-    def __init__(
-        self, tools: Iterable[Tool], presets: Mapping[str, Iterable[str]], unlisted: Iterable[Tool] = ()
-    ) -> None:
+    def __init__(self, tools: Iterable[Tool], presets: Mapping[str, Iterable[str]]) -> None:
         self.tools = {tool.name: tool for tool in tools}
-        # With those that no client can call, and that only the journal runs.
-        self.deliverable = self.tools | {tool.name: tool for tool in unlisted}
         # What each name in a caller's `tools` stands for.
         self.groups = {ALL_TOOLS: set(self.tools)} | {name: set(members) for name, members in presets.items()}
         for tool in self.tools.values():

@@ -4,26 +4,24 @@ import asyncio
 import difflib
 import logging
 import re
-import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.arguments import parse_forgivingly
-from deeptutor_mcp.catalog.backend import Backend
-from deeptutor_mcp.catalog.call import AcceptedWrite, Call
+from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
 from deeptutor_mcp.catalog.rights import Catalog, confine
 from deeptutor_mcp.catalog.tool import FOR_THE_WIDGET, Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
+from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.state.audit import AuditLog
-from deeptutor_mcp.state.journal import Write
 from deeptutor_mcp.upstream.accounts import confirm_user
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.refusals import not_deeptutor
@@ -35,35 +33,27 @@ Result = TypeVar("Result")
 # Leaves time to answer within 45 s; clients give up at 60 s, and some then repeat the call.
 DEADLINE_SECONDS = 43
 WRAP_UP_SECONDS = 35
-# For one attempt at a journaled write, which goes on after its call has been answered.
-DELIVERY_SECONDS = 1800
-
-_QUEUED = (
-    "DeepTutor has not taken this yet. It is safe on disk and will be delivered, so do not send it again. If it cannot "
-    "be, start_session will say so."
-)
 
 # What may stand in the audit log. A sentence or one of our keys, sent in an id's place, does not.
 _PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
 
 
 class Runner:
-    def __init__(self, catalog: Catalog, backend: Backend, audit: AuditLog) -> None:
+    def __init__(self, catalog: Catalog, runtime: Runtime, audit: AuditLog) -> None:
         self._catalog = catalog
-        self._backend = backend
-        self.settings = backend.settings
+        self._runtime = runtime
+        self.settings = runtime.settings
         self._audit = audit
         self._writes = Writes()
-        backend.courier.send, backend.courier.is_up = self._deliver, self.is_ready
+        runtime.run_earlier_call = self._run_earlier_call
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
-        self._backend.courier.start()
-        self._backend.presence.start()
+        self._runtime.start()
 
     async def is_ready(self) -> bool:
         """Whether DeepTutor answers."""
-        return await self._backend.presence.is_ready()
+        return await self._runtime.presence.is_ready()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Run a tool and return one page of its result. It raises nothing but a ToolError that is fit to send."""
@@ -86,14 +76,13 @@ class Runner:
         self, caller: Caller, name: str, work: Callable[[Call], Awaitable[Result]], seconds: float = DEADLINE_SECONDS
     ) -> Result:
         """Finish what the tool of that name began, with its rights and under its name, for what is no JSON: a file."""
-        tool, call = self._catalog.tools[name], self.call_for(caller)
+        tool, call = self._catalog.tools[name], replace(self.call_for(caller), tool=name)
         with self._recorded(caller, tool, {}):
             if refusal := self._catalog.refusal(caller, tool):
                 raise refusal
             try:
                 async with asyncio.timeout(seconds):
-                    if caller.account:
-                        await confirm_user(call.api.login)
+                    await _confirm_account(call, tool)
                     return await work(call)
             except TimeoutError:
                 raise ToolError(
@@ -129,7 +118,7 @@ class Runner:
 
     async def close(self) -> None:
         await self._writes.finish()
-        await self._backend.close()
+        await self._runtime.close()
 
     def _unknown(self, caller: Caller, name: str) -> ToolError:
         close = difflib.get_close_matches(name[:80], self._catalog.visible_to(caller), n=3)
@@ -147,7 +136,7 @@ class Runner:
                 "true.",
                 tool.consent,
             )
-        arguments, _ = _parsed(tool, sent)
+        arguments, skipped = _parsed(tool, sent)
         if cursor := arguments.pop("cursor", None):
             check_cursor(cursor)
         if not tool.writes:
@@ -155,47 +144,17 @@ class Runner:
             self._writes.note_read(caller)
         elif cursor:
             result = self._writes.result_of(caller, tool, arguments)
-        elif tool.on_arrival:
-            result = await self._writes.run(
-                caller, tool, arguments, partial(self._accept, caller, tool, arguments, sent)
-            )
         else:
-            start, check = (
-                partial(self._execute, caller, tool, arguments),
-                partial(self._is_there, caller, tool, arguments),
-            )
+            start = partial(self._execute, caller, tool, arguments, skipped=skipped)
+            check = partial(self._is_there, caller, tool, arguments)
             result = await self._writes.run(caller, tool, arguments, start, check)
         return result, cursor
 
-    async def _accept(self, caller: Caller, tool: Tool, arguments: dict[str, Any], sent: dict[str, Any]) -> Any:
-        """Put a write in the journal, and return its receipt or word that it is queued."""
-        assert tool.on_arrival
-        call = self._call_for(caller, caller.workspace)
-        write = Write(call.scope, secrets.token_hex(6), time.time(), caller.name, tool.name)
-        context = await tool.on_arrival(call, arguments)
-        meanwhile = context.pop("if_queued", {})
-        payload = {"caller": asdict(caller), "arguments": sent, "context": context}
-        if (receipt := await self._backend.courier.submit(write, payload)) is not None:
-            return receipt
-        notices = [_QUEUED, context.get("doubt")]
-        notices += [f"It will go without {name}: {error.message}" for name, error in _parsed(tool, sent)[1][:10]]
-        queued = {"status": "queued", "write_id": write.id, "subject": context.get("subject")}
-        return queued | {"notice": " ".join(filter(None, notices))} | meanwhile
-
-    async def _deliver(self, write: Write, payload: dict[str, Any], is_late: bool) -> Any:
-        """Make one attempt at a journaled write, as the caller that sent it."""
-        try:
-            tool, sender = self._catalog.deliverable[write.tool], payload["caller"]
-            arguments, skipped = _parsed(tool, payload["arguments"])
-            del arguments["cursor"]
-            accepted = AcceptedWrite(write.id, write.at, payload["context"], is_late, skipped)
-            return await self._execute(Caller(**sender | {"tools": tuple(sender["tools"])}), tool, arguments, accepted)
-        except ToolError as error:
-            error.message = clean_message(error.message)
-            raise
-        except Exception:
-            logger.exception("The tool %s crashed.", write.tool)
-            raise _crashed() from None
+    async def _run_earlier_call(self, caller: Caller, name: str, sent: dict[str, Any], made_at: float) -> Any:
+        tool = self._catalog.tools[name]
+        arguments, _ = _parsed(tool, sent)
+        del arguments["cursor"]
+        return await self._execute(caller, tool, arguments, made_at=made_at)
 
     async def _is_there(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
         """Whether what a create stored is still there. Unless DeepTutor says that it is gone, it is."""
@@ -205,26 +164,23 @@ class Runner:
         except ToolError as error:
             return error.code is not Code.NOT_FOUND
 
-    def _call_for(self, caller: Caller, workspace: str | None, write: AcceptedWrite | None = None) -> Call:
-        api = Api(self._backend.accounts.login_for(caller.account, caller.username), workspace)
+    def _call_for(self, caller: Caller, workspace: str | None) -> Call:
+        api = Api(self._runtime.accounts.login_for(caller.account, caller.username), workspace)
         may_use = partial(self._catalog.allows, caller)
-        return Call(caller, api, self._backend, may_use, time.monotonic() + WRAP_UP_SECONDS, write)
+        return Call(caller, api, self._runtime, may_use, time.monotonic() + WRAP_UP_SECONDS)
 
-    async def _execute(
-        self, caller: Caller, tool: Tool, arguments: dict[str, Any], write: AcceptedWrite | None = None
-    ) -> Any:
+    async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any], **about_the_call: Any) -> Any:
         arguments = dict(arguments)
-        call = self._call_for(caller, confine(caller, arguments), write)
-        api, seconds = call.api, DELIVERY_SECONDS if write else DEADLINE_SECONDS
+        call = replace(self._call_for(caller, confine(caller, arguments)), tool=tool.name, **about_the_call)
+        api = call.api
         try:
-            async with asyncio.timeout(seconds):
-                if caller.account:
-                    await confirm_user(api.login)
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                await _confirm_account(call, tool)
                 result = await tool.handler(call, **arguments)
         except ToolError as error:
             raise _with_id_sources(error, tool) from None
         except TimeoutError:
-            cause = f"DeepTutor did not finish within {seconds} seconds."
+            cause = f"DeepTutor did not finish within {DEADLINE_SECONDS} seconds."
             if api.began_writing:
                 raise outcome_unknown(cause, is_outage=True) from None
             raise ToolError(Code.DEEPTUTOR_TIMEOUT, f"{cause} Nothing was changed. Try again shortly.") from None
@@ -237,6 +193,11 @@ class Runner:
             unusable = not_deeptutor(200)
             raise outcome_unknown(unusable.cause) if api.began_writing else unusable
         return result
+
+
+async def _confirm_account(call: Call, tool: Tool) -> None:
+    if call.caller.account and not tool.works_offline:
+        await confirm_user(call.api.login)
 
 
 def _without_meta(tool: Tool, result: Any) -> tuple[Any, dict[str, Any] | None]:

@@ -24,7 +24,6 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 CreateTest = Callable[[Mapping[str, Any]], bool]
 # Takes the call, its arguments and the earlier result.
 StillThere = Callable[[Call, Mapping[str, Any], Any], Awaitable[bool]]
-OnArrival = Callable[[Call, Mapping[str, Any]], Awaitable[dict[str, Any]]]
 
 _Cursor = Annotated[str | None, Field(max_length=40)]
 _WorkspaceId = Annotated[str | None, Field(max_length=100, pattern=f"^{WORKSPACE_ID}$")]
@@ -49,9 +48,8 @@ class Tool:
     open_world: bool = False
     # For a create, whether an earlier call's result still exists, so that a repeat need store nothing.
     still_there: StillThere | None = None
-    # Sends a write through the journal. It runs as the call arrives, and what it returns is kept with the write,
-    # except `if_queued`, which joins the reply if the write has to wait.
-    on_arrival: OnArrival | None = None
+    # It goes on while DeepTutor is away, and so confirms the caller's account itself.
+    works_offline: bool = False
     # The lists in which a malformed item is left out and named, and does not stop the call.
     forgiving_lists: tuple[str, ...] = ()
     # All of its result is ours or the learner's, so nothing in it is a host path.
@@ -117,15 +115,15 @@ class Traits(TypedDict, total=False):
     open_world: bool
     creates: bool | CreateTest
     still_there: StillThere
-    on_arrival: OnArrival
+    works_offline: bool
     forgiving_lists: tuple[str, ...]
     meta: dict[str, Any]
 
 
 class Toolset:
-    def __init__(self, name: str, *, is_verbatim: bool = False) -> None:
+    def __init__(self, name: str, *, is_verbatim: bool = False, works_offline: bool = False) -> None:
         self.name = name
-        self._is_verbatim = is_verbatim
+        self._usual_traits: dict[str, Any] = {"is_verbatim": is_verbatim, "works_offline": works_offline}
         self.tools: list[Tool] = []
 
     def read(self, title: str, **traits: Unpack[Traits]) -> Callable[[Handler], Handler]:
@@ -139,7 +137,7 @@ class Toolset:
 
     def _add(self, **fields: Any) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self.tools.append(Tool(handler, self.name, is_verbatim=self._is_verbatim, **fields))
+            self.tools.append(Tool(handler, self.name, **self._usual_traits | fields))
             return handler
 
         return register

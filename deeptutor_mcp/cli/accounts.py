@@ -65,7 +65,7 @@ def add(
     if user["preset"] == "learner":
         remark(
             "Warning: this user has DeepTutor's learner preset, which is barred from notebooks, imports and memory. "
-            "The study tools need a standard account."
+            "Studying works, but DeepTutor's own tutor sees only the cards and mistakes."
         )
 
 

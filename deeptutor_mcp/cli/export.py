@@ -28,11 +28,10 @@ def export(
     subject: Annotated[str | None, typer.Option(help="The most recent one, unless named.")] = None,
     client: Annotated[str, typer.Option(help="Export that client's account and workspace.")] = OWNER,
 ) -> None:
-    """Write a subject's cards and mistakes as an Anki deck or a spreadsheet. DeepTutor must be running."""
+    """Write a subject's cards and mistakes as an Anki deck or a spreadsheet."""
     # Loaded here, so that other commands start without the server.
     from deeptutor_mcp.server import create_runner
     from deeptutor_mcp.study.material.exporting import export_subject
-    from deeptutor_mcp.study.sessions.placing import Place
 
     if file.suffix.lower() not in (".apkg", ".csv"):
         raise SetupError(f"{file} must end in .apkg or .csv.")
@@ -41,7 +40,9 @@ def export(
     if found is None and client != OWNER:
         raise SetupError(f"There is no client {shown(client)}. `{MANAGE} list` shows them.")
     caller = replace(found.as_caller(settings) if found else owner_caller(settings), tools=(ALL_TOOLS,))
-    work = partial(export_subject, place=Place(subject), format="csv" if file.suffix.lower() == ".csv" else "apkg")
+    work = partial(
+        export_subject, name=subject, subject_id=None, format="csv" if file.suffix.lower() == ".csv" else "apkg"
+    )
 
     async def run() -> bytes:
         runner = create_runner(settings)

@@ -11,7 +11,12 @@ from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.state.journal import Journal, State, Write
+from deeptutor_mcp.study.earlier_files import adopt_earlier_files
+from deeptutor_mcp.study.ledger import outbox
+from deeptutor_mcp.study.ledger.database import Book, Ledger
+from deeptutor_mcp.study.ledger.learners import all_learners, change_learner
+from deeptutor_mcp.study.ledger.outbox import OPERATIONS, UndeliveredWrite
+from deeptutor_mcp.study.ledger.waiting import content_of
 
 commands = typer.Typer(help="List, show, retry or discard study writes that have not reached DeepTutor.")
 
@@ -29,10 +34,10 @@ def list_writes(context: typer.Context) -> None:
             local_time(datetime.fromtimestamp(each.at, UTC), settings.timezone),
             each.client,
             each.tool,
-            each.state,
+            "failed" if each.has_failed else "waiting",
             each.reason,
         )
-        for each in _undelivered(Journal(settings.state_dir))
+        for each in _undelivered()
     ]
     if rows:
         print_table(("Id", "Time", "Client", "Tool", "State", "Reason"), rows)
@@ -43,43 +48,51 @@ def list_writes(context: typer.Context) -> None:
 @commands.command()
 def show(write_id: WriteId) -> None:
     """Print what a write holds, as JSON."""
-    journal, write = _find(write_id)
-    payload = journal.payload_of(write.id) or {}
-    # An import's cards are no arguments.
-    arguments = payload.get("arguments") or payload.get("context")
-    text = json.dumps({"tool": write.tool, "arguments": arguments}, indent=2, ensure_ascii=False)
+    write = _find(write_id)
+    with _ledger().reading() as db:
+        book = Book(db, write.learner)
+        parts = [content_of(book, each) for each in OPERATIONS.each(book, "write_id = :id", "ORDER BY id", id=write.id)]
+    text = json.dumps({"tool": write.tool, "waiting": parts}, indent=2, ensure_ascii=False, default=str)
     # JSON leaves some characters that a terminal acts on, or cannot print.
     print("".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text))
 
 
 @commands.command()
 def retry(write_id: Annotated[str, typer.Argument(help="An id from the list, or `all`.")]) -> None:
-    """Queue a write again, for the DeepTutor that is set now. A goal or a result then counts as the latest."""
-    journal = _journal()
-    for write in _undelivered(journal) if write_id == "all" else [_find(write_id)[1]]:
-        journal.retry(write.id)
+    """Send a write again. With `all`, the DeepTutor and users that are set now become the ones to send to."""
+    writes, ledger = _undelivered() if write_id == "all" else [_find(write_id)], _ledger()
+    if ledger.path.exists():
+        with ledger.writing() as db:
+            for write in writes:
+                outbox.retry(Book(db, write.learner), write.id)
+            for learner in all_learners(db) if write_id == "all" else ():
+                change_learner(Book(db, learner.id), target=None, user_id=None, is_held=False)
     remark("The service delivers it within a few seconds, or when it next runs.")
 
 
 @commands.command()
 def discard(write_id: WriteId) -> None:
-    """Delete a write for good, without delivering it."""
-    journal, write = _find(write_id)
-    journal.remove(write.id)
+    """Give up delivering a write. What it saved stays in the study record."""
+    write = _find(write_id)
+    with _ledger().writing() as db:
+        outbox.discard(Book(db, write.learner), write.id)
     remark(f"Discarded the {write.tool} of {write.client}.")
 
 
-def _journal() -> Journal:
-    return Journal(served_settings().state_dir)
+def _ledger() -> Ledger:
+    settings = served_settings()
+    adopt_earlier_files(settings)
+    return Ledger(settings.state_dir)
 
 
-def _undelivered(journal: Journal) -> list[Write]:
-    return [each for each in journal.writes() if each.state != State.DELIVERED]
+def _undelivered() -> list[UndeliveredWrite]:
+    with _ledger().reading() as db:
+        writes = [write for learner in all_learners(db) for write in outbox.undelivered_writes(db, learner.id)]
+    return sorted(writes, key=lambda write: write.at)
 
 
-def _find(write_id: str) -> tuple[Journal, Write]:
-    journal = _journal()
-    for write in _undelivered(journal):
+def _find(write_id: str) -> UndeliveredWrite:
+    for write in _undelivered():
         if write.id == write_id:
-            return journal, write
+            return write
     raise SetupError(f"No undelivered write has the id {shown(write_id)}. `{MANAGE} writes` lists them.")

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from deeptutor_mcp.doctor import contents, deeptutor, files, grading, journal, public, retrieval, service, upkeep
+from deeptutor_mcp.doctor import contents, deeptutor, files, grading, public, retrieval, service, upkeep, writes
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
@@ -18,7 +18,7 @@ async def examine(load_settings: Callable[[], Settings], key: str | None) -> Asy
     for finding in (
         *files.check_settings(settings),
         *files.check_permissions(settings),
-        *journal.check_journal(settings),
+        *writes.check_writes(settings),
         *upkeep.check_machine(settings),
         upkeep.check_backup(settings),
     ):

@@ -6,8 +6,6 @@ from deeptutor_mcp.doctor.findings import Check, Finding
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.checks import Checks
-from deeptutor_mcp.state.database import JournalError
 from deeptutor_mcp.upstream.helper.command import found_command
 from deeptutor_mcp.upstream.helper.supervisor import try_starting
 
@@ -18,10 +16,6 @@ _WITHOUT_JUDGING = "DeepTutor grades choices and exact answers. Other answers an
 
 
 async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
-    try:
-        Checks(settings.state_dir).count()
-    except JournalError as error:
-        return CHECKS.fail(str(error), "If it is damaged, move the file away. Only unfinished checks are lost.")
     if not settings.assess:
         return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_OBSERVED}")
     try:

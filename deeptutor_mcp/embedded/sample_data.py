@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from deeptutor_mcp.embedded.sample_history import add_check, add_history
+from deeptutor_mcp.embedded.sample_history import add_history
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
@@ -39,9 +39,7 @@ async def ensure_sample_data(settings: Settings, home: Path) -> None:
             "book": await _add_book(api, sample["book"], home),
         }
         links = {"course_id": await _add_course(api, sample["course"], resources), "path_id": path["path_id"]}
-        history = _read("history.toml")
-        await add_history(api, history, links, settings.timezone, home)
-        await add_check(settings, history, home)
+        await add_history(settings, _read("history.toml"), links, home)
     except ToolError as error:
         raise SetupError(f"The sample data could not be added; run this again. {error.message}") from error
     finally:

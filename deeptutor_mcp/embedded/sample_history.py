@@ -11,63 +11,66 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.server import create_runner
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake
-from deeptutor_mcp.study.sessions.finishing import Finish, Report
-from deeptutor_mcp.study.sessions.goals import save_benchmark, save_goal
-from deeptutor_mcp.study.store.formats import GoalTerms, StoredMeasure
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.subject_index import SubjectIndex
-from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.study.ledger.outbox import OPERATIONS
+from deeptutor_mcp.study.study_call import StudyCall
 
 LABEL = "(Invented for the demo.)"
-CHECK_TRIES = 10
+DELIVERY_SECONDS = 300
 
 
-async def add_history(api: Api, history: dict[str, Any], links: dict[str, str], timezone: str, home: Path) -> None:
-    now = datetime.now(ZoneInfo(timezone))
-
-    async def study_on(days_ago: int, client: str) -> Study:
-        subject = await (await SubjectIndex.load(api)).subject(history["subject"])
-        assert subject
-        return Study(api, client, now - timedelta(days=days_ago), subject)
+async def add_history(settings: Settings, history: dict[str, Any], links: dict[str, str], home: Path) -> None:
+    """It has a state folder of its own, which goes afterwards. The service then reads all of it from DeepTutor."""
+    now, subject = datetime.now(ZoneInfo(settings.timezone)), {"subject": history["subject"], "confirm": True}
 
     def day_in(days: int) -> str:
         return str((now + timedelta(days=days)).date())
 
-    goal = history["goal"] | links | {"deadline": day_in(history["goal"]["deadline_in_days"])}
-    goal["phases"] = [each | {"until": day_in(each["in_days"])} for each in goal["phases"]]
-    goal["milestones"] = [each | {"date": day_in(each["in_days"])} for each in goal["milestones"]]
-    first = history["sessions"][0]
-    await save_goal(await study_on(first["days_ago"], first["client"]), GoalTerms(**goal))
-    for number, session in enumerate(history["sessions"], 1):
-        study, session_id = await study_on(session["days_ago"], session["client"]), f"invented-{number}"
-        began = time.time()
-        await Finish(study, _report_of(session), session_id).run()
-        _move_back(home, began, session["days_ago"])
-        if measures := session.get("benchmark"):
-            await save_benchmark(study, [StoredMeasure(**each) for each in measures], LABEL, session_id)
-
-
-async def add_check(settings: Settings, history: dict[str, Any], home: Path) -> None:
-    """All of it answered rightly. It has a state folder of its own, to leave nothing in the owner's."""
-    check, subject = history["check"], {"subject": history["subject"]}
-    answers = [{"question_id": f"q{n}", "answer": each["answer"]} for n, each in enumerate(check["questions"], 1)]
+    goal: dict[str, Any] = history["goal"] | links
+    goal["deadline"] = day_in(goal.pop("deadline_in_days"))
+    for plural, field in (("phases", "until"), ("milestones", "date")):
+        goal[plural] = [_without(each, "in_days") | {field: day_in(each["in_days"])} for each in goal[plural]]
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         runner = create_runner(settings.model_copy(update={"state_dir": Path(scratch)}))
-        run = partial(runner.run, Caller("claude", settings.timezone))
+
+        async def call_on(day: dict[str, Any], tool: str, arguments: dict[str, Any]) -> None:
+            caller, began = Caller(day["client"], settings.timezone), time.time()
+            opened = await StudyCall.open(runner.call_for(caller))
+            await opened.call.runtime.run_earlier_call(
+                caller, tool, arguments | subject, began - day["days_ago"] * 86400
+            )
+            await opened.link.wait_until(lambda book: not OPERATIONS.count(book), DELIVERY_SECONDS, is_patient=True)
+            _move_back(home, began, day["days_ago"])
+
         try:
-            benchmarks = (await run("get_progress", subject)).result["benchmarks"]
-            if not any(check["title"] in row["measures"] for row in benchmarks):
-                begun = (await run("start_check", check | subject | {"confirm": True})).result
-                sent = {"check_id": begun["check_id"], "answers": answers, "confirm": True}
-                # On a slow machine the first reply can come before the grading.
-                for _ in range(CHECK_TRIES):
-                    if (await run("answer_check", sent)).result.get("status") != "queued":
-                        break
+            await call_on(history["sessions"][0], "set_study_goal", goal)
+            for number, session in enumerate(history["sessions"], 1):
+                session_id = {"session_id": f"invented-{number}"}
+                await call_on(session, "finish_session", _finish_of(session) | session_id)
+                if measures := session.get("benchmark"):
+                    await call_on(session, "log_benchmark", {"measures": measures, "note": LABEL} | session_id)
+            await _add_check(runner, history["check"], history["subject"])
         finally:
             await runner.close()
+
+
+async def _add_check(runner: Runner, check: dict[str, Any], subject: str) -> None:
+    """All of it answered rightly."""
+    run = partial(runner.run, Caller("claude", runner.settings.timezone))
+    answers = [{"question_id": f"q{n}", "answer": each["answer"]} for n, each in enumerate(check["questions"], 1)]
+    benchmarks = (await run("get_progress", {"subject": subject})).result["benchmarks"]
+    if not any(check["title"] in row["measures"] for row in benchmarks):
+        begun = (await run("start_check", check | {"subject": subject, "confirm": True})).result
+        await run("answer_check", {"check_id": begun["check_id"], "answers": answers, "confirm": True})
+        # On a slow machine the reply can come before the grading.
+        link = StudyCall(runner.call_for(Caller("claude", runner.settings.timezone))).link
+        await link.wait_until(lambda book: not OPERATIONS.count(book), DELIVERY_SECONDS, is_patient=True)
+
+
+def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key != name}
 
 
 def _move_back(home: Path, since: float, days: int) -> None:
@@ -86,20 +89,24 @@ def _move_back(home: Path, since: float, days: int) -> None:
         )
 
 
-def _report_of(session: dict[str, Any]) -> Report:
-    mistakes = [NewMistake(**each) for each in session.get("mistakes", ())]
-    exchanges = [
-        [("assistant", each.question), ("user", each.learner_answer), ("assistant", f"It is {each.correct_answer}.")]
+def _finish_of(session: dict[str, Any]) -> dict[str, Any]:
+    mistakes = session.get("mistakes", [])
+    lines = [
+        {"role": role, "content": content}
         for each in mistakes
+        for role, content in (
+            ("assistant", each["question"]),
+            ("user", each["learner_answer"]),
+            ("assistant", f"It is {each['correct_answer']}."),
+        )
     ]
-    lines = [line for exchange in exchanges for line in exchange]
-    return Report(
-        report=f"{session['report']} {LABEL}",
-        debrief=f"{session['debrief']} {LABEL}",
-        priorities=session.get("priorities", []),
-        minutes=session.get("minutes"),
-        transcript=[Message.model_validate({"role": role, "content": content}) for role, content in lines],
-        mistakes=mistakes,
-        new_cards=[NewCard(front=front, back=back) for front, back in session.get("cards", {}).items()],
-        card_results=[CardResult(card=card, result=result) for card, result in session.get("results", {}).items()],
-    )
+    return {
+        "report": f"{session['report']} {LABEL}",
+        "debrief": f"{session['debrief']} {LABEL}",
+        "next_priorities": session.get("priorities"),
+        "minutes_observed": session.get("minutes"),
+        "transcript": lines,
+        "mistakes": mistakes,
+        "new_cards": [{"front": front, "back": back} for front, back in session.get("cards", {}).items()],
+        "card_results": [{"card": card, "result": result} for card, result in session.get("results", {}).items()],
+    }

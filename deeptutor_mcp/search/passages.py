@@ -59,9 +59,9 @@ def _retriever_for(call: Call, base: dict[str, Any]) -> Retriever:
         raise unavailable(f"This knowledge base uses the engine {engine}; only {ENGINE} retrieves without a model.")
     if not statistics.get("rag_initialized"):
         raise unavailable(_NOT_INDEXED.format(base.get("status")))
-    if call.backend.retriever is None:
+    if call.runtime.retriever is None:
         raise unavailable("No retrieval worker is configured; the owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
-    return call.backend.retriever
+    return call.runtime.retriever
 
 
 def _location_of(base: dict[str, Any], workspace: str | None) -> dict[str, Any]:

@@ -86,8 +86,8 @@ def title_of(item: Item) -> str:
 
 
 def url_of(call: Call, item: Item) -> str:
-    settings = call.backend.settings
-    served_here = call.backend.instance and not settings.web_url and last_address(settings.state_dir, "app")
+    settings = call.runtime.settings
+    served_here = call.runtime.instance and not settings.web_url and last_address(settings.state_dir, "app")
     url = urlsplit((served_here or settings.web_app_url) + item.link)
     workspace = urlencode({"dt_workspace": call.caller.workspace}) if call.caller.workspace else ""
     return url._replace(query="&".join(filter(None, (url.query, workspace)))).geturl()

@@ -1,5 +1,6 @@
 """Hands the catalog, the resources and the prompts to the SDK's server."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -10,18 +11,20 @@ from mcp.server.lowlevel import Server
 
 from deeptutor_mcp import __version__
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.catalog.backend import Backend
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.paging import Page
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.schema import as_listed
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.server import resources
 from deeptutor_mcp.server.choices import choices_for
 from deeptutor_mcp.server.prompts import prompts_for, render_prompt
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog
+from deeptutor_mcp.study.earlier_files import adopt_earlier_files
+from deeptutor_mcp.study.sync.service import Sync
 from deeptutor_mcp.tools import CATALOG
 
 Context = ServerRequestContext[None, Any]
@@ -38,12 +41,19 @@ message says what to do next. Record only what really happened, and let the lear
 """
 
 
+logger = logging.getLogger(__name__)
+
 MAX_COMPLETIONS = 100
 
 
 def create_runner(settings: Settings) -> Runner:
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
-    return Runner(CATALOG, Backend(settings), AuditLog(settings.state_dir))
+    for problem in adopt_earlier_files(settings):
+        logger.error("%s", problem)
+    runtime = Runtime(settings)
+    # It delivers what earlier runs have left, whether or not a call comes.
+    runtime.part(Sync)
+    return Runner(CATALOG, runtime, AuditLog(settings.state_dir))
 
 
 def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Server[None]:

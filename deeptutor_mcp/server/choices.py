@@ -1,21 +1,21 @@
 """The values that a resource's or prompt's argument can take for a caller."""
 
 import contextlib
-from dataclasses import replace
 from typing import Any
 
-from deeptutor_mcp.caller import ALL_TOOLS, Caller
+from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
-from deeptutor_mcp.study.store.formats import marked_subject
+from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools import CATALOG
 
 
 async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str | None = None) -> dict[str, str]:
     """Each value with its name. Empty while DeepTutor is down: some clients drop a server whose listing fails."""
 
-    async def result_of(tool: str, caller: Caller = caller) -> Any:
+    async def result_of(tool: str) -> Any:
         with contextlib.suppress(ToolError):
             if CATALOG.allows(caller, tool):
                 return await runner.run_whole(caller, CATALOG.tools[tool], {})
@@ -30,10 +30,16 @@ async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str 
             return await choices_for(runner, caller, "path_id") | await choices_for(runner, caller, "course_id")
         case "subject" if CATALOG.allows(caller, "start_session"):
             # That tool shows the same names, but calling it would open a session.
-            listed = (await result_of("list_notebooks", replace(caller, tools=(ALL_TOOLS,)))).get("notebooks", ())
-            return {row["name"]: row["name"] for row in listed if marked_subject(row.get("description"))}
+            return {name: name for name in await _subject_names(runner, caller)}
         case "layer":
             return {name: name for name in MEMORY_KEYS}
         case "key":
             return {key: key for name, keys in MEMORY_KEYS.items() if layer in (None, name) for key in keys}
     return {}
+
+
+async def _subject_names(runner: Runner, caller: Caller) -> list[str]:
+    with contextlib.suppress(ToolError):
+        opened = await StudyCall.open(runner.call_for(caller))
+        return [subject.name for subject in await opened.read(all_subjects)]
+    return []

@@ -16,8 +16,28 @@ BUSY_SECONDS = 10
 _CREATING = threading.Lock()
 
 
-class JournalError(SetupError):
+class StorageError(SetupError):
     """The file cannot be read or written just now."""
+
+
+@contextmanager
+def connection_to(path: Path | None, name: str) -> Iterator[sqlite3.Connection]:
+    """To a private file, made if need be, or with no path to an empty database. `name` is for errors."""
+    try:
+        # Closing any descriptor of the file would drop the locks that another thread's connection holds.
+        with _CREATING:
+            if path and not path.exists():
+                make_private_folder(path.parent)
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+                keep_owner(path, like=path.parent)
+        with closing(sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None)) as db:
+            yield db
+    except (OSError, sqlite3.Error) as error:
+        raise StorageError(f"Cannot use {name} {path}: {error}.") from error
+    except StorageError:
+        raise
+    except SetupError as error:
+        raise StorageError(str(error)) from error
 
 
 class Database:
@@ -36,12 +56,12 @@ class Database:
         """The rows. Reading never creates the file."""
         if not os.access(self.path, os.F_OK):
             return []
-        with self._connection() as db:
+        with connection_to(self.path, self.name) as db:
             return db.execute(query, values).fetchall() if self._format_of(db) else []
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connection() as db:
+        with connection_to(self.path, self.name) as db:
             # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
             db.executescript(f"PRAGMA secure_delete = ON; PRAGMA synchronous = {self.synchronous};")
             if not self._format_of(db):
@@ -49,22 +69,6 @@ class Database:
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 yield db
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        try:
-            # Closing any descriptor of the file would drop the locks that another thread's connection holds.
-            with _CREATING:
-                if not self.path.exists():
-                    make_private_folder(self.path.parent)
-                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-                    keep_owner(self.path, like=self.path.parent)
-            with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
-                yield db
-        except (OSError, sqlite3.Error) as error:
-            raise JournalError(f"Cannot use {self.name} {self.path}: {error}.") from error
-        except SetupError as error:
-            raise JournalError(str(error)) from error
 
     def _format_of(self, db: sqlite3.Connection) -> int:
         version: int = db.execute("PRAGMA user_version").fetchone()[0]

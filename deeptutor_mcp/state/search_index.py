@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from deeptutor_mcp.state.database import Database, JournalError
+from deeptutor_mcp.state.database import Database, StorageError
 from deeptutor_mcp.text.folding import fold
 
 FORMAT = 1
@@ -121,7 +121,7 @@ def erase_everywhere(state_dir: Path, kind: str, titles: Mapping[str, str | None
     for index in map(SearchIndex, index_folder(state_dir).glob("*.sqlite3")):
         try:
             index.erase(kind, titles)
-        except JournalError:
+        except StorageError:
             index.discard()
 
 

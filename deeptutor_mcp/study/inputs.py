@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import NotBlank, about
+from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
 
@@ -36,7 +37,6 @@ Front = Annotated[str, Field(max_length=500), NotBlank]
 Back = Annotated[str, Field(max_length=2000)]
 Tag = Annotated[str, Field(max_length=60), NotBlank, OneLine]
 Tags = Annotated[list[Tag], Field(max_length=20)]
-Result = Literal["free", "with_help", "missed"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
@@ -88,7 +88,7 @@ class CardResult(Arguments):
 
 class PointResult(Arguments):
     point: PointName
-    result: Result
+    result: Literal["free", "with_help", "missed"]
 
 
 class NewQuestion(Arguments):

@@ -1,7 +1,6 @@
 """The catalog: one file per toolset."""
 
 from deeptutor_mcp.catalog.rights import Catalog
-from deeptutor_mcp.study.material.importing import IMPORT_CARDS
 from deeptutor_mcp.tools.books import books
 from deeptutor_mcp.tools.conversation import conversation
 from deeptutor_mcp.tools.courses import courses
@@ -52,4 +51,4 @@ STUDY_PRESET = (
     "search_vector_knowledge",
 )
 
-CATALOG = Catalog(TOOLS, {"study": STUDY_PRESET}, unlisted=[IMPORT_CARDS])
+CATALOG = Catalog(TOOLS, {"study": STUDY_PRESET})

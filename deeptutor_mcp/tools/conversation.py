@@ -42,7 +42,7 @@ async def send_message_to_deeptutor(
     """Only when the learner asks to talk to DeepTutor's own tutor: it spends the owner's model budget and can run
     DeepTutor's tools. With turn_id, collect, answer or cancel an unfinished turn."""
     _check_consent(call)
-    turns, until = call.backend.turns, call.wrap_up_at
+    turns, until = call.runtime.turns, call.wrap_up_at
     if turn_id is None:
         if answers or cancel:
             raise invalid("turn_id", "answers and cancel need the turn_id from this tool's earlier reply.")
@@ -55,7 +55,7 @@ async def send_message_to_deeptutor(
 
 
 def _check_consent(call: Call) -> None:
-    missing = [] if call.backend.settings.allow_turns else ["set DEEPTUTOR_MCP_ALLOW_TURNS=true"]
+    missing = [] if call.runtime.settings.allow_turns else ["set DEEPTUTOR_MCP_ALLOW_TURNS=true"]
     if call.caller.name != OWNER and not call.caller.allow_turns:
         missing.append(f"run `{MANAGE} set {call.caller.name} --allow-turns`")
     if missing:
@@ -69,7 +69,7 @@ def _check_consent(call: Call) -> None:
 async def _start(call: Call, capability: str, message: str, session_id: str | None, base: str | None) -> Any:
     if not message.strip():
         raise invalid("message", "message must not be blank.")
-    turns = call.backend.turns
+    turns = call.runtime.turns
     request = given(content=message, capability=capability, session_id=session_id, knowledge_bases=base and [base])
     if earlier := turns.earlier_start(call.caller, request):
         outcome = _outcome(call, await turns.collect(call.api, earlier, call.wrap_up_at))
@@ -107,8 +107,8 @@ def _as_reply(answers: list[Answer]) -> dict[str, Any]:
 def _outcome(call: Call, state: TurnState) -> dict[str, Any]:
     if state.status not in ("failed", "cancelled"):
         return _reply(state)
-    if call.backend.turns.has_timed_out(state.turn_id):
-        cause = f"it ran past DEEPTUTOR_TURN_TIMEOUT ({call.backend.settings.turn_timeout:g} s) and was stopped"
+    if call.runtime.turns.has_timed_out(state.turn_id):
+        cause = f"it ran past DEEPTUTOR_TURN_TIMEOUT ({call.runtime.settings.turn_timeout:g} s) and was stopped"
     else:
         cause = " ".join(state.errors).rstrip(".") or f"it was {state.status} in DeepTutor"
     raise ToolError(

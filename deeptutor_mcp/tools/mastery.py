@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.store.paths import point_id_in
+from deeptutor_mcp.study.courses.paths import point_id_in
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
 from deeptutor_mcp.tools.support.outline import (

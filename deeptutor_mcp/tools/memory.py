@@ -7,7 +7,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.memory.evidence import Evidence
-from deeptutor_mcp.study.sessions.language import Language, learners_language
+from deeptutor_mcp.study.reports.language import Language, learners_language
 from deeptutor_mcp.tools.support.params import SearchText
 
 memory = Toolset("memory")
@@ -45,7 +45,7 @@ async def update_deeptutor_memory(
 ) -> JsonObject:
     """Have DeepTutor fold new chats, questions and notes into its memory. It spends the owner's model budget. While
     status is running, call again."""
-    jobs, account = call.backend.consolidations, call.caller.username
+    jobs, account = call.runtime.consolidations, call.caller.username
     wanted = (document,) if document else USUAL_DOCUMENTS
     job = jobs.unreported(account)
     if job is None or tuple(report["document"] for report in job.reports) != wanted:

@@ -13,11 +13,11 @@ from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import audience_of
+from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.planning.revision import checklist
 from deeptutor_mcp.study.planning.schedule import MINUTES, lay_out
 from deeptutor_mcp.study.planning.topic_data import Point, TopicData
 from deeptutor_mcp.study.planning.topics import Topic, find_topic
-from deeptutor_mcp.study.store.entries import Entry
 from deeptutor_mcp.text.query import Query
 
 planning = Toolset("planning", is_verbatim=True)
@@ -68,7 +68,7 @@ async def create_study_plan(
 ) -> JsonObject:
     """Lay a topic out over days from today, with checks, spaced revision and milestones. It stores nothing."""
     found = await _topic_with_data(call, topic)
-    now = datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)) - call.backend.settings.day_offset
+    now = datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)) - call.runtime.settings.day_offset
     data, notices = found.data, []
     deadline = data.goal.deadline if data.goal else None
     if days is None:
@@ -142,12 +142,12 @@ def _standing(point: Point, data: TopicData) -> dict[str, Any]:
     return brief(point) | {"evidence": point.evidence, "prerequisites": prerequisites}
 
 
-def _mistake(entry: Entry) -> dict[str, Any]:
+def _mistake(entry: Item) -> dict[str, Any]:
     said = {
-        "question": entry.question,
+        "question": entry.front,
         "user_answer": entry.learner_answer,
-        "correct_answer": entry.correct_answer,
-        "explanation": entry.explanation,
+        "correct_answer": entry.back,
+        "explanation": entry.note,
     }
     cut = {name: text[:PASSAGE_CHARS] for name, text in said.items()}
-    return {"entry_id": str(entry.id), **cut, "resolved": entry.is_resolved}
+    return {"entry_id": entry.public_id, **cut, "resolved": entry.is_resolved}

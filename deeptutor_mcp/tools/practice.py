@@ -7,6 +7,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
+from deeptutor_mcp.study.sync.raw_changes import note_changed
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
 
 practice = Toolset("practice")
@@ -69,7 +70,10 @@ async def record_practice_review(
         "answer": answer,
         "self_report": self_report,
     }
-    return await call.api.post("/api/question-notebook/practice/questions/{}/review", entry_id, body=body)
+    async with call.between_study_writes():
+        schedule = await call.api.post("/api/question-notebook/practice/questions/{}/review", entry_id, body=body)
+        await note_changed(call, entry_id)
+        return schedule
 
 
 @practice.read("Practice over time")

@@ -7,11 +7,10 @@ from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.search.sources.questions import note_reworded
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entry_index import note_in
-from deeptutor_mcp.study.store.ids import is_study_key
-from deeptutor_mcp.study.store.paths import all_paths, path_if_any, point_among
-from deeptutor_mcp.study.store.review_log import with_log_of
+from deeptutor_mcp.study.courses.paths import all_paths, path_if_any, point_among
+from deeptutor_mcp.study.ids import is_item_key
+from deeptutor_mcp.study.sync.entry_format import ORIGIN
+from deeptutor_mcp.study.sync.raw_changes import note_changed, note_deleted
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
@@ -104,22 +103,20 @@ async def upsert_question_entry(
     )
     key = {"origin_type": "external_import", "origin_ref": origin_ref, "question_id": question_id}
     async with call.between_study_writes():
-        stored = await call.api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
-        if not stored and is_study_key(question_id) and (ours := await bank.entry_by_key(call.api, question_id)):
+        stored = await _stored_under(call, key)
+        if not stored and is_item_key(question_id) and (ours := await _stored_under(call, key | ORIGIN)):
             raise invalid(
                 "question_id",
-                f"Nothing was changed. That is a study card or mistake: use edit_card with card set to id:{ours.id}.",
+                f"Nothing was changed. That is a study card or mistake: use edit_card with the card id:{ours['id']}.",
             )
         # DeepTutor blanks every field that an upsert leaves out, except the images, which it would store anew.
         entry = {"source": "import"} | (stored or {}) | key | changes
         entry.pop("user_answer_images", None)
         entry |= {"options": entry.get("options") or {}} | _grade(entry.get("user_answer", ""), is_correct, stored)
         saved = await call.api.post("/api/question-notebook/entries/upsert", body=entry)
-        # Nothing else would show the study loop that a stored entry has changed.
-        is_callers = call.api.workspace == call.caller.workspace
-        if stored and is_callers and (changed := await bank.entry_by_id(call.api, saved["id"])):
-            note_in(call.backend.remembered(call.scope), changed)
-            await note_reworded(call, changed.id)
+        await note_changed(call, saved["id"])
+        if stored and call.api.workspace == call.caller.workspace:
+            await note_reworded(call, saved["id"])
         return saved
 
 
@@ -142,23 +139,28 @@ async def update_question_entry(
         followup_session_id=followup_session_id,
     )
     async with call.between_study_writes():
-        if "ai_judgment" in changes:
-            stored = await call.api.get("/api/question-notebook/entries/{}", entry_id)
-            changes["ai_judgment"] = with_log_of(stored["ai_judgment"], changes["ai_judgment"])
-        return await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
+        saved = await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
+        await note_changed(call, entry_id)
+        return saved
 
 
 @questions.write("Delete a question", destructive=True, takes_workspace=True)
 async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
     """Delete a question and its review history for good."""
     async with call.between_study_writes():
-        return await call.api.delete("/api/question-notebook/entries/{}", entry_id)
+        deleted = await call.api.delete("/api/question-notebook/entries/{}", entry_id)
+        await note_deleted(call, entry_id)
+        return deleted
 
 
 @questions.read("List question categories")
 async def list_question_categories(call: Call, course_id: CourseId | None = None) -> JsonList:
     """List the Question Bank's categories with their counts."""
     return await call.api.get("/api/question-notebook/categories", course_id=course_id)
+
+
+async def _stored_under(call: Call, key: dict[str, str]) -> Any:
+    return await call.api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
 
 
 def _grade(answer: str, is_correct: bool | None, stored: dict[str, Any] | None) -> dict[str, Any]:

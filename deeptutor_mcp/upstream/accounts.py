@@ -29,8 +29,8 @@ def accounts_folder(settings: Settings) -> Path:
     return settings.state_dir / "accounts"
 
 
-async def confirm_user(login: Login) -> None:
-    """Run before each use of a named account.
+async def confirm_user(login: Login) -> str | None:
+    """Run before each use of a named account. Returns its user's id, unless it had to sign in anew.
 
     With sign-in off DeepTutor ignores the token and serves the owner's data, and it honours a deleted user's token.
     Only this route shows either, and either can begin at any time.
@@ -41,6 +41,8 @@ async def confirm_user(login: Login) -> None:
         raise sign_in_failed(SIGN_IN_IS_OFF)
     if not (status["authenticated"] and status["preset"]):
         await login.replace(token)
+        return None
+    return str(status["user_id"])
 
 
 class Accounts:
@@ -48,10 +50,10 @@ class Accounts:
         self._settings = settings
         self._refused_token: str | None = None
         # A misnamed file should stop start-up, not the first call.
-        self._configured_token()
-        self._password()
+        token, password = self._configured_token(), self._password()
+        has_credentials = bool(token or (settings.username and password))
         self._connection = Connection(settings.base_url, settings.timeout, on_contact)
-        self.owner = Login(self._connection, self._renew_owner)
+        self.owner = Login(self._connection, self._renew_owner, has_credentials=has_credentials)
         self._files: dict[str, WatchedFile[Account]] = {}
         self._logins: dict[str, tuple[Account, Login]] = {}
 

@@ -44,14 +44,25 @@ async def log_in(connection: Connection, username: str, password: str, fix: str)
 class Login:
     """Sends requests with a token and, when DeepTutor refuses it, gets one new token for all who wait."""
 
-    def __init__(self, connection: Connection, renew: Callable[[str | None], Awaitable[str | None]]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        renew: Callable[[str | None], Awaitable[str | None]],
+        *,
+        has_credentials: bool = True,
+    ) -> None:
+        """With credentials, it signs in before its first request, which would only be refused."""
         self.connection = connection
+        self._signs_in_first = has_credentials
         self._renew = renew
         self.token: str | None = None
         self._renewal: asyncio.Task[None] | None = None
         self._failed_at: float | None = None
 
     async def exchange(self, method: str, path: str, headers: dict[str, str], **content: Any) -> Reply:
+        if self._signs_in_first:
+            await self.replace(None)
+            self._signs_in_first = False
         # A refused request did nothing, so sending it again is safe even for a write. Three rounds cover no
         # token, a configured token that has died, and a fresh sign-in.
         for _ in range(3):

@@ -41,7 +41,7 @@ class Presence:
         if is_there and not self._is_there:
             logger.warning("DeepTutor answers again at %s.", self._base_url)
         elif self._is_there and not is_there:
-            logger.error("DeepTutor does not answer at %s. Study writes wait, and other tools fail.", self._base_url)
+            logger.error("DeepTutor does not answer at %s. Studying goes on, and other tools fail.", self._base_url)
         self._is_there = is_there
         if is_there:
             self._answered_at = time.monotonic()

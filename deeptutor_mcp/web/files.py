@@ -18,12 +18,12 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import Link, Purpose, Transfers
 from deeptutor_mcp.study.material.adding import Wanted, add_upload, file_name, new_folder
 from deeptutor_mcp.study.material.exporting import export_subject
-from deeptutor_mcp.study.sessions.placing import Place
-from deeptutor_mcp.study.store.receipts import receipts
+from deeptutor_mcp.study.reports.receipts import receipts
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.web.languages import language_of, words_in
 from deeptutor_mcp.web.linked_pages import caller_named, failure_page
@@ -51,8 +51,11 @@ class FilePages:
 
     async def upload(self, request: Request) -> Response:
         link, caller = await self._behind("upload", request)
-        call, refusal, status = self._runner.call_for(caller), None, 200
-        added = await receipts(call, link=link.digest)
+        opened, refusal, status = StudyCall(self._runner.call_for(caller)), None, 200
+        try:
+            added = await receipts(opened, link=link.digest)
+        except ToolError as error:
+            return failure_page(request, error)
         if request.method == "POST":
             try:
                 if len(added) >= FILES_PER_LINK:
@@ -63,7 +66,7 @@ class FilePages:
                 refusal, status = error.reason, _STATUSES.get(error.reason, 400)
             except ToolError as error:
                 return failure_page(request, error)
-            added = await receipts(call, link=link.digest)
+            added = await receipts(opened, link=link.digest)
             if not refusal and added and "code" in added[0]:
                 status = 400 if added[0]["code"] in ("INVALID_ARGUMENT", "FORBIDDEN") else 503
         language = language_of(request)
@@ -84,7 +87,9 @@ class FilePages:
     async def download(self, request: Request) -> Response:
         link, caller = await self._behind("download", request)
         details = link.details
-        work = partial(export_subject, place=Place(details["subject"], details["subject_id"]), format=details["format"])
+        work = partial(
+            export_subject, name=details["subject"], subject_id=details["subject_id"], format=details["format"]
+        )
         try:
             with self._in_flight.place_for(caller.name):
                 content = await self._runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
@@ -114,7 +119,7 @@ class FilePages:
             raise
         details = link.details
         kind: Any = {b"cards": "cards", b"document": "document"}.get(form.kind, details["kind"])
-        wanted = Wanted(Place(details["subject"], details["subject_id"]), details["title"], kind, link.digest)
+        wanted = Wanted(details["subject_id"], details["subject"], details["title"], kind, link.digest)
         work = partial(add_upload, wanted=wanted, path=path, name=form.filename or "")
         try:
             await self._runner.run_for(caller, "add_material", work)
@@ -125,7 +130,7 @@ class FilePages:
     async def _behind(self, purpose: Purpose, request: Request) -> tuple[Link, Caller]:
         try:
             link = await asyncio.to_thread(self._transfers.link, purpose, request.path_params["secret"])
-        except JournalError:
+        except StorageError:
             raise HTTPException(503) from None
         if link is None:
             raise HTTPException(404)

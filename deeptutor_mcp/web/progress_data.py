@@ -2,31 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.lookup import card_view
-from deeptutor_mcp.study.mistakes.misconceptions import Misconception, Occurrence, misconceptions_in
-from deeptutor_mcp.study.sessions.briefing import recent_debriefs
-from deeptutor_mcp.study.sessions.current_subject import load_index, study_of
-from deeptutor_mcp.study.sessions.progress import (
-    SECONDS_FOR_THE_REST,
-    linked_paths,
-    mistake_due_at,
-    newest_first,
-    progress_of,
-    study_days,
-)
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.courses import linked_to
-from deeptutor_mcp.study.store.entries import Mistake
-from deeptutor_mcp.study.store.entry_index import Counted, Standing, count
-from deeptutor_mcp.study.store.formats import Debrief
-from deeptutor_mcp.study.store.paths import MasteryPath, all_paths
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths
+from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_in
+from deeptutor_mcp.study.ledger.records import RECORDS, has_records
+from deeptutor_mcp.study.ledger.sittings import study_days
+from deeptutor_mcp.study.ledger.subjects import all_subjects, subject_by_id, subject_named
+from deeptutor_mcp.study.mistakes.misconceptions import Misconception, misconceptions_in, mistake_view
+from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.records import Debrief
+from deeptutor_mcp.study.reports.briefing import recent_debriefs
+from deeptutor_mcp.study.reports.course_work import read_course_work
+from deeptutor_mcp.study.reports.progress import MAX_PATHS, progress_of
+from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 from deeptutor_mcp.tools.support.params import Label, Offset
 
 Row = TypeVar("Row")
@@ -35,7 +33,7 @@ Row = TypeVar("Row")
 CARDS_PER_PAGE, DUE, MAX_MISCONCEPTIONS, MISTAKES, DEBRIEFS = 20, 8, 8, 20, 5
 # Of each misconception, until it is opened.
 LATEST_MISTAKES = 3
-MAX_PATHS, DAYS_AHEAD = 12, 7
+OTHER_PATHS, DAYS_AHEAD, DAYS_BACK = 12, 7, 90
 # The query's names for the lists' page numbers. `page` is the cards'.
 PAGED = ("page", "due", "misconceptions", "mistakes", "debriefs")
 
@@ -52,42 +50,49 @@ async def progress_page(
     debriefs: Offset = 1,
 ) -> JsonObject:
     """`subject` is an id or a name. `misconception` is the id of any of its mistakes."""
-    index = await load_index(call)
-    names = await index.all_names()
-    wanted = subject if subject in names else subject and index.id_of(subject)
-    chosen = (await index.subject(None, wanted) if wanted in names else None) or await index.subject()
-    assert chosen
-    study = study_of(call, chosen)
-    (cards, counted), topics, linked, analytics = await together(
-        count(study, call.wrap_up_at - SECONDS_FOR_THE_REST),
-        all_paths(call.api),
-        linked_to(study),
-        call.api.get("/api/question-notebook/practice/analytics", days=90, timezone=call.caller.timezone),
+
+    def choose(book: Book) -> Subject:
+        return subject_by_id(book, subject) or subject_named(book, subject or "") or latest_subject(book)
+
+    opened = await StudyCall.open(call)
+    await opened.require_a_record()
+    chosen, analytics = await opened.read(choose), {"days": DAYS_BACK, "timezone": call.caller.timezone}
+    work, topics, practice = await together(
+        read_course_work(opened, chosen, MAX_PATHS, with_any_worked_on=True),
+        opened.from_deeptutor("other paths", lambda: all_paths(call.api)),
+        opened.from_deeptutor(
+            "its counts", lambda: call.api.get("/api/question-notebook/practice/analytics", **analytics)
+        ),
     )
-    made = newest_first(counted)
-    path_ids = linked_paths(study, made, linked.path_ids)
-    own = [path for path_id in path_ids for path in topics if path.id == path_id]
-    grouped = sorted(misconceptions_in(study, made), key=lambda each: (not each.is_open, -len(each.history)))
-    by_day = Counter(str(one.signature.day) for each in grouped for one in each.history)
-    has_subject = bool(study.subject.saved or cards.total or made)
-    return await progress_of(study, cards, counted, path_ids) | {
-        "today": str(study.today),
-        "subject_id": chosen.id,
-        "other_subjects": {key: name for key, name in names.items() if key != chosen.id},
-        "is_empty": not (has_subject or names or topics or any(analytics["totals"].values())),
-        "has_subject": has_subject,
-        "next_point": next(filter(None, (path.next_step["knowledge_point_name"] for path in own)), None),
-        "points_due": [point.name for path in own for point in path.points if point.is_review_due],
-        "other_paths": [_in_brief(path) for path in topics if path not in own][:MAX_PATHS],
-        "daily": analytics["daily"],
-        "mistakes_by_day": by_day,
-        "sessions_by_day": {str(day): sessions for day, sessions in study_days(study).items()},
-        "due_page": await _due_page(study, cards, made, due),
-        "misconception_page": await _misconception_page(study, grouped, misconceptions, misconception, mistakes),
-        "priorities": [line for each in recent_debriefs(study, 1) for line in each["priorities"]],
-        "debrief_page": _debrief_page(study, debriefs),
-        "card_page": await _card_page(study, cards, status, page),
-    }
+    own = [path for path, _ in work.paths] if work else []
+
+    def page_data(study: Study) -> dict[str, Any]:
+        book, made = study.book, items_in(study.book, chosen.id, "mistake")
+        grouped = sorted(misconceptions_in(study, made), key=lambda each: (not each.is_open, -len(each.history)))
+        others = {each.id: each.name for each in all_subjects(book) if each.id != chosen.id}
+        has_subject = has_records(book, chosen.id) or has_items(book, chosen.id)
+        return progress_of(study, work) | {
+            "today": str(study.today),
+            "subject_id": chosen.id,
+            "other_subjects": others,
+            "is_empty": not (chosen.is_stored or topics or (practice and any(practice["totals"].values()))),
+            "has_subject": has_subject or chosen.is_stored,
+            "next_point": next(filter(None, (path.next_step["knowledge_point_name"] for path in own)), None),
+            "points_due": [point.name for path in own for point in path.points if point.is_review_due],
+            "other_paths": [_in_brief(path) for path in topics or () if path.id not in {each.id for each in own}][
+                :OTHER_PATHS
+            ],
+            "daily": _daily(study, practice["daily"] if practice else []),
+            "mistakes_by_day": Counter(str(mistake.day) for mistake in made),
+            "sessions_by_day": {str(day): count for day, count in study_days(book, chosen.id, study.today).items()},
+            "due_page": _due_page(study, due),
+            "misconception_page": _misconception_page(grouped, misconceptions, misconception, mistakes),
+            "priorities": [line for each in recent_debriefs(study, 1) for line in each["priorities"]],
+            "debrief_page": _debrief_page(study, debriefs),
+            "card_page": _card_page(study, status, page),
+        }
+
+    return await opened.with_caveats(await opened.read_in(chosen, page_data))
 
 
 def _paged(rows: Sequence[Row], page: int, size: int) -> tuple[Sequence[Row], dict[str, Any]]:
@@ -102,66 +107,68 @@ def _in_brief(path: MasteryPath) -> dict[str, Any]:
     return {"name": path.name, "mastered": mastered, "declared": declared, "points": len(path.points)}
 
 
-async def _views_of(study: Study, entry_ids: Sequence[int]) -> list[dict[str, Any]]:
-    entries = filter(None, await together(*(bank.read_entry(study, each) for each in entry_ids)))
-    return [card_view(each, with_answer=True) | {"is_mistake": isinstance(each, Mistake)} for each in entries]
+def _daily(study: Study, in_deeptutor: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Reviews in all subjects. DeepTutor hears of fewer than the ledger has, and also knows those from before it."""
+    days = [study.today - timedelta(days=back) for back in reversed(range(DAYS_BACK))]
+    ours = Counter(map(study.calendar.day_of, review_times(study.book, study.calendar.start_of(days[0]))))
+    first = min(ours, default=study.today + timedelta(days=1))
+    theirs = {row["date"]: row["reviews"] for row in in_deeptutor if row["date"] <= str(first)}
+    return [{"date": str(day), "reviews": max(ours[day], theirs.get(str(day), 0)), "mistakes": 0} for day in days]
 
 
-async def _due_page(study: Study, cards: Counted[Standing], mistakes: list[Mistake], page: int) -> dict[str, Any]:
-    times = {key: each.due_at for key, each in cards.items.items()} | {
-        each.id: mistake_due_at(each) for each in mistakes
-    }
-    dated, now = sorted((at, key) for key, at in times.items() if at is not None), study.now.timestamp()
-    ids, paging = _paged([key for at, key in dated if at <= now], page, DUE)
-    days = list(Counter(str(study.day_of(at)) for at, _ in dated if at > now).items())
+def _views_of(study: Study, item_ids: Sequence[int]) -> list[dict[str, Any]]:
+    items = items_by_id(study.book, item_ids)
+    return [card_view(item, with_answer=True) | {"is_mistake": item.kind == "mistake"} for item in items]
+
+
+def _due_page(study: Study, page: int) -> dict[str, Any]:
+    dated = due_times(study.book, study.subject.id)
+    ids, paging = _paged([item_id for at, item_id in dated if at <= study.now], page, DUE)
+    days = list(Counter(str(study.calendar.day_of(at)) for at, _ in dated if at > study.now).items())
     later = {"days": days[:DAYS_AHEAD], "later": sum(number for _, number in days[DAYS_AHEAD:])}
-    return paging | later | {"cards": await _views_of(study, ids)}
+    return paging | later | {"cards": _views_of(study, ids)}
 
 
-async def _misconception_page(
-    study: Study, grouped: list[Misconception], page: int, opened: str | None, mistakes_page: int
+def _misconception_page(
+    grouped: list[Misconception], page: int, opened: str | None, mistakes_page: int
 ) -> dict[str, Any]:
-    async def view(each: Misconception, history: Sequence[Occurrence]) -> dict[str, Any]:
-        return each.summary() | {"history": await together(*(_whole(study, one) for one in history))}
+    def view(each: Misconception, history: Sequence[Item]) -> dict[str, Any]:
+        return each.summary() | {
+            "history": [mistake_view(mistake) | {"options": mistake.options} for mistake in history]
+        }
 
     for each in grouped:
-        if any(str(one.mistake.id) == opened for one in each.history):
+        if any(opened in (mistake.public_id, mistake.local_id) for mistake in each.history):
             history, paging = _paged(each.history, mistakes_page, MISTAKES)
-            return paging | {"is_opened": True, "rows": [await view(each, history)]}
+            return paging | {"is_opened": True, "rows": [view(each, history)]}
     shown, paging = _paged(grouped, page, MAX_MISCONCEPTIONS)
-    return paging | {"is_opened": False, "rows": [await view(each, each.history[:LATEST_MISTAKES]) for each in shown]}
-
-
-async def _whole(study: Study, occurrence: Occurrence) -> dict[str, Any]:
-    """A mistake with its text, which a count of very many leaves out."""
-    if not occurrence.mistake.correct_answer and isinstance(
-        whole := await bank.read_entry(study, occurrence.mistake.id), Mistake
-    ):
-        occurrence = replace(occurrence, mistake=whole)
-    return occurrence.view() | {"options": occurrence.mistake.options}
+    return paging | {"is_opened": False, "rows": [view(each, each.history[:LATEST_MISTAKES]) for each in shown]}
 
 
 def _debrief_page(study: Study, page: int) -> dict[str, Any]:
     """A finish that was sent again with the same words shows once."""
+    records = RECORDS.where(
+        study.book, "subject_id = :id AND kind = 'debrief'", "ORDER BY position DESC", id=study.subject.id
+    )
     rows = {
-        (data.session, data.day, saved.summary): {
+        (data.session, data.day, record.summary): {
             "date": str(data.day),
             "client": data.client,
-            "debrief": saved.summary,
+            "debrief": record.summary,
         }
-        for saved in reversed(study.subject.saved)
-        if isinstance(data := saved.data, Debrief)
+        for record in records
+        if isinstance(data := record.data, Debrief)
     }
     shown, paging = _paged(list(rows.values()), page, DEBRIEFS)
     return paging | {"rows": shown}
 
 
-async def _card_page(study: Study, cards: Counted[Standing], status: str | None, page: int) -> dict[str, Any]:
-    present = {each.status.value for each in cards.items.values()}
+def _card_page(study: Study, status: str | None, page: int) -> dict[str, Any]:
+    pile = Pile(study.book, study.subject.id, "card")
+    present = {each.value for each, count in pile.count_by_status().items() if count}
     status = next((each for each in (status, "shaky", "learning", "new", "secure") if each in present), None)
-    chosen = sorted((card_id for card_id, each in cards.items.items() if each.status == status), reverse=True)
-    ids, paging = _paged(chosen, page, CARDS_PER_PAGE)
-    return paging | {"status": status, "cards": await _views_of(study, ids)}
+    ids, paging = _paged(pile.newest_ids("status = :status", status=status), page, CARDS_PER_PAGE)
+    return paging | {"status": status, "cards": _views_of(study, ids)}
 
 
-PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True)
+PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True, works_offline=True)

@@ -10,7 +10,7 @@ import pytest
 
 from deeptutor_mcp.upstream.accounts import Account
 from tests.support.oauth import OAuthApp, answer_in, oauth_variables
-from tests.support.released import unpack_first_release
+from tests.support.released import unpack_release
 from tests.support.service import ROOT, http_client, started, status
 
 pytestmark = pytest.mark.versioned
@@ -52,7 +52,7 @@ def test_format_1(serve, manage, state, monkeypatch):
 
 
 def test_grants_that_the_first_release_made_carry_over(serve, manage, state, tmp_path, wait):
-    key, variables, release = manage("add", "chatgpt"), oauth_variables(), unpack_first_release(tmp_path / "release")
+    key, variables, release = manage("add", "chatgpt"), oauth_variables(), unpack_release(tmp_path / "release")
     port = variables.pop("port")
     command = [sys.executable, "-c", "from deeptutor_mcp.cli.main import main; main()", "serve", "--port", str(port)]
     with started(command, state, **variables, PYTHONPATH=release) as old, http_client(old.url) as http:

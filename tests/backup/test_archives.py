@@ -16,9 +16,8 @@ from pathlib import Path
 import pytest
 
 from deeptutor_mcp.settings.loading import settings_with
-from deeptutor_mcp.state.journal import Journal, Write
 from tests.support.deeptutor import as_if_running
-from tests.support.service import FAKE_DEEPTUTOR, status
+from tests.support.service import status
 
 pytestmark = pytest.mark.versioned
 
@@ -173,13 +172,6 @@ def test_it_refuses_while_anything_uses_the_folders(manage, archive, serve, stat
         assert "embedded DeepTutor is in use" in manage("restore", archive, fails=True)
     assert list(state.glob("before-restore-*")) == []
     manage("restore", archive, DEEPTUTOR_BASE_URL=url)
-
-
-def test_a_queued_write_follows_a_deeptutor_to_its_new_address(manage, archive, state):
-    Journal(state).add(Write("[]", "w", 0, "c", "log_cards", target=json.dumps([FAKE_DEEPTUTOR, "me"])), {})
-    moved = f"{FAKE_DEEPTUTOR}/moved"
-    manage("restore", manage("backup", "second"), DEEPTUTOR_BASE_URL=moved)
-    assert [json.loads(write.target) for write in Journal(state).writes()] == [[moved, "me"]]
 
 
 def test_a_database_is_whole_although_it_is_being_written(manage, archive, data, tmp_path):

@@ -126,7 +126,7 @@ def test_the_embedded_setting_serves_http_stdio_and_the_doctor(doctor, state, de
     python_in(state / "deeptutor").parents[1].symlink_to(deeptutor_python.parents[1])
     embedded = {"DEEPTUTOR_MCP_EMBEDDED": "true"}
     bare_uvicorn = run([sys.executable, "-m", "uvicorn", "remote_mcp:app", "--port", "0"], state, **embedded)
-    assert "only `manage_mcp.py serve` runs that DeepTutor" in bare_uvicorn.stderr
+    assert "only `./manage_mcp.py serve` runs that DeepTutor" in bare_uvicorn.stderr
     with serving(state, **embedded) as service:
         found = doctor(**embedded, DEEPTUTOR_MCP_LOCAL_URL=service.url)
         assert (doctor.failures, found["retrieval"][:4], "embedded one" in found["deeptutor"]) == ([], "note", True)

@@ -26,7 +26,7 @@ def python_v1(deeptutor_python):
 
 @pytest.mark.parametrize("peer", [pytest.param("typescript", marks=pytest.mark.exhaustive), "python_v1"])
 def test_peer(request, peer, service, api):
-    key = run([*MANAGE, "add", peer], service.state).stdout.strip()
+    key = run([*MANAGE, "add", peer, "--as-owner"], service.state).stdout.strip()
     env = os.environ | {"MCP_URL": f"{service.url}/mcp", "MCP_KEY": key}
     output = subprocess.check_output(request.getfixturevalue(peer), env=env, timeout=120)
     tool_count, created, readings = json.loads(output)

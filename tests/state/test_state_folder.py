@@ -113,9 +113,8 @@ def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair,
                 outcome_of(http.post("/mcp", json=call_of("list_courses"), headers=bearer(key)))[0]
                 == "DEEPTUTOR_UNREACHABLE"
             )
-        # It goes straight to DeepTutor, which is down, and is not said to be queued.
         goal = call_of("set_study_goal", goal="G", confirm=True)
-        assert outcome_of(http.post("/mcp", json=goal, headers=bearer(key)))[0] == "DEEPTUTOR_UNREACHABLE"
+        assert outcome_of(http.post("/mcp", json=goal, headers=bearer(key)))[0] == "INTERNAL_ERROR"
         assert status(http, tokens["access_token"]) == 200
         for command in (("rotate", "kept"), ("add", "new"), ("set", "kept", "--read-only"), ("progress-link",)):
             refused = manage(*command)
@@ -132,5 +131,5 @@ def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair,
         assert status(http, app.refresh(tokens).json()["access_token"]) == status(http, key) == 200
         assert status(http, manage("add", "new").stdout.strip()) == 200
     assert "Traceback" not in process.output()
-    assert sum(cause in line for line in process.output().splitlines() if "journal" not in line) == 1
-    assert process.output().count("go straight to DeepTutor") == 1
+    assert sum(cause in line for line in process.output().splitlines() if "ledger" not in line) == 1
+    assert process.output().count("Cannot use the ledger") == 1

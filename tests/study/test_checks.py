@@ -81,7 +81,7 @@ def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
     again = [short("Q2. what is $d / dx X²$", "2x"), short("WHATIS d/dx x²？", "2 x")]
     assert "q1, q2 will not count" in pupil.write("start_check", questions=again)["notice"]
     assert verdicts(take(pupil, again, answered("2x", "2 x"), title="T")) == [("correct", "not_counted")] * 2
-    (state / "checks.sqlite3").unlink()
+    (state / "ledger.sqlite3").unlink()
     assert verdicts(take(pupil, again[:1], answered("2x"))) == [("correct", "not_counted")]
     assert verdicts(take(pupil, [short("What is d/dx x2?", "2")], answered("2"))) == [ASSESSED]
     assert len(objective(pupil.api, path, 1)["attempts"]) == 2
@@ -115,9 +115,13 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
         judged[1]["with_help"] = True
         reply = chat.write("answer_check", check_id=check["check_id"], answers=judged)
     assert (reply["score"]["with_help"], "repeat" in reply["results"][1]) == (1, False)
-    assert verdicts(reply) == [("incorrect", "assessed"), OBSERVED, ("incorrect", "assessed")]
+    assert verdicts(reply) == [("incorrect", "assessed"), ASSESSED, ("incorrect", "assessed")]
     attempts = objective(enrol.api, path, 1)["attempts"]
-    assert [(each["answer"], each["is_correct"]) for each in attempts] == [("1000002", False), ("integrations", False)]
+    assert [(each["answer"], each["is_correct"]) for each in attempts] == [
+        ("1000002", False),
+        ("the derivatives", True),
+        ("integrations", False),
+    ]
     assert (open_question(enrol.api, path), enrol.api.get(ENTRIES)["total"]) == (None, 2)
 
 

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.study.test_loop import FINISH, MISTAKE, cards, fronts, notebook_of
+from tests.study.test_loop import FINISH, cards, fronts, notebook_of
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, PRACTICE, unique
 
@@ -36,37 +36,23 @@ def test_the_notebook_is_read_again_only_after_an_edit_in_deeptutor(pupil, reque
     assert pupil.call("start_session")["recent_debriefs"][1]["debrief"] == "Edited"
 
 
-def test_cards_are_counted_from_the_index_until_something_changes_elsewhere(pupil, requests, serve, signed_in):
+def test_a_small_bank_is_read_once_for_each_call_and_shows_what_changed_elsewhere(pupil, requests, serve, signed_in):
     def counts():
         requests.clear()
         counted = pupil.call("get_progress")["cards"]
         return counted["total"], counted["shaky"], requests.count(f"GET {ENTRIES}")
 
     ids = [row["id"] for row in pupil.write("log_cards", cards=cards(*"abc"))["added"]]
-    assert counts() == (3, 0, 3)
+    assert counts() == (3, 0, 1)
     pupil.write("review_card", card="a", result="missed")
-    assert counts() == (3, 1, 2)
+    assert counts() == (3, 1, 1)
     pupil.api.post(f"{PRACTICE}/questions/{ids[1]}/review", request_id=unique("in-the-app"), version=0, rating="again")
-    assert counts() == (3, 2, 3)
+    assert counts() == (3, 2, 1)
     pupil.api.send("DELETE", f"{ENTRIES}/{ids[2]}")
-    assert counts() == (2, 2, 3)
+    assert counts() == (2, 2, 1)
     with over_http(f"{serve(**signed_in).base_url}/mcp", pupil.key) as other_process:
         assert other_process.write("review_card", card="a", result="free")["status"] == "learning"
-    assert counts() == (2, 1, 3)
-
-
-def test_very_many_mistakes_are_counted_as_few_are_and_a_count_goes_on_after_time_ran_out(pupil, monkeypatch):
-    mistakes = [MISTAKE | {"question": str(n), "misconception": [None, "Label"][n % 2]} for n in range(4)]
-    saved = pupil.write("finish_session", **FINISH, mistakes=mistakes)["mistakes"]
-    as_few = pupil.call("get_progress")
-    monkeypatch.setattr("deeptutor_mcp.study.store.entry_index.FEW_MISTAKES", 1)
-    with monkeypatch.context() as patch:
-        patch.setattr("deeptutor_mcp.catalog.runner.WRAP_UP_SECONDS", 0)
-        assert pupil.call("get_progress")["mistakes"]["not_counted_yet"] == 4
-    assert pupil.call("get_progress") == as_few
-    pupil.write("review_card", card=saved[0]["entry_id"], result="free")
-    pupil.api.send("PATCH", f"{ENTRIES}/{saved[2]['entry_id']}", json={"resolved": True})
-    assert pupil.call("get_progress")["mistakes"]["resolved_misconceptions"] == 2
+    assert counts() == (2, 1, 1)
 
 
 def test_a_review_mends_a_deleted_category(pupil):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from deeptutor_mcp.study.store.formats import METADATA_KEY
+from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY
 from tests.support.deeptutor import PRACTICE, unique
 
 pytestmark = pytest.mark.exhaustive

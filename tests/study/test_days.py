@@ -8,6 +8,8 @@ import pytest
 
 from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, notebook_of, practice_of
 from tests.support.client import over_http
+from tests.support.ledger import rows
+from tests.support.service import wait_for
 
 DAY = 86400
 
@@ -40,7 +42,7 @@ def test_one_session_id_for_six_days(pupil, clock, card):
     assert briefing["open_misconceptions"][0]["seen"].startswith("in 6 of 6 sessions")
 
 
-def test_reviews_with_no_finish_are_a_study_day(pupil, clock, card):
+def test_reviews_with_no_finish_are_a_study_day(pupil, clock, card, state):
     for result in ("missed", "missed", "with_help"):
         pupil.write("review_card", card=card, result=result)
     clock.advance(DAY)
@@ -53,6 +55,7 @@ def test_reviews_with_no_finish_are_a_study_day(pupil, clock, card):
     poke.write("finish_session", **FINISH)
     assert "since_last_debrief" not in poke.call("start_session")
     assert poke.call("get_progress")["sessions"]["days_with_a_session"] == 2
+    wait_for(lambda: not rows(state, "SELECT 1 FROM outbox"))
     assert sum("practice" in record["title"] for record in notebook_of(pupil.api)["records"]) == 1
 
 
@@ -67,7 +70,7 @@ def test_missed_free_missed_is_shaky(pupil, card, way):
     assert (pupil.call("get_progress")["cards"]["shaky"], practice_of(pupil.api, card)["lapses"]) == (1, 2)
 
 
-def test_use_before_a_card_is_due_counts_and_leaves_its_schedule(pupil, clock, card):
+def test_use_before_a_card_is_due_counts_and_leaves_deeptutors_schedule(pupil, clock, card):
     pupil.write("update_question_entry", entry_id=card, ai_judgment="A first note")
     for day in range(6):
         clock.set(at(13, day, day))
@@ -77,14 +80,14 @@ def test_use_before_a_card_is_due_counts_and_leaves_its_schedule(pupil, clock, c
     assert (reply["status"], schedule["review_count"], schedule["interval_days"]) == ("secure", 2, 7.5)
     assert pupil.write("review_card", card=card, result="with_help")["status"] == "shaky"
     assert practice_of(pupil.api, card) == schedule
-    assert pupil.call("get_question_entry", entry_id=card)["ai_judgment"].split("\n")[:-1] == ["A first note"]
+    assert pupil.call("get_question_entry", entry_id=card)["ai_judgment"] == "A first note"
     pupil.write("update_question_entry", entry_id=card, ai_judgment="The learner's own note")
     assert pupil.call("start_session")["plan"]["focus"][0]["status"] == "shaky"
-    assert pupil.call("get_question_entry", entry_id=card)["ai_judgment"].split("\n")[:-1] == ["The learner's own note"]
+    assert pupil.call("get_question_entry", entry_id=card)["ai_judgment"] == "The learner's own note"
 
 
 def test_a_card_that_falls_due_again_today_leaves_the_queue_when_it_is_known(pupil, clock, card):
-    for result in ("missed", "free"):
+    for result in ("free", "missed", "free"):
         pupil.write("review_card", card=card, result=result, session_id="a")
     clock.advance(3600)
     assert len(pupil.call("get_due_cards")["cards"]) == 1

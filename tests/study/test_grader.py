@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from deeptutor_mcp.state.journal import Journal
-from tests.study.test_journal import down
+from tests.study.test_delivery import down
 from tests.support.checks import answered, choice, grader_of, objective, open_question, take, verdicts
 from tests.support.client import over_http
+from tests.support.ledger import delivered
 from tests.support.relay import Exchange, relay_to
 from tests.support.service import wait_for
 
@@ -100,7 +100,7 @@ def test_a_worker_that_keeps_dying_leaves_nothing_open_and_nothing_twice(pupil, 
     check = client.write("start_check", questions=[choice(1)])["check_id"]
     (tmp_path / "fault").write_text("register_question 1")
     assert client.write("answer_check", check_id=check, answers=answered("2"))["results"][0]["verdict"] == "correct"
-    wait_for(lambda: not Journal(state).writes())
+    delivered(state)
     assert verdicts(client.write("answer_check", check_id=check)) == [ASSESSED]
     assert (len(objective(pupil.api, path)["attempts"]), open_question(pupil.api, path)) == (1, None)
 
@@ -172,5 +172,5 @@ def test_in_an_outage_the_key_gives_the_verdict_and_deeptutor_grades_later(pupil
                 ["correct", "incorrect"],
             )
         relay.behave = Exchange.pass_on
-        wait_for(lambda: not Journal(state).writes())
+        delivered(state)
     assert [each["is_correct"] for each in objective(pupil.api, path)["attempts"]] == [True, False]

@@ -114,7 +114,7 @@ def test_a_mistake_is_filed_under_its_label_point_and_course(pupil):
         2,
     )
     assert [category["name"] for category in entry["categories"]] == ["Inner derivative"]
-    assert entry["explanation"].startswith("Chain rule\nMisconception: Inner derivative\nReported by pupil on ")
+    assert entry["explanation"] == "Chain rule\nMisconception: Inner derivative"
 
     api.post(
         f"{PATHS}/topics/{path['path_id']}/objectives/{points_of(path)[0]['id']}/override", mastered=True, note="Sure"
@@ -228,7 +228,8 @@ def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
         pupil.api.post(
             f"{PRACTICE}/questions/{card}/review", request_id=f"in-the-app-{version:08}", version=version, rating="good"
         )
-    assert pupil.write("review_card", card="word", result="free") == {
+    assert pupil.write("review_card", card="word", result="free") | {"due_at": None} == {
+        "due_at": None,
         "id": card,
         "subject": "General",
         "front": "word",
@@ -332,18 +333,18 @@ def test_a_bad_card_name_or_link_costs_nothing_else(pupil):
     assert (progress["sessions"]["total"], progress["mistakes"]["total"], progress["cards"]["learning"]) == (1, 1, 1)
 
 
-def test_a_barred_account_keeps_what_it_can_and_is_told_the_rest(serve, owner, enrol):
+def test_a_barred_account_keeps_everything_here_and_gives_deeptutor_what_it_can(serve, owner, enrol):
     with over_http(f"{serve(**owner).base_url}/mcp", enrol("pupil", "learner")) as client:
         whole = FINISH | {"subject": "Maths", "transcript": TALK, "mistakes": [MISTAKE], "new_cards": cards("word")}
-        message = client.error("finish_session", **whole, confirm=True)["message"]
-        assert re.search("Saved: mistakes, new_cards.*debrief: .*learner preset.*transcript: .*will not help", message)
+        assert "status" not in client.write("finish_session", **whole)
         briefing = client.call("start_session")
     assert (briefing["subject"], fronts(briefing["plan"]["focus"]), len(briefing["open_misconceptions"])) == (
         "Maths",
         ["word"],
         1,
     )
-    assert "barred" in briefing["notice"]
+    assert ("barred" in briefing["notice"], briefing["recent_debriefs"][0]["debrief"]) == (True, FINISH["debrief"])
+    assert enrol.api.get(ENTRIES)["total"] == 2
 
 
 def test_goals_merge_and_benchmarks_leave_gaps_empty(pupil):

@@ -14,12 +14,12 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.decks.writing import Exported, as_package
-from deeptutor_mcp.state.journal import Journal
 from deeptutor_mcp.state.locks import SharedLocks
-from tests.study.test_journal import down, everything_in
+from tests.study.test_delivery import down, everything_in
 from tests.study.test_loop import MISTAKE, cards, fronts
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES
+from tests.support.ledger import delivered
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked, rows, upload, words_of
 from tests.support.relay import Exchange, relay_to
@@ -88,7 +88,7 @@ def test_a_deck_is_rationed_scheduled_and_undone(chat, clock):
     assert "Cards added: 119 · Already there: 1" in imported(chat, rows(120) + b"no back,\n", "a.csv")
     (receipt,) = chat.call("start_session")["added_material"]
     assert (receipt["status"], receipt["added"], receipt["skipped"]) == ("done", 119, 1)
-    assert "DeepTutor's schedule takes over" in imported(chat, scheduled_deck(5), "a.apkg")
+    assert "wait for their due dates" in imported(chat, scheduled_deck(5), "a.apkg")
     assert chat.call("get_due_cards")["due"] == {"reviews": 0, "mistakes": 0, "new_cards": 121, "new_cards_today": 20}
     assert chat.call("get_progress")["cards"]["learning"] == 1
     clock.advance(6 * 86400)
@@ -133,11 +133,11 @@ def test_a_merge_joins_twin_cards_and_brings_the_documents(chat):
 def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state, manage, tmp_path):
     link = chat.write("add_material", subject="Words")["upload_url"]
     upload(chat, b"", "a.pdf", link)
-    with closing(sqlite3.connect(state / "transfers.sqlite3")) as db, db:
+    with closing(sqlite3.connect(state / "ledger.sqlite3")) as db, db:
         db.execute("UPDATE receipts SET body = json_remove(json_set(body, '$.status', 'working'), '$.code')")
 
     async def while_another_process_reads():
-        with closing(sqlite3.connect(state / "transfers.sqlite3")) as db:
+        with closing(sqlite3.connect(state / "ledger.sqlite3")) as db:
             ((import_id,),) = db.execute("SELECT id FROM receipts")
         async with SharedLocks(state).running(import_id):
             manage("backup", str(tmp_path / "made-meanwhile.tar.gz"))
@@ -150,7 +150,7 @@ def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state, ma
 def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
     pupil, serve, signed_in, deeptutor, state, monkeypatch
 ):
-    monkeypatch.setattr("deeptutor_mcp.study.material.adding.DECK_SECONDS", 0)
+    monkeypatch.setattr("deeptutor_mcp.study.sync.link.BULK_SECONDS", 0)
     pupil.write("set_study_goal", subject="Deck", new_cards_per_day=5)
     link = pupil.write("add_material")["upload_url"]
     serve.stop()
@@ -165,14 +165,14 @@ def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
         pupil.url = f"{serve(**settings).base_url}/mcp"
         assert upload(pupil, rows(400), "a.csv", link).status_code == 200
         wait_for(lambda: len(upserts) > 70)
-        assert "50 of 400 cards so far" in words_of(linked(pupil, link))
+        assert "Cards added: 400" in words_of(linked(pupil, link))
         serve.stop()
         relay.behave = Exchange.pass_on
         with over_http(f"{serve(**settings).base_url}/mcp", pupil.key) as client:
             assert client.write("log_cards", subject="Other", cards=cards("mine"))["added"]
             briefing = client.call("start_session")
-            assert (briefing["added_material"][0]["status"], "undelivered_writes" in briefing) == ("working", False)
-            wait_for(lambda: not Journal(state).writes(), 120)
+            assert (briefing["added_material"][0]["status"], "undelivered_writes" in briefing) == ("done", False)
+            delivered(state, 120)
             briefing = client.call("start_session")
             assert (briefing["subject"], briefing["added_material"][0]["added"]) == ("Other", 400)
             assert client.call("get_due_cards", subject="Deck")["due"]["new_cards_today"] == 5
@@ -180,10 +180,10 @@ def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
 
 
 def test_undoing_stops_an_import_that_is_under_way(chat, state, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.study.material.adding.DECK_SECONDS", 0)
+    monkeypatch.setattr("deeptutor_mcp.study.sync.link.BULK_SECONDS", 0)
     upload(chat, rows(2000), "a.csv", subject="Deck")
     chat.write("forget_session", session_id=chat.call("start_session")["added_material"][0]["import_id"])
-    wait_for(lambda: not Journal(state).writes())
+    delivered(state)
     assert (chat.api.get(ENTRIES)["total"], "added_material" in chat.call("start_session")) == (0, False)
 
 

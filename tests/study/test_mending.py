@@ -1,10 +1,9 @@
 import pytest
 
-from deeptutor_mcp.state.journal import Journal
 from tests.study.test_interrupted import Line
 from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, categories, fronts, practice_of
 from tests.support.deeptutor import ENTRIES, points_of
-from tests.support.service import wait_for
+from tests.support.ledger import delivered
 
 WHOLE = FINISH | {"mistakes": [MISTAKE], "transcript": TALK, "card_results": [{"card": "a", "result": "free"}]}
 
@@ -123,7 +122,7 @@ def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
 
 @pytest.mark.exhaustive
 def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new_workspace, state):
-    monkeypatch.setattr("deeptutor_mcp.catalog.delivery.FIRST_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr("deeptutor_mcp.study.sync.courier.FIRST_RETRY_SECONDS", 0.05)
     line = Line(monkeypatch)
 
     def merge(cut_at):
@@ -131,7 +130,7 @@ def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new
         session = fill(learner)
         line.methods, line.cut_at = [], cut_at
         learner.write("edit_subject", subject="General", merge_into="Calculus")
-        wait_for(lambda: not Journal(state).writes())
+        delivered(state)
         methods, line.cut_at = list(line.methods), None
         assert_merged(learner, session)
         return methods

@@ -24,9 +24,9 @@ def test_a_month(pupil, clock):
     statuses, due_on, benchmark_days = [], {"once": [], "dropped": []}, []
     for day in range(30):
         if day == LONG_DAY:
-            set_clock(day, 0, 10)
+            set_clock(day, 4, 10)
             assert client.write("review_card", card="owl", result="free", session_id="night")["counted"]
-        # Late enough to be tomorrow in UTC, and on the long day more than 24 hours after midnight.
+        # Late enough to be tomorrow in UTC.
         set_clock(day, 23, 30)
         briefing = client.call("start_session")
         assert (briefing["today"], briefing["goal"]["days_left"]) == (
@@ -52,7 +52,7 @@ def test_a_month(pupil, clock):
         statuses.append(saved["card_results"][0]["status"])
         if day == LONG_DAY:
             assert not saved["card_results"][1]["counted"]
-            set_clock(day + 1, 0, 20)
+            set_clock(day + 1, 4, 20)
             retried = client.write("finish_session", **whole)
             assert (retried["session_id"], any(row["counted"] for row in retried["card_results"])) == (
                 saved["session_id"],
@@ -62,7 +62,7 @@ def test_a_month(pupil, clock):
 
     assert statuses == ["learning"] * 2 + ["secure"] * 8 + ["shaky"] + ["learning"] * 2 + ["secure"] * 17
     assert (due_on["dropped"][0], benchmark_days) == (1, [0, 7, 14, 21, 28])
-    assert due_on["once"][0] in (3, 4)
+    assert due_on["once"][0] == 2
     progress = client.call("get_progress")
     assert (progress["sessions"]["total"], progress["sessions"]["participation_streak_days"]) == (30, 30)
     assert [row["measures"]["Score"] for row in progress["benchmarks"]] == benchmark_days

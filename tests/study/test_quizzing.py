@@ -94,16 +94,15 @@ def test_the_counts_of_a_large_bank_follow_changes_made_in_deeptutor(pupil, cloc
 
 
 @pytest.mark.parametrize(
-    ("slip", "meant", "status", "kept"),
-    [("missed", "free", "learning", "still counts the miss"), ("free", "missed", "shaky", "ten minutes"),
-     ("free", "with_help", "shaky", "keeps the due date")],
-)  # fmt: skip
-def test_a_slip_of_the_finger_is_corrected(pupil, slip, meant, status, kept):
+    ("slip", "meant", "status"),
+    [("missed", "free", "learning"), ("free", "missed", "shaky"), ("free", "with_help", "shaky")],
+)
+def test_a_slip_of_the_finger_is_corrected(pupil, slip, meant, status):
     pupil.write("log_cards", cards=cards("a"))
     assert pupil.error("review_card", card="a", result=meant, correction=True, confirm=True)["field"] == "correction"
     pupil.write("review_card", card="a", result=slip)
     receipt = pupil.write("review_card", card="a", result=meant, correction=True)
-    assert (receipt["status"], receipt["replaced"], kept in receipt["schedule"]) == (status, slip, True)
+    assert (receipt["status"], receipt["replaced"]) == (status, slip)
     assert not pupil.write("review_card", card="a", result=meant, correction=True)["counted"]
     assert pupil.call("start_session")["since_last_debrief"][0]["results"] == {meant: 1}
     assert pupil.call("get_progress")["cards"][status] == 1

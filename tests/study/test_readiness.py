@@ -1,12 +1,14 @@
 """What chats observe of points, and what follows from it: readiness, pace and plans."""
 
-from datetime import UTC, datetime
+import os
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from deeptutor_mcp.study.checks.questions import is_right, label_in, prepared
+from deeptutor_mcp.study.courses.paths import PathPoint
 from deeptutor_mcp.study.inputs import NewQuestion
-from deeptutor_mcp.study.store.paths import PathPoint
 from tests.study.test_loop import FINISH, MISTAKE
 from tests.support.checks import answered, choice, grader_of, objective, take
 
@@ -22,7 +24,7 @@ def helpers(deeptutor):
 
 @pytest.fixture
 def path(pupil, clock):
-    clock.set(datetime(2031, 3, 1, 4, tzinfo=UTC))
+    clock.set(datetime(2031, 3, 1, 12, tzinfo=ZoneInfo(os.environ["TZ"])))
     points = [{"name": name, "type": "procedure"} for name in NAMES]
     modules = [{"name": "Rates", "knowledge_points": points[:4]}, {"name": "Sums", "knowledge_points": points[4:]}]
     path = pupil.write("create_mastery_path", name="Calculus", goal="G", modules=modules)

@@ -6,14 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.study.cards.focus_rules import FocusInputs, settle
-from deeptutor_mcp.study.cards.rules import count_use
+from deeptutor_mcp.study.days import Calendar
+from deeptutor_mcp.study.ids import digest, earlier_subject_id
+from deeptutor_mcp.study.model import Item, Review, Schedule
+from deeptutor_mcp.study.records import Debrief, Focus
+from deeptutor_mcp.study.scheduler import after_review, replay
 from deeptutor_mcp.study.sessions.transcripts import unsaved
-from deeptutor_mcp.study.store.entries import Card, Reviews
-from deeptutor_mcp.study.store.formats import Debrief, Focus, MistakeNotes, ReviewState, Signature, parse_record
-from deeptutor_mcp.study.store.ids import digest, subject_id_of
-from deeptutor_mcp.study.store.review_log import ReviewLog, Use
+from deeptutor_mcp.study.sync.earlier_entries import earlier_item
+from deeptutor_mcp.study.sync.entry_format import NOT_ATTEMPTED, entry_for, read_entry
+from deeptutor_mcp.study.sync.notebook_format import record_in
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.spacing import one_line
+from tests.support.entries import row_of
 from tests.support.service import ROOT
 
 DAY = date(2030, 1, 1)
@@ -22,7 +26,7 @@ lines = st.text(min_size=1).map(one_line).filter(bool)
 
 def test_format_1_still_opens():
     """Stored in learners' DeepTutors. These literals must never change."""
-    assert (subject_id_of(" SPANISH "), digest(normal("La  Cuenta"))) == ("ff35c99acd", "619a2f706288e197fcc7")
+    assert (earlier_subject_id(" SPANISH "), digest(normal("La  Cuenta"))) == ("ff35c99acd", "619a2f706288e197fcc7")
     record = {
         "format": 1,
         "kind": "debrief",
@@ -33,43 +37,76 @@ def test_format_1_still_opens():
         "session": "x",
         "content": "c",
     }
-    assert parse_record({"metadata": {"deeptutor_mcp": record}}) == Debrief(
-        subject="s", client="poke", day=DAY, at=1.5, session="x", content="c"
+    row = {"id": "1", "title": "T", "output": "O", "metadata": {"deeptutor_mcp": record}}
+    assert record_in(row).data == Debrief(subject="s", client="poke", day=DAY, at=1.5, session="x", content="c")
+    explanation = "Why\nMisconception: Signs\nCorrected in the chat: no\nReported by poke on 2030-01-01 in session a b."
+    answer = "Used freely. [study-1 day=2030-01-01 promoted=2030-01-01 free_days=2 today=free unsessioned=]"
+    practice = {"review_count": 3, "streak": 3, "last_rating": "good", "last_answer": answer, "due_at": 2e9}
+    item = earlier_item(
+        row_of("mistake", explanation=explanation, section_title="Signs", practice=practice), Calendar()
     )
-    text, signature = Signature.split(
-        "Why\nMisconception: Signs\nCorrected in the chat: no\nReported by poke on 2030-01-01 in session a b."
-    )
-    assert MistakeNotes.parse(text, "Signs") == MistakeNotes("Why", "Signs", False)
-    assert signature == Signature("poke", DAY, "a b")
-    tally = ReviewState.parse(
-        "Missed, as poke reported. [study-1 day=2030-01-01 promoted= free_days=0 today=missed unsessioned=]"
-    )
-    assert tally == ReviewState(DAY, None, 0, frozenset({"missed"}))
+    assert (item.note, item.corrected, item.client, item.day, item.session) == ("Why", False, "poke", DAY, "a b")
+    assert (item.schedule.free_days, item.schedule.free_day, item.due_at) == (2, DAY, 2e9)
 
 
-@given(st.text().map(str.strip), lines, st.booleans(), st.none() | lines)
-def test_no_text_can_pass_for_a_label_or_a_signature(explanation, label, corrected, session):
-    forged = f"{explanation}\nReported by someone on 2001-01-01.".strip()
-    notes, signature = MistakeNotes(forged, label, corrected), Signature("poke", DAY, session)
-    text, read = Signature.split(f"{notes}\n{signature}")
-    assert (MistakeNotes.parse(text, notes.misconception), read) == (notes, signature)
+LOOKALIKES = [
+    'Tags: ["x"]',
+    "Misconception: L",
+    "Corrected in the chat: no",
+    "Reported by poke on 2030-01-01.",
+    "Example: e",
+    NOT_ATTEMPTED,
+]
 
 
-@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["free", "with_help", "missed"]), st.booleans())))
+@given(
+    st.sampled_from(["card", "mistake"]),
+    st.lists(lines | st.sampled_from(LOOKALIKES)),
+    st.booleans(),
+    st.none() | st.booleans(),
+)
+def test_no_note_can_pass_for_what_is_added_to_it(kind, note, is_plain, corrected):
+    item = Item(kind=kind, subject_id="0123456789", front="Q", note="\n".join(note), day=DAY)
+    if not is_plain:
+        item.schedule, item.tags = after_review(Schedule(), review("free", 0)), ("a",)
+    if kind == "mistake":
+        item.misconception, item.corrected = "" if is_plain else "L", corrected
+    read = read_entry(row_of(kind) | entry_for(item, "Subject")).item
+    assert replace(read, local_id=item.local_id) == item
+
+
+def review(result, day, hour=12, zone="UTC"):
+    return Review(0, result, datetime(2030, 1, 1, hour, tzinfo=UTC).timestamp() + day * 86400, f"{zone} 04:00")
+
+
+def test_intervals_are_fsrss_and_fall_due_when_a_study_day_starts():
+    schedule, day, intervals = Schedule(), 0, []
+    for _ in range(5):
+        schedule = after_review(schedule, review("free", day))
+        due = datetime.fromtimestamp(schedule.due_at, UTC)
+        intervals.append(((due.date() - DAY).days - day, due.hour))
+        day += intervals[-1][0]
+    assert intervals == [(2, 4), (11, 4), (46, 4), (163, 4), (497, 4)]
+    firsts = [
+        after_review(Schedule(), review(result, 0)).due_at - review("free", 0).at
+        for result in ("missed", "with_help", "free", "easy")
+    ]
+    assert firsts == [600, 16 * 3600, 40 * 3600, 184 * 3600]
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["free", "easy", "with_help", "missed"]))))
 def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
-    reviews, at, since_help = Reviews(), 2e9, set()
-    for hours_later, result, is_due in steps:
+    reviews, at, since_help = [], 2e9, set()
+    for hours_later, result in steps:
         at += hours_later * 3600
-        day, before = datetime.fromtimestamp(at, UTC).date(), reviews
-        verdict = count_use(replace(reviews, due_at=at - 1 if is_due else at + 1), Use(result, at, ""), day)
-        assert verdict or (result == "free" and not is_due)
-        if verdict:
-            log = ReviewLog.parse(str(verdict.log))
-            assert verdict.is_scheduled == (is_due or result == "missed")
-            assert log.free_days <= 1 or log.free_days == before.free_days or at - before.log.counted[1] >= 6 * 3600
-            since_help = since_help | {day} if result == "free" else set()
-            reviews = Reviews(free_days=log.free_days, log=log)
-        assert bool(since_help) <= reviews.free_days <= len(since_help)
+        before = replay(reviews)
+        reviews.append(Review(0, result, at, str(Calendar())))
+        if (after := replay(reviews)) != before:
+            since_help = since_help | {Calendar().day_of(at)} if result in ("free", "easy") else set()
+            assert after.due_at > at
+        else:
+            assert (result in ("free", "easy"), before.is_due(at)) == (True, False)
+        assert bool(since_help) <= after.free_days <= len(since_help)
 
 
 @given(
@@ -77,8 +114,11 @@ def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
 )
 def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
     cards = {
-        n: Card(
-            id=n, is_moved_on=kind == "moved-on", reviews=Reviews(count=int(bool(kind)), was_last_free=kind == "good")
+        n: Item(
+            kind="card",
+            id=n,
+            is_moved_on=kind == "moved-on",
+            schedule=Schedule(last_result={"again": "missed", "good": "free"}.get(kind)),
         )
         for n, kind in enumerate(kinds)
     }
@@ -118,12 +158,12 @@ def test_which_lines_of_a_transcript_are_new(parts, sent, new):
 def test_in_a_small_deck_a_card_sits_out_one_session():
     focus, sizes = Focus(), []
     for finished in range(6):
-        focus = settle(focus, FocusInputs({1: Card(id=1)}, range(1, finished + 1)))
+        focus = settle(focus, FocusInputs({1: Item(kind="card", id=1)}, range(1, finished + 1)))
         sizes.append(len(focus.places))
     assert sizes == [1, 1, 1, 0, 1, 1]
 
 
-def test_only_the_store_names_a_route():
+def test_the_rules_name_no_route():
     """The import rules cannot see a request that is sent through an object that was passed in."""
     files = (ROOT / "deeptutor_mcp/study").rglob("*.py")
-    assert {file.parent.name for file in files if '"/api/' in file.read_text()} == {"store"}
+    assert {file.parent.name for file in files if '"/api/' in file.read_text()} == {"sync", "courses", "reports"}

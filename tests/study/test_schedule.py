@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deeptutor_mcp.study.courses.paths import parse_path
 from deeptutor_mcp.study.planning.schedule import MINUTES, lay_out
 from deeptutor_mcp.study.planning.topic_data import TopicData
-from deeptutor_mcp.study.store.paths import parse_path
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
 STANDINGS = [("new", ""), ("learning", ""), ("mastered", "system"), ("mastered", "learner")]

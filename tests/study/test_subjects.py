@@ -61,7 +61,7 @@ def test_two_chats_on_one_key(pupil):
 def test_every_study_tool_takes_a_session_id():
     tools = [tool for tool in CATALOG.tools.values() if tool.toolset == "study"]
     assert [tool.name for tool in tools if "session_id" not in tool.input_schema["properties"]] == []
-    assert [tool.name for tool in tools if tool.writes and not tool.on_arrival] == ["start_check", "add_material"]
+    assert [tool.name for tool in tools if tool.writes and not tool.works_offline] == []
 
 
 def test_the_word_null_is_an_omitted_argument(pupil):

@@ -1,4 +1,4 @@
-"""The first release, run from the repository's history, to write data as it really did."""
+"""Earlier releases, run from the repository's history, to write data as they really did."""
 
 import io
 import subprocess
@@ -12,7 +12,7 @@ from tests.support.client import connected
 from tests.support.programs import program
 from tests.support.service import ROOT, environment
 
-COMMIT = "d27355f"
+FIRST, SECOND = "d27355f", "ecc020c"
 
 # Its stdio entry, for one workspace.
 _SERVE = """
@@ -24,8 +24,8 @@ entry.main()
 """
 
 
-def unpack_first_release(folder):
-    archive = subprocess.run([program("git"), "archive", COMMIT, "deeptutor_mcp"], cwd=ROOT, capture_output=True)
+def unpack_release(folder, commit=FIRST):
+    archive = subprocess.run([program("git"), "archive", commit, "deeptutor_mcp"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("this copy lacks the project's history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
@@ -35,6 +35,6 @@ def unpack_first_release(folder):
     return folder
 
 
-def first_release(folder, state, workspace="", **variables):
-    env = environment(state, **variables | {"PYTHONPATH": unpack_first_release(folder)})
+def earlier_release(folder, state, workspace="", commit=FIRST, **variables):
+    env = environment(state, **variables | {"PYTHONPATH": unpack_release(folder, commit)})
     return connected(StdioServerParameters(command=sys.executable, args=["-c", _SERVE, workspace], env=env, cwd=folder))

@@ -187,6 +187,8 @@ def test_a_turn_runs_as_the_callers_account_and_in_its_workspace(serve, owner, e
         assert pupil.error(TOOL, **CHAT, message="", turn_id=owners["turn_id"])["code"] == "NOT_FOUND"
     assert (said(enrol.api, turn), api.status_of(f"/api/sessions/{turn['session_id']}")) == (["Hello"], 404)
     workspace = api.new_workspace()
-    with over_http(url, manage("add", "tied", "--as-owner", "--allow-turns", "--workspace", workspace, **connection)) as tied:
+    with over_http(
+        url, manage("add", "tied", "--as-owner", "--allow-turns", "--workspace", workspace, **connection)
+    ) as tied:
         turn = tied.call(TOOL, **CHAT, message="Hello")
     assert [row["id"] for row in api.get("/api/sessions", workspace)["sessions"]] == [turn["session_id"]]

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 import httpx2
 import pytest
 
-from deeptutor_mcp.state.journal import Journal
 from tests.study.test_interrupted import WHOLE, everything_in, midday_zone
+from tests.support.ledger import delivered
 from tests.support.load import PROTOCOLS, call, raw_request, record_for, socket_to, under_load
 from tests.support.relay import relay_to
 from tests.support.service import bearer, call_of, http_client, is_listening, serving, wait_for
@@ -79,10 +79,10 @@ def test_killed_in_the_middle_of_a_finish(start, relay, api, new_workspace, mana
                 call(http, "finish_session", **WHOLE)
         del relay.behave
         with start(key) as (_, http):
-            wait_for(lambda: not Journal(state).writes())
-            delivered = everything_in(api, workspace)
+            delivered(state)
+            stored = everything_in(api, workspace)
             assert call(http, "finish_session", **WHOLE)[0] == "ok"
-        assert everything_in(api, workspace) == delivered
+        assert everything_in(api, workspace) == stored
         return everything_in(api, workspace), len(writes)
 
     whole, count = outcome(None)

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.state.journal import Journal
 from deeptutor_mcp.upstream.accounts import Account
 from tests.support.deeptutor import ENTRIES, PASSWORD, DeepTutorApi
+from tests.support.ledger import outbox
 from tests.support.load import call
 from tests.support.service import bearer, http_client, serving
 
@@ -44,7 +44,7 @@ def as_told(http, state, tool, arguments):
     for _ in range(5):
         if (outcome := call(http, tool, **arguments))[0] != "DEEPTUTOR_TIMEOUT":
             break
-    while tool == "finish_session" and Journal(state).writes():
+    while tool == "finish_session" and outbox(state):
         time.sleep(1)
     return outcome
 

@@ -7,7 +7,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, audience_of, link, not_ours
-from deeptutor_mcp.study.store.chats import is_ours
+from deeptutor_mcp.study.sync.transcripts import is_ours
 from deeptutor_mcp.upstream.api import paged_through
 
 # Of DeepTutor's own, and of imported ones.

@@ -12,7 +12,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.search.sources.source import READS_AT_ONCE, Audience, Item, SourceResults
-from deeptutor_mcp.state.database import JournalError
+from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import Piece, SearchIndex
 from deeptutor_mcp.text.query import Match, Query
 
@@ -51,7 +51,7 @@ class Found:
 
 
 def index_of(call: Call) -> SearchIndex:
-    return SearchIndex.of(call.backend.settings.state_dir, call.scope)
+    return SearchIndex.of(call.runtime.settings.state_dir, call.scope)
 
 
 async def search_containers(
@@ -67,14 +67,14 @@ async def search_containers(
             results.note_gap(f"Some items could not be read ({unread})." if unread else BEING_BUILT)
         for each in await found_in_index(call, results, current.__contains__, audience):
             results.add(each.item, each.match, each.offset)
-    except JournalError:
+    except StorageError:
         await asyncio.to_thread(index_of(call).discard)
         await results.read_each([*shown.values()], partial(_read_directly, results, audience))
 
 
 async def built(call: Call, results: SourceResults, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
     """What `catch_up` returns, or None if it goes on. One that an earlier search began knows nothing newer."""
-    key, jobs = ("index", call.scope, results.kind), call.backend.jobs
+    key, jobs = ("index", call.scope, results.kind), call.runtime.jobs
     with suppress(TimeoutError):
         async with asyncio.timeout(min(BUILD_SECONDS, call.seconds_left * 2 / 3)):
             while earlier := jobs.running(key):
@@ -100,7 +100,7 @@ async def found_in_index(
 
 
 async def has_cut_items(call: Call, kind: str) -> bool:
-    with suppress(JournalError):
+    with suppress(StorageError):
         return await asyncio.to_thread(index_of(call).has_any, kind, '"truncated": true')
     return False
 

@@ -40,7 +40,7 @@ class Knowledge:
                 Container(f"{name}/{file['name']}", [file["size"], file["modified"]], partial(read, name, file["name"]))
                 for file in sorted(listed, key=lambda file: file["size"])
             )
-            if listed and call.backend.retriever and (base.get("statistics") or {}).get("rag_initialized"):
+            if listed and call.runtime.retriever and (base.get("statistics") or {}).get("rag_initialized"):
                 to_retrieve.append(name)
 
         bases, to_retrieve = await call.api.get("/api/knowledge-bases"), list[str]()

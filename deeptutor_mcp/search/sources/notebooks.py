@@ -13,8 +13,7 @@ from deeptutor_mcp.search.sources.source import (
     link,
     not_ours,
 )
-from deeptutor_mcp.study.store.formats import RECORD_SIGNATURE, parse_record
-from deeptutor_mcp.study.store.notebooks import list_notebooks
+from deeptutor_mcp.study.sync.notebook_format import RECORD_SIGNATURE, list_notebooks, record_in
 from deeptutor_mcp.upstream.verbatim import as_written
 
 
@@ -33,7 +32,7 @@ class Notebooks:
                 each.id,
                 [*each.version, each.name],
                 partial(read, each.id),
-                audience is Audience.WHOLE or each.marked_subject is not None,
+                audience is Audience.WHOLE or bool(each.subject_id),
             )
             for each in await list_notebooks(call.api)
         ]
@@ -55,13 +54,13 @@ async def _records(call: Call, notebook_id: str) -> list[Item]:
 
 def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
     heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
-    text, ours = f"{heading}\n\n{record['output']}".strip(), parse_record(record)
+    text, ours = f"{heading}\n\n{record['output']}".strip(), record_in(record)
     return Item(
         (notebook_id, record["id"]),
         f"{record['title']} ({notebook_name})",
         text,
         link("/notebooks/{}#{}", notebook_id, record["id"]),
-        {"notebook_id": notebook_id, "record_id": record["id"]} | ({"study_record": ours.kind} if ours else {}),
+        {"notebook_id": notebook_id, "record_id": record["id"]} | ({"study_record": ours.data.kind} if ours else {}),
         words=_unsigned(text) if ours else None,
         audience=Audience.BOTH if ours else Audience.WHOLE,
     )

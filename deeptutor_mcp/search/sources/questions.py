@@ -12,8 +12,10 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.search.sources.indexed import BEING_BUILT, NO_INDEX, built, found_in_index, index_of, pieces_of
 from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link
-from deeptutor_mcp.state.database import JournalError
-from deeptutor_mcp.study.store.formats import NOT_ATTEMPTED, Marks, Signature, material_subject
+from deeptutor_mcp.state.database import StorageError
+from deeptutor_mcp.study.days import Calendar
+from deeptutor_mcp.study.sync.earlier_entries import earlier_item
+from deeptutor_mcp.study.sync.entry_format import owner_of, read_entry
 from deeptutor_mcp.upstream.api import PAGE, if_found
 from deeptutor_mcp.upstream.verbatim import as_written
 
@@ -40,7 +42,7 @@ class Questions:
             if not await built(call, results, partial(_catch_up, call)):
                 results.note_gap(BEING_BUILT)
             proposed = [each.container for each in await found_in_index(call, results, lambda _: True)]
-        except JournalError:
+        except StorageError:
             await asyncio.to_thread(index_of(call).discard)
             results.note_gap(NO_INDEX)
             asked, proposed = dict.fromkeys(needles), []
@@ -58,7 +60,7 @@ class Questions:
 
 async def note_reworded(call: Call, entry_id: int | str) -> None:
     """Have the next search read a question again."""
-    with suppress(JournalError):
+    with suppress(StorageError):
         await asyncio.to_thread(index_of(call).outdate, KIND, str(entry_id))
 
 
@@ -122,10 +124,12 @@ def _item(entry: Row) -> Item:
         text_with(entry["explanation"]),
         link("/learning/practice?question={}", entry["id"]),
         {"entry_id": str(entry["id"]), "result": entry["result"]},
-        words=text_with(_unsigned(entry["explanation"])) if material_subject(entry["material_id"]) else None,
+        words=text_with(_own_words(entry)) if owner_of(entry)[0] != "question" else None,
     )
 
 
-def _unsigned(explanation: str) -> str:
-    notes, marks = Marks.split(Signature.split(explanation)[0])
-    return " ".join([notes.removesuffix(NOT_ATTEMPTED).rstrip(), *marks.tags]).strip()
+def _own_words(row: Row) -> str:
+    """The explanation of a card or mistake, without the words that all of them have."""
+    entry = read_entry(row)
+    item = entry.item if entry.hidden else earlier_item(row, Calendar())
+    return " ".join(filter(None, (item.note, item.misconception, *item.tags)))

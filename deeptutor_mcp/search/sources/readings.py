@@ -4,7 +4,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, link, not_ours
-from deeptutor_mcp.study.store.documents import study_material_ids
+from deeptutor_mcp.study.courses.documents import study_material_ids
 
 UNITS_TOGETHER = 10
 

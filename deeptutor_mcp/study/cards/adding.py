@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from deeptutor_mcp.study.cards.deck import Deck
-from deeptutor_mcp.study.cards.lookup import CardFinder
+from deeptutor_mcp.study.cards.lookup import live_cards_like
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ids import new_item_key
 from deeptutor_mcp.study.inputs import NewCard
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Card
-from deeptutor_mcp.study.store.entry_index import cards_of
-from deeptutor_mcp.study.store.formats import Signature
+from deeptutor_mcp.study.ledger.items import save_item
+from deeptutor_mcp.study.model import Item, Kind, Sitting
+from deeptutor_mcp.study.sitting import current_sitting
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text, loose
 from deeptutor_mcp.text.spacing import trimmed
@@ -25,32 +25,36 @@ class _Sides(NamedTuple):
     is_derived: bool = False
 
 
-async def add_cards(
-    deck: Deck, cards: list[NewCard], session: str | None, finder: CardFinder | None = None, *, searches: bool = True
-) -> dict[str, Any]:
-    """Add cards and return the receipt. Without `searches`, a front reworded from outside may be added again."""
-    study = deck.study
-    finder = finder or CardFinder(study)
-    await finder.catch_up()
-    # One request shows every reworded front of a small deck. In a large one it takes a search for each card.
-    is_small = len(cards_of(study).items) <= bank.ONE_PAGE
-    for each in await bank.cards(study, bank.ONE_PAGE) if is_small else ():
-        finder.note(each)
-    added, already_there, ids = [], [], []
-    signature = Signature(study.client, study.today, session)
+def new_item(study: Study, kind: Kind, front: str, back: str, sitting: Sitting | None) -> Item:
+    """A card or mistake of this call's, not stored yet."""
+    return Item(
+        kind=kind,
+        subject_id=study.subject.id,
+        key=new_item_key(kind, study.subject.id),
+        front=front,
+        back=back,
+        client=study.client,
+        session=study.session,
+        sitting_id=sitting.id if sitting else None,
+        day=sitting.day if sitting else study.today,
+        made_at=study.now,
+    )
+
+
+def add_cards(study: Study, cards: list[NewCard], sitting: Sitting | None = None) -> dict[str, Any]:
+    """Add cards and return the receipt."""
+    added, already_there = [], []
     for card, sides in [(each, sides) for each in cards for sides in _sides_of(each)]:
-        if stored := _same_card(sides, await finder.like(sides.front, searches=searches and not is_small)):
-            row = {"id": str(stored.id), "front": stored.front}
-            if loose(stored.back) != loose(sides.back):
-                row["kept_back"] = stored.back
-            already_there.append(row)
-        else:
-            texts, tags = (trimmed(sides.front), sides.back, trimmed(sides.example)), distinct(card.tags or ())
-            stored = await bank.add_card(study, *texts, signature, tags, in_bulk=len(cards) > MOST_IN_A_CONVERSATION)
-            finder.note(stored)
-            added.append({"id": str(stored.id), "front": stored.front})
-        ids.append(stored.id)
-    await deck.file("cards", ids)
+        if stored := _same_card(sides, live_cards_like(study, sides.front)):
+            kept = {"kept_back": stored.back} if loose(stored.back) != loose(sides.back) else {}
+            already_there.append({"id": stored.public_id, "front": stored.front} | kept)
+            continue
+        sitting = sitting or current_sitting(study, is_practice=False)
+        item = new_item(study, "card", trimmed(sides.front), sides.back, sitting)
+        item.note, item.tags = trimmed(sides.example), distinct(card.tags or ())
+        item.came_in_bulk = len(cards) > MOST_IN_A_CONVERSATION
+        save_item(study.book, item)
+        added.append({"id": item.public_id, "front": item.front})
     return {"added": added, "already_there": already_there}
 
 
@@ -64,7 +68,7 @@ def _sides_of(card: NewCard) -> list[_Sides]:
     return [_Sides(card.front, back, example), *reverse]
 
 
-def _same_card(sides: _Sides, candidates: list[Card]) -> Card | None:
+def _same_card(sides: _Sides, candidates: list[Item]) -> Item | None:
     """The stored card that this one is: both of its sides are alike, or its front is the same text."""
     same = [each for each in candidates if is_same_text(each.front, sides.front)]
     alike = [each for each in candidates if is_alike(each.front, sides.front) and is_alike(each.back, sides.back)]

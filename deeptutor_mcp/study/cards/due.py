@@ -1,124 +1,97 @@
-"""What is due, in one subject or in all, counted from the whole Question Bank and put in order."""
+"""What is due in a subject, and in which order to ask it."""
 
-import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import date
-from typing import Any, Self
+from dataclasses import dataclass
 
-from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Entry, Status
-from deeptutor_mcp.study.store.entry_index import Summary, summary_of, whole_bank
-from deeptutor_mcp.study.store.formats import FocusPlace
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.cards.focus import FocusPlan
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import is_same_day
+from deeptutor_mcp.study.ledger.counts import Pile
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import begun_on
+from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.text.likeness import normal
 
-# A first count of a very large bank goes on at the next call.
-COUNT_SECONDS = 10
-# The rank of a new card that was not added in a conversation of today's.
-_BACKLOG = 2
+# How soon a new card is asked: added today in a session, added today with no session id, or any other.
+_TALKED_OF, _ADDED_TODAY, _BACKLOG = range(3)
 
 
 @dataclass(frozen=True)
 class Due:
-    """One subject's entries by id, in the order in which to ask them."""
+    """The start of each list, in the order in which to ask."""
 
     # Focus cards, with any of today's new cards that go before an older one among them.
-    first: list[int]
-    # Those that are due. They may be in `first` too.
-    reviews: list[int]
-    mistakes: list[int]
-    # Today's ration. They may be in `first` too.
-    new: list[int]
-    new_in_all: int
+    first: list[Item]
+    # These two may be in `first` too.
+    reviews: list[Item]
+    new: list[Item]
+    mistakes: list[Item]
 
     @property
-    def cards(self) -> list[int]:
-        return list(dict.fromkeys([*self.first, *self.reviews, *self.new]))
-
-    @property
-    def counts(self) -> dict[str, int]:
-        counts = {"reviews": len(self.reviews), "mistakes": len(self.mistakes), "new_cards": self.new_in_all}
-        return counts | ({"new_cards_today": len(self.new)} if len(self.new) < self.new_in_all else {})
+    def cards(self) -> list[Item]:
+        return without_repeats([*self.first, *self.reviews, *self.new])
 
 
-@dataclass
-class Bank:
-    study: Study
-    # By subject id, and then by entry id. DeepTutor's own questions have no subject.
-    by_subject: dict[str, dict[int, Summary]]
-    not_counted: int
-    _read: dict[int, Entry | None] = field(default_factory=dict)
-
-    @classmethod
-    async def counted(cls, study: Study) -> Self:
-        counted, entries = await whole_bank(study, time.monotonic() + COUNT_SECONDS)
-        by_subject: dict[str, dict[int, Summary]] = defaultdict(dict)
-        for entry_id, each in sorted(counted.items.items()):
-            by_subject[each.subject_id][entry_id] = each
-        return cls(study, by_subject, max(0, counted.total - len(counted.items)), {each.id: each for each in entries})
-
-    @property
-    def caveat(self) -> dict[str, Any]:
-        """For a reply whose counts are not whole."""
-        return {"not_counted_yet": self.not_counted} if self.not_counted else {}
-
-    def note(self, entries: Iterable[Entry]) -> None:
-        """Take in entries that were read whole just now."""
-        for entry in entries:
-            self._read[entry.id], summary = entry, summary_of(entry)
-            self.by_subject[summary.subject_id][entry.id] = summary
-
-    def due_ids(self, summaries: dict[int, Summary], kind: str | None = None) -> list[int]:
-        """The longest due first."""
-        now = self.study.now.timestamp()
-        dated = ((each.due_at, entry_id) for entry_id, each in summaries.items() if kind in (None, each.kind))
-        return [entry_id for _, entry_id in sorted(pair for pair in dated if pair[0] is not None and pair[0] <= now)]
-
-    def own_questions(self) -> list[int]:
-        """DeepTutor's own that are due. Those never tried come last."""
-        own = self.by_subject[""]
-        is_untried = {
-            entry_id: each.status is Status.NEW and not each.is_open_mistake for entry_id, each in own.items()
-        }
-        return sorted(self.due_ids(own), key=is_untried.__getitem__)
-
-    def due_in(
-        self, subject_id: str, focus: Sequence[FocusPlace] = (), ration: int | None = None, tag: str | None = None
-    ) -> Due:
-        everything, today = self.by_subject[subject_id], self.study.today
-        entries = {
-            entry_id: each
-            for entry_id, each in everything.items()
-            if tag is None or normal(tag) in map(normal, each.tags)
-        }
-        chosen = {place.card for place in focus if place.is_chosen}
-        in_focus = [place.card for place in focus if place.card in entries]
-        rank = {card: _rank(each, today) for card, each in entries.items() if each.is_waiting}
-        waiting = sorted(rank, key=lambda card: (card not in chosen, rank[card], card not in in_focus, card))
-        begun = sum(self._day_of(each.begun) == today for each in everything.values())
-        new = waiting if ration is None else waiting[: max(0, ration - begun)]
-        first = [card for card in in_focus if card not in rank or card in new]
-        backlog = [place for place, card in enumerate(first) if card not in chosen and rank.get(card) == _BACKLOG]
-        if backlog:
-            first[backlog[0] : backlog[0]] = [card for card in new if rank[card] < _BACKLOG]
-        reviews, mistakes = (self.due_ids(entries, kind) for kind in ("card", "mistake"))
-        return Due(list(dict.fromkeys(first)), reviews, mistakes, new, len(waiting))
-
-    async def entries(self, ids: Sequence[int]) -> list[Entry]:
-        """As DeepTutor has them now. The index only chose them."""
-        unread = [each for each in ids if each not in self._read]
-        fetched = await together(*(bank.read_entry(self.study, each) for each in unread))
-        self._read |= dict(zip(unread, fetched, strict=True))
-        return [entry for each in ids if (entry := self._read[each])]
-
-    def _day_of(self, begun: date | float | None) -> date | None:
-        return self.study.day_of(begun) if isinstance(begun, float | int) else begun
+def without_repeats(items: Iterable[Item]) -> list[Item]:
+    return list({each.id: each for each in items}.values())
 
 
-def _rank(card: Summary, today: date) -> int:
-    if card.talked_of is None or card.talked_of[0] != today:
+def due_counts(study: Study, tag: str | None = None) -> dict[str, int]:
+    cards, mistakes = (Pile(study.book, study.subject.id, kind, tag) for kind in ("card", "mistake"))
+    waiting, ration = cards.count_waiting(), _ration_left(study)
+    counts = {"reviews": cards.count_due(study.now), "mistakes": mistakes.count_due(study.now), "new_cards": waiting}
+    return counts | ({"new_cards_today": ration} if ration is not None and ration < waiting else {})
+
+
+def due_in_subject(study: Study, plan: FocusPlan, most: int, tag: str | None = None) -> Due:
+    """Each list has `most` items beyond the focus cards, if there are so many."""
+    cards, mistakes = (Pile(study.book, study.subject.id, kind, tag) for kind in ("card", "mistake"))
+    in_focus = [card for card in plan.in_focus if tag is None or normal(tag) in map(normal, card.tags)]
+    most += len(in_focus)
+    chosen = {place.card for place in plan.focus.places if place.is_chosen}
+    candidates = [*(card for card in in_focus if card.is_waiting), *cards.talked_of_on(study.today, 1000)]
+    waiting = sorted(
+        without_repeats([*candidates, *cards.waiting(most)]),
+        key=lambda card: (card.id not in chosen, _rank(study, card), card not in in_focus, card.id),
+    )
+    new = waiting[: _ration_left(study)]
+    first = [card for card in in_focus if not card.is_waiting or card in new]
+    for place, card in enumerate(first):
+        if card.is_waiting and card.id not in chosen and _rank(study, card) == _BACKLOG:
+            first[place:place] = [each for each in new if _rank(study, each) != _BACKLOG]
+            break
+    return Due(without_repeats(first), cards.due(study.now, most), new, mistakes.due(study.now, most))
+
+
+def without_just_asked(study: Study, plan: FocusPlan) -> FocusPlan:
+    """A focus card that was just asked waits until it is due, or a quiz would never end."""
+
+    def was_just_asked(card: Item) -> bool:
+        used = (study.calendar.day_of(card.used_at), card.used_at)
+        return card.used_at > (plan.focus.settled_at or 0) and is_same_day(used, study.moment)
+
+    places = [place for place in plan.focus.places if not was_just_asked(plan.cards[place.card])]
+    return FocusPlan(plan.focus.model_copy(update={"places": places}), plan.cards)
+
+
+def own_questions(book: Book) -> Pile:
+    """DeepTutor's own, which belong to no subject."""
+    return Pile(book, "", "question")
+
+
+def own_questions_due(book: Book, now: float, most: int) -> Sequence[Item]:
+    """Those never tried come last."""
+    order = "ORDER BY status = 'new' AND NOT is_open_mistake, due_at, id LIMIT :most"
+    return own_questions(book).where("due_at <= :now", order, now=now, most=most)
+
+
+def _ration_left(study: Study) -> int | None:
+    """None with no limit."""
+    ration = study.goal.new_cards_per_day
+    return None if ration is None else max(0, ration - begun_on(study.book, study.subject.id, study.today))
+
+
+def _rank(study: Study, card: Item) -> int:
+    if card.came_in_bulk or card.day != study.today:
         return _BACKLOG
-    return 0 if card.talked_of[1] else 1
+    return _TALKED_OF if card.session else _ADDED_TODAY

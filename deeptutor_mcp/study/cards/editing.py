@@ -1,55 +1,115 @@
-"""Changes one card or mistake in place, so that its reviews stay with it."""
+"""Puts right one card or mistake that was saved wrongly. Its reviews stay with it."""
 
-from collections.abc import Sequence
+from typing import Any
 
-from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.errors import invalid, shown
-from deeptutor_mcp.study.cards.deck import Deck
-from deeptutor_mcp.study.cards.lookup import CardFinder
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Card
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.text.likeness import is_alike, is_same_text
+from deeptutor_mcp.study.cards import lookup
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.study.ledger.items import (
+    cards_like,
+    delete_item,
+    edited_by,
+    item_by_id,
+    item_by_public_id,
+    note_edit,
+    save_item,
+)
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
+from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text
+from deeptutor_mcp.text.spacing import trimmed
 
 
-async def refuse_a_twin(home: Study, card: Card) -> None:
+def delete_card(study: Study, name: str, *, is_subject_named: bool) -> dict[str, Any]:
+    """Only an id or the exact front says what is deleted, and a named subject confines it."""
+    item = lookup.find_exactly(study, name, is_subject_named=is_subject_named)
+    deleted = _deleted_as(study, name)
+    if deleted and not (item and is_same_text(item.front, lookup.split_name(name)[1])):
+        # A repeat. The deleted card's front may be another one's id.
+        item = deleted
+    if item is None:
+        near = lookup.live_cards_like(study, lookup.split_name(name)[1])
+        raise lookup.could_mean(name, near) if near else lookup.no_such_card(study, name)
+    home = study.home_of(_ours(item))
+    if is_subject_named and home is not study:
+        raise invalid(
+            "card",
+            f"Nothing was deleted: id:{item.public_id} is in {shown(home.subject.name)}, not in "
+            f"{shown(study.subject.name)}.",
+        )
+    if item.deleted_at is None:
+        delete_item(study.book, item, study.now)
+    return {"subject": home.subject.name, "id": item.public_id, "front": item.front, "deleted": True}
+
+
+def edit_card(
+    study: Study, name: str, changes: dict[str, Any], target: Study | None, *, is_subject_named: bool
+) -> dict[str, Any]:
+    """In `changes`, an empty value clears a field. With `target`, it moves there."""
+    call = digest(study.client, name, changes)
+    item = _ours(_item_to_edit(study, name, call, is_subject_named=is_subject_named))
+    home = target or study.home_of(item)
+    if item.kind == "card" and changes.get("misconception"):
+        raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a misconception.")
+    item.front, item.back = _sides(item, changes)
+    item.note = trimmed(changes.get("example", item.note))
+    item.tags = distinct(changes.get("tags", item.tags))
+    item.is_suspended = changes.get("suspended", item.is_suspended)
+    item.misconception = changes.get("misconception", item.misconception)
+    item.subject_id = home.subject.id
+    if item.kind == "card" and (target or {"front", "back"} & changes.keys()):
+        _refuse_a_twin(home, item)
+    save_item(study.book, item)
+    note_edit(study.book, call, item, study.now)
+    receipt = {"subject": home.subject.name} | lookup.card_view(item, with_answer=True)
+    label = {"misconception": item.misconception or None} if item.kind == "mistake" else {}
+    return receipt | label | {"suspended": item.is_suspended}
+
+
+def _item_to_edit(study: Study, name: str, call: str, *, is_subject_named: bool) -> Item:
+    """A repeat means what the first attempt meant. Once that is reworded or moved, its name may fit another."""
+    front = lookup.split_name(name)[1]
+    is_a_front_here = any(is_same_text(each.front, front) for each in lookup.live_cards_like(study, front))
+    if is_a_front_here or (earlier := edited_by(study.book, call)) is None:
+        return lookup.find_item(study, name, is_subject_named=is_subject_named)
+    item = item_by_id(study.book, earlier)
+    if item is None or item.deleted_at is not None:
+        raise lookup.no_such_card(study, name)
+    return item
+
+
+def _deleted_as(study: Study, name: str) -> Item | None:
+    read_as, text = lookup.split_name(name)
+    like = [] if read_as == "id" else cards_like(study.book, study.subject.id, text)
+    by_id = None if read_as == "front" else item_by_public_id(study.book, text.strip())
+    named = [*(each for each in reversed(like) if is_same_text(each.front, text)), by_id]
+    return next((each for each in named if each and each.deleted_at is not None), None)
+
+
+def _ours(item: Item) -> Item:
+    if item.kind == "question":
+        raise invalid("card", "That is one of DeepTutor's own questions. The learner can change it in DeepTutor.")
+    return item
+
+
+def _sides(item: Item, changes: dict[str, Any]) -> tuple[str, str]:
+    front = changes.get("front")
+    if not (front and item.kind == "card" and has_cloze(front)):
+        return trimmed(front) if front else item.front, changes.get("back", item.back)
+    try:
+        (sides,) = cloze_cards(front)
+    except ValueError:
+        raise invalid("front", "One card has one cloze number, closed with }}. Add others with log_cards.") from None
+    return sides
+
+
+def _refuse_a_twin(home: Study, card: Item) -> None:
     """Two cards with the same sides would split one's reviews between them."""
-    for other in await CardFinder(home).like(card.front):
+    for other in lookup.live_cards_like(home, card.front):
         if other.id != card.id and is_same_text(other.front, card.front) and is_alike(other.back, card.back):
             raise invalid(
                 "card",
-                f"Nothing was changed: {shown(home.subject.name)} has that card already, as id:{other.id}. Delete one "
-                "of the two instead.",
+                f"Nothing was changed: {shown(home.subject.name)} has that card already, as id:{other.public_id}. "
+                "Delete one of the two instead.",
             )
-
-
-async def join_twins(source: Study, cards: Sequence[Card], target: Study) -> tuple[list[Card], int]:
-    """Of a card that both have, delete a copy that holds nothing more. The source's cards left, and how many twins."""
-    theirs = {DeckCard(each.front, each.back).identity: each for each in await bank.cards(target)}
-    left, twins = [], 0
-    for card in cards:
-        twin = theirs.pop(DeckCard(card.front, card.back).identity, None)
-        if twin and _adds_nothing(card, twin):
-            await bank.delete_entry(source, card)
-            continue
-        if twin and _adds_nothing(twin, card):
-            await bank.delete_entry(target, twin)
-        elif twin:
-            twins += 1
-        left.append(card)
-    return left, twins
-
-
-def _adds_nothing(card: Card, twin: Card) -> bool:
-    is_used = not card.is_new or card.was_worked_on or card.is_moved_on or card.marks.is_suspended
-    return not is_used and card.example in ("", twin.example) and set(card.marks.tags) <= set(twin.marks.tags)
-
-
-async def move_cards(source: Study, cards: Sequence[Card], target: Study) -> list[Card]:
-    """They are filed first: once a card has moved, a second attempt no longer finds it in the source."""
-    old, new = await Deck.load(source), await Deck.prepared(target)
-    ids = [card.id for card in cards]
-    await old.unfile(ids)
-    await new.file("cards", ids)
-    await new.file_reviewed(cards)
-    return [await bank.save_card(target, card, target.subject) for card in cards]

@@ -1,87 +1,75 @@
-"""Works out today's cards, and keeps the focus category in step."""
+"""Works out a subject's focus cards, and stores them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
-from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.study.cards.deck import Deck
+from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.cards.focus_rules import (
     DEFAULT_ROTATION,
     DEFAULT_SIZE,
     FocusInputs,
-    follow_category,
     put_first,
     settle,
     without_done,
 )
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Card
-from deeptutor_mcp.study.store.formats import Focus
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.counts import Pile
+from deeptutor_mcp.study.ledger.items import has_items, items_by_id, save_item
+from deeptutor_mcp.study.ledger.outbox import enqueue, subject_target
+from deeptutor_mcp.study.ledger.sittings import latest_finished
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.records import Focus
 
-DUE_CANDIDATES = 20
+# Of new cards, and of shaky ones.
+CANDIDATES = 40
 
 
 @dataclass(frozen=True)
 class FocusPlan:
     focus: Focus
-    cards: dict[int, Card]
-    # What the focus category holds now.
-    filed: list[int]
+    cards: dict[int, Item]
 
     @property
-    def in_focus(self) -> list[Card]:
+    def in_focus(self) -> list[Item]:
         return [self.cards[place.card] for place in self.focus.places]
 
 
-async def plan_cards(deck: Deck, first: Sequence[Card] = (), used_freely: Collection[int] = ()) -> FocusPlan:
-    """The focus as it should be now. Nothing is written."""
-    study, books = deck.study, deck.study.bookkeeping
-    cards, in_category = await together(deck.candidates(DUE_CANDIDATES), deck.in_focus_category())
-    cards |= {card.id: card for card in (*(in_category or ()), *first)}
-    unseen = {*(place.card for place in books.focus.places), *books.focus.queued} - set(cards)
-    fetched = await together(*(bank.read_entry(study, card_id) for card_id in unseen))
-    cards |= {card.id: card for card in fetched if isinstance(card, Card) and card.subject_id == study.subject.id}
-    # Each is later than the one before, whatever the clock said.
-    sessions = list(accumulate((each.first.at for each in study.sittings), lambda last, at: max(at, last + 0.001)))
-    inputs = FocusInputs(
-        cards, sessions, study.goal.focus_size or DEFAULT_SIZE, study.goal.rotation_sessions or DEFAULT_ROTATION
-    )
-    filed = [card.id for card in in_category or ()]
-    focus = follow_category(books.focus, filed, inputs) if books.filed and in_category is not None else books.focus
-    focus = put_first(without_done(focus, inputs, used_freely), [card.id for card in first], inputs)
-    return FocusPlan(settle(focus, inputs), cards, filed)
+def focus_inputs(study: Study, also: Sequence[int] = ()) -> FocusInputs:
+    book, subject, goal = study.book, study.subject, study.goal
+    pile, focus = Pile(book, subject.id, "card"), subject.focus
+    named = items_by_id(book, [*(place.card for place in focus.places), *focus.queued, *also])
+    cards = [*pile.waiting(CANDIDATES), *pile.shaky(CANDIDATES), *named]
+    rotation = min(goal.rotation_sessions or DEFAULT_ROTATION, 1000)
+    sittings = [each.position for each in reversed(latest_finished(book, subject.id, rotation))]
+    own = {card.id: card for card in cards if card.subject_id == subject.id}
+    return FocusInputs(own, sittings, goal.focus_size or DEFAULT_SIZE, rotation)
 
 
-async def todays_focus(study: Study) -> FocusPlan:
-    return await plan_cards(await Deck.load(study))
+def todays_focus(study: Study, first: Sequence[int] = ()) -> FocusPlan:
+    """The focus as it should be now, with `first` in the first places. Nothing is written."""
+    inputs = focus_inputs(study, first)
+    focus = put_first(without_done(study.subject.focus, inputs), first, inputs)
+    return FocusPlan(settle(focus, inputs), dict(inputs.cards))
 
 
-async def choose_focus(study: Study, leaving: Sequence[Card], coming: Sequence[Card]) -> FocusPlan:
-    """The learner moves on from some cards, and asks for others next."""
-    deck = await Deck.prepared(study)
-    for card in leaving:
-        await bank.save_standing(study, card, is_moved_on=True)
-    return await save_focus(deck, first=[await bank.save_standing(study, card, is_moved_on=False) for card in coming])
-
-
-async def save_focus(deck: Deck, first: Sequence[Card] = (), used_freely: Collection[int] = ()) -> FocusPlan:
-    study = deck.study
-    plan = await plan_cards(deck, first, used_freely)
-    wanted = [place.card for place in plan.focus.places]
-    focus = plan.focus
-    if first or focus != study.bookkeeping.focus:
-        focus = focus.model_copy(update={"settled_at": study.now.timestamp()})
-    if set(wanted) != set(plan.filed):
-        # Noted first, so that a crash in between is not mistaken for the learner's own change.
-        await study.save_bookkeeping(focus=focus, filed=False)
-        await deck.file("focus", [card for card in wanted if card not in plan.filed])
-        await deck.file("focus", [card for card in plan.filed if card not in wanted], link=False)
-    await study.save_bookkeeping(focus=focus, filed=True)
-    # Catches up with reviews that were made in DeepTutor's own app.
-    await deck.file_reviewed(plan.cards.values())
-    for card in plan.cards.values():
-        if not bank.is_in_line(card) and isinstance(fresh := await bank.read_entry(study, card.id), Card):
-            await bank.save_standing(study, fresh, is_moved_on=fresh.is_moved_on)
+def save_focus(study: Study, first: Sequence[int] = ()) -> FocusPlan:
+    """It is stored with its subject, when the call marks that as written."""
+    plan, subject = todays_focus(study, first), study.subject
+    if first or plan.focus != subject.focus:
+        subject.focus = plan.focus.model_copy(update={"settled_at": study.now})
+    if subject.focus.settled_at or has_items(study.book, subject.id, ["card"]):
+        enqueue(study.book, "focus", subject_target(subject.id), subject=subject.id)
     return plan
+
+
+def choose_focus(study: Study, leaving: Sequence[Item], coming: Sequence[Item]) -> FocusPlan:
+    """The learner moves on from some cards, and asks for others next."""
+    are_own_cards = all((each.kind, each.subject_id) == ("card", study.subject.id) for each in (*leaving, *coming))
+    if not are_own_cards or {each.id for each in leaving} & {each.id for each in coming}:
+        message = f"Name only cards of {shown(study.subject.name)}, not mistakes, and each in only one of the lists."
+        raise invalid("practise_next", message)
+    for cards, is_moved_on in ((leaving, True), (coming, False)):
+        for card in (each for each in cards if each.is_moved_on != is_moved_on):
+            card.is_moved_on = is_moved_on
+            save_item(study.book, card)
+    return save_focus(study, [card.id for card in coming])

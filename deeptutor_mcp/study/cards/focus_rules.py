@@ -1,11 +1,10 @@
 """Which cards are in focus, as pure functions. Settling twice gives what settling once does."""
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from deeptutor_mcp.study.store.entries import Card
-from deeptutor_mcp.study.store.formats import Focus, FocusPlace
+from deeptutor_mcp.study.model import Item, is_unaided
+from deeptutor_mcp.study.records import Focus, FocusPlace
 
 DEFAULT_SIZE = 4
 DEFAULT_ROTATION = 3
@@ -14,8 +13,8 @@ DEFAULT_ROTATION = 3
 @dataclass(frozen=True)
 class FocusInputs:
     # Every card in focus or queued that still exists, and the candidates.
-    cards: Mapping[int, Card]
-    # When each session was finished, in order.
+    cards: Mapping[int, Item]
+    # The positions of the latest finished sittings, in order.
     sessions: Sequence[float]
     size: int = DEFAULT_SIZE
     rotation: int = DEFAULT_ROTATION
@@ -28,10 +27,10 @@ class FocusInputs:
         return len(self.sessions) >= self.rotation and self.sessions[-self.rotation] > since
 
     def place_for(self, card: int, *, is_chosen: bool = False) -> FocusPlace:
-        return FocusPlace(card=card, since=self.latest, reviews=self.cards[card].reviews.count, is_chosen=is_chosen)
+        return FocusPlace(card=card, since=self.latest, is_chosen=is_chosen)
 
     def is_eligible(self, card: int) -> bool:
-        return card in self.cards and not (self.cards[card].is_moved_on or self.cards[card].marks.is_suspended)
+        return card in self.cards and not (self.cards[card].is_moved_on or self.cards[card].is_suspended)
 
 
 def follow_category(focus: Focus, filed: Sequence[int], inputs: FocusInputs) -> Focus:
@@ -52,18 +51,15 @@ def put_first(focus: Focus, wanted: Sequence[int], inputs: FocusInputs) -> Focus
     return focus.model_copy(update={"places": chosen + others, "queued": queued[:50]})
 
 
-def without_done(focus: Focus, inputs: FocusInputs, used_freely: Collection[int] = ()) -> Focus:
-    """Take out the cards that have been used freely since they came in."""
+def without_done(focus: Focus, inputs: FocusInputs) -> Focus:
+    """Take out the cards that have been used freely since the focus was last settled."""
 
-    def is_done(card: int, reviews_then: float) -> bool:
-        if card not in inputs.cards or not (reviews := inputs.cards[card].reviews).was_last_free:
-            return False
-        is_since = focus.settled_at is not None and reviews.last_at > focus.settled_at
-        return is_since or reviews.count > reviews_then or card in used_freely
+    def is_done(card_id: int) -> bool:
+        card = inputs.cards.get(card_id)
+        return bool(card and is_unaided(card.schedule.last_result) and card.used_at > (focus.settled_at or 0))
 
-    places = [place for place in focus.places if not is_done(place.card, place.reviews)]
-    queued = [card for card in focus.queued if not is_done(card, math.inf)]
-    return focus.model_copy(update={"places": places, "queued": queued})
+    places = [place for place in focus.places if not is_done(place.card)]
+    return focus.model_copy(update={"places": places, "queued": [card for card in focus.queued if not is_done(card)]})
 
 
 def settle(focus: Focus, inputs: FocusInputs) -> Focus:

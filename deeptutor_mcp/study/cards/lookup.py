@@ -1,109 +1,109 @@
 """Finds the card that a model names, and shows a card to it."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.store import bank, entry_index
-from deeptutor_mcp.study.store.entries import Card, Entry, StudyEntry
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.ids import is_number
+from deeptutor_mcp.study.ledger.items import ITEMS, cards_like, item_by_public_id
+from deeptutor_mcp.study.ledger.learners import learner_of
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.text.likeness import is_alike, is_same_text
 
 MAX_CANDIDATES = 10
-# Many blanks can look the same.
-MAX_WITH_ONE_FRONT = 200
-SEARCHED = 5
 
 
-def card_view(entry: Entry, *, with_answer: bool) -> dict[str, Any]:
-    view: dict[str, Any] = {"id": str(entry.id), "front": entry.question, "status": entry.status.value}
-    if entry.options:
-        view["options"] = entry.options
+def card_view(item: Item, *, with_answer: bool) -> dict[str, Any]:
+    view: dict[str, Any] = {"id": item.public_id, "front": item.front, "status": item.status.value}
+    if item.options:
+        view["options"] = item.options
     if with_answer:
-        view["back"] = entry.correct_answer
-        if isinstance(entry, Card) and entry.example:
-            view["example"] = entry.example
-        if isinstance(entry, StudyEntry) and entry.marks.tags:
-            view["tags"] = list(entry.marks.tags)
+        view["back"] = item.back
+        if item.kind == "card" and item.note:
+            view["example"] = item.note
+        if item.tags:
+            view["tags"] = list(item.tags)
     return view
 
 
-class CardFinder:
-    """Finds a subject's cards for one write, reading each from DeepTutor once."""
+def due_at_view(study: Study, item: Item) -> dict[str, str | None]:
+    due_at = item.due_at and study.calendar.local_time(item.due_at).isoformat(timespec="seconds")
+    return {"due_at": due_at or None}
 
-    def __init__(self, study: Study, *, is_subject_named: bool = False) -> None:
-        self._study = study
-        self._is_named = is_subject_named
-        self._read: dict[int, Entry | None] = {}
-        self._has_caught_up = False
 
-    def note(self, entry: Entry) -> None:
-        """Take an entry as this write has left it."""
-        self._read[entry.id] = entry
+def split_name(name: str) -> tuple[str, str]:
+    """How a name asks to be read, "id", "front" or neither, and the rest of it."""
+    match = re.fullmatch("(id|front):(.*)", name, re.DOTALL)
+    return (match[1], match[2]) if match else ("", name)
 
-    async def catch_up(self) -> None:
-        if not self._has_caught_up:
-            await entry_index.catch_up(self._study)
-            self._has_caught_up = True
 
-    async def find(self, name: str) -> Entry:
-        """The subject's card with that front, or any entry with that id: a mistake is practised in the same way."""
-        forced, _, text = name.partition(":") if re.match("(id|front):", name) else ("", "", name)
-        by_id = None
-        if forced != "front" and re.fullmatch(r"[0-9]{1,18}", text.strip()):
-            by_id = await self._by_id(int(text))
-        if (by_id or forced) and not entry_index.is_caught_up(self._study):
-            await self.catch_up()
-        if forced and (literal := _exactly(name, await self._indexed(name))):
-            return literal
-        by_front = None
-        if forced != "id":
-            by_front = _exactly(text, await self._indexed(text)) if by_id else await self._by_front(text)
-        # Where the call names its subject, another's entry is not what is meant.
-        if by_front and by_id and by_front.id != by_id.id and (self._is_own(by_id) or not self._is_named):
-            raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
-        if entry := by_front or by_id:
-            return entry
-        raise ToolError(
-            Code.NOT_FOUND,
-            f"{self._study.subject.name} has no card {shown(name)}. Use its id from get_due_cards, which works in any "
-            "subject. If it is a new card, add it first.",
-            "card",
+def is_named_by_id(item: Item, name: str) -> bool:
+    return split_name(name)[1].strip() in (item.public_id, item.local_id, str(item.former_number))
+
+
+def live_cards_like(study: Study, front: str) -> list[Item]:
+    return [each for each in cards_like(study.book, study.subject.id, front) if each.deleted_at is None]
+
+
+def find_item(study: Study, name: str, *, is_subject_named: bool) -> Item:
+    """The subject's card with that front, or any item with that id: a mistake is practised in the same way."""
+    item = find_exactly(study, name, is_subject_named=is_subject_named) or _find_loosely(study, name)
+    if item is None:
+        raise no_such_card(study, name)
+    return item
+
+
+def find_exactly(study: Study, name: str, *, is_subject_named: bool) -> Item | None:
+    read_as, text = split_name(name)
+    if read_as and (literal := _with_front(study, name)):
+        return literal
+    by_front = None if read_as == "id" else _with_front(study, text)
+    by_id = None if read_as == "front" else item_by_public_id(study.book, text.strip())
+    if by_id is None or by_id.deleted_at is not None:
+        return by_front
+    _refuse_a_reused_id(study, by_id, text.strip())
+    # Where the call names its subject, another's item is not what is meant.
+    if by_front and by_front.id != by_id.id and (by_id.subject_id == study.subject.id or not is_subject_named):
+        raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
+    return by_front or by_id
+
+
+def no_such_card(study: Study, name: str) -> ToolError:
+    advice = "Use its id from get_due_cards, which works in any subject. If it is a new card, add it first."
+    if not learner_of(study.book).is_pulled:
+        advice = (
+            "Not all of DeepTutor's cards have been read yet, so try again once DeepTutor has answered for a minute."
         )
-
-    async def like(self, front: str, *, searches: bool = True) -> list[Card]:
-        """The cards whose front matches loosely, oldest first. If one matches exactly, the others may be missing."""
-        if _exactly(front, found := await self._indexed(front)):
-            return found
-        # The index may not be built yet, and a front may have been reworded since it was.
-        for card in await bank.cards(self._study, SEARCHED, search=front.strip()[:200]) if searches else ():
-            self._read.setdefault(card.id, card)
-        if not _exactly(front, await self._indexed(front)):
-            await self.catch_up()
-        return await self._indexed(front)
-
-    async def _by_front(self, front: str) -> Card | None:
-        found = await self.like(front) if front.strip() else []
-        found = [card for card in found if is_same_text(card.front, front)] or found
-        if not found or (len(found) == 1 and is_alike(found[0].front, front)):
-            return next(iter(found), None)
-        listed = "; ".join(f"{shown(card.front)} (id:{card.id})" for card in found[:MAX_CANDIDATES])
-        raise invalid("card", f"{shown(front)} could mean: {listed}. Call again with an id, or add the card.")
-
-    async def _indexed(self, front: str) -> list[Card]:
-        ids = entry_index.ids_like(self._study, front)
-        found = [await self._by_id(card_id) for card_id in ids[:MAX_WITH_ONE_FRONT]]
-        cards = (card for card in found if isinstance(card, Card) and self._is_own(card))
-        return [card for card in cards if loose(card.front) == loose(front)]
-
-    async def _by_id(self, entry_id: int) -> Entry | None:
-        if entry_id not in self._read:
-            self._read[entry_id] = await bank.read_entry(self._study, entry_id)
-        return self._read[entry_id]
-
-    def _is_own(self, entry: Entry) -> bool:
-        return isinstance(entry, StudyEntry) and entry.subject_id == self._study.subject.id
+    return ToolError(Code.NOT_FOUND, f"{study.subject.name} has no card {shown(name)}. {advice}", "card")
 
 
-def _exactly(front: str, cards: list[Card]) -> Card | None:
-    return next((card for card in cards if is_same_text(card.front, front)), None)
+def could_mean(name: str, candidates: list[Item]) -> ToolError:
+    listed = "; ".join(f"{shown(card.front)} (id:{card.public_id})" for card in candidates[:MAX_CANDIDATES])
+    return invalid("card", f"{shown(name)} could mean: {listed}. Nothing was changed. Call again with an id.")
+
+
+def _with_front(study: Study, front: str) -> Item | None:
+    """Many blanks can look the same."""
+    same = [each for each in live_cards_like(study, front) if is_same_text(each.front, front)]
+    if len(same) > 1:
+        raise could_mean(front, same)
+    return next(iter(same), None)
+
+
+def _find_loosely(study: Study, name: str) -> Item | None:
+    read_as, front = split_name(name)
+    found = live_cards_like(study, front) if read_as != "id" and front.strip() else []
+    if len(found) > 1 or (found and not is_alike(found[0].front, front)):
+        raise could_mean(front, found)
+    return next(iter(found), None)
+
+
+def _refuse_a_reused_id(study: Study, item: Item, public_id: str) -> None:
+    """For a day after DeepTutor has lost data, a chat may hold an id from before that is now another item's."""
+    if is_number(public_id) and abs(study.now - learner_of(study.book).resent_at) < DAY_SECONDS:
+        condition = "former_number = :number AND id != :id AND deleted_at IS NULL"
+        if earlier := ITEMS.where(study.book, condition, number=int(public_id), id=item.id):
+            raise could_mean(public_id, [replace(each, number=None) for each in (*earlier, item)])

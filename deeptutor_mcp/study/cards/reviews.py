@@ -1,114 +1,87 @@
-"""Records how the learner did on a card or a mistake. Every step can be repeated."""
+"""Records how the learner did on a card, a mistake or one of DeepTutor's questions."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date
+from dataclasses import replace
+from typing import Any
 
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.cards.rules import correct_last_use, count_use, is_repeat, not_yet_logged
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Card, Entry, Reviews
-from deeptutor_mcp.study.store.formats import Debrief
-from deeptutor_mcp.study.store.ids import is_derived, review_id, session_tag
-from deeptutor_mcp.study.store.review_log import UNKNOWN_SESSION, Use
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.times import OCCASION_SECONDS, is_near
+from deeptutor_mcp.study.cards.lookup import card_view, due_at_view
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import is_same_day
+from deeptutor_mcp.study.ledger.items import REVIEWS, add_review, reviews_of
+from deeptutor_mcp.study.ledger.outbox import enqueue, item_target
+from deeptutor_mcp.study.model import Item, Result, Review, Sitting, is_unaided
+from deeptutor_mcp.study.scheduler import after_review
+from deeptutor_mcp.study.sitting import current_sitting
 
 
-@dataclass(frozen=True)
-class Reviewed:
-    entry: Entry
-    counted: bool
-    is_repeat: bool = False
-    # For a correction: the result that it replaced, and what DeepTutor's schedule keeps of that.
-    replaced: str | None = None
-    notice: str | None = None
+def answer_card(study: Study, item: Item, result: Result) -> dict[str, Any]:
+    """Record one result as it happens, and return the receipt. `study` is on the item's own subject."""
+    if _says_the_same_again(study, item, result):
+        return review_receipt(study, item, counted=False)
+    # One of DeepTutor's own questions is no reason to begin a subject.
+    sitting = current_sitting(study, is_practice=True) if study.subject.is_stored else None
+    return review_receipt(study, item, counted=record_review(study, item, result, sitting))
 
 
-async def review(study: Study, entry: Entry, result: str, session: str | None) -> Reviewed:
-    """Record one result as it happens."""
-    use = Use(result, _in_hundredths(study.now.timestamp()), session_tag(session))
-    # Known again once it has fallen due, a card must leave the queue.
-    if is_repeat(entry.reviews.log, use) and not (result == "free" and entry.reviews.is_due(use.at)):
-        return Reviewed(await _in_line(study, entry), counted=False, is_repeat=True)
-    if (verdict := count_use(_dated(study, entry.reviews), use, study.today)) is None:
-        return Reviewed(await _in_line(study, entry), counted=False)
-    request_id = (
-        review_id(entry.id, entry.created_at, study.write_id or use.at, result) if verdict.is_scheduled else None
-    )
-    after = await bank.add_review(study, entry, result, verdict.log, request_id)
-    return Reviewed(await _in_line(study, after or entry), counted=after is not None)
-
-
-async def correct(study: Study, entry: Entry, result: str) -> Reviewed:
-    """Replace the last result that a chat recorded."""
-    log = entry.reviews.log
-    if not log.uses:
+def correct_card(study: Study, item: Item, result: Result) -> dict[str, Any]:
+    """Void the last result, a slip, and put this one in its place and at its time."""
+    slip = _last_review(study, item)
+    if slip is None or slip.source != "chat":
         raise invalid("correction", "No chat's result is the last on this card. Call again without correction.")
-    slip = log.uses[-1]
     if slip.result == result:
-        return Reviewed(await _in_line(study, entry), counted=False, is_repeat=True)
-    verdict = correct_last_use(entry.reviews, result, study.day_of(slip.at))
-    request_id = review_id(entry.id, entry.created_at, study.write_id, result) if verdict.is_scheduled else None
-    after = await bank.add_review(study, entry, result, verdict.log, request_id)
-    if log.before and log.before.reviews == entry.reviews.count:
-        notice = "The earlier result had not reached DeepTutor's schedule, so nothing of it is left."
-    elif slip.result == "missed":
-        notice = "DeepTutor cannot take a review back: it still counts the miss, and the card's interval starts over."
-    elif result == "missed":
-        notice = "The card is due again in ten minutes. DeepTutor cannot take a review back, so it counts both."
-    else:
-        notice = "DeepTutor cannot take a review back, so the card keeps the due date that the earlier result gave it."
-    return Reviewed(await _in_line(study, after or entry), counted=True, replaced=slip.result, notice=notice)
+        return review_receipt(study, item, counted=False)
+    REVIEWS.save(study.book, replace(slip, is_void=True))
+    _append(study, item, replace(slip, id=0, result=result), is_correction=True)
+    return review_receipt(study, item, counted=True) | {
+        "replaced": slip.result,
+        "schedule": "The card is scheduled as if the earlier result had never been.",
+    }
 
 
-async def review_from_finish(study: Study, entry: Entry, results: Sequence[str], debrief: Debrief) -> list[Reviewed]:
-    """Record a finish's results for one card, as of the debrief's time, leaving out what is logged already."""
-    tag, reviewed = session_tag(debrief.session), []
-    # A repeat that comes after the card has been used again can no longer be told by the log.
-    is_overtaken = any(
-        debrief.at + OCCASION_SECONDS <= each.at <= study.now.timestamp() for each in entry.reviews.log.uses
-    )
-    logged = [each for each in entry.reviews.log.uses if _belongs_to(study, each, debrief)]
-    for number, (result, is_new) in enumerate(zip(results, not_yet_logged(results, logged), strict=True)):
-        after = None
-        use = Use(result, _in_hundredths(debrief.at), tag)
-        if is_new and not is_overtaken and (verdict := count_use(_dated(study, entry.reviews), use, debrief.day)):
-            # Format 1 took each result once for a session, under this very id.
-            occasion = debrief.session if debrief.write is None else (debrief.session, debrief.at, number)
-            request_id = review_id(entry.id, entry.created_at, occasion, result) if verdict.is_scheduled else None
-            after = await bank.add_review(study, entry, result, verdict.log, request_id)
-        entry = after or entry
-        reviewed.append(Reviewed(entry, counted=after is not None))
-    reviewed[-1] = replace(reviewed[-1], entry=await _in_line(study, entry))
-    return reviewed
+def record_review(study: Study, item: Item, result: Result, sitting: Sitting | None) -> bool:
+    """Whether it counted. One that changes nothing is kept all the same."""
+    review = Review(item.id, result, study.now, str(study.calendar), session=study.session)
+    review.sitting_id = sitting.id if sitting else None
+    counts = after_review(item.schedule, review) is not item.schedule
+    _append(study, item, review, counts=counts)
+    return counts
 
 
-async def _in_line(study: Study, entry: Entry) -> Entry:
-    """The entry, with a card's section and text brought into line with its reviews."""
-    return await bank.save_standing(study, entry, is_moved_on=entry.is_moved_on) if isinstance(entry, Card) else entry
+def review_receipt(study: Study, item: Item, *, counted: bool) -> dict[str, Any]:
+    outcome = {"counted": counted, "free_days": item.schedule.free_days}
+    return card_view(item, with_answer=False) | outcome | due_at_view(study, item)
 
 
-def _in_hundredths(moment: float) -> float:
-    """A time as the log keeps it. It is rounded down, so that a finish's own results never come after it."""
-    return math.floor(moment * 100) / 100
+def _append(study: Study, item: Item, review: Review, *, counts: bool = True, is_correction: bool = False) -> None:
+    if counts and item.kind == "question":
+        # Ours stands in until DeepTutor has said when it wants the question again.
+        item.given_due_at = None
+    if review.result == "missed":
+        item.is_marked_resolved = False
+    add_review(study.book, item, review, study.now)
+    if counts:
+        enqueue(study.book, "review", item_target(item.key), review=review.id, is_correction=is_correction)
 
 
-def _dated(study: Study, reviews: Reviews) -> Reviews:
-    """The reviews, with the learner's day for one that was made in DeepTutor's own app."""
-    if (counted := reviews.log.counted) and counted[0] == date.min:
-        return replace(reviews, log=replace(reviews.log, counted=(study.day_of(counted[1]), counted[1])))
-    return reviews
+def _last_review(study: Study, item: Item) -> Review | None:
+    return next((each for each in reversed(reviews_of(study.book, item)) if not each.is_void), None)
 
 
-def _belongs_to(study: Study, use: Use, debrief: Debrief) -> bool:
-    if not is_near(use.at, debrief.at):
-        return use.session == session_tag(debrief.session) and study.was_left_open(debrief, use.at)
-    if use.session in (session_tag(debrief.session), UNKNOWN_SESSION):
-        return True
-    if use.session and not is_derived(debrief.session):
+def _says_the_same_again(study: Study, item: Item, result: Result) -> bool:
+    """A double tap or a retry: the same result on the same day, from what may be the same chat.
+
+    Count it if the card has fallen due since, or it would stay due.
+    """
+    last = _last_review(study, item)
+    if last is None or last.source == "deeptutor" or last.result != result or item.schedule.is_due(study.now):
         return False
-    # With the id left out on either side, a use is the session's that finished next.
-    following = (each.first for each in study.sittings if each.first.at >= use.at and is_near(each.first.at, use.at))
-    return next(following, debrief).session == debrief.session
+    focus = study.subject.focus
+    if (
+        is_unaided(result)
+        and last.at <= (focus.settled_at or 0)
+        and any(place.card == item.id for place in focus.places)
+    ):
+        # The learner has asked for it since, and this use ends its time in focus.
+        return False
+    may_be_same_chat = study.session is None or last.session in (None, study.session)
+    return may_be_same_chat and is_same_day((study.calendar.day_of(last.at), last.at), study.moment)

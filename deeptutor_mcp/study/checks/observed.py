@@ -1,15 +1,19 @@
-"""Keeps what chats saw of knowledge points, in the subject's notebook. None of it sets mastery."""
+"""Keeps what chats saw of knowledge points. None of it sets DeepTutor's mastery."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from deeptutor_mcp.study.cards.rules import not_yet_seen
-from deeptutor_mcp.study.store.checks import Answer, Check
-from deeptutor_mcp.study.store.entries import PointKey
-from deeptutor_mcp.study.store.formats import Debrief, Observation, Results
-from deeptutor_mcp.study.store.ids import is_derived
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.times import is_near
+from deeptutor_mcp.study.check_model import Answer, Check
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.outbox import Lane
+from deeptutor_mcp.study.ledger.records import RECORDS, record_by_key, records_of_sitting, save_record
+from deeptutor_mcp.study.ledger.table import AMONG, as_list
+from deeptutor_mcp.study.model import PointKey, PointOutcome, Sitting
+from deeptutor_mcp.study.records import Observation, Record, Results
+from deeptutor_mcp.study.repeats import which_are_new
+from deeptutor_mcp.study.sitting import current_sitting
 
 _IN_WORDS = {
     "free": "right with no help",
@@ -20,82 +24,82 @@ _IN_WORDS = {
 }
 
 
-def observations_in(studies: Iterable[Study]) -> dict[PointKey, list[Observation]]:
+def observations_in(book: Book, subject_ids: Iterable[str]) -> dict[PointKey, list[Observation]]:
     """By point, those that count, oldest first."""
     found: dict[PointKey, list[Observation]] = {}
-    for each in (each for study in studies for record in study.records(Results) for each in record.observations):
-        if each.result != "unjudged" and not each.is_repeat:
-            found.setdefault((each.path, each.point), []).append(each)
+    for record in RECORDS.each(book, f"subject_id IN {AMONG} AND kind = 'results'", among=as_list(subject_ids)):
+        for each in record.data.observations if isinstance(record.data, Results) else ():
+            if each.result != "unjudged" and not each.is_repeat:
+                each.sitting_id = record.sitting_id
+                found.setdefault((each.path, each.point), []).append(each)
     return {key: sorted(seen, key=lambda each: each.at) for key, seen in found.items()}
 
 
-def result_of(answer: Answer) -> str:
-    verdict = answer.outcome.verdict if answer.outcome else "unjudged"
-    return {"correct": "with_help" if answer.had_help else "free", "incorrect": "missed"}.get(verdict, verdict)
-
-
-async def save_check_results(study: Study, check: Check, answers: Sequence[Answer]) -> None:
-    graded = [(each, each.outcome) for each in answers if each.outcome]
+def save_check_results(study: Study, check: Check, answers: Sequence[Answer]) -> None:
+    """A check has one record, which is changed in place as its answers come."""
+    questions = [check.question(each.question_id) for each in answers]
     observations = [
         Observation(
-            path=each.question.path_id,
-            point=each.question.point_id,
-            result=result_of(each),
-            at=each.said.at,
+            path=question.path_id,
+            point=question.point_id,
+            result=answer.result,
+            at=answer.at,
             session=check.session,
-            is_assessed=outcome.graded_by == "deeptutor",
-            is_repeat=outcome.is_repeat,
+            is_assessed=answer.outcome.is_assessed,
+            is_repeat=answer.outcome.is_repeat,
+            judged_by=answer.outcome.graded_by,
         )
-        for each, outcome in graded
+        for question, answer in zip(questions, answers, strict=True)
     ]
-    summary = _in_words((each.question.point_name, result_of(each)) for each, _ in graded)
-    for saved in study.subject.saved:
-        if isinstance(saved.data, Results) and saved.data.check == check.id:
-            if saved.data.observations != observations:
-                await study.change(saved, saved.data.model_copy(update={"observations": observations}), summary=summary)
-            return
+    summary = _in_words(
+        (question.point_name, answer.result) for question, answer in zip(questions, answers, strict=True)
+    )
+    if record := record_by_key(study.book, check.id):
+        record.data, record.summary = record.data.model_copy(update={"observations": observations}), summary
+        save_record(study.book, record, Lane.AFTER_A_PAUSE)
+        return
     about = {"session": check.session, "check": check.id, "title": check.title, "questions": len(check.questions)}
-    await study.add(
+    record = Record(
         Results(**study.stamp, **about, observations=observations),
         title=f"{check.title or f'{study.subject.name} check'}, {study.today}",
         summary=summary,
         text=f"A check of {len(check.questions)} question(s). {check.client} wrote them and their keys.",
+        sitting_id=current_sitting(study, is_practice=True).id,
     )
+    save_record(study.book, record)
 
 
-async def save_point_results(study: Study, debrief: Debrief, sent: Sequence[tuple[PointKey, str, str]]) -> list[bool]:
-    """Takes each point, its name and its result. Returns whether each was new: a finish may repeat a check's."""
-    earlier = [
-        each
-        for record in study.records(Results)
-        if record.write != study.write_id and _may_be_of(record, debrief)
-        for each in record.observations
-        if study.day_of(each.at) == debrief.day or is_near(each.at, debrief.at)
-    ]
+def save_point_results(study: Study, sittings: Sequence[Sitting], sent: Sequence[PointOutcome]) -> list[dict[str, Any]]:
+    """Save a finish's results under the last of `sittings`, leaving out what their checks have said. The receipts."""
+    records = [data for each in sittings for _, data in records_of_sitting(study.book, each.id, Results)]
+    earlier = [each for record in records for each in record.observations]
     is_new: dict[int, bool] = {}
-    for key in dict.fromkeys(key for key, _, _ in sent):
-        places = [place for place, each in enumerate(sent) if each[0] == key]
-        seen = [each.result for each in earlier if (each.path, each.point) == key]
-        is_new |= zip(places, not_yet_seen([sent[place][2] for place in places], seen), strict=True)
-    new = [each for place, each in enumerate(sent) if is_new[place]]
-    if new and not study.has_stored(Results):
-        at = study.now.timestamp() if is_near(study.now.timestamp(), debrief.at) else debrief.at
-        observations = [
-            Observation(path=path, point=point, result=result, at=at, session=debrief.session)
-            for (path, point), _, result in new
-        ]
-        await study.add(
-            Results(**study.stamp | {"day": debrief.day}, session=debrief.session, observations=observations),
-            title=f"{study.subject.name} results, {debrief.day}",
-            summary=_in_words((name, result) for _, name, result in new),
-            text=f"As {study.client} reported it. DeepTutor has not assessed this.",
-        )
-    return [is_new[place] for place in range(len(sent))]
+    for point in dict.fromkeys(each.point for each in sent):
+        places = [place for place, each in enumerate(sent) if each.point == point]
+        seen = [each.result for each in earlier if (each.path, each.point) == point]
+        is_new |= zip(places, which_are_new([sent[place].result for place in places], seen), strict=True)
+    if new := [each for place, each in enumerate(sent) if is_new[place]]:
+        _add_results(study, sittings[-1], new)
+    return [
+        {"point": each.name, "path_id": each.point[0], "knowledge_point_id": each.point[1], "counted": is_new[place]}
+        | ({} if is_new[place] else {"why": "This session's checks or an earlier finish have it already."})
+        for place, each in enumerate(sent)
+    ]
 
 
-def _may_be_of(record: Results, debrief: Debrief) -> bool:
-    is_unsure = record.session is None or (record.check is not None and is_derived(debrief.session))
-    return record.session == debrief.session or (is_unsure and record.client == debrief.client)
+def _add_results(study: Study, sitting: Sitting, outcomes: Sequence[PointOutcome]) -> None:
+    observations = [
+        Observation(path=each.point[0], point=each.point[1], result=each.result, at=study.now, session=sitting.session)
+        for each in outcomes
+    ]
+    record = Record(
+        Results(**study.stamp | {"day": sitting.day}, session=sitting.session, observations=observations),
+        title=f"{study.subject.name} results, {sitting.day}",
+        summary=_in_words((each.name, each.result) for each in outcomes),
+        text=f"As {study.client} reported it. DeepTutor has not assessed this.",
+        sitting_id=sitting.id,
+    )
+    save_record(study.book, record)
 
 
 def _in_words(results: Iterable[tuple[str, str]]) -> str:

@@ -6,8 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from deeptutor_mcp.study.checks.readiness import Readiness, State
-from deeptutor_mcp.study.store.formats import Goal
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.records import data_of
+from deeptutor_mcp.study.records import Goal
 
 
 def pace_of(study: Study, points: Sequence[Readiness]) -> dict[str, Any] | None:
@@ -15,8 +16,9 @@ def pace_of(study: Study, points: Sequence[Readiness]) -> dict[str, Any] | None:
     if deadline is None or not points:
         return None
     # A deadline that is moved keeps its start. One that had passed, or none, was another run.
-    run = takewhile(lambda each: _is_running(each, study), reversed(study.records(Goal)))
-    start = min([*run] or study.records(Goal)[-1:], key=lambda each: each.at)
+    goals = data_of(study.book, study.subject.id, Goal)
+    run = takewhile(lambda each: _is_running(each, goals), reversed(goals))
+    start = min([*run] or goals[-1:], key=lambda each: each.at)
     left = [each for each in points if each.point.status != "mastered"]
     to_do = sum(each in left or _was_done_after(each, start.at) for each in points)
     days_left, days = (deadline - study.today).days, max(1, (deadline - start.day).days)
@@ -34,9 +36,9 @@ def pace_of(study: Study, points: Sequence[Readiness]) -> dict[str, Any] | None:
     }
 
 
-def _is_running(goal: Goal, study: Study) -> bool:
+def _is_running(goal: Goal, goals: Sequence[Goal]) -> bool:
     """Whether its deadline still lay ahead when the next goal was set."""
-    later: list[date] = [each.day for each in study.records(Goal) if each.at > goal.at]
+    later: list[date] = [each.day for each in goals if each.at > goal.at]
     return goal.terms.deadline is not None and goal.terms.deadline >= min(later, default=date.min)
 
 

@@ -6,10 +6,10 @@ import unicodedata
 from string import ascii_uppercase
 
 from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.study.check_model import Question
+from deeptutor_mcp.study.courses.paths import PathPoint
+from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import NewQuestion
-from deeptutor_mcp.study.store.checks import Question
-from deeptutor_mcp.study.store.ids import digest
-from deeptutor_mcp.study.store.paths import PathPoint
 from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
 from deeptutor_mcp.text.spacing import trimmed
 

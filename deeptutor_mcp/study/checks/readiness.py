@@ -1,15 +1,16 @@
 """Where the learner stands on each knowledge point, and on what evidence. It works out no percentage."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 from typing import Any
 
-from deeptutor_mcp.study.store.entries import Entry, Mistake, PointKey
-from deeptutor_mcp.study.store.formats import Observation
-from deeptutor_mcp.study.store.paths import Attempt, MasteryPath, PathEvidence, PathPoint
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.checks.observed import observations_in
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.courses.paths import Attempt, MasteryPath, PathEvidence, PathPoint
+from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
+from deeptutor_mcp.study.ledger.database import Book
 
 # As many as DeepTutor's own level looks back on.
 LATEST = 5
@@ -30,8 +31,7 @@ class Readiness:
     graded: Sequence[Attempt] = ()
     # In chats, and not graded by DeepTutor.
     seen: Sequence[Attempt] = ()
-    # When each unresolved mistake was made.
-    open_mistakes: Sequence[float] = ()
+    open_mistakes: OpenMistakes = field(default_factory=OpenMistakes)
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -42,7 +42,7 @@ class Readiness:
         attempts = self.attempts
         last_success = max((each.at for each in attempts if each.went_well), default=0)
         latest = [each.went_well for each in attempts[-LATEST:]]
-        if any(at > last_success for at in self.open_mistakes) or latest[-1:] == [False]:
+        if self.open_mistakes.latest_at > last_success or latest[-1:] == [False]:
             return State.WEAK
         if self.point.is_assessed_mastered:
             return State.ASSESSED
@@ -68,7 +68,7 @@ class Readiness:
             self.point.is_assessed_mastered and "DeepTutor assessed it as mastered.",
             self.graded and f"DeepTutor graded {len(self.graded)} answer(s): {_right(self.graded)} right with no help.",
             self.seen_in_chats,
-            self.open_mistakes and f"{len(self.open_mistakes)} unresolved mistake(s).",
+            self.open_mistakes.count and f"{self.open_mistakes.count} unresolved mistake(s).",
             self.point.is_declared and "The learner declared it mastered.",
         )
         return [each for each in facts if each and isinstance(each, str)]
@@ -82,20 +82,18 @@ class Readiness:
         return {"name": self.point.name, "path_id": self.path_id, "knowledge_point_id": self.point.id}
 
     def view(self, study: Study) -> dict[str, Any]:
-        times = [*(each.at for each in self.attempts), *self.open_mistakes]
-        last: date | None = study.day_of(max(times)) if times else None
+        times = [*(each.at for each in self.attempts), *filter(None, [self.open_mistakes.latest_at])]
+        last: date | None = study.calendar.day_of(max(times)) if times else None
         age = {"last": last and str(last), "days_ago": last and max(0, (study.today - last).days)}
         return self.reference() | {"state": self.state.value, "evidence": self.evidence, **age, "next": self.next_step}
 
 
 def readiness_of(
-    path: MasteryPath, evidence: PathEvidence, observed: dict[PointKey, list[Observation]], entries: Iterable[Entry]
+    book: Book, subject_ids: Iterable[str], paths: Sequence[tuple[MasteryPath, PathEvidence]]
 ) -> list[Readiness]:
-    mistakes: dict[PointKey, list[float]] = {}
-    for entry in entries:
-        if entry.is_open_mistake and not (isinstance(entry, Mistake) and entry.marks.is_suspended):
-            made_at = entry.made_at if isinstance(entry, Mistake) else entry.created_at
-            mistakes.setdefault(entry.point, []).append(made_at)
+    """Each point of the paths, with what those subjects' chats have seen of it."""
+    observed = observations_in(book, subject_ids) if paths else {}
+    mistakes = open_mistakes_by_point(book, [path.id for path, _ in paths])
     return [
         Readiness(
             path.id,
@@ -106,8 +104,9 @@ def readiness_of(
                 for each in observed.get((path.id, point.id), ())
                 if not each.is_assessed
             ],
-            mistakes.get((path.id, point.id), ()),
+            mistakes.get((path.id, point.id), OpenMistakes()),
         )
+        for path, evidence in paths
         for point in path.points
     ]
 

@@ -6,38 +6,42 @@ from typing import Literal
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.study.sessions.current_subject import load_index, study_at
-from deeptutor_mcp.study.sessions.placing import Place
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Card, Mistake, StudyEntry
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import items_in
+from deeptutor_mcp.study.ledger.learners import learner_of
+from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.subjects.choose_subject import latest_subject, remembered_subject
 
 Format = Literal["apkg", "csv"]
 
 
-def as_deck_card(entry: StudyEntry) -> DeckCard:
-    front = "\n".join([entry.question, *(f"{label}. {text}" for label, text in entry.options.items())])
-    example = entry.example if isinstance(entry, Card) else ""
-    if isinstance(entry, Mistake):
-        label = entry.notes.misconception and f"Misconception: {entry.notes.misconception}"
-        example = "\n".join(filter(None, (entry.notes.explanation, label, f"You said: {entry.learner_answer}")))
-    return DeckCard(front, entry.correct_answer, example, entry.marks.tags, entry.marks.is_suspended)
+def as_deck_card(item: Item) -> DeckCard:
+    front = "\n".join([item.front, *(f"{label}. {text}" for label, text in item.options.items())])
+    example = item.note
+    if item.kind == "mistake":
+        label = item.misconception and f"Misconception: {item.misconception}"
+        example = "\n".join(filter(None, (item.note, label, f"You said: {item.learner_answer}")))
+    return DeckCard(front, item.back, example, item.tags, item.is_suspended)
 
 
-def nothing_to_export(study: Study) -> ToolError:
-    return ToolError(Code.NOT_FOUND, f"{shown(study.subject.name)} has no cards or mistakes.", "subject")
+def nothing_to_export(subject: Subject) -> ToolError:
+    return ToolError(Code.NOT_FOUND, f"{shown(subject.name)} has no cards or mistakes.", "subject")
 
 
-async def export_subject(call: Call, place: Place, format: Format) -> bytes:
+async def export_subject(call: Call, name: str | None, subject_id: str | None, format: Format) -> bytes:
     # Loaded on first use, to keep its libraries out of an idle service's memory.
     from deeptutor_mcp.decks.writing import Exported, as_csv, as_package
 
-    await call.backend.courier.catch_up(call.scope)
-    study = await study_at(call, await load_index(call), place)
-    cards = [
-        Exported(study.subject.name, entry.key, isinstance(entry, Mistake), as_deck_card(entry))
-        async for entry in bank.everything(study)
-    ]
-    if not cards:
-        raise nothing_to_export(study)
-    return await asyncio.to_thread(as_package if format == "apkg" else as_csv, cards)
+    def read(book: Book) -> list[Exported]:
+        if not learner_of(book).is_pulled:
+            message = "DeepTutor's cards are being read for the first time. Try again in a minute."
+            raise opened.outage or ToolError(Code.CONFLICT, message)
+        subject = remembered_subject(book, subject_id, name) or latest_subject(book)
+        items = [item for kind in ("card", "mistake") for item in reversed(items_in(book, subject.id, kind))]
+        if not items:
+            raise nothing_to_export(subject)
+        return [Exported(subject.name, item.key, item.kind == "mistake", as_deck_card(item)) for item in items]
+
+    opened = await StudyCall.open(call)
+    return await asyncio.to_thread(as_package if format == "apkg" else as_csv, await opened.read(read))

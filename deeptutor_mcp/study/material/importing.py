@@ -1,56 +1,35 @@
-"""Imports a deck in batches, through a queue of its own in the journal. Any batch can be repeated."""
+"""Adds a deck's cards to the ledger in one step. DeepTutor gets its copies behind the learner's other work."""
 
-import asyncio
-import time
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.decks.cards import DeckCard, FileDeck
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
-from deeptutor_mcp.state.database import JournalError
-from deeptutor_mcp.state.journal import QueueFullError, Write
-from deeptutor_mcp.study.cards.deck import Deck
+from deeptutor_mcp.study.cards.adding import new_item
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ids import is_import_id
+from deeptutor_mcp.study.ledger.items import REVIEWS, items_in, save_item
+from deeptutor_mcp.study.ledger.outbox import Lane
+from deeptutor_mcp.study.ledger.receipts import note_shared_card
+from deeptutor_mcp.study.ledger.records import data_of
+from deeptutor_mcp.study.ledger.sittings import SITTINGS
 from deeptutor_mcp.study.material.exporting import as_deck_card
-from deeptutor_mcp.study.sessions.current_subject import load_index, study_at
-from deeptutor_mcp.study.sessions.goals import save_goal
-from deeptutor_mcp.study.sessions.placing import Place
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.formats import Goal, Signature
-from deeptutor_mcp.study.store.receipts import Receipt, is_import_id
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.model import Review, Sitting
+from deeptutor_mcp.study.records import Goal
+from deeptutor_mcp.study.scheduler import schedule_until
+from deeptutor_mcp.study.subjects.goals import save_goal
+from deeptutor_mcp.study.sync.resending import want_notebook
 
-# Other study writes wait for at most one of these.
-BATCH = 50
 NEW_CARDS_PER_DAY = 20
-_KNOWN = "cards before an import"
 
 
-class _Known(NamedTuple):
-    id: int
-    key: str
-    # The import or session that stored it.
-    by: str
-
-
-async def queue_deck(call: Call, import_id: str, place: Place, deck: FileDeck) -> Receipt:
-    about = {"import": import_id, "subject": place.subject, "subject_id": place.subject_id}
-    now, writes = time.time(), []
-    for number, start in enumerate(range(0, len(deck.cards), BATCH)):
-        write = Write(call.scope, f"{import_id}-{number}", now, call.caller.name, IMPORT_CARDS.name)
-        context = about | {"number": number, "cards": deck.cards[start : start + BATCH]}
-        writes.append((write, {"caller": asdict(call.caller), "arguments": {}, "context": context}))
-    try:
-        if writes:
-            await call.backend.courier.submit_in_bulk(writes)
-    except QueueFullError:
-        raise UnusableFileError(Reason.BUSY) from None
-    except JournalError:
-        raise UnusableFileError(Reason.NO_ROOM) from None
+def import_deck(study: Study, deck: FileDeck) -> dict[str, Any]:
+    """The import's id is `study.session`. Returns the receipt."""
+    added = import_cards(study, deck.cards)
     return {
         "kind": "deck",
         "cards": len(deck.cards),
+        "added": added,
+        "already_there": len(deck.cards) - added,
         "scheduled_in_anki": sum(card.due_at is not None for card in deck.cards),
         "suspended": sum(card.is_suspended for card in deck.cards),
         "images_left_out": deck.images,
@@ -59,49 +38,36 @@ async def queue_deck(call: Call, import_id: str, place: Place, deck: FileDeck) -
     } | ({"guessed_text": deck.guessed_text} if deck.guessed_text else {})
 
 
-async def import_cards(call: Call) -> JsonObject:
-    """One batch. It does not make its subject the latest, which would move a chat that names none."""
-    assert call.write
-    sent = call.write.context
-    import_id = sent["import"]
-    study = await study_at(call, await load_index(call), Place(sent["subject"], sent["subject_id"]))
-    known, signature = await _known_cards(call, study, import_id), Signature(study.client, study.today, import_id)
-    cards = [DeckCard._make(each)._replace(tags=tuple(each[3])) for each in sent["cards"]]
-    # An earlier attempt at this batch may have stored some.
-    others = {card.identity: there for card in cards if (there := known.get(card.identity)) and there.by != import_id}
-    ours = [card for card in cards if card.identity not in others]
-    if ours:
-        deck = await Deck.prepared(study)
-        await _ration(study)
-        for card in (card for card in ours if card.identity not in known):
-            stored = await bank.import_card(study, card, signature)
-            known[card.identity] = _Known(stored.id, stored.key, import_id)
-        await deck.file("cards", [known[card.identity].id for card in ours])
-    shared = [each.key for each in others.values() if is_import_id(each.by)]
-    await asyncio.to_thread(
-        call.backend.transfers.note_batch, import_id, sent["number"], len(ours), len(others), shared
-    )
-    return {}
+def import_cards(study: Study, cards: Sequence[DeckCard]) -> int:
+    """How many were new. It does not make its subject the latest, which would move a chat that names none."""
+    book, subject = study.book, study.subject
+    known = {
+        as_deck_card(item).identity: item for kind in ("card", "mistake") for item in items_in(book, subject.id, kind)
+    }
+    new = []
+    for card in cards:
+        if (there := known.get(card.identity)) is None:
+            new.append(card)
+        elif is_import_id(there.session) and there.session != study.session:
+            note_shared_card(book, there.key, str(study.session))
+    if not new:
+        return 0
+    if not subject.is_stored:
+        study.mark_written()
+    want_notebook(book, subject)
+    if all(goal.terms.new_cards_per_day is None for goal in data_of(book, subject.id, Goal)):
+        save_goal(study, study.goal.model_copy(update={"new_cards_per_day": NEW_CARDS_PER_DAY}))
+    sitting = SITTINGS.save(book, Sitting(subject.id, study.session, study.client, study.today, study.now))
+    for card in new:
+        _add(study, card, sitting)
+    return len(new)
 
 
-async def _known_cards(call: Call, study: Study, import_id: str) -> dict[str, _Known]:
-    """The subject's cards and mistakes by identity. It is read once, unless another import is undone meanwhile."""
-    version = import_id, study.subject.id, await asyncio.to_thread(call.backend.transfers.receipt_ids, call.scope)
-    remembered: tuple[Any, dict[str, _Known]] | None = study.subject.remembered.get(_KNOWN)
-    if remembered is None or remembered[0] != version:
-        known = {
-            as_deck_card(entry).identity: _Known(
-                entry.id, entry.key, (entry.signature and entry.signature.session) or ""
-            )
-            async for entry in bank.everything(study)
-        }
-        remembered = study.subject.remembered[_KNOWN] = version, known
-    return remembered[1]
-
-
-async def _ration(study: Study) -> None:
-    if all(goal.terms.new_cards_per_day is None for goal in study.records(Goal)) and not study.subject.barred:
-        await save_goal(study, study.goal.model_copy(update={"new_cards_per_day": NEW_CARDS_PER_DAY}))
-
-
-IMPORT_CARDS = Tool(import_cards, "study", "Import cards", is_verbatim=True)
+def _add(study: Study, card: DeckCard, sitting: Sitting) -> None:
+    item = new_item(study, "card", card.front, card.back, sitting)
+    item.note, item.tags, item.is_suspended, item.came_in_bulk = card.example, card.tags, card.is_suspended, True
+    if card.due_at:
+        item.schedule = schedule_until(card.due_at, study.now)
+    save_item(study.book, item, Lane.BULK)
+    if card.due_at:
+        REVIEWS.save(study.book, Review(item.id, None, study.now, str(study.calendar), "snapshot", item.schedule))

@@ -1,102 +1,116 @@
-"""Saves a mistake as its own Question Bank entry, once."""
+"""Saves a mistake, once."""
 
+import difflib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.study.cards.adding import new_item
+from deeptutor_mcp.study.cards.lookup import due_at_view
+from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.inputs import NewMistake
-from deeptutor_mcp.study.mistakes.labels import Labels
-from deeptutor_mcp.study.mistakes.links import Links
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.entries import Mistake, PointKey
-from deeptutor_mcp.study.store.formats import Debrief, MistakeNotes, Signature
-from deeptutor_mcp.study.store.ids import first_mistake_key, is_derived, mistake_key
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.times import is_same_occasion
-from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
+from deeptutor_mcp.study.ledger.items import items_in, items_of_sittings, save_item
+from deeptutor_mcp.study.ledger.outbox import lane_for
+from deeptutor_mcp.study.model import Item, PointKey, Sitting
+from deeptutor_mcp.study.sitting import current_sitting, todays_sittings
+from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text, loose
 from deeptutor_mcp.text.spacing import trimmed
 
 NO_ANSWER = "(no answer)"
-RECENT = 100
+MAX_SIMILAR, MAX_LABELS_LISTED = 3, 15
+# Labels are compared with those of so many of the subject's latest mistakes.
+_COMPARED = 500
 
 
-class MistakeSaver:
-    """Saves one call's mistakes. Those of a finish date from its debrief, however late the finish is repeated."""
+def log_mistake(
+    study: Study, sent: NewMistake, point: PointKey | None, options: dict[str, str] | None = None
+) -> tuple[Item, dict[str, Any]]:
+    """Save a mistake as it happens, unless what may be the same chat has saved it today."""
 
-    def __init__(self, study: Study, session: str | None, debrief: Debrief | None = None) -> None:
-        self._study = study
-        self._session = session
-        self._debrief = debrief
-        self._day, self._at = (debrief.day, debrief.at) if debrief else (study.today, study.now.timestamp())
-        self._recent: list[Mistake] | None = None
-        self._labels = Labels(study)
-        self.links = Links(study)
+    def may_be_this_chat(sitting: Sitting) -> bool:
+        return study.session in (None, sitting.session) or (sitting.session is None and not sitting.is_finished)
 
-    async def save(
-        self, sent: NewMistake, point: PointKey | None, options: dict[str, str] | None = None
-    ) -> dict[str, Any]:
-        """Save a mistake and return its receipt. Sent again with more detail, it gains what it lacked."""
-        study = self._study
-        if self._recent is None:
-            self._recent = await bank.mistakes(study, RECENT)
-        answer = sent.learner_answer if sent.learner_answer.strip() else NO_ANSWER
-        texts = (trimmed(sent.question), answer, sent.correct_answer)
-        key = mistake_key(study.subject.id, texts, self._session, self._at)
-        stored = next((each for each in self._recent if each.key == key or self._is_same_event(each, texts)), None)
-        stored = stored or await self._from_first_finish(key, texts)
-        known = stored or bank.blank_mistake(study, key, *texts, options)
-        signature = known.signature or Signature(study.client, self._day, self._session)
-        point = known.point if known.point[1] or not point else point
-        completed = replace(
-            known,
-            notes=MistakeNotes(
-                known.notes.explanation or trimmed(sent.explanation or ""),
-                known.notes.misconception or sent.misconception or "",
-                known.notes.corrected if sent.corrected is None else sent.corrected or bool(known.notes.corrected),
-            ),
-            signature=replace(signature, session=signature.session or self._session),
-            point=point,
-            hints_used=max(known.hints_used, sent.hints_used or 0),
-            conversation_id=known.conversation_id or await self.links.conversation_for(point[0]),
-        )
-        saved = await bank.save_mistake(study, completed)
-        self._recent = [saved, *(each for each in self._recent if each.id != saved.id)]
-        status = "saved" if stored is None else "already_saved" if saved is completed else "completed"
-        receipt: dict[str, Any] = {"entry_id": str(saved.id), "status": status}
-        if saved.notes.misconception and (similar := await self._labels.file(saved, self._recent)):
-            receipt["similar_misconceptions"] = similar
-        return receipt
-
-    def _is_same_event(self, mistake: Mistake, texts: tuple[str, str, str]) -> bool:
-        """Whether it is the same mistake on the same occasion. Two real session ids, or a finish, tell two apart."""
-        signature, session = mistake.signature, self._session
-        if not (signature and _says(mistake, texts)):
-            return False
-        if not is_same_occasion((signature.day, mistake.made_at), (self._day, self._at)):
-            debrief = self._debrief if signature.session == session else None
-            return debrief is not None and self._study.was_left_open(debrief, mistake.made_at)
-        if session and signature.session == session:
-            return True
-        is_unsure = any(each is None or is_derived(each) for each in (session, signature.session))
-        both_finishes = all(each and is_derived(each) for each in (session, signature.session))
-        return is_unsure and not (both_finishes or (session and signature.session in self._study.sessions))
-
-    async def _from_first_finish(self, key: str, texts: tuple[str, str, str]) -> Mistake | None:
-        """The mistake as an earlier sending of this finish stored it, however many have come since."""
-        debrief = self._debrief
-        if debrief is None or debrief.write == self._study.write_id:
-            return None
-        if debrief.write is None:
-            key = first_mistake_key(self._study.subject.id, texts, debrief.session)
-        stored = await bank.entry_by_key(self._study.api, key)
-        return stored if isinstance(stored, Mistake) and _says(stored, texts) else None
+    earlier = [each for each in todays_sittings(study) if may_be_this_chat(each)]
+    return save_mistake(study, sent, point, earlier, None, options)
 
 
-def _says(mistake: Mistake, texts: tuple[str, str, str]) -> bool:
-    question, answer, correct = texts
+def save_mistake(
+    study: Study,
+    sent: NewMistake,
+    point: PointKey | None,
+    earlier: Sequence[Sitting],
+    sitting: Sitting | None,
+    options: dict[str, str] | None = None,
+) -> tuple[Item, dict[str, Any]]:
+    """The mistake and its receipt. If one of the `earlier` sittings has it, it only gains what it lacked."""
+    question, answer = trimmed(sent.question), sent.learner_answer if sent.learner_answer.strip() else NO_ANSWER
+    logged = items_of_sittings(study.book, [each.id for each in earlier], "mistake")
+    stored = next((each for each in logged if _says(each, question, answer, sent.correct_answer)), None)
+    if stored:
+        mistake = replace(stored)
+    else:
+        sitting = sitting or current_sitting(study, is_practice=True)
+        mistake = new_item(study, "mistake", question, sent.correct_answer, sitting)
+        mistake.was_answered_wrongly, mistake.learner_answer, mistake.options = True, answer, options or {}
+        mistake.given_due_at = study.calendar.start_after(study.now, days=1)
+    is_new_label = bool(sent.misconception) and not mistake.misconception
+    similar = _similar_labels(study, sent.misconception or "") if is_new_label else []
+    _complete(mistake, sent, point, study.session)
+    if mistake != stored:
+        save_item(study.book, mistake)
+    status = "saved" if stored is None else "already_saved" if mistake == stored else "completed"
+    receipt = {"entry_id": mistake.public_id, "status": status} | due_at_view(study, mistake)
+    return mistake, receipt | ({"similar_misconceptions": similar} if similar else {})
+
+
+def rename_misconception(study: Study, old: str, new: str) -> dict[str, object]:
+    """A label that exists already takes these mistakes in, and keeps its spelling."""
+    mistakes = items_in(study.book, study.subject.id, "mistake")
+    moving = [each for each in mistakes if is_alike(each.misconception, old)]
+    staying = [each for each in mistakes if is_alike(each.misconception, new) and not is_alike(old, new)]
+    if not moving:
+        known = distinct(filter(None, (each.misconception for each in mistakes)))[:MAX_LABELS_LISTED]
+        message = f"There is no misconception {shown(old)}. The labels are: {', '.join(map(shown, known)) or 'none'}."
+        raise ToolError(Code.NOT_FOUND, message, "rename_misconception")
+    label = staying[0].misconception if staying else new
+    for mistake in moving:
+        mistake.misconception = label
+        save_item(study.book, mistake, lane_for(len(moving)))
+    return {"label": label, "renamed": len(moving), "merged_with": len(staying)}
+
+
+def _complete(mistake: Item, sent: NewMistake, point: PointKey | None, session: str | None) -> None:
+    mistake.note = mistake.note or trimmed(sent.explanation or "")
+    mistake.misconception = mistake.misconception or sent.misconception or ""
+    mistake.hints_used = max(mistake.hints_used, sent.hints_used or 0)
+    mistake.session = mistake.session or session
+    if sent.corrected is not None:
+        mistake.corrected = sent.corrected or bool(mistake.corrected)
+    if point and not mistake.point_id:
+        mistake.path_id, mistake.point_id = point
+
+
+def _says(mistake: Item, question: str, answer: str, correct: str) -> bool:
     # Where case or punctuation is itself the mistake, only the very same answers make the same one.
     matches = is_same_text if loose(answer) == loose(correct) else is_alike
     return (
-        is_alike(mistake.question, question)
-        and matches(mistake.learner_answer, answer)
-        and matches(mistake.correct_answer, correct)
+        is_alike(mistake.front, question) and matches(mistake.learner_answer, answer) and matches(mistake.back, correct)
     )
+
+
+def _similar_labels(study: Study, label: str) -> list[str]:
+    """Empty if the label is in use already."""
+    labels = study.book.column(
+        "SELECT DISTINCT misconception FROM (SELECT misconception FROM items WHERE learner = :learner AND "
+        "subject_id = :subject AND kind = 'mistake' AND deleted_at IS NULL ORDER BY id DESC LIMIT :most)",
+        subject=study.subject.id,
+        most=_COMPARED,
+    )
+    others = {loose(each): each for each in labels if each}
+    if loose(label) in others:
+        return []
+    words = set(loose(label).split())
+    close = difflib.get_close_matches(loose(label), others, MAX_SIMILAR)
+    sharing = [key for key in others if 2 * len(words & set(key.split())) >= len(words | set(key.split()))]
+    return [others[key] for key in dict.fromkeys(close + sharing)][:MAX_SIMILAR]

@@ -5,9 +5,9 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from deeptutor_mcp.study.cards.focus_rules import DEFAULT_SIZE
+from deeptutor_mcp.study.model import PointKey, Status
 from deeptutor_mcp.study.planning.topic_data import Point, TopicData
-from deeptutor_mcp.study.store.entries import PointKey, Status
-from deeptutor_mcp.study.store.formats import StoredMilestone
+from deeptutor_mcp.study.records import GoalMilestone
 from deeptutor_mcp.text.query import Query
 
 # Planning figures, not measurements.
@@ -120,7 +120,7 @@ class _Plan:
                 self._follow_ups.sort(key=lambda each: (each.details["action"] != "check", each.not_before))
 
 
-def _spread(lessons: list[_Task], dates: list[date], share: float, milestones: list[StoredMilestone]) -> None:
+def _spread(lessons: list[_Task], dates: list[date], share: float, milestones: list[GoalMilestone]) -> None:
     """Give each new point its day. One that a milestone names, and all before it, come in time for that."""
     new = [each for each in lessons if each.details["action"] == "learn"]
     last_days = [(len(new), len(dates) * share)]
@@ -131,13 +131,13 @@ def _spread(lessons: list[_Task], dates: list[date], share: float, milestones: l
         lesson.not_before = dates[min(int(number * span / count) for count, span in last_days if number < count)]
 
 
-def _names(milestone: StoredMilestone, point: Point) -> bool:
+def _names(milestone: GoalMilestone, point: Point) -> bool:
     return any(
         name and Query(name).terms and Query(name).names(milestone.name) for name in (point.stored.name, point.module)
     )
 
 
-def _exams(dates: list[date], milestones: list[StoredMilestone]) -> list[_Task]:
+def _exams(dates: list[date], milestones: list[GoalMilestone]) -> list[_Task]:
     reasons = {dates[-2]: "It shows what to revise on the last day."} if len(dates) >= DAYS_FOR_A_MOCK_EXAM else {}
     reasons |= {each.date - timedelta(1): f"The next day is a milestone: {each.name}" for each in milestones}
     return [
@@ -180,14 +180,14 @@ def _reviews(data: TopicData, now: datetime) -> list[_Task]:
         if each.stored.review_due_at is not None
     ]
     tasks += [
-        due({"action": "review_question", "entry_ids": [str(each.id)]}, each.reviews.due_at)
+        due({"action": "review_question", "entry_ids": [each.public_id]}, each.due_at)
         for each in data.entries
-        if each.reviews.due_at is not None and (each.status is not Status.NEW or each.is_open_mistake)
+        if each.due_at is not None and (each.status is not Status.NEW or each.is_open_mistake)
     ]
     a_day = (data.goal and (data.goal.new_cards_per_day or data.goal.focus_size)) or DEFAULT_SIZE
     tasks += [
         _Task(
-            {"action": "learn_card", "entry_ids": [str(each.id)]},
+            {"action": "learn_card", "entry_ids": [each.public_id]},
             MINUTES["learn_card"],
             now.date() + timedelta(days=number // a_day),
         )

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from deeptutor_mcp.study.checks.readiness import Readiness, State
-from deeptutor_mcp.study.store.entries import Card, Entry, PointKey, Status
-from deeptutor_mcp.study.store.formats import GoalTerms
-from deeptutor_mcp.study.store.paths import MasteryPath, PathPoint
+from deeptutor_mcp.study.courses.paths import MasteryPath, PathPoint
+from deeptutor_mcp.study.model import Item, PointKey, Status
+from deeptutor_mcp.study.records import GoalTerms
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Point:
 
     path_id: str
     stored: PathPoint
-    weak_entries: list[Entry]
+    weak_entries: list[Item]
     readiness: Readiness | None = None
     # The name of its module.
     module: str = ""
@@ -74,14 +74,14 @@ class TopicData:
     paths: list[MasteryPath]
     wanted: set[PointKey]
     # Newest first, each with whether it belongs to the topic whatever point it is linked to.
-    found: list[tuple[Entry, bool]]
+    found: list[tuple[Item, bool]]
     goal: GoalTerms | None
     readiness: dict[PointKey, Readiness] = field(default_factory=dict)
 
     @cached_property
     def points(self) -> dict[PointKey, Point]:
         """Every point of the paths, in their order, whether or not it is in the topic."""
-        weak: dict[PointKey, list[Entry]] = {}
+        weak: dict[PointKey, list[Item]] = {}
         for entry, _ in self.found:
             if entry.is_weak:
                 weak.setdefault(entry.point, []).append(entry)
@@ -98,11 +98,11 @@ class TopicData:
         return [point for key, point in self.points.items() if key in self.wanted]
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Item]:
         return [entry for entry, own in self.found if own or entry.point in self.wanted]
 
     @property
-    def new_cards(self) -> list[Card]:
+    def new_cards(self) -> list[Item]:
         """The cards still to be learned, oldest first."""
-        cards = (entry for entry in reversed(self.entries) if isinstance(entry, Card))
+        cards = (entry for entry in reversed(self.entries) if entry.kind == "card")
         return [card for card in cards if card.status is Status.NEW and not card.is_moved_on]

@@ -2,25 +2,36 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.readiness import readiness_of
+from deeptutor_mcp.study.courses.linking import Course, LinkClues, all_courses, linked_among
+from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths, evidence_on
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import ITEMS, items_in
+from deeptutor_mcp.study.ledger.records import goal_of
+from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.ledger.table import AMONG, as_list
+from deeptutor_mcp.study.model import Item, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
-from deeptutor_mcp.study.sessions.current_subject import load_index, study_of
-from deeptutor_mcp.study.store import bank
-from deeptutor_mcp.study.store.courses import Course, all_courses, linked_among
-from deeptutor_mcp.study.store.entries import Entry, StudyEntry
-from deeptutor_mcp.study.store.paths import MasteryPath, all_paths, evidence_on
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.records import GoalTerms
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.query import Query
 
-MAX_SUBJECTS = 20
 MAX_CANDIDATES = 12
-MAX_QUESTIONS_PER_PATH = 1000
+# Of the mistakes that are on no path, the latest that are looked through for the topic's words.
+MISTAKES_SEARCHED = 2000
+
+
+@dataclass(frozen=True)
+class Studied:
+    subject: Subject
+    goal: GoalTerms
+    clues: LinkClues
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class Candidate:
     # By path id, the ids of the points that it covers.
     points: dict[str, list[str]]
     within: str = ""
-    study: Study | None = field(default=None, compare=False)
+    study: Studied | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -49,25 +60,27 @@ async def find_topic(call: Call, topic: str) -> Topic:
         raise ToolError(Code.EMPTY_TOPIC, "Give the name or id of a path, knowledge point, course or subject.", "topic")
     readers = {"paths": "get_mastery_path", "questions": "list_question_entries", "subjects": "get_progress"}
     withheld = [kind for kind, tool in readers.items() if not call.may_use(tool)]
-    paths, courses, studies = await together(_paths(call), _courses(call), _studies(call, topic))
+    opened = await StudyCall.open(call)
+    if opened.outage:
+        raise opened.outage
+    paths, courses = await together(_paths(call), _courses(call))
+    studies = [] if "subjects" in withheld else await opened.read(_studies)
     chosen = _choose(topic.strip(), _candidates(paths, courses, studies))
     name = next((each.name for each in chosen if each.id == topic.strip()), topic.strip())
     wanted = {(path_id, point) for each in chosen for path_id, points in each.points.items() for point in points}
     paths = [path for path in paths if any(path.id in each.points for each in chosen)]
     named = [each.study for each in chosen if each.study]
     names = {path.id: path.name for path in paths}
-    linked = [each for each in studies if linked_among(each, courses, names).path_ids]
-    study = next(iter(named + sorted(linked, key=_next_deadline)), None)
+    linked = [each for each in studies if linked_among(each.clues, courses, names).path_ids]
+    study = next(
+        iter(named + sorted(linked, key=partial(_next_deadline, today=opened.calendar.day_of(opened.now)))), None
+    )
     # A subject's cards and unlinked mistakes belong to the whole of it, not to one of its points.
     whole = study if any(each.kind in ("path", "course", "subject") for each in chosen) else None
-    entries = [] if "questions" in withheld else await _entries(call, name, paths, whole)
-    entries = [each for each in entries if not (isinstance(each[0], StudyEntry) and each[0].marks.is_suspended)]
-    observed, evidence = observations_in(studies), await together(*(evidence_on(call.api, path) for path in paths))
-    readiness = {
-        (path.id, each.point.id): each
-        for path, own in zip(paths, evidence, strict=True)
-        for each in readiness_of(path, own, observed, (entry for entry, _ in entries))
-    }
+    entries = [] if "questions" in withheld else await opened.read(lambda book: _entries(book, name, paths, whole))
+    assessed = list(zip(paths, await together(*(evidence_on(call.api, path) for path in paths)), strict=True))
+    points = await opened.read(lambda book: readiness_of(book, [each.subject.id for each in studies], assessed))
+    readiness = {(each.path_id, each.point.id): each for each in points}
     data = TopicData(paths, wanted, entries, study.goal if study else None, readiness)
     matched = [{"kind": each.kind, "id": each.id, "name": each.name} for each in chosen[:MAX_CANDIDATES]]
     return Topic(name, matched, data, withheld)
@@ -81,22 +94,15 @@ async def _courses(call: Call) -> list[Course]:
     return await all_courses(call.api) if call.may_use("list_courses") else []
 
 
-def _next_deadline(study: Study) -> date:
-    return deadline if (deadline := study.goal.deadline) and deadline >= study.today else date.max
+def _next_deadline(study: Studied, today: date) -> date:
+    return deadline if (deadline := study.goal.deadline) and deadline >= today else date.max
 
 
-async def _studies(call: Call, topic: str) -> list[Study]:
-    """The subjects that the topic names, then the most recent."""
-    if not call.may_use("get_progress"):
-        return []
-    index = await load_index(call)
-    query, names = Query(topic), index.names
-    ids = sorted(names, key=lambda each: each != topic.strip() and not query.names(names[each]))
-    subjects = await together(*(index.subject(None, subject_id) for subject_id in ids[:MAX_SUBJECTS]))
-    return [study_of(call, subject) for subject in subjects if subject]
+def _studies(book: Book) -> list[Studied]:
+    return [Studied(subject, goal_of(book, subject.id), LinkClues.of(book, subject)) for subject in all_subjects(book)]
 
 
-def _candidates(paths: list[MasteryPath], courses: list[Course], studies: list[Study]) -> list[Candidate]:
+def _candidates(paths: list[MasteryPath], courses: list[Course], studies: list[Studied]) -> list[Candidate]:
     whole = {path.id: [point.id for point in path.points] for path in paths}
     found = []
     for path in paths:
@@ -109,7 +115,7 @@ def _candidates(paths: list[MasteryPath], courses: list[Course], studies: list[S
             )
             found += [Candidate("point", each.id, each.name, {path_id: [each.id]}, path.name) for each in points]
     names = {path.id: path.name for path in paths}
-    links = [(study, linked_among(study, courses, names)) for study in studies]
+    links = [(study, linked_among(study.clues, courses, names)) for study in studies]
     for course in courses:
         attached = {each: whole[each] for each in course.resource_ids if each in whole}
         study = next((study for study, own in links if own.course == course), None)
@@ -141,24 +147,15 @@ def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
     return chosen
 
 
-async def _entries(call: Call, name: str, paths: list[MasteryPath], study: Study | None) -> list[tuple[Entry, bool]]:
-    """The topic's entries, each with whether it belongs to the topic whatever point it is linked to."""
-
-    async def linked_to(path_id: str) -> list[Entry]:
-        return await bank.entries(call.api, MAX_QUESTIONS_PER_PATH, mastery_path_id=path_id)
-
+def _entries(book: Book, name: str, paths: list[MasteryPath], study: Studied | None) -> list[tuple[Item, bool]]:
+    """The topic's items, newest first, each with whether it belongs to the topic whatever point it is linked to."""
     query = Query(name)
-    # DeepTutor searches for a literal text, so it is asked for one word and the rest is checked here.
-    word = max((each for each in query.needles[1:] if each.isascii()), key=len, default=name)
-    of_subject = [bank.cards(study), bank.mistakes(study)] if study else []
-    worded, *lists = await together(
-        bank.entries(call.api, bank.ONE_PAGE, search=word, mistakes_only=True),
-        *of_subject,
-        *(linked_to(path.id) for path in paths),
+    wrong = ITEMS.where(
+        book, "was_answered_wrongly AND deleted_at IS NULL", f"ORDER BY id DESC LIMIT {MISTAKES_SEARCHED}"
     )
-    worded = [
-        each for each in worded if query.is_wholly_in(f"{each.question} {each.explanation} {each.correct_answer}")
-    ]
-    own = {entry.id for entries in (worded, *lists[: len(of_subject)]) for entry in entries}
-    by_id = {entry.id: entry for entries in (worded, *lists) for entry in entries}
-    return [(entry, entry_id in own) for entry_id, entry in sorted(by_id.items(), reverse=True)]
+    own = [item for item in wrong if query.is_wholly_in(f"{item.front} {item.note} {item.misconception} {item.back}")]
+    own += [item for kind in ("card", "mistake") for item in items_in(book, study.subject.id, kind)] if study else []
+    on_paths = f"deleted_at IS NULL AND path_id != '' AND path_id IN {AMONG}"
+    linked = ITEMS.where(book, on_paths, among=as_list(path.id for path in paths))
+    found = {item.id: (item, False) for item in linked} | {item.id: (item, True) for item in own}
+    return [found[item_id] for item_id in sorted(found, reverse=True) if not found[item_id][0].is_suspended]

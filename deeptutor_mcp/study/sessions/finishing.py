@@ -1,214 +1,165 @@
-"""Saves everything from a session. Each part checks what is there first, so the whole can be repeated at any point."""
+"""Saves everything from a session. Each part looks at what its sitting has, so a finish can be sent again."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.errors import Code, Problem, ToolError, shown
 from deeptutor_mcp.study.cards.adding import add_cards
-from deeptutor_mcp.study.cards.deck import Deck, file_reviewed
 from deeptutor_mcp.study.cards.focus import save_focus
-from deeptutor_mcp.study.cards.lookup import CardFinder, card_view
-from deeptutor_mcp.study.cards.reviews import review_from_finish
+from deeptutor_mcp.study.cards.lookup import card_view, due_at_view, find_item
+from deeptutor_mcp.study.cards.reviews import record_review
 from deeptutor_mcp.study.checks.observed import save_point_results
-from deeptutor_mcp.study.checks.points import PointFinder
-from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake, PointResult
-from deeptutor_mcp.study.mistakes.saving import MistakeSaver
-from deeptutor_mcp.study.sessions.activity import clear_activity, practised_in
-from deeptutor_mcp.study.sessions.transcripts import is_continued_by, save_transcript
-from deeptutor_mcp.study.store.entries import Card, Entry
-from deeptutor_mcp.study.store.formats import Debrief, Results
-from deeptutor_mcp.study.store.ids import content_hash, is_derived, new_session_id
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.times import is_near, is_same_occasion
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import is_same_day
+from deeptutor_mcp.study.ledger.items import reviews_of
+from deeptutor_mcp.study.ledger.outbox import enqueue, subject_target
+from deeptutor_mcp.study.ledger.records import records_of_sitting, save_record
+from deeptutor_mcp.study.ledger.sittings import SITTINGS
+from deeptutor_mcp.study.mistakes.links import link_later
+from deeptutor_mcp.study.mistakes.saving import save_mistake
+from deeptutor_mcp.study.model import Item, PointKey, PointOutcome
+from deeptutor_mcp.study.records import Debrief, Record
+from deeptutor_mcp.study.repeats import which_are_new
+from deeptutor_mcp.study.sessions.claiming import Report, claim_sitting
+from deeptutor_mcp.study.sessions.practice import NAME_CHARS, latest_named, practised_in
+from deeptutor_mcp.study.sessions.transcripts import save_transcript
 from deeptutor_mcp.text.spacing import trimmed
 
 MAX_PROBLEMS_LISTED = 20
 
-_TO_CORRECT = (Code.NOT_FOUND, Code.INVALID_ARGUMENT)
 
-Problem = tuple[str, ToolError]
-# Gives the subject that an entry belongs to.
-HomeOf = Callable[[Entry], Awaitable[Study]]
+@dataclass
+class FoundPoints:
+    """What DeepTutor has said of the knowledge points that a finish names."""
 
-
-@dataclass(frozen=True)
-class Report:
-    report: str
-    debrief: str
-    priorities: list[str] = field(default_factory=list)
-    minutes: float | None = None
-    transcript: list[Message] = field(default_factory=list)
-    mistakes: list[NewMistake] = field(default_factory=list)
-    new_cards: list[NewCard] = field(default_factory=list)
-    card_results: list[CardResult] = field(default_factory=list)
-    names_subject: bool = False
-    point_results: list[PointResult] = field(default_factory=list)
-
-    @property
-    def content(self) -> str:
-        return content_hash(self.report, self.debrief)
+    # By a mistake's place in the list.
+    links: dict[int, PointKey] = field(default_factory=dict)
+    outcomes: list[PointOutcome] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
 
 
 class Finish:
-    def __init__(self, study: Study, report: Report, session: str, home_of: HomeOf | None = None) -> None:
-        self._study = study
-        self._home_of = home_of
-        self._report = report
-        self._session = session
-        # On another day the same words are that day's. Format 1 never took them so, and a repeat must not either.
-        self._same = [
-            each
-            for each in study.records(Debrief)
-            if (each.session, each.content) == (session, report.content)
-            and (each.write is None or is_same_occasion((each.day, each.at), (study.today, study.now.timestamp())))
-        ]
-        self._new = Debrief(
-            **study.stamp, session=session, content=report.content, priorities=report.priorities, minutes=report.minutes
-        )
-        # Everything dates from the first sending, so that a repeat after midnight is not another day's work.
-        self._first = next(iter(self._same), self._new)
-        self._deck: Deck | None = None
-        self._finder = CardFinder(study, is_subject_named=report.names_subject)
-        self._used_freely: set[int] = set()
-        self.receipt: dict[str, Any] = {}
+    def __init__(self, study: Study, report: Report, *, came_without_id: bool, is_subject_named: bool) -> None:
+        """`study` has the finish's session."""
+        self._study, self._report = study, report
+        self._came_without_id, self._is_subject_named = came_without_id, is_subject_named
+        self._claim = claim_sitting(study, report)
+        self._sitting = self._claim.sitting
+        debriefs = records_of_sitting(study.book, self._sitting.id, Debrief)
+        self._is_first = not debriefs
+        self._same_words = [data for _, data in debriefs if data.content == report.words_hash]
         self.problems: list[Problem] = []
 
-    async def run(self) -> None:
-        """Fill `receipt` and `problems`. A failure that may pass is raised, and the whole is then run again."""
-        report = self._report
-        parts: dict[str, tuple[object, Callable[[], Awaitable[Any]]]] = {
-            "debrief": (True, self._debrief),
-            "transcript": (report.transcript, self._transcript),
-            "mistakes": (report.mistakes, self._mistakes),
-            "new_cards": (report.new_cards, self._new_cards),
-            "card_results": (report.card_results, self._card_results),
-            "point_results": (report.point_results, self._point_results),
-            "next_focus": (True, self._focus),
-        }
-        for name, (is_wanted, save) in parts.items():
-            try:
-                if is_wanted:
-                    self.receipt[name] = await save()
-            except ToolError as error:
-                if error.code not in (*_TO_CORRECT, Code.FORBIDDEN):
-                    raise
-                self.problems.append((name, error))
-        await clear_activity(self._study, self._first)
+    def save(self, points: FoundPoints | None) -> dict[str, Any]:
+        """The receipt. With no `points`, because DeepTutor is away, they are looked up when it is back."""
+        study, report = self._study, self._report
+        self.problems += points.problems if points else []
+        receipt: dict[str, Any] = {}
+        if report.transcript:
+            receipt["transcript"] = save_transcript(study, self._sitting, self._title("", 30), report.transcript)
+        if report.mistakes:
+            receipt["mistakes"] = self._mistakes(points)
+        if report.new_cards:
+            receipt["new_cards"] = add_cards(study, report.new_cards, self._sitting)
+        if report.card_results:
+            receipt["card_results"] = self._card_results()
+        if report.point_results:
+            receipt["point_results"] = self._point_results(points)
+        receipt = {"debrief": {"status": self._debrief()}} | receipt
+        return receipt | {"next_focus": [card_view(card, with_answer=False) for card in save_focus(study).in_focus]}
 
-    async def _debrief(self) -> dict[str, Any]:
-        study, report, same = self._study, self._report, self._same
-        await study.ensure_notebook()
+    def _debrief(self) -> str:
+        study, report, same = self._study, self._report, self._same_words
         new_priorities = report.priorities and all(each.priorities != report.priorities for each in same)
         new_minutes = report.minutes is not None and all(each.minutes != report.minutes for each in same)
         if same and not new_priorities and not new_minutes:
-            return {"status": "saved" if study.has_stored(Debrief) else "already_saved"}
+            return "already_saved"
         paragraphs = [
             # Memory reads a record once, so an addition is a record of its own, without the report again.
             "This adds to the session's earlier record." if same else report.report,
             report.priorities and f"Priorities for next time: {'; '.join(report.priorities)}",
             report.minutes is not None and f"Minutes observed by the client: {report.minutes:g}",
-            f"Session {self._session}. This, and any transcript of it, is as {study.client} reported it.",
+            f"As {study.client} reported it.",
         ]
-        sent = [(await self._front_of(each.card), each.result) for each in report.card_results]
-        practised = practised_in(study, self._first, sent)
-        await study.add(
-            self._new.model_copy(update={"day": self._first.day, "practised": practised or None}),
-            title=f"{study.subject.name} session, {self._first.day}",
-            summary=trimmed(report.debrief),
-            text="\n\n".join(str(each) for each in paragraphs if each),
+        debrief = Debrief(
+            **study.stamp | {"day": self._sitting.day},
+            session=str(study.session),
+            content=report.words_hash,
+            priorities=report.priorities,
+            minutes=report.minutes,
+            practised=latest_named(practised_in(study.book, self._sitting, with_mistakes=False)) or None,
+            sent=None if self.problems else report.results_hash,
+            came_without_id=self._came_without_id,
         )
-        return {"status": "saved"}
+        title = self._title("" if self._is_first else "more on the ")
+        text = "\n\n".join(str(each) for each in paragraphs if each)
+        save_record(study.book, Record(debrief, title, trimmed(report.debrief), text, self._sitting.id))
+        if report.minutes is not None:
+            # A later finish gives the total so far.
+            self._sitting.minutes = report.minutes
+            SITTINGS.save(study.book, self._sitting)
+        return "saved"
 
-    async def _front_of(self, name: str) -> str:
-        """For the history, in which an id would say nothing."""
-        if name.removeprefix("id:").isdecimal():
-            with suppress(ToolError):
-                return (await self._finder.find(name)).question
-        return name
+    def _title(self, prefix: str, name_chars: int | None = None) -> str:
+        name, sitting = self._study.subject.name[:name_chars], self._sitting
+        return f"{name}, {prefix}{_ordinal(sitting.number)} session, {sitting.day}"
 
-    async def _transcript(self) -> dict[str, Any]:
-        return await save_transcript(self._study, self._first, self._report.transcript)
-
-    async def _mistakes(self) -> list[dict[str, Any]]:
-        saver, receipts = MistakeSaver(self._study, self._session, self._first), []
-        for index, mistake in enumerate(self._report.mistakes):
-            try:
-                point = await saver.links.point_for(mistake)
-            except ToolError as error:
-                if error.code not in _TO_CORRECT:
-                    raise
-                self.problems.append((f"the link of mistakes[{index}], which itself is saved", error))
-                point = None
-            receipts.append(await saver.save(mistake, point))
+    def _mistakes(self, points: FoundPoints | None) -> list[dict[str, Any]]:
+        receipts, earlier = [], self._claim.sittings
+        for place, sent in enumerate(self._report.mistakes):
+            mistake, receipt = save_mistake(
+                self._study, sent, points.links.get(place) if points else None, earlier, self._sitting
+            )
+            if points is None:
+                link_later(self._study, mistake, sent)
+            receipts.append(receipt)
         return receipts
 
-    async def _new_cards(self) -> dict[str, Any]:
-        return await add_cards(
-            await self._prepared_deck(), self._report.new_cards, self._session, self._finder, searches=False
-        )
-
-    async def _card_results(self) -> list[dict[str, Any]]:
-        receipts = {}
-        results = self._report.card_results
-        reviewed = []
-        for entry, places in await self._results_by_card():
-            outcomes = await review_from_finish(self._study, entry, [results[n].result for n in places], self._first)
-            for place, outcome in zip(places, outcomes, strict=True):
-                receipts[place] = card_view(outcome.entry, with_answer=False) | {"counted": outcome.counted}
-            if any(results[place].result == "free" for place in places):
-                self._used_freely.add(entry.id)
-            if self._home_of and (home := await self._home_of(entry)) is not self._study:
-                await file_reviewed(home, outcomes[-1].entry)
-            else:
-                reviewed.append(outcomes[-1].entry)
-        if any(isinstance(each, Card) for each in reviewed):
-            await (await self._prepared_deck()).file_reviewed(reviewed)
+    def _card_results(self) -> list[dict[str, Any]]:
+        study, results, receipts = self._study, self._report.card_results, {}
+        for item, places in self._places_by_card():
+            sent = [results[place].result for place in places]
+            for place, result, is_new in zip(places, sent, which_are_new(sent, self._logged(item, sent)), strict=True):
+                counted = is_new and record_review(study, item, result, self._sitting)
+                receipts[place] = card_view(item, with_answer=False) | {"counted": counted} | due_at_view(study, item)
         return [receipts[place] for place in sorted(receipts)]
 
-    async def _results_by_card(self) -> list[tuple[Entry, list[int]]]:
-        """Each card, with the places of its results in the list."""
-        found: dict[int, tuple[Entry, list[int]]] = {}
+    def _places_by_card(self) -> list[tuple[Item, list[int]]]:
+        found: dict[int, tuple[Item, list[int]]] = {}
         for place, each in enumerate(self._report.card_results):
             try:
-                entry = await self._finder.find(each.card)
+                item = find_item(self._study, each.card, is_subject_named=self._is_subject_named)
             except ToolError as error:
-                if error.code not in _TO_CORRECT:
-                    raise
                 self.problems.append((f"the result for {shown(each.card)}", error))
             else:
-                found.setdefault(entry.id, (entry, []))[1].append(place)
+                found.setdefault(item.id, (item, []))[1].append(place)
         return list(found.values())
 
-    async def _point_results(self) -> list[dict[str, Any]]:
-        finder, found = PointFinder(self._study), []
-        for each in self._report.point_results:
-            try:
-                path, point = await finder.find(each.point, "point_results")
-            except ToolError as error:
-                if error.code not in _TO_CORRECT:
-                    raise
-                self.problems.append((f"the result for {shown(each.point)}", error))
-            else:
-                found.append(((path.id, point.id), point.name, each.result))
-        counted = await save_point_results(self._study, self._first, found)
+    def _logged(self, item: Item, sent: Sequence[str]) -> Sequence[str | None]:
+        """The results that this session has for the item already, with slips that were corrected."""
+        study, sittings = self._study, self._claim.sittings
+        if self._same_words and self._sitting.is_pulled:
+            # The ledger has only the outcome of that finish's reviews.
+            return sent
+        reported = [result for each in sittings for name, result in each.reported if name == item.front[:NAME_CHARS]]
+        ids, reviews = {each.id for each in sittings}, reviews_of(study.book, item)
+        own = [each.result for each in reviews if each.sitting_id in ids]
+        if not (reported or own) and reviews and (last := reviews[-1]).source == "snapshot":
+            # Release 0.1 kept no record of a chat before its finish.
+            return [last.result] if is_same_day((study.calendar.day_of(last.at), last.at), study.moment) else []
+        return [*reported, *own]
+
+    def _point_results(self, points: FoundPoints | None) -> list[dict[str, Any]]:
+        if points:
+            return save_point_results(self._study, self._claim.sittings, points.outcomes)
+        results = [each.model_dump() for each in self._report.point_results]
+        target = subject_target(self._study.subject.id)
+        enqueue(self._study.book, "find_points", f"points of {target}", sitting=self._sitting.id, results=results)
         return [
-            {"point": name, "path_id": path_id, "knowledge_point_id": point_id, "counted": is_new}
-            | ({} if is_new else {"why": "This session's checks or an earlier finish have it already."})
-            for ((path_id, point_id), name, _), is_new in zip(found, counted, strict=True)
+            {"point": each["point"], "counted": None, "why": "It is looked up when DeepTutor is back."}
+            for each in results
         ]
-
-    async def _focus(self) -> list[dict[str, Any]]:
-        deck = self._deck or await Deck.load(self._study)
-        if not deck.categories and not self._study.bookkeeping.categories:
-            return []
-        plan = await save_focus(await self._prepared_deck(), used_freely=self._used_freely)
-        return [card_view(card, with_answer=False) for card in plan.in_focus]
-
-    async def _prepared_deck(self) -> Deck:
-        self._deck = self._deck or await Deck.prepared(self._study)
-        return self._deck
 
 
 def partial_save(saved: str, problems: Sequence[Problem]) -> ToolError:
@@ -217,29 +168,9 @@ def partial_save(saved: str, problems: Sequence[Problem]) -> ToolError:
     if len(problems) > MAX_PROBLEMS_LISTED:
         missing += f" And {len(problems) - MAX_PROBLEMS_LISTED} more."
     advice = "Correct or leave out those items and call again; nothing is saved twice."
-    if all(error.code is Code.FORBIDDEN for _, error in problems):
-        advice = "Calling again will not help. Tell the learner which parts their account cannot keep."
     return ToolError(Code.PARTIAL_SAVE, f"{saved} Missing: {missing} {advice}")
 
 
-async def session_for(study: Study, report: Report, given: str | None, placed_in: str | None = None) -> str:
-    """The session that a finish belongs to. Clients leave the id out, or add it only when they try again."""
-    if given and given in study.sessions:
-        return given
-    debriefs = study.records(Debrief)
-    if study.has_stored(Debrief):
-        return next(each.session for each in debriefs if each.write == study.write_id)
-    recent = [each for each in reversed(debriefs) if is_near(each.at, study.now.timestamp())]
-    for earlier in recent:
-        if earlier.content == report.content and (not given or is_derived(earlier.session)):
-            return earlier.session
-    last = next((each.session for each in recent if each.client == study.client), None)
-    if not given and last and report.transcript and await is_continued_by(study, last, report.transcript):
-        return last
-    if (
-        not given
-        and placed_in not in study.sessions
-        and any(each.session == placed_in for each in study.records(Results))
-    ):
-        given = placed_in
-    return given or new_session_id(study.subject.id, study.today, report.content)
+def _ordinal(number: int) -> str:
+    suffix = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number}{suffix}"

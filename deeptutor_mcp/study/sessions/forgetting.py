@@ -1,65 +1,89 @@
-"""Removes a session's records, except what has been used since."""
+"""Erases a session or an import, except what has been used since."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
-from deeptutor_mcp.study.store import bank, chats
-from deeptutor_mcp.study.store.entries import Card, Entry
-from deeptutor_mcp.study.store.formats import Activity, Benchmark, Debrief, Results
-from deeptutor_mcp.study.store.subject import Study
+from deeptutor_mcp.study.ids import is_import_id
+from deeptutor_mcp.study.ledger.checks import erase_checks
+from deeptutor_mcp.study.ledger.copies import copy_of
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import ITEMS, erase_item, reviews_of, save_item
+from deeptutor_mcp.study.ledger.outbox import enqueue, lane_for
+from deeptutor_mcp.study.ledger.receipts import later_import_of, remove_receipt
+from deeptutor_mcp.study.ledger.records import RECORDS, TRANSCRIPT_PARTS, erase_record, transcript_of
+from deeptutor_mcp.study.ledger.sittings import remove_sitting, sittings_of_session
+from deeptutor_mcp.study.model import Item
+
+_IN_SESSION = "session = :session AND +subject_id = coalesce(:subject, subject_id)"
 
 
 @dataclass
 class Forgotten:
     removed: list[dict[str, str]] = field(default_factory=list)
     kept: list[dict[str, str]] = field(default_factory=list)
+    was_known: bool = False
     # How a memory fact's citation of a removed item ends.
     citations: set[tuple[str, str]] = field(default_factory=set)
     # For the search index: by kind, the ids of what held forgotten text, and a question's title.
     indexed: dict[str, dict[str, str | None]] = field(default_factory=lambda: defaultdict(dict))
 
 
-async def forget(study: Study, session: str, done: Forgotten, heirs: Mapping[str, str]) -> None:
-    """Remove the session from one subject. Debriefs go last, so that a repeat of a cut-off call still finds it.
+def forget(book: Book, session: str, subject_id: str | None, continued: Collection[str], done: Forgotten) -> None:
+    """In one subject or in all. `continued` are the conversations that the learner has gone on with in DeepTutor."""
+    done.was_known = is_import_id(session) and remove_receipt(book, session)
+    _forget_items(book, session, subject_id, done)
+    sittings = [each for each in sittings_of_session(book, session) if subject_id in (None, each.subject_id)]
+    if sittings:
+        _forget_transcript(book, session, continued, done)
+    for record in RECORDS.where(book, _IN_SESSION, "ORDER BY position", session=session, subject=subject_id):
+        erase_record(book, record)
+        done.removed.append({"kind": record.data.kind, "id": record.remote_id or record.key, "text": record.title})
+        if record.notebook_id and record.remote_id:
+            done.citations.add(("notebook", record.remote_id))
+            done.indexed["note"][record.notebook_id] = None
+    for check_id in erase_checks(book, _IN_SESSION, session=session, subject=subject_id):
+        done.removed.append({"kind": "check", "id": check_id, "text": "Its questions and answers"})
+    for sitting in sittings:
+        remove_sitting(book, sitting, heir=None)
+    done.was_known |= bool(sittings or done.removed or done.kept)
 
-    `heirs` names, by a card's key, a later import that has the card too.
-    """
-    for entry in (*await bank.mistakes(study, search=session), *await bank.cards(study, search=session)):
-        if entry.signature and entry.signature.session == session:
-            kind = "card" if isinstance(entry, Card) else "mistake"
-            row = {"kind": kind, "id": str(entry.id), "text": entry.question[:100]}
-            if reason := _use_of(entry):
-                done.kept.append(row | {"reason": reason})
-            elif isinstance(entry, Card) and (heir := heirs.get(entry.key)):
-                await bank.save_card(study, replace(entry, signature=replace(entry.signature, session=heir)))
-                done.kept.append(row | {"reason": f"{heir} has it too. Undo that as well to remove it."})
-            else:
-                await bank.delete_entry(study, entry)
-                done.removed.append(row)
-                done.citations.add(("quiz", entry.key))
-                done.indexed["question"][str(entry.id)] = entry.question
-    parts = await chats.stored_parts(study, session)
-    with_threads = await chats.conversations_with_threads(study) if parts else set()
-    for part in reversed(parts):
-        row = {"kind": "transcript", "id": part.conversation_id, "text": part.title}
-        # DeepTutor would delete the continuation, and every side thread, with it.
-        if part.conversation_id in with_threads or part.is_continued:
-            done.kept.append(row | {"reason": "The learner has continued this chat in DeepTutor."})
+
+def _forget_items(book: Book, session: str, subject_id: str | None, done: Forgotten) -> None:
+    items = ITEMS.where(book, _IN_SESSION, "ORDER BY kind DESC, id DESC", session=session, subject=subject_id)
+    lane = lane_for(len(items))
+    for item in items:
+        row = {"kind": item.kind, "id": item.public_id, "text": item.front[:100]}
+        is_live = item.deleted_at is None
+        if is_live and (reason := _use_of(book, item)):
+            done.kept.append(row | {"reason": reason})
+        elif is_live and (heir := later_import_of(book, item.key)):
+            item.session = heir
+            save_item(book, item, lane)
+            done.kept.append(row | {"reason": f"{heir} has it too. Undo that as well to remove it."})
         else:
-            await chats.delete_part(study, part)
-            done.removed.append(row)
-            done.citations.add(("chat", part.conversation_id))
-            done.indexed["conversation"][part.conversation_id] = None
-    for saved in list(study.subject.saved):
-        if isinstance(saved.data, Debrief | Benchmark | Activity | Results) and saved.data.session == session:
-            await study.remove(saved)
-            done.removed.append({"kind": saved.data.kind, "id": saved.id, "text": saved.title})
-            done.citations.add(("notebook", saved.id))
-            done.indexed["note"][saved.notebook_id] = None
+            erase_item(book, item, lane)
+            done.removed += [row] if is_live else []
+            done.citations.add(("quiz", item.key))
+            done.indexed["question"][item.public_id] = item.front
 
 
-def _use_of(entry: Entry) -> str | None:
-    if entry.reviews.is_attempted:
-        return "It has been reviewed, and DeepTutor cannot undo a review."
-    return "It has been bookmarked or worked on in DeepTutor." if entry.was_worked_on else None
+def _forget_transcript(book: Book, session: str, continued: Collection[str], done: Forgotten) -> None:
+    for part in reversed(transcript_of(book, session)):
+        row = {"kind": "transcript", "id": part.conversation_id, "text": part.title}
+        if part.conversation_id in continued:
+            done.kept.append(row | {"reason": "The learner has continued this chat in DeepTutor."})
+            continue
+        TRANSCRIPT_PARTS.delete(book, "id = :id", id=part.id)
+        enqueue(book, "erase_transcript", f"transcript {session}", conversation=part.conversation_id)
+        done.removed.append(row)
+        done.citations.add(("chat", part.conversation_id))
+        done.indexed["conversation"][part.conversation_id] = None
+
+
+def _use_of(book: Book, item: Item) -> str | None:
+    # A snapshot with no result is the schedule that an imported card came with.
+    if any(each.result for each in reviews_of(book, item)):
+        return "It has been reviewed."
+    copy = copy_of(book, item.id)
+    return "It has been bookmarked or worked on in DeepTutor." if copy and copy.was_worked_on else None

@@ -1,13 +1,21 @@
 """Works out which lines of a transcript are new, and saves those."""
 
-from typing import Any
+from typing import Any, TypeVar
 
+from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import is_same_day
+from deeptutor_mcp.study.ids import conversation_id_of, digest
 from deeptutor_mcp.study.inputs import Message
-from deeptutor_mcp.study.store.chats import Line, add_part, stored_parts
-from deeptutor_mcp.study.store.formats import Debrief
-from deeptutor_mcp.study.store.subject import Study
-from deeptutor_mcp.study.store.times import is_same_occasion
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.outbox import enqueue
+from deeptutor_mcp.study.ledger.records import TRANSCRIPT_PARTS, transcript_of
+from deeptutor_mcp.study.model import Sitting, TranscriptPart
 from deeptutor_mcp.text.spacing import trimmed
+
+MAX_PARTS = 1000
+
+Line = TypeVar("Line")
 
 
 def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
@@ -33,37 +41,53 @@ def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
     return rest
 
 
-async def is_continued_by(study: Study, session: str, messages: list[Message]) -> bool:
+def is_continued_by(book: Book, session: str, messages: list[Message]) -> bool:
     """Whether `messages` begin with all that is stored of the session."""
-    saved = [line for part in await stored_parts(study, session) for line in part.lines]
-    return len(saved) > 1 and _bare(_lines_of(messages)[: len(saved)]) == _bare(saved)
+    saved = [line for part in transcript_of(book, session) for line in part.line_hashes]
+    return len(saved) > 1 and hashes_of(_lines_of(messages))[: len(saved)] == saved
 
 
-async def save_transcript(study: Study, debrief: Debrief, messages: list[Message]) -> dict[str, Any]:
-    session, lines = debrief.session, _lines_of(messages)
-    parts = await stored_parts(study, session)
-    ids = [part.conversation_id for part in parts]
+def save_transcript(study: Study, sitting: Sitting, title: str, messages: list[Message]) -> dict[str, Any]:
+    assert sitting.session
+    lines, parts = _lines_of(messages), transcript_of(study.book, sitting.session)
+    hashes, ids = hashes_of(lines), [part.conversation_id for part in parts]
     earlier = [
         part
         for part in parts
-        if part.created_at < debrief.at
-        and not is_same_occasion((study.day_of(part.created_at), part.created_at), (debrief.day, debrief.at))
+        if part.at < sitting.at
+        and not is_same_day((study.calendar.day_of(part.at), part.at), (sitting.day, sitting.at))
     ]
     # A drill may repeat an earlier day's lines, so those are left out only where the whole chat is sent again.
-    before = [line for part in earlier for line in _bare(part.lines)]
-    if len(lines) > len(before) and _bare(lines[: len(before)]) == before:
-        lines = lines[len(before) :]
-    if not (count := len(unsaved(_bare(lines), [_bare(part.lines) for part in parts if part not in earlier]))):
+    before = [line for part in earlier for line in part.line_hashes]
+    if len(hashes) > len(before) and hashes[: len(before)] == before:
+        hashes = hashes[len(before) :]
+    if not (count := len(unsaved(hashes, [part.line_hashes for part in parts if part not in earlier]))):
         return {"status": "already_saved", "conversation_ids": ids}
-    ids.append(await add_part(study, debrief, parts[-1] if parts else None, lines[-count:]))
-    return {"status": "saved", "messages": count, "conversation_ids": ids}
+    number = max((part.number for part in parts), default=0) + 1
+    if number > MAX_PARTS:
+        raise invalid("transcript", f"A session's transcript has at most {MAX_PARTS} parts. Start a new session.")
+    first_subject = parts[-1].first_subject if parts else study.subject.id
+    part = TranscriptPart(
+        session=sitting.session,
+        first_subject=first_subject,
+        number=number,
+        at=study.now,
+        client=study.client,
+        title=f"{title}{f', part {number}' if number > 1 else ''}, as reported by {study.client}",
+        conversation_id=conversation_id_of(first_subject, sitting.session, number),
+        line_hashes=hashes[-count:],
+        undelivered_lines=lines[-count:],
+    )
+    TRANSCRIPT_PARTS.save(study.book, part)
+    enqueue(study.book, "transcript", f"transcript {sitting.session}", part=part.id)
+    return {"status": "saved", "messages": count, "conversation_ids": [*ids, part.conversation_id]}
 
 
-def _lines_of(messages: list[Message]) -> list[Line]:
+def hashes_of(lines: list[tuple[str, str]]) -> list[str]:
+    """The lines as they are compared. Release 0.1 stripped their indentation."""
+    return [digest(role, content.strip(), length=12) for role, content in lines]
+
+
+def _lines_of(messages: list[Message]) -> list[tuple[str, str]]:
     roles = {"learner": "user", "tutor": "assistant"}
     return [(roles.get(each.role, each.role), trimmed(each.content)) for each in messages if each.content.strip()]
-
-
-def _bare(lines: list[Line]) -> list[Line]:
-    """The lines as they are compared. Format 1 stripped their indentation."""
-    return [(role, content.strip()) for role, content in lines]

@@ -8,11 +8,9 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.study.checks.answering import required_check, settle
-from deeptutor_mcp.study.checks.replies import answers_view
+from deeptutor_mcp.study.actions.checks import answer, begin_check
 from deeptutor_mcp.study.inputs import Label, NewAnswer, NewQuestion
-from deeptutor_mcp.study.sessions.checking import begin_check, place_answers
-from deeptutor_mcp.study.sessions.current_subject import writing
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.widgets.data import with_questions, with_verdict
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET, QUIZ
@@ -24,7 +22,7 @@ _HOW_TO_GO_ON = (
     "If not, ask them yourself, and pass their answers to answer_check."
 )
 
-check_tools = Toolset("study", is_verbatim=True)
+check_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
 @check_tools.write("Start a check", destructive=False, creates=True, meta=QUIZ.tool_meta)
@@ -37,11 +35,11 @@ async def start_check(
 ) -> JsonObject:
     """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
     and keep the key back. Three different questions can master a point; for a concept, ask for an explanation."""
-    reply = await begin_check(call, questions, title, subject, session_id)
+    reply = await begin_check(await StudyCall.open(call, subject, session_id), questions, title)
     return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 
 
-@check_tools.write("Answer a check", destructive=False, on_arrival=place_answers, meta=CALLED_BY_A_WIDGET)
+@check_tools.write("Answer a check", destructive=False, meta=CALLED_BY_A_WIDGET)
 async def answer_check(
     call: Call,
     check_id: Annotated[str, Field(max_length=40), NotBlank, Stripped],
@@ -50,9 +48,4 @@ async def answer_check(
 ) -> JsonObject:
     """Have DeepTutor grade the learner's own words or choices, one or all at a time. The first answer stands, and a
     wrong one is saved as a mistake. With no answers it shows the state."""
-    assert call.write
-    check = await required_check(call, check_id)
-    async with writing(call, None) as study:
-        settled = await settle(call, study, check)
-    view = answers_view(check, settled, call.write.context["taken"], is_barred=bool(study.subject.barred))
-    return with_verdict({"subject": study.subject.name} | view)
+    return with_verdict(await answer(await StudyCall.open(call), check_id, answers or ()))

@@ -7,8 +7,8 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.inputs import (
     Day,
     Line,
@@ -18,28 +18,22 @@ from deeptutor_mcp.study.inputs import (
     Phase,
     Weekday,
 )
-from deeptutor_mcp.study.sessions.current_subject import (
-    about_subject,
-    open_study,
-    other_subjects,
-    place_of,
-    writing,
-)
-from deeptutor_mcp.study.sessions.goals import goal_view, save_benchmark, save_goal
-from deeptutor_mcp.study.sessions.placing import place_write
-from deeptutor_mcp.study.sessions.progress import SECONDS_FOR_THE_REST, linked_paths, newest_first, progress_of
-from deeptutor_mcp.study.store import entry_index
-from deeptutor_mcp.study.store.courses import linked_to
-from deeptutor_mcp.study.store.formats import Goal, GoalTerms, StoredMeasure
+from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.records import GoalTerms, Score
+from deeptutor_mcp.study.reports.course_work import read_course_work
+from deeptutor_mcp.study.reports.progress import MAX_PATHS, progress_of
+from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.subjects.benchmarks import save_benchmark
+from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, PathId, Text
 
-goal_tools = Toolset("study", is_verbatim=True)
+goal_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
-@goal_tools.write("Set the study goal", destructive=True, on_arrival=place_write)
+@goal_tools.write("Set the study goal", destructive=True)
 async def set_study_goal(
     call: Call,
     subject: Subject | None = None,
@@ -76,20 +70,23 @@ async def set_study_goal(
         path_id=path_id,
         new_cards_per_day=new_cards_per_day,
     )
-    if course_id:
-        await find_course(call, course_id)
-    if path_id:
-        await call.api.get("/api/mastery-paths/topics/{}", path_id)
-    async with writing(call, subject, session_id) as study:
+
+    def change(study: Study) -> Reply:
         terms = GoalTerms.model_validate(dict(study.goal) | changes | dict.fromkeys(clear or ()), from_attributes=True)
-        if (doubt := place_of(call).doubt) and study.records(Goal) and terms != study.goal:
+        if (doubt := opened.choose(study.book).doubt) and has_goal(study) and terms != study.goal:
             raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
-        status = await save_goal(study, terms)
-    stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
-    return about_subject(study, place_of(call)) | {"status": status} | stored | goal_view(terms, study.today)
+        stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
+        return {"status": change_goal(study, terms)} | stored | goal_view(terms, study.today)
+
+    opened = await StudyCall.open(call, subject, session_id)
+    if course_id:
+        await opened.from_deeptutor("courses", lambda: find_course(call, course_id))
+    if path_id:
+        await opened.from_deeptutor("paths", lambda: call.api.get("/api/mastery-paths/topics/{}", path_id))
+    return await opened.save(change)
 
 
-@goal_tools.write("Log a benchmark", destructive=False, on_arrival=place_write)
+@goal_tools.write("Log a benchmark", destructive=False)
 async def log_benchmark(
     call: Call,
     measures: Annotated[list[Measure], Field(min_length=1, max_length=30)],
@@ -98,18 +95,19 @@ async def log_benchmark(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
-    async with writing(call, subject, session_id) as study:
-        status = await save_benchmark(study, [StoredMeasure(**dict(each)) for each in measures], note, session_id)
-    return about_subject(study, place_of(call)) | {"date": str(study.today), "status": status}
+    scores, opened = [Score(**dict(each)) for each in measures], await StudyCall.open(call, subject, session_id)
+    return await opened.save(lambda study: {"date": str(study.today), "status": save_benchmark(study, scores, note)})
 
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Answer "am I ready?". Keep apart what DeepTutor assessed, the learner declared and chats observed, and invent no
     percentage."""
-    index, study, place = await open_study(call, subject, session_id)
-    (cards, mistakes), linked = await together(
-        entry_index.count(study, call.wrap_up_at - SECONDS_FOR_THE_REST), linked_to(study)
-    )
-    progress = await progress_of(study, cards, mistakes, linked_paths(study, newest_first(mistakes), linked.path_ids))
-    return progress | about_subject(study, place) | {"other_subjects": other_subjects(index, study)}
+
+    def progress(study: Study) -> Reply:
+        others = [each.name for each in all_subjects(study.book) if each.id != study.subject.id]
+        return progress_of(study, work) | {"other_subjects": others}
+
+    opened = await StudyCall.open(call, subject, session_id)
+    work = await read_course_work(opened, (await opened.choice()).subject, MAX_PATHS, with_any_worked_on=True)
+    return await opened.report(progress)

@@ -1,7 +1,6 @@
 """Starting and finishing a session, and looking back on earlier ones."""
 
 from datetime import date
-from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -9,8 +8,13 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
+from deeptutor_mcp.study.actions.finish_session import finish
+from deeptutor_mcp.study.actions.start_session import start
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.courses.linking import LinkClues
+from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.inputs import (
     CardResult,
     Day,
@@ -23,40 +27,30 @@ from deeptutor_mcp.study.inputs import (
     PointResult,
     Reference,
 )
-from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in
-from deeptutor_mcp.study.mistakes.saving import MistakeSaver
-from deeptutor_mcp.study.sessions.activity import note_activity
-from deeptutor_mcp.study.sessions.current_subject import (
-    about_subject,
-    home_of,
-    open_study,
-    place_of,
-    studies_with,
-    writing,
-)
-from deeptutor_mcp.study.sessions.finishing import Finish, Report, partial_save, session_for
-from deeptutor_mcp.study.sessions.history import history
-from deeptutor_mcp.study.sessions.language import learners_language
-from deeptutor_mcp.study.sessions.placing import place_write
-from deeptutor_mcp.study.sessions.starting import start
-from deeptutor_mcp.study.store import bank
+from deeptutor_mcp.study.ledger.items import items_in
+from deeptutor_mcp.study.mistakes import saving
+from deeptutor_mcp.study.mistakes.links import link_later
+from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
+from deeptutor_mcp.study.reports.history import history
+from deeptutor_mcp.study.reports.language import learners_language
+from deeptutor_mcp.study.sessions.claiming import Report
+from deeptutor_mcp.study.study_call import Reply, StudyCall
 from deeptutor_mcp.tools.study.params import Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Text
 
-session_tools = Toolset("study", is_verbatim=True)
+session_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
 @session_tools.read("Start a study session")
 async def start_session(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Call this first when the learner wants to study: it gives the goal, last time, open mistakes and what is due.
     Pass its session_id to every study tool. subject may be a course's or path's name, and is else the most recent."""
-    return await start(call, subject, session_id)
+    return await start(await StudyCall.open(call, subject, session_id))
 
 
 @session_tools.write(
     "Finish a study session",
     destructive=False,
-    on_arrival=place_write,
     forgiving_lists=("next_priorities", "transcript", "mistakes", "new_cards", "card_results", "point_results"),
 )
 async def finish_session(
@@ -84,25 +78,21 @@ async def finish_session(
         mistakes or [],
         new_cards or [],
         card_results or [],
-        names_subject=subject is not None,
-        point_results=point_results or [],
+        point_results or [],
     )
-    async with writing(call, subject, session_id) as study:
-        session = await session_for(study, whole, session_id, place_of(call).session)
-        finish = Finish(study, whole, session, partial(home_of, call, study))
-        await finish.run()
-    if problems := [*finish.problems, *call.skipped]:
-        raise partial_save(f"Session {session}. Saved: {', '.join(finish.receipt) or 'nothing'}.", problems)
-    receipt = {"session_id": session} | about_subject(study, place_of(call)) | finish.receipt
+    opened = await StudyCall.open(call, subject, session_id)
+    receipt = await finish(opened, whole)
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
-    if call.backend.settings.memory_after_session and not call.caller.workspace:
-        jobs, language = call.backend.consolidations, await learners_language(call)
+    if call.runtime.settings.memory_after_session and not (
+        call.caller.workspace or "write_id" in receipt or call.made_at
+    ):
+        jobs, language = call.runtime.consolidations, await learners_language(call)
         jobs.start(call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False, language=language)
         receipt["memory"] = "An update has been started."
     return receipt
 
 
-@session_tools.write("Log a mistake", destructive=False, on_arrival=place_write)
+@session_tools.write("Log a mistake", destructive=False)
 async def log_mistake(
     call: Call,
     question: Annotated[Passage, NotBlank],
@@ -129,14 +119,18 @@ async def log_mistake(
         path_id=path_id,
         knowledge_point_id=knowledge_point_id,
     )
-    async with writing(call, subject, session_id) as study:
-        saver = MistakeSaver(study, session_id)
-        point = await saver.links.point_for(mistake)
-        await study.ensure_notebook()
-        receipt = await saver.save(mistake, point)
-        if receipt["status"] == "saved" or call.is_late:
-            await note_activity(study, session_id, "mistake", question)
-    return about_subject(study, place_of(call)) | receipt
+
+    def log(study: Study) -> Reply:
+        saved, receipt = saving.log_mistake(study, mistake, point)
+        if point is None:
+            link_later(study, saved, mistake)
+        return receipt
+
+    opened, point = await StudyCall.open(call, subject, session_id), None
+    if path_id or knowledge_point_id:
+        finder = PointFinder(call.api, await opened.read(lambda book: LinkClues.of(book, opened.choose(book).subject)))
+        point = await opened.from_deeptutor("points", lambda: finder.for_a_mistake(path_id, knowledge_point_id))
+    return await opened.save(log)
 
 
 @session_tools.read("Get study history")
@@ -152,15 +146,7 @@ async def get_study_history(
     first, last = (date.fromisoformat(day) if day else None for day in (since, until))
     if first and last and first > last:
         raise invalid("since", "since must not be after until.")
-    await call.backend.courier.catch_up(call.scope)
-    studies = await studies_with(call, subject, session_id or "")
-    found = await history(studies, first, last, session_id)
-    if session_id and not found["sessions"]:
-        # A model passes the present session's id to every study tool.
-        found = await history(studies, first, last, None)
-        unknown = f"Nothing is saved for the session {shown(session_id)} there, so all sessions are shown."
-        found["notice"] = f"{unknown} {found.get('notice', '')}".strip()
-    return {"today": str(studies[0].today)} | found
+    return await history(await StudyCall.open(call, subject, session_id), first, last)
 
 
 @session_tools.read("List misconceptions")
@@ -172,7 +158,10 @@ async def list_misconceptions(
 ) -> JsonObject:
     """List mistakes by misconception, with what was said and how often it came back. One is resolved when review_card
     has its latest mistake as free."""
-    _, study, place = await open_study(call, subject, session_id)
-    found = misconceptions_in(study, await bank.mistakes(study))
-    rows = [each.summary() | {"history": [one.view() for one in each.history]} for each in found]
-    return about_subject(study, place) | {"misconceptions": [row for row in rows if status in (None, row["status"])]}
+
+    def misconceptions(study: Study) -> Reply:
+        found = misconceptions_in(study, items_in(study.book, study.subject.id, "mistake"))
+        rows = [each.summary() | {"history": list(map(mistake_view, each.history))} for each in found]
+        return {"misconceptions": [row for row in rows if status in (None, row["status"])]}
+
+    return await (await StudyCall.open(call, subject, session_id)).report(misconceptions)

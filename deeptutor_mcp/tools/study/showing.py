@@ -4,10 +4,9 @@ import asyncio
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.checks.readiness import names_by_step
-from deeptutor_mcp.study.sessions.current_subject import open_study
-from deeptutor_mcp.study.sessions.quizzing import due_in_subject
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools.study.cards import get_due_cards
 from deeptutor_mcp.tools.study.goals import get_progress
 from deeptutor_mcp.tools.study.params import SessionId, Subject
@@ -22,7 +21,7 @@ _ON_THE_ROUND = (
     "record it with review_card."
 )
 
-showing_tools = Toolset("study", is_verbatim=True)
+showing_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
 @showing_tools.read("Show cards", meta=CARDS.tool_meta)
@@ -54,14 +53,12 @@ async def show_cards(
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
 async def show_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
-    _, study, _ = await open_study(call, subject, session_id)
-    progress, due = await together(
-        get_progress(call, subject, session_id), due_in_subject(study, 0, None, with_answers=False)
-    )
+    progress, opened = await get_progress(call, subject, session_id), StudyCall(call, subject, session_id)
+    due = await opened.read_in((await opened.choice()).subject, due_counts)
     readiness = progress["readiness"]
     steps = names_by_step((each["name"], each["next"]) for each in readiness["points"])
     return given(subject=progress["subject"], notice=progress.get("notice")) | {
-        "due": due["due"],
+        "due": due,
         "streak_days": progress["sessions"]["participation_streak_days"],
         "days_left": progress["goal"]["days_left"],
         "pace": progress["pace"],

@@ -23,7 +23,7 @@ EXPLANATION_BYTES = 40
 _CONCEPTS = ("concept", "design")
 _NEEDED = {
     "register_question": {"session_id", "turn_id"},
-    "grade_interaction": {"answer", "answer_for_grading", "expected_answer", "question_id", "scheduler"},
+    "grade_interaction": {"answer", "expected_answer", "question_id", "scheduler"},
     "abandon_active_question": set(),
 }
 
@@ -191,10 +191,10 @@ class _Grading:
         request, service = self._request, self._service
         said = {"answer": request["answer"], "question_id": question_id} | self._how
         if request["is_right"] is not None:
-            # DeepTutor compares a choice with its key. For a text it would go by likeness, so it is given the key
-            # itself for a right one, and for a wrong one no key, which it always marks wrong.
-            right, wrong = {"answer_for_grading": request["question"]["key"]}, {"expected_answer": ""}
-            exact = {} if request["question"]["options"] else right if request["is_right"] else wrong
+            # DeepTutor compares a choice with its key. For a text it would go by likeness, so a right one is its own
+            # key, and a wrong one is given no key, which it always marks wrong.
+            expected = request["answer"] if request["is_right"] else ""
+            exact = {} if request["question"]["options"] else {"expected_answer": expected}
             try:
                 return service.grade_interaction(self._path, **said, **exact)[1]
             except self._refusal as error:

@@ -1,0 +1,93 @@
+"""What a running service holds: everything that outlives one tool call."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.jobs import Jobs
+from deeptutor_mcp.memory.consolidation import Consolidations
+from deeptutor_mcp.public_fetch import PublicFetcher
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.locks import SharedLocks
+from deeptutor_mcp.state.transfers import Transfers
+from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.grading.supervisor import Grader
+from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
+from deeptutor_mcp.upstream.presence import Presence
+from deeptutor_mcp.upstream.retrieval.supervisor import Retriever
+from deeptutor_mcp.upstream.turns import Turns
+
+
+class Part(Protocol):
+    """Background work that a higher layer keeps here."""
+
+    def __init__(self, runtime: "Runtime") -> None: ...
+    def start(self) -> None: ...
+    async def close(self) -> None: ...
+
+
+SomePart = TypeVar("SomePart", bound=Part)
+
+
+class Runtime:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.presence = Presence(settings.base_url)
+        self.accounts = Accounts(settings, self.presence.note)
+        command = worker_command(settings) or (settings.kb_root and partial(discovered_command, settings))
+        self.retriever = Retriever(command) if command else None
+        self.grader = Grader(command) if command and settings.assess else None
+        self.jobs = Jobs()
+        self.turns = Turns(settings.turn_timeout)
+        self.consolidations = Consolidations()
+        self.shared_locks = SharedLocks(settings.state_dir)
+        self.instance = _instance_of(settings)
+        self.transfers = Transfers(settings.state_dir)
+        self.fetcher = PublicFetcher()
+        self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
+        # Runs a call as of an earlier time, given its caller, tool, arguments and that time. The runner sets it.
+        self.run_earlier_call: Callable[[Caller, str, dict[str, Any], float], Awaitable[Any]]
+        self._parts: dict[type, Any] = {}
+
+    def part(self, kind: type[SomePart]) -> SomePart:
+        """The one part of that kind, made on first use."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        part: SomePart = self._parts[kind]
+        return part
+
+    def start(self) -> None:
+        """Begin the work that goes on between calls."""
+        for part in (self.presence, *self._parts.values()):
+            part.start()
+
+    async def close(self) -> None:
+        await self.jobs.close()
+        for part in self._parts.values():
+            await part.close()
+        await self.turns.close()
+        await self.consolidations.close()
+        for helper in filter(None, (self.retriever, self.grader)):
+            await helper.close()
+        await self.accounts.close()
+        await self.presence.close()
+
+
+def scope_of(instance: str, username: str | None, workspace: str | None) -> str:
+    """Whose data it is: the DeepTutor, the user and the workspace."""
+    return json.dumps([instance, username, workspace])
+
+
+def lock_name(scope: str) -> str:
+    """The name of the lock for a user's study data in DeepTutor. It spans workspaces, since one can go by two names."""
+    return json.dumps(json.loads(scope)[:2])
+
+
+def _instance_of(settings: Settings) -> str:
+    """Which DeepTutor this is: the embedded one or the owner's. One state folder can serve each in turn."""
+    home = settings.home.resolve() if settings.home else None
+    return home.name if home and home.parent == settings.state_dir.resolve() / "deeptutor" else ""

@@ -1,0 +1,1 @@
+"""The study calls that have several steps, some in the ledger and some in DeepTutor."""

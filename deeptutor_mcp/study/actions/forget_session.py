@@ -1,0 +1,67 @@
+"""Erases a session or undoes an import, here, in DeepTutor and in the search index."""
+
+import asyncio
+from functools import partial
+
+from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.memory.evidence import facts_citing
+from deeptutor_mcp.state.search_index import erase_everywhere
+from deeptutor_mcp.study.ids import is_import_id
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.records import transcript_of
+from deeptutor_mcp.study.ledger.sittings import sittings_of_session
+from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget
+from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
+from deeptutor_mcp.study.subjects.choose_subject import named_or_new
+from deeptutor_mcp.study.sync.transcripts import continued_among, pull_transcript
+
+# Of an import's thousands.
+MAX_LISTED = 20
+
+
+async def forget_everywhere(opened: StudyCall, session: str) -> Reply:
+    call, continued, done = opened.call, await _continued_chats(opened, session), Forgotten()
+
+    def erase(book: Book) -> Reply:
+        # An import's id is enough, and its cards may have moved.
+        subject = named_or_new(book, opened.name) if opened.name and not is_import_id(session) else None
+        forget(book, session, subject.id if subject else None, continued, done)
+        if not done.was_known:
+            raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session)}.")
+        if not is_import_id(session):
+            return {"removed": done.removed, "kept": done.kept}
+        counts = {"cards_removed": len(done.removed), "cards_kept": len(done.kept)}
+        return {"removed": done.removed[:MAX_LISTED], "kept": done.kept[:MAX_LISTED]} | counts
+
+    receipt: Reply = await opened.commit(erase) | {"memory_facts": []}
+    for kind, titles in done.indexed.items():
+        await asyncio.to_thread(erase_everywhere, call.runtime.settings.state_dir, kind, titles)
+    notices = ["Reviews of cards stay, because DeepTutor cannot undo them."]
+    if any(row["kind"] == "check" for row in done.removed):
+        notices.append("So do the attempts that its grader recorded.")
+    if not call.may_use("get_deeptutor_memory_doc"):
+        notices.append("This connection may not read DeepTutor's memory, where facts from the session may remain.")
+    elif (facts := await opened.from_deeptutor("memory", partial(facts_citing, call.api, done.citations))) is None:
+        notices.append("DeepTutor's memory could not be read, and facts from the session may remain there.")
+    elif facts:
+        receipt["memory_facts"] = facts
+        notices.append("The learner can delete memory facts on DeepTutor's Memory page.")
+    return with_notices(receipt, *notices)
+
+
+async def _continued_chats(opened: StudyCall, session: str) -> set[str]:
+    async def find() -> set[str]:
+        await pull_transcript(opened.mirror, session)
+        return await continued_among(opened.call.api, await opened.read(lambda book: transcript_of(book, session)))
+
+    def may_have_some(book: Book) -> bool:
+        is_unread = any(each.has_unread_transcript for each in sittings_of_session(book, session))
+        return is_unread or any(part.undelivered_lines is None for part in transcript_of(book, session))
+
+    if not await opened.read(may_have_some):
+        return set()
+    if (continued := await opened.from_deeptutor("transcripts", find)) is None:
+        assert opened.outage
+        reason = "Nothing was erased, because DeepTutor must first say whether the learner has continued that chat."
+        raise ToolError(opened.outage.code, f"{reason} {opened.outage.message}")
+    return continued

@@ -1,0 +1,91 @@
+"""Checks, their questions and the learner's answers, as plain typed values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+Verdict = Literal["correct", "incorrect", "partial", "unjudged"]
+
+
+class Question(BaseModel):
+    id: str
+    path_id: str
+    point_id: str
+    point_name: str
+    is_concept: bool
+    text: str
+    # By label, in the order in which they are shown.
+    options: dict[str, str]
+    # The right option's label, or the answer.
+    key: str
+    explanation: str
+    # The same for a question whenever it is asked about one point.
+    fingerprint: str
+
+    @property
+    def correct_answer(self) -> str:
+        return self.options.get(self.key, self.key)
+
+
+@dataclass
+class Check:
+    id: str
+    # The one that wrote the questions and their keys.
+    client: str
+    title: str | None
+    # By name too, since the subject comes to exist only with the first answer.
+    subject_id: str
+    subject_name: str
+    session: str | None
+    questions: list[Question]
+
+    def question(self, question_id: str) -> Question:
+        return next(each for each in self.questions if each.id == question_id)
+
+
+class Mastery(BaseModel):
+    """How DeepTutor has a point."""
+
+    status: str
+    mastery: float
+    assessed_mastered: bool
+
+
+class Outcome(BaseModel):
+    verdict: Verdict
+    # Who judged. DeepTutor does so with its model.
+    graded_by: Literal["deeptutor", "key", "client"] | None
+    # DeepTutor's grader has yet to be asked.
+    is_pending: bool = False
+    # It has recorded the attempt towards mastery.
+    is_assessed: bool = False
+    # Why DeepTutor did not record it.
+    why: str | None = None
+    feedback: str | None = None
+    before: Mastery | None = None
+    after: Mastery | None = None
+    is_repeat: bool = False
+
+
+@dataclass
+class Answer:
+    check_id: str
+    question_id: str
+    fingerprint: str
+    # The learner had answered this question before.
+    is_repeat: bool
+    # For a choice, its label. Empty if the learner gave up.
+    text: str
+    with_help: bool
+    at: float
+    outcome: Outcome
+    # An id of the mistake that it became.
+    mistake: str | None = None
+    id: int = 0
+
+    @property
+    def result(self) -> str:
+        """As a card's, or "partial" or "unjudged"."""
+        verdict = self.outcome.verdict
+        return {"correct": "with_help" if self.with_help else "free", "incorrect": "missed"}.get(verdict, verdict)

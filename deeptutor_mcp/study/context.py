@@ -1,0 +1,53 @@
+"""What the rules of study are given: one call's work on one subject, within one transaction."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Any, Self
+
+from deeptutor_mcp.study.days import Calendar, Moment
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.records import goal_of
+from deeptutor_mcp.study.ledger.subjects import mark_written, subject_by_id
+from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.records import GoalTerms
+
+
+@dataclass(frozen=True)
+class Study:
+    book: Book
+    subject: Subject
+    client: str
+    now: float
+    calendar: Calendar
+    # The session id that the call gave, if any.
+    session: str | None = None
+
+    @cached_property
+    def today(self) -> date:
+        return self.calendar.day_of(self.now)
+
+    @property
+    def moment(self) -> Moment:
+        return self.today, self.now
+
+    @property
+    def goal(self) -> GoalTerms:
+        return goal_of(self.book, self.subject.id)
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """The fields that every record has."""
+        write_id = self.book.origin and self.book.origin.write_id
+        return {"subject": self.subject.id, "client": self.client, "day": self.today, "at": self.now, "write": write_id}
+
+    def on(self, subject: Subject) -> Self:
+        return self if subject.id == self.subject.id else replace(self, subject=subject)
+
+    def home_of(self, item: Item) -> Self:
+        """The same, in the item's own subject. One of DeepTutor's own questions has none."""
+        return self.on(subject_by_id(self.book, item.subject_id) or self.subject)
+
+    def mark_written(self) -> None:
+        """Store the subject, as the one that a call with no subject goes to next."""
+        mark_written(self.book, self.subject, self.client, self.now)

@@ -1,0 +1,1 @@
+"""Reads what DeepTutor owns: courses, mastery paths and their points."""

@@ -1,0 +1,108 @@
+"""Courses, what a subject is linked to, and the conversation through which a mistake counts for one."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.records import data_of, goal_of
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.records import Results
+from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.upstream.api import Api, if_offered
+
+_TITLE = "Mistakes from outside chats"
+_RESULTS_LOOKED_AT = 100
+
+
+@dataclass(frozen=True)
+class Course:
+    id: str
+    name: str
+    # Of everything that is attached to it, mastery paths included.
+    resource_ids: list[str]
+
+
+async def all_courses(api: Api) -> list[Course]:
+    rows = (await api.get("/api/courses"))["courses"]
+    return [Course(row["id"], row["name"], [each["ref_id"] for each in row["resources"]]) for row in rows]
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A subject's course and paths, and all that there are."""
+
+    course: Course | None = None
+    path_ids: list[str] = field(default_factory=list)
+    courses: list[Course] = field(default_factory=list)
+    # By id.
+    path_names: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LinkClues:
+    """What in the ledger can tie a subject to a course or a path."""
+
+    names: tuple[str, ...]
+    # As its goal names them.
+    course_id: str | None
+    path_id: str | None
+    # Those on whose points it has results, the latest first.
+    observed_paths: list[str]
+
+    @classmethod
+    def of(cls, book: Book, subject: Subject) -> Self:
+        goal, results = goal_of(book, subject.id), reversed(data_of(book, subject.id, Results, _RESULTS_LOOKED_AT))
+        observed = dict.fromkeys(each.path for record in results for each in record.observations)
+        return cls(subject.all_names, goal.course_id, goal.path_id, list(observed))
+
+
+def linked_among(clues: LinkClues, courses: list[Course], path_names: dict[str, str]) -> Linked:
+    """What the goal names, or has the subject's name, or else its checks were on. A course brings its paths."""
+    names = set(map(normal, clues.names))
+    named = (
+        each for each in courses if (each.id == clues.course_id if clues.course_id else normal(each.name) in names)
+    )
+    course = next(named, None)
+    own = [clues.path_id] if clues.path_id else [each for each, name in path_names.items() if normal(name) in names]
+    path_ids = [each for each in dict.fromkeys([*own, *(course.resource_ids if course else ())]) if each in path_names]
+    path_ids = path_ids or [each for each in clues.observed_paths if each in path_names]
+    return Linked(course, path_ids, courses, path_names)
+
+
+async def linked_to(api: Api, clues: LinkClues) -> Linked:
+    """It is worked out for each call and never stored, so that it follows what the learner does in DeepTutor."""
+    courses, paths = await together(
+        if_offered(all_courses(api)), if_offered(api.get("/api/mastery-paths/topics/index"))
+    )
+    return linked_among(clues, courses or [], {row["path_id"]: row["name"] for row in paths["topics"]} if paths else {})
+
+
+async def conversation_in(api: Api, course: Course) -> str:
+    """The id of our conversation in the course. Only a reading collection can open one without calling the model."""
+    mark = f"[study-1:{course.id}]"
+    collection = None
+    # DeepTutor lists only the latest hundred, and the learner may have renamed ours.
+    for search in (f"{_TITLE}: {course.name}"[:200], _TITLE, None):
+        listed = (await api.get("/api/reading/workspaces", search=search))["workspaces"]
+        if collection := next((each for each in listed if mark in (each.get("description") or "")), None):
+            break
+    if collection is None:
+        body = {"title": f"{_TITLE}: {course.name}", "description": f"It ties those mistakes to the course. {mark}"}
+        collection = (await api.post("/api/reading/workspaces", body=body))["workspace"]
+    collection_id = collection["workspace_id"]
+    for listed in (await api.get("/api/reading/workspaces/{}/sessions", collection_id))["sessions"]:
+        try:
+            return await _put_in_course(api, listed["session_id"], course.id)
+        except ToolError as error:
+            if error.code is not Code.NOT_FOUND:
+                raise
+    opened = await api.post("/api/reading/workspaces/{}/sessions", collection_id, body={"title": _TITLE})
+    return await _put_in_course(api, opened["session"]["session_id"], course.id)
+
+
+async def _put_in_course(api: Api, conversation_id: str, course_id: str) -> str:
+    if (await api.get("/api/sessions/{}", conversation_id))["preferences"].get("course_id") != course_id:
+        await api.patch("/api/sessions/{}/organization", conversation_id, body={"course_id": course_id})
+    return conversation_id

@@ -1,0 +1,58 @@
+"""The learner's days, which begin at an hour of their choosing in their time zone."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Self
+from zoneinfo import ZoneInfo
+
+DAY_SECONDS = 86400
+# The start of a day, or a second client in another time zone, makes no new day of study within this.
+SAME_SITTING_SECONDS = 6 * 3600
+# In the year 3000. A damaged record may hold any number.
+LATEST_TIME = 32_503_680_000
+
+# A study day, and a time on it.
+Moment = tuple[date, float]
+
+
+@dataclass(frozen=True)
+class Calendar:
+    zone: str = "UTC"
+    # As HH:MM.
+    day_starts: str = "04:00"
+
+    def __str__(self) -> str:
+        return f"{self.zone} {self.day_starts}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(*text.split())
+
+    def local_time(self, at: float) -> datetime:
+        return datetime.fromtimestamp(max(0, min(at, LATEST_TIME)), ZoneInfo(self.zone))
+
+    def day_of(self, at: float) -> date:
+        local = self.local_time(at)
+        return local.date() - timedelta(days=local.time() < time.fromisoformat(self.day_starts))
+
+    def start_of(self, day: date) -> float:
+        return datetime.combine(day, time.fromisoformat(self.day_starts), ZoneInfo(self.zone)).timestamp()
+
+    def start_after(self, at: float, days: int) -> float:
+        """When the study day begins that comes so many days after that of `at`."""
+        return self.start_of(self.day_of(at) + timedelta(days=days))
+
+
+def is_same_day(one: Moment, other: Moment) -> bool:
+    """In either order, since a clock can step back."""
+    return one[0] == other[0] or abs(one[1] - other[1]) < SAME_SITTING_SECONDS
+
+
+def streak_of(days: Collection[date], today: date) -> int:
+    """The study days in a row. Today does not break the run until it is over."""
+    last = today if today in days else today - timedelta(days=1)
+    length = 0
+    while last - timedelta(days=length) in days:
+        length += 1
+    return length

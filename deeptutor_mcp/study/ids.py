@@ -1,0 +1,91 @@
+"""The ids of what we store. Stored data is found by them, so their forms must not change."""
+
+import hashlib
+import json
+import re
+import secrets
+from datetime import date
+
+from deeptutor_mcp.text.likeness import normal
+
+# DeepTutor knows three sources of imported chats, and its web app lists this one's. The title names the real client.
+CHAT_SOURCE = "claude_code"
+
+_SESSION_ID = re.compile(r"s-([0-9a-f]{10})-[0-9]{8}-[0-9a-z]{9}")
+_LOCAL_ID = re.compile(r"local-[0-9a-f]{10}")
+_IMPORT_PREFIX = "import-"
+
+
+def digest(*parts: object, length: int = 20) -> str:
+    """A hash in ASCII: DeepTutor turns other characters in an id into dashes, after which ids collide."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:length]
+
+
+def new_subject_id() -> str:
+    return secrets.token_hex(5)
+
+
+def earlier_subject_id(first_name: str) -> str:
+    """Before release 0.3, a subject's id came from its first name."""
+    return digest(normal(first_name), length=10)
+
+
+def new_session_id(subject_id: str, day: date) -> str:
+    """It names its subject, so that later calls need not."""
+    return f"s-{subject_id}-{day:%Y%m%d}-r{secrets.token_hex(4)}"
+
+
+def subject_in(session_id: str | None) -> str | None:
+    """None for an id that a client made up."""
+    match = _SESSION_ID.fullmatch(session_id or "")
+    return match[1] if match else None
+
+
+def is_from_words(session_id: str | None) -> bool:
+    """Before release 0.3, a finish that came with no id was given one that was made from its words."""
+    return subject_in(session_id) is not None and str(session_id)[-9] == "c"
+
+
+def chat_id_of(subject_id: str, session: str, number: int) -> str:
+    """The id that a part of a transcript is imported under."""
+    return f"study-{digest(subject_id, session)}-{number}"
+
+
+def conversation_id_of(subject_id: str, session: str, number: int, source: str = CHAT_SOURCE) -> str:
+    """The id that DeepTutor makes of that."""
+    return f"imported_{source}_{chat_id_of(subject_id, session, number)}"
+
+
+def new_item_key(kind: str, subject_id: str) -> str:
+    """An item's `question_id` in DeepTutor, whose memory needs it never to be used again."""
+    return f"{kind}-{subject_id}-{secrets.token_hex(10)}"
+
+
+def is_item_key(key: str) -> bool:
+    return re.match(r"(card|mistake)-[0-9a-f]{10}-", key) is not None
+
+
+def new_local_id() -> str:
+    """By this a client knows an item until DeepTutor has given it a number. It goes on working afterwards."""
+    return f"local-{secrets.token_hex(5)}"
+
+
+def is_local_id(text: str) -> bool:
+    return _LOCAL_ID.fullmatch(text) is not None
+
+
+def is_number(text: str) -> bool:
+    """Whether it could be an entry's id in DeepTutor."""
+    return re.fullmatch(r"[0-9]{1,18}", text) is not None
+
+
+def new_write_id() -> str:
+    return secrets.token_hex(6)
+
+
+def new_import_id() -> str:
+    return f"{_IMPORT_PREFIX}{secrets.token_hex(6)}"
+
+
+def is_import_id(text: str | None) -> bool:
+    return (text or "").startswith(_IMPORT_PREFIX)

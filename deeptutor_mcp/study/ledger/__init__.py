@@ -1,0 +1,1 @@
+"""The study record in SQLite: the schema, and the queries by topic."""

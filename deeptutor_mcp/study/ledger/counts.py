@@ -1,0 +1,157 @@
+"""Counts of items, and the few to ask next. Each is answered from an index, however long the history."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, tag_key
+from deeptutor_mcp.study.ledger.table import AMONG, as_list
+from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
+
+_WAITING = "status = 'new' AND is_waiting = 1"
+
+
+@dataclass(frozen=True)
+class Pile:
+    """A subject's items of one kind, perhaps only those with a tag."""
+
+    book: Book
+    subject_id: str
+    kind: Kind
+    tag: str | None = None
+
+    def count(self, condition: str = "true", **values: object) -> int:
+        return ITEMS.count(self.book, self._with(condition), **self._values, **values)
+
+    def where(self, condition: str, order: str, **values: object) -> list[Item]:
+        return ITEMS.where(self.book, self._with(condition), order, **self._values, **values)
+
+    def count_due(self, now: float) -> int:
+        return self.count("due_at <= :now", now=now)
+
+    def due(self, now: float, most: int) -> list[Item]:
+        """The longest due first."""
+        return self.where("due_at <= :now", "ORDER BY due_at, id LIMIT :most", now=now, most=most)
+
+    def count_waiting(self) -> int:
+        return self.count(_WAITING)
+
+    def waiting(self, most: int) -> list[Item]:
+        """The oldest new cards."""
+        return self.where(_WAITING, "ORDER BY id LIMIT :most", most=most)
+
+    def talked_of_on(self, day: date, most: int) -> list[Item]:
+        """The new cards that a chat added on that day."""
+        condition = "day = :day AND +is_waiting = 1 AND NOT came_in_bulk"
+        return self.where(condition, "ORDER BY id LIMIT :most", day=str(day), most=most)
+
+    def shaky(self, most: int) -> list[Item]:
+        """The oldest that could come into focus."""
+        condition = "status = 'shaky' AND is_waiting = 0 AND NOT (is_moved_on OR is_suspended)"
+        return self.where(condition, "ORDER BY id LIMIT :most", most=most)
+
+    def count_by_status(self) -> dict[Status, int]:
+        return {status: self.count("status = :status", status=status.value) for status in Status}
+
+    def newest_ids(self, condition: str, **values: object) -> list[int]:
+        query = f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY id DESC"
+        return self.book.column(query, **self._values, **values)
+
+    def _with(self, condition: str) -> str:
+        return f"{IN_SUBJECT} AND ({condition})" + (" AND instr(tag_keys, :tag)" if self.tag else "")
+
+    @property
+    def _values(self) -> dict[str, object]:
+        return {"subject": self.subject_id, "kind": self.kind, "tag": self.tag and tag_key(self.tag)}
+
+
+def due_times(book: Book, subject_id: str) -> list[tuple[float, int]]:
+    """When each of the subject's cards and mistakes falls due, with its id, the earliest first."""
+    return book.run(
+        "SELECT due_at, id FROM items WHERE learner = :learner AND subject_id = :subject "
+        "AND kind IN ('card', 'mistake') AND deleted_at IS NULL AND due_at IS NOT NULL ORDER BY 1, 2",
+        subject=subject_id,
+    ).fetchall()
+
+
+def review_times(book: Book, since: float) -> list[float]:
+    query = "SELECT at FROM reviews WHERE learner = :learner AND at >= :since AND source != 'snapshot' AND NOT is_void"
+    return book.column(query, since=since)
+
+
+def count_misconceptions(book: Book, subject_id: str) -> tuple[int, int]:
+    """How many are open, and how many resolved. Each goes by its latest mistake."""
+    latest = (
+        "SELECT is_resolved, max(id) FROM items WHERE learner = :learner AND subject_id = :subject "
+        "AND deleted_at IS NULL AND group_key IS NOT NULL GROUP BY group_key"
+    )
+    total, resolved = book.run(f"SELECT count(*), total(is_resolved) FROM ({latest})", subject=subject_id).fetchone()
+    return total - int(resolved), int(resolved)
+
+
+@dataclass(frozen=True)
+class OpenMistakes:
+    """Those on one point."""
+
+    count: int = 0
+    latest_at: float = 0
+
+
+def open_mistakes_by_point(book: Book, path_ids: Iterable[str]) -> dict[PointKey, OpenMistakes]:
+    """Wherever they were made: in any subject, or in DeepTutor."""
+    rows = book.run(
+        "SELECT path_id, point_id, count(*), max(made_at) FROM items WHERE learner = :learner AND deleted_at IS NULL "
+        f"AND path_id != '' AND path_id IN {AMONG} AND is_open_mistake GROUP BY path_id, point_id",
+        among=as_list(path_ids),
+    )
+    return {(path_id, point_id): OpenMistakes(count, at) for path_id, point_id, count, at in rows}
+
+
+@dataclass(frozen=True)
+class PointMistakes:
+    """One subject's mistakes on one point."""
+
+    count: int
+    unresolved: int
+    sitting_ids: set[int]
+    last_day: date
+
+
+def mistakes_by_point(book: Book, subject_id: str, path_id: str) -> dict[str, PointMistakes]:
+    rows = book.run(
+        "SELECT point_id, count(*), count(*) - sum(is_resolved), group_concat(DISTINCT coalesce(sitting_id, 0)), "
+        "max(day) FROM items INDEXED BY items_by_point WHERE learner = :learner AND deleted_at IS NULL "
+        "AND path_id != '' AND path_id = :path AND subject_id = :subject AND kind = 'mistake' GROUP BY point_id",
+        subject=subject_id,
+        path=path_id,
+    )
+    return {
+        point_id: PointMistakes(count, unresolved, set(map(int, sittings.split(","))), date.fromisoformat(day))
+        for point_id, count, unresolved, sittings, day in rows
+    }
+
+
+def paths_with_mistakes(book: Book, subject_id: str) -> list[str]:
+    """The one with the latest mistake first."""
+    return book.column(
+        "SELECT path_id FROM items INDEXED BY items_by_point WHERE learner = :learner AND deleted_at IS NULL "
+        "AND path_id != '' AND subject_id = :subject GROUP BY path_id ORDER BY max(id) DESC",
+        subject=subject_id,
+    )
+
+
+def course_items(book: Book, subject_id: str, course_id: str | None, path_ids: Iterable[str]) -> list[Item]:
+    """The items of a course and its paths that are not the subject's own, newest first."""
+    others = "SELECT id FROM subjects WHERE learner = :learner AND id != :subject UNION SELECT ''"
+    in_course = (
+        "SELECT 1 FROM entry_copies JOIN course_conversations USING (learner, conversation_id) "
+        "WHERE item_id = items.id AND course_id = :course"
+    )
+    condition = (
+        f"subject_id IN ({others}) AND kind IN ('mistake', 'question') AND deleted_at IS NULL "
+        f"AND (path_id IN {AMONG} OR EXISTS ({in_course}))"
+    )
+    return ITEMS.where(
+        book, condition, "ORDER BY +id DESC", subject=subject_id, course=course_id, among=as_list(path_ids)
+    )

@@ -1,0 +1,210 @@
+"""Goals, debriefs, benchmarks and results. Each has a copy in its subject's notebook in DeepTutor, as metadata.
+
+This is the learner's data, there and in the ledger: add fields with defaults, and keep reading these.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from deeptutor_mcp.study.ids import digest
+
+
+class _Stamped(BaseModel):
+    format: Literal[1] = 1
+    subject: str
+    client: str
+    day: date
+    at: FiniteFloat
+    # The id of the write that stored it. None in the records of release 0.1.
+    write: str | None = None
+    # Set if a merge brought it here: the subject that it was saved under, by whose id its transcript is found.
+    first_subject: str | None = None
+
+
+class Debrief(_Stamped):
+    kind: Literal["debrief"] = "debrief"
+    session: str
+    # A hash of the report and the debrief.
+    content: str
+    priorities: list[str] = []
+    minutes: FiniteFloat | None = None
+    # The latest cards that were practised, each as the start of its front, with the result.
+    practised: list[tuple[str, str]] | None = None
+    # A hash of the finish's results and mistakes, if all of them could be saved.
+    sent: str | None = None
+    came_without_id: bool = False
+
+
+class Activity(_Stamped):
+    """What a sitting has done while it has no debrief. It is changed in place, and goes when the debrief comes."""
+
+    kind: Literal["activity"] = "activity"
+    session: str | None = None
+    # By a card's result, or "mistake".
+    counts: dict[str, int] = {}
+    # The start of each latest question, with its result.
+    latest: list[tuple[str, str]] = []
+    # How many debriefs the subject had when this last changed.
+    debriefs: int = 0
+
+
+class GoalPhase(BaseModel):
+    name: str
+    until: date
+    focus: str | None = None
+
+
+class GoalMilestone(BaseModel):
+    name: str
+    date: date
+
+
+class GoalTerms(BaseModel):
+    goal: str | None = None
+    deadline: date | None = None
+    mission: str | None = None
+    phases: list[GoalPhase] | None = None
+    milestones: list[GoalMilestone] | None = None
+    benchmark_weekday: str | None = None
+    focus_size: Annotated[int, Field(ge=1, le=12)] | None = None
+    rotation_sessions: Annotated[int, Field(ge=1)] | None = None
+    rules: list[str] | None = None
+    end_words: list[str] | None = None
+    course_id: str | None = None
+    path_id: str | None = None
+    new_cards_per_day: Annotated[int, Field(ge=0)] | None = None
+
+
+class Goal(_Stamped):
+    """Each change is a new, whole record, and the latest counts."""
+
+    kind: Literal["goal"] = "goal"
+    terms: GoalTerms
+
+
+class Score(BaseModel):
+    name: str
+    value: FiniteFloat | None = None
+    unit: str | None = None
+
+
+class Benchmark(_Stamped):
+    kind: Literal["benchmark"] = "benchmark"
+    session: str | None = None
+    measures: list[Score]
+    note: str | None = None
+
+
+class Observation(BaseModel):
+    """How a chat saw one knowledge point go."""
+
+    path: str
+    point: str
+    # As for a card, or "partial", or "unjudged" for an answer that nobody has judged yet.
+    result: str
+    at: FiniteFloat
+    session: str | None = None
+    # DeepTutor's grader has recorded it too.
+    is_assessed: bool = False
+    # The learner had answered that question before, so it counts only in its check's score.
+    is_repeat: bool = False
+    # For an answer to a check: key, client or deeptutor.
+    judged_by: str | None = None
+    # That of its record. It is filled in on reading.
+    sitting_id: Annotated[int | None, Field(exclude=True)] = None
+
+
+class Results(_Stamped):
+    """A finish's results for points, or a check's. A check's record is changed in place as its answers come."""
+
+    kind: Literal["results"] = "results"
+    session: str | None = None
+    observations: list[Observation]
+    check: str | None = None
+    title: str | None = None
+    # How many the check has in all.
+    questions: int = 0
+
+
+# What a database can look up.
+RowId = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class FocusPlace(BaseModel):
+    card: RowId
+    # The position of the last sitting that was finished before the card came in.
+    since: float
+    # The learner asked for it.
+    is_chosen: bool = False
+
+
+class Focus(BaseModel):
+    """Cards go by the ledger's ids in the ledger, and by DeepTutor's in DeepTutor."""
+
+    places: list[FocusPlace] = []
+    # Asked for, and waiting for a place.
+    queued: list[RowId] = []
+    # By card, the position of the last finished sitting when it left.
+    resting: dict[RowId, float] = {}
+    take_next: Literal["shaky", "new"] = "shaky"
+    # When this was worked out. A card that has been used freely since has left.
+    settled_at: float | None = None
+
+    def with_ids(self, id_for: Callable[[int], int | None]) -> "Focus":
+        """The same under other ids, without the cards that have none."""
+        changes = {
+            "places": [
+                place.model_copy(update={"card": card}) for place in self.places if (card := id_for(place.card))
+            ],
+            "queued": list(filter(None, map(id_for, self.queued))),
+            "resting": {card: since for old, since in self.resting.items() if (card := id_for(old))},
+        }
+        return self.model_copy(update=changes)
+
+
+class Bookkeeping(_Stamped):
+    """The focus cards and category ids. It is changed in place, and losing it loses no learning."""
+
+    kind: Literal["bookkeeping"] = "bookkeeping"
+    # By role, so that a renamed category is still found.
+    categories: dict[str, RowId] = {}
+    focus: Focus = Focus()
+
+
+RecordData = Annotated[Debrief | Goal | Benchmark | Bookkeeping | Activity | Results, Field(discriminator="kind")]
+
+
+@dataclass
+class Record:
+    data: RecordData
+    title: str
+    # The learner may edit it in DeepTutor. A debrief's is what the next tutor reads.
+    summary: str
+    text: str
+    sitting_id: int | None = None
+    # Orders a subject's records as they were stored, whatever the clock said.
+    position: float = 0
+    # Where its copy is. None until DeepTutor has one.
+    notebook_id: str | None = None
+    remote_id: str | None = None
+    id: int = 0
+
+    @property
+    def key(self) -> str:
+        return key_of(self.data)
+
+
+def key_of(data: RecordData) -> str:
+    """The same for a record and its copy, wherever that has moved."""
+    if isinstance(data, Bookkeeping):
+        return f"bookkeeping-{data.subject}"
+    if isinstance(data, Results) and data.check:
+        return data.check
+    # One call can set two goals.
+    return digest(
+        data.kind, data.at, data.write, data.terms.model_dump(exclude_none=True) if isinstance(data, Goal) else None
+    )

@@ -1,0 +1,194 @@
+"""What a tutor needs to carry on, in a fixed space however long the history."""
+
+from functools import partial
+from typing import Any
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.study.cards.due import due_counts, due_in_subject, own_questions
+from deeptutor_mcp.study.cards.focus import todays_focus
+from deeptutor_mcp.study.cards.lookup import card_view
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.checks import unfinished_checks
+from deeptutor_mcp.study.ledger.items import has_items, items_in
+from deeptutor_mcp.study.ledger.learners import learner_of
+from deeptutor_mcp.study.ledger.outbox import undelivered_writes
+from deeptutor_mcp.study.ledger.records import has_records, records_of_sitting
+from deeptutor_mcp.study.ledger.sittings import count_finished, latest_finished, since_last_finish
+from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.records import Debrief
+from deeptutor_mcp.study.reports.added_material import recently_added
+from deeptutor_mcp.study.reports.course_work import CourseWork, beginning, course_work_view, read_course_work
+from deeptutor_mcp.study.reports.fitting import fitted
+from deeptutor_mcp.study.reports.memory import memory_excerpts
+from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
+from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
+from deeptutor_mcp.study.subjects.goals import goal_view
+
+RECENT_MISTAKES, RECENT_RECORDS = 100, 30
+DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS, MEASURES = 3, 5, 3, 6, 8, 6
+PATHS, OPEN_CHECKS, UNFINISHED, RESULTS_NAMED, FAILURES = 3, 3, 2, 8, 3
+
+RULES = [
+    "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
+    "Work in the focus cards, then open misconceptions. A card is free only if it was used unprompted.",
+    "Report only what happened: no invented minutes or scores, and nothing about the learner's character.",
+    "When the learner ends the session, call finish_session with this session_id. It saves everything at once.",
+]
+UNDELIVERED = (
+    "These are saved and counted here, but DeepTutor lacks its copy. Waiting ones arrive by themselves. Tell the "
+    f"learner of failed ones: the owner can show, retry or discard them with `{MANAGE} writes`."
+)
+ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
+BACKLOG = "More reviews are due than are shown. Do reviews before any new card; get_due_cards gives the rest."
+
+
+async def briefing(opened: StudyCall, subject: Subject, session_id: str) -> Reply:
+    async def memory() -> dict[str, str] | None:
+        if not opened.call.may_use("get_deeptutor_memory_doc"):
+            return None
+        return await opened.from_deeptutor("its memory of the learner", partial(memory_excerpts, opened.call.api))
+
+    course_work, remembered, added = await together(
+        read_course_work(opened, subject, PATHS), memory(), recently_added(opened)
+    )
+    fixed, stored = await opened.read_in(subject, partial(_parts, course_work=course_work))
+    stored |= {name: value for name, value in (("added_material", added), ("memory", remembered)) if value}
+    return fitted(await opened.with_caveats({"session_id": session_id} | fixed), stored)
+
+
+def recent_debriefs(study: Study, count: int) -> list[dict[str, Any]]:
+    """The latest debriefs, newest first. A session that was finished again shows its latest words and priorities."""
+    rows = []
+    for sitting in latest_finished(study.book, study.subject.id, count):
+        debriefs = records_of_sitting(study.book, sitting.id, Debrief)[::-1]
+        priorities = next((data.priorities for _, data in debriefs if data.priorities), [])
+        for record, data in debriefs[:1]:
+            rows.append(
+                {"date": str(sitting.day), "client": data.client, "debrief": record.summary, "priorities": priorities}
+            )
+    return rows
+
+
+def _parts(study: Study, course_work: CourseWork | None) -> tuple[Reply, Reply]:
+    """What is never cut, and the rest."""
+    book, subject, goal = study.book, study.subject, study.goal
+    others = [each for each in all_subjects(book) if each.id != subject.id]
+    plan, has_backlog = _plan(study)
+    stored = {
+        "subject": subject.name,
+        "other_subjects": [each.name for each in others[:OTHER_SUBJECTS]],
+        "learner_rules": goal.rules or [],
+        "end_words": goal.end_words or [],
+        "goal": goal_view(goal, study.today) | {"mission": goal.mission}
+        if goal.model_dump(exclude_none=True)
+        else None,
+        "sessions_finished": count_finished(book, subject.id),
+        "recent_debriefs": recent_debriefs(study, DEBRIEFS),
+        "open_misconceptions": _open_misconceptions(study),
+        "due": due_counts(study) | {"deeptutor_questions": own_questions(book).count_due(study.now)},
+        "plan": plan | {"benchmark_day": is_benchmark_day(study)},
+        **course_work_view(study, course_work),
+    }
+    optional = {
+        "due_in_other_subjects": _due_elsewhere(study, others),
+        "latest_benchmark": _latest_benchmark(study),
+        "open_checks": [
+            {"check_id": check.id, "title": check.title, "questions_left": left}
+            for check, left in unfinished_checks(book, OPEN_CHECKS, subject.id)
+        ],
+        "since_last_debrief": _since_last_debrief(study),
+        "undelivered_writes": _undelivered(study),
+    }
+    stored |= {name: value for name, value in optional.items() if value}
+    fixed: Reply = {}
+    if learner_of(book).is_pulled and not (has_records(book, subject.id) or has_items(book, subject.id)):
+        fixed, offers = beginning(study, course_work, [each.name for each in others])
+        stored |= offers
+    rules = RULES + ([BACKLOG] if has_backlog else []) + ([ON_POINTS] if "points" in stored else [])
+    fixed |= {"today": str(study.today), "timezone": study.calendar.zone, "rules": rules}
+    if learner_of(book).is_barred:
+        fixed["notice"] = (
+            "This account is barred from notebooks and imports, so DeepTutor gets only cards and mistakes."
+        )
+    elif course_work and goal.path_id and goal.path_id not in course_work.linked.path_ids:
+        fixed["notice"] = "The goal's path no longer exists. Link another with set_study_goal."
+    if "undelivered_writes" in stored:
+        fixed["about_undelivered_writes"] = UNDELIVERED
+    return fixed, stored
+
+
+def _open_misconceptions(study: Study) -> list[dict[str, Any]]:
+    recent = items_in(study.book, study.subject.id, "mistake", RECENT_MISTAKES)
+    found = misconceptions_in(study, [mistake for mistake in recent if not mistake.is_suspended])
+    rows = []
+    for misconception in [each for each in found if each.is_open][:MISCONCEPTIONS]:
+        summary, last = misconception.summary(), mistake_view(misconception.history[0])
+        said = {name: last[name] for name in ("entry_id", "question", "learner_answer", "correct_answer")}
+        rows.append({"misconception": summary["misconception"], "seen": summary["seen"]} | said)
+    return rows
+
+
+def _plan(study: Study) -> tuple[dict[str, Any], bool]:
+    """The cards to show, and whether more reviews are due than those."""
+    focus = todays_focus(study)
+    due, in_focus = due_in_subject(study, focus, DUE_CARDS + 1), focus.in_focus
+    reviews, new = ([card for card in cards if card not in in_focus] for cards in (due.reviews, due.new))
+    has_backlog = len(reviews) > DUE_CARDS
+    groups = {
+        "focus": [card for card in in_focus if card in due.first],
+        "review": reviews[:DUE_CARDS],
+        "new": [] if has_backlog else new[:NEW_CARDS],
+    }
+    return {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}, has_backlog
+
+
+def _due_elsewhere(study: Study, others: list[Subject]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{"subject": each.name} | due_counts(study.on(each)) for each in others]
+    busy = [row for row in rows if row["reviews"] or row["mistakes"]]
+    return sorted(busy, key=lambda row: -row["reviews"] - row["mistakes"])[:OTHER_SUBJECTS]
+
+
+def _latest_benchmark(study: Study) -> dict[str, Any] | None:
+    for row in (benchmarks_over_time(study, RECENT_RECORDS) or benchmarks_over_time(study))[-1:]:
+        measured = [(name, value) for name, value in row["measures"].items() if value is not None]
+        measures = [
+            {"name": name, "value": value} | ({"unit": row["units"][name]} if name in row["units"] else {})
+            for name, value in measured[:MEASURES]
+        ]
+        return {"date": row["date"], "measures": measures}
+    return None
+
+
+def _since_last_debrief(study: Study) -> list[dict[str, Any]]:
+    """What was done in chats that sent none, newest first."""
+    rows = []
+    for sitting in since_last_finish(study.book, study.subject.id, UNFINISHED):
+        if practised := practised_in(study.book, sitting, with_mistakes=True):
+            latest = [
+                {"question": question, "result": result} for question, result in latest_named(practised, RESULTS_NAMED)
+            ]
+            rows.append(
+                {
+                    "date": str(sitting.day),
+                    "client": sitting.client,
+                    "results": counts_of(sitting, practised),
+                    "latest": latest,
+                }
+            )
+    return rows
+
+
+def _undelivered(study: Study) -> dict[str, Any] | None:
+    """An import's progress is shown with the import."""
+    writes = undelivered_writes(study.book.db, study.book.learner, with_bulk=False)
+    failed = [write for write in writes if write.has_failed]
+    failures = [
+        {"write_id": write.id, "date": str(study.calendar.day_of(write.at)), "tool": write.tool, "reason": write.reason}
+        for write in failed[-FAILURES:]
+    ]
+    counts = {"waiting": len(writes) - len(failed), "failed": len(failed)}
+    return (counts | {"latest_failures": failures} if failed else counts) if writes else None

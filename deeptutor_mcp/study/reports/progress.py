@@ -1,0 +1,107 @@
+"""A subject's progress: counts of what is stored, and nothing inferred."""
+
+from collections import Counter
+from typing import Any
+
+from deeptutor_mcp.study.checks.observed import observations_in
+from deeptutor_mcp.study.checks.pace import pace_of
+from deeptutor_mcp.study.checks.readiness import readiness_view
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, PathPoint
+from deeptutor_mcp.study.days import streak_of
+from deeptutor_mcp.study.ledger import sittings
+from deeptutor_mcp.study.ledger.counts import Pile, PointMistakes, count_misconceptions, mistakes_by_point
+from deeptutor_mcp.study.model import PointKey
+from deeptutor_mcp.study.records import Observation
+from deeptutor_mcp.study.reports.course_work import CourseWork
+from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time
+from deeptutor_mcp.study.subjects.goals import goal_view
+
+RECENT_SESSIONS = 10
+MAX_PATHS = 5
+
+
+def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
+    """With no `work`, because DeepTutor is away, it has no paths."""
+    book, subject = study.book, study.subject
+    cards, mistakes = Pile(book, subject.id, "card"), Pile(book, subject.id, "mistake")
+    statuses, (open_count, resolved_count) = cards.count_by_status(), count_misconceptions(book, subject.id)
+    points, paths = (work.readiness(study), work.paths) if work else ([], [])
+    observed = observations_in(book, [subject.id]) if paths else {}
+    return {
+        "subject": subject.name,
+        "goal": goal_view(study.goal, study.today),
+        "sessions": _sessions(study),
+        "cards": {
+            "total": sum(statuses.values()),
+            **{status.value: count for status, count in statuses.items()},
+            "due_for_review": cards.count_due(study.now),
+        },
+        "mistakes": {
+            "total": mistakes.count(),
+            "due_for_review": mistakes.count_due(study.now),
+            "open_misconceptions": open_count,
+            "resolved_misconceptions": resolved_count,
+        },
+        "benchmarks": benchmarks_over_time(study),
+        "paths": [_path_progress(study, path, evidence, observed) for path, evidence in paths],
+        "readiness": readiness_view(study, points),
+        "pace": pace_of(study, points),
+    }
+
+
+def _sessions(study: Study) -> dict[str, Any]:
+    book, subject_id = study.book, study.subject.id
+    days, (minutes, with_minutes) = (
+        sittings.study_days(book, subject_id, study.today),
+        sittings.minutes_reported(book, subject_id),
+    )
+    recent = sittings.latest_finished(book, subject_id, RECENT_SESSIONS)
+    return {
+        "total": sittings.count_finished(book, subject_id),
+        "days_with_a_session": len(days),
+        "participation_streak_days": streak_of(days, max([study.today, *days])),
+        "minutes_observed": minutes,
+        "sessions_with_minutes": with_minutes,
+        "recent": [{"session_id": each.session, "date": str(each.day), "client": each.client} for each in recent],
+    }
+
+
+def _path_progress(
+    study: Study, path: MasteryPath, evidence: PathEvidence, observed: dict[PointKey, list[Observation]]
+) -> dict[str, Any]:
+    mistakes = mistakes_by_point(study.book, study.subject.id, path.id)
+    points = [
+        _point_progress(point, evidence)
+        | {"observed_in_chats": _observed(study, mistakes.get(point.id), observed.get((path.id, point.id), []))}
+        for point in path.points
+    ]
+    return {"path_id": path.id, "name": path.name, "knowledge_points": points}
+
+
+def _point_progress(point: PathPoint, evidence: PathEvidence) -> dict[str, Any]:
+    """With what chats observed, three kinds of evidence that must never be added up. None means none of that kind."""
+    assessed = declared = None
+    if point.id in evidence.assessed_point_ids:
+        assessed = {"mastered": point.is_assessed_mastered, "level": point.mastery}
+    if point.id in evidence.declarations:
+        declared = {"mastered": True, "note": evidence.declarations[point.id]}
+    return {"id": point.id, "name": point.name, "assessed_by_deeptutor": assessed, "declared_by_learner": declared}
+
+
+def _observed(study: Study, mistakes: PointMistakes | None, results: list[Observation]) -> dict[str, Any] | None:
+    """What DeepTutor's grader has recorded is not counted here again."""
+    seen = [each for each in results if not each.is_assessed]
+    if not (mistakes or seen):
+        return None
+    days = [study.calendar.day_of(each.at) for each in seen[-1:]] + ([mistakes.last_day] if mistakes else [])
+    return {
+        "mistakes": mistakes.count if mistakes else 0,
+        "unresolved": mistakes.unresolved if mistakes else 0,
+        "sessions": len({each.sitting_id for each in seen} | (mistakes.sitting_ids if mistakes else set())),
+        "last": str(max(days)),
+    } | (
+        {"results": dict.fromkeys(("free", "with_help", "missed"), 0) | Counter(each.result for each in seen)}
+        if seen
+        else {}
+    )

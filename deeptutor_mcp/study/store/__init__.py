@@ -1,1 +1,0 @@
-"""How study data lies in DeepTutor. Nothing else in `study` sends a request or reads a marker."""

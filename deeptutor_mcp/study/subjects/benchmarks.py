@@ -1,0 +1,87 @@
+"""Scorecards: those that a client logs, and checks that have a title."""
+
+from datetime import date
+from typing import Any, get_args
+
+from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import is_same_day
+from deeptutor_mcp.study.inputs import Weekday
+from deeptutor_mcp.study.ledger.records import RECORDS, data_of, save_record
+from deeptutor_mcp.study.records import Benchmark, Record, RecordData, Results, Score
+from deeptutor_mcp.text.likeness import normal
+
+# More than anyone logs in a day.
+_LOOKED_BACK = 50
+
+
+def is_benchmark_day(study: Study) -> bool:
+    """Whether a benchmark is planned for today and not yet logged."""
+    is_the_day = study.goal.benchmark_weekday == get_args(Weekday)[study.today.weekday()]
+    return is_the_day and all(each.day != study.today for each in _latest(study))
+
+
+def save_benchmark(study: Study, measures: list[Score], note: str | None) -> str:
+    """Returns "saved" or "already_saved"."""
+    if len({normal(each.name) for each in measures}) < len(measures):
+        raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
+    todays = [each for each in _latest(study) if is_same_day((each.day, each.at), study.moment)]
+    latest = {normal(measure.name): measure for each in todays for measure in each.measures}
+    still_holds = all(latest.get(normal(each.name)) == each for each in measures)
+    if still_holds and any((each.measures, each.note) == (measures, note) for each in todays):
+        return "already_saved"
+    lines = [
+        f"- {each.name}: {'not measured' if each.value is None else f'{each.value:.10g} {each.unit or str()}'.strip()}"
+        for each in measures
+    ]
+    record = Record(
+        Benchmark(**study.stamp, session=study.session, measures=measures, note=note),
+        title=f"{study.subject.name} benchmark, {study.today}",
+        summary=note or f"A scorecard of {len(measures)} measure(s).",
+        text="\n".join([*lines, "", f"As {study.client} reported it."]),
+    )
+    save_record(study.book, record)
+    return "saved"
+
+
+def benchmarks_over_time(study: Study, latest: int = -1) -> list[dict[str, Any]]:
+    """A row for each day, and another for each second score. All measures are in each, as None if not measured.
+
+    `latest` limits how many records are looked at.
+    """
+    condition = "subject_id = :subject AND kind IN ('benchmark', 'results')"
+    order = "ORDER BY +position DESC LIMIT :latest"
+    records = RECORDS.where(study.book, condition, order, subject=study.subject.id, latest=latest)
+    columns: dict[str, str] = {}
+    rows: list[tuple[date, dict[str, Score]]] = []
+    for benchmark in (record.data for record in reversed(records)):
+        if not (measures := _measures_of(benchmark)):
+            continue
+        named = {columns.setdefault(normal(each.name), each.name): each for each in measures}
+        measured = {name: each for name, each in named.items() if each.value is not None}
+        day, row = rows[-1] if rows else (None, {})
+        agrees = all(row[name].value == each.value for name, each in measured.items() if name in row)
+        if day == benchmark.day and agrees:
+            row |= measured
+        else:
+            rows.append((benchmark.day, measured))
+    return [
+        {
+            "date": str(day),
+            "measures": {name: row[name].value if name in row else None for name in columns.values()},
+            "units": {name: measure.unit for name, measure in row.items() if measure.unit},
+        }
+        for day, row in rows
+    ]
+
+
+def _latest(study: Study) -> list[Benchmark]:
+    return data_of(study.book, study.subject.id, Benchmark, _LOOKED_BACK)
+
+
+def _measures_of(record: RecordData) -> list[Score]:
+    """A check with a title is a benchmark once all of it is answered. Its score is of the answers that are judged."""
+    if isinstance(record, Results) and record.title and len(record.observations) == record.questions:
+        judged = [each.result for each in record.observations if each.result != "unjudged"]
+        return [Score(name=record.title, value=judged.count("free"), unit=f"of {len(judged)}")] if judged else []
+    return record.measures if isinstance(record, Benchmark) else []

@@ -1,0 +1,172 @@
+"""Decides which subject a call is for. One chat never changes another's subject."""
+
+from dataclasses import dataclass, replace
+
+from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.study.days import DAY_SECONDS, SAME_SITTING_SECONDS
+from deeptutor_mcp.study.ids import new_subject_id, subject_in
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import items_of_sittings
+from deeptutor_mcp.study.ledger.sittings import sittings_of_session
+from deeptutor_mcp.study.ledger.subjects import SESSIONS, all_subjects, recent_sessions, subject_by_id, subject_named
+from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session, Subject
+from deeptutor_mcp.text.likeness import close_names, normal
+
+# A session that is not used for this long is no longer anyone's default. Its id goes on working.
+OPEN_SECONDS = DAY_SECONDS
+ACTIVE_SECONDS = 3600
+# Spares a Raspberry Pi's memory card a write for every read.
+NOTE_USE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Choice:
+    subject: Subject
+    # The session that the call counts for, as the call leaves it.
+    session: Session | None = None
+    is_session_changed: bool = False
+    # Set if another chat of this client may have meant another subject.
+    doubt: str | None = None
+    # Set if nothing in the call named the subject, and there are others that it could have meant.
+    assumption: str | None = None
+
+
+def named_or_new(book: Book, name: str) -> Subject:
+    return subject_named(book, name) or Subject(new_subject_id(), name)
+
+
+def latest_subject(book: Book) -> Subject:
+    return next(iter(all_subjects(book)), None) or Subject(new_subject_id(), DEFAULT_SUBJECT)
+
+
+def remembered_subject(book: Book, subject_id: str | None, name: str | None) -> Subject | None:
+    """What a session, check or link points to. The id holds through a renaming, and the name until it is stored."""
+    found = subject_by_id(book, subject_id) or (name and subject_named(book, name))
+    return found or (Subject(subject_id or new_subject_id(), name) if name else None)
+
+
+def destination(book: Book, name: str, field: str) -> Subject:
+    """A subject to move things to. It may be new, but not by a slip in the name of one that exists."""
+    subject = named_or_new(book, name)
+    if not subject.is_stored and (close := close_names(name, (each.name for each in all_subjects(book)))):
+        raise invalid(
+            field,
+            f"Nothing was changed: there is no subject {shown(name)}. Did you mean {shown(close[0])}? If it is a new "
+            "one, begin it with set_study_goal first.",
+        )
+    return subject
+
+
+def choose_subject(book: Book, client: str, name: str | None, session_id: str | None, now: float) -> Choice:
+    chats = _Chats(book, client, now)
+    named = named_or_new(book, name) if name else None
+    stored = chats.with_id(session_id) if session_id else chats.likeliest(named)
+    session = stored or (chats.unstarted(session_id, named) if session_id else None)
+    if session is None:
+        return Choice(named) if named else _most_recent(book, client)
+    # An id that the client made up may be used again for anything.
+    if named and not (session.is_settled and (subject_in(session_id) or not session_id)):
+        session = replace(session, subject_id=named.id, subject_name=named.name, is_settled=True)
+    is_changed = session != stored or abs(now - session.used_at) > NOTE_USE_SECONDS
+    session = replace(session, used_at=now)
+    if named:
+        return Choice(named, session, is_changed) if chats.is_on(session, named) else Choice(named)
+    if subject := chats.subject_of(session):
+        return Choice(subject, session, is_changed, None if session_id else chats.doubt_about(session, subject))
+    if subject_in(session_id):
+        raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
+    return replace(_most_recent(book, client), session=session, is_session_changed=is_changed)
+
+
+def refuse_a_second_name(book: Book, subject: Subject, session_id: str | None) -> None:
+    """Refuse a new subject for a session that is saved under another. A model that rewords it would save all twice."""
+    if subject.is_stored or not subject_in(session_id):
+        return
+    for sitting in sittings_of_session(book, session_id):
+        if sitting.is_finished or items_of_sittings(book, [sitting.id], "mistake"):
+            home = subject_by_id(book, sitting.subject_id)
+            raise invalid(
+                "subject",
+                f"This session is saved under {shown(home and home.name)}. Call again without subject, or without "
+                "session_id if the learner has moved on to a new subject.",
+            )
+
+
+def _most_recent(book: Book, client: str) -> Choice:
+    subjects = all_subjects(book)
+    if not subjects or (len(subjects) == 1 and subjects[0].last_client == client):
+        return Choice(latest_subject(book))
+    latest = subjects[0]
+    by_another = f" by {latest.last_client}" if latest.last_client not in ("", client) else ""
+    return Choice(
+        latest,
+        assumption=f"No subject or session was given, so {shown(latest.name)} was taken, the last to be saved to"
+        f"{by_another}. If the learner meant another, send subject.",
+    )
+
+
+class _Chats:
+    """One client's recent sessions."""
+
+    def __init__(self, book: Book, client: str, now: float) -> None:
+        self._book, self._client, self._now = book, client, now
+        self._own = recent_sessions(book, client, now, OPEN_SECONDS)
+
+    def with_id(self, session_id: str) -> Session | None:
+        """One that we gave out may be carried to another client."""
+        condition = "id = :id" if subject_in(session_id) else "id = :id AND client = :client"
+        return SESSIONS.first(self._book, condition, "ORDER BY client != :client", id=session_id, client=self._client)
+
+    def unstarted(self, session_id: str, named: Subject | None) -> Session:
+        """A session for an id that is not stored: the client's own, a very old one, or another installation's."""
+        if subject_id := subject_in(session_id):
+            sittings = sittings_of_session(self._book, session_id)
+            return Session(
+                self._client, session_id, sittings[-1].subject_id if sittings else subject_id, is_settled=True
+            )
+        default = None if named else self.likeliest(None)
+        if default is None:
+            return Session(self._client, session_id)
+        return Session(self._client, session_id, default.subject_id, default.subject_name)
+
+    def likeliest(self, named: Subject | None) -> Session | None:
+        """The session of a call that gives no id."""
+        candidates = [each for each in self._own if self._is_open(each) and not self._is_given_up(each)]
+        if named:
+            # A chat that is at work on that subject is likelier to have named it than one that has just begun.
+            same = [each for each in candidates if self.is_on(each, named)]
+            active = [each for each in same if self._was_used_within(each, ACTIVE_SECONDS)]
+            candidates = active or [each for each in candidates if not each.is_settled] or same
+        return next(iter(candidates), None)
+
+    def subject_of(self, session: Session) -> Subject | None:
+        return remembered_subject(self._book, session.subject_id, session.subject_name)
+
+    def is_on(self, session: Session, subject: Subject) -> bool:
+        own = self.subject_of(session)
+        return own is not None and (own.id == subject.id or normal(own.name) == normal(subject.name))
+
+    def doubt_about(self, session: Session, taken: Subject) -> str | None:
+        rivals = (
+            self.subject_of(each)
+            for each in self._own
+            if (each.is_settled or each.subject_id)
+            and (self._is_open(each) or (each.started > session.started and self._was_used_within(each)))
+            and not self.is_on(each, taken)
+        )
+        if not (others := list(dict.fromkeys(each.name for each in rivals if each))):
+            return None
+        return (
+            f"No session_id was given, so {shown(taken.name)} was taken, the last open session to be started. This "
+            f"connection also has a session on {', '.join(map(shown, others[:5]))}. Send session_id or subject."
+        )
+
+    def _is_open(self, session: Session) -> bool:
+        return session.is_open and self._was_used_within(session, OPEN_SECONDS)
+
+    def _is_given_up(self, session: Session) -> bool:
+        """Whether its client has started another, while this one has settled nothing or has long been idle."""
+        return session is not self._own[0] and not (session.is_settled and self._was_used_within(session))
+
+    def _was_used_within(self, session: Session, seconds: float = SAME_SITTING_SECONDS) -> bool:
+        return abs(self._now - session.used_at) < seconds

@@ -1,0 +1,53 @@
+"""A subject's goal. Its record's text says everything, because DeepTutor's memory reads no metadata."""
+
+from datetime import date
+from typing import Any
+
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.records import count_records, save_record
+from deeptutor_mcp.study.records import Goal, GoalTerms, Record
+
+
+def has_goal(study: Study) -> bool:
+    return bool(count_records(study.book, study.subject.id, Goal))
+
+
+def change_goal(study: Study, terms: GoalTerms) -> str:
+    """Returns "saved" or "unchanged"."""
+    if terms == study.goal and has_goal(study):
+        return "unchanged"
+    save_goal(study, terms)
+    return "saved"
+
+
+def save_goal(study: Study, terms: GoalTerms) -> None:
+    paragraphs = [
+        terms.deadline and f"Deadline: {terms.deadline}",
+        terms.mission,
+        *(f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()),
+        *(f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()),
+        terms.benchmark_weekday and f"Benchmark day: {terms.benchmark_weekday.capitalize()}",
+        terms.new_cards_per_day is not None and f"New cards a day: {terms.new_cards_per_day}",
+        *(f"The learner's rule for tutors: {rule}" for rule in terms.rules or ()),
+        terms.end_words and f"Words that end a session: {', '.join(terms.end_words)}",
+        f"Set through {study.client} on {study.today}. It replaces any earlier goal for {study.subject.name}.",
+    ]
+    record = Record(
+        Goal(**study.stamp, terms=terms),
+        title=f"{study.subject.name} goal, {study.today}",
+        summary=terms.goal or "Study settings, with no goal stated.",
+        text="\n\n".join(str(each) for each in paragraphs if each),
+    )
+    save_record(study.book, record)
+
+
+def goal_view(terms: GoalTerms, today: date) -> dict[str, Any]:
+    phases = sorted((each for each in terms.phases or () if each.until >= today), key=lambda each: each.until)
+    milestones = sorted((each for each in terms.milestones or () if each.date >= today), key=lambda each: each.date)
+    return {
+        "goal": terms.goal,
+        "deadline": terms.deadline and str(terms.deadline),
+        "days_left": terms.deadline and (terms.deadline - today).days,
+        "phase": phases[0].model_dump(mode="json", exclude_none=True) if phases else None,
+        "next_milestone": milestones[0].model_dump(mode="json") if milestones else None,
+    }

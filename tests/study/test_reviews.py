@@ -1,0 +1,162 @@
+"""Every review is kept, and the schedule and the counts follow from them."""
+
+from datetime import datetime
+
+import pytest
+
+from tests.study.test_days import DAY, at
+from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, notebook_of, practice_of
+from tests.support.deeptutor import ENTRIES, PRACTICE, unique
+from tests.support.ledger import delivered, rows
+from tests.support.material import imported
+from tests.support.material import rows as deck_rows
+from tests.support.pages import reassemble
+
+
+@pytest.fixture
+def ids(pupil, clock):
+    clock.set(at(12))
+    return [each["id"] for each in pupil.write("log_cards", subject="Words", cards=cards("word", "twin"))["added"]]
+
+
+def review_in_the_app(api, card, rating):
+    version = practice_of(api, card)["version"]
+    api.post(f"{PRACTICE}/questions/{card}/review", request_id=unique("in-the-app"), version=version, rating=rating)
+
+
+def lapses(state, front):
+    return rows(state, f"SELECT lapses FROM items WHERE front = '{front}'")[0][0]
+
+
+def test_a_corrected_slip_leaves_no_trace_in_the_schedule(pupil, clock, ids):
+    for _ in range(4):
+        replies = [pupil.write("review_card", card=card, result="free") for card in ids]
+        clock.set(datetime.fromisoformat(replies[0]["due_at"]).replace(hour=12))
+    assert pupil.write("review_card", card="word", result="missed")["status"] == "shaky"
+    corrected = pupil.write("review_card", card="word", result="free", correction=True)
+    unharmed = pupil.write("review_card", card="twin", result="free")
+    assert [corrected[name] for name in ("due_at", "status", "free_days")] == [unharmed["due_at"], "secure", 5]
+    assert datetime.fromisoformat(corrected["due_at"]).timestamp() - clock.time() > 365 * DAY
+
+
+def test_a_card_that_is_missed_again_once_it_is_due_counts_twice(pupil, clock, ids, state):
+    for _ in range(2):
+        assert [pupil.write("review_card", card="word", result="missed")["counted"] for _ in range(2)] == [True, False]
+        assert pupil.call("get_due_cards")["due"]["reviews"] == 0
+        clock.advance(700)
+    assert (lapses(state, "word"), practice_of(pupil.api, ids[0])["lapses"]) == (2, 2)
+
+
+@pytest.mark.parametrize("session_id", ["first", None])
+@pytest.mark.parametrize("where", ["in the app", "in another chat"])
+def test_a_finish_does_not_bring_back_a_miss_that_was_mended_since(pupil, clock, ids, state, where, session_id):
+    pupil.write("review_card", card="word", result="missed", session_id=session_id)
+    clock.advance(7 * 3600)
+    if where == "in the app":
+        review_in_the_app(pupil.api, ids[0], "good")
+    else:
+        pupil.another("poke").write("review_card", card="word", result="free")
+    results = [{"card": "word", "result": "missed"}]
+    (result,) = pupil.write("finish_session", **FINISH, session_id=session_id, card_results=results)["card_results"]
+    assert (result["status"], result["counted"], lapses(state, "word")) == ("learning", False, 1)
+
+
+@pytest.mark.parametrize("has_id", [True, False])
+def test_the_very_same_finish_next_morning_is_saved_once(pupil, clock, ids, has_id):
+    clock.set(at(21))
+    session = {"session_id": pupil.call("start_session")["session_id"]} if has_id else {}
+    whole = FINISH | session | {"minutes_observed": 20, "mistakes": [MISTAKE], "transcript": TALK}
+    whole["card_results"] = [{"card": "word", "result": "missed"}]
+    pupil.write("finish_session", **whole)
+    clock.set(at(8, day=1))
+    assert pupil.write("finish_session", **whole)["debrief"] == {"status": "already_saved"}
+    progress = pupil.call("get_progress")
+    assert [progress["sessions"][name] for name in ("total", "minutes_observed", "days_with_a_session")] == [1, 20, 1]
+    assert (progress["mistakes"]["total"], practice_of(pupil.api, ids[0])["lapses"]) == (1, 1)
+    # Last evening's mistake is there in the morning.
+    assert len(pupil.call("get_due_cards")["mistakes"]) == 1
+
+
+def test_a_judgment_written_by_deeptutor_changes_nothing(pupil, clock, ids):
+    for _ in range(2):
+        pupil.write("review_card", card="word", result="free")
+        clock.advance(DAY)
+    pupil.api.send("PATCH", f"{ENTRIES}/{ids[0]}", json={"ai_judgment": "Well done."})
+    assert pupil.write("review_card", card="word", result="easy")["status"] == "secure"
+    assert pupil.api.get(f"{ENTRIES}/{ids[0]}")["ai_judgment"] == "Well done."
+
+
+def test_general_is_free_again_after_it_is_renamed(pupil):
+    pupil.write("log_cards", subject="General", cards=cards("uno"))
+    pupil.write("edit_subject", subject="General", name="Spanish")
+    assert pupil.write("log_cards", subject="General", cards=cards("mole"))["subject"] == "General"
+    assert [pupil.call("get_progress", subject=each)["cards"]["total"] for each in ("Spanish", "General")] == [1, 1]
+
+
+def test_a_merge_during_an_import_takes_all_of_it(pupil, state, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.study.sync.link.BULK_SECONDS", 0)
+    pupil.write("set_study_goal", subject="Target", goal="G")
+    imported(pupil, deck_rows(150), "a.csv", subject="Source")
+    assert pupil.write("edit_subject", subject="Source", merge_into="Target")["moved"]["cards"] == 150
+    delivered(state)
+    assert [
+        (each["material_title"], each["entry_count"]) for each in pupil.api.get("/api/question-notebook/materials")
+    ] == [("Target", 150)]
+    assert (pupil.call("get_progress")["cards"]["total"], notebook_of(pupil.api)["name"]) == (150, "Target")
+
+
+def test_a_days_history_has_every_recorded_result_with_its_id(pupil, clock):
+    fronts = [f"{'A long start that they share. ' * 16}{number}" for number in range(60)]
+    added = pupil.write("log_cards", cards=cards(*fronts))["added"]
+    results = [{"card": each["id"], "result": "free" if number else "missed"} for number, each in enumerate(added)]
+    unknown = [{"card": "unknown", "result": "free"}]
+    assert (
+        pupil.error("finish_session", **FINISH, card_results=results + unknown, confirm=True)["code"] == "PARTIAL_SAVE"
+    )
+    pages = pupil.pages("get_study_history")
+    (session,) = reassemble(pages)["sessions"]
+    assert len(pages) > 1
+    assert [{"card": each["id"], "result": each["result"]} for each in session["card_results"]] == results
+
+
+def test_a_write_that_names_no_subject_says_which_was_taken(pupil):
+    assert "notice" not in pupil.write("log_cards", cards=cards("a"))
+    pupil.another("poke").write("log_cards", subject="Chemistry", cards=cards("mole"))
+    notice = pupil.write("log_mistake", **MISTAKE)["notice"]
+    assert "'Chemistry' was taken, the last to be saved to by poke" in notice
+
+
+def test_what_the_learner_reads_in_deeptutor_has_no_bookkeeping(pupil, clock):
+    explanation = 'Use the chain rule.\nTags: ["x"]'
+    for number in range(2):
+        pupil.write(
+            "finish_session",
+            report="R",
+            debrief=str(number),
+            session_id=pupil.call("start_session", subject="Maths")["session_id"],
+            transcript=TALK,
+            mistakes=[MISTAKE | {"misconception": None, "explanation": explanation}],
+            new_cards=[{"front": "a", "back": "b", "example": "e", "tags": ["t"]}],
+            card_results=[{"card": "a", "result": "missed"}],
+        )
+    entries = pupil.api.get(ENTRIES)["items"]
+    assert {each["explanation"] for each in entries} == {explanation, "Example: e"}
+    assert [each["practice"]["last_answer"] for each in entries if each["question"] == "a"] == [
+        "Missed, as pupil reported."
+    ]
+    assert pupil.call("list_misconceptions")["misconceptions"][0]["history"][0]["explanation"] == explanation
+    for titled in (notebook_of(pupil.api)["records"], pupil.api.get("/api/imports/chat-history")["sessions"]):
+        assert len({each["title"] for each in titled}) == len(titled) >= 2
+
+
+def test_a_repeated_edit_or_deletion_never_reaches_another_card(pupil):
+    added = pupil.write(
+        "log_cards",
+        cards=[{"front": "Essen", "back": "food"}, {"front": "essen", "back": "to eat"}, *cards("other", "3")],
+    )["added"]
+    for name in ("Essen", "front:3"):
+        assert len({pupil.write("edit_card", card=name, delete=True)["id"] for _ in range(2)}) == 1
+    assert pupil.write("edit_card", card="3", delete=True)["id"] == added[3]["id"]
+    pupil.write("log_cards", cards=[{"front": "Other", "back": "another"}])
+    assert {pupil.write("edit_card", card="other", front="reworded")["id"] for _ in range(2)} == {added[2]["id"]}
+    assert sorted(each["question"] for each in pupil.api.get(ENTRIES)["items"]) == ["Other", "essen", "reworded"]
