@@ -41,8 +41,8 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
     try:
         api = Api(accounts.owner)
         try:
-            await api.get("/health/ready")
-            has_sign_in = (await api.get("/api/auth/status"))["enabled"]
+            await Api(accounts.visitor).get("/health/ready")
+            has_sign_in = (await Api(accounts.visitor).get("/api/auth/status"))["enabled"]
         except (ToolError, LookupError, TypeError) as error:
             yield _unreachable(settings, error)
             yield SIGN_IN.skip("DeepTutor does not answer")
@@ -52,7 +52,7 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         yield await _owner(api, has_sign_in=has_sign_in)
         async for finding in _named_accounts(settings, accounts):
             yield finding
-        yield await _routes(api)
+        yield await _routes(Api(accounts.visitor))
         yield await check_workspaces(api, "the owner's")
         async for finding in check_models(api):
             yield finding

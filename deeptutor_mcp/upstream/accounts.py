@@ -54,6 +54,8 @@ class Accounts:
         has_credentials = bool(token or (settings.username and password))
         self._connection = Connection(settings.base_url, settings.timeout, on_contact)
         self.owner = Login(self._connection, self._renew_owner, has_credentials=has_credentials)
+        # For routes that are public, whatever is wrong with the owner's sign-in.
+        self.visitor = Login(self._connection, self._renew_owner, has_credentials=False)
         self._files: dict[str, WatchedFile[Account]] = {}
         self._logins: dict[str, tuple[Account, Login]] = {}
 

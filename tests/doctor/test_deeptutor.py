@@ -63,7 +63,11 @@ def test_an_upgrade_that_drops_a_route_names_the_tools(doctor, api, monkeypatch)
     with in_thread(Router([Route(path, JSONResponse(reply)) for path, reply in replies.items()])) as url:
         found = doctor(DEEPTUTOR_BASE_URL=url)
         assert "DELETE /api/notebooks/{}/records/{}" in found["routes"]
-        assert "in part: finish_session, edit_subject, forget_session, delete_notebook_record." in found["routes"]
+        assert [tool in found["routes"] for tool in ("forget_session", "delete_notebook_record", "list_courses")] == [
+            True,
+            True,
+            False,
+        ]
         assert found["deeptutor"].startswith("ok")
         # A test may not really listen beyond loopback.
         monkeypatch.setattr("deeptutor_mcp.upstream.local.listeners_at", lambda _: [Listener("0.0.0.0", None)])

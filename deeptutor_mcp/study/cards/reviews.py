@@ -40,7 +40,7 @@ def correct_card(study: Study, item: Item, result: Result) -> dict[str, Any]:
 
 def record_review(study: Study, item: Item, result: Result, sitting: Sitting | None) -> bool:
     """Whether it counted. One that changes nothing is kept all the same."""
-    review = Review(item.id, result, study.now, str(study.calendar), session=study.session)
+    review = _new_review(study, item, result)
     review.sitting_id = sitting.id if sitting else None
     counts = after_review(item.schedule, review) is not item.schedule
     _append(study, item, review, counts=counts)
@@ -63,6 +63,10 @@ def _append(study: Study, item: Item, review: Review, *, counts: bool = True, is
         enqueue(study.book, "review", item_target(item.key), review=review.id, is_correction=is_correction)
 
 
+def _new_review(study: Study, item: Item, result: Result) -> Review:
+    return Review(item.id, result, study.now, str(study.calendar), session=study.session)
+
+
 def _last_review(study: Study, item: Item) -> Review | None:
     return next((each for each in reversed(reviews_of(study.book, item)) if not each.is_void), None)
 
@@ -74,6 +78,8 @@ def _says_the_same_again(study: Study, item: Item, result: Result) -> bool:
     """
     last = _last_review(study, item)
     if last is None or last.source == "deeptutor" or last.result != result or item.schedule.is_due(study.now):
+        return False
+    if is_unaided(result) and after_review(item.schedule, _new_review(study, item, result)) is not item.schedule:
         return False
     focus = study.subject.focus
     if (
