@@ -2,9 +2,11 @@
 
 import sys
 
-from benchmarks import bridge, decks, resume, retrieval, scale, shares, study
+from benchmarks import bridge, decks, outlook, resume, retrieval, scale, shares, study
 
-ALL = {each.__name__.rpartition(".")[2]: each for each in (bridge, shares, resume, scale, study, decks, retrieval)}
+ALL = {
+    each.__name__.rpartition(".")[2]: each for each in (bridge, shares, resume, scale, study, decks, retrieval, outlook)
+}
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(ALL)}.")

@@ -110,7 +110,7 @@ def _object_as_meant(sent: dict[str, Any], schema: Schema) -> dict[str, Any]:
 
 
 def _is_unused(name: str, value: object, schema: Schema) -> bool:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or schema.get("minLength") == 0:
         return value is None
     # In free text, such as a card about SQL, "null" may well be meant.
     is_free_text = schema["type"] == "string" and "enum" not in schema and not _NEVER_NULL.fullmatch(name)

@@ -22,4 +22,6 @@ def about(description: str) -> Any:
 
 
 NotBlank = AfterValidator(_not_blank)
+# Otherwise an empty optional argument counts as one that was left out.
+MayBeEmpty = Field(min_length=0)
 Stripped = AfterValidator(str.strip)

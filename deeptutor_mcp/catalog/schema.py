@@ -8,6 +8,8 @@ from pydantic import BaseModel
 Schema = dict[str, Any]
 
 _NOUNS = {"kb_name": "base", "filename": "file"}
+_IDS = ("id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline")
+_FAR_OFF_CHARS = 2000
 _KEPT = ("type", "description", "enum", "default", "minimum", "maximum", "maxLength", "maxItems", "maxProperties")
 
 
@@ -28,6 +30,8 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
         node = node | {"enum": [node["const"]]}
     # Left out as saying nothing: a default of none, false or zero.
     plain = {key: node[key] for key in _KEPT if key in node and (key != "default" or node[key])}
+    if node.get("minLength") == 0:
+        plain["minLength"] = 0
     if "items" in node:
         plain["items"] = _plain(node["items"], definitions)
     if "properties" in node:
@@ -39,12 +43,19 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
     return plain
 
 
-def as_listed(schema: Schema) -> Schema:
-    """Without the source of an id whose name says it, as path_id does list_mastery_paths. An error still gives it."""
+def as_listed(schema: Schema, name: str = "") -> Schema:
+    """Without what a model does not need, to keep the list of tools short. It is enforced all the same.
 
-    def shortened(name: str, child: Schema) -> Schema:
-        noun = _NOUNS.get(name) or name.removesuffix("_id").split("_")[-1].removesuffix("y")
-        is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", child.get("description", ""))
-        return {key: value for key, value in child.items() if not (is_obvious and key == "description")}
-
-    return schema | {"properties": {name: shortened(name, child) for name, child in schema["properties"].items()}}
+    That is a length that no model will reach, and the source of an id whose name says it, as path_id does
+    list_mastery_paths.
+    """
+    noun = _NOUNS.get(name) or name.removesuffix("_id").split("_")[-1].removesuffix("y")
+    is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", schema.get("description", ""))
+    is_out_of_reach = name.endswith(_IDS) or schema.get("maxLength", 0) >= _FAR_OFF_CHARS
+    left_out = {"description": is_obvious, "maxLength": is_out_of_reach, "minLength": True}
+    listed = {key: value for key, value in schema.items() if not left_out.get(key)}
+    if "items" in schema:
+        listed["items"] = as_listed(schema["items"])
+    if "properties" in schema:
+        listed["properties"] = {field: as_listed(child, field) for field, child in schema["properties"].items()}
+    return listed

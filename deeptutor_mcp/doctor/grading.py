@@ -12,7 +12,7 @@ from deeptutor_mcp.upstream.helper.supervisor import try_starting
 CHECKS = Check("checks")
 
 _OBSERVED = "so the results of checks are only observed, and earn no mastery."
-_WITHOUT_JUDGING = "DeepTutor grades choices and exact answers. Other answers and concept points are only observed"
+_GRADES = "Answers earn mastery. Those that the key cannot decide are judged by the chat's own tutor."
 
 
 async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
@@ -28,8 +28,6 @@ async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
     if "problem" in ready:
         detail = f"The grading worker does not start ({ready['detail'].rstrip('.')}), {_OBSERVED}"
         return CHECKS.note(detail, f"Check {command.variable}, or set DEEPTUTOR_MCP_ASSESS=false.")
-    if not ready["judges"]:
-        return CHECKS.note(f"{_WITHOUT_JUDGING}, because of its version.", "Upgrade DeepTutor to 1.6.15.")
-    if not has_model:
-        return CHECKS.note(f"{_WITHOUT_JUDGING}, because it has no model.")
-    return CHECKS.ok("DeepTutor grades the answers, with its model where the account may use that.")
+    if not (ready["judges"] and has_model):
+        return CHECKS.ok(_GRADES)
+    return CHECKS.ok(f"{_GRADES} If it gives no verdict, DeepTutor's model does.")

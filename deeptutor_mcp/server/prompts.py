@@ -24,7 +24,7 @@ PROMPTS = (
     Prompt(
         types.Prompt(name="study_session", title="Study", description="Carry on from last time.", arguments=[_SUBJECT]),
         ("start_session", "finish_session"),
-        "Tutor me. Call start_session, tell me in two sentences where we left off, and follow its rules and plan. "
+        "Tutor me. Call start_session, tell me in two sentences where we left off, and follow its rules and agenda. "
         "When I end the session, save it with finish_session.",
     ),
     Prompt(

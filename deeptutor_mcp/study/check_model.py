@@ -22,6 +22,12 @@ class Question(BaseModel):
     explanation: str
     # The same for a question whenever it is asked about one point.
     fingerprint: str
+    # Further keys.
+    accepted: list[str] = []
+    # It was taken out of its check.
+    is_void: bool = False
+    # Its point is a unit of a course's syllabus, of which DeepTutor keeps no mastery.
+    is_on_a_unit: bool = False
 
     @property
     def correct_answer(self) -> str:
@@ -39,6 +45,10 @@ class Check:
     subject_name: str
     session: str | None
     questions: list[Question]
+
+    @property
+    def standing_questions(self) -> list[Question]:
+        return [question for question in self.questions if not question.is_void]
 
     def question(self, question_id: str) -> Question:
         return next(each for each in self.questions if each.id == question_id)

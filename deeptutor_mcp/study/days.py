@@ -12,6 +12,8 @@ SAME_SITTING_SECONDS = 6 * 3600
 # In the year 3000. A damaged record may hold any number.
 LATEST_TIME = 32_503_680_000
 
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
 # A study day, and a time on it.
 Moment = tuple[date, float]
 

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from deeptutor_mcp.catalog.arguments import Arguments
-from deeptutor_mcp.catalog.constraints import NotBlank, about
+from deeptutor_mcp.catalog.constraints import MayBeEmpty, NotBlank, about
+from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
@@ -22,9 +23,18 @@ def _iso_date(text: str) -> str:
         raise ValueError("must be a date such as 2030-06-30") from None
 
 
+def _weekday_or_date(text: str) -> str:
+    weekday = next((name for name in WEEKDAYS if len(text.strip()) > 2 and name.startswith(text.strip().lower())), None)
+    try:
+        return weekday or _iso_date(text.replace(" ", ""))
+    except ValueError:
+        raise ValueError("must be a weekday such as sunday, or a date such as 2030-06-30") from None
+
+
 OneLine = AfterValidator(one_line)
 Day = Annotated[str, Field(max_length=40), AfterValidator(_iso_date), about("YYYY-MM-DD")]
 Line = Annotated[str, Field(max_length=200), NotBlank, OneLine]
+DayOff = Annotated[str, Field(max_length=40), AfterValidator(_weekday_or_date)]
 Passage = Annotated[str, Field(max_length=4000)]
 Label = Annotated[str, Field(max_length=80), OneLine]
 Misconception = Annotated[Label, about("A short label; reuse earlier ones")]
@@ -96,14 +106,17 @@ class NewQuestion(Arguments):
     question: Annotated[Passage, NotBlank]
     options: Annotated[list[Option], Field(max_length=8)] | None = None
     answer: Annotated[Passage, NotBlank, about("The right option's text, or a short answer")]
+    accept: Annotated[list[Option], Field(max_length=10), about("Further right answers")] | None = None
     explanation: Passage | None = None
+    shuffle: bool | None = None
 
 
 class NewAnswer(Arguments):
     question_id: Annotated[str, Field(max_length=20), OneLine]
-    answer: Annotated[Passage, about("As the learner gave it; empty if they give up")]
+    answer: Annotated[Passage, MayBeEmpty, about("As the learner gave it; empty if they give up")] | None = None
     with_help: bool = False
-    judged: Annotated[Literal["correct", "incorrect"], about("Your verdict, once asked for")] | None = None
+    judged: Annotated[Literal["correct", "incorrect"], about("Your verdict, where the key cannot decide")] | None = None
+    void: Annotated[bool, about("The question or its key was wrong")] = False
 
 
 class Message(Arguments):

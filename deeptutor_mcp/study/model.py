@@ -40,6 +40,7 @@ class Subject:
     # It stays after a merge, because session ids and upload links name it.
     merged_into: str | None = None
     focus: Focus = field(default_factory=Focus)
+    is_archived: bool = False
 
     @property
     def all_names(self) -> tuple[str, ...]:
@@ -222,6 +223,11 @@ class Item:
     def is_waiting(self) -> bool:
         """Whether it is a card that waits for its first review."""
         return self.kind == "card" and self.status is Status.NEW and not (self.is_suspended or self.is_moved_on)
+
+    @property
+    def is_met(self) -> bool:
+        """Whether the learner has tried it, so that it falls due as a review."""
+        return self.status is not Status.NEW or self.was_answered_wrongly
 
     @property
     def is_resolved(self) -> bool:

@@ -5,12 +5,15 @@ This is the learner's data, there and in the ledger: add fields with defaults, a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
+from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.ids import digest
+
+USUAL_MINUTES = 30
 
 
 class _Stamped(BaseModel):
@@ -77,6 +80,22 @@ class GoalTerms(BaseModel):
     course_id: str | None = None
     path_id: str | None = None
     new_cards_per_day: Annotated[int, Field(ge=0)] | None = None
+    minutes_per_day: Annotated[int, Field(ge=1, le=1440)] | None = None
+    # Weekdays by name, and dates.
+    days_off: list[str] | None = None
+    topic_weights: dict[str, Annotated[FiniteFloat, Field(ge=0)]] | None = None
+
+    @property
+    def minutes_a_day(self) -> int:
+        return self.minutes_per_day or USUAL_MINUTES
+
+    def is_day_off(self, day: date) -> bool:
+        return bool(self.days_off and {str(day), WEEKDAYS[day.weekday()]} & set(self.days_off))
+
+    def study_days(self, first: date, end: date) -> list[date]:
+        """From `first` up to the day before `end`, and for no more than ten years."""
+        days = (first + timedelta(days=number) for number in range(min((end - first).days, 3660)))
+        return [day for day in days if not self.is_day_off(day)]
 
 
 class Goal(_Stamped):
@@ -84,6 +103,8 @@ class Goal(_Stamped):
 
     kind: Literal["goal"] = "goal"
     terms: GoalTerms
+    # The learner's, for all of their subjects, as it was when this was saved.
+    timezone: str | None = None
 
 
 class Score(BaseModel):
@@ -114,8 +135,9 @@ class Observation(BaseModel):
     is_repeat: bool = False
     # For an answer to a check: key, client or deeptutor.
     judged_by: str | None = None
-    # That of its record. It is filled in on reading.
+    # These two are filled in on reading: its record's sitting, and whether that record is a check's.
     sitting_id: Annotated[int | None, Field(exclude=True)] = None
+    is_an_answer: Annotated[bool, Field(exclude=True)] = False
 
 
 class Results(_Stamped):

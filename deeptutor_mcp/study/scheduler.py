@@ -63,6 +63,11 @@ def schedule_until(due_at: float, now: float) -> Schedule:
     return Schedule(due_at=due_at, stability=max(1, (due_at - now) / DAY_SECONDS), difficulty=5, reviewed_at=now)
 
 
+def chance_of_recall(schedule: Schedule, at: float, calendar: Calendar) -> float:
+    later = _EARLIER + timedelta(days=_days_since(schedule, at, calendar))
+    return float(_FSRS.get_card_retrievability(_as_fsrs_card(schedule), later))
+
+
 def _memory_after(before: Schedule, result: Result, days_since: int) -> tuple[float, float, int]:
     """The stability, the difficulty and the interval in days."""
     card, now = _as_fsrs_card(before), _EARLIER + timedelta(days=days_since)

@@ -24,6 +24,7 @@ from deeptutor_mcp.study.ledger.outbox import OPERATIONS, lanes_left
 from deeptutor_mcp.study.ledger.records import has_records
 from deeptutor_mcp.study.ledger.subjects import all_subjects, save_session, subject_by_id
 from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.subjects.archiving import ARCHIVED
 from deeptutor_mcp.study.subjects.choose_subject import Choice, choose_subject, refuse_a_second_name
 from deeptutor_mcp.study.sync.link import Link
 from deeptutor_mcp.study.sync.resending import want_notebook
@@ -48,7 +49,7 @@ class StudyCall:
         self.calendar = Calendar(call.caller.timezone, call.runtime.settings.day_starts)
         self.link: Link = call.runtime.part(Sync).link_for(call.scope, call.caller.account, self.calendar)
         self.mirror = self.link.mirror
-        self.mirror.account, self.mirror.calendar = call.caller.account, self.calendar
+        self.mirror.account = call.caller.account
         # Why DeepTutor cannot be used just now, and what a reply lacks for that reason.
         self.outage: ToolError | None = None
         self.missing: list[str] = []
@@ -57,11 +58,14 @@ class StudyCall:
     async def open(cls, call: Call, name: str | None = None, session_id: str | None = None) -> Self:
         """It takes in what was done in DeepTutor, if that is quick, and raises if DeepTutor refuses the account."""
         opened = cls(call, name, session_id)
-        if call.made_at is None:
-            try:
+        try:
+            await opened._use_the_learners_timezone()
+            if call.made_at is None:
                 opened.outage = await opened.link.refresh()
-            except StorageError as error:
-                raise opened._no_ledger(error) from None
+                # A pull may have brought it.
+                await opened._use_the_learners_timezone()
+        except StorageError as error:
+            raise opened._no_ledger(error) from None
         return opened
 
     async def read(self, work: Callable[[Book], Value]) -> Value:
@@ -92,7 +96,7 @@ class StudyCall:
         await self.require_a_record()
         choice = await self.choice()
         reply = {"subject": choice.subject.name} | await self.read_in(choice.subject, work)
-        return await self.with_caveats(reply, choice.doubt)
+        return await self.with_caveats(reply, choice.doubt, ARCHIVED if choice.subject.is_archived else None)
 
     async def require_a_record(self) -> None:
         """With DeepTutor away and never read, "nothing is due" would be a guess."""
@@ -157,7 +161,9 @@ class StudyCall:
                 keep_subject(study)
             self._settle_session(study, choice, is_over="debrief" in receipt)
             guesses = () if "subject" in receipt else (choice.doubt, choice.assumption)
-            return with_notices({"subject": study.subject.name} | receipt, *guesses)
+            return with_notices(
+                {"subject": study.subject.name} | receipt, *guesses, study.subject.is_archived and ARCHIVED
+            )
 
         return await self.commit(in_the_subject)
 
@@ -183,6 +189,12 @@ class StudyCall:
         """Write something that a read can do without."""
         with suppress(StorageError):
             await self.mirror.write(work)
+
+    def use_timezone(self, zone: str | None) -> None:
+        self.calendar = self.mirror.calendar = replace(self.calendar, zone=zone or self.call.caller.timezone)
+
+    async def _use_the_learners_timezone(self) -> None:
+        self.use_timezone((await self.mirror.learner()).timezone)
 
     def _no_ledger(self, cause: StorageError) -> ToolError:
         self.link.log_once(cause)

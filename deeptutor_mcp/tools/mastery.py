@@ -8,8 +8,11 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.actions.set_goal import set_goal
 from deeptutor_mcp.study.courses.paths import point_id_in
+from deeptutor_mcp.study.study_call import StudyCall, with_notices
 from deeptutor_mcp.tools.courses import find_course
+from deeptutor_mcp.tools.study.params import Subject
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
 from deeptutor_mcp.tools.support.outline import (
     Module,
@@ -63,9 +66,12 @@ async def create_mastery_path(
     modules: Annotated[list[NewModule], Field(min_length=1, max_length=20)],
     course_id: CourseId | None = None,
     notebook_id: NotebookId | None = None,
+    subject: Annotated[Subject, about("Links this study subject to it")] | None = None,
 ) -> JsonObject:
-    """Create a path from your outline; link it with set_study_goal. Checks can master points of the type memory or
-    procedure; concept, the default, needs DeepTutor's model. notebook_id can be set only now."""
+    """Create a path from a syllabus or your outline. Three right answers master a point of the type memory or
+    procedure; a concept, the default, needs an explanation. notebook_id can be set only now."""
+    if subject and not call.may_use("set_study_goal"):
+        raise ToolError(Code.FORBIDDEN, "This connection has no study tools. Call again without subject.", "subject")
     if course_id:
         await find_course(call, course_id)
     sources = []
@@ -85,7 +91,15 @@ async def create_mastery_path(
             path["notice"] = (
                 f"The path was created, but attaching it failed ({error.code}). Use attach_course_resource."
             )
-    return path
+    return await _linked(call, path, subject) if subject else path
+
+
+async def _linked(call: Call, path: dict[str, Any], subject: str) -> dict[str, Any]:
+    try:
+        goal = await set_goal(await StudyCall.open(call, subject), {"path_id": path["path_id"]})
+    except ToolError as error:
+        return with_notices(path, f"The path was created, but not linked: {error.message} Use set_study_goal.")
+    return path | {"subject": goal["subject"]}
 
 
 @mastery.write("Replace a path's outline", destructive=True)
@@ -133,7 +147,15 @@ async def set_mastery_review_settings(
 async def get_mastery_objective(call: Call, path_id: PathId, knowledge_point_id: PointId) -> JsonObject:
     """Read one knowledge point's attempts, errors and evidence, to see why it has its status."""
     point_id = await point_id_in(call.api, path_id, knowledge_point_id)
-    return await call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, point_id)
+    report, record = await together(
+        call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, point_id),
+        call.api.get("/api/mastery-paths/progress/{}", path_id),
+    )
+    # DeepTutor's report lists attempts that were taken back as if they stood.
+    voided = {row["question_id"] for row in record["quiz_attempts"] if row.get("voided")}
+    attempts = [row for row in report["objective"]["attempts"] if row["question_id"] not in voided]
+    standing = {"attempts": attempts, "correct_count": sum(row["is_correct"] for row in attempts)}
+    return {**report, "objective": report["objective"] | standing}
 
 
 @mastery.read("List a path's events")

@@ -1,8 +1,6 @@
 import asyncio
-import time
-from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
@@ -13,18 +11,18 @@ from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import audience_of
-from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.planning.plans import study_plan
 from deeptutor_mcp.study.planning.revision import checklist
-from deeptutor_mcp.study.planning.schedule import MINUTES, lay_out
 from deeptutor_mcp.study.planning.topic_data import Point, TopicData
 from deeptutor_mcp.study.planning.topics import Topic, find_topic
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.text.query import Query
 
 planning = Toolset("planning", is_verbatim=True)
 
 TopicName = Annotated[str, Field(max_length=160), about("A name or id")]
 
-MAX_DAYS, USUAL_DAYS = 60, 14
 MAX_POINTS, MAX_PASSAGES, MAX_NOTES, MAX_MISTAKES = 30, 5, 4, 8
 PASSAGE_CHARS = 1000
 
@@ -33,7 +31,7 @@ PASSAGE_CHARS = 1000
 async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     """Before you explain something, get the learner's standing on it, citable passages, their notes and past
     mistakes."""
-    found = await find_topic(call, topic)
+    found = await find_topic(await StudyCall.open(call), topic)
     data, query = found.data, Query(found.name)
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
     allowed = [source for source in sources if audience_of(call, source)]
@@ -64,39 +62,23 @@ async def create_study_plan(
     call: Call,
     topic: TopicName,
     days: Annotated[int, about("1-60; else to the deadline")] | None = None,
-    minutes_per_day: Annotated[int, clamped(5, 600), about("5-600")] = 30,
+    minutes_per_day: Annotated[int, clamped(5, 600), about("5-600; else the goal's")] | None = None,
+    brief: Annotated[bool, about("No ids or reasons")] = False,
 ) -> JsonObject:
     """Lay a topic out over days from today, with checks, spaced revision and milestones. It stores nothing."""
-    found = await _topic_with_data(call, topic)
-    now = datetime.fromtimestamp(time.time(), ZoneInfo(call.caller.timezone)) - call.runtime.settings.day_offset
-    data, notices = found.data, []
-    deadline = data.goal.deadline if data.goal else None
-    if days is None:
-        days = MAX_DAYS if deadline and deadline >= now.date() else USUAL_DAYS
-    span = max(1, min(days, MAX_DAYS))
-    if span != days:
-        notices.append(f"days must be 1 to {MAX_DAYS}, so {span} was used.")
-    if deadline and deadline < now.date():
-        notices.append(f"The goal's deadline, {deadline}, has passed.")
-    elif deadline and (until := (deadline - now.date()).days + 1) < span:
-        span = until
-        notices.append(f"The plan ends on the goal's deadline, {deadline}.")
-    plan = lay_out(data, now, span, minutes_per_day)
-    if not data.topic_points:
-        notices.append("No mastery path is linked, so only reviews are planned. set_study_goal(path_id) links one.")
-    if plan["does_not_fit"]:
-        notices.append(f"{sum(task['minutes'] for task in plan['does_not_fit'])} minutes of work do not fit.")
-    tasks = (task for day in plan["days"] for task in day["tasks"] if task["action"] == "learn_card")
-    if waiting := len(data.new_cards) - sum(len(task["entry_ids"]) for task in tasks):
-        notices.append(f"{waiting} new card(s) are not reached.")
-    return _reply(found, notices) | {
-        "deadline": deadline and str(deadline),
-        "minutes_per_day": minutes_per_day,
-        "assumed_minutes": MINUTES,
-        **plan,
-        "skipped_as_mastered": [point.stored.name for point in data.topic_points if point.stored.is_assessed_mastered],
-        "incomplete": _withheld(found.withheld),
-    }
+    opened = await StudyCall.open(call)
+    found = await _topic_with_data(opened, topic)
+    lay_out = partial(
+        study_plan,
+        data=found.data,
+        days=days,
+        minutes=minutes_per_day,
+        is_whole_subject=found.is_whole_subject,
+        is_brief=brief,
+    )
+    plan, notices = await opened.read_in(found.subject or Subject("", ""), lay_out)
+    mastered = [point.stored.name for point in found.data.topic_points if point.is_mastered]
+    return _reply(found, notices) | plan | {"skipped_as_mastered": mastered, "incomplete": _withheld(found.withheld)}
 
 
 @planning.read("List what to revise")
@@ -104,14 +86,14 @@ async def generate_revision_checklist(
     call: Call, topic: TopicName, items: Annotated[int, clamped(1, 12), about("1-12")] = 8
 ) -> JsonObject:
     """List what to revise in a topic, weakest first, each with its evidence and ids."""
-    found = await _topic_with_data(call, topic)
+    found = await _topic_with_data(await StudyCall.open(call), topic)
     ranked = checklist(found.data)
     reply = _reply(found, [] if ranked else ["Nothing in this topic is weak, due or unassessed."])
     return reply | {"items": ranked[:items], "total": len(ranked), "incomplete": _withheld(found.withheld)}
 
 
-async def _topic_with_data(call: Call, topic: str) -> Topic:
-    found = await find_topic(call, topic)
+async def _topic_with_data(opened: StudyCall, topic: str) -> Topic:
+    found = await find_topic(opened, topic)
     if found.data.wanted or found.data.entries:
         return found
     if found.withheld:

@@ -44,14 +44,23 @@ def benchmark_lines(benchmarks: list[dict[str, Any]], latest: int = 12) -> list[
     for name in benchmarks[-1]["measures"] if benchmarks else ():
         values = [
             {"value": value, "date": date.fromisoformat(row["date"]), "unit": row["units"].get(name, "")}
+            | {"share": row.get("shares", {}).get(name)}
             for row in benchmarks
             if (value := row["measures"][name]) is not None
         ]
         if values:
-            lines.append(
-                {"name": name, "unit": values[-1]["unit"], "values": values, "points": _points(values[-latest:])}
-            )
+            drawn = _comparable(values)[-latest:]
+            lines.append({"name": name, "unit": drawn[-1]["unit"], "values": values, "points": _points(drawn)})
     return lines
+
+
+def _comparable(values: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Scores out of different totals, as percentages. Values in another unit than the latest are left out."""
+    last = values[-1]
+    scores = [each for each in values if each["share"] is not None]
+    if last["share"] is not None and len({each["unit"] for each in scores}) > 1:
+        return [each | {"value": round(100 * each["share"]), "unit": "%"} for each in scores]
+    return [each for each in values if not (each["unit"] and last["unit"]) or each["unit"] == last["unit"]]
 
 
 def _points(values: list[dict[str, Any]]) -> list[dict[str, Any]]:

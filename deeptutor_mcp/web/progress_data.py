@@ -16,13 +16,14 @@ from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_in
 from deeptutor_mcp.study.ledger.records import RECORDS, has_records
 from deeptutor_mcp.study.ledger.sittings import study_days
-from deeptutor_mcp.study.ledger.subjects import all_subjects, subject_by_id, subject_named
+from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.mistakes.misconceptions import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.planning.schedule import study_order
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.briefing import recent_debriefs
-from deeptutor_mcp.study.reports.course_work import read_course_work
-from deeptutor_mcp.study.reports.progress import MAX_PATHS, progress_of
+from deeptutor_mcp.study.reports.course_work import items_of_the_course, read_course_work, topic_of
+from deeptutor_mcp.study.reports.progress import progress_of
 from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 from deeptutor_mcp.tools.support.params import Label, Offset
@@ -56,9 +57,9 @@ async def progress_page(
 
     opened = await StudyCall.open(call)
     await opened.require_a_record()
-    chosen, analytics = await opened.read(choose), {"days": DAYS_BACK, "timezone": call.caller.timezone}
+    chosen, analytics = await opened.read(choose), {"days": DAYS_BACK, "timezone": opened.calendar.zone}
     work, topics, practice = await together(
-        read_course_work(opened, chosen, MAX_PATHS, with_any_worked_on=True),
+        read_course_work(opened, chosen),
         opened.from_deeptutor("other paths", lambda: all_paths(call.api)),
         opened.from_deeptutor(
             "its counts", lambda: call.api.get("/api/question-notebook/practice/analytics", **analytics)
@@ -69,7 +70,7 @@ async def progress_page(
     def page_data(study: Study) -> dict[str, Any]:
         book, made = study.book, items_in(study.book, chosen.id, "mistake")
         grouped = sorted(misconceptions_in(study, made), key=lambda each: (not each.is_open, -len(each.history)))
-        others = {each.id: each.name for each in all_subjects(book) if each.id != chosen.id}
+        others = {each.id: each.name for each in active_subjects(book) if each.id != chosen.id}
         has_subject = has_records(book, chosen.id) or has_items(book, chosen.id)
         return progress_of(study, work) | {
             "today": str(study.today),
@@ -77,7 +78,9 @@ async def progress_page(
             "other_subjects": others,
             "is_empty": not (chosen.is_stored or topics or (practice and any(practice["totals"].values()))),
             "has_subject": has_subject or chosen.is_stored,
-            "next_point": next(filter(None, (path.next_step["knowledge_point_name"] for path in own)), None),
+            "next_point": next(
+                (each.stored.name for each in study_order(topic_of(study, work)) if not each.goes_well), None
+            ),
             "points_due": [point.name for path in own for point in path.points if point.is_review_due],
             "other_paths": [_in_brief(path) for path in topics or () if path.id not in {each.id for each in own}][
                 :OTHER_PATHS
@@ -85,7 +88,7 @@ async def progress_page(
             "daily": _daily(study, practice["daily"] if practice else []),
             "mistakes_by_day": Counter(str(mistake.day) for mistake in made),
             "sessions_by_day": {str(day): count for day, count in study_days(book, chosen.id, study.today).items()},
-            "due_page": _due_page(study, due),
+            "due_page": _due_page(study, due, items_of_the_course(study, work)),
             "misconception_page": _misconception_page(grouped, misconceptions, misconception, mistakes),
             "priorities": [line for each in recent_debriefs(study, 1) for line in each["priorities"]],
             "debrief_page": _debrief_page(study, debriefs),
@@ -121,8 +124,9 @@ def _views_of(study: Study, item_ids: Sequence[int]) -> list[dict[str, Any]]:
     return [card_view(item, with_answer=True) | {"is_mistake": item.kind == "mistake"} for item in items]
 
 
-def _due_page(study: Study, page: int) -> dict[str, Any]:
-    dated = due_times(study.book, study.subject.id)
+def _due_page(study: Study, page: int, of_the_course: Sequence[Item]) -> dict[str, Any]:
+    own = [] if study.subject.is_archived else due_times(study.book, study.subject.id)
+    dated = sorted([*own, *((item.due_at, item.id) for item in of_the_course if item.due_at is not None)])
     ids, paging = _paged([item_id for at, item_id in dated if at <= study.now], page, DUE)
     days = list(Counter(str(study.calendar.day_of(at)) for at, _ in dated if at > study.now).items())
     later = {"days": days[:DAYS_AHEAD], "later": sum(number for _, number in days[DAYS_AHEAD:])}

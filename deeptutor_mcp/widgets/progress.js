@@ -30,14 +30,20 @@ function pace({ status, points_ahead, points_left }) {
   return el("p", { className: `verdict ${look}` }, verdict, points_left && ` · ${say("points_left", points_left)}`);
 }
 
+function outlook({ expected, low, high }) {
+  return el("p", {}, say("outlook", ...[expected, low, high].map((share) => Math.round(100 * share))));
+}
+
 function draw() {
   const { subject, due, streak_days, days_left } = progress;
   const deadline = days_left !== null && el("span", {}, days_left < 0 ? words.deadline_passed : say("days_left", days_left));
-  const tiles = [tile(due.reviews + due.mistakes, words.due_now), tile(due.new_cards_today ?? due.new_cards, words.new_cards), tile(streak_days, words.streak)];
+  const tiles = [tile(due.reviews + due.mistakes + (due.course_questions ?? 0), words.due_now), tile(due.new_cards_today ?? due.new_cards, words.new_cards), tile(streak_days, words.streak)];
   show(
     el("header", {}, el("h1", {}, subject), deadline),
     el("div", { className: "three" }, tiles),
-    progress.pace && pace(progress.pace),
+    progress.outlook && outlook(progress.outlook),
+    progress.missing && el("p", { className: "quiet" }, words.readiness_missing),
+    progress.pace && days_left >= 0 && pace(progress.pace),
     progress.readiness && readiness(progress.readiness),
   );
 }

@@ -104,11 +104,10 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
     ]
     with over_http(f"{serve(**owner, **helpers).base_url}/mcp", key) as chat:
         check = chat.write("start_check", questions=questions)
-        assert "q5 can only be observed" in check["notice"]
         said = answered("1000002", "the derivatives", "integrations", "$\\delta x$", EXPLANATION)
         reply = chat.write("answer_check", check_id=check["check_id"], answers=said)
-        assert verdicts(reply) == [("incorrect", "assessed"), *[("unjudged", "observed")] * 3, OBSERVED]
-        assert ("judged" in reply["notice"], "concept point" in reply["results"][4]["why"]) == (True, True)
+        assert verdicts(reply) == [("incorrect", "assessed"), *[("unjudged", "observed")] * 3, ASSESSED]
+        assert "judged" in reply["notice"]
         judged = [
             each | {"judged": verdict} for each, verdict in zip(said, ["correct", "correct", "incorrect"], strict=False)
         ]
@@ -116,6 +115,7 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
         reply = chat.write("answer_check", check_id=check["check_id"], answers=judged)
     assert (reply["score"]["with_help"], "repeat" in reply["results"][1]) == (1, False)
     assert verdicts(reply) == [("incorrect", "assessed"), ASSESSED, ("incorrect", "assessed")]
+    assert [each["graded_by"] for each in reply["results"]] == ["key", "client", "client"]
     attempts = objective(enrol.api, path, 1)["attempts"]
     assert [(each["answer"], each["is_correct"]) for each in attempts] == [
         ("1000002", False),
@@ -196,3 +196,10 @@ def test_a_check_with_no_subject_goes_to_its_paths_and_not_to_the_latest(pupil, 
     pupil.write("set_study_goal", subject="Spanish", goal="Talk")
     assert take(pupil, [choice(1)], answered("3"))["subject"] == "Calculus"
     assert [pupil.call("get_progress", subject=each)["mistakes"]["total"] for each in ("Calculus", "Spanish")] == [1, 0]
+
+
+def test_a_voided_attempt_is_not_shown_among_a_points(pupil, path):
+    check = take(pupil, [choice(1), choice(2)], answered("2", "4"))["check_id"]
+    pupil.write("answer_check", check_id=check, answers=[{"question_id": "q1", "void": True}])
+    point = pupil.call("get_mastery_objective", path_id=path["path_id"], knowledge_point_id="Limits")["objective"]
+    assert ([each["is_correct"] for each in point["attempts"]], point["correct_count"]) == ([False], 0)

@@ -71,7 +71,7 @@ def test_a_plan_from_the_learners_own_data(pupil):
     assert tasks_in(plan)[:3] == [
         [("check", "Variables", 10), ("learn", "Pointers", 20)],
         [("review_question", None, 1), ("repair", "导数", 20), ("learn", "Templates in C++", 9)],
-        [("learn", "Templates in C++", 11), ("check", "Pointers", 10)],
+        [("mock_exam", None, 20), ("learn", "Templates in C++", 6)],
     ]
     short = pupil.call("create_study_plan", topic="导数", days=0)
     assert [task["name"] for task in short["does_not_fit"]] == ["导数"]
@@ -136,4 +136,4 @@ def test_the_nearest_deadline_counts_through_a_course_too(pupil):
     pupil.write("set_study_goal", subject="Hobby", path_id=path)
     for topic in ("Exam", "Code"):
         plan = pupil.call("create_study_plan", topic=topic, days=10)
-        assert (plan["deadline"], len(plan["days"]), tasks_in(plan)[0][0][1]) == (soon, 2, "Variables")
+        assert (plan["deadline"], len(plan["days"]), plan["does_not_fit"][0]["name"]) == (soon, 2, "Variables")

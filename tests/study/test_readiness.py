@@ -82,7 +82,7 @@ def test_a_subject_follows_the_path_of_its_checks_and_a_finish_finds_their_sessi
 
 def test_the_next_point_is_proposed_for_a_check(pupil, path):
     assert "proposal" not in pupil.call("start_session")["next_point"]
-    pupil.write("finish_session", **FINISH, point_results=results(("Limits", "free")))
+    pupil.write("finish_session", **FINISH, point_results=results(*((name, "free") for name in NAMES)))
     assert "start_check" in pupil.call("start_session")["next_point"]["proposal"]
 
 
@@ -98,7 +98,7 @@ def test_pace_is_counted_from_the_day_on_which_the_deadline_was_set(pupil, path,
     pupil.write("set_study_goal", goal="Pass")
     assert pace() == (5, 12, -2, "behind")
     clock.advance(18 * DAY)
-    assert pace() == (5, -6, -5, "behind")
+    assert pace() == (5, -6, 0, "deadline_passed")
     pupil.write("set_study_goal", deadline="2031-04-10")
     assert pace() == (5, 10, 0, "on_pace")
     pupil.write("set_study_goal", clear=["deadline"])
@@ -106,6 +106,7 @@ def test_pace_is_counted_from_the_day_on_which_the_deadline_was_set(pupil, path,
 
 
 def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
+    pupil.write("set_study_goal", minutes_per_day=40)
     days = pupil.call("create_study_plan", topic="Calculus", days=40)["days"]
     assert (len(days), all(day["tasks"] for day in days), days[12]["milestones"]) == (25, True, ["Quiz on Sums"])
 
@@ -120,7 +121,7 @@ def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
     assert [numbers("learn", name) for name in NAMES] == [[0], [1], [2], [4], [5], [6]]
     assert (numbers("check", "Limits"), numbers("mock_exam"), len(numbers("revise", "Limits")) >= 3) == (
         [1],
-        [11, 23],
+        [11, 18],
         True,
     )
     pupil.write("set_study_goal", clear=["milestones"])
@@ -162,3 +163,28 @@ def test_options_that_are_letters_or_come_lettered():
 )  # fmt: skip
 def test_a_short_answer_is_exact_wrong_or_left_to_judgement(key, said, verdict):
     assert is_right(question(key), said) is verdict
+
+
+@pytest.mark.parametrize(
+    ("key", "same", "different", "judged"),
+    [
+        ("0.25", [".25", "1/4", "\\frac{1}{4}", "$\\dfrac14$", "25%", "25 %", "¼", "2/8", "0.250", "2.5e-1", "0.25."],
+         ["0.35", "-0.25", "4", "1/5", "35%"], ["0,25", "0.3", "0.251", "a quarter", "0.25 m"]),
+        ("9", ["9.0", "+9", "x = 9", "９", "18/2", "900%"], ["8", "90", "-9", "10.5"],
+         ["9.2", "nine", "9 m", "09", "9%"]),
+        ("x = 5", ["5", "x=5.0"], ["x = 6", "-5"], ["y = 5", "x > 5", "x = 5 or x = -5"]),
+        ("1000", ["1e3", "1 × 10^3", "1000.0"], ["100", "1001"], ["1,000", "1.000", "1 000", "1k"]),
+        ("1", ["1.0", "1.00", "100%"], ["0", "1000"], ["1.000", "1/0"]),
+        ("1/3", ["2/6", "⅓"], ["0.5", "3"], ["0.33", "0.333", "33%"]),
+        ("25%", ["0.25"], ["26%"], ["25"]),
+        ("10000000000000001", ["10000000000000001.0"], ["10000000000000000"], []),
+    ],
+)  # fmt: skip
+def test_numbers_are_compared_by_value(key, same, different, judged):
+    expected = dict.fromkeys(same, True) | dict.fromkeys(different, False) | dict.fromkeys(judged)
+    assert {said: is_right(question(key), said) for said in expected} == expected
+
+
+def test_a_number_copied_from_the_question_takes_judgement():
+    asked = prepared(NewQuestion(point="K", question="Simplify 2/8.", answer="1/4"), 0, "p", POINT)
+    assert [is_right(asked, said) for said in ("2/8", "1/4")] == [None, True]

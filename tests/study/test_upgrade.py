@@ -26,11 +26,21 @@ WHOLE = FINISH | {
     "new_cards": cards("uno", "dos", "tres", "cuatro"),
     "card_results": [{"card": card, "result": result} for card, result in RESULTS],
 }
+NOT_STORED = ("rules", "evidence")
 READS = {"start_session": {}, "get_progress": {}, "list_misconceptions": {}, "get_due_cards": {"show_answers": True}}
 
 
+def without_wording(result):
+    if isinstance(result, dict):
+        return {name: without_wording(each) for name, each in result.items() if name not in NOT_STORED}
+    return list(map(without_wording, result)) if isinstance(result, list) else result
+
+
 def everything_read(client):
-    return {tool: client.call(tool, **arguments) | {"session_id": None} for tool, arguments in READS.items()}
+    return {
+        tool: without_wording(client.call(tool, **arguments) | {"session_id": None})
+        for tool, arguments in READS.items()
+    }
 
 
 def as_far_as(result, released):

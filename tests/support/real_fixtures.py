@@ -12,6 +12,7 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.settings import Settings
+from tests.support.checks import grader_of
 from tests.support.client import over_http
 from tests.support.clock import VARIABLE, Clock, let_the_clock_move
 from tests.support.deeptutor import PASSWORD, DeepTutorApi, calm_down, installed_deeptutor, owners_api, sign_in_to
@@ -131,6 +132,16 @@ def enrol(api, manage, connection, deeptutor, request):
     yield enrol
     for direct in opened:
         direct.close()
+
+
+@pytest.fixture
+def with_no_model(serve, owner, enrol, deeptutor):
+    """A client with a study key, whose user has no model in DeepTutor."""
+    key = enrol("pupil", "standard", "--tools", "study")
+    url = f"{serve(**owner, **grader_of(deeptutor), DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
+    with over_http(url, key) as client:
+        client.api = enrol.api
+        yield client
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_two_learners_at_once_never_see_each_others_data(url, enrol, api, state)
 
 def test_the_learner_preset_is_warned_of_and_its_403_explained(url, enrol):
     key = enrol("pupil", "learner")
-    assert "need a standard account" in enrol.remarks
+    assert "sees only the cards and mistakes" in enrol.remarks
     with over_http(url, key) as client:
         assert client.call("learning_overview")["courses"] == []
         assert client.call("deeptutor_status")["health"] == {"status": "ready"}

@@ -36,11 +36,8 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
     assert page.locator("#paths .marks [data-kind=assessed]").count() == progress["readiness"]["counts"]["assessed"] > 0
     assert page.inner_text("#due h2") == heading
     assert page.locator("#trend").bounding_box()["y"] < 700
-    assert (
-        page.inner_text("#due .big")
-        == str(progress["cards"]["due_for_review"] + progress["mistakes"]["due_for_review"])
-        != "0"
-    )
+    due = [progress["cards"]["due_for_review"], progress["mistakes"]["due_for_review"]]
+    assert page.inner_text("#due .big") == str(sum(due) + progress["in_deeptutor"]["due_questions"]) != "0"
     assert page.locator(".tabs b").all_inner_texts() == [
         str(progress["cards"][status]) for status in ("shaky", "learning", "new", "secure")
     ]
@@ -220,3 +217,12 @@ def test_benchmark_values_and_subject_links_have_room(pupil, opening, request):
         14,
         44,
     )
+
+
+def test_scores_out_of_a_total_are_drawn_as_shares(pupil, opening, clock):
+    for value, total in ((3, 4), (4, 10)):
+        pupil.write("log_benchmark", subject="Exam", measures=[{"name": "Mock", "value": value, "unit": f"of {total}"}])
+        clock.advance(86400)
+    assert [each["shares"] for each in pupil.call("get_progress")["benchmarks"]] == [{"Mock": 0.75}, {"Mock": 0.4}]
+    words = words_of(opening())
+    assert ("75 → 40" in words, "3 → 4" in words, "4 of 10" in words) == (True, False, True)

@@ -196,11 +196,12 @@ def test_progress_at_a_glance(pupil, chat, clock, version, context, words):
         path_id=path["path_id"],
         deadline=str(datetime.now(UTC).date() + timedelta(30)),
     )
-    take(pupil, [choice(n) for n in (1, 2, 3)], answered("2", "3", "4"))
+    take(pupil, [choice(n) for n in range(1, 6)], answered(*"23456"))
     pupil.write("finish_session", **FINISH, new_cards=CARDS, mistakes=[MISTAKE | {"knowledge_point_id": "导数"}])
     clock.advance(86400 + 60)
     glance = chat(pupil, "show_progress", version=version, **context)
     expect(glance.widget.locator(".tile b")).to_have_text(["1", "3", "1"])
     glance.shows(words)
+    glance.shows(f"{pupil.call('get_progress')['outlook']['expected']:.0%}")
     expect(glance.widget.locator("dd")).to_have_text(["导数", "Integrals"])
     glance.look("all")

@@ -17,7 +17,7 @@ from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, NewAnswer, NewQuestion
 from deeptutor_mcp.study.ledger.checks import CHECKS, was_answered
 from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.subjects import all_subjects, save_session
+from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new, remembered_subject
@@ -27,7 +27,7 @@ from deeptutor_mcp.study.sync.grader import Grading
 LOOK_SECONDS = 8
 
 
-async def begin_check(opened: StudyCall, sent: Sequence[NewQuestion], title: str | None) -> Reply:
+async def begin_check(opened: StudyCall, sent: Sequence[NewQuestion], title: str | None, *, may_shuffle: bool) -> Reply:
     if opened.outage:
         raise opened.outage
     choice, api = await opened.choice(), opened.call.api
@@ -37,8 +37,10 @@ async def begin_check(opened: StudyCall, sent: Sequence[NewQuestion], title: str
     for number, each in enumerate(sent):
         path, point = await finder.find(each.point, f"questions[{number}].point")
         paths[path.id] = path
-        questions.append(prepared(each, number, path.id, point))
-    if not opened.name and not (session and session.is_settled):
+        questions.append(prepared(each, number, path.id, point, may_shuffle=may_shuffle))
+        questions[-1].is_on_a_unit = path.is_syllabus
+    is_placed = opened.name or (session and session.is_settled) or next(iter(paths.values())).is_syllabus
+    if not is_placed:
         find = partial(_subject_of, latest=subject, path=next(iter(paths.values())), linked=await linked_to(api, clues))
         subject = await opened.read(find)
     session_id = opened.session_id or (session.id if session else None)
@@ -87,7 +89,7 @@ async def answer(opened: StudyCall, check_id: str, sent: Sequence[NewAnswer]) ->
 
 def _subject_of(book: Book, latest: Subject, path: MasteryPath, linked: Linked) -> Subject:
     """With no subject named, one that is linked to the path. A new one with the path's name is."""
-    for subject in (latest, *all_subjects(book)):
+    for subject in (latest, *active_subjects(book)):
         if path.id in linked_among(LinkClues.of(book, subject), linked.courses, linked.path_names).path_ids:
             return subject
     return named_or_new(book, path.name[:MAX_SUBJECT_CHARS].strip())
@@ -109,18 +111,7 @@ async def _on_grading(opened: StudyCall, questions: Sequence[Question]) -> list[
     grading, warnings = Grading(call.runtime, call.api), []
     with suppress(TimeoutError):
         async with asyncio.timeout(min(LOOK_SECONDS, call.seconds_left)):
-            for path_id in dict.fromkeys(each.path_id for each in questions):
-                own = [each for each in questions if each.path_id == path_id]
-                concepts = [each.id for each in own if each.is_concept]
-                short = [each.id for each in own if not (each.is_concept or each.options)]
-                why, no_model = await grading.obstacles(path_id, needs_model=bool(concepts or short))
-                if why:
-                    warnings.append(f"{why} As things stand, results are kept as observed and earn no mastery.")
-                if no_model and concepts:
-                    warnings.append(
-                        f"{', '.join(concepts)} can only be observed, as {no_model}: without one, only points of the "
-                        "type memory or procedure earn mastery."
-                    )
-                if no_model and short:
-                    warnings.append(f"In {', '.join(short)} only an exact answer can earn mastery, as {no_model}.")
+            for path_id in dict.fromkeys(each.path_id for each in questions if not each.is_on_a_unit):
+                if why := await grading.obstacle(path_id):
+                    warnings.append(f"{why} As things stand, results count here, and earn no mastery in DeepTutor.")
     return list(dict.fromkeys(warnings))

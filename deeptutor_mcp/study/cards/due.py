@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from deeptutor_mcp.study.cards.focus import FocusPlan
+from deeptutor_mcp.study.cards.last_review import cards_for, last_review_of
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.ledger.counts import Pile
@@ -26,10 +27,12 @@ class Due:
     reviews: list[Item]
     new: list[Item]
     mistakes: list[Item]
+    # Today's share of the last review before a deadline.
+    last_review: list[Item]
 
     @property
     def cards(self) -> list[Item]:
-        return without_repeats([*self.first, *self.reviews, *self.new])
+        return without_repeats([*self.first, *self.reviews, *self.last_review, *self.new])
 
 
 def without_repeats(items: Iterable[Item]) -> list[Item]:
@@ -37,14 +40,20 @@ def without_repeats(items: Iterable[Item]) -> list[Item]:
 
 
 def due_counts(study: Study, tag: str | None = None) -> dict[str, int]:
+    if study.subject.is_archived:
+        return {"reviews": 0, "mistakes": 0, "new_cards": 0}
     cards, mistakes = (Pile(study.book, study.subject.id, kind, tag) for kind in ("card", "mistake"))
     waiting, ration = cards.count_waiting(), _ration_left(study)
     counts = {"reviews": cards.count_due(study.now), "mistakes": mistakes.count_due(study.now), "new_cards": waiting}
+    if (last := last_review_of(study)) and last.today and tag is None:
+        counts["last_review"] = last.today
     return counts | ({"new_cards_today": ration} if ration is not None and ration < waiting else {})
 
 
 def due_in_subject(study: Study, plan: FocusPlan, most: int, tag: str | None = None) -> Due:
     """Each list has `most` items beyond the focus cards, if there are so many."""
+    if study.subject.is_archived:
+        return Due([], [], [], [], [])
     cards, mistakes = (Pile(study.book, study.subject.id, kind, tag) for kind in ("card", "mistake"))
     in_focus = [card for card in plan.in_focus if tag is None or normal(tag) in map(normal, card.tags)]
     most += len(in_focus)
@@ -60,7 +69,9 @@ def due_in_subject(study: Study, plan: FocusPlan, most: int, tag: str | None = N
         if card.is_waiting and card.id not in chosen and _rank(study, card) == _BACKLOG:
             first[place:place] = [each for each in new if _rank(study, each) != _BACKLOG]
             break
-    return Due(without_repeats(first), cards.due(study.now, most), new, mistakes.due(study.now, most))
+    last = last_review_of(study)
+    once_more = cards_for(study, last, min(most, last.today), tag) if last else []
+    return Due(without_repeats(first), cards.due(study.now, most), new, mistakes.due(study.now, most), once_more)
 
 
 def without_just_asked(study: Study, plan: FocusPlan) -> FocusPlan:

@@ -7,6 +7,7 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.check_model import Answer, Check, Outcome, Question
 from deeptutor_mcp.study.checks.observed import save_check_results
 from deeptutor_mcp.study.checks.questions import is_right, label_in
+from deeptutor_mcp.study.checks.voiding import void_question
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.inputs import NewAnswer, NewMistake
 from deeptutor_mcp.study.ledger.checks import ANSWERS, answers_to, check_by_id, unfinished_checks, was_answered
@@ -23,6 +24,7 @@ class Taken:
     # The ids of the questions that it answered, and of those among them that had an answer before.
     asked: list[str] = field(default_factory=list)
     repeated: set[str] = field(default_factory=set)
+    voided: list[str] = field(default_factory=list)
     # Why an answer was not taken.
     refusals: list[str] = field(default_factory=list)
 
@@ -38,7 +40,8 @@ def required_check(book: Book, check_id: str) -> Check:
 def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: Taken) -> None:
     """The first answer and the first verdict stand. One that is unclear costs only itself."""
     questions = {each.id: each for each in check.questions}
-    answers, changed = {each.question_id: each for each in answers_to(study.book, check)}, []
+    answers = {each.question_id: each for each in answers_to(study.book, check)}
+    changed: list[Answer] = []
     for each in sent:
         question = questions.get(f"q{each.question_id.lower().removeprefix('q')}")
         if question is None:
@@ -47,6 +50,19 @@ def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: T
             )
             continue
         answer = answers.get(question.id)
+        if each.void:
+            void_question(study, check, question, answers.pop(question.id, None))
+            changed = [other for other in changed if other is not answer]
+            taken.voided.append(question.id)
+            continue
+        if question.is_void or (answer is None and each.answer is None):
+            why = (
+                "was voided. Ask it anew with start_check"
+                if question.is_void
+                else "has no answer yet. Send the learner's"
+            )
+            taken.refusals.append(f"{question.id} {why}.")
+            continue
         if answer and answer.outcome.verdict == "unjudged" and each.judged:
             # Help that is owned up to only with the verdict counts too.
             answer.with_help |= each.with_help
@@ -54,7 +70,7 @@ def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: T
             changed.append(answer)
         elif answer:
             taken.repeated |= {question.id} - set(taken.asked)
-        elif (text := _as_answer_to(question, each.answer)) is None:
+        elif (text := _as_answer_to(question, each.answer or "")) is None:
             taken.refusals.append(
                 f"{question.id} is still open: {shown(each.answer)} is none of the options "
                 f"{', '.join(question.options)}. Ask the learner which they mean, and send its label."
@@ -64,11 +80,13 @@ def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: T
             answers[question.id] = _first_answer(study, check, question, text, each)
             changed.append(answers[question.id])
         taken.asked.append(question.id)
-    if taken.refusals and not taken.asked:
+    if taken.refusals and not (taken.asked or taken.voided):
         raise invalid("answers", " ".join(taken.refusals[:5]))
     for answer in changed:
         enqueue(study.book, "grade", f"check {check.id}", Lane.SLOW, answer=answer.id)
     file_answers(study, check, changed)
+    if taken.voided and not changed:
+        save_check_results(study, check, answers_to(study.book, check))
 
 
 def file_answers(study: Study, check: Check, changed: Sequence[Answer]) -> None:

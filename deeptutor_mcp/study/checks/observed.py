@@ -8,7 +8,7 @@ from deeptutor_mcp.study.check_model import Answer, Check
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.outbox import Lane
-from deeptutor_mcp.study.ledger.records import RECORDS, record_by_key, records_of_sitting, save_record
+from deeptutor_mcp.study.ledger.records import RECORDS, erase_record, record_by_key, records_of_sitting, save_record
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import PointKey, PointOutcome, Sitting
 from deeptutor_mcp.study.records import Observation, Record, Results
@@ -30,7 +30,7 @@ def observations_in(book: Book, subject_ids: Iterable[str]) -> dict[PointKey, li
     for record in RECORDS.each(book, f"subject_id IN {AMONG} AND kind = 'results'", among=as_list(subject_ids)):
         for each in record.data.observations if isinstance(record.data, Results) else ():
             if each.result != "unjudged" and not each.is_repeat:
-                each.sitting_id = record.sitting_id
+                each.sitting_id, each.is_an_answer = record.sitting_id, bool(getattr(record.data, "check", None))
                 found.setdefault((each.path, each.point), []).append(each)
     return {key: sorted(seen, key=lambda each: each.at) for key, seen in found.items()}
 
@@ -54,11 +54,17 @@ def save_check_results(study: Study, check: Check, answers: Sequence[Answer]) ->
     summary = _in_words(
         (question.point_name, answer.result) for question, answer in zip(questions, answers, strict=True)
     )
-    if record := record_by_key(study.book, check.id):
-        record.data, record.summary = record.data.model_copy(update={"observations": observations}), summary
+    size, record = len(check.standing_questions), record_by_key(study.book, check.id)
+    if not observations:
+        if record:
+            erase_record(study.book, record)
+        return
+    if record:
+        record.data = record.data.model_copy(update={"observations": observations, "questions": size})
+        record.summary = summary
         save_record(study.book, record, Lane.AFTER_A_PAUSE)
         return
-    about = {"session": check.session, "check": check.id, "title": check.title, "questions": len(check.questions)}
+    about = {"session": check.session, "check": check.id, "title": check.title, "questions": size}
     record = Record(
         Results(**study.stamp, **about, observations=observations),
         title=f"{check.title or f'{study.subject.name} check'}, {study.today}",

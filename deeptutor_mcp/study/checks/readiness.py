@@ -1,20 +1,26 @@
-"""Where the learner stands on each knowledge point, and on what evidence. It works out no percentage."""
+"""Where the learner stands on each knowledge point, and on what evidence."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 from typing import Any
 
 from deeptutor_mcp.study.checks.observed import observations_in
+from deeptutor_mcp.study.checks.outlook import Outlook, Tested, outlook_of
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.paths import Attempt, MasteryPath, PathEvidence, PathPoint
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.model import PointKey
 
 # As many as DeepTutor's own level looks back on.
 LATEST = 5
 MAX_PROPOSED = 5
+
+_JUDGES = {"key": "the key", "client": "the chat's tutor", "deeptutor": "DeepTutor's model"}
+_SCORES = {"free": 1.0, "partial": 0.5, "missed": 0.0}
 
 
 class State(StrEnum):
@@ -32,6 +38,8 @@ class Readiness:
     # In chats, and not graded by DeepTutor.
     seen: Sequence[Attempt] = ()
     open_mistakes: OpenMistakes = field(default_factory=OpenMistakes)
+    # How many of the answers in checks each judged: key, client or deeptutor.
+    judges: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -52,6 +60,13 @@ class Readiness:
         return State.WEAK if latest.count(False) > latest.count(True) else State.OBSERVED
 
     @property
+    def is_done(self) -> bool:
+        """For the pace: it goes well, or the learner says that they know it."""
+        return self.state in (State.ASSESSED, State.OBSERVED) or (
+            self.state is State.UNTOUCHED and self.point.is_declared
+        )
+
+    @property
     def next_step(self) -> str:
         match self.state:
             case State.ASSESSED:
@@ -66,8 +81,11 @@ class Readiness:
     def evidence(self) -> list[str]:
         facts = (
             self.point.is_assessed_mastered and "DeepTutor assessed it as mastered.",
-            self.graded and f"DeepTutor graded {len(self.graded)} answer(s): {_right(self.graded)} right with no help.",
+            self.graded
+            and f"DeepTutor recorded {len(self.graded)} answer(s): {_right(self.graded)} right with no help.",
             self.seen_in_chats,
+            self.judges
+            and f"In checks, {', '.join(f'{_JUDGES[name]} judged {count}' for name, count in self.judges.items())}.",
             self.open_mistakes.count and f"{self.open_mistakes.count} unresolved mistake(s).",
             self.point.is_declared and "The learner declared it mastered.",
         )
@@ -100,11 +118,12 @@ def readiness_of(
             point,
             evidence.attempts.get(point.id, ()),
             [
-                Attempt(each.at, each.result == "free")
+                Attempt(each.at, each.result == "free", _SCORES.get(each.result) if each.is_an_answer else None)
                 for each in observed.get((path.id, point.id), ())
                 if not each.is_assessed
             ],
             mistakes.get((path.id, point.id), OpenMistakes()),
+            Counter(each.judged_by for each in observed.get((path.id, point.id), ()) if each.judged_by in _JUDGES),
         )
         for path, evidence in paths
         for point in path.points
@@ -112,8 +131,31 @@ def readiness_of(
 
 
 def readiness_view(study: Study, points: Sequence[Readiness]) -> dict[str, Any]:
-    counts = {state.value: sum(each.state is state for each in points) for state in State}
-    return {"counts": counts, "points": [each.view(study) for each in points]}
+    return {
+        "counts": counts_by_state(points),
+        "summary": summary_of(points),
+        "points": [each.view(study) for each in points],
+    }
+
+
+def counts_by_state(points: Sequence[Readiness]) -> dict[str, int]:
+    return {state.value: sum(each.state is state for each in points) for state in State}
+
+
+def summary_of(points: Sequence[Readiness]) -> str | None:
+    counts, weak = counts_by_state(points), [each.point.name for each in points if each.state is State.WEAK]
+    named = ", ".join(weak[:MAX_PROPOSED]) + (", …" if len(weak) > MAX_PROPOSED else "")
+    parts = [
+        f"{counts['assessed'] + counts['observed']} of {len(points)} points went well.",
+        weak and f"Repair {len(weak)}: {named}.",
+        counts["untouched"] and f"{counts['untouched']} not tried yet.",
+    ]
+    return " ".join(str(part) for part in parts if part) if points else None
+
+
+def outlook_for(points: Sequence[Readiness], shares: Mapping[PointKey, float], now: float) -> Outlook | None:
+    whole = sum(shares[each.path_id, each.point.id] for each in points) or 1
+    return outlook_of([Tested(shares[each.path_id, each.point.id] / whole, each.attempts) for each in points], now)
 
 
 def names_by_step(points: Iterable[tuple[str, str]]) -> dict[str, Any]:

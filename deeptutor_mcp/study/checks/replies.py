@@ -11,10 +11,14 @@ from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import item_by_public_id
 
 _TO_JUDGE = (
-    "Compare each unjudged answer with correct_answer, and send it again with judged set to correct or incorrect."
+    "Compare each unjudged answer with correct_answer, and send its question_id with judged: correct or incorrect."
+)
+_VOIDED = (
+    "{} no longer counts, here or in DeepTutor, and its mistake is gone. Ask it anew with start_check if that helps."
 )
 _CONCEPT = (
-    "No quiz masters a concept point. Ask the learner to explain it in their own words, in a question with no options."
+    "No quiz masters a concept point. Ask the learner to explain it in a sentence or more of their own, in a question "
+    "with no options, and send your verdict as judged."
 )
 _PENDING = "DeepTutor has yet to record some. Call again with only check_id to see how that went."
 
@@ -26,13 +30,15 @@ def question_view(question: Question) -> dict[str, Any]:
 def answers_view(book: Book, check: Check, taken: Taken) -> dict[str, Any]:
     """If the call answered nothing, all is shown, so that another chat can carry on."""
     answers = answers_to(book, check)
-    shown = [each for each in answers if not taken.asked or each.question_id in taken.asked]
+    shown = [each for each in answers if not (taken.asked or taken.voided) or each.question_id in taken.asked]
     results = [
         _result(book, check, each) | ({"repeat": True} if each.question_id in taken.repeated else {}) for each in shown
     ]
     answered = {each.question_id for each in answers}
-    left = [each for each in check.questions if each.id not in answered]
+    left = [each for each in check.standing_questions if each.id not in answered]
     reply: dict[str, Any] = {"check_id": check.id, "results": results, "remaining": [each.id for each in left]}
+    if voided := [each.id for each in check.questions if each.is_void]:
+        reply["voided"] = voided
     if not left:
         reply["score"] = _score(check, answers)
     elif not taken.asked:
@@ -41,6 +47,7 @@ def answers_view(book: Book, check: Check, taken: Taken) -> dict[str, Any]:
         reply["status"] = "queued"
     notices = [
         *taken.refusals[:5],
+        taken.voided and _VOIDED.format(", ".join(taken.voided)),
         taken.repeated and "The first answer stands.",
         any(each.outcome.verdict == "unjudged" for each in answers) and _TO_JUDGE,
         any(each.outcome.is_pending for each in shown) and _PENDING,
@@ -89,7 +96,7 @@ def _score(check: Check, answers: Sequence[Answer]) -> dict[str, Any]:
 
 
 def _counts(answers: Sequence[Answer]) -> dict[str, int]:
-    """An answer with help is not among the correct."""
+    """An answer with help is not among the correct, and one that awaits judgement is not in the score."""
     results = Counter(each.result for each in answers)
     others = {name: results[name] for name in ("with_help", "partial", "unjudged") if results[name]}
-    return {"correct": results["free"], "of": len(answers)} | others
+    return {"correct": results["free"], "of": len(answers) - results["unjudged"]} | others

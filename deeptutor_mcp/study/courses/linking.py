@@ -1,19 +1,28 @@
 """Courses, what a subject is linked to, and the conversation through which a mistake counts for one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.records import data_of, goal_of
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Results
-from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.text.likeness import close_names, normal
 from deeptutor_mcp.upstream.api import Api, if_offered
 
 _TITLE = "Mistakes from outside chats"
 _RESULTS_LOOKED_AT = 100
+
+
+@dataclass(frozen=True)
+class Unit:
+    id: str
+    title: str
+    topics: list[str]
+    is_covered: bool
 
 
 @dataclass(frozen=True)
@@ -22,11 +31,20 @@ class Course:
     name: str
     # Of everything that is attached to it, mastery paths included.
     resource_ids: list[str]
+    units: list[Unit] = field(default_factory=list)
 
 
 async def all_courses(api: Api) -> list[Course]:
     rows = (await api.get("/api/courses"))["courses"]
-    return [Course(row["id"], row["name"], [each["ref_id"] for each in row["resources"]]) for row in rows]
+    return [
+        Course(
+            row["id"],
+            row["name"],
+            [each["ref_id"] for each in row["resources"]],
+            [Unit(each["id"], each["title"], each["topics"], each["covered"]) for each in row.get("syllabus") or ()],
+        )
+        for row in rows
+    ]
 
 
 @dataclass(frozen=True)
@@ -61,11 +79,13 @@ class LinkClues:
 def linked_among(clues: LinkClues, courses: list[Course], path_names: dict[str, str]) -> Linked:
     """What the goal names, or has the subject's name, or else its checks were on. A course brings its paths."""
     names = set(map(normal, clues.names))
-    named = (
-        each for each in courses if (each.id == clues.course_id if clues.course_id else normal(each.name) in names)
+    # A goal that was set while DeepTutor was away may have a name in place of an id.
+    course_names, path_names_wanted = (
+        {normal(wanted)} if wanted else names for wanted in (clues.course_id, clues.path_id)
     )
-    course = next(named, None)
-    own = [clues.path_id] if clues.path_id else [each for each, name in path_names.items() if normal(name) in names]
+    by_id = (each for each in courses if each.id == clues.course_id)
+    course = next(by_id, None) or next((each for each in courses if normal(each.name) in course_names), None)
+    own = [each for each, name in path_names.items() if each == clues.path_id or normal(name) in path_names_wanted]
     path_ids = [each for each in dict.fromkeys([*own, *(course.resource_ids if course else ())]) if each in path_names]
     path_ids = path_ids or [each for each in clues.observed_paths if each in path_names]
     return Linked(course, path_ids, courses, path_names)
@@ -77,6 +97,19 @@ async def linked_to(api: Api, clues: LinkClues) -> Linked:
         if_offered(all_courses(api)), if_offered(api.get("/api/mastery-paths/topics/index"))
     )
     return linked_among(clues, courses or [], {row["path_id"]: row["name"] for row in paths["topics"]} if paths else {})
+
+
+def id_named(wanted: str, names: Mapping[str, str], noun: str, field_name: str) -> str:
+    """The id of the course or path that has this id, or else this name. `names` has each one's name by its id."""
+    found = [wanted] if wanted in names else [key for key, name in names.items() if normal(name) == normal(wanted)]
+    if len(found) > 1:
+        raise invalid(
+            field_name, f"Several {noun}s are named {shown(wanted)}. Send one of their ids: {', '.join(found[:10])}."
+        )
+    if not found:
+        known = ", ".join(map(shown, (close_names(wanted, names.values()) or list(names.values()))[:10])) or "none"
+        raise ToolError(Code.NOT_FOUND, f"There is no {noun} {shown(wanted)}. The learner has: {known}.", field_name)
+    return found[0]
 
 
 async def conversation_in(api: Api, course: Course) -> str:

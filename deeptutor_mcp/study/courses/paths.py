@@ -53,6 +53,8 @@ class MasteryPath:
     modules: list[PathModule]
     # What DeepTutor would do next: action, knowledge_point_id and knowledge_point_name.
     next_step: dict[str, str | None]
+    # It is no path of DeepTutor's, and stands for a course's units.
+    is_syllabus: bool = False
 
     @property
     def points(self) -> list[PathPoint]:
@@ -60,11 +62,13 @@ class MasteryPath:
 
 
 class Attempt(NamedTuple):
-    """An answer or an explanation that DeepTutor has graded."""
+    """An answer, an explanation or a result on a point."""
 
     at: float
     # Right, and with no help.
     went_well: bool
+    # From 0 to 1 if it was an unaided first answer to a question, and otherwise None.
+    score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -141,15 +145,24 @@ async def point_id_in(api: Api, path_id: str, wanted: str) -> str:
 
 
 async def evidence_on(api: Api, path: MasteryPath) -> PathEvidence:
+    if path.is_syllabus:
+        return PathEvidence(set(), {point.id: "" for point in path.points if point.is_declared})
     record = await api.get("/api/mastery-paths/progress/{}", path.id)
     notes = {point_id: claim["note"] for point_id, claim in record["learner_mastery_overrides"].items() if claim}
     attempts: dict[str, list[Attempt]] = {}
     for row in record["quiz_attempts"]:
         if not row.get("voided"):
-            went_well = row["is_correct"] and row.get("independent", True)
-            attempts.setdefault(row["knowledge_point_id"], []).append(Attempt(row["timestamp"], went_well))
+            is_unaided = row.get("independent", True)
+            went_well, mark = (
+                row["is_correct"] and is_unaided,
+                0.5 if row.get("result") == "partial" else float(row["is_correct"]),
+            )
+            attempts.setdefault(row["knowledge_point_id"], []).append(
+                Attempt(row["timestamp"], went_well, mark if is_unaided or not mark else None)
+            )
     for row in record["learning_evidence"]:
-        if row["assessment_type"] == "qualitative":
+        # An explanation in one of our checks is among the attempts already.
+        if row["assessment_type"] == "qualitative" and not row["session_id"].startswith("mcp_"):
             passed = Attempt(row["timestamp"], row["result"] == "correct")
             attempts.setdefault(row["knowledge_point_id"], []).append(passed)
     in_order = {point: sorted(each, key=lambda attempt: attempt.at) for point, each in attempts.items()}

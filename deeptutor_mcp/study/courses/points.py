@@ -6,6 +6,7 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, Problem, ToolError, invalid, shown
 from deeptutor_mcp.study.courses.linking import LinkClues, linked_to
 from deeptutor_mcp.study.courses.paths import MasteryPath, PathPoint, all_paths, no_such_point, path_if_any, point_among
+from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.model import PointKey, PointOutcome
 from deeptutor_mcp.text.likeness import close_names
 from deeptutor_mcp.upstream.api import Api
@@ -27,8 +28,8 @@ class PointFinder:
         if not wanted:
             return ((await self._required(path_id)).id, "") if path_id else None
         # The goal's own path comes before the others of its course.
-        named = path_id or self._clues.path_id
-        if named and (point := point_among([await self._required(named)], wanted)):
+        named = await self._required(path_id) if path_id else await self._path(self._clues.path_id or "")
+        if named and (point := point_among([named], wanted)):
             return point
         others = [] if path_id else await self._own_paths()
         if not (named or others):
@@ -67,8 +68,9 @@ class PointFinder:
 
     async def _own_paths(self) -> list[MasteryPath]:
         if self._own is None:
-            path_ids = (await linked_to(self._api, self._clues)).path_ids
-            self._own = list(filter(None, await together(*map(self._path, path_ids))))
+            linked = await linked_to(self._api, self._clues)
+            paths = list(filter(None, await together(*map(self._path, linked.path_ids))))
+            self._own = [*paths, *filter(None, [syllabus_path(linked.course, paths)])]
         return self._own
 
     async def _path(self, path_id: str) -> MasteryPath | None:

@@ -4,8 +4,10 @@ from deeptutor_mcp.study.check_model import Answer, Check
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.table import Table
 
-CHECKS = Table("checks", Check, derived={"size": lambda check: len(check.questions)})
-ANSWERS = Table("answers", Answer, key=("id",))
+CHECKS = Table("checks", Check, derived={"size": lambda check: len(check.standing_questions)})
+ANSWERS = Table(
+    "answers", Answer, key=("id",), derived={"is_unjudged": lambda answer: answer.outcome.verdict == "unjudged"}
+)
 
 
 def check_by_id(book: Book, check_id: str) -> Check | None:
@@ -22,7 +24,14 @@ def unfinished_checks(book: Book, most: int, subject_id: str | None = None) -> l
     answered = "SELECT count(*) FROM answers WHERE learner = :learner AND check_id = checks.id"
     condition = f"subject_id = coalesce(:subject, subject_id) AND size > ({answered})"
     found = CHECKS.where(book, condition, "ORDER BY rowid DESC LIMIT :most", subject=subject_id, most=most)
-    return [(each, len(each.questions) - ANSWERS.count(book, "check_id = :id", id=each.id)) for each in found]
+    return [(each, len(each.standing_questions) - ANSWERS.count(book, "check_id = :id", id=each.id)) for each in found]
+
+
+def unjudged_answers(book: Book, subject_id: str, most: int) -> list[Answer]:
+    own = "SELECT 1 FROM checks WHERE learner = :learner AND id = check_id AND subject_id = :subject"
+    return ANSWERS.where(
+        book, f"is_unjudged AND EXISTS ({own})", "ORDER BY +id LIMIT :most", subject=subject_id, most=most
+    )
 
 
 def was_answered(book: Book, fingerprint: str) -> bool:

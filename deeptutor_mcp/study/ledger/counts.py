@@ -9,6 +9,7 @@ from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, tag_key
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
 
+_ARCHIVED = "SELECT id FROM subjects WHERE learner = :learner AND is_archived"
 _WAITING = "status = 'new' AND is_waiting = 1"
 
 
@@ -27,8 +28,8 @@ class Pile:
     def where(self, condition: str, order: str, **values: object) -> list[Item]:
         return ITEMS.where(self.book, self._with(condition), order, **self._values, **values)
 
-    def count_due(self, now: float) -> int:
-        return self.count("due_at <= :now", now=now)
+    def count_due(self, until: float, after: float = -1) -> int:
+        return self.count("due_at > :after AND due_at <= :until", after=after, until=until)
 
     def due(self, now: float, most: int) -> list[Item]:
         """The longest due first."""
@@ -53,6 +54,13 @@ class Pile:
 
     def count_by_status(self) -> dict[Status, int]:
         return {status: self.count("status = :status", status=status.value) for status in Status}
+
+    def evenly_spread(self, condition: str, step: int) -> list[Item]:
+        """Every so manyth, by due date."""
+        ids = self.book.column(
+            f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY due_at", **self._values
+        )
+        return ITEMS.where(self.book, f"id IN {AMONG}", among=as_list(ids[step // 2 :: step]))
 
     def newest_ids(self, condition: str, **values: object) -> list[int]:
         query = f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY id DESC"
@@ -102,7 +110,8 @@ def open_mistakes_by_point(book: Book, path_ids: Iterable[str]) -> dict[PointKey
     """Wherever they were made: in any subject, or in DeepTutor."""
     rows = book.run(
         "SELECT path_id, point_id, count(*), max(made_at) FROM items WHERE learner = :learner AND deleted_at IS NULL "
-        f"AND path_id != '' AND path_id IN {AMONG} AND is_open_mistake GROUP BY path_id, point_id",
+        f"AND path_id != '' AND path_id IN {AMONG} AND is_open_mistake "
+        f"AND +subject_id NOT IN ({_ARCHIVED}) GROUP BY path_id, point_id",
         among=as_list(path_ids),
     )
     return {(path_id, point_id): OpenMistakes(count, at) for path_id, point_id, count, at in rows}
@@ -143,7 +152,7 @@ def paths_with_mistakes(book: Book, subject_id: str) -> list[str]:
 
 def course_items(book: Book, subject_id: str, course_id: str | None, path_ids: Iterable[str]) -> list[Item]:
     """The items of a course and its paths that are not the subject's own, newest first."""
-    others = "SELECT id FROM subjects WHERE learner = :learner AND id != :subject UNION SELECT ''"
+    others = "SELECT id FROM subjects WHERE learner = :learner AND id != :subject AND NOT is_archived UNION SELECT ''"
     in_course = (
         "SELECT 1 FROM entry_copies JOIN course_conversations USING (learner, conversation_id) "
         "WHERE item_id = items.id AND course_id = :course"

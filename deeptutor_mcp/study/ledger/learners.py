@@ -21,6 +21,8 @@ class Learner:
     # DeepTutor's id for a named account's user. A name can be given to someone else.
     user_id: str | None = None
     calendar: str = str(Calendar())
+    # As the learner has set it. It comes before each client's.
+    timezone: str | None = None
     # Tells what this ledger wrote to DeepTutor from what another installation did.
     author: str = field(default_factory=lambda: secrets.token_hex(4))
     # The address and owner's user name at which DeepTutor has our copy.

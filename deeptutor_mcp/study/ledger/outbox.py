@@ -26,6 +26,8 @@ OperationKind = Literal[
     "erase_transcript",
     "find_points",
     "grade",
+    "void",
+    "erase_subject",
     "earlier_write",
 ]
 

@@ -53,14 +53,14 @@ def record_target(record: Record) -> str:
     return f"record {record.id}"
 
 
-def erase_record(book: Book, record: Record) -> None:
+def erase_record(book: Book, record: Record, lane: Lane = Lane.PROMPT) -> None:
     RECORDS.delete(book, "id = :id", id=record.id)
     where = {"notebook": record.notebook_id, "remote_id": record.remote_id}
     enqueue(
         book,
         "erase_record",
         subject_target(record.data.subject),
-        Lane.PROMPT,
+        lane,
         key=record.key,
         subject=record.data.subject,
         **where,

@@ -9,11 +9,11 @@ CREATE TABLE learners (
     id INTEGER PRIMARY KEY, scope TEXT NOT NULL UNIQUE, account TEXT, user_id TEXT,
     calendar TEXT NOT NULL, author TEXT NOT NULL, target TEXT, is_held INTEGER NOT NULL, is_barred INTEGER NOT NULL,
     is_pulled INTEGER NOT NULL, bank_size INTEGER NOT NULL, scanned_at REAL NOT NULL, scan_seconds REAL NOT NULL,
-    signs TEXT NOT NULL, resent_at REAL NOT NULL
+    signs TEXT NOT NULL, resent_at REAL NOT NULL, timezone TEXT
 );
 CREATE TABLE subjects (
     learner INTEGER NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, aliases TEXT NOT NULL, written_at REAL NOT NULL,
-    last_client TEXT NOT NULL, merged_into TEXT, focus TEXT NOT NULL,
+    last_client TEXT NOT NULL, merged_into TEXT, focus TEXT NOT NULL, is_archived INTEGER NOT NULL,
     PRIMARY KEY (learner, id)
 );
 CREATE TABLE sessions (
@@ -58,7 +58,8 @@ CREATE INDEX items_by_session ON items (learner, session);
 CREATE INDEX items_by_sitting ON items (learner, sitting_id, kind);
 CREATE INDEX items_by_deletion ON items (learner, deleted_at) WHERE deleted_at IS NOT NULL;
 CREATE INDEX items_of_subject ON items (learner, subject_id, kind, deleted_at);
-CREATE INDEX items_by_due_date ON items (learner, subject_id, kind, deleted_at, due_at);
+CREATE INDEX items_by_due_date ON items (learner, subject_id, kind, deleted_at, due_at, used_at);
+CREATE INDEX items_by_use ON items (learner, subject_id, kind, deleted_at, used_at);
 CREATE INDEX items_by_status ON items (learner, subject_id, kind, deleted_at, status, is_waiting);
 CREATE INDEX items_by_day ON items (learner, subject_id, kind, deleted_at, day);
 CREATE INDEX items_by_first_day ON items (learner, subject_id, kind, deleted_at, first_day);
@@ -112,8 +113,11 @@ CREATE TABLE answers (
     id INTEGER PRIMARY KEY AUTOINCREMENT, learner INTEGER NOT NULL, check_id TEXT NOT NULL, question_id TEXT NOT NULL,
     fingerprint TEXT NOT NULL, is_repeat INTEGER NOT NULL, text TEXT NOT NULL, with_help INTEGER NOT NULL,
     at REAL NOT NULL, outcome TEXT NOT NULL, mistake TEXT,
+    -- derived
+    is_unjudged INTEGER NOT NULL,
     UNIQUE (learner, check_id, question_id)
 );
+CREATE INDEX answers_to_judge ON answers (learner) WHERE is_unjudged;
 CREATE INDEX answers_by_fingerprint ON answers (learner, fingerprint);
 
 CREATE TABLE receipts (

@@ -17,6 +17,10 @@ def all_subjects(book: Book) -> list[Subject]:
     return SUBJECTS.where(book, "merged_into IS NULL", "ORDER BY written_at DESC")
 
 
+def active_subjects(book: Book) -> list[Subject]:
+    return [subject for subject in all_subjects(book) if not subject.is_archived]
+
+
 def subject_by_id(book: Book, subject_id: str | None) -> Subject | None:
     """Or the one that it was merged into."""
     subject = SUBJECTS.first(book, "id = :id", id=subject_id)

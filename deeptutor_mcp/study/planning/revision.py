@@ -10,7 +10,7 @@ def checklist(topic: TopicData) -> list[dict[str, Any]]:
     """What to revise, weakest first. Among equals, what is due or unconfirmed comes before what was never begun."""
     ranked: list[tuple[float, dict[str, Any]]] = []
     for point in topic.topic_points:
-        if point.weakness or point.stored.is_review_due or not point.stored.is_assessed_mastered:
+        if point.weakness or point.stored.is_review_due or not point.is_mastered:
             entry_ids = [entry.public_id for entry in point.weak_entries[:10]]
             rank = (
                 point.weakness + (0.5 if point.stored.is_review_due else 0) - (0.25 if point.stored.is_declared else 0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from deeptutor_mcp.study.checks.readiness import Readiness, State
+from deeptutor_mcp.study.checks.weights import shares_of
 from deeptutor_mcp.study.courses.paths import MasteryPath, PathPoint
 from deeptutor_mcp.study.model import Item, PointKey, Status
 from deeptutor_mcp.study.records import GoalTerms
@@ -31,10 +32,16 @@ class Point:
     @property
     def weakness(self) -> int:
         """The number of signs that it is weak."""
+        mistakes = max(len(self.weak_entries), self.readiness.open_mistakes.count if self.readiness else 0)
         if self.goes_well:
-            return len(self.weak_entries)
-        signs = len(self.weak_entries) + sum((self.stored.failed_recently, self.stored.status == "learning"))
+            return mistakes
+        signs = mistakes + sum((self.stored.failed_recently, self.stored.status == "learning"))
         return max(signs, int(self.readiness is not None and self.readiness.state is State.WEAK))
+
+    @property
+    def is_mastered(self) -> bool:
+        """DeepTutor says so, and nothing has gone wrong since."""
+        return self.stored.is_assessed_mastered and not (self.readiness and self.readiness.state is State.WEAK)
 
     @property
     def goes_well(self) -> bool:
@@ -42,10 +49,14 @@ class Point:
         return self.readiness is not None and self.readiness.state is State.OBSERVED
 
     @property
+    def last_tried_at(self) -> float:
+        return max((each.at for each in self.readiness.attempts), default=0) if self.readiness else 0
+
+    @property
     def evidence(self) -> list[str]:
         facts = []
-        if self.weak_entries:
-            facts.append(f"{len(self.weak_entries)} unresolved mistake(s) or missed question(s).")
+        if mistakes := max(len(self.weak_entries), self.readiness.open_mistakes.count if self.readiness else 0):
+            facts.append(f"{mistakes} unresolved mistake(s) or missed question(s).")
         if self.stored.failed_recently:
             facts.append("DeepTutor noted a recent failure.")
         if self.stored.is_review_due:
@@ -61,7 +72,11 @@ class Point:
         if self.stored.is_declared:
             return "The learner declared it mastered; DeepTutor has not confirmed that."
         if self.stored.status == "new":
-            return "DeepTutor has not assessed it."
+            return (
+                "It has not been tried."
+                if self.readiness and not self.readiness.attempts
+                else "DeepTutor has not assessed it."
+            )
         if self.stored.status == "learning":
             return f"DeepTutor assessed it at {self.stored.mastery:.0%}, short of mastery."
         return "DeepTutor assessed it as mastered."
@@ -92,6 +107,11 @@ class TopicData:
             for each in module.points
         )
         return {point.key: point for point in points}
+
+    @cached_property
+    def shares(self) -> dict[PointKey, float]:
+        """Each point's share of the marks."""
+        return shares_of(self.paths, self.goal.topic_weights if self.goal else None)
 
     @property
     def topic_points(self) -> list[Point]:

@@ -1,5 +1,6 @@
 """Works out what a topic stands for, and gathers what DeepTutor holds on it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -8,12 +9,13 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.checks.readiness import readiness_of
-from deeptutor_mcp.study.courses.linking import Course, LinkClues, all_courses, linked_among
+from deeptutor_mcp.study.courses.linking import Course, LinkClues, Linked, all_courses, linked_among
 from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths, evidence_on
+from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import ITEMS, items_in
 from deeptutor_mcp.study.ledger.records import goal_of
-from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
@@ -53,25 +55,29 @@ class Topic:
     data: TopicData
     # Kinds of data that this caller may not read.
     withheld: list[str]
+    # The subject whose goal it is studied under, and whether the topic is all of that.
+    subject: Subject | None
+    is_whole_subject: bool
 
 
-async def find_topic(call: Call, topic: str) -> Topic:
+async def find_topic(opened: StudyCall, topic: str) -> Topic:
+    call = opened.call
     if not normal(topic):
         raise ToolError(Code.EMPTY_TOPIC, "Give the name or id of a path, knowledge point, course or subject.", "topic")
     readers = {"paths": "get_mastery_path", "questions": "list_question_entries", "subjects": "get_progress"}
     withheld = [kind for kind, tool in readers.items() if not call.may_use(tool)]
-    opened = await StudyCall.open(call)
     if opened.outage:
         raise opened.outage
     paths, courses = await together(_paths(call), _courses(call))
     studies = [] if "subjects" in withheld else await opened.read(_studies)
+    paths += filter(None, [syllabus_path(course, _paths_of(course, paths, studies)) for course in courses])
     chosen = _choose(topic.strip(), _candidates(paths, courses, studies))
     name = next((each.name for each in chosen if each.id == topic.strip()), topic.strip())
     wanted = {(path_id, point) for each in chosen for path_id, points in each.points.items() for point in points}
     paths = [path for path in paths if any(path.id in each.points for each in chosen)]
     named = [each.study for each in chosen if each.study]
     names = {path.id: path.name for path in paths}
-    linked = [each for each in studies if linked_among(each.clues, courses, names).path_ids]
+    linked = [each for each in studies if _is_linked_to_any(linked_among(each.clues, courses, names), names)]
     study = next(
         iter(named + sorted(linked, key=partial(_next_deadline, today=opened.calendar.day_of(opened.now)))), None
     )
@@ -83,7 +89,7 @@ async def find_topic(call: Call, topic: str) -> Topic:
     readiness = {(each.path_id, each.point.id): each for each in points}
     data = TopicData(paths, wanted, entries, study.goal if study else None, readiness)
     matched = [{"kind": each.kind, "id": each.id, "name": each.name} for each in chosen[:MAX_CANDIDATES]]
-    return Topic(name, matched, data, withheld)
+    return Topic(name, matched, data, withheld, study.subject if study else None, whole is not None)
 
 
 async def _paths(call: Call) -> list[MasteryPath]:
@@ -91,7 +97,18 @@ async def _paths(call: Call) -> list[MasteryPath]:
 
 
 async def _courses(call: Call) -> list[Course]:
-    return await all_courses(call.api) if call.may_use("list_courses") else []
+    return await all_courses(call.api) if call.may_use("list_courses") or call.may_use("start_session") else []
+
+
+def _is_linked_to_any(linked: Linked, path_ids: Collection[str]) -> bool:
+    return bool(linked.path_ids or (linked.course and linked.course.id in path_ids))
+
+
+def _paths_of(course: Course, paths: list[MasteryPath], studies: list[Studied]) -> list[MasteryPath]:
+    """Those attached to the course, and those of a subject that is linked to it."""
+    links = [linked_among(study.clues, [course], {path.id: path.name for path in paths}) for study in studies]
+    ids = {*course.resource_ids, *(path_id for link in links if link.course for path_id in link.path_ids)}
+    return [path for path in paths if path.id in ids]
 
 
 def _next_deadline(study: Studied, today: date) -> date:
@@ -99,7 +116,9 @@ def _next_deadline(study: Studied, today: date) -> date:
 
 
 def _studies(book: Book) -> list[Studied]:
-    return [Studied(subject, goal_of(book, subject.id), LinkClues.of(book, subject)) for subject in all_subjects(book)]
+    return [
+        Studied(subject, goal_of(book, subject.id), LinkClues.of(book, subject)) for subject in active_subjects(book)
+    ]
 
 
 def _candidates(paths: list[MasteryPath], courses: list[Course], studies: list[Studied]) -> list[Candidate]:
@@ -107,21 +126,24 @@ def _candidates(paths: list[MasteryPath], courses: list[Course], studies: list[S
     found = []
     for path in paths:
         path_id = path.id
-        found.append(Candidate("path", path_id, path.name, {path_id: whole[path_id]}))
+        found += [] if path.is_syllabus else [Candidate("path", path_id, path.name, {path_id: whole[path_id]})]
         for module in path.modules:
             points = module.points
-            found.append(
-                Candidate("module", module.id, module.name, {path_id: [each.id for each in points]}, path.name)
-            )
+            as_a_whole = Candidate("module", module.id, module.name, {path_id: [each.id for each in points]}, path.name)
+            found += [] if path.is_syllabus else [as_a_whole]
             found += [Candidate("point", each.id, each.name, {path_id: [each.id]}, path.name) for each in points]
     names = {path.id: path.name for path in paths}
     links = [(study, linked_among(study.clues, courses, names)) for study in studies]
     for course in courses:
-        attached = {each: whole[each] for each in course.resource_ids if each in whole}
+        attached = {each: whole[each] for each in (*course.resource_ids, course.id) if each in whole}
         study = next((study for study, own in links if own.course == course), None)
         found.append(Candidate("course", course.id, course.name, attached, study=study))
     for study, own in links:
-        linked = {path_id: points for path_id, points in whole.items() if path_id in own.path_ids}
+        linked = {
+            path_id: points
+            for path_id, points in whole.items()
+            if path_id in (*own.path_ids, own.course and own.course.id)
+        }
         found.append(Candidate("subject", study.subject.id, study.subject.name, linked, study=study))
     return found
 

@@ -1,40 +1,54 @@
 """What a tutor needs to carry on, in a fixed space however long the history."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.study.cards.due import due_counts, due_in_subject, own_questions
+from deeptutor_mcp.study.cards.due import due_counts, due_in_subject, own_questions, without_just_asked
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ledger.checks import unfinished_checks
+from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
 from deeptutor_mcp.study.ledger.items import has_items, items_in
 from deeptutor_mcp.study.ledger.learners import learner_of
 from deeptutor_mcp.study.ledger.outbox import undelivered_writes
 from deeptutor_mcp.study.ledger.records import has_records, records_of_sitting
 from deeptutor_mcp.study.ledger.sittings import count_finished, latest_finished, since_last_finish
-from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.added_material import recently_added
-from deeptutor_mcp.study.reports.course_work import CourseWork, beginning, course_work_view, read_course_work
+from deeptutor_mcp.study.reports.agenda import Agenda
+from deeptutor_mcp.study.reports.course_work import (
+    CourseWork,
+    beginning,
+    course_work_view,
+    items_of_the_course,
+    read_course_work,
+    topic_of,
+)
 from deeptutor_mcp.study.reports.fitting import fitted
 from deeptutor_mcp.study.reports.memory import memory_excerpts
 from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.subjects.archiving import ARCHIVED
 from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
 from deeptutor_mcp.study.subjects.goals import goal_view
+from deeptutor_mcp.text.likeness import normal
 
 RECENT_MISTAKES, RECENT_RECORDS = 100, 30
+# Answers, and the checks that they are in.
+UNJUDGED, MAX_TO_JUDGE = 60, 5
 DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS, MEASURES = 3, 5, 3, 6, 8, 6
-PATHS, OPEN_CHECKS, UNFINISHED, RESULTS_NAMED, FAILURES = 3, 3, 2, 8, 3
+OPEN_CHECKS, UNFINISHED, RESULTS_NAMED, FAILURES = 3, 2, 8, 3
 
 RULES = [
     "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
-    "Work in the focus cards, then open misconceptions. A card is free only if it was used unprompted.",
+    "Follow the agenda in order; the other fields are its material. A card is free only if it was used unprompted.",
     "Report only what happened: no invented minutes or scores, and nothing about the learner's character.",
     "When the learner ends the session, call finish_session with this session_id. It saves everything at once.",
 ]
@@ -42,8 +56,9 @@ UNDELIVERED = (
     "These are saved and counted here, but DeepTutor lacks its copy. Waiting ones arrive by themselves. Tell the "
     f"learner of failed ones: the owner can show, retry or discard them with `{MANAGE} writes`."
 )
+TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
-BACKLOG = "More reviews are due than are shown. Do reviews before any new card; get_due_cards gives the rest."
+BACKLOG = "More reviews are due than are shown. New cards wait until they are done; get_due_cards gives the rest."
 
 
 async def briefing(opened: StudyCall, subject: Subject, session_id: str) -> Reply:
@@ -52,10 +67,8 @@ async def briefing(opened: StudyCall, subject: Subject, session_id: str) -> Repl
             return None
         return await opened.from_deeptutor("its memory of the learner", partial(memory_excerpts, opened.call.api))
 
-    course_work, remembered, added = await together(
-        read_course_work(opened, subject, PATHS), memory(), recently_added(opened)
-    )
-    fixed, stored = await opened.read_in(subject, partial(_parts, course_work=course_work))
+    course_work, remembered, added = await together(read_course_work(opened, subject), memory(), recently_added(opened))
+    fixed, stored = await opened.read_in(subject, partial(_parts, course_work=course_work, may_use=opened.call.may_use))
     stored |= {name: value for name, value in (("added_material", added), ("memory", remembered)) if value}
     return fitted(await opened.with_caveats({"session_id": session_id} | fixed), stored)
 
@@ -73,13 +86,18 @@ def recent_debriefs(study: Study, count: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _parts(study: Study, course_work: CourseWork | None) -> tuple[Reply, Reply]:
+def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str], bool]) -> tuple[Reply, Reply]:
     """What is never cut, and the rest."""
     book, subject, goal = study.book, study.subject, study.goal
-    others = [each for each in all_subjects(book) if each.id != subject.id]
-    plan, has_backlog = _plan(study)
+    others = [each for each in active_subjects(book) if each.id != subject.id]
+    (plan, has_backlog, extra_focus), debriefs = _plan(study), recent_debriefs(study, DEBRIEFS)
+    topic, course_items = topic_of(study, course_work), items_of_the_course(study, course_work)
+    priorities = debriefs[0]["priorities"] if debriefs else []
+    today = Agenda(study, topic, may_use).for_today(course_items, extra_focus, priorities)
+    in_deeptutor = course_work_view(study, course_work, topic, course_items)
     stored = {
         "subject": subject.name,
+        **today,
         "other_subjects": [each.name for each in others[:OTHER_SUBJECTS]],
         "learner_rules": goal.rules or [],
         "end_words": goal.end_words or [],
@@ -87,11 +105,11 @@ def _parts(study: Study, course_work: CourseWork | None) -> tuple[Reply, Reply]:
         if goal.model_dump(exclude_none=True)
         else None,
         "sessions_finished": count_finished(book, subject.id),
-        "recent_debriefs": recent_debriefs(study, DEBRIEFS),
+        "recent_debriefs": debriefs,
         "open_misconceptions": _open_misconceptions(study),
         "due": due_counts(study) | {"deeptutor_questions": own_questions(book).count_due(study.now)},
         "plan": plan | {"benchmark_day": is_benchmark_day(study)},
-        **course_work_view(study, course_work),
+        **_in_line_with(today["agenda"], in_deeptutor, topic),
     }
     optional = {
         "due_in_other_subjects": _due_elsewhere(study, others),
@@ -100,6 +118,7 @@ def _parts(study: Study, course_work: CourseWork | None) -> tuple[Reply, Reply]:
             {"check_id": check.id, "title": check.title, "questions_left": left}
             for check, left in unfinished_checks(book, OPEN_CHECKS, subject.id)
         ],
+        "archived_subjects": [each.name for each in all_subjects(book) if each.is_archived][:OTHER_SUBJECTS],
         "since_last_debrief": _since_last_debrief(study),
         "undelivered_writes": _undelivered(study),
     }
@@ -114,8 +133,12 @@ def _parts(study: Study, course_work: CourseWork | None) -> tuple[Reply, Reply]:
         fixed["notice"] = (
             "This account is barred from notebooks and imports, so DeepTutor gets only cards and mistakes."
         )
-    elif course_work and goal.path_id and goal.path_id not in course_work.linked.path_ids:
+    elif course_work and goal.path_id and not _is_among(goal.path_id, course_work.linked.path_names):
         fixed["notice"] = "The goal's path no longer exists. Link another with set_study_goal."
+    if subject.is_archived:
+        fixed["notice"] = ARCHIVED
+    if to_judge := _awaiting_judgement(study):
+        fixed |= {"awaiting_judgement": to_judge, "about_awaiting_judgement": TO_JUDGE}
     if "undelivered_writes" in stored:
         fixed["about_undelivered_writes"] = UNDELIVERED
     return fixed, stored
@@ -132,8 +155,8 @@ def _open_misconceptions(study: Study) -> list[dict[str, Any]]:
     return rows
 
 
-def _plan(study: Study) -> tuple[dict[str, Any], bool]:
-    """The cards to show, and whether more reviews are due than those."""
+def _plan(study: Study) -> tuple[dict[str, Any], bool, int]:
+    """The cards to show, whether more reviews are due than those, and how many in focus are neither new nor due."""
     focus = todays_focus(study)
     due, in_focus = due_in_subject(study, focus, DUE_CARDS + 1), focus.in_focus
     reviews, new = ([card for card in cards if card not in in_focus] for cards in (due.reviews, due.new))
@@ -143,7 +166,30 @@ def _plan(study: Study) -> tuple[dict[str, Any], bool]:
         "review": reviews[:DUE_CARDS],
         "new": [] if has_backlog else new[:NEW_CARDS],
     }
-    return {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}, has_backlog
+    views = {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}
+    resting = [
+        card
+        for card in without_just_asked(study, focus).in_focus
+        if card.is_met and not card.schedule.is_due(study.now)
+    ]
+    return views, has_backlog, len(resting)
+
+
+def _in_line_with(agenda: list[Reply], in_deeptutor: Reply, topic: TopicData) -> Reply:
+    """DeepTutor's next point knows nothing of the deadline, nor of what went well, so the agenda's comes first."""
+    lesson = next((step for step in agenda if step["action"] in ("learn", "repair")), None)
+    point = next((each for each in topic.topic_points if lesson and each.stored.name == lesson["point"]), None)
+    if not (lesson and point) or (in_deeptutor["next_point"] or {}).get("knowledge_point_id") == point.stored.id:
+        return in_deeptutor
+    named = {"knowledge_point_id": point.stored.id, "knowledge_point_name": point.stored.name}
+    return in_deeptutor | {"next_point": {"path_id": point.path_id, "action": lesson["action"]} | named}
+
+
+def _awaiting_judgement(study: Study) -> list[Reply]:
+    by_check: dict[str, list[str]] = {}
+    for answer in unjudged_answers(study.book, study.subject.id, UNJUDGED):
+        by_check.setdefault(answer.check_id, []).append(answer.question_id)
+    return [{"check_id": check_id, "question_ids": ids} for check_id, ids in by_check.items()][:MAX_TO_JUDGE]
 
 
 def _due_elsewhere(study: Study, others: list[Subject]) -> list[dict[str, Any]]:
@@ -192,3 +238,7 @@ def _undelivered(study: Study) -> dict[str, Any] | None:
     ]
     counts = {"waiting": len(writes) - len(failed), "failed": len(failed)}
     return (counts | {"latest_failures": failures} if failed else counts) if writes else None
+
+
+def _is_among(id_or_name: str, names: dict[str, str]) -> bool:
+    return id_or_name in names or normal(id_or_name) in map(normal, names.values())

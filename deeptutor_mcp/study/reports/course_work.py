@@ -7,16 +7,22 @@ from typing import Any
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.checks.pace import pace_of
-from deeptutor_mcp.study.checks.readiness import Readiness, names_by_step, readiness_of
+from deeptutor_mcp.study.checks.readiness import Readiness, names_by_step, outlook_for, readiness_of, summary_of
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to
-from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, path_with_evidence
+from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, evidence_on, path_with_evidence
+from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.ledger.counts import course_items, paths_with_mistakes
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Item, Subject
+from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.text.likeness import close_names
 
-QUESTIONS, OFFERS, SUGGESTIONS = 4, 8, 3
+MAX_PATHS, QUESTIONS, OFFERS, SUGGESTIONS = 5, 4, 8, 3
+
+_PLACEMENT = (
+    "Too few answers to say what the learner would score. Propose a placement check: one question on each point."
+)
 
 HOW_TO_BEGIN = (
     "Nothing is stored for this subject yet. Ask what the learner wants to learn and by when, save it with "
@@ -34,29 +40,60 @@ _CARRY_ON = (
 @dataclass(frozen=True)
 class CourseWork:
     linked: Linked
+    # Those that readiness, pace and the plan are about: the linked ones with the course's units, or else any worked on.
     paths: list[tuple[MasteryPath, PathEvidence]]
+    # Unlinked ones on which the subject has results or mistakes, if they were asked for.
+    other_paths: list[tuple[MasteryPath, PathEvidence]]
 
-    def readiness(self, study: Study) -> list[Readiness]:
-        return readiness_of(study.book, [study.subject.id], self.paths)
+    def topic(self, study: Study) -> TopicData:
+        points = {
+            (each.path_id, each.point.id): each for each in readiness_of(study.book, [study.subject.id], self.paths)
+        }
+        return TopicData([path for path, _ in self.paths], set(points), [], study.goal, points)
 
 
-async def read_course_work(
-    opened: StudyCall, subject: Subject, most_paths: int, *, with_any_worked_on: bool = False
-) -> CourseWork | None:
-    """None while DeepTutor is away. `with_any_worked_on` adds unlinked paths that it has results or mistakes on."""
+async def read_course_work(opened: StudyCall, subject: Subject, *, with_other_paths: bool = False) -> CourseWork | None:
+    """None while DeepTutor is away."""
     api = opened.call.api
     clues, with_mistakes = await opened.read(
         lambda book: (LinkClues.of(book, subject), paths_with_mistakes(book, subject.id))
     )
 
+    async def read_paths(path_ids: list[str]) -> list[tuple[MasteryPath, PathEvidence]]:
+        return list(filter(None, await together(*(path_with_evidence(api, each) for each in path_ids[:MAX_PATHS]))))
+
     async def read() -> CourseWork:
         linked = await linked_to(api, clues)
-        worked_on = [*clues.observed_paths, *with_mistakes] if with_any_worked_on else []
-        path_ids = [each for each in dict.fromkeys([*linked.path_ids, *worked_on]) if each in linked.path_names]
-        paths = await together(*(path_with_evidence(api, each) for each in path_ids[:most_paths]))
-        return CourseWork(linked, list(filter(None, paths)))
+        worked_on = [
+            each for each in dict.fromkeys([*clues.observed_paths, *with_mistakes]) if each in linked.path_names
+        ]
+        own = linked.path_ids or worked_on
+        paths, others = await together(
+            read_paths(own), read_paths([each for each in worked_on if with_other_paths and each not in own])
+        )
+        if units := syllabus_path(linked.course, [path for path, _ in paths]):
+            paths.append((units, await evidence_on(api, units)))
+        return CourseWork(linked, paths, others)
 
     return await opened.from_deeptutor("courses, mastery paths, readiness and pace", read)
+
+
+def topic_of(study: Study, work: CourseWork | None) -> TopicData:
+    return work.topic(study) if work else TopicData([], set(), [], study.goal)
+
+
+def outlook_view(study: Study, topic: TopicData) -> dict[str, Any]:
+    """With too little evidence, what to do about that."""
+    if outlook := outlook_for(list(topic.readiness.values()), topic.shares, study.now):
+        return {"outlook": outlook.view()}
+    return {"no_outlook": _PLACEMENT} if topic.readiness else {}
+
+
+def course_counts(study: Study, items: Sequence[Item]) -> dict[str, int]:
+    return {
+        "open_mistakes": sum(item.is_open_mistake for item in items),
+        "due_questions": len(due_among(items, study.now)),
+    }
 
 
 def beginning(
@@ -80,8 +117,11 @@ def beginning(
     return {"did_you_mean": close, "how_to_begin": advice}, offers
 
 
-def items_of_the_course(study: Study, linked: Linked) -> list[Item]:
+def items_of_the_course(study: Study, work: CourseWork | None) -> list[Item]:
     """The mistakes and questions of the course and its paths, wherever they were made, but for the subject's own."""
+    if work is None or study.subject.is_archived:
+        return []
+    linked = work.linked
     return course_items(study.book, study.subject.id, linked.course.id if linked.course else None, linked.path_ids)
 
 
@@ -92,23 +132,26 @@ def due_among(items: Sequence[Item], now: float) -> list[Item]:
     )
 
 
-def course_work_view(study: Study, work: CourseWork | None) -> dict[str, Any]:
+def course_work_view(study: Study, work: CourseWork | None, topic: TopicData, items: Sequence[Item]) -> dict[str, Any]:
     """The next point, and the open mistakes and due questions of the course and its paths."""
-    if work is None or not (work.linked.course or work.linked.path_ids):
+    if work is None or not (work.linked.course or work.paths):
         return {"next_point": None}
-    linked, points, items = work.linked, work.readiness(study), items_of_the_course(study, work.linked)
-    steps = [{"path_id": path.id} | path.next_step for path, _ in work.paths]
+    linked, points = work.linked, list(topic.readiness.values())
+    steps = [{"path_id": path.id} | path.next_step for path, _ in work.paths if not path.is_syllabus]
     mistakes = [item for item in items if item.is_open_mistake][:QUESTIONS]
     in_deeptutor = {
         "course": linked.course and {"course_id": linked.course.id, "name": linked.course.name},
         "paths": [{"name": linked.path_names[str(step["path_id"])]} | step for step in steps],
         "open_mistakes": [_question(item) | {"learner_answer": item.learner_answer} for item in mistakes],
         "due_questions": [_question(item) for item in due_among(items, study.now)[:QUESTIONS]],
+        "counts": course_counts(study, items),
     }
     unfinished = (step for step in steps if step["knowledge_point_id"])
     optional = {
         "points": names_by_step((each.point.name, each.next_step) for each in points),
+        "readiness_summary": summary_of(points),
         "pace": pace_of(study, points),
+        "outlook": outlook_view(study, topic).get("outlook"),
     }
     next_point = _with_proposal(next(unfinished, steps[0]), points) if steps else None
     return {"next_point": next_point, "in_deeptutor": in_deeptutor} | {

@@ -14,7 +14,7 @@ from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Item, Status
 
 
@@ -28,12 +28,12 @@ def due_view(study: Study, limit: int, tag: str | None, *, with_answers: bool) -
 def due_everywhere(study: Study, limit: int, tag: str | None, *, with_answers: bool) -> dict[str, Any]:
     """The subjects take turns, so that one backlog hides no other. `study` may be on any of them."""
     book = study.book
-    subjects = sorted((each for each in all_subjects(book) if has_items(book, each.id)), key=lambda each: each.name)
+    subjects = sorted((each for each in active_subjects(book) if has_items(book, each.id)), key=lambda each: each.name)
     names, counts, known, new, mistakes = {each.id: each.name for each in subjects}, [], [], [], []
     for own in map(study.on, subjects):
         due = due_in_subject(own, todays_focus(own), limit, tag)
         counts.append({"subject": own.subject.name} | due_counts(own, tag))
-        known.append([card for card in due.cards if card.status is not Status.NEW and card.schedule.is_due(study.now)])
+        known.append([card for card in due.cards if card.schedule.is_due(study.now) or card in due.last_review])
         new.append([card for card in due.cards if card.status is Status.NEW])
         mistakes.append(due.mistakes)
     questions = [] if tag else own_questions_due(book, study.now, limit)

@@ -9,12 +9,12 @@ MAX_CHARS = 7900
 # Below this, a cut text says too little, and whole items go instead.
 SHORTEST_TEXT = 60
 
-_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool", "since", "proposal")
+_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool", "since", "proposal", "action", "call")
 
 
 def fitted(fixed: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     """The briefing within MAX_CHARS. It cuts the longest texts, then the longest lists, and no more than it must."""
-    limit, most = 1200, 12
+    limit, most = 1200, 20
     while len(compact(whole := {**fixed, **_clipped(stored, limit, most)})) > MAX_CHARS and limit > 1:
         if limit <= SHORTEST_TEXT and most > 2:
             most -= 1

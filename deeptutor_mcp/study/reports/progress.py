@@ -1,8 +1,9 @@
-"""A subject's progress: counts of what is stored, and nothing inferred."""
+"""A subject's progress: counts of what is stored, and two estimates that name their basis."""
 
 from collections import Counter
 from typing import Any
 
+from deeptutor_mcp.study.cards.recall import recall_on_the_deadline
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import readiness_view
@@ -11,14 +12,31 @@ from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, PathPoi
 from deeptutor_mcp.study.days import streak_of
 from deeptutor_mcp.study.ledger import sittings
 from deeptutor_mcp.study.ledger.counts import Pile, PointMistakes, count_misconceptions, mistakes_by_point
+from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import PointKey
 from deeptutor_mcp.study.records import Observation
-from deeptutor_mcp.study.reports.course_work import CourseWork
+from deeptutor_mcp.study.reports.course_work import (
+    CourseWork,
+    course_counts,
+    items_of_the_course,
+    outlook_view,
+    read_course_work,
+    topic_of,
+)
+from deeptutor_mcp.study.study_call import Reply, StudyCall
 from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time
 from deeptutor_mcp.study.subjects.goals import goal_view
 
 RECENT_SESSIONS = 10
-MAX_PATHS = 5
+
+
+async def progress_report(opened: StudyCall) -> Reply:
+    def progress(study: Study) -> Reply:
+        others = [each.name for each in active_subjects(study.book) if each.id != study.subject.id]
+        return progress_of(study, work) | {"other_subjects": others}
+
+    work = await read_course_work(opened, (await opened.choice()).subject, with_other_paths=True)
+    return await opened.report(progress)
 
 
 def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
@@ -26,8 +44,15 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
     book, subject = study.book, study.subject
     cards, mistakes = Pile(book, subject.id, "card"), Pile(book, subject.id, "mistake")
     statuses, (open_count, resolved_count) = cards.count_by_status(), count_misconceptions(book, subject.id)
-    points, paths = (work.readiness(study), work.paths) if work else ([], [])
+    topic, paths = topic_of(study, work), [*work.paths, *work.other_paths] if work else []
+    points, is_active = list(topic.readiness.values()), not subject.is_archived
     observed = observations_in(book, [subject.id]) if paths else {}
+    optional = {
+        "in_deeptutor": work
+        and (work.linked.course or work.linked.path_ids)
+        and course_counts(study, items_of_the_course(study, work)),
+        "card_recall": recall_on_the_deadline(study),
+    }
     return {
         "subject": subject.name,
         "goal": goal_view(study.goal, study.today),
@@ -35,11 +60,11 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
         "cards": {
             "total": sum(statuses.values()),
             **{status.value: count for status, count in statuses.items()},
-            "due_for_review": cards.count_due(study.now),
+            "due_for_review": cards.count_due(study.now) if is_active else 0,
         },
         "mistakes": {
             "total": mistakes.count(),
-            "due_for_review": mistakes.count_due(study.now),
+            "due_for_review": mistakes.count_due(study.now) if is_active else 0,
             "open_misconceptions": open_count,
             "resolved_misconceptions": resolved_count,
         },
@@ -47,6 +72,8 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
         "paths": [_path_progress(study, path, evidence, observed) for path, evidence in paths],
         "readiness": readiness_view(study, points),
         "pace": pace_of(study, points),
+        **outlook_view(study, topic),
+        **{name: value for name, value in optional.items() if value},
     }
 
 

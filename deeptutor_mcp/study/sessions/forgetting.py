@@ -9,11 +9,13 @@ from deeptutor_mcp.study.ledger.checks import erase_checks
 from deeptutor_mcp.study.ledger.copies import copy_of
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import ITEMS, erase_item, reviews_of, save_item
-from deeptutor_mcp.study.ledger.outbox import enqueue, lane_for
+from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, lane_for, subject_target
 from deeptutor_mcp.study.ledger.receipts import later_import_of, remove_receipt
 from deeptutor_mcp.study.ledger.records import RECORDS, TRANSCRIPT_PARTS, erase_record, transcript_of
-from deeptutor_mcp.study.ledger.sittings import remove_sitting, sittings_of_session
+from deeptutor_mcp.study.ledger.sittings import SITTINGS, remove_sitting, sittings_of_session
+from deeptutor_mcp.study.ledger.subjects import SESSIONS, SUBJECTS
 from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.records import Record
 
 _IN_SESSION = "session = :session AND +subject_id = coalesce(:subject, subject_id)"
 
@@ -36,25 +38,66 @@ def forget(book: Book, session: str, subject_id: str | None, continued: Collecti
     sittings = [each for each in sittings_of_session(book, session) if subject_id in (None, each.subject_id)]
     if sittings:
         _forget_transcript(book, session, continued, done)
-    for record in RECORDS.where(book, _IN_SESSION, "ORDER BY position", session=session, subject=subject_id):
-        erase_record(book, record)
+    whose = {"session": session, "subject": subject_id}
+    _forget_records(book, RECORDS.where(book, _IN_SESSION, "ORDER BY position", **whose), Lane.PROMPT, done)
+    _forget_checks(erase_checks(book, _IN_SESSION, **whose), done)
+    for sitting in sittings:
+        remove_sitting(book, sitting, heir=None)
+    done.was_known |= bool(sittings or done.removed or done.kept)
+
+
+def sessions_of_subject(book: Book, subject_id: str) -> list[str]:
+    query = "SELECT DISTINCT session FROM sittings WHERE learner = :learner AND subject_id = :id AND is_finished"
+    return book.column(query, id=subject_id)
+
+
+def forget_subject(book: Book, subject_id: str, continued: Collection[str], done: Forgotten) -> None:
+    """All of it, whether or not it has been used."""
+    own = "subject_id = :subject"
+    items = ITEMS.where(book, own, subject=subject_id)
+    lane = lane_for(len(items) + RECORDS.count(book, own, subject=subject_id))
+    for item in items:
+        _erase_item(book, item, lane, done)
+    for session in sessions_of_subject(book, subject_id):
+        if all(each.subject_id == subject_id for each in sittings_of_session(book, session) if each.is_finished):
+            _forget_transcript(book, session, continued, done)
+    _forget_records(book, RECORDS.where(book, own, subject=subject_id), lane, done)
+    _forget_checks(erase_checks(book, own, subject=subject_id), done)
+    for table in (SITTINGS, SESSIONS):
+        table.delete(book, own, subject=subject_id)
+    SUBJECTS.delete(book, ":subject IN (id, merged_into)", subject=subject_id)
+    enqueue(book, "erase_subject", subject_target(subject_id), lane, subject=subject_id)
+
+
+def _forget_records(book: Book, records: list[Record], lane: Lane, done: Forgotten) -> None:
+    for record in records:
+        erase_record(book, record, lane)
         done.removed.append({"kind": record.data.kind, "id": record.remote_id or record.key, "text": record.title})
         if record.notebook_id and record.remote_id:
             done.citations.add(("notebook", record.remote_id))
             done.indexed["note"][record.notebook_id] = None
-    for check_id in erase_checks(book, _IN_SESSION, session=session, subject=subject_id):
-        done.removed.append({"kind": "check", "id": check_id, "text": "Its questions and answers"})
-    for sitting in sittings:
-        remove_sitting(book, sitting, heir=None)
-    done.was_known |= bool(sittings or done.removed or done.kept)
+
+
+def _forget_checks(check_ids: list[str], done: Forgotten) -> None:
+    done.removed += [{"kind": "check", "id": each, "text": "Its questions and answers"} for each in check_ids]
+
+
+def _row_for(item: Item) -> dict[str, str]:
+    return {"kind": item.kind, "id": item.public_id, "text": item.front[:100]}
+
+
+def _erase_item(book: Book, item: Item, lane: Lane, done: Forgotten) -> None:
+    erase_item(book, item, lane)
+    done.removed += [_row_for(item)] if item.deleted_at is None else []
+    done.citations.add(("quiz", item.key))
+    done.indexed["question"][item.public_id] = item.front
 
 
 def _forget_items(book: Book, session: str, subject_id: str | None, done: Forgotten) -> None:
     items = ITEMS.where(book, _IN_SESSION, "ORDER BY kind DESC, id DESC", session=session, subject=subject_id)
     lane = lane_for(len(items))
     for item in items:
-        row = {"kind": item.kind, "id": item.public_id, "text": item.front[:100]}
-        is_live = item.deleted_at is None
+        row, is_live = _row_for(item), item.deleted_at is None
         if is_live and (reason := _use_of(book, item)):
             done.kept.append(row | {"reason": reason})
         elif is_live and (heir := later_import_of(book, item.key)):
@@ -62,10 +105,7 @@ def _forget_items(book: Book, session: str, subject_id: str | None, done: Forgot
             save_item(book, item, lane)
             done.kept.append(row | {"reason": f"{heir} has it too. Undo that as well to remove it."})
         else:
-            erase_item(book, item, lane)
-            done.removed += [row] if is_live else []
-            done.citations.add(("quiz", item.key))
-            done.indexed["question"][item.public_id] = item.front
+            _erase_item(book, item, lane, done)
 
 
 def _forget_transcript(book: Book, session: str, continued: Collection[str], done: Forgotten) -> None:

@@ -1,23 +1,26 @@
 """Scorecards: those that a client logs, and checks that have a title."""
 
+import re
 from datetime import date
-from typing import Any, get_args
+from typing import Any
 
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.days import is_same_day
-from deeptutor_mcp.study.inputs import Weekday
+from deeptutor_mcp.study.days import WEEKDAYS, is_same_day
 from deeptutor_mcp.study.ledger.records import RECORDS, data_of, save_record
 from deeptutor_mcp.study.records import Benchmark, Record, RecordData, Results, Score
 from deeptutor_mcp.text.likeness import normal
 
 # More than anyone logs in a day.
 _LOOKED_BACK = 50
+_OUT_OF = re.compile(
+    r"(?:[^\d]*?(?:\b(?:of|out of|de|von|sur)|/|满分|共)) ?([0-9]{1,9}(?:\.[0-9]+)?)[^\d]*", re.IGNORECASE
+)
 
 
 def is_benchmark_day(study: Study) -> bool:
     """Whether a benchmark is planned for today and not yet logged."""
-    is_the_day = study.goal.benchmark_weekday == get_args(Weekday)[study.today.weekday()]
+    is_the_day = study.goal.benchmark_weekday == WEEKDAYS[study.today.weekday()]
     return is_the_day and all(each.day != study.today for each in _latest(study))
 
 
@@ -71,8 +74,15 @@ def benchmarks_over_time(study: Study, latest: int = -1) -> list[dict[str, Any]]
             "measures": {name: row[name].value if name in row else None for name in columns.values()},
             "units": {name: measure.unit for name, measure in row.items() if measure.unit},
         }
+        | ({"shares": shares} if (shares := _shares_in(row)) else {})
         for day, row in rows
     ]
+
+
+def _shares_in(row: dict[str, Score]) -> dict[str, float]:
+    """3 of 4 is better than 4 of 10, so scores out of a total are compared as shares."""
+    totals = {name: float(match[1]) for name, score in row.items() if (match := _OUT_OF.fullmatch(score.unit or ""))}
+    return {name: round((row[name].value or 0) / total, 3) for name, total in totals.items() if total}
 
 
 def _latest(study: Study) -> list[Benchmark]:

@@ -1,5 +1,6 @@
 """Decides which subject a call is for. One chat never changes another's subject."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 from deeptutor_mcp.errors import invalid, shown
@@ -8,7 +9,7 @@ from deeptutor_mcp.study.ids import new_subject_id, subject_in
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import items_of_sittings
 from deeptutor_mcp.study.ledger.sittings import sittings_of_session
-from deeptutor_mcp.study.ledger.subjects import SESSIONS, all_subjects, recent_sessions, subject_by_id, subject_named
+from deeptutor_mcp.study.ledger.subjects import SESSIONS, active_subjects, recent_sessions, subject_by_id, subject_named
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session, Subject
 from deeptutor_mcp.text.likeness import close_names, normal
 
@@ -36,7 +37,10 @@ def named_or_new(book: Book, name: str) -> Subject:
 
 
 def latest_subject(book: Book) -> Subject:
-    return next(iter(all_subjects(book)), None) or Subject(new_subject_id(), DEFAULT_SUBJECT)
+    """With none, a new one. An archived subject may have the usual name."""
+    names = (DEFAULT_SUBJECT if number == 1 else f"{DEFAULT_SUBJECT} {number}" for number in itertools.count(1))
+    latest = next(iter(active_subjects(book)), None)
+    return latest or Subject(new_subject_id(), next(name for name in names if subject_named(book, name) is None))
 
 
 def remembered_subject(book: Book, subject_id: str | None, name: str | None) -> Subject | None:
@@ -48,7 +52,7 @@ def remembered_subject(book: Book, subject_id: str | None, name: str | None) -> 
 def destination(book: Book, name: str, field: str) -> Subject:
     """A subject to move things to. It may be new, but not by a slip in the name of one that exists."""
     subject = named_or_new(book, name)
-    if not subject.is_stored and (close := close_names(name, (each.name for each in all_subjects(book)))):
+    if not subject.is_stored and (close := close_names(name, (each.name for each in active_subjects(book)))):
         raise invalid(
             field,
             f"Nothing was changed: there is no subject {shown(name)}. Did you mean {shown(close[0])}? If it is a new "
@@ -93,7 +97,7 @@ def refuse_a_second_name(book: Book, subject: Subject, session_id: str | None) -
 
 
 def _most_recent(book: Book, client: str) -> Choice:
-    subjects = all_subjects(book)
+    subjects = active_subjects(book)
     if not subjects or (len(subjects) == 1 and subjects[0].last_client == client):
         return Choice(latest_subject(book))
     latest = subjects[0]
@@ -132,7 +136,9 @@ class _Chats:
     def likeliest(self, named: Subject | None) -> Session | None:
         """The session of a call that gives no id."""
         candidates = [each for each in self._own if self._is_open(each) and not self._is_given_up(each)]
-        if named:
+        if named is None:
+            candidates = [each for each in candidates if not ((own := self.subject_of(each)) and own.is_archived)]
+        else:
             # A chat that is at work on that subject is likelier to have named it than one that has just begun.
             same = [each for each in candidates if self.is_on(each, named)]
             active = [each for each in same if self._was_used_within(each, ACTIVE_SECONDS)]
@@ -154,7 +160,7 @@ class _Chats:
             and (self._is_open(each) or (each.started > session.started and self._was_used_within(each)))
             and not self.is_on(each, taken)
         )
-        if not (others := list(dict.fromkeys(each.name for each in rivals if each))):
+        if not (others := list(dict.fromkeys(each.name for each in rivals if each and not each.is_archived))):
             return None
         return (
             f"No session_id was given, so {shown(taken.name)} was taken, the last open session to be started. This "

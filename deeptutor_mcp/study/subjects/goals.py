@@ -4,7 +4,9 @@ from datetime import date
 from typing import Any
 
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ledger.records import count_records, save_record
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.learners import learner_of
+from deeptutor_mcp.study.ledger.records import count_records, data_of, save_record
 from deeptutor_mcp.study.records import Goal, GoalTerms, Record
 
 
@@ -12,9 +14,21 @@ def has_goal(study: Study) -> bool:
     return bool(count_records(study.book, study.subject.id, Goal))
 
 
+def start_of_run(book: Book, subject_id: str) -> Goal | None:
+    """The goal that first set the present deadline. One that is moved keeps its start, unless it had passed."""
+    goals = data_of(book, subject_id, Goal)
+    start = goals[-1] if goals else None
+    for earlier in reversed(goals[:-1]):
+        if start is None or earlier.terms.deadline is None or earlier.terms.deadline < start.day:
+            break
+        start = earlier
+    return start
+
+
 def change_goal(study: Study, terms: GoalTerms) -> str:
     """Returns "saved" or "unchanged"."""
-    if terms == study.goal and has_goal(study):
+    latest = data_of(study.book, study.subject.id, Goal, latest=1)
+    if latest and (terms, learner_of(study.book).timezone) == (latest[0].terms, latest[0].timezone):
         return "unchanged"
     save_goal(study, terms)
     return "saved"
@@ -28,12 +42,15 @@ def save_goal(study: Study, terms: GoalTerms) -> None:
         *(f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()),
         terms.benchmark_weekday and f"Benchmark day: {terms.benchmark_weekday.capitalize()}",
         terms.new_cards_per_day is not None and f"New cards a day: {terms.new_cards_per_day}",
+        terms.minutes_per_day and f"Minutes a day: {terms.minutes_per_day}",
+        terms.days_off and f"Days off: {', '.join(terms.days_off)}",
+        *(f"Weight of {topic}: {weight:g}" for topic, weight in (terms.topic_weights or {}).items()),
         *(f"The learner's rule for tutors: {rule}" for rule in terms.rules or ()),
         terms.end_words and f"Words that end a session: {', '.join(terms.end_words)}",
         f"Set through {study.client} on {study.today}. It replaces any earlier goal for {study.subject.name}.",
     ]
     record = Record(
-        Goal(**study.stamp, terms=terms),
+        Goal(**study.stamp, terms=terms, timezone=learner_of(study.book).timezone),
         title=f"{study.subject.name} goal, {study.today}",
         summary=terms.goal or "Study settings, with no goal stated.",
         text="\n\n".join(str(each) for each in paragraphs if each),

@@ -52,6 +52,7 @@ _HANDLERS: dict[str, Callable[[Mirror, Operation], Awaitable[None]]] = {
     "record": push_notebooks.push_record,
     "practice": push_notebooks.push_practice,
     "merge": push_notebooks.finish_merge,
+    "erase_subject": push_notebooks.erase_subject,
     "erase_record": push_notebooks.erase_record,
     "transcript": transcripts.push_transcript,
     "erase_transcript": transcripts.erase_transcript,
@@ -148,6 +149,8 @@ class Courier:
                 await push_items(mirror, batch)
             elif first.kind == "grade":
                 await push_points.push_answer(mirror, first, grading)
+            elif first.kind == "void":
+                await push_points.push_voiding(mirror, first, grading)
             else:
                 await _HANDLERS[first.kind](mirror, first)
         except ToolError as error:

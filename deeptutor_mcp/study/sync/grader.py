@@ -19,13 +19,14 @@ _NO_MODEL = {
     "no_model": "DeepTutor has no model",
     "no_grant": "this account may not use DeepTutor's model",
     "old_version": "this DeepTutor version has no model judge answers",
-    "model_failed": "DeepTutor's model failed",
+    "model_failed": "DeepTutor's model failed or was too slow",
 }
 WHY = {
     "off": "The owner has turned DeepTutor's grading off.",
     "no_helper": "DeepTutor's grader is out of reach; the owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.",
     "no_path": "The grader does not find this path; the owner should check DEEPTUTOR_HOME.",
     "no_point": "This point is no longer in its path, or this account may not read it.",
+    "unit": "It is on a unit of a syllabus, of which DeepTutor keeps no mastery.",
     "busy": "DeepTutor's own tutor is at work on this path, or has a question open there.",
     "repeat": "This question has counted for this point already. Ask a different one.",
     "help": "It was answered with help, which this DeepTutor version cannot record.",
@@ -34,9 +35,6 @@ WHY = {
     "refused": "DeepTutor refuses this path:",
     "failed": f"DeepTutor's grader failed, or this version has changed it. The owner should run `{MANAGE} doctor`.",
     **{name: f"It does not match the key exactly, and {cause}." for name, cause in _NO_MODEL.items()},
-    **{
-        f"concept_{name}": f"Only a model can assess a concept point, and {cause}." for name, cause in _NO_MODEL.items()
-    },
 }
 
 
@@ -58,10 +56,14 @@ class Grading:
         self._model_problem: str | None = None
         self._out_of_reach = None if runtime.grader else WHY["no_helper" if runtime.settings.assess else "off"]
 
-    async def obstacles(self, path_id: str, *, needs_model: bool) -> tuple[str | None, str | None]:
-        """Why no answer on a path would be graded now, and why a model would judge none. The caller has read it."""
-        reply = await self._ask({"path": path_id, "needs_model": needs_model})
-        return _why(reply), _NO_MODEL.get(reply.get("model_problem", ""))
+    async def obstacle(self, path_id: str) -> str | None:
+        """Why no answer on a path would be graded now. The caller has read it."""
+        return _why(await self._ask({"path": path_id}))
+
+    async def void(self, check: Check, question: Question) -> str | None:
+        """Take back the attempt, if there is one. Returns why that could not be done."""
+        reply = await self._ask(_request_on(check, question) | {"void": True})
+        return None if reply.get("problem") == "no_path" else _why(reply)
 
     async def mastery_of(self, question: Question) -> Mastery | None:
         """None if the point is gone, or barred. The grader checks no rights, so this comes before it."""
@@ -70,20 +72,11 @@ class Grading:
 
     async def grade(self, check: Check, answer: Answer, is_right: bool | None) -> Graded:
         """With `is_right` None, DeepTutor's model judges."""
-        question, client = check.question(answer.question_id), re.sub(r"[^A-Za-z0-9-]", "-", check.client)[:40]
-        asked = question.model_dump(include={"text", "options", "key", "explanation"})
-        request = {
-            "path": question.path_id,
-            "point": question.point_id,
-            "question": asked | {"id": f"mcp-{question.fingerprint}"},
+        question = check.question(answer.question_id)
+        request = _request_on(check, question) | {
             "answer": answer.text,
             "with_help": answer.with_help,
             "is_right": is_right,
-            "turn": f"{check.id}-{question.id}",
-            "session": {
-                "id": f"mcp_{client}_{digest(check.client, question.path_id, length=12)}",
-                "title": f"Checks in {check.client}",
-            },
         }
         reply = await self._ask(request)
         if reply.get("problem") == "model_failed":
@@ -139,3 +132,18 @@ class Grading:
 
 def _why(reply: dict[str, Any]) -> str | None:
     return " ".join(filter(None, (WHY.get(reply.get("problem", "")), reply.get("detail")))) or None
+
+
+def _request_on(check: Check, question: Question) -> dict[str, Any]:
+    client = re.sub(r"[^A-Za-z0-9-]", "-", check.client)[:40]
+    return {
+        "path": question.path_id,
+        "point": question.point_id,
+        "question": question.model_dump(include={"text", "options", "key", "explanation"})
+        | {"id": f"mcp-{question.fingerprint}"},
+        "turn": f"{check.id}-{question.id}",
+        "session": {
+            "id": f"mcp_{client}_{digest(check.client, question.path_id, length=12)}",
+            "title": f"Checks in {check.client}",
+        },
+    }

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import Any
 
 import ijson
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from deeptutor_mcp.study.days import LATEST_TIME
 from deeptutor_mcp.study.ledger.copies import NotebookCopy
+from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Record, RecordData
 from deeptutor_mcp.study.sync.entry_format import Row
 from deeptutor_mcp.upstream.api import Api
@@ -24,18 +25,24 @@ BATCH_BYTES = 256 * 1024
 _DESCRIPTION = "Goals, debriefs and benchmarks from outside chats."
 _MARK = re.compile(r"\[study-1:([0-9a-f]{10})\]")
 _ALIASES = re.compile(r" ?\[study-aliases: (\[.*\])\]")
+_ARCHIVED = " [study-archived]"
 _NAMES = TypeAdapter(tuple[str, ...])
 _RECORD_DATA: TypeAdapter[RecordData] = TypeAdapter(RecordData)
 
 
-def description_for(subject_id: str, aliases: Sequence[str], stored: str | None) -> str:
+def description_for(subject: Subject, stored: str | None) -> str:
     """The learner's own words stay. The aliases are here because DeepTutor's list shows a description."""
-    listed = f" [study-aliases: {json.dumps(aliases, ensure_ascii=False)}]" if aliases else ""
-    return f"{_DESCRIPTION if stored is None else without_marks(stored)} [study-1:{subject_id}]{listed}".strip()
+    listed = f" [study-aliases: {json.dumps(subject.aliases, ensure_ascii=False)}]" if subject.aliases else ""
+    marks = f"[study-1:{subject.id}]{_ARCHIVED if subject.is_archived else ''}{listed}"
+    return f"{_DESCRIPTION if stored is None else without_marks(stored)} {marks}".strip()
+
+
+def is_archived_in(description: str) -> bool:
+    return _ARCHIVED in _ALIASES.sub("", description)
 
 
 def without_marks(description: str) -> str:
-    return _MARK.sub("", _ALIASES.sub("", description)).strip()
+    return _MARK.sub("", _ALIASES.sub("", description).replace(_ARCHIVED, "")).strip()
 
 
 def aliases_in(description: str) -> tuple[str, ...]:

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.settings.values import check_timezone
 from deeptutor_mcp.study.ids import earlier_subject_id
 from deeptutor_mcp.study.ledger.copies import NOTEBOOK_COPIES, NotebookCopy, notebooks_of
 from deeptutor_mcp.study.ledger.database import Book
@@ -13,12 +15,12 @@ from deeptutor_mcp.study.ledger.outbox import OPERATIONS, enqueue, subject_targe
 from deeptutor_mcp.study.ledger.records import RECORDS, TRANSCRIPT_PARTS, link_record, position_for, record_by_key
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.records import Activity, Bookkeeping, Record
+from deeptutor_mcp.study.records import Activity, Bookkeeping, Goal, Record
 from deeptutor_mcp.study.subjects.editing import aliases_for, close_subject
 from deeptutor_mcp.study.sync.categories import note_deck_categories
 from deeptutor_mcp.study.sync.entry_format import Row
 from deeptutor_mcp.study.sync.mirror import Mirror
-from deeptutor_mcp.study.sync.notebook_format import aliases_in, list_notebooks, our_rows, record_in
+from deeptutor_mcp.study.sync.notebook_format import aliases_in, is_archived_in, list_notebooks, our_rows, record_in
 from deeptutor_mcp.study.sync.pull_sittings import file_in_sitting, pulled_subject, withdraw_from_sitting
 from deeptutor_mcp.study.sync.resending import records_on_their_way, resend_everything
 from deeptutor_mcp.text.likeness import normal
@@ -32,6 +34,7 @@ async def pull_notebooks(mirror: Mirror) -> bool:
     """Whether anything had changed. Hold the lock for this."""
     api, began = mirror.api, time.monotonic()
     learner, known = await mirror.read(lambda book: (learner_of(book), NOTEBOOK_COPIES.where(book)))
+    being_erased = await mirror.read(_subjects_being_erased)
     listed: list[NotebookCopy] | None = await if_offered(list_notebooks(api))
     if learner.is_barred != (listed is None):
         await mirror.write(lambda book: _note_bar(book, is_barred=listed is None))
@@ -39,7 +42,7 @@ async def pull_notebooks(mirror: Mirror) -> bool:
     for notebook in listed or ():
         copy = copies.get(notebook.id)
         notebook.subject_id = copy.subject_id if copy else notebook.subject_id
-        if notebook.subject_id and notebook != copy:
+        if notebook.subject_id and notebook.subject_id not in being_erased and notebook != copy:
             changed.append((notebook, await our_rows(api, notebook.id)))
     if not learner.is_pulled:
         unmarked = [each for each in listed or () if each.record_count and not each.subject_id]
@@ -66,6 +69,10 @@ async def _if_a_subjects(api: Api, notebook: NotebookCopy) -> tuple[NotebookCopy
         or 2 * len(ours) >= notebook.record_count
     )
     return (replace(notebook, subject_id=ours[0].subject), rows) if is_a_subjects else None
+
+
+def _subjects_being_erased(book: Book) -> set[str]:
+    return {operation.details["subject"] for operation in OPERATIONS.each(book, "kind = 'erase_subject'")}
 
 
 def _note_bar(book: Book, *, is_barred: bool) -> None:
@@ -125,6 +132,8 @@ def _take_names(book: Book, notebook: NotebookCopy, before: NotebookCopy | None)
     ):
         aliases, subject.name = (*aliases, subject.name), notebook.name
     subject.aliases = aliases_for(subject.name, aliases)
+    if before is None or is_archived_in(notebook.description) != is_archived_in(before.description):
+        subject.is_archived = is_archived_in(notebook.description)
     subject.written_at = max(subject.written_at, notebook.updated_at) if before is None else subject.written_at
     if before and (notebook.name, notebook.description) != (before.name, before.description):
         # The learner may have edited the mark away.
@@ -166,6 +175,8 @@ def _take_record(book: Book, subject: Subject, record: Record, *, is_new: bool) 
     record.position = record.position or position_for(book, record)
     file_in_sitting(book, record, is_new=is_new)
     RECORDS.save(book, record)
+    if isinstance(data, Goal) and not RECORDS.first(book, "kind = 'goal' AND position > :at", at=data.at + 1):
+        change_learner(book, timezone=data.timezone and _if_a_timezone(data.timezone))
     if isinstance(data, Bookkeeping):
         note_deck_categories(book, subject, data.categories)
     elif is_new and data.at >= subject.written_at - 60:
@@ -191,3 +202,9 @@ def _drop_deleted(book: Book, notebook: NotebookCopy, present: set[str]) -> None
         else:
             RECORDS.delete(book, "id = :id", id=record.id)
             withdraw_from_sitting(book, record)
+
+
+def _if_a_timezone(name: str) -> str | None:
+    with suppress(ValueError):
+        return check_timezone(name)
+    return None

@@ -57,9 +57,7 @@ async def push_subject(mirror: Mirror, operation: Operation) -> None:
         return
     subject = await _subject(mirror, subject.id) or subject
     notebook = await _notebook_of(mirror, subject)
-    named = replace(
-        notebook, name=subject.name, description=description_for(subject.id, subject.aliases, notebook.description)
-    )
+    named = replace(notebook, name=subject.name, description=description_for(subject, notebook.description))
     if named != notebook:
         async with _changing(mirror, named):
             body = {"name": named.name, "description": named.description}
@@ -118,10 +116,19 @@ async def finish_merge(mirror: Mirror, operation: Operation) -> None:
     """Its items and records have gone before it."""
     source, target, clues = await mirror.read(partial(_merged, source_id=operation.details["source"]))
     await share_documents(mirror.api, source, target, clues)
-    await categories.delete_empty_categories(mirror, categories.deck_purpose(source.id, ""))
+    await _retire(mirror, source.id)
+
+
+async def erase_subject(mirror: Mirror, operation: Operation) -> None:
+    """Its items and records have gone before it."""
+    await _retire(mirror, operation.details["subject"])
+
+
+async def _retire(mirror: Mirror, subject_id: str) -> None:
+    await categories.delete_empty_categories(mirror, categories.deck_purpose(subject_id, ""))
     if not await _may_write(mirror):
         return
-    for notebook in await mirror.read(lambda book: notebooks_of(book, source.id)):
+    for notebook in await mirror.read(lambda book: notebooks_of(book, subject_id)):
         if notebook.record_count:
             # It stays, as a plain one, with the learner's own notes.
             body = {"description": without_marks(notebook.description)}
@@ -145,7 +152,7 @@ async def _may_write(mirror: Mirror) -> bool:
 async def _notebook_of(mirror: Mirror, subject: Subject) -> NotebookCopy:
     if known := await mirror.read(lambda book: notebooks_of(book, subject.id)):
         return known[0]
-    body = {"name": subject.name, "description": description_for(subject.id, subject.aliases, None)}
+    body = {"name": subject.name, "description": description_for(subject, None)}
     notebook = notebook_in((await mirror.api.post("/api/notebooks", body=body))["notebook"])
     return await mirror.write(lambda book: NOTEBOOK_COPIES.save(book, notebook))
 

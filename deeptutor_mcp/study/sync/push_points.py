@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.check_model import Answer, Check, Mastery
 from deeptutor_mcp.study.checks.answering import file_answers
 from deeptutor_mcp.study.checks.observed import save_point_results
@@ -29,9 +30,9 @@ async def push_answer(mirror: Mirror, operation: Operation, grading: Grading) ->
         return
     answer, check = found
     question, verdict = check.question(answer.question_id), answer.outcome.verdict
-    before = await grading.mastery_of(question)
+    before = None if question.is_on_a_unit else await grading.mastery_of(question)
     if answer.is_repeat or before is None:
-        graded = Graded(why=WHY["repeat" if answer.is_repeat else "no_point"])
+        graded = Graded(why=WHY["repeat" if answer.is_repeat else "unit" if question.is_on_a_unit else "no_point"])
     elif verdict == "unjudged" and answer.text.casefold() == question.key.casefold():
         graded = Graded(why=WHY["case"])
     else:
@@ -39,6 +40,16 @@ async def push_answer(mirror: Mirror, operation: Operation, grading: Grading) ->
     after = await grading.mastery_of(question) if graded.verdict else before
     note = partial(_note_graded, asked=answer, graded=graded, before=before, after=after)
     await mirror.write(note, _origin_of(operation), is_durable=True)
+
+
+async def push_voiding(mirror: Mirror, operation: Operation, grading: Grading) -> None:
+    check = await mirror.read(partial(check_by_id, check_id=operation.details["check"]))
+    question = check.question(operation.details["question"]) if check else None
+    # The grader checks no rights, so the point is read first.
+    if not (check and question) or question.is_on_a_unit or await grading.mastery_of(question) is None:
+        return
+    if (why := await grading.void(check, question)) and operation.details["was_assessed"]:
+        raise ToolError(Code.CONFLICT, f"The attempt could not be taken back. {why}")
 
 
 async def find_points(mirror: Mirror, operation: Operation) -> None:
@@ -74,7 +85,7 @@ def _note_graded(book: Book, asked: Answer, graded: Graded, before: Mastery | No
         return
     answer, check = found
     outcome = answer.outcome
-    if graded.verdict is None and outcome.verdict != asked.outcome.verdict:
+    if outcome.verdict not in (asked.outcome.verdict, graded.verdict):
         # The client has judged it meanwhile, and that verdict is on its way.
         return
     if graded.verdict and outcome.verdict == "unjudged":

@@ -18,7 +18,7 @@ async def note_changed(call: Call, entry_id: int | str) -> None:
     """Hold `call.between_study_writes()` for this. If it fails, the next pull does the same."""
     mirror = _mirror_of(call)
     with suppress(SetupError, ToolError):
-        if (await mirror.learner()).is_pulled:
+        if await _is_in_use(mirror):
             await take_entry(mirror, entry_id)
 
 
@@ -31,12 +31,18 @@ async def note_deleted(call: Call, entry_id: str) -> None:
 
     mirror = _mirror_of(call)
     with suppress(SetupError):
-        if (await mirror.learner()).is_pulled:
+        if await _is_in_use(mirror):
             await mirror.write(delete)
+
+
+async def _is_in_use(mirror: Mirror) -> bool:
+    learner = await mirror.learner()
+    mirror.calendar = Calendar.parse(learner.calendar)
+    return learner.is_pulled
 
 
 def _mirror_of(call: Call) -> Mirror:
     """For the workspace that the call names, which need not be its caller's."""
     runtime, caller = call.runtime, call.caller
     scope = scope_of(runtime.instance, caller.username, call.api.workspace)
-    return Mirror(runtime, scope, caller.account, Calendar(caller.timezone, runtime.settings.day_starts))
+    return Mirror(runtime, scope, caller.account, Calendar())

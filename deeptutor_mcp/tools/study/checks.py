@@ -30,12 +30,13 @@ async def start_check(
     call: Call,
     questions: Annotated[list[NewQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)],
     title: Annotated[Label, about("Makes it a benchmark")] | None = None,
+    shuffle: Annotated[bool, about("false keeps the options' order")] = True,
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
     and keep the key back. Three different questions can master a point; for a concept, ask for an explanation."""
-    reply = await begin_check(await StudyCall.open(call, subject, session_id), questions, title)
+    reply = await begin_check(await StudyCall.open(call, subject, session_id), questions, title, may_shuffle=shuffle)
     return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 
 
@@ -46,6 +47,6 @@ async def answer_check(
     answers: Annotated[list[NewAnswer], Field(max_length=MAX_QUESTIONS)] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Have DeepTutor grade the learner's own words or choices, one or all at a time. The first answer stands, and a
-    wrong one is saved as a mistake. With no answers it shows the state."""
+    """Grade the learner's own words or choices, one or all at a time. Add judged to any that is not a choice. The first
+    answer stands, and a wrong one is saved as a mistake. With no answers it shows the state."""
     return with_verdict(await answer(await StudyCall.open(call), check_id, answers or ()))

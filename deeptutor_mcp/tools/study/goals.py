@@ -7,10 +7,10 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.actions.set_goal import set_goal
 from deeptutor_mcp.study.inputs import (
     Day,
+    DayOff,
     Line,
     Measure,
     Milestone,
@@ -18,17 +18,20 @@ from deeptutor_mcp.study.inputs import (
     Phase,
     Weekday,
 )
-from deeptutor_mcp.study.ledger.subjects import all_subjects
-from deeptutor_mcp.study.records import GoalTerms, Score
-from deeptutor_mcp.study.reports.course_work import read_course_work
-from deeptutor_mcp.study.reports.progress import MAX_PATHS, progress_of
-from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.records import Score
+from deeptutor_mcp.study.reports.progress import progress_report
+from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.study.subjects.benchmarks import save_benchmark
-from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
-from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
-from deeptutor_mcp.tools.support.params import CourseId, PathId, Text
+from deeptutor_mcp.tools.support.params import Text, TimeZone
+
+IdOrName = Annotated[Line, about("Its id or name")]
+TopicWeights = Annotated[
+    dict[Line, Annotated[float, Field(ge=0, le=1000)]],
+    Field(max_length=140),
+    about("Percent of the marks, by module or point"),
+]
 
 goal_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -47,9 +50,13 @@ async def set_study_goal(
     rotation_sessions: Annotated[int, Field(ge=1, le=30), about("Sessions a card stays; 3 at first")] | None = None,
     rules: Annotated[list[Line], Field(max_length=10), about("The learner's rules for tutors")] | None = None,
     end_words: Annotated[list[Line], Field(max_length=5), about("Words that end a session")] | None = None,
-    course_id: CourseId | None = None,
-    path_id: PathId | None = None,
+    course_id: IdOrName | None = None,
+    path_id: IdOrName | None = None,
     new_cards_per_day: Annotated[int, Field(ge=0, le=1000), about("No limit at first")] | None = None,
+    minutes_per_day: Annotated[int, Field(ge=5, le=600), about("30 at first")] | None = None,
+    days_off: Annotated[list[DayOff], Field(max_length=100), about("Weekdays or dates")] | None = None,
+    topic_weights: TopicWeights | None = None,
+    timezone: TimeZone | None = None,
     clear: Clear[GoalField] = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
@@ -69,21 +76,12 @@ async def set_study_goal(
         course_id=course_id,
         path_id=path_id,
         new_cards_per_day=new_cards_per_day,
+        minutes_per_day=minutes_per_day,
+        days_off=days_off or None,
+        topic_weights=topic_weights or None,
+        timezone=timezone,
     )
-
-    def change(study: Study) -> Reply:
-        terms = GoalTerms.model_validate(dict(study.goal) | changes | dict.fromkeys(clear or ()), from_attributes=True)
-        if (doubt := opened.choose(study.book).doubt) and has_goal(study) and terms != study.goal:
-            raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
-        stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
-        return {"status": change_goal(study, terms)} | stored | goal_view(terms, study.today)
-
-    opened = await StudyCall.open(call, subject, session_id)
-    if course_id:
-        await opened.from_deeptutor("courses", lambda: find_course(call, course_id))
-    if path_id:
-        await opened.from_deeptutor("paths", lambda: call.api.get("/api/mastery-paths/topics/{}", path_id))
-    return await opened.save(change)
+    return await set_goal(await StudyCall.open(call, subject, session_id), changes | dict.fromkeys(clear or ()))
 
 
 @goal_tools.write("Log a benchmark", destructive=False)
@@ -101,13 +99,5 @@ async def log_benchmark(
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Answer "am I ready?". Keep apart what DeepTutor assessed, the learner declared and chats observed, and invent no
-    percentage."""
-
-    def progress(study: Study) -> Reply:
-        others = [each.name for each in all_subjects(study.book) if each.id != study.subject.id]
-        return progress_of(study, work) | {"other_subjects": others}
-
-    opened = await StudyCall.open(call, subject, session_id)
-    work = await read_course_work(opened, (await opened.choice()).subject, MAX_PATHS, with_any_worked_on=True)
-    return await opened.report(progress)
+    """Answer "am I ready?" from readiness.summary, pace and outlook, with its range. Invent no other percentage."""
+    return await progress_report(await StudyCall.open(call, subject, session_id))

@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.search.sources.questions import note_reworded
-from deeptutor_mcp.study.actions.forget_session import forget_everywhere
+from deeptutor_mcp.study.actions.forget_session import delete_subject, forget_everywhere
 from deeptutor_mcp.study.cards import editing
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.inputs import (
@@ -22,6 +22,7 @@ from deeptutor_mcp.study.inputs import (
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.mistakes import saving
 from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject
+from deeptutor_mcp.study.subjects.archiving import ARCHIVED, set_archived
 from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.study.subjects.editing import merge_subjects, rename_subject, stored_subject
 from deeptutor_mcp.tools.study.params import SessionId, Subject
@@ -74,24 +75,37 @@ async def edit_subject(
     aliases: Annotated[list[Annotated[Subject, NotBlank]], Field(max_length=10)] | None = None,
     merge_into: Subject | None = None,
     rename_misconception: Relabelling | None = None,
+    archived: bool | None = None,
+    delete: Annotated[bool, about("An archived one, for good")] = False,
     clear: Clear[Literal["aliases"]] = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Rename a subject, set its aliases, or merge it into another, as for sessions saved under General. Renaming a
-    misconception to an existing label merges the two."""
+    """Rename, archive or delete a subject, or merge it into another. Renaming a misconception to an existing label
+    merges the two."""
     changes = required_changes(
-        clear, name=name, aliases=aliases or None, merge_into=merge_into, rename_misconception=rename_misconception
+        clear,
+        name=name,
+        aliases=aliases or None,
+        merge_into=merge_into,
+        rename_misconception=rename_misconception,
+        archived=archived,
+        delete=delete or None,
     )
+    if delete and len(changes) > 1:
+        raise invalid("delete", "Nothing was changed. Send delete alone, once the subject is archived.")
     if merge_into and len(changes) > 1:
         raise invalid("merge_into", "Nothing was changed. Merge first, and then edit the subject that is left.")
 
     def edit(book: Book) -> Reply:
         study = opened.study(book, stored_subject(book, subject))
-        receipt = {}
+        receipt: Reply = {}
         if labels := rename_misconception:
             receipt["misconception"] = saving.rename_misconception(study, labels.old, labels.new)
         if name or "aliases" in changes:
             rename_subject(study, name, changes.get("aliases"))
+        if archived is not None:
+            set_archived(study, is_archived=archived)
+            receipt |= {"archived": archived} | ({"notice": ARCHIVED} if archived else {})
         keep_subject(study)
         return {"subject": study.subject.name, "aliases": list(study.subject.aliases)} | receipt
 
@@ -104,6 +118,8 @@ async def edit_subject(
         return merge_subjects(source, target)
 
     opened = await StudyCall.open(call)
+    if delete:
+        return await delete_subject(opened, subject)
     return await opened.commit(merge if merge_into else edit)
 
 

@@ -6,9 +6,9 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.checks.readiness import names_by_step
+from deeptutor_mcp.study.reports.progress import progress_report
 from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools.study.cards import get_due_cards
-from deeptutor_mcp.tools.study.goals import get_progress
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
@@ -35,7 +35,10 @@ async def show_cards(
     """Show a round of due cards for the learner to flip and rate in the chat."""
     due = await get_due_cards(call, subject, limit, show_answers=True, session_id=session_id, all_subjects=all_subjects)
     counts = due["subjects"] if all_subjects else [due["due"]]
-    in_all = sum(each["reviews"] + each["mistakes"] + each.get("new_cards_today", each["new_cards"]) for each in counts)
+    in_all = sum(
+        each["reviews"] + each["mistakes"] + each.get("last_review", 0) + each.get("new_cards_today", each["new_cards"])
+        for each in counts
+    )
     # What has been met before comes first.
     everything = sorted(
         [*due["cards"], *due["mistakes"]], key=lambda each: each["status"] == "new" and each in due["cards"]
@@ -53,14 +56,23 @@ async def show_cards(
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
 async def show_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
-    progress, opened = await get_progress(call, subject, session_id), StudyCall(call, subject, session_id)
+    opened = await StudyCall.open(call, subject, session_id)
+    progress = await progress_report(opened)
     due = await opened.read_in((await opened.choice()).subject, due_counts)
+    due |= {"course_questions": progress["in_deeptutor"]["due_questions"]} if "in_deeptutor" in progress else {}
     readiness = progress["readiness"]
     steps = names_by_step((each["name"], each["next"]) for each in readiness["points"])
-    return given(subject=progress["subject"], notice=progress.get("notice")) | {
+    return given(
+        subject=progress["subject"],
+        notice=progress.get("notice"),
+        outlook=progress.get("outlook"),
+        missing=progress.get("missing"),
+    ) | {
         "due": due,
         "streak_days": progress["sessions"]["participation_streak_days"],
         "days_left": progress["goal"]["days_left"],
         "pace": progress["pace"],
-        "readiness": {"counts": readiness["counts"]} | steps if readiness["points"] else None,
+        "readiness": {"counts": readiness["counts"], "summary": readiness["summary"]} | steps
+        if readiness["points"]
+        else None,
     }

@@ -16,7 +16,8 @@ from typing import Any
 
 # Every question of ours has an id that begins so.
 OURS = "mcp-"
-MODEL_SECONDS = 60
+# After this the client judges, within the same call.
+MODEL_SECONDS = 20
 # In UTF-8. A shorter answer is no explanation of a concept, and would be failed as one.
 EXPLANATION_BYTES = 40
 
@@ -25,6 +26,8 @@ _NEEDED = {
     "register_question": {"session_id", "turn_id"},
     "grade_interaction": {"answer", "expected_answer", "question_id", "scheduler"},
     "abandon_active_question": set(),
+    "record_qualitative_for_path": {"passed", "evidence", "scheduler", "session_id", "turn_id"},
+    "repair_question": {"action", "reason", "scheduler"},
 }
 
 
@@ -46,7 +49,7 @@ def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     for name, parameters in _NEEDED.items():
         if not parameters <= inspect.signature(getattr(service, name)).parameters.keys():
             raise TypeError(f"this DeepTutor version has changed {name}")
-    for name in ("exists", "get_interaction", "get_active_interaction", "get_path_lease", "bind_session"):
+    for name in ("exists", "get_interaction", "get_active_interaction", "get_path_lease", "bind_session", "mutate"):
         getattr(store, name)
     return _respond, {"judges": _judges()}
 
@@ -64,9 +67,10 @@ async def _respond(request: dict[str, Any]) -> dict[str, Any]:
             if not service.store.exists(request["path"]):
                 raise _NotGradedError("no_path")
             if "question" in request:
-                return await _Grading(service, request).run()
+                grading = _Grading(service, request)
+                return grading.void() if request.get("void") else await grading.run()
             _refuse_if_busy(service, request["path"])
-            return {"model_problem": _model_for(request)[1] if request["needs_model"] else None}
+            return {}
     except _NotGradedError as error:
         return dict(zip(("problem", "detail"), error.args, strict=False))
 
@@ -113,6 +117,14 @@ def _model_for(request: dict[str, Any]) -> tuple[Any, str | None]:
         return None, "no_model"
 
 
+def _is_graded(interaction: Any) -> bool:
+    return interaction is not None and interaction.status.value == "graded"
+
+
+def _verdict_in(interaction: Any) -> str:
+    return str(interaction.result.get("result") or ("correct" if interaction.result["is_correct"] else "incorrect"))
+
+
 class _Grading:
     def __init__(self, service: Any, request: dict[str, Any]) -> None:
         self._service, self._request, self._path = service, request, request["path"]
@@ -128,33 +140,68 @@ class _Grading:
         if self._point is None:
             raise _NotGradedError("no_point")
         question_id, stored = self._place()
-        is_graded = stored is not None and stored.status.value == "graded"
-        if is_graded and stored.turn_id != request["turn"]:
+        if _is_graded(stored) and stored.turn_id != request["turn"]:
             raise _NotGradedError("repeat")
-        is_concept = self._point.type.value in _CONCEPTS
-        model, problem = _model_for(request) if is_concept or request["is_right"] is None else (None, None)
-        if not is_graded:
+        if _is_graded(stored) and request["is_right"] not in (None, _verdict_in(stored) == "correct"):
+            # The client judged it while a slow model was still at it.
+            self.void()
+            question_id, stored = self._place()
+        model, problem = _model_for(request) if request["is_right"] is None else (None, None)
+        if not _is_graded(stored):
             try:
                 if problem:
-                    raise _NotGradedError(f"concept_{problem}" if is_concept else problem)
+                    raise _NotGradedError(problem)
                 if stored is None or stored.turn_id != request["turn"]:
                     question_id = await self._register()
                 stored = await self._grade(question_id, model)
             finally:
                 self._drop_if_open(question_id)
-        result = stored.result
-        verdict = result.get("result") or ("correct" if result["is_correct"] else "incorrect")
-        reply = {"verdict": verdict, "feedback": result.get("feedback", "")}
-        if is_concept and model and verdict == "correct":
-            reply["on_the_concept"] = await self._assess_concept(model)
+        reply = {"verdict": _verdict_in(stored), "feedback": stored.result.get("feedback", "")}
+        if self._point.type.value in _CONCEPTS:
+            reply["on_the_concept"] = await self._assess_concept(model, is_right=reply["verdict"] == "correct")
         return reply
 
+    def void(self) -> dict[str, Any]:
+        """Take back this answer's attempt, and any verdict on its concept."""
+        question_id, stored = self._place()
+        if self._point is None or stored is None or stored.turn_id != self._request["turn"]:
+            return {}
+        _refuse_if_busy(self._service, self._path)
+        is_concept = self._point.type.value in _CONCEPTS
+        if is_concept:
+            self._service.store.mutate(self._path, self._drop_explanation)
+        reason = "The question or its verdict was withdrawn in the chat."
+        self._service.repair_question(self._path, question_id, action="void", reason=reason, **self._how)
+        if is_concept:
+            # The repair works the level out from quizzes alone, which would undo an earlier pass.
+            self._service.store.mutate(self._path, self._drop_explanation)
+        return {}
+
+    def _drop_explanation(self, transaction: Any) -> None:
+        """No method of DeepTutor's does this. The latest verdict that is left on the concept then holds."""
+        progress, point = transaction.progress, self._point.id
+        verdicts = [
+            each
+            for each in progress.learning_evidence
+            if (each.knowledge_point_id, each.assessment_type) == (point, "qualitative")
+        ]
+        dropped = [each for each in verdicts if each.turn_id == self._request["turn"]]
+        progress.learning_evidence = [each for each in progress.learning_evidence if each not in dropped]
+        if left := [each for each in verdicts if each not in dropped]:
+            progress.qualitative_mastery[point] = left[-1].result == "correct"
+        elif dropped:
+            progress.qualitative_mastery.pop(point, None)
+            progress.feynman_explanations.pop(point, None)
+        if progress.qualitative_mastery.get(point):
+            progress.mastery_levels[point] = 1.0
+        transaction.touch()
+
     def _place(self) -> tuple[str, Any]:
-        """The question's id, and what is stored under it. One that was dropped cannot be used again."""
+        """The question's id, and what is stored under it. One that was dropped or voided cannot be used again."""
         for number in itertools.count(1):
             question_id = f"{self._request['question']['id']}-{number}"
             stored = self._service.store.get_interaction(self._path, question_id)
-            if stored is None or stored.status.value != "abandoned":
+            if stored is None or not (stored.status.value == "abandoned" or (stored.result or {}).get("voided")):
                 return question_id, stored
         raise AssertionError
 
@@ -194,7 +241,8 @@ class _Grading:
             # DeepTutor compares a choice with its key. For a text it would go by likeness, so a right one is its own
             # key, and a wrong one is given no key, which it always marks wrong.
             expected = request["answer"] if request["is_right"] else ""
-            exact = {} if request["question"]["options"] else {"expected_answer": expected}
+            is_a_wrong_choice = request["question"]["options"] and not request["is_right"]
+            exact = {} if is_a_wrong_choice else {"expected_answer": expected}
             try:
                 return service.grade_interaction(self._path, **said, **exact)[1]
             except self._refusal as error:
@@ -208,18 +256,29 @@ class _Grading:
             raise _NotGradedError("unsure")
         return graded
 
-    async def _assess_concept(self, model: Any) -> str:
-        """No quiz masters a concept. DeepTutor's model must pass an explanation of it. Gives that model's words."""
-        request, progress = self._request, self._service.store.load(self._path)
-        is_explanation = not request["question"]["options"] and len(request["answer"].encode()) >= EXPLANATION_BYTES
-        is_mastered = _of("learning.policy").is_assessed_mastered(progress, self._point)
-        if is_explanation and not (request["with_help"] or is_mastered):
+    async def _assess_concept(self, model: Any, *, is_right: bool) -> str:
+        """No quiz masters a concept: an explanation of it must pass. Gives the words of a model that was asked."""
+        request, answer = self._request, self._request["answer"]
+        is_explanation = not request["question"]["options"] and len(answer.encode()) >= EXPLANATION_BYTES
+        if not is_explanation or (request["with_help"] and is_right):
+            return ""
+        progress = self._service.store.load(self._path)
+        if any(
+            each.turn_id == request["turn"] and each.assessment_type == "qualitative"
+            for each in progress.learning_evidence
+        ):
+            return ""
+        if model and is_right and not _of("learning.policy").is_assessed_mastered(progress, self._point):
             with suppress(self._refusal, TimeoutError):
                 async with asyncio.timeout(MODEL_SECONDS):
                     _, receipt = await self._service.assess_qualitative_semantic(
-                        self._path, self._point.id, learner_answer=request["answer"], config=model, **self._how
+                        self._path, self._point.id, learner_answer=answer, config=model, **self._how
                     )
                 return str(receipt["feedback"])
+        with suppress(self._refusal):
+            self._service.record_qualitative_for_path(
+                self._path, self._point.id, passed=is_right, evidence=answer, **self._how
+            )
         return ""
 
     def _drop_if_open(self, question_id: str) -> None:

@@ -1,0 +1,81 @@
+"""Changes a subject's goal, once DeepTutor has confirmed the course, path and topics that it names."""
+
+from dataclasses import replace
+from typing import Any
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.study.checks.weights import points_named
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.courses.linking import LinkClues, id_named, linked_among, linked_to
+from deeptutor_mcp.study.courses.paths import path_if_any
+from deeptutor_mcp.study.courses.syllabus import syllabus_path
+from deeptutor_mcp.study.days import WEEKDAYS
+from deeptutor_mcp.study.ledger.learners import change_learner, learner_of
+from deeptutor_mcp.study.records import GoalTerms
+from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
+from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
+from deeptutor_mcp.text.likeness import close_names
+
+MAX_SUGGESTED = 12
+
+_UNCONFIRMED = "DeepTutor does not answer, so the course, path and topics are kept as they were sent, unconfirmed."
+
+
+async def set_goal(opened: StudyCall, changes: dict[str, Any]) -> Reply:
+    """In `changes`, None clears a field."""
+    if set(WEEKDAYS) <= set(changes.get("days_off") or ()):
+        raise invalid("days_off", "Nothing was changed: that leaves no day to study on.")
+    is_confirmed = True
+    if any(map(changes.get, ("course_id", "path_id", "topic_weights"))):
+        ids = await opened.from_deeptutor("courses and paths", lambda: _confirmed_ids(opened, changes))
+        changes, is_confirmed = changes | (ids or {}), ids is not None
+
+    def change(study: Study) -> Reply:
+        terms = GoalTerms.model_validate(dict(study.goal) | changes, from_attributes=True)
+        if (doubt := opened.choose(study.book).doubt) and has_goal(study) and terms != study.goal:
+            raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
+        if "timezone" in changes:
+            change_learner(study.book, timezone=changes["timezone"])
+            opened.use_timezone(changes["timezone"])
+            study = replace(study, calendar=opened.calendar)
+        stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
+        zone = {"timezone": study.calendar.zone} if learner_of(study.book).timezone else {}
+        receipt = {"status": change_goal(study, terms)} | stored | zone | goal_view(terms, study.today)
+        has_passed = changes.get("deadline") and terms.deadline and terms.deadline < study.today
+        return with_notices(
+            receipt,
+            not is_confirmed and _UNCONFIRMED,
+            has_passed and f"That deadline has passed: today is {study.today}.",
+        )
+
+    return await opened.save(change)
+
+
+async def _confirmed_ids(opened: StudyCall, changes: dict[str, Any]) -> dict[str, str]:
+    api, ids = opened.call.api, {}
+    clues = await opened.read(lambda book: LinkClues.of(book, opened.choose(book).subject))
+    linked = await linked_to(api, clues)
+    if course := changes.get("course_id"):
+        ids["course_id"] = id_named(course, {each.id: each.name for each in linked.courses}, "course", "course_id")
+    if path := changes.get("path_id"):
+        ids["path_id"] = id_named(path, linked.path_names, "path", "path_id")
+    if weights := changes.get("topic_weights"):
+        clues = replace(
+            clues, course_id=ids.get("course_id", clues.course_id), path_id=ids.get("path_id", clues.path_id)
+        )
+        linked = linked_among(clues, linked.courses, linked.path_names)
+        paths = list(filter(None, await together(*(path_if_any(api, each) for each in linked.path_ids))))
+        paths += filter(None, [syllabus_path(linked.course, paths)])
+        # With no path yet, they wait for one.
+        for topic in (topic for topic in weights if paths and not points_named(topic, paths)):
+            modules = [module for each in paths for module in each.modules]
+            names = [
+                *(module.name for module in modules),
+                *(point.name for module in modules for point in module.points),
+            ]
+            known = ", ".join(map(shown, (close_names(topic, names) or names)[:MAX_SUGGESTED]))
+            raise invalid(
+                "topic_weights", f"Nothing was changed: no module or point is named {shown(topic)}. Some are: {known}."
+            )
+    return ids

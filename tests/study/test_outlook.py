@@ -1,0 +1,66 @@
+"""What the learner would score today, and how much each point counts."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeptutor_mcp.study.checks import outlook
+from deeptutor_mcp.study.checks.outlook import outlook_of
+from deeptutor_mcp.study.checks.weights import shares_of
+from deeptutor_mcp.study.courses.paths import Attempt, parse_path
+
+DAY = 86400
+NOW = 100 * DAY
+
+
+def point(share, *answers):
+    """Each answer is its score and how many days ago it was given."""
+    return outlook.Tested(share, [Attempt(NOW - days * DAY, score == 1, score) for score, days in answers])
+
+
+def test_too_few_answers_give_no_outlook_and_help_is_no_answer():
+    assert outlook_of([point(1, *[(1, 0)] * 4, *[(None, 0)] * 9)], NOW) is None
+
+
+def test_untested_points_are_never_assumed_known():
+    found = outlook_of([point(0.5, *[(1, 0)] * 20), point(0.25), point(0.25)], NOW)
+    assert (found.low <= found.expected <= 0.5, found.high > 0.95, found.untested_points) == (True, True, 2)
+
+
+def test_recent_answers_and_heavy_topics_count_more_and_age_widens_the_range():
+    rising, falling = (outlook_of([point(1, *[(1 - now, 14)] * 5, *[(now, 0)] * 5)], NOW) for now in (1, 0))
+    assert falling.expected < 0.25 < 0.75 < rising.expected
+    assert outlook_of([point(0.9, *[(1, 0)] * 9), point(0.1, *[(0, 0)] * 9)], NOW).expected > 0.8
+    fresh, old = (outlook_of([point(1, *[(1, days)] * 9)], NOW) for days in (0, 60))
+    assert old.low < fresh.low - 0.2
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.sampled_from([0, 0.5, 1]), st.integers(-1, 99)), max_size=9), min_size=1, max_size=9)
+)
+def test_the_range_is_in_order(answers):
+    found = outlook_of([point(1 / len(answers), *each) for each in answers], NOW)
+    view = found.view() if found else {"low": 0, "expected": 0, "high": 0}
+    assert (found is None) == (sum(map(len, answers)) < 5)
+    assert 0 <= view["low"] <= view["expected"] <= view["high"] <= 1
+
+
+@pytest.mark.parametrize(
+    ("weights", "shares"),
+    [
+        (None, [0.25] * 4),
+        ({"cells": 80}, [0.4, 0.4, 0.1, 0.1]),
+        ({"Cells": 0.8}, [0.4, 0.4, 0.1, 0.1]),
+        ({"Cells": 3, "Genes": 1}, [0.375, 0.375, 0.125, 0.125]),
+        ({"a": 70}, [0.7, 0.1, 0.1, 0.1]),
+        ({"Cells": 0, "Genes": 0}, [0.25] * 4),
+    ],
+)
+def test_weights_become_shares(weights, shares):
+    stored = {"status": "new", "mastery_source": "", "mastery": 0, "prerequisite_ids": []}
+    modules = [
+        {"name": name, "knowledge_points": [stored | {"id": each, "name": each} for each in points]}
+        for name, points in (("Cells", "ab"), ("Genes", "cd"))
+    ]
+    path = parse_path({"path_id": "p", "map": {"modules": modules}, "reviews": []})
+    assert list(shares_of([path], weights).values()) == pytest.approx(shares)
