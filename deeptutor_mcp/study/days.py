@@ -1,6 +1,6 @@
 """The learner's days, which begin at an hour of their choosing in their time zone."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Self
@@ -51,10 +51,9 @@ def is_same_day(one: Moment, other: Moment) -> bool:
     return one[0] == other[0] or abs(one[1] - other[1]) < SAME_SITTING_SECONDS
 
 
-def streak_of(days: Collection[date], today: date) -> int:
-    """The study days in a row. Today does not break the run until it is over."""
-    last = today if today in days else today - timedelta(days=1)
-    length = 0
-    while last - timedelta(days=length) in days:
-        length += 1
+def streak_of(days: Collection[date], today: date, is_day_off: Callable[[date], bool]) -> int:
+    """The study days in a row. A planned day off does not break the run, nor today until it is over."""
+    length, day, first = 0, today, min(days, default=today)
+    while day >= first and (day in days or day == today or is_day_off(day)):
+        length, day = length + (day in days), day - timedelta(days=1)
     return length

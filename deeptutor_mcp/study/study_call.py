@@ -112,7 +112,9 @@ class StudyCall:
         if self.outage:
             lacking = [*self.missing, "anything done in DeepTutor since it last answered"]
             cause = self.outage.message if learner.is_held else "DeepTutor does not answer."
-            caveats.append(f"{cause} Studying and saving work as usual, but this lacks: {'; '.join(lacking)}.")
+            caveats.append(
+                f"{cause} Cards and saving work as usual, but no new check can begin. This lacks: {'; '.join(lacking)}."
+            )
             reply = reply | {"missing": lacking}
         return with_notices(reply, *caveats)
 

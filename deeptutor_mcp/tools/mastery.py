@@ -147,15 +147,7 @@ async def set_mastery_review_settings(
 async def get_mastery_objective(call: Call, path_id: PathId, knowledge_point_id: PointId) -> JsonObject:
     """Read one knowledge point's attempts, errors and evidence, to see why it has its status."""
     point_id = await point_id_in(call.api, path_id, knowledge_point_id)
-    report, record = await together(
-        call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, point_id),
-        call.api.get("/api/mastery-paths/progress/{}", path_id),
-    )
-    # DeepTutor's report lists attempts that were taken back as if they stood.
-    voided = {row["question_id"] for row in record["quiz_attempts"] if row.get("voided")}
-    attempts = [row for row in report["objective"]["attempts"] if row["question_id"] not in voided]
-    standing = {"attempts": attempts, "correct_count": sum(row["is_correct"] for row in attempts)}
-    return {**report, "objective": report["objective"] | standing}
+    return await call.api.get("/api/mastery-paths/progress/{}/objectives/{}", path_id, point_id)
 
 
 @mastery.read("List a path's events")

@@ -11,6 +11,7 @@ from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import audience_of
+from deeptutor_mcp.study.ledger.subjects import subject_named
 from deeptutor_mcp.study.model import Item, Subject
 from deeptutor_mcp.study.planning.plans import study_plan
 from deeptutor_mcp.study.planning.revision import checklist
@@ -96,6 +97,8 @@ async def _topic_with_data(opened: StudyCall, topic: str) -> Topic:
     found = await find_topic(opened, topic)
     if found.data.wanted or found.data.entries:
         return found
+    if (subject := await opened.read(lambda book: subject_named(book, topic))) and subject.is_archived:
+        raise ToolError(Code.CONFLICT, f"{shown(subject.name)} is archived, so nothing is planned for it.", "topic")
     if found.withheld:
         raise ToolError(
             Code.FORBIDDEN, f"Nothing was found, and this connection may not read: {', '.join(found.withheld)}."

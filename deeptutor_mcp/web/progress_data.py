@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths
@@ -19,8 +20,8 @@ from deeptutor_mcp.study.ledger.sittings import study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.mistakes.misconceptions import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Item, Subject
-from deeptutor_mcp.study.planning.schedule import study_order
 from deeptutor_mcp.study.records import Debrief
+from deeptutor_mcp.study.reports.agenda import Agenda
 from deeptutor_mcp.study.reports.briefing import recent_debriefs
 from deeptutor_mcp.study.reports.course_work import items_of_the_course, read_course_work, topic_of
 from deeptutor_mcp.study.reports.progress import progress_of
@@ -72,23 +73,25 @@ async def progress_page(
         grouped = sorted(misconceptions_in(study, made), key=lambda each: (not each.is_open, -len(each.history)))
         others = {each.id: each.name for each in active_subjects(book) if each.id != chosen.id}
         has_subject = has_records(book, chosen.id) or has_items(book, chosen.id)
+        of_the_course, agenda = items_of_the_course(study, work), Agenda(study, topic_of(study, work), lambda _: False)
+        plan = agenda.plan(of_the_course)[0]
         return progress_of(study, work) | {
             "today": str(study.today),
             "subject_id": chosen.id,
             "other_subjects": others,
             "is_empty": not (chosen.is_stored or topics or (practice and any(practice["totals"].values()))),
             "has_subject": has_subject or chosen.is_stored,
-            "next_point": next(
-                (each.stored.name for each in study_order(topic_of(study, work)) if not each.goes_well), None
-            ),
-            "points_due": [point.name for path in own for point in path.points if point.is_review_due],
+            "next_step": next((task for task in plan.days[0]["tasks"] if "count" not in task), None),
+            "does_not_fit": agenda.has_too_much(plan),
+            "last_review": due_counts(study).get("last_review", 0),
+            "points_due": [task["name"] for task in plan.days[0]["tasks"] if task["action"] == "review_point"],
             "other_paths": [_in_brief(path) for path in topics or () if path.id not in {each.id for each in own}][
                 :OTHER_PATHS
             ],
             "daily": _daily(study, practice["daily"] if practice else []),
             "mistakes_by_day": Counter(str(mistake.day) for mistake in made),
             "sessions_by_day": {str(day): count for day, count in study_days(book, chosen.id, study.today).items()},
-            "due_page": _due_page(study, due, items_of_the_course(study, work)),
+            "due_page": _due_page(study, due, of_the_course),
             "misconception_page": _misconception_page(grouped, misconceptions, misconception, mistakes),
             "priorities": [line for each in recent_debriefs(study, 1) for line in each["priorities"]],
             "debrief_page": _debrief_page(study, debriefs),

@@ -37,7 +37,7 @@ function outlook({ expected, low, high }) {
 function draw() {
   const { subject, due, streak_days, days_left } = progress;
   const deadline = days_left !== null && el("span", {}, days_left < 0 ? words.deadline_passed : say("days_left", days_left));
-  const tiles = [tile(due.reviews + due.mistakes + (due.course_questions ?? 0), words.due_now), tile(due.new_cards_today ?? due.new_cards, words.new_cards), tile(streak_days, words.streak)];
+  const tiles = [tile(due.reviews + due.mistakes + (due.last_review ?? 0) + (due.course_questions ?? 0), words.due_now), tile(due.new_cards_today ?? due.new_cards, words.new_cards), tile(streak_days, words.streak)];
   show(
     el("header", {}, el("h1", {}, subject), deadline),
     el("div", { className: "three" }, tiles),

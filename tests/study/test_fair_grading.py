@@ -69,7 +69,7 @@ def test_a_voided_question_leaves_no_trace_and_can_be_asked_anew(pupil, path):
         after = void(pupil, reply)
         assert (after["voided"], after["score"]["correct"], after["score"]["of"]) == (["q1"], 1, 1)
     stored, progress = pupil.api.get(f"{PATHS}/progress/{path['path_id']}"), pupil.call("get_progress")
-    assert [each["is_correct"] for each in stored["quiz_attempts"] if not each.get("voided")] == [True]
+    assert [each["is_correct"] for each in stored["quiz_attempts"]] == [True]
     assert (pupil.api.get(ENTRIES)["total"], progress["mistakes"]["total"]) == (0, 0)
     assert (progress["benchmarks"][0]["shares"], progress["readiness"]["counts"]["weak"]) == ({"Mock": 1}, 0)
     assert (
@@ -111,3 +111,21 @@ def test_options_that_refer_to_others_keep_their_order(pupil, path):
     for shuffle in (True, False):
         asked = pupil.write("start_check", questions=plain, shuffle=shuffle, title=str(shuffle))["questions"]
         assert any(list(each["options"].values()) != list("12345678") for each in asked) == shuffle
+
+
+@pytest.mark.parametrize("point", ["Limits", "Integrals"])
+def test_a_point_whose_only_answer_is_voided_is_untried_again(pupil, path, point):
+    pupil.write("set_study_goal", subject=path["name"], goal="G")
+    before = pupil.call("get_progress")["readiness"], pupil.call("explain_topic", topic=point)["knowledge_points"]
+    void(pupil, take(pupil, [short("Its key?", "1.64", point)], answered("1.96")))
+    assert (
+        pupil.call("get_progress")["readiness"],
+        pupil.call("explain_topic", topic=point)["knowledge_points"],
+    ) == before
+
+
+def test_an_answer_keeps_its_day_when_it_is_judged_later(pupil, path, clock):
+    check = take(pupil, [short("Why?", "It is")], answered("As it is"))["check_id"]
+    clock.advance(3 * 86400)
+    pupil.write("answer_check", check_id=check, answers=[{"question_id": "q1", "judged": "correct"}])
+    assert pupil.call("get_progress")["readiness"]["points"][1]["days_ago"] == 3

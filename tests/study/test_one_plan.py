@@ -109,3 +109,14 @@ def test_an_archived_subject_is_no_default_and_only_it_can_be_deleted(pupil, clo
         1,
         False,
     )
+
+
+def test_a_day_off_keeps_the_streak_and_a_second_session_is_called_extra(pupil, clock):
+    pupil.write("set_study_goal", subject="Words", days_off=["tuesday"])
+    pupil.write("finish_session", **FINISH)
+    assert "extra" in pupil.call("start_session")["about_the_agenda"]
+    streaks = []
+    for _ in range(3):
+        clock.advance(86400)
+        streaks.append(pupil.call("get_progress")["sessions"]["participation_streak_days"])
+    assert streaks == [1, 1, 0]

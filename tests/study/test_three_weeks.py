@@ -85,7 +85,7 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
         False,
     )
 
-    assert tutor.follow(tutor.begin(0))[0] == "placement_check"
+    assert tutor.follow(chat.call("start_session"))[0] == "placement_check"
     assert objective(chat.api, path)["assessed_mastered"]
     briefing = tutor.begin(1)
     assert briefing["readiness_summary"].startswith("12 of 20 points went well. Repair 8: Topic 12")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.study.check_model import Check, Question
 from deeptutor_mcp.study.checks.answering import Taken, required_check, take_answers
 from deeptutor_mcp.study.checks.questions import prepared
@@ -29,7 +30,8 @@ LOOK_SECONDS = 8
 
 async def begin_check(opened: StudyCall, sent: Sequence[NewQuestion], title: str | None, *, may_shuffle: bool) -> Reply:
     if opened.outage:
-        raise opened.outage
+        advice = "Meanwhile ask the questions yourself, and report them in finish_session's point_results."
+        raise ToolError(opened.outage.code, f"{opened.outage.message} {advice}")
     choice, api = await opened.choice(), opened.call.api
     subject, session = choice.subject, choice.session
     clues = await opened.read(lambda book: LinkClues.of(book, subject))

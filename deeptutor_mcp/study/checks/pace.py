@@ -22,7 +22,8 @@ def pace_of(study: Study, points: Sequence[Readiness]) -> dict[str, Any] | None:
     ahead = to_do - len(left) - to_do * gone // max(1, days)
     if all(each.state is State.WEAK for each in left) and len(left) <= round((1 - WELL_ENOUGH) * len(points)):
         ahead = max(0, ahead)
-    status = "done" if not left else "ahead" if ahead > 0 else "behind" if ahead < 0 else "on_pace"
+    is_confirmed = not left and all(each.state is not State.OBSERVED for each in points)
+    status = "done" if is_confirmed else "ahead" if ahead > 0 else "behind" if ahead < 0 else "on_pace"
     is_over = study.today > goal.deadline
     return {
         "points": len(points),

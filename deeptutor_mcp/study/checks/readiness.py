@@ -1,5 +1,6 @@
 """Where the learner stands on each knowledge point, and on what evidence."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.outlook import Outlook, Tested, outlook_of
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.paths import Attempt, MasteryPath, PathEvidence, PathPoint
+from deeptutor_mcp.study.ledger.checks import first_answered_at
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.model import PointKey
@@ -116,7 +118,7 @@ def readiness_of(
         Readiness(
             path.id,
             point,
-            evidence.attempts.get(point.id, ()),
+            [_as_answered(book, each) for each in evidence.attempts.get(point.id, ())],
             [
                 Attempt(each.at, each.result == "free", _SCORES.get(each.result) if each.is_an_answer else None)
                 for each in observed.get((path.id, point.id), ())
@@ -128,6 +130,12 @@ def readiness_of(
         for path, evidence in paths
         for point in path.points
     ]
+
+
+def _as_answered(book: Book, attempt: Attempt) -> Attempt:
+    """DeepTutor dates an answer by when it heard of it, which can be days later."""
+    ours = re.fullmatch(r"mcp-(\w+)-[0-9]+", attempt.question_id)
+    return attempt._replace(at=(ours and first_answered_at(book, ours[1])) or attempt.at)
 
 
 def readiness_view(study: Study, points: Sequence[Readiness]) -> dict[str, Any]:

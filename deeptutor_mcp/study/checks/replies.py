@@ -17,8 +17,8 @@ _VOIDED = (
     "{} no longer counts, here or in DeepTutor, and its mistake is gone. Ask it anew with start_check if that helps."
 )
 _CONCEPT = (
-    "No quiz masters a concept point. Ask the learner to explain it in a sentence or more of their own, in a question "
-    "with no options, and send your verdict as judged."
+    "No quiz masters a concept point. Ask the learner to explain it in their own words (at least 40 letters, or 14 "
+    "Chinese characters), in a question with no options, and send your verdict as judged."
 )
 _PENDING = "DeepTutor has yet to record some. Call again with only check_id to see how that went."
 

@@ -69,6 +69,8 @@ class Attempt(NamedTuple):
     went_well: bool
     # From 0 to 1 if it was an unaided first answer to a question, and otherwise None.
     score: float | None = None
+    # Its question's id in DeepTutor, if that has it.
+    question_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ async def evidence_on(api: Api, path: MasteryPath) -> PathEvidence:
                 0.5 if row.get("result") == "partial" else float(row["is_correct"]),
             )
             attempts.setdefault(row["knowledge_point_id"], []).append(
-                Attempt(row["timestamp"], went_well, mark if is_unaided or not mark else None)
+                Attempt(row["timestamp"], went_well, mark if is_unaided or not mark else None, row["question_id"])
             )
     for row in record["learning_evidence"]:
         # An explanation in one of our checks is among the attempts already.

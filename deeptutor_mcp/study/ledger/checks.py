@@ -38,6 +38,12 @@ def was_answered(book: Book, fingerprint: str) -> bool:
     return bool(ANSWERS.count(book, "fingerprint = :fingerprint", fingerprint=fingerprint))
 
 
+def first_answered_at(book: Book, fingerprint: str) -> float | None:
+    query = "SELECT min(at) FROM answers WHERE learner = :learner AND fingerprint = :fingerprint"
+    at: float | None = book.value(query, fingerprint=fingerprint)
+    return at
+
+
 def erase_checks(book: Book, condition: str, **values: object) -> list[str]:
     """Returns their ids."""
     ids = [each.id for each in CHECKS.where(book, condition, "", **values)]

@@ -58,7 +58,10 @@ def what_to_drop(plan: Plan, frame: Frame, data: TopicData) -> str | None:
     lessons = [task for task in plan.does_not_fit if task["action"] in ("learn", "repair", "check")]
     cards = sum(task.get("count", 0) for task in plan.does_not_fit)
     share = sum(data.shares[task["path_id"], task["knowledge_point_id"]] for task in lessons)
-    names = ", ".join(shown(task["name"]) for task in lessons[:MAX_NAMED])
+    names = ", ".join(
+        f"{'the rest of ' if task['minutes'] < MINUTES[task['action']] else ''}{shown(task['name'])}"
+        for task in lessons[:MAX_NAMED]
+    )
     more = f" and {len(lessons) - MAX_NAMED} more" if len(lessons) > MAX_NAMED else ""
     drops = [
         lessons and f"{names}{more} ({share:.0%} of the marks)",

@@ -72,7 +72,9 @@ class _Layout:
         _spread(self.lessons, study_days or frame.dates, share, self._milestones)
         self._exams = exams_in(frame, study_days, self._milestones) if data.topic_points else []
         self._point_reviews = [
-            task_on("review_point", point, calendar.day_of(point.stored.review_due_at))
+            task_on(
+                "review_point", point, max(calendar.day_of(point.stored.review_due_at), _day_after(point, calendar))
+            )
             for point in data.topic_points
             # A weak point is repaired, which a review would only put off.
             if point.stored.review_due_at is not None and not point.weakness
@@ -222,5 +224,8 @@ def _lesson(data: TopicData, point: Point) -> Task:
 
 def _confirmation(point: Point, calendar: Calendar) -> Task:
     """A check of a point that has gone well, on another day than that."""
-    day = calendar.day_of(point.last_tried_at) + timedelta(CHECK_AFTER_DAYS)
-    return task_on("check", point, day, " ".join(point.evidence))
+    return task_on("check", point, _day_after(point, calendar), " ".join(point.evidence))
+
+
+def _day_after(point: Point, calendar: Calendar) -> date:
+    return calendar.day_of(point.last_tried_at) + timedelta(CHECK_AFTER_DAYS)

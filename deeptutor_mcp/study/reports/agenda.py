@@ -7,11 +7,12 @@ from typing import Any
 
 from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.sittings import latest_finished
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
 from deeptutor_mcp.study.planning.plans import what_to_drop
-from deeptutor_mcp.study.planning.schedule import lay_out
-from deeptutor_mcp.study.planning.tasks import ON_CARDS
+from deeptutor_mcp.study.planning.schedule import Plan, lay_out
+from deeptutor_mcp.study.planning.tasks import ON_CARDS, Frame
 from deeptutor_mcp.study.planning.topic_data import TopicData
 
 Step = dict[str, Any]
@@ -31,6 +32,7 @@ _KINDS_OF_CARD = {
     "last_review": "today's share of the last review before the deadline",
     "learn_card": "new ones",
 }
+_EXTRA = "The learner has finished a session today already, so this list is extra. Offer it, and do not press."
 _THEN_ANEW = "Then call start_session again, because the steps after this one change with the result."
 _THEN_CHECK = "Teach it, then ask new questions on it with start_check."
 _HOW_IT_WENT = (
@@ -43,17 +45,29 @@ class Agenda:
     def __init__(self, study: Study, data: TopicData, may_use: Callable[[str], bool]) -> None:
         self._study, self._data, self._may_use = study, data, may_use
 
+    def plan(self, course_items: Sequence[Item], extra_focus: int = 0) -> tuple[Plan, Frame]:
+        study = self._study
+        data = replace(self._data, wanted=set()) if self._is_over or study.subject.is_archived else self._data
+        met = [item for item in course_items if item.is_met]
+        frame = frame_for(study, data, days_to_plan(study), study.goal.minutes_a_day, others=met, has_own_cards=True)
+        frame.cards.due[study.today] += extra_focus
+        return lay_out(data, frame, study.calendar), frame
+
+    def has_too_much(self, plan: Plan) -> bool:
+        """Whether work must be dropped, and there is still time to choose which."""
+        return bool(plan.does_not_fit) and any(day.get("is_the_deadline") for day in plan.days[1:])
+
+    @property
+    def _is_over(self) -> bool:
+        return self._study.goal.deadline is not None and self._study.goal.deadline < self._study.today
+
     def for_today(self, course_items: Sequence[Item], extra_focus: int, priorities: Sequence[str]) -> dict[str, Any]:
         """`extra_focus` counts the focus cards that are neither new nor due."""
         study, goal = self._study, self._study.goal
         if study.subject.is_archived:
             return {"agenda": []}
-        is_over = goal.deadline is not None and goal.deadline < study.today
-        data = replace(self._data, wanted=set()) if is_over else self._data
+        is_over, (plan, frame) = self._is_over, self.plan(course_items, extra_focus)
         met = [item for item in course_items if item.is_met]
-        frame = frame_for(study, data, days_to_plan(study), goal.minutes_a_day, others=met, has_own_cards=True)
-        frame.cards.due[study.today] += extra_focus
-        plan = lay_out(data, frame, study.calendar)
         today, due = plan.days[0], due_counts(study)
         course_due = [item for item in met if item.due_at is not None and item.due_at <= study.now]
         on_cards = self._on_cards(today["tasks"], due["mistakes"], due["reviews"] + extra_focus, course_due)
@@ -72,7 +86,8 @@ class Agenda:
         notes = [
             today.get("is_a_day_off") and "Today is a day off. If the learner wants to study anyway, quiz what is due.",
             today.get("is_the_deadline") and "Today is the deadline: only a light review, and nothing new.",
-            frame.deadline and what_to_drop(plan, frame, data),
+            any(each.day == study.today for each in latest_finished(study.book, study.subject.id, 1)) and _EXTRA,
+            self.has_too_much(plan) and what_to_drop(plan, frame, self._data),
         ]
         note = " ".join(str(each) for each in notes if each)
         return {"agenda": steps, "minutes_today": goal.minutes_a_day} | ({"about_the_agenda": note} if note else {})

@@ -87,7 +87,7 @@ def _sessions(study: Study) -> dict[str, Any]:
     return {
         "total": sittings.count_finished(book, subject_id),
         "days_with_a_session": len(days),
-        "participation_streak_days": streak_of(days, max([study.today, *days])),
+        "participation_streak_days": streak_of(days, max([study.today, *days]), study.goal.is_day_off),
         "minutes_observed": minutes,
         "sessions_with_minutes": with_minutes,
         "recent": [{"session_id": each.session, "date": str(each.day), "client": each.client} for each in recent],

@@ -175,7 +175,21 @@ class _Grading:
         if is_concept:
             # The repair works the level out from quizzes alone, which would undo an earlier pass.
             self._service.store.mutate(self._path, self._drop_explanation)
+        self._service.store.mutate(self._path, self._drop_voided)
         return {}
+
+    def _drop_voided(self, transaction: Any) -> None:
+        """The repair only marks an attempt. DeepTutor would still list it, and call its point tried, at 0%."""
+        progress, point = transaction.progress, self._point.id
+        progress.quiz_attempts = [
+            each for each in progress.quiz_attempts if not (each.voided and each.question_id.startswith(OURS))
+        ]
+        is_tried = any(each.knowledge_point_id == point for each in progress.quiz_attempts)
+        if not (is_tried or point in progress.qualitative_mastery):
+            progress.mastery_levels.pop(point, None)
+            progress.repetition_states.pop(point, None)
+            progress.review_queue = [each for each in progress.review_queue if each.knowledge_point_id != point]
+        transaction.touch()
 
     def _drop_explanation(self, transaction: Any) -> None:
         """No method of DeepTutor's does this. The latest verdict that is left on the concept then holds."""
