@@ -120,7 +120,7 @@ def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, 
         assert diagnosis in doctor(**variables)["checks"]
     point = client.call("get_progress")["paths"][0]["knowledge_points"][0]
     assert (point["assessed_by_deeptutor"], point["observed_in_chats"]["results"]["free"]) == (None, 3)
-    assert "DeepTutor grades" in doctor(**grader_of(deeptutor))["checks"]
+    assert "Answers earn mastery" in doctor(**grader_of(deeptutor))["checks"]
 
 
 @pytest.mark.uses_model

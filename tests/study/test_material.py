@@ -19,7 +19,7 @@ from tests.study.test_delivery import down, everything_in
 from tests.study.test_loop import MISTAKE, cards, fronts
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES
-from tests.support.ledger import delivered
+from tests.support.ledger import delivered, outbox
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked, rows, upload, words_of
 from tests.support.relay import Exchange, relay_to
@@ -83,7 +83,7 @@ def test_a_document_is_read_linked_indexed_and_found(chat, deeptutor, state):
     )
 
 
-def test_a_deck_is_rationed_scheduled_and_undone(chat, clock):
+def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state):
     chat.write("log_cards", subject="Words", cards=[{"front": "Word 0", "back": "meaning 0"}])
     assert "Cards added: 119 · Already there: 1" in imported(chat, rows(120) + b"no back,\n", "a.csv")
     (receipt,) = chat.call("start_session")["added_material"]
@@ -103,6 +103,7 @@ def test_a_deck_is_rationed_scheduled_and_undone(chat, clock):
     }
     undone = chat.write("forget_session", session_id=receipt["import_id"])
     assert (undone["cards_removed"], [each["text"] for each in undone["kept"]]) == (118, ["word 7"])
+    delivered(state)
     assert chat.api.get(ENTRIES)["total"] == 4
 
 
@@ -183,6 +184,8 @@ def test_undoing_stops_an_import_that_is_under_way(chat, state, monkeypatch):
     monkeypatch.setattr("deeptutor_mcp.study.sync.link.BULK_SECONDS", 0)
     upload(chat, rows(2000), "a.csv", subject="Deck")
     chat.write("forget_session", session_id=chat.call("start_session")["added_material"][0]["import_id"])
+    # What was never sent need not be looked for.
+    assert len(outbox(state)) < 1000
     delivered(state)
     assert (chat.api.get(ENTRIES)["total"], "added_material" in chat.call("start_session")) == (0, False)
 

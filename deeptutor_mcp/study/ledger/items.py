@@ -7,7 +7,7 @@ from deeptutor_mcp.study import scheduler
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import digest, is_local_id, is_number
 from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, item_target
+from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, item_target, withdraw_untried
 from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
 from deeptutor_mcp.study.model import Item, Kind, Review
 from deeptutor_mcp.text.likeness import likeness_key, loose, normal
@@ -69,7 +69,8 @@ def delete_item(book: Book, item: Item, now: float, lane: Lane = Lane.PROMPT) ->
 
 def erase_item(book: Book, item: Item, lane: Lane = Lane.PROMPT) -> None:
     ITEMS.delete(book, "id = :id", id=item.id)
-    enqueue(book, "erase_item", item_target(item.key), lane, key=item.key)
+    if item.number is not None or not withdraw_untried(book, item_target(item.key)):
+        enqueue(book, "erase_item", item_target(item.key), lane, key=item.key)
 
 
 def item_by_id(book: Book, item_id: int | None) -> Item | None:

@@ -120,6 +120,22 @@ def remove(book: Book, *operations: Operation) -> None:
         OPERATIONS.delete(book, "id = :id", id=operation.id)
 
 
+def note_tried(book: Book, operations: list[Operation], now: float) -> list[Operation]:
+    """From now on, DeepTutor may have them."""
+    ids = as_list(each.id for each in operations)
+    book.run(f"UPDATE outbox SET tried_at = :now WHERE id IN {AMONG}", now=now, among=ids)
+    return operations
+
+
+def withdraw_untried(book: Book, target: str) -> bool:
+    """Whether all that waits for the target is bulk work that was never tried. If so, it is removed."""
+    operations = operations_on(book, target)
+    is_untried = bool(operations) and all(each.lane == Lane.BULK and not each.tried_at for each in operations)
+    if is_untried:
+        remove(book, *operations)
+    return is_untried
+
+
 def note_failure(book: Book, operation: Operation) -> None:
     """Not by saving it, which would bring back one that the owner has just discarded."""
     book.run(

@@ -105,13 +105,19 @@ class Courier:
         while await self._mirror.read(self._next_batch) and await self._prepare():
             async with self._turn():
                 # Another process may have come first.
-                if batch := await self._mirror.read(self._next_batch):
+                if batch := await self._take_batch():
                     await self._attempt(batch, grading)
             self._note_progress()
             self.on_progress()
             if batch and batch[0].lane == Lane.BULK:
                 # Another process only polls for the lock.
                 await asyncio.sleep(2 * POLL_SECONDS)
+
+    async def _take_batch(self) -> list[Operation]:
+        batch = await self._mirror.read(self._next_batch)
+        if batch and batch[0].lane == Lane.BULK:
+            return await self._mirror.write(lambda book: outbox.note_tried(book, self._next_batch(book), time.time()))
+        return batch
 
     def _turn(self) -> AbstractAsyncContextManager[None]:
         """Waiting for a model must hold up nothing else, so it has a lock of its own."""
