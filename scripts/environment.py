@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +27,8 @@ def ensure(lock_name: str) -> None:
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing the packages in {lock_name}...", file=sys.stderr)
         pip = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
-        if not _succeeds(*pip, "--require-hashes", "--no-deps", "--requirement", lock):
+        (usable := VENV / "usable.lock").write_text(_without_what_has_no_wheel(lock.read_text()))
+        if not _succeeds(*pip, "--require-hashes", "--no-deps", "--requirement", usable):
             sys.exit("Installing failed; the reason is above. Run this again to retry.")
         stamp.write_text(wanted)
 
@@ -34,6 +37,15 @@ def become(*arguments: str) -> None:
     """Replace this process with the environment's Python, so that signals reach it."""
     os.chdir(ROOT)
     os.execv(PYTHON, [PYTHON, *arguments])
+
+
+def _without_what_has_no_wheel(lock: str) -> str:
+    """Anki's package needs glibc 2.35 on Linux, which a lock file cannot say. Only Anki's formats need it."""
+    library, version = platform.libc_ver()
+    if sys.platform != "linux" or (library == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 35)):
+        return lock
+    print("This system is too old for Anki's package. Everything but Anki's files will work.", file=sys.stderr)
+    return re.sub(r"(?m)^anki==.*\n(?: +--hash.*\n)*", "", lock)
 
 
 def _succeeds(*command: object, stderr: int = 2) -> bool:

@@ -16,18 +16,37 @@ class Reason(Enum):
         "文件已损坏，或内容与文件名不符。请重新导出。",
     )
     DECK_TOO_LARGE = (
-        "One import takes up to 20,000 cards and 16 million characters. Split the deck.",
-        "一次最多导入 20,000 张卡片、1600 万个字符。请把牌组拆开。",
+        "One import takes up to 20,000 cards, a million reviews and 16 million characters. Split the deck.",
+        "一次最多导入 20,000 张卡片、100 万条复习记录、1600 万个字符。请把牌组拆开。",
     )
     TOO_WIDE = (
         "A row has over 100,000 cells or 5 million characters, or a quote in it is never closed.",
         "有一行超过了 100,000 个单元格或 500 万个字符，或者其中的引号没有闭合。",
     )
-    TOO_SLOW = "Reading the deck took over two minutes. Split it.", "读取牌组超过了两分钟。请把它拆开。"
+    TOO_HEAVY = (
+        "The deck needs more memory or work than one file may have. Split it.",
+        "这个牌组需要的内存或计算量超过了单个文件的上限。请把它拆开。",
+    )
+    NO_ANKI = (
+        "This service's machine cannot read or write Anki's files. A spreadsheet or CSV works.",
+        "运行这个服务的机器无法读写 Anki 的文件。电子表格或 CSV 可以使用。",
+    )
+    TOO_MUCH_MEDIA = (
+        "Your pictures and sounds would take more than 1 GiB. Export the deck without media, or delete another.",
+        "你的图片和声音将超过 1 GiB。请导出不含媒体的牌组，或删除别的牌组。",
+    )
+    WRONG_COLUMNS = (
+        "The front, the back and the example must be different columns of the table.",
+        "正面、背面和例句必须是表格中不同的列。",
+    )
+    NOT_KEPT = "The file waited for over a day, and is gone. Add it again.", "文件等待超过一天，已被删除。请重新添加。"
+    OUTAGE = (
+        "DeepTutor, which keeps your documents, does not answer just now. Try again in a few minutes.",
+        "保存文档的 DeepTutor 暂时没有响应。请过几分钟再试。",
+    )
     NO_CARDS = (
-        "No cards were found. Each needs a front and a back, with a tab, a comma or the like between them. "
-        "Save a spreadsheet as CSV UTF-8.",
-        "没有找到卡片。每张卡片都要有正面和背面，中间用制表符、逗号之类的符号隔开。电子表格请另存为 CSV UTF-8。",
+        "No cards were found. Each needs a front and a back, with a tab, a comma or the like between them.",
+        "没有找到卡片。每张卡片都要有正面和背面，中间用制表符、逗号之类的符号隔开。",
     )
     NOT_ONE_FILE = "Send one file, in the form field called file.", "请在名为 file 的表单字段中发送一个文件。"
     CUT_OFF = "The file did not arrive whole. Send it again.", "文件没有传完整。请重新上传。"
@@ -37,7 +56,6 @@ class Reason(Enum):
         "这个链接已经接收了 20 个文件。请再要一个新链接。",
     )
     NO_ROOM = "The service has no room to store the file. Tell its owner.", "服务没有空间存放这个文件。请告诉管理者。"
-    BUSY = "Earlier imports are still going on. Try again later.", "之前的导入还在进行。请稍后再试。"
 
     NO_FRONT = "Its front has no text.", "正面没有文字。"
     NO_BACK = "Its back has no text.", "背面没有文字。"
@@ -45,7 +63,11 @@ class Reason(Enum):
         "It is empty in Anki too: its note has no such deletion.",
         "它在 Anki 里也是空卡片：笔记中没有这个填空。",
     )
-    PICTURE = "It hides a part of a picture.", "这是图片遮挡卡片。"
+    PICTURE = "It hides a part of a picture, which cannot be shown here.", "这是图片遮挡卡片，这里无法显示。"
+    NO_PICTURE = (
+        "Its question needs a picture or sound that is not in the file, is over 5 MiB, or is of an unusual kind.",
+        "问题所需的图片或声音不在文件里、超过 5 MiB，或者格式不常见。",
+    )
     TOO_LONG = "One side has over 50,000 characters.", "有一面超过了 50,000 个字符。"
     UNREADABLE = "It cannot be read.", "无法读取。"
     TWICE = "The same card is in the file twice.", "同一张卡片在文件里出现了两次。"

@@ -1,5 +1,6 @@
 """A knowledge base's files and their text."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.rights import outside_workspace
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.files import encoding_of
+from deeptutor_mcp.text.decoding import decoded
 from deeptutor_mcp.upstream.routes import RESERVED_IDS, FilePath
 
 PREVIEW_CHARS = 200_000
@@ -92,8 +93,5 @@ async def _raw_text(call: Call, kb_name: str, path: FilePath) -> FileText | None
         if error.code is Code.REPLY_TOO_LARGE:
             return None
         raise
-    # Loaded on first use, to keep it out of an idle service's memory.
-    from bs4.dammit import UnicodeDammit
-
-    # DeepTutor's own order, so that the text is the one it indexed. A statistical detector misreads short maths.
-    return FileText(UnicodeDammit(data, [encoding_of(data), "gb18030", "latin-1"]).unicode_markup or "")
+    content = await asyncio.to_thread(decoded, data)
+    return content and FileText(content.text)

@@ -31,6 +31,10 @@ class Calendar:
     def parse(cls, text: str) -> Self:
         return cls(*text.split())
 
+    @property
+    def starting_hour(self) -> int:
+        return time.fromisoformat(self.day_starts).hour
+
     def local_time(self, at: float) -> datetime:
         return datetime.fromtimestamp(max(0, min(at, LATEST_TIME)), ZoneInfo(self.zone))
 

@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from deeptutor_mcp.decks.cards import DeckCard
+from deeptutor_mcp.decks.cards import Deck, DeckCard, Progress
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to
 from deeptutor_mcp.study.check_model import Answer, Check, Outcome, Question
 from deeptutor_mcp.study.checks.answering import first_outcome
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.days import Calendar
+from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
 from deeptutor_mcp.study.ids import earlier_subject_id
 from deeptutor_mcp.study.ledger.checks import ANSWERS, CHECKS, check_by_id
 from deeptutor_mcp.study.ledger.database import Book, Ledger, Origin
@@ -24,7 +24,7 @@ from deeptutor_mcp.study.ledger.learners import change_learner, ensure_learner
 from deeptutor_mcp.study.ledger.outbox import OPERATIONS, Lane, Operation, enqueue
 from deeptutor_mcp.study.ledger.receipts import note_shared_card, save_receipt
 from deeptutor_mcp.study.ledger.subjects import SESSIONS
-from deeptutor_mcp.study.material.importing import import_cards
+from deeptutor_mcp.study.material.importing import import_deck
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 
@@ -151,8 +151,12 @@ def _adopt_batch(book: Book, batch: dict[str, Any], calendar: Calendar) -> None:
     name = batch["subject"] or DEFAULT_SUBJECT
     subject = remembered_subject(book, batch["subject_id"] or earlier_subject_id(name), name)
     assert subject
-    cards = [DeckCard._make(each)._replace(tags=tuple(each[3])) for each in batch["cards"]]
-    import_cards(Study(book, subject, book.origin.client, book.origin.at, calendar, batch["import"]), cards)
+    at, deck = book.origin.at, Deck()
+    for front, back, example, tags, is_suspended, due_at in batch["cards"]:
+        # Only the due date was read from Anki.
+        progress = Progress(due_at, at, 0, stability=max(1, (due_at - at) / DAY_SECONDS)) if due_at else None
+        deck.cards.append(DeckCard(front, back, example, tuple(tags), is_suspended, progress=progress))
+    import_deck(Study(book, subject, book.origin.client, at, calendar, batch["import"]), deck)
 
 
 def _adopt_write(book: Book, row: Row, payload: dict[str, Any]) -> None:

@@ -5,8 +5,10 @@ from datetime import date
 from enum import StrEnum
 from typing import Literal
 
+from deeptutor_mcp.decks.cards import LogDetails
 from deeptutor_mcp.study.ids import new_local_id
 from deeptutor_mcp.study.records import Focus
+from deeptutor_mcp.text.media_marks import needs_media
 
 DEFAULT_SUBJECT = "General"
 SECURE_DAYS = 3
@@ -135,9 +137,12 @@ class Review:
     at: float
     # The reviewer's calendar, as text, so that a replay finds the same days.
     calendar: str
-    # Where it was made. A snapshot stands for earlier reviews of which only the outcome is known.
-    source: Literal["chat", "deeptutor", "snapshot"] = "chat"
+    # Where it was made. A snapshot stands for earlier reviews: Anki's, or some of which only the outcome is known.
+    source: Literal["chat", "deeptutor", "anki", "snapshot"] = "chat"
     snapshot: Schedule | None = None
+    anki_log: LogDetails | None = None
+    # It was due after a day or more, so its result is a fair test of memory.
+    was_due: bool = False
     session: str | None = None
     sitting_id: int | None = None
     # With `id`, the order of replay.
@@ -145,6 +150,16 @@ class Review:
     # A correction has replaced it.
     is_void: bool = False
     id: int = 0
+
+
+@dataclass(frozen=True)
+class AnkiOrigin:
+    """How Anki had a card at its last import. By this, what has changed there is told from what has changed here."""
+
+    deck: str
+    tags: tuple[str, ...]
+    is_suspended: bool
+    modified_at: float
 
 
 @dataclass(kw_only=True)
@@ -166,6 +181,17 @@ class Item:
     is_suspended: bool = False
     # The learner wants this card out of focus for good.
     is_moved_on: bool = False
+    # Where another card has the same front: `as_in` an example, or `not_meant`, the other meanings.
+    sense: dict[str, str] = field(default_factory=dict)
+
+    # Cards that were made of one text, as a cloze's or a reversed pair, share the first and differ in the second.
+    note_id: str = ""
+    ordinal: int = 0
+    # A cloze's whole text: with its deletions marked, unless it is from Anki.
+    cloze: str = ""
+    anki: AnkiOrigin | None = None
+    # When its words or tags were last changed, here or in DeepTutor.
+    edited_at: float = 0
 
     was_answered_wrongly: bool = False
     learner_answer: str = ""
@@ -220,6 +246,10 @@ class Item:
         return self.schedule.due_at or self.given_due_at
 
     @property
+    def needs_media(self) -> bool:
+        return needs_media(self.front, self.back)
+
+    @property
     def is_waiting(self) -> bool:
         """Whether it is a card that waits for its first review."""
         return self.kind == "card" and self.status is Status.NEW and not (self.is_suspended or self.is_moved_on)
@@ -241,6 +271,13 @@ class Item:
     @property
     def is_weak(self) -> bool:
         return self.is_open_mistake or self.status is Status.SHAKY
+
+    def note_change(self, field_name: str, now: float) -> None:
+        """What was worked out from its sides no longer holds once one of them has changed."""
+        if field_name in ("front", "back", "note", "tags"):
+            self.edited_at = now
+        if field_name in ("front", "back"):
+            self.cloze, self.sense = "", {}
 
 
 @dataclass

@@ -26,7 +26,8 @@ _EARLIER = datetime(2000, 1, 1, tzinfo=UTC)
 def replay(reviews: Iterable[Review]) -> Schedule:
     schedule = Schedule()
     for review in reviews:
-        if not review.is_void:
+        # A snapshot follows Anki's reviews.
+        if not (review.is_void or review.source == "anki"):
             schedule = after_review(schedule, review)
     return schedule
 

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
+from deeptutor_mcp.text.maths import is_in_a_formula
+
 BLANK = "[…]"
-# Of a note from a file. Each deletion costs a pass over the text, and each number a copy of it.
+# Each deletion costs a pass over the text, and each number a copy of it.
 MAX_CHARS, MAX_CHARS_TIMES_DELETIONS = 100_000, 2_000_000
 
 _OPENING = re.compile(r"\{\{[cC]([0-9]{1,3}(?:,[0-9]{1,3})*)::")
@@ -24,40 +26,51 @@ def has_cloze(text: str) -> bool:
     return _OPENING.search(text) is not None
 
 
-def cloze_cards(text: str) -> list[tuple[str, str]]:
-    """A front and a back for each number. A ValueError says what is wrong with the text."""
-    whole, deletions = _parsed(text, matches_braces=True)
-    return [_card(whole, deletions, number) for number in sorted({n for each in deletions for n in each.numbers})]
-
-
-def anki_cloze_cards(text: str) -> dict[int, tuple[str, str] | None]:
-    """By number, each card that Anki would make of a text that it has accepted. None for one with nothing to hide."""
-    numbers = (each.count(",") + 1 for each in _OPENING.findall(text[:MAX_CHARS]))
-    if (count := sum(numbers)) * len(text) > MAX_CHARS_TIMES_DELETIONS or len(text) > MAX_CHARS:
+def cloze_cards(text: str) -> dict[int, tuple[str, str]]:
+    """By number, a front and a back. A ValueError says what is wrong with the text."""
+    count = sum(each.count(",") + 1 for each in _OPENING.findall(text[:MAX_CHARS]))
+    if count * len(text) > MAX_CHARS_TIMES_DELETIONS or len(text) > MAX_CHARS:
         raise ValueError(f"is too long for its {count} deletions")
+    whole, deletions = _parsed(text)
+    numbers = sorted({number for each in deletions for number in each.numbers})
+    return {number: _card(whole, deletions, number) for number in numbers}
+
+
+def filled(text: str) -> str:
+    """With every deletion shown."""
     try:
-        whole, deletions = _parsed(text, matches_braces=True)
+        return _shown(_parsed(text)[0])
     except ValueError:
-        whole, deletions = _parsed(text, matches_braces=False)
-    cards: dict[int, tuple[str, str] | None] = {}
-    for number in sorted({n for each in deletions for n in each.numbers}):
-        is_empty = not any(_shown(each).strip() for each in deletions if number in each.numbers)
-        cards[number] = None if is_empty else _card(whole, [each for each in deletions if _shown(each).strip()], number)
-    return cards
+        return text
+
+
+def with_braces_apart(text: str) -> str:
+    """For Anki, which ends a deletion at the first }}, even in a formula."""
+
+    def source(part: str | _Deletion) -> str:
+        if isinstance(part, str):
+            return part
+        inside = "".join(" }" if each == "}" else source(each) for each in part.parts)
+        hint = "" if part.hint is None else f"::{part.hint}"
+        return f"{{{{c{','.join(map(str, sorted(part.numbers)))}::{inside}{hint}{' ' * inside.endswith('}')}}}}}"
+
+    return "".join(map(source, _parsed(text)[0].parts))
 
 
 def _card(whole: _Deletion, deletions: list[_Deletion], number: int) -> tuple[str, str]:
-    answers = list(dict.fromkeys(_shown(each).strip() for each in deletions if number in each.numbers))
+    """The back is what the blanks hide. Inside a formula that means nothing alone, so it is the whole text."""
+    answers = [_shown(each).strip() for each in deletions if number in each.numbers]
     if not all(answers):
         raise ValueError(f"has an empty deletion c{number}")
-    return _shown(whole, number, answers), ", ".join(answers)
+    front = _shown(whole, number, answers)
+    return front, _shown(whole) if is_in_a_formula(BLANK, front) else ", ".join(answers)
 
 
-def _parsed(text: str, *, matches_braces: bool) -> tuple[_Deletion, list[_Deletion]]:
+def _parsed(text: str) -> tuple[_Deletion, list[_Deletion]]:
     stack, found, place = [_Deletion(set())], [], 0
     while place < len(text):
         inner, step = stack[-1], 1
-        is_at_top = len(stack) > 1 and (inner.depth == 0 or not matches_braces)
+        is_at_top = len(stack) > 1 and inner.depth == 0
         if opening := _OPENING.match(text, place):
             found.append(_Deletion(set(map(int, opening[1].split(",")))))
             inner.parts.append(found[-1])
@@ -78,7 +91,7 @@ def _parsed(text: str, *, matches_braces: bool) -> tuple[_Deletion, list[_Deleti
             else:
                 inner.hint += piece
         place += step
-    if len(stack) > 1 and matches_braces:
+    if len(stack) > 1:
         raise ValueError("has a deletion that is not closed with }}, or an unmatched { inside one")
     return stack[0], found
 

@@ -1,74 +1,101 @@
-"""LaTeX as MathML that is safe in a page. The converter passes markup through, so only what is listed here is kept."""
+"""LaTeX as MathML that is safe in a page: of the converter's markup, only what is listed here is kept."""
 
-import html
 import re
-from itertools import pairwise
-from xml.etree.ElementTree import Element, tostring
 
-from latex2mathml.converter import convert_to_element
+from math_core import LatexError, LatexToMathML
+
+from deeptutor_mcp.text.chemistry import without_ce
+from deeptutor_mcp.text.cloze import BLANK
+from deeptutor_mcp.text.maths import DEFINITION, GROUP
 
 MAX_MATHML_CHARS = 60_000
+# A longer formula may break after its operators.
+UNBROKEN_CHARS = 24
 
 _TAGS = frozenset(
-    "math mrow mi mn mo mtext mspace ms mfrac msqrt mroot msub msup msubsup munder mover munderover mtable mtr mtd "  # noqa: SIM905
-    "mstyle mpadded mphantom menclose mmultiscripts mprescripts none".split()
+    "math mrow mi mn mo mtext mspace mfrac msqrt mroot msub msup msubsup munder mover munderover mtable mtr mtd "  # noqa: SIM905
+    "mstyle mpadded mphantom menclose mmultiscripts mprescripts b em i".split()
 )
-_ATTRIBUTES = frozenset(
-    "accent accentunder columnalign columnlines columnspacing display displaystyle fence form largeop linethickness "  # noqa: SIM905
-    "lspace mathvariant maxsize minsize movablelimits notation rowspacing rspace scriptlevel separator stretchy "
-    "width".split()
+_ATTRIBUTE = re.compile(
+    r" (?:accent|accentunder|display|displaystyle|form|largeop|linethickness|lspace|mathvariant|maxsize|minsize"
+    r'|movablelimits|notation|rspace|scriptlevel|stretchy|symmetric|width)="[a-z0-9 .%+-]{1,60}"'
 )
-_ROWS = ("mrow", "mtd", "msqrt", "mstyle")
-_VALUE = re.compile(r"[a-z0-9 .%+-]{1,60}")
-# A few definitions can grow without bound.
-_DEFINITION = re.compile(r"\\(?:re)?new(?:command|environment)|\\[gex]?def\b|\\let\b|\\Declare")
+# The converter escapes angle brackets everywhere else.
+_TAG = re.compile(r"<(?P<closes>/?)(?P<name>[a-z]+)(?P<attributes>[^<>]*?)(?P<is_empty>/?)>")
+_OPERATOR_AT_END = re.compile(r">(?:[=+−,≤≥≈≡→⇒⇔⇌⟹⟺]|&[lg]t;)</mo>$")
+# What MathJax takes, and the converter does not.
+_SYNONYMS = {
+    **dict.fromkeys(("mbox", "hbox", "textnormal"), r"\text"),
+    **dict.fromkeys(("nonumber", "large", "Large", "small", "hfill", "smash"), ""),
+    **{f"dots{kind}": r"\dots" for kind in "bcimo"},
+    **{"tag": r"\quad\text", "pmb": r"\boldsymbol", "AA": r"\text{Å}", "textdegree": r"\text{°}"},
+    **{"abs": r"\left|#1\right|", "norm": r"\left\|#1\right\|", "substack": r"\begin{matrix}#1\end{matrix}"},
+}
+_ENVIRONMENTS = {"split": "aligned", "eqnarray": "aligned", "smallmatrix": "matrix"} | {
+    name: f"{name}*" for name in ("align", "equation", "gather", "multline")
+}
 
 
-def as_mathml(latex: str, *, is_block: bool) -> str | None:
-    """None for a formula that is broken, or has a command that the converter does not know."""
-    if _DEFINITION.search(latex) or not _has_matching_braces(latex):
-        return None
-    try:
-        # The converter would show the ampersands of `aligned`.
-        converted = convert_to_element(
-            latex.replace("{aligned}", "{align*}"), display="block" if is_block else "inline"
+class Formulas:
+    """Draws the formulas of one text, in which a command that one defines holds for those after it."""
+
+    def __init__(self) -> None:
+        self._converter = LatexToMathML(
+            macros=_SYNONYMS, global_group=True, allow_unreliable_rendering=True, fancy_error=False
         )
-        mathml = tostring(_allowed(converted), encoding="unicode", short_empty_elements=False)
-    except Exception:  # It has a dozen kinds of its own, and lets others through.
-        return None
-    return mathml if len(mathml) <= MAX_MATHML_CHARS else None
+
+    def as_mathml(self, latex: str, *, is_block: bool) -> str | None:
+        """Empty for one that only defines commands. None for one that is broken, or has an unknown command."""
+        try:
+            mathml = self._converter.convert_with_global_state(_as_understood(latex), displaystyle=is_block)
+        except LatexError:
+            return None
+        if not DEFINITION.sub("", latex).strip():
+            return ""
+        safe = _TAG.sub(_allowed, mathml)
+        return None if len(safe) > MAX_MATHML_CHARS else _breakable(safe) if len(latex) > UNBROKEN_CHARS else safe
 
 
-def _has_matching_braces(latex: str) -> bool:
-    bare = re.sub(r"\\.", "", latex, flags=re.DOTALL)
-    return bare.count("{") == bare.count("}")
+def _as_understood(latex: str) -> str:
+    # On a card, a percent sign is no comment, and a cloze's blank is one thing.
+    latex = DEFINITION.sub(_as_def, re.sub(r"(?<!\\)%", r"\\%", without_ce(latex))).replace(BLANK, f"{{{BLANK}}}")
+    latex = re.sub(rf"\\text({GROUP})", lambda match: re.sub(r"\$([^$]+)\$", r"}\1\\text{", match[0]), latex)
+    latex = re.sub(rf"\\label{GROUP}", "", latex)
+    latex = re.sub(
+        r"(\\begin|\\end)\{(\w+)\}", lambda match: f"{match[1]}{{{_ENVIRONMENTS.get(match[2], match[2])}}}", latex
+    )
+    # Outside an environment it would drop a line break.
+    return rf"\begin{{gathered}}{latex}\end{{gathered}}" if r"\\" in latex and r"\begin" not in latex else latex
 
 
-def _allowed(element: Element) -> Element:
-    text = html.unescape(element.text or "")
-    if element.tag not in _TAGS or (element.tag != "mtext" and re.match(r"\\[A-Za-z]", text)):
-        raise ValueError(element.tag)
-    kept = {name: value for name, value in element.items() if name in _ATTRIBUTES and _VALUE.fullmatch(value)}
-    copy = Element(element.tag, kept)
-    copy.text = text
-    children = [_allowed(child) for child in element]
-    copy.extend(_with_functions_spaced(children) if element.tag in _ROWS else children)
-    # A font's prime is small and raised already.
-    if element.tag == "msup" and children[-1].text in tuple("′″‴"):
-        copy.tag = "mrow"
-    return copy
+def _as_def(definition: re.Match[str]) -> str:
+    """Unlike \\newcommand, this may replace a command that the converter has already, such as \\R."""
+    parameters, body = definition["parameters"], definition["body"]
+    if parameters.startswith("["):
+        parameters = "".join(f"#{number + 1}" for number in range(int(parameters[1])))
+    if "DeclareMathOperator" in definition[0]:
+        body = rf"{{\operatorname{body}}}"
+    return rf"\def{definition['name']}{parameters}{body}"
 
 
-def _with_functions_spaced(row: list[Element]) -> list[Element]:
-    """The converter sets x cos x as one word."""
-    spaced = row[:1]
-    for left, right in pairwise(row):
-        if "mo" not in (left.tag, right.tag) and (_is_function(left) or _is_function(right)):
-            spaced.append(Element("mspace", width="0.17em"))
-        spaced.append(right)
-    return spaced
+def _allowed(tag: re.Match[str]) -> str:
+    if tag["name"] not in _TAGS:
+        return ""
+    kept = "".join(_ATTRIBUTE.findall(tag["attributes"]))
+    # The pages allow no style attribute, so rendering.css draws these.
+    if looks := re.findall(r"(text-align: (?:left|right)|border-(?:left|right|top|bottom))", tag["attributes"]):
+        kept += f' data-look="{" ".join(each.replace("text-align: ", "") for each in looks)}"'
+    return f"<{tag['closes']}{tag['name']}{kept}{tag['is_empty']}>"
 
 
-def _is_function(element: Element) -> bool:
-    base = element[0] if element.tag in ("msub", "msup", "msubsup") and len(element) else element
-    return base.tag == "mi" and len(base.text or "") > 1
+def _breakable(mathml: str) -> str:
+    """As rows that end in an operator, which rendering.css lets wrap. Browsers never break a formula themselves."""
+    opening, _, inside = mathml.removesuffix("</math>").partition(">")
+    rows, start, depth = [], 0, 0
+    for tag in _TAG.finditer(inside):
+        depth += 0 if tag["is_empty"] else -1 if tag["closes"] else 1
+        if depth == 0 and _OPERATOR_AT_END.search(inside, max(start, tag.end() - 12), tag.end()):
+            # An operator at the very end of a row would lose its spacing.
+            rows.append(f"<mrow>{inside[start : tag.end()]}<mrow></mrow></mrow>")
+            start = tag.end()
+    return f"{opening} data-wraps>{''.join(rows)}<mrow>{inside[start:]}</mrow></math>" if rows else mathml

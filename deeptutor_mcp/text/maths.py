@@ -1,32 +1,58 @@
-"""The two ways of marking LaTeX in a text."""
+"""Finds the formulas in a text."""
 
 import re
 from collections.abc import Callable
 
-# Code comes first, so that what looks like maths in it is passed over. "$5 and $10" is no formula.
-_CODE_OR_MATHS = re.compile(
+# A group in braces, with up to three more levels inside it.
+GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
+_ENVIRONMENTS = r"(?:align|equation|gather|multline)\*?"
+
+# Code comes first, so that what looks like maths in it is passed over.
+_MARKED = (
     r"(?P<code>```.{0,50000}?```|`[^`\n]{0,4000}`)"
-    r"|\$\$(?P<block>[^$]{1,4000})\$\$|\\\[(?P<bracketed_block>.{1,4000}?)\\\]|\\\((?P<bracketed>.{1,2000}?)\\\)"
-    r"|(?<![\\0-9])\$(?P<inline>[^\s$](?:[^$\n]{0,2000}[^\s$\\])?)\$(?![0-9])",
-    re.DOTALL,
+    r"|\\\[(?P<bracketed_block>.{1,4000}?)\\\]|\\\((?P<bracketed>.{1,4000}?)\\\)"
+    rf"|(?P<bare_block>\\begin\{{{_ENVIRONMENTS}\}}.{{1,4000}}?\\end\{{{_ENVIRONMENTS}\}})"
+    rf"|(?P<bare>\\ce{GROUP})"
+)
+_IN_DOLLARS = (
+    r"\$\$(?P<block>[^$]{1,4000})\$\$"
+    # Not "$5 and $10", "$HOME/bin:$PATH" or "$B$2", but "$n$th" and "$\mu$m".
+    r"|(?<![\\0-9])\$(?P<inline>[^\s$](?:[^$\n]{0,2000}[^\s$\\])?)(?<![^\^_][-+*/:=])\$(?![0-9_{]|(?!th\b|s\b)[A-Za-z])"
+    r"|(?<![\\0-9])\$(?P<symbol>[^\s$]{0,40}[\\^][^\s$]{1,40})\$(?![0-9])"
+    # With spaces inside the signs, it must look like maths.
+    r"|(?<![\\0-9])(?<![0-9] )\$(?P<spaced> [^$\n]{0,1000}?[\\^_=][^$\n]{0,1000} | [A-Za-z] )\$(?!\w)"
+)
+_WITH_DOLLARS, _WITHOUT_DOLLARS = (re.compile(each, re.DOTALL) for each in (f"{_MARKED}|{_IN_DOLLARS}", _MARKED))
+
+DEFINITION = re.compile(
+    rf"\\(?:(?:re)?newcommand|providecommand|DeclareMathOperator|def)\*?\s*\{{?(?P<name>\\[A-Za-z]+)\}}?\s*"
+    rf"(?P<parameters>\[\d\]|(?:#\d)*)\s*(?P<body>{GROUP})"
 )
 
 
-def with_each_formula(text: str, rewrite: Callable[[str, bool, str], str]) -> str:
+def with_each_formula(text: str, rewrite: Callable[[str, bool, str], str], *, has_dollar_maths: bool = True) -> str:
     """`rewrite` takes a formula, whether it stands on a line of its own, and its source with its marks."""
 
     def rewritten(match: re.Match[str]) -> str:
         kind = str(match.lastgroup)
         return match[0] if kind == "code" else rewrite(match[kind], kind.endswith("block"), match[0])
 
-    return _CODE_OR_MATHS.sub(rewritten, text)
+    return (_WITH_DOLLARS if has_dollar_maths else _WITHOUT_DOLLARS).sub(rewritten, text)
+
+
+def in_brackets(latex: str, is_block: bool, _source: str = "") -> str:
+    return rf"\[{latex}\]" if is_block else rf"\({latex}\)"
 
 
 def with_brackets(text: str) -> str:
     """With \\( \\) and \\[ \\] for dollar signs, which Anki does not know."""
-    return with_each_formula(text, lambda latex, is_block, _: rf"\[{latex}\]" if is_block else rf"\({latex}\)")
+    return with_each_formula(text, in_brackets)
 
 
 def with_dollars(text: str) -> str:
     """One spelling for both ways, to compare texts by."""
     return re.sub(r"\\[][]", "$$", re.sub(r"\\[()]", "$", text))
+
+
+def is_in_a_formula(part: str, text: str, *, has_dollar_maths: bool = True) -> bool:
+    return with_each_formula(text, lambda *_: "", has_dollar_maths=has_dollar_maths).count(part) < text.count(part)

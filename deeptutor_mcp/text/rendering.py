@@ -1,62 +1,136 @@
-"""Stored text as HTML, for the progress page and the widgets: Markdown and maths are drawn, and nothing is live."""
+"""Stored text as HTML, for the progress page, the widgets and Anki: Markdown and maths are drawn, and nothing is live.
+
+Most cards are plain text, so a sign is taken for Markdown only where it can hardly be meant otherwise.
+"""
 
 import re
-from functools import cache
+from functools import cache, cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from deeptutor_mcp.text.latex_prose import without_latex_blocks
 from deeptutor_mcp.text.maths import with_each_formula
+from deeptutor_mcp.text.media_marks import MARK
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-# Private-use characters stand in for what Markdown must leave alone.
+    from deeptutor_mcp.text.mathml import Formulas
+
+# Private-use characters stand in for what is drawn already, or must be left alone.
 _HELD = re.compile("\ue000([0-9]+)\ue001")
-# As in 2*3*4 and __init__, which are no emphasis, and a line's indentation, which Markdown would drop.
-_LITERAL = re.compile(r"(?<=[A-Za-z0-9)])\*{1,2}(?=[A-Za-z0-9(])|_+|^ +(?![ ]|[-*+] |[0-9]+[.)] |```|$)", re.MULTILINE)
+_CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+_LINK = re.compile(
+    r"(?<!!)\[(?P<words>[^][\n]{1,500})\]\((?P<url>https?://(?P<host>[^\s/()]+)(?:[^\s()]|\([^\s()]*\))*)\)"
+)
+_BULLET = re.compile(r"^ *[-*] +\S", re.MULTILINE)
+# As in "1945.", "+ 5" and "# of roots", and indentation, which Markdown would drop.
+_LITERAL_START = re.compile(r"^ *(?:[0-9]+[.)]|\+|[-*](?= *$)|#(?!#* [^\Wa-z]|#))|^ +(?![ ]|[-*] |```|$)", re.MULTILINE)
+# These work on escaped text. 2*3*4, COUNT(*) and __init__ are no emphasis.
+_INLINE = {
+    r"(?<![A-Za-z0-9)*])\*\*\*(?=[^\s*])([^*]+?)(?<=\S)\*\*\*": r"<strong><em>\1</em></strong>",
+    r"(?<![A-Za-z0-9)*/])\*\*(?=[^\s*/])(.{1,2000}?)(?<=[^\s*/])\*\*(?![0-9(*])": r"<strong>\1</strong>",
+    r"(?<=[^\W\d]{2})\*\*([^\W\d]+)\*\*": r"<strong>\1</strong>",
+    r"(?<![A-Za-z0-9)*/^\\.])\*(?=[\w\ue000¿¡]|&quot;)([^*<>]+?)(?<=[^\s(/^\\])\*(?![A-Za-z0-9(*])": r"<em>\1</em>",
+    r"&lt;(sub|sup|rt|rb|rp)&gt;([^<>]{1,200}?)&lt;/\1&gt;": r"<\1>\2</\1>",
+    r"&lt;ruby&gt;(.{1,2000}?)&lt;/ruby&gt;": r"<ruby>\1</ruby>",
+}
 
 
-def rendered(text: str) -> str:
-    """One paragraph comes without its <p>, so that it can stand in a line."""
-    # Loaded on first use: most processes never draw anything.
-    from deeptutor_mcp.text.mathml import as_mathml
+def rendered(text: str, *, has_dollar_maths: bool = True, media_at: str | None = None) -> str:
+    """One paragraph comes without its <p>. `media_at` comes before a file's name in its address."""
+    return Drawing(media_at).of(text, has_dollar_maths=has_dollar_maths)
 
-    held: list[tuple[str, str]] = []
 
-    def hold(source: str, drawn: str) -> str:
-        held.append((source, drawn))
-        return f"\ue000{len(held) - 1}\ue001"
+class Drawing:
+    """Draws one text."""
 
-    def hold_formula(latex: str, is_block: bool, source: str) -> str:
-        return hold(source, as_mathml(latex, is_block=is_block) or f"<code>{escape(source)}</code>")
+    def __init__(self, media_at: str | None = None) -> None:
+        self._media_at = media_at
+        # Each is its source, and its HTML.
+        self._held: list[tuple[str, str]] = []
 
-    marked = with_each_formula(re.sub("[\ue000\ud800-\udfff]", "\ufffd", text), hold_formula)
-    marked = _LITERAL.sub(lambda match: hold(match[0], match[0].replace(" ", "\xa0")), marked)
-    tokens = _markdown().parse(marked)
-    is_one_paragraph = [each.type for each in tokens] == ["paragraph_open", "inline", "paragraph_close"]
-    html = _markdown().renderer.render(tokens[1:2] if is_one_paragraph else tokens, _markdown().options, {"held": held})
-    return str(html).strip()
+    def of(self, text: str, *, has_dollar_maths: bool) -> str:
+        text = without_latex_blocks(re.sub("[\0\ue000\ud800-\udfff]", "\ufffd", text))
+        text = with_each_formula(text, self._hold_formula, has_dollar_maths=has_dollar_maths).strip("\n")
+        text = _CODE.sub(lambda match: self._hold(match[0], f"<code>{escape(self.source_of(match[1]))}</code>"), text)
+        text = MARK.sub(lambda match: self._hold(match[0], self.media(match["role"], match["name"])), text)
+        text = _LINK.sub(self._hold_link, text)
+        if "\n" not in text:
+            return self.inline(text)
+        text = _LITERAL_START.sub(self._hold_as_it_is, text)
+        if len(_BULLET.findall(text)) == 1:
+            text = re.sub(r"(?m)^ *[-*](?= )", self._hold_as_it_is, text)
+        tokens = _markdown().parse(text)
+        is_one_paragraph = [each.type for each in tokens] == ["paragraph_open", "inline", "paragraph_close"]
+        shown = tokens[1:2] if is_one_paragraph else tokens
+        return str(_markdown().renderer.render(shown, _markdown().options, {"drawing": self})).strip()
+
+    def formula(self, latex: str, is_block: bool, source: str) -> str:
+        mathml = self._formulas.as_mathml(latex, is_block=is_block)
+        return f"<code>{escape(source)}</code>" if mathml is None else mathml
+
+    def media(self, role: str, name: str) -> str:
+        """With no address, a widget fetches it."""
+        source = f'data-media="{name}"' if self._media_at is None else f'src="{escape(self._media_at)}{name}"'
+        if role == "picture":
+            return f'<img alt="" loading="lazy" {source}>'
+        return f'<audio controls preload="none" {source}></audio>'
+
+    def link(self, words: str, url: str, host: str) -> str:
+        return f"{words} <small>({escape(host)})</small>"
+
+    def inline(self, text: str) -> str:
+        html = escape(text)
+        for pattern, drawn in _INLINE.items() if "*" in text or "<" in text else ():
+            html = re.sub(pattern, drawn, html)
+        return _HELD.sub(lambda match: self._held[int(match[1])][1], html)
+
+    def source_of(self, text: str) -> str:
+        return _HELD.sub(lambda match: self._held[int(match[1])][0], text)
+
+    @cached_property
+    def _formulas(self) -> "Formulas":
+        # Loaded on first use: most processes never draw anything.
+        from deeptutor_mcp.text.mathml import Formulas
+
+        return Formulas()
+
+    def _hold(self, source: str, drawn: str) -> str:
+        self._held.append((self.source_of(source), drawn))
+        return f"\ue000{len(self._held) - 1}\ue001"
+
+    def _hold_formula(self, latex: str, is_block: bool, source: str) -> str:
+        drawn = self.formula(latex, is_block, source)
+        return drawn and self._hold(source, drawn)
+
+    def _hold_link(self, link: re.Match[str]) -> str:
+        return self._hold(
+            link[0], self.link(self.inline(link["words"]), *map(self.source_of, link.group("url", "host")))
+        )
+
+    def _hold_as_it_is(self, match: re.Match[str]) -> str:
+        return self._hold(match[0], match[0].replace(" ", "\xa0"))
 
 
 @cache
 def _markdown() -> "MarkdownIt":
+    """It finds only the blocks."""
     from markdown_it import MarkdownIt
 
-    markdown = MarkdownIt("commonmark", {"html": False, "breaks": True, "xhtmlOut": False}).enable("table")
-    markdown.disable(["image", "link", "autolink", "reference", "entity", "escape", "code", "lheading"])
-    rules = {"text": _text, "code_inline": _code, "fence": _code, "th_open": _cell, "td_open": _cell}
+    markdown = MarkdownIt("zero", {"breaks": True}).enable(["newline", "fence", "list", "table", "heading"])
+    rules = {"text": _text, "fence": _fence, "th_open": _cell, "td_open": _cell}
     for name, rule in (rules | dict.fromkeys(("heading_open", "heading_close"), _heading)).items():
         markdown.add_render_rule(name, rule)
     return markdown
 
 
 def _text(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
-    return _HELD.sub(lambda match: env["held"][int(match[1])][1], escape(tokens[place].content))
+    return str(env["drawing"].inline(tokens[place].content))
 
 
-def _code(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
-    code = escape(_HELD.sub(lambda match: env["held"][int(match[1])][0], tokens[place].content))
-    return f"<pre><code>{code}</code></pre>" if tokens[place].block else f"<code>{code}</code>"
+def _fence(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
+    return f"<pre><code>{escape(env['drawing'].source_of(tokens[place].content))}</code></pre>"
 
 
 def _cell(_: Any, tokens: Any, place: int, *__: Any) -> str:

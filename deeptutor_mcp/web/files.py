@@ -14,14 +14,19 @@ from starlette.responses import Response
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.decks.jobs import DECK_FILE, Sides
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import Link, Purpose, Transfers
-from deeptutor_mcp.study.material.adding import Wanted, add_upload, file_name, new_folder
+from deeptutor_mcp.study.ledger.receipts import FileReceipt
+from deeptutor_mcp.study.material.add_file import Wanted
+from deeptutor_mcp.study.material.adding import add_upload, go_on_with
 from deeptutor_mcp.study.material.exporting import export_subject
+from deeptutor_mcp.study.material.uploads import file_name, new_folder
 from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools import CATALOG
@@ -37,7 +42,7 @@ FILES_PER_LINK = 20
 EXPORT_SECONDS = 300
 
 _TOOLS = {"upload": "add_material", "download": "export_cards"}
-_STATUSES = {Reason.TOO_LARGE: 413, Reason.NO_ROOM: 507, Reason.BUSY: 429, Reason.LINK_USED_UP: 429}
+_STATUSES = {Reason.TOO_LARGE: 413, Reason.NO_ROOM: 507, Reason.LINK_USED_UP: 429}
 
 
 class FilePages:
@@ -58,14 +63,19 @@ class FilePages:
             return failure_page(request, error)
         if request.method == "POST":
             try:
-                if len(added) >= FILES_PER_LINK:
+                if (
+                    sum(each["status"] != "needs_choice" for each in added) >= FILES_PER_LINK
+                    or len(added) > FILES_PER_LINK
+                ):
                     raise UnusableFileError(Reason.LINK_USED_UP)
                 with self._in_flight.place_for(caller.name):
-                    await self._take_file(request, link)
+                    await self._take_form(request, link, added)
             except UnusableFileError as error:
                 refusal, status = error.reason, _STATUSES.get(error.reason, 400)
             except ToolError as error:
-                return failure_page(request, error)
+                if error.field != "columns":
+                    return failure_page(request, error)
+                refusal, status = Reason.WRONG_COLUMNS, 400
             added = await receipts(opened, link=link.digest)
             if not refusal and added and "code" in added[0]:
                 status = 400 if added[0]["code"] in ("INVALID_ARGUMENT", "FORBIDDEN") else 503
@@ -108,8 +118,8 @@ class FilePages:
             media_type="text/csv" if details["format"] == "csv" else "application/octet-stream",
         )
 
-    async def _take_file(self, request: Request, link: Link) -> None:
-        path = await asyncio.to_thread(new_folder, self._settings.state_dir) / "file"
+    async def _take_form(self, request: Request, link: Link, added: list[FileReceipt]) -> None:
+        path = await asyncio.to_thread(new_folder, self._settings.state_dir) / DECK_FILE
         try:
             form = await receive_file(request, path)
             # An upload can take long enough for its client to be revoked.
@@ -117,12 +127,18 @@ class FilePages:
         except BaseException:
             shutil.rmtree(path.parent, ignore_errors=True)
             raise
+        if form.filename is None:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            if any(each["id"] == form.fields["import_id"] for each in added):
+                await self._runner.run_for(caller, "add_material", partial(_take_choice, fields=form.fields))
+            return
         details = link.details
-        kind: Any = {b"cards": "cards", b"document": "document"}.get(form.kind, details["kind"])
+        kind: Any = form.fields.get("kind") if form.fields.get("kind") in ("cards", "document") else details["kind"]
         wanted = Wanted(details["subject_id"], details["subject"], details["title"], kind, link.digest)
-        work = partial(add_upload, wanted=wanted, path=path, name=form.filename or "")
         try:
-            await self._runner.run_for(caller, "add_material", work)
+            await self._runner.run_for(
+                caller, "add_material", partial(add_upload, wanted=wanted, path=path, name=form.filename)
+            )
         except ToolError:
             shutil.rmtree(path.parent, ignore_errors=True)
             raise
@@ -145,3 +161,12 @@ class FilePages:
             if CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
                 return caller
         raise HTTPException(404)
+
+
+async def _take_choice(call: Call, fields: dict[str, str]) -> None:
+    front, back, example = (
+        int(each) if (each := fields.get(name, "")[:3]).isdecimal() else 0 for name in ("front", "back", "example")
+    )
+    as_document = fields.get("kind") == "document"
+    sides = None if as_document else Sides(front, back, example or None, "has_headings" in fields)
+    await go_on_with(await StudyCall.open(call), fields["import_id"], sides, as_document=as_document)

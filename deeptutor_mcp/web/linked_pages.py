@@ -28,7 +28,7 @@ def caller_named(name: str | None, directory: Directory, settings: Settings) -> 
 def linked_page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     """A page with no form."""
     response = page(template, status, words=words_in(language_of(request)), **values)
-    response.headers["Content-Security-Policy"] += "; form-action 'none'"
+    response.headers["Content-Security-Policy"] += "; form-action 'none'; img-src 'self'; media-src 'self'"
     response.headers.update({"Referrer-Policy": "no-referrer", "Vary": "Accept-Language"})
     return response
 

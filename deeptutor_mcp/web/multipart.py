@@ -10,7 +10,7 @@ from python_multipart.multipart import parse_options_header
 from starlette.requests import ClientDisconnect, Request
 
 from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
-from deeptutor_mcp.study.material.adding import MAX_FILE_BYTES
+from deeptutor_mcp.study.material.uploads import MAX_FILE_BYTES
 
 # Beside the file.
 FORM_BYTES = 64 * 1024
@@ -22,7 +22,7 @@ class Form:
     """The parser's callbacks, and what they have gathered."""
 
     filename: str | None = None
-    kind: bytes = b""
+    fields: dict[str, str] = field(default_factory=dict)
     unwritten: list[bytes] = field(default_factory=list)
     file_bytes: int = 0
     is_whole: bool = False
@@ -54,14 +54,16 @@ class Form:
         if self._part == b"file":
             self.unwritten.append(data[start:end])
             self.file_bytes += end - start
-        elif self._part == b"kind":
-            self.kind += data[start:end]
+        else:
+            name = self._part.decode(errors="replace")
+            self.fields[name] = self.fields.get(name, "") + data[start:end].decode(errors="replace")
 
     def on_end(self) -> None:
         self.is_whole = True
 
 
 async def receive_file(request: Request, path: Path) -> Form:
+    """A form that chooses a table's columns has an `import_id`, and no file."""
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES + FORM_BYTES:
         raise UnusableFileError(Reason.TOO_LARGE)
     form, boundary = Form(), parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
@@ -73,7 +75,7 @@ async def receive_file(request: Request, path: Path) -> Form:
         raise UnusableFileError(Reason.CUT_OFF) from None
     except OSError:
         raise UnusableFileError(Reason.NO_ROOM) from None
-    if form.filename is None or not form.is_whole:
+    if (form.filename is None and "import_id" not in form.fields) or not form.is_whole:
         raise UnusableFileError(Reason.NOT_ONE_FILE if form.is_whole else Reason.CUT_OFF)
     return form
 

@@ -20,7 +20,7 @@ def _templates() -> "Environment":
 
     loader = ChoiceLoader([PackageLoader(__package__), PackageLoader("deeptutor_mcp", "text")])
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    templates.filters["drawn"] = lambda text: Markup(rendered(text))
+    templates.filters["drawn"] = lambda text, **how: Markup(rendered(text, media_at="?media=", **how))
     return templates
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -15,12 +16,25 @@ from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.study.media_files import read_media
+from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.text.media_marks import media_type_of
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.linked_pages import caller_named, failure_page, linked_page
 from deeptutor_mcp.web.progress_data import PAGED, PROGRESS_PAGE
 
 VIEWS_PER_MINUTE = 60
+FILES_PER_MINUTE = 1200
 VIEWS_AT_ONCE = 16
+
+_MEDIA_HEADERS = {
+    # An SVG that is opened by itself could otherwise run a script.
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
 
 
 class ProgressPage:
@@ -30,12 +44,15 @@ class ProgressPage:
         self._directory = Directory(settings)
         self._links = ProgressLinks(settings.state_dir)
         self._views = RateLimit(settings.rate_limit and VIEWS_PER_MINUTE, "This page was opened too often.")
+        self._files = RateLimit(settings.rate_limit and FILES_PER_MINUTE, "This page was opened too often.")
         self._in_flight = InFlight(VIEWS_AT_ONCE)
 
     async def handle(self, request: Request) -> Response:
         caller = self._caller_behind(request.path_params["secret"])
-        self._views.count(caller.name)
         query = request.query_params
+        if "media" in query:
+            return await self._media(caller, query["media"])
+        self._views.count(caller.name)
         sent: dict[str, Any] = {name: query.get(name, "")[:200] for name in ("subject", "status", "misconception")}
         sent |= {name: int(number) for name in PAGED if (number := query.get(name, "")[:6]).isdecimal()}
         try:
@@ -58,6 +75,16 @@ class ProgressPage:
             weeks=weekly_totals(data["daily"], mistakes=data["mistakes_by_day"]),
             lines=benchmark_lines(data["benchmarks"]),
         )
+
+    async def _media(self, caller: Caller, name: str) -> Response:
+        self._files.count(caller.name)
+        try:
+            content = await read_media(StudyCall(self._runner.call_for(caller)), name)
+        except ToolError:
+            raise HTTPException(503) from None
+        if content is None:
+            raise HTTPException(404)
+        return Response(content, headers=_MEDIA_HEADERS, media_type=media_type_of(name))
 
     def _caller_behind(self, secret: str) -> Caller:
         caller = caller_named(self._links.client_of(secret), self._directory, self._settings)

@@ -9,7 +9,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.due import due_counts
-from deeptutor_mcp.study.cards.lookup import card_view
+from deeptutor_mcp.study.cards.lookup import whole_card_view
+from deeptutor_mcp.study.cards.siblings import put_off_today
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths
 from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
@@ -83,7 +84,7 @@ async def progress_page(
             "has_subject": has_subject or chosen.is_stored,
             "next_step": next((task for task in plan.days[0]["tasks"] if "count" not in task), None),
             "does_not_fit": agenda.has_too_much(plan),
-            "last_review": due_counts(study).get("last_review", 0),
+            "due_counts": due_counts(study),
             "points_due": [task["name"] for task in plan.days[0]["tasks"] if task["action"] == "review_point"],
             "other_paths": [_in_brief(path) for path in topics or () if path.id not in {each.id for each in own}][
                 :OTHER_PATHS
@@ -123,12 +124,13 @@ def _daily(study: Study, in_deeptutor: list[dict[str, Any]]) -> list[dict[str, A
 
 
 def _views_of(study: Study, item_ids: Sequence[int]) -> list[dict[str, Any]]:
-    items = items_by_id(study.book, item_ids)
-    return [card_view(item, with_answer=True) | {"is_mistake": item.kind == "mistake"} for item in items]
+    return [whole_card_view(item) for item in items_by_id(study.book, item_ids)]
 
 
 def _due_page(study: Study, page: int, of_the_course: Sequence[Item]) -> dict[str, Any]:
     own = [] if study.subject.is_archived else due_times(study.book, study.subject.id)
+    put_off, tomorrow = put_off_today(study), study.calendar.start_after(study.now, 1)
+    own = [(max(at, tomorrow) if item_id in put_off else at, item_id) for at, item_id in own]
     dated = sorted([*own, *((item.due_at, item.id) for item in of_the_course if item.due_at is not None)])
     ids, paging = _paged([item_id for at, item_id in dated if at <= study.now], page, DUE)
     days = list(Counter(str(study.calendar.day_of(at)) for at, _ in dated if at > study.now).items())
@@ -173,8 +175,12 @@ def _debrief_page(study: Study, page: int) -> dict[str, Any]:
 def _card_page(study: Study, status: str | None, page: int) -> dict[str, Any]:
     pile = Pile(study.book, study.subject.id, "card")
     present = {each.value for each, count in pile.count_by_status().items() if count}
-    status = next((each for each in (status, "shaky", "learning", "new", "secure") if each in present), None)
-    ids, paging = _paged(pile.newest_ids("status = :status", status=status), page, CARDS_PER_PAGE)
+    present |= {"suspended"} if pile.count("is_suspended") else set()
+    status = next(
+        (each for each in (status, "shaky", "learning", "new", "secure", "suspended") if each in present), None
+    )
+    condition = "is_suspended" if status == "suspended" else "status = :status AND NOT is_suspended"
+    ids, paging = _paged(pile.newest_ids(condition, status=status), page, CARDS_PER_PAGE)
     return paging | {"status": status, "cards": _views_of(study, ids)}
 
 

@@ -44,7 +44,7 @@ class Widget:
         )
 
 
-CARDS, QUIZ, PROGRESS = Widget("cards", 1), Widget("quiz", 1), Widget("progress", 1)
+CARDS, QUIZ, PROGRESS = Widget("cards", 2), Widget("quiz", 2), Widget("progress", 2)
 WIDGETS = {uri: widget for widget in (CARDS, QUIZ, PROGRESS) for uri in widget.uris}
 
 

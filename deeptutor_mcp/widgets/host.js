@@ -2,12 +2,14 @@
 "use strict";
 
 const CALL_MS = 60000;
+const DOUBLE_TAP_MS = 450;
 const main = document.querySelector("main");
 const waiting = new Map();
 let nextId = 1;
 let context = {};
 let words = WORDS.en;
 let hasBegun = false;
+let isBusy = false;
 
 function post(message) {
   parent.postMessage({ jsonrpc: "2.0", ...message }, "*");
@@ -17,7 +19,7 @@ function request(method, params) {
   return new Promise((resolve, reject) => {
     const id = nextId++;
     waiting.set(id, { resolve, reject });
-    setTimeout(() => waiting.delete(id) && reject(new Error(words.no_answer)), CALL_MS);
+    setTimeout(() => waiting.delete(id) && reject(new Error("No answer")), CALL_MS);
     post({ id, method, params });
   });
 }
@@ -25,17 +27,28 @@ function request(method, params) {
 // A tool's result, and what came with it for the widget alone. It throws for an error.
 function opened(reply) {
   if (!reply.isError) return [reply.structuredContent.result, reply._meta?.deeptutor];
-  let message = reply.content?.[0]?.text;
+  const error = new Error("The tool failed");
   try {
-    message = JSON.parse(message).error.message;
+    error.code = JSON.parse(reply.content[0].text).error.code;
   } catch {
-    // The host's own words, then.
+    // It is the host's own error, then.
   }
-  throw new Error(message);
+  throw error;
 }
 
 async function callTool(name, sent) {
   return opened(await request("tools/call", { name, arguments: sent }));
+}
+
+// One thing at a time.
+async function whileBusy(work) {
+  if (isBusy) return;
+  isBusy = main.ariaBusy = true;
+  try {
+    await work();
+  } finally {
+    isBusy = main.ariaBusy = false;
+  }
 }
 
 // Some hosts never show this to the model, so the server has the outcome too.
@@ -68,11 +81,32 @@ function heading(title, done, total) {
   return [el("header", {}, el("h1", {}, title), count), el("progress", { max: total, value: done, ariaLabel: title })];
 }
 
-function failure(error, retry) {
-  const why = el("p", { className: "quiet" }, error.message);
-  const again = button(words.retry, retry, "main");
-  return el("div", { className: "problem", role: "alert" }, el("strong", {}, words.not_saved), why, again);
+// An error's own message is written for a model, and in English.
+function explained(error) {
+  return words.errors[error.code ?? "HOST"] ?? words.errors.OTHER;
 }
+
+function failure(error, retry, title = words.not_saved) {
+  const why = el("p", { className: "quiet" }, explained(error));
+  return el("div", { className: "problem", role: "alert" }, el("strong", {}, title), why, button(words.retry, retry, "main"));
+}
+
+// After a tap, another button often stands in the same place, and a second tap must not press it.
+main.addEventListener("click", ({ target }) => {
+  if (!target.closest("button, .closed")) return;
+  main.style.pointerEvents = "none";
+  setTimeout(() => (main.style.pointerEvents = ""), DOUBLE_TAP_MS);
+}, true);
+
+let lastKey = {};
+addEventListener("keydown", (event) => {
+  const isTyping = event.target.localName === "textarea" && (event.key !== "Enter" || event.shiftKey || event.isComposing);
+  const isSecond = event.repeat || (event.key === lastKey.key && event.timeStamp - lastKey.timeStamp < DOUBLE_TAP_MS);
+  lastKey = isTyping ? {} : event;
+  if (isTyping || !isSecond || !/^(Enter| |[1-4])$/.test(event.key)) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}, true);
 
 // The keyboard stays in the widget if it was there, and is never taken from the chat.
 function show(...children) {
@@ -94,13 +128,16 @@ function applyContext(changes) {
 
 async function receive(reply) {
   if (hasBegun) return;
-  try {
-    await begin(...opened(reply));
-    hasBegun = true;
-    draw();
-  } catch (error) {
-    show(el("p", { className: "problem", role: "alert" }, error.message));
-  }
+  await whileBusy(async () => {
+    try {
+      await begin(...opened(reply));
+      hasBegun = true;
+      draw();
+    } catch (error) {
+      const why = el("p", { className: "problem", role: "alert" }, words.not_loaded, " ", explained(error));
+      show(reply.isError ? why : failure(error, () => receive(reply), words.not_loaded));
+    }
+  });
 }
 
 addEventListener("message", ({ source, data }) => {

@@ -1,10 +1,10 @@
 // A subject at a glance.
 
 const STATES = ["assessed", "observed", "weak", "untouched"];
-let progress;
+let progress, drawnNames;
 
-function begin(result) {
-  progress = result;
+function begin(result, drawn) {
+  [progress, drawnNames] = [result, drawn?.names ?? {}];
 }
 
 function tile(number, label) {
@@ -20,7 +20,7 @@ function readiness({ counts, to_repair, to_check, to_learn }) {
   return [
     el("div", { className: "bar", ariaHidden: "true" }, parts),
     el("ul", { className: "legend" }, legend),
-    el("dl", {}, steps.flatMap(([step, names]) => [el("dt", {}, words[step]), el("dd", {}, names.slice(0, 3).join(words.comma))])),
+    el("dl", {}, steps.flatMap(([step, names]) => [el("dt", {}, words[step]), el("dd", {}, names.slice(0, 3).map((name) => text(drawnNames[name], name)))])),
   ];
 }
 
@@ -36,6 +36,7 @@ function outlook({ expected, low, high }) {
 
 function draw() {
   const { subject, due, streak_days, days_left } = progress;
+  if (progress.is_unknown) return show(el("h1", {}, subject), el("p", {}, words.unknown_subject));
   const deadline = days_left !== null && el("span", {}, days_left < 0 ? words.deadline_passed : say("days_left", days_left));
   const tiles = [tile(due.reviews + due.mistakes + (due.last_review ?? 0) + (due.course_questions ?? 0), words.due_now), tile(due.new_cards_today ?? due.new_cards, words.new_cards), tile(streak_days, words.streak)];
   show(

@@ -1,40 +1,79 @@
 // A check, one question at a time. It has no key: each verdict comes from answer_check.
 
+const LOOK_AGAIN_MS = 4000;
+const MOST_LOOKS = 75;
 let check, questions, score;
+// Point names as HTML.
+let names = {};
 let place = 0;
 let typed = "";
 let hadHelp = false;
-let isSending = false;
 let problem = null;
+let looks = 0;
 
-function begin(result, drawn) {
+async function begin(result, drawn) {
   check = result;
   questions = drawn ? drawn.questions.map((html) => ({ id: html.id, html })) : check.questions.map((each) => ({ ...each, html: {} }));
+  // If this fails, a question may be asked again, and its first answer stands.
+  await refresh().catch(() => {});
+  place = firstOpen();
+  if (place === questions.length) watch();
 }
 
-async function send(answer) {
-  if (isSending) return;
-  const question = questions[place];
-  const answers = [{ question_id: question.id, answer, with_help: hadHelp }];
-  isSending = true;
-  main.ariaBusy = "true";
-  try {
-    const [reply, drawn] = await callTool("answer_check", { check_id: check.check_id, answers, confirm: true });
-    question.result = { ...reply.results[0], html: drawn?.result ?? {} };
-    [score, problem] = [reply.score, null];
-    const done = questions.filter((each) => each.result).map((each) => `${each.id}: ${each.result.verdict}`);
-    tellModel(`Answered and saved already: ${done.join(", ")}. answer_check with only check_id ${check.check_id} has the details.`);
-  } catch (error) {
-    problem = failure(error, () => send(answer));
+function firstOpen() {
+  const found = questions.findIndex((each) => !each.result);
+  return found < 0 ? questions.length : found;
+}
+
+// With no answers, it only reads the server's record.
+async function refresh(answers) {
+  const [reply, drawn] = await callTool("answer_check", { check_id: check.check_id, answers, confirm: true });
+  for (const result of reply.results) {
+    questions.find((each) => each.id === result.question_id).result = { ...result, html: drawn?.result ?? {} };
   }
-  isSending = false;
-  main.ariaBusy = "false";
-  draw();
+  if (!answers) questions = questions.filter((each) => !reply.voided?.includes(each.id));
+  score = reply.score;
+  names = { ...names, ...drawn?.names };
+}
+
+// `answer` gives what is to be sent at the time, since the learner may change it after a failure.
+function send(answer) {
+  return whileBusy(async () => {
+    try {
+      await refresh([{ question_id: questions[place].id, answer: answer(), with_help: hadHelp }]);
+      problem = null;
+      const done = questions.filter((each) => each.result).map((each) => `${each.id}: ${each.result.verdict}`);
+      tellModel(`Answered and saved already: ${done.join(", ")}. answer_check with only check_id ${check.check_id} has the details.`);
+    } catch (error) {
+      problem = failure(error, () => send(() => (typed.trim() ? typed : answer())));
+    }
+    if (!problem && !questions[place].result) questions.splice(place, 1);
+    draw();
+  });
 }
 
 function next() {
-  [place, typed, hadHelp] = [place + 1, "", false];
+  [place, typed, hadHelp] = [firstOpen(), "", false];
+  if (place === questions.length && score?.unjudged) askToJudge();
   draw();
+}
+
+function askToJudge() {
+  tellModel(`The learner has finished. Call answer_check with only check_id ${check.check_id}, and send your verdicts as judged.`);
+  request("ui/message", { role: "user", content: [{ type: "text", text: words.please_judge }] }).catch(() => {});
+  if (looks) looks = 1;
+  else watch();
+}
+
+// Until the tutor has judged, or for five minutes.
+function watch() {
+  if ((score && !score.unjudged) || ++looks > MOST_LOOKS) return (looks = 0);
+  setTimeout(async () => {
+    await refresh().catch(() => {});
+    place = firstOpen();
+    draw();
+    watch();
+  }, LOOK_AGAIN_MS);
 }
 
 function optionsOf(question) {
@@ -42,7 +81,7 @@ function optionsOf(question) {
   return Object.entries(html.options ?? question.options ?? {}).map(([label, option], number) => {
     const mark = label === result?.correct_label ? "free" : label === result?.answer_label ? "missed" : "";
     const sign = el("b", {}, { free: "✓", missed: "✗" }[mark] ?? label);
-    const choice = button([sign, text(html.options && option, option)], () => send(label), `option ${mark}`);
+    const choice = button([sign, text(html.options && option, option)], () => send(() => label), `option ${mark}`);
     choice.disabled = Boolean(result);
     choice.classList.toggle("first", !result && !problem && number === 0);
     return choice;
@@ -51,7 +90,7 @@ function optionsOf(question) {
 
 function answerBox() {
   const box = el("textarea", { rows: 2, maxLength: 4000, value: typed, ariaLabel: words.your_answer, className: "first" });
-  const submit = () => typed.trim() && send(typed);
+  const submit = () => typed.trim() && send(() => typed);
   box.placeholder = words.your_answer;
   box.oninput = () => (typed = box.value);
   box.onkeydown = (event) => {
@@ -65,7 +104,7 @@ function answerBox() {
 
 function extras() {
   const help = el("input", { type: "checkbox", checked: hadHelp, onchange: () => (hadHelp = help.checked) });
-  return el("div", { className: "spread" }, el("label", {}, help, words.had_help), button(words.give_up, () => send(""), "small"));
+  return el("div", { className: "spread" }, el("label", {}, help, words.had_help), button(words.give_up, () => send(() => (typed = "")), "small"));
 }
 
 function verdictOn({ result }, isChoice) {
@@ -81,24 +120,24 @@ function verdictOn({ result }, isChoice) {
     result.explanation && text(html.explanation, result.explanation),
     result.feedback && text(html.feedback, result.feedback),
     result.repeat && el("p", { className: "quiet" }, words.first_stands),
-    result.kept_as && el("p", { className: "quiet" }, `${result.point} · ${result.kept_as === "assessed" ? standing : words[result.kept_as]}`),
+    result.kept_as && el("div", { className: "row quiet" }, text(html.point, result.point), el("span", {}, result.kept_as === "assessed" ? standing : words[result.kept_as])),
   ];
-  const onwards = button(place + 1 < questions.length ? words.next : words.see_score, next, "main");
+  const onwards = button(firstOpen() < questions.length ? words.next : words.see_score, next, "main");
   return [el("div", { className: `verdict ${look}`, role: "status" }, parts), onwards];
 }
 
 function summary() {
-  const correct = score?.correct ?? questions.filter((each) => each.result.verdict === "correct").length;
-  const rows = (score?.points ?? []).map((each) => {
+  if (!score) return [el("p", { className: "first", tabIndex: -1 }, words.score_later)];
+  const rows = score.points.map((each) => {
     const mastered = each.standing?.assessed_mastered && el("span", { className: "badge free" }, words.mastered);
-    return el("li", { className: "spread" }, el("span", {}, each.point, " ", mastered), el("b", {}, `${each.correct} / ${each.of}`));
+    return el("li", { className: "spread" }, el("div", { className: "row" }, text(names[each.point], each.point), mastered), el("b", {}, each.of ? `${each.correct} / ${each.of}` : "…"));
   });
   return [
-    el("p", { className: "score first", tabIndex: -1 }, `${correct} / ${questions.length}`),
+    el("p", { className: "score first", tabIndex: -1 }, score.of ? `${score.correct} / ${score.of}` : "…"),
     el("ul", { className: "list" }, rows),
-    score?.with_help && el("p", { className: "quiet" }, say("helped", score.with_help)),
-    score?.unjudged && el("p", { className: "quiet" }, say("to_judge", score.unjudged)),
-    !score && el("p", { className: "quiet" }, words.graded_later),
+    score.with_help && el("p", { className: "quiet" }, say("helped", score.with_help)),
+    score.unjudged && el("p", { className: "verdict with_help" }, say("to_judge", score.unjudged)),
+    score.unjudged && button(words.ask_to_judge, askToJudge, "small"),
   ];
 }
 

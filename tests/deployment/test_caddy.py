@@ -10,8 +10,7 @@ import psutil
 import pytest
 import uvicorn
 
-from deeptutor_mcp.decks.cards import DeckCard
-from deeptutor_mcp.decks.writing import Exported, as_package
+from tests.support.anki import Anki
 from tests.support.caddy import caddy, free_origin
 from tests.support.material import words_of
 from tests.support.oauth import OAuthApp
@@ -80,9 +79,9 @@ def test_the_progress_page(site):
     assert "<svg" in page.text
 
 
-def package_of_size(size):
+def package_of_size(size, folder):
     """A deck of one card, filled up with a picture."""
-    deck = as_package([Exported("Words", "1", False, DeckCard("gato", "cat"))])
+    deck = Anki(folder).package('add("Basic", "gato", "cat")', "legacy=True")
 
     def filled(picture_bytes):
         package = io.BytesIO(deck)
@@ -93,11 +92,11 @@ def package_of_size(size):
     return filled(size - len(filled(0)))
 
 
-def test_a_file_of_100_mib_comes_through_and_a_larger_one_is_told_the_limit(site, new_workspace):
+def test_a_file_of_100_mib_comes_through_and_a_larger_one_is_told_the_limit(site, new_workspace, tmp_path):
     key = site.manage("add", "phone", "--workspace", new_workspace())
     reply = site.http.post("/mcp", json=call_of("add_material", subject="Words", confirm=True), headers=bearer(key))
     link = reply.json()["result"]["structuredContent"]["result"]["upload_url"]
-    largest = package_of_size(100 * 1024 * 1024)
+    largest = package_of_size(100 * 1024 * 1024, tmp_path / "anki")
     assert site.http.post(link, files={"file": ("a.apkg", largest)}).status_code == 200
     wait_for(lambda: "Cards added: 1" in words_of(site.http.get(link)))
     assert "larger than 100 MiB" in site.http.post(link, files={"file": ("a.apkg", largest + b"x")}).text
@@ -115,12 +114,11 @@ def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
     assert status(site.http, site.key) == 200
 
 
-def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor, judges):
+def test_the_doctor_finds_it_healthy_once_it_trusts_the_certificate(site, doctor):
     variables = site.variables | {"DEEPTUTOR_MCP_STATE_DIR": site.state}
     found = doctor("--key-stdin", stdin=site.key, SSL_CERT_FILE=site.caddy.authority, **variables)
     remarked_on = {name for name, finding in found.items() if not finding.startswith("ok")}
-    assert remarked_on == ({"dns", "backup"} if judges else {"dns", "backup", "checks"})
-    assert judges or "because of its version" in found["checks"]
+    assert remarked_on == {"dns", "backup"}
     assert f"at {site.http.base_url}/mcp, and list_courses answers" in found["key"]
     found = doctor("--key-stdin", stdin=site.key, **variables)
     assert (doctor.failures, found["key"][:4]) == (["tls"], "skip")

@@ -92,7 +92,7 @@ def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
     assert objective(pupil.api, path)["mastery"] == 0
 
 
-def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, enrol, helpers):
+def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, enrol, helpers, judges):
     key = enrol("pupil")
     path = enrol.api.new_path()
     questions = [
@@ -114,7 +114,8 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
         judged[1]["with_help"] = True
         reply = chat.write("answer_check", check_id=check["check_id"], answers=judged)
     assert (reply["score"]["with_help"], "repeat" in reply["results"][1]) == (1, False)
-    assert verdicts(reply) == [("incorrect", "assessed"), ASSESSED, ("incorrect", "assessed")]
+    # The oldest DeepTutor cannot record that an answer had help.
+    assert verdicts(reply) == [("incorrect", "assessed"), ASSESSED if judges else OBSERVED, ("incorrect", "assessed")]
     assert [each["graded_by"] for each in reply["results"]] == ["key", "client", "client"]
     attempts = objective(enrol.api, path, 1)["attempts"]
     assert [(each["answer"], each["is_correct"]) for each in attempts] == [

@@ -5,18 +5,16 @@ import csv
 import io
 import sqlite3
 import subprocess
-import time
-import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from deeptutor_mcp.decks.cards import DeckCard
-from deeptutor_mcp.decks.writing import Exported, as_package
 from deeptutor_mcp.state.locks import SharedLocks
 from tests.study.test_delivery import down, everything_in
 from tests.study.test_loop import MISTAKE, cards, fronts
+from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES
 from tests.support.ledger import delivered, outbox
@@ -26,6 +24,10 @@ from tests.support.relay import Exchange, relay_to
 from tests.support.service import path_of, wait_for
 
 SITE = "https://app.example.org"
+SENSES = (
+    "1\tder Zug\tDer Zug kommt.\ttrain\tIt comes.\n2\tder Zug\tEin guter Zug.\tmove\tA good one.\n"
+    "3\tdie Uhr\tSie tickt.\tclock\tIt ticks.\n"
+)
 SCAN = """
 import sys, pymupdf
 pdf = pymupdf.open()
@@ -38,18 +40,6 @@ sys.stdout.buffer.write(pdf.tobytes())
 @pytest.fixture
 def chat(pupil):
     return pupil.another("chat", tools=["study"])
-
-
-def scheduled_deck(due_in_days):
-    """Its first card is in review, and its second is new."""
-    package = as_package([Exported("S", name, False, DeckCard(name, "back")) for name in ("known", "new")])
-    with closing(sqlite3.connect(":memory:")) as db, zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        db.deserialize(zipfile.ZipFile(io.BytesIO(package)).read("collection.anki2"))
-        db.execute("UPDATE col SET crt = ?", (int(time.time()),))
-        db.execute("UPDATE cards SET type = 2, queue = 2, due = ? WHERE due = 0", (due_in_days,))
-        db.commit()
-        archive.writestr("collection.anki2", db.serialize())
-    return file.getvalue()
 
 
 def test_a_document_is_read_linked_indexed_and_found(chat, deeptutor, state):
@@ -83,12 +73,16 @@ def test_a_document_is_read_linked_indexed_and_found(chat, deeptutor, state):
     )
 
 
-def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state):
+def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state, tmp_path):
     chat.write("log_cards", subject="Words", cards=[{"front": "Word 0", "back": "meaning 0"}])
     assert "Cards added: 119 · Already there: 1" in imported(chat, rows(120) + b"no back,\n", "a.csv")
     (receipt,) = chat.call("start_session")["added_material"]
     assert (receipt["status"], receipt["added"], receipt["skipped"]) == ("done", 119, 1)
-    assert "wait for their due dates" in imported(chat, scheduled_deck(5), "a.apkg")
+    assert receipt["skipped_because"] == {"Its back has no text.": 1}
+    package = Anki(tmp_path / "anki").package(
+        'studied(add("Basic", "known", "back")[0], 9, 5); add("Basic", "new", "back")'
+    )
+    assert "wait for their due dates" in imported(chat, package, "a.apkg")
     assert chat.call("get_due_cards")["due"] == {"reviews": 0, "mistakes": 0, "new_cards": 121, "new_cards_today": 20}
     assert chat.call("get_progress")["cards"]["learning"] == 1
     clock.advance(6 * 86400)
@@ -259,13 +253,68 @@ def test_the_upload_page_on_a_phone(chat, browser, tmp_path):
     assert page.locator("main").bounding_box()["width"] <= 320
 
 
-def test_the_learner_and_the_model_hear_of_a_guessed_encoding(chat, internet):
-    table = "l'été,summer\nMädchen,girl\n"
-    assert "add it again: l'été Mädchen" in imported(chat, table.encode("cp1252"), "a.csv", subject="Words")
-    assert "guessed" not in imported(chat, table.encode(), "a.csv")
-    internet.pages = {f"{SITE}/a.csv": Response("안녕하세요,hello\n고양이,cat\n".encode("cp949"))}
-    deck = chat.write("add_material", url=f"{SITE}/a.csv")
-    assert (deck["guessed_text"].isascii(), "CSV UTF-8" in deck["notice"]) == (False, True)
+def test_the_learner_chooses_the_columns_on_the_page(chat, browser, tmp_path):
+    (tmp_path / "a.txt").write_text(SENSES)
+    page = browser.new_page(viewport={"width": 320, "height": 640}, java_script_enabled=False)
+    page.goto(chat.url.removesuffix("/mcp") + path_of(chat.write("add_material", subject="German")["upload_url"]))
+    page.set_input_files("#file", tmp_path / "a.txt")
+    page.click("button")
+    assert ("Der Zug kommt." in page.inner_text("table"), chat.call("list_cards", subject="German")["total"]) == (
+        True,
+        0,
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    page.select_option("[name=back]", "2")
+    page.click("text=Add the cards")
+    assert "must be different columns" in page.inner_text("[role=alert]")
+    page.click("text=Add the cards")
+    page.reload()
+    assert (page.inner_text("strong"), page.locator("section").count()) == ("Cards added: 3", 1)
+    asked = chat.call("get_due_cards", subject="German")["cards"]
+    assert [each.get("as_in") for each in asked] == ["Der Zug kommt.", "Ein guter Zug.", None]
+
+
+def test_the_model_gets_the_same_preview_and_sends_the_choice(chat, internet, state):
+    internet.pages = {
+        f"{SITE}/a.txt": Response(SENSES),
+        f"{SITE}/a.csv": Response("사과,apple\n학교,school\n친구,friend\n".encode("cp949")),
+    }
+    asked, again = (chat.write("add_material", subject="German", url=f"{SITE}/a.txt") for _ in range(2))
+    assert (asked["status"], asked["first_rows"][0][1], again) == ("needs_choice", "der Zug", asked)
+    assert chat.call("start_session")["added_material"][0]["import_id"] == asked["import_id"]
+    chosen = {"import_id": asked["import_id"], "columns": {"front": 2, "back": 4}}
+    assert (
+        chat.error("add_material", **chosen | {"columns": {"front": 2, "back": 9}}, confirm=True)["field"] == "columns"
+    )
+    assert [chat.write("add_material", **chosen)["added"] for _ in range(2)] == [3, 3]
+    assert [each.get("not_meant") for each in chat.call("get_due_cards", subject="German")["cards"]] == [
+        "move",
+        "train",
+        None,
+    ]
+    guessed = chat.write("add_material", url=f"{SITE}/a.csv")
+    assert (guessed["first_rows"][0], "CSV UTF-8" in guessed["notice"]) == (["사과", "apple"], True)
+    chat.write("forget_session", session_id=guessed["import_id"])
+    assert list((state / "uploads").iterdir()) == []
+
+
+def test_a_double_tap_is_one_import_and_its_id_undoes_it(chat):
+    link = chat.write("add_material", subject="Words")["upload_url"]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: upload(chat, rows(5), "a.csv", link), range(2)))
+    assert words_of(upload(chat, rows(5), "a.csv", link)).count("Cards added") == 1
+    (receipt,) = chat.call("start_session")["added_material"]
+    assert chat.write("forget_session", session_id=receipt["import_id"])["cards_removed"] == 5
+
+
+def test_the_page_explains_an_outage_and_still_takes_a_deck(pupil, serve, signed_in, deeptutor):
+    link = pupil.write("add_material", subject="Words")["upload_url"]
+    serve.stop()
+    with relay_to(deeptutor.url) as relay:
+        relay.behave = down
+        pupil.url = f"{serve(**signed_in | {'DEEPTUTOR_BASE_URL': relay.url}).base_url}/mcp"
+        assert "does not answer just now" in words_of(upload(pupil, b"# Rocks", "rocks.md", link))
+        assert "Cards added: 2" in words_of(upload(pupil, rows(2), "a.csv", link))
 
 
 def test_an_attachment_and_an_address_are_fetched_through_the_guard(chat, internet, deeptutor):

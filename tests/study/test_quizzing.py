@@ -13,14 +13,15 @@ DAY = 86400
     [
         ("{{c1::Paris}} is in {{c2::France::land}}", [("[…] is in France", "Paris"), ("Paris is in [land]", "France")]),
         ("{{c1::a}} and {{c1::b}}", [("[…] and […]", "a, b")]),
-        (r"$x = {{c1::\frac{a}{b}}}$", [("$x = […]$", r"\frac{a}{b}")]),
+        (r"$x = {{c1::\frac{a}{b}}}$", [("$x = […]$", r"$x = \frac{a}{b}$")]),
+        ("{{c1::No}} {{c1::No}} {{c1::Yes}}", [("[…] […] […]", "No, No, Yes")]),
         ("{{c1::the {{c2::cell}} wall}}", [("[…]", "the cell wall"), ("the […] wall", "cell")]),
         ("{{c1::光合作用}}发生在叶绿体，光合作用需要光", [("[…]发生在叶绿体，[…]需要光", "光合作用")]),
         ("{{c1::Rome::like Rome}}: rome, Romeo", [("[…]: […], Romeo", "Rome")]),
     ],
 )  # fmt: skip
 def test_a_cloze_never_shows_its_answer(text, expected):
-    assert cloze_cards(text) == expected
+    assert list(cloze_cards(text).values()) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,38 +1,82 @@
-"""Anki's own package as a peer, in an environment of its own."""
+"""A learner's Anki: its own package, in a process of its own, on a collection that lasts for the test."""
 
-import hashlib
 import json
 import subprocess
 import sys
-from pathlib import Path
 
-import platformdirs
-from filelock import FileLock
-
-LOCK = Path(__file__).with_name("anki.lock")
 _START = """
-import json, os, sys, tempfile
+import json, os, sys, time
 from anki.collection import Collection, ExportAnkiPackageOptions, ImportAnkiPackageRequest
 sent = json.load(sys.stdin)
 col = Collection(os.path.join(sent["folder"], "collection.anki2"))
+DAY = 86400
+
+def add(kind, *fields, tags=(), deck="Default"):
+    note = col.new_note(col.models.by_name(kind))
+    note.fields[: len(fields)], note.tags = fields, list(tags)
+    col.add_note(note, col.decks.id(deck))
+    return note.card_ids()
+
+def note_type(name, fields, *templates, css=""):
+    made = col.models.new(name)
+    for field in fields:
+        col.models.add_field(made, col.models.new_field(field))
+    for title, question, answer in templates:
+        col.models.add_template(made, col.models.new_template(title) | {"qfmt": question, "afmt": answer})
+    col.models.add_dict(made | {"css": css})
+
+def studied(card, interval, due_in, days_ago=(), button=3):
+    row = "UPDATE cards SET type = 2, queue = 2, ivl = ?, due = ?, factor = 2500 WHERE id = ?"
+    col.db.execute(row, interval, col.sched.today + due_in, card)
+    for days in days_ago:
+        log = "INSERT INTO revlog VALUES (?, ?, -1, ?, ?, 1, 2500, 4000, 1)"
+        col.db.execute(log, int((time.time() - days * DAY) * 1000) - card % 1000, card, button, interval)
+
+def edit(search, field, text):
+    note = col.get_note(col.find_notes(search)[0])
+    note[field] = text
+    col.update_note(note)
+    col.db.execute("UPDATE notes SET mod = mod + 5 WHERE id = ?", note.id)
+
+def export(name="deck.apkg", **options):
+    options = ExportAnkiPackageOptions(**{"with_scheduling": True, "with_media": True} | options)
+    col.export_anki_package(out_path=os.path.join(sent["folder"], name), options=options, limit=None)
+
+def take(path):
+    col.import_anki_package(ImportAnkiPackageRequest(package_path=path, options={"with_scheduling": True}))
+
+def describe(card):
+    return {
+        "fields": card.note().fields, "type": card.note_type()["id"], "tags": card.note().tags, "ordinal": card.ord,
+        "deck": col.decks.name(card.did), "suspended": card.queue == -1,
+        "due_in": card.due - col.sched.today if card.type == 2 else None,
+        "buttons": col.db.list("SELECT ease FROM revlog WHERE cid = ? ORDER BY id", card.id),
+    }
+"""
+_END = """
+cards = [col.get_card(each) for each in col.find_cards("", order="n.sfld, c.ord")]
+print(json.dumps({"cards": list(map(describe, cards[:100])), "media": sorted(os.listdir(col.media.dir()))}))
+col.close()
 """
 
 
-def in_anki(program, folder, **sent):
-    """Runs a program with a new collection `col` and `sent`. Returns the JSON that it prints."""
-    folder.mkdir(exist_ok=True)
-    data = json.dumps(sent | {"folder": folder}, default=str)
-    ran = subprocess.run([_python(), "-I", "-c", _START + program], input=data, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    return json.loads(ran.stdout.splitlines()[-1])
+class Anki:
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
 
+    def run(self, program, **sent):
+        """Returns the collection's cards, by their first field, and the names of its media."""
+        data = json.dumps(sent | {"folder": self.folder}, default=str)
+        command = [sys.executable, "-I", "-c", _START + program + _END]
+        ran = subprocess.run(command, input=data, capture_output=True, text=True, env={"TZ": "UTC"})
+        assert ran.returncode == 0, ran.stderr
+        return json.loads(ran.stdout.splitlines()[-1])
 
-def _python():
-    digest = hashlib.sha256(LOCK.read_bytes() + sys.version.encode()).hexdigest()[:12]
-    folder = platformdirs.user_cache_path("deeptutor-mcp-tests", ensure_exists=True) / f"anki-{digest}"
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "installed").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            subprocess.run([folder / "bin/pip", "install", "-q", "--require-hashes", "-r", LOCK], check=True)
-            (folder / "installed").touch()
-    return folder / "bin/python"
+    def package(self, program="", options="", **sent):
+        self.run(f"{program}\nexport({options})", **sent)
+        return (self.folder / "deck.apkg").read_bytes()
+
+    def take(self, package):
+        (path := self.folder / "taken.apkg").write_bytes(package)
+        return self.run('take(sent["path"])', path=path)

@@ -10,7 +10,7 @@ from mcp import StdioServerParameters
 
 from tests.support.client import connected
 from tests.support.programs import program
-from tests.support.service import ROOT, environment
+from tests.support.service import ROOT, environment, started
 
 FIRST, SECOND = "d27355f", "ecc020c"
 
@@ -38,3 +38,9 @@ def unpack_release(folder, commit=FIRST):
 def earlier_release(folder, state, workspace="", commit=FIRST, **variables):
     env = environment(state, **variables | {"PYTHONPATH": unpack_release(folder, commit)})
     return connected(StdioServerParameters(command=sys.executable, args=["-c", _SERVE, workspace], env=env, cwd=folder))
+
+
+def earlier_service(folder, state, **variables):
+    """The last release, over HTTP."""
+    command = [sys.executable, "-P", "-c", "from deeptutor_mcp.cli.main import main; main()", "serve", "--port", "0"]
+    return started(command, state, **variables | {"PYTHONPATH": unpack_release(folder, SECOND)})

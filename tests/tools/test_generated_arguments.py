@@ -9,6 +9,7 @@ import os
 import random
 import re
 from contextlib import closing
+from contextvars import ContextVar
 
 import pytest
 from httpx import AsyncHTTPTransport
@@ -19,6 +20,8 @@ from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.study.sync.courier import Courier
+from deeptutor_mcp.study.sync.link import Link
 from deeptutor_mcp.tools import TOOLS
 from tests.support.client import connected, error_of
 from tests.support.deeptutor import calm_down, owners_api, points_of, unique
@@ -28,6 +31,7 @@ from tests.support.service import in_thread
 
 pytestmark = pytest.mark.exhaustive
 
+IS_BACKGROUND_WORK = ContextVar("is_background_work", default=False)
 SEED, CALLS = os.environ.get("FUZZ_SEED", "8"), int(os.environ.get("FUZZ_CALLS", "10"))
 NEVER = {
     "INTERNAL_ERROR",
@@ -109,13 +113,31 @@ def known(world):
     }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _mark_background_work():
+    """A pull or a delivery may run during any tool's call."""
+
+    def marked(work):
+        async def run(self):
+            IS_BACKGROUND_WORK.set(True)
+            return await work(self)
+
+        return run
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Link, "_pull", marked(Link._pull))
+        patch.setattr(Courier, "_work", marked(Courier._work))
+        yield
+
+
 @pytest.fixture
 def checked_call(world, monkeypatch, caplog):
     """Calls a tool and returns its error, if any, having checked what must hold for any arguments."""
     requests, send = [], AsyncHTTPTransport.handle_async_request
 
     async def noting(transport, request):
-        requests.append(f"{request.method} {request.url.path}")
+        if not IS_BACKGROUND_WORK.get():
+            requests.append(f"{request.method} {request.url.path}")
         return await send(transport, request)
 
     monkeypatch.setattr(AsyncHTTPTransport, "handle_async_request", noting)

@@ -1,7 +1,9 @@
 """The widgets in Chromium, under the reference host, against the real DeepTutor."""
 
+import itertools
 import json
 import os
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,8 +11,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.study.test_loop import FINISH, MISTAKE, practice_of
+from tests.study.test_loop import FINISH, MISTAKE, cards, practice_of
+from tests.support.anki import Anki
 from tests.support.checks import answered, choice, grader_of, objective, take
+from tests.support.decks import PICTURE
+from tests.support.ledger import rows
+from tests.support.material import imported
 from tests.support.programs import node_project
 
 pytestmark = pytest.mark.exhaustive
@@ -66,6 +72,18 @@ class Chat:
     def press(self, label):
         self.widget.get_by_role("button", name=label).click()
 
+    def double_tap(self, label):
+        self.widget.get_by_role("button", name=label).dblclick(delay=40)
+
+    def key(self, name):
+        """After a pause, since the same key twice in a moment is one press."""
+        self.page.wait_for_timeout(460)
+        self.page.keyboard.press(name)
+
+    def redraw(self):
+        self.page.evaluate("host.redraw()")
+        self.widget.locator("main > *").first.wait_for()
+
     def shows(self, text, within="main"):
         expect(self.widget.locator(within)).to_contain_text(text)
 
@@ -75,7 +93,7 @@ class Chat:
             True,
             320,
         )
-        assert self.widget.locator("img, a, main script").count() == 0
+        assert self.widget.locator("img:not([data-media]), a, main script").count() == 0
         if folder := os.environ.get("WIDGET_PICTURES"):
             self.page.wait_for_timeout(200)
             self.page.locator("iframe").screenshot(path=f"{folder}/{self.name}-{name}.png")
@@ -90,7 +108,9 @@ def chat(browser, host_script):
         page.goto(client.url.replace("/mcp", "/health"))
         page.set_content("<body style='margin: 0'>")
         page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: request.url == client.url or complaints.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith((client.url, "data:")) or complaints.append(request.url)
+        )
         page.add_script_tag(content=host_script)
         return Chat(
             page, client, tool, sent or {}, version, passes_meta, {"theme": "light", "locale": "en-GB"} | context
@@ -119,14 +139,14 @@ def test_a_round_of_cards(pupil, chat, version):
     round_.press("Knew it")
 
     round_.shows("2 / 3")
-    round_.page.keyboard.press("Enter")
+    round_.key("Enter")
     round_.look("code")
     round_.page.evaluate("host.failures = 1")
-    round_.page.keyboard.press("2")
-    round_.shows("The network is down")
+    round_.key("2")
+    round_.shows("could not reach your tutor")
     round_.look("failed")
     assert practice_of(pupil.api, second)["review_count"] == 0
-    round_.page.keyboard.press("Enter")
+    round_.key("Enter")
 
     round_.shows("3 / 3")
     round_.page.evaluate("host.bridge.setHostContext({theme: 'dark', locale: 'zh-CN'})")
@@ -135,17 +155,23 @@ def test_a_round_of_cards(pupil, chat, version):
     assert round_.widget.locator("body").evaluate("it => getComputedStyle(it).backgroundColor") == "rgb(30, 34, 40)"
     round_.look("dark")
     round_.press("没想起")
-    round_.shows("这一轮完成了")
+    round_.shows("4 / 4")
+    round_.press("看答案")
+    round_.press("记得")
+    round_.shows("今天的任务完成了")
     round_.look("done")
     assert round_.page.evaluate("host.bridge.teardownResource({})") == {}
-    assert f"{first}: free, {second}: with_help, {third}: missed" in round_.page.evaluate("host.toldModel.at(-1)")
+    assert f"{first}: free, {second}: with_help, {third}: missed, {third}: free" in round_.page.evaluate(
+        "host.toldModel.at(-1)"
+    )
     (visit,) = pupil.call("get_study_history")["sessions"]
-    assert [each["result"] for each in visit["card_results"]] == ["free", "with_help", "missed"]
+    assert [each["result"] for each in visit["card_results"]] == ["free", "with_help", "missed", "free"]
 
 
 def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(pupil, chat):
     pupil.write("log_cards", cards=CARDS[2:])
     looking = chat(pupil.another("reader", read_only=True), "show_cards", passes_meta=False)
+    assert "no result is saved" in looking.for_model
     looking.press("Show answer")
     looking.shows(CARDS[2]["back"])
     looking.shows("read-only")
@@ -167,15 +193,18 @@ def test_a_quiz(pupil, chat, version, context):
     quiz.shows("Not quite", ".verdict")
     quiz.shows("tends to 1", ".verdict")
     quiz.look("wrong")
-    quiz.page.keyboard.press("Enter")
-    quiz.page.keyboard.type("12")
+    quiz.key("Enter")
+    quiz.page.keyboard.type("1")
     quiz.look("typed")
     quiz.page.evaluate("host.failures = 1")
-    quiz.page.keyboard.press("Enter")
+    quiz.key("Enter")
+    quiz.widget.locator("textarea").fill("12")
     quiz.press("Try again")
     quiz.shows("0% → 50%")
     quiz.look("right")
-    quiz.press("Next")
+    quiz.double_tap("Next")
+    quiz.redraw()
+    quiz.shows("3 / 3")
     quiz.press("I don't know")
     quiz.press("See the score")
     expect(quiz.widget.locator(".score, .list b")).to_have_text(["1 / 3", "0 / 2", "1 / 1"])
@@ -205,3 +234,97 @@ def test_progress_at_a_glance(pupil, chat, clock, version, context, words):
     glance.shows(f"{pupil.call('get_progress')['outlook']['expected']:.0%}")
     expect(glance.widget.locator("dd")).to_have_text(["导数", "Integrals"])
     glance.look("all")
+
+
+@pytest.mark.uses_model
+def test_answers_that_wait_are_shown_apart_until_the_tutor_has_judged(pupil, chat, model):
+    model.is_broken = True
+    pupil.api.new_path()
+    questions = [choice(1), choice(2), {"point": "Limits", "question": "Why?", "answer": "It tends to a value"}]
+    quiz = chat(pupil, "start_check", {"questions": questions, "shuffle": False, "confirm": True})
+    quiz.widget.locator(".option", has_text="2").first.click()
+    quiz.shows("Correct")
+    quiz.key("Enter")
+    quiz.page.keyboard.press("Enter")
+    quiz.widget.get_by_label("I had help").check()
+    quiz.widget.locator(".option", has_text="3").first.click()
+    quiz.press("Next")
+    quiz.widget.locator("textarea").fill("It gets close")
+    quiz.press("Check")
+    quiz.press("See the score")
+    quiz.shows("1 / 2", ".score")
+    quiz.shows("not in the score yet: 1")
+    quiz.look("waiting")
+    assert quiz.page.evaluate("host.messages") == [
+        "I have finished the quiz. Please judge the answers that are waiting."
+    ]
+    (waiting,) = pupil.call("start_session")["awaiting_judgement"]
+    verdict = {"question_id": waiting["question_ids"][0], "judged": "correct"}
+    pupil.write("answer_check", check_id=waiting["check_id"], answers=[verdict])
+    expect(quiz.widget.locator(".score")).to_have_text("2 / 3", timeout=15_000)
+
+
+def test_a_subject_that_is_unknown_or_empty_does_not_look_finished(pupil, chat):
+    pupil.write("set_study_goal", subject="Calculus", goal="Pass")
+    for tool in ("show_cards", "show_progress"):
+        chat(pupil, tool, {"subject": "Calclus"}).shows("no subject of this name")
+    chat(pupil, "show_cards", {"subject": "Calculus"}, locale="zh").shows("还没有卡片")
+
+
+def test_a_picture_is_shown_a_sound_can_be_played_and_what_is_wide_can_be_read(pupil, chat, tmp_path):
+    program = """
+import io, wave
+with wave.open(sound := io.BytesIO(), "wb") as file:
+    file.setparams((1, 2, 8000, 0, "NONE", ""))
+    file.writeframes(bytes(160_000))
+col.media.write_data("map.png", bytes.fromhex(sent["picture"]))
+col.media.write_data("say.wav", sound.getvalue())
+add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]<br>" + sent["wide"])
+"""
+    wide = "\\(" + " + ".join(f"a_{number}x^{number}" for number in range(10)) + "\\)<br>peace<br>שלום!"
+    imported(pupil, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex(), wide=wide), "a.apkg")
+    round_ = chat(pupil, "show_cards")
+    expect(round_.widget.locator("img")).to_have_js_property("naturalWidth", 1)
+    round_.press("Show answer")
+    round_.widget.locator("audio[src]").evaluate("it => it.play()")
+    expect(round_.widget.locator("audio")).to_have_js_property("duration", 10)
+    assert round_.widget.locator(".back .text").evaluate("it => it.scrollWidth <= it.clientWidth")
+    round_.look("media")
+
+
+def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(pupil, chat, clock, state):
+    pupil.write("log_cards", subject="Words", cards=cards(*(f"word {number}" for number in range(8))))
+    pupil.write("set_study_goal", new_cards_per_day=3)
+    mishaps, meant = itertools.cycle(["double tap", "miss", "lost reply", "reload", "undo", "delete", "none"]), []
+
+    def answer(round_, mishap):
+        front = round_.widget.locator(".card > .text").inner_text()
+        round_.double_tap("Show answer")
+        round_.shows(f"{front} means")
+        if mishap == "delete" and not any(each.startswith("deleted") for each, _ in meant):
+            pupil.write("edit_card", card=front, delete=True)
+            meant.append((f"deleted {front}", None))
+            return round_.press("Knew it")
+        if mishap in ("lost reply", "undo"):
+            round_.page.evaluate("host.lostReplies = 1")
+            round_.press("With help")
+            round_.press("Try again")
+            round_.press("Undo")
+        meant.append((front, "missed" if mishap == "miss" else "free"))
+        round_.double_tap("Missed" if mishap == "miss" else "Knew it")
+        expect(round_.widget.locator(".back")).to_have_count(0)
+        return round_.redraw() if mishap == "reload" else None
+
+    for _ in range(7):
+        round_ = chat(pupil, "show_cards", {"limit": 3})
+        while "done for today" not in (text := round_.widget.locator("main").inner_text()):
+            round_.press("Next round") if "Next round" in text else answer(round_, next(mishaps))
+            expect(round_.widget.locator("main")).to_have_attribute("aria-busy", "false")
+        promised = re.search("Cards tomorrow: ([0-9]+)|$", text)[1] or 0
+        clock.advance(86400)
+        assert pupil.call("show_cards")["due_in_all"] == int(promised)
+    stored = rows(
+        state,
+        "SELECT front, result FROM reviews JOIN items ON items.id = item_id WHERE NOT is_void ORDER BY reviews.id",
+    )
+    assert (stored, len(stored) > 12) == ([each for each in meant if each[1]], True)

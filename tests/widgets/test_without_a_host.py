@@ -22,8 +22,15 @@ from tests.study.test_loop import MISTAKE, cards
         ("if a:\n  b", "if a:<br>\n\xa0\xa0b"),
         ("```\n  $x_1$ <b>\n```", "<pre><code>  $x_1$ &lt;b&gt;\n</code></pre>"),
         ("![a](b) [c](d) <i>", "![a](b) [c](d) &lt;i&gt;"),
-        ("$\\frac{1}{$ and $\\ce{H2O}$", "<code>$\\frac{1}{$</code> and <code>$\\ce{H2O}$</code>"),
-        ("# Title", "<p><strong>Title</strong></p>"),
+        ("$\\frac{1}{$ and $\\nosuch$", "<code>$\\frac{1}{$</code> and <code>$\\nosuch$</code>"),
+        ("# Title\ntext", "<p><strong>Title</strong></p><p>text</p>"),
+        *((each, html.escape(each)) for each in ("1945.", "24. Dezember", "> 0", ">= 3", "+", "-", "# of roots")),
+        ("1945.\n> 0\n- 3", "1945.<br>\n&gt; 0<br>\n- 3"),
+        ("export PATH=$HOME/bin:$PATH", "export PATH=$HOME/bin:$PATH"),
+        ("**注意：**这是重点", "<strong>注意：</strong>这是重点"),
+        ("x<sub>1</sub>q<sup>T</sup>", "x<sub>1</sub>q<sup>T</sup>"),
+        ("<ruby>駅<rt>えき</rt></ruby>", "<ruby>駅<rt>えき</rt></ruby>"),
+        ("[the rule](https://example.org/a)", "the rule <small>(example.org)</small>"),
     ],
 )
 def test_markdown(text, drawn):
@@ -34,7 +41,9 @@ def test_markdown(text, drawn):
     "text",
     ["是$a_1*b_1$吗", "so \\(x<y\\) holds", "so \\[x^2\\] holds",
      "$$\n\\begin{aligned}a &= 1\\\\\n- b &= 2\\end{aligned}\n$$",
-     "$\\text{速度} = \\boxed{\\sqrt{2}}$", "| $x$ |\n|:-:|\n| 1 |"],
+     "$\\text{速度} = \\boxed{\\sqrt{2}}$", "| $x$ |\n|:-:|\n| 1 |", "$ x^2 $", "\\ce{2H2 + O2 -> 2H2O}",
+     "\\(\\newcommand{\\R}{\\mathbb{R}}\\)\\(x \\in \\R\\)", "[latex]\\textbf{So} $x$[/latex]", "$\\abs{x} \\large y$",
+     "$\\sum_{\\substack{i\\\\j}} \\begin{smallmatrix}1\\end{smallmatrix}$"],
 )  # fmt: skip
 def test_maths(text):
     drawn = rendered(text)
@@ -42,7 +51,21 @@ def test_maths(text):
 
 
 def test_a_functions_name_stands_apart():
-    assert re.sub("<[^>]*>", "", re.sub("<mspace[^>]*>", " ", rendered(r"$6x\cos x + \sin(x)$"))) == "6x cos x+sin(x)"
+    assert re.search(r"<mspace[^>]*><mi>cos</mi>|<mo [^>]*lspace[^>]*>cos</mo>", rendered(r"$6x\cos x$"))
+
+
+def test_a_card_from_anki_has_no_dollar_maths():
+    assert rendered("$x$ or $y$", has_dollar_maths=False) == "$x$ or $y$"
+
+
+# Without the pairs that are meant as markup.
+PLAIN = st.text("ab1 9.)(-+>=<#_~|[]!&;:/^%水א'\"{}", max_size=12)
+
+
+@given(PLAIN, st.sampled_from(["", "*", "$", "`", "\\"]), PLAIN)
+def test_nothing_of_a_plain_line_is_lost(before, sign, after):
+    text = before + sign + after
+    assert html.unescape(rendered(text)) == text
 
 
 class Markup(HTMLParser):
@@ -69,7 +92,7 @@ def test_stored_text_stays_inert(text, frame):
 
 def test_both_languages_have_every_word():
     words = tomllib.loads((files("deeptutor_mcp.widgets") / "words.toml").read_text())
-    assert words["en"].keys() == words["zh"].keys()
+    assert (words["en"].keys(), words["en"]["errors"].keys()) == (words["zh"].keys(), words["zh"]["errors"].keys())
 
 
 def test_the_text_is_enough_alone_and_holds_no_back(pupil, clock):

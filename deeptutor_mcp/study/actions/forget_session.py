@@ -1,6 +1,7 @@
 """Erases a session, an import or a whole subject, here, in DeepTutor and in the search index."""
 
 import asyncio
+import shutil
 from collections import Counter
 from functools import partial
 
@@ -11,6 +12,8 @@ from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.records import transcript_of
 from deeptutor_mcp.study.ledger.sittings import count_finished, sittings_of_session
+from deeptutor_mcp.study.material.uploads import waiting_folder
+from deeptutor_mcp.study.media_files import tidy_up
 from deeptutor_mcp.study.model import Subject, TranscriptPart
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget, forget_subject, sessions_of_subject
 from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
@@ -36,9 +39,11 @@ async def forget_everywhere(opened: StudyCall, session: str) -> Reply:
         counts = {"cards_removed": len(done.removed), "cards_kept": len(done.kept)}
         return {"removed": done.removed[:MAX_LISTED], "kept": done.kept[:MAX_LISTED]} | counts
 
-    return await _after_erasing(
-        opened, await opened.commit(erase), done, "Reviews of cards stay, because DeepTutor cannot undo them."
-    )
+    receipt = await opened.commit(erase)
+    waiting = waiting_folder(opened.call.runtime.settings.state_dir, opened.call.scope, session)
+    await asyncio.to_thread(shutil.rmtree, waiting, ignore_errors=True)
+    what_stays = "What it updated stays." if is_import_id(session) else "Reviews of cards stay."
+    return await _after_erasing(opened, receipt, done, what_stays)
 
 
 async def delete_subject(opened: StudyCall, name: str) -> Reply:
@@ -68,6 +73,7 @@ async def delete_subject(opened: StudyCall, name: str) -> Reply:
 
 async def _after_erasing(opened: StudyCall, receipt: Reply, done: Forgotten, what_stays: str) -> Reply:
     call, receipt = opened.call, receipt | {"memory_facts": []}
+    await tidy_up(opened)
     for kind, titles in done.indexed.items():
         await asyncio.to_thread(erase_everywhere, call.runtime.settings.state_dir, kind, titles)
     notices = [what_stays]

@@ -3,7 +3,9 @@
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.study.ids import new_session_id
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import has_items_to_purge
 from deeptutor_mcp.study.ledger.subjects import next_start, save_session
+from deeptutor_mcp.study.media_files import tidy_up
 from deeptutor_mcp.study.model import Session
 from deeptutor_mcp.study.reports.briefing import briefing
 from deeptutor_mcp.study.study_call import Reply, StudyCall
@@ -36,6 +38,8 @@ async def start(opened: StudyCall) -> Reply:
         await opened.note(open_session)
         advice = f"You can teach without a briefing: what you save with the session_id {session_id} is queued."
         raise ToolError(error.code, f"{error.message} {advice}") from None
+    if await opened.read(lambda book: has_items_to_purge(book, opened.now)):
+        await tidy_up(opened)
     reply = await briefing(opened, subject, session_id)
     if "did_you_mean" in reply or (not name and {"courses", "paths"} & reply.keys()):
         # Another start will probably follow, and this one must not then pass for a second chat.

@@ -3,18 +3,22 @@
 from typing import Any, NamedTuple
 
 from deeptutor_mcp.study.cards.lookup import live_cards_like
+from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ids import new_item_key
+from deeptutor_mcp.study.ids import digest, new_item_key
 from deeptutor_mcp.study.inputs import NewCard
 from deeptutor_mcp.study.ledger.items import save_item
 from deeptutor_mcp.study.model import Item, Kind, Sitting
 from deeptutor_mcp.study.sitting import current_sitting
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text, loose
+from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import trimmed
 
 # More cards than this in one call are an import.
 MOST_IN_A_CONVERSATION = 20
+
+_NEAR_TWIN = "A near_twin was there already. If it is the same card, delete the new one."
 
 
 class _Sides(NamedTuple):
@@ -23,6 +27,7 @@ class _Sides(NamedTuple):
     example: str
     # Two words can have one meaning, and two sentences the same blank, so its front alone does not name it.
     is_derived: bool = False
+    ordinal: int = 0
 
 
 def new_item(study: Study, kind: Kind, front: str, back: str, sitting: Sitting | None) -> Item:
@@ -43,7 +48,8 @@ def new_item(study: Study, kind: Kind, front: str, back: str, sitting: Sitting |
 
 def add_cards(study: Study, cards: list[NewCard], sitting: Sitting | None = None) -> dict[str, Any]:
     """Add cards and return the receipt."""
-    added, already_there = [], []
+    added: list[dict[str, Any]] = []
+    already_there, before = [], SpokenIndex(study)
     for card, sides in [(each, sides) for each in cards for sides in _sides_of(each)]:
         if stored := _same_card(sides, live_cards_like(study, sides.front)):
             kept = {"kept_back": stored.back} if loose(stored.back) != loose(sides.back) else {}
@@ -52,10 +58,16 @@ def add_cards(study: Study, cards: list[NewCard], sitting: Sitting | None = None
         sitting = sitting or current_sitting(study, is_practice=False)
         item = new_item(study, "card", trimmed(sides.front), sides.back, sitting)
         item.note, item.tags = trimmed(sides.example), distinct(card.tags or ())
+        if card.reverse or has_cloze(card.front):
+            item.note_id, item.ordinal = digest(study.subject.id, card.front, card.back), sides.ordinal
+            item.cloze = "" if card.reverse else card.front
         item.came_in_bulk = len(cards) > MOST_IN_A_CONVERSATION
         save_item(study.book, item)
         added.append({"id": item.public_id, "front": item.front})
-    return {"added": added, "already_there": already_there}
+        if not sides.is_derived and (twin := before.twin_of(item.front, item.back)):
+            added[-1]["near_twin"] = {"id": twin.public_id, "front": in_words(twin.front)}
+    notice = {"notice": _NEAR_TWIN} if any("near_twin" in each for each in added) else {}
+    return {"added": added, "already_there": already_there} | notice
 
 
 def _sides_of(card: NewCard) -> list[_Sides]:
@@ -63,8 +75,8 @@ def _sides_of(card: NewCard) -> list[_Sides]:
     if has_cloze(card.front):
         # As in Anki, a back is only a remark.
         remarks = "\n".join(filter(None, (back, example)))
-        return [_Sides(*sides, remarks, is_derived=True) for sides in cloze_cards(card.front)]
-    reverse = [_Sides(back, card.front, example, is_derived=True)] if card.reverse else []
+        return [_Sides(*sides, remarks, True, number - 1) for number, sides in cloze_cards(card.front).items()]
+    reverse = [_Sides(back, card.front, example, is_derived=True, ordinal=1)] if card.reverse else []
     return [_Sides(card.front, back, example), *reverse]
 
 

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 from deeptutor_mcp.study.cards.focus import FocusPlan
 from deeptutor_mcp.study.cards.last_review import cards_for, last_review_of
+from deeptutor_mcp.study.cards.siblings import one_of_each_note, todays_cards
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.items import begun_on
+from deeptutor_mcp.study.ledger.items import begun_on, tag_key, tag_keys
 from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.study.scheduler import AFTER_A_MISS_SECONDS
 
 # How soon a new card is asked: added today in a session, added today with no session id, or any other.
 _TALKED_OF, _ADDED_TODAY, _BACKLOG = range(3)
+# With more reviews due than this, new cards wait.
+MOST_REVIEWS_BEFORE_NEW = 6
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,6 @@ class Due:
     # Today's share of the last review before a deadline.
     last_review: list[Item]
 
-    @property
-    def cards(self) -> list[Item]:
-        return without_repeats([*self.first, *self.reviews, *self.last_review, *self.new])
-
 
 def without_repeats(items: Iterable[Item]) -> list[Item]:
     return list({each.id: each for each in items}.values())
@@ -42,35 +41,55 @@ def without_repeats(items: Iterable[Item]) -> list[Item]:
 def due_counts(study: Study, tag: str | None = None) -> dict[str, int]:
     if study.subject.is_archived:
         return {"reviews": 0, "mistakes": 0, "new_cards": 0}
-    cards, mistakes = (Pile(study.book, study.subject.id, kind, tag) for kind in ("card", "mistake"))
+    cards, mistakes = todays_cards(study, tag), Pile(study.book, study.subject.id, "mistake", tag)
     waiting, ration = cards.count_waiting(), _ration_left(study)
     counts = {"reviews": cards.count_due(study.now), "mistakes": mistakes.count_due(study.now), "new_cards": waiting}
     if (last := last_review_of(study)) and last.today and tag is None:
         counts["last_review"] = last.today
-    return counts | ({"new_cards_today": ration} if ration is not None and ration < waiting else {})
+    if ration is not None and ration < waiting:
+        counts["new_cards_today"] = ration
+    soon = {"now": study.now, "soon": study.now + AFTER_A_MISS_SECONDS}
+    new_with_media = cards.count("needs_media = 1 AND +is_waiting")
+    optional = {
+        # Missed a few minutes ago.
+        "coming_back": sum(
+            each.count("due_at > :now AND due_at <= :soon AND +status = 'shaky'", **soon) for each in (cards, mistakes)
+        ),
+        "needs_picture_or_sound": cards.count("needs_media = 1 AND +due_at <= :now", now=study.now)
+        + min(new_with_media, counts.get("new_cards_today", waiting)),
+    }
+    return counts | {name: count for name, count in optional.items() if count}
 
 
-def due_in_subject(study: Study, plan: FocusPlan, most: int, tag: str | None = None) -> Due:
-    """Each list has `most` items beyond the focus cards, if there are so many."""
+def due_in_subject(
+    study: Study, plan: FocusPlan, most: int, tag: str | None = None, *, in_words_only: bool = True
+) -> Due:
+    """Each list has at least `most` items beyond the focus cards, if there are so many."""
     if study.subject.is_archived:
         return Due([], [], [], [], [])
-    cards, mistakes = (Pile(study.book, study.subject.id, kind, tag) for kind in ("card", "mistake"))
-    in_focus = [card for card in plan.in_focus if tag is None or normal(tag) in map(normal, card.tags)]
-    most += len(in_focus)
+    cards = todays_cards(study, tag, in_words_only=in_words_only)
+    mistakes = Pile(study.book, study.subject.id, "mistake", tag)
+    in_focus = [
+        card
+        for card in plan.in_focus
+        if card.id not in cards.without and (tag is None or tag_key(tag) in tag_keys(card))
+    ]
+    # Of two cards of one note, only one is asked.
+    most = 2 * most + len(in_focus)
     chosen = {place.card for place in plan.focus.places if place.is_chosen}
     candidates = [*(card for card in in_focus if card.is_waiting), *cards.talked_of_on(study.today, 1000)]
     waiting = sorted(
         without_repeats([*candidates, *cards.waiting(most)]),
         key=lambda card: (card.id not in chosen, _rank(study, card), card not in in_focus, card.id),
     )
-    new = waiting[: _ration_left(study)]
+    new = one_of_each_note(waiting)[: _ration_left(study)]
     first = [card for card in in_focus if not card.is_waiting or card in new]
     for place, card in enumerate(first):
         if card.is_waiting and card.id not in chosen and _rank(study, card) == _BACKLOG:
             first[place:place] = [each for each in new if _rank(study, each) != _BACKLOG]
             break
     last = last_review_of(study)
-    once_more = cards_for(study, last, min(most, last.today), tag) if last else []
+    once_more = cards_for(study, cards, last, min(most, last.today)) if last else []
     return Due(without_repeats(first), cards.due(study.now, most), new, mistakes.due(study.now, most), once_more)
 
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards import lookup
+from deeptutor_mcp.study.cards.bulk_editing import HOW_TO_UNDO
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.items import (
+    DELETED_SECONDS_KEPT,
     cards_like,
     delete_item,
     edited_by,
@@ -14,10 +16,12 @@ from deeptutor_mcp.study.ledger.items import (
     item_by_public_id,
     note_edit,
     save_item,
+    tag_key,
 )
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text
+from deeptutor_mcp.text.media_marks import in_words, keeping_media
 from deeptutor_mcp.text.spacing import trimmed
 
 
@@ -40,7 +44,17 @@ def delete_card(study: Study, name: str, *, is_subject_named: bool) -> dict[str,
         )
     if item.deleted_at is None:
         delete_item(study.book, item, study.now)
-    return {"subject": home.subject.name, "id": item.public_id, "front": item.front, "deleted": True}
+    receipt = {"subject": home.subject.name, "id": item.public_id, "front": in_words(item.front), "deleted": True}
+    return receipt | {"notice": HOW_TO_UNDO}
+
+
+def card_to_restore(study: Study, name: str) -> list[Item]:
+    """A repeat finds it back in its place."""
+    item = _deleted_as(study, name) or lookup.find_exactly(study, name, is_subject_named=False)
+    if item is None or (item.deleted_at or study.now) < study.now - DELETED_SECONDS_KEPT:
+        advice = "list_cards with the status deleted shows what can be brought back."
+        raise ToolError(Code.NOT_FOUND, f"No deleted card is called {shown(name)}. {advice}", "card")
+    return [_ours(item)]
 
 
 def edit_card(
@@ -52,9 +66,7 @@ def edit_card(
     home = target or study.home_of(item)
     if item.kind == "card" and changes.get("misconception"):
         raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a misconception.")
-    item.front, item.back = _sides(item, changes)
-    item.note = trimmed(changes.get("example", item.note))
-    item.tags = distinct(changes.get("tags", item.tags))
+    _reword(item, changes, study.now)
     item.is_suspended = changes.get("suspended", item.is_suspended)
     item.misconception = changes.get("misconception", item.misconception)
     item.subject_id = home.subject.id
@@ -93,15 +105,32 @@ def _ours(item: Item) -> Item:
     return item
 
 
-def _sides(item: Item, changes: dict[str, Any]) -> tuple[str, str]:
-    front = changes.get("front")
-    if not (front and item.kind == "card" and has_cloze(front)):
-        return trimmed(front) if front else item.front, changes.get("back", item.back)
-    try:
-        (sides,) = cloze_cards(front)
-    except ValueError:
-        raise invalid("front", "One card has one cloze number, closed with }}. Add others with log_cards.") from None
-    return sides
+def _reword(item: Item, changes: dict[str, Any], now: float) -> None:
+    """A model never sees a card's pictures and sounds, so they stay."""
+    front, back = trimmed(changes.get("front") or item.front), changes.get("back", item.back)
+    cloze = front if changes.get("front") and item.kind == "card" and has_cloze(front) else ""
+    if cloze:
+        try:
+            ((number, (front, back)),) = cloze_cards(cloze).items()
+        except ValueError:
+            raise invalid(
+                "front", "One card has one cloze number, closed with }}. Add others with log_cards."
+            ) from None
+    removed = set(map(tag_key, changes.get("remove_tags", ())))
+    wanted = {
+        "front": keeping_media(item.front, front),
+        "back": keeping_media(item.back, back),
+        "note": trimmed(changes["example"] and keeping_media(item.note, changes["example"]))
+        if "example" in changes
+        else item.note,
+        "tags": distinct(tag for tag in changes.get("tags", item.tags) if tag_key(tag) not in removed),
+    }
+    for name, value in wanted.items():
+        if value != getattr(item, name):
+            setattr(item, name, value)
+            item.note_change(name, now)
+    if cloze and not item.anki:
+        item.cloze, item.note_id, item.ordinal = cloze, item.key, number - 1
 
 
 def _refuse_a_twin(home: Study, card: Item) -> None:

@@ -36,7 +36,7 @@ class FocusPlan:
 
 def focus_inputs(study: Study, also: Sequence[int] = ()) -> FocusInputs:
     book, subject, goal = study.book, study.subject, study.goal
-    pile, focus = Pile(book, subject.id, "card"), subject.focus
+    pile, focus = Pile(book, subject.id, "card", in_words_only=True), subject.focus
     named = items_by_id(book, [*(place.card for place in focus.places), *focus.queued, *also])
     cards = [*pile.waiting(CANDIDATES), *pile.shaky(CANDIDATES), *named]
     rotation = min(goal.rotation_sessions or DEFAULT_ROTATION, 1000)

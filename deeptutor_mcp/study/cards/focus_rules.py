@@ -30,7 +30,9 @@ class FocusInputs:
         return FocusPlace(card=card, since=self.latest, is_chosen=is_chosen)
 
     def is_eligible(self, card: int) -> bool:
-        return card in self.cards and not (self.cards[card].is_moved_on or self.cards[card].is_suspended)
+        """The focus is practised in talk, where no picture can be shown."""
+        item = self.cards.get(card)
+        return item is not None and not (item.is_moved_on or item.is_suspended or item.needs_media)
 
 
 def follow_category(focus: Focus, filed: Sequence[int], inputs: FocusInputs) -> Focus:

@@ -41,7 +41,7 @@ def last_review_of(study: Study) -> LastReview | None:
     return LastReview(days, left, began_at, max(0, share))
 
 
-def cards_for(study: Study, review: LastReview, most: int, tag: str | None = None) -> list[Item]:
+def cards_for(study: Study, pile: Pile, review: LastReview, most: int) -> list[Item]:
     """The best known first, so that the weakest are the freshest on the day."""
-    pile, order = Pile(study.book, study.subject.id, "card", tag), "ORDER BY due_at DESC, id LIMIT :most"
+    order = "ORDER BY due_at DESC, id LIMIT :most"
     return pile.where(_LEFT, order, now=study.now, since=review.began_at, most=most)

@@ -5,28 +5,48 @@ from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import DAY_SECONDS
-from deeptutor_mcp.study.ids import is_number
-from deeptutor_mcp.study.ledger.items import ITEMS, cards_like, item_by_public_id
+from deeptutor_mcp.study.ids import is_local_id, is_number
+from deeptutor_mcp.study.ledger.items import ITEMS, cards_like, cards_like_in_any_subject, item_by_public_id
 from deeptutor_mcp.study.ledger.learners import learner_of
 from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.text.cloze import filled
 from deeptutor_mcp.text.likeness import is_alike, is_same_text
+from deeptutor_mcp.text.media_marks import in_words, without_media
 
 MAX_CANDIDATES = 10
 
 
 def card_view(item: Item, *, with_answer: bool) -> dict[str, Any]:
-    view: dict[str, Any] = {"id": item.public_id, "front": item.front, "status": item.status.value}
+    view: dict[str, Any] = {"id": item.public_id, "front": in_words(item.front), "status": item.status.value}
+    view |= item.sense | ({"suspended": True} if item.is_suspended else {})
     if item.options:
         view["options"] = item.options
     if with_answer:
-        view["back"] = item.back
-        if item.kind == "card" and item.note:
-            view["example"] = item.note
+        view["back"] = in_words(item.back)
+        if item.kind == "card" and without_media(item.note):
+            view["example"] = in_words(item.note)
         if item.tags:
             view["tags"] = list(item.tags)
     return view
+
+
+def whole_card_view(item: Item) -> dict[str, Any]:
+    """For the widget and the page, which show pictures, a mistake's explanation, and a cloze with its blanks filled."""
+    texts = {
+        "front": item.front,
+        "back": item.back,
+        "example": item.note,
+        "filled": item.cloze if item.anki else filled(item.cloze),
+    }
+    marks = {"is_from_anki": item.anki is not None, "is_mistake": item.kind == "mistake"}
+    return (
+        card_view(item, with_answer=False)
+        | {name: text for name, text in texts.items() if text or name == "back"}
+        | marks
+    )
 
 
 def due_at_view(study: Study, item: Item) -> dict[str, str | None]:
@@ -50,10 +70,8 @@ def live_cards_like(study: Study, front: str) -> list[Item]:
 
 def find_item(study: Study, name: str, *, is_subject_named: bool) -> Item:
     """The subject's card with that front, or any item with that id: a mistake is practised in the same way."""
-    item = find_exactly(study, name, is_subject_named=is_subject_named) or _find_loosely(study, name)
-    if item is None:
-        raise no_such_card(study, name)
-    return item
+    exact = find_exactly(study, name, is_subject_named=is_subject_named)
+    return exact or _find_loosely(study, name) or _find_as_spoken(study, name)
 
 
 def find_exactly(study: Study, name: str, *, is_subject_named: bool) -> Item | None:
@@ -71,9 +89,21 @@ def find_exactly(study: Study, name: str, *, is_subject_named: bool) -> Item | N
     return by_front or by_id
 
 
-def no_such_card(study: Study, name: str) -> ToolError:
-    advice = "Use its id from get_due_cards, which works in any subject. If it is a new card, add it first."
-    if not learner_of(study.book).is_pulled:
+def no_such_card(study: Study, name: str, spoken: SpokenIndex | None = None) -> ToolError:
+    """It offers the nearest cards, and any with that front in another subject."""
+    read_as, front = split_name(name)
+    is_an_id = read_as == "id" or is_local_id(front)
+    elsewhere = [] if is_an_id else cards_like_in_any_subject(study.book, front)
+    nearest = [] if is_an_id or is_number(front) else (spoken or SpokenIndex(study)).nearest(front)
+    advice = "list_cards gives ids, which work in any subject. If it is a new card, add it first."
+    if elsewhere or nearest:
+        others = [
+            f"{_named(card)} in {shown(study.home_of(card).subject.name)}"
+            for card in elsewhere[:MAX_CANDIDATES]
+            if card not in nearest
+        ]
+        advice = f"Nearest: {'; '.join([*others, *map(_named, nearest)])}. If one of these is meant, send its id."
+    elif not learner_of(study.book).is_pulled:
         advice = (
             "Not all of DeepTutor's cards have been read yet, so try again once DeepTutor has answered for a minute."
         )
@@ -81,13 +111,32 @@ def no_such_card(study: Study, name: str) -> ToolError:
 
 
 def could_mean(name: str, candidates: list[Item]) -> ToolError:
-    listed = "; ".join(f"{shown(card.front)} (id:{card.public_id})" for card in candidates[:MAX_CANDIDATES])
+    listed = "; ".join(map(_named, candidates[:MAX_CANDIDATES]))
     return invalid("card", f"{shown(name)} could mean: {listed}. Nothing was changed. Call again with an id.")
+
+
+def _named(card: Item) -> str:
+    """With its back, since two cards can have one front."""
+    return f"{shown(in_words(card.front))} (id:{card.public_id}) = {shown(in_words(card.back)[:40])}"
+
+
+def _find_as_spoken(study: Study, name: str) -> Item:
+    """The one card that holds the words. The reply names it by its whole front."""
+    read_as, front = split_name(name)
+    if read_as == "id":
+        raise no_such_card(study, name)
+    spoken = SpokenIndex(study)
+    holding = spoken.holding(front)
+    if len(holding) > 1:
+        raise could_mean(front, holding)
+    if not holding:
+        raise no_such_card(study, name, spoken)
+    return holding[0]
 
 
 def _with_front(study: Study, front: str) -> Item | None:
     """Many blanks can look the same."""
-    same = [each for each in live_cards_like(study, front) if is_same_text(each.front, front)]
+    same = [each for each in live_cards_like(study, front) if is_same_text(in_words(each.front), front)]
     if len(same) > 1:
         raise could_mean(front, same)
     return next(iter(same), None)
@@ -96,7 +145,7 @@ def _with_front(study: Study, front: str) -> Item | None:
 def _find_loosely(study: Study, name: str) -> Item | None:
     read_as, front = split_name(name)
     found = live_cards_like(study, front) if read_as != "id" and front.strip() else []
-    if len(found) > 1 or (found and not is_alike(found[0].front, front)):
+    if len(found) > 1 or (found and not is_alike(in_words(found[0].front), front)):
         raise could_mean(front, found)
     return next(iter(found), None)
 

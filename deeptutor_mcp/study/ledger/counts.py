@@ -1,6 +1,6 @@
 """Counts of items, and the few to ask next. Each is answered from an index, however long the history."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
 
@@ -21,6 +21,9 @@ class Pile:
     subject_id: str
     kind: Kind
     tag: str | None = None
+    # Without the cards that need a picture or a sound.
+    in_words_only: bool = False
+    without: Collection[int] = ()
 
     def count(self, condition: str = "true", **values: object) -> int:
         return ITEMS.count(self.book, self._with(condition), **self._values, **values)
@@ -53,7 +56,8 @@ class Pile:
         return self.where(condition, "ORDER BY id LIMIT :most", most=most)
 
     def count_by_status(self) -> dict[Status, int]:
-        return {status: self.count("status = :status", status=status.value) for status in Status}
+        """Without suspended cards."""
+        return {status: self.count("status = :status AND NOT is_suspended", status=status.value) for status in Status}
 
     def evenly_spread(self, condition: str, step: int) -> list[Item]:
         """Every so manyth, by due date."""
@@ -67,11 +71,23 @@ class Pile:
         return self.book.column(query, **self._values, **values)
 
     def _with(self, condition: str) -> str:
-        return f"{IN_SUBJECT} AND ({condition})" + (" AND instr(tag_keys, :tag)" if self.tag else "")
+        parts = (
+            IN_SUBJECT,
+            f"({condition})",
+            self.tag and "instr(tag_keys, :tag)",
+            self.in_words_only and "NOT needs_media",
+            self.without and "id NOT IN (SELECT value FROM json_each(:without))",
+        )
+        return " AND ".join(str(each) for each in parts if each)
 
     @property
     def _values(self) -> dict[str, object]:
-        return {"subject": self.subject_id, "kind": self.kind, "tag": self.tag and tag_key(self.tag)}
+        return {
+            "subject": self.subject_id,
+            "kind": self.kind,
+            "tag": self.tag and tag_key(self.tag),
+            "without": as_list(self.without),
+        }
 
 
 def due_times(book: Book, subject_id: str) -> list[tuple[float, int]]:
@@ -84,8 +100,21 @@ def due_times(book: Book, subject_id: str) -> list[tuple[float, int]]:
 
 
 def review_times(book: Book, since: float) -> list[float]:
-    query = "SELECT at FROM reviews WHERE learner = :learner AND at >= :since AND source != 'snapshot' AND NOT is_void"
-    return book.column(query, since=since)
+    made_here = "source IN ('chat', 'deeptutor') AND NOT is_void"
+    return book.column(f"SELECT at FROM reviews WHERE learner = :learner AND at >= :since AND {made_here}", since=since)
+
+
+def count_due_reviews(book: Book, subject_id: str, since: float, until: float) -> tuple[int, int]:
+    """How many reviews of the subject's cards were due ones, and how many of those were not missed."""
+    reviews, recalled = book.run(
+        "SELECT count(*), total(result != 'missed') FROM reviews CROSS JOIN items ON items.id = item_id "
+        "WHERE reviews.learner = :learner AND at >= :since AND at < :until AND was_due AND NOT is_void "
+        "AND source != 'snapshot' AND subject_id = :subject AND kind = 'card'",
+        subject=subject_id,
+        since=since,
+        until=until,
+    ).fetchone()
+    return reviews, int(recalled)
 
 
 def count_misconceptions(book: Book, subject_id: str) -> tuple[int, int]:

@@ -6,20 +6,24 @@ from datetime import date
 from deeptutor_mcp.study import scheduler
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import digest, is_local_id, is_number
+from deeptutor_mcp.study.ledger.anki_notes import erase_unused_notes
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, item_target, withdraw_untried
 from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
 from deeptutor_mcp.study.model import Item, Kind, Review
 from deeptutor_mcp.text.likeness import likeness_key, loose, normal
+from deeptutor_mcp.text.media_marks import in_words, media_in
 
 DELETED_DAYS_KEPT = 30
+DELETED_SECONDS_KEPT = DELETED_DAYS_KEPT * DAY_SECONDS
+MOST_TAG_LEVELS = 6
 # The start of each index that counts or orders a subject's items.
 IN_SUBJECT = "subject_id = :subject AND kind = :kind AND deleted_at IS NULL"
 
 
 def front_key(front: str) -> str:
     """The same for all fronts that match loosely."""
-    return digest(loose(front), length=12)
+    return digest(loose(in_words(front)), length=12)
 
 
 def group_key(item: Item) -> str | None:
@@ -30,7 +34,15 @@ def group_key(item: Item) -> str | None:
 
 
 def tag_key(tag: str) -> str:
-    return f"\n{normal(tag)}\n"
+    """Anki writes a space as an underscore."""
+    return f"\n{normal(tag.replace('_', ' '))}\n"
+
+
+def tag_keys(item: Item) -> str:
+    """A card tagged Spanish::Verbs::Past is found by any run of those levels, such as Spanish, or Verbs::Past."""
+    levels = (tag.split("::")[:MOST_TAG_LEVELS] for tag in item.tags)
+    runs = ("::".join(each[start:end]) for each in levels for end in range(len(each) + 1) for start in range(end))
+    return "".join(map(tag_key, dict.fromkeys((*item.tags, *runs))))
 
 
 ITEMS = Table(
@@ -47,7 +59,9 @@ ITEMS = Table(
         "lapses": lambda item: item.schedule.lapses,
         "front_key": lambda item: front_key(item.front),
         "group_key": group_key,
-        "tag_keys": lambda item: "".join(map(tag_key, item.tags)),
+        "tag_keys": tag_keys,
+        "media": lambda item: " ".join(media_in(item.front, item.back, item.note)),
+        "needs_media": lambda item: item.needs_media,
     },
 )
 REVIEWS = Table("reviews", Review, key=("id",))
@@ -64,7 +78,16 @@ def delete_item(book: Book, item: Item, now: float, lane: Lane = Lane.PROMPT) ->
     """Its row stays for a while, with its reviews, in case the deletion was not meant."""
     item.deleted_at = now
     save_item(book, item, lane)
-    ITEMS.delete(book, "deleted_at < :before", before=now - DELETED_DAYS_KEPT * DAY_SECONDS)
+
+
+def purge_deleted_items(book: Book, now: float) -> None:
+    """Those that can no longer be brought back, and the notes that have lost their last card."""
+    ITEMS.delete(book, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT)
+    erase_unused_notes(book)
+
+
+def has_items_to_purge(book: Book, now: float) -> bool:
+    return ITEMS.first(book, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT) is not None
 
 
 def erase_item(book: Book, item: Item, lane: Lane = Lane.PROMPT) -> None:
@@ -80,8 +103,11 @@ def item_by_id(book: Book, item_id: int | None) -> Item | None:
 
 def items_by_id(book: Book, ids: Iterable[int]) -> list[Item]:
     """In that order, without any that are deleted."""
-    found = (item_by_id(book, each) for each in ids)
-    return [item for item in found if item and item.deleted_at is None]
+    return [item for item in with_deleted(book, ids) if item.deleted_at is None]
+
+
+def with_deleted(book: Book, ids: Iterable[int]) -> list[Item]:
+    return [item for each in ids if (item := item_by_id(book, each))]
 
 
 def item_by_public_id(book: Book, public_id: str) -> Item | None:
@@ -107,6 +133,10 @@ def cards_like(book: Book, subject_id: str, front: str) -> list[Item]:
     # The plus keeps SQLite from choosing an index that begins with the subject.
     condition = "front_key = :key AND +subject_id = :subject AND kind = 'card'"
     return ITEMS.where(book, condition, "ORDER BY id", key=front_key(front), subject=subject_id)
+
+
+def cards_like_in_any_subject(book: Book, front: str) -> list[Item]:
+    return ITEMS.where(book, "front_key = :key AND +kind = 'card' AND +deleted_at IS NULL", key=front_key(front))
 
 
 def items_in(book: Book, subject_id: str, kind: Kind, most: int = -1) -> list[Item]:
@@ -143,6 +173,8 @@ def add_review(book: Book, item: Item, review: Review, now: float) -> None:
     place = len(reviews)
     while review.source != "chat" and place and review.at < reviews[place - 1].at <= now:
         place -= 1
+    earlier = scheduler.replay(reviews[:place])
+    review.was_due = earlier.is_due(review.at) and earlier.last_result != "missed"
     before = reviews[place - 1].position if place else 0
     review.position = before + (place == len(reviews))
     reviews.insert(place, REVIEWS.save(book, review))
@@ -153,9 +185,7 @@ def add_review(book: Book, item: Item, review: Review, now: float) -> None:
 
 def note_edit(book: Book, call: str, item: Item, now: float) -> None:
     """Remember which item a call meant. After the edit, the same words may fit another."""
-    book.run(
-        "DELETE FROM edits WHERE learner = :learner AND at < :before", before=now - DELETED_DAYS_KEPT * DAY_SECONDS
-    )
+    book.run("DELETE FROM edits WHERE learner = :learner AND at < :before", before=now - DELETED_SECONDS_KEPT)
     book.run("REPLACE INTO edits VALUES (:learner, :call, :item, :now)", call=call, item=item.id, now=now)
 
 

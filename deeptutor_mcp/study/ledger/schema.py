@@ -43,11 +43,12 @@ CREATE TABLE items (
     misconception TEXT NOT NULL, corrected INTEGER, hints_used INTEGER NOT NULL, path_id TEXT NOT NULL,
     point_id TEXT NOT NULL, is_marked_resolved INTEGER NOT NULL, client TEXT NOT NULL, session TEXT, sitting_id INTEGER,
     day TEXT NOT NULL, made_at REAL NOT NULL, came_in_bulk INTEGER NOT NULL, given_due_at REAL, schedule TEXT NOT NULL,
-    used_at REAL NOT NULL, deleted_at REAL,
+    used_at REAL NOT NULL, deleted_at REAL, sense TEXT NOT NULL, note_id TEXT NOT NULL, ordinal INTEGER NOT NULL,
+    cloze TEXT NOT NULL, anki TEXT, edited_at REAL NOT NULL,
     -- derived
     status TEXT NOT NULL, due_at REAL, is_waiting INTEGER NOT NULL, is_resolved INTEGER NOT NULL,
     is_open_mistake INTEGER NOT NULL, first_day TEXT, lapses INTEGER NOT NULL, front_key TEXT NOT NULL, group_key TEXT,
-    tag_keys TEXT NOT NULL
+    tag_keys TEXT NOT NULL, media TEXT NOT NULL, needs_media INTEGER NOT NULL
 );
 CREATE UNIQUE INDEX items_by_local_id ON items (learner, local_id);
 CREATE UNIQUE INDEX items_by_number ON items (learner, number);
@@ -57,10 +58,13 @@ CREATE INDEX items_by_front ON items (learner, front_key);
 CREATE INDEX items_by_session ON items (learner, session);
 CREATE INDEX items_by_sitting ON items (learner, sitting_id, kind);
 CREATE INDEX items_by_deletion ON items (learner, deleted_at) WHERE deleted_at IS NOT NULL;
+CREATE INDEX items_by_note ON items (learner, note_id) WHERE note_id != '';
+CREATE INDEX items_needing_media ON items (learner, subject_id, kind, deleted_at, needs_media) WHERE needs_media = 1;
 CREATE INDEX items_of_subject ON items (learner, subject_id, kind, deleted_at);
 CREATE INDEX items_by_due_date ON items (learner, subject_id, kind, deleted_at, due_at, used_at);
 CREATE INDEX items_by_use ON items (learner, subject_id, kind, deleted_at, used_at);
-CREATE INDEX items_by_status ON items (learner, subject_id, kind, deleted_at, status, is_waiting);
+CREATE INDEX items_by_status ON items (learner, subject_id, kind, deleted_at, status, is_waiting, is_suspended);
+CREATE INDEX items_often_missed ON items (learner, subject_id, kind, deleted_at, lapses) WHERE lapses >= 4;
 CREATE INDEX items_by_day ON items (learner, subject_id, kind, deleted_at, day);
 CREATE INDEX items_by_first_day ON items (learner, subject_id, kind, deleted_at, first_day);
 CREATE INDEX mistakes_by_group ON items (learner, subject_id, deleted_at, group_key, is_resolved)
@@ -73,11 +77,21 @@ CREATE TABLE reviews (
     id INTEGER PRIMARY KEY AUTOINCREMENT, learner INTEGER NOT NULL,
     item_id INTEGER NOT NULL REFERENCES items ON DELETE CASCADE, result TEXT, at REAL NOT NULL, calendar TEXT NOT NULL,
     source TEXT NOT NULL, snapshot TEXT, session TEXT, sitting_id INTEGER, position INTEGER NOT NULL,
-    is_void INTEGER NOT NULL
+    is_void INTEGER NOT NULL, anki_log TEXT, was_due INTEGER NOT NULL
 );
 CREATE INDEX reviews_in_order ON reviews (item_id, learner, position);
 CREATE INDEX reviews_by_sitting ON reviews (learner, sitting_id);
 CREATE INDEX reviews_by_time ON reviews (learner, at);
+
+CREATE TABLE anki_notes (
+    learner INTEGER NOT NULL, guid TEXT NOT NULL, note_type TEXT NOT NULL, fields TEXT NOT NULL,
+    modified_at REAL NOT NULL, media TEXT NOT NULL,
+    PRIMARY KEY (learner, guid)
+);
+CREATE TABLE anki_note_types (
+    learner INTEGER NOT NULL, key TEXT NOT NULL, definition TEXT NOT NULL,
+    PRIMARY KEY (learner, key)
+);
 
 CREATE TABLE edits (
     learner INTEGER NOT NULL, call TEXT NOT NULL, item_id INTEGER NOT NULL, at REAL NOT NULL,

@@ -8,6 +8,7 @@ from typing import Any
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.last_review import cards_for, last_review_of
 from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
 from deeptutor_mcp.study.planning.schedule import Plan, Row, lay_out
 from deeptutor_mcp.study.planning.tasks import MINUTES, ON_CARDS, Frame
@@ -85,7 +86,9 @@ def _with_ids(study: Study, plan: Plan, data: TopicData) -> Row:
     covered_from = max(last.began_at, study.now) if last and is_in_the_plan else math.inf
     lists = {
         "review_question": [item for item in due if item.kind != "card" or (item.due_at or 0) <= covered_from],
-        "last_review": [*cards_for(study, last, -1), *data.new_cards] if last else [],
+        "last_review": [*cards_for(study, Pile(study.book, study.subject.id, "card"), last, -1), *data.new_cards]
+        if last
+        else [],
         "learn_card": data.new_cards,
     }
     ids: dict[str, Iterator[str]] = {action: (item.public_id for item in items) for action, items in lists.items()}

@@ -1,6 +1,7 @@
 """What a model is told of the files that were added."""
 
 import time
+from collections import Counter
 from typing import Any
 
 from deeptutor_mcp.decks.reasons import Reason
@@ -9,9 +10,15 @@ from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.study_call import StudyCall
 
 IN_A_BRIEFING, RECENT_SECONDS = 2, 24 * 3600
+MOST_SKIPPED_LISTED = 50
 
-_IF_KNOWN = ("material_id", "title", "course", "knowledge_base", "guessed_text")
-_DECK = ("cards", "added", "already_there", "scheduled_in_anki", "suspended", "images_left_out", "sounds_left_out")
+_IF_KNOWN = ("material_id", "title", "course", "knowledge_base")
+_IN_BRIEF = ("cards", "added", "already_there", "updated")
+_DECK = (
+    *_IN_BRIEF,
+    *("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out"),
+)
+_CHOOSE = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
 
 
 async def recently_added(opened: StudyCall) -> list[dict[str, Any]]:
@@ -19,41 +26,65 @@ async def recently_added(opened: StudyCall) -> list[dict[str, Any]]:
     rows = []
     for each in await receipts(opened, most=IN_A_BRIEFING):
         if abs(time.time() - each["at"]) < RECENT_SECONDS:
-            row: dict[str, Any] = {
-                name: each[name] for name in ("name", "subject", "status", "message", "has_text") if name in each
-            }
+            row = _taken(each, "name", "subject", "status", "message", "has_text")
             if each["kind"] == "deck":
-                row |= {"import_id": each["id"], "skipped": len(each["skipped"])} | {
-                    name: each[name] for name in _DECK[:3]
-                }
+                row |= {"import_id": each["id"], "skipped": len(each["skipped"])} | _taken(each, *_IN_BRIEF)
+                row |= _skipped_because(each)
+            elif each["kind"] == "table":
+                row |= {"import_id": each["id"], "message": _CHOOSE}
             rows.append(row)
     return rows
 
 
 def receipt_view(receipt: FileReceipt) -> dict[str, Any]:
-    view = {name: receipt[name] for name in ("subject", "kind", "status")}
+    view = _taken(receipt, "subject", "kind", "status")
     if receipt["kind"] == "deck":
         skipped = [
-            {"note": note, "text": text, "why": Reason[why].said_in("en")} for note, text, why in receipt["skipped"]
+            {"note": note, "text": text, "why": Reason[why].said_in("en")}
+            for note, text, why in receipt["skipped"][:MOST_SKIPPED_LISTED]
         ]
-        view |= {"import_id": receipt["id"]} | {name: receipt[name] for name in _DECK} | {"skipped": skipped}
-    view |= {name: receipt[name] for name in _IF_KNOWN if name in receipt}
-    return view | {"notice": " ".join(str(each) for each in _notices(receipt) if each)}
+        view |= (
+            {"import_id": receipt["id"]} | _taken(receipt, *_DECK) | {"skipped": skipped} | _skipped_because(receipt)
+        )
+    elif receipt["kind"] == "table":
+        preview = receipt["preview"]
+        suggested = {name: value for name, value in preview["suggested"].items() if value is not None}
+        view |= {"import_id": receipt["id"], "rows": preview["row_count"], "first_rows": preview["rows"]}
+        view |= {"suggested_columns": suggested}
+    elif receipt["status"] == "working":
+        view |= {"import_id": receipt["id"]}
+    return view | _taken(receipt, *_IF_KNOWN) | {"notice": " ".join(str(each) for each in _notices(receipt) if each)}
+
+
+def _taken(receipt: FileReceipt, *names: str) -> dict[str, Any]:
+    return {name: receipt[name] for name in names if name in receipt}
+
+
+def _skipped_because(receipt: FileReceipt) -> dict[str, Any]:
+    counts = Counter(Reason[why].said_in("en") for *_, why in receipt["skipped"])
+    return {"skipped_because": dict(counts)} if counts else {}
 
 
 def _notices(receipt: FileReceipt) -> list[object]:
-    going_on = receipt["status"] == "working" and "It goes on by itself, and start_session shows how far it has come."
+    if receipt["kind"] == "table":
+        return [
+            "Nothing is stored yet. Show the learner first_rows, and ask which columns are the front, the back and an "
+            "example. Then call again with import_id and columns, counted from 1, or with kind document.",
+            receipt["preview"]["are_letters_guessed"]
+            and "The file is not Unicode, so its letters were guessed. If they are garbled, ask for it as CSV UTF-8.",
+        ]
     if receipt["kind"] == "deck":
         return [
-            "guessed_text" in receipt
-            and "The file was not saved as UTF-8, so its letters were guessed. If guessed_text is garbled, undo this "
-            "and ask for the file as CSV UTF-8.",
-            receipt["scheduled_in_anki"] and "A card that Anki had scheduled waits for its due date.",
-            "Unless the learner has chosen a number, 20 new cards are begun a day.",
-            "To undo this, call forget_session with the import_id as session_id: unreviewed cards go.",
+            receipt.get("is_repeat")
+            and "This is the receipt of the import that was made already. Nothing more was done.",
+            receipt["skipped"] and "Tell the learner what was skipped, and why.",
+            receipt["scheduled_in_anki"] and "Cards keep their progress and due dates from Anki.",
+            receipt["added"] and "Unless the learner has chosen a number, 20 new cards are begun a day.",
+            receipt["added"]
+            and "To undo this, call forget_session with the import_id as session_id: cards not yet reviewed here go.",
         ]
     if receipt["kind"] == "file":
-        return [going_on]
+        return ["It goes on by itself. Call again with the import_id to see how it has ended."]
     if receipt.get("has_text") is False:
         return ["It is a scan with no text, so nothing in it can be searched. It needs OCR first."]
     return [

@@ -6,9 +6,17 @@ from typing import Any
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.study.cards.due import due_counts, due_in_subject, own_questions, without_just_asked
+from deeptutor_mcp.study.cards.due import (
+    MOST_REVIEWS_BEFORE_NEW,
+    due_counts,
+    due_in_subject,
+    own_questions,
+    without_just_asked,
+)
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
+from deeptutor_mcp.study.cards.siblings import one_of_each_note
+from deeptutor_mcp.study.cards.trend import missed_again_and_again
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
 from deeptutor_mcp.study.ledger.items import has_items, items_in
@@ -43,7 +51,7 @@ from deeptutor_mcp.text.likeness import normal
 RECENT_MISTAKES, RECENT_RECORDS = 100, 30
 # Answers, and the checks that they are in.
 UNJUDGED, MAX_TO_JUDGE = 60, 5
-DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, DUE_CARDS, OTHER_SUBJECTS, MEASURES = 3, 5, 3, 6, 8, 6
+DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, OFTEN_MISSED, OTHER_SUBJECTS, MEASURES = 3, 5, 3, 2, 8, 6
 OPEN_CHECKS, UNFINISHED, RESULTS_NAMED, FAILURES = 3, 2, 8, 3
 
 RULES = [
@@ -58,6 +66,9 @@ UNDELIVERED = (
 )
 TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
+TEACH_ANEW = (
+    "Quizzing has not fixed the cards in missed_again_and_again. Teach each anew, with a fresh example or a hook."
+)
 BACKLOG = "More reviews are due than are shown. New cards wait until they are done; get_due_cards gives the rest."
 
 
@@ -113,6 +124,10 @@ def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str]
     }
     optional = {
         "due_in_other_subjects": _due_elsewhere(study, others),
+        "missed_again_and_again": [
+            card_view(card, with_answer=True) | {"lapses": card.schedule.lapses}
+            for card in missed_again_and_again(study, OFTEN_MISSED)
+        ],
         "latest_benchmark": _latest_benchmark(study),
         "open_checks": [
             {"check_id": check.id, "title": check.title, "questions_left": left}
@@ -128,6 +143,7 @@ def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str]
         fixed, offers = beginning(study, course_work, [each.name for each in others])
         stored |= offers
     rules = RULES + ([BACKLOG] if has_backlog else []) + ([ON_POINTS] if "points" in stored else [])
+    rules += [TEACH_ANEW] if "missed_again_and_again" in stored else []
     fixed |= {"today": str(study.today), "timezone": study.calendar.zone, "rules": rules}
     if learner_of(book).is_barred:
         fixed["notice"] = (
@@ -158,15 +174,18 @@ def _open_misconceptions(study: Study) -> list[dict[str, Any]]:
 def _plan(study: Study) -> tuple[dict[str, Any], bool, int]:
     """The cards to show, whether more reviews are due than those, and how many in focus are neither new nor due."""
     focus = todays_focus(study)
-    due, in_focus = due_in_subject(study, focus, DUE_CARDS + 1), focus.in_focus
+    due, in_focus = due_in_subject(study, focus, MOST_REVIEWS_BEFORE_NEW + 1), focus.in_focus
     reviews, new = ([card for card in cards if card not in in_focus] for cards in (due.reviews, due.new))
-    has_backlog = len(reviews) > DUE_CARDS
+    has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
     groups = {
-        "focus": [card for card in in_focus if card in due.first],
-        "review": reviews[:DUE_CARDS],
+        "focus": [card for card in in_focus if card in due.first and not (has_backlog and card.is_waiting)],
+        "review": reviews[:MOST_REVIEWS_BEFORE_NEW],
         "new": [] if has_backlog else new[:NEW_CARDS],
     }
-    views = {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}
+    asked = one_of_each_note(card for cards in groups.values() for card in cards)
+    views = {
+        name: [card_view(card, with_answer=True) for card in cards if card in asked] for name, cards in groups.items()
+    }
     resting = [
         card
         for card in without_just_asked(study, focus).in_focus

@@ -1,51 +1,109 @@
 """What to quiz now, in one subject or in all."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any
 
 from deeptutor_mcp.study.cards.due import (
+    MOST_REVIEWS_BEFORE_NEW,
     due_counts,
     due_in_subject,
     own_questions,
     own_questions_due,
     without_just_asked,
+    without_repeats,
 )
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
+from deeptutor_mcp.study.cards.siblings import one_of_each_note
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.ledger.subjects import active_subjects
-from deeptutor_mcp.study.model import Item, Status
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.subjects.choose_subject import latest_subject
+
+_NEEDS_MEDIA = (
+    "Left out, because they need a picture or a sound: {}. They can be studied only as cards shown in the chat."
+)
 
 
-def due_view(study: Study, limit: int, tag: str | None, *, with_answers: bool) -> dict[str, Any]:
-    due = due_in_subject(study, without_just_asked(study, todays_focus(study)), limit, tag)
-    lists = {"cards": due.cards[:limit], "mistakes": due.mistakes[:limit]}
-    views = {name: [card_view(item, with_answer=with_answers) for item in items] for name, items in lists.items()}
-    return {"due": due_counts(study, tag)} | views
+@dataclass(frozen=True)
+class Round:
+    limit: int
+    tag: str | None = None
+    all_subjects: bool = False
+    # A widget can show pictures, and a model cannot.
+    in_words_only: bool = True
 
 
-def due_everywhere(study: Study, limit: int, tag: str | None, *, with_answers: bool) -> dict[str, Any]:
-    """The subjects take turns, so that one backlog hides no other. `study` may be on any of them."""
-    book = study.book
-    subjects = sorted((each for each in active_subjects(book) if has_items(book, each.id)), key=lambda each: each.name)
-    names, counts, known, new, mistakes = {each.id: each.name for each in subjects}, [], [], [], []
-    for own in map(study.on, subjects):
-        due = due_in_subject(own, todays_focus(own), limit, tag)
-        counts.append({"subject": own.subject.name} | due_counts(own, tag))
-        known.append([card for card in due.cards if card.schedule.is_due(study.now) or card in due.last_review])
-        new.append([card for card in due.cards if card.status is Status.NEW])
-        mistakes.append(due.mistakes)
-    questions = [] if tag else own_questions_due(book, study.now, limit)
-    lists = {"cards": _in_turns(known) + _in_turns(new), "mistakes": _in_turns(mistakes), "questions": questions}
+async def report_on_round(opened: StudyCall, wanted: Round, work: Callable[[Study], Reply]) -> Reply:
+    if not wanted.all_subjects:
+        return await opened.report(work)
+    await opened.require_a_record()
+    return await opened.with_caveats(await opened.read(lambda book: work(opened.study(book, latest_subject(book)))))
 
-    def view(item: Item) -> dict[str, Any]:
-        return card_view(item, with_answer=with_answers) | (
-            {"subject": names[item.subject_id]} if item.subject_id else {}
-        )
 
-    totals = {"subjects": counts, "questions_due": 0 if tag else own_questions(book).count_due(study.now)}
-    return totals | {name: [view(item) for item in items[:limit]] for name, items in lists.items()}
+def subjects_of(study: Study, wanted: Round) -> list[Study]:
+    if not wanted.all_subjects:
+        return [study]
+    subjects = (each for each in active_subjects(study.book) if has_items(study.book, each.id))
+    return [study.on(each) for each in sorted(subjects, key=lambda each: each.name)]
+
+
+def items_to_ask(study: Study, wanted: Round) -> list[Item]:
+    """In the order of asking."""
+    if not wanted.all_subjects:
+        return _in_one_subject(study, wanted)[: wanted.limit]
+    # The subjects take turns, so that one backlog hides no other.
+    each_subjects = [_in_one_subject(own, wanted) for own in subjects_of(study, wanted)]
+    questions = [] if wanted.tag else list(own_questions_due(study.book, study.now, wanted.limit))
+    lists = [*each_subjects, questions]
+    reviews = _in_turns([[item for item in items if item.kind == "mistake" or item.is_met] for items in lists])
+    new = _in_turns([[item for item in items if item.kind != "mistake" and not item.is_met] for items in lists])
+    return [*reviews, *new][: wanted.limit]
+
+
+def due_view(study: Study, wanted: Round, *, with_answers: bool) -> dict[str, Any]:
+    """With `all_subjects`, `study` may be on any of them."""
+    subjects, items = subjects_of(study, wanted), items_to_ask(study, wanted)
+    counts = [due_counts(own, wanted.tag) for own in subjects]
+    names = {own.subject.id: own.subject.name for own in subjects if wanted.all_subjects}
+
+    def views(kind: str) -> list[dict[str, Any]]:
+        return [
+            card_view(item, with_answer=with_answers)
+            | ({"subject": names[item.subject_id]} if item.subject_id in names else {})
+            for item in items
+            if item.kind == kind
+        ]
+
+    left_out = sum(each.get("needs_picture_or_sound", 0) for each in counts)
+    reply = {
+        "cards": views("card"),
+        "mistakes": views("mistake"),
+        "notice": _NEEDS_MEDIA.format(left_out) if left_out else "",
+    }
+    if not wanted.all_subjects:
+        return {"due": counts[0]} | reply
+    by_subject = [{"subject": own.subject.name} | each for own, each in zip(subjects, counts, strict=True)]
+    questions_due = 0 if wanted.tag else own_questions(study.book).count_due(study.now)
+    return {"subjects": by_subject, "questions_due": questions_due} | reply | {"questions": views("question")}
+
+
+def _in_one_subject(study: Study, wanted: Round) -> list[Item]:
+    """New cards in focus come early only if every review still fits into the round."""
+    focus = without_just_asked(study, todays_focus(study))
+    due = due_in_subject(
+        study, focus, max(wanted.limit, MOST_REVIEWS_BEFORE_NEW + 1), wanted.tag, in_words_only=wanted.in_words_only
+    )
+    reviews = _in_turns([due.reviews, due.mistakes])
+    has_backlog = (
+        len(due.reviews) > MOST_REVIEWS_BEFORE_NEW or len(without_repeats([*due.first, *reviews])) > wanted.limit
+    )
+    first = [card for card in due.first if not (has_backlog and card.is_waiting)]
+    return one_of_each_note(without_repeats([*first, *reviews, *due.last_review, *due.first, *due.new]))
 
 
 def _in_turns(lists: list[list[Item]]) -> list[Item]:

@@ -4,6 +4,8 @@ from collections import Counter
 from typing import Any
 
 from deeptutor_mcp.study.cards.recall import recall_on_the_deadline
+from deeptutor_mcp.study.cards.siblings import todays_cards
+from deeptutor_mcp.study.cards.trend import trend_of
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import readiness_view
@@ -51,6 +53,7 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
         "in_deeptutor": work
         and (work.linked.course or work.linked.path_ids)
         and course_counts(study, items_of_the_course(study, work)),
+        "card_trend": trend_of(study),
         "card_recall": recall_on_the_deadline(study),
     }
     return {
@@ -58,9 +61,10 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
         "goal": goal_view(study.goal, study.today),
         "sessions": _sessions(study),
         "cards": {
-            "total": sum(statuses.values()),
+            "total": (total := cards.count()),
             **{status.value: count for status, count in statuses.items()},
-            "due_for_review": cards.count_due(study.now) if is_active else 0,
+            **({"suspended": suspended} if (suspended := total - sum(statuses.values())) else {}),
+            "due_for_review": todays_cards(study).count_due(study.now) if is_active else 0,
         },
         "mistakes": {
             "total": mistakes.count(),

@@ -122,8 +122,8 @@ def _forget_transcript(book: Book, session: str, continued: Collection[str], don
 
 
 def _use_of(book: Book, item: Item) -> str | None:
-    # A snapshot with no result is the schedule that an imported card came with.
-    if any(each.result for each in reviews_of(book, item)):
+    # An imported card comes with Anki's reviews, and a snapshot with no result.
+    if any(each.result and each.source != "anki" for each in reviews_of(book, item)):
         return "It has been reviewed."
     copy = copy_of(book, item.id)
     return "It has been bookmarked or worked on in DeepTutor." if copy and copy.was_worked_on else None

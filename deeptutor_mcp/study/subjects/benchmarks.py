@@ -9,7 +9,7 @@ from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import WEEKDAYS, is_same_day
 from deeptutor_mcp.study.ledger.records import RECORDS, data_of, save_record
 from deeptutor_mcp.study.records import Benchmark, Record, RecordData, Results, Score
-from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.text.likeness import close_names, distinct, normal
 
 # More than anyone logs in a day.
 _LOOKED_BACK = 50
@@ -45,6 +45,26 @@ def save_benchmark(study: Study, measures: list[Score], note: str | None) -> str
     )
     save_record(study.book, record)
     return "saved"
+
+
+def similar_measures(study: Study, measures: list[Score]) -> dict[str, list[str]]:
+    """For each name that has not been used yet, the earlier names that are like it."""
+    known = [measure.name for each in _latest(study) for measure in each.measures]
+    known_names = set(map(normal, known))
+    new = {
+        each.name: set(re.findall(r"\w{3,}", normal(each.name)))
+        for each in measures
+        if normal(each.name) not in known_names
+    }
+    similar = {
+        name: list(
+            distinct(
+                [*close_names(name, known), *(each for each in known if words & set(re.findall(r"\w+", normal(each))))]
+            )
+        )[:3]
+        for name, words in new.items()
+    }
+    return {name: others for name, others in similar.items() if others}
 
 
 def benchmarks_over_time(study: Study, latest: int = -1) -> list[dict[str, Any]]:

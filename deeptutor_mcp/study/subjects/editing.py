@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from deeptutor_mcp.decks.cards import DeckCard
+from deeptutor_mcp.decks.cards import identity_of
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.copies import copy_of, notebooks_of
@@ -103,10 +103,10 @@ def _move_records(source: Study, target: Study, lane: Lane) -> None:
 def _join_twins(target: Study, cards: Sequence[Item], lane: Lane) -> tuple[list[Item], int]:
     """Of a card that both have, delete a copy that holds nothing more. The source's cards left, and how many twins."""
     book = target.book
-    theirs = {DeckCard(each.front, each.back).identity: each for each in items_in(book, target.subject.id, "card")}
+    theirs = {identity_of(each.front, each.back): each for each in items_in(book, target.subject.id, "card")}
     left, twins = [], 0
     for card in cards:
-        twin = theirs.pop(DeckCard(card.front, card.back).identity, None)
+        twin = theirs.pop(identity_of(card.front, card.back), None)
         if twin and _adds_nothing(book, card, twin):
             delete_item(book, card, target.now, lane)
             continue

@@ -13,7 +13,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.model import Item, Kind, Schedule
+from deeptutor_mcp.study.model import AnkiOrigin, Item, Kind, Schedule
 from deeptutor_mcp.upstream.verbatim import as_indented, as_written
 
 Row = dict[str, Any]
@@ -45,6 +45,10 @@ class Hidden(BaseModel):
     tags: tuple[str, ...] = ()
     is_suspended: bool = False
     is_moved_on: bool = False
+    sense: dict[str, str] = {}
+    note_id: str = ""
+    ordinal: int = 0
+    anki: AnkiOrigin | None = None
     corrected: bool | None = None
     given_due_at: FiniteFloat | None = None
     schedule: Schedule = Schedule()

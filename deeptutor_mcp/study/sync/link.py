@@ -41,8 +41,9 @@ class Link:
         """Before a call. Returns why DeepTutor cannot be used just now, if so, and raises if it refuses the account."""
         mirror = self.mirror
         mirror.called_at = began = time.monotonic()
-        seconds = LOOK_AGAIN_SECONDS if mirror.is_away else LOOK_SECONDS
-        problem = await self._contact(seconds)
+        # Until the first pull there is no record to answer from, so a DeepTutor that is only busy is worth the wait.
+        can_do_without = mirror.is_away and (await mirror.learner()).is_pulled
+        problem = await self._contact(LOOK_AGAIN_SECONDS if can_do_without else LOOK_SECONDS)
         learner = await mirror.learner()
         if problem is None and (learner.has_small_bank or not learner.is_pulled or learner.is_held):
             with suppress(TimeoutError):

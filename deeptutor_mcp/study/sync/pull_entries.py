@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from deeptutor_mcp.decks.cards import DeckCard
+from deeptutor_mcp.decks.cards import identity_of
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, category_for, copy_of
@@ -131,6 +131,7 @@ class EntryReader:
             for name, seen, there in zip(_EDITABLE, copy.field_hashes, _hashes_of(entry.item), strict=True):
                 if there != seen:
                     setattr(item, name, getattr(entry.item, name))
+                    item.note_change(name, self._now)
             if version > copy.version:
                 self._take_schedule(item, copy, entry)
         if bool(row["resolved"]) != copy.is_resolved:
@@ -187,9 +188,9 @@ class EntryReader:
         """A card that was added before the first pull had come to it. From now on the two are one."""
         if self._learner.is_pulled or pulled.kind != "card":
             return None
-        book, identity = self._book, DeckCard(pulled.front, pulled.back).identity
+        book, identity = self._book, identity_of(pulled.front, pulled.back)
         for card in cards_like(book, pulled.subject_id, pulled.front):
-            if card.number is None and card.deleted_at is None and DeckCard(card.front, card.back).identity == identity:
+            if card.number is None and card.deleted_at is None and identity_of(card.front, card.back) == identity:
                 for operation in operations_on(book, item_target(card.key)):
                     OPERATIONS.save(book, replace(operation, target=item_target(pulled.key)))
                 pulled = replace(pulled, sitting_id=sitting_of_item(book, pulled))

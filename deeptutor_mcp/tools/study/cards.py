@@ -1,34 +1,50 @@
 """Adding cards, and quizzing."""
 
+import asyncio
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
+from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.adding import add_cards
 from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
+from deeptutor_mcp.study.cards.listing import Listing, Order, Shown, list_items
 from deeptutor_mcp.study.cards.lookup import card_view, find_item, is_named_by_id
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import LATEST_TIME
 from deeptutor_mcp.study.inputs import (
     CardName,
+    Label,
     Tag,
 )
 from deeptutor_mcp.study.ledger.items import items_by_id
+from deeptutor_mcp.study.media_files import read_media
 from deeptutor_mcp.study.model import Result
-from deeptutor_mcp.study.reports.due import due_everywhere, due_view
+from deeptutor_mcp.study.reports.due import Round, due_view, report_on_round
+from deeptutor_mcp.study.reports.rounds import new_round, resumed_round
 from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.study.study_call import Reply, StudyCall
-from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 from deeptutor_mcp.tools.study.params import CardNames, Cards, SessionId, Subject
-from deeptutor_mcp.tools.support.params import Limit
+from deeptutor_mcp.tools.support.params import Limit, Offset
+from deeptutor_mcp.widgets.data import media_part, with_cards
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET
 
 card_tools = Toolset("study", is_verbatim=True, works_offline=True)
+
+
+class WidgetRequest(Arguments):
+    """With `media`, a part of that file. With `began_at`, the state of a round's `cards`. With neither, a new round."""
+
+    cards: Annotated[list[Label], Field(max_length=100)] | None = None
+    began_at: Annotated[float, Field(ge=0, le=LATEST_TIME)] | None = None
+    media: Label | None = None
+    part: Annotated[int, Field(ge=0, le=1000)] = 0
 
 
 @card_tools.read("Get what is due", meta=CALLED_BY_A_WIDGET)
@@ -40,17 +56,39 @@ async def get_due_cards(
     session_id: SessionId | None = None,
     all_subjects: bool = False,
     tag: Tag | None = None,
+    for_widget: Annotated[WidgetRequest, about("Leave out")] | None = None,
 ) -> JsonObject:
-    """The way to quiz: true counts, cards (focus, reviews, then new) and due mistakes. For "what is due today?" set
-    all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
+    """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
+    today?" set all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
+    if for_widget and for_widget.media:
+        if (content := await read_media(StudyCall(call), for_widget.media)) is None:
+            raise ToolError(Code.NOT_FOUND, "No card of this learner's has that picture or sound.", "for_widget")
+        return media_part(for_widget.media, content, for_widget.part)
     opened = await StudyCall.open(call, subject, session_id)
-    wanted: dict[str, Any] = {"limit": limit, "tag": tag, "with_answers": show_answers}
-    if not all_subjects:
-        return await opened.report(partial(due_view, **wanted))
-    await opened.require_a_record()
-    return await opened.with_caveats(
-        await opened.read(lambda book: due_everywhere(opened.study(book, latest_subject(book)), **wanted))
-    )
+    wanted = Round(limit, tag, all_subjects, in_words_only=for_widget is None)
+    if for_widget is None:
+        return await report_on_round(opened, wanted, partial(due_view, wanted=wanted, with_answers=show_answers))
+    work = partial(new_round, wanted=wanted)
+    if for_widget.began_at is not None:
+        work = partial(resumed_round, wanted=wanted, ids=for_widget.cards or (), began_at=for_widget.began_at)
+    return await asyncio.to_thread(with_cards, await report_on_round(opened, wanted, work), with_backs=True)
+
+
+@card_tools.read("List cards")
+async def list_cards(
+    call: Call,
+    subject: Subject | None = None,
+    query: Label | None = None,
+    tag: Tag | None = None,
+    status: Shown | None = None,
+    sort: Order = "newest",
+    limit: Limit = 30,
+    offset: Offset = 0,
+    session_id: SessionId | None = None,
+) -> JsonObject:
+    """Find cards and mistakes, with their ids. most_missed answers "what do I keep forgetting?"."""
+    wanted = Listing(query, tag, status, sort, limit, offset)
+    return await (await StudyCall.open(call, subject, session_id)).report(partial(list_items, wanted=wanted))
 
 
 @card_tools.write("Record a card's result", destructive=False, meta=CALLED_BY_A_WIDGET)

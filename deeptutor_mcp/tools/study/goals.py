@@ -8,6 +8,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.actions.set_goal import set_goal
+from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.inputs import (
     Day,
     DayOff,
@@ -20,8 +21,8 @@ from deeptutor_mcp.study.inputs import (
 )
 from deeptutor_mcp.study.records import Score
 from deeptutor_mcp.study.reports.progress import progress_report
-from deeptutor_mcp.study.study_call import StudyCall
-from deeptutor_mcp.study.subjects.benchmarks import save_benchmark
+from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.subjects.benchmarks import save_benchmark, similar_measures
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import Text, TimeZone
@@ -94,10 +95,18 @@ async def log_benchmark(
 ) -> JsonObject:
     """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
     scores, opened = [Score(**dict(each)) for each in measures], await StudyCall.open(call, subject, session_id)
-    return await opened.save(lambda study: {"date": str(study.today), "status": save_benchmark(study, scores, note)})
+
+    def save(study: Study) -> Reply:
+        similar = similar_measures(study, scores)
+        receipt: Reply = {"date": str(study.today), "status": save_benchmark(study, scores, note)}
+        advice = "These measures are new, and each starts a line of its own. If an earlier one was meant, use its name."
+        return receipt | ({"similar_measures": similar, "notice": advice} if similar else {})
+
+    return await opened.save(save)
 
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Answer "am I ready?" from readiness.summary, pace and outlook, with its range. Invent no other percentage."""
+    """Answer "am I ready?" from readiness.summary, pace and outlook, with its range, and "am I improving?" from
+    card_trend. Invent no other percentage."""
     return await progress_report(await StudyCall.open(call, subject, session_id))

@@ -9,6 +9,9 @@ from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import Stripped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.decks.formats import has_anki
+from deeptutor_mcp.decks.jobs import Sides
+from deeptutor_mcp.decks.reasons import Reason
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
 from deeptutor_mcp.state.addresses import origin_for_links
@@ -16,7 +19,9 @@ from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
 from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.material.adding import Wanted, add_address
+from deeptutor_mcp.study.ledger.receipts import FileReceipt
+from deeptutor_mcp.study.material.add_file import Wanted
+from deeptutor_mcp.study.material.adding import add_address, go_on_with
 from deeptutor_mcp.study.material.exporting import Format, nothing_to_export
 from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.reports.added_material import receipt_view
@@ -25,7 +30,14 @@ from deeptutor_mcp.tools.study.params import SessionId, Subject
 
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
+_ABOUT_EXPORTS = {
+    "apkg": 'In Anki, turn on "Import any learning progress". Cards that its collection has already are not doubled: '
+    "Anki takes newer words and tags for them, but keeps its own due dates, history and suspension.",
+    "csv": "It has the words and tags, but no schedule, history, pictures or sound.",
+}
+
 Url = Annotated[str, Field(max_length=MAX_URL_CHARS), Stripped]
+Column = Annotated[int, Field(ge=1, le=100)]
 Detail = Annotated[str, Field(max_length=500)]
 
 
@@ -38,6 +50,13 @@ class Attachment(Arguments):
     file_name: Detail | None = None
 
 
+class Columns(Arguments):
+    front: Column
+    back: Column
+    example: Column | None = None
+    has_headings: bool | None = None
+
+
 @material_tools.write("Add material", destructive=False, open_world=True, meta={"openai/fileParams": ["file"]})
 async def add_material(
     call: Call,
@@ -46,10 +65,19 @@ async def add_material(
     url: Url | None = None,
     file: Attachment | None = None,
     kind: Literal["cards", "document"] | None = None,
+    import_id: Label | None = None,
+    columns: Columns | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Add a document, web page or deck (Anki, Quizlet, CSV) from a file or a url. With neither, you get an upload_url
-    for the learner."""
+    """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file or a url. With neither, you get an
+    upload_url for the learner. After a table's preview, send its import_id and columns."""
+    if import_id:
+        sides = Sides(**columns.model_dump()) if columns else None
+        return _view(await go_on_with(await StudyCall.open(call), import_id, sides, as_document=kind == "document"))
+    if columns:
+        raise invalid(
+            "columns", "Add the file without columns first. If they are needed, its preview has an import_id."
+        )
     if url and file:
         raise invalid("url", "Send url or file, not both.")
     opened = await StudyCall.open(call, subject, session_id)
@@ -63,9 +91,7 @@ async def add_material(
         return _with_link(call, with_notices({"subject": chosen.name, "upload_url": link}, *guesses), advice)
     wanted = Wanted(chosen.id, chosen.name, title, kind)
     receipt = await add_address(opened, wanted, address, file.file_name if file else None, "file" if file else "url")
-    if "code" in receipt:
-        raise ToolError(Code(receipt["code"]), receipt["message"], receipt.get("field"))
-    return with_notices(receipt_view(receipt), *guesses)
+    return with_notices(_view(receipt), *guesses)
 
 
 @material_tools.read("Export cards")
@@ -78,11 +104,19 @@ async def export_cards(
     choice = await opened.choice()
     if not await opened.read(lambda book: has_items(book, choice.subject.id)):
         raise nothing_to_export(choice.subject)
+    if format == "apkg" and not has_anki():
+        raise invalid("format", Reason.NO_ANKI.said_in("en"))
     link = await _new_link(call, "download", choice.subject, format=format)
-    advice = "Give the learner this link. Review history stays here: in Anki the cards start as new."
+    advice = f"Give the learner this link. {_ABOUT_EXPORTS[format]}"
     return _with_link(
         call, with_notices({"subject": choice.subject.name, "url": link, "format": format}, choice.doubt), advice
     )
+
+
+def _view(receipt: FileReceipt) -> dict[str, Any]:
+    if "code" in receipt:
+        raise ToolError(Code(receipt["code"]), receipt["message"], receipt.get("field"))
+    return receipt_view(receipt)
 
 
 async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, **details: Any) -> str:

@@ -11,16 +11,20 @@ from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.search.sources.questions import note_reworded
 from deeptutor_mcp.study.actions.forget_session import delete_subject, forget_everywhere
 from deeptutor_mcp.study.cards import editing
+from deeptutor_mcp.study.cards.bulk_editing import BulkChange, change_all, items_with_ids, items_with_tag
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.inputs import (
     CardName,
     Label,
     Passage,
     Relabelling,
+    Tag,
     Tags,
 )
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.mistakes import saving
+from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject
 from deeptutor_mcp.study.subjects.archiving import ARCHIVED, set_archived
 from deeptutor_mcp.study.subjects.choose_subject import destination
@@ -28,42 +32,66 @@ from deeptutor_mcp.study.subjects.editing import merge_subjects, rename_subject,
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
+MOST_CARDS = 200
+
 mending_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
-@mending_tools.write("Edit a card or mistake", destructive=True)
+@mending_tools.write("Edit cards or mistakes", destructive=True)
 async def edit_card(
     call: Call,
-    card: CardName,
+    card: CardName | None = None,
+    cards: Annotated[list[Label], Field(max_length=MOST_CARDS), about("Ids")] | None = None,
+    tag: Annotated[Tag, about("All that have it")] | None = None,
     front: Annotated[Passage, about("Or a mistake's question")] | None = None,
     back: Passage | None = None,
     example: Annotated[Passage, about("Or a mistake's explanation")] | None = None,
-    tags: Tags | None = None,
+    tags: Annotated[Tags, about("Replaces one card's; added to many")] | None = None,
+    remove_tags: Tags | None = None,
     misconception: Label | None = None,
     suspended: bool | None = None,
     move_to: Annotated[Subject, about("A subject")] | None = None,
     delete: bool = False,
+    restore: Annotated[bool, about("Undo a deletion")] = False,
     clear: Clear[Literal["example", "tags", "misconception"]] = None,
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Correct, tag, suspend, move or delete a card or a mistake. Its reviews stay with it."""
-    fields = {"front": front, "back": back, "example": example, "tags": tags or None, "misconception": misconception}
-    changes = required_changes(clear, **fields, suspended=suspended, move_to=move_to, delete=delete or None)
-    if delete and any(value for name, value in changes.items() if name != "delete"):
-        raise invalid("delete", "Nothing was changed. Send delete alone, or the changes without it.")
+    """Correct, tag, suspend, move or delete a card or a mistake, or many by cards or tag. Reviews stay with each."""
+    if sum(map(bool, (card, cards, tag))) != 1:
+        raise invalid("card", "Nothing was changed. Say which with exactly one of card, cards and tag.")
+    words = {"front": front, "back": back, "example": example, "misconception": misconception}
+    marks = {"tags": tags or None, "remove_tags": remove_tags or None, "suspended": suspended, "move_to": move_to}
+    changes = required_changes(clear, **words, **marks, delete=delete or None, restore=restore or None)
+    if (delete or restore) and sum(map(bool, changes.values())) > 1:
+        raise invalid("delete", "Nothing was changed. Send delete or restore alone, or the changes without it.")
+    if not card and (field := next((name for name in words if name in changes), None)):
+        raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
+    is_subject_named = subject is not None
 
     def edit(study: Study) -> Reply:
-        if delete:
-            return editing.delete_card(study, card, is_subject_named=subject is not None)
         target = study.on(destination(study.book, move_to, "move_to")) if move_to else None
-        receipt = editing.edit_card(study, card, changes, target, is_subject_named=subject is not None)
-        if target and not target.subject.is_stored:
+        if card and delete:
+            return editing.delete_card(study, card, is_subject_named=is_subject_named)
+        if card and not restore:
+            receipt = editing.edit_card(study, card, changes, target, is_subject_named=is_subject_named)
+        else:
+            deleted = delete if delete or restore else None
+            change = BulkChange(tags or (), remove_tags or (), "tags" in (clear or ()), suspended, target, deleted)
+            receipt = change_all(study, chosen(study), change, is_subject_named=is_subject_named)
+        if target and not target.subject.is_stored and has_items(study.book, target.subject.id):
             keep_subject(target)
         return receipt
 
-    receipt = await (await StudyCall.open(call, subject, session_id)).save(edit)
-    await note_reworded(call, receipt["id"])
+    def chosen(study: Study) -> list[Item]:
+        if card:
+            return editing.card_to_restore(study, card)
+        return items_with_ids(study, cards) if cards else items_with_tag(study, str(tag))
+
+    opened = await StudyCall.open(call, subject, session_id)
+    receipt = await opened.save(edit)
+    if "id" in receipt:
+        await note_reworded(call, receipt["id"])
     return receipt
 
 

@@ -1,18 +1,22 @@
 """The tools that draw a widget and nothing else. Their text must be enough where none is drawn."""
 
 import asyncio
+from functools import partial
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.checks.readiness import names_by_step
+from deeptutor_mcp.study.inputs import Tag
+from deeptutor_mcp.study.ledger.items import has_items
+from deeptutor_mcp.study.reports.due import Round, report_on_round
 from deeptutor_mcp.study.reports.progress import progress_report
-from deeptutor_mcp.study.study_call import StudyCall
-from deeptutor_mcp.tools.study.cards import get_due_cards
+from deeptutor_mcp.study.reports.rounds import new_round
+from deeptutor_mcp.study.study_call import StudyCall, with_notices
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
-from deeptutor_mcp.widgets.data import with_cards
+from deeptutor_mcp.widgets.data import with_cards, with_point_names
 from deeptutor_mcp.widgets.documents import CARDS, PROGRESS
 
 _ON_THE_ROUND = (
@@ -20,6 +24,12 @@ _ON_THE_ROUND = (
     "get_study_history. If not, ask each front yourself, take its back from get_due_cards with show_answers, and "
     "record it with review_card."
 )
+_READ_ONLY = (
+    "This connection is read-only, so no result is saved, in the cards or by you. If the learner sees no cards, ask "
+    "each front yourself, and take its back from get_due_cards with show_answers."
+)
+_NO_CARDS = "It has no cards yet."
+_NO_SUBJECT = "There is no such subject."
 
 showing_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -30,27 +40,29 @@ async def show_cards(
     subject: Subject | None = None,
     limit: Limit = 10,
     all_subjects: bool = False,
+    tag: Tag | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Show a round of due cards for the learner to flip and rate in the chat."""
-    due = await get_due_cards(call, subject, limit, show_answers=True, session_id=session_id, all_subjects=all_subjects)
-    counts = due["subjects"] if all_subjects else [due["due"]]
-    in_all = sum(
-        each["reviews"] + each["mistakes"] + each.get("last_review", 0) + each.get("new_cards_today", each["new_cards"])
-        for each in counts
+    """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat."""
+    opened, wanted = (
+        await StudyCall.open(call, subject, session_id),
+        Round(limit, tag, all_subjects, in_words_only=False),
     )
-    # What has been met before comes first.
-    everything = sorted(
-        [*due["cards"], *due["mistakes"]], key=lambda each: each["status"] == "new" and each in due["cards"]
+    found, can_save = (
+        await report_on_round(opened, wanted, partial(new_round, wanted=wanted)),
+        call.may_use("review_card"),
     )
-    everything += due.get("questions", ())
-    reply = given(subject=due.get("subject"), session_id=session_id) | {
-        "asked": given(subject=due.get("subject"), limit=limit, all_subjects=all_subjects or None),
-        "due_in_all": max(len(everything), in_all + due.get("questions_due", 0)),
-        "can_save": call.may_use("review_card"),
-        "notice": " ".join(filter(None, (due.get("notice"), _ON_THE_ROUND if everything else "Nothing is due."))),
+    is_unknown = not all_subjects and await _is_unknown(opened)
+    if found["cards"]:
+        notice = _ON_THE_ROUND if can_save else _READ_ONLY
+    else:
+        notice = _NO_SUBJECT if is_unknown else _NO_CARDS if found["is_empty"] else "Nothing more is due today."
+    reply = given(session_id=session_id, is_unknown=is_unknown or None) | {
+        "asked": given(subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag),
+        "due_in_all": max(len(found["cards"]), found.pop("left_today")),
+        "can_save": can_save,
     }
-    return await asyncio.to_thread(with_cards, reply, everything[:limit])
+    return await asyncio.to_thread(with_cards, with_notices(found | reply, notice), with_backs=False)
 
 
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
@@ -62,7 +74,8 @@ async def show_progress(call: Call, subject: Subject | None = None, session_id: 
     due |= {"course_questions": progress["in_deeptutor"]["due_questions"]} if "in_deeptutor" in progress else {}
     readiness = progress["readiness"]
     steps = names_by_step((each["name"], each["next"]) for each in readiness["points"])
-    return given(
+    reply = given(
+        is_unknown=(not readiness["points"] and await _is_unknown(opened)) or None,
         subject=progress["subject"],
         notice=progress.get("notice"),
         outlook=progress.get("outlook"),
@@ -76,3 +89,10 @@ async def show_progress(call: Call, subject: Subject | None = None, session_id: 
         if readiness["points"]
         else None,
     }
+    return await asyncio.to_thread(with_point_names, reply, [name for names in steps.values() for name in names])
+
+
+async def _is_unknown(opened: StudyCall) -> bool:
+    """Whether the call has named a subject that the learner has not got."""
+    subject = (await opened.choice()).subject
+    return bool(opened.name) and not (subject.is_stored or await opened.read(lambda book: has_items(book, subject.id)))

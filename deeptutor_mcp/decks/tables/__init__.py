@@ -1,0 +1,1 @@
+"""Makes cards of rows: a spreadsheet's, or a text file's."""

@@ -1,0 +1,117 @@
+"""Tags, suspends, moves, deletes or restores many cards in one step. A repeat changes nothing more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from deeptutor_mcp.decks.cards import identity_of
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.cards.lookup import live_cards_like, split_name
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.items import (
+    DELETED_DAYS_KEPT,
+    DELETED_SECONDS_KEPT,
+    ITEMS,
+    item_by_public_id,
+    save_item,
+    tag_key,
+)
+from deeptutor_mcp.study.ledger.outbox import lane_for
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.text.likeness import distinct
+from deeptutor_mcp.text.media_marks import in_words
+
+MOST_LISTED, FRONT_CHARS = 10, 60
+HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
+
+
+@dataclass(frozen=True)
+class BulkChange:
+    add_tags: Sequence[str] = ()
+    remove_tags: Sequence[str] = ()
+    clears_tags: bool = False
+    suspended: bool | None = None
+    target: Study | None = None
+    # True deletes, and False restores.
+    deleted: bool | None = None
+
+
+def items_with_ids(study: Study, ids: Sequence[str]) -> list[Item]:
+    """All or none. With deleted ones."""
+    found = {name: item_by_public_id(study.book, split_name(name)[1].strip()) for name in ids}
+    if unknown := [
+        name for name, item in found.items() if item is None or item.kind == "question" or _is_gone(study, item)
+    ]:
+        listed = ", ".join(map(shown, unknown[:MOST_LISTED]))
+        raise ToolError(
+            Code.NOT_FOUND, f"Nothing was changed: no card has the id {listed}. list_cards gives ids.", "cards"
+        )
+    return list({item.id: item for item in found.values() if item}.values())
+
+
+def items_with_tag(study: Study, tag: str) -> list[Item]:
+    """With deleted ones."""
+    condition = "subject_id = :subject AND instr(tag_keys, :tag)"
+    found = ITEMS.where(study.book, condition, "ORDER BY id", subject=study.subject.id, tag=tag_key(tag))
+    return [item for item in found if not _is_gone(study, item)]
+
+
+def change_all(study: Study, items: list[Item], change: BulkChange, *, is_subject_named: bool) -> dict[str, Any]:
+    if (
+        change.deleted
+        and is_subject_named
+        and (other := next((each for each in items if each.subject_id != study.subject.id), None))
+    ):
+        raise invalid("cards", f"Nothing was deleted: id:{other.public_id} is not in {shown(study.subject.name)}.")
+    if change.deleted is None:
+        items = [each for each in items if each.deleted_at is None]
+    changed, twins, lane = [], [], lane_for(len(items))
+    for item in items:
+        if (edited := _changed(study, item, change)) == item:
+            continue
+        is_arriving = edited.subject_id != item.subject_id or change.deleted is False
+        if is_arriving and _has_a_twin(study, edited):
+            twins.append(item)
+        else:
+            changed.append(save_item(study.book, edited, lane))
+    notices = [
+        not items and "No card matches, so nothing was changed. If this was sent before, that call has done it.",
+        change.deleted and changed and HOW_TO_UNDO,
+        twins and "Those in left_alone are in that subject already.",
+    ]
+    reply = {"matched": len(items), "changed": len(changed), "cards": _in_brief(changed)}
+    reply |= {"left_alone": _in_brief(twins)} if twins else {}
+    return reply | {"notice": " ".join(str(each) for each in notices if each)}
+
+
+def _changed(study: Study, item: Item, change: BulkChange) -> Item:
+    removed = set(map(tag_key, change.remove_tags))
+    kept = () if change.clears_tags else (tag for tag in item.tags if tag_key(tag) not in removed)
+    edited = replace(item, tags=distinct((*kept, *change.add_tags)))
+    if edited.tags != item.tags:
+        edited.note_change("tags", study.now)
+    if change.suspended is not None:
+        edited.is_suspended = change.suspended
+    if change.target:
+        edited.subject_id = change.target.subject.id
+    if change.deleted is not None:
+        edited.deleted_at = (item.deleted_at or study.now) if change.deleted else None
+    return edited
+
+
+def _is_gone(study: Study, item: Item) -> bool:
+    return item.deleted_at is not None and item.deleted_at < study.now - DELETED_SECONDS_KEPT
+
+
+def _has_a_twin(study: Study, card: Item) -> bool:
+    """Two cards with the same sides would split one's reviews between them."""
+    others = live_cards_like(study.home_of(card), card.front)
+    same = identity_of(card.front, card.back)
+    return card.kind == "card" and any(
+        each.id != card.id and each.subject_id == card.subject_id and identity_of(each.front, each.back) == same
+        for each in others
+    )
+
+
+def _in_brief(items: list[Item]) -> list[dict[str, str]]:
+    return [{"id": each.public_id, "front": in_words(each.front)[:FRONT_CHARS]} for each in items[:MOST_LISTED]]

@@ -1,0 +1,58 @@
+"""Answers "am I improving?" from a subject's reviews, and says what the coming week holds."""
+
+from datetime import timedelta
+from typing import Any
+
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ledger.counts import Pile, count_due_reviews
+from deeptutor_mcp.study.model import Item
+
+WEEKS_BACK, DAYS_AHEAD = 8, 7
+# Misses after which a card wants teaching, and not another review. An index in the ledger has this number too.
+MISSED_TOO_OFTEN = 4
+
+
+def trend_of(study: Study) -> dict[str, Any] | None:
+    cards = Pile(study.book, study.subject.id, "card")
+    if not cards.count("due_at IS NOT NULL"):
+        return None
+    return {
+        "cards_known": cards.count("status IN ('learning', 'secure') AND NOT is_suspended"),
+        "recall_by_week": _recall_by_week(study),
+        "due_in_the_coming_week": _coming_week(study),
+        "basis": "Known cards were last answered unaided. Recall is the share of due reviews that were not missed.",
+    }
+
+
+def missed_again_and_again(study: Study, most: int) -> list[Item]:
+    """Unless it has since been known on two days."""
+    condition = f"lapses >= {MISSED_TOO_OFTEN} AND NOT (is_suspended OR needs_media) AND +status != 'secure'"
+    cards = Pile(study.book, study.subject.id, "card").where(condition, "ORDER BY lapses DESC LIMIT 50")
+    return [card for card in cards if card.schedule.free_days < 2][:most]
+
+
+def _recall_by_week(study: Study) -> list[dict[str, Any]]:
+    """Weeks end today. One with no due review is left out."""
+    rows = []
+    for back in reversed(range(WEEKS_BACK)):
+        last = study.today - timedelta(weeks=back)
+        since, until = (study.calendar.start_of(last + timedelta(days=days)) for days in (-6, 1))
+        reviews, recalled = count_due_reviews(study.book, study.subject.id, since, until)
+        if reviews:
+            rows.append(
+                {"week_to": str(last), "reviews": reviews, "recalled": recalled, "share": round(recalled / reviews, 2)}
+            )
+    return rows
+
+
+def _coming_week(study: Study) -> dict[str, int]:
+    """Cards and mistakes by day, from tomorrow, as they are scheduled now."""
+    piles = [Pile(study.book, study.subject.id, kind) for kind in ("card", "mistake")]
+    days = [study.today + timedelta(days=ahead) for ahead in range(1, DAYS_AHEAD + 1)]
+    return {
+        str(day): sum(
+            pile.count_due(study.calendar.start_of(day + timedelta(days=1)) - 1, study.calendar.start_of(day) - 1)
+            for pile in piles
+        )
+        for day in days
+    }

@@ -1,0 +1,114 @@
+"""Makes cards or a reading of a file that has arrived, or a preview of a table whose sides are not certain."""
+
+import asyncio
+import hashlib
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from deeptutor_mcp.decks.cards import Deck
+from deeptutor_mcp.decks.formats import deck_format_of, suffix_by_content
+from deeptutor_mcp.decks.jobs import MEDIA_FOLDER, Job, Kind, Outcome, ReadJob, Sides
+from deeptutor_mcp.decks.running import run_worker
+from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.receipts import FileReceipt, latest_receipts, save_receipt
+from deeptutor_mcp.study.material.add_document import add_document
+from deeptutor_mcp.study.material.importing import import_deck
+from deeptutor_mcp.study.material.uploads import ONE_DECK_AT_A_TIME, file_name, suffix_of, waiting_folder
+from deeptutor_mcp.study.media_files import delete_unused_media, media_folder, media_lock, move_media_in
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
+
+# For a file that comes with no link, as after a lost reply.
+SAME_IMPORT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Wanted:
+    # By name too, since the subject may not exist yet.
+    subject_id: str
+    subject_name: str
+    title: str | None = None
+    kind: Kind | None = None
+    # The hash of the upload link that it came by.
+    link: str | None = None
+    sides: Sides | None = None
+
+    def subject_in(self, book: Book) -> Subject:
+        return remembered_subject(book, self.subject_id, self.subject_name) or Subject(
+            self.subject_id, self.subject_name
+        )
+
+
+async def add_file(opened: StudyCall, wanted: Wanted, about: FileReceipt, path: Path, name: str) -> FileReceipt:
+    """`about` begins its receipt. A deck that is sent twice gets its first receipt, with that one's id."""
+    suffix = suffix_of(name)
+    if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
+        async with opened.call.lock(ONE_DECK_AT_A_TIME):
+            about = about | {
+                "content": digest(await asyncio.to_thread(_hash_of, path), wanted.subject_name, wanted.kind)
+            }
+            if not wanted.sides and (first := await opened.read(lambda book: _same_import(book, wanted, about))):
+                return first
+            job = ReadJob(suffix, wanted.kind, wanted.sides, opened.calendar.starting_hour)
+            outcome = await run_worker(path.parent, Job(read=job), opened.calendar.zone)
+            if outcome.deck:
+                return await _add_deck(opened, wanted, about, outcome.deck, path.parent)
+            if outcome.preview:
+                return await _keep_for_a_choice(opened, wanted, about | {"file_name": name}, outcome, path.parent)
+    stem = wanted.title or name[: len(name) - len(suffix)].replace("\\", "/").rpartition("/")[2]
+    filename = file_name(stem, await asyncio.to_thread(suffix_by_content, path, suffix))
+    return await add_document(opened, await opened.read(wanted.subject_in), path, filename)
+
+
+def _hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _same_import(book: Book, wanted: Wanted, about: FileReceipt) -> FileReceipt | None:
+    for each in latest_receipts(book, link=wanted.link):
+        is_recent = wanted.link or abs(about["at"] - each["at"]) < SAME_IMPORT_SECONDS
+        if each.get("content") == about["content"] and each["status"] in ("done", "needs_choice") and is_recent:
+            return each | {"is_repeat": True}
+    return None
+
+
+async def _keep_for_a_choice(
+    opened: StudyCall, wanted: Wanted, about: FileReceipt, outcome: Outcome, folder: Path
+) -> FileReceipt:
+    assert outcome.preview
+    call = opened.call
+    await asyncio.to_thread(
+        shutil.move, folder, waiting_folder(call.runtime.settings.state_dir, call.scope, about["id"])
+    )
+    receipt = about | {
+        "kind": "table",
+        "status": "needs_choice",
+        "wanted": asdict(wanted),
+        "preview": asdict(outcome.preview),
+    }
+    await opened.note(lambda book: save_receipt(book, wanted.link, receipt))
+    return receipt
+
+
+async def _add_deck(opened: StudyCall, wanted: Wanted, about: FileReceipt, deck: Deck, folder: Path) -> FileReceipt:
+    """Its receipt is committed with its cards."""
+
+    def store(book: Book) -> FileReceipt:
+        study = replace(opened.study(book, wanted.subject_in(book)), session=about["id"])
+        receipt.update({"subject": study.subject.name} | import_deck(study, deck))
+        save_receipt(book, wanted.link, receipt)
+        return {}
+
+    receipt = about | {"status": "done"}
+    try:
+        async with media_lock(opened):
+            kept = await media_folder(opened)
+            receipt["media_kept"] = await asyncio.to_thread(move_media_in, folder / MEDIA_FOLDER, kept)
+            await opened.commit(store)
+    finally:
+        await delete_unused_media(opened)
+    return receipt
