@@ -33,6 +33,7 @@ class Page:
     info: dict[str, Any] | None = None
     # For a widget, and not for the model.
     meta: dict[str, Any] | None = None
+    image: tuple[str, bytes] | None = None
 
 
 @dataclass(frozen=True)

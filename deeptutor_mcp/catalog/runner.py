@@ -17,7 +17,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
 from deeptutor_mcp.catalog.rights import Catalog, confine
-from deeptutor_mcp.catalog.tool import FOR_THE_WIDGET, Tool
+from deeptutor_mcp.catalog.tool import AS_AN_IMAGE, FOR_THE_WIDGET, Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
 from deeptutor_mcp.runtime import Runtime
@@ -63,7 +63,9 @@ class Runner:
                 raise self._unknown(caller, name)
             result, cursor = await self._run(caller, tool, sent)
             result, meta = _without_meta(tool, result)
+            image = result.pop(AS_AN_IMAGE, None) if tool.bare else None
             page = page_of(*clean_result(result, is_verbatim=tool.is_verbatim), cursor)
+            page = replace(page, image=image) if image else page
             return replace(page, meta=clean_result(meta, is_verbatim=True)[0]) if meta else page
 
     async def run_whole(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Any:

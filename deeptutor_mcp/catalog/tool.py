@@ -19,6 +19,8 @@ JsonList = Annotated[Any, "array"]
 
 # In the result of a tool with `meta`, the key of what goes to its widget alone.
 FOR_THE_WIDGET = "_meta"
+# In the result of a `bare` tool, the key of a picture that goes beside the text: its media type and its bytes.
+AS_AN_IMAGE = "_image"
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 CreateTest = Callable[[Mapping[str, Any]], bool]

@@ -14,12 +14,12 @@ def asked(flag: str, question: str) -> str:
     return str(typer.prompt(question, err=True))
 
 
-def offered(question: str) -> str:
-    """The answer to a question that may be passed over. Empty with no terminal."""
+def offered(question: str) -> str | None:
+    """The answer to a question that may be passed over with Enter. None if nobody is there to answer."""
     if not sys.stdin.isatty():
-        return ""
+        return None
     print(f"{question}: ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip()
+    return line.strip() if (line := sys.stdin.readline()) else None
 
 
 def key_from_stdin(max_chars: int) -> str:

@@ -10,7 +10,7 @@ from deeptutor_mcp.auth.credential import Credential
 from deeptutor_mcp.auth.plain_files import CLIENT_KEYS_FILE, read_client_keys
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli import rights
-from deeptutor_mcp.cli.output import remark
+from deeptutor_mcp.cli.output import remark, show_qr_code
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import parse_duration
 from deeptutor_mcp.errors import SetupError
@@ -119,7 +119,9 @@ def progress_link(
         Administration(settings).revoke_progress_link(name)
         remark(f"The progress link of {name} has ended.")
         return
-    print(f"{origin_for_links(settings)}/progress/{Administration(settings).new_progress_link(name)}")
+    link = f"{origin_for_links(settings)}/progress/{Administration(settings).new_progress_link(name)}"
+    print(link, flush=True)
+    show_qr_code(link)
     where = "" if settings.public_origins else " No public URL is set, so it opens on this machine only."
     remark(f"This is the only time that the link is shown. Anyone who has it can see the page.{where}")
 

@@ -62,7 +62,7 @@ def connect(
         raise SetupError(
             f"{name} has a key already, {since}. To see these steps again with a new key, first run `revoke {name}`. "
             "For another device of the same person, add --name. A second person needs an account, or would see this "
-            "one's data: run `account add NAME --username USER`, and then add --name NAME --account NAME."
+            "one's data: run `learner add NAME`, and then add --name and --account NAME for their other apps."
         )
     remote = Remote(origin, name, administration.add(name, url_key=url_key, **granted), url_key)
     if missing := recipes.settings_missing_for(app, settings, remote):

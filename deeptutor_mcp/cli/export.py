@@ -1,6 +1,5 @@
 """The command that writes a subject's cards to a file."""
 
-import asyncio
 import os
 from dataclasses import replace
 from functools import partial
@@ -11,11 +10,13 @@ import typer
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, owner_caller
+from deeptutor_mcp.cli.deeptutor import with_runner
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
-from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.study.material.exporting import export_subject
 
 commands = typer.Typer()
 
@@ -29,10 +30,6 @@ def export(
     client: Annotated[str, typer.Option(help="Export that client's account and workspace.")] = OWNER,
 ) -> None:
     """Write a subject's cards and mistakes as an Anki deck or a spreadsheet."""
-    # Loaded here, so that other commands start without the server.
-    from deeptutor_mcp.server import create_runner
-    from deeptutor_mcp.study.material.exporting import export_subject
-
     if file.suffix.lower() not in (".apkg", ".csv"):
         raise SetupError(f"{file} must end in .apkg or .csv.")
     settings = with_running_deeptutor(served_settings())
@@ -44,19 +41,10 @@ def export(
         export_subject, name=subject, subject_id=None, format="csv" if file.suffix.lower() == ".csv" else "apkg"
     )
 
-    async def run() -> bytes:
-        runner = create_runner(settings)
-        try:
-            return await runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
-        finally:
-            await runner.close()
-
+    content = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, EXPORT_SECONDS))
     try:
-        content = asyncio.run(run())
         with open(file, "xb", opener=partial(os.open, mode=0o600)) as written:
             written.write(content)
-    except ToolError as error:
-        raise SetupError(error.message) from None
     except OSError as error:
         raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
     remark(f"Wrote {file}.")

@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp import __version__
-from deeptutor_mcp.cli import accounts, backups, clients, connect, doctor, export, model, reports, serve, setup, writes
+from deeptutor_mcp.cli import (
+    accounts,
+    backups,
+    clients,
+    connect,
+    doctor,
+    export,
+    learners,
+    model,
+    reports,
+    serve,
+    setup,
+    writes,
+)
 from deeptutor_mcp.cli import app as web_app
 from deeptutor_mcp.cli.served import WANTS_DEMO
 from deeptutor_mcp.errors import SetupError
@@ -29,6 +42,7 @@ app.add_typer(backups.commands)
 app.add_typer(export.commands)
 app.add_typer(clients.commands)
 app.add_typer(reports.commands)
+app.add_typer(learners.commands, name="learner")
 app.add_typer(accounts.commands, name="account")
 app.add_typer(writes.commands, name="writes")
 

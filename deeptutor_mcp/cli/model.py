@@ -3,31 +3,32 @@
 import re
 import socket
 import sys
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
 
 from deeptutor_mcp.cli.asking import asked, checked_key, key_from_stdin, offered
-from deeptutor_mcp.cli.deeptutor import Answer, ask_deeptutor
+from deeptutor_mcp.cli.deeptutor import ask_as_owner
+from deeptutor_mcp.cli.local_model import TRY_SECONDS, use_local_model
 from deeptutor_mcp.cli.output import printable, remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
-from deeptutor_mcp.errors import Code, SetupError, ToolError
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.household.enrolling import share_the_model
+from deeptutor_mcp.local_model.choice import DEFAULT_MB, save_choice
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
-from deeptutor_mcp.upstream.api import Api
-from deeptutor_mcp.upstream.login import TELL_THE_OWNER
-from deeptutor_mcp.upstream.models import WORDS, Provider, active_models, set_models
+from deeptutor_mcp.study.ledger.database import Book, Ledger
+from deeptutor_mcp.study.ledger.documents import try_again
+from deeptutor_mcp.study.ledger.learners import all_learners
+from deeptutor_mcp.upstream.models import WORDS, Provider, active_models, index_stale_bases, set_models
 
 commands = typer.Typer()
 
 OLLAMA = "http://127.0.0.1:11434/v1"
 MAX_KEY_CHARS = 4096
 MAX_NAME_CHARS = 200
-# A small machine may first have to load the model.
-TRY_SECONDS = 300
 
 
 @commands.command()
@@ -35,14 +36,41 @@ def model(
     url: Annotated[str | None, typer.Option(help=f"An OpenAI-compatible service. Ollama's is {OLLAMA}.")] = None,
     chat: Annotated[str | None, typer.Option(help="The chat model, for DeepTutor's tutor and memory.")] = None,
     embedding: Annotated[str | None, typer.Option(help="The embedding model, for search by meaning.")] = None,
+    local: Annotated[
+        bool,
+        typer.Option(
+            "--local",
+            help=f"Run an embedding model on this machine ({DEFAULT_MB} MB). --embedding may name another: a folder, "
+            "or a model on Hugging Face.",
+        ),
+    ] = False,
     key_stdin: Annotated[bool, typer.Option("--key-stdin", help="Read the service's key from stdin.")] = False,
 ) -> None:
     """Give DeepTutor a chat model, an embedding model or both. For two services, run it once for each."""
     settings = with_running_deeptutor(served_settings()).model_copy(update={"timeout": TRY_SECONDS})
-    if (before := _in_deeptutor(settings, active_models)) is None:
+    if (before := ask_as_owner(settings, active_models)) is None:
         raise SetupError("Only DeepTutor's administrator can set its models. Check DEEPTUTOR_USERNAME.")
     for service, name in before.items():
         remark(f"The {WORDS[service]} model so far: {printable(name or 'none')}")
+    if local and (url or chat):
+        raise SetupError("Nothing was changed. --local is for an embedding model; set a chat model in another run.")
+    if (
+        dimension := use_local_model(settings, embedding)
+        if local
+        else _use_service(settings, url, chat, embedding, key_stdin=key_stdin)
+    ):
+        remark(f"The embedding model has {dimension} dimensions.")
+    ask_as_owner(settings, lambda api: share_the_model(api, settings))
+    remark("Saved. It is in use now, with no restart.")
+    if dimension:
+        if not local:
+            save_choice(settings.state_dir, None)
+        _index_what_needs_it(settings)
+
+
+def _use_service(
+    settings: Settings, url: str | None, chat: str | None, embedding: str | None, *, key_stdin: bool
+) -> int | None:
     address = _address(url or asked("--url", f"The service's address (Ollama's is {OLLAMA})"))
     if not (chat or embedding):
         chat, embedding = (offered(f"The {word} model's name, or Enter to leave it") for word in WORDS.values())
@@ -53,22 +81,20 @@ def model(
     if is_on_loopback(settings.base_url) and is_on_loopback(address):
         _require_a_listener(address)
     remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
-    if dimension := _in_deeptutor(settings, lambda api: set_models(api, provider, wanted)):
-        remark(f"The embedding model has {dimension} dimensions.")
-    remark("Saved. It is in use now, with no restart.")
-    if before["embedding"] and "embedding" in wanted:
-        remark("A knowledge base that was indexed with another embedding model must be indexed again in DeepTutor.")
+    return ask_as_owner(settings, lambda api: set_models(api, provider, wanted))
 
 
-def _in_deeptutor(settings: Settings, question: Callable[[Api], Awaitable[Answer]]) -> Answer:
-    try:
-        return ask_deeptutor(settings, lambda accounts: question(Api(accounts.owner)))
-    except ToolError as error:
-        if error.code is Code.DEEPTUTOR_UNREACHABLE:
-            raise SetupError(f"No DeepTutor answers at {settings.base_url}. Start it, or the service, first.") from None
-        if error.code is Code.DEEPTUTOR_TIMEOUT:
-            raise SetupError("Time ran out, and nothing was saved. Check that the model's service is up.") from None
-        raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
+def _index_what_needs_it(settings: Settings) -> None:
+    """The running service does it for every learner's subjects. The owner's other bases are begun here."""
+    if (ledger := Ledger(settings.state_dir)).path.exists():
+        with ledger.writing() as db:
+            for learner in all_learners(db):
+                try_again(Book(db, learner.id))
+    if names := ask_as_owner(settings, index_stale_bases):
+        remark(f"Being indexed again: {printable(', '.join(names))}.")
+    remark(
+        "While the service runs, it indexes the learners' documents in the background. `doctor` shows how far it is."
+    )
 
 
 def _require_a_listener(address: str) -> None:

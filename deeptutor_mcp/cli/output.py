@@ -46,6 +46,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
+def show_qr_code(link: str) -> None:
+    """For a phone to scan, and so only on a terminal."""
+    if sys.stderr.isatty():
+        import segno
+
+        segno.make(link, error="L", micro=False).terminal(
+            out=sys.stderr, border=2, compact=sys.stderr.encoding.lower() == "utf-8"
+        )
+
+
 def refuse_sudo(command: str) -> None:
     if os.environ.get("SUDO_USER") and getpass.getuser() == "root":
         raise SetupError(f"Run {command} without sudo, as the user that the service should run as.")

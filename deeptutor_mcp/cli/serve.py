@@ -13,6 +13,7 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli.app import how_to_open
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
+from deeptutor_mcp.cli.local_model import serve_local_model
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.stopping import exit_on_sigterm
 from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
@@ -67,6 +68,7 @@ def serve(
             settings = _start_deeptutor(stack, settings, demo)
         elif problem := ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _deeptutor_problem):
             remark(problem)
+        serve_local_model(stack, settings)
         if first_key or demo:
             _show_key(settings)
         app = create_app(settings)

@@ -13,13 +13,16 @@ import typer
 
 from deeptutor_mcp.cli.asking import asked, offered
 from deeptutor_mcp.cli.deeptutor import is_answering as _is_answering
+from deeptutor_mcp.cli.local_model import fetch
 from deeptutor_mcp.cli.output import own_command, refuse_sudo, remark
+from deeptutor_mcp.deployment import tailscale
 from deeptutor_mcp.deployment.env_file import HEADING, with_variables
 from deeptutor_mcp.deployment.site import UNIT, USER_UNIT, Proxy, Site, commands_for, files_for, has_user_unit
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
+from deeptutor_mcp.local_model.choice import DEFAULT_MB, chosen_model, save_choice
 from deeptutor_mcp.program import ROOT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with
@@ -27,13 +30,16 @@ from deeptutor_mcp.settings.values import check_host_name, check_web_address
 
 commands = typer.Typer()
 
-CLOUDFLARE_PORTS = (443, 2053, 2083, 2087, 2096, 8443)
+USUAL_BACKUPS = "~/deeptutor-mcp-backups"
 
+_YES, _NO = ("", "y", "yes"), ("n", "no")
 _BEFOREHAND = {
     Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and {port} to it. If Caddy already serves other "
     "sites, merge the Caddyfile into yours instead of installing it.",
     Proxy.CLOUDFLARED: "The domain of {host} must be on Cloudflare. Skip the three cloudflared commands if you have "
     "run them before.",
+    Proxy.TAILSCALE: "The address will be https://{host}. The first time, `tailscale funnel` prints a link: open it, "
+    "to let your tailnet have HTTPS and Funnel.",
 }
 _TO_INSTALL = {
     Proxy.CADDY: "Caddy is not installed. First run: sudo apt install caddy",
@@ -44,7 +50,9 @@ _TO_INSTALL = {
 @commands.command()
 def setup(
     host: Annotated[str | None, typer.Option(help="The public name, such as tutor.example.org.")] = None,
-    proxy: Annotated[Proxy | None, typer.Option(help="What carries HTTPS to the service.")] = None,
+    proxy: Annotated[
+        Proxy | None, typer.Option(help="What carries HTTPS to the service. tailscale needs no domain.")
+    ] = None,
     port: Annotated[int | None, typer.Option(min=1024, max=65535, help="The service's port; 8000 at first.")] = None,
     embedded: Annotated[
         bool | None,
@@ -57,13 +65,17 @@ def setup(
     web_url: Annotated[str | None, typer.Option(help="Where you open your own DeepTutor in a browser.")] = None,
     backups: Annotated[Path | None, typer.Option(help="A folder for a daily backup, best on another disk.")] = None,
     keep: Annotated[int | None, typer.Option(min=1, max=1000, help="How many backups to keep; 7 at first.")] = None,
+    local_model: Annotated[
+        bool | None,
+        typer.Option("--local-model/--no-local-model", help="Search by meaning, for an embedded DeepTutor."),
+    ] = None,
     output: Annotated[Path, typer.Option(help="The folder for the files.")] = Path("deploy-local"),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Change existing files without asking.")] = False,
 ) -> None:
     """Write .env and the files for systemd and a proxy, and print the commands that are left."""
     # Imported here to keep psutil out of the service's memory.
     from deeptutor_mcp.deployment import machine
-    from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for, proxy_of_last_setup
+    from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for
     from deeptutor_mcp.upstream.local import listeners_at
 
     refuse_sudo("setup")
@@ -71,16 +83,7 @@ def setup(
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
     is_first = not env_file.exists()
     settings = settings_with(None if is_first else env_file)
-    host, public_port = _public_name(
-        host
-        or next(iter(settings.public_origins), None)
-        or asked("--host", "The public name, such as tutor.example.org")
-    )
-    proxy = (
-        proxy
-        or proxy_of_last_setup(settings)
-        or _proxy(asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared"))
-    )
+    proxy, host, public_port = _public_address(settings, host, proxy)
     port = port or urlsplit(settings.local_url).port or 8000
     is_answering = not embedded and _is_answering(settings)
     if embedded is None:
@@ -120,7 +123,7 @@ def setup(
     _write(files, {env_file: f" (to set {', '.join(changed)})"}, overwrite=overwrite)
     make_private_folder(settings.state_dir)
     if embedded:
-        install_deeptutor(embedded_folder(settings))
+        _offer_local_model(settings, install_deeptutor(embedded_folder(settings)), local_model, may_ask=is_first)
     elif not is_answering:
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
         remark("If you have none, run `setup --embedded`, which installs a private one.")
@@ -128,8 +131,8 @@ def setup(
         remark(f"Port {port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
     if host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
         remark(f"{host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it.")
-    if proxy is Proxy.CLOUDFLARED and public_port not in CLOUDFLARE_PORTS:
-        remark(f"Cloudflare serves HTTPS only on the ports {', '.join(map(str, CLOUDFLARE_PORTS))}.")
+    if public_port != 443:
+        remark("Claude is reported to reach no port but 443. If that cannot be opened, use --proxy tailscale.")
     for line in (*plan.remarks, *([] if shutil.which(proxy) else [_TO_INSTALL[proxy]])):
         remark(line)
     remark(f"\n{_BEFOREHAND[proxy].format(host=host, port=public_port)} Then run:\n")
@@ -157,11 +160,48 @@ def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
     return sys.stdin.isatty() and typer.confirm(question, default=None, err=True)
 
 
+def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None, *, may_ask: bool) -> None:
+    """DeepTutor is told of it when the service starts."""
+    if is_wanted is None and may_ask and not chosen_model(settings.state_dir):
+        typed = offered(f"Download a model ({DEFAULT_MB} MB), so that documents are found by meaning too? [Y/n]")
+        is_wanted = typed is not None and typed.lower() in _YES
+    if is_wanted:
+        try:
+            save_choice(settings.state_dir, fetch(settings, python).model_copy(update={"is_pending": True}))
+        except SetupError as error:
+            remark(str(error))
+
+
+def _public_address(settings: Settings, host: str | None, proxy: Proxy | None) -> tuple[Proxy, str, int]:
+    """The proxy, the name and its HTTPS port: as given, or else as last time, or else asked for."""
+    from deeptutor_mcp.deployment.plan import proxy_of_last_setup
+
+    last = proxy_of_last_setup(settings)
+    if last is not Proxy.TAILSCALE and proxy is not Proxy.TAILSCALE:
+        host = host or next(iter(settings.public_origins), None)
+    elif not (host or proxy):
+        proxy = Proxy.TAILSCALE
+    if not host and proxy is not Proxy.TAILSCALE:
+        no_domain = "" if proxy else ". If you have no domain, type tailscale"
+        host = asked(
+            "--host, or with no domain --proxy tailscale", f"The public name, such as tutor.example.org{no_domain}"
+        )
+    if proxy is Proxy.TAILSCALE or (
+        proxy is None and str(host).strip().lower().endswith((Proxy.TAILSCALE, tailscale.SUFFIX))
+    ):
+        name = tailscale.this_device().name
+        if proxy and host and _public_name(host) != (name, 443):
+            raise SetupError(f"Tailscale calls this machine {name}. Leave --host out.")
+        return Proxy.TAILSCALE, name, 443
+    name, port = _public_name(str(host))
+    proxy = proxy or (last if last is not Proxy.TAILSCALE else None)
+    return proxy or _proxy(asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared")), name, port
+
+
 def _proxy(answer: str) -> Proxy:
-    try:
-        return Proxy(answer.strip().lower())
-    except ValueError:
-        raise SetupError("The proxy must be caddy or cloudflared.") from None
+    if (word := answer.strip().lower()) not in (Proxy.CADDY, Proxy.CLOUDFLARED):
+        raise SetupError("With a name of your own, the proxy must be caddy or cloudflared.")
+    return Proxy(word)
 
 
 def _public_name(typed: str) -> tuple[str, int]:
@@ -172,7 +212,9 @@ def _public_name(typed: str) -> tuple[str, int]:
     except ValueError:
         host, number = "", 0
     if "." not in host or host.rpartition(".")[2].isdigit() or not 0 < number < 65536:
-        raise SetupError("--host must be one DNS name, such as tutor.example.org or tutor.example.org:8443.")
+        raise SetupError(
+            "--host must be one DNS name, such as tutor.example.org. With no domain, give --proxy tailscale."
+        )
     return host, number
 
 
@@ -187,8 +229,12 @@ def _web_app_variables(settings: Settings, typed: str | None, *, may_ask: bool) 
 
 def _backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> Path | None:
     if given is None and may_ask and not settings.backup_dir:
-        typed = offered("A folder for a daily backup, best on another disk. Enter for none")
-        given = Path(os.path.expanduser(typed)) if typed else None  # noqa: PTH111 (Path.expanduser can raise)
+        typed = offered(
+            f"Back up each night? Enter for yes, in {USUAL_BACKUPS}; or a folder, best on another disk; or no"
+        )
+        if typed is not None and typed.lower() not in _NO:
+            folder_name = USUAL_BACKUPS if typed.lower() in _YES else typed
+            given = Path(os.path.expanduser(folder_name))  # noqa: PTH111 (Path.expanduser can raise)
     folder = given or settings.backup_dir
     if folder and folder.resolve().is_relative_to(settings.state_dir.resolve()):
         raise SetupError(f"Backups cannot lie within {settings.state_dir}, which they hold.")

@@ -5,7 +5,7 @@ import string
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.likeness import distinct, likeness_key
 from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.media_marks import in_words

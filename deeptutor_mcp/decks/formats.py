@@ -4,9 +4,9 @@ import importlib.util
 from pathlib import Path
 from typing import Literal
 
-from deeptutor_mcp.decks.archives import is_archive, opened_archive
 from deeptutor_mcp.decks.jobs import Kind
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.archives import is_archive, opened_archive
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 MAX_TEXT_BYTES = 20 * 1024 * 1024
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")

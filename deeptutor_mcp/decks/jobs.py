@@ -1,13 +1,14 @@
-"""What the service asks of its deck worker, and what it answers. Each is a file in the folder that the two share."""
+"""What the service asks of its deck worker, and what it answers."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from deeptutor_mcp.decks.cards import Deck
+from deeptutor_mcp.file_work.running import run_worker
 
-JOB_FILE, OUTCOME_FILE = "job.json", "outcome.json"
-# The file that is read or written, and the folder for the pictures and sounds that it held.
-DECK_FILE, MEDIA_FOLDER = "file", "media"
+# Beside the file that is read, the folder for the pictures and sounds that it held.
+MEDIA_FOLDER = "media"
 
 Kind = Literal["cards", "document"]
 
@@ -65,9 +66,12 @@ class Job:
 
 @dataclass
 class Outcome:
-    """With none of these, the file was written, or the one that was read is a document."""
+    """With neither, the file was written, or the one that was read is a document."""
 
     deck: Deck | None = None
     preview: Preview | None = None
-    # The name of a Reason.
-    refusal: str | None = None
+
+
+async def run_deck_worker(folder: Path, job: Job, timezone: str) -> Outcome:
+    """Anki counts days in the worker's time zone."""
+    return await run_worker(f"{__package__}.worker", folder, job, Outcome, timezone)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from deeptutor_mcp.decks.formats import TABLE_SUFFIXES, deck_format_of, has_anki
 from deeptutor_mcp.decks.jobs import Outcome, ReadJob
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.decks.tables.making import cards_or_preview
 from deeptutor_mcp.decks.tables.texts import table_in
 from deeptutor_mcp.decks.tables.workbooks import tables_in
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.decoding import decoded
 
 _ANKI_HEADER = re.compile(

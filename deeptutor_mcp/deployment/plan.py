@@ -5,6 +5,7 @@ from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.vendors import POKE_HEADER
+from deeptutor_mcp.deployment import tailscale
 from deeptutor_mcp.deployment.site import Proxy
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
@@ -14,7 +15,11 @@ from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
 from deeptutor_mcp.upstream import local
 from deeptutor_mcp.upstream.helper.command import worker_command
 
-_ADDRESS_HEADERS = {Proxy.CADDY: "X-Forwarded-For", Proxy.CLOUDFLARED: "CF-Connecting-IP"}
+_ADDRESS_HEADERS = {
+    Proxy.CADDY: "X-Forwarded-For",
+    Proxy.CLOUDFLARED: "CF-Connecting-IP",
+    Proxy.TAILSCALE: "X-Forwarded-For",
+}
 
 
 @dataclass
@@ -39,6 +44,8 @@ def has_own_deeptutor(settings: Settings) -> bool:
 
 def proxy_of_last_setup(settings: Settings) -> Proxy | None:
     was_set_up = {"local_url", "address_header"} <= settings.model_fields_set
+    if was_set_up and (settings.public_url or "").endswith(tailscale.SUFFIX):
+        return Proxy.TAILSCALE
     return next(
         (proxy for proxy, name in _ADDRESS_HEADERS.items() if was_set_up and name == settings.address_header), None
     )

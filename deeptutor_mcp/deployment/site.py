@@ -18,6 +18,7 @@ BACKUP_UNIT, BACKUP_TIMER = "deeptutor-mcp-backup.service", "deeptutor-mcp-backu
 class Proxy(StrEnum):
     CADDY = "caddy"
     CLOUDFLARED = "cloudflared"
+    TAILSCALE = "tailscale"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def files_for(site: Site) -> dict[str, str]:
         names |= {folder + BACKUP_UNIT: "backup.service.j2", folder + BACKUP_TIMER: "backup.timer.j2"}
     if site.proxy is Proxy.CADDY:
         names["Caddyfile"] = "Caddyfile.j2"
-    else:
+    elif site.proxy is Proxy.CLOUDFLARED:
         names |= {"cloudflared.yml": "cloudflared.yml.j2", TUNNEL_UNIT: "tunnel.service.j2"}
     values = {"site": site, "stop_seconds": timing.STOP_SECONDS, "shutdown_seconds": timing.SHUTDOWN_SECONDS}
     return {name: templates.get_template(template).render(values) for name, template in names.items()}
@@ -82,6 +83,8 @@ def commands_for(site: Site, folder: Path) -> list[str]:
         commands += map(start, started)
     if site.proxy is Proxy.CADDY:
         return [*commands, f"sudo {install('Caddyfile', '/etc/caddy/Caddyfile')}", "sudo systemctl restart caddy"]
+    if site.proxy is Proxy.TAILSCALE:
+        return [*commands, f"sudo tailscale funnel --bg {site.port}"]
     credentials = "~/.cloudflared/deeptutor-mcp.json"
     return [
         *commands,

@@ -16,7 +16,8 @@ NO_CHAT = MODELS.note(
     _SET_ONE,
 )
 NO_EMBEDDING = MODELS.note(
-    "DeepTutor has no embedding model, so it cannot index documents, and search finds only their exact words.", _SET_ONE
+    "DeepTutor has no embedding model, so it cannot index documents, and search finds only their words.",
+    f"Run `{MANAGE} model --local`.",
 )
 
 
@@ -37,7 +38,7 @@ async def check_models(api: Api) -> AsyncIterator[Finding]:
     if models["embedding"] and (stale := await _bases_to_index_again(api)):
         yield MODELS.note(
             f"Search by meaning does not work in {', '.join(map(shown, stale[:5]))}, as after a change of model.",
-            "Index each again on the Knowledge page of DeepTutor's web app.",
+            f"Run `{MANAGE} model` again, which indexes them anew.",
         )
 
 

@@ -2,7 +2,18 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from deeptutor_mcp.doctor import contents, deeptutor, files, grading, public, retrieval, service, upkeep, writes
+from deeptutor_mcp.doctor import (
+    contents,
+    deeptutor,
+    documents,
+    files,
+    grading,
+    public,
+    retrieval,
+    service,
+    upkeep,
+    writes,
+)
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
@@ -29,6 +40,8 @@ async def examine(load_settings: Callable[[], Settings], key: str | None) -> Asy
         has_model = has_model and finding != contents.NO_CHAT
         yield finding
     yield await retrieval.check_retrieval(settings, can_embed=can_embed)
+    for finding in (*documents.check_local_model(settings), *documents.check_documents(settings)):
+        yield finding
     yield await grading.check_grading(settings, has_model=has_model)
     local = await service.check_local(settings)
     for finding in local:

@@ -7,9 +7,11 @@ import time
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from deeptutor_mcp.deployment.tailscale import SUFFIX
 from deeptutor_mcp.doctor import probe
 from deeptutor_mcp.doctor.findings import RESTART, Check, Finding, any_failed
 from deeptutor_mcp.doctor.probe import Answer, NoAnswerError, ask, rpc
+from deeptutor_mcp.doctor.tailscale import check_tailscale
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
 
@@ -35,7 +37,7 @@ _UNBLOCK = (
 async def check_public(settings: Settings, origin: str) -> list[Finding]:
     parts = urlsplit(origin)
     host, is_secure = str(parts.hostname), parts.scheme == "https"
-    findings = [await _dns(host)]
+    findings = list(check_tailscale(settings, host)) if host.endswith(SUFFIX) else [await _dns(host)]
     if is_secure and not any_failed(findings):
         findings.append(await _tls(host, parts.port or 443))
     if any_failed(findings):
@@ -97,6 +99,14 @@ async def _dns(host: str) -> Finding:
 
 async def _tls(host: str, port: int) -> Finding:
     get_one = "Caddy gets one once ports 80 and 443 reach it from the internet; read `journalctl -u caddy -n 30`."
+    start_it = (
+        "Start the proxy, and forward ports 80 and 443 to this machine. Some routers do not loop back: try "
+        f"https://{host}/health on mobile data."
+    )
+    if host.endswith(SUFFIX):
+        get_one = start_it = (
+            "A new funnel can take ten minutes. Turn on MagicDNS and HTTPS in Tailscale's admin console."
+        )
     try:
         async with asyncio.timeout(probe.SECONDS):
             _, stream = await asyncio.open_connection(host, port, ssl=ssl.create_default_context())
@@ -109,11 +119,7 @@ async def _tls(host: str, port: int) -> Finding:
             f"{get_one} Cloudflare's free one covers tutor.example.org, but not a.b.example.org.",
         )
     except OSError:
-        return TLS.fail(
-            f"{host}:{port} takes no connection.",
-            "Start the proxy, and forward ports 80 and 443 to this machine. Some routers do not loop back: try "
-            f"https://{host}/health on mobile data.",
-        )
+        return TLS.fail(f"{host}:{port} takes no connection.", start_it)
     certificate = stream.get_extra_info("peercert")
     stream.transport.abort()
     start, end = (ssl.cert_time_to_seconds(certificate[field]) for field in ("notBefore", "notAfter"))

@@ -8,6 +8,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.rights import outside_workspace
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.study.courses.readings import copy_in, whole_text
 from deeptutor_mcp.text.decoding import decoded
 from deeptutor_mcp.upstream.routes import RESERVED_IDS, FilePath
 
@@ -82,6 +83,11 @@ async def text_of(call: Call, kb_name: str, filename: str) -> FileText:
     cut = _CUT.fullmatch(preview, PREVIEW_CHARS)
     if cut is None:
         return FileText(preview.removeprefix("\ufeff"))
+    if copy := copy_in(kb_name, filename):
+        # Reading has all of a document that was added from a chat.
+        ids = (each["material_id"] for each in await call.api.get("/api/reading/materials"))
+        if material_id := next((each for each in ids if each.startswith(copy[0])), None):
+            return FileText(await whole_text(call.api, material_id))
     is_other_text = not is_plain and not filename.lower().endswith(_EXTRACTED)
     return (is_other_text and await _raw_text(call, kb_name, path)) or FileText(preview[:PREVIEW_CHARS], int(cut[1]))
 

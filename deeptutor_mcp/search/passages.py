@@ -86,10 +86,7 @@ def _hits_in(answer: dict[str, Any], base: dict[str, Any]) -> list[dict[str, Any
             raise unavailable("The worker cannot see this base's folder; the owner should check DEEPTUTOR_HOME.")
     # The detail can quote the embedding provider's reply.
     logger.warning("Retrieval from %r failed: %r", base["name"], answer["detail"])
-    raise unavailable(
-        "DeepTutor's retriever failed; the owner should check its embedding provider and our log. After a change of "
-        "embedding model, the base must be indexed again on DeepTutor's Knowledge page."
-    )
+    raise unavailable("DeepTutor's retriever failed. The owner should run the doctor, and check the embedding model.")
 
 
 def _file_of(path: str, base_name: str, names: set[str]) -> str | None:

@@ -12,6 +12,7 @@ from deeptutor_mcp.errors import ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults
 from deeptutor_mcp.state.addresses import last_address
+from deeptutor_mcp.study.courses.readings import copy_in
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
 
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 MAX_TITLE_CHARS = 150
 FETCH_CHARS = 20_000
 LEAD_IN_CHARS = 1000
+# So many in a row make two excerpts one passage.
+SHARED_CHARS = 60
 
 _ID = re.compile(r"([a-z]+):([^@]+)(?:@([0-9]{1,9}))?")
 
@@ -47,7 +50,31 @@ def best_hits(everything: list[SourceResults]) -> list[Hit]:
         for results in everything
         for place, hit in enumerate(sorted(results.hits, key=lambda hit: -hit.score))
     ]
-    return [hit for _, hit in sorted(weighed, key=lambda pair: -pair[0])]
+    return _each_passage_once([hit for _, hit in sorted(weighed, key=lambda pair: -pair[0])])
+
+
+def _each_passage_once(hits: list[Hit]) -> list[Hit]:
+    """A document from a chat is both a reading and a file in a base. The reading has pages, so it stands for both."""
+    readings, kept = [hit for hit in hits if hit.kind == "reading"], dict[object, Hit]()
+    for hit in hits:
+        same = next((each for each in readings if _is_in(each, hit)), hit) if hit.kind == "knowledge" else hit
+        page = same.item.metadata.get("page") if same.kind == "knowledge" else None
+        kept.setdefault((same.kind, *((*same.item.key[:2], page) if page else same.item.key)), same)
+    return list(kept.values())
+
+
+def _is_in(reading: Hit, hit: Hit) -> bool:
+    """Whether a hit in a base is the reading's: its whole file, its page, or words of its excerpt."""
+    copy, page = copy_in(*hit.item.key[:2]), hit.item.metadata.get("page")
+    if not (copy and reading.item.key[0].startswith(copy[0])):
+        return False
+    if len(hit.item.key) == 2 or page:
+        return not page or str(page) == reading.item.key[1]
+    text = hit.item.text
+    return any(
+        text[start : start + SHARED_CHARS] in reading.item.text
+        for start in range(0, max(1, len(text) - SHARED_CHARS), SHARED_CHARS)
+    )
 
 
 def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
@@ -57,7 +84,7 @@ def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
         "title": title_of(hit.item),
         "url": url_of(call, hit.item),
         "text": hit.item.text,
-    }
+    } | ({"page": int(page)} if (page := str(hit.item.metadata.get("page"))).isdecimal() else {})
 
 
 def start_of(match: int) -> int:

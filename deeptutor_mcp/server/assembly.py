@@ -1,11 +1,12 @@
 """Hands the catalog, the resources and the prompts to the SDK's server."""
 
+import base64
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
@@ -16,7 +17,7 @@ from deeptutor_mcp.catalog.paging import Page
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.schema import as_listed
 from deeptutor_mcp.catalog.tool import Tool
-from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.server import resources
 from deeptutor_mcp.server.choices import choices_for
@@ -76,6 +77,9 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
             page = await runner.run(caller_of(context), params.name, params.arguments or {})
             return _success(page, CATALOG.tools[params.name])
         except ToolError as error:
+            # Every version of the protocol has this one as an error of the request, and not of a tool.
+            if error.code is Code.UNKNOWN_TOOL:
+                raise MCPError(types.INVALID_PARAMS, error.message, error.as_json()["error"]) from None
             return types.CallToolResult(content=[types.TextContent(text=compact(error.as_json()))], is_error=True)
 
     async def list_resources(context: Context, _: object) -> types.ListResourcesResult:
@@ -85,7 +89,9 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
         return types.ListResourceTemplatesResult(resource_templates=resources.templates_for(caller_of(context)))
 
     async def read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        return types.ReadResourceResult(contents=await resources.read_resource(runner, caller_of(context), params.uri))
+        return types.ReadResourceResult(
+            contents=await resources.read_resource(runner, caller_of(context), params.uri, context.protocol_version)
+        )
 
     async def list_prompts(context: Context, _: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[each.definition for each in prompts_for(caller_of(context)).values()])
@@ -157,4 +163,6 @@ def _success(page: Page, tool: Tool) -> types.CallToolResult:
     if page.info:
         structured["page"] = page.info
         content.append(types.TextContent(text=compact(page.info)))
+    if page.image:
+        content.append(types.ImageContent(mime_type=page.image[0], data=base64.b64encode(page.image[1]).decode()))
     return types.CallToolResult(content=content, structured_content=structured, _meta=page.meta)

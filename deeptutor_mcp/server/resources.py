@@ -18,6 +18,8 @@ from deeptutor_mcp.widgets.documents import MIME_TYPE, WIDGETS
 
 JSON = "application/json"
 MAX_URI_CHARS = 2000
+# The protocol had a code of its own for a missing resource, until this version.
+_RESOURCE_NOT_FOUND, _RETIRED_IN = -32002, "2026-07-28"
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,7 @@ async def list_resources(runner: Runner, caller: Caller) -> list[types.Resource]
     return listed
 
 
-async def read_resource(runner: Runner, caller: Caller, uri: str) -> list[Any]:
-    named = {"uri": uri[:MAX_URI_CHARS]}
+async def read_resource(runner: Runner, caller: Caller, uri: str, protocol_version: str) -> list[Any]:
     if widget := WIDGETS.get(uri):
         meta = widget.resource_meta(runner.settings.widget_domain)
         return [types.TextResourceContents(uri=uri, mime_type=MIME_TYPE, text=widget.html, _meta=meta)]
@@ -87,12 +88,19 @@ async def read_resource(runner: Runner, caller: Caller, uri: str) -> list[Any]:
             try:
                 page = await runner.run(caller, view.tool, arguments)
             except ToolError as error:
-                is_callers = error.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.INVALID_ARGUMENT, Code.CONFLICT)
-                code = types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR
-                raise MCPError(code, error.message, error.as_json()["error"] | named) from None
+                raise _as_protocol_error(error, uri, protocol_version) from None
             texts = [page.text]
             if page.info:
                 following = page.info["next_cursor"] and f"{uri.partition('?')[0]}?cursor={page.info['next_cursor']}"
                 texts.append(compact({"next_uri": following, "parts": page.info["parts"]}))
             return [types.TextResourceContents(uri=uri, mime_type=JSON, text=text) for text in texts]
-    raise MCPError(types.INVALID_PARAMS, "There is no such resource. Take a URI from the resource list.", named)
+    missing = ToolError(Code.NOT_FOUND, "There is no such resource. Take a URI from the resource list.")
+    raise _as_protocol_error(missing, uri, protocol_version)
+
+
+def _as_protocol_error(error: ToolError, uri: str, protocol_version: str) -> MCPError:
+    is_callers = error.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.INVALID_ARGUMENT, Code.CONFLICT)
+    code = types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR
+    if error.code is Code.NOT_FOUND and protocol_version < _RETIRED_IN:
+        code = _RESOURCE_NOT_FOUND
+    return MCPError(code, error.message, error.as_json()["error"] | {"uri": uri[:MAX_URI_CHARS]})

@@ -4,15 +4,18 @@ import hashlib
 import re
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from deeptutor_mcp.state.database import Database, StorageError
+from deeptutor_mcp.state.database import Database, StorageError, connection_to
 from deeptutor_mcp.text.folding import fold
 
-FORMAT = 1
+FORMAT = 2
+# FTS5 keeps the words of what was deleted until its whole table is rewritten, so there are many small tables.
+SHARD_CHARS = 400_000
 # An index that has not changed for this long goes, since its account may have.
 KEPT_DAYS = 60
 
@@ -22,10 +25,10 @@ CREATE TABLE IF NOT EXISTS containers (
 );
 CREATE TABLE IF NOT EXISTS pieces (
     number INTEGER PRIMARY KEY, kind TEXT NOT NULL, container TEXT NOT NULL, digest TEXT NOT NULL,
-    about TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
+    shard INTEGER NOT NULL, about TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS pieces_by_container ON pieces (kind, container);
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(tokens, tokenize = 'ascii');
+CREATE TABLE IF NOT EXISTS shards (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, chars INTEGER NOT NULL);
 """
 _RUN = re.compile(r"[a-z0-9]+|[^\x00-\x7f\s\ud800-\udfff]+")
 
@@ -60,14 +63,13 @@ class SearchIndex(Database):
     ) -> None:
         """Takes each container's id, version and pieces."""
         with self._transaction() as db:
-            removed = sum(_replace(db, kind, each, ()) for each in gone)
+            thinned = {shard for each in gone for shard in _replace(db, kind, each, ())}
             db.executemany("DELETE FROM containers WHERE kind = ? AND id = ?", [(kind, each) for each in gone])
             for container, version, pieces in containers:
-                removed += _replace(db, kind, container, pieces)
+                thinned |= _replace(db, kind, container, pieces)
                 db.execute("REPLACE INTO containers VALUES (?, ?, ?)", (kind, container, version))
-            if removed:
-                # Until its segments are merged, FTS5 keeps the words of what was deleted.
-                db.execute("INSERT INTO words (words) VALUES ('optimize')")
+            for shard in thinned:
+                db.execute(f"INSERT INTO words_{shard} (words_{shard}) VALUES ('optimize')")
 
     def erase(self, kind: str, titles: Mapping[str, str | None]) -> None:
         """Remove containers by id. One with a title goes only if it has that title."""
@@ -86,12 +88,7 @@ class SearchIndex(Database):
         """The best pieces with any of the stems, each with its container. `is_wanted` takes that and its `about`."""
         groups = [" AND ".join(tokens) for stem in stems if (tokens := _tokens_to_find(stem))]
         if groups:
-            rows = self._read(
-                "SELECT number, container, about FROM words CROSS JOIN pieces ON number = words.rowid "
-                "WHERE words MATCH ? AND kind = ? ORDER BY rank",
-                " OR ".join(f"({each})" for each in groups),
-                kind,
-            )
+            rows = self._matching(kind, [f"({each})" for each in groups])
         else:
             query = "SELECT number, container, about FROM pieces WHERE kind = ? AND instr(title || text, ?)"
             rows = self._read(query, kind, stems[0].encode(errors="replace").decode())
@@ -101,6 +98,35 @@ class SearchIndex(Database):
         )
         found = {number: (container, Piece(*piece)) for number, container, *piece in self._read(query)}
         return [found[number] for number in numbers if number in found]
+
+    def _matching(self, kind: str, groups: list[str]) -> list[tuple[int, str, str]]:
+        """Those with the most groups first, since ranks from different tables can hardly be compared."""
+        if not self.path.exists():
+            return []
+        with connection_to(self.path, self.name) as db:
+            db.execute("BEGIN")
+            shards = (
+                db.execute("SELECT id FROM shards WHERE kind = ?", (kind,)).fetchall() if self._format_of(db) else []
+            )
+            found: Counter[int] = Counter()
+            ranked = []
+            for (shard,) in shards:
+                matches = f"FROM words_{shard} WHERE words_{shard} MATCH ?"
+                rows = db.execute(
+                    f"SELECT rank, number, container, about FROM (SELECT rank, rowid AS found {matches}) "
+                    "CROSS JOIN pieces ON number = found",
+                    (" OR ".join(groups),),
+                ).fetchall()
+                for group in groups if rows and len(groups) > 1 else ():
+                    found.update(number for (number,) in db.execute(f"SELECT rowid {matches}", (group,)))
+                ranked += rows
+        return [row[1:] for row in sorted(ranked, key=lambda row: (-found[row[1]], row[0]))]
+
+    def _format_of(self, db: sqlite3.Connection) -> int:
+        """An earlier one is not migrated, but discarded."""
+        if 0 < (version := super()._format_of(db)) < FORMAT:
+            raise StorageError(f"{self.path} has the earlier format {version}.")
+        return version
 
     def has_any(self, kind: str, in_about: str) -> bool:
         return bool(self._read("SELECT 1 FROM pieces WHERE kind = ? AND instr(about, ?) LIMIT 1", kind, in_about))
@@ -125,19 +151,35 @@ def erase_everywhere(state_dir: Path, kind: str, titles: Mapping[str, str | None
             index.discard()
 
 
-def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence[Piece]) -> int:
-    """Returns how many pieces went. One that has not changed is left alone."""
+def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence[Piece]) -> set[int]:
+    """Returns the shards that pieces went from. One that has not changed is left alone."""
     clean = (Piece(*(part.encode(errors="replace").decode() for part in each)) for each in pieces)
     wanted = {hashlib.sha256(repr(each).encode()).hexdigest()[:32]: each for each in clean}
-    stored = dict(db.execute("SELECT digest, number FROM pieces WHERE kind = ? AND container = ?", (kind, container)))
-    outdated = [(number,) for digest, number in stored.items() if digest not in wanted]
-    db.executemany("DELETE FROM pieces WHERE number = ?", outdated)
-    db.executemany("DELETE FROM words WHERE rowid = ?", outdated)
+    query = "SELECT digest, number, shard, length(text) FROM pieces WHERE kind = ? AND container = ?"
+    stored = {digest: rest for digest, *rest in db.execute(query, (kind, container))}
+    outdated = [each for digest, each in stored.items() if digest not in wanted]
+    for number, shard, chars in outdated:
+        db.execute("DELETE FROM pieces WHERE number = ?", (number,))
+        db.execute(f"DELETE FROM words_{shard} WHERE rowid = ?", (number,))
+        db.execute("UPDATE shards SET chars = chars - ? WHERE id = ?", (chars, shard))
     for digest, piece in wanted.items():
         if digest not in stored:
-            number = db.execute("INSERT INTO pieces VALUES (NULL, ?, ?, ?, ?, ?, ?)", (kind, container, digest, *piece))
-            db.execute("INSERT INTO words (rowid, tokens) VALUES (?, ?)", (number.lastrowid, _tokens_in(piece)))
-    return len(outdated)
+            shard = _shard_with_room(db, kind, len(piece.text))
+            row = db.execute(
+                "INSERT INTO pieces VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (kind, container, digest, shard, *piece)
+            )
+            db.execute(f"INSERT INTO words_{shard} (rowid, tokens) VALUES (?, ?)", (row.lastrowid, _tokens_in(piece)))
+    return {shard for _, shard, _ in outdated}
+
+
+def _shard_with_room(db: sqlite3.Connection, kind: str, chars: int) -> int:
+    """It takes the room."""
+    found = db.execute("SELECT id FROM shards WHERE kind = ? AND chars < ?", (kind, SHARD_CHARS)).fetchone()
+    shard = found[0] if found else db.execute("INSERT INTO shards VALUES (NULL, ?, 0)", (kind,)).lastrowid
+    if not found:
+        db.execute(f"CREATE VIRTUAL TABLE words_{shard} USING fts5(tokens, tokenize = 'ascii')")
+    db.execute("UPDATE shards SET chars = chars + ? WHERE id = ?", (chars, shard))
+    return int(shard or 0)
 
 
 def _tokens_in(piece: Piece) -> str:

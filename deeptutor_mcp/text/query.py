@@ -1,7 +1,11 @@
 """Literal matching of a query against text, in any script."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from os.path import commonprefix
 
 from deeptutor_mcp.text.folding import Folded, fold
 from deeptutor_mcp.text.spacing import one_line
@@ -11,6 +15,9 @@ MAX_TERMS = 12
 MAX_PAIRS = 40
 # So many characters in a row are a word that was meant, however much else the query says.
 TELLING_CHARS = 3
+NEAR_CHARS, PLACES_PER_TERM = 180, 50
+# With each language's stemmer, the fewest letters that a stem may keep. A query's language is not known.
+_STEMMERS = {"english": 4, "russian": 4, "german": 6, "spanish": 6, "french": 6}
 
 # Korean has spaces, but its particles join the word before them.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f\uac00-\ud7a3"
@@ -31,6 +38,8 @@ _ENGLISH_FILLER = frozenset(
 class Match:
     score: float
     offset: int
+    # Of the query's words.
+    share: float = 1
 
 
 class Query:
@@ -39,7 +48,7 @@ class Query:
         self.folded = one_line(fold(self.text)) or self.text
         self.terms = _terms_of(self.folded) or [self.folded]
         self._phrase = re.compile(_word_start(self.folded) + spaced_pattern(self.folded) + _word_end(self.folded))
-        self._patterns = [re.compile(_term_pattern(term)) for term in self.terms]
+        self._patterns = [re.compile(_term_pattern(term, _stem_of(term))) for term in self.terms]
 
     @property
     def needles(self) -> list[str]:
@@ -51,7 +60,7 @@ class Query:
 
     @property
     def stems(self) -> list[str]:
-        return [_stem_of(term) if term.isascii() else term for term in self.terms]
+        return [_stem_of(term) for term in self.terms]
 
     def is_wholly_in(self, text: str) -> bool:
         folded = fold(text)
@@ -61,7 +70,7 @@ class Query:
         """Whether the query names a thing: "limit" names "Limits", but "art" does not name "Artificial"."""
         folded = fold(name)
         return all(
-            re.search(_term_pattern(term) + ("(?:e?s)?(?![a-z])" if term.isascii() else ""), folded)
+            re.search(_term_pattern(term, _singular_of(term)) + ("(?:e?s)?(?![a-z])" if term.isascii() else ""), folded)
             for term in self.terms
         )
 
@@ -77,9 +86,25 @@ class Query:
         share, longest_run = self._coverage(anywhere)
         if not phrase and share < 0.5 and longest_run < TELLING_CHARS:
             return None
-        # Failing the phrase, the term that turns up last is probably the rarest.
-        offset = phrase.start() if phrase else max((each.start() for each in found if each), default=0)
-        return Match(share + sum(in_title) / 2 / len(self.terms) + bool(phrase), folded.offset_of(offset))
+        offset, together = (phrase.start(), len(self.terms)) if phrase else self._thickest_place(folded.text)
+        # Other forms of a word count for less than the form that was asked for.
+        as_typed = sum(_singular_of(term) in folded.text or _singular_of(term) in title for term in self.terms)
+        bonus = (sum(in_title) / 2 + (together + as_typed) / 10) / len(self.terms)
+        return Match(share + bonus + bool(phrase), folded.offset_of(offset), 1 if phrase else share)
+
+    def _thickest_place(self, text: str) -> tuple[int, int]:
+        """Where the most terms stand near each other, and how many do."""
+        places = sorted(
+            (match.start(), number)
+            for number, pattern in enumerate(self._patterns)
+            for match in islice(pattern.finditer(text), PLACES_PER_TERM)
+        )
+        offsets = [offset for offset, _ in places]
+        counts = [
+            (offset, len({number for _, number in places[first : bisect_right(offsets, offset + NEAR_CHARS)]}))
+            for first, offset in enumerate(offsets)
+        ]
+        return max(counts, key=lambda each: each[1], default=(0, 0))
 
     def _coverage(self, is_found: list[bool]) -> tuple[float, int]:
         """The share that is found, in which two characters weigh as a word, and the most characters in a row."""
@@ -125,12 +150,27 @@ def _word_end(text: str) -> str:
     return "(?![a-z+#])" if re.fullmatch("[A-Za-z]{1,2}", text) else ""
 
 
+def _singular_of(term: str) -> str:
+    return term.removesuffix("s") if len(term) > 4 and term.isascii() else term
+
+
+@lru_cache(1000)
 def _stem_of(term: str) -> str:
-    return term.removesuffix("s") if len(term) > 4 else term
+    """How the word's other forms begin: "densit" for "densities", and "factor" for "factorization"."""
+    # Loaded on first use, to keep it out of an idle service's memory.
+    import snowballstemmer
+
+    starts = [_singular_of(term)]
+    for language, shortest in _STEMMERS.items() if term.isalpha() and not _IS_UNSPACED.match(term) else ():
+        # English stems end in i for y.
+        stem = snowballstemmer.stemmer(language).stemWord(term).removesuffix("i")
+        start = commonprefix([term, stem])  # noqa: RUF071 (no paths)
+        starts += [start] if len(start) >= shortest else []
+    return min(starts, key=len)
 
 
-def _term_pattern(term: str) -> str:
+def _term_pattern(term: str, start: str) -> str:
     """A pattern for the start of a word, so that "limits" finds "limit" and "art" does not find "start"."""
     if not (term.isascii() and term[0].isalnum()):
-        return re.escape(term)
-    return _word_start(term) + re.escape(_stem_of(term)) + _word_end(term)
+        return re.escape(start)
+    return _word_start(term) + re.escape(start) + _word_end(term)

@@ -25,7 +25,7 @@ planning = Toolset("planning", is_verbatim=True)
 TopicName = Annotated[str, Field(max_length=160), about("A name or id")]
 
 MAX_POINTS, MAX_PASSAGES, MAX_NOTES, MAX_MISTAKES = 30, 5, 4, 8
-PASSAGE_CHARS = 1000
+MAX_NEAREST, PASSAGE_CHARS = 2, 1000
 
 
 @planning.read("Gather material on a topic")
@@ -37,19 +37,30 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
     allowed = [source for source in sources if audience_of(call, source)]
     everything = await asyncio.gather(*(search_in(source, call, query, PASSAGE_CHARS) for source in allowed))
-    # Retrieval returns its nearest passages even for a topic that the material never mentions.
-    hits = [hit for hit in best_hits(everything) if query.is_wholly_in(f"{hit.item.title} {hit.item.text}")]
+    ranked = best_hits(everything)
+    hits = [hit for hit in ranked if hit.share > 0.5]
     notes = [hit for hit in hits if hit.kind == "note" and "study_record" not in hit.item.metadata]
     mistakes = sorted((each for each in data.entries if each.was_answered_wrongly), key=lambda each: each.is_resolved)
     material = {
         "knowledge_points": [_standing(point, data) for point in data.topic_points[:MAX_POINTS]],
-        "passages": [listing_of(call, hit) for hit in hits if hit.kind != "note"][:MAX_PASSAGES],
+        "passages": [
+            listing_of(call, hit) | ({"is_partial_match": True} if hit.share < 1 else {})
+            for hit in hits
+            if hit.kind != "note"
+        ][:MAX_PASSAGES],
         "notes": [listing_of(call, hit) for hit in notes[:MAX_NOTES]],
         "mistakes": [_mistake(entry) for entry in mistakes[:MAX_MISTAKES]],
     }
     gaps = [{"source": each.kind, "reason": " ".join(each.gaps)} for each in everything if each.gaps]
-    gaps += _withheld([*found.withheld, *(source.kind for source in sources if not call.may_use(source.tool))])
+    gaps += _withheld([*found.withheld, *(source.kind for source in sources if source not in allowed)])
     notices = []
+    # Retrieval returns its nearest passages even for a topic that the material never mentions.
+    nearest = (
+        [] if material["passages"] else [hit for hit in ranked if len(hit.item.key) > 2 and hit.kind == "knowledge"]
+    )
+    if nearest:
+        material["nearest_by_meaning"] = [listing_of(call, hit) for hit in nearest[:MAX_NEAREST]]
+        notices.append("No passage has these words. Use nearest_by_meaning only if it is really about the topic.")
     if not any(material.values()):
         where = " in what could be searched" if gaps else ""
         notices.append(f"DeepTutor holds nothing on this topic{where}. Teach from your own knowledge, and say so.")

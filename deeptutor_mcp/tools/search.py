@@ -6,8 +6,10 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.json_text import compact
-from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.catalog.tool import AS_AN_IMAGE, JsonObject, Toolset
+from deeptutor_mcp.documents.jobs import IMAGE_TYPE
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.search.page_images import page_image
 from deeptutor_mcp.search.ranking import (
     FETCH_CHARS,
     best_hits,
@@ -59,16 +61,19 @@ async def search(call: Call, query: SearchText) -> JsonObject:
 
 @searching.read("Fetch a search result", bare=_CITED | {"text": {"type": "string"}, "metadata": {"type": "object"}})
 async def fetch(
-    call: Call, id: Annotated[str, Field(max_length=4000), NotBlank, Stripped, about("From search")]
+    call: Call,
+    id: Annotated[str, Field(max_length=4000), NotBlank, Stripped, about("From search")],
+    image: bool = False,
 ) -> JsonObject:
-    """Read a search result in full. A long text comes in parts: fetch metadata.next_id for more."""
+    """Read a search result in full. A long text comes in parts: fetch metadata.next_id for more. For a PDF's formulas
+    and figures, set image to see the page too."""
     source, key, offset = parse_id(id)
     if not audience_of(call, source):
         raise ToolError(Code.FORBIDDEN, f"This connection may not read a {source.kind}. The owner can change that.")
     item = await source.fetch(call, *key)
     if offset is None:
         offset = start_of(item.start)
-    length = FETCH_CHARS
+    length, picture = FETCH_CHARS, {AS_AN_IMAGE: (IMAGE_TYPE, await page_image(call, item))} if image else {}
     while True:
         end = offset + length
         metadata = {"source": source.kind, **item.metadata, "offset": offset, "total_chars": len(item.text)}
@@ -78,5 +83,5 @@ async def fetch(
             metadata["next_id"] = f"{id_of(source.kind, item)}@{end}"
         result = {"id": id, "title": title_of(item), "text": item.text[offset:end], "url": url_of(call, item)}
         if len(compact([result, metadata])) <= ROOM_CHARS or length == 1:
-            return result | {"metadata": metadata}
+            return result | {"metadata": metadata} | picture
         length //= 2

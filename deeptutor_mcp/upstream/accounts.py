@@ -23,6 +23,8 @@ class Account(Record):
     password: str
     # DeepTutor's administrators share the owner's data.
     is_administrator: bool = False
+    # `learner add` made it, and `model` shares each new chat model with it.
+    may_use_the_model: bool = False
 
 
 def accounts_folder(settings: Settings) -> Path:

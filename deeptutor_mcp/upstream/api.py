@@ -1,6 +1,8 @@
 """DeepTutor's HTTP API, as one tool call sees it."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
@@ -37,6 +39,20 @@ class Api:
     async def get_condensed(self, route: str, /, *ids: RouteId, condense: Condense, **query: object) -> Any:
         """What `condense` keeps of a reply, which may then be far larger than any other."""
         return _payload(await self._read("GET", route, ids, condense=condense, params=given(**query)))
+
+    async def download(self, route: str, /, *ids: RouteId, into: Path) -> None:
+        """A file, which is never held whole."""
+
+        async def write(chunks: AsyncIterator[bytes]) -> bytes:
+            with into.open("wb") as file:
+                async for chunk in chunks:
+                    await asyncio.to_thread(file.write, chunk)
+            return b""
+
+        await self._read("GET", route, ids, condense=write, seconds=FILE_SECONDS)
+
+    async def post_form(self, route: str, /, *ids: RouteId, form: dict[str, str]) -> Any:
+        return await self._write("POST", route, ids, data=form)
 
     async def ask(self, route: str, /, *ids: RouteId, body: object) -> Any:
         """A POST that stores nothing."""

@@ -16,9 +16,11 @@ from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.decks.jobs import DECK_FILE, Sides
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.decks.jobs import Sides
 from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.serving import THE_FILE
+from deeptutor_mcp.file_work.uploads import file_name, new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import Link, Purpose, Transfers
@@ -26,7 +28,6 @@ from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.material.add_file import Wanted
 from deeptutor_mcp.study.material.adding import add_upload, go_on_with
 from deeptutor_mcp.study.material.exporting import export_subject
-from deeptutor_mcp.study.material.uploads import file_name, new_folder
 from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.tools import CATALOG
@@ -119,7 +120,7 @@ class FilePages:
         )
 
     async def _take_form(self, request: Request, link: Link, added: list[FileReceipt]) -> None:
-        path = await asyncio.to_thread(new_folder, self._settings.state_dir) / DECK_FILE
+        path = await asyncio.to_thread(new_folder, self._settings.state_dir) / THE_FILE
         try:
             form = await receive_file(request, path)
             # An upload can take long enough for its client to be revoked.

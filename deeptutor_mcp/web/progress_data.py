@@ -15,6 +15,7 @@ from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths
 from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_in
 from deeptutor_mcp.study.ledger.records import RECORDS, has_records
 from deeptutor_mcp.study.ledger.sittings import study_days
@@ -36,7 +37,7 @@ Row = TypeVar("Row")
 CARDS_PER_PAGE, DUE, MAX_MISCONCEPTIONS, MISTAKES, DEBRIEFS = 20, 8, 8, 20, 5
 # Of each misconception, until it is opened.
 LATEST_MISTAKES = 3
-OTHER_PATHS, DAYS_AHEAD, DAYS_BACK = 12, 7, 90
+OTHER_PATHS, DOCUMENTS, DAYS_AHEAD, DAYS_BACK = 12, 30, 7, 90
 # The query's names for the lists' page numbers. `page` is the cards'.
 PAGED = ("page", "due", "misconceptions", "mistakes", "debriefs")
 
@@ -95,6 +96,9 @@ async def progress_page(
             "due_page": _due_page(study, due, of_the_course),
             "misconception_page": _misconception_page(grouped, misconceptions, misconception, mistakes),
             "priorities": [line for each in recent_debriefs(study, 1) for line in each["priorities"]],
+            "documents": [
+                {"title": each.title, "state": each.state} for each in documents_of(book, chosen.id)[:DOCUMENTS]
+            ],
             "debrief_page": _debrief_page(study, debriefs),
             "card_page": _card_page(study, status, page),
         }

@@ -39,7 +39,7 @@ def provider():
 def test_both_models_work_at_once_and_the_owners_others_stay(manage, catalog, provider, owner, in_memory, doctor):
     flags = ("--url", f"{provider.url}/v1/chat/completions", "--chat", "talker", "--embedding", "向量")
     manage("model", *flags, "--key-stdin", stdin=f"{KEY}\r\n", **owner)
-    assert all(text in manage.remarks for text in (f"{DIMENSIONS} dimensions", "indexed again"))
+    assert f"{DIMENSIONS} dimensions" in manage.remarks
     assert KEY not in manage.remarks
     for service in ("llm", "embedding"):
         assert [profile["api_key"] for profile in catalog()[service]["profiles"]] == ["k", KEY]
@@ -97,3 +97,15 @@ def test_bad_input(manage, owner, enrol, tmp_path):
     assert "administrator" in manage(
         "model", fails=True, DEEPTUTOR_BASE_URL=owner["DEEPTUTOR_BASE_URL"], DEEPTUTOR_TOKEN=enrol.api.token
     )
+
+
+def test_another_spelling_of_an_address_changes_nothing_and_another_model_leaves_the_first(
+    manage, catalog, provider, owner
+):
+    provider.key = None
+    for url in (provider.url, provider.url.replace("127.0.0.1", "LOCALHOST") + "/v1/"):
+        manage("model", "--url", url, "--embedding", "one", **owner)
+    first = catalog()["embedding"]["profiles"][1:]
+    assert [each["base_url"] for each in first] == [f"{provider.url}/v1/embeddings"]
+    manage("model", "--url", provider.url, "--embedding", "two", **owner)
+    assert catalog()["embedding"]["profiles"][1:-1] == first

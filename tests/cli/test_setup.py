@@ -18,6 +18,7 @@ from deeptutor_mcp.deployment import machine, timing
 from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.child import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
 from deeptutor_mcp.embedded.home import prepare_home
+from deeptutor_mcp.local_model.choice import LocalModel, chosen_model
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import read_env_file, settings_with
 from deeptutor_mcp.upstream.local import listeners_at
@@ -291,3 +292,12 @@ def test_the_tunnels_log_shows_errors_and_no_url(manage, tmp_path):
     arguments, *lines = (ran.stdout + ran.stderr).splitlines()
     assert (ran.returncode, arguments.split()[0], lines[0]) == (3, "--no-autoupdate", kept[0])
     assert [line.startswith(kept[1]) and "secret" not in line for line in lines[1:]] == [True] * 3
+
+
+def test_enter_says_yes_to_a_nightly_backup_and_to_the_local_model(manage, tmp_path, state, installs, monkeypatch):
+    model = LocalModel(name="small", folder=tmp_path, port=20_001, key="key")
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.fetch", lambda *_: model)
+    commands = manage(*CADDY, "--embedded", stdin="\n\n", terminal=True, HOME=tmp_path / "home")
+    assert ("deeptutor-mcp-backup.timer" in commands, "420 MB" in manage.remarks) == (True, True)
+    assert settings_with(Path(".env")).backup_dir == tmp_path / "home/deeptutor-mcp-backups"
+    assert chosen_model(state).is_pending

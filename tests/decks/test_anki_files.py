@@ -7,7 +7,7 @@ import pytest
 
 from deeptutor_mcp.decks.html_fields import as_text
 from deeptutor_mcp.decks.jobs import Sides
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from tests.support.anki import Anki
 from tests.support.decks import PICTURE, in_the_worker, sides, workbook, zipped
 

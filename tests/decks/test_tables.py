@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from deeptutor_mcp.decks.cards import DeckCard, identity_of
 from deeptutor_mcp.decks.jobs import Outcome, ReadJob, Sides
 from deeptutor_mcp.decks.reading import read_file
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.decks.spreadsheet import as_csv
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from tests.support.decks import sides, workbook, zipped
 
 PAIRS = [("café", "coffee, black"), ("bank", "河岸"), ("bank", "银行")]
@@ -214,8 +214,8 @@ def test_what_is_exported_reads_as_the_same_card(read, front, back):
     ids=lambda each: each.name if isinstance(each, Reason) else "",
 )
 def test_a_file_that_cannot_be_used_says_why(read, monkeypatch, content, suffix, reason):
-    monkeypatch.setattr("deeptutor_mcp.decks.archives.MAX_UNPACKED_BYTES", 2 << 20)
-    monkeypatch.setattr("deeptutor_mcp.decks.archives.MAX_LIST_BYTES", 4000)
+    monkeypatch.setattr("deeptutor_mcp.file_work.archives.MAX_UNPACKED_BYTES", 2 << 20)
+    monkeypatch.setattr("deeptutor_mcp.file_work.archives.MAX_LIST_BYTES", 4000)
     with pytest.raises(UnusableFileError) as refusal:
         read(content, suffix)
     assert refusal.value.reason is reason

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deeptutor_mcp.state.search_index import Piece, SearchIndex
 from deeptutor_mcp.text.folding import Folded, fold
 from deeptutor_mcp.text.slices import literal_matches
 from tests.study.test_delivery import everything_in
@@ -150,3 +151,22 @@ def test_offsets_are_those_of_the_file(before):
 def test_a_word_is_found_where_it_is(before, after):
     folded = Folded(f"{before} Needle {after}")
     assert folded.offset_of(len(fold(f"{before} "))) == len(before) + 1
+
+
+def test_an_edit_writes_little_of_a_large_index_and_leaves_none_of_the_old_words(tmp_path):
+    def page(number):
+        return Piece("1", "Title", " ".join(f"w{number}x{word}" for word in range(2000)))
+
+    index = SearchIndex(tmp_path / "index.sqlite3")
+    index.save("note", [(str(number), "1", [page(number)]) for number in range(400)])
+    index.save("note", [("secret", "1", [Piece("1", "Title", "zyzzogeton")])])
+    before = index.path.read_bytes()
+    index.save("note", [("secret", "2", [Piece("1", "Title", "harmless")]), ("7", "2", [page(1000)])])
+    after = index.path.read_bytes()
+    pages = range(0, len(after), 4096)
+    changed = sum(before[start : start + 4096] != after[start : start + 4096] for start in pages)
+    assert (changed < len(pages) / 8, b"zzogeton" in before, b"zzogeton" in after) == (True, True, False)
+    assert [container for container, _ in index.find("note", ["w1000x5", "w399x7", "w399x8"], 5, lambda *_: True)] == [
+        "399",
+        "7",
+    ]

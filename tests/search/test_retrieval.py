@@ -206,7 +206,7 @@ def test_any_prefix_will_do_and_a_missing_hook_degrades(in_memory, owner, scienc
 
 @pytest.mark.parametrize(("filename", "encoding"), [("a.md", "utf-8"), ("a.txt", "gb18030"), ("a.csv", "utf-8-sig")])
 def test_text_files_are_read_past_the_preview(mcp, api, deeptutor, science, filename, encoding):
-    text = "汉字 and text\n" * 25_000 + "The needle."
+    text = "光合作用发生在叶绿体中，需要阳光和水。Some text.\n" * 10_000 + "The needle."
     folder = deeptutor.home / "data/knowledge_bases" / science / "raw" / ".unindexed"
     folder.mkdir(exist_ok=True)
     (folder / filename).write_bytes(text.encode(encoding))

@@ -4,7 +4,6 @@ import asyncio
 import csv
 import io
 import sqlite3
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -12,7 +11,7 @@ import pytest
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from deeptutor_mcp.state.locks import SharedLocks
-from tests.study.test_delivery import down, everything_in
+from tests.study.test_delivery import down
 from tests.study.test_loop import MISTAKE, cards, fronts
 from tests.support.anki import Anki
 from tests.support.client import over_http
@@ -28,49 +27,11 @@ SENSES = (
     "1\tder Zug\tDer Zug kommt.\ttrain\tIt comes.\n2\tder Zug\tEin guter Zug.\tmove\tA good one.\n"
     "3\tdie Uhr\tSie tickt.\tclock\tIt ticks.\n"
 )
-SCAN = """
-import sys, pymupdf
-pdf = pymupdf.open()
-picture = pymupdf.Pixmap(pymupdf.csRGB, 400, 400, bytes(range(240)) * 2000, False)
-pdf.new_page().insert_image((0, 0, 500, 500), pixmap=picture)
-sys.stdout.buffer.write(pdf.tobytes())
-"""
 
 
 @pytest.fixture
 def chat(pupil):
     return pupil.another("chat", tools=["study"])
-
-
-def test_a_document_is_read_linked_indexed_and_found(chat, deeptutor, state):
-    course = chat.api.post("/api/courses", name="Geology")["course"]["id"]
-    pdf = pdf_of(deeptutor.python, "Magma erupts from a volcano as lava.")
-    link = chat.write("add_material", subject="Geology")["upload_url"]
-    assert "Added to your reading library. It is linked to the course Geology" in words_of(
-        upload(chat, pdf, "火山 <b>.pdf", link)
-    )
-    assert "library already" in words_of(upload(chat, pdf, "again", link))
-    assert "Added" in words_of(upload(chat, b"# Rocks\n\nBasalt is dark.", "rocks.md", link))
-    assert sorted(each["title"] for each in chat.api.get("/api/reading/materials")) == ["rocks", "火山 <b>"]
-    (stored,) = (each for each in chat.api.get("/api/courses")["courses"] if each["id"] == course)
-    assert [each["kind"] for each in stored["resources"]] == ["reading_workspace", "knowledge_base"]
-    assert chat.call("list_knowledge_bases")[0]["name"] == "Geology (from chats)"
-    found = chat.bare("search", query="volcano")["results"]
-    assert sorted(row["id"].partition(":")[0] for row in found) == ["knowledge", "reading"]
-    assert all("Magma" in chat.bare("fetch", id=row["id"])["text"] for row in found)
-    assert "Basalt" in chat.call("explain_topic", topic="basalt")["passages"][0]["text"]
-
-    scan = subprocess.run([deeptutor.python, "-c", SCAN], capture_output=True, check=True).stdout
-    assert "scan" in words_of(upload(chat, scan, "scan.pdf", link)).partition("rocks.md")[0].lower().replace(
-        "scan.pdf", ""
-    )
-    refused = upload(chat, b"\x89PNG....", "photo.png", link)
-    assert (refused.status_code, "Nothing was added" in refused.text) == (400, True)
-    assert chat.call("start_session")["added_material"][0]["status"] == "failed"
-    assert (list((state / "uploads").iterdir()), link.rpartition("/")[2].encode() in everything_in(state)) == (
-        [],
-        False,
-    )
 
 
 def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state, tmp_path):
@@ -189,11 +150,11 @@ def test_importing_our_own_export_changes_nothing(pupil, kind, manage, signed_in
     added = [{"front": "=SUM(A1)", "back": "$\\frac{a}{b} < 1$", "tags": ["x y"]}, {"front": "{{c1::水}}是液体"}]
     pupil.write("log_cards", subject="化学/一", cards=[*added, {"front": "a", "back": "b", "reverse": True}])
     pupil.write("log_mistake", **MISTAKE)
-    before = pupil.api.get(ENTRIES), pupil.api.get("/api/notebooks")
+    before = pupil.api.get(ENTRIES), pupil.call("get_progress")
     file = linked(pupil, pupil.another("reader", read_only=True).call("export_cards", format=kind)["url"])
     assert "%E5%8C%96" in file.headers["content-disposition"]
     assert "Cards added: 0 · Already there: 5" in imported(pupil, file.content, f"cards.{kind}")
-    assert (pupil.api.get(ENTRIES), pupil.api.get("/api/notebooks")) == before
+    assert (pupil.api.get(ENTRIES), pupil.call("get_progress")) == before
     manage("export", str(tmp_path / f"cards.{kind}"), "--client", "pupil", **signed_in)
     assert "Already there: 5" in imported(pupil, (tmp_path / f"cards.{kind}").read_bytes(), f"cards.{kind}")
     if kind == "csv":

@@ -32,7 +32,7 @@ def test_close_names(typed, close):
     assert close_names(typed, ["Spanish", "Linear algebra", "线性代数"]) == close
 
 
-def test_reversed_cloze_and_tagged_cards(pupil):
+def test_reversed_cloze_and_tagged_cards(pupil, clock):
     sent = [
         {"front": "el perro", "back": "the dog", "reverse": True, "tags": ["Animals"]},
         {"front": "el can", "back": "the dog", "reverse": True},
@@ -42,6 +42,7 @@ def test_reversed_cloze_and_tagged_cards(pupil):
     assert fronts(added) == ["el perro", "the dog", "el can", "the dog", "[…]₂O", "H₂[…]"]
     assert pupil.write("log_cards", cards=sent)["added"] == []
     pupil.write("review_card", card="el perro", result="free")
+    clock.advance(86400)
     (left,) = pupil.call("get_due_cards", tag="animals", show_answers=True)["cards"]
     assert (left["front"], left["back"], left["tags"]) == ("the dog", "el perro", ["Animals"])
     assert "could mean" in pupil.error("review_card", card="the dog", result="free", confirm=True)["message"]

@@ -26,7 +26,8 @@ WHOLE = FINISH | {
     "new_cards": cards("uno", "dos", "tres", "cuatro"),
     "card_results": [{"card": card, "result": result} for card, result in RESULTS],
 }
-NOT_STORED = ("rules", "evidence")
+# The last needs each review, which only the ledger that saw it has.
+NOT_STORED = ("rules", "evidence", "recall_by_week")
 READS = {"start_session": {}, "get_progress": {}, "list_misconceptions": {}, "get_due_cards": {"show_answers": True}}
 
 
@@ -59,7 +60,8 @@ def everything_stored(api):
 
 @pytest.mark.parametrize("session_id", ["chat-1", pytest.param(None, marks=pytest.mark.exhaustive)])
 def test_format_1(pupil, signed_in, state, tmp_path, clock, session_id):
-    with earlier_release(tmp_path / "release", state, pupil.api.workspace, **signed_in) as released:
+    settings = signed_in | {"DEEPTUTOR_MCP_TIMEZONE": os.environ["TZ"]}
+    with earlier_release(tmp_path / "release", state, pupil.api.workspace, **settings) as released:
         released.write("set_study_goal", subject="Spanish", goal="Order a meal", deadline="2040-01-01")
         released.write("log_benchmark", measures=[{"name": "Words", "value": 40}])
         saved = released.write("finish_session", **WHOLE, session_id=session_id)

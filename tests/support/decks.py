@@ -4,8 +4,8 @@ import asyncio
 import io
 import zipfile
 
-from deeptutor_mcp.decks.jobs import DECK_FILE, Job, ReadJob
-from deeptutor_mcp.decks.running import run_worker
+from deeptutor_mcp.decks.jobs import Job, ReadJob, run_deck_worker
+from deeptutor_mcp.file_work.serving import THE_FILE
 
 # One red pixel.
 PICTURE = bytes.fromhex(
@@ -16,8 +16,8 @@ PICTURE = bytes.fromhex(
 
 def in_the_worker(folder, content, suffix, **options):
     folder.mkdir(exist_ok=True)
-    (folder / DECK_FILE).write_bytes(content.encode() if isinstance(content, str) else content)
-    return asyncio.run(run_worker(folder, Job(read=ReadJob(suffix, **options)), "UTC"))
+    (folder / THE_FILE).write_bytes(content.encode() if isinstance(content, str) else content)
+    return asyncio.run(run_deck_worker(folder, Job(read=ReadJob(suffix, **options)), "UTC"))
 
 
 def sides(outcome):

@@ -10,17 +10,18 @@ PHOTOSYNTHESIS = (
 CHINESE = "细胞呼吸在线粒体中进行。葡萄糖被氧化，释放出能量。"
 
 
-def pdf_of(python, *pages):
+def pdf_of(python, *pages, title=""):
     """Made with the PDF library in DeepTutor's environment."""
     script = (
         "import sys, pymupdf\n"
         "pdf = pymupdf.open()\n"
         "for text in sys.stdin.read().split('\\f'):\n"
         "    pdf.new_page().insert_textbox((20, 20, 580, 830), text, fontsize=5)\n"
+        "pdf.set_metadata({'title': sys.argv[1]})\n"
         "sys.stdout.buffer.write(pdf.tobytes())"
     )
     return subprocess.run(
-        [python, "-c", script], input="\f".join(pages).encode(), capture_output=True, check=True
+        [python, "-c", script, title], input="\f".join(pages).encode(), capture_output=True, check=True
     ).stdout
 
 

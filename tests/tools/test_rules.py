@@ -6,10 +6,12 @@ import re
 
 import pytest
 from jsonschema import Draft202012Validator
+from mcp import MCPError
 
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.server import INSTRUCTIONS, definition_of
 from deeptutor_mcp.tools import CATALOG, TOOLS
+from tests.support.client import over_http
 from tests.support.samples import sample_of
 from tests.support.service import ROOT
 
@@ -137,7 +139,15 @@ def test_no_required_id_can_climb_out_of_its_route(tool, mocked, upstream):
             assert {call.request.url.path for call in upstream.calls} <= usual
 
 
-def test_an_unknown_tool_gets_a_suggestion(mocked):
-    error = mocked.error("list_course")
-    assert error["code"] == "UNKNOWN_TOOL"
-    assert "list_courses" in error["message"]
+@pytest.mark.parametrize(("mode", "missing"), [("legacy", -32002), ("auto", -32602)])
+def test_an_unknown_tool_and_a_missing_resource_are_errors_of_the_request(serve, manage, mode, missing):
+    key = manage("rotate")
+    with over_http(f"{serve().base_url}/mcp", key, mode=mode) as client:
+        with pytest.raises(MCPError, match="Did you mean list_courses") as unknown:
+            client.reply("list_course")
+        with pytest.raises(MCPError, match="Take a URI from the resource list") as gone:
+            client.portal.call(client.client.read_resource, "deeptutor://nothing")
+    assert [(each.value.code, each.value.data["code"]) for each in (unknown, gone)] == [
+        (-32602, "UNKNOWN_TOOL"),
+        (missing, "NOT_FOUND"),
+    ]

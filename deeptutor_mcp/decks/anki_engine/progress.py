@@ -9,7 +9,7 @@ from anki.collection import Collection
 
 from deeptutor_mcp.decks.anki_engine.scratch import DAY_SECONDS
 from deeptutor_mcp.decks.cards import MAX_REVIEWS, LoggedReview, Progress
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 SUSPENDED = -1
 _NEW, _REVIEW = 0, 2

@@ -18,7 +18,7 @@ from deeptutor_mcp.decks.cards import MAX_CARDS, MAX_NOTE_CHARS, AnkiNote, Deck,
 from deeptutor_mcp.decks.html_fields import SOUND
 from deeptutor_mcp.decks.jobs import MEDIA_FOLDER, ReadJob
 from deeptutor_mcp.decks.media import MediaTaker
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 # Cards in the order of study: a new one's `due` is its place.
 _CARDS = "SELECT id, nid FROM cards ORDER BY type = 0, iif(type = 0, iif(odid, odue, due), 0), nid, ord"

@@ -15,7 +15,7 @@ from deeptutor_mcp.decks.anki_engine.definitions import with_only_used_definitio
 from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.decks.html_fields import SOUND, as_text, parsed, text_of
 from deeptutor_mcp.decks.media import MediaTaker
-from deeptutor_mcp.decks.reasons import Reason
+from deeptutor_mcp.file_work.reasons import Reason
 from deeptutor_mcp.text.cloze import BLANK
 from deeptutor_mcp.text.media_marks import Role
 

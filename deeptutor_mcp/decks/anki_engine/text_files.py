@@ -16,12 +16,12 @@ from deeptutor_mcp.decks.anki_engine.sides import EXAMPLE_CLASS
 from deeptutor_mcp.decks.cards import DeckBuilder, NoteType
 from deeptutor_mcp.decks.jobs import Outcome, ReadJob
 from deeptutor_mcp.decks.media import MediaTaker
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.decks.tables.columns import Layout, layout_of
 from deeptutor_mcp.decks.tables.delimited import rows_of
 from deeptutor_mcp.decks.tables.headings import holds_of
 from deeptutor_mcp.decks.tables.making import preview_of
 from deeptutor_mcp.decks.tables.table import Row, Table
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.cloze import has_cloze
 
 # In the order of Anki's names for them.

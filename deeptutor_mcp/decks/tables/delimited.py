@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator
 
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 MAX_COLUMNS, MAX_ROW_CHARS = 100_000, 5_000_000
 

@@ -7,10 +7,10 @@ from deeptutor_mcp.decks.cards import MAX_NOTE_CHARS, DeckBuilder, DeckCard
 from deeptutor_mcp.decks.html_fields import SOUND, as_text
 from deeptutor_mcp.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.decks.media import MediaTaker
-from deeptutor_mcp.decks.reasons import Reason
 from deeptutor_mcp.decks.spreadsheet import GUARDED
 from deeptutor_mcp.decks.tables.columns import Layout, layout_of, width_of
 from deeptutor_mcp.decks.tables.table import Row, Table
+from deeptutor_mcp.file_work.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
 

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import TypeVar
 
 from deeptutor_mcp.decks.cards import MAX_CARDS, MAX_SIDE_CHARS
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.decks.tables.columns import SAMPLE_ROWS, layout_of
 from deeptutor_mcp.decks.tables.delimited import rows_of
 from deeptutor_mcp.decks.tables.table import Row, Table
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 Entry = TypeVar("Entry")
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.decks.tables.columns import SAMPLE_ROWS, layout_of, width_of
 from deeptutor_mcp.decks.tables.table import Row, Table
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 MOST_COLUMNS_OF_A_DECK = 12
 

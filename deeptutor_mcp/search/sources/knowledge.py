@@ -10,6 +10,7 @@ from deeptutor_mcp.search.knowledge_files import files_of, is_hidden, text_of, w
 from deeptutor_mcp.search.passages import retrieve
 from deeptutor_mcp.search.sources.indexed import Container, has_cut_items, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, link
+from deeptutor_mcp.study.courses.readings import BASE_SUFFIX, copy_in
 from deeptutor_mcp.text.query import Match, spaced_pattern
 from deeptutor_mcp.text.spacing import one_line
 
@@ -58,6 +59,8 @@ class Knowledge:
             results.hits += [hit for hit in literal.hits if hit.item.key not in passages]
             for gap in literal.gaps:
                 results.note_gap(gap)
+        if unready := [each for each in bases if each["name"] not in to_retrieve and _is_unready_copy(each)]:
+            results.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
         if not to_retrieve and await has_cut_items(call, self.kind):
             results.note_gap("Long files other than text were searched only in their first 200,000 characters.")
 
@@ -83,9 +86,13 @@ async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -
         results.note_gap(f"{kb_name} was matched literally, not by meaning ({error.code}).")
         return
     for passage in found["passages"]:
-        literal = results.query.match(passage["text"], passage["file"]) or Match(0, 0)
+        literal = results.query.match(passage["text"], passage["file"]) or Match(0, 0, share=0)
         item = _item((kb_name, passage["file"], _opening_of(passage)), passage["text"], {"page": passage["page"]})
-        results.add(item, Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset))
+        results.add(item, Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset, literal.share))
+
+
+def _is_unready_copy(base: dict[str, Any]) -> bool:
+    return base["name"].endswith(BASE_SUFFIX) and not (base.get("statistics") or {}).get("rag_initialized")
 
 
 def _opening_of(passage: dict[str, Any]) -> str:
@@ -94,6 +101,7 @@ def _opening_of(passage: dict[str, Any]) -> str:
 
 def _item(key: tuple[str, ...], text: str, details: dict[str, Any]) -> Item:
     kb_name, filename = key[:2]
-    title = f"{filename}, page {details['page']}" if details.get("page") else filename
+    page = f", page {details['page']}" if details.get("page") else ""
+    title = f"{copy[1]}{page}" if (copy := copy_in(kb_name, filename)) else f"{filename}{page} ({kb_name})"
     metadata = {"kb_name": kb_name, "filename": filename} | details
-    return Item(key, f"{title} ({kb_name})", text, link("/knowledge-bases/{}#{}", kb_name, filename), metadata)
+    return Item(key, title, text, link("/knowledge-bases/{}#{}", kb_name, filename), metadata)

@@ -2,9 +2,9 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.search.attachments import NOT_ATTACHED, readings_for_study
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, link, not_ours
-from deeptutor_mcp.study.courses.documents import study_material_ids
 
 UNITS_TOGETHER = 10
 
@@ -20,7 +20,9 @@ class Readings:
 
         # Short documents first, so that one long book does not keep the others waiting.
         materials = sorted(await call.api.get("/api/reading/materials"), key=lambda each: each["unit_count"])
-        shown = None if call.may_use(self.tool) or not materials else await study_material_ids(call.api)
+        shown = None if call.may_use(self.tool) or not materials else await readings_for_study(call)
+        if shown is not None and any(each["material_id"] not in shown for each in materials):
+            results.note_gap(NOT_ATTACHED.format("Other readings"))
         containers = [
             Container(
                 f"{each['material_id']}:{first}",
@@ -34,7 +36,7 @@ class Readings:
         await search_containers(call, results, containers)
 
     async def fetch(self, call: Call, material_id: str, locator: str) -> Item:
-        if not (call.may_use(self.tool) or material_id in await study_material_ids(call.api)):
+        if not (call.may_use(self.tool) or material_id in await readings_for_study(call)):
             raise not_ours(self.kind)
         return await _unit(call, await call.api.get("/api/reading/materials/{}", material_id), locator)
 
@@ -48,5 +50,6 @@ async def _unit(call: Call, material: dict[str, Any], locator: int | str) -> Ite
         unit["text"],
         # The web app has an address for the library, but none for one document.
         link("/learning/reading/materials#{}-{}", material_id, locator),
-        {"material_id": material_id, "locator": unit["locator"]},
+        {"material_id": material_id, "locator": unit["locator"]}
+        | ({"page": unit["locator"], "is_pdf": True} if material.get("render_mode") == "pdf" else {}),
     )

@@ -53,6 +53,8 @@ class Hit:
     # Its text is an excerpt, and its start is where the match lies.
     item: Item
     score: float
+    # Of the query's words. Next to none for a passage that was found by its meaning alone.
+    share: float = 1
 
 
 class SourceResults:
@@ -82,7 +84,9 @@ class SourceResults:
         """`offset` is where the item's text lies in the whole, if it is a part."""
         start = max(0, match.offset - self.excerpt_chars // 3)
         excerpt = one_line(item.text[start : start + self.excerpt_chars])
-        self.hits.append(Hit(self.kind, replace(item, text=excerpt, start=offset + match.offset), match.score))
+        self.hits.append(
+            Hit(self.kind, replace(item, text=excerpt, start=offset + match.offset), match.score, match.share)
+        )
 
     def note_gap(self, reason: str) -> None:
         if reason not in self.gaps:
@@ -122,11 +126,17 @@ class Source(Protocol):
 def audience_of(call: Call, source: Source) -> Audience | None:
     if call.may_use(source.tool):
         return Audience.WHOLE
-    return Audience.STUDY if source.kind in ("note", "conversation", "reading") and call.may_use(STUDY_TOOL) else None
+    return (
+        Audience.STUDY
+        if source.kind in ("note", "conversation", "reading", "book") and call.may_use(STUDY_TOOL)
+        else None
+    )
 
 
 def not_ours(kind: str) -> ToolError:
-    return ToolError(Code.FORBIDDEN, f"This connection may read only a {kind} that a study tool has saved.")
+    return ToolError(
+        Code.FORBIDDEN, f"This connection may read only a {kind} that a study tool has saved, or a course has."
+    )
 
 
 def link(template: str, *ids: object) -> str:

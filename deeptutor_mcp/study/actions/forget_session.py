@@ -6,13 +6,13 @@ from collections import Counter
 from functools import partial
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.file_work.uploads import waiting_folder
 from deeptutor_mcp.memory.evidence import facts_citing
 from deeptutor_mcp.state.search_index import erase_everywhere
 from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.records import transcript_of
 from deeptutor_mcp.study.ledger.sittings import count_finished, sittings_of_session
-from deeptutor_mcp.study.material.uploads import waiting_folder
 from deeptutor_mcp.study.media_files import tidy_up
 from deeptutor_mcp.study.model import Subject, TranscriptPart
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget, forget_subject, sessions_of_subject

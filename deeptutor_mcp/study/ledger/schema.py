@@ -138,6 +138,16 @@ CREATE TABLE receipts (
     learner INTEGER NOT NULL, id TEXT NOT NULL, link TEXT, body TEXT NOT NULL,
     PRIMARY KEY (learner, id)
 );
+CREATE TABLE documents (
+    learner INTEGER NOT NULL, subject_id TEXT NOT NULL, material_id TEXT NOT NULL, title TEXT NOT NULL,
+    state TEXT NOT NULL, content TEXT NOT NULL,
+    PRIMARY KEY (learner, subject_id, material_id)
+);
+CREATE TABLE bases (
+    learner INTEGER NOT NULL, subject_id TEXT NOT NULL, name TEXT NOT NULL, model TEXT NOT NULL, tries INTEGER NOT NULL,
+    tried_at REAL NOT NULL, reason TEXT NOT NULL, busy_since REAL NOT NULL, last_sign TEXT NOT NULL,
+    PRIMARY KEY (learner, subject_id)
+);
 CREATE TABLE shared_cards (
     learner INTEGER NOT NULL, key TEXT NOT NULL, import_id TEXT NOT NULL,
     PRIMARY KEY (learner, key, import_id)

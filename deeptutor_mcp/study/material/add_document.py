@@ -1,52 +1,112 @@
 """Puts a document or a web page among a subject's readings, where its course and a search find it."""
 
+import asyncio
+import time
 from pathlib import Path
 
-from deeptutor_mcp.catalog.cleaning import clean_message
-from deeptutor_mcp.errors import ToolError, invalid
-from deeptutor_mcp.study.courses import documents
+from deeptutor_mcp.documents.jobs import prepare_document
+from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.file_work.archives import is_archive
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.uploads import file_name
+from deeptutor_mcp.study.courses import documents, readings
 from deeptutor_mcp.study.courses.linking import Course, LinkClues
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.documents import (
+    BASES,
+    DOCUMENTS,
+    Document,
+    IndexState,
+    states_by_material,
+    try_again,
+)
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject
 
+# A short document is indexed by then, and its receipt can say so.
+INDEXING_SECONDS, LOOK_SECONDS = 10, 0.2
 
-async def add_document(opened: StudyCall, subject: Subject, path: Path, filename: str) -> FileReceipt:
+_RECORDINGS = ".mp3 .m4a .wav .aac .ogg .flac .mp4 .mov .mkv .webm .m4v".split()  # noqa: SIM905
+
+
+async def add_document(
+    opened: StudyCall, subject: Subject, path: Path, title: str, suffix: str, content: str, seconds: float | None = None
+) -> FileReceipt:
+    """`content` is the same for the same file. `seconds` is how long to wait for its indexing, if not the usual."""
     if opened.outage:
         raise opened.outage
     call, api = opened.call, opened.call.api
-    async with call.lock("material", call.scope, subject.id):
-        reading, is_new = await documents.add_reading(api, path, filename)
+    async with call.lock("material", call.scope):
+        before = {each["material_id"]: each for each in (await api.get("/api/reading/library/materials"))["materials"]}
+        same = await opened.read(lambda book: DOCUMENTS.where(book, "content = :content", content=content))
+        row = next((before[each.material_id] for each in same if each.material_id in before), None)
+        row = row or await _new_reading(opened, path, title, suffix)
         collection_id, course = await _collection(opened, subject)
-        await documents.add_to_collection(api, collection_id, reading["material_id"])
-        receipt = _about_reading(reading, course) | {
-            "is_new": is_new,
-            "has_text": await documents.has_text(api, reading),
-        }
-        try:
-            base = receipt["has_text"] and await documents.index_document(
-                api, subject, path, filename, reading["material_id"]
-            )
-            if base and course:
-                await documents.attach(api, course, "knowledge_base", base, base)
-        except ToolError as error:
-            return receipt | {"knowledge_base": None, "not_indexed": clean_message(error.message)}
-    return receipt | {"knowledge_base": base or None}
+        await documents.add_to_collection(api, collection_id, row["material_id"])
+    return await _follow(opened, subject, row, course, content, INDEXING_SECONDS if seconds is None else seconds) | {
+        "is_new": row["material_id"] not in before
+    }
 
 
 async def add_web_page(opened: StudyCall, subject: Subject, url: str) -> FileReceipt:
     if opened.outage:
         raise opened.outage
     call = opened.call
-    async with call.lock("material", call.scope, subject.id):
+    async with call.lock("material", call.scope):
         collection_id, course = await _collection(opened, subject)
-    row = await documents.import_web_page(call.api, collection_id, url)
+    row = await readings.import_web_page(call.api, collection_id, url)
     if row["status"] == "failed":
-        raise invalid(
-            "url", f"DeepTutor could not import that page: {row.get('error_detail') or row.get('error_code')}"
-        )
-    return _about_reading(row, course) | {"kind": "web_page", "is_still_being_read": row["status"] != "ready"}
+        cause = row.get("error_detail") or row.get("error_code")
+        raise invalid("url", f"DeepTutor could not import that page: {cause}")
+    return await _follow(opened, subject, row, course, "", INDEXING_SECONDS) | {"kind": "web_page"}
+
+
+async def _new_reading(opened: StudyCall, path: Path, title: str, suffix: str) -> readings.Row:
+    api = opened.call.api
+    if suffix not in _RECORDINGS and not await asyncio.to_thread(is_archive, path):
+        suffix = await prepare_document(path, suffix, title)
+    if suffix not in (await api.get("/api/reading/supported-formats"))["extensions"]:
+        raise UnusableFileError(Reason.UNUSABLE_KIND)
+    try:
+        row = await readings.add_reading(api, path, file_name(title, suffix))
+    except ToolError as error:
+        if error.code is Code.INVALID_ARGUMENT:
+            raise UnusableFileError(Reason.UNREADABLE_DOCUMENT) from None
+        raise
+    if suffix not in _RECORDINGS:
+        return row | {"status": "ready"}
+    if (row := await readings.once_read(api, row | {"status": "queued"}))["status"] == "failed":
+        await api.delete("/api/reading/materials/{}", row["material_id"])
+        raise UnusableFileError(Reason.NOT_TRANSCRIBED)
+    return row
+
+
+async def _follow(
+    opened: StudyCall, subject: Subject, row: readings.Row, course: Course | None, content: str, seconds: float
+) -> FileReceipt:
+    """The indexer takes it from here."""
+    material_id, title = row["material_id"], row.get("title") or row.get("filename") or ""
+
+    def note(book: Book) -> None:
+        if not DOCUMENTS.first(
+            book, "subject_id = :subject AND material_id = :id AND content != ''", subject=subject.id, id=material_id
+        ):
+            DOCUMENTS.save(book, Document(subject.id, material_id, title, "being_read", content))
+        try_again(book)
+
+    async def state() -> IndexState:
+        return (await opened.read(states_by_material)).get(material_id, "being_read")
+
+    await opened.note(note)
+    opened.link.indexer.wake()
+    deadline = time.monotonic() + (seconds if row["status"] == "ready" else 0)
+    while await state() in ("being_read", "indexing") and time.monotonic() < deadline:  # noqa: ASYNC110 (another process may do it)
+        await asyncio.sleep(LOOK_SECONDS)
+    base = await opened.read(lambda book: BASES.first(book, "subject_id = :id", id=subject.id))
+    is_for_a_base = base and await state() not in ("no_model", "no_text", "being_read")
+    about = {"kind": "document", "material_id": material_id, "title": title, "course": course and course.name}
+    return about | {"knowledge_base": base.name if base and is_for_a_base else None}
 
 
 async def _collection(opened: StudyCall, subject: Subject) -> tuple[str, Course | None]:
@@ -58,8 +118,3 @@ async def _collection(opened: StudyCall, subject: Subject) -> tuple[str, Course 
         await opened.commit(begin_subject)
     clues = await opened.read(lambda book: LinkClues.of(book, subject))
     return await documents.attached_collection(opened.call.api, subject, clues)
-
-
-def _about_reading(row: documents.Row, course: Course | None) -> FileReceipt:
-    title = row.get("title") or row.get("filename")
-    return {"kind": "document", "material_id": row["material_id"], "title": title, "course": course and course.name}

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from deeptutor_mcp.decks.cards import Deck
 from deeptutor_mcp.decks.formats import deck_format_of, suffix_by_content
-from deeptutor_mcp.decks.jobs import MEDIA_FOLDER, Job, Kind, Outcome, ReadJob, Sides
-from deeptutor_mcp.decks.running import run_worker
+from deeptutor_mcp.decks.jobs import MEDIA_FOLDER, Job, Kind, Outcome, ReadJob, Sides, run_deck_worker
+from deeptutor_mcp.file_work.uploads import ONE_DECK_AT_A_TIME, suffix_of, waiting_folder
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, latest_receipts, save_receipt
 from deeptutor_mcp.study.material.add_document import add_document
 from deeptutor_mcp.study.material.importing import import_deck
-from deeptutor_mcp.study.material.uploads import ONE_DECK_AT_A_TIME, file_name, suffix_of, waiting_folder
 from deeptutor_mcp.study.media_files import delete_unused_media, media_folder, media_lock, move_media_in
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
+from deeptutor_mcp.text.spacing import one_line
 
 # For a file that comes with no link, as after a lost reply.
 SAME_IMPORT_SECONDS = 600
@@ -44,23 +44,23 @@ class Wanted:
 
 async def add_file(opened: StudyCall, wanted: Wanted, about: FileReceipt, path: Path, name: str) -> FileReceipt:
     """`about` begins its receipt. A deck that is sent twice gets its first receipt, with that one's id."""
-    suffix = suffix_of(name)
+    suffix, content = suffix_of(name), await asyncio.to_thread(_hash_of, path)
     if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
         async with opened.call.lock(ONE_DECK_AT_A_TIME):
-            about = about | {
-                "content": digest(await asyncio.to_thread(_hash_of, path), wanted.subject_name, wanted.kind)
-            }
+            about = about | {"content": digest(content, wanted.subject_name, wanted.kind)}
             if not wanted.sides and (first := await opened.read(lambda book: _same_import(book, wanted, about))):
                 return first
             job = ReadJob(suffix, wanted.kind, wanted.sides, opened.calendar.starting_hour)
-            outcome = await run_worker(path.parent, Job(read=job), opened.calendar.zone)
+            outcome = await run_deck_worker(path.parent, Job(read=job), opened.calendar.zone)
             if outcome.deck:
                 return await _add_deck(opened, wanted, about, outcome.deck, path.parent)
             if outcome.preview:
                 return await _keep_for_a_choice(opened, wanted, about | {"file_name": name}, outcome, path.parent)
     stem = wanted.title or name[: len(name) - len(suffix)].replace("\\", "/").rpartition("/")[2]
-    filename = file_name(stem, await asyncio.to_thread(suffix_by_content, path, suffix))
-    return await add_document(opened, await opened.read(wanted.subject_in), path, filename)
+    suffix = await asyncio.to_thread(suffix_by_content, path, suffix)
+    return await add_document(
+        opened, await opened.read(wanted.subject_in), path, one_line(stem) or "Reading", suffix, content
+    )
 
 
 def _hash_of(path: Path) -> str:

@@ -15,17 +15,18 @@ from urllib.parse import unquote, urlsplit
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message
-from deeptutor_mcp.decks.jobs import DECK_FILE, Sides
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.decks.jobs import Sides
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.serving import THE_FILE
+from deeptutor_mcp.file_work.uploads import MAX_FILE_BYTES, new_folder, suffix_of, waiting_folder
 from deeptutor_mcp.public_fetch import MAX_REDIRECTS, Fetched, FetchError
 from deeptutor_mcp.study.ids import new_import_id
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, remove_receipt, save_receipt
 from deeptutor_mcp.study.material.add_document import add_web_page
 from deeptutor_mcp.study.material.add_file import Wanted, add_file
-from deeptutor_mcp.study.material.uploads import MAX_FILE_BYTES, new_folder, suffix_of, waiting_folder
-from deeptutor_mcp.study.reports.receipts import failed_for, receipts
+from deeptutor_mcp.study.reports.receipts import failed_for, receipts, with_index_state
 from deeptutor_mcp.study.study_call import StudyCall
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ logger = logging.getLogger(__name__)
 FETCH_SECONDS = 300
 # After this a reply says that the work goes on.
 WAIT_SECONDS = 25
+TITLE_CHARS = 60
 
 Work = Callable[[FileReceipt], Awaitable[FileReceipt]]
 
@@ -47,7 +49,7 @@ async def add_address(opened: StudyCall, wanted: Wanted, url: str, name: str | N
     call = opened.call
 
     async def work(about: FileReceipt) -> FileReceipt:
-        path = await asyncio.to_thread(new_folder, call.runtime.settings.state_dir) / DECK_FILE
+        path = await asyncio.to_thread(new_folder, call.runtime.settings.state_dir) / THE_FILE
         try:
             fetched = await _download(call, url, path, field)
             if field == "url" and "html" in fetched.headers.get("content-type", ""):
@@ -57,6 +59,22 @@ async def add_address(opened: StudyCall, wanted: Wanted, url: str, name: str | N
             await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
     return await _run(opened, (call.scope, url, wanted), wanted, _new_receipt(wanted, wanted.title or name or ""), work)
+
+
+async def add_text(opened: StudyCall, wanted: Wanted, text: str) -> FileReceipt:
+    """What the learner has pasted or dictated. With no title, its first words are one."""
+    title = wanted.title or text.strip().partition("\n")[0].strip("# ")[:TITLE_CHARS] or "Notes"
+    wanted, name = (
+        replace(wanted, title=title, kind=wanted.kind or "document"),
+        "text.txt" if wanted.kind == "cards" else "text.md",
+    )
+
+    async def work(about: FileReceipt) -> FileReceipt:
+        path = await asyncio.to_thread(new_folder, opened.call.runtime.settings.state_dir) / THE_FILE
+        await asyncio.to_thread(path.write_bytes, text.encode(errors="replace"))
+        return await _add_and_remove(opened, wanted, path, name, about)
+
+    return await _run(opened, (opened.call.scope, text, wanted), wanted, _new_receipt(wanted, title), work)
 
 
 async def go_on_with(opened: StudyCall, import_id: str, sides: Sides | None, *, as_document: bool) -> FileReceipt:
@@ -70,7 +88,7 @@ async def go_on_with(opened: StudyCall, import_id: str, sides: Sides | None, *, 
         raise invalid("columns", f"Nothing was added. {Reason.WRONG_COLUMNS.said_in('en')}")
     call = opened.call
     wanted = replace(Wanted(**waiting["wanted"]), sides=sides, kind="document" if as_document else "cards")
-    path = waiting_folder(call.runtime.settings.state_dir, call.scope, import_id) / DECK_FILE
+    path = waiting_folder(call.runtime.settings.state_dir, call.scope, import_id) / THE_FILE
 
     async def work(about: FileReceipt) -> FileReceipt:
         if not await asyncio.to_thread(path.exists):
@@ -121,8 +139,7 @@ async def _run(opened: StudyCall, key: Hashable, wanted: Wanted, about: FileRece
 
     running = call.runtime.jobs.start(key, job)
     await asyncio.wait([running], timeout=min(WAIT_SECONDS, call.seconds_left))
-    receipt: FileReceipt = running.result() if running.done() else working
-    return receipt
+    return await opened.read(partial(with_index_state, receipt=running.result() if running.done() else working))
 
 
 def _failed_with(error: ToolError) -> FileReceipt:

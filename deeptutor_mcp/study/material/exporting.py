@@ -7,11 +7,12 @@ from typing import Literal
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.decks.cards import Deck, guid_for
-from deeptutor_mcp.decks.jobs import DECK_FILE, Job, WriteJob
-from deeptutor_mcp.decks.reasons import UnusableFileError
-from deeptutor_mcp.decks.running import run_worker
+from deeptutor_mcp.decks.jobs import Job, WriteJob, run_deck_worker
 from deeptutor_mcp.decks.spreadsheet import as_csv
 from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.file_work.reasons import UnusableFileError
+from deeptutor_mcp.file_work.serving import THE_FILE
+from deeptutor_mcp.file_work.uploads import ONE_DECK_AT_A_TIME, new_folder
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.anki_notes import NOTE_TYPES, anki_note
 from deeptutor_mcp.study.ledger.database import Book
@@ -19,7 +20,6 @@ from deeptutor_mcp.study.ledger.items import items_in
 from deeptutor_mcp.study.ledger.learners import learner_of
 from deeptutor_mcp.study.material.anki_progress import progress_of
 from deeptutor_mcp.study.material.deck_cards import as_deck_card, place_in_anki
-from deeptutor_mcp.study.material.uploads import ONE_DECK_AT_A_TIME, new_folder
 from deeptutor_mcp.study.media_files import media_folder
 from deeptutor_mcp.study.model import Item, Subject
 from deeptutor_mcp.study.study_call import StudyCall
@@ -80,7 +80,7 @@ async def _as_package(opened: StudyCall, job: WriteJob) -> bytes:
     folder = await asyncio.to_thread(new_folder, opened.call.runtime.settings.state_dir)
     try:
         async with opened.call.lock(ONE_DECK_AT_A_TIME):
-            await run_worker(folder, Job(write=job), opened.calendar.zone)
-        return await asyncio.to_thread((folder / DECK_FILE).read_bytes)
+            await run_deck_worker(folder, Job(write=job), opened.calendar.zone)
+        return await asyncio.to_thread((folder / THE_FILE).read_bytes)
     finally:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)

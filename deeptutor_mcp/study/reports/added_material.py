@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from deeptutor_mcp.decks.reasons import Reason
+from deeptutor_mcp.file_work.reasons import Reason
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.study_call import StudyCall
@@ -12,12 +12,21 @@ from deeptutor_mcp.study.study_call import StudyCall
 IN_A_BRIEFING, RECENT_SECONDS = 2, 24 * 3600
 MOST_SKIPPED_LISTED = 50
 
-_IF_KNOWN = ("material_id", "title", "course", "knowledge_base")
+_IF_KNOWN = ("material_id", "title", "course", "knowledge_base", "search_by_meaning")
 _IN_BRIEF = ("cards", "added", "already_there", "updated")
 _DECK = (
     *_IN_BRIEF,
     *("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out"),
 )
+_BY_STATE = {
+    "ready": "search finds it, by its words and by meaning.",
+    "indexing": "search finds its words now. It is being indexed for search by meaning.",
+    "retrying": "search finds its words. Indexing it for search by meaning has failed, and is being tried again.",
+    "failed": "search finds only its words: it could not be indexed. The owner should run the doctor.",
+    "no_model": "search finds only its words, since DeepTutor has no embedding model. The owner can add a local one.",
+    "no_text": "It is a scan or only pictures, so nothing in it can be searched. It needs OCR first.",
+    "being_read": "DeepTutor is still reading it, so it cannot be searched yet.",
+}
 _CHOOSE = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
 
 
@@ -26,7 +35,7 @@ async def recently_added(opened: StudyCall) -> list[dict[str, Any]]:
     rows = []
     for each in await receipts(opened, most=IN_A_BRIEFING):
         if abs(time.time() - each["at"]) < RECENT_SECONDS:
-            row = _taken(each, "name", "subject", "status", "message", "has_text")
+            row = _taken(each, "name", "subject", "status", "message", "has_text", "search_by_meaning")
             if each["kind"] == "deck":
                 row |= {"import_id": each["id"], "skipped": len(each["skipped"])} | _taken(each, *_IN_BRIEF)
                 row |= _skipped_because(each)
@@ -85,11 +94,7 @@ def _notices(receipt: FileReceipt) -> list[object]:
         ]
     if receipt["kind"] == "file":
         return ["It goes on by itself. Call again with the import_id to see how it has ended."]
-    if receipt.get("has_text") is False:
-        return ["It is a scan with no text, so nothing in it can be searched. It needs OCR first."]
     return [
         receipt.get("is_new") is False and "The library had it already, and it keeps its title.",
-        receipt.get("is_still_being_read") and "DeepTutor is still reading it.",
-        "search and explain_topic find its words.",
-        receipt.get("not_indexed") and f"It is not in a knowledge base: {receipt['not_indexed']}",
+        _BY_STATE[receipt.get("search_by_meaning", "being_read")],
     ]

@@ -129,7 +129,8 @@ class Agenda:
         ]
 
     def _quiz(self, action: str, count: int, why: str) -> list[Step]:
-        call = self._call("get_due_cards", subject=self._study.subject.name, limit=min(count, MOST_CARDS))
+        only = "cards" if action == "cards" else "mistakes"
+        call = self._call("get_due_cards", subject=self._study.subject.name, limit=min(count, MOST_CARDS), only=only)
         return [{"action": action, "minutes": count, "count": count, "why": why} | call] if count else []
 
     def _on_the_course(self, items: Sequence[Item]) -> list[Step]:

@@ -1,5 +1,6 @@
 """What a tutor needs to carry on, in a fixed space however long the history."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from deeptutor_mcp.study.cards.siblings import one_of_each_note
 from deeptutor_mcp.study.cards.trend import missed_again_and_again
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
+from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_in
 from deeptutor_mcp.study.ledger.learners import learner_of
 from deeptutor_mcp.study.ledger.outbox import undelivered_writes
@@ -128,6 +130,7 @@ def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str]
             card_view(card, with_answer=True) | {"lapses": card.schedule.lapses}
             for card in missed_again_and_again(study, OFTEN_MISSED)
         ],
+        "documents_by_search_state": dict(Counter(each.state for each in documents_of(book, subject.id))),
         "latest_benchmark": _latest_benchmark(study),
         "open_checks": [
             {"check_id": check.id, "title": check.title, "questions_left": left}

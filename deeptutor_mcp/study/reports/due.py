@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from typing import Any
+from typing import Any, Literal
 
 from deeptutor_mcp.study.cards.due import (
     MOST_REVIEWS_BEFORE_NEW,
@@ -36,6 +36,7 @@ class Round:
     all_subjects: bool = False
     # A widget can show pictures, and a model cannot.
     in_words_only: bool = True
+    only: Literal["cards", "mistakes"] | None = None
 
 
 async def report_on_round(opened: StudyCall, wanted: Round, work: Callable[[Study], Reply]) -> Reply:
@@ -58,7 +59,7 @@ def items_to_ask(study: Study, wanted: Round) -> list[Item]:
         return _in_one_subject(study, wanted)[: wanted.limit]
     # The subjects take turns, so that one backlog hides no other.
     each_subjects = [_in_one_subject(own, wanted) for own in subjects_of(study, wanted)]
-    questions = [] if wanted.tag else list(own_questions_due(study.book, study.now, wanted.limit))
+    questions = [] if wanted.tag or wanted.only else list(own_questions_due(study.book, study.now, wanted.limit))
     lists = [*each_subjects, questions]
     reviews = _in_turns([[item for item in items if item.kind == "mistake" or item.is_met] for items in lists])
     new = _in_turns([[item for item in items if item.kind != "mistake" and not item.is_met] for items in lists])
@@ -98,7 +99,9 @@ def _in_one_subject(study: Study, wanted: Round) -> list[Item]:
     due = due_in_subject(
         study, focus, max(wanted.limit, MOST_REVIEWS_BEFORE_NEW + 1), wanted.tag, in_words_only=wanted.in_words_only
     )
-    reviews = _in_turns([due.reviews, due.mistakes])
+    if wanted.only == "mistakes":
+        return due.mistakes
+    reviews = _in_turns([due.reviews, [] if wanted.only else due.mistakes])
     has_backlog = (
         len(due.reviews) > MOST_REVIEWS_BEFORE_NEW or len(without_repeats([*due.first, *reviews])) > wanted.limit
     )

@@ -3,14 +3,24 @@
 from functools import partial
 from typing import Any
 
-from deeptutor_mcp.decks.reasons import Reason
 from deeptutor_mcp.errors import Code
+from deeptutor_mcp.file_work.reasons import Reason
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.documents import DOCUMENTS
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, latest_receipts
 from deeptutor_mcp.study.study_call import StudyCall
 
 
 def failed_for(reason: Reason, code: Code = Code.INVALID_ARGUMENT) -> FileReceipt:
     return {"status": "failed", "code": code, "message": reason.said_in("en"), "reason": reason.name}
+
+
+def with_index_state(book: Book, receipt: FileReceipt) -> FileReceipt:
+    """A document's receipt, with how it can be searched now."""
+    document = DOCUMENTS.first(book, "material_id = :id", id=receipt.get("material_id"))
+    if document is None:
+        return receipt
+    return receipt | {"search_by_meaning": document.state, "has_text": document.state != "no_text"}
 
 
 async def receipts(opened: StudyCall, **which: Any) -> list[FileReceipt]:
@@ -20,5 +30,6 @@ async def receipts(opened: StudyCall, **which: Any) -> list[FileReceipt]:
     if orphans := {each for each in working if not opened.call.runtime.shared_locks.is_running(each)}:
         # One may have ended well just now.
         stored = await opened.read(partial(latest_receipts, **which))
+    stored = await opened.read(lambda book: [with_index_state(book, each) for each in stored])
     interrupted = failed_for(Reason.INTERRUPTED, Code.INTERNAL_ERROR)
     return [each | interrupted if each["status"] == "working" and each["id"] in orphans else each for each in stored]

@@ -8,6 +8,7 @@ from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.checks import erase_checks
 from deeptutor_mcp.study.ledger.copies import copy_of
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS
 from deeptutor_mcp.study.ledger.items import ITEMS, erase_item, reviews_of, save_item
 from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, lane_for, subject_target
 from deeptutor_mcp.study.ledger.receipts import later_import_of, remove_receipt
@@ -63,7 +64,7 @@ def forget_subject(book: Book, subject_id: str, continued: Collection[str], done
             _forget_transcript(book, session, continued, done)
     _forget_records(book, RECORDS.where(book, own, subject=subject_id), lane, done)
     _forget_checks(erase_checks(book, own, subject=subject_id), done)
-    for table in (SITTINGS, SESSIONS):
+    for table in (SITTINGS, SESSIONS, DOCUMENTS, BASES):
         table.delete(book, own, subject=subject_id)
     SUBJECTS.delete(book, ":subject IN (id, merged_into)", subject=subject_id)
     enqueue(book, "erase_subject", subject_target(subject_id), lane, subject=subject_id)

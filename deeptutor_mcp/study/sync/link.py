@@ -13,6 +13,7 @@ from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.learners import Learner
 from deeptutor_mcp.study.ledger.outbox import Lane
 from deeptutor_mcp.study.sync.courier import Courier
+from deeptutor_mcp.study.sync.indexing import Indexer
 from deeptutor_mcp.study.sync.mirror import Mirror, is_fresh
 from deeptutor_mcp.study.sync.pull import is_the_same_deeptutor, pull
 
@@ -33,6 +34,7 @@ class Link:
         self._slow = Courier(mirror, (Lane.SLOW,), self._prepare)
         # A verdict may make a mistake to deliver.
         self._slow.on_progress = self._quick.wake
+        self.indexer = Indexer(mirror)
         self._pulling: asyncio.Task[ToolError | None] | None = None
         self._pull_began_at = 0.0
         self._logged = ""
@@ -114,6 +116,7 @@ class Link:
                 return
 
     async def close(self) -> None:
+        await self.indexer.close()
         await self._slow.close()
         if self.mirror.confirmed_at > 0 and not self.mirror.is_away:
             # What was put off would otherwise wait for the next run.

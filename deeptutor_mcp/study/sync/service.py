@@ -8,7 +8,8 @@ from contextlib import suppress
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.ledger.database import Ledger
+from deeptutor_mcp.study.ledger.database import Book, Ledger
+from deeptutor_mcp.study.ledger.documents import has_unsettled_documents
 from deeptutor_mcp.study.ledger.learners import Learner, all_learners
 from deeptutor_mcp.study.ledger.outbox import learners_with_work
 from deeptutor_mcp.study.sync.link import Link
@@ -17,6 +18,7 @@ from deeptutor_mcp.study.sync.mirror import Mirror
 SWEEP_SECONDS = 5
 # For a large bank. A small one is read by each call.
 PULL_SECONDS = 20
+DOCUMENTS_SECONDS = 300
 
 
 class Sync:
@@ -24,6 +26,7 @@ class Sync:
         self._runtime = runtime
         self._links: dict[str, Link] = {}
         self._pull_tried_at: dict[str, float] = {}
+        self._next_look_at_all = time.monotonic() + DOCUMENTS_SECONDS
         self._sweeper: asyncio.Task[None] | None = None
 
     def link_for(self, scope: str, account: str | None, calendar: Calendar) -> Link:
@@ -47,6 +50,7 @@ class Sync:
             with suppress(SetupError):
                 for learner, has_work in await asyncio.to_thread(self._learners):
                     self._look_after(learner, has_work=has_work, may_pull=not is_first)
+                await self._look_after_documents()
             # A process that has just started has a call to answer first.
             is_first = False
             await asyncio.sleep(SWEEP_SECONDS)
@@ -57,6 +61,19 @@ class Sync:
             busy = learners_with_work(db)
             learners = [each for each in all_learners(db) if json.loads(each.scope)[0] == self._runtime.instance]
             return [(learner, learner.id in busy) for learner in learners]
+
+    async def _look_after_documents(self) -> None:
+        """Those that are on their way, and now and then all, since the model or a base may have changed."""
+
+        def learners() -> list[Learner]:
+            with Ledger(self._runtime.settings.state_dir).reading() as db:
+                own = [each for each in all_learners(db) if json.loads(each.scope)[0] == self._runtime.instance]
+                return [each for each in own if is_time_for_all or has_unsettled_documents(Book(db, each.id))]
+
+        if is_time_for_all := time.monotonic() >= self._next_look_at_all:
+            self._next_look_at_all = time.monotonic() + DOCUMENTS_SECONDS
+        for learner in await asyncio.to_thread(learners):
+            self.link_for(learner.scope, learner.account, Calendar.parse(learner.calendar)).indexer.wake(at_once=False)
 
     def _look_after(self, learner: Learner, *, has_work: bool, may_pull: bool) -> None:
         is_pull_due = time.monotonic() - self._pull_tried_at.get(learner.scope, -PULL_SECONDS) >= PULL_SECONDS

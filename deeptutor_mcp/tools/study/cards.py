@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -56,6 +56,7 @@ async def get_due_cards(
     session_id: SessionId | None = None,
     all_subjects: bool = False,
     tag: Tag | None = None,
+    only: Literal["cards", "mistakes"] | None = None,
     for_widget: Annotated[WidgetRequest, about("Leave out")] | None = None,
 ) -> JsonObject:
     """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
@@ -65,7 +66,7 @@ async def get_due_cards(
             raise ToolError(Code.NOT_FOUND, "No card of this learner's has that picture or sound.", "for_widget")
         return media_part(for_widget.media, content, for_widget.part)
     opened = await StudyCall.open(call, subject, session_id)
-    wanted = Round(limit, tag, all_subjects, in_words_only=for_widget is None)
+    wanted = Round(limit, tag, all_subjects, in_words_only=for_widget is None, only=only)
     if for_widget is None:
         return await report_on_round(opened, wanted, partial(due_view, wanted=wanted, with_answers=show_answers))
     work = partial(new_round, wanted=wanted)

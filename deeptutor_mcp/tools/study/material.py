@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
@@ -11,8 +11,8 @@ from deeptutor_mcp.catalog.constraints import Stripped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.decks.formats import has_anki
 from deeptutor_mcp.decks.jobs import Sides
-from deeptutor_mcp.decks.reasons import Reason
 from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.file_work.reasons import Reason
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import StorageError
@@ -21,7 +21,7 @@ from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.material.add_file import Wanted
-from deeptutor_mcp.study.material.adding import add_address, go_on_with
+from deeptutor_mcp.study.material.adding import add_address, add_text, go_on_with
 from deeptutor_mcp.study.material.exporting import Format, nothing_to_export
 from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.reports.added_material import receipt_view
@@ -36,6 +36,8 @@ _ABOUT_EXPORTS = {
     "csv": "It has the words and tags, but no schedule, history, pictures or sound.",
 }
 
+MAX_TEXT_CHARS = 200_000
+
 Url = Annotated[str, Field(max_length=MAX_URL_CHARS), Stripped]
 Column = Annotated[int, Field(ge=1, le=100)]
 Detail = Annotated[str, Field(max_length=500)]
@@ -48,6 +50,20 @@ class Attachment(Arguments):
     file_id: Detail
     mime_type: Detail | None = None
     file_name: Detail | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_apps_send_it(cls, value: object) -> object:
+        """Phone apps send a mere name, and others more than was declared. What has no address gets the upload link."""
+        sent = value[0] if isinstance(value, list) and len(value) == 1 else value
+        if isinstance(sent, str):
+            sent = {"download_url": sent}
+        if not isinstance(sent, dict):
+            return value
+        given = {name: sent[name] for name in cls.model_fields if sent.get(name) is not None}
+        address = given.get("download_url", sent.get("url", ""))
+        is_fetchable = not isinstance(address, str) or address.strip().startswith(("https://", "http://"))
+        return {"file_id": ""} | given | {"download_url": address if is_fetchable else ""}
 
 
 class Columns(Arguments):
@@ -64,13 +80,14 @@ async def add_material(
     title: Label | None = None,
     url: Url | None = None,
     file: Attachment | None = None,
+    text: Annotated[str, Field(max_length=MAX_TEXT_CHARS)] | None = None,
     kind: Literal["cards", "document"] | None = None,
     import_id: Label | None = None,
     columns: Columns | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file or a url. With neither, you get an
-    upload_url for the learner. After a table's preview, send its import_id and columns."""
+    """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file, a url or pasted text. With none, you
+    get an upload_url for the learner. After a table's preview, send its import_id and columns."""
     if import_id:
         sides = Sides(**columns.model_dump()) if columns else None
         return _view(await go_on_with(await StudyCall.open(call), import_id, sides, as_document=kind == "document"))
@@ -78,19 +95,22 @@ async def add_material(
         raise invalid(
             "columns", "Add the file without columns first. If they are needed, its preview has an import_id."
         )
-    if url and file:
-        raise invalid("url", "Send url or file, not both.")
+    if sum(map(bool, (url, file and file.download_url, text))) > 1:
+        raise invalid("url", "Send only one of url, file and text.")
     opened = await StudyCall.open(call, subject, session_id)
     choice = await opened.choice()
-    chosen, guesses = choice.subject, (choice.doubt, choice.assumption)
-    if not (address := file.download_url if file else url):
+    chosen, guesses = choice.subject, [choice.doubt, choice.assumption]
+    wanted = Wanted(chosen.id, chosen.name, title, kind)
+    if text:
+        return with_notices(_view(await add_text(opened, wanted, text)), *guesses)
+    if not (address := url or (file and file.download_url)):
+        guesses += ["The attachment did not reach this service, so nothing is added yet."] if file else []
         link = await _new_link(call, "upload", chosen, title=title, kind=kind)
         advice = (
             "Give the learner this link. It takes files of up to 100 MiB. Afterwards start_session shows what came."
         )
         return _with_link(call, with_notices({"subject": chosen.name, "upload_url": link}, *guesses), advice)
-    wanted = Wanted(chosen.id, chosen.name, title, kind)
-    receipt = await add_address(opened, wanted, address, file.file_name if file else None, "file" if file else "url")
+    receipt = await add_address(opened, wanted, address, file.file_name if file else None, "url" if url else "file")
     return with_notices(_view(receipt), *guesses)
 
 

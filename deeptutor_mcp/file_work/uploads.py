@@ -1,5 +1,6 @@
 """Where a file waits while it is read, and what it is called."""
 
+import hashlib
 import re
 import shutil
 import tempfile
@@ -7,10 +8,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from deeptutor_mcp.files import make_private_folder
-from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.text.spacing import one_line
 
 MAX_FILE_BYTES = 100 * 1024 * 1024
@@ -39,7 +39,7 @@ def new_folder(state_dir: Path) -> Path:
 
 def waiting_folder(state_dir: Path, scope: str, import_id: str) -> Path:
     """Where a table is kept until the learner has chosen its columns."""
-    return state_dir / "uploads" / digest(scope, import_id)
+    return state_dir / "uploads" / hashlib.sha256(ascii([scope, import_id]).encode()).hexdigest()[:20]
 
 
 def file_name(stem: str, suffix: str) -> str:

@@ -4,7 +4,7 @@ import os
 import zipfile
 from pathlib import Path
 
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 
 MAX_UNPACKED_BYTES = 500 * 1024 * 1024
 # The list of its members is held in memory, at about ten times this size. It is enough for 100,000 pictures.

@@ -24,8 +24,8 @@ class Reason(Enum):
         "有一行超过了 100,000 个单元格或 500 万个字符，或者其中的引号没有闭合。",
     )
     TOO_HEAVY = (
-        "The deck needs more memory or work than one file may have. Split it.",
-        "这个牌组需要的内存或计算量超过了单个文件的上限。请把它拆开。",
+        "It needs more memory or work than one file may have. Split it.",
+        "它需要的内存或计算量超过了单个文件的上限。请把它拆开。",
     )
     NO_ANKI = (
         "This service's machine cannot read or write Anki's files. A spreadsheet or CSV works.",
@@ -40,6 +40,20 @@ class Reason(Enum):
         "正面、背面和例句必须是表格中不同的列。",
     )
     NOT_KEPT = "The file waited for over a day, and is gone. Add it again.", "文件等待超过一天，已被删除。请重新添加。"
+    UNUSABLE_KIND = (
+        "This kind of file cannot be studied from. These can: PDF, Word (.docx), slides (.pptx), EPUB, text, "
+        "web pages, subtitles, spreadsheets and Anki decks. Show a photo to your tutor, who can save its text.",
+        "这种文件无法用来学习。可以使用：PDF、Word（.docx）、幻灯片（.pptx）、EPUB、文本、网页、字幕、"
+        "电子表格和 Anki 牌组。如果是照片，请发给导师，请导师把上面的文字保存下来。",
+    )
+    UNREADABLE_DOCUMENT = (
+        "No text can be read from it. It may be damaged, locked with a password, or only pictures.",
+        "无法从中读出文字。它可能已损坏、设有密码，或者只有图片。",
+    )
+    NOT_TRANSCRIBED = (
+        "DeepTutor could not turn the recording into text, which takes a speech model. Add its subtitles instead.",
+        "DeepTutor 无法把录音转成文字，这需要语音模型。请改为添加它的字幕。",
+    )
     OUTAGE = (
         "DeepTutor, which keeps your documents, does not answer just now. Try again in a few minutes.",
         "保存文档的 DeepTutor 暂时没有响应。请过几分钟再试。",

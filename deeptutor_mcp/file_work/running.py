@@ -1,4 +1,4 @@
-"""Runs the deck worker on a folder, and takes its answer."""
+"""Runs a worker on a folder, and takes its answer."""
 
 import asyncio
 import logging
@@ -7,12 +7,15 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from deeptutor_mcp.decks.archives import MAX_UNPACKED_BYTES
-from deeptutor_mcp.decks.jobs import JOB_FILE, OUTCOME_FILE, Job, Outcome
-from deeptutor_mcp.decks.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.archives import MAX_UNPACKED_BYTES
+from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
+from deeptutor_mcp.file_work.serving import JOB_FILE, OUTCOME_FILE, REFUSAL_FILE
+
+Outcome = TypeVar("Outcome")
 
 logger = logging.getLogger(__name__)
 
@@ -21,34 +24,34 @@ MAX_FOLDER_BYTES = 3 * MAX_UNPACKED_BYTES
 LOOK_SECONDS = 0.5
 
 _LOG_FILE = "worker.log"
-_STOPPED_BY = {signal.SIGXFSZ: Reason.UNPACKS_TOO_LARGE} | dict.fromkeys(
+_STOPPED_BY: dict[int, Reason] = {signal.SIGXFSZ: Reason.UNPACKS_TOO_LARGE} | dict.fromkeys(
     (signal.SIGXCPU, signal.SIGKILL, signal.SIGABRT), Reason.TOO_HEAVY
 )
 
 
-async def run_worker(folder: Path, job: Job, timezone: str) -> Outcome:
-    """Raises UnusableFileError for a refusal. Anki counts days in the process's time zone."""
+async def run_worker(
+    module: str, folder: Path, job: object, outcome_type: type[Outcome], timezone: str = "UTC"
+) -> Outcome:
+    """Raises UnusableFileError for a refusal."""
     try:
         await asyncio.to_thread(_write_job, folder, job)
-        status = await _run(folder, timezone)
-        outcome = await asyncio.to_thread(_outcome_in, folder, status)
+        status = await _run(module, folder, timezone)
+        return await asyncio.to_thread(_outcome_in, folder, status, outcome_type)
     except OSError:
         raise UnusableFileError(Reason.NO_ROOM) from None
-    if outcome.refusal:
-        raise UnusableFileError(Reason[outcome.refusal])
-    return outcome
 
 
-def _write_job(folder: Path, job: Job) -> None:
-    (folder / JOB_FILE).write_bytes(TypeAdapter(Job).dump_json(job, exclude_defaults=True))
+def _write_job(folder: Path, job: object) -> None:
+    (folder / REFUSAL_FILE).unlink(missing_ok=True)
+    (folder / JOB_FILE).write_bytes(TypeAdapter(type(job)).dump_json(job, exclude_defaults=True))
 
 
-async def _run(folder: Path, timezone: str) -> int:
+async def _run(module: str, folder: Path, timezone: str) -> int:
     # None of the service's secrets are in its environment.
     environment = {"TZ": timezone, "TMPDIR": str(folder), "PYTHONPATH": str(Path(__file__).parents[2])}
     with (folder / _LOG_FILE).open("wb") as log:
         worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-X", "utf8", "-m", f"{__package__}.worker", folder),
+            *(sys.executable, "-P", "-X", "utf8", "-m", module, folder),
             env=environment,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=log,
@@ -75,9 +78,11 @@ def _size_of(folder: Path) -> int:
     return size
 
 
-def _outcome_in(folder: Path, status: int) -> Outcome:
+def _outcome_in(folder: Path, status: int, outcome_type: type[Outcome]) -> Outcome:
+    if (folder / REFUSAL_FILE).exists():
+        raise UnusableFileError(Reason[(folder / REFUSAL_FILE).read_text()])
     if status == 0:
-        return TypeAdapter(Outcome).validate_json((folder / OUTCOME_FILE).read_bytes())
+        return TypeAdapter(outcome_type).validate_json((folder / OUTCOME_FILE).read_bytes())
     if -status not in _STOPPED_BY:
-        logger.error("The deck worker crashed: %r", (folder / _LOG_FILE).read_bytes()[-1000:])
-    return Outcome(refusal=_STOPPED_BY.get(-status, Reason.DAMAGED).name)  # type: ignore[call-overload]
+        logger.error("A file's worker crashed: %r", (folder / _LOG_FILE).read_bytes()[-1000:])
+    raise UnusableFileError(_STOPPED_BY.get(-status, Reason.DAMAGED))

@@ -1,0 +1,213 @@
+"""Commands for a household or a class: one for each thing that an owner does for a learner."""
+
+import json
+import shutil
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from deeptutor_mcp.auth.administration import Administration
+from deeptutor_mcp.auth.credential import Client
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.cli import rights
+from deeptutor_mcp.cli.deeptutor import ask_as_owner, with_runner
+from deeptutor_mcp.cli.output import AsJson, own_command, print_table, printable, remark, show_qr_code
+from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.file_work.uploads import new_folder
+from deeptutor_mcp.household.assignment import read_assignment
+from deeptutor_mcp.household.enrolling import enrol, save_account, stored_accounts, withdraw_the_model
+from deeptutor_mcp.household.giving import GIVING_SECONDS, Given, Giver
+from deeptutor_mcp.household.standing import standings
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.addresses import origin_for_links
+from deeptutor_mcp.state.usage import Usage
+from deeptutor_mcp.upstream.accounts import Account
+
+commands = typer.Typer(help="Give other people a tutor of their own.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="The learner's name here, such as a first name.")]
+
+_PACES = {
+    "done": "done",
+    "on_pace": "on pace",
+    "ahead": "ahead by {}",
+    "behind": "behind by {}",
+    "deadline_passed": "over",
+}
+
+
+@commands.command()
+def add(name: Name, timezone: rights.TimeZone = None, tools: rights.Tools = None) -> None:
+    """Make a learner, with data of their own, and print what to hand over. After a failure, run it again."""
+    settings = with_running_deeptutor(served_settings())
+    administration = Administration(settings)
+    granted = rights.checked_rights(settings, {"timezone": timezone, "tools": tools or None})
+    clients = {each.name.casefold(): each for each in administration.directory.clients().values()}
+    client = clients.get(name.casefold())
+    if name.casefold() == OWNER or (client and client.credential.account != name):
+        raise SetupError(f"The name {shown(name)} is taken. Choose another for the learner.")
+    account, has_model = ask_as_owner(settings, lambda api: enrol(api, settings, name))
+    if client and Usage(settings.state_dir).last(client.name):
+        remark(f"{name} is set up, and their key is in use. `rotate {name}` and `progress-link {name}` make new ones.")
+        return
+    key = (
+        administration.rotate(name)
+        if client
+        else administration.add(name, account=name, username=account.username, **granted)
+    )
+    origin = origin_for_links(settings)
+    link = f"{origin}/progress/{administration.new_progress_link(name)}"
+    remark(f"Hand these to {name}. They are shown only now, and open only {name}'s data.\n")
+    print(f"Address:       {origin}/mcp\nKey:           {key}\nProgress page: {link}", flush=True)
+    show_qr_code(link)
+    remark("\nIn ChatGPT or Claude, they add the address as a custom server, and type the key on the page that opens.")
+    remark(f"For another app: `{own_command()} connect APP --name {name}-APP --account {name}`.")
+    if not settings.public_origins:
+        remark("No public address is set, so these work on this machine only. `setup` gives you one.")
+    elif not settings.oauth:
+        remark("ChatGPT and Claude sign in through OAuth: put DEEPTUTOR_MCP_OAUTH=true in .env, and restart.")
+    remark(
+        "They may use DeepTutor's chat model, at your cost." if has_model else "Studying needs no model in DeepTutor."
+    )
+
+
+@commands.command()
+def remove(name: Name) -> None:
+    """Shut a learner out. Their data stays, and `learner add` lets them back in."""
+    settings = served_settings()
+    account, administration = _account_of(settings, name), Administration(settings)
+    for client in (clients := _clients_of(settings, name)):
+        administration.revoke(client.name)
+    save_account(settings, name, account.model_copy(update={"may_use_the_model": False}))
+    ended = f" These keys and their links have ended: {', '.join(each.name for each in clients)}." if clients else ""
+    remark(f"{name} is shut out, and their data is kept.{ended}")
+    try:
+        ask_as_owner(with_running_deeptutor(settings), lambda api: withdraw_the_model(api, account))
+    except SetupError as error:
+        remark(f"DeepTutor still lets their user have its model. Run this again later. {error}")
+
+
+@commands.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """Show who is behind: for each learner and subject, the last study day, what is due, pace and outlook."""
+    settings = with_running_deeptutor(served_settings())
+
+    async def gather(runner: Runner) -> list[dict[str, Any]]:
+        rows = []
+        for name, account in _learners(settings).items():
+            row: dict[str, Any] = {"learner": name, "is_removed": not _clients_of(settings, name), "subjects": []}
+            try:
+                row |= await runner.run_for(
+                    _caller_for(settings, name, account), "get_progress", standings, GIVING_SECONDS
+                )
+            except ToolError as error:
+                row["problem"] = error.message
+            rows.append(row)
+        return rows
+
+    learners = with_runner(settings, gather)
+    if as_json:
+        print(json.dumps(learners, indent=2, ensure_ascii=False))
+    elif not learners:
+        remark(f"There are no learners. `{own_command()} learner add NAME` makes one.")
+    else:
+        headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "PACE", "WOULD SCORE")
+        print_table(headings, [_cells(each, subject) for each in learners for subject in each["subjects"] or [None]])
+        for each in (each for each in learners if "problem" in each):
+            remark(f"{each['learner']}: {printable(each['problem'])}")
+
+
+@commands.command()
+def assign(
+    subject: Annotated[str, typer.Argument(help="One of your own subjects.")],
+    names: Annotated[list[str] | None, typer.Argument(help="The learners.")] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="Every learner who is not removed.")] = False,
+) -> None:
+    """Give learners your cards, documents, outline and goal for a subject. Run it again to update them."""
+    settings = with_running_deeptutor(served_settings())
+    if bool(names) == everyone:
+        raise SetupError("Name the learners, or give --all.")
+    chosen = {name: _account_of(settings, name) for name in names or ()} or {
+        name: account for name, account in _learners(settings).items() if _clients_of(settings, name)
+    }
+    if not chosen:
+        raise SetupError(f"There are no learners. `{own_command()} learner add NAME` makes one.")
+    folder, failed = new_folder(settings.state_dir), []
+
+    async def give_all(runner: Runner) -> None:
+        read = partial(read_assignment, name=subject, folder=folder)
+        assignment = await runner.run_for(
+            _with_all_rights(owner_caller(settings)), "export_cards", read, GIVING_SECONDS
+        )
+        for name, account in chosen.items():
+            try:
+                print(
+                    f"{name}: {_in_words(await Giver(runner, _caller_for(settings, name, account), assignment).give())}",
+                    flush=True,
+                )
+            except ToolError as error:
+                failed.append(name)
+                remark(f"{name}: {printable(error.message)}")
+
+    try:
+        with_runner(settings, give_all)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    if failed:
+        raise SetupError(f"Not all of it reached {', '.join(failed)}. Run this again: nothing is given twice.")
+
+
+def _learners(settings: Settings) -> dict[str, Account]:
+    """An administrator's account opens the owner's own data."""
+    return {name: account for name, account in stored_accounts(settings).items() if not account.is_administrator}
+
+
+def _account_of(settings: Settings, name: str) -> Account:
+    if (account := _learners(settings).get(name)) is None:
+        raise SetupError(f"There is no learner {shown(name)}. `learner list` shows them.")
+    return account
+
+
+def _clients_of(settings: Settings, name: str) -> list[Client]:
+    return [each for each in Directory(settings).clients().values() if each.credential.account == name]
+
+
+def _caller_for(settings: Settings, name: str, account: Account) -> Caller:
+    """The owner, acting in the learner's account, with their first client's time zone and workspace."""
+    client = next(iter(_clients_of(settings, name)), None)
+    own = (
+        client.as_caller(settings)
+        if client
+        else replace(owner_caller(settings), account=name, username=account.username)
+    )
+    return _with_all_rights(replace(own, name=OWNER))
+
+
+def _with_all_rights(caller: Caller) -> Caller:
+    return replace(caller, read_only=False, tools=(ALL_TOOLS,))
+
+
+def _cells(learner: dict[str, Any], standing: dict[str, Any] | None) -> list[str]:
+    name = learner["learner"] + " (removed)" * learner["is_removed"]
+    if standing is None:
+        return [name, "none yet"]
+    pace, outlook = standing["pace"], standing["outlook"]
+    return [
+        name,
+        standing["subject"],
+        standing["last_study_day"] or "never",
+        *("-" if standing[each] is None else str(standing[each]) for each in ("due", "new_cards", "days_left")),
+        _PACES[pace["status"]].format(abs(pace["points_ahead"])) if pace else "-",
+        "{expected:.0%} ({low:.0%} to {high:.0%})".format(**outlook) if outlook else "-",
+    ]
+
+
+def _in_words(given: Given) -> str:
+    counts = ", ".join(f"{what} {count}" for what, count in given.counts.items() if count)
+    return printable(" ".join([f"{counts}." if counts else "nothing new.", *given.remarks]))

@@ -1,0 +1,78 @@
+"""Gives DeepTutor an embedding model that runs on this machine."""
+
+import socket
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from deeptutor_mcp.cli.deeptutor import ask_as_owner
+from deeptutor_mcp.cli.output import printable, remark
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.local_model.choice import (
+    DEFAULT_MB,
+    DEFAULT_MODEL,
+    LocalModel,
+    chosen_model,
+    fetched_model,
+    free_port,
+    save_choice,
+)
+from deeptutor_mcp.local_model.listening import is_served, listening
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.values import is_on_loopback
+from deeptutor_mcp.upstream.models import Provider, set_models
+
+# A small machine first has to load the model.
+TRY_SECONDS = 300
+
+
+def fetch(settings: Settings, python: Path, source: str | None = None) -> LocalModel:
+    size = "" if source else f", about {DEFAULT_MB} MB"
+    remark(f"Getting {printable(source or DEFAULT_MODEL)}{size}. A download can take some minutes.")
+    return fetched_model(settings.state_dir, python, source or DEFAULT_MODEL)
+
+
+def use_local_model(settings: Settings, source: str | None) -> int | None:
+    """Returns its dimension. Unless it works, everything stays as it was."""
+    if not (settings.python and is_on_loopback(settings.base_url)):
+        raise SetupError(
+            "A local model needs a DeepTutor that runs on this machine, outside a container: an embedded one, or yours "
+            "with DEEPTUTOR_PYTHON set. For any other, name a service with --url."
+        )
+    model = fetch(settings, settings.python, source)
+    if _has_a_listener(model) and not is_served(model):
+        model = model.model_copy(update={"port": free_port()})
+    # The service may be stopped, and knows only of a model that has been saved.
+    with listening(settings.python, lambda: model):
+        dimension = _tell_deeptutor(settings, model)
+        save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
+    return dimension
+
+
+def serve_local_model(stack: ExitStack, settings: Settings) -> None:
+    """For as long as the service runs."""
+    if not settings.python:
+        return
+    stack.enter_context(listening(settings.python, lambda: chosen_model(settings.state_dir)))
+    try:
+        if (model := chosen_model(settings.state_dir)) and model.is_pending:
+            _tell_deeptutor(settings, model)
+            save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
+    except SetupError as error:
+        remark(f"Search goes on by words, since the local model does not work. {error} Run `{MANAGE} model --local`.")
+
+
+def _tell_deeptutor(settings: Settings, model: LocalModel) -> int | None:
+    for _ in range(50):
+        if _has_a_listener(model):
+            break
+        time.sleep(0.1)
+    patient = settings.model_copy(update={"timeout": TRY_SECONDS})
+    return ask_as_owner(patient, lambda api: set_models(api, Provider(model.url, model.key), {"embedding": model.name}))
+
+
+def _has_a_listener(model: LocalModel) -> bool:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", model.port), 5):
+        return True
+    return False

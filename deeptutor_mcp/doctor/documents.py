@@ -1,0 +1,58 @@
+"""Checks the local model, and whether the learners' documents can be searched by meaning."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from deeptutor_mcp.doctor.findings import START, Check, Finding
+from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.local_model.choice import chosen_model
+from deeptutor_mcp.local_model.listening import is_served
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.study.ledger.database import Book, Ledger
+from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS
+from deeptutor_mcp.study.ledger.learners import all_learners
+
+LOCAL_MODEL, INDEXING = Check("local model"), Check("documents")
+
+_SET_IT_AGAIN = f"Run `{MANAGE} model --local`."
+
+
+def check_local_model(settings: Settings) -> Iterator[Finding]:
+    try:
+        model = chosen_model(settings.state_dir)
+    except SetupError as error:
+        yield LOCAL_MODEL.fail(str(error), _SET_IT_AGAIN)
+        return
+    if model is None:
+        return
+    if not model.is_whole:
+        yield LOCAL_MODEL.fail(
+            f"The files of {model.name} are not in {model.folder}. A backup has none.", _SET_IT_AGAIN
+        )
+    elif is_served(model):
+        yield LOCAL_MODEL.ok(f"{model.name} starts when it is needed.")
+    else:
+        fix = f"The service runs it: {START}. If that is running, another program has the port. {_SET_IT_AGAIN}"
+        yield LOCAL_MODEL.fail(f"{model.name} does not answer on port {model.port}.", fix)
+
+
+def check_documents(settings: Settings) -> Iterator[Finding]:
+    # The check of writes reports a ledger that cannot be read.
+    with suppress(SetupError), Ledger(settings.state_dir).reading() as db:
+        books = [Book(db, learner.id) for learner in all_learners(db)]
+        documents = [each for book in books for each in DOCUMENTS.where(book)]
+        reason = next((base.reason for book in books for base in BASES.where(book) if base.reason), "")
+        failed, waiting = (
+            [shown(each.title) for each in documents if each.state in states]
+            for states in (("failed",), ("indexing", "retrying"))
+        )
+        if failed:
+            yield INDEXING.fail(
+                f"{len(failed)} are not indexed, so only their words are found: {', '.join(failed[:5])}. {reason}",
+                f"Mend the embedding model. Then run `{MANAGE} model` again, which has them tried anew.",
+            )
+        if waiting:
+            yield INDEXING.note(f"{len(waiting)} are not indexed yet: {', '.join(waiting[:5])}. {reason}".strip())
+        if not (failed or waiting) and (ready := sum(each.state == "ready" for each in documents)):
+            yield INDEXING.ok(f"{ready} can be searched by meaning.")

@@ -1,0 +1,1 @@
+"""Makes a document fit for DeepTutor, and draws a PDF's pages."""

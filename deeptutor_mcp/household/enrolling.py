@@ -1,0 +1,96 @@
+"""Makes a learner's user in DeepTutor, and their account here. Each step can be done again."""
+
+import secrets
+
+from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.installation import changing_access
+from deeptutor_mcp.state.records import record_names, record_path
+from deeptutor_mcp.upstream.accounts import Account, accounts_folder
+from deeptutor_mcp.upstream.api import Api
+
+# DeepTutor's rule for a name that is no e-mail address.
+SHORTEST_USERNAME = 3
+
+_SIGN_IN_IS_OFF = (
+    'DeepTutor\'s sign-in is off, so it has no users, and everyone would share your data. Set "enabled" to true in its '
+    "data/user/settings/auth.json, restart it, and register yourself first in its web app. Then put that name and "
+    "password in DEEPTUTOR_USERNAME and DEEPTUTOR_PASSWORD_FILE, and run this again."
+)
+
+
+def stored_accounts(settings: Settings) -> dict[str, Account]:
+    folder = accounts_folder(settings)
+    return {name: Account.read(record_path(folder, name)) for name in record_names(folder)}
+
+
+def save_account(settings: Settings, name: str, account: Account) -> None:
+    with changing_access(settings.state_dir):
+        account.write(record_path(accounts_folder(settings), name))
+
+
+async def enrol(api: Api, settings: Settings, name: str) -> tuple[Account, bool]:
+    """The account, and whether there is a chat model that it may now use. `api` is the owner's."""
+    path, users = record_path(accounts_folder(settings), name), await _users(api)
+    if path.exists():
+        account = Account.read(path)
+        if account.is_administrator:
+            raise SetupError(f"The account {name} is an administrator, and opens your own data. Choose another name.")
+    else:
+        username = name.replace("@", "-") if len(name) >= SHORTEST_USERNAME else f"learner-{name}"
+        if username.casefold() in map(str.casefold, users):
+            raise SetupError(
+                f"DeepTutor has a user {shown(username)} already. If that is this learner, run `{MANAGE} account add "
+                f"{name} --username {username}` first. If not, choose another name."
+            )
+        account = Account(username=username, password=secrets.token_urlsafe(24))
+    # Stored first, or a failure could leave a user whose password nobody has.
+    save_account(settings, name, account := account.model_copy(update={"may_use_the_model": True}))
+    if account.username not in users:
+        body = {"username": account.username, "password": account.password, "preset": "standard"}
+        users[account.username] = (await api.post("/api/auth/users", body=body))["user_id"]
+    return account, await _grant(api, users[account.username], await _active_chat_model(api))
+
+
+async def withdraw_the_model(api: Api, account: Account) -> None:
+    if user_id := (await _users(api)).get(account.username):
+        await _set_models(api, user_id, [])
+
+
+async def share_the_model(api: Api, settings: Settings) -> None:
+    """With each learner, after the owner has set one."""
+    if learners := [each for each in stored_accounts(settings).values() if each.may_use_the_model]:
+        users, model = await _users(api), await _active_chat_model(api)
+        for learner in (each for each in learners if each.username in users):
+            await _grant(api, users[learner.username], model)
+
+
+async def _users(api: Api) -> dict[str, str]:
+    """Their ids, by name."""
+    status = await api.get("/api/auth/status")
+    if not status["enabled"]:
+        raise SetupError(_SIGN_IN_IS_OFF)
+    if not status["is_admin"]:
+        raise SetupError(
+            "Only DeepTutor's administrator can make users. Check DEEPTUTOR_USERNAME, or have the user made there and "
+            f"run `{MANAGE} account add`."
+        )
+    return {each["username"]: each["id"] for each in await api.get("/api/auth/users")}
+
+
+async def _active_chat_model(api: Api) -> tuple[str, str] | None:
+    """The ids of its profile and of itself."""
+    chat = (await api.get("/api/settings/catalog"))["catalog"]["services"]["llm"]
+    return (chat["active_profile_id"], chat["active_model_id"]) if chat["active_model_id"] else None
+
+
+async def _grant(api: Api, user_id: str, model: tuple[str, str] | None) -> bool:
+    if model:
+        await _set_models(api, user_id, [{"profile_id": model[0], "model_ids": [model[1]]}])
+    return model is not None
+
+
+async def _set_models(api: Api, user_id: str, models: list[dict[str, object]]) -> None:
+    grant = (await api.get("/api/multi-user/users/{}/grants", user_id))["grant"]
+    await api.put("/api/multi-user/users/{}/grants", user_id, body={"grant": grant | {"models": {"llm": models}}})

@@ -1,0 +1,183 @@
+"""Gives an assignment to one learner. Giving it again updates, and leaves their progress as it is."""
+
+import asyncio
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.decks.cards import identity_of
+from deeptutor_mcp.errors import Code, ToolError, shown
+from deeptutor_mcp.file_work.reasons import UnusableFileError
+from deeptutor_mcp.file_work.serving import THE_FILE
+from deeptutor_mcp.file_work.uploads import new_folder
+from deeptutor_mcp.household.assignment import Assignment, Cards, Outline, Reading, outline_of
+from deeptutor_mcp.study.cards.adding import new_item
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to
+from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.study.ledger.anki_notes import ANKI_NOTES, NOTE_TYPES, erase_unused_notes
+from deeptutor_mcp.study.ledger.items import ITEMS, items_in, save_item
+from deeptutor_mcp.study.ledger.outbox import Lane
+from deeptutor_mcp.study.material.add_document import add_document
+from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
+from deeptutor_mcp.study.media_files import media_folder, media_lock, move_media_in
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.records import GoalTerms
+from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.subjects.goals import change_goal
+from deeptutor_mcp.text.likeness import distinct, normal
+from deeptutor_mcp.text.media_marks import media_in
+from deeptutor_mcp.tools import CATALOG
+
+GIVING_SECONDS = 1800
+
+# What is to be learnt, and by when, is the owner's to say.
+_ASSIGNED = ("goal", "deadline", "mission", "phases", "milestones", "topic_weights")
+# How to study is the learner's. The owner's value is only where they begin.
+_SUGGESTED = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day")
+_WORDS_OF_A_CARD = ("front", "back", "note", "cloze", "sense")
+
+
+@dataclass
+class Given:
+    counts: Counter[str] = field(default_factory=Counter)
+    # What was left as it is, and why.
+    remarks: list[str] = field(default_factory=list)
+
+
+class Giver:
+    def __init__(self, runner: Runner, learner: Caller, assignment: Assignment) -> None:
+        self._runner, self._learner, self._assignment = runner, learner, assignment
+        self._given = Given()
+
+    async def give(self) -> Given:
+        await self._runner.run_for(self._learner, "add_material", self._give, GIVING_SECONDS)
+        return self._given
+
+    async def _give(self, call: Call) -> None:
+        opened = await StudyCall.open(call, self._assignment.subject)
+        if opened.outage:
+            raise opened.outage
+        subject = (await opened.choice()).subject
+        linked = await linked_to(call.api, await opened.read(lambda book: LinkClues.of(book, subject)))
+        course_id = await self._course(linked)
+        path_ids = [await self._outline(call, each, linked, course_id) for each in self._assignment.outlines]
+        links = {"course_id": course_id, "path_id": next(iter(path_ids), None)}
+        async with media_lock(opened):
+            await asyncio.to_thread(
+                self._copy_media, call.runtime.settings.state_dir, await self._own_media_folder(opened)
+            )
+            await opened.save(lambda study: self._store(study, links))
+        for reading in self._assignment.readings:
+            await self._reading(opened, reading)
+
+    async def _own_media_folder(self, opened: StudyCall) -> Path:
+        # The folder is named by the learner's row in the ledger, which any write makes.
+        await opened.note(lambda _: None)
+        return await media_folder(opened)
+
+    async def _use(self, tool: str, **arguments: object) -> Reply:
+        """Through the tool, for its checks."""
+        return dict(await self._runner.run_whole(self._learner, CATALOG.tools[tool], arguments | {"confirm": True}))
+
+    async def _course(self, linked: Linked) -> str | None:
+        if (course := self._assignment.course) is None:
+            return None
+        own = next((each for each in linked.courses if normal(each.name) == normal(course.name)), None)
+        course_id = own.id if own else str((await self._use("create_course", name=course.name))["course"]["id"])
+        if course.units:
+            units = [{"title": unit.title, "topics": unit.topics} for unit in course.units]
+            await self._use("replace_course_syllabus", course_id=course_id, units=units)
+        return course_id
+
+    async def _outline(self, call: Call, outline: Outline, linked: Linked, course_id: str | None) -> str:
+        path_id = next((key for key, name in linked.path_names.items() if normal(name) == normal(outline.name)), None)
+        if path_id is None:
+            sent = {"name": outline.name, "goal": outline.goal, "modules": outline.modules, "course_id": course_id}
+            self._given.counts["outlines"] += 1
+            return str((await self._use("create_mastery_path", **sent))["path_id"])
+        if (await outline_of(call.api, path_id)).modules != outline.modules:
+            revision = (await call.api.get("/api/mastery-paths/progress/{}", path_id))["version"]
+            try:
+                await self._use(
+                    "replace_mastery_outline", path_id=path_id, expected_revision=revision, modules=outline.modules
+                )
+                self._given.counts["outlines"] += 1
+            except ToolError as error:
+                if error.code not in (Code.CONFLICT, Code.INVALID_ARGUMENT):
+                    raise
+                self._given.remarks.append(f"The outline {shown(outline.name)} stays as it is. {error.message}")
+        return path_id
+
+    def _copy_media(self, state_dir: Path, target: Path) -> None:
+        cards, folder = self._assignment.cards, new_folder(state_dir)
+        names = {name for note in cards.notes for name in note.media.values()}
+        try:
+            for name in names.union(*(media_in(each.front, each.back, each.note) for each in cards.items)):
+                if (source := self._assignment.media_folder / name).exists() and not (target / name).exists():
+                    shutil.copy(source, folder / name)
+            move_media_in(folder, target)
+        except UnusableFileError as error:
+            raise ToolError(Code.CONFLICT, str(error)) from None
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _store(self, study: Study, links: dict[str, str | None]) -> Reply:
+        own, owners = study.goal, self._assignment.goal
+        terms = {name: getattr(owners, name) for name in _ASSIGNED}
+        terms |= {name: getattr(owners, name) for name in _SUGGESTED if getattr(own, name) is None}
+        if own.new_cards_per_day is None and not owners.new_cards_per_day:
+            terms["new_cards_per_day"] = NEW_CARDS_PER_DAY
+        changes = {name: value for name, value in (terms | links).items() if value is not None}
+        self._given.counts["goals"] += change_goal(study, GoalTerms.model_validate(dict(own) | changes)) == "saved"
+        self._given.counts.update(_give_cards(study, self._assignment.cards))
+        return {}
+
+    async def _reading(self, opened: StudyCall, reading: Reading) -> None:
+        folder = await asyncio.to_thread(new_folder, opened.call.runtime.settings.state_dir)
+        try:
+            await asyncio.to_thread(shutil.copy, reading.path, folder / THE_FILE)
+            subject, suffix = (await opened.choice()).subject, reading.path.suffix
+            receipt = await add_document(
+                opened, subject, folder / THE_FILE, reading.title, suffix, reading.material_id, seconds=0
+            )
+            self._given.counts["documents"] += receipt["is_new"]
+        except UnusableFileError as error:
+            self._given.remarks.append(f"The document {shown(reading.title)} was left out. {error}")
+        finally:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+def _give_cards(study: Study, cards: Cards) -> Counter[str]:
+    """A copy's key comes from its original's, so it is found again however either has been reworded."""
+    book, counts = study.book, Counter[str]()
+    own = {identity_of(each.front, each.back) for each in items_in(book, study.subject.id, "card")}
+    for original in cards.items:
+        key = f"card-{study.subject.id}-{digest(original.key)}"
+        if copy := ITEMS.first(book, "key = :key", key=key):
+            if copy.deleted_at is None and (updated := _updated(copy, original)) != copy:
+                save_item(book, updated, Lane.BULK)
+                counts["cards updated"] += 1
+        elif identity_of(original.front, original.back) not in own:
+            copy = replace(new_item(study, "card", "", "", None), key=key, came_in_bulk=True)
+            copy.note_id, copy.ordinal, copy.anki = original.note_id, original.ordinal, original.anki
+            save_item(book, _updated(copy, original), Lane.BULK)
+            counts["cards"] += 1
+    for note_type in cards.note_types:
+        NOTE_TYPES.save(book, note_type)
+    for note in cards.notes:
+        ANKI_NOTES.save(book, note)
+    erase_unused_notes(book)
+    return counts
+
+
+def _updated(copy: Item, original: Item) -> Item:
+    """Of two edits, the later stands."""
+    if copy.edited_at > original.edited_at:
+        return copy
+    words = {name: getattr(original, name) for name in _WORDS_OF_A_CARD}
+    return replace(copy, **words, tags=distinct((*copy.tags, *original.tags)), edited_at=original.edited_at)

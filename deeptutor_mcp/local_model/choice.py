@@ -1,0 +1,112 @@
+"""Which model the owner has chosen, where its files are, and how DeepTutor reaches it."""
+
+import hashlib
+import os
+import secrets
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import make_private_folder, read_text, write_private
+from deeptutor_mcp.program import MANAGE
+
+DEFAULT_MODEL, DEFAULT_MB = "ibm-granite/granite-embedding-97m-multilingual-r2", 420
+HELPER = Path(__file__).with_name("helper.py")
+# Below the ports that systems give to outgoing connections. The address is a part of each index's signature.
+PORTS = range(20_000, 30_000)
+
+
+class LocalModel(BaseModel):
+    name: str
+    folder: Path
+    port: int
+    key: str = Field(repr=False)
+    # `setup` has fetched it, and DeepTutor is yet to be told, at the service's next start.
+    is_pending: bool = False
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    @property
+    def is_whole(self) -> bool:
+        has_network = any(os.access(self.folder / each, os.R_OK) for each in ("onnx/model.onnx", "model.onnx"))
+        return has_network and os.access(self.folder / "tokenizer.json", os.R_OK)
+
+
+def _path_in(state_dir: Path) -> Path:
+    return state_dir / "local-model.json"
+
+
+def chosen_model(state_dir: Path) -> LocalModel | None:
+    if not os.access(path := _path_in(state_dir), os.F_OK):
+        return None
+    try:
+        return LocalModel.model_validate_json(read_text(path, "The local model"))
+    except ValidationError:
+        raise SetupError(f"{path} is damaged. Delete it, and run `{MANAGE} model --local`.") from None
+
+
+def save_choice(state_dir: Path, model: LocalModel | None) -> None:
+    if model is None:
+        _path_in(state_dir).unlink(missing_ok=True)
+    else:
+        write_private(_path_in(state_dir), model.model_dump_json(indent=2))
+
+
+def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
+    """`source` is a folder, or a model's name on Hugging Face. Each model has a port of its own."""
+    _require_runtime(python)
+    is_a_folder = os.path.isdir(source) or source.startswith(("/", ".", "~"))  # noqa: PTH112 (Path.is_dir can raise)
+    folder = Path(source).expanduser().resolve() if is_a_folder else _download_folder(state_dir, source)
+    before = chosen_model(state_dir)
+    model = LocalModel(
+        name=folder.name if is_a_folder else source, folder=folder, port=free_port(), key=secrets.token_urlsafe(24)
+    )
+    if before and before.folder == folder:
+        model = before
+    if not (is_a_folder or (model.is_whole and (folder / "downloaded").exists())):
+        _download(python, source, folder)
+    if not model.is_whole:
+        raise SetupError(f"{folder} must hold tokenizer.json, and model.onnx or onnx/model.onnx.")
+    return model
+
+
+def free_port() -> int:
+    for _ in range(100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := secrets.choice(PORTS))):
+            return port
+    raise SetupError("No port on 127.0.0.1 is free for the local model.")
+
+
+def _download_folder(state_dir: Path, name: str) -> Path:
+    return state_dir.absolute() / "models" / hashlib.sha256(name.encode()).hexdigest()[:12]
+
+
+def _require_runtime(python: Path) -> None:
+    ran = subprocess.run(
+        [python, "-c", "import huggingface_hub, onnxruntime, tokenizers"], capture_output=True, check=False
+    )
+    if ran.returncode:
+        raise SetupError(
+            f"DeepTutor's Python lacks what a local model needs. Run `{python} -m pip install onnxruntime tokenizers "
+            "huggingface_hub`. If onnxruntime has no release for this Python yet, use a service with --url."
+        )
+
+
+def _download(python: Path, name: str, folder: Path) -> None:
+    make_private_folder(folder)
+    variables = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    command = [str(python), "-P", str(HELPER), "download", name, str(folder)]
+    ran = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace", check=False)
+    if ran.returncode:
+        cause = "".join(ran.stderr.strip().splitlines()[-1:])
+        raise SetupError(
+            f"{name} could not be downloaded from Hugging Face ({cause}). Search goes on by words. Check the network "
+            f"and run `{MANAGE} model --local` again, or copy the model here and add `--embedding FOLDER`."
+        )
+    (folder / "downloaded").touch()

@@ -1,0 +1,70 @@
+"""A document in DeepTutor's reading library, and its copy in a knowledge base."""
+
+import asyncio
+import re
+import time
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from deeptutor_mcp.upstream.api import Api
+
+POLL_SECONDS = 1
+READING_SECONDS = 120
+UNITS_LOOKED_AT = 10
+BASE_SUFFIX = " (from chats)"
+
+_PICTURE_NOTE = re.compile(r"\[图片 \d+: \S+\]")
+_COPY = re.compile(r"(\w{8})/([^/]+)")
+
+Row = dict[str, Any]
+
+
+async def add_reading(api: Api, path: Path, filename: str) -> Row:
+    """DeepTutor knows a file by its bytes."""
+    with path.open("rb") as file:
+        return dict(await api.send_file("/api/reading/materials", field="file", filename=filename, file=file))
+
+
+async def import_web_page(api: Api, collection_id: str, url: str) -> Row:
+    body = {"urls": [url], "workspace_id": collection_id}
+    (row,) = (await api.post("/api/reading/library/import-urls", body=body))["materials"]
+    return await once_read(api, row)
+
+
+async def once_read(api: Api, row: Row) -> Row:
+    """Its row in the library, once DeepTutor's importer or transcriber has ended, or has had its time."""
+    deadline = time.monotonic() + READING_SECONDS
+    while row["status"] in ("queued", "processing") and time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+        listed = (await api.get("/api/reading/library/materials"))["materials"]
+        row = next((each for each in listed if each["material_id"] == row["material_id"]), row)
+    return row
+
+
+async def has_text(api: Api, material_id: str) -> bool:
+    """A scan, or a file of pictures, has nothing but DeepTutor's notes of them."""
+    count = (await api.get("/api/reading/materials/{}", material_id))["unit_count"]
+    for locator in range(1, count + 1, max(1, count // UNITS_LOOKED_AT)):
+        if (await _text_of_unit(api, material_id, locator)).strip():
+            return True
+    return False
+
+
+async def whole_text(api: Api, material_id: str) -> str:
+    count = (await api.get("/api/reading/materials/{}", material_id))["unit_count"]
+    return "\n\n".join([await _text_of_unit(api, material_id, locator) for locator in range(1, count + 1)])
+
+
+def folder_of_copy(material_id: str) -> str:
+    """In a base. Two documents may have one name."""
+    return f"{material_id[:8]}/"
+
+
+def copy_in(base_name: str, filename: str) -> tuple[str, str] | None:
+    """If a base's file is our copy of a reading: how that one's id begins, and its title."""
+    match = _COPY.fullmatch(filename) if base_name.endswith(BASE_SUFFIX) else None
+    return (match[1], PurePosixPath(match[2]).stem) if match else None
+
+
+async def _text_of_unit(api: Api, material_id: str, locator: int) -> str:
+    return _PICTURE_NOTE.sub("", (await api.get("/api/reading/materials/{}/units/{}", material_id, locator))["text"])

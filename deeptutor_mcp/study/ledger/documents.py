@@ -1,0 +1,60 @@
+"""The documents of each subject, and how far their indexing has come. DeepTutor holds the documents themselves."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.table import Table
+
+# Of search by meaning. In all but the last two, a document is found by its words.
+IndexState = Literal["ready", "indexing", "retrying", "failed", "no_model", "no_text", "being_read"]
+UNSETTLED: tuple[IndexState, ...] = ("indexing", "retrying", "being_read")
+
+
+@dataclass
+class Document:
+    subject_id: str
+    material_id: str
+    title: str
+    state: IndexState
+    # Of the file as it came. What DeepTutor was sent may differ, with its title.
+    content: str = ""
+
+
+@dataclass
+class Base:
+    """The attempts to mend a subject's knowledge base since it last worked."""
+
+    subject_id: str
+    name: str
+    # The embedding model that they were made with.
+    model: str = ""
+    tries: int = 0
+    tried_at: float = 0
+    reason: str = ""
+    # Since when DeepTutor has called it busy with no sign of progress, and that last sign.
+    busy_since: float = 0
+    last_sign: str = ""
+
+
+DOCUMENTS = Table("documents", Document, key=("learner", "subject_id", "material_id"))
+BASES = Table("bases", Base, key=("learner", "subject_id"))
+
+
+def documents_of(book: Book, subject_id: str) -> list[Document]:
+    """The newest first."""
+    return DOCUMENTS.where(book, "subject_id = :subject", "ORDER BY rowid DESC", subject=subject_id)
+
+
+def states_by_material(book: Book) -> dict[str, IndexState]:
+    return {each.material_id: each.state for each in DOCUMENTS.where(book)}
+
+
+def has_unsettled_documents(book: Book) -> bool:
+    return DOCUMENTS.first(book, f"state IN {UNSETTLED}") is not None
+
+
+def try_again(book: Book) -> None:
+    """What was given up gets a new round of tries."""
+    book.run("UPDATE bases SET tries = 0, tried_at = 0 WHERE learner = :learner")
+    book.run("UPDATE documents SET state = 'indexing' WHERE learner = :learner AND state IN ('failed', 'no_model')")

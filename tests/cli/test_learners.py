@@ -1,0 +1,173 @@
+"""A household: making learners, giving them a subject, and seeing who is behind."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from deeptutor_mcp.upstream.accounts import Account
+from tests.study.test_loop import FINISH, MISTAKE, cards, fronts
+from tests.support.anki import Anki
+from tests.support.checks import grader_of
+from tests.support.client import over_http
+from tests.support.decks import PICTURE
+from tests.support.deeptutor import unique
+from tests.support.library import pdf_of
+from tests.support.material import imported, linked
+from tests.support.relay import Exchange, relay_to
+from tests.support.service import status
+
+EXPLANATION = "A limit is the value that a function comes ever closer to near a point."
+OUTLINE = [
+    {
+        "name": "Analysis",
+        "knowledge_points": [{"name": "Limits"}, {"name": "Derivatives", "prerequisite_refs": ["Limits"]}],
+    }
+]
+
+
+@pytest.fixture
+def household(serve, owner, manage, deeptutor):
+    """The owner's client, with `add(name)`, which makes a learner and gives theirs, and `run` for a command."""
+    key, http = manage("rotate"), serve(**owner, **grader_of(deeptutor), DEEPTUTOR_MCP_RATE_LIMIT=0)
+    with ExitStack() as stack:
+
+        def connect(key):
+            client = stack.enter_context(over_http(f"{http.base_url}/mcp", key))
+            client.url, client.key = f"{http.base_url}/mcp", key
+            return client
+
+        def add(name):
+            handed = dict(re.findall(r"(Key|Progress page): +(\S+)", manage("learner", "add", name, **owner)))
+            client = connect(handed["Key"])
+            client.name, client.page = name, handed["Progress page"]
+            return client
+
+        teacher = connect(key)
+        teacher.add, teacher.http, teacher.subject = add, http, unique("Calculus")
+        teacher.run = lambda *arguments, **options: manage("learner", *arguments, **owner, **options)
+        yield teacher
+
+
+def prepare(teacher):
+    subject, deadline = teacher.subject, str(datetime.now(UTC).date() + timedelta(20))
+    path = teacher.write("create_mastery_path", name=subject, goal="Pass", modules=OUTLINE)
+    teacher.write("set_study_goal", subject=subject, goal="Pass", deadline=deadline, rules=["private rule"])
+    teacher.write("log_cards", subject=subject, cards=cards("uno", "dos"))
+    results = [{"card": "uno", "result": "free"}]
+    teacher.write("finish_session", **FINISH | {"subject": subject}, mistakes=[MISTAKE], card_results=results)
+    return path
+
+
+def master_a_concept(learner):
+    check = learner.write(
+        "start_check", questions=[{"point": "Limits", "question": "Explain limits.", "answer": "Near"}]
+    )
+    answer = {"question_id": "q1", "answer": f"{EXPLANATION} {learner.name}", "judged": "correct"}
+    learner.write("answer_check", check_id=check["check_id"], answers=[answer])
+    return learner.write("answer_check", check_id=check["check_id"])["results"][0]["after"]["assessed_mastered"]
+
+
+def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles(household, deeptutor, tmp_path, state):
+    teacher, subject, path = household, household.subject, prepare(household)
+    program = (
+        """col.media.write_data("a.png", bytes.fromhex(sent["picture"])); add("Basic", "<img src='a.png'>", "red")"""
+    )
+    imported(teacher, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex()), "a.apkg", subject=subject)
+    imported(teacher, pdf_of(deeptutor.python, "Squeeze theorem."), "notes.pdf", subject=subject)
+    ana, ben = (teacher.add(unique(name)) for name in ("ana", "ben"))
+    assert teacher.run("assign", subject, ana.name) == f"{ana.name}: outlines 1, goals 1, cards 3, documents 1."
+    briefing = ana.call("start_session")
+    assert (briefing["subject"], briefing["goal"]["goal"], briefing["due"]["new_cards"]) == (subject, "Pass", 3)
+    assert [briefing[each] for each in ("recent_debriefs", "open_misconceptions", "learner_rules")] == [[], [], []]
+    assert (ana.bare("search", query="squeeze")["results"][0]["title"], len(list(state.glob("media/*/*")))) == (
+        "notes, page 1",
+        2,
+    )
+    assert (ben.call("list_cards", subject=subject)["total"], subject in linked(ana, ana.page).text) == (0, True)
+
+    assert master_a_concept(ana)
+    ana.write("review_card", card="uno", result="missed")
+    ana.write("edit_card", card="dos", back="my own words")
+    teacher.write("edit_card", card="uno", back="one", subject=subject)
+    longer = [OUTLINE[0], {"name": "More", "knowledge_points": [{"name": "Integrals"}]}]
+    revision = teacher.call("get_mastery_path", path_id=path["path_id"])["path_revision"]
+    teacher.write("replace_mastery_outline", path_id=path["path_id"], expected_revision=revision, modules=longer)
+    assert teacher.run("assign", subject, "--all").split("\n")[0] == f"{ana.name}: outlines 1, cards updated 1."
+    assert teacher.run("assign", subject, ana.name, ben.name).count("nothing new") == 2
+    kept = {each["front"]: (each["back"], each["status"]) for each in ana.call("list_cards")["cards"]}
+    assert kept == {"uno": ("one", "shaky"), "dos": ("my own words", "new"), "[picture]": ("red", "new")}
+    assert ana.call("get_progress")["readiness"]["counts"] == {"assessed": 1, "observed": 0, "weak": 0, "untouched": 2}
+
+    first, second = (each["subjects"][0] for each in json.loads(teacher.run("list", "--json")))
+    progress = ana.call("get_progress")
+    assert (first["pace"], first["last_study_day"], second["last_study_day"]) == (
+        progress["pace"],
+        ana.call("start_session")["today"],
+        None,
+    )
+    assert re.search(f"{ben.name} +{subject} +never +0 +3 ", teacher.run("list"))
+
+
+def test_removing_shuts_out_and_keeps_the_data(household, api, state):
+    ana = household.add(unique("ana"))
+    ana.write("log_cards", subject="Words", cards=cards("uno"))
+    user_id = next(each["id"] for each in api.get("/api/auth/users") if each["username"] == ana.name)
+    assert api.get(f"/api/multi-user/users/{user_id}/grants")["grant"]["models"]["llm"][0]["model_ids"] == ["m"]
+    assert household.run("add", ana.name) == ""
+    household.run("remove", ana.name)
+    assert (status(household.http, ana.key), linked(ana, ana.page).status_code) == (401, 404)
+    assert api.get(f"/api/multi-user/users/{user_id}/grants")["grant"]["models"]["llm"] == []
+    assert f"{ana.name} (removed)" in household.run("list")
+    assert fronts(household.add(ana.name).call("list_cards")["cards"]) == ["uno"]
+    assert Account.read(state / f"accounts/{ana.name}.json").password not in household.run("list", "--json")
+
+
+def test_adding_goes_on_after_a_lost_reply_and_says_what_stands_in_its_way(manage, owner, deeptutor, api, enrol):
+    name = unique("ana")
+    with relay_to(deeptutor.url) as relay:
+        through = owner | {"DEEPTUTOR_BASE_URL": relay.url}
+
+        def fail_at_the_model(exchange):
+            return exchange.answer(b"{}", 500) if "grants" in exchange.path else exchange.pass_on()
+
+        def with_sign_in_off(exchange):
+            return exchange.answer(b'{"enabled": false}', 200) if "auth/status" in exchange.path else exchange.pass_on()
+
+        relay.behave = with_sign_in_off
+        assert re.search("sign-in is off.*auth.json", manage("learner", "add", name, fails=True, **through))
+        relay.behave = fail_at_the_model
+        assert re.search("DeepTutor", manage("learner", "add", name, fails=True, **through))
+        relay.behave = Exchange.pass_on
+        assert "Key:" in manage("learner", "add", name, **through)
+    assert re.search("has a user .* already", manage("learner", "add", api.new_user()[0], fails=True, **owner))
+    assert re.search("is taken", manage("learner", "add", "owner", fails=True, **owner))
+    assert re.search("Nothing", manage("learner", "assign", "Nothing", name, fails=True, **owner))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.timeout(900)
+def test_thirty_learners_each_master_a_concept_and_nothing_crosses(household):
+    prepare(household)
+    learners = [household.add(unique(f"pupil{number}")) for number in range(30)]
+    assert household.run("assign", household.subject, "--all").count("cards 2") == 30
+
+    def study(learner):
+        learner.write("log_cards", cards=cards(f"secret of {learner.name}"))
+        return master_a_concept(learner)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(study, learners)) == [True] * 30
+    for client in (*learners, household):
+        seen = json.dumps(
+            [client.call(tool, subject=household.subject) for tool in ("list_cards", "get_study_history")]
+        )
+        assert (
+            [each.name for each in learners if each.name in seen] == [client.name]
+            if client in learners
+            else "secret of" not in seen
+        )
+    assert household.call("get_progress", subject=household.subject)["readiness"]["counts"]["assessed"] == 0

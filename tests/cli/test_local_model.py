@@ -1,0 +1,99 @@
+"""A real embedding model on this machine, under a service with an embedded DeepTutor of its own."""
+
+import os
+import shutil
+import signal
+
+import platformdirs
+import psutil
+import pytest
+from filelock import FileLock
+
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.local_model.choice import chosen_model, fetched_model, save_choice
+from deeptutor_mcp.local_model.listening import is_served, listening
+from tests.support.client import over_http
+from tests.support.service import serving, wait_for
+
+pytestmark = pytest.mark.exhaustive
+
+SMALL_MODEL = "Xenova/all-MiniLM-L6-v2"
+NOTES = {
+    "Plants": "Chlorophyll absorbs light, and the leaf uses it to build sugar from carbon dioxide.",
+    "Money": "When the central bank raises interest rates, borrowing falls and inflation slows.",
+    "Rocks": "Magma that cools slowly underground forms granite with large crystals.",
+}
+
+
+@pytest.fixture(scope="session")
+def model_folder(deeptutor_python):
+    cache = platformdirs.user_cache_path("deeptutor-mcp-tests", ensure_exists=True)
+    with FileLock(cache / "model.lock"):
+        return fetched_model(cache, deeptutor_python, SMALL_MODEL).folder
+
+
+def helpers_of(process):
+    return [each for each in psutil.Process(process).children() if "local_model" in " ".join(each.cmdline())]
+
+
+def test_from_an_upload_to_a_passage_found_by_other_words(
+    state, manage, doctor, model_folder, deeptutor_python, tmp_path
+):
+    (state / "deeptutor").mkdir(parents=True, mode=0o700)
+    (state / "deeptutor" / deeptutor_python.parents[1].name).symlink_to(deeptutor_python.parents[1])
+    key = manage("rotate")
+
+    def states():
+        return chat.call("start_session")["documents_by_search_state"]
+
+    def best(question):
+        return chat.bare("search", query=question)["results"][0]["title"]
+
+    with serving(state, "--embedded") as service, over_http(f"{service.url}/mcp", key) as chat:
+        added = [chat.write("add_material", subject="Mixed", title=title, text=text) for title, text in NOTES.items()]
+        assert [each["search_by_meaning"] for each in added] == ["no_model"] * 3
+        assert chat.bare("search", query="how do trees make food")["results"] == []
+        manage("model", "--local", "--embedding", str(model_folder))
+        wait_for(lambda: states() == {"ready": 3}, 180)
+        assert [best(each) for each in ("how do trees make food", "why do prices stop going up")] == ["Plants", "Money"]
+        assert doctor()["local model"].startswith("ok")
+        # Another model, and a DeepTutor that is killed while it indexes for it.
+        manage(
+            "model",
+            "--local",
+            "--embedding",
+            str(shutil.copytree(model_folder, tmp_path / "other", copy_function=os.symlink)),
+        )
+        next(
+            each for each in psutil.Process(service.popen.pid).children() if "launcher" in " ".join(each.cmdline())
+        ).send_signal(signal.SIGKILL)
+        wait_for(lambda: chat.reply("list_courses").is_error, 30)
+        wait_for(lambda: not chat.reply("list_courses").is_error, 120)
+        wait_for(
+            lambda: (
+                [each["metadata"].get("embedding_model") for each in chat.call("list_knowledge_bases")] == ["other"]
+            ),
+            240,
+        )
+        wait_for(lambda: states() == {"ready": 3}, 120)
+        assert best("stone from a volcano") == "Rocks"
+
+
+def test_the_helper_starts_on_use_and_stops_when_idle(state, model_folder, deeptutor_python, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.local_model.listening.IDLE_SECONDS", 2)
+    model = fetched_model(state, deeptutor_python, str(model_folder))
+    with listening(deeptutor_python, lambda: chosen_model(state)):
+        save_choice(state, model)
+        assert helpers_of(os.getpid()) == []
+        for _ in range(2):
+            wait_for(lambda: is_served(model))
+            assert not is_served(model.model_copy(update={"key": "another"}))
+            wait_for(lambda: not helpers_of(os.getpid()))
+
+
+def test_with_no_network_or_a_wrong_folder_the_cause_is_named(state, deeptutor_python, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(SetupError, match=r"could not be downloaded.*offline.*Search goes on by words"):
+        fetched_model(state, deeptutor_python, SMALL_MODEL)
+    with pytest.raises(SetupError, match=r"must hold tokenizer\.json"):
+        fetched_model(state, deeptutor_python, str(tmp_path))
