@@ -20,7 +20,7 @@ def test_generated_files_are_current(tmp_path):
 
 
 def test_every_error_code_is_documented():
-    manual = (ROOT / "docs/calling-tools.md").read_text()
+    manual = (ROOT / "docs/reference/calling-tools.md").read_text()
     assert [code for code in Code if f"`{code}`" not in manual] == []
 
 
@@ -39,8 +39,15 @@ def test_every_link_in_the_docs_leads_somewhere():
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
-    for page in (*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             assert not anchor or anchor in anchors_in(target), (page.name, path, anchor)
+
+
+def test_every_page_that_a_message_names_exists():
+    sources = (ROOT / ".env.example", *ROOT.glob("deeptutor_mcp/**/*.py"))
+    named = {page for source in sources for page in re.findall(r"docs/[\w/-]+\.md", source.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []

@@ -43,7 +43,7 @@ _BEFOREHAND = {
 }
 _TO_INSTALL = {
     Proxy.CADDY: "Caddy is not installed. First run: sudo apt install caddy",
-    Proxy.CLOUDFLARED: "cloudflared is not installed. First install Cloudflare's package: docs/deployment.md.",
+    Proxy.CLOUDFLARED: "cloudflared is not installed. First install Cloudflare's package: docs/owner/set-up.md.",
 }
 
 

@@ -8,7 +8,7 @@ from dotenv.parser import parse_stream
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
 
-HEADING = f"# Written by `{MANAGE} setup`. docs/settings.md explains every variable.\n"
+HEADING = f"# Written by `{MANAGE} setup`. docs/reference/settings.md explains every variable.\n"
 
 
 def with_variables(text: str, variables: dict[str, str]) -> str:

@@ -97,7 +97,7 @@ def _add_retrieval(plan: SetupPlan, settings: Settings) -> None:
         if not (found := local.installation_behind(settings.base_url, local.likely_home(settings))):
             plan.remarks.append(
                 "DeepTutor's interpreter was not found, so retrieval by meaning stays off, and checks earn no "
-                "mastery: docs/material.md."
+                "mastery: docs/reference/documents.md."
             )
             return
         home = found.home

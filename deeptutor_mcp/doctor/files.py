@@ -43,7 +43,7 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
     for source in sorted(OLDER_NAMES & variables.keys() - {source for source, _ in older.values()}):
         yield SETTINGS.note(f"{source} has no effect: a current variable wins, or no gateway host is set.")
     for warning in misspellings(variables):
-        yield SETTINGS.note(warning, "Correct or remove it. docs/settings.md lists every variable.")
+        yield SETTINGS.note(warning, "Correct or remove it. docs/reference/settings.md lists every variable.")
     if _is_closed(settings.state_dir):
         yield KEYS.skip("the state folder is closed to this user")
         return

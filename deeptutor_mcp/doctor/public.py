@@ -171,7 +171,7 @@ def _detour(settings: Settings, origin: str, answer: Answer) -> Finding:
     return PUBLIC.fail(
         f"The proxy at {origin} {what}. That is not the service's 401, and clients cannot follow it.",
         "Take the login or redirect (Cloudflare Access, for example) off this name, or set it up as a trusted gateway: "
-        "docs/access.md.",
+        "docs/reference/access.md.",
     )
 
 

@@ -29,7 +29,7 @@ async def check_retrieval(settings: Settings, *, can_embed: bool = True) -> Find
     if command is None:
         return RETRIEVAL.note(
             "No worker is configured, so documents are searched literally, not by meaning.",
-            "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME, or see docs/material.md.",
+            "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME, or see docs/reference/documents.md.",
         )
     ready = await try_starting(command, "retrieval")
     if "problem" in ready:

@@ -27,7 +27,10 @@ AT_HOME = {"get_deeptutor_memory_doc"}
 def test_the_manual_names_every_reach_across_toolsets():
     routes = json.loads((ROOT / "deeptutor_mcp/doctor/routes.json").read_text())
     section = (
-        (ROOT / "docs/access.md").read_text().partition("## Tools that reach across toolsets")[2].split("\n## ")[0]
+        (ROOT / "docs/reference/access.md")
+        .read_text()
+        .partition("## Tools that reach across toolsets")[2]
+        .split("\n## ")[0]
     )
     rows = [line.split("|")[1:3] for line in section.splitlines() if line.startswith("| ")]
     missing = {}

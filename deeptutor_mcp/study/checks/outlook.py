@@ -1,4 +1,4 @@
-"""What the learner would score today, from their unaided first answers. docs/checks.md has the method."""
+"""What the learner would score today, from their unaided first answers. docs/reference/checks.md has the method."""
 
 import math
 from collections.abc import Sequence
