@@ -1,11 +1,12 @@
-"""Runs the benchmarks: `scripts/benchmark [NAME ...]`. docs/performance.md has their method and figures."""
+"""Runs the benchmarks: `scripts/benchmark [NAME ...]`. docs/reference/performance.md has their method and figures."""
 
 import sys
 
-from benchmarks import bridge, decks, outlook, resume, retrieval, scale, shares, study
+from benchmarks import bridge, decks, meaning, outlook, resume, retrieval, scale, shares, study
 
 ALL = {
-    each.__name__.rpartition(".")[2]: each for each in (bridge, shares, resume, scale, study, decks, retrieval, outlook)
+    each.__name__.rpartition(".")[2]: each
+    for each in (bridge, shares, resume, scale, study, decks, retrieval, meaning, outlook)
 }
 
 if unknown := set(sys.argv[1:]) - set(ALL):
