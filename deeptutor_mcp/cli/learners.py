@@ -147,10 +147,8 @@ def assign(
         )
         for name, account in chosen.items():
             try:
-                print(
-                    f"{name}: {_in_words(await Giver(runner, _caller_for(settings, name, account), assignment).give())}",
-                    flush=True,
-                )
+                given = await Giver(runner, _caller_for(settings, name, account), assignment).give()
+                print(f"{name}: {_in_words(given)}", flush=True)
             except ToolError as error:
                 failed.append(name)
                 remark(f"{name}: {printable(error.message)}")

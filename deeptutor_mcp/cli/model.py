@@ -54,11 +54,11 @@ def model(
         remark(f"The {WORDS[service]} model so far: {printable(name or 'none')}")
     if local and (url or chat):
         raise SetupError("Nothing was changed. --local is for an embedding model; set a chat model in another run.")
-    if (
-        dimension := use_local_model(settings, embedding)
-        if local
-        else _use_service(settings, url, chat, embedding, key_stdin=key_stdin)
-    ):
+    if local:
+        dimension = use_local_model(settings, embedding)
+    else:
+        dimension = _use_service(settings, url, chat, embedding, key_stdin=key_stdin)
+    if dimension:
         remark(f"The embedding model has {dimension} dimensions.")
     ask_as_owner(settings, lambda api: share_the_model(api, settings))
     remark("Saved. It is in use now, with no restart.")

@@ -70,12 +70,10 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
     linked = await linked_to(api, await opened.read(lambda book: LinkClues.of(book, subject)))
     outlines = [await outline_of(api, path_id) for path_id in linked.path_ids]
     materials = (await materials_by_subject(api)).get(subject.id, [])
-    for each in (await api.get("/api/reading/workspaces"))["workspaces"] if linked.course else ():
-        materials += (
-            [tab["material"] for tab in each["tabs"]]
-            if linked.course and each["workspace_id"] in linked.course.resource_ids
-            else []
-        )
+    if linked.course:
+        for collection in (await api.get("/api/reading/workspaces"))["workspaces"]:
+            if collection["workspace_id"] in linked.course.resource_ids:
+                materials += [tab["material"] for tab in collection["tabs"]]
     ready = {each["material_id"]: each for each in materials if each["status"] == "ready"}
     documents = [await _saved(api, each, folder) for each in ready.values()]
     return Assignment(subject.name, goal, cards, await media_folder(opened), outlines, linked.course, documents)

@@ -65,7 +65,7 @@ def test_the_machines_time_zone_or_else_utc(monkeypatch):
 
 
 def test_it_asks_for_what_is_missing_and_only_at_a_terminal(manage, tmp_path):
-    assert manage("setup", "--proxy", "caddy", fails=True).endswith("Give --host.")
+    assert manage("setup", "--proxy", "caddy", fails=True).endswith("Give --host, or with no domain --proxy tailscale.")
     manage("setup", stdin=" https://Bücher.Example.org/mcp \nCaddy\n", terminal=True)
     assert "\nxn--bcher-kva.example.org {" in (tmp_path / "deploy-local/Caddyfile").read_text()
 

@@ -112,8 +112,11 @@ def test_a_study_key_finds_its_own_records_and_no_others(pupil):
     pupil.api.new_record(pupil.api.get("/api/notebooks")["notebooks"][0]["id"], output="A private wombat")
     pupil.api.new_session("A private wombat")
     pupil.api.new_reading("A private wombat")
-    everything, own = found(pupil, "wombat"), found(chat, "wombat")
-    assert (len(everything), kinds(chat, "wombat")) == (7, ["conversation", "note", "question", "question"])
+    everything, reply = found(pupil, "wombat"), chat.bare("search", query="wombat")
+    own = reply["results"]
+    assert len(everything) == 7
+    assert sorted(row["id"].partition(":")[0] for row in own) == ["conversation", "note", "question", "question"]
+    assert [gap["source"] for gap in reply["incomplete"]] == ["reading"]
     assert [row for row in own if any(word in row["text"].lower() for word in ("reported", "not attempted"))] == []
     assert all("wombat" in chat.bare("fetch", id=row["id"])["text"].lower() for row in own)
     private = [row["id"] for row in everything if "private" in row["text"]]

@@ -63,7 +63,8 @@ def helpers(deeptutor):
 
 def test_the_manuals_example(pupil):
     steps = [
-        json.loads(block) for block in re.findall(r"```json\n(.*?)```", (ROOT / "docs/study-loop.md").read_text(), re.S)
+        json.loads(block)
+        for block in re.findall(r"```json\n(.*?)```", (ROOT / "docs/reference/study-loop.md").read_text(), re.S)
     ]
     clients = {name: pupil.another(name, tools=("study",)) for name in ("chatgpt", "poke")}
     assert len(steps) == 8

@@ -106,6 +106,8 @@ def test_format_2(pupil, signed_in, state, tmp_path, clock, deeptutor, serve):
         check = released.write("start_check", questions=[choice(n) for n in (1, 2, 3)], title="Mock")["check_id"]
         released.write("answer_check", check_id=check, answers=answered("3"))
         as_released = everything_read(released)
+        # That release counted the suspended card under its status.
+        as_released["get_progress"]["cards"]["shaky"] -= 1
         due_dates = {str(row["id"]): (row["practice"] or {}).get("due_at") for row in pupil.api.get(ENTRIES)["items"]}
         shutil.copytree(state, before_the_outage := tmp_path / "before")
         relay.behave = down
@@ -132,7 +134,7 @@ def test_format_2(pupil, signed_in, state, tmp_path, clock, deeptutor, serve):
     with upgraded(state) as chat:
         delivered(state)
         counts = chat.call("get_progress")["cards"]
-        assert (counts["total"], counts["shaky"]) == (6, as_released["get_progress"]["cards"]["shaky"] + 1)
+        assert (counts["total"], counts["shaky"], counts["suspended"]) == (6, 2, 1)
         reply = chat.write("answer_check", check_id=check, answers=answered("2", "2", "4"))
         assert verdicts(reply) == [("incorrect", "assessed"), ("correct", "assessed"), ("correct", "assessed")]
         assert (bool(reply["results"][0]["mistake_id"]), chat.call("get_progress")["mistakes"]["total"]) == (True, 2)

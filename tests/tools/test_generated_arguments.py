@@ -21,6 +21,7 @@ from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.study.sync.courier import Courier
+from deeptutor_mcp.study.sync.indexing import Indexer
 from deeptutor_mcp.study.sync.link import Link
 from deeptutor_mcp.tools import TOOLS
 from tests.support.client import connected, error_of
@@ -115,7 +116,7 @@ def known(world):
 
 @pytest.fixture(scope="module", autouse=True)
 def _mark_background_work():
-    """A pull or a delivery may run during any tool's call."""
+    """A pull, a delivery or indexing may run during any tool's call."""
 
     def marked(work):
         async def run(self):
@@ -126,6 +127,7 @@ def _mark_background_work():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Link, "_pull", marked(Link._pull))
+        patch.setattr(Indexer, "_work", marked(Indexer._work))
         patch.setattr(Courier, "_work", marked(Courier._work))
         yield
 

@@ -59,14 +59,17 @@ class Indexer:
 
     async def _work(self) -> None:
         """Until every document is settled, or DeepTutor is away. The sweeper wakes it again."""
-        pause = FIRST_LOOK_SECONDS
+        pause, unsettled = FIRST_LOOK_SECONDS, 0
         try:
             while True:
                 self._woken.clear()
                 async with self._mirror.runtime.shared_locks.hold(f"indexing {self._mirror.scope}"):
-                    is_settled = await self._look()
-                if is_settled and not self._woken.is_set():
+                    before, unsettled = unsettled, await self._look()
+                if not (unsettled or self._woken.is_set()):
                     return
+                # A document has just been settled, so the next may be as quick.
+                if unsettled < before:
+                    pause = FIRST_LOOK_SECONDS
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._woken.wait(), pause)
                 pause = FIRST_LOOK_SECONDS if self._woken.is_set() else min(1.2 * pause, SLOWEST_LOOK_SECONDS)
@@ -75,20 +78,21 @@ class Indexer:
         except Exception:
             logger.exception("Indexing documents crashed.")
 
-    async def _look(self) -> bool:
+    async def _look(self) -> int:
+        """Returns how many documents are not settled yet."""
         api, subjects = self._mirror.api, await self._mirror.read(all_subjects)
         known = await self._mirror.read(lambda book: {each.id: documents_of(book, each.id) for each in subjects})
         materials = await if_offered(materials_by_subject(api)) or {}
         subjects = [each for each in subjects if materials.get(each.id) or known[each.id]]
         if not subjects:
-            return True
+            return 0
         model = await active_embedding(api)
         listed = {each["name"]: each for each in await api.get("/api/knowledge-bases")} if model else {}
-        settled = []
+        unsettled = 0
         for subject in subjects:
             step = _Step(self._mirror, subject, materials.get(subject.id, []), known[subject.id])
-            settled.append(await step.take(model, listed))
-        return all(settled)
+            unsettled += await step.take(model, listed)
+        return unsettled
 
 
 def base_name_for(subject: Subject, existing: Collection[str]) -> str:
@@ -104,8 +108,8 @@ class _Step:
         self._materials = {each["material_id"]: each for each in materials}
         self._documents: list[Document] = []
 
-    async def take(self, model: Selection | None, listed: dict[str, Row]) -> bool:
-        """Whether nothing is left to do."""
+    async def take(self, model: Selection | None, listed: dict[str, Row]) -> int:
+        """Returns how many documents are not settled yet."""
         stored = await self._mirror.read(lambda book: BASES.first(book, "subject_id = :id", id=self._subject.id))
         name = stored.name if stored and stored.name in listed else base_name_for(self._subject, listed)
         self._base = replace(stored or Base(self._subject.id, name), name=name)
@@ -116,7 +120,7 @@ class _Step:
             await self._advance(model, listed.get(name))
         if (stored, sorted(self._known, key=repr)) != (self._base, sorted(self._documents, key=repr)):
             await self._mirror.write(self._save)
-        return all(each.state not in UNSETTLED for each in self._documents)
+        return sum(each.state in UNSETTLED for each in self._documents)
 
     @property
     def _wanted(self) -> list[Document]:
@@ -156,7 +160,10 @@ class _Step:
             self._mark([each for each in sent if each.state != "failed"], "ready")
             await self._send_next(unsent, is_first=False)
         elif not await self._mend(health, model, sent):
-            await self._send_next(unsent, is_first=False) if health.has_an_index else self._mark(unsent, "failed")
+            if health.has_an_index:
+                await self._send_next(unsent, is_first=False)
+            else:
+                self._mark(unsent, "failed")
         if all(each.state == "ready" for each in self._wanted):
             base.tries, base.tried_at, base.reason = 0, 0, ""
 
@@ -219,13 +226,8 @@ class _Step:
             form = {"rel_paths": folder_of_copy(material_id) + filename}
             with path.open("rb") as file:
                 if is_first:
-                    await api.send_file(
-                        "/api/knowledge-bases",
-                        field="files",
-                        filename=filename,
-                        file=file,
-                        form=form | {"name": self._base.name},
-                    )
+                    form["name"] = self._base.name
+                    await api.send_file("/api/knowledge-bases", field="files", filename=filename, file=file, form=form)
                 else:
                     await api.send_file(
                         "/api/knowledge-bases/{}/upload",
