@@ -1,6 +1,5 @@
 """Every setting, with the text that the settings reference prints."""
 
-from datetime import timedelta
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -284,11 +283,6 @@ class Settings(BaseSettings):
         alias="DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER",
         description="The header in which that proxy names the client. `CF-Connecting-IP` behind Cloudflare.",
     )
-
-    @property
-    def day_offset(self) -> timedelta:
-        hours, minutes = map(int, self.day_starts.split(":"))
-        return timedelta(hours=hours, minutes=minutes)
 
     @property
     def accepted_hosts(self) -> set[str]:

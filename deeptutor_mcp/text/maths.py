@@ -44,11 +44,6 @@ def in_brackets(latex: str, is_block: bool, _source: str = "") -> str:
     return rf"\[{latex}\]" if is_block else rf"\({latex}\)"
 
 
-def with_brackets(text: str) -> str:
-    """With \\( \\) and \\[ \\] for dollar signs, which Anki does not know."""
-    return with_each_formula(text, in_brackets)
-
-
 def with_dollars(text: str) -> str:
     """One spelling for both ways, to compare texts by."""
     return re.sub(r"\\[][]", "$$", re.sub(r"\\[()]", "$", text))

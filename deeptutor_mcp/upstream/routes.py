@@ -19,6 +19,7 @@ RESERVED_IDS = {
     },
     "/api/notebooks/{}": {"health", "statistics", "actions", "notebooks_index"},
     "/api/mastery-paths/topics/{}": {"index", "draft"},
+    "/api/reading/workspaces/{}": {"index"},
     "/api/books/{}": {"health", "estimate-basis", "block-types"},
     "/api/sessions/{}": {"capabilities", "submission-replacement", "search", "recycle-bin"},
 }

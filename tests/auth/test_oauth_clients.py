@@ -74,6 +74,7 @@ def callback():
 
 
 @pytest.mark.parametrize("width", [360, 1280])
+@pytest.mark.slow
 def test_the_consent_page_in_a_browser(serve, manage, browser, callback, width):
     http, key = serve(**oauth_variables()), manage("add", "chatgpt")
     name = '<img src=x onerror="document.title=1">' + "W" * 40
@@ -106,6 +107,7 @@ def test_the_consent_page_in_a_browser(serve, manage, browser, callback, width):
     page.wait_for_url(f"{callback}?*error=access_denied*")
 
 
+@pytest.mark.slow
 def test_back_after_a_retry_a_double_tap_and_cancel_after_allow_in_chinese(oauth, app_key, manage, browser, callback):
     app, page = OAuthApp(oauth, redirect_uris=[callback]), browser.new_page(locale="zh-CN")
     page.goto(app.authorize(redirect_uri=callback).headers["location"])
@@ -157,6 +159,7 @@ EXCHANGE_AND_CALL = """async ([mcp, code_verifier, message]) => {
 CAN_READ = "([url, credentials]) => fetch(url, {credentials}).then(() => true, () => false)"
 
 
+@pytest.mark.slow
 def test_a_page_on_another_origin_signs_in_and_calls(serve, app_key, browser, callback, upstream):
     upstream.route().respond(json={"courses": ["Algebra"]})
     # Chromium takes every name under localhost to loopback. To the service it is just another site.

@@ -12,6 +12,7 @@ from tests.support.service import MANAGE, run, status
 PLAIN = "kP3v9-Qw7Zr2_xT5mN8bL1cY6hJ4dF0s"
 
 
+@pytest.mark.slow
 def test_rotate_prints_the_key_alone_and_applies_at_once(http, key, state):
     assert status(http, key) == 200
     new = run([*MANAGE, "rotate"], state).stdout

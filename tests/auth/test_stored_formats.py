@@ -51,6 +51,7 @@ def test_format_1(serve, manage, state, monkeypatch):
     assert rights.items() <= json.loads(manage("list", "--json"))[1].items()
 
 
+@pytest.mark.slow
 def test_grants_that_the_first_release_made_carry_over(serve, manage, state, tmp_path, wait):
     key, variables, release = manage("add", "chatgpt"), oauth_variables(), unpack_release(tmp_path / "release")
     port = variables.pop("port")

@@ -20,6 +20,7 @@ def test_bare_uvicorn_starts_while_deeptutor_is_down(state, key):
         assert client.error("list_courses")["code"] == "DEEPTUTOR_UNREACHABLE"
 
 
+@pytest.mark.slow
 def test_the_first_start_shows_a_working_key_and_the_way_to_a_deeptutor(state):
     with serving(state, "--first-key") as process:
         with over_http(f"{process.url}/mcp", process.wait_for(r"dtmcp_\w+")[0]) as client:
@@ -27,6 +28,7 @@ def test_the_first_start_shows_a_working_key_and_the_way_to_a_deeptutor(state):
         assert process.wait_for(r"No DeepTutor answers .* --demo .* --embedded")
 
 
+@pytest.mark.slow
 def test_plain_serve_prints_no_key_because_its_output_is_a_log(state):
     with serving(state) as process:
         assert process.url
@@ -65,6 +67,7 @@ def test_the_wheel_holds_the_entries_and_every_data_file(tmp_path):
     assert shipped == {"remote_mcp.py", "manage_mcp.py", *(str(file.relative_to(ROOT)) for file in files)}
 
 
+@pytest.mark.slow
 def test_commands_find_the_service_where_it_last_listened(manage, state):
     with serving(state) as service:
         url = service.url

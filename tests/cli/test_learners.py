@@ -47,7 +47,7 @@ def household(serve, owner, manage, deeptutor):
             return client
 
         teacher = connect(key)
-        teacher.add, teacher.http, teacher.subject = add, http, unique("Calculus")
+        teacher.add, teacher.http, teacher.subject = add, http, unique("Analysis")
         teacher.run = lambda *arguments, **options: manage("learner", *arguments, **owner, **options)
         yield teacher
 
@@ -71,6 +71,7 @@ def master_a_concept(learner):
     return learner.write("answer_check", check_id=check["check_id"])["results"][0]["after"]["assessed_mastered"]
 
 
+@pytest.mark.slow
 def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles(household, deeptutor, tmp_path, state):
     teacher, subject, path = household, household.subject, prepare(household)
     program = (
@@ -112,6 +113,7 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
     assert re.search(f"{ben.name} +{subject} +never +0 +3 ", teacher.run("list"))
 
 
+@pytest.mark.slow
 def test_removing_shuts_out_and_keeps_the_data(household, api, state):
     ana = household.add(unique("ana"))
     ana.write("log_cards", subject="Words", cards=cards("uno"))

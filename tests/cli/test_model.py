@@ -36,6 +36,7 @@ def provider():
         yield scripted
 
 
+@pytest.mark.slow
 def test_both_models_work_at_once_and_the_owners_others_stay(manage, catalog, provider, owner, in_memory, doctor):
     flags = ("--url", f"{provider.url}/v1/chat/completions", "--chat", "talker", "--embedding", "向量")
     manage("model", *flags, "--key-stdin", stdin=f"{KEY}\r\n", **owner)
@@ -82,6 +83,7 @@ def test_the_doctor_names_a_base_that_a_changed_model_cannot_search(api, catalog
     assert (found.startswith("note: Search by meaning does not work in"), science in found) == (True, True)
 
 
+@pytest.mark.slow
 def test_bad_input(manage, owner, enrol, tmp_path):
     for flags, cause in [
         ((), "Give --url"),
@@ -99,6 +101,7 @@ def test_bad_input(manage, owner, enrol, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_another_spelling_of_an_address_changes_nothing_and_another_model_leaves_the_first(
     manage, catalog, provider, owner
 ):

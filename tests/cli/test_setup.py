@@ -181,6 +181,7 @@ def test_a_path_that_systemd_cannot_take(manage, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_units_command_serves_on_loopback_and_reports_ready(manage, tmp_path, state):
     port = free_port()
     manage(*CADDY, "--port", port)

@@ -111,6 +111,7 @@ def test_each_side_says_what_anki_shows(anki, name, tmp_path):
         ),
     ],
 )
+@pytest.mark.slow
 def test_ankis_text_files(text, tags, tmp_path):
     outcome = in_the_worker(tmp_path, text, ".txt")
     assert (sides(outcome), outcome.deck.cards[0].tags) == ([("hola", "hello"), ("adios", "bye")], tags)

@@ -51,6 +51,7 @@ def days_until(receipt, clock):
     return (datetime.fromisoformat(receipt["due_at"]) - datetime.fromtimestamp(clock.time(), UTC)).days
 
 
+@pytest.mark.slow
 def test_progress_comes_along(pupil, package, clock):
     page = imported(pupil, package, "a.apkg", subject="German")
     assert ("Cards added: 9" in page, "Reviews brought from Anki: 4" in page) == (True, True)
@@ -77,6 +78,7 @@ def test_progress_comes_along(pupil, package, clock):
     assert (undone["cards_removed"], [each["text"] for each in undone["kept"]]) == (8, ["alt"])
 
 
+@pytest.mark.slow
 def test_importing_again_takes_what_is_newer_and_doubles_nothing(pupil, anki, package):
     imported(pupil, package, "a.apkg", subject="German")
     pupil.write("edit_card", card="dort", back="over there")
@@ -97,6 +99,7 @@ def test_importing_again_takes_what_is_newer_and_doubles_nothing(pupil, anki, pa
         assert lines(pupil, subject="German") == after
 
 
+@pytest.mark.slow
 def test_an_export_keeps_everything_and_doubles_nothing(pupil, anki, package, tmp_path, clock):
     before = anki.run("")
     imported(pupil, package, "a.apkg", subject="German")
@@ -118,6 +121,7 @@ def test_an_export_keeps_everything_and_doubles_nothing(pupil, anki, package, tm
     assert lines(pupil) == stored
 
 
+@pytest.mark.slow
 def test_cards_that_were_made_here_go_to_anki_and_follow_edits(pupil, anki, clock):
     added = [
         {"front": "$\\frac{1}{2} < x$", "back": "if a:\n  b [sound:x]", "tags": ["two words"]},
@@ -141,6 +145,7 @@ def test_cards_that_were_made_here_go_to_anki_and_follow_edits(pupil, anki, cloc
     assert "Cards added: 0 · Already there: 4 " in imported(pupil, anki.package(), "back.apkg")
 
 
+@pytest.mark.slow
 def test_a_picture_is_private_backed_up_and_goes_with_its_last_card(pupil, package, state, manage, clock, tmp_path):
     imported(pupil, package, "a.apkg", subject="German")
     shown = pupil.reply("show_cards", tag="Maps")

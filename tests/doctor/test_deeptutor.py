@@ -35,6 +35,7 @@ def test_what_is_optional_is_a_note_and_nothing_changes(examine, manage, enrol, 
     assert files_under(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_wrong_or_missing_owner_password(examine, doctor, tmp_path):
     (tmp_path / "password").touch(0o600)
     assert "is empty" in examine(DEEPTUTOR_PASSWORD_FILE=tmp_path / "password")["deeptutor"]

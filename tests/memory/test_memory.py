@@ -22,6 +22,7 @@ def statuses(report):
     return {row["document"]: row["status"] for row in report["documents"]}
 
 
+@pytest.mark.slow
 def test_a_fact_leads_back_to_its_conversation_question_or_note(pupil):
     assert pupil.call("get_memory_evidence") == {"documents": []}
     session_id = pupil.api.new_session("I keep mixing up sine and cosine.")
@@ -55,6 +56,7 @@ def test_a_fact_leads_back_to_its_conversation_question_or_note(pupil):
     assert statuses(pupil.write("update_deeptutor_memory", document="L2/chat")) == {"L2/chat": "nothing_new"}
 
 
+@pytest.mark.slow
 def test_a_document_with_the_learners_own_lines_is_not_consolidated(pupil):
     pupil.api.new_session("Hello")
     pupil.api.new_question()
@@ -71,6 +73,7 @@ def test_a_document_with_the_learners_own_lines_is_not_consolidated(pupil):
     assert pupil.api.get("/api/memory/doc/L2/chat")["content"] == typed
 
 
+@pytest.mark.slow
 def test_a_long_update_goes_on_and_is_reported_once(pupil, monkeypatch):
     pupil.api.new_session("Hello")
     with monkeypatch.context() as patch:
@@ -89,6 +92,7 @@ def test_a_failing_model_is_reported_and_costs_only_one_document(pupil, model):
     assert statuses(pupil.write("update_deeptutor_memory"))["L2/quiz"] == "done"
 
 
+@pytest.mark.slow
 def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil, manage):
     sessions = [pupil.write("finish_session", report=f"Report {n}", debrief="D", subject=f"S{n}") for n in "12"]
     pupil.write("update_deeptutor_memory")
@@ -107,6 +111,7 @@ def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil,
     assert cites == [{"ref": ref, "notice": "This connection may not read that."} for ref in refs]
 
 
+@pytest.mark.slow
 def test_a_chinese_learners_memory_is_updated_in_chinese(pupil, model):
     def is_prompted_in_chinese(**arguments):
         model.prompts.clear()

@@ -40,6 +40,7 @@ def kinds(client, query):
     return sorted(row["id"].partition(":")[0] for row in found(client, query))
 
 
+@pytest.mark.slow
 def test_what_is_typed_finds_what_is_stored(pupil):
     notebook = pupil.api.new_notebook()
     for text in TYPED.values():
@@ -52,6 +53,7 @@ def test_what_is_typed_finds_what_is_stored(pupil):
     assert found(pupil, "双曲线") == []
 
 
+@pytest.mark.slow
 def test_what_was_saved_is_found_and_what_was_deleted_leaves(pupil, state):
     assert found(pupil, "aardvark") == []
     pupil.write("log_cards", cards=cards(*(f"filler {n}" for n in range(45)), "aardvark"))
@@ -77,6 +79,7 @@ def test_what_was_saved_is_found_and_what_was_deleted_leaves(pupil, state):
     assert kinds(pupil, "zurich") == ["question"]
 
 
+@pytest.mark.slow
 def test_an_old_transcript_is_found_and_a_search_says_while_it_builds(pupil, monkeypatch):
     def chat(number):
         message = {"role": "user", "content": "quokka" if number == 0 else "Hello"}

@@ -25,6 +25,7 @@ def python_v1(deeptutor_python):
 
 
 @pytest.mark.parametrize("peer", [pytest.param("typescript", marks=pytest.mark.exhaustive), "python_v1"])
+@pytest.mark.slow
 def test_peer(request, peer, service, api):
     key = run([*MANAGE, "add", peer, "--as-owner"], service.state).stdout.strip()
     env = os.environ | {"MCP_URL": f"{service.url}/mcp", "MCP_KEY": key}

@@ -250,6 +250,7 @@ class Weeks(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.exhaustive)])
+@pytest.mark.slow
 def test_random_weeks(make_settings, signed_in, api, new_workspace, clock, monkeypatch, tmp_path, examples):
     monkeypatch.setattr("deeptutor_mcp.study.sync.courier.FIRST_RETRY_SECONDS", 0)
     line = Line(monkeypatch)

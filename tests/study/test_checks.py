@@ -23,6 +23,7 @@ def path(pupil):
     return pupil.api.new_path()
 
 
+@pytest.mark.slow
 def test_three_right_answers_master_a_point_and_a_check_outlives_a_restart(pupil, path, serve, signed_in, helpers):
     chat = pupil.another("chatgpt", tools=["study"])
     check = chat.write("start_check", questions=[choice(n) | {"explanation": "telltale"} for n in (1, 2, 3)])
@@ -76,6 +77,7 @@ def test_a_mock_exam_scores_each_point_and_a_wrong_answer_is_one_mistake(pupil, 
     assert sorted(each["kind"] for each in removed) == ["check", "debrief", "mistake", "results"]
 
 
+@pytest.mark.slow
 def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
     assert verdicts(take(pupil, [short("What is  d/dx x²?", "2x")], answered("2x"))) == [ASSESSED]
     again = [short("Q2. what is $d / dx X²$", "2x"), short("WHATIS d/dx x²？", "2 x")]
@@ -92,6 +94,7 @@ def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
     assert objective(pupil.api, path)["mastery"] == 0
 
 
+@pytest.mark.slow
 def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, enrol, helpers, judges):
     key = enrol("pupil")
     path = enrol.api.new_path()
@@ -127,6 +130,7 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
 
 
 @pytest.mark.uses_model
+@pytest.mark.slow
 def test_deeptutors_model_judges_for_an_account_that_may_use_it(serve, owner, enrol, helpers, api, model, judges):
     key = enrol("pupil")
     path, route = enrol.api.new_path(), f"/api/multi-user/users/{enrol.user_id}/grants"
@@ -156,6 +160,7 @@ def test_deeptutors_model_judges_for_an_account_that_may_use_it(serve, owner, en
     assert (open_question(enrol.api, path), objective(enrol.api, path, 2)["assessed_mastered"]) == (None, True)
 
 
+@pytest.mark.slow
 def test_accounts_and_workspaces_keep_their_own_paths_and_checks(pupil, path, new_workspace, enrol):
     elsewhere = pupil.another("elsewhere", workspace=new_workspace())
     with over_http(pupil.url, enrol("other")) as other:
@@ -172,6 +177,7 @@ def test_accounts_and_workspaces_keep_their_own_paths_and_checks(pupil, path, ne
     assert (objective(pupil.api, path)["attempts"], objective(enrol.api, others)["mastery"]) == ([], 0.8)
 
 
+@pytest.mark.slow
 def test_bad_questions_store_nothing_and_an_unclear_answer_stays_open(pupil, path):
     def refused(**changes):
         return pupil.error("start_check", questions=[choice(1), choice(2) | changes], confirm=True)

@@ -22,6 +22,7 @@ def results(names, result):
     return [{"card": name, "result": result} for name in names]
 
 
+@pytest.mark.slow
 def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, clock, manage):
     key = enrol("pupil", "standard", "--tools", "study,history")
     api, url = enrol.api, f"{serve(**owner).base_url}/mcp"
@@ -57,6 +58,7 @@ def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, c
         assert "memory" not in narrow.call("start_session")
 
 
+@pytest.mark.slow
 def test_a_return_after_a_week(chat, clock):
     clock.set(TUESDAY)
     known, waiting = [f"word {n}" for n in range(39)], [f"later {n}" for n in range(11)]
@@ -82,6 +84,7 @@ def test_a_return_after_a_week(chat, clock):
     assert [each["subject"] for each in everything] == ["French", "Linear algebra"]
 
 
+@pytest.mark.slow
 def test_a_morning_quiz_across_subjects(chat, clock):
     clock.set(TUESDAY)
     for subject, names in {"Spanish": ["uno", "dos", "tres"], "化学": ["水"]}.items():

@@ -41,6 +41,7 @@ def listed(chat, **arguments):
     return fronts(chat.call("list_cards", **arguments)["cards"])
 
 
+@pytest.mark.slow
 def test_a_word_as_it_is_said_finds_its_card_or_the_nearest(chat):
     other = add_words(chat, {"la mesa": "table"}, subject="Spanish")
     ids = add_words(chat)
@@ -73,6 +74,7 @@ def test_a_near_twin_is_pointed_out(chat):
     assert [each.get("near_twin") for each in added] == [{"id": ids["el perro"], "front": "el perro"}, None, None]
 
 
+@pytest.mark.slow
 def test_listing_and_what_keeps_being_forgotten(chat, clock):
     add_words(chat)
     chat.write("log_mistake", **MISTAKE)
@@ -101,6 +103,7 @@ def test_listing_and_what_keeps_being_forgotten(chat, clock):
     ) == ([4, 8, None], 10)
 
 
+@pytest.mark.slow
 def test_many_cards_are_mended_in_one_call_and_a_deletion_is_undone(chat, clock):
     ids = list(add_words(chat).values())
     chat.write("review_card", card=ids[0], result="free")
@@ -167,6 +170,7 @@ def test_a_new_measure_is_told_of_similar_ones(chat):
     assert chat.write("log_benchmark", measures=measures)["similar_measures"] == {"speed (wpm)": ["Reading speed"]}
 
 
+@pytest.mark.slow
 def test_a_fortnight_by_voice(chat, clock):
     """Each word is said without its article, and every fifth reply is lost, so that its call is sent again."""
     nouns = "Apfel Birne Tisch Stuhl Fenster Lampe Garten Wolke Brücke Schule Straße Kirche".split()  # noqa: SIM905

@@ -24,6 +24,7 @@ def card(pupil, clock):
     return pupil.write("log_cards", subject="Words", cards=cards("word"))["added"][0]["id"]
 
 
+@pytest.mark.slow
 def test_one_session_id_for_six_days(pupil, clock, card):
     session = pupil.call("start_session")["session_id"]
     for day in range(6):
@@ -42,6 +43,7 @@ def test_one_session_id_for_six_days(pupil, clock, card):
     assert briefing["open_misconceptions"][0]["seen"].startswith("in 6 of 6 sessions")
 
 
+@pytest.mark.slow
 def test_reviews_with_no_finish_are_a_study_day(pupil, clock, card, state):
     for result in ("missed", "missed", "with_help"):
         pupil.write("review_card", card=card, result=result)
@@ -60,6 +62,7 @@ def test_reviews_with_no_finish_are_a_study_day(pupil, clock, card, state):
 
 
 @pytest.mark.parametrize("way", ["one by one", "in a finish", "both"])
+@pytest.mark.slow
 def test_missed_free_missed_is_shaky(pupil, card, way):
     results = ["missed", "free", "missed"]
     for result in results if way != "in a finish" else ():
@@ -128,6 +131,7 @@ def test_the_hour_at_which_a_day_starts(pupil, clock, serve, signed_in):
     assert (briefing["today"], briefing["timezone"]) == ("2030-03-05", os.environ["TZ"])
 
 
+@pytest.mark.slow
 def test_a_clock_that_steps_back(pupil, clock, card):
     pupil.write("set_study_goal", goal="Old")
     pupil.write("set_study_goal", subject="Other", goal="Other")

@@ -42,6 +42,7 @@ def everything_in(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 def test_writes_wait_out_an_outage_in_order_and_with_their_own_time(client, relay, clock, state, doctor):
     relay.behave = down
     assert "is queued" in client.error("start_session", subject="Latin")["message"]
@@ -73,6 +74,7 @@ def test_writes_wait_out_an_outage_in_order_and_with_their_own_time(client, rela
     assert client.write("review_card", card=held, result="free")["id"] == briefing["plan"]["focus"][0]["id"] != held
 
 
+@pytest.mark.slow
 def test_studying_goes_on_for_days_without_deeptutor(client, relay, clock, state, manage, serve):
     path = client.api.new_path()
     client.write("set_study_goal", subject="Latin", path_id=path["path_id"])
@@ -140,6 +142,7 @@ def test_a_write_that_deeptutor_refuses_blocks_nothing_and_is_shown_retried_and_
 
 
 @pytest.mark.parametrize("status", [500, 504])
+@pytest.mark.slow
 def test_a_write_that_always_crashes_or_times_out_is_given_up_only_while_deeptutor_is_up(
     client, relay, state, monkeypatch, status
 ):
@@ -165,6 +168,7 @@ def test_a_slow_deeptutor_costs_a_call_only_a_moment(client, relay, state, monke
 
 
 @pytest.mark.parametrize("fault", ["damaged", "from a later release", "full"])
+@pytest.mark.slow
 def test_with_no_usable_ledger_a_write_fails_and_saves_nothing(client, state, doctor, fault):
     client.write("log_cards", cards=cards("amo"))
     with closing(sqlite3.connect(state / LEDGER_FILE)) as db:

@@ -48,6 +48,7 @@ def states(client):
     return client.call("start_session").get("documents_by_search_state")
 
 
+@pytest.mark.slow
 def test_a_document_is_read_linked_indexed_and_found_once(chat, deeptutor, state):
     course = chat.api.post("/api/courses", name="Geology")["course"]["id"]
     pdf = pdf_of(deeptutor.python, "Contents.", "Magma erupts from a volcano as lava.", title="untitled")
@@ -78,6 +79,7 @@ def test_a_document_is_read_linked_indexed_and_found_once(chat, deeptutor, state
     )
 
 
+@pytest.mark.slow
 def test_a_failed_first_indexing_is_mended_and_told_truly(chat, model, clock, doctor, signed_in, monkeypatch):
     monkeypatch.setattr("deeptutor_mcp.study.sync.indexing.SLOWEST_LOOK_SECONDS", 0.3)
     monkeypatch.setattr(model, "unembeddable", "telltale")
@@ -102,6 +104,7 @@ def test_a_failed_first_indexing_is_mended_and_told_truly(chat, model, clock, do
     assert (len(passages), "torque" in passages[0]["text"]) == (2, True)
 
 
+@pytest.mark.slow
 def test_text_in_any_encoding_a_web_page_and_subtitles_are_stored_as_their_words(pupil):
     files = {
         "utf16.txt": ("Der Bär läuft über die Straße.", "utf-16"),
@@ -132,6 +135,7 @@ def test_text_in_any_encoding_a_web_page_and_subtitles_are_stored_as_their_words
     }
 
 
+@pytest.mark.slow
 def test_what_cannot_be_searched_says_so(chat, deeptutor):
     link = chat.write("add_material", subject="Art")["upload_url"]
     for name, program in (("scan.pdf", SCAN), ("pictures.docx", PICTURES_IN_WORD)):
@@ -155,6 +159,7 @@ def test_an_attachment_in_another_shape_works_or_leads_to_the_link(chat, interne
         assert ("upload_url" in reply, "did not reach" in reply["notice"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_other_forms_of_a_word_and_most_of_a_topic_are_found(chat):
     notes = {
         "Densities": "Filler about something else. " * 30 + "Marginal density: integrate the other variable out.",

@@ -23,6 +23,7 @@ def void(client, reply, question_id="q1"):
     )
 
 
+@pytest.mark.slow
 def test_values_accepted_answers_and_the_clients_verdicts_all_reach_mastery(pupil, path):
     questions = [
         short("A quarter?", "0.25"),
@@ -42,6 +43,7 @@ def test_values_accepted_answers_and_the_clients_verdicts_all_reach_mastery(pupi
     assert "In checks, the key judged 2, the chat's tutor judged 1." in evidence
 
 
+@pytest.mark.slow
 def test_the_clients_verdict_on_an_explanation_masters_a_concept_and_can_be_voided(pupil, path):
     def explained(question, **more):
         return take(pupil, [short(question, "A limit of sums", "Integrals")], answered(EXPLANATION, **more))
@@ -62,6 +64,7 @@ def test_the_clients_verdict_on_an_explanation_masters_a_concept_and_can_be_void
     assert not is_mastered()
 
 
+@pytest.mark.slow
 def test_a_voided_question_leaves_no_trace_and_can_be_asked_anew(pupil, path):
     reply = take(pupil, [choice(1) | {"answer": "3"}, choice(2)], answered("2", "3"), title="Mock")
     assert (reply["score"]["correct"], reply["score"]["of"], pupil.api.get(ENTRIES)["total"]) == (1, 2, 1)
@@ -79,6 +82,7 @@ def test_a_voided_question_leaves_no_trace_and_can_be_asked_anew(pupil, path):
     assert verdicts(take(pupil, [choice(1)], answered("2"))) == [ASSESSED]
 
 
+@pytest.mark.slow
 def test_answers_that_await_judgement_are_out_of_the_score_and_handed_to_the_next_chat(pupil, path):
     reply = take(pupil, [choice(1), short("Why?", "It is"), short("How?", "So")], answered("2", "As it is", "Thus"))
     assert {name: reply["score"][name] for name in ("correct", "of", "unjudged")} == {
@@ -114,6 +118,7 @@ def test_options_that_refer_to_others_keep_their_order(pupil, path):
 
 
 @pytest.mark.parametrize("point", ["Limits", "Integrals"])
+@pytest.mark.slow
 def test_a_point_whose_only_answer_is_voided_is_untried_again(pupil, path, point):
     pupil.write("set_study_goal", subject=path["name"], goal="G")
     before = pupil.call("get_progress")["readiness"], pupil.call("explain_topic", topic=point)["knowledge_points"]
@@ -124,6 +129,7 @@ def test_a_point_whose_only_answer_is_voided_is_untried_again(pupil, path, point
     ) == before
 
 
+@pytest.mark.slow
 def test_an_answer_keeps_its_day_when_it_is_judged_later(pupil, path, clock):
     check = take(pupil, [short("Why?", "It is")], answered("As it is"))["check_id"]
     clock.advance(3 * 86400)

@@ -79,6 +79,7 @@ def faulty(deeptutor, tmp_path):
     return {"DEEPTUTOR_PYTHON_COMMAND": command, "DEEPTUTOR_HOME": deeptutor.home}
 
 
+@pytest.mark.slow
 def test_killed_between_any_two_steps_it_records_one_attempt(pupil, path, chat, faulty, tmp_path):
     client = chat(**faulty)
     faults = ["bind_session 1", "exists 1", "register_question 1", "grade_interaction 1"]
@@ -90,6 +91,7 @@ def test_killed_between_any_two_steps_it_records_one_attempt(pupil, path, chat, 
         assert (len(objective(pupil.api, path)["attempts"]), open_question(pupil.api, path)) == (number, None)
 
 
+@pytest.mark.slow
 def test_a_worker_that_keeps_dying_leaves_nothing_open_and_nothing_twice(pupil, path, chat, faulty, tmp_path, state):
     # Each new worker dies at its next step.
     script = tmp_path / "faulty.py"
@@ -105,6 +107,7 @@ def test_a_worker_that_keeps_dying_leaves_nothing_open_and_nothing_twice(pupil, 
     assert (len(objective(pupil.api, path)["attempts"]), open_question(pupil.api, path)) == (1, None)
 
 
+@pytest.mark.slow
 def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, faulty, tmp_path, deeptutor, doctor):
     (tmp_path / "fault").write_text("changed")
     cases = [
@@ -124,6 +127,7 @@ def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, 
 
 
 @pytest.mark.uses_model
+@pytest.mark.slow
 def test_deeptutors_own_tutor_keeps_its_turn_and_its_question(pupil, path, chat, deeptutor, model):
     key = pupil.another("talker", allow_turns=True).key
     pupil.key, settings = key, grader_of(deeptutor) | {"DEEPTUTOR_MCP_ALLOW_TURNS": "true"}
@@ -147,6 +151,7 @@ def test_deeptutors_own_tutor_keeps_its_turn_and_its_question(pupil, path, chat,
     assert (open_question(pupil.api, path)["question_id"], len(objective(pupil.api, path)["attempts"])) == ("tutors", 2)
 
 
+@pytest.mark.slow
 def test_a_path_that_deeptutor_refuses(pupil, chat, deeptutor, request):
     base = pupil.api.new_knowledge_base({"book.pdf": b"%PDF-1.4"})
     module = {"name": "M", "knowledge_points": [{"name": "Limits", "type": "memory"}]}
@@ -160,6 +165,7 @@ def test_a_path_that_deeptutor_refuses(pupil, chat, deeptutor, request):
     assert open_question(pupil.api, path) is None
 
 
+@pytest.mark.slow
 def test_in_an_outage_the_key_gives_the_verdict_and_deeptutor_grades_later(pupil, path, chat, deeptutor, state):
     with relay_to(deeptutor.url) as relay:
         client = chat(**grader_of(deeptutor), DEEPTUTOR_BASE_URL=relay.url)

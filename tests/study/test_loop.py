@@ -151,6 +151,7 @@ def test_a_misconceptions_history(pupil):
 
 
 @pytest.mark.uses_model
+@pytest.mark.slow
 def test_the_text_reaches_deeptutors_memory_and_its_tutor(in_memory, owner, api, model):
     variables = {"DEEPTUTOR_MCP_MEMORY_AFTER_SESSION": "true", "DEEPTUTOR_MCP_ALLOW_TURNS": "true"}
     mistake = MISTAKE | {"learner_answer": "telltale answer", "misconception": "Telltale label"}
@@ -285,6 +286,7 @@ def test_focus(pupil):
 
 @pytest.mark.parametrize("logged_in", ["s", None])
 @pytest.mark.parametrize("finished_in", ["s", None])
+@pytest.mark.slow
 def test_a_finish_may_repeat_what_was_logged_and_itself(pupil, logged_in, finished_in):
     pupil.write("log_mistake", **MISTAKE, session_id=logged_in)
     card = pupil.write("log_cards", cards=cards("word"), session_id=logged_in)["added"][0]["id"]
@@ -445,6 +447,7 @@ def test_renaming_and_editing_in_deeptutor_is_followed(pupil):
     assert notebook_of(api)["description"].startswith("My own words [study-1:")
 
 
+@pytest.mark.slow
 def test_deleting_in_deeptutor_does_not_break_the_loop(pupil):
     api = pupil.api
     path_id, course_id = api.new_path()["path_id"], api.new_course()

@@ -34,6 +34,7 @@ def chat(pupil):
     return pupil.another("chat", tools=["study"])
 
 
+@pytest.mark.slow
 def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state, tmp_path):
     chat.write("log_cards", subject="Words", cards=[{"front": "Word 0", "back": "meaning 0"}])
     assert "Cards added: 119 · Already there: 1" in imported(chat, rows(120) + b"no back,\n", "a.csv")
@@ -62,6 +63,7 @@ def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state, tmp_path):
     assert chat.api.get(ENTRIES)["total"] == 4
 
 
+@pytest.mark.slow
 def test_undoing_an_import_leaves_what_a_later_one_has_too(chat):
     for start in (0, 5):
         imported(chat, rows(10, start), "a.csv", subject="Words")
@@ -71,6 +73,7 @@ def test_undoing_an_import_leaves_what_a_later_one_has_too(chat):
     assert (chat.write("forget_session", session_id=second)["cards_removed"], chat.api.get(ENTRIES)["total"]) == (10, 0)
 
 
+@pytest.mark.slow
 def test_a_merge_joins_twin_cards_and_brings_the_documents(chat):
     for subject, known in (("Alpha", (0, 1)), ("Omega", (1, 2))):
         imported(chat, rows(4), "a.csv", subject=subject)
@@ -103,6 +106,7 @@ def test_a_file_whose_reader_has_died_is_not_being_read_for_ever(chat, state, ma
     assert "stopped before it was read" in words_of(linked(chat, link))
 
 
+@pytest.mark.slow
 def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
     pupil, serve, signed_in, deeptutor, state, monkeypatch
 ):
@@ -135,6 +139,7 @@ def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
     assert pupil.api.get(ENTRIES)["total"] == 401
 
 
+@pytest.mark.slow
 def test_undoing_stops_an_import_that_is_under_way(chat, state, monkeypatch):
     monkeypatch.setattr("deeptutor_mcp.study.sync.link.BULK_SECONDS", 0)
     upload(chat, rows(2000), "a.csv", subject="Deck")
@@ -162,6 +167,7 @@ def test_importing_our_own_export_changes_nothing(pupil, kind, manage, signed_in
         assert list(csv.reader(io.StringIO(file.content.decode("utf-8-sig"))))[1][:2] == ["'=SUM(A1)", added[0]["back"]]
 
 
+@pytest.mark.slow
 def test_a_link_ends_and_opens_nothing_else(pupil, chat, manage, clock, monkeypatch):
     def status(link, **options):
         return linked(pupil, link, **options).status_code
@@ -199,6 +205,7 @@ def test_a_link_ends_and_opens_nothing_else(pupil, chat, manage, clock, monkeypa
     assert status(link) == 404
 
 
+@pytest.mark.slow
 def test_the_upload_page_on_a_phone(chat, browser, tmp_path):
     (tmp_path / "<i>.txt").write_text("<script>x</script>,b\nc,d,e\nf,\n")
     page = browser.new_page(viewport={"width": 320, "height": 640}, locale="zh-CN", java_script_enabled=False)
@@ -214,6 +221,7 @@ def test_the_upload_page_on_a_phone(chat, browser, tmp_path):
     assert page.locator("main").bounding_box()["width"] <= 320
 
 
+@pytest.mark.slow
 def test_the_learner_chooses_the_columns_on_the_page(chat, browser, tmp_path):
     (tmp_path / "a.txt").write_text(SENSES)
     page = browser.new_page(viewport={"width": 320, "height": 640}, java_script_enabled=False)
@@ -235,6 +243,7 @@ def test_the_learner_chooses_the_columns_on_the_page(chat, browser, tmp_path):
     assert [each.get("as_in") for each in asked] == ["Der Zug kommt.", "Ein guter Zug.", None]
 
 
+@pytest.mark.slow
 def test_the_model_gets_the_same_preview_and_sends_the_choice(chat, internet, state):
     internet.pages = {
         f"{SITE}/a.txt": Response(SENSES),
@@ -278,6 +287,7 @@ def test_the_page_explains_an_outage_and_still_takes_a_deck(pupil, serve, signed
         assert "Cards added: 2" in words_of(upload(pupil, rows(2), "a.csv", link))
 
 
+@pytest.mark.slow
 def test_an_attachment_and_an_address_are_fetched_through_the_guard(chat, internet, deeptutor):
     internet.pages = {
         f"{SITE}/signed?key=telltale": RedirectResponse("/blob"),
@@ -303,6 +313,7 @@ def test_an_attachment_and_an_address_are_fetched_through_the_guard(chat, intern
     )
 
 
+@pytest.mark.slow
 def test_a_web_page_goes_to_deeptutors_importer(pupil, serve, signed_in, deeptutor, internet):
     """DeepTutor's importer takes no address on loopback, so the relay answers for it."""
     internet.pages[f"{SITE}/page"], sent = HTMLResponse("<p>Hello</p>"), []

@@ -106,6 +106,7 @@ def assert_merged(pupil, session):
     assert categories(pupil.api)["Calculus: cards"]["entry_count"] == 3
 
 
+@pytest.mark.slow
 def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
     session = fill(pupil)
     chat = pupil.call("start_session", subject="General")["session_id"]

@@ -66,6 +66,7 @@ def test_a_courses_units_are_planned_and_checked(pupil):
     assert pupil.call(call["tool"], **call["arguments"])["topic"] == "Vikings"
 
 
+@pytest.mark.slow
 def test_the_last_review_covers_every_card_once_over_the_final_days(pupil, clock):
     fronts = [f"card {number}" for number in range(9)]
     pupil.write("log_cards", subject="Words", cards=cards(*fronts))

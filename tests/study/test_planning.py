@@ -58,7 +58,8 @@ def test_explaining_brings_points_passages_notes_and_mistakes(pupil):
 def test_retrieval_does_not_make_up_material_for_an_unknown_topic(mcp, science):
     assert "Chlorophyll absorbs" in mcp.call("explain_topic", topic="chlorophyll")["passages"][0]["text"]
     found = mcp.call("explain_topic", topic="Medieval falconry")
-    assert ("holds nothing" in found["notice"], found["passages"]) == (True, [])
+    assert ("No passage has these words" in found["notice"], found["passages"]) == (True, [])
+    assert found["nearest_by_meaning"]
 
 
 def test_a_plan_from_the_learners_own_data(pupil):

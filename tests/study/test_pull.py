@@ -74,6 +74,7 @@ def large_bank(monkeypatch):
     monkeypatch.setattr("deeptutor_mcp.study.sync.service.PULL_SECONDS", 0.3)
 
 
+@pytest.mark.slow
 def test_a_lost_ledger_is_rebuilt_whole(pupil, clock, state):
     session = study_for_days(pupil, clock)
     before, history = everything_read(pupil), pupil.call("get_study_history", session_id=session)
@@ -86,6 +87,7 @@ def test_a_lost_ledger_is_rebuilt_whole(pupil, clock, state):
     assert pupil.call("get_study_history", session_id=session) == history
 
 
+@pytest.mark.slow
 def test_two_installations_keep_one_record(pupil, second, clock):
     study_for_days(pupil, clock)
     assert everything_read(second) == everything_read(pupil)
@@ -98,7 +100,10 @@ def test_two_installations_keep_one_record(pupil, second, clock):
     clock.advance(86400)
     assert pupil.write("review_card", card="b", result="free", subject="Spanish")["free_days"] == 2
     pupil.write("finish_session", report="Last", debrief="Last", subject="Spanish")
-    assert everything_read(pupil) == everything_read(second)
+    here, there = everything_read(pupil), everything_read(second)
+    # Only the installation that saw a review knows that it was due.
+    assert [len(each["get_progress"]["card_trend"].pop("recall_by_week")) for each in (here, there)] == [1, 0]
+    assert here == there
     assert pupil.call("get_progress")["other_subjects"] == []
 
 
@@ -152,6 +157,7 @@ def snapshot_of(folder, to):
 
 
 @pytest.mark.parametrize("left", ["nothing", "its first day"])
+@pytest.mark.slow
 def test_a_deeptutor_that_has_lost_data_is_given_it_again(pupil, clock, state, deeptutor, tmp_path, left):
     pupil.call("start_session")
     if left != "nothing":
@@ -172,6 +178,7 @@ def test_a_deeptutor_that_has_lost_data_is_given_it_again(pupil, clock, state, d
     assert pupil.call("get_progress")["cards"] == before["cards"]
 
 
+@pytest.mark.slow
 def test_another_user_is_given_nothing_until_the_owner_says_so(in_memory, enrol, deeptutor, state, manage, doctor):
     def new_user(name):
         enrol(name)
@@ -201,6 +208,7 @@ def test_mistakes_outlive_their_conversation_in_the_recycle_bin(pupil, deeptutor
     assert "write_id" not in pupil.write("review_card", card=mistake, result="missed")
 
 
+@pytest.mark.slow
 def test_a_large_bank_is_followed_in_the_background(large_bank, pupil, requests, state):  # noqa: F811
     saved = pupil.write("finish_session", **FINISH, new_cards=cards(*"abcdef"), mistakes=[MISTAKE])
     ids = [each["id"] for each in saved["new_cards"]["added"]]

@@ -54,6 +54,7 @@ def test_reversed_cloze_and_tagged_cards(pupil, clock):
     )
 
 
+@pytest.mark.slow
 def test_new_cards_are_rationed_and_todays_talk_comes_before_a_backlog(pupil, clock):
     pupil.write("set_study_goal", subject="Words", new_cards_per_day=3, focus_size=1)
     for start in (0, 60):
@@ -72,6 +73,7 @@ def test_new_cards_are_rationed_and_todays_talk_comes_before_a_backlog(pupil, cl
     assert len(pupil.call("get_due_cards", limit=50)["cards"]) == 50
 
 
+@pytest.mark.slow
 def test_the_counts_of_a_large_bank_follow_changes_made_in_deeptutor(pupil, clock):
     for start in (0, 60):
         added = pupil.write("log_cards", cards=cards(*(f"card {n}" for n in range(start, start + 60))))["added"]
@@ -99,6 +101,7 @@ def test_the_counts_of_a_large_bank_follow_changes_made_in_deeptutor(pupil, cloc
     ("slip", "meant", "status"),
     [("missed", "free", "learning"), ("free", "missed", "shaky"), ("free", "with_help", "shaky")],
 )
+@pytest.mark.slow
 def test_a_slip_of_the_finger_is_corrected(pupil, slip, meant, status):
     pupil.write("log_cards", cards=cards("a"))
     assert pupil.error("review_card", card="a", result=meant, correction=True, confirm=True)["field"] == "correction"

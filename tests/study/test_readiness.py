@@ -43,6 +43,7 @@ def states(pupil):
     ]
 
 
+@pytest.mark.slow
 def test_success_in_a_chat_is_observed_and_leads_to_a_check(pupil, path, clock):
     sent = results(("limits", "missed"), ("Limits", "free"), ("Limits", "free"), ("导数", "with_help"))
     for _ in range(2):

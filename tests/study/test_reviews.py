@@ -49,6 +49,7 @@ def test_a_card_that_is_missed_again_once_it_is_due_counts_twice(pupil, clock, i
 
 @pytest.mark.parametrize("session_id", ["first", None])
 @pytest.mark.parametrize("where", ["in the app", "in another chat"])
+@pytest.mark.slow
 def test_a_finish_does_not_bring_back_a_miss_that_was_mended_since(pupil, clock, ids, state, where, session_id):
     pupil.write("review_card", card="word", result="missed", session_id=session_id)
     clock.advance(7 * 3600)
@@ -62,6 +63,7 @@ def test_a_finish_does_not_bring_back_a_miss_that_was_mended_since(pupil, clock,
 
 
 @pytest.mark.parametrize("has_id", [True, False])
+@pytest.mark.slow
 def test_the_very_same_finish_next_morning_is_saved_once(pupil, clock, ids, has_id):
     clock.set(at(21))
     session = {"session_id": pupil.call("start_session")["session_id"]} if has_id else {}
@@ -93,6 +95,7 @@ def test_general_is_free_again_after_it_is_renamed(pupil):
     assert [pupil.call("get_progress", subject=each)["cards"]["total"] for each in ("Spanish", "General")] == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_merge_during_an_import_takes_all_of_it(pupil, state, monkeypatch):
     monkeypatch.setattr("deeptutor_mcp.study.sync.link.BULK_SECONDS", 0)
     pupil.write("set_study_goal", subject="Target", goal="G")
@@ -105,6 +108,7 @@ def test_a_merge_during_an_import_takes_all_of_it(pupil, state, monkeypatch):
     assert (pupil.call("get_progress")["cards"]["total"], notebook_of(pupil.api)["name"]) == (150, "Target")
 
 
+@pytest.mark.slow
 def test_a_days_history_has_every_recorded_result_with_its_id(pupil, clock):
     fronts = [f"{'A long start that they share. ' * 16}{number}" for number in range(60)]
     added = pupil.write("log_cards", cards=cards(*fronts))["added"]

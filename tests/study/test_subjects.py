@@ -8,6 +8,7 @@ from tests.support.client import over_http
 
 
 @pytest.mark.parametrize("earlier", [None, "Chemistry"])
+@pytest.mark.slow
 def test_a_session_with_no_subject_follows_the_first_that_is_named(pupil, earlier):
     if earlier:
         pupil.write("set_study_goal", subject=earlier, goal="Pass")

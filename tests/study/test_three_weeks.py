@@ -6,6 +6,8 @@ from datetime import date, datetime, time, timedelta
 from itertools import count
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from tests.study.test_loop import FINISH
 from tests.support.checks import answered, objective, take
 
@@ -61,6 +63,7 @@ def actions_in(briefing):
     return [step["action"] for step in briefing["agenda"]]
 
 
+@pytest.mark.slow
 def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     chat, tutor = with_no_model, Tutor(with_no_model, clock)
     tutor.begin(0)

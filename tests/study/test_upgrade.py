@@ -59,6 +59,7 @@ def everything_stored(api):
 
 
 @pytest.mark.parametrize("session_id", ["chat-1", pytest.param(None, marks=pytest.mark.exhaustive)])
+@pytest.mark.slow
 def test_format_1(pupil, signed_in, state, tmp_path, clock, session_id):
     settings = signed_in | {"DEEPTUTOR_MCP_TIMEZONE": os.environ["TZ"]}
     with earlier_release(tmp_path / "release", state, pupil.api.workspace, **settings) as released:
@@ -86,6 +87,7 @@ def test_format_1(pupil, signed_in, state, tmp_path, clock, session_id):
     assert [row["kind"] for row in forgotten["removed"]] == ["mistake", "card", "transcript", "transcript", "debrief"]
 
 
+@pytest.mark.slow
 def test_format_2(pupil, signed_in, state, tmp_path, clock, deeptutor, serve):
     serve.stop()
     path, release = (

@@ -10,6 +10,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from deeptutor_mcp.catalog.json_text import compact
+from tests.support.service import NO_TRUST
 
 # The tools that have answered without an error during the present test.
 SUCCEEDED = set()
@@ -90,7 +91,7 @@ def over_http(url, key=None, *, headers=None, auth=None, **options):
     async def transport():
         sent = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
         async with (
-            httpx2.AsyncClient(headers=sent, auth=auth, timeout=60, trust_env=False) as http,
+            httpx2.AsyncClient(headers=sent, auth=auth, timeout=60, trust_env=False, verify=NO_TRUST) as http,
             streamable_http_client(url, http_client=http) as streams,
         ):
             yield streams

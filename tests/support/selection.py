@@ -12,7 +12,7 @@ _run_for_real = set()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="add the exhaustive fault, fuzz and install tests")
+    parser.addoption("--all", action="store_true", help="add the slow stories, and the fault, fuzz and install tests")
     parser.addoption("--deeptutor", metavar="VERSION", help="test against this DeepTutor, not the embedded version")
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
 
@@ -27,20 +27,23 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def _is_quick(item):
+    return not (item.get_closest_marker("slow") or item.get_closest_marker("exhaustive"))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "deeptutor_python" in item.fixturenames:
             item.add_marker("real")
-    exhaustive = [item for item in items if item.get_closest_marker("exhaustive")]
-    for item in exhaustive:
-        item.add_marker(pytest.mark.timeout(900))
+        if item.get_closest_marker("exhaustive"):
+            item.add_marker(pytest.mark.timeout(900))
     if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=exhaustive)
-        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=[item for item in items if not _is_quick(item)])
+        items[:] = filter(_is_quick, items)
     # A worker takes a whole group. Indexing and the retrieval worker are dear to start, so one worker does those.
     retrieving = {item.path for item in items if {"science", "scattered"} & set(item.fixturenames)}
-    slow = {item.path for item in items if item.get_closest_marker("real")}
+    real = {item.path for item in items if item.get_closest_marker("real")}
     for item in items:
         item.add_marker(
             pytest.mark.xdist_group(
@@ -48,7 +51,7 @@ def pytest_collection_modifyitems(config, items):
             )
         )
     # The slow files go first, so that no worker is left alone with one at the end.
-    items.sort(key=lambda item: (item.path not in retrieving, item.path not in slow))
+    items.sort(key=lambda item: (item.path not in retrieving, item.path not in real))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,6 +4,7 @@ import atexit
 import os
 import re
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -24,6 +25,8 @@ _unserved = socket.socket()
 _unserved.bind(("127.0.0.1", 0))
 atexit.register(_unserved.close)
 FAKE_DEEPTUTOR = f"http://127.0.0.1:{_unserved.getsockname()[1]}"
+# For plain HTTP. By default each client would load every root certificate.
+NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def free_port():
@@ -48,8 +51,8 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def http_client(url, **options):
-    return httpx2.Client(base_url=url, trust_env=False, timeout=60, **options)
+def http_client(url, verify=NO_TRUST, **options):
+    return httpx2.Client(base_url=url, trust_env=False, timeout=60, verify=verify, **options)
 
 
 @contextmanager

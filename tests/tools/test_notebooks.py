@@ -64,6 +64,7 @@ def test_a_large_notebook_with_one_huge_record_can_be_read_whole(mcp, api, noteb
     assert reassemble(pages) == api.get(f"/api/notebooks/{notebook_id}")
 
 
+@pytest.mark.slow
 def test_a_cursor_survives_growth_but_not_a_shift(mcp, api, notebook_id):
     records = [api.new_record(notebook_id, output=str(number) * 10_000) for number in range(6)]
     cursor = mcp.pages("get_notebook", notebook_id=notebook_id)[0]["page"]["next_cursor"]

@@ -110,6 +110,7 @@ def test_a_runaway_turn_is_ended_with_nobody_asking(connect, start_slow, api):
         assert "DEEPTUTOR_TURN_TIMEOUT" in client.error(TOOL, **CHAT, message="", turn_id=turn["turn_id"])["message"]
 
 
+@pytest.mark.slow
 def test_questions_to_the_learner(client, model):
     turn = client.call(TOOL, **CHAT, message="[ask] twice [ask]")
     assert (turn["status"], turn["questions"][0]["prompt"]) == ("waiting_input", "Which level?")
@@ -150,6 +151,7 @@ def test_a_failed_turn_is_an_error_and_is_not_run_again(client, api):
         ({"direct_dt_conversation": False}, "CONFIRMATION_REQUIRED"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_request_starts_nothing(client, api, arguments, code):
     before = api.get("/api/sessions", limit=1)
     assert client.error(TOOL, **CHAT | {"message": "Hello"} | arguments)["code"] == code
@@ -175,6 +177,7 @@ def test_turns_need_the_owners_consent(serve, owner, manage, model):
         assert client.call("send_message_to_deeptutor", **CHAT, message="Hello")["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_turn_runs_as_the_callers_account_and_in_its_workspace(serve, owner, enrol, api, manage, connection, client):
     url = f"{serve(**owner, **ALLOWED).base_url}/mcp"
     owners = client.call(TOOL, **CHAT, message="The owner's")

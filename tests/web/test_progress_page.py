@@ -28,6 +28,7 @@ def opened(browser, url, width, **options):
 
 
 @pytest.mark.parametrize(("width", "locale", "heading"), [(360, "en-GB", "Due now"), (1280, "zh-CN", "现在待复习")])
+@pytest.mark.slow
 def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, heading):
     url = f"{serve(**owner).base_url}{path_of(manage('progress-link'))}?subject=Calculus+(sample)"
     page, progress = opened(browser, url, width, locale=locale), mcp.call("get_progress", subject="Calculus (sample)")
@@ -130,6 +131,7 @@ def opening(pupil, manage):
         yield lambda query="", **options: http.get(link + query, **options)
 
 
+@pytest.mark.slow
 def test_everything_can_be_reached_whole(pupil, opening, clock):
     def long(name):
         return f"{'Long words. ' * 70}end-{name}."
@@ -177,6 +179,7 @@ def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, openi
     assert f"Paths outside this subject {other['name']}" in words_of(page)
 
 
+@pytest.mark.slow
 def test_a_long_name_and_an_account_with_no_notebooks_can_switch_subjects(pupil, opening, enrol, manage):
     for subject in ("Long", "Short"):
         pupil.write("log_cards", subject=subject, cards=cards(subject))
@@ -206,6 +209,7 @@ def test_a_link_that_fails_gives_a_page_in_the_learners_language(serve, manage, 
     assert (all('lang="zh-Hans"' in each.text for each in pages), "retry-after" in pages[-1].headers) == (True, True)
 
 
+@pytest.mark.slow
 def test_benchmark_values_and_subject_links_have_room(pupil, opening, request):
     pupil.write("log_cards", subject="X", cards=cards("x"))
     for number in range(14):

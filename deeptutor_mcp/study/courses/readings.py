@@ -19,6 +19,19 @@ _COPY = re.compile(r"(\w{8})/([^/]+)")
 Row = dict[str, Any]
 
 
+async def library(api: Api) -> dict[str, Row]:
+    """By id, with those that are still being imported."""
+    return {each["material_id"]: each for each in (await api.get("/api/reading/library/materials"))["materials"]}
+
+
+async def can_be_read(api: Api, suffix: str) -> bool:
+    return suffix in (await api.get("/api/reading/supported-formats"))["extensions"]
+
+
+async def delete_reading(api: Api, material_id: str) -> None:
+    await api.delete("/api/reading/materials/{}", material_id)
+
+
 async def add_reading(api: Api, path: Path, filename: str) -> Row:
     """DeepTutor knows a file by its bytes."""
     with path.open("rb") as file:
@@ -36,8 +49,7 @@ async def once_read(api: Api, row: Row) -> Row:
     deadline = time.monotonic() + READING_SECONDS
     while row["status"] in ("queued", "processing") and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
-        listed = (await api.get("/api/reading/library/materials"))["materials"]
-        row = next((each for each in listed if each["material_id"] == row["material_id"]), row)
+        row = (await library(api)).get(row["material_id"], row)
     return row
 
 

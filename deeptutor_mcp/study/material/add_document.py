@@ -38,15 +38,14 @@ async def add_document(
         raise opened.outage
     call, api = opened.call, opened.call.api
     async with call.lock("material", call.scope):
-        before = {each["material_id"]: each for each in (await api.get("/api/reading/library/materials"))["materials"]}
+        before = await readings.library(api)
         same = await opened.read(lambda book: DOCUMENTS.where(book, "content = :content", content=content))
         row = next((before[each.material_id] for each in same if each.material_id in before), None)
         row = row or await _new_reading(opened, path, title, suffix)
         collection_id, course = await _collection(opened, subject)
         await documents.add_to_collection(api, collection_id, row["material_id"])
-    return await _follow(opened, subject, row, course, content, INDEXING_SECONDS if seconds is None else seconds) | {
-        "is_new": row["material_id"] not in before
-    }
+    receipt = await _follow(opened, subject, row, course, content, INDEXING_SECONDS if seconds is None else seconds)
+    return receipt | {"is_new": row["material_id"] not in before}
 
 
 async def add_web_page(opened: StudyCall, subject: Subject, url: str) -> FileReceipt:
@@ -66,7 +65,7 @@ async def _new_reading(opened: StudyCall, path: Path, title: str, suffix: str) -
     api = opened.call.api
     if suffix not in _RECORDINGS and not await asyncio.to_thread(is_archive, path):
         suffix = await prepare_document(path, suffix, title)
-    if suffix not in (await api.get("/api/reading/supported-formats"))["extensions"]:
+    if not await readings.can_be_read(api, suffix):
         raise UnusableFileError(Reason.UNUSABLE_KIND)
     try:
         row = await readings.add_reading(api, path, file_name(title, suffix))
@@ -77,7 +76,7 @@ async def _new_reading(opened: StudyCall, path: Path, title: str, suffix: str) -
     if suffix not in _RECORDINGS:
         return row | {"status": "ready"}
     if (row := await readings.once_read(api, row | {"status": "queued"}))["status"] == "failed":
-        await api.delete("/api/reading/materials/{}", row["material_id"])
+        await readings.delete_reading(api, row["material_id"])
         raise UnusableFileError(Reason.NOT_TRANSCRIBED)
     return row
 
