@@ -52,6 +52,7 @@ def test_both_models_work_at_once_and_the_owners_others_stay(manage, catalog, pr
     wait_for(lambda: sum("telltale" in prompt for prompt in provider.prompts) >= 2)
 
 
+@pytest.mark.slow
 def test_it_asks_and_takes_a_bare_address_with_no_key_as_for_ollama(manage, catalog, provider, owner, monkeypatch):
     provider.key, chat = None, catalog()["llm"]
     monkeypatch.setattr("getpass.getpass", lambda _: "")

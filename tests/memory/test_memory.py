@@ -22,7 +22,6 @@ def statuses(report):
     return {row["document"]: row["status"] for row in report["documents"]}
 
 
-@pytest.mark.slow
 def test_a_fact_leads_back_to_its_conversation_question_or_note(pupil):
     assert pupil.call("get_memory_evidence") == {"documents": []}
     session_id = pupil.api.new_session("I keep mixing up sine and cosine.")

@@ -496,6 +496,7 @@ def test_forgetting_a_session_leaves_others_and_what_was_used(pupil):
 
 
 @pytest.mark.uses_model
+@pytest.mark.slow
 def test_a_continued_chat_is_not_forgotten(in_memory, owner, api):
     with in_memory(**owner, DEEPTUTOR_MCP_ALLOW_TURNS="true") as client:
         saved = client.write("finish_session", **FINISH, subject="Continued", transcript=TALK)
