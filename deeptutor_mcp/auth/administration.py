@@ -42,7 +42,7 @@ class Administration:
             if len(taken) > MAX_CLIENTS:
                 raise SetupError(f"There are already {MAX_CLIENTS} clients. Revoke one first.")
             self._check_identity(name, credential.identity)
-            # Left over if an earlier client of this name was deleted by hand.
+            # A progress link may be left from a client of this name that was deleted by hand.
             self._links.revoke(name)
             self._end_file_links(name)
             credential.write(self.directory.path_of(name))
@@ -131,7 +131,7 @@ class Administration:
             write_private(self.directory.retirement_marker(client_id), "")
 
     def _log_ended_grants(self, before: Client, ending: Ending) -> None:
-        """They end with their key, so nothing but the log depends on this."""
+        """Grants end with their key by themselves. This only records that in the audit log."""
         if (path := store_path(self._settings.state_dir)).exists():
             with suppress(SetupError, sqlite3.Error), closing(GrantStore(path, upgrade=False)) as store:
                 for grant in store.grants():

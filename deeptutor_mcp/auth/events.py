@@ -11,7 +11,7 @@ from deeptutor_mcp.state.audit import AuditLog
 
 logger = logging.getLogger(__name__)
 
-# In the audit log's column for the tool.
+# Sign-in events have these names in the audit log's column for the tool.
 SIGN_IN = "(sign-in)"
 # A flood of refusals must not push the record of calls out of the log.
 QUIET_SECONDS = 600

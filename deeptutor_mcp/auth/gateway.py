@@ -106,7 +106,7 @@ class _KeySet:
             idle = self._fetching is None or self._fetching.done()
             if idle and time.monotonic() - self._tried_at >= FETCH_PAUSE_SECONDS:
                 self._fetching = asyncio.create_task(self._refresh())
-            # Known keys spare a request the wait only once an outage has shown.
+            # Once a fetch has failed, a request with a known key no longer waits for the next fetch.
             if self._fetching and not (self._holds(key_id) and self._tried_at > self._fetched_at):
                 await asyncio.shield(self._fetching)
         if self._holds(key_id):

@@ -8,7 +8,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.records import Record, delete_record, record_names, record_path
 
 
-class Link(Record):
+class ProgressLink(Record):
     client: str
 
 
@@ -26,7 +26,7 @@ class ProgressLinks:
     def replace(self, client: str) -> str:
         self.revoke(client)
         secret = new_secret()
-        Link(client=client).write(self._path_of(secret))
+        ProgressLink(client=client).write(self._path_of(secret))
         return secret
 
     def revoke(self, client: str) -> bool:
@@ -43,6 +43,6 @@ class ProgressLinks:
 
 def _client_in(path: Path) -> str | None:
     try:
-        return Link.read(path).client
+        return ProgressLink.read(path).client
     except SetupError:
         return None

@@ -39,7 +39,7 @@ _NOT_WORTH_KEEPING = (
     "deeptutor/*/app.lock",
 )
 _LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
-# These can take minutes, and no study write touches them.
+# Copying these can take minutes. No study write touches them, so writes need not wait.
 _BULKY = {"knowledge_bases", "parse_cache"}
 _DRAFT, _DRAFT_SECONDS = f"{DRAFT_PREFIX}backup-", 12 * 3600
 

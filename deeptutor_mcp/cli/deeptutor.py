@@ -31,7 +31,7 @@ def is_answering(settings: Settings) -> bool:
         probing = settings.model_copy(update=no_sign_in | {"timeout": 5})
         ask_deeptutor(probing, lambda accounts: Api(accounts.owner).get("/health/ready"))
     except ToolError as error:
-        # One that is slow is there all the same.
+        # A DeepTutor that times out is still running.
         return error.code is Code.DEEPTUTOR_TIMEOUT
     return True
 

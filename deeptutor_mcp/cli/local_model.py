@@ -51,7 +51,7 @@ def use_local_model(settings: Settings, source: str | None) -> int | None:
 
 
 def serve_local_model(stack: ExitStack, settings: Settings) -> None:
-    """For as long as the service runs."""
+    """Serve the chosen model until `stack` closes, and tell DeepTutor of one that `setup` fetched."""
     if not settings.python:
         return
     stack.enter_context(listening(settings.python, lambda: chosen_model(settings.state_dir)))

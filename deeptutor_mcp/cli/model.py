@@ -98,7 +98,7 @@ def _index_what_needs_it(settings: Settings) -> None:
 
 
 def _require_a_listener(address: str) -> None:
-    """DeepTutor would try again for minutes."""
+    """Fail at once if nothing listens there, since DeepTutor would retry for minutes."""
     parts = urlsplit(address)
     try:
         socket.create_connection((parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)), 5).close()

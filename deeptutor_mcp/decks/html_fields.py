@@ -11,7 +11,7 @@ from markdownify import MarkdownConverter
 from deeptutor_mcp.text.latex_prose import without_latex_blocks
 from deeptutor_mcp.text.media_marks import Role
 
-# Each takes most of a kilobyte while a field is read.
+# Each HTML tag takes most of a kilobyte while its field is read.
 MAX_HTML_TAGS = 20_000
 
 # Takes a file's role and name, and gives what stands for it in the text.

@@ -66,7 +66,7 @@ class Job:
 
 @dataclass
 class Outcome:
-    """With neither, the file was written, or the one that was read is a document."""
+    """With no deck and no preview, a file was written, or the one that was read is a document."""
 
     deck: Deck | None = None
     preview: Preview | None = None

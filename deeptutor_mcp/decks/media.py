@@ -19,7 +19,7 @@ class MediaTaker:
         self._taken: dict[str, str | None] = {}
 
     def take(self, role: Role, name: str) -> str | None:
-        """Its name here. None if it is missing, too large or of a kind that is not shown."""
+        """The file's stored name. None if it is missing, too large or of a kind that is not shown."""
         if name not in self._taken:
             self._taken[name] = stored = self._store(name)
             self._deck.images_left_out += stored is None and role == "picture"

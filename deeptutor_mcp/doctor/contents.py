@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.errors import ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.models import active_models
 
-MODELS, WORKSPACES = Check("models"), Check("workspaces")
+MODELS, WORKSPACES = DoctorCheck("models"), DoctorCheck("workspaces")
 
 _SET_ONE = f"Run `{MANAGE} model`."
 NO_CHAT = MODELS.note(

@@ -8,7 +8,7 @@ from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.contents import check_models, check_workspaces
-from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, Check, Finding
+from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, DoctorCheck, Finding
 from deeptutor_mcp.embedded.demo import is_demo
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_running, with_running_deeptutor
@@ -21,7 +21,7 @@ from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
-DEEPTUTOR, SIGN_IN, ROUTES = Check("deeptutor"), Check("sign-in"), Check("routes")
+DEEPTUTOR, SIGN_IN, ROUTES = DoctorCheck("deeptutor"), DoctorCheck("sign-in"), DoctorCheck("routes")
 
 _START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from deeptutor_mcp.doctor.findings import START, Check, Finding
+from deeptutor_mcp.doctor.findings import START, DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.local_model.choice import chosen_model
 from deeptutor_mcp.local_model.listening import is_served
@@ -13,7 +13,7 @@ from deeptutor_mcp.study.ledger.database import Book, Ledger
 from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS
 from deeptutor_mcp.study.ledger.learners import all_learners
 
-LOCAL_MODEL, INDEXING = Check("local model"), Check("documents")
+LOCAL_MODEL, INDEXING = DoctorCheck("local model"), DoctorCheck("documents")
 
 _SET_IT_AGAIN = f"Run `{MANAGE} model --local`."
 

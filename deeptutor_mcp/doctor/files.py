@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory, check_key_files
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, misspellings, read_env_file, read_environment
 from deeptutor_mcp.settings.older_names import OLDER_NAMES, set_by_older_names
 from deeptutor_mcp.tools import CATALOG
 
-SETTINGS, KEYS, PERMISSIONS = Check("settings"), Check("keys"), Check("permissions")
+SETTINGS, KEYS, PERMISSIONS = DoctorCheck("settings"), DoctorCheck("keys"), DoctorCheck("permissions")
 
 MIN_FREE_BYTES = 50 * 1024 * 1024
 

@@ -29,7 +29,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Check:
+class DoctorCheck:
     name: str
 
     def ok(self, detail: str) -> Finding:

@@ -2,14 +2,14 @@
 
 import asyncio
 
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.helper.command import found_command
 from deeptutor_mcp.upstream.helper.supervisor import try_starting
 
-CHECKS = Check("checks")
+CHECKS = DoctorCheck("checks")
 
 _OBSERVED = "so the results of checks are only observed, and earn no mastery."
 _GRADES = "Answers earn mastery. Those that the key cannot decide are judged by the chat's own tutor."

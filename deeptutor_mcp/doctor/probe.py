@@ -15,7 +15,7 @@ MAX_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Answer(Reply):
+class ProbeReply(Reply):
     def at(self, *path: str | int) -> Any:
         """That part of a JSON body, or None."""
         try:
@@ -38,7 +38,7 @@ class NoAnswerError(Exception):
     """The message completes "<address> ..."."""
 
 
-async def ask(url: str, body: object = None, headers: dict[str, str] | None = None, seconds: float = 0) -> Answer:
+async def ask(url: str, body: object = None, headers: dict[str, str] | None = None, seconds: float = 0) -> ProbeReply:
     """A GET, or with a body a POST. Redirects are not followed: MCP clients do not either."""
     seconds = seconds or SECONDS
     sent = {"User-Agent": f"deeptutor-mcp/{__version__}", "Accept-Encoding": "identity"} | (headers or {})
@@ -54,7 +54,7 @@ async def ask(url: str, body: object = None, headers: dict[str, str] | None = No
             async for chunk in response.aiter_raw():
                 if len(content := content + chunk) > MAX_BYTES:
                     break
-            return Answer(response.status_code, response.headers, content)
+            return ProbeReply(response.status_code, response.headers, content)
     except TimeoutError:
         raise NoAnswerError(f"gave no answer in {seconds:g} s") from None
     except httpx.ConnectError:

@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 from deeptutor_mcp.deployment.tailscale import SUFFIX
 from deeptutor_mcp.doctor import probe
-from deeptutor_mcp.doctor.findings import RESTART, Check, Finding, any_failed
-from deeptutor_mcp.doctor.probe import Answer, NoAnswerError, ask, rpc
+from deeptutor_mcp.doctor.findings import RESTART, DoctorCheck, Finding, any_failed
+from deeptutor_mcp.doctor.probe import NoAnswerError, ProbeReply, ask, rpc
 from deeptutor_mcp.doctor.tailscale import check_tailscale
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
 
-DNS, TLS, PUBLIC, OAUTH = Check("dns"), Check("tls"), Check("public-url"), Check("oauth")
-VENDORS = Check("user-agents")
+DNS, TLS, PUBLIC, OAUTH = DoctorCheck("dns"), DoctorCheck("tls"), DoctorCheck("public-url"), DoctorCheck("oauth")
+VENDORS = DoctorCheck("user-agents")
 
 # Proxies renew a certificate when a third of its life is left.
 OVERDUE_SHARE_LEFT = 0.1
@@ -128,7 +128,7 @@ async def _tls(host: str, port: int) -> Finding:
     return TLS.ok(f"The certificate is valid until {certificate['notAfter']}.")
 
 
-async def _stranger(settings: Settings, origin: str, answer: Answer) -> Finding:
+async def _stranger(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
     """Who answered a request with no key, since our own 401 did not."""
     status, url = answer.status, f"{origin}/mcp"
     if answer.is_our(421):
@@ -159,7 +159,7 @@ async def _stranger(settings: Settings, origin: str, answer: Answer) -> Finding:
     return PUBLIC.fail(f"Something else than the service answers {url} (HTTP {status}).", fix)
 
 
-def _detour(settings: Settings, origin: str, answer: Answer) -> Finding:
+def _detour(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
     # Its query can hold a token.
     target = answer.headers.get("location", "").partition("?")[0]
     what = f"redirects to {shown(target, 200)}" if target else "asks for a sign-in of its own"
@@ -175,7 +175,7 @@ def _detour(settings: Settings, origin: str, answer: Answer) -> Finding:
     )
 
 
-async def _oauth(settings: Settings, origin: str, refusal: Answer) -> Finding:
+async def _oauth(settings: Settings, origin: str, refusal: ProbeReply) -> Finding:
     if not settings.oauth:
         return OAUTH.note("It is off.", "For ChatGPT or Claude, set DEEPTUTOR_MCP_OAUTH=true and restart the service.")
     resource_url = f"{origin}/.well-known/oauth-protected-resource/mcp"

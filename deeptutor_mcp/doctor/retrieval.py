@@ -2,7 +2,7 @@
 
 import asyncio
 
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
@@ -10,7 +10,7 @@ from deeptutor_mcp.upstream.helper.command import found_command
 from deeptutor_mcp.upstream.helper.supervisor import try_starting
 from deeptutor_mcp.upstream.local import likely_home
 
-RETRIEVAL = Check("retrieval")
+RETRIEVAL = DoctorCheck("retrieval")
 
 _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
 

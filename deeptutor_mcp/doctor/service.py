@@ -5,14 +5,14 @@ from urllib.parse import urlsplit
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.keys import true_id
-from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, Check, Finding
+from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, DoctorCheck, Finding
 from deeptutor_mcp.doctor.probe import NoAnswerError, ask, rpc
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE, START_HERE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.local import exposed_address
 
-SERVICE, KEY = Check("service"), Check("key")
+SERVICE, KEY = DoctorCheck("service"), DoctorCheck("key")
 
 CALL_SECONDS = 60
 # Cheap reads that need no id. The first that the key may use is called.

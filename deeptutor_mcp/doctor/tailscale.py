@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 from deeptutor_mcp.deployment.tailscale import funnel_target, this_device
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
-FUNNEL, DEVICE_KEY, FROM_OUTSIDE = Check("funnel"), Check("device-key"), Check("from-outside")
+FUNNEL, DEVICE_KEY, FROM_OUTSIDE = DoctorCheck("funnel"), DoctorCheck("device-key"), DoctorCheck("from-outside")
 
 SOON = timedelta(days=14)
 

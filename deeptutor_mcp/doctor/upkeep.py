@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from deeptutor_mcp.backup.places import LastBackup, last_backup_path
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
 from deeptutor_mcp.embedded.web_app import usable_node
 from deeptutor_mcp.errors import SetupError
@@ -16,7 +16,7 @@ from deeptutor_mcp.files import how_to_own
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
-MACHINE, BACKUP = Check("machine"), Check("backup")
+MACHINE, BACKUP = DoctorCheck("machine"), DoctorCheck("backup")
 
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
 # After this many days: the timer has missed two nights, or a backup by hand is due.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deeptutor_mcp.doctor.findings import Check, Finding
+from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
@@ -11,7 +11,7 @@ from deeptutor_mcp.study.ledger.database import Ledger
 from deeptutor_mcp.study.ledger.learners import all_learners
 from deeptutor_mcp.study.ledger.outbox import undelivered_writes
 
-WRITES = Check("writes")
+WRITES = DoctorCheck("writes")
 MAX_NAMED = 5
 
 

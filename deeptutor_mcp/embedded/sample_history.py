@@ -57,7 +57,7 @@ async def add_history(settings: Settings, history: dict[str, Any], links: dict[s
 
 
 async def _add_check(runner: Runner, check: dict[str, Any], subject: str) -> None:
-    """All of it answered rightly."""
+    """A check whose questions are all answered rightly."""
     run = partial(runner.run, Caller("claude", runner.settings.timezone))
     answers = [{"question_id": f"q{n}", "answer": each["answer"]} for n, each in enumerate(check["questions"], 1)]
     benchmarks = (await run("get_progress", {"subject": subject})).result["benchmarks"]

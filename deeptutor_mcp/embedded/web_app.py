@@ -23,7 +23,7 @@ _GET_NODE = (
     "On Raspberry Pi OS 13 or Debian 13, run `sudo apt install nodejs`. Version 12 has only Node 18: there, unpack the "
     "Linux archive from https://nodejs.org/en/download, and put the path of its bin/node in DEEPTUTOR_MCP_NODE."
 )
-# Only we hold its standard input, so that closes even if we are killed outright.
+# The app ends when its standard input closes, which happens even if we are killed outright.
 _START = "process.stdin.on('end', () => process.exit()).resume(); require(process.argv[1])"
 
 

@@ -59,7 +59,7 @@ async def withdraw_the_model(api: Api, account: Account) -> None:
 
 
 async def share_the_model(api: Api, settings: Settings) -> None:
-    """With each learner, after the owner has set one."""
+    """Let each learner use the chat model that the owner has just set."""
     if learners := [each for each in stored_accounts(settings).values() if each.may_use_the_model]:
         users, model = await _users(api), await _active_chat_model(api)
         for learner in (each for each in learners if each.username in users):

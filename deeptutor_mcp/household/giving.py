@@ -81,7 +81,7 @@ class Giver:
         return await media_folder(opened)
 
     async def _use(self, tool: str, **arguments: object) -> Reply:
-        """Through the tool, for its checks."""
+        """Write as the learner by running the tool, so that its validation applies."""
         return dict(await self._runner.run_whole(self._learner, CATALOG.tools[tool], arguments | {"confirm": True}))
 
     async def _course(self, linked: Linked) -> str | None:

@@ -74,7 +74,7 @@ class Handler(BaseHTTPRequestHandler):
     timeout = 60
 
     def do_GET(self) -> None:
-        """By this the doctor tells us from another program on the port."""
+        """The doctor asks this, to tell our helper from another program on the port."""
         self._answer(200 if self._has_the_key() else 401, {"object": "list", "data": []})
 
     def do_POST(self) -> None:
@@ -115,7 +115,7 @@ def serve(folder: Path, descriptor: int, idle_seconds: float) -> None:
         os.read(0, 1)
         os._exit(0)
 
-    # A unit that an earlier release wrote does not allow it.
+    # A systemd unit from an earlier release forbids changing the priority.
     with suppress(PermissionError):
         os.nice(19)
     with Server(descriptor, sys.stdin.readline().strip(), folder) as server:

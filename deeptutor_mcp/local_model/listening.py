@@ -75,7 +75,7 @@ class _Listener:
     def _run_helper(self, model: LocalModel, listener: socket.socket) -> int:
         arguments = ("serve", str(model.folder), str(listener.fileno()), str(IDLE_SECONDS))
         command = [str(self._python), "-P", str(HELPER), *arguments]
-        # Leaving this closes its input, which ends it.
+        # Leaving this block closes the helper's input, and the helper then ends.
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], start_new_session=True
         ) as helper:

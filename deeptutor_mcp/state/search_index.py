@@ -173,7 +173,7 @@ def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence
 
 
 def _shard_with_room(db: sqlite3.Connection, kind: str, chars: int) -> int:
-    """It takes the room."""
+    """A shard with room for so many characters, which are then counted as used."""
     found = db.execute("SELECT id FROM shards WHERE kind = ? AND chars < ?", (kind, SHARD_CHARS)).fetchone()
     shard = found[0] if found else db.execute("INSERT INTO shards VALUES (NULL, ?, 0)", (kind,)).lastrowid
     if not found:

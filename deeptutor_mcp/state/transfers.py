@@ -27,7 +27,7 @@ CREATE TABLE IF NOT EXISTS links (
 Purpose = Literal["upload", "download"]
 
 
-class Link(NamedTuple):
+class TransferLink(NamedTuple):
     digest: str
     client: str
     scope: str
@@ -53,13 +53,13 @@ class Transfers(Database):
             )
         return secret
 
-    def link(self, purpose: Purpose, secret: str) -> Link | None:
-        # Either way, since a clock can step back.
+    def link(self, purpose: Purpose, secret: str) -> TransferLink | None:
+        # The age counts in both directions, since a clock can step back.
         query = (
             "SELECT digest, client, scope, details FROM links WHERE digest = ? AND purpose = ? AND abs(? - made_at) < ?"
         )
         for *row, details in self._read(query, _digest_of(secret), purpose, time.time(), LINK_SECONDS):
-            return Link(row[0], row[1], row[2], json.loads(details))
+            return TransferLink(row[0], row[1], row[2], json.loads(details))
         return None
 
     def end_links_of(self, client: str) -> None:

@@ -22,7 +22,7 @@ class Question(BaseModel):
     explanation: str
     # The same for a question whenever it is asked about one point.
     fingerprint: str
-    # Further keys.
+    # Further answers that are right.
     accepted: list[str] = []
     # It was taken out of its check.
     is_void: bool = False
@@ -40,7 +40,7 @@ class Check:
     # The one that wrote the questions and their keys.
     client: str
     title: str | None
-    # By name too, since the subject comes to exist only with the first answer.
+    # The subject's name is kept too, since it comes to exist only with the first answer.
     subject_id: str
     subject_name: str
     session: str | None
@@ -55,7 +55,7 @@ class Check:
 
 
 class Mastery(BaseModel):
-    """How DeepTutor has a point."""
+    """A point's mastery as DeepTutor reports it."""
 
     status: str
     mastery: float

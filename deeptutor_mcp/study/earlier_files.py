@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 Row = sqlite3.Row
 BookFor = Callable[[str], Book]
-# These found their own subjects.
+# These tools work out their own subject, so the journal's is not passed on.
 _UNPLACED = ("edit_subject", "forget_session")
 
 
@@ -52,7 +52,7 @@ def adopt_earlier_files(settings: Settings) -> list[str]:
 def _adopt(path: Path, adopt: Callable[[sqlite3.Connection, BookFor, Calendar], None], calendar: Calendar) -> None:
     with connection_to(path, "the file") as old:
         old.row_factory = Row
-        # It holds the links too, which stay.
+        # That file also holds the upload and download links, which stay.
         stays = path.name == "transfers.sqlite3"
         if stays and not _has_table(old, "receipts"):
             return

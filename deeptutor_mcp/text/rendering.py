@@ -24,7 +24,7 @@ _LINK = re.compile(
     r"(?<!!)\[(?P<words>[^][\n]{1,500})\]\((?P<url>https?://(?P<host>[^\s/()]+)(?:[^\s()]|\([^\s()]*\))*)\)"
 )
 _BULLET = re.compile(r"^ *[-*] +\S", re.MULTILINE)
-# As in "1945.", "+ 5" and "# of roots", and indentation, which Markdown would drop.
+# Line starts that Markdown would misread: "1945.", "+ 5", "# of roots" and indentation.
 _LITERAL_START = re.compile(r"^ *(?:[0-9]+[.)]|\+|[-*](?= *$)|#(?!#* [^\Wa-z]|#))|^ +(?![ ]|[-*] |```|$)", re.MULTILINE)
 # These work on escaped text. 2*3*4, COUNT(*) and __init__ are no emphasis.
 _INLINE = {
@@ -115,7 +115,7 @@ class Drawing:
 
 @cache
 def _markdown() -> "MarkdownIt":
-    """It finds only the blocks."""
+    """A parser for blocks only. Inline marks are drawn by our own, stricter rules."""
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("zero", {"breaks": True}).enable(["newline", "fence", "list", "table", "heading"])

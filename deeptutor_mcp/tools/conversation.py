@@ -23,7 +23,7 @@ _NEXT_STEPS = {
 }
 
 
-class Answer(Arguments):
+class TurnAnswer(Arguments):
     question_id: Label | None = None
     text: Annotated[Text, NotBlank]
 
@@ -36,7 +36,7 @@ async def send_message_to_deeptutor(
     session_id: Annotated[Id, about("From list_deeptutor_sessions")] | None = None,
     knowledge_base: Annotated[Id, about("From list_knowledge_bases")] | None = None,
     turn_id: Id | None = None,
-    answers: Annotated[list[Answer], Field(max_length=20)] | None = None,
+    answers: Annotated[list[TurnAnswer], Field(max_length=20)] | None = None,
     cancel: bool = False,
 ) -> JsonObject:
     """Only when the learner asks to talk to DeepTutor's own tutor: it spends the owner's model budget and can run
@@ -98,7 +98,7 @@ async def _capability_id(call: Call, wanted: str) -> str:
     raise invalid("capability", f"capability must be one of: {choices}.")
 
 
-def _as_reply(answers: list[Answer]) -> dict[str, Any]:
+def _as_reply(answers: list[TurnAnswer]) -> dict[str, Any]:
     if all(answer.question_id for answer in answers):
         return {"answers": [{"questionId": answer.question_id, "text": answer.text} for answer in answers]}
     return {"text": "\n".join(answer.text for answer in answers)}

@@ -26,7 +26,7 @@ class Health:
 
 
 async def active_embedding(api: Api) -> Selection | None:
-    """Any user may ask."""
+    """The embedding model in use. Unlike the settings, any user may read this."""
     options = await if_offered(api.get("/api/knowledge-bases/rag-pipelines/model-options", kinds="embedding"))
     active: Selection = options["embedding"]["active"] if options else {}
     usable = (each for each in options["embedding"]["options"] if each["model"]) if options else ()

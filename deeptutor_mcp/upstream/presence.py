@@ -20,7 +20,7 @@ QUIET_SECONDS = 30
 class Presence:
     def __init__(self, base_url: str) -> None:
         self._base_url = base_url
-        # Its own, so that a queue of calls does not pass for an outage.
+        # A connection of its own, so that a queue of calls does not pass for an outage.
         self._connection = Connection(base_url, PROBE_SECONDS)
         self._is_there = True
         self._answered_at = self._probed_at = -math.inf

@@ -23,9 +23,9 @@ from deeptutor_mcp.file_work.serving import THE_FILE
 from deeptutor_mcp.file_work.uploads import file_name, new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import StorageError
-from deeptutor_mcp.state.transfers import Link, Purpose, Transfers
+from deeptutor_mcp.state.transfers import Purpose, TransferLink, Transfers
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
-from deeptutor_mcp.study.material.add_file import Wanted
+from deeptutor_mcp.study.material.add_file import FileRequest
 from deeptutor_mcp.study.material.adding import add_upload, go_on_with
 from deeptutor_mcp.study.material.exporting import export_subject
 from deeptutor_mcp.study.reports.receipts import receipts
@@ -37,7 +37,7 @@ from deeptutor_mcp.web.multipart import receive_file
 from deeptutor_mcp.web.pages import page
 
 VIEWS_PER_MINUTE = 60
-# Half of these for one client.
+# Uploads under way at once. One client may have half of them.
 FILES_AT_ONCE = 4
 FILES_PER_LINK = 20
 EXPORT_SECONDS = 300
@@ -119,7 +119,7 @@ class FilePages:
             media_type="text/csv" if details["format"] == "csv" else "application/octet-stream",
         )
 
-    async def _take_form(self, request: Request, link: Link, added: list[FileReceipt]) -> None:
+    async def _take_form(self, request: Request, link: TransferLink, added: list[FileReceipt]) -> None:
         path = await asyncio.to_thread(new_folder, self._settings.state_dir) / THE_FILE
         try:
             form = await receive_file(request, path)
@@ -135,7 +135,7 @@ class FilePages:
             return
         details = link.details
         kind: Any = form.fields.get("kind") if form.fields.get("kind") in ("cards", "document") else details["kind"]
-        wanted = Wanted(details["subject_id"], details["subject"], details["title"], kind, link.digest)
+        wanted = FileRequest(details["subject_id"], details["subject"], details["title"], kind, link.digest)
         try:
             await self._runner.run_for(
                 caller, "add_material", partial(add_upload, wanted=wanted, path=path, name=form.filename)
@@ -144,7 +144,7 @@ class FilePages:
             shutil.rmtree(path.parent, ignore_errors=True)
             raise
 
-    async def _behind(self, purpose: Purpose, request: Request) -> tuple[Link, Caller]:
+    async def _behind(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
         try:
             link = await asyncio.to_thread(self._transfers.link, purpose, request.path_params["secret"])
         except StorageError:
@@ -155,7 +155,7 @@ class FilePages:
         self._views.count(caller.name)
         return link, caller
 
-    def _caller_of(self, purpose: Purpose, link: Link) -> Caller:
+    def _caller_of(self, purpose: Purpose, link: TransferLink) -> Caller:
         """The link's client, if it still has that right over that data."""
         caller = caller_named(link.client, self._directory, self._settings)
         with suppress(ToolError):

@@ -24,7 +24,7 @@ class Origins:
 
 
 class Cors(CORSMiddleware):
-    """For /mcp and `paths`. Never with credentials: no cookie opens any of them."""
+    """CORS for /mcp and `paths`. Never with credentials: no cookie opens any of them."""
 
     def __init__(self, app: ASGIApp, origins: Origins, paths: Collection[str]) -> None:
         super().__init__(

@@ -59,7 +59,7 @@ def with_point_names(reply: Row, names: list[str]) -> Row:
 
 
 def _with(reply: Row, **data: Any) -> Row:
-    """Without it the widget shows the plain text."""
+    """The result with the widget's data. Without that, a widget shows the plain text."""
     data = reply.get(FOR_THE_WIDGET, {}) | data
     return reply | ({FOR_THE_WIDGET: data} if len(compact(data)) <= MAX_CHARS else {})
 

@@ -88,7 +88,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return (client, found[1].split()) if found and client else None
 
     def was_approved(self, app_id: str) -> bool:
-        """Never of an app with a document, which can have changed its return address since."""
+        """Always False for an app with a metadata document, whose return address may have changed."""
         return not is_document_id(app_id) and self._reader.was_approved(app_id)
 
     def note_refusal(self, refresh_token: str, cause: str) -> None:
@@ -102,7 +102,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
 
     def pending(self, signed: str, *, even_if_expired: bool = False) -> Pending | None:
-        import jwt  # here, because it takes 2 MB and only a new connection needs it
+        import jwt  # imported here: it takes 2 MB, and only a new connection needs it
 
         try:
             claims = jwt.decode(signed, self.page_key, ["HS256"], {"verify_exp": not even_if_expired})

@@ -29,7 +29,7 @@ MAX_TOKENS_PER_GRANT = 2000
 
 
 _IS_STALE = "(has_used_successor AND replaced < :too_late)"
-# The stale tokens beyond the cap, or with NOT the working ones.
+# Selects the stale tokens beyond the cap. Filled in with NOT, it selects the working ones.
 _SURPLUS = (
     f"SELECT hash FROM refresh_tokens WHERE grant_id = :grant AND {{}} {_IS_STALE} "
     "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most"
@@ -37,7 +37,7 @@ _SURPLUS = (
 _RENEWAL = (
     "DELETE FROM grants WHERE id != :grant AND consent_id = (SELECT consent_id FROM grants WHERE id = :grant)",
     "UPDATE grants SET family_hash = :family, renewed = :now WHERE id = :grant",
-    # The hour starts anew only while every answer so far may have been lost.
+    # A replaced token's hour of grace starts anew only while none of its successors was used.
     "UPDATE refresh_tokens SET salt = :salt, replaced = IIF(has_used_successor, replaced, :now) WHERE hash = :spent",
     "UPDATE refresh_tokens SET has_used_successor = 1 "
     "WHERE hash = (SELECT parent_hash FROM refresh_tokens WHERE hash = :spent)",

@@ -32,7 +32,7 @@ _OCCLUSION = re.compile("image-occlusion|io-overlay")
 
 
 def sides_of(card: Card, media: MediaTaker) -> DeckCard | Reason:
-    """Or why it is no card."""
+    """The card's sides, or the reason why it cannot be a card."""
     note, template = card.note(), card.template()
     if _OCCLUSION.search(f"{template['qfmt']}{note.fields[0]}"):
         return Reason.PICTURE
@@ -155,7 +155,7 @@ def _with_sounds(markup: str, output: TemplateRenderOutput) -> str:
 
 
 def _hidden_classes_in(css: str) -> set[str]:
-    """With ids, which keep their #. Only rules with a plain selector are followed."""
+    """The classes and #ids that the style hides. Only rules with a plain selector are followed."""
     if not _HIDING.search(css):
         return set()
     rules = _RULE.findall(re.sub(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}", "", css))
@@ -164,7 +164,7 @@ def _hidden_classes_in(css: str) -> set[str]:
 
 
 def _without_lines(text: str, *known: str) -> str:
-    """Without the lines that the learner has seen already."""
+    """The text without the lines that the learner has seen on the other side."""
     seen = Counter(map(_bare, (line for each in known for line in each.split("\n"))))
 
     def unseen(lines: Iterable[str]) -> Iterable[str]:

@@ -65,7 +65,7 @@ def read_ankis_text(text: str, folder: Path, job: ReadJob, *, are_letters_guesse
 
 
 def _tables_by_note_type(text: str, settings: CsvMetadata) -> tuple[list[int], dict[str, Table]]:
-    """And the columns that hold fields, counted from 1. Each table has only those."""
+    """A table for each note type, and the numbers (from 1) of the file's columns that it has."""
     labels = list(settings.column_labels)
     if not re.search(r"(?im)^#tags column:", text):
         # Left to itself, Anki takes the last column for tags, whatever it is called.

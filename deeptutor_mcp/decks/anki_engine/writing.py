@@ -169,7 +169,7 @@ class _Writer:
             answer = question if is_cloze else "{{FrontSide}}<hr id=answer>{{Back}}"
             note_type = new_note_type(self._collection, name, fields, [(question, answer + _EXAMPLE)])
             for part in (*note_type["flds"], *note_type["tmpls"]):
-                # With ids, which are random, Anki would take each export's type for another one.
+                # Field and template ids are random, so with them Anki would take each export's type as new.
                 part["id"] = None
             self._add_type(name, note_type | {"id": type_id, "css": _STYLE + _CLOZE_STYLE * is_cloze})
         return self._types[name]

@@ -69,7 +69,7 @@ def _likeliest(table: Table) -> Layout:
 
 
 def _are_headings(headings: dict[int, Holds | None], rows: list[Row]) -> bool:
-    """Not the first card of a deck that teaches such words."""
+    """False for a first card that only happens to have words that headings use."""
     kinds = [holds for column, holds in headings.items() if rows[0].cell(column).strip()]
     if {"front", "back"} <= set(kinds):
         return True

@@ -38,7 +38,7 @@ _LONGEST = 30
 
 
 def holds_of(heading: str) -> Holds | None:
-    """Also of "Words:" and "Meaning (English)"."""
+    """What a column with this heading holds. "Words:" and "Meaning (English)" are understood too."""
     word = re.sub(r"\(.*\)$|[ _.:]", "", normal(heading[: _LONGEST + 1]))
     if not word or len(heading) > _LONGEST:
         return None

@@ -21,7 +21,7 @@ _IN_PROSE_TOO = ";,，:|"
 _SENTENCE = re.compile(r"(, |，)[^,，]*[.!?。！？]$")
 _COMMENT = re.compile(r"(?m)^(?:# |//)[^\t\n]*\n")
 _ANKIS_HTML = re.compile(r"&nbsp;|<br ?/?>|</(?:div|b|i|u|span|font)>|<img [^>]*src=|\[sound:")
-# As in a deck that teaches HTML.
+# In a deck that teaches HTML, the tags are the text.
 _ONLY_TAGS = re.compile(r"(?:</?(?!img)[a-z0-9]+ ?/?>)+|&[a-z]+;")
 
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.study.check_model import Check, Question
-from deeptutor_mcp.study.checks.answering import Taken, required_check, take_answers
+from deeptutor_mcp.study.checks.answering import TakenAnswers, required_check, take_answers
 from deeptutor_mcp.study.checks.questions import prepared
 from deeptutor_mcp.study.checks.replies import answers_view, question_view
 from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_among, linked_to
@@ -24,7 +24,7 @@ from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject, with_
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new, remembered_subject
 from deeptutor_mcp.study.sync.grader import Grading
 
-# For word on whether DeepTutor will grade. The worker goes on starting after that.
+# How long to wait for word on whether DeepTutor will grade. The worker goes on starting.
 LOOK_SECONDS = 8
 
 
@@ -68,7 +68,7 @@ async def begin_check(opened: StudyCall, sent: Sequence[NewQuestion], title: str
 
 async def answer(opened: StudyCall, check_id: str, sent: Sequence[NewAnswer]) -> Reply:
     """The answers go to their check's subject, whichever chat sends them."""
-    taken = Taken()
+    taken = TakenAnswers()
 
     def take(book: Book) -> Reply:
         check = required_check(book, check_id)
@@ -90,7 +90,7 @@ async def answer(opened: StudyCall, check_id: str, sent: Sequence[NewAnswer]) ->
 
 
 def _subject_of(book: Book, latest: Subject, path: MasteryPath, linked: Linked) -> Subject:
-    """With no subject named, one that is linked to the path. A new one with the path's name is."""
+    """With no subject named, one that is linked to the path, or a new one with the path's name."""
     for subject in (latest, *active_subjects(book)):
         if path.id in linked_among(LinkClues.of(book, subject), linked.courses, linked.path_names).path_ids:
             return subject
@@ -108,7 +108,7 @@ def _on_repeats(book: Book, questions: Sequence[Question]) -> str | None:
 
 
 async def _on_grading(opened: StudyCall, questions: Sequence[Question]) -> list[str]:
-    """Said now, while the questions can still be changed."""
+    """Warnings of what DeepTutor will not grade, given while the questions can still be changed."""
     call = opened.call
     grading, warnings = Grading(call.runtime, call.api), []
     with suppress(TimeoutError):

@@ -58,7 +58,7 @@ def _choose(opened: StudyCall, report: Report, book: Book) -> Choice:
 
 
 def _sessions_it_may_continue(opened: StudyCall, report: Report, book: Book) -> set[str]:
-    """Those among them whose transcript the ledger has not seen."""
+    """The sessions that this finish may continue, and whose transcript the ledger has not seen."""
     if not report.transcript:
         return set()
     sittings = sittings_of_session(book, _repeated(opened, report, book) or opened.session_id)

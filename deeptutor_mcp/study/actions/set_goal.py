@@ -67,7 +67,7 @@ async def _confirmed_ids(opened: StudyCall, changes: dict[str, Any]) -> dict[str
         linked = linked_among(clues, linked.courses, linked.path_names)
         paths = list(filter(None, await together(*(path_if_any(api, each) for each in linked.path_ids))))
         paths += filter(None, [syllabus_path(linked.course, paths)])
-        # With no path yet, they wait for one.
+        # Topic weights that come before the subject has a path are kept until it has one.
         for topic in (topic for topic in weights if paths and not points_named(topic, paths)):
             modules = [module for each in paths for module in each.modules]
             names = [

@@ -37,7 +37,7 @@ class BulkChange:
 
 
 def items_with_ids(study: Study, ids: Sequence[str]) -> list[Item]:
-    """All or none. With deleted ones."""
+    """The items with these ids, deleted ones included. One unknown id fails the whole call."""
     found = {name: item_by_public_id(study.book, split_name(name)[1].strip()) for name in ids}
     if unknown := [
         name for name, item in found.items() if item is None or item.kind == "question" or _is_gone(study, item)
@@ -50,7 +50,7 @@ def items_with_ids(study: Study, ids: Sequence[str]) -> list[Item]:
 
 
 def items_with_tag(study: Study, tag: str) -> list[Item]:
-    """With deleted ones."""
+    """The items with this tag, deleted ones included."""
     condition = "subject_id = :subject AND instr(tag_keys, :tag)"
     found = ITEMS.where(study.book, condition, "ORDER BY id", subject=study.subject.id, tag=tag_key(tag))
     return [item for item in found if not _is_gone(study, item)]

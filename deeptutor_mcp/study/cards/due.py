@@ -26,7 +26,7 @@ class Due:
 
     # Focus cards, with any of today's new cards that go before an older one among them.
     first: list[Item]
-    # These two may be in `first` too.
+    # An item of the next two lists may be in `first` too.
     reviews: list[Item]
     new: list[Item]
     mistakes: list[Item]
@@ -116,7 +116,7 @@ def own_questions_due(book: Book, now: float, most: int) -> Sequence[Item]:
 
 
 def _ration_left(study: Study) -> int | None:
-    """None with no limit."""
+    """How many more new cards may be begun today. None if there is no limit."""
     ration = study.goal.new_cards_per_day
     return None if ration is None else max(0, ration - begun_on(study.book, study.subject.id, study.today))
 

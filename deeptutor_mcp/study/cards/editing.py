@@ -49,7 +49,7 @@ def delete_card(study: Study, name: str, *, is_subject_named: bool) -> dict[str,
 
 
 def card_to_restore(study: Study, name: str) -> list[Item]:
-    """A repeat finds it back in its place."""
+    """The deleted card. A repeated call finds that card already restored."""
     item = _deleted_as(study, name) or lookup.find_exactly(study, name, is_subject_named=False)
     if item is None or (item.deleted_at or study.now) < study.now - DELETED_SECONDS_KEPT:
         advice = "list_cards with the status deleted shows what can be brought back."

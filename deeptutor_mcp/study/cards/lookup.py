@@ -116,7 +116,7 @@ def could_mean(name: str, candidates: list[Item]) -> ToolError:
 
 
 def _named(card: Item) -> str:
-    """With its back, since two cards can have one front."""
+    """The card's id and both sides, for an error message. Two cards can have one front."""
     return f"{shown(in_words(card.front))} (id:{card.public_id}) = {shown(in_words(card.back)[:40])}"
 
 
@@ -135,7 +135,7 @@ def _find_as_spoken(study: Study, name: str) -> Item:
 
 
 def _with_front(study: Study, front: str) -> Item | None:
-    """Many blanks can look the same."""
+    """The card with this front. Several cloze cards can have the same one."""
     same = [each for each in live_cards_like(study, front) if is_same_text(in_words(each.front), front)]
     if len(same) > 1:
         raise could_mean(front, same)

@@ -54,7 +54,7 @@ def review_receipt(study: Study, item: Item, *, counted: bool) -> dict[str, Any]
 
 def _append(study: Study, item: Item, review: Review, *, counts: bool = True, is_correction: bool = False) -> None:
     if counts and item.kind == "question":
-        # Ours stands in until DeepTutor has said when it wants the question again.
+        # Our due date stands in until DeepTutor has said when it wants the question again.
         item.given_due_at = None
     if review.result == "missed":
         item.is_marked_resolved = False

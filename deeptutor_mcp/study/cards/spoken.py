@@ -14,7 +14,7 @@ from deeptutor_mcp.text.media_marks import without_media
 MOST_NEAREST = 5
 # Scores of likeness, out of 100.
 NEAR, TWIN_FRONT, TWIN_BACK = 75, 90, 70
-# Of a side, for likeness.
+# Only so much of a side is compared for likeness.
 COMPARED_CHARS = 300
 
 # Between words. What is not here belongs to one: a vowel sign, or the pluses of C++.
@@ -63,7 +63,7 @@ class SpokenIndex:
         )
 
     def nearest(self, said: str) -> list[Item]:
-        """By either side, since a learner may say the meaning."""
+        """The cards most like the words, by either side, since a learner may say the meaning."""
         # Loaded on first use, to keep it out of an idle service's memory.
         from rapidfuzz import fuzz, process
 

@@ -25,7 +25,7 @@ def trend_of(study: Study) -> dict[str, Any] | None:
 
 
 def missed_again_and_again(study: Study, most: int) -> list[Item]:
-    """Unless it has since been known on two days."""
+    """The cards with the most misses, except those that have since been known on two days."""
     condition = f"lapses >= {MISSED_TOO_OFTEN} AND NOT (is_suspended OR needs_media) AND +status != 'secure'"
     cards = Pile(study.book, study.subject.id, "card").where(condition, "ORDER BY lapses DESC LIMIT 50")
     return [card for card in cards if card.schedule.free_days < 2][:most]

@@ -18,7 +18,7 @@ from deeptutor_mcp.text.spacing import trimmed
 
 
 @dataclass
-class Taken:
+class TakenAnswers:
     """What became of the answers of one call."""
 
     # The ids of the questions that it answered, and of those among them that had an answer before.
@@ -37,7 +37,7 @@ def required_check(book: Book, check_id: str) -> Check:
     raise ToolError(Code.NOT_FOUND, f"There is no check {shown(check_id)}. {advice}", "check_id")
 
 
-def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: Taken) -> None:
+def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: TakenAnswers) -> None:
     """The first answer and the first verdict stand. One that is unclear costs only itself."""
     questions = {each.id: each for each in check.questions}
     answers = {each.question_id: each for each in answers_to(study.book, check)}

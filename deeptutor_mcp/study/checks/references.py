@@ -23,11 +23,11 @@ _NONE_OF_THE_ABOVE = re.compile(r"none of (the above|these)\W*", re.IGNORECASE)
 
 
 def refer_to_each_other(options: Sequence[str], explanation: str) -> bool:
-    """When in doubt they do: an order that was kept harms nothing."""
+    """Whether options refer to one another. In doubt, yes: keeping their order harms nothing."""
     patterns = (_BY_POSITION, _BY_LABELS, _ONE_LABEL)
     return bool(_ONE_LABEL.search(explanation)) or any(pattern.search(text) for text in options for pattern in patterns)
 
 
 def ends_in_none_of_the_above(options: Sequence[str]) -> bool:
-    """That holds whatever the order of the others."""
+    """Such a last option keeps its meaning whatever the order of the others."""
     return _NONE_OF_THE_ABOVE.fullmatch(options[-1]) is not None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from deeptutor_mcp.study.check_model import Answer, Check, Question
-from deeptutor_mcp.study.checks.answering import Taken
+from deeptutor_mcp.study.checks.answering import TakenAnswers
 from deeptutor_mcp.study.ledger.checks import answers_to
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import item_by_public_id
@@ -27,7 +27,7 @@ def question_view(question: Question) -> dict[str, Any]:
     return {"id": question.id, "question": question.text, "options": question.options or None}
 
 
-def answers_view(book: Book, check: Check, taken: Taken) -> dict[str, Any]:
+def answers_view(book: Book, check: Check, taken: TakenAnswers) -> dict[str, Any]:
     """If the call answered nothing, all is shown, so that another chat can carry on."""
     answers = answers_to(book, check)
     shown = [each for each in answers if not (taken.asked or taken.voided) or each.question_id in taken.asked]

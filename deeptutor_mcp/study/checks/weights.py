@@ -22,7 +22,7 @@ def points_named(topic: str, paths: Sequence[MasteryPath]) -> list[PointKey]:
 
 
 def shares_of(paths: Sequence[MasteryPath], topic_weights: Mapping[str, float] | None) -> dict[PointKey, float]:
-    """They add up to 1. The weights are percentages, and the points that they leave out share what is left."""
+    """Each point's share, adding up to 1. Points that the weights leave out share what is left."""
     keys = [(path.id, point.id) for path in paths for point in path.points]
     topics = [
         (points, weight) for topic, weight in (topic_weights or {}).items() if (points := points_named(topic, paths))

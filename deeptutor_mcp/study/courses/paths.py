@@ -53,7 +53,7 @@ class MasteryPath:
     modules: list[PathModule]
     # What DeepTutor would do next: action, knowledge_point_id and knowledge_point_name.
     next_step: dict[str, str | None]
-    # It is no path of DeepTutor's, and stands for a course's units.
+    # Set for a path that we make up from a course's units, and that DeepTutor does not have.
     is_syllabus: bool = False
 
     @property

@@ -68,7 +68,7 @@ async def whole_text(api: Api, material_id: str) -> str:
 
 
 def folder_of_copy(material_id: str) -> str:
-    """In a base. Two documents may have one name."""
+    """The folder of a reading's copy in a knowledge base. Two documents may have one name."""
     return f"{material_id[:8]}/"
 
 

@@ -60,7 +60,7 @@ class Pile:
         return {status: self.count("status = :status AND NOT is_suspended", status=status.value) for status in Status}
 
     def evenly_spread(self, condition: str, step: int) -> list[Item]:
-        """Every so manyth, by due date."""
+        """A sample of the items, at even steps in the order of their due dates."""
         ids = self.book.column(
             f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY due_at", **self._values
         )

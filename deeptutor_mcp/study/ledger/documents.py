@@ -6,7 +6,7 @@ from typing import Literal
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.table import Table
 
-# Of search by meaning. In all but the last two, a document is found by its words.
+# A document's state in search by meaning. In all but the last two, its words are found.
 IndexState = Literal["ready", "indexing", "retrying", "failed", "no_model", "no_text", "being_read"]
 UNSETTLED: tuple[IndexState, ...] = ("indexing", "retrying", "being_read")
 
@@ -17,7 +17,7 @@ class Document:
     material_id: str
     title: str
     state: IndexState
-    # Of the file as it came. What DeepTutor was sent may differ, with its title.
+    # A hash of the file as it came. What DeepTutor was sent may have another title or encoding.
     content: str = ""
 
 

@@ -81,7 +81,7 @@ def delete_item(book: Book, item: Item, now: float, lane: Lane = Lane.PROMPT) ->
 
 
 def purge_deleted_items(book: Book, now: float) -> None:
-    """Those that can no longer be brought back, and the notes that have lost their last card."""
+    """Erase the items that can no longer be brought back, and notes that have lost their last card."""
     ITEMS.delete(book, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT)
     erase_unused_notes(book)
 

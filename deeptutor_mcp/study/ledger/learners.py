@@ -73,7 +73,7 @@ def ensure_learner(db: sqlite3.Connection, scope: str) -> Learner:
 
 
 def learner_of(book: Book) -> Learner:
-    """With no ledger yet, one who has nothing."""
+    """The learner's row. With no ledger yet, an empty one."""
     return next(iter(all_learners(book.db, "id = ?", book.learner)), None) or Learner("")
 
 

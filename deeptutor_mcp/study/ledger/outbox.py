@@ -137,7 +137,7 @@ def withdraw_untried(book: Book, target: str) -> bool:
 
 
 def note_failure(book: Book, operation: Operation) -> None:
-    """Not by saving it, which would bring back one that the owner has just discarded."""
+    """Update the row in place. Saving it whole would bring back one that the owner just discarded."""
     book.run(
         "UPDATE outbox SET attempts = :attempts, tried_at = :tried_at, has_failed = :has_failed, reason = :reason "
         "WHERE id = :id",

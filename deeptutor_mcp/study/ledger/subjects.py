@@ -22,7 +22,7 @@ def active_subjects(book: Book) -> list[Subject]:
 
 
 def subject_by_id(book: Book, subject_id: str | None) -> Subject | None:
-    """Or the one that it was merged into."""
+    """The subject with this id, or the one that it was merged into."""
     subject = SUBJECTS.first(book, "id = :id", id=subject_id)
     return subject_by_id(book, subject.merged_into) if subject and subject.merged_into else subject
 

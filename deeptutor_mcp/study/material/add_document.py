@@ -84,7 +84,7 @@ async def _new_reading(opened: StudyCall, path: Path, title: str, suffix: str) -
 async def _follow(
     opened: StudyCall, subject: Subject, row: readings.Row, course: Course | None, content: str, seconds: float
 ) -> FileReceipt:
-    """The indexer takes it from here."""
+    """Hand the document to the indexer, wait a little for it, and return the receipt."""
     material_id, title = row["material_id"], row.get("title") or row.get("filename") or ""
 
     def note(book: Book) -> None:

@@ -26,8 +26,8 @@ SAME_IMPORT_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Wanted:
-    # By name too, since the subject may not exist yet.
+class FileRequest:
+    # The subject's name is kept too, since the subject may not exist yet.
     subject_id: str
     subject_name: str
     title: str | None = None
@@ -42,7 +42,7 @@ class Wanted:
         )
 
 
-async def add_file(opened: StudyCall, wanted: Wanted, about: FileReceipt, path: Path, name: str) -> FileReceipt:
+async def add_file(opened: StudyCall, wanted: FileRequest, about: FileReceipt, path: Path, name: str) -> FileReceipt:
     """`about` begins its receipt. A deck that is sent twice gets its first receipt, with that one's id."""
     suffix, content = suffix_of(name), await asyncio.to_thread(_hash_of, path)
     if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
@@ -68,7 +68,7 @@ def _hash_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _same_import(book: Book, wanted: Wanted, about: FileReceipt) -> FileReceipt | None:
+def _same_import(book: Book, wanted: FileRequest, about: FileReceipt) -> FileReceipt | None:
     for each in latest_receipts(book, link=wanted.link):
         is_recent = wanted.link or abs(about["at"] - each["at"]) < SAME_IMPORT_SECONDS
         if each.get("content") == about["content"] and each["status"] in ("done", "needs_choice") and is_recent:
@@ -77,7 +77,7 @@ def _same_import(book: Book, wanted: Wanted, about: FileReceipt) -> FileReceipt 
 
 
 async def _keep_for_a_choice(
-    opened: StudyCall, wanted: Wanted, about: FileReceipt, outcome: Outcome, folder: Path
+    opened: StudyCall, wanted: FileRequest, about: FileReceipt, outcome: Outcome, folder: Path
 ) -> FileReceipt:
     assert outcome.preview
     call = opened.call
@@ -94,7 +94,9 @@ async def _keep_for_a_choice(
     return receipt
 
 
-async def _add_deck(opened: StudyCall, wanted: Wanted, about: FileReceipt, deck: Deck, folder: Path) -> FileReceipt:
+async def _add_deck(
+    opened: StudyCall, wanted: FileRequest, about: FileReceipt, deck: Deck, folder: Path
+) -> FileReceipt:
     """Its receipt is committed with its cards."""
 
     def store(book: Book) -> FileReceipt:

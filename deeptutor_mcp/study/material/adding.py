@@ -25,7 +25,7 @@ from deeptutor_mcp.study.ids import new_import_id
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, remove_receipt, save_receipt
 from deeptutor_mcp.study.material.add_document import add_web_page
-from deeptutor_mcp.study.material.add_file import Wanted, add_file
+from deeptutor_mcp.study.material.add_file import FileRequest, add_file
 from deeptutor_mcp.study.reports.receipts import failed_for, receipts, with_index_state
 from deeptutor_mcp.study.study_call import StudyCall
 
@@ -39,13 +39,13 @@ TITLE_CHARS = 60
 Work = Callable[[FileReceipt], Awaitable[FileReceipt]]
 
 
-async def add_upload(call: Call, wanted: Wanted, path: Path, name: str) -> None:
+async def add_upload(call: Call, wanted: FileRequest, path: Path, name: str) -> None:
     """Removes the file's folder when it is done. The receipt is kept for the link."""
     opened = await StudyCall.open(call)
     await _run(opened, path, wanted, _new_receipt(wanted, name), partial(_add_and_remove, opened, wanted, path, name))
 
 
-async def add_address(opened: StudyCall, wanted: Wanted, url: str, name: str | None, field: str) -> FileReceipt:
+async def add_address(opened: StudyCall, wanted: FileRequest, url: str, name: str | None, field: str) -> FileReceipt:
     call = opened.call
 
     async def work(about: FileReceipt) -> FileReceipt:
@@ -61,7 +61,7 @@ async def add_address(opened: StudyCall, wanted: Wanted, url: str, name: str | N
     return await _run(opened, (call.scope, url, wanted), wanted, _new_receipt(wanted, wanted.title or name or ""), work)
 
 
-async def add_text(opened: StudyCall, wanted: Wanted, text: str) -> FileReceipt:
+async def add_text(opened: StudyCall, wanted: FileRequest, text: str) -> FileReceipt:
     """What the learner has pasted or dictated. With no title, its first words are one."""
     title = wanted.title or text.strip().partition("\n")[0].strip("# ")[:TITLE_CHARS] or "Notes"
     wanted, name = (
@@ -87,7 +87,7 @@ async def go_on_with(opened: StudyCall, import_id: str, sides: Sides | None, *, 
     if sides and not sides.fit(len(waiting["preview"]["rows"][0])):
         raise invalid("columns", f"Nothing was added. {Reason.WRONG_COLUMNS.said_in('en')}")
     call = opened.call
-    wanted = replace(Wanted(**waiting["wanted"]), sides=sides, kind="document" if as_document else "cards")
+    wanted = replace(FileRequest(**waiting["wanted"]), sides=sides, kind="document" if as_document else "cards")
     path = waiting_folder(call.runtime.settings.state_dir, call.scope, import_id) / THE_FILE
 
     async def work(about: FileReceipt) -> FileReceipt:
@@ -99,18 +99,20 @@ async def go_on_with(opened: StudyCall, import_id: str, sides: Sides | None, *, 
     return await _run(opened, path, wanted, _new_receipt(wanted, waiting["name"]) | {"id": import_id}, work)
 
 
-def _new_receipt(wanted: Wanted, name: str) -> FileReceipt:
+def _new_receipt(wanted: FileRequest, name: str) -> FileReceipt:
     return {"id": new_import_id(), "at": time.time(), "subject": wanted.subject_name, "name": name[:200]}
 
 
-async def _add_and_remove(opened: StudyCall, wanted: Wanted, path: Path, name: str, about: FileReceipt) -> FileReceipt:
+async def _add_and_remove(
+    opened: StudyCall, wanted: FileRequest, path: Path, name: str, about: FileReceipt
+) -> FileReceipt:
     try:
         return await add_file(opened, wanted, about, path, name)
     finally:
         await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
 
-async def _run(opened: StudyCall, key: Hashable, wanted: Wanted, about: FileReceipt, work: Work) -> FileReceipt:
+async def _run(opened: StudyCall, key: Hashable, wanted: FileRequest, about: FileReceipt, work: Work) -> FileReceipt:
     """The receipt, once the work is done or has had its time. The same key, meanwhile, is the same work."""
     call, working = opened.call, about | {"kind": "file", "status": "working"}
 

@@ -5,7 +5,7 @@ from deeptutor_mcp.study.model import Item
 
 
 def as_deck_card(item: Item) -> DeckCard:
-    """Its words alone."""
+    """The item's words, without its progress or its place in Anki."""
     front = "\n".join([item.front, *(f"{label}. {text}" for label, text in item.options.items())])
     if item.kind != "mistake":
         return DeckCard(front, item.back, item.note, item.tags, item.is_suspended)

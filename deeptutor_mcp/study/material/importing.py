@@ -87,7 +87,7 @@ class _Import:
         elif card.cloze:
             item.note_id = digest(self._study.session, card.cloze)
         if card.progress:
-            # Its reviews need its id.
+            # The item is stored first, because its reviews need its id.
             ITEMS.save(self._book, item)
             self._counts["reviews"] += take_progress(self._study, item, card.progress, is_first=True) or 0
         save_item(self._book, item, Lane.BULK)

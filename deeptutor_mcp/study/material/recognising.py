@@ -39,7 +39,7 @@ class KnownCards:
                     self._earlier_by_side[_words_in(side)].append(item)
 
     def match(self, cards: list[DeckCard]) -> list[Item | None]:
-        """For each card. The surer ways go first, and each item is given once."""
+        """The stored item for each card, if any. Surer matches go first, and no item is matched twice."""
         found: list[Item | None] = [None] * len(cards)
         taken: set[int] = set()
         for find in (self._with_its_guid, self._with_its_sides, self._as_it_was_once_read):

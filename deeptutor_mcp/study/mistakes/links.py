@@ -7,7 +7,7 @@ from deeptutor_mcp.study.model import Item
 
 
 def link_later(study: Study, mistake: Item, sent: NewMistake) -> None:
-    """While DeepTutor is away. The mistake itself is saved, whatever becomes of its link."""
+    """Queue the mistake's link to a point while DeepTutor is away. The mistake is saved either way."""
     if (sent.path_id or sent.knowledge_point_id) and not mistake.point_id:
         names = {"path": sent.path_id, "point": sent.knowledge_point_id}
         enqueue(study.book, "find_points", f"points of item {mistake.id}", Lane.PROMPT, item=mistake.id, **names)

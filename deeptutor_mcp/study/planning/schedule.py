@@ -148,7 +148,7 @@ class _Layout:
             most -= count
 
     def _take_new_cards(self, day: date) -> None:
-        """Only once the reviews are done."""
+        """New cards get time only once the day's reviews fit."""
         load = self._frame.cards
         ration = load.new_today if day == self._frame.dates[0] else load.new_a_day
         count = 0 if self._cards.total() else min(ration - self._taken["learn_card"], self._new_cards, self._left)

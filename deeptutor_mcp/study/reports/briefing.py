@@ -122,7 +122,7 @@ def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str]
         "open_misconceptions": _open_misconceptions(study),
         "due": due_counts(study) | {"deeptutor_questions": own_questions(book).count_due(study.now)},
         "plan": plan | {"benchmark_day": is_benchmark_day(study)},
-        **_in_line_with(today["agenda"], in_deeptutor, topic),
+        **_with_the_agendas_point(today["agenda"], in_deeptutor, topic),
     }
     optional = {
         "due_in_other_subjects": _due_elsewhere(study, others),
@@ -197,7 +197,7 @@ def _plan(study: Study) -> tuple[dict[str, Any], bool, int]:
     return views, has_backlog, len(resting)
 
 
-def _in_line_with(agenda: list[Reply], in_deeptutor: Reply, topic: TopicData) -> Reply:
+def _with_the_agendas_point(agenda: list[Reply], in_deeptutor: Reply, topic: TopicData) -> Reply:
     """DeepTutor's next point knows nothing of the deadline, nor of what went well, so the agenda's comes first."""
     lesson = next((step for step in agenda if step["action"] in ("learn", "repair")), None)
     point = next((each for each in topic.topic_points if lesson and each.stored.name == lesson["point"]), None)

@@ -32,7 +32,7 @@ class Category:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OurCategory:
     """A category of ours, whether or not it exists."""
 
     purpose: str
@@ -43,23 +43,23 @@ def deck_purpose(subject_id: str, role: str) -> str:
     return f"deck {subject_id} {role}"
 
 
-def deck_category(subject: Subject, role: str) -> Wanted:
-    return Wanted(deck_purpose(subject.id, role), f"{subject.name[:80]}: {role}")
+def deck_category(subject: Subject, role: str) -> OurCategory:
+    return OurCategory(deck_purpose(subject.id, role), f"{subject.name[:80]}: {role}")
 
 
-def label_category(label: str) -> Wanted:
-    return Wanted(f"label {digest(loose(label))}", label)
+def label_category(label: str) -> OurCategory:
+    return OurCategory(f"label {digest(loose(label))}", label)
 
 
-def categories_for(item: Item, subject: Subject) -> list[Wanted]:
-    """Apart from the focus."""
+def categories_for(item: Item, subject: Subject) -> list[OurCategory]:
+    """The categories that an item belongs in, apart from the focus."""
     if item.kind == "card":
         return [deck_category(subject, role) for role in ROLES[: 2 if item.schedule.reviews else 1]]
     return [label_category(item.misconception)] if item.misconception else []
 
 
 def note_deck_categories(book: Book, subject: Subject, ids_by_role: Mapping[str, int]) -> None:
-    """Those that another installation made."""
+    """Note the ids of the subject's categories that another installation made."""
     for role, category_id in ids_by_role.items():
         _note_if_unknown(book, deck_category(subject, role), category_id)
 
@@ -84,7 +84,7 @@ async def file_under(api: Api, category_id: int, entry_ids: Sequence[int], *, li
     return changed
 
 
-async def file_entries(mirror: Mirror, wanted: Wanted, entry_ids: Sequence[int]) -> None:
+async def file_entries(mirror: Mirror, wanted: OurCategory, entry_ids: Sequence[int]) -> None:
     """The noted id nearly always holds, which spares listing the categories."""
     noted = await mirror.read(lambda book: category_for(book, wanted.purpose))
     if not (noted and await file_under(mirror.api, noted.category_id, entry_ids)):
@@ -92,7 +92,7 @@ async def file_entries(mirror: Mirror, wanted: Wanted, entry_ids: Sequence[int])
         await file_under(mirror.api, category.id, entry_ids)
 
 
-async def ensure_category(mirror: Mirror, wanted: Wanted, listed: Sequence[Category]) -> Category:
+async def ensure_category(mirror: Mirror, wanted: OurCategory, listed: Sequence[Category]) -> Category:
     """By its noted id, whatever the learner has named it, or else by its name, or else a new one."""
     noted = await mirror.read(lambda book: category_for(book, wanted.purpose))
     if found := next((each for each in listed if noted and each.id == noted.category_id), None):
@@ -127,6 +127,6 @@ async def delete_empty_categories(mirror: Mirror, purpose_prefix: str) -> None:
         await mirror.write(partial(CATEGORY_COPIES.delete, condition="purpose = :purpose", purpose=copy.purpose))
 
 
-def _note_if_unknown(book: Book, wanted: Wanted, category_id: int) -> None:
+def _note_if_unknown(book: Book, wanted: OurCategory, category_id: int) -> None:
     if category_for(book, wanted.purpose) is None:
         CATEGORY_COPIES.save(book, CategoryCopy(wanted.purpose, category_id, wanted.name))

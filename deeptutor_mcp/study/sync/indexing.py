@@ -241,7 +241,7 @@ class _Step:
             await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
     def _may_try(self) -> bool:
-        """If so, the try is counted."""
+        """Whether the next try is due. If it is, it is counted as made."""
         base, now = self._base, time.time()
         if base.tries >= len(PAUSES_SECONDS) or abs(now - base.tried_at) < PAUSES_SECONDS[base.tries]:
             return False

@@ -98,7 +98,7 @@ class Link:
             await self.wait_until(is_graded, min(seconds, GRADING_SECONDS), is_patient=True)
 
     async def wait_until(self, is_done: Callable[[Book], bool], seconds: float, *, is_patient: bool = False) -> None:
-        """Or until nothing more can be delivered. Unless `is_patient`, it gives up on a delivery that stalls."""
+        """Wait for the condition, or until nothing more can go. Unless `is_patient`, a stall ends it."""
         couriers = (self._quick, self._slow) if is_patient else (self._quick,)
         for courier in couriers:
             courier.wake()

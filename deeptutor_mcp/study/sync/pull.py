@@ -93,7 +93,7 @@ def _target_of(runtime: Runtime) -> str:
 
 
 async def _has_our_copy(mirror: Mirror) -> bool:
-    """True as well if none was ever made."""
+    """Whether DeepTutor has any of our copy. True as well if no copy was ever made."""
 
     def some_copies(book: Book) -> tuple[set[str], dict[int, str]]:
         copies = ENTRY_COPIES.where(book, "true", "ORDER BY item_id DESC LIMIT 5")

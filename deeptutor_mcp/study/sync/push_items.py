@@ -17,7 +17,7 @@ from deeptutor_mcp.study.ledger.outbox import Operation
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Item, Review, Subject
 from deeptutor_mcp.study.sync import categories
-from deeptutor_mcp.study.sync.categories import Wanted
+from deeptutor_mcp.study.sync.categories import OurCategory
 from deeptutor_mcp.study.sync.earlier_entries import without_marker
 from deeptutor_mcp.study.sync.entry_format import ORIGIN, RATINGS, Row, entry_for, key_of_row, practice_of
 from deeptutor_mcp.study.sync.mirror import Mirror
@@ -43,7 +43,7 @@ class ItemWriter:
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror, self._api = mirror, mirror.api
-        self._to_file: dict[Wanted, list[int]] = defaultdict(list)
+        self._to_file: dict[OurCategory, list[int]] = defaultdict(list)
         self._conversations: dict[tuple[str, str], str] = {}
         self._written: list[tuple[int, Row]] = []
         self._has_emptied_a_label = False
@@ -234,7 +234,7 @@ def _stored(book: Book, item_id: int) -> _Stored | None:
 
 
 async def _row_with_key(api: Api, key: str) -> Row | None:
-    """Without its categories and reviews."""
+    """The entry with this key, as a row without its categories and reviews."""
     row: Row | None = await api.get(
         "/api/question-notebook/entries/lookup/by-question", **ORIGIN, question_id=key, missing_ok=True
     )

@@ -76,7 +76,7 @@ async def erase_record(mirror: Mirror, operation: Operation) -> None:
         if notebook.id == details["notebook"]:
             remote_ids = [details["remote_id"]]
         elif details["notebook"] is None and notebook.subject_id == details["subject"]:
-            # It may have been on its way.
+            # An earlier attempt may have delivered it.
             copies = map(record_in, await our_rows(mirror.api, notebook.id))
             remote_ids = [copy.remote_id for copy in copies if copy and copy.key == details["key"]]
         else:

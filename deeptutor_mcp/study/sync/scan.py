@@ -107,7 +107,7 @@ async def _settle_missing(mirror: Mirror, missing: dict[int, str], *, is_any_lef
 
 
 def _take_deletion_of(book: Book, entry_id: int, key: str) -> None:
-    """Unless it was sent again meanwhile, and has another id."""
+    """Delete the item here too, unless it was sent again meanwhile and has another id."""
     item = ITEMS.first(book, "key = :key", key=key)
     if item and ENTRY_COPIES.first(book, "item_id = :item AND entry_id = :id", item=item.id, id=entry_id):
         take_deletion(book, item)

@@ -63,7 +63,7 @@ class Sync:
             return [(learner, learner.id in busy) for learner in learners]
 
     async def _look_after_documents(self) -> None:
-        """Those that are on their way, and now and then all, since the model or a base may have changed."""
+        """Wake the indexer for unsettled documents, and now and then for all: a model may have changed."""
 
         def learners() -> list[Learner]:
             with Ledger(self._runtime.settings.state_dir).reading() as db:

@@ -20,7 +20,7 @@ from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
 from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
-from deeptutor_mcp.study.material.add_file import Wanted
+from deeptutor_mcp.study.material.add_file import FileRequest
 from deeptutor_mcp.study.material.adding import add_address, add_text, go_on_with
 from deeptutor_mcp.study.material.exporting import Format, nothing_to_export
 from deeptutor_mcp.study.model import Subject as StoredSubject
@@ -100,7 +100,7 @@ async def add_material(
     opened = await StudyCall.open(call, subject, session_id)
     choice = await opened.choice()
     chosen, guesses = choice.subject, [choice.doubt, choice.assumption]
-    wanted = Wanted(chosen.id, chosen.name, title, kind)
+    wanted = FileRequest(chosen.id, chosen.name, title, kind)
     if text:
         return with_notices(_view(await add_text(opened, wanted, text)), *guesses)
     if not (address := url or (file and file.download_url)):
