@@ -12,6 +12,8 @@ from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.decoding import decoded
 
 _CUE = re.compile(r"(?m)^(?P<minute>(?:\d+:)?\d+):\d+[.,]\d+ +--> .*\n(?P<words>(?:.+\n?)*)")
+# Pasted ones have no suffix to go by.
+_START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|1\s+[\d:]+,\d+ --> )")
 
 
 def rewrite_as_utf_8(path: Path, suffix: str) -> str:
@@ -19,7 +21,7 @@ def rewrite_as_utf_8(path: Path, suffix: str) -> str:
     if (content := decoded(path.read_bytes())) is None:
         raise UnusableFileError(Reason.UNUSABLE_KIND)
     text = content.text.removeprefix("\ufeff")
-    if suffix in (".srt", ".vtt"):
+    if suffix in (".srt", ".vtt") or _START_OF_SUBTITLES.match(text):
         text, suffix = _spoken_in(re.sub("\r\n?", "\n", text)), ".txt"
     elif suffix in (".html", ".htm", ".xhtml") or (suffix == ".txt" and re.match(r"(?i)\s*<(!doctype )?html\b", text)):
         text, suffix = _as_markdown(text), ".md"

@@ -79,12 +79,18 @@ def _is_in(reading: Hit, hit: Hit) -> bool:
 
 def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
     start = start_of(hit.item.start)
-    return {
+    listing: dict[str, Any] = {
         "id": id_of(hit.kind, hit.item) + (f"@{start}" if start else ""),
         "title": title_of(hit.item),
         "url": url_of(call, hit.item),
         "text": hit.item.text,
-    } | ({"page": int(page)} if (page := str(hit.item.metadata.get("page"))).isdecimal() else {})
+    }
+    if (page := str(hit.item.metadata.get("page"))).isdecimal():
+        listing["page"] = int(page)
+    # Retrieval returns its nearest passages even for what the material never mentions.
+    if not hit.share:
+        listing["match"] = "by meaning only, so it may be unrelated"
+    return listing
 
 
 def start_of(match: int) -> int:

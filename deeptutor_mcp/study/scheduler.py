@@ -64,6 +64,11 @@ def schedule_until(due_at: float, now: float) -> Schedule:
     return Schedule(due_at=due_at, stability=max(1, (due_at - now) / DAY_SECONDS), difficulty=5, reviewed_at=now)
 
 
+def is_a_due_review(before: Schedule, review: Review) -> bool:
+    """Whether it tests memory fairly. Asking a missed card again on the same day does not."""
+    return before.is_due(review.at) and _days_since(before, review.at, Calendar.parse(review.calendar)) > 0
+
+
 def chance_of_recall(schedule: Schedule, at: float, calendar: Calendar) -> float:
     later = _EARLIER + timedelta(days=_days_since(schedule, at, calendar))
     return float(_FSRS.get_card_retrievability(_as_fsrs_card(schedule), later))

@@ -226,3 +226,12 @@ def test_without_ankis_package_its_files_say_so_and_tables_work(read, monkeypatc
     with pytest.raises(UnusableFileError, match="cannot read or write Anki's files"):
         read(zipped({"collection.anki2": "x"}), ".apkg")
     assert sides(read(TABLE)) == PAIRS
+
+
+def test_pasted_rows_with_three_cells_each_are_a_table_and_not_a_list(read):
+    assert read("Hund,Hunde,dog\nKatze,Katzen,cat\nMaus,Mäuse,mouse", ".txt", kind="cards").preview.rows[0] == [
+        "Hund",
+        "Hunde",
+        "dog",
+    ]
+    assert sides(read("Hund,dog, hound\nKatze,cat", ".txt", kind="cards")) == [("Hund", "dog, hound"), ("Katze", "cat")]

@@ -117,7 +117,7 @@ def test_many_cards_are_mended_in_one_call_and_a_deletion_is_undone(chat, clock)
     assert [chat.write("edit_card", tag="week 1", delete=True)["changed"] for _ in range(2)] == [3, 0]
     assert (chat.api.get(ENTRIES)["total"], len(listed(chat, status="deleted"))) == (6, 3)
     clock.advance(29 * DAY)
-    chat.write("edit_card", card="der Apfel, -Ä", restore=True)
+    assert [chat.write("edit_card", card="Apfel", restore=True)["changed"] for _ in range(2)] == [1, 0]
     chat.write("edit_card", tag="week 1", suspended=False, move_to="Fruit")
     (back,) = chat.call("list_cards", subject="Fruit")["cards"]
     assert (back["front"], back["status"], chat.api.get(ENTRIES)["total"]) == ("der Apfel, -Ä", "learning", 7)
@@ -178,7 +178,7 @@ def test_a_fortnight_by_voice(chat, clock):
     chat.write("set_study_goal", new_cards_per_day=3)
     chance, misses, due_results, seen = random.Random(7), Counter(), [], set()
     for day in range(14):
-        session = chat.call("start_session")["session_id"]
+        session, seen_today = chat.call("start_session")["session_id"], set()
         while asked := chat.call("get_due_cards", limit=4, session_id=session)["cards"]:
             for card in asked:
                 noun = card["front"].split()[1].rstrip(",")
@@ -186,7 +186,8 @@ def test_a_fortnight_by_voice(chat, clock):
                 for _ in range(1 + (chance.random() < 0.2)):
                     assert chat.write("review_card", card=noun, result=result, session_id=session)["id"] == card["id"]
                 misses[card["front"]] += result == "missed"
-                due_results += [result] if card["status"] in ("learning", "secure") else []
+                due_results += [result] if noun in seen and noun not in seen_today else []
+                seen_today.add(noun)
                 seen.add(noun)
         assert len(seen) == min(12, 3 * (day + 1))
         clock.advance(DAY)
@@ -201,3 +202,11 @@ def test_a_fortnight_by_voice(chat, clock):
     assert trend["due_in_the_coming_week"] == {
         day: sum(each["due"] == day for each in lines) for day in trend["due_in_the_coming_week"]
     }
+
+
+def test_a_card_is_found_by_its_example_with_all_tags_and_a_second_meaning_is_pointed_out(chat):
+    tags = list("abcdefg")
+    chat.write("log_cards", cards=[{"front": "洗う", "back": "to wash", "example": "あらう", "tags": tags}])
+    assert [each["tags"] for each in chat.call("list_cards", query="あらう")["cards"]] == [tags]
+    reply = chat.write("add_material", kind="cards", text="洗う\tto wash (hands)\n猫\tcat")
+    assert "1 of the new cards have the front of an earlier card" in reply["notice"]

@@ -115,7 +115,7 @@ def test_text_in_any_encoding_a_web_page_and_subtitles_are_stored_as_their_words
     contents = {name: text.encode(encoding) for name, (text, encoding) in files.items()} | {
         "page.html": b"<html><head><style>p{}</style></head><h1>Tides</h1>"
         b"<p>The <a href=x>moon</a> pulls.<script>no()</script>",
-        "talk.srt": b"1\r\n00:00:01,000 --> 00:00:02,000\r\n<i>Waves</i> carry\r\n\r\n"
+        "talk.txt": b"1\r\n00:00:01,000 --> 00:00:02,000\r\n<i>Waves</i> carry\r\n\r\n"
         b"2\r\n00:00:03,000 --> 00:00:04,000\r\nenergy.\r\n",
         "roll.vtt": b"WEBVTT\n\n01:01.000 --> 01:02.000 align:start\nLight bends\n\n"
         b"01:03.000 --> 01:04.000\nLight bends\nin glass.\n",

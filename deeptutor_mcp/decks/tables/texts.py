@@ -39,6 +39,8 @@ def table_in(text: str, *, is_delimited: bool, is_surely_a_deck: bool) -> Table 
     if not (separators := _separators_in(sample, is_surely_a_deck=is_surely_a_deck)):
         return None
     between_cards, between_sides = separators
+    if between_cards == "\n" and between_sides in _IN_PROSE_TOO and _has_more_columns(sample, between_sides):
+        return _delimited(text, between_sides)
     entries = _within_limits(text.split(between_cards, MAX_ROWS))
     rows = [Row(number, entry.strip("\n").split(between_sides, 1)) for number, entry in enumerate(entries, 1)]
     return Table(_with_continued_backs(rows, between_cards))
@@ -87,6 +89,12 @@ def _is_delimited_by(sample: str, delimiter: str) -> bool:
         return True
     layout = layout_of(Table(rows))
     return layout.has_headings and layout.is_certain
+
+
+def _has_more_columns(sample: str, delimiter: str) -> bool:
+    """A list's backs have a comma here and there. The same number of them in every line makes a table."""
+    widths = [len(row) for row in islice(rows_of(sample, delimiter), SAMPLE_ROWS) if row]
+    return len(widths) > 1 and min(widths) == max(widths) > 2
 
 
 def _rows_split_by(sample: str, delimiter: str) -> int:

@@ -80,9 +80,9 @@ async def _after_erasing(opened: StudyCall, receipt: Reply, done: Forgotten, wha
     if any(row["kind"] == "check" for row in done.removed):
         notices.append("So do the attempts that its grader recorded.")
     if not call.may_use("get_deeptutor_memory_doc"):
-        notices.append("This connection may not read DeepTutor's memory, where facts from the session may remain.")
+        notices.append("This connection may not read DeepTutor's memory, where facts from what was erased may remain.")
     elif (facts := await opened.from_deeptutor("memory", partial(facts_citing, call.api, done.citations))) is None:
-        notices.append("DeepTutor's memory could not be read, and facts from the session may remain there.")
+        notices.append("DeepTutor's memory could not be read, and facts from what was erased may remain there.")
     elif facts:
         receipt["memory_facts"] = facts
         notices.append("The learner can delete memory facts on DeepTutor's Memory page.")

@@ -5,6 +5,7 @@ from typing import Any
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards import lookup
 from deeptutor_mcp.study.cards.bulk_editing import HOW_TO_UNDO
+from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.items import (
@@ -51,6 +52,12 @@ def delete_card(study: Study, name: str, *, is_subject_named: bool) -> dict[str,
 def card_to_restore(study: Study, name: str) -> list[Item]:
     """The deleted card. A repeated call finds that card already restored."""
     item = _deleted_as(study, name) or lookup.find_exactly(study, name, is_subject_named=False)
+    if item is None and lookup.split_name(name)[0] != "id":
+        said = lookup.split_name(name)[1]
+        holding = SpokenIndex(study, of_deleted=True).holding(said) or SpokenIndex(study).holding(said)
+        if len(holding) > 1:
+            raise lookup.could_mean(said, holding)
+        item = next(iter(holding), None)
     if item is None or (item.deleted_at or study.now) < study.now - DELETED_SECONDS_KEPT:
         advice = "list_cards with the status deleted shows what can be brought back."
         raise ToolError(Code.NOT_FOUND, f"No deleted card is called {shown(name)}. {advice}", "card")

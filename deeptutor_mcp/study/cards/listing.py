@@ -11,7 +11,7 @@ from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line
 
-SIDE_CHARS, TAGS_SHOWN = 80, 5
+SIDE_CHARS = 80
 
 Shown = Literal["new", "shaky", "learning", "secure", "due", "suspended", "deleted", "mistake"]
 Order = Literal["most_missed", "due", "newest"]
@@ -57,7 +57,7 @@ def _matching_ids(study: Study, wanted: Listing) -> list[int]:
         wanted.tag and "instr(tag_keys, :tag)",
         wanted.sort == "most_missed" and f"{_MISSES} > 0",
     ]
-    texts = "front || ' ' || back || ' ' || misconception" if wanted.query else "''"
+    texts = "front || ' ' || back || ' ' || note || ' ' || misconception" if wanted.query else "''"
     rows = study.book.run(
         f"SELECT id, {texts} FROM items WHERE learner = :learner AND subject_id = :subject "
         f"AND {' AND '.join(str(each) for each in conditions if each)} ORDER BY {_ORDERS[wanted.sort]}",
@@ -83,6 +83,7 @@ def _line_of(study: Study, item: Item) -> dict[str, Any]:
         "mistake": item.kind == "mistake",
         "suspended": item.is_suspended,
         "deleted": item.deleted_at is not None,
-        "tags": list(item.tags[:TAGS_SHOWN]),
+        # Never a part of them, which edit_card would take for the whole.
+        "tags": list(item.tags),
     }
     return line | {name: value for name, value in marks.items() if value}

@@ -112,7 +112,7 @@ def no_such_card(study: Study, name: str, spoken: SpokenIndex | None = None) -> 
 
 def could_mean(name: str, candidates: list[Item]) -> ToolError:
     listed = "; ".join(map(_named, candidates[:MAX_CANDIDATES]))
-    return invalid("card", f"{shown(name)} could mean: {listed}. Nothing was changed. Call again with an id.")
+    return invalid("card", f"{shown(name)} could mean: {listed}. None of them was changed. Call again with an id.")
 
 
 def _named(card: Item) -> str:

@@ -173,8 +173,7 @@ def add_review(book: Book, item: Item, review: Review, now: float) -> None:
     place = len(reviews)
     while review.source != "chat" and place and review.at < reviews[place - 1].at <= now:
         place -= 1
-    earlier = scheduler.replay(reviews[:place])
-    review.was_due = earlier.is_due(review.at) and earlier.last_result != "missed"
+    review.was_due = scheduler.is_a_due_review(scheduler.replay(reviews[:place]), review)
     before = reviews[place - 1].position if place else 0
     review.position = before + (place == len(reviews))
     reviews.insert(place, REVIEWS.save(book, review))

@@ -6,6 +6,7 @@ from typing import Any
 
 from deeptutor_mcp.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, identity_of, with_example
 from deeptutor_mcp.study.cards.adding import new_item
+from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.cards.senses import senses_among
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ids import digest, is_import_id
@@ -39,6 +40,7 @@ def import_deck(study: Study, deck: Deck) -> dict[str, Any]:
         "added": counts["added"],
         "already_there": len(deck.cards) - counts["added"],
         "updated": counts["updated"],
+        "second_meanings": counts["second meanings"],
         "reviews_added": counts["reviews"],
         "scheduled_in_anki": sum(card.progress is not None for card in deck.cards),
         "suspended": sum(card.is_suspended for card in deck.cards),
@@ -61,6 +63,9 @@ class _Import:
             elif not known.has_these_sides(card):
                 new.append(card)
         if new:
+            self._counts["second meanings"] = sum(
+                bool(live_cards_like(self._study, card.front)) for card in new if not (card.note_id or card.cloze)
+            )
             sitting = self._begin()
             for card in new:
                 self._add(card, sitting)

@@ -87,6 +87,9 @@ def _notices(receipt: FileReceipt) -> list[object]:
             receipt.get("is_repeat")
             and "This is the receipt of the import that was made already. Nothing more was done.",
             receipt["skipped"] and "Tell the learner what was skipped, and why.",
+            receipt.get("second_meanings")
+            and f"{receipt['second_meanings']} of the new cards have the front of an earlier card and another back, so "
+            "both are kept. If the new one is a correction, delete the earlier with edit_card.",
             receipt["scheduled_in_anki"] and "Cards keep their progress and due dates from Anki.",
             receipt["added"] and "Unless the learner has chosen a number, 20 new cards are begun a day.",
             receipt["added"]

@@ -153,7 +153,9 @@ async def edit_subject(
 
 @mending_tools.write("Forget a study session", destructive=True)
 async def forget_session(
-    call: Call, session_id: Annotated[SessionId, about("From get_progress")], subject: Subject | None = None
+    call: Call,
+    session_id: Annotated[SessionId, about("From get_progress; or an import_id")],
+    subject: Subject | None = None,
 ) -> JsonObject:
     """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. What was used since
     is kept."""
