@@ -150,7 +150,9 @@ class DeckBuilder:
         return False
 
     def skip(self, number: int, text: str, reason: Reason) -> None:
-        self.deck.skipped.append(Skipped(number, one_line(in_words(text[:MAX_SIDE_CHARS]))[:NAME_CHARS], reason.name))
+        name = one_line(in_words(text[:MAX_SIDE_CHARS]))
+        name = name if len(name) <= NAME_CHARS else f"{name[: NAME_CHARS - 1]}…"
+        self.deck.skipped.append(Skipped(number, name, reason.name))
         self._check_limits()
 
     def _join(self, number: int, first: DeckCard, twin: DeckCard) -> None:

@@ -63,7 +63,7 @@ def _card(whole: _Deletion, deletions: list[_Deletion], number: int) -> tuple[st
     if not all(answers):
         raise ValueError(f"has an empty deletion c{number}")
     front = _shown(whole, number, answers)
-    return front, _shown(whole) if is_in_a_formula(BLANK, front) else ", ".join(answers)
+    return front, _shown(whole) if is_in_a_formula(BLANK, front) else as_one_back(answers)
 
 
 def _parsed(text: str) -> tuple[_Deletion, list[_Deletion]]:
@@ -120,3 +120,9 @@ def _without(front: str, answer: str) -> str:
         return front.replace(answer, BLANK) if len(answer) > 1 else front
     alone = rf"(?<![A-Za-z0-9\u00c0-\u04ff\\]){re.escape(answer)}(?![A-Za-z0-9\u00c0-\u04ff])"
     return re.sub(alone, BLANK, front, flags=re.IGNORECASE) if len(answer) > 2 else front
+
+
+def as_one_back(answers: list[str]) -> str:
+    """What several blanks hide, set apart by a sign that the answers do not have."""
+    between = next((sign for sign in (", ", "; ") if not any(sign in each for each in answers)), " | ")
+    return between.join(answers)

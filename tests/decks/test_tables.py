@@ -77,6 +77,7 @@ def test_the_same_cards_however_they_were_saved(read, content, suffix):
         ("Three states\tice\nliquid\nsteam\nTwo gases\thelium\nneon", ("Three states", "ice\nliquid\nsteam", "", ())),
         ("<br>\ta line break\n<b>x</b>\tbold", ("<br>", "a line break", "", ())),
         ("Zug,train,Der Zug kommt.\nZug,train,Ein Zug fährt.", ("Zug", "train", "Der Zug kommt.\nEin Zug fährt.", ())),
+        ("{{c1::a, b}} {{c1::c}}\tTwo gaps\nx\ty", ("[…] […]", "a, b; c", "Two gaps", ())),
         ("{{c1::No}} {{c1::No}} {{c1::Yes}},Three votes", ("[…] […] […]", "No, No, Yes", "Three votes", ())),
     ],
 )

@@ -34,7 +34,7 @@ def conformance(service, tmp_path_factory):
         pytest.skip("the conformance suite needs Node 22 or later")
     folder = node_project(ROOT / "tests/conformance", tmp_path_factory.mktemp("node"))
     # The suite cannot send a header.
-    key = run([*MANAGE, "add", "conformance", "--url-key"], service.state).stdout.strip()
+    key = run([*MANAGE, "add", "conformance", "--url-key", "--as-owner"], service.state).stdout.strip()
     return [node, folder / "node_modules/.bin/conformance", "server", "--url", f"{service.url}/mcp/{key}"]
 
 

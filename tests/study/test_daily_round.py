@@ -202,6 +202,8 @@ def test_a_fortnight_by_voice(chat, clock):
     assert trend["due_in_the_coming_week"] == {
         day: sum(each["due"] == day for each in lines) for day in trend["due_in_the_coming_week"]
     }
+    clock.advance(400 * DAY)
+    assert chat.call("get_progress")["card_trend"]["cards_known"] == 0
 
 
 def test_a_card_is_found_by_its_example_with_all_tags_and_a_second_meaning_is_pointed_out(chat):

@@ -70,6 +70,7 @@ def test_undoing_an_import_leaves_what_a_later_one_has_too(chat):
     second, first = (each["import_id"] for each in chat.call("start_session")["added_material"])
     undone = chat.write("forget_session", session_id=first, subject="Another")
     assert (undone["cards_removed"], undone["cards_kept"], chat.api.get(ENTRIES)["total"]) == (5, 5, 10)
+    imported(chat, rows(10, 5) + b"\n", "the same again.csv", subject="Words")
     assert (chat.write("forget_session", session_id=second)["cards_removed"], chat.api.get(ENTRIES)["total"]) == (10, 0)
 
 

@@ -16,7 +16,7 @@ from deeptutor_mcp.decks.cards import DeckCard
 from deeptutor_mcp.decks.html_fields import SOUND, as_text, parsed, text_of
 from deeptutor_mcp.decks.media import MediaTaker
 from deeptutor_mcp.file_work.reasons import Reason
-from deeptutor_mcp.text.cloze import BLANK
+from deeptutor_mcp.text.cloze import BLANK, as_one_back
 from deeptutor_mcp.text.media_marks import Role
 
 # In the note types that we make, the example is in an element of this class.
@@ -106,9 +106,10 @@ class _SideReader:
         for each in soup.select("span.cloze"):
             each.unwrap()
         filled, front = text_of(soup, self._mark), front.replace("[...]", BLANK)
-        is_whole = not answers or front.count(BLANK) > len(answers)
+        # A deletion that spans lines can close its own element early, and then seems to hide nothing.
+        is_whole = not (answers and all(answers)) or front.count(BLANK) > len(answers)
         answer = self._text(_TYPED.sub("", _with_sounds(self._output.answer_text, self._output)))
-        back = filled if is_whole else ", ".join(filter(None, answers))
+        back = filled if is_whole else as_one_back(answers)
         return DeckCard(front, back, _without_lines(answer, filled, front), cloze=filled)
 
     def _without_example(self, answer: str) -> tuple[str, str]:

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.counts import Pile, count_due_reviews
 from deeptutor_mcp.study.model import Item
 
@@ -16,11 +17,18 @@ def trend_of(study: Study) -> dict[str, Any] | None:
     cards = Pile(study.book, study.subject.id, "card")
     if not cards.count("due_at IS NOT NULL"):
         return None
+    answered_unaided = cards.count("status IN ('learning', 'secure') AND NOT is_suspended")
+    long_overdue = cards.count(
+        "due_at < :a_month_ago AND :now - due_at > due_at - used_at AND +status IN ('learning', 'secure')",
+        now=study.now,
+        a_month_ago=study.now - 30 * DAY_SECONDS,
+    )
     return {
-        "cards_known": cards.count("status IN ('learning', 'secure') AND NOT is_suspended"),
+        "cards_known": answered_unaided - long_overdue,
         "recall_by_week": _recall_by_week(study),
         "due_in_the_coming_week": _coming_week(study),
-        "basis": "Known cards were last answered unaided. Recall is the share of due reviews that were not missed.",
+        "basis": "Known cards were last answered unaided, and are not long overdue. Recall is the share of due reviews "
+        "that were not missed.",
     }
 
 

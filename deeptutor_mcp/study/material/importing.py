@@ -57,11 +57,13 @@ class _Import:
 
     def run(self) -> Counter[str]:
         known, new = KnownCards(self._book, self._study.subject.id), []
-        for card, item in zip(self._deck.cards, known.match(self._deck.cards), strict=True):
+        matches = known.match(self._deck.cards)
+        for card, item in zip(self._deck.cards, matches, strict=True):
             if item:
                 self._update(item, card)
             elif not known.has_these_sides(card):
                 new.append(card)
+        self._share([item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new))
         if new:
             self._counts["second meanings"] = sum(
                 bool(live_cards_like(self._study, card.front)) for card in new if not (card.note_id or card.cloze)
@@ -73,6 +75,14 @@ class _Import:
             self._mark_senses()
         self._keep_notes()
         return self._counts
+
+    def _share(self, items: list[Item], *, adds_cards: bool) -> None:
+        """These stay if their own import is undone, unless this import is only that one over again."""
+        for earlier, found in Counter(item.session for item in items).items():
+            brought = ITEMS.count(self._book, "session = :session AND deleted_at IS NULL", session=earlier)
+            if earlier != self._study.session and (adds_cards or found < brought):
+                for item in (item for item in items if item.session == earlier):
+                    note_shared_card(self._book, item.key, str(self._study.session))
 
     def _begin(self) -> Sitting:
         study, subject = self._study, self._study.subject
@@ -100,8 +110,6 @@ class _Import:
 
     def _update(self, item: Item, card: DeckCard) -> None:
         before, note = replace(item), self._deck.notes.get(card.note_id)
-        if is_import_id(item.session) and item.session != self._study.session:
-            note_shared_card(self._book, item.key, str(self._study.session))
         is_its_note = place_in_anki(item) == (card.note_id, card.ordinal)
         is_first = bool(note) and not (is_its_note or item.anki or item.kind == "mistake")
         if is_first:

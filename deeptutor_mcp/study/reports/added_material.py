@@ -6,10 +6,11 @@ from typing import Any
 
 from deeptutor_mcp.file_work.reasons import Reason
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
+from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.study_call import StudyCall
 
-IN_A_BRIEFING, RECENT_SECONDS = 2, 24 * 3600
+IN_A_BRIEFING, RECENT_SECONDS = 4, 24 * 3600
 MOST_SKIPPED_LISTED = 50
 
 _IF_KNOWN = ("material_id", "title", "course", "knowledge_base", "search_by_meaning")
@@ -30,18 +31,20 @@ _BY_STATE = {
 _CHOOSE = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
 
 
-async def recently_added(opened: StudyCall) -> list[dict[str, Any]]:
+async def recently_added(opened: StudyCall, subject: Subject) -> list[dict[str, Any]]:
     """For a briefing, since a file that comes by a link comes with no word to the chat."""
+    recent = [each for each in await receipts(opened) if abs(time.time() - each["at"]) < RECENT_SECONDS]
+    # The subject's own files first, and among those a table that waits for the learner.
+    recent.sort(key=lambda each: (each["subject"] not in subject.all_names, each["kind"] != "table"))
     rows = []
-    for each in await receipts(opened, most=IN_A_BRIEFING):
-        if abs(time.time() - each["at"]) < RECENT_SECONDS:
-            row = _taken(each, "name", "subject", "status", "message", "has_text", "search_by_meaning")
-            if each["kind"] == "deck":
-                row |= {"import_id": each["id"], "skipped": len(each["skipped"])} | _taken(each, *_IN_BRIEF)
-                row |= _skipped_because(each)
-            elif each["kind"] == "table":
-                row |= {"import_id": each["id"], "message": _CHOOSE}
-            rows.append(row)
+    for each in recent[:IN_A_BRIEFING]:
+        row = _taken(each, "name", "subject", "status", "message", "has_text", "search_by_meaning")
+        if each["kind"] == "deck":
+            row |= {"import_id": each["id"], "skipped": len(each["skipped"])} | _taken(each, *_IN_BRIEF)
+            row |= _skipped_because(each)
+        elif each["kind"] == "table":
+            row |= {"import_id": each["id"], "message": _CHOOSE}
+        rows.append(row)
     return rows
 
 

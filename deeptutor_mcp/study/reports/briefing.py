@@ -80,7 +80,9 @@ async def briefing(opened: StudyCall, subject: Subject, session_id: str) -> Repl
             return None
         return await opened.from_deeptutor("its memory of the learner", partial(memory_excerpts, opened.call.api))
 
-    course_work, remembered, added = await together(read_course_work(opened, subject), memory(), recently_added(opened))
+    course_work, remembered, added = await together(
+        read_course_work(opened, subject), memory(), recently_added(opened, subject)
+    )
     fixed, stored = await opened.read_in(subject, partial(_parts, course_work=course_work, may_use=opened.call.may_use))
     stored |= {name: value for name, value in (("added_material", added), ("memory", remembered)) if value}
     return fitted(await opened.with_caveats({"session_id": session_id} | fixed), stored)

@@ -25,7 +25,7 @@ _PLACEMENT = (
 )
 
 HOW_TO_BEGIN = (
-    "Nothing is stored for this subject yet. Ask what the learner wants to learn and by when, save it with "
+    "This subject has no goal, cards or sessions yet. Ask what the learner wants to learn and by when, save it with "
     "set_study_goal under a subject name, and teach. create_mastery_path and log_cards are optional."
 )
 _CHOOSE = (
