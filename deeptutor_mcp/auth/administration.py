@@ -124,7 +124,7 @@ class Administration:
         for client in clients.values():
             if client.plain_key and client.credential.client_id == name:
                 return client
-        raise SetupError(f"There is no client {shown(name)}. `list` shows them, and `add` makes one.")
+        raise SetupError(f"There is no client {shown(name)}. `list` shows them. `add` or `learner add` makes one.")
 
     def _retire(self, client: Client) -> None:
         if client_id := client.credential.client_id:

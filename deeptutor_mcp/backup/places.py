@@ -12,7 +12,7 @@ from deeptutor_mcp.state.records import Record
 
 LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
 # Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
-STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", *LEFT_BY_RESTORES)
+STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", "last-backup.json", *LEFT_BY_RESTORES)
 
 
 class LastBackup(Record):

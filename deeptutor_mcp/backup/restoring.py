@@ -52,7 +52,7 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Rest
     if any(map(is_held, embedded_folder(settings).glob(f"*/{RUNNING_LOCK}"))):
         raise SetupError(
             "The embedded DeepTutor is in use, and nothing was changed. Stop the service first: "
-            "sudo systemctl stop deeptutor-mcp"
+            "`sudo systemctl stop deeptutor-mcp`, or Ctrl-C where it runs."
         )
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).resolve()
     swap = Swap()

@@ -86,7 +86,9 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
     with _tidy_on_signals():
         restored = restore_backup(settings, file, manifest)
     made = local_time(datetime.fromtimestamp(manifest.made, UTC), "UTC")
-    remark(f"Restored the backup of {made} UTC into {settings.state_dir}.")
+    remark(
+        f"Restored the backup of {made} UTC into {settings.state_dir}. Everyone's studies are now as they were then."
+    )
     remark(f"Its settings are in {restored.env_file}." if restored.env_file else "Your settings stay as they are.")
     _say_who_may_come_in(restored.access)
     _say_missed(manifest.missed)

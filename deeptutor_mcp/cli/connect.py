@@ -19,7 +19,9 @@ from deeptutor_mcp.program import IS_CLONE, ROOT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
+from deeptutor_mcp.state.records import record_names
 from deeptutor_mcp.state.usage import Usage
+from deeptutor_mcp.upstream.accounts import accounts_folder
 
 commands = typer.Typer()
 
@@ -49,6 +51,11 @@ def connect(
         if name or url_key or account is not None:
             raise SetupError(
                 "stdio has no credential and acts as the owner. Leave out --name, --url-key and --account."
+            )
+        if not as_owner and record_names(accounts_folder(settings)):
+            raise SetupError(
+                "stdio opens your own data, to whoever uses that app. If that is meant, add --as-owner. For a learner, "
+                "leave --stdio out and give --account NAME."
             )
         print(recipes.local_recipe(app, _stdio_server(settings, granted)))
         return

@@ -36,8 +36,8 @@ Name = Annotated[str, typer.Argument(help="The learner's name here, such as a fi
 _PACES = {
     "done": "done",
     "on_pace": "on pace",
-    "ahead": "ahead by {}",
-    "behind": "behind by {}",
+    "ahead": "{} topic(s) ahead",
+    "behind": "{} topic(s) behind",
     "deadline_passed": "over",
 }
 

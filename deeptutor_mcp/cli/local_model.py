@@ -15,6 +15,7 @@ from deeptutor_mcp.local_model.choice import (
     chosen_model,
     fetched_model,
     free_port,
+    is_a_folder,
     save_choice,
 )
 from deeptutor_mcp.local_model.listening import is_served, listening
@@ -28,8 +29,9 @@ TRY_SECONDS = 300
 
 
 def fetch(settings: Settings, python: Path, source: str | None = None) -> LocalModel:
-    size = "" if source else f", about {DEFAULT_MB} MB"
-    remark(f"Getting {printable(source or DEFAULT_MODEL)}{size}. A download can take some minutes.")
+    if not (source and is_a_folder(source)):
+        size = "" if source else f", about {DEFAULT_MB} MB"
+        remark(f"Getting {printable(source or DEFAULT_MODEL)}{size}. A download can take some minutes.")
     return fetched_model(settings.state_dir, python, source or DEFAULT_MODEL)
 
 

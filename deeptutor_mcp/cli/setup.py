@@ -22,6 +22,7 @@ from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
+from deeptutor_mcp.household.enrolling import stored_accounts
 from deeptutor_mcp.local_model.choice import DEFAULT_MB, chosen_model, save_choice
 from deeptutor_mcp.program import ROOT
 from deeptutor_mcp.settings import Settings
@@ -81,8 +82,10 @@ def setup(
     refuse_sudo("setup")
     machine.refuse_a_passing_environment()
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
-    is_first = not env_file.exists()
-    settings = settings_with(None if is_first else env_file)
+    has_env_file = env_file.exists()
+    settings = settings_with(env_file if has_env_file else None)
+    # An owner may have written a few settings by hand before the first `setup`.
+    is_first = not (has_env_file and settings.public_origins)
     proxy, host, public_port = _public_address(settings, host, proxy)
     port = port or urlsplit(settings.local_url).port or 8000
     is_answering = not embedded and _is_answering(settings)
@@ -114,9 +117,9 @@ def setup(
         backups=backups,
         cloudflared=Path(shutil.which("cloudflared") or Site.cloudflared),
     )
-    before = {} if is_first else read_env_file(env_file)
+    before = read_env_file(env_file) if has_env_file else {}
     changed = {name: value for name, value in plan.variables.items() if before.get(name) != value}
-    files = {env_file: with_variables(HEADING if is_first else read_text(env_file, "Settings"), changed)}
+    files = {env_file: with_variables(read_text(env_file, "Settings") if has_env_file else HEADING, changed)}
     files |= {output / name: text for name, text in files_for(site).items()}
     if backups:
         _require_writable(backups)
@@ -137,7 +140,11 @@ def setup(
         remark(line)
     remark(f"\n{_BEFOREHAND[proxy].format(host=host, port=public_port)} Then run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
-    remark(f"\nLast, `{own_command()} connect chatgpt` (or poke, claude, claude-code, codex, cursor) adds a client.")
+    has_learners = bool(stored_accounts(settings))
+    connect = f"{own_command()} connect chatgpt{' --as-owner' if has_learners else ''}"
+    remark(f"\nLast, `{connect}` (or poke, claude, claude-code, codex, cursor) adds a client.")
+    if has_learners and f"https://{authority}" not in settings.public_origins:
+        remark(f"Tell the learners: their address and their progress link now begin with https://{authority}.")
     if embedded:
         remark(f"`{own_command()} app` opens DeepTutor itself, and `{own_command()} model` gives it a model.")
 

@@ -1,5 +1,7 @@
 """Makes a learner's user in DeepTutor, and their account here. Each step can be done again."""
 
+import hashlib
+import re
 import secrets
 
 from deeptutor_mcp.errors import SetupError, shown
@@ -11,7 +13,7 @@ from deeptutor_mcp.upstream.accounts import Account, accounts_folder
 from deeptutor_mcp.upstream.api import Api
 
 # DeepTutor's rule for a name that is no e-mail address.
-SHORTEST_USERNAME = 3
+_USERNAME = re.compile(r"[A-Za-z0-9_.-]{3,64}")
 
 _SIGN_IN_IS_OFF = (
     'DeepTutor\'s sign-in is off, so it has no users, and everyone would share your data. Set "enabled" to true in its '
@@ -38,7 +40,7 @@ async def enrol(api: Api, settings: Settings, name: str) -> tuple[Account, bool]
         if account.is_administrator:
             raise SetupError(f"The account {name} is an administrator, and opens your own data. Choose another name.")
     else:
-        username = name.replace("@", "-") if len(name) >= SHORTEST_USERNAME else f"learner-{name}"
+        username = _username_for(name)
         if username.casefold() in map(str.casefold, users):
             raise SetupError(
                 f"DeepTutor has a user {shown(username)} already. If that is this learner, run `{MANAGE} account add "
@@ -64,6 +66,11 @@ async def share_the_model(api: Api, settings: Settings) -> None:
         users, model = await _users(api), await _active_chat_model(api)
         for learner in (each for each in learners if each.username in users):
             await _grant(api, users[learner.username], model)
+
+
+def _username_for(name: str) -> str:
+    """DeepTutor would refuse Zoë, 小明 and Jo."""
+    return name if _USERNAME.fullmatch(name) else f"learner-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 
 
 async def _users(api: Api) -> dict[str, str]:

@@ -61,19 +61,23 @@ def save_choice(state_dir: Path, model: LocalModel | None) -> None:
 def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
     """`source` is a folder, or a model's name on Hugging Face. Each model has a port of its own."""
     _require_runtime(python)
-    is_a_folder = os.path.isdir(source) or source.startswith(("/", ".", "~"))  # noqa: PTH112 (Path.is_dir can raise)
-    folder = Path(source).expanduser().resolve() if is_a_folder else _download_folder(state_dir, source)
+    is_local = is_a_folder(source)
+    folder = Path(source).expanduser().resolve() if is_local else _download_folder(state_dir, source)
     before = chosen_model(state_dir)
     model = LocalModel(
-        name=folder.name if is_a_folder else source, folder=folder, port=free_port(), key=secrets.token_urlsafe(24)
+        name=folder.name if is_local else source, folder=folder, port=free_port(), key=secrets.token_urlsafe(24)
     )
     if before and before.folder == folder:
         model = before
-    if not (is_a_folder or (model.is_whole and (folder / "downloaded").exists())):
+    if not (is_local or (model.is_whole and (folder / "downloaded").exists())):
         _download(python, source, folder)
     if not model.is_whole:
         raise SetupError(f"{folder} must hold tokenizer.json, and model.onnx or onnx/model.onnx.")
     return model
+
+
+def is_a_folder(source: str) -> bool:
+    return os.path.isdir(source) or source.startswith(("/", ".", "~"))  # noqa: PTH112 (Path.is_dir can raise)
 
 
 def free_port() -> int:

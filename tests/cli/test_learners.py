@@ -173,3 +173,11 @@ def test_thirty_learners_each_master_a_concept_and_nothing_crosses(household):
             else "secret of" not in seen
         )
     assert household.call("get_progress", subject=household.subject)["readiness"]["counts"]["assessed"] == 0
+
+
+@pytest.mark.slow
+def test_a_name_in_any_script_works_and_stdio_must_be_asked_for_as_the_owner(household, manage):
+    for name in (unique("Zoë"), unique("小明")):
+        assert household.add(name).call("get_due_cards")["cards"] == []
+    assert "--as-owner" in manage("connect", "codex", "--stdio", fails=True)
+    assert "deeptutor_mcp" in manage("connect", "codex", "--stdio", "--as-owner")

@@ -302,3 +302,9 @@ def test_enter_says_yes_to_a_nightly_backup_and_to_the_local_model(manage, tmp_p
     assert ("deeptutor-mcp-backup.timer" in commands, "420 MB" in manage.remarks) == (True, True)
     assert settings_with(Path(".env")).backup_dir == tmp_path / "home/deeptutor-mcp-backups"
     assert chosen_model(state).is_pending
+
+
+def test_settings_written_before_the_first_setup_do_not_leave_oauth_off(manage, tmp_path):
+    (tmp_path / ".env").write_text("DEEPTUTOR_MCP_TIMEZONE=Europe/Madrid\n")
+    manage(*CADDY, "--overwrite")
+    assert "DEEPTUTOR_MCP_OAUTH=true" in (tmp_path / ".env").read_text()

@@ -95,7 +95,15 @@ def test_a_deleted_files_passages_give_way_to_the_next(mcp, api):
 def test_bases_of_the_same_name_never_mix(mcp, api, science, service, enrol, manage, connection):
     workspace = api.new_workspace()
     api.new_indexed_base({"呼吸.txt": b"In the workspace."}, workspace, name=science)
-    tied = manage("add", unique("tied"), "--workspace", workspace, DEEPTUTOR_MCP_STATE_DIR=service.state, **connection)
+    tied = manage(
+        "add",
+        unique("tied"),
+        "--as-owner",
+        "--workspace",
+        workspace,
+        DEEPTUTOR_MCP_STATE_DIR=service.state,
+        **connection,
+    )
     pupil = enrol(unique("pupil"), shared=True)
     with over_http(f"{service.url}/mcp", pupil) as client:
         assert client.error("search_vector_knowledge", kb_name=science, query="q")["code"] == "NOT_FOUND"
