@@ -20,7 +20,7 @@ from deeptutor_mcp.local_model.choice import DEFAULT_MB, save_choice
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
 from deeptutor_mcp.study.ledger.database import Book, Ledger
-from deeptutor_mcp.study.ledger.documents import try_again
+from deeptutor_mcp.study.ledger.documents import note_new_model
 from deeptutor_mcp.study.ledger.learners import all_learners
 from deeptutor_mcp.upstream.models import WORDS, Provider, active_models, index_stale_bases, set_models
 
@@ -89,7 +89,7 @@ def _index_what_needs_it(settings: Settings) -> None:
     if (ledger := Ledger(settings.state_dir)).path.exists():
         with ledger.writing() as db:
             for learner in all_learners(db):
-                try_again(Book(db, learner.id))
+                note_new_model(Book(db, learner.id))
     if names := ask_as_owner(settings, index_stale_bases):
         remark(f"Being indexed again: {printable(', '.join(names))}.")
     remark(

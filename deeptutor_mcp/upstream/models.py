@@ -64,9 +64,8 @@ async def index_stale_bases(api: Api) -> list[str]:
     """The names of those that it has begun to index again: the broken ones, and those of a model that we had set."""
     model, names = await active_embedding(api), []
     for base in await api.get("/api/knowledge-bases") if model else ():
-        if base["statistics"].get("rag_provider", "llamaindex") != "llamaindex" or not base["statistics"].get(
-            "raw_documents"
-        ):
+        statistics = base["statistics"]
+        if statistics.get("rag_provider", "llamaindex") != "llamaindex" or not statistics.get("raw_documents"):
             continue
         health = await health_of(api, base)
         is_outdated = health.model and health.model != model and is_ours(health.model["profile_id"])

@@ -155,7 +155,7 @@ def test_a_failure_half_way_is_undone(manage, archive, tmp_path, monkeypatch):
 
     def failing(old, new):
         moves.append(old)
-        if len(moves) == 5:
+        if len(moves) == 4:
             raise OSError(5, "Input/output error")
         move(old, new)
 

@@ -1,8 +1,11 @@
 """A real embedding model on this machine, under a service with an embedded DeepTutor of its own."""
 
 import os
+import re
 import shutil
 import signal
+from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import platformdirs
 import psutil
@@ -13,6 +16,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.local_model.choice import chosen_model, fetched_model, save_choice
 from deeptutor_mcp.local_model.listening import is_served, listening
 from tests.support.client import over_http
+from tests.support.deeptutor import owners_api
 from tests.support.service import serving, wait_for
 
 pytestmark = pytest.mark.exhaustive
@@ -32,8 +36,21 @@ def model_folder(deeptutor_python):
         return fetched_model(cache, deeptutor_python, SMALL_MODEL).folder
 
 
-def helpers_of(process):
-    return [each for each in psutil.Process(process).children() if "local_model" in " ".join(each.cmdline())]
+def children_of(process, named):
+    found = []
+    for child in psutil.Process(process).children():
+        # One that has just ended has no command line.
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if named in " ".join(child.cmdline()) else []
+    return found
+
+
+def is_being_indexed(api):
+    return api.get("/api/knowledge-bases/Mixed (from chats)/indexing-run")["run"]["state"] == "running"
+
+
+def model_of_the_base(api):
+    return api.get("/api/knowledge-bases")[0]["metadata"].get("embedding_model")
 
 
 def test_from_an_upload_to_a_passage_found_by_other_words(
@@ -58,24 +75,16 @@ def test_from_an_upload_to_a_passage_found_by_other_words(
         assert [best(each) for each in ("how do trees make food", "why do prices stop going up")] == ["Plants", "Money"]
         assert doctor()["local model"].startswith("ok")
         # Another model, and a DeepTutor that is killed while it indexes for it.
-        manage(
-            "model",
-            "--local",
-            "--embedding",
-            str(shutil.copytree(model_folder, tmp_path / "other", copy_function=os.symlink)),
-        )
-        next(
-            each for each in psutil.Process(service.popen.pid).children() if "launcher" in " ".join(each.cmdline())
-        ).send_signal(signal.SIGKILL)
-        wait_for(lambda: chat.reply("list_courses").is_error, 30)
-        wait_for(lambda: not chat.reply("list_courses").is_error, 120)
-        wait_for(
-            lambda: (
-                [each["metadata"].get("embedding_model") for each in chat.call("list_knowledge_bases")] == ["other"]
-            ),
-            240,
-        )
-        wait_for(lambda: states() == {"ready": 3}, 120)
+        other = shutil.copytree(model_folder, tmp_path / "other", copy_function=os.symlink)
+        url = re.search("DeepTutor runs at ([^,]+)", service.output())[1]
+        with closing(owners_api(SimpleNamespace(url=url, home=state / "deeptutor/home"))) as api:
+            manage("model", "--local", "--embedding", other)
+            wait_for(lambda: is_being_indexed(api) or model_of_the_base(api) == "other")
+            children_of(service.popen.pid, "launcher")[0].send_signal(signal.SIGKILL)
+            wait_for(lambda: chat.reply("list_courses").is_error, 30)
+            wait_for(lambda: not chat.reply("list_courses").is_error, 120)
+            wait_for(lambda: states() == {"ready": 3}, 180)
+            assert model_of_the_base(api) == "other"
         assert best("stone from a volcano") == "Rocks"
 
 
@@ -84,11 +93,11 @@ def test_the_helper_starts_on_use_and_stops_when_idle(state, model_folder, deept
     model = fetched_model(state, deeptutor_python, str(model_folder))
     with listening(deeptutor_python, lambda: chosen_model(state)):
         save_choice(state, model)
-        assert helpers_of(os.getpid()) == []
+        assert children_of(os.getpid(), "local_model") == []
         for _ in range(2):
             wait_for(lambda: is_served(model))
             assert not is_served(model.model_copy(update={"key": "another"}))
-            wait_for(lambda: not helpers_of(os.getpid()))
+            wait_for(lambda: not children_of(os.getpid(), "local_model"))
 
 
 def test_with_no_network_or_a_wrong_folder_the_cause_is_named(state, deeptutor_python, monkeypatch, tmp_path):

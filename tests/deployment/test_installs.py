@@ -37,7 +37,7 @@ def programs(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state, connection, api):
+def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state, connection, api, new_workspace):
     variables = connection | {"PYTHONPATH": ""}
     # Held to the locked versions, so that a release elsewhere cannot fail this test.
     pins = [line.rstrip("\\") for line in (ROOT / "requirements.lock").read_text().splitlines() if "==" in line]
@@ -63,6 +63,12 @@ def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state,
     with started([programs / "deeptutor-mcp-manage", "serve", "--port", "0"], state, **variables) as service:
         with over_http(f"{service.url}/mcp", key) as client:
             assert client.call("list_courses") == api.get("/api/courses")
+        with over_http(f"{service.url}/mcp", manage("add", "chat", "--workspace", new_workspace()).strip()) as chat:
+            chat.write("add_material", subject="Spanish", kind="cards", text="#separator:tab\nuno\tone\ndos\ttwo")
+            results = [{"card": "uno", "result": "missed"}]
+            chat.write("finish_session", subject="Spanish", report="Numbers", debrief="Slow", card_results=results)
+            assert chat.call("start_session")["recent_debriefs"][0]["debrief"] == "Slow"
+            assert [each["front"] for each in chat.call("list_cards", sort="most_missed")["cards"]] == ["uno"]
         assert json.loads(manage("doctor", "--json", DEEPTUTOR_MCP_LOCAL_URL=service.url))["ok"]
     stdio = StdioServerParameters(
         command=str(programs / "deeptutor-mcp"), env=environment(state, **variables), cwd=tmp_path

@@ -23,8 +23,13 @@ SCENARIOS = {
         "input-required-result-unsupported-methods",
     ],
 }
-# Within server-stateless, these call the fixture tool test_missing_capability.
-NEED_A_FIXTURE = {"sep-2575-server-rejects-undeclared-capability", "sep-2575-missing-capability-http-400"}
+# Within server-stateless, these call the suite's fixture tools.
+NEED_A_FIXTURE = {
+    "sep-2575-server-rejects-undeclared-capability",
+    "sep-2575-missing-capability-http-400",
+    "sep-2575-http-server-no-independent-requests-on-stream",
+    "sep-2575-server-no-log-without-loglevel",
+}
 
 
 @pytest.fixture(scope="module")

@@ -249,8 +249,9 @@ class Weeks(RuleBasedStateMachine):
             self.the_counts_are_true()
 
 
-@pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.exhaustive)])
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "examples", [pytest.param(3, marks=pytest.mark.slow), pytest.param(25, marks=pytest.mark.exhaustive)]
+)
 def test_random_weeks(make_settings, signed_in, api, new_workspace, clock, monkeypatch, tmp_path, examples):
     monkeypatch.setattr("deeptutor_mcp.study.sync.courier.FIRST_RETRY_SECONDS", 0)
     line = Line(monkeypatch)

@@ -2,6 +2,7 @@ import json
 import sys
 
 import pytest
+from mcp import MCPError
 
 from deeptutor_mcp.state.audit import AuditLog
 from tests.support.client import over_http
@@ -30,7 +31,8 @@ def test_no_secret_reaches_a_log(command, state, manage):
         assert status(http, key, {"X-Client-Id": key}) == 200
         with over_http(f"{process.url}/mcp", tokens["access_token"]) as client:
             client.error("get_notebook", notebook_id=key)
-            client.error(key)
+            with pytest.raises(MCPError):
+                client.reply(key)
     logged = process.output() + manage("log", "--json") + manage("list", "--json")
     assert command != UVICORN or '"POST /token HTTP/1.1" 200' in logged
     secrets = [key, link, code, app.secret, tokens["access_token"], tokens["refresh_token"]]

@@ -58,3 +58,9 @@ def try_again(book: Book) -> None:
     """What was given up gets a new round of tries."""
     book.run("UPDATE bases SET tries = 0, tried_at = 0 WHERE learner = :learner")
     book.run("UPDATE documents SET state = 'indexing' WHERE learner = :learner AND state IN ('failed', 'no_model')")
+
+
+def note_new_model(book: Book) -> None:
+    """No document is known to be ready until the indexer has seen its base with that model."""
+    try_again(book)
+    book.run("UPDATE documents SET state = 'indexing' WHERE learner = :learner AND state = 'ready'")

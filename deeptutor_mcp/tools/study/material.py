@@ -62,8 +62,12 @@ class Attachment(Arguments):
             return value
         given = {name: sent[name] for name in cls.model_fields if sent.get(name) is not None}
         address = given.get("download_url", sent.get("url", ""))
-        is_fetchable = not isinstance(address, str) or address.strip().startswith(("https://", "http://"))
-        return {"file_id": ""} | given | {"download_url": address if is_fetchable else ""}
+        is_a_mere_name = (
+            isinstance(address, str)
+            and len(address) <= MAX_URL_CHARS
+            and not address.strip().startswith(("https://", "http://"))
+        )
+        return {"file_id": ""} | given | {"download_url": "" if is_a_mere_name else address}
 
 
 class Columns(Arguments):

@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,16 @@ def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         pipeline._nodes_to_result = with_whole_text
     except (ImportError, AttributeError):
         missing.append("whole_text")
+    # From Python 3.14 on, DeepTutor has no keyword index.
+    with suppress(ImportError, AttributeError):
+        _drop_keyword_hits_without_a_word(importlib.import_module("llama_index.retrievers.bm25").BM25Retriever)
     return functools.partial(_search, service, config), {"missing_hooks": missing}
+
+
+def _drop_keyword_hits_without_a_word(retriever: Any) -> None:
+    """The keyword index fills its list with passages that score 0. Fused by rank, they would push out the best."""
+    original = retriever._retrieve
+    retriever._retrieve = lambda self, query_bundle: [hit for hit in original(self, query_bundle) if hit.score]
 
 
 def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
