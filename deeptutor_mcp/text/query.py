@@ -5,7 +5,6 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from os.path import commonprefix
 
 from deeptutor_mcp.text.folding import Folded, fold
 from deeptutor_mcp.text.spacing import one_line
@@ -164,7 +163,7 @@ def _stem_of(term: str) -> str:
     for language, shortest in _STEMMERS.items() if term.isalpha() and not _IS_UNSPACED.match(term) else ():
         # English stems end in i for y.
         stem = snowballstemmer.stemmer(language).stemWord(term).removesuffix("i")
-        start = commonprefix([term, stem])  # noqa: RUF071 (no paths)
+        start = next(term[:length] for length in range(len(term), -1, -1) if stem.startswith(term[:length]))
         starts += [start] if len(start) >= shortest else []
     return min(starts, key=len)
 
