@@ -20,8 +20,9 @@ for number in range(sent["cards"]):
     (card,) = add(kind, front, f"<b>meaning</b> {number}<br>and more", deck=f"Words::Unit {number // 100}")
     if number % 5:
         studied(card, 60, number % 60)
+now = time.time()
 rows = [
-    (int((time.time() - 30 * turn * DAY) * 1000) - place, card)
+    (int((now - 30 * turn * DAY) * 1000) - place, card)
     for place, card in enumerate(col.db.list("SELECT id FROM cards WHERE type = 2")) for turn in range(1, 13)
 ]
 col.db.executemany("INSERT INTO revlog VALUES (?, ?, -1, 3, 30, 30, 2500, 4000, 1)", rows)

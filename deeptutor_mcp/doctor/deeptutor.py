@@ -21,6 +21,9 @@ from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
+# DeepTutor 1.6.11 lacks these, and the tools do without them.
+OPTIONAL_ROUTES = {"GET /api/knowledge-bases/{}/indexing-run"}
+
 DEEPTUTOR, SIGN_IN, ROUTES = DoctorCheck("deeptutor"), DoctorCheck("sign-in"), DoctorCheck("routes")
 
 _START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
@@ -61,8 +64,9 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
 
 
 def routes_by_tool() -> dict[str, list[str]]:
-    """As `METHOD /path/{}`. scripts/generate reads them off the source."""
-    return dict(json.loads((files(__package__) / "routes.json").read_text()))
+    """The routes that each needs, as `METHOD /path/{}`. scripts/generate reads them off the source."""
+    used = json.loads((files(__package__) / "routes.json").read_text())
+    return {tool: [route for route in routes if route not in OPTIONAL_ROUTES] for tool, routes in used.items()}
 
 
 def route_name(method: str, path: str) -> str:

@@ -70,10 +70,11 @@ def _is_in(reading: Hit, hit: Hit) -> bool:
         return False
     if len(hit.item.key) == 2 or page:
         return not page or str(page) == reading.item.key[1]
-    text = hit.item.text
+    # With no page, as from DeepTutor 1.6.11, a passage may span several short ones.
+    shorter, longer = sorted((hit.item.text, reading.item.text), key=len)
     return any(
-        text[start : start + SHARED_CHARS] in reading.item.text
-        for start in range(0, max(1, len(text) - SHARED_CHARS), SHARED_CHARS)
+        shorter[start : start + SHARED_CHARS] in longer
+        for start in range(0, max(1, len(shorter) - SHARED_CHARS), SHARED_CHARS)
     )
 
 

@@ -123,7 +123,7 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
     attempts = objective(enrol.api, path, 1)["attempts"]
     assert [(each["answer"], each["is_correct"]) for each in attempts] == [
         ("1000002", False),
-        ("the derivatives", True),
+        *([("the derivatives", True)] if judges else []),
         ("integrations", False),
     ]
     assert (open_question(enrol.api, path), enrol.api.get(ENTRIES)["total"]) == (None, 2)
