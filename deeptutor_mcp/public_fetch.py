@@ -5,7 +5,7 @@ import re
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address, ip_network
@@ -16,6 +16,7 @@ import httpx
 from cachetools import TTLCache
 
 from deeptutor_mcp import __version__
+from deeptutor_mcp.transport import response_to
 
 MAX_URL_CHARS = 4000
 FETCHES_PER_MINUTE = 60
@@ -157,19 +158,17 @@ async def _get(
         },
         extensions={"sni_hostname": url.raw_host.decode(), "timeout": {"connect": connect_seconds}},
     )
-    async with httpx.AsyncHTTPTransport(verify=trust) as transport:
-        response = await transport.handle_async_request(request)
-        async with aclosing(response):
-            if response.has_redirect_location:
-                raise _RedirectError(response.status_code, urljoin(str(url), response.headers["location"]))
-            if response.status_code != 200:
-                raise FetchError(f"answers with HTTP {response.status_code}")
-            body = bytearray()
-            async for chunk in response.aiter_raw():
-                if response.num_bytes_downloaded > max_bytes:
-                    raise FetchError(f"sends more than {max_bytes:,} bytes")
-                if into is None:
-                    body += chunk
-                else:
-                    await asyncio.to_thread(into.write, chunk)
-            return Fetched(response.headers, bytes(body), str(url))
+    async with httpx.AsyncHTTPTransport(verify=trust) as transport, response_to(request, transport) as response:
+        if response.has_redirect_location:
+            raise _RedirectError(response.status_code, urljoin(str(url), response.headers["location"]))
+        if response.status_code != 200:
+            raise FetchError(f"answers with HTTP {response.status_code}")
+        body = bytearray()
+        async for chunk in response.aiter_raw():
+            if response.num_bytes_downloaded > max_bytes:
+                raise FetchError(f"sends more than {max_bytes:,} bytes")
+            if into is None:
+                body += chunk
+            else:
+                await asyncio.to_thread(into.write, chunk)
+        return Fetched(response.headers, bytes(body), str(url))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ import httpx
 from pydantic_core import from_json
 
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.transport import response_to
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 # For a reply that is condensed as it arrives, and never held whole.
@@ -104,7 +105,7 @@ class Connection:
             async with (
                 self._free,
                 asyncio.timeout(seconds),
-                aclosing(await self._transport.handle_async_request(request)) as response,
+                response_to(request, self._transport) as response,
             ):
                 if response.is_success:
                     self._on_contact(True)

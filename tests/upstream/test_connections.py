@@ -1,16 +1,20 @@
 """The connections to DeepTutor, against real sockets."""
 
 import asyncio
+import socket
 import ssl
+import struct
 import threading
 import time
 
 import pytest
 import trustme
+import uvloop
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 
-from deeptutor_mcp.upstream.http import LARGE_BYTES
+from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.upstream.http import LARGE_BYTES, Connection
 from deeptutor_mcp.web.app import create_app
 from tests.support.client import over_http
 from tests.support.relay import relay_to
@@ -125,6 +129,27 @@ def test_it_serves_under_uvloop(make_settings, manage, relay):
     with in_thread(noting_the_loop, loop="uvloop") as url, over_http(f"{url}/mcp", key) as client:
         assert client.call("list_notebooks") == {"notebooks": []}
     assert set(loops) == {"uvloop"}
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_reset_at_any_turn_of_the_loop_while_connecting_means_unreachable(run, turns):
+    async def reset(listener):
+        accepted, _ = await asyncio.get_running_loop().sock_accept(listener)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        # Closing with no time to linger sends a reset, as the kernel does for a killed DeepTutor.
+        accepted.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        accepted.close()
+
+    async def ask(listener):
+        listener.setblocking(False)
+        connection = Connection(f"http://127.0.0.1:{listener.getsockname()[1]}", 20)
+        await asyncio.gather(reset(listener), connection.exchange("GET", "/", {}))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(ToolError) as raised:
+        run(ask(listener))
+    assert raised.value.code == "DEEPTUTOR_UNREACHABLE"
 
 
 def test_tls_is_verified(in_memory, tmp_path, monkeypatch):
