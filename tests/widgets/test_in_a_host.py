@@ -20,6 +20,8 @@ from tests.support.material import imported
 from tests.support.programs import node_project
 
 pytestmark = pytest.mark.exhaustive
+# The first answer of a check starts the grading helper, which takes a busy machine longer than Playwright's 5 s.
+expect.set_options(timeout=60_000)
 
 GENERATIONS = pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -69,14 +71,21 @@ class Chat:
         assert opened["version"] == version
         self.widget.locator("main > *").first.wait_for()
 
+    def wait_until_saved(self):
+        """A widget that is busy dims its buttons and ignores them."""
+        expect(self.widget.locator("main")).to_have_attribute("aria-busy", "false")
+
     def press(self, label):
+        self.wait_until_saved()
         self.widget.get_by_role("button", name=label).click()
 
     def double_tap(self, label):
-        self.widget.get_by_role("button", name=label).dblclick(delay=40)
+        self.wait_until_saved()
+        self.widget.get_by_role("button", name=label).dblclick()
 
     def key(self, name):
         """After a pause, since the same key twice in a moment is one press."""
+        self.wait_until_saved()
         self.page.wait_for_timeout(460)
         self.page.keyboard.press(name)
 
@@ -261,7 +270,7 @@ def test_answers_that_wait_are_shown_apart_until_the_tutor_has_judged(pupil, cha
     (waiting,) = pupil.call("start_session")["awaiting_judgement"]
     verdict = {"question_id": waiting["question_ids"][0], "judged": "correct"}
     pupil.write("answer_check", check_id=waiting["check_id"], answers=[verdict])
-    expect(quiz.widget.locator(".score")).to_have_text("2 / 3", timeout=15_000)
+    expect(quiz.widget.locator(".score")).to_have_text("2 / 3")
 
 
 def test_a_subject_that_is_unknown_or_empty_does_not_look_finished(pupil, chat):
@@ -319,7 +328,7 @@ def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(pupil, chat,
         round_ = chat(pupil, "show_cards", {"limit": 3})
         while "done for today" not in (text := round_.widget.locator("main").inner_text()):
             round_.press("Next round") if "Next round" in text else answer(round_, next(mishaps))
-            expect(round_.widget.locator("main")).to_have_attribute("aria-busy", "false")
+            round_.wait_until_saved()
         promised = re.search("Cards tomorrow: ([0-9]+)|$", text)[1] or 0
         clock.advance(86400)
         assert pupil.call("show_cards")["due_in_all"] == int(promised)
