@@ -24,6 +24,8 @@ from tests.support.deeptutor import sign_in_to
 from tests.support.service import wait_for
 
 SESSIONS, CARDS, MISTAKES, BATCH = 350, 4000, 1500, 100
+# Of the copied cards, so many keep the first session's reviews of today, however long the history.
+TODAYS_CARDS = 200
 TOOLS, RESTARTS = ("get_due_cards", "get_study_history", "review_card", "start_session", "get_progress"), 7
 # Requests, KB and seconds.
 Cost = tuple[int, float, float]
@@ -89,6 +91,9 @@ def copy_rows(rig: Rig, factor: int) -> None:
                 prefix, _, hidden = row["section_id"].partition(":")
                 when, hidden = spread(number % (SESSIONS * factor - 1)), json.loads(hidden)
                 hidden |= {"session": when["session"], "day": when["day"], "made_at": when["at"]}
+                if "schedule" in hidden and number >= TODAYS_CARDS:
+                    hidden["used_at"] = when["at"]
+                    hidden["schedule"] |= {"first_day": when["day"], "reviewed_at": when["at"]}
                 # From a month overdue to a year ahead.
                 (hidden.get("schedule") or hidden)["due_at" if "schedule" in hidden else "given_due_at"] = (
                     time.time() + (number % 400 - 30) * 86400 if kind == "mistakes" or "schedule" in hidden else None
