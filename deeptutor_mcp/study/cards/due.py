@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from deeptutor_mcp.study.cards.focus import FocusPlan
-from deeptutor_mcp.study.cards.last_review import cards_for, last_review_of
+from deeptutor_mcp.study.cards.last_review import cards_for, last_review_under_way
 from deeptutor_mcp.study.cards.siblings import one_of_each_note, todays_cards
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import is_same_day
@@ -44,7 +44,7 @@ def due_counts(study: Study, tag: str | None = None) -> dict[str, int]:
     cards, mistakes = todays_cards(study, tag), Pile(study.book, study.subject.id, "mistake", tag)
     waiting, ration = cards.count_waiting(), _ration_left(study)
     counts = {"reviews": cards.count_due(study.now), "mistakes": mistakes.count_due(study.now), "new_cards": waiting}
-    if (last := last_review_of(study)) and last.today and tag is None:
+    if (last := last_review_under_way(study)) and last.today and tag is None:
         counts["last_review"] = last.today
     if ration is not None and ration < waiting:
         counts["new_cards_today"] = ration
@@ -88,7 +88,7 @@ def due_in_subject(
         if card.is_waiting and card.id not in chosen and _rank(study, card) == _BACKLOG:
             first[place:place] = [each for each in new if _rank(study, each) != _BACKLOG]
             break
-    last = last_review_of(study)
+    last = last_review_under_way(study)
     once_more = cards_for(study, cards, last, min(most, last.today)) if last else []
     return Due(without_repeats(first), cards.due(study.now, most), new, mistakes.due(study.now, most), once_more)
 

@@ -31,7 +31,7 @@ def last_review_of(study: Study) -> LastReview | None:
     begun = pile.count("due_at IS NOT NULL")
     # A card is planned at a minute, and cards at half of the day.
     length = min(MOST_DAYS, max(FEWEST_DAYS, math.ceil(2 * begun / goal.minutes_a_day)))
-    final = goal.study_days(goal.deadline - timedelta(weeks=MOST_DAYS), goal.deadline)[-length:] or [goal.deadline]
+    final = _final_days(study, goal.deadline, length)
     days, began_at = [day for day in final if day >= study.today] or [goal.deadline], study.calendar.start_of(final[0])
     if study.now < began_at:
         return LastReview(days, begun, began_at)
@@ -41,7 +41,17 @@ def last_review_of(study: Study) -> LastReview | None:
     return LastReview(days, left, began_at, max(0, share))
 
 
+def last_review_under_way(study: Study) -> LastReview | None:
+    """None while the final days are still ahead, which is known without counting the cards."""
+    deadline = study.goal.deadline
+    return last_review_of(study) if deadline and study.today >= _final_days(study, deadline, MOST_DAYS)[0] else None
+
+
 def cards_for(study: Study, pile: Pile, review: LastReview, most: int) -> list[Item]:
     """The best known first, so that the weakest are the freshest on the day."""
     order = "ORDER BY due_at DESC, id LIMIT :most"
     return pile.where(_LEFT, order, now=study.now, since=review.began_at, most=most)
+
+
+def _final_days(study: Study, deadline: date, length: int) -> list[date]:
+    return study.goal.study_days(deadline - timedelta(weeks=MOST_DAYS), deadline)[-length:] or [deadline]

@@ -17,7 +17,7 @@ def recall_on_the_deadline(study: Study) -> dict[str, Any] | None:
     begun, new = pile.count("due_at IS NOT NULL"), pile.count_waiting()
     if not begun + new:
         return None
-    sample = pile.evenly_spread("due_at IS NOT NULL", max(1, begun // SAMPLE))
+    sample = pile.evenly_spread(max(1, begun // SAMPLE))
     chances = [chance_of_recall(card.schedule, study.calendar.start_of(deadline), study.calendar) for card in sample]
     return {
         "expected": round(sum(chances) / max(1, len(chances)) * begun / (begun + new), 2),

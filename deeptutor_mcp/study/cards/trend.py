@@ -1,23 +1,24 @@
 """Answers "am I improving?" from a subject's reviews, and says what the coming week holds."""
 
+import math
 from datetime import timedelta
 from typing import Any
 
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.counts import Pile, count_due_reviews
-from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.model import Item, Status
 
 WEEKS_BACK, DAYS_AHEAD = 8, 7
 # Misses after which a card wants teaching, and not another review. An index in the ledger has this number too.
 MISSED_TOO_OFTEN = 4
 
 
-def trend_of(study: Study) -> dict[str, Any] | None:
+def trend_of(study: Study, cards_by_status: dict[Status, int]) -> dict[str, Any] | None:
     cards = Pile(study.book, study.subject.id, "card")
-    if not cards.count("due_at IS NOT NULL"):
+    if not cards.due(math.inf, most=1):
         return None
-    answered_unaided = cards.count("status IN ('learning', 'secure') AND NOT is_suspended")
+    answered_unaided = cards_by_status[Status.LEARNING] + cards_by_status[Status.SECURE]
     long_overdue = cards.count(
         "due_at < :a_month_ago AND :now - due_at > due_at - used_at AND +status IN ('learning', 'secure')",
         now=study.now,

@@ -1,16 +1,19 @@
 """Counts of items, and the few to ask next. Each is answered from an index, however long the history."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
 
 from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, tag_key
+from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, items_by_id, tag_key
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
 
 _ARCHIVED = "SELECT id FROM subjects WHERE learner = :learner AND is_archived"
-_WAITING = "status = 'new' AND is_waiting = 1"
+# Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
+_WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
+_SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
 
 
 @dataclass(frozen=True)
@@ -52,19 +55,29 @@ class Pile:
 
     def shaky(self, most: int) -> list[Item]:
         """The oldest that could come into focus."""
-        condition = "status = 'shaky' AND is_waiting = 0 AND NOT (is_moved_on OR is_suspended)"
-        return self.where(condition, "ORDER BY id LIMIT :most", most=most)
+        return self.where(f"{_SHAKY} AND NOT is_moved_on", "ORDER BY id LIMIT :most", most=most)
 
     def count_by_status(self) -> dict[Status, int]:
         """Without suspended cards."""
         return {status: self.count("status = :status AND NOT is_suspended", status=status.value) for status in Status}
 
-    def evenly_spread(self, condition: str, step: int) -> list[Item]:
-        """A sample of the items, at even steps in the order of their due dates."""
-        ids = self.book.column(
-            f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY due_at", **self._values
+    def count_suspended(self) -> int:
+        statuses = as_list(status.value for status in Status)
+        return self.count(f"status IN {AMONG} AND is_waiting = 0 AND is_suspended = 1", among=statuses)
+
+    def evenly_spread(self, step: int) -> list[Item]:
+        """A sample of the items that have a due date, at even steps in the order of those dates."""
+        later = self._with("(due_at, used_at, id) > (:due_at, :used_at, :id)")
+        query = (
+            f"SELECT due_at, used_at, id FROM items WHERE learner = :learner AND {later} "
+            "ORDER BY due_at, used_at, id LIMIT 1 OFFSET :skipped"
         )
-        return ITEMS.where(self.book, f"id IN {AMONG}", among=as_list(ids[step // 2 :: step]))
+        ids, place = [], {"due_at": -math.inf, "used_at": 0, "id": 0, "skipped": step // 2}
+        while row := self.book.run(query, **self._values, **place).fetchone():
+            due_at, used_at, item_id = row
+            ids.append(item_id)
+            place = {"due_at": due_at, "used_at": used_at, "id": item_id, "skipped": step - 1}
+        return items_by_id(self.book, ids)
 
     def newest_ids(self, condition: str, **values: object) -> list[int]:
         query = f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY id DESC"

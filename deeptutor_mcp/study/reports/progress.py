@@ -45,7 +45,8 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
     """With no `work`, because DeepTutor is away, it has no paths."""
     book, subject = study.book, study.subject
     cards, mistakes = Pile(book, subject.id, "card"), Pile(book, subject.id, "mistake")
-    statuses, (open_count, resolved_count) = cards.count_by_status(), count_misconceptions(book, subject.id)
+    statuses, suspended = cards.count_by_status(), cards.count_suspended()
+    open_count, resolved_count = count_misconceptions(book, subject.id)
     topic, paths = topic_of(study, work), [*work.paths, *work.other_paths] if work else []
     points, is_active = list(topic.readiness.values()), not subject.is_archived
     observed = observations_in(book, [subject.id]) if paths else {}
@@ -53,7 +54,7 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
         "in_deeptutor": work
         and (work.linked.course or work.linked.path_ids)
         and course_counts(study, items_of_the_course(study, work)),
-        "card_trend": trend_of(study),
+        "card_trend": trend_of(study, statuses),
         "card_recall": recall_on_the_deadline(study),
     }
     return {
@@ -61,9 +62,9 @@ def progress_of(study: Study, work: CourseWork | None) -> dict[str, Any]:
         "goal": goal_view(study.goal, study.today),
         "sessions": _sessions(study),
         "cards": {
-            "total": (total := cards.count()),
+            "total": sum(statuses.values()) + suspended,
             **{status.value: count for status, count in statuses.items()},
-            **({"suspended": suspended} if (suspended := total - sum(statuses.values())) else {}),
+            **({"suspended": suspended} if suspended else {}),
             "due_for_review": todays_cards(study).count_due(study.now) if is_active else 0,
         },
         "mistakes": {
