@@ -44,7 +44,9 @@ def last_review_of(study: Study) -> LastReview | None:
 def last_review_under_way(study: Study) -> LastReview | None:
     """None while the final days are still ahead, which is known without counting the cards."""
     deadline = study.goal.deadline
-    return last_review_of(study) if deadline and study.today >= _final_days(study, deadline, MOST_DAYS)[0] else None
+    if deadline is None or deadline < study.today:
+        return None
+    return last_review_of(study) if study.today >= _final_days(study, deadline, MOST_DAYS)[0] else None
 
 
 def cards_for(study: Study, pile: Pile, review: LastReview, most: int) -> list[Item]:
