@@ -1,16 +1,17 @@
 """Whole conversations with a `study` key, in which no call fails."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pytest
 
 from deeptutor_mcp.catalog.json_text import compact
 from tests.study.test_loop import FINISH, MISTAKE, cards, fronts
 from tests.support.client import over_http
+from tests.support.clock import machine_zone
 from tests.support.deeptutor import points_of
 
 DAY = 86400
-TUESDAY = datetime(2031, 3, 4, 12, tzinfo=UTC)
+TUESDAY = datetime(2031, 3, 4, 12, tzinfo=machine_zone())
 
 
 @pytest.fixture

@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pytest
 
 from tests.study.test_loop import FINISH, MISTAKE, cards, fronts
+from tests.support.clock import machine_zone
 from tests.support.deeptutor import ENTRIES
 
 DAY = 86400
@@ -25,7 +26,7 @@ WORDS = {
 
 @pytest.fixture
 def chat(pupil, clock):
-    clock.set(datetime.fromtimestamp(clock.time() + DAY, UTC).replace(hour=10))
+    clock.set(datetime.fromtimestamp(clock.time() + DAY, machine_zone()).replace(hour=10))
     return pupil.another("chat", tools=["study"])
 
 

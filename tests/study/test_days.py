@@ -2,12 +2,12 @@
 
 import os
 from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, notebook_of, practice_of
 from tests.support.client import over_http
+from tests.support.clock import machine_zone
 from tests.support.ledger import rows
 from tests.support.service import wait_for
 
@@ -15,7 +15,7 @@ DAY = 86400
 
 
 def at(hour, minute=0, day=0):
-    return datetime(2030, 3, 4, hour, minute, tzinfo=ZoneInfo(os.environ["TZ"])) + timedelta(days=day)
+    return datetime(2030, 3, 4, hour, minute, tzinfo=machine_zone()) + timedelta(days=day)
 
 
 @pytest.fixture

@@ -1,16 +1,17 @@
 """A goal's terms, and the plan and agenda that follow from them."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pytest
 
 from tests.study.test_loop import FINISH, MISTAKE, cards
+from tests.support.clock import machine_zone
 from tests.support.deeptutor import ENTRIES
 
 
 @pytest.fixture
 def pupil(pupil, clock):
-    clock.set(datetime(2031, 3, 3, 14, tzinfo=UTC))
+    clock.set(datetime(2031, 3, 3, 14, tzinfo=machine_zone()))
     return pupil
 
 

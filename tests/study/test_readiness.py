@@ -1,8 +1,6 @@
 """What chats observe of points, and what follows from it: readiness, pace and plans."""
 
-import os
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -11,6 +9,7 @@ from deeptutor_mcp.study.courses.paths import PathPoint
 from deeptutor_mcp.study.inputs import NewQuestion
 from tests.study.test_loop import FINISH, MISTAKE
 from tests.support.checks import answered, choice, grader_of, objective, take
+from tests.support.clock import machine_zone
 
 DAY = 86400
 POINT = PathPoint("k", "K", "new", "", 0, [], None, False, False)
@@ -24,7 +23,7 @@ def helpers(deeptutor):
 
 @pytest.fixture
 def path(pupil, clock):
-    clock.set(datetime(2031, 3, 1, 12, tzinfo=ZoneInfo(os.environ["TZ"])))
+    clock.set(datetime(2031, 3, 1, 12, tzinfo=machine_zone()))
     points = [{"name": name, "type": "procedure"} for name in NAMES]
     modules = [{"name": "Rates", "knowledge_points": points[:4]}, {"name": "Sums", "knowledge_points": points[4:]}]
     path = pupil.write("create_mastery_path", name="Calculus", goal="G", modules=modules)

@@ -1,15 +1,14 @@
 """Three weeks to an exam, with a study key and no model in DeepTutor. The tutor only follows the agenda."""
 
 import json
-import os
 from datetime import date, datetime, time, timedelta
 from itertools import count
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from tests.study.test_loop import FINISH
 from tests.support.checks import answered, objective, take
+from tests.support.clock import machine_zone
 
 FIRST = date(2031, 5, 5)  # A Monday
 MODULES = {"Cells": range(7), "Genes": range(7, 14), "Ecology": range(14, 20)}
@@ -24,7 +23,7 @@ class Tutor:
         self.chat, self.clock, self.known, self.numbers = chat, clock, set(POINTS[:12]), count()
 
     def begin(self, day):
-        self.clock.set(datetime.combine(FIRST + timedelta(day), time(18), ZoneInfo(os.environ["TZ"])))
+        self.clock.set(datetime.combine(FIRST + timedelta(day), time(18), machine_zone()))
         briefing = self.chat.call("start_session")
         assert sum(step["minutes"] for step in briefing["agenda"]) <= briefing.get("minutes_today", 0)
         assert {step["call"]["tool"] for step in briefing["agenda"]} <= self.chat.tool_names()

@@ -1,7 +1,9 @@
 """One movable clock for the tests' DeepTutor and for a service that runs in this process."""
 
+import os
 import struct
 import time
+from zoneinfo import ZoneInfo
 
 VARIABLE = "TEST_CLOCK_FILE"
 real_time = time.time
@@ -16,6 +18,11 @@ if os.environ.get("{VARIABLE}") and time.time.__name__ == "time":
         offset = mmap.mmap(file.fileno(), 8, access=mmap.ACCESS_READ)
     time.time = lambda real=time.time, offset=offset, unpack=struct.unpack: real() + unpack("d", offset)[0]
 """
+
+
+def machine_zone():
+    """It differs with the hour at which the tests run, so a fixed time in UTC can fall on either of two study days."""
+    return ZoneInfo(os.environ["TZ"])
 
 
 class Clock:
