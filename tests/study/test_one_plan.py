@@ -1,6 +1,6 @@
 """A goal's terms, and the plan and agenda that follow from them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -44,7 +44,8 @@ def test_terms_that_cannot_be_meant_change_nothing(pupil):
     assert pupil.call("get_progress")["goal"]["goal"] is None
 
 
-def test_the_learners_time_zone_holds_for_every_subject_and_client(pupil):
+def test_the_learners_time_zone_holds_for_every_subject_and_client(pupil, clock):
+    clock.set(datetime(2031, 3, 3, 15, tzinfo=UTC))
     pupil.write("set_study_goal", subject="Spanish", timezone="Pacific/Kiritimati")
     briefing = pupil.another("other", timezone="UTC").call("start_session", subject="French")
     assert (briefing["today"], briefing["timezone"]) == ("2031-03-04", "Pacific/Kiritimati")

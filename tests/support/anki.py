@@ -1,6 +1,7 @@
 """A learner's Anki: its own package, in a process of its own, on a collection that lasts for the test."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -69,7 +70,9 @@ class Anki:
         """Returns the collection's cards, by their first field, and the names of its media."""
         data = json.dumps(sent | {"folder": self.folder}, default=str)
         command = [sys.executable, "-I", "-c", _START + program + _END]
-        ran = subprocess.run(command, input=data, capture_output=True, text=True, env={"TZ": "UTC"})
+        # A learner's Anki counts the same days as they do.
+        zone = {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
+        ran = subprocess.run(command, input=data, capture_output=True, text=True, env=zone)
         assert ran.returncode == 0, ran.stderr
         return json.loads(ran.stdout.splitlines()[-1])
 
