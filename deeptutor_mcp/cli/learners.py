@@ -19,11 +19,11 @@ from deeptutor_mcp.cli.output import AsJson, own_command, print_table, printable
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
-from deeptutor_mcp.file_work.uploads import new_folder
 from deeptutor_mcp.household.assignment import read_assignment
 from deeptutor_mcp.household.enrolling import enrol, save_account, stored_accounts, withdraw_the_model
 from deeptutor_mcp.household.giving import GIVING_SECONDS, Given, Giver
 from deeptutor_mcp.household.standing import standings
+from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.usage import Usage

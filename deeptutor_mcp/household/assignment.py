@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.decks.cards import AnkiNote
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.material.decks.cards import AnkiNote
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses import readings
 from deeptutor_mcp.study.courses.documents import materials_by_subject

@@ -9,12 +9,12 @@ from pathlib import Path
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.decks.cards import identity_of
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.file_work.reasons import UnusableFileError
-from deeptutor_mcp.file_work.serving import THE_FILE
-from deeptutor_mcp.file_work.uploads import new_folder
 from deeptutor_mcp.household.assignment import Assignment, Cards, Outline, Reading, outline_of
+from deeptutor_mcp.material.decks.cards import identity_of
+from deeptutor_mcp.material.reasons import UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.study.cards.adding import new_item
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to

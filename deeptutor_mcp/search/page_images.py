@@ -4,11 +4,11 @@ import asyncio
 import shutil
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.documents.jobs import draw_page
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.file_work.reasons import UnusableFileError
-from deeptutor_mcp.file_work.serving import THE_FILE
-from deeptutor_mcp.file_work.uploads import new_folder
+from deeptutor_mcp.material.documents.jobs import draw_page
+from deeptutor_mcp.material.reasons import UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.search.sources.source import Item
 from deeptutor_mcp.upstream.routes import FilePath
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from deeptutor_mcp.decks.cards import Deck, DeckCard, Progress
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.material.decks.cards import Deck, DeckCard, Progress
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to
 from deeptutor_mcp.study.check_model import Answer, Check, Outcome, Question

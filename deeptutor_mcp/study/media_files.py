@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
 from deeptutor_mcp.files import make_private_folder
+from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.study.ledger.anki_notes import media_in_use
 from deeptutor_mcp.study.ledger.items import purge_deleted_items
 from deeptutor_mcp.study.study_call import StudyCall

@@ -5,7 +5,7 @@ from datetime import date
 from enum import StrEnum
 from typing import Literal
 
-from deeptutor_mcp.decks.cards import LogDetails
+from deeptutor_mcp.material.decks.cards import LogDetails
 from deeptutor_mcp.study.ids import new_local_id
 from deeptutor_mcp.study.records import Focus
 from deeptutor_mcp.text.media_marks import needs_media

@@ -7,8 +7,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.tool import AS_AN_IMAGE, JsonObject, Toolset
-from deeptutor_mcp.documents.jobs import IMAGE_TYPE
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.material.documents.jobs import IMAGE_TYPE
 from deeptutor_mcp.search.page_images import page_image
 from deeptutor_mcp.search.ranking import (
     FETCH_CHARS,

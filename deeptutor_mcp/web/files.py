@@ -16,11 +16,11 @@ from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.decks.jobs import Sides
 from deeptutor_mcp.errors import ToolError
-from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
-from deeptutor_mcp.file_work.serving import THE_FILE
-from deeptutor_mcp.file_work.uploads import file_name, new_folder
+from deeptutor_mcp.material.decks.jobs import Sides
+from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import file_name, new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import Purpose, TransferLink, Transfers

@@ -9,8 +9,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import ClientDisconnect, Request
 
-from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
-from deeptutor_mcp.file_work.uploads import MAX_FILE_BYTES
+from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.uploads import MAX_FILE_BYTES
 
 # Beside the file.
 FORM_BYTES = 64 * 1024

@@ -9,7 +9,7 @@ from PIL import Image
 from starlette.responses import Response
 
 from deeptutor_mcp.auth.progress_links import ProgressLinks
-from deeptutor_mcp.documents.jobs import MAX_IMAGE_BYTES
+from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES
 from tests.study.test_delivery import everything_in
 from tests.support.decks import PICTURE, zipped
 from tests.support.library import pdf_of

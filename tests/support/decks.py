@@ -4,8 +4,8 @@ import asyncio
 import io
 import zipfile
 
-from deeptutor_mcp.decks.jobs import Job, ReadJob, run_deck_worker
-from deeptutor_mcp.file_work.serving import THE_FILE
+from deeptutor_mcp.material.decks.jobs import Job, ReadJob, run_deck_worker
+from deeptutor_mcp.material.serving import THE_FILE
 
 # One red pixel.
 PICTURE = bytes.fromhex(

@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.file_work.uploads import waiting_folder
+from deeptutor_mcp.material.uploads import waiting_folder
 from deeptutor_mcp.memory.evidence import facts_citing
 from deeptutor_mcp.state.search_index import erase_everywhere
 from deeptutor_mcp.study.ids import is_import_id

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from deeptutor_mcp.decks.cards import identity_of
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.study.cards.lookup import live_cards_like, split_name
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.items import (

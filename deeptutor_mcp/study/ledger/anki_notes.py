@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from deeptutor_mcp.decks.cards import AnkiNote, NoteType
+from deeptutor_mcp.material.decks.cards import AnkiNote, NoteType
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.table import Table
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from pathlib import Path
 
-from deeptutor_mcp.documents.jobs import prepare_document
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.file_work.archives import is_archive
-from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
-from deeptutor_mcp.file_work.uploads import file_name
+from deeptutor_mcp.material.archives import is_archive
+from deeptutor_mcp.material.documents.jobs import prepare_document
+from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.uploads import file_name
 from deeptutor_mcp.study.courses import documents, readings
 from deeptutor_mcp.study.courses.linking import Course, LinkClues
 from deeptutor_mcp.study.ledger.database import Book

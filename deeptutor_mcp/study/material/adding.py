@@ -15,11 +15,11 @@ from urllib.parse import unquote, urlsplit
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message
-from deeptutor_mcp.decks.jobs import Sides
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.file_work.reasons import Reason, UnusableFileError
-from deeptutor_mcp.file_work.serving import THE_FILE
-from deeptutor_mcp.file_work.uploads import MAX_FILE_BYTES, new_folder, suffix_of, waiting_folder
+from deeptutor_mcp.material.decks.jobs import Sides
+from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import MAX_FILE_BYTES, new_folder, suffix_of, waiting_folder
 from deeptutor_mcp.public_fetch import MAX_REDIRECTS, Fetched, FetchError
 from deeptutor_mcp.study.ids import new_import_id
 from deeptutor_mcp.study.ledger.database import Book

@@ -7,7 +7,7 @@ falls due when it would have there, whichever scheduler and settings the learner
 from bisect import bisect_left
 from dataclasses import replace
 
-from deeptutor_mcp.decks.cards import LoggedReview, Progress
+from deeptutor_mcp.material.decks.cards import LoggedReview, Progress
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.items import REVIEWS, reviews_of

@@ -1,6 +1,6 @@
 """Stored items as the cards of a deck."""
 
-from deeptutor_mcp.decks.cards import DeckCard, guid_for
+from deeptutor_mcp.material.decks.cards import DeckCard, guid_for
 from deeptutor_mcp.study.model import Item
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Literal
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.decks.cards import Deck, guid_for
-from deeptutor_mcp.decks.jobs import Job, WriteJob, run_deck_worker
-from deeptutor_mcp.decks.spreadsheet import as_csv
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.file_work.reasons import UnusableFileError
-from deeptutor_mcp.file_work.serving import THE_FILE
-from deeptutor_mcp.file_work.uploads import ONE_DECK_AT_A_TIME, new_folder
+from deeptutor_mcp.material.decks.cards import Deck, guid_for
+from deeptutor_mcp.material.decks.jobs import Job, WriteJob, run_deck_worker
+from deeptutor_mcp.material.decks.spreadsheet import as_csv
+from deeptutor_mcp.material.reasons import UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import ONE_DECK_AT_A_TIME, new_folder
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.anki_notes import NOTE_TYPES, anki_note
 from deeptutor_mcp.study.ledger.database import Book

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from deeptutor_mcp.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, identity_of, with_example
+from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, identity_of, with_example
 from deeptutor_mcp.study.cards.adding import new_item
 from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.cards.senses import senses_among

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 
-from deeptutor_mcp.decks.cards import DeckCard, guid_for, identity_of
+from deeptutor_mcp.material.decks.cards import DeckCard, guid_for, identity_of
 from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.items import ITEMS, items_in

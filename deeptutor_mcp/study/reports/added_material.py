@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from deeptutor_mcp.file_work.reasons import Reason
+from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.reports.receipts import receipts

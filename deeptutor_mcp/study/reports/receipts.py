@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.errors import Code
-from deeptutor_mcp.file_work.reasons import Reason
+from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.documents import DOCUMENTS
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, latest_receipts

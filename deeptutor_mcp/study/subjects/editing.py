@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from deeptutor_mcp.decks.cards import identity_of
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.copies import copy_of, notebooks_of
 from deeptutor_mcp.study.ledger.database import Book

@@ -16,9 +16,9 @@ from dataclasses import replace
 
 from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.errors import SetupError, ToolError
-from deeptutor_mcp.file_work.reasons import UnusableFileError
-from deeptutor_mcp.file_work.serving import THE_FILE
-from deeptutor_mcp.file_work.uploads import file_name, new_folder
+from deeptutor_mcp.material.reasons import UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import file_name, new_folder
 from deeptutor_mcp.study.courses import readings
 from deeptutor_mcp.study.courses.documents import attach, materials_by_subject
 from deeptutor_mcp.study.courses.linking import LinkClues, linked_to

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from deeptutor_mcp.decks.cards import identity_of
+from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, category_for, copy_of

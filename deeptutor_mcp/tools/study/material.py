@@ -9,10 +9,10 @@ from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import Stripped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.decks.formats import has_anki
-from deeptutor_mcp.decks.jobs import Sides
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.file_work.reasons import Reason
+from deeptutor_mcp.material.decks.formats import has_anki
+from deeptutor_mcp.material.decks.jobs import Sides
+from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import StorageError

@@ -1,1 +1,0 @@
-"""Work on a learner's file, which is done in a process of its own, within limits."""

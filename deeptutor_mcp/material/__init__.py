@@ -1,0 +1,1 @@
+"""Decks, documents, and the process with limits that reads or writes one file."""
