@@ -1,3 +1,3 @@
 """An MCP service for a learner's own DeepTutor."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
