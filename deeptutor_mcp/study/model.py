@@ -160,6 +160,8 @@ class AnkiOrigin:
     tags: tuple[str, ...]
     is_suspended: bool
     modified_at: float
+    # The id under which Anki has the card's history, or 0. Release 0.3 did not keep it.
+    card_id: int = 0
 
 
 @dataclass(kw_only=True)

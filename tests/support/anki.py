@@ -46,6 +46,14 @@ def export(name="deck.apkg", **options):
 def take(path):
     col.import_anki_package(ImportAnkiPackageRequest(package_path=path, options={"with_scheduling": True}))
 
+def delete_decks():
+    col.decks.remove([each.id for each in col.decks.all_names_and_ids()])
+
+def answer(search, button=3):
+    card = col.get_card(col.find_cards(search)[0])
+    card.start_timer()
+    col.sched.answerCard(card, button)
+
 def describe(card):
     return {
         "fields": card.note().fields, "type": card.note_type()["id"], "tags": card.note().tags, "ordinal": card.ord,
@@ -56,7 +64,8 @@ def describe(card):
 """
 _END = """
 cards = [col.get_card(each) for each in col.find_cards("", order="n.sfld, c.ord")]
-print(json.dumps({"cards": list(map(describe, cards[:100])), "media": sorted(os.listdir(col.media.dir()))}))
+media, log_rows = sorted(os.listdir(col.media.dir())), col.db.scalar("SELECT count(*) FROM revlog")
+print(json.dumps({"cards": list(map(describe, cards[:100])), "media": media, "log_rows": log_rows}))
 col.close()
 """
 
@@ -67,7 +76,7 @@ class Anki:
         folder.mkdir(exist_ok=True)
 
     def run(self, program, **sent):
-        """Returns the collection's cards, by their first field, and the names of its media."""
+        """Returns the collection's cards, by their first field, the names of its media and the size of its log."""
         data = json.dumps(sent | {"folder": self.folder}, default=str)
         command = [sys.executable, "-I", "-c", _START + program + _END]
         # A learner's Anki counts the same days as they do.

@@ -40,7 +40,7 @@ def earlier_release(folder, state, workspace="", commit=FIRST, **variables):
     return connected(StdioServerParameters(command=sys.executable, args=["-c", _SERVE, workspace], env=env, cwd=folder))
 
 
-def earlier_service(folder, state, **variables):
-    """The last release, over HTTP."""
+def earlier_service(folder, state, commit=SECOND, **variables):
+    """An earlier release, over HTTP."""
     command = [sys.executable, "-P", "-c", "from deeptutor_mcp.cli.main import main; main()", "serve", "--port", "0"]
-    return started(command, state, **variables | {"PYTHONPATH": unpack_release(folder, SECOND)})
+    return started(command, state, **variables | {"PYTHONPATH": unpack_release(folder, commit)})

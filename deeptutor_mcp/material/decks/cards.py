@@ -28,13 +28,6 @@ LogDetails = tuple[int, int, int, int, int]
 _GUID_DIGITS = string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_`{|}~"
 
 
-class LoggedReview(NamedTuple):
-    at: float
-    # From 1 for Again to 4 for Easy.
-    button: int
-    details: LogDetails | None = None
-
-
 @dataclass
 class Progress:
     """How far a card has come. A new card has none."""
@@ -46,7 +39,14 @@ class Progress:
     stability: float | None = None
     difficulty: float | None = None
     lapses: int = 0
-    reviews: list[LoggedReview] = field(default_factory=list)
+    # The reviews in time order, as a JSON array of rows [at_ms, button, ivl, last_ivl, factor, time_ms, type]. The
+    # buttons go from 1 for Again to 4 for Easy. The last five values are null for a review that was made here.
+    # It is text because a million reviews as objects would take hundreds of megabytes.
+    log: str = "[]"
+
+    @property
+    def review_count(self) -> int:
+        return self.log.count("[") - 1
 
 
 @dataclass
@@ -77,6 +77,8 @@ class DeckCard:
     # When Anki last changed the card, apart from its note.
     modified_at: float = 0
     progress: Progress | None = None
+    # The id under which Anki has the card's history, or 0. An export must use it again.
+    anki_id: int = 0
 
 
 class Skipped(NamedTuple):
@@ -144,7 +146,7 @@ class DeckBuilder:
             self._join(number, first, card)
         else:
             self.deck.cards.append(card)
-            self._reviews += len(card.progress.reviews) if card.progress else 0
+            self._reviews += card.progress.review_count if card.progress else 0
             self._check_limits()
             return True
         return False

@@ -4,10 +4,11 @@ Anki's log is kept as history. The schedule comes from a snapshot of what Anki h
 falls due when it would have there, whichever scheduler and settings the learner used.
 """
 
+import json
 from bisect import bisect_left
 from dataclasses import replace
 
-from deeptutor_mcp.material.decks.cards import LoggedReview, Progress
+from deeptutor_mcp.material.decks.cards import Progress
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.items import REVIEWS, reviews_of
@@ -32,14 +33,15 @@ def take_progress(study: Study, item: Item, progress: Progress, *, is_first: boo
     """
     known = reviews_of(study.book, item)
     times = sorted(each.at for each in known if each.result)
-    fresh = [each for each in progress.reviews if not _is_among(each.at, times)]
+    log = json.loads(progress.log)
+    fresh = [row for row in log if not _is_among(row[0] / 1000, times)]
     is_later = progress.reviewed_at > (item.schedule.reviewed_at or 0) + DAY_SECONDS
     if not (fresh or is_first or is_later):
         return None
-    snapshot, calendar = _schedule_of(study, progress), str(study.calendar)
+    snapshot, calendar = _schedule_of(study, progress, log), str(study.calendar)
     added = [
-        Review(item.id, _BY_BUTTON[each.button - 1], min(each.at, study.now), calendar, "anki", anki_log=each.details)
-        for each in fresh
+        Review(item.id, _BY_BUTTON[button - 1], min(at_ms / 1000, study.now), calendar, "anki", anki_log=tuple(details))
+        for at_ms, button, *details in fresh
     ]
     for review in added:
         review.was_due = review.anki_log is not None and review.anki_log[-1] == _SCHEDULED_REVIEW
@@ -62,13 +64,14 @@ def progress_of(study: Study, item: Item) -> Progress | None:
         return None
     reviewed_at = schedule.reviewed_at or item.made_at
     interval = (study.calendar.day_of(schedule.due_at) - study.calendar.day_of(reviewed_at)).days
-    reviews = [
-        LoggedReview(each.at, _BY_BUTTON.index(each.result) + 1, each.anki_log)
+    rows = [
+        [round(each.at * 1000), _BY_BUTTON.index(each.result) + 1, *(each.anki_log or [None] * 5)]
         for each in reviews_of(study.book, item)
         if each.result and not each.is_void
     ]
     due_at = study.calendar.start_of(study.calendar.day_of(schedule.due_at))
-    return Progress(due_at, reviewed_at, interval, schedule.stability, schedule.difficulty, schedule.lapses, reviews)
+    log = json.dumps(rows, separators=(",", ":"))
+    return Progress(due_at, reviewed_at, interval, schedule.stability, schedule.difficulty, schedule.lapses, log)
 
 
 def _is_among(at: float, times: list[float]) -> bool:
@@ -76,9 +79,9 @@ def _is_among(at: float, times: list[float]) -> bool:
     return place < len(times) and times[place] <= at + SAME_REVIEW_SECONDS
 
 
-def _schedule_of(study: Study, progress: Progress) -> Schedule:
+def _schedule_of(study: Study, progress: Progress, log: list[list[int]]) -> Schedule:
     calendar, interval = study.calendar, progress.interval_days
-    is_missed = interval < MATURE_DAYS and bool(progress.reviews) and progress.reviews[-1].button == 1
+    is_missed = interval < MATURE_DAYS and bool(log) and log[-1][1] == 1
     return Schedule(
         due_at=calendar.start_of(calendar.day_of(progress.due_at)) if interval else progress.due_at,
         # No less than the interval that the learner has earned, whatever FSRS makes of the log.
@@ -87,6 +90,6 @@ def _schedule_of(study: Study, progress: Progress) -> Schedule:
         reviewed_at=min(progress.reviewed_at, study.now),
         last_result="missed" if is_missed else "free",
         free_days=0 if is_missed else SECURE_DAYS if interval >= MATURE_DAYS else 1,
-        reviews=max(1, len(progress.reviews)),
+        reviews=max(1, len(log)),
         lapses=progress.lapses,
     )

@@ -67,7 +67,8 @@ def _job_for(study: Study, items: list[Item]) -> WriteJob:
             note, card.note_id = None, guid_for(item.key)
         else:
             (card.note_id, card.ordinal), card.cloze = place_in_anki(item), item.cloze
-        if note:
+        if note and item.anki:
+            card.anki_id = item.anki.card_id
             deck.notes[note.guid], deck.note_types[note.note_type] = note, types[note.note_type]
         changed_at = max(item.edited_at, note.modified_at if note else item.made_at)
         job.changed_at[card.note_id] = max(changed_at, job.changed_at.get(card.note_id, 0))

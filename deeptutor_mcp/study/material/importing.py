@@ -170,7 +170,7 @@ class _Import:
 
 
 def _origin_of(card: DeckCard) -> AnkiOrigin:
-    return AnkiOrigin(card.deck, card.tags, card.is_suspended, card.modified_at)
+    return AnkiOrigin(card.deck, card.tags, card.is_suspended, card.modified_at, card.anki_id)
 
 
 def _with_tags(tags: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:

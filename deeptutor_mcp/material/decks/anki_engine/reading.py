@@ -73,6 +73,7 @@ def add_cards_of(collection: Collection, builder: DeckBuilder, media: MediaTaker
             deck=deck,
             modified_at=card.mod,
             progress=schedules.progress_of(card, logs.get(card_id, [])),
+            anki_id=schedules.id_of(card, logs.get(card_id, [])),
         )
         if builder.add(numbers[note_id], made) and note.guid not in builder.deck.notes:
             if note.mid not in type_keys:

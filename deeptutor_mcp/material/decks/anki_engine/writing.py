@@ -6,7 +6,6 @@ A note that came from Anki goes back as it came, with its own type and guid, so 
 import shutil
 from itertools import groupby
 from pathlib import Path
-from urllib.parse import unquote
 
 from anki.collection import Collection, ExportAnkiPackageOptions
 from anki.decks import DeckId
@@ -70,9 +69,12 @@ class _Writer:
             else:
                 self._add_plain(guid, cards[0])
 
-    def _add_plain(self, guid: str, card: DeckCard, *, has_dollar_maths: bool = True) -> None:
-        fields = [as_field(side, has_dollar_maths=has_dollar_maths) for side in (card.front, card.back, card.example)]
-        card.ordinal = 0
+    def _add_plain(self, guid: str, card: DeckCard, original: AnkiNote | None = None) -> None:
+        media = original.media if original else {}
+        fields = [
+            as_field(side, media, has_dollar_maths=not original) for side in (card.front, card.back, card.example)
+        ]
+        card.ordinal = card.anki_id = 0
         self._finish(self._add_note(self._own_type(is_cloze=False), guid, fields, [card]), [card])
 
     def _add_original(self, original: AnkiNote, cards: list[DeckCard]) -> None:
@@ -84,7 +86,7 @@ class _Writer:
         apart = [card for card in cards if is_edited and not self._take_edit(note, original, card)]
         self._finish(note, [card for card in cards if card not in apart])
         for card in apart:
-            self._add_plain(guid_for(f"{original.guid} {card.ordinal}"), card, has_dollar_maths=False)
+            self._add_plain(guid_for(f"{original.guid} {card.ordinal}"), card, original)
 
     def _take_edit(self, note: Note, original: AnkiNote, card: DeckCard) -> bool:
         """Put each side that was changed here in the field that it was made of."""
@@ -104,7 +106,7 @@ class _Writer:
         if not all(old in texts for old in changes):
             return False
         for old, new in changes.items():
-            note.fields[texts.index(old)] = as_field(new, has_dollar_maths=False)
+            note.fields[texts.index(old)] = as_field(new, original.media, has_dollar_maths=False)
         if changes:
             self._collection.update_note(note, skip_undo_entry=True)
         return True
@@ -126,8 +128,7 @@ class _Writer:
             self._db.execute(
                 "UPDATE cards SET did = ?, due = ? WHERE id = ?", self._deck_id(card), self._places[id(card)], card_id
             )
-            if card.progress:
-                self._schedules.give(card_id, card.progress)
+            card_id = self._schedules.give(card_id, note.guid, card)
             if card.is_suspended:
                 self._db.execute("UPDATE cards SET queue = ? WHERE id = ?", SUSPENDED, card_id)
             for stored in media_in(card.front, card.back, card.example):
@@ -144,7 +145,7 @@ class _Writer:
     def _copy_media(self, stored: str, name: str) -> None:
         source = Path(self._job.media_folder, stored)
         if source.is_file():
-            shutil.copyfile(source, Path(self._collection.media.dir(), Path(unquote(name)).name))
+            shutil.copyfile(source, Path(self._collection.media.dir(), Path(name).name))
 
     def _deck_id(self, card: DeckCard) -> DeckId:
         deck_id = self._collection.decks.id(card.deck or self._job.subject)
