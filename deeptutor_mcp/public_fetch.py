@@ -1,4 +1,4 @@
-"""The one way to fetch an address that someone else chose. It keeps them away from this machine and its network."""
+"""The one way to fetch an address that someone else chose. It never reaches this machine or its network."""
 
 import asyncio
 import re
@@ -38,7 +38,7 @@ class FetchError(Exception):
 class Fetched:
     headers: httpx.Headers
     body: bytes
-    # Where it was found, after any redirects.
+    # Where the body was found, after any redirects.
     url: str = ""
 
 
@@ -55,6 +55,7 @@ def is_public(address: str) -> bool:
 
 
 def checked_url(url: str) -> httpx.URL:
+    """Parse the address. It raises unless that is a plain HTTPS address with no credentials."""
     if len(url) > MAX_URL_CHARS:
         raise FetchError(f"is longer than {MAX_URL_CHARS} characters")
     try:
@@ -72,7 +73,7 @@ def checked_url(url: str) -> httpx.URL:
 
 class PublicFetcher:
     def __init__(self) -> None:
-        # Each count lasts a minute from its first fetch. None counts everyone.
+        # Fetches by requester, and under None in all. A count is changed in place, so it lasts a minute from its start.
         self._counts: TTLCache[str | None, list[int]] = TTLCache(4 * FETCHES_PER_MINUTE, 60)
         # A slow name server would otherwise hold the threads that look up DeepTutor.
         self._lookups = ThreadPoolExecutor(4, "lookup")
@@ -87,7 +88,7 @@ class PublicFetcher:
         redirects: int = 0,
         into: BinaryIO | None = None,
     ) -> Fetched:
-        """A GET that is answered with 200. It uses no proxy, sends no credential, and checks each redirect anew.
+        """GET the address, and raise unless it answers 200. No proxy or credential is used, and redirects are checked.
 
         With `into`, the body goes to that file.
         """
@@ -118,6 +119,7 @@ class PublicFetcher:
         return await get(last, connect_seconds=None)
 
     def _count(self, requester: str) -> None:
+        """Count a fetch, or raise if the requester or the whole service has had its share for this minute."""
         for who, most in ((requester, FETCHES_PER_REQUESTER), (None, FETCHES_PER_MINUTE)):
             if self._counts.get(who, [0])[0] >= most:
                 raise FetchError("was not fetched, because too many were in the last minute")
@@ -125,6 +127,7 @@ class PublicFetcher:
             self._counts.setdefault(who, [0])[0] += 1
 
     async def _public_addresses(self, url: httpx.URL) -> list[tuple[str, int]]:
+        """The host's IP addresses and ports, IPv4 first. It raises unless every one of them is public."""
         look_up = partial(socket.getaddrinfo, url.raw_host.decode(), url.port or 443, type=socket.SOCK_STREAM)
         try:
             records = await asyncio.get_running_loop().run_in_executor(self._lookups, look_up)
@@ -146,7 +149,7 @@ async def _get(
     address: tuple[str, int],
     connect_seconds: float | None,
 ) -> Fetched:
-    """Connects to the address that was checked: a second lookup could give another."""
+    """GET the URL from the IP address that was checked, because a second lookup could give another."""
     request = httpx.Request(
         "GET",
         url.copy_with(host=address[0], port=address[1]),

@@ -1,4 +1,4 @@
-"""The owner's changes to clients. Each holds the lock from reading a file to replacing it."""
+"""The owner's changes to clients. Each change holds the lock from reading a file until it has replaced the file."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -32,7 +32,7 @@ class Administration:
         self._links = ProgressLinks(settings.state_dir)
 
     def add(self, name: str, **rights: Any) -> str:
-        """The new client's key."""
+        """Add a client, and return its key."""
         key = generate_key()
         credential = Credential(keys=(StoredKey.of(key),), **rights)
         with changing_access(self._settings.state_dir):
@@ -49,6 +49,7 @@ class Administration:
         return key
 
     def change(self, name: str, **rights: Any) -> None:
+        """Change the given rights of a client, and keep the others."""
         if name == OWNER:
             raise SetupError("The owner's rights are settings: see DEEPTUTOR_MCP_READ_ONLY and DEEPTUTOR_MCP_TOOLS.")
         with changing_access(self._settings.state_dir):
@@ -56,25 +57,28 @@ class Administration:
             self._check_identity(client.name, rights.get("identity"))
             Credential(**vars(client.hashed()) | rights).write(self.directory.path_of(client.name))
             if client.plain_key:
-                self._retire(client)
+                self._retire_plain_entry(client)
 
     def rotate(self, name: str = OWNER, grace: timedelta | None = None) -> str:
-        """The client's new key. Without a grace, every earlier key stops at once."""
+        """Give a client a new key, and return it. Its earlier keys work for `grace`, or else stop at once."""
         key = generate_key()
         with changing_access(self._settings.state_dir):
             if name == OWNER and OWNER not in self.directory.clients():
                 client = Client(OWNER, Credential(keys=()))
             else:
                 client = self._find(name)
-            keys = (StoredKey.of(key), *(_in_grace(client, grace) if grace else ()))
-            client.credential.model_copy(update={"keys": keys}).write(self.directory.path_of(client.name))
-            self._retire(client)
+            keys = [StoredKey.of(key)]
+            if grace:
+                keys += _keys_in_grace(client, grace)
+            client.credential.model_copy(update={"keys": tuple(keys)}).write(self.directory.path_of(client.name))
+            self._retire_plain_entry(client)
             if not grace:
                 self._end_file_links(client.name)
             self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
         return key
 
     def revoke(self, name: str) -> None:
+        """Delete a client, and end its keys, links and OAuth grants."""
         if name == OWNER:
             raise SetupError("The owner cannot be revoked. `rotate` ends the old key.")
         with changing_access(self._settings.state_dir):
@@ -83,7 +87,7 @@ class Administration:
                 client = Client(name, Credential.model_construct(keys=(), client_id=name))
             else:
                 client = self._find(name)
-            self._retire(client)
+            self._retire_plain_entry(client)
             self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
             self._end_file_links(client.name)
@@ -96,7 +100,7 @@ class Administration:
             Transfers(self._settings.state_dir).end_links_of(name)
 
     def new_progress_link(self, name: str) -> str:
-        """The secret. The client's earlier link stops."""
+        """Replace the client's progress link, and return the new link's secret."""
         with changing_access(self._settings.state_dir):
             return self._links.replace(name if name == OWNER else self._find(name).name)
 
@@ -106,12 +110,12 @@ class Administration:
                 raise SetupError(f"{name} has no progress link.")
 
     def import_keys(self) -> list[str]:
-        """The names of the clients that came from the client keys file."""
+        """Give each entry of the client keys file a credential file, and return those clients' names."""
         with changing_access(self._settings.state_dir):
             clients = [each for each in self.directory.clients().values() if each.plain_key and each.name != OWNER]
             for client in clients:
                 client.hashed().write(self.directory.path_of(client.name))
-                self._retire(client)
+                self._retire_plain_entry(client)
         return [client.name for client in clients]
 
     def _find(self, name: str) -> Client:
@@ -126,19 +130,23 @@ class Administration:
                 return client
         raise SetupError(f"There is no client {shown(name)}. `list` shows them. `add` or `learner add` makes one.")
 
-    def _retire(self, client: Client) -> None:
-        if client_id := client.credential.client_id:
-            write_private(self.directory.retirement_marker(client_id), "")
+    def _retire_plain_entry(self, client: Client) -> None:
+        """Stop the client's entry in the client keys file from counting. We never edit that file."""
+        if client.credential.client_id:
+            write_private(self.directory.retirement_marker(client.credential.client_id), "")
 
     def _log_ended_grants(self, before: Client, ending: Ending) -> None:
-        """Grants end with their key by themselves. This only records that in the audit log."""
-        if (path := store_path(self._settings.state_dir)).exists():
-            with suppress(SetupError, sqlite3.Error), closing(GrantStore(path, upgrade=False)) as store:
-                for grant in store.grants():
-                    if grant.client == before.name and before.holds(grant.key_reference):
-                        SignInEvents(self._settings.state_dir).ended(grant, ending)
+        """Write an audit line for each grant of the client's earlier keys. A grant ends with its key by itself."""
+        path = store_path(self._settings.state_dir)
+        if not path.exists():
+            return
+        with suppress(SetupError, sqlite3.Error), closing(GrantStore(path, upgrade=False)) as store:
+            for grant in store.grants():
+                if grant.client == before.name and before.holds(grant.key_reference):
+                    SignInEvents(self._settings.state_dir).ended(grant, ending)
 
     def _check_identity(self, name: str, identity: str | None) -> None:
+        """Refuse a gateway identity that belongs to another client."""
         if identity is None:
             return
         holders = {each.credential.identity: each.name for each in self.directory.clients().values()}
@@ -148,7 +156,12 @@ class Administration:
                 raise SetupError(f"The identity {shown(identity)} already belongs to {holder}.")
 
 
-def _in_grace(client: Client, grace: timedelta) -> list[StoredKey]:
+def _keys_in_grace(client: Client, grace: timedelta) -> list[StoredKey]:
+    """The client's keys that still work, each set to stop when the grace ends, unless it stops sooner."""
     now = datetime.now(UTC)
-    ends = [(key, min(key.valid_until or now + grace, now + grace)) for key in client.hashed().keys]
-    return [key.model_copy(update={"valid_until": end}) for key, end in ends if end > now][:MAX_KEYS_IN_GRACE]
+    keys = []
+    for key in client.hashed().keys:
+        end = min(key.valid_until or now + grace, now + grace)
+        if end > now:
+            keys.append(key.model_copy(update={"valid_until": end}))
+    return keys[:MAX_KEYS_IN_GRACE]

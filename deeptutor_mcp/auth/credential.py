@@ -17,7 +17,7 @@ from deeptutor_mcp.state.records import NAME, Record
 CLIENT_ID = re.compile(r"[!-~]([ -~]{0,198}[!-~])?")
 
 
-def _whole(pattern: str) -> object:
+def _matching(pattern: str) -> object:
     # Python's engine, not pydantic's, which takes 7 MB to compile a counted run of Unicode letters.
     return Field(pattern=re.compile(rf"\A(?:{pattern})\Z"))
 
@@ -25,12 +25,12 @@ def _whole(pattern: str) -> object:
 class StoredKey(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    # None for a key that someone else made.
+    # None for a key that this service did not generate.
     id: str | None = None
     hash: Annotated[str, Field(pattern=r"^\$argon2id\$")]
     # Set on a replaced key during its grace.
     valid_until: AwareDatetime | None = None
-    # What OAuth grants called it while it was a plain key.
+    # The key's `reference` from when it was a plain key, which earlier OAuth grants hold.
     plain_reference: str | None = None
 
     @classmethod
@@ -39,13 +39,13 @@ class StoredKey(BaseModel):
 
     @property
     def reference(self) -> str:
-        """Names this very key in an OAuth grant."""
+        """What an OAuth grant stores to name the key that approved it."""
         return self.plain_reference or digest_of(self.hash)
 
 
 @dataclass(frozen=True)
 class PlainKey:
-    """A key in an existing installation's files."""
+    """A key that stands unhashed in a file of the existing adapter."""
 
     text: str = field(repr=False)
     valid_until = None
@@ -68,10 +68,10 @@ class Credential(Record):
     tools: tuple[str, ...] = (ALL_TOOLS,)
     expires: AwareDatetime | None = None
     timezone: TimeZone | None = None
-    workspace: Annotated[str, _whole(WORKSPACE_ID)] | None = None
-    account: Annotated[str, _whole(NAME.pattern)] | None = None
+    workspace: Annotated[str, _matching(WORKSPACE_ID)] | None = None
+    account: Annotated[str, _matching(NAME.pattern)] | None = None
     username: str | None = None
-    client_id: Annotated[str, _whole(CLIENT_ID.pattern)] | None = None
+    client_id: Annotated[str, _matching(CLIENT_ID.pattern)] | None = None
     identity: Annotated[str, Field(min_length=1, max_length=320)] | None = None
     url_key: bool = False
     allow_turns: bool = False
@@ -97,6 +97,7 @@ class Client:
         return f"This access has expired. The owner can extend it: `set {self.name} --expires`."
 
     def holds(self, key_reference: str) -> bool:
+        """Whether the key with that reference is this client's, and still works."""
         return any(key.reference == key_reference for key in self.live_keys)
 
     def hashed(self) -> Credential:

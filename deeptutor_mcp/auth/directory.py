@@ -18,14 +18,16 @@ class Directory:
         self._retired = settings.state_dir / "retired"
         self._owner = WatchedFile(settings.api_key_file or record_path(self._folder, OWNER), read_owner_file)
         self._files: dict[str, WatchedFile[Credential]] = {}
-        self._client_keys = settings.client_keys_file and WatchedFile(settings.client_keys_file, read_client_keys)
+        self._client_keys = None
+        if settings.client_keys_file:
+            self._client_keys = WatchedFile(settings.client_keys_file, read_client_keys)
 
     def path_of(self, name: str) -> Path:
         # Resolved, so that rotating replaces a linked file and not the link.
         return self._owner.path.resolve() if name == OWNER else record_path(self._folder, name)
 
     def retirement_marker(self, client_id: str) -> Path:
-        """While this exists, the id's entry in the client keys file does not count. It outlives the credential."""
+        """The file that cancels the id's entry in the client keys file. Revoking the client leaves it in place."""
         return self._retired / digest_of(client_id)
 
     def stored_names(self) -> list[str]:
@@ -33,13 +35,18 @@ class Directory:
         return [name for name in record_names(self._folder) if name.casefold() != OWNER]
 
     def clients(self) -> dict[str, Client]:
+        """Every usable client by name: the owner, those with a file, and those in the client keys file."""
         self._files = {
             name: self._files.get(name) or WatchedFile(self.path_of(name), Credential.read)
             for name in self.stored_names()
         }
-        found = {OWNER: owner} if (owner := self._owner.current()) else {}
+        found = {}
+        owner = self._owner.current()
+        if owner:
+            found[OWNER] = owner
         for name, file in self._files.items():
-            if credential := file.current():
+            credential = file.current()
+            if credential:
                 found[name] = Client(name, credential)
         for client_id, key in self.client_keys().usable.items():
             entry = self._name_for(client_id, found)
@@ -48,15 +55,18 @@ class Directory:
         return found
 
     def client(self, name: str) -> Client | None:
-        """As `clients().get(name)`, but a client that has been seen costs a look at its own file alone."""
+        """The client with that name. For one that has been seen before, only its own file is read."""
         if name == OWNER:
             return self._owner.current()
-        if (file := self._files.get(name)) and (credential := file.current()):
+        credential = self._files[name].current() if name in self._files else None
+        if credential:
             return Client(name, credential)
         return self.clients().get(name)
 
     def client_keys(self) -> ClientKeys:
-        return (self._client_keys.current() if self._client_keys else None) or ClientKeys({}, {})
+        if self._client_keys is None:
+            return ClientKeys({}, {})
+        return self._client_keys.current() or ClientKeys({}, {})
 
     def _name_for(self, client_id: str, found: dict[str, Client]) -> str | None:
         """The name of an entry in the client keys file; None if a credential file has taken the entry over."""
@@ -71,8 +81,9 @@ class Directory:
 
 
 def check_key_files(settings: Settings, directory: Directory) -> list[str]:
-    """What is wrong with single entries of the key files. It raises for what must be right from the start."""
-    if (owner_file := directory.path_of(OWNER)).exists():
+    """Raise if the key files are unfit to start with. Otherwise return what is wrong with single entries."""
+    owner_file = directory.path_of(OWNER)
+    if owner_file.exists():
         read_owner_file(owner_file)
     for client in directory.clients().values():
         # Otherwise revoking that client would promote its identity to the owner.
@@ -80,4 +91,6 @@ def check_key_files(settings: Settings, directory: Directory) -> list[str]:
             raise SetupError(
                 f"DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT names the identity of the client {client.name}. Keep one."
             )
-    return list(read_client_keys(settings.client_keys_file).unusable.values()) if settings.client_keys_file else []
+    if not settings.client_keys_file:
+        return []
+    return list(read_client_keys(settings.client_keys_file).unusable.values())

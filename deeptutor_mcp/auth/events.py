@@ -23,7 +23,7 @@ class SignInEvents:
         self._recent: TTLCache[tuple[str, str], None] = TTLCache(MAX_TRACKED, QUIET_SECONDS)
 
     def refused(self, client: str, cause: str, detail: str = "") -> None:
-        """One line for each client and cause in a quiet period. What a sender can vary belongs in `detail`."""
+        """Log a refusal, once in a quiet period for each client and cause. What a sender can vary goes in `detail`."""
         if (client, cause) not in self._recent:
             self._recent[client, cause] = None
             self._record(client, "REFUSED", f"{cause} {detail}".strip())

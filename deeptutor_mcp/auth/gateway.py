@@ -46,6 +46,7 @@ class Gateway:
         return one == other
 
     async def identity_in(self, assertion: str) -> str:
+        """Verify the assertion, and return the identity that it vouches for."""
         if len(assertion) > MAX_ASSERTION_CHARS:
             raise AssertionRefusedError("is too long")
         try:
@@ -70,7 +71,8 @@ class Gateway:
 
     async def _verified_claims(self, assertion: str) -> dict[str, Any]:
         header = jwt.get_unverified_header(assertion)
-        if (algorithm := header.get("alg")) not in ALGORITHMS:
+        algorithm = header.get("alg")
+        if algorithm not in ALGORITHMS:
             raise AssertionRefusedError("is not signed with an asymmetric algorithm")
         published = await self._keys.find(header.get("kid"))
         if published.get("alg", algorithm) != algorithm:
@@ -87,35 +89,43 @@ class Gateway:
 
 
 def _service_token_in(claims: dict[str, Any]) -> str | None:
-    """Cloudflare's service tokens have an empty `sub`. A person's common name, which they may choose, never counts."""
+    """The name of a Cloudflare service token, which has an empty `sub`.
+
+    A person may choose their own common name, so a person's never counts.
+    """
     name = claims.get("common_name")
     return name if isinstance(name, str) and "@" not in name and not claims.get("sub") else None
 
 
 class _KeySet:
-    """PyJWT's own client blocks the event loop, and fetches again for every unknown key id."""
+    """The gateway's public keys. PyJWT's own client blocks the event loop, and fetches for every unknown key id."""
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._keys: dict[str | None, dict[str, Any]] = {}
-        self._fetched_at = self._tried_at = -math.inf
+        self._fetched_at = -math.inf
+        self._tried_at = -math.inf
         self._fetching: asyncio.Task[None] | None = None
 
     async def find(self, key_id: str | None) -> dict[str, Any]:
+        """The published key with that id. The keys are fetched again if the id is unknown or they are not fresh."""
         if not self._holds(key_id) or time.monotonic() - self._fetched_at > FRESH_SECONDS:
             idle = self._fetching is None or self._fetching.done()
             if idle and time.monotonic() - self._tried_at >= FETCH_PAUSE_SECONDS:
                 self._fetching = asyncio.create_task(self._refresh())
             # Once a fetch has failed, a request with a known key no longer waits for the next fetch.
-            if self._fetching and not (self._holds(key_id) and self._tried_at > self._fetched_at):
+            if self._fetching and not (self._holds(key_id) and self._last_fetch_failed()):
                 await asyncio.shield(self._fetching)
         if self._holds(key_id):
             return self._keys[key_id]
-        if self._tried_at > self._fetched_at:
+        if self._last_fetch_failed():
             # On a 401, a client would throw its sound credentials away.
             cause = "The gateway's assertion cannot be checked, because the gateway's keys cannot be fetched."
             raise try_later(503, cause, FETCH_PAUSE_SECONDS)
         raise AssertionRefusedError("is signed with a key that the gateway does not publish")
+
+    def _last_fetch_failed(self) -> bool:
+        return self._tried_at > self._fetched_at
 
     def _holds(self, key_id: str | None) -> bool:
         return key_id in self._keys and time.monotonic() - self._fetched_at < STALE_SECONDS
@@ -131,7 +141,7 @@ class _KeySet:
             logger.error("DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL gave no keys (%s).", type(error).__name__)
 
     async def _download(self) -> bytes:
-        # The system's certificates, which are read from disk.
+        # Loading the system's certificates reads the disk, so it is done in a thread.
         trust = await asyncio.to_thread(ssl.create_default_context)
         client = httpx.AsyncClient(verify=trust, trust_env=self._url.startswith("https:"))
         body = b""

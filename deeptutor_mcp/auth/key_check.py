@@ -19,16 +19,20 @@ class KeyCheck:
         # One hash at a time, off the event loop: each takes 19 MiB.
         self._hasher = ThreadPoolExecutor(1, "argon2")
         self._secret = secrets.token_bytes(32)
-        # By stored hash, the digest of the key that matched it. No other key can, so none needs Argon2 after that.
+        # For each stored hash, the digest of the key that matched it. Later checks compare digests, and skip Argon2.
         self._proven: LRUCache[str, bytes] = LRUCache(MAX_TRACKED)
         self._waiting: dict[str, dict[bytes, asyncio.Future[bool]]] = {}
 
     async def matches(self, presented: str, key: Key, *, suspect: bool) -> bool:
-        """A `suspect` source, one that keeps failing, is heard only while nobody else waits on this key."""
+        """Whether the presented text is that key.
+
+        A `suspect` sender is one that keeps failing. Its text is hashed only while nobody else waits on this key.
+        """
         digest = self._digest(presented)
         if isinstance(key, PlainKey):
             return hmac.compare_digest(digest, self._digest(key.text))
-        if proven := self._proven.get(key.hash):
+        proven = self._proven.get(key.hash)
+        if proven:
             return hmac.compare_digest(digest, proven)
         waiting = self._waiting.setdefault(key.hash, {})
         if digest not in waiting:

@@ -1,15 +1,25 @@
-"""What a key looks like, and how it is hashed."""
+"""What keys and OAuth's tokens and scopes look like, and how keys and tokens are hashed."""
 
 import hashlib
+import hmac
 import re
 import secrets
+from collections.abc import Iterable
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 PREFIX = "dtmcp_"
+ACCESS_PREFIX = f"{PREFIX}access_"
+REFRESH_PREFIX = f"{PREFIX}refresh_"
 MIN_KEY_CHARS = 24
 MAX_KEY_CHARS = 512
+
+# OAuth's scopes.
+READ = "read"
+WRITE = "write"
+OFFLINE = "offline_access"
+SCOPES = (READ, WRITE, OFFLINE)
 
 _GENERATED = re.compile(rf"{PREFIX}([0-9a-f]{{16}})_(\w+)", re.ASCII)
 _PLACEHOLDER = re.compile(
@@ -26,12 +36,13 @@ def generate_key() -> str:
 
 
 def claimed_id(key: str) -> str | None:
+    """The id that is written in a generated key, whether or not the key is sound."""
     match = _GENERATED.fullmatch(key)
     return match[1] if match else None
 
 
 def true_id(key: str) -> str | None:
-    """The id is derived from the secret, so a guess is turned away without the cost of Argon2."""
+    """The key's id if it fits the key's secret, from which it is derived. This refuses a guess without Argon2."""
     match = _GENERATED.fullmatch(key)
     return match[1] if match and secrets.compare_digest(match[1], _id_for(match[2])) else None
 
@@ -41,7 +52,7 @@ def hash_key(key: str) -> str:
 
 
 def steady_hash(key: str) -> str:
-    """A repeatable hash, to stand for a plain key where it must be no easier to guess than in its own file."""
+    """A hash that is the same each time. It stands for a plain key, which may be too weak for a fast hash."""
     return _HASHER.hash(key, salt=b"deeptutor-mcp key reference")
 
 
@@ -66,9 +77,39 @@ def weakness_of(key: str) -> str | None:
 
 
 def digest_of(text: str) -> str:
-    """Protects only what is too random to guess."""
+    """A fast hash, which protects only a text that is too random to guess."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _id_for(secret: str) -> str:
     return digest_of(secret)[:16]
+
+
+def scopes_for(requested: Iterable[str]) -> list[str]:
+    """The scopes to grant. Unknown ones are ignored, and `write` is left out only if `read` is asked without it."""
+    asked = set(requested)
+    scopes = [READ]
+    if WRITE in asked or READ not in asked:
+        scopes.append(WRITE)
+    if OFFLINE in asked:
+        scopes.append(OFFLINE)
+    return scopes
+
+
+def new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+def family_of(refresh_token: str) -> str:
+    """The part that all of a grant's refresh tokens share, so that any old one is known without keeping them all."""
+    return refresh_token.removeprefix(REFRESH_PREFIX).partition("_")[0]
+
+
+def token_pair(family: str, spent: str, salt: str) -> tuple[str, str]:
+    """An access token and a refresh token, both derived from the token that is being spent.
+
+    That gives a repeated request the same pair, although only hashes are stored.
+    """
+    access = hmac.digest(spent.encode(), f"{salt}a".encode(), "sha256").hex()
+    refresh = hmac.digest(spent.encode(), f"{salt}r".encode(), "sha256").hex()
+    return f"{ACCESS_PREFIX}{access}", f"{REFRESH_PREFIX}{family}_{refresh}"

@@ -30,6 +30,7 @@ class RateLimit:
         self._times: LRUCache[Hashable, array[float]] = LRUCache(MAX_TRACKED)
 
     def is_reached(self, key: Hashable) -> bool:
+        """Forget the key's events that are over a minute old, and say whether the rest reach the limit."""
         times = self._times.get(key) or array("d")
         del times[: bisect.bisect(times, self._clock() - WINDOW_SECONDS)]
         return 0 < self._limit <= len(times)
@@ -45,7 +46,10 @@ class RateLimit:
 
 
 class InFlight:
-    """A holder gets a place only while it has fewer than are free: one alone takes half, and the rest find room."""
+    """Limits how many requests are under way at once.
+
+    A holder gets a place only while it holds fewer than are free, so one holder alone can take only half.
+    """
 
     def __init__(self, places: int = MAX_IN_FLIGHT) -> None:
         self._free = places

@@ -22,13 +22,14 @@ class ClientKeys:
 
 
 def read_owner_file(path: Path) -> Client:
-    """A credential, or a plain key."""
+    """The owner, from a file that holds either a credential or a plain key."""
     text = read_text(path, "The owner's key file")
     try:
         if text.lstrip().startswith("{") or "$argon2" in text:
             return Client(OWNER, Credential.read(path))
         key = only_line(text, f"The owner's key file {path}")
-        if weakness := weakness_of(key):
+        weakness = weakness_of(key)
+        if weakness:
             raise SetupError(f"The owner's key in {path} {weakness}.")
     except SetupError as error:
         raise SetupError(f"{error} `{MANAGE} rotate` makes a new owner key.") from None
@@ -36,7 +37,7 @@ def read_owner_file(path: Path) -> Client:
 
 
 def read_client_keys(path: Path) -> ClientKeys:
-    """A JSON object of client id to plain key. One bad entry does not cost the others."""
+    """Read a JSON object of client id to plain key. A bad entry does not spoil the others."""
     where = f"{CLIENT_KEYS_FILE}: {path}"
     try:
         entries = json.loads(read_text(path, CLIENT_KEYS_FILE))
@@ -47,10 +48,12 @@ def read_client_keys(path: Path) -> ClientKeys:
     if not isinstance(entries, dict):
         raise SetupError(f"{where} must be a JSON object of client id to key.")
     keys = ClientKeys({}, {})
-    for client_id, key in ((client_id.strip(), key) for client_id, key in entries.items()):
+    for written_id, key in entries.items():
+        client_id = written_id.strip()
+        weakness = weakness_of(key.strip()) if isinstance(key, str) else "is not text"
         if not CLIENT_ID.fullmatch(client_id):
             keys.unusable[client_id] = f"{where}: the id {shown(client_id)} must be 1 to 200 ASCII characters."
-        elif weakness := weakness_of(key.strip()) if isinstance(key, str) else "is not text":
+        elif weakness:
             keys.unusable[client_id] = f"{where}: the key of {shown(client_id)} {weakness}."
         else:
             keys.usable[client_id] = PlainKey(key.strip())

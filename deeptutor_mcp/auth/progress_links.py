@@ -4,7 +4,6 @@ import secrets
 from pathlib import Path
 
 from deeptutor_mcp.auth.keys import PREFIX, digest_of
-from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.records import Record, delete_record, record_names, record_path
 
 
@@ -24,13 +23,14 @@ class ProgressLinks:
         return _client_in(self._path_of(secret))
 
     def replace(self, client: str) -> str:
+        """End the client's link, and return the secret of a new one."""
         self.revoke(client)
         secret = new_secret()
         ProgressLink(client=client).write(self._path_of(secret))
         return secret
 
     def revoke(self, client: str) -> bool:
-        """Whether there was one."""
+        """End the client's link, and return whether it had one."""
         paths = (record_path(self._folder, name) for name in record_names(self._folder))
         doomed = [path for path in paths if _client_in(path) == client]
         for path in doomed:
@@ -42,7 +42,5 @@ class ProgressLinks:
 
 
 def _client_in(path: Path) -> str | None:
-    try:
-        return ProgressLink.read(path).client
-    except SetupError:
-        return None
+    link = ProgressLink.read_or_none(path)
+    return link.client if link else None

@@ -14,10 +14,9 @@ from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.key_check import KeyCheck
-from deeptutor_mcp.auth.keys import MAX_KEY_CHARS, PREFIX, claimed_id, digest_of, true_id
+from deeptutor_mcp.auth.keys import ACCESS_PREFIX, MAX_KEY_CHARS, PREFIX, WRITE, claimed_id, digest_of, true_id
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit
 from deeptutor_mcp.auth.oauth.provider import Provider
-from deeptutor_mcp.auth.oauth.tokens import ACCESS_PREFIX, WRITE
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FAILURES_PER_MINUTE = 10
-# Stands for the client in the log when the gateway vouches for someone who is none.
+# The client's name in the log when the gateway vouches for someone who is not a client.
 GATEWAY = "(gateway)"
 
 _REPLACED = "Its key has been rotated or revoked."
@@ -43,6 +42,8 @@ class KeyExpiredError(HTTPException):
 
 @dataclass(frozen=True)
 class Presented:
+    """Where a request comes from, and the credentials that it shows."""
+
     address: str
     client_id: str | None = None
     bearer: str | None = field(default=None, repr=False)
@@ -52,7 +53,7 @@ class Presented:
 
     @property
     def has_key_as_id(self) -> bool:
-        """People paste a key into the wrong field of a client's form, and it must not end up in a file."""
+        """Whether a key was pasted into the client id field. Such an id must not be written to a file."""
         return any(key and key in (self.client_id or "") for key in (PREFIX, self.bearer, self.url_key))
 
 
@@ -60,7 +61,8 @@ class SignIn:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._directory = Directory(settings)
-        if not (owner_file := self._directory.path_of(OWNER)).exists():
+        owner_file = self._directory.path_of(OWNER)
+        if not owner_file.exists():
             logger.warning(f"There is no owner key at %s yet. Run `{MANAGE} rotate` to create one.", owner_file)
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
@@ -79,17 +81,25 @@ class SignIn:
         self.oauth = Provider(settings, self._directory, self.events) if settings.oauth else None
 
     async def caller_for(self, presented: Presented) -> Caller:
-        """Who is calling. Otherwise a 401, a 429 for a source that keeps failing, or a 404 for a bad key in a URL."""
+        """Who is calling. It raises a 401, a 429 for a sender that keeps failing, or a 404 for a bad key in a URL."""
         try:
-            caller = await (self._by_url(presented) if presented.url_key else self._by_headers(presented))
+            if presented.url_key:
+                caller = await self._by_url(presented.url_key, presented)
+            else:
+                caller = await self._by_headers(presented)
         except HTTPException as refusal:
             if presented.url_key:
                 with contextlib.suppress(HTTPException):
                     self._failures.count(self._source_of(presented.url_key, presented))
                 raise HTTPException(404) from None
             # OAuth clients need their 401 to sign in or refresh, and a gateway's own token is no guess at a key.
-            bearer = "" if presented.assertion else presented.bearer or ""
-            if refusal.status_code == 401 and bearer and not bearer.startswith(ACCESS_PREFIX):
+            bearer = presented.bearer
+            if (
+                refusal.status_code == 401
+                and bearer
+                and not presented.assertion
+                and not bearer.startswith(ACCESS_PREFIX)
+            ):
                 self._failures.count(self._source_of(bearer, presented))
             raise
         self._usage.note(caller.name, None if presented.has_key_as_id else presented.client_id)
@@ -98,40 +108,45 @@ class SignIn:
     async def holder_of(self, key: str, presented: Presented) -> tuple[Client, Key]:
         """The holder of a key typed on the consent page. The client id header is checked later, beside each token."""
         found = await self._find_key(key, presented)
-        if found and not found[0].has_expired:
-            return found
-        if found:
-            self.events.refused(found[0].name, found[0].expiry_notice)
-        else:
-            self._note_failed_key(key, presented)
-        self._failures.count(self._source_of(key, presented))
-        raise KeyExpiredError if found else HTTPException(401, "That key is not valid.")
-
-    async def _by_url(self, presented: Presented) -> Caller:
-        found = await self._find_key(presented.url_key or "", presented)
         if found is None:
-            self._note_failed_key(presented.url_key or "", presented)
+            self._log_failed_key(key, presented)
+            self._failures.count(self._source_of(key, presented))
+            raise HTTPException(401, "That key is not valid.")
+        client, _ = found
+        if client.has_expired:
+            self.events.refused(client.name, client.expiry_notice)
+            self._failures.count(self._source_of(key, presented))
+            raise KeyExpiredError
+        return found
+
+    async def _by_url(self, key: str, presented: Presented) -> Caller:
+        found = await self._find_key(key, presented)
+        if found is None:
+            self._log_failed_key(key, presented)
             raise HTTPException(404)
-        if not found[0].credential.url_key:
-            raise self._refusal(found[0].name, "Its key came in the URL, which needs `set NAME --url-key`.")
-        return self._admit(found[0], presented)
+        client, _ = found
+        if not client.credential.url_key:
+            raise self._refusal(client.name, "Its key came in the URL, which needs `set NAME --url-key`.")
+        return self._admit(client, presented)
 
     async def _by_headers(self, presented: Presented) -> Caller:
         bearer = presented.bearer or ""
         if self.oauth and bearer.startswith(ACCESS_PREFIX):
-            if granted := self.oauth.holder_of(bearer):
-                client, scopes = granted
-                caller = self._admit(client, presented)
-                if WRITE in scopes or caller.read_only:
-                    return caller
-                return replace(caller, read_only=True, may_reconnect_to_write=True)
-            raise HTTPException(401, "This access token has expired or ended. Refresh it, or sign in again.")
-        if found := await self._find_key(bearer, presented):
+            granted = self.oauth.holder_of(bearer)
+            if granted is None:
+                raise HTTPException(401, "This access token has expired or ended. Refresh it, or sign in again.")
+            client, scopes = granted
+            caller = self._admit(client, presented)
+            if WRITE in scopes or caller.read_only:
+                return caller
+            return replace(caller, read_only=True, may_reconnect_to_write=True)
+        found = await self._find_key(bearer, presented)
+        if found:
             return self._admit(found[0], presented)
-        # A gateway may pass on a bearer token of its own. A dead key of ours, though, does not rise to its rights.
+        # A gateway may pass on a bearer token of its own. A dead key of ours must not gain the assertion's rights.
         if self._gateway and presented.assertion and not claimed_id(bearer):
             return await self._by_gateway(self._gateway, presented.assertion, presented)
-        self._note_failed_key(bearer, presented)
+        self._log_failed_key(bearer, presented)
         raise HTTPException(401, "Send a valid key as `Authorization: Bearer <key>`. The service's owner makes keys.")
 
     async def _by_gateway(self, gateway: "Gateway", assertion: str, presented: Presented) -> Caller:
@@ -149,6 +164,7 @@ class SignIn:
         raise self._refusal(GATEWAY, cause, f"It is {shown(identity)}.")
 
     def _admit(self, client: Client, presented: Presented) -> Caller:
+        """The client as a caller, unless it has expired or its client id header is missing or wrong."""
         if client.has_expired:
             raise self._refusal(client.name, client.expiry_notice)
         if client.credential.client_id not in (None, presented.client_id):
@@ -159,25 +175,31 @@ class SignIn:
         self.events.refused(client, cause, detail_for_owner)
         return HTTPException(401, cause)
 
-    def _note_failed_key(self, text: str, presented: Presented) -> None:
-        if (text or presented.client_id) and (meant := next(self._meant_by(text, presented), None)):
-            self.events.refused(*meant)
+    def _log_failed_key(self, text: str, presented: Presented) -> None:
+        """Log the failure under the client that it most likely came from, if there is one."""
+        if not text and not presented.client_id:
+            return
+        likeliest = next(self._likely_senders(text, presented), None)
+        if likeliest:
+            self.events.refused(*likeliest)
 
-    def _meant_by(self, text: str, presented: Presented) -> Iterator[tuple[str, str, str]]:
-        """The clients that a failed request points to, the surest first, each with what went wrong."""
-        clients, key_id = self._directory.clients().values(), claimed_id(text)
+    def _likely_senders(self, text: str, presented: Presented) -> Iterator[tuple[str, str, str]]:
+        """The clients that a failed request points to, the likeliest first, as (name, cause, detail)."""
+        clients = self._directory.clients().values()
+        key_id = claimed_id(text)
         for client in clients:
             if key_id and key_id in (key.id for key in client.credential.keys):
                 yield client.name, _REPLACED if true_id(text) else "Its key came mistyped or cut short.", ""
             if client.plain_key and secrets.compare_digest(digest_of(text), digest_of(client.plain_key.text)):
                 yield client.name, self._needs_its_id, _id_sent(presented)
-        if true_id(text) and (name := self._last_holders.get(key_id)):
-            yield name, _REPLACED, ""
+        if true_id(text) and key_id in self._last_holders:
+            yield self._last_holders[key_id], _REPLACED, ""
         for client in clients:
             if presented.client_id and presented.client_id == client.credential.client_id:
                 yield client.name, f"Its client id came with {'a wrong' if text else 'no'} key.", ""
 
     async def _find_key(self, text: str, presented: Presented) -> tuple[Client, Key] | None:
+        """The working key that the text is, and the client that holds it."""
         if not text or len(text) > MAX_KEY_CHARS or not text.isascii():
             return None
         key_id = true_id(text)
@@ -185,24 +207,28 @@ class SignIn:
             return None
         suspect = not key_id and self._failures.is_reached(self._source_of(text, presented))
         for client in self._possible_holders(key_id):
-            # A key that someone else made has no id, and is found through its client id instead.
-            if key_id or client.credential.client_id in (None, presented.client_id):
-                for key in client.live_keys:
-                    if key.id == key_id and await self._key_check.matches(text, key, suspect=suspect):
-                        if key_id:
-                            self._last_holders[key_id] = client.name
-                        return client, key
+            # A key that this service did not generate has no id, and is found through its client id instead.
+            if not key_id and client.credential.client_id not in (None, presented.client_id):
+                continue
+            for key in client.live_keys:
+                if key.id == key_id and await self._key_check.matches(text, key, suspect=suspect):
+                    if key_id:
+                        self._last_holders[key_id] = client.name
+                    return client, key
         return None
 
     def _possible_holders(self, key_id: str | None) -> Iterator[Client]:
-        """The key's last holder first, which spares reading every other client's file."""
-        if (name := self._last_holders.get(key_id)) and (client := self._directory.client(name)):
+        """Every client, with the key's last holder first. That usually spares reading the others' files."""
+        name = self._last_holders.get(key_id)
+        client = self._directory.client(name) if name else None
+        if client:
             yield client
         yield from self._directory.clients().values()
 
     def _source_of(self, key: str, presented: Presented) -> tuple[str, str | None]:
-        """Failures are counted by address and by the key aimed at, because hosted clients share their addresses."""
-        if key_id := claimed_id(key):
+        """What a failure is counted under: the address and the key aimed at, as hosted clients share addresses."""
+        key_id = claimed_id(key)
+        if key_id:
             return presented.address, key_id
         # A made-up client id must not open a fresh count.
         known = {client.credential.client_id for client in self._directory.clients().values()}
@@ -210,6 +236,7 @@ class SignIn:
 
 
 def _id_sent(presented: Presented) -> str:
+    """A sentence for the log on what the client id header held."""
     if presented.client_id is None:
         return "None was sent."
     return "It held a key." if presented.has_key_as_id else f"It said {shown(presented.client_id)}."

@@ -1,1 +1,1 @@
-"""What the service keeps in its state folder, apart from credentials. None of it is learning data."""
+"""What the service keeps in its state folder, apart from credentials and the ledger."""

@@ -21,16 +21,17 @@ def note_address(state_dir: Path, server: Server, url: str) -> None:
 
 
 def last_address(state_dir: Path, server: Server) -> str | None:
-    try:
-        return Address.read(record_path(state_dir / "addresses", server)).url
-    except SetupError:
-        return None
+    address = Address.read_or_none(record_path(state_dir / "addresses", server))
+    return address.url if address else None
 
 
 def local_url_of(settings: Settings) -> str:
-    served_at = None if "local_url" in settings.model_fields_set else last_address(settings.state_dir, "service")
-    return served_at or settings.local_url
+    """The service's address on this machine: as it is set, or else where the service last listened."""
+    if "local_url" in settings.model_fields_set:
+        return settings.local_url
+    return last_address(settings.state_dir, "service") or settings.local_url
 
 
 def origin_for_links(settings: Settings) -> str:
+    """The origin of the links that a learner is given: the first public one, or else the local address."""
     return next(iter(settings.public_origins), None) or local_url_of(settings)

@@ -44,9 +44,11 @@ class AuditLog:
     ) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
         entry = {"time": time, "client": client, "tool": tool, "write": write, "targets": targets}
-        ending = {"outcome": outcome, "ms": ms} | ({"cause": cause} if cause else {})
+        entry |= {"outcome": outcome, "ms": ms}
+        if cause:
+            entry["cause"] = cause
         try:
-            self._append(json.dumps(entry | ending).encode() + b"\n")
+            self._append(json.dumps(entry).encode() + b"\n")
             self._failing = False
         except (OSError, SetupError) as error:
             # A full disk must not stop the learner from studying.
@@ -68,6 +70,7 @@ class AuditLog:
                     yield AuditEntry.model_validate_json(line)
 
     def _append(self, line: bytes) -> None:
+        """Append the line, and begin a new file if that makes the current one too large."""
         make_private_folder(self._current.parent)
         descriptor = os.open(self._current, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:

@@ -12,6 +12,7 @@ from deeptutor_mcp.state.installation import identify
 
 @contextmanager
 def serving_from(state_dir: Path) -> Iterator[None]:
+    """Hold a shared lock on the state folder while it is served, which keeps a restore out."""
     with ExitStack() as stack:
         # A folder that cannot be made or locked must not stop the learner.
         with suppress(SetupError):
@@ -28,6 +29,7 @@ def serving_from(state_dir: Path) -> Iterator[None]:
 
 @contextmanager
 def alone_in(state_dir: Path) -> Iterator[None]:
+    """Hold the only lock on the state folder, or raise if a service is using the folder."""
     make_private_folder(state_dir)
     with ExitStack() as stack:
         try:
@@ -41,7 +43,7 @@ def alone_in(state_dir: Path) -> Iterator[None]:
 
 
 def is_held(lock_file: Path) -> bool:
-    """Not through filelock, which writes to the file that it tries."""
+    """Whether a process holds the lock. filelock cannot be asked, because it writes to the file that it tries."""
     try:
         with _locked(lock_file, alone=False):
             return False

@@ -39,6 +39,14 @@ class Record(BaseModel):
         except (ValueError, LookupError, TypeError, RecursionError):
             raise SetupError(f"{path} is damaged. Make it again, or copy it out of a backup.") from None
 
+    @classmethod
+    def read_or_none(cls, path: Path) -> Self | None:
+        """The record, or None if its file is missing or unusable."""
+        try:
+            return cls.read(path)
+        except SetupError:
+            return None
+
     def write(self, path: Path, *, durable: bool = True) -> None:
         # Defaults are left out, so a release that lacks an unused option can still read the file.
         fields = {"format": self.format} | self.model_dump(mode="json", exclude_defaults=True)
@@ -71,6 +79,7 @@ def delete_record(path: Path) -> None:
 
 @contextmanager
 def locked(state_dir: Path) -> Iterator[None]:
+    """Hold the lock under which commands change records."""
     make_private_folder(state_dir)
     path = state_dir / "changes.lock"
     with ExitStack() as stack:
@@ -86,7 +95,7 @@ def locked(state_dir: Path) -> Iterator[None]:
 
 
 def _sweep_drafts(state_dir: Path) -> None:
-    """A command that was killed leaves one, which may hold a password. Only commands write in these folders."""
+    """Delete the drafts that killed commands left, which may hold a password. Only commands write in these folders."""
     for folder in ("accounts", "clients", "links", "retired"):
         for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):
             with suppress(OSError):

@@ -14,7 +14,7 @@ from deeptutor_mcp.state.database import Database
 
 FORMAT = 1
 LINK_SECONDS = 30 * 60
-# For each client. The oldest go first.
+# For each client. The oldest links are deleted first.
 MAX_LINKS = 20
 
 _TABLES = """
@@ -41,7 +41,7 @@ class Transfers(Database):
         super().__init__(state_dir / "transfers.sqlite3")
 
     def new_link(self, purpose: Purpose, client: str, scope: str, details: dict[str, Any]) -> str:
-        """The secret, of which only a hash is kept."""
+        """Store a link, and return its secret. Only the secret's hash is kept."""
         secret = secrets.token_hex(24)
         with self._transaction() as db:
             row = (_digest_of(secret), purpose, client, scope, time.time(), json.dumps(details))
@@ -54,12 +54,13 @@ class Transfers(Database):
         return secret
 
     def link(self, purpose: Purpose, secret: str) -> TransferLink | None:
+        """The link with that secret, unless it has expired."""
         # The age counts in both directions, since a clock can step back.
         query = (
             "SELECT digest, client, scope, details FROM links WHERE digest = ? AND purpose = ? AND abs(? - made_at) < ?"
         )
-        for *row, details in self._read(query, _digest_of(secret), purpose, time.time(), LINK_SECONDS):
-            return TransferLink(row[0], row[1], row[2], json.loads(details))
+        for digest, client, scope, details in self._read(query, _digest_of(secret), purpose, time.time(), LINK_SECONDS):
+            return TransferLink(digest, client, scope, json.loads(details))
         return None
 
     def end_links_of(self, client: str) -> None:

@@ -26,20 +26,19 @@ class Usage:
         self._recorded: TTLCache[str, str | None] = TTLCache(math.inf, RECORD_SECONDS)
 
     def note(self, name: str, client_id: str | None) -> None:
+        """Record that the client was seen now: at most once a minute, unless its client id has changed."""
         if name in self._recorded and client_id in (None, self._recorded.get(name)):
             return
-        if client_id is None and (before := self.last(name)):
-            client_id = before.client_id
+        if client_id is None:
+            before = self.last(name)
+            client_id = before.client_id if before else None
         self._recorded[name] = client_id
         use = LastUse(time=datetime.now(UTC).replace(microsecond=0), client_id=client_id)
         with contextlib.suppress(SetupError):
             use.write(record_path(self._folder, name), durable=False)
 
     def last(self, name: str) -> LastUse | None:
-        try:
-            return LastUse.read(record_path(self._folder, name))
-        except SetupError:
-            return None
+        return LastUse.read_or_none(record_path(self._folder, name))
 
     def forget(self, name: str) -> None:
         delete_record(record_path(self._folder, name))

@@ -33,11 +33,13 @@ class WatchedFile(Generic[Content]):
         stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         if stamp != self._stamp:
             try:
-                self._content, self._problem = self._parse(self.path), None
+                self._content = self._parse(self.path)
+                self._problem = None
             except SetupError as error:
                 if str(error) != self._problem:
                     logger.error("%s Meanwhile it lets nobody in.", error)
-                self._content, self._problem = None, str(error)
+                self._content = None
+                self._problem = str(error)
             settled = abs(time.time() - stat.st_ctime) > _SETTLE_SECONDS
             self._stamp = stamp if settled and self._content is not None else None
         return self._content

@@ -8,9 +8,9 @@ HIDDEN_PATH = "/-hidden-"
 
 
 class HideSecretsFromAccessLog:
-    """The server logs from its own scope when the response starts. The app gets a copy, and the original is blanked.
+    """Gives the app a copy of the scope, and blanks the path and query in the original, from which the server logs.
 
-    A key can be in any mistyped path or query, so only paths that are known to hold none are left.
+    A key can be in any mistyped path or query, so only the paths that are known to hold none are left as they are.
     """
 
     def __init__(self, app: ASGIApp, public_paths: Collection[str]) -> None:
@@ -18,8 +18,8 @@ class HideSecretsFromAccessLog:
         self._public_paths = public_paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        whole = dict(scope)
+        for_app = dict(scope)
         if scope["type"] != "lifespan":
             path = scope["path"] if scope["path"] in self._public_paths else HIDDEN_PATH
             scope.update(path=path, raw_path=path.encode(), query_string=b"")
-        await self._app(whole, receive, send)
+        await self._app(for_app, receive, send)

@@ -5,11 +5,13 @@ from typing import Any
 
 WEEKS = 12
 # The share of a chart's width that one character of a value takes, with its space.
-CHARACTER = 0.025
+CHARACTER_WIDTH = 0.025
+
+Row = dict[str, Any]
 
 
-def calendar_of(today: date, daily: list[dict[str, Any]], sessions: dict[str, int]) -> list[list[dict[str, Any]]]:
-    """Weeks from Monday, up to today."""
+def calendar_of(today: date, daily: list[Row], sessions: dict[str, int]) -> list[list[Row]]:
+    """Each day's sessions and reviews up to today, in weeks that begin on Monday."""
     reviews = {day["date"]: day["reviews"] for day in daily}
     first = today - timedelta(days=today.weekday(), weeks=WEEKS - 1)
     days = [first + timedelta(days=number) for number in range((today - first).days + 1)]
@@ -17,36 +19,40 @@ def calendar_of(today: date, daily: list[dict[str, Any]], sessions: dict[str, in
     return [cells[start : start + 7] for start in range(0, len(cells), 7)]
 
 
-def weekly_totals(
-    daily: list[dict[str, Any]], weeks: int = 8, mistakes: dict[str, int] | None = None
-) -> list[dict[str, Any]]:
-    """Seven days each, the last ending today. `mistakes`, by day, replaces DeepTutor's count of them."""
+def weekly_totals(daily: list[Row], weeks: int = 8, mistakes: dict[str, int] | None = None) -> list[Row]:
+    """The reviews and mistakes in spans of seven days, the last of which ends today.
+
+    `mistakes` holds a count for each day, and replaces DeepTutor's counts.
+    """
     if mistakes is not None:
-        # One from a client further east may be dated tomorrow.
-        ahead = sum(count for day, count in mistakes.items() if day > daily[-1]["date"])
-        daily = [day | {"mistakes": mistakes.get(day["date"], 0) + (ahead if day is daily[-1] else 0)} for day in daily]
+        daily = [day | {"mistakes": mistakes.get(day["date"], 0)} for day in daily]
+        # A mistake from a client further east may be dated tomorrow.
+        daily[-1]["mistakes"] += sum(count for day, count in mistakes.items() if day > daily[-1]["date"])
     spans = [daily[len(daily) - 7 * (back + 1) : len(daily) - 7 * back] for back in reversed(range(weeks))]
     totals = [{name: sum(day[name] for day in span) for name in ("reviews", "mistakes")} for span in spans]
     highest = max(1, *(count for week in totals for count in week.values()))
-    return [
-        week
-        | {
-            "ends": date.fromisoformat(span[-1]["date"]),
-            "share": {name: count / highest for name, count in week.items()},
-        }
-        for span, week in zip(spans, totals, strict=True)
-    ]
+    rows = []
+    for span, week in zip(spans, totals, strict=True):
+        shares = {name: count / highest for name, count in week.items()}
+        rows.append({**week, "ends": date.fromisoformat(span[-1]["date"]), "share": shares})
+    return rows
 
 
-def benchmark_lines(benchmarks: list[dict[str, Any]], latest: int = 12) -> list[dict[str, Any]]:
+def benchmark_lines(benchmarks: list[Row], latest: int = 12) -> list[Row]:
     """For each measure, all of its `values`, and the latest as `points` with x and y from 0 to 1."""
+    if not benchmarks:
+        return []
     lines = []
-    for name in benchmarks[-1]["measures"] if benchmarks else ():
+    for name in benchmarks[-1]["measures"]:
         values = [
-            {"value": value, "date": date.fromisoformat(row["date"]), "unit": row["units"].get(name, "")}
-            | {"share": row.get("shares", {}).get(name)}
+            {
+                "value": row["measures"][name],
+                "date": date.fromisoformat(row["date"]),
+                "unit": row["units"].get(name, ""),
+                "share": row.get("shares", {}).get(name),
+            }
             for row in benchmarks
-            if (value := row["measures"][name]) is not None
+            if row["measures"][name] is not None
         ]
         if values:
             drawn = _comparable(values)[-latest:]
@@ -54,8 +60,8 @@ def benchmark_lines(benchmarks: list[dict[str, Any]], latest: int = 12) -> list[
     return lines
 
 
-def _comparable(values: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Scores out of different totals, as percentages. Values in another unit than the latest are left out."""
+def _comparable(values: list[Row]) -> list[Row]:
+    """The values that can share a line with the latest. Scores out of different totals become percentages."""
     last = values[-1]
     scores = [each for each in values if each["share"] is not None]
     if last["share"] is not None and len({each["unit"] for each in scores}) > 1:
@@ -63,18 +69,18 @@ def _comparable(values: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [each for each in values if not (each["unit"] and last["unit"]) or each["unit"] == last["unit"]]
 
 
-def _points(values: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """From the last back, each is labelled if its label has room."""
-    low, high = min(each["value"] for each in values), max(each["value"] for each in values)
-    points: list[dict[str, Any]] = []
+def _points(values: list[Row]) -> list[Row]:
+    """Give each value its x and y. Labels are placed from the right, and one that would overlap is left out."""
+    low = min(each["value"] for each in values)
+    high = max(each["value"] for each in values)
+    points: list[Row] = []
     free_up_to = 2.0
     for place, each in reversed(list(enumerate(values))):
-        x, half = (
-            place / (len(values) - 1) if len(values) > 1 else 0.5,
-            (len(f"{each['value']:.6g}") + 1) * CHARACTER / 2,
-        )
-        if is_labelled := x + half <= free_up_to:
-            free_up_to = x - half
+        x = place / (len(values) - 1) if len(values) > 1 else 0.5
         y = (each["value"] - low) / (high - low) if high > low else 0.5
+        half_label = (len(f"{each['value']:.6g}") + 1) * CHARACTER_WIDTH / 2
+        is_labelled = x + half_label <= free_up_to
+        if is_labelled:
+            free_up_to = x - half_label
         points.insert(0, each | {"x": x, "y": y, "is_labelled": is_labelled})
     return points

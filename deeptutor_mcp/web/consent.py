@@ -11,15 +11,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from deeptutor_mcp.auth.keys import WRITE
 from deeptutor_mcp.auth.limits import RateLimit
 from deeptutor_mcp.auth.oauth.documents import is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Pending, Provider
 from deeptutor_mcp.auth.oauth.registration import destination_of
-from deeptutor_mcp.auth.oauth.tokens import WRITE
 from deeptutor_mcp.auth.sign_in import KeyExpiredError, Presented, SignIn
 from deeptutor_mcp.auth.vendors import sends_header
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.web.languages import language_for, words_in
+from deeptutor_mcp.web.languages import language_of, words_in
 from deeptutor_mcp.web.pages import page
 from deeptutor_mcp.web.presented import address_of
 
@@ -27,24 +27,26 @@ _PROBLEM_OF_STATUS = {401: "invalid_key", 429: "too_many", 503: "unavailable"}
 
 
 class _NotAllowedError(Exception):
-    """`problem` is a key of the page's words."""
+    """The form is shown again with a problem. `problem` is a key of the page's words."""
 
     def __init__(self, problem: str, status: int, headers: Mapping[str, str] | None = None) -> None:
-        self.problem, self.status, self.headers = problem, status, headers or {}
+        self.problem = problem
+        self.status = status
+        self.headers = headers or {}
 
 
 def is_from_a_person(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-def stopped_page(reason: str, status: int = 400, words: dict[str, Any] | None = None, detail: str = "") -> Response:
-    return page("stopped.html", status, words=words or words_in("en"), reason=reason, detail=detail)
-
-
 def refused_page(request: Request, detail: str | None) -> Response:
-    """`detail` is for the app's maker, and in English."""
+    """The page that says why an app's request is refused. `detail` is for the app's maker, and in English."""
+    return _stopped_page(request, "refused" if detail else "unknown_app", detail or "")
+
+
+def _stopped_page(request: Request, reason: str, detail: str = "") -> Response:
     words = _words_for(request)
-    return stopped_page(words["stopped"]["refused" if detail else "unknown_app"], words=words, detail=detail or "")
+    return page("stopped.html", 400, words=words, reason=words["stopped"][reason], detail=detail)
 
 
 class ConsentPage:
@@ -59,19 +61,17 @@ class ConsentPage:
 
     async def handle(self, request: Request) -> Response:
         posted = request.method == "POST"
-        fields = {
-            name: str(value) for name, value in (await request.form() if posted else request.query_params).items()
-        }
+        sent = await request.form() if posted else request.query_params
+        fields = {name: str(value) for name, value in sent.items()}
         # A browser that goes back to the answer to a POST shows an error of its own, so it is sent on to a GET.
         redirects = posted and is_from_a_person(request)
         cancels = posted and fields.get("decision") == "deny"
         pending = self._provider.pending(fields.get("request", ""), even_if_expired=cancels)
         if pending is None:
-            words = _words_for(request)
-            return _see_other(CONSENT_PATH) if redirects else stopped_page(words["stopped"]["expired"], words=words)
+            return _see_other(CONSENT_PATH) if redirects else _stopped_page(request, "expired")
         if not posted:
             if self._provider.is_connected(pending, request.cookies.get(self._cookie, "")):
-                return self._connected(request, pending, fields["request"])
+                return self._connected_page(request, pending, fields["request"])
             return self._form(request, pending, fields)
         try:
             return await self._decide(request, pending, fields)
@@ -85,6 +85,7 @@ class ConsentPage:
             return response
 
     async def _decide(self, request: Request, pending: Pending, fields: dict[str, str]) -> Response:
+        """Act on the posted form: allow or deny the request, and send the browser back to the app."""
         browser = request.cookies.get(self._cookie, "")
         expected = self._provider.signature("csrf", browser, pending.id)
         if not browser or not hmac.compare_digest(fields.get("csrf", "").encode(), expected.encode()):
@@ -93,28 +94,32 @@ class ConsentPage:
             if fields.get("decision") == "deny":
                 await self._provider.deny(pending, browser)
                 return self._back_to_app(pending, error="access_denied")
-            if code := await self._allow(request, pending, fields, browser):
+            code = await self._allow(request, pending, fields, browser)
+            if code:
                 return self._back_to_app(pending, code=code)
             if is_from_a_person(request):
                 return _see_other(f"{CONSENT_PATH}?{urlencode({'request': fields['request']})}")
-            return self._connected(request, pending, fields["request"])
+            return self._connected_page(request, pending, fields["request"])
         except HTTPException as refusal:
             problem = "expired_key" if isinstance(refusal, KeyExpiredError) else _PROBLEM_OF_STATUS[refusal.status_code]
             raise _NotAllowedError(problem, refusal.status_code, refusal.headers) from None
 
     async def _allow(self, request: Request, pending: Pending, fields: dict[str, str], browser: str) -> str | None:
-        """The code, or None if the app is connected already."""
+        """Check the key, and return an authorization code. None if the app is connected already."""
         source = Presented(address_of(request, self._settings))
         client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), source)
-        sends = self._sends_client_id(pending)
-        if client.credential.client_id and not (sends or (sends is None and "sends_client_id" in fields)):
+        sends_client_id = self._sends_client_id(pending)
+        if sends_client_id is None:
+            # For an app that we do not know, the form asks the person.
+            sends_client_id = "sends_client_id" in fields
+        if client.credential.client_id and not sends_client_id:
             cause = "Its key was entered on the consent page for an app that does not send its client id."
             self._sign_in.events.refused(client.name, cause)
             raise _NotAllowedError("needs_client_id", 403)
         self._approvals.count(client.name)
         return await self._provider.approve(pending, client, key, read_only="read_only" in fields, browser=browser)
 
-    def _connected(self, request: Request, pending: Pending, signed: str) -> Response:
+    def _connected_page(self, request: Request, pending: Pending, signed: str) -> Response:
         csrf = self._provider.signature("csrf", request.cookies[self._cookie], pending.id)
         return page("connected.html", words=_words_for(request), app=pending.app.client_name, signed=signed, csrf=csrf)
 
@@ -125,7 +130,9 @@ class ConsentPage:
         browser = request.cookies.get(self._cookie, "")
         if not re.fullmatch(r"[0-9a-f]{32}", browser):
             browser = secrets.token_hex(16)
-        words, app, problem = _words_for(request), pending.app, fields.get("problem")
+        words = _words_for(request)
+        app = pending.app
+        problem = fields.get("problem")
         response = page(
             "consent.html",
             status,
@@ -151,7 +158,7 @@ class ConsentPage:
 
 
 def _words_for(request: Request) -> dict[str, Any]:
-    return words_in(language_for(request.headers.get("accept-language", "")))
+    return words_in(language_of(request))
 
 
 def _see_other(url: str) -> Response:

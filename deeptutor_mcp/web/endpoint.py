@@ -8,8 +8,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
+from deeptutor_mcp.auth.keys import READ, WRITE
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
-from deeptutor_mcp.auth.oauth.tokens import READ, WRITE
 from deeptutor_mcp.auth.sign_in import Presented, SignIn
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.server import Context
@@ -37,11 +37,12 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         presented = presented_by(Request(scope), self._settings)
         try:
-            caller = scope["caller"] = await self._sign_in.caller_for(presented)
+            caller = await self._sign_in.caller_for(presented)
         except HTTPException as refusal:
             if refusal.status_code == 401:
                 refusal.headers = {"WWW-Authenticate": self._challenge(presented)}
             raise
+        scope["caller"] = caller
         try:
             self._requests.count(caller.name)
         except HTTPException:
@@ -50,23 +51,25 @@ class McpEndpoint:
         # The answer is always JSON, and the SDK would refuse clients that do not ask for it by name.
         MutableHeaders(scope=scope)["accept"] = "application/json, text/event-stream"
         with self._in_flight.place_for(caller.name), ExitStack() as more_places:
-            await self._sdk.handle_request(scope, self._weighed(receive, caller, more_places), send)
+            await self._sdk.handle_request(scope, self._taking_places(receive, caller, more_places), send)
 
-    def _weighed(self, receive: Receive, caller: Caller, places: ExitStack) -> Receive:
-        """A call holds several copies of its body, so a large one takes more places as it arrives."""
-        unweighed = 0
+    def _taking_places(self, receive: Receive, caller: Caller, places: ExitStack) -> Receive:
+        """Wrap `receive` so that a large body takes more places as it arrives: a call holds several copies of it."""
+        uncounted_bytes = 0
 
-        async def weighed_receive() -> Message:
-            nonlocal unweighed
+        async def counting_receive() -> Message:
+            nonlocal uncounted_bytes
             message = await receive()
-            more, unweighed = divmod(unweighed + len(message.get("body", b"")), BYTES_PER_PLACE)
-            for _ in range(more):
+            uncounted_bytes += len(message.get("body", b""))
+            while uncounted_bytes >= BYTES_PER_PLACE:
                 places.enter_context(self._in_flight.place_for(caller.name))
+                uncounted_bytes -= BYTES_PER_PLACE
             return message
 
-        return weighed_receive
+        return counting_receive
 
     def _challenge(self, presented: Presented) -> str:
+        """The WWW-Authenticate header of a 401."""
         challenge = 'Bearer realm="deeptutor-mcp"'
         if self._settings.oauth:
             metadata = f"{self._settings.public_url}{RESOURCE_METADATA_PATH}/mcp"

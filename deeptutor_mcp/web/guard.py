@@ -1,20 +1,23 @@
-"""The checks in front of every route: Host, Origin, and the body's size and pace."""
+"""The checks in front of every route (Host, Origin, and the body's size and pace), and the JSON of a refusal."""
 
 import asyncio
 from collections.abc import Iterable
+from http import HTTPStatus
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS, host_of
 from deeptutor_mcp.web.origins import Origins
-from deeptutor_mcp.web.refusals import refusal_response
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 BODY_SECONDS = 30
-# Its own handler limits an upload, and answers with a page.
+# The upload page sets limits of its own, and refuses with a page.
 UPLOAD_PATH = "/upload/"
+
+_ROUTER_ADVICE = {404: "There is nothing here. The MCP endpoint is /mcp.", 405: "This method is not served here."}
 
 
 class Guard:
@@ -26,15 +29,18 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-        elif scope["type"] != "http":
+            return
+        if scope["type"] != "http":
             await send({"type": "websocket.close"})
-        else:
-            try:
-                self._check(Headers(scope=scope), scope["path"])
-            except HTTPException as error:
-                await refusal_response(error)(scope, receive, send)
-            else:
-                await self._app(scope, receive if scope["path"].startswith(UPLOAD_PATH) else _bounded(receive), send)
+            return
+        try:
+            self._check(Headers(scope=scope), scope["path"])
+        except HTTPException as error:
+            await refusal_response(error)(scope, receive, send)
+            return
+        if not scope["path"].startswith(UPLOAD_PATH):
+            receive = _bounded(receive)
+        await self._app(scope, receive, send)
 
     def _check(self, headers: Headers, path: str) -> None:
         hosts = headers.getlist("host")
@@ -56,7 +62,7 @@ def _too_large() -> HTTPException:
 
 
 def _bounded(receive: Receive) -> Receive:
-    """A chunked body declares no length, and a slow one would hold its place for ever."""
+    """Wrap `receive` to limit a body's size and time. A chunked body declares no length, and may never end."""
     received = 0
     complete = False
     deadline = asyncio.get_running_loop().time() + BODY_SECONDS
@@ -78,3 +84,12 @@ def _bounded(receive: Receive) -> Receive:
         return message
 
     return bounded_receive
+
+
+def refusal_response(error: HTTPException) -> Response:
+    """An HTTP error as JSON, in the same shape as a tool's error."""
+    status = HTTPStatus(error.status_code)
+    message = _ROUTER_ADVICE.get(status, error.detail) if error.detail == status.phrase else error.detail
+    # Python renamed 413 in 3.13.
+    code = "CONTENT_TOO_LARGE" if status == 413 else status.name
+    return JSONResponse({"ok": False, "error": {"code": code, "message": message}}, status, error.headers)

@@ -12,9 +12,18 @@ _RANGE = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9
 
 
 def language_for(accept_language: str) -> str:
-    ranges = (_RANGE.fullmatch(each) for each in accept_language[:500].lower().split(","))
-    weighed = [(weight, match[1]) for match in ranges if match and (weight := float(match[2] or 1))]
-    return max(weighed, key=lambda pair: pair[0], default=(0, "en"))[1]
+    """Which of our languages an Accept-Language header prefers. English if it names neither."""
+    best_language = "en"
+    best_weight = 0.0
+    for entry in accept_language[:500].lower().split(","):
+        match = _RANGE.fullmatch(entry)
+        if not match:
+            continue
+        weight = float(match[2] or 1)
+        if weight > best_weight:
+            best_language = match[1]
+            best_weight = weight
+    return best_language
 
 
 def language_of(request: Request) -> str:

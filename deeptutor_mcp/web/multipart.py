@@ -12,9 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.uploads import MAX_FILE_BYTES
 
-# Beside the file.
+# How much a form may hold besides the file.
 FORM_BYTES = 64 * 1024
-UPLOAD_SECONDS, SILENT_SECONDS = 1800, 60
+UPLOAD_SECONDS = 1800
+SILENT_SECONDS = 60
 
 
 @dataclass
@@ -63,10 +64,11 @@ class Form:
 
 
 async def receive_file(request: Request, path: Path) -> Form:
-    """A form that chooses a table's columns has an `import_id`, and no file."""
+    """Write the form's file to `path`, and return the form. One with an `import_id` needs no file."""
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES + FORM_BYTES:
         raise UnusableFileError(Reason.TOO_LARGE)
-    form, boundary = Form(), parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
+    form = Form()
+    boundary = parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
     if not boundary:
         raise UnusableFileError(Reason.NOT_ONE_FILE)
     try:
@@ -75,14 +77,17 @@ async def receive_file(request: Request, path: Path) -> Form:
         raise UnusableFileError(Reason.CUT_OFF) from None
     except OSError:
         raise UnusableFileError(Reason.NO_ROOM) from None
-    if (form.filename is None and "import_id" not in form.fields) or not form.is_whole:
-        raise UnusableFileError(Reason.NOT_ONE_FILE if form.is_whole else Reason.CUT_OFF)
+    if not form.is_whole:
+        raise UnusableFileError(Reason.CUT_OFF)
+    if form.filename is None and "import_id" not in form.fields:
+        raise UnusableFileError(Reason.NOT_ONE_FILE)
     return form
 
 
 async def _read_into(form: Form, request: Request, boundary: bytes, path: Path) -> None:
     callbacks = {name: getattr(form, name) for name in dir(form) if name.startswith("on_")}
-    parser, received = MultipartParser(boundary, callbacks), 0  # type: ignore[arg-type]
+    parser = MultipartParser(boundary, callbacks)  # type: ignore[arg-type]
+    received = 0
     clock = asyncio.get_running_loop().time
     deadline = clock() + UPLOAD_SECONDS
     with path.open("wb") as file:

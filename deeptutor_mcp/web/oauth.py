@@ -18,11 +18,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
+from deeptutor_mcp.auth.keys import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.limits import InFlight
 from deeptutor_mcp.auth.oauth.documents import DocumentError, is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Provider
 from deeptutor_mcp.auth.oauth.registration import App
-from deeptutor_mcp.auth.oauth.tokens import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.consent import ConsentPage, is_from_a_person, refused_page
@@ -31,8 +31,12 @@ from deeptutor_mcp.web.presented import address_of
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
 SERVER_METADATA_PATH = "/.well-known/oauth-authorization-server"
 JSON_PATHS = (
-    *(RESOURCE_METADATA_PATH, f"{RESOURCE_METADATA_PATH}/mcp", SERVER_METADATA_PATH),
-    *(REGISTRATION_PATH, TOKEN_PATH, REVOCATION_PATH),
+    RESOURCE_METADATA_PATH,
+    f"{RESOURCE_METADATA_PATH}/mcp",
+    SERVER_METADATA_PATH,
+    REGISTRATION_PATH,
+    TOKEN_PATH,
+    REVOCATION_PATH,
 )
 MAX_FORM_BYTES = 32 * 1024
 
@@ -41,7 +45,8 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> list[Route]:
     apps = _AppAuthenticator(provider)
-    authorization, tokens = AuthorizationHandler(provider), TokenHandler(provider, apps)
+    authorization = AuthorizationHandler(provider)
+    tokens = TokenHandler(provider, apps)
 
     async def authorize(request: Request) -> Response:
         fields = await request.form() if request.method == "POST" else request.query_params
@@ -57,7 +62,7 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         location = response.headers.get("location", "")
         if location.startswith(f"{provider.issuer}{CONSENT_PATH}?request="):
             return response
-        # Anyone can register an address, so a person is sent on unasked only to an app that a key has approved.
+        # Anyone can register a redirect URI, so an error sends a person on only to an app that a key has approved.
         if is_from_a_person(request) and not (location and provider.was_approved(app_id)):
             return refused_page(request, dict(parse_qsl(urlsplit(location).query)).get("error_description"))
         if location:
@@ -95,9 +100,8 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
 
 def _metadata_routes(settings: Settings, provider: Provider) -> list[Route]:
     options = ClientRegistrationOptions(enabled=True, valid_scopes=[*SCOPES])
-    server = build_metadata(AnyHttpUrl(provider.issuer), None, options, RevocationOptions(enabled=True)).model_dump(
-        mode="json", exclude_none=True
-    )
+    metadata = build_metadata(AnyHttpUrl(provider.issuer), None, options, RevocationOptions(enabled=True))
+    server = metadata.model_dump(mode="json", exclude_none=True)
     # The SDK adds a slash to a bare issuer, and clients compare it byte for byte with `iss`.
     server |= {"issuer": provider.issuer, "authorization_response_iss_parameter_supported": True}
     server["client_id_metadata_document_supported"] = settings.oauth_documents
@@ -117,7 +121,7 @@ def _metadata_routes(settings: Settings, provider: Provider) -> list[Route]:
 
 
 class _OpenToAnyone:
-    """These routes come before any sign-in, so each has small bodies and places of its own."""
+    """Wraps a route that needs no sign-in, and limits its bodies and its requests in flight."""
 
     def __init__(self, handler: Handler, settings: Settings) -> None:
         self._handler = handler
@@ -125,7 +129,8 @@ class _OpenToAnyone:
         self._in_flight = InFlight()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, body = Request(scope, receive), b""
+        request = Request(scope, receive)
+        body = b""
         if request.headers.get("content-type", "").lower().startswith("multipart/"):
             raise HTTPException(415, "Send the form as application/x-www-form-urlencoded.")
         # Read before a place is taken, or a stranger could hold every place by sending nothing.
@@ -153,7 +158,7 @@ def _with_body(scope: Scope, body: bytes) -> Request:
 
 
 class _AppAuthenticator(ClientAuthenticator):
-    """The SDK's own needs the app's secret stored in the clear."""
+    """Checks an app's secret against its hash. The SDK's own check needs the secret stored in the clear."""
 
     provider: Provider
 

@@ -17,7 +17,7 @@ class Origins:
         self._others = {*vendors.ORIGINS, *others}
 
     def accepts(self, origin: str, path: str = "") -> bool:
-        """The consent form takes a key, so no other site may post it."""
+        """Whether a page of that origin may call the path. Only our own pages may post the consent form."""
         scheme, _, authority = origin.partition("://")
         is_own = scheme in ("http", "https") and host_of(authority) in self._own_hosts
         return is_own or (origin in self._others and path != CONSENT_PATH)
@@ -43,5 +43,7 @@ class Cors(CORSMiddleware):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_open = scope["type"] == "http" and (scope["path"] in self._paths or scope["path"].startswith("/mcp/"))
         # Any other origin goes on to the guard, which says why it is refused.
-        applies = is_open and self.is_allowed_origin(Headers(scope=scope).get("origin", ""))
-        await (super().__call__ if applies else self.app)(scope, receive, send)
+        if is_open and self.is_allowed_origin(Headers(scope=scope).get("origin", "")):
+            await super().__call__(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)

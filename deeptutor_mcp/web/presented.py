@@ -26,7 +26,7 @@ def presented_by(request: Request, settings: Settings) -> Presented:
 
 
 def address_of(request: Request, settings: Settings) -> str:
-    """The address to count against. For IPv6 it is the /64, since one machine can have all of that."""
+    """The address that limits are counted against. For IPv6 it is the /64, all of which one machine can have."""
     peer = request.client.host if request.client else "local"
     try:
         address = ip_address(peer)

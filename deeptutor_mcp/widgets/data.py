@@ -1,6 +1,7 @@
 """What each widget is sent beside its tool's result: the texts as HTML, and what the model must not see."""
 
 import base64
+import math
 from typing import Any
 
 from deeptutor_mcp.catalog.json_text import compact
@@ -17,56 +18,70 @@ Row = dict[str, Any]
 
 
 def with_cards(reply: Row, *, with_backs: bool) -> Row:
-    """Its `cards` are whole. The round ends where it would grow too large.
+    """Shape a reply whose `cards` have every field: plain text for the model, and HTML for the widget.
 
-    `with_backs` is for a reply to the widget, whose host may pass on nothing but the plain result.
+    Cards that would make the HTML too large are left out. `with_backs` is for a reply to the widget itself, whose
+    host may pass on nothing but the plain result.
     """
-    drawn, size = [], 0
+    drawn = []
+    size = 0
     for card in reply["cards"]:
-        html = _drawn(card, "front", "back", "example", "filled", "as_in", "not_meant")
-        if (size := size + len(compact(html))) > MAX_CHARS:
+        html = _as_html(card, "front", "back", "example", "filled", "as_in", "not_meant")
+        size += len(compact(html))
+        if size > MAX_CHARS:
             break
         drawn.append(html)
     names = ["id", "front", "options", "subject", "as_in", "not_meant"]
-    names += ["back", "example", "results", "days"] if with_backs else []
+    if with_backs:
+        names += ["back", "example", "results", "days"]
     plain = [
         {name: in_words(card[name]) if isinstance(card[name], str) else card[name] for name in names if name in card}
         for card in reply["cards"][: len(drawn) or 1]
     ]
-    return reply | {"cards": plain} | ({FOR_THE_WIDGET: {"cards": drawn}} if drawn else {})
+    if not drawn:
+        return reply | {"cards": plain}
+    return reply | {"cards": plain, FOR_THE_WIDGET: {"cards": drawn}}
 
 
 def media_part(name: str, content: bytes, part: int) -> Row:
+    """One part of a picture or sound, small enough for a host to pass on, and the number of parts."""
     data = base64.b64encode(content[part * MEDIA_PART_BYTES : (part + 1) * MEDIA_PART_BYTES]).decode()
-    return {"type": media_type_of(name), "parts": -(-len(content) // MEDIA_PART_BYTES), FOR_THE_WIDGET: {"data": data}}
+    parts = math.ceil(len(content) / MEDIA_PART_BYTES)
+    return {"type": media_type_of(name), "parts": parts, FOR_THE_WIDGET: {"data": data}}
 
 
 def with_questions(reply: Row) -> Row:
-    return _with(reply, questions=[_drawn(each, "question") for each in reply["questions"]])
+    return _with_widget_data(reply, questions=[_as_html(each, "question") for each in reply["questions"]])
 
 
 def with_verdict(reply: Row) -> Row:
-    """The widget sends one answer at a time, and shows the score by point."""
+    """Add the HTML of the score's point names, and of the verdict if there is only one, as from the widget."""
     if "score" in reply:
         reply = with_point_names(reply, [each["point"] for each in reply["score"]["points"]])
     if len(reply["results"]) != 1:
         return reply
-    return _with(reply, result=_drawn(reply["results"][0], "correct_answer", "explanation", "feedback", "point"))
+    verdict = _as_html(reply["results"][0], "correct_answer", "explanation", "feedback", "point")
+    return _with_widget_data(reply, result=verdict)
 
 
 def with_point_names(reply: Row, names: list[str]) -> Row:
-    return _with(reply, names={name: rendered(name) for name in names})
+    return _with_widget_data(reply, names={name: rendered(name) for name in names})
 
 
-def _with(reply: Row, **data: Any) -> Row:
-    """The result with the widget's data. Without that, a widget shows the plain text."""
+def _with_widget_data(reply: Row, **data: Any) -> Row:
+    """Add data for the widget, unless it is too large. The widget then shows the plain text."""
     data = reply.get(FOR_THE_WIDGET, {}) | data
-    return reply | ({FOR_THE_WIDGET: data} if len(compact(data)) <= MAX_CHARS else {})
+    if len(compact(data)) > MAX_CHARS:
+        return reply
+    return reply | {FOR_THE_WIDGET: data}
 
 
-def _drawn(row: Row, *names: str) -> Row:
+def _as_html(row: Row, *names: str) -> Row:
+    """The named texts and the options of a card or question as HTML, with its id."""
     has_dollar_maths = not row.get("is_from_anki")
     html: Row = {name: rendered(row[name], has_dollar_maths=has_dollar_maths) for name in names if row.get(name)}
-    if options := row.get("options"):
-        html["options"] = {label: rendered(text) for label, text in options.items()}
-    return html | ({"id": row["id"]} if "id" in row else {})
+    if row.get("options"):
+        html["options"] = {label: rendered(text) for label, text in row["options"].items()}
+    if "id" in row:
+        html["id"] = row["id"]
+    return html

@@ -15,7 +15,7 @@ CALLED_BY_A_WIDGET = {"openai/widgetAccessible": True}
 @dataclass(frozen=True)
 class Widget:
     name: str
-    # Hosts keep a document by its address. Raise this when one changes: the earlier addresses go on working.
+    # Hosts cache a document by its address, so raise this when the document changes. Earlier addresses keep working.
     version: int
 
     @property
@@ -24,13 +24,15 @@ class Widget:
 
     @property
     def tool_meta(self) -> dict[str, Any]:
-        """The standard's key, and two older ones that some hosts still need."""
+        """The `_meta` that ties a tool to this widget: the standard's key, and two older ones that some hosts need."""
         uri = self.uris[-1]
         return {"ui": {"resourceUri": uri}, "ui/resourceUri": uri, "openai/outputTemplate": uri}
 
     def resource_meta(self, domain: str | None) -> dict[str, Any]:
-        ui = {"prefersBorder": True, "csp": {"connectDomains": [], "resourceDomains": []}}
-        return {"ui": ui | ({"domain": domain} if domain else {})}
+        ui: dict[str, Any] = {"prefersBorder": True, "csp": {"connectDomains": [], "resourceDomains": []}}
+        if domain:
+            ui["domain"] = domain
+        return {"ui": ui}
 
     @cached_property
     def html(self) -> str:
@@ -44,7 +46,9 @@ class Widget:
         )
 
 
-CARDS, QUIZ, PROGRESS = Widget("cards", 2), Widget("quiz", 2), Widget("progress", 2)
+CARDS = Widget("cards", 2)
+QUIZ = Widget("quiz", 2)
+PROGRESS = Widget("progress", 2)
 WIDGETS = {uri: widget for widget in (CARDS, QUIZ, PROGRESS) for uri in widget.uris}
 
 

@@ -19,11 +19,13 @@ MAX_ID_CHARS = 500
 MAX_DOCUMENT_BYTES = 5 * 1024
 # Claude waits 10 s for an OAuth route.
 FETCH_SECONDS = 5
-MIN_CACHE_SECONDS, USUAL_CACHE_SECONDS, MAX_CACHE_SECONDS = 60, 3600, 86400
+MIN_CACHE_SECONDS = 60
+USUAL_CACHE_SECONDS = 3600
+MAX_CACHE_SECONDS = 86400
 MAX_CACHED = 100
 
-# Registered beforehand, for when their documents cannot be had: bot protection refuses some fetches, and some networks
-# do not reach these hosts. An app that has chosen its document does not go back to registering.
+# The names and redirect URIs to use when these apps' documents cannot be fetched. Bot protection refuses some fetches,
+# and some networks do not reach these hosts. An app that has a document does not fall back on registering.
 _WELL_KNOWN = {
     "https://chatgpt.com/oauth/client.json": ("ChatGPT", "https://chatgpt.com/connector_platform_oauth_redirect"),
     "https://claude.ai/oauth/mcp-oauth-client-metadata": ("Claude", "https://claude.ai/api/mcp/auth_callback"),
@@ -40,7 +42,7 @@ class DocumentError(Exception):
 
 
 class _Document(BaseModel):
-    """What counts here. Grant types do not: an app may list some that it uses elsewhere."""
+    """The fields that we use. Grant types are ignored, because an app may list some that it uses elsewhere."""
 
     client_id: str
     client_name: str
@@ -57,7 +59,7 @@ class _Cached:
 
 
 def is_document_id(client_id: str) -> bool:
-    """The ids that registration hands out are UUIDs."""
+    """Whether an app's id is the address of its document. The ids that registration hands out are UUIDs."""
     return client_id.startswith("https://")
 
 
@@ -71,11 +73,11 @@ class Documents:
         return cached.app if cached else None
 
     async def load(self, client_id: str, requester: str) -> None:
-        """After this, `loaded` has the app for a minute at least."""
+        """Fetch the app's document unless it is cached. `loaded` then has the app for at least a minute."""
         if client_id in self._cache:
             return
         try:
-            self._cache[client_id] = await self._fetched(client_id, requester)
+            self._cache[client_id] = await self._fetch(client_id, requester)
         except DocumentError as error:
             if client_id not in _WELL_KNOWN:
                 raise
@@ -83,7 +85,7 @@ class Documents:
             logger.info("The built-in registration of %s is used. %s", name, error)
             self._cache[client_id] = _Cached(_app(client_id, name, list(map(AnyUrl, redirects))), MIN_CACHE_SECONDS)
 
-    async def _fetched(self, client_id: str, requester: str) -> _Cached:
+    async def _fetch(self, client_id: str, requester: str) -> _Cached:
         try:
             _check_id(client_id)
             fetched = await self._fetcher.fetch(
@@ -91,7 +93,7 @@ class Documents:
             )
         except FetchError as error:
             raise DocumentError(f"The address in client_id {error}.") from None
-        return _Cached(_app_in(fetched.body, client_id), _lifetime(fetched.headers.get("cache-control", "")))
+        return _Cached(_app_in(fetched.body, client_id), _cache_seconds(fetched.headers.get("cache-control", "")))
 
 
 def _check_id(client_id: str) -> None:
@@ -134,9 +136,11 @@ def _app(client_id: str, name: str, redirects: list[AnyUrl]) -> App:
         raise DocumentError(f"The app's metadata document is refused. {error.error_description}") from None
 
 
-def _lifetime(cache_control: str) -> int:
+def _cache_seconds(cache_control: str) -> int:
     directives = cache_control.lower()
     if "no-store" in directives or "no-cache" in directives:
         return MIN_CACHE_SECONDS
-    named = re.search(r"max-age=([0-9]{1,10})", directives)
-    return max(MIN_CACHE_SECONDS, min(int(named[1]), MAX_CACHE_SECONDS)) if named else USUAL_CACHE_SECONDS
+    max_age = re.search(r"max-age=([0-9]{1,10})", directives)
+    if not max_age:
+        return USUAL_CACHE_SECONDS
+    return max(MIN_CACHE_SECONDS, min(int(max_age[1]), MAX_CACHE_SECONDS))

@@ -27,11 +27,11 @@ from pydantic import BaseModel
 from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.events import SignInEvents
+from deeptutor_mcp.auth.keys import OFFLINE, WRITE
 from deeptutor_mcp.auth.limits import try_later
 from deeptutor_mcp.auth.oauth.documents import Documents, is_document_id
 from deeptutor_mcp.auth.oauth.registration import App
 from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Ending, Grant, GrantStore, Tokens, store_path
-from deeptutor_mcp.auth.oauth.tokens import OFFLINE, WRITE
 from deeptutor_mcp.settings import Settings
 
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ def resource_of(settings: Settings) -> str:
 
 
 def client_behind(grant: Grant, clients: Mapping[str, Client | None], resource: str) -> Client | None:
-    """A grant lives only as long as the key that approved it, and only at the address that it was made for."""
+    """The client that approved the grant, if it still holds that key and the grant is for this address."""
     client = clients.get(grant.client)
     return client if client and client.holds(grant.key_reference) and grant.resource == resource else None
 
@@ -83,25 +83,33 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         self._reader.close()
 
     def holder_of(self, access_token: str) -> tuple[Client, list[str]] | None:
+        """The client for which an access token acts, and the token's scopes."""
         found = self._reader.grant_of_access(access_token)
-        client = found and self._client_behind(found[0])
-        return (client, found[1].split()) if found and client else None
+        if found is None:
+            return None
+        grant, scope = found
+        client = self._client_behind(grant)
+        return (client, scope.split()) if client else None
 
     def was_approved(self, app_id: str) -> bool:
-        """Always False for an app with a metadata document, whose return address may have changed."""
+        """Whether a key has approved this app before. An app with a document never counts: its address can change."""
         return not is_document_id(app_id) and self._reader.was_approved(app_id)
 
     def note_refusal(self, refresh_token: str, cause: str) -> None:
-        if grant := self._reader.grant_of_refresh(refresh_token):
+        """Log why a refresh was refused, if the token belongs to a grant."""
+        grant = self._reader.grant_of_refresh(refresh_token)
+        if grant:
             self._events.refused(grant.client, cause)
 
     def signature(self, *parts: object) -> str:
         return hmac.digest(self.page_key.encode(), repr(parts).encode(), "sha256").hex()
 
     def serves(self, resource: str | None) -> bool:
+        """Whether the resource that an app names is this service. An app may name none."""
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
 
     def pending(self, signed: str, *, even_if_expired: bool = False) -> Pending | None:
+        """The request that is signed into the consent page's URL. None if it is forged or has expired."""
         import jwt  # imported here: it takes 2 MB, and only a new connection needs it
 
         try:
@@ -113,14 +121,14 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def approve(
         self, pending: Pending, client: Client, key: Key, *, read_only: bool, browser: str = ""
     ) -> str | None:
-        """An authorization code, or None if the app has its tokens already."""
+        """Approve the request, and return an authorization code. None if the app has its tokens already."""
         writes = not (read_only or client.as_caller(self._settings).read_only)
         scope = " ".join(name for name in pending.params.scopes or () if writes or name != WRITE)
         consent_id = self._consent_id(pending, browser)
         # After a double tap, the app may be about to exchange the first code. Only if that got lost is another needed.
         for _ in range(round(DOUBLE_TAP_SECONDS / _POLL_SECONDS)):
             waiting = (each for each in self._reader.grants_of_consent(consent_id) if each.family_hash is None)
-            if not any((each.key_reference, each.scope) == (key.reference, scope) for each in waiting):
+            if not any(each.key_reference == key.reference and each.scope == scope for each in waiting):
                 break
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -129,16 +137,17 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
         def approve_unless_connected(store: GrantStore) -> str | None:
             # The first code may have been exchanged while this waited for its turn.
-            if any(
-                each.family_hash and each.key_reference == key.reference for each in store.grants_of_consent(consent_id)
-            ):
+            exchanged = (each for each in store.grants_of_consent(consent_id) if each.family_hash)
+            if any(each.key_reference == key.reference for each in exchanged):
                 return None
             return store.approve(
                 app_id=pending.app.client_id,
                 info=pending.app.model_dump_json(exclude_defaults=True),
                 client=client.name,
                 key_reference=key.reference,
-                terms=(self.resource, scope, pending.params.model_copy(update={"state": None}).model_dump_json()),
+                resource=self.resource,
+                scope=scope,
+                request=pending.params.model_copy(update={"state": None}).model_dump_json(),
                 consent_id=consent_id,
             )
 
@@ -150,15 +159,16 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return any(each.family_hash and self._client_behind(each) for each in grants)
 
     async def deny(self, pending: Pending, browser: str) -> None:
-        """The learner may have allowed it and gone back. Someone else who finds the link ends nothing."""
-        if self._reader.grants_of_consent(consent_id := self._consent_id(pending, browser)):
+        """End what this browser has allowed for the request. Someone else who finds the link can end nothing."""
+        consent_id = self._consent_id(pending, browser)
+        if self._reader.grants_of_consent(consent_id):
             await self._write(lambda store: store.cancel(consent_id))
 
     def _consent_id(self, pending: Pending, browser: str) -> str:
         return self.signature("consent", browser, pending.id)
 
     def return_url(self, redirect_uri: str, **answer: str | None) -> str:
-        """Every answer names the issuer (RFC 9207), so that an app can tell whose answer it is."""
+        """The redirect URI with the answer, and with our issuer so that the app knows who answered (RFC 9207)."""
         query = urlencode({name: value for name, value in answer.items() if value is not None} | {"iss": self.issuer})
         return f"{redirect_uri}{'&' if urlsplit(redirect_uri).query else '?'}{query}"
 
@@ -166,7 +176,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return self.documents.loaded(client_id) if is_document_id(client_id) else self.stored_app(client_id)
 
     def stored_app(self, client_id: str) -> App | None:
-        """An app with a document is stored when it is approved, so that staying connected needs no fetch."""
+        """The app as stored. One with a document is stored when it is approved, so a refresh needs no fetch."""
         info = self._reader.app(client_id) if client_id.isascii() else None
         return App.model_validate_json(info) if info else None
 
@@ -211,7 +221,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def exchange_authorization_code(
         self, client: OAuthClientInformationFull, authorization_code: AuthorizationCode
     ) -> OAuthToken:
-        return _answer(await self._write(lambda store: store.spend_code(authorization_code.code)))
+        return _token_reply(await self._write(lambda store: store.spend_code(authorization_code.code)))
 
     async def load_refresh_token(self, client: OAuthClientInformationFull, refresh_token: str) -> RefreshToken | None:
         grant = self._if_live(self._reader.grant_of_refresh(refresh_token))
@@ -223,15 +233,19 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def exchange_refresh_token(
         self, client: OAuthClientInformationFull, refresh_token: RefreshToken, scopes: list[str]
     ) -> OAuthToken:
-        return _answer(await self._write(lambda store: store.spend_refresh(refresh_token.token, scopes)))
+        return _token_reply(await self._write(lambda store: store.spend_refresh(refresh_token.token, scopes)))
 
     async def load_access_token(self, token: str) -> AccessToken | None:
         found = self._reader.grant_of_access(token)
-        return found and AccessToken(token=token, client_id=found[0].app_id, scopes=found[1].split())
+        if found is None:
+            return None
+        grant, scope = found
+        return AccessToken(token=token, client_id=grant.app_id, scopes=scope.split())
 
     async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
         found = self._reader.grant_of_access(token.token)
-        if grant := found[0] if found else self._reader.grant_of_refresh(token.token):
+        grant = found[0] if found else self._reader.grant_of_refresh(token.token)
+        if grant:
             await self._write(lambda store: store.end(grant.id, Ending.REVOKED))
 
     def _client_behind(self, grant: Grant) -> Client | None:
@@ -242,10 +256,14 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return client
 
     def _if_live(self, grant: Grant | None) -> Grant | None:
-        client = grant and self._client_behind(grant)
-        if client and client.has_expired:
+        """The grant, unless its key is gone or its client has expired."""
+        client = self._client_behind(grant) if grant else None
+        if client is None:
+            return None
+        if client.has_expired:
             self._events.refused(client.name, client.expiry_notice)
-        return grant if client and not client.has_expired else None
+            return None
+        return grant
 
     async def _write(self, change: Callable[[GrantStore], Result]) -> Result:
         try:
@@ -256,7 +274,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             raise try_later(503, f"The service cannot store sign-ins ({error}). Tell its owner.", 60) from error
 
 
-def _answer(tokens: Tokens | None) -> OAuthToken:
+def _token_reply(tokens: Tokens | None) -> OAuthToken:
     if tokens is None:
         raise TokenError("invalid_grant", "This has been used before, or is too old. Sign in again.")
     return OAuthToken(

@@ -10,8 +10,7 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl
 
-from deeptutor_mcp.auth.keys import digest_of
-from deeptutor_mcp.auth.oauth.tokens import scopes_for
+from deeptutor_mcp.auth.keys import digest_of, scopes_for
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS
 
 MAX_REDIRECTS = 10
@@ -23,7 +22,7 @@ _APP_SCHEMES = frozenset({"claude", "cursor", "vscode", "vscode-insiders"})
 
 
 class App(OAuthClientInformationFull):
-    """As stored: only what is needed, and `client_secret` holds the secret's hash."""
+    """An app as it is stored: only the fields that we need, with the secret's hash in `client_secret`."""
 
     @classmethod
     def from_registration(cls, sent: OAuthClientInformationFull) -> Self:
@@ -48,11 +47,11 @@ class App(OAuthClientInformationFull):
         return self.client_secret is None or hmac.compare_digest(self.client_secret, digest_of(secret))
 
     def validate_scope(self, requested_scope: str | None) -> list[str]:
-        """What an app registered with does not limit what it may ask the learner for."""
+        """The scopes to ask the learner for. Those that the app registered with are no limit."""
         return scopes_for((requested_scope or "").split())
 
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
-        """A native app listens on whichever loopback port is free (RFC 8252)."""
+        """Accept a registered URI, and on loopback any port: a native app takes one that is free (RFC 8252)."""
         if redirect_uri and _is_loopback(redirect_uri) and is_safe(redirect_uri):
             for registered in self.redirect_uris or []:
                 if _without_port(registered) == _without_port(redirect_uri):
@@ -73,6 +72,7 @@ def _is_loopback(uri: AnyUrl) -> bool:
 
 
 def is_safe(uri: AnyUrl) -> bool:
+    """Whether a browser may be sent to this redirect URI."""
     if uri.fragment is not None or uri.username or uri.password:
         return False
     return uri.scheme == "https" or _is_loopback(uri) or uri.scheme in _APP_SCHEMES or "." in uri.scheme

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from deeptutor_mcp.auth.oauth.tokens import new_secret
+from deeptutor_mcp.auth.keys import new_secret
 
 
 def _create(db: sqlite3.Connection) -> None:
@@ -60,7 +60,7 @@ def _keep_earlier_refresh_tokens(db: sqlite3.Connection) -> None:
     # The columns stay, because this SQLite cannot drop one.
     db.execute("UPDATE grants SET refresh_hash = NULL, spent_hash = NULL, salt = NULL")
     db.execute("ALTER TABLE grants ADD COLUMN consent_id TEXT")
-    # Until then, a token that is not in the table may be an honest one. Format 1 kept only the last two.
+    # Until that time an unknown token is no sign of theft, because format 1 kept only a grant's last two tokens.
     db.execute("ALTER TABLE grants ADD COLUMN forgetful_until REAL NOT NULL DEFAULT 0")
     db.execute("UPDATE grants SET forgetful_until = renewed + 3600")
 

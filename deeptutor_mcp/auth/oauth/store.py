@@ -9,9 +9,8 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 
-from deeptutor_mcp.auth.keys import digest_of
+from deeptutor_mcp.auth.keys import WRITE, digest_of, family_of, new_secret, scopes_for, token_pair
 from deeptutor_mcp.auth.oauth.schema import FORMAT, format_of, migrate
-from deeptutor_mcp.auth.oauth.tokens import WRITE, family_of, new_secret, scopes_for, token_pair
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import keep_owner, make_private_folder
 
@@ -28,12 +27,14 @@ MAX_GRANTS_PER_CLIENT = 20
 MAX_TOKENS_PER_GRANT = 2000
 
 
+# A refresh token is stale once a successor has been used and its hour of grace has passed.
 _IS_STALE = "(has_used_successor AND replaced < :too_late)"
 # Selects the stale tokens beyond the cap. Filled in with NOT, it selects the working ones.
 _SURPLUS = (
     f"SELECT hash FROM refresh_tokens WHERE grant_id = :grant AND {{}} {_IS_STALE} "
     "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most"
 )
+# The statements that issue a grant's next pair of tokens, in order.
 _RENEWAL = (
     "DELETE FROM grants WHERE id != :grant AND consent_id = (SELECT consent_id FROM grants WHERE id = :grant)",
     "UPDATE grants SET family_hash = :family, renewed = :now WHERE id = :grant",
@@ -130,10 +131,11 @@ class GrantStore:
         self._db.close()
 
     def page_key(self) -> str:
-        """Signs the consent page's requests. It opens nothing."""
+        """The secret that signs the consent page's requests. It gives no access by itself."""
         return str(self._db.execute("SELECT value FROM page_key").fetchone()[0])
 
     def app(self, app_id: str) -> str | None:
+        """The app's registration as JSON. One that no key has approved counts for a day."""
         row = self._db.execute(
             "SELECT info FROM apps WHERE id = ? AND (approved OR seen > ?)", (app_id, time.time() - UNUSED_APP_SECONDS)
         ).fetchone()
@@ -154,15 +156,18 @@ class GrantStore:
         info: str,
         client: str,
         key_reference: str,
-        terms: tuple[str, str, str],
+        resource: str,
+        scope: str,
+        request: str,
         consent_id: str | None = None,
     ) -> str:
-        """A new authorization code. `terms` are the resource, the scope and the request.
+        """Store a grant, and return its authorization code.
 
         One consent can have several codes, of which the first to be exchanged ends the others. A consent that is given
         again with another key or scope ends them at once.
         """
-        code, now = new_secret(), time.time()
+        code = new_secret()
+        now = time.time()
         with self._db:
             # A flood of registrations may have pushed this one out while the learner was on the page.
             self._db.execute(
@@ -172,12 +177,12 @@ class GrantStore:
             )
             self._db.execute(
                 "DELETE FROM grants WHERE consent_id = ? AND (key_reference != ? OR scope != ?)",
-                (consent_id, key_reference, terms[1]),
+                (consent_id, key_reference, scope),
             )
             self._db.execute(
                 "INSERT INTO grants (app_id, client, key_reference, resource, scope, request, code_hash, created, "
                 "renewed, consent_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (app_id, client, key_reference, *terms, digest_of(code), now, now, consent_id),
+                (app_id, client, key_reference, resource, scope, request, digest_of(code), now, now, consent_id),
             )
         self._prune()
         return code
@@ -209,7 +214,7 @@ class GrantStore:
         return (Grant(*row[:-1]), row[-1]) if row else None
 
     def spend_code(self, code: str) -> Tokens | None:
-        """A second use means that the code was stolen, and ends the grant."""
+        """Exchange a code for tokens. A second use means that the code was stolen, and ends the grant."""
         grant = self.grant_of_code(code)
         if grant and grant.family_hash is None:
             return self._renew(grant, new_secret(), code, grant.scope)
@@ -218,9 +223,10 @@ class GrantStore:
         return None
 
     def spend_refresh(self, token: str, asked: list[str]) -> Tokens | None:
-        """A token works until a successor has been used, and at least for an hour after its replacement.
+        """Exchange a refresh token for new tokens. A stale or unknown token of a grant ends that grant.
 
-        A late holder gets tokens of its own, so that neither it nor the first can make the other's stale.
+        A token works until a successor has been used, and for at least an hour after its replacement. A session that
+        sends it late gets tokens of its own, so that two sessions cannot make each other's tokens stale.
         """
         grant = self.grant_of_refresh(token)
         if grant is None:
@@ -228,13 +234,17 @@ class GrantStore:
         now = time.time()
         values = {"hash": digest_of(token), "too_late": now - LATE_SECONDS}
         known = self._db.execute(f"SELECT salt, {_IS_STALE} FROM refresh_tokens WHERE hash = :hash", values).fetchone()
-        if known is None and self._grants_where("id = ? AND forgetful_until > ?", grant.id, now):
+        if known is None:
+            may_be_forgotten = self._grants_where("id = ? AND forgetful_until > ?", grant.id, now)
+            if not may_be_forgotten:
+                self.end(grant.id, Ending.REPLAYED)
             return None
-        if known is None or known[1]:
+        salt, is_stale = known
+        if is_stale:
             self.end(grant.id, Ending.REPLAYED)
             return None
         scope = " ".join(name for name in grant.scope.split() if name != WRITE or WRITE in scopes_for(asked))
-        return self._just_issued_for(token, known[0], scope) or self._renew(grant, family_of(token), token, scope)
+        return self._just_issued_for(token, salt, scope) or self._renew(grant, family_of(token), token, scope)
 
     def end(self, grant_id: int, ending: Ending = Ending.REVOKED) -> None:
         self._end_where(ending, "id = ?", grant_id)
@@ -251,6 +261,7 @@ class GrantStore:
         return [Grant(*row) for row in self._db.execute(query, (time.time() - IDLE_GRANT_SECONDS, *values))]
 
     def _just_issued_for(self, token: str, salt: str | None, scope: str) -> Tokens | None:
+        """The tokens that this same refresh token got a moment ago, if they are still unused."""
         if salt is None:
             return None
         access, refresh = token_pair(family_of(token), token, salt)
@@ -262,13 +273,24 @@ class GrantStore:
         return Tokens(access, refresh, scope) if is_fresh else None
 
     def _renew(self, grant: Grant, family: str, spent: str, scope: str) -> Tokens:
-        salt, now = new_secret(), time.time()
+        """Issue new tokens in place of the code or refresh token `spent`."""
+        salt = new_secret()
+        now = time.time()
         access, refresh = token_pair(family, spent, salt)
-        values = {"grant": grant.id, "now": now, "salt": salt, "scope": scope, "most": MAX_TOKENS_PER_GRANT}
-        values |= {"family": digest_of(family), "spent": digest_of(spent)}
-        values |= {"access": digest_of(access), "refresh": digest_of(refresh)}
-        values |= {"expires": now + ACCESS_SECONDS, "too_late": now - LATE_SECONDS}
-        values["idle_after"] = now + IDLE_GRANT_SECONDS
+        values = {
+            "grant": grant.id,
+            "now": now,
+            "salt": salt,
+            "scope": scope,
+            "most": MAX_TOKENS_PER_GRANT,
+            "family": digest_of(family),
+            "spent": digest_of(spent),
+            "access": digest_of(access),
+            "refresh": digest_of(refresh),
+            "expires": now + ACCESS_SECONDS,
+            "too_late": now - LATE_SECONDS,
+            "idle_after": now + IDLE_GRANT_SECONDS,
+        }
         with self._db:
             for statement in _RENEWAL:
                 self._db.execute(statement, values)
@@ -276,9 +298,9 @@ class GrantStore:
         return Tokens(access, refresh, scope)
 
     def _prune(self) -> None:
-        """Strangers can only add unapproved apps, and those compete with nothing but each other."""
+        """Delete old and surplus grants and apps. Strangers' unapproved apps can push out only each other."""
         now = time.time()
-        # It follows a write that has been committed, whose answer must not be lost to a full disk.
+        # The write before this is committed, and its reply must not be lost because the disk is full.
         with suppress(sqlite3.OperationalError):
             self._end_where(Ending.UNCLAIMED, "family_hash IS NULL AND renewed < ?", now - CODE_SECONDS)
             self._end_where(Ending.IDLE, "renewed < ?", now - IDLE_GRANT_SECONDS)
