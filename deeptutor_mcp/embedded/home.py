@@ -11,6 +11,7 @@ from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text, write_private
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.telemetry import NO_TELEMETRY
 
 USERNAME = "owner"
 RUNNING_LOCK = "running.lock"
@@ -75,7 +76,7 @@ def prepare_home(home: Path, python: Path) -> int:
 
 def environment_for(home: Path) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN_VARIABLES)}
-    return inherited | {"DEEPTUTOR_HOME": str(home)}
+    return inherited | NO_TELEMETRY | {"DEEPTUTOR_HOME": str(home)}
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from deeptutor_mcp.embedded.child import Child
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import note_address
+from deeptutor_mcp.telemetry import NO_TELEMETRY
 
 APP_LOCK = "app.lock"
 OLDEST_NODE = (20, 9)
@@ -46,7 +47,7 @@ def web_app(settings: Settings, port: int) -> Iterator[str]:
             "PORT": str(port),
             "DEEPTUTOR_API_BASE_URL": settings.base_url,
             "DEEPTUTOR_AUTH_ENABLED": "true",
-            "NEXT_TELEMETRY_DISABLED": "1",
+            **NO_TELEMETRY,
         }
         child = Child("DeepTutor's web app", (node, "-e", _START, server), variables, settings.home / "app.log")
         with child.running(f"{url}/login"):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_text, write_private
 from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.telemetry import NO_TELEMETRY
 
 DEFAULT_MODEL, DEFAULT_MB = "ibm-granite/granite-embedding-97m-multilingual-r2", 420
 HELPER = Path(__file__).with_name("helper.py")
@@ -92,9 +93,8 @@ def _download_folder(state_dir: Path, name: str) -> Path:
 
 
 def _require_runtime(python: Path) -> None:
-    ran = subprocess.run(
-        [python, "-c", "import huggingface_hub, onnxruntime, tokenizers"], capture_output=True, check=False
-    )
+    command = [str(python), "-P", "-c", "import huggingface_hub, onnxruntime, tokenizers"]
+    ran = subprocess.run(command, env=os.environ | NO_TELEMETRY, capture_output=True, check=False)
     if ran.returncode:
         raise SetupError(
             f"DeepTutor's Python lacks what a local model needs. Run `{python} -m pip install onnxruntime tokenizers "
@@ -104,7 +104,7 @@ def _require_runtime(python: Path) -> None:
 
 def _download(python: Path, name: str, folder: Path) -> None:
     make_private_folder(folder)
-    variables = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    variables = os.environ | NO_TELEMETRY | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     command = [str(python), "-P", str(HELPER), "download", name, str(folder)]
     ran = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace", check=False)
     if ran.returncode:

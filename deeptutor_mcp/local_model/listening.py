@@ -1,6 +1,7 @@
 """Holds the local model's port, and starts its helper when somebody connects. Idle, it costs one sleeping thread."""
 
 import logging
+import os
 import select
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import httpx
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.local_model.choice import HELPER, LocalModel
+from deeptutor_mcp.telemetry import NO_TELEMETRY
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +79,11 @@ class _Listener:
         command = [str(self._python), "-P", str(HELPER), *arguments]
         # Leaving this block closes the helper's input, and the helper then ends.
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], start_new_session=True
+            command,
+            env=os.environ | NO_TELEMETRY,
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
         ) as helper:
             assert helper.stdin
             helper.stdin.write(f"{model.key}\n".encode())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.telemetry import NO_TELEMETRY
 
 # -i reads the program from standard input and goes on reading; -P keeps the working directory off the import path.
 # No argument needs quoting, so any prefix works, whether or not it passes them through a shell.
@@ -38,7 +39,9 @@ class WorkerCommand:
             path.read_text(encoding="utf-8") for path in (upstream / job / "worker.py", upstream / "helper/serving.py")
         )
         config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds, "trial": trial}
-        return f"exec({loop!a}); exec({own!a}); main({config!a}, load)\n".encode()
+        # Set by the program itself, because an environment does not cross SSH or `docker exec`.
+        no_telemetry = f"import os; os.environ.update({NO_TELEMETRY!a})"
+        return f"{no_telemetry}; exec({loop!a}); exec({own!a}); main({config!a}, load)\n".encode()
 
 
 def worker_command(settings: Settings) -> WorkerCommand | None:
