@@ -3,18 +3,14 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from deeptutor_mcp.auth.sign_in import SignIn
-from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
 from deeptutor_mcp.program import MANAGE
@@ -25,6 +21,7 @@ from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.files import FilePages
 from deeptutor_mcp.web.guard import Guard
+from deeptutor_mcp.web.health import Readiness, liveness
 from deeptutor_mcp.web.linked_pages import handle_page_refusal
 from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
 from deeptutor_mcp.web.origins import Cors, Origins
@@ -38,7 +35,7 @@ def create_app(settings: Settings) -> Starlette:
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
-    routes += [Route("/health", _health), Route("/health/ready", partial(_readiness, runner))]
+    routes += [Route("/health", liveness), Route("/health/ready", Readiness(settings.state_dir, runner).handle)]
     routes.append(Route("/progress/{secret}", ProgressPage(settings, runner).handle))
     files = FilePages(settings, runner)
     routes += [
@@ -83,13 +80,3 @@ def app_from_environment() -> Starlette:
         sys.exit(str(error))
     tune_process()
     return app
-
-
-async def _health(_: Request) -> Response:
-    return JSONResponse({"status": "ok"})
-
-
-async def _readiness(runner: Runner, _: Request) -> Response:
-    """Open to anyone, so it gives no cause."""
-    status, word = (200, "ok") if await runner.is_ready() else (503, "unavailable")
-    return JSONResponse({"status": word}, status, {"Cache-Control": "no-store"})

@@ -86,7 +86,7 @@ def small_disk(state):
         yield [program("nsenter"), "--preserve-credentials", "--user", "--mount", "--target", str(holder.pid)]
 
 
-@pytest.mark.parametrize(
+each_fault = pytest.mark.parametrize(
     ("fault", "repair", "cause"),
     [
         ('head -c 2000000 /dev/zero > "$0/filler"; true', 'rm "$0/filler"', "No space left on device"),
@@ -94,6 +94,23 @@ def small_disk(state):
     ],
     ids=["full", "read-only"],
 )
+
+
+@each_fault
+def test_readiness_follows_the_state_folder(small_disk, state, deeptutor, fault, repair, cause):
+    serve = [*small_disk, *MANAGE, "serve", "--port", "0"]
+    with started(serve, state, DEEPTUTOR_BASE_URL=deeptutor.url) as process, http_client(process.url) as http:
+        assert http.get("/health/ready").status_code == 200
+        subprocess.run([*small_disk, "sh", "-c", fault, state], check=True)
+        answer = http.get("/health/ready")
+        assert answer.status_code == 503
+        assert answer.json()["cause"] == f"Nothing can be saved in the state folder: {cause}."
+        assert http.get("/health").status_code == 200
+        subprocess.run([*small_disk, "sh", "-c", repair, state], check=True)
+        assert http.get("/health/ready").status_code == 200
+
+
+@each_fault
 def test_a_state_folder_that_cannot_be_written(small_disk, state, fault, repair, cause):
     def manage(*arguments):
         return run([*small_disk, *MANAGE, *arguments], state)

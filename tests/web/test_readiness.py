@@ -1,3 +1,5 @@
+import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -13,7 +15,7 @@ def lines(caplog):
     return lambda: [record.message.split(" at ")[0] for record in caplog.records if record.name == PRESENCE]
 
 
-def test_it_follows_deeptutor_says_nothing_else_and_logs_each_change_once(http, upstream, lines, monkeypatch):
+def test_it_follows_deeptutor_and_logs_each_change_once(http, upstream, lines, monkeypatch):
     monkeypatch.setattr(f"{PRESENCE}.FRESH_SECONDS", 0)
     up, down = httpx.Response(200, json={"status": "ready"}), httpx.ConnectError("refused")
     faults = [
@@ -24,7 +26,7 @@ def test_it_follows_deeptutor_says_nothing_else_and_logs_each_change_once(http, 
     ]
     upstream.get("/health/ready").side_effect = [up, *faults, up, up]
     answers = [(answer.status_code, answer.json()) for answer in (http.get("/health/ready") for _ in range(7))]
-    ready, away = (200, {"status": "ok"}), (503, {"status": "unavailable"})
+    ready, away = (200, {"status": "ok"}), (503, {"status": "unavailable", "cause": "DeepTutor does not answer."})
     assert answers == [ready, *[away] * 4, ready, ready]
     assert lines() == ["DeepTutor does not answer", "DeepTutor answers again"]
 
@@ -52,3 +54,28 @@ def test_so_does_an_idle_service(serve, lines, monkeypatch):
 
 def test_the_real_deeptutor_is_ready(serve, deeptutor):
     assert serve(DEEPTUTOR_BASE_URL=deeptutor.url).get("/health/ready").status_code == 200
+
+
+def test_a_flood_costs_the_disk_one_write_and_leaves_no_file(http, upstream, state, monkeypatch):
+    upstream.get("/health/ready").respond(json={"status": "ready"})
+    files_before = set(state.iterdir())
+    synced = []
+    monkeypatch.setattr("os.fsync", synced.append)
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(lambda _: http.get("/health/ready").status_code, range(50))) == {200}
+    assert len(synced) == 1
+    assert set(state.iterdir()) == files_before
+
+
+def test_a_quota_is_found_by_the_trial_write_and_its_end_too(http, upstream, monkeypatch):
+    def over_quota(_):
+        raise OSError(errno.EDQUOT, "over quota", "/private/path")
+
+    upstream.get("/health/ready").respond(json={"status": "ready"})
+    monkeypatch.setattr("deeptutor_mcp.web.health.SECONDS_AFTER_FAILURE", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", over_quota)
+        answer = http.get("/health/ready")
+    assert answer.status_code == 503
+    assert answer.json()["cause"] == f"Nothing can be saved in the state folder: {os.strerror(errno.EDQUOT)}."
+    assert http.get("/health/ready").status_code == 200
