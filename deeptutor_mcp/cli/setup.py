@@ -88,6 +88,8 @@ def setup(
     is_first = not (has_env_file and settings.public_origins)
     proxy, host, public_port = _public_address(settings, host, proxy)
     port = port or urlsplit(settings.local_url).port or 8000
+    if proxy is Proxy.TAILSCALE:
+        _refuse_to_publish_other_routes(settings, host, port)
     is_answering = not embedded and _is_answering(settings)
     if embedded is None:
         embedded = _wants_embedded(settings, has_own=is_answering or has_own_deeptutor(settings))
@@ -147,6 +149,20 @@ def setup(
         remark(f"Tell the learners: their address and their progress link now begin with https://{authority}.")
     if embedded:
         remark(f"`{own_command()} app` opens DeepTutor itself, and `{own_command()} model` gives it a model.")
+
+
+def _refuse_to_publish_other_routes(settings: Settings, host: str, port: int) -> None:
+    """Stop if the `tailscale funnel` command would expose or replace something that the owner serves privately."""
+    service_ports: list[int | None] = [port]
+    if "local_url" in settings.model_fields_set:
+        # The funnel of an earlier `setup` leads to the port that the service had then.
+        service_ports.append(urlsplit(settings.local_url).port)
+    other_routes = tailscale.https_port(host).name_other_routes(*service_ports)
+    if other_routes:
+        raise SetupError(
+            "Nothing was written. A funnel opens all of port 443 to the internet, and Tailscale serves these there: "
+            f"{other_routes}. {tailscale.HOW_TO_MOVE_ROUTES} Then run this again."
+        )
 
 
 def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:

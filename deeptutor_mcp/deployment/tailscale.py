@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.errors import SetupError, shown
 
 SUFFIX = ".ts.net"
 ANSWER_SECONDS = 20
+HOW_TO_MOVE_ROUTES = (
+    "Take each off port 443 with `sudo tailscale serve --https=443 --set-path=PATH off` (for TCP, `--tcp=443 off`), "
+    "and serve it on another port, such as `--https=8443`, where it stays private."
+)
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,46 @@ def this_device() -> Device:
     return Device(name, datetime.fromisoformat(own["KeyExpiry"]) if own.get("KeyExpiry") else None)
 
 
-def funnel_target(host: str) -> str | None:
-    """Where requests from the internet go, if they are let in on port 443."""
-    config, place = _ask("funnel", "status"), f"{host}:443"
-    if not (config.get("AllowFunnel") or {}).get(place):
-        return None
-    handlers = ((config.get("Web") or {}).get(place) or {}).get("Handlers") or {}
-    return str((handlers.get("/") or {}).get("Proxy", "nothing"))
+@dataclass(frozen=True)
+class Route:
+    """Something that Tailscale serves on port 443 of this machine."""
+
+    # A URL path, or "TCP" if the whole port is forwarded.
+    path: str
+    target: str
+
+    def leads_to(self, port: int | None) -> bool:
+        return f"{self.target}/".startswith((f"http://127.0.0.1:{port}/", f"http://localhost:{port}/"))
+
+
+@dataclass(frozen=True)
+class HttpsPort:
+    routes: list[Route]
+    # Funnel opens a port and not a path, so this holds for all of the routes or for none.
+    is_public: bool
+
+    def name_other_routes(self, *service_ports: int | None) -> str:
+        """Name the routes that lead to something else than the service. The text is empty if there are none."""
+        others = [route for route in self.routes if not any(map(route.leads_to, service_ports))]
+        return ", ".join(f"{shown(route.path, 200)} (to {shown(route.target, 200)})" for route in others)
+
+
+def https_port(host: str) -> HttpsPort:
+    """Read what `tailscale serve` and `tailscale funnel` have set up on port 443."""
+    background = _ask("funnel", "status")
+    address = f"{host}:443"
+    routes = []
+    is_public = False
+    # A command that runs without --bg has a configuration of its own.
+    for config in (background, *background.get("Foreground", {}).values()):
+        is_public = is_public or config.get("AllowFunnel", {}).get(address, False)
+        handlers = config.get("Web", {}).get(address, {}).get("Handlers") or {}
+        for path, handler in handlers.items():
+            routes.append(Route(path, handler.get("Proxy") or handler.get("Path") or "a fixed reply"))
+        forwarded_to = config.get("TCP", {}).get("443", {}).get("TCPForward")
+        if forwarded_to:
+            routes.append(Route("TCP", forwarded_to))
+    return HttpsPort(routes, is_public)
 
 
 def _ask(*command: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
-from deeptutor_mcp.deployment.tailscale import funnel_target, this_device
+from deeptutor_mcp.deployment.tailscale import HOW_TO_MOVE_ROUTES, https_port, this_device
 from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
@@ -19,19 +19,24 @@ _TURN_OFF_EXPIRY = "In Tailscale's admin console, open this machine's menu and c
 
 def check_tailscale(settings: Settings, host: str) -> Iterator[Finding]:
     try:
-        device, target = this_device(), funnel_target(host)
+        device = this_device()
+        https = https_port(host)
     except SetupError as error:
         yield FUNNEL.fail(f"{host} comes from Tailscale, which cannot be asked.", str(error))
         return
     port = urlsplit(settings.local_url).port
     open_it = f"Run `sudo tailscale funnel --bg {port}`."
+    other_routes = https.name_other_routes(port)
     if device.name != host:
         fix = f"Run `{MANAGE} setup --proxy tailscale`, and connect each app again."
         yield FUNNEL.fail(f"Tailscale now calls this machine {shown(device.name, 200)}, not {host}.", fix)
-    elif target is None:
+    elif other_routes and https.is_public:
+        yield FUNNEL.fail(f"The funnel opens these to the whole internet: {other_routes}.", HOW_TO_MOVE_ROUTES)
+    elif other_routes:
+        detail = f"The funnel is closed, and opening it would replace these or make them public: {other_routes}."
+        yield FUNNEL.fail(detail, f"{HOW_TO_MOVE_ROUTES} Then run this again.")
+    elif not (https.is_public and any(route.path == "/" for route in https.routes)):
         yield FUNNEL.fail(f"The funnel of {host} is closed, so no chat app can reach it.", open_it)
-    elif target.rstrip("/") not in (f"http://{name}:{port}" for name in ("127.0.0.1", "localhost")):
-        yield FUNNEL.fail(f"The funnel opens {shown(target, 200)} to the internet, and not the service.", open_it)
     else:
         yield FUNNEL.ok(f"{host} leads to the service.")
         yield FROM_OUTSIDE.note(

@@ -89,3 +89,41 @@ def test_the_progress_link_is_a_qr_code_only_on_a_terminal(capsys, monkeypatch):
         monkeypatch.setattr("sys.stderr.isatty", lambda answer=is_a_terminal: answer)
         show_qr_code("https://tutor.example.org/progress/secret")
         assert ("█" in capsys.readouterr().err) is is_a_terminal
+
+
+def serving(handlers, is_open=False):
+    return {"AllowFunnel": {f"{NAME}:443": is_open}, "Web": {f"{NAME}:443": {"Handlers": handlers}}}
+
+
+SERVICE = {"/": {"Proxy": "http://127.0.0.1:8000"}}
+PRIVATE_ROUTES = [
+    (serving({"/photos": {"Proxy": "http://127.0.0.1:2283"}}), "/photos.*2283"),
+    (serving(SERVICE | {"/files/": {"Path": "/srv/files"}}, is_open=True), "/files/.*/srv/files"),
+    (serving({"/": {"Proxy": "http://127.0.0.1:80001"}}), "80001"),
+    ({"Foreground": {"session": serving({"/note": {"Text": "private"}})}}, "/note.*a fixed reply"),
+    ({"TCP": {"443": {"TCPForward": "127.0.0.1:22"}}}, "TCP.*127.0.0.1:22"),
+]
+
+
+@pytest.mark.parametrize(("funnel", "named"), PRIVATE_ROUTES)
+def test_setup_stops_at_a_route_that_the_funnel_would_publish_or_replace(manage, tmp_path, tailscale, funnel, named):
+    tailscale(funnel)
+    assert re.search(named, manage("setup", "--no-embedded", "--proxy", "tailscale", fails=True))
+    assert not (tmp_path / ".env").exists()
+
+
+@pytest.mark.parametrize(("funnel", "named"), PRIVATE_ROUTES)
+def test_the_doctor_fails_on_such_a_route_and_does_not_advise_the_funnel(tailscale, make_settings, funnel, named):
+    tailscale(funnel)
+    finding = next(check_tailscale(make_settings(), NAME))
+    assert finding.status == "fail"
+    assert re.search(named, finding.detail)
+    assert "funnel --bg" not in finding.fix
+
+
+def test_setup_accepts_its_own_earlier_funnel_and_routes_on_other_ports(manage, tailscale):
+    manage("setup", "--no-embedded", "--proxy", "tailscale")
+    funnel = serving(SERVICE, is_open=True)
+    funnel["Web"][f"{NAME}:8443"] = {"Handlers": {"/": {"Proxy": "http://127.0.0.1:2283"}}}
+    tailscale(funnel)
+    assert "sudo tailscale funnel --bg 8100" in manage("setup", "--port", "8100", "--overwrite")
