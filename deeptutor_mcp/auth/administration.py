@@ -53,7 +53,7 @@ class Administration:
         if name == OWNER:
             raise SetupError("The owner's rights are settings: see DEEPTUTOR_MCP_READ_ONLY and DEEPTUTOR_MCP_TOOLS.")
         with changing_access(self._settings.state_dir):
-            client = self._find(name)
+            client = self.find(name)
             self._check_identity(client.name, rights.get("identity"))
             Credential(**vars(client.hashed()) | rights).write(self.directory.path_of(client.name))
             if client.plain_key:
@@ -66,7 +66,7 @@ class Administration:
             if name == OWNER and OWNER not in self.directory.clients():
                 client = Client(OWNER, Credential(keys=()))
             else:
-                client = self._find(name)
+                client = self.find(name)
             keys = [StoredKey.of(key)]
             if grace:
                 keys += _keys_in_grace(client, grace)
@@ -86,7 +86,7 @@ class Administration:
                 # The file is damaged. If it took over an entry of the client keys file, it has that entry's id as name.
                 client = Client(name, Credential.model_construct(keys=(), client_id=name))
             else:
-                client = self._find(name)
+                client = self.find(name)
             self._retire_plain_entry(client)
             self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
@@ -102,11 +102,11 @@ class Administration:
     def new_progress_link(self, name: str) -> str:
         """Replace the client's progress link, and return the new link's secret."""
         with changing_access(self._settings.state_dir):
-            return self._links.replace(name if name == OWNER else self._find(name).name)
+            return self._links.replace(name if name == OWNER else self.find(name).name)
 
     def revoke_progress_link(self, name: str) -> None:
         with changing_access(self._settings.state_dir):
-            if not self._links.revoke(name if name == OWNER else self._find(name).name):
+            if not self._links.revoke(name if name == OWNER else self.find(name).name):
                 raise SetupError(f"{name} has no progress link.")
 
     def import_keys(self) -> list[str]:
@@ -118,7 +118,7 @@ class Administration:
                 self._retire_plain_entry(client)
         return [client.name for client in clients]
 
-    def _find(self, name: str) -> Client:
+    def find(self, name: str) -> Client:
         """The client with that name, or with that id in the client keys file."""
         clients = self.directory.clients()
         if name in clients:

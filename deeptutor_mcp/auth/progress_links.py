@@ -29,13 +29,19 @@ class ProgressLinks:
         ProgressLink(client=client).write(self._path_of(secret))
         return secret
 
+    def has_link(self, client: str) -> bool:
+        return bool(self._paths_of(client))
+
     def revoke(self, client: str) -> bool:
-        """End the client's link, and return whether it had one."""
-        paths = (record_path(self._folder, name) for name in record_names(self._folder))
-        doomed = [path for path in paths if _client_in(path) == client]
-        for path in doomed:
+        """End the client's link, and return whether there was one."""
+        paths = self._paths_of(client)
+        for path in paths:
             delete_record(path)
-        return bool(doomed)
+        return bool(paths)
+
+    def _paths_of(self, client: str) -> list[Path]:
+        paths = (record_path(self._folder, name) for name in record_names(self._folder))
+        return [path for path in paths if _client_in(path) == client]
 
     def _path_of(self, secret: str) -> Path:
         return record_path(self._folder, digest_of(secret)[:56])

@@ -8,12 +8,15 @@ import typer
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.auth.credential import Credential
 from deeptutor_mcp.auth.plain_files import CLIENT_KEYS_FILE, read_client_keys
+from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import remark, show_qr_code
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import parse_duration
+from deeptutor_mcp.cli.ways_in import say_what_still_opens, user_behind
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
 
 commands = typer.Typer()
@@ -97,16 +100,30 @@ def rotate(
     grace: Annotated[str | None, typer.Option(help="Let the old key work this much longer, such as 1h.")] = None,
 ) -> None:
     """Replace a client's key, or create or replace the owner's, and print it once."""
-    administration = Administration(served_settings())
-    print(administration.rotate(name, parse_duration(grace, "--grace") if grace is not None else None))
-    remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops {f'in {grace}' if grace else 'now'}.")
+    settings = served_settings()
+    administration = Administration(settings)
+    name, username = _name_and_user(settings, name)
+    if grace is None:
+        print(administration.rotate(name))
+        remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops now.")
+    else:
+        print(administration.rotate(name, parse_duration(grace, "--grace")))
+        remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops in {grace}.")
+        remark(f"Upload and download links run their course. `rotate {name}` with no --grace ends all of these now.")
+    say_what_still_opens(settings, name, username, skip_key=True)
 
 
 @commands.command()
 def revoke(name: Name) -> None:
     """Shut a client out, with the apps that its key let in. Its learning data stays."""
-    Administration(served_settings()).revoke(name)
+    settings = served_settings()
+    administration = Administration(settings)
+    client = administration.directory.client(name)
+    administration.revoke(name)
     remark(f"Revoked {name}.")
+    # A damaged file does not say whose data its client opened.
+    if client:
+        say_what_still_opens(settings, name, user_behind(settings, client))
 
 
 @commands.command()
@@ -115,15 +132,34 @@ def progress_link(
 ) -> None:
     """Print a secret link to a client's progress page, replacing any earlier one."""
     settings = served_settings()
+    administration = Administration(settings)
+    name, username = _name_and_user(settings, name)
     if revoke:
-        Administration(settings).revoke_progress_link(name)
+        administration.revoke_progress_link(name)
         remark(f"The progress link of {name} has ended.")
+        say_what_still_opens(settings, name, username)
         return
-    link = f"{origin_for_links(settings)}/progress/{Administration(settings).new_progress_link(name)}"
+    had_link = ProgressLinks(settings.state_dir).has_link(name)
+    link = f"{origin_for_links(settings)}/progress/{administration.new_progress_link(name)}"
     print(link, flush=True)
     show_qr_code(link)
-    where = "" if settings.public_origins else " No public URL is set, so it opens on this machine only."
-    remark(f"This is the only time that the link is shown. Anyone who has it can see the page.{where}")
+    remark(
+        "This is the only time that the link is shown. Anyone who has it can see the page, until you run "
+        f"`progress-link {name} --revoke`."
+    )
+    if not settings.public_origins:
+        remark("No public URL is set, so it opens on this machine only.")
+    if had_link:
+        remark(f"The earlier progress link of {name} has ended.")
+        say_what_still_opens(settings, name, username, skip_link=True)
+
+
+def _name_and_user(settings: Settings, typed: str) -> tuple[str, str | None]:
+    """Return the name of the client that was typed, by name or by client id, and the user whose data it opens."""
+    if typed == OWNER:
+        return OWNER, None
+    client = Administration(settings).find(typed)
+    return client.name, user_behind(settings, client)
 
 
 @commands.command()

@@ -17,16 +17,16 @@ from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.deeptutor import ask_as_owner, with_runner
 from deeptutor_mcp.cli.output import AsJson, own_command, print_table, printable, remark, show_qr_code
 from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.cli.ways_in import say_what_still_opens
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household.assignment import read_assignment
-from deeptutor_mcp.household.enrolling import enrol, save_account, stored_accounts, withdraw_the_model
+from deeptutor_mcp.household.enrolling import check_name, enrol, save_account, stored_accounts, withdraw_the_model
 from deeptutor_mcp.household.giving import GIVING_SECONDS, Given, Giver
 from deeptutor_mcp.household.standing import standings
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
-from deeptutor_mcp.state.usage import Usage
 from deeptutor_mcp.upstream.accounts import Account
 
 commands = typer.Typer(help="Give other people a tutor of their own.", no_args_is_help=True)
@@ -43,7 +43,14 @@ _PACES = {
 
 
 @commands.command()
-def add(name: Name, timezone: rights.TimeZone = None, tools: rights.Tools = None) -> None:
+def add(
+    name: Name,
+    timezone: rights.TimeZone = None,
+    tools: rights.Tools = None,
+    returning: Annotated[
+        bool, typer.Option("--returning", help="This is the same person as before, and gets their data back.")
+    ] = False,
+) -> None:
     """Make a learner, with data of their own, and print what to hand over. After a failure, run it again."""
     settings = with_running_deeptutor(served_settings())
     administration = Administration(settings)
@@ -52,17 +59,22 @@ def add(name: Name, timezone: rights.TimeZone = None, tools: rights.Tools = None
     client = clients.get(name.casefold())
     if name.casefold() == OWNER or (client and client.credential.account != name):
         raise SetupError(f"The name {shown(name)} is taken. Choose another for the learner.")
-    account, has_model = ask_as_owner(settings, lambda api: enrol(api, settings, name))
-    if client and Usage(settings.state_dir).last(client.name):
-        remark(f"{name} is set up, and their key is in use. `rotate {name}` and `progress-link {name}` make new ones.")
+    if client is None:
+        check_name(settings, name, returning=returning)
+    account, has_model = ask_as_owner(settings, lambda api: enrol(api, settings, name, returning=returning))
+    if client and not account.is_unfinished:
+        remark(
+            f"{name} is set up already. `rotate {name}` and `progress-link {name}` make a new key and link. For "
+            "another person, choose another name."
+        )
         return
-    key = (
-        administration.rotate(name)
-        if client
-        else administration.add(name, account=name, username=account.username, **granted)
-    )
+    if client:
+        key = administration.rotate(name)
+    else:
+        key = administration.add(name, account=name, username=account.username, **granted)
     origin = origin_for_links(settings)
     link = f"{origin}/progress/{administration.new_progress_link(name)}"
+    save_account(settings, name, account.model_copy(update={"is_unfinished": False}))
     remark(f"Hand these to {name}. They are shown only now, and open only {name}'s data.\n")
     print(f"Address:       {origin}/mcp\nKey:           {key}\nProgress page: {link}", flush=True)
     show_qr_code(link)
@@ -79,7 +91,7 @@ def add(name: Name, timezone: rights.TimeZone = None, tools: rights.Tools = None
 
 @commands.command()
 def remove(name: Name) -> None:
-    """Shut a learner out. Their data stays, and `learner add` lets them back in."""
+    """Shut a learner out. Their data stays, and `learner add NAME --returning` lets them back in."""
     settings = served_settings()
     account, administration = _account_of(settings, name), Administration(settings)
     for client in (clients := _clients_of(settings, name)):
@@ -87,6 +99,8 @@ def remove(name: Name) -> None:
     save_account(settings, name, account.model_copy(update={"may_use_the_model": False}))
     ended = f" These keys and their links have ended: {', '.join(each.name for each in clients)}." if clients else ""
     remark(f"{name} is shut out, and their data is kept.{ended}")
+    say_what_still_opens(settings, name, account.username)
+    remark(f"If they know the password of DeepTutor's user {account.username}, its own app still lets them in.")
     try:
         ask_as_owner(with_running_deeptutor(settings), lambda api: withdraw_the_model(api, account))
     except SetupError as error:

@@ -90,7 +90,10 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
         path = record_path(accounts_folder(settings), rights["account"])
         if not path.exists():
             raise SetupError(f"There is no account {rights['account']}. Make it first with `account add`.")
-        merged["username"] = rights["username"] = StoredAccount.read(path).username
+        account = StoredAccount.read(path)
+        if account.is_unfinished:
+            raise SetupError(f"Adding that learner did not finish. First run `learner add {rights['account']}` again.")
+        merged["username"] = rights["username"] = account.username
     if "workspace" in rights:
         rights["workspace"] = _workspace_id(settings, merged)
     if "identity" in rights and not settings.gateway_host:

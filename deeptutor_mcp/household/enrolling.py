@@ -1,14 +1,18 @@
 """Makes a learner's user in DeepTutor, and their account here. Each step can be done again."""
 
 import hashlib
+import json
 import re
 import secrets
+import unicodedata
 
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import record_names, record_path
+from deeptutor_mcp.study.ledger.database import Ledger
+from deeptutor_mcp.study.ledger.learners import all_learners
 from deeptutor_mcp.upstream.accounts import Account, accounts_folder
 from deeptutor_mcp.upstream.api import Api
 
@@ -32,7 +36,40 @@ def save_account(settings: Settings, name: str, account: Account) -> None:
         account.write(record_path(accounts_folder(settings), name))
 
 
-async def enrol(api: Api, settings: Settings, name: str) -> tuple[Account, bool]:
+def check_name(settings: Settings, name: str, *, returning: bool) -> None:
+    """Refuse a name that has an earlier learner's data under it, unless the owner says that this learner returns."""
+    folder = accounts_folder(settings)
+    for stored_name in record_names(folder):
+        if stored_name != name and _folded(stored_name) == _folded(name):
+            raise SetupError(
+                f"The name {shown(name)} is too like that of the learner {stored_name}. If this is the same person, "
+                f"run `{MANAGE} learner add {stored_name} --returning`. If not, choose another name."
+            )
+    path = record_path(folder, name)
+    if path.exists():
+        has_data = not Account.read(path).is_unfinished
+    else:
+        # The study record outlasts both `account remove` and the deletion of the user in DeepTutor.
+        has_data = _has_study_record(settings, _username_for(name))
+        if returning and not has_data:
+            raise SetupError(f"There was no learner {shown(name)} before. `learner list` shows the earlier ones.")
+    if has_data and not returning:
+        raise SetupError(
+            f"No key was made: the name {name} has somebody's data under it. If this is the same person, run "
+            f"`{MANAGE} learner add {name} --returning`. If not, choose another name."
+        )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _has_study_record(settings: Settings, username: str) -> bool:
+    with Ledger(settings.state_dir).reading() as db:
+        return any(json.loads(learner.scope)[1] == username for learner in all_learners(db))
+
+
+async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> tuple[Account, bool]:
     """The account, and whether there is a chat model that it may now use. `api` is the owner's."""
     path, users = record_path(accounts_folder(settings), name), await _users(api)
     if path.exists():
@@ -44,9 +81,9 @@ async def enrol(api: Api, settings: Settings, name: str) -> tuple[Account, bool]
         if username.casefold() in map(str.casefold, users):
             raise SetupError(
                 f"DeepTutor has a user {shown(username)} already. If that is this learner, run `{MANAGE} account add "
-                f"{name} --username {username}` first. If not, choose another name."
+                f"{name} --username {username}`, and then this again with --returning. If not, choose another name."
             )
-        account = Account(username=username, password=secrets.token_urlsafe(24))
+        account = Account(username=username, password=secrets.token_urlsafe(24), is_unfinished=not returning)
     # Stored first, or a failure could leave a user whose password nobody has.
     save_account(settings, name, account := account.model_copy(update={"may_use_the_model": True}))
     if account.username not in users:

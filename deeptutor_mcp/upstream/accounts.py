@@ -25,10 +25,20 @@ class Account(Record):
     is_administrator: bool = False
     # `learner add` made it, and `model` shares each new chat model with it.
     may_use_the_model: bool = False
+    # `learner add` made it, and failed before it handed out a key. So nobody has data under it yet.
+    is_unfinished: bool = False
 
 
 def accounts_folder(settings: Settings) -> Path:
     return settings.state_dir / "accounts"
+
+
+def read_account(settings: Settings, name: str) -> Account | None:
+    """Return the stored account, or None if its file is missing or damaged."""
+    try:
+        return Account.read(record_path(accounts_folder(settings), name))
+    except SetupError:
+        return None
 
 
 async def confirm_user(login: Login) -> str | None:

@@ -40,8 +40,8 @@ def household(serve, owner, manage, deeptutor):
             client.url, client.key = f"{http.base_url}/mcp", key
             return client
 
-        def add(name):
-            handed = dict(re.findall(r"(Key|Progress page): +(\S+)", manage("learner", "add", name, **owner)))
+        def add(name, *flags):
+            handed = dict(re.findall(r"(Key|Progress page): +(\S+)", manage("learner", "add", name, *flags, **owner)))
             client = connect(handed["Key"])
             client.name, client.page = name, handed["Progress page"]
             return client
@@ -124,8 +124,34 @@ def test_removing_shuts_out_and_keeps_the_data(household, api, state):
     assert (status(household.http, ana.key), linked(ana, ana.page).status_code) == (401, 404)
     assert api.get(f"/api/multi-user/users/{user_id}/grants")["grant"]["models"]["llm"] == []
     assert f"{ana.name} (removed)" in household.run("list")
-    assert fronts(household.add(ana.name).call("list_cards")["cards"]) == ["uno"]
+    assert "has somebody's data under it" in household.run("add", ana.name, fails=True)
+    assert fronts(household.add(ana.name, "--returning").call("list_cards")["cards"]) == ["uno"]
     assert Account.read(state / f"accounts/{ana.name}.json").password not in household.run("list", "--json")
+
+
+@pytest.mark.slow
+def test_no_other_way_gives_a_new_key_an_earlier_learners_data(household, manage, api):
+    name = unique("pupil")
+    household.add(name).write("log_cards", subject="Words", cards=cards("uno"))
+    manage("revoke", name)
+    assert "--returning" in household.run("add", name, fails=True)
+    assert f"learner add {name} --returning" in household.run("add", name.upper(), "--returning", fails=True)
+    manage("account", "remove", name)
+    assert "--returning" in household.run("add", name, fails=True)
+    api.send("DELETE", f"/api/auth/users/{name}")
+    assert "has somebody's data under it" in household.run("add", name, fails=True)
+
+
+@pytest.mark.slow
+def test_adding_twice_gives_no_second_key_even_if_the_first_is_unused(manage, owner):
+    name = unique("pupil")
+    assert "Key:" in manage("learner", "add", name, **owner)
+    assert manage("learner", "add", name, **owner) == ""
+    assert "is set up already" in manage.remarks
+
+
+def test_a_mistyped_returning_learner_is_not_made(manage):
+    assert "There was no learner" in manage("learner", "add", "pupil9", "--returning", fails=True)
 
 
 def test_adding_goes_on_after_a_lost_reply_and_says_what_stands_in_its_way(manage, owner, deeptutor, api, enrol):
@@ -143,6 +169,7 @@ def test_adding_goes_on_after_a_lost_reply_and_says_what_stands_in_its_way(manag
         assert re.search("sign-in is off.*auth.json", manage("learner", "add", name, fails=True, **through))
         relay.behave = fail_at_the_model
         assert re.search("DeepTutor", manage("learner", "add", name, fails=True, **through))
+        assert "did not finish" in manage("add", "phone", "--account", name, fails=True)
         relay.behave = Exchange.pass_on
         assert "Key:" in manage("learner", "add", name, **through)
     assert re.search("has a user .* already", manage("learner", "add", api.new_user()[0], fails=True, **owner))
