@@ -78,4 +78,4 @@ def test_commands_find_the_service_where_it_last_listened(manage, state):
 
 
 def test_the_version(manage):
-    assert manage("--version") == "0.3.0"
+    assert manage("--version") == "0.4.0"
