@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from deeptutor_mcp.material.archives import MAX_UNPACKED_BYTES
+from deeptutor_mcp.material.formats import MAX_UNPACKED_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import JOB_FILE, OUTCOME_FILE, REFUSAL_FILE
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from deeptutor_mcp.material.archives import MAX_UNPACKED_BYTES
+from deeptutor_mcp.material.formats import MAX_UNPACKED_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 MEMORY_BYTES = 768 * 1024 * 1024

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from itertools import accumulate
+from itertools import accumulate, islice
+from typing import Any
 
 # The accents of Latin, Greek and Cyrillic, the vowel points of Hebrew and Arabic, and what cannot be seen.
 _LEFT_OUT = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\u00ad\u200b\u2060\ufeff]")
@@ -37,3 +38,22 @@ class Folded:
         start, end, within = self._starts[number], self._ends[number], folded_offset - self._folded_starts[number]
         places = range(start + 1, end + 1)
         return start + bisect_right(places, within, key=lambda place: len(fold(self._original[start:place])))
+
+
+EXCERPT_MARGIN = 200
+
+
+def text_slice(text: str, offset: int, max_chars: int) -> dict[str, Any]:
+    end = offset + max_chars
+    return {"text": text[offset:end], "offset": offset, "total_chars": len(text), "has_more": end < len(text)}
+
+
+def literal_matches(text: str, query: str, limit: int) -> list[dict[str, Any]]:
+    """The phrase, however it is wrapped, and regardless of what `fold` leaves out."""
+    folded, phrase = Folded(text), r"\s+".join(map(re.escape, re.split(r"\s+", fold(query))))
+    found = islice(re.finditer(phrase or re.escape(query), folded.text), limit)
+    spans = (map(folded.offset_of, match.span()) for match in found)
+    return [
+        {"offset": start, "excerpt": text[max(0, start - EXCERPT_MARGIN) : end + EXCERPT_MARGIN]}
+        for start, end in spans
+    ]

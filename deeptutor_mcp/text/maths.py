@@ -51,3 +51,29 @@ def with_dollars(text: str) -> str:
 
 def is_in_a_formula(part: str, text: str, *, has_dollar_maths: bool = True) -> bool:
     return with_each_formula(text, lambda *_: "", has_dollar_maths=has_dollar_maths).count(part) < text.count(part)
+
+
+def with_only_used_definitions(sides: list[str], preamble: str) -> list[str]:
+    """Each side defines what it uses, and no more. `preamble` is the note type's, for [latex]."""
+    if not any("\\" in side for side in sides):
+        return sides
+    known = {match["name"]: match[0] for match in DEFINITION.finditer(preamble)}
+
+    def without_definitions(latex: str, _is_block: bool, source: str) -> str:
+        if DEFINITION.sub("", latex).strip():
+            return source
+        known.update({match["name"]: match[0] for match in DEFINITION.finditer(latex)})
+        return ""
+
+    bare = [with_each_formula(side, without_definitions, has_dollar_maths=False).strip("\n") for side in sides]
+    return [_with_definitions(side, known) for side in bare]
+
+
+def _with_definitions(side: str, known: dict[str, str]) -> str:
+    used, unread = set[str](), [side]
+    while unread:
+        new = set(re.findall(r"\\[A-Za-z]+", unread.pop())) & known.keys() - used
+        used |= new
+        unread += [known[name] for name in new]
+    definitions = "".join(source for name, source in known.items() if name in used)
+    return in_brackets(definitions, is_block=False) + side if definitions else side

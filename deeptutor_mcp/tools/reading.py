@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.material.uploads import file_name
-from deeptutor_mcp.text.slices import text_slice
+from deeptutor_mcp.text.folding import text_slice
 from deeptutor_mcp.text.spacing import one_line
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
 from deeptutor_mcp.tools.support.params import Id, Label, MaxChars, Offset, Text

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.material.decks.cards import DeckCard, identity_of
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, Sides
-from deeptutor_mcp.material.decks.reading import read_file
-from deeptutor_mcp.material.decks.spreadsheet import as_csv
+from deeptutor_mcp.material.decks.tables.delimited import as_csv
+from deeptutor_mcp.material.decks.worker import read_file
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from tests.support.decks import sides, workbook, zipped
 
@@ -215,15 +215,15 @@ def test_what_is_exported_reads_as_the_same_card(read, front, back):
     ids=lambda each: each.name if isinstance(each, Reason) else "",
 )
 def test_a_file_that_cannot_be_used_says_why(read, monkeypatch, content, suffix, reason):
-    monkeypatch.setattr("deeptutor_mcp.material.archives.MAX_UNPACKED_BYTES", 2 << 20)
-    monkeypatch.setattr("deeptutor_mcp.material.archives.MAX_LIST_BYTES", 4000)
+    monkeypatch.setattr("deeptutor_mcp.material.formats.MAX_UNPACKED_BYTES", 2 << 20)
+    monkeypatch.setattr("deeptutor_mcp.material.formats.MAX_LIST_BYTES", 4000)
     with pytest.raises(UnusableFileError) as refusal:
         read(content, suffix)
     assert refusal.value.reason is reason
 
 
 def test_without_ankis_package_its_files_say_so_and_tables_work(read, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.material.decks.reading.has_anki", lambda: False)
+    monkeypatch.setattr("deeptutor_mcp.material.decks.worker.has_anki", lambda: False)
     with pytest.raises(UnusableFileError, match="cannot read or write Anki's files"):
         read(zipped({"collection.anki2": "x"}), ".apkg")
     assert sides(read(TABLE)) == PAIRS

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.state.search_index import Piece, SearchIndex
-from deeptutor_mcp.text.folding import Folded, fold
-from deeptutor_mcp.text.slices import literal_matches
+from deeptutor_mcp.text.folding import Folded, fold, literal_matches
 from tests.study.test_delivery import everything_in
 from tests.study.test_loop import FINISH, MISTAKE, cards
 from tests.support.deeptutor import ENTRIES, unique

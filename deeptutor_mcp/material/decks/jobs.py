@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from deeptutor_mcp.material.decks.cards import Deck
+from deeptutor_mcp.material.formats import Kind as Kind
 from deeptutor_mcp.material.running import run_worker
 
 # Beside the file that is read, the folder for the pictures and sounds that it held.
 MEDIA_FOLDER = "media"
-
-Kind = Literal["cards", "document"]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
+from deeptutor_mcp.material.formats import decoded
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.text.decoding import decoded
 
 _CUE = re.compile(r"(?m)^(?P<minute>(?:\d+:)?\d+):\d+[.,]\d+ +--> .*\n(?P<words>(?:.+\n?)*)")
 # Pasted ones have no suffix to go by.

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.material.archives import is_archive
 from deeptutor_mcp.material.documents.jobs import prepare_document
+from deeptutor_mcp.material.formats import is_archive
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.uploads import file_name
 from deeptutor_mcp.study.courses import documents, readings

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from deeptutor_mcp.material.decks.cards import Deck
-from deeptutor_mcp.material.decks.formats import deck_format_of, suffix_by_content
 from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, Job, Kind, Outcome, ReadJob, Sides, run_deck_worker
+from deeptutor_mcp.material.formats import deck_format_of, suffix_by_content
 from deeptutor_mcp.material.uploads import ONE_DECK_AT_A_TIME, suffix_of, waiting_folder
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.database import Book

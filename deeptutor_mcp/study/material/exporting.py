@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.material.decks.cards import Deck, guid_for
 from deeptutor_mcp.material.decks.jobs import Job, WriteJob, run_deck_worker
-from deeptutor_mcp.material.decks.spreadsheet import as_csv
+from deeptutor_mcp.material.decks.tables.delimited import as_csv
 from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import ONE_DECK_AT_A_TIME, new_folder

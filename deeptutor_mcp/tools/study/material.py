@@ -10,8 +10,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import Stripped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.material.decks.formats import has_anki
 from deeptutor_mcp.material.decks.jobs import Sides
+from deeptutor_mcp.material.formats import has_anki
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
 from deeptutor_mcp.state.addresses import origin_for_links

@@ -11,12 +11,12 @@ from anki.sound import SoundOrVideoTag
 from anki.template import TemplateRenderOutput
 from bs4 import BeautifulSoup
 
-from deeptutor_mcp.material.decks.anki_engine.definitions import with_only_used_definitions
 from deeptutor_mcp.material.decks.cards import DeckCard
 from deeptutor_mcp.material.decks.html_fields import SOUND, as_text, parsed, text_of
 from deeptutor_mcp.material.decks.media import MediaTaker
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import BLANK, as_one_back
+from deeptutor_mcp.text.maths import with_only_used_definitions
 from deeptutor_mcp.text.media_marks import Role
 
 # In the note types that we make, the example is in an element of this class.

@@ -1,8 +1,11 @@
 """The rows of a CSV or TSV. A stray quote stays in its own line, and never swallows the rows below it."""
 
 import csv
-from collections.abc import Iterator
+import io
+import re
+from collections.abc import Iterable, Iterator
 
+from deeptutor_mcp.material.decks.cards import DeckCard, as_anki_tag
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 MAX_COLUMNS, MAX_ROW_CHARS = 100_000, 5_000_000
@@ -59,3 +62,20 @@ def _are_rows(text: str, width: int) -> bool:
     """Whether what was read as one row is several, as with a ditto mark on two of Quizlet's cards."""
     lines = text.removesuffix("\n").split("\n", MAX_COLUMNS)
     return len(lines) > 1 and width > 1 and all(each.count("\t") == width - 1 and each[0] != "\t" for each in lines)
+
+
+# What keeps a spreadsheet from reading a cell as a formula.
+GUARDED = re.compile(r"'*[=+\-@\t\r]")
+
+
+def as_csv(cards: Iterable[tuple[DeckCard, str]]) -> bytes:
+    """Each card comes with its kind."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["front", "back", "example", "tags", "suspended", "kind"])
+    for card, kind in cards:
+        tags = " ".join(map(as_anki_tag, card.tags))
+        cells = (card.front, card.back, card.example, tags, "yes" if card.is_suspended else "", kind)
+        writer.writerow([f"'{cell}" if GUARDED.match(cell) else cell for cell in cells])
+    # Without its mark, Excel does not read it as UTF-8.
+    return text.getvalue().encode("utf-8-sig", errors="replace")

@@ -7,8 +7,8 @@ from deeptutor_mcp.material.decks.cards import MAX_NOTE_CHARS, DeckBuilder, Deck
 from deeptutor_mcp.material.decks.html_fields import SOUND, as_text
 from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import MediaTaker
-from deeptutor_mcp.material.decks.spreadsheet import GUARDED
 from deeptutor_mcp.material.decks.tables.columns import Layout, layout_of, width_of
+from deeptutor_mcp.material.decks.tables.delimited import GUARDED
 from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
