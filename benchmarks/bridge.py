@@ -15,7 +15,7 @@ from statistics import median, quantiles
 from typing import Any
 
 from benchmarks.load import send
-from benchmarks.rig import RATE_LIMIT, cpu_seconds, megabytes, new_rig
+from benchmarks.rig import ALLOCATOR, RATE_LIMIT, cpu_seconds, megabytes, new_rig
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.doctor.deeptutor import route_name
 from deeptutor_mcp.settings import Settings
@@ -30,8 +30,6 @@ MARK = "Speed in km/h"
 READ = call_of("get_notebook", notebook_id="0a1b2c3d")
 HERE = Path(__file__).parent
 OURS, FASTMCP = "ours", "FastMCP"
-# As the systemd unit sets them. Both servers get them.
-ALLOCATOR = dict(re.findall(r"(MALLOC_\w+)=(\d+)", (HERE.parent / "deploy/deeptutor-mcp.service").read_text()))
 
 
 @dataclass

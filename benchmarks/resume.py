@@ -1,7 +1,7 @@
 """What a model reads to take up studying again after 200 sessions, with `start_session` and with the plain tools."""
 
 from benchmarks.rig import new_rig
-from benchmarks.study import finish_batch
+from benchmarks.sessions import finish_sessions
 from deeptutor_mcp.catalog.json_text import compact
 
 SESSIONS = 200
@@ -9,8 +9,7 @@ SESSIONS = 200
 
 def main() -> None:
     with new_rig() as rig, rig.service() as (client, _):
-        for number in range(SESSIONS):
-            finish_batch(client, number, cards=4, mistakes=1)
+        finish_sessions(client, rig.api, SESSIONS, cards=4, mistakes=1)
         (briefing,) = client.pages("start_session")
         assert briefing["result"]["sessions_finished"] == SESSIONS
         (notebook,) = client.call("list_notebooks")["notebooks"]

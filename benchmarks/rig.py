@@ -1,4 +1,4 @@
-"""A new real DeepTutor, the service as its own process, and that process's CPU time and memory."""
+"""A new real DeepTutor, the service as its own process, and that process's CPU time, memory and writes."""
 
 import re
 import tempfile
@@ -13,10 +13,12 @@ from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from tests.support.client import SyncClient, over_http
 from tests.support.deeptutor import DeepTutorApi, installed_deeptutor, owners_api, sign_in_to
 from tests.support.model import ScriptedModel
-from tests.support.service import MANAGE, in_thread, run, serving
+from tests.support.service import MANAGE, ROOT, in_thread, run, serving
 
 # High enough never to refuse, but still counting.
 RATE_LIMIT = 1_000_000
+# As the systemd unit sets them. A rival's server gets them too.
+ALLOCATOR = dict(re.findall(r"(MALLOC_\w+)=(\d+)", (ROOT / "deploy/deeptutor-mcp.service").read_text()))
 
 
 @dataclass
@@ -63,6 +65,13 @@ def cpu_seconds(pid: int) -> float:
 def megabytes(pid: int, *, peak: bool = False) -> float:
     field = "VmHWM" if peak else "VmRSS"
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+
+
+def bytes_written(pid: int) -> int:
+    """What a process and its ended children have sent to the disk, less what was deleted before it got there."""
+    counts = dict(re.findall(r"(\w+): (\d+)", Path(f"/proc/{pid}/io").read_text()))
+    assert int(counts["write_bytes"]), "No writes are counted. Point TMPDIR at a folder on a disk."
+    return int(counts["write_bytes"]) - int(counts["cancelled_write_bytes"])
 
 
 def reset_peak(pid: int) -> float:

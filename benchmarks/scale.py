@@ -1,5 +1,6 @@
 """Time and memory of whole tasks on the usual data and on ten times as much."""
 
+import json
 import time
 import tracemalloc
 from contextlib import ExitStack
@@ -7,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.rig import Rig, cpu_seconds, megabytes, new_rig, reset_peak
-from benchmarks.study import BATCH, copy_debriefs, finish_batch
+from benchmarks.sessions import finish_sessions
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
@@ -19,12 +20,24 @@ LINE = "Line of a long textbook about rivers, valleys and 地形.\n"
 LAST_WORDS = "The estuary ends it."
 
 
+def new_notebook(rig: Rig, records: int) -> str:
+    """Makes a notebook whose records are about as long as a debrief, and returns its id."""
+    notebook_id = rig.api.new_notebook()
+    record_id = rig.api.new_record(notebook_id, output="What was done and how it went. " * 90)
+    file = rig.notebook_file(notebook_id)
+    notebook = json.loads(file.read_text())
+    notebook["records"] += [notebook["records"][0] | {"id": f"{number:08x}"} for number in range(1, records)]
+    file.write_text(json.dumps(notebook))
+    # This brings DeepTutor's list up to date.
+    rig.api.send("PUT", f"/api/notebooks/{notebook_id}/records/{record_id}", json={"metadata": {}})
+    return notebook_id
+
+
 def tasks_on(rig: Rig, factor: int) -> dict[str, dict[str, Any]]:
     """Fills the DeepTutor, and returns each tool's arguments."""
     with rig.service() as (client, _):
-        for number in range(QUESTIONS * factor // BATCH):
-            finish_batch(client, number, cards=BATCH - 5)
-    copy_debriefs(rig, RECORDS * factor)
+        finish_sessions(client, rig.api, QUESTIONS * factor // 100, cards=95, mistakes=5)
+    notebook_id = new_notebook(rig, RECORDS * factor)
     base = rig.api.new_indexed_base({"short.md": b"A short file."})
     text = LINE * (TEXT_BYTES * factor // len(LINE.encode())) + LAST_WORDS
     # Beside the indexed file, since indexing it would measure DeepTutor alone.
@@ -33,7 +46,7 @@ def tasks_on(rig: Rig, factor: int) -> dict[str, dict[str, Any]]:
     return {
         "list_question_entries": {},
         "practice_queue": {},
-        "get_notebook": {"notebook_id": rig.api.get("/api/notebooks")["notebooks"][0]["id"]},
+        "get_notebook": {"notebook_id": notebook_id},
         "read_knowledge_file": file | {"offset": len(text) - 100},
         "search_knowledge_file": file | {"query": "estuary"},
         "search": {"query": "estuary"},

@@ -1,197 +1,296 @@
-"""What the study calls wait for, for a heavy learner and at ten times that history."""
+"""Studying a large deck, beside Anki's own engine: times, writes to disk, memory and requests to DeepTutor."""
 
+import argparse
 import itertools
-import json
-import sqlite3
+import subprocess
+import sys
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
-from typing import Any
-from unittest import mock
 
-import httpx
-
-from benchmarks.rig import Rig, new_rig
-from deeptutor_mcp.caller import owner_caller
-from deeptutor_mcp.server import create_runner, create_server
-from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY
-from tests.support.client import SyncClient, connected
-from tests.support.deeptutor import sign_in_to
+from benchmarks.rig import Rig, bytes_written, megabytes, new_rig
+from benchmarks.study_rig import (
+    SUBJECT,
+    Client,
+    Installation,
+    Relay,
+    Service,
+    anki_server,
+    deeptutor_hung,
+    relay_before,
+)
 from tests.support.service import wait_for
 
-SESSIONS, CARDS, MISTAKES, BATCH = 350, 4000, 1500, 100
-# Of the copied cards, so many keep the first session's reviews of today, however long the history.
-TODAYS_CARDS = 200
-TOOLS, RESTARTS = ("get_due_cards", "get_study_history", "review_card", "start_session", "get_progress"), 7
-# Requests, KB and seconds.
-Cost = tuple[int, float, float]
-RESULTS = ("free", "free", "with_help", "missed")
+PARTS = {
+    "upload": "an upload until its receipt",
+    "busy": "another learner's review during an import, and calls while DeepTutor gets its copy",
+    "wear": "the bytes written for an import and its copy, and the peak memory",
+    "calls": "get_due_cards and review_card, and the reports",
+    "export": "an export",
+    "hung": "calls while DeepTutor is hung",
+    "idle": "what an unchanged DeepTutor is asked in a minute",
+    "trace": "the transactions and source files of one review",
+}
+QUEUE_LENGTH = 10
+REVIEWS_IN_A_TURN = 5
+# A comparison of calls ends early after this long, so that calls which wait for DeepTutor cannot drag it out.
+COMPARISON_SECONDS = 20
+REPORTS = ("start_session", "get_progress", "get_study_history")
+OTHER_LEARNERS_CARDS = 50
+TRACED_REVIEWS = 5
 
 
-def finish_batch(
-    client: SyncClient, number: int, cards: int = BATCH, mistakes: int = 5, reviewed: list[str] | None = None
-) -> None:
-    """A session with a transcript, new cards, mistakes, and results for `reviewed` or up to twenty of the new cards."""
-    fronts = [f"word {number}-{card}" for card in range(cards)]
-    mistake = {"learner_answer": "A wrong answer. " * 5, "correct_answer": "The right answer. " * 5}
-    client.write(
-        "finish_session",
-        report=f"Session {number}. " + "What was done and how it went. " * 60,
-        debrief="What the next tutor should know. " * 12,
-        next_priorities=["The first priority", "The second priority"],
-        transcript=[{"role": "user", "content": f"Line {line} of session {number}."} for line in range(20)],
-        new_cards=[{"front": front, "back": f"The meaning of {front}"} for front in fronts],
-        card_results=[{"card": front, "result": RESULTS[n % 4]} for n, front in enumerate(reviewed or fronts[:20])],
-        mistakes=[
-            mistake | {"question": f"Question {number}-{n}", "misconception": f"Label {n}"} for n in range(mistakes)
-        ],
+def add_options(parser: argparse.ArgumentParser) -> None:
+    options = parser.add_argument_group("options of study")
+    parts = "; ".join(f"{name}: {meaning}" for name, meaning in PARTS.items())
+    options.add_argument("--cards", type=int, nargs="+", default=[3000, 20_000], help="deck sizes (3000 20000)")
+    options.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART", help=parts)
+    options.add_argument("--reviews", type=int, default=100, help="reviews in each comparison of calls (100)")
+    options.add_argument("--files", type=int, default=3, help="uploads and exports to take the median of (3)")
+    options.add_argument(
+        "--no-wait", action="store_true", help="do not wait for DeepTutor's copy; this leaves out idle and trace"
     )
 
 
-def spread(number: int) -> dict[str, Any]:
-    """The session that a copy belongs to. There is one each day, and `number` counts back from yesterday."""
-    at = time.time() - (number + 1) * 86400
-    return {"session": f"copy-{number}", "day": str(datetime.fromtimestamp(at, UTC).date()), "at": at}
+@dataclass
+class Bench:
+    options: argparse.Namespace
+    rig: Rig
+    relay: Relay
+    anki: Client
+    package: Path
+    cards: int
+
+    def import_into_anki(self, package: Path) -> float:
+        imported = self.anki.call("import_package", path=str(package))
+        assert imported["cards"] == self.cards, imported
+        return imported["seconds"]
 
 
-def copy_debriefs(rig: Rig, sessions: int) -> None:
-    file = rig.notebook_file(rig.api.get("/api/notebooks")["notebooks"][0]["id"])
-    notebook = json.loads(file.read_text())
-    debriefs = [each for each in notebook["records"] if each["metadata"][METADATA_KEY]["kind"] == "debrief"]
-    for number in range(sessions - len(debriefs)):
-        data = debriefs[0]["metadata"][METADATA_KEY] | spread(number)
-        notebook["records"].insert(0, debriefs[0] | {"id": f"{number:08x}", "metadata": {METADATA_KEY: data}})
-    file.write_text(json.dumps(notebook))
-    # This brings DeepTutor's list up to date.
-    rig.api.send("PUT", f"/api/notebooks/{notebook['id']}/records/{debriefs[0]['id']}", json={"metadata": {}})
+def print_ratio(what: str, ours: list[float], ankis: list[float]) -> None:
+    times = f"ours {median(ours) * 1000:,.1f} ms, Anki {median(ankis) * 1000:,.1f} ms"
+    spread = f"medians of {len(ours)}; our slowest {max(ours) * 1000:,.0f} ms"
+    print(f"{what:<48} ratio {median(ours) / median(ankis):6.2f}   {times} ({spread})", flush=True)
 
 
-def copy_rows(rig: Rig, factor: int) -> None:
-    """Multiplies the first session's cards, mistakes and chat, with their reviews and categories, over all sessions."""
-    with closing(sqlite3.connect(rig.deeptutor.home / "data/user/chat_history.db", timeout=60)) as db, db:
-        db.row_factory = sqlite3.Row
-
-        def rows(table: str, condition: str, *values: object) -> list[dict[str, Any]]:
-            return [dict(row) for row in db.execute(f"SELECT * FROM {table} WHERE {condition}", values)]
-
-        def insert(table: str, row: dict[str, Any]) -> Any:
-            columns, marks = ", ".join(row), ", ".join("?" * len(row))
-            return db.execute(f"REPLACE INTO {table} ({columns}) VALUES ({marks})", [*row.values()]).lastrowid
-
-        focus = "(SELECT id FROM notebook_categories WHERE name LIKE '%: focus')"
-        for kind, total in (("cards", CARDS), ("mistakes", MISTAKES)):
-            originals = rows("notebook_entries", "material_id LIKE ?", f"%-{kind}")
-            for number in range(total * factor - len(originals)):
-                row = originals[number % len(originals)]
-                changes = {"id": None, "question_id": f"{row['question_id']}-{number}", "question": f"{kind} {number}"}
-                prefix, _, hidden = row["section_id"].partition(":")
-                when, hidden = spread(number % (SESSIONS * factor - 1)), json.loads(hidden)
-                hidden |= {"session": when["session"], "day": when["day"], "made_at": when["at"]}
-                if "schedule" in hidden and number >= TODAYS_CARDS:
-                    hidden["used_at"] = when["at"]
-                    hidden["schedule"] |= {"first_day": when["day"], "reviewed_at": when["at"]}
-                # From a month overdue to a year ahead.
-                (hidden.get("schedule") or hidden)["due_at" if "schedule" in hidden else "given_due_at"] = (
-                    time.time() + (number % 400 - 30) * 86400 if kind == "mistakes" or "schedule" in hidden else None
-                )
-                changes["section_id"] = f"{prefix}:{json.dumps(hidden)}"
-                if kind == "mistakes":
-                    changes["section_title"] = f"Label {number // 10}"
-                entry_id = insert("notebook_entries", row | changes)
-                for state in rows("practice_review_state", "entry_id = ?", row["id"]):
-                    insert("practice_review_state", state | {"entry_id": entry_id})
-                for event in rows("practice_review_events", "entry_id = ?", row["id"]):
-                    earlier = {"request_id": f"copy-{entry_id}", "reviewed_at": event["reviewed_at"] - 604800}
-                    insert("practice_review_events", event | earlier | {"entry_id": entry_id})
-                for link in rows(
-                    "notebook_entry_categories", f"entry_id = ? AND category_id NOT IN {focus}", row["id"]
-                ):
-                    insert("notebook_entry_categories", link | {"entry_id": entry_id})
-        (chat,) = rows("sessions", "id LIKE 'imported%'")
-        messages = rows("messages", "session_id = ?", chat["id"])
-        for number in range(1, SESSIONS * factor):
-            insert("sessions", chat | {"id": f"{chat['id']}-{number}"})
-            for message in messages:
-                insert("messages", message | {"id": None, "session_id": f"{chat['id']}-{number}"})
+def compare_uploads(bench: Bench) -> None:
+    ours = []
+    imports = []
+    imports_with_rendering = []
+    for _ in range(bench.options.files):
+        imports.append(bench.import_into_anki(bench.package))
+        imports_with_rendering.append(imports[-1] + bench.anki.call("render_every_card")["seconds"])
+        with Installation(bench.rig, bench.relay).serving() as service:
+            ours.append(service.upload(service.upload_link(), bench.package, bench.cards))
+    print_ratio("Upload until the receipt", ours, imports)
+    print_ratio("  if Anki also renders each card", ours, imports_with_rendering)
 
 
-@contextmanager
-def counting() -> Iterator[list[httpx.Response]]:
-    responses, send = [], httpx.AsyncHTTPTransport.handle_async_request
-
-    async def noting(transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> httpx.Response:
-        responses.append(response := await send(transport, request))
-        return response
-
-    with mock.patch.object(httpx.AsyncHTTPTransport, "handle_async_request", noting):
-        yield responses
-
-
-@contextmanager
-def new_process(settings: Settings) -> Iterator[SyncClient]:
-    with connected(create_server(create_runner(settings), lambda _: owner_caller(settings))) as client:
-        client.tools()
-        yield client
+def compare_exports(bench: Bench, service: Service, situation: str) -> None:
+    our_package = bench.rig.folder / "ours.apkg"
+    ours = []
+    ankis = []
+    bench.import_into_anki(bench.package)
+    for _ in range(bench.options.files):
+        ankis.append(bench.anki.call("export_package", path=str(bench.rig.folder / "ankis.apkg"))["seconds"])
+        ours.append(service.export(our_package))
+    # This fails unless our file holds every card.
+    bench.import_into_anki(our_package)
+    print_ratio(f"Export, {situation}", ours, ankis)
 
 
-def begin_subject(client: SyncClient) -> None:
-    points = [[{"name": f"Point {module}-{n}", "type": "memory"} for n in range(6)] for module in range(10)]
-    modules = [{"name": f"Module {n}", "knowledge_points": each} for n, each in enumerate(points)]
-    path_id = client.write("create_mastery_path", name="Heavy", goal="Pass", modules=modules)["path_id"]
-    client.write("set_study_goal", subject="Heavy", goal="Pass", deadline="2099-01-01", path_id=path_id)
-    finish_batch(client, 0, cards=25)
+def get_due_cards(client: Client) -> tuple[float, str]:
+    """The call's seconds, and the id of the first card."""
+    seconds, due = client.timed("get_due_cards", subject=SUBJECT, limit=QUEUE_LENGTH, show_answers=True)
+    assert len(due["cards"]) == QUEUE_LENGTH, "Too few cards are due. Raise --cards or lower --reviews."
+    return seconds, due["cards"][0]["id"]
 
 
-def cost_of(call: Callable[[], object]) -> Cost:
-    began = time.perf_counter()
-    with counting() as responses:
-        call()
-    return len(responses), sum(each.num_bytes_downloaded for each in responses) / 1000, time.perf_counter() - began
+def review(client: Client, card: str, result: str = "free") -> float:
+    seconds, _ = client.timed("review_card", card=card, result=result, confirm=True)
+    return seconds
 
 
-def costs_at(factor: int) -> dict[tuple[str, str], Cost]:
-    """For each call, as the first after a restart and as a later one: the most requests and KB, and the median time."""
-    with new_rig() as rig:
-        sign_in = sign_in_to(rig.deeptutor)
-        with new_process(Settings(**sign_in, DEEPTUTOR_MCP_STATE_DIR=rig.folder / "first")) as client:
-            begin_subject(client)
-        copy_debriefs(rig, SESSIONS * factor)
-        copy_rows(rig, factor)
-        settings, cards = Settings(**sign_in, DEEPTUTOR_MCP_STATE_DIR=rig.folder / "state"), itertools.count(100)
-        with new_process(settings) as client:
-            first_pull = cost_of(lambda: wait_for(lambda: "not_counted_yet" not in client.call("get_due_cards"), 3600))
-            progress = client.call("get_progress")
-        totals = [progress[part]["total"] for part in ("sessions", "cards", "mistakes")]
-        assert totals == [SESSIONS * factor, CARDS * factor, MISTAKES * factor], totals
-        print(f"  x{factor}: the first pull took {_cell(first_pull)}", flush=True)
+def compare_calls(bench: Bench, ours: Client, situation: str, settle: Callable[[], None] = lambda: None) -> None:
+    """The two servers take turns at giving the queue and taking a review of its first card.
 
-        def call_of(client: SyncClient, tool: str) -> Callable[[], object]:
-            if tool == "review_card":
-                return lambda: client.write(tool, card=f"cards {next(cards)}", result="missed")
-            return lambda: client.call(tool)
-
-        seen = defaultdict(list)
-        for tool in TOOLS * RESTARTS:
-            with new_process(settings) as client:
-                for which in ("first", "later", "later"):
-                    seen[tool, which].append(cost_of(call_of(client, tool)))
-    return {
-        key: (max(cost[0] for cost in costs), max(cost[1] for cost in costs), median(cost[2] for cost in costs))
-        for key, costs in seen.items()
-    }
+    `settle` runs after each of our turns, so that our background work is not counted against Anki.
+    """
+    bench.import_into_anki(bench.package)
+    # Anki builds the day's queue in its first call.
+    get_due_cards(bench.anki)
+    seconds = defaultdict(list)
+    deadline = time.monotonic() + COMPARISON_SECONDS
+    while len(seconds["review_card", ours]) < bench.options.reviews and time.monotonic() < deadline:
+        for client in (bench.anki, ours):
+            for _ in range(REVIEWS_IN_A_TURN):
+                queue_seconds, card = get_due_cards(client)
+                seconds["get_due_cards", client].append(queue_seconds)
+                seconds["review_card", client].append(review(client, card))
+                if time.monotonic() > deadline:
+                    break
+        settle()
+    for tool in ("get_due_cards", "review_card"):
+        print_ratio(f"{tool}, {situation}", seconds[tool, ours], seconds[tool, bench.anki])
 
 
-def _cell(cost: Cost) -> str:
-    return f"{cost[0]}, {cost[1]:,.0f} KB, {cost[2] * 1000:,.0f} ms"
+def time_reports(client: Client) -> None:
+    """Anki has nothing like these. Their times on decks of two sizes show how they grow."""
+    for tool in REPORTS:
+        seconds = median(client.timed(tool, subject=SUBJECT)[0] for _ in range(7))
+        print(f"{tool}: {seconds * 1000:,.1f} ms (median of 7)", flush=True)
 
 
-def main() -> None:
-    heavy, tenfold = costs_at(1), costs_at(10)
-    print("| Call | Heavy learner | Ten times that | Ratio of times |")
-    for (tool, which), cost in heavy.items():
-        more = tenfold[tool, which]
-        print(f"| `{tool}`, {which} | {_cell(cost)} | {_cell(more)} | {more[2] / cost[2]:.2f} |")
+def measure_while_busy(bench: Bench) -> None:
+    installation = Installation(bench.rig, bench.relay)
+    other_key = installation.add_learner("other").key
+    with installation.serving() as service, closing(Client(service.process.url, other_key)) as other:
+        measure_hold_up(bench, service, other)
+        compare_calls(bench, service.client, "during the copy")
+        copied = installation.cards_in_deeptutor()
+        if copied < bench.cards:
+            print(f"  the copy was still under way after those calls, at {copied:,} cards", flush=True)
+        else:
+            print("  the copy ended before those calls did: raise --cards or lower --reviews", flush=True)
+
+
+def measure_hold_up(bench: Bench, service: Service, other: Client) -> None:
+    """Another learner reviews a card every 50 ms, before an import and during it."""
+    cards = [{"front": f"word {number}", "back": f"meaning {number}"} for number in range(OTHER_LEARNERS_CARDS)]
+    other.call("log_cards", subject="Other", cards=cards, confirm=True)
+    # A card's result alternates, so that no review is taken for a repeat of the last.
+    answers = itertools.cycle(itertools.product(("missed", "with_help"), cards))
+
+    def next_review() -> float:
+        time.sleep(0.05)
+        result, card = next(answers)
+        return review(other, card["front"], result)
+
+    usual = median(next_review() for _ in range(15))
+    link = service.upload_link()
+    with ThreadPoolExecutor(1) as pool:
+        upload = pool.submit(service.upload, link, bench.package, bench.cards)
+        during = [next_review()]
+        while not upload.done():
+            during.append(next_review())
+        upload.result()
+    times = f"usually {usual * 1000:,.0f} ms; the slowest of {len(during)} took {max(during) * 1000:,.0f} ms"
+    print(f"An import holds up another learner's review by {max(during) - usual:.2f} s ({times})", flush=True)
+
+
+def import_and_copy(bench: Bench, installation: Installation, service: Service) -> None:
+    """Imports the deck, waits for the copy unless the options say not to, and reports the wear if they ask for it."""
+    link = service.upload_link()
+    deeptutor_pid = bench.rig.deeptutor.process.pid
+    ledger_before = installation.ledger_bytes()
+    ours_before = bytes_written(service.pid)
+    deeptutors_before = bytes_written(deeptutor_pid)
+    position = bench.relay.position()
+    service.upload(link, bench.package, bench.cards)
+    what = "the import alone"
+    if not bench.options.no_wait:
+        what = "the import and its copy"
+        began = time.monotonic()
+        installation.wait_for_copy(bench.cards)
+        requests = len(bench.relay.requests_since(position))
+        print(f"The copy was whole within {time.monotonic() - began:.0f} s of the receipt, after {requests:,} requests")
+    if "wear" in bench.options.parts:
+        growth = (installation.ledger_bytes() - ledger_before) / 1e6
+        ours = (bytes_written(service.pid) - ours_before) / 1e6
+        deeptutors = (bytes_written(deeptutor_pid) - deeptutors_before) / 1e6
+        print(f"Written for {what}: {ours / growth:.1f} times the ledger's growth")
+        print(f"  the service and its workers wrote {ours:,.1f} MB, and DeepTutor {deeptutors:,.1f} MB")
+        print(f"  the ledger grew by {growth:,.1f} MB; its files take {installation.ledger_file_bytes() / 1e6:,.1f} MB")
+        print(f"The service's peak memory in {what}: {megabytes(service.pid, peak=True):.0f} MB", flush=True)
+
+
+def list_idle_requests(bench: Bench, client: Client) -> None:
+    """The learner changes nothing, but looks at the queue every ten seconds, and so counts as present."""
+    position = bench.relay.position()
+    for _ in range(6):
+        get_due_cards(client)
+        time.sleep(10)
+    requests = Counter(bench.relay.requests_since(position))
+    kilobytes = bench.relay.bytes_answered_since(position) / 1000
+    print(f"An unchanged DeepTutor gets {requests.total()} requests in a minute, and answers {kilobytes:,.1f} KB")
+    for request, count in requests.most_common():
+        print(f"  {count:>3} {request}", flush=True)
+
+
+def trace_reviews(bench: Bench, service: Service) -> None:
+    """Each trace runs from the call until DeepTutor has been written to and then left alone for a second."""
+
+    def trace_review() -> dict:
+        _, card = get_due_cards(service.client)
+        service.take_trace()
+        position = bench.relay.position()
+        review(service.client, card)
+        wait_for(lambda: bench.relay.writes_since(position))
+        bench.relay.wait_until_no_writes_for(1)
+        return service.take_trace() | {"requests": bench.relay.requests_since(position)}
+
+    def transactions_in(trace: dict) -> int:
+        return sum(trace["transactions"].values())
+
+    # The first review also signs in and loads code.
+    trace_review()
+    # A timer's work can fall into a trace, so the middle one is shown.
+    traces = sorted((trace_review() for _ in range(TRACED_REVIEWS)), key=transactions_in)
+    middle = traces[len(traces) // 2]
+    print(f"One review with its copy: {transactions_in(middle)} transactions in {len(middle['files'])} source files")
+    print(f"  transactions: {middle['transactions']}; in each trace: {[transactions_in(each) for each in traces]}")
+    print(f"  requests: {', '.join(middle['requests'])}")
+    print(f"  files: {' '.join(middle['files'])}", flush=True)
+
+
+def measure_after_import(bench: Bench) -> None:
+    parts = bench.options.parts
+    has_copy = not bench.options.no_wait
+    situation = "after the copy" if has_copy else "not waiting for the copy"
+
+    def settle() -> None:
+        if has_copy:
+            bench.relay.wait_until_no_writes_for(0.2)
+
+    installation = Installation(bench.rig, bench.relay)
+    with installation.serving() as service:
+        import_and_copy(bench, installation, service)
+        # Before any review, since some of a review's copy can follow it by many seconds.
+        if "idle" in parts and has_copy:
+            list_idle_requests(bench, service.client)
+        if "export" in parts:
+            compare_exports(bench, service, situation)
+        if "calls" in parts:
+            compare_calls(bench, service.client, situation, settle)
+            time_reports(service.client)
+        if "hung" in parts:
+            with deeptutor_hung(bench.rig):
+                compare_calls(bench, service.client, "DeepTutor hung")
+    if "trace" in parts and has_copy:
+        with installation.serving(traced=True) as service:
+            # A new process first sends what the hung DeepTutor missed.
+            get_due_cards(service.client)
+            installation.wait_for_copy(bench.cards)
+            trace_reviews(bench, service)
+
+
+def main(options: argparse.Namespace) -> None:
+    for cards in options.cards:
+        with new_rig() as rig, relay_before(rig) as relay, anki_server(rig.folder) as anki:
+            package = rig.folder / "deck.apkg"
+            print("\n### ", end="", flush=True)
+            subprocess.run(
+                [sys.executable, Path(__file__).with_name("studied_deck.py"), package, str(cards)], check=True
+            )
+            bench = Bench(options, rig, relay, anki, package, cards)
+            if "upload" in options.parts:
+                compare_uploads(bench)
+            if "busy" in options.parts:
+                measure_while_busy(bench)
+            if set(options.parts) - {"upload", "busy"}:
+                measure_after_import(bench)
