@@ -141,6 +141,7 @@ class Runner:
         arguments, skipped = _parsed(tool, sent)
         if cursor := arguments.pop("cursor", None):
             check_cursor(cursor)
+        self._writes.note_subject(caller, arguments)
         if not tool.writes:
             result = await self._execute(caller, tool, arguments)
             self._writes.note_read(caller)

@@ -36,6 +36,8 @@ class Writes:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._recent: dict[tuple[Caller, bytes], _Write] = {}
+        # The subject that each caller named last. A write that names none may go there.
+        self._subjects: dict[Caller, str] = {}
 
     async def run(
         self,
@@ -46,7 +48,7 @@ class Writes:
         still_there: Callable[[Any], Awaitable[bool]] | None = None,
     ) -> Any:
         self._forget(lambda _, write: self._clock() - (write.ended_at or 0) > REPEAT_SECONDS)
-        key = (caller, _fingerprint(tool, arguments))
+        key = self._key(caller, tool, arguments)
         earlier_write = self._recent.get(key)
         if still_there and earlier_write and earlier_write.replayable and earlier_write.has_succeeded:
             earlier_write.replayable &= await still_there(earlier_write.task.result())
@@ -63,7 +65,7 @@ class Writes:
 
     def result_of(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Any:
         """An earlier write's result, for its later pages."""
-        write = self._recent.get((caller, _fingerprint(tool, arguments)))
+        write = self._recent.get(self._key(caller, tool, arguments))
         if write is None or write.ended_at is None or write.failed:
             raise ToolError(
                 Code.CONFLICT,
@@ -72,12 +74,22 @@ class Writes:
             )
         return write.task.result()
 
+    def note_subject(self, caller: Caller, arguments: dict[str, Any]) -> None:
+        """Once a caller has named another subject, a write that names none repeats nothing from before."""
+        if subject := arguments.get("subject"):
+            self._subjects[caller] = subject
+
     def note_read(self, caller: Caller) -> None:
         """A caller that has looked at the data may repeat a write whose outcome was unknown."""
         self._forget(lambda other, write: other == caller and write.failed)
 
     async def finish(self) -> None:
         await asyncio.gather(*(write.task for write in self._recent.values()), return_exceptions=True)
+
+    def _key(self, caller: Caller, tool: Tool, arguments: dict[str, Any]) -> tuple[Caller, bytes]:
+        if "subject" in arguments and not (arguments["subject"] or arguments.get("session_id")):
+            arguments = arguments | {"subject": self._subjects.get(caller)}
+        return caller, _fingerprint(tool, arguments)
 
     def _ended(self, write: _Write) -> None:
         write.ended_at = self._clock()

@@ -21,6 +21,8 @@ from deeptutor_mcp.upstream.turn_socket import TurnSocket, TurnState, open_turn_
 logger = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 120
+# A turn that nobody has seen end, because it was never collected or answered, is a repeat for so long.
+UNFINISHED_SECONDS = 3600
 CHECK_SECONDS = 5
 MAX_REMEMBERED = 1000
 
@@ -31,6 +33,7 @@ class _Command:
     # Empty if DeepTutor never confirmed the start.
     turn_id: str
     ended_at: float | None = None
+    seen_at: float = 0
 
 
 _Commands = LRUCache[Caller, list[_Command]]
@@ -45,7 +48,7 @@ class Turns:
         self._timed_out: LRUCache[str, bool] = LRUCache(MAX_REMEMBERED)
 
     def earlier_start(self, caller: Caller, request: dict[str, Any]) -> str | None:
-        """The turn that this same request began, while it runs and for two minutes after it was seen to end."""
+        """The turn that this request began: for an hour after it was seen unfinished, or two minutes after its end."""
         return _repeat_of(self._starts.get(caller, []), request)
 
     async def start(
@@ -117,6 +120,9 @@ class Turns:
 
     def _note(self, api: Api, state: TurnState) -> None:
         """The clock runs only while the turn does: a learner may take their time over a question."""
+        starts = [each for commands in self._starts.values() for each in commands if each.turn_id == state.turn_id]
+        for command in starts:
+            command.seen_at = time.monotonic()
         if state.status == "running":
             if state.turn_id not in self._watchdogs:
                 self._watchdogs[state.turn_id] = asyncio.create_task(self._end_if_runaway(api, state.turn_id))
@@ -124,9 +130,8 @@ class Turns:
         if watchdog := self._watchdogs.pop(state.turn_id, None):
             watchdog.cancel()
         if state.status != "waiting_input":
-            for command in (command for commands in self._starts.values() for command in commands):
-                if command.turn_id == state.turn_id:
-                    command.ended_at = command.ended_at or time.monotonic()
+            for command in starts:
+                command.ended_at = command.ended_at or time.monotonic()
 
     async def _end_if_runaway(self, api: Api, turn_id: str) -> None:
         try:
@@ -151,7 +156,10 @@ def _unconfirmed() -> ToolError:
 
 def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
     for command in commands:
-        recent = command.ended_at is None or time.monotonic() - command.ended_at < REPEAT_SECONDS
+        if command.ended_at is None:
+            recent = time.monotonic() - command.seen_at < UNFINISHED_SECONDS
+        else:
+            recent = time.monotonic() - command.ended_at < REPEAT_SECONDS
         if recent and command.fingerprint == json.dumps(request):
             if not command.turn_id:
                 raise _unconfirmed()

@@ -26,7 +26,7 @@ def test_a_card_is_edited_suspended_moved_and_deleted_with_its_reviews(pupil, cl
     edited = pupil.write("edit_card", card="a", front="  $x$\n  甲", example="e.g.", tags=["x", "X"])
     assert edited == {
         "subject": "Spanish", "id": card["id"], "front": "  $x$\n  甲", "status": "learning", "back": "a means",
-        "example": "e.g.", "tags": ["x"], "suspended": False,
+        "example": "e.g.", "tags": ["x"], "suspended": False, "replaced": {"front": "a"},
     }  # fmt: skip
     assert "has that card already" in refused(pupil, "edit_card", card=card["id"], front="b", back="b means")
     assert "Did you mean 'French'" in refused(pupil, "edit_card", card=card["id"], move_to="Frnch")
@@ -58,7 +58,7 @@ def test_a_mistake_is_edited_and_labels_merge(pupil):
     pupil.write("edit_card", card=saved[0]["entry_id"], back="3 cos 3x", misconception="Signs")
     assert labels(pupil) == {"Signs": 1, "Chain": 1, "链式": 1}
     merged = pupil.write("edit_subject", subject="calculus", rename_misconception={"old": "chain", "new": "链式"})
-    assert merged["misconception"] == {"label": "链式", "renamed": 1, "merged_with": 1}
+    assert merged["misconception"] == {"label": "链式", "renamed": 1, "merged_with": 1, "replaced": ["Chain"]}
     assert (
         labels(pupil)
         == {name: row["entry_count"] for name, row in categories(pupil.api).items()}

@@ -132,6 +132,17 @@ def test_a_paused_turn_can_be_cancelled(client):
     assert client.call(TOOL, **CHAT, message="", turn_id=turn["turn_id"], cancel=True)["status"] == "cancelled"
 
 
+def test_a_turn_that_was_left_unfinished_is_not_repeated_for_ever(client, monkeypatch):
+    message = unique("[ask]")
+    first = client.call(TOOL, **CHAT, message=message)
+    assert client.call(TOOL, **CHAT, message=message)["turn_id"] == first["turn_id"]
+    monkeypatch.setattr("deeptutor_mcp.upstream.turns.UNFINISHED_SECONDS", 0)
+    later = client.call(TOOL, **CHAT, message=message)
+    assert later["turn_id"] != first["turn_id"]
+    for turn in (first, later):
+        client.call(TOOL, **CHAT, message="", turn_id=turn["turn_id"], cancel=True)
+
+
 def test_a_failed_turn_is_an_error_and_is_not_run_again(client, api):
     message = unique("[fail]")
     first, second = (client.error(TOOL, **CHAT, message=message) for _ in range(2))

@@ -13,6 +13,7 @@ from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.ledger.learners import change_learner, learner_of
 from deeptutor_mcp.study.records import GoalTerms
+from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
 from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
 from deeptutor_mcp.text.likeness import close_names
@@ -35,6 +36,7 @@ async def set_goal(opened: StudyCall, changes: dict[str, Any]) -> Reply:
         terms = GoalTerms.model_validate(dict(study.goal) | changes, from_attributes=True)
         if (doubt := opened.choose(study.book).doubt) and has_goal(study) and terms != study.goal:
             raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
+        before = _settings_of(study)
         if "timezone" in changes:
             change_learner(study.book, timezone=changes["timezone"])
             opened.use_timezone(changes["timezone"])
@@ -42,6 +44,8 @@ async def set_goal(opened: StudyCall, changes: dict[str, Any]) -> Reply:
         stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
         zone = {"timezone": study.calendar.zone} if learner_of(study.book).timezone else {}
         receipt = {"status": change_goal(study, terms)} | stored | zone | goal_view(terms, study.today)
+        replaced = replaced_values(before, _settings_of(study))
+        receipt |= report_replaced(study, edit_key(study, "goal", changes), replaced)
         has_passed = changes.get("deadline") and terms.deadline and terms.deadline < study.today
         return with_notices(
             receipt,
@@ -50,6 +54,10 @@ async def set_goal(opened: StudyCall, changes: dict[str, Any]) -> Reply:
         )
 
     return await opened.save(change)
+
+
+def _settings_of(study: Study) -> dict[str, Any]:
+    return study.goal.model_dump(mode="json", exclude_none=True) | {"timezone": learner_of(study.book).timezone}
 
 
 async def _confirmed_ids(opened: StudyCall, changes: dict[str, Any]) -> dict[str, str]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.material.decks.cards import identity_of
-from deeptutor_mcp.study.cards.lookup import live_cards_like, split_name
+from deeptutor_mcp.study.cards.lookup import live_cards_like, require_in_subject, split_name
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.ledger.items import (
     DELETED_DAYS_KEPT,
@@ -18,10 +18,13 @@ from deeptutor_mcp.study.ledger.items import (
 )
 from deeptutor_mcp.study.ledger.outbox import lane_for
 from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.replaced import report_replaced
 from deeptutor_mcp.text.likeness import distinct
 from deeptutor_mcp.text.media_marks import in_words
 
 MOST_LISTED, FRONT_CHARS = 10, 60
+# `replaced` covers so many of the cards that were changed.
+MOST_REPLACED = 200
 HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
 
 
@@ -56,13 +59,14 @@ def items_with_tag(study: Study, tag: str) -> list[Item]:
     return [item for item in found if not _is_gone(study, item)]
 
 
-def change_all(study: Study, items: list[Item], change: BulkChange, *, is_subject_named: bool) -> dict[str, Any]:
-    if (
-        change.deleted
-        and is_subject_named
-        and (other := next((each for each in items if each.subject_id != study.subject.id), None))
-    ):
-        raise invalid("cards", f"Nothing was deleted: id:{other.public_id} is not in {shown(study.subject.name)}.")
+def change_all(
+    study: Study, items: list[Item], change: BulkChange, key: str, *, is_subject_named: bool
+) -> dict[str, Any]:
+    """Make the change to each item. `key` is the call's `edit_key`."""
+    for item in items:
+        is_moved_already = change.target is not None and _changed(study, item, change) == item
+        if is_subject_named and not is_moved_already:
+            require_in_subject(study, item, "cards")
     if change.deleted is None:
         items = [each for each in items if each.deleted_at is None]
     changed, twins, lane = [], [], lane_for(len(items))
@@ -74,13 +78,16 @@ def change_all(study: Study, items: list[Item], change: BulkChange, *, is_subjec
             twins.append(item)
         else:
             changed.append(save_item(study.book, edited, lane))
+    replaced = _replaced(study, items, changed[:MOST_REPLACED])
     notices = [
         not items and "No card matches, so nothing was changed. If this was sent before, that call has done it.",
         change.deleted and changed and HOW_TO_UNDO,
+        replaced and len(changed) > MOST_REPLACED and f"replaced covers the first {MOST_REPLACED} cards.",
         twins and "Those in left_alone are in that subject already.",
     ]
     reply = {"matched": len(items), "changed": len(changed), "cards": _in_brief(changed)}
     reply |= {"left_alone": _in_brief(twins)} if twins else {}
+    reply |= report_replaced(study, key, replaced)
     return reply | {"notice": " ".join(str(each) for each in notices if each)}
 
 
@@ -97,6 +104,20 @@ def _changed(study: Study, item: Item, change: BulkChange) -> Item:
     if change.deleted is not None:
         edited.deleted_at = (item.deleted_at or study.now) if change.deleted else None
     return edited
+
+
+def _replaced(study: Study, before: list[Item], changed: list[Item]) -> dict[str, dict[str, list[str]]]:
+    """The tags that were taken off and the subjects that were left, each with the ids of its cards."""
+    originals = {item.id: item for item in before}
+    replaced: dict[str, dict[str, list[str]]] = {}
+    for item in changed:
+        original = originals[item.id]
+        lost = [("tags", tag) for tag in original.tags if tag not in item.tags]
+        if original.subject_id != item.subject_id:
+            lost.append(("subject", study.home_of(original).subject.name))
+        for field, value in lost:
+            replaced.setdefault(field, {}).setdefault(value, []).append(item.public_id)
+    return replaced
 
 
 def _is_gone(study: Study, item: Item) -> bool:

@@ -1,5 +1,6 @@
 """Puts right one card or mistake that was saved wrongly. Its reviews stay with it."""
 
+from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
@@ -7,19 +8,17 @@ from deeptutor_mcp.study.cards import lookup
 from deeptutor_mcp.study.cards.bulk_editing import HOW_TO_UNDO
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.study.ledger.edits import recent_edit
 from deeptutor_mcp.study.ledger.items import (
     DELETED_SECONDS_KEPT,
     cards_like,
     delete_item,
-    edited_by,
     item_by_id,
-    item_by_public_id,
-    note_edit,
     save_item,
     tag_key,
 )
 from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text
 from deeptutor_mcp.text.media_marks import in_words, keeping_media
@@ -29,29 +28,25 @@ from deeptutor_mcp.text.spacing import trimmed
 def delete_card(study: Study, name: str, *, is_subject_named: bool) -> dict[str, Any]:
     """Only an id or the exact front says what is deleted, and a named subject confines it."""
     item = lookup.find_exactly(study, name, is_subject_named=is_subject_named)
-    deleted = _deleted_as(study, name)
+    deleted = _deleted_as(study, name, is_subject_named=is_subject_named)
     if deleted and not (item and is_same_text(item.front, lookup.split_name(name)[1])):
         # A repeat. The deleted card's front may be another one's id.
         item = deleted
     if item is None:
-        near = lookup.live_cards_like(study, lookup.split_name(name)[1])
-        raise lookup.could_mean(name, near) if near else lookup.no_such_card(study, name)
+        raise lookup.not_named_exactly(study, name)
     home = study.home_of(_ours(item))
-    if is_subject_named and home is not study:
-        raise invalid(
-            "card",
-            f"Nothing was deleted: id:{item.public_id} is in {shown(home.subject.name)}, not in "
-            f"{shown(study.subject.name)}.",
-        )
+    if is_subject_named:
+        lookup.require_in_subject(study, item, "card")
     if item.deleted_at is None:
         delete_item(study.book, item, study.now)
     receipt = {"subject": home.subject.name, "id": item.public_id, "front": in_words(item.front), "deleted": True}
     return receipt | {"notice": HOW_TO_UNDO}
 
 
-def card_to_restore(study: Study, name: str) -> list[Item]:
+def card_to_restore(study: Study, name: str, *, is_subject_named: bool) -> list[Item]:
     """The deleted card. A repeated call finds that card already restored."""
-    item = _deleted_as(study, name) or lookup.find_exactly(study, name, is_subject_named=False)
+    deleted = _deleted_as(study, name, is_subject_named=is_subject_named)
+    item = deleted or lookup.find_exactly(study, name, is_subject_named=is_subject_named)
     if item is None and lookup.split_name(name)[0] != "id":
         said = lookup.split_name(name)[1]
         holding = SpokenIndex(study, of_deleted=True).holding(said) or SpokenIndex(study).holding(said)
@@ -59,7 +54,8 @@ def card_to_restore(study: Study, name: str) -> list[Item]:
             raise lookup.could_mean(said, holding)
         item = next(iter(holding), None)
     if item is None or (item.deleted_at or study.now) < study.now - DELETED_SECONDS_KEPT:
-        advice = "list_cards with the status deleted shows what can be brought back."
+        elsewhere = lookup.id_elsewhere(study, name)
+        advice = elsewhere or "list_cards with the status deleted shows what can be brought back."
         raise ToolError(Code.NOT_FOUND, f"No deleted card is called {shown(name)}. {advice}", "card")
     return [_ours(item)]
 
@@ -67,41 +63,73 @@ def card_to_restore(study: Study, name: str) -> list[Item]:
 def edit_card(
     study: Study, name: str, changes: dict[str, Any], target: Study | None, *, is_subject_named: bool
 ) -> dict[str, Any]:
-    """In `changes`, an empty value clears a field. With `target`, it moves there."""
-    call = digest(study.client, name, changes)
-    item = _ours(_item_to_edit(study, name, call, is_subject_named=is_subject_named))
-    home = target or study.home_of(item)
+    """Change the item with that id or exact front. An empty value in `changes` clears a field; `target` moves it."""
+    key = edit_key(study, "card", name, changes)
+    item = _edited_already(study, name, key, changes, target) or _item_to_edit(study, name, is_subject_named)
     if item.kind == "card" and changes.get("misconception"):
         raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a misconception.")
-    _reword(item, changes, study.now)
-    item.is_suspended = changes.get("suspended", item.is_suspended)
-    item.misconception = changes.get("misconception", item.misconception)
-    item.subject_id = home.subject.id
+    home = target or study.home_of(item)
+    before = _texts_of(item, study.home_of(item))
+    item = _changed(item, changes, home)
     if item.kind == "card" and (target or {"front", "back"} & changes.keys()):
         _refuse_a_twin(home, item)
     save_item(study.book, item)
-    note_edit(study.book, call, item, study.now)
+    replaced = report_replaced(study, key, replaced_values(before, _texts_of(item, home)), item.id)
     receipt = {"subject": home.subject.name} | lookup.card_view(item, with_answer=True)
     label = {"misconception": item.misconception or None} if item.kind == "mistake" else {}
-    return receipt | label | {"suspended": item.is_suspended}
+    return receipt | label | {"suspended": item.is_suspended} | replaced
 
 
-def _item_to_edit(study: Study, name: str, call: str, *, is_subject_named: bool) -> Item:
-    """A repeat means what the first attempt meant. Once that is reworded or moved, its name may fit another."""
+def _item_to_edit(study: Study, name: str, is_subject_named: bool) -> Item:
+    item = lookup.find_exactly(study, name, is_subject_named=is_subject_named)
+    if item is None:
+        raise lookup.not_named_exactly(study, name)
+    if is_subject_named:
+        lookup.require_in_subject(study, item, "card")
+    return _ours(item)
+
+
+def _edited_already(study: Study, name: str, key: str, changes: dict[str, Any], target: Study | None) -> Item | None:
+    """The item that an earlier attempt at this edit reworded or moved, if the item is still as that left it."""
+    earlier = recent_edit(study.book, key, study.now)
     front = lookup.split_name(name)[1]
-    is_a_front_here = any(is_same_text(each.front, front) for each in lookup.live_cards_like(study, front))
-    if is_a_front_here or (earlier := edited_by(study.book, call)) is None:
-        return lookup.find_item(study, name, is_subject_named=is_subject_named)
-    item = item_by_id(study.book, earlier)
+    if earlier is None or any(is_same_text(each.front, front) for each in lookup.live_cards_like(study, front)):
+        return None
+    item = item_by_id(study.book, earlier.item_id)
     if item is None or item.deleted_at is not None:
-        raise lookup.no_such_card(study, name)
-    return item
+        return None
+    return item if _changed(item, changes, target or study.home_of(item)) == item else None
 
 
-def _deleted_as(study: Study, name: str) -> Item | None:
+def _changed(item: Item, changes: dict[str, Any], home: Study) -> Item:
+    """A copy of the item with the changes made."""
+    edited = replace(
+        item,
+        subject_id=home.subject.id,
+        is_suspended=changes.get("suspended", item.is_suspended),
+        misconception=changes.get("misconception", item.misconception),
+    )
+    _reword(edited, changes, home.now)
+    return edited
+
+
+def _texts_of(item: Item, home: Study) -> dict[str, Any]:
+    """All the text that an edit can replace."""
+    return {
+        "front": in_words(item.front),
+        "back": in_words(item.back),
+        "example": in_words(item.note),
+        "cloze": item.cloze,
+        "tags": list(item.tags),
+        "misconception": item.misconception,
+        "subject": home.subject.name,
+    }
+
+
+def _deleted_as(study: Study, name: str, *, is_subject_named: bool) -> Item | None:
     read_as, text = lookup.split_name(name)
     like = [] if read_as == "id" else cards_like(study.book, study.subject.id, text)
-    by_id = None if read_as == "front" else item_by_public_id(study.book, text.strip())
+    by_id = lookup.item_with_id(study, name, is_subject_named=is_subject_named)
     named = [*(each for each in reversed(like) if is_same_text(each.front, text)), by_id]
     return next((each for each in named if each and each.deleted_at is not None), None)
 

@@ -69,7 +69,7 @@ def live_cards_like(study: Study, front: str) -> list[Item]:
 
 
 def find_item(study: Study, name: str, *, is_subject_named: bool) -> Item:
-    """The subject's card with that front, or any item with that id: a mistake is practised in the same way."""
+    """The card, mistake or question to practise: the one with that id, or the subject's card that the words fit."""
     exact = find_exactly(study, name, is_subject_named=is_subject_named)
     return exact or _find_loosely(study, name) or _find_as_spoken(study, name)
 
@@ -79,7 +79,10 @@ def find_exactly(study: Study, name: str, *, is_subject_named: bool) -> Item | N
     if read_as and (literal := _with_front(study, name)):
         return literal
     by_front = None if read_as == "id" else _with_front(study, text)
-    by_id = None if read_as == "front" else item_by_public_id(study.book, text.strip())
+    if by_front is None:
+        by_id = item_with_id(study, name, is_subject_named=is_subject_named)
+    else:
+        by_id = _any_item_with_id(study, name)
     if by_id is None or by_id.deleted_at is not None:
         return by_front
     _refuse_a_reused_id(study, by_id, text.strip())
@@ -89,14 +92,55 @@ def find_exactly(study: Study, name: str, *, is_subject_named: bool) -> Item | N
     return by_front or by_id
 
 
+def item_with_id(study: Study, name: str, *, is_subject_named: bool) -> Item | None:
+    """The item with that id, even if it is deleted.
+
+    A bare number may be meant as a front. So in a named subject or in a session it is never another subject's id.
+    """
+    item = _any_item_with_id(study, name)
+    has_own_subject = is_subject_named or study.session is not None
+    if item and has_own_subject and is_number(name.strip()) and study.home_of(item) is not study:
+        return None
+    return item
+
+
+def not_named_exactly(study: Study, name: str) -> ToolError:
+    """The error for a change whose card is named by neither an id nor an exact front. It lists the candidates."""
+    read_as, front = split_name(name)
+    if read_as == "id":
+        return no_such_card(study, name)
+    spoken = SpokenIndex(study)
+    candidates = live_cards_like(study, front) or spoken.holding(front)
+    if candidates:
+        return could_mean(name, candidates)
+    return no_such_card(study, name, spoken)
+
+
+def require_in_subject(study: Study, item: Item, field: str) -> None:
+    """Refuse to change an item of another subject."""
+    if study.home_of(item) is not study:
+        raise invalid(field, f"Nothing was changed: {_whereabouts(study, item)}")
+
+
+def id_elsewhere(study: Study, name: str) -> str | None:
+    """If the name is the id of another subject's item, the advice that says so."""
+    item = _any_item_with_id(study, name)
+    if item is None or study.home_of(item) is study:
+        return None
+    return _whereabouts(study, item)
+
+
 def no_such_card(study: Study, name: str, spoken: SpokenIndex | None = None) -> ToolError:
     """It offers the nearest cards, and any with that front in another subject."""
     read_as, front = split_name(name)
     is_an_id = read_as == "id" or is_local_id(front)
     elsewhere = [] if is_an_id else cards_like_in_any_subject(study.book, front)
     nearest = [] if is_an_id or is_number(front) else (spoken or SpokenIndex(study)).nearest(front)
-    advice = "list_cards gives ids, which work in any subject. If it is a new card, add it first."
-    if elsewhere or nearest:
+    advice = "list_cards gives ids. If it is a new card, add it first."
+    with_id = _any_item_with_id(study, name)
+    if with_id and with_id.deleted_at is None and study.home_of(with_id) is not study:
+        advice = _whereabouts(study, with_id)
+    elif elsewhere or nearest:
         others = [
             f"{_named(card)} in {shown(study.home_of(card).subject.name)}"
             for card in elsewhere[:MAX_CANDIDATES]
@@ -113,6 +157,18 @@ def no_such_card(study: Study, name: str, spoken: SpokenIndex | None = None) -> 
 def could_mean(name: str, candidates: list[Item]) -> ToolError:
     listed = "; ".join(map(_named, candidates[:MAX_CANDIDATES]))
     return invalid("card", f"{shown(name)} could mean: {listed}. None of them was changed. Call again with an id.")
+
+
+def _any_item_with_id(study: Study, name: str) -> Item | None:
+    read_as, text = split_name(name)
+    return None if read_as == "front" else item_by_public_id(study.book, text.strip())
+
+
+def _whereabouts(study: Study, item: Item) -> str:
+    return (
+        f"{_named(item)} is in {shown(study.home_of(item).subject.name)}, not in {shown(study.subject.name)}. "
+        f"If that card is meant, send id:{item.public_id} with its own subject."
+    )
 
 
 def _named(card: Item) -> str:

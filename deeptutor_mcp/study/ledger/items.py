@@ -180,14 +180,3 @@ def add_review(book: Book, item: Item, review: Review, now: float) -> None:
     standing = [each for each in reviews if not each.is_void]
     item.schedule, item.used_at = scheduler.replay(standing), standing[-1].at
     ITEMS.save(book, item)
-
-
-def note_edit(book: Book, call: str, item: Item, now: float) -> None:
-    """Remember which item a call meant. After the edit, the same words may fit another."""
-    book.run("DELETE FROM edits WHERE learner = :learner AND at < :before", before=now - DELETED_SECONDS_KEPT)
-    book.run("REPLACE INTO edits VALUES (:learner, :call, :item, :now)", call=call, item=item.id, now=now)
-
-
-def edited_by(book: Book, call: str) -> int | None:
-    item_id: int | None = book.value("SELECT item_id FROM edits WHERE learner = :learner AND call = :call", call=call)
-    return item_id

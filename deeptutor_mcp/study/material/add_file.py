@@ -69,9 +69,12 @@ def _hash_of(path: Path) -> str:
 
 
 def _same_import(book: Book, wanted: FileRequest, about: FileReceipt) -> FileReceipt | None:
+    has_subject = wanted.subject_in(book).is_stored
     for each in latest_receipts(book, link=wanted.link):
         is_recent = wanted.link or abs(about["at"] - each["at"]) < SAME_IMPORT_SECONDS
-        if each.get("content") == about["content"] and each["status"] in ("done", "needs_choice") and is_recent:
+        # A subject that has been deleted since took the import's cards with it.
+        still_stands = each["status"] == "needs_choice" or (each["status"] == "done" and has_subject)
+        if each.get("content") == about["content"] and still_stands and is_recent:
             return each | {"is_repeat": True}
     return None
 

@@ -74,10 +74,11 @@ def rename_misconception(study: Study, old: str, new: str) -> dict[str, object]:
         message = f"There is no misconception {shown(old)}. The labels are: {', '.join(map(shown, known)) or 'none'}."
         raise ToolError(Code.NOT_FOUND, message, "rename_misconception")
     label = staying[0].misconception if staying else new
+    replaced = list(dict.fromkeys(each.misconception for each in moving))
     for mistake in moving:
         mistake.misconception = label
         save_item(study.book, mistake, lane_for(len(moving)))
-    return {"label": label, "renamed": len(moving), "merged_with": len(staying)}
+    return {"label": label, "renamed": len(moving), "merged_with": len(staying), "replaced": replaced}
 
 
 def _complete(mistake: Item, sent: NewMistake, point: PointKey | None, session: str | None) -> None:

@@ -4,20 +4,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.days import SAME_SITTING_SECONDS, Calendar, is_same_day
+from deeptutor_mcp.study.days import DAY_SECONDS, SAME_SITTING_SECONDS, Calendar, is_same_day
 from deeptutor_mcp.study.ids import digest, is_from_words, is_import_id, new_session_id
 from deeptutor_mcp.study.inputs import CardResult, Message, NewCard, NewMistake, PointResult
 from deeptutor_mcp.study.ledger import sittings
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.records import debriefs_with, erase_record, records_of_sitting
 from deeptutor_mcp.study.ledger.subjects import SESSIONS, subject_named
-from deeptutor_mcp.study.model import Session, Sitting
+from deeptutor_mcp.study.model import Session, Sitting, Subject
 from deeptutor_mcp.study.records import Activity, Debrief
 from deeptutor_mcp.study.sessions.transcripts import is_continued_by
+from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 from deeptutor_mcp.text.likeness import normal
 
-# With a session id on both sides, no time limits what a finish may repeat. With one left out, this does.
+# How long after a finish the same finish is a repeat: with a session id left out, and with one on both sides.
 OVERNIGHT_SECONDS = 18 * 3600
+RESENT_SECONDS = 36 * 3600
+# How long after a session has logged a result or a mistake its finish may list that again.
+LATE_FINISH_SECONDS = 7 * DAY_SECONDS
 _LOOKED_BACK = 20
 
 
@@ -54,7 +58,8 @@ class Claim:
 
     @property
     def sittings(self) -> list[Sitting]:
-        return [*self.closed, self.sitting]
+        recent = [each for each in self.closed if abs(self.sitting.at - each.at) < LATE_FINISH_SECONDS]
+        return [*recent, self.sitting]
 
 
 def session_repeated_by(
@@ -63,15 +68,18 @@ def session_repeated_by(
     """The session of an earlier finish that this one sends again, if either of the two came with no id."""
     if given and any(each.is_finished for each in sittings.sittings_of_session(book, given)):
         return None
-    named = subject_named(book, name) if name else None
+    named = subject_named(book, name) if name else _settled_subject(book, client, given)
+    if name and named is None:
+        return None
     for _, earlier in debriefs_with(book, report.words_hash, _LOOKED_BACK):
         is_today = is_same_day((earlier.day, earlier.at), (calendar.day_of(now), now))
-        if name and (named is None or named.id != earlier.subject):
+        is_overnight = earlier.client == client and abs(now - earlier.at) < OVERNIGHT_SECONDS
+        if named and named.id != earlier.subject:
             continue
         if given:
             if is_today and (earlier.came_without_id or is_from_words(earlier.session)):
                 return earlier.session
-        elif (is_today or earlier.client == client) and not _has_moved_on(book, client, earlier, is_today=is_today):
+        elif (is_today or is_overnight) and not _has_moved_on(book, client, earlier, is_today=is_today):
             return earlier.session
     return None
 
@@ -100,8 +108,11 @@ def claim_sitting(study: Study, report: Report) -> Claim:
     unclaimed = [each for each in of_session if not (each.is_finished or each.closed_by)]
     sitting = next((each for each in reversed(finished) if is_same_day((each.day, each.at), study.moment)), None)
     if sitting is None and not any(each.has_practice for each in unclaimed):
+        # The stored transcript, sent again, shows that this is the same chat however late it comes.
+        is_same_chat = is_continued_by(book, str(study.session), report.transcript)
         for earlier in reversed(finished[-_LOOKED_BACK:]):
-            if _was_sent_to(study, earlier, report):
+            is_recent = abs(study.now - earlier.at) < RESENT_SECONDS
+            if (is_recent or is_same_chat) and _was_sent_to(study, earlier, report):
                 return Claim(earlier, sittings.closed_by(book, earlier))
     if sitting is None:
         sitting = Sitting(study.subject.id, study.session, study.client, study.today, study.now, is_finished=True)
@@ -114,11 +125,22 @@ def claim_sitting(study: Study, report: Report) -> Claim:
     return Claim(sitting, sittings.closed_by(book, sitting))
 
 
+def _settled_subject(book: Book, client: str, session_id: str | None) -> Subject | None:
+    """The subject of the client's session, unless the session has yet to settle on one."""
+    session = SESSIONS.first(book, "id = :id AND client = :client", id=session_id, client=client)
+    if session is None or not session.is_settled:
+        return None
+    return remembered_subject(book, session.subject_id, session.subject_name)
+
+
 def _has_moved_on(book: Book, client: str, earlier: Debrief, *, is_today: bool) -> bool:
     """Whether the client has since started a chat of its own, on another day or subject."""
     started = SESSIONS.first(book, "client = :client", "ORDER BY started DESC", client=client)
-    if started is None or started.id == earlier.session or started.started_at <= earlier.at:
+    if started is None or started.id == earlier.session:
         return False
+    if started.started_at <= earlier.at:
+        # Another client's finish is not the finish of this client's open chat on another subject.
+        return earlier.client != client and started.is_open and started.subject_id != earlier.subject
     return not is_today or started.subject_id != earlier.subject
 
 

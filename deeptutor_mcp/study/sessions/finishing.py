@@ -106,7 +106,13 @@ class Finish:
         return f"{name}, {prefix}{_ordinal(sitting.number)} session, {sitting.day}"
 
     def _mistakes(self, points: FoundPoints | None) -> list[dict[str, Any]]:
-        receipts, earlier = [], self._claim.sittings
+        receipts = []
+        # A mistake in another subject is the same one only if this very session logged it.
+        earlier = [
+            each
+            for each in self._claim.sittings
+            if each.subject_id == self._study.subject.id or each.session == self._study.session
+        ]
         for place, sent in enumerate(self._report.mistakes):
             mistake, receipt = save_mistake(
                 self._study, sent, points.links.get(place) if points else None, earlier, self._sitting
@@ -142,7 +148,9 @@ class Finish:
         if self._same_words and self._sitting.is_pulled:
             # The ledger has only the outcome of that finish's reviews.
             return sent
-        reported = [result for each in sittings for name, result in each.reported if name == item.front[:NAME_CHARS]]
+        # What a sitting has reported is known only by its front, and another subject may have the same front.
+        at_home = [each for each in sittings if each.subject_id == study.home_of(item).subject.id]
+        reported = [result for each in at_home for name, result in each.reported if name == item.front[:NAME_CHARS]]
         ids, reviews = {each.id for each in sittings}, reviews_of(study.book, item)
         own = [each.result for each in reviews if each.sitting_id in ids]
         if not (reported or own) and reviews and (last := reviews[-1]).source == "snapshot":

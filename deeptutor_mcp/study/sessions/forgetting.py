@@ -9,6 +9,7 @@ from deeptutor_mcp.study.ledger.checks import erase_checks
 from deeptutor_mcp.study.ledger.copies import copy_of
 from deeptutor_mcp.study.ledger.database import Book
 from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS
+from deeptutor_mcp.study.ledger.edits import erase_edits
 from deeptutor_mcp.study.ledger.items import ITEMS, erase_item, reviews_of, save_item
 from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, lane_for, subject_target
 from deeptutor_mcp.study.ledger.receipts import later_import_of, remove_receipt
@@ -36,6 +37,7 @@ def forget(book: Book, session: str, subject_id: str | None, continued: Collecti
     """In one subject or in all. `continued` are the conversations that the learner has gone on with in DeepTutor."""
     done.was_known = is_import_id(session) and remove_receipt(book, session)
     _forget_items(book, session, subject_id, done)
+    erase_edits(book)
     sittings = [each for each in sittings_of_session(book, session) if subject_id in (None, each.subject_id)]
     if sittings:
         _forget_transcript(book, session, continued, done)
@@ -66,6 +68,7 @@ def forget_subject(book: Book, subject_id: str, continued: Collection[str], done
     _forget_checks(erase_checks(book, own, subject=subject_id), done)
     for table in (SITTINGS, SESSIONS, DOCUMENTS, BASES):
         table.delete(book, own, subject=subject_id)
+    erase_edits(book)
     SUBJECTS.delete(book, ":subject IN (id, merged_into)", subject=subject_id)
     enqueue(book, "erase_subject", subject_target(subject_id), lane, subject=subject_id)
 

@@ -14,7 +14,7 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.adding import add_cards
 from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
 from deeptutor_mcp.study.cards.listing import Listing, Order, Shown, list_items
-from deeptutor_mcp.study.cards.lookup import card_view, find_item, is_named_by_id
+from deeptutor_mcp.study.cards.lookup import card_view, find_item, is_named_by_id, require_in_subject
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import Study
 from deeptutor_mcp.study.days import LATEST_TIME
@@ -101,8 +101,8 @@ async def review_card(
     session_id: SessionId | None = None,
     correction: Annotated[bool, about("Replace its last result, a slip")] = False,
 ) -> JsonObject:
-    """Record how the learner did on a card, mistake or question; an id works in any subject. free means unprompted,
-    and counts once a day; easy is free with no effort."""
+    """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free means
+    unprompted, and counts once a day; easy is free with no effort."""
 
     def record(study: Study) -> Reply:
         item = find_item(study, card, is_subject_named=subject is not None)
@@ -152,6 +152,9 @@ async def update_focus(
             [find_item(study, name, is_subject_named=True) for name in names or ()]
             for names in (move_on, practise_next)
         )
+        for field, items in (("move_on", leaving), ("practise_next", coming)):
+            for item in items:
+                require_in_subject(study, item, field)
         plan = choose_focus(study, leaving, coming)
         queued = [card.public_id for card in items_by_id(study.book, plan.focus.queued)]
         return {"focus": [card_view(card, with_answer=False) for card in plan.in_focus], "queued": queued}

@@ -22,9 +22,11 @@ from deeptutor_mcp.study.inputs import (
     Tags,
 )
 from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.edits import recent_edit
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.mistakes import saving
 from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject
 from deeptutor_mcp.study.subjects.archiving import ARCHIVED, set_archived
 from deeptutor_mcp.study.subjects.choose_subject import destination
@@ -57,7 +59,8 @@ async def edit_card(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Correct, tag, suspend, move or delete a card or a mistake, or many by cards or tag. Reviews stay with each."""
+    """Correct, tag, suspend, move or delete a card or a mistake, or many by cards or tag. Reviews stay with each.
+    card is an id or the exact front. replaced has the old text."""
     if sum(map(bool, (card, cards, tag))) != 1:
         raise invalid("card", "Nothing was changed. Say which with exactly one of card, cards and tag.")
     words = {"front": front, "back": back, "example": example, "misconception": misconception}
@@ -78,14 +81,15 @@ async def edit_card(
         else:
             deleted = delete if delete or restore else None
             change = BulkChange(tags or (), remove_tags or (), "tags" in (clear or ()), suspended, target, deleted)
-            receipt = change_all(study, chosen(study), change, is_subject_named=is_subject_named)
+            key = edit_key(study, "cards", card, cards, tag, changes)
+            receipt = change_all(study, chosen(study), change, key, is_subject_named=is_subject_named)
         if target and not target.subject.is_stored and has_items(study.book, target.subject.id):
             keep_subject(target)
         return receipt
 
     def chosen(study: Study) -> list[Item]:
         if card:
-            return editing.card_to_restore(study, card)
+            return editing.card_to_restore(study, card, is_subject_named=is_subject_named)
         return items_with_ids(study, cards) if cards else items_with_tag(study, str(tag))
 
     opened = await StudyCall.open(call, subject, session_id)
@@ -127,14 +131,23 @@ async def edit_subject(
     def edit(book: Book) -> Reply:
         study = opened.study(book, stored_subject(book, subject))
         receipt: Reply = {}
+        key = edit_key(study, "subject", changes)
+        before = {"name": study.subject.name, "aliases": list(study.subject.aliases)}
         if labels := rename_misconception:
             receipt["misconception"] = saving.rename_misconception(study, labels.old, labels.new)
         if name or "aliases" in changes:
-            rename_subject(study, name, changes.get("aliases"))
+            wanted = changes.get("aliases")
+            earlier = recent_edit(book, key, study.now)
+            if wanted is not None and earlier and "name" in earlier.replaced:
+                # The first attempt kept the old name as an alias, and its repeat must not drop that.
+                wanted = [*wanted, earlier.replaced["name"]]
+            rename_subject(study, name, wanted)
         if archived is not None:
             set_archived(study, is_archived=archived)
             receipt |= {"archived": archived} | ({"notice": ARCHIVED} if archived else {})
         keep_subject(study)
+        after = {"name": study.subject.name, "aliases": list(study.subject.aliases)}
+        receipt |= report_replaced(study, key, replaced_values(before, after))
         return {"subject": study.subject.name, "aliases": list(study.subject.aliases)} | receipt
 
     def merge(book: Book) -> Reply:

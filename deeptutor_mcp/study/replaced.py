@@ -1,0 +1,29 @@
+"""Tells the client what an edit replaced, so that the edit can be undone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.study.ledger.edits import Edit, recent_edit, save_edit
+
+
+def edit_key(study: Study, *arguments: object) -> str:
+    """The digest by which an edit is recognised when the same client sends it again in the same subject."""
+    return digest(study.client, study.subject.id, *arguments)
+
+
+def replaced_values(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """The earlier value of each field that had one and has changed."""
+    return {name: value for name, value in before.items() if value not in (None, "", [], {}, after.get(name))}
+
+
+def report_replaced(study: Study, key: str, replaced: dict[str, Any], item_id: int = 0) -> dict[str, Any]:
+    """The `replaced` part of a receipt. A repeat replaces nothing, and gets what its first attempt replaced."""
+    if replaced:
+        save_edit(study.book, key, Edit(replaced, item_id), study.now)
+        return {"replaced": replaced}
+    earlier = recent_edit(study.book, key, study.now)
+    if earlier and earlier.item_id == item_id:
+        return {"replaced": earlier.replaced}
+    return {}
