@@ -13,7 +13,8 @@ from deeptutor_mcp.errors import ToolError, invalid, shown
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})")
 _NULL_WORDS = ("null", "none", "undefined")
-_NEVER_NULL = re.compile(r"id|\w+_(id|ref)|subject|deadline|cursor|timezone|kb_name|knowledge_base")
+# Text arguments with these names are never free text, so "null" in one means that it was left out.
+_NOT_FREE_TEXT = re.compile(r"id|\w+_(id|ref)|subject|deadline|cursor|timezone|kb_name|knowledge_base")
 
 
 class Arguments(BaseModel):
@@ -42,7 +43,11 @@ def parse_arguments(model: type[Arguments], schema: Schema, sent: dict[str, Any]
 def parse_forgivingly(
     model: type[Arguments], schema: Schema, sent: dict[str, Any], lists: tuple[str, ...]
 ) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
-    """The arguments without the malformed items of `lists`, and each of those with what is wrong with it."""
+    """Parse the arguments, and leave out malformed items of the named `lists`.
+
+    Return the arguments, and each item that was left out, as its place and its error. Any other problem raises, and
+    so does a required list with no sound item.
+    """
     meant = _as_meant(sent, schema)
     try:
         return dict(model.model_validate(meant)), []
@@ -60,7 +65,7 @@ def parse_forgivingly(
 
 
 def _as_meant(value: Any, schema: Schema) -> Any:
-    """Undo the slips that have one meaning. Anything else is left for validation to refuse."""
+    """Correct the slips that can mean only one thing, such as "3" for 3. Anything else is left for validation."""
     kind = schema["type"]
     if isinstance(value, str):
         value = _from_text(value, schema)
@@ -77,6 +82,7 @@ def _as_meant(value: Any, schema: Schema) -> Any:
 
 
 def _from_text(text: str, schema: Schema) -> Any:
+    """The text as the number, boolean, choice or JSON that the schema asks for, or else unchanged."""
     kind = schema["type"]
     if kind == "string" and "enum" not in schema:
         return text
@@ -104,16 +110,17 @@ def _object_as_meant(sent: dict[str, Any], schema: Schema) -> dict[str, Any]:
     for name, value in sent.items():
         if name not in schema["properties"]:
             meant[name] = value
-        elif name in schema.get("required", ()) or not _is_unused(name, value, schema["properties"][name]):
+        elif name in schema.get("required", ()) or not _means_left_out(name, value, schema["properties"][name]):
             meant[name] = _as_meant(value, schema["properties"][name])
     return meant
 
 
-def _is_unused(name: str, value: object, schema: Schema) -> bool:
+def _means_left_out(name: str, value: object, schema: Schema) -> bool:
+    """Whether the value is a model's way of leaving out an optional argument: null, a blank, or a word like "none"."""
     if not isinstance(value, str) or schema.get("minLength") == 0:
         return value is None
     # In free text, such as a card about SQL, "null" may well be meant.
-    is_free_text = schema["type"] == "string" and "enum" not in schema and not _NEVER_NULL.fullmatch(name)
+    is_free_text = schema["type"] == "string" and "enum" not in schema and not _NOT_FREE_TEXT.fullmatch(name)
     word = value.strip().lower()
     return not word or (word in _NULL_WORDS and not is_free_text and word not in schema.get("enum", ()))
 
@@ -125,6 +132,7 @@ def _problems_in(error: ValidationError) -> list[ErrorDetails]:
 
 
 def _explain(problems: list[ErrorDetails], schema: Schema) -> ToolError:
+    """The first problem as an error that names the argument, and says what to do."""
     problem = problems[0]
     location = problem["loc"]
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in location).lstrip(".")

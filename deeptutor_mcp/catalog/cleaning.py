@@ -15,7 +15,7 @@ _LEARNER_TEXT = frozenset(
     | {"front", "back", "kept_back", "example", "learner_answer", "debrief", "misconception", "priorities", "mission"}
     | {"goal", "description", "instructions", "objective", "body", "last_answer"}
 )
-# Written by DeepTutor's machinery, so that no field name in there marks a learner's text.
+# DeepTutor itself writes these fields, so nothing inside them is the learner's text, whatever its name.
 _MACHINERY = frozenset({"events", "statistics", "progress"})
 _PATH_FIELD = re.compile(r"(?:^|_)(?:path|dir|directory|folder|root|cwd|home|file|source|location)s?$")
 _ERROR_FIELD = re.compile(r"(?:^|_)(?:errors?|detail|traceback)$")
@@ -48,22 +48,27 @@ def clean_message(message: str) -> str:
 
 
 def _without_paths(value: Any, field: str, *, in_machinery: bool) -> Any:
+    """The value with host paths hidden. `field` is the name under which the value stands."""
     if field in _LEARNER_TEXT and not in_machinery:
         return value
     in_machinery = in_machinery or field in _MACHINERY
     if isinstance(value, dict):
         cleaned = {name: _without_paths(child, name, in_machinery=in_machinery) for name, child in value.items()}
-        return cleaned | {"content": value["content"]} if _is_learners_message(value) and not in_machinery else cleaned
+        if _is_learners_message(value) and not in_machinery:
+            cleaned["content"] = value["content"]
+        return cleaned
     if isinstance(value, list):
         return [_without_paths(item, field, in_machinery=in_machinery) for item in value]
     if not isinstance(value, str) or not ("/" in value or "\\" in value):
         return value
     if _PATH_FIELD.search(field) and _WHOLE_PATH.match(value):
         return re.split(r"[/\\]", value.rstrip("/\\"))[-1]
-    return (_ANY_PATH if _ERROR_FIELD.search(field) else _DEEPTUTOR_PATH).sub(f"{HIDDEN}/", value)
+    paths = _ANY_PATH if _ERROR_FIELD.search(field) else _DEEPTUTOR_PATH
+    return paths.sub(f"{HIDDEN}/", value)
 
 
 def _is_learners_message(message: dict[str, Any]) -> bool:
-    """Whether the learner said it, or it is from a transcript that we saved."""
-    is_saved = isinstance(metadata := message.get("metadata"), dict) and "deeptutor_mcp" in metadata
+    """Whether this is a chat message that the learner wrote, or one from a transcript that we saved."""
+    metadata = message.get("metadata")
+    is_saved = isinstance(metadata, dict) and "deeptutor_mcp" in metadata
     return "content" in message and (message.get("role") == "user" or is_saved)

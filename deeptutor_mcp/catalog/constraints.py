@@ -12,7 +12,7 @@ def _not_blank(text: str) -> str:
 
 
 def clamped(lowest: int, highest: int) -> Any:
-    """No bounds go into the schema, where a client would refuse the call instead."""
+    """Move a number into the range. The schema shows no bounds, because a client would then refuse the call."""
     return AfterValidator(lambda number: max(lowest, min(number, highest)))
 
 
@@ -22,6 +22,6 @@ def about(description: str) -> Any:
 
 
 NotBlank = AfterValidator(_not_blank)
-# Otherwise an empty optional argument counts as one that was left out.
+# Without this, an empty optional argument counts as one that was left out.
 MayBeEmpty = Field(min_length=0)
 Stripped = AfterValidator(str.strip)

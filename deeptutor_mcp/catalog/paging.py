@@ -16,13 +16,14 @@ from deeptutor_mcp.errors import Code, ToolError, invalid
 MAX_RESULT_CHARS = 30_000
 
 _WRAPPER_CHARS = len('{"result":}')
-_PAGE_CHARS = 300  # `page` without its parts
-_PART_CHARS = 90  # one part without its path
+_PAGE_CHARS = 300  # the room kept for the `page` object, without its parts
+_PART_CHARS = 90  # the room kept for one part, without its path
 _MAX_KEY_CHARS = 200
 _CURSOR = re.compile(r"([1-9][0-9]{0,5})-([0-9a-f]{16})")
-# Times and decaying scores differ from one read to the next without moving anything.
+# A cursor's digest leaves out fractions, because times and decaying scores differ from one read to the next.
 _FRACTION = re.compile(r"[0-9]+\.[0-9]+")
 
+# Says which range of the list, text or object at a path is on this page.
 Part = dict[str, Any]
 
 
@@ -86,6 +87,7 @@ def _part(path: str, start: int, end: int, total: int) -> Part:
 
 
 def _child(path: str, step: str | int) -> str:
+    """The JSON Pointer of a field or item of the value at `path`."""
     return f"{path}/{str(step).replace('~', '~0').replace('/', '~1')}"
 
 
@@ -123,11 +125,13 @@ def _split_text(text: str, room: int, path: str) -> Iterator[_Piece]:
 
 def _runs(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
     """Consecutive ranges that fit in `room`. What is too large by itself stands alone."""
-    start = used = 0
+    start = 0
+    used = 0
     for index, size in enumerate(sizes):
         if index > start and used + size > room:
             yield start, index
-            start, used = index, 0
+            start = index
+            used = 0
         used += size
     yield start, len(sizes)
 
@@ -145,20 +149,19 @@ def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Piece]:
 
 
 def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Piece]:
+    """Split an object. Its small fields form a frame that every piece repeats, and its large fields take turns."""
     sizes = {name: _size(name) + _size(value) + 2 for name, value in fields.items()}
-    share = room // 4
-    by_size = sorted(fields, key=sizes.__getitem__)
-    small = set(by_size[: next(_runs([sizes[name] for name in by_size], share))[1]])
-    if sizes[by_size[0]] > share:
-        small = set()
+    frame_room = room // 4
+    small = _smallest_that_fit(sizes, frame_room)
     large = [name for name in fields if name not in small]
-    stand_ins, absences = _stand_ins({name: fields[name] for name in large}, share, path)
+    stand_ins, absences = _stand_ins({name: fields[name] for name in large}, frame_room, path)
     frame = {name: stand_ins.get(name, value) for name, value in fields.items() if name in small or name in stand_ins}
     room -= _size(frame) + _size(absences)
     for start, end in _runs([sizes[name] for name in large], room):
         names = large[start:end]
-        parts = [part for name, part in absences.items() if name not in names]
-        if not stand_ins:
+        if stand_ins:
+            parts = [part for name, part in absences.items() if name not in names]
+        else:
             parts = [_part(path, start, end, len(large))]
         if len(names) > 1:
             yield _Piece(frame | {name: fields[name] for name in names}, parts)
@@ -168,8 +171,22 @@ def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Pie
                 yield _Piece(frame | {names[0]: piece.value}, [*parts, *piece.parts])
 
 
+def _smallest_that_fit(sizes: dict[str, int], room: int) -> set[str]:
+    """The names of the smallest fields, as many as fit into the room together."""
+    names = set()
+    for name in sorted(sizes, key=sizes.__getitem__):
+        room -= sizes[name]
+        if room < 0:
+            break
+        names.add(name)
+    return names
+
+
 def _stand_ins(large: dict[str, Any], room: int, path: str) -> tuple[dict[str, Any], dict[str, Part]]:
-    """Empty values for large fields while it is another's turn, and the parts that say so; none if too many."""
+    """Empty values to show for the large fields that are not on a page, and the parts that say so.
+
+    There are none if they would not fit into the room.
+    """
     if all(isinstance(value, str | list | dict) for value in large.values()):
         stand_ins = {name: _emptied(value) for name, value in large.items()}
         absences = {name: _part(_child(path, name), 0, 0, len(value)) for name, value in large.items()}
@@ -179,6 +196,7 @@ def _stand_ins(large: dict[str, Any], room: int, path: str) -> tuple[dict[str, A
 
 
 def _emptied(value: Any, depth: int = 2) -> Any:
+    """The value with its texts and lists emptied. Small objects keep their keys, down to `depth`."""
     if isinstance(value, dict):
         keeps_keys = depth and len(value) <= 20
         return {name: _emptied(child, depth - 1) for name, child in value.items()} if keeps_keys else {}

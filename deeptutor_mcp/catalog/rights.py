@@ -23,6 +23,7 @@ class Catalog:
                 raise SetupError(f"{where} has no choice {shown(name)}. Choose from: {', '.join(self.groups)}.")
 
     def why_barred(self, caller: Caller, tool: Tool) -> str | None:
+        """Why the caller may not use the tool, or None if it may."""
         if ALL_TOOLS not in caller.tools and not any(tool.name in self.groups.get(name, ()) for name in caller.tools):
             return f"it lacks the toolset {tool.toolset}"
         if tool.writes and caller.read_only:
@@ -32,7 +33,9 @@ class Catalog:
         return None
 
     def refusal(self, caller: Caller, tool: Tool) -> ToolError | None:
-        if not (reason := self.why_barred(caller, tool)):
+        """The error for a caller that may not use the tool, or None if it may."""
+        reason = self.why_barred(caller, tool)
+        if not reason:
             return None
         advice = "the owner can change that"
         if caller.may_reconnect_to_write and not self.why_barred(replace(caller, read_only=False), tool):
@@ -47,13 +50,13 @@ class Catalog:
 
 
 def confine(caller: Caller, arguments: dict[str, Any]) -> str | None:
-    """Takes `workspace_id` out of the arguments and returns the workspace to use."""
+    """Take `workspace_id` out of the arguments, and return the workspace to use. A tied caller gets only its own."""
     named: str | None = arguments.pop("workspace_id", None)
     if caller.workspace is None:
         return named
     if named not in (None, caller.workspace):
         raise outside_workspace("workspace_id", "Leave workspace_id out.")
-    # For this caller, its own workspace is all there is.
+    # For a tied caller, "all workspaces" means its own.
     if "all_workspaces" in arguments:
         arguments["all_workspaces"] = False
     return caller.workspace

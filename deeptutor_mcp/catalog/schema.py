@@ -7,8 +7,10 @@ from pydantic import BaseModel
 
 Schema = dict[str, Any]
 
+# What an argument names, where the argument's own name does not say so.
 _NOUNS = {"kb_name": "base", "filename": "file"}
-_IDS = ("id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline")
+# No model reaches the length limit of an argument whose name ends so, or a limit of that many characters.
+_SHORT_ARGUMENTS = ("id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline")
 _FAR_OFF_CHARS = 2000
 _KEPT = ("type", "description", "enum", "default", "minimum", "maximum", "maxLength", "maxItems", "maxProperties")
 
@@ -19,6 +21,7 @@ def schema_of(model: type[BaseModel]) -> Schema:
 
 
 def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
+    """The node with `anyOf`, `$ref` and `const` resolved, and only the keywords that every client accepts."""
     if "anyOf" in node:
         (only,) = (choice for choice in node["anyOf"] if choice.get("type") != "null")
         node = only | node
@@ -28,7 +31,7 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
         node = {key: value for key, value in definition.items() if key != "description"} | node
     if "const" in node:
         node = node | {"enum": [node["const"]]}
-    # Left out as saying nothing: a default of none, false or zero.
+    # A default of None, false, zero or nothing is left out, because it tells a model nothing.
     plain = {key: node[key] for key in _KEPT if key in node and (key != "default" or node[key])}
     if node.get("minLength") == 0:
         plain["minLength"] = 0
@@ -44,14 +47,14 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
 
 
 def as_listed(schema: Schema, name: str = "") -> Schema:
-    """Without what a model does not need, to keep the list of tools short. It is enforced all the same.
+    """The schema as `tools/list` shows it. What is left out, to keep that list short, is enforced all the same.
 
-    That is a length that no model will reach, and the source of an id whose name says it, as path_id does
-    list_mastery_paths.
+    Left out are length limits that no model will reach, and descriptions that the name already gives, such as
+    "From list_mastery_paths" for path_id.
     """
     noun = _NOUNS.get(name) or name.removesuffix("_id").split("_")[-1].removesuffix("y")
     is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", schema.get("description", ""))
-    is_out_of_reach = name.endswith(_IDS) or schema.get("maxLength", 0) >= _FAR_OFF_CHARS
+    is_out_of_reach = name.endswith(_SHORT_ARGUMENTS) or schema.get("maxLength", 0) >= _FAR_OFF_CHARS
     left_out = {"description": is_obvious, "maxLength": is_out_of_reach, "minLength": True}
     listed = {key: value for key, value in schema.items() if not left_out.get(key)}
     if "items" in schema:

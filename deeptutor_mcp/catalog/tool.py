@@ -43,20 +43,20 @@ class Tool:
     creates: bool | CreateTest = False
     # Adds `workspace_id`, for ids that may come from an all_workspaces listing.
     takes_workspace: bool = False
-    # Keeps it from callers that are tied to one workspace.
+    # Bars the tool to callers that are tied to one workspace.
     spans_workspaces: bool = False
-    # The schemas of its result's fields, if these stand at the top of structuredContent. Such a result is never paged.
+    # If set, the result's fields stand at the top of structuredContent, with these schemas, and are never paged.
     bare: dict[str, Schema] | None = None
     open_world: bool = False
     # For a create, whether an earlier call's result still exists, so that a repeat need store nothing.
     still_there: StillThere | None = None
-    # It goes on while DeepTutor is away, and so confirms the caller's account itself.
+    # The tool works while DeepTutor is away, and so must confirm the caller's account itself.
     works_offline: bool = False
     # The lists in which a malformed item is left out and named, and does not stop the call.
     forgiving_lists: tuple[str, ...] = ()
-    # All of its result is ours or the learner's, so nothing in it is a host path.
+    # The whole result is our text or the learner's, so it is not searched for host paths.
     is_verbatim: bool = False
-    # For hosts: its definition's `_meta`.
+    # The `_meta` of the tool's definition, which hosts read.
     meta: dict[str, Any] | None = None
 
     @property
@@ -134,7 +134,7 @@ class Toolset:
     def write(
         self, title: str, *, destructive: bool, consent: str = "confirm", **traits: Unpack[Traits]
     ) -> Callable[[Handler], Handler]:
-        """`destructive` if it can delete or overwrite."""
+        """Declare a tool that writes. It is `destructive` if it can delete or overwrite."""
         return self._add(title=title, consent=consent, destructive=destructive, **traits)
 
     def _add(self, **fields: Any) -> Callable[[Handler], Handler]:

@@ -22,7 +22,7 @@ RUN_SECONDS = 1800
 @dataclass
 class Job:
     reports: list[dict[str, Any]]
-    # False if nobody is waiting to hear how it went.
+    # Whether a caller is waiting to hear how the job went.
     report_due: bool
     task: asyncio.Task[None] = field(init=False)
 
@@ -42,10 +42,11 @@ class Consolidations:
         report_due: bool = True,
         language: str = "en",
     ) -> Job:
-        """The account's running job instead, if it has one."""
+        """Start a job for the documents, and return it. If the account has a running job, return that instead."""
         job = self._jobs.get(account)
         if job is None or job.task.done():
-            job = self._jobs[account] = Job([{"document": name, "status": "waiting"} for name in documents], report_due)
+            job = Job([{"document": name, "status": "waiting"} for name in documents], report_due)
+            self._jobs[account] = job
             job.task = asyncio.create_task(_run_all(api, job.reports, language))
         job.report_due |= report_due
         return job
@@ -64,6 +65,7 @@ class Consolidations:
 
 
 async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> None:
+    """Consolidate the documents in turn, and write each outcome into its report."""
     failed = False
     for report in reports:
         if failed:
@@ -85,6 +87,7 @@ async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> No
 
 
 async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, Any]:
+    """Consolidate one document, unless that would erase something that the learner typed. Return the outcome."""
     while True:
         loose = parse_document((await api.get("/api/memory/doc/{}/{}", layer, key))["content"]).loose_lines
         if loose:
@@ -102,17 +105,22 @@ async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, A
             if error.code is not Code.CONFLICT:
                 raise
             await asyncio.sleep(4 * POLL_SECONDS)
+    return await _outcome_of(api, run["id"])
+
+
+async def _outcome_of(api: Api, run_id: str) -> dict[str, Any]:
+    """Follow a run to its end."""
     events = _Events()
     while True:
         try:
-            await api.get_condensed("/api/memory/runs/{}/events", run["id"], condense=events.read, since=events.next)
+            await api.get_condensed("/api/memory/runs/{}/events", run_id, condense=events.read, since=events.next)
             has_all = True
         except ToolError as error:
             # The stream lasts as long as the run, which is longer than one request may.
             if error.code is not Code.DEEPTUTOR_TIMEOUT:
                 raise
             has_all = False
-        run = await api.get("/api/memory/runs/{}", run["id"])
+        run = await api.get("/api/memory/runs/{}", run_id)
         if has_all and run["status"] not in ("queued", "running"):
             break
         await asyncio.sleep(POLL_SECONDS)
@@ -123,7 +131,10 @@ async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, A
 
 @dataclass
 class _Events:
-    """A run is `done` whatever its model did. Only its events tell, and DeepTutor keeps just the last 2,000."""
+    """What a run's events have shown so far.
+
+    DeepTutor calls a run `done` even if its model failed. Only the events tell, and it keeps just the last 2,000.
+    """
 
     next: int = 0
     has_gap: bool = False
@@ -144,10 +155,10 @@ class _Events:
         if self.model_failed:
             reason = "DeepTutor's model failed, and DeepTutor will not read this input again."
             return {"status": "failed", "reason": f"{reason} The owner should check its model."} | added
-        doubt = (
-            {"reason": "Some of the run's events were missed, so its model may have failed."} if self.has_gap else {}
-        )
-        return {"status": "nothing_new" if self.done.get("no_new_input") else "done"} | added | doubt
+        outcome = {"status": "nothing_new" if self.done.get("no_new_input") else "done"} | added
+        if self.has_gap:
+            outcome["reason"] = "Some of the run's events were missed, so its model may have failed."
+        return outcome
 
     def _note(self, event: dict[str, Any]) -> None:
         self.has_gap |= event["seq"] > self.next

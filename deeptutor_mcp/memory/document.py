@@ -31,28 +31,33 @@ class Document:
 
 def parse_document(markdown: str) -> Document:
     lines = [line.rstrip() for line in markdown.splitlines() if line.strip() not in ("", "---")]
-    footnotes = {match[1]: match[2] for line in lines if (match := _FOOTNOTE.fullmatch(line))}
-    document, titled, headings = Document(), False, []
+    footnotes = {match[1]: match[2] for match in map(_FOOTNOTE.fullmatch, lines) if match}
+    document = Document()
+    has_title = False
+    headings = []
     cited: set[str] = set()
     for line in lines:
-        if not titled and re.match(r"#\s+\S", line):
-            titled = True
+        id_at_end = _ID_AT_END.search(line)
+        if not has_title and re.match(r"#\s+\S", line):
+            has_title = True
         elif re.match(r"##\s+\S", line):
             headings.append(line[2:].strip())
-        elif headings and re.match(r"\s*-\s", line) and (ending := _ID_AT_END.search(line)):
-            body = line[: ending.start()].lstrip()[1:]
-            # An older layout has one footnote for each fact, named by its id and listing all its sources.
-            labels = [ending[2]] if ending[2] else _MARKER.findall(body)
+        elif headings and re.match(r"\s*-\s", line) and id_at_end:
+            body = line[: id_at_end.start()].lstrip()[1:]
+            id_in_comment, id_as_footnote = id_at_end.groups()
+            # DeepTutor's older layout has one footnote for each fact, named by its id and listing all its sources.
+            labels = [id_as_footnote] if id_as_footnote else _MARKER.findall(body)
             cited.update(labels)
-            notes = [footnotes[label] for label in labels if label in footnotes]
-            refs = [ref.strip() for note in notes for ref in note.split(",")] if ending[2] else notes
+            refs = [footnotes[label] for label in labels if label in footnotes]
+            if id_as_footnote:
+                refs = [ref.strip() for note in refs for ref in note.split(",")]
             text = _MARKER.sub("", body).strip(" ,")
-            document.facts.append(Fact(ending[1] or ending[2], headings[-1], text, refs))
+            document.facts.append(Fact(id_in_comment or id_as_footnote, headings[-1], text, refs))
         elif not _FOOTNOTE.fullmatch(line):
             document.loose_lines.append(line)
     filled = {fact.section for fact in document.facts}
     document.loose_lines += [f"## {heading}" for heading in headings if heading not in filled]
-    # A source whose fact was deleted is no loss, but a footnote in words is the learner's own.
+    # An uncited footnote that names a source is no loss. One in ordinary words was typed by the learner.
     document.loose_lines += [
         f"[^{label}]: {note}"
         for label, note in footnotes.items()

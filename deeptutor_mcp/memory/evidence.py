@@ -27,6 +27,8 @@ _OTHER_READER = "get_deeptutor_session"
 
 
 class Evidence:
+    """The facts of some memory documents, each with its document's name, and the way to their sources."""
+
     def __init__(self, api: Api, may_use: Callable[[str], bool], facts: list[tuple[str, Fact]]) -> None:
         self._api = api
         self._may_use = may_use
@@ -42,13 +44,20 @@ class Evidence:
     def find(self, wanted: str, within: str | None = None) -> list[tuple[str, Fact]]:
         """The facts with that id or those words, each with its document, best first."""
         facts = [(name, fact) for name, fact in self._facts if within in (None, name)]
-        if exact := [(name, fact) for name, fact in facts if fact.id in wanted]:
+        exact = [(name, fact) for name, fact in facts if fact.id in wanted]
+        if exact:
             return exact
         query = Query(wanted)
-        scored = [(match.score, (name, fact)) for name, fact in facts if (match := query.match(fact.text))]
-        return [each for _, each in sorted(scored, key=lambda pair: -pair[0])]
+        scored = []
+        for name, fact in facts:
+            match = query.match(fact.text)
+            if match:
+                scored.append((match.score, name, fact))
+        scored.sort(key=lambda each: -each[0])
+        return [(name, fact) for _, name, fact in scored]
 
     async def trace(self, document: str, fact: Fact) -> dict[str, Any]:
+        """The fact, with what each of its citations leads to."""
         cites = [{"ref": ref} | await self._follow(ref, fact, document) for ref in fact.refs[:MAX_CITATIONS]]
         return {
             "id": fact.id,
@@ -59,6 +68,7 @@ class Evidence:
         }
 
     async def _follow(self, ref: str, fact: Fact, document: str) -> dict[str, Any]:
+        """What one citation leads to: a source as `surface:id`, or from L3 an L2 fact or a whole L2 document."""
         surface, _, entity_id = ref.partition(":")
         if entity_id:
             try:
@@ -69,8 +79,9 @@ class Evidence:
                 return {"missing": True}
         if document.startswith("L2"):
             return {"missing": True}
-        if exact := [(name, other) for name, other in self._facts if other.id == ref and name.startswith("L2")]:
-            return {"facts": [await self.trace(*exact[0])]}
+        for name, other in self._facts:
+            if other.id == ref and name.startswith("L2"):
+                return {"facts": [await self.trace(name, other)]}
         cited = f"L2/{ref}"
         candidates = self.find(fact.text, cited) or [each for each in reversed(self._facts) if each[0] == cited]
         return {
@@ -79,13 +90,13 @@ class Evidence:
         }
 
     async def _source(self, surface: str, entity_id: str, fact: Fact) -> dict[str, Any]:
+        """The ids, title and an excerpt of the conversation, question, note or other item that a fact cites."""
         if not self._may_use(_READERS.get(surface, _OTHER_READER)):
             return {"notice": "This connection may not read that."}
-        workspace, own_id = (
-            entity_id.split(":", 2)[1:]
-            if entity_id.count(":") > 1 and entity_id.startswith("ws:")
-            else (None, entity_id)
-        )
+        workspace = None
+        own_id = entity_id
+        if entity_id.startswith("ws:") and entity_id.count(":") > 1:
+            _, workspace, own_id = entity_id.split(":", 2)
         api = Api(self._api.login, workspace)
         if surface == "chat":
             # The snapshot of this surface would be every conversation ever held.
@@ -95,7 +106,8 @@ class Evidence:
         if surface not in self._snapshots:
             entities = (await self._api.get("/api/memory/snapshot/{}", surface))["entities"]
             self._snapshots[surface] = {entity["id"]: entity for entity in entities}
-        if (entity := self._snapshots[surface].get(entity_id)) is None:
+        entity = self._snapshots[surface].get(entity_id)
+        if entity is None:
             return {"missing": True}
         ids = given(workspace_id=workspace)
         if surface == "notebook":
@@ -108,12 +120,14 @@ class Evidence:
 
 
 def _quoted(title: str, text: str, fact: Fact) -> dict[str, str]:
+    """The title, and the part of the text that best matches the fact."""
     match = Query(fact.text).match(text) if fact.text and len(text) > EXCERPT_CHARS else None
     start = max(0, match.offset - EXCERPT_CHARS // 2) if match else 0
     return {"title": title, "excerpt": one_line(text[start : start + EXCERPT_CHARS])}
 
 
 async def facts_citing(api: Api, citations: set[tuple[str, str]]) -> list[dict[str, Any]]:
+    """The L2 facts that cite any of these (surface, id) pairs."""
     surfaces = sorted({surface for surface, _ in citations})
     stored = await together(*(if_offered(api.get("/api/memory/doc/{}/{}", "L2", surface)) for surface in surfaces))
     return [

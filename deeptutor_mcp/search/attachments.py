@@ -8,15 +8,16 @@ NOT_ATTACHED = "{} that no course has attached are not open to this connection."
 
 
 async def attached(call: Call, kind: str) -> set[str]:
-    """The ids of that kind of resource. A subject follows any course by its name, so every course counts."""
+    """The ids of the resources of that kind which any course has attached. A subject can follow any course."""
     courses = (await if_offered(call.api.get("/api/courses")) or {}).get("courses", ())
     return {each["ref_id"] for course in courses for each in course["resources"] if each["kind"] == kind}
 
 
 async def readings_for_study(call: Call) -> set[str]:
-    """Those that were added from a chat, and those in a course's collections."""
+    """The ids of the readings that were added from a chat, or are in a course's collections."""
     ids = await study_material_ids(call.api)
     for collection_id in await attached(call, "reading_workspace"):
-        if found := await if_found(call.api.get("/api/reading/workspaces/{}", collection_id)):
+        found = await if_found(call.api.get("/api/reading/workspaces/{}", collection_id))
+        if found:
             ids |= {tab["material"]["material_id"] for tab in found["workspace"]["tabs"]}
     return ids

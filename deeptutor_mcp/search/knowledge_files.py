@@ -23,11 +23,12 @@ _CUT = re.compile(r"\.\.\. \(truncated, ([0-9]+) chars total\)")
 @dataclass(frozen=True)
 class FileText:
     text: str
-    # Set if the file goes on beyond what can be reached.
+    # The whole file's length, if `text` is only its start.
     whole_chars: int | None = None
 
     @property
     def shortfall(self) -> dict[str, Any]:
+        """The fields that tell a caller that the text is cut short. Empty if it is whole."""
         if self.whole_chars is None:
             return {}
         return {
@@ -38,7 +39,7 @@ class FileText:
 
 
 async def check_reach(call: Call, kb_name: str) -> None:
-    """An id such as workspace:<id>:kb:<name> reaches its base whichever workspace the request is for."""
+    """Keep a caller that is tied to one workspace out of the others, which workspace:<id>:kb:<name> would reach."""
     if call.caller.workspace and ":" in kb_name:
         listed = await call.api.get("/api/knowledge-bases")
         if not any(kb_name in (base["id"], base["name"]) for base in listed):
@@ -46,9 +47,10 @@ async def check_reach(call: Call, kb_name: str) -> None:
 
 
 async def base_of(call: Call, kb_name: str) -> Any:
+    """DeepTutor's details of the knowledge base."""
     await check_reach(call, kb_name)
     if kb_name.casefold() in RESERVED_IDS["/api/knowledge-bases/{}"]:
-        # A base may well be called "health". Its id is not also a route.
+        # A base may be called "health", which is also a route. Its id is not.
         listed = await call.api.get("/api/knowledge-bases")
         kb_name = next((base["id"] for base in listed if base["name"] == kb_name), kb_name)
     return await call.api.get("/api/knowledge-bases/{}", kb_name)
@@ -61,7 +63,7 @@ async def files_of(call: Call, kb_name: str) -> list[dict[str, Any]]:
 
 
 def why_unreadable(base: dict[str, Any]) -> str | None:
-    """DeepTutor lists a connected base as empty."""
+    """Why we cannot read the base, if it is connected to an outside source. DeepTutor lists such a base as empty."""
     kind = (base.get("metadata") or {}).get("type")
     if kind in _CONNECTED:
         return f"{base['name']} is a connected base ({kind}), a kind that only DeepTutor's own tutor can read."
@@ -73,26 +75,34 @@ def is_hidden(name: str) -> bool:
 
 
 async def text_of(call: Call, kb_name: str, filename: str) -> FileText:
+    """A knowledge file's text, or as much of it as DeepTutor gives."""
     await check_reach(call, kb_name)
     path = FilePath(filename)
     # The preview starts a process in DeepTutor and takes up to seconds, so plain text skips it.
     is_plain = filename.lower().endswith(_PLAIN)
-    if is_plain and (whole := await _raw_text(call, kb_name, path)):
-        return whole
+    if is_plain:
+        whole = await _raw_text(call, kb_name, path)
+        if whole:
+            return whole
     preview = await call.api.get_text("/api/knowledge-bases/{}/file-preview-text/{}", kb_name, path)
     cut = _CUT.fullmatch(preview, PREVIEW_CHARS)
     if cut is None:
         return FileText(preview.removeprefix("\ufeff"))
-    if copy := copy_in(kb_name, filename):
-        # Reading has all of a document that was added from a chat.
-        ids = (each["material_id"] for each in await call.api.get("/api/reading/materials"))
-        if material_id := next((each for each in ids if each.startswith(copy[0])), None):
-            return FileText(await whole_text(call.api, material_id))
-    is_other_text = not is_plain and not filename.lower().endswith(_EXTRACTED)
-    return (is_other_text and await _raw_text(call, kb_name, path)) or FileText(preview[:PREVIEW_CHARS], int(cut[1]))
+    copy = copy_in(kb_name, filename)
+    if copy:
+        # A document that was added from a chat is also in the reading library, which has all of its text.
+        for material in await call.api.get("/api/reading/materials"):
+            if material["material_id"].startswith(copy[0]):
+                return FileText(await whole_text(call.api, material["material_id"]))
+    if not is_plain and not filename.lower().endswith(_EXTRACTED):
+        whole = await _raw_text(call, kb_name, path)
+        if whole:
+            return whole
+    return FileText(preview[:PREVIEW_CHARS], int(cut[1]))
 
 
 async def _raw_text(call: Call, kb_name: str, path: FilePath) -> FileText | None:
+    """The file's own bytes as text. None if it is too large, or is not text."""
     try:
         data = await call.api.get_bytes("/api/knowledge-bases/{}/files/{}", kb_name, path)
     except ToolError as error:

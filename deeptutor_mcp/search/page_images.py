@@ -15,14 +15,12 @@ from deeptutor_mcp.upstream.routes import FilePath
 
 def has_page_image(item: Item) -> bool:
     about = item.metadata
-    return (
-        bool(about.get("is_pdf") or str(about.get("filename")).lower().endswith(".pdf"))
-        and str(about.get("page")).isdecimal()
-    )
+    is_pdf = bool(about.get("is_pdf")) or str(about.get("filename")).lower().endswith(".pdf")
+    return is_pdf and str(about.get("page")).isdecimal()
 
 
 async def page_image(call: Call, item: Item) -> bytes:
-    """The caller has been allowed to fetch the item."""
+    """Draw the item's page. This checks no rights: the caller must have fetched the item."""
     if not has_page_image(item):
         raise invalid("image", "Only a page of a PDF has an image. Fetch this without it.")
     about = item.metadata

@@ -14,13 +14,14 @@ from deeptutor_mcp.upstream.retrieval.supervisor import Retriever, unavailable
 logger = logging.getLogger(__name__)
 
 ENGINE = "llamaindex"
-# How deep to look when hits from deleted files have taken places.
+# How many hits to ask for when some of the first ones were in deleted files.
 DEEP_TOP_K = 200
 
 _NOT_INDEXED = "This knowledge base has no usable index yet (status: {}); the learner can index it in DeepTutor."
 
 
 async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: float) -> dict[str, Any]:
+    """The `top_k` passages nearest to the query, without those from files that have been deleted."""
     # The worker checks no rights, so it is told only of a base that DeepTutor has shown to this account.
     files, base = await together(files_of(call, kb_name), base_of(call, kb_name))
     retriever = _retriever_for(call, base)
@@ -30,7 +31,8 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
         async with asyncio.timeout(min(seconds, call.seconds_left)):
             for depth in (top_k, DEEP_TOP_K):
                 hits = _hits_in(await retriever.ask(request | {"top_k": depth}), base)
-                live = [(file, hit) for hit in hits if (file := _file_of(hit["path"], base["name"], names))][:top_k]
+                with_files = [(_file_of(hit["path"], base["name"], names), hit) for hit in hits]
+                live = [(file, hit) for file, hit in with_files if file][:top_k]
                 if len(live) == min(top_k, len(hits)):
                     break
     except TimeoutError:
@@ -48,14 +50,20 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
         notices.append("This DeepTutor version gives only the start of a passage; read on with search_knowledge_file.")
     if "memory" in retriever.missing_hooks:
         notices.append("This DeepTutor version may note the query in its administrator's memory.")
-    return {"provider": ENGINE, "passages": passages} | ({"notice": " ".join(notices)} if notices else {})
+    found: dict[str, Any] = {"provider": ENGINE, "passages": passages}
+    if notices:
+        found["notice"] = " ".join(notices)
+    return found
 
 
 def _retriever_for(call: Call, base: dict[str, Any]) -> Retriever:
-    if why := why_unreadable(base):
+    """The retrieval worker. It raises if there is none, or if this base cannot be searched by meaning."""
+    why = why_unreadable(base)
+    if why:
         raise ToolError(Code.RETRIEVAL_UNAVAILABLE, why)
     statistics = base.get("statistics") or {}
-    if (engine := statistics.get("rag_provider") or ENGINE) != ENGINE:
+    engine = statistics.get("rag_provider") or ENGINE
+    if engine != ENGINE:
         raise unavailable(f"This knowledge base uses the engine {engine}; only {ENGINE} retrieves without a model.")
     if not statistics.get("rag_initialized"):
         raise unavailable(_NOT_INDEXED.format(base.get("status")))
@@ -65,7 +73,7 @@ def _retriever_for(call: Call, base: dict[str, Any]) -> Retriever:
 
 
 def _location_of(base: dict[str, Any], workspace: str | None) -> dict[str, Any]:
-    """Where a base lies, by the path that DeepTutor reports: accounts and workspaces can each have its name."""
+    """Where the worker finds the base. The name is not enough, as each account and workspace can use the same one."""
     folder = PurePosixPath((base.get("path") or "").replace("\\", "/")).parent
     if folder.name == "knowledge_bases":
         shared = base["source"] == "admin" and ".deeptutor" not in folder.parts

@@ -21,13 +21,14 @@ logger = logging.getLogger(__name__)
 MAX_TITLE_CHARS = 150
 FETCH_CHARS = 20_000
 LEAD_IN_CHARS = 1000
-# So many in a row make two excerpts one passage.
+# Two excerpts that share this many characters in a row are from one passage.
 SHARED_CHARS = 60
 
 _ID = re.compile(r"([a-z]+):([^@]+)(?:@([0-9]{1,9}))?")
 
 
 async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int = 300) -> SourceResults:
+    """Search one source. A failure or a timeout is noted as a gap, and the hits so far are kept."""
     results = SourceResults(source.kind, query, excerpt_chars)
     try:
         async with asyncio.timeout(call.seconds_left):
@@ -54,23 +55,32 @@ def best_hits(everything: list[SourceResults]) -> list[Hit]:
 
 
 def _each_passage_once(hits: list[Hit]) -> list[Hit]:
-    """A document from a chat is both a reading and a file in a base. The reading has pages, so it stands for both."""
-    readings, kept = [hit for hit in hits if hit.kind == "reading"], dict[object, Hit]()
+    """Drop repeated passages. A document from a chat is both a reading and a file in a base, and the reading wins."""
+    readings = [hit for hit in hits if hit.kind == "reading"]
+    kept: dict[object, Hit] = {}
     for hit in hits:
-        same = next((each for each in readings if _is_in(each, hit)), hit) if hit.kind == "knowledge" else hit
-        page = same.item.metadata.get("page") if same.kind == "knowledge" else None
-        kept.setdefault((same.kind, *((*same.item.key[:2], page) if page else same.item.key)), same)
+        if hit.kind == "knowledge":
+            hit = next((reading for reading in readings if _is_same_passage(reading, hit)), hit)
+        page = hit.item.metadata.get("page")
+        if hit.kind == "knowledge" and page:
+            kept.setdefault((hit.kind, *hit.item.key[:2], page), hit)
+        else:
+            kept.setdefault((hit.kind, *hit.item.key), hit)
     return list(kept.values())
 
 
-def _is_in(reading: Hit, hit: Hit) -> bool:
-    """Whether a hit in a base is the reading's: its whole file, its page, or words of its excerpt."""
-    copy, page = copy_in(*hit.item.key[:2]), hit.item.metadata.get("page")
+def _is_same_passage(reading: Hit, hit: Hit) -> bool:
+    """Whether a hit in a knowledge base is the reading's whole file, is its page, or shares words with its excerpt."""
+    copy = copy_in(*hit.item.key[:2])
     if not (copy and reading.item.key[0].startswith(copy[0])):
         return False
-    if len(hit.item.key) == 2 or page:
-        return not page or str(page) == reading.item.key[1]
-    # With no page, as from DeepTutor 1.6.11, a passage may span several short ones.
+    page = hit.item.metadata.get("page")
+    if page:
+        return str(page) == reading.item.key[1]
+    is_whole_file = len(hit.item.key) == 2
+    if is_whole_file:
+        return True
+    # DeepTutor 1.6.11 names no page, and its passage may span several short ones.
     shorter, longer = sorted((hit.item.text, reading.item.text), key=len)
     return any(
         shorter[start : start + SHARED_CHARS] in longer
@@ -79,6 +89,7 @@ def _is_in(reading: Hit, hit: Hit) -> bool:
 
 
 def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
+    """A hit as `search` lists it."""
     start = start_of(hit.item.start)
     listing: dict[str, Any] = {
         "id": id_of(hit.kind, hit.item) + (f"@{start}" if start else ""),
@@ -86,7 +97,8 @@ def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
         "url": url_of(call, hit.item),
         "text": hit.item.text,
     }
-    if (page := str(hit.item.metadata.get("page"))).isdecimal():
+    page = str(hit.item.metadata.get("page"))
+    if page.isdecimal():
         listing["page"] = int(page)
     # Retrieval returns its nearest passages even for what the material never mentions.
     if not hit.share:
@@ -95,14 +107,17 @@ def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
 
 
 def start_of(match: int) -> int:
+    """Where a fetch should begin, so that it includes a match at that offset and a little before it."""
     return 0 if match < FETCH_CHARS // 2 else match - LEAD_IN_CHARS
 
 
 def id_of(kind: str, item: Item) -> str:
+    """The id that `fetch` takes: the kind and the key's parts, escaped and joined by colons."""
     return ":".join([kind, *(re.sub("[%:@]", lambda char: f"%{ord(char[0]):X}", part) for part in item.key)])
 
 
 def parse_id(text: str) -> tuple[Source, list[str], int | None]:
+    """The source, the item's key and any offset in an id from `search`."""
     match = _ID.fullmatch(text)
     for source in SOURCES:
         if match and match[1] == source.kind:
@@ -120,8 +135,11 @@ def title_of(item: Item) -> str:
 
 
 def url_of(call: Call, item: Item) -> str:
+    """The item's address in DeepTutor's web app."""
     settings = call.runtime.settings
-    served_here = call.runtime.instance and not settings.web_url and last_address(settings.state_dir, "app")
-    url = urlsplit((served_here or settings.web_app_url) + item.link)
+    origin = None
+    if call.runtime.instance and not settings.web_url:
+        origin = last_address(settings.state_dir, "app")
+    url = urlsplit((origin or settings.web_app_url) + item.link)
     workspace = urlencode({"dt_workspace": call.caller.workspace}) if call.caller.workspace else ""
     return url._replace(query="&".join(filter(None, (url.query, workspace)))).geturl()

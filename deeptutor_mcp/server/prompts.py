@@ -64,16 +64,18 @@ def prompts_for(caller: Caller) -> dict[str, Prompt]:
 
 
 def render_prompt(caller: Caller, name: str, sent: dict[str, str]) -> types.GetPromptResult:
-    if (prompt := prompts_for(caller).get(name)) is None:
+    prompt = prompts_for(caller).get(name)
+    if prompt is None:
         raise MCPError(types.INVALID_PARAMS, "This connection has no such prompt. Take a name from the prompt list.")
     declared = {argument.name: argument for argument in prompt.definition.arguments or ()}
     arguments = {name: value.strip() for name, value in sent.items() if value.strip()}
     required = {name for name, argument in declared.items() if argument.required}
-    if not required <= set(arguments) <= set(declared) or any(
-        len(each) > MAX_ARGUMENT_CHARS for each in arguments.values()
-    ):
+    has_right_names = required <= set(arguments) <= set(declared)
+    if not has_right_names or any(len(each) > MAX_ARGUMENT_CHARS for each in arguments.values()):
         needs = f"{name} takes {', '.join(declared)}{''.join(f'; {each} is required' for each in required)}"
         raise MCPError(types.INVALID_PARAMS, f"{needs}. Each has at most {MAX_ARGUMENT_CHARS} characters.")
-    text = prompt.text + (f"\n\nUse these arguments: {compact(arguments)}" if arguments else "")
+    text = prompt.text
+    if arguments:
+        text += f"\n\nUse these arguments: {compact(arguments)}"
     message = types.PromptMessage(role="user", content=types.TextContent(text=text))
     return types.GetPromptResult(description=prompt.definition.description, messages=[message])

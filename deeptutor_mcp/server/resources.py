@@ -18,19 +18,23 @@ from deeptutor_mcp.widgets.documents import MIME_TYPE, WIDGETS
 
 JSON = "application/json"
 MAX_URI_CHARS = 2000
-# The protocol had a code of its own for a missing resource, until this version.
-_RESOURCE_NOT_FOUND, _RETIRED_IN = -32002, "2026-07-28"
+# Before that version, the protocol had a code of its own for a missing resource.
+_RESOURCE_NOT_FOUND = -32002
+_RESOURCE_NOT_FOUND_UNTIL = "2026-07-28"
 
 
 @dataclass(frozen=True)
 class View:
-    # Its variables are the tool's arguments.
+    """A read tool, offered as a resource."""
+
+    # The URI template. Its variables are the tool's arguments.
     template: str
     name: str
     description: str
     tool: str
 
     def arguments_in(self, uri: str) -> dict[str, str] | None:
+        """The tool's arguments in a URI, or None if the URI is not this view's."""
         pattern = re.sub(r"\{(\w+)}", r"(?P<\1>[^/?]+)", self.template) + r"(?:\?cursor=(?P<cursor>.+))?"
         match = re.fullmatch(pattern, uri)
         return {name: unquote(value) for name, value in match.groupdict().items() if value} if match else None
@@ -80,27 +84,31 @@ async def list_resources(runner: Runner, caller: Caller) -> list[types.Resource]
 
 
 async def read_resource(runner: Runner, caller: Caller, uri: str, protocol_version: str) -> list[Any]:
-    if widget := WIDGETS.get(uri):
+    widget = WIDGETS.get(uri)
+    if widget:
         meta = widget.resource_meta(runner.settings.widget_domain)
         return [types.TextResourceContents(uri=uri, mime_type=MIME_TYPE, text=widget.html, _meta=meta)]
     for view in VIEWS:
-        if len(uri) <= MAX_URI_CHARS and (arguments := view.arguments_in(uri)) is not None:
-            try:
-                page = await runner.run(caller, view.tool, arguments)
-            except ToolError as error:
-                raise _as_protocol_error(error, uri, protocol_version) from None
-            texts = [page.text]
-            if page.info:
-                following = page.info["next_cursor"] and f"{uri.partition('?')[0]}?cursor={page.info['next_cursor']}"
-                texts.append(compact({"next_uri": following, "parts": page.info["parts"]}))
-            return [types.TextResourceContents(uri=uri, mime_type=JSON, text=text) for text in texts]
+        arguments = view.arguments_in(uri) if len(uri) <= MAX_URI_CHARS else None
+        if arguments is None:
+            continue
+        try:
+            page = await runner.run(caller, view.tool, arguments)
+        except ToolError as error:
+            raise _as_protocol_error(error, uri, protocol_version) from None
+        texts = [page.text]
+        if page.info:
+            cursor = page.info["next_cursor"]
+            next_uri = f"{uri.partition('?')[0]}?cursor={cursor}" if cursor else None
+            texts.append(compact({"next_uri": next_uri, "parts": page.info["parts"]}))
+        return [types.TextResourceContents(uri=uri, mime_type=JSON, text=text) for text in texts]
     missing = ToolError(Code.NOT_FOUND, "There is no such resource. Take a URI from the resource list.")
     raise _as_protocol_error(missing, uri, protocol_version)
 
 
 def _as_protocol_error(error: ToolError, uri: str, protocol_version: str) -> MCPError:
-    is_callers = error.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.INVALID_ARGUMENT, Code.CONFLICT)
-    code = types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR
-    if error.code is Code.NOT_FOUND and protocol_version < _RETIRED_IN:
+    is_callers_fault = error.code in (Code.NOT_FOUND, Code.FORBIDDEN, Code.INVALID_ARGUMENT, Code.CONFLICT)
+    code = types.INVALID_PARAMS if is_callers_fault else types.INTERNAL_ERROR
+    if error.code is Code.NOT_FOUND and protocol_version < _RESOURCE_NOT_FOUND_UNTIL:
         code = _RESOURCE_NOT_FOUND
     return MCPError(code, error.message, error.as_json()["error"] | {"uri": uri[:MAX_URI_CHARS]})

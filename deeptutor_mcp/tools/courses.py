@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.tools.support.matching import match_stored
+from deeptutor_mcp.tools.support.edits import match_stored
 from deeptutor_mcp.tools.support.params import CourseId, Id, Label
 
 courses = Toolset("courses")
@@ -101,7 +101,8 @@ async def attach_course_resource(
         raise ToolError(Code.NOT_FOUND, message, "ref_id")
     body = {"kind": kind, "ref_id": ref_id, "label": label or ""}
     saved = await call.api.post("/api/courses/{}/resources", course_id, body=body)
-    if label and label != (kept := saved["resource"]["label"]):
+    kept = saved["resource"]["label"]
+    if label and label != kept:
         message = f"It is already attached as {shown(kept)}, and the new label was not stored. Leave it as it is."
         raise ToolError(Code.CONFLICT, message, "label")
     return saved
@@ -115,6 +116,7 @@ async def find_course(call: Call, course_id: str) -> Any:
 
 
 def _merged_unit(unit: Unit, stored: dict[str, Any] | None) -> dict[str, Any]:
+    """The unit to store: the new title and any new topics, with the stored unit's id and covered value."""
     kept = stored or {"id": unit.id, "topics": [], "covered": bool(unit.covered)}
     topics = kept["topics"] if unit.topics is None else unit.topics
     return {"id": kept["id"], "title": unit.title, "topics": topics, "covered": kept["covered"]}

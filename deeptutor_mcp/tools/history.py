@@ -20,7 +20,7 @@ async def list_deeptutor_sessions(
 ) -> JsonObject:
     """List the learner's conversations, imported ones too, newest first."""
     own, imported = await together(
-        # Two lists can be merged only from their starts.
+        # The two lists are merged by time, so each is read from its start.
         paged_through(
             lambda **page: call.api.get("/api/sessions", all_workspaces=all_workspaces, **page),
             "sessions",
@@ -55,7 +55,7 @@ async def get_deeptutor_memory_doc(
 
 
 async def _imported(call: Call, count: int, all_workspaces: bool) -> list[dict[str, Any]]:
-    """DeepTutor lists these apart, one workspace at a time, and not to a learner account."""
+    """The imported conversations. DeepTutor lists them by workspace, and not at all to a learner account."""
 
     async def rows_in(api: Api, **origin: str) -> list[dict[str, Any]]:
         listing = await if_offered(

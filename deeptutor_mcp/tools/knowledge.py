@@ -24,10 +24,14 @@ _BASE_FIELDS = ("id", "name", "is_default", "statistics", "status", "source", "r
 @knowledge.read("List knowledge bases")
 async def list_knowledge_bases(call: Call) -> JsonList:
     """List the learner's collections of source documents."""
-    return [
-        {name: base.get(name) for name in _BASE_FIELDS} | ({"notice": why} if (why := why_unreadable(base)) else {})
-        for base in await call.api.get("/api/knowledge-bases")
-    ]
+    rows = []
+    for base in await call.api.get("/api/knowledge-bases"):
+        row = {name: base.get(name) for name in _BASE_FIELDS}
+        why = why_unreadable(base)
+        if why:
+            row["notice"] = why
+        rows.append(row)
+    return rows
 
 
 @knowledge.read("List a knowledge base's files")

@@ -34,8 +34,11 @@ async def _has_record(call: Call, arguments: Mapping[str, Any], added: Any) -> b
     return any(each["id"] == added["record"]["id"] for each in notebook["records"])
 
 
-def _about_summary(summary: str | None) -> dict[str, str]:
-    return {"notice": _JOINED} if summary and as_summary(summary.strip()) != summary.strip() else {}
+def _summary_notice(summary: str | None) -> dict[str, str]:
+    """The field that tells the caller that the summary had to be protected. Empty if it was stored as given."""
+    if summary and as_summary(summary.strip()) != summary.strip():
+        return {"notice": _JOINED}
+    return {}
 
 
 @notebooks.read("List notebooks")
@@ -81,7 +84,7 @@ async def add_notebook_record(
     # DeepTutor reports success for a notebook that is unknown or damaged.
     if notebook_id not in saved["added_to_notebooks"]:
         raise ToolError(Code.NOT_FOUND, "There is no such readable notebook, and nothing was saved.")
-    return saved | _about_summary(summary)
+    return saved | _summary_notice(summary)
 
 
 @notebooks.write("Update a notebook record", destructive=True)
@@ -99,9 +102,8 @@ async def update_notebook_record(
     changes = required_changes(
         clear, title=title, summary=summary and as_summary(summary.strip()), user_query=user_query, output=output
     )
-    return await call.api.put("/api/notebooks/{}/records/{}", notebook_id, record_id, body=changes) | _about_summary(
-        summary
-    )
+    saved = await call.api.put("/api/notebooks/{}/records/{}", notebook_id, record_id, body=changes)
+    return saved | _summary_notice(summary)
 
 
 @notebooks.write("Delete a notebook record", destructive=True)

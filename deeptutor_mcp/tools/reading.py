@@ -97,9 +97,9 @@ async def save_reading_annotation(
         stored = await _stored_annotation(call, material_id, annotation_id) if annotation_id else {}
         # DeepTutor blanks every field that a save leaves out.
         annotation = {"annotation_id": annotation_id or "", "quote": ""} | stored | changes
-        if (annotation["locator"], annotation["quote"]) != (stored.get("locator"), stored.get("quote")):
+        if annotation["locator"] != stored.get("locator") or annotation["quote"] != stored.get("quote"):
             await _check_quote(call, material_id, locator, annotation["quote"])
-            # These placed the old quote.
+            # These two fields marked where the old quote was.
             annotation |= {"rects": [], "selectors": []}
         return await call.api.put("/api/reading/materials/{}/annotations", material_id, body=annotation)
 
@@ -148,13 +148,13 @@ async def delete_reading_bookmark(
 
 
 async def _stored_annotation(call: Call, material_id: str, annotation_id: str) -> dict[str, Any]:
-    """Empty for an unknown id, under which DeepTutor then stores a new annotation."""
+    """The annotation as stored. It is empty for an unknown id, under which DeepTutor then stores a new one."""
     rows = await call.api.get("/api/reading/materials/{}/annotations", material_id)
     return next((row for row in rows if row["annotation_id"] == annotation_id), {})
 
 
 async def _check_quote(call: Call, material_id: str, locator: int, quote: str) -> None:
-    """DeepTutor accepts a quote that is not in the text, and the learner then never sees the highlight."""
+    """Refuse a quote that is not in the text. DeepTutor would store it, and the learner would see no highlight."""
     if not quote:
         return
     unit = await call.api.get("/api/reading/materials/{}/units/{}", material_id, locator)

@@ -18,6 +18,11 @@ async def deeptutor_status(call: Call) -> JsonObject:
         if_offered(call.api.get("/openapi.json")),
         if_offered(call.api.get("/api/settings/workspace/registrations")),
     )
+    workspaces = None
+    if registrations:
+        workspaces = [
+            row for row in workspaces_in(registrations) if call.caller.workspace in (None, row["workspace_id"])
+        ]
     return {
         "health": health,
         "api_title": openapi and openapi["info"]["title"],
@@ -25,8 +30,7 @@ async def deeptutor_status(call: Call) -> JsonObject:
         "base_url": call.api.login.connection.base_url,
         "service_version": __version__,
         "timezone": call.caller.timezone,
-        "workspaces": registrations
-        and [row for row in workspaces_in(registrations) if call.caller.workspace in (None, row["workspace_id"])],
+        "workspaces": workspaces,
     }
 
 

@@ -37,11 +37,11 @@ class Api:
         return (await self._read("GET", route, ids)).body
 
     async def get_condensed(self, route: str, /, *ids: RouteId, condense: Condense, **query: object) -> Any:
-        """What `condense` keeps of a reply, which may then be far larger than any other."""
+        """GET a reply that may be very large, and return what `condense` keeps of it as it arrives."""
         return _payload(await self._read("GET", route, ids, condense=condense, params=given(**query)))
 
     async def download(self, route: str, /, *ids: RouteId, into: Path) -> None:
-        """A file, which is never held whole."""
+        """Write a reply to a file as it arrives, so that it is never held whole."""
 
         async def write(chunks: AsyncIterator[bytes]) -> bytes:
             with into.open("wb") as file:
@@ -74,15 +74,15 @@ class Api:
         file: BinaryIO,
         form: dict[str, str] | None = None,
     ) -> Any:
-        """Streams it. DeepTutor may read all of a document before it answers."""
+        """Upload a file as a stream. The wait is long, as DeepTutor may read all of a document before it answers."""
         return await self._write("POST", route, ids, files={field: (filename, file)}, data=form, seconds=FILE_SECONDS)
 
     async def put(self, route: str, /, *ids: RouteId, body: object) -> Any:
         return await self._write("PUT", route, ids, json=body)
 
     async def put_unread(self, route: str, /, *ids: RouteId, body: object) -> None:
-        """A PUT whose reply may be large, and is of no use."""
-        await self._write("PUT", route, ids, json=body, condense=_to_nothing)
+        """A PUT whose reply is thrown away, because it may be large and is of no use."""
+        await self._write("PUT", route, ids, json=body, condense=_discard)
 
     async def patch(self, route: str, /, *ids: RouteId, body: object) -> Any:
         return await self._write("PATCH", route, ids, json=body)
@@ -91,6 +91,7 @@ class Api:
         return await self._write("DELETE", route, ids)
 
     async def _read(self, method: str, route: str, ids: tuple[RouteId, ...], **content: Any) -> Reply:
+        """Send a request that stores nothing, and send it once more if the connection broke."""
         try:
             return await self._send(method, route, ids, content)
         except UnansweredError as error:
@@ -100,6 +101,7 @@ class Api:
         return await self._send(method, route, ids, content)
 
     async def _write(self, method: str, route: str, ids: tuple[RouteId, ...], **content: Any) -> Any:
+        """Send a request that stores something, once. With no answer, the error says that the outcome is unknown."""
         self.began_writing = True
         try:
             return _payload(await self._send(method, route, ids, content))
@@ -113,7 +115,7 @@ class Api:
         return reply
 
 
-async def _to_nothing(chunks: AsyncIterator[bytes]) -> bytes:
+async def _discard(chunks: AsyncIterator[bytes]) -> bytes:
     async for _ in chunks:
         pass
     return b"null"
@@ -134,7 +136,7 @@ def given(**values: Any) -> dict[str, Any]:
 
 
 async def paged_through(read: Callable[..., Awaitable[Any]], key: str, most: int) -> Any:
-    """The first page of a listing, with the rows under `key` carried on to `most` or a little beyond."""
+    """Read a listing page by page. Return the first page, with up to about `most` rows gathered under `key`."""
     listing = await read(limit=min(most, PAGE), offset=0)
     for offset in range(PAGE, most, PAGE):
         if len(listing[key]) < offset:

@@ -22,7 +22,7 @@ MAX_DEPTH = 200
 CONNECTIONS = 16
 # uvicorn, which serves DeepTutor, closes an idle connection after 5 s.
 IDLE_SECONDS = 4
-# Once the replies under way hold this much together, the large ones take turns to go on.
+# When the replies under way hold SHARED_BYTES together, only LARGE_AT_ONCE of the large ones are read on at a time.
 SHARED_BYTES = 48 * 1024 * 1024
 LARGE_BYTES = 1024 * 1024
 LARGE_AT_ONCE = 2
@@ -49,26 +49,31 @@ class Reply:
         """The parsed body. It raises ValueError unless that is JSON within MAX_DEPTH."""
         with suppress(ValueError):
             return from_json(self.body, allow_inf_nan=False, cache_strings="keys")
-        # That parser is faster and has the same limit, but DeepTutor can send NaN and halves of surrogate pairs.
+        # pydantic's parser is faster, but refuses the NaN and the halves of surrogate pairs that DeepTutor can send.
         with suppress(RecursionError):
-            if _depth_of(value := json.loads(self.body, parse_constant=lambda _: None)) <= MAX_DEPTH:
+            value = json.loads(self.body, parse_constant=lambda _: None)
+            if _depth_of(value) <= MAX_DEPTH:
                 return value
         raise ValueError("nested too deeply")
 
 
 def _depth_of(value: Any) -> int:
-    depth, level = 0, [value]
-    while containers := [each for each in level if isinstance(each, dict | list)]:
+    """How many lists and objects lie inside each other at the deepest point."""
+    depth = 0
+    level = [value]
+    while True:
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return depth
         depth += 1
         level = [child for each in containers for child in (each.values() if isinstance(each, dict) else each)]
-    return depth
 
 
 class Connection:
     """httpx's transport without a client: no cookie passes between accounts, and no proxy or redirect is followed."""
 
     def __init__(self, base_url: str, timeout: float, on_contact: Callable[[bool], None] = lambda _: None) -> None:
-        """`on_contact` hears of each success and each refused connection. A slow or failed request proves neither."""
+        """`on_contact` is called with True on a success and False on a refused connection, and otherwise not at all."""
         self.base_url = base_url
         self._on_contact = on_contact
         self._timeout = timeout
@@ -91,13 +96,13 @@ class Connection:
         seconds: float = 0,
         **content: Any,
     ) -> Reply:
-        """`seconds` is for a request that takes longer than others."""
+        """Send one request, and return the reply. `seconds` allows it more than the usual timeout."""
         seconds = max(seconds, self._timeout)
         request = httpx.Request(
             method,
             self.base_url + path,
             headers={"Accept-Encoding": "identity", **headers},
-            # Connecting gets less than the whole, so that a host that never connects is known to have got nothing.
+            # Connecting times out first, so that we know that a host which never connected has received nothing.
             extensions={"timeout": {"connect": min(5, self._timeout / 2)}},
             **content,
         )
@@ -128,7 +133,9 @@ class Connection:
         await self._transport.aclose()
 
     async def _body_of(self, response: httpx.Response) -> bytes:
-        body, has_turn = bytearray(), False
+        """Read the whole body, within the limits on one reply and on all replies under way."""
+        body = bytearray()
+        has_turn = False
         try:
             async with AsyncExitStack() as turn:
                 async for chunk in response.aiter_raw():
@@ -142,7 +149,7 @@ class Connection:
             return bytes(body)
         finally:
             self._held_bytes -= len(body)
-            # An error's traceback would keep it alive.
+            # An error's traceback would keep the body in memory.
             body.clear()
 
 

@@ -34,7 +34,7 @@ class Listener:
 
 
 def listeners_at(url: str) -> list[Listener]:
-    """Empty for another machine's address, and where the system does not tell."""
+    """The sockets that listen on the URL's port. None are found for another machine, or if the system does not tell."""
     try:
         sockets = psutil.net_connections("tcp") if is_on_loopback(url) else []
     except psutil.Error:
@@ -56,37 +56,50 @@ def has_deeptutor_command() -> bool:
 
 
 def installation_behind(base_url: str, home: Path | None = None) -> Installation | None:
-    """The interpreter and home of the DeepTutor that listens there. `home` is for when its process does not tell."""
+    """The interpreter and home of the DeepTutor at that URL. `home` is tried if its process does not show them."""
     candidates = _candidates(base_url, home)
     return next((each for each in candidates if (each.home / "data").is_dir() and _has_deeptutor(each)), None)
 
 
 def likely_home(settings: Settings) -> Path | None:
-    root = settings.kb_root and _plain(settings.kb_root)
-    return settings.home or (root.parents[1] if root and root.parent.name == "data" else None)
+    """DEEPTUTOR_HOME, or else the folder above the `data` folder that holds DEEPTUTOR_KB_ROOT."""
+    if settings.home or not settings.kb_root:
+        return settings.home
+    root = _absolute(settings.kb_root)
+    return root.parents[1] if root.parent.name == "data" else None
 
 
 def _candidates(base_url: str, home: Path | None) -> Iterator[Installation]:
+    """Where DeepTutor may be installed: as its process shows, and then the usual places."""
     for listener in listeners_at(base_url):
+        if not listener.pid:
+            continue
         with contextlib.suppress(psutil.Error, LookupError):
+            process = psutil.Process(listener.pid)
             # Root sees everyone's processes, and must not run another user's program.
-            if listener.pid and (process := psutil.Process(listener.pid)).username() == psutil.Process().username():
-                folder, variables, program = Path(process.cwd()), process.environ(), process.cmdline()[0]
-                if python := program if "/" in program else shutil.which(program, path=variables.get("PATH")):
-                    yield Installation(_plain(folder / python), _plain(folder / variables.get("DEEPTUTOR_HOME", "")))
-    # Another user's process hides all that.
+            if process.username() != psutil.Process().username():
+                continue
+            folder = Path(process.cwd())
+            variables = process.environ()
+            program = process.cmdline()[0]
+            python = program if "/" in program else shutil.which(program, path=variables.get("PATH"))
+            if python:
+                yield Installation(_absolute(folder / python), _absolute(folder / variables.get("DEEPTUTOR_HOME", "")))
     if home:
-        yield from (Installation(_plain(home / name / "bin/python"), _plain(home)) for name in (".venv", "venv"))
-        if command := shutil.which("deeptutor"):
-            yield Installation(Path(command).resolve().with_name("python"), _plain(home))
+        for name in (".venv", "venv"):
+            yield Installation(_absolute(home / name / "bin/python"), _absolute(home))
+        command = shutil.which("deeptutor")
+        if command:
+            yield Installation(Path(command).resolve().with_name("python"), _absolute(home))
 
 
-def _plain(path: Path) -> Path:
+def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (Path.resolve would follow links)
 
 
 def _has_deeptutor(installation: Installation) -> bool:
-    # Whatever else holds the port must not be started a second time.
+    """Whether the interpreter is safe to run, and can import DeepTutor."""
+    # The port may be held by some other program, which must not be started a second time.
     if not installation.python.name.startswith("python"):
         return False
     probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('deeptutor'))"

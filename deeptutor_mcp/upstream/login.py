@@ -51,7 +51,10 @@ class Login:
         *,
         has_credentials: bool = True,
     ) -> None:
-        """With credentials, it signs in before its first request, which would only be refused."""
+        """`renew` takes the refused token, and returns a new one.
+
+        With credentials, the login signs in before its first request, which would only be refused.
+        """
         self.connection = connection
         self._signs_in_first = has_credentials
         self._renew = renew
@@ -75,10 +78,11 @@ class Login:
         raise sign_in_failed("DeepTutor refuses even a fresh token. Its log may say why.")
 
     async def replace(self, refused: str | None) -> None:
+        """Get a new token in place of the refused one, unless another request has done so. All wait on one renewal."""
         if self.token != refused:
             return
-        resting = self._failed_at is not None and time.monotonic() - self._failed_at < RETRY_SIGN_IN_SECONDS
-        if self._renewal is None or (self._renewal.done() and not resting):
+        has_just_failed = self._failed_at is not None and time.monotonic() - self._failed_at < RETRY_SIGN_IN_SECONDS
+        if self._renewal is None or (self._renewal.done() and not has_just_failed):
             self._renewal = asyncio.create_task(self._run_renewal(refused))
         await asyncio.shield(self._renewal)
 

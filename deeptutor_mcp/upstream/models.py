@@ -13,7 +13,7 @@ from deeptutor_mcp.upstream.bases import active_embedding, health_of, index_agai
 Service = Literal["llm", "embedding"]
 
 WORDS: dict[Service, str] = {"llm": "chat", "embedding": "embedding"}
-# Ours among the owner's other providers, which stay.
+# The id of the provider profile that we add. The owner's other profiles stay.
 _PROFILE = "deeptutor-mcp"
 
 
@@ -33,24 +33,19 @@ async def active_models(api: Api) -> dict[Service, str | None] | None:
 
 
 async def set_models(api: Api, provider: Provider, models: dict[Service, str]) -> int | None:
-    """Has DeepTutor try each, and saves only if all work. Returns the embedding's dimension."""
+    """Set the models, if DeepTutor's test of each succeeds. Return the embedding model's dimension."""
     catalog = (await api.get("/api/settings/catalog"))["catalog"]
     dimension = None
     for service, name in models.items():
-        profile = _profile_for(catalog["services"][service], service, provider, name)
-        (model,), others = (
-            profile["models"],
-            [each for each in catalog["services"][service]["profiles"] if each["id"] != profile["id"]],
-        )
-        catalog["services"][service] |= {
-            "active_profile_id": profile["id"],
-            "active_model_id": model["id"],
-            "profiles": [*others, profile],
-        }
-        events = await _try(api, service, catalog, provider)
+        stored = catalog["services"][service]
+        profile = _profile_for(stored, service, provider, name)
+        model = profile["models"][0]
+        others = [each for each in stored["profiles"] if each["id"] != profile["id"]]
+        stored |= {"active_profile_id": profile["id"], "active_model_id": model["id"], "profiles": [*others, profile]}
+        events = await _test_model(api, service, catalog, provider)
         if service == "embedding":
             dimension = next(event["actual_dimension"] for event in events if "actual_dimension" in event)
-            # It is the model's own size, and some services refuse to be told one.
+            # This is the model's own dimension, and some services refuse a request that names one.
             model |= {"dimension": str(dimension), "send_dimensions": False}
     await api.put("/api/settings/catalog", body={"catalog": catalog})
     return dimension
@@ -61,15 +56,18 @@ def is_ours(profile_id: str) -> bool:
 
 
 async def index_stale_bases(api: Api) -> list[str]:
-    """The names of those that it has begun to index again: the broken ones, and those of a model that we had set."""
-    model, names = await active_embedding(api), []
-    for base in await api.get("/api/knowledge-bases") if model else ():
+    """Index again the bases that have no index, or one from a model that we set earlier. Return their names."""
+    model = await active_embedding(api)
+    if not model:
+        return []
+    names = []
+    for base in await api.get("/api/knowledge-bases"):
         statistics = base["statistics"]
         if statistics.get("rag_provider", "llamaindex") != "llamaindex" or not statistics.get("raw_documents"):
             continue
         health = await health_of(api, base)
         is_outdated = health.model and health.model != model and is_ours(health.model["profile_id"])
-        if model and not health.is_busy and (is_outdated or not health.has_an_index):
+        if not health.is_busy and (is_outdated or not health.has_an_index):
             await index_again(api, base["name"], model)
             names.append(base["name"])
     return names
@@ -82,29 +80,38 @@ def _active_in(service: dict[str, Any]) -> str | None:
 
 
 def _profile_for(stored: dict[str, Any], service: Service, provider: Provider, name: str) -> dict[str, Any]:
-    """An index is bound to its profile's id and to the very spelling of its address, so neither may change under it."""
+    """Our profile for the model.
+
+    An index is bound to its profile's id and to the exact spelling of its address. So if we have already stored a
+    profile for the same embedding model, its id and address are kept.
+    """
     url = f"{provider.url}/embeddings" if service == "embedding" else provider.url
     profile_id = _PROFILE
     if service == "embedding":
-        profile_id += "-" + hashlib.sha256(ascii([_one_spelling(url), name]).encode()).hexdigest()[:8]
-        for each in (each for each in stored["profiles"] if is_ours(each["id"])):
-            if (_one_spelling(each["base_url"]), [model["model"] for model in each["models"]]) == (
-                _one_spelling(url),
-                [name],
+        profile_id += "-" + hashlib.sha256(ascii([_normalized(url), name]).encode()).hexdigest()[:8]
+        for profile in stored["profiles"]:
+            if (
+                is_ours(profile["id"])
+                and _normalized(profile["base_url"]) == _normalized(url)
+                and [model["model"] for model in profile["models"]] == [name]
             ):
-                profile_id, url = each["id"], each["base_url"]
+                profile_id = profile["id"]
+                url = profile["base_url"]
     model = {"id": f"{_PROFILE}-{service}", "name": name, "model": name}
     about = {"id": profile_id, "name": "Set by deeptutor-mcp", "binding": "custom"}
     return about | {"base_url": url, "api_key": provider.key, "models": [model]}
 
 
-def _one_spelling(url: str) -> tuple[object, ...]:
+def _normalized(url: str) -> tuple[object, ...]:
+    """The URL's parts in a form that is the same for every spelling of one address."""
     parts = urlsplit(url)
+    host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
     port = parts.port or (443 if parts.scheme == "https" else 80)
-    return parts.scheme, "127.0.0.1" if parts.hostname == "localhost" else parts.hostname, port, parts.path.rstrip("/")
+    return parts.scheme, host, port, parts.path.rstrip("/")
 
 
-async def _try(api: Api, service: Service, catalog: dict[str, Any], provider: Provider) -> list[dict[str, Any]]:
+async def _test_model(api: Api, service: Service, catalog: dict[str, Any], provider: Provider) -> list[dict[str, Any]]:
+    """Run DeepTutor's test of the unsaved settings, and return the test's events. It raises if the test fails."""
     run = await api.ask("/api/settings/tests/{}/start", service, body={"catalog": catalog})
     stream = await api.get_text("/api/settings/tests/{}/{}/events", service, run["run_id"])
     events = [json.loads(line.removeprefix("data: ")) for line in stream.split("\n") if line.startswith("data: ")]

@@ -17,6 +17,7 @@ def not_deeptutor(status: int) -> UnansweredError:
 
 
 def refusal(reply: Reply, route: str) -> ToolError:
+    """The error for a reply that is not a success."""
     status = reply.status
     detail, field = _detail_of(reply)
     if status in (502, 503, 504):

@@ -25,7 +25,7 @@ RESERVED_IDS = {
 }
 
 MAX_FILE_NAME_BYTES = 255
-# Under these, an id becomes a file's name.
+# Under these routes, DeepTutor makes an id into a file's name.
 _NAMING_FILES = ("/api/notebooks/", "/api/mastery-paths/")
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]")
@@ -52,7 +52,7 @@ def check_file_path(value: str) -> FilePath:
 
 
 def check_unreserved(template: str, value: str) -> None:
-    """Refuses an id that DeepTutor would take for something else, or fail on."""
+    """Refuse an id that DeepTutor would read as a route, or that is too long for a file's name."""
     if isinstance(value, FilePath):
         is_too_long = any(len(part.encode()) > MAX_FILE_NAME_BYTES for part in value.split("/"))
     else:
@@ -63,12 +63,16 @@ def check_unreserved(template: str, value: str) -> None:
 
 
 def fill(template: str, ids: tuple[str | int, ...]) -> str:
+    """The path for a route template, with each id checked and quoted."""
     path, *rest = template.split("{}")
     for value, following in zip(ids, rest, strict=True):
         text = value if isinstance(value, str) else str(value)
         check_unreserved(template, text)
         try:
-            (check_file_path if isinstance(value, FilePath) else check_id)(text)
+            if isinstance(value, FilePath):
+                check_file_path(text)
+            else:
+                check_id(text)
         except ValueError as error:
             raise invalid(None, f"{shown(text)} {error}.") from None
         path += quote(text) + following

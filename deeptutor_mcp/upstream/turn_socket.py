@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 OPEN_SECONDS = 10
 # DeepTutor says nothing at all about a turn that it does not know.
 FIRST_EVENT_SECONDS = 5
-# A replay runs through pauses that were answered long ago, so a pause counts only once nothing follows it.
+# Subscribing replays questions that were answered long ago, so a pause counts only if no event follows this soon.
 QUIET_SECONDS = 0.5
+# The seconds to wait before each new try at starting a turn in a busy conversation.
 BUSY_PAUSES = (0.1, 0.4, 1.5)
 MAX_ERRORS = 5
 
@@ -35,10 +36,12 @@ class TurnState:
     pause: dict[str, Any] | None = None
 
     def take(self, event: dict[str, Any]) -> None:
+        """Bring the state up to date with one event."""
         self.turn_id = event.get("turn_id") or self.turn_id
         self.session_id = event.get("session_id") or self.session_id
         metadata = event.get("metadata") or {}
-        if pause := (metadata.get("tool_metadata") or {}).get("ask_user"):
+        pause = (metadata.get("tool_metadata") or {}).get("ask_user")
+        if pause:
             self.pause = pause
         elif metadata.get("ask_user_resolved"):
             self.pause = None
@@ -47,7 +50,8 @@ class TurnState:
         elif event["type"] == "error" and len(self.errors) < MAX_ERRORS:
             self.errors.append(str(event.get("content"))[:500])
         elif event["type"] == "done":
-            self.status, self.pause = metadata.get("status") or "failed", None
+            self.status = metadata.get("status") or "failed"
+            self.pause = None
 
 
 class TurnSocket:
@@ -60,7 +64,10 @@ class TurnSocket:
         await self._connection.send(json.dumps({"type": kind, "protocol_version": "2.0", **fields}))
 
     async def start(self, payload: dict[str, Any]) -> dict[str, Any]:
-        """The first event. DeepTutor announces a turn's end a moment before it frees the conversation."""
+        """Start a turn, and return its first event.
+
+        A busy conversation is tried again, because DeepTutor announces a turn's end a moment before it frees it.
+        """
         pauses = list(BUSY_PAUSES)
         while True:
             await self.send("start_turn", **payload)
@@ -72,6 +79,7 @@ class TurnSocket:
             await asyncio.sleep(pauses.pop(0))
 
     async def subscribe(self, turn_id: str) -> TurnState:
+        """Ask for an earlier turn's events, and return its state after the first of them."""
         state = TurnState()
         await self.send("subscribe_turn", turn_id=turn_id)
         try:

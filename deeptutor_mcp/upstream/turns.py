@@ -29,6 +29,8 @@ MAX_REMEMBERED = 1000
 
 @dataclass
 class _Command:
+    """A start or an answer that was sent to DeepTutor, kept so that a repeat of it is recognised."""
+
     fingerprint: str
     # Empty if DeepTutor never confirmed the start.
     turn_id: str
@@ -65,7 +67,8 @@ class Turns:
                 raise
             except Exception as error:
                 raise _unconfirmed() from error
-            command.turn_id, command.ended_at = state.turn_id, None
+            command.turn_id = state.turn_id
+            command.ended_at = None
             return await self._follow(api, socket, state, until)
 
     async def collect(self, api: Api, turn_id: str, until: float) -> TurnState:
@@ -88,7 +91,8 @@ class Turns:
             api.began_writing = True
             await socket.send("submit_user_reply", **request)
             _remember(self._replies, caller, _Command(json.dumps(request), turn_id, time.monotonic()))
-            state.status, state.pause = "running", None
+            state.status = "running"
+            state.pause = None
             return await self._follow(api, socket, state, until)
 
     async def cancel(self, api: Api, turn_id: str, until: float) -> TurnState:
@@ -100,7 +104,7 @@ class Turns:
                 await socket.follow(state, until - time.monotonic())
         for commands in self._starts.values():
             commands[:] = [command for command in commands if command.turn_id != turn_id]
-        self._note(api, state)
+        self._track(api, state)
         return state
 
     def has_timed_out(self, turn_id: str) -> bool:
@@ -113,13 +117,13 @@ class Turns:
         await asyncio.gather(*watchdogs, return_exceptions=True)
 
     async def _follow(self, api: Api, socket: TurnSocket, state: TurnState, until: float) -> TurnState:
-        self._note(api, state)
+        self._track(api, state)
         await socket.follow(state, until - time.monotonic())
-        self._note(api, state)
+        self._track(api, state)
         return state
 
-    def _note(self, api: Api, state: TurnState) -> None:
-        """The clock runs only while the turn does: a learner may take their time over a question."""
+    def _track(self, api: Api, state: TurnState) -> None:
+        """Start or stop the turn's time limit, and note when the turn ends. Waiting for the learner does not count."""
         starts = [each for commands in self._starts.values() for each in commands if each.turn_id == state.turn_id]
         for command in starts:
             command.seen_at = time.monotonic()
@@ -127,7 +131,8 @@ class Turns:
             if state.turn_id not in self._watchdogs:
                 self._watchdogs[state.turn_id] = asyncio.create_task(self._end_if_runaway(api, state.turn_id))
             return
-        if watchdog := self._watchdogs.pop(state.turn_id, None):
+        watchdog = self._watchdogs.pop(state.turn_id, None)
+        if watchdog:
             watchdog.cancel()
         if state.status != "waiting_input":
             for command in starts:
@@ -155,6 +160,7 @@ def _unconfirmed() -> ToolError:
 
 
 def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
+    """The turn of a recent command with the same request. It raises if DeepTutor never confirmed that command."""
     for command in commands:
         if command.ended_at is None:
             recent = time.monotonic() - command.seen_at < UNFINISHED_SECONDS
@@ -168,7 +174,7 @@ def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
 
 
 def _remember(table: _Commands, caller: Caller, command: _Command) -> _Command:
-    """A new command means that the caller has moved on from those that ended."""
+    """Add the command, and forget the caller's commands that have ended, since the caller has moved on from them."""
     unfinished = [earlier for earlier in table.get(caller, []) if earlier.ended_at is None or not earlier.turn_id]
     table[caller] = [*unfinished[-9:], command]
     return command

@@ -1,3 +1,5 @@
+"""Searches and reads conversations: DeepTutor's own, imported ones, and the transcripts of study sessions."""
+
 import re
 from dataclasses import replace
 from functools import partial
@@ -10,7 +12,7 @@ from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, a
 from deeptutor_mcp.study.sync.transcripts import is_ours
 from deeptutor_mcp.upstream.api import paged_through
 
-# Of DeepTutor's own, and of imported ones.
+# The limit applies once to DeepTutor's own conversations, and once to imported ones.
 MAX_LISTED = 10_000
 
 _TRANSCRIPT = re.compile(r"imported_\w+_study-")
@@ -30,10 +32,15 @@ class Conversations:
             results.note_gap(f"Only the latest {MAX_LISTED} conversations were searched.")
         containers = [
             Container(
-                row["id"],
-                [row["updated_at"], row["message_count"], row["title"], row["preferences"].get("selected_branches")],
-                partial(_items, call, row["id"]),
-                audience is Audience.WHOLE or _TRANSCRIPT.match(row["id"]) is not None,
+                id=row["id"],
+                stamp=[
+                    row["updated_at"],
+                    row["message_count"],
+                    row["title"],
+                    row["preferences"].get("selected_branches"),
+                ],
+                read=partial(_items, call, row["id"]),
+                is_shown=audience is Audience.WHOLE or _TRANSCRIPT.match(row["id"]) is not None,
             )
             for each in lists
             for row in each["sessions"]
@@ -42,24 +49,26 @@ class Conversations:
 
     async def fetch(self, call: Call, session_id: str) -> Item:
         audience = audience_of(call, self) or Audience.STUDY
-        is_open = audience is Audience.WHOLE or _TRANSCRIPT.match(session_id)
-        for item in await _items(call, session_id) if is_open else ():
-            if item.audience & audience:
-                return item
+        if audience is Audience.WHOLE or _TRANSCRIPT.match(session_id):
+            for item in await _items(call, session_id):
+                if item.audience & audience:
+                    return item
         raise not_ours(self.kind)
 
 
 async def _items(call: Call, session_id: str) -> list[Item]:
-    """The conversation, and if the learner has continued a transcript in DeepTutor, that transcript alone too."""
+    """The conversation as an item. A transcript that was continued in DeepTutor is also an item by itself."""
     session = await call.api.get("/api/sessions/{}", session_id)
     messages = _chosen_branch(session)
     whole = Item(
         (session_id,), session["title"], _text(messages), link("/chat/{}", session_id), {"session_id": session_id}
     )
     ours = [each for each in messages if is_ours(each)] if _TRANSCRIPT.match(session_id) else []
-    if ours and len(ours) == len(messages):
+    if not ours:
+        return [whole]
+    if len(ours) == len(messages):
         return [replace(whole, audience=Audience.BOTH)]
-    return [whole, *([replace(whole, text=_text(ours), audience=Audience.STUDY)] if ours else [])]
+    return [whole, replace(whole, text=_text(ours), audience=Audience.STUDY)]
 
 
 def _text(messages: list[dict[str, Any]]) -> str:
@@ -69,14 +78,17 @@ def _text(messages: list[dict[str, Any]]) -> str:
 
 
 def _chosen_branch(session: dict[str, Any]) -> list[dict[str, Any]]:
-    """Editing a message begins a branch. DeepTutor shows the one that was chosen, or else the latest."""
+    """The messages that DeepTutor shows. Editing one begins a branch, and the chosen or else the latest is shown."""
     children: dict[str, list[dict[str, Any]]] = {}
     known = {each["id"] for each in session["messages"]}
     for message in session["messages"]:
         parent = message.get("parent_message_id")
         children.setdefault(str(parent) if parent in known else "null", []).append(message)
-    chosen, branch, place = session["preferences"].get("selected_branches") or {}, [], "null"
-    while siblings := children.pop(place, None):
-        branch.append(next((each for each in siblings if each["id"] == chosen.get(place)), siblings[-1]))
-        place = str(branch[-1]["id"])
+    chosen = session["preferences"].get("selected_branches") or {}
+    branch = []
+    parent_id = "null"
+    while parent_id in children:
+        siblings = children.pop(parent_id)
+        branch.append(next((each for each in siblings if each["id"] == chosen.get(parent_id)), siblings[-1]))
+        parent_id = str(branch[-1]["id"])
     return branch

@@ -19,7 +19,9 @@ from deeptutor_mcp.text.query import Match, Query
 # A search waits this long for the index, which then goes on being built.
 BUILD_SECONDS = 20
 CANDIDATES = 200
-PIECE_CHARS, OVERLAP_CHARS = 20_000, 300
+# A long text is indexed in overlapping pieces.
+PIECE_CHARS = 20_000
+OVERLAP_CHARS = 300
 SAVED_AT_ONCE = 50
 
 BEING_BUILT = "Its index is still being built, so some items were not searched. Ask again in a minute."
@@ -28,13 +30,13 @@ NO_INDEX = "The search index cannot be written; the owner should check the state
 
 @dataclass(frozen=True)
 class Container:
-    """One row of a listing, and how to read its items."""
+    """One row of a source's listing, such as a notebook or a file, and how to read the items in it."""
 
     id: str
-    # Anything that changes when its text does.
+    # Any values that change when the container's text does.
     stamp: object
     read: Callable[[], Awaitable[list[Item]]]
-    # False for one that this caller may not see. It stays in the index for others.
+    # False if this caller may not see the container. It stays in the index for other callers.
     is_shown: bool = True
 
     @property
@@ -57,7 +59,11 @@ def index_of(call: Call) -> SearchIndex:
 async def search_containers(
     call: Call, results: SourceResults, listed: Sequence[Container], audience: Audience = Audience.WHOLE
 ) -> None:
-    """`listed` is all that the source holds, so whatever else is in the index has been deleted."""
+    """Bring the index up to date with the containers, and add their matches to the results.
+
+    `listed` is all that the source holds, so anything else is dropped from the index. If the index cannot be used,
+    the containers are read directly.
+    """
     shown = {each.id: each for each in listed if each.is_shown}
     try:
         unread = await built(call, results, partial(_catch_up, call, results.kind, listed))
@@ -73,12 +79,18 @@ async def search_containers(
 
 
 async def built(call: Call, results: SourceResults, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-    """What `catch_up` returns, or None if it goes on. One that an earlier search began knows nothing newer."""
-    key, jobs = ("index", call.scope, results.kind), call.runtime.jobs
+    """Run `catch_up` as a background job, and return its result. None if it is not done in time; it then goes on.
+
+    A job from an earlier search is waited for first, because it does not know of later changes.
+    """
+    key = ("index", call.scope, results.kind)
+    jobs = call.runtime.jobs
     with suppress(TimeoutError):
         async with asyncio.timeout(min(BUILD_SECONDS, call.seconds_left * 2 / 3)):
-            while earlier := jobs.running(key):
+            earlier = jobs.running(key)
+            while earlier:
                 await asyncio.wait([earlier])
+                earlier = jobs.running(key)
             return await asyncio.shield(jobs.start(key, catch_up))
     return None
 
@@ -86,7 +98,7 @@ async def built(call: Call, results: SourceResults, catch_up: Callable[[], Corou
 async def found_in_index(
     call: Call, results: SourceResults, is_current: Callable[[str], bool], audience: Audience = Audience.WHOLE
 ) -> list[Found]:
-    """The best first, and of a long item only its best piece."""
+    """The index's matches for the query, the best first. A long item is found once, by its best piece."""
 
     def is_wanted(container: str, about: str) -> bool:
         return is_current(container) and bool(int(about[0]) & audience)
@@ -100,12 +112,14 @@ async def found_in_index(
 
 
 async def has_cut_items(call: Call, kind: str) -> bool:
+    """Whether the index holds an item of which only the start could be read."""
     with suppress(StorageError):
         return await asyncio.to_thread(index_of(call).has_any, kind, '"truncated": true')
     return False
 
 
 def pieces_of(items: Sequence[Item]) -> list[Piece]:
+    """The items as pieces for the index. A piece's `about` is the audience's digit, and then JSON."""
     pieces = []
     for item in items:
         text = item.text if item.words is None else item.words
@@ -126,10 +140,11 @@ def _matched(query: Query, container: str, piece: Piece) -> Found | None:
 
 
 async def _catch_up(call: Call, kind: str, listed: Sequence[Container]) -> Code | None:
-    """Returns why an item could not be read, if any could not."""
+    """Index the containers that have changed, and drop those that are gone. Return the first failure's code."""
     index = index_of(call)
     stored = await asyncio.to_thread(index.versions, kind)
-    if gone := stored.keys() - {each.id for each in listed}:
+    gone = stored.keys() - {each.id for each in listed}
+    if gone:
         await asyncio.to_thread(index.save, kind, (), gone)
     elif not stored:
         await asyncio.to_thread(index.discard_old_ones)

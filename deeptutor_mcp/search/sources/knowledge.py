@@ -1,3 +1,5 @@
+"""Searches and reads the files of knowledge bases, by their words and by meaning."""
+
 import re
 from dataclasses import replace
 from functools import partial
@@ -27,13 +29,16 @@ class Knowledge:
 
     async def search(self, call: Call, results: SourceResults) -> None:
         files: list[Container] = []
+        to_retrieve: list[str] = []
 
         async def read(kb_name: str, filename: str) -> list[Item]:
             return [await self.fetch(call, kb_name, filename)]
 
         async def list_base(base: dict[str, Any]) -> None:
+            """Add the base's files to `files`, and its name to `to_retrieve` if it can be searched by meaning."""
             name = base["name"] if names.count(base["name"]) == 1 else base["id"]
-            if why := why_unreadable(base):
+            why = why_unreadable(base)
+            if why:
                 results.note_gap(why)
                 return
             listed = [file for file in await files_of(call, name) if not is_hidden(file["name"])]
@@ -44,7 +49,7 @@ class Knowledge:
             if listed and call.runtime.retriever and (base.get("statistics") or {}).get("rag_initialized"):
                 to_retrieve.append(name)
 
-        bases, to_retrieve = await call.api.get("/api/knowledge-bases"), list[str]()
+        bases = await call.api.get("/api/knowledge-bases")
         names = [base["name"] for base in bases]
         await results.read_each(bases, list_base)
         literal = SourceResults(self.kind, results.query, results.excerpt_chars)
@@ -54,23 +59,25 @@ class Knowledge:
                 results.read_each(to_retrieve, partial(_search_by_meaning, call, results)),
             )
         finally:
-            # A passage that has the words says more than its whole file.
+            # A whole file is no hit of its own if a retrieved passage from it has the query's words.
             passages = {hit.item.key[:2] for hit in results.hits if hit.score > MEANING_SCORE}
             results.hits += [hit for hit in literal.hits if hit.item.key not in passages]
             for gap in literal.gaps:
                 results.note_gap(gap)
-        if unready := [each for each in bases if each["name"] not in to_retrieve and _is_unready_copy(each)]:
+        unready = [each for each in bases if each["name"] not in to_retrieve and _is_unready_copy(each)]
+        if unready:
             results.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
         if not to_retrieve and await has_cut_items(call, self.kind):
             results.note_gap("Long files other than text were searched only in their first 200,000 characters.")
 
     async def fetch(self, call: Call, kb_name: str, filename: str, opening: str = "") -> Item:
-        """`opening` is how a retrieved passage begins: the index does not know where in its file it lies."""
+        """Read a file. `opening` is the first words of a retrieved passage, by which it is found in the file."""
         file = await text_of(call, kb_name, filename)
         item = _item((kb_name, filename), file.text, file.shortfall)
         if not opening:
             return item
-        if found := re.search(spaced_pattern(opening), file.text):
+        found = re.search(spaced_pattern(opening), file.text)
+        if found:
             return replace(item, start=found.start())
         # The passage lies beyond the preview, or was extracted differently for the index.
         for passage in (await retrieve(call, kb_name, opening, 10, call.seconds_left))["passages"]:
@@ -92,6 +99,7 @@ async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -
 
 
 def _is_unready_copy(base: dict[str, Any]) -> bool:
+    """Whether the base is one that we made for a subject's documents, and has no index yet."""
     return base["name"].endswith(BASE_SUFFIX) and not (base.get("statistics") or {}).get("rag_initialized")
 
 
@@ -102,6 +110,7 @@ def _opening_of(passage: dict[str, Any]) -> str:
 def _item(key: tuple[str, ...], text: str, details: dict[str, Any]) -> Item:
     kb_name, filename = key[:2]
     page = f", page {details['page']}" if details.get("page") else ""
-    title = f"{copy[1]}{page}" if (copy := copy_in(kb_name, filename)) else f"{filename}{page} ({kb_name})"
+    copy = copy_in(kb_name, filename)
+    title = f"{copy[1]}{page}" if copy else f"{filename}{page} ({kb_name})"
     metadata = {"kb_name": kb_name, "filename": filename} | details
     return Item(key, title, text, link("/knowledge-bases/{}#{}", kb_name, filename), metadata)

@@ -1,3 +1,5 @@
+"""Searches and reads the records in notebooks."""
+
 from functools import partial
 from typing import Any
 
@@ -29,10 +31,10 @@ class Notebooks:
         audience = audience_of(call, self) or Audience.STUDY
         containers = [
             Container(
-                each.id,
-                [*each.version, each.name],
-                partial(read, each.id),
-                audience is Audience.WHOLE or bool(each.subject_id),
+                id=each.id,
+                stamp=[*each.version, each.name],
+                read=partial(read, each.id),
+                is_shown=audience is Audience.WHOLE or bool(each.subject_id),
             )
             for each in await list_notebooks(call.api)
         ]
@@ -54,7 +56,8 @@ async def _records(call: Call, notebook_id: str) -> list[Item]:
 
 def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
     heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
-    text, ours = f"{heading}\n\n{record['output']}".strip(), record_in(record)
+    text = f"{heading}\n\n{record['output']}".strip()
+    ours = record_in(record)
     return Item(
         (notebook_id, record["id"]),
         f"{record['title']} ({notebook_name})",
@@ -67,5 +70,6 @@ def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
 
 
 def _unsigned(text: str) -> str:
+    """The text without the signature line that ends a record of ours."""
     before, _, last = text.rpartition("\n")
     return before.rstrip() if RECORD_SIGNATURE.fullmatch(last) else text

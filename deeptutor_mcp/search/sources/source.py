@@ -14,30 +14,33 @@ from deeptutor_mcp.text.spacing import one_line
 
 Row = TypeVar("Row")
 
-# For one source, when it has to be read with no index.
+# How many containers of one source are read when there is no index.
 MAX_READS = 300
 READS_AT_ONCE = 3
 LARGE_TEXT_CHARS = 200_000
 
 
-# A caller with this tool and not a source's own is shown what the study loop has put into that source.
+# A caller that has this tool, but not a source's own tool, is shown only what the study loop put into that source.
 STUDY_TOOL = "get_study_history"
 
 
 class Audience(IntFlag):
+    """Who is shown an item."""
+
     # Callers who may read the whole source.
     WHOLE = 1
+    # Callers who may read only what belongs to the study loop.
     STUDY = 2
     BOTH = 3
 
 
 @dataclass(frozen=True)
 class Item:
-    # What `Source.fetch` needs to find it again.
+    # What `Source.fetch` needs to find the item again.
     key: tuple[str, ...]
     title: str
     text: str
-    # Within DeepTutor's web app.
+    # The item's path in DeepTutor's web app.
     link: str
     metadata: dict[str, Any] = field(default_factory=dict)
     # Where in the text a fetch begins.
@@ -50,10 +53,10 @@ class Item:
 @dataclass(frozen=True)
 class Hit:
     kind: str
-    # Its text is an excerpt, and its start is where the match lies.
+    # The item's text is an excerpt, and its start is where the match lies.
     item: Item
     score: float
-    # Of the query's words. Next to none for a passage that was found by its meaning alone.
+    # The share of the query's words that the hit has. 0 for a passage that was found by its meaning alone.
     share: float = 1
 
 
@@ -67,12 +70,14 @@ class SourceResults:
         self.hits: list[Hit] = []
         self.gaps: list[str] = []
         self.failure: ToolError | None = None
-        # Matches that are not among the hits.
+        # How many more matches there are than hits.
         self.others = 0
         self._reads_left = MAX_READS
 
     async def consider(self, item: Item) -> None:
-        item = item if item.words is None else replace(item, text=item.words)
+        """Add the item as a hit if it matches the query."""
+        if item.words is not None:
+            item = replace(item, text=item.words)
         if len(item.text) > LARGE_TEXT_CHARS:
             match = await asyncio.to_thread(self.query.match, item.text, item.title)
         else:
@@ -81,7 +86,7 @@ class SourceResults:
             self.add(item, match)
 
     def add(self, item: Item, match: Match, offset: int = 0) -> None:
-        """`offset` is where the item's text lies in the whole, if it is a part."""
+        """Add a hit, with an excerpt around the match. If the item's text is a piece, `offset` is where it begins."""
         start = max(0, match.offset - self.excerpt_chars // 3)
         excerpt = one_line(item.text[start : start + self.excerpt_chars])
         self.hits.append(
@@ -93,7 +98,7 @@ class SourceResults:
             self.gaps.append(reason)
 
     async def read_each(self, rows: Sequence[Row], read: Callable[[Row], Awaitable[None]]) -> None:
-        """A few at a time, within this source's allowance. One unreadable item does not cost the others."""
+        """Call `read` on the rows, a few at a time and up to MAX_READS in all. A failure is noted as a gap."""
         if len(rows) > self._reads_left:
             self.note_gap(f"Only {MAX_READS} items were searched.")
         waiting = iter(rows[: self._reads_left])
@@ -124,13 +129,12 @@ class Source(Protocol):
 
 
 def audience_of(call: Call, source: Source) -> Audience | None:
+    """How much of the source the caller may read. None for nothing."""
     if call.may_use(source.tool):
         return Audience.WHOLE
-    return (
-        Audience.STUDY
-        if source.kind in ("note", "conversation", "reading", "book") and call.may_use(STUDY_TOOL)
-        else None
-    )
+    if source.kind in ("note", "conversation", "reading", "book") and call.may_use(STUDY_TOOL):
+        return Audience.STUDY
+    return None
 
 
 def not_ours(kind: str) -> ToolError:
@@ -140,10 +144,12 @@ def not_ours(kind: str) -> ToolError:
 
 
 def link(template: str, *ids: object) -> str:
+    """A path in DeepTutor's web app, with the ids quoted."""
     return template.format(*(quote(str(each), safe="") for each in ids))
 
 
 def labelled(**parts: object) -> str:
+    """The parts that are not empty, each as a paragraph that begins with its name."""
     return "\n\n".join(f"{name.replace('_', ' ').capitalize()}: {text}" for name, text in parts.items() if text)
 
 

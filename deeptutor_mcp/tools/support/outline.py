@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.text.likeness import normal
-from deeptutor_mcp.tools.support.matching import Stored, match_stored
+from deeptutor_mcp.tools.support.edits import Stored, match_stored
 from deeptutor_mcp.tools.support.params import Label
 
 Name = Annotated[Label, NotBlank, Stripped]
@@ -73,7 +73,7 @@ class OutlineChange:
 
 
 def plan_outline(modules: list[Module], stored_modules: list[Stored]) -> OutlineChange:
-    """Fill in whatever was left out from what is stored, so that only a deliberate change loses anything."""
+    """The outline to send, and the points that it would lose. What the caller left out is taken from what is stored."""
     stored_points = [point for module in stored_modules for point in module["knowledge_points"]]
     points = [point for module in modules for point in module.knowledge_points]
     module_matches = match_stored([(each.id, each.name) for each in modules], stored_modules, "name", "modules")
@@ -102,11 +102,11 @@ def resolve_point_names(modules: list[dict[str, Any]], field: str) -> None:
     known = {point.get(name) for point in points for name in ("id", "client_ref")}
     for point in points:
         for place, wanted in enumerate(point.get(field, ())):
-            named = [(n, each) for n, each in enumerate(points) if normal(each["name"]) == normal(wanted)]
-            if wanted not in known and len(named) == 1:
-                number, other = named[0]
+            numbers = [number for number, each in enumerate(points) if normal(each["name"]) == normal(wanted)]
+            if wanted not in known and len(numbers) == 1:
+                other = points[numbers[0]]
                 if not (other.get("id") or other.get("client_ref")):
-                    other["client_ref"] = f"named-point-{number}"
+                    other["client_ref"] = f"named-point-{numbers[0]}"
                 point[field][place] = other.get("id") or other["client_ref"]
 
 
@@ -117,6 +117,7 @@ def history_of(point_id: str, progress: dict[str, Any]) -> list[str]:
 
 
 def _point_row(point: Point, stored: Stored | None, staying: set[str]) -> dict[str, Any]:
+    """The point as DeepTutor takes it. `staying` holds the ids of the stored points that the new outline keeps."""
     kept = stored or {}
     prerequisites = [*(point.prerequisite_ids or ()), *(point.prerequisite_refs or ())]
     if point.prerequisite_ids is None and point.prerequisite_refs is None:
@@ -135,7 +136,7 @@ def _point_row(point: Point, stored: Stored | None, staying: set[str]) -> dict[s
 
 
 def _why_forgotten(stored: Stored, successor: Point | None) -> str | None:
-    """DeepTutor keeps a point's identity only while its type and its name, ignoring case, stay the same."""
+    """Why DeepTutor will forget a stored point, or None. It keeps one only while its type and name stay the same."""
     if successor is None:
         return "dropped"
     if successor.name.casefold() != stored["name"].strip().casefold():

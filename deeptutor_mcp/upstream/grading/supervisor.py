@@ -9,7 +9,7 @@ ANSWER_SECONDS = 180
 
 
 class NoGraderError(Exception):
-    """The message says why, for a model to pass on."""
+    """No grading worker could answer. The message says why, for a model to pass on."""
 
 
 class Grader(Supervisor):

@@ -1,7 +1,7 @@
 """Records answers through DeepTutor's own grader, under its interpreter. `helper/serving.py` runs it.
 
-These classes are no supported API, so it asks each for what it offers. It checks no rights: the service has read the
-path as that user. Any request can be repeated after a crash, and records its attempt once.
+DeepTutor's classes are not a supported API, so `load` checks that they offer what is needed. The worker checks no
+rights: the service has already read the path as that user. A request that is repeated after a crash counts once.
 """
 
 import asyncio
@@ -14,14 +14,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-# Every question of ours has an id that begins so.
+# The id of every question that we register begins with this.
 OURS = "mcp-"
-# After this the client judges, within the same call.
+# If DeepTutor's model takes longer, the client judges the answer, within the same call.
 MODEL_SECONDS = 20
-# In UTF-8. A shorter answer is no explanation of a concept, and would be failed as one.
+# An answer of fewer UTF-8 bytes is not judged as an explanation of a concept, because it would fail.
 EXPLANATION_BYTES = 40
 
 _CONCEPTS = ("concept", "design")
+# The methods of DeepTutor's LearningService that we call, with the parameters that each must have.
 _NEEDED = {
     "register_question": {"session_id", "turn_id"},
     "grade_interaction": {"answer", "expected_answer", "question_id", "scheduler"},
@@ -32,38 +33,40 @@ _NEEDED = {
 
 
 class _NotGradedError(Exception):
-    """Its arguments are the problem's name, and any detail."""
+    """The answer was not recorded. The arguments are the problem's name, and any detail."""
 
 
-def _of(module: str) -> Any:
+def _deeptutor(module: str) -> Any:
     return importlib.import_module(f"deeptutor.{module}")
 
 
 def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The grader, and what this version offers."""
+    """Check that this DeepTutor has what grading needs. Return the request handler, and what to report."""
     data = config.get("data") or Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser() / "data"
     # Files that SQLite made beside the database as another user would lock DeepTutor out.
     if data.stat().st_uid != os.geteuid():
         raise PermissionError("it must run as the user that owns DeepTutor's data folder")
-    service, store = _of("learning.service").LearningService, _of("learning.storage").LearningStore
+    service = _deeptutor("learning.service").LearningService
+    store = _deeptutor("learning.storage").LearningStore
     for name, parameters in _NEEDED.items():
         if not parameters <= inspect.signature(getattr(service, name)).parameters.keys():
             raise TypeError(f"this DeepTutor version has changed {name}")
     for name in ("exists", "get_interaction", "get_active_interaction", "get_path_lease", "bind_session", "mutate"):
         getattr(store, name)
-    return _respond, {"judges": _judges()}
+    return _respond, {"judges": _has_model_judge()}
 
 
-def _judges() -> bool:
-    """Whether this version has a model judge answers. Earlier ones go by likeness, which must never grade."""
-    service = _of("learning.service").LearningService
+def _has_model_judge() -> bool:
+    """Whether this version has a model judge answers. Earlier ones compare texts, which must never grade."""
+    service = _deeptutor("learning.service").LearningService
     return hasattr(service, "grade_interaction_semantic") and hasattr(service, "assess_qualitative_semantic")
 
 
 async def _respond(request: dict[str, Any]) -> dict[str, Any]:
+    """Record an answer or take one back. A request with no question only checks that the path is free."""
     try:
         with _as_its_user(request):
-            service = _of("learning.service").LearningService()
+            service = _deeptutor("learning.service").LearningService()
             if not service.store.exists(request["path"]):
                 raise _NotGradedError("no_path")
             if "question" in request:
@@ -77,13 +80,15 @@ async def _respond(request: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _as_its_user(request: dict[str, Any]) -> Iterator[None]:
-    paths, who = _of("multi_user.paths"), request["user"]
+    """Act as the request's user, in the request's workspace."""
+    paths = _deeptutor("multi_user.paths")
+    who = request["user"]
     scope = paths.scope_for_user(who["id"], is_admin=who["role"] == "admin")
     with (
-        paths.user_context(_of("multi_user.models").CurrentUser(**who, scope=scope)),
-        _of("services.workspace.context").workspace_context(request["workspace"]) as workspace,
-        # As each of DeepTutor's own requests does, so that no workspace is moved under it.
-        _of("services.workspace.activity").data_activity(),
+        paths.user_context(_deeptutor("multi_user.models").CurrentUser(**who, scope=scope)),
+        _deeptutor("services.workspace.context").workspace_context(request["workspace"]) as workspace,
+        # DeepTutor's own requests hold this too. It keeps the workspace from being moved meanwhile.
+        _deeptutor("services.workspace.activity").data_activity(),
     ):
         if workspace.archived:
             raise _NotGradedError("refused", "Its workspace is archived.")
@@ -91,29 +96,32 @@ def _as_its_user(request: dict[str, Any]) -> Iterator[None]:
 
 
 def _refuse_if_busy(service: Any, path: str) -> None:
+    """Raise if DeepTutor's own tutor is using the path, or has a question open on it."""
     active = service.store.get_active_interaction(path)
     if service.store.get_path_lease(path) or (active and not active.interaction_id.startswith(OURS)):
         raise _NotGradedError("busy")
 
 
 def _model_for(request: dict[str, Any]) -> tuple[Any, str | None]:
-    """The model that DeepTutor would use in a turn of this user's, or else why there is none."""
-    if not _judges():
+    """The model that DeepTutor would use for this user and None, or else None and the reason why there is none."""
+    if not _has_model_judge():
         return None, "old_version"
     if request["model_problem"]:
         return None, request["model_problem"]
     selection = None
     if request["user"]["role"] != "admin":
-        granted = [row for row in _of("multi_user.model_access").redacted_model_access()["llm"] if row["available"]]
+        granted = [
+            row for row in _deeptutor("multi_user.model_access").redacted_model_access()["llm"] if row["available"]
+        ]
         if not granted:
             return None, "no_grant"
         chosen = {name: granted[0][name] for name in ("profile_id", "model_id")}
-        selection = _of("services.model_selection").LLMSelection(**chosen)
+        selection = _deeptutor("services.model_selection").LLMSelection(**chosen)
     # The owner may have set a model since the last answer.
-    _of("services.llm.config").clear_llm_config_cache()
+    _deeptutor("services.llm.config").clear_llm_config_cache()
     try:
-        return _of("services.model_selection.runtime").resolve_llm_config_for_selection(selection), None
-    except (_of("services.llm.exceptions").LLMConfigError, ValueError):
+        return _deeptutor("services.model_selection.runtime").resolve_llm_config_for_selection(selection), None
+    except (_deeptutor("services.llm.exceptions").LLMConfigError, ValueError):
         return None, "no_model"
 
 
@@ -126,27 +134,37 @@ def _verdict_in(interaction: Any) -> str:
 
 
 class _Grading:
+    """One answer to one question, on its way into a mastery path."""
+
     def __init__(self, service: Any, request: dict[str, Any]) -> None:
-        self._service, self._request, self._path = service, request, request["path"]
-        self._refusal = _of("learning.service").MasteryInteractionError
-        self._who = {"session_id": request["session"]["id"], "turn_id": request["turn"]}
-        self._how = self._who | {"scheduler": _of("learning.scheduler").SpacedRepetitionScheduler()}
-        self._point, self._module, _ = _of("learning.policy").find_knowledge_point(
+        self._service = service
+        self._request = request
+        self._path = request["path"]
+        self._refusal = _deeptutor("learning.service").MasteryInteractionError
+        self._turn = {"session_id": request["session"]["id"], "turn_id": request["turn"]}
+        self._turn_and_scheduler = self._turn | {
+            "scheduler": _deeptutor("learning.scheduler").SpacedRepetitionScheduler()
+        }
+        self._point, self._module, _ = _deeptutor("learning.policy").find_knowledge_point(
             service.store.load(self._path), request["point"]
         )
 
     async def run(self) -> dict[str, Any]:
+        """Record the answer unless that has been done, and return the verdict."""
         request = self._request
         if self._point is None:
             raise _NotGradedError("no_point")
-        question_id, stored = self._place()
+        question_id, stored = self._usable_id()
         if _is_graded(stored) and stored.turn_id != request["turn"]:
             raise _NotGradedError("repeat")
         if _is_graded(stored) and request["is_right"] not in (None, _verdict_in(stored) == "correct"):
-            # The client judged it while a slow model was still at it.
+            # The client has judged the answer differently from a slow model, whose verdict came later.
             self.void()
-            question_id, stored = self._place()
-        model, problem = _model_for(request) if request["is_right"] is None else (None, None)
+            question_id, stored = self._usable_id()
+        model = None
+        problem = None
+        if request["is_right"] is None:
+            model, problem = _model_for(request)
         if not _is_graded(stored):
             try:
                 if problem:
@@ -163,7 +181,7 @@ class _Grading:
 
     def void(self) -> dict[str, Any]:
         """Take back this answer's attempt, and any verdict on its concept."""
-        question_id, stored = self._place()
+        question_id, stored = self._usable_id()
         if self._point is None or stored is None or stored.turn_id != self._request["turn"]:
             return {}
         _refuse_if_busy(self._service, self._path)
@@ -171,16 +189,17 @@ class _Grading:
         if is_concept:
             self._service.store.mutate(self._path, self._drop_explanation)
         reason = "The question or its verdict was withdrawn in the chat."
-        self._service.repair_question(self._path, question_id, action="void", reason=reason, **self._how)
+        self._service.repair_question(self._path, question_id, action="void", reason=reason, **self._turn_and_scheduler)
         if is_concept:
-            # The repair works the level out from quizzes alone, which would undo an earlier pass.
+            # The repair works the level out from quizzes alone, so an earlier pass on the concept must be put back.
             self._service.store.mutate(self._path, self._drop_explanation)
         self._service.store.mutate(self._path, self._drop_voided)
         return {}
 
     def _drop_voided(self, transaction: Any) -> None:
-        """The repair only marks an attempt. DeepTutor would still list it, and call its point tried, at 0%."""
-        progress, point = transaction.progress, self._point.id
+        """Delete our voided attempts. The repair only marks them, and DeepTutor would still show 0% for the point."""
+        progress = transaction.progress
+        point = self._point.id
         progress.quiz_attempts = [
             each for each in progress.quiz_attempts if not (each.voided and each.question_id.startswith(OURS))
         ]
@@ -192,8 +211,9 @@ class _Grading:
         transaction.touch()
 
     def _drop_explanation(self, transaction: Any) -> None:
-        """No method of DeepTutor's does this. The latest verdict that is left on the concept then holds."""
-        progress, point = transaction.progress, self._point.id
+        """Delete this answer's verdict on the concept, so that the latest earlier one holds. No method does this."""
+        progress = transaction.progress
+        point = self._point.id
         verdicts = [
             each
             for each in progress.learning_evidence
@@ -201,7 +221,8 @@ class _Grading:
         ]
         dropped = [each for each in verdicts if each.turn_id == self._request["turn"]]
         progress.learning_evidence = [each for each in progress.learning_evidence if each not in dropped]
-        if left := [each for each in verdicts if each not in dropped]:
+        left = [each for each in verdicts if each not in dropped]
+        if left:
             progress.qualitative_mastery[point] = left[-1].result == "correct"
         elif dropped:
             progress.qualitative_mastery.pop(point, None)
@@ -210,8 +231,8 @@ class _Grading:
             progress.mastery_levels[point] = 1.0
         transaction.touch()
 
-    def _place(self) -> tuple[str, Any]:
-        """The question's id, and what is stored under it. One that was dropped or voided cannot be used again."""
+    def _usable_id(self) -> tuple[str, Any]:
+        """The id to use for the question, and what is stored under it. Abandoned and voided ids are passed over."""
         for number in itertools.count(1):
             question_id = f"{self._request['question']['id']}-{number}"
             stored = self._service.store.get_interaction(self._path, question_id)
@@ -220,15 +241,18 @@ class _Grading:
         raise AssertionError
 
     async def _register(self) -> str:
-        request, sent = self._request, self._request["question"]
-        pending = _of("learning.models").PendingQuestion
+        """Register the question as the path's open one, and return its id."""
+        request = self._request
+        sent = request["question"]
+        pending = _deeptutor("learning.models").PendingQuestion
         if request["with_help"] and "assistance_used" not in pending.model_fields:
             raise _NotGradedError("help")
         await self._name_the_client()
         _refuse_if_busy(self._service, self._path)
-        if (left := self._service.store.get_active_interaction(self._path)) is not None:
+        left = self._service.store.get_active_interaction(self._path)
+        if left is not None:
             self._drop_if_open(left.interaction_id)
-        question_id, _ = self._place()
+        question_id, _ = self._usable_id()
         question = pending(
             question_id=question_id,
             knowledge_point_id=self._point.id,
@@ -241,7 +265,7 @@ class _Grading:
             **({"assistance_used": True} if request["with_help"] else {}),
         )
         try:
-            _, _, is_registered = self._service.register_question(self._path, question, **self._who)
+            _, _, is_registered = self._service.register_question(self._path, question, **self._turn)
         except self._refusal as error:
             raise _NotGradedError("refused", str(error)) from None
         if not is_registered:
@@ -249,11 +273,13 @@ class _Grading:
         return question_id
 
     async def _grade(self, question_id: str, model: Any) -> Any:
-        request, service = self._request, self._service
-        said = {"answer": request["answer"], "question_id": question_id} | self._how
+        """Grade the open question by the client's verdict, or else by the model. Return the graded interaction."""
+        request = self._request
+        service = self._service
+        said = {"answer": request["answer"], "question_id": question_id} | self._turn_and_scheduler
         if request["is_right"] is not None:
-            # DeepTutor compares a choice with its key. For a text it would go by likeness, so a right one is its own
-            # key, and a wrong one is given no key, which it always marks wrong.
+            # DeepTutor compares a choice with its key, but would grade a text by likeness. So a right answer is passed
+            # as its own key, and a wrong text gets an empty key, which DeepTutor always marks wrong.
             expected = request["answer"] if request["is_right"] else ""
             is_a_wrong_choice = request["question"]["options"] and not request["is_right"]
             exact = {} if is_a_wrong_choice else {"expected_answer": expected}
@@ -271,8 +297,12 @@ class _Grading:
         return graded
 
     async def _assess_concept(self, model: Any, *, is_right: bool) -> str:
-        """No quiz masters a concept: an explanation of it must pass. Gives the words of a model that was asked."""
-        request, answer = self._request, self._request["answer"]
+        """Record the answer as an explanation of the concept, which no quiz can master.
+
+        Return the model's feedback if a model was asked.
+        """
+        request = self._request
+        answer = request["answer"]
         is_explanation = not request["question"]["options"] and len(answer.encode()) >= EXPLANATION_BYTES
         if not is_explanation or (request["with_help"] and is_right):
             return ""
@@ -282,16 +312,16 @@ class _Grading:
             for each in progress.learning_evidence
         ):
             return ""
-        if model and is_right and not _of("learning.policy").is_assessed_mastered(progress, self._point):
+        if model and is_right and not _deeptutor("learning.policy").is_assessed_mastered(progress, self._point):
             with suppress(self._refusal, TimeoutError):
                 async with asyncio.timeout(MODEL_SECONDS):
                     _, receipt = await self._service.assess_qualitative_semantic(
-                        self._path, self._point.id, learner_answer=answer, config=model, **self._how
+                        self._path, self._point.id, learner_answer=answer, config=model, **self._turn_and_scheduler
                     )
                 return str(receipt["feedback"])
         with suppress(self._refusal):
             self._service.record_qualitative_for_path(
-                self._path, self._point.id, passed=is_right, evidence=answer, **self._how
+                self._path, self._point.id, passed=is_right, evidence=answer, **self._turn_and_scheduler
             )
         return ""
 
@@ -301,8 +331,9 @@ class _Grading:
             self._service.abandon_active_question(self._path)
 
     async def _name_the_client(self) -> None:
-        """The path lists this conversation, and each attempt has its id."""
-        sessions, ours = _of("services.session").get_session_store(), self._request["session"]
+        """Give the path a conversation named after the client. Each attempt carries that conversation's id."""
+        sessions = _deeptutor("services.session").get_session_store()
+        ours = self._request["session"]
         if await sessions.get_session(ours["id"]) is None:
             await sessions.create_session(title=ours["title"], session_id=ours["id"])
         if self._service.store.path_id_for_session(ours["id"]) != self._path:

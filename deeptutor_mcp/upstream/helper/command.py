@@ -18,34 +18,39 @@ _SSH = ("ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "Se
 
 @dataclass(frozen=True)
 class WorkerCommand:
-    # The setting to name when it does not start.
+    # The setting to name in the error when the worker does not start.
     variable: str
     argv: tuple[str, ...]
     home: str | None
     kb_root: str | None
-    # Inherited by a prefix that stays on this machine, even when the setting came from the env file.
+    # DEEPTUTOR_HOME for a command that stays on this machine, which would not inherit it from the env file.
     local_home: Path | None = None
 
     @property
     def environment(self) -> dict[str, str]:
+        """Our environment, without our own settings and secrets."""
         ours = ("DEEPTUTOR_MCP_", "DEEPTUTOR_TOKEN", "DEEPTUTOR_PASSWORD", "PYTHONSTARTUP")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-        return inherited | ({"DEEPTUTOR_HOME": str(self.local_home.absolute())} if self.local_home else {})
+        if self.local_home:
+            inherited["DEEPTUTOR_HOME"] = str(self.local_home.absolute())
+        return inherited
 
     def program(self, give_up_seconds: float, *, trial: bool = False, job: str = "retrieval") -> bytes:
-        """`job` is the package whose `worker.py` runs. A `trial` only starts, and leaves DeepTutor's home untouched."""
+        """The worker's source as one line, to send to the interpreter.
+
+        `job` is the package whose `worker.py` runs. A `trial` only starts, and leaves DeepTutor's home untouched.
+        """
         upstream = files("deeptutor_mcp.upstream")
-        own, loop = (
-            path.read_text(encoding="utf-8") for path in (upstream / job / "worker.py", upstream / "helper/serving.py")
-        )
+        serving = (upstream / "helper/serving.py").read_text(encoding="utf-8")
+        worker = (upstream / job / "worker.py").read_text(encoding="utf-8")
         config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds, "trial": trial}
         # Set by the program itself, because an environment does not cross SSH or `docker exec`.
         no_telemetry = f"import os; os.environ.update({NO_TELEMETRY!a})"
-        return f"{no_telemetry}; exec({loop!a}); exec({own!a}); main({config!a}, load)\n".encode()
+        return f"{no_telemetry}; exec({serving!a}); exec({worker!a}); main({config!a}, load)\n".encode()
 
 
 def worker_command(settings: Settings) -> WorkerCommand | None:
-    """Existing installations may set both an interpreter and an SSH target; the nearer one wins."""
+    """The command that the settings describe. If they name both an interpreter and an SSH target, SSH is not used."""
     if settings.python_command:
         argv = (*shlex.split(settings.python_command), *_FLAGS)
         return WorkerCommand("DEEPTUTOR_PYTHON_COMMAND", argv, settings.remote_home, None, settings.home)
@@ -53,7 +58,8 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
         kb_root = str(settings.kb_root.absolute()) if settings.kb_root else None
         home = str(settings.home.absolute()) if settings.home else None
         return WorkerCommand("DEEPTUTOR_PYTHON", (str(settings.python), *_FLAGS), home, kb_root)
-    if settings.ssh_target and (cli := settings.remote_cli):
+    if settings.ssh_target and settings.remote_cli:
+        cli = settings.remote_cli
         quoted = f"~/{shlex.quote(cli[2:])}" if cli.startswith("~/") else shlex.quote(cli)
         # The command may be a link into its environment, as pipx makes.
         script = f'exec "$(dirname "$(readlink -f "$(command -v {quoted})")")/python" {" ".join(_FLAGS)}'
@@ -63,12 +69,12 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
 
 
 def found_command(settings: Settings) -> WorkerCommand | None:
-    """The configured one, or else one that is looked for. It blocks while it looks."""
+    """The command that the settings describe, or else one that is looked for. It blocks while it looks."""
     return worker_command(settings) or (discovered_command(settings) if settings.kb_root else None)
 
 
 def discovered_command(settings: Settings) -> WorkerCommand:
-    """For DEEPTUTOR_KB_ROOT alone, which is all that the existing adapter needs. It blocks while it looks."""
+    """Look for DeepTutor's interpreter, for users of the existing adapter who set only DEEPTUTOR_KB_ROOT. It blocks."""
     # Imported here to keep psutil out of the service's memory.
     from deeptutor_mcp.upstream.local import installation_behind, likely_home
 

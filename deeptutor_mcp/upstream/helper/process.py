@@ -14,7 +14,7 @@ MAX_ANSWER_BYTES = 16 * 1024 * 1024
 
 
 class WorkerGoneError(Exception):
-    """The message is the end of what it printed."""
+    """The worker has ended or never started. The message is the last line that it printed."""
 
 
 class WorkerProcess:
@@ -41,6 +41,7 @@ class WorkerProcess:
         return cls(process)
 
     async def exchange(self, line: bytes) -> dict[str, Any]:
+        """Send one line, and return the worker's answer."""
         assert self._process.stdin
         assert self._process.stdout
         with contextlib.suppress(OSError, ValueError):
@@ -54,7 +55,7 @@ class WorkerProcess:
         raise WorkerGoneError(self._last_words.decode(errors="replace").strip().rpartition("\n")[2])
 
     async def stop(self) -> None:
-        """Closing the pipe ends a worker on the far side of SSH or Docker, which no signal from here reaches."""
+        """Close the worker's pipe, and kill it if it stays. Only the pipe reaches a worker behind SSH or Docker."""
         assert self._process.stdin
         self._process.stdin.close()
         with contextlib.suppress(TimeoutError):
@@ -67,7 +68,7 @@ class WorkerProcess:
         self._listening.cancel()
 
     async def _keep_last_words(self) -> None:
-        """DeepTutor's log lines hold the learner's queries, so they are not passed on to ours."""
+        """Keep the end of the worker's stderr. It is not logged, because it holds the learner's queries."""
         assert self._process.stderr
         while chunk := await self._process.stderr.read(65536):
             self._last_words = (self._last_words + chunk)[-500:]

@@ -1,6 +1,6 @@
 """Runs under DeepTutor's interpreter, not ours, and serves a worker's requests: one JSON object a line, each way.
 
-It and the worker arrive as text on standard input, so they can import nothing of ours and need nothing installed.
+This file and the worker arrive as text on standard input. They need no installing, and can import nothing of ours.
 """
 
 import asyncio
@@ -17,12 +17,12 @@ from typing import Any
 
 MARKER = "deeptutor-mcp "
 
-# Takes the configuration. Gives the async function that answers a request, and what to report at the start.
+# A worker's `load` takes the configuration. It returns the async request handler, and what to report at the start.
 Load = Callable[[dict[str, Any]], tuple[Any, dict[str, Any]]]
 
 
 def _try_loading(load: Load, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Importing DeepTutor fills its home with folders, so it gets a throwaway one."""
+    """Load the worker with a throwaway home, because importing DeepTutor fills its home with folders."""
     home = Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser().absolute()
     if not (home / "data").is_dir():
         raise FileNotFoundError(f"{home} has no data folder, so it is not DeepTutor's home")
@@ -35,7 +35,7 @@ def _read_requests(requests: "queue.Queue[bytes]") -> None:
     with os.fdopen(0, "rb", closefd=False) as pipe:
         for line in pipe:
             requests.put(line)
-    # The service is gone, even if it was killed.
+    # The pipe has closed, so the service has stopped or was killed.
     os._exit(0)
 
 

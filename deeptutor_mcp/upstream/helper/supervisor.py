@@ -20,7 +20,7 @@ COLD_SECONDS = 240  # to start, or to load a base's index, on a Raspberry Pi
 
 
 async def try_starting(command: WorkerCommand, job: str) -> dict[str, Any]:
-    """What a worker reports at its start, or a `problem` with its `detail`."""
+    """Start a worker and stop it again. Return what it reported, or a `problem` with its `detail`."""
     worker = None
     try:
         worker = await WorkerProcess.start(command)
@@ -34,11 +34,11 @@ async def try_starting(command: WorkerCommand, job: str) -> dict[str, Any]:
 
 
 class Supervisor(ABC):
-    # The package of its `worker.py`.
+    # The package that holds the worker's `worker.py`.
     job: ClassVar[str]
 
     def __init__(self, command: WorkerCommand | Callable[[], WorkerCommand]) -> None:
-        """A function is asked at each start: DeepTutor may have started after us."""
+        """`command` may be a function, which is called at each start, because DeepTutor may start after us."""
         self._command = command
         self._worker: WorkerProcess | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -48,7 +48,7 @@ class Supervisor(ABC):
         self._report: dict[str, Any] = {}
 
     async def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        """The worker's answer. If the caller gives up, the work goes on, so that asking again finds it warm."""
+        """The worker's answer. If the caller gives up, the work goes on, so that a second try is faster."""
         await self._one_at_a_time.acquire()
         task = self._spawn(self._answer(request))
         task.add_done_callback(self._finished)
@@ -68,9 +68,10 @@ class Supervisor(ABC):
 
     @abstractmethod
     def _seconds_for(self, request: dict[str, Any]) -> float:
-        """After this long, the worker has hung."""
+        """How long the worker may take over this request before it counts as hung."""
 
     async def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Ask the worker, and ask a new one if the first crashes or hangs."""
         for _ in range(2):
             worker = self._worker or await self._start()
             try:
@@ -104,15 +105,16 @@ class Supervisor(ABC):
         return self._worker
 
     async def _stop(self) -> None:
-        # Forgotten only afterwards, so that `close` finishes a stop that it interrupted.
+        # The worker is forgotten only afterwards, so that `close` can finish a stop that it interrupted.
         if self._worker:
             await self._worker.stop()
         self._worker = None
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
+        """Let the next request in, and start the idle timer again."""
         self._one_at_a_time.release()
         if not task.cancelled():
-            # Whoever asked may have given up, and a failure has been logged.
+            # Fetching the exception keeps asyncio from logging it if the caller has given up.
             task.exception()
         if self._idle:
             self._idle.cancel()

@@ -19,7 +19,7 @@ class Retriever(Supervisor):
 
     def __init__(self, command: WorkerCommand | Callable[[], WorkerCommand]) -> None:
         super().__init__(command)
-        # DeepTutor keeps the last two indexes loaded.
+        # The (folder, name) of the last two bases that were searched, whose indexes DeepTutor keeps loaded.
         self._warm_bases: list[tuple[str, str]] = []
 
     @property
@@ -33,7 +33,8 @@ class Retriever(Supervisor):
         return WARM_SECONDS if (request["folder"], request["name"]) in self._warm_bases else COLD_SECONDS
 
     async def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        answer, base = await super()._answer(request), (request["folder"], request["name"])
+        answer = await super()._answer(request)
+        base = (request["folder"], request["name"])
         self._warm_bases = [*(other for other in self._warm_bases if other != base), base][-2:]
         return answer
 

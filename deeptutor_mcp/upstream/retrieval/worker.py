@@ -10,12 +10,14 @@ from typing import Any
 
 
 class _NoMemory:
+    """Takes the place of DeepTutor's memory, where every user's queries would be noted for the administrator."""
+
     async def emit(self, *_: object, **__: object) -> None:
-        """DeepTutor would note every query in its administrator's memory, whoever asked."""
+        pass
 
 
 def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The search, and the private hooks that this version lacks."""
+    """Adapt DeepTutor's retrieval in this process. Return the request handler, and any missing hooks."""
     # DeepTutor makes an HTTP client for each query, and reading the certificates anew is most of a query's time.
     ssl.create_default_context = functools.cache(ssl.create_default_context)  # type: ignore[assignment]
     service = importlib.import_module("deeptutor.services.rag.service").RAGService
@@ -46,20 +48,27 @@ def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 
 def _drop_keyword_hits_without_a_word(retriever: Any) -> None:
-    """The keyword index fills its list with passages that score 0. Fused by rank, they would push out the best."""
+    """Drop keyword hits that score 0. DeepTutor merges its lists by rank, so they would push out better passages."""
     original = retriever._retrieve
     retriever._retrieve = lambda self, query_bundle: [hit for hit in original(self, query_bundle) if hit.score]
 
 
 def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
     """The folder that holds the base. DeepTutor's server may know it under another path than this machine does."""
-    home, reported = Path.cwd(), request["folder"]
+    home = Path.cwd()
+    reported = request["folder"]
+    candidates = []
     if request["in_shared_root"]:
-        named = [Path(config["kb_root"]).expanduser()] if config["kb_root"] else []
-        candidates = [*named, home / "data" / "knowledge_bases", *([Path(reported)] if reported else [])]
+        if config["kb_root"]:
+            candidates.append(Path(config["kb_root"]).expanduser())
+        candidates.append(home / "data" / "knowledge_bases")
+        if reported:
+            candidates.append(Path(reported))
     else:
+        candidates.append(Path(reported))
         _, found, below = reported.rpartition("/data/user")
-        candidates = [Path(reported), *([home / f"data/user{below}"] if found else [])]
+        if found:
+            candidates.append(home / f"data/user{below}")
     return next((folder for folder in candidates if (folder / request["name"]).is_dir()), None)
 
 

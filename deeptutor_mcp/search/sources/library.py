@@ -1,0 +1,112 @@
+"""Searches and reads the learner's readings, books and mastery paths."""
+
+from functools import partial
+from typing import Any
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.search.attachments import NOT_ATTACHED, attached, readings_for_study
+from deeptutor_mcp.search.sources.indexed import Container, search_containers
+from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link, not_ours
+
+UNITS_TOGETHER = 10
+
+
+class Readings:
+    kind = "reading"
+    tool = "get_reading_unit"
+
+    async def search(self, call: Call, results: SourceResults) -> None:
+        async def read(material: dict[str, Any], first: int) -> list[Item]:
+            """Read a run of pages or sections. A document is indexed in such runs."""
+            last = min(first + UNITS_TOGETHER, material["unit_count"] + 1)
+            return [await _unit_item(call, material, locator) for locator in range(first, last)]
+
+        # Short documents first, so that one long book does not keep the others waiting.
+        materials = sorted(await call.api.get("/api/reading/materials"), key=lambda each: each["unit_count"])
+        shown = None if call.may_use(self.tool) or not materials else await readings_for_study(call)
+        if shown is not None and any(each["material_id"] not in shown for each in materials):
+            results.note_gap(NOT_ATTACHED.format("Other readings"))
+        containers = [
+            Container(
+                id=f"{each['material_id']}:{first}",
+                stamp=[each.get(name) for name in ("revision", "char_count", "unit_count", "title")],
+                read=partial(read, each, first),
+                is_shown=shown is None or each["material_id"] in shown,
+            )
+            for each in materials
+            for first in range(1, each["unit_count"] + 1, UNITS_TOGETHER)
+        ]
+        await search_containers(call, results, containers)
+
+    async def fetch(self, call: Call, material_id: str, locator: str) -> Item:
+        if not (call.may_use(self.tool) or material_id in await readings_for_study(call)):
+            raise not_ours(self.kind)
+        return await _unit_item(call, await call.api.get("/api/reading/materials/{}", material_id), locator)
+
+
+async def _unit_item(call: Call, material: dict[str, Any], locator: int | str) -> Item:
+    material_id = material["material_id"]
+    unit = await call.api.get("/api/reading/materials/{}/units/{}", material_id, locator)
+    metadata = {"material_id": material_id, "locator": unit["locator"]}
+    if material.get("render_mode") == "pdf":
+        metadata |= {"page": unit["locator"], "is_pdf": True}
+    return Item(
+        (material_id, str(locator)),
+        f"{material['title'] or material['filename']}, {unit['unit']} {locator}",
+        unit["text"],
+        # The web app has an address for the library, but none for one document.
+        link("/learning/reading/materials#{}-{}", material_id, locator),
+        metadata,
+    )
+
+
+class Books:
+    kind = "book"
+    tool = "get_book_page"
+
+    async def search(self, call: Call, results: SourceResults) -> None:
+        async def read(book_id: str) -> list[Item]:
+            return [await _book_item(call, book_id)]
+
+        books = (await call.api.get("/api/books"))["books"]
+        stamps = {each["id"]: [each.get(name) for name in ("updated_at", "revision", "title")] for each in books}
+        shown = stamps.keys() if call.may_use(self.tool) or not books else await attached(call, "book")
+        if stamps.keys() - shown:
+            results.note_gap(NOT_ATTACHED.format("Books"))
+        containers = [Container(each, stamp, partial(read, each), each in shown) for each, stamp in stamps.items()]
+        await search_containers(call, results, containers)
+
+    async def fetch(self, call: Call, book_id: str) -> Item:
+        if not (call.may_use(self.tool) or book_id in await attached(call, "book")):
+            raise not_ours(self.kind)
+        return await _book_item(call, book_id)
+
+
+async def _book_item(call: Call, book_id: str) -> Item:
+    # Opening the book itself would resume its generation, which calls the model.
+    text = await call.api.get_text("/api/books/{}/export", book_id)
+    title = text.partition("\n")[0].removeprefix("# ")
+    return Item((book_id,), title, text, link("/learning/books/{}", book_id), {"book_id": book_id})
+
+
+class Paths:
+    kind = "path"
+    tool = "get_mastery_path"
+
+    async def search(self, call: Call, results: SourceResults) -> None:
+        for path in (await call.api.get("/api/mastery-paths/topics"))["topics"]:
+            await results.consider(_path_item(path))
+
+    async def fetch(self, call: Call, path_id: str) -> Item:
+        return _path_item(await call.api.get("/api/mastery-paths/topics/{}", path_id))
+
+
+def _path_item(path: dict[str, Any]) -> Item:
+    lines = [labelled(goal=path["metadata"]["goal"])]
+    for module in path["map"]["modules"]:
+        lines += ["", f"## {module['name']}", module["objective"]]
+        for point in module["knowledge_points"]:
+            declared = ", by the learner's own word" if point["mastery_source"] == "learner" else ""
+            lines.append(f"- {point['name']} ({point['status']}{declared})")
+    path_id = path["path_id"]
+    return Item((path_id,), path["name"], "\n".join(lines), link("/learning/mastery/{}", path_id), {"path_id": path_id})
