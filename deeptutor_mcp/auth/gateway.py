@@ -135,7 +135,8 @@ class _KeySet:
             async with asyncio.timeout(FETCH_SECONDS):
                 published = json.loads(await self._download())["keys"]
             self._keys = {key.get("kid"): key for key in published if key.get("use", "sig") == "sig"}
-            self._tried_at = self._fetched_at = time.monotonic()
+            self._fetched_at = time.monotonic()
+            self._tried_at = self._fetched_at
         except (httpx.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
             self._tried_at = time.monotonic()
             logger.error("DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL gave no keys (%s).", type(error).__name__)

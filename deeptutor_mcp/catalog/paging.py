@@ -117,8 +117,9 @@ def _split_text(text: str, room: int, path: str) -> Iterator[_Piece]:
     start = 0
     while start < len(text):
         chunk = text[start : start + room]
-        while (size := _size(chunk)) > room:
-            chunk = chunk[: len(chunk) * room // size]
+        # JSON's escapes make a text longer than its characters.
+        while _size(chunk) > room:
+            chunk = chunk[: len(chunk) * room // _size(chunk)]
         yield _Piece(chunk, [_part(path, start, start + len(chunk), len(text))])
         start += len(chunk)
 

@@ -35,7 +35,9 @@ class TransferLink(NamedTuple):
 
 
 class Transfers(Database):
-    name, format, tables = "the links in", FORMAT, _TABLES
+    name = "the links in"
+    format = FORMAT
+    tables = _TABLES
 
     def __init__(self, state_dir: Path) -> None:
         super().__init__(state_dir / "transfers.sqlite3")

@@ -3,7 +3,9 @@
 from datetime import date, timedelta
 from typing import Any
 
-WEEKS = 12
+CALENDAR_WEEKS = 12
+BAR_WEEKS = 8
+POINTS_PER_LINE = 12
 # The share of a chart's width that one character of a value takes, with its space.
 CHARACTER_WIDTH = 0.025
 
@@ -13,22 +15,18 @@ Row = dict[str, Any]
 def calendar_of(today: date, daily: list[Row], sessions: dict[str, int]) -> list[list[Row]]:
     """Each day's sessions and reviews up to today, in weeks that begin on Monday."""
     reviews = {day["date"]: day["reviews"] for day in daily}
-    first = today - timedelta(days=today.weekday(), weeks=WEEKS - 1)
+    first = today - timedelta(days=today.weekday(), weeks=CALENDAR_WEEKS - 1)
     days = [first + timedelta(days=number) for number in range((today - first).days + 1)]
     cells = [{"date": day, "sessions": sessions.get(str(day), 0), "reviews": reviews.get(str(day), 0)} for day in days]
     return [cells[start : start + 7] for start in range(0, len(cells), 7)]
 
 
-def weekly_totals(daily: list[Row], weeks: int = 8, mistakes: dict[str, int] | None = None) -> list[Row]:
-    """The reviews and mistakes in spans of seven days, the last of which ends today.
-
-    `mistakes` holds a count for each day, and replaces DeepTutor's counts.
-    """
-    if mistakes is not None:
-        daily = [day | {"mistakes": mistakes.get(day["date"], 0)} for day in daily]
-        # A mistake from a client further east may be dated tomorrow.
-        daily[-1]["mistakes"] += sum(count for day, count in mistakes.items() if day > daily[-1]["date"])
-    spans = [daily[len(daily) - 7 * (back + 1) : len(daily) - 7 * back] for back in reversed(range(weeks))]
+def weekly_totals(daily: list[Row], mistakes: dict[str, int]) -> list[Row]:
+    """The reviews and mistakes in spans of seven days, the last of which ends today. `mistakes` is by day."""
+    daily = [day | {"mistakes": mistakes.get(day["date"], 0)} for day in daily]
+    # A mistake from a client further east may be dated tomorrow.
+    daily[-1]["mistakes"] += sum(count for day, count in mistakes.items() if day > daily[-1]["date"])
+    spans = [daily[len(daily) - 7 * (back + 1) : len(daily) - 7 * back] for back in reversed(range(BAR_WEEKS))]
     totals = [{name: sum(day[name] for day in span) for name in ("reviews", "mistakes")} for span in spans]
     highest = max(1, *(count for week in totals for count in week.values()))
     rows = []
@@ -38,7 +36,7 @@ def weekly_totals(daily: list[Row], weeks: int = 8, mistakes: dict[str, int] | N
     return rows
 
 
-def benchmark_lines(benchmarks: list[Row], latest: int = 12) -> list[Row]:
+def benchmark_lines(benchmarks: list[Row]) -> list[Row]:
     """For each measure, all of its `values`, and the latest as `points` with x and y from 0 to 1."""
     if not benchmarks:
         return []
@@ -55,7 +53,7 @@ def benchmark_lines(benchmarks: list[Row], latest: int = 12) -> list[Row]:
             if row["measures"][name] is not None
         ]
         if values:
-            drawn = _comparable(values)[-latest:]
+            drawn = _comparable(values)[-POINTS_PER_LINE:]
             lines.append({"name": name, "unit": drawn[-1]["unit"], "values": values, "points": _points(drawn)})
     return lines
 

@@ -21,10 +21,10 @@ _ROUTER_ADVICE = {404: "There is nothing here. The MCP endpoint is /mcp.", 405: 
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, public_hosts: Iterable[str], origins: Origins | None = None) -> None:
+    def __init__(self, app: ASGIApp, public_hosts: Iterable[str], origins: Origins) -> None:
         self._app = app
         self._hosts = LOOPBACK_HOSTS.union(public_hosts)
-        self._origins = origins or Origins(self._hosts)
+        self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -164,7 +164,8 @@ class _AppAuthenticator(ClientAuthenticator):
 
     async def authenticate_request(self, request: Request) -> App:
         form = await request.form()
-        app_id, secret = str(form.get("client_id", "")), str(form.get("client_secret", ""))
+        app_id = str(form.get("client_id", ""))
+        secret = str(form.get("client_secret", ""))
         scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "basic":
             try:

@@ -64,9 +64,9 @@ def client_behind(grant: Grant, clients: Mapping[str, Client | None], resource: 
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
-    def __init__(self, settings: Settings, directory: Directory, events: SignInEvents | None = None) -> None:
+    def __init__(self, settings: Settings, directory: Directory, events: SignInEvents) -> None:
         self._settings = settings
-        self._events = events or SignInEvents(settings.state_dir)
+        self._events = events
         self.documents = Documents()
         self._directory = directory
         self.issuer = str(settings.public_url)
@@ -108,7 +108,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         """Whether the resource that an app names is this service. An app may name none."""
         return not resource or resource.lower().removesuffix("/") in (self.resource, self.issuer)
 
-    def pending(self, signed: str, *, even_if_expired: bool = False) -> Pending | None:
+    def pending(self, signed: str, *, even_if_expired: bool) -> Pending | None:
         """The request that is signed into the consent page's URL. None if it is forged or has expired."""
         import jwt  # imported here: it takes 2 MB, and only a new connection needs it
 

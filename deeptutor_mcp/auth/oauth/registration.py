@@ -59,9 +59,8 @@ class App(OAuthClientInformationFull):
         return super().validate_redirect_uri(redirect_uri)
 
 
-def destination_of(uri: AnyUrl, words: Mapping[str, str] | None = None) -> str:
+def destination_of(uri: AnyUrl, words: Mapping[str, str]) -> str:
     """Where the browser is sent, in words that an app cannot dress up."""
-    words = words or {"program": "a program on this device ({})", "app": "the app that opens {}: links on this device"}
     if _is_loopback(uri):
         return words["program"].format(uri.host)
     return str(uri.host) if uri.scheme == "https" else words["app"].format(uri.scheme)

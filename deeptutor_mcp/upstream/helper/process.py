@@ -70,5 +70,6 @@ class WorkerProcess:
     async def _keep_last_words(self) -> None:
         """Keep the end of the worker's stderr. It is not logged, because it holds the learner's queries."""
         assert self._process.stderr
-        while chunk := await self._process.stderr.read(65536):
+        while not self._process.stderr.at_eof():
+            chunk = await self._process.stderr.read(65536)
             self._last_words = (self._last_words + chunk)[-500:]
