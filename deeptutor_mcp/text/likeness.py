@@ -1,4 +1,4 @@
-"""When two texts that a person typed are alike."""
+"""Decides whether two texts that a person typed are alike."""
 
 import difflib
 import re
@@ -7,34 +7,44 @@ from collections.abc import Iterable
 
 from deeptutor_mcp.text.spacing import one_line
 
+# How much of two names must match for one to count as a slip of the other.
+_CLOSE_RATIO = 0.75
+
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff\u00ad"))
 # "every day" is not "everyday", but a space beside punctuation or Chinese means nothing.
-_IDLE_SPACE = re.compile(r" (?=[^\w]|[\u3040-\u9fff])|(?<=[^\w]|[\u3040-\u9fff]) ")
+_IDLE_SPACE = re.compile(r" (?:(?=[\W\u3040-\u9fff])|(?<=[\W\u3040-\u9fff] ))")
 _HEIGHT_MARKS = {"<super>": "^", "<sub>": "_"}
-_TYPOGRAPHY = str.maketrans("’‘ʼ“”„–—−", "'''\"\"\"---") | {0x2060: None}
-_NOTATION = re.compile(r"[\\$`]|(?:^|\s)--?\w")
+_PLAIN_PUNCTUATION = str.maketrans("’‘ʼ“”„–—−", "'''\"\"\"---") | {0x2060: None}
+_COMMAND_OPTION = re.compile(r"(?:^|\s)--?\w")
 
 
 def normal(text: str) -> str:
-    """The text regardless of case, spacing and Unicode form. Stored ids depend on this, so it must not change."""
-    kept = text if text.isascii() else "".join(map(_with_its_height, text))
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", kept).casefold())
-    return _IDLE_SPACE.sub("", one_line(folded.translate(_INVISIBLE)))
+    """Remove differences of case, spacing and Unicode form. Stored ids depend on the result, so it must not change."""
+    folded = text.lower() if text.isascii() else _fold_unicode(text)
+    return _IDLE_SPACE.sub("", one_line(folded))
 
 
 def loose(text: str) -> str:
-    """The text regardless, too, of the shape of quotes and dashes and of a full stop at its end."""
-    folded = normal(text.translate(_TYPOGRAPHY))
+    """Remove what `normal` does, and also the shapes of quotes and dashes, and a full stop at the end."""
+    if not text.isascii():
+        text = text.translate(_PLAIN_PUNCTUATION)
+    folded = normal(text)
     return folded.rstrip(".。") or folded
 
 
 def is_same_text(one: str, other: str) -> bool:
+    """Whether two texts differ in nothing that can be seen."""
     return unicodedata.normalize("NFC", one.strip()) == unicodedata.normalize("NFC", other.strip())
 
 
 def likeness_key(text: str) -> str:
-    """The same for texts that are alike. In maths and code case counts: \\delta is not \\Delta, nor -d -D."""
-    return loose(text) + ("".join(filter(str.isalpha, text)) if _NOTATION.search(text) else "")
+    """Make a key that is equal for texts that are alike.
+
+    In maths and code the key keeps the case of letters: \\delta is not \\Delta, and -d is not -D.
+    """
+    if _has_maths_or_code(text):
+        return loose(text) + "".join(filter(str.isalpha, text))
+    return loose(text)
 
 
 def is_alike(one: str, other: str) -> bool:
@@ -42,7 +52,7 @@ def is_alike(one: str, other: str) -> bool:
 
 
 def distinct(texts: Iterable[str]) -> tuple[str, ...]:
-    """The first spelling of each."""
+    """Keep the first of each group of texts that `normal` makes equal."""
     first: dict[str, str] = {}
     for text in texts:
         first.setdefault(normal(text), text)
@@ -50,19 +60,45 @@ def distinct(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def close_names(typed: str, names: Iterable[str]) -> list[str]:
-    """The names that `typed` may be a slip or an abbreviation of, the closest first. It never decides anything."""
-    short = "".join(filter(str.isalnum, normal(typed)))
+    """List the names of which `typed` may be a slip or an abbreviation, the closest first.
 
-    def closeness(name: str) -> float:
-        full = "".join(filter(str.isalnum, normal(name)))
-        ratio, letters = difflib.SequenceMatcher(None, short, full).ratio(), iter(full)
-        abbreviates = short[:1] == full[:1] and all(letter in letters for letter in short)
-        is_part = min(len(short), len(full)) > (2 if short.isascii() else 1) and (short in full or full in short)
-        return ratio if ratio >= 0.75 or is_part or (abbreviates and len(short) > 1) else 0
-
-    return sorted(filter(closeness, distinct(names)), key=closeness, reverse=True)
+    The list is for suggestions, and must never decide anything.
+    """
+    typed_letters = _letters_of(typed)
+    closeness = {name: _closeness(typed_letters, _letters_of(name)) for name in distinct(names)}
+    return sorted((name for name in closeness if closeness[name]), key=lambda name: -closeness[name])
 
 
-def _with_its_height(character: str) -> str:
-    """The character after a mark for a raised or lowered one. NFKC alone would make 2³ the same as 23."""
-    return _HEIGHT_MARKS.get(unicodedata.decomposition(character).partition(" ")[0], "") + character
+def _letters_of(text: str) -> str:
+    return "".join(filter(str.isalnum, normal(text)))
+
+
+def _closeness(typed: str, name: str) -> float:
+    """Give the share of letters that match, or 0 if `typed` is no slip, part or abbreviation of the name."""
+    ratio = difflib.SequenceMatcher(None, typed, name).ratio()
+    shortest_part = 3 if typed.isascii() else 2
+    is_part = min(len(typed), len(name)) >= shortest_part and (typed in name or name in typed)
+    return ratio if ratio >= _CLOSE_RATIO or is_part or _is_abbreviation(typed, name) else 0
+
+
+def _is_abbreviation(typed: str, name: str) -> bool:
+    """Whether both begin alike, and the name has all the typed letters in their order."""
+    unread_letters = iter(name)
+    return len(typed) > 1 and typed[0] == name[:1] and all(letter in unread_letters for letter in typed)
+
+
+def _has_maths_or_code(text: str) -> bool:
+    return "\\" in text or "$" in text or "`" in text or ("-" in text and _COMMAND_OPTION.search(text) is not None)
+
+
+def _fold_unicode(text: str) -> str:
+    # A text that is in NFKC already has no raised or lowered character.
+    if not unicodedata.is_normalized("NFKC", text):
+        text = unicodedata.normalize("NFKC", "".join(map(_with_height_mark, text)))
+    return unicodedata.normalize("NFKC", text.casefold()).translate(_INVISIBLE)
+
+
+def _with_height_mark(character: str) -> str:
+    """Put ^ before a raised character and _ before a lowered one. NFKC alone would make 2³ the same as 23."""
+    decomposition_kind = unicodedata.decomposition(character).partition(" ")[0]
+    return _HEIGHT_MARKS.get(decomposition_kind, "") + character

@@ -45,7 +45,9 @@ def in_brackets(latex: str, is_block: bool, _source: str = "") -> str:
 
 
 def with_dollars(text: str) -> str:
-    """One spelling for both ways, to compare texts by."""
+    """Write every formula between dollar signs, so that texts can be compared however their maths is marked."""
+    if "\\" not in text:
+        return text
     return re.sub(r"\\[][]", "$$", re.sub(r"\\[()]", "$", text))
 
 
@@ -55,7 +57,7 @@ def is_in_a_formula(part: str, text: str, *, has_dollar_maths: bool = True) -> b
 
 def with_only_used_definitions(sides: list[str], preamble: str) -> list[str]:
     """Each side defines what it uses, and no more. `preamble` is the note type's, for [latex]."""
-    if not any("\\" in side for side in sides):
+    if "\\" not in "".join(sides):
         return sides
     known = {match["name"]: match[0] for match in DEFINITION.finditer(preamble)}
 

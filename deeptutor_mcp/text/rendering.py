@@ -39,7 +39,7 @@ _INLINE = {
 
 def rendered(text: str, *, has_dollar_maths: bool = True, media_at: str | None = None) -> str:
     """One paragraph comes without its <p>. `media_at` comes before a file's name in its address."""
-    return Drawing(media_at).of(text, has_dollar_maths=has_dollar_maths)
+    return Drawing(media_at).draw(text, has_dollar_maths=has_dollar_maths)
 
 
 class Drawing:
@@ -50,7 +50,7 @@ class Drawing:
         # Each is its source, and its HTML.
         self._held: list[tuple[str, str]] = []
 
-    def of(self, text: str, *, has_dollar_maths: bool) -> str:
+    def draw(self, text: str, *, has_dollar_maths: bool) -> str:
         text = without_latex_blocks(re.sub("[\0\ue000\ud800-\udfff]", "\ufffd", text))
         text = with_each_formula(text, self._hold_formula, has_dollar_maths=has_dollar_maths).strip("\n")
         text = _CODE.sub(lambda match: self._hold(match[0], f"<code>{escape(self.source_of(match[1]))}</code>"), text)

@@ -104,3 +104,14 @@ def test_a_card_that_release_0_3_stored_keeps_its_history(
             collection = replace_deck(anki, pupil)
             assert histories(collection)["alt"] == [3, 3, 3, 3, 4]
         assert Anki(tmp_path / "empty").take(exported(pupil))["media"] == NAMES
+
+
+def test_two_pictures_with_one_name_both_go_out(pupil, tmp_path):
+    for word in ("one", "two"):
+        program = f'col.media.write_data("a.png", b"{word}"); add("Basic", "{word}", "see <img src=a.png>")'
+        imported(pupil, Anki(tmp_path / word).package(program), "a.apkg", subject="Maps")
+    anki = Anki(tmp_path / "empty")
+    fields = [card["fields"] for card in anki.take(exported(pupil))["cards"]]
+    pictures = {front: back.removeprefix("see <img src=").removesuffix(">") for front, back in fields}
+    contents = {front: (anki.folder / "collection.media" / name).read_text() for front, name in pictures.items()}
+    assert contents == {"one": "one", "two": "two"}

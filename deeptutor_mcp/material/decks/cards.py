@@ -1,8 +1,9 @@
-"""The cards of one file, on their way in or out. These values travel between the service and its worker as JSON."""
+"""The cards of one file, on their way in or out. These values travel between the service and the deck worker."""
 
 import hashlib
 import string
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
@@ -15,14 +16,16 @@ MAX_CARDS = 20_000
 MAX_REVIEWS = 1_000_000
 MAX_CHARS = 16_000_000
 MAX_SIDE_CHARS = 50_000
-# With its markup, which can be most of it.
+# A note is counted with its markup, which can be most of it.
 MAX_NOTE_CHARS = 10 * MAX_SIDE_CHARS
-MAX_TAGS, MAX_TAG_CHARS = 50, 200
-NAME_CHARS = 60
+MAX_TAGS = 50
+MAX_TAG_CHARS = 200
+# How much of a skipped card's text the learner is shown.
+EXCERPT_CHARS = 60
 
-# As Anki's package gives one: its fields, templates and style.
+# A note type as Anki's package gives it, with its fields, templates and style.
 NoteType = dict[str, Any]
-# The rest of a row of Anki's review log, kept to be given back: ivl, lastIvl, factor, time and type.
+# The columns of Anki's review log that we keep only to give them back: ivl, lastIvl, factor, time and type.
 LogDetails = tuple[int, int, int, int, int]
 
 _GUID_DIGITS = string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_`{|}~"
@@ -30,18 +33,18 @@ _GUID_DIGITS = string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_`
 
 @dataclass
 class Progress:
-    """How far a card has come. A new card has none."""
+    """A card's schedule and reviews. A new card has no progress."""
 
     due_at: float
     reviewed_at: float
-    # 0 for a card that is due again within its day.
+    # 0 for a card that is due again on the day of its last review.
     interval_days: int
     stability: float | None = None
     difficulty: float | None = None
     lapses: int = 0
     # The reviews in time order, as a JSON array of rows [at_ms, button, ivl, last_ivl, factor, time_ms, type]. The
     # buttons go from 1 for Again to 4 for Easy. The last five values are null for a review that was made here.
-    # It is text because a million reviews as objects would take hundreds of megabytes.
+    # The log is text because a million reviews as objects would take hundreds of megabytes.
     log: str = "[]"
 
     @property
@@ -51,12 +54,14 @@ class Progress:
 
 @dataclass
 class AnkiNote:
+    """A note as it came from Anki, kept so that an export can give it back."""
+
     guid: str
-    # Its type's key in the deck's `note_types`.
+    # The key of its type in the deck's `note_types`.
     note_type: str
     fields: list[str]
     modified_at: float
-    # The files that it names, and what each is called here.
+    # For each picture and sound in the fields, its name in Anki and the name under which we store it.
     media: dict[str, str] = field(default_factory=dict)
 
 
@@ -67,14 +72,14 @@ class DeckCard:
     example: str = ""
     tags: tuple[str, ...] = ()
     is_suspended: bool = False
-    # Of a cloze, its whole text: with its deletions marked, unless Anki has filled them in.
+    # A cloze card's whole text. Its deletions are marked, unless the card is from Anki, which has filled them in.
     cloze: str = ""
-    # The cards of one note share the first, and differ in the second. From Anki, it is the note's guid.
+    # The cards of one note share `note_id` and differ in `ordinal`. For a card from Anki, `note_id` is the guid.
     note_id: str = ""
     ordinal: int = 0
-    # In Anki, with :: between its levels.
+    # The card's deck in Anki, with :: between the levels.
     deck: str = ""
-    # When Anki last changed the card, apart from its note.
+    # When Anki last changed the card. A change to its note does not count.
     modified_at: float = 0
     progress: Progress | None = None
     # The id under which Anki has the card's history, or 0. An export must use it again.
@@ -82,6 +87,8 @@ class DeckCard:
 
 
 class Skipped(NamedTuple):
+    """A note or a row that did not become a card."""
+
     # Its number among the file's notes or rows.
     number: int
     text: str
@@ -92,7 +99,7 @@ class Skipped(NamedTuple):
 @dataclass
 class Deck:
     cards: list[DeckCard] = field(default_factory=list)
-    # By guid. A card with no note here did not come from Anki.
+    # The notes by guid. A card whose note is not among them did not come from Anki.
     notes: dict[str, AnkiNote] = field(default_factory=dict)
     note_types: dict[str, NoteType] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
@@ -101,14 +108,15 @@ class Deck:
 
 
 def identity_of(front: str, back: str) -> str:
-    """Both sides count, since one word can have two meanings."""
-    sides = [likeness_key(with_dollars(side)) for side in (front, back)]
+    """Make a key that is equal for cards that are the same. Both sides count, since a word can have two meanings."""
+    sides = [likeness_key(with_dollars(front)), likeness_key(with_dollars(back))]
     return hashlib.sha256(ascii(sides).encode()).hexdigest()[:20]
 
 
 def guid_for(key: str) -> str:
-    """What Anki knows a note of ours by. Exports are in learners' collections, so this must not change."""
-    number, guid = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]), ""
+    """Make the guid by which Anki knows a note of ours. Exports are in learners' collections, so it must not change."""
+    number = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
+    guid = ""
     while number:
         number, digit = divmod(number, len(_GUID_DIGITS))
         guid = _GUID_DIGITS[digit] + guid
@@ -116,57 +124,86 @@ def guid_for(key: str) -> str:
 
 
 def as_anki_tag(name: str) -> str:
-    """Anki's tags have no spaces."""
+    """Replace the spaces in a name, which Anki's tags cannot have."""
     return "_".join(name.split())
 
 
 def with_example(example: str, another: str) -> str:
-    return example if f"\n{another}\n" in f"\n{example}\n" else "\n".join(filter(None, (example, another)))
+    """Add another example on a line of its own, unless it is there already."""
+    if f"\n{another}\n" in f"\n{example}\n":
+        return example
+    return "\n".join(filter(None, (example, another)))
 
 
 class DeckBuilder:
-    """Takes cards one by one, within the limits, and lists those that it cannot."""
+    """Collects a file's cards within the limits, and lists what it must leave out."""
 
     def __init__(self) -> None:
         self.deck = Deck()
-        self._by_identity: dict[str, DeckCard] = {}
-        self._chars = self._reviews = 0
+        self._card_by_identity: dict[str, DeckCard] = {}
+        self._char_count = 0
+        self._review_count = 0
 
     def add(self, number: int, card: DeckCard) -> bool:
-        """Whether it is a card of its own now."""
-        front, back, example = (trimmed(side.replace("\0", "")) for side in (card.front, card.back, card.example))
-        tags = distinct(one_line(tag)[:MAX_TAG_CHARS] for tag in card.tags if tag.strip())[:MAX_TAGS]
-        card = replace(card, front=front, back=back, example=example, tags=tags)
-        self._chars += sum(map(len, (front, back, example, card.cloze, *tags)))
-        if not (front and back):
-            self.skip(number, front or back, Reason.NO_BACK if front else Reason.NO_FRONT)
-        elif max(map(len, (front, back, example))) > MAX_SIDE_CHARS:
-            self.skip(number, front, Reason.TOO_LONG)
-        elif (first := self._by_identity.setdefault(identity_of(front, back), card)) is not card:
-            self._join(number, first, card)
-        else:
+        """Tidy the card in place and add it. Returns False if it was skipped, or merged with an equal card.
+
+        `number` is that of the card's note or row in the file.
+        """
+        card.front = _tidy_side(card.front)
+        card.back = _tidy_side(card.back)
+        card.example = _tidy_side(card.example)
+        card.tags = _tidy_tags(card.tags)
+        self._char_count += sum(map(len, (card.front, card.back, card.example, card.cloze, *card.tags)))
+        fault = _fault_of(card)
+        if fault:
+            self.skip(number, card.front or card.back, fault)
+            return False
+        first = self._card_by_identity.setdefault(identity_of(card.front, card.back), card)
+        if first is card:
             self.deck.cards.append(card)
-            self._reviews += card.progress.review_count if card.progress else 0
-            self._check_limits()
-            return True
-        return False
+            self._review_count += card.progress.review_count if card.progress else 0
+        else:
+            self._merge(number, first, card)
+        self._check_limits()
+        return first is card
 
     def skip(self, number: int, text: str, reason: Reason) -> None:
-        name = one_line(in_words(text[:MAX_SIDE_CHARS]))
-        name = name if len(name) <= NAME_CHARS else f"{name[: NAME_CHARS - 1]}…"
-        self.deck.skipped.append(Skipped(number, name, reason.name))
+        excerpt = one_line(in_words(text[:MAX_SIDE_CHARS]))
+        if len(excerpt) > EXCERPT_CHARS:
+            excerpt = f"{excerpt[: EXCERPT_CHARS - 1]}…"
+        self.deck.skipped.append(Skipped(number, excerpt, reason.name))
         self._check_limits()
 
-    def _join(self, number: int, first: DeckCard, twin: DeckCard) -> None:
-        example = with_example(first.example, twin.example)
+    def _merge(self, number: int, first: DeckCard, duplicate: DeckCard) -> None:
+        """Give the first card what its duplicate adds. A duplicate that adds no example is listed as skipped."""
+        example = with_example(first.example, duplicate.example)
         if example == first.example or len(example) > MAX_SIDE_CHARS:
-            self.skip(number, twin.front, Reason.TWICE)
+            self.skip(number, duplicate.front, Reason.TWICE)
         else:
             first.example = example
-        first.tags, first.progress = distinct((*first.tags, *twin.tags))[:MAX_TAGS], first.progress or twin.progress
-        self._check_limits()
+        first.tags = distinct((*first.tags, *duplicate.tags))[:MAX_TAGS]
+        first.progress = first.progress or duplicate.progress
 
     def _check_limits(self) -> None:
-        count = len(self.deck.cards) + len(self.deck.skipped)
-        if count > MAX_CARDS or self._chars > MAX_CHARS or self._reviews > MAX_REVIEWS:
+        card_count = len(self.deck.cards) + len(self.deck.skipped)
+        if card_count > MAX_CARDS or self._char_count > MAX_CHARS or self._review_count > MAX_REVIEWS:
             raise UnusableFileError(Reason.DECK_TOO_LARGE)
+
+
+def _tidy_side(side: str) -> str:
+    return trimmed(side.replace("\0", ""))
+
+
+@lru_cache(256)
+def _tidy_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
+    return distinct(one_line(tag)[:MAX_TAG_CHARS] for tag in tags if tag.strip())[:MAX_TAGS]
+
+
+def _fault_of(card: DeckCard) -> Reason | None:
+    if not card.front:
+        return Reason.NO_FRONT
+    if not card.back:
+        return Reason.NO_BACK
+    if max(len(card.front), len(card.back), len(card.example)) > MAX_SIDE_CHARS:
+        return Reason.TOO_LONG
+    return None

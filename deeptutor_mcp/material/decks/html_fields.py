@@ -1,97 +1,50 @@
-"""HTML, as Anki's fields and cards are, as Markdown with LaTeX."""
+"""Turns the HTML of Anki's fields and cards into the text that we store: Markdown with LaTeX and marks for media.
+
+Each function raises ValueError for HTML with too many tags.
+"""
 
 import html
 import re
-from collections.abc import Callable
-from typing import Any
 
-from bs4 import BeautifulSoup, Tag
-from markdownify import MarkdownConverter
-
+from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
+from deeptutor_mcp.material.decks.html_to_markdown import ClozeToMarkdown, Hiding, ToMarkdown
+from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.text.latex_prose import without_latex_blocks
-from deeptutor_mcp.text.media_marks import Role
 
-# Each HTML tag takes most of a kilobyte while its field is read.
-MAX_HTML_TAGS = 20_000
-
-# Takes a file's role and name, and gives what stands for it in the text.
-MarkMedia = Callable[[Role, str], str]
-
-SOUND = re.compile(r"\[sound:([^]]{1,500})\]")
-_EMPHASIS = ("b", "strong", "i", "em")
-_PLAIN = "0123456789+-−=()"
-_SMALL_FORMS = {"sup": str.maketrans(_PLAIN, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾"), "sub": str.maketrans(_PLAIN, "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎")}
+# A line break in HTML's source leaves one space before the next line. Real indentation has more.
+_STRAY_SPACE = re.compile(r"(?m)^ (?=\S)")
+_BLANK_LINES = re.compile(r"\n{3,}")
 
 
-class _Converter(MarkdownConverter):
-    def convert_div(self, _: Any, text: str, **__: Any) -> str:
-        """In Anki's editor, a line."""
-        return f"\n{text.strip(' ').strip(chr(10))}\n"
-
-    def convert_hr(self, *_: Any, **__: Any) -> str:
-        return "\n"
-
-    def convert_hN(self, _: int, __: Any, text: str, *___: Any, **____: Any) -> str:
-        """On a card, it only makes a line large."""
-        return f"\n{text.strip()}\n"
-
-    def convert_a(self, element: Tag, text: str, **_: Any) -> str:
-        address = str(element.get("href", ""))
-        is_link = re.fullmatch(r"https?://\S+", address) and text.strip() not in ("", address) and "\n" not in text
-        return f"[{text}]({address})" if is_link else text
-
-    def convert_sup(self, element: Tag, text: str, **_: Any) -> str:
-        if not text.strip(_PLAIN + " "):
-            return text.translate(_SMALL_FORMS[element.name])
-        return f"<{element.name}>{text}</{element.name}>"
-
-    convert_sub = convert_sup
-
-    def convert_rt(self, _: Any, text: str, **__: Any) -> str:
-        return f"({text.strip()})" if text.strip() else ""
-
-    def convert_rp(self, *_: Any, **__: Any) -> str:
-        return ""
-
-    convert_title = convert_rp
-
-    def convert_anki_mathjax(self, element: Tag, text: str, **_: Any) -> str:
-        return rf"\[{text}\]" if element.get("block") == "true" else rf"\({text}\)"
+def as_text(field: str, mark: MarkMedia, hiding: Hiding | None = None) -> str:
+    """Convert a field. One with no tags keeps its own spacing."""
+    if "<" not in field:
+        return _tidy(html.unescape(field), mark)
+    return html_as_text(field, mark, hiding)
 
 
-# Escaping would put backslashes into LaTeX.
-_CONVERTER = _Converter(escape_asterisks=False, escape_underscores=False, bullets="-", table_infer_header=True)
+def html_as_text(markup: str, mark: MarkMedia, hiding: Hiding | None = None) -> str:
+    """Convert HTML, in which a run of spaces is one space."""
+    (text,) = convert_by_shape(markup, ToMarkdown(hiding), mark)
+    return _tidy(text, mark)
 
 
-def parsed(markup: str) -> BeautifulSoup:
-    """Raises ValueError for one with too many tags."""
-    if markup.count("<") > MAX_HTML_TAGS:
-        raise ValueError
-    # The wrapper keeps a field that is only an address or a file's name from causing a warning.
-    soup = BeautifulSoup(f"<main>{markup.strip(' ' + chr(10))}</main>", "html.parser")
-    assert soup.main
-    soup.main.unwrap()
-    return soup
+def cloze_as_texts(markup: str, mark: MarkMedia, hidden_selectors: frozenset[str]) -> list[str]:
+    """Convert a cloze with its blanks filled in. Returns the whole text, and then the content of each blank."""
+    return [_tidy(text, mark) for text in convert_by_shape(markup, ClozeToMarkdown(hidden_selectors), mark)]
 
 
-def as_text(field: str, mark: MarkMedia) -> str:
-    return text_of(parsed(field), mark) if "<" in field else _tidy(html.unescape(field), mark)
-
-
-def text_of(soup: BeautifulSoup, mark: MarkMedia) -> str:
-    """It changes `soup`."""
-    for element in soup.find_all(["img", "audio", "source"], src=True):
-        element.insert_before(mark("picture" if element.name == "img" else "sound", str(element["src"])))
-        element.unwrap()
-    # A card is found by its front, and emphasis on all of it says nothing.
-    for element in soup.find_all(_EMPHASIS):
-        if element.get_text().strip() == soup.get_text().strip():
-            element.unwrap()
-    return _tidy(_CONVERTER.convert_soup(soup), mark)
+def without_extra_blank_lines(text: str) -> str:
+    if "\n\n\n" in text:
+        text = _BLANK_LINES.sub("\n\n", text)
+    return text.strip("\n")
 
 
 def _tidy(text: str, mark: MarkMedia) -> str:
-    text = without_latex_blocks(SOUND.sub(lambda match: mark("sound", match[1]), text))
-    lines = "\n".join(line.rstrip() for line in text.replace("\xa0", " ").split("\n"))
-    # One space before a line is left by the source's own line breaks. Indentation has more.
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^ (?=\S)", "", lines)).strip("\n")
+    """Convert Anki's markup in square brackets, and remove the spacing that means nothing."""
+    if "[" in text:
+        text = without_latex_blocks(SOUND.sub(lambda sound: mark("sound", sound[1]), text))
+    text = "\n".join([line.rstrip() for line in text.replace("\xa0", " ").split("\n")])
+    if text.startswith(" ") or "\n " in text:
+        text = _STRAY_SPACE.sub("", text)
+    return without_extra_blank_lines(text)

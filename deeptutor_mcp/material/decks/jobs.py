@@ -1,14 +1,17 @@
-"""What the service asks of its deck worker, and what it answers."""
+"""What the service asks of the deck worker, and what the worker answers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from deeptutor_mcp.material.decks.cards import Deck
 from deeptutor_mcp.material.formats import Kind as Kind
-from deeptutor_mcp.material.running import run_worker
 
-# Beside the file that is read, the folder for the pictures and sounds that it held.
+# The folder, beside the file that is read, where the worker leaves the file's pictures and sounds.
 MEDIA_FOLDER = "media"
+
+# The service can do nothing else while it parses one part of an outcome, so a part is small.
+_CARDS_PER_PART = 50
 
 
 @dataclass(frozen=True)
@@ -18,17 +21,18 @@ class Sides:
     front: int
     back: int
     example: int | None = None
-    # None leaves it as the preview has it.
+    # Whether the first row is headings. None takes the guess that the preview showed.
     has_headings: bool | None = None
 
     def fit(self, width: int) -> bool:
-        columns = [each for each in (self.front, self.back, self.example) if each is not None]
-        return len(set(columns)) == len(columns) and all(1 <= each <= width for each in columns)
+        """Whether these are different columns of a table with that many."""
+        columns = [column for column in (self.front, self.back, self.example) if column is not None]
+        return len(set(columns)) == len(columns) and all(1 <= column <= width for column in columns)
 
 
 @dataclass
 class Preview:
-    """The start of a table that the learner must look at first."""
+    """The first rows of a table, from which the learner must choose the sides."""
 
     rows: list[list[str]]
     row_count: int
@@ -49,7 +53,7 @@ class ReadJob:
 class WriteJob:
     subject: str
     deck: Deck
-    # By a card's note id, when it was last changed.
+    # When each note was last changed, by the `note_id` of its cards.
     changed_at: dict[str, float] = field(default_factory=dict)
     # Where the learner's pictures and sounds are.
     media_folder: str = ""
@@ -64,12 +68,38 @@ class Job:
 
 @dataclass
 class Outcome:
-    """With no deck and no preview, a file was written, or the one that was read is a document."""
+    """A deck or a preview. It has neither after a file was written, or if the file that was read is a document."""
 
     deck: Deck | None = None
     preview: Preview | None = None
 
 
 async def run_deck_worker(folder: Path, job: Job, timezone: str) -> Outcome:
-    """Anki counts days in the worker's time zone."""
-    return await run_worker(f"{__package__}.worker", folder, job, Outcome, timezone)
+    """Do the job on the file in the folder. `timezone` is the learner's, in which Anki will count days."""
+    # The worker loads this module too, and would spend a third of its start on asyncio and pydantic.
+    from deeptutor_mcp.material.running import run_worker
+
+    return _join_outcome(await run_worker(f"{__package__}.worker", folder, job, Outcome, timezone))
+
+
+def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
+    """Give the outcome without its cards and notes, and then those, a few at a time."""
+    deck = outcome.deck
+    if deck is None:
+        yield outcome
+        return
+    yield Outcome(replace(deck, cards=[], notes={}))
+    notes = list(deck.notes.items())
+    for start in range(0, max(len(deck.cards), len(notes)), _CARDS_PER_PART):
+        part = slice(start, start + _CARDS_PER_PART)
+        yield Outcome(Deck(deck.cards[part], dict(notes[part])))
+
+
+def _join_outcome(parts: list[Outcome]) -> Outcome:
+    whole = parts[0]
+    for part in parts[1:]:
+        assert whole.deck
+        assert part.deck
+        whole.deck.cards.extend(part.deck.cards)
+        whole.deck.notes.update(part.deck.notes)
+    return whole

@@ -1,8 +1,11 @@
-"""Takes the pictures and sounds that a deck's notes name, each under the hash of its bytes."""
+"""The pictures and sounds that a deck's notes name. Each is stored under the hash of its bytes."""
 
 import hashlib
+import html
+import re
 import unicodedata
-from pathlib import Path, PurePath
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from urllib.parse import unquote
 
 from deeptutor_mcp.material.decks.cards import Deck
@@ -10,35 +13,84 @@ from deeptutor_mcp.text.media_marks import HASH_CHARS, Role, mark_for, media_typ
 
 MAX_MEDIA_FILE_BYTES = 5 * 1024 * 1024
 
+# Takes a file's role and its name in the deck. Returns the mark that stands for it in a card, or "" if it is left out.
+MarkMedia = Callable[[Role, str], str]
 
-class MediaTaker:
+SOUND = re.compile(r"\[sound:([^]]{1,500})\]")
+_SOURCE = re.compile(r"""<(img|audio|source)\b[^>]*?\bsrc=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""", re.IGNORECASE)
+
+
+class MediaCollector:
+    """Copies the files that cards use out of an unpacked deck, and counts in `deck` those that are left out.
+
+    With no folders, as for a text file, every file is left out.
+    """
+
     def __init__(self, deck: Deck, source: Path | None = None, target: Path | None = None) -> None:
-        """With no folders, as for a text file, it only counts what is left out."""
-        self._deck, self._target = deck, target
-        self._files = {_plain(each.name): each for each in source.iterdir()} if source else {}
-        self._taken: dict[str, str | None] = {}
+        self._deck = deck
+        self._target = target
+        self._file_by_name = {_composed(file.name): file for file in source.iterdir()} if source else {}
+        self._stored_by_name: dict[str, str | None] = {}
 
-    def take(self, role: Role, name: str) -> str | None:
-        """The file's stored name. None if it is missing, too large or of a kind that is not shown."""
-        if name not in self._taken:
-            self._taken[name] = stored = self._store(name)
-            self._deck.images_left_out += stored is None and role == "picture"
-            self._deck.sounds_left_out += stored is None and role != "picture"
-        return self._taken[name]
+    def collect(self, role: Role, name: str) -> str | None:
+        """Store a file and return its stored name. Returns None if it is missing, too large or of an unusual kind."""
+        if name not in self._stored_by_name:
+            stored = self._store(name)
+            self._stored_by_name[name] = stored
+            if stored is None and role == "picture":
+                self._deck.images_left_out += 1
+            elif stored is None:
+                self._deck.sounds_left_out += 1
+        return self._stored_by_name[name]
 
     def mark(self, role: Role, name: str) -> str:
-        return mark_for(role, stored) if (stored := self.take(role, name)) else ""
+        stored = self.collect(role, name)
+        return mark_for(role, stored) if stored else ""
+
+    def collect_all(self, fields: list[str]) -> dict[str, str]:
+        """Store every file that a note's fields name, even if no card shows it. Returns their stored names."""
+        markup = "".join(fields)
+        named: list[tuple[Role, str]] = []
+        for tag, *sources in _SOURCE.findall(markup):
+            named.append(("picture" if tag.lower() == "img" else "sound", "".join(sources)))
+        named += [("sound", name) for name in SOUND.findall(markup)]
+        stored_by_name = {}
+        for role, escaped_name in named:
+            name = html.unescape(escaped_name)
+            stored = self.collect(role, name)
+            if stored:
+                stored_by_name[name] = stored
+        return stored_by_name
 
     def _store(self, name: str) -> str | None:
-        file = self._files.get(_plain(name)) or self._files.get(_plain(unquote(name)))
-        if not (file and self._target and media_type_of(file.name)) or file.stat().st_size > MAX_MEDIA_FILE_BYTES:
+        file = self._file_by_name.get(_composed(name)) or self._file_by_name.get(_composed(unquote(name)))
+        if file is None or self._target is None:
+            return None
+        if not media_type_of(file.name) or file.stat().st_size > MAX_MEDIA_FILE_BYTES:
             return None
         data = file.read_bytes()
-        stored = hashlib.sha256(data).hexdigest()[:HASH_CHARS] + PurePath(file.name).suffix.lower()
+        stored = hashlib.sha256(data).hexdigest()[:HASH_CHARS] + file.suffix.lower()
         self._target.mkdir(exist_ok=True)
         (self._target / stored).write_bytes(data)
         return stored
 
 
-def _plain(name: str) -> str:
+def with_media_renamed(field: str, new_names: Mapping[str, str]) -> str:
+    """Make a field refer to some of its pictures and sounds by other names."""
+
+    def rename(reference: re.Match[str]) -> str:
+        # In both patterns, the last group that matched is the name.
+        group = reference.lastindex or 0
+        new_name = new_names.get(html.unescape(reference[group]))
+        if new_name is None:
+            return reference[0]
+        before = reference.string[reference.start() : reference.start(group)]
+        after = reference.string[reference.end(group) : reference.end()]
+        return before + new_name + after
+
+    return SOUND.sub(rename, _SOURCE.sub(rename, field))
+
+
+def _composed(name: str) -> str:
+    """Bring a name to one Unicode form. macOS stores a letter and its accent apart."""
     return unicodedata.normalize("NFC", name)

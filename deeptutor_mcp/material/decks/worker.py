@@ -1,69 +1,83 @@
-"""The worker that reads or writes one deck."""
+"""The worker that reads or writes one deck. It loads only the libraries for the format at hand, to start sooner."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from deeptutor_mcp.material.decks.jobs import Job, Outcome, ReadJob
-from deeptutor_mcp.material.decks.tables.making import cards_or_preview
-from deeptutor_mcp.material.decks.tables.texts import table_in
-from deeptutor_mcp.material.decks.tables.workbooks import tables_in
+from deeptutor_mcp.material.decks.jobs import Job, Outcome, ReadJob, split_outcome
 from deeptutor_mcp.material.formats import TABLE_SUFFIXES, deck_format_of, decoded, has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import serve_one_job
-
-
-def outcome_of(job: Job, path: Path) -> Outcome:
-    if job.read:
-        return read_file(path, job.read)
-    assert job.write
-    require_anki()
-    from deeptutor_mcp.material.decks.anki_engine.writing import write_package
-
-    write_package(path, job.write)
-    return Outcome()
-
 
 _ANKI_HEADER = re.compile(
     r"(?:#.*\n)*?#(?:separator|html|tags|columns|notetype|deck|if matches|(?:guid|notetype|deck|tags) column):",
     re.IGNORECASE,
 )
+# Programs for DOS end a text file with this character.
+_END_OF_FILE = "\x1a"
 
 
 def read_file(path: Path, job: ReadJob) -> Outcome:
-    """Its folder is used for unpacking."""
+    """Hand a file to the reader of its format, which may unpack it in the file's folder."""
     deck_format = deck_format_of(path, job.suffix, job.kind)
-    is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or job.sides is not None
     if deck_format == "package":
-        require_anki()
+        _require_anki()
         from deeptutor_mcp.material.decks.anki_engine.reading import read_package
 
         return Outcome(read_package(path, job))
+    is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or job.sides is not None
+    outcome = Outcome()
     if deck_format == "workbook":
-        outcome = cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.sides)
-    else:
-        outcome = _read_text(path, job, is_surely_a_deck=is_surely_a_deck) if deck_format else Outcome()
-    if is_surely_a_deck and not (outcome.preview or (outcome.deck and outcome.deck.cards)):
+        outcome = _read_workbook(path, job, is_surely_a_deck=is_surely_a_deck)
+    elif deck_format == "text":
+        outcome = _read_text(path, job, is_surely_a_deck=is_surely_a_deck)
+    has_cards = outcome.deck is not None and bool(outcome.deck.cards)
+    if is_surely_a_deck and not (has_cards or outcome.preview):
         raise UnusableFileError(Reason.NO_CARDS)
     return outcome
 
 
-def require_anki() -> None:
+def _read_workbook(path: Path, job: ReadJob, *, is_surely_a_deck: bool) -> Outcome:
+    from deeptutor_mcp.material.decks.tables.making import cards_or_preview
+    from deeptutor_mcp.material.decks.tables.workbooks import tables_in
+
+    return cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.sides)
+
+
+def _read_text(path: Path, job: ReadJob, *, is_surely_a_deck: bool) -> Outcome:
+    content = decoded(path.read_bytes())
+    if content is None:
+        return Outcome()
+    text = re.sub("\r\n?", "\n", content.text).removeprefix("\ufeff").removesuffix(_END_OF_FILE)
+    if _ANKI_HEADER.match(text):
+        _require_anki()
+        from deeptutor_mcp.material.decks.anki_engine.text_files import read_anki_text
+
+        return read_anki_text(text, path.parent, job, are_letters_guessed=content.is_guess)
+    from deeptutor_mcp.material.decks.tables.making import cards_or_preview
+    from deeptutor_mcp.material.decks.tables.texts import table_in
+
+    table = table_in(text, is_delimited=job.suffix in TABLE_SUFFIXES, is_surely_a_deck=is_surely_a_deck)
+    if table is None:
+        return Outcome()
+    return cards_or_preview([table], job.sides, are_letters_guessed=content.is_guess)
+
+
+def _require_anki() -> None:
     if not has_anki():
         raise UnusableFileError(Reason.NO_ANKI)
 
 
-def _read_text(path: Path, job: ReadJob, *, is_surely_a_deck: bool) -> Outcome:
-    if (content := decoded(path.read_bytes())) is None:
-        return Outcome()
-    text = re.sub("\r\n?", "\n", content.text).removeprefix("\ufeff").removesuffix("\x1a")
-    if _ANKI_HEADER.match(text):
-        require_anki()
-        from deeptutor_mcp.material.decks.anki_engine.text_files import read_ankis_text
+def _do_job(job: Job, path: Path) -> Iterable[Outcome]:
+    if job.read:
+        return split_outcome(read_file(path, job.read))
+    assert job.write
+    _require_anki()
+    from deeptutor_mcp.material.decks.anki_engine.writing import write_package
 
-        return read_ankis_text(text, path.parent, job, are_letters_guessed=content.is_guess)
-    table = table_in(text, is_delimited=job.suffix in TABLE_SUFFIXES, is_surely_a_deck=is_surely_a_deck)
-    return cards_or_preview([table] if table else [], job.sides, are_letters_guessed=content.is_guess)
+    write_package(path, job.write)
+    return [Outcome()]
 
 
 if __name__ == "__main__":
-    serve_one_job(Job, outcome_of)
+    serve_one_job(_do_job)

@@ -1,4 +1,4 @@
-"""What the service asks of the document worker. The result takes the place of the file."""
+"""The two jobs of the document worker, which runs this module. A job's result takes the place of the learner's file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from deeptutor_mcp.material.running import run_worker
 from deeptutor_mcp.material.serving import serve_one_job
 
-# So that a page and its text fit into one result, which Claude limits to about 150,000 characters.
+# A page and its text must fit into one result, which Claude limits to about 150,000 characters.
 MAX_IMAGE_BYTES = 90_000
 IMAGE_TYPE = "image/webp"
 
@@ -15,33 +15,35 @@ IMAGE_TYPE = "image/webp"
 class Job:
     suffix: str
     title: str = ""
-    # From 1. With it, the job is to draw that page.
+    # The page to draw, counted from 1. With no page, the job is to prepare the document.
     page: int | None = None
 
 
 async def prepare_document(path: Path, suffix: str, title: str) -> str:
-    """Returns the suffix that it has now."""
-    return await run_worker(f"{__package__}.jobs", path.parent, Job(suffix, title), str)
+    """Rewrite a document so that DeepTutor reads it rightly, and return its new suffix."""
+    (new_suffix,) = await run_worker(__name__, path.parent, Job(suffix, title), str)
+    return new_suffix
 
 
 async def draw_page(path: Path, page: int) -> None:
-    await run_worker(f"{__package__}.jobs", path.parent, Job(".pdf", page=page), str)
+    """Replace a PDF with a picture of one of its pages."""
+    await run_worker(__name__, path.parent, Job(".pdf", page=page), str)
 
 
-def outcome_of(job: Job, path: Path) -> str:
-    """The file's suffix afterwards. Each kind's libraries are loaded only for it."""
+def _do_job(job: Job, path: Path) -> list[str]:
+    """Do the job in the worker, loading only the libraries for that kind of file. The outcome is the new suffix."""
     if job.suffix != ".pdf":
         from deeptutor_mcp.material.documents.texts import rewrite_as_utf_8
 
-        return rewrite_as_utf_8(path, job.suffix)
-    from deeptutor_mcp.material.documents.pdfs import give_title, page_as_image
+        return [rewrite_as_utf_8(path, job.suffix)]
+    from deeptutor_mcp.material.documents.pdfs import page_as_image, set_title
 
     if job.page is None:
-        give_title(path, job.title)
+        set_title(path, job.title)
     else:
         path.write_bytes(page_as_image(path, job.page))
-    return job.suffix
+    return [job.suffix]
 
 
 if __name__ == "__main__":
-    serve_one_job(Job, outcome_of)
+    serve_one_job(_do_job)

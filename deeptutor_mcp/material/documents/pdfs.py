@@ -15,7 +15,7 @@ from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 LENGTHS = (1600, 1400, 1200, 1000, 800, 500, 250)
 
 
-def give_title(path: Path, title: str) -> None:
+def set_title(path: Path, title: str) -> None:
     """DeepTutor shows a PDF's own title, often "untitled", and has no way to change one. The change is appended."""
     # Whether a damaged or locked file can be read is for DeepTutor to say.
     with (

@@ -1,109 +1,196 @@
-"""A card's schedule and review log, from Anki's tables and back."""
+"""A card's schedule and review log: from the rows of Anki's tables, and back into them."""
 
-import json
 import math
-from collections import defaultdict
+from typing import NamedTuple
 
-from anki.cards import Card
 from anki.collection import Collection
+from anki.decks import DeckId, UpdateDeckConfigs
+from anki.utils import from_json_bytes, to_json_bytes
 
-from deeptutor_mcp.material.decks.anki_engine.card_ids import LOG_SHIFT_MS, is_own_card_id, own_card_id
-from deeptutor_mcp.material.decks.anki_engine.scratch import DAY_SECONDS
-from deeptutor_mcp.material.decks.cards import MAX_REVIEWS, DeckCard, Progress
+from deeptutor_mcp.material.decks.anki_engine.card_ids import LOG_SHIFT_MS, is_own_card_id
+from deeptutor_mcp.material.decks.anki_engine.scratch import DAY_SECONDS, DEFAULT_DECK_ID, database_of
+from deeptutor_mcp.material.decks.cards import MAX_REVIEWS, Progress
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
+# Values of a card's `type` and `queue`.
+NEW = 0
+REVIEW = 2
 SUSPENDED = -1
-_NEW, _REVIEW = 0, 2
-# Above this, a card's `due` is a time, and below it a day's number.
-_A_TIME = 1_000_000_000
-_LONGEST_DAYS = 36_500
+
+# A card's `due` is a time if it is above this, and otherwise the number of a day.
+_EARLIEST_DUE_TIME = 1_000_000_000
+_MAX_INTERVAL_DAYS = 36_500
+# Anki's ease, in thousandths. In the log of a card that FSRS schedules, a lower value is a difficulty.
 _USUAL_FACTOR = 2500
-# Without changes by hand, and previews that left the schedule alone.
-_LOG = """
-SELECT cid, id, ease, ivl, lastIvl, factor, time, type FROM revlog
-WHERE ease BETWEEN 1 AND 4 AND NOT (type = 3 AND factor = 0) AND id > 0 ORDER BY id
+_LOWEST_FACTOR = 1300
+# Values of a log row's `type`.
+_LEARNING_STEP = 0
+_SCHEDULED_REVIEW = 1
+_LOG_ROWS_PER_INSERT = 20_000
+
+# Each card's reviews, without changes by hand (ease 0) and previews that left the schedule alone (type 3, factor 0).
+_SELECT_LOGS = """
+SELECT cid, count(*), max(id), json_group_array(json_array(id, ease, ivl, lastIvl, factor, time, type) ORDER BY id)
+FROM revlog WHERE ease BETWEEN 1 AND 4 AND NOT (type = 3 AND factor = 0) AND id > 0 GROUP BY cid
+"""
+_SELECT_MEMORY_STATES = """
+SELECT id, data ->> 's', data ->> 'd' FROM cards WHERE json_valid(data) AND data ->> 's' AND data ->> 'd'
+"""
+_INSERT_LOG_ROWS = """
+INSERT INTO revlog (id, cid, usn, ease, ivl, lastIvl, factor, time, type)
+SELECT value ->> 0, value ->> 7, -1, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6
+FROM json_each(?)
 """
 
 
-class Schedules:
+class CardRow(NamedTuple):
+    """A card in Anki's table. A card in a filtered deck has the deck and the due date that it will return to."""
+
+    id: int
+    note_id: int
+    ordinal: int
+    deck_id: int
+    modified_at: int
+    type: int
+    queue: int
+    due: int
+    interval_days: int
+    review_count: int
+    lapses: int
+
+
+class Schedule(NamedTuple):
+    """The columns of Anki's `cards` table that say when a card is due."""
+
+    type: int
+    due: int
+    interval_days: int = 0
+    factor: int = 0
+    review_count: int = 0
+    lapses: int = 0
+    memory_state: str = "{}"
+
+
+class _Log(NamedTuple):
+    review_count: int = 0
+    last_review_ms: int = 0
+    rows: str = "[]"
+
+
+class ProgressReader:
+    """Reads the progress of a collection's cards. It changes the cards' rows, so those must be read first."""
+
     def __init__(self, collection: Collection) -> None:
-        assert collection.db
-        self._collection, self._db = collection, collection.db
-        self._today, self._today_began_at = collection.sched.today, collection.sched.day_cutoff - DAY_SECONDS
-        self._log_ids: set[int] = set()
-
-    def logs(self) -> dict[int, list[list[int]]]:
-        """By card."""
-        if self._db.scalar("SELECT count(*) FROM revlog") > MAX_REVIEWS:
+        database = database_of(collection)
+        if database.scalar("SELECT count(*) FROM revlog") > MAX_REVIEWS:
             raise UnusableFileError(Reason.DECK_TOO_LARGE)
-        logs = defaultdict(list)
-        for card_id, *row in self._db.all(_LOG):
-            logs[card_id].append(row)
-        return logs
+        self._today = collection.sched.today
+        self._today_began_at = collection.sched.day_cutoff - DAY_SECONDS
+        self._logs = {card_id: _Log(*log) for card_id, *log in database.all(_SELECT_LOGS)}
+        self._memory_states = _memory_states_in(collection)
+        lacking = self._logs.keys() - self._memory_states.keys()
+        if lacking:
+            _turn_on_fsrs(collection)
+            computed = _memory_states_in(collection)
+            self._memory_states.update({card_id: computed[card_id] for card_id in lacking & computed.keys()})
 
-    def progress_of(self, card: Card, reviews: list[list[int]]) -> Progress | None:
-        if card.type == _NEW:
+    def progress_of(self, card: CardRow, guid: str) -> Progress | None:
+        if card.type == NEW:
             return None
-        if is_own_card_id(card.id, card.note().guid, card.ord):
-            reviews = [[at_ms - LOG_SHIFT_MS, *rest] for at_ms, *rest in reviews]
-        due = card.odue if card.odid and card.odue else card.due
-        interval = 0 if due > _A_TIME else max(1, min(card.ivl, _LONGEST_DAYS))
-        days_ahead = max(-_LONGEST_DAYS, min(due - self._today, _LONGEST_DAYS))
-        # The middle of its day, which stays in that day when the clocks change.
-        due_at = due if due > _A_TIME else self._today_began_at + (days_ahead + 0.5) * DAY_SECONDS
-        memory = card.memory_state or (self._collection.compute_memory_state(card.id) if reviews else None)
-        stability, difficulty = (memory.stability, memory.difficulty) if memory else (None, None)
-        if not (stability and difficulty and math.isfinite(stability + difficulty)):
-            stability = difficulty = None
-        reviewed_at = reviews[-1][0] / 1000 if reviews else due_at - interval * DAY_SECONDS
-        log = json.dumps(reviews, separators=(",", ":"))
-        return Progress(due_at, reviewed_at, interval, stability, difficulty, card.lapses, log)
+        if card.due > _EARLIEST_DUE_TIME:
+            interval_days = 0
+            due_at = float(card.due)
+        else:
+            interval_days = max(1, min(card.interval_days, _MAX_INTERVAL_DAYS))
+            days_ahead = max(-_MAX_INTERVAL_DAYS, min(card.due - self._today, _MAX_INTERVAL_DAYS))
+            # The middle of a day stays in that day when the clocks change.
+            due_at = self._today_began_at + (days_ahead + 0.5) * DAY_SECONDS
+        log = self._logs.get(card.id, _Log())
+        if log.review_count and is_own_card_id(card.id, guid, card.ordinal):
+            log = _shifted_back(log)
+        reviewed_at = log.last_review_ms / 1000 if log.review_count else due_at - interval_days * DAY_SECONDS
+        stability, difficulty = self._memory_states.get(card.id, (None, None))
+        return Progress(due_at, reviewed_at, interval_days, stability, difficulty, card.lapses, log.rows)
 
-    def id_of(self, card: Card, reviews: list[list[int]]) -> int:
-        """The id to export the card under. It is 0 if that id is ours, or if the card is cut off from its history."""
-        if is_own_card_id(card.id, card.note().guid, card.ord) or len(reviews) < card.reps:
-            return 0
-        return card.id
+    def id_to_keep(self, card: CardRow, guid: str) -> int:
+        """Give the id under which to export the card, or 0 if the export must make one.
 
-    def give(self, card_id: int, guid: str, card: DeckCard) -> int:
-        """Give a card its lasting id, which is returned, and its progress. Anki's calls would date each review now."""
-        progress = card.progress
-        reviews = json.loads(progress.log) if progress else []
-        wanted_id = card.anki_id or card_id
-        if reviews and not card.anki_id:
-            wanted_id = own_card_id(guid, card.ordinal, reviews[0][0])
-            reviews = [[at_ms + LOG_SHIFT_MS, *rest] for at_ms, *rest in reviews]
-        self._db.execute("UPDATE OR IGNORE cards SET id = ? WHERE id = ?", wanted_id, card_id)
-        if not self._db.scalar("SELECT 1 FROM cards WHERE id = ?", card_id):
-            card_id = wanted_id
-        if not progress:
-            return card_id
-        # A study day can be an hour longer or shorter.
-        due = self._today + math.floor((progress.due_at - self._today_began_at) / DAY_SECONDS + 1 / 12)
-        factors = [row[4] for row in reviews if row[4] and row[4] >= 1300]
-        memory = {"s": progress.stability, "d": progress.difficulty} if progress.stability else {}
-        self._db.execute(
-            "UPDATE cards SET type = ?, queue = ?, due = ?, ivl = ?, factor = ?, reps = ?, lapses = ?, data = ? "
-            "WHERE id = ?",
-            *(_REVIEW, _REVIEW, due, max(1, progress.interval_days), factors[-1] if factors else _USUAL_FACTOR),
-            *(len(reviews), progress.lapses, json.dumps(memory), card_id),
-        )
-        rows = self._rows(card_id, reviews, progress.due_at)
-        self._db.executemany("INSERT INTO revlog VALUES (?, ?, -1, ?, ?, ?, ?, ?, ?)", rows)
-        return card_id
+        A card with fewer reviews in the log than it counts has lost them to an earlier id, so its own is of no use.
+        """
+        is_cut_off = self._logs.get(card.id, _Log()).review_count < card.review_count
+        return 0 if is_cut_off or is_own_card_id(card.id, guid, card.ordinal) else card.id
 
-    def _rows(self, card_id: int, reviews: list[list[int]], due_at: float) -> list[tuple[int, ...]]:
-        """A review that was made here is given the interval that really followed it."""
-        rows: list[tuple[int, ...]] = []
-        last_interval = 0
-        following = [*(row[0] for row in reviews[1:]), due_at * 1000]
-        for (at_ms, button, *kept), next_ms in zip(reviews, following, strict=False):
-            log_id = at_ms
-            while log_id in self._log_ids:
+
+class ProgressWriter:
+    """Writes reviews straight into a collection's log, because Anki's own calls would date each of them now."""
+
+    def __init__(self, collection: Collection) -> None:
+        self._database = database_of(collection)
+        self._today = collection.sched.today
+        self._today_began_at = collection.sched.day_cutoff - DAY_SECONDS
+        self._taken_log_ids: set[int] = set()
+        self._unwritten_rows: list[list[int]] = []
+
+    def add(self, card_id: int, progress: Progress, reviews: list[list[int]], shift_ms: int) -> Schedule:
+        """Log a card's reviews, which are the parsed rows of `progress.log`, and return the card's schedule."""
+        factors = [factor for _, _, _, _, factor, _, _ in reviews if factor and factor >= _LOWEST_FACTOR]
+        if "null" in progress.log:
+            _fill_in_details(reviews, progress.due_at)
+        for review in reviews:
+            # A row's id is its time, and no two rows can have the same.
+            log_id = review[0] + shift_ms
+            while log_id in self._taken_log_ids:
                 log_id += 1
-            self._log_ids.add(log_id)
-            interval = max(1, round((next_ms - at_ms) / 1000 / DAY_SECONDS))
-            details = [interval, last_interval, _USUAL_FACTOR, 0, int(bool(rows))] if kept[0] is None else kept
-            rows.append((log_id, card_id, button, *details))
-            last_interval = details[0]
-        return rows
+            self._taken_log_ids.add(log_id)
+            review[0] = log_id
+            review.append(card_id)
+        self._unwritten_rows += reviews
+        if len(self._unwritten_rows) >= _LOG_ROWS_PER_INSERT:
+            self.flush()
+        # Two hours are added because a study day can be an hour longer or shorter.
+        days_ahead = math.floor((progress.due_at - self._today_began_at + 2 * 3600) / DAY_SECONDS)
+        memory_state = {"s": progress.stability, "d": progress.difficulty} if progress.stability else {}
+        return Schedule(
+            type=REVIEW,
+            due=self._today + days_ahead,
+            interval_days=max(1, progress.interval_days),
+            factor=factors[-1] if factors else _USUAL_FACTOR,
+            review_count=len(reviews),
+            lapses=progress.lapses,
+            memory_state=to_json_bytes(memory_state).decode(),
+        )
+
+    def flush(self) -> None:
+        self._database.execute(_INSERT_LOG_ROWS, to_json_bytes(self._unwritten_rows).decode())
+        self._unwritten_rows = []
+
+
+def _memory_states_in(collection: Collection) -> dict[int, tuple[float, float]]:
+    """Read FSRS's stability and difficulty, by card id, for the cards that have them."""
+    rows = database_of(collection).all(_SELECT_MEMORY_STATES)
+    return {card_id: (stability, difficulty) for card_id, stability, difficulty in rows}
+
+
+def _turn_on_fsrs(collection: Collection) -> None:
+    """Make Anki work out every card's memory state from its log, which is far faster than asking for each card."""
+    presets = collection.decks.get_deck_configs_for_update(DeckId(DEFAULT_DECK_ID)).all_config
+    change = UpdateDeckConfigs(target_deck_id=DEFAULT_DECK_ID, configs=[presets[0].config], fsrs=True)
+    collection.decks.update_deck_configs(change)
+
+
+def _shifted_back(log: _Log) -> _Log:
+    """Undo the shift that an export gives the reviews of a card with an id of ours."""
+    rows = [[at_ms - LOG_SHIFT_MS, *rest] for at_ms, *rest in from_json_bytes(log.rows)]
+    return _Log(log.review_count, log.last_review_ms - LOG_SHIFT_MS, to_json_bytes(rows).decode())
+
+
+def _fill_in_details(reviews: list[list[int]], due_at: float) -> None:
+    """Complete the rows of reviews that were made here. Each gets the interval that really followed it."""
+    next_times_ms = [review[0] for review in reviews[1:]] + [due_at * 1000]
+    last_interval = 0
+    for review, next_ms in zip(reviews, next_times_ms, strict=True):
+        if review[2] is None:
+            interval = max(1, round((next_ms - review[0]) / 1000 / DAY_SECONDS))
+            kind = _LEARNING_STEP if review is reviews[0] else _SCHEDULED_REVIEW
+            review[2:] = [interval, last_interval, _USUAL_FACTOR, 0, kind]
+        last_interval = review[2]

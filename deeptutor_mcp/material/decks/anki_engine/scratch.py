@@ -1,4 +1,4 @@
-"""A collection that lasts for one job."""
+"""An Anki collection that lasts for one job."""
 
 import tempfile
 import time
@@ -7,23 +7,35 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from anki.collection import Collection  # isort: skip (the package's other modules need it to come first)
-from anki import hooks, latex
+from anki.dbproxy import DBProxy
 
 from deeptutor_mcp.material.decks.cards import NoteType
 
 DAY_SECONDS = 86400
-# So that a card that is long overdue is still due on a day after the collection's first.
+DEFAULT_DECK_ID = 1
+# In the `notes` table, this character stands between a note's fields.
+FIELD_SEPARATOR = "\x1f"
+# In the note types that we make, the example is in an element of this class.
+EXAMPLE_CLASS = "example"
+
+# Anki counts due days from the collection's first day, and a card that is long overdue must not be due before it.
 _AGE_DAYS = 30 * 365
+# Anki keeps these indexes for syncing and studying. Here they would only slow each insert.
+_UNUSED_INDEXES = ("ix_notes_usn", "ix_cards_usn", "ix_revlog_usn", "ix_cards_sched")
 
 
 @contextmanager
 def scratch_collection(folder: Path, day_starts_at_hour: int) -> Iterator[Collection]:
-    # It would run LaTeX on a stranger's file.
-    hooks.card_did_render.remove(latex.on_card_did_render)
     with (
-        tempfile.TemporaryDirectory(dir=folder) as own,
-        closing(Collection(str(Path(own, "scratch.anki2")))) as collection,
+        tempfile.TemporaryDirectory(dir=folder) as own_folder,
+        closing(Collection(str(Path(own_folder, "scratch.anki2")))) as collection,
     ):
+        database = database_of(collection)
+        # The collection need not survive a crash, so nothing waits for the disk and nothing is written twice.
+        database.execute("PRAGMA synchronous = OFF")
+        database.execute("PRAGMA journal_mode = MEMORY")
+        for index in _UNUSED_INDEXES:
+            database.execute(f"DROP INDEX IF EXISTS {index}")
         collection.crt = int(time.time()) - _AGE_DAYS * DAY_SECONDS
         preferences = collection.get_preferences()
         preferences.scheduling.rollover = day_starts_at_hour
@@ -31,20 +43,26 @@ def scratch_collection(folder: Path, day_starts_at_hour: int) -> Iterator[Collec
         yield collection
 
 
-def free_the_standard_names(collection: Collection) -> None:
-    """Anki renames a note type that comes in under a name that is taken."""
+def database_of(collection: Collection) -> DBProxy:
+    assert collection.db
+    return collection.db
+
+
+def rename_standard_note_types(collection: Collection) -> None:
+    """Free names such as "Basic". Anki would rename a note type that comes in under a name that is taken."""
     for note_type in collection.models.all():
         collection.models.update_dict(note_type | {"name": f"Scratch {note_type['name']}"})
 
 
 def new_note_type(collection: Collection, name: str, fields: list[str], templates: list[tuple[str, str]]) -> NoteType:
-    """Not added yet. Each template is a question and an answer."""
+    """Make a note type without adding it to the collection. Each template is a question and an answer."""
     models = collection.models
     note_type: NoteType = models.new(name)
-    note_type["type"] = int("{{cloze:" in templates[0][0])
+    first_question = templates[0][0]
+    note_type["type"] = int("{{cloze:" in first_question)
     for field in fields:
         models.add_field(note_type, models.new_field(field))
-    for number, (question, answer) in enumerate(templates):
-        template = models.new_template(f"Card {number + 1}" if number else "Card")
+    for number, (question, answer) in enumerate(templates, 1):
+        template = models.new_template("Card" if number == 1 else f"Card {number}")
         models.add_template(note_type, template | {"qfmt": question, "afmt": answer})
     return note_type

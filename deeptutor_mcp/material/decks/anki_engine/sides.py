@@ -1,182 +1,172 @@
-"""What Anki shows on each side of a card, as text."""
+"""Makes a front, a back and an example of what Anki shows on the two sides of a card."""
 
 import html
 import re
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
+from functools import lru_cache
 
-from anki.cards import Card
-from anki.sound import SoundOrVideoTag
-from anki.template import TemplateRenderOutput
-from bs4 import BeautifulSoup
-
+from deeptutor_mcp.material.decks.anki_engine.rendering import Note, RenderedCard, Renderer
+from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS
 from deeptutor_mcp.material.decks.cards import DeckCard
-from deeptutor_mcp.material.decks.html_fields import SOUND, as_text, parsed, text_of
-from deeptutor_mcp.material.decks.media import MediaTaker
+from deeptutor_mcp.material.decks.html_fields import as_text, cloze_as_texts, html_as_text, without_extra_blank_lines
+from deeptutor_mcp.material.decks.html_to_markdown import HIDING_STYLE, Hiding
+from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import BLANK, as_one_back
 from deeptutor_mcp.text.maths import with_only_used_definitions
 from deeptutor_mcp.text.media_marks import Role
 
-# In the note types that we make, the example is in an element of this class.
-EXAMPLE_CLASS = "example"
-
 _ANSWER_LINE = re.compile(r"<hr[^>]*\bid=[\"']?answer\b[^>]*>", re.IGNORECASE)
-_PLAYED = re.compile(r"\[anki:play:([qa]):([0-9]+)\]")
-_TYPED = re.compile(r"\[\[type:(?:nc:)?([^]]*)\]\]")
-_HIDING = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
-_RULE = re.compile(r"([^{}]+)\{([^{}]*)\}")
-_FIELD_SHOWN = re.compile(r"\{\{(?![#^/])(?![^{}]*\b(?:type|hint|tts)\b)(?:[^{}]*:)?([^{}:]+)\}\}")
-_OCCLUSION = re.compile("image-occlusion|io-overlay")
+# Where Anki asks the learner to type a field, or shows what they should have typed.
+_TYPING_BOX = re.compile(r"\[\[type:(?:nc:)?([^]]*)\]\]")
+_CSS_RULE = re.compile(r"([^{}]+)\{([^{}]*)\}")
+_CSS_COMMENT_OR_MEDIA_QUERY = re.compile(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}")
+_SHOWN_FIELD = re.compile(r"\{\{(?![#^/])(?![^{}]*\b(?:type|hint|tts)\b)(?:[^{}]*:)?([^{}:]+)\}\}")
 
 
-def sides_of(card: Card, media: MediaTaker) -> DeckCard | Reason:
-    """The card's sides, or the reason why it cannot be a card."""
-    note, template = card.note(), card.template()
-    if _OCCLUSION.search(f"{template['qfmt']}{note.fields[0]}"):
+def sides_of(note: Note, ordinal: int, card_id: int | None, renderer: Renderer, mark: MarkMedia) -> DeckCard | Reason:
+    """Read the sides of one of a note's cards, or give the reason why it cannot be studied here.
+
+    `card_id` is None for a card that is not in the collection.
+    """
+    template = note.template(ordinal)
+    if _is_image_occlusion(template["qfmt"]) or _is_image_occlusion(note.fields[0]):
         return Reason.PICTURE
-    is_cloze = note.note_type()["type"] == 1  # type: ignore[index]
-    if is_cloze and card.ord + 1 not in note.cloze_numbers_in_fields():
+    if note.is_cloze and not renderer.has_deletion(note, ordinal):
         return Reason.NO_DELETION
-    reader = _SideReader(card, media)
-    front = reader.question()
-    if reader.lacks_media:
+    rendered = renderer.render_with(template, note, ordinal) if card_id is None else renderer.render(card_id)
+    reader = _SideReader(note, ordinal, rendered, mark)
+    front = reader.read_front()
+    if reader.question_lacks_media:
         return Reason.NO_PICTURE
     if "docs.ankiweb.net" in front or "anki.tenderapp.com" in front:
-        # Anki shows an error in its place.
+        # For an empty front or a broken template, Anki shows an error with a link to its manual.
         return Reason.NO_FRONT
-    made = reader.with_cloze_answer(front) if is_cloze else reader.with_answer(front)
-    sides = [made.front, made.back, made.example, made.cloze]
-    front, back, example, cloze = with_only_used_definitions(sides, card.note_type().get("latexPre", ""))
-    return replace(made, front=front, back=back, example=example, cloze=cloze)
+    if note.is_cloze:
+        filled_in = renderer.render_with(template | {"afmt": template["qfmt"]}, note, ordinal).answer
+        card = reader.read_cloze_card(front, filled_in)
+    else:
+        card = reader.read_card(front)
+    texts = [card.front, card.back, card.example, card.cloze]
+    preamble = note.note_type.get("latexPre", "")
+    card.front, card.back, card.example, card.cloze = with_only_used_definitions(texts, preamble)
+    return card
 
 
 class _SideReader:
-    def __init__(self, card: Card, media: MediaTaker) -> None:
-        self._card, self._media, self._output = card, media, card.render_output()
-        self._fields = dict(card.note().items())
-        self._all_fields = html.unescape("".join(self._fields.values()))
-        self._hidden_classes = _hidden_classes_in(self._output.css)
-        # Whether something that the question cannot do without is not in the file.
-        self.lacks_media = False
+    def __init__(self, note: Note, ordinal: int, rendered: RenderedCard, mark: MarkMedia) -> None:
+        self._note = note
+        self._template = note.template(ordinal)
+        self._rendered = rendered
+        self._mark = mark
+        self._hidden_selectors = _selectors_hidden_by(note.note_type["css"])
+        # Whether the file lacks a picture or a sound without which the question cannot be answered.
+        self.question_lacks_media = False
 
-    def question(self) -> str:
-        shown = (
-            self._fields.get(name.strip(), "") for name in _FIELD_SHOWN.findall(str(self._card.template()["qfmt"]))
-        )
-        has_words = any(re.sub(r"<[^>]*>|&nbsp;", "", SOUND.sub("", field)).strip() for field in shown)
+    def read_front(self) -> str:
+        question = _without_typing_boxes(self._rendered.question)
+        return html_as_text(question, self._mark_in_question, Hiding(self._hidden_selectors, hides_hints=True))
 
-        def mark(role: Role, name: str) -> str:
-            role = "listen" if role == "sound" and not has_words else role
-            marked = self._mark(role, name)
-            self.lacks_media |= not marked and role != "sound" and self._is_the_notes_own(name)
-            return marked
-
-        soup = parsed(_TYPED.sub("", _with_sounds(self._output.question_text, self._output)))
-        self._remove_hidden(soup, with_hints=True)
-        return text_of(soup, mark)
-
-    def with_answer(self, front: str) -> DeckCard:
-        answer = _with_sounds(self._output.answer_text, self._output)
-        answer += "".join(
-            f"<br>{each[0]}" for each in _TYPED.finditer(self._output.question_text) if each[0] not in answer
-        )
-        answer = _TYPED.sub(lambda match: f"<div>{self._fields.get(match[1], '')}</div>", answer)
-        answer, example = self._without_example(answer)
-        above, below = parts if len(parts := _ANSWER_LINE.split(answer, 1)) == 2 else (answer, "")
-        asked = front.replace("![listen]", "![sound]")
-        # A button of the template's may be what uncovers the answer.
-        for with_hidden in (False, True):
-            under = self._text(below, with_hidden=with_hidden)
-            over = _without_lines(self._text(above, with_hidden=with_hidden), asked, under)
-            if back := "\n".join(filter(None, (over, under))):
+    def read_card(self, front: str) -> DeckCard:
+        """Take for the back what the answer side shows, apart from the front over again."""
+        answer, example = self._split_off_example(self._answer_with_typed_fields())
+        answer_line = _ANSWER_LINE.search(answer)
+        html_above = answer[: answer_line.start()] if answer_line else answer
+        html_below = answer[answer_line.end() :] if answer_line else ""
+        front_as_repeated = front.replace("![listen]", "![sound]")
+        # If nothing new is visible, a button in the template may be what uncovers the answer.
+        for hiding in (Hiding(self._hidden_selectors, hides_hints=False), None):
+            below = as_text(html_below, self._mark_own, hiding)
+            above = _without_lines_of(as_text(html_above, self._mark_own, hiding), front_as_repeated, below)
+            back = f"{above}\n{below}" if above and below else above or below
+            if back:
                 break
         return DeckCard(front, back, example)
 
-    def with_cloze_answer(self, front: str) -> DeckCard:
-        """The back is what the blanks hide. Inside a formula that means nothing alone, so it is the whole text."""
-        template = self._card.template()
-        output = self._card.note().ephemeral_card(self._card.ord, custom_template=template | {"afmt": template["qfmt"]})
-        markup = _TYPED.sub("", _with_sounds(output.render_output().answer_text, output.render_output()))
-        soup = parsed(markup)
-        self._remove_hidden(soup, with_hints=True)
-        blanks = [each for each in soup.select("span.cloze") if not each.find_parent("span", class_="cloze")]
-        answers = [as_text(each.decode_contents(), self._mark) for each in blanks]
-        for each in soup.select("span.cloze"):
-            each.unwrap()
-        filled, front = text_of(soup, self._mark), front.replace("[...]", BLANK)
-        # A deletion that spans lines can close its own element early, and then seems to hide nothing.
-        is_whole = not (answers and all(answers)) or front.count(BLANK) > len(answers)
-        answer = self._text(_TYPED.sub("", _with_sounds(self._output.answer_text, self._output)))
-        back = filled if is_whole else as_one_back(answers)
-        return DeckCard(front, back, _without_lines(answer, filled, front), cloze=filled)
+    def read_cloze_card(self, front: str, filled_in: str) -> DeckCard:
+        """Take for the back what the blanks hide. `filled_in` is the question's HTML with those shown."""
+        whole_text, *answers = cloze_as_texts(_without_typing_boxes(filled_in), self._mark_own, self._hidden_selectors)
+        front = front.replace("[...]", BLANK)
+        # Anki marks no blank inside a formula, and a blank that spans lines can seem empty. The whole text serves then.
+        has_every_answer = bool(answers) and all(answers) and len(answers) >= front.count(BLANK)
+        back = as_one_back(answers) if has_every_answer else whole_text
+        answer_side = self._visible_text(_without_typing_boxes(self._rendered.answer))
+        return DeckCard(front, back, _without_lines_of(answer_side, whole_text, front), cloze=whole_text)
 
-    def _without_example(self, answer: str) -> tuple[str, str]:
-        before, found, example = answer.rpartition(f"<div class={EXAMPLE_CLASS}>")
-        is_ours = found and str(self._card.template()["afmt"]).endswith("</div>{{/Example}}")
-        return (before, self._text(f"<div>{example}")) if is_ours else (answer, "")
+    def _answer_with_typed_fields(self) -> str:
+        """Give the answer side's HTML, showing each field that the learner is asked to type."""
+        answer = self._rendered.answer
+        if "[[type:" not in self._rendered.question and "[[type:" not in answer:
+            return answer
+        only_in_question = [box[0] for box in _TYPING_BOX.finditer(self._rendered.question) if box[0] not in answer]
+        answer = "<br>".join([answer, *only_in_question])
+        return _TYPING_BOX.sub(lambda box: f"<div>{self._note.field(box[1])}</div>", answer)
 
-    def _text(self, markup: str, *, with_hidden: bool = False) -> str:
-        if "<" not in markup:
-            return as_text(markup, self._mark)
-        soup = parsed(markup)
-        if not with_hidden:
-            self._remove_hidden(soup, with_hints=False)
-        return text_of(soup, self._mark)
+    def _split_off_example(self, answer: str) -> tuple[str, str]:
+        """Split the answer's HTML into the rest and the example's text, if the template is one of ours."""
+        rest, example_tag, example = answer.rpartition(f"<div class={EXAMPLE_CLASS}>")
+        if example_tag and self._template["afmt"].endswith("</div>{{/Example}}"):
+            return rest, self._visible_text(f"<div>{example}")
+        return answer, ""
 
-    def _remove_hidden(self, soup: BeautifulSoup, *, with_hints: bool) -> None:
-        """A hint is a link, and the text that it uncovers."""
-        for element in soup.find_all(True):
-            classes = element.get_attribute_list("class")
-            is_hidden = bool(
-                element.has_attr("hidden")
-                or _HIDING.search(str(element.get("style", "")))
-                or self._hidden_classes.intersection([*classes, f"#{element.get('id')}"])
-            )
-            if "hint" in classes and (element.name == "a" or is_hidden):
-                is_hidden = with_hints or element.name == "a"
-            if is_hidden or element.name in ("button", "script", "style") or (with_hints and element.name == "details"):
-                element.extract()
+    def _visible_text(self, answer: str) -> str:
+        return as_text(answer, self._mark_own, Hiding(self._hidden_selectors, hides_hints=False))
 
-    def _mark(self, role: Role, name: str) -> str:
-        return self._media.mark(role, name) if self._is_the_notes_own(name) else ""
+    def _mark_in_question(self, role: Role, name: str) -> str:
+        if role == "sound" and not self._question_has_words():
+            role = "listen"
+        media_mark = self._mark_own(role, name)
+        if not media_mark and role != "sound" and self._is_named_in_note(name):
+            self.question_lacks_media = True
+        return media_mark
 
-    def _is_the_notes_own(self, name: str) -> bool:
-        """A template's pictures are decoration."""
-        return name in self._all_fields
+    def _question_has_words(self) -> bool:
+        fields = [self._note.field(name.strip()) for name in _SHOWN_FIELD.findall(self._template["qfmt"])]
+        return any(re.sub(r"<[^>]*>|&nbsp;", "", SOUND.sub("", field)).strip() for field in fields)
+
+    def _mark_own(self, role: Role, name: str) -> str:
+        """Mark a file of the note's. A template's own pictures are decoration, and are left out."""
+        return self._mark(role, name) if self._is_named_in_note(name) else ""
+
+    def _is_named_in_note(self, name: str) -> bool:
+        return name in html.unescape("".join(self._note.fields))
 
 
-def _with_sounds(markup: str, output: TemplateRenderOutput) -> str:
-    def named(match: re.Match[str]) -> str:
-        tags = (output.question_av_tags if match[1] == "q" else output.answer_av_tags)[int(match[2]) :]
-        return f"[sound:{html.escape(tags[0].filename)}]" if tags and isinstance(tags[0], SoundOrVideoTag) else ""
-
-    return _PLAYED.sub(named, markup)
+def _is_image_occlusion(markup: str) -> bool:
+    """Whether a template or a field is of Anki's own image occlusion, or of the Enhanced add-on's."""
+    return "image-occlusion" in markup or "io-overlay" in markup
 
 
-def _hidden_classes_in(css: str) -> set[str]:
-    """The classes and #ids that the style hides. Only rules with a plain selector are followed."""
-    if not _HIDING.search(css):
-        return set()
-    rules = _RULE.findall(re.sub(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}", "", css))
-    selectors = (each.strip() for listed, body in rules if _HIDING.search(body) for each in listed.split(","))
-    return {each.removeprefix(".") for each in selectors if re.fullmatch(r"[.#][\w-]+", each)}
+def _without_typing_boxes(markup: str) -> str:
+    return _TYPING_BOX.sub("", markup)
 
 
-def _without_lines(text: str, *known: str) -> str:
-    """The text without the lines that the learner has seen on the other side."""
-    seen = Counter(map(_bare, (line for each in known for line in each.split("\n"))))
+@lru_cache(64)
+def _selectors_hidden_by(css: str) -> frozenset[str]:
+    """Find the classes and #ids that a style hides. Only rules with a plain selector are followed."""
+    if not HIDING_STYLE.search(css):
+        return frozenset()
+    hidden: set[str] = set()
+    for selectors, declarations in _CSS_RULE.findall(_CSS_COMMENT_OR_MEDIA_QUERY.sub("", css)):
+        if HIDING_STYLE.search(declarations):
+            hidden.update(selector.strip() for selector in selectors.split(","))
+    return frozenset(selector.removeprefix(".") for selector in hidden if re.fullmatch(r"[.#][\w-]+", selector))
 
-    def unseen(lines: Iterable[str]) -> Iterable[str]:
-        for line in lines:
-            seen[_bare(line)] -= 1
-            if seen[_bare(line)] < 0 or not line.strip():
-                yield line
 
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(unseen(text.split("\n")))).strip("\n")
+def _without_lines_of(text: str, *known_texts: str) -> str:
+    """Remove from a text the lines of the known texts, each as often as they have it."""
+    if text == known_texts[0] and "\n" not in text:
+        return ""
+    times_known: dict[str, int] = {}
+    for line in "\n".join(known_texts).split("\n"):
+        times_known[_bare(line)] = times_known.get(_bare(line), 0) + 1
+    kept = []
+    for line in text.split("\n"):
+        times_known[_bare(line)] = times_known.get(_bare(line), 0) - 1
+        if times_known[_bare(line)] < 0 or not line.strip():
+            kept.append(line)
+    return without_extra_blank_lines("\n".join(kept))
 
 
 def _bare(line: str) -> str:
-    """A side that is all bold has lost its marks."""
+    """Strip a line for comparing. A line that is a whole side has lost the asterisks that it has elsewhere."""
     return line.strip().strip("*")

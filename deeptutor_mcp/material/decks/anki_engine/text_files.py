@@ -11,11 +11,10 @@ from anki.collection import Collection, CsvMetadata, ImportCsvRequest
 from anki.errors import BackendError
 
 from deeptutor_mcp.material.decks.anki_engine.reading import add_cards_of
-from deeptutor_mcp.material.decks.anki_engine.scratch import new_note_type, scratch_collection
-from deeptutor_mcp.material.decks.anki_engine.sides import EXAMPLE_CLASS
+from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS, new_note_type, scratch_collection
 from deeptutor_mcp.material.decks.cards import DeckBuilder, NoteType
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
-from deeptutor_mcp.material.decks.media import MediaTaker
+from deeptutor_mcp.material.decks.media import MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import Layout, layout_of
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
 from deeptutor_mcp.material.decks.tables.headings import holds_of
@@ -31,7 +30,7 @@ _OPTIONAL = re.compile(r"optional|optionnel|opcional|可选|可選|任意|выб
 _UNNAMED = "Imported text"
 
 
-def read_ankis_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed: bool) -> Outcome:
+def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed: bool) -> Outcome:
     (path := folder / "notes.txt").write_text(text, encoding="utf-8")
     with scratch_collection(folder, job.day_starts_at_hour) as collection:
         try:
@@ -56,7 +55,7 @@ def read_ankis_text(text: str, folder: Path, job: ReadJob, *, are_letters_guesse
         except BackendError:
             raise UnusableFileError(Reason.DAMAGED) from None
         builder = DeckBuilder()
-        add_cards_of(collection, builder, MediaTaker(builder.deck))
+        add_cards_of(collection, builder, MediaCollector(builder.deck))
     refused = {Reason.NO_FRONT: log.empty_first_field, Reason.UNREADABLE: [*log.conflicting, *log.missing_notetype]}
     for reason, notes in refused.items():
         for note in notes:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from deeptutor_mcp.material.decks.html_fields import SOUND
 from deeptutor_mcp.material.decks.jobs import Sides
+from deeptutor_mcp.material.decks.media import SOUND
 from deeptutor_mcp.material.decks.tables.headings import Holds, holds_of
 from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.text.cloze import has_cloze

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 from deeptutor_mcp.material.decks.cards import MAX_NOTE_CHARS, DeckBuilder, DeckCard
-from deeptutor_mcp.material.decks.html_fields import SOUND, as_text
+from deeptutor_mcp.material.decks.html_fields import as_text
 from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
-from deeptutor_mcp.material.decks.media import MediaTaker
+from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import Layout, layout_of, width_of
 from deeptutor_mcp.material.decks.tables.delimited import GUARDED
 from deeptutor_mcp.material.decks.tables.table import Row, Table
@@ -23,7 +23,7 @@ def cards_or_preview(tables: list[Table], chosen: Sides | None, *, are_letters_g
     if not layouts:
         return Outcome()
     builder = DeckBuilder()
-    media = MediaTaker(builder.deck)
+    media = MediaCollector(builder.deck)
     for table, layout in layouts:
         if are_letters_guessed or not layout.is_certain:
             if chosen is None:
@@ -52,7 +52,7 @@ def tags_in(cell: str) -> list[str]:
     return re.split("[,;，；]" if re.search("[,;，；]", cell) else r"\s", cell)
 
 
-def _add_row(builder: DeckBuilder, media: MediaTaker, table: Table, layout: Layout, row: Row) -> None:
+def _add_row(builder: DeckBuilder, media: MediaCollector, table: Table, layout: Layout, row: Row) -> None:
     def text_in(column: int) -> str:
         cell = row.cell(column)
         cell = cell[1:] if cell[:1] == "'" and GUARDED.match(cell) else cell
@@ -62,7 +62,7 @@ def _add_row(builder: DeckBuilder, media: MediaTaker, table: Table, layout: Layo
         builder.skip(row.number, row.cells[0], Reason.TOO_LONG)
         return
     for name in SOUND.findall("".join(row.cells)) if table.is_html else ():
-        media.take("sound", name)
+        media.collect("sound", name)
     try:
         card = DeckCard(text_in(layout.front), text_in(layout.back), tags=(table.name,))
         card.example = "\n".join(filter(None, (text_in(column).strip() for column in layout.examples)))

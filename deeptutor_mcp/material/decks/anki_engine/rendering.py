@@ -1,0 +1,117 @@
+"""Has Anki fill in a card's templates.
+
+This module alone calls Anki's backend directly. The public `Card.render_output` takes six times as long, because it
+loads the card and its note again and offers every step to add-ons. One of those steps would run LaTeX on the file.
+"""
+
+import html
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from anki.card_rendering_pb2 import RenderCardResponse
+from anki.collection import Collection
+from anki.errors import TemplateError
+from anki.notes_pb2 import Note as BackendNote
+
+from deeptutor_mcp.material.decks.cards import NoteType
+
+_CLOZE_TYPE = 1
+_PLAY_BUTTON = re.compile(r"\[anki:play:q:([0-9]+)\]")
+# Two things that Anki adds differ on every card and are never shown: a blank's answer, and the id of a hint.
+# Without them, the cards of a template have the same HTML around their words, and are converted much faster.
+_ANSWER_IN_BLANK = re.compile(r'(<span class="cloze(?:-inactive)?") data-cloze="[^"]*"')
+_HINT_ID = re.compile(r"""(getElementById\('hint|<div id="hint)[0-9a-f]+""")
+
+
+class Note(NamedTuple):
+    """What Anki needs of a note to render its cards. A note that is not in the collection has the id 0."""
+
+    id: int
+    note_type: NoteType
+    fields: list[str]
+    tags: list[str]
+
+    @property
+    def is_cloze(self) -> bool:
+        return bool(self.note_type["type"] == _CLOZE_TYPE)
+
+    def template(self, ordinal: int) -> dict[str, Any]:
+        """Find the template of one of the note's cards. All cards of a cloze share one."""
+        template: dict[str, Any] = self.note_type["tmpls"][0 if self.is_cloze else ordinal]
+        return template
+
+    def field(self, name: str) -> str:
+        """Find a field's HTML by its name. An unknown name gives an empty text."""
+        for definition, field in zip(self.note_type["flds"], self.fields, strict=False):
+            if definition["name"] == name:
+                return field
+        return ""
+
+
+class RenderedCard(NamedTuple):
+    """The HTML of both sides, in which a sound is [sound:NAME] and text to be spoken is left out."""
+
+    question: str
+    answer: str
+
+
+class Renderer:
+    def __init__(self, collection: Collection) -> None:
+        self._backend = collection._backend
+
+    def render(self, card_id: int) -> RenderedCard:
+        """Render a card that is in the collection."""
+        try:
+            response = self._backend.render_existing_card(card_id=card_id, browser=False, partial_render=False)
+        except TemplateError as error:
+            return RenderedCard(str(error), str(error))
+        return self._sides_in(response)
+
+    def render_with(self, template: dict[str, Any], note: Note, ordinal: int) -> RenderedCard:
+        """Render a card of a note with any template. The note need not be in the collection."""
+        try:
+            response = self._backend.render_uncommitted_card_legacy(
+                note=_for_backend(note),
+                card_ord=ordinal,
+                template=json.dumps(template | {"ord": ordinal}).encode(),
+                fill_empty=False,
+                partial_render=False,
+            )
+        except TemplateError as error:
+            return RenderedCard(str(error), str(error))
+        return self._sides_in(response)
+
+    def has_deletion(self, note: Note, ordinal: int) -> bool:
+        """Whether a cloze note has the deletion that its card with this ordinal asks for."""
+        return ordinal + 1 in self._backend.cloze_numbers_in_note(_for_backend(note))
+
+    def _sides_in(self, response: RenderCardResponse) -> RenderedCard:
+        question = "".join([node.text for node in response.question_nodes])
+        answer = "".join([node.text for node in response.answer_nodes])
+        return RenderedCard(self._simplify(question), self._simplify(answer))
+
+    def _simplify(self, side: str) -> str:
+        if "data-cloze" in side:
+            side = _ANSWER_IN_BLANK.sub(r"\1", side)
+        if "class=hint" in side:
+            side = _HINT_ID.sub(r"\1", side)
+        if "[sound:" in side or "[anki:" in side:
+            side = self._with_plain_sounds(side)
+        return side
+
+    def _with_plain_sounds(self, side: str) -> str:
+        """Have Anki find what it would play, and keep only the sound files."""
+        found = self._backend.extract_av_tags(text=side, question_side=True)
+        name_by_number = {str(number): tag.sound_or_video for number, tag in enumerate(found.av_tags)}
+
+        def as_sound(button: re.Match[str]) -> str:
+            name = name_by_number.get(button[1])
+            return f"[sound:{html.escape(PurePosixPath(name).name)}]" if name else ""
+
+        return _PLAY_BUTTON.sub(as_sound, found.text)
+
+
+def _for_backend(note: Note) -> BackendNote:
+    return BackendNote(id=note.id, notetype_id=note.note_type["id"], fields=note.fields, tags=note.tags)
