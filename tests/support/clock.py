@@ -5,6 +5,8 @@ import struct
 import time
 from zoneinfo import ZoneInfo
 
+from tests.support.deeptutor import run_at_each_start
+
 VARIABLE = "TEST_CLOCK_FILE"
 real_time = time.time
 
@@ -50,7 +52,4 @@ class Clock:
 
 
 def let_the_clock_move(python):
-    (packages,) = python.parents[1].glob("lib/python3.*/site-packages")
-    line = f"import sys; exec({_HOOK!r}, {{}})\n"
-    if not (hook := packages / "test_clock.pth").exists() or hook.read_text() != line:
-        hook.write_text(line)
+    run_at_each_start(python, "test_clock", _HOOK)

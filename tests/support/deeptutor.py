@@ -18,9 +18,30 @@ PRACTICE = "/api/question-notebook/practice"
 PATHS = "/api/mastery-paths"
 PASSWORD = " pass wörd 1 "
 
+# At bcrypt's usual cost, each new user and each sign-in takes a quarter of a second, and a run has hundreds. The tests
+# set this variable, and the benchmarks do not.
+CHEAP_PASSWORDS = "TEST_CHEAP_PASSWORDS"
+_CHEAP_PASSWORDS_HOOK = f"""
+import functools, os
+if os.environ.get("{CHEAP_PASSWORDS}"):
+    import bcrypt
+    bcrypt.gensalt = functools.partial(bcrypt.gensalt, rounds=4)
+"""
+
 
 def installed_deeptutor(version=None):
-    return install_deeptutor(platformdirs.user_cache_path("deeptutor-mcp-tests"), version or DEEPTUTOR_VERSION)
+    python = install_deeptutor(platformdirs.user_cache_path("deeptutor-mcp-tests"), version or DEEPTUTOR_VERSION)
+    run_at_each_start(python, "test_passwords", _CHEAP_PASSWORDS_HOOK)
+    return python
+
+
+def run_at_each_start(python, name, code):
+    """Makes that interpreter run the code whenever it starts."""
+    (packages,) = python.parents[1].glob("lib/python3.*/site-packages")
+    hook = packages / f"{name}.pth"
+    line = f"import sys; exec({code!r}, {{}})\n"
+    if not hook.exists() or hook.read_text() != line:
+        hook.write_text(line)
 
 
 def share_installation(state, python):

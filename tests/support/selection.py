@@ -7,6 +7,7 @@ import pytest
 
 from deeptutor_mcp.tools import TOOLS
 from tests.support.client import SUCCEEDED
+from tests.support.deeptutor import CHEAP_PASSWORDS
 
 _run_for_real = set()
 
@@ -15,6 +16,10 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="add the slow stories, and the fault, fuzz and install tests")
     parser.addoption("--deeptutor", metavar="VERSION", help="test against this DeepTutor, not the embedded version")
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_configure():
+    os.environ[CHEAP_PASSWORDS] = "1"
 
 
 def pytest_xdist_auto_num_workers():

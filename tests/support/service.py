@@ -1,5 +1,6 @@
 """The service on loopback: in a thread where a test needs to reach inside, or as the process that an owner starts."""
 
+import asyncio
 import atexit
 import os
 import re
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -55,17 +57,30 @@ def http_client(url, verify=NO_TRUST, **options):
     return httpx2.Client(base_url=url, trust_env=False, timeout=60, verify=verify, **options)
 
 
+class PromptServer(uvicorn.Server):
+    """Stops when it is told to. uvicorn's own loop looks every 0.1 s, which adds up over a thousand tests."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.told_to_stop = Future()
+
+    async def main_loop(self):
+        ticking = asyncio.create_task(super().main_loop())
+        await asyncio.wrap_future(self.told_to_stop)
+        ticking.cancel()
+
+
 @contextmanager
 def in_thread(app, port=0, **options):
     """Yields the base URL."""
-    server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_config=None, ws="none", **options))
+    server = PromptServer(uvicorn.Config(app, host="127.0.0.1", port=port, log_config=None, ws="none", **options))
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
         wait_for(lambda: server.started or not thread.is_alive())
         yield f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"
     finally:
-        server.should_exit = True
+        server.told_to_stop.set_result(None)
         thread.join()
 
 
