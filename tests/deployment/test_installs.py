@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from mcp import StdioServerParameters
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.exhaustive
 
 def wheel(folder):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
-    return next(folder.glob("*.whl")).as_uri()
+    return next(folder.glob("*.whl"))
 
 
 def git_url(folder):
@@ -29,21 +30,31 @@ def git_url(folder):
     return f"git+file://localhost{folder}"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("env")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     return folder / "bin"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_serves_a_call_over_http_and_stdio(source, programs, tmp_path, state, connection, api, new_workspace):
+def test_an_install_from_git_has_the_wheels_files(tmp_path):
+    """Those include the dependencies and the commands, so the next test speaks for both ways of installing."""
+    installed = tmp_path / "installed"
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", installed]
+    subprocess.run([*install, f"deeptutor-mcp[http] @ {git_url(tmp_path / 'source')}"], check=True)
+    with zipfile.ZipFile(wheel(tmp_path / "built")) as built:
+        # pip adds to RECORD, and WHEEL names the version of the build tool.
+        names = [name for name in built.namelist() if not name.endswith(("/RECORD", "/WHEEL"))]
+        assert "deeptutor_mcp/embedded/deeptutor.lock" in names
+        assert [name for name in names if (installed / name).read_bytes() != built.read(name)] == []
+
+
+def test_it_serves_a_call_over_http_and_stdio(programs, tmp_path, state, connection, api, new_workspace):
     variables = connection | {"PYTHONPATH": ""}
     # Held to the locked versions, so that a release elsewhere cannot fail this test.
     pins = [line.rstrip("\\") for line in (ROOT / "requirements.lock").read_text().splitlines() if "==" in line]
     (tmp_path / "pins.txt").write_text("\n".join(pins))
-    requirement = f"deeptutor-mcp[http] @ {source(tmp_path / 'source')}"
-    subprocess.run([programs / "pip", "uninstall", "-qy", "deeptutor-mcp"], check=True)
+    requirement = f"deeptutor-mcp[http] @ {wheel(tmp_path / 'source').as_uri()}"
     subprocess.run(
         [programs / "pip", "install", "-q", "--no-compile", "-c", tmp_path / "pins.txt", requirement], check=True
     )

@@ -8,22 +8,23 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
 from deeptutor_mcp.auth.limits import MAX_IN_FLIGHT
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.http import MAX_REPLY_BYTES
 from deeptutor_mcp.web.guard import MAX_BODY_BYTES
 from deeptutor_mcp.web.oauth import MAX_FORM_BYTES
+from tests.support.deeptutor import unique
 from tests.support.load import PROTOCOLS, call, outcome_of, raw_request, socket_to
 from tests.support.oauth import REDIRECT, oauth_variables
 from tests.support.relay import relay_to
 from tests.support.service import (
     LIST_TOOLS,
-    MANAGE,
     bearer,
     call_of,
     http_client,
     knock,
-    run,
     serving,
     status,
     wait_for,
@@ -48,9 +49,9 @@ def capped(tmp_path_factory):
 
 
 @pytest.fixture
-def http(capped, request):
+def http(capped):
     """With a key of its own. After the test, the service must answer normally."""
-    key = run([*MANAGE, "add", str(id(request))], capped.state).stdout.strip()
+    key = Administration(Settings(DEEPTUTOR_MCP_STATE_DIR=capped.state)).add(unique("client"))
     capped.relay.behave = lambda exchange: exchange.answer(b'{"notebooks":[]}')
     with http_client(capped.url, headers=bearer(key)) as http:
         http.key = key
