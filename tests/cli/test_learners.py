@@ -72,6 +72,7 @@ def master_a_concept(learner):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles(household, deeptutor, tmp_path, state):
     teacher, subject, path = household, household.subject, prepare(household)
     program = (
@@ -114,6 +115,7 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_removing_shuts_out_and_keeps_the_data(household, api, state):
     ana = household.add(unique("ana"))
     ana.write("log_cards", subject="Words", cards=cards("uno"))

@@ -37,6 +37,7 @@ def provider():
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_both_models_work_at_once_and_the_owners_others_stay(manage, catalog, provider, owner, in_memory, doctor):
     flags = ("--url", f"{provider.url}/v1/chat/completions", "--chat", "talker", "--embedding", "向量")
     manage("model", *flags, "--key-stdin", stdin=f"{KEY}\r\n", **owner)

@@ -50,6 +50,7 @@ def test_a_wrong_or_missing_owner_password(examine, doctor, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_an_account_whose_user_is_deleted_and_a_client_whose_account_is_gone(examine, enrol, api, manage):
     enrol("pupil")
     api.send("DELETE", f"/api/auth/users/{enrol.username}")

@@ -56,6 +56,7 @@ def test_a_fact_leads_back_to_its_conversation_question_or_note(pupil):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_document_with_the_learners_own_lines_is_not_consolidated(pupil):
     pupil.api.new_session("Hello")
     pupil.api.new_question()
@@ -92,6 +93,7 @@ def test_a_failing_model_is_reported_and_costs_only_one_document(pupil, model):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil, manage):
     sessions = [pupil.write("finish_session", report=f"Report {n}", debrief="D", subject=f"S{n}") for n in "12"]
     pupil.write("update_deeptutor_memory")
@@ -111,6 +113,7 @@ def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil,
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_chinese_learners_memory_is_updated_in_chinese(pupil, model):
     def is_prompted_in_chinese(**arguments):
         model.prompts.clear()

@@ -92,6 +92,7 @@ def test_a_deleted_files_passages_give_way_to_the_next(mcp, api):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_bases_of_the_same_name_never_mix(mcp, api, science, service, enrol, manage, connection):
     workspace = api.new_workspace()
     api.new_indexed_base({"呼吸.txt": b"In the workspace."}, workspace, name=science)
@@ -238,6 +239,7 @@ def test_a_long_pdf_says_what_is_out_of_reach_and_its_passages_can_still_be_fetc
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_the_knowledge_root_alone_finds_the_running_deeptutor(in_memory, owner, deeptutor, science, doctor):
     alone = owner | {"DEEPTUTOR_KB_ROOT": deeptutor.home / "data/knowledge_bases"}
     with in_memory(**alone) as client:

@@ -35,6 +35,7 @@ def kinds_in(found, containing="Zeigarnik"):
 
 @pytest.mark.parametrize("query", ["what is the ZEIGARNIK effect?", "为什么未完成的任务容易记住"])
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_one_query_finds_every_kind_and_every_id_can_be_fetched(mcp, scattered, query):
     found = mcp.bare("search", query=query)
     assert kinds_in({"results": found["results"][:7]}) == KINDS

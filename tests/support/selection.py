@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="add the slow stories, and the fault, fuzz and install tests")
     parser.addoption("--deeptutor", metavar="VERSION", help="test against this DeepTutor, not the embedded version")
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--every-tool", action="store_true", help="fail even a partial run if it leaves out a tool")
 
 
 def pytest_configure():
@@ -41,6 +42,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "deeptutor_python" in item.fixturenames:
             item.add_marker("real")
+        if "judges" in item.fixturenames:
+            item.add_marker("versioned")
         if item.get_closest_marker("exhaustive"):
             item.add_marker(pytest.mark.timeout(900))
     if not config.getoption("--all"):
@@ -76,7 +79,8 @@ def pytest_runtest_logreport(report):
 def pytest_sessionfinish(session, exitstatus):
     config = session.config
     is_narrowed = any(map(config.getoption, ("file_or_dir", "keyword", "markexpr", "deselect", "lf", "collectonly")))
-    if is_narrowed or exitstatus or hasattr(config, "workerinput"):
+    must_run_every_tool = config.getoption("--every-tool") or not is_narrowed
+    if not must_run_every_tool or exitstatus or hasattr(config, "workerinput"):
         return
     if missed := [tool.name for tool in TOOLS if tool.name not in _run_for_real]:
         print(f"\nNo test ran these tools with success against the real DeepTutor: {', '.join(missed)}")

@@ -111,6 +111,7 @@ def test_a_runaway_turn_is_ended_with_nobody_asking(connect, start_slow, api):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_questions_to_the_learner(client, model):
     turn = client.call(TOOL, **CHAT, message="[ask] twice [ask]")
     assert (turn["status"], turn["questions"][0]["prompt"]) == ("waiting_input", "Which level?")
@@ -189,6 +190,7 @@ def test_turns_need_the_owners_consent(serve, owner, manage, model):
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_turn_runs_as_the_callers_account_and_in_its_workspace(serve, owner, enrol, api, manage, connection, client):
     url = f"{serve(**owner, **ALLOWED).base_url}/mcp"
     owners = client.call(TOOL, **CHAT, message="The owner's")

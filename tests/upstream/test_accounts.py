@@ -119,6 +119,7 @@ def test_an_account_is_stored_only_if_deeptutor_accepts_it(enrol, manage, connec
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_caller_tied_to_a_workspace_reaches_no_other(url, api, manage, connection):
     own, other = api.new_workspace(), api.new_workspace()
     for workspace, text in ((own, "inside"), (other, "outside"), (None, "outside")):
