@@ -20,63 +20,70 @@ _DEEPTUTORS_SECRET = "system/auth/auth_secret"
 
 @dataclass(frozen=True)
 class KeptAccess:
-    # The backup was made by this installation, so none of its keys, rights or connections come back.
-    is_all: bool
+    # If this installation made the backup, none of the backup's keys, rights or connections come back.
+    is_own_backup: bool
     # Patterns for what stays in the state folder.
     stays: tuple[str, ...]
-    # Clients that both have. The present one counts.
+    # Clients that both sides have. The present one counts.
     namesakes: list[str] = field(default_factory=list)
     # Apps were connected here already, so the backup's connections do not come back.
-    has_own_connections: bool = False
+    drops_connections: bool = False
 
 
 def keep_access(state: Path, unpacked: Path) -> KeptAccess:
-    """`unpacked` is the backup's state folder, which may be changed to fit."""
+    """Decide which keys, links and connections in `state` stay, and fit `unpacked`, the backup's state, to that."""
     try:
-        here, there = Installation.of(state), Installation.of(unpacked)
+        here = Installation.of(state)
+        backed_up = Installation.of(unpacked)
     except SetupError:
-        here = there = Installation(predates_ids=True)
-    if here.has_made(there):
-        return KeptAccess(True, (*ACCESS_FOLDERS, *ACCESS_FILES, INSTALLATION_FILE))
-    here.taking_over_from(there).write(unpacked / INSTALLATION_FILE)
+        # With a damaged id, the safe guess is that the backup is our own.
+        here = backed_up = Installation(predates_ids=True)
+    if here.has_made(backed_up):
+        return KeptAccess(is_own_backup=True, stays=(*ACCESS_FOLDERS, *ACCESS_FILES, INSTALLATION_FILE))
+    here.taking_over_from(backed_up).write(unpacked / INSTALLATION_FILE)
     present = [path for folder in ACCESS_FOLDERS for path in state.glob(f"{folder}/*")]
     if _join_owner_keys(state, unpacked):
-        present.remove(_client_file(state, OWNER))
+        present.remove(_owner_file(state))
     names = {path.stem for path in present if path.parent.name == "clients"}
     namesakes = sorted(names.intersection(record_names(unpacked / "clients")))
     for name in namesakes:
         # The link was made for the backup's client, who may be someone else.
         ProgressLinks(unpacked).revoke(name)
     stays = [glob.escape(path.relative_to(state).as_posix()) for path in present]
-    stays += ["audit.*"] if any(state.glob("audit.*")) else []
-    has_own_connections = _has_connections(state)
-    stays += ["oauth.sqlite3*"] if has_own_connections else []
-    return KeptAccess(False, tuple(stays), namesakes, has_own_connections and _has_connections(unpacked))
+    if any(state.glob("audit.*")):
+        stays.append("audit.*")
+    drops_connections = False
+    if _has_connections(state):
+        stays.append("oauth.sqlite3*")
+        drops_connections = _has_connections(unpacked)
+    return KeptAccess(False, tuple(stays), namesakes, drops_connections)
 
 
 def is_same_deeptutor(data: Path, unpacked: Path) -> bool:
-    """Each DeepTutor makes up a secret of its own for its tokens."""
+    """Return whether two data folders are one DeepTutor's. Each DeepTutor makes up a secret of its own."""
     with suppress(OSError):
         return (data / _DEEPTUTORS_SECRET).read_bytes() == (unpacked / _DEEPTUTORS_SECRET).read_bytes()
     return False
 
 
 def _join_owner_keys(state: Path, unpacked: Path) -> bool:
-    """A new machine has often shown an owner key already. That one and the backup's both go on working."""
+    """Add the present owner keys to the backup's, if both sides have some. A new machine has often shown one."""
     try:
-        present, restored = (Credential.read(_client_file(folder, OWNER)) for folder in (state, unpacked))
+        present = Credential.read(_owner_file(state))
+        restored = Credential.read(_owner_file(unpacked))
     except SetupError:
         return False
-    restored.model_copy(update={"keys": (*present.keys, *restored.keys)}).write(_client_file(unpacked, OWNER))
+    restored.model_copy(update={"keys": (*present.keys, *restored.keys)}).write(_owner_file(unpacked))
     return True
 
 
-def _client_file(state: Path, name: str) -> Path:
-    return record_path(state / "clients", name)
+def _owner_file(state: Path) -> Path:
+    return record_path(state / "clients", OWNER)
 
 
 def _has_connections(state: Path) -> bool:
-    if not (path := store_path(state)).exists():
+    path = store_path(state)
+    if not path.exists():
         return False
     with suppress(SetupError), closing(GrantStore(path, upgrade=False)) as store:
         return bool(store.grants())

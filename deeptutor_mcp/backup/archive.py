@@ -9,6 +9,7 @@ import io
 import json
 import os
 import shlex
+import stat
 import tarfile
 import time
 import zlib
@@ -16,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from pydantic import TypeAdapter
 
@@ -26,9 +27,10 @@ from deeptutor_mcp.errors import SetupError, shown
 FORMAT = 1
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 128 * 1024 * 1024
-# The archive's top folders: the state folder with any embedded DeepTutor, the owner's own DeepTutor's data folder, and
-# the env file with the files that it names.
-STATE, DEEPTUTOR, SETTINGS = PARTS = ("state", "deeptutor-data", "settings")
+# The archive's top folders.
+STATE = "state"  # the state folder, with any embedded DeepTutor
+DEEPTUTOR = "deeptutor-data"  # the data folder of a DeepTutor that the owner runs
+SETTINGS = "settings"  # the env file, and the files that it names
 ENV_FILE = f"{SETTINGS}/env"
 SECRET_FILES = ("api_key_file", "client_keys_file", "password_file", "token_file")
 
@@ -55,16 +57,22 @@ class Writer:
 
     def add_folder(self, name: str) -> None:
         member = tarfile.TarInfo(name)
-        member.type, member.mode, member.mtime = tarfile.DIRTYPE, 0o700, self.manifest.made
+        member.type = tarfile.DIRTYPE
+        member.mode = 0o700
+        member.mtime = self.manifest.made
         self._tar.addfile(member)
         self.manifest.members[name] = ""
 
     def add_file(self, name: str, content: IO[bytes], like: os.stat_result | None = None) -> None:
+        """Add a private file. From `like` it takes the time of change, and whether its owner may run it."""
         member = tarfile.TarInfo(name)
-        member.mode, member.mtime = (0o600 | like.st_mode & 0o100, like.st_mtime) if like else (0o600, time.time())
-        content.seek(0)
+        member.mode = 0o600
+        member.mtime = time.time()
+        if like:
+            member.mode |= like.st_mode & stat.S_IXUSR
+            member.mtime = like.st_mtime
         self.manifest.members[name] = _digest_of(content)
-        member.size = content.tell()
+        member.size = content.seek(0, os.SEEK_END)
         self.manifest.bytes += member.size
         content.seek(0)
         self._tar.addfile(member, content)
@@ -79,8 +87,9 @@ def writing(file: IO[bytes], manifest: Manifest) -> Iterator[Writer]:
 
 
 def check(path: Path) -> Manifest:
-    """Reads all of it and writes nothing. It raises unless the archive is whole and holds nothing but its own."""
-    found, text = {}, b""
+    """Read the whole archive and return its manifest. Raise if it is damaged or holds anything that no backup does."""
+    found = {}
+    text = b""
     try:
         for member, content in members_of(path):
             if member.name in found:
@@ -92,9 +101,10 @@ def check(path: Path) -> Manifest:
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
         raise _refused(path, f"is damaged, or is no backup ({error})") from None
     except OSError as error:
-        remedy = f" To make it yours, run: sudo chown $USER {shlex.quote(str(path))}"
         message = f"Cannot read {path}: {error.strerror}. Nothing was changed."
-        raise SetupError(message + (remedy if isinstance(error, PermissionError) else "")) from error
+        if isinstance(error, PermissionError):
+            message += f" To make it yours, run: sudo chown $USER {shlex.quote(str(path))}"
+        raise SetupError(message) from error
     try:
         stored = json.loads(text)
         if stored["format"] > FORMAT:
@@ -102,7 +112,8 @@ def check(path: Path) -> Manifest:
         manifest = TypeAdapter(Manifest).validate_python(stored)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise _refused(path, "has no valid manifest, so it was not made by `backup`") from None
-    if differing := {name for name, _ in found.items() ^ manifest.members.items()}:
+    differing = {name for name, _ in found.items() ^ manifest.members.items()}
+    if differing:
         raise _refused(path, f"is damaged: {shown(min(differing))} is not as it was saved")
     if not all(found.get(name) == "" for name in manifest.data_folders):
         raise _refused(path, "has a manifest that names a folder outside it")
@@ -110,11 +121,13 @@ def check(path: Path) -> Manifest:
 
 
 def members_of(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """Each member with its content, which is None for a folder."""
+    """Yield each member with its content, which is None for a folder."""
     with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
         for member in tar:
             steps = member.name.split("/")
-            is_inside = (steps[0] in PARTS or steps == [MANIFEST]) and not {"", ".", ".."} & set(steps)
+            is_inside = (steps[0] in (STATE, DEEPTUTOR, SETTINGS) or steps == [MANIFEST]) and not {"", ".", ".."} & set(
+                steps
+            )
             if not is_inside or "\0" in member.name:
                 raise _refused(path, f"holds a path outside a backup's own, {shown(member.name)}")
             if not (member.isdir() or member.isreg()):
@@ -126,10 +139,7 @@ def members_of(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]
 
 
 def _digest_of(content: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    while chunk := content.read(1 << 20):
-        digest.update(chunk)
-    return digest.hexdigest()
+    return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
 
 
 def _refused(path: Path, problem: str) -> SetupError:

@@ -14,7 +14,7 @@ SIDECARS = ("-wal", "-shm", "-journal")
 
 
 def copy_whole(source: Path, target: Path) -> str | None:
-    """Returns what is wrong with the copy, if anything, to complete "<file> ..."."""
+    """Copy the file as it was at one moment. If that fails, copy it anyway and return words that end "<file> ..."."""
     with source.open("rb") as file:
         is_database = file.read(16) == b"SQLite format 3\0"
     if not is_database:
@@ -34,7 +34,7 @@ def _copy_database(source: Path, target: Path) -> None:
         closing(sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS)) as live,
         closing(sqlite3.connect(target)) as copy,
     ):
-        # This waits for a writer only so long. The backup alone would wait for ever.
+        # Taking the read lock first gives up after BUSY_SECONDS. `backup` alone would wait for a writer for ever.
         live.execute("BEGIN")
         live.execute("SELECT count(*) FROM sqlite_master")
         live.backup(copy)

@@ -18,7 +18,7 @@ from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, SECRET_FILES, SETT
 from deeptutor_mcp.backup.copying import SIDECARS, copy_whole
 from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, LastBackup, last_backup_path, matches, own_data_folder
 from deeptutor_mcp.deployment.env_file import with_variables
-from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.embedded.home import home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.errors import SetupError
@@ -37,15 +37,16 @@ _NOT_WORTH_KEEPING = (
     "deeptutor/demo/state/index",
     "deeptutor/*/running.lock",
     "deeptutor/*/app.lock",
+    *(f"deeptutor/*/{log}" for log in ("server.log", "server.previous.log", "app.log", "app.previous.log")),
 )
-_LOGS = ("server.log", "server.previous.log", "app.log", "app.previous.log")
 # Copying these can take minutes. No study write touches them, so writes need not wait.
 _BULKY = {"knowledge_bases", "parse_cache"}
-_DRAFT, _DRAFT_SECONDS = f"{DRAFT_PREFIX}backup-", 12 * 3600
+_DRAFT = f"{DRAFT_PREFIX}backup-"
+_DRAFT_SECONDS = 12 * 3600
 
 
 def lacks_learning_data(settings: Settings, manifest: Manifest) -> bool:
-    """Whether the DeepTutor that the settings name should be in the backup, and is not."""
+    """Return whether the DeepTutor that the settings name should be in the backup, and is not."""
     if own_data_folder(settings):
         return DEEPTUTOR not in manifest.data_folders
     return settings.embedded and not any("/demo/" not in name for name in manifest.data_folders)
@@ -56,20 +57,22 @@ def is_on_same_disk(settings: Settings, target: Path) -> bool:
 
 
 def make_backup(settings: Settings, target: Path) -> Manifest:
-    """The file appears only once it has been checked."""
+    """Write the backup, and record it for the doctor. `target` appears only once the archive has been checked."""
     roots = {STATE: settings.state_dir.resolve()}
-    if data := own_data_folder(settings):
+    data = own_data_folder(settings)
+    if data:
         roots[DEEPTUTOR] = data
-    if inside := next((root for root in roots.values() if target.resolve().is_relative_to(root)), None):
-        raise SetupError(f"A backup cannot lie within {inside}, which it holds. Choose another place.")
+    for root in roots.values():
+        if target.resolve().is_relative_to(root):
+            raise SetupError(f"A backup cannot lie within {root}, which it holds. Choose another place.")
     if not any(root.is_dir() for root in roots.values()):
         raise SetupError(
             f"There is nothing to back up in {settings.state_dir}. Run this in the folder that holds .env."
         )
     identify(settings.state_dir)
     folders = _data_folders(settings, roots)
-    manifest = Manifest({name: str(path) for name, path in folders.items()}, settings.base_url, [])
-    manifest.missed += _out_of_reach(settings, folders)
+    missed = list(_out_of_reach(settings, folders))
+    manifest = Manifest({name: str(path) for name, path in folders.items()}, settings.base_url, missed)
     try:
         _sweep_drafts(target.parent)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=_DRAFT) as scratch:
@@ -102,14 +105,15 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
 
 
 def _sweep_drafts(folder: Path) -> None:
-    """Those that a power cut left. A newer one may belong to a backup that is under way."""
+    """Delete the drafts that a power cut left. A recent one may belong to a backup that is under way."""
     for draft in folder.glob(f"{_DRAFT}*"):
         if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
             shutil.rmtree(draft, ignore_errors=True)
 
 
 def _data_folders(settings: Settings, roots: dict[str, Path]) -> dict[str, Path]:
-    homes = (home_of(embedded_folder(settings), demo=demo) for demo in (False, True))
+    """Return each DeepTutor data folder that exists, by its name in the archive."""
+    homes = (home_of(settings, demo=demo) for demo in (False, True))
     folders = {f"{STATE}/deeptutor/{home.name}/data": (home / "data").resolve() for home in homes}
     if DEEPTUTOR in roots:
         folders[DEEPTUTOR] = roots[DEEPTUTOR]
@@ -117,13 +121,16 @@ def _data_folders(settings: Settings, roots: dict[str, Path]) -> dict[str, Path]
 
 
 def _out_of_reach(settings: Settings, folders: dict[str, Path]) -> Iterator[str]:
+    """Yield a sentence for each place with learning data that the backup cannot take in."""
     if not settings.embedded and settings.home is None and (names_a_deeptutor(settings) or not folders):
         yield (
             f"The learning data of the DeepTutor at {settings.base_url} is not in it, because DEEPTUTOR_HOME is not "
             "set. Set it to the folder that holds that DeepTutor's data folder, or back that up where it runs."
         )
     elsewhere = [folder for data in folders.values() for folder in workspace_folders(data)]
-    for folder in (*elsewhere, *filter(None, [settings.kb_root])):
+    if settings.kb_root:
+        elsewhere.append(settings.kb_root)
+    for folder in elsewhere:
         if not any(folder.resolve().is_relative_to(data) for data in folders.values()) and os.access(folder, os.F_OK):
             yield f"{folder} is not in it, because it lies outside DeepTutor's data folder."
 
@@ -153,11 +160,15 @@ class _Packer:
         self._writer.add_folder(SETTINGS)
         self._writer.add_file(ENV_FILE, io.BytesIO(text.encode()))
         for name in SECRET_FILES:
-            if path := getattr(settings, name):
+            path = getattr(settings, name)
+            if path:
                 self._add(f"{SETTINGS}/{name}", path, must_exist=True)
 
     def _files_in(self, name: str, folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
-        """Adds the folders on its way. Links are followed, since owners move large folders to another disk."""
+        """Add `folder` and the folders within it to the archive, and yield their files with their names there.
+
+        Links are followed, since owners move large folders to another disk. `above` holds the folders that led here.
+        """
         try:
             children = sorted(folder.iterdir())
         except OSError as error:
@@ -182,7 +193,8 @@ class _Packer:
             stat = path.stat()
             if not path.is_file():
                 return
-            if problem := copy_whole(path, self._scratch):
+            problem = copy_whole(path, self._scratch)
+            if problem:
                 self._missed.append(f"{path} {problem}.")
         except OSError as error:
             # The backup's own disk is full or gone.
@@ -198,14 +210,13 @@ class _Packer:
 def _is_left_out(name: str, path: Path) -> bool:
     if any(name.endswith(end) and os.path.lexists(str(path).removesuffix(end)) for end in SIDECARS):
         return True
-    patterns = (*STAYS, *_NOT_WORTH_KEEPING, *(f"deeptutor/*/{log}" for log in _LOGS))
-    in_state = any(matches(name, f"{STATE}/{pattern}") for pattern in patterns)
+    in_state = any(matches(name, f"{STATE}/{pattern}") for pattern in (*STAYS, *_NOT_WORTH_KEEPING))
     return in_state or any(matches(name, f"{DEEPTUTOR}/{pattern}") for pattern in LEFT_BY_RESTORES)
 
 
 @contextmanager
 def _between_study_writes(state_dir: Path) -> Iterator[None]:
-    """Meanwhile nothing is delivered, so the ledger and DeepTutor are copied as they were at one moment."""
+    """Hold back deliveries to DeepTutor, so that it and the ledger are copied as they were at one moment."""
     with ExitStack() as stack:
         for path in sorted(state_dir.glob("locks/*.lock")):
             try:
@@ -215,6 +226,6 @@ def _between_study_writes(state_dir: Path) -> Iterator[None]:
                     f"No backup was made: a study write has run for {LOCK_SECONDS} s. Try again."
                 ) from None
             except OSError:
-                # A folder that has gone read-only.
+                # The folder has gone read-only, so nothing writes there anyway.
                 continue
         yield

@@ -1,4 +1,4 @@
-"""Where things lie, as a backup, a restore and the doctor must agree."""
+"""The places that a backup, a restore and the doctor must agree on."""
 
 from fnmatch import fnmatch
 from pathlib import Path
@@ -28,12 +28,14 @@ def last_backup_path(settings: Settings) -> Path:
 
 
 def own_data_folder(settings: Settings) -> Path | None:
-    """That of the owner's own DeepTutor. connection.env names an embedded one, which is part of the state folder."""
-    data = settings.home and (settings.home / "data").resolve()
-    is_embedded = settings.embedded or (data and data.is_relative_to(embedded_folder(settings).resolve()))
-    return None if is_embedded else data
+    """Return the data folder of a DeepTutor that the owner runs. An embedded one is a part of the state folder."""
+    if settings.embedded or settings.home is None:
+        return None
+    data = (settings.home / "data").resolve()
+    # connection.env names an embedded DeepTutor as if it were the owner's.
+    return None if data.is_relative_to(embedded_folder(settings).resolve()) else data
 
 
 def matches(name: str, pattern: str) -> bool:
-    """A star stays within one step of the path."""
+    """Match a path against a pattern in which a star never crosses a slash."""
     return name.count("/") == pattern.count("/") and fnmatch(name, pattern)

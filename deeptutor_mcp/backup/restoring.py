@@ -3,6 +3,7 @@
 import os
 import posixpath
 import shutil
+import stat
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,12 +20,12 @@ from deeptutor_mcp.embedded.moving import move_paths
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_env_file, read_environment
+from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, variables_with
 from deeptutor_mcp.state.in_use import alone_in, is_held
 
-# Where these are set now, they describe this machine better than the backup does.
+# If these settings are set now, they describe this machine better than the backup does.
 _OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")
-# Where these are set now, that is a later decision about access.
+# If these settings are set now, that is a later decision about access.
 _RIGHTS = ("read_only", "tools", "allow_turns", "gateway_subjects")
 _KEY_FILES = ("api_key_file", "client_keys_file")
 _VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
@@ -41,14 +42,18 @@ class Restored(NamedTuple):
 
 
 def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Restored:
-    """`manifest` is from `archive.check`."""
+    """Restore the archive `source`, whose manifest `archive.check` has returned. A failure changes nothing."""
     state = settings.state_dir.resolve()
-    data = own_data_folder(settings) if DEEPTUTOR in manifest.members else None
-    if DEEPTUTOR in manifest.members and data is None:
-        raise SetupError(
-            "This backup holds the data of a DeepTutor of your own. Set DEEPTUTOR_HOME to the folder that is to hold "
-            "its data folder, with DEEPTUTOR_MCP_EMBEDDED off, and run this again. Nothing was changed."
-        )
+    # Where each top folder of the archive goes.
+    folders = {STATE: state}
+    if DEEPTUTOR in manifest.members:
+        data = own_data_folder(settings)
+        if data is None:
+            raise SetupError(
+                "This backup holds the data of a DeepTutor of your own. Set DEEPTUTOR_HOME to the folder that is to "
+                "hold its data folder, with DEEPTUTOR_MCP_EMBEDDED off, and run this again. Nothing was changed."
+            )
+        folders[DEEPTUTOR] = data
     if any(map(is_held, embedded_folder(settings).glob(f"*/{RUNNING_LOCK}"))):
         raise SetupError(
             "The embedded DeepTutor is in use, and nothing was changed. Stop the service first: "
@@ -58,31 +63,29 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Rest
     swap = Swap()
     try:
         with alone_in(state), ExitStack() as stack:
-            # Unpacked within its folder, which may be a disk of its own, so that the last step is only renames.
-            folders = {STATE: state} | ({DEEPTUTOR: data} if data else {})
+            # Each part is unpacked within its folder, which may be a disk of its own, so the last step only renames.
             drafts = {part: _draft_in(folder, stack) for part, folder in folders.items()}
             _unpack(source, manifest, drafts | {SETTINGS: drafts[STATE]})
             _correct_paths(manifest, drafts, folders)
             access = keep_access(state, drafts[STATE] / STATE)
             stays = {STATE: [*STAYS, *access.stays], DEEPTUTOR: [*LEFT_BY_RESTORES]}
             same_deeptutors = _keep_deeptutors_users(manifest, drafts, folders, stays)
-            if access.is_all and env_file.exists():
-                has_other_users = data is not None and DEEPTUTOR not in same_deeptutors
+            if access.is_own_backup and env_file.exists():
+                has_other_users = DEEPTUTOR in folders and DEEPTUTOR not in same_deeptutors
                 files = _sign_in_files(settings, drafts[STATE], replaces=has_other_users)
             else:
-                files = _settings_files(settings, drafts[STATE], env_file, with_keys=not access.is_all)
+                files = _settings_files(settings, drafts[STATE], env_file, with_keys=not access.is_own_backup)
             os.sync()
             with swap.undone_on_failure():
                 for part, folder in folders.items():
-                    swap.contents(drafts[part] / part, folder, stays[part])
+                    swap.replace_contents(drafts[part] / part, folder, stays[part])
                 for path, content in files.items():
-                    swap.file(path, content)
+                    swap.replace_file(path, content)
             os.sync()
     except OSError as error:
         raise SetupError(f"Restoring failed, and nothing was changed: {error}.") from error
-    return Restored(
-        env_file if env_file in files else None, access, swap.asides, [each for each in swap.links if each.is_dir()]
-    )
+    unlinked = [path for path in swap.links if path.is_dir()]
+    return Restored(env_file if env_file in files else None, access, swap.asides, unlinked)
 
 
 def _draft_in(folder: Path, stack: ExitStack) -> Path:
@@ -100,7 +103,7 @@ def _unpack(source: Path, manifest: Manifest, drafts: dict[str, Path]) -> None:
             continue
         if shutil.disk_usage(path.parent).free < member.size:
             raise SetupError(f"The disk is too full for the backup's {manifest.bytes >> 20} MiB. Nothing was changed.")
-        path.touch(0o600 | member.mode & 0o100, exist_ok=False)
+        path.touch(0o600 | (member.mode & stat.S_IXUSR), exist_ok=False)
         with path.open("wb") as file:
             shutil.copyfileobj(content, file)
         os.utime(path, (member.mtime, member.mtime))
@@ -115,7 +118,7 @@ def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[st
 def _keep_deeptutors_users(
     manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path], stays: dict[str, list[str]]
 ) -> list[str]:
-    """Add them to `stays`, for each data folder that is still the same DeepTutor's. Returns those folders' names."""
+    """Add DeepTutor's users to `stays` wherever the backup is of that same DeepTutor, and return those folders."""
     same = []
     for name in manifest.data_folders:
         part, _, within = name.partition("/")
@@ -128,7 +131,7 @@ def _keep_deeptutors_users(
 
 
 def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, bytes]:
-    """The files with which we sign in to DeepTutor. They go with its users."""
+    """Return the backup's password and token files that are missing here, or with `replaces` all of them."""
     places = {draft / SETTINGS / name: getattr(settings, name) for name in SECRET_FILES if name not in _KEY_FILES}
     return {
         place.resolve(): saved.read_bytes()
@@ -138,18 +141,23 @@ def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[P
 
 
 def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_keys: bool) -> dict[Path, bytes]:
-    """The env file and the files that it names. One that has no place now goes into the state folder."""
-    state, files = settings.state_dir.resolve(), {}
+    """Return the backup's env file, fitted to this machine, and the secret files that it names.
+
+    A secret file for which the present settings name no place goes into the state folder.
+    """
+    state = settings.state_dir.resolve()
+    files = {}
     here = {name: getattr(settings, name) for name in _OF_THIS_MACHINE if name in settings.model_fields_set}
     here["state_dir"] = state
     for name in SECRET_FILES:
-        if (saved := draft / SETTINGS / name).is_file():
+        saved = draft / SETTINGS / name
+        if saved.is_file():
             here[name] = (getattr(settings, name) or state / "secrets" / name).resolve()
             if name not in _KEY_FILES or (with_keys and not here[name].exists()):
                 files[here[name]] = saved.read_bytes()
     variables = {
         _VARIABLE_OF[name]: str(value.absolute() if isinstance(value, Path) else value) for name, value in here.items()
     }
-    present = (read_env_file(env_file) if env_file.exists() else {}) | read_environment()
+    present = variables_with(env_file)
     variables |= {name: value for name, value in present.items() if VARIABLES.get(name) in _RIGHTS}
     return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}

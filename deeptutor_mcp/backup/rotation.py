@@ -14,12 +14,13 @@ _DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}-([0-9a-f]{6})\.tar\.gz")
 
 
 class _Series(Record):
-    """It tells this installation's backups from those of another, such as the one whose card has failed."""
+    """The id in a backup's name. It tells this installation's backups from those of a machine whose card has failed."""
 
     id: str
 
 
 def dated_file(settings: Settings, folder: Path) -> Path:
+    """Return the path for a new backup in `folder`."""
     path = settings.state_dir / "backup-series.json"
     try:
         series = _Series.read(path)
@@ -33,12 +34,16 @@ def dated_file(settings: Settings, folder: Path) -> Path:
 
 
 def dated_in(folder: Path) -> list[Path]:
-    """The newest first."""
+    """Return the backups in the folder, the newest first."""
     return sorted((each for each in folder.iterdir() if _DATED.fullmatch(each.name)), reverse=True)
 
 
 def remove_old(newest: Path, kept: int) -> tuple[list[Path], list[Path]]:
-    """Those deleted, and those spared as over twice its size. `newest` stays, even if the clock has gone back."""
+    """Delete all but `kept` backups of this series, and return those deleted and those spared.
+
+    A backup over twice the size of `newest` is spared, since data may have been lost. `newest` stays even if the clock
+    has gone back.
+    """
     series = newest.name.rpartition("-")[2]
     old = [each for each in dated_in(newest.parent) if each.name.endswith(series) and each != newest][kept - 1 :]
     spared = [each for each in old if each.stat().st_size > 2 * newest.stat().st_size]

@@ -14,6 +14,7 @@ class Swap:
     def __init__(self) -> None:
         self._label = f"before-restore-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3]
         self._undo = ExitStack()
+        # Where the replaced files lie now, and which of them were links.
         self.asides: list[Path] = []
         self.links: list[Path] = []
 
@@ -23,8 +24,8 @@ class Swap:
             yield
             self._undo.pop_all()
 
-    def contents(self, new: Path, folder: Path, stays: Sequence[str]) -> None:
-        """What `folder` holds goes into a folder within it, but for what matches `stays`, and `new` takes its place."""
+    def replace_contents(self, new: Path, folder: Path, stays: Sequence[str]) -> None:
+        """Move what `folder` holds aside, and move in what `new` holds. Whatever matches `stays` is left alone."""
         aside = folder / self._label
         for name in _entries(folder, stays):
             self.links += [each for each in (folder / name, *(folder / name).glob("*")) if each.is_symlink()]
@@ -34,7 +35,7 @@ class Swap:
         if aside.exists():
             self.asides.append(aside)
 
-    def file(self, path: Path, content: bytes) -> None:
+    def replace_file(self, path: Path, content: bytes) -> None:
         if path.exists():
             if path.read_bytes() == content:
                 return
@@ -59,7 +60,7 @@ class Swap:
 
 
 def _entries(folder: Path, stays: Sequence[str], within: str = "") -> list[str]:
-    """What can move whole. A folder in which something stays is taken apart."""
+    """List what is to move. For a folder in which something stays, its other entries are listed one by one."""
     found = []
     for name in sorted(within + each.name for each in (folder / within).glob("*")):
         if any(pattern.startswith(f"{name}/") for pattern in stays) and (folder / name).is_dir():

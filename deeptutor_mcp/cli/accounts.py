@@ -1,29 +1,26 @@
 """Commands for the DeepTutor accounts that clients act as."""
 
-import getpass
-import sys
 from typing import Annotated, Any
 
 import typer
 
-from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.cli.asking import read_password
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import print_table, remark
+from deeptutor_mcp.cli.rights import checked_text
 from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.cli.ways_in import clients_of
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
-from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record, record_names, record_path
-from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder
+from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, read_account
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
 commands = typer.Typer(help="Manage the DeepTutor users that clients act as.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The account's name here.")]
-
-MAX_PASSWORD_CHARS = 1024
 
 
 @commands.command()
@@ -38,9 +35,7 @@ def add(
     """Store a DeepTutor user's sign-in, or renew its password."""
     settings = served_settings()
     path = record_path(accounts_folder(settings), name)
-    if not (username.isprintable() and 0 < len(username.strip()) <= 320):
-        raise SetupError("--username needs a value of 1 to 320 printable characters.")
-    account = Account(username=username.strip(), password=_password(password_stdin))
+    account = Account(username=checked_text(username, "--username"), password=read_password(from_stdin=password_stdin))
 
     async def sign_in(accounts: Accounts) -> Any:
         session = accounts.sign_in_as(account, "Nothing was stored.")
@@ -53,8 +48,11 @@ def add(
         raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
     with changing_access(settings.state_dir):
         # A slip in the name would otherwise cut off another learner's clients.
-        if (stored := _username(settings, name)) not in (None, account.username):
-            raise SetupError(f"{name} is the user {shown(stored)}. Choose another name, or `account remove {name}`.")
+        stored = read_account(settings, name)
+        if stored and stored.username != account.username:
+            raise SetupError(
+                f"{name} is the user {shown(stored.username)}. Choose another name, or `account remove {name}`."
+            )
         if user["is_admin"] and not (as_owner or stored):
             raise SetupError(
                 f"Nothing was stored: {shown(account.username)} is a DeepTutor administrator, and would see and change "
@@ -73,8 +71,10 @@ def add(
 def list_() -> None:
     """Show the accounts and the clients that act as each."""
     settings = served_settings()
-    names = record_names(accounts_folder(settings))
-    rows = [(name, _username(settings, name) or "(damaged)", _clients_of(settings, name)) for name in names]
+    rows = []
+    for name in record_names(accounts_folder(settings)):
+        account = read_account(settings, name)
+        rows.append((name, account.username if account else "(damaged)", ", ".join(clients_of(settings, name))))
     print_table(("ACCOUNT", "DEEPTUTOR USER", "CLIENTS"), rows)
 
 
@@ -87,30 +87,7 @@ def remove(name: Name) -> None:
         if not path.exists():
             raise SetupError(f"There is no account {name}. `account list` shows them.")
         delete_record(path)
-    clients = _clients_of(settings, name)
-    remark(f"Removed {name}." + (f" These clients now reach no data; revoke them: {clients}." if clients else ""))
-
-
-def _password(from_stdin: bool) -> str:
-    if not from_stdin and not sys.stdin.isatty():
-        raise SetupError("There is no terminal to ask for the password. Pipe it in with --password-stdin.")
-    try:
-        typed = sys.stdin.readline(MAX_PASSWORD_CHARS + 3) if from_stdin else getpass.getpass("DeepTutor password: ")
-        typed.encode()
-    except UnicodeError:
-        raise SetupError("The password is not UTF-8 text.") from None
-    password = typed.rstrip("\r\n").removeprefix("\ufeff")
-    if not 0 < len(password) <= MAX_PASSWORD_CHARS:
-        raise SetupError(f"The password must have 1 to {MAX_PASSWORD_CHARS} characters.")
-    return password
-
-
-def _username(settings: Settings, name: str) -> str | None:
-    try:
-        return Account.read(record_path(accounts_folder(settings), name)).username
-    except SetupError:
-        return None
-
-
-def _clients_of(settings: Settings, name: str) -> str:
-    return ", ".join(each.name for each in Directory(settings).clients().values() if each.credential.account == name)
+    remark(f"Removed {name}.")
+    clients = clients_of(settings, name)
+    if clients:
+        remark(f"These clients now reach no data; revoke them: {', '.join(clients)}.")

@@ -44,15 +44,17 @@ def backup(
     place = Path(file) if file else settings.backup_dir
     if place is None:
         raise SetupError("Name the file, as in `backup /media/usb/tutor.tar.gz`, or set DEEPTUTOR_MCP_BACKUP_DIR.")
-    target = dated_file(settings, place) if not file or file.endswith("/") or place.is_dir() else place
+    is_folder = not file or file.endswith("/") or place.is_dir()
+    target = dated_file(settings, place) if is_folder else place
     if not target.parent.is_dir():
         raise SetupError(f"No backup was made: there is no folder {target.parent}. Is its disk plugged in?")
     if target.exists() and not overwrite:
         raise SetupError(f"{target} exists. Choose another name, or add --overwrite.")
-    with _tidy_on_signals():
+    with _signals_as_ctrl_c():
         manifest = make_backup(settings, target)
-    files, size = sum(map(bool, manifest.members.values())), target.stat().st_size / 1e6
-    remark(f"Wrote and checked {files} files, {size:.2f} MB. It holds passwords, so keep it private.")
+    files = [name for name, digest in manifest.members.items() if digest]
+    megabytes = target.stat().st_size / 1e6
+    remark(f"Wrote and checked {len(files)} files, {megabytes:.2f} MB. It holds passwords, so keep it private.")
     _say_missed(manifest.missed)
     if is_on_same_disk(settings, target):
         remark("It is on the same disk as the data. Copy it to another, or it is lost with this one.")
@@ -62,7 +64,9 @@ def backup(
             "deleted. Is its disk plugged in?"
         )
     print(target.absolute(), flush=True)
-    removed, spared = ([], []) if file else remove_old(target, settings.backups_kept)
+    if file:
+        return
+    removed, spared = remove_old(target, settings.backups_kept)
     if removed:
         remark(f"Deleted {len(removed)} older, to keep {settings.backups_kept}.")
     if spared:
@@ -80,10 +84,11 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
     if os.access(file, os.R_OK) and file.is_dir():
         newest = "".join(f" The newest in it is {each}." for each in dated_in(file)[:1])
         raise SetupError(f"{file} is a folder. Name an archive.{newest}")
-    settings, manifest = load_settings(use_working_directory=True), archive.check(file)
+    settings = load_settings(use_working_directory=True)
+    manifest = archive.check(file)
     if archive.DEEPTUTOR in manifest.members and settings.home and is_answering(settings):
         raise SetupError(f"DeepTutor is in use at {settings.base_url}, and nothing was changed. Stop it first.")
-    with _tidy_on_signals():
+    with _signals_as_ctrl_c():
         restored = restore_backup(settings, file, manifest)
     made = local_time(datetime.fromtimestamp(manifest.made, UTC), "UTC")
     remark(
@@ -100,8 +105,8 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
 
 
 @contextmanager
-def _tidy_on_signals() -> Iterator[None]:
-    """A stopped unit or a dropped SSH connection then undoes as much as Ctrl-C does."""
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """Treat a stopped unit or a dropped SSH connection like Ctrl-C, so that unfinished work is undone."""
     before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGTERM, signal.SIGHUP)}
     try:
         yield
@@ -111,7 +116,7 @@ def _tidy_on_signals() -> Iterator[None]:
 
 
 def _say_who_may_come_in(access: "KeptAccess") -> None:
-    if access.is_all:
+    if access.is_own_backup:
         remark("Keys, rights, accounts, connections, links and the audit log stay as they are now.")
         return
     clients = Directory(load_settings(use_working_directory=True)).clients()
@@ -121,7 +126,7 @@ def _say_who_may_come_in(access: "KeptAccess") -> None:
     )
     if access.namesakes:
         remark(f"These were here already, and keep their present keys and rights: {', '.join(access.namesakes)}.")
-    if access.has_own_connections:
+    if access.drops_connections:
         remark("Apps were connected here already, and stay so. Those of the backup must sign in again.")
 
 

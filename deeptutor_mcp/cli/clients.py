@@ -81,17 +81,21 @@ def set_(
     settings = served_settings()
     administration = Administration(settings)
     client = administration.directory.clients().get(name)
+    # Each cleared field, with the value None.
     cleared = dict.fromkeys(option.name.lower() for option in clear or ())
     if "account" in cleared:
         cleared["username"] = None
     before = client.credential.model_copy(update=cleared) if client else None
     changes = rights.checked_rights(settings, _rights_in(context), before)
-    if both := cleared.keys() & changes.keys():
+    both = cleared.keys() & changes.keys()
+    if both:
         raise SetupError(f"--{min(both).replace('_', '-')} is both given and cleared.")
-    if not changes | cleared:
+    if not (changes or cleared):
         raise SetupError("Give at least one option to change. See `set --help`.")
-    administration.change(name, **changes | cleared)
-    remark(f"Changed {name}." + (" It now opens your own data." if "account" in cleared else ""))
+    administration.change(name, **changes, **cleared)
+    remark(f"Changed {name}.")
+    if "account" in cleared:
+        remark("It now opens your own data.")
 
 
 @commands.command()
@@ -179,5 +183,5 @@ def import_keys() -> None:
 
 
 def _rights_in(context: typer.Context) -> dict[str, object]:
-    """Each option is named after the credential's field that it sets."""
+    """Return the command's options that are rights. Each is named after the credential's field that it sets."""
     return {name: value for name, value in context.params.items() if name in Credential.model_fields and value != ()}

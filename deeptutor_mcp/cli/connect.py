@@ -10,10 +10,9 @@ from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.output import own_command, remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
-from deeptutor_mcp.deployment import recipes
+from deeptutor_mcp.deployment import recipes, site
 from deeptutor_mcp.deployment.recipes import App, Remote
-from deeptutor_mcp.embedded.demo import is_demo
-from deeptutor_mcp.embedded.running import is_running, names_a_deeptutor, with_running_deeptutor
+from deeptutor_mcp.embedded.running import is_demo, is_running, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import IS_CLONE, ROOT
 from deeptutor_mcp.settings import Settings
@@ -42,10 +41,8 @@ def connect(
     if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"It gets the short list of tools, {tools[0]}, because it limits their number. `--tools all` gives all.")
-    if not stdio:
-        account = rights.account_for_new_client(settings, account, as_owner=as_owner)
-    granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
     if stdio:
+        granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None})
         if app in (App.CHATGPT, App.POKE):
             raise SetupError(f"{app} runs on its vendor's servers and cannot start a program here. Leave --stdio out.")
         if name or url_key or account is not None:
@@ -59,9 +56,13 @@ def connect(
             )
         print(recipes.local_recipe(app, _stdio_server(settings, granted)))
         return
+    account = rights.account_for_new_client(settings, account, as_owner=as_owner)
+    granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
     if url_key and app not in recipes.SIGN_IN_BY_OAUTH:
         raise SetupError(f"{app} can send its key in a header, which is safer. Leave --url-key out.")
-    origin, name = _origin_for(app, settings), app.value if name is None else name
+    origin = _origin_for(app, settings)
+    if name is None:
+        name = app.value
     administration = Administration(settings)
     if name in administration.directory.clients():
         use = Usage(settings.state_dir).last(name)
@@ -72,7 +73,8 @@ def connect(
             "one's data: run `learner add NAME`, and then add --name and --account NAME for their other apps."
         )
     remote = Remote(origin, name, administration.add(name, url_key=url_key, **granted), url_key)
-    if missing := recipes.settings_missing_for(app, settings, remote):
+    missing = recipes.settings_missing_for(app, settings, remote)
+    if missing:
         lines = "\n".join(f"  {variable}={value}" for variable, value in missing.items())
         print(
             f"{app} signs in through OAuth, which is off. First put this in .env and restart the service:\n\n{lines}\n"
@@ -86,7 +88,7 @@ def _origin_for(app: App, settings: Settings) -> str:
     if public:
         return public[0]
     if app in recipes.HOSTED:
-        other_way = " For Claude Desktop on this machine, add --stdio." * (app is App.CLAUDE)
+        other_way = " For Claude Desktop on this machine, add --stdio." if app is App.CLAUDE else ""
         raise SetupError(
             f"{app} calls from the internet, and DEEPTUTOR_MCP_PUBLIC_URL names no public address. Run `setup` first."
             f"{other_way}"
@@ -96,11 +98,11 @@ def _origin_for(app: App, settings: Settings) -> str:
 
 
 def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]:
-    from deeptutor_mcp.deployment import machine
-
-    machine.refuse_a_passing_environment()
+    """Return the command, arguments and environment with which an app starts the stdio server."""
+    site.refuse_cached_environment()
     variables = {"PYTHONPATH": str(ROOT)} if IS_CLONE else {}
-    if env_file := find_env_file(use_working_directory=True):
+    env_file = find_env_file(use_working_directory=True)
+    if env_file:
         variables[ENV_FILE_VARIABLE] = str(env_file.absolute())
     # The client will not have this shell's variables.
     variables |= exported_variables(settings) | _embedded_by_flag(settings)
@@ -111,11 +113,11 @@ def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]
     if "tools" in granted:
         variables["DEEPTUTOR_MCP_TOOLS"] = ",".join(granted["tools"])
     # -P: the client starts it inside other people's folders, whose modules must not be imported.
-    return {"command": str(machine.PYTHON), "args": ["-P", "-m", "deeptutor_mcp"], "env": variables}
+    return {"command": str(site.PYTHON), "args": ["-P", "-m", "deeptutor_mcp"], "env": variables}
 
 
 def _embedded_by_flag(settings: Settings) -> dict[str, str]:
-    """The demo's DeepTutor, or the one that --embedded is running where the settings name none."""
+    """Return the variables that lead to a DeepTutor which only `serve --demo` or `serve --embedded` has started."""
     if is_demo(settings):
         remark("This connects to the demo's sample data, while the demo runs. For real study, connect again later.")
         demo = with_running_deeptutor(settings)
@@ -123,4 +125,6 @@ def _embedded_by_flag(settings: Settings) -> dict[str, str]:
         own = {variable: str(getattr(demo, field)) for variable, field in VARIABLES.items() if field in fields}
         return own | {"DEEPTUTOR_MCP_EMBEDDED": "false"}
     is_configured = "embedded" in settings.model_fields_set or names_a_deeptutor(settings)
-    return {"DEEPTUTOR_MCP_EMBEDDED": "true"} if not is_configured and is_running(settings, demo=False) else {}
+    if is_running(settings, demo=False) and not is_configured:
+        return {"DEEPTUTOR_MCP_EMBEDDED": "true"}
+    return {}

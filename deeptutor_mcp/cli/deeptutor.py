@@ -15,6 +15,8 @@ Answer = TypeVar("Answer")
 
 
 def ask_deeptutor(settings: Settings, question: Callable[[Accounts], Awaitable[Answer]]) -> Answer:
+    """Run `question` with a connection to DeepTutor, and close that afterwards. A failure stays a ToolError."""
+
     async def ask() -> Answer:
         accounts = Accounts(settings)
         try:
@@ -37,7 +39,7 @@ def is_answering(settings: Settings) -> bool:
 
 
 def ask_as_owner(settings: Settings, question: Callable[[Api], Awaitable[Answer]]) -> Answer:
-    """A failure becomes an error in words for the owner."""
+    """Run `question` with the owner's sign-in, and turn a failure into an error in words for the owner."""
     try:
         return ask_deeptutor(settings, lambda accounts: question(Api(accounts.owner)))
     except ToolError as error:
@@ -49,7 +51,7 @@ def ask_as_owner(settings: Settings, question: Callable[[Api], Awaitable[Answer]
 
 
 def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]]) -> Answer:
-    """For a command that does what a tool does."""
+    """Run `work` with a tool runner of its own, for a command that does what a tool does."""
     # Loaded here, so that other commands start without the server.
     from deeptutor_mcp.server import create_runner
 

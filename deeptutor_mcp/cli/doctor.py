@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
-from deeptutor_mcp.cli.asking import key_from_stdin
+from deeptutor_mcp.cli.asking import read_key
 from deeptutor_mcp.cli.output import AsJson, printable
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.doctor.findings import Finding, Status
@@ -27,7 +27,7 @@ def doctor(
     # Imported here to keep the checks out of the service's memory.
     from deeptutor_mcp.doctor.examination import examine
 
-    key = key_from_stdin(MAX_KEY_CHARS) if key_stdin else None
+    key = read_key(MAX_KEY_CHARS) if key_stdin else None
     findings: list[Finding] = []
 
     async def gather() -> None:
@@ -42,7 +42,8 @@ def doctor(
         print(json.dumps({"ok": not failures, "checks": [asdict(finding) for finding in findings]}, indent=2))
     else:
         print(f"\n{failures} failed. Fix the first one first." if failures else "\nNothing failed.")
-    raise typer.Exit(int(failures > 0))
+    if failures:
+        raise typer.Exit(1)
 
 
 def _print(finding: Finding) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -9,15 +10,13 @@ from typing import Annotated, Any
 import typer
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.auth.credential import Client
-from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.deeptutor import ask_as_owner, with_runner
 from deeptutor_mcp.cli.output import AsJson, own_command, print_table, printable, remark, show_qr_code
 from deeptutor_mcp.cli.served import served_settings
-from deeptutor_mcp.cli.ways_in import say_what_still_opens
+from deeptutor_mcp.cli.ways_in import clients_of, say_what_still_opens
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household.assignment import read_assignment
@@ -93,12 +92,14 @@ def add(
 def remove(name: Name) -> None:
     """Shut a learner out. Their data stays, and `learner add NAME --returning` lets them back in."""
     settings = served_settings()
-    account, administration = _account_of(settings, name), Administration(settings)
-    for client in (clients := _clients_of(settings, name)):
-        administration.revoke(client.name)
+    account = _account_of(settings, name)
+    clients = clients_of(settings, name)
+    for client in clients:
+        Administration(settings).revoke(client)
     save_account(settings, name, account.model_copy(update={"may_use_the_model": False}))
-    ended = f" These keys and their links have ended: {', '.join(each.name for each in clients)}." if clients else ""
-    remark(f"{name} is shut out, and their data is kept.{ended}")
+    remark(f"{name} is shut out, and their data is kept.")
+    if clients:
+        remark(f"These keys and their links have ended: {', '.join(clients)}.")
     say_what_still_opens(settings, name, account.username)
     remark(f"If they know the password of DeepTutor's user {account.username}, its own app still lets them in.")
     try:
@@ -115,11 +116,10 @@ def list_(as_json: AsJson = False) -> None:
     async def gather(runner: Runner) -> list[dict[str, Any]]:
         rows = []
         for name, account in _learners(settings).items():
-            row: dict[str, Any] = {"learner": name, "is_removed": not _clients_of(settings, name), "subjects": []}
+            row: dict[str, Any] = {"learner": name, "is_removed": not clients_of(settings, name), "subjects": []}
+            caller = _caller_for(settings, name, account)
             try:
-                row |= await runner.run_for(
-                    _caller_for(settings, name, account), "get_progress", standings, GIVING_SECONDS
-                )
+                row |= await runner.run_for(caller, "get_progress", standings, GIVING_SECONDS)
             except ToolError as error:
                 row["problem"] = error.message
             rows.append(row)
@@ -132,9 +132,10 @@ def list_(as_json: AsJson = False) -> None:
         remark(f"There are no learners. `{own_command()} learner add NAME` makes one.")
     else:
         headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "PACE", "WOULD SCORE")
-        print_table(headings, [_cells(each, subject) for each in learners for subject in each["subjects"] or [None]])
-        for each in (each for each in learners if "problem" in each):
-            remark(f"{each['learner']}: {printable(each['problem'])}")
+        print_table(headings, [row for learner in learners for row in _table_rows(learner)])
+        for each in learners:
+            if "problem" in each:
+                remark(f"{each['learner']}: {printable(each['problem'])}")
 
 
 @commands.command()
@@ -147,18 +148,18 @@ def assign(
     settings = with_running_deeptutor(served_settings())
     if bool(names) == everyone:
         raise SetupError("Name the learners, or give --all.")
-    chosen = {name: _account_of(settings, name) for name in names or ()} or {
-        name: account for name, account in _learners(settings).items() if _clients_of(settings, name)
-    }
+    if not names:
+        names = [name for name in _learners(settings) if clients_of(settings, name)]
+    chosen = {name: _account_of(settings, name) for name in names}
     if not chosen:
         raise SetupError(f"There are no learners. `{own_command()} learner add NAME` makes one.")
-    folder, failed = new_folder(settings.state_dir), []
+    folder = new_folder(settings.state_dir)
+    failed = []
 
     async def give_all(runner: Runner) -> None:
         read = partial(read_assignment, name=subject, folder=folder)
-        assignment = await runner.run_for(
-            _with_all_rights(owner_caller(settings)), "export_cards", read, GIVING_SECONDS
-        )
+        owner = _with_all_rights(owner_caller(settings))
+        assignment = await runner.run_for(owner, "export_cards", read, GIVING_SECONDS)
         for name, account in chosen.items():
             try:
                 given = await Giver(runner, _caller_for(settings, name, account), assignment).give()
@@ -176,48 +177,48 @@ def assign(
 
 
 def _learners(settings: Settings) -> dict[str, Account]:
-    """An administrator's account opens the owner's own data."""
+    """Return the accounts of learners. An administrator's account is none, since it opens the owner's own data."""
     return {name: account for name, account in stored_accounts(settings).items() if not account.is_administrator}
 
 
 def _account_of(settings: Settings, name: str) -> Account:
-    if (account := _learners(settings).get(name)) is None:
+    account = _learners(settings).get(name)
+    if account is None:
         raise SetupError(f"There is no learner {shown(name)}. `learner list` shows them.")
     return account
 
 
-def _clients_of(settings: Settings, name: str) -> list[Client]:
-    return [each for each in Directory(settings).clients().values() if each.credential.account == name]
-
-
 def _caller_for(settings: Settings, name: str, account: Account) -> Caller:
-    """The owner, acting in the learner's account, with their first client's time zone and workspace."""
-    client = next(iter(_clients_of(settings, name)), None)
-    own = (
-        client.as_caller(settings)
-        if client
-        else replace(owner_caller(settings), account=name, username=account.username)
-    )
-    return _with_all_rights(replace(own, name=OWNER))
+    """Return the owner acting in the learner's account, with the time zone and workspace of their first client."""
+    clients = list(clients_of(settings, name).values())
+    if clients:
+        caller = clients[0].as_caller(settings)
+    else:
+        caller = replace(owner_caller(settings), account=name, username=account.username)
+    return _with_all_rights(replace(caller, name=OWNER))
 
 
 def _with_all_rights(caller: Caller) -> Caller:
     return replace(caller, read_only=False, tools=(ALL_TOOLS,))
 
 
-def _cells(learner: dict[str, Any], standing: dict[str, Any] | None) -> list[str]:
-    name = learner["learner"] + " (removed)" * learner["is_removed"]
-    if standing is None:
-        return [name, "none yet"]
-    pace, outlook = standing["pace"], standing["outlook"]
-    return [
-        name,
-        standing["subject"],
-        standing["last_study_day"] or "never",
-        *("-" if standing[each] is None else str(standing[each]) for each in ("due", "new_cards", "days_left")),
-        _PACES[pace["status"]].format(abs(pace["points_ahead"])) if pace else "-",
-        "{expected:.0%} ({low:.0%} to {high:.0%})".format(**outlook) if outlook else "-",
-    ]
+def _table_rows(learner: dict[str, Any]) -> Iterator[list[str]]:
+    name = learner["learner"]
+    if learner["is_removed"]:
+        name += " (removed)"
+    if not learner["subjects"]:
+        yield [name, "none yet"]
+    for standing in learner["subjects"]:
+        pace = standing["pace"]
+        outlook = standing["outlook"]
+        yield [
+            name,
+            standing["subject"],
+            standing["last_study_day"] or "never",
+            *("-" if standing[each] is None else str(standing[each]) for each in ("due", "new_cards", "days_left")),
+            _PACES[pace["status"]].format(abs(pace["points_ahead"])) if pace else "-",
+            "{expected:.0%} ({low:.0%} to {high:.0%})".format(**outlook) if outlook else "-",
+        ]
 
 
 def _in_words(given: Given) -> str:

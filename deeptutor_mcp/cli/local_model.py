@@ -36,20 +36,18 @@ def fetch(settings: Settings, python: Path, source: str | None = None) -> LocalM
 
 
 def use_local_model(settings: Settings, source: str | None) -> int | None:
-    """Returns its dimension. Unless it works, everything stays as it was."""
+    """Fetch the model, give it to DeepTutor and return its dimension. If it does not work, nothing changes."""
     if not (settings.python and is_on_loopback(settings.base_url)):
         raise SetupError(
             "A local model needs a DeepTutor that runs on this machine, outside a container: an embedded one, or yours "
             "with DEEPTUTOR_PYTHON set. For any other, name a service with --url."
         )
     model = fetch(settings, settings.python, source)
-    if _has_a_listener(model) and not is_served(model):
+    if is_listening("127.0.0.1", model.port) and not is_served(model):
         model = model.model_copy(update={"port": free_port()})
-    # The service may be stopped, and knows only of a model that has been saved.
+    # This command serves the model while DeepTutor tries it, since the service knows only of a saved one.
     with listening(settings.python, lambda: model):
-        dimension = _tell_deeptutor(settings, model)
-        save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
-    return dimension
+        return _put_to_use(settings, model)
 
 
 def serve_local_model(stack: ExitStack, settings: Settings) -> None:
@@ -58,23 +56,27 @@ def serve_local_model(stack: ExitStack, settings: Settings) -> None:
         return
     stack.enter_context(listening(settings.python, lambda: chosen_model(settings.state_dir)))
     try:
-        if (model := chosen_model(settings.state_dir)) and model.is_pending:
-            _tell_deeptutor(settings, model)
-            save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
+        model = chosen_model(settings.state_dir)
+        if model and model.is_pending:
+            _put_to_use(settings, model)
     except SetupError as error:
         remark(f"Search goes on by words, since the local model does not work. {error} Run `{MANAGE} model --local`.")
 
 
-def _tell_deeptutor(settings: Settings, model: LocalModel) -> int | None:
+def _put_to_use(settings: Settings, model: LocalModel) -> int | None:
+    """Wait for the model's port, have DeepTutor try the model, and save the choice. Return the model's dimension."""
     for _ in range(50):
-        if _has_a_listener(model):
+        if is_listening("127.0.0.1", model.port):
             break
         time.sleep(0.1)
     patient = settings.model_copy(update={"timeout": TRY_SECONDS})
-    return ask_as_owner(patient, lambda api: set_models(api, Provider(model.url, model.key), {"embedding": model.name}))
+    provider = Provider(model.url, model.key)
+    dimension = ask_as_owner(patient, lambda api: set_models(api, provider, {"embedding": model.name}))
+    save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
+    return dimension
 
 
-def _has_a_listener(model: LocalModel) -> bool:
-    with suppress(OSError), socket.create_connection(("127.0.0.1", model.port), 5):
+def is_listening(host: str | None, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), 5):
         return True
     return False

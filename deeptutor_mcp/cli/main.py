@@ -20,7 +20,6 @@ from deeptutor_mcp.cli import (
     setup,
     writes,
 )
-from deeptutor_mcp.cli import app as web_app
 from deeptutor_mcp.cli.served import WANTS_DEMO
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.logs import configure_logging
@@ -32,16 +31,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(serve.commands)
-app.add_typer(setup.commands)
-app.add_typer(connect.commands)
-app.add_typer(doctor.commands)
-app.add_typer(web_app.commands)
-app.add_typer(model.commands)
-app.add_typer(backups.commands)
-app.add_typer(export.commands)
-app.add_typer(clients.commands)
-app.add_typer(reports.commands)
+for module in (serve, setup, connect, doctor, model, backups, export, clients, reports):
+    app.add_typer(module.commands)
 app.add_typer(learners.commands, name="learner")
 app.add_typer(accounts.commands, name="account")
 app.add_typer(writes.commands, name="writes")

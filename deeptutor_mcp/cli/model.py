@@ -1,16 +1,15 @@
 """The model command."""
 
 import re
-import socket
 import sys
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
 
-from deeptutor_mcp.cli.asking import asked, checked_key, key_from_stdin, offered
+from deeptutor_mcp.cli.asking import ask, ask_optional, checked_key, read_key
 from deeptutor_mcp.cli.deeptutor import ask_as_owner
-from deeptutor_mcp.cli.local_model import TRY_SECONDS, use_local_model
+from deeptutor_mcp.cli.local_model import TRY_SECONDS, is_listening, use_local_model
 from deeptutor_mcp.cli.output import printable, remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
@@ -22,7 +21,7 @@ from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
 from deeptutor_mcp.study.ledger.database import Book, Ledger
 from deeptutor_mcp.study.ledger.documents import note_new_model
 from deeptutor_mcp.study.ledger.learners import all_learners
-from deeptutor_mcp.upstream.models import WORDS, Provider, active_models, index_stale_bases, set_models
+from deeptutor_mcp.upstream.models import WORDS, Provider, Service, active_models, index_stale_bases, set_models
 
 commands = typer.Typer()
 
@@ -48,7 +47,8 @@ def model(
 ) -> None:
     """Give DeepTutor a chat model, an embedding model or both. For two services, run it once for each."""
     settings = with_running_deeptutor(served_settings()).model_copy(update={"timeout": TRY_SECONDS})
-    if (before := ask_as_owner(settings, active_models)) is None:
+    before = ask_as_owner(settings, active_models)
+    if before is None:
         raise SetupError("Only DeepTutor's administrator can set its models. Check DEEPTUTOR_USERNAME.")
     for service, name in before.items():
         remark(f"The {WORDS[service]} model so far: {printable(name or 'none')}")
@@ -71,43 +71,41 @@ def model(
 def _use_service(
     settings: Settings, url: str | None, chat: str | None, embedding: str | None, *, key_stdin: bool
 ) -> int | None:
-    address = _address(url or asked("--url", f"The service's address (Ollama's is {OLLAMA})"))
+    """Give DeepTutor the models of an OpenAI-compatible service, and return the embedding model's dimension."""
+    address = _base_address(url or ask("--url", f"The service's address (Ollama's is {OLLAMA})"))
     if not (chat or embedding):
-        chat, embedding = (offered(f"The {word} model's name, or Enter to leave it") for word in WORDS.values())
-    wanted = {service: _name(name) for service, name in zip(WORDS, (chat, embedding), strict=True) if name}
+        chat = ask_optional("The chat model's name, or Enter to leave it")
+        embedding = ask_optional("The embedding model's name, or Enter to leave it")
+    typed: dict[Service, str | None] = {"llm": chat, "embedding": embedding}
+    wanted = {service: _checked_name(name) for service, name in typed.items() if name}
     if not wanted:
         raise SetupError("Nothing was changed. Give --chat, --embedding or both.")
-    provider = Provider(address, _key(from_stdin=key_stdin))
-    if is_on_loopback(settings.base_url) and is_on_loopback(address):
-        _require_a_listener(address)
+    provider = Provider(address, _service_key(from_stdin=key_stdin))
+    parts = urlsplit(address)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    # On this machine a stopped service shows at once, whereas DeepTutor would retry for minutes.
+    if is_on_loopback(settings.base_url) and is_on_loopback(address) and not is_listening(parts.hostname, port):
+        raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.")
     remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
     return ask_as_owner(settings, lambda api: set_models(api, provider, wanted))
 
 
 def _index_what_needs_it(settings: Settings) -> None:
-    """The running service does it for every learner's subjects. The owner's other bases are begun here."""
+    """Have documents indexed for the new model: the learners' by the running service, the owner's other bases now."""
     if (ledger := Ledger(settings.state_dir)).path.exists():
         with ledger.writing() as db:
             for learner in all_learners(db):
                 note_new_model(Book(db, learner.id))
-    if names := ask_as_owner(settings, index_stale_bases):
+    names = ask_as_owner(settings, index_stale_bases)
+    if names:
         remark(f"Being indexed again: {printable(', '.join(names))}.")
     remark(
         "While the service runs, it indexes the learners' documents in the background. `doctor` shows how far it is."
     )
 
 
-def _require_a_listener(address: str) -> None:
-    """Fail at once if nothing listens there, since DeepTutor would retry for minutes."""
-    parts = urlsplit(address)
-    try:
-        socket.create_connection((parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)), 5).close()
-    except OSError:
-        raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.") from None
-
-
-def _address(typed: str) -> str:
-    """People paste an endpoint, or Ollama's bare address."""
+def _base_address(typed: str) -> str:
+    """Return the service's base URL. People paste an endpoint, or Ollama's address with no /v1."""
     try:
         url = re.sub(r"/(chat/completions|embeddings)$", "", check_web_address(typed.strip()))
     except ValueError:
@@ -115,15 +113,15 @@ def _address(typed: str) -> str:
     return url if urlsplit(url).path else f"{url}/v1"
 
 
-def _name(typed: str) -> str:
+def _checked_name(typed: str) -> str:
     if not (typed.isprintable() and 0 < len(typed.strip()) <= MAX_NAME_CHARS):
         raise SetupError(f"A model's name has 1 to {MAX_NAME_CHARS} printable characters.")
     return typed.strip()
 
 
-def _key(*, from_stdin: bool) -> str:
+def _service_key(*, from_stdin: bool) -> str:
     if not sys.stdin.isatty():
-        return key_from_stdin(MAX_KEY_CHARS) if from_stdin else ""
+        return read_key(MAX_KEY_CHARS) if from_stdin else ""
     question = "The service's key, or Enter if it needs none"
     typed = typer.prompt(question, default="", show_default=False, hide_input=True, err=True)
     return checked_key(typed.strip(), MAX_KEY_CHARS)

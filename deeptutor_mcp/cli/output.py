@@ -20,11 +20,13 @@ def remark(text: str) -> None:
 
 
 def own_command() -> str:
-    """What to type to run this program again."""
+    """Return what the owner types to run this program again."""
     program = Path(sys.argv[0])
     if program.name != "manage_mcp.py":
         return program.name
-    return "./manage_mcp.py" if program.resolve().parent == Path.cwd() else shlex.join([sys.executable, str(program)])
+    if program.resolve().parent == Path.cwd():
+        return "./manage_mcp.py"
+    return shlex.join([sys.executable, str(program)])
 
 
 def printable(text: str) -> str:
@@ -32,7 +34,7 @@ def printable(text: str) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """One line a row, never cut or wrapped, so that it can be searched. Cells are text, not markup or escapes."""
+    """Print each row on one uncut line, so that it can be searched. Cells are plain text, never markup or escapes."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -47,7 +49,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def show_qr_code(link: str) -> None:
-    """For a phone to scan, and so only on a terminal."""
+    """Draw the link for a phone to scan, if there is a terminal to draw on."""
     if sys.stderr.isatty():
         import segno
 

@@ -14,12 +14,10 @@ from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
 from deeptutor_mcp.cli.output import AsJson, print_table, remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
-from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog
-from deeptutor_mcp.state.records import record_path
 from deeptutor_mcp.state.usage import Usage
-from deeptutor_mcp.upstream.accounts import Account, accounts_folder
+from deeptutor_mcp.upstream.accounts import read_account
 
 commands = typer.Typer()
 
@@ -56,26 +54,30 @@ def log(
 ) -> None:
     """Show the audit log of tool calls, refused sign-ins and ended connections, oldest first."""
     settings = served_settings()
-    recorded = (each for each in AuditLog(settings.state_dir).entries() if each.cause or not refusals)
-    entries = deque((each for each in recorded if client in (None, each.client) and each.write >= writes), last or None)
+    recorded = AuditLog(settings.state_dir).entries()
+    if refusals:
+        recorded = (entry for entry in recorded if entry.cause)
+    if writes:
+        recorded = (entry for entry in recorded if entry.write)
+    if client is not None:
+        recorded = (entry for entry in recorded if entry.client == client)
+    entries = deque(recorded, maxlen=last or None)
     if as_json:
         print(json.dumps([entry.model_dump(mode="json", exclude_none=True) for entry in entries], indent=2))
     elif entries:
-        rows = [
-            (
-                local_time(entry.time, settings.timezone),
-                *(entry.client, entry.tool, entry.outcome, str(entry.ms)),
-                entry.cause or " ".join(f"{name}={value}" for name, value in entry.targets.items()),
-            )
-            for entry in entries
-        ]
+        rows = []
+        for entry in entries:
+            time = local_time(entry.time, settings.timezone)
+            targets = " ".join(f"{name}={value}" for name, value in entry.targets.items())
+            rows.append((time, entry.client, entry.tool, entry.outcome, str(entry.ms), entry.cause or targets))
         print_table((f"TIME ({settings.timezone})", "CLIENT", "TOOL", "OUTCOME", "MS", "TARGETS"), rows)
     else:
         remark("No such calls are recorded.")
 
 
 def _describe(client: Client, settings: Settings) -> dict[str, Any]:
-    caller, credential = client.as_caller(settings), client.credential
+    caller = client.as_caller(settings)
+    credential = client.credential
     use = Usage(settings.state_dir).last(client.name)
     return {
         "name": client.name,
@@ -94,15 +96,14 @@ def _describe(client: Client, settings: Settings) -> dict[str, Any]:
 def _whose_data(account: str | None, settings: Settings) -> str:
     if account is None:
         return "the owner"
-    try:
-        stored = Account.read(record_path(accounts_folder(settings), account))
-    except SetupError:
+    stored = read_account(settings, account)
+    if stored is None:
         return f"nobody: account {account} is missing"
     return f"the owner, through account {account}" if stored.is_administrator else f"account {account}"
 
 
 def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, list[dict[str, Any]]]:
-    """The apps that each client's key has let in through OAuth."""
+    """Return the apps that each client's key has let in through OAuth."""
     if not store_path(settings.state_dir).exists():
         return {}
     # Imported here because it loads the SDK, which takes most of a second.
@@ -134,7 +135,9 @@ def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str
         parts = [f"{name.replace('_', ' ')} {row[name]}" for name in _CONDITIONS if row[name]]
         flags = {"URL key": row["url_key"], "turns": row["allow_turns"], "plain key": not row["hashed"]}
         parts += [name for name, is_set in flags.items() if is_set]
-        return "; ".join(parts + ([f"old key until {when(row['old_key_until'])}"] if row["old_key_until"] else []))
+        if row["old_key_until"]:
+            parts.append(f"old key until {when(row['old_key_until'])}")
+        return "; ".join(parts)
 
     table = [
         (

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from deeptutor_mcp.auth.credential import CLIENT_ID, Credential
-from deeptutor_mcp.cli.asking import asked
+from deeptutor_mcp.cli.asking import ask
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.times import parse_expiry
@@ -44,7 +44,10 @@ AllowTurns = Annotated[
 
 
 def account_for_new_client(settings: Settings, account: str | None, *, as_owner: bool) -> str | None:
-    """None for the owner. Where several people study, a forgotten option must not hand out the owner's data."""
+    """Return the account that a new client acts as, or None for the owner.
+
+    Once there are accounts the owner has to say which, so that a forgotten option never hands out their own data.
+    """
     if account is not None and as_owner:
         raise SetupError("Give --account or --as-owner, not both.")
     accounts = record_names(accounts_folder(settings))
@@ -55,7 +58,7 @@ def account_for_new_client(settings: Settings, account: str | None, *, as_owner:
         raise SetupError(
             f"No client was made. Say whose data it opens: --account NAME (one of {listed}), or --as-owner for yours."
         )
-    answer = asked("--account", f"Whose data does it open? Type an account ({listed}), or {_MINE} for your own").strip()
+    answer = ask("--account", f"Whose data does it open? Type an account ({listed}), or {_MINE} for your own").strip()
     return None if answer == _MINE and _MINE not in accounts else answer
 
 
@@ -64,13 +67,11 @@ def whose_data(account: str | None) -> str:
 
 
 def checked_rights(settings: Settings, options: dict[str, Any], before: Credential | None = None) -> dict[str, Any]:
-    """The options that were given, as a credential's fields."""
+    """Check the options that were given, and return them as a credential's fields. `before` is the one to change."""
     rights = {name: value for name, value in options.items() if value is not None}
     for name, value in rights.items():
-        # An unset shell variable must not turn into wider rights.
-        if isinstance(value, str) and not (value.strip() and value.isprintable() and len(value) <= 320):
-            raise SetupError(f"--{name.replace('_', '-')} needs a value of 1 to 320 printable characters.")
-    rights = {name: value.strip() if isinstance(value, str) else value for name, value in rights.items()}
+        if isinstance(value, str):
+            rights[name] = checked_text(value, f"--{name.replace('_', '-')}")
     merged = (vars(before) if before else {}) | rights
     if "tools" in rights:
         rights["tools"] = split_commas(",".join(rights["tools"]))
@@ -103,7 +104,15 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
     return rights
 
 
+def checked_text(value: str, option: str) -> str:
+    """Return the value, stripped. An empty one is refused, so an unset shell variable never gives wider rights."""
+    if not (value.strip() and value.isprintable() and len(value) <= 320):
+        raise SetupError(f"{option} needs a value of 1 to 320 printable characters.")
+    return value.strip()
+
+
 def _workspace_id(settings: Settings, rights: dict[str, Any]) -> str:
+    """Look up the workspace that `rights` give by id or name, among those of their account."""
     wanted: str = rights["workspace"]
 
     async def list_workspaces(accounts: Accounts) -> list[dict[str, Any]]:

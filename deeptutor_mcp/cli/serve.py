@@ -1,8 +1,13 @@
-"""The serve command."""
+"""The commands that run until they are stopped: serve and app."""
 
 import asyncio
+import getpass
 import os
+import shlex
+import signal
 import socket
+import sys
+import threading
 from contextlib import ExitStack, suppress
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -11,24 +16,23 @@ import typer
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER
-from deeptutor_mcp.cli.app import how_to_open
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.local_model import serve_local_model
 from deeptutor_mcp.cli.output import remark
-from deeptutor_mcp.cli.stopping import exit_on_sigterm
-from deeptutor_mcp.deployment.timing import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
-from deeptutor_mcp.embedded.demo import for_the_demo, is_demo
-from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.deployment.site import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
+from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, embedded_folder, home_of, password_file
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
+from deeptutor_mcp.embedded.running import for_the_demo, is_demo, is_running, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
-from deeptutor_mcp.embedded.web_app import web_app
+from deeptutor_mcp.embedded.web_app import APP_LOCK, web_app
 from deeptutor_mcp.errors import SetupError, ToolError
-from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.program import MANAGE, START_HERE
 from deeptutor_mcp.settings import Settings, load_settings
-from deeptutor_mcp.settings.values import in_url
-from deeptutor_mcp.state.addresses import note_address
-from deeptutor_mcp.state.in_use import serving_from
+from deeptutor_mcp.settings.values import bracket_ipv6
+from deeptutor_mcp.state.addresses import last_address, note_address
+from deeptutor_mcp.state.in_use import is_held, serving_from
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.api import Api
 
@@ -66,8 +70,8 @@ def serve(
         stack.enter_context(serving_from(settings.state_dir))
         if embedded or demo or settings.embedded:
             settings = _start_deeptutor(stack, settings, demo)
-        elif problem := ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _deeptutor_problem):
-            remark(problem)
+        else:
+            ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _warn_if_deeptutor_fails)
         serve_local_model(stack, settings)
         if first_key or demo:
             _show_key(settings)
@@ -98,8 +102,61 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
+@commands.command()
+def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its port; 3782 by default.")] = None) -> None:
+    """Run the embedded DeepTutor's own web app on this machine, until Ctrl-C."""
+    settings = served_settings()
+    if is_running(settings, demo=True) and not is_running(settings, demo=False):
+        settings = for_the_demo(settings)
+    settings = with_running_deeptutor(settings)
+    if not settings.embedded and names_a_deeptutor(settings):
+        raise SetupError(
+            f"You use a DeepTutor of your own, which runs its web app itself: `deeptutor start`. Links from search go "
+            f"to {settings.web_app_url}; if it is elsewhere, set DEEPTUTOR_WEB_URL."
+        )
+    if not (settings.home and is_held(settings.home / RUNNING_LOCK)):
+        raise SetupError(f"The embedded DeepTutor is not running. Start the service, or `{START_HERE} --embedded`.")
+    if is_held(settings.home / APP_LOCK):
+        print(_how_to_open(settings, last_address(settings.state_dir, "app") or settings.web_app_url))
+        remark("It is running already.")
+        return
+    exit_on_sigterm()
+    with suppress(KeyboardInterrupt), web_app(settings, settings.app_port if port is None else port) as url:
+        print(_how_to_open(settings, url), flush=True)
+        remark("\nCtrl-C stops it. To keep it running with the service, put DEEPTUTOR_MCP_APP=true in .env.")
+        signal.pause()
+
+
+def _how_to_open(settings: Settings, url: str) -> str:
+    """Return the steps for opening the web app. The password is left out, since this also goes to the log."""
+    assert settings.home
+    port = url.rpartition(":")[2]
+    return (
+        f"DeepTutor's web app: {url}\n"
+        f"Sign in as {USERNAME}. This shows the password:\n"
+        f"  cat {shlex.quote(str(password_file(settings.home)))}\n"
+        "If this machine has no screen, run this on your own computer, and open that same address there:\n"
+        f"  ssh -L {port}:127.0.0.1:{port} {shlex.quote(f'{getpass.getuser()}@{socket.gethostname()}')}"
+    )
+
+
+def exit_on_sigterm() -> None:
+    """Turn SIGTERM into a normal exit, so that the children of this process are stopped too."""
+    report = sys.unraisablehook
+
+    def signal_again(lost: "sys.UnraisableHookArgs") -> None:
+        """Repeat a SIGTERM that came during a finalizer, where Python drops the exception that it raises."""
+        if lost.exc_type is SystemExit:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        else:
+            report(lost)
+
+    sys.unraisablehook = signal_again
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
 def _bind(host: str, port: int) -> socket.socket:
-    """Done first, so that a taken port is reported before minutes of installing."""
+    """Claim the port without listening yet, so that a taken port is reported before minutes of installing."""
     # Naming the protocol matters: asyncio turns off Nagle's 40 ms delay only on sockets that say they are TCP.
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -112,19 +169,21 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _reachable(host: str) -> str:
-    return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host) or in_url(host)
+    """Return the host for a URL that reaches a socket bound to `host` from this machine."""
+    return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host) or bracket_ipv6(host)
 
 
 def _tell_systemd_ready() -> None:
-    """So that `systemctl start` returns only when requests are taken, or with the failure."""
-    if address := os.environ.pop("NOTIFY_SOCKET", None):
+    """Let `systemctl start` return. Until then it waits, and so can report a failure to start."""
+    address = os.environ.pop("NOTIFY_SOCKET", None)
+    if address:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
             systemd.sendto(b"READY=1", f"\0{address[1:]}" if address.startswith("@") else address)
 
 
 def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
-    folder = embedded_folder(settings)
-    deeptutor = EmbeddedDeepTutor(install_deeptutor(folder), home_of(folder, demo=demo))
+    """Run the embedded DeepTutor until `stack` closes, and return the settings pointed at it."""
+    deeptutor = EmbeddedDeepTutor(install_deeptutor(embedded_folder(settings)), home_of(settings, demo=demo))
     remark("Starting DeepTutor...")
     stack.enter_context(deeptutor)
     settings = deeptutor.connected(settings)
@@ -133,32 +192,33 @@ def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settin
     remark(f"DeepTutor runs at {settings.base_url}, with its data in {deeptutor.home}.")
     if settings.app:
         try:
-            remark(how_to_open(settings, stack.enter_context(web_app(settings, settings.app_port))))
+            remark(_how_to_open(settings, stack.enter_context(web_app(settings, settings.app_port))))
         except SetupError as error:
             remark(f"The service goes on without the web app. {error}")
     return settings
 
 
-async def _deeptutor_problem(accounts: Accounts) -> str | None:
+async def _warn_if_deeptutor_fails(accounts: Accounts) -> None:
     api = Api(accounts.owner)
     try:
         await api.get("/health/ready")
     except ToolError:
-        return (
+        remark(
             f"No DeepTutor answers at {api.login.connection.base_url}; tools will work as soon as one does. Start "
             "yours or set DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a private "
             "DeepTutor)."
         )
+        return
     try:
         await api.get("/api/courses")
     except ToolError as error:
-        return error.message
-    return None
+        remark(error.message)
 
 
 def _show_key(settings: Settings) -> None:
     administration = Administration(settings)
-    whose, rotate = ("The demo's", "--demo rotate") if is_demo(settings) else ("Owner", "rotate")
+    whose = "The demo's" if is_demo(settings) else "Owner"
+    rotate = "--demo rotate" if is_demo(settings) else "rotate"
     if administration.directory.path_of(OWNER).exists():
         remark(f"{whose} key: the one shown before. `{MANAGE} {rotate}` makes a new one.")
     else:

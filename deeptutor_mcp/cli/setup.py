@@ -5,21 +5,33 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
 
-from deeptutor_mcp.cli.asking import asked, offered
-from deeptutor_mcp.cli.deeptutor import is_answering as _is_answering
+from deeptutor_mcp.cli.asking import ask, ask_optional
+from deeptutor_mcp.cli.deeptutor import is_answering
 from deeptutor_mcp.cli.local_model import fetch
 from deeptutor_mcp.cli.output import own_command, refuse_sudo, remark
 from deeptutor_mcp.deployment import tailscale
 from deeptutor_mcp.deployment.env_file import HEADING, with_variables
-from deeptutor_mcp.deployment.site import UNIT, USER_UNIT, Proxy, Site, commands_for, files_for, has_user_unit
+from deeptutor_mcp.deployment.site import (
+    PYTHON,
+    UNIT,
+    USER_UNIT,
+    Proxy,
+    Site,
+    commands_for,
+    files_for,
+    has_user_unit,
+    refuse_cached_environment,
+)
 from deeptutor_mcp.embedded.home import embedded_folder, home_of
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
+from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
 from deeptutor_mcp.household.enrolling import stored_accounts
@@ -33,7 +45,8 @@ commands = typer.Typer()
 
 USUAL_BACKUPS = "~/deeptutor-mcp-backups"
 
-_YES, _NO = ("", "y", "yes"), ("n", "no")
+_YES = ("", "y", "yes")
+_NO = ("n", "no")
 _BEFOREHAND = {
     Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and {port} to it. If Caddy already serves other "
     "sites, merge the Caddyfile into yours instead of installing it.",
@@ -75,79 +88,80 @@ def setup(
 ) -> None:
     """Write .env and the files for systemd and a proxy, and print the commands that are left."""
     # Imported here to keep psutil out of the service's memory.
-    from deeptutor_mcp.deployment import machine
-    from deeptutor_mcp.deployment.plan import has_own_deeptutor, plan_for
-    from deeptutor_mcp.upstream.local import listeners_at
+    from deeptutor_mcp.deployment.plan import plan_for
+    from deeptutor_mcp.upstream.local import has_deeptutor_command
 
     refuse_sudo("setup")
-    machine.refuse_a_passing_environment()
+    refuse_cached_environment()
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
-    has_env_file = env_file.exists()
-    settings = settings_with(env_file if has_env_file else None)
+    settings = settings_with(env_file if env_file.exists() else None)
     # An owner may have written a few settings by hand before the first `setup`.
-    is_first = not (has_env_file and settings.public_origins)
+    is_first = not (env_file.exists() and settings.public_origins)
+
     proxy, host, public_port = _public_address(settings, host, proxy)
     port = port or urlsplit(settings.local_url).port or 8000
     if proxy is Proxy.TAILSCALE:
         _refuse_to_publish_other_routes(settings, host, port)
-    is_answering = not embedded and _is_answering(settings)
+    own_answers = not embedded and is_answering(settings)
     if embedded is None:
-        embedded = _wants_embedded(settings, has_own=is_answering or has_own_deeptutor(settings))
+        has_own = own_answers or names_a_deeptutor(settings) or has_deeptutor_command()
+        embedded = _wants_embedded(settings, has_own=has_own)
     if user is None:
         user = has_user_unit() or ((output / USER_UNIT).exists() and not (output / UNIT).exists())
-    if not embedded and settings.base_url in (f"http://{name}:{port}" for name in ("127.0.0.1", "localhost")):
+    if not embedded and settings.base_url in (f"http://127.0.0.1:{port}", f"http://localhost:{port}"):
         raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
     if proxy is Proxy.CADDY and public_port in (port, 80):
         raise SetupError(f"Port {public_port} cannot carry HTTPS: it is needed for the service or for certificates.")
-    authority = host if public_port == 443 else f"{host}:{public_port}"
-    plan = plan_for(settings, host=authority, proxy=proxy, port=port, embedded=embedded, is_first=is_first)
-    plan.variables |= _web_app_variables(settings, web_url, may_ask=not embedded and (is_first or is_answering))
-    backups = _backup_folder(settings, backups, may_ask=is_first)
-    plan.add_backups(backups, keep or settings.backups_kept)
+    web_app_variables = _web_app_variables(settings, web_url, may_ask=not embedded and (is_first or own_answers))
     site = Site(
         host=host,
         proxy=proxy,
         port=port,
         user=getpass.getuser(),
-        python=machine.PYTHON,
+        python=PYTHON,
         entry=ROOT / "manage_mcp.py",
         env_file=env_file,
-        writable=tuple(plan.writable),
         embedded=embedded,
         user_unit=user,
         public_port=public_port,
-        backups=backups,
+        backups=_backup_folder(settings, backups, may_ask=is_first),
         cloudflared=Path(shutil.which("cloudflared") or Site.cloudflared),
     )
-    before = read_env_file(env_file) if has_env_file else {}
-    changed = {name: value for name, value in plan.variables.items() if before.get(name) != value}
-    files = {env_file: with_variables(read_text(env_file, "Settings") if has_env_file else HEADING, changed)}
-    files |= {output / name: text for name, text in files_for(site).items()}
-    if backups:
-        _require_writable(backups)
-    _write(files, {env_file: f" (to set {', '.join(changed)})"}, overwrite=overwrite)
+    plan = plan_for(settings, site, is_first=is_first, backups_kept=keep or settings.backups_kept)
+    site = replace(site, writable=tuple(plan.writable))
+
+    _write_files(site, plan.variables | web_app_variables, output, overwrite=overwrite)
     make_private_folder(settings.state_dir)
     if embedded:
         _offer_local_model(settings, install_deeptutor(embedded_folder(settings)), local_model, may_ask=is_first)
-    elif not is_answering:
+    elif not own_answers:
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
         remark("If you have none, run `setup --embedded`, which installs a private one.")
-    if listeners_at(f"http://127.0.0.1:{port}"):
-        remark(f"Port {port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
-    if host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
-        remark(f"{host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it.")
-    if public_port != 443:
+    _say_what_is_left(settings, site, plan.remarks, output)
+
+
+def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output: Path) -> None:
+    """Warn of what will not work, and print the commands that the owner still has to run."""
+    from deeptutor_mcp.upstream.local import listeners_at
+
+    if listeners_at(f"http://127.0.0.1:{site.port}"):
+        remark(f"Port {site.port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
+    if site.host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
+        remark(f"{site.host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it.")
+    if site.public_port != 443:
         remark("Claude is reported to reach no port but 443. If that cannot be opened, use --proxy tailscale.")
-    for line in (*plan.remarks, *([] if shutil.which(proxy) else [_TO_INSTALL[proxy]])):
+    for line in remarks:
         remark(line)
-    remark(f"\n{_BEFOREHAND[proxy].format(host=host, port=public_port)} Then run:\n")
+    if not shutil.which(site.proxy):
+        remark(_TO_INSTALL[site.proxy])
+    remark(f"\n{_BEFOREHAND[site.proxy].format(host=site.host, port=site.public_port)} Then run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
     has_learners = bool(stored_accounts(settings))
     connect = f"{own_command()} connect chatgpt{' --as-owner' if has_learners else ''}"
     remark(f"\nLast, `{connect}` (or poke, claude, claude-code, codex, cursor) adds a client.")
-    if has_learners and f"https://{authority}" not in settings.public_origins:
-        remark(f"Tell the learners: their address and their progress link now begin with https://{authority}.")
-    if embedded:
+    if has_learners and site.public_url not in settings.public_origins:
+        remark(f"Tell the learners: their address and their progress link now begin with {site.public_url}.")
+    if site.embedded:
         remark(f"`{own_command()} app` opens DeepTutor itself, and `{own_command()} model` gives it a model.")
 
 
@@ -166,12 +180,14 @@ def _refuse_to_publish_other_routes(settings: Settings, host: str, port: int) ->
 
 
 def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
-    """Never a guess: the wrong one would show the learner an empty DeepTutor."""
+    """Decide between the private DeepTutor and the owner's own. In doubt ask, since the wrong one would look empty."""
     if "embedded" in settings.model_fields_set:
         return settings.embedded
-    home = home_of(embedded_folder(settings), demo=False)
-    if home.exists() != has_own:
-        return not has_own
+    home = home_of(settings, demo=False)
+    if home.exists() and not has_own:
+        return True
+    if has_own and not home.exists():
+        return False
     if has_own:
         choice = f"There is a DeepTutor of your own, and a private one with data in {home}."
         if not sys.stdin.isatty():
@@ -184,9 +200,9 @@ def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
 
 
 def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None, *, may_ask: bool) -> None:
-    """DeepTutor is told of it when the service starts."""
+    """Download the local model if the owner wants it. DeepTutor is told of it when the service starts."""
     if is_wanted is None and may_ask and not chosen_model(settings.state_dir):
-        typed = offered(f"Download a model ({DEFAULT_MB} MB), so that documents are found by meaning too? [Y/n]")
+        typed = ask_optional(f"Download a model ({DEFAULT_MB} MB), so that documents are found by meaning too? [Y/n]")
         is_wanted = typed is not None and typed.lower() in _YES
     if is_wanted:
         try:
@@ -196,54 +212,53 @@ def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None,
 
 
 def _public_address(settings: Settings, host: str | None, proxy: Proxy | None) -> tuple[Proxy, str, int]:
-    """The proxy, the name and its HTTPS port: as given, or else as last time, or else asked for."""
+    """Return the proxy, the public name and its HTTPS port: as given, or else as last time, or else asked for."""
     from deeptutor_mcp.deployment.plan import proxy_of_last_setup
 
-    last = proxy_of_last_setup(settings)
-    if last is not Proxy.TAILSCALE and proxy is not Proxy.TAILSCALE:
-        host = host or next(iter(settings.public_origins), None)
-    elif not (host or proxy):
-        proxy = Proxy.TAILSCALE
-    if not host and proxy is not Proxy.TAILSCALE:
-        no_domain = "" if proxy else ". If you have no domain, type tailscale"
-        host = asked(
-            "--host, or with no domain --proxy tailscale", f"The public name, such as tutor.example.org{no_domain}"
-        )
-    if proxy is Proxy.TAILSCALE or (
-        proxy is None and str(host).strip().lower().endswith((Proxy.TAILSCALE, tailscale.SUFFIX))
-    ):
+    last_proxy = proxy_of_last_setup(settings)
+    if proxy is Proxy.TAILSCALE or (last_proxy is Proxy.TAILSCALE and not (host or proxy)):
         name = tailscale.this_device().name
-        if proxy and host and _public_name(host) != (name, 443):
+        if host and _public_name(host) != (name, 443):
             raise SetupError(f"Tailscale calls this machine {name}. Leave --host out.")
         return Proxy.TAILSCALE, name, 443
-    name, port = _public_name(str(host))
-    proxy = proxy or (last if last is not Proxy.TAILSCALE else None)
-    return proxy or _proxy(asked("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared")), name, port
+    if last_proxy is Proxy.TAILSCALE:
+        # The owner is leaving Tailscale, so nothing of the last setup carries over.
+        last_proxy = None
+    elif not host and settings.public_origins:
+        host = settings.public_origins[0]
+    if not host:
+        hint = "" if proxy else ". If you have no domain, type tailscale"
+        host = ask("--host, or with no domain --proxy tailscale", f"The public name, such as tutor.example.org{hint}")
+    if proxy is None and host.strip().lower().endswith((Proxy.TAILSCALE, tailscale.SUFFIX)):
+        return Proxy.TAILSCALE, tailscale.this_device().name, 443
+    name, port = _public_name(host)
+    return proxy or last_proxy or _ask_for_proxy(), name, port
 
 
-def _proxy(answer: str) -> Proxy:
-    if (word := answer.strip().lower()) not in (Proxy.CADDY, Proxy.CLOUDFLARED):
+def _ask_for_proxy() -> Proxy:
+    answer = ask("--proxy", "Proxy: caddy (needs open ports 80 and 443) or cloudflared").strip().lower()
+    if answer not in (Proxy.CADDY, Proxy.CLOUDFLARED):
         raise SetupError("With a name of your own, the proxy must be caddy or cloudflared.")
-    return Proxy(word)
+    return Proxy(answer)
 
 
 def _public_name(typed: str) -> tuple[str, int]:
-    """The name and its HTTPS port."""
+    """Return the host name and the HTTPS port in what was typed, which may be a whole URL."""
     name, _, port = typed.strip().split("://", 1)[-1].split("/", 1)[0].partition(":")
-    try:
-        host, number = check_host_name(name), int(port or 443)
-    except ValueError:
-        host, number = "", 0
-    if "." not in host or host.rpartition(".")[2].isdigit() or not 0 < number < 65536:
-        raise SetupError(
-            "--host must be one DNS name, such as tutor.example.org. With no domain, give --proxy tailscale."
-        )
-    return host, number
+    with suppress(ValueError):
+        host = check_host_name(name)
+        number = int(port or 443)
+        is_ip_address = host.rpartition(".")[2].isdigit()
+        if "." in host and not is_ip_address and 0 < number < 65536:
+            return host, number
+    raise SetupError("--host must be one DNS name, such as tutor.example.org. With no domain, give --proxy tailscale.")
 
 
 def _web_app_variables(settings: Settings, typed: str | None, *, may_ask: bool) -> dict[str, str]:
     if typed is None and may_ask and not settings.web_url:
-        typed = offered(f"Where do you open your DeepTutor in a browser? Links lead there [{settings.web_app_url}]")
+        typed = ask_optional(
+            f"Where do you open your DeepTutor in a browser? Links lead there [{settings.web_app_url}]"
+        )
     try:
         return {"DEEPTUTOR_WEB_URL": check_web_address(typed.strip())} if typed else {}
     except ValueError:
@@ -252,7 +267,7 @@ def _web_app_variables(settings: Settings, typed: str | None, *, may_ask: bool) 
 
 def _backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> Path | None:
     if given is None and may_ask and not settings.backup_dir:
-        typed = offered(
+        typed = ask_optional(
             f"Back up each night? Enter for yes, in {USUAL_BACKUPS}; or a folder, best on another disk; or no"
         )
         if typed is not None and typed.lower() not in _NO:
@@ -274,9 +289,19 @@ def _require_writable(backups: Path) -> None:
         )
 
 
-def _write(files: dict[Path, str], details: dict[Path, str], *, overwrite: bool) -> None:
-    """Nothing is written unless everything may be."""
+def _write_files(site: Site, variables: dict[str, str], output: Path, *, overwrite: bool) -> None:
+    """Write the env file, and the site's files into `output`. Nothing is written unless everything may be."""
+    env_text = HEADING
+    if site.env_file.exists():
+        env_text = read_text(site.env_file, "Settings")
+        before = read_env_file(site.env_file)
+        variables = {name: value for name, value in variables.items() if before.get(name) != value}
+    files = {site.env_file: with_variables(env_text, variables)}
+    files |= {output / name: text for name, text in files_for(site).items()}
+    if site.backups:
+        _require_writable(site.backups)
     changing = {path: text for path, text in files.items() if not path.exists() or read_text(path, "setup") != text}
+    details = {site.env_file: f" (to set {', '.join(variables)})"}
     existing = ", ".join(f"{path}{details.get(path, '')}" for path in changing if path.exists())
     if existing and not overwrite:
         if not sys.stdin.isatty():

@@ -11,13 +11,14 @@ _DURATION = re.compile(r"([0-9]{1,5}) ?([smhdw])")
 
 
 def parse_duration(text: str, option: str) -> timedelta:
-    if match := _DURATION.fullmatch(text.strip()):
+    match = _DURATION.fullmatch(text.strip())
+    if match:
         return timedelta(**{_UNITS[match[2]]: int(match[1])})
     raise SetupError(f"{option} must be a length of time such as 30s, 15m (minutes), 1h, 7d or 2w, not {shown(text)}.")
 
 
 def parse_expiry(text: str, timezone: str) -> datetime | None:
-    """A date lasts to its end in the client's time zone."""
+    """Parse a duration, a date, a moment or `never`. A date lasts to its end in the client's time zone."""
     text = text.strip()
     if text == "never":
         return None

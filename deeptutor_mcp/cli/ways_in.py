@@ -1,4 +1,4 @@
-"""Tells the owner what still opens somebody's data, after a command has ended one way in."""
+"""Finds what opens somebody's data, and tells the owner what is left after a command has ended one way in."""
 
 from deeptutor_mcp.auth.credential import Client
 from deeptutor_mcp.auth.directory import Directory
@@ -49,3 +49,8 @@ def user_behind(settings: Settings, client: Client | None) -> str | None:
     if account and account.is_administrator:
         return None
     return client.credential.username
+
+
+def clients_of(settings: Settings, account: str) -> dict[str, Client]:
+    """Return the clients that act as the account, by name."""
+    return {name: each for name, each in Directory(settings).clients().items() if each.credential.account == account}

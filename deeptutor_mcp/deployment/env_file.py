@@ -12,19 +12,22 @@ HEADING = f"# Written by `{MANAGE} setup`. docs/reference/settings.md explains e
 
 
 def with_variables(text: str, variables: dict[str, str]) -> str:
-    parts, missing = [], dict(variables)
+    kept = ""
+    missing = dict(variables)
     for binding in parse_stream(io.StringIO(text)):
-        name, source = (binding.key or "").upper(), binding.original.string
+        name = (binding.key or "").upper()
+        source = binding.original.string
         if name in variables:
-            source = source[: len(source) - len(source.lstrip())] + line_for(name, variables[name])
+            blank_lines_before = source.removesuffix(source.lstrip())
+            source = blank_lines_before + _line_for(name, variables[name])
             missing.pop(name, None)
-        parts.append(source)
-    kept = "".join(parts)
-    ending = "\n" if kept and not kept.endswith("\n") else ""
-    return kept + ending + "".join(line_for(name, value) for name, value in missing.items())
+        kept += source
+    if kept and not kept.endswith("\n"):
+        kept += "\n"
+    return kept + "".join(_line_for(name, value) for name, value in missing.items())
 
 
-def line_for(name: str, value: str) -> str:
+def _line_for(name: str, value: str) -> str:
     # `${` is expanded inside any quotes.
     if not value.isprintable() or "${" in value:
         raise SetupError(f"{name} cannot be written to an env file: its value holds `${{` or a control character.")

@@ -6,10 +6,9 @@ from pathlib import Path
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.deployment import tailscale
-from deeptutor_mcp.deployment.site import Proxy
-from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.deployment.site import Proxy, Site
+from deeptutor_mcp.embedded.home import home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
-from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
 from deeptutor_mcp.upstream import local
@@ -29,39 +28,29 @@ class SetupPlan:
     writable: list[Path] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
-    def add_backups(self, folder: Path | None, kept: int) -> None:
-        if folder:
-            self.variables |= {"DEEPTUTOR_MCP_BACKUP_DIR": str(folder), "DEEPTUTOR_MCP_BACKUPS_KEPT": str(kept)}
-            self.remarks.append(f"A backup will be made each night in {folder}, and the latest {kept} are kept.")
-        else:
-            self.remarks.append("Nothing is backed up. For a daily backup, run `setup --backups FOLDER`.")
-
-
-def has_own_deeptutor(settings: Settings) -> bool:
-    """Whether anything says so, even while it is stopped."""
-    return names_a_deeptutor(settings) or local.has_deeptutor_command()
-
 
 def proxy_of_last_setup(settings: Settings) -> Proxy | None:
-    was_set_up = {"local_url", "address_header"} <= settings.model_fields_set
-    if was_set_up and (settings.public_url or "").endswith(tailscale.SUFFIX):
+    """Tell from the settings which proxy `setup` chose last time. Return None if it has never run."""
+    if not {"local_url", "address_header"} <= settings.model_fields_set:
+        return None
+    if (settings.public_url or "").endswith(tailscale.SUFFIX):
         return Proxy.TAILSCALE
-    return next(
-        (proxy for proxy, name in _ADDRESS_HEADERS.items() if was_set_up and name == settings.address_header), None
-    )
+    return next((proxy for proxy, header in _ADDRESS_HEADERS.items() if header == settings.address_header), None)
 
 
-def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded: bool, is_first: bool) -> SetupPlan:
-    plan, clients = SetupPlan(writable=[settings.state_dir.absolute()]), Directory(settings).clients()
+def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: int) -> SetupPlan:
+    plan = SetupPlan(writable=[settings.state_dir.absolute()])
+    clients = Directory(settings).clients()
     # systemd will not have this shell's variables, nor its folder.
     plan.variables = exported_variables(settings) | {
-        "DEEPTUTOR_MCP_EMBEDDED": str(embedded).lower(),
-        "DEEPTUTOR_MCP_PUBLIC_URL": f"https://{host}",
-        "DEEPTUTOR_MCP_LOCAL_URL": f"http://127.0.0.1:{port}",
-        "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[proxy],
+        "DEEPTUTOR_MCP_EMBEDDED": str(site.embedded).lower(),
+        "DEEPTUTOR_MCP_PUBLIC_URL": site.public_url,
+        "DEEPTUTOR_MCP_LOCAL_URL": f"http://127.0.0.1:{site.port}",
+        "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[site.proxy],
     }
+    # These are written only where the owner has set nothing.
     usual = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
-    private_home = home_of(embedded_folder(settings), demo=False)
+    private_home = home_of(settings, demo=False)
     if "timezone" not in settings.model_fields_set:
         # Written down, so that the learner's days stay the same on the machine that a backup is restored to.
         usual["DEEPTUTOR_MCP_TIMEZONE"] = settings.timezone
@@ -77,38 +66,49 @@ def plan_for(settings: Settings, *, host: str, proxy: Proxy, port: int, embedded
             f"These keys exist already, and will work at the public URL: {', '.join(clients)}. "
             "`rotate` or `revoke` any that others have seen."
         )
-    if embedded:
+    if site.embedded:
+        home: Path | None = private_home
         plan.remarks.append(f"The service will run a private DeepTutor, with its data in {private_home}.")
     else:
         if private_home.exists():
             plan.remarks.append(f"The private DeepTutor's data stays in {private_home}, and will not be served.")
         usual["DEEPTUTOR_BASE_URL"] = settings.base_url
-        _add_retrieval(plan, settings)
-    if settings.assess:
-        found = plan.variables.get("DEEPTUTOR_HOME")
-        _add_workspaces(plan, private_home if embedded else Path(found) if found else settings.home)
+        home = _add_worker(plan, settings)
+    if settings.assess and home:
+        _add_workspaces(plan, home)
     plan.variables |= {name: value for name, value in usual.items() if VARIABLES[name] not in settings.model_fields_set}
+    if site.backups:
+        plan.variables["DEEPTUTOR_MCP_BACKUP_DIR"] = str(site.backups)
+        plan.variables["DEEPTUTOR_MCP_BACKUPS_KEPT"] = str(backups_kept)
+        plan.remarks.append(
+            f"A backup will be made each night in {site.backups}, and the latest {backups_kept} are kept."
+        )
+    else:
+        plan.remarks.append("Nothing is backed up. For a daily backup, run `setup --backups FOLDER`.")
     return plan
 
 
-def _add_retrieval(plan: SetupPlan, settings: Settings) -> None:
+def _add_worker(plan: SetupPlan, settings: Settings) -> Path | None:
+    """Plan for the worker that runs under the owner's own DeepTutor, and return that DeepTutor's home if known."""
     home = settings.home
     if not worker_command(settings):
-        if not (found := local.installation_behind(settings.base_url, local.likely_home(settings))):
+        found = local.installation_behind(settings.base_url, local.likely_home(settings))
+        if not found:
             plan.remarks.append(
                 "DeepTutor's interpreter was not found, so retrieval by meaning stays off, and checks earn no "
                 "mastery: docs/reference/documents.md."
             )
-            return
+            return home
         home = found.home
         plan.variables |= {"DEEPTUTOR_PYTHON": str(found.python), "DEEPTUTOR_HOME": str(home)}
         plan.remarks.append(f"Found DeepTutor's interpreter {found.python}, and its home {home}.")
     # systemd does not start a unit that names a missing folder.
     plan.writable += [path.absolute() for path in (home and home / "data", settings.kb_root) if path and path.is_dir()]
+    return home
 
 
-def _add_workspaces(plan: SetupPlan, home: Path | None) -> None:
-    """The grader writes where a workspace lies, which may be anywhere."""
-    for folder in workspace_folders(home / "data") if home else ():
+def _add_workspaces(plan: SetupPlan, home: Path) -> None:
+    """Make each workspace writable. The grader writes there, and a workspace may lie anywhere."""
+    for folder in workspace_folders(home / "data"):
         if folder.is_dir() and not any(folder.resolve().is_relative_to(each.resolve()) for each in plan.writable):
             plan.writable.append(folder)

@@ -53,6 +53,8 @@ _CLAUDE_INSISTS = (
 
 @dataclass(frozen=True)
 class Remote:
+    """How a new client reaches the service over HTTP."""
+
     origin: str
     client: str
     key: str
@@ -64,6 +66,7 @@ class Remote:
 
 
 def settings_missing_for(app: App, settings: Settings, remote: Remote) -> dict[str, str]:
+    """Return the variables that the owner must set before this app can sign in."""
     missing = {}
     if app in SIGN_IN_BY_OAUTH and not remote.key_in_url:
         if not settings.oauth:
@@ -74,32 +77,37 @@ def settings_missing_for(app: App, settings: Settings, remote: Remote) -> dict[s
 
 
 def remote_recipe(app: App, remote: Remote, settings: Settings, manage: str) -> str:
-    headers = {"Authorization": f"Bearer {remote.key}"}
+    """Return the steps for an app that calls over HTTP. `manage` is what the owner types to run this program."""
     if app in SIGN_IN_BY_OAUTH:
-        way = (_URL_KEY_CHOICES if remote.key_in_url else _OAUTH_CHOICES)[app]
-        form = (
-            f"{_FORMS[app]}\n\n  Name:            DeepTutor\n  URL:             {remote.url}\n  Authentication:  {way}"
-        )
-        if remote.key_in_url and app is App.CLAUDE and settings.oauth:
-            form += f"\n\n{_CLAUDE_INSISTS.format(origin=remote.origin)}"
-        if remote.key_in_url:
-            return f"{form}\n\nThat URL holds the key, so keep it secret."
-        return f"{form}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"
+        return _connector_form(app, remote, settings)
     if app is App.POKE:
         return _poke(remote, settings, manage)
     if app is App.CLAUDE_CODE:
         add = ["claude", "mcp", "add", "--transport", "http", "--scope", "user", SERVER_NAME, remote.url]
-        return _run([*add, "--header", f"Authorization: Bearer {remote.key}"])
-    return _configuration(app, {"url": remote.url, "http_headers" if app is App.CODEX else "headers": headers})
+        return _claude_code_step([*add, "--header", f"Authorization: Bearer {remote.key}"])
+    headers_field = "http_headers" if app is App.CODEX else "headers"
+    return _configuration(app, {"url": remote.url, headers_field: {"Authorization": f"Bearer {remote.key}"}})
+
+
+def _connector_form(app: App, remote: Remote, settings: Settings) -> str:
+    form = f"{_FORMS[app]}\n\n  Name:            DeepTutor\n  URL:             {remote.url}\n  Authentication:  "
+    if not remote.key_in_url:
+        return f"{form}{_OAUTH_CHOICES[app]}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"
+    form += _URL_KEY_CHOICES[app]
+    if app is App.CLAUDE and settings.oauth:
+        form += f"\n\n{_CLAUDE_INSISTS.format(origin=remote.origin)}"
+    return f"{form}\n\nThat URL holds the key, so keep it secret."
 
 
 def local_recipe(app: App, server: dict[str, Any]) -> str:
-    """`server` has the `command`, `args` and `env` that start the stdio server."""
+    """Return the steps for an app on this machine. `server` has the `command`, `args` and `env` for stdio."""
     if app is App.CLAUDE_CODE:
         definition = json.dumps({"type": "stdio"} | server, ensure_ascii=False)
-        return _run(["claude", "mcp", "add-json", "--scope", "user", SERVER_NAME, definition])
-    # Codex waits 10 s by default, which a Raspberry Pi can need.
-    return _configuration(app, server | ({"startup_timeout_sec": 30} if app is App.CODEX else {}))
+        return _claude_code_step(["claude", "mcp", "add-json", "--scope", "user", SERVER_NAME, definition])
+    if app is App.CODEX:
+        # Codex waits 10 s by default, and a Raspberry Pi can need more.
+        server = server | {"startup_timeout_sec": 30}
+    return _configuration(app, server)
 
 
 def _poke(remote: Remote, settings: Settings, manage: str) -> str:
@@ -114,7 +122,7 @@ def _poke(remote: Remote, settings: Settings, manage: str) -> str:
     )
 
 
-def _run(command: list[str]) -> str:
+def _claude_code_step(command: list[str]) -> str:
     return f"Where you use Claude Code, run:\n\n{shlex.join(command)}"
 
 

@@ -2,17 +2,28 @@
 
 import os
 import shlex
+import sys
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from deeptutor_mcp.deployment import timing
 from deeptutor_mcp.errors import SetupError, shown
 
 UNIT = "deeptutor-mcp.service"
 USER_UNIT = f"user/{UNIT}"
 TUNNEL_UNIT = "deeptutor-mcp-tunnel.service"
-BACKUP_UNIT, BACKUP_TIMER = "deeptutor-mcp-backup.service", "deeptutor-mcp-backup.timer"
+BACKUP_UNIT = "deeptutor-mcp-backup.service"
+BACKUP_TIMER = "deeptutor-mcp-backup.timer"
+
+# Not resolved: an environment's interpreter is a link, and following it leaves the environment.
+PYTHON = Path(sys.executable)
+
+# Longer than Caddy (120 s) and Cloudflare (90 s) keep idle connections, or they send a POST into a closed one.
+KEEP_ALIVE_SECONDS = 130
+# Longer than any call, so that SIGTERM lets those in flight finish.
+SHUTDOWN_SECONDS = 50
+# systemd waits longer still, because an abandoned write, the worker and an embedded DeepTutor have to end too.
+STOP_SECONDS = 90
 
 
 class Proxy(StrEnum):
@@ -28,10 +39,10 @@ class Site:
     port: int
     user: str
     python: Path
-    # manage_mcp.py
+    # The path of manage_mcp.py.
     entry: Path
     env_file: Path
-    writable: tuple[Path, ...]
+    writable: tuple[Path, ...] = ()
     embedded: bool = False
     user_unit: bool = False
     cloudflared: Path = Path("/usr/bin/cloudflared")
@@ -39,12 +50,28 @@ class Site:
     # The folder for a daily backup.
     backups: Path | None = None
 
+    @property
+    def public_url(self) -> str:
+        if self.public_port == 443:
+            return f"https://{self.host}"
+        return f"https://{self.host}:{self.public_port}"
+
+
+def refuse_cached_environment() -> None:
+    """Stop if this interpreter lies in a cache, as with uvx and `pipx run`, since its path is to be written down."""
+    if any(os.access(folder / "CACHEDIR.TAG", os.F_OK) for folder in PYTHON.parents[1].parents):
+        raise SetupError(
+            f"This program runs from a cache, {PYTHON.parents[1]}, which may be emptied at any time. Install it first, "
+            "with `uv tool install` or `pipx install` in place of `uvx` or `pipx run`, or use a clone."
+        )
+
 
 def has_user_unit() -> bool:
     return os.access(os.path.expanduser(f"~/.config/systemd/{USER_UNIT}"), os.F_OK)  # noqa: PTH111 (Path.home can raise)
 
 
 def files_for(site: Site) -> dict[str, str]:
+    """Return the text of each unit and proxy file, by its name."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(
@@ -59,12 +86,12 @@ def files_for(site: Site) -> dict[str, str]:
         names["Caddyfile"] = "Caddyfile.j2"
     elif site.proxy is Proxy.CLOUDFLARED:
         names |= {"cloudflared.yml": "cloudflared.yml.j2", TUNNEL_UNIT: "tunnel.service.j2"}
-    values = {"site": site, "stop_seconds": timing.STOP_SECONDS, "shutdown_seconds": timing.SHUTDOWN_SECONDS}
+    values = {"site": site, "stop_seconds": STOP_SECONDS, "shutdown_seconds": SHUTDOWN_SECONDS}
     return {name: templates.get_template(template).render(values) for name, template in names.items()}
 
 
 def commands_for(site: Site, folder: Path) -> list[str]:
-    """Restarting, not just starting, so that they also serve after a second `setup`."""
+    """Return the commands that install the files in `folder`. They restart each unit, so a second `setup` works too."""
 
     def install(name: str, target: str) -> str:
         # Another file of that name, such as the existing adapter's unit, is kept as NAME.~1~.
@@ -73,7 +100,9 @@ def commands_for(site: Site, folder: Path) -> list[str]:
     def start(unit: str, systemctl: str = "sudo systemctl") -> str:
         return f"{systemctl} enable {unit} && {systemctl} restart {unit}"
 
-    units, started = ([UNIT, BACKUP_UNIT, BACKUP_TIMER], [UNIT, BACKUP_TIMER]) if site.backups else ([UNIT], [UNIT])
+    units = [UNIT, BACKUP_UNIT, BACKUP_TIMER] if site.backups else [UNIT]
+    # The timer starts the backup's unit.
+    started = [unit for unit in units if unit != BACKUP_UNIT]
     if site.user_unit:
         commands = [install(f"user/{unit}", f"~/.config/systemd/user/{unit}") for unit in units]
         commands += [start(unit, "systemctl --user") for unit in started]
@@ -99,6 +128,7 @@ def commands_for(site: Site, folder: Path) -> list[str]:
 
 
 def _unit_word(value: object) -> str:
+    """Escape a value as one word of a systemd unit."""
     text = str(value)
     # systemd refuses these in a program's path, and a line break would begin another setting.
     if not text.isprintable() or set(text) & set("\"'\\"):

@@ -28,7 +28,8 @@ def this_device() -> Device:
     own = status.get("Self") or {}
     if status.get("BackendState") != "Running":
         raise SetupError("Tailscale is not signed in on this machine. Run `sudo tailscale up`, and then this again.")
-    if not (name := own.get("DNSName", "").removesuffix(".")):
+    name = own.get("DNSName", "").removesuffix(".")
+    if not name:
         raise SetupError("Tailscale gives this machine no name. Turn on MagicDNS on the DNS page of its admin console.")
     return Device(name, datetime.fromisoformat(own["KeyExpiry"]) if own.get("KeyExpiry") else None)
 

@@ -8,12 +8,12 @@ from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.models import active_models
 
-MODELS, WORKSPACES = DoctorCheck("models"), DoctorCheck("workspaces")
+MODELS = DoctorCheck("models")
+WORKSPACES = DoctorCheck("workspaces")
 
-_SET_ONE = f"Run `{MANAGE} model`."
 NO_CHAT = MODELS.note(
     "DeepTutor has no chat model, so its own tutor and memory updates do not work. Study in your chat app does.",
-    _SET_ONE,
+    f"Run `{MANAGE} model`.",
 )
 NO_EMBEDDING = MODELS.note(
     "DeepTutor has no embedding model, so it cannot index documents, and search finds only their words.",
@@ -35,7 +35,10 @@ async def check_models(api: Api) -> AsyncIterator[Finding]:
         yield NO_EMBEDDING
     if all(models.values()):
         yield MODELS.ok(f"Chat: {models['llm']}. Embedding: {models['embedding']}. Neither was called.")
-    if models["embedding"] and (stale := await _bases_to_index_again(api)):
+    if not models["embedding"]:
+        return
+    stale = await _bases_to_index_again(api)
+    if stale:
         yield MODELS.note(
             f"Search by meaning does not work in {', '.join(map(shown, stale[:5]))}, as after a change of model.",
             f"Run `{MANAGE} model` again, which indexes them anew.",

@@ -9,9 +9,8 @@ from typing import Any
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.contents import check_models, check_workspaces
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, DoctorCheck, Finding
-from deeptutor_mcp.embedded.demo import is_demo
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
-from deeptutor_mcp.embedded.running import is_running, with_running_deeptutor
+from deeptutor_mcp.embedded.running import is_demo, is_running, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
@@ -24,12 +23,15 @@ from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 # DeepTutor 1.6.11 lacks these, and the tools do without them.
 OPTIONAL_ROUTES = {"GET /api/knowledge-bases/{}/indexing-run"}
 
-DEEPTUTOR, SIGN_IN, ROUTES = DoctorCheck("deeptutor"), DoctorCheck("sign-in"), DoctorCheck("routes")
+DEEPTUTOR = DoctorCheck("deeptutor")
+SIGN_IN = DoctorCheck("sign-in")
+ROUTES = DoctorCheck("routes")
 
 _START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
 
 
 async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
+    """Check the DeepTutor that is being served. A flag of `serve` can make that another than `configured` names."""
     try:
         settings = with_running_deeptutor(configured)
         accounts = Accounts(settings)
@@ -38,24 +40,24 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         yield DEEPTUTOR.fail(str(error), fix)
         return
     if is_running(settings, demo=True):
-        yield _overridden(configured, "--demo")
+        yield _started_by_flag(configured, "--demo")
     elif settings.embedded != configured.embedded:
-        yield _overridden(configured, "--embedded")
+        yield _started_by_flag(configured, "--embedded")
     try:
         api = Api(accounts.owner)
         try:
             await Api(accounts.visitor).get("/health/ready")
             has_sign_in = (await Api(accounts.visitor).get("/api/auth/status"))["enabled"]
         except (ToolError, LookupError, TypeError) as error:
-            yield _unreachable(settings, error)
+            yield _explain_no_answer(settings, error)
             yield SIGN_IN.skip("DeepTutor does not answer")
             yield ROUTES.skip("DeepTutor does not answer")
             return
-        yield _exposure(settings, has_sign_in=has_sign_in)
-        yield await _owner(api, has_sign_in=has_sign_in)
-        async for finding in _named_accounts(settings, accounts):
+        yield _check_exposure(settings, has_sign_in=has_sign_in)
+        yield await _check_owner(api, has_sign_in=has_sign_in)
+        async for finding in _check_accounts(settings, accounts):
             yield finding
-        yield await _routes(Api(accounts.visitor))
+        yield await _check_routes(Api(accounts.visitor))
         yield await check_workspaces(api, "the owner's")
         async for finding in check_models(api):
             yield finding
@@ -64,25 +66,23 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
 
 
 def routes_by_tool() -> dict[str, list[str]]:
-    """The routes that each needs, as `METHOD /path/{}`. scripts/generate reads them off the source."""
+    """Return the routes that each tool needs, as `METHOD /path/{}`. scripts/generate reads them off the source."""
     used = json.loads((files(__package__) / "routes.json").read_text())
     return {tool: [route for route in routes if route not in OPTIONAL_ROUTES] for tool, routes in used.items()}
 
 
 def route_name(method: str, path: str) -> str:
-    """An OpenAPI operation, as `routes_by_tool` names it."""
+    """Name an OpenAPI operation as `routes_by_tool` does."""
     return f"{method.upper()} {re.sub('{[^}]*}', '{}', path)}"
 
 
 def routes_offered(openapi: dict[str, Any]) -> set[str]:
-    return {
-        route_name(method, path)
-        for path, methods in {"/openapi.json": ["get"], **openapi["paths"]}.items()
-        for method in methods
-    }
+    listed = {route_name(method, path) for path, methods in openapi["paths"].items() for method in methods}
+    return listed | {"GET /openapi.json"}
 
 
-def _overridden(configured: Settings, flag: str) -> Finding:
+def _started_by_flag(configured: Settings, flag: str) -> Finding:
+    """Report a service that a flag has started on other data. That fails where the public should get the real data."""
     data = "sample data" if flag == "--demo" else "the private DeepTutor"
     detail = f"A service started with {flag} is serving {data}."
     if flag == "--embedded" or is_demo(configured):
@@ -93,8 +93,9 @@ def _overridden(configured: Settings, flag: str) -> Finding:
     return DEEPTUTOR.note(detail)
 
 
-def _unreachable(settings: Settings, error: Exception) -> Finding:
-    address, code = settings.base_url, error.code if isinstance(error, ToolError) else None
+def _explain_no_answer(settings: Settings, error: Exception) -> Finding:
+    address = settings.base_url
+    code = error.code if isinstance(error, ToolError) else None
     if settings.embedded:
         return DEEPTUTOR.fail(f"The embedded DeepTutor does not answer at {address}.", _START_THE_SERVICE)
     if code is Code.DEEPTUTOR_TIMEOUT:
@@ -112,7 +113,7 @@ def _unreachable(settings: Settings, error: Exception) -> Finding:
     )
 
 
-def _exposure(settings: Settings, *, has_sign_in: bool) -> Finding:
+def _check_exposure(settings: Settings, *, has_sign_in: bool) -> Finding:
     exposed = exposed_address(settings.base_url)
     if exposed is None:
         return DEEPTUTOR.ok(f"{'The embedded one' if settings.embedded else 'It'} answers at {settings.base_url}.")
@@ -123,54 +124,59 @@ def _exposure(settings: Settings, *, has_sign_in: bool) -> Finding:
     return DEEPTUTOR.fail(detail, f"{fix} Or turn its sign-in on.")
 
 
-async def _owner(api: Api, *, has_sign_in: bool) -> Finding:
+async def _check_owner(api: Api, *, has_sign_in: bool) -> Finding:
     try:
         await api.get("/api/courses")
     except ToolError as error:
-        return _refused("The owner", error)
+        return _explain_refusal("The owner", error)
     return SIGN_IN.ok("The owner is signed in." if has_sign_in else "DeepTutor asks for no sign-in.")
 
 
-async def _named_accounts(settings: Settings, accounts: Accounts) -> AsyncIterator[Finding]:
-    folder, users = accounts_folder(settings), {}
+async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterator[Finding]:
+    """Sign in as each stored account, and find the clients whose account is gone."""
+    folder = accounts_folder(settings)
+    users = {}
     for name in record_names(folder):
         try:
             users[name] = Account.read(record_path(folder, name)).username
             login = accounts.login_for(name, users[name])
             await confirm_user(login)
-            is_learner = (await Api(login).get("/api/auth/status"))["preset"] == "learner"
+            preset = (await Api(login).get("/api/auth/status"))["preset"]
         except SetupError as error:
             yield SIGN_IN.fail(str(error), f"Run `{MANAGE} account add {name}` again.")
         except ToolError as error:
-            yield _refused(f"The account {name}", error)
+            yield _explain_refusal(f"The account {name}", error)
         else:
-            if is_learner:
+            if preset == "learner":
                 detail = f"The account {name} has the learner preset, so it cannot keep debriefs or transcripts."
                 yield SIGN_IN.note(detail, "Give its user the standard preset in DeepTutor.")
             else:
                 yield SIGN_IN.ok(f"The account {name} is signed in.")
                 yield await check_workspaces(Api(login), f"{name}'s")
     for name, client in Directory(settings).clients().items():
-        if (account := client.credential.account) and users.get(account) != client.credential.username:
+        account = client.credential.account
+        if account and users.get(account) != client.credential.username:
             yield SIGN_IN.fail(
                 f"The client {name} acts as the account {account}, which is gone or is now another user.",
                 f"Add the account, then `{MANAGE} set {name} --account {account}`; or revoke the client.",
             )
 
 
-def _refused(who: str, error: ToolError) -> Finding:
+def _explain_refusal(who: str, error: ToolError) -> Finding:
+    """Turn a failed sign-in into a finding. The part of its message for the owner is a cause, and then a fix."""
     cause, _, fix = error.message.rpartition(TELL_THE_OWNER)[2].partition(". ")
     return SIGN_IN.fail(f"{who} is not signed in. {cause.rstrip('.')}.", fix or "Read DeepTutor's log.")
 
 
-async def _routes(api: Api) -> Finding:
+async def _check_routes(api: Api) -> Finding:
     try:
         offered = routes_offered(await api.get("/openapi.json"))
     except (ToolError, LookupError, TypeError, AttributeError):
         return ROUTES.note("DeepTutor serves no usable /openapi.json, so its routes cannot be compared.")
     by_tool = routes_by_tool()
     used = {route for routes in by_tool.values() for route in routes}
-    if not (missing := used - offered):
+    missing = used - offered
+    if not missing:
         return ROUTES.ok(f"DeepTutor has all {len(used)} routes that the tools use.")
     broken = [tool for tool, routes in by_tool.items() if missing.intersection(routes)]
     return ROUTES.fail(

@@ -30,6 +30,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class DoctorCheck:
+    """Makes the findings that are reported under one name."""
+
     name: str
 
     def ok(self, detail: str) -> Finding:

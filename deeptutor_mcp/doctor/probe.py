@@ -17,7 +17,7 @@ MAX_BYTES = 1024 * 1024
 @dataclass(frozen=True)
 class ProbeReply(Reply):
     def at(self, *path: str | int) -> Any:
-        """That part of a JSON body, or None."""
+        """Return the part of the JSON body at that path, or None."""
         try:
             value = self.json()
             for step in path:
@@ -26,7 +26,8 @@ class ProbeReply(Reply):
             return None
         return value
 
-    def is_our(self, status: int) -> bool:
+    def is_our_error(self, status: int) -> bool:
+        """Return whether the service itself refused with this status, and not a proxy or another program."""
         return self.status == status and self.at("ok") is False and bool(self.at("error", "code"))
 
     @property
@@ -39,10 +40,10 @@ class NoAnswerError(Exception):
 
 
 async def ask(url: str, body: object = None, headers: dict[str, str] | None = None, seconds: float = 0) -> ProbeReply:
-    """A GET, or with a body a POST. Redirects are not followed: MCP clients do not either."""
+    """Send a GET, or with a body a POST. Redirects are not followed, since MCP clients do not follow them."""
     seconds = seconds or SECONDS
     sent = {"User-Agent": f"deeptutor-mcp/{__version__}", "Accept-Encoding": "identity"} | (headers or {})
-    # The system's certificates, as the TLS check uses.
+    # Trust the system's certificates, as the TLS check does.
     trust = url.startswith("https:") and ssl.create_default_context()
     try:
         async with (
@@ -52,7 +53,8 @@ async def ask(url: str, body: object = None, headers: dict[str, str] | None = No
         ):
             content = b""
             async for chunk in response.aiter_raw():
-                if len(content := content + chunk) > MAX_BYTES:
+                content += chunk
+                if len(content) > MAX_BYTES:
                     break
             return ProbeReply(response.status_code, response.headers, content)
     except TimeoutError:

@@ -15,13 +15,16 @@ from deeptutor_mcp.doctor.tailscale import check_tailscale
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.settings import Settings
 
-DNS, TLS, PUBLIC, OAUTH = DoctorCheck("dns"), DoctorCheck("tls"), DoctorCheck("public-url"), DoctorCheck("oauth")
+DNS = DoctorCheck("dns")
+TLS = DoctorCheck("tls")
+PUBLIC = DoctorCheck("public-url")
+OAUTH = DoctorCheck("oauth")
 VENDORS = DoctorCheck("user-agents")
 
 # Proxies renew a certificate when a third of its life is left.
 OVERDUE_SHARE_LEFT = 0.1
 
-# As users' logs show them.
+# Each vendor's user agents, as users have found them in their logs.
 USER_AGENTS = {
     "Claude-User": "Claude",
     "openai-mcp/1.0.0": "ChatGPT",
@@ -36,37 +39,39 @@ _UNBLOCK = (
 
 async def check_public(settings: Settings, origin: str) -> list[Finding]:
     parts = urlsplit(origin)
-    host, is_secure = str(parts.hostname), parts.scheme == "https"
-    findings = list(check_tailscale(settings, host)) if host.endswith(SUFFIX) else [await _dns(host)]
-    if is_secure and not any_failed(findings):
-        findings.append(await _tls(host, parts.port or 443))
+    host = str(parts.hostname)
+    findings = list(check_tailscale(settings, host)) if host.endswith(SUFFIX) else [await _check_dns(host)]
+    if parts.scheme == "https" and not any_failed(findings):
+        findings.append(await _check_tls(host, parts.port or 443))
     if any_failed(findings):
         return [*findings, PUBLIC.skip(f"{origin} cannot be reached")]
     try:
         answer = await ask(f"{origin}/mcp", rpc("tools/list"))
-        if not answer.is_our(401):
-            return [*findings, await _stranger(settings, origin, answer)]
+        if not answer.is_our_error(401):
+            return [*findings, await _explain_other_answer(settings, origin, answer)]
         findings.append(PUBLIC.ok(f"{origin}/mcp reaches the service, which refuses a request with no key."))
-        findings.append(await _as_the_vendors(settings, origin))
+        findings.append(await _check_user_agents(settings, origin))
         if "cf-ray" in answer.headers:
             detail = "Cloudflare can block ChatGPT or Claude by their addresses too, which cannot be tried from here."
             findings.append(PUBLIC.note(detail, f"If they cannot connect: {_UNBLOCK}"))
         if origin == settings.public_origins[0]:
-            findings.append(await _oauth(settings, origin, answer))
+            findings.append(await _check_oauth(settings, origin, answer))
     except NoAnswerError as error:
         findings.append(PUBLIC.fail(f"{origin} {error}.", "Check that the proxy runs, and read its log."))
     return findings
 
 
-async def _as_the_vendors(settings: Settings, origin: str) -> Finding:
-    """Bot rules go by the user agent, and may spare some paths."""
-    metadata = ["/.well-known/oauth-authorization-server"] if settings.oauth else []
+async def _check_user_agents(settings: Settings, origin: str) -> Finding:
+    """Call with each vendor's user agent. A proxy's bot rules go by that, and may differ from path to path."""
+    bodies: dict[str, object] = {"/mcp": rpc("tools/list")}
+    if settings.oauth:
+        bodies["/.well-known/oauth-authorization-server"] = None
     blocked = []
     for agent, vendor in USER_AGENTS.items():
-        for path in ("/mcp", *metadata):
+        for path, body in bodies.items():
             try:
-                answer = await ask(origin + path, rpc("tools/list") if path == "/mcp" else None, {"User-Agent": agent})
-                problem = None if answer.is_our(401) or answer.at("issuer") else f"HTTP {answer.status}"
+                answer = await ask(origin + path, body, {"User-Agent": agent})
+                problem = None if answer.is_our_error(401) or answer.at("issuer") else f"HTTP {answer.status}"
             except NoAnswerError as error:
                 problem = f"it {error}"
             if problem:
@@ -77,7 +82,7 @@ async def _as_the_vendors(settings: Settings, origin: str) -> Finding:
     return VENDORS.ok("Requests with ChatGPT's and Claude's user agents get through too.")
 
 
-async def _dns(host: str) -> Finding:
+async def _check_dns(host: str) -> Finding:
     try:
         async with asyncio.timeout(probe.SECONDS):
             records = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
@@ -88,7 +93,8 @@ async def _dns(host: str) -> Finding:
             "record can take some minutes.",
         )
     addresses = sorted({str(record[4][0]) for record in records})
-    found, public = f"{host} is {', '.join(addresses)}", [each for each in map(ip_address, addresses) if each.is_global]
+    found = f"{host} is {', '.join(addresses)}"
+    public = [each for each in map(ip_address, addresses) if each.is_global]
     if not public:
         fix = "Unless only your own network sees it so, point the name at your public address, or use a tunnel."
         return DNS.note(f"{found}, which hosted clients cannot reach.", fix)
@@ -97,14 +103,16 @@ async def _dns(host: str) -> Finding:
     return DNS.ok(f"{found}.")
 
 
-async def _tls(host: str, port: int) -> Finding:
-    get_one = "Caddy gets one once ports 80 and 443 reach it from the internet; read `journalctl -u caddy -n 30`."
-    start_it = (
+async def _check_tls(host: str, port: int) -> Finding:
+    certificate_fix = (
+        "Caddy gets one once ports 80 and 443 reach it from the internet; read `journalctl -u caddy -n 30`."
+    )
+    connection_fix = (
         "Start the proxy, and forward ports 80 and 443 to this machine. Some routers do not loop back: try "
         f"https://{host}/health on mobile data."
     )
     if host.endswith(SUFFIX):
-        get_one = start_it = (
+        certificate_fix = connection_fix = (
             "A new funnel can take ten minutes. Turn on MagicDNS and HTTPS in Tailscale's admin console."
         )
     try:
@@ -112,26 +120,30 @@ async def _tls(host: str, port: int) -> Finding:
             _, stream = await asyncio.open_connection(host, port, ssl=ssl.create_default_context())
     except ssl.SSLCertVerificationError as error:
         detail = f"The certificate of {host} is not accepted: {error.verify_message.rstrip('.')}."
-        return TLS.fail(detail, f"Check this machine's clock, and that the proxy has this very name. {get_one}")
+        return TLS.fail(detail, f"Check this machine's clock, and that the proxy has this very name. {certificate_fix}")
     except (ssl.SSLError, ConnectionResetError):
         return TLS.fail(
             f"{host}:{port} answers, but has no certificate for this name.",
-            f"{get_one} Cloudflare's free one covers tutor.example.org, but not a.b.example.org.",
+            f"{certificate_fix} Cloudflare's free one covers tutor.example.org, but not a.b.example.org.",
         )
     except OSError:
-        return TLS.fail(f"{host}:{port} takes no connection.", start_it)
+        return TLS.fail(f"{host}:{port} takes no connection.", connection_fix)
     certificate = stream.get_extra_info("peercert")
     stream.transport.abort()
-    start, end = (ssl.cert_time_to_seconds(certificate[field]) for field in ("notBefore", "notAfter"))
+    start = ssl.cert_time_to_seconds(certificate["notBefore"])
+    end = ssl.cert_time_to_seconds(certificate["notAfter"])
     if end - time.time() < OVERDUE_SHARE_LEFT * (end - start):
-        return TLS.note(f"The certificate ends on {certificate['notAfter']}, and should have been renewed.", get_one)
+        return TLS.note(
+            f"The certificate ends on {certificate['notAfter']}, and should have been renewed.", certificate_fix
+        )
     return TLS.ok(f"The certificate is valid until {certificate['notAfter']}.")
 
 
-async def _stranger(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
-    """Who answered a request with no key, since our own 401 did not."""
-    status, url = answer.status, f"{origin}/mcp"
-    if answer.is_our(421):
+async def _explain_other_answer(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
+    """Work out who answered a request with no key, when the answer was not the service's own 401."""
+    status = answer.status
+    url = f"{origin}/mcp"
+    if answer.is_our_error(421):
         return PUBLIC.fail(
             f"The service refuses the Host that comes through {origin}.",
             f"{RESTART}. If it lasts, make the proxy pass the Host header on unchanged.",
@@ -142,7 +154,7 @@ async def _stranger(settings: Settings, origin: str, answer: ProbeReply) -> Find
             "Stop the proxy now. It adds a key or an assertion of its own, or leads to another MCP server.",
         )
     if 300 <= status < 400 or status in (401, 407):
-        return _detour(settings, origin, answer)
+        return _explain_detour(settings, origin, answer)
     if "cf-mitigated" in answer.headers or status in (403, 429):
         return PUBLIC.fail(
             f"A bot block or firewall answers {url} with HTTP {status}; the service never saw it.", _UNBLOCK
@@ -159,8 +171,9 @@ async def _stranger(settings: Settings, origin: str, answer: ProbeReply) -> Find
     return PUBLIC.fail(f"Something else than the service answers {url} (HTTP {status}).", fix)
 
 
-def _detour(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
-    # Its query can hold a token.
+def _explain_detour(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
+    """Explain a redirect or a sign-in that stands between clients and the service."""
+    # The query is left out, because it can hold a token.
     target = answer.headers.get("location", "").partition("?")[0]
     what = f"redirects to {shown(target, 200)}" if target else "asks for a sign-in of its own"
     if urlsplit(origin).hostname == settings.gateway_host:
@@ -175,12 +188,13 @@ def _detour(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
     )
 
 
-async def _oauth(settings: Settings, origin: str, refusal: ProbeReply) -> Finding:
+async def _check_oauth(settings: Settings, origin: str, refusal: ProbeReply) -> Finding:
     if not settings.oauth:
         return OAUTH.note("It is off.", "For ChatGPT or Claude, set DEEPTUTOR_MCP_OAUTH=true and restart the service.")
     resource_url = f"{origin}/.well-known/oauth-protected-resource/mcp"
     server_url = f"{origin}/.well-known/oauth-authorization-server"
-    resource, server = await ask(resource_url), await ask(server_url)
+    resource = await ask(resource_url)
+    server = await ask(server_url)
     for url, answer in ((resource_url, resource), (server_url, server)):
         if answer.status != 200 or not isinstance(answer.at(), dict):
             detail = f"{url} gives HTTP {answer.status}, not the service's metadata."

@@ -12,7 +12,8 @@ from deeptutor_mcp.program import MANAGE, START_HERE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.local import exposed_address
 
-SERVICE, KEY = DoctorCheck("service"), DoctorCheck("key")
+SERVICE = DoctorCheck("service")
+KEY = DoctorCheck("key")
 
 CALL_SECONDS = 60
 # Cheap reads that need no id. The first that the key may use is called.
@@ -35,40 +36,46 @@ async def check_local(settings: Settings) -> list[Finding]:
     url = settings.local_url
     try:
         answer = await ask(f"{url}/mcp", rpc("tools/list"))
-        if not answer.is_our(401):
+        if not answer.is_our_error(401):
             fix = "Set DEEPTUTOR_MCP_LOCAL_URL to the service's address, or move the service: `setup --port`."
             return [SERVICE.fail(f"Another program answers at {url} (HTTP {answer.status}).", fix)]
-        hosts = {host: await ask(f"{url}/health", headers={"Host": host}) for host in _hosts_of(settings)}
+        hosts = [urlsplit(origin).netloc for origin in settings.public_origins]
+        replies = {host: await ask(f"{url}/health", headers={"Host": host}) for host in hosts}
     except NoAnswerError as error:
         fix = f"Start it ({START}, or `{START_HERE}`). If it stops, read {JOURNAL}."
         return [SERVICE.fail(f"{url} {error}.", fix)]
-    outdated = [f"does not accept the name {host}" for host, reply in hosts.items() if reply.is_our(421)]
+    outdated = [f"does not accept the name {host}" for host, reply in replies.items() if reply.is_our_error(421)]
     if answer.offers_oauth != settings.oauth:
         outdated.append(f"has OAuth {'on' if answer.offers_oauth else 'off'}")
     if outdated:
         detail = f"The service runs with other settings than these: it {' and '.join(outdated)}."
         return [SERVICE.fail(detail, f"{RESTART}, with this env file.")]
     findings = [SERVICE.ok(f"It answers at {url}, and refuses a request with no key.")]
-    if exposed := exposed_address(url):
+    exposed = exposed_address(url)
+    if exposed:
         detail = f"It listens on {exposed}, where keys cross your network unencrypted."
         findings.append(SERVICE.note(detail, "Start it with `--host 127.0.0.1`, behind the proxy."))
     return findings
 
 
 async def check_key(settings: Settings, origin: str, key: str) -> Finding:
-    url, headers = f"{origin}/mcp", {"Authorization": f"Bearer {key}"} | _client_id_for(settings, key)
+    """List the tools with the key, and call one that only reads."""
+    url = f"{origin}/mcp"
+    headers = {"Authorization": f"Bearer {key}"} | _client_id_for(settings, key)
     try:
         listed = await ask(url, rpc("tools/list"), headers)
-        if listed.is_our(401) or listed.is_our(429):
+        if listed.is_our_error(401) or listed.is_our_error(429):
             return KEY.fail(
                 f"The key is refused: {listed.at('error', 'message')}",
                 f"`{MANAGE} list` shows the clients, and `rotate NAME` makes a new key. If the key works at the "
                 "local URL, the proxy drops the Authorization header.",
             )
-        if not isinstance(tools := listed.at("result", "tools"), list):
+        tools = listed.at("result", "tools")
+        if not isinstance(tools, list):
             return KEY.fail(f"{url} gave no tool list (HTTP {listed.status}).", f"Read the proxy's log and {JOURNAL}.")
         names = {tool["name"] for tool in tools}
-        if not (tool := next((name for name in READS if name in names), None)):
+        tool = next((name for name in READS if name in names), None)
+        if tool is None:
             return KEY.note(f"The key lists {len(tools)} tools at {url}. None is a plain read, so none was called.")
         called = await ask(url, rpc("tools/call", name=tool, arguments=READS[tool]), headers, CALL_SECONDS)
     except NoAnswerError as error:
@@ -82,12 +89,8 @@ async def check_key(settings: Settings, origin: str, key: str) -> Finding:
     return KEY.fail(f"The key lists tools, but {tool} fails: {reason}", f"If all else passed: {RESTART}.")
 
 
-def _hosts_of(settings: Settings) -> list[str]:
-    return [urlsplit(origin).netloc for origin in settings.public_origins]
-
-
 def _client_id_for(settings: Settings, key: str) -> dict[str, str]:
-    """The header that the key's own client would send beside it."""
+    """Return the client id header that the key's own client would send beside it."""
     for client in Directory(settings).clients().values():
         is_plain = client.plain_key is not None and client.plain_key.text == key
         is_stored = any(each.id and each.id == true_id(key) for each in client.live_keys)

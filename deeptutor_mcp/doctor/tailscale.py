@@ -10,7 +10,9 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
-FUNNEL, DEVICE_KEY, FROM_OUTSIDE = DoctorCheck("funnel"), DoctorCheck("device-key"), DoctorCheck("from-outside")
+FUNNEL = DoctorCheck("funnel")
+DEVICE_KEY = DoctorCheck("device-key")
+FROM_OUTSIDE = DoctorCheck("from-outside")
 
 SOON = timedelta(days=14)
 

@@ -16,11 +16,13 @@ from deeptutor_mcp.files import how_to_own
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
-MACHINE, BACKUP = DoctorCheck("machine"), DoctorCheck("backup")
+MACHINE = DoctorCheck("machine")
+BACKUP = DoctorCheck("backup")
 
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
-# After this many days: the timer has missed two nights, or a backup by hand is due.
-DAYS_WITH_TIMER, DAYS_BY_HAND = 2, 14
+# The age in days at which a backup is overdue.
+DAYS_WITH_TIMER = 2
+DAYS_BY_HAND = 14
 
 
 def check_machine(settings: Settings) -> Iterator[Finding]:
@@ -51,12 +53,15 @@ def check_backup(settings: Settings) -> Finding:
     try:
         last = LastBackup.read(last_backup_path(settings))
     except SetupError:
-        if settings.backup_dir and time.time() - settings.backup_dir.stat().st_mtime > DAYS_WITH_TIMER * 86400:
+        if not settings.backup_dir:
+            return BACKUP.note("No backup has been made.", make_one)
+        if time.time() - settings.backup_dir.stat().st_mtime > DAYS_WITH_TIMER * 86400:
             return BACKUP.fail("No backup has been made, although a daily one is set up.", make_one)
-        first = f"The timer makes the first tonight. `{MANAGE} backup` makes one now."
-        return BACKUP.note("No backup has been made.", first if settings.backup_dir else make_one)
+        fix = f"The timer makes the first tonight. `{MANAGE} backup` makes one now."
+        return BACKUP.note("No backup has been made.", fix)
     days = max(0, (datetime.now(UTC) - last.time).days)
-    detail = f"The last is {f'{days} day(s)' if days else 'less than a day'} old: {last.file}."
+    age = f"{days} day(s)" if days else "less than a day"
+    detail = f"The last is {age} old: {last.file}."
     if last.lacks_learning_data:
         return BACKUP.fail(f"{detail} It holds no learning data, since DeepTutor's folder was not found.", make_one)
     if settings.backup_dir and days >= DAYS_WITH_TIMER:

@@ -21,9 +21,9 @@ STOP_SECONDS = 15
 RESTART_PAUSE_SECONDS = 5
 
 
-class Child:
+class ChildServer:
     def __init__(self, name: str, command: Sequence[str | Path], variables: dict[str, str], log: Path) -> None:
-        """It runs in the folder of its log."""
+        """`name` is for messages. The child runs in the folder that holds `log`."""
         self._name = name
         self._command = command
         self._variables = variables
@@ -32,6 +32,7 @@ class Child:
 
     @contextlib.contextmanager
     def running(self, ready_url: str) -> Iterator[None]:
+        """Start the child, wait until `ready_url` answers, and keep the child running until the block ends."""
         self._launch()
         with contextlib.ExitStack() as stack:
             stack.callback(self._end_process)
@@ -53,7 +54,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                # Ctrl-C must reach us alone, so that calls in flight finish before it goes.
+                # Ctrl-C must reach us alone, so that calls in flight finish before the child ends.
                 start_new_session=True,
             )
 
@@ -80,7 +81,7 @@ class Child:
         self.process.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(STOP_SECONDS)
-        # Whatever it started and left behind is in its process group.
+        # The child's process group holds whatever it started and left behind.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()

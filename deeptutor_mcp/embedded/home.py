@@ -32,20 +32,24 @@ def password_file(home: Path) -> Path:
 
 
 def embedded_folder(settings: Settings) -> Path:
+    """Return the folder with DeepTutor's environment and both homes. The demo's state folder lies within it."""
     state = settings.state_dir.absolute()
-    return state.parents[1] if state.parts[-3:] == ("deeptutor", "demo", DEMO_STATE) else state / "deeptutor"
+    if state.parts[-3:] == ("deeptutor", "demo", DEMO_STATE):
+        return state.parents[1]
+    return state / "deeptutor"
 
 
-def home_of(folder: Path, *, demo: bool) -> Path:
-    return folder / ("demo" if demo else "home")
+def home_of(settings: Settings, *, demo: bool) -> Path:
+    return embedded_folder(settings) / ("demo" if demo else "home")
 
 
 def recorded_port(home: Path) -> Any:
+    """Return the port that DeepTutor last had, or 0. The owner may have edited the file, so it can be anything."""
     return _read_settings(home / _SETTINGS / "system.json").get("backend_port", 0)
 
 
-def connected(settings: Settings, home: Path, port: int) -> Settings:
-    """The same settings, pointing at the DeepTutor in `home`."""
+def pointed_at(settings: Settings, home: Path, port: int) -> Settings:
+    """Return the settings with the address, sign-in and interpreter of the DeepTutor in `home`."""
     sign_in = {"username": USERNAME, "password_file": password_file(home), "token": None, "token_file": None}
     worker = {"python": python_in(home.parent), "home": home, "kb_root": None, "python_command": None}
     address = {"embedded": True, "base_url": f"http://127.0.0.1:{port}"}
@@ -53,24 +57,28 @@ def connected(settings: Settings, home: Path, port: int) -> Settings:
 
 
 def prepare_home(home: Path, python: Path) -> int:
-    """Apply our settings on top of the owner's, and return the port: the last one, if it is still free."""
+    """Write the password, our enforced settings and connection.env. Return the port: the last one, if it is free."""
     if not password_file(home).exists():
         write_private(password_file(home), secrets.token_urlsafe(24) + "\n")
-    folder = home / _SETTINGS
-    settings = {name: _read_settings(folder / name) | enforced for name, enforced in _ENFORCED.items()}
-    port = settings["system.json"]["backend_port"] = _free_port(recorded_port(home))
+    try:
+        port = try_port(recorded_port(home))
+    except (OSError, OverflowError, TypeError):
+        port = try_port(0)
+    settings = {name: _read_settings(home / _SETTINGS / name) | enforced for name, enforced in _ENFORCED.items()}
+    settings["system.json"]["backend_port"] = port
     for name, values in settings.items():
-        write_private(folder / name, json.dumps(values, indent=2))
-    is_demo = home == home_of(home.parent, demo=True)
-    write_private(
-        home / "connection.env",
+        write_private(home / _SETTINGS / name, json.dumps(values, indent=2))
+    connection = (
         "# While this DeepTutor runs, name this file in DEEPTUTOR_MCP_ENV_FILE to reach it, over stdio for example.\n"
         f"DEEPTUTOR_BASE_URL=http://127.0.0.1:{port}\n"
         f"DEEPTUTOR_USERNAME={USERNAME}\n"
         f"DEEPTUTOR_PASSWORD_FILE={password_file(home).name}\n"
         f"DEEPTUTOR_PYTHON={json.dumps(str(python), ensure_ascii=False)}\n"
-        "DEEPTUTOR_HOME=.\n" + (f"DEEPTUTOR_MCP_STATE_DIR={DEMO_STATE}\n" if is_demo else ""),
+        "DEEPTUTOR_HOME=.\n"
     )
+    if home.name == "demo":
+        connection += f"DEEPTUTOR_MCP_STATE_DIR={DEMO_STATE}\n"
+    write_private(home / "connection.env", connection)
     return port
 
 
@@ -86,10 +94,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise SetupError(f"{path} is not a JSON object ({error}). Repair or delete it.") from error
 
 
-def _free_port(preferred: int) -> int:
-    try:
-        probe = socket.create_server(("127.0.0.1", preferred))
-    except (OSError, OverflowError, TypeError):
-        probe = socket.create_server(("127.0.0.1", 0))
-    with probe:
+def try_port(port: int) -> int:
+    """Return `port`, or any free one for 0. Raise OSError if it is taken."""
+    with socket.create_server(("127.0.0.1", port)) as probe:
         return int(probe.getsockname()[1])

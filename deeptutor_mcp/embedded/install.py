@@ -32,19 +32,24 @@ def python_in(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
 
 
 def install_deeptutor(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
-    """DeepTutor's interpreter. An installation that was cut off is started over. Only our own version is locked."""
+    """Install DeepTutor unless it is there, and return its interpreter. An installation that was cut off starts over.
+
+    The lock file covers DEEPTUTOR_VERSION only. Any other version gets the latest dependencies.
+    """
     if not IS_64_BIT:
         raise SetupError(f"DeepTutor's packages do not exist for a 32-bit system. {NEEDS_64_BITS}")
     make_private_folder(folder)
-    python, log = python_in(folder, version), folder / "install.log"
+    python = python_in(folder, version)
+    log = folder / "install.log"
     environment = python.parents[1]
-    finished, locked_as = environment / "installed", environment / "locked-as"
+    finished = environment / "installed"
+    locked_as = environment / "locked-as"
     # A system upgrade to another Python leaves the environment's packages behind.
     built_for = f"{sys.version_info.major}.{sys.version_info.minor}"
     lock_digest = hashlib.sha256(LOCK.read_bytes()).hexdigest()
     with FileLock(folder / "install.lock"):
-        works = python.exists() and _holds(finished, built_for)
-        if works and (version != DEEPTUTOR_VERSION or _holds(locked_as, lock_digest)):
+        works = python.exists() and _file_holds(finished, built_for)
+        if works and (version != DEEPTUTOR_VERSION or _file_holds(locked_as, lock_digest)):
             return python
         log.write_bytes(b"")
         doing = "Updating" if works else "Installing"
@@ -63,12 +68,13 @@ def install_deeptutor(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
     return python
 
 
-def _holds(path: Path, text: str) -> bool:
+def _file_holds(path: Path, text: str) -> bool:
     return path.exists() and path.read_text() == text
 
 
 @contextmanager
 def _progress(line: str) -> Iterator[None]:
+    """Show the line with a spinner on a terminal, or else log it."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.text import Text
@@ -81,16 +87,18 @@ def _progress(line: str) -> Iterator[None]:
 
 
 def _install(python: Path, version: str, log: Path) -> bool:
-    environment = python.parents[1]
-    cache, only_uv = environment / "downloads", environment / "uv.lock"
-    only_uv.write_text("".join(re.findall(r"^uv==.*\n(?: +--hash.*\n)+", LOCK.read_text(), re.MULTILINE)))
-    locked = ("--no-deps", "--require-hashes", "--requirement")
-    wanted = (*locked, LOCK) if version == DEEPTUTOR_VERSION else (f"deeptutor=={version}",)
+    """Install the packages, and return whether that worked."""
+    cache = python.parents[1] / "downloads"
+    uv_lock = python.parents[1] / "uv.lock"
+    uv_lock.write_text("".join(re.findall(r"^uv==.*\n(?: +--hash.*\n)+", LOCK.read_text(), re.MULTILINE)))
+    from_lock = ("--no-deps", "--require-hashes", "--requirement")
+    packages = (*from_lock, LOCK) if version == DEEPTUTOR_VERSION else (f"deeptutor=={version}",)
     pip = (python, "-m", "pip", "install", "--disable-pip-version-check", "--no-cache-dir", "--ignore-requires-python")
     uv = (python, "-m", "uv", "pip", "install", "--no-config", "--cache-dir", cache, "--python", python)
     try:
         # uv is much faster, but only pip knows a mirror that is set in pip's configuration.
-        return (_run(log, *pip, *locked, only_uv) and _run(log, *uv, *wanted)) or _run(log, *pip, *wanted)
+        uv_succeeded = _run(log, *pip, *from_lock, uv_lock) and _run(log, *uv, *packages)
+        return uv_succeeded or _run(log, *pip, *packages)
     finally:
         # uv links its files to these, and DeepTutor cannot index documents while a file has a second link.
         shutil.rmtree(cache, ignore_errors=True)

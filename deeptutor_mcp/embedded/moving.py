@@ -15,28 +15,28 @@ _FILES_WITH_PATHS = ("kb_config.json", "content_workspace.json")
 
 
 def workspace_folders(data: Path) -> list[Path]:
-    """Where each user's workspaces are registered to be."""
+    """Return the folder of every user's workspaces, as DeepTutor has registered them."""
     return [Path(row["path"]) for registry in _registries(data) for row in _workspaces_in(registry)]
 
 
 def follow_move(data: Path) -> None:
-    """The administrator's system workspace shows where the data was when DeepTutor last ran."""
+    """Correct the paths if `data` has moved. The administrator's system workspace shows where it was last."""
     for row in _workspaces_in(data / _REGISTRY):
-        old, is_usual, _ = row["path"].rpartition("/user/workspaces/")
-        if row.get("kind") == "system" and is_usual and (data / "user/workspaces" / row["workspace_id"]).is_dir():
+        old, separator, _ = row["path"].rpartition("/user/workspaces/")
+        if row.get("kind") == "system" and separator and (data / "user/workspaces" / row["workspace_id"]).is_dir():
             move_paths(data, Path(old), data.resolve())
 
 
 def move_paths(data: Path, old: Path, new: Path) -> None:
-    """In the files under `data`, paths within `old` become paths within `new`."""
+    """In the files under `data`, turn each path within `old` into the same path within `new`."""
     if old == new:
         return
     for name in _FILES_WITH_PATHS:
         for path in data.rglob(name):
-            # One that DeepTutor cannot read holds no path that it would use.
+            # A file that DeepTutor cannot read holds no path that it would use.
             with suppress(ValueError):
                 write_private(path, _moved(path.read_text(encoding="utf-8"), old, new))
-    # The administrator's comes last, so that a move that was cut off is found again.
+    # The administrator's registry comes last, so that a move that was cut off is found again.
     for registry in _registries(data):
         try:
             with closing(sqlite3.connect(registry)) as db, db:
@@ -66,7 +66,8 @@ def _moved(json_text: str, old: Path, new: Path) -> str:
             return {name: move(child) for name, child in value.items()}
         if isinstance(value, list):
             return [move(child) for child in value]
-        is_within = isinstance(value, str) and f"{value}/".startswith(f"{old}/")
-        return f"{new}{value.removeprefix(str(old))}" if is_within else value
+        if isinstance(value, str) and f"{value}/".startswith(f"{old}/"):
+            return f"{new}{value.removeprefix(str(old))}"
+        return value
 
     return json.dumps(move(json.loads(json_text)))

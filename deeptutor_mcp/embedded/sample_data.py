@@ -18,7 +18,7 @@ _READING = "Rates of change.md"
 
 
 async def ensure_sample_data(settings: Settings, home: Path) -> None:
-    """Runs until it has finished once. Each step skips what exists, so a run that was cut off leaves no doubles."""
+    """Add the sample data once. Each step skips what exists, so a run that was cut off leaves no doubles."""
     finished = home / "sample-data-added"
     if finished.exists():
         return
@@ -51,12 +51,12 @@ def _read(name: str) -> dict[str, Any]:
     return tomllib.loads((_SAMPLES / name).read_text(encoding="utf-8"))
 
 
-def _named(rows: list[dict[str, Any]], name: str, key: str = "name") -> Any:
+def _find_row(rows: list[dict[str, Any]], name: str, key: str = "name") -> Any:
     return next((row for row in rows if row[key] == name), None)
 
 
 async def _add_path(api: Api, path: dict[str, Any]) -> Any:
-    existing = _named((await api.get("/api/mastery-paths/topics"))["topics"], path["name"])
+    existing = _find_row((await api.get("/api/mastery-paths/topics"))["topics"], path["name"])
     return existing or await api.post("/api/mastery-paths/topics", body=path)
 
 
@@ -64,13 +64,13 @@ async def _add_questions(api: Api, questions: list[dict[str, Any]], path: dict[s
     points = [point for module in path["map"]["modules"] for point in module["knowledge_points"]]
     for question in questions:
         origin = {"origin_type": "external_import", "origin_ref": "sample-data", "source": "import"}
-        link = {"mastery_path_id": path["path_id"], "knowledge_point_id": _named(points, question["point"])["id"]}
+        link = {"mastery_path_id": path["path_id"], "knowledge_point_id": _find_row(points, question["point"])["id"]}
         grade = {"is_correct": question["result"] == "correct"}
         await api.post("/api/question-notebook/entries/upsert", body=question | origin | link | grade)
 
 
 async def _add_notebook(api: Api, notebook: dict[str, Any]) -> Any:
-    stored = _named((await api.get("/api/notebooks"))["notebooks"], notebook["name"])
+    stored = _find_row((await api.get("/api/notebooks"))["notebooks"], notebook["name"])
     stored = stored or (await api.post("/api/notebooks", body=notebook))["notebook"]
     for record in notebook["records"][stored.get("record_count", 0) :]:
         await api.post("/api/notebooks/actions/add-record", body=record | {"notebook_ids": [stored["id"]]})
@@ -88,7 +88,7 @@ async def _add_book(api: Api, book: dict[str, Any], home: Path) -> Any:
         body = {"book_id": book["id"], "auto_compile": False, "spine": spine}
         pages = (await api.post("/api/books/confirm-spine", body=body))["pages"]
     for chapter in book["chapters"]:
-        page = _named(pages, chapter["id"], key="chapter_id")
+        page = _find_row(pages, chapter["id"], key="chapter_id")
         if not page["blocks"]:
             block = {"page_id": page["id"], "block_type": "user_note", "params": {"body": chapter["text"]}}
             await api.post("/api/books/insert-block", body={"book_id": book["id"]} | block)
@@ -96,7 +96,7 @@ async def _add_book(api: Api, book: dict[str, Any], home: Path) -> Any:
 
 
 async def _add_course(api: Api, course: dict[str, Any], resources: dict[str, str]) -> Any:
-    stored = _named((await api.get("/api/courses"))["courses"], course["name"])
+    stored = _find_row((await api.get("/api/courses"))["courses"], course["name"])
     course_id = (stored or (await api.post("/api/courses", body=course))["course"])["id"]
     await api.put("/api/courses/{}/syllabus", course_id, body={"units": course["units"]})
     for kind, ref_id in resources.items():

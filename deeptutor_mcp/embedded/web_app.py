@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from deeptutor_mcp.embedded.child import Child
+from deeptutor_mcp.embedded.child import ChildServer
+from deeptutor_mcp.embedded.home import try_port
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import note_address
@@ -30,18 +30,18 @@ _START = "process.stdin.on('end', () => process.exit()).resume(); require(proces
 
 @contextmanager
 def web_app(settings: Settings, port: int) -> Iterator[str]:
-    """Yields its address. `settings` point at the embedded DeepTutor."""
+    """Run the web app until the block ends, and yield its address. `settings` point at the embedded DeepTutor."""
     assert settings.home
-    node, server = usable_node(settings), _server_in(settings)
-    lock = FileLock(settings.home / APP_LOCK)
+    node = usable_node(settings)
+    server = _server_script(settings)
     try:
-        held = lock.acquire(timeout=0)
+        held = FileLock(settings.home / APP_LOCK).acquire(timeout=0)
     except Timeout:
         raise SetupError("DeepTutor's web app is running already.") from None
     with held:
-        port = _free(port)
+        port = _require_free(port)
         url = f"http://127.0.0.1:{port}"
-        # It reads these as it starts, so its files need no patching. DeepTutor's own launcher would bind 0.0.0.0.
+        # The app reads these as it starts. DeepTutor's own launcher is not used, because it would bind 0.0.0.0.
         variables = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TZ") if name in os.environ} | {
             "HOSTNAME": "127.0.0.1",
             "PORT": str(port),
@@ -49,13 +49,14 @@ def web_app(settings: Settings, port: int) -> Iterator[str]:
             "DEEPTUTOR_AUTH_ENABLED": "true",
             **NO_TELEMETRY,
         }
-        child = Child("DeepTutor's web app", (node, "-e", _START, server), variables, settings.home / "app.log")
+        child = ChildServer("DeepTutor's web app", (node, "-e", _START, server), variables, settings.home / "app.log")
         with child.running(f"{url}/login"):
             note_address(settings.state_dir, "app", url)
             yield url
 
 
 def usable_node(settings: Settings) -> str:
+    """Return the path of a Node that is new enough, or raise an error that says how to get one."""
     needs = "DeepTutor's web app needs Node {}.{} or later".format(*OLDEST_NODE)
     node = shutil.which(settings.node.absolute() if settings.node else "node")
     if node is None:
@@ -65,23 +66,25 @@ def usable_node(settings: Settings) -> str:
     except (OSError, subprocess.TimeoutExpired):
         printed = ""
     version = re.match(r"v(\d+)\.(\d+)", printed)
-    if not version or (int(version[1]), int(version[2])) < OLDEST_NODE:
-        raise SetupError(f"{needs}, and {node} {f'is {version[0]}' if version else 'does not run'}. {_GET_NODE}")
+    if not version:
+        raise SetupError(f"{needs}, and {node} does not run. {_GET_NODE}")
+    if (int(version[1]), int(version[2])) < OLDEST_NODE:
+        raise SetupError(f"{needs}, and {node} is {version[0]}. {_GET_NODE}")
     return str(node)
 
 
-def _server_in(settings: Settings) -> Path:
+def _server_script(settings: Settings) -> Path:
     assert settings.python
     environment = settings.python.parents[1]
-    if server := next(environment.glob("lib/python*/site-packages/deeptutor_web/server.js"), None):
+    server = next(environment.glob("lib/python*/site-packages/deeptutor_web/server.js"), None)
+    if server:
         return server
     raise SetupError(f"{environment} lacks the web app. Delete that folder and restart the service to install it anew.")
 
 
-def _free(port: int) -> int:
+def _require_free(port: int) -> int:
     try:
-        with socket.create_server(("127.0.0.1", port)) as probe:
-            return int(probe.getsockname()[1])
+        return try_port(port)
     except OSError as error:
         advice = "Choose another with `app --port`, or DEEPTUTOR_MCP_APP_PORT."
         raise SetupError(f"The web app cannot have port {port}: {os.strerror(error.errno or 0)}. {advice}") from None

@@ -15,7 +15,9 @@ from deeptutor_mcp.files import make_private_folder, read_text, write_private
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.telemetry import NO_TELEMETRY
 
-DEFAULT_MODEL, DEFAULT_MB = "ibm-granite/granite-embedding-97m-multilingual-r2", 420
+DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
+DEFAULT_MB = 420
+_CHOICE_FILE = "local-model.json"
 HELPER = Path(__file__).with_name("helper.py")
 # Below the ports that systems give to outgoing connections. The address is a part of each index's signature.
 PORTS = range(20_000, 30_000)
@@ -26,7 +28,7 @@ class LocalModel(BaseModel):
     folder: Path
     port: int
     key: str = Field(repr=False)
-    # `setup` has fetched it, and DeepTutor is yet to be told, at the service's next start.
+    # `setup` has fetched the model. DeepTutor will be told of it when the service next starts.
     is_pending: bool = False
 
     @property
@@ -35,16 +37,13 @@ class LocalModel(BaseModel):
 
     @property
     def is_whole(self) -> bool:
-        has_network = any(os.access(self.folder / each, os.R_OK) for each in ("onnx/model.onnx", "model.onnx"))
-        return has_network and os.access(self.folder / "tokenizer.json", os.R_OK)
-
-
-def _path_in(state_dir: Path) -> Path:
-    return state_dir / "local-model.json"
+        has_weights = any(os.access(self.folder / each, os.R_OK) for each in ("onnx/model.onnx", "model.onnx"))
+        return has_weights and os.access(self.folder / "tokenizer.json", os.R_OK)
 
 
 def chosen_model(state_dir: Path) -> LocalModel | None:
-    if not os.access(path := _path_in(state_dir), os.F_OK):
+    path = state_dir / _CHOICE_FILE
+    if not os.access(path, os.F_OK):
         return None
     try:
         return LocalModel.model_validate_json(read_text(path, "The local model"))
@@ -54,23 +53,25 @@ def chosen_model(state_dir: Path) -> LocalModel | None:
 
 def save_choice(state_dir: Path, model: LocalModel | None) -> None:
     if model is None:
-        _path_in(state_dir).unlink(missing_ok=True)
+        (state_dir / _CHOICE_FILE).unlink(missing_ok=True)
     else:
-        write_private(_path_in(state_dir), model.model_dump_json(indent=2))
+        write_private(state_dir / _CHOICE_FILE, model.model_dump_json(indent=2))
 
 
 def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
-    """`source` is a folder, or a model's name on Hugging Face. Each model has a port of its own."""
+    """Return the model that `source` names: a folder, or a model on Hugging Face, which is downloaded if need be."""
     _require_runtime(python)
-    is_local = is_a_folder(source)
-    folder = Path(source).expanduser().resolve() if is_local else _download_folder(state_dir, source)
-    before = chosen_model(state_dir)
-    model = LocalModel(
-        name=folder.name if is_local else source, folder=folder, port=free_port(), key=secrets.token_urlsafe(24)
-    )
-    if before and before.folder == folder:
-        model = before
-    if not (is_local or (model.is_whole and (folder / "downloaded").exists())):
+    if is_a_folder(source):
+        folder = Path(source).expanduser().resolve()
+        name = folder.name
+    else:
+        folder = state_dir.absolute() / "models" / hashlib.sha256(source.encode()).hexdigest()[:12]
+        name = source
+    model = chosen_model(state_dir)
+    if model is None or model.folder != folder:
+        model = LocalModel(name=name, folder=folder, port=free_port(), key=secrets.token_urlsafe(24))
+    is_downloaded = model.is_whole and (folder / "downloaded").exists()
+    if not (is_a_folder(source) or is_downloaded):
         _download(python, source, folder)
     if not model.is_whole:
         raise SetupError(f"{folder} must hold tokenizer.json, and model.onnx or onnx/model.onnx.")
@@ -83,13 +84,10 @@ def is_a_folder(source: str) -> bool:
 
 def free_port() -> int:
     for _ in range(100):
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := secrets.choice(PORTS))):
+        port = secrets.choice(PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise SetupError("No port on 127.0.0.1 is free for the local model.")
-
-
-def _download_folder(state_dir: Path, name: str) -> Path:
-    return state_dir.absolute() / "models" / hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
 def _require_runtime(python: Path) -> None:

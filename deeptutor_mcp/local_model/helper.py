@@ -1,9 +1,10 @@
 """Runs under DeepTutor's interpreter, which has onnxruntime, and imports nothing of ours.
 
 `download NAME FOLDER` fetches a model. `serve FOLDER DESCRIPTOR SECONDS` answers OpenAI's embeddings route on a socket
-that it is handed, for the key on its standard input, until it has been idle for so long or that input closes.
+that it is handed, for the key on its standard input, until it has been idle for SECONDS or that input closes.
 """
 
+import functools
 import hmac
 import json
 import os
@@ -16,11 +17,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-# DeepTutor's passages have about so many. Time and memory grow faster than the length.
+# About the length of DeepTutor's passages. Time and memory grow faster than the length.
 MAX_TOKENS = 512
-MAX_TEXTS, MAX_BODY_BYTES = 256, 8 * 1024 * 1024
+MAX_TEXTS = 256
+MAX_BODY_BYTES = 8 * 1024 * 1024
 
-_NEEDED, _OPTIONAL = ("onnx/model.onnx", "tokenizer.json"), ("1_Pooling/config.json",)
+_NEEDED_FILES = ("onnx/model.onnx", "tokenizer.json")
+_POOLING_FILE = "1_Pooling/config.json"
 
 
 class Model:
@@ -38,7 +41,7 @@ class Model:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
-        pooling = folder / "1_Pooling/config.json"
+        pooling = folder / _POOLING_FILE
         # Without that file, sentence-transformers takes the mean too.
         self._takes_first_token = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
 
@@ -54,19 +57,21 @@ class Model:
 
 
 class Server(ThreadingHTTPServer):
-    # So that closing it waits for the requests that it has taken.
+    # Closing the server then waits for the requests that it has taken.
     daemon_threads = False
 
     def __init__(self, descriptor: int, key: str, folder: Path) -> None:
         super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
         self.socket.close()
-        self.socket, self.key, self._folder = socket.socket(fileno=descriptor), key, folder
-        self.used_at, self._model, self._loading = time.monotonic(), list[Model](), threading.Lock()
+        self.socket = socket.socket(fileno=descriptor)
+        self.key = key
+        self.used_at = time.monotonic()
+        self._load_once = functools.cache(lambda: Model(folder))
+        self._loading = threading.Lock()
 
     def model(self) -> Model:
         with self._loading:
-            self._model = self._model or [Model(self._folder)]
-            return self._model[0]
+            return self._load_once()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -74,7 +79,7 @@ class Handler(BaseHTTPRequestHandler):
     timeout = 60
 
     def do_GET(self) -> None:
-        """The doctor asks this, to tell our helper from another program on the port."""
+        """Say whether the key is right, so that the doctor can tell this helper from another program on the port."""
         self._answer(200 if self._has_the_key() else 401, {"object": "list", "data": []})
 
     def do_POST(self) -> None:
@@ -115,12 +120,13 @@ def serve(folder: Path, descriptor: int, idle_seconds: float) -> None:
         os.read(0, 1)
         os._exit(0)
 
-    # A systemd unit from an earlier release forbids changing the priority.
+    # A systemd unit may forbid changing the priority.
     with suppress(PermissionError):
         os.nice(19)
     with Server(descriptor, sys.stdin.readline().strip(), folder) as server:
         threading.Thread(target=end_with_the_service, daemon=True).start()
         server.timeout = 1
+        # Beyond this thread and the one above, each thread is a request under way.
         while time.monotonic() - server.used_at < idle_seconds or threading.active_count() > 2:
             server.handle_request()
 
@@ -129,10 +135,12 @@ def download(name: str, folder: Path) -> None:
     from huggingface_hub import hf_hub_download, list_repo_files
 
     listed = list_repo_files(name)
-    if lacking := [file for file in _NEEDED if file not in listed]:
+    lacking = [file for file in _NEEDED_FILES if file not in listed]
+    if lacking:
         raise FileNotFoundError(f"the hub offers no {' and no '.join(lacking)} for it")
-    for file in (*_NEEDED, *(each for each in _OPTIONAL if each in listed)):
-        hf_hub_download(name, file, local_dir=folder)
+    for file in (*_NEEDED_FILES, _POOLING_FILE):
+        if file in listed:
+            hf_hub_download(name, file, local_dir=folder)
 
 
 if __name__ == "__main__":

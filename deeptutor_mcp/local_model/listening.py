@@ -8,6 +8,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
@@ -20,13 +21,13 @@ logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 300
 LOOK_SECONDS = 1
-# After a helper has died, so that one that cannot start is not started without end.
+# The pause after a helper has died, so that a broken one is not restarted in a tight loop.
 PAUSE_SECONDS = 5
 
 
 @contextmanager
 def listening(python: Path, chosen: Callable[[], LocalModel | None]) -> Iterator[None]:
-    """`chosen` is asked every second, so a model that the owner sets is served with no restart."""
+    """Serve the model that `chosen` returns. It is asked every second, so a new model needs no restart."""
     stopping = threading.Event()
     thread = threading.Thread(target=_Listener(python, chosen, stopping).run, daemon=True)
     thread.start()
@@ -38,45 +39,56 @@ def listening(python: Path, chosen: Callable[[], LocalModel | None]) -> Iterator
 
 
 def is_served(model: LocalModel) -> bool:
-    """It starts the helper, which loads nothing until it is given a text."""
+    """Return whether our helper answers on the model's port. Asking starts the helper, but loads no model."""
     with suppress(httpx.HTTPError), httpx.Client(trust_env=False, timeout=20) as client:
         return client.get(f"{model.url}/models", headers={"Authorization": f"Bearer {model.key}"}).is_success
     return False
 
 
+@dataclass
 class _Listener:
-    def __init__(self, python: Path, chosen: Callable[[], LocalModel | None], stopping: threading.Event) -> None:
-        self._python, self._chosen, self._stopping = python, chosen, stopping
+    python: Path
+    chosen: Callable[[], LocalModel | None]
+    stopping: threading.Event
 
     def run(self) -> None:
-        while not self._stopping.is_set():
-            # Another process of ours may have the port for now.
-            with suppress(OSError):
-                if model := self._current():
-                    with socket.create_server(("127.0.0.1", model.port)) as listener:
-                        self._serve(model, listener)
+        while not self.stopping.is_set():
+            model = self._wanted_model()
+            if model:
+                # Another process of ours may have the port for now.
+                with suppress(OSError), socket.create_server(("127.0.0.1", model.port)) as listener:
+                    self._serve(model, listener)
                     continue
-            self._stopping.wait(LOOK_SECONDS)
+            self.stopping.wait(LOOK_SECONDS)
 
-    def _current(self) -> LocalModel | None:
+    def _wanted_model(self) -> LocalModel | None:
+        if self.stopping.is_set():
+            return None
         with suppress(SetupError):
-            return None if self._stopping.is_set() else self._chosen()
+            return self.chosen()
         return None
 
     def _is_still_wanted(self, model: LocalModel) -> bool:
-        return (current := self._current()) is not None and (current.port, current.key) == (model.port, model.key)
+        wanted = self._wanted_model()
+        return wanted is not None and wanted.port == model.port and wanted.key == model.key
 
     def _serve(self, model: LocalModel, listener: socket.socket) -> None:
+        """Start the helper whenever a connection is waiting."""
         while self._is_still_wanted(model):
-            if select.select([listener], [], [], LOOK_SECONDS)[0] and (status := self._run_helper(model, listener)):
+            is_called = select.select([listener], [], [], LOOK_SECONDS)[0]
+            if not is_called:
+                continue
+            status = self._run_helper(model, listener)
+            if status:
                 logger.error(
                     "The local model's helper ended with status %s. It starts again when it is needed.", status
                 )
-                self._stopping.wait(PAUSE_SECONDS)
+                self.stopping.wait(PAUSE_SECONDS)
 
     def _run_helper(self, model: LocalModel, listener: socket.socket) -> int:
+        """Run the helper until it ends by itself or the model is no longer wanted, and return its exit status."""
         arguments = ("serve", str(model.folder), str(listener.fileno()), str(IDLE_SECONDS))
-        command = [str(self._python), "-P", str(HELPER), *arguments]
+        command = [str(self.python), "-P", str(HELPER), *arguments]
         # Leaving this block closes the helper's input, and the helper then ends.
         with subprocess.Popen(
             command,
@@ -89,5 +101,5 @@ class _Listener:
             helper.stdin.write(f"{model.key}\n".encode())
             helper.stdin.flush()
             while helper.poll() is None and self._is_still_wanted(model):
-                self._stopping.wait(LOOK_SECONDS)
+                self.stopping.wait(LOOK_SECONDS)
         return helper.returncode

@@ -5,9 +5,9 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dotenv.parser import parse_stream
 from dotenv.variables import parse_variables
@@ -16,12 +16,39 @@ from pydantic import ValidationError
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text
 from deeptutor_mcp.settings.model import Settings
-from deeptutor_mcp.settings.older_names import OLDER_NAMES, set_by_older_names
 
 logger = logging.getLogger(__name__)
 
 ENV_FILE_VARIABLE = "DEEPTUTOR_MCP_ENV_FILE"
+# The name of the field in `Settings` that each variable sets.
 VARIABLES = {str(field.alias): name for name, field in Settings.model_fields.items()}
+
+# The variables of the existing adapter's earlier versions, which its installations may still use.
+_RENAMED = {
+    "POKE_MCP_API_KEY_FILE": "DEEPTUTOR_MCP_API_KEY_FILE",
+    "POKE_MCP_PUBLIC_HOST": "DEEPTUTOR_MCP_PUBLIC_HOST",
+    "POKE_MCP_USER_KEYS_FILE": "DEEPTUTOR_MCP_CLIENT_KEYS_FILE",
+    "POKE_MCP_CLIENT_ID_HEADER": "DEEPTUTOR_MCP_CLIENT_ID_HEADER",
+    "CF_ACCESS_PUBLIC_HOST": "DEEPTUTOR_MCP_PROXY_JWT_HOST",
+    "CF_ACCESS_AUD": "DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE",
+    "CF_ACCESS_EMAIL": "DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT",
+}
+# What else an older variable sets. {} is its value as a bare domain.
+_IMPLIED = {
+    "POKE_MCP_USER_KEYS_FILE": {"DEEPTUTOR_MCP_CLIENT_ID_HEADER": "X-Poke-User-Id"},
+    "CF_ACCESS_PUBLIC_HOST": {"DEEPTUTOR_MCP_PROXY_JWT_HEADER": "cf-access-jwt-assertion"},
+    "CF_ACCESS_TEAM_DOMAIN": {
+        "DEEPTUTOR_MCP_PROXY_JWT_ISSUER": "https://{}",
+        "DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL": "https://{}/cdn-cgi/access/certs",
+    },
+}
+OLDER_NAMES = {*_RENAMED, *_IMPLIED}
+
+
+class OlderVariable(NamedTuple):
+    name: str
+    # The value that it gives to a current variable.
+    value: str
 
 
 def load_settings(*, use_working_directory: bool) -> Settings:
@@ -29,28 +56,27 @@ def load_settings(*, use_working_directory: bool) -> Settings:
 
 
 def settings_with(env_file: Path | None) -> Settings:
-    """The environment wins over the env file, and an empty value counts as unset."""
+    """Load the settings. The environment wins over the env file, and an empty value counts as unset."""
     from_file = read_env_file(env_file) if env_file else {}
-    from_environment = read_environment()
-    for warning in misspellings(from_file | from_environment):
+    variables = from_file | read_environment()
+    for warning in misspellings(variables):
         logger.warning(warning)
-    left_to_file = (from_file.keys() & VARIABLES.keys()) - from_environment.keys()
-    arguments: dict[str, Any] = {name: from_file[name] for name in left_to_file}
-    older = set_by_older_names(from_file | from_environment)
-    arguments |= {name: value for name, (_, value) in older.items()}
+    older = set_by_older_names(variables)
+    arguments: dict[str, Any] = {name: value for name, value in variables.items() if name in VARIABLES}
+    arguments |= {name: source.value for name, source in older.items()}
     try:
         settings = Settings(**arguments)
     except ValidationError as error:
-        raise SetupError(_one_line(error, {name: source for name, (source, _) in older.items()})) from None
+        raise SetupError(_describe_error(error, older)) from None
     if env_file is None:
         return settings
-    exported = from_environment.keys() | {name for name, (source, _) in older.items() if source in from_environment}
     # A relative path in the file means the same place wherever the program starts.
-    anchored = {
-        field: env_file.absolute().parent / path
-        for variable, field in VARIABLES.items()
-        if variable not in exported and isinstance(path := getattr(settings, field), Path)
-    }
+    exported = _set_by_environment(variables)
+    anchored = {}
+    for variable, field in VARIABLES.items():
+        value = getattr(settings, field)
+        if isinstance(value, Path) and variable not in exported:
+            anchored[field] = env_file.absolute().parent / value
     return settings.model_copy(update=anchored)
 
 
@@ -58,36 +84,63 @@ def read_environment() -> dict[str, str]:
     return {name: value.strip() for name, value in os.environ.items() if value.strip()}
 
 
+def variables_with(env_file: Path | None) -> dict[str, str]:
+    """Return the variables of the env file, if it exists, and of the environment, which wins."""
+    if env_file and env_file.exists():
+        return read_env_file(env_file) | read_environment()
+    return read_environment()
+
+
 def exported_variables(settings: Settings) -> dict[str, str]:
-    """The settings that came from the environment, in a form that means the same in any folder."""
-    exported, env_file = read_environment(), find_env_file(use_working_directory=True)
-    from_file = read_env_file(env_file) if env_file and env_file.exists() else {}
-    older = set_by_older_names(from_file | exported)
-    exported |= {name: value for name, (source, value) in older.items() if source in exported}
-    return {
-        name: str(loaded.absolute()) if isinstance(loaded := getattr(settings, VARIABLES[name]), Path) else value
-        for name, value in exported.items()
-        if name in VARIABLES
-    }
+    """Return the settings that came from the environment, with absolute paths, which mean the same in any folder."""
+    exported = _set_by_environment(variables_with(find_env_file(use_working_directory=True)))
+    for variable in exported:
+        value = getattr(settings, VARIABLES[variable])
+        if isinstance(value, Path):
+            exported[variable] = str(value.absolute())
+    return exported
+
+
+def _set_by_environment(variables: dict[str, str]) -> dict[str, str]:
+    """Return those of `variables` that are our settings and come from the environment, under their current names."""
+    environment = read_environment()
+    older = set_by_older_names(variables)
+    current = {name: value for name, value in environment.items() if name in VARIABLES}
+    return current | {name: source.value for name, source in older.items() if source.name in environment}
+
+
+def set_by_older_names(variables: Mapping[str, str]) -> dict[str, OlderVariable]:
+    """Return each current variable that is set only by way of an older one."""
+    found: dict[str, OlderVariable] = {}
+    for older in _IMPLIED.keys() & variables.keys():
+        domain = variables[older].removeprefix("https://").strip("/")
+        found |= {name: OlderVariable(older, template.format(domain)) for name, template in _IMPLIED[older].items()}
+    found |= {name: OlderVariable(older, variables[older]) for older, name in _RENAMED.items() if older in variables}
+    # Other programs use CF_ACCESS_ names too. As in the adapter, they mean nothing without a gateway's host.
+    if "DEEPTUTOR_MCP_PROXY_JWT_HOST" not in found.keys() | variables.keys():
+        found = {name: source for name, source in found.items() if not source.name.startswith("CF_ACCESS_")}
+    return {name: source for name, source in sorted(found.items()) if name not in variables}
 
 
 def find_env_file(use_working_directory: bool) -> Path | None:
-    if named := os.environ.get(ENV_FILE_VARIABLE, "").strip():
+    named = os.environ.get(ENV_FILE_VARIABLE, "").strip()
+    if named:
         return Path(os.path.expanduser(named))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     local = Path(".env")
     return local if use_working_directory and local.is_file() else None
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    """An env file's variables. pydantic-settings' reader would skip a malformed line, such as `READ_ONLY: true`."""
-    what = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
+    """Read an env file. pydantic-settings' own reader would skip a malformed line, such as `READ_ONLY: true`."""
+    label = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
     values: dict[str, str] = {}
-    for binding in parse_stream(io.StringIO(read_text(path, what))):
+    for binding in parse_stream(io.StringIO(read_text(path, label))):
         if binding.key is None and not binding.error:
             continue
         if binding.key is None or binding.value is None or not re.fullmatch(r"[A-Za-z_][\w.-]*", binding.key):
             source = binding.original.string
-            line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+            # The parser counts the blank lines before a binding as a part of it.
+            line = binding.original.line + source.removesuffix(source.lstrip()).count("\n")
             named = re.search(r"DEEPTUTOR_[A-Z_]+", source)
             raise SetupError(f"Line {line} of {path} must have the form {named[0] if named else 'NAME'}=value.")
         known = {**values, **os.environ}
@@ -96,19 +149,23 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 
 def misspellings(names: Iterable[str]) -> Iterator[str]:
+    """Yield a warning for each name that looks like one of our variables and is none."""
     known = [*VARIABLES, *OLDER_NAMES, ENV_FILE_VARIABLE]
     for name in names:
         if name.startswith(("DEEPTUTOR", "POKE_MCP_")) and name not in known:
-            # DeepTutor's own variables share the shorter prefix, so only a near miss there is worth a word.
-            close = difflib.get_close_matches(name, known, n=1, cutoff=0.9)
-            if close or name.startswith(("DEEPTUTOR_MCP_", "POKE_MCP_")):
-                yield f"{name} is not a setting and is ignored." + (f" Is it {close[0]}?" if close else "")
+            near_misses = difflib.get_close_matches(name, known, n=1, cutoff=0.9)
+            if near_misses:
+                yield f"{name} is not a setting and is ignored. Is it {near_misses[0]}?"
+            # DeepTutor's own variables share the shorter prefix.
+            elif name.startswith(("DEEPTUTOR_MCP_", "POKE_MCP_")):
+                yield f"{name} is not a setting and is ignored."
 
 
-def _one_line(error: ValidationError, written_as: dict[str, str]) -> str:
-    # The value itself stays out of the message: it may be a secret.
+def _describe_error(error: ValidationError, older: dict[str, OlderVariable]) -> str:
+    """Name the first wrong variable as the owner wrote it. Its value is left out, because it may be a secret."""
     first = error.errors()[0]
-    problem = first["msg"].removeprefix("Value error, ")
-    problem = re.sub(r"^(Input|[Vv]alue) ", "", problem)
-    variable = str(first["loc"][0]) if first["loc"] else ""
-    return f"{written_as.get(variable, variable)} {problem}.".lstrip()
+    problem = re.sub(r"^(Input|[Vv]alue) ", "", first["msg"].removeprefix("Value error, "))
+    if not first["loc"]:
+        return f"{problem}."
+    variable = str(first["loc"][0])
+    return f"{older[variable].name if variable in older else variable} {problem}."

@@ -18,12 +18,12 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_][a-z0-9_.-]{0,252}))(?:
 
 
 def host_of(authority: str) -> str | None:
-    """The host in `name`, `name:port` or `[v6]:port`; None for anything else."""
+    """Return the host in `name`, `name:port` or `[v6]:port`, or None for anything else."""
     match = _AUTHORITY.fullmatch(authority.lower())
     return (match[1] or match[2]).removesuffix(".") if match else None
 
 
-def in_url(host: str) -> str:
+def bracket_ipv6(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
@@ -40,7 +40,7 @@ def check_timezone(name: str) -> str:
 
 
 def machine_timezone() -> str:
-    """UTC on a machine that names none."""
+    """Return the machine's time zone, or UTC if it names none."""
     try:
         return check_timezone(tzlocal.get_localzone_name() or "")
     except (LookupError, ValueError, OSError):
@@ -48,12 +48,14 @@ def machine_timezone() -> str:
 
 
 def _time_of_day(value: object) -> str:
-    if (match := re.fullmatch(r"([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?", str(value))) is None:
+    match = re.fullmatch(r"([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?", str(value))
+    if match is None:
         raise ValueError("must be an hour from 0 to 23, or a time such as 04:00")
     return f"{int(match[1]):02}:{match[2] or '00'}"
 
 
 def check_web_address(url: str) -> str:
+    """Return the address with its host in lower case and no final slash."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.port != 0 and re.fullmatch(r"[!-~]+", url)
@@ -67,7 +69,7 @@ def check_web_address(url: str) -> str:
 
 
 def check_host_name(entry: str) -> str:
-    # People paste the whole URL that they gave their client.
+    """Return the host name alone. People paste the whole URL that they gave their client."""
     authority = entry.split("://", 1)[-1].split("/", 1)[0]
     try:
         host = host_of(authority.encode("idna").decode())
@@ -78,30 +80,32 @@ def check_host_name(entry: str) -> str:
     return host
 
 
-def _trustworthy(url: str) -> str:
+def _require_https(url: str) -> str:
     if urlsplit(url).scheme != "https" and not is_on_loopback(url):
         raise ValueError("must begin with https://, unless it is on loopback")
     return url
 
 
-def _origin(url: str) -> str:
+def _bare_origin(url: str) -> str:
     parts = urlsplit(url)
     if parts.path not in ("", "/mcp"):
         raise ValueError("must be an address with no path, such as https://tutor.example.org")
-    return f"{parts.scheme}://{parts.netloc.removesuffix(':443' if parts.scheme == 'https' else ':80')}"
+    return _page_origin(url)
 
 
 def _page_origin(entry: str) -> str:
-    """As a browser sends it. People paste a page's whole address."""
+    """Return the origin as a browser sends it. People paste a page's whole address."""
     match = re.fullmatch(r"([a-z][a-z0-9+.-]*)://([^/?#]+).*", entry.lower())
     if match is None or host_of(match[2]) is None:
         raise ValueError("must hold origins such as https://app.example.org, separated by commas, with no wildcard")
-    return f"{match[1]}://{match[2].removesuffix({'https': ':443', 'http': ':80'}.get(match[1], ''))}"
+    scheme, authority = match.groups()
+    default_port = {"https": ":443", "http": ":80"}.get(scheme, "")
+    return f"{scheme}://{authority.removesuffix(default_port)}"
 
 
 def _key_set_address(url: str) -> str:
-    """Unlike other addresses it is used exactly as given, with any query."""
-    _trustworthy(check_web_address(url.partition("?")[0]))
+    """Check the address of a gateway's keys. Unlike other addresses it is kept exactly as given, with any query."""
+    _require_https(check_web_address(url.partition("?")[0]))
     return url
 
 
@@ -142,7 +146,7 @@ TimeZone = Annotated[str, AfterValidator(check_timezone)]
 TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
 WebAddress = Annotated[str, AfterValidator(check_web_address)]
 HostName = Annotated[str, AfterValidator(check_host_name)]
-PublicOrigin = Annotated[WebAddress, AfterValidator(_trustworthy), AfterValidator(_origin)]
+PublicOrigin = Annotated[WebAddress, AfterValidator(_require_https), AfterValidator(_bare_origin)]
 # People paste the whole MCP URL.
 LocalOrigin = Annotated[WebAddress, AfterValidator(lambda url: "/".join(url.split("/")[:3]))]
 PageOrigin = Annotated[str, AfterValidator(_page_origin)]

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.catalog.runner import DEADLINE_SECONDS
-from deeptutor_mcp.deployment import machine, timing
+from deeptutor_mcp.deployment import site as deployed
 from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.child import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
 from deeptutor_mcp.embedded.home import prepare_home
@@ -131,7 +131,7 @@ def test_which_deeptutor_is_asked_if_unclear_and_then_stays(
     manage, monkeypatch, state, installs, has_own, has_private, typed, is_embedded
 ):
     # The default address is not this test's to call.
-    monkeypatch.setattr("deeptutor_mcp.cli.setup._is_answering", lambda _: has_own)
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.is_answering", lambda _: has_own)
     monkeypatch.setattr("deeptutor_mcp.upstream.local.installation_behind", lambda *_: None)
     monkeypatch.setattr("deeptutor_mcp.upstream.local.has_deeptutor_command", lambda: False)
     (state / "deeptutor" / ("home" if has_private else "demo")).mkdir(parents=True)
@@ -198,10 +198,10 @@ def test_the_units_command_serves_on_loopback_and_reports_ready(manage, tmp_path
 
 
 def test_each_layer_waits_longer_than_the_one_inside():
-    assert timing.KEEP_ALIVE_SECONDS > 120
-    assert DEADLINE_SECONDS < timing.SHUTDOWN_SECONDS
+    assert deployed.KEEP_ALIVE_SECONDS > 120
+    assert DEADLINE_SECONDS < deployed.SHUTDOWN_SECONDS
     stop = int(unit_in(ROOT / "deploy/deeptutor-mcp.service")["TimeoutStopSec"])
-    assert stop > timing.SHUTDOWN_SECONDS + DEEPTUTOR_STOP_SECONDS
+    assert stop > deployed.SHUTDOWN_SECONDS + DEEPTUTOR_STOP_SECONDS
 
 
 def test_a_public_url_with_a_port(manage, tmp_path):
@@ -217,7 +217,7 @@ def test_a_public_url_with_a_port(manage, tmp_path):
 def test_nothing_is_pointed_into_a_cache(manage, tmp_path, monkeypatch):
     environment = tmp_path / "cache/archive/env"
     environment.mkdir(parents=True)
-    monkeypatch.setattr(machine, "PYTHON", environment / "bin/python")
+    monkeypatch.setattr(deployed, "PYTHON", environment / "bin/python")
     # uv tags every environment that it makes, also one that is there to stay.
     (environment / "CACHEDIR.TAG").touch()
     manage("connect", "codex", "--stdio")

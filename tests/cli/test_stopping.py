@@ -3,7 +3,7 @@ import sys
 
 PROGRAM = """
 import signal, time
-from deeptutor_mcp.cli.stopping import exit_on_sigterm
+from deeptutor_mcp.cli.serve import exit_on_sigterm
 
 class Collected:
     def __del__(self):

@@ -1,4 +1,4 @@
-"""Checks that the retrieval worker starts. It runs no query, which would cost an embedding call."""
+"""Checks that the workers for retrieval and grading start. Neither is given work, which would cost a model call."""
 
 import asyncio
 
@@ -11,11 +11,14 @@ from deeptutor_mcp.upstream.helper.supervisor import try_starting
 from deeptutor_mcp.upstream.local import likely_home
 
 RETRIEVAL = DoctorCheck("retrieval")
+CHECKS = DoctorCheck("checks")
 
+_OBSERVED = "so the results of checks are only observed, and earn no mastery."
+_GRADES = "Answers earn mastery. Those that the key cannot decide are judged by the chat's own tutor."
 _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
 
 
-async def check_retrieval(settings: Settings, *, can_embed: bool = True) -> Finding:
+async def check_retrieval(settings: Settings, *, can_embed: bool) -> Finding:
     try:
         settings = with_running_deeptutor(settings)
     except SetupError:
@@ -38,6 +41,26 @@ async def check_retrieval(settings: Settings, *, can_embed: bool = True) -> Find
         return RETRIEVAL.fail(detail, f"Check {command.variable}, and {home}. SSH must get in with no prompt.")
     if not can_embed:
         return RETRIEVAL.note("The worker starts, but cannot search by meaning without an embedding model.")
-    if effects := [_WITHOUT_HOOK[hook] for hook in ready["missing_hooks"]]:
+    effects = [_WITHOUT_HOOK[hook] for hook in ready["missing_hooks"]]
+    if effects:
         return RETRIEVAL.note(f"The worker starts, but with this DeepTutor version {' and '.join(effects)}.")
     return RETRIEVAL.ok("The worker starts.")
+
+
+async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
+    """Say whether DeepTutor will assess the answers to checks, or they are only observed."""
+    if not settings.assess:
+        return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_OBSERVED}")
+    try:
+        command = await asyncio.to_thread(found_command, with_running_deeptutor(settings))
+    except SetupError:
+        return CHECKS.skip("DeepTutor's interpreter was not found")
+    if command is None:
+        return CHECKS.note(f"No worker is configured, {_OBSERVED}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
+    ready = await try_starting(command, "grading")
+    if "problem" in ready:
+        detail = f"The grading worker does not start ({ready['detail'].rstrip('.')}), {_OBSERVED}"
+        return CHECKS.note(detail, f"Check {command.variable}, or set DEEPTUTOR_MCP_ASSESS=false.")
+    if not (ready["judges"] and has_model):
+        return CHECKS.ok(_GRADES)
+    return CHECKS.ok(f"{_GRADES} If it gives no verdict, DeepTutor's model does.")
