@@ -1,11 +1,16 @@
-"""The places that a backup, a restore and the doctor must agree on."""
+"""Where backups and the data in them lie, how backups are named, and which old ones are deleted."""
 
+import re
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
 from fnmatch import fnmatch
 from pathlib import Path
 
 from pydantic import AwareDatetime
 
 from deeptutor_mcp.embedded.home import embedded_folder
+from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import Record
@@ -13,6 +18,8 @@ from deeptutor_mcp.state.records import Record
 LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
 # Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
 STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", "last-backup.json", *LEFT_BY_RESTORES)
+
+_DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}-([0-9a-f]{6})\.tar\.gz")
 
 
 class LastBackup(Record):
@@ -39,3 +46,43 @@ def own_data_folder(settings: Settings) -> Path | None:
 def matches(name: str, pattern: str) -> bool:
     """Match a path against a pattern in which a star never crosses a slash."""
     return name.count("/") == pattern.count("/") and fnmatch(name, pattern)
+
+
+class _Series(Record):
+    """The id in a backup's name. It tells this installation's backups from those of a machine whose card has failed."""
+
+    id: str
+
+
+def dated_file(settings: Settings, folder: Path) -> Path:
+    """Return the path for a new backup in `folder`."""
+    path = settings.state_dir / "backup-series.json"
+    try:
+        series = _Series.read(path)
+    except SetupError:
+        series = _Series(id=secrets.token_hex(3))
+        # A card that has gone read-only is just when a backup is needed.
+        with suppress(SetupError):
+            if settings.state_dir.is_dir():
+                series.write(path)
+    return folder / f"deeptutor-mcp-{datetime.now(UTC):%Y%m%d-%H%M%S}-{series.id}.tar.gz"
+
+
+def dated_in(folder: Path) -> list[Path]:
+    """Return the backups in the folder, the newest first."""
+    return sorted((each for each in folder.iterdir() if _DATED.fullmatch(each.name)), reverse=True)
+
+
+def remove_old(newest: Path, kept: int) -> tuple[list[Path], list[Path]]:
+    """Delete all but `kept` backups of this series, and return those deleted and those spared.
+
+    A backup over twice the size of `newest` is spared, since data may have been lost. `newest` stays even if the clock
+    has gone back.
+    """
+    series = newest.name.rpartition("-")[2]
+    old = [each for each in dated_in(newest.parent) if each.name.endswith(series) and each != newest][kept - 1 :]
+    spared = [each for each in old if each.stat().st_size > 2 * newest.stat().st_size]
+    removed = [each for each in old if each not in spared]
+    for path in removed:
+        path.unlink()
+    return removed, spared

@@ -5,22 +5,22 @@ import posixpath
 import shutil
 import stat
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.access import DEEPTUTORS_ACCESS, KeptAccess, is_same_deeptutor, keep_access
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
-from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, own_data_folder
-from deeptutor_mcp.backup.swapping import Swap
-from deeptutor_mcp.deployment.env_file import with_variables
+from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, matches, own_data_folder
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder, password_file
 from deeptutor_mcp.embedded.moving import move_paths
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, variables_with
+from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_variables, with_variables
 from deeptutor_mcp.state.in_use import alone_in, is_held
 
 # If these settings are set now, they describe this machine better than the backup does.
@@ -158,6 +158,68 @@ def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_key
     variables = {
         _VARIABLE_OF[name]: str(value.absolute() if isinstance(value, Path) else value) for name, value in here.items()
     }
-    present = variables_with(env_file)
+    present = read_variables(env_file)
     variables |= {name: value for name, value in present.items() if VARIABLES.get(name) in _RIGHTS}
     return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}
+
+
+class Swap:
+    """Replaces files by renaming the old ones aside, so that all of it can be undone."""
+
+    def __init__(self) -> None:
+        self._label = f"before-restore-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3]
+        self._undo = ExitStack()
+        # Where the replaced files lie now, and which of them were links.
+        self.asides: list[Path] = []
+        self.links: list[Path] = []
+
+    @contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        with self._undo:
+            yield
+            self._undo.pop_all()
+
+    def replace_contents(self, new: Path, folder: Path, stays: Sequence[str]) -> None:
+        """Move what `folder` holds aside, and move in what `new` holds. Whatever matches `stays` is left alone."""
+        aside = folder / self._label
+        for name in _entries(folder, stays):
+            self.links += [each for each in (folder / name, *(folder / name).glob("*")) if each.is_symlink()]
+            self._rename(folder / name, aside / name)
+        for name in _entries(new, stays):
+            self._rename(new / name, folder / name)
+        if aside.exists():
+            self.asides.append(aside)
+
+    def replace_file(self, path: Path, content: bytes) -> None:
+        if path.exists():
+            if path.read_bytes() == content:
+                return
+            self.asides.append(path.with_name(f"{path.name}.{self._label}"))
+            self._rename(path, self.asides[-1])
+        make_private_folder(path.parent)
+        path.touch(0o600)
+        self._undo.callback(path.unlink)
+        path.write_bytes(content)
+
+    def _rename(self, old: Path, new: Path) -> None:
+        self._make_folder(new.parent)
+        # A rename, unless the owner has linked a folder to another disk.
+        shutil.move(old, new)
+        self._undo.callback(shutil.move, new, old)
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.exists():
+            self._make_folder(folder.parent)
+            folder.mkdir(0o700)
+            self._undo.callback(folder.rmdir)
+
+
+def _entries(folder: Path, stays: Sequence[str], within: str = "") -> list[str]:
+    """List what is to move. For a folder in which something stays, its other entries are listed one by one."""
+    found = []
+    for name in sorted(within + each.name for each in (folder / within).glob("*")):
+        if any(pattern.startswith(f"{name}/") for pattern in stays) and (folder / name).is_dir():
+            found += _entries(folder, stays, f"{name}/")
+        elif not any(matches(name, pattern) for pattern in stays):
+            found.append(name)
+    return found

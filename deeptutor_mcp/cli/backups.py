@@ -38,7 +38,7 @@ def backup(
     """Write the keys, the settings and DeepTutor's data into one checked tar.gz. The service can go on running."""
     # Imported here to keep it out of the service's memory.
     from deeptutor_mcp.backup.making import is_on_same_disk, lacks_learning_data, make_backup
-    from deeptutor_mcp.backup.rotation import dated_file, remove_old
+    from deeptutor_mcp.backup.places import dated_file, remove_old
 
     settings = load_settings(use_working_directory=True)
     place = Path(file) if file else settings.backup_dir
@@ -77,8 +77,8 @@ def backup(
 def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` made.", readable=False)]) -> None:
     """Bring back a backup's learning data. What is there is moved aside, and later changes to keys stay."""
     from deeptutor_mcp.backup import archive
+    from deeptutor_mcp.backup.places import dated_in
     from deeptutor_mcp.backup.restoring import restore_backup
-    from deeptutor_mcp.backup.rotation import dated_in
 
     refuse_sudo("restore")
     if os.access(file, os.R_OK) and file.is_dir():

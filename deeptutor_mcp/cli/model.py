@@ -1,7 +1,11 @@
-"""The model command."""
+"""The model command, which gives DeepTutor the models of a service, or one that runs on this machine."""
 
 import re
+import socket
 import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -9,13 +13,23 @@ import typer
 
 from deeptutor_mcp.cli.asking import ask, ask_optional, checked_key, read_key
 from deeptutor_mcp.cli.deeptutor import ask_as_owner
-from deeptutor_mcp.cli.local_model import TRY_SECONDS, is_listening, use_local_model
 from deeptutor_mcp.cli.output import printable, remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.running import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.household.enrolling import share_the_model
-from deeptutor_mcp.local_model.choice import DEFAULT_MB, save_choice
+from deeptutor_mcp.local_model.choice import (
+    DEFAULT_MB,
+    DEFAULT_MODEL,
+    LocalModel,
+    chosen_model,
+    fetched_model,
+    free_port,
+    is_a_folder,
+    save_choice,
+)
+from deeptutor_mcp.local_model.listening import is_served, listening
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
 from deeptutor_mcp.study.ledger.database import Book, Ledger
@@ -28,6 +42,9 @@ commands = typer.Typer()
 OLLAMA = "http://127.0.0.1:11434/v1"
 MAX_KEY_CHARS = 4096
 MAX_NAME_CHARS = 200
+
+# A small machine first has to load the model.
+TRY_SECONDS = 300
 
 
 @commands.command()
@@ -55,7 +72,7 @@ def model(
     if local and (url or chat):
         raise SetupError("Nothing was changed. --local is for an embedding model; set a chat model in another run.")
     if local:
-        dimension = use_local_model(settings, embedding)
+        dimension = _use_local_model(settings, embedding)
     else:
         dimension = _use_service(settings, url, chat, embedding, key_stdin=key_stdin)
     if dimension:
@@ -84,7 +101,7 @@ def _use_service(
     parts = urlsplit(address)
     port = parts.port or (443 if parts.scheme == "https" else 80)
     # On this machine a stopped service shows at once, whereas DeepTutor would retry for minutes.
-    if is_on_loopback(settings.base_url) and is_on_loopback(address) and not is_listening(parts.hostname, port):
+    if is_on_loopback(settings.base_url) and is_on_loopback(address) and not _is_listening(parts.hostname, port):
         raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.")
     remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
     return ask_as_owner(settings, lambda api: set_models(api, provider, wanted))
@@ -125,3 +142,57 @@ def _service_key(*, from_stdin: bool) -> str:
     question = "The service's key, or Enter if it needs none"
     typed = typer.prompt(question, default="", show_default=False, hide_input=True, err=True)
     return checked_key(typed.strip(), MAX_KEY_CHARS)
+
+
+def fetch_local_model(settings: Settings, python: Path, source: str | None = None) -> LocalModel:
+    if not (source and is_a_folder(source)):
+        size = "" if source else f", about {DEFAULT_MB} MB"
+        remark(f"Getting {printable(source or DEFAULT_MODEL)}{size}. A download can take some minutes.")
+    return fetched_model(settings.state_dir, python, source or DEFAULT_MODEL)
+
+
+def _use_local_model(settings: Settings, source: str | None) -> int | None:
+    """Fetch the model, give it to DeepTutor and return its dimension. If it does not work, nothing changes."""
+    if not (settings.python and is_on_loopback(settings.base_url)):
+        raise SetupError(
+            "A local model needs a DeepTutor that runs on this machine, outside a container: an embedded one, or yours "
+            "with DEEPTUTOR_PYTHON set. For any other, name a service with --url."
+        )
+    model = fetch_local_model(settings, settings.python, source)
+    if _is_listening("127.0.0.1", model.port) and not is_served(model):
+        model = model.model_copy(update={"port": free_port()})
+    # This command serves the model while DeepTutor tries it, since the service knows only of a saved one.
+    with listening(settings.python, lambda: model):
+        return _put_to_use(settings, model)
+
+
+def serve_local_model(stack: ExitStack, settings: Settings) -> None:
+    """Serve the chosen model until `stack` closes, and tell DeepTutor of one that `setup` fetched."""
+    if not settings.python:
+        return
+    stack.enter_context(listening(settings.python, lambda: chosen_model(settings.state_dir)))
+    try:
+        model = chosen_model(settings.state_dir)
+        if model and model.is_pending:
+            _put_to_use(settings, model)
+    except SetupError as error:
+        remark(f"Search goes on by words, since the local model does not work. {error} Run `{MANAGE} model --local`.")
+
+
+def _put_to_use(settings: Settings, model: LocalModel) -> int | None:
+    """Wait for the model's port, have DeepTutor try the model, and save the choice. Return the model's dimension."""
+    for _ in range(50):
+        if _is_listening("127.0.0.1", model.port):
+            break
+        time.sleep(0.1)
+    patient = settings.model_copy(update={"timeout": TRY_SECONDS})
+    provider = Provider(model.url, model.key)
+    dimension = ask_as_owner(patient, lambda api: set_models(api, provider, {"embedding": model.name}))
+    save_choice(settings.state_dir, model.model_copy(update={"is_pending": False}))
+    return dimension
+
+
+def _is_listening(host: str | None, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), 5):
+        return True
+    return False

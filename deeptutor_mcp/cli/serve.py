@@ -17,7 +17,7 @@ import typer
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
-from deeptutor_mcp.cli.local_model import serve_local_model
+from deeptutor_mcp.cli.model import serve_local_model
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.deployment.site import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS

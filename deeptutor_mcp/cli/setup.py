@@ -14,10 +14,9 @@ import typer
 
 from deeptutor_mcp.cli.asking import ask, ask_optional
 from deeptutor_mcp.cli.deeptutor import is_answering
-from deeptutor_mcp.cli.local_model import fetch
+from deeptutor_mcp.cli.model import fetch_local_model
 from deeptutor_mcp.cli.output import own_command, refuse_sudo, remark
 from deeptutor_mcp.deployment import tailscale
-from deeptutor_mcp.deployment.env_file import HEADING, with_variables
 from deeptutor_mcp.deployment.site import (
     PYTHON,
     UNIT,
@@ -36,9 +35,9 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
 from deeptutor_mcp.household.enrolling import stored_accounts
 from deeptutor_mcp.local_model.choice import DEFAULT_MB, chosen_model, save_choice
-from deeptutor_mcp.program import ROOT
+from deeptutor_mcp.program import MANAGE, ROOT
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with
+from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with, with_variables
 from deeptutor_mcp.settings.values import check_host_name, check_web_address
 
 commands = typer.Typer()
@@ -206,7 +205,7 @@ def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None,
         is_wanted = typed is not None and typed.lower() in _YES
     if is_wanted:
         try:
-            save_choice(settings.state_dir, fetch(settings, python).model_copy(update={"is_pending": True}))
+            save_choice(settings.state_dir, fetch_local_model(settings, python).model_copy(update={"is_pending": True}))
         except SetupError as error:
             remark(str(error))
 
@@ -291,7 +290,7 @@ def _require_writable(backups: Path) -> None:
 
 def _write_files(site: Site, variables: dict[str, str], output: Path, *, overwrite: bool) -> None:
     """Write the env file, and the site's files into `output`. Nothing is written unless everything may be."""
-    env_text = HEADING
+    env_text = f"# Written by `{MANAGE} setup`. docs/reference/settings.md explains every variable.\n"
     if site.env_file.exists():
         env_text = read_text(site.env_file, "Settings")
         before = read_env_file(site.env_file)

@@ -1,4 +1,4 @@
-"""Checks that DeepTutor answers, is not exposed, takes each account's sign-in, and has the routes that tools use."""
+"""Checks DeepTutor: that it answers, is not exposed, and has the sign-ins, routes, workspaces and models we need."""
 
 import json
 import re
@@ -7,11 +7,10 @@ from importlib.resources import files
 from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.doctor.contents import check_models, check_workspaces
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, DoctorCheck, Finding
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.embedded.running import is_demo, is_running, with_running_deeptutor
-from deeptutor_mcp.errors import Code, SetupError, ToolError
+from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import record_names, record_path
@@ -19,6 +18,7 @@ from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, 
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
+from deeptutor_mcp.upstream.models import active_models
 
 # DeepTutor 1.6.11 lacks these, and the tools do without them.
 OPTIONAL_ROUTES = {"GET /api/knowledge-bases/{}/indexing-run"}
@@ -28,6 +28,18 @@ SIGN_IN = DoctorCheck("sign-in")
 ROUTES = DoctorCheck("routes")
 
 _START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
+
+MODELS = DoctorCheck("models")
+WORKSPACES = DoctorCheck("workspaces")
+
+NO_CHAT = MODELS.note(
+    "DeepTutor has no chat model, so its own tutor and memory updates do not work. Study in your chat app does.",
+    f"Run `{MANAGE} model`.",
+)
+NO_EMBEDDING = MODELS.note(
+    "DeepTutor has no embedding model, so it cannot index documents, and search finds only their words.",
+    f"Run `{MANAGE} model --local`.",
+)
 
 
 async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
@@ -58,8 +70,8 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         async for finding in _check_accounts(settings, accounts):
             yield finding
         yield await _check_routes(Api(accounts.visitor))
-        yield await check_workspaces(api, "the owner's")
-        async for finding in check_models(api):
+        yield await _check_workspaces(api, "the owner's")
+        async for finding in _check_models(api):
             yield finding
     finally:
         await accounts.close()
@@ -152,7 +164,7 @@ async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
                 yield SIGN_IN.note(detail, "Give its user the standard preset in DeepTutor.")
             else:
                 yield SIGN_IN.ok(f"The account {name} is signed in.")
-                yield await check_workspaces(Api(login), f"{name}'s")
+                yield await _check_workspaces(Api(login), f"{name}'s")
     for name, client in Directory(settings).clients().items():
         account = client.credential.account
         if account and users.get(account) != client.credential.username:
@@ -182,4 +194,51 @@ async def _check_routes(api: Api) -> Finding:
     return ROUTES.fail(
         f"DeepTutor lacks {', '.join(sorted(missing))}. That breaks, in whole or in part: {', '.join(broken)}.",
         f"Upgrade deeptutor-mcp, or install DeepTutor {DEEPTUTOR_VERSION}, which it was tested with.",
+    )
+
+
+async def _check_models(api: Api) -> AsyncIterator[Finding]:
+    try:
+        models = await active_models(api)
+    except (ToolError, LookupError, TypeError):
+        models = None
+    if models is None:
+        yield MODELS.skip("DeepTutor's settings cannot be read as this user")
+        return
+    if not models["llm"]:
+        yield NO_CHAT
+    if not models["embedding"]:
+        yield NO_EMBEDDING
+    if all(models.values()):
+        yield MODELS.ok(f"Chat: {models['llm']}. Embedding: {models['embedding']}. Neither was called.")
+    if not models["embedding"]:
+        return
+    stale = await _bases_to_index_again(api)
+    if stale:
+        yield MODELS.note(
+            f"Search by meaning does not work in {', '.join(map(shown, stale[:5]))}, as after a change of model.",
+            f"Run `{MANAGE} model` again, which indexes them anew.",
+        )
+
+
+async def _bases_to_index_again(api: Api) -> list[str]:
+    try:
+        return [row["name"] for row in await api.get("/api/knowledge-bases") if row["statistics"].get("needs_reindex")]
+    except (ToolError, LookupError, TypeError):
+        return []
+
+
+async def _check_workspaces(api: Api, whose: str) -> Finding:
+    try:
+        rows = (await api.get("/api/settings/workspace/registrations"))["workspaces"]
+        invalid = [row for row in rows if row["status"] != "ready" and not row["archived"]]
+    except (ToolError, LookupError, TypeError):
+        return WORKSPACES.skip(f"{whose} workspaces cannot be listed")
+    if not invalid:
+        return WORKSPACES.ok(f"All of {whose} are usable.")
+    names = ", ".join(shown(row["display_name"]) for row in invalid[:5])
+    return WORKSPACES.fail(
+        f"DeepTutor's tutor fails in {whose} {names}. {invalid[0].get('error', '')} The first is {invalid[0]['path']}.",
+        "Put that folder back, or plug its disk in. To move DeepTutor's data, use `backup` and `restore`, which "
+        "correct its paths.",
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from deeptutor_mcp.doctor import contents, deeptutor, documents, files, public, service, upkeep, workers, writes
+from deeptutor_mcp.doctor import deeptutor, documents, files, public, service, upkeep, workers, writes
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
@@ -29,10 +29,10 @@ async def examine(load_settings: Callable[[], Settings], key: str | None) -> Asy
     async for finding in deeptutor.check_deeptutor(settings):
         in_deeptutor.append(finding)
         yield finding
-    yield await workers.check_retrieval(settings, can_embed=contents.NO_EMBEDDING not in in_deeptutor)
+    yield await workers.check_retrieval(settings, can_embed=deeptutor.NO_EMBEDDING not in in_deeptutor)
     for finding in (*documents.check_local_model(settings), *documents.check_documents(settings)):
         yield finding
-    yield await workers.check_grading(settings, has_model=contents.NO_CHAT not in in_deeptutor)
+    yield await workers.check_grading(settings, has_model=deeptutor.NO_CHAT not in in_deeptutor)
     async for finding in _check_addresses(settings, key):
         yield finding
 

@@ -16,8 +16,8 @@ from deeptutor_mcp.settings.loading import (
     find_env_file,
     misspellings,
     read_env_file,
+    read_variables,
     set_by_older_names,
-    variables_with,
 )
 from deeptutor_mcp.tools import CATALOG
 
@@ -44,7 +44,7 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
             f"There is no .env here, so only the environment counts. The time zone is {settings.timezone}.",
             "If the service has an env file, run this in its folder, or name it in DEEPTUTOR_MCP_ENV_FILE.",
         )
-    variables = variables_with(env_file)
+    variables = read_variables(env_file)
     older = set_by_older_names(variables)
     for name, source in older.items():
         yield SETTINGS.note(f"{name} comes from the older variable {source.name}.")

@@ -1,4 +1,4 @@
-"""Gathers settings from the environment and an env file, and words their errors."""
+"""Gathers the settings from the environment and an env file, and sets variables in such a file."""
 
 import difflib
 import io
@@ -84,7 +84,7 @@ def read_environment() -> dict[str, str]:
     return {name: value.strip() for name, value in os.environ.items() if value.strip()}
 
 
-def variables_with(env_file: Path | None) -> dict[str, str]:
+def read_variables(env_file: Path | None) -> dict[str, str]:
     """Return the variables of the env file, if it exists, and of the environment, which wins."""
     if env_file and env_file.exists():
         return read_env_file(env_file) | read_environment()
@@ -93,7 +93,7 @@ def variables_with(env_file: Path | None) -> dict[str, str]:
 
 def exported_variables(settings: Settings) -> dict[str, str]:
     """Return the settings that came from the environment, with absolute paths, which mean the same in any folder."""
-    exported = _set_by_environment(variables_with(find_env_file(use_working_directory=True)))
+    exported = _set_by_environment(read_variables(find_env_file(use_working_directory=True)))
     for variable in exported:
         value = getattr(settings, VARIABLES[variable])
         if isinstance(value, Path):
@@ -169,3 +169,29 @@ def _describe_error(error: ValidationError, older: dict[str, OlderVariable]) -> 
         return f"{problem}."
     variable = str(first["loc"][0])
     return f"{older[variable].name if variable in older else variable} {problem}."
+
+
+def with_variables(text: str, variables: dict[str, str]) -> str:
+    """Return an env file's text with these variables set, and every other line as the owner wrote it."""
+    kept = ""
+    missing = dict(variables)
+    for binding in parse_stream(io.StringIO(text)):
+        name = (binding.key or "").upper()
+        source = binding.original.string
+        if name in variables:
+            blank_lines_before = source.removesuffix(source.lstrip())
+            source = blank_lines_before + _line_for(name, variables[name])
+            missing.pop(name, None)
+        kept += source
+    if kept and not kept.endswith("\n"):
+        kept += "\n"
+    return kept + "".join(_line_for(name, value) for name, value in missing.items())
+
+
+def _line_for(name: str, value: str) -> str:
+    # `${` is expanded inside any quotes.
+    if not value.isprintable() or "${" in value:
+        raise SetupError(f"{name} cannot be written to an env file: its value holds `${{` or a control character.")
+    if not re.fullmatch(r"[\w@%+=:,./-]+", value):
+        value = '"{}"'.format(re.sub(r'(["\\])', r"\\\1", value))
+    return f"{name}={value}\n"

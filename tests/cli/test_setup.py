@@ -15,12 +15,11 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.catalog.runner import DEADLINE_SECONDS
 from deeptutor_mcp.deployment import site as deployed
-from deeptutor_mcp.deployment.env_file import with_variables
 from deeptutor_mcp.embedded.child import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
 from deeptutor_mcp.embedded.home import prepare_home
 from deeptutor_mcp.local_model.choice import LocalModel, chosen_model
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import read_env_file, settings_with
+from deeptutor_mcp.settings.loading import read_env_file, settings_with, with_variables
 from deeptutor_mcp.upstream.local import listeners_at
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, ROOT, files_under, free_port, http_client, run, started, status
@@ -297,7 +296,7 @@ def test_the_tunnels_log_shows_errors_and_no_url(manage, tmp_path):
 
 def test_enter_says_yes_to_a_nightly_backup_and_to_the_local_model(manage, tmp_path, state, installs, monkeypatch):
     model = LocalModel(name="small", folder=tmp_path, port=20_001, key="key")
-    monkeypatch.setattr("deeptutor_mcp.cli.setup.fetch", lambda *_: model)
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.fetch_local_model", lambda *_: model)
     commands = manage(*CADDY, "--embedded", stdin="\n\n", terminal=True, HOME=tmp_path / "home")
     assert ("deeptutor-mcp-backup.timer" in commands, "420 MB" in manage.remarks) == (True, True)
     assert settings_with(Path(".env")).backup_dir == tmp_path / "home/deeptutor-mcp-backups"
