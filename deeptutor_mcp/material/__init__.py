@@ -1,1 +1,1 @@
-"""Decks, documents, and the process with limits that reads or writes one file."""
+"""Decks and documents, and the worker: a process with limits that reads or writes one file."""

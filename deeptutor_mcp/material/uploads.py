@@ -15,16 +15,20 @@ from deeptutor_mcp.text.spacing import one_line
 
 MAX_FILE_BYTES = 100 * 1024 * 1024
 LEFT_OVER_SECONDS = 24 * 3600
-# In UTF-8. DeepTutor writes a file of that name.
+# The longest name of a document, in UTF-8. DeepTutor writes a file of that name.
 NAME_BYTES = 240
-# A lock's name. A deck is held in memory, here and in the worker.
+# The name of a lock. A deck is held whole in memory, both here and in the worker.
 ONE_DECK_AT_A_TIME = "a deck"
 
+# Replaces the signs that a file's name cannot have with ones that look like them, and removes control characters.
 _LOOKALIKES = str.maketrans('/\\"', "／＼”") | dict.fromkeys(range(32))
 
 
 def new_folder(state_dir: Path) -> Path:
-    """For one file. It is in the state folder, since the system's temporary one may be in memory."""
+    """Make a folder for one file, and remove those that earlier files have left behind.
+
+    The folder is in the state folder, since the system's temporary folder may be in memory.
+    """
     parent = state_dir / "uploads"
     try:
         make_private_folder(parent)
@@ -38,16 +42,17 @@ def new_folder(state_dir: Path) -> Path:
 
 
 def waiting_folder(state_dir: Path, scope: str, import_id: str) -> Path:
-    """Where a table is kept until the learner has chosen its columns."""
+    """Name the folder where a table is kept until the learner has chosen its columns."""
     return state_dir / "uploads" / hashlib.sha256(ascii([scope, import_id]).encode()).hexdigest()[:20]
 
 
 def file_name(stem: str, suffix: str) -> str:
-    """DeepTutor takes a reading's title from it."""
+    """Make a safe name for a document. DeepTutor takes the reading's title from the name."""
     safe = one_line(stem).translate(_LOOKALIKES).lstrip(".").encode(errors="replace")[:NAME_BYTES]
     return f"{safe.decode(errors='ignore').strip() or 'Reading'}{suffix}"
 
 
 def suffix_of(name: str) -> str:
-    """Not the end of a number, as in 1706.03762."""
-    return match[0].lower() if (match := re.search(r"\.[A-Za-z][A-Za-z0-9]{0,9}$", name)) else ""
+    """Find a name's suffix, in lower case. The end of a number, as in 1706.03762, is no suffix."""
+    suffix = re.search(r"\.[A-Za-z][A-Za-z0-9]{0,9}$", name)
+    return suffix[0].lower() if suffix else ""

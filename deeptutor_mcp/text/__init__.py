@@ -1,1 +1,1 @@
-"""Work on plain text. It imports nothing of ours."""
+"""Work on plain text. This package imports nothing else of ours."""

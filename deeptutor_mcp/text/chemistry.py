@@ -1,12 +1,14 @@
-"""The common forms of mhchem's \\ce{…} as plain LaTeX, since the converter to MathML lacks it."""
+"""Rewrites the common forms of mhchem's \\ce{…} as plain LaTeX, since the converter to MathML lacks mhchem."""
 
 import re
 
 from deeptutor_mcp.text.maths import GROUP
 
 _ARROWS = {"<=>": r"\rightleftharpoons", "<->": r"\leftrightarrow", "->": r"\rightarrow", "<-": r"\leftarrow"}
+# An arrow, and the labels that may follow it in square brackets: one above it and one below.
 _ARROW = re.compile(r"(<=>|<->|->|<-)(?:\[([^]]*)\])?(?:\[([^]]*)\])?")
 _SIGNS = {"+": "+", "=": "=", "^": r"\uparrow", "v": r"\downarrow"}
+# A part of a chemical formula such as SO4^2-.
 _PART = re.compile(
     rf"(?P<latex>\\[A-Za-z]+|_(?:{GROUP}|\w))"
     rf"|\^(?P<raised>{GROUP}|[0-9]*[+-]|[0-9]+)"
@@ -22,17 +24,23 @@ def without_ce(latex: str) -> str:
 
 
 def _equation(text: str) -> str:
-    first, *rest = _ARROW.split(text)
-    pieces = [_terms(first)]
-    for arrow, above, below, after in zip(*[iter(rest)] * 4, strict=True):
-        labelled = (
-            rf"\mathrel{{\underset{{{_terms(below or '')}}}{{\overset{{{_terms(above or '')}}}{{{_ARROWS[arrow]}}}}}}}"
-        )
-        pieces += [labelled if above or below else _ARROWS[arrow], _terms(after)]
-    return " ".join(pieces)
+    pieces = []
+    position = 0
+    for arrow in _ARROW.finditer(text):
+        pieces += [_terms(text[position : arrow.start()]), _arrow(*arrow.groups(default=""))]
+        position = arrow.end()
+    return " ".join([*pieces, _terms(text[position:])])
+
+
+def _arrow(sign: str, label_above: str, label_below: str) -> str:
+    if not (label_above or label_below):
+        return _ARROWS[sign]
+    with_label_above = rf"\overset{{{_terms(label_above)}}}{{{_ARROWS[sign]}}}"
+    return rf"\mathrel{{\underset{{{_terms(label_below)}}}{{{with_label_above}}}}}"
 
 
 def _terms(text: str) -> str:
+    """Rewrite the substances and signs on one side of an arrow."""
     return r"\,".join(_SIGNS.get(word) or _PART.sub(_part, word) for word in text.split())
 
 

@@ -1,4 +1,4 @@
-"""LaTeX as MathML that is safe in a page: of the converter's markup, only what is listed here is kept."""
+"""Converts LaTeX to MathML that is safe in a page. Of the converter's markup, only what is listed here is kept."""
 
 import re
 
@@ -23,7 +23,7 @@ _ATTRIBUTE = re.compile(
 # The converter escapes angle brackets everywhere else.
 _TAG = re.compile(r"<(?P<closes>/?)(?P<name>[a-z]+)(?P<attributes>[^<>]*?)(?P<is_empty>/?)>")
 _OPERATOR_AT_END = re.compile(r">(?:[=+−,≤≥≈≡→⇒⇔⇌⟹⟺]|&[lg]t;)</mo>$")
-# What MathJax takes, and the converter does not.
+# Commands and environments that MathJax knows and the converter does not, with what to use in their place.
 _SYNONYMS = {
     **dict.fromkeys(("mbox", "hbox", "textnormal"), r"\text"),
     **dict.fromkeys(("nonumber", "large", "Large", "small", "hfill", "smash"), ""),
@@ -37,7 +37,7 @@ _ENVIRONMENTS = {"split": "aligned", "eqnarray": "aligned", "smallmatrix": "matr
 
 
 class Formulas:
-    """Draws the formulas of one text, in which a command that one defines holds for those after it."""
+    """Converts the formulas of one text. A command that one formula defines holds for the formulas after it."""
 
     def __init__(self) -> None:
         self._converter = LatexToMathML(
@@ -45,32 +45,53 @@ class Formulas:
         )
 
     def as_mathml(self, latex: str, *, is_block: bool) -> str | None:
-        """Empty for one that only defines commands. None for one that is broken, or has an unknown command."""
+        """Convert one formula.
+
+        Returns "" for a formula that only defines commands, and None for one that is broken or too large.
+        """
         try:
-            mathml = self._converter.convert_with_global_state(_as_understood(latex), displaystyle=is_block)
+            mathml = self._converter.convert_with_global_state(_for_the_converter(latex), displaystyle=is_block)
         except LatexError:
             return None
         if not DEFINITION.sub("", latex).strip():
             return ""
-        safe = _TAG.sub(_allowed, mathml)
-        return None if len(safe) > MAX_MATHML_CHARS else _breakable(safe) if len(latex) > UNBROKEN_CHARS else safe
+        safe = _TAG.sub(_safe_tag, mathml)
+        if len(safe) > MAX_MATHML_CHARS:
+            return None
+        return _with_break_points(safe) if len(latex) > UNBROKEN_CHARS else safe
 
 
-def _as_understood(latex: str) -> str:
-    # On a card, a percent sign is no comment, and a cloze's blank is one thing.
-    latex = DEFINITION.sub(_as_def, re.sub(r"(?<!\\)%", r"\\%", without_ce(latex))).replace(BLANK, f"{{{BLANK}}}")
-    latex = re.sub(rf"\\text({GROUP})", lambda match: re.sub(r"\$([^$]+)\$", r"}\1\\text{", match[0]), latex)
+def _for_the_converter(latex: str) -> str:
+    """Rewrite what cards often have and the converter would refuse or misread."""
+    latex = without_ce(latex)
+    # On a card, a percent sign starts no comment.
+    latex = re.sub(r"(?<!\\)%", r"\\%", latex)
+    latex = DEFINITION.sub(_as_def, latex)
+    # A cloze's blank is one symbol, also as an exponent.
+    latex = latex.replace(BLANK, f"{{{BLANK}}}")
+    latex = re.sub(rf"\\text{GROUP}", _with_maths_outside_text, latex)
     latex = re.sub(rf"\\label{GROUP}", "", latex)
-    latex = re.sub(
-        r"(\\begin|\\end)\{(\w+)\}", lambda match: f"{match[1]}{{{_ENVIRONMENTS.get(match[2], match[2])}}}", latex
-    )
-    # Outside an environment it would drop a line break.
-    return rf"\begin{{gathered}}{latex}\end{{gathered}}" if r"\\" in latex and r"\begin" not in latex else latex
+    latex = re.sub(r"(\\begin|\\end)\{(\w+)\}", _with_known_environment, latex)
+    # The converter drops a line break that is outside every environment.
+    if r"\\" in latex and r"\begin" not in latex:
+        return rf"\begin{{gathered}}{latex}\end{{gathered}}"
+    return latex
+
+
+def _with_maths_outside_text(text_command: re.Match[str]) -> str:
+    """Rewrite \\text{if $x$ is} as \\text{if }x\\text{ is}."""
+    return re.sub(r"\$([^$]+)\$", r"}\1\\text{", text_command[0])
+
+
+def _with_known_environment(boundary: re.Match[str]) -> str:
+    command, name = boundary.groups()
+    return f"{command}{{{_ENVIRONMENTS.get(name, name)}}}"
 
 
 def _as_def(definition: re.Match[str]) -> str:
-    """Unlike \\newcommand, this may replace a command that the converter has already, such as \\R."""
-    parameters, body = definition["parameters"], definition["body"]
+    """Rewrite a definition with \\def. Unlike \\newcommand, that may replace a command of the converter's, like \\R."""
+    parameters = definition["parameters"]
+    body = definition["body"]
     if parameters.startswith("["):
         parameters = "".join(f"#{number + 1}" for number in range(int(parameters[1])))
     if "DeclareMathOperator" in definition[0]:
@@ -78,22 +99,27 @@ def _as_def(definition: re.Match[str]) -> str:
     return rf"\def{definition['name']}{parameters}{body}"
 
 
-def _allowed(tag: re.Match[str]) -> str:
+def _safe_tag(tag: re.Match[str]) -> str:
+    """Remove a tag that is not allowed, and the attributes that are not."""
     if tag["name"] not in _TAGS:
         return ""
     kept = "".join(_ATTRIBUTE.findall(tag["attributes"]))
-    # The pages allow no style attribute, so rendering.css draws these.
-    if looks := re.findall(r"(text-align: (?:left|right)|border-(?:left|right|top|bottom))", tag["attributes"]):
+    # The pages allow no style attribute, so rendering.css draws a table's alignment and borders.
+    looks = re.findall(r"(text-align: (?:left|right)|border-(?:left|right|top|bottom))", tag["attributes"])
+    if looks:
         kept += f' data-look="{" ".join(each.replace("text-align: ", "") for each in looks)}"'
     return f"<{tag['closes']}{tag['name']}{kept}{tag['is_empty']}>"
 
 
-def _breakable(mathml: str) -> str:
-    """As rows that end in an operator, which rendering.css lets wrap. Browsers never break a formula themselves."""
+def _with_break_points(mathml: str) -> str:
+    """Split a formula into rows that end in an operator, which rendering.css lets wrap. Browsers never break one."""
     opening, _, inside = mathml.removesuffix("</math>").partition(">")
-    rows, start, depth = [], 0, 0
+    rows = []
+    start = 0
+    depth = 0
     for tag in _TAG.finditer(inside):
-        depth += 0 if tag["is_empty"] else -1 if tag["closes"] else 1
+        if not tag["is_empty"]:
+            depth += -1 if tag["closes"] else 1
         if depth == 0 and _OPERATOR_AT_END.search(inside, max(start, tag.end() - 12), tag.end()):
             # An operator at the very end of a row would lose its spacing.
             rows.append(f"<mrow>{inside[start : tag.end()]}<mrow></mrow></mrow>")

@@ -27,6 +27,7 @@ def media_type_of(name: str) -> str | None:
 
 
 def media_in(*texts: str) -> list[str]:
+    """List the stored names of the pictures and sounds in the texts, each once."""
     return list(dict.fromkeys(match["name"] for text in texts for match in MARK.finditer(text)))
 
 
@@ -35,11 +36,11 @@ def without_media(text: str) -> str:
 
 
 def in_words(text: str) -> str:
-    """For a model, which can show neither. A sound that only goes with the words is left out."""
+    """Replace the marks with words, for a model. A sound that only accompanies the text is left out."""
     if "](media:" not in text:
         return text
-    said = {"picture": "[picture]", "listen": "[sound]", "sound": ""}
-    return MARK.sub(lambda match: said[match["role"]], text).strip() or "[sound]"
+    word_by_role = {"picture": "[picture]", "listen": "[sound]", "sound": ""}
+    return MARK.sub(lambda match: word_by_role[match["role"]], text).strip() or "[sound]"
 
 
 def needs_media(front: str, back: str) -> bool:
@@ -49,8 +50,9 @@ def needs_media(front: str, back: str) -> bool:
 
 
 def keeping_media(old: str, new: str) -> str:
-    """A side that a model has reworded, with the pictures and sounds that it had."""
+    """Give a side that a model has reworded the pictures and sounds that the old side had."""
     marks = [match[0] for match in MARK.finditer(old)]
     if not marks or MARK.search(new):
         return new
-    return "\n".join(filter(None, (re.sub(r"\[(picture|sound)\]", "", new).strip(), *marks)))
+    words = re.sub(r"\[(picture|sound)\]", "", new).strip()
+    return "\n".join([words, *marks] if words else marks)

@@ -1,4 +1,4 @@
-"""Literal matching of a query against text, in any script."""
+"""Matches a query's words against text, in any script."""
 
 import re
 from bisect import bisect_right
@@ -10,12 +10,14 @@ from deeptutor_mcp.text.folding import Folded, fold
 from deeptutor_mcp.text.spacing import one_line
 
 MAX_TERMS = 12
-# Of a script with no spaces, where a term is a pair of characters.
+# The limit on terms in a script with no spaces, where a term is a pair of characters.
 MAX_PAIRS = 40
-# So many characters in a row are a word that was meant, however much else the query says.
+# A text that has this many of the query's characters in a row matches, however much else the query says.
 TELLING_CHARS = 3
-NEAR_CHARS, PLACES_PER_TERM = 180, 50
-# With each language's stemmer, the fewest letters that a stem may keep. A query's language is not known.
+# Terms count as near each other within this distance.
+NEAR_CHARS = 180
+PLACES_PER_TERM = 50
+# A query's language is not known, so several stemmers are tried. Each has the fewest letters that its stem may keep.
 _STEMMERS = {"english": 4, "russian": 4, "german": 6, "spanish": 6, "french": 6}
 
 # Korean has spaces, but its particles join the word before them.
@@ -37,7 +39,7 @@ _ENGLISH_FILLER = frozenset(
 class Match:
     score: float
     offset: int
-    # Of the query's words.
+    # The share of the query's words that were found.
     share: float = 1
 
 
@@ -51,7 +53,7 @@ class Query:
 
     @property
     def needles(self) -> list[str]:
-        """The texts to ask DeepTutor's own substring searches for, which ignore case only in ASCII."""
+        """List the texts to give to DeepTutor's own substring searches, which ignore case only in ASCII."""
         spellings = [self.text]
         for term in _terms_of(self.text.lower()):
             spellings += [_stem_of(term)] if term.isascii() else [term, term.capitalize()]
@@ -62,73 +64,94 @@ class Query:
         return [_stem_of(term) for term in self.terms]
 
     def is_wholly_in(self, text: str) -> bool:
+        """Whether the text has the query as a phrase, or has every one of its terms."""
         folded = fold(text)
         return bool(self._phrase.search(folded)) or all(pattern.search(folded) for pattern in self._patterns)
 
     def names(self, name: str) -> bool:
         """Whether the query names a thing: "limit" names "Limits", but "art" does not name "Artificial"."""
         folded = fold(name)
-        return all(
-            re.search(_term_pattern(term, _singular_of(term)) + ("(?:e?s)?(?![a-z])" if term.isascii() else ""), folded)
-            for term in self.terms
-        )
+        return all(re.search(_whole_word_pattern(term), folded) for term in self.terms)
 
     def match(self, text: str, title: str = "") -> Match | None:
-        """The share of the query that is found, of which half is needed, with a bonus for the phrase and the title."""
+        """Score a text, or return None if it has too little of the query.
+
+        The score is the share of the query that is found, of which half is needed. The whole phrase, terms in the
+        title, terms near each other and terms in the form that was typed each add to it.
+        """
         if not fold(self.text).strip():
             return Match(1, text.index(self.text)) if self.text in text else None
-        folded, title = Folded(text), fold(title)
-        found = [pattern.search(folded.text) for pattern in self._patterns]
-        in_title = [bool(pattern.search(title)) for pattern in self._patterns]
-        anywhere = [bool(one) or other for one, other in zip(found, in_title, strict=True)]
+        folded = Folded(text)
+        title = fold(title)
+        is_in_title = [bool(pattern.search(title)) for pattern in self._patterns]
+        is_found = [bool(pattern.search(folded.text) or pattern.search(title)) for pattern in self._patterns]
         phrase = self._phrase.search(folded.text)
-        share, longest_run = self._coverage(anywhere)
+        share, longest_run = self._coverage(is_found)
         if not phrase and share < 0.5 and longest_run < TELLING_CHARS:
             return None
-        offset, together = (phrase.start(), len(self.terms)) if phrase else self._thickest_place(folded.text)
-        # Other forms of a word count for less than the form that was asked for.
-        as_typed = sum(_singular_of(term) in folded.text or _singular_of(term) in title for term in self.terms)
-        bonus = (sum(in_title) / 2 + (together + as_typed) / 10) / len(self.terms)
+        if phrase:
+            offset = phrase.start()
+            terms_together = len(self.terms)
+        else:
+            offset, terms_together = self._densest_place(folded.text)
+        terms_as_typed = sum(_singular_of(term) in folded.text or _singular_of(term) in title for term in self.terms)
+        bonus = (sum(is_in_title) / 2 + (terms_together + terms_as_typed) / 10) / len(self.terms)
         return Match(share + bonus + bool(phrase), folded.offset_of(offset), 1 if phrase else share)
 
-    def _thickest_place(self, text: str) -> tuple[int, int]:
-        """Where the most terms stand near each other, and how many do."""
+    def _densest_place(self, text: str) -> tuple[int, int]:
+        """Find where the most different terms stand near each other. Returns the offset, and how many terms."""
         places = sorted(
-            (match.start(), number)
-            for number, pattern in enumerate(self._patterns)
+            (match.start(), term_number)
+            for term_number, pattern in enumerate(self._patterns)
             for match in islice(pattern.finditer(text), PLACES_PER_TERM)
         )
         offsets = [offset for offset, _ in places]
-        counts = [
-            (offset, len({number for _, number in places[first : bisect_right(offsets, offset + NEAR_CHARS)]}))
-            for first, offset in enumerate(offsets)
-        ]
-        return max(counts, key=lambda each: each[1], default=(0, 0))
+        best_offset = 0
+        most_terms = 0
+        for first, offset in enumerate(offsets):
+            nearby = places[first : bisect_right(offsets, offset + NEAR_CHARS)]
+            term_count = len({term_number for _, term_number in nearby})
+            if term_count > most_terms:
+                best_offset = offset
+                most_terms = term_count
+        return best_offset, most_terms
 
     def _coverage(self, is_found: list[bool]) -> tuple[float, int]:
-        """The share that is found, in which two characters weigh as a word, and the most characters in a row."""
-        whole = covered = run = longest = place = 0
-        before, was_found = "", False
-        for term, after, found in zip(self.terms, [*self.terms[1:], ""], is_found, strict=True):
+        """Measure the share of the query that is found, and the most characters in a row of a script with no spaces.
+
+        A word weighs 2, as does a pair of characters. A pair that overlaps the one before adds one character, so 1.
+        """
+        total_weight = 0
+        found_weight = 0
+        run_length = 0
+        longest_run = 0
+        # How many overlapping pairs come right before this term.
+        pairs_before = 0
+        for index, term in enumerate(self.terms):
+            previous_term = self.terms[index - 1] if index else ""
+            next_term = self.terms[index + 1] if index + 1 < len(self.terms) else ""
             is_pair = len(term) == 2 and _IS_UNSPACED.match(term) is not None
-            overlaps = is_pair and before[1:] == term[0]
-            whole += 1 if overlaps else 2
-            goes_on = overlaps and was_found
-            place = place + 1 if overlaps else 0
-            # Most words have two characters, so the 合作 of 光合作用 is probably none.
-            straddles = place % 2 == 1 and after[:1] == term[1:]
-            covered += (1 if goes_on or straddles else 2) if found else 0
-            run = (run + 1 if goes_on else 2) if found and is_pair else 0
-            longest, before, was_found = max(longest, run), term, found
-        return covered / whole, longest
+            overlaps_previous = is_pair and previous_term[1:] == term[0]
+            total_weight += 1 if overlaps_previous else 2
+            pairs_before = pairs_before + 1 if overlaps_previous else 0
+            continues_run = overlaps_previous and is_found[index - 1]
+            # Most words have two characters, so the 合作 in the middle of 光合作用 is probably not a word.
+            straddles_two_words = pairs_before % 2 == 1 and next_term[:1] == term[1:]
+            if is_found[index]:
+                found_weight += 1 if continues_run or straddles_two_words else 2
+            if is_found[index] and is_pair:
+                run_length = run_length + 1 if continues_run else 2
+                longest_run = max(longest_run, run_length)
+        return found_weight / total_weight, longest_run
 
 
 def spaced_pattern(text: str) -> str:
-    """Matches the text however it is wrapped."""
+    """Make a pattern that finds the text with any spaces or line breaks between its words."""
     return r"\s+".join(map(re.escape, text.split()))
 
 
 def _terms_of(text: str) -> list[str]:
+    """Split a query into the terms to look for, without filler words."""
     terms = []
     for run in _RUN.findall(text):
         if _IS_UNSPACED.match(run):
@@ -141,11 +164,12 @@ def _terms_of(text: str) -> list[str]:
 
 
 def _word_start(text: str) -> str:
+    """Make the pattern for the start of a term. A term in Latin letters must start a word."""
     return "(?<![a-z0-9])" if re.match("[A-Za-z0-9]", text) else ""
 
 
 def _word_end(text: str) -> str:
-    """The pattern that ends a term. One or two letters must be a whole word."""
+    """Make the pattern for the end of a term. A term of one or two letters must be a whole word."""
     return "(?![a-z+#])" if re.fullmatch("[A-Za-z]{1,2}", text) else ""
 
 
@@ -155,21 +179,35 @@ def _singular_of(term: str) -> str:
 
 @lru_cache(1000)
 def _stem_of(term: str) -> str:
-    """How the word's other forms begin: "densit" for "densities", and "factor" for "factorization"."""
-    # Loaded on first use, to keep it out of an idle service's memory.
+    """Find how a word's other forms begin: "densit" for "densities", and "factor" for "factorization"."""
+    # The stemmers are loaded on first use, to keep them out of an idle service's memory.
     import snowballstemmer
 
     starts = [_singular_of(term)]
-    for language, shortest in _STEMMERS.items() if term.isalpha() and not _IS_UNSPACED.match(term) else ():
-        # English stems end in i for y.
-        stem = snowballstemmer.stemmer(language).stemWord(term).removesuffix("i")
-        start = next(term[:length] for length in range(len(term), -1, -1) if stem.startswith(term[:length]))
-        starts += [start] if len(start) >= shortest else []
+    if term.isalpha() and not _IS_UNSPACED.match(term):
+        for language, min_length in _STEMMERS.items():
+            # English stems end in i where the word has y.
+            stem = snowballstemmer.stemmer(language).stemWord(term).removesuffix("i")
+            start = _common_start(term, stem)
+            if len(start) >= min_length:
+                starts.append(start)
     return min(starts, key=len)
 
 
+def _common_start(term: str, stem: str) -> str:
+    while not stem.startswith(term):
+        term = term[:-1]
+    return term
+
+
+def _whole_word_pattern(term: str) -> str:
+    """Make a pattern for the term as a whole word, in the singular or the plural."""
+    pattern = _term_pattern(term, _singular_of(term))
+    return pattern + "(?:e?s)?(?![a-z])" if term.isascii() else pattern
+
+
 def _term_pattern(term: str, start: str) -> str:
-    """A pattern for the start of a word, so that "limits" finds "limit" and "art" does not find "start"."""
+    """Make a pattern for the start of a word, so that "limits" finds "limit" and "art" does not find "start"."""
     if not (term.isascii() and term[0].isalnum()):
         return re.escape(start)
     return _word_start(term) + re.escape(start) + _word_end(term)

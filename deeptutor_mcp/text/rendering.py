@@ -1,6 +1,6 @@
-"""Stored text as HTML, for the progress page, the widgets and Anki: Markdown and maths are drawn, and nothing is live.
+"""Draws stored text as HTML for the progress page, the widgets and Anki: its Markdown, maths and media, and no script.
 
-Most cards are plain text, so a sign is taken for Markdown only where it can hardly be meant otherwise.
+Most cards are plain text, so a sign is taken for Markdown only where it can hardly mean anything else.
 """
 
 import re
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from deeptutor_mcp.text.mathml import Formulas
 
-# Private-use characters stand in for what is drawn already, or must be left alone.
+# A number between two private-use characters stands in for a part that is drawn already, or must be left alone.
 _HELD = re.compile("\ue000([0-9]+)\ue001")
 _CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _LINK = re.compile(
@@ -26,7 +26,7 @@ _LINK = re.compile(
 _BULLET = re.compile(r"^ *[-*] +\S", re.MULTILINE)
 # Line starts that Markdown would misread: "1945.", "+ 5", "# of roots" and indentation.
 _LITERAL_START = re.compile(r"^ *(?:[0-9]+[.)]|\+|[-*](?= *$)|#(?!#* [^\Wa-z]|#))|^ +(?![ ]|[-*] |```|$)", re.MULTILINE)
-# These work on escaped text. 2*3*4, COUNT(*) and __init__ are no emphasis.
+# Patterns for inline marks in escaped text, with their HTML. 2*3*4, COUNT(*) and __init__ are no emphasis.
 _INLINE = {
     r"(?<![A-Za-z0-9)*])\*\*\*(?=[^\s*])([^*]+?)(?<=\S)\*\*\*": r"<strong><em>\1</em></strong>",
     r"(?<![A-Za-z0-9)*/])\*\*(?=[^\s*/])(.{1,2000}?)(?<=[^\s*/])\*\*(?![0-9(*])": r"<strong>\1</strong>",
@@ -38,16 +38,16 @@ _INLINE = {
 
 
 def rendered(text: str, *, has_dollar_maths: bool = True, media_at: str | None = None) -> str:
-    """One paragraph comes without its <p>. `media_at` comes before a file's name in its address."""
+    """Draw a text. A single paragraph gets no <p>. `media_at` is the start of the address of a picture or a sound."""
     return Drawing(media_at).draw(text, has_dollar_maths=has_dollar_maths)
 
 
 class Drawing:
-    """Draws one text."""
+    """Draws one text. A subclass can change how formulas, media and links look."""
 
     def __init__(self, media_at: str | None = None) -> None:
         self._media_at = media_at
-        # Each is its source, and its HTML.
+        # For each part that a placeholder stands in for, its source and its HTML.
         self._held: list[tuple[str, str]] = []
 
     def draw(self, text: str, *, has_dollar_maths: bool) -> str:
@@ -59,10 +59,11 @@ class Drawing:
         if "\n" not in text:
             return self.inline(text)
         text = _LITERAL_START.sub(self._hold_as_it_is, text)
+        # One line that starts with a dash or an asterisk is not a list.
         if len(_BULLET.findall(text)) == 1:
             text = re.sub(r"(?m)^ *[-*](?= )", self._hold_as_it_is, text)
         tokens = _markdown().parse(text)
-        is_one_paragraph = [each.type for each in tokens] == ["paragraph_open", "inline", "paragraph_close"]
+        is_one_paragraph = [token.type for token in tokens] == ["paragraph_open", "inline", "paragraph_close"]
         shown = tokens[1:2] if is_one_paragraph else tokens
         return str(_markdown().renderer.render(shown, _markdown().options, {"drawing": self})).strip()
 
@@ -71,7 +72,7 @@ class Drawing:
         return f"<code>{escape(source)}</code>" if mathml is None else mathml
 
     def media(self, role: str, name: str) -> str:
-        """With no address, a widget fetches it."""
+        """Draw a picture or a sound. With no address, the element only names the file, which a widget fetches."""
         source = f'data-media="{name}"' if self._media_at is None else f'src="{escape(self._media_at)}{name}"'
         if role == "picture":
             return f'<img alt="" loading="lazy" {source}>'
@@ -81,33 +82,36 @@ class Drawing:
         return f"{words} <small>({escape(host)})</small>"
 
     def inline(self, text: str) -> str:
+        """Escape a line, draw its emphasis, and put in the HTML for its placeholders."""
         html = escape(text)
-        for pattern, drawn in _INLINE.items() if "*" in text or "<" in text else ():
-            html = re.sub(pattern, drawn, html)
+        if "*" in text or "<" in text:
+            for pattern, drawn in _INLINE.items():
+                html = re.sub(pattern, drawn, html)
         return _HELD.sub(lambda match: self._held[int(match[1])][1], html)
 
     def source_of(self, text: str) -> str:
+        """Replace the placeholders with the text that they stand in for."""
         return _HELD.sub(lambda match: self._held[int(match[1])][0], text)
 
     @cached_property
     def _formulas(self) -> "Formulas":
-        # Loaded on first use: most processes never draw anything.
+        # The converter is loaded on first use, since most processes never draw a formula.
         from deeptutor_mcp.text.mathml import Formulas
 
         return Formulas()
 
     def _hold(self, source: str, drawn: str) -> str:
+        """Keep a drawn part out of the later steps, and return a placeholder for it."""
         self._held.append((self.source_of(source), drawn))
         return f"\ue000{len(self._held) - 1}\ue001"
 
     def _hold_formula(self, latex: str, is_block: bool, source: str) -> str:
         drawn = self.formula(latex, is_block, source)
-        return drawn and self._hold(source, drawn)
+        return self._hold(source, drawn) if drawn else ""
 
     def _hold_link(self, link: re.Match[str]) -> str:
-        return self._hold(
-            link[0], self.link(self.inline(link["words"]), *map(self.source_of, link.group("url", "host")))
-        )
+        drawn = self.link(self.inline(link["words"]), self.source_of(link["url"]), self.source_of(link["host"]))
+        return self._hold(link[0], drawn)
 
     def _hold_as_it_is(self, match: re.Match[str]) -> str:
         return self._hold(match[0], match[0].replace(" ", "\xa0"))
@@ -115,12 +119,19 @@ class Drawing:
 
 @cache
 def _markdown() -> "MarkdownIt":
-    """A parser for blocks only. Inline marks are drawn by our own, stricter rules."""
+    """Make a parser for blocks only. Inline marks are drawn by our own, stricter rules."""
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("zero", {"breaks": True}).enable(["newline", "fence", "list", "table", "heading"])
-    rules = {"text": _text, "fence": _fence, "th_open": _cell, "td_open": _cell}
-    for name, rule in (rules | dict.fromkeys(("heading_open", "heading_close"), _heading)).items():
+    rules = {
+        "text": _text,
+        "fence": _fence,
+        "th_open": _cell,
+        "td_open": _cell,
+        "heading_open": _heading,
+        "heading_close": _heading,
+    }
+    for name, rule in rules.items():
         markdown.add_render_rule(name, rule)
     return markdown
 
@@ -134,10 +145,10 @@ def _fence(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
 
 
 def _cell(_: Any, tokens: Any, place: int, *__: Any) -> str:
-    """Without its alignment, which is a style."""
+    """Open a table's cell without its alignment, which would need a style attribute."""
     return f"<{tokens[place].tag}>"
 
 
 def _heading(_: Any, tokens: Any, place: int, *__: Any) -> str:
-    """The page's own headings stay its outline."""
+    """Draw a heading as a bold paragraph, so that a card adds nothing to the page's outline."""
     return "<p><strong>" if tokens[place].nesting > 0 else "</strong></p>"

@@ -1,4 +1,4 @@
-"""White space in text."""
+"""Removes white space that means nothing."""
 
 
 def one_line(text: str) -> str:
@@ -6,7 +6,9 @@ def one_line(text: str) -> str:
 
 
 def trimmed(text: str) -> str:
-    """The text without blank space around it. The first of several lines keeps its indentation, as code needs."""
+    """Remove the space around a text. The first of several lines keeps its indentation, which code needs."""
     if "\n" not in text.strip():
         return text.strip()
-    return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :].rstrip()
+    first_visible = len(text) - len(text.lstrip())
+    start_of_line = text.rfind("\n", 0, first_visible) + 1
+    return text[start_of_line:].rstrip()

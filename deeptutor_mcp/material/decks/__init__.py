@@ -1,1 +1,1 @@
-"""Reads and writes files of flashcards. It knows nothing of DeepTutor."""
+"""Reads and writes files of flashcards. This package knows nothing of DeepTutor."""

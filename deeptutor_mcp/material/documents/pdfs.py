@@ -1,4 +1,4 @@
-"""A PDF's title, and its pages as pictures."""
+"""Sets a PDF's title, and draws its pages as pictures."""
 
 import io
 from contextlib import suppress
@@ -11,23 +11,27 @@ from pypdf.errors import DependencyError, PyPdfError
 from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
-# Of a page's longer side, in pixels. The first that gives a small enough file is taken.
+# Lengths for a page's longer side, in pixels. The first that gives a small enough file is taken.
 LENGTHS = (1600, 1400, 1200, 1000, 800, 500, 250)
 
 
 def set_title(path: Path, title: str) -> None:
-    """DeepTutor shows a PDF's own title, often "untitled", and has no way to change one. The change is appended."""
+    """Replace the title that a PDF has, by appending the change to the file. A PDF with no title is left alone.
+
+    DeepTutor shows a PDF's own title, which is often "untitled", and has no way to change it.
+    """
     # Whether a damaged or locked file can be read is for DeepTutor to say.
     with (
         suppress(PyPdfError, DependencyError, ValueError, LookupError, TypeError, AttributeError),
         path.open("rb") as file,
     ):
         reader = PdfReader(file)
-        if reader.is_encrypted or (reader.metadata.title or "" if reader.metadata else "").strip() in ("", title):
+        if reader.is_encrypted or not reader.metadata or (reader.metadata.title or "").strip() in ("", title):
             return
         writer = PdfWriter(reader, incremental=True)
         writer.add_metadata({"/Title": title})
-        writer.write(titled := path.with_name("titled"))
+        titled = path.with_name("titled")
+        writer.write(titled)
         titled.replace(path)
 
 

@@ -1,4 +1,4 @@
-"""Text as DeepTutor can take it. It would misread most encodings, and store a web page or subtitles as their source."""
+"""Rewrites a text file for DeepTutor, which would misread most encodings and keep the markup of pages and subtitles."""
 
 import html
 import re
@@ -12,19 +12,26 @@ from deeptutor_mcp.material.formats import decoded
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 _CUE = re.compile(r"(?m)^(?P<minute>(?:\d+:)?\d+):\d+[.,]\d+ +--> .*\n(?P<words>(?:.+\n?)*)")
-# Pasted ones have no suffix to go by.
+_MARKUP_IN_CUE = re.compile(r"</?[\w.:]+( [^<>]*)?>|\{\\[^}]*\}")
+# Pasted subtitles have no suffix, and are known by how they start.
 _START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|1\s+[\d:]+,\d+ --> )")
 
 
 def rewrite_as_utf_8(path: Path, suffix: str) -> str:
-    """Returns its new suffix. A clean file keeps its bytes, by which DeepTutor knows it."""
-    if (content := decoded(path.read_bytes())) is None:
+    """Rewrite the file as plain text or Markdown in UTF-8, and return its new suffix.
+
+    A file that is so already keeps its bytes, by which DeepTutor recognises it.
+    """
+    content = decoded(path.read_bytes())
+    if content is None:
         raise UnusableFileError(Reason.UNUSABLE_KIND)
     text = content.text.removeprefix("\ufeff")
     if suffix in (".srt", ".vtt") or _START_OF_SUBTITLES.match(text):
-        text, suffix = _spoken_in(re.sub("\r\n?", "\n", text)), ".txt"
+        text = _transcript_of(re.sub("\r\n?", "\n", text))
+        suffix = ".txt"
     elif suffix in (".html", ".htm", ".xhtml") or (suffix == ".txt" and re.match(r"(?i)\s*<(!doctype )?html\b", text)):
-        text, suffix = _as_markdown(text), ".md"
+        text = _as_markdown(text)
+        suffix = ".md"
     if not text.strip():
         raise UnusableFileError(Reason.EMPTY)
     path.write_bytes(text.encode(errors="replace"))
@@ -41,13 +48,17 @@ def _as_markdown(page: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", converter.convert_soup(soup)).strip() + "\n"
 
 
-def _spoken_in(subtitles: str) -> str:
-    """A paragraph for each minute. Captions that roll say each line twice."""
-    paragraphs, last = [], ""
+def _transcript_of(subtitles: str) -> str:
+    """Write what is said, in a paragraph for each minute."""
+    paragraphs = []
+    previous_line = ""
     for minute, cues in groupby(_CUE.finditer(subtitles), key=lambda cue: cue["minute"]):
         lines = []
-        for line in (line for cue in cues for line in cue["words"].split("\n")):
-            if (said := html.unescape(re.sub(r"</?[\w.:]+( [^<>]*)?>|\{\\[^}]*\}", "", line)).strip()) and said != last:
-                lines.append(last := said)
+        for source in "\n".join(cue["words"] for cue in cues).split("\n"):
+            line = html.unescape(_MARKUP_IN_CUE.sub("", source)).strip()
+            # Captions that roll up the screen have each line twice.
+            if line and line != previous_line:
+                lines.append(line)
+                previous_line = line
         paragraphs.append(f"[{minute}:00] {' '.join(lines)}")
     return "\n\n".join(paragraphs) + "\n"

@@ -1,7 +1,7 @@
-"""Has Anki import a text file that begins with its headers.
+"""Has Anki import a text file that begins with Anki's headers, such as #separator:tab.
 
-Such a file names its note types and does not hold them. One that a new collection lacks gets a stand-in, whose sides
-are found as a table's are.
+Such a file names its note types and does not hold them. A type that a new collection lacks gets a stand-in, whose
+sides are found as a table's are.
 """
 
 import re
@@ -23,38 +23,43 @@ from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.cloze import has_cloze
 
-# In the order of Anki's names for them.
+# The delimiters, in the order of Anki's enumeration of them.
 _DELIMITERS = "\t|;:, "
+# Words in the names that Anki's standard note types have in several languages.
 _REVERSED = re.compile(r"reversed|umgekehrt|invers|invertid|翻转|翻轉|反转|反向|反転|обратн", re.IGNORECASE)
 _OPTIONAL = re.compile(r"optional|optionnel|opcional|可选|可選|任意|выбору", re.IGNORECASE)
 _UNNAMED = "Imported text"
+_FRONT_AGAIN = "{{FrontSide}}<hr id=answer>"
 
 
 def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed: bool) -> Outcome:
-    (path := folder / "notes.txt").write_text(text, encoding="utf-8")
+    path = folder / "notes.txt"
+    path.write_text(text, encoding="utf-8")
+    builder = DeckBuilder()
     with scratch_collection(folder, job.day_starts_at_hour) as collection:
         try:
             settings = collection.get_csv_metadata(str(path), None)
         except BackendError:
             raise UnusableFileError(Reason.NO_CARDS) from None
-        columns, tables = _tables_by_note_type(text, settings)
-        for name, table in tables.items():
-            layout, is_known = layout_of(table), collection.models.by_name(name) is not None
-            if are_letters_guessed or not (is_known or layout.is_certain):
+        _find_tags_column(text, settings)
+        columns = _field_columns(settings)
+        for name, table in _tables_by_note_type(text, settings, columns).items():
+            layout = layout_of(table)
+            is_standard = collection.models.by_name(name) is not None
+            if are_letters_guessed or not (is_standard or layout.is_certain):
                 if job.sides is None:
                     return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
                 layout = layout_of(table, job.sides)
-            if not is_known:
+            if not is_standard:
                 collection.models.add_dict(_stand_in(collection, name, table, layout, len(columns)))
             if not settings.notetype_column:
-                _use_for_every_row(collection, settings, name, columns, layout, is_known=is_known)
+                _use_for_every_row(collection, settings, name, columns, layout, is_standard=is_standard)
         # Two words with one spelling are two notes.
         settings.dupe_resolution = CsvMetadata.DupeResolution.DUPLICATE
         try:
             log = collection.import_csv(ImportCsvRequest(path=str(path), metadata=settings)).log
-        except BackendError:
-            raise UnusableFileError(Reason.DAMAGED) from None
-        builder = DeckBuilder()
+        except BackendError as error:
+            raise UnusableFileError(Reason.DAMAGED) from error
         add_cards_of(collection, builder, MediaCollector(builder.deck))
     refused = {Reason.NO_FRONT: log.empty_first_field, Reason.UNREADABLE: [*log.conflicting, *log.missing_notetype]}
     for reason, notes in refused.items():
@@ -63,58 +68,76 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
     return Outcome(builder.deck)
 
 
-def _tables_by_note_type(text: str, settings: CsvMetadata) -> tuple[list[int], dict[str, Table]]:
-    """A table for each note type, and the numbers (from 1) of the file's columns that it has."""
-    labels = list(settings.column_labels)
+def _find_tags_column(text: str, settings: CsvMetadata) -> None:
+    """Go by the columns' labels, unless a header names the column. Anki would take the last, whatever its label."""
     if not re.search(r"(?im)^#tags column:", text):
-        # Left to itself, Anki takes the last column for tags, whatever it is called.
-        settings.tags_column = next((place for place, each in enumerate(labels, 1) if holds_of(each) == "tags"), 0)
-    special = (settings.guid_column, settings.notetype_column, settings.deck_column, settings.tags_column)
-    columns = [each for each in range(1, len(labels) + 1) if each not in special]
-    named = re.search(r"(?im)^#notetype:(.*)", text)
-    headings = [Row(0, [labels[each - 1] for each in columns])] if any(labels) else []
-    rows: dict[str, list[Row]] = {}
-    for cells in rows_of(re.sub(r"\A(?:#.*\n)*", "", text), _DELIMITERS[settings.delimiter]):
-        if (row := Row(0, cells)).filled and not cells[0].startswith("#"):
-            name = row.cell(settings.notetype_column - 1) if settings.notetype_column else named and named[1]
-            fields = Row(0, [row.cell(each - 1) for each in columns])
-            rows.setdefault((name or "").strip() or _UNNAMED, [*headings]).append(fields)
-    return columns, {name: Table(own) for name, own in rows.items()}
+        labelled = (number for number, label in enumerate(settings.column_labels, 1) if holds_of(label) == "tags")
+        settings.tags_column = next(labelled, 0)
+
+
+def _field_columns(settings: CsvMetadata) -> list[int]:
+    """List the columns, counted from 1, that hold a note's fields."""
+    other_columns = (settings.guid_column, settings.notetype_column, settings.deck_column, settings.tags_column)
+    return [number for number in range(1, len(settings.column_labels) + 1) if number not in other_columns]
+
+
+def _tables_by_note_type(text: str, settings: CsvMetadata, columns: list[int]) -> dict[str, Table]:
+    """Make a table of the fields of each note type's rows, under the columns' labels if the file has any."""
+    labels = list(settings.column_labels)
+    headings = [Row(0, [labels[number - 1] for number in columns])] if any(labels) else []
+    type_header = re.search(r"(?im)^#notetype:(.*)", text)
+    type_in_header = type_header[1] if type_header else ""
+    without_headers = re.sub(r"\A(?:#.*\n)*", "", text)
+    rows_by_type: dict[str, list[Row]] = {}
+    for cells in rows_of(without_headers, _DELIMITERS[settings.delimiter]):
+        row = Row(0, cells)
+        if row.filled and not cells[0].startswith("#"):
+            name = row.cell(settings.notetype_column - 1) if settings.notetype_column else type_in_header
+            fields = Row(0, [row.cell(number - 1) for number in columns])
+            rows_by_type.setdefault(name.strip() or _UNNAMED, [*headings]).append(fields)
+    return {name: Table(rows) for name, rows in rows_by_type.items()}
 
 
 def _stand_in(collection: Collection, name: str, table: Table, layout: Layout, width: int) -> NoteType:
+    """Make a note type that shows the layout's columns. Its name says whether it has a reversed card."""
     fields = [f"Field {number + 1}" for number in range(max(2, width))]
+
+    def show(*columns: int) -> str:
+        return "<br>".join("{{" + fields[column] + "}}" for column in columns)
+
+    def only_if_filled(column: int, template: str) -> str:
+        return "{{#" + fields[column] + "}}" + template + "{{/" + fields[column] + "}}"
+
     if any(has_cloze(row.cell(layout.front)) for row in table.rows):
-        text, remarks = f"{{{{cloze:{fields[layout.front]}}}}}", (layout.back, *layout.examples)
-        answer = "<br>".join([text, *(f"{{{{{fields[each]}}}}}" for each in remarks)])
-        return new_note_type(collection, name, fields, [(text, answer)])
-    examples = [] if _OPTIONAL.search(name) else layout.examples
-    if examples:
-        fields[examples[0]] = "Example"
-    shown = "<br>".join(f"{{{{{fields[each]}}}}}" for each in examples)
-    example = shown and f"{{{{#Example}}}}<div class={EXAMPLE_CLASS}>{shown}</div>{{{{/Example}}}}"
-    front, back = (f"{{{{{fields[each]}}}}}" for each in (layout.front, layout.back))
-    templates = [(front, f"{{{{FrontSide}}}}<hr id=answer>{back}{example}")]
+        question = "{{cloze:" + fields[layout.front] + "}}"
+        answer = f"{question}<br>{show(layout.back, *layout.examples)}"
+        return new_note_type(collection, name, fields, [(question, answer)])
+    # In the type with an optional reversed card, the third field says whether a note has that card.
+    is_reverse_optional = _OPTIONAL.search(name) is not None
+    example = ""
+    if layout.examples and not is_reverse_optional:
+        fields[layout.examples[0]] = "Example"
+        example = only_if_filled(layout.examples[0], f"<div class={EXAMPLE_CLASS}>{show(*layout.examples)}</div>")
+    templates = [(show(layout.front), _FRONT_AGAIN + show(layout.back) + example)]
     if _REVERSED.search(name):
-        is_optional = _OPTIONAL.search(name) and width > 2
-        question = f"{{{{#{fields[2]}}}}}{back}{{{{/{fields[2]}}}}}" if is_optional else back
-        templates.append((question, f"{{{{FrontSide}}}}<hr id=answer>{front}{example}"))
+        question = only_if_filled(2, show(layout.back)) if is_reverse_optional and width > 2 else show(layout.back)
+        templates.append((question, _FRONT_AGAIN + show(layout.front) + example))
     return new_note_type(collection, name, fields, templates)
 
 
 def _use_for_every_row(
-    collection: Collection, settings: CsvMetadata, name: str, columns: list[int], layout: Layout, *, is_known: bool
+    collection: Collection, settings: CsvMetadata, name: str, columns: list[int], layout: Layout, *, is_standard: bool
 ) -> None:
+    """Tell Anki's importer that all rows are of one note type, and which column goes into each of its fields."""
     note_type = collection.models.by_name(name)
     assert note_type
-    if is_known:
-        # Its fields come in the order of front, back and the rest.
-        order = dict.fromkeys(
-            [layout.front, layout.back, *range(len(columns))] if layout.has_headings else range(len(columns))
-        )
-        columns = [columns[each] for each in order if each < len(columns)]
-    count = len(note_type["flds"])
+    if is_standard and layout.has_headings:
+        # A standard type's fields are the front, the back and then the rest.
+        order = dict.fromkeys([layout.front, layout.back, *range(len(columns))])
+        columns = [columns[index] for index in order if index < len(columns)]
+    field_count = len(note_type["flds"])
     settings.global_notetype.id = note_type["id"]
-    settings.global_notetype.field_columns[:] = [*columns, *[0] * count][:count]
-    if tags := [columns[each] for each, holds in layout.others.items() if holds == "tags" and not is_known]:
-        settings.tags_column = settings.tags_column or tags[0]
+    # The column 0 leaves a field empty.
+    settings.global_notetype.field_columns[:] = (columns + [0] * field_count)[:field_count]
+    if not (is_standard or settings.tags_column):
+        settings.tags_column = next((columns[index] for index, holds in layout.others.items() if holds == "tags"), 0)

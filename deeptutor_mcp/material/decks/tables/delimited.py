@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV. A stray quote stays in its own line, and never swallows the rows below it."""
+"""Reads the rows of a CSV or TSV, and writes cards as CSV."""
 
 import csv
 import io
@@ -8,74 +8,86 @@ from collections.abc import Iterable, Iterator
 from deeptutor_mcp.material.decks.cards import DeckCard, as_anki_tag
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
-MAX_COLUMNS, MAX_ROW_CHARS = 100_000, 5_000_000
+MAX_COLUMNS = 100_000
+MAX_ROW_CHARS = 5_000_000
 
-# A field that is too long is listed as such, by its reader.
-csv.field_size_limit(MAX_ROW_CHARS)
+# A spreadsheet takes a cell that starts with one of these signs for a formula, unless an apostrophe comes first.
+_FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 
 
 class _Lines:
     """Hands lines to the csv module, and can go back to where a row began."""
 
     def __init__(self, text: str, delimiter: str) -> None:
-        self._text, self._delimiter = text, delimiter
-        self.start = self.place = self._separators = 0
+        self._text = text
+        self._delimiter = delimiter
+        self.begin_row(0)
 
-    def begin_row(self, place: int) -> None:
-        self.start = self.place = place
-        self._separators = 0
+    def begin_row(self, position: int) -> None:
+        self.row_start = position
+        self.position = position
+        self._delimiters_in_row = 0
 
     def __iter__(self) -> "_Lines":
         return self
 
     def __next__(self) -> str:
-        if self.place >= len(self._text):
+        if self.position >= len(self._text):
             raise StopIteration
-        end = self._text.find("\n", self.place) + 1 or len(self._text)
-        self._separators += self._text.count(self._delimiter, self.place, end)
-        if self._separators > MAX_COLUMNS or end - self.start > MAX_ROW_CHARS:
+        line_break = self._text.find("\n", self.position)
+        end = len(self._text) if line_break < 0 else line_break + 1
+        line = self._text[self.position : end]
+        self.position = end
+        self._delimiters_in_row += line.count(self._delimiter)
+        if self._delimiters_in_row > MAX_COLUMNS or end - self.row_start > MAX_ROW_CHARS:
             raise UnusableFileError(Reason.TOO_WIDE)
-        line, self.place = self._text[self.place : end], end
-        return f"{bare}\n" if (bare := line.rstrip(" \n")).endswith('"') else line
+        # The csv module would refuse a space after a closing quote.
+        without_spaces = line.rstrip(" \n")
+        return f"{without_spaces}\n" if without_spaces.endswith('"') else line
 
 
 def rows_of(text: str, delimiter: str) -> Iterator[list[str]]:
+    """Split a text into rows of cells. A stray quote stays in its own line, and never swallows the rows below it."""
     if delimiter in '"\n':
         raise UnusableFileError(Reason.DAMAGED)
-    lines, skips_space = _Lines(text, delimiter), delimiter in ",;"
+    # A cell that is too long for a card is still read, so that its row can be listed as skipped.
+    csv.field_size_limit(MAX_ROW_CHARS)
+    lines = _Lines(text, delimiter)
+    skips_space = delimiter in ",;"
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skips_space, strict=True)
-    while lines.place < len(text):
-        lines.begin_row(lines.place)
+    while lines.position < len(text):
+        lines.begin_row(lines.position)
         try:
             row = next(reader)
-            is_stray = delimiter == "\t" and _are_rows(text[lines.start : lines.place], len(row))
+            has_stray_quote = delimiter == "\t" and _is_several_rows(text[lines.row_start : lines.position], len(row))
         except csv.Error:
-            is_stray = True
-        if is_stray:
-            lines.begin_row(lines.start)
+            has_stray_quote = True
+        if has_stray_quote:
+            lines.begin_row(lines.row_start)
             line = next(lines).removesuffix("\n")
             row = next(csv.reader([line], delimiter=delimiter)) if skips_space else line.split(delimiter)
         yield row
 
 
-def _are_rows(text: str, width: int) -> bool:
+def _is_several_rows(text: str, width: int) -> bool:
     """Whether what was read as one row is several, as with a ditto mark on two of Quizlet's cards."""
     lines = text.removesuffix("\n").split("\n", MAX_COLUMNS)
-    return len(lines) > 1 and width > 1 and all(each.count("\t") == width - 1 and each[0] != "\t" for each in lines)
-
-
-# What keeps a spreadsheet from reading a cell as a formula.
-GUARDED = re.compile(r"'*[=+\-@\t\r]")
+    return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for line in lines)
 
 
 def as_csv(cards: Iterable[tuple[DeckCard, str]]) -> bytes:
-    """Each card comes with its kind."""
+    """Write cards, each of which comes with its kind, as a file that a spreadsheet can safely open."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["front", "back", "example", "tags", "suspended", "kind"])
     for card, kind in cards:
         tags = " ".join(map(as_anki_tag, card.tags))
         cells = (card.front, card.back, card.example, tags, "yes" if card.is_suspended else "", kind)
-        writer.writerow([f"'{cell}" if GUARDED.match(cell) else cell for cell in cells])
-    # Without its mark, Excel does not read it as UTF-8.
+        writer.writerow([f"'{cell}" if _FORMULA_START.match(cell) else cell for cell in cells])
+    # Without a byte order mark, Excel does not read the file as UTF-8.
     return text.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def without_formula_guard(cell: str) -> str:
+    """Remove the apostrophe that `as_csv` puts before what looks like a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell

@@ -1,4 +1,4 @@
-"""What the heading of a column says that it holds."""
+"""Tells from a column's heading what the column holds."""
 
 import re
 from functools import cache
@@ -32,21 +32,26 @@ _WORDS: dict[Holds, str] = {
     "kind": "kind",
 }
 _HOLDS = {normal(word): holds for holds, words in _WORDS.items() for word in words.split()}
-# A language's name is known in these, and in itself.
+# The names of all languages are known in each of these languages.
 _LOCALES = "en zh zh_Hant es fr de pt it nl pl tr ru uk ja ko ar he hi vi th id sv da nb fi cs el hu ro".split()  # noqa: SIM905
-_LONGEST = 30
+_MAX_HEADING_CHARS = 30
 
 
 def holds_of(heading: str) -> Holds | None:
-    """What a column with this heading holds. "Words:" and "Meaning (English)" are understood too."""
-    word = re.sub(r"\(.*\)$|[ _.:]", "", normal(heading[: _LONGEST + 1]))
-    if not word or len(heading) > _LONGEST:
+    """Tell what a column with this heading holds. "Words:" and "Meaning (English)" are understood too."""
+    if len(heading) > _MAX_HEADING_CHARS:
         return None
-    return _HOLDS.get(word) or _HOLDS.get(word.removesuffix("s")) or ("language" if word in _languages() else None)
+    word = re.sub(r"\(.*\)$|[ _.:]", "", normal(heading))
+    if not word:
+        return None
+    holds = _HOLDS.get(word) or _HOLDS.get(word.removesuffix("s"))
+    if holds is None and word in _language_names():
+        return "language"
+    return holds
 
 
 @cache
-def _languages() -> set[str]:
+def _language_names() -> set[str]:
     names = {"mandarin", "英文", "日文", "汉语"}
     for locale in map(Locale.parse, _LOCALES):
         names |= {name for code, name in locale.languages.items() if len(code) == 2}

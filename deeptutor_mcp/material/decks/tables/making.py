@@ -8,17 +8,18 @@ from deeptutor_mcp.material.decks.html_fields import as_text
 from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import Layout, layout_of, width_of
-from deeptutor_mcp.material.decks.tables.delimited import GUARDED
+from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
 from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
 
-PREVIEW_ROWS, PREVIEW_CELL_CHARS = 5, 60
+PREVIEW_ROWS = 5
+PREVIEW_CELL_CHARS = 60
 
 
 def cards_or_preview(tables: list[Table], chosen: Sides | None, *, are_letters_guessed: bool = False) -> Outcome:
-    """`chosen` is for the tables that needed it."""
+    """Make a deck of the tables. One whose sides are not certain takes the `chosen` ones, or else gives a preview."""
     layouts = [(table, layout_of(table)) for table in tables if table.rows]
     if not layouts:
         return Outcome()
@@ -29,13 +30,14 @@ def cards_or_preview(tables: list[Table], chosen: Sides | None, *, are_letters_g
             if chosen is None:
                 return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
             layout = layout_of(table, chosen)
-        for row in rows_of_cards(table, layout):
+        for row in _rows_of_cards(table, layout):
             _add_row(builder, media, table, layout, row)
     return Outcome(builder.deck)
 
 
 def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Preview:
     rows = table.rows[:PREVIEW_ROWS]
+    # The learner can judge the encoding only from rows with letters outside ASCII.
     if are_letters_guessed and all(cell.isascii() for row in rows for cell in row.cells):
         rows[-2:] = [row for row in table.rows if not "".join(row.cells).isascii()][:2]
     columns = range(max(2, width_of(table)))
@@ -43,46 +45,57 @@ def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Pr
     return Preview(cells, len(table.rows), layout.as_sides(), are_letters_guessed)
 
 
-def rows_of_cards(table: Table, layout: Layout) -> list[Row]:
-    """Pasted from several sheets, a table has its headings more than once."""
+def _rows_of_cards(table: Table, layout: Layout) -> list[Row]:
+    """Leave out the headings, which a table that was pasted from several sheets has more than once."""
     return [row for row in table.rows if not (layout.has_headings and row.cells == table.rows[0].cells)]
 
 
-def tags_in(cell: str) -> list[str]:
-    return re.split("[,;，；]" if re.search("[,;，；]", cell) else r"\s", cell)
-
-
 def _add_row(builder: DeckBuilder, media: MediaCollector, table: Table, layout: Layout, row: Row) -> None:
-    def text_in(column: int) -> str:
-        cell = row.cell(column)
-        cell = cell[1:] if cell[:1] == "'" and GUARDED.match(cell) else cell
-        return as_text(cell, media.mark) if table.is_html else cell
-
     if sum(map(len, row.cells)) > MAX_NOTE_CHARS:
         builder.skip(row.number, row.cells[0], Reason.TOO_LONG)
         return
-    for name in SOUND.findall("".join(row.cells)) if table.is_html else ():
-        media.collect("sound", name)
+    if table.is_html:
+        # A table brings no files, so this counts the row's sounds as left out.
+        for name in SOUND.findall("".join(row.cells)):
+            media.collect("sound", name)
+    # Our own export has a column for the kind. Its rows are finished cards, even if one has a cloze's markup.
+    is_our_export = "kind" in layout.others.values()
     try:
-        card = DeckCard(text_in(layout.front), text_in(layout.back), tags=(table.name,))
-        card.example = "\n".join(filter(None, (text_in(column).strip() for column in layout.examples)))
-        for column, holds in layout.others.items():
-            card.tags += tuple(tags_in(text_in(column))) if holds == "tags" else ()
-            card.is_suspended |= holds == "suspended" and text_in(column).strip().lower() in ("yes", "true", "1")
-        # Our own export, which has this column, holds cards and not notes.
-        cards = _cloze_cards(card) if has_cloze(card.front) and "kind" not in layout.others.values() else [card]
+        card = _card_in(row, table, layout, media)
+        cards = _cloze_cards(card) if has_cloze(card.front) and not is_our_export else [card]
     except (ValueError, RecursionError):
         builder.skip(row.number, row.cell(layout.front), Reason.UNREADABLE)
         return
     if table.is_html and "<img" in row.cell(layout.front):
         builder.skip(row.number, card.front or card.back, Reason.NO_PICTURE)
         return
-    for each in cards:
-        builder.add(row.number, each)
+    for card in cards:
+        builder.add(row.number, card)
+
+
+def _card_in(row: Row, table: Table, layout: Layout, media: MediaCollector) -> DeckCard:
+    def text_in(column: int) -> str:
+        cell = without_formula_guard(row.cell(column))
+        return as_text(cell, media.mark) if table.is_html else cell
+
+    card = DeckCard(text_in(layout.front), text_in(layout.back), tags=(table.name,))
+    card.example = "\n".join(filter(None, (text_in(column).strip() for column in layout.examples)))
+    for column, holds in layout.others.items():
+        if holds == "tags":
+            card.tags += tuple(_tags_in(text_in(column)))
+        elif holds == "suspended" and text_in(column).strip().lower() in ("yes", "true", "1"):
+            card.is_suspended = True
+    return card
+
+
+def _tags_in(cell: str) -> list[str]:
+    """Split a cell at its commas or semicolons, or at its spaces if it has none of those."""
+    separator = "[,;，；]" if re.search("[,;，；]", cell) else r"\s"
+    return re.split(separator, cell)
 
 
 def _cloze_cards(note: DeckCard) -> list[DeckCard]:
-    """As in Anki, a back is only a remark."""
+    """Make a card for each deletion in a row's front. As in Anki, the row's back is only a remark."""
     note = replace(note, example="\n".join(filter(None, (note.back, note.example))), cloze=note.front)
     cards = cloze_cards(note.cloze).items()
     return [replace(note, front=front, back=back, ordinal=number - 1) for number, (front, back) in cards]

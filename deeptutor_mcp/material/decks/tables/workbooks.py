@@ -1,4 +1,4 @@
-"""The sheets of an .xlsx, .xls or .ods that look like decks."""
+"""Reads the sheets of an .xlsx, .xls or .ods that look like decks."""
 
 from pathlib import Path
 
@@ -8,13 +8,14 @@ from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, layout_of, 
 from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
-MOST_COLUMNS_OF_A_DECK = 12
+MAX_COLUMNS_OF_A_DECK = 12
 
 
 def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
+    """Read a table from each visible sheet. A workbook that is a document gives no tables."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            names = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+            names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
             sheets = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
     except CalamineError:
         raise UnusableFileError(Reason.DAMAGED) from None
@@ -22,9 +23,9 @@ def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
         Table([Row(number, [_as_shown(cell) for cell in cells]) for number, cells in enumerate(rows, 1)], name)
         for name, rows in sheets.items()
     ]
-    tables = [each for each in tables if each.rows]
+    tables = [table for table in tables if table.rows]
     # A sheet of one column, such as instructions, holds no cards.
-    tables = [each for each in tables if len(each.rows[0].filled) > 1] or tables
+    tables = [table for table in tables if len(table.rows[0].filled) > 1] or tables
     if not (is_surely_a_deck or any(map(_looks_like_a_deck, tables))):
         return []
     if len(tables) == 1:
@@ -33,19 +34,20 @@ def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
 
 
 def _as_shown(cell: object) -> str:
-    """A workbook stores 1945 as 1945.0."""
+    """Write a cell as a spreadsheet shows it. A workbook stores 1945 as 1945.0."""
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def _looks_like_a_deck(table: Table) -> bool:
-    """A table of measurements or accounts is a document."""
+    """Whether most rows have two sides, and enough cells have words. Measurements or accounts are a document."""
     layout = layout_of(table)
-    rows = table.rows[layout.has_headings : SAMPLE_ROWS]
+    first_card = 1 if layout.has_headings else 0
+    rows = table.rows[first_card:SAMPLE_ROWS]
     sides = [(row.cell(layout.front), row.cell(layout.back)) for row in rows]
     if sum(bool(front.strip() and back.strip()) for front, back in sides) <= len(rows) / 2:
         return False
     cells = [cell for row in rows for cell in row.filled]
-    words = sum(any(map(str.isalpha, cell)) for cell in cells)
-    if layout.is_certain and (layout.has_headings or words):
+    cells_with_words = sum(any(map(str.isalpha, cell)) for cell in cells)
+    if layout.is_certain and (layout.has_headings or cells_with_words):
         return True
-    return width_of(table) <= MOST_COLUMNS_OF_A_DECK and words >= len(cells) / 2
+    return width_of(table) <= MAX_COLUMNS_OF_A_DECK and cells_with_words >= len(cells) / 2
