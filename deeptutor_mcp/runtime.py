@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
@@ -12,6 +11,7 @@ from deeptutor_mcp.jobs import Jobs
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.learners import OWNERS_USER, Learner
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.upstream.accounts import Accounts
@@ -49,8 +49,6 @@ class Runtime:
         self.transfers = Transfers(settings.state_dir)
         self.fetcher = PublicFetcher()
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
-        # Runs a call as of an earlier time, given its caller, tool, arguments and that time. The runner sets it.
-        self.run_earlier_call: Callable[[Caller, str, dict[str, Any], float], Awaitable[Any]]
         self._parts: dict[type, Any] = {}
 
     def part(self, kind: type[SomePart]) -> SomePart:
@@ -59,6 +57,11 @@ class Runtime:
             self._parts[kind] = kind(self)
         part: SomePart = self._parts[kind]
         return part
+
+    def learner_for(self, caller: Caller, workspace: str | None) -> Learner:
+        """Whose ledger the caller works in."""
+        user = self.accounts.account_for(caller.account, caller.username).folder_name if caller.account else OWNERS_USER
+        return Learner(self.settings.state_dir, self.instance, user, workspace)
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
@@ -80,11 +83,6 @@ class Runtime:
 def scope_of(instance: str, username: str | None, workspace: str | None) -> str:
     """Whose data it is: the DeepTutor, the user and the workspace."""
     return json.dumps([instance, username, workspace])
-
-
-def lock_name(scope: str) -> str:
-    """The name of the lock for a user's study data in DeepTutor. It spans workspaces, since one can go by two names."""
-    return json.dumps(json.loads(scope)[:2])
 
 
 def _instance_of(settings: Settings) -> str:

@@ -13,12 +13,14 @@ from playwright.sync_api import sync_playwright
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.cli.main import main
+from deeptutor_mcp.publish import publisher
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.app import create_app
-from tests.support.client import connected
+from tests.support.client import connected, over_http
 from tests.support.gateway import FakeGateway
 from tests.support.internet import internet_on_loopback
+from tests.support.ledger import begin_an_empty_ledger
 from tests.support.programs import program
 from tests.support.service import FAKE_DEEPTUTOR, environment, http_client, in_thread
 
@@ -41,6 +43,12 @@ def pytest_configure():
     os.environ["TZ"] = os.environ.setdefault("TEST_TIMEZONE", f"Etc/GMT{time.gmtime().tm_hour - 12:+}")
     # Without its cached bytecode, each process that a test starts would take several times as long.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(autouse=True)
+def _deliver_soon(monkeypatch):
+    """A service in this process gathers changes for a moment only, since many tests wait for each delivery."""
+    monkeypatch.setattr(publisher, "QUIET_SECONDS", 0.05)
 
 
 @pytest.fixture
@@ -120,6 +128,24 @@ def key(make_settings):
 def http(serve, key):
     """A running service whose DeepTutor is down."""
     return serve(DEEPTUTOR_MCP_PUBLIC_HOST="tutor.example.org, second.example.org")
+
+
+@pytest.fixture
+def learner(serve, make_settings, state):
+    """A client with an empty ledger and no DeepTutor, for the rules of study. `learner.another(name)` is a second."""
+    begin_an_empty_ledger(state)
+    url = f"{serve(DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
+    with ExitStack() as stack:
+
+        def connect(name, **rights):
+            key = Administration(make_settings()).add(name, **rights)
+            client = stack.enter_context(over_http(url, key))
+            client.url = url
+            client.key = key
+            client.another = connect
+            return client
+
+        yield connect("learner")
 
 
 @pytest.fixture

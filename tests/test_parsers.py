@@ -4,6 +4,8 @@ import json
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
+from deeptutor_mcp.study.sync.earlier_entries import earlier_item
+from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY, body_for, record_in
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,8 +21,6 @@ from deeptutor_mcp.search.sources.source import Item
 from deeptutor_mcp.settings.loading import read_env_file
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import is_from_words, new_session_id, subject_in
-from deeptutor_mcp.study.sync.earlier_entries import earlier_item
-from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY, body_for, record_in
 from tests.support.entries import row_of
 from tests.support.service import ROOT
 

@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import Problem
-from deeptutor_mcp.runtime import Runtime, lock_name, scope_of
+from deeptutor_mcp.runtime import Runtime, scope_of
+from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.upstream.api import Api
 
 
@@ -24,8 +24,11 @@ class Call:
     # The malformed items that were left out of its lists, each with what is wrong.
     skipped: Sequence[Problem] = ()
     tool: str = ""
-    # Set for a call that is run as of an earlier time.
-    made_at: float | None = None
+    now: float = field(default_factory=lambda: time.time())
+
+    @property
+    def learner(self) -> Learner:
+        return self.runtime.learner_for(self.caller, self.api.workspace)
 
     @property
     def scope(self) -> str:
@@ -38,7 +41,3 @@ class Call:
     def lock(self, *item: object) -> asyncio.Lock:
         """Hold this from reading an item to writing it back: DeepTutor has no revision checks of its own."""
         return self.runtime.locks.setdefault(item, asyncio.Lock())
-
-    def between_study_writes(self) -> AbstractAsyncContextManager[None]:
-        """Hold this to change a question, in any process. A review writes its card back whole, and would undo that."""
-        return self.runtime.shared_locks.hold(lock_name(self.scope))

@@ -22,7 +22,6 @@ from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.state.audit import AuditLog
-from deeptutor_mcp.upstream.accounts import confirm_user
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.refusals import not_deeptutor
 
@@ -39,13 +38,19 @@ _PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
 
 
 class Runner:
-    def __init__(self, catalog: Catalog, runtime: Runtime, audit: AuditLog) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        runtime: Runtime,
+        audit: AuditLog,
+        before_asking_deeptutor: Callable[[Call], Awaitable[None]],
+    ) -> None:
         self._catalog = catalog
         self._runtime = runtime
         self.settings = runtime.settings
         self._audit = audit
         self._writes = Writes()
-        runtime.run_earlier_call = self._run_earlier_call
+        self._before_asking_deeptutor = before_asking_deeptutor
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
@@ -84,7 +89,7 @@ class Runner:
                 raise refusal
             try:
                 async with asyncio.timeout(seconds):
-                    await _confirm_account(call, tool)
+                    await self._prepare(call, tool)
                     return await work(call)
             except TimeoutError:
                 raise ToolError(
@@ -138,7 +143,7 @@ class Runner:
                 "true.",
                 tool.consent,
             )
-        arguments, skipped = _parsed(tool, sent)
+        arguments, skipped = parsed_arguments(tool, sent)
         if cursor := arguments.pop("cursor", None):
             check_cursor(cursor)
         self._writes.note_subject(caller, arguments)
@@ -153,11 +158,16 @@ class Runner:
             result = await self._writes.run(caller, tool, arguments, start, check)
         return result, cursor
 
-    async def _run_earlier_call(self, caller: Caller, name: str, sent: dict[str, Any], made_at: float) -> Any:
-        tool = self._catalog.tools[name]
-        arguments, _ = _parsed(tool, sent)
-        del arguments["cursor"]
-        return await self._execute(caller, tool, arguments, made_at=made_at)
+    async def _prepare(self, call: Call, tool: Tool) -> None:
+        """Check the caller's account. A tool that works offline does not wait for DeepTutor to confirm it."""
+        account = call.caller.account
+        if tool.works_offline:
+            if account:
+                await self._runtime.accounts.require_not_refused(account, call.caller.username)
+            return
+        if account:
+            await self._runtime.accounts.confirm(account, call.caller.username)
+        await self._before_asking_deeptutor(call)
 
     async def _is_there(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
         """Whether what a create stored is still there. Unless DeepTutor says that it is gone, it is."""
@@ -178,7 +188,7 @@ class Runner:
         api = call.api
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
-                await _confirm_account(call, tool)
+                await self._prepare(call, tool)
                 result = await tool.handler(call, **arguments)
         except ToolError as error:
             raise _with_id_sources(error, tool) from None
@@ -198,11 +208,6 @@ class Runner:
         return result
 
 
-async def _confirm_account(call: Call, tool: Tool) -> None:
-    if call.caller.account and not tool.works_offline:
-        await confirm_user(call.api.login)
-
-
 def _without_meta(tool: Tool, result: Any) -> tuple[Any, dict[str, Any] | None]:
     if not (tool.meta and FOR_THE_WIDGET in result):
         return result, None
@@ -211,7 +216,8 @@ def _without_meta(tool: Tool, result: Any) -> tuple[Any, dict[str, Any] | None]:
     }
 
 
-def _parsed(tool: Tool, sent: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
+def parsed_arguments(tool: Tool, sent: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
+    """The arguments for the tool's function with `cursor`, and the malformed items that were left out."""
     arguments, skipped = parse_forgivingly(tool.model, tool.input_schema, sent, tool.forgiving_lists)
     if tool.consent:
         del arguments[tool.consent]

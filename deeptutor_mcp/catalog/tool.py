@@ -50,7 +50,7 @@ class Tool:
     open_world: bool = False
     # For a create, whether an earlier call's result still exists, so that a repeat need store nothing.
     still_there: StillThere | None = None
-    # The tool works while DeepTutor is away, and so must confirm the caller's account itself.
+    # The tool answers from the ledger. The runner asks DeepTutor nothing before the tool runs.
     works_offline: bool = False
     # The lists in which a malformed item is left out and named, and does not stop the call.
     forgiving_lists: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import re
 import socket
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -32,9 +32,9 @@ from deeptutor_mcp.local_model.listening import is_served, listening
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
-from deeptutor_mcp.study.ledger.database import Book, Ledger
+from deeptutor_mcp.state.learners import learners_with_a_ledger
+from deeptutor_mcp.study.ledger.database import LedgerFile
 from deeptutor_mcp.study.ledger.documents import note_new_model
-from deeptutor_mcp.study.ledger.learners import all_learners
 from deeptutor_mcp.upstream.models import WORDS, Provider, Service, active_models, index_stale_bases, set_models
 
 commands = typer.Typer()
@@ -109,10 +109,9 @@ def _use_service(
 
 def _index_what_needs_it(settings: Settings) -> None:
     """Have documents indexed for the new model: the learners' by the running service, the owner's other bases now."""
-    if (ledger := Ledger(settings.state_dir)).path.exists():
-        with ledger.writing() as db:
-            for learner in all_learners(db):
-                note_new_model(Book(db, learner.id))
+    for learner in learners_with_a_ledger(settings.state_dir):
+        with closing(LedgerFile(learner.ledger_path)) as file, file.writing() as ledger:
+            note_new_model(ledger)
     names = ask_as_owner(settings, index_stale_bases)
     if names:
         remark(f"Being indexed again: {printable(', '.join(names))}.")

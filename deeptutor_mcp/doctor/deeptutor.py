@@ -14,7 +14,7 @@ from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import record_names, record_path
-from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, confirm_user
+from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
@@ -152,7 +152,7 @@ async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
         try:
             users[name] = Account.read(record_path(folder, name)).username
             login = accounts.login_for(name, users[name])
-            await confirm_user(login)
+            await accounts.confirm(name, users[name])
             preset = (await Api(login).get("/api/auth/status"))["preset"]
         except SetupError as error:
             yield SIGN_IN.fail(str(error), f"Run `{MANAGE} account add {name}` again.")

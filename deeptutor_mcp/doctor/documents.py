@@ -1,7 +1,7 @@
 """Checks the local model, and whether the learners' documents can be searched by meaning."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from deeptutor_mcp.doctor.findings import START, DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError, shown
@@ -9,9 +9,9 @@ from deeptutor_mcp.local_model.choice import chosen_model
 from deeptutor_mcp.local_model.listening import is_served
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.ledger.database import Book, Ledger
+from deeptutor_mcp.state.learners import learners_with_a_ledger
+from deeptutor_mcp.study.ledger.database import LedgerFile
 from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS
-from deeptutor_mcp.study.ledger.learners import all_learners
 
 LOCAL_MODEL, INDEXING = DoctorCheck("local model"), DoctorCheck("documents")
 
@@ -39,10 +39,13 @@ def check_local_model(settings: Settings) -> Iterator[Finding]:
 
 def check_documents(settings: Settings) -> Iterator[Finding]:
     # The check of writes reports a ledger that cannot be read.
-    with suppress(SetupError), Ledger(settings.state_dir).reading() as db:
-        books = [Book(db, learner.id) for learner in all_learners(db)]
-        documents = [each for book in books for each in DOCUMENTS.where(book)]
-        reason = next((base.reason for book in books for base in BASES.where(book) if base.reason), "")
+    with suppress(SetupError):
+        documents, bases = [], []
+        for learner in learners_with_a_ledger(settings.state_dir):
+            with closing(LedgerFile(learner.ledger_path)) as file, file.reading() as ledger:
+                documents += DOCUMENTS.where(ledger)
+                bases += BASES.where(ledger)
+        reason = next((base.reason for base in bases if base.reason), "")
         failed, waiting = (
             [shown(each.title) for each in documents if each.state in states]
             for states in (("failed",), ("indexing", "retrying"))

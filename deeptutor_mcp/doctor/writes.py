@@ -1,27 +1,32 @@
 """Checks the ledger, and whether DeepTutor has been given all of it."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
 from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.earlier_files import adopt_earlier_files
-from deeptutor_mcp.study.ledger.database import Ledger
-from deeptutor_mcp.study.ledger.learners import all_learners
-from deeptutor_mcp.study.ledger.outbox import undelivered_writes
+from deeptutor_mcp.state.learners import learners_with_a_ledger
+from deeptutor_mcp.study.ledger.changes import undelivered_writes
+from deeptutor_mcp.study.ledger.copies import copy_state
+from deeptutor_mcp.study.ledger.database import LedgerFile
+from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 
 WRITES = DoctorCheck("writes")
 MAX_NAMED = 5
 
 
 def check_writes(settings: Settings) -> Iterator[Finding]:
-    ledger, problems = Ledger(settings.state_dir), adopt_earlier_files(settings)
+    problems = upgrade_state_folder(settings)
+    states, writes = [], []
     try:
-        ledger.check()
-        with ledger.reading() as db:
-            learners = all_learners(db)
-            writes = [write for learner in learners for write in undelivered_writes(db, learner.id)]
+        for learner in learners_with_a_ledger(settings.state_dir):
+            with closing(LedgerFile(learner.ledger_path)) as file:
+                file.check()
+                with file.reading() as ledger:
+                    states.append(copy_state(ledger))
+                    writes += undelivered_writes(ledger)
     except SetupError as error:
         yield WRITES.fail(
             f"{error} Nothing can be saved until that is mended.",
@@ -31,7 +36,7 @@ def check_writes(settings: Settings) -> Iterator[Finding]:
         return
     for problem in problems:
         yield WRITES.fail(problem, "If it is damaged, move it away. What had not reached DeepTutor stays in that copy.")
-    if any(learner.is_held for learner in learners):
+    if any(state.is_held for state in states):
         yield WRITES.fail(
             "The settings name a DeepTutor or user that has none of the study record, so nothing is exchanged with it.",
             f"Put the settings back. Or, to give it the whole record, run `{MANAGE} writes retry all`.",

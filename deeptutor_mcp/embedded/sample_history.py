@@ -14,8 +14,8 @@ from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.server import create_runner
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.ledger.outbox import OPERATIONS
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.upgrade.steps import run_as_of
 
 LABEL = "(Invented for the demo.)"
 DELIVERY_SECONDS = 300
@@ -37,11 +37,8 @@ async def add_history(settings: Settings, history: dict[str, Any], links: dict[s
 
         async def call_on(day: dict[str, Any], tool: str, arguments: dict[str, Any]) -> None:
             caller, began = Caller(day["client"], settings.timezone), time.time()
-            opened = await StudyCall.open(runner.call_for(caller))
-            await opened.call.runtime.run_earlier_call(
-                caller, tool, arguments | subject, began - day["days_ago"] * 86400
-            )
-            await opened.link.wait_until(lambda book: not OPERATIONS.count(book), DELIVERY_SECONDS, is_patient=True)
+            await run_as_of(runner, caller, tool, arguments | subject, began - day["days_ago"] * 86400)
+            await StudyService(runner.call_for(caller)).publisher.deliver_everything(DELIVERY_SECONDS)
             _move_back(home, began, day["days_ago"])
 
         try:
@@ -65,8 +62,8 @@ async def _add_check(runner: Runner, check: dict[str, Any], subject: str) -> Non
         begun = (await run("start_check", check | {"subject": subject, "confirm": True})).result
         await run("answer_check", {"check_id": begun["check_id"], "answers": answers, "confirm": True})
         # On a slow machine the reply can come before the grading.
-        link = StudyCall(runner.call_for(Caller("claude", runner.settings.timezone))).link
-        await link.wait_until(lambda book: not OPERATIONS.count(book), DELIVERY_SECONDS, is_patient=True)
+        service = StudyService(runner.call_for(Caller("claude", runner.settings.timezone)))
+        await service.publisher.deliver_everything(DELIVERY_SECONDS)
 
 
 def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:

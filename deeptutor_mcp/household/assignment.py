@@ -8,17 +8,16 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.decks.cards import AnkiNote
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses import readings
 from deeptutor_mcp.study.courses.documents import materials_by_subject
 from deeptutor_mcp.study.courses.linking import Course, LinkClues, linked_to
-from deeptutor_mcp.study.ledger.anki_notes import NOTE_TYPES, StoredNoteType, anki_note
-from deeptutor_mcp.study.ledger.items import items_in
-from deeptutor_mcp.study.ledger.learners import learner_of
-from deeptutor_mcp.study.media_files import media_folder
-from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.ledger.anki import NOTE_TYPES, StoredNoteType, anki_note
+from deeptutor_mcp.study.ledger.items import first_ids, items_in
+from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.model import Card
 from deeptutor_mcp.study.records import GoalTerms
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.subjects.editing import stored_subject
 from deeptutor_mcp.upstream.api import Api
 
@@ -42,7 +41,9 @@ class Reading:
 
 @dataclass(frozen=True)
 class Cards:
-    items: list[Item]
+    items: list[Card]
+    # By a card's id, the id that it was made with, if an earlier release made it.
+    first_ids: dict[str, str]
     notes: list[AnkiNote]
     note_types: list[StoredNoteType]
 
@@ -60,14 +61,12 @@ class Assignment:
 
 async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
     """The documents are put in `folder`."""
-    opened, api = await StudyCall.open(call), call.api
-    if opened.outage:
-        raise opened.outage
-    if not (await opened.read(learner_of)).is_pulled:
+    service, api = await StudyService.open(call), call.api
+    if not (await service.read(learner_settings)).is_imported:
         raise ToolError(Code.CONFLICT, "DeepTutor's cards are being read for the first time. Try again in a minute.")
-    subject = await opened.read(lambda book: stored_subject(book, name))
-    goal, cards = await opened.read_in(subject, lambda study: (study.goal, _cards_of(study)))
-    linked = await linked_to(api, await opened.read(lambda book: LinkClues.of(book, subject)))
+    subject = await service.read(lambda ledger: stored_subject(ledger, name))
+    goal, cards = await service.read_in(subject, lambda context: (context.goal, _cards_of(context)))
+    linked = await linked_to(api, await service.read(lambda ledger: LinkClues.of(ledger, subject)))
     outlines = [await outline_of(api, path_id) for path_id in linked.path_ids]
     materials = (await materials_by_subject(api)).get(subject.id, [])
     if linked.course:
@@ -76,7 +75,7 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
                 materials += [tab["material"] for tab in collection["tabs"]]
     ready = {each["material_id"]: each for each in materials if each["status"] == "ready"}
     documents = [await _saved(api, each, folder) for each in ready.values()]
-    return Assignment(subject.name, goal, cards, await media_folder(opened), outlines, linked.course, documents)
+    return Assignment(subject.name, goal, cards, service.learner.media_folder, outlines, linked.course, documents)
 
 
 async def outline_of(api: Api, path_id: str) -> Outline:
@@ -98,11 +97,15 @@ async def outline_of(api: Api, path_id: str) -> Outline:
     return Outline(path["name"], path["metadata"].get("goal") or path["name"], modules)
 
 
-def _cards_of(study: Study) -> Cards:
-    items = items_in(study.book, study.subject.id, "card")[::-1]
-    notes = [note for guid in {each.note_id for each in items if each.anki} if (note := anki_note(study.book, guid))]
+def _cards_of(context: StudyContext) -> Cards:
+    items = items_in(context.ledger, context.subject.id, Card)[::-1]
+    notes = [
+        note for guid in {each.note_id for each in items if each.anki} if (note := anki_note(context.ledger, guid))
+    ]
     used = {note.note_type for note in notes}
-    return Cards(items, notes, [each for each in NOTE_TYPES.where(study.book) if each.key in used])
+    return Cards(
+        items, first_ids(context.ledger), notes, [each for each in NOTE_TYPES.where(context.ledger) if each.key in used]
+    )
 
 
 async def _saved(api: Api, material: Row, folder: Path) -> Reading:

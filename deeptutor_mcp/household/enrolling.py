@@ -1,7 +1,6 @@
 """Makes a learner's user in DeepTutor, and their account here. Each step can be done again."""
 
 import hashlib
-import json
 import re
 import secrets
 import unicodedata
@@ -10,10 +9,9 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.installation import changing_access
+from deeptutor_mcp.state.learners import user_folders_under
 from deeptutor_mcp.state.records import record_names, record_path
-from deeptutor_mcp.study.ledger.database import Ledger
-from deeptutor_mcp.study.ledger.learners import all_learners
-from deeptutor_mcp.upstream.accounts import Account, accounts_folder
+from deeptutor_mcp.upstream.accounts import Account, accounts_folder, assign_user
 from deeptutor_mcp.upstream.api import Api
 
 # DeepTutor's rule for a name that is no e-mail address.
@@ -50,7 +48,7 @@ def check_name(settings: Settings, name: str, *, returning: bool) -> None:
         has_data = not Account.read(path).is_unfinished
     else:
         # The study record outlasts both `account remove` and the deletion of the user in DeepTutor.
-        has_data = _has_study_record(settings, _username_for(name))
+        has_data = bool(user_folders_under(settings.state_dir, _username_for(name)))
         if returning and not has_data:
             raise SetupError(f"There was no learner {shown(name)} before. `learner list` shows the earlier ones.")
     if has_data and not returning:
@@ -62,11 +60,6 @@ def check_name(settings: Settings, name: str, *, returning: bool) -> None:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
-
-
-def _has_study_record(settings: Settings, username: str) -> bool:
-    with Ledger(settings.state_dir).reading() as db:
-        return any(json.loads(learner.scope)[1] == username for learner in all_learners(db))
 
 
 async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> tuple[Account, bool]:
@@ -89,7 +82,14 @@ async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> 
     if account.username not in users:
         body = {"username": account.username, "password": account.password, "preset": "standard"}
         users[account.username] = (await api.post("/api/auth/users", body=body))["user_id"]
-    return account, await _grant(api, users[account.username], await _active_chat_model(api))
+    user_id = users[account.username]
+    if account.user_id not in (None, user_id) and not returning:
+        raise SetupError(
+            f"DeepTutor's user of {name} was deleted, and the name has somebody's data under it. If this is the same "
+            f"person, run `{MANAGE} learner add {name} --returning`. If not, choose another name."
+        )
+    assign_user(settings, name, user_id, returning=returning)
+    return Account.read(path), await _grant(api, users[account.username], await _active_chat_model(api))
 
 
 async def withdraw_the_model(api: Api, account: Account) -> None:

@@ -15,19 +15,18 @@ from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
-from deeptutor_mcp.study.cards.adding import new_item
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.cards.adding import new_card
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to
-from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.ledger.anki_notes import ANKI_NOTES, NOTE_TYPES, erase_unused_notes
-from deeptutor_mcp.study.ledger.items import ITEMS, items_in, save_item
-from deeptutor_mcp.study.ledger.outbox import Lane
+from deeptutor_mcp.study.ids import digest, item_id_for
+from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, erase_unused_notes
+from deeptutor_mcp.study.ledger.items import item_by_id, items_in, save_item
 from deeptutor_mcp.study.material.add_document import add_document
 from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
-from deeptutor_mcp.study.media_files import media_folder, media_lock, move_media_in
-from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.media_files import media_lock, move_media_in
+from deeptutor_mcp.study.model import Card
 from deeptutor_mcp.study.records import GoalTerms
-from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.subjects.goals import change_goal
 from deeptutor_mcp.text.likeness import distinct, normal
 from deeptutor_mcp.text.media_marks import media_in
@@ -39,7 +38,7 @@ GIVING_SECONDS = 1800
 _ASSIGNED = ("goal", "deadline", "mission", "phases", "milestones", "topic_weights")
 # How to study is the learner's. The owner's value is only where they begin.
 _SUGGESTED = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day")
-_WORDS_OF_A_CARD = ("front", "back", "note", "cloze", "sense")
+_WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
 
 
 @dataclass
@@ -59,26 +58,17 @@ class Giver:
         return self._given
 
     async def _give(self, call: Call) -> None:
-        opened = await StudyCall.open(call, self._assignment.subject)
-        if opened.outage:
-            raise opened.outage
-        subject = (await opened.choice()).subject
-        linked = await linked_to(call.api, await opened.read(lambda book: LinkClues.of(book, subject)))
+        service = await StudyService.open(call, self._assignment.subject)
+        subject = (await service.choice()).subject
+        linked = await linked_to(call.api, await service.read(lambda ledger: LinkClues.of(ledger, subject)))
         course_id = await self._course(linked)
         path_ids = [await self._outline(call, each, linked, course_id) for each in self._assignment.outlines]
         links = {"course_id": course_id, "path_id": next(iter(path_ids), None)}
-        async with media_lock(opened):
-            await asyncio.to_thread(
-                self._copy_media, call.runtime.settings.state_dir, await self._own_media_folder(opened)
-            )
-            await opened.save(lambda study: self._store(study, links))
+        async with media_lock(service):
+            await asyncio.to_thread(self._copy_media, call.runtime.settings.state_dir, service.learner.media_folder)
+            await service.save(lambda context: self._store(context, links))
         for reading in self._assignment.readings:
-            await self._reading(opened, reading)
-
-    async def _own_media_folder(self, opened: StudyCall) -> Path:
-        # The folder is named by the learner's row in the ledger, which any write makes.
-        await opened.note(lambda _: None)
-        return await media_folder(opened)
+            await self._reading(service, reading)
 
     async def _use(self, tool: str, **arguments: object) -> Reply:
         """Write as the learner by running the tool, so that its validation applies."""
@@ -117,7 +107,7 @@ class Giver:
         cards, folder = self._assignment.cards, new_folder(state_dir)
         names = {name for note in cards.notes for name in note.media.values()}
         try:
-            for name in names.union(*(media_in(each.front, each.back, each.note) for each in cards.items)):
+            for name in names.union(*(media_in(each.front, each.back, each.explanation) for each in cards.items)):
                 if (source := self._assignment.media_folder / name).exists() and not (target / name).exists():
                     shutil.copy(source, folder / name)
             move_media_in(folder, target)
@@ -126,24 +116,24 @@ class Giver:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _store(self, study: Study, links: dict[str, str | None]) -> Reply:
-        own, owners = study.goal, self._assignment.goal
+    def _store(self, context: StudyContext, links: dict[str, str | None]) -> Reply:
+        own, owners = context.goal, self._assignment.goal
         terms = {name: getattr(owners, name) for name in _ASSIGNED}
         terms |= {name: getattr(owners, name) for name in _SUGGESTED if getattr(own, name) is None}
         if own.new_cards_per_day is None and not owners.new_cards_per_day:
             terms["new_cards_per_day"] = NEW_CARDS_PER_DAY
         changes = {name: value for name, value in (terms | links).items() if value is not None}
-        self._given.counts["goals"] += change_goal(study, GoalTerms.model_validate(dict(own) | changes)) == "saved"
-        self._given.counts.update(_give_cards(study, self._assignment.cards))
+        self._given.counts["goals"] += change_goal(context, GoalTerms.model_validate(dict(own) | changes)) == "saved"
+        self._given.counts.update(_give_cards(context, self._assignment.cards))
         return {}
 
-    async def _reading(self, opened: StudyCall, reading: Reading) -> None:
-        folder = await asyncio.to_thread(new_folder, opened.call.runtime.settings.state_dir)
+    async def _reading(self, service: StudyService, reading: Reading) -> None:
+        folder = await asyncio.to_thread(new_folder, service.call.runtime.settings.state_dir)
         try:
             await asyncio.to_thread(shutil.copy, reading.path, folder / THE_FILE)
-            subject, suffix = (await opened.choice()).subject, reading.path.suffix
+            subject, suffix = (await service.choice()).subject, reading.path.suffix
             receipt = await add_document(
-                opened, subject, folder / THE_FILE, reading.title, suffix, reading.material_id, seconds=0
+                service, subject, folder / THE_FILE, reading.title, suffix, reading.material_id, seconds=0
             )
             self._given.counts["documents"] += receipt["is_new"]
         except UnusableFileError as error:
@@ -152,30 +142,32 @@ class Giver:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-def _give_cards(study: Study, cards: Cards) -> Counter[str]:
-    """A copy's key comes from its original's, so it is found again however either has been reworded."""
-    book, counts = study.book, Counter[str]()
-    own = {identity_of(each.front, each.back) for each in items_in(book, study.subject.id, "card")}
+def _give_cards(context: StudyContext, cards: Cards) -> Counter[str]:
+    """A copy's id comes from its original's, so it is found again however either has been reworded."""
+    ledger, counts = context.ledger, Counter[str]()
+    own = {identity_of(each.front, each.back) for each in items_in(ledger, context.subject.id, Card)}
     for original in cards.items:
-        key = f"card-{study.subject.id}-{digest(original.key)}"
-        if copy := ITEMS.first(book, "key = :key", key=key):
+        first_id = cards.first_ids.get(original.id, original.id)
+        copy_id = item_id_for("card", f"card-{context.subject.id}-{digest(first_id)}")
+        copy = item_by_id(ledger, copy_id)
+        if isinstance(copy, Card):
             if copy.deleted_at is None and (updated := _updated(copy, original)) != copy:
-                save_item(book, updated, Lane.BULK)
+                save_item(ledger, updated)
                 counts["cards updated"] += 1
         elif identity_of(original.front, original.back) not in own:
-            copy = replace(new_item(study, "card", "", "", None), key=key, came_in_bulk=True)
+            copy = replace(new_card(context, "", "", None), id=copy_id, came_in_bulk=True)
             copy.note_id, copy.ordinal, copy.anki = original.note_id, original.ordinal, original.anki
-            save_item(book, _updated(copy, original), Lane.BULK)
+            save_item(ledger, _updated(copy, original))
             counts["cards"] += 1
     for note_type in cards.note_types:
-        NOTE_TYPES.save(book, note_type)
+        NOTE_TYPES.save(ledger, note_type)
     for note in cards.notes:
-        ANKI_NOTES.save(book, note)
-    erase_unused_notes(book)
+        ANKI_NOTES.save(ledger, note)
+    erase_unused_notes(ledger)
     return counts
 
 
-def _updated(copy: Item, original: Item) -> Item:
+def _updated(copy: Card, original: Card) -> Card:
     """Of two edits, the later stands."""
     if copy.edited_at > original.edited_at:
         return copy

@@ -4,6 +4,7 @@ import base64
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from mcp import MCPError, types
@@ -18,15 +19,16 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.schema import as_listed
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.publish.publishers import Publishers
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.server import resources
 from deeptutor_mcp.server.choices import choices_for
 from deeptutor_mcp.server.prompts import prompts_for, render_prompt
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog
-from deeptutor_mcp.study.earlier_files import adopt_earlier_files
-from deeptutor_mcp.study.sync.service import Sync
 from deeptutor_mcp.tools import CATALOG
+from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
+from deeptutor_mcp.upgrade.steps import run_step
 
 Context = ServerRequestContext[None, Any]
 
@@ -49,12 +51,13 @@ MAX_COMPLETIONS = 100
 
 def create_runner(settings: Settings) -> Runner:
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
-    for problem in adopt_earlier_files(settings):
+    for problem in upgrade_state_folder(settings):
         logger.error("%s", problem)
     runtime = Runtime(settings)
-    # It delivers what earlier runs have left, whether or not a call comes.
-    runtime.part(Sync)
-    return Runner(CATALOG, runtime, AuditLog(settings.state_dir))
+    publishers = runtime.part(Publishers)
+    runner = Runner(CATALOG, runtime, AuditLog(settings.state_dir), publishers.let_the_copy_catch_up)
+    publishers.upgrade = partial(run_step, runner)
+    return runner
 
 
 def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Server[None]:

@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
 from deeptutor_mcp.study.ledger.subjects import active_subjects
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.tools import CATALOG
 
 
@@ -40,6 +40,6 @@ async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str 
 
 async def _subject_names(runner: Runner, caller: Caller) -> list[str]:
     with contextlib.suppress(ToolError):
-        opened = await StudyCall.open(runner.call_for(caller))
-        return [subject.name for subject in await opened.read(active_subjects)]
+        service = await StudyService.open(runner.call_for(caller))
+        return [subject.name for subject in await service.read(active_subjects)]
     return []

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -21,23 +21,64 @@ class StorageError(SetupError):
 
 
 @contextmanager
-def connection_to(path: Path | None, name: str) -> Iterator[sqlite3.Connection]:
-    """To a private file, made if need be, or with no path to an empty database. `name` is for errors."""
+def storage_errors(name: str, path: Path | None) -> Iterator[None]:
+    """Turn any failure to use a database into a StorageError. `name` says which database it is."""
     try:
-        # Closing any descriptor of the file would drop the locks that another thread's connection holds.
-        with _CREATING:
-            if path and not path.exists():
-                make_private_folder(path.parent)
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-                keep_owner(path, like=path.parent)
-        with closing(sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None)) as db:
-            yield db
+        yield
     except (OSError, sqlite3.Error) as error:
         raise StorageError(f"Cannot use {name} {path}: {error}.") from error
     except StorageError:
         raise
     except SetupError as error:
         raise StorageError(str(error)) from error
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """Connect to a private file, which is made if need be. With no path, the database is empty and in memory."""
+    # Closing any descriptor of the file would drop the locks that another thread's connection holds.
+    with _CREATING:
+        if path and not path.exists():
+            make_private_folder(path.parent)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            keep_owner(path, like=path.parent)
+    return sqlite3.connect(
+        path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=256
+    )
+
+
+@contextmanager
+def connection_to(path: Path | None, name: str) -> Iterator[sqlite3.Connection]:
+    with storage_errors(name, path), closing(connect(path)) as db:
+        yield db
+
+
+def migrate(db: sqlite3.Connection, migrations: Mapping[str, str], path: Path) -> None:
+    """Run the scripts that the database has not had yet, all or none. `user_version` counts the scripts run."""
+    if format_of(db, len(migrations), path) == len(migrations):
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        # Another process may have come first.
+        for script in list(migrations.values())[format_of(db, len(migrations), path) :]:
+            _run_script(db, script)
+        db.execute(f"PRAGMA user_version = {len(migrations)}")
+
+
+def format_of(db: sqlite3.Connection, newest: int, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > newest:
+        raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
+    return version
+
+
+def _run_script(db: sqlite3.Connection, script: str) -> None:
+    """Run a script within the open transaction, which `executescript` would commit first."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""
 
 
 class Database:

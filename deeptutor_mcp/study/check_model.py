@@ -8,7 +8,7 @@ from pydantic import BaseModel
 Verdict = Literal["correct", "incorrect", "partial", "unjudged"]
 
 
-class Question(BaseModel):
+class CheckQuestion(BaseModel):
     id: str
     path_id: str
     point_id: str
@@ -44,13 +44,13 @@ class Check:
     subject_id: str
     subject_name: str
     session: str | None
-    questions: list[Question]
+    questions: list[CheckQuestion]
 
     @property
-    def standing_questions(self) -> list[Question]:
+    def standing_questions(self) -> list[CheckQuestion]:
         return [question for question in self.questions if not question.is_void]
 
-    def question(self, question_id: str) -> Question:
+    def question(self, question_id: str) -> CheckQuestion:
         return next(each for each in self.questions if each.id == question_id)
 
 

@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import Any, Self
 
 from deeptutor_mcp.study.days import Calendar, Moment
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import goal_of
 from deeptutor_mcp.study.ledger.subjects import mark_written, subject_by_id
-from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.model import Item, SessionDay, Subject
 from deeptutor_mcp.study.records import GoalTerms
 
 
 @dataclass(frozen=True)
-class Study:
-    book: Book
+class StudyContext:
+    ledger: Transaction
     subject: Subject
     client: str
     now: float
@@ -33,21 +33,32 @@ class Study:
 
     @property
     def goal(self) -> GoalTerms:
-        return goal_of(self.book, self.subject.id)
+        return goal_of(self.ledger, self.subject.id)
 
     @property
     def stamp(self) -> dict[str, Any]:
         """The fields that every record has."""
-        write_id = self.book.origin and self.book.origin.write_id
+        write_id = self.ledger.write and self.ledger.write.id
         return {"subject": self.subject.id, "client": self.client, "day": self.today, "at": self.now, "write": write_id}
+
+    def origin_of_an_item(self, session_day: SessionDay | None) -> dict[str, Any]:
+        """The fields that say where and when a new card or mistake was made."""
+        return {
+            "subject_id": self.subject.id,
+            "client": self.client,
+            "session": self.session,
+            "session_day_id": session_day.id if session_day else None,
+            "day": session_day.day if session_day else self.today,
+            "made_at": self.now,
+        }
 
     def on(self, subject: Subject) -> Self:
         return self if subject.id == self.subject.id else replace(self, subject=subject)
 
     def home_of(self, item: Item) -> Self:
         """The same, in the item's own subject. One of DeepTutor's own questions has none."""
-        return self.on(subject_by_id(self.book, item.subject_id) or self.subject)
+        return self.on(subject_by_id(self.ledger, item.subject_id) or self.subject)
 
     def mark_written(self) -> None:
         """Store the subject, as the one that a call with no subject goes to next."""
-        mark_written(self.book, self.subject, self.client, self.now)
+        mark_written(self.ledger, self.subject, self.client, self.now)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 DAY_SECONDS = 86400
 # The start of a day, or a second client in another time zone, makes no new day of study within this.
-SAME_SITTING_SECONDS = 6 * 3600
+SAME_DAY_SECONDS = 6 * 3600
 # In the year 3000. A damaged record may hold any number.
 LATEST_TIME = 32_503_680_000
 
@@ -52,7 +52,7 @@ class Calendar:
 
 def is_same_day(one: Moment, other: Moment) -> bool:
     """In either order, since a clock can step back."""
-    return one[0] == other[0] or abs(one[1] - other[1]) < SAME_SITTING_SECONDS
+    return one[0] == other[0] or abs(one[1] - other[1]) < SAME_DAY_SECONDS
 
 
 def streak_of(days: Collection[date], today: date, is_day_off: Callable[[date], bool]) -> int:

@@ -12,7 +12,7 @@ from deeptutor_mcp.text.likeness import normal
 CHAT_SOURCE = "claude_code"
 
 _SESSION_ID = re.compile(r"s-([0-9a-f]{10})-[0-9]{8}-[0-9a-z]{9}")
-_LOCAL_ID = re.compile(r"local-[0-9a-f]{10}")
+_ITEM_ID = re.compile(r"[cm]-[0-9a-f]{12}")
 _IMPORT_PREFIX = "import-"
 
 
@@ -56,22 +56,18 @@ def conversation_id_of(subject_id: str, session: str, number: int, source: str =
     return f"imported_{source}_{chat_id_of(subject_id, session, number)}"
 
 
-def new_item_key(kind: str, subject_id: str) -> str:
-    """An item's `question_id` in DeepTutor, whose memory needs it never to be used again."""
-    return f"{kind}-{subject_id}-{secrets.token_hex(10)}"
+def new_item_id(kind: str) -> str:
+    """An id such as c-3f9a0c11b2e4 for a card, or m-… for a mistake. No front looks like one."""
+    return f"{kind[0]}-{secrets.token_hex(6)}"
 
 
-def is_item_key(key: str) -> bool:
-    return re.match(r"(card|mistake)-[0-9a-f]{10}-", key) is not None
+def item_id_for(kind: str, first_id: str) -> str:
+    """The id of an item that was made under `first_id`, perhaps by an earlier release. Every ledger finds the same."""
+    return first_id if is_item_id(first_id) else f"{kind[0]}-{digest(first_id, length=12)}"
 
 
-def new_local_id() -> str:
-    """By this a client knows an item until DeepTutor has given it a number. It goes on working afterwards."""
-    return f"local-{secrets.token_hex(5)}"
-
-
-def is_local_id(text: str) -> bool:
-    return _LOCAL_ID.fullmatch(text) is not None
+def is_item_id(text: str) -> bool:
+    return _ITEM_ID.fullmatch(text) is not None
 
 
 def is_number(text: str) -> bool:

@@ -8,29 +8,28 @@ from pathlib import Path
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.study.ledger.anki_notes import media_in_use
+from deeptutor_mcp.study.ledger.anki import media_in_use
+from deeptutor_mcp.study.ledger.copies import copy_state
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import purge_deleted_items
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.media_marks import MEDIA_NAME
 
 MAX_MEDIA_BYTES = 1024**3
 
 
-async def media_folder(opened: StudyCall) -> Path:
-    return opened.call.runtime.settings.state_dir / "media" / str(await opened.read(lambda book: book.learner))
-
-
-async def read_media(opened: StudyCall, name: str) -> bytes | None:
+async def read_media(service: StudyService, name: str) -> bytes | None:
     """None unless it is one of this learner's."""
     with suppress(OSError):
         if MEDIA_NAME.fullmatch(name):
-            return await asyncio.to_thread((await media_folder(opened) / name).read_bytes)
+            return await asyncio.to_thread((service.learner.media_folder / name).read_bytes)
     return None
 
 
-def media_lock(opened: StudyCall) -> AbstractAsyncContextManager[None]:
+def media_lock(service: StudyService) -> AbstractAsyncContextManager[None]:
     """An import holds it from bringing its files until its cards are stored, or they would look unused."""
-    return opened.call.runtime.shared_locks.hold(f"media {opened.call.scope}")
+    return service.call.runtime.shared_locks.hold(f"media {service.learner.folder}")
 
 
 def move_media_in(source: Path, folder: Path) -> int:
@@ -51,17 +50,24 @@ def move_media_in(source: Path, folder: Path) -> int:
     return len(files)
 
 
-async def tidy_up(opened: StudyCall) -> None:
+async def tidy_up(service: StudyService) -> None:
     """Erase for good the cards that were deleted long ago, and the notes and files that no card uses."""
-    await opened.note(lambda book: purge_deleted_items(book, opened.now))
-    await delete_unused_media(opened)
+    await service.write_if_possible(lambda ledger: purge_deleted_items(ledger, service.now))
+    await delete_unused_media(service)
 
 
-async def delete_unused_media(opened: StudyCall) -> None:
-    if not await asyncio.to_thread(_files_in, folder := await media_folder(opened)):
+async def delete_unused_media(service: StudyService) -> None:
+    folder = service.learner.media_folder
+    if not await asyncio.to_thread(_files_in, folder) or await service.read(_may_lack_cards):
         return
-    async with media_lock(opened):
-        await asyncio.to_thread(_delete_all_but, folder, await opened.read(media_in_use))
+    async with media_lock(service):
+        await asyncio.to_thread(_delete_all_but, folder, await service.read(media_in_use))
+
+
+def _may_lack_cards(ledger: Transaction) -> bool:
+    """Whether DeepTutor may hold cards that the ledger has yet to import. Their files would look unused."""
+    copy = copy_state(ledger)
+    return not learner_settings(ledger).is_imported or bool(copy.unknown_entries)
 
 
 def _files_in(folder: Path) -> list[Path]:

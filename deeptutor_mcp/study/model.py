@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
-from typing import Literal
+from typing import ClassVar, Literal
 
-from deeptutor_mcp.material.decks.cards import LogDetails
-from deeptutor_mcp.study.ids import new_local_id
 from deeptutor_mcp.study.records import Focus
 from deeptutor_mcp.text.media_marks import needs_media
 
@@ -14,9 +12,8 @@ DEFAULT_SUBJECT = "General"
 SECURE_DAYS = 3
 
 Result = Literal["free", "with_help", "missed", "easy"]
-# A question is one of DeepTutor's own, which keeps DeepTutor's schedule.
 Kind = Literal["card", "mistake", "question"]
-# A mastery path's id, and the id of a point in it.
+# A mastery path's id, and the id of a point in that path.
 PointKey = tuple[str, str]
 
 
@@ -36,10 +33,10 @@ class Subject:
     id: str
     name: str
     aliases: tuple[str, ...] = ()
-    # Orders subjects by their last write. 0 until something is saved under it.
+    # Orders subjects by their last write. 0 until something is saved under the subject.
     written_at: float = 0
     last_client: str = ""
-    # It stays after a merge, because session ids and upload links name it.
+    # A merged subject keeps its row, because session ids and upload links name it.
     merged_into: str | None = None
     focus: Focus = field(default_factory=Focus)
     is_archived: bool = False
@@ -59,44 +56,43 @@ class Session:
 
     client: str
     id: str
-    # By id and by name, since a chat can begin on a subject that does not exist yet.
+    # The name is kept beside the id, since a chat can begin on a subject that does not exist yet.
     subject_id: str | None = None
     subject_name: str | None = None
-    # Its place in the order of starts, which no clock can upset. 0 if it was never started.
+    # The session's place in the order of starts, which no clock can upset. 0 if start_session was never called.
     started: int = 0
     started_at: float = 0
     used_at: float = 0
-    # Its subject was named, or something was saved under it.
+    # The chat has named its subject, or has saved something under it.
     is_settled: bool = False
     is_open: bool = False
 
 
 @dataclass
-class Sitting:
-    """One day's work in one session and subject. A chat that never ends keeps its session id for many."""
+class SessionDay:
+    """One day's work in one session and subject. A chat that never ends keeps its session id for many days."""
 
     subject_id: str
-    # None if the client sent no id, and no finish has claimed it yet.
+    # None if the client sent no id, and no finish has claimed this work yet.
     session: str | None
     client: str
     day: date
     at: float
-    # Orders a subject's sittings by their finish, or else by their latest work, whatever the clock said.
+    # Orders a subject's session days by their finish, or else by their latest work, whatever the clock said.
     position: float = 0
     is_finished: bool = False
-    # It counts from 1 among the subject's finished sittings, for titles.
+    # Counts from 1 among the subject's finished session days, for titles such as "3rd session".
     number: int = 0
     minutes: float | None = None
-    # More was done in it than adding cards, so its day is a study day.
+    # More was done than adding cards, so the day is a study day.
     has_practice: bool = False
-    # For an unfinished one on another day or subject, the sitting whose finish spoke for it.
+    # For unfinished work on another day or subject, the id of the session day whose finish covered it.
     closed_by: int | None = None
-    # Known only from DeepTutor's copy, which names the latest results and has not the reviews themselves.
-    is_pulled: bool = False
+    # This day is known only from DeepTutor's copy, which has a summary of the results in place of the reviews.
+    is_imported: bool = False
+    # That summary: the start of each latest question with its result, and how often each result came.
     reported: list[tuple[str, str]] = field(default_factory=list)
     reported_counts: dict[str, int] = field(default_factory=dict)
-    # DeepTutor may hold a transcript of it that the ledger has not looked for.
-    has_unread_transcript: bool = False
     id: int = 0
 
 
@@ -110,7 +106,7 @@ class Schedule:
     difficulty: float | None = None
     reviewed_at: float | None = None
     last_result: Result | None = None
-    # Different days with free use since it last needed help, and the last of them.
+    # How many different days had a free use since the item last needed help, and the last of those days.
     free_days: int = 0
     free_day: date | None = None
     free_at: float = 0
@@ -132,29 +128,31 @@ class Schedule:
 
 @dataclass
 class Review:
-    item_id: int
+    item_id: str
     result: Result | None
     at: float
     # The reviewer's calendar, as text, so that a replay finds the same days.
     calendar: str
-    # Where it was made. A snapshot stands for earlier reviews: Anki's, or some of which only the outcome is known.
+    # Where the review was made. A snapshot stands for earlier reviews of which only the outcome is known.
     source: Literal["chat", "deeptutor", "anki", "snapshot"] = "chat"
     snapshot: Schedule | None = None
-    anki_log: LogDetails | None = None
-    # It was due after a day or more, so its result is a fair test of memory.
+    # The item was due after a day or more, so the result is a fair test of memory.
     was_due: bool = False
     session: str | None = None
-    sitting_id: int | None = None
+    session_day_id: int | None = None
+    # The id that the sender gave this answer, if any. An answer that comes again under that id is a repeat.
+    answer_id: str | None = None
     # With `id`, the order of replay.
     position: int = 0
-    # A correction has replaced it.
+    # For a correction, the id of the review that it has voided.
+    replaces: int | None = None
     is_void: bool = False
     id: int = 0
 
 
 @dataclass(frozen=True)
 class AnkiOrigin:
-    """How Anki had a card at its last import. By this, what has changed there is told from what has changed here."""
+    """How Anki had a card at its last import. A later import tells changes in Anki from changes here by this."""
 
     deck: str
     tags: tuple[str, ...]
@@ -166,73 +164,39 @@ class AnkiOrigin:
 
 @dataclass(kw_only=True)
 class Item:
-    """Anything that can be asked and falls due: a card, a mistake, or one of DeepTutor's own questions."""
+    """Anything that can be asked and falls due: a Card, a Mistake or a BankQuestion."""
 
-    kind: Kind
-    # Empty for one of DeepTutor's own questions.
+    kind: ClassVar[Kind]
+
+    id: str
+    # Empty for a BankQuestion, which belongs to no subject.
     subject_id: str = ""
-    # Its `question_id` in DeepTutor.
-    key: str = ""
-    # A mistake's question and correct answer are its front and back.
+    # The question, and the right answer.
     front: str = ""
     back: str = ""
-    # A card's example, or a mistake's explanation.
-    note: str = ""
+    # For a card, this is its example.
+    explanation: str = ""
+    # For a choice, each option's text by its label.
     options: dict[str, str] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
     is_suspended: bool = False
-    # The learner wants this card out of focus for good.
-    is_moved_on: bool = False
-    # Where another card has the same front: `as_in` an example, or `not_meant`, the other meanings.
-    sense: dict[str, str] = field(default_factory=dict)
-
-    # Cards that were made of one text, as a cloze's or a reversed pair, share the first and differ in the second.
-    note_id: str = ""
-    ordinal: int = 0
-    # A cloze's whole text: with its deletions marked, unless it is from Anki.
-    cloze: str = ""
-    anki: AnkiOrigin | None = None
-    # When its words or tags were last changed, here or in DeepTutor.
+    # When the words or tags were last changed.
     edited_at: float = 0
 
-    was_answered_wrongly: bool = False
-    learner_answer: str = ""
-    misconception: str = ""
-    corrected: bool | None = None
-    hints_used: int = 0
-    path_id: str = ""
-    point_id: str = ""
-    is_marked_resolved: bool = False
-
+    # Who added the item, in which session or import, and when.
     client: str = ""
-    # The session or import that brought it.
     session: str | None = None
-    sitting_id: int | None = None
+    session_day_id: int | None = None
     day: date = date.min
     made_at: float = 0
-    # Among so many at once that it was not talked of in the chat.
-    came_in_bulk: bool = False
 
-    # For a mistake, when it falls due before any review. For a question, when DeepTutor has it due.
-    given_due_at: float | None = None
     schedule: Schedule = field(default_factory=Schedule)
     # The time of the last review, even of one that changed nothing.
     used_at: float = 0
+    # Set while the item is in the bin.
     deleted_at: float | None = None
-
-    id: int = 0
-    local_id: str = field(default_factory=new_local_id)
-    # Its entry's id in DeepTutor, and the one that it had in a DeepTutor whose data was lost.
-    number: int | None = None
-    former_number: int | None = None
-
-    @property
-    def public_id(self) -> str:
-        return self.local_id if self.number is None else str(self.number)
-
-    @property
-    def point(self) -> PointKey:
-        return self.path_id, self.point_id
+    # The item's place in the order of adding. 0 until it is stored.
+    position: int = 0
 
     @property
     def status(self) -> Status:
@@ -240,63 +204,150 @@ class Item:
 
     @property
     def due_at(self) -> float | None:
-        """None for a new card, and for what is suspended or, as a mistake of ours, marked resolved."""
-        if self.is_suspended or (self.kind == "mistake" and self.is_marked_resolved):
-            return None
-        if self.kind == "question":
-            return self.given_due_at or self.schedule.due_at
-        return self.schedule.due_at or self.given_due_at
+        """None for a new card, and for whatever is left out of the rounds."""
+        return None if self.is_suspended else self.schedule.due_at
 
     @property
     def needs_media(self) -> bool:
         return needs_media(self.front, self.back)
 
     @property
+    def point(self) -> PointKey:
+        """The knowledge point that the item is linked to. Both ids are empty if there is none."""
+        return "", ""
+
+    @property
     def is_waiting(self) -> bool:
-        """Whether it is a card that waits for its first review."""
-        return self.kind == "card" and self.status is Status.NEW and not (self.is_suspended or self.is_moved_on)
+        """Whether the item is a card that waits for its first review."""
+        return False
 
     @property
     def is_met(self) -> bool:
-        """Whether the learner has tried it, so that it falls due as a review."""
-        return self.status is not Status.NEW or self.was_answered_wrongly
+        """Whether the learner has tried the item, so that it falls due as a review."""
+        return self.status is not Status.NEW
 
     @property
     def is_resolved(self) -> bool:
-        """Whether it was marked resolved, or later answered freely. Being corrected in the chat is not enough."""
-        return self.is_marked_resolved or is_unaided(self.schedule.last_result)
+        return is_unaided(self.schedule.last_result)
 
     @property
     def is_open_mistake(self) -> bool:
-        return self.was_answered_wrongly and not (self.is_resolved or self.is_suspended)
+        return False
 
     @property
     def is_weak(self) -> bool:
         return self.is_open_mistake or self.status is Status.SHAKY
 
-    def note_change(self, field_name: str, now: float) -> None:
-        """What was worked out from its sides no longer holds once one of them has changed."""
-        if field_name in ("front", "back", "note", "tags"):
-            self.edited_at = now
-        if field_name in ("front", "back"):
-            self.cloze, self.sense = "", {}
+    def reword(self, front: str, back: str, now: float) -> None:
+        self.front = front
+        self.back = back
+        self.edited_at = now
+
+
+@dataclass(kw_only=True)
+class Card(Item):
+    kind: ClassVar[Kind] = "card"
+
+    # The subject that the card was added to. A second import into that subject finds the card after it was moved.
+    first_subject_id: str = ""
+    # The card came among so many others that it was not talked of in the chat.
+    came_in_bulk: bool = False
+    # The learner wants this card out of focus for good.
+    is_moved_on: bool = False
+    # Where another card has the same front: `as_in` an example, or `not_meant`, the other meanings.
+    sense: dict[str, str] = field(default_factory=dict)
+    # Cards that were made of one text, as a cloze's or a reversed pair, share a note id and differ in the ordinal.
+    note_id: str = ""
+    ordinal: int = 0
+    # A cloze's whole text. Its deletions are marked, unless the card is from Anki.
+    cloze: str = ""
+    anki: AnkiOrigin | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.status is Status.NEW and not (self.is_suspended or self.is_moved_on)
+
+    def reword(self, front: str, back: str, now: float) -> None:
+        """Change the sides, and drop the cloze and the sense that were worked out from the old ones."""
+        super().reword(front, back, now)
+        self.cloze = ""
+        self.sense = {}
+
+
+@dataclass(kw_only=True)
+class AskedQuestion(Item):
+    """What a Mistake and a BankQuestion share: the learner's answer, and a link to a knowledge point."""
+
+    learner_answer: str = ""
+    was_answered_wrongly: bool = True
+    path_id: str = ""
+    point_id: str = ""
+    is_marked_resolved: bool = False
+    # For a Mistake, when it falls due before any review. For a BankQuestion, when DeepTutor has it due.
+    given_due_at: float | None = None
+
+    @property
+    def point(self) -> PointKey:
+        return self.path_id, self.point_id
+
+    @property
+    def is_met(self) -> bool:
+        return self.was_answered_wrongly or super().is_met
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether it was marked resolved, or later answered freely. Being corrected in the chat is not enough."""
+        return self.is_marked_resolved or super().is_resolved
+
+    @property
+    def is_open_mistake(self) -> bool:
+        return self.was_answered_wrongly and not (self.is_resolved or self.is_suspended)
+
+
+@dataclass(kw_only=True)
+class Mistake(AskedQuestion):
+    """A wrong answer that was given in a chat."""
+
+    kind: ClassVar[Kind] = "mistake"
+
+    misconception: str = ""
+    corrected: bool | None = None
+    hints_used: int = 0
+
+    @property
+    def due_at(self) -> float | None:
+        if self.is_suspended or self.is_marked_resolved:
+            return None
+        return self.schedule.due_at or self.given_due_at
+
+
+@dataclass(kw_only=True)
+class BankQuestion(AskedQuestion):
+    """One of DeepTutor's own questions. DeepTutor owns its words and its schedule."""
+
+    kind: ClassVar[Kind] = "question"
+
+    @property
+    def due_at(self) -> float | None:
+        return self.given_due_at or self.schedule.due_at
 
 
 @dataclass
 class TranscriptPart:
-    """The lines that one finish added. DeepTutor owns conversations, so only their hashes stay once it has them."""
+    """The lines that one finish added to a session's transcript."""
 
     session: str
-    # The subject that it was saved under, which a merge does not change.
+    # The subject that the part was saved under, which a merge does not change.
     first_subject: str
     number: int
     at: float
     client: str
     title: str
     conversation_id: str
-    line_hashes: list[str]
     # Each is a role, and what was said.
-    undelivered_lines: list[tuple[str, str]] | None = None
+    lines: list[tuple[str, str]]
+    # The lines as they are compared. An upgraded part has these even if DeepTutor no longer had its lines.
+    line_hashes: list[str]
     id: int = 0
 
 

@@ -3,7 +3,6 @@
 This is the learner's data, there and in the ledger: add fields with defaults, and keep reading these.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Literal
@@ -43,7 +42,7 @@ class Debrief(_Stamped):
 
 
 class Activity(_Stamped):
-    """What a sitting has done while it has no debrief. It is changed in place, and goes when the debrief comes."""
+    """What a session day has done while it has no debrief. It is changed in place, and goes when the debrief comes."""
 
     kind: Literal["activity"] = "activity"
     session: str | None = None
@@ -135,8 +134,8 @@ class Observation(BaseModel):
     is_repeat: bool = False
     # For an answer to a check: key, client or deeptutor.
     judged_by: str | None = None
-    # These two are filled in on reading: its record's sitting, and whether that record is a check's.
-    sitting_id: Annotated[int | None, Field(exclude=True)] = None
+    # These two are filled in on reading: its record's session day, and whether that record is a check's.
+    session_day_id: Annotated[int | None, Field(exclude=True)] = None
     is_an_answer: Annotated[bool, Field(exclude=True)] = False
 
 
@@ -152,67 +151,40 @@ class Results(_Stamped):
     questions: int = 0
 
 
-# What a database can look up.
-RowId = Annotated[int, Field(ge=0, lt=2**63)]
-
-
 class FocusPlace(BaseModel):
-    card: RowId
-    # The position of the last sitting that was finished before the card came in.
+    card: str
+    # The position of the last session day that was finished before the card came in.
     since: float
     # The learner asked for it.
     is_chosen: bool = False
 
 
 class Focus(BaseModel):
-    """Cards go by the ledger's ids in the ledger, and by DeepTutor's in DeepTutor."""
+    """The few cards that a subject practises in talk, by their ids."""
 
     places: list[FocusPlace] = []
     # Asked for, and waiting for a place.
-    queued: list[RowId] = []
-    # By card, the position of the last finished sitting when it left.
-    resting: dict[RowId, float] = {}
+    queued: list[str] = []
+    # By card, the position of the last finished session day when it left.
+    resting: dict[str, float] = {}
     take_next: Literal["shaky", "new"] = "shaky"
     # When this was worked out. A card that has been used freely since has left.
     settled_at: float | None = None
 
-    def with_ids(self, id_for: Callable[[int], int | None]) -> "Focus":
-        """The same under other ids, without the cards that have none."""
-        changes = {
-            "places": [
-                place.model_copy(update={"card": card}) for place in self.places if (card := id_for(place.card))
-            ],
-            "queued": list(filter(None, map(id_for, self.queued))),
-            "resting": {card: since for old, since in self.resting.items() if (card := id_for(old))},
-        }
-        return self.model_copy(update=changes)
 
-
-class Bookkeeping(_Stamped):
-    """The focus cards and category ids. It is changed in place, and losing it loses no learning."""
-
-    kind: Literal["bookkeeping"] = "bookkeeping"
-    # By role, so that a renamed category is still found.
-    categories: dict[str, RowId] = {}
-    focus: Focus = Focus()
-
-
-RecordData = Annotated[Debrief | Goal | Benchmark | Bookkeeping | Activity | Results, Field(discriminator="kind")]
+RecordData = Annotated[Debrief | Goal | Benchmark | Activity | Results, Field(discriminator="kind")]
 
 
 @dataclass
 class Record:
     data: RecordData
     title: str
-    # The learner may edit it in DeepTutor. A debrief's is what the next tutor reads.
+    # A debrief's summary is what the next tutor reads.
     summary: str
     text: str
-    sitting_id: int | None = None
+    session_day_id: int | None = None
     # Orders a subject's records as they were stored, whatever the clock said.
     position: float = 0
-    # Where its copy is. None until DeepTutor has one.
-    notebook_id: str | None = None
-    remote_id: str | None = None
     id: int = 0
 
     @property
@@ -222,8 +194,6 @@ class Record:
 
 def key_of(data: RecordData) -> str:
     """The same for a record and its copy, wherever that has moved."""
-    if isinstance(data, Bookkeeping):
-        return f"bookkeeping-{data.subject}"
     if isinstance(data, Results) and data.check:
         return data.check
     # One call can set two goals.

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.edits import Edit, recent_edit, save_edit
 
 
-def edit_key(study: Study, *arguments: object) -> str:
+def edit_key(context: StudyContext, *arguments: object) -> str:
     """The digest by which an edit is recognised when the same client sends it again in the same subject."""
-    return digest(study.client, study.subject.id, *arguments)
+    return digest(context.client, context.subject.id, *arguments)
 
 
 def replaced_values(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,12 +18,12 @@ def replaced_values(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict
     return {name: value for name, value in before.items() if value not in (None, "", [], {}, after.get(name))}
 
 
-def report_replaced(study: Study, key: str, replaced: dict[str, Any], item_id: int = 0) -> dict[str, Any]:
+def report_replaced(context: StudyContext, key: str, replaced: dict[str, Any], item_id: str = "") -> dict[str, Any]:
     """The `replaced` part of a receipt. A repeat replaces nothing, and gets what its first attempt replaced."""
     if replaced:
-        save_edit(study.book, key, Edit(replaced, item_id), study.now)
+        save_edit(context.ledger, Edit(key, replaced, item_id, context.now))
         return {"replaced": replaced}
-    earlier = recent_edit(study.book, key, study.now)
+    earlier = recent_edit(context.ledger, key, context.now)
     if earlier and earlier.item_id == item_id:
         return {"replaced": earlier.replaced}
     return {}

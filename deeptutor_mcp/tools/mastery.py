@@ -10,7 +10,7 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.actions.set_goal import set_goal
 from deeptutor_mcp.study.courses.paths import point_id_in
-from deeptutor_mcp.study.study_call import StudyCall, with_notices
+from deeptutor_mcp.study.service.call import StudyService, with_notices
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.study.params import Subject
 from deeptutor_mcp.tools.support.edits import Clear, changes_from
@@ -96,7 +96,7 @@ async def create_mastery_path(
 
 async def _linked(call: Call, path: dict[str, Any], subject: str) -> dict[str, Any]:
     try:
-        goal = await set_goal(await StudyCall.open(call, subject), {"path_id": path["path_id"]})
+        goal = await set_goal(await StudyService.open(call, subject), {"path_id": path["path_id"]})
     except ToolError as error:
         return with_notices(path, f"The path was created, but not linked: {error.message} Use set_study_goal.")
     return path | {"subject": goal["subject"]}

@@ -12,12 +12,12 @@ from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import audience_of
 from deeptutor_mcp.study.ledger.subjects import subject_named
-from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.model import AskedQuestion, Subject
 from deeptutor_mcp.study.planning.plans import study_plan
 from deeptutor_mcp.study.planning.revision import checklist
 from deeptutor_mcp.study.planning.topic_data import Point, TopicData
 from deeptutor_mcp.study.planning.topics import Topic, find_topic
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.query import Query
 
 planning = Toolset("planning", is_verbatim=True)
@@ -32,7 +32,7 @@ MAX_NEAREST, PASSAGE_CHARS = 2, 1000
 async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     """Before you explain something, get the learner's standing on it, citable passages, their notes and past
     mistakes."""
-    found = await find_topic(await StudyCall.open(call), topic)
+    found = await find_topic(await StudyService.open(call), topic)
     data, query = found.data, Query(found.name)
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
     allowed = [source for source in sources if audience_of(call, source)]
@@ -40,7 +40,10 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     ranked = best_hits(everything)
     hits = [hit for hit in ranked if hit.share > 0.5]
     notes = [hit for hit in hits if hit.kind == "note" and "study_record" not in hit.item.metadata]
-    mistakes = sorted((each for each in data.entries if each.was_answered_wrongly), key=lambda each: each.is_resolved)
+    mistakes = sorted(
+        (each for each in data.entries if isinstance(each, AskedQuestion) and each.was_answered_wrongly),
+        key=lambda each: each.is_resolved,
+    )
     material = {
         "knowledge_points": [_standing(point, data) for point in data.topic_points[:MAX_POINTS]],
         "passages": [
@@ -78,8 +81,8 @@ async def create_study_plan(
     brief: Annotated[bool, about("No ids or reasons")] = False,
 ) -> JsonObject:
     """Lay a topic out over days from today, with checks, spaced revision and milestones. It stores nothing."""
-    opened = await StudyCall.open(call)
-    found = await _topic_with_data(opened, topic)
+    service = await StudyService.open(call)
+    found = await _topic_with_data(service, topic)
     lay_out = partial(
         study_plan,
         data=found.data,
@@ -88,7 +91,7 @@ async def create_study_plan(
         is_whole_subject=found.is_whole_subject,
         is_brief=brief,
     )
-    plan, notices = await opened.read_in(found.subject or Subject("", ""), lay_out)
+    plan, notices = await service.read_in(found.subject or Subject("", ""), lay_out)
     mastered = [point.stored.name for point in found.data.topic_points if point.is_mastered]
     return _reply(found, notices) | plan | {"skipped_as_mastered": mastered, "incomplete": _withheld(found.withheld)}
 
@@ -98,17 +101,17 @@ async def generate_revision_checklist(
     call: Call, topic: TopicName, items: Annotated[int, clamped(1, 12), about("1-12")] = 8
 ) -> JsonObject:
     """List what to revise in a topic, weakest first, each with its evidence and ids."""
-    found = await _topic_with_data(await StudyCall.open(call), topic)
+    found = await _topic_with_data(await StudyService.open(call), topic)
     ranked = checklist(found.data)
     reply = _reply(found, [] if ranked else ["Nothing in this topic is weak, due or unassessed."])
     return reply | {"items": ranked[:items], "total": len(ranked), "incomplete": _withheld(found.withheld)}
 
 
-async def _topic_with_data(opened: StudyCall, topic: str) -> Topic:
-    found = await find_topic(opened, topic)
+async def _topic_with_data(service: StudyService, topic: str) -> Topic:
+    found = await find_topic(service, topic)
     if found.data.wanted or found.data.entries:
         return found
-    if (subject := await opened.read(lambda book: subject_named(book, topic))) and subject.is_archived:
+    if (subject := await service.read(lambda ledger: subject_named(ledger, topic))) and subject.is_archived:
         raise ToolError(Code.CONFLICT, f"{shown(subject.name)} is archived, so nothing is planned for it.", "topic")
     if found.withheld:
         raise ToolError(
@@ -138,12 +141,12 @@ def _standing(point: Point, data: TopicData) -> dict[str, Any]:
     return brief(point) | {"evidence": point.evidence, "prerequisites": prerequisites}
 
 
-def _mistake(entry: Item) -> dict[str, Any]:
+def _mistake(entry: AskedQuestion) -> dict[str, Any]:
     said = {
         "question": entry.front,
         "user_answer": entry.learner_answer,
         "correct_answer": entry.back,
-        "explanation": entry.note,
+        "explanation": entry.explanation,
     }
     cut = {name: text[:PASSAGE_CHARS] for name, text in said.items()}
-    return {"entry_id": entry.public_id, **cut, "resolved": entry.is_resolved}
+    return {"entry_id": entry.id, **cut, "resolved": entry.is_resolved}

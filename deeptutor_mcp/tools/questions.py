@@ -6,11 +6,11 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.errors import invalid, shown
+from deeptutor_mcp.publish.entry_format import ORIGIN
+from deeptutor_mcp.publish.stamp import is_stamp
 from deeptutor_mcp.search.sources.questions import note_reworded
 from deeptutor_mcp.study.courses.paths import all_paths, path_if_any, point_among
-from deeptutor_mcp.study.ids import is_item_key
-from deeptutor_mcp.study.sync.entry_format import ORIGIN
-from deeptutor_mcp.study.sync.raw_changes import note_changed, note_deleted
+from deeptutor_mcp.study.service.own_entries import Entry, look_if_studying
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
@@ -66,7 +66,7 @@ async def list_question_entries(
 @questions.read("Get a question", takes_workspace=True)
 async def get_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
     """Read one question with the learner's answer, the solution and its categories."""
-    return await call.api.get("/api/question-notebook/entries/{}", entry_id)
+    return await call.api.get("/api/question-notebook/entries/{}", (await Entry.named(call, entry_id)).number)
 
 
 @questions.write("Save a question", destructive=True, takes_workspace=True)
@@ -101,23 +101,25 @@ async def upsert_question_entry(
         user_answer=user_answer,
         material_title=material_title,
     )
+    own = await Entry.with_question_id(call, question_id, origin_ref)
+    if own and origin_ref != ORIGIN["origin_ref"]:
+        advice = f"That is a study card or mistake: use edit_card with the card id:{question_id}."
+        raise invalid("question_id", f"Nothing was changed. {advice}")
+    if own:
+        replaced = await own.reword(changes)
+        return await call.api.get("/api/question-notebook/entries/{}", own.number) | replaced
     key = {"origin_type": "external_import", "origin_ref": origin_ref, "question_id": question_id}
-    async with call.between_study_writes():
+    async with call.lock("question", call.caller.username, *key.values()):
         stored = await _stored_under(call, key)
-        if not stored and is_item_key(question_id) and (ours := await _stored_under(call, key | ORIGIN)):
-            raise invalid(
-                "question_id",
-                f"Nothing was changed. That is a study card or mistake: use edit_card with the card id:{ours['id']}.",
-            )
         # DeepTutor blanks every field that an upsert leaves out, except the images, which it would store anew.
         entry = {"source": "import"} | (stored or {}) | key | changes
         entry.pop("user_answer_images", None)
         entry |= {"options": entry.get("options") or {}} | _grade(entry.get("user_answer", ""), is_correct, stored)
         saved = await call.api.post("/api/question-notebook/entries/upsert", body=entry)
-        await note_changed(call, saved["id"])
-        if stored and call.api.workspace == call.caller.workspace:
-            await note_reworded(call, saved["id"])
-        return saved
+    await look_if_studying(call)
+    if stored and call.api.workspace == call.caller.workspace:
+        await note_reworded(call, saved["id"])
+    return saved
 
 
 @questions.write("Update a question", destructive=True, takes_workspace=True)
@@ -138,25 +140,33 @@ async def update_question_entry(
         ai_judgment=ai_judgment,
         followup_session_id=followup_session_id,
     )
-    async with call.between_study_writes():
-        saved = await call.api.patch("/api/question-notebook/entries/{}", entry_id, body=changes)
-        await note_changed(call, entry_id)
-        return saved
+    entry = await Entry.named(call, entry_id)
+    saved = None
+    if entry.own_item and resolved is not None:
+        saved = await entry.mark_resolved(changes.pop("resolved"))
+    if changes:
+        saved = await call.api.patch("/api/question-notebook/entries/{}", entry.number, body=changes)
+    if "resolved" in changes:
+        await look_if_studying(call)
+    return saved
 
 
 @questions.write("Delete a question", destructive=True, takes_workspace=True)
 async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
-    """Delete a question and its review history for good."""
-    async with call.between_study_writes():
-        deleted = await call.api.delete("/api/question-notebook/entries/{}", entry_id)
-        await note_deleted(call, entry_id)
-        return deleted
+    """Delete a question and its reviews for good. A study card goes to the bin."""
+    entry = await Entry.named(call, entry_id)
+    if entry.own_item:
+        return await entry.move_to_the_bin()
+    deleted = await call.api.delete("/api/question-notebook/entries/{}", entry.number)
+    await look_if_studying(call)
+    return deleted
 
 
 @questions.read("List question categories")
 async def list_question_categories(call: Call, course_id: CourseId | None = None) -> JsonList:
     """List the Question Bank's categories with their counts."""
-    return await call.api.get("/api/question-notebook/categories", course_id=course_id)
+    categories = await call.api.get("/api/question-notebook/categories", course_id=course_id)
+    return [category for category in categories if not is_stamp(category["name"])]
 
 
 async def _stored_under(call: Call, key: dict[str, str]) -> Any:

@@ -23,7 +23,6 @@ from deeptutor_mcp.search.ranking import (
 )
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import audience_of
-from deeptutor_mcp.study.study_call import StudyCall
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.tools.support.params import SearchText
 
@@ -46,7 +45,6 @@ async def search(call: Call, query: SearchText) -> JsonObject:
     if not allowed:
         raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")
     parsed = Query(query)
-    await StudyCall(call).link.catch_up()
     everything = await asyncio.gather(*(search_in(source, call, parsed) for source in allowed))
     if all(each.failure and not each.hits for each in everything) and (failure := everything[0].failure):
         raise failure

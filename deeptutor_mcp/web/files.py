@@ -29,7 +29,7 @@ from deeptutor_mcp.study.material.add_file import FileRequest
 from deeptutor_mcp.study.material.adding import add_upload, go_on_with
 from deeptutor_mcp.study.material.exporting import export_subject
 from deeptutor_mcp.study.reports.receipts import receipts
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.web.languages import language_of, words_in
 from deeptutor_mcp.web.linked_pages import caller_named, failure_page
@@ -57,9 +57,9 @@ class FilePages:
 
     async def upload(self, request: Request) -> Response:
         link, caller = await self._behind("upload", request)
-        opened, refusal, status = StudyCall(self._runner.call_for(caller)), None, 200
+        service, refusal, status = StudyService(self._runner.call_for(caller)), None, 200
         try:
-            added = await receipts(opened, link=link.digest)
+            added = await receipts(service, link=link.digest)
         except ToolError as error:
             return failure_page(request, error)
         if request.method == "POST":
@@ -77,7 +77,7 @@ class FilePages:
                 if error.field != "columns":
                     return failure_page(request, error)
                 refusal, status = Reason.WRONG_COLUMNS, 400
-            added = await receipts(opened, link=link.digest)
+            added = await receipts(service, link=link.digest)
             if not refusal and added and "code" in added[0]:
                 status = 400 if added[0]["code"] in ("INVALID_ARGUMENT", "FORBIDDEN") else 503
         language = language_of(request)
@@ -170,4 +170,4 @@ async def _take_choice(call: Call, fields: dict[str, str]) -> None:
     )
     as_document = fields.get("kind") == "document"
     sides = None if as_document else Sides(front, back, example or None, "has_headings" in fields)
-    await go_on_with(await StudyCall.open(call), fields["import_id"], sides, as_document=as_document)
+    await go_on_with(await StudyService.open(call), fields["import_id"], sides, as_document=as_document)

@@ -17,7 +17,7 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.study.media_files import read_media
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.media_marks import media_type_of
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.linked_pages import caller_named, failure_page, linked_page
@@ -79,7 +79,7 @@ class ProgressPage:
     async def _media(self, caller: Caller, name: str) -> Response:
         self._files.count(caller.name)
         try:
-            content = await read_media(StudyCall(self._runner.call_for(caller)), name)
+            content = await read_media(StudyService(self._runner.call_for(caller)), name)
         except ToolError:
             raise HTTPException(503) from None
         if content is None:

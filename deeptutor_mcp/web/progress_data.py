@@ -11,23 +11,23 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.cards.lookup import whole_card_view
 from deeptutor_mcp.study.cards.siblings import put_off_today
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths
 from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_in
 from deeptutor_mcp.study.ledger.records import RECORDS, has_records
-from deeptutor_mcp.study.ledger.sittings import study_days
+from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.mistakes.misconceptions import Misconception, misconceptions_in, mistake_view
-from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.agenda import Agenda
 from deeptutor_mcp.study.reports.briefing import recent_debriefs
 from deeptutor_mcp.study.reports.course_work import items_of_the_course, read_course_work, topic_of
 from deeptutor_mcp.study.reports.progress import progress_of
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 from deeptutor_mcp.tools.support.params import Label, Offset
 
@@ -55,55 +55,57 @@ async def progress_page(
 ) -> JsonObject:
     """`subject` is an id or a name. `misconception` is the id of any of its mistakes."""
 
-    def choose(book: Book) -> Subject:
-        return subject_by_id(book, subject) or subject_named(book, subject or "") or latest_subject(book)
+    def choose(ledger: Transaction) -> Subject:
+        return subject_by_id(ledger, subject) or subject_named(ledger, subject or "") or latest_subject(ledger)
 
-    opened = await StudyCall.open(call)
-    await opened.require_a_record()
-    chosen, analytics = await opened.read(choose), {"days": DAYS_BACK, "timezone": opened.calendar.zone}
+    service = await StudyService.open(call)
+    chosen, analytics = await service.read(choose), {"days": DAYS_BACK, "timezone": service.calendar.zone}
     work, topics, practice = await together(
-        read_course_work(opened, chosen),
-        opened.from_deeptutor("other paths", lambda: all_paths(call.api)),
-        opened.from_deeptutor(
+        read_course_work(service, chosen),
+        service.from_deeptutor("other paths", lambda: all_paths(call.api)),
+        service.from_deeptutor(
             "its counts", lambda: call.api.get("/api/question-notebook/practice/analytics", **analytics)
         ),
     )
     own = [path for path, _ in work.paths] if work else []
 
-    def page_data(study: Study) -> dict[str, Any]:
-        book, made = study.book, items_in(study.book, chosen.id, "mistake")
-        grouped = sorted(misconceptions_in(study, made), key=lambda each: (not each.is_open, -len(each.history)))
-        others = {each.id: each.name for each in active_subjects(book) if each.id != chosen.id}
-        has_subject = has_records(book, chosen.id) or has_items(book, chosen.id)
-        of_the_course, agenda = items_of_the_course(study, work), Agenda(study, topic_of(study, work), lambda _: False)
+    def page_data(context: StudyContext) -> dict[str, Any]:
+        ledger, made = context.ledger, items_in(context.ledger, chosen.id, Mistake)
+        grouped = sorted(misconceptions_in(context, made), key=lambda each: (not each.is_open, -len(each.history)))
+        others = {each.id: each.name for each in active_subjects(ledger) if each.id != chosen.id}
+        has_subject = has_records(ledger, chosen.id) or has_items(ledger, chosen.id)
+        of_the_course, agenda = (
+            items_of_the_course(context, work),
+            Agenda(context, topic_of(context, work), lambda _: False),
+        )
         plan = agenda.plan(of_the_course)[0]
-        return progress_of(study, work) | {
-            "today": str(study.today),
+        return progress_of(context, work) | {
+            "today": str(context.today),
             "subject_id": chosen.id,
             "other_subjects": others,
             "is_empty": not (chosen.is_stored or topics or (practice and any(practice["totals"].values()))),
             "has_subject": has_subject or chosen.is_stored,
             "next_step": next((task for task in plan.days[0]["tasks"] if "count" not in task), None),
             "does_not_fit": agenda.has_too_much(plan),
-            "due_counts": due_counts(study),
+            "due_counts": due_counts(context),
             "points_due": [task["name"] for task in plan.days[0]["tasks"] if task["action"] == "review_point"],
             "other_paths": [_in_brief(path) for path in topics or () if path.id not in {each.id for each in own}][
                 :OTHER_PATHS
             ],
-            "daily": _daily(study, practice["daily"] if practice else []),
+            "daily": _daily(context, practice["daily"] if practice else []),
             "mistakes_by_day": Counter(str(mistake.day) for mistake in made),
-            "sessions_by_day": {str(day): count for day, count in study_days(book, chosen.id, study.today).items()},
-            "due_page": _due_page(study, due, of_the_course),
+            "sessions_by_day": {str(day): count for day, count in study_days(ledger, chosen.id, context.today).items()},
+            "due_page": _due_page(context, due, of_the_course),
             "misconception_page": _misconception_page(grouped, misconceptions, misconception, mistakes),
-            "priorities": [line for each in recent_debriefs(study, 1) for line in each["priorities"]],
+            "priorities": [line for each in recent_debriefs(context, 1) for line in each["priorities"]],
             "documents": [
-                {"title": each.title, "state": each.state} for each in documents_of(book, chosen.id)[:DOCUMENTS]
+                {"title": each.title, "state": each.state} for each in documents_of(ledger, chosen.id)[:DOCUMENTS]
             ],
-            "debrief_page": _debrief_page(study, debriefs),
-            "card_page": _card_page(study, status, page),
+            "debrief_page": _debrief_page(context, debriefs),
+            "card_page": _card_page(context, status, page),
         }
 
-    return await opened.with_caveats(await opened.read_in(chosen, page_data))
+    return service.with_caveats(await service.read_in(chosen, page_data))
 
 
 def _paged(rows: Sequence[Row], page: int, size: int) -> tuple[Sequence[Row], dict[str, Any]]:
@@ -118,50 +120,51 @@ def _in_brief(path: MasteryPath) -> dict[str, Any]:
     return {"name": path.name, "mastered": mastered, "declared": declared, "points": len(path.points)}
 
 
-def _daily(study: Study, in_deeptutor: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _daily(context: StudyContext, in_deeptutor: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Reviews in all subjects. DeepTutor hears of fewer than the ledger has, and also knows those from before it."""
-    days = [study.today - timedelta(days=back) for back in reversed(range(DAYS_BACK))]
-    ours = Counter(map(study.calendar.day_of, review_times(study.book, study.calendar.start_of(days[0]))))
-    first = min(ours, default=study.today + timedelta(days=1))
+    days = [context.today - timedelta(days=back) for back in reversed(range(DAYS_BACK))]
+    ours = Counter(map(context.calendar.day_of, review_times(context.ledger, context.calendar.start_of(days[0]))))
+    first = min(ours, default=context.today + timedelta(days=1))
     theirs = {row["date"]: row["reviews"] for row in in_deeptutor if row["date"] <= str(first)}
     return [{"date": str(day), "reviews": max(ours[day], theirs.get(str(day), 0)), "mistakes": 0} for day in days]
 
 
-def _views_of(study: Study, item_ids: Sequence[int]) -> list[dict[str, Any]]:
-    return [whole_card_view(item) for item in items_by_id(study.book, item_ids)]
+def _views_of(context: StudyContext, item_ids: Sequence[str]) -> list[dict[str, Any]]:
+    return [whole_card_view(item) for item in items_by_id(context.ledger, item_ids)]
 
 
-def _due_page(study: Study, page: int, of_the_course: Sequence[Item]) -> dict[str, Any]:
-    own = [] if study.subject.is_archived else due_times(study.book, study.subject.id)
-    put_off, tomorrow = put_off_today(study), study.calendar.start_after(study.now, 1)
+def _due_page(context: StudyContext, page: int, of_the_course: Sequence[Item]) -> dict[str, Any]:
+    own = [] if context.subject.is_archived else due_times(context.ledger, context.subject.id)
+    put_off, tomorrow = put_off_today(context), context.calendar.start_after(context.now, 1)
     own = [(max(at, tomorrow) if item_id in put_off else at, item_id) for at, item_id in own]
-    dated = sorted([*own, *((item.due_at, item.id) for item in of_the_course if item.due_at is not None)])
-    ids, paging = _paged([item_id for at, item_id in dated if at <= study.now], page, DUE)
-    days = list(Counter(str(study.calendar.day_of(at)) for at, _ in dated if at > study.now).items())
+    of_others = [(item.due_at, item.id) for item in of_the_course if item.due_at is not None]
+    dated = sorted([*own, *of_others], key=lambda pair: pair[0])
+    ids, paging = _paged([item_id for at, item_id in dated if at <= context.now], page, DUE)
+    days = list(Counter(str(context.calendar.day_of(at)) for at, _ in dated if at > context.now).items())
     later = {"days": days[:DAYS_AHEAD], "later": sum(number for _, number in days[DAYS_AHEAD:])}
-    return paging | later | {"cards": _views_of(study, ids)}
+    return paging | later | {"cards": _views_of(context, ids)}
 
 
 def _misconception_page(
     grouped: list[Misconception], page: int, opened: str | None, mistakes_page: int
 ) -> dict[str, Any]:
-    def view(each: Misconception, history: Sequence[Item]) -> dict[str, Any]:
+    def view(each: Misconception, history: Sequence[Mistake]) -> dict[str, Any]:
         return each.summary() | {
             "history": [mistake_view(mistake) | {"options": mistake.options} for mistake in history]
         }
 
     for each in grouped:
-        if any(opened in (mistake.public_id, mistake.local_id) for mistake in each.history):
+        if any(opened == mistake.id for mistake in each.history):
             history, paging = _paged(each.history, mistakes_page, MISTAKES)
             return paging | {"is_opened": True, "rows": [view(each, history)]}
     shown, paging = _paged(grouped, page, MAX_MISCONCEPTIONS)
     return paging | {"is_opened": False, "rows": [view(each, each.history[:LATEST_MISTAKES]) for each in shown]}
 
 
-def _debrief_page(study: Study, page: int) -> dict[str, Any]:
+def _debrief_page(context: StudyContext, page: int) -> dict[str, Any]:
     """A finish that was sent again with the same words shows once."""
     records = RECORDS.where(
-        study.book, "subject_id = :id AND kind = 'debrief'", "ORDER BY position DESC", id=study.subject.id
+        context.ledger, "subject_id = :id AND kind = 'debrief'", "ORDER BY position DESC", id=context.subject.id
     )
     rows = {
         (data.session, data.day, record.summary): {
@@ -176,8 +179,8 @@ def _debrief_page(study: Study, page: int) -> dict[str, Any]:
     return paging | {"rows": shown}
 
 
-def _card_page(study: Study, status: str | None, page: int) -> dict[str, Any]:
-    pile = Pile(study.book, study.subject.id, "card")
+def _card_page(context: StudyContext, status: str | None, page: int) -> dict[str, Any]:
+    pile = Pile(context.ledger, context.subject.id, "card")
     present = {each.value for each, count in pile.count_by_status().items() if count}
     present |= {"suspended"} if pile.count("is_suspended") else set()
     status = next(
@@ -185,7 +188,7 @@ def _card_page(study: Study, status: str | None, page: int) -> dict[str, Any]:
     )
     condition = "is_suspended" if status == "suspended" else "status = :status AND NOT is_suspended"
     ids, paging = _paged(pile.newest_ids(condition, status=status), page, CARDS_PER_PAGE)
-    return paging | {"status": status, "cards": _views_of(study, ids)}
+    return paging | {"status": status, "cards": _views_of(context, ids)}
 
 
 PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True, works_offline=True)

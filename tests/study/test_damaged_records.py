@@ -4,8 +4,8 @@ import copy
 import re
 
 import pytest
-
 from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY
+
 from tests.support.deeptutor import PRACTICE, unique
 
 pytestmark = pytest.mark.exhaustive

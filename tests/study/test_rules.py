@@ -2,6 +2,9 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pytest
+from deeptutor_mcp.study.sync.earlier_entries import earlier_item
+from deeptutor_mcp.study.sync.entry_format import NOT_ATTEMPTED, entry_for, read_entry
+from deeptutor_mcp.study.sync.notebook_format import record_in
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,9 +15,6 @@ from deeptutor_mcp.study.model import Item, Review, Schedule
 from deeptutor_mcp.study.records import Debrief, Focus
 from deeptutor_mcp.study.scheduler import after_review, replay
 from deeptutor_mcp.study.sessions.transcripts import unsaved
-from deeptutor_mcp.study.sync.earlier_entries import earlier_item
-from deeptutor_mcp.study.sync.entry_format import NOT_ATTEMPTED, entry_for, read_entry
-from deeptutor_mcp.study.sync.notebook_format import record_in
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.spacing import one_line
 from tests.support.entries import row_of

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, password_file, prepare_home
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION, install_deeptutor
+from tests.support.ledger import delivered
 from tests.support.service import FAKE_DEEPTUTOR, http_client, wait_for
 
 ENTRIES = "/api/question-notebook/entries"
@@ -70,6 +71,8 @@ def unique(prefix):
 
 class DeepTutorApi:
     workspace = None
+    # If set, each request first waits until the service with this state folder has delivered its changes.
+    service_state = None
 
     def __init__(self, url, username, password):
         self.http = http_client(url)
@@ -87,7 +90,15 @@ class DeepTutorApi:
         confined.workspace = workspace
         return confined
 
+    def after_deliveries_of(self, state):
+        """The same user, who sees DeepTutor as it is once the service has caught up."""
+        patient = copy.copy(self)
+        patient.service_state = state
+        return patient
+
     def send(self, method, path, workspace=None, **options):
+        if self.service_state:
+            delivered(self.service_state)
         workspace = workspace or self.workspace
         headers = {"X-DeepTutor-Workspace": workspace} if workspace else {}
         response = self.http.request(method, path, headers=headers, **options)

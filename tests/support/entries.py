@@ -1,6 +1,6 @@
 """Rows as DeepTutor's Question Bank lists them, for the parsers."""
 
-from deeptutor_mcp.study.sync.entry_format import ORIGIN
+from deeptutor_mcp.publish.entry_format import ORIGIN
 
 _TEXTS = ("correct_answer", "explanation", "user_answer", "section_id", "section_title", "ai_judgment", "turn_id")
 _USUAL = dict.fromkeys((*_TEXTS, "mastery_path_id", "knowledge_point_id"), "") | {

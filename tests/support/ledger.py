@@ -1,18 +1,36 @@
-"""A look into a state folder's ledger."""
+"""A look into a state folder's ledgers."""
 
-from deeptutor_mcp.study.ledger.database import Ledger
+from contextlib import closing
+
+from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
+from deeptutor_mcp.study.ledger.database import LedgerFile
+from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from tests.support.service import wait_for
 
 
+def begin_an_empty_ledger(state):
+    """Give the owner a ledger that expects nothing from DeepTutor, as after the first import."""
+    path = Learner(state, instance="", user=OWNERS_USER, workspace=None).ledger_path
+    with closing(LedgerFile(path)) as file, file.writing() as ledger:
+        change_learner_settings(ledger, is_imported=True)
+
+
 def rows(state, query):
-    with Ledger(state).reading() as db:
-        return db.execute(query).fetchall()
+    """The rows that the query finds, in every learner's ledger."""
+    found = []
+    for learner in learners_with_a_ledger(state):
+        with closing(LedgerFile(learner.ledger_path)) as file, file.reading() as ledger:
+            found += ledger.db.execute(query).fetchall()
+    return found
 
 
-def outbox(state):
-    """The state of each operation, without those that are only put off."""
-    return [["waiting", "failed"][failed] for (failed,) in rows(state, "SELECT has_failed FROM outbox WHERE lane != 1")]
+def undelivered(state):
+    """For each change that DeepTutor has not had yet, "waiting" or "failed". Practice is sent only after a pause."""
+    return [
+        ["waiting", "failed"][has_failed]
+        for (has_failed,) in rows(state, "SELECT has_failed FROM changes WHERE kind != 'practice'")
+    ]
 
 
 def delivered(state, seconds=60):
-    wait_for(lambda: not outbox(state), seconds)
+    wait_for(lambda: not undelivered(state), seconds)

@@ -53,14 +53,19 @@ def deeptutor_python(request):
 
 
 @pytest.fixture(scope="session")
-def deeptutor(deeptutor_python, model, tmp_path_factory):
-    home, clock = tmp_path_factory.mktemp("deeptutor"), Clock(tmp_path_factory.mktemp("clock") / "offset")
+def shared_clock(tmp_path_factory):
+    return Clock(tmp_path_factory.mktemp("clock") / "offset")
+
+
+@pytest.fixture(scope="session")
+def deeptutor(deeptutor_python, model, shared_clock, tmp_path_factory):
+    home = tmp_path_factory.mktemp("deeptutor")
     model.configure(home)
     calm_down(home)
     let_the_clock_move(deeptutor_python)
-    os.environ[VARIABLE] = str(clock.file)
+    os.environ[VARIABLE] = str(shared_clock.file)
     with EmbeddedDeepTutor(deeptutor_python, home) as instance:
-        instance.clock = clock
+        instance.clock = shared_clock
         asyncio.run(ensure_sample_data(instance.connected(Settings()), instance.home))
         yield instance
 
@@ -135,20 +140,21 @@ def enrol(api, manage, connection, deeptutor, request):
 
 
 @pytest.fixture
-def with_no_model(serve, owner, enrol, deeptutor):
+def with_no_model(serve, owner, enrol, deeptutor, state):
     """A client with a study key, whose user has no model in DeepTutor."""
     key = enrol("pupil", "standard", "--tools", "study")
     url = f"{serve(**owner, **grader_of(deeptutor), DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
     with over_http(url, key) as client:
-        client.api = enrol.api
+        client.api = enrol.api.after_deliveries_of(state)
         yield client
 
 
 @pytest.fixture
-def clock(deeptutor, monkeypatch):
-    monkeypatch.setattr(time, "time", deeptutor.clock.time)
-    yield deeptutor.clock
-    deeptutor.clock.reset()
+def clock(shared_clock, monkeypatch):
+    """Moves the time in this process, and in the tests' DeepTutor if there is one."""
+    monkeypatch.setattr(time, "time", shared_clock.time)
+    yield shared_clock
+    shared_clock.reset()
 
 
 @pytest.fixture(scope="session")
@@ -174,7 +180,7 @@ def helpers():
 
 
 @pytest.fixture
-def pupil(serve, api, signed_in, helpers, new_workspace, make_settings):
+def pupil(serve, api, signed_in, helpers, new_workspace, make_settings, state):
     """A client whose DeepTutor is empty. `pupil.another(name)` is a second client of the same learner."""
     workspace = new_workspace()
     url = f"{serve(**signed_in, **helpers, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url}/mcp"
@@ -183,7 +189,10 @@ def pupil(serve, api, signed_in, helpers, new_workspace, make_settings):
         def connect(name, workspace=workspace, **rights):
             key = Administration(make_settings()).add(name, workspace=workspace, **rights)
             client = stack.enter_context(over_http(url, key))
-            client.api, client.url, client.key, client.another = api.within(workspace), url, key, connect
+            client.api = api.within(workspace).after_deliveries_of(state)
+            client.url = url
+            client.key = key
+            client.another = connect
             return client
 
         yield connect("pupil")

@@ -12,6 +12,9 @@ from contextlib import closing
 from contextvars import ContextVar
 
 import pytest
+from deeptutor_mcp.study.sync.courier import Courier
+from deeptutor_mcp.study.sync.indexing import Indexer
+from deeptutor_mcp.study.sync.link import Link
 from httpx import AsyncHTTPTransport
 
 from deeptutor_mcp.caller import owner_caller
@@ -20,9 +23,6 @@ from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.sync.courier import Courier
-from deeptutor_mcp.study.sync.indexing import Indexer
-from deeptutor_mcp.study.sync.link import Link
 from deeptutor_mcp.tools import TOOLS
 from tests.support.client import connected, error_of
 from tests.support.deeptutor import calm_down, owners_api, points_of, unique

@@ -7,9 +7,9 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.publish.transcripts import is_ours
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, audience_of, link, not_ours
-from deeptutor_mcp.study.sync.transcripts import is_ours
 from deeptutor_mcp.upstream.api import paged_through
 
 # The limit applies once to DeepTutor's own conversations, and once to imported ones.

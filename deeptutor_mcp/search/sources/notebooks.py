@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.publish.notebook_format import RECORD_SIGNATURE, list_notebooks, record_in
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import (
     Audience,
@@ -15,7 +16,6 @@ from deeptutor_mcp.search.sources.source import (
     link,
     not_ours,
 )
-from deeptutor_mcp.study.sync.notebook_format import RECORD_SIGNATURE, list_notebooks, record_in
 from deeptutor_mcp.upstream.verbatim import as_written
 
 
@@ -32,7 +32,7 @@ class Notebooks:
         containers = [
             Container(
                 id=each.id,
-                stamp=[*each.version, each.name],
+                stamp=[each.updated_at, each.record_count, each.name],
                 read=partial(read, each.id),
                 is_shown=audience is Audience.WHOLE or bool(each.subject_id),
             )

@@ -10,12 +10,11 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.publish.entry_format import is_study_entry, study_item_in
 from deeptutor_mcp.search.sources.indexed import BEING_BUILT, NO_INDEX, built, found_in_index, index_of, pieces_of
 from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link
 from deeptutor_mcp.state.database import StorageError
-from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.sync.earlier_entries import earlier_item
-from deeptutor_mcp.study.sync.entry_format import owner_of, read_entry
+from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.upstream.api import PAGE, if_found
 from deeptutor_mcp.upstream.verbatim import as_written
 
@@ -124,12 +123,12 @@ def _item(entry: Row) -> Item:
         text_with(entry["explanation"]),
         link("/learning/practice?question={}", entry["id"]),
         {"entry_id": str(entry["id"]), "result": entry["result"]},
-        words=text_with(_own_words(entry)) if owner_of(entry)[0] != "question" else None,
+        words=text_with(_own_words(entry)) if is_study_entry(entry) else None,
     )
 
 
 def _own_words(row: Row) -> str:
     """The explanation of a card or mistake, without the words that all of them have."""
-    entry = read_entry(row)
-    item = entry.item if entry.hidden else earlier_item(row, Calendar())
-    return " ".join(filter(None, (item.note, item.misconception, *item.tags)))
+    item = study_item_in(row)
+    label = item.misconception if isinstance(item, Mistake) else ""
+    return " ".join(filter(None, (item.explanation, label, *item.tags)))

@@ -4,75 +4,65 @@ from dataclasses import replace
 from functools import partial
 
 from deeptutor_mcp.errors import Code, Problem, ToolError
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.actions.questions import look_for_questions
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.linking import LinkClues
 from deeptutor_mcp.study.courses.points import PointFinder
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.sittings import latest_finished, sittings_of_session
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.session_days import session_days_of_session
 from deeptutor_mcp.study.ledger.subjects import SESSIONS, subject_by_id
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.sessions.claiming import Report, session_for, session_repeated_by
 from deeptutor_mcp.study.sessions.finishing import Finish, FoundPoints, partial_save
-from deeptutor_mcp.study.study_call import Reply, StudyCall
 from deeptutor_mcp.study.subjects.choose_subject import Choice
-from deeptutor_mcp.study.sync.transcripts import pull_transcript
 
 
-async def finish(opened: StudyCall, report: Report) -> Reply:
-    points = await _points_in(opened, report)
-    await opened.look_for(each.card for each in report.card_results)
-    for session in await opened.read(partial(_sessions_it_may_continue, opened, report)):
-        await opened.from_deeptutor("earlier transcripts", partial(pull_transcript, opened.mirror, session))
+async def finish(service: StudyService, report: Report) -> Reply:
+    points = await _points_in(service, report)
+    await look_for_questions(service, [each.card for each in report.card_results])
     problems: list[Problem] = []
 
-    def save(study: Study) -> Reply:
+    def save(context: StudyContext) -> Reply:
         session = (
-            _repeated(opened, report, study.book)
-            or opened.session_id
-            or session_for(study, report, opened.choose(study.book).session)
+            _repeated(service, report, context.ledger)
+            or service.session_id
+            or session_for(context, report, service.choose(context.ledger).session)
         )
-        flags = {"came_without_id": opened.session_id is None, "is_subject_named": opened.name is not None}
-        saving = Finish(replace(study, session=session), report, **flags)
+        flags = {"came_without_id": service.session_id is None, "is_subject_named": service.name is not None}
+        saving = Finish(replace(context, session=session), report, **flags)
         receipt = {"session_id": session} | saving.save(points)
         problems.extend(saving.problems)
         return receipt
 
-    receipt = await opened.save(save, partial(_choose, opened, report))
-    if problems := [*problems, *opened.call.skipped]:
+    receipt = await service.save(save, partial(_choose, service, report), ends_the_session=True)
+    if problems := [*problems, *service.call.skipped]:
         parts = ("debrief", "transcript", "mistakes", "new_cards", "card_results", "point_results")
         saved = ", ".join(name for name in parts if receipt.get(name))
         raise partial_save(f"Session {receipt['session_id']}. Saved: {saved}.", problems)
     return receipt
 
 
-def _repeated(opened: StudyCall, report: Report, book: Book) -> str | None:
-    return session_repeated_by(book, opened.client, report, opened.session_id, opened.name, opened.now, opened.calendar)
+def _repeated(service: StudyService, report: Report, ledger: Transaction) -> str | None:
+    return session_repeated_by(
+        ledger, service.client, report, service.session_id, service.name, service.now, service.calendar
+    )
 
 
-def _choose(opened: StudyCall, report: Report, book: Book) -> Choice:
+def _choose(service: StudyService, report: Report, ledger: Transaction) -> Choice:
     """A repeat goes where the first sending went, and ends no other chat."""
-    repeated = _repeated(opened, report, book)
-    sittings = [each for each in sittings_of_session(book, repeated) if each.is_finished]
-    if subject := subject_by_id(book, sittings[-1].subject_id) if sittings else None:
-        return Choice(subject, SESSIONS.first(book, "id = :id", id=opened.session_id))
-    return opened.choose(book)
+    repeated = _repeated(service, report, ledger)
+    session_days = [each for each in session_days_of_session(ledger, repeated) if each.is_finished]
+    if subject := subject_by_id(ledger, session_days[-1].subject_id) if session_days else None:
+        return Choice(subject, SESSIONS.first(ledger, "id = :id", id=service.session_id))
+    return service.choose(ledger)
 
 
-def _sessions_it_may_continue(opened: StudyCall, report: Report, book: Book) -> set[str]:
-    """The sessions that this finish may continue, and whose transcript the ledger has not seen."""
-    if not report.transcript:
-        return set()
-    sittings = sittings_of_session(book, _repeated(opened, report, book) or opened.session_id)
-    if opened.session_id is None:
-        sittings += latest_finished(book, _choose(opened, report, book).subject.id, 1)
-    return {each.session for each in sittings if each.session and each.has_unread_transcript}
-
-
-async def _points_in(opened: StudyCall, report: Report) -> FoundPoints | None:
+async def _points_in(service: StudyService, report: Report) -> FoundPoints | None:
     """None if DeepTutor is away."""
     if not (report.point_results or any(each.path_id or each.knowledge_point_id for each in report.mistakes)):
         return FoundPoints()
-    clues = await opened.read(lambda book: LinkClues.of(book, _choose(opened, report, book).subject))
-    finder = PointFinder(opened.call.api, clues)
+    clues = await service.read(lambda ledger: LinkClues.of(ledger, _choose(service, report, ledger).subject))
+    finder = PointFinder(service.call.api, clues)
 
     async def find() -> FoundPoints:
         found = FoundPoints()
@@ -88,4 +78,4 @@ async def _points_in(opened: StudyCall, report: Report) -> FoundPoints | None:
         found.problems += problems
         return found
 
-    return await opened.from_deeptutor("knowledge points", find)
+    return await service.from_deeptutor("knowledge points", find)

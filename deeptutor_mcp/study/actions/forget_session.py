@@ -3,35 +3,44 @@
 import asyncio
 import shutil
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 
+from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.material.uploads import waiting_folder
 from deeptutor_mcp.memory.evidence import facts_citing
+from deeptutor_mcp.publish.entry_format import entry_by_id
+from deeptutor_mcp.publish.transcripts import continued_among
+from deeptutor_mcp.publish.watching import entry_pages
 from deeptutor_mcp.state.search_index import erase_everywhere
 from deeptutor_mcp.study.ids import is_import_id
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.copies import entry_ids_of_session
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import transcript_of
-from deeptutor_mcp.study.ledger.sittings import count_finished, sittings_of_session
+from deeptutor_mcp.study.ledger.session_days import count_finished
 from deeptutor_mcp.study.media_files import tidy_up
-from deeptutor_mcp.study.model import Subject, TranscriptPart
-from deeptutor_mcp.study.sessions.forgetting import Forgotten, forget, forget_subject, sessions_of_subject
-from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.sessions.forgetting import Forgotten, InUse, forget, forget_subject, sessions_of_subject
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new
 from deeptutor_mcp.study.subjects.editing import stored_subject
-from deeptutor_mcp.study.sync.transcripts import continued_among, pull_transcript
+from deeptutor_mcp.upstream.api import if_offered
 
 # Of an import's thousands.
 MAX_LISTED = 20
+# Of a session's entries, so many are read to see whether the learner has worked on them in DeepTutor.
+MAX_ENTRIES_READ = 100
 
 
-async def forget_everywhere(opened: StudyCall, session: str) -> Reply:
-    continued, done = await _continued_chats(opened, [session]), Forgotten()
+async def forget_everywhere(service: StudyService, session: str) -> Reply:
+    in_use = await _in_use(service, [session], with_entries=True)
+    done = Forgotten()
 
-    def erase(book: Book) -> Reply:
+    def erase(ledger: Transaction) -> Reply:
         # An import's id is enough, and its cards may have moved.
-        subject = named_or_new(book, opened.name) if opened.name and not is_import_id(session) else None
-        forget(book, session, subject.id if subject else None, continued, done)
+        subject = named_or_new(ledger, service.name) if service.name and not is_import_id(session) else None
+        forget(ledger, session, subject.id if subject else None, in_use, done)
         if not done.was_known:
             raise ToolError(Code.NOT_FOUND, f"Nothing is stored for the session {shown(session)}.")
         if not is_import_id(session):
@@ -39,41 +48,44 @@ async def forget_everywhere(opened: StudyCall, session: str) -> Reply:
         counts = {"cards_removed": len(done.removed), "cards_kept": len(done.kept)}
         return {"removed": done.removed[:MAX_LISTED], "kept": done.kept[:MAX_LISTED]} | counts
 
-    receipt = await opened.commit(erase)
-    waiting = waiting_folder(opened.call.runtime.settings.state_dir, opened.call.scope, session)
+    receipt = await service.commit(erase)
+    waiting = waiting_folder(service.call.runtime.settings.state_dir, service.call.scope, session)
     await asyncio.to_thread(shutil.rmtree, waiting, ignore_errors=True)
     what_stays = "What it updated stays." if is_import_id(session) else "Reviews of cards stay."
-    return await _after_erasing(opened, receipt, done, what_stays)
+    return await _after_erasing(service, receipt, done, what_stays)
 
 
-async def delete_subject(opened: StudyCall, name: str) -> Reply:
-    def archived(book: Book) -> Subject:
-        subject = stored_subject(book, name)
+async def delete_subject(service: StudyService, name: str) -> Reply:
+    def archived(ledger: Transaction) -> Subject:
+        subject = stored_subject(ledger, name)
         if not subject.is_archived:
             advice = f"Set archived to true for {shown(subject.name)} first."
             raise invalid("delete", f"Nothing was deleted: only an archived subject can be. {advice}")
         return subject
 
-    def erase(book: Book) -> Reply:
-        subject = archived(book)
-        sessions = count_finished(book, subject.id)
-        forget_subject(book, subject.id, continued, done)
+    def erase(ledger: Transaction) -> Reply:
+        subject = archived(ledger)
+        sessions = count_finished(ledger, subject.id)
+        forget_subject(ledger, subject.id, in_use, done)
         went = Counter(row["kind"] for row in done.removed)
         removed = {"sessions": sessions} | {
             f"{kind}s": went[kind] for kind in ("card", "mistake", "check", "transcript", "goal", "benchmark")
         }
         return {"subject": subject.name, "deleted": True, "removed": removed, "kept": done.kept[:MAX_LISTED]}
 
-    sessions = await opened.read(lambda book: sessions_of_subject(book, archived(book).id))
-    continued, done = await _continued_chats(opened, sessions), Forgotten()
+    sessions = await service.read(lambda ledger: sessions_of_subject(ledger, archived(ledger).id))
+    in_use = await _in_use(service, sessions, with_entries=False)
+    done = Forgotten()
     return await _after_erasing(
-        opened, await opened.commit(erase), done, "Its documents, courses and mastery paths stay in DeepTutor."
+        service, await service.commit(erase), done, "Its documents, courses and mastery paths stay in DeepTutor."
     )
 
 
-async def _after_erasing(opened: StudyCall, receipt: Reply, done: Forgotten, what_stays: str) -> Reply:
-    call, receipt = opened.call, receipt | {"memory_facts": []}
-    await tidy_up(opened)
+async def _after_erasing(service: StudyService, receipt: Reply, done: Forgotten, what_stays: str) -> Reply:
+    call, receipt = service.call, receipt | {"memory_facts": []}
+    # The erasing is done, so a failure to tidy up must not be reported as "nothing was changed".
+    with suppress(ToolError, OSError):
+        await tidy_up(service)
     for kind, titles in done.indexed.items():
         await asyncio.to_thread(erase_everywhere, call.runtime.settings.state_dir, kind, titles)
     notices = [what_stays]
@@ -81,7 +93,7 @@ async def _after_erasing(opened: StudyCall, receipt: Reply, done: Forgotten, wha
         notices.append("So do the attempts that its grader recorded.")
     if not call.may_use("get_deeptutor_memory_doc"):
         notices.append("This connection may not read DeepTutor's memory, where facts from what was erased may remain.")
-    elif (facts := await opened.from_deeptutor("memory", partial(facts_citing, call.api, done.citations))) is None:
+    elif (facts := await service.from_deeptutor("memory", partial(facts_citing, call.api, done.citations))) is None:
         notices.append("DeepTutor's memory could not be read, and facts from what was erased may remain there.")
     elif facts:
         receipt["memory_facts"] = facts
@@ -89,25 +101,27 @@ async def _after_erasing(opened: StudyCall, receipt: Reply, done: Forgotten, wha
     return with_notices(receipt, *notices)
 
 
-async def _continued_chats(opened: StudyCall, sessions: list[str]) -> set[str]:
-    def parts(book: Book) -> list[TranscriptPart]:
-        return [part for session in sessions for part in transcript_of(book, session)]
+async def _in_use(service: StudyService, sessions: list[str], *, with_entries: bool) -> InUse:
+    """Ask DeepTutor what the learner has gone on with there.
 
-    async def find() -> set[str]:
-        for session in sessions:
-            await pull_transcript(opened.mirror, session)
-        return await continued_among(opened.call.api, await opened.read(parts))
+    If DeepTutor does not answer, nothing counts as in use. The publisher asks again before it deletes a chat.
+    """
+    api = service.call.api
 
-    def may_have_some(book: Book) -> bool:
-        is_unread = any(
-            each.has_unread_transcript for session in sessions for each in sittings_of_session(book, session)
-        )
-        return is_unread or any(part.undelivered_lines is None for part in parts(book))
+    def delivered(ledger: Transaction) -> tuple[list[str], list[int]]:
+        parts = [part for session in sessions for part in transcript_of(ledger, session)]
+        entry_ids = [each for session in sessions for each in entry_ids_of_session(ledger, session)]
+        return [part.conversation_id for part in parts], entry_ids if with_entries else []
 
-    if not await opened.read(may_have_some):
-        return set()
-    if (continued := await opened.from_deeptutor("transcripts", find)) is None:
-        assert opened.outage
-        reason = "Nothing was erased, because DeepTutor must first say whether the learner has continued that chat."
-        raise ToolError(opened.outage.code, f"{reason} {opened.outage.message}")
-    return continued
+    async def ask() -> InUse:
+        rows = await together(*(entry_by_id(api, each) for each in entry_ids[:MAX_ENTRIES_READ]))
+        if len(entry_ids) > MAX_ENTRIES_READ:
+            rows += [row async for page in entry_pages(api, bookmarked=True) for row in page]
+        signs = ("bookmarked", "ai_judgment", "followup_session_id", "user_answer_images")
+        worked_on = {row["id"] for row in rows if row and any(row[sign] for sign in signs)}
+        return InUse(await if_offered(continued_among(api, conversation_ids)) or (), worked_on)
+
+    conversation_ids, entry_ids = await service.read(delivered)
+    if not (conversation_ids or entry_ids):
+        return InUse()
+    return await service.from_deeptutor("what was used in DeepTutor's app", ask) or InUse()

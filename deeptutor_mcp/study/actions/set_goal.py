@@ -6,15 +6,15 @@ from typing import Any
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.checks.weights import points_named
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.linking import LinkClues, id_named, linked_among, linked_to
 from deeptutor_mcp.study.courses.paths import path_if_any
 from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.days import WEEKDAYS
-from deeptutor_mcp.study.ledger.learners import change_learner, learner_of
+from deeptutor_mcp.study.ledger.learner import change_learner_settings, learner_settings
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
-from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
 from deeptutor_mcp.text.likeness import close_names
 
@@ -23,46 +23,48 @@ MAX_SUGGESTED = 12
 _UNCONFIRMED = "DeepTutor does not answer, so the course, path and topics are kept as they were sent, unconfirmed."
 
 
-async def set_goal(opened: StudyCall, changes: dict[str, Any]) -> Reply:
+async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
     """In `changes`, None clears a field."""
     if set(WEEKDAYS) <= set(changes.get("days_off") or ()):
         raise invalid("days_off", "Nothing was changed: that leaves no day to study on.")
     is_confirmed = True
     if any(map(changes.get, ("course_id", "path_id", "topic_weights"))):
-        ids = await opened.from_deeptutor("courses and paths", lambda: _confirmed_ids(opened, changes))
+        ids = await service.from_deeptutor("courses and paths", lambda: _confirmed_ids(service, changes))
         changes, is_confirmed = changes | (ids or {}), ids is not None
 
-    def change(study: Study) -> Reply:
-        terms = GoalTerms.model_validate(dict(study.goal) | changes, from_attributes=True)
-        if (doubt := opened.choose(study.book).doubt) and has_goal(study) and terms != study.goal:
+    def change(context: StudyContext) -> Reply:
+        terms = GoalTerms.model_validate(dict(context.goal) | changes, from_attributes=True)
+        if (doubt := service.choose(context.ledger).doubt) and has_goal(context) and terms != context.goal:
             raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
-        before = _settings_of(study)
+        before = _settings_of(context)
         if "timezone" in changes:
-            change_learner(study.book, timezone=changes["timezone"])
-            opened.use_timezone(changes["timezone"])
-            study = replace(study, calendar=opened.calendar)
+            change_learner_settings(context.ledger, timezone=changes["timezone"])
+            service.use_settings(learner_settings(context.ledger))
+            context = replace(context, calendar=service.calendar)
         stored = terms.model_dump(mode="json", exclude_none=True, exclude={"mission"})
-        zone = {"timezone": study.calendar.zone} if learner_of(study.book).timezone else {}
-        receipt = {"status": change_goal(study, terms)} | stored | zone | goal_view(terms, study.today)
-        replaced = replaced_values(before, _settings_of(study))
-        receipt |= report_replaced(study, edit_key(study, "goal", changes), replaced)
-        has_passed = changes.get("deadline") and terms.deadline and terms.deadline < study.today
+        zone = {"timezone": context.calendar.zone} if learner_settings(context.ledger).timezone else {}
+        receipt = {"status": change_goal(context, terms)} | stored | zone | goal_view(terms, context.today)
+        replaced = replaced_values(before, _settings_of(context))
+        receipt |= report_replaced(context, edit_key(context, "goal", changes), replaced)
+        has_passed = changes.get("deadline") and terms.deadline and terms.deadline < context.today
         return with_notices(
             receipt,
             not is_confirmed and _UNCONFIRMED,
-            has_passed and f"That deadline has passed: today is {study.today}.",
+            has_passed and f"That deadline has passed: today is {context.today}.",
         )
 
-    return await opened.save(change)
+    return await service.save(change)
 
 
-def _settings_of(study: Study) -> dict[str, Any]:
-    return study.goal.model_dump(mode="json", exclude_none=True) | {"timezone": learner_of(study.book).timezone}
+def _settings_of(context: StudyContext) -> dict[str, Any]:
+    return context.goal.model_dump(mode="json", exclude_none=True) | {
+        "timezone": learner_settings(context.ledger).timezone
+    }
 
 
-async def _confirmed_ids(opened: StudyCall, changes: dict[str, Any]) -> dict[str, str]:
-    api, ids = opened.call.api, {}
-    clues = await opened.read(lambda book: LinkClues.of(book, opened.choose(book).subject))
+async def _confirmed_ids(service: StudyService, changes: dict[str, Any]) -> dict[str, str]:
+    api, ids = service.call.api, {}
+    clues = await service.read(lambda ledger: LinkClues.of(ledger, service.choose(ledger).subject))
     linked = await linked_to(api, clues)
     if course := changes.get("course_id"):
         ids["course_id"] = id_named(course, {each.id: each.name for each in linked.courses}, "course", "course_id")

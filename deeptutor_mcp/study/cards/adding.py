@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
-from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ids import digest, new_item_key
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.inputs import NewCard
 from deeptutor_mcp.study.ledger.items import save_item
-from deeptutor_mcp.study.model import Item, Kind, Sitting
-from deeptutor_mcp.study.sitting import current_sitting
+from deeptutor_mcp.study.model import Card, SessionDay
+from deeptutor_mcp.study.session_days import current_session_day
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text, loose
 from deeptutor_mcp.text.media_marks import in_words
@@ -30,42 +30,32 @@ class _Sides(NamedTuple):
     ordinal: int = 0
 
 
-def new_item(study: Study, kind: Kind, front: str, back: str, sitting: Sitting | None) -> Item:
-    """A card or mistake of this call's, not stored yet."""
-    return Item(
-        kind=kind,
-        subject_id=study.subject.id,
-        key=new_item_key(kind, study.subject.id),
-        front=front,
-        back=back,
-        client=study.client,
-        session=study.session,
-        sitting_id=sitting.id if sitting else None,
-        day=sitting.day if sitting else study.today,
-        made_at=study.now,
-    )
+def new_card(context: StudyContext, front: str, back: str, session_day: SessionDay | None) -> Card:
+    """A card of this call's, not stored yet."""
+    origin = context.origin_of_an_item(session_day)
+    return Card(id=new_item_id("card"), front=front, back=back, first_subject_id=context.subject.id, **origin)
 
 
-def add_cards(study: Study, cards: list[NewCard], sitting: Sitting | None = None) -> dict[str, Any]:
+def add_cards(context: StudyContext, cards: list[NewCard], session_day: SessionDay | None = None) -> dict[str, Any]:
     """Add cards and return the receipt."""
     added: list[dict[str, Any]] = []
-    already_there, before = [], SpokenIndex(study)
+    already_there, before = [], SpokenIndex(context)
     for card, sides in [(each, sides) for each in cards for sides in _sides_of(each)]:
-        if stored := _same_card(sides, live_cards_like(study, sides.front)):
+        if stored := _same_card(sides, live_cards_like(context, sides.front)):
             kept = {"kept_back": stored.back} if loose(stored.back) != loose(sides.back) else {}
-            already_there.append({"id": stored.public_id, "front": stored.front} | kept)
+            already_there.append({"id": stored.id, "front": stored.front} | kept)
             continue
-        sitting = sitting or current_sitting(study, is_practice=False)
-        item = new_item(study, "card", trimmed(sides.front), sides.back, sitting)
-        item.note, item.tags = trimmed(sides.example), distinct(card.tags or ())
+        session_day = session_day or current_session_day(context, is_practice=False)
+        item = new_card(context, trimmed(sides.front), sides.back, session_day)
+        item.explanation, item.tags = trimmed(sides.example), distinct(card.tags or ())
         if card.reverse or has_cloze(card.front):
-            item.note_id, item.ordinal = digest(study.subject.id, card.front, card.back), sides.ordinal
+            item.note_id, item.ordinal = digest(context.subject.id, card.front, card.back), sides.ordinal
             item.cloze = "" if card.reverse else card.front
         item.came_in_bulk = len(cards) > MOST_IN_A_CONVERSATION
-        save_item(study.book, item)
-        added.append({"id": item.public_id, "front": item.front})
+        save_item(context.ledger, item)
+        added.append({"id": item.id, "front": item.front})
         if not sides.is_derived and (twin := before.twin_of(item.front, item.back)):
-            added[-1]["near_twin"] = {"id": twin.public_id, "front": in_words(twin.front)}
+            added[-1]["near_twin"] = {"id": twin.id, "front": in_words(twin.front)}
     notice = {"notice": _NEAR_TWIN} if any("near_twin" in each for each in added) else {}
     return {"added": added, "already_there": already_there} | notice
 
@@ -80,7 +70,7 @@ def _sides_of(card: NewCard) -> list[_Sides]:
     return [_Sides(card.front, back, example), *reverse]
 
 
-def _same_card(sides: _Sides, candidates: list[Item]) -> Item | None:
+def _same_card(sides: _Sides, candidates: list[Card]) -> Card | None:
     """The stored card that this one is: both of its sides are alike, or its front is the same text."""
     same = [each for each in candidates if is_same_text(each.front, sides.front)]
     alike = [each for each in candidates if is_alike(each.front, sides.front) and is_alike(each.back, sides.back)]

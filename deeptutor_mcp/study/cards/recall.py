@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.scheduler import chance_of_recall
 
@@ -10,15 +10,17 @@ from deeptutor_mcp.study.scheduler import chance_of_recall
 SAMPLE = 200
 
 
-def recall_on_the_deadline(study: Study) -> dict[str, Any] | None:
-    deadline, pile = study.goal.deadline, Pile(study.book, study.subject.id, "card")
-    if deadline is None or deadline < study.today:
+def recall_on_the_deadline(context: StudyContext) -> dict[str, Any] | None:
+    deadline, pile = context.goal.deadline, Pile(context.ledger, context.subject.id, "card")
+    if deadline is None or deadline < context.today:
         return None
     begun, new = pile.count("due_at IS NOT NULL"), pile.count_waiting()
     if not begun + new:
         return None
     sample = pile.evenly_spread(max(1, begun // SAMPLE))
-    chances = [chance_of_recall(card.schedule, study.calendar.start_of(deadline), study.calendar) for card in sample]
+    chances = [
+        chance_of_recall(card.schedule, context.calendar.start_of(deadline), context.calendar) for card in sample
+    ]
     return {
         "expected": round(sum(chances) / max(1, len(chances)) * begun / (begun + new), 2),
         "cards": begun + new,

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.items import with_deleted
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.text.folding import fold
@@ -22,7 +22,7 @@ _GAP = re.compile(r"[\s,.;:!?¿¡()\[\]{}/|\"'’“”„«»*_`…，。；：
 
 
 class _Sides(NamedTuple):
-    id: int
+    id: str
     front: str
     back: str
     is_card: bool
@@ -31,13 +31,13 @@ class _Sides(NamedTuple):
 class SpokenIndex:
     """A subject's cards and mistakes as they are now, or else those that were deleted."""
 
-    def __init__(self, study: Study, *, of_deleted: bool = False) -> None:
-        self._book = study.book
-        rows = study.book.run(
-            "SELECT id, front, substr(back, 1, :most), kind = 'card' FROM items WHERE learner = :learner "
-            "AND subject_id = :subject AND kind IN ('card', 'mistake') AND (deleted_at IS NOT NULL) = :of_deleted",
+    def __init__(self, context: StudyContext, *, of_deleted: bool = False) -> None:
+        self._ledger = context.ledger
+        rows = context.ledger.run(
+            "SELECT id, front, substr(back, 1, :most), kind = 'card' FROM items "
+            "WHERE subject_id = :subject AND kind IN ('card', 'mistake') AND (deleted_at IS NOT NULL) = :of_deleted",
             of_deleted=of_deleted,
-            subject=study.subject.id,
+            subject=context.subject.id,
             most=COMPARED_CHARS,
         )
         self._sides = [
@@ -60,7 +60,7 @@ class SpokenIndex:
             # As Äpfel in "der Apfel, -Ä". But schön is not schon, nor schon schön.
             found = [each for each in cards if accented <= set(normal(each.front))]
         return with_deleted(
-            self._book, (each.id for each in sorted(found, key=lambda each: len(each.front))[:MOST_NEAREST])
+            self._ledger, (each.id for each in sorted(found, key=lambda each: len(each.front))[:MOST_NEAREST])
         )
 
     def nearest(self, said: str) -> list[Item]:
@@ -79,7 +79,7 @@ class SpokenIndex:
         ids = dict.fromkeys(
             self._sides[place].id for *_, place in sorted(matches, key=lambda each: (-each[0], -each[1]))
         )
-        return with_deleted(self._book, list(ids)[:MOST_NEAREST])
+        return with_deleted(self._ledger, list(ids)[:MOST_NEAREST])
 
     def twin_of(self, front: str, back: str) -> Item | None:
         """A card that says nearly the same, as "el perro" does beside "perro"."""
@@ -95,7 +95,7 @@ class SpokenIndex:
                 and has_same_numbers
                 and fuzz.token_set_ratio(_for_likeness(back), _for_likeness(other.back)) >= TWIN_BACK
             ):
-                return with_deleted(self._book, [other.id])[0]
+                return with_deleted(self._ledger, [other.id])[0]
         return None
 
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.check_model import Answer, Check, Outcome, Question
+from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Outcome
 from deeptutor_mcp.study.checks.observed import save_check_results
 from deeptutor_mcp.study.checks.questions import is_right, label_in
 from deeptutor_mcp.study.checks.voiding import void_question
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import NewAnswer, NewMistake
+from deeptutor_mcp.study.ledger.changes import add_errand
 from deeptutor_mcp.study.ledger.checks import ANSWERS, answers_to, check_by_id, unfinished_checks, was_answered
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.outbox import Lane, enqueue
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.mistakes.saving import log_mistake
 from deeptutor_mcp.text.spacing import trimmed
 
@@ -29,18 +29,18 @@ class TakenAnswers:
     refusals: list[str] = field(default_factory=list)
 
 
-def required_check(book: Book, check_id: str) -> Check:
-    if check := check_by_id(book, check_id):
+def required_check(ledger: Transaction, check_id: str) -> Check:
+    if check := check_by_id(ledger, check_id):
         return check
-    known = ", ".join(each.id for each, _ in unfinished_checks(book, 3))
+    known = ", ".join(each.id for each, _ in unfinished_checks(ledger, 3))
     advice = f"The latest with questions left: {known}." if known else "Begin one with start_check."
     raise ToolError(Code.NOT_FOUND, f"There is no check {shown(check_id)}. {advice}", "check_id")
 
 
-def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: TakenAnswers) -> None:
+def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer], taken: TakenAnswers) -> None:
     """The first answer and the first verdict stand. One that is unclear costs only itself."""
     questions = {each.id: each for each in check.questions}
-    answers = {each.question_id: each for each in answers_to(study.book, check)}
+    answers = {each.question_id: each for each in answers_to(context.ledger, check)}
     changed: list[Answer] = []
     for each in sent:
         question = questions.get(f"q{each.question_id.lower().removeprefix('q')}")
@@ -51,7 +51,7 @@ def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: T
             continue
         answer = answers.get(question.id)
         if each.void:
-            void_question(study, check, question, answers.pop(question.id, None))
+            void_question(context, check, question, answers.pop(question.id, None))
             changed = [other for other in changed if other is not answer]
             taken.voided.append(question.id)
             continue
@@ -77,42 +77,42 @@ def take_answers(study: Study, check: Check, sent: Sequence[NewAnswer], taken: T
             )
             continue
         else:
-            answers[question.id] = _first_answer(study, check, question, text, each)
+            answers[question.id] = _first_answer(context, check, question, text, each)
             changed.append(answers[question.id])
         taken.asked.append(question.id)
     if taken.refusals and not (taken.asked or taken.voided):
         raise invalid("answers", " ".join(taken.refusals[:5]))
     for answer in changed:
-        enqueue(study.book, "grade", f"check {check.id}", Lane.SLOW, answer=answer.id)
-    file_answers(study, check, changed)
+        add_errand(context.ledger, "grade", answer.id, check.id)
+    file_answers(context, check, changed)
     if taken.voided and not changed:
-        save_check_results(study, check, answers_to(study.book, check))
+        save_check_results(context, check, answers_to(context.ledger, check))
 
 
-def file_answers(study: Study, check: Check, changed: Sequence[Answer]) -> None:
+def file_answers(context: StudyContext, check: Check, changed: Sequence[Answer]) -> None:
     """Store answers whose outcome has changed. A wrong one becomes a mistake, linked to its point."""
     for answer in changed:
         if answer.outcome.verdict == "incorrect" and answer.mistake is None:
-            answer.mistake = _save_mistake(study, check.question(answer.question_id), answer)
-        ANSWERS.save(study.book, answer)
+            answer.mistake = _save_mistake(context, check.question(answer.question_id), answer)
+        ANSWERS.save(context.ledger, answer)
     if changed:
-        save_check_results(study, check, answers_to(study.book, check))
+        save_check_results(context, check, answers_to(context.ledger, check))
 
 
-def _as_answer_to(question: Question, said: str) -> str | None:
+def _as_answer_to(question: CheckQuestion, said: str) -> str | None:
     """For a choice, the label of the option that it names, or None if it names none."""
     text = trimmed(said)
     return label_in(text, question.options) if question.options and text else text
 
 
-def _first_answer(study: Study, check: Check, question: Question, text: str, sent: NewAnswer) -> Answer:
-    is_repeat = was_answered(study.book, question.fingerprint)
+def _first_answer(context: StudyContext, check: Check, question: CheckQuestion, text: str, sent: NewAnswer) -> Answer:
+    is_repeat = was_answered(context.ledger, question.fingerprint)
     outcome = first_outcome(question, text, sent.judged, is_repeat=is_repeat)
-    answer = Answer(check.id, question.id, question.fingerprint, is_repeat, text, sent.with_help, study.now, outcome)
-    return ANSWERS.save(study.book, answer)
+    answer = Answer(check.id, question.id, question.fingerprint, is_repeat, text, sent.with_help, context.now, outcome)
+    return ANSWERS.save(context.ledger, answer)
 
 
-def first_outcome(question: Question, text: str, judged: str | None, *, is_repeat: bool) -> Outcome:
+def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_repeat: bool) -> Outcome:
     """The key decides what it can, and the client's verdict the rest. What is left goes to DeepTutor's model."""
     outcome = Outcome(verdict="unjudged", graded_by=None, is_pending=True, is_repeat=is_repeat)
     if (by_key := is_right(question, text)) is not None:
@@ -122,7 +122,7 @@ def first_outcome(question: Question, text: str, judged: str | None, *, is_repea
     return outcome
 
 
-def _save_mistake(study: Study, question: Question, answer: Answer) -> str:
+def _save_mistake(context: StudyContext, question: CheckQuestion, answer: Answer) -> str:
     mistake = NewMistake(
         question=question.text,
         learner_answer=question.options.get(answer.text, answer.text),
@@ -130,4 +130,4 @@ def _save_mistake(study: Study, question: Question, answer: Answer) -> str:
         explanation=question.explanation or None,
         hints_used=1 if answer.with_help else None,
     )
-    return log_mistake(study, mistake, (question.path_id, question.point_id), question.options)[0].local_id
+    return log_mistake(context, mistake, (question.path_id, question.point_id), question.options)[0].id

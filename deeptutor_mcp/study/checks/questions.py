@@ -6,7 +6,7 @@ import unicodedata
 from string import ascii_uppercase
 
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.check_model import Question
+from deeptutor_mcp.study.check_model import CheckQuestion
 from deeptutor_mcp.study.checks.numbers import is_same_number
 from deeptutor_mcp.study.checks.references import ends_in_none_of_the_above, refer_to_each_other
 from deeptutor_mcp.study.courses.paths import PathPoint
@@ -28,7 +28,9 @@ _NO_WORDS = re.compile(r"[\s$`]|\\[()\[\]]")
 _AS_MATHS_OR_CODE = re.compile(r"\${1,2}([^$]+)\${1,2}|\\[(\[](.+)\\[)\]]|`([^`]+)`", re.DOTALL)
 
 
-def prepared(sent: NewQuestion, number: int, path_id: str, point: PathPoint, *, may_shuffle: bool = True) -> Question:
+def prepared(
+    sent: NewQuestion, number: int, path_id: str, point: PathPoint, *, may_shuffle: bool = True
+) -> CheckQuestion:
     """`number` counts from 0."""
     field, accepted = f"questions[{number}]", [trimmed(each) for each in sent.accept or ()]
     may_shuffle = may_shuffle if sent.shuffle is None else sent.shuffle
@@ -36,7 +38,7 @@ def prepared(sent: NewQuestion, number: int, path_id: str, point: PathPoint, *, 
         _choices(sent, field, may_shuffle=may_shuffle) if sent.options else ({}, [trimmed(sent.answer), *accepted])
     )
     words = _NO_WORDS.sub("", loose(_NUMBERING.sub("", sent.question))).rstrip("?!.。")
-    return Question(
+    return CheckQuestion(
         id=f"q{number + 1}",
         path_id=path_id,
         point_id=point.id,
@@ -99,7 +101,7 @@ def _only_match(answer: str, texts: list[str]) -> int | None:
     return None
 
 
-def is_right(question: Question, answer: str) -> bool | None:
+def is_right(question: CheckQuestion, answer: str) -> bool | None:
     """None if it takes judgement. For a choice, `answer` is a label."""
     keys = [question.key, *question.accepted]
     if question.options or not answer:

@@ -10,11 +10,11 @@ from typing import Any
 
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.outlook import Outlook, Tested, outlook_of
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.paths import Attempt, MasteryPath, PathEvidence, PathPoint
 from deeptutor_mcp.study.ledger.checks import first_answered_at
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.model import PointKey
 
 # As many as DeepTutor's own level looks back on.
@@ -101,24 +101,24 @@ class Readiness:
     def reference(self) -> dict[str, str]:
         return {"name": self.point.name, "path_id": self.path_id, "knowledge_point_id": self.point.id}
 
-    def view(self, study: Study) -> dict[str, Any]:
+    def view(self, context: StudyContext) -> dict[str, Any]:
         times = [*(each.at for each in self.attempts), *filter(None, [self.open_mistakes.latest_at])]
-        last: date | None = study.calendar.day_of(max(times)) if times else None
-        age = {"last": last and str(last), "days_ago": last and max(0, (study.today - last).days)}
+        last: date | None = context.calendar.day_of(max(times)) if times else None
+        age = {"last": last and str(last), "days_ago": last and max(0, (context.today - last).days)}
         return self.reference() | {"state": self.state.value, "evidence": self.evidence, **age, "next": self.next_step}
 
 
 def readiness_of(
-    book: Book, subject_ids: Iterable[str], paths: Sequence[tuple[MasteryPath, PathEvidence]]
+    ledger: Transaction, subject_ids: Iterable[str], paths: Sequence[tuple[MasteryPath, PathEvidence]]
 ) -> list[Readiness]:
     """Each point of the paths, with what those subjects' chats have seen of it."""
-    observed = observations_in(book, subject_ids) if paths else {}
-    mistakes = open_mistakes_by_point(book, [path.id for path, _ in paths])
+    observed = observations_in(ledger, subject_ids) if paths else {}
+    mistakes = open_mistakes_by_point(ledger, [path.id for path, _ in paths])
     return [
         Readiness(
             path.id,
             point,
-            [_as_answered(book, each) for each in evidence.attempts.get(point.id, ())],
+            [_as_answered(ledger, each) for each in evidence.attempts.get(point.id, ())],
             [
                 Attempt(each.at, each.result == "free", _SCORES.get(each.result) if each.is_an_answer else None)
                 for each in observed.get((path.id, point.id), ())
@@ -132,17 +132,17 @@ def readiness_of(
     ]
 
 
-def _as_answered(book: Book, attempt: Attempt) -> Attempt:
+def _as_answered(ledger: Transaction, attempt: Attempt) -> Attempt:
     """DeepTutor dates an answer by when it heard of it, which can be days later."""
     ours = re.fullmatch(r"mcp-(\w+)-[0-9]+", attempt.question_id)
-    return attempt._replace(at=(ours and first_answered_at(book, ours[1])) or attempt.at)
+    return attempt._replace(at=(ours and first_answered_at(ledger, ours[1])) or attempt.at)
 
 
-def readiness_view(study: Study, points: Sequence[Readiness]) -> dict[str, Any]:
+def readiness_view(context: StudyContext, points: Sequence[Readiness]) -> dict[str, Any]:
     return {
         "counts": counts_by_state(points),
         "summary": summary_of(points),
-        "points": [each.view(study) for each in points],
+        "points": [each.view(context) for each in points],
     }
 
 

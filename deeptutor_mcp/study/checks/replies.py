@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from deeptutor_mcp.study.check_model import Answer, Check, Question
+from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion
 from deeptutor_mcp.study.checks.answering import TakenAnswers
-from deeptutor_mcp.study.ledger.checks import answers_to
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.items import item_by_public_id
+from deeptutor_mcp.study.ledger.checks import answers_to, mistake_of
+from deeptutor_mcp.study.ledger.database import Transaction
 
 _TO_JUDGE = (
     "Compare each unjudged answer with correct_answer, and send its question_id with judged: correct or incorrect."
@@ -23,16 +22,17 @@ _CONCEPT = (
 _PENDING = "DeepTutor has yet to record some. Call again with only check_id to see how that went."
 
 
-def question_view(question: Question) -> dict[str, Any]:
+def question_view(question: CheckQuestion) -> dict[str, Any]:
     return {"id": question.id, "question": question.text, "options": question.options or None}
 
 
-def answers_view(book: Book, check: Check, taken: TakenAnswers) -> dict[str, Any]:
+def answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> dict[str, Any]:
     """If the call answered nothing, all is shown, so that another chat can carry on."""
-    answers = answers_to(book, check)
+    answers = answers_to(ledger, check)
     shown = [each for each in answers if not (taken.asked or taken.voided) or each.question_id in taken.asked]
     results = [
-        _result(book, check, each) | ({"repeat": True} if each.question_id in taken.repeated else {}) for each in shown
+        _result(ledger, check, each) | ({"repeat": True} if each.question_id in taken.repeated else {})
+        for each in shown
     ]
     answered = {each.question_id for each in answers}
     left = [each for each in check.standing_questions if each.id not in answered]
@@ -56,7 +56,7 @@ def answers_view(book: Book, check: Check, taken: TakenAnswers) -> dict[str, Any
     return reply | ({"notice": notice} if (notice := " ".join(str(each) for each in notices if each)) else {})
 
 
-def _result(book: Book, check: Check, answer: Answer) -> dict[str, Any]:
+def _result(ledger: Transaction, check: Check, answer: Answer) -> dict[str, Any]:
     question, outcome = check.question(answer.question_id), answer.outcome
     result = {
         "question_id": question.id,
@@ -70,8 +70,8 @@ def _result(book: Book, check: Check, answer: Answer) -> dict[str, Any]:
         "kept_as": "assessed" if outcome.is_assessed else "not_counted" if outcome.is_repeat else "observed",
         **({"with_help": True} if answer.with_help else {}),
     }
-    if (mistake := item_by_public_id(book, answer.mistake or "")) and mistake.deleted_at is None:
-        result["mistake_id"] = mistake.public_id
+    if (mistake := mistake_of(ledger, answer)) and mistake.deleted_at is None:
+        result["mistake_id"] = mistake.id
     return result | outcome.model_dump(include={"why", "feedback", "before", "after"}, exclude_none=True)
 
 

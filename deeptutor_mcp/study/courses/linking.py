@@ -6,7 +6,7 @@ from typing import Self
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import data_of, goal_of
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Results
@@ -70,8 +70,8 @@ class LinkClues:
     observed_paths: list[str]
 
     @classmethod
-    def of(cls, book: Book, subject: Subject) -> Self:
-        goal, results = goal_of(book, subject.id), reversed(data_of(book, subject.id, Results, _RESULTS_LOOKED_AT))
+    def of(cls, ledger: Transaction, subject: Subject) -> Self:
+        goal, results = goal_of(ledger, subject.id), reversed(data_of(ledger, subject.id, Results, _RESULTS_LOOKED_AT))
         observed = dict.fromkeys(each.path for record in results for each in record.observations)
         return cls(subject.all_names, goal.course_id, goal.path_id, list(observed))
 

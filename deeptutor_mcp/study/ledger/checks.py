@@ -1,53 +1,66 @@
 """Checks, with their keys and first answers. DeepTutor gets the results, and never a question that is still open."""
 
 from deeptutor_mcp.study.check_model import Answer, Check
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import items_known_as
 from deeptutor_mcp.study.ledger.table import Table
+from deeptutor_mcp.study.model import Item
 
 CHECKS = Table("checks", Check, derived={"size": lambda check: len(check.standing_questions)})
 ANSWERS = Table(
-    "answers", Answer, key=("id",), derived={"is_unjudged": lambda answer: answer.outcome.verdict == "unjudged"}
+    "answers", Answer, is_numbered=True, derived={"is_unjudged": lambda answer: answer.outcome.verdict == "unjudged"}
 )
 
 
-def check_by_id(book: Book, check_id: str) -> Check | None:
-    return CHECKS.first(book, "id = :id", id=check_id)
+def check_by_id(ledger: Transaction, check_id: str) -> Check | None:
+    return CHECKS.first(ledger, "id = :id", id=check_id)
 
 
-def answers_to(book: Book, check: Check) -> list[Answer]:
+def answers_to(ledger: Transaction, check: Check) -> list[Answer]:
     """In the order in which they were given."""
-    return ANSWERS.where(book, "check_id = :id", "ORDER BY id", id=check.id)
+    return ANSWERS.where(ledger, "check_id = :id", "ORDER BY id", id=check.id)
 
 
-def unfinished_checks(book: Book, most: int, subject_id: str | None = None) -> list[tuple[Check, int]]:
+def unfinished_checks(ledger: Transaction, most: int, subject_id: str | None = None) -> list[tuple[Check, int]]:
     """The latest that have questions left, each with how many."""
-    answered = "SELECT count(*) FROM answers WHERE learner = :learner AND check_id = checks.id"
+    answered = "SELECT count(*) FROM answers WHERE check_id = checks.id"
     condition = f"subject_id = coalesce(:subject, subject_id) AND size > ({answered})"
-    found = CHECKS.where(book, condition, "ORDER BY rowid DESC LIMIT :most", subject=subject_id, most=most)
-    return [(each, len(each.standing_questions) - ANSWERS.count(book, "check_id = :id", id=each.id)) for each in found]
+    found = CHECKS.where(ledger, condition, "ORDER BY rowid DESC LIMIT :most", subject=subject_id, most=most)
+    return [
+        (each, len(each.standing_questions) - ANSWERS.count(ledger, "check_id = :id", id=each.id)) for each in found
+    ]
 
 
-def unjudged_answers(book: Book, subject_id: str, most: int) -> list[Answer]:
-    own = "SELECT 1 FROM checks WHERE learner = :learner AND id = check_id AND subject_id = :subject"
+def unjudged_answers(ledger: Transaction, subject_id: str, most: int) -> list[Answer]:
+    own = "SELECT 1 FROM checks WHERE id = check_id AND subject_id = :subject"
     return ANSWERS.where(
-        book, f"is_unjudged AND EXISTS ({own})", "ORDER BY +id LIMIT :most", subject=subject_id, most=most
+        ledger, f"is_unjudged AND EXISTS ({own})", "ORDER BY +id LIMIT :most", subject=subject_id, most=most
     )
 
 
-def was_answered(book: Book, fingerprint: str) -> bool:
-    return bool(ANSWERS.count(book, "fingerprint = :fingerprint", fingerprint=fingerprint))
+def was_answered(ledger: Transaction, fingerprint: str) -> bool:
+    return bool(ANSWERS.count(ledger, "fingerprint = :fingerprint", fingerprint=fingerprint))
 
 
-def first_answered_at(book: Book, fingerprint: str) -> float | None:
-    query = "SELECT min(at) FROM answers WHERE learner = :learner AND fingerprint = :fingerprint"
-    at: float | None = book.value(query, fingerprint=fingerprint)
+def first_answered_at(ledger: Transaction, fingerprint: str) -> float | None:
+    query = "SELECT min(at) FROM answers WHERE fingerprint = :fingerprint"
+    at: float | None = ledger.value(query, fingerprint=fingerprint)
     return at
 
 
-def erase_checks(book: Book, condition: str, **values: object) -> list[str]:
+def erase_checks(ledger: Transaction, condition: str, **values: object) -> list[str]:
     """Returns their ids."""
-    ids = [each.id for each in CHECKS.where(book, condition, "", **values)]
+    ids = [each.id for each in CHECKS.where(ledger, condition, "", **values)]
     for check_id in ids:
-        ANSWERS.delete(book, "check_id = :id", id=check_id)
-        CHECKS.delete(book, "id = :id", id=check_id)
+        ANSWERS.delete(ledger, "check_id = :id", id=check_id)
+        CHECKS.delete(ledger, "id = :id", id=check_id)
     return ids
+
+
+def answer_by_id(ledger: Transaction, answer_id: int) -> Answer | None:
+    return ANSWERS.first(ledger, "id = :id", id=answer_id)
+
+
+def mistake_of(ledger: Transaction, answer: Answer) -> Item | None:
+    """The mistake that a wrong answer became, even if it is in the bin."""
+    return next(iter(items_known_as(ledger, answer.mistake)), None) if answer.mistake else None

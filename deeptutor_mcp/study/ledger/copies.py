@@ -1,94 +1,239 @@
-"""What the ledger knows of its copy in DeepTutor: where each part is, and how it was when last seen."""
+"""What the ledger knows of its copy in DeepTutor: what was delivered, where it lies, and under which stamp."""
 
+import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.table import Table
+from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
+
+# For this long after its last write, another installation counts as still writing.
+OTHER_INSTALLATION_SECONDS = 7 * DAY_SECONDS
+
+_SEND_AGAIN = "INSERT INTO changed SELECT kind, key, name, subject_id FROM deliveries"
+
+
+def new_author() -> str:
+    return secrets.token_hex(4)
+
+
+@dataclass
+class CopyState:
+    """The state of the copy as a whole. `publish/stamp.py` explains stamps."""
+
+    # Tells this ledger's stamp and entries from another installation's.
+    author: str = field(default_factory=new_author)
+    # The stamp that DeepTutor should show. 0 until the first delivery.
+    stamp: int = 0
+    # The stamp that a delivery under way will set. After a crash, DeepTutor may show this one.
+    next_stamp: int = 0
+    # The address and the owner's user name at which DeepTutor has the copy.
+    target: str | None = None
+    # The settings now name a DeepTutor that has none of the copy, and the owner has not said that this is meant.
+    is_held: bool = False
+    # DeepTutor bars this user from notebooks and imported chats.
+    is_barred: bool = False
+    # Counts cannot be trusted to show what DeepTutor has, so the next look reads every entry.
+    must_read_all: bool = False
+    # By author, the stamps of other ledgers as they were last seen, and when one of them last moved.
+    other_stamps: dict[str, int] = field(default_factory=dict)
+    other_wrote_at: float = 0
+    # By material, how many study entries DeepTutor holds that this ledger never had.
+    unknown_entries: dict[str, int] = field(default_factory=dict)
+    # By how much each of DeepTutor's counts exceeded the ledger's when the entries behind it were last read.
+    surplus: dict[str, int] = field(default_factory=dict)
+    # By day in UTC, how many of DeepTutor's reviews the ledger has accounted for.
+    reviews_by_day: dict[str, int] = field(default_factory=dict)
+    id: int = 1
+
+    def is_shared(self, now: float) -> bool:
+        """Whether another installation is writing to the same DeepTutor."""
+        return self.other_wrote_at > 0 and abs(now - self.other_wrote_at) < OTHER_INSTALLATION_SECONDS
+
+
+@dataclass
+class Delivery:
+    """The last delivery of a row, or of its erasure. The first four fields are those of its Change."""
+
+    kind: str
+    key: Any
+    name: str
+    subject_id: str
+    # The stamp under which DeepTutor was seen to have it. None if it has not been seen under any.
+    stamp: int | None = None
+    # DeepTutor's id for a subject's notebook or for a record.
+    remote_id: str | None = None
+    # The copy was made by another ledger, and this one has imported it.
+    is_adopted: bool = False
 
 
 @dataclass
 class EntryCopy:
     """An item's entry in the Question Bank."""
 
-    item_id: int
-    entry_id: int
-    # Of the whole row, so that an unchanged one need not be parsed.
-    digest: str = ""
-    # Of each field as both sides last had it, by which a change there is told from a change here.
-    field_hashes: list[int] = field(default_factory=list)
-    # How many of DeepTutor's reviews, and of its lapses, the ledger takes account of.
+    item_position: int
+    # None while DeepTutor has no such entry.
+    entry_id: int | None = None
+    # For one of DeepTutor's own questions, what tells it from a question that gets its number after a restore.
+    question_key: str = ""
+    # For a card or a mistake, the material that DeepTutor counts it under.
+    material_id: str = ""
+    # How many of DeepTutor's reviews, and of its lapses, the ledger has accounted for.
     reviews: int = 0
     lapses: int = 0
     is_resolved: bool = False
-    # Bookmarked, judged or followed up in DeepTutor's own app.
-    was_worked_on: bool = False
-    # It is in its subject's focus category.
-    is_in_focus: bool = False
     conversation_id: str = ""
-    # How often the entry has been written, by any installation. 0 for an earlier release's.
-    version: int = 0
-
-
-@dataclass
-class NotebookCopy:
-    id: str
-    subject_id: str
-    name: str
-    description: str
-    created_at: float
-    updated_at: float
-    record_count: int
-
-    @property
-    def version(self) -> tuple[float, int]:
-        return self.updated_at, self.record_count
+    # The ledger's reviews up to this id have been offered to DeepTutor.
+    last_review_id: int = 0
 
 
 @dataclass
 class CategoryCopy:
-    # What it is for, so that it is found after the learner has renamed it.
+    # What the category is for, so that it is found after the learner has renamed it.
     purpose: str
     category_id: int
     # The name that we gave it.
     name: str
 
 
-ENTRY_COPIES = Table("entry_copies", EntryCopy, key=("item_id",))
-NOTEBOOK_COPIES = Table("notebook_copies", NotebookCopy)
-CATEGORY_COPIES = Table("category_copies", CategoryCopy, key=("learner", "purpose"))
+COPY_STATE = Table("copy_state", CopyState)
+DELIVERIES = Table("deliveries", Delivery, key=("kind", "key"))
+ENTRY_COPIES = Table("entry_copies", EntryCopy, key=("item_position",))
+CATEGORY_COPIES = Table("category_copies", CategoryCopy, key=("purpose",))
 
 
-def copy_of(book: Book, item_id: int) -> EntryCopy | None:
-    return ENTRY_COPIES.first(book, "item_id = :id", id=item_id)
+def copy_state(ledger: Transaction) -> CopyState:
+    return COPY_STATE.first(ledger) or CopyState()
 
 
-def notebooks_of(book: Book, subject_id: str) -> list[NotebookCopy]:
-    """The oldest first, which is the one that is written to. Two installations may each have made one."""
-    return NOTEBOOK_COPIES.where(book, "subject_id = :subject", "ORDER BY created_at", subject=subject_id)
+def delivery_of(ledger: Transaction, kind: str, key: object) -> Delivery | None:
+    return DELIVERIES.first(ledger, "kind = :kind AND key = :key", kind=kind, key=key)
 
 
-def category_for(book: Book, purpose: str) -> CategoryCopy | None:
-    return CATEGORY_COPIES.first(book, "purpose = :purpose", purpose=purpose)
+def remote_id_of(ledger: Transaction, kind: str, key: object) -> str | None:
+    delivery = delivery_of(ledger, kind, key)
+    return delivery.remote_id if delivery else None
 
 
-def note_course(book: Book, conversation_id: str, course_id: str) -> None:
-    """DeepTutor counts a question for a course only through its conversation. `course_id` is empty for none."""
-    book.run("REPLACE INTO course_conversations VALUES (:learner, :id, :course)", id=conversation_id, course=course_id)
+def has_deliveries(ledger: Transaction) -> bool:
+    return DELIVERIES.first(ledger) is not None
 
 
-def conversation_courses(book: Book) -> dict[str, str | None]:
-    """By each conversation that an entry is tied to, its course. None where that has not been looked up."""
-    tied = (
-        "SELECT DISTINCT learner, conversation_id FROM entry_copies WHERE learner = :learner AND conversation_id > ''"
+def notebook_ids(ledger: Transaction) -> dict[str, str]:
+    """By subject id, the notebook that the subject was last written to."""
+    return dict(
+        ledger.run("SELECT key, remote_id FROM deliveries WHERE kind = 'subject' AND remote_id != ''").fetchall()
     )
-    joined = f"({tied}) LEFT JOIN course_conversations USING (learner, conversation_id)"
-    return dict(book.run(f"SELECT conversation_id, course_id FROM {joined}").fetchall())
 
 
-def cards_filed_in_focus(book: Book, subject_id: str) -> list[int]:
-    return book.column(
-        "SELECT id FROM entry_copies INDEXED BY entry_copies_in_focus JOIN items ON id = item_id "
-        "WHERE entry_copies.learner = :learner AND is_in_focus AND subject_id = :subject AND kind = 'card' "
-        "AND deleted_at IS NULL ORDER BY id",
+def save_notebook_id(ledger: Transaction, subject_id: str, notebook_id: str) -> None:
+    statement = "UPDATE deliveries SET remote_id = :notebook WHERE kind = 'subject' AND key = :subject"
+    ledger.run(statement, subject=subject_id, notebook=notebook_id)
+
+
+def erased_item_ids(ledger: Transaction) -> set[str]:
+    """The ids of the items that were erased here, whether or not DeepTutor has followed."""
+    known = (
+        "SELECT key, name FROM deliveries WHERE kind = 'item' UNION SELECT key, name FROM changes WHERE kind = 'item'"
+    )
+    return set(ledger.column(f"SELECT name FROM ({known}) WHERE key NOT IN (SELECT position FROM items)"))
+
+
+def confirm_entries(ledger: Transaction, positions: Iterable[int], stamp: int) -> None:
+    """Record that DeepTutor was seen to have these items under this stamp, unless an earlier stamp covers them."""
+    statement = f"UPDATE deliveries SET stamp = :stamp WHERE kind = 'item' AND stamp IS NULL AND key IN {AMONG}"
+    ledger.run(statement, stamp=stamp, among=as_list(positions))
+
+
+def send_again_after(ledger: Transaction, stamp: int) -> None:
+    """DeepTutor has gone back to this stamp. Send everything again that it was given later."""
+    is_lost = "(stamp IS NULL OR stamp > :stamp)"
+    lost_items = f"SELECT key FROM deliveries WHERE kind = 'item' AND {is_lost}"
+    ledger.run(f"UPDATE entry_copies SET entry_id = NULL WHERE item_position IN ({lost_items})", stamp=stamp)
+    ledger.run(f"{_SEND_AGAIN} WHERE {is_lost}", stamp=stamp)
+    CATEGORY_COPIES.delete(ledger)
+
+
+def doubt_every_entry(ledger: Transaction) -> None:
+    """Take no entry as confirmed, so that one which is found missing is sent again."""
+    ledger.run("UPDATE deliveries SET stamp = NULL WHERE kind = 'item'")
+
+
+def send_notebooks_and_chats_again(ledger: Transaction) -> None:
+    ledger.run(f"{_SEND_AGAIN} WHERE kind != 'item' AND NOT is_adopted")
+
+
+def adopt_every_delivery(ledger: Transaction) -> None:
+    ledger.run("UPDATE deliveries SET is_adopted = 1")
+
+
+def send_records_again(ledger: Transaction, subject_id: str, but_for: Iterable[str]) -> None:
+    ledger.run(
+        "INSERT INTO changed SELECT 'record', key, key, subject_id FROM records "
+        f"WHERE subject_id = :subject AND key NOT IN {AMONG} ORDER BY position",
         subject=subject_id,
+        among=as_list(but_for),
     )
+
+
+def entry_copy_of(ledger: Transaction, item_position: int) -> EntryCopy | None:
+    return ENTRY_COPIES.first(ledger, "item_position = :position", position=item_position)
+
+
+def entry_id_of(ledger: Transaction, item_position: int) -> int | None:
+    copy = entry_copy_of(ledger, item_position)
+    return copy.entry_id if copy else None
+
+
+def entry_ids_of_session(ledger: Transaction, session: str) -> list[int]:
+    joined = "items JOIN entry_copies ON item_position = position"
+    return ledger.column(f"SELECT entry_id FROM {joined} WHERE session = :session AND entry_id", session=session)
+
+
+def copies_in_material(ledger: Transaction, material_id: str) -> list[EntryCopy]:
+    """An empty material id gives the copies of DeepTutor's own questions."""
+    return ENTRY_COPIES.where(ledger, "material_id = :id AND entry_id IS NOT NULL", id=material_id)
+
+
+@dataclass(frozen=True)
+class EntryCounts:
+    total: int = 0
+    # Answered wrongly, and not marked resolved.
+    unresolved: int = 0
+
+
+def entry_counts_by_material(ledger: Transaction) -> dict[str, EntryCounts]:
+    """The counts that DeepTutor should show. Its own questions are under an empty material id."""
+    unresolved = (
+        "SELECT item_position FROM items CROSS JOIN entry_copies ON item_position = position "
+        "WHERE subject_id IN (SELECT id FROM subjects UNION SELECT '') AND kind IN ('mistake', 'question') "
+        "AND was_answered_wrongly AND NOT entry_copies.is_resolved"
+    )
+    rows = ledger.run(
+        f"SELECT material_id, count(*), sum(item_position IN ({unresolved})) FROM entry_copies "
+        "WHERE entry_id IS NOT NULL GROUP BY material_id"
+    )
+    return {material_id: EntryCounts(total, unresolved) for material_id, total, unresolved in rows}
+
+
+def card_entry_ids(ledger: Transaction, subject_id: str, *, reviewed_only: bool) -> list[int]:
+    return ledger.column(
+        "SELECT entry_id FROM items JOIN entry_copies ON item_position = position WHERE subject_id = :subject "
+        "AND kind = 'card' AND deleted_at IS NULL AND entry_id IS NOT NULL AND (status != 'new' OR NOT :reviewed_only)",
+        subject=subject_id,
+        reviewed_only=reviewed_only,
+    )
+
+
+def save_course_of_conversation(ledger: Transaction, conversation_id: str, course_id: str) -> None:
+    """DeepTutor counts a question for a course only through its conversation. `course_id` is empty for none."""
+    ledger.run("REPLACE INTO course_conversations VALUES (:id, :course)", id=conversation_id, course=course_id)
+
+
+def courses_by_conversation(ledger: Transaction) -> dict[str, str | None]:
+    """For each conversation that an entry is tied to, its course. None where that has not been looked up."""
+    tied = "SELECT DISTINCT conversation_id FROM entry_copies WHERE conversation_id != ''"
+    query = f"SELECT conversation_id, course_id FROM ({tied}) LEFT JOIN course_conversations USING (conversation_id)"
+    return dict(ledger.run(query).fetchall())

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
 
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, items_by_id, tag_key
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
 
-_ARCHIVED = "SELECT id FROM subjects WHERE learner = :learner AND is_archived"
+_ARCHIVED = "SELECT id FROM subjects WHERE is_archived"
 # Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
 _WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
 _SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
@@ -20,42 +20,42 @@ _SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
 class Pile:
     """A subject's items of one kind, perhaps only those with a tag."""
 
-    book: Book
+    ledger: Transaction
     subject_id: str
     kind: Kind
     tag: str | None = None
     # Without the cards that need a picture or a sound.
     in_words_only: bool = False
-    without: Collection[int] = ()
+    without: Collection[str] = ()
 
     def count(self, condition: str = "true", **values: object) -> int:
-        return ITEMS.count(self.book, self._with(condition), **self._values, **values)
+        return ITEMS.count(self.ledger, self._with(condition), **self._values, **values)
 
     def where(self, condition: str, order: str, **values: object) -> list[Item]:
-        return ITEMS.where(self.book, self._with(condition), order, **self._values, **values)
+        return ITEMS.where(self.ledger, self._with(condition), order, **self._values, **values)
 
     def count_due(self, until: float, after: float = -1) -> int:
         return self.count("due_at > :after AND due_at <= :until", after=after, until=until)
 
     def due(self, now: float, most: int) -> list[Item]:
         """The longest due first."""
-        return self.where("due_at <= :now", "ORDER BY due_at, id LIMIT :most", now=now, most=most)
+        return self.where("due_at <= :now", "ORDER BY due_at, position LIMIT :most", now=now, most=most)
 
     def count_waiting(self) -> int:
         return self.count(_WAITING)
 
     def waiting(self, most: int) -> list[Item]:
         """The oldest new cards."""
-        return self.where(_WAITING, "ORDER BY id LIMIT :most", most=most)
+        return self.where(_WAITING, "ORDER BY position LIMIT :most", most=most)
 
     def talked_of_on(self, day: date, most: int) -> list[Item]:
         """The new cards that a chat added on that day."""
-        condition = "day = :day AND +is_waiting = 1 AND NOT came_in_bulk"
-        return self.where(condition, "ORDER BY id LIMIT :most", day=str(day), most=most)
+        condition = "day = :day AND +is_waiting = 1 AND came_in_bulk = 0"
+        return self.where(condition, "ORDER BY position LIMIT :most", day=str(day), most=most)
 
     def shaky(self, most: int) -> list[Item]:
         """The oldest that could come into focus."""
-        return self.where(f"{_SHAKY} AND NOT is_moved_on", "ORDER BY id LIMIT :most", most=most)
+        return self.where(f"{_SHAKY} AND NOT is_moved_on", "ORDER BY position LIMIT :most", most=most)
 
     def count_by_status(self) -> dict[Status, int]:
         """Without suspended cards."""
@@ -67,21 +67,21 @@ class Pile:
 
     def evenly_spread(self, step: int) -> list[Item]:
         """A sample of the items that have a due date, at even steps in the order of those dates."""
-        later = self._with("(due_at, used_at, id) > (:due_at, :used_at, :id)")
+        later = self._with("(due_at, used_at, position) > (:due_at, :used_at, :position)")
         query = (
-            f"SELECT due_at, used_at, id FROM items WHERE learner = :learner AND {later} "
-            "ORDER BY due_at, used_at, id LIMIT 1 OFFSET :skipped"
+            f"SELECT due_at, used_at, position, id FROM items WHERE {later} "
+            "ORDER BY due_at, used_at, position LIMIT 1 OFFSET :skipped"
         )
-        ids, place = [], {"due_at": -math.inf, "used_at": 0, "id": 0, "skipped": step // 2}
-        while row := self.book.run(query, **self._values, **place).fetchone():
-            due_at, used_at, item_id = row
+        ids, place = [], {"due_at": -math.inf, "used_at": 0, "position": 0, "skipped": step // 2}
+        while row := self.ledger.run(query, **self._values, **place).fetchone():
+            due_at, used_at, position, item_id = row
             ids.append(item_id)
-            place = {"due_at": due_at, "used_at": used_at, "id": item_id, "skipped": step - 1}
-        return items_by_id(self.book, ids)
+            place = {"due_at": due_at, "used_at": used_at, "position": position, "skipped": step - 1}
+        return items_by_id(self.ledger, ids)
 
-    def newest_ids(self, condition: str, **values: object) -> list[int]:
-        query = f"SELECT id FROM items WHERE learner = :learner AND {self._with(condition)} ORDER BY id DESC"
-        return self.book.column(query, **self._values, **values)
+    def newest_ids(self, condition: str, **values: object) -> list[str]:
+        query = f"SELECT id FROM items WHERE {self._with(condition)} ORDER BY position DESC"
+        return self.ledger.column(query, **self._values, **values)
 
     def _with(self, condition: str) -> str:
         parts = (
@@ -103,25 +103,25 @@ class Pile:
         }
 
 
-def due_times(book: Book, subject_id: str) -> list[tuple[float, int]]:
+def due_times(ledger: Transaction, subject_id: str) -> list[tuple[float, str]]:
     """When each of the subject's cards and mistakes falls due, with its id, the earliest first."""
-    return book.run(
-        "SELECT due_at, id FROM items WHERE learner = :learner AND subject_id = :subject "
-        "AND kind IN ('card', 'mistake') AND deleted_at IS NULL AND due_at IS NOT NULL ORDER BY 1, 2",
+    return ledger.run(
+        "SELECT due_at, id FROM items WHERE subject_id = :subject "
+        "AND kind IN ('card', 'mistake') AND deleted_at IS NULL AND due_at IS NOT NULL ORDER BY due_at, position",
         subject=subject_id,
     ).fetchall()
 
 
-def review_times(book: Book, since: float) -> list[float]:
+def review_times(ledger: Transaction, since: float) -> list[float]:
     made_here = "source IN ('chat', 'deeptutor') AND NOT is_void"
-    return book.column(f"SELECT at FROM reviews WHERE learner = :learner AND at >= :since AND {made_here}", since=since)
+    return ledger.column(f"SELECT at FROM reviews WHERE at >= :since AND {made_here}", since=since)
 
 
-def count_due_reviews(book: Book, subject_id: str, since: float, until: float) -> tuple[int, int]:
+def count_due_reviews(ledger: Transaction, subject_id: str, since: float, until: float) -> tuple[int, int]:
     """How many reviews of the subject's cards were due ones, and how many of those were not missed."""
-    reviews, recalled = book.run(
+    reviews, recalled = ledger.run(
         "SELECT count(*), total(result != 'missed') FROM reviews CROSS JOIN items ON items.id = item_id "
-        "WHERE reviews.learner = :learner AND at >= :since AND at < :until AND was_due AND NOT is_void "
+        "WHERE at >= :since AND at < :until AND was_due AND NOT is_void "
         "AND source != 'snapshot' AND subject_id = :subject AND kind = 'card'",
         subject=subject_id,
         since=since,
@@ -130,13 +130,13 @@ def count_due_reviews(book: Book, subject_id: str, since: float, until: float) -
     return reviews, int(recalled)
 
 
-def count_misconceptions(book: Book, subject_id: str) -> tuple[int, int]:
+def count_misconceptions(ledger: Transaction, subject_id: str) -> tuple[int, int]:
     """How many are open, and how many resolved. Each goes by its latest mistake."""
     latest = (
-        "SELECT is_resolved, max(id) FROM items WHERE learner = :learner AND subject_id = :subject "
+        "SELECT is_resolved, max(position) FROM items WHERE subject_id = :subject "
         "AND deleted_at IS NULL AND group_key IS NOT NULL GROUP BY group_key"
     )
-    total, resolved = book.run(f"SELECT count(*), total(is_resolved) FROM ({latest})", subject=subject_id).fetchone()
+    total, resolved = ledger.run(f"SELECT count(*), total(is_resolved) FROM ({latest})", subject=subject_id).fetchone()
     return total - int(resolved), int(resolved)
 
 
@@ -148,10 +148,10 @@ class OpenMistakes:
     latest_at: float = 0
 
 
-def open_mistakes_by_point(book: Book, path_ids: Iterable[str]) -> dict[PointKey, OpenMistakes]:
+def open_mistakes_by_point(ledger: Transaction, path_ids: Iterable[str]) -> dict[PointKey, OpenMistakes]:
     """Wherever they were made: in any subject, or in DeepTutor."""
-    rows = book.run(
-        "SELECT path_id, point_id, count(*), max(made_at) FROM items WHERE learner = :learner AND deleted_at IS NULL "
+    rows = ledger.run(
+        "SELECT path_id, point_id, count(*), max(made_at) FROM items WHERE deleted_at IS NULL "
         f"AND path_id != '' AND path_id IN {AMONG} AND is_open_mistake "
         f"AND +subject_id NOT IN ({_ARCHIVED}) GROUP BY path_id, point_id",
         among=as_list(path_ids),
@@ -165,44 +165,44 @@ class PointMistakes:
 
     count: int
     unresolved: int
-    sitting_ids: set[int]
+    session_day_ids: set[int]
     last_day: date
 
 
-def mistakes_by_point(book: Book, subject_id: str, path_id: str) -> dict[str, PointMistakes]:
-    rows = book.run(
-        "SELECT point_id, count(*), count(*) - sum(is_resolved), group_concat(DISTINCT coalesce(sitting_id, 0)), "
-        "max(day) FROM items INDEXED BY items_by_point WHERE learner = :learner AND deleted_at IS NULL "
+def mistakes_by_point(ledger: Transaction, subject_id: str, path_id: str) -> dict[str, PointMistakes]:
+    rows = ledger.run(
+        "SELECT point_id, count(*), count(*) - sum(is_resolved), group_concat(DISTINCT coalesce(session_day_id, 0)), "
+        "max(day) FROM items INDEXED BY items_by_point WHERE deleted_at IS NULL "
         "AND path_id != '' AND path_id = :path AND subject_id = :subject AND kind = 'mistake' GROUP BY point_id",
         subject=subject_id,
         path=path_id,
     )
     return {
-        point_id: PointMistakes(count, unresolved, set(map(int, sittings.split(","))), date.fromisoformat(day))
-        for point_id, count, unresolved, sittings, day in rows
+        point_id: PointMistakes(count, unresolved, set(map(int, session_days.split(","))), date.fromisoformat(day))
+        for point_id, count, unresolved, session_days, day in rows
     }
 
 
-def paths_with_mistakes(book: Book, subject_id: str) -> list[str]:
+def paths_with_mistakes(ledger: Transaction, subject_id: str) -> list[str]:
     """The one with the latest mistake first."""
-    return book.column(
-        "SELECT path_id FROM items INDEXED BY items_by_point WHERE learner = :learner AND deleted_at IS NULL "
-        "AND path_id != '' AND subject_id = :subject GROUP BY path_id ORDER BY max(id) DESC",
+    return ledger.column(
+        "SELECT path_id FROM items INDEXED BY items_by_point WHERE deleted_at IS NULL "
+        "AND path_id != '' AND subject_id = :subject GROUP BY path_id ORDER BY max(position) DESC",
         subject=subject_id,
     )
 
 
-def course_items(book: Book, subject_id: str, course_id: str | None, path_ids: Iterable[str]) -> list[Item]:
+def course_items(ledger: Transaction, subject_id: str, course_id: str | None, path_ids: Iterable[str]) -> list[Item]:
     """The items of a course and its paths that are not the subject's own, newest first."""
-    others = "SELECT id FROM subjects WHERE learner = :learner AND id != :subject AND NOT is_archived UNION SELECT ''"
+    others = "SELECT id FROM subjects WHERE id != :subject AND NOT is_archived UNION SELECT ''"
     in_course = (
-        "SELECT 1 FROM entry_copies JOIN course_conversations USING (learner, conversation_id) "
-        "WHERE item_id = items.id AND course_id = :course"
+        "SELECT 1 FROM entry_copies JOIN course_conversations USING (conversation_id) "
+        "WHERE item_position = items.position AND course_id = :course"
     )
     condition = (
         f"subject_id IN ({others}) AND kind IN ('mistake', 'question') AND deleted_at IS NULL "
         f"AND (path_id IN {AMONG} OR EXISTS ({in_course}))"
     )
     return ITEMS.where(
-        book, condition, "ORDER BY +id DESC", subject=subject_id, course=course_id, among=as_list(path_ids)
+        ledger, condition, "ORDER BY +position DESC", subject=subject_id, course=course_id, among=as_list(path_ids)
     )

@@ -1,104 +1,183 @@
-"""The ledger's file, and one learner's part of it within a transaction."""
+"""One learner's ledger: its file, and a transaction on that file."""
 
+import asyncio
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.state.database import connection_to
+from deeptutor_mcp.state.database import connect, migrate, storage_errors
+from deeptutor_mcp.study.ids import new_write_id
 from deeptutor_mcp.study.ledger.schema import MIGRATIONS
 
-LEDGER_FILE = "ledger.sqlite3"
+Value = TypeVar("Value")
+
+# A write that changes more rows than this reaches DeepTutor behind the changes of a lesson.
+MOST_CHANGES_IN_A_LESSON = 200
+# Without spilling, a large import writes each page once. The size limit shrinks the log again afterwards.
+_SETTINGS = """
+PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304; PRAGMA cache_spill = OFF;
+PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
+"""
 
 
 @dataclass(frozen=True)
-class Origin:
-    """The call, or the background work, that a change comes from. The owner sees it in `writes`."""
+class Write:
+    """The call, or the background work, that a transaction's changes come from. The owner sees it in `writes`."""
 
-    write_id: str
-    client: str
-    tool: str
-    at: float
+    client: str = "deeptutor-mcp"
+    tool: str = "background"
+    at: float = field(default_factory=lambda: time.time())
+    id: str = field(default_factory=new_write_id)
 
 
-@dataclass(frozen=True)
-class Book:
-    """One learner's rows, in an open transaction."""
-
-    db: sqlite3.Connection
-    learner: int
-    origin: Origin | None = None
+class Transaction:
+    def __init__(self, db: sqlite3.Connection, write: Write | None = None) -> None:
+        """With no `write`, the transaction only reads."""
+        self.db = db
+        self.write = write
+        # Set this after erasing the learner's text for good, so that no copy stays in SQLite's log.
+        self.must_leave_no_trace = False
 
     def run(self, statement: str, **values: object) -> sqlite3.Cursor:
-        """The statement may use `:learner`."""
-        return self.db.execute(statement, {"learner": self.learner, **values})
+        return self.db.execute(statement, values)
 
     def value(self, query: str, **values: object) -> Any:
-        row = self.run(query, **values).fetchone()
+        """The first cell of the first row, or None if there is no row."""
+        row = self.db.execute(query, values).fetchone()
         return row and row[0]
 
     def column(self, query: str, **values: object) -> list[Any]:
-        return [row[0] for row in self.run(query, **values)]
+        return [row[0] for row in self.db.execute(query, values)]
 
 
-class Ledger:
-    """Every process that shares the state folder shares this. Its methods wait for the disk."""
+class LedgerFile:
+    """Every process that shares the state folder shares this file. Connections stay open between transactions."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / LEDGER_FILE
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._idle_connections: list[sqlite3.Connection] = []
+        self._inode: int | None = None
+        self._pool_lock = threading.Lock()
+        # Writers of this process queue here, and not in SQLite, which would make each of them poll in a thread.
+        self._turn_to_write = asyncio.Lock()
+
+    async def read(self, work: Callable[[Transaction], Value]) -> Value:
+        def in_a_transaction() -> Value:
+            with self.reading() as ledger:
+                return work(ledger)
+
+        return await asyncio.to_thread(in_a_transaction)
+
+    async def write(
+        self, work: Callable[[Transaction], Value], write: Write | None = None, *, is_durable: bool = False
+    ) -> Value:
+        def in_a_transaction() -> Value:
+            with self.writing(write, is_durable=is_durable) as ledger:
+                return work(ledger)
+
+        async with self._turn_to_write:
+            return await asyncio.to_thread(in_a_transaction)
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """Reading never creates the file: until there is one, it is empty."""
-        with self._open(in_memory=not os.access(self.path, os.F_OK)) as db:
+    def reading(self) -> Iterator[Transaction]:
+        """Read without creating the file. Until there is a file, the ledger is empty."""
+        if not self.exists():
+            with closing(connect(None)) as db:
+                migrate(db, MIGRATIONS, self.path)
+                yield Transaction(db)
+            return
+        with self._connection() as db, db:
             db.execute("BEGIN")
-            yield db
+            yield Transaction(db)
 
     @contextmanager
-    def writing(self, *, is_durable: bool = True) -> Iterator[sqlite3.Connection]:
-        """All of it is saved, or none. What is not durable may be lost to a power cut just after it."""
-        with self._open(in_memory=False) as db:
-            # With a rollback journal and not WAL, no second file keeps a copy of what was erased. Without spilling, a
-            # large import shuts readers out only while it commits.
-            db.executescript(
-                "PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA cache_spill = OFF; "
-                f"PRAGMA synchronous = {'EXTRA' if is_durable else 'NORMAL'};"
-            )
+    def writing(self, write: Write | None = None, *, is_durable: bool = True) -> Iterator[Transaction]:
+        """Save all of the changes, or none. A power cut just afterwards can undo what is not durable."""
+        write = write or Write()
+        with self._connection() as db:
+            ledger = Transaction(db, write)
+            db.execute("PRAGMA synchronous = FULL" if is_durable else "PRAGMA synchronous = NORMAL")
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                yield db
+                last_change = ledger.value("SELECT coalesce(max(number), 0) FROM changes")
+                yield ledger
+                _sign_changes(ledger, write, last_change)
+            if ledger.must_leave_no_trace:
+                # The changes are saved by now, so a failure here must not be reported as "nothing was saved".
+                with suppress(sqlite3.Error):
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def exists(self) -> bool:
+        return os.access(self.path, os.F_OK)
+
+    def version(self) -> tuple[int, int] | None:
+        """A value that differs after any process has written. Getting it costs no transaction."""
+        try:
+            return self.path.stat().st_ino, Path(f"{self.path}-wal").stat().st_mtime_ns
+        except OSError:
+            return None
 
     def check(self) -> None:
-        """Raises if the file is damaged, or could not be written. It changes nothing."""
-        if os.access(self.path, os.F_OK):
-            with self.writing() as db:
-                if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                    raise SetupError(f"{self.path} is damaged: {verdict.splitlines()[-1]}.")
+        """Raise if the file is damaged, or could not be written. This changes nothing."""
+        with self.writing() as ledger:
+            verdict = ledger.value("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise SetupError(f"{self.path} is damaged: {verdict.splitlines()[-1]}.")
+
+    def close(self) -> None:
+        while self._idle_connections:
+            self._idle_connections.pop().close()
 
     @contextmanager
-    def _open(self, *, in_memory: bool) -> Iterator[sqlite3.Connection]:
-        with connection_to(None if in_memory else self.path, "the ledger") as db:
-            if self._applied_to(db) < len(MIGRATIONS):
-                self._migrate(db)
-            yield db
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with storage_errors("the ledger", self.path):
+            db, inode = self._take_connection()
+            try:
+                yield db
+            finally:
+                with self._pool_lock:
+                    if inode == self._inode:
+                        self._idle_connections.append(db)
+                    else:
+                        db.close()
 
-    def _applied_to(self, db: sqlite3.Connection) -> int:
-        applied: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if applied > len(MIGRATIONS):
-            raise SetupError(f"{self.path} has format {applied}, from a later release. Upgrade deeptutor-mcp.")
-        return applied
+    def _take_connection(self) -> tuple[sqlite3.Connection, int | None]:
+        """An idle connection or a new one, and the inode of the file that it has open."""
+        with self._pool_lock:
+            if not self.exists() or self.path.stat().st_ino != self._inode:
+                # The file was moved away or replaced. An old connection would go on writing to the old file.
+                self.close()
+                self._inode = None
+            if self._idle_connections:
+                return self._idle_connections.pop(), self._inode
+            db = connect(self.path)
+            try:
+                db.executescript(_SETTINGS)
+                migrate(db, MIGRATIONS, self.path)
+                self._inode = self.path.stat().st_ino
+            except BaseException:
+                db.close()
+                raise
+            return db, self._inode
 
-    def _migrate(self, db: sqlite3.Connection) -> None:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            db.execute("CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)")
-            # Another process may have come first.
-            for name in list(MIGRATIONS)[self._applied_to(db) :]:
-                for statement in MIGRATIONS[name].split(";\n"):
-                    db.execute(statement)
-                db.execute("INSERT INTO migrations VALUES (?)", (name,))
-            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+def _sign_changes(ledger: Transaction, write: Write, after: int) -> None:
+    """Say which write the new rows in `changes` come from. The triggers that made those rows cannot know."""
+    ledger.run(
+        "UPDATE changes SET write_id = :id, client = :client, tool = :tool, at = :at, "
+        "is_bulk = (SELECT count(*) FROM changes WHERE number > :after) > :most "
+        "WHERE number > :after AND write_id = ''",
+        id=write.id,
+        client=write.client,
+        tool=write.tool,
+        at=write.at,
+        after=after,
+        most=MOST_CHANGES_IN_A_LESSON,
+    )

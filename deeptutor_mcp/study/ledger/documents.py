@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import Table
 
 # A document's state in search by meaning. In all but the last two, its words are found.
@@ -37,30 +37,30 @@ class Base:
     last_sign: str = ""
 
 
-DOCUMENTS = Table("documents", Document, key=("learner", "subject_id", "material_id"))
-BASES = Table("bases", Base, key=("learner", "subject_id"))
+DOCUMENTS = Table("documents", Document, key=("subject_id", "material_id"))
+BASES = Table("bases", Base, key=("subject_id",))
 
 
-def documents_of(book: Book, subject_id: str) -> list[Document]:
+def documents_of(ledger: Transaction, subject_id: str) -> list[Document]:
     """The newest first."""
-    return DOCUMENTS.where(book, "subject_id = :subject", "ORDER BY rowid DESC", subject=subject_id)
+    return DOCUMENTS.where(ledger, "subject_id = :subject", "ORDER BY rowid DESC", subject=subject_id)
 
 
-def states_by_material(book: Book) -> dict[str, IndexState]:
-    return {each.material_id: each.state for each in DOCUMENTS.where(book)}
+def states_by_material(ledger: Transaction) -> dict[str, IndexState]:
+    return {each.material_id: each.state for each in DOCUMENTS.where(ledger)}
 
 
-def has_unsettled_documents(book: Book) -> bool:
-    return DOCUMENTS.first(book, f"state IN {UNSETTLED}") is not None
+def has_unsettled_documents(ledger: Transaction) -> bool:
+    return DOCUMENTS.first(ledger, f"state IN {UNSETTLED}") is not None
 
 
-def try_again(book: Book) -> None:
+def try_again(ledger: Transaction) -> None:
     """What was given up gets a new round of tries."""
-    book.run("UPDATE bases SET tries = 0, tried_at = 0 WHERE learner = :learner")
-    book.run("UPDATE documents SET state = 'indexing' WHERE learner = :learner AND state IN ('failed', 'no_model')")
+    ledger.run("UPDATE bases SET tries = 0, tried_at = 0")
+    ledger.run("UPDATE documents SET state = 'indexing' WHERE state IN ('failed', 'no_model')")
 
 
-def note_new_model(book: Book) -> None:
+def note_new_model(ledger: Transaction) -> None:
     """No document is known to be ready until the indexer has seen its base with that model."""
-    try_again(book)
-    book.run("UPDATE documents SET state = 'indexing' WHERE learner = :learner AND state = 'ready'")
+    try_again(ledger)
+    ledger.run("UPDATE documents SET state = 'indexing' WHERE state = 'ready'")

@@ -1,55 +1,69 @@
-"""Cards, mistakes and DeepTutor's own questions, and their reviews."""
+"""Cards, mistakes and DeepTutor's own questions, their ids, and their reviews."""
 
 from collections.abc import Iterable
 from datetime import date
+from functools import lru_cache
+from typing import TypeVar
 
 from deeptutor_mcp.study import scheduler
 from deeptutor_mcp.study.days import DAY_SECONDS
-from deeptutor_mcp.study.ids import digest, is_local_id, is_number
-from deeptutor_mcp.study.ledger.anki_notes import erase_unused_notes
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.outbox import Lane, enqueue, item_target, withdraw_untried
+from deeptutor_mcp.study.ids import digest, is_number
+from deeptutor_mcp.study.ledger.anki import erase_unused_notes
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
-from deeptutor_mcp.study.model import Item, Kind, Review
+from deeptutor_mcp.study.model import BankQuestion, Card, Item, Kind, Mistake, Review
 from deeptutor_mcp.text.likeness import likeness_key, loose, normal
 from deeptutor_mcp.text.media_marks import in_words, media_in
+
+SomeItem = TypeVar("SomeItem", bound=Item)
 
 DELETED_DAYS_KEPT = 30
 DELETED_SECONDS_KEPT = DELETED_DAYS_KEPT * DAY_SECONDS
 MOST_TAG_LEVELS = 6
 # The start of each index that counts or orders a subject's items.
 IN_SUBJECT = "subject_id = :subject AND kind = :kind AND deleted_at IS NULL"
+# The columns that a review can change.
+_SCHEDULE_COLUMNS = (
+    *("schedule", "used_at", "given_due_at", "is_marked_resolved", "status", "due_at"),
+    *("is_waiting", "is_resolved", "is_open_mistake", "first_day", "lapses"),
+)
 
 
+@lru_cache(maxsize=2048)
 def front_key(front: str) -> str:
-    """The same for all fronts that match loosely."""
+    """A key that is the same for all fronts that match loosely."""
     return digest(loose(in_words(front)), length=12)
 
 
-def group_key(item: Item) -> str | None:
-    """Mistakes are one misconception if their labels are alike, or with no label their questions."""
-    if item.kind != "mistake":
-        return None
-    return digest(bool(item.misconception), likeness_key(item.misconception or item.front), length=12)
+def group_key(mistake: Mistake) -> str:
+    """Mistakes are one misconception if their labels are alike. Without a label, their questions must be alike."""
+    return digest(bool(mistake.misconception), likeness_key(mistake.misconception or mistake.front), length=12)
 
 
 def tag_key(tag: str) -> str:
-    """Anki writes a space as an underscore."""
+    """The tag as it is looked for in `tag_keys`. Anki writes a space as an underscore, so the two are the same."""
     return f"\n{normal(tag.replace('_', ' '))}\n"
 
 
-def tag_keys(item: Item) -> str:
+@lru_cache(maxsize=256)
+def tag_keys(tags: tuple[str, ...]) -> str:
     """A card tagged Spanish::Verbs::Past is found by any run of those levels, such as Spanish, or Verbs::Past."""
-    levels = (tag.split("::")[:MOST_TAG_LEVELS] for tag in item.tags)
-    runs = ("::".join(each[start:end]) for each in levels for end in range(len(each) + 1) for start in range(end))
-    return "".join(map(tag_key, dict.fromkeys((*item.tags, *runs))))
+    runs = list(tags)
+    for tag in tags:
+        levels = tag.split("::")[:MOST_TAG_LEVELS]
+        runs += ["::".join(levels[start:end]) for end in range(len(levels) + 1) for start in range(end)]
+    return "".join(map(tag_key, dict.fromkeys(runs)))
 
 
-ITEMS = Table(
+ITEMS: Table[Item] = Table(
     "items",
-    Item,
-    key=("id",),
+    Card,
+    Mistake,
+    BankQuestion,
+    key=("position",),
+    is_numbered=True,
     derived={
+        "kind": lambda item: item.kind,
         "status": lambda item: item.status.value,
         "due_at": lambda item: item.due_at,
         "is_waiting": lambda item: item.is_waiting,
@@ -58,125 +72,223 @@ ITEMS = Table(
         "first_day": lambda item: item.schedule.first_day and str(item.schedule.first_day),
         "lapses": lambda item: item.schedule.lapses,
         "front_key": lambda item: front_key(item.front),
-        "group_key": group_key,
-        "tag_keys": tag_keys,
-        "media": lambda item: " ".join(media_in(item.front, item.back, item.note)),
+        "group_key": lambda item: group_key(item) if isinstance(item, Mistake) else None,
+        "tag_keys": lambda item: tag_keys(item.tags),
+        "media": lambda item: " ".join(media_in(item.front, item.back, item.explanation)),
         "needs_media": lambda item: item.needs_media,
     },
 )
-REVIEWS = Table("reviews", Review, key=("id",))
+REVIEWS = Table("reviews", Review, is_numbered=True)
 
 
-def save_item(book: Book, item: Item, lane: Lane = Lane.PROMPT) -> Item:
-    """Store a new or changed item, and have its copy in DeepTutor follow."""
-    ITEMS.save(book, item)
-    enqueue(book, "item", item_target(item.key), lane, item=item.id)
+def only(item_type: type[SomeItem], items: Iterable[Item]) -> list[SomeItem]:
+    return [item for item in items if isinstance(item, item_type)]
+
+
+def save_item(ledger: Transaction, item: SomeItem) -> SomeItem:
+    ITEMS.save(ledger, item)
     return item
 
 
-def delete_item(book: Book, item: Item, now: float, lane: Lane = Lane.PROMPT) -> None:
-    """Its row stays for a while, with its reviews, in case the deletion was not meant."""
+def delete_item(ledger: Transaction, item: Item, now: float) -> None:
+    """Move the item to the bin, where it stays for a while with its reviews."""
     item.deleted_at = now
-    save_item(book, item, lane)
+    save_item(ledger, item)
 
 
-def purge_deleted_items(book: Book, now: float) -> None:
-    """Erase the items that can no longer be brought back, and notes that have lost their last card."""
-    ITEMS.delete(book, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT)
-    erase_unused_notes(book)
+def erase_item(ledger: Transaction, item: Item) -> None:
+    ITEMS.delete(ledger, "id = :id", id=item.id)
+    ledger.must_leave_no_trace = True
 
 
-def has_items_to_purge(book: Book, now: float) -> bool:
-    return ITEMS.first(book, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT) is not None
+def purge_deleted_items(ledger: Transaction, now: float) -> None:
+    """Erase the items that have been in the bin for too long, and the notes that have lost their last card."""
+    ITEMS.delete(ledger, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT)
+    erase_unused_notes(ledger)
+    ledger.must_leave_no_trace = True
 
 
-def erase_item(book: Book, item: Item, lane: Lane = Lane.PROMPT) -> None:
-    ITEMS.delete(book, "id = :id", id=item.id)
-    if item.number is not None or not withdraw_untried(book, item_target(item.key)):
-        enqueue(book, "erase_item", item_target(item.key), lane, key=item.key)
+def has_items_to_purge(ledger: Transaction, now: float) -> bool:
+    return ITEMS.first(ledger, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT) is not None
 
 
-def item_by_id(book: Book, item_id: int | None) -> Item | None:
-    """A deleted one too."""
-    return ITEMS.first(book, "id = :id", id=item_id)
+def item_by_id(ledger: Transaction, item_id: str | None) -> Item | None:
+    """The item with this id, even if it is in the bin."""
+    return ITEMS.first(ledger, "id = :id", id=item_id)
 
 
-def items_by_id(book: Book, ids: Iterable[int]) -> list[Item]:
-    """In that order, without any that are deleted."""
-    return [item for item in with_deleted(book, ids) if item.deleted_at is None]
+def item_at(ledger: Transaction, position: int) -> Item | None:
+    return ITEMS.first(ledger, "position = :position", position=position)
 
 
-def with_deleted(book: Book, ids: Iterable[int]) -> list[Item]:
-    return [item for each in ids if (item := item_by_id(book, each))]
+def with_deleted(ledger: Transaction, ids: Iterable[str]) -> list[Item]:
+    """The items with these ids, in that order, including any that are in the bin."""
+    ids = list(ids)
+    found = {item.id: item for item in ITEMS.each(ledger, f"id IN {AMONG}", among=as_list(ids))} if ids else {}
+    return [found[item_id] for item_id in ids if item_id in found]
 
 
-def item_by_public_id(book: Book, public_id: str) -> Item | None:
-    """A deleted one too."""
-    if is_local_id(public_id):
-        return ITEMS.first(book, "local_id = :id", id=public_id)
-    if not is_number(public_id):
-        return None
-    found = (ITEMS.first(book, f"{column} = :id", id=int(public_id)) for column in ("number", "former_number"))
-    return next(filter(None, found), None)
+def items_by_id(ledger: Transaction, ids: Iterable[str]) -> list[Item]:
+    """The items with these ids, in that order, without any that are in the bin."""
+    return [item for item in with_deleted(ledger, ids) if item.deleted_at is None]
 
 
-def give_number(book: Book, item: Item, entry_id: int) -> None:
-    """Clients go by DeepTutor's ids. One that a new DeepTutor has given out again no longer means its first item."""
-    if item.number != entry_id:
-        taken = "UPDATE items SET number = NULL, former_number = :id WHERE learner = :learner AND number = :id"
-        book.run(taken, id=entry_id)
-        item.number, item.former_number = entry_id, item.number or item.former_number
+def items_known_as(ledger: Transaction, name: str) -> list[Item]:
+    """The items that an id can mean, including any that are in the bin.
+
+    Besides an item's own id, this takes the ids that earlier releases gave out and the number of its entry in
+    DeepTutor. A restored DeepTutor gives numbers out again, so a number can mean several items.
+    """
+    item = item_by_id(ledger, name)
+    if item:
+        return [item]
+    by_former_id = "id IN (SELECT item_id FROM former_ids WHERE former_id = :name)"
+    by_entry = "position IN (SELECT item_position FROM entry_copies WHERE entry_id = :number)"
+    return ITEMS.where(
+        ledger, f"{by_former_id} OR {by_entry}", name=name, number=int(name) if is_number(name) else None
+    )
 
 
-def cards_like(book: Book, subject_id: str, front: str) -> list[Item]:
-    """The subject's cards whose front matches loosely, oldest first, with deleted ones."""
+def item_with_entry(ledger: Transaction, entry_id: int) -> Item | None:
+    """The item whose entry has this number in DeepTutor now."""
+    return ITEMS.first(ledger, "position IN (SELECT item_position FROM entry_copies WHERE entry_id = :id)", id=entry_id)
+
+
+def save_former_ids(ledger: Transaction, item_id: str, first_id: str | None, others: Iterable[object]) -> None:
+    """Keep the ids that an earlier release knew an item by. `first_id` is the one in DeepTutor and in Anki's guid."""
+    rows = [(str(other), item_id, False) for other in others if other is not None]
+    if first_id and first_id != item_id:
+        rows.append((first_id, item_id, True))
+    ledger.db.executemany("INSERT OR IGNORE INTO former_ids VALUES (?, ?, ?)", rows)
+
+
+def is_former_id(ledger: Transaction, name: str) -> bool:
+    return bool(ledger.value("SELECT 1 FROM former_ids WHERE former_id = :name", name=name))
+
+
+def first_id_of(ledger: Transaction, item_id: str) -> str:
+    """The id that the item was made with. DeepTutor's entry and Anki's guid keep it through an upgrade."""
+    return str(
+        ledger.value("SELECT former_id FROM former_ids WHERE item_id = :id AND is_first_id", id=item_id) or item_id
+    )
+
+
+def first_ids(ledger: Transaction) -> dict[str, str]:
+    """`first_id_of` for every item that an earlier release made, by the item's id."""
+    return dict(ledger.run("SELECT item_id, former_id FROM former_ids WHERE is_first_id").fetchall())
+
+
+def cards_like(ledger: Transaction, subject_id: str, front: str) -> list[Card]:
+    """The subject's cards whose front matches loosely, oldest first, including any that are in the bin."""
     # The plus keeps SQLite from choosing an index that begins with the subject.
-    condition = "front_key = :key AND +subject_id = :subject AND kind = 'card'"
-    return ITEMS.where(book, condition, "ORDER BY id", key=front_key(front), subject=subject_id)
+    condition = "front_key = :key AND +subject_id = :subject"
+    return only(Card, ITEMS.each(ledger, condition, "ORDER BY +position", key=front_key(front), subject=subject_id))
 
 
-def cards_like_in_any_subject(book: Book, front: str) -> list[Item]:
-    return ITEMS.where(book, "front_key = :key AND +kind = 'card' AND +deleted_at IS NULL", key=front_key(front))
+def cards_like_in_any_subject(ledger: Transaction, front: str) -> list[Card]:
+    return only(Card, ITEMS.each(ledger, "front_key = :key AND +deleted_at IS NULL", key=front_key(front)))
 
 
-def items_in(book: Book, subject_id: str, kind: Kind, most: int = -1) -> list[Item]:
-    """The newest first."""
-    return ITEMS.where(book, IN_SUBJECT, "ORDER BY id DESC LIMIT :most", subject=subject_id, kind=kind, most=most)
+def cards_moved_out_of(ledger: Transaction, subject_id: str) -> list[Card]:
+    condition = "first_subject_id = :subject AND subject_id != :subject AND deleted_at IS NULL"
+    return only(Card, ITEMS.each(ledger, condition, subject=subject_id))
 
 
-def has_items(book: Book, subject_id: str, kinds: Iterable[Kind] = ("card", "mistake")) -> bool:
-    return any(ITEMS.first(book, IN_SUBJECT, subject=subject_id, kind=kind) for kind in kinds)
+def items_in(ledger: Transaction, subject_id: str, item_type: type[SomeItem], most: int = -1) -> list[SomeItem]:
+    """The subject's cards or its mistakes, the newest first."""
+    order = "ORDER BY position DESC LIMIT :most"
+    return only(item_type, ITEMS.each(ledger, IN_SUBJECT, order, subject=subject_id, kind=item_type.kind, most=most))
 
 
-def items_of_sittings(book: Book, sitting_ids: Iterable[int], kind: Kind, most: int = -1) -> list[Item]:
-    condition = f"sitting_id IN {AMONG} AND kind = :kind AND +deleted_at IS NULL"
-    return ITEMS.where(book, condition, "ORDER BY +id LIMIT :most", among=as_list(sitting_ids), kind=kind, most=most)
+def has_items(ledger: Transaction, subject_id: str, kinds: Iterable[Kind] = ("card", "mistake")) -> bool:
+    query = f"SELECT 1 FROM items WHERE {IN_SUBJECT} LIMIT 1"
+    return any(ledger.value(query, subject=subject_id, kind=kind) for kind in kinds)
 
 
-def begun_on(book: Book, subject_id: str, day: date) -> int:
+def items_of_session_days(
+    ledger: Transaction, session_day_ids: Iterable[int], item_type: type[SomeItem], most: int = -1
+) -> list[SomeItem]:
+    condition = f"session_day_id IN {AMONG} AND kind = :kind AND +deleted_at IS NULL"
+    order = "ORDER BY +position LIMIT :most"
+    found = ITEMS.each(ledger, condition, order, among=as_list(session_day_ids), kind=item_type.kind, most=most)
+    return only(item_type, found)
+
+
+def begun_on(ledger: Transaction, subject_id: str, day: date) -> int:
     """How many of the subject's cards had their first review on that day."""
-    return ITEMS.count(book, f"{IN_SUBJECT} AND first_day = :day", subject=subject_id, kind="card", day=str(day))
+    return ITEMS.count(ledger, f"{IN_SUBJECT} AND first_day = :day", subject=subject_id, kind="card", day=str(day))
 
 
-def reviews_of(book: Book, item: Item) -> list[Review]:
-    """In the order of replay, with void ones."""
-    return REVIEWS.where(book, "item_id = :item", "ORDER BY position, id", item=item.id)
+def reviews_of(ledger: Transaction, item: Item) -> list[Review]:
+    """All of the item's reviews in the order of replay, including void ones."""
+    return REVIEWS.where(ledger, "item_id = :item", "ORDER BY position, id", item=item.id)
 
 
-def reviews_in_sittings(book: Book, sitting_ids: Iterable[int]) -> list[Review]:
-    return REVIEWS.where(book, f"sitting_id IN {AMONG}", "ORDER BY +id", among=as_list(sitting_ids))
+def own_reviews_in(ledger: Transaction, subject_id: str) -> dict[str, list[Review]]:
+    """By item id, the standing results of the subject's items that do not come from Anki's log."""
+    in_subject = "item_id IN (SELECT id FROM items WHERE subject_id = :subject)"
+    condition = f"source != 'anki' AND result IS NOT NULL AND NOT is_void AND +{in_subject}"
+    reviews: dict[str, list[Review]] = {}
+    for review in REVIEWS.each(ledger, condition, "ORDER BY position, id", subject=subject_id):
+        reviews.setdefault(review.item_id, []).append(review)
+    return reviews
 
 
-def add_review(book: Book, item: Item, review: Review, now: float) -> None:
-    """Append a review, and work the item's schedule out anew. One that is heard of late goes where it happened."""
-    reviews = reviews_of(book, item)
+def erase_blank_snapshots(ledger: Transaction, item: Item) -> None:
+    """Erase the snapshots that stand for no result, only for a due date."""
+    REVIEWS.delete(ledger, "item_id = :item AND result IS NULL", item=item.id)
+
+
+def last_review_of_item(ledger: Transaction, item: Item) -> Review | None:
+    return REVIEWS.first(ledger, "item_id = :item AND NOT is_void", "ORDER BY position DESC, id DESC", item=item.id)
+
+
+def chat_reviews_after(ledger: Transaction, item: Item, review_id: int) -> list[Review]:
+    condition = "item_id = :item AND +id > :after AND source = 'chat'"
+    return REVIEWS.where(ledger, condition, "ORDER BY +id", item=item.id, after=review_id)
+
+
+def review_with_answer_id(ledger: Transaction, item: Item, answer_id: str) -> Review | None:
+    return REVIEWS.first(ledger, "item_id = :item AND answer_id = :answer", item=item.id, answer=answer_id)
+
+
+def reviews_in_session_days(ledger: Transaction, session_day_ids: Iterable[int]) -> list[Review]:
+    condition = f"session_day_id IN {AMONG} AND session_day_id IS NOT NULL"
+    return REVIEWS.where(ledger, condition, "ORDER BY +id", among=as_list(session_day_ids))
+
+
+def append_review(ledger: Transaction, item: Item, review: Review) -> None:
+    """Store a review as the item's latest, and bring the item's schedule up to date."""
+    last_position = ledger.value("SELECT max(position) FROM reviews WHERE item_id = :item", item=item.id)
+    review.position = (last_position or 0) + 1
+    review.was_due = scheduler.is_a_due_review(item.schedule, review)
+    REVIEWS.save(ledger, review)
+    item.schedule = scheduler.after_review(item.schedule, review)
+    item.used_at = review.at
+    ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
+
+
+def insert_review(ledger: Transaction, item: Item, review: Review, now: float) -> None:
+    """Store a review that is heard of late at the place where it happened, and work the schedule out anew."""
+    reviews = reviews_of(ledger, item)
     place = len(reviews)
-    while review.source != "chat" and place and review.at < reviews[place - 1].at <= now:
+    while place and review.at < reviews[place - 1].at <= now:
         place -= 1
     review.was_due = scheduler.is_a_due_review(scheduler.replay(reviews[:place]), review)
-    before = reviews[place - 1].position if place else 0
-    review.position = before + (place == len(reviews))
-    reviews.insert(place, REVIEWS.save(book, review))
-    standing = [each for each in reviews if not each.is_void]
-    item.schedule, item.used_at = scheduler.replay(standing), standing[-1].at
-    ITEMS.save(book, item)
+    # Among reviews with one position the later row comes last, so this review follows the one before its place.
+    review.position = reviews[place - 1].position if place else -1
+    REVIEWS.save(ledger, review)
+    _replay(ledger, item)
+
+
+def void_review(ledger: Transaction, item: Item, review: Review) -> None:
+    review.is_void = True
+    REVIEWS.update(ledger, review, ["is_void"])
+    _replay(ledger, item)
+
+
+def _replay(ledger: Transaction, item: Item) -> None:
+    standing = [review for review in reviews_of(ledger, item) if not review.is_void]
+    item.schedule = scheduler.replay(standing)
+    item.used_at = standing[-1].at if standing else 0
+    ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import Table
 
 MAX_RECEIPTS = 50
@@ -22,34 +22,32 @@ class _Stored:
 _RECEIPTS = Table("receipts", _Stored)
 
 
-def save_receipt(book: Book, link: str | None, receipt: FileReceipt) -> None:
-    _RECEIPTS.save(book, _Stored(receipt["id"], link, receipt))
-    oldest = f"SELECT rowid FROM receipts WHERE learner = :learner ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_RECEIPTS}"
-    _RECEIPTS.delete(book, f"rowid IN ({oldest})")
+def save_receipt(ledger: Transaction, link: str | None, receipt: FileReceipt) -> None:
+    _RECEIPTS.save(ledger, _Stored(receipt["id"], link, receipt))
+    oldest = f"SELECT rowid FROM receipts ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_RECEIPTS}"
+    _RECEIPTS.delete(ledger, f"rowid IN ({oldest})")
 
 
 def latest_receipts(
-    book: Book, *, link: str | None = None, only: str | None = None, most: int = -1
+    ledger: Transaction, *, link: str | None = None, only: str | None = None, most: int = -1
 ) -> list[FileReceipt]:
     condition = "(:link IS NULL OR link = :link) AND id = coalesce(:only, id)"
-    found = _RECEIPTS.where(book, condition, "ORDER BY rowid DESC LIMIT :most", link=link, only=only, most=most)
+    found = _RECEIPTS.where(ledger, condition, "ORDER BY rowid DESC LIMIT :most", link=link, only=only, most=most)
     return [each.body for each in found]
 
 
-def remove_receipt(book: Book, import_id: str) -> bool:
+def remove_receipt(ledger: Transaction, import_id: str) -> bool:
     """Whether there was one."""
-    book.run("DELETE FROM shared_cards WHERE learner = :learner AND import_id = :id", id=import_id)
-    return bool(_RECEIPTS.delete(book, "id = :id", id=import_id))
+    ledger.run("DELETE FROM shared_cards WHERE import_id = :id", id=import_id)
+    return bool(_RECEIPTS.delete(ledger, "id = :id", id=import_id))
 
 
-def note_shared_card(book: Book, key: str, import_id: str) -> None:
-    """The import found this card already there, brought by an earlier one."""
-    book.run("REPLACE INTO shared_cards VALUES (:learner, :key, :id)", key=key, id=import_id)
+def save_shared_card(ledger: Transaction, item_id: str, import_id: str) -> None:
+    """Remember that this import found the card already there, brought by an earlier import."""
+    ledger.run("REPLACE INTO shared_cards VALUES (:item, :id)", item=item_id, id=import_id)
 
 
-def later_import_of(book: Book, key: str) -> str | None:
-    """The import whose card it becomes if its own is undone."""
-    import_id: str | None = book.value(
-        "SELECT import_id FROM shared_cards WHERE learner = :learner AND key = :key", key=key
-    )
+def later_import_of(ledger: Transaction, item_id: str) -> str | None:
+    """The import that the card will belong to if its own import is undone."""
+    import_id: str | None = ledger.value("SELECT import_id FROM shared_cards WHERE item_id = :item", item=item_id)
     return import_id

@@ -4,18 +4,19 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
+from operator import itemgetter
 from types import NoneType
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter
 
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
 
-# For `column IN {AMONG}`, with `among=as_list(...)`.
+# Write `column IN {AMONG}` in a query, and pass `among=as_list(...)`.
 AMONG = "(SELECT value FROM json_each(:among))"
 
 
@@ -24,74 +25,149 @@ def as_list(values: Iterable[object]) -> str:
 
 
 class Table(Generic[Value]):
-    """Every method sees one learner's rows alone."""
-
     def __init__(
         self,
         name: str,
-        value_type: type[Value],
-        key: Sequence[str] = ("learner", "id"),
+        *value_types: type[Value],
+        key: Sequence[str] = ("id",),
+        is_numbered: bool = False,
         derived: Mapping[str, Callable[[Value], object]] | None = None,
     ) -> None:
-        """With the key `("id",)`, SQLite numbers the rows. `derived` columns are written and never read back."""
-        self._name, self._type, self._key, self._derived = name, value_type, key, derived or {}
-        self._fields = [each.name for each in fields(value_type)]  # type: ignore[arg-type]
+        """Describe a table.
 
-    def where(self, book: Book, condition: str = "true", order: str = "", **values: object) -> list[Value]:
-        return list(self.each(book, condition, order, **values))
+        With several types, each has a class variable `kind`, and the column `kind` says which type a row has.
+        With `is_numbered`, SQLite gives each new row its key. `derived` columns are written and never read back.
+        """
+        self._name = name
+        self._types: Sequence[type] = value_types
+        self._key = key
+        self._is_numbered = is_numbered
+        self._derived = derived or {}
+        self._statements: dict[type, str] = {}
 
-    def each(self, book: Book, condition: str = "true", order: str = "", **values: object) -> Iterator[Value]:
+    def where(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> list[Value]:
+        return list(self.each(ledger, condition, order, **values))
+
+    def each(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Iterator[Value]:
         """`order` follows the condition as it is, and may end in a LIMIT."""
-        query = f"SELECT {', '.join(self._fields)} FROM {self._name} WHERE learner = :learner AND ({condition}) {order}"
-        for row in book.run(query, **values):
-            stored = zip(self._fields, self._conversions, row, strict=True)
-            yield self._type(**{name: cell if cell is None else read(cell) for name, (_, read), cell in stored})
+        rows = ledger.db.execute(f"SELECT {self._column_list} FROM {self._name} WHERE {condition} {order}", values)
+        if len(self._readers) == 1:
+            return map(self._readers[None], rows)
+        return (self._readers[row[-1]](row) for row in rows)
 
-    def first(self, book: Book, condition: str, order: str = "", **values: object) -> Value | None:
-        return next(self.each(book, condition, f"{order} LIMIT 1", **values), None)
+    def first(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Value | None:
+        return next(iter(self.where(ledger, condition, f"{order} LIMIT 1", **values)), None)
 
-    def count(self, book: Book, condition: str = "true", **values: object) -> int:
-        return int(
-            book.value(f"SELECT count(*) FROM {self._name} WHERE learner = :learner AND ({condition})", **values)
-        )
+    def count(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
+        return int(ledger.value(f"SELECT count(*) FROM {self._name} WHERE {condition}", **values))
 
-    def save(self, book: Book, value: Value) -> Value:
-        """Insert or update it. A numbered row that is new gets its `id`."""
-        cells = {name: derive(value) for name, derive in self._derived.items()}
-        for name, (write, _) in zip(self._fields, self._conversions, strict=True):
-            cells[name] = None if (cell := getattr(value, name)) is None else write(cell)
-        is_new = self._key == ("id",) and not cells["id"]
-        row_id = book.run(self._upsert, **cells | ({"id": None} if is_new else {})).lastrowid
-        if is_new:
-            value.id = row_id  # type: ignore[attr-defined]
+    def save(self, ledger: Transaction, value: Value) -> Value:
+        """Insert or update the value's row. In a numbered table, a new value gets its key."""
+        cells = self._cells_of(value)
+        row_id = ledger.db.execute(self._upsert_for(type(value)), cells).lastrowid
+        if self._is_numbered and cells[self._key[0]] is None:
+            setattr(value, self._key[0], row_id)
         return value
 
-    def delete(self, book: Book, condition: str, **values: object) -> int:
-        return book.run(f"DELETE FROM {self._name} WHERE learner = :learner AND ({condition})", **values).rowcount
+    def save_all(self, ledger: Transaction, values: Sequence[Value]) -> None:
+        """Save many values of one type quickly. New values of a numbered table are not told their keys."""
+        if values:
+            ledger.db.executemany(self._upsert_for(type(values[0])), map(self._cells_of, values))
+
+    def update(self, ledger: Transaction, value: Value, columns: Sequence[str]) -> None:
+        """Write only these columns. SQLite rewrites each index on a column that is written, changed or not."""
+        wanted = {*columns, *self._key}
+        cells = {name: derive(value) for name, derive in self._derived.items() if name in wanted}
+        cells |= {name: cell for name, cell in _field_cells(value).items() if name in wanted}
+        assignments = ", ".join(f"{name} = :{name}" for name in columns if name in cells)
+        condition = " AND ".join(f"{name} = :{name}" for name in self._key)
+        ledger.db.execute(f"UPDATE {self._name} SET {assignments} WHERE {condition}", cells)
+
+    def delete(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
+        return ledger.run(f"DELETE FROM {self._name} WHERE {condition}", **values).rowcount
+
+    def _cells_of(self, value: Value) -> dict[str, Any]:
+        cells = _field_cells(value)
+        for name, derive in self._derived.items():
+            cells[name] = derive(value)
+        if self._is_numbered and not cells[self._key[0]]:
+            cells[self._key[0]] = None
+        return cells
+
+    def _upsert_for(self, value_type: type) -> str:
+        if value_type not in self._statements:
+            columns = [*_field_names(value_type), *self._derived]
+            cells = ", ".join(f":{name}" for name in columns)
+            updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
+            self._statements[value_type] = (
+                f"INSERT INTO {self._name} ({', '.join(columns)}) VALUES ({cells}) "
+                f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {updates}"
+            )
+        return self._statements[value_type]
 
     @cached_property
-    def _upsert(self) -> str:
-        columns = ["learner", *self._fields, *self._derived]
-        updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
-        return (
-            f"INSERT INTO {self._name} ({', '.join(columns)}) VALUES ({', '.join(f':{name}' for name in columns)}) "
-            f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {updates}"
-        )
+    def _columns(self) -> list[str]:
+        names = list(dict.fromkeys(name for value_type in self._types for name in _field_names(value_type)))
+        return [*names, "kind"] if len(self._types) > 1 else names
 
     @cached_property
-    def _conversions(self) -> list[tuple[Convert, Convert]]:
-        hints = get_type_hints(self._type, include_extras=True)
-        return [_conversion_for(hints[name]) for name in self._fields]
+    def _column_list(self) -> str:
+        return ", ".join(self._columns)
+
+    @cached_property
+    def _readers(self) -> dict[str | None, Callable[[Sequence[Any]], Value]]:
+        """The function that turns a row into a value, by the row's kind. A table of one type has one, under None."""
+        if len(self._types) == 1:
+            return {None: _reader_for(self._types[0], self._columns)}
+        return {vars(value_type)["kind"]: _reader_for(value_type, self._columns) for value_type in self._types}
 
 
-def _conversion_for(hint: Any) -> tuple[Convert, Convert]:
-    """How a field is written, and how it is read. What is no number, text or date is JSON."""
-    plain = next(each for each in get_args(hint) if each is not NoneType) if NoneType in get_args(hint) else hint
-    if plain in (str, int, float, bool):
-        return plain, plain
-    if get_origin(plain) is Literal:
-        return str, str
+def _reader_for(value_type: type, columns: list[str]) -> Callable[[Sequence[Any]], Any]:
+    names = _field_names(value_type)
+    own_cells = itemgetter(*map(columns.index, names))
+    conversions = [(name, read) for name, (_, read) in _conversions(value_type).items()]
+
+    def read_row(row: Sequence[Any]) -> Any:
+        cells = dict(zip(names, own_cells(row), strict=True))
+        for name, read in conversions:
+            if cells[name] is not None:
+                cells[name] = read(cells[name])
+        return value_type(**cells)
+
+    return read_row
+
+
+def _field_cells(value: object) -> dict[str, Any]:
+    value_type: type = type(value)
+    cells = {name: getattr(value, name) for name in _field_names(value_type)}
+    for name, (write, _) in _conversions(value_type).items():
+        if cells[name] is not None:
+            cells[name] = write(cells[name])
+    return cells
+
+
+@cache
+def _field_names(value_type: type) -> list[str]:
+    return [each.name for each in fields(value_type)]
+
+
+@cache
+def _conversions(value_type: type) -> dict[str, tuple[Convert, Convert]]:
+    """For each field that SQLite cannot hold as it is, how to write the field and how to read it."""
+    hints = get_type_hints(value_type, include_extras=True)
+    conversions = {name: _conversion_for(hints[name]) for name in _field_names(value_type)}
+    return {name: conversion for name, conversion in conversions.items() if conversion}
+
+
+def _conversion_for(hint: Any) -> tuple[Convert, Convert] | None:
+    """Numbers and texts need none. A date is its ISO text, and anything else is JSON."""
+    types = get_args(hint) if NoneType in get_args(hint) else [hint]
+    plain = next(each for each in types if each is not NoneType)
+    if plain in (str, int, float, Any) or get_origin(plain) is Literal:
+        return None
+    if plain is bool:
+        return int, bool
     if plain is date:
         return date.isoformat, date.fromisoformat
     adapter = TypeAdapter(plain)
-    return lambda value: adapter.dump_json(value).decode(), adapter.validate_json
+    return lambda value: adapter.serializer.to_json(value).decode(), adapter.validator.validate_json

@@ -11,13 +11,13 @@ from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, Job, Kind, Outcome, 
 from deeptutor_mcp.material.formats import deck_format_of, suffix_by_content
 from deeptutor_mcp.material.uploads import ONE_DECK_AT_A_TIME, suffix_of, waiting_folder
 from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, latest_receipts, save_receipt
 from deeptutor_mcp.study.material.add_document import add_document
 from deeptutor_mcp.study.material.importing import import_deck
-from deeptutor_mcp.study.media_files import delete_unused_media, media_folder, media_lock, move_media_in
+from deeptutor_mcp.study.media_files import delete_unused_media, media_lock, move_media_in
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 from deeptutor_mcp.text.spacing import one_line
 
@@ -36,30 +36,32 @@ class FileRequest:
     link: str | None = None
     sides: Sides | None = None
 
-    def subject_in(self, book: Book) -> Subject:
-        return remembered_subject(book, self.subject_id, self.subject_name) or Subject(
+    def subject_in(self, ledger: Transaction) -> Subject:
+        return remembered_subject(ledger, self.subject_id, self.subject_name) or Subject(
             self.subject_id, self.subject_name
         )
 
 
-async def add_file(opened: StudyCall, wanted: FileRequest, about: FileReceipt, path: Path, name: str) -> FileReceipt:
+async def add_file(
+    service: StudyService, wanted: FileRequest, about: FileReceipt, path: Path, name: str
+) -> FileReceipt:
     """`about` begins its receipt. A deck that is sent twice gets its first receipt, with that one's id."""
     suffix, content = suffix_of(name), await asyncio.to_thread(_hash_of, path)
     if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
-        async with opened.call.lock(ONE_DECK_AT_A_TIME):
+        async with service.call.lock(ONE_DECK_AT_A_TIME):
             about = about | {"content": digest(content, wanted.subject_name, wanted.kind)}
-            if not wanted.sides and (first := await opened.read(lambda book: _same_import(book, wanted, about))):
+            if not wanted.sides and (first := await service.read(lambda ledger: _same_import(ledger, wanted, about))):
                 return first
-            job = ReadJob(suffix, wanted.kind, wanted.sides, opened.calendar.starting_hour)
-            outcome = await run_deck_worker(path.parent, Job(read=job), opened.calendar.zone)
+            job = ReadJob(suffix, wanted.kind, wanted.sides, service.calendar.starting_hour)
+            outcome = await run_deck_worker(path.parent, Job(read=job), service.calendar.zone)
             if outcome.deck:
-                return await _add_deck(opened, wanted, about, outcome.deck, path.parent)
+                return await _add_deck(service, wanted, about, outcome.deck, path.parent)
             if outcome.preview:
-                return await _keep_for_a_choice(opened, wanted, about | {"file_name": name}, outcome, path.parent)
+                return await _keep_for_a_choice(service, wanted, about | {"file_name": name}, outcome, path.parent)
     stem = wanted.title or name[: len(name) - len(suffix)].replace("\\", "/").rpartition("/")[2]
     suffix = await asyncio.to_thread(suffix_by_content, path, suffix)
     return await add_document(
-        opened, await opened.read(wanted.subject_in), path, one_line(stem) or "Reading", suffix, content
+        service, await service.read(wanted.subject_in), path, one_line(stem) or "Reading", suffix, content
     )
 
 
@@ -68,9 +70,9 @@ def _hash_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _same_import(book: Book, wanted: FileRequest, about: FileReceipt) -> FileReceipt | None:
-    has_subject = wanted.subject_in(book).is_stored
-    for each in latest_receipts(book, link=wanted.link):
+def _same_import(ledger: Transaction, wanted: FileRequest, about: FileReceipt) -> FileReceipt | None:
+    has_subject = wanted.subject_in(ledger).is_stored
+    for each in latest_receipts(ledger, link=wanted.link):
         is_recent = wanted.link or abs(about["at"] - each["at"]) < SAME_IMPORT_SECONDS
         # A subject that has been deleted since took the import's cards with it.
         still_stands = each["status"] == "needs_choice" or (each["status"] == "done" and has_subject)
@@ -80,10 +82,10 @@ def _same_import(book: Book, wanted: FileRequest, about: FileReceipt) -> FileRec
 
 
 async def _keep_for_a_choice(
-    opened: StudyCall, wanted: FileRequest, about: FileReceipt, outcome: Outcome, folder: Path
+    service: StudyService, wanted: FileRequest, about: FileReceipt, outcome: Outcome, folder: Path
 ) -> FileReceipt:
     assert outcome.preview
-    call = opened.call
+    call = service.call
     await asyncio.to_thread(
         shutil.move, folder, waiting_folder(call.runtime.settings.state_dir, call.scope, about["id"])
     )
@@ -93,27 +95,27 @@ async def _keep_for_a_choice(
         "wanted": asdict(wanted),
         "preview": asdict(outcome.preview),
     }
-    await opened.note(lambda book: save_receipt(book, wanted.link, receipt))
+    await service.write_if_possible(lambda ledger: save_receipt(ledger, wanted.link, receipt))
     return receipt
 
 
 async def _add_deck(
-    opened: StudyCall, wanted: FileRequest, about: FileReceipt, deck: Deck, folder: Path
+    service: StudyService, wanted: FileRequest, about: FileReceipt, deck: Deck, folder: Path
 ) -> FileReceipt:
     """Its receipt is committed with its cards."""
 
-    def store(book: Book) -> FileReceipt:
-        study = replace(opened.study(book, wanted.subject_in(book)), session=about["id"])
-        receipt.update({"subject": study.subject.name} | import_deck(study, deck))
-        save_receipt(book, wanted.link, receipt)
+    def store(ledger: Transaction) -> FileReceipt:
+        context = replace(service.context(ledger, wanted.subject_in(ledger)), session=about["id"])
+        receipt.update({"subject": context.subject.name} | import_deck(context, deck))
+        save_receipt(ledger, wanted.link, receipt)
         return {}
 
     receipt = about | {"status": "done"}
     try:
-        async with media_lock(opened):
-            kept = await media_folder(opened)
+        async with media_lock(service):
+            kept = service.learner.media_folder
             receipt["media_kept"] = await asyncio.to_thread(move_media_in, folder / MEDIA_FOLDER, kept)
-            await opened.commit(store)
+            await service.commit(store)
     finally:
-        await delete_unused_media(opened)
+        await delete_unused_media(service)
     return receipt

@@ -22,12 +22,12 @@ from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import MAX_FILE_BYTES, new_folder, suffix_of, waiting_folder
 from deeptutor_mcp.public_fetch import MAX_REDIRECTS, Fetched, FetchError
 from deeptutor_mcp.study.ids import new_import_id
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, remove_receipt, save_receipt
 from deeptutor_mcp.study.material.add_document import add_web_page
 from deeptutor_mcp.study.material.add_file import FileRequest, add_file
 from deeptutor_mcp.study.reports.receipts import failed_for, receipts, with_index_state
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 
 logger = logging.getLogger(__name__)
 
@@ -41,27 +41,31 @@ Work = Callable[[FileReceipt], Awaitable[FileReceipt]]
 
 async def add_upload(call: Call, wanted: FileRequest, path: Path, name: str) -> None:
     """Removes the file's folder when it is done. The receipt is kept for the link."""
-    opened = await StudyCall.open(call)
-    await _run(opened, path, wanted, _new_receipt(wanted, name), partial(_add_and_remove, opened, wanted, path, name))
+    service = await StudyService.open(call)
+    await _run(service, path, wanted, _new_receipt(wanted, name), partial(_add_and_remove, service, wanted, path, name))
 
 
-async def add_address(opened: StudyCall, wanted: FileRequest, url: str, name: str | None, field: str) -> FileReceipt:
-    call = opened.call
+async def add_address(
+    service: StudyService, wanted: FileRequest, url: str, name: str | None, field: str
+) -> FileReceipt:
+    call = service.call
 
     async def work(about: FileReceipt) -> FileReceipt:
         path = await asyncio.to_thread(new_folder, call.runtime.settings.state_dir) / THE_FILE
         try:
             fetched = await _download(call, url, path, field)
             if field == "url" and "html" in fetched.headers.get("content-type", ""):
-                return await add_web_page(opened, await opened.read(wanted.subject_in), fetched.url)
-            return await add_file(opened, wanted, about, path, name or _name_of(fetched))
+                return await add_web_page(service, await service.read(wanted.subject_in), fetched.url)
+            return await add_file(service, wanted, about, path, name or _name_of(fetched))
         finally:
             await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
-    return await _run(opened, (call.scope, url, wanted), wanted, _new_receipt(wanted, wanted.title or name or ""), work)
+    return await _run(
+        service, (call.scope, url, wanted), wanted, _new_receipt(wanted, wanted.title or name or ""), work
+    )
 
 
-async def add_text(opened: StudyCall, wanted: FileRequest, text: str) -> FileReceipt:
+async def add_text(service: StudyService, wanted: FileRequest, text: str) -> FileReceipt:
     """What the learner has pasted or dictated. With no title, its first words are one."""
     title = wanted.title or text.strip().partition("\n")[0].strip("# ")[:TITLE_CHARS] or "Notes"
     wanted, name = (
@@ -70,33 +74,33 @@ async def add_text(opened: StudyCall, wanted: FileRequest, text: str) -> FileRec
     )
 
     async def work(about: FileReceipt) -> FileReceipt:
-        path = await asyncio.to_thread(new_folder, opened.call.runtime.settings.state_dir) / THE_FILE
+        path = await asyncio.to_thread(new_folder, service.call.runtime.settings.state_dir) / THE_FILE
         await asyncio.to_thread(path.write_bytes, text.encode(errors="replace"))
-        return await _add_and_remove(opened, wanted, path, name, about)
+        return await _add_and_remove(service, wanted, path, name, about)
 
-    return await _run(opened, (opened.call.scope, text, wanted), wanted, _new_receipt(wanted, title), work)
+    return await _run(service, (service.call.scope, text, wanted), wanted, _new_receipt(wanted, title), work)
 
 
-async def go_on_with(opened: StudyCall, import_id: str, sides: Sides | None, *, as_document: bool) -> FileReceipt:
+async def go_on_with(service: StudyService, import_id: str, sides: Sides | None, *, as_document: bool) -> FileReceipt:
     """Finish a table that waits for a choice. With no choice, or once it has been made, its receipt as it is."""
-    found = await receipts(opened, only=import_id)
+    found = await receipts(service, only=import_id)
     if not found:
         raise ToolError(Code.NOT_FOUND, f"There is no import {shown(import_id)}. Add the file again.", "import_id")
     if (waiting := found[0])["status"] != "needs_choice" or not (sides or as_document):
         return waiting | {"is_repeat": bool(sides) and waiting["kind"] == "deck"}
     if sides and not sides.fit(len(waiting["preview"]["rows"][0])):
         raise invalid("columns", f"Nothing was added. {Reason.WRONG_COLUMNS.said_in('en')}")
-    call = opened.call
+    call = service.call
     wanted = replace(FileRequest(**waiting["wanted"]), sides=sides, kind="document" if as_document else "cards")
     path = waiting_folder(call.runtime.settings.state_dir, call.scope, import_id) / THE_FILE
 
     async def work(about: FileReceipt) -> FileReceipt:
         if not await asyncio.to_thread(path.exists):
             raise UnusableFileError(Reason.NOT_KEPT)
-        done = await _add_and_remove(opened, wanted, path, waiting["file_name"], about)
+        done = await _add_and_remove(service, wanted, path, waiting["file_name"], about)
         return done | {"content": waiting["content"]}
 
-    return await _run(opened, path, wanted, _new_receipt(wanted, waiting["name"]) | {"id": import_id}, work)
+    return await _run(service, path, wanted, _new_receipt(wanted, waiting["name"]) | {"id": import_id}, work)
 
 
 def _new_receipt(wanted: FileRequest, name: str) -> FileReceipt:
@@ -104,22 +108,24 @@ def _new_receipt(wanted: FileRequest, name: str) -> FileReceipt:
 
 
 async def _add_and_remove(
-    opened: StudyCall, wanted: FileRequest, path: Path, name: str, about: FileReceipt
+    service: StudyService, wanted: FileRequest, path: Path, name: str, about: FileReceipt
 ) -> FileReceipt:
     try:
-        return await add_file(opened, wanted, about, path, name)
+        return await add_file(service, wanted, about, path, name)
     finally:
         await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
 
-async def _run(opened: StudyCall, key: Hashable, wanted: FileRequest, about: FileReceipt, work: Work) -> FileReceipt:
+async def _run(
+    service: StudyService, key: Hashable, wanted: FileRequest, about: FileReceipt, work: Work
+) -> FileReceipt:
     """The receipt, once the work is done or has had its time. The same key, meanwhile, is the same work."""
-    call, working = opened.call, about | {"kind": "file", "status": "working"}
+    call, working = service.call, about | {"kind": "file", "status": "working"}
 
     async def job() -> FileReceipt:
         # By this, any process can tell a file that is being read from one whose reader has died.
         async with call.runtime.shared_locks.running(about["id"]):
-            await opened.note(lambda book: save_receipt(book, wanted.link, working))
+            await service.write_if_possible(lambda ledger: save_receipt(ledger, wanted.link, working))
             receipt = working | failed_for(Reason.INTERRUPTED, Code.INTERNAL_ERROR)
             try:
                 receipt = about | {"status": "done"} | await work(about)
@@ -130,18 +136,18 @@ async def _run(opened: StudyCall, key: Hashable, wanted: FileRequest, about: Fil
             except Exception:
                 logger.exception("Adding a file crashed.")
             finally:
-                await opened.note(partial(keep, receipt=receipt))
+                await service.write_if_possible(partial(keep, receipt=receipt))
             return receipt
 
-    def keep(book: Book, receipt: FileReceipt) -> None:
+    def keep(ledger: Transaction, receipt: FileReceipt) -> None:
         if receipt.get("is_repeat"):
-            remove_receipt(book, about["id"])
+            remove_receipt(ledger, about["id"])
         else:
-            save_receipt(book, wanted.link, receipt)
+            save_receipt(ledger, wanted.link, receipt)
 
     running = call.runtime.jobs.start(key, job)
     await asyncio.wait([running], timeout=min(WAIT_SECONDS, call.seconds_left))
-    return await opened.read(partial(with_index_state, receipt=running.result() if running.done() else working))
+    return await service.read(partial(with_index_state, receipt=running.result() if running.done() else working))
 
 
 def _failed_with(error: ToolError) -> FileReceipt:

@@ -1,77 +1,103 @@
-"""A card's progress in Anki as reviews in the ledger, and back.
+"""A card's progress in Anki as it is kept in the ledger, and back.
 
-Anki's log is kept as history. The schedule comes from a snapshot of what Anki had made of that log, so that a card
+Anki's log is kept whole, as text. The schedule comes from a snapshot of what Anki had made of that log, so that a card
 falls due when it would have there, whichever scheduler and settings the learner used.
 """
 
-import json
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
+
+from pydantic_core import from_json, to_json
 
 from deeptutor_mcp.material.decks.cards import Progress
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.cards.trend import WEEKS_BACK
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS
-from deeptutor_mcp.study.ledger.items import REVIEWS, reviews_of
+from deeptutor_mcp.study.ledger.anki import anki_log_of, save_anki_logs
+from deeptutor_mcp.study.ledger.items import REVIEWS, erase_blank_snapshots, reviews_of
 from deeptutor_mcp.study.model import SECURE_DAYS, Item, Result, Review, Schedule
 from deeptutor_mcp.study.scheduler import replay
+
+# A row of `Progress.log`.
+LogRow = list[int]
 
 # Anki calls a card mature from this interval on.
 MATURE_DAYS = 21
 USUAL_DIFFICULTY = 5
 # An export may move a review by some milliseconds, since Anki knows each by its time.
 SAME_REVIEW_SECONDS = 1
-
-# The type of such a row in Anki's log.
+RESULTS_BY_BUTTON: dict[int, Result] = {1: "missed", 2: "with_help", 3: "free", 4: "easy"}
+BUTTONS = {result: button for button, result in RESULTS_BY_BUTTON.items()}
+# In Anki's log, the type of a review that was made because the card was due.
 _SCHEDULED_REVIEW = 1
-_BY_BUTTON: tuple[Result, ...] = ("missed", "with_help", "free", "easy")
 
 
-def take_progress(study: Study, item: Item, progress: Progress, *, is_first: bool) -> int | None:
-    """How many reviews were new, or None if nothing was. The item must be saved afterwards.
+def reviews_for_a_new_card(context: StudyContext, card: Item, progress: Progress) -> list[Review]:
+    """Give a card that is not stored yet its schedule from Anki. Return the reviews to store with it."""
+    log = from_json(progress.log)
+    snapshot = _snapshot_of(context, card, progress, log)
+    assert snapshot.snapshot
+    card.schedule = snapshot.snapshot
+    card.used_at = snapshot.at
+    return [*_recent_due_reviews(context, card, log), snapshot]
+
+
+def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_first: bool) -> int:
+    """Add what is new in Anki's progress to a stored item, which must be saved afterwards. Count the new reviews.
 
     With `is_first`, the card is meeting its note for the first time.
     """
-    known = reviews_of(study.book, item)
-    times = sorted(each.at for each in known if each.result)
-    log = json.loads(progress.log)
-    fresh = [row for row in log if not _is_among(row[0] / 1000, times)]
+    ledger = context.ledger
+    stored_log = anki_log_of(ledger, item.id)
     is_later = progress.reviewed_at > (item.schedule.reviewed_at or 0) + DAY_SECONDS
-    if not (fresh or is_first or is_later):
-        return None
-    snapshot, calendar = _schedule_of(study, progress, log), str(study.calendar)
-    added = [
-        Review(item.id, _BY_BUTTON[button - 1], min(at_ms / 1000, study.now), calendar, "anki", anki_log=tuple(details))
-        for at_ms, button, *details in fresh
-    ]
-    for review in added:
-        review.was_due = review.anki_log is not None and review.anki_log[-1] == _SCHEDULED_REVIEW
-    added.append(Review(item.id, None, min(progress.reviewed_at, study.now), calendar, "snapshot", snapshot))
+    if stored_log == progress.log and not (is_first or is_later):
+        return 0
+    known = reviews_of(ledger, item)
+    known_rows = from_json(stored_log)
+    known_times = sorted([*(row[0] / 1000 for row in known_rows), *(review.at for review in known if review.result)])
+    log = from_json(progress.log)
+    new_rows = [row for row in log if not _is_among(row[0] / 1000, known_times)]
+    if not (new_rows or is_first or is_later):
+        return 0
+    save_anki_logs(ledger, {item.id: _as_log([*known_rows, *new_rows])})
     if is_first:
-        # An earlier release began it afresh. Its last result here stands, on top of what Anki knew.
-        REVIEWS.delete(study.book, "item_id = :item AND result IS NULL", item=item.id)
-        known = [replace(each, snapshot=None) for each in known if each.result]
-    reviews = sorted([*known, *added], key=lambda each: each.at)
+        # An earlier release began the card afresh. Its last result here stands, on top of what Anki knew.
+        erase_blank_snapshots(ledger, item)
+        known = [replace(review, snapshot=None) for review in known if review.result]
+    added = [*_recent_due_reviews(context, item, new_rows), _snapshot_of(context, item, progress, log)]
+    reviews = sorted([*known, *added], key=lambda review: review.at)
     for position, review in enumerate(reviews):
         review.position = position
-        REVIEWS.save(study.book, review)
-    item.schedule, item.used_at = replay(reviews), max(item.used_at, reviews[-1].at)
-    return len(fresh)
+    REVIEWS.save_all(ledger, reviews)
+    item.schedule = replay(reviews)
+    item.used_at = max(item.used_at, reviews[-1].at)
+    return len(new_rows)
 
 
-def progress_of(study: Study, item: Item) -> Progress | None:
+def progress_of(context: StudyContext, item: Item, anki_log: str, own_reviews: Iterable[Review]) -> Progress | None:
+    """The item's progress for an export. `own_reviews` are those that were not made in Anki."""
     schedule = item.schedule
     if schedule.due_at is None:
         return None
+    calendar = context.calendar
     reviewed_at = schedule.reviewed_at or item.made_at
-    interval = (study.calendar.day_of(schedule.due_at) - study.calendar.day_of(reviewed_at)).days
-    rows = [
-        [round(each.at * 1000), _BY_BUTTON.index(each.result) + 1, *(each.anki_log or [None] * 5)]
-        for each in reviews_of(study.book, item)
-        if each.result and not each.is_void
-    ]
-    due_at = study.calendar.start_of(study.calendar.day_of(schedule.due_at))
-    log = json.dumps(rows, separators=(",", ":"))
-    return Progress(due_at, reviewed_at, interval, schedule.stability, schedule.difficulty, schedule.lapses, log)
+    due_day = calendar.day_of(schedule.due_at)
+    own_rows = [[round(each.at * 1000), BUTTONS[each.result], *[None] * 5] for each in own_reviews if each.result]
+    return Progress(
+        due_at=calendar.start_of(due_day),
+        reviewed_at=reviewed_at,
+        interval_days=(due_day - calendar.day_of(reviewed_at)).days,
+        stability=schedule.stability,
+        difficulty=schedule.difficulty,
+        lapses=schedule.lapses,
+        log=_as_log([*from_json(anki_log), *own_rows]) if own_rows else anki_log,
+    )
+
+
+def _as_log(rows: list[Any]) -> str:
+    return to_json(sorted(rows, key=lambda row: row[0])).decode()
 
 
 def _is_among(at: float, times: list[float]) -> bool:
@@ -79,17 +105,33 @@ def _is_among(at: float, times: list[float]) -> bool:
     return place < len(times) and times[place] <= at + SAME_REVIEW_SECONDS
 
 
-def _schedule_of(study: Study, progress: Progress, log: list[list[int]]) -> Schedule:
-    calendar, interval = study.calendar, progress.interval_days
-    is_missed = interval < MATURE_DAYS and bool(log) and log[-1][1] == 1
-    return Schedule(
+def _recent_due_reviews(context: StudyContext, item: Item, log: list[LogRow]) -> list[Review]:
+    """The rows that still count towards recall by week. Only these become reviews of their own in the ledger."""
+    since_ms = (context.now - (7 * WEEKS_BACK + 1) * DAY_SECONDS) * 1000
+    calendar = str(context.calendar)
+    return [
+        Review(item.id, RESULTS_BY_BUTTON[row[1]], min(row[0] / 1000, context.now), calendar, "anki", was_due=True)
+        for row in log
+        if row[0] >= since_ms and row[-1] == _SCHEDULED_REVIEW
+    ]
+
+
+def _snapshot_of(context: StudyContext, item: Item, progress: Progress, log: list[LogRow]) -> Review:
+    calendar = context.calendar
+    interval = progress.interval_days
+    reviewed_at = min(progress.reviewed_at, context.now)
+    is_mature = interval >= MATURE_DAYS
+    is_missed = not is_mature and bool(log) and RESULTS_BY_BUTTON[log[-1][1]] == "missed"
+    free_days = SECURE_DAYS if is_mature else 1
+    schedule = Schedule(
         due_at=calendar.start_of(calendar.day_of(progress.due_at)) if interval else progress.due_at,
         # No less than the interval that the learner has earned, whatever FSRS makes of the log.
         stability=max(progress.stability or 0, interval, 0.2),
         difficulty=min(10, max(1, progress.difficulty or USUAL_DIFFICULTY)),
-        reviewed_at=min(progress.reviewed_at, study.now),
+        reviewed_at=reviewed_at,
         last_result="missed" if is_missed else "free",
-        free_days=0 if is_missed else SECURE_DAYS if interval >= MATURE_DAYS else 1,
+        free_days=0 if is_missed else free_days,
         reviews=max(1, len(log)),
         lapses=progress.lapses,
     )
+    return Review(item.id, None, reviewed_at, str(calendar), "snapshot", schedule)

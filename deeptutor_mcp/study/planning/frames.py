@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from deeptutor_mcp.study.cards.focus_rules import DEFAULT_SIZE
 from deeptutor_mcp.study.cards.last_review import LastReview, last_review_of
 from deeptutor_mcp.study.checks.readiness import State, outlook_for
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.items import begun_on
 from deeptutor_mcp.study.ledger.records import data_of
@@ -26,27 +26,29 @@ CHECKS_LOOKED_AT = 50
 WORTH_PLACING = 4
 
 
-def days_to_plan(study: Study) -> int:
-    deadline = study.goal.deadline
-    return min(LONGEST_DAYS, (deadline - study.today).days + 1) if deadline and deadline >= study.today else USUAL_DAYS
+def days_to_plan(context: StudyContext) -> int:
+    deadline = context.goal.deadline
+    return (
+        min(LONGEST_DAYS, (deadline - context.today).days + 1) if deadline and deadline >= context.today else USUAL_DAYS
+    )
 
 
 def frame_for(
-    study: Study, data: TopicData, days: int, minutes: int, *, others: Sequence[Item], has_own_cards: bool
+    context: StudyContext, data: TopicData, days: int, minutes: int, *, others: Sequence[Item], has_own_cards: bool
 ) -> Frame:
     """`others` are items that fall due besides the subject's own, which count only with `has_own_cards`."""
-    dates = [study.today + timedelta(days=number) for number in range(days)]
-    deadline = study.goal.deadline if study.goal.deadline in dates else None
-    is_under_way = study.goal.deadline is not None and study.goal.deadline > study.today
-    start = start_of_run(study.book, study.subject.id)
+    dates = [context.today + timedelta(days=number) for number in range(days)]
+    deadline = context.goal.deadline if context.goal.deadline in dates else None
+    is_under_way = context.goal.deadline is not None and context.goal.deadline > context.today
+    start = start_of_run(context.ledger, context.subject.id)
     return Frame(
         dates,
         minutes,
         deadline,
         run_began=start.day if start else None,
-        last_mock=_last_mock(study, len(data.topic_points)),
-        needs_placement=is_under_way and _needs_placement(data, study.now),
-        cards=_card_load(study, dates, others, has_own_cards=has_own_cards, has_deadline=deadline is not None),
+        last_mock=_last_mock(context, len(data.topic_points)),
+        needs_placement=is_under_way and _needs_placement(data, context.now),
+        cards=_card_load(context, dates, others, has_own_cards=has_own_cards, has_deadline=deadline is not None),
     )
 
 
@@ -57,32 +59,32 @@ def _needs_placement(data: TopicData, now: float) -> bool:
     return is_worth_it and outlook_for(points, data.shares, now) is None
 
 
-def _last_mock(study: Study, points: int) -> date | None:
-    checks = (each for each in data_of(study.book, study.subject.id, Results, CHECKS_LOOKED_AT) if each.check)
+def _last_mock(context: StudyContext, points: int) -> date | None:
+    checks = (each for each in data_of(context.ledger, context.subject.id, Results, CHECKS_LOOKED_AT) if each.check)
     return max(
         (each.day for each in checks if len(each.observations) >= min(MOCK_ANSWERS, max(3, points))), default=None
     )
 
 
 def _card_load(
-    study: Study, dates: list[date], others: Sequence[Item], *, has_own_cards: bool, has_deadline: bool
+    context: StudyContext, dates: list[date], others: Sequence[Item], *, has_own_cards: bool, has_deadline: bool
 ) -> CardLoad:
     due = dict.fromkeys(dates, 0)
-    for day in (max(dates[0], study.calendar.day_of(item.due_at)) for item in others if item.due_at is not None):
+    for day in (max(dates[0], context.calendar.day_of(item.due_at)) for item in others if item.due_at is not None):
         due[day] = due.get(day, 0) + 1
     if not has_own_cards:
         return CardLoad(due)
-    cards, mistakes = (Pile(study.book, study.subject.id, kind) for kind in ("card", "mistake"))
-    last = last_review_of(study) if has_deadline else None
-    ends = [study.now, *(study.calendar.start_of(day + timedelta(1)) for day in dates[1:])]
+    cards, mistakes = (Pile(context.ledger, context.subject.id, kind) for kind in ("card", "mistake"))
+    last = last_review_of(context) if has_deadline else None
+    ends = [context.now, *(context.calendar.start_of(day + timedelta(1)) for day in dates[1:])]
     for day, after, until in zip(dates, [-1, *ends], ends, strict=False):
         # The last review covers the cards that fall due during it.
         is_covered = last is not None and day > dates[0] and until > last.began_at
         due[day] += sum(pile.count_due(until, after) for pile in ([mistakes] if is_covered else [cards, mistakes]))
-    a_day = study.goal.new_cards_per_day
-    a_day = study.goal.focus_size or DEFAULT_SIZE if a_day is None else a_day
-    today = max(0, a_day - begun_on(study.book, study.subject.id, study.today))
-    return CardLoad(due, _shared_out(last, study.today) if last else {}, cards.count_waiting(), a_day, today)
+    a_day = context.goal.new_cards_per_day
+    a_day = context.goal.focus_size or DEFAULT_SIZE if a_day is None else a_day
+    today = max(0, a_day - begun_on(context.ledger, context.subject.id, context.today))
+    return CardLoad(due, _shared_out(last, context.today) if last else {}, cards.count_waiting(), a_day, today)
 
 
 def _shared_out(last: LastReview, today: date) -> dict[date, int]:

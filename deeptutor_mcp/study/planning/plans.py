@@ -7,7 +7,7 @@ from typing import Any
 
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.last_review import cards_for, last_review_of
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
 from deeptutor_mcp.study.planning.schedule import Plan, Row, lay_out
@@ -21,32 +21,40 @@ MAX_NAMED = 6
 
 
 def study_plan(
-    study: Study, data: TopicData, days: int | None, minutes: int | None, *, is_whole_subject: bool, is_brief: bool
+    context: StudyContext,
+    data: TopicData,
+    days: int | None,
+    minutes: int | None,
+    *,
+    is_whole_subject: bool,
+    is_brief: bool,
 ) -> tuple[Row, list[str]]:
     """The plan, and what there is to say about it."""
-    deadline, minutes, notices = study.goal.deadline, minutes or study.goal.minutes_a_day, []
-    span = days_to_plan(study) if days is None else max(1, min(days, MAX_DAYS))
+    deadline, minutes, notices = context.goal.deadline, minutes or context.goal.minutes_a_day, []
+    span = days_to_plan(context) if days is None else max(1, min(days, MAX_DAYS))
     if days not in (None, span):
         notices.append(f"days must be 1 to {MAX_DAYS}, so {span} was used.")
-    if deadline and deadline < study.today:
+    if deadline and deadline < context.today:
         notices.append(f"The goal's deadline, {deadline}, has passed.")
-    elif deadline and (until := (deadline - study.today).days + 1) <= span:
+    elif deadline and (until := (deadline - context.today).days + 1) <= span:
         span = until
         notices.append(f"The plan ends on the goal's deadline, {deadline}.")
     if span > MAX_DAYS:
         notices.append(f"Its first {MAX_DAYS} days are shown.")
     others = [
-        item for item in data.entries if item.is_met and not (is_whole_subject and item.subject_id == study.subject.id)
+        item
+        for item in data.entries
+        if item.is_met and not (is_whole_subject and item.subject_id == context.subject.id)
     ]
-    frame = frame_for(study, data, span, minutes, others=others, has_own_cards=is_whole_subject)
-    plan = lay_out(data, frame, study.calendar)
+    frame = frame_for(context, data, span, minutes, others=others, has_own_cards=is_whole_subject)
+    plan = lay_out(data, frame, context.calendar)
     if not data.topic_points:
         notices.append("No mastery path is linked, so only reviews are planned. set_study_goal(path_id) links one.")
     notices += filter(None, [what_to_drop(plan, frame, data)])
     begun = sum(task["count"] for day in plan.days for task in day["tasks"] if task["action"] == "learn_card")
     if waiting := frame.cards.new - begun:
         notices.append(f"{waiting} new card(s) are not reached.")
-    view: Row = _in_brief(plan) if is_brief else _with_ids(study, plan, data) | {"assumed_minutes": MINUTES}
+    view: Row = _in_brief(plan) if is_brief else _with_ids(context, plan, data) | {"assumed_minutes": MINUTES}
     view["days"] = view["days"][:MAX_DAYS]
     return {"deadline": deadline and str(deadline), "minutes_per_day": minutes} | view, notices
 
@@ -76,22 +84,25 @@ def what_to_drop(plan: Plan, frame: Frame, data: TopicData) -> str | None:
     return f"{minutes} minutes of work do not fit. Drop {'; '.join(str(each) for each in drops if each)}{or_else}."
 
 
-def _with_ids(study: Study, plan: Plan, data: TopicData) -> Row:
-    last = last_review_of(study)
+def _with_ids(context: StudyContext, plan: Plan, data: TopicData) -> Row:
+    last = last_review_of(context)
     due = sorted(
         (item for item in data.entries if item.is_met and item.due_at is not None), key=lambda item: item.due_at or 0
     )
     # The last review covers the cards that fall due during it.
     is_in_the_plan = any(task["action"] == "last_review" for day in plan.days for task in day["tasks"])
-    covered_from = max(last.began_at, study.now) if last and is_in_the_plan else math.inf
+    covered_from = max(last.began_at, context.now) if last and is_in_the_plan else math.inf
     lists = {
         "review_question": [item for item in due if item.kind != "card" or (item.due_at or 0) <= covered_from],
-        "last_review": [*cards_for(study, Pile(study.book, study.subject.id, "card"), last, -1), *data.new_cards]
+        "last_review": [
+            *cards_for(context, Pile(context.ledger, context.subject.id, "card"), last, -1),
+            *data.new_cards,
+        ]
         if last
         else [],
         "learn_card": data.new_cards,
     }
-    ids: dict[str, Iterator[str]] = {action: (item.public_id for item in items) for action, items in lists.items()}
+    ids: dict[str, Iterator[str]] = {action: (item.id for item in items) for action, items in lists.items()}
 
     def with_ids(tasks: Sequence[Row]) -> list[Row]:
         return [

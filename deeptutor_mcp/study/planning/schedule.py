@@ -14,7 +14,7 @@ from deeptutor_mcp.study.planning.topic_data import Point, TopicData
 from deeptutor_mcp.study.records import GoalMilestone, GoalTerms
 from deeptutor_mcp.text.query import Query
 
-SHORTEST_SITTING = 5
+SHORTEST_SESSION_DAY = 5
 # The share of the days over which new points are spread. The first at which all of them fit is taken.
 LEARNING_SHARES = (2 / 3, 1 / 3, 0)
 # After a point's lesson.
@@ -178,7 +178,7 @@ class _Layout:
 
     def _teach(self, day: date) -> None:
         while self.lessons and (lesson := self.lessons[0]).not_before <= day:
-            if not (minutes := _sitting(lesson.minutes, self._left, self._frame.minutes_per_day)):
+            if not (minutes := _session_day(lesson.minutes, self._left, self._frame.minutes_per_day)):
                 return
             lesson.minutes -= minutes
             self._tasks.append(lesson.details | {"minutes": minutes} | ({"continues": True} if lesson.minutes else {}))
@@ -207,11 +207,11 @@ def _names(milestone: GoalMilestone, point: Point) -> bool:
     )
 
 
-def _sitting(needed: int, left: int, minutes_per_day: int) -> int:
+def _session_day(needed: int, left: int, minutes_per_day: int) -> int:
     """The minutes that a lesson gets today. No piece of it is very short, unless the days are too short for that."""
     if needed <= left:
         return needed
-    if (piece := min(left, needed - SHORTEST_SITTING)) >= SHORTEST_SITTING:
+    if (piece := min(left, needed - SHORTEST_SESSION_DAY)) >= SHORTEST_SESSION_DAY:
         return piece
     return left if left == minutes_per_day else 0
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from deeptutor_mcp.study.checks.readiness import Readiness, State
 from deeptutor_mcp.study.checks.weights import shares_of
 from deeptutor_mcp.study.courses.paths import MasteryPath, PathPoint
-from deeptutor_mcp.study.model import Item, PointKey, Status
+from deeptutor_mcp.study.model import Card, Item, PointKey, Status
 from deeptutor_mcp.study.records import GoalTerms
 
 
@@ -124,5 +124,5 @@ class TopicData:
     @property
     def new_cards(self) -> list[Item]:
         """The cards still to be learned, oldest first."""
-        cards = (entry for entry in reversed(self.entries) if entry.kind == "card")
+        cards = (entry for entry in reversed(self.entries) if isinstance(entry, Card))
         return [card for card in cards if card.status is Status.NEW and not card.is_moved_on]

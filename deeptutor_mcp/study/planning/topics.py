@@ -12,15 +12,15 @@ from deeptutor_mcp.study.checks.readiness import readiness_of
 from deeptutor_mcp.study.courses.linking import Course, LinkClues, Linked, all_courses, linked_among
 from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths, evidence_on
 from deeptutor_mcp.study.courses.syllabus import syllabus_path
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import ITEMS, items_in
 from deeptutor_mcp.study.ledger.records import goal_of
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
-from deeptutor_mcp.study.model import Item, Subject
+from deeptutor_mcp.study.model import Card, Item, Mistake, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.records import GoalTerms
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.query import Query
 
@@ -60,16 +60,15 @@ class Topic:
     is_whole_subject: bool
 
 
-async def find_topic(opened: StudyCall, topic: str) -> Topic:
-    call = opened.call
+async def find_topic(service: StudyService, topic: str) -> Topic:
+    call = service.call
     if not normal(topic):
         raise ToolError(Code.EMPTY_TOPIC, "Give the name or id of a path, knowledge point, course or subject.", "topic")
     readers = {"paths": "get_mastery_path", "questions": "list_question_entries", "subjects": "get_progress"}
     withheld = [kind for kind, tool in readers.items() if not call.may_use(tool)]
-    if opened.outage:
-        raise opened.outage
+    await service.look_at_deeptutor()
     paths, courses = await together(_paths(call), _courses(call))
-    studies = [] if "subjects" in withheld else await opened.read(_studies)
+    studies = [] if "subjects" in withheld else await service.read(_studies)
     paths += filter(None, [syllabus_path(course, _paths_of(course, paths, studies)) for course in courses])
     chosen = _choose(topic.strip(), _candidates(paths, courses, studies))
     name = next((each.name for each in chosen if each.id == topic.strip()), topic.strip())
@@ -79,13 +78,13 @@ async def find_topic(opened: StudyCall, topic: str) -> Topic:
     names = {path.id: path.name for path in paths}
     linked = [each for each in studies if _is_linked_to_any(linked_among(each.clues, courses, names), names)]
     study = next(
-        iter(named + sorted(linked, key=partial(_next_deadline, today=opened.calendar.day_of(opened.now)))), None
+        iter(named + sorted(linked, key=partial(_next_deadline, today=service.calendar.day_of(service.now)))), None
     )
     # A subject's cards and unlinked mistakes belong to the whole of it, not to one of its points.
     whole = study if any(each.kind in ("path", "course", "subject") for each in chosen) else None
-    entries = [] if "questions" in withheld else await opened.read(lambda book: _entries(book, name, paths, whole))
+    entries = [] if "questions" in withheld else await service.read(lambda ledger: _entries(ledger, name, paths, whole))
     assessed = list(zip(paths, await together(*(evidence_on(call.api, path) for path in paths)), strict=True))
-    points = await opened.read(lambda book: readiness_of(book, [each.subject.id for each in studies], assessed))
+    points = await service.read(lambda ledger: readiness_of(ledger, [each.subject.id for each in studies], assessed))
     readiness = {(each.path_id, each.point.id): each for each in points}
     data = TopicData(paths, wanted, entries, study.goal if study else None, readiness)
     matched = [{"kind": each.kind, "id": each.id, "name": each.name} for each in chosen[:MAX_CANDIDATES]]
@@ -115,9 +114,10 @@ def _next_deadline(study: Studied, today: date) -> date:
     return deadline if (deadline := study.goal.deadline) and deadline >= today else date.max
 
 
-def _studies(book: Book) -> list[Studied]:
+def _studies(ledger: Transaction) -> list[Studied]:
     return [
-        Studied(subject, goal_of(book, subject.id), LinkClues.of(book, subject)) for subject in active_subjects(book)
+        Studied(subject, goal_of(ledger, subject.id), LinkClues.of(ledger, subject))
+        for subject in active_subjects(ledger)
     ]
 
 
@@ -169,15 +169,23 @@ def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
     return chosen
 
 
-def _entries(book: Book, name: str, paths: list[MasteryPath], study: Studied | None) -> list[tuple[Item, bool]]:
+def _entries(
+    ledger: Transaction, name: str, paths: list[MasteryPath], study: Studied | None
+) -> list[tuple[Item, bool]]:
     """The topic's items, newest first, each with whether it belongs to the topic whatever point it is linked to."""
     query = Query(name)
     wrong = ITEMS.where(
-        book, "was_answered_wrongly AND deleted_at IS NULL", f"ORDER BY id DESC LIMIT {MISTAKES_SEARCHED}"
+        ledger, "was_answered_wrongly AND deleted_at IS NULL", f"ORDER BY position DESC LIMIT {MISTAKES_SEARCHED}"
     )
-    own = [item for item in wrong if query.is_wholly_in(f"{item.front} {item.note} {item.misconception} {item.back}")]
-    own += [item for kind in ("card", "mistake") for item in items_in(book, study.subject.id, kind)] if study else []
+    own = [
+        item
+        for item in wrong
+        if query.is_wholly_in(
+            f"{item.front} {item.explanation} {item.misconception if isinstance(item, Mistake) else ''} {item.back}"
+        )
+    ]
+    own += [item for kind in (Card, Mistake) for item in items_in(ledger, study.subject.id, kind)] if study else []
     on_paths = f"deleted_at IS NULL AND path_id != '' AND path_id IN {AMONG}"
-    linked = ITEMS.where(book, on_paths, among=as_list(path.id for path in paths))
-    found = {item.id: (item, False) for item in linked} | {item.id: (item, True) for item in own}
-    return [found[item_id] for item_id in sorted(found, reverse=True) if not found[item_id][0].is_suspended]
+    linked = ITEMS.where(ledger, on_paths, among=as_list(path.id for path in paths))
+    found = {item.position: (item, False) for item in linked} | {item.position: (item, True) for item in own}
+    return [found[position] for position in sorted(found, reverse=True) if not found[position][0].is_suspended]

@@ -8,7 +8,7 @@ from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.reports.receipts import receipts
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 
 IN_A_BRIEFING, RECENT_SECONDS = 4, 24 * 3600
 MOST_SKIPPED_LISTED = 50
@@ -31,9 +31,9 @@ _BY_STATE = {
 _CHOOSE = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
 
 
-async def recently_added(opened: StudyCall, subject: Subject) -> list[dict[str, Any]]:
+async def recently_added(service: StudyService, subject: Subject) -> list[dict[str, Any]]:
     """For a briefing, since a file that comes by a link comes with no word to the chat."""
-    recent = [each for each in await receipts(opened) if abs(time.time() - each["at"]) < RECENT_SECONDS]
+    recent = [each for each in await receipts(service) if abs(time.time() - each["at"]) < RECENT_SECONDS]
     # The subject's own files first, and among those a table that waits for the learner.
     recent.sort(key=lambda each: (each["subject"] not in subject.all_names, each["kind"] != "table"))
     rows = []

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.study.cards.due import due_counts
-from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ledger.sittings import latest_finished
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.session_days import latest_finished
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
 from deeptutor_mcp.study.planning.plans import what_to_drop
@@ -42,16 +42,18 @@ _HOW_IT_WENT = (
 
 
 class Agenda:
-    def __init__(self, study: Study, data: TopicData, may_use: Callable[[str], bool]) -> None:
-        self._study, self._data, self._may_use = study, data, may_use
+    def __init__(self, context: StudyContext, data: TopicData, may_use: Callable[[str], bool]) -> None:
+        self._context, self._data, self._may_use = context, data, may_use
 
     def plan(self, course_items: Sequence[Item], extra_focus: int = 0) -> tuple[Plan, Frame]:
-        study = self._study
-        data = replace(self._data, wanted=set()) if self._is_over or study.subject.is_archived else self._data
+        context = self._context
+        data = replace(self._data, wanted=set()) if self._is_over or context.subject.is_archived else self._data
         met = [item for item in course_items if item.is_met]
-        frame = frame_for(study, data, days_to_plan(study), study.goal.minutes_a_day, others=met, has_own_cards=True)
-        frame.cards.due[study.today] += extra_focus
-        return lay_out(data, frame, study.calendar), frame
+        frame = frame_for(
+            context, data, days_to_plan(context), context.goal.minutes_a_day, others=met, has_own_cards=True
+        )
+        frame.cards.due[context.today] += extra_focus
+        return lay_out(data, frame, context.calendar), frame
 
     def has_too_much(self, plan: Plan) -> bool:
         """Whether work must be dropped, and there is still time to choose which."""
@@ -59,23 +61,23 @@ class Agenda:
 
     @property
     def _is_over(self) -> bool:
-        return self._study.goal.deadline is not None and self._study.goal.deadline < self._study.today
+        return self._context.goal.deadline is not None and self._context.goal.deadline < self._context.today
 
     def for_today(self, course_items: Sequence[Item], extra_focus: int, priorities: Sequence[str]) -> dict[str, Any]:
         """`extra_focus` counts the focus cards that are neither new nor due."""
-        study, goal = self._study, self._study.goal
-        if study.subject.is_archived:
+        context, goal = self._context, self._context.goal
+        if context.subject.is_archived:
             return {"agenda": []}
         is_over, (plan, frame) = self._is_over, self.plan(course_items, extra_focus)
         met = [item for item in course_items if item.is_met]
-        today, due = plan.days[0], due_counts(study)
-        course_due = [item for item in met if item.due_at is not None and item.due_at <= study.now]
+        today, due = plan.days[0], due_counts(context)
+        course_due = [item for item in met if item.due_at is not None and item.due_at <= context.now]
         on_cards = self._on_cards(today["tasks"], due["mistakes"], due["reviews"] + extra_focus, course_due)
         steps = self._on_points(today["tasks"])
         after_placement = sum(step["action"] == "placement_check" for step in steps)
         steps[after_placement:after_placement] = on_cards
         if is_over:
-            archive = self._call("edit_subject", subject=study.subject.name, archived=True)
+            archive = self._call("edit_subject", subject=context.subject.name, archived=True)
             steps.insert(
                 0, {"action": "ask_how_it_went", "minutes": 0, "why": _HOW_IT_WENT.format(goal.deadline)} | archive
             )
@@ -86,7 +88,8 @@ class Agenda:
         notes = [
             today.get("is_a_day_off") and "Today is a day off. If the learner wants to study anyway, quiz what is due.",
             today.get("is_the_deadline") and "Today is the deadline: only a light review, and nothing new.",
-            any(each.day == study.today for each in latest_finished(study.book, study.subject.id, 1)) and _EXTRA,
+            any(each.day == context.today for each in latest_finished(context.ledger, context.subject.id, 1))
+            and _EXTRA,
             self.has_too_much(plan) and what_to_drop(plan, frame, self._data),
         ]
         note = " ".join(str(each) for each in notes if each)
@@ -130,13 +133,13 @@ class Agenda:
 
     def _quiz(self, action: str, count: int, why: str) -> list[Step]:
         only = "cards" if action == "cards" else "mistakes"
-        call = self._call("get_due_cards", subject=self._study.subject.name, limit=min(count, MOST_CARDS), only=only)
+        call = self._call("get_due_cards", subject=self._context.subject.name, limit=min(count, MOST_CARDS), only=only)
         return [{"action": action, "minutes": count, "count": count, "why": why} | call] if count else []
 
     def _on_the_course(self, items: Sequence[Item]) -> list[Step]:
         why = "The course's own questions that are due. in_deeptutor has the first of them."
         about = {"action": "review_course_question", "minutes": len(items), "count": len(items), "why": why}
-        return [about | self._call("review_card", card=items[0].public_id)] if items else []
+        return [about | self._call("review_card", card=items[0].id)] if items else []
 
     def _exam(self, task: Step) -> Step:
         """Of many points, it names some, evenly spread."""

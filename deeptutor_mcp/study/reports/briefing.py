@@ -18,17 +18,18 @@ from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.cards.siblings import one_of_each_note
 from deeptutor_mcp.study.cards.trend import missed_again_and_again
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.changes import undelivered_writes
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
+from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_in
-from deeptutor_mcp.study.ledger.learners import learner_of
-from deeptutor_mcp.study.ledger.outbox import undelivered_writes
-from deeptutor_mcp.study.ledger.records import has_records, records_of_sitting
-from deeptutor_mcp.study.ledger.sittings import count_finished, latest_finished, since_last_finish
+from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.ledger.records import has_records, records_of_session_day
+from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, since_last_finish
 from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
-from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.added_material import recently_added
@@ -43,10 +44,10 @@ from deeptutor_mcp.study.reports.course_work import (
 )
 from deeptutor_mcp.study.reports.fitting import fitted
 from deeptutor_mcp.study.reports.memory import memory_excerpts
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
-from deeptutor_mcp.study.study_call import Reply, StudyCall
-from deeptutor_mcp.study.subjects.archiving import ARCHIVED
 from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
+from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.study.subjects.goals import goal_view
 from deeptutor_mcp.text.likeness import normal
 
@@ -66,6 +67,14 @@ UNDELIVERED = (
     "These are saved and counted here, but DeepTutor lacks its copy. Waiting ones arrive by themselves. Tell the "
     f"learner of failed ones: the owner can show, retry or discard them with `{MANAGE} writes`."
 )
+HELD = (
+    "The service is now set to another DeepTutor or user than this study record was kept for, so DeepTutor gets no "
+    f"copy. Studying works as usual. The owner should run `{MANAGE} doctor`."
+)
+SHARED = (
+    "Another installation of this service is saving study data to the same DeepTutor, and what is studied there is not "
+    f"counted here. Tell the learner. The owner should point every app at one installation; `{MANAGE} doctor` says how."
+)
 TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
 TEACH_ANEW = (
@@ -74,83 +83,97 @@ TEACH_ANEW = (
 BACKLOG = "More reviews are due than are shown. New cards wait until they are done; get_due_cards gives the rest."
 
 
-async def briefing(opened: StudyCall, subject: Subject, session_id: str) -> Reply:
+async def briefing(service: StudyService, subject: Subject, session_id: str) -> Reply:
     async def memory() -> dict[str, str] | None:
-        if not opened.call.may_use("get_deeptutor_memory_doc"):
+        if not service.call.may_use("get_deeptutor_memory_doc"):
             return None
-        return await opened.from_deeptutor("its memory of the learner", partial(memory_excerpts, opened.call.api))
+        return await service.from_deeptutor("its memory of the learner", partial(memory_excerpts, service.call.api))
 
     course_work, remembered, added = await together(
-        read_course_work(opened, subject), memory(), recently_added(opened, subject)
+        read_course_work(service, subject), memory(), recently_added(service, subject)
     )
-    fixed, stored = await opened.read_in(subject, partial(_parts, course_work=course_work, may_use=opened.call.may_use))
+    fixed, stored = await service.read_in(
+        subject, partial(_parts, course_work=course_work, may_use=service.call.may_use)
+    )
     stored |= {name: value for name, value in (("added_material", added), ("memory", remembered)) if value}
-    return fitted(await opened.with_caveats({"session_id": session_id} | fixed), stored)
+    return fitted(service.with_caveats({"session_id": session_id} | fixed), stored)
 
 
-def recent_debriefs(study: Study, count: int) -> list[dict[str, Any]]:
+def recent_debriefs(context: StudyContext, count: int) -> list[dict[str, Any]]:
     """The latest debriefs, newest first. A session that was finished again shows its latest words and priorities."""
     rows = []
-    for sitting in latest_finished(study.book, study.subject.id, count):
-        debriefs = records_of_sitting(study.book, sitting.id, Debrief)[::-1]
+    for session_day in latest_finished(context.ledger, context.subject.id, count):
+        debriefs = records_of_session_day(context.ledger, session_day.id, Debrief)[::-1]
         priorities = next((data.priorities for _, data in debriefs if data.priorities), [])
         for record, data in debriefs[:1]:
             rows.append(
-                {"date": str(sitting.day), "client": data.client, "debrief": record.summary, "priorities": priorities}
+                {
+                    "date": str(session_day.day),
+                    "client": data.client,
+                    "debrief": record.summary,
+                    "priorities": priorities,
+                }
             )
     return rows
 
 
-def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str], bool]) -> tuple[Reply, Reply]:
+def _parts(
+    context: StudyContext, course_work: CourseWork | None, may_use: Callable[[str], bool]
+) -> tuple[Reply, Reply]:
     """What is never cut, and the rest."""
-    book, subject, goal = study.book, study.subject, study.goal
-    others = [each for each in active_subjects(book) if each.id != subject.id]
-    (plan, has_backlog, extra_focus), debriefs = _plan(study), recent_debriefs(study, DEBRIEFS)
-    topic, course_items = topic_of(study, course_work), items_of_the_course(study, course_work)
+    ledger, subject, goal = context.ledger, context.subject, context.goal
+    others = [each for each in active_subjects(ledger) if each.id != subject.id]
+    (plan, has_backlog, extra_focus), debriefs = _plan(context), recent_debriefs(context, DEBRIEFS)
+    topic, course_items = topic_of(context, course_work), items_of_the_course(context, course_work)
     priorities = debriefs[0]["priorities"] if debriefs else []
-    today = Agenda(study, topic, may_use).for_today(course_items, extra_focus, priorities)
-    in_deeptutor = course_work_view(study, course_work, topic, course_items)
+    today = Agenda(context, topic, may_use).for_today(course_items, extra_focus, priorities)
+    in_deeptutor = course_work_view(context, course_work, topic, course_items)
     stored = {
         "subject": subject.name,
         **today,
         "other_subjects": [each.name for each in others[:OTHER_SUBJECTS]],
         "learner_rules": goal.rules or [],
         "end_words": goal.end_words or [],
-        "goal": goal_view(goal, study.today) | {"mission": goal.mission}
+        "goal": goal_view(goal, context.today) | {"mission": goal.mission}
         if goal.model_dump(exclude_none=True)
         else None,
-        "sessions_finished": count_finished(book, subject.id),
+        "sessions_finished": count_finished(ledger, subject.id),
         "recent_debriefs": debriefs,
-        "open_misconceptions": _open_misconceptions(study),
-        "due": due_counts(study) | {"deeptutor_questions": own_questions(book).count_due(study.now)},
-        "plan": plan | {"benchmark_day": is_benchmark_day(study)},
+        "open_misconceptions": _open_misconceptions(context),
+        "due": due_counts(context) | {"deeptutor_questions": own_questions(ledger).count_due(context.now)},
+        "plan": plan | {"benchmark_day": is_benchmark_day(context)},
         **_with_the_agendas_point(today["agenda"], in_deeptutor, topic),
     }
     optional = {
-        "due_in_other_subjects": _due_elsewhere(study, others),
+        "due_in_other_subjects": _due_elsewhere(context, others),
         "missed_again_and_again": [
             card_view(card, with_answer=True) | {"lapses": card.schedule.lapses}
-            for card in missed_again_and_again(study, OFTEN_MISSED)
+            for card in missed_again_and_again(context, OFTEN_MISSED)
         ],
-        "documents_by_search_state": dict(Counter(each.state for each in documents_of(book, subject.id))),
-        "latest_benchmark": _latest_benchmark(study),
+        "documents_by_search_state": dict(Counter(each.state for each in documents_of(ledger, subject.id))),
+        "latest_benchmark": _latest_benchmark(context),
         "open_checks": [
             {"check_id": check.id, "title": check.title, "questions_left": left}
-            for check, left in unfinished_checks(book, OPEN_CHECKS, subject.id)
+            for check, left in unfinished_checks(ledger, OPEN_CHECKS, subject.id)
         ],
-        "archived_subjects": [each.name for each in all_subjects(book) if each.is_archived][:OTHER_SUBJECTS],
-        "since_last_debrief": _since_last_debrief(study),
-        "undelivered_writes": _undelivered(study),
+        "archived_subjects": [each.name for each in all_subjects(ledger) if each.is_archived][:OTHER_SUBJECTS],
+        "since_last_debrief": _since_last_debrief(context),
+        "undelivered_writes": _undelivered(context),
     }
     stored |= {name: value for name, value in optional.items() if value}
     fixed: Reply = {}
-    if learner_of(book).is_pulled and not (has_records(book, subject.id) or has_items(book, subject.id)):
-        fixed, offers = beginning(study, course_work, [each.name for each in others])
+    if learner_settings(ledger).is_imported and not (has_records(ledger, subject.id) or has_items(ledger, subject.id)):
+        fixed, offers = beginning(context, course_work, [each.name for each in others])
         stored |= offers
     rules = RULES + ([BACKLOG] if has_backlog else []) + ([ON_POINTS] if "points" in stored else [])
     rules += [TEACH_ANEW] if "missed_again_and_again" in stored else []
-    fixed |= {"today": str(study.today), "timezone": study.calendar.zone, "rules": rules}
-    if learner_of(book).is_barred:
+    fixed |= {"today": str(context.today), "timezone": context.calendar.zone, "rules": rules}
+    copy = copy_state(ledger)
+    if copy.is_held:
+        fixed["notice"] = HELD
+    elif copy.is_shared(context.now):
+        fixed["notice"] = SHARED
+    elif copy.is_barred:
         fixed["notice"] = (
             "This account is barred from notebooks and imports, so DeepTutor gets only cards and mistakes."
         )
@@ -158,16 +181,16 @@ def _parts(study: Study, course_work: CourseWork | None, may_use: Callable[[str]
         fixed["notice"] = "The goal's path no longer exists. Link another with set_study_goal."
     if subject.is_archived:
         fixed["notice"] = ARCHIVED
-    if to_judge := _awaiting_judgement(study):
+    if to_judge := _awaiting_judgement(context):
         fixed |= {"awaiting_judgement": to_judge, "about_awaiting_judgement": TO_JUDGE}
     if "undelivered_writes" in stored:
         fixed["about_undelivered_writes"] = UNDELIVERED
     return fixed, stored
 
 
-def _open_misconceptions(study: Study) -> list[dict[str, Any]]:
-    recent = items_in(study.book, study.subject.id, "mistake", RECENT_MISTAKES)
-    found = misconceptions_in(study, [mistake for mistake in recent if not mistake.is_suspended])
+def _open_misconceptions(context: StudyContext) -> list[dict[str, Any]]:
+    recent = items_in(context.ledger, context.subject.id, Mistake, RECENT_MISTAKES)
+    found = misconceptions_in(context, [mistake for mistake in recent if not mistake.is_suspended])
     rows = []
     for misconception in [each for each in found if each.is_open][:MISCONCEPTIONS]:
         summary, last = misconception.summary(), mistake_view(misconception.history[0])
@@ -176,13 +199,13 @@ def _open_misconceptions(study: Study) -> list[dict[str, Any]]:
     return rows
 
 
-def _plan(study: Study) -> tuple[dict[str, Any], bool, int]:
+def _plan(context: StudyContext) -> tuple[dict[str, Any], bool, int]:
     """The cards to show, whether more reviews are due than those, and how many in focus are neither new nor due."""
-    focus = todays_focus(study)
-    due, in_focus = due_in_subject(study, focus, MOST_REVIEWS_BEFORE_NEW + 1), focus.in_focus
+    focus = todays_focus(context)
+    due, in_focus = due_in_subject(context, focus, MOST_REVIEWS_BEFORE_NEW + 1), focus.in_focus
     reviews, new = ([card for card in cards if card not in in_focus] for cards in (due.reviews, due.new))
     has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
-    groups = {
+    groups: dict[str, list[Item]] = {
         "focus": [card for card in in_focus if card in due.first and not (has_backlog and card.is_waiting)],
         "review": reviews[:MOST_REVIEWS_BEFORE_NEW],
         "new": [] if has_backlog else new[:NEW_CARDS],
@@ -193,8 +216,8 @@ def _plan(study: Study) -> tuple[dict[str, Any], bool, int]:
     }
     resting = [
         card
-        for card in without_just_asked(study, focus).in_focus
-        if card.is_met and not card.schedule.is_due(study.now)
+        for card in without_just_asked(context, focus).in_focus
+        if card.is_met and not card.schedule.is_due(context.now)
     ]
     return views, has_backlog, len(resting)
 
@@ -209,21 +232,21 @@ def _with_the_agendas_point(agenda: list[Reply], in_deeptutor: Reply, topic: Top
     return in_deeptutor | {"next_point": {"path_id": point.path_id, "action": lesson["action"]} | named}
 
 
-def _awaiting_judgement(study: Study) -> list[Reply]:
+def _awaiting_judgement(context: StudyContext) -> list[Reply]:
     by_check: dict[str, list[str]] = {}
-    for answer in unjudged_answers(study.book, study.subject.id, UNJUDGED):
+    for answer in unjudged_answers(context.ledger, context.subject.id, UNJUDGED):
         by_check.setdefault(answer.check_id, []).append(answer.question_id)
     return [{"check_id": check_id, "question_ids": ids} for check_id, ids in by_check.items()][:MAX_TO_JUDGE]
 
 
-def _due_elsewhere(study: Study, others: list[Subject]) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{"subject": each.name} | due_counts(study.on(each)) for each in others]
+def _due_elsewhere(context: StudyContext, others: list[Subject]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{"subject": each.name} | due_counts(context.on(each)) for each in others]
     busy = [row for row in rows if row["reviews"] or row["mistakes"]]
     return sorted(busy, key=lambda row: -row["reviews"] - row["mistakes"])[:OTHER_SUBJECTS]
 
 
-def _latest_benchmark(study: Study) -> dict[str, Any] | None:
-    for row in (benchmarks_over_time(study, RECENT_RECORDS) or benchmarks_over_time(study))[-1:]:
+def _latest_benchmark(context: StudyContext) -> dict[str, Any] | None:
+    for row in (benchmarks_over_time(context, RECENT_RECORDS) or benchmarks_over_time(context))[-1:]:
         measured = [(name, value) for name, value in row["measures"].items() if value is not None]
         measures = [
             {"name": name, "value": value} | ({"unit": row["units"][name]} if name in row["units"] else {})
@@ -233,31 +256,36 @@ def _latest_benchmark(study: Study) -> dict[str, Any] | None:
     return None
 
 
-def _since_last_debrief(study: Study) -> list[dict[str, Any]]:
+def _since_last_debrief(context: StudyContext) -> list[dict[str, Any]]:
     """What was done in chats that sent none, newest first."""
     rows = []
-    for sitting in since_last_finish(study.book, study.subject.id, UNFINISHED):
-        if practised := practised_in(study.book, sitting, with_mistakes=True):
+    for session_day in since_last_finish(context.ledger, context.subject.id, UNFINISHED):
+        if practised := practised_in(context.ledger, session_day, with_mistakes=True):
             latest = [
                 {"question": question, "result": result} for question, result in latest_named(practised, RESULTS_NAMED)
             ]
             rows.append(
                 {
-                    "date": str(sitting.day),
-                    "client": sitting.client,
-                    "results": counts_of(sitting, practised),
+                    "date": str(session_day.day),
+                    "client": session_day.client,
+                    "results": counts_of(session_day, practised),
                     "latest": latest,
                 }
             )
     return rows
 
 
-def _undelivered(study: Study) -> dict[str, Any] | None:
+def _undelivered(context: StudyContext) -> dict[str, Any] | None:
     """An import's progress is shown with the import."""
-    writes = undelivered_writes(study.book.db, study.book.learner, with_bulk=False)
+    writes = undelivered_writes(context.ledger, with_bulk=False)
     failed = [write for write in writes if write.has_failed]
     failures = [
-        {"write_id": write.id, "date": str(study.calendar.day_of(write.at)), "tool": write.tool, "reason": write.reason}
+        {
+            "write_id": write.id,
+            "date": str(context.calendar.day_of(write.at)),
+            "tool": write.tool,
+            "reason": write.reason,
+        }
         for write in failed[-FAILURES:]
     ]
     counts = {"waiting": len(writes) - len(failed), "failed": len(failed)}

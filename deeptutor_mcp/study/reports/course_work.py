@@ -1,5 +1,6 @@
 """The part of a report that comes from the learner's courses and paths in DeepTutor."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +9,15 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, names_by_step, outlook_for, readiness_of, summary_of
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to
 from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, evidence_on, path_with_evidence
 from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.ledger.counts import course_items, paths_with_mistakes
-from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Item, Subject
+from deeptutor_mcp.study.ledger.items import only
+from deeptutor_mcp.study.model import DEFAULT_SUBJECT, AskedQuestion, Item, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.likeness import close_names
 
 MAX_PATHS, QUESTIONS, OFFERS, SUGGESTIONS = 5, 4, 8, 3
@@ -45,18 +47,21 @@ class CourseWork:
     # Unlinked ones on which the subject has results or mistakes, if they were asked for.
     other_paths: list[tuple[MasteryPath, PathEvidence]]
 
-    def topic(self, study: Study) -> TopicData:
+    def topic(self, context: StudyContext) -> TopicData:
         points = {
-            (each.path_id, each.point.id): each for each in readiness_of(study.book, [study.subject.id], self.paths)
+            (each.path_id, each.point.id): each
+            for each in readiness_of(context.ledger, [context.subject.id], self.paths)
         }
-        return TopicData([path for path, _ in self.paths], set(points), [], study.goal, points)
+        return TopicData([path for path, _ in self.paths], set(points), [], context.goal, points)
 
 
-async def read_course_work(opened: StudyCall, subject: Subject, *, with_other_paths: bool = False) -> CourseWork | None:
+async def read_course_work(
+    service: StudyService, subject: Subject, *, with_other_paths: bool = False
+) -> CourseWork | None:
     """None while DeepTutor is away."""
-    api = opened.call.api
-    clues, with_mistakes = await opened.read(
-        lambda book: (LinkClues.of(book, subject), paths_with_mistakes(book, subject.id))
+    api = service.call.api
+    clues, with_mistakes = await service.read(
+        lambda ledger: (LinkClues.of(ledger, subject), paths_with_mistakes(ledger, subject.id))
     )
 
     async def read_paths(path_ids: list[str]) -> list[tuple[MasteryPath, PathEvidence]]:
@@ -75,29 +80,31 @@ async def read_course_work(opened: StudyCall, subject: Subject, *, with_other_pa
             paths.append((units, await evidence_on(api, units)))
         return CourseWork(linked, paths, others)
 
-    return await opened.from_deeptutor("courses, mastery paths, readiness and pace", read)
+    asking = service.from_deeptutor("courses, mastery paths, readiness and pace", read)
+    work, _ = await asyncio.gather(asking, service.look_at_deeptutor())
+    return work
 
 
-def topic_of(study: Study, work: CourseWork | None) -> TopicData:
-    return work.topic(study) if work else TopicData([], set(), [], study.goal)
+def topic_of(context: StudyContext, work: CourseWork | None) -> TopicData:
+    return work.topic(context) if work else TopicData([], set(), [], context.goal)
 
 
-def outlook_view(study: Study, topic: TopicData) -> dict[str, Any]:
+def outlook_view(context: StudyContext, topic: TopicData) -> dict[str, Any]:
     """With too little evidence, what to do about that."""
-    if outlook := outlook_for(list(topic.readiness.values()), topic.shares, study.now):
+    if outlook := outlook_for(list(topic.readiness.values()), topic.shares, context.now):
         return {"outlook": outlook.view()}
     return {"no_outlook": _PLACEMENT} if topic.readiness else {}
 
 
-def course_counts(study: Study, items: Sequence[Item]) -> dict[str, int]:
+def course_counts(context: StudyContext, items: Sequence[Item]) -> dict[str, int]:
     return {
         "open_mistakes": sum(item.is_open_mistake for item in items),
-        "due_questions": len(due_among(items, study.now)),
+        "due_questions": len(due_among(items, context.now)),
     }
 
 
 def beginning(
-    study: Study, work: CourseWork | None, other_subjects: list[str]
+    context: StudyContext, work: CourseWork | None, other_subjects: list[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """For a subject with nothing in it: what to do, and what there is to choose from."""
     linked = work.linked if work else Linked()
@@ -107,22 +114,24 @@ def beginning(
     paths = [{"path_id": path_id, "name": name} for path_id, name in linked.path_names.items()]
     offers = {name: rows[:OFFERS] for name, rows in (("courses", courses), ("paths", paths)) if rows}
     known = [*other_subjects, *(row["name"] for row in courses + paths)]
-    close = [] if study.subject.name == DEFAULT_SUBJECT else close_names(study.subject.name, known)[:SUGGESTIONS]
+    close = [] if context.subject.name == DEFAULT_SUBJECT else close_names(context.subject.name, known)[:SUGGESTIONS]
     if not close:
         return {"how_to_begin": _CHOOSE if offers else HOW_TO_BEGIN}, offers
     advice = (
         f"Did you mean {shown(close[0], 200)}? If so, call start_session again with that subject, before you save "
-        f"anything. If {shown(study.subject.name)} is something new, save it with set_study_goal, and teach."
+        f"anything. If {shown(context.subject.name)} is something new, save it with set_study_goal, and teach."
     )
     return {"did_you_mean": close, "how_to_begin": advice}, offers
 
 
-def items_of_the_course(study: Study, work: CourseWork | None) -> list[Item]:
+def items_of_the_course(context: StudyContext, work: CourseWork | None) -> list[Item]:
     """The mistakes and questions of the course and its paths, wherever they were made, but for the subject's own."""
-    if work is None or study.subject.is_archived:
+    if work is None or context.subject.is_archived:
         return []
     linked = work.linked
-    return course_items(study.book, study.subject.id, linked.course.id if linked.course else None, linked.path_ids)
+    return course_items(
+        context.ledger, context.subject.id, linked.course.id if linked.course else None, linked.path_ids
+    )
 
 
 def due_among(items: Sequence[Item], now: float) -> list[Item]:
@@ -132,7 +141,9 @@ def due_among(items: Sequence[Item], now: float) -> list[Item]:
     )
 
 
-def course_work_view(study: Study, work: CourseWork | None, topic: TopicData, items: Sequence[Item]) -> dict[str, Any]:
+def course_work_view(
+    context: StudyContext, work: CourseWork | None, topic: TopicData, items: Sequence[Item]
+) -> dict[str, Any]:
     """The next point, and the open mistakes and due questions of the course and its paths."""
     if work is None or not (work.linked.course or work.paths):
         return {"next_point": None}
@@ -142,16 +153,18 @@ def course_work_view(study: Study, work: CourseWork | None, topic: TopicData, it
     in_deeptutor = {
         "course": linked.course and {"course_id": linked.course.id, "name": linked.course.name},
         "paths": [{"name": linked.path_names[str(step["path_id"])]} | step for step in steps],
-        "open_mistakes": [_question(item) | {"learner_answer": item.learner_answer} for item in mistakes],
-        "due_questions": [_question(item) for item in due_among(items, study.now)[:QUESTIONS]],
-        "counts": course_counts(study, items),
+        "open_mistakes": [
+            _question(item) | {"learner_answer": item.learner_answer} for item in only(AskedQuestion, mistakes)
+        ],
+        "due_questions": [_question(item) for item in due_among(items, context.now)[:QUESTIONS]],
+        "counts": course_counts(context, items),
     }
     unfinished = (step for step in steps if step["knowledge_point_id"])
     optional = {
         "points": names_by_step((each.point.name, each.next_step) for each in points),
         "readiness_summary": summary_of(points),
-        "pace": pace_of(study, points),
-        "outlook": outlook_view(study, topic).get("outlook"),
+        "pace": pace_of(context, points),
+        "outlook": outlook_view(context, topic).get("outlook"),
     }
     next_point = _with_proposal(next(unfinished, steps[0]), points) if steps else None
     return {"next_point": next_point, "in_deeptutor": in_deeptutor} | {
@@ -169,4 +182,4 @@ def _with_proposal(step: dict[str, Any], points: list[Readiness]) -> dict[str, A
 
 def _question(item: Item) -> dict[str, Any]:
     options = {"options": [f"{label}. {text}" for label, text in item.options.items()]} if item.options else {}
-    return {"id": item.public_id, "question": item.front, **options, "correct_answer": item.back}
+    return {"id": item.id, "question": item.front, **options, "correct_answer": item.back}

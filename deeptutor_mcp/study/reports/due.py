@@ -17,11 +17,11 @@ from deeptutor_mcp.study.cards.due import (
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.cards.siblings import one_of_each_note
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 
 _NEEDS_MEDIA = (
@@ -39,36 +39,37 @@ class Round:
     only: Literal["cards", "mistakes"] | None = None
 
 
-async def report_on_round(opened: StudyCall, wanted: Round, work: Callable[[Study], Reply]) -> Reply:
+async def report_on_round(service: StudyService, wanted: Round, work: Callable[[StudyContext], Reply]) -> Reply:
     if not wanted.all_subjects:
-        return await opened.report(work)
-    await opened.require_a_record()
-    return await opened.with_caveats(await opened.read(lambda book: work(opened.study(book, latest_subject(book)))))
+        return await service.report(work)
+    return service.with_caveats(
+        await service.read(lambda ledger: work(service.context(ledger, latest_subject(ledger))))
+    )
 
 
-def subjects_of(study: Study, wanted: Round) -> list[Study]:
+def subjects_of(context: StudyContext, wanted: Round) -> list[StudyContext]:
     if not wanted.all_subjects:
-        return [study]
-    subjects = (each for each in active_subjects(study.book) if has_items(study.book, each.id))
-    return [study.on(each) for each in sorted(subjects, key=lambda each: each.name)]
+        return [context]
+    subjects = (each for each in active_subjects(context.ledger) if has_items(context.ledger, each.id))
+    return [context.on(each) for each in sorted(subjects, key=lambda each: each.name)]
 
 
-def items_to_ask(study: Study, wanted: Round) -> list[Item]:
+def items_to_ask(context: StudyContext, wanted: Round) -> list[Item]:
     """In the order of asking."""
     if not wanted.all_subjects:
-        return _in_one_subject(study, wanted)[: wanted.limit]
+        return _in_one_subject(context, wanted)[: wanted.limit]
     # The subjects take turns, so that one backlog hides no other.
-    each_subjects = [_in_one_subject(own, wanted) for own in subjects_of(study, wanted)]
-    questions = [] if wanted.tag or wanted.only else list(own_questions_due(study.book, study.now, wanted.limit))
+    each_subjects = [_in_one_subject(own, wanted) for own in subjects_of(context, wanted)]
+    questions = [] if wanted.tag or wanted.only else list(own_questions_due(context.ledger, context.now, wanted.limit))
     lists = [*each_subjects, questions]
     reviews = _in_turns([[item for item in items if item.kind == "mistake" or item.is_met] for items in lists])
     new = _in_turns([[item for item in items if item.kind != "mistake" and not item.is_met] for items in lists])
     return [*reviews, *new][: wanted.limit]
 
 
-def due_view(study: Study, wanted: Round, *, with_answers: bool) -> dict[str, Any]:
-    """With `all_subjects`, `study` may be on any of them."""
-    subjects, items = subjects_of(study, wanted), items_to_ask(study, wanted)
+def due_view(context: StudyContext, wanted: Round, *, with_answers: bool) -> dict[str, Any]:
+    """With `all_subjects`, `context` may be on any of them."""
+    subjects, items = subjects_of(context, wanted), items_to_ask(context, wanted)
     counts = [due_counts(own, wanted.tag) for own in subjects]
     names = {own.subject.id: own.subject.name for own in subjects if wanted.all_subjects}
 
@@ -89,15 +90,15 @@ def due_view(study: Study, wanted: Round, *, with_answers: bool) -> dict[str, An
     if not wanted.all_subjects:
         return {"due": counts[0]} | reply
     by_subject = [{"subject": own.subject.name} | each for own, each in zip(subjects, counts, strict=True)]
-    questions_due = 0 if wanted.tag else own_questions(study.book).count_due(study.now)
+    questions_due = 0 if wanted.tag else own_questions(context.ledger).count_due(context.now)
     return {"subjects": by_subject, "questions_due": questions_due} | reply | {"questions": views("question")}
 
 
-def _in_one_subject(study: Study, wanted: Round) -> list[Item]:
+def _in_one_subject(context: StudyContext, wanted: Round) -> list[Item]:
     """New cards in focus come early only if every review still fits into the round."""
-    focus = without_just_asked(study, todays_focus(study))
+    focus = without_just_asked(context, todays_focus(context))
     due = due_in_subject(
-        study, focus, max(wanted.limit, MOST_REVIEWS_BEFORE_NEW + 1), wanted.tag, in_words_only=wanted.in_words_only
+        context, focus, max(wanted.limit, MOST_REVIEWS_BEFORE_NEW + 1), wanted.tag, in_words_only=wanted.in_words_only
     )
     if wanted.only == "mistakes":
         return due.mistakes

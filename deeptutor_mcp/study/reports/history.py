@@ -6,17 +6,16 @@ from typing import Any
 
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.ids import is_import_id
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.items import ITEMS, items_of_sittings
-from deeptutor_mcp.study.ledger.records import records_of_sitting, transcript_of
-from deeptutor_mcp.study.ledger.sittings import SITTINGS
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import ITEMS, items_of_session_days
+from deeptutor_mcp.study.ledger.records import records_of_session_day, transcript_of
+from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
-from deeptutor_mcp.study.model import Sitting
+from deeptutor_mcp.study.model import Card, Mistake, SessionDay
 from deeptutor_mcp.study.records import Debrief, Results
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.practice import practised_in
-from deeptutor_mcp.study.study_call import Reply, StudyCall, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new
-from deeptutor_mcp.study.sync.transcripts import lines_of, pull_transcript
 
 MAX_SESSIONS = 10
 # Of an import's thousands.
@@ -25,79 +24,72 @@ MAX_IMPORTED = 50
 _WITHIN = "day BETWEEN :first AND :last AND (:subject IS NULL OR +subject_id = :subject)"
 
 
-async def history(opened: StudyCall, since: date | None, until: date | None) -> Reply:
+async def history(service: StudyService, since: date | None, until: date | None) -> Reply:
     """The latest sessions within the dates, newest first. For one session, with its transcript."""
-    await opened.require_a_record()
-    session = opened.session_id
-    find = partial(_sessions, name=opened.name, first=since or date.min, last=until or date.max)
-    reply = await opened.read(partial(find, session=session))
+    session = service.session_id
+    find = partial(_sessions, name=service.name, first=since or date.min, last=until or date.max)
+    reply = await service.read(partial(find, session=session))
     if session and not reply["sessions"]:
         # A model passes the present session's id to every study tool.
         unknown = f"Nothing is saved for the session {shown(session)} there, so all sessions are shown."
-        reply = with_notices(await opened.read(partial(find, session=None)), unknown)
+        reply = with_notices(await service.read(partial(find, session=None)), unknown)
     elif session:
-        reply["transcript"] = [{"role": role, "content": text} for role, text in await _transcript(opened, session)]
-    return await opened.with_caveats({"today": str(opened.calendar.day_of(opened.now))} | reply)
+        parts = await service.read(partial(transcript_of, session=session))
+        reply["transcript"] = [{"role": role, "content": text} for part in parts for role, text in part.lines]
+    return service.with_caveats({"today": str(service.calendar.day_of(service.now))} | reply)
 
 
-async def _transcript(opened: StudyCall, session: str) -> list[tuple[str, str]]:
-    async def from_deeptutor() -> list[tuple[str, str]]:
-        await pull_transcript(opened.mirror, session)
-        return await lines_of(opened.call.api, await opened.read(partial(transcript_of, session=session)))
-
-    if (lines := await opened.from_deeptutor("transcripts that it holds", from_deeptutor)) is not None:
-        return lines
-    return [
-        line
-        for part in await opened.read(partial(transcript_of, session=session))
-        for line in part.undelivered_lines or ()
-    ]
-
-
-def _sessions(book: Book, name: str | None, first: date, last: date, session: str | None) -> Reply:
+def _sessions(ledger: Transaction, name: str | None, first: date, last: date, session: str | None) -> Reply:
     condition = _WITHIN + (" AND session = :session" if session else "")
     values = {
         "first": str(first),
         "last": str(last),
-        "subject": name and named_or_new(book, name).id,
+        "subject": name and named_or_new(ledger, name).id,
         "session": session,
     }
     rows: list[Reply] = []
-    for sitting in SITTINGS.each(book, condition, "ORDER BY day DESC, at DESC", **values):
+    for session_day in SESSION_DAYS.each(ledger, condition, "ORDER BY day DESC, at DESC", **values):
         # A day is never split between two replies.
-        if len(rows) >= MAX_SESSIONS and str(sitting.day) != rows[-1]["date"]:
-            earlier = SITTINGS.count(book, condition, **values | {"last": str(sitting.day)})
+        if len(rows) >= MAX_SESSIONS and str(session_day.day) != rows[-1]["date"]:
+            earlier = SESSION_DAYS.count(ledger, condition, **values | {"last": str(session_day.day)})
             return {
                 "sessions": rows,
-                "notice": f"There are {earlier} earlier ones. Call again with until={sitting.day}.",
+                "notice": f"There are {earlier} earlier ones. Call again with until={session_day.day}.",
             }
-        rows += filter(None, [_view(book, sitting)])
+        rows += filter(None, [_view(ledger, session_day)])
     return {"sessions": rows}
 
 
-def _view(book: Book, sitting: Sitting) -> Reply | None:
+def _view(ledger: Transaction, session_day: SessionDay) -> Reply | None:
     """None if nothing of it is left."""
-    debriefs, subject = records_of_sitting(book, sitting.id, Debrief)[::-1], subject_by_id(book, sitting.subject_id)
-    is_import = is_import_id(sitting.session)
-    cards = items_of_sittings(book, [sitting.id], "card", MAX_IMPORTED if is_import else -1)
+    debriefs, subject = (
+        records_of_session_day(ledger, session_day.id, Debrief)[::-1],
+        subject_by_id(ledger, session_day.subject_id),
+    )
+    is_import = is_import_id(session_day.session)
+    cards = items_of_session_days(ledger, [session_day.id], Card, MAX_IMPORTED if is_import else -1)
     done: dict[str, Any] = {
         "debrief": debriefs[0][0].summary if debriefs else None,
         "priorities": next((data.priorities for _, data in debriefs if data.priorities), []),
         "mistakes": [
-            {"id": mistake.public_id, "question": mistake.front, "learner_answer": mistake.learner_answer}
+            {"id": mistake.id, "question": mistake.front, "learner_answer": mistake.learner_answer}
             | {"correct_answer": mistake.back, "misconception": mistake.misconception or None}
-            for mistake in items_of_sittings(book, [sitting.id], "mistake")
+            for mistake in items_of_session_days(ledger, [session_day.id], Mistake)
         ],
-        "new_cards": [{"id": card.public_id, "front": card.front, "back": card.back} for card in cards],
+        "new_cards": [{"id": card.id, "front": card.front, "back": card.back} for card in cards],
         "card_results": [
-            {"id": each.public_id, "card": each.question, "result": each.result}
-            for each in practised_in(book, sitting, with_mistakes=False)
+            {"id": each.item_id, "card": each.question, "result": each.result}
+            for each in practised_in(ledger, session_day, with_mistakes=False)
         ],
     }
-    if results := records_of_sitting(book, sitting.id, Results):
+    if results := records_of_session_day(ledger, session_day.id, Results):
         done["on_points"] = [{"check": data.title, "results": record.summary} for record, data in results]
     if is_import and len(cards) == MAX_IMPORTED:
-        total = ITEMS.count(book, "sitting_id = :id AND kind = 'card'", id=sitting.id)
+        total = ITEMS.count(ledger, "session_day_id = :id AND kind = 'card'", id=session_day.id)
         done["notice"] = f"These are the first {MAX_IMPORTED} of the {total} cards that this import brought."
-    about = {"session_id": sitting.session, "subject": subject and subject.name, "date": str(sitting.day)}
-    return about | {"weekday": f"{sitting.day:%A}", "client": sitting.client} | done if any(done.values()) else None
+    about = {"session_id": session_day.session, "subject": subject and subject.name, "date": str(session_day.day)}
+    return (
+        about | {"weekday": f"{session_day.day:%A}", "client": session_day.client} | done
+        if any(done.values())
+        else None
+    )

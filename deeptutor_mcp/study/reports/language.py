@@ -7,7 +7,7 @@ from typing import Literal
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.study.ledger.records import RECORDS
 from deeptutor_mcp.study.reports.memory import answer_language
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 
 Language = Literal["en", "zh"]
 
@@ -19,7 +19,7 @@ async def learners_language(call: Call) -> Language:
     if (await answer_language(call.api) or "").startswith("zh"):
         return "zh"
     latest = partial(RECORDS.where, condition="kind = 'debrief'", order=f"ORDER BY position DESC LIMIT {DEBRIEFS}")
-    debriefs = await (await StudyCall.open(call)).read(latest)
+    debriefs = await (await StudyService.open(call)).read(latest)
     return "zh" if is_chinese(" ".join(debrief.summary for debrief in debriefs)) else "en"
 
 

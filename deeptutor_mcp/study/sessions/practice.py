@@ -1,11 +1,11 @@
-"""What was practised in a sitting."""
+"""What was practised in a session day."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.items import item_by_id, items_of_sittings, reviews_in_sittings
-from deeptutor_mcp.study.model import Sitting
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import item_by_id, items_of_session_days, reviews_in_session_days
+from deeptutor_mcp.study.model import Mistake, SessionDay
 
 # A record in DeepTutor names so many of the latest results, each by so much of its question.
 MAX_NAMED, NAME_CHARS = 40, 80
@@ -17,27 +17,27 @@ class Practised:
     # A card's result, or "mistake".
     result: str
     # None if the item is gone, or the result is known only from DeepTutor's copy.
-    public_id: str | None = None
+    item_id: str | None = None
     at: float = 0
 
 
-def practised_in(book: Book, sitting: Sitting, *, with_mistakes: bool) -> list[Practised]:
+def practised_in(ledger: Transaction, session_day: SessionDay, *, with_mistakes: bool) -> list[Practised]:
     """Every result that stands, in order."""
     found = [
-        Practised(item.front, str(review.result), item.public_id if item.deleted_at is None else None, review.at)
-        for review in reviews_in_sittings(book, [sitting.id])
-        if not review.is_void and (item := item_by_id(book, review.item_id))
+        Practised(item.front, str(review.result), item.id if item.deleted_at is None else None, review.at)
+        for review in reviews_in_session_days(ledger, [session_day.id])
+        if not review.is_void and (item := item_by_id(ledger, review.item_id))
     ]
-    if with_mistakes and not sitting.is_pulled:
-        mistakes = items_of_sittings(book, [sitting.id], "mistake")
-        found += [Practised(each.front, "mistake", each.public_id, each.made_at) for each in mistakes]
-    reported = [Practised(*each) for each in sitting.reported if with_mistakes or each[1] != "mistake"]
+    if with_mistakes and not session_day.is_imported:
+        mistakes = items_of_session_days(ledger, [session_day.id], Mistake)
+        found += [Practised(each.front, "mistake", each.id, each.made_at) for each in mistakes]
+    reported = [Practised(*each) for each in session_day.reported if with_mistakes or each[1] != "mistake"]
     return reported + sorted(found, key=lambda each: each.at)
 
 
-def counts_of(sitting: Sitting, practised: list[Practised]) -> dict[str, int]:
-    """By result. DeepTutor's copy of a sitting counts more than it names."""
-    return sitting.reported_counts or dict(Counter(each.result for each in practised))
+def counts_of(session_day: SessionDay, practised: list[Practised]) -> dict[str, int]:
+    """By result. DeepTutor's copy of a session day counts more than it names."""
+    return session_day.reported_counts or dict(Counter(each.result for each in practised))
 
 
 def latest_named(practised: list[Practised], most: int = MAX_NAMED) -> list[tuple[str, str]]:

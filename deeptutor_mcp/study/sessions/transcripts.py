@@ -3,14 +3,13 @@
 from typing import Any, TypeVar
 
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.ids import conversation_id_of, digest
 from deeptutor_mcp.study.inputs import Message
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.outbox import enqueue
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import TRANSCRIPT_PARTS, transcript_of
-from deeptutor_mcp.study.model import Sitting, TranscriptPart
+from deeptutor_mcp.study.model import SessionDay, TranscriptPart
 from deeptutor_mcp.text.spacing import trimmed
 
 MAX_PARTS = 1000
@@ -41,21 +40,23 @@ def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
     return rest
 
 
-def is_continued_by(book: Book, session: str, messages: list[Message]) -> bool:
+def is_continued_by(ledger: Transaction, session: str, messages: list[Message]) -> bool:
     """Whether `messages` begin with all that is stored of the session."""
-    saved = [line for part in transcript_of(book, session) for line in part.line_hashes]
+    saved = [line for part in transcript_of(ledger, session) for line in part.line_hashes]
     return len(saved) > 1 and hashes_of(_lines_of(messages))[: len(saved)] == saved
 
 
-def save_transcript(study: Study, sitting: Sitting, title: str, messages: list[Message]) -> dict[str, Any]:
-    assert sitting.session
-    lines, parts = _lines_of(messages), transcript_of(study.book, sitting.session)
+def save_transcript(
+    context: StudyContext, session_day: SessionDay, title: str, messages: list[Message]
+) -> dict[str, Any]:
+    assert session_day.session
+    lines, parts = _lines_of(messages), transcript_of(context.ledger, session_day.session)
     hashes, ids = hashes_of(lines), [part.conversation_id for part in parts]
     earlier = [
         part
         for part in parts
-        if part.at < sitting.at
-        and not is_same_day((study.calendar.day_of(part.at), part.at), (sitting.day, sitting.at))
+        if part.at < session_day.at
+        and not is_same_day((context.calendar.day_of(part.at), part.at), (session_day.day, session_day.at))
     ]
     # A drill may repeat an earlier day's lines, so those are left out only where the whole chat is sent again.
     before = [line for part in earlier for line in part.line_hashes]
@@ -66,20 +67,19 @@ def save_transcript(study: Study, sitting: Sitting, title: str, messages: list[M
     number = max((part.number for part in parts), default=0) + 1
     if number > MAX_PARTS:
         raise invalid("transcript", f"A session's transcript has at most {MAX_PARTS} parts. Start a new session.")
-    first_subject = parts[-1].first_subject if parts else study.subject.id
+    first_subject = parts[-1].first_subject if parts else context.subject.id
     part = TranscriptPart(
-        session=sitting.session,
+        session=session_day.session,
         first_subject=first_subject,
         number=number,
-        at=study.now,
-        client=study.client,
-        title=f"{title}{f', part {number}' if number > 1 else ''}, as reported by {study.client}",
-        conversation_id=conversation_id_of(first_subject, sitting.session, number),
+        at=context.now,
+        client=context.client,
+        title=f"{title}{f', part {number}' if number > 1 else ''}, as reported by {context.client}",
+        conversation_id=conversation_id_of(first_subject, session_day.session, number),
         line_hashes=hashes[-count:],
-        undelivered_lines=lines[-count:],
+        lines=lines[-count:],
     )
-    TRANSCRIPT_PARTS.save(study.book, part)
-    enqueue(study.book, "transcript", f"transcript {sitting.session}", part=part.id)
+    TRANSCRIPT_PARTS.save(context.ledger, part)
     return {"status": "saved", "messages": count, "conversation_ids": [*ids, part.conversation_id]}
 
 

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import WEEKDAYS, is_same_day
 from deeptutor_mcp.study.ledger.records import RECORDS, data_of, save_record
 from deeptutor_mcp.study.records import Benchmark, Record, RecordData, Results, Score
@@ -18,17 +18,17 @@ _OUT_OF = re.compile(
 )
 
 
-def is_benchmark_day(study: Study) -> bool:
+def is_benchmark_day(context: StudyContext) -> bool:
     """Whether a benchmark is planned for today and not yet logged."""
-    is_the_day = study.goal.benchmark_weekday == WEEKDAYS[study.today.weekday()]
-    return is_the_day and all(each.day != study.today for each in _latest(study))
+    is_the_day = context.goal.benchmark_weekday == WEEKDAYS[context.today.weekday()]
+    return is_the_day and all(each.day != context.today for each in _latest(context))
 
 
-def save_benchmark(study: Study, measures: list[Score], note: str | None) -> str:
+def save_benchmark(context: StudyContext, measures: list[Score], note: str | None) -> str:
     """Returns "saved" or "already_saved"."""
     if len({normal(each.name) for each in measures}) < len(measures):
         raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
-    todays = [each for each in _latest(study) if is_same_day((each.day, each.at), study.moment)]
+    todays = [each for each in _latest(context) if is_same_day((each.day, each.at), context.moment)]
     latest = {normal(measure.name): measure for each in todays for measure in each.measures}
     still_holds = all(latest.get(normal(each.name)) == each for each in measures)
     if still_holds and any((each.measures, each.note) == (measures, note) for each in todays):
@@ -38,18 +38,18 @@ def save_benchmark(study: Study, measures: list[Score], note: str | None) -> str
         for each in measures
     ]
     record = Record(
-        Benchmark(**study.stamp, session=study.session, measures=measures, note=note),
-        title=f"{study.subject.name} benchmark, {study.today}",
+        Benchmark(**context.stamp, session=context.session, measures=measures, note=note),
+        title=f"{context.subject.name} benchmark, {context.today}",
         summary=note or f"A scorecard of {len(measures)} measure(s).",
-        text="\n".join([*lines, "", f"As {study.client} reported it."]),
+        text="\n".join([*lines, "", f"As {context.client} reported it."]),
     )
-    save_record(study.book, record)
+    save_record(context.ledger, record)
     return "saved"
 
 
-def similar_measures(study: Study, measures: list[Score]) -> dict[str, list[str]]:
+def similar_measures(context: StudyContext, measures: list[Score]) -> dict[str, list[str]]:
     """For each name that has not been used yet, the earlier names that are like it."""
-    known = [measure.name for each in _latest(study) for measure in each.measures]
+    known = [measure.name for each in _latest(context) for measure in each.measures]
     known_names = set(map(normal, known))
     new = {
         each.name: set(re.findall(r"\w{3,}", normal(each.name)))
@@ -67,14 +67,14 @@ def similar_measures(study: Study, measures: list[Score]) -> dict[str, list[str]
     return {name: others for name, others in similar.items() if others}
 
 
-def benchmarks_over_time(study: Study, latest: int = -1) -> list[dict[str, Any]]:
+def benchmarks_over_time(context: StudyContext, latest: int = -1) -> list[dict[str, Any]]:
     """A row for each day, and another for each second score. All measures are in each, as None if not measured.
 
     `latest` limits how many records are looked at.
     """
     condition = "subject_id = :subject AND kind IN ('benchmark', 'results')"
     order = "ORDER BY +position DESC LIMIT :latest"
-    records = RECORDS.where(study.book, condition, order, subject=study.subject.id, latest=latest)
+    records = RECORDS.where(context.ledger, condition, order, subject=context.subject.id, latest=latest)
     columns: dict[str, str] = {}
     rows: list[tuple[date, dict[str, Score]]] = []
     for benchmark in (record.data for record in reversed(records)):
@@ -105,8 +105,8 @@ def _shares_in(row: dict[str, Score]) -> dict[str, float]:
     return {name: round((row[name].value or 0) / total, 3) for name, total in totals.items() if total}
 
 
-def _latest(study: Study) -> list[Benchmark]:
-    return data_of(study.book, study.subject.id, Benchmark, _LOOKED_BACK)
+def _latest(context: StudyContext) -> list[Benchmark]:
+    return data_of(context.ledger, context.subject.id, Benchmark, _LOOKED_BACK)
 
 
 def _measures_of(record: RecordData) -> list[Score]:

@@ -4,13 +4,13 @@ import itertools
 from dataclasses import dataclass, replace
 
 from deeptutor_mcp.errors import invalid, shown
-from deeptutor_mcp.study.days import DAY_SECONDS, SAME_SITTING_SECONDS
+from deeptutor_mcp.study.days import DAY_SECONDS, SAME_DAY_SECONDS
 from deeptutor_mcp.study.ids import new_subject_id, subject_in
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.items import items_of_sittings
-from deeptutor_mcp.study.ledger.sittings import sittings_of_session
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import items_of_session_days
+from deeptutor_mcp.study.ledger.session_days import session_days_of_session
 from deeptutor_mcp.study.ledger.subjects import SESSIONS, active_subjects, recent_sessions, subject_by_id, subject_named
-from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session, Subject
+from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Mistake, Session, Subject
 from deeptutor_mcp.text.likeness import close_names, normal
 
 # A session that is not used for this long is no longer anyone's default. Its id goes on working.
@@ -32,27 +32,27 @@ class Choice:
     assumption: str | None = None
 
 
-def named_or_new(book: Book, name: str) -> Subject:
-    return subject_named(book, name) or Subject(new_subject_id(), name)
+def named_or_new(ledger: Transaction, name: str) -> Subject:
+    return subject_named(ledger, name) or Subject(new_subject_id(), name)
 
 
-def latest_subject(book: Book) -> Subject:
+def latest_subject(ledger: Transaction) -> Subject:
     """With none, a new one. An archived subject may have the usual name."""
     names = (DEFAULT_SUBJECT if number == 1 else f"{DEFAULT_SUBJECT} {number}" for number in itertools.count(1))
-    latest = next(iter(active_subjects(book)), None)
-    return latest or Subject(new_subject_id(), next(name for name in names if subject_named(book, name) is None))
+    latest = next(iter(active_subjects(ledger)), None)
+    return latest or Subject(new_subject_id(), next(name for name in names if subject_named(ledger, name) is None))
 
 
-def remembered_subject(book: Book, subject_id: str | None, name: str | None) -> Subject | None:
+def remembered_subject(ledger: Transaction, subject_id: str | None, name: str | None) -> Subject | None:
     """What a session, check or link points to. The id holds through a renaming, and the name until it is stored."""
-    found = subject_by_id(book, subject_id) or (name and subject_named(book, name))
+    found = subject_by_id(ledger, subject_id) or (name and subject_named(ledger, name))
     return found or (Subject(subject_id or new_subject_id(), name) if name else None)
 
 
-def destination(book: Book, name: str, field: str) -> Subject:
+def destination(ledger: Transaction, name: str, field: str) -> Subject:
     """A subject to move things to. It may be new, but not by a slip in the name of one that exists."""
-    subject = named_or_new(book, name)
-    if not subject.is_stored and (close := close_names(name, (each.name for each in active_subjects(book)))):
+    subject = named_or_new(ledger, name)
+    if not subject.is_stored and (close := close_names(name, (each.name for each in active_subjects(ledger)))):
         raise invalid(
             field,
             f"Nothing was changed: there is no subject {shown(name)}. Did you mean {shown(close[0])}? If it is a new "
@@ -61,13 +61,13 @@ def destination(book: Book, name: str, field: str) -> Subject:
     return subject
 
 
-def choose_subject(book: Book, client: str, name: str | None, session_id: str | None, now: float) -> Choice:
-    chats = _Chats(book, client, now)
-    named = named_or_new(book, name) if name else None
+def choose_subject(ledger: Transaction, client: str, name: str | None, session_id: str | None, now: float) -> Choice:
+    chats = _Chats(ledger, client, now)
+    named = named_or_new(ledger, name) if name else None
     stored = chats.with_id(session_id) if session_id else chats.likeliest(named)
     session = stored or (chats.unstarted(session_id, named) if session_id else None)
     if session is None:
-        return Choice(named) if named else _most_recent(book, client)
+        return Choice(named) if named else _most_recent(ledger, client)
     # An id that the client made up may be used again for anything.
     if named and not (session.is_settled and (subject_in(session_id) or not session_id)):
         session = replace(session, subject_id=named.id, subject_name=named.name, is_settled=True)
@@ -79,16 +79,16 @@ def choose_subject(book: Book, client: str, name: str | None, session_id: str | 
         return Choice(subject, session, is_changed, None if session_id else chats.doubt_about(session, subject))
     if subject_in(session_id):
         raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
-    return replace(_most_recent(book, client), session=session, is_session_changed=is_changed)
+    return replace(_most_recent(ledger, client), session=session, is_session_changed=is_changed)
 
 
-def refuse_a_second_name(book: Book, subject: Subject, session_id: str | None) -> None:
+def refuse_a_second_name(ledger: Transaction, subject: Subject, session_id: str | None) -> None:
     """Refuse a new subject for a session that is saved under another. A model that rewords it would save all twice."""
     if subject.is_stored or not subject_in(session_id):
         return
-    for sitting in sittings_of_session(book, session_id):
-        if sitting.is_finished or items_of_sittings(book, [sitting.id], "mistake"):
-            home = subject_by_id(book, sitting.subject_id)
+    for session_day in session_days_of_session(ledger, session_id):
+        if session_day.is_finished or items_of_session_days(ledger, [session_day.id], Mistake):
+            home = subject_by_id(ledger, session_day.subject_id)
             raise invalid(
                 "subject",
                 f"This session is saved under {shown(home and home.name)}. Call again without subject, or without "
@@ -96,10 +96,10 @@ def refuse_a_second_name(book: Book, subject: Subject, session_id: str | None) -
             )
 
 
-def _most_recent(book: Book, client: str) -> Choice:
-    subjects = active_subjects(book)
+def _most_recent(ledger: Transaction, client: str) -> Choice:
+    subjects = active_subjects(ledger)
     if not subjects or (len(subjects) == 1 and subjects[0].last_client == client):
-        return Choice(latest_subject(book))
+        return Choice(latest_subject(ledger))
     latest = subjects[0]
     by_another = f" by {latest.last_client}" if latest.last_client not in ("", client) else ""
     return Choice(
@@ -112,21 +112,21 @@ def _most_recent(book: Book, client: str) -> Choice:
 class _Chats:
     """One client's recent sessions."""
 
-    def __init__(self, book: Book, client: str, now: float) -> None:
-        self._book, self._client, self._now = book, client, now
-        self._own = recent_sessions(book, client, now, OPEN_SECONDS)
+    def __init__(self, ledger: Transaction, client: str, now: float) -> None:
+        self._ledger, self._client, self._now = ledger, client, now
+        self._own = recent_sessions(ledger, client, now, OPEN_SECONDS)
 
     def with_id(self, session_id: str) -> Session | None:
         """One that we gave out may be carried to another client."""
         condition = "id = :id" if subject_in(session_id) else "id = :id AND client = :client"
-        return SESSIONS.first(self._book, condition, "ORDER BY client != :client", id=session_id, client=self._client)
+        return SESSIONS.first(self._ledger, condition, "ORDER BY client != :client", id=session_id, client=self._client)
 
     def unstarted(self, session_id: str, named: Subject | None) -> Session:
         """A session for an id that is not stored: the client's own, a very old one, or another installation's."""
         if subject_id := subject_in(session_id):
-            sittings = sittings_of_session(self._book, session_id)
+            session_days = session_days_of_session(self._ledger, session_id)
             return Session(
-                self._client, session_id, sittings[-1].subject_id if sittings else subject_id, is_settled=True
+                self._client, session_id, session_days[-1].subject_id if session_days else subject_id, is_settled=True
             )
         default = None if named else self.likeliest(None)
         if default is None:
@@ -146,7 +146,7 @@ class _Chats:
         return next(iter(candidates), None)
 
     def subject_of(self, session: Session) -> Subject | None:
-        return remembered_subject(self._book, session.subject_id, session.subject_name)
+        return remembered_subject(self._ledger, session.subject_id, session.subject_name)
 
     def is_on(self, session: Session, subject: Subject) -> bool:
         own = self.subject_of(session)
@@ -174,5 +174,5 @@ class _Chats:
         """Whether its client has started another, while this one has settled nothing or has long been idle."""
         return session is not self._own[0] and not (session.is_settled and self._was_used_within(session))
 
-    def _was_used_within(self, session: Session, seconds: float = SAME_SITTING_SECONDS) -> bool:
+    def _was_used_within(self, session: Session, seconds: float = SAME_DAY_SECONDS) -> bool:
         return abs(self._now - session.used_at) < seconds

@@ -3,20 +3,20 @@
 from datetime import date
 from typing import Any
 
-from deeptutor_mcp.study.context import Study
-from deeptutor_mcp.study.ledger.database import Book
-from deeptutor_mcp.study.ledger.learners import learner_of
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.records import count_records, data_of, save_record
 from deeptutor_mcp.study.records import Goal, GoalTerms, Record
 
 
-def has_goal(study: Study) -> bool:
-    return bool(count_records(study.book, study.subject.id, Goal))
+def has_goal(context: StudyContext) -> bool:
+    return bool(count_records(context.ledger, context.subject.id, Goal))
 
 
-def start_of_run(book: Book, subject_id: str) -> Goal | None:
+def start_of_run(ledger: Transaction, subject_id: str) -> Goal | None:
     """The goal that first set the present deadline. One that is moved keeps its start, unless it had passed."""
-    goals = data_of(book, subject_id, Goal)
+    goals = data_of(ledger, subject_id, Goal)
     start = goals[-1] if goals else None
     for earlier in reversed(goals[:-1]):
         if start is None or earlier.terms.deadline is None or earlier.terms.deadline < start.day:
@@ -25,16 +25,16 @@ def start_of_run(book: Book, subject_id: str) -> Goal | None:
     return start
 
 
-def change_goal(study: Study, terms: GoalTerms) -> str:
+def change_goal(context: StudyContext, terms: GoalTerms) -> str:
     """Returns "saved" or "unchanged"."""
-    latest = data_of(study.book, study.subject.id, Goal, latest=1)
-    if latest and (terms, learner_of(study.book).timezone) == (latest[0].terms, latest[0].timezone):
+    latest = data_of(context.ledger, context.subject.id, Goal, latest=1)
+    if latest and (terms, learner_settings(context.ledger).timezone) == (latest[0].terms, latest[0].timezone):
         return "unchanged"
-    save_goal(study, terms)
+    save_goal(context, terms)
     return "saved"
 
 
-def save_goal(study: Study, terms: GoalTerms) -> None:
+def save_goal(context: StudyContext, terms: GoalTerms) -> None:
     paragraphs = [
         terms.deadline and f"Deadline: {terms.deadline}",
         terms.mission,
@@ -47,15 +47,15 @@ def save_goal(study: Study, terms: GoalTerms) -> None:
         *(f"Weight of {topic}: {weight:g}" for topic, weight in (terms.topic_weights or {}).items()),
         *(f"The learner's rule for tutors: {rule}" for rule in terms.rules or ()),
         terms.end_words and f"Words that end a session: {', '.join(terms.end_words)}",
-        f"Set through {study.client} on {study.today}. It replaces any earlier goal for {study.subject.name}.",
+        f"Set through {context.client} on {context.today}. It replaces any earlier goal for {context.subject.name}.",
     ]
     record = Record(
-        Goal(**study.stamp, terms=terms, timezone=learner_of(study.book).timezone),
-        title=f"{study.subject.name} goal, {study.today}",
+        Goal(**context.stamp, terms=terms, timezone=learner_settings(context.ledger).timezone),
+        title=f"{context.subject.name} goal, {context.today}",
         summary=terms.goal or "Study settings, with no goal stated.",
         text="\n\n".join(str(each) for each in paragraphs if each),
     )
-    save_record(study.book, record)
+    save_record(context.ledger, record)
 
 
 def goal_view(terms: GoalTerms, today: date) -> dict[str, Any]:

@@ -11,12 +11,13 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.study.actions.questions import look_for_questions
 from deeptutor_mcp.study.cards.adding import add_cards
 from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
 from deeptutor_mcp.study.cards.listing import Listing, Order, Shown, list_items
 from deeptutor_mcp.study.cards.lookup import card_view, find_item, is_named_by_id, require_in_subject
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import LATEST_TIME
 from deeptutor_mcp.study.inputs import (
     CardName,
@@ -28,8 +29,8 @@ from deeptutor_mcp.study.media_files import read_media
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.study.reports.due import Round, due_view, report_on_round
 from deeptutor_mcp.study.reports.rounds import new_round, resumed_round
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.sessions.finishing import partial_save
-from deeptutor_mcp.study.study_call import Reply, StudyCall
 from deeptutor_mcp.tools.study.params import CardNames, Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit, Offset
 from deeptutor_mcp.widgets.data import media_part, with_cards
@@ -62,17 +63,17 @@ async def get_due_cards(
     """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
     today?" set all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
     if for_widget and for_widget.media:
-        if (content := await read_media(StudyCall(call), for_widget.media)) is None:
+        if (content := await read_media(StudyService(call), for_widget.media)) is None:
             raise ToolError(Code.NOT_FOUND, "No card of this learner's has that picture or sound.", "for_widget")
         return media_part(for_widget.media, content, for_widget.part)
-    opened = await StudyCall.open(call, subject, session_id)
+    service = await StudyService.open(call, subject, session_id)
     wanted = Round(limit, tag, all_subjects, in_words_only=for_widget is None, only=only)
     if for_widget is None:
-        return await report_on_round(opened, wanted, partial(due_view, wanted=wanted, with_answers=show_answers))
+        return await report_on_round(service, wanted, partial(due_view, wanted=wanted, with_answers=show_answers))
     work = partial(new_round, wanted=wanted)
     if for_widget.began_at is not None:
         work = partial(resumed_round, wanted=wanted, ids=for_widget.cards or (), began_at=for_widget.began_at)
-    return await asyncio.to_thread(with_cards, await report_on_round(opened, wanted, work), with_backs=True)
+    return await asyncio.to_thread(with_cards, await report_on_round(service, wanted, work), with_backs=True)
 
 
 @card_tools.read("List cards")
@@ -89,7 +90,7 @@ async def list_cards(
 ) -> JsonObject:
     """Find cards and mistakes, with their ids. most_missed answers "what do I keep forgetting?"."""
     wanted = Listing(query, tag, status, sort, limit, offset)
-    return await (await StudyCall.open(call, subject, session_id)).report(partial(list_items, wanted=wanted))
+    return await (await StudyService.open(call, subject, session_id)).report(partial(list_items, wanted=wanted))
 
 
 @card_tools.write("Record a card's result", destructive=False, meta=CALLED_BY_A_WIDGET)
@@ -104,15 +105,15 @@ async def review_card(
     """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free means
     unprompted, and counts once a day; easy is free with no effort."""
 
-    def record(study: Study) -> Reply:
-        item = find_item(study, card, is_subject_named=subject is not None)
-        home = study.home_of(item)
+    def record(context: StudyContext) -> Reply:
+        item = find_item(context, card, is_subject_named=subject is not None)
+        home = context.home_of(item)
         receipt = correct_card(home, item, result) if correction else answer_card(home, item, result)
-        return ({"subject": home.subject.name} if is_named_by_id(item, card) else {}) | receipt
+        return ({"subject": home.subject.name} if is_named_by_id(context, item, card) else {}) | receipt
 
-    opened = await StudyCall.open(call, subject, session_id)
-    await opened.look_for([card])
-    return await opened.save(record)
+    service = await StudyService.open(call, subject, session_id)
+    await look_for_questions(service, [card])
+    return await service.save(record)
 
 
 @card_tools.write("Add flashcards", destructive=False, forgiving_lists=("cards",))
@@ -124,12 +125,12 @@ async def log_cards(
 ) -> JsonObject:
     """Add words, facts or rules to practise. A front that is there already is left as it is; edit_card changes one."""
 
-    def add(study: Study) -> Reply:
-        receipt = add_cards(study, cards)
-        save_focus(study)
+    def add(context: StudyContext) -> Reply:
+        receipt = add_cards(context, cards)
+        save_focus(context)
         return receipt
 
-    receipt = await (await StudyCall.open(call, subject, session_id)).save(add)
+    receipt = await (await StudyService.open(call, subject, session_id)).save(add)
     if call.skipped:
         raise partial_save(f"Saved under {shown(receipt['subject'])}: the other cards.", call.skipped)
     return receipt
@@ -147,16 +148,16 @@ async def update_focus(
     if not (move_on or practise_next):
         raise invalid("move_on", "Name at least one card in move_on or practise_next.")
 
-    def change(study: Study) -> Reply:
+    def change(context: StudyContext) -> Reply:
         leaving, coming = (
-            [find_item(study, name, is_subject_named=True) for name in names or ()]
+            [find_item(context, name, is_subject_named=True) for name in names or ()]
             for names in (move_on, practise_next)
         )
         for field, items in (("move_on", leaving), ("practise_next", coming)):
             for item in items:
-                require_in_subject(study, item, field)
-        plan = choose_focus(study, leaving, coming)
-        queued = [card.public_id for card in items_by_id(study.book, plan.focus.queued)]
+                require_in_subject(context, item, field)
+        plan = choose_focus(context, leaving, coming)
+        queued = [card.id for card in items_by_id(context.ledger, plan.focus.queued)]
         return {"focus": [card_view(card, with_answer=False) for card in plan.in_focus], "queued": queued}
 
-    return await (await StudyCall.open(call, subject, session_id)).save(change)
+    return await (await StudyService.open(call, subject, session_id)).save(change)

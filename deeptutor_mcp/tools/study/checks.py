@@ -10,7 +10,7 @@ from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.actions.checks import answer, begin_check
 from deeptutor_mcp.study.inputs import Label, NewAnswer, NewQuestion
-from deeptutor_mcp.study.study_call import StudyCall
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.widgets.data import with_questions, with_verdict
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET, QUIZ
@@ -36,7 +36,7 @@ async def start_check(
 ) -> JsonObject:
     """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
     and keep the key back. Three different questions can master a point; for a concept, ask for an explanation."""
-    reply = await begin_check(await StudyCall.open(call, subject, session_id), questions, title, may_shuffle=shuffle)
+    reply = await begin_check(await StudyService.open(call, subject, session_id), questions, title, may_shuffle=shuffle)
     return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 
 
@@ -49,4 +49,4 @@ async def answer_check(
 ) -> JsonObject:
     """Grade the learner's own words or choices, one or all at a time. Add judged to any that is not a choice. The first
     answer stands, and a wrong one is saved as a mistake. With no answers it shows the state."""
-    return with_verdict(await answer(await StudyCall.open(call), check_id, answers or ()))
+    return with_verdict(await answer(await StudyService.open(call), check_id, answers or ()))

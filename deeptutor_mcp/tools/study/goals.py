@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.actions.set_goal import set_goal
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import (
     Day,
     DayOff,
@@ -21,7 +21,7 @@ from deeptutor_mcp.study.inputs import (
 )
 from deeptutor_mcp.study.records import Score
 from deeptutor_mcp.study.reports.progress import progress_report
-from deeptutor_mcp.study.study_call import Reply, StudyCall
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.subjects.benchmarks import save_benchmark, similar_measures
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
@@ -82,7 +82,7 @@ async def set_study_goal(
         topic_weights=topic_weights or None,
         timezone=timezone,
     )
-    return await set_goal(await StudyCall.open(call, subject, session_id), changes | dict.fromkeys(clear or ()))
+    return await set_goal(await StudyService.open(call, subject, session_id), changes | dict.fromkeys(clear or ()))
 
 
 @goal_tools.write("Log a benchmark", destructive=False)
@@ -94,19 +94,19 @@ async def log_benchmark(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
-    scores, opened = [Score(**dict(each)) for each in measures], await StudyCall.open(call, subject, session_id)
+    scores, service = [Score(**dict(each)) for each in measures], await StudyService.open(call, subject, session_id)
 
-    def save(study: Study) -> Reply:
-        similar = similar_measures(study, scores)
-        receipt: Reply = {"date": str(study.today), "status": save_benchmark(study, scores, note)}
+    def save(context: StudyContext) -> Reply:
+        similar = similar_measures(context, scores)
+        receipt: Reply = {"date": str(context.today), "status": save_benchmark(context, scores, note)}
         advice = "These measures are new, and each starts a line of its own. If an earlier one was meant, use its name."
         return receipt | ({"similar_measures": similar, "notice": advice} if similar else {})
 
-    return await opened.save(save)
+    return await service.save(save)
 
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Answer "am I ready?" from readiness.summary, pace and outlook, with its range, and "am I improving?" from
     card_trend. Invent no other percentage."""
-    return await progress_report(await StudyCall.open(call, subject, session_id))
+    return await progress_report(await StudyService.open(call, subject, session_id))

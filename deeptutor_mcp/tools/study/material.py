@@ -25,7 +25,7 @@ from deeptutor_mcp.study.material.adding import add_address, add_text, go_on_wit
 from deeptutor_mcp.study.material.exporting import Format, nothing_to_export
 from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.reports.added_material import receipt_view
-from deeptutor_mcp.study.study_call import StudyCall, with_notices
+from deeptutor_mcp.study.service.call import StudyService, with_notices
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
@@ -94,19 +94,19 @@ async def add_material(
     get an upload_url for the learner. After a table's preview, send its import_id and columns."""
     if import_id:
         sides = Sides(**columns.model_dump()) if columns else None
-        return _view(await go_on_with(await StudyCall.open(call), import_id, sides, as_document=kind == "document"))
+        return _view(await go_on_with(await StudyService.open(call), import_id, sides, as_document=kind == "document"))
     if columns:
         raise invalid(
             "columns", "Add the file without columns first. If they are needed, its preview has an import_id."
         )
     if sum(map(bool, (url, file and file.download_url, text))) > 1:
         raise invalid("url", "Send only one of url, file and text.")
-    opened = await StudyCall.open(call, subject, session_id)
-    choice = await opened.choice()
+    service = await StudyService.open(call, subject, session_id)
+    choice = await service.choice()
     chosen, guesses = choice.subject, [choice.doubt, choice.assumption]
     wanted = FileRequest(chosen.id, chosen.name, title, kind)
     if text:
-        return with_notices(_view(await add_text(opened, wanted, text)), *guesses)
+        return with_notices(_view(await add_text(service, wanted, text)), *guesses)
     if not (address := url or (file and file.download_url)):
         guesses += ["The attachment did not reach this service, so nothing is added yet."] if file else []
         link = await _new_link(call, "upload", chosen, title=title, kind=kind)
@@ -114,7 +114,7 @@ async def add_material(
             "Give the learner this link. It takes files of up to 100 MiB. Afterwards start_session shows what came."
         )
         return _with_link(call, with_notices({"subject": chosen.name, "upload_url": link}, *guesses), advice)
-    receipt = await add_address(opened, wanted, address, file.file_name if file else None, "url" if url else "file")
+    receipt = await add_address(service, wanted, address, file.file_name if file else None, "url" if url else "file")
     return with_notices(_view(receipt), *guesses)
 
 
@@ -123,10 +123,9 @@ async def export_cards(
     call: Call, subject: Subject | None = None, format: Format = "apkg", session_id: SessionId | None = None
 ) -> JsonObject:
     """Get a link to a subject's cards and mistakes, as an Anki deck or a spreadsheet."""
-    opened = await StudyCall.open(call, subject, session_id)
-    await opened.require_a_record()
-    choice = await opened.choice()
-    if not await opened.read(lambda book: has_items(book, choice.subject.id)):
+    service = await StudyService.open(call, subject, session_id)
+    choice = await service.choice()
+    if not await service.read(lambda ledger: has_items(ledger, choice.subject.id)):
         raise nothing_to_export(choice.subject)
     if format == "apkg" and not has_anki():
         raise invalid("format", Reason.NO_ANKI.said_in("en"))

@@ -8,11 +8,10 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.search.sources.questions import note_reworded
 from deeptutor_mcp.study.actions.forget_session import delete_subject, forget_everywhere
 from deeptutor_mcp.study.cards import editing
 from deeptutor_mcp.study.cards.bulk_editing import BulkChange, change_all, items_with_ids, items_with_tag
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import (
     CardName,
     Label,
@@ -21,16 +20,15 @@ from deeptutor_mcp.study.inputs import (
     Tag,
     Tags,
 )
-from deeptutor_mcp.study.ledger.database import Book
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.edits import recent_edit
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.mistakes import saving
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
-from deeptutor_mcp.study.study_call import Reply, StudyCall, keep_subject
-from deeptutor_mcp.study.subjects.archiving import ARCHIVED, set_archived
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.subjects.choose_subject import destination
-from deeptutor_mcp.study.subjects.editing import merge_subjects, rename_subject, stored_subject
+from deeptutor_mcp.study.subjects.editing import ARCHIVED, merge_subjects, rename_subject, stored_subject
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
@@ -72,31 +70,28 @@ async def edit_card(
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
     is_subject_named = subject is not None
 
-    def edit(study: Study) -> Reply:
-        target = study.on(destination(study.book, move_to, "move_to")) if move_to else None
+    def edit(context: StudyContext) -> Reply:
+        target = context.on(destination(context.ledger, move_to, "move_to")) if move_to else None
         if card and delete:
-            return editing.delete_card(study, card, is_subject_named=is_subject_named)
+            return editing.delete_card(context, card, is_subject_named=is_subject_named)
         if card and not restore:
-            receipt = editing.edit_card(study, card, changes, target, is_subject_named=is_subject_named)
+            receipt = editing.edit_card(context, card, changes, target, is_subject_named=is_subject_named)
         else:
             deleted = delete if delete or restore else None
             change = BulkChange(tags or (), remove_tags or (), "tags" in (clear or ()), suspended, target, deleted)
-            key = edit_key(study, "cards", card, cards, tag, changes)
-            receipt = change_all(study, chosen(study), change, key, is_subject_named=is_subject_named)
-        if target and not target.subject.is_stored and has_items(study.book, target.subject.id):
-            keep_subject(target)
+            key = edit_key(context, "cards", card, cards, tag, changes)
+            receipt = change_all(context, chosen(context), change, key, is_subject_named=is_subject_named)
+        if target and not target.subject.is_stored and has_items(context.ledger, target.subject.id):
+            target.mark_written()
         return receipt
 
-    def chosen(study: Study) -> list[Item]:
+    def chosen(context: StudyContext) -> list[Item]:
         if card:
-            return editing.card_to_restore(study, card, is_subject_named=is_subject_named)
-        return items_with_ids(study, cards) if cards else items_with_tag(study, str(tag))
+            return editing.card_to_restore(context, card, is_subject_named=is_subject_named)
+        return items_with_ids(context, cards) if cards else items_with_tag(context, str(tag))
 
-    opened = await StudyCall.open(call, subject, session_id)
-    receipt = await opened.save(edit)
-    if "id" in receipt:
-        await note_reworded(call, receipt["id"])
-    return receipt
+    service = await StudyService.open(call, subject, session_id)
+    return await service.save(edit)
 
 
 @mending_tools.write("Edit a subject", destructive=True)
@@ -128,40 +123,40 @@ async def edit_subject(
     if merge_into and len(changes) > 1:
         raise invalid("merge_into", "Nothing was changed. Merge first, and then edit the subject that is left.")
 
-    def edit(book: Book) -> Reply:
-        study = opened.study(book, stored_subject(book, subject))
+    def edit(ledger: Transaction) -> Reply:
+        context = service.context(ledger, stored_subject(ledger, subject))
         receipt: Reply = {}
-        key = edit_key(study, "subject", changes)
-        before = {"name": study.subject.name, "aliases": list(study.subject.aliases)}
+        key = edit_key(context, "subject", changes)
+        before = {"name": context.subject.name, "aliases": list(context.subject.aliases)}
         if labels := rename_misconception:
-            receipt["misconception"] = saving.rename_misconception(study, labels.old, labels.new)
+            receipt["misconception"] = saving.rename_misconception(context, labels.old, labels.new)
         if name or "aliases" in changes:
             wanted = changes.get("aliases")
-            earlier = recent_edit(book, key, study.now)
+            earlier = recent_edit(ledger, key, context.now)
             if wanted is not None and earlier and "name" in earlier.replaced:
                 # The first attempt kept the old name as an alias, and its repeat must not drop that.
                 wanted = [*wanted, earlier.replaced["name"]]
-            rename_subject(study, name, wanted)
+            rename_subject(context, name, wanted)
         if archived is not None:
-            set_archived(study, is_archived=archived)
+            context.subject.is_archived = archived
             receipt |= {"archived": archived} | ({"notice": ARCHIVED} if archived else {})
-        keep_subject(study)
-        after = {"name": study.subject.name, "aliases": list(study.subject.aliases)}
-        receipt |= report_replaced(study, key, replaced_values(before, after))
-        return {"subject": study.subject.name, "aliases": list(study.subject.aliases)} | receipt
+        context.mark_written()
+        after = {"name": context.subject.name, "aliases": list(context.subject.aliases)}
+        receipt |= report_replaced(context, key, replaced_values(before, after))
+        return {"subject": context.subject.name, "aliases": list(context.subject.aliases)} | receipt
 
-    def merge(book: Book) -> Reply:
-        source = opened.study(book, stored_subject(book, subject))
-        target = source.on(destination(book, str(merge_into), "merge_into"))
+    def merge(ledger: Transaction) -> Reply:
+        source = service.context(ledger, stored_subject(ledger, subject))
+        target = source.on(destination(ledger, str(merge_into), "merge_into"))
         if target is source:
             return {"subject": source.subject.name, "notice": "The two are one subject already."}
-        keep_subject(target)
+        target.mark_written()
         return merge_subjects(source, target)
 
-    opened = await StudyCall.open(call)
+    service = await StudyService.open(call)
     if delete:
-        return await delete_subject(opened, subject)
-    return await opened.commit(merge if merge_into else edit)
+        return await delete_subject(service, subject)
+    return await service.commit(merge if merge_into else edit)
 
 
 @mending_tools.write("Forget a study session", destructive=True)
@@ -172,4 +167,4 @@ async def forget_session(
 ) -> JsonObject:
     """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. What was used since
     is kept."""
-    return await forget_everywhere(await StudyCall.open(call, subject), session_id)
+    return await forget_everywhere(await StudyService.open(call, subject), session_id)

@@ -12,7 +12,7 @@ from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.study.actions.finish_session import finish
 from deeptutor_mcp.study.actions.start_session import start
-from deeptutor_mcp.study.context import Study
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.courses.linking import LinkClues
 from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.inputs import (
@@ -29,14 +29,16 @@ from deeptutor_mcp.study.inputs import (
 )
 from deeptutor_mcp.study.ledger.items import items_in
 from deeptutor_mcp.study.mistakes import saving
-from deeptutor_mcp.study.mistakes.links import link_later
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
+from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.study.reports.history import history
 from deeptutor_mcp.study.reports.language import learners_language
+from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.sessions.claiming import Report
-from deeptutor_mcp.study.study_call import Reply, StudyCall
 from deeptutor_mcp.tools.study.params import Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Text
+
+COPY_SECONDS = 120
 
 session_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -45,7 +47,7 @@ session_tools = Toolset("study", is_verbatim=True, works_offline=True)
 async def start_session(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Call this first when the learner wants to study: it gives the goal, last time, open mistakes and what is due.
     Pass its session_id to every study tool. subject may be a course's or path's name, and is else the most recent."""
-    return await start(await StudyCall.open(call, subject, session_id))
+    return await start(await StudyService.open(call, subject, session_id))
 
 
 @session_tools.write(
@@ -80,14 +82,11 @@ async def finish_session(
         card_results or [],
         point_results or [],
     )
-    opened = await StudyCall.open(call, subject, session_id)
-    receipt = await finish(opened, whole)
+    service = await StudyService.open(call, subject, session_id)
+    receipt = await finish(service, whole)
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
-    if call.runtime.settings.memory_after_session and not (
-        call.caller.workspace or "write_id" in receipt or call.made_at
-    ):
-        jobs, language = call.runtime.consolidations, await learners_language(call)
-        jobs.start(call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False, language=language)
+    if call.runtime.settings.memory_after_session and not call.caller.workspace:
+        call.runtime.jobs.start(("memory after", receipt["session_id"]), lambda: _update_memory(service))
         receipt["memory"] = "An update has been started."
     return receipt
 
@@ -120,17 +119,19 @@ async def log_mistake(
         knowledge_point_id=knowledge_point_id,
     )
 
-    def log(study: Study) -> Reply:
-        saved, receipt = saving.log_mistake(study, mistake, point)
+    def log(context: StudyContext) -> Reply:
+        saved, receipt = saving.log_mistake(context, mistake, point)
         if point is None:
-            link_later(study, saved, mistake)
+            saving.link_later(context, saved, mistake)
         return receipt
 
-    opened, point = await StudyCall.open(call, subject, session_id), None
+    service, point = await StudyService.open(call, subject, session_id), None
     if path_id or knowledge_point_id:
-        finder = PointFinder(call.api, await opened.read(lambda book: LinkClues.of(book, opened.choose(book).subject)))
-        point = await opened.from_deeptutor("points", lambda: finder.for_a_mistake(path_id, knowledge_point_id))
-    return await opened.save(log)
+        finder = PointFinder(
+            call.api, await service.read(lambda ledger: LinkClues.of(ledger, service.choose(ledger).subject))
+        )
+        point = await service.from_deeptutor("points", lambda: finder.for_a_mistake(path_id, knowledge_point_id))
+    return await service.save(log)
 
 
 @session_tools.read("Get study history")
@@ -146,7 +147,7 @@ async def get_study_history(
     first, last = (date.fromisoformat(day) if day else None for day in (since, until))
     if first and last and first > last:
         raise invalid("since", "since must not be after until.")
-    return await history(await StudyCall.open(call, subject, session_id), first, last)
+    return await history(await StudyService.open(call, subject, session_id), first, last)
 
 
 @session_tools.read("List misconceptions")
@@ -159,9 +160,19 @@ async def list_misconceptions(
     """List mistakes by misconception, with what was said and how often it came back. One is resolved when review_card
     has its latest mistake as free."""
 
-    def misconceptions(study: Study) -> Reply:
-        found = misconceptions_in(study, items_in(study.book, study.subject.id, "mistake"))
+    def misconceptions(context: StudyContext) -> Reply:
+        found = misconceptions_in(context, items_in(context.ledger, context.subject.id, Mistake))
         rows = [each.summary() | {"history": list(map(mistake_view, each.history))} for each in found]
         return {"misconceptions": [row for row in rows if status in (None, row["status"])]}
 
-    return await (await StudyCall.open(call, subject, session_id)).report(misconceptions)
+    return await (await StudyService.open(call, subject, session_id)).report(misconceptions)
+
+
+async def _update_memory(service: StudyService) -> None:
+    """Have DeepTutor fold the finished session into its memory, once it has its copy of that session."""
+    call = service.call
+    await service.publisher.catch_up(COPY_SECONDS)
+    language = await learners_language(call)
+    call.runtime.consolidations.start(
+        call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False, language=language
+    )

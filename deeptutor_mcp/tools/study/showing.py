@@ -12,7 +12,7 @@ from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.reports.due import Round, report_on_round
 from deeptutor_mcp.study.reports.progress import progress_report
 from deeptutor_mcp.study.reports.rounds import new_round
-from deeptutor_mcp.study.study_call import StudyCall, with_notices
+from deeptutor_mcp.study.service.call import StudyService, with_notices
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
@@ -44,15 +44,15 @@ async def show_cards(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat."""
-    opened, wanted = (
-        await StudyCall.open(call, subject, session_id),
+    service, wanted = (
+        await StudyService.open(call, subject, session_id),
         Round(limit, tag, all_subjects, in_words_only=False),
     )
     found, can_save = (
-        await report_on_round(opened, wanted, partial(new_round, wanted=wanted)),
+        await report_on_round(service, wanted, partial(new_round, wanted=wanted)),
         call.may_use("review_card"),
     )
-    is_unknown = not all_subjects and await _is_unknown(opened)
+    is_unknown = not all_subjects and await _is_unknown(service)
     if found["cards"]:
         notice = _ON_THE_ROUND if can_save else _READ_ONLY
     else:
@@ -68,14 +68,14 @@ async def show_cards(
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
 async def show_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
-    opened = await StudyCall.open(call, subject, session_id)
-    progress = await progress_report(opened)
-    due = await opened.read_in((await opened.choice()).subject, due_counts)
+    service = await StudyService.open(call, subject, session_id)
+    progress = await progress_report(service)
+    due = await service.read_in((await service.choice()).subject, due_counts)
     due |= {"course_questions": progress["in_deeptutor"]["due_questions"]} if "in_deeptutor" in progress else {}
     readiness = progress["readiness"]
     steps = names_by_step((each["name"], each["next"]) for each in readiness["points"])
     reply = given(
-        is_unknown=(not readiness["points"] and await _is_unknown(opened)) or None,
+        is_unknown=(not readiness["points"] and await _is_unknown(service)) or None,
         subject=progress["subject"],
         notice=progress.get("notice"),
         outlook=progress.get("outlook"),
@@ -92,7 +92,9 @@ async def show_progress(call: Call, subject: Subject | None = None, session_id: 
     return await asyncio.to_thread(with_point_names, reply, [name for names in steps.values() for name in names])
 
 
-async def _is_unknown(opened: StudyCall) -> bool:
+async def _is_unknown(service: StudyService) -> bool:
     """Whether the call has named a subject that the learner has not got."""
-    subject = (await opened.choice()).subject
-    return bool(opened.name) and not (subject.is_stored or await opened.read(lambda book: has_items(book, subject.id)))
+    subject = (await service.choice()).subject
+    return bool(service.name) and not (
+        subject.is_stored or await service.read(lambda ledger: has_items(ledger, subject.id))
+    )

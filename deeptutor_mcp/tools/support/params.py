@@ -1,5 +1,6 @@
 """Parameter types that toolsets share. Where DeepTutor would cut a text silently, its limit is the limit here."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -17,6 +18,13 @@ def _row_number(text: str) -> str:
     return text
 
 
+def _entry_id(text: str) -> str:
+    """DeepTutor's number for an entry, or an id that a study tool has given out."""
+    if not re.fullmatch(r"[0-9]+|(c|m|q|local)-[0-9a-f]+", text):
+        raise ValueError("must be the row's numeric id, such as 12, or a card's id")
+    return text
+
+
 Id = Annotated[str, Field(max_length=200), Stripped, AfterValidator(check_id)]
 RowId = Annotated[str, Field(max_length=18), Stripped, AfterValidator(_row_number)]
 Label = Annotated[str, Field(max_length=200)]
@@ -28,7 +36,7 @@ CourseId = Annotated[Id, about("From list_courses")]
 NotebookId = Annotated[Id, about("From list_notebooks")]
 PathId = Annotated[Id, about("From list_mastery_paths")]
 PointId = Annotated[Label, NotBlank, Stripped, about("From get_mastery_path; id or name")]
-EntryId = Annotated[RowId, about("From list_question_entries")]
+EntryId = Annotated[str, Field(max_length=18), Stripped, AfterValidator(_entry_id), about("From list_question_entries")]
 
 TimeZone = Annotated[str, Field(max_length=64), Stripped, AfterValidator(check_timezone), about("IANA name")]
 Limit = Annotated[int, clamped(1, 100), about("1-100")]

@@ -1,0 +1,52 @@
+"""The changes that go to DeepTutor under one stamp, with everything from the ledger that sending them needs."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from deeptutor_mcp.publish.entry_format import Row
+from deeptutor_mcp.study.ledger.changes import Change
+from deeptutor_mcp.study.ledger.copies import CategoryCopy, CopyState, Delivery, EntryCopy
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.model import Item, Review, Subject, TranscriptPart
+from deeptutor_mcp.study.records import Record
+
+
+@dataclass
+class Parcel:
+    """One change, with its row as that was when the batch was taken. An erased row is None."""
+
+    change: Change
+    delivery: Delivery
+    # DeepTutor may have a copy already, because sending this row has been tried before.
+    may_be_there: bool
+
+    item: Item | None = None
+    # For an item: its entry's key and copy, and the chats' reviews that DeepTutor has not been offered yet.
+    question_id: str = ""
+    copy: EntryCopy | None = None
+    unsent_reviews: list[Review] = field(default_factory=list)
+
+    record: Record | None = None
+    part: TranscriptPart | None = None
+
+
+@dataclass
+class Batch:
+    parcels: list[Parcel]
+    state: CopyState
+    # By id, including merged subjects.
+    subjects: dict[str, Subject]
+    # By subject id, as they were last seen.
+    notebook_ids: dict[str, str]
+    categories: list[CategoryCopy]
+
+    # What the ledger is to learn from this batch, once DeepTutor has the batch's stamp.
+    to_save: list[Callable[[Transaction], object]] = field(default_factory=list)
+    # The first entry that was written, as DeepTutor returned it.
+    first_entry: Row | None = None
+
+    def count_reviews(self, at: float, count: int) -> None:
+        """Account for reviews that DeepTutor has gained, or with a negative count lost, on the day of `at`."""
+        day = time.strftime("%Y-%m-%d", time.gmtime(at))
+        self.state.reviews_by_day[day] = max(0, self.state.reviews_by_day.get(day, 0) + count)

@@ -1,0 +1,182 @@
+"""Sends the ledger's changed rows to DeepTutor, a batch at a time.
+
+A change leaves the ledger only after DeepTutor has it, so a crash can make it go again. Each can be repeated.
+"""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from deeptutor_mcp.publish import stamp
+from deeptutor_mcp.publish.batch import Batch, Parcel
+from deeptutor_mcp.publish.categories import Filing, list_categories
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.entries import EntrySender
+from deeptutor_mcp.publish.entry_format import entry_by_id
+from deeptutor_mcp.publish.failures import attempt, is_resting
+from deeptutor_mcp.publish.notebooks import NotebookSender, save_practice_record
+from deeptutor_mcp.publish.transcripts import send_transcript
+from deeptutor_mcp.study.ledger import changes, copies
+from deeptutor_mcp.study.ledger.changes import Change
+from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, COPY_STATE, DELIVERIES, Delivery
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import chat_reviews_after, first_id_of, item_at
+from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by_id
+from deeptutor_mcp.study.ledger.subjects import SUBJECTS
+
+BATCH_SIZE = 100
+# DeepTutor rewrites a whole notebook for each record, so a session's practice is sent when the learner pauses.
+PAUSE_SECONDS = 10
+_COPIED_KINDS = ("item", "subject", "record", "transcript")
+_BELONGS_TO_ANOTHER = "Another installation made this copy and is writing to the same DeepTutor, so it was left alone."
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What waits in the ledger. Failed changes wait for the owner, and are left out."""
+
+    # Changes that can go now: those of a lesson, and those of an import or another large write.
+    has_lesson_changes: bool = False
+    has_bulk_changes: bool = False
+    has_errands: bool = False
+    # When to come back for practice that waits for a pause, or for a change that rests after a failure.
+    next_try_in_seconds: float = math.inf
+    # The ledger was lost, and DeepTutor's copy must be imported before anything is sent.
+    needs_import: bool = False
+
+
+def backlog_of(ledger: Transaction) -> Backlog:
+    now = time.time()
+    waits = [max(0, PAUSE_SECONDS - abs(now - change.at)) for change in changes.practice_changes(ledger)]
+    if changes.has_waiting_changes(ledger):
+        waits.append(1)
+    return Backlog(
+        has_lesson_changes=bool(_ready_changes(ledger, is_bulk=False, most=1)),
+        has_bulk_changes=bool(_ready_changes(ledger, is_bulk=True, most=1)),
+        has_errands=bool(changes.waiting_errands(ledger)),
+        next_try_in_seconds=min(waits, default=math.inf),
+    )
+
+
+async def deliver_batch(
+    destination: Destination, *, pause_seconds: float, is_wanted_elsewhere: Callable[[], bool]
+) -> Backlog:
+    """Send one batch, and return what is left. A bulk batch ends early once `is_wanted_elsewhere`."""
+    batch = await destination.ledger.write(partial(_take_batch, pause_seconds=pause_seconds))
+    if isinstance(batch, Backlog):
+        return batch
+    await destination.confirm_account()
+    await stamp.require_the_same_deeptutor(destination, batch.state)
+    filing = Filing(destination, batch.categories)
+    notebooks = NotebookSender(destination, batch, filing)
+    senders: dict[str, Callable[[Parcel], Awaitable[None]]] = {
+        "item": EntrySender(destination, batch, filing).send,
+        "subject": notebooks.send_subject,
+        "record": notebooks.send_record,
+        "transcript": partial(send_transcript, destination, batch),
+    }
+    sent: list[Parcel] = []
+    for parcel in batch.parcels:
+        if await attempt(destination, [parcel.change], partial(senders[parcel.change.kind], parcel)):
+            sent.append(parcel)
+        if parcel.change.is_bulk and is_wanted_elsewhere():
+            break
+    sent_changes = [parcel.change for parcel in sent]
+    if not sent or not await attempt(destination, sent_changes, partial(_file_and_stamp, destination, batch, filing)):
+        return await destination.ledger.read(backlog_of)
+    return await destination.ledger.write(partial(_save_delivered, batch=batch, sent=sent, filing=filing))
+
+
+async def _file_and_stamp(destination: Destination, batch: Batch, filing: Filing) -> None:
+    api = destination.api
+    categories = await list_categories(api)
+    await stamp.check_stamps(destination, batch.state, categories)
+    await filing.carry_out(categories, [subject.id for subject in batch.subjects.values() if not subject.merged_into])
+    await stamp.set_next_stamp(api, batch.state, categories)
+    # A restore in the middle of this batch leaves the old stamp in place, and takes the first entry away.
+    if batch.first_entry:
+        row = await entry_by_id(api, batch.first_entry["id"])
+        if row is None or row["question_id"] != batch.first_entry["question_id"]:
+            raise stamp.UnexpectedStampError
+
+
+def _ready_changes(ledger: Transaction, *, is_bulk: bool, most: int) -> list[Change]:
+    return changes.waiting_changes(ledger, _COPIED_KINDS, lambda change: not is_resting(change), is_bulk, most)
+
+
+def _take_batch(ledger: Transaction, pause_seconds: float) -> Batch | Backlog:
+    """The next batch, or the backlog if nothing can go now."""
+    if not learner_settings(ledger).is_imported:
+        return Backlog(needs_import=True)
+    _turn_practice_into_records(ledger, pause_seconds)
+    ready = _ready_changes(ledger, is_bulk=False, most=BATCH_SIZE)
+    ready = ready or _ready_changes(ledger, is_bulk=True, most=BATCH_SIZE)
+    parcels = [_parcel_for(ledger, change) for change in ready]
+    if parcels and copies.copy_state(ledger).is_shared(time.time()):
+        parcels = _without_adopted(ledger, parcels)
+    if not parcels:
+        return backlog_of(ledger)
+    subjects = {subject.id: subject for subject in SUBJECTS.where(ledger)}
+    state = stamp.choose_next_stamp(ledger)
+    return Batch(parcels, state, subjects, copies.notebook_ids(ledger), CATEGORY_COPIES.where(ledger))
+
+
+def _turn_practice_into_records(ledger: Transaction, pause_seconds: float) -> None:
+    now = time.time()
+    paused = [change for change in changes.practice_changes(ledger) if abs(now - change.at) >= pause_seconds]
+    for change in paused:
+        save_practice_record(ledger, change.key)
+    if paused:
+        changes.drop_changes(ledger, paused)
+
+
+def _parcel_for(ledger: Transaction, change: Change) -> Parcel:
+    earlier = copies.delivery_of(ledger, change.kind, change.key)
+    delivery = earlier or DELIVERIES.save(ledger, Delivery(change.kind, change.key, change.name, change.subject_id))
+    parcel = Parcel(change, delivery, may_be_there=earlier is not None)
+    if change.kind == "record":
+        parcel.record = record_by_key(ledger, change.key)
+    elif change.kind == "transcript":
+        parcel.part = transcript_part_by_id(ledger, change.key)
+    elif change.kind == "item":
+        parcel.question_id = first_id_of(ledger, change.name)
+        parcel.item = item_at(ledger, change.key)
+        parcel.copy = copies.entry_copy_of(ledger, change.key)
+        if parcel.item:
+            parcel.unsent_reviews = chat_reviews_after(
+                ledger, parcel.item, parcel.copy.last_review_id if parcel.copy else 0
+            )
+    return parcel
+
+
+def _without_adopted(ledger: Transaction, parcels: list[Parcel]) -> list[Parcel]:
+    """Fail the changes to another installation's copies. The owner can retry them once that one has stopped."""
+    for parcel in parcels:
+        if parcel.delivery.is_adopted:
+            parcel.change.has_failed = True
+            parcel.change.reason = _BELONGS_TO_ANOTHER
+            changes.save_attempt(ledger, parcel.change)
+    return [parcel for parcel in parcels if not parcel.delivery.is_adopted]
+
+
+def _save_delivered(ledger: Transaction, batch: Batch, sent: list[Parcel], filing: Filing) -> Backlog:
+    state = copies.copy_state(ledger)
+    if (state.author, state.next_stamp) != (batch.state.author, batch.state.next_stamp):
+        # The ledger was lost or replaced while the batch was under way, and knows nothing of it.
+        return backlog_of(ledger)
+    changes.drop_changes(ledger, [parcel.change for parcel in sent])
+    for parcel in sent:
+        parcel.delivery.stamp = state.next_stamp
+        parcel.delivery.subject_id = parcel.change.subject_id
+        DELIVERIES.save(ledger, parcel.delivery)
+    filing.save(ledger)
+    for save in batch.to_save:
+        save(ledger)
+    state.stamp = state.next_stamp
+    state.is_barred = batch.state.is_barred
+    state.reviews_by_day = batch.state.reviews_by_day
+    COPY_STATE.save(ledger, state)
+    return backlog_of(ledger)

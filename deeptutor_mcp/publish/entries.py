@@ -1,0 +1,221 @@
+"""Brings the copies of cards and mistakes into line with the ledger, and sends the chats' reviews."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry
+from deeptutor_mcp.publish.batch import Batch, Parcel
+from deeptutor_mcp.publish.categories import Filing, categories_for
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.entry_format import (
+    ORIGIN,
+    RATINGS,
+    Practice,
+    Row,
+    entry_by_id,
+    entry_for,
+    practice_of,
+    question_key_of,
+)
+from deeptutor_mcp.runtime import scope_of
+from deeptutor_mcp.state.database import StorageError
+from deeptutor_mcp.state.search_index import SearchIndex
+from deeptutor_mcp.study.courses.linking import LinkClues, conversation_in, linked_to
+from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, save_course_of_conversation
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import item_at
+from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Review, Subject
+from deeptutor_mcp.upstream.api import if_found
+
+_IN_WORDS = {"free": "Used freely", "easy": "Easy", "with_help": "Needed help", "missed": "Missed"}
+# No entry has this version, so DeepTutor accepts a review that names it only if it has had that review before.
+_NO_VERSION = 2**31
+
+
+class EntrySender:
+    """Sends the items of one batch."""
+
+    def __init__(self, destination: Destination, batch: Batch, filing: Filing) -> None:
+        self._destination = destination
+        self._api = destination.api
+        self._batch = batch
+        self._filing = filing
+        # By subject id and path id, the conversation that ties a mistake to its course.
+        self._conversations: dict[tuple[str, str], str] = {}
+
+    async def send(self, parcel: Parcel) -> None:
+        item = parcel.item
+        row = await self._find_row(parcel)
+        if item is None or item.deleted_at is not None:
+            await self._delete(parcel, row)
+        elif not isinstance(item, BankQuestion):
+            await self._send_study_item(parcel, item, row)
+        elif row:
+            copy = copy_for(item, parcel.copy, row)
+            await self._send_reviews(parcel, row, copy)
+            self._save_later(parcel, copy, row)
+
+    async def _find_row(self, parcel: Parcel) -> Row | None:
+        """The item's entry. Its number is checked against its key, since a restored DeepTutor reuses numbers."""
+        copy = parcel.copy
+        row = await entry_by_id(self._api, copy.entry_id) if copy and copy.entry_id else None
+        if isinstance(parcel.item, BankQuestion):
+            return row if row and copy and question_key_of(row) == copy.question_key else None
+        if row and row["question_id"] == parcel.question_id:
+            return row
+        if not parcel.may_be_there:
+            return None
+        route = "/api/question-notebook/entries/lookup/by-question"
+        found = await self._api.get(route, **ORIGIN, question_id=parcel.question_id, missing_ok=True)
+        # The lookup leaves out the entry's categories and reviews.
+        return await entry_by_id(self._api, found["id"]) if found else None
+
+    async def _delete(self, parcel: Parcel, row: Row | None) -> None:
+        if row:
+            await if_found(self._api.delete("/api/question-notebook/entries/{}", row["id"]))
+            practice = practice_of(row)
+            if practice.review_count:
+                self._batch.count_reviews(practice.last_review_at, -practice.review_count)
+        self._filing.may_leave_empty_categories |= parcel.may_be_there
+        if parcel.copy:
+            self._batch.to_save.append(partial(_save_if_item_exists, copy=replace(parcel.copy, entry_id=None)))
+
+    async def _send_study_item(self, parcel: Parcel, item: Item, row: Row | None) -> None:
+        subject = self._batch.subjects[item.subject_id]
+        if row is None:
+            conversation = await self._conversation_for(item, subject)
+            row = await self._write(parcel, item, EntryCopy(item.position), None, conversation)
+        else:
+            conversation = await self._conversation_to_keep(parcel, item, subject, row)
+        copy = copy_for(item, parcel.copy, row)
+        try:
+            await self._send_reviews(parcel, row, copy)
+        except ToolError as error:
+            if error.code is not Code.NOT_FOUND or not conversation:
+                raise
+            # DeepTutor takes no review while the conversation that an entry is tied to is in its recycle bin.
+            conversation = ""
+            row = await self._write(parcel, item, copy, row, conversation)
+            await self._send_reviews(parcel, row, copy)
+        row = await self._write(parcel, item, copy, row, conversation)
+        await self._send_resolved_mark(item, row, copy)
+        self._filing.place(row["id"], categories_for(item, subject), [each["id"] for each in row["categories"] or ()])
+        self._save_later(parcel, copy, row)
+
+    async def _write(self, parcel: Parcel, item: Item, copy: EntryCopy, row: Row | None, conversation: str) -> Row:
+        """Upsert the entry, unless `row` says the same already. Return the entry as it then is."""
+        subject = self._batch.subjects[item.subject_id]
+        body = entry_for(item, parcel.question_id, subject.name, copy.reviews, copy.lapses)
+        body["session_id"] = conversation
+        if row and all(row[name] == value for name, value in body.items()):
+            return row
+        saved: Row = await self._api.post("/api/question-notebook/entries/upsert", body=body)
+        saved["session_id"] = conversation
+        if row is None:
+            self._batch.first_entry = self._batch.first_entry or saved
+        elif any(row[name] != body[name] for name in ("question", "correct_answer", "explanation")):
+            await self._have_search_read_again(saved["id"])
+        # The reply leaves out the entry's categories and reviews.
+        return saved | {name: row[name] if row else None for name in ("categories", "practice")}
+
+    async def _send_reviews(self, parcel: Parcel, row: Row, copy: EntryCopy) -> None:
+        """Offer DeepTutor the unsent reviews, and keep `row` and `copy` up to date with what it takes."""
+        for review in parcel.unsent_reviews:
+            if review.id <= copy.last_review_id or review.result is None:
+                continue
+            body = {
+                # DeepTutor takes an id only once.
+                "request_id": f"study-{digest(self._batch.state.author, review.id, review.at)}",
+                "rating": RATINGS[review.result],
+                "answer": f"{_IN_WORDS[review.result]}, as a chat reported.",
+                "self_report": True,
+            }
+            practice = practice_of(row)
+            # A review that the ledger has not counted may be this one, if its reply was lost.
+            outcome = await self._earlier_outcome(row, body) if practice.review_count > copy.reviews else None
+            if outcome is None and _is_for_deeptutor(review, practice):
+                outcome = await self._post_review(row, body | {"version": practice.version})
+                row["practice"] = outcome | {"last_rating": body["rating"]}
+                row["resolved"] = row["resolved"] and review.result != "missed"
+            if outcome:
+                copy.reviews += 1
+                copy.lapses += review.result == "missed"
+                copy.is_resolved = copy.is_resolved and review.result != "missed"
+                self._batch.count_reviews(outcome["last_review_at"], 1)
+            copy.last_review_id = review.id
+
+    async def _earlier_outcome(self, row: Row, body: Row) -> Row | None:
+        try:
+            return await self._post_review(row, body | {"version": _NO_VERSION})
+        except ToolError as error:
+            if error.code is not Code.CONFLICT:
+                raise
+            return None
+
+    async def _post_review(self, row: Row, body: Row) -> Row:
+        outcome: Row = await self._api.post("/api/question-notebook/practice/questions/{}/review", row["id"], body=body)
+        return outcome
+
+    async def _send_resolved_mark(self, item: Item, row: Row, copy: EntryCopy) -> None:
+        """Send the ledger's mark, unless the learner has changed the mark in DeepTutor since it was last seen."""
+        if isinstance(item, Mistake) and bool(row["resolved"]) == copy.is_resolved != item.is_marked_resolved:
+            body = {"resolved": item.is_marked_resolved}
+            await self._api.patch("/api/question-notebook/entries/{}", row["id"], body=body)
+            row["resolved"] = copy.is_resolved = item.is_marked_resolved
+
+    def _save_later(self, parcel: Parcel, copy: EntryCopy, row: Row) -> None:
+        def save(ledger: Transaction) -> None:
+            item = item_at(ledger, parcel.change.key)
+            if item:
+                found = take_changes_to_entry(ledger, item, copy, row)
+                if found:
+                    self._batch.count_reviews(practice_of(row).last_review_at, found)
+
+        self._batch.to_save.append(save)
+
+    async def _conversation_to_keep(self, parcel: Parcel, item: Item, subject: Subject, row: Row) -> str:
+        """An entry keeps its conversation while it stays in its subject. A mere review looks up no course."""
+        has_moved = not row["material_id"].startswith(f"study-{subject.id}-")
+        if not has_moved and (row["session_id"] or parcel.unsent_reviews):
+            return str(row["session_id"] or "")
+        return await self._conversation_for(item, subject)
+
+    async def _conversation_for(self, item: Item, subject: Subject) -> str:
+        """The conversation to tie a mistake to, if any. DeepTutor counts it for a course only through one."""
+        if not isinstance(item, Mistake):
+            return ""
+        key = (subject.id, item.path_id)
+        if key not in self._conversations:
+            clues = await self._destination.ledger.read(lambda ledger: LinkClues.of(ledger, subject))
+            linked = await linked_to(self._api, clues)
+            path_id = item.path_id or next(iter(linked.path_ids), None)
+            course = linked.course or next((each for each in linked.courses if path_id in each.resource_ids), None)
+            self._conversations[key] = await conversation_in(self._api, course) if course else ""
+            if course:
+                self._batch.to_save.append(
+                    partial(save_course_of_conversation, conversation_id=self._conversations[key], course_id=course.id)
+                )
+        return self._conversations[key]
+
+    async def _have_search_read_again(self, entry_id: int) -> None:
+        learner = self._destination.learner
+        scope = scope_of(learner.instance, self._destination.caller.username, learner.workspace)
+        with suppress(StorageError):
+            await asyncio.to_thread(SearchIndex.of(learner.state_dir, scope).outdate, "question", str(entry_id))
+
+
+def _is_for_deeptutor(review: Review, practice: Practice) -> bool:
+    """DeepTutor's schedule ignores the time that has passed, so an early success would stretch it too far."""
+    is_due = (practice.due_at or 0) <= time.time()
+    lifts_a_miss = practice.last_rating == "again" and (review.replaces is not None or review.result == "with_help")
+    return not review.is_void and (review.result == "missed" or is_due or lifts_a_miss)
+
+
+def _save_if_item_exists(ledger: Transaction, copy: EntryCopy) -> None:
+    if item_at(ledger, copy.item_position):
+        ENTRY_COPIES.save(ledger, copy)

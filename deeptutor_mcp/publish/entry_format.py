@@ -1,0 +1,216 @@
+"""How an item is stored in DeepTutor's Question Bank. This is the learner's data: add fields with defaults.
+
+DeepTutor shows an entry's text to the learner and gives it to its memory, so the text holds only what is meant for
+them. Whatever else a rebuild needs is in `section_id`, which DeepTutor neither shows nor reads.
+"""
+
+import re
+from datetime import date
+from typing import Any
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.ids import digest, item_id_for
+from deeptutor_mcp.study.model import AnkiOrigin, BankQuestion, Card, Item, Mistake, Result, Schedule
+from deeptutor_mcp.upstream.api import Api, if_found
+from deeptutor_mcp.upstream.verbatim import as_indented, as_written
+
+Row = dict[str, Any]
+
+# With `question_id`, this is an entry's key.
+ORIGIN = {"origin_type": "external_import", "origin_ref": "deeptutor-mcp-study-1"}
+NOT_ATTEMPTED = "This is a new flashcard that the learner has not attempted yet. It is not a mistake."
+RATINGS: dict[Result, str] = {"free": "good", "easy": "easy", "with_help": "hard", "missed": "again"}
+RESULTS_BY_RATING = {rating: result for result, rating in RATINGS.items()}
+
+_PREFIX = "study-3:"
+_MATERIAL_ID = re.compile(r"study-(?P<subject>[0-9a-f]{10})-(?P<kind>card|mistake)s")
+
+
+class Hidden(BaseModel):
+    """What is in `section_id`."""
+
+    # How many of DeepTutor's reviews, and of its lapses, `schedule` accounts for.
+    reviews: int = 0
+    lapses: int = 0
+    # The rest are fields of a Card or a Mistake.
+    client: str = ""
+    session: str | None = None
+    day: date
+    made_at: FiniteFloat
+    came_in_bulk: bool = False
+    tags: tuple[str, ...] = ()
+    is_suspended: bool = False
+    is_moved_on: bool = False
+    sense: dict[str, str] = {}
+    note_id: str = ""
+    ordinal: int = 0
+    anki: AnkiOrigin | None = None
+    corrected: bool | None = None
+    given_due_at: FiniteFloat | None = None
+    schedule: Schedule = Schedule()
+    used_at: FiniteFloat = 0
+
+
+class Practice(BaseModel):
+    """DeepTutor's own schedule for an entry. The defaults are those of an entry that was never reviewed."""
+
+    review_count: int = 0
+    lapses: int = 0
+    streak: int = 0
+    version: int = 0
+    interval_days: float = 1
+    ease: float = 2.5
+    due_at: float | None = None
+    last_review_at: float = 0
+    last_rating: str | None = None
+    last_answer: str = ""
+
+
+def practice_of(row: Row) -> Practice:
+    return Practice(**{name: value for name, value in (row.get("practice") or {}).items() if value is not None})
+
+
+def is_study_material(material_id: str) -> bool:
+    return _MATERIAL_ID.fullmatch(material_id) is not None
+
+
+def is_study_entry(row: Row) -> bool:
+    """Whether the row is the copy of a card or a mistake, and not one of DeepTutor's own questions."""
+    return row["origin_ref"] == ORIGIN["origin_ref"] and is_study_material(row["material_id"])
+
+
+def item_id_of(row: Row) -> str:
+    """The id of the card or mistake that a study entry is the copy of."""
+    return item_id_for("card" if row["material_id"].endswith("cards") else "mistake", row["question_id"])
+
+
+def question_key_of(row: Row) -> str:
+    """What tells one of DeepTutor's own questions from another that has its number after a restore."""
+    return f"question-{digest(row['origin_type'], row['origin_ref'], row['turn_id'], row['question_id'])}"
+
+
+def hidden_in(row: Row) -> Hidden | None:
+    """None for an entry of release 0.1 or 0.2, and for a damaged one."""
+    if not row["section_id"].startswith(_PREFIX):
+        return None
+    try:
+        return Hidden.model_validate_json(row["section_id"].removeprefix(_PREFIX))
+    except ValidationError:
+        return None
+
+
+def entry_for(item: Item, question_id: str, subject_name: str, reviews: int, lapses: int) -> Row:
+    """The body of an upsert. `reviews` and `lapses` are as in Hidden."""
+    own_fields = {name: value for name, value in vars(item).items() if name in Hidden.model_fields}
+    hidden = Hidden(reviews=reviews, lapses=lapses, **own_fields)
+    explanation = f"Example: {item.explanation}" if item.explanation and isinstance(item, Card) else item.explanation
+    entry = ORIGIN | {
+        "source": "import",
+        "question_id": question_id,
+        "question_type": "short_answer",
+        "question": as_indented(item.front),
+        "correct_answer": item.back,
+        "options": item.options,
+        "explanation": "\n".join(filter(None, (explanation, *_lines_for_memory(item)))),
+        "is_correct": False,
+        "material_id": f"study-{item.subject_id}-{item.kind}s",
+        "material_title": subject_name,
+        "section_id": _PREFIX + hidden.model_dump_json(exclude_defaults=True),
+    }
+    if not isinstance(item, Mistake):
+        return entry | {"result": "ungraded", "section_title": _status_title(item)}
+    return entry | {
+        "result": "incorrect",
+        "section_title": item.misconception,
+        "user_answer": item.learner_answer,
+        "hints_used": item.hints_used,
+        "mastery_path_id": item.path_id,
+        "knowledge_point_id": item.point_id,
+    }
+
+
+def study_item_in(row: Row) -> Card | Mistake:
+    """The card or mistake that a study entry is the copy of."""
+    material = _MATERIAL_ID.fullmatch(row["material_id"])
+    assert material
+    shared: Row = _words_of(row) | {"id": item_id_of(row), "subject_id": material["subject"]}
+    item: Card | Mistake
+    if material["kind"] == "card":
+        item = Card(**shared, first_subject_id=material["subject"])
+    else:
+        item = Mistake(**shared, **_attempt_in(row), misconception=row["section_title"], hints_used=row["hints_used"])
+    hidden = hidden_in(row)
+    if hidden is None:
+        return item
+    for name in Hidden.model_fields.keys() & vars(item).keys():
+        setattr(item, name, getattr(hidden, name))
+    item.explanation = own_explanation(item, item.explanation)
+    return item
+
+
+def own_explanation(item: Item, in_the_entry: str) -> str:
+    """An entry's explanation without what `entry_for` has added. A line that only looks like an added one stays."""
+    text = in_the_entry
+    for line in reversed(_lines_for_memory(item)):
+        text = "" if text == line else text.removesuffix(f"\n{line}")
+    return text.removeprefix("Example: ") if isinstance(item, Card) else text
+
+
+def bank_question_in(row: Row, item_id: str) -> BankQuestion:
+    return BankQuestion(id=item_id, **_words_of(row), **_attempt_in(row))
+
+
+async def entry_by_id(api: Api, entry_id: int | str) -> Row | None:
+    row: Row | None = await if_found(api.get("/api/question-notebook/entries/{}", entry_id))
+    return row
+
+
+def _words_of(row: Row) -> Row:
+    return {
+        "front": as_written(row["question"]),
+        "back": row["correct_answer"],
+        "explanation": row["explanation"],
+        "options": row.get("options") or {},
+        "made_at": row["created_at"],
+    }
+
+
+def _attempt_in(row: Row) -> Row:
+    return {
+        "was_answered_wrongly": not row["is_correct"] and row["result"] not in ("ungraded", "voided"),
+        "learner_answer": row["user_answer"],
+        "path_id": row["mastery_path_id"],
+        "point_id": row["knowledge_point_id"],
+        "is_marked_resolved": bool(row["resolved"]),
+        "given_due_at": _due_in_deeptutor(row),
+    }
+
+
+def _due_in_deeptutor(row: Row) -> float:
+    """DeepTutor's own rule, written again because only its queue applies it, and that lists only the hundred oldest."""
+    practice = practice_of(row)
+    if (row["resolved"] or row["is_correct"]) and not practice.review_count:
+        return float(row["updated_at"] + 3 * DAY_SECONDS)
+    if practice.due_at:
+        return practice.due_at
+    return float(row["created_at"] + (0 if row["result"] == "ungraded" else DAY_SECONDS))
+
+
+def _lines_for_memory(item: Item) -> list[str]:
+    """What DeepTutor's memory needs to be told, since it reads only an entry's text."""
+    if not isinstance(item, Mistake):
+        return [NOT_ATTEMPTED] if item.schedule == Schedule() else []
+    lines = []
+    if item.misconception:
+        lines.append(f"Misconception: {item.misconception}")
+    if item.corrected is not None:
+        lines.append(f"Corrected in the chat: {'yes' if item.corrected else 'no'}")
+    return lines
+
+
+def _status_title(card: Item) -> str:
+    if isinstance(card, Card) and card.is_moved_on:
+        return "Moved on"
+    return "Suspended" if card.is_suspended else card.status.value.capitalize()

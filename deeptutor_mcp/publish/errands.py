@@ -1,0 +1,187 @@
+"""Work that needs what only DeepTutor has: grading an answer, finding a knowledge point, or a step of the upgrade.
+
+Grading may wait for a model, so errands have a worker of their own and hold up no delivery.
+"""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.failures import attempt, is_resting
+from deeptutor_mcp.publish.grader import WHY, Graded, Grading
+from deeptutor_mcp.publish.stamp import require_the_same_deeptutor
+from deeptutor_mcp.study.check_model import Answer, Check, Mastery
+from deeptutor_mcp.study.checks.answering import file_answers
+from deeptutor_mcp.study.checks.observed import save_point_results
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.courses.linking import LinkClues
+from deeptutor_mcp.study.courses.points import PointFinder
+from deeptutor_mcp.study.ledger.changes import Change, drop_changes, waiting_errands
+from deeptutor_mcp.study.ledger.checks import answer_by_id, check_by_id
+from deeptutor_mcp.study.ledger.copies import copy_state
+from deeptutor_mcp.study.ledger.database import Transaction, Write
+from deeptutor_mcp.study.ledger.items import item_by_id, save_item
+from deeptutor_mcp.study.ledger.learner import calendar_of
+from deeptutor_mcp.study.ledger.session_days import closed_by, session_day_by_id
+from deeptutor_mcp.study.ledger.subjects import subject_by_id
+from deeptutor_mcp.study.model import Mistake, PointKey, PointOutcome
+from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
+
+# Runs the step of the upgrade that an errand's details name.
+UpgradeStep = Callable[[Destination, dict[str, Any]], Awaitable[None]]
+
+
+async def run_errands(
+    destination: Destination, kinds: Collection[str], upgrade: UpgradeStep, after_each: Callable[[], None]
+) -> None:
+    """Run the errands of these kinds in order, until none is left that can go now."""
+    next_errand = partial(_next_errand, kinds=kinds)
+    if await destination.ledger.read(next_errand) is None:
+        return
+    await destination.confirm_account()
+    await require_the_same_deeptutor(destination, await destination.ledger.read(copy_state))
+    grading = Grading(destination.runtime, destination.api)
+    runners: dict[str, Callable[[Change], Awaitable[None]]] = {
+        "grade": partial(_grade, destination, grading),
+        "void": partial(_void, destination, grading),
+        "find_points": partial(_find_points, destination),
+        "upgrade": lambda errand: upgrade(destination, errand.details),
+    }
+    while True:
+        async with destination.locked("errands"):
+            errand = await destination.ledger.read(next_errand)
+            if errand is None:
+                return
+            if await attempt(destination, [errand], partial(runners[errand.kind], errand)):
+                await destination.ledger.write(partial(drop_changes, changes=[errand]))
+        after_each()
+
+
+def _next_errand(ledger: Transaction, kinds: Collection[str]) -> Change | None:
+    """The oldest errand that can go. Errands of one name, such as a check's answers, keep their order."""
+    held_up = set()
+    for errand in waiting_errands(ledger, kinds):
+        if errand.name in held_up or is_resting(errand):
+            held_up.add(errand.name)
+        else:
+            return errand
+    return None
+
+
+def _write_of(errand: Change) -> Write:
+    """What follows from an errand belongs to the call that made the errand."""
+    return Write(errand.client, errand.tool, errand.at, errand.write_id)
+
+
+async def _grade(destination: Destination, grading: Grading, errand: Change) -> None:
+    """Have DeepTutor's grader record an answer, and judge it if nobody has."""
+    answer, check = await destination.ledger.read(
+        lambda ledger: (answer_by_id(ledger, errand.key), check_by_id(ledger, errand.name))
+    )
+    if answer is None or check is None or not answer.outcome.is_pending:
+        return
+    question = check.question(answer.question_id)
+    before = None if question.is_on_a_unit else await grading.mastery_of(question)
+    is_unjudged = answer.outcome.verdict == "unjudged"
+    if answer.is_repeat:
+        graded = Graded(why=WHY["repeat"])
+    elif before is None:
+        graded = Graded(why=WHY["unit" if question.is_on_a_unit else "no_point"])
+    elif is_unjudged and answer.text.casefold() == question.key.casefold():
+        graded = Graded(why=WHY["case"])
+    else:
+        graded = await grading.grade(check, answer, None if is_unjudged else answer.outcome.verdict == "correct")
+    after = await grading.mastery_of(question) if graded.verdict else before
+    save = partial(_save_grade, asked=answer, client=errand.client, graded=graded, before=before, after=after)
+    await destination.ledger.write(save, _write_of(errand), is_durable=True)
+
+
+def _save_grade(
+    ledger: Transaction, asked: Answer, client: str, graded: Graded, before: Mastery | None, after: Mastery | None
+) -> None:
+    answer = answer_by_id(ledger, asked.id)
+    check = check_by_id(ledger, asked.check_id)
+    if answer is None or check is None:
+        return
+    outcome = answer.outcome
+    if outcome.verdict not in (asked.outcome.verdict, graded.verdict):
+        # The client has judged the answer meanwhile, and that verdict has an errand of its own.
+        return
+    if graded.verdict and outcome.verdict == "unjudged":
+        outcome.verdict = graded.verdict
+        outcome.graded_by = "deeptutor"
+    if outcome.graded_by == "deeptutor":
+        outcome.feedback = graded.feedback or None
+    outcome.is_pending = False
+    outcome.is_assessed = graded.verdict is not None
+    outcome.is_repeat = graded.why == WHY["repeat"]
+    outcome.why = graded.why
+    outcome.before = before
+    outcome.after = after
+    file_answers(_context_of(ledger, check, client, answer.at), check, [answer])
+
+
+def _context_of(ledger: Transaction, check: Check, client: str, at: float) -> StudyContext:
+    subject = remembered_subject(ledger, check.subject_id, check.subject_name)
+    assert subject
+    return StudyContext(ledger, subject, client, at, calendar_of(ledger), check.session)
+
+
+async def _void(destination: Destination, grading: Grading, errand: Change) -> None:
+    """Take back the attempt that DeepTutor's grader has recorded for a question that was voided."""
+    check = await destination.ledger.read(partial(check_by_id, check_id=errand.name))
+    if check is None:
+        return
+    question = check.question(errand.details["question"])
+    # The grader checks no rights, so the point is read first.
+    if question.is_on_a_unit or await grading.mastery_of(question) is None:
+        return
+    why_not = await grading.void(check, question)
+    if why_not and errand.details["was_assessed"]:
+        raise ToolError(Code.CONFLICT, f"The attempt could not be taken back. {why_not}")
+
+
+async def _find_points(destination: Destination, errand: Change) -> None:
+    """Look up the points that a call named while DeepTutor was away.
+
+    A name that fits no point fails the errand, after the results for the other names are saved.
+    """
+    details = errand.details
+    clues = await destination.ledger.read(partial(_clues_for, details=details))
+    if clues is None:
+        return
+    finder = PointFinder(destination.api, clues)
+    if "item" in details:
+        point = await finder.for_a_mistake(details["path"], details["point"])
+        await destination.ledger.write(partial(_link_mistake, item_id=details["item"], point=point), _write_of(errand))
+        return
+    outcomes, problems = await finder.outcomes_of([(each["point"], each["result"]) for each in details["results"]])
+    await destination.ledger.write(partial(_save_outcomes, errand=errand, outcomes=outcomes), _write_of(errand))
+    if problems:
+        _, error = problems[0]
+        raise error
+
+
+def _clues_for(ledger: Transaction, details: dict[str, Any]) -> LinkClues | None:
+    owner = (
+        item_by_id(ledger, details["item"]) if "item" in details else session_day_by_id(ledger, details["session_day"])
+    )
+    subject = subject_by_id(ledger, owner.subject_id) if owner else None
+    return LinkClues.of(ledger, subject) if subject else None
+
+
+def _link_mistake(ledger: Transaction, item_id: str, point: PointKey | None) -> None:
+    mistake = item_by_id(ledger, item_id)
+    if point and isinstance(mistake, Mistake):
+        save_item(ledger, replace(mistake, path_id=point[0], point_id=point[1]))
+
+
+def _save_outcomes(ledger: Transaction, errand: Change, outcomes: list[PointOutcome]) -> None:
+    session_day = session_day_by_id(ledger, errand.details["session_day"])
+    subject = subject_by_id(ledger, session_day.subject_id) if session_day else None
+    if session_day and subject:
+        context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), session_day.session)
+        save_point_results(context, [*closed_by(ledger, session_day), session_day], outcomes)

@@ -1,0 +1,149 @@
+"""Has DeepTutor's own grader record an answer, or says why it cannot."""
+
+import logging
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.runtime import Runtime
+from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Mastery, Verdict
+from deeptutor_mcp.study.ids import digest
+from deeptutor_mcp.upstream.api import Api, if_found, if_offered
+from deeptutor_mcp.upstream.grading.supervisor import NoGraderError
+
+logger = logging.getLogger(__name__)
+
+_NO_MODEL = {
+    "no_model": "DeepTutor has no model",
+    "no_grant": "this account may not use DeepTutor's model",
+    "old_version": "this DeepTutor version has no model judge answers",
+    "model_failed": "DeepTutor's model failed or was too slow",
+}
+WHY = {
+    "off": "The owner has turned DeepTutor's grading off.",
+    "no_helper": "DeepTutor's grader is out of reach; the owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.",
+    "no_path": "The grader does not find this path; the owner should check DEEPTUTOR_HOME.",
+    "no_point": "This point is no longer in its path, or this account may not read it.",
+    "unit": "It is on a unit of a syllabus, of which DeepTutor keeps no mastery.",
+    "busy": "DeepTutor's own tutor is at work on this path, or has a question open there.",
+    "repeat": "This question has counted for this point already. Ask a different one.",
+    "help": "It was answered with help, which this DeepTutor version cannot record.",
+    "unsure": "DeepTutor's model was not sure.",
+    "case": "It differs from the key only in case, which DeepTutor ignores and which may matter here.",
+    "refused": "DeepTutor refuses this path:",
+    "failed": f"DeepTutor's grader failed, or this version has changed it. The owner should run `{MANAGE} doctor`.",
+    **{name: f"It does not match the key exactly, and {cause}." for name, cause in _NO_MODEL.items()},
+}
+
+
+@dataclass(frozen=True)
+class Graded:
+    """DeepTutor's verdict, or else why there is none."""
+
+    verdict: Verdict | None = None
+    feedback: str = ""
+    why: str | None = None
+
+
+class Grading:
+    """One spell of using the grader. What has failed once is not waited for again."""
+
+    def __init__(self, runtime: Runtime, api: Api) -> None:
+        self._grader, self._api = runtime.grader, api
+        self._user: dict[str, Any] | None = None
+        self._model_problem: str | None = None
+        self._out_of_reach = None if runtime.grader else WHY["no_helper" if runtime.settings.assess else "off"]
+
+    async def obstacle(self, path_id: str) -> str | None:
+        """Why no answer on a path would be graded now. The caller has read it."""
+        return _why(await self._ask({"path": path_id}))
+
+    async def void(self, check: Check, question: CheckQuestion) -> str | None:
+        """Take back the attempt, if there is one. Returns why that could not be done."""
+        reply = await self._ask(_request_on(check, question) | {"void": True})
+        return None if reply.get("problem") == "no_path" else _why(reply)
+
+    async def mastery_of(self, question: CheckQuestion) -> Mastery | None:
+        """None if the point is gone, or barred. The grader checks no rights, so this comes before it."""
+        report = await self._report_on(question)
+        return Mastery.model_validate(report) if report else None
+
+    async def grade(self, check: Check, answer: Answer, is_right: bool | None) -> Graded:
+        """With `is_right` None, DeepTutor's model judges."""
+        question = check.question(answer.question_id)
+        request = _request_on(check, question) | {
+            "answer": answer.text,
+            "with_help": answer.with_help,
+            "is_right": is_right,
+        }
+        reply = await self._ask(request)
+        if reply.get("problem") == "model_failed":
+            self._model_problem = "model_failed"
+        if self._grader and reply.get("problem") in ("failed", "out_of_reach"):
+            reply = await self._what_was_left(request) or reply
+        if "verdict" not in reply:
+            return Graded(why=_why(reply))
+        words = (each for each in (reply.get("feedback"), reply.get("on_the_concept")) if each != question.explanation)
+        return Graded(reply["verdict"], " ".join(filter(None, words)))
+
+    async def _what_was_left(self, request: dict[str, Any]) -> dict[str, Any] | None:
+        """A worker that ended may have recorded the attempt, or have left its question open."""
+        record = await if_found(self._api.get("/api/mastery-paths/progress/{}", request["path"]))
+        if not record:
+            return None
+        if (record["pending_question"] or {}).get("question_id", "").startswith(request["question"]["id"]):
+            # The route that would drop it takes the path's lease. The outbox tries again instead.
+            raise ToolError(
+                Code.DEEPTUTOR_ERROR,
+                f"DeepTutor's grader stopped midway. The owner should run `{MANAGE} doctor`.",
+            )
+        ours = (row for row in record["learning_evidence"] if row["turn_id"] == request["turn"])
+        return next(({"verdict": row["result"]} for row in ours), None)
+
+    async def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        if self._out_of_reach or self._grader is None:
+            return {"problem": "out_of_reach", "detail": self._out_of_reach}
+        if self._user is None:
+            status = await self._api.get("/api/auth/status")
+            if not status["authenticated"]:
+                raise ToolError(Code.DEEPTUTOR_ERROR, "The sign-in to DeepTutor has just ended. Call again.")
+            self._user = {"id": status["user_id"], "username": status["username"], "role": status["role"]}
+            policy = status.get("learning_policy")
+            if policy and "mastery_path" not in policy.get("allowed_capabilities", ()):
+                self._model_problem = "no_grant"
+        whose = {"user": self._user, "workspace": self._api.workspace, "model_problem": self._model_problem}
+        try:
+            reply = await self._grader.ask(request | whose)
+        except NoGraderError as error:
+            self._out_of_reach = str(error)
+            return {"problem": "out_of_reach", "detail": self._out_of_reach}
+        if reply.get("problem") == "failed":
+            # The rest of it may quote the learner.
+            logger.warning("DeepTutor's grader failed with %s.", reply.pop("detail").partition(":")[0])
+        return reply
+
+    async def _report_on(self, question: CheckQuestion) -> Any:
+        request = self._api.get("/api/mastery-paths/progress/{}/objectives/{}", question.path_id, question.point_id)
+        report = await if_offered(if_found(request))
+        return report and report["objective"]
+
+
+def _why(reply: dict[str, Any]) -> str | None:
+    return " ".join(filter(None, (WHY.get(reply.get("problem", "")), reply.get("detail")))) or None
+
+
+def _request_on(check: Check, question: CheckQuestion) -> dict[str, Any]:
+    client = re.sub(r"[^A-Za-z0-9-]", "-", check.client)[:40]
+    return {
+        "path": question.path_id,
+        "point": question.point_id,
+        "question": question.model_dump(include={"text", "options", "key", "explanation"})
+        | {"id": f"mcp-{question.fingerprint}"},
+        "turn": f"{check.id}-{question.id}",
+        "session": {
+            "id": f"mcp_{client}_{digest(check.client, question.path_id, length=12)}",
+            "title": f"Checks in {check.client}",
+        },
+    }

@@ -1,0 +1,273 @@
+"""Follows one learner's documents into their subjects' knowledge bases, and mends a base whose indexing has failed.
+
+Each look takes at most one step for a subject, and goes by what DeepTutor shows, so a crash at any point loses nothing.
+"""
+
+import asyncio
+import json
+import logging
+import re
+import shutil
+import time
+import unicodedata
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from deeptutor_mcp.catalog.cleaning import clean_message
+from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.material.reasons import UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
+from deeptutor_mcp.material.uploads import file_name, new_folder
+from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
+from deeptutor_mcp.study.courses import readings
+from deeptutor_mcp.study.courses.documents import attach, materials_by_subject
+from deeptutor_mcp.study.courses.linking import LinkClues, linked_to
+from deeptutor_mcp.study.courses.readings import BASE_SUFFIX, Row, folder_of_copy
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS, UNSETTLED, Base, Document, IndexState, documents_of
+from deeptutor_mcp.study.ledger.subjects import all_subjects
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.upstream.api import if_offered
+from deeptutor_mcp.upstream.bases import Health, Selection, active_embedding, health_of, index_again
+
+logger = logging.getLogger(__name__)
+
+# Before each try to mend a base, counted from the one before. After the last, it is given up.
+PAUSES_SECONDS = (0, 60, 600, 3600)
+# A base that is called busy, with no progress for so long, was left so by a DeepTutor that died.
+STUCK_SECONDS = 600
+FIRST_LOOK_SECONDS, SLOWEST_LOOK_SECONDS = 0.5, 15
+
+
+class Indexer:
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._task: asyncio.Task[None] | None = None
+        self._woken = asyncio.Event()
+
+    def wake(self, *, at_once: bool = True) -> None:
+        if at_once:
+            self._woken.set()
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._work())
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _work(self) -> None:
+        """Until every document is settled, or DeepTutor is away. The sweeper wakes it again."""
+        pause, unsettled = FIRST_LOOK_SECONDS, 0
+        try:
+            while True:
+                self._woken.clear()
+                async with self._destination.locked("indexing"):
+                    before, unsettled = unsettled, await self._look()
+                if not (unsettled or self._woken.is_set()):
+                    return
+                # A document has just been settled, so the next may be as quick.
+                if unsettled < before:
+                    pause = FIRST_LOOK_SECONDS
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._woken.wait(), pause)
+                pause = FIRST_LOOK_SECONDS if self._woken.is_set() else min(1.2 * pause, SLOWEST_LOOK_SECONDS)
+        except (ToolError, SetupError, UnusableFileError, LearnerMovedError):
+            pass
+        except Exception:
+            logger.exception("Indexing documents crashed.")
+
+    async def _look(self) -> int:
+        """Returns how many documents are not settled yet."""
+        await self._destination.confirm_account()
+        api, subjects = self._destination.api, await self._destination.ledger.read(all_subjects)
+        known = await self._destination.ledger.read(
+            lambda ledger: {each.id: documents_of(ledger, each.id) for each in subjects}
+        )
+        materials = await if_offered(materials_by_subject(api)) or {}
+        subjects = [each for each in subjects if materials.get(each.id) or known[each.id]]
+        if not subjects:
+            return 0
+        model = await active_embedding(api)
+        listed = {each["name"]: each for each in await api.get("/api/knowledge-bases")} if model else {}
+        unsettled = 0
+        for subject in subjects:
+            step = _Step(self._destination, subject, materials.get(subject.id, []), known[subject.id])
+            unsettled += await step.take(model, listed)
+        return unsettled
+
+
+def base_name_for(subject: Subject, existing: Collection[str]) -> str:
+    """A renamed subject keeps its base."""
+    safe = (re.sub(r'[<>:"/\\|?*#%]', " ", name).strip(" .") for name in subject.all_names)
+    names = [unicodedata.normalize("NFC", f"{each}{BASE_SUFFIX}").strip() for each in safe]
+    return next((each for each in names if each in existing), names[0])
+
+
+class _Step:
+    def __init__(self, destination: Destination, subject: Subject, materials: list[Row], known: list[Document]) -> None:
+        self._destination, self._api, self._subject, self._known = destination, destination.api, subject, known
+        self._materials = {each["material_id"]: each for each in materials}
+        self._documents: list[Document] = []
+
+    async def take(self, model: Selection | None, listed: dict[str, Row]) -> int:
+        """Returns how many documents are not settled yet."""
+        stored = await self._destination.ledger.read(
+            lambda ledger: BASES.first(ledger, "subject_id = :id", id=self._subject.id)
+        )
+        name = stored.name if stored and stored.name in listed else base_name_for(self._subject, listed)
+        self._base = replace(stored or Base(self._subject.id, name), name=name)
+        self._documents = [await self._document_of(each) for each in self._materials.values()]
+        if model is None:
+            self._mark(self._wanted, "no_model")
+        elif self._wanted:
+            await self._advance(model, listed.get(name))
+        if (stored, sorted(self._known, key=repr)) != (self._base, sorted(self._documents, key=repr)):
+            await self._destination.ledger.write(self._save)
+        return sum(each.state in UNSETTLED for each in self._documents)
+
+    @property
+    def _wanted(self) -> list[Document]:
+        return [each for each in self._documents if each.state not in ("no_text", "being_read")]
+
+    async def _document_of(self, material: Row) -> Document:
+        """One that an earlier release added, or that the learner put into the collection, is not known yet."""
+        material_id = material["material_id"]
+        known = next((replace(each) for each in self._known if each.material_id == material_id), None)
+        document = known or Document(self._subject.id, material_id, material["title"], "being_read")
+        if document.state == "being_read" and material["status"] not in ("queued", "processing"):
+            is_readable = material["status"] == "ready" and await readings.has_text(self._api, material_id)
+            document.state = "indexing" if is_readable else "no_text"
+        return document
+
+    async def _advance(self, model: Selection, row: Row | None) -> None:
+        base = self._base
+        if base.model != (model_id := json.dumps(model, sort_keys=True)):
+            base.model, base.tries, base.tried_at, base.reason = model_id, 0, 0, ""
+            self._mark([each for each in self._wanted if each.state == "failed"], "indexing")
+        self._mark([each for each in self._wanted if each.state == "no_model"], "indexing")
+        if row is None:
+            self._mark([each for each in self._wanted if each.state == "ready"], "indexing")
+            await self._send_next(self._wanted, is_first=True)
+            return
+        health = await health_of(self._api, row)
+        if self._is_busy(health):
+            return
+        files = [each["name"] for each in (await self._api.get("/api/knowledge-bases/{}/files", base.name))["files"]]
+        sent = [
+            each for each in self._wanted if any(name.startswith(folder_of_copy(each.material_id)) for name in files)
+        ]
+        unsent = [each for each in self._wanted if each not in sent]
+        is_sound = not (health.fault or health.is_busy) and health.model in (model, None)
+        if is_sound:
+            # A later file's success says nothing of one that was given up.
+            self._mark([each for each in sent if each.state != "failed"], "ready")
+            await self._send_next(unsent, is_first=False)
+        elif not await self._mend(health, model, sent):
+            if health.has_an_index:
+                await self._send_next(unsent, is_first=False)
+            else:
+                self._mark(unsent, "failed")
+        if all(each.state == "ready" for each in self._wanted):
+            base.tries, base.tried_at, base.reason = 0, 0, ""
+
+    def _is_busy(self, health: Health) -> bool:
+        base, now = self._base, time.time()
+        if not health.is_busy:
+            base.busy_since, base.last_sign = 0, ""
+            return False
+        if not base.busy_since or (health.sign_of_progress != base.last_sign and not health.is_surely_working):
+            base.busy_since, base.last_sign = now, health.sign_of_progress
+        return health.is_surely_working or abs(now - base.busy_since) < STUCK_SECONDS
+
+    async def _mend(self, health: Health, model: Selection, sent: list[Document]) -> bool:
+        """False once it has been given up."""
+        base = self._base
+        affected = [each for each in sent if each.state != "ready" or not health.has_an_index]
+        is_for_a_new_model = health.model not in (model, None) and not base.tries
+        base.reason = "" if is_for_a_new_model else clean_message(health.fault)[:300]
+        if base.tries >= len(PAUSES_SECONDS):
+            self._mark(affected, "failed")
+            return False
+        self._mark(affected, "indexing" if is_for_a_new_model else "retrying")
+        if self._may_try():
+            try:
+                await index_again(self._api, base.name, model)
+            except ToolError as error:
+                self._note_refusal(error)
+        return True
+
+    async def _send_next(self, unsent: list[Document], *, is_first: bool) -> None:
+        """One at a time: a file that is added while the base is being indexed would be left out."""
+        if (document := next((each for each in unsent if each.state != "failed"), None)) is None:
+            return
+        if document.state == "retrying" and not self._may_try():
+            document.state = "failed" if self._base.tries >= len(PAUSES_SECONDS) else "retrying"
+            return
+        try:
+            await self._send(document, is_first=is_first)
+            document.state = "indexing"
+        except ToolError as error:
+            self._note_refusal(error)
+            document.state = "retrying"
+        if is_first and document.state == "indexing":
+            clues = await self._destination.ledger.read(lambda ledger: LinkClues.of(ledger, self._subject))
+            if course := (await linked_to(self._api, clues)).course:
+                await attach(self._api, course, "knowledge_base", self._base.name, self._base.name)
+
+    async def _send(self, document: Document, *, is_first: bool) -> None:
+        """A PDF goes as it is, so that its passages have pages. Anything else goes as the text that Reading has."""
+        api, material_id = self._api, document.material_id
+        path = await asyncio.to_thread(new_folder, self._destination.runtime.settings.state_dir) / THE_FILE
+        try:
+            if is_pdf := self._materials[material_id].get("render_mode") == "pdf":
+                await api.download("/api/reading/materials/{}/raw", material_id, into=path)
+            else:
+                await asyncio.to_thread(
+                    path.write_bytes, (await readings.whole_text(api, material_id)).encode(errors="replace")
+                )
+            filename = file_name(document.title, ".pdf" if is_pdf else ".md")
+            form = {"rel_paths": folder_of_copy(material_id) + filename}
+            with path.open("rb") as file:
+                if is_first:
+                    form["name"] = self._base.name
+                    await api.send_file("/api/knowledge-bases", field="files", filename=filename, file=file, form=form)
+                else:
+                    await api.send_file(
+                        "/api/knowledge-bases/{}/upload",
+                        self._base.name,
+                        field="files",
+                        filename=filename,
+                        file=file,
+                        form=form,
+                    )
+        finally:
+            await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
+
+    def _may_try(self) -> bool:
+        """Whether the next try is due. If it is, it is counted as made."""
+        base, now = self._base, time.time()
+        if base.tries >= len(PAUSES_SECONDS) or abs(now - base.tried_at) < PAUSES_SECONDS[base.tries]:
+            return False
+        base.tries, base.tried_at, base.busy_since = base.tries + 1, now, 0
+        return True
+
+    def _note_refusal(self, error: ToolError) -> None:
+        if error.is_outage:
+            raise error
+        self._base.reason = clean_message(error.message)[:300]
+
+    def _mark(self, documents: list[Document], state: IndexState) -> None:
+        for document in documents:
+            document.state = state
+
+    def _save(self, ledger: Transaction) -> None:
+        """Only what this step has changed, since a document may have been added meanwhile."""
+        BASES.save(ledger, self._base)
+        for gone in (each for each in self._known if each.material_id not in self._materials):
+            DOCUMENTS.delete(
+                ledger, "subject_id = :subject AND material_id = :id", subject=gone.subject_id, id=gone.material_id
+            )
+        for document in (each for each in self._documents if each not in self._known):
+            DOCUMENTS.save(ledger, document)

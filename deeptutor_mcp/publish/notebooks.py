@@ -1,0 +1,212 @@
+"""Brings a subject's notebook and its records into line with the ledger."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.publish.batch import Batch, Parcel
+from deeptutor_mcp.publish.categories import Filing
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.notebook_format import (
+    Notebook,
+    body_for,
+    description_for,
+    list_notebooks,
+    notebook_in,
+    our_rows,
+    record_in,
+    without_marks,
+)
+from deeptutor_mcp.study.courses.documents import share_documents
+from deeptutor_mcp.study.courses.linking import LinkClues
+from deeptutor_mcp.study.ledger import copies
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.learner import calendar_of
+from deeptutor_mcp.study.ledger.records import count_records, records_of_session_day, save_record
+from deeptutor_mcp.study.ledger.session_days import session_day_by_id
+from deeptutor_mcp.study.ledger.subjects import subject_by_id
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.records import Activity, Debrief, Record
+from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
+from deeptutor_mcp.upstream.api import if_found, if_offered
+
+_IN_WORDS = {
+    "free": "used freely",
+    "easy": "easy",
+    "with_help": "needed help",
+    "missed": "missed",
+    "mistake": "logged as a mistake",
+}
+
+
+@dataclass
+class _Contents:
+    """Our records in one notebook. Adding a record twice would double it, so the notebook is read first."""
+
+    # By a record's key, its id in DeepTutor and what it says there.
+    records: dict[str, tuple[str, Record]] = field(default_factory=dict)
+    # The ids of all rows with our metadata, including those that cannot be read.
+    row_ids: list[str] = field(default_factory=list)
+
+
+class NotebookSender:
+    """Sends the subjects and records of one batch. It lists the notebooks once, and reads each at most once."""
+
+    def __init__(self, destination: Destination, batch: Batch, filing: Filing) -> None:
+        self._destination = destination
+        self._api = destination.api
+        self._batch = batch
+        self._filing = filing
+        self._notebooks: list[Notebook] | None = None
+        self._contents: dict[str, _Contents] = {}
+
+    async def send_subject(self, parcel: Parcel) -> None:
+        subject = self._batch.subjects.get(parcel.change.key)
+        if subject is None or subject.merged_into:
+            await self._retire(parcel.change.key, subject)
+            return
+        self._filing.follow_name(subject)
+        if await self._may_use_notebooks():
+            notebook = await self._ensure_notebook(subject)
+            await self._describe(notebook, subject, name=subject.name)
+            parcel.delivery.remote_id = notebook.id
+
+    async def send_record(self, parcel: Parcel) -> None:
+        if not await self._may_use_notebooks():
+            return
+        if parcel.record is None:
+            await self._erase(parcel)
+            return
+        subject = self._batch.subjects[parcel.record.data.subject]
+        notebook = await self._ensure_notebook(subject)
+        # The learner may have edited our mark away, by which a rebuild finds the notebook.
+        await self._describe(notebook, subject, name=notebook.name)
+        parcel.delivery.remote_id = await self._write(notebook, parcel.record)
+
+    async def _may_use_notebooks(self) -> bool:
+        if self._notebooks is None:
+            listed = await if_offered(list_notebooks(self._api))
+            if self._batch.state.is_barred and listed is not None:
+                self._batch.to_save.append(copies.send_notebooks_and_chats_again)
+            self._batch.state.is_barred = listed is None
+            self._notebooks = listed or []
+        return not self._batch.state.is_barred
+
+    def _notebooks_of(self, subject_id: str) -> list[Notebook]:
+        """The notebook that was last written to comes first, and then any others with the subject's mark."""
+        known_id = self._batch.notebook_ids.get(subject_id)
+        own = [each for each in self._notebooks or () if each.id == known_id or each.subject_id == subject_id]
+        return sorted(own, key=lambda notebook: (notebook.id != known_id, notebook.created_at))
+
+    async def _ensure_notebook(self, subject: Subject) -> Notebook:
+        """The subject's notebook. If DeepTutor has none, one is made, and the subject's other records follow."""
+        own = self._notebooks_of(subject.id)
+        if own:
+            return own[0]
+        body = {"name": subject.name, "description": description_for(subject, None)}
+        notebook = notebook_in((await self._api.post("/api/notebooks", body=body))["notebook"])
+        self._notebooks = [*(self._notebooks or ()), notebook]
+        self._contents[notebook.id] = _Contents()
+
+        def save(ledger: Transaction) -> None:
+            copies.save_notebook_id(ledger, subject.id, notebook.id)
+            copies.send_records_again(ledger, subject.id, but_for=self._contents[notebook.id].records)
+
+        self._batch.to_save.append(save)
+        return notebook
+
+    async def _describe(self, notebook: Notebook, subject: Subject, name: str) -> None:
+        description = description_for(subject, notebook.description)
+        if (name, description) != (notebook.name, notebook.description):
+            await self._api.put_unread(
+                "/api/notebooks/{}", notebook.id, body={"name": name, "description": description}
+            )
+            notebook.name = name
+            notebook.description = description
+
+    async def _contents_of(self, notebook: Notebook) -> _Contents:
+        if notebook.id not in self._contents:
+            contents = _Contents()
+            for row in await our_rows(self._api, notebook.id):
+                contents.row_ids.append(row["id"])
+                record = record_in(row)
+                if record:
+                    contents.records[record.key] = (row["id"], record)
+            self._contents[notebook.id] = contents
+        return self._contents[notebook.id]
+
+    async def _write(self, notebook: Notebook, record: Record) -> str:
+        """Add the record, or change its copy if the data differs. Return the copy's id."""
+        contents = await self._contents_of(notebook)
+        if record.key in contents.records:
+            remote_id, stored = contents.records[record.key]
+            if stored.data != record.data:
+                await self._api.put("/api/notebooks/{}/records/{}", notebook.id, remote_id, body=body_for(record))
+            return remote_id
+        body = body_for(record) | {"notebook_ids": [notebook.id], "record_type": "chat"}
+        added = await self._api.post("/api/notebooks/actions/add-record", body=body)
+        if notebook.id not in added["added_to_notebooks"]:
+            raise ToolError(Code.CONFLICT, "The subject's notebook has just been deleted.")
+        contents.records[record.key] = (added["record"]["id"], record)
+        return str(added["record"]["id"])
+
+    async def _erase(self, parcel: Parcel) -> None:
+        for notebook in self._notebooks_of(parcel.change.subject_id) if parcel.may_be_there else ():
+            contents = await self._contents_of(notebook)
+            if parcel.change.name in contents.records:
+                remote_id, _ = contents.records.pop(parcel.change.name)
+                await if_found(self._api.delete("/api/notebooks/{}/records/{}", notebook.id, remote_id))
+
+    async def _retire(self, subject_id: str, merged: Subject | None) -> None:
+        """Remove the notebook of a subject that was deleted or merged. One with the learner's own notes stays."""
+        self._filing.may_leave_empty_categories = True
+        if merged:
+            await self._share_documents(merged)
+        for notebook in self._notebooks_of(subject_id) if await self._may_use_notebooks() else ():
+            row_ids = (await self._contents_of(notebook)).row_ids
+            if len(row_ids) == notebook.record_count:
+                await if_found(self._api.delete("/api/notebooks/{}", notebook.id))
+                continue
+            for row_id in row_ids:
+                await if_found(self._api.delete("/api/notebooks/{}/records/{}", notebook.id, row_id))
+            body = {"description": without_marks(notebook.description)}
+            await self._api.put_unread("/api/notebooks/{}", notebook.id, body=body)
+
+    async def _share_documents(self, merged: Subject) -> None:
+        target = await self._destination.ledger.read(partial(subject_by_id, subject_id=merged.id))
+        if target:
+            clues = await self._destination.ledger.read(lambda ledger: LinkClues.of(ledger, target))
+            await if_offered(share_documents(self._api, merged, target, clues))
+
+
+def save_practice_record(ledger: Transaction, session_day_id: int) -> None:
+    """Save a record of what a session has practised so far, since many chats never send a finish."""
+    session_day = session_day_by_id(ledger, session_day_id)
+    subject = subject_by_id(ledger, session_day.subject_id) if session_day else None
+    if session_day is None or session_day.is_finished or subject is None:
+        return
+    practised = practised_in(ledger, session_day, with_mistakes=True)
+    if not practised:
+        return
+    data = Activity(
+        subject=subject.id,
+        client=session_day.client,
+        session=session_day.session,
+        day=session_day.day,
+        at=session_day.at,
+        write=f"sitting-{session_day.id}",
+        counts=counts_of(session_day, practised),
+        latest=latest_named(practised),
+        debriefs=count_records(ledger, subject.id, Debrief),
+    )
+    summary = f"Questions: {', '.join(f'{count} {_IN_WORDS[result]}' for result, count in data.counts.items())}."
+    earlier = records_of_session_day(ledger, session_day.id, Activity)
+    if earlier:
+        record, earlier_data = earlier[0]
+        save_record(
+            ledger, replace(record, data=data.model_copy(update={"write": earlier_data.write}), summary=summary)
+        )
+        return
+    title = f"{subject.name} practice, {session_day.day} at {calendar_of(ledger).local_time(session_day.at):%H:%M}"
+    text = f"The learner practised through {session_day.client}, and that chat has sent no debrief."
+    save_record(ledger, Record(data, title, summary, text, session_day.id))

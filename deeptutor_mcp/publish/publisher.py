@@ -1,0 +1,285 @@
+"""The background work for one learner: when to deliver, when to look at DeepTutor, and what a call may wait for."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import partial
+
+from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.publish import delivery
+from deeptutor_mcp.publish.delivery import Backlog, deliver_batch
+from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
+from deeptutor_mcp.publish.errands import UpgradeStep, run_errands
+from deeptutor_mcp.publish.indexing import Indexer
+from deeptutor_mcp.publish.stamp import UnexpectedStampError
+from deeptutor_mcp.publish.watching import Watcher
+from deeptutor_mcp.state.database import StorageError
+from deeptutor_mcp.state.locks import POLL_SECONDS
+from deeptutor_mcp.study.ledger.changes import ERRANDS, is_being_graded
+from deeptutor_mcp.study.ledger.learner import learner_settings
+
+logger = logging.getLogger(__name__)
+
+# How often an idle publisher checks whether another process has written, and how often it looks at DeepTutor.
+TICK_SECONDS = 2.0
+LOOK_SECONDS = 30.0
+# Writes that follow each other closely go in one batch. A batch leaves after a quiet spell, or at the latest then.
+QUIET_SECONDS = 1.0
+LONGEST_GATHERING_SECONDS = 5.0
+# After DeepTutor or the ledger has failed.
+RETRY_SECONDS = 5.0
+# How long calls wait for a new ledger's import, counted from its start, and how long a stopping process delivers.
+IMPORT_SECONDS = 8.0
+CLOSING_SECONDS = 3.0
+
+
+class Publisher:
+    def __init__(self, destination: Destination, upgrade: UpgradeStep) -> None:
+        self.destination = destination
+        self.indexer = Indexer(destination)
+        # Why the last exchange with DeepTutor failed. None if it succeeded.
+        self.problem: ToolError | None = None
+        self._upgrade = upgrade
+        self._watcher = Watcher(destination)
+        self._backlog = Backlog()
+        self._pause_seconds: float = delivery.PAUSE_SECONDS
+        self._logged = ""
+
+        # Times on the monotonic clock.
+        self._deliver_at = 0.0
+        self._look_at = 0.0
+        self._gathering_since = math.inf
+        self._import_began_at = time.monotonic()
+
+        self._is_imported = False
+        self._storage_problem: SetupError | None = None
+        self._ledger_version: object = None
+        self._woken = asyncio.Event()
+        # These are set once the import has been tried, and while no change of a lesson waits to be tried.
+        self._import_tried = asyncio.Event()
+        self._caught_up = asyncio.Event()
+        self._waiting_for_a_look: list[asyncio.Future[None]] = []
+        self._errand_done = asyncio.Event()
+        self._errands_wanted = False
+        self._errands: asyncio.Task[None] | None = None
+        self._task = asyncio.create_task(self._run())
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._task.done()
+
+    def announce_changes(self) -> None:
+        """Tell the publisher that the ledger has changed. This returns at once."""
+        now = time.monotonic()
+        self._gathering_since = min(self._gathering_since, now)
+        self._deliver_at = min(now + QUIET_SECONDS, self._gathering_since + LONGEST_GATHERING_SECONDS)
+        self._caught_up.clear()
+        self._woken.set()
+
+    async def wait_for_import(self) -> None:
+        """For a new ledger, wait a little for what DeepTutor holds. For any other, this returns at once.
+
+        This raises if the ledger cannot be opened, since a call must not begin a new one in its place.
+        """
+        if self._is_imported and not self.destination.ledger.exists():
+            self._begin_again()
+        if not self._is_imported:
+            await _wait_at_most(self._import_began_at + IMPORT_SECONDS - time.monotonic(), self._import_tried.wait())
+        if not self._is_imported and self._storage_problem:
+            raise StorageError(str(self._storage_problem))
+
+    async def catch_up(self, seconds: float) -> None:
+        """Wait until DeepTutor has the changes of the lesson so far. An import's are not waited for."""
+        if self.problem or not self._caught_up.is_set():
+            self._caught_up.clear()
+            self._hurry()
+            await _wait_at_most(seconds, self._caught_up.wait())
+
+    async def look(self, seconds: float) -> None:
+        """Wait until what was done in DeepTutor's app up to now is in the ledger."""
+        looked = asyncio.get_running_loop().create_future()
+        self._waiting_for_a_look.append(looked)
+        self._hurry()
+        await asyncio.wait([looked], timeout=seconds)
+
+    async def wait_for_grading(self, check_id: str, seconds: float) -> None:
+        async def graded() -> None:
+            self._start_errands()
+            while await self.destination.ledger.read(partial(is_being_graded, check_id=check_id)):
+                if self._errands is None:
+                    return
+                await _wait_at_most(TICK_SECONDS, self._errand_done.wait())
+                self._errand_done.clear()
+
+        await _wait_at_most(seconds, graded())
+
+    async def deliver_everything(self, seconds: float) -> None:
+        """Wait until DeepTutor has all that it will take, for a process that is about to end."""
+
+        async def delivered() -> None:
+            while True:
+                self.announce_changes()
+                await self.catch_up(seconds)
+                if self.problem or not (self._backlog.has_bulk_changes or self._errands):
+                    return
+                await asyncio.sleep(POLL_SECONDS)
+
+        self._pause_seconds = 0
+        await _wait_at_most(seconds, delivered())
+        self._pause_seconds = delivery.PAUSE_SECONDS
+
+    async def close(self) -> None:
+        has_work = self._backlog.next_try_in_seconds < math.inf or not self._caught_up.is_set()
+        if self._is_imported and has_work and not (self.problem or self.has_stopped):
+            await self.deliver_everything(CLOSING_SECONDS)
+        await self.indexer.close()
+        tasks = [task for task in (self._task, self._errands) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        self.destination.ledger.close()
+
+    def log_once(self, error: SetupError) -> None:
+        if str(error) != self._logged:
+            logger.error("%s", error)
+        self._logged = str(error)
+
+    def _hurry(self) -> None:
+        self._deliver_at = 0
+        self._woken.set()
+
+    def _begin_again(self) -> None:
+        """The ledger has gone, so DeepTutor's copy must be imported again."""
+        self._is_imported = False
+        self._import_began_at = time.monotonic()
+        self._import_tried.clear()
+        self._look_at = 0
+        self._hurry()
+
+    async def _run(self) -> None:
+        while True:
+            self._woken.clear()
+            try:
+                await self._work()
+            except UnexpectedStampError:
+                self._deliver_at = self._look_at = 0
+            except LearnerMovedError:
+                self._release_waiters()
+                return
+            except Exception as error:
+                self._after_failure(error)
+            until = min(self._deliver_at, self._look_at, time.monotonic() + TICK_SECONDS)
+            await _wait_at_most(until - time.monotonic(), self._woken.wait())
+
+    async def _work(self) -> None:
+        """Do whatever is due. A delivery comes first, since a look passes over items that wait to be sent."""
+        ledger = self.destination.ledger
+        has_another_process_written = self._deliver_at == math.inf and ledger.version() != self._ledger_version
+        is_look_due = time.monotonic() >= self._look_at or bool(self._waiting_for_a_look)
+        if not (time.monotonic() >= self._deliver_at or has_another_process_written or is_look_due):
+            return
+        if not self._is_imported or not ledger.exists():
+            await self._import_if_new()
+        await self._deliver()
+        self._ledger_version = ledger.version()
+        if self._is_imported and not self._backlog.has_lesson_changes:
+            if is_look_due:
+                await self._look()
+            self._import_tried.set()
+
+    async def _import_if_new(self) -> None:
+        destination = self.destination
+        if (await destination.ledger.read(learner_settings)).is_imported:
+            self._is_imported = True
+            self._import_tried.set()
+            return
+        self._is_imported = False
+        await self._upgrade(destination, {"step": "import"})
+        self._is_imported = True
+        await run_errands(destination, ["upgrade"], self._upgrade, lambda: None)
+
+    async def _deliver(self) -> None:
+        self._deliver_at = self._gathering_since = math.inf
+        async with self.destination.locked("copy"):
+            self._backlog = await deliver_batch(
+                self.destination, pause_seconds=self._pause_seconds, is_wanted_elsewhere=self._is_wanted_elsewhere
+            )
+        self.problem = None
+        backlog = self._backlog
+        if backlog.needs_import:
+            self._begin_again()
+            return
+        if backlog.has_errands:
+            self._start_errands()
+        if not backlog.has_lesson_changes and self._gathering_since == math.inf:
+            self._caught_up.set()
+        if backlog.has_lesson_changes:
+            self._deliver_at = 0
+        elif backlog.has_bulk_changes:
+            # Another process, such as a backup, only polls for the lock.
+            self._deliver_at = min(self._deliver_at, time.monotonic() + 2 * POLL_SECONDS)
+        else:
+            self._deliver_at = min(self._deliver_at, time.monotonic() + backlog.next_try_in_seconds)
+
+    def _is_wanted_elsewhere(self) -> bool:
+        return time.monotonic() >= self._deliver_at
+
+    async def _look(self) -> None:
+        waiting = list(self._waiting_for_a_look)
+        async with self.destination.locked("copy"):
+            await self._watcher.look(is_for_a_call=bool(waiting))
+        self.problem = None
+        self._look_at = time.monotonic() + LOOK_SECONDS
+        if self.destination.ledger.version() != self._ledger_version:
+            # What came back may have changed the ledger, and so its copy.
+            self._caught_up.clear()
+            self._deliver_at = 0
+        for looked in waiting:
+            self._waiting_for_a_look.remove(looked)
+            looked.set_result(None)
+
+    def _after_failure(self, error: Exception) -> None:
+        self._storage_problem = error if isinstance(error, SetupError) else None
+        if isinstance(error, ToolError):
+            self.problem = error
+        elif isinstance(error, SetupError):
+            self.log_once(error)
+        else:
+            logger.error("Keeping DeepTutor's copy up to date crashed.", exc_info=error)
+        self._deliver_at = self._look_at = time.monotonic() + RETRY_SECONDS
+        self._release_waiters()
+
+    def _release_waiters(self) -> None:
+        self._import_tried.set()
+        self._caught_up.set()
+        while self._waiting_for_a_look:
+            self._waiting_for_a_look.pop().set_result(None)
+
+    def _start_errands(self) -> None:
+        self._errands_wanted = True
+        self._errands = self._errands or asyncio.create_task(self._run_errands())
+
+    async def _run_errands(self) -> None:
+        try:
+            while self._errands_wanted:
+                self._errands_wanted = False
+                with suppress(ToolError, SetupError, LearnerMovedError):
+                    await run_errands(self.destination, ERRANDS, self._upgrade, self._after_an_errand)
+        except Exception:
+            logger.exception("An errand to DeepTutor crashed.")
+        finally:
+            self._errands = None
+            self._errand_done.set()
+
+    def _after_an_errand(self) -> None:
+        self._errand_done.set()
+        self.announce_changes()
+
+
+async def _wait_at_most(seconds: float, waiting: Awaitable[object]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(max(0, seconds)):
+            await waiting

@@ -1,0 +1,173 @@
+"""Tells an entry that the learner deleted in DeepTutor from one that DeepTutor has lost.
+
+The stamp is a number that both sides keep. DeepTutor has it in the name of an empty category, which lies in the same
+database as the entries, so a restore takes both back together. Each delivery sets a higher stamp. While DeepTutor
+shows the stamp that the ledger expects, an entry that was confirmed earlier and is missing now was deleted.
+
+Each ledger has a stamp of its own, so another ledger's stamp that moves shows that a second installation is writing.
+"""
+
+import logging
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.publish.categories import Category, create_category, list_categories, rename_category
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.study.ledger import copies
+from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, COPY_STATE, CopyState, copy_state
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.upstream.api import Api
+
+logger = logging.getLogger(__name__)
+
+# The tilde puts the category at the end of DeepTutor's list.
+_CATEGORY_NAME = "~ deeptutor-mcp sync mark {author}-{number}"
+_STAMP = re.compile(r"~ deeptutor-mcp sync mark ([0-9a-f]{8})-([0-9]{1,18})")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    number: int
+    category_id: int
+
+
+class UnexpectedStampError(Exception):
+    """DeepTutor did not show the expected stamps. The ledger has taken that in, and the work must begin again."""
+
+
+def is_stamp(category_name: str) -> bool:
+    return _STAMP.fullmatch(category_name) is not None
+
+
+def stamps_by_author(categories: Sequence[Category]) -> dict[str, Stamp]:
+    stamps = {}
+    for category in categories:
+        match = _STAMP.fullmatch(category.name)
+        if match:
+            stamps[match[1]] = Stamp(int(match[2]), category.id)
+    return stamps
+
+
+def other_stamps(state: CopyState, categories: Sequence[Category]) -> dict[str, int]:
+    return {author: stamp.number for author, stamp in stamps_by_author(categories).items() if author != state.author}
+
+
+def choose_next_stamp(ledger: Transaction) -> CopyState:
+    """Choose and save the stamp that DeepTutor gets next.
+
+    The number is the time, so that a ledger which was restored never gives out a number for the second time.
+    """
+    state = copy_state(ledger)
+    if state.next_stamp <= state.stamp:
+        state.next_stamp = max(state.stamp + 1, round(time.time() * 1000))
+        COPY_STATE.save(ledger, state)
+    return state
+
+
+async def set_next_stamp(api: Api, state: CopyState, categories: Sequence[Category]) -> None:
+    name = _CATEGORY_NAME.format(author=state.author, number=state.next_stamp)
+    own = stamps_by_author(categories).get(state.author)
+    if own:
+        await rename_category(api, own.category_id, name)
+    else:
+        await create_category(api, name)
+
+
+async def check_stamps(destination: Destination, state: CopyState, categories: Sequence[Category]) -> None:
+    """Raise UnexpectedStampError unless the categories have the stamps that `state` expects."""
+    own = stamps_by_author(categories).get(state.author)
+    shown = own.number if own else 0
+    others = other_stamps(state, categories)
+    is_own_expected = shown == state.stamp or (shown == state.next_stamp and own is not None)
+    if is_own_expected and others == state.other_stamps:
+        return
+
+    def take_in(ledger: Transaction) -> None:
+        stored = copy_state(ledger)
+        _take_other_stamps(ledger, stored, others)
+        if shown < stored.stamp:
+            _after_a_restore(ledger, stored, shown)
+        elif not is_own_expected:
+            _after_falling_behind(ledger, stored, shown)
+        COPY_STATE.save(ledger, stored)
+
+    await destination.ledger.write(take_in)
+    raise UnexpectedStampError
+
+
+async def require_the_same_deeptutor(destination: Destination, state: CopyState) -> None:
+    """At a new address or under a new user, DeepTutor must have our copy. Otherwise the owner has to say so."""
+    if state.target == destination.target and not state.is_held:
+        return
+    is_held = state.target not in (None, destination.target) and not await _has_our_copy(destination, state)
+    if is_held and not state.is_held:
+        logger.error("The settings name another DeepTutor or user than the ledger was kept for. Run the doctor.")
+
+    def save(ledger: Transaction) -> None:
+        stored = copy_state(ledger)
+        stored.is_held = is_held
+        stored.target = stored.target if is_held else destination.target
+        COPY_STATE.save(ledger, stored)
+
+    if not (is_held and state.is_held):
+        await destination.ledger.write(save)
+    if is_held:
+        raise ToolError(
+            Code.DEEPTUTOR_UNREACHABLE,
+            "The service is now set to another DeepTutor or user than this study record was kept for, so nothing is "
+            f"exchanged with it. The owner should run `{MANAGE} doctor`.",
+        )
+
+
+async def _has_our_copy(destination: Destination, state: CopyState) -> bool:
+    """Whether DeepTutor shows our stamp. A ledger that has set no stamp yet goes by its categories, if it has any."""
+    categories = await list_categories(destination.api)
+    if state.stamp:
+        return state.author in stamps_by_author(categories)
+    ours = await destination.ledger.read(CATEGORY_COPIES.where)
+    listed = {(category.id, category.name) for category in categories}
+    return not ours or any((copy.category_id, copy.name) in listed for copy in ours)
+
+
+def _after_a_restore(ledger: Transaction, state: CopyState, shown: int) -> None:
+    logger.warning("DeepTutor has lost study data, or was restored. It is being given that data again.")
+    copies.send_again_after(ledger, shown)
+    _doubt_the_copy(ledger, state)
+    state.stamp = shown
+    state.next_stamp = 0
+
+
+def _after_falling_behind(ledger: Transaction, state: CopyState, shown: int) -> None:
+    """DeepTutor has had later deliveries under our name: this ledger was restored, or its twin runs elsewhere.
+
+    The ledger goes on under a new name. If the old name's stamp moves again, a twin is at work.
+    """
+    logger.warning("The ledger is older than its copy in DeepTutor. Run the doctor.")
+    copies.send_notebooks_and_chats_again(ledger)
+    copies.adopt_every_delivery(ledger)
+    _doubt_the_copy(ledger, state)
+    state.other_stamps[state.author] = shown
+    state.author = copies.new_author()
+    state.stamp = 0
+    state.next_stamp = 0
+
+
+def _take_other_stamps(ledger: Transaction, state: CopyState, others: dict[str, int]) -> None:
+    now = time.time()
+    if any(number > state.other_stamps.get(author, 0) for author, number in others.items()):
+        if not state.is_shared(now):
+            logger.warning("Another installation is writing study data to the same DeepTutor. Run the doctor.")
+            # The other installation may have changed our copy before it knew of us.
+            copies.send_notebooks_and_chats_again(ledger)
+            _doubt_the_copy(ledger, state)
+        state.other_wrote_at = now
+    state.other_stamps = dict(others)
+
+
+def _doubt_the_copy(ledger: Transaction, state: CopyState) -> None:
+    copies.doubt_every_entry(ledger)
+    state.must_read_all = True

@@ -1,0 +1,261 @@
+"""Notices what was done in DeepTutor's app. No route lists changes, so its counts say when to look, and where."""
+
+import math
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.publish import stamp
+from deeptutor_mcp.publish.app_changes import Seen, take_missing_entry, take_rows
+from deeptutor_mcp.publish.categories import Category, list_categories
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.entry_format import Row, entry_by_id, is_study_entry, is_study_material
+from deeptutor_mcp.study.ledger import copies
+from deeptutor_mcp.study.ledger.copies import COPY_STATE, CopyState, EntryCopy, EntryCounts
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import item_with_entry
+from deeptutor_mcp.upstream.api import PAGE, Api, if_offered, paged_through
+
+# In place of a material's id, this stands for all of DeepTutor's own questions.
+OWN_QUESTIONS = ""
+# The sources that our entries never have. Listing these first spares reading through a large deck.
+_OTHER_SOURCES = ("deep_question", "mastery_path", "immersive_reading", "book", "partner_chat")
+# DeepTutor counts reviews over a week or a quarter. The first look takes the quarter, in case we were off for long.
+WEEK = 7
+QUARTER = 90
+COURSES_SECONDS = 60
+MAX_CONVERSATIONS = 5000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Three cheap answers that differ after anything that comes back has happened."""
+
+    categories: list[Category]
+    totals: Row
+    # For each day, how many questions, mistakes and reviews it had.
+    days: list[Row]
+
+    @property
+    def reviews_by_day(self) -> dict[str, int]:
+        return {day["date"]: day["reviews"] for day in self.days}
+
+
+class Watcher:
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._last_counts: Counts | None = None
+        self._courses_read_at = -math.inf
+
+    async def look(self, *, is_for_a_call: bool) -> None:
+        """Take in what has changed. An unchanged DeepTutor is asked only for its counts."""
+        destination = self._destination
+        await destination.confirm_account()
+        state = await destination.ledger.read(copies.copy_state)
+        await stamp.require_the_same_deeptutor(destination, state)
+        counts = await _counts_in(destination.api, WEEK if self._last_counts else QUARTER)
+        await stamp.check_stamps(destination, state, counts.categories)
+        has_changed = state.must_read_all or counts != self._last_counts
+        if has_changed:
+            await _Look(destination, state, counts).run()
+            self._last_counts = Counts(counts.categories, counts.totals, counts.days[-WEEK:])
+        if has_changed or is_for_a_call:
+            await self._look_up_courses(is_for_a_call=is_for_a_call)
+
+    async def _look_up_courses(self, *, is_for_a_call: bool) -> None:
+        """DeepTutor counts a question for a course through its conversation, which the learner can move."""
+        api = self._destination.api
+        known = await self._destination.ledger.read(copies.courses_by_conversation)
+        is_stale = is_for_a_call and time.monotonic() - self._courses_read_at > COURSES_SECONDS
+        if not (None in known.values() or (known and is_stale)):
+            return
+        self._courses_read_at = time.monotonic()
+        listing = await if_offered(
+            paged_through(lambda **page: api.get("/api/sessions", **page), "sessions", MAX_CONVERSATIONS)
+        )
+        conversations = listing["sessions"] if listing else []
+        courses = {each["id"]: each["preferences"].get("course_id") or "" for each in conversations}
+        changed = [each for each, course_id in known.items() if course_id != courses.get(each, "")]
+
+        def save(ledger: Transaction) -> None:
+            for conversation_id in changed:
+                copies.save_course_of_conversation(ledger, conversation_id, courses.get(conversation_id, ""))
+
+        if changed:
+            await self._destination.ledger.write(save)
+
+
+class _Look:
+    """Reads the materials whose counts differ from the ledger's, and then as much more as holds unseen reviews."""
+
+    def __init__(self, destination: Destination, state: CopyState, counts: Counts) -> None:
+        self._destination = destination
+        self._api = destination.api
+        self._state = state
+        self._counts = counts
+        self._seen = Seen()
+        self._missing: list[EntryCopy] = []
+        self._there: dict[str, EntryCounts] = {}
+
+    async def run(self) -> None:
+        if self._state.must_read_all:
+            await self._set_a_stamp_to_confirm_under()
+        self._there = await self._counts_by_material()
+        here = await self._destination.ledger.read(copies.entry_counts_by_material)
+        materials = sorted({*self._there, *here}, key=self._reading_order)
+        surplus = _surplus(self._there, here)
+        changed = [each for each in materials if self._state.must_read_all or self._has_changed(each, surplus)]
+        if OWN_QUESTIONS not in changed and await self._has_a_new_question():
+            changed.append(OWN_QUESTIONS)
+        for material_id in changed:
+            await self._read_whole(material_id)
+        for material_id in materials:
+            if material_id not in changed:
+                await self._seek_reviews_in(material_id)
+        if self._missing or self._state.must_read_all:
+            # An entry's absence proves a deletion only if DeepTutor was not restored while it was being read.
+            await stamp.check_stamps(self._destination, self._state, await list_categories(self._api))
+        await self._destination.ledger.write(partial(self._save, read_whole=changed))
+
+    async def _set_a_stamp_to_confirm_under(self) -> None:
+        def save(ledger: Transaction) -> CopyState:
+            state = copies.copy_state(ledger)
+            state.stamp = state.next_stamp
+            return COPY_STATE.save(ledger, state)
+
+        # A learner who has only read gets no stamp in DeepTutor.
+        if await self._destination.ledger.read(copies.has_deliveries):
+            state = await self._destination.ledger.write(stamp.choose_next_stamp)
+            await stamp.set_next_stamp(self._api, state, self._counts.categories)
+            self._state = await self._destination.ledger.write(save)
+
+    async def _counts_by_material(self) -> dict[str, EntryCounts]:
+        counts = {
+            row["material_id"]: EntryCounts(row["entry_count"], row["unresolved_count"])
+            for row in await self._api.get("/api/question-notebook/materials")
+            if is_study_material(row["material_id"])
+        }
+        total = self._counts.totals["total"] - sum(each.total for each in counts.values())
+        unresolved = self._counts.totals["unresolved"] - sum(each.unresolved for each in counts.values())
+        return counts | {OWN_QUESTIONS: EntryCounts(total, unresolved)}
+
+    def _reading_order(self, material_id: str) -> int:
+        """The smallest first."""
+        return self._there.get(material_id, EntryCounts()).total
+
+    def _has_changed(self, material_id: str, surplus: dict[str, int]) -> bool:
+        names = (f"{material_id} total", f"{material_id} unresolved")
+        return any(surplus.get(name) != self._state.surplus.get(name) for name in names)
+
+    async def _has_a_new_question(self) -> bool:
+        """One question that is added and another that is deleted leave the counts as they were."""
+        if not self._there[OWN_QUESTIONS].total:
+            return False
+        newest = (await self._api.get("/api/question-notebook/entries", limit=1))["items"]
+        if not newest or is_study_entry(newest[0]):
+            return False
+        return await self._destination.ledger.read(lambda ledger: item_with_entry(ledger, newest[0]["id"])) is None
+
+    async def _read_whole(self, material_id: str) -> None:
+        async for rows in self._pages_of(material_id):
+            await self._take(rows)
+        known = await self._destination.ledger.read(lambda ledger: copies.copies_in_material(ledger, material_id))
+        for copy in known:
+            if copy.item_position in self._seen.positions or copy.entry_id is None:
+                continue
+            # A listing leaves out the entries of a chat in the recycle bin, and rows can shift between its pages.
+            row = await entry_by_id(self._api, copy.entry_id)
+            if row:
+                await self._take([row])
+            if copy.item_position not in self._seen.positions:
+                self._missing.append(copy)
+
+    async def _seek_reviews_in(self, material_id: str) -> None:
+        if self._unseen_reviews() <= 0:
+            return
+        async for rows in self._pages_of(material_id):
+            await self._take(rows)
+            if self._unseen_reviews() <= 0:
+                return
+
+    def _unseen_reviews(self) -> int:
+        """At most how many reviews are still to be found. Deleting an entry lowers the count, and can hide some."""
+        known = self._state.reviews_by_day
+        more = sum(max(0, count - known.get(day, 0)) for day, count in self._counts.reviews_by_day.items())
+        return more + sum(copy.reviews for copy in self._missing) - self._seen.new_reviews
+
+    async def _take(self, rows: list[Row]) -> None:
+        take = partial(take_rows, rows=rows, seen=self._seen, restores_words=self._state.must_read_all)
+        await self._destination.ledger.write(take)
+
+    async def _pages_of(self, material_id: str) -> AsyncIterator[list[Row]]:
+        """The oldest first, since DeepTutor's own queue asks those first."""
+        left = self._there.get(material_id, EntryCounts()).total
+        if material_id != OWN_QUESTIONS:
+            if left:
+                async for rows in entry_pages(self._api, source="import", material_id=material_id, sort="oldest"):
+                    yield rows
+            return
+        found: set[int] = set()
+        for source in (*_OTHER_SOURCES, None):
+            if len(found) >= left:
+                return
+            async for rows in entry_pages(self._api, source=source, sort="recent"):
+                questions = [row for row in reversed(rows) if not (is_study_entry(row) or row["id"] in found)]
+                found.update(row["id"] for row in questions)
+                yield questions
+                if len(found) >= left:
+                    return
+
+    def _save(self, ledger: Transaction, read_whole: list[str]) -> None:
+        state = copies.copy_state(ledger)
+        if state.author != self._state.author:
+            # The ledger was lost or replaced during this look.
+            return
+        for copy in self._missing:
+            take_missing_entry(ledger, state, copy)
+        if state.must_read_all:
+            copies.confirm_entries(ledger, self._seen.positions, state.stamp)
+        erased = copies.erased_item_ids(ledger) if self._seen.unknown_ids else set()
+        for material_id in read_whole:
+            state.unknown_entries[material_id] = len(self._seen.unknown_ids.get(material_id, set()) - erased)
+        state.unknown_entries = {name: count for name, count in state.unknown_entries.items() if count}
+        state.must_read_all = False
+        state.surplus = _surplus(self._there, copies.entry_counts_by_material(ledger))
+        reviews_by_day = sorted((state.reviews_by_day | self._counts.reviews_by_day).items())
+        state.reviews_by_day = dict([(day, count) for day, count in reviews_by_day if count][-2 * QUARTER :])
+        if state != self._state:
+            COPY_STATE.save(ledger, state)
+
+
+async def entry_pages(api: Api, start: int = 0, **query: object) -> AsyncIterator[list[Row]]:
+    """The rows of a listing of the Question Bank, a page at a time."""
+    offset = start
+    while True:
+        page = await api.get("/api/question-notebook/entries", limit=PAGE, offset=offset, **query)
+        yield page["items"]
+        offset += PAGE
+        if offset >= page["total"]:
+            return
+
+
+async def _counts_in(api: Api, days: int) -> Counts:
+    categories, totals, analytics = await together(
+        list_categories(api),
+        api.get("/api/question-notebook/stats"),
+        api.get("/api/question-notebook/practice/analytics", days=days, timezone="UTC"),
+    )
+    return Counts(categories, totals, analytics["daily"])
+
+
+def _surplus(there: dict[str, EntryCounts], here: dict[str, EntryCounts]) -> dict[str, int]:
+    """By how much each of DeepTutor's counts exceeds the ledger's. Our own deliveries leave these as they are."""
+    surplus = {}
+    for material_id in {*there, *here}:
+        theirs = there.get(material_id, EntryCounts())
+        ours = here.get(material_id, EntryCounts())
+        surplus[f"{material_id} total"] = theirs.total - ours.total
+        surplus[f"{material_id} unresolved"] = theirs.unresolved - ours.unresolved
+    return {name: difference for name, difference in surplus.items() if difference}

@@ -1,0 +1,85 @@
+"""Where each learner's ledger, pictures and sounds lie in the state folder.
+
+A learner is known by DeepTutor's id for their user, which outlives the ledger and is never given to another person.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from deeptutor_mcp.errors import SetupError
+
+OWNERS_USER = "owner"
+LEDGER_FILE = "ledger.sqlite3"
+_LEARNERS = "learners"
+# The folder names for the owner's own DeepTutor and for the default workspace. A workspace's id never has a dot.
+_OWN_DEEPTUTOR = "own.deeptutor"
+_DEFAULT_WORKSPACE = "default.workspace"
+
+
+@dataclass(frozen=True)
+class Learner:
+    """One user in one workspace of one DeepTutor."""
+
+    state_dir: Path
+    # The name of an embedded DeepTutor's home. Empty for the owner's own DeepTutor.
+    instance: str
+    # OWNERS_USER, or what `user_folder_name` gives.
+    user: str
+    workspace: str | None
+
+    @cached_property
+    def folder(self) -> Path:
+        instance = self.instance or _OWN_DEEPTUTOR
+        return self.state_dir / _LEARNERS / instance / self.user / (self.workspace or _DEFAULT_WORKSPACE)
+
+    @property
+    def ledger_path(self) -> Path:
+        return self.folder / LEDGER_FILE
+
+    @property
+    def media_folder(self) -> Path:
+        return self.folder / "media"
+
+
+def user_folder_name(user_id: str | None, username: str) -> str:
+    """The name of a user's folder. `user_id` is None for an earlier release's account, until DeepTutor has answered."""
+    return f"{_name_part(username)}-{quote(user_id or 'unknown', safe='')}"
+
+
+def user_folders_under(state_dir: Path, username: str) -> set[str]:
+    """The folder names of all users who have had this user name."""
+    return {folder.name for folder in (state_dir / _LEARNERS).glob(f"*/{_name_part(username)}-*")}
+
+
+def learners_with_a_ledger(state_dir: Path) -> list[Learner]:
+    learners = []
+    for path in sorted((state_dir / _LEARNERS).glob(f"*/*/*/{LEDGER_FILE}")):
+        instance, user, workspace = path.parent.parts[-3:]
+        learners.append(
+            Learner(
+                state_dir,
+                instance="" if instance == _OWN_DEEPTUTOR else instance,
+                user=user,
+                workspace=None if workspace == _DEFAULT_WORKSPACE else workspace,
+            )
+        )
+    return learners
+
+
+def hand_over(state_dir: Path, old_user: str, new_user: str) -> None:
+    """Give one user's ledgers and media to another user, who is the same person."""
+    if old_user == new_user:
+        return
+    for folder in (state_dir / _LEARNERS).glob(f"*/{old_user}"):
+        try:
+            folder.rename(folder.with_name(new_user))
+        except OSError as error:
+            raise SetupError(f"Cannot move {folder} to {folder.with_name(new_user)}: {error.strerror}.") from error
+
+
+def _name_part(username: str) -> str:
+    """A user name may be too long for a folder's, or hold a slash."""
+    return hashlib.sha256(username.encode()).hexdigest()[:12]

@@ -1,0 +1,53 @@
+"""The Anki notes that cards came from, their types and their review logs, kept so that an export can give them back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from deeptutor_mcp.material.decks.cards import AnkiNote, NoteType
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.table import Table
+
+
+@dataclass
+class StoredNoteType:
+    key: str
+    definition: NoteType
+
+
+ANKI_NOTES = Table("anki_notes", AnkiNote, key=("guid",))
+NOTE_TYPES = Table("anki_note_types", StoredNoteType, key=("key",))
+
+
+def anki_note(ledger: Transaction, guid: str) -> AnkiNote | None:
+    return ANKI_NOTES.first(ledger, "guid = :guid", guid=guid)
+
+
+def note_times(ledger: Transaction) -> dict[str, float]:
+    """By guid, when each note was last changed in Anki."""
+    return dict(ledger.run("SELECT guid, modified_at FROM anki_notes").fetchall())
+
+
+def erase_unused_notes(ledger: Transaction) -> None:
+    ANKI_NOTES.delete(ledger, "guid NOT IN (SELECT note_id FROM items WHERE note_id != '')")
+    NOTE_TYPES.delete(ledger, "key NOT IN (SELECT note_type FROM anki_notes)")
+
+
+def media_in_use(ledger: Transaction) -> set[str]:
+    """A deleted card keeps its files for as long as it can be brought back."""
+    of_cards = ledger.column("SELECT media FROM items WHERE media != ''")
+    of_notes = ledger.column("SELECT value FROM anki_notes, json_each(media)")
+    return {name for names in of_cards for name in names.split()} | set(of_notes)
+
+
+def anki_log_of(ledger: Transaction, item_id: str) -> str:
+    """The reviews that the card has had in Anki, as `Progress.log` has them."""
+    return str(ledger.value("SELECT log FROM anki_logs WHERE item_id = :id", id=item_id) or "[]")
+
+
+def anki_logs_in(ledger: Transaction, subject_id: str) -> dict[str, str]:
+    query = "SELECT item_id, log FROM items JOIN anki_logs ON item_id = id WHERE subject_id = :subject"
+    return dict(ledger.run(query, subject=subject_id).fetchall())
+
+
+def save_anki_logs(ledger: Transaction, logs_by_item: Mapping[str, str]) -> None:
+    ledger.db.executemany("REPLACE INTO anki_logs VALUES (?, ?)", logs_by_item.items())

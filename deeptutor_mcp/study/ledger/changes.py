@@ -1,0 +1,153 @@
+"""What DeepTutor has yet to be given. Triggers list the changed rows, and rules add errands."""
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal, get_args
+
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
+
+# The rows of which DeepTutor gets a copy. `practice` is a session day that has no debrief yet.
+CopiedKind = Literal["item", "subject", "record", "transcript", "practice"]
+# Work that needs something which only DeepTutor has: its grader, its mastery paths, or an earlier release's data.
+ErrandKind = Literal["grade", "void", "find_points", "upgrade"]
+
+ERRANDS: tuple[ErrandKind, ...] = get_args(ErrandKind)
+# Practice is put off until the learner pauses, so nobody waits for it and it is not listed as undelivered.
+_IS_DUE = "kind != 'practice'"
+
+
+@dataclass
+class Change:
+    """A row whose copy must be brought into line with how the row is now, or an errand."""
+
+    kind: Literal[CopiedKind, ErrandKind]
+    # The row's key in its own table.
+    key: Any
+    # What the copy is found by, even after the row was erased. For grading, the check's id.
+    name: str
+    subject_id: str
+    details: dict[str, Any]
+    write_id: str
+    client: str
+    tool: str
+    at: float
+    is_bulk: bool
+    attempts: int
+    tried_at: float
+    # A failed change stays until the owner retries or discards it.
+    has_failed: bool
+    reason: str
+    number: int
+
+
+@dataclass(frozen=True)
+class UndeliveredWrite:
+    """The changes that are left of one call."""
+
+    id: str
+    at: float
+    client: str
+    tool: str
+    has_failed: bool
+    reason: str
+
+
+CHANGES = Table("changes", Change, key=("number",), is_numbered=True)
+
+
+def add_errand(ledger: Transaction, kind: ErrandKind, key: object, name: str = "", **details: object) -> None:
+    """Add an errand, in place of any that waits under the same kind and key."""
+    ledger.run(
+        "REPLACE INTO changes (kind, key, name, subject_id, details) VALUES (:kind, :key, :name, '', :details)",
+        kind=kind,
+        key=key,
+        name=name,
+        details=json.dumps(details),
+    )
+
+
+def mark_changed(ledger: Transaction, kind: CopiedKind, key: object, name: str, subject_id: str) -> None:
+    """Have a row sent again although it has not changed."""
+    statement = "INSERT INTO changed VALUES (:kind, :key, :name, :subject)"
+    ledger.run(statement, kind=kind, key=key, name=name, subject=subject_id)
+
+
+def waiting_changes(
+    ledger: Transaction, kinds: Collection[str], can_go: Callable[[Change], bool], is_bulk: bool, most: int
+) -> list[Change]:
+    """The oldest changes of these kinds that have not failed and can go now."""
+    condition = f"has_failed = 0 AND is_bulk = :is_bulk AND +kind IN {AMONG}"
+    waiting = CHANGES.each(ledger, condition, "ORDER BY number", is_bulk=is_bulk, among=as_list(kinds))
+    return list(islice(filter(can_go, waiting), most))
+
+
+def waiting_errands(ledger: Transaction, kinds: Collection[str] = ERRANDS) -> list[Change]:
+    return CHANGES.where(ledger, f"kind IN {AMONG} AND +has_failed = 0", "ORDER BY +number", among=as_list(kinds))
+
+
+def practice_changes(ledger: Transaction) -> list[Change]:
+    return CHANGES.where(ledger, "kind = 'practice'")
+
+
+def has_waiting_changes(ledger: Transaction) -> bool:
+    """Whether anything but practice waits, be it ready or resting after a failure."""
+    return bool(ledger.value(f"SELECT 1 FROM changes WHERE has_failed = 0 AND {_IS_DUE} LIMIT 1"))
+
+
+def has_change(ledger: Transaction, kind: CopiedKind, key: object) -> bool:
+    return bool(ledger.value("SELECT 1 FROM changes WHERE kind = :kind AND key = :key", kind=kind, key=key))
+
+
+def changes_of_write(ledger: Transaction, write_id: str) -> list[Change]:
+    return CHANGES.where(ledger, f"write_id = :id AND {_IS_DUE}", "ORDER BY number", id=write_id)
+
+
+def is_being_graded(ledger: Transaction, check_id: str) -> bool:
+    return any(errand.name == check_id for errand in waiting_errands(ledger, ("grade", "void")))
+
+
+def last_change_number(ledger: Transaction) -> int:
+    return int(ledger.value("SELECT coalesce(max(number), 0) FROM changes"))
+
+
+def drop_changes_after(ledger: Transaction, number: int) -> None:
+    """Drop the latest changes, because their rows were read from DeepTutor's copy."""
+    CHANGES.delete(ledger, "number > :number", number=number)
+
+
+def drop_changes(ledger: Transaction, changes: Iterable[Change]) -> None:
+    """A row that has changed again meanwhile has a new number, so that change stays."""
+    CHANGES.delete(ledger, f"number IN {AMONG}", among=as_list(change.number for change in changes))
+
+
+def save_attempt(ledger: Transaction, change: Change) -> None:
+    """Save how an attempt went. A change that the owner has just discarded does not come back."""
+    CHANGES.update(ledger, change, ("attempts", "tried_at", "has_failed", "reason"))
+
+
+def undelivered_writes(ledger: Transaction, *, with_bulk: bool = True) -> list[UndeliveredWrite]:
+    """Oldest first. Without `with_bulk`, an import is listed only if part of it has failed."""
+    waiting = "has_failed = 0" if with_bulk else "has_failed = 0 AND is_bulk = 0"
+    rows = ledger.run(
+        "SELECT write_id, min(at), client, tool, max(has_failed), max(reason) FROM ("
+        f"SELECT * FROM changes WHERE {waiting} AND {_IS_DUE} UNION ALL SELECT * FROM changes WHERE has_failed = 1"
+        ") GROUP BY write_id ORDER BY min(number)"
+    )
+    return [UndeliveredWrite(*row) for row in rows]
+
+
+def retry_write(ledger: Transaction, write_id: str) -> None:
+    ledger.run("UPDATE changes SET has_failed = 0, attempts = 0, reason = '' WHERE write_id = :id", id=write_id)
+
+
+def discard_write(ledger: Transaction, write_id: str) -> None:
+    """Stop trying to deliver a write. An entry that it left unerased is remembered, so no import brings it back."""
+    ledger.run(
+        "INSERT OR IGNORE INTO deliveries (kind, key, name, subject_id, stamp, is_adopted) "
+        "SELECT kind, key, name, subject_id, 0, 0 FROM changes WHERE write_id = :id AND kind = 'item'",
+        id=write_id,
+    )
+    CHANGES.delete(ledger, "write_id = :id", id=write_id)

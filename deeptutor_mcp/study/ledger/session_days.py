@@ -1,0 +1,109 @@
+"""Session days: what each session did on each day."""
+
+from collections import Counter
+from datetime import date
+
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.table import Table
+from deeptutor_mcp.study.model import SessionDay
+
+SESSION_DAYS = Table("session_days", SessionDay, is_numbered=True)
+
+_FINISHED = "subject_id = :subject AND is_finished = 1"
+_UNFINISHED = "subject_id = :subject AND is_finished = 0"
+
+
+def session_day_by_id(ledger: Transaction, session_day_id: int | None) -> SessionDay | None:
+    return SESSION_DAYS.first(ledger, "id = :id", id=session_day_id)
+
+
+def session_days_of_session(ledger: Transaction, session: str | None) -> list[SessionDay]:
+    return SESSION_DAYS.where(ledger, "session = :session", "ORDER BY +position", session=session)
+
+
+def session_days_between(ledger: Transaction, subject_id: str, first: date, last: date) -> list[SessionDay]:
+    condition = "subject_id = :subject AND day BETWEEN :first AND :last"
+    return SESSION_DAYS.where(ledger, condition, "ORDER BY +at", subject=subject_id, first=str(first), last=str(last))
+
+
+def unclaimed_session_days(ledger: Transaction, client: str, since: float) -> list[SessionDay]:
+    """The client's, in any subject, that no finish has spoken for."""
+    condition = "is_finished = 0 AND closed_by IS NULL AND at >= :since AND client = :client"
+    return SESSION_DAYS.where(ledger, condition, "ORDER BY at", client=client, since=since)
+
+
+def closed_by(ledger: Transaction, session_day: SessionDay) -> list[SessionDay]:
+    return SESSION_DAYS.where(ledger, "is_finished = 0 AND closed_by = :id", "ORDER BY at", id=session_day.id)
+
+
+def latest_finished(ledger: Transaction, subject_id: str, most: int) -> list[SessionDay]:
+    return SESSION_DAYS.where(ledger, _FINISHED, "ORDER BY position DESC LIMIT :most", subject=subject_id, most=most)
+
+
+def since_last_finish(ledger: Transaction, subject_id: str, most: int) -> list[SessionDay]:
+    """Those with practice and no debrief, the latest first."""
+    after = _last_position(ledger, subject_id, _FINISHED)
+    condition = f"{_UNFINISHED} AND position > :after AND has_practice AND closed_by IS NULL"
+    return SESSION_DAYS.where(
+        ledger, condition, "ORDER BY position DESC LIMIT :most", subject=subject_id, after=after, most=most
+    )
+
+
+def put_last(ledger: Transaction, session_day: SessionDay, at: float) -> None:
+    """Store it as its subject's latest, even if the clock has gone back."""
+    latest = max(_last_position(ledger, session_day.subject_id, each) for each in (_FINISHED, _UNFINISHED))
+    session_day.position = max(at, latest + 0.001)
+    SESSION_DAYS.save(ledger, session_day)
+
+
+def next_number(ledger: Transaction, subject_id: str) -> int:
+    query = f"SELECT max(count(*), coalesce(max(number), 0)) + 1 FROM session_days WHERE {_FINISHED}"
+    return int(ledger.value(query, subject=subject_id))
+
+
+def count_finished(ledger: Transaction, subject_id: str) -> int:
+    return SESSION_DAYS.count(ledger, _FINISHED, subject=subject_id)
+
+
+def minutes_reported(ledger: Transaction, subject_id: str) -> tuple[float | None, int]:
+    """Their sum, and how many session days have any."""
+    query = f"SELECT sum(minutes), count(minutes) FROM session_days WHERE {_FINISHED}"
+    minutes, count = ledger.run(query, subject=subject_id).fetchone()
+    return minutes, count
+
+
+def study_days(ledger: Transaction, subject_id: str, today: date) -> Counter[date]:
+    """The number of sessions on each day. Practice with no finish counts as one, and a future date as none."""
+    rows = ledger.run(
+        "SELECT day, max(1, sum(is_finished)) FROM session_days WHERE subject_id = :subject "
+        # A client further east is a day ahead.
+        "AND day <= date(:today, '+1 day') AND (is_finished OR has_practice) GROUP BY day",
+        subject=subject_id,
+        today=str(today),
+    )
+    return Counter({date.fromisoformat(day): sessions for day, sessions in rows})
+
+
+def days_of_session_days(ledger: Transaction, subject_id: str, since: date) -> list[date]:
+    """In order, the day of each session day from then on that was finished or has a mistake."""
+    has_mistake = "SELECT 1 FROM items WHERE session_day_id = session_days.id AND kind = 'mistake'"
+    days = ledger.column(
+        "SELECT day FROM session_days WHERE subject_id = :subject AND day >= :since "
+        f"AND (is_finished OR EXISTS ({has_mistake})) ORDER BY day",
+        subject=subject_id,
+        since=str(since),
+    )
+    return list(map(date.fromisoformat, days))
+
+
+def remove_session_day(ledger: Transaction, session_day: SessionDay, heir: SessionDay | None) -> None:
+    """What belonged to it goes to `heir`, or else to no session day."""
+    values = {"old": session_day.id, "new": heir and heir.id}
+    for table in ("items", "reviews", "records"):
+        ledger.run(f"UPDATE {table} SET session_day_id = :new WHERE session_day_id = :old", **values)
+    SESSION_DAYS.delete(ledger, "id = :id", id=session_day.id)
+
+
+def _last_position(ledger: Transaction, subject_id: str, condition: str) -> float:
+    query = f"SELECT max(position) FROM session_days WHERE {condition}"
+    return ledger.value(query, subject=subject_id) or 0

@@ -1,0 +1,1 @@
+"""The one door to the study record, for tools, pages and commands."""

@@ -1,0 +1,219 @@
+"""One call of a study tool. It reads the ledger or commits to it once, and asks DeepTutor only for what that owns."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.publish.publishers import Publishers
+from deeptutor_mcp.state.database import StorageError
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.days import Calendar
+from deeptutor_mcp.study.ids import subject_in
+from deeptutor_mcp.study.ledger.database import Transaction, Write
+from deeptutor_mcp.study.ledger.items import has_items
+from deeptutor_mcp.study.ledger.learner import LearnerSettings, change_learner_settings, learner_settings
+from deeptutor_mcp.study.ledger.records import has_records
+from deeptutor_mcp.study.ledger.subjects import save_session, subject_by_id
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.subjects.choose_subject import Choice, choose_subject, refuse_a_second_name
+from deeptutor_mcp.study.subjects.editing import ARCHIVED
+
+Value = TypeVar("Value")
+Reply = dict[str, Any]
+
+# How long a reply waits for what DeepTutor owns, and how long if DeepTutor did not answer the last time.
+READ_SECONDS = 5.0
+READ_AGAIN_SECONDS = 1.5
+# How long a report waits to learn what was just done in DeepTutor's app.
+LOOK_SECONDS = 2.0
+
+_NOT_IMPORTED = "DeepTutor may hold earlier cards that have not been read yet, so the counts are not whole."
+
+
+class StudyService:
+    def __init__(self, call: Call, name: str | None = None, session_id: str | None = None) -> None:
+        """`name` is the subject's, and it and `session_id` are as the call gave them. Most callers want `open`."""
+        self.call = call
+        self.name = name
+        self.session_id = session_id
+        self.client = call.caller.name
+        self.now = call.now
+        self.learner = call.learner
+        self.publisher = call.runtime.part(Publishers).publisher_for(self.learner, call.caller)
+        # Each transaction brings these two up to date.
+        self.settings = LearnerSettings()
+        self.calendar = Calendar(call.caller.timezone, call.runtime.settings.day_starts)
+        # Why DeepTutor could not be asked, and what the reply lacks for that reason.
+        self.outage: ToolError | None = None
+        self.missing: list[str] = []
+
+    @classmethod
+    async def open(cls, call: Call, name: str | None = None, session_id: str | None = None) -> Self:
+        """Begin a call. If the learner has no ledger yet, this waits a little for DeepTutor's copy to be imported."""
+        service = cls(call, name, session_id)
+        try:
+            await service.publisher.wait_for_import()
+        except StorageError as error:
+            raise service._no_ledger(error) from None
+        return service
+
+    def context(self, ledger: Transaction, subject: Subject) -> StudyContext:
+        """The context for work on a subject that was read in an earlier transaction, or is not stored yet."""
+        stored = subject_by_id(ledger, subject.id) or subject
+        return StudyContext(ledger, stored, self.client, self.now, self.calendar, self.session_id)
+
+    def choose(self, ledger: Transaction) -> Choice:
+        return choose_subject(ledger, self.client, self.name, self.session_id, self.now)
+
+    def use_settings(self, settings: LearnerSettings) -> None:
+        self.settings = settings
+        self.calendar = Calendar(settings.timezone or self.call.caller.timezone, self.calendar.day_starts)
+
+    async def read(self, work: Callable[[Transaction], Value]) -> Value:
+        def with_settings(ledger: Transaction) -> Value:
+            self.use_settings(learner_settings(ledger))
+            return work(ledger)
+
+        try:
+            return await self.publisher.destination.ledger.read(with_settings)
+        except StorageError as error:
+            raise self._no_ledger(error) from None
+
+    async def read_in(self, subject: Subject, work: Callable[[StudyContext], Value]) -> Value:
+        return await self.read(lambda ledger: work(self.context(ledger, subject)))
+
+    async def choice(self) -> Choice:
+        """The subject for a read. A chat that names its subject has settled it."""
+        choice = await self.read(self.choose)
+        await self._keep_session_of(choice)
+        return choice
+
+    async def report(self, work: Callable[[StudyContext], Reply]) -> Reply:
+        """A reply about the call's subject, from the ledger alone."""
+
+        def in_the_subject(ledger: Transaction) -> tuple[Choice, Reply]:
+            choice = self.choose(ledger)
+            return choice, {"subject": choice.subject.name} | work(self.context(ledger, choice.subject))
+
+        choice, reply = await self.read(in_the_subject)
+        await self._keep_session_of(choice)
+        return self.with_caveats(reply, choice.doubt, ARCHIVED if choice.subject.is_archived else None)
+
+    def with_caveats(self, reply: Reply, *notices: str | None) -> Reply:
+        """The reply with these notices, and with what it lacks."""
+        caveats = list(notices)
+        if not self.settings.is_imported:
+            caveats.append(_NOT_IMPORTED)
+            reply = reply | {"not_counted_yet": max(1, self.settings.entries_to_import)}
+        if self.outage:
+            is_refused = self.outage.code is Code.DEEPTUTOR_SIGN_IN_FAILED
+            caveats.append(self.outage.message if is_refused else "DeepTutor does not answer.")
+            caveats.append("Cards and saving work as usual, but no new check can begin.")
+            caveats.append(f"This lacks: {'; '.join(self.missing)}.")
+            reply = reply | {"missing": self.missing}
+        return with_notices(reply, *caveats)
+
+    async def from_deeptutor(self, part: str, read: Callable[[], Awaitable[Value]]) -> Value | None:
+        """Ask for something that DeepTutor owns. If DeepTutor is away, name `part` as missing and return None."""
+        if self.outage is None:
+            seconds = READ_AGAIN_SECONDS if self.publisher.problem else READ_SECONDS
+            try:
+                async with asyncio.timeout(min(seconds, self.call.seconds_left)):
+                    return await read()
+            except TimeoutError:
+                self.outage = ToolError(Code.DEEPTUTOR_TIMEOUT, "DeepTutor is too slow just now. Try again shortly.")
+            except ToolError as error:
+                if not (error.is_outage or error.code in (Code.DEEPTUTOR_ERROR, Code.DEEPTUTOR_SIGN_IN_FAILED)):
+                    raise
+                self.outage = error
+        self.missing.append(part)
+        return None
+
+    async def look_at_deeptutor(self) -> None:
+        """Wait briefly until the ledger has DeepTutor's own questions and its app's reviews as they are now."""
+        await self.publisher.look(LOOK_SECONDS)
+
+    async def save(
+        self,
+        work: Callable[[StudyContext], Reply],
+        choose: Callable[[Transaction], Choice] | None = None,
+        *,
+        ends_the_session: bool = False,
+    ) -> Reply:
+        """Commit work on the call's subject. If the work's receipt names a subject, that was not left to a guess."""
+
+        def in_the_subject(ledger: Transaction) -> Reply:
+            choice = (choose or self.choose)(ledger)
+            context = self.context(ledger, choice.subject)
+            subject = context.subject
+            if self.name:
+                refuse_a_second_name(ledger, subject, self.session_id)
+            receipt = work(context)
+            if subject.is_stored or has_items(ledger, subject.id) or has_records(ledger, subject.id):
+                context.mark_written()
+            self._settle_session(context, choice, ends_the_session=ends_the_session)
+            guesses = () if "subject" in receipt else (choice.doubt, choice.assumption)
+            return with_notices(
+                {"subject": subject.name} | receipt, *guesses, ARCHIVED if subject.is_archived else None
+            )
+
+        return await self.commit(in_the_subject)
+
+    async def commit(self, work: Callable[[Transaction], Value]) -> Value:
+        """Put all of the work on disk, or none of it. DeepTutor gets its copy afterwards."""
+        try:
+            result = await self._write(work, is_durable=True)
+        except StorageError as error:
+            raise self._no_ledger(error) from None
+        self.publisher.announce_changes()
+        return result
+
+    async def write_if_possible(self, work: Callable[[Transaction], object]) -> None:
+        """Write something that the call can do without."""
+        with suppress(StorageError):
+            await self._write(work, is_durable=False)
+
+    async def _write(self, work: Callable[[Transaction], Value], *, is_durable: bool) -> Value:
+        def with_settings(ledger: Transaction) -> Value:
+            self.use_settings(learner_settings(ledger))
+            result = work(ledger)
+            if self.settings.calendar != str(self.calendar):
+                change_learner_settings(ledger, calendar=str(self.calendar))
+            return result
+
+        write = Write(self.client, self.call.tool, self.now)
+        return await self.publisher.destination.ledger.write(with_settings, write, is_durable=is_durable)
+
+    async def _keep_session_of(self, choice: Choice) -> None:
+        session = choice.session
+        if session and choice.is_session_changed:
+            await self.write_if_possible(lambda ledger: save_session(ledger, session))
+
+    def _settle_session(self, context: StudyContext, choice: Choice, *, ends_the_session: bool) -> None:
+        if choice.session is None:
+            return
+        # A session that we gave out opens again if the chat goes on after its finish.
+        is_open = not ends_the_session and (choice.session.is_open or subject_in(self.session_id) is not None)
+        subject = context.subject
+        settled = replace(choice.session, subject_id=subject.id, subject_name=subject.name, is_settled=True)
+        save_session(context.ledger, replace(settled, is_open=is_open))
+
+    def _no_ledger(self, cause: StorageError) -> ToolError:
+        self.publisher.log_once(cause)
+        return ToolError(
+            Code.INTERNAL_ERROR,
+            "Nothing was saved: the service cannot use its study record, perhaps because its disk is full. Tell the "
+            f"owner to run `{MANAGE} doctor`, and call again afterwards.",
+        )
+
+
+def with_notices(reply: Reply, *notices: object) -> Reply:
+    """The reply with these added to its `notice`. Empty ones are left out."""
+    text = " ".join(str(each) for each in (reply.get("notice"), *notices) if each)
+    without_notice = {name: value for name, value in reply.items() if name != "notice"}
+    return without_notice | {"notice": text} if text else without_notice

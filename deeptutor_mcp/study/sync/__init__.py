@@ -1,1 +1,0 @@
-"""Keeps the ledger and its copy in DeepTutor in step. It is the only code that knows DeepTutor's rows."""

@@ -1,0 +1,1 @@
+"""Opens what earlier releases stored, and rebuilds a lost ledger. Nothing else knows those formats."""

@@ -1,0 +1,383 @@
+"""Reads DeepTutor's copy back into a ledger. This upgrades releases 0.1 and 0.2, and rebuilds after a lost ledger.
+
+The import only adds, so it can be interrupted and run again. Whatever the ledger has, or has erased, stays as it is.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from pydantic import ValidationError
+
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.publish.app_changes import question_for
+from deeptutor_mcp.publish.categories import list_categories
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.entry_format import Row, hidden_in, is_study_entry, item_id_of, practice_of, study_item_in
+from deeptutor_mcp.publish.notebook_format import (
+    METADATA_KEY,
+    Notebook,
+    aliases_in,
+    description_for,
+    is_archived_in,
+    list_notebooks,
+    our_rows,
+    record_in,
+)
+from deeptutor_mcp.publish.stamp import other_stamps, require_the_same_deeptutor
+from deeptutor_mcp.publish.transcripts import chat_by_id, our_lines_in
+from deeptutor_mcp.publish.watching import entry_pages
+from deeptutor_mcp.settings.values import check_timezone
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ids import CHAT_SOURCE, conversation_id_of, earlier_subject_id, is_item_id
+from deeptutor_mcp.study.ledger import changes, copies, items
+from deeptutor_mcp.study.ledger.copies import COPY_STATE, DELIVERIES, ENTRY_COPIES, Delivery, EntryCopy
+from deeptutor_mcp.study.ledger.database import Transaction, Write
+from deeptutor_mcp.study.ledger.learner import calendar_of, change_learner_settings, learner_settings
+from deeptutor_mcp.study.ledger.records import (
+    RECORDS,
+    TRANSCRIPT_PARTS,
+    data_of,
+    record_by_key,
+    save_record,
+    transcript_of,
+)
+from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
+from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Item, Review, Schedule, Subject, TranscriptPart
+from deeptutor_mcp.study.records import Activity, Debrief, Focus, Goal, GoalTerms, Record
+from deeptutor_mcp.study.sessions.transcripts import MAX_PARTS, hashes_of
+from deeptutor_mcp.study.subjects.editing import aliases_for, merge_subjects
+from deeptutor_mcp.study.subjects.goals import change_goal
+from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.upgrade.earlier_entries import earlier_item, has_marker, schedule_in, without_marker
+from deeptutor_mcp.upgrade.imported_sessions import file_record, session_day_of_item
+from deeptutor_mcp.upgrade.shared_ledger import adopt_media
+from deeptutor_mcp.upstream.api import Api, if_found, if_offered
+
+# How many notebooks without our mark are opened, in case the learner has edited the mark away.
+MAX_UNMARKED = 20
+# Release 0.1 imported its chats under this source.
+FIRST_CHAT_SOURCE = "chatgpt"
+# How many parts of a transcript in a row may be missing, because the learner deleted them.
+MAX_GAP = 3
+
+
+async def import_copy(destination: Destination, *, is_asked_for: bool = False) -> None:
+    """Import whatever the ledger lacks. Unless the owner has asked for it, this happens once for each ledger."""
+    await destination.confirm_account()
+    async with destination.locked("copy"):
+        file = destination.ledger
+        if (await file.read(learner_settings)).is_imported and not is_asked_for:
+            # Another process has come first.
+            return
+        api = destination.api
+        categories = await list_categories(api)
+        await require_the_same_deeptutor(destination, await file.read(copies.copy_state))
+        write = partial(file.write, write=Write(tool="import"))
+
+        notebooks = await _study_notebooks(api)
+        sessions: set[str] = set()
+        for notebook, rows in notebooks:
+            sessions |= await write(partial(_add_notebook, notebook=notebook, rows=rows))
+        entries_left = (await api.get("/api/question-notebook/stats"))["total"]
+        async for rows in entry_pages(api, sort="oldest"):
+            entries_left -= len(rows)
+            await write(partial(_add_entries, rows=rows, entries_left=entries_left))
+            for row in rows:
+                if has_marker(row["ai_judgment"]):
+                    body = {"ai_judgment": without_marker(row["ai_judgment"])}
+                    await api.patch("/api/question-notebook/entries/{}", row["id"], body=body)
+        await import_transcripts(destination, sessions | await file.read(_sessions_without_a_transcript))
+
+        def finish(ledger: Transaction) -> None:
+            for notebook, rows in notebooks:
+                _take_focus(ledger, notebook, rows)
+            _join_namesakes(ledger)
+            adopt_media(ledger, destination.learner)
+            change_learner_settings(ledger, is_imported=True, entries_to_import=0)
+            state = copies.copy_state(ledger)
+            # The stamps that are there now may be those of the ledger that was lost. Only one that moves counts.
+            state.other_stamps = other_stamps(state, categories)
+            state.other_wrote_at = 0
+            state.unknown_entries = {}
+            state.must_read_all = True
+            COPY_STATE.save(ledger, state)
+
+        await write(finish, is_durable=True)
+        await _delete_bookkeeping_in(api, notebooks)
+
+
+async def import_transcripts(destination: Destination, sessions: Iterable[str]) -> None:
+    """Fetch the parts of these sessions' transcripts. A part's id follows from its session, so ids are tried."""
+    api = destination.api
+    for session in sorted(sessions):
+        debriefs = await destination.ledger.read(partial(_debriefs_of, session=session))
+        # The records of release 0.1 name no write.
+        sources = [CHAT_SOURCE, FIRST_CHAT_SOURCE] if any(each.write is None for each in debriefs) else [CHAT_SOURCE]
+        parts: list[TranscriptPart] = []
+        for subject_id in dict.fromkeys(each.first_subject or each.subject for each in debriefs):
+            parts += await if_offered(_parts_in_deeptutor(api, subject_id, session, sources)) or []
+        if parts:
+            await destination.ledger.write(partial(_add_parts, session=session, parts=parts))
+
+
+async def delete_bookkeeping(destination: Destination) -> None:
+    """Delete the record in which earlier releases kept a subject's focus. It would mislead a later import."""
+    await _delete_bookkeeping_in(destination.api, await _study_notebooks(destination.api))
+
+
+async def _delete_bookkeeping_in(api: Api, notebooks: list[tuple[Notebook, list[Row]]]) -> None:
+    for notebook, rows in notebooks:
+        for row in filter(_is_bookkeeping, rows):
+            await if_found(api.delete("/api/notebooks/{}/records/{}", notebook.id, row["id"]))
+
+
+def _is_bookkeeping(row: Row) -> bool:
+    data = row["metadata"][METADATA_KEY]
+    return isinstance(data, dict) and data.get("kind") == "bookkeeping"
+
+
+async def _study_notebooks(api: Api) -> list[tuple[Notebook, list[Row]]]:
+    """Each subject's notebook with our records in it, the oldest first."""
+    listed: list[Notebook] = await if_offered(list_notebooks(api)) or []
+    found = [(notebook, await our_rows(api, notebook.id)) for notebook in listed if notebook.subject_id]
+    unmarked = [notebook for notebook in listed if notebook.record_count and not notebook.subject_id]
+    for notebook in unmarked[:MAX_UNMARKED]:
+        try:
+            rows = await our_rows(api, notebook.id)
+        except ToolError as error:
+            # The notebook is probably the learner's own, so a fault in it stops nothing.
+            if error.code is Code.DEEPTUTOR_UNREACHABLE:
+                raise
+            continue
+        subject_id = _subject_of_unmarked(notebook, rows)
+        if subject_id:
+            found.append((replace(notebook, subject_id=subject_id), rows))
+    return sorted(found, key=lambda pair: pair[0].created_at)
+
+
+def _subject_of_unmarked(notebook: Notebook, rows: list[Row]) -> str | None:
+    """The subject whose notebook this is. None for the learner's own, which may hold copies of a few of our records."""
+    subject_id = next((record.data.subject for record in map(record_in, rows) if record), None)
+    is_mostly_ours = 2 * len(rows) >= notebook.record_count
+    if is_mostly_ours or earlier_subject_id(notebook.name) == subject_id or any(map(_is_bookkeeping, rows)):
+        return subject_id
+    return None
+
+
+@contextmanager
+def _without_sending(ledger: Transaction) -> Iterator[None]:
+    """What is saved meanwhile was read from DeepTutor, and need not be sent there."""
+    last_change = changes.last_change_number(ledger)
+    yield
+    changes.drop_changes_after(ledger, last_change)
+
+
+def _adopt(
+    ledger: Transaction, kind: str, key: object, name: str, subject_id: str, remote_id: str | None = None
+) -> None:
+    DELIVERIES.save(ledger, Delivery(kind, key, name, subject_id, remote_id=remote_id, is_adopted=True))
+
+
+def _was_erased(ledger: Transaction, kind: changes.CopiedKind, key: str) -> bool:
+    """Whether the ledger once had a row that it has not got now."""
+    return copies.delivery_of(ledger, kind, key) is not None or changes.has_change(ledger, kind, key)
+
+
+def _subject_for(ledger: Transaction, subject_id: str, name: str, written_at: float) -> Subject | None:
+    """The subject with this id, added if need be. None if the learner has deleted it."""
+    subject = subject_by_id(ledger, subject_id)
+    if subject or _was_erased(ledger, "subject", subject_id):
+        return subject
+    _adopt(ledger, "subject", subject_id, subject_id, subject_id)
+    return SUBJECTS.save(ledger, Subject(subject_id, name.strip() or DEFAULT_SUBJECT, written_at=max(1, written_at)))
+
+
+def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> set[str]:
+    """Add a notebook's subject and records. Return the sessions that have gained a debrief."""
+    is_new = subject_by_id(ledger, notebook.subject_id) is None
+    records = [record for record in map(record_in, rows) if record]
+    remote_ids = {record.key: row["id"] for row in rows if (record := record_in(row))}
+    sessions = set()
+    with _without_sending(ledger):
+        subject = _subject_for(ledger, notebook.subject_id, notebook.name, notebook.updated_at)
+        if subject is None:
+            return set()
+        # An Activity was changed in place, so it is later than its place in the notebook says.
+        for record in sorted(records, key=lambda record: isinstance(record.data, Activity)):
+            if _add_record(ledger, subject, record):
+                _adopt(ledger, "record", record.key, record.key, subject.id, remote_ids[record.key])
+                if isinstance(record.data, Debrief):
+                    sessions.add(record.data.session)
+        if is_new:
+            subject.aliases = aliases_for(subject.name, aliases_in(notebook.description))
+            subject.is_archived = is_archived_in(notebook.description)
+            subject.last_client = max(records, key=lambda record: record.data.at).data.client if records else ""
+            SUBJECTS.save(ledger, subject)
+            copies.save_notebook_id(ledger, subject.id, notebook.id)
+    if is_new and notebook.description != description_for(subject, notebook.description):
+        changes.mark_changed(ledger, "subject", subject.id, subject.id, subject.id)
+    return sessions
+
+
+def _add_record(ledger: Transaction, subject: Subject, record: Record) -> bool:
+    owner = subject_by_id(ledger, record.data.subject)
+    is_known = record_by_key(ledger, record.key) or _was_erased(ledger, "record", record.key)
+    if is_known or owner is None or owner.id != subject.id:
+        return False
+    record.data = record.data.model_copy(update={"subject": subject.id})
+    file_record(ledger, record)
+    save_record(ledger, record)
+    data = record.data
+    if isinstance(data, Goal) and not RECORDS.first(ledger, "kind = 'goal' AND position > :at", at=data.at + 1):
+        with suppress(ValueError):
+            change_learner_settings(ledger, timezone=data.timezone and check_timezone(data.timezone))
+    return True
+
+
+def _add_entries(ledger: Transaction, rows: list[Row], entries_left: int) -> None:
+    erased = copies.erased_item_ids(ledger)
+    for row in rows:
+        if not is_study_entry(row):
+            _add_question(ledger, row)
+        elif item_id_of(row) not in erased and items.item_by_id(ledger, item_id_of(row)) is None:
+            _add_study_item(ledger, row)
+    change_learner_settings(ledger, entries_to_import=max(0, entries_left))
+
+
+def _add_study_item(ledger: Transaction, row: Row) -> None:
+    hidden = hidden_in(row)
+    item = study_item_in(row) if hidden else earlier_item(row, calendar_of(ledger))
+    with _without_sending(ledger):
+        subject = _subject_for(ledger, item.subject_id, row["material_title"], item.made_at)
+        if subject is None:
+            return
+        item.subject_id = subject.id
+        item.session_day_id = session_day_of_item(ledger, item)
+        items.save_item(ledger, item)
+    # Until release 0.4, a client knew an item by its entry's number.
+    items.save_former_ids(ledger, item.id, row["question_id"], [] if is_item_id(row["question_id"]) else [row["id"]])
+    _save_snapshot(ledger, item)
+    practice = practice_of(row)
+    copy = EntryCopy(item.position, row["id"], material_id=row["material_id"], is_resolved=bool(row["resolved"]))
+    copy.reviews = hidden.reviews if hidden else practice.review_count
+    copy.lapses = hidden.lapses if hidden else practice.lapses
+    copy.conversation_id = row["session_id"] or ""
+    ENTRY_COPIES.save(ledger, copy)
+    _adopt(ledger, "item", item.position, item.id, item.subject_id)
+    if hidden is None:
+        # The entry is written again without the markers that releases 0.1 and 0.2 kept in its text.
+        changes.mark_changed(ledger, "item", item.position, item.id, item.subject_id)
+
+
+def _add_question(ledger: Transaction, row: Row) -> None:
+    """Add one of DeepTutor's own questions, with what an earlier release has noted of its reviews in chats."""
+    if items.item_with_entry(ledger, row["id"]):
+        return
+    question = question_for(ledger, row)
+    question.schedule, question.used_at = schedule_in(row, Schedule(), calendar_of(ledger))
+    items.save_item(ledger, question)
+    _save_snapshot(ledger, question)
+    copy = copies.entry_copy_of(ledger, question.position)
+    assert copy
+    ENTRY_COPIES.save(ledger, replace(copy, reviews=practice_of(row).review_count, lapses=practice_of(row).lapses))
+
+
+def _save_snapshot(ledger: Transaction, item: Item) -> None:
+    """Of the item's reviews, only the outcome is known."""
+    if item.schedule != Schedule():
+        calendar = str(calendar_of(ledger))
+        items.REVIEWS.save(
+            ledger, Review(item.id, item.schedule.last_result, item.used_at, calendar, "snapshot", item.schedule)
+        )
+
+
+def _take_focus(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> None:
+    """Take over the focus that an earlier release kept in a notebook, where cards go by their entries' numbers."""
+    subject = subject_by_id(ledger, notebook.subject_id)
+    stored = next((row["metadata"][METADATA_KEY].get("focus") for row in rows if _is_bookkeeping(row)), None)
+    if subject is None or not stored or subject.focus.settled_at:
+        return
+
+    def id_of(entry_id: int | str) -> str:
+        item = items.item_with_entry(ledger, int(entry_id))
+        return item.id if item else ""
+
+    # A damaged record costs only the focus, which is then worked out anew.
+    with suppress(ValidationError, LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        places = [place | {"card": id_of(place["card"])} for place in stored.get("places", ())]
+        queued = [id_of(card) for card in stored.get("queued", ())]
+        resting = {id_of(card): since for card, since in stored.get("resting", {}).items()}
+        subject.focus = Focus.model_validate(stored | {"places": places, "queued": queued, "resting": resting})
+        SUBJECTS.save(ledger, subject)
+
+
+def _join_namesakes(ledger: Transaction) -> None:
+    """A subject that was begun before DeepTutor's of the same name had been imported is that subject."""
+
+    def is_adopted(subject: Subject) -> bool:
+        delivery = copies.delivery_of(ledger, "subject", subject.id)
+        return delivery is not None and delivery.is_adopted
+
+    for subject in all_subjects(ledger):
+        imported = [other for other in all_subjects(ledger) if other.id != subject.id and is_adopted(other)]
+        namesake = next((other for other in imported if normal(subject.name) in map(normal, other.all_names)), None)
+        if namesake is None or (is_adopted(subject) and namesake.written_at > subject.written_at):
+            continue
+        target = StudyContext(ledger, namesake, subject.last_client or "DeepTutor", time.time(), calendar_of(ledger))
+        new_goals = data_of(ledger, subject.id, Goal, latest=1)
+        stored_terms = target.goal
+        merge_subjects(target.on(subject), target)
+        if new_goals:
+            # The new goal was set without sight of the stored one, whose other fields therefore stay.
+            changed = {name: value for name, value in new_goals[0].terms if value is not None}
+            change_goal(target, GoalTerms.model_validate(dict(stored_terms) | changed))
+
+
+def _sessions_without_a_transcript(ledger: Transaction) -> set[str]:
+    """An earlier attempt at the import may have stopped before it came to these sessions' transcripts."""
+    imported = "key IN (SELECT key FROM deliveries WHERE kind = 'record' AND is_adopted)"
+    unread = "session NOT IN (SELECT session FROM transcript_parts)"
+    return set(ledger.column(f"SELECT session FROM records WHERE kind = 'debrief' AND {imported} AND {unread}"))
+
+
+def _debriefs_of(ledger: Transaction, session: str) -> list[Debrief]:
+    records = RECORDS.where(ledger, "kind = 'debrief' AND session = :session", session=session)
+    return [record.data for record in records if isinstance(record.data, Debrief)]
+
+
+async def _parts_in_deeptutor(api: Api, subject_id: str, session: str, sources: list[str]) -> list[TranscriptPart]:
+    parts: list[TranscriptPart] = []
+    last_found = 0
+    for number in range(1, MAX_PARTS + 1):
+        if number > last_found + MAX_GAP:
+            break
+        ids = [conversation_id_of(subject_id, session, number, source) for source in sources]
+        for chat in filter(None, await together(*(chat_by_id(api, each) for each in ids))):
+            lines = our_lines_in(chat)
+            client = chat["preferences"].get("import", {}).get("agent_name") or "a chat"
+            about = {
+                "title": chat["title"],
+                "conversation_id": chat["id"],
+                "lines": lines,
+                "line_hashes": hashes_of(lines),
+            }
+            parts.append(TranscriptPart(session, subject_id, number, chat["created_at"], client, **about))
+            last_found = number
+    return parts
+
+
+def _add_parts(ledger: Transaction, session: str, parts: list[TranscriptPart]) -> None:
+    known = {part.conversation_id: part for part in transcript_of(ledger, session)}
+    ever_delivered = {each.name for each in DELIVERIES.where(ledger, "kind = 'transcript'")}
+    with _without_sending(ledger):
+        for part in parts:
+            stored = known.get(part.conversation_id)
+            if stored and not stored.lines:
+                TRANSCRIPT_PARTS.save(ledger, replace(stored, lines=part.lines))
+            elif stored is None and part.conversation_id not in ever_delivered:
+                TRANSCRIPT_PARTS.save(ledger, part)
+                _adopt(ledger, "transcript", part.id, part.conversation_id, part.first_subject)

@@ -1,0 +1,153 @@
+"""Reads the entries of releases 0.1 and 0.2, which kept an item's state as markers in its text."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+
+from pydantic import TypeAdapter
+
+from deeptutor_mcp.publish.entry_format import NOT_ATTEMPTED, RESULTS_BY_RATING, Row, practice_of, study_item_in
+from deeptutor_mcp.study.days import LATEST_TIME, Calendar
+from deeptutor_mcp.study.model import SECURE_DAYS, Card, Mistake, Result, Schedule, is_unaided
+from deeptutor_mcp.study.scheduler import schedule_until
+
+_DAY = r"\d{4}-\d\d-\d\d"
+_SIGNATURE = rf"Reported by (\S+) on ({_DAY})(?: in session (.+))?\."
+_FROM_ANKI = r"The learner has studied this in Anki, where it was next due at (\S{20,32})\."
+# These ended a review's answer. For a use before the card was due, the second ended the entry's judgment.
+_FIRST_MARKER = re.compile(rf"\[study-1 day=\S+ promoted=({_DAY})? free_days=(\d{{1,5}}) \S+ \S+\]$")
+_SECOND_MARKER = re.compile(
+    rf"\[study-2 reviews=(\d{{1,9}}) free_days=(\d{{1,5}}) counted=(?:({_DAY})@(\d{{1,11}}))? uses=(\S*)(?: \S+)?\]$"
+)
+_USE = re.compile(r"([fhm])(\d{1,11}\.\d\d)")
+_RESULTS_BY_LETTER: dict[str, Result] = {"f": "free", "h": "with_help", "m": "missed"}
+_TAGS = TypeAdapter(tuple[str, ...])
+
+
+@dataclass(frozen=True)
+class _Uses:
+    """What is known of an item's latest use."""
+
+    result: Result
+    at: float
+    free_days: int
+    # When a free use last counted as a day.
+    free_at: float
+    free_day: date | None = None
+
+
+def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
+    """The card or mistake that an entry of those releases stands for."""
+    item = study_item_in(row)
+    item.day = calendar.day_of(item.made_at)
+    first_day, anki_due_at = _read_explanation(item)
+    if isinstance(item, Card):
+        item.is_moved_on = row["section_id"] == "moved-on"
+        item.came_in_bulk = row["question_id"].endswith("-bulk")
+    else:
+        item.given_due_at = practice_of(row).due_at
+    # DeepTutor dated a queued mistake only when it arrived, so its key has the true time.
+    made = re.search(r"-t([0-9]{1,11})$", row["question_id"])
+    if made:
+        item.made_at = float(made[1])
+    from_anki = schedule_until(anki_due_at, item.made_at) if anki_due_at else Schedule()
+    item.schedule, item.used_at = schedule_in(row, from_anki, calendar)
+    if item.used_at:
+        item.schedule = replace(item.schedule, first_day=first_day or item.day)
+    return item
+
+
+def schedule_in(row: Row, before: Schedule, calendar: Calendar) -> tuple[Schedule, float]:
+    """The schedule after the entry's reviews, and the time of the last. With no review, `before` and 0."""
+    uses = _latest_uses(row)
+    return (_schedule_after(before, uses, row, calendar), uses.at) if uses else (before, 0)
+
+
+def has_marker(judgment: str) -> bool:
+    return without_marker(judgment) != judgment
+
+
+def without_marker(judgment: str) -> str:
+    above, _, last = judgment.rpartition("\n")
+    return above if _SECOND_MARKER.search(last[-1000:]) else judgment
+
+
+def _read_explanation(item: Card | Mistake) -> tuple[date | None, float | None]:
+    """Moves the last lines of the note into the item's fields. Returns its first day, and when Anki had it due."""
+    lines, first_day, anki_due_at = ["", *item.explanation.split("\n")], None, None
+
+    def take(pattern: str) -> re.Match[str] | None:
+        if match := re.fullmatch(pattern, lines[-1]):
+            lines.pop()
+        return match
+
+    with suppress(ValueError):
+        if signature := take(_SIGNATURE):
+            item.client, item.session, item.day = signature[1], signature[3], date.fromisoformat(signature[2])
+        item.is_suspended = bool(take(r"The learner has suspended this\."))
+        with suppress(ValueError):
+            if lines[-1].startswith("Tags: ") and (tags := _TAGS.validate_json(lines[-1].removeprefix("Tags: "))):
+                item.tags, lines = tags, lines[:-1]
+        if first := take(rf"First practised on ({_DAY})\."):
+            first_day = date.fromisoformat(first[1])
+        if from_anki := take(_FROM_ANKI):
+            anki_due_at = datetime.fromisoformat(from_anki[1]).timestamp()
+    if isinstance(item, Card):
+        take(re.escape(NOT_ATTEMPTED))
+        item.explanation = "\n".join(lines[1:]).removeprefix("Example: ").rstrip()
+        return first_day, anki_due_at
+    if corrected := take("Corrected in the chat: (yes|no)"):
+        item.corrected = corrected[1] == "yes"
+    if item.misconception:
+        take(re.escape(f"Misconception: {item.misconception}"))
+    item.explanation = "\n".join(lines[1:]).rstrip()
+    return first_day, anki_due_at
+
+
+def _latest_uses(row: Row) -> _Uses | None:
+    practice = practice_of(row)
+    answer, count = practice.last_answer[-1000:], practice.review_count
+    early = _SECOND_MARKER.search((row.get("ai_judgment") or "")[-1000:])
+    marker = early if early and int(early[1]) == count else _SECOND_MARKER.search(answer)
+    if marker and (uses := _USE.findall(marker[5])):
+        letter, at = uses[-1]
+        return _Uses(_RESULTS_BY_LETTER[letter], float(at), int(marker[2]), float(marker[4] or 0), _day_in(marker[3]))
+    if (result := RESULTS_BY_RATING.get(practice.last_rating or "")) is None:
+        return None
+    at, streak = practice.last_review_at, practice.streak
+    # DeepTutor's streak also counts seven reviews in one second, so it is only an upper bound.
+    if first := _FIRST_MARKER.search(answer):
+        return _Uses(result, at, min(int(first[2]), streak), at, _day_in(first[1]))
+    # The last review was in DeepTutor's app. The section, or an older marker, says how far it had come with us.
+    free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), streak)
+    if early and streak >= count - int(early[1]):
+        free_days = max(free_days, int(early[2]))
+    return _Uses(result, at, free_days, at)
+
+
+def _schedule_after(before: Schedule, uses: _Uses, row: Row, calendar: Calendar) -> Schedule:
+    """DeepTutor's due date stays. Its interval stands for FSRS's stability, and its ease for the difficulty."""
+    practice = practice_of(row)
+    if practice.review_count or before.stability is None:
+        before = Schedule(
+            due_at=practice.due_at,
+            stability=max(0.2, practice.interval_days),
+            difficulty=min(10, max(1, 5 + 4 * (2.5 - practice.ease))),
+            reviewed_at=practice.last_review_at or uses.at,
+        )
+    return replace(
+        before,
+        last_result=uses.result,
+        free_days=max(1, uses.free_days) if is_unaided(uses.result) else 0,
+        free_day=uses.free_day or (calendar.day_of(uses.free_at) if uses.free_at and uses.free_days else None),
+        free_at=min(uses.free_at, LATEST_TIME),
+        reviews=max(1, practice.review_count),
+        lapses=practice.lapses,
+    )
+
+
+def _day_in(text: str | None) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(text or "")
+    return None
