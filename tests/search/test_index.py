@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.state.search_index import Piece, SearchIndex
 from deeptutor_mcp.text.folding import Folded, fold, literal_matches
-from tests.study.test_delivery import everything_in
 from tests.study.test_loop import FINISH, MISTAKE, cards
 from tests.support.deeptutor import ENTRIES, unique
+from tests.support.service import everything_in
 
 TYPED = {
     "Schrodinger": "Schrödinger equation",

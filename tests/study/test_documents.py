@@ -10,11 +10,10 @@ from starlette.responses import Response
 
 from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES
-from tests.study.test_delivery import everything_in
 from tests.support.decks import PICTURE, zipped
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked, upload, words_of
-from tests.support.service import wait_for
+from tests.support.service import everything_in, wait_for
 
 SITE = "https://app.example.org"
 SCAN = """

@@ -7,11 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.study.test_delivery import down
 from tests.support.checks import answered, choice, grader_of, objective, open_question, take, verdicts
 from tests.support.client import over_http
 from tests.support.ledger import delivered
-from tests.support.relay import Exchange, relay_to
+from tests.support.relay import Exchange, down, relay_to
 from tests.support.service import wait_for
 
 ASSESSED, OBSERVED = ("correct", "assessed"), ("correct", "observed")

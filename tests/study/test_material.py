@@ -11,7 +11,6 @@ import pytest
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from deeptutor_mcp.state.locks import SharedLocks
-from tests.study.test_delivery import down
 from tests.study.test_loop import MISTAKE, cards, fronts
 from tests.support.anki import Anki
 from tests.support.client import over_http
@@ -19,7 +18,7 @@ from tests.support.deeptutor import ENTRIES
 from tests.support.ledger import delivered, outbox
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked, rows, upload, words_of
-from tests.support.relay import Exchange, relay_to
+from tests.support.relay import Exchange, down, relay_to
 from tests.support.service import path_of, wait_for
 
 SITE = "https://app.example.org"

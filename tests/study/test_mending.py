@@ -1,9 +1,9 @@
 import pytest
 
-from tests.study.test_interrupted import Line
 from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, categories, fronts, practice_of
 from tests.support.deeptutor import ENTRIES, points_of
 from tests.support.ledger import delivered
+from tests.support.line import Line
 
 WHOLE = FINISH | {"mistakes": [MISTAKE], "transcript": TALK, "card_results": [{"card": "a", "result": "free"}]}
 

@@ -7,13 +7,12 @@ from functools import partial
 
 import pytest
 
-from tests.study.test_delivery import down
 from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, notebook_of
 from tests.support.checks import answered, choice, grader_of, verdicts
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES
 from tests.support.ledger import delivered, rows
-from tests.support.relay import relay_to
+from tests.support.relay import down, relay_to
 from tests.support.released import SECOND, earlier_release
 
 RESULTS = [("uno", "missed"), ("uno", "free"), ("dos", "with_help"), ("tres", "free")]

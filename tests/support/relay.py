@@ -44,6 +44,11 @@ class Exchange(BaseHTTPRequestHandler):
         self.hang_up()
 
 
+def down(exchange):
+    """A behaviour for a relay: DeepTutor is away."""
+    exchange.answer(b"", 503)
+
+
 class Relay(ThreadingHTTPServer):
     request_queue_size = 128
     behave = staticmethod(Exchange.pass_on)

@@ -153,6 +153,10 @@ def files_under(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_mode) for path in (folder, *folder.rglob("*"))}
 
 
+def everything_in(folder):
+    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+
+
 def path_of(link):
     """A printed link names the usual address, which is not that of a test's service."""
     return urlsplit(link).path
