@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from deeptutor_mcp.courses.model import Attempt
 from deeptutor_mcp.study.checks.outlook import Outlook, Tested, outlook_of
-from deeptutor_mcp.study.courses.paths import Attempt
 from deeptutor_mcp.study.days import DAY_SECONDS
 
 LEARNERS, POINTS, DAYS = 2000, 20, 21

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.courses import readings
+from deeptutor_mcp.courses.documents import materials_by_subject
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import Course
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.decks.cards import AnkiNote
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses import readings
-from deeptutor_mcp.study.courses.documents import materials_by_subject
-from deeptutor_mcp.study.courses.linking import Course, LinkClues, linked_to
 from deeptutor_mcp.study.ledger.anki import NOTE_TYPES, StoredNoteType, anki_note
 from deeptutor_mcp.study.ledger.items import first_ids, items_in
 from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.model import Card
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.service.call import StudyService
@@ -66,7 +68,7 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
         raise ToolError(Code.CONFLICT, "DeepTutor's cards are being read for the first time. Try again in a minute.")
     subject = await service.read(lambda ledger: stored_subject(ledger, name))
     goal, cards = await service.read_in(subject, lambda context: (context.goal, _cards_of(context)))
-    linked = await linked_to(api, await service.read(lambda ledger: LinkClues.of(ledger, subject)))
+    linked = await linked_to(api, await service.read(lambda ledger: link_clues(ledger, subject)))
     outlines = [await outline_of(api, path_id) for path_id in linked.path_ids]
     materials = (await materials_by_subject(api)).get(subject.id, [])
     if linked.course:

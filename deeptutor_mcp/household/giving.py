@@ -9,6 +9,8 @@ from pathlib import Path
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import Linked
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.household.assignment import Assignment, Cards, Outline, Reading, outline_of
 from deeptutor_mcp.material.decks.cards import identity_of
@@ -17,10 +19,10 @@ from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.study.cards.adding import new_card
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to
 from deeptutor_mcp.study.ids import digest, item_id_for
 from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, erase_unused_notes
 from deeptutor_mcp.study.ledger.items import item_by_id, items_in, save_item
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.material.add_document import add_document
 from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
 from deeptutor_mcp.study.media_files import media_lock, move_media_in
@@ -60,7 +62,7 @@ class Giver:
     async def _give(self, call: Call) -> None:
         service = await StudyService.open(call, self._assignment.subject)
         subject = (await service.choice()).subject
-        linked = await linked_to(call.api, await service.read(lambda ledger: LinkClues.of(ledger, subject)))
+        linked = await linked_to(call.api, await service.read(lambda ledger: link_clues(ledger, subject)))
         course_id = await self._course(linked)
         path_ids = [await self._outline(call, each, linked, course_id) for each in self._assignment.outlines]
         links = {"course_id": course_id, "path_id": next(iter(path_ids), None)}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from deeptutor_mcp.courses.linking import conversation_in, linked_to
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry
 from deeptutor_mcp.publish.batch import Batch, Parcel
@@ -24,11 +25,11 @@ from deeptutor_mcp.publish.entry_format import (
 from deeptutor_mcp.runtime import scope_of
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import SearchIndex
-from deeptutor_mcp.study.courses.linking import LinkClues, conversation_in, linked_to
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, save_course_of_conversation
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import item_at
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Review, Subject
 from deeptutor_mcp.upstream.api import if_found
 
@@ -191,7 +192,7 @@ class EntrySender:
             return ""
         key = (subject.id, item.path_id)
         if key not in self._conversations:
-            clues = await self._destination.ledger.read(lambda ledger: LinkClues.of(ledger, subject))
+            clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, subject))
             linked = await linked_to(self._api, clues)
             path_id = item.path_id or next(iter(linked.path_ids), None)
             course = linked.course or next((each for each in linked.courses if path_id in each.resource_ids), None)

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from deeptutor_mcp.courses.model import LinkClues
+from deeptutor_mcp.courses.points import PointFinder
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.failures import attempt, is_resting
@@ -17,14 +19,13 @@ from deeptutor_mcp.study.check_model import Answer, Check, Mastery
 from deeptutor_mcp.study.checks.answering import file_answers
 from deeptutor_mcp.study.checks.observed import save_point_results
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.linking import LinkClues
-from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.ledger.changes import Change, drop_changes, waiting_errands
 from deeptutor_mcp.study.ledger.checks import answer_by_id, check_by_id
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.database import Transaction, Write
 from deeptutor_mcp.study.ledger.items import item_by_id, save_item
 from deeptutor_mcp.study.ledger.learner import calendar_of
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.session_days import closed_by, session_day_by_id
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Mistake, PointKey, PointOutcome
@@ -170,7 +171,7 @@ def _clues_for(ledger: Transaction, details: dict[str, Any]) -> LinkClues | None
         item_by_id(ledger, details["item"]) if "item" in details else session_day_by_id(ledger, details["session_day"])
     )
     subject = subject_by_id(ledger, owner.subject_id) if owner else None
-    return LinkClues.of(ledger, subject) if subject else None
+    return link_clues(ledger, subject) if subject else None
 
 
 def _link_mistake(ledger: Transaction, item_id: str, point: PointKey | None) -> None:

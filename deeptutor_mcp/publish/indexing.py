@@ -15,17 +15,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from deeptutor_mcp.catalog.cleaning import clean_message
+from deeptutor_mcp.courses import readings
+from deeptutor_mcp.courses.documents import attach, materials_by_subject
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.readings import BASE_SUFFIX, Row, folder_of_copy
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import file_name, new_folder
 from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
-from deeptutor_mcp.study.courses import readings
-from deeptutor_mcp.study.courses.documents import attach, materials_by_subject
-from deeptutor_mcp.study.courses.linking import LinkClues, linked_to
-from deeptutor_mcp.study.courses.readings import BASE_SUFFIX, Row, folder_of_copy
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS, UNSETTLED, Base, Document, IndexState, documents_of
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.upstream.api import if_offered
@@ -212,7 +213,7 @@ class _Step:
             self._note_refusal(error)
             document.state = "retrying"
         if is_first and document.state == "indexing":
-            clues = await self._destination.ledger.read(lambda ledger: LinkClues.of(ledger, self._subject))
+            clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, self._subject))
             if course := (await linked_to(self._api, clues)).course:
                 await attach(self._api, course, "knowledge_base", self._base.name, self._base.name)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from deeptutor_mcp.courses.documents import share_documents
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.batch import Batch, Parcel
 from deeptutor_mcp.publish.categories import Filing
@@ -17,11 +18,10 @@ from deeptutor_mcp.publish.notebook_format import (
     record_in,
     without_marks,
 )
-from deeptutor_mcp.study.courses.documents import share_documents
-from deeptutor_mcp.study.courses.linking import LinkClues
 from deeptutor_mcp.study.ledger import copies
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.records import count_records, records_of_session_day, save_record
 from deeptutor_mcp.study.ledger.session_days import session_day_by_id
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
@@ -175,7 +175,7 @@ class NotebookSender:
     async def _share_documents(self, merged: Subject) -> None:
         target = await self._destination.ledger.read(partial(subject_by_id, subject_id=merged.id))
         if target:
-            clues = await self._destination.ledger.read(lambda ledger: LinkClues.of(ledger, target))
+            clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, target))
             await if_offered(share_documents(self._api, merged, target, clues))
 
 

@@ -1,7 +1,7 @@
 """What is attached to the learner's courses, which a caller with only the study tools may read."""
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.study.courses.documents import study_material_ids
+from deeptutor_mcp.courses.documents import study_material_ids
 from deeptutor_mcp.upstream.api import if_found, if_offered
 
 NOT_ATTACHED = "{} that no course has attached are not open to this connection."

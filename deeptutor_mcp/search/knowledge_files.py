@@ -7,9 +7,9 @@ from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.rights import outside_workspace
+from deeptutor_mcp.courses.readings import copy_in, whole_text
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.formats import decoded
-from deeptutor_mcp.study.courses.readings import copy_in, whole_text
 from deeptutor_mcp.upstream.routes import RESERVED_IDS, FilePath
 
 PREVIEW_CHARS = 200_000

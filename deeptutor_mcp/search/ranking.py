@@ -8,11 +8,11 @@ from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.courses.readings import copy_in
 from deeptutor_mcp.errors import ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults
 from deeptutor_mcp.state.addresses import last_address
-from deeptutor_mcp.study.courses.readings import copy_in
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
 

@@ -5,6 +5,8 @@ from datetime import date
 from enum import StrEnum
 from typing import ClassVar, Literal
 
+from deeptutor_mcp.courses.model import PointKey as PointKey
+from deeptutor_mcp.courses.model import PointOutcome as PointOutcome
 from deeptutor_mcp.study.records import Focus
 from deeptutor_mcp.text.media_marks import needs_media
 
@@ -13,8 +15,6 @@ SECURE_DAYS = 3
 
 Result = Literal["free", "with_help", "missed", "easy"]
 Kind = Literal["card", "mistake", "question"]
-# A mastery path's id, and the id of a point in that path.
-PointKey = tuple[str, str]
 
 
 def is_unaided(result: str | None) -> bool:
@@ -349,12 +349,3 @@ class TranscriptPart:
     # The lines as they are compared. An upgraded part has these even if DeepTutor no longer had its lines.
     line_hashes: list[str]
     id: int = 0
-
-
-@dataclass(frozen=True)
-class PointOutcome:
-    """How a finish says that a knowledge point went."""
-
-    point: PointKey
-    name: str
-    result: str

@@ -7,9 +7,9 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.paths import point_id_in
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.actions.set_goal import set_goal
-from deeptutor_mcp.study.courses.paths import point_id_in
 from deeptutor_mcp.study.service.call import StudyService, with_notices
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.study.params import Subject

@@ -5,11 +5,11 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
+from deeptutor_mcp.courses.paths import all_paths, path_if_any, point_among
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.publish.entry_format import ORIGIN
 from deeptutor_mcp.publish.stamp import is_stamp
 from deeptutor_mcp.search.sources.questions import note_reworded
-from deeptutor_mcp.study.courses.paths import all_paths, path_if_any, point_among
 from deeptutor_mcp.study.service.own_entries import Entry, look_if_studying
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text

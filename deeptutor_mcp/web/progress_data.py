@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.model import MasteryPath
+from deeptutor_mcp.courses.paths import all_paths
 from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.cards.lookup import whole_card_view
 from deeptutor_mcp.study.cards.siblings import put_off_today
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths
 from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import documents_of

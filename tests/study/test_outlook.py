@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deeptutor_mcp.courses.model import Attempt
+from deeptutor_mcp.courses.paths import parse_path
 from deeptutor_mcp.study.checks import outlook
 from deeptutor_mcp.study.checks.outlook import outlook_of
 from deeptutor_mcp.study.checks.weights import shares_of
-from deeptutor_mcp.study.courses.paths import Attempt, parse_path
 
 DAY = 86400
 NOW = 100 * DAY

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
+from deeptutor_mcp.courses.model import PathPoint
 from deeptutor_mcp.study.checks.questions import is_right, label_in, prepared
-from deeptutor_mcp.study.courses.paths import PathPoint
 from deeptutor_mcp.study.inputs import NewQuestion
 from tests.study.test_loop import FINISH, MISTAKE
 from tests.support.checks import answered, choice, grader_of, objective, take

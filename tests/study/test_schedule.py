@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.study.courses.paths import parse_path
+from deeptutor_mcp.courses.paths import parse_path
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.planning.schedule import lay_out
 from deeptutor_mcp.study.planning.tasks import MINUTES, CardLoad, Frame

@@ -7,18 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import Linked, MasteryPath, linked_among
+from deeptutor_mcp.courses.points import PointFinder
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.publish.grader import Grading
 from deeptutor_mcp.study.check_model import Check, CheckQuestion
 from deeptutor_mcp.study.checks.answering import TakenAnswers, required_check, take_answers
 from deeptutor_mcp.study.checks.questions import prepared
 from deeptutor_mcp.study.checks.replies import answers_view, question_view
-from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_among, linked_to
-from deeptutor_mcp.study.courses.paths import MasteryPath
-from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, NewAnswer, NewQuestion
 from deeptutor_mcp.study.ledger.checks import CHECKS, was_answered
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
@@ -35,7 +36,7 @@ async def begin_check(
 ) -> Reply:
     choice, api = await service.choice(), service.call.api
     subject, session = choice.subject, choice.session
-    clues = await service.read(lambda ledger: LinkClues.of(ledger, subject))
+    clues = await service.read(lambda ledger: link_clues(ledger, subject))
     finder, questions, paths = PointFinder(api, clues), [], {}
 
     async def find_points() -> bool:
@@ -100,7 +101,7 @@ async def answer(service: StudyService, check_id: str, sent: Sequence[NewAnswer]
 def _subject_of(ledger: Transaction, latest: Subject, path: MasteryPath, linked: Linked) -> Subject:
     """With no subject named, one that is linked to the path, or a new one with the path's name."""
     for subject in (latest, *active_subjects(ledger)):
-        if path.id in linked_among(LinkClues.of(ledger, subject), linked.courses, linked.path_names).path_ids:
+        if path.id in linked_among(link_clues(ledger, subject), linked.courses, linked.path_names).path_ids:
             return subject
     return named_or_new(ledger, path.name[:MAX_SUBJECT_CHARS].strip())
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
+from deeptutor_mcp.courses.points import PointFinder
 from deeptutor_mcp.errors import Code, Problem, ToolError
 from deeptutor_mcp.study.actions.questions import look_for_questions
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.linking import LinkClues
-from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.session_days import session_days_of_session
 from deeptutor_mcp.study.ledger.subjects import SESSIONS, subject_by_id
 from deeptutor_mcp.study.service.call import Reply, StudyService
@@ -61,7 +61,7 @@ async def _points_in(service: StudyService, report: Report) -> FoundPoints | Non
     """None if DeepTutor is away."""
     if not (report.point_results or any(each.path_id or each.knowledge_point_id for each in report.mistakes)):
         return FoundPoints()
-    clues = await service.read(lambda ledger: LinkClues.of(ledger, _choose(service, report, ledger).subject))
+    clues = await service.read(lambda ledger: link_clues(ledger, _choose(service, report, ledger).subject))
     finder = PointFinder(service.call.api, clues)
 
     async def find() -> FoundPoints:

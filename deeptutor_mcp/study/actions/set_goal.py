@@ -4,14 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.linking import id_named, linked_to
+from deeptutor_mcp.courses.model import linked_among, syllabus_path
+from deeptutor_mcp.courses.paths import path_if_any
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.checks.weights import points_named
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.linking import LinkClues, id_named, linked_among, linked_to
-from deeptutor_mcp.study.courses.paths import path_if_any
-from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.ledger.learner import change_learner_settings, learner_settings
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
@@ -64,7 +65,7 @@ def _settings_of(context: StudyContext) -> dict[str, Any]:
 
 async def _confirmed_ids(service: StudyService, changes: dict[str, Any]) -> dict[str, str]:
     api, ids = service.call.api, {}
-    clues = await service.read(lambda ledger: LinkClues.of(ledger, service.choose(ledger).subject))
+    clues = await service.read(lambda ledger: link_clues(ledger, service.choose(ledger).subject))
     linked = await linked_to(api, clues)
     if course := changes.get("course_id"):
         ids["course_id"] = id_named(course, {each.id: each.name for each in linked.courses}, "course", "course_id")

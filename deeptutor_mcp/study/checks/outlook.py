@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deeptutor_mcp.study.courses.paths import Attempt
+from deeptutor_mcp.courses.model import Attempt
 from deeptutor_mcp.study.days import DAY_SECONDS
 
 HALF_LIFE_DAYS = 5

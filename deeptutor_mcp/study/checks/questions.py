@@ -5,11 +5,11 @@ import re
 import unicodedata
 from string import ascii_uppercase
 
+from deeptutor_mcp.courses.model import PathPoint
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.check_model import CheckQuestion
 from deeptutor_mcp.study.checks.numbers import is_same_number
 from deeptutor_mcp.study.checks.references import ends_in_none_of_the_above, refer_to_each_other
-from deeptutor_mcp.study.courses.paths import PathPoint
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import NewQuestion
 from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose

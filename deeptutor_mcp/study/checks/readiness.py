@@ -8,10 +8,10 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
+from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathEvidence, PathPoint
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.outlook import Outlook, Tested, outlook_of
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.paths import Attempt, MasteryPath, PathEvidence, PathPoint
 from deeptutor_mcp.study.ledger.checks import first_answered_at
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
 from deeptutor_mcp.study.ledger.database import Transaction

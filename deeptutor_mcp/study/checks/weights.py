@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from deeptutor_mcp.study.courses.paths import MasteryPath
+from deeptutor_mcp.courses.model import MasteryPath
 from deeptutor_mcp.study.model import PointKey
 from deeptutor_mcp.text.likeness import normal
 

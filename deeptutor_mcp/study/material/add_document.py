@@ -4,13 +4,13 @@ import asyncio
 import time
 from pathlib import Path
 
+from deeptutor_mcp.courses import documents, readings
+from deeptutor_mcp.courses.model import Course
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.material.documents.jobs import prepare_document
 from deeptutor_mcp.material.formats import is_archive
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.uploads import file_name
-from deeptutor_mcp.study.courses import documents, readings
-from deeptutor_mcp.study.courses.linking import Course, LinkClues
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import (
     BASES,
@@ -20,6 +20,7 @@ from deeptutor_mcp.study.ledger.documents import (
     states_by_material,
     try_again,
 )
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.receipts import FileReceipt
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.service.call import Reply, StudyService
@@ -117,5 +118,5 @@ async def _collection(service: StudyService, subject: Subject) -> tuple[str, Cou
 
     if not subject.is_stored:
         await service.commit(begin_subject)
-    clues = await service.read(lambda ledger: LinkClues.of(ledger, subject))
+    clues = await service.read(lambda ledger: link_clues(ledger, subject))
     return await documents.attached_collection(service.call.api, subject, clues)

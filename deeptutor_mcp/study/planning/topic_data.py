@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from deeptutor_mcp.courses.model import MasteryPath, PathPoint
 from deeptutor_mcp.study.checks.readiness import Readiness, State
 from deeptutor_mcp.study.checks.weights import shares_of
-from deeptutor_mcp.study.courses.paths import MasteryPath, PathPoint
 from deeptutor_mcp.study.model import Card, Item, PointKey, Status
 from deeptutor_mcp.study.records import GoalTerms
 

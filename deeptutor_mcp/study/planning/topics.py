@@ -7,13 +7,14 @@ from functools import partial
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.linking import all_courses
+from deeptutor_mcp.courses.model import Course, LinkClues, Linked, MasteryPath, linked_among, syllabus_path
+from deeptutor_mcp.courses.paths import all_paths, evidence_on
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.checks.readiness import readiness_of
-from deeptutor_mcp.study.courses.linking import Course, LinkClues, Linked, all_courses, linked_among
-from deeptutor_mcp.study.courses.paths import MasteryPath, all_paths, evidence_on
-from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import ITEMS, items_in
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.records import goal_of
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
@@ -116,7 +117,7 @@ def _next_deadline(study: Studied, today: date) -> date:
 
 def _studies(ledger: Transaction) -> list[Studied]:
     return [
-        Studied(subject, goal_of(ledger, subject.id), LinkClues.of(ledger, subject))
+        Studied(subject, goal_of(ledger, subject.id), link_clues(ledger, subject))
         for subject in active_subjects(ledger)
     ]
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import Linked, MasteryPath, PathEvidence, syllabus_path
+from deeptutor_mcp.courses.paths import evidence_on, path_with_evidence
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, names_by_step, outlook_for, readiness_of, summary_of
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.linking import LinkClues, Linked, linked_to
-from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, evidence_on, path_with_evidence
-from deeptutor_mcp.study.courses.syllabus import syllabus_path
 from deeptutor_mcp.study.ledger.counts import course_items, paths_with_mistakes
 from deeptutor_mcp.study.ledger.items import only
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, AskedQuestion, Item, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.service.call import StudyService
@@ -61,7 +62,7 @@ async def read_course_work(
     """None while DeepTutor is away."""
     api = service.call.api
     clues, with_mistakes = await service.read(
-        lambda ledger: (LinkClues.of(ledger, subject), paths_with_mistakes(ledger, subject.id))
+        lambda ledger: (link_clues(ledger, subject), paths_with_mistakes(ledger, subject.id))
     )
 
     async def read_paths(path_ids: list[str]) -> list[tuple[MasteryPath, PathEvidence]]:

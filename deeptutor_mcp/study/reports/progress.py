@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from deeptutor_mcp.courses.model import MasteryPath, PathEvidence, PathPoint
 from deeptutor_mcp.study.cards.recall import recall_on_the_deadline
 from deeptutor_mcp.study.cards.siblings import todays_cards
 from deeptutor_mcp.study.cards.trend import trend_of
@@ -10,7 +11,6 @@ from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import readiness_view
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.paths import MasteryPath, PathEvidence, PathPoint
 from deeptutor_mcp.study.days import streak_of
 from deeptutor_mcp.study.ledger import session_days
 from deeptutor_mcp.study.ledger.counts import Pile, PointMistakes, count_misconceptions, mistakes_by_point

@@ -8,13 +8,12 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.courses.points import PointFinder
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.study.actions.finish_session import finish
 from deeptutor_mcp.study.actions.start_session import start
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.courses.linking import LinkClues
-from deeptutor_mcp.study.courses.points import PointFinder
 from deeptutor_mcp.study.inputs import (
     CardResult,
     Day,
@@ -28,6 +27,7 @@ from deeptutor_mcp.study.inputs import (
     Reference,
 )
 from deeptutor_mcp.study.ledger.items import items_in
+from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.mistakes import saving
 from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Mistake
@@ -128,7 +128,7 @@ async def log_mistake(
     service, point = await StudyService.open(call, subject, session_id), None
     if path_id or knowledge_point_id:
         finder = PointFinder(
-            call.api, await service.read(lambda ledger: LinkClues.of(ledger, service.choose(ledger).subject))
+            call.api, await service.read(lambda ledger: link_clues(ledger, service.choose(ledger).subject))
         )
         point = await service.from_deeptutor("points", lambda: finder.for_a_mistake(path_id, knowledge_point_id))
     return await service.save(log)

@@ -1,16 +1,23 @@
 """A subject's documents in DeepTutor: a reading collection, which is attached to its course."""
 
 import re
-from typing import Any
+from typing import Any, Protocol
 
-from deeptutor_mcp.study.courses.linking import Course, LinkClues, linked_to
-from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import Course, LinkClues
 from deeptutor_mcp.upstream.api import Api
 
 _TITLE = "Material from outside chats"
 _MARK = re.compile(r"\[study-material:([0-9a-f]{10})\]")
 
 Row = dict[str, Any]
+
+
+class Subject(Protocol):
+    """As much of a subject as its collection is named by."""
+
+    id: str
+    name: str
 
 
 async def study_material_ids(api: Api) -> set[str]:

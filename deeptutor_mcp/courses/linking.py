@@ -1,37 +1,14 @@
 """Courses, what a subject is linked to, and the conversation through which a mistake counts for one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Self
 
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.model import Course, LinkClues, Linked, Unit, linked_among
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.records import data_of, goal_of
-from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.records import Results
 from deeptutor_mcp.text.likeness import close_names, normal
 from deeptutor_mcp.upstream.api import Api, if_offered
 
 _TITLE = "Mistakes from outside chats"
-_RESULTS_LOOKED_AT = 100
-
-
-@dataclass(frozen=True)
-class Unit:
-    id: str
-    title: str
-    topics: list[str]
-    is_covered: bool
-
-
-@dataclass(frozen=True)
-class Course:
-    id: str
-    name: str
-    # Of everything that is attached to it, mastery paths included.
-    resource_ids: list[str]
-    units: list[Unit] = field(default_factory=list)
 
 
 async def all_courses(api: Api) -> list[Course]:
@@ -45,50 +22,6 @@ async def all_courses(api: Api) -> list[Course]:
         )
         for row in rows
     ]
-
-
-@dataclass(frozen=True)
-class Linked:
-    """A subject's course and paths, and all that there are."""
-
-    course: Course | None = None
-    path_ids: list[str] = field(default_factory=list)
-    courses: list[Course] = field(default_factory=list)
-    # By id.
-    path_names: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class LinkClues:
-    """What in the ledger can tie a subject to a course or a path."""
-
-    names: tuple[str, ...]
-    # As its goal names them.
-    course_id: str | None
-    path_id: str | None
-    # Those on whose points it has results, the latest first.
-    observed_paths: list[str]
-
-    @classmethod
-    def of(cls, ledger: Transaction, subject: Subject) -> Self:
-        goal, results = goal_of(ledger, subject.id), reversed(data_of(ledger, subject.id, Results, _RESULTS_LOOKED_AT))
-        observed = dict.fromkeys(each.path for record in results for each in record.observations)
-        return cls(subject.all_names, goal.course_id, goal.path_id, list(observed))
-
-
-def linked_among(clues: LinkClues, courses: list[Course], path_names: dict[str, str]) -> Linked:
-    """What the goal names, or has the subject's name, or else its checks were on. A course brings its paths."""
-    names = set(map(normal, clues.names))
-    # A goal that was set while DeepTutor was away may have a name in place of an id.
-    course_names, path_names_wanted = (
-        {normal(wanted)} if wanted else names for wanted in (clues.course_id, clues.path_id)
-    )
-    by_id = (each for each in courses if each.id == clues.course_id)
-    course = next(by_id, None) or next((each for each in courses if normal(each.name) in course_names), None)
-    own = [each for each, name in path_names.items() if each == clues.path_id or normal(name) in path_names_wanted]
-    path_ids = [each for each in dict.fromkeys([*own, *(course.resource_ids if course else ())]) if each in path_names]
-    path_ids = path_ids or [each for each in clues.observed_paths if each in path_names]
-    return Linked(course, path_ids, courses, path_names)
 
 
 async def linked_to(api: Api, clues: LinkClues) -> Linked:

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import LinkClues, MasteryPath, PathPoint, PointKey, PointOutcome, syllabus_path
+from deeptutor_mcp.courses.paths import all_paths, no_such_point, path_if_any, point_among
 from deeptutor_mcp.errors import Code, Problem, ToolError, invalid, shown
-from deeptutor_mcp.study.courses.linking import LinkClues, linked_to
-from deeptutor_mcp.study.courses.paths import MasteryPath, PathPoint, all_paths, no_such_point, path_if_any, point_among
-from deeptutor_mcp.study.courses.syllabus import syllabus_path
-from deeptutor_mcp.study.model import PointKey, PointOutcome
 from deeptutor_mcp.text.likeness import close_names
 from deeptutor_mcp.upstream.api import Api
 

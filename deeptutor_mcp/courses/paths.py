@@ -1,85 +1,12 @@
 """Mastery paths, as the study loop reads them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathEvidence, PathModule, PathPoint
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.upstream.api import Api
-
-
-@dataclass(frozen=True)
-class PathPoint:
-    id: str
-    name: str
-    # new, learning or mastered
-    status: str
-    # "learner" if the status is the learner's own word.
-    mastery_source: str
-    mastery: float
-    prerequisite_ids: list[str]
-    # When DeepTutor wants it reviewed, if it has assessed it.
-    review_due_at: float | None
-    is_review_due: bool
-    failed_recently: bool
-    # concept or design, which no quiz masters; or memory or procedure.
-    type: str = ""
-
-    @property
-    def is_concept(self) -> bool:
-        return self.type in ("concept", "design")
-
-    @property
-    def is_declared(self) -> bool:
-        return self.mastery_source == "learner"
-
-    @property
-    def is_assessed_mastered(self) -> bool:
-        return self.status == "mastered" and not self.is_declared
-
-
-@dataclass(frozen=True)
-class PathModule:
-    id: str
-    name: str
-    points: list[PathPoint]
-
-
-@dataclass(frozen=True)
-class MasteryPath:
-    id: str
-    name: str
-    modules: list[PathModule]
-    # What DeepTutor would do next: action, knowledge_point_id and knowledge_point_name.
-    next_step: dict[str, str | None]
-    # Set for a path that we make up from a course's units, and that DeepTutor does not have.
-    is_syllabus: bool = False
-
-    @property
-    def points(self) -> list[PathPoint]:
-        return [point for module in self.modules for point in module.points]
-
-
-class Attempt(NamedTuple):
-    """An answer, an explanation or a result on a point."""
-
-    at: float
-    # Right, and with no help.
-    went_well: bool
-    # From 0 to 1 if it was an unaided first answer to a question, and otherwise None.
-    score: float | None = None
-    # Its question's id in DeepTutor, if that has it.
-    question_id: str = ""
-
-
-@dataclass(frozen=True)
-class PathEvidence:
-    assessed_point_ids: set[str]
-    # By point id, the note with which the learner declared it mastered.
-    declarations: dict[str, str]
-    # By point id, oldest first.
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
 
 
 def parse_path(row: dict[str, Any]) -> MasteryPath:

@@ -1,0 +1,1 @@
+"""The courses, mastery paths and readings that DeepTutor owns. The rules of study import only `model`."""

@@ -1,1 +1,0 @@
-"""Reads what DeepTutor owns: courses, mastery paths and their points."""
