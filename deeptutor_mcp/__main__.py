@@ -10,12 +10,12 @@ from mcp.server.stdio import stdio_server
 
 from deeptutor_mcp import __version__
 from deeptutor_mcp.caller import owner_caller
-from deeptutor_mcp.embedded.running import with_configured_deeptutor
+from deeptutor_mcp.embedded.home import with_configured_deeptutor
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.logs import configure_logging
+from deeptutor_mcp.processes import configure_logging
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import load_settings
-from deeptutor_mcp.state.in_use import serving_from
+from deeptutor_mcp.state.locks import serving_from
 
 
 def main() -> None:

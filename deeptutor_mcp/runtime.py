@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-from functools import partial
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.jobs import Jobs
+from deeptutor_mcp.concurrency import Jobs
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
@@ -15,11 +14,10 @@ from deeptutor_mcp.state.learners import OWNERS_USER, Learner
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.upstream.accounts import Accounts
-from deeptutor_mcp.upstream.grading.supervisor import Grader
-from deeptutor_mcp.upstream.helper.command import discovered_command, worker_command
 from deeptutor_mcp.upstream.presence import Presence
-from deeptutor_mcp.upstream.retrieval.supervisor import Retriever
 from deeptutor_mcp.upstream.turns import Turns
+from deeptutor_mcp.upstream.workers.command import worker_command
+from deeptutor_mcp.upstream.workers.supervisor import Supervisor
 
 
 class Part(Protocol):
@@ -38,9 +36,9 @@ class Runtime:
         self.settings = settings
         self.presence = Presence(settings.base_url)
         self.accounts = Accounts(settings, self.presence.note)
-        command = worker_command(settings) or (settings.kb_root and partial(discovered_command, settings))
-        self.retriever = Retriever(command) if command else None
-        self.grader = Grader(command) if command and settings.assess else None
+        has_workers = worker_command(settings) or settings.kb_root
+        self.retriever = Supervisor(settings, "retrieval") if has_workers else None
+        self.grader = Supervisor(settings, "grading") if has_workers and settings.assess else None
         self.jobs = Jobs()
         self.turns = Turns(settings.turn_timeout)
         self.consolidations = Consolidations()

@@ -9,8 +9,8 @@ import pytest
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.local_model.choice import LocalModel, fetched_model, free_port
 from deeptutor_mcp.local_model.listening import is_served, listening
-from deeptutor_mcp.telemetry import NO_TELEMETRY
-from deeptutor_mcp.upstream.helper.command import WorkerCommand
+from deeptutor_mcp.processes import NO_TELEMETRY
+from deeptutor_mcp.upstream.workers.command import WorkerCommand
 from tests.support.service import wait_for
 
 LIBRARIES_SEE = """

@@ -15,11 +15,11 @@ from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.audit import Usage
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
 from deeptutor_mcp.state.transfers import Transfers
-from deeptutor_mcp.state.usage import Usage
 
 MAX_CLIENTS = 500
 MAX_KEYS_IN_GRACE = 5

@@ -1,38 +1,96 @@
-"""Turns what a request presents into a Caller. All the ways in meet in `_admit`."""
+"""Turns what a request presents into a Caller. All the ways in meet in `SignIn._admit`."""
 
+import asyncio
 import contextlib
+import hmac
 import logging
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 from starlette.exceptions import HTTPException
 
-from deeptutor_mcp.auth.credential import Client, Key
+from deeptutor_mcp.auth.credential import Client, Key, PlainKey
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.auth.events import SignInEvents
-from deeptutor_mcp.auth.key_check import KeyCheck
-from deeptutor_mcp.auth.keys import ACCESS_PREFIX, MAX_KEY_CHARS, PREFIX, WRITE, claimed_id, digest_of, true_id
-from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit
+from deeptutor_mcp.auth.keys import (
+    ACCESS_PREFIX,
+    MAX_KEY_CHARS,
+    PREFIX,
+    WRITE,
+    claimed_id,
+    digest_of,
+    matches_hash,
+    true_id,
+)
+from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit, try_later
 from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.usage import Usage
+from deeptutor_mcp.state.audit import Usage
+
+logger = logging.getLogger(__name__)
+
+MAX_WAITING_PER_KEY = 32
 
 if TYPE_CHECKING:
     from deeptutor_mcp.auth.gateway import Gateway
 
-logger = logging.getLogger(__name__)
 
 FAILURES_PER_MINUTE = 10
 # The client's name in the log when the gateway vouches for someone who is not a client.
 GATEWAY = "(gateway)"
 
 _REPLACED = "Its key has been rotated or revoked."
+
+
+class KeyCheck:
+    """Checks a presented key against a stored one, without letting wrong keys cost much."""
+
+    def __init__(self) -> None:
+        # One hash at a time, off the event loop: each takes 19 MiB.
+        self._hasher = ThreadPoolExecutor(1, "argon2")
+        self._secret = secrets.token_bytes(32)
+        # For each stored hash, the digest of the key that matched it. Later checks compare digests, and skip Argon2.
+        self._proven: LRUCache[str, bytes] = LRUCache(MAX_TRACKED)
+        self._waiting: dict[str, dict[bytes, asyncio.Future[bool]]] = {}
+
+    async def matches(self, presented: str, key: Key, *, suspect: bool) -> bool:
+        """Whether the presented text is that key.
+
+        A `suspect` sender is one that keeps failing. Its text is hashed only while nobody else waits on this key.
+        """
+        digest = self._digest(presented)
+        if isinstance(key, PlainKey):
+            return hmac.compare_digest(digest, self._digest(key.text))
+        proven = self._proven.get(key.hash)
+        if proven:
+            return hmac.compare_digest(digest, proven)
+        waiting = self._waiting.setdefault(key.hash, {})
+        if digest not in waiting:
+            if suspect and waiting:
+                return False
+            if len(waiting) >= MAX_WAITING_PER_KEY:
+                raise try_later(503, "Too many sign-ins are waiting.", 1)
+            check = asyncio.get_running_loop().run_in_executor(self._hasher, matches_hash, presented, key.hash)
+            check.add_done_callback(lambda _: self._finished(key.hash, digest))
+            waiting[digest] = check
+        return await asyncio.shield(waiting[digest])
+
+    def _finished(self, stored_hash: str, digest: bytes) -> None:
+        check = self._waiting[stored_hash].pop(digest)
+        if not self._waiting[stored_hash]:
+            del self._waiting[stored_hash]
+        if not check.cancelled() and check.exception() is None and check.result():
+            self._proven[stored_hash] = digest
+
+    def _digest(self, key: str) -> bytes:
+        return hmac.digest(self._secret, key.encode(), "sha256")
 
 
 class KeyExpiredError(HTTPException):

@@ -17,9 +17,8 @@ from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, SECRET_FILES, SETTINGS, STATE, Manifest, Writer
 from deeptutor_mcp.backup.copying import SIDECARS, copy_whole
 from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, LastBackup, last_backup_path, matches, own_data_folder
-from deeptutor_mcp.embedded.home import home_of
+from deeptutor_mcp.embedded.home import home_of, names_a_deeptutor
 from deeptutor_mcp.embedded.moving import workspace_folders
-from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
 from deeptutor_mcp.settings import Settings

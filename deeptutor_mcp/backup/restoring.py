@@ -21,7 +21,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_variables, with_variables
-from deeptutor_mcp.state.in_use import alone_in, is_held
+from deeptutor_mcp.state.locks import alone_in, is_held
 
 # If these settings are set now, they describe this machine better than the backup does.
 _OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")

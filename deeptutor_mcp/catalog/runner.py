@@ -23,7 +23,7 @@ from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.state.audit import AuditLog
 from deeptutor_mcp.upstream.api import Api
-from deeptutor_mcp.upstream.refusals import not_deeptutor
+from deeptutor_mcp.upstream.http import not_deeptutor
 
 logger = logging.getLogger(__name__)
 

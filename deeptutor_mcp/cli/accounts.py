@@ -10,7 +10,7 @@ from deeptutor_mcp.cli.output import print_table, remark
 from deeptutor_mcp.cli.rights import checked_text
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.ways_in import clients_of
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record, record_names, record_path

@@ -7,7 +7,7 @@ import typer
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.auth.credential import Credential
-from deeptutor_mcp.auth.plain_files import CLIENT_KEYS_FILE, read_client_keys
+from deeptutor_mcp.auth.directory import CLIENT_KEYS_FILE, read_client_keys
 from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli import rights

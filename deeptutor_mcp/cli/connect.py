@@ -12,14 +12,14 @@ from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.deployment import recipes, site
 from deeptutor_mcp.deployment.recipes import App, Remote
-from deeptutor_mcp.embedded.running import is_demo, is_running, names_a_deeptutor, with_running_deeptutor
+from deeptutor_mcp.embedded.home import is_demo, is_running, names_a_deeptutor, with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import IS_CLONE, ROOT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
+from deeptutor_mcp.state.audit import Usage
 from deeptutor_mcp.state.records import record_names
-from deeptutor_mcp.state.usage import Usage
 from deeptutor_mcp.upstream.accounts import accounts_folder
 
 commands = typer.Typer()

@@ -13,7 +13,7 @@ from deeptutor_mcp.caller import ALL_TOOLS, OWNER, owner_caller
 from deeptutor_mcp.cli.deeptutor import with_runner
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.served import served_settings
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.material.exporting import export_subject

@@ -17,7 +17,7 @@ from deeptutor_mcp.cli.deeptutor import ask_as_owner, with_runner
 from deeptutor_mcp.cli.output import AsJson, own_command, print_table, printable, remark, show_qr_code
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.ways_in import clients_of, say_what_still_opens
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household.assignment import read_assignment
 from deeptutor_mcp.household.enrolling import check_name, enrol, save_account, stored_accounts, withdraw_the_model

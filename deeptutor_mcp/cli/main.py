@@ -22,7 +22,7 @@ from deeptutor_mcp.cli import (
 )
 from deeptutor_mcp.cli.served import WANTS_DEMO
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.logs import configure_logging
+from deeptutor_mcp.processes import configure_logging
 
 app = typer.Typer(
     help="Run deeptutor-mcp and decide who may use it. Settings come from the environment and ./.env.",

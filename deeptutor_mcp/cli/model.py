@@ -15,7 +15,7 @@ from deeptutor_mcp.cli.asking import ask, ask_optional, checked_key, read_key
 from deeptutor_mcp.cli.deeptutor import ask_as_owner
 from deeptutor_mcp.cli.output import printable, remark
 from deeptutor_mcp.cli.served import served_settings
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.household.enrolling import share_the_model
 from deeptutor_mcp.local_model.choice import (

@@ -15,8 +15,7 @@ from deeptutor_mcp.cli.output import AsJson, print_table, remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.times import local_time
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.audit import AuditLog
-from deeptutor_mcp.state.usage import Usage
+from deeptutor_mcp.state.audit import AuditLog, Usage
 from deeptutor_mcp.upstream.accounts import read_account
 
 commands = typer.Typer()
@@ -107,8 +106,8 @@ def _connections(settings: Settings, clients: dict[str, Client]) -> dict[str, li
     if not store_path(settings.state_dir).exists():
         return {}
     # Imported here because it loads the SDK, which takes most of a second.
+    from deeptutor_mcp.auth.oauth.apps import App
     from deeptutor_mcp.auth.oauth.provider import client_behind, resource_of
-    from deeptutor_mcp.auth.oauth.registration import App
 
     found: dict[str, list[dict[str, Any]]] = {}
     with closing(GrantStore(store_path(settings.state_dir), upgrade=False)) as store:

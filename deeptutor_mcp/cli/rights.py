@@ -12,7 +12,7 @@ from deeptutor_mcp.cli.asking import ask
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.times import parse_expiry
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_commas

@@ -21,18 +21,27 @@ from deeptutor_mcp.cli.model import serve_local_model
 from deeptutor_mcp.cli.output import remark
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.deployment.site import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
-from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, embedded_folder, home_of, password_file
+from deeptutor_mcp.embedded.home import (
+    RUNNING_LOCK,
+    USERNAME,
+    embedded_folder,
+    for_the_demo,
+    home_of,
+    is_demo,
+    is_running,
+    names_a_deeptutor,
+    password_file,
+    with_running_deeptutor,
+)
 from deeptutor_mcp.embedded.install import install_deeptutor
-from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
-from deeptutor_mcp.embedded.running import for_the_demo, is_demo, is_running, names_a_deeptutor, with_running_deeptutor
+from deeptutor_mcp.embedded.instance import APP_LOCK, EmbeddedDeepTutor, web_app
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
-from deeptutor_mcp.embedded.web_app import APP_LOCK, web_app
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.program import MANAGE, START_HERE
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.values import bracket_ipv6
 from deeptutor_mcp.state.addresses import last_address, note_address
-from deeptutor_mcp.state.in_use import is_held, serving_from
+from deeptutor_mcp.state.locks import is_held, serving_from
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.api import Api
 
@@ -55,8 +64,8 @@ def serve(
     # Imported here because the SDK takes most of a second to load, which no other command needs.
     import uvicorn
 
+    from deeptutor_mcp.processes import tune_process
     from deeptutor_mcp.web.app import create_app
-    from deeptutor_mcp.web.tuning import tune_process
 
     if embedded and demo:
         raise SetupError("Choose one: --embedded keeps your own data, and --demo has sample data.")

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.cli.output import remark
-from deeptutor_mcp.embedded.running import for_the_demo, is_running
+from deeptutor_mcp.embedded.home import for_the_demo, is_running
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.addresses import local_url_of
 

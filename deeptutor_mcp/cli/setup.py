@@ -28,9 +28,8 @@ from deeptutor_mcp.deployment.site import (
     has_user_unit,
     refuse_cached_environment,
 )
-from deeptutor_mcp.embedded.home import embedded_folder, home_of
+from deeptutor_mcp.embedded.home import embedded_folder, home_of, names_a_deeptutor
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
-from deeptutor_mcp.embedded.running import names_a_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
 from deeptutor_mcp.household.enrolling import stored_accounts

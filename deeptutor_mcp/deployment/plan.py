@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.deployment import tailscale
 from deeptutor_mcp.deployment.site import Proxy, Site
 from deeptutor_mcp.embedded.home import home_of
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, exported_variables
+from deeptutor_mcp.settings.values import POKE_HEADER
 from deeptutor_mcp.upstream import local
-from deeptutor_mcp.upstream.helper.command import worker_command
+from deeptutor_mcp.upstream.workers.command import worker_command
 
 _ADDRESS_HEADERS = {
     Proxy.CADDY: "X-Forwarded-For",

@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import Any
 from urllib.parse import urlencode
 
-from deeptutor_mcp.auth.vendors import POKE_HEADER
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings.values import POKE_HEADER
 
 SERVER_NAME = "deeptutor"
 

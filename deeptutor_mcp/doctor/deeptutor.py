@@ -8,8 +8,8 @@ from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, DoctorCheck, Finding
+from deeptutor_mcp.embedded.home import is_demo, is_running, with_running_deeptutor
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
-from deeptutor_mcp.embedded.running import is_demo, is_running, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings

@@ -10,7 +10,7 @@ from pathlib import Path
 from deeptutor_mcp.backup.places import LastBackup, last_backup_path
 from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
-from deeptutor_mcp.embedded.web_app import usable_node
+from deeptutor_mcp.embedded.instance import usable_node
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own
 from deeptutor_mcp.program import MANAGE

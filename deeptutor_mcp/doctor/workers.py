@@ -3,12 +3,12 @@
 import asyncio
 
 from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
-from deeptutor_mcp.embedded.running import with_running_deeptutor
+from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.upstream.helper.command import found_command
-from deeptutor_mcp.upstream.helper.supervisor import try_starting
 from deeptutor_mcp.upstream.local import likely_home
+from deeptutor_mcp.upstream.workers.command import found_command
+from deeptutor_mcp.upstream.workers.supervisor import try_starting
 
 RETRIEVAL = DoctorCheck("retrieval")
 CHECKS = DoctorCheck("checks")

@@ -1,19 +1,121 @@
-"""Runs an embedded DeepTutor on loopback for as long as we run."""
+"""Runs an embedded DeepTutor and its web app on loopback, for as long as we run."""
 
 import contextlib
+import logging
+import os
+import re
+import shutil
+import signal
 import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 import httpx
 from filelock import FileLock, Timeout
 
-from deeptutor_mcp.embedded.child import ChildServer
-from deeptutor_mcp.embedded.home import RUNNING_LOCK, USERNAME, environment_for, password_file, pointed_at, prepare_home
+from deeptutor_mcp.embedded.home import (
+    RUNNING_LOCK,
+    USERNAME,
+    environment_for,
+    password_file,
+    pointed_at,
+    prepare_home,
+    try_port,
+)
 from deeptutor_mcp.embedded.moving import follow_move
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_secret
+from deeptutor_mcp.processes import NO_TELEMETRY
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.addresses import note_address
+
+logger = logging.getLogger(__name__)
+
+START_SECONDS = 300  # a Raspberry Pi compiles DeepTutor's modules on the first start
+STOP_SECONDS = 15
+RESTART_PAUSE_SECONDS = 5
+
+APP_LOCK = "app.lock"
+OLDEST_NODE = (20, 9)
+
+_GET_NODE = (
+    "On Raspberry Pi OS 13 or Debian 13, run `sudo apt install nodejs`. Version 12 has only Node 18: there, unpack the "
+    "Linux archive from https://nodejs.org/en/download, and put the path of its bin/node in DEEPTUTOR_MCP_NODE."
+)
+# The app ends when its standard input closes, which happens even if we are killed outright.
+_START = "process.stdin.on('end', () => process.exit()).resume(); require(process.argv[1])"
+
+
+class ChildServer:
+    """A server that runs as our child. It is restarted when it ends, and stops when its standard input closes."""
+
+    def __init__(self, name: str, command: Sequence[str | Path], variables: dict[str, str], log: Path) -> None:
+        """`name` is for messages. The child runs in the folder that holds `log`."""
+        self._name = name
+        self._command = command
+        self._variables = variables
+        self._log = log
+        self._stopping = threading.Event()
+
+    @contextlib.contextmanager
+    def running(self, ready_url: str) -> Iterator[None]:
+        """Start the child, wait until `ready_url` answers, and keep the child running until the block ends."""
+        self._launch()
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._end_process)
+            self._await_ready(ready_url)
+            supervisor = threading.Thread(target=self._supervise, daemon=True)
+            supervisor.start()
+            stack.callback(supervisor.join)
+            stack.callback(self._stopping.set)
+            yield
+
+    def _launch(self) -> None:
+        if self._log.exists():
+            self._log.replace(self._log.with_suffix(".previous.log"))
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                cwd=self._log.parent,
+                env=self._variables,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                # Ctrl-C must reach us alone, so that calls in flight finish before the child ends.
+                start_new_session=True,
+            )
+
+    def _await_ready(self, url: str) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        with httpx.Client(trust_env=False, timeout=60) as client:
+            while self.process.poll() is None and time.monotonic() < deadline:
+                with contextlib.suppress(httpx.TransportError):
+                    if client.get(url).is_success:
+                        return
+                time.sleep(0.2)
+        raise SetupError(f"{self._name} did not start. Its log is {self._log}.")
+
+    def _supervise(self) -> None:
+        while not self._stopping.wait(1):
+            if self.process.poll() is not None:
+                logger.error("%s ended with status %s and is being restarted.", self._name, self.process.returncode)
+                self._end_process()
+                self._launch()
+                self._stopping.wait(RESTART_PAUSE_SECONDS)
+
+    def _end_process(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(STOP_SECONDS)
+        # The child's process group holds whatever it started and left behind.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
 
 
 class EmbeddedDeepTutor:
@@ -59,3 +161,65 @@ class EmbeddedDeepTutor:
             can_sign_in = client.post("/api/auth/login", json=account).is_success
             if not (can_sign_in or client.post("/api/auth/register", json=account).is_success):
                 raise SetupError(f"Put the password of DeepTutor's user {USERNAME} in {password_file(self.home)}.")
+
+
+@contextmanager
+def web_app(settings: Settings, port: int) -> Iterator[str]:
+    """Run the web app until the block ends, and yield its address. `settings` point at the embedded DeepTutor."""
+    assert settings.home
+    node = usable_node(settings)
+    server = _server_script(settings)
+    try:
+        held = FileLock(settings.home / APP_LOCK).acquire(timeout=0)
+    except Timeout:
+        raise SetupError("DeepTutor's web app is running already.") from None
+    with held:
+        port = _require_free(port)
+        url = f"http://127.0.0.1:{port}"
+        # The app reads these as it starts. DeepTutor's own launcher is not used, because it would bind 0.0.0.0.
+        variables = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TZ") if name in os.environ} | {
+            "HOSTNAME": "127.0.0.1",
+            "PORT": str(port),
+            "DEEPTUTOR_API_BASE_URL": settings.base_url,
+            "DEEPTUTOR_AUTH_ENABLED": "true",
+            **NO_TELEMETRY,
+        }
+        child = ChildServer("DeepTutor's web app", (node, "-e", _START, server), variables, settings.home / "app.log")
+        with child.running(f"{url}/login"):
+            note_address(settings.state_dir, "app", url)
+            yield url
+
+
+def usable_node(settings: Settings) -> str:
+    """Return the path of a Node that is new enough, or raise an error that says how to get one."""
+    needs = "DeepTutor's web app needs Node {}.{} or later".format(*OLDEST_NODE)
+    node = shutil.which(settings.node.absolute() if settings.node else "node")
+    if node is None:
+        raise SetupError(f"{needs}, and {settings.node or 'node'} was not found. {_GET_NODE}")
+    try:
+        printed = subprocess.run([node, "--version"], capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        printed = ""
+    version = re.match(r"v(\d+)\.(\d+)", printed)
+    if not version:
+        raise SetupError(f"{needs}, and {node} does not run. {_GET_NODE}")
+    if (int(version[1]), int(version[2])) < OLDEST_NODE:
+        raise SetupError(f"{needs}, and {node} is {version[0]}. {_GET_NODE}")
+    return str(node)
+
+
+def _server_script(settings: Settings) -> Path:
+    assert settings.python
+    environment = settings.python.parents[1]
+    server = next(environment.glob("lib/python*/site-packages/deeptutor_web/server.js"), None)
+    if server:
+        return server
+    raise SetupError(f"{environment} lacks the web app. Delete that folder and restart the service to install it anew.")
+
+
+def _require_free(port: int) -> int:
+    try:
+        return try_port(port)
+    except OSError as error:
+        advice = "Choose another with `app --port`, or DEEPTUTOR_MCP_APP_PORT."
+        raise SetupError(f"The web app cannot have port {port}: {os.strerror(error.errno or 0)}. {advice}") from None

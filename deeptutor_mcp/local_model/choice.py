@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_text, write_private
+from deeptutor_mcp.processes import NO_TELEMETRY
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.telemetry import NO_TELEMETRY
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 DEFAULT_MB = 420

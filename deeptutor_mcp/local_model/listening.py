@@ -15,7 +15,7 @@ import httpx
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.local_model.choice import HELPER, LocalModel
-from deeptutor_mcp.telemetry import NO_TELEMETRY
+from deeptutor_mcp.processes import NO_TELEMETRY
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.document import parse_document
 from deeptutor_mcp.upstream.api import Api
@@ -59,9 +60,7 @@ class Consolidations:
         self._jobs.pop(account, None)
 
     async def close(self) -> None:
-        for job in self._jobs.values():
-            job.task.cancel()
-        await asyncio.gather(*(job.task for job in self._jobs.values()), return_exceptions=True)
+        await cancel_all(*(job.task for job in self._jobs.values()))
 
 
 async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> None:

@@ -11,7 +11,7 @@ from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Mastery, Verdict
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.upstream.api import Api, if_found, if_offered
-from deeptutor_mcp.upstream.grading.supervisor import NoGraderError
+from deeptutor_mcp.upstream.workers.supervisor import NoWorkerError
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Grading:
         whose = {"user": self._user, "workspace": self._api.workspace, "model_problem": self._model_problem}
         try:
             reply = await self._grader.ask(request | whose)
-        except NoGraderError as error:
+        except NoWorkerError as error:
             self._out_of_reach = str(error)
             return {"problem": "out_of_reach", "detail": self._out_of_reach}
         if reply.get("problem") == "failed":

@@ -30,7 +30,7 @@ from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.upstream.api import if_offered
-from deeptutor_mcp.upstream.bases import Health, Selection, active_embedding, health_of, index_again
+from deeptutor_mcp.upstream.models import Health, Selection, active_embedding, health_of, index_again
 
 logger = logging.getLogger(__name__)
 

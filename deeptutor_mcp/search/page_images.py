@@ -10,7 +10,7 @@ from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.search.sources.source import Item
-from deeptutor_mcp.upstream.routes import FilePath
+from deeptutor_mcp.upstream.api import FilePath
 
 
 def has_page_image(item: Item) -> bool:

@@ -12,6 +12,7 @@ import tzlocal
 from pydantic import AfterValidator, BeforeValidator
 
 LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
+POKE_HEADER = "X-Poke-User-Id"
 WORKSPACE_ID = "[A-Za-z0-9_-]{1,100}"
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_][a-z0-9_.-]{0,252}))(?::[0-9]{1,5})?")

@@ -1,22 +1,28 @@
-"""The audit log: who called which tool on what, and how it ended. One JSON object a line; never learning text."""
+"""Who used the service: the audit log of calls and their outcomes, and each client's last use. Never learning text."""
 
 import contextlib
 import json
 import logging
+import math
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from cachetools import TTLCache
 from filelock import FileLock, Timeout
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import keep_owner, make_private_folder
+from deeptutor_mcp.state.records import Record, delete_record, record_path
 
 logger = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
+
+# Spares a Raspberry Pi's memory card a write for every request.
+RECORD_SECONDS = 60
 
 
 class AuditEntry(BaseModel):
@@ -32,7 +38,7 @@ class AuditEntry(BaseModel):
 
 
 class AuditLog:
-    """Two files, the current and the one before. The HTTP service and stdio processes may append at once."""
+    """One JSON object a line, in a current file and the one before. Several processes may append at once."""
 
     def __init__(self, state_dir: Path) -> None:
         self._current = state_dir / "audit.log"
@@ -84,3 +90,34 @@ class AuditLog:
             with contextlib.suppress(Timeout), FileLock(self._current.with_suffix(".lock"), timeout=0):
                 if self._current.stat().st_size > MAX_FILE_BYTES:
                     self._current.replace(self._previous)
+
+
+class LastUse(Record):
+    time: AwareDatetime
+    client_id: str | None = None
+
+
+class Usage:
+    """When each client was last seen. This is kept apart from its credential, which the service never writes."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "usage"
+        self._recorded: TTLCache[str, str | None] = TTLCache(math.inf, RECORD_SECONDS)
+
+    def note(self, name: str, client_id: str | None) -> None:
+        """Record that the client was seen now: at most once a minute, unless its client id has changed."""
+        if name in self._recorded and client_id in (None, self._recorded.get(name)):
+            return
+        if client_id is None:
+            before = self.last(name)
+            client_id = before.client_id if before else None
+        self._recorded[name] = client_id
+        use = LastUse(time=datetime.now(UTC).replace(microsecond=0), client_id=client_id)
+        with contextlib.suppress(SetupError):
+            use.write(record_path(self._folder, name), durable=False)
+
+    def last(self, name: str) -> LastUse | None:
+        return LastUse.read_or_none(record_path(self._folder, name))
+
+    def forget(self, name: str) -> None:
+        delete_record(record_path(self._folder, name))

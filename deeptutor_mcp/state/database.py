@@ -82,37 +82,29 @@ def _run_script(db: sqlite3.Connection, script: str) -> None:
 
 
 class Database:
-    """Each method is one transaction on a connection of its own, and may wait for the disk."""
+    """A small database. Each method is one transaction on a connection of its own, and may wait for the disk."""
 
-    # What to call it in an error.
+    # What to call the database in an error.
     name: ClassVar[str]
-    format: ClassVar[int]
-    tables: ClassVar[str]
+    migrations: ClassVar[Mapping[str, str]]
     synchronous: ClassVar[str] = "EXTRA"
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def _read(self, query: str, *values: object) -> list[Any]:
-        """The rows. Reading never creates the file."""
+        """The query's rows. Reading never creates the file."""
         if not os.access(self.path, os.F_OK):
             return []
-        with connection_to(self.path, self.name) as db:
-            return db.execute(query, values).fetchall() if self._format_of(db) else []
+        with self._transaction("DEFERRED") as db:
+            return db.execute(query, values).fetchall()
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
         with connection_to(self.path, self.name) as db:
             # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
             db.executescript(f"PRAGMA secure_delete = ON; PRAGMA synchronous = {self.synchronous};")
-            if not self._format_of(db):
-                db.executescript(f"BEGIN IMMEDIATE; {self.tables} PRAGMA user_version = {self.format}; COMMIT;")
+            migrate(db, self.migrations, self.path)
             with db:
-                db.execute("BEGIN IMMEDIATE")
+                db.execute(f"BEGIN {mode}")
                 yield db
-
-    def _format_of(self, db: sqlite3.Connection) -> int:
-        version: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > self.format:
-            raise SetupError(f"{self.path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
-        return version

@@ -1,11 +1,13 @@
-"""Named, versioned JSON files in the state folder, and the lock under which commands change them."""
+"""Named, versioned JSON files in the state folder: reading them, watching them, and changing them under a lock."""
 
 import json
+import logging
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Literal, Self
+from typing import Generic, Literal, Self, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
@@ -13,11 +15,18 @@ from pydantic import BaseModel, ConfigDict
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, make_private_folder, read_text, write_private
 
+logger = logging.getLogger(__name__)
+
 FORMAT = 1
 LOCK_SECONDS = 30
 
 # Safe as a file name in any script: 60 characters of four bytes fit in 255 with the suffixes.
 NAME = re.compile(r"\w[\w.@-]{0,59}")
+
+Content = TypeVar("Content")
+
+# File times are coarse and inodes are reused, so two quick changes can look like one.
+_SETTLE_SECONDS = 0.05
 
 
 class Record(BaseModel):
@@ -100,3 +109,34 @@ def _sweep_drafts(state_dir: Path) -> None:
         for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):
             with suppress(OSError):
                 draft.unlink()
+
+
+class WatchedFile(Generic[Content]):
+    """A file that is parsed again whenever it changes, so that edits apply on the next request."""
+
+    def __init__(self, path: Path, parse: Callable[[Path], Content]) -> None:
+        self.path = path
+        self._parse = parse
+        self._stamp: object = None
+        self._content: Content | None = None
+        self._problem: str | None = None
+
+    def current(self) -> Content | None:
+        """The parsed content, or None while the file is missing or damaged. Each new problem is logged once."""
+        try:
+            stat = self.path.stat()
+        except OSError:
+            return None
+        stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        if stamp != self._stamp:
+            try:
+                self._content = self._parse(self.path)
+                self._problem = None
+            except SetupError as error:
+                if str(error) != self._problem:
+                    logger.error("%s Meanwhile it lets nobody in.", error)
+                self._content = None
+                self._problem = str(error)
+            settled = abs(time.time() - stat.st_ctime) > _SETTLE_SECONDS
+            self._stamp = stamp if settled and self._content is not None else None
+        return self._content

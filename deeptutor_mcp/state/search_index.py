@@ -10,26 +10,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from deeptutor_mcp.state.database import Database, StorageError, connection_to
+from deeptutor_mcp.state.database import Database, StorageError
 from deeptutor_mcp.text.folding import fold
 
-FORMAT = 2
 # FTS5 keeps the words of what was deleted until its whole table is rewritten, so there are many small tables.
 SHARD_CHARS = 400_000
 # An index that has not changed for this long goes, since its account may have.
 KEPT_DAYS = 60
 
-_TABLES = """
-CREATE TABLE IF NOT EXISTS containers (
-    kind TEXT NOT NULL, id TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (kind, id)
-);
-CREATE TABLE IF NOT EXISTS pieces (
-    number INTEGER PRIMARY KEY, kind TEXT NOT NULL, container TEXT NOT NULL, digest TEXT NOT NULL,
-    shard INTEGER NOT NULL, about TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS pieces_by_container ON pieces (kind, container);
-CREATE TABLE IF NOT EXISTS shards (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, chars INTEGER NOT NULL);
-"""
+_MIGRATIONS = {
+    # Format 1 is not carried over: its tables are dropped, and the index is built again.
+    "one_table_of_words": "",
+    "shards": """
+        DROP TABLE IF EXISTS containers;
+        DROP TABLE IF EXISTS pieces;
+        DROP TABLE IF EXISTS words;
+        CREATE TABLE containers (kind TEXT NOT NULL, id TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (kind, id));
+        CREATE TABLE pieces (
+            number INTEGER PRIMARY KEY, kind TEXT NOT NULL, container TEXT NOT NULL, digest TEXT NOT NULL,
+            shard INTEGER NOT NULL, about TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
+        );
+        CREATE INDEX pieces_by_container ON pieces (kind, container);
+        CREATE TABLE shards (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, chars INTEGER NOT NULL);
+    """,
+}
 _RUN = re.compile(r"[a-z0-9]+|[^\x00-\x7f\s\ud800-\udfff]+")
 
 
@@ -49,7 +53,9 @@ def index_folder(state_dir: Path) -> Path:
 class SearchIndex(Database):
     """A container is what DeepTutor lists with a version, such as a notebook or a conversation."""
 
-    name, format, tables, synchronous = "the search index", FORMAT, _TABLES, "OFF"
+    name = "the search index"
+    migrations = _MIGRATIONS
+    synchronous = "OFF"
 
     @classmethod
     def of(cls, state_dir: Path, scope: str) -> Self:
@@ -103,14 +109,10 @@ class SearchIndex(Database):
         """Those with the most groups first, since ranks from different tables can hardly be compared."""
         if not self.path.exists():
             return []
-        with connection_to(self.path, self.name) as db:
-            db.execute("BEGIN")
-            shards = (
-                db.execute("SELECT id FROM shards WHERE kind = ?", (kind,)).fetchall() if self._format_of(db) else []
-            )
+        with self._transaction("DEFERRED") as db:
             found: Counter[int] = Counter()
             ranked = []
-            for (shard,) in shards:
+            for (shard,) in db.execute("SELECT id FROM shards WHERE kind = ?", (kind,)).fetchall():
                 matches = f"FROM words_{shard} WHERE words_{shard} MATCH ?"
                 rows = db.execute(
                     f"SELECT rank, number, container, about FROM (SELECT rank, rowid AS found {matches}) "
@@ -121,12 +123,6 @@ class SearchIndex(Database):
                     found.update(number for (number,) in db.execute(f"SELECT rowid {matches}", (group,)))
                 ranked += rows
         return [row[1:] for row in sorted(ranked, key=lambda row: (-found[row[1]], row[0]))]
-
-    def _format_of(self, db: sqlite3.Connection) -> int:
-        """An earlier one is not migrated, but discarded."""
-        if 0 < (version := super()._format_of(db)) < FORMAT:
-            raise StorageError(f"{self.path} has the earlier format {version}.")
-        return version
 
     def has_any(self, kind: str, in_about: str) -> bool:
         return bool(self._read("SELECT 1 FROM pieces WHERE kind = ? AND instr(about, ?) LIMIT 1", kind, in_about))

@@ -1,7 +1,4 @@
-"""Short-lived links by which a file comes in or goes out.
-
-This is stored user data: a change of schema raises FORMAT and migrates.
-"""
+"""Short-lived links by which a file comes in or goes out."""
 
 import hashlib
 import json
@@ -12,17 +9,18 @@ from typing import Any, Literal, NamedTuple
 
 from deeptutor_mcp.state.database import Database
 
-FORMAT = 1
 LINK_SECONDS = 30 * 60
 # For each client. The oldest links are deleted first.
 MAX_LINKS = 20
 
-_TABLES = """
-CREATE TABLE IF NOT EXISTS links (
-    digest TEXT PRIMARY KEY, purpose TEXT NOT NULL, client TEXT NOT NULL, scope TEXT NOT NULL, made_at REAL NOT NULL,
-    details TEXT NOT NULL
-);
-"""
+_MIGRATIONS = {
+    "links": """
+        CREATE TABLE links (
+            digest TEXT PRIMARY KEY, purpose TEXT NOT NULL, client TEXT NOT NULL, scope TEXT NOT NULL,
+            made_at REAL NOT NULL, details TEXT NOT NULL
+        );
+    """
+}
 
 Purpose = Literal["upload", "download"]
 
@@ -36,8 +34,7 @@ class TransferLink(NamedTuple):
 
 class Transfers(Database):
     name = "the links in"
-    format = FORMAT
-    tables = _TABLES
+    migrations = _MIGRATIONS
 
     def __init__(self, state_dir: Path) -> None:
         super().__init__(state_dir / "transfers.sqlite3")

@@ -8,8 +8,7 @@ from functools import cache, cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from deeptutor_mcp.text.latex_prose import without_latex_blocks
-from deeptutor_mcp.text.maths import with_each_formula
+from deeptutor_mcp.text.maths import with_each_formula, without_latex_blocks
 from deeptutor_mcp.text.media_marks import MARK
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.search.knowledge_files import base_of
+from deeptutor_mcp.search.knowledge_bases import base_of
 from deeptutor_mcp.tools.support.params import Id, Label, Text
 from deeptutor_mcp.upstream.api import given, if_offered
-from deeptutor_mcp.upstream.turn_socket import TurnState
+from deeptutor_mcp.upstream.turns import TurnState
 
 conversation = Toolset("conversation")
 

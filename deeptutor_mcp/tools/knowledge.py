@@ -6,11 +6,10 @@ from pydantic import AfterValidator, Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.search.knowledge_files import base_of, files_of, is_hidden, text_of, why_unreadable
-from deeptutor_mcp.search.passages import retrieve
+from deeptutor_mcp.search.knowledge_bases import base_of, files_of, is_hidden, retrieve, text_of, why_unreadable
 from deeptutor_mcp.text.folding import literal_matches, text_slice
 from deeptutor_mcp.tools.support.params import Id, Label, Limit, MaxChars, Offset, SearchText
-from deeptutor_mcp.upstream.routes import check_file_path
+from deeptutor_mcp.upstream.api import check_file_path
 
 knowledge = Toolset("knowledge")
 

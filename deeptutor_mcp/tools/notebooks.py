@@ -9,8 +9,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import Id, Label, NotebookId, Text
-from deeptutor_mcp.upstream.api import given
-from deeptutor_mcp.upstream.routes import check_unreserved
+from deeptutor_mcp.upstream.api import check_unreserved, given
 from deeptutor_mcp.upstream.verbatim import as_summary
 
 notebooks = Toolset("notebooks")

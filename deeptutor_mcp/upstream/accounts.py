@@ -12,8 +12,7 @@ from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.learners import OWNERS_USER, hand_over, user_folder_name, user_folders_under
-from deeptutor_mcp.state.records import Record, record_names, record_path
-from deeptutor_mcp.state.watched import WatchedFile
+from deeptutor_mcp.state.records import Record, WatchedFile, record_names, record_path
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.http import Connection
 from deeptutor_mcp.upstream.login import Login, log_in, sign_in_failed

@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from deeptutor_mcp.errors import Code, SetupError, ToolError
-from deeptutor_mcp.upstream.http import Connection, Reply, UnansweredError
-from deeptutor_mcp.upstream.refusals import refusal
+from deeptutor_mcp.upstream.http import Connection, Reply, UnansweredError, refusal
 
 # A wrong password is not sent again for every call in a burst.
 RETRY_SIGN_IN_SECONDS = 2

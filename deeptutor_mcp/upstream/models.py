@@ -1,4 +1,4 @@
-"""DeepTutor's chat and embedding models, through the routes of its own settings page."""
+"""DeepTutor's chat and embedding models, and the knowledge bases' indexes, which depend on the embedding model."""
 
 import hashlib
 import json
@@ -8,13 +8,18 @@ from urllib.parse import urlsplit
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.upstream.api import Api, if_offered
-from deeptutor_mcp.upstream.bases import active_embedding, health_of, index_again
 
 Service = Literal["llm", "embedding"]
 
 WORDS: dict[Service, str] = {"llm": "chat", "embedding": "embedding"}
 # The id of the provider profile that we add. The owner's other profiles stay.
 _PROFILE = "deeptutor-mcp"
+
+Row = dict[str, Any]
+# An embedding model, named by its `profile_id` and `model_id`.
+Selection = dict[str, str]
+
+_BAD_ENDS = ("partial", "failed", "cancelled", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -121,3 +126,59 @@ async def _test_model(api: Api, service: Service, catalog: dict[str, Any], provi
         reason = str(last.get("message", "no answer")).replace(provider.key or "\0", "(the key)")[:500]
         raise SetupError(f"Nothing was saved: the {WORDS[service]} model did not work at {provider.url}. {reason}")
     return events
+
+
+@dataclass(frozen=True)
+class Health:
+    is_busy: bool
+    # This text changes while DeepTutor makes progress. On the oldest DeepTutor nothing else tells work from a hang.
+    sign_of_progress: str
+    is_surely_working: bool
+    # Why the last indexing failed. Empty if it ended well.
+    fault: str
+    has_an_index: bool
+    model: Selection | None
+
+
+async def active_embedding(api: Api) -> Selection | None:
+    """The embedding model in use. Unlike the settings, any user may read this."""
+    options = await if_offered(api.get("/api/knowledge-bases/rag-pipelines/model-options", kinds="embedding"))
+    if not options:
+        return None
+    active: Selection = options["embedding"]["active"]
+    for option in options["embedding"]["options"]:
+        if option["model"] and active.items() <= option.items():
+            return active
+    return None
+
+
+async def health_of(api: Api, base: Row) -> Health:
+    """The state of a knowledge base's index. `base` is the base's row in DeepTutor's listing."""
+    reply = await if_offered(api.get("/api/knowledge-bases/{}/indexing-run", base["name"])) or {}
+    run_state = (reply.get("run") or {}).get("state")
+    statistics = base.get("statistics") or {}
+    metadata = base.get("metadata") or {}
+    progress = base.get("progress") or {}
+    has_an_index = (
+        bool(statistics.get("rag_initialized"))
+        and metadata.get("embedding_status", "ready") in ("ready", "legacy")
+        and not statistics.get("needs_reindex")
+    )
+    fault = ""
+    if run_state in _BAD_ENDS or base["status"] == "error" or not has_an_index:
+        reported = progress.get("error") or (base["status"] == "error" and progress.get("message"))
+        fault = str(reported or f"Its last indexing ended as: {run_state or base['status']}.")
+    is_listed_as_busy = base["status"] in ("initializing", "processing") and run_state != "interrupted"
+    return Health(
+        is_busy=run_state == "running" or is_listed_as_busy,
+        sign_of_progress=json.dumps(progress, sort_keys=True)[:500],
+        is_surely_working=run_state == "running",
+        fault=fault,
+        has_an_index=has_an_index,
+        model=metadata.get("embedding_selection"),
+    )
+
+
+async def index_again(api: Api, name: str, model: Selection) -> None:
+    """Have DeepTutor rebuild a base's index. Naming the model makes it rebuild even one that it thinks is whole."""
+    await api.post_form("/api/knowledge-bases/{}/reindex", name, form={"embedding_model": json.dumps(model)})

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 
+from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.upstream.http import Connection
 
@@ -23,7 +24,8 @@ class Presence:
         # A connection of its own, so that a queue of calls does not pass for an outage.
         self._connection = Connection(base_url, PROBE_SECONDS)
         self._is_there = True
-        self._answered_at = self._probed_at = -math.inf
+        self._answered_at = -math.inf
+        self._probed_at = -math.inf
         self._probing: asyncio.Task[bool] | None = None
         self._watching: asyncio.Task[None] | None = None
 
@@ -31,10 +33,7 @@ class Presence:
         self._watching = self._watching or asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        tasks = [task for task in (self._watching, self._probing) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(self._watching, self._probing)
         await self._connection.close()
 
     def note(self, is_there: bool) -> None:

@@ -12,21 +12,18 @@ from starlette.routing import Route
 
 from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.logs import configure_logging
+from deeptutor_mcp.processes import configure_logging, tune_process
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings, load_settings
-from deeptutor_mcp.state.in_use import serving_from
-from deeptutor_mcp.web.access_log import HideSecretsFromAccessLog
+from deeptutor_mcp.state.locks import serving_from
 from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.files import FilePages
-from deeptutor_mcp.web.guard import Guard
+from deeptutor_mcp.web.guard import Cors, Guard, HideSecretsFromAccessLog, Origins
 from deeptutor_mcp.web.health import Readiness, liveness
-from deeptutor_mcp.web.linked_pages import handle_page_refusal
 from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
-from deeptutor_mcp.web.origins import Cors, Origins
+from deeptutor_mcp.web.pages import handle_page_refusal
 from deeptutor_mcp.web.progress import ProgressPage
-from deeptutor_mcp.web.tuning import tune_process
 
 
 def create_app(settings: Settings) -> Starlette:

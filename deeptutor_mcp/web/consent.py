@@ -13,14 +13,12 @@ from starlette.responses import RedirectResponse, Response
 
 from deeptutor_mcp.auth.keys import WRITE
 from deeptutor_mcp.auth.limits import RateLimit
-from deeptutor_mcp.auth.oauth.documents import is_document_id
+from deeptutor_mcp.auth.oauth.apps import destination_of, is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Pending, Provider
-from deeptutor_mcp.auth.oauth.registration import destination_of
 from deeptutor_mcp.auth.sign_in import KeyExpiredError, Presented, SignIn
-from deeptutor_mcp.auth.vendors import sends_header
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.web.languages import language_of, words_in
-from deeptutor_mcp.web.pages import page
+from deeptutor_mcp.settings.values import POKE_HEADER
+from deeptutor_mcp.web.pages import language_of, page, words_in
 from deeptutor_mcp.web.presented import address_of
 
 _PROBLEM_OF_STATUS = {401: "invalid_key", 429: "too_many", 503: "unavailable"}
@@ -124,7 +122,13 @@ class ConsentPage:
         return page("connected.html", words=_words_for(request), app=pending.app.client_name, signed=signed, csrf=csrf)
 
     def _sends_client_id(self, pending: Pending) -> bool | None:
-        return sends_header(pending.params.redirect_uri, self._settings.client_id_header)
+        """Whether the app sends the client id header. None for an app that we do not know."""
+        redirect_uri = pending.params.redirect_uri
+        if redirect_uri.host == "poke.com":
+            return self._settings.client_id_header.lower() == POKE_HEADER.lower()
+        if redirect_uri.scheme == "https" and redirect_uri.host in ("chatgpt.com", "claude.ai"):
+            return False
+        return None
 
     def _form(self, request: Request, pending: Pending, fields: dict[str, str], status: int = 200) -> Response:
         browser = request.cookies.get(self._cookie, "")

@@ -31,10 +31,8 @@ from deeptutor_mcp.study.material.exporting import export_subject
 from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.tools import CATALOG
-from deeptutor_mcp.web.languages import language_of, words_in
-from deeptutor_mcp.web.linked_pages import caller_named, failure_page
 from deeptutor_mcp.web.multipart import receive_file
-from deeptutor_mcp.web.pages import page
+from deeptutor_mcp.web.pages import caller_named, failure_page, language_of, page, words_in
 
 VIEWS_PER_MINUTE = 60
 # Uploads under way at once. One client may have half of them.

@@ -1,23 +1,67 @@
-"""The checks in front of every route (Host, Origin, and the body's size and pace), and the JSON of a refusal."""
+"""What stands in front of every route: the checks of Host, Origin and the body, CORS, and the access log's filter."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS, host_of
-from deeptutor_mcp.web.origins import Origins
 
+CHAT_APP_ORIGINS = ("https://chatgpt.com", "https://claude.ai", "https://poke.com")
 MAX_BODY_BYTES = 2 * 1024 * 1024
 BODY_SECONDS = 30
 # The upload page sets limits of its own, and refuses with a page.
 UPLOAD_PATH = "/upload/"
 
 _ROUTER_ADVICE = {404: "There is nothing here. The MCP endpoint is /mcp.", 405: "This method is not served here."}
+
+HIDDEN_PATH = "/-hidden-"
+
+
+class Origins:
+    """Which sites' pages may call the service."""
+
+    def __init__(self, own_hosts: Iterable[str], others: Iterable[str] = ()) -> None:
+        self._own_hosts = LOOPBACK_HOSTS.union(own_hosts)
+        self._others = {*CHAT_APP_ORIGINS, *others}
+
+    def accepts(self, origin: str, path: str = "") -> bool:
+        """Whether a page of that origin may call the path. Only our own pages may post the consent form."""
+        scheme, _, authority = origin.partition("://")
+        is_own = scheme in ("http", "https") and host_of(authority) in self._own_hosts
+        return is_own or (origin in self._others and path != CONSENT_PATH)
+
+
+class Cors(CORSMiddleware):
+    """CORS for /mcp and `paths`. Never with credentials: no cookie opens any of them."""
+
+    def __init__(self, app: ASGIApp, origins: Origins, paths: Collection[str]) -> None:
+        super().__init__(
+            app,
+            allow_methods=("GET", "POST", "DELETE"),
+            allow_headers=("*",),
+            allow_private_network=True,
+            expose_headers=("WWW-Authenticate", "Retry-After"),
+        )
+        self._origins = origins
+        self._paths = paths
+
+    def is_allowed_origin(self, origin: str) -> bool:
+        return self._origins.accepts(origin)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_open = scope["type"] == "http" and (scope["path"] in self._paths or scope["path"].startswith("/mcp/"))
+        # Any other origin goes on to the guard, which says why it is refused.
+        if is_open and self.is_allowed_origin(Headers(scope=scope).get("origin", "")):
+            await super().__call__(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)
 
 
 class Guard:
@@ -93,3 +137,22 @@ def refusal_response(error: HTTPException) -> Response:
     # Python renamed 413 in 3.13.
     code = "CONTENT_TOO_LARGE" if status == 413 else status.name
     return JSONResponse({"ok": False, "error": {"code": code, "message": message}}, status, error.headers)
+
+
+class HideSecretsFromAccessLog:
+    """Keeps secrets in a URL out of the ASGI server's access log, however that server was started.
+
+    The app gets a copy of the scope, and the original, from which the server logs, is blanked. A key can be in any
+    mistyped path or query, so only the paths that are known to hold none are left as they are.
+    """
+
+    def __init__(self, app: ASGIApp, public_paths: Collection[str]) -> None:
+        self._app = app
+        self._public_paths = public_paths
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for_app = dict(scope)
+        if scope["type"] != "lifespan":
+            path = scope["path"] if scope["path"] in self._public_paths else HIDDEN_PATH
+            scope.update(path=path, raw_path=path.encode(), query_string=b"")
+        await self._app(for_app, receive, send)

@@ -20,9 +20,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from deeptutor_mcp.auth.keys import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.limits import InFlight
-from deeptutor_mcp.auth.oauth.documents import DocumentError, is_document_id
+from deeptutor_mcp.auth.oauth.apps import App, DocumentError, is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Provider
-from deeptutor_mcp.auth.oauth.registration import App
 from deeptutor_mcp.auth.sign_in import SignIn
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.consent import ConsentPage, is_from_a_person, refused_page

@@ -1,15 +1,53 @@
-"""Renders HTML pages: escaped, with no script, no outside request and no framing."""
+"""Renders HTML pages in two languages: escaped, with no script, no outside request and no framing."""
 
+import re
 import secrets
+import tomllib
 from functools import cache
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from starlette.responses import HTMLResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
 
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.caller import OWNER, Caller, owner_caller
+from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.text.rendering import rendered
+from deeptutor_mcp.web.guard import refusal_response
+
+_RANGE = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9]{0,3})?))?\s*")
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+_LINKED_PAGES = ("progress", "upload", "download")
+
+
+def language_for(accept_language: str) -> str:
+    """Which of our languages an Accept-Language header prefers. English if it names neither."""
+    best_language = "en"
+    best_weight = 0.0
+    for entry in accept_language[:500].lower().split(","):
+        match = _RANGE.fullmatch(entry)
+        if not match:
+            continue
+        weight = float(match[2] or 1)
+        if weight > best_weight:
+            best_language = match[1]
+            best_weight = weight
+    return best_language
+
+
+def language_of(request: Request) -> str:
+    return language_for(request.headers.get("accept-language", ""))
+
+
+@cache
+def words_in(language: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "templates" / f"words.{language}.toml").read_text(encoding="utf-8"))
 
 
 @cache
@@ -38,3 +76,43 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
         "Referrer-Policy": "same-origin",
     }
     return HTMLResponse(_templates().get_template(template).render(nonce=nonce, **values), status, headers)
+
+
+def caller_named(name: str | None, directory: Directory, settings: Settings) -> Caller:
+    """The client behind a link. It raises a 404 if that client is gone or has expired."""
+    if name == OWNER:
+        return owner_caller(settings)
+    client = directory.client(name) if name else None
+    if client and not client.has_expired:
+        return client.as_caller(settings)
+    raise HTTPException(404)
+
+
+def linked_page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    """Render a page that has no form, and whose secret address goes into no Referer header."""
+    response = page(template, status, words=words_in(language_of(request)), **values)
+    response.headers["Content-Security-Policy"] += "; form-action 'none'; img-src 'self'; media-src 'self'"
+    response.headers.update({"Referrer-Policy": "no-referrer", "Vary": "Accept-Language"})
+    return response
+
+
+def failure_page(request: Request, error: ToolError) -> Response:
+    topic = "unreachable" if error.is_outage else "broken"
+    return linked_page(request, "notice.html", 503, topic=topic, code=error.code.value)
+
+
+async def handle_page_refusal(request: Request, error: Exception) -> Response:
+    """Answer an HTTP error: with a page if a learner has opened a link, and otherwise with JSON."""
+    assert isinstance(error, HTTPException)
+    first_segment = request.scope["path"].split("/")[1] if request.scope["path"].startswith("/") else ""
+    if first_segment not in _LINKED_PAGES or error.status_code == 405:
+        return refusal_response(error)
+    if error.status_code != 404:
+        topic = "busy"
+    elif first_segment == "progress":
+        topic = "ended"
+    else:
+        topic = "expired"
+    response = linked_page(request, "notice.html", error.status_code, topic=topic, code=None)
+    response.headers.update(error.headers or {})
+    return response

@@ -20,7 +20,7 @@ from deeptutor_mcp.study.media_files import read_media
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.media_marks import media_type_of
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
-from deeptutor_mcp.web.linked_pages import caller_named, failure_page, linked_page
+from deeptutor_mcp.web.pages import caller_named, failure_page, linked_page
 from deeptutor_mcp.web.progress_data import PAGED, PROGRESS_PAGE
 
 VIEWS_PER_MINUTE = 60

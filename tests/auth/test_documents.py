@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from deeptutor_mcp.auth.oauth import documents
+from deeptutor_mcp.auth.oauth import apps
 from tests.support.oauth import REDIRECT, OAuthApp, error_of, oauth_variables
 from tests.support.service import status
 
@@ -137,8 +137,8 @@ def test_a_bad_id_and_the_token_route_fetch_nothing(internet, oauth):
     [("", 3600), ("public, max-age=300", 300), ("no-store", 60), ("max-age=0", 60), ("max-age=99999999", 86400)],
 )
 def test_a_document_is_cached_as_its_header_says_within_bounds(internet, oauth, monkeypatch, header, seconds):
-    lifetimes, cached = [], documents._Cached
-    monkeypatch.setattr(documents, "_Cached", lambda app, seconds: lifetimes.append(seconds) or cached(app, seconds))
+    lifetimes, cached = [], apps._Cached
+    monkeypatch.setattr(apps, "_Cached", lambda app, seconds: lifetimes.append(seconds) or cached(app, seconds))
     internet.pages[ID] = JSONResponse(PLAIN, headers={"Cache-Control": header})
     assert [OAuthApp(oauth, ID).authorize().status_code for _ in range(2)] == [302, 302]
     assert (lifetimes, len(internet.requests)) == ([seconds], 1)

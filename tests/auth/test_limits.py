@@ -7,9 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from deeptutor_mcp.auth.credential import StoredKey
-from deeptutor_mcp.auth.key_check import MAX_WAITING_PER_KEY, KeyCheck
 from deeptutor_mcp.auth.keys import matches_hash
 from deeptutor_mcp.auth.limits import MAX_TRACKED, InFlight, RateLimit
+from deeptutor_mcp.auth.sign_in import MAX_WAITING_PER_KEY, KeyCheck
 from deeptutor_mcp.web.presented import address_of
 from tests.support.client import over_http
 from tests.support.oauth import OAuthApp, oauth_variables
@@ -21,7 +21,7 @@ def hashed(monkeypatch):
     """The keys that Argon2 has been run on."""
     keys = []
     monkeypatch.setattr(
-        "deeptutor_mcp.auth.key_check.matches_hash", lambda *pair: keys.append(pair[0]) or matches_hash(*pair)
+        "deeptutor_mcp.auth.sign_in.matches_hash", lambda *pair: keys.append(pair[0]) or matches_hash(*pair)
     )
     return keys
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.auth.plain_files import read_owner_file
+from deeptutor_mcp.auth.directory import read_owner_file
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.web.app import create_app
 from tests.support.service import MANAGE, run, status

@@ -2,7 +2,7 @@
 
 import pytest
 
-from deeptutor_mcp.web.languages import language_for, words_in
+from deeptutor_mcp.web.pages import language_for, words_in
 from tests.support.service import path_of, status
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from deeptutor_mcp.catalog.arguments import parse_arguments
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.tools import TOOLS
-from deeptutor_mcp.upstream.routes import FilePath, fill
+from deeptutor_mcp.upstream.api import FilePath, fill
 from tests.support.samples import sample_of
 
 BY_NAME = {tool.name: tool for tool in TOOLS}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from deeptutor_mcp.embedded.running import for_the_demo
+from deeptutor_mcp.embedded.home import for_the_demo
 from deeptutor_mcp.web.app import create_app
 from tests.support.deeptutor import as_if_running
 from tests.support.service import http_client, in_thread, status

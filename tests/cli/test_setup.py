@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.catalog.runner import DEADLINE_SECONDS
 from deeptutor_mcp.deployment import site as deployed
-from deeptutor_mcp.embedded.child import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
 from deeptutor_mcp.embedded.home import prepare_home
+from deeptutor_mcp.embedded.instance import STOP_SECONDS as DEEPTUTOR_STOP_SECONDS
 from deeptutor_mcp.local_model.choice import LocalModel, chosen_model
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import read_env_file, settings_with, with_variables

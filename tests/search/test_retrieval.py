@@ -13,7 +13,7 @@ from tests.support.library import CHINESE, PHOTOSYNTHESIS, pdf_of
 from tests.support.service import MANAGE, run, serving, wait_for
 from tests.support.sshd import ssh_to_loopback
 
-SUPERVISOR = "deeptutor_mcp.upstream.retrieval.supervisor"
+WARM_SECONDS = "deeptutor_mcp.search.knowledge_bases.WARM_SECONDS"
 
 
 def passages(client, kb_name, query="chlorophyll light", **more):
@@ -172,11 +172,11 @@ def test_the_workers_life(in_memory, local, python, science, model, monkeypatch)
         assert (structured(slow.result())["result"]["passages"][0]["text"], len(python.lines)) == (PHOTOSYNTHESIS, 2)
 
         os.kill(python.pid, signal.SIGSTOP)
-        monkeypatch.setattr(f"{SUPERVISOR}.WARM_SECONDS", 1)
+        monkeypatch.setattr(WARM_SECONDS, 1)
         assert (passages(client, science)[0]["text"], len(python.lines)) == (PHOTOSYNTHESIS, 3)
 
-        monkeypatch.setattr(f"{SUPERVISOR}.WARM_SECONDS", 60)
-        monkeypatch.setattr("deeptutor_mcp.upstream.helper.supervisor.IDLE_SECONDS", 0.1)
+        monkeypatch.setattr(WARM_SECONDS, 60)
+        monkeypatch.setattr("deeptutor_mcp.upstream.workers.supervisor.IDLE_SECONDS", 0.1)
         passages(client, science)
         wait_for(python.has_ended)
 

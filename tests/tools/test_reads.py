@@ -10,7 +10,7 @@ from mcp import StdioServerParameters
 
 from deeptutor_mcp.doctor.deeptutor import routes_offered
 from deeptutor_mcp.tools import TOOLS
-from deeptutor_mcp.upstream.routes import RESERVED_IDS
+from deeptutor_mcp.upstream.api import RESERVED_IDS
 from tests.support.client import connected, over_http
 from tests.support.deeptutor import ENTRIES, PATHS, PRACTICE, points_of
 from tests.support.pages import reassemble

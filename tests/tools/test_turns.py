@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from deeptutor_mcp.upstream.turn_socket import TurnSocket
+from deeptutor_mcp.upstream.turns import TurnSocket
 from tests.support.client import over_http, structured
 from tests.support.deeptutor import unique
 from tests.support.service import wait_for

@@ -29,8 +29,7 @@ from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.keys import OFFLINE, WRITE
 from deeptutor_mcp.auth.limits import try_later
-from deeptutor_mcp.auth.oauth.documents import Documents, is_document_id
-from deeptutor_mcp.auth.oauth.registration import App
+from deeptutor_mcp.auth.oauth.apps import App, Documents, is_document_id
 from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Ending, Grant, GrantStore, Tokens, store_path
 from deeptutor_mcp.settings import Settings
 

@@ -1,18 +1,16 @@
 """Apps, grants and their tokens, in SQLite."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 
 from deeptutor_mcp.auth.keys import WRITE, digest_of, family_of, new_secret, scopes_for, token_pair
-from deeptutor_mcp.auth.oauth.schema import FORMAT, format_of, migrate
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import keep_owner, make_private_folder
+from deeptutor_mcp.state.database import connect, format_of, migrate
 
 CODE_SECONDS = 300
 ACCESS_SECONDS = 3600
@@ -26,6 +24,41 @@ MAX_IDLE_APPS = 500
 MAX_GRANTS_PER_CLIENT = 20
 MAX_TOKENS_PER_GRANT = 2000
 
+# This is stored user data: a change adds a migration. All of it runs on SQLite 3.34.
+_MIGRATIONS = {
+    "apps_and_grants": """
+        CREATE TABLE page_key (value TEXT NOT NULL);
+        INSERT INTO page_key VALUES (new_secret());
+        CREATE TABLE apps (id TEXT PRIMARY KEY, info TEXT NOT NULL, seen REAL NOT NULL, approved INTEGER NOT NULL);
+        CREATE TABLE grants (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, app_id TEXT NOT NULL REFERENCES apps, client TEXT NOT NULL,
+            key_reference TEXT NOT NULL, resource TEXT NOT NULL, scope TEXT NOT NULL, request TEXT NOT NULL,
+            code_hash TEXT NOT NULL UNIQUE, created REAL NOT NULL, renewed REAL NOT NULL,
+            family_hash TEXT UNIQUE, refresh_hash TEXT, spent_hash TEXT, salt TEXT
+        );
+        CREATE TABLE access_tokens (
+            hash TEXT PRIMARY KEY, grant_id INTEGER NOT NULL REFERENCES grants ON DELETE CASCADE,
+            scope TEXT NOT NULL, expires REAL NOT NULL
+        );
+    """,
+    "earlier_refresh_tokens": """
+        CREATE TABLE refresh_tokens (
+            hash TEXT PRIMARY KEY, grant_id INTEGER NOT NULL REFERENCES grants ON DELETE CASCADE, parent_hash TEXT,
+            issued REAL NOT NULL, replaced REAL, has_used_successor INTEGER NOT NULL DEFAULT 0, salt TEXT
+        );
+        CREATE INDEX refresh_tokens_by_grant ON refresh_tokens (grant_id);
+        INSERT INTO refresh_tokens (hash, grant_id, parent_hash, issued)
+            SELECT refresh_hash, id, spent_hash, renewed FROM grants WHERE refresh_hash IS NOT NULL;
+        INSERT INTO refresh_tokens (hash, grant_id, issued, replaced, salt)
+            SELECT spent_hash, id, created, renewed, salt FROM grants WHERE spent_hash != code_hash;
+        -- The columns stay, because this SQLite cannot drop one.
+        UPDATE grants SET refresh_hash = NULL, spent_hash = NULL, salt = NULL;
+        ALTER TABLE grants ADD COLUMN consent_id TEXT;
+        -- Until that time an unknown token is no sign of theft, because format 1 kept only a grant's last two tokens.
+        ALTER TABLE grants ADD COLUMN forgetful_until REAL NOT NULL DEFAULT 0;
+        UPDATE grants SET forgetful_until = renewed + 3600;
+    """,
+}
 
 # A refresh token is stale once a successor has been used and its hour of grace has passed.
 _IS_STALE = "(has_used_successor AND replaced < :too_late)"
@@ -107,25 +140,22 @@ class GrantStore:
         self, path: Path, on_end: Callable[[Grant, Ending], None] = lambda *_: None, *, upgrade: bool = True
     ) -> None:
         self._on_end = on_end
-        make_private_folder(path.parent)
         try:
-            if not path.exists():
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-                keep_owner(path, like=path.parent)
-            self._db = sqlite3.connect(path, check_same_thread=False)
+            with ExitStack() as on_failure:
+                self._db = on_failure.enter_context(closing(connect(path)))
+                version = format_of(self._db, len(_MIGRATIONS), path)
+                # An app waits only 10 s for its tokens, and must be told in time to try again.
+                self._db.executescript(
+                    "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"
+                )
+                if upgrade or not version:
+                    self._db.create_function("new_secret", 0, new_secret)
+                    migrate(self._db, _MIGRATIONS, path)
+                on_failure.pop_all()
         except (OSError, sqlite3.Error) as error:
-            raise SetupError(f"Cannot open {path}: {error}.") from error
-        try:
-            version = format_of(self._db)
-            if version > FORMAT:
-                self.close()
-                raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
-            if version < FORMAT and (upgrade or not version):
-                migrate(self._db)
-        except sqlite3.Error as error:
-            self.close()
             raise SetupError(f"Cannot use {path}: {error}. Without this file, each app signs in again.") from error
+        # This makes each `with self._db` block one transaction.
+        self._db.isolation_level = "DEFERRED"
 
     def close(self) -> None:
         self._db.close()

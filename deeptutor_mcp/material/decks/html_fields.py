@@ -9,7 +9,7 @@ import re
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
 from deeptutor_mcp.material.decks.html_to_markdown import ClozeToMarkdown, Hiding, ToMarkdown
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
-from deeptutor_mcp.text.latex_prose import without_latex_blocks
+from deeptutor_mcp.text.maths import without_latex_blocks
 
 # A line break in HTML's source leaves one space before the next line. Real indentation has more.
 _STRAY_SPACE = re.compile(r"(?m)^ (?=\S)")

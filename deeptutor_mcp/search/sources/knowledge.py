@@ -9,8 +9,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.readings import BASE_SUFFIX, copy_in
 from deeptutor_mcp.errors import ToolError
-from deeptutor_mcp.search.knowledge_files import files_of, is_hidden, text_of, why_unreadable
-from deeptutor_mcp.search.passages import retrieve
+from deeptutor_mcp.search.knowledge_bases import files_of, is_hidden, retrieve, text_of, why_unreadable
 from deeptutor_mcp.search.sources.indexed import Container, has_cut_items, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, link
 from deeptutor_mcp.text.query import Match, spaced_pattern

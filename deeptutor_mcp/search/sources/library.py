@@ -1,14 +1,20 @@
-"""Searches and reads the learner's readings, books and mastery paths."""
+"""Searches and reads the learner's readings, books and mastery paths.
+
+A caller with only the study tools may read the readings and books that are attached to a course.
+"""
 
 from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.search.attachments import NOT_ATTACHED, attached, readings_for_study
+from deeptutor_mcp.courses.documents import study_material_ids
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
 from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link, not_ours
+from deeptutor_mcp.upstream.api import if_found, if_offered
 
 UNITS_TOGETHER = 10
+
+NOT_ATTACHED = "{} that no course has attached are not open to this connection."
 
 
 class Readings:
@@ -110,3 +116,19 @@ def _path_item(path: dict[str, Any]) -> Item:
             lines.append(f"- {point['name']} ({point['status']}{declared})")
     path_id = path["path_id"]
     return Item((path_id,), path["name"], "\n".join(lines), link("/learning/mastery/{}", path_id), {"path_id": path_id})
+
+
+async def attached(call: Call, kind: str) -> set[str]:
+    """The ids of the resources of that kind which any course has attached. A subject can follow any course."""
+    courses = (await if_offered(call.api.get("/api/courses")) or {}).get("courses", ())
+    return {each["ref_id"] for course in courses for each in course["resources"] if each["kind"] == kind}
+
+
+async def readings_for_study(call: Call) -> set[str]:
+    """The ids of the readings that were added from a chat, or are in a course's collections."""
+    ids = await study_material_ids(call.api)
+    for collection_id in await attached(call, "reading_workspace"):
+        found = await if_found(call.api.get("/api/reading/workspaces/{}", collection_id))
+        if found:
+            ids |= {tab["material"]["material_id"] for tab in found["workspace"]["tabs"]}
+    return ids

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about, clamped
 from deeptutor_mcp.settings.values import check_timezone
-from deeptutor_mcp.upstream.routes import check_id
+from deeptutor_mcp.upstream.api import check_id
 
 MAX_OFFSET = 10**9
 

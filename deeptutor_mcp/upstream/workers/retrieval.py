@@ -1,4 +1,4 @@
-"""Answers retrieval queries under DeepTutor's interpreter. `helper/serving.py` runs it."""
+"""Answers retrieval queries under DeepTutor's interpreter. `serving.py` runs it."""
 
 import functools
 import importlib

@@ -5,10 +5,13 @@ import shlex
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import Literal
 
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.processes import NO_TELEMETRY
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.telemetry import NO_TELEMETRY
+
+Job = Literal["retrieval", "grading"]
 
 # -i reads the program from standard input and goes on reading; -P keeps the working directory off the import path.
 # No argument needs quoting, so any prefix works, whether or not it passes them through a shell.
@@ -35,14 +38,10 @@ class WorkerCommand:
             inherited["DEEPTUTOR_HOME"] = str(self.local_home.absolute())
         return inherited
 
-    def program(self, give_up_seconds: float, *, trial: bool = False, job: str = "retrieval") -> bytes:
-        """The worker's source as one line, to send to the interpreter.
-
-        `job` is the package whose `worker.py` runs. A `trial` only starts, and leaves DeepTutor's home untouched.
-        """
-        upstream = files("deeptutor_mcp.upstream")
-        serving = (upstream / "helper/serving.py").read_text(encoding="utf-8")
-        worker = (upstream / job / "worker.py").read_text(encoding="utf-8")
+    def program(self, give_up_seconds: float, *, trial: bool = False, job: Job = "retrieval") -> bytes:
+        """The worker's source as one line, to send to the interpreter."""
+        serving = (files(__package__) / "serving.py").read_text(encoding="utf-8")
+        worker = (files(__package__) / f"{job}.py").read_text(encoding="utf-8")
         config = {"home": self.home, "kb_root": self.kb_root, "give_up_seconds": give_up_seconds, "trial": trial}
         # Set by the program itself, because an environment does not cross SSH or `docker exec`.
         no_telemetry = f"import os; os.environ.update({NO_TELEMETRY!a})"
@@ -69,24 +68,23 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
 
 
 def found_command(settings: Settings) -> WorkerCommand | None:
-    """The command that the settings describe, or else one that is looked for. It blocks while it looks."""
-    return worker_command(settings) or (discovered_command(settings) if settings.kb_root else None)
+    """The command that the settings describe, or else one that is looked for. It blocks while it looks.
 
-
-def discovered_command(settings: Settings) -> WorkerCommand:
-    """Look for DeepTutor's interpreter, for users of the existing adapter who set only DEEPTUTOR_KB_ROOT. It blocks."""
+    Users of the existing adapter set only DEEPTUTOR_KB_ROOT.
+    """
+    command = worker_command(settings)
+    if command or not settings.kb_root:
+        return command
     # Imported here to keep psutil out of the service's memory.
     from deeptutor_mcp.upstream.local import installation_behind, likely_home
 
-    home = likely_home(settings)
-    if settings.kb_root and not settings.kb_root.is_dir():
+    if not settings.kb_root.is_dir():
         raise SetupError("DEEPTUTOR_KB_ROOT is not a folder on this machine. The owner should correct it.")
-    found = installation_behind(settings.base_url, home)
-    command = found and worker_command(settings.model_copy(update={"python": found.python, "home": found.home}))
-    if not command:
-        raise SetupError(
-            "DEEPTUTOR_KB_ROOT is set, but DeepTutor's interpreter was not found. The owner should add "
-            "DEEPTUTOR_PYTHON (the python in DeepTutor's environment) and DEEPTUTOR_HOME (the folder that holds its "
-            "data folder), or for Docker DEEPTUTOR_PYTHON_COMMAND."
-        )
-    return command
+    found = installation_behind(settings.base_url, likely_home(settings))
+    if found:
+        return worker_command(settings.model_copy(update={"python": found.python, "home": found.home}))
+    raise SetupError(
+        "DEEPTUTOR_KB_ROOT is set, but DeepTutor's interpreter was not found. The owner should add "
+        "DEEPTUTOR_PYTHON (the python in DeepTutor's environment) and DEEPTUTOR_HOME (the folder that holds its "
+        "data folder), or for Docker DEEPTUTOR_PYTHON_COMMAND."
+    )

@@ -1,4 +1,4 @@
-"""Records answers through DeepTutor's own grader, under its interpreter. `helper/serving.py` runs it.
+"""Records answers through DeepTutor's own grader, under its interpreter. `serving.py` runs it.
 
 DeepTutor's classes are not a supported API, so `load` checks that they offer what is needed. The worker checks no
 rights: the service has already read the path as that user. A request that is repeated after a crash counts once.

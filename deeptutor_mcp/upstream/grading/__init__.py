@@ -1,1 +1,0 @@
-"""DeepTutor's own grader, for which it has no route."""

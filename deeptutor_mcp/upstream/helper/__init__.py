@@ -1,1 +1,0 @@
-"""Runs a script of ours under DeepTutor's interpreter, for what has no route."""

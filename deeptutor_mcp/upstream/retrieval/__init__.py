@@ -1,1 +1,0 @@
-"""Passage retrieval, for which DeepTutor has no route."""
