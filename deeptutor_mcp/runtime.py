@@ -1,19 +1,19 @@
 """What a running service holds: everything that outlives one tool call."""
 
 import asyncio
-import json
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
-from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.caller import Caller, owner_caller
 from deeptutor_mcp.concurrency import Jobs
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.learners import OWNERS_USER, Learner
+from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.transfers import Transfers
-from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.accounts import Accounts, readable_accounts
 from deeptutor_mcp.upstream.presence import Presence
 from deeptutor_mcp.upstream.turns import Turns
 from deeptutor_mcp.upstream.workers.command import worker_command
@@ -63,7 +63,9 @@ class Runtime:
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
-        for part in (self.presence, *self._parts.values()):
+        self.presence.start()
+        self.accounts.start()
+        for part in self._parts.values():
             part.start()
 
     async def close(self) -> None:
@@ -78,9 +80,19 @@ class Runtime:
         await self.presence.close()
 
 
-def scope_of(instance: str, username: str | None, workspace: str | None) -> str:
-    """Whose data it is: the DeepTutor, the user and the workspace."""
-    return json.dumps([instance, username, workspace])
+def learners_on_disk(settings: Settings) -> list[tuple[Learner, Caller]]:
+    """Each learner of this DeepTutor who has a ledger and an account, with a caller that signs in as them."""
+    owner = owner_caller(settings)
+    callers = {
+        account.folder_name: replace(owner, account=name, username=account.username)
+        for name, account in readable_accounts(settings).items()
+    }
+    callers[OWNERS_USER] = owner
+    return [
+        (learner, replace(callers[learner.user], workspace=learner.workspace))
+        for learner in learners_with_a_ledger(settings.state_dir)
+        if learner.instance == _instance_of(settings) and learner.user in callers
+    ]
 
 
 def _instance_of(settings: Settings) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import Problem
-from deeptutor_mcp.runtime import Runtime, scope_of
+from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.upstream.api import Api
 
@@ -32,7 +32,7 @@ class Call:
 
     @property
     def scope(self) -> str:
-        return scope_of(self.runtime.instance, self.caller.username, self.caller.workspace)
+        return self.runtime.learner_for(self.caller, self.caller.workspace).scope
 
     @property
     def seconds_left(self) -> float:

@@ -99,6 +99,12 @@ class Runner:
     def call_for(self, caller: Caller) -> Call:
         return self._call_for(caller, caller.workspace)
 
+    async def checked_call_for(self, caller: Caller) -> Call:
+        """Return a call that reads the ledger outside any tool. Raise if DeepTutor has refused the caller's account."""
+        if caller.account:
+            await self._runtime.accounts.require_not_refused(caller.account, caller.username)
+        return self.call_for(caller)
+
     @contextmanager
     def _recorded(self, caller: Caller, tool: Tool | None, sent: dict[str, Any]) -> Iterator[None]:
         began = time.monotonic()

@@ -7,14 +7,15 @@ import typer
 from deeptutor_mcp.cli.asking import read_password
 from deeptutor_mcp.cli.deeptutor import ask_deeptutor
 from deeptutor_mcp.cli.output import print_table, remark
-from deeptutor_mcp.cli.rights import checked_text
+from deeptutor_mcp.cli.rights import Returning, checked_text
 from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.cli.ways_in import clients_of
 from deeptutor_mcp.embedded.home import with_running_deeptutor
-from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.household.enrolling import add_account
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record, record_names, record_path
-from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder, read_account
+from deeptutor_mcp.upstream.accounts import Account, Accounts, account_path, accounts_folder, read_account
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
@@ -28,37 +29,24 @@ def add(
     name: Name,
     username: Annotated[str, typer.Option(help="The user's name in DeepTutor.")],
     password_stdin: Annotated[bool, typer.Option("--password-stdin", help="Read the password from stdin.")] = False,
-    as_owner: Annotated[
-        bool, typer.Option("--as-owner", help="Accept an administrator, who sees your own data.")
-    ] = False,
+    as_owner: Annotated[bool, typer.Option("--as-owner", help="Accept an administrator, who sees your data.")] = False,
+    returning: Returning = False,
 ) -> None:
     """Store a DeepTutor user's sign-in, or renew its password."""
     settings = served_settings()
-    path = record_path(accounts_folder(settings), name)
+    # A bad name is refused before the password is asked for.
+    account_path(settings, name)
     account = Account(username=checked_text(username, "--username"), password=read_password(from_stdin=password_stdin))
 
     async def sign_in(accounts: Accounts) -> Any:
-        session = accounts.sign_in_as(account, "Nothing was stored.")
-        await session.replace(None)
-        return await Api(session).get("/api/auth/status")
+        return await Api(accounts.sign_in_as(account, "Nothing was stored.")).get("/api/auth/status")
 
     try:
         user = ask_deeptutor(with_running_deeptutor(settings), sign_in)
     except ToolError as error:
         raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
-    with changing_access(settings.state_dir):
-        # A slip in the name would otherwise cut off another learner's clients.
-        stored = read_account(settings, name)
-        if stored and stored.username != account.username:
-            raise SetupError(
-                f"{name} is the user {shown(stored.username)}. Choose another name, or `account remove {name}`."
-            )
-        if user["is_admin"] and not (as_owner or stored):
-            raise SetupError(
-                f"Nothing was stored: {shown(account.username)} is a DeepTutor administrator, and would see and change "
-                "your own data. Make a standard user in DeepTutor, or add --as-owner if that is what you want."
-            )
-        account.model_copy(update={"is_administrator": bool(user["is_admin"])}).write(path)
+    account = account.model_copy(update={"user_id": user["user_id"], "is_administrator": bool(user["is_admin"])})
+    add_account(settings, name, account, as_owner=as_owner, returning=returning)
     remark(f"Stored the account {name}. Give it a key with `add NAME --account {name}`.")
     if user["preset"] == "learner":
         remark(

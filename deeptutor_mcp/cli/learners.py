@@ -20,13 +20,13 @@ from deeptutor_mcp.cli.ways_in import clients_of, say_what_still_opens
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household.assignment import read_assignment
-from deeptutor_mcp.household.enrolling import check_name, enrol, save_account, stored_accounts, withdraw_the_model
+from deeptutor_mcp.household.enrolling import check_name, enrol, withdraw_the_model
 from deeptutor_mcp.household.giving import GIVING_SECONDS, Given, Giver
 from deeptutor_mcp.household.standing import standings
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
-from deeptutor_mcp.upstream.accounts import Account
+from deeptutor_mcp.upstream.accounts import Account, readable_accounts, save_account
 
 commands = typer.Typer(help="Give other people a tutor of their own.", no_args_is_help=True)
 
@@ -46,9 +46,7 @@ def add(
     name: Name,
     timezone: rights.TimeZone = None,
     tools: rights.Tools = None,
-    returning: Annotated[
-        bool, typer.Option("--returning", help="This is the same person as before, and gets their data back.")
-    ] = False,
+    returning: rights.Returning = False,
 ) -> None:
     """Make a learner, with data of their own, and print what to hand over. After a failure, run it again."""
     settings = with_running_deeptutor(served_settings())
@@ -58,8 +56,7 @@ def add(
     client = clients.get(name.casefold())
     if name.casefold() == OWNER or (client and client.credential.account != name):
         raise SetupError(f"The name {shown(name)} is taken. Choose another for the learner.")
-    if client is None:
-        check_name(settings, name, returning=returning)
+    check_name(settings, name, has_a_key=client is not None, returning=returning)
     account, has_model = ask_as_owner(settings, lambda api: enrol(api, settings, name, returning=returning))
     if client and not account.is_unfinished:
         remark(
@@ -178,7 +175,7 @@ def assign(
 
 def _learners(settings: Settings) -> dict[str, Account]:
     """Return the accounts of learners. An administrator's account is none, since it opens the owner's own data."""
-    return {name: account for name, account in stored_accounts(settings).items() if not account.is_administrator}
+    return {name: account for name, account in readable_accounts(settings).items() if not account.is_administrator}
 
 
 def _account_of(settings: Settings, name: str) -> Account:

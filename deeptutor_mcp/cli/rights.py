@@ -34,6 +34,7 @@ TimeZone = Annotated[str | None, typer.Option(help="Its IANA time zone, if not t
 Workspace = Annotated[str | None, typer.Option(help="Confine it to this DeepTutor workspace, by id or name.")]
 Account = Annotated[str | None, typer.Option(help="Act as this account (see `account add`), not as the owner.")]
 AsOwner = Annotated[bool, typer.Option("--as-owner", help="Open your own data. Once there are accounts, say which.")]
+Returning = Annotated[bool, typer.Option("--returning", help="This is the same person as before, who gets their data.")]
 ClientId = Annotated[str | None, typer.Option(help="Work only beside this value of the client id header.")]
 Identity = Annotated[str | None, typer.Option(help="Let this identity at the gateway act as the client.")]
 UrlKey = Annotated[bool | None, typer.Option("--url-key/--no-url-key", help="Let the key be sent as /mcp/<key>.")]

@@ -32,12 +32,12 @@ from deeptutor_mcp.embedded.home import embedded_folder, home_of, names_a_deeptu
 from deeptutor_mcp.embedded.install import DISK_GB, install_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
-from deeptutor_mcp.household.enrolling import stored_accounts
 from deeptutor_mcp.local_model.choice import DEFAULT_MB, chosen_model, save_choice
 from deeptutor_mcp.program import MANAGE, ROOT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with, with_variables
 from deeptutor_mcp.settings.values import check_host_name, check_web_address
+from deeptutor_mcp.upstream.accounts import account_names
 
 commands = typer.Typer()
 
@@ -154,7 +154,7 @@ def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output
         remark(_TO_INSTALL[site.proxy])
     remark(f"\n{_BEFOREHAND[site.proxy].format(host=site.host, port=site.public_port)} Then run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
-    has_learners = bool(stored_accounts(settings))
+    has_learners = bool(account_names(settings))
     connect = f"{own_command()} connect chatgpt{' --as-owner' if has_learners else ''}"
     remark(f"\nLast, `{connect}` (or poke, claude, claude-code, codex, cursor) adds a client.")
     if has_learners and site.public_url not in settings.public_origins:

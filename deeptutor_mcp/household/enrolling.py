@@ -1,18 +1,28 @@
-"""Makes a learner's user in DeepTutor, and their account here. Each step can be done again."""
+"""Makes a learner's user in DeepTutor and their account here, and never gives one person's data to another."""
 
 import hashlib
 import re
 import secrets
 import unicodedata
 
+from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.learners import user_folders_under
-from deeptutor_mcp.state.records import record_names, record_path
-from deeptutor_mcp.upstream.accounts import Account, accounts_folder, assign_user
+from deeptutor_mcp.upgrade.shared_ledger import require_upgraded
+from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
+from deeptutor_mcp.upstream.accounts import (
+    Account,
+    account_names,
+    account_path,
+    read_account,
+    readable_accounts,
+    save_account,
+    user_was_replaced,
+)
 from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.login import log_in
 
 # DeepTutor's rule for a name that is no e-mail address.
 _USERNAME = re.compile(r"[A-Za-z0-9_.-]{3,64}")
@@ -24,94 +34,150 @@ _SIGN_IN_IS_OFF = (
 )
 
 
-def stored_accounts(settings: Settings) -> dict[str, Account]:
-    folder = accounts_folder(settings)
-    return {name: Account.read(record_path(folder, name)) for name in record_names(folder)}
+def add_account(settings: Settings, name: str, account: Account, *, as_owner: bool, returning: bool) -> None:
+    """Store the sign-in of a user that DeepTutor has just accepted, or renew a stored one."""
+    _upgrade_first(settings)
+    stored = read_account(settings, name)
+    if stored and stored.username != account.username:
+        # A slip in the name would otherwise cut off another learner's clients.
+        raise SetupError(
+            f"{name} is the user {shown(stored.username)}. Choose another name, or `account remove {name}`."
+        )
+    if account.is_administrator and not (as_owner or (stored and stored.is_administrator)):
+        raise SetupError(
+            f"Nothing was stored: {shown(account.username)} is a DeepTutor administrator, and would see and change "
+            "your own data. Make a standard user in DeepTutor, or add --as-owner if that is what you want."
+        )
+    if stored:
+        is_in_doubt = stored.user_id not in (None, account.user_id)
+    else:
+        is_in_doubt = not account.is_administrator and _has_been_used(settings, account.username)
+    if is_in_doubt and not returning:
+        raise SetupError(
+            f"Nothing was stored: the user name {shown(account.username)} has somebody's data or keys under it. If "
+            "this is the same person, add --returning. If not, give their user in DeepTutor another name."
+        )
+    if stored:
+        account = account.model_copy(update=stored.model_dump(include={"may_use_the_model", "is_unfinished"}))
+    save_account(settings, name, account, returning=returning)
 
 
-def save_account(settings: Settings, name: str, account: Account) -> None:
-    with changing_access(settings.state_dir):
-        account.write(record_path(accounts_folder(settings), name))
-
-
-def check_name(settings: Settings, name: str, *, returning: bool) -> None:
+def check_name(settings: Settings, name: str, *, has_a_key: bool, returning: bool) -> None:
     """Refuse a name that has an earlier learner's data under it, unless the owner says that this learner returns."""
-    folder = accounts_folder(settings)
-    for stored_name in record_names(folder):
+    _upgrade_first(settings)
+    for stored_name in account_names(settings):
         if stored_name != name and _folded(stored_name) == _folded(name):
             raise SetupError(
                 f"The name {shown(name)} is too like that of the learner {stored_name}. If this is the same person, "
                 f"run `{MANAGE} learner add {stored_name} --returning`. If not, choose another name."
             )
-    path = record_path(folder, name)
+    path = account_path(settings, name)
     if path.exists():
-        has_data = not Account.read(path).is_unfinished
+        # A learner who has a key gets no second one.
+        is_in_doubt = not (has_a_key or Account.read(path).is_unfinished)
     else:
-        # The study record outlasts both `account remove` and the deletion of the user in DeepTutor.
-        has_data = bool(user_folders_under(settings.state_dir, _username_for(name)))
-        if returning and not has_data:
+        is_in_doubt = _has_been_used(settings, _username_for(name))
+        if returning and not is_in_doubt:
             raise SetupError(f"There was no learner {shown(name)} before. `learner list` shows the earlier ones.")
-    if has_data and not returning:
+    if is_in_doubt and not returning:
+        raise _name_has_data(name)
+
+
+async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> tuple[Account, bool]:
+    """Return the learner's account, and whether it has a chat model. `api` is the owner's.
+
+    After a failure at any step, this can be run again.
+    """
+    user_ids = await _user_ids(api)
+    path = account_path(settings, name)
+    account = Account.read(path) if path.exists() else _new_account(name, user_ids, returning=returning)
+    if account.is_administrator:
+        raise SetupError(f"The account {name} is an administrator, and opens your own data. Choose another name.")
+    user_id = user_ids.get(account.username)
+    if account.user_id not in (None, user_id):
+        if not returning:
+            raise _name_has_data(name)
+        if user_id:
+            # The new user may have been made in DeepTutor's app, with a password that we do not have.
+            await log_in(api.login.connection, account.username, account.password, user_was_replaced(name, account))
+    if user_id is None:
+        # The account is stored first, or a failure could leave a user whose password nobody has.
+        save_account(settings, name, account)
+        body = {"username": account.username, "password": account.password, "preset": "standard"}
+        user_id = (await api.post("/api/auth/users", body=body))["user_id"]
+    account = account.model_copy(update={"user_id": user_id, "may_use_the_model": True})
+    save_account(settings, name, account, returning=returning)
+    grants = await _chat_model_grants(api)
+    if grants:
+        await _set_grants(api, user_id, grants)
+    return account, bool(grants)
+
+
+async def withdraw_the_model(api: Api, account: Account) -> None:
+    user_id = _id_in_deeptutor(account, await _user_ids(api))
+    if user_id:
+        await _set_grants(api, user_id, [])
+
+
+async def share_the_model(api: Api, settings: Settings) -> None:
+    """Let each learner use the chat model that the owner has just set."""
+    learners = [account for account in readable_accounts(settings).values() if account.may_use_the_model]
+    if not learners:
+        return
+    user_ids = await _user_ids(api)
+    grants = await _chat_model_grants(api)
+    for learner in learners:
+        user_id = _id_in_deeptutor(learner, user_ids)
+        if user_id and grants:
+            await _set_grants(api, user_id, grants)
+
+
+def _upgrade_first(settings: Settings) -> None:
+    """Until release 0.3's ledger has been split, it hides who has data."""
+    upgrade_state_folder(settings)
+    require_upgraded(settings.state_dir)
+
+
+def _has_been_used(settings: Settings, username: str) -> bool:
+    """Whether a ledger or a key is left of a user of that name. Both outlast the account and the user."""
+    has_keys = any(client.credential.username == username for client in Directory(settings).clients().values())
+    return has_keys or bool(user_folders_under(settings.state_dir, username))
+
+
+def _name_has_data(name: str) -> SetupError:
+    return SetupError(
+        f"No key was made: the name {name} has somebody's data under it. If this is the same person, run "
+        f"`{MANAGE} learner add {name} --returning`. If not, choose another name."
+    )
+
+
+def _new_account(name: str, user_ids: dict[str, str], *, returning: bool) -> Account:
+    username = _username_for(name)
+    if username.casefold() in map(str.casefold, user_ids):
         raise SetupError(
-            f"No key was made: the name {name} has somebody's data under it. If this is the same person, run "
-            f"`{MANAGE} learner add {name} --returning`. If not, choose another name."
+            f"DeepTutor has a user {shown(username)} already. If that is this learner, run `{MANAGE} account add "
+            f"{name} --username {username}`, and then this again with --returning. If not, choose another name."
         )
+    return Account(username=username, password=secrets.token_urlsafe(24), is_unfinished=not returning)
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> tuple[Account, bool]:
-    """The account, and whether there is a chat model that it may now use. `api` is the owner's."""
-    path, users = record_path(accounts_folder(settings), name), await _users(api)
-    if path.exists():
-        account = Account.read(path)
-        if account.is_administrator:
-            raise SetupError(f"The account {name} is an administrator, and opens your own data. Choose another name.")
-    else:
-        username = _username_for(name)
-        if username.casefold() in map(str.casefold, users):
-            raise SetupError(
-                f"DeepTutor has a user {shown(username)} already. If that is this learner, run `{MANAGE} account add "
-                f"{name} --username {username}`, and then this again with --returning. If not, choose another name."
-            )
-        account = Account(username=username, password=secrets.token_urlsafe(24), is_unfinished=not returning)
-    # Stored first, or a failure could leave a user whose password nobody has.
-    save_account(settings, name, account := account.model_copy(update={"may_use_the_model": True}))
-    if account.username not in users:
-        body = {"username": account.username, "password": account.password, "preset": "standard"}
-        users[account.username] = (await api.post("/api/auth/users", body=body))["user_id"]
-    user_id = users[account.username]
-    if account.user_id not in (None, user_id) and not returning:
-        raise SetupError(
-            f"DeepTutor's user of {name} was deleted, and the name has somebody's data under it. If this is the same "
-            f"person, run `{MANAGE} learner add {name} --returning`. If not, choose another name."
-        )
-    assign_user(settings, name, user_id, returning=returning)
-    return Account.read(path), await _grant(api, users[account.username], await _active_chat_model(api))
-
-
-async def withdraw_the_model(api: Api, account: Account) -> None:
-    if user_id := (await _users(api)).get(account.username):
-        await _set_models(api, user_id, [])
-
-
-async def share_the_model(api: Api, settings: Settings) -> None:
-    """Let each learner use the chat model that the owner has just set."""
-    if learners := [each for each in stored_accounts(settings).values() if each.may_use_the_model]:
-        users, model = await _users(api), await _active_chat_model(api)
-        for learner in (each for each in learners if each.username in users):
-            await _grant(api, users[learner.username], model)
-
-
 def _username_for(name: str) -> str:
-    """DeepTutor would refuse Zoë, 小明 and Jo."""
+    """Return a user name that DeepTutor accepts. It would refuse Zoë, 小明 and Jo."""
     return name if _USERNAME.fullmatch(name) else f"learner-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 
 
-async def _users(api: Api) -> dict[str, str]:
-    """Their ids, by name."""
+def _id_in_deeptutor(account: Account, user_ids: dict[str, str]) -> str | None:
+    """Return the id of the account's user, or None if that user was deleted or replaced."""
+    user_id = user_ids.get(account.username)
+    return user_id if account.user_id in (None, user_id) else None
+
+
+async def _user_ids(api: Api) -> dict[str, str]:
+    """Return the id of each of DeepTutor's users, by user name."""
     status = await api.get("/api/auth/status")
     if not status["enabled"]:
         raise SetupError(_SIGN_IN_IS_OFF)
@@ -120,21 +186,17 @@ async def _users(api: Api) -> dict[str, str]:
             "Only DeepTutor's administrator can make users. Check DEEPTUTOR_USERNAME, or have the user made there and "
             f"run `{MANAGE} account add`."
         )
-    return {each["username"]: each["id"] for each in await api.get("/api/auth/users")}
+    return {user["username"]: user["id"] for user in await api.get("/api/auth/users")}
 
 
-async def _active_chat_model(api: Api) -> tuple[str, str] | None:
-    """The ids of its profile and of itself."""
+async def _chat_model_grants(api: Api) -> list[dict[str, object]]:
+    """Return the grants that let a user use the active chat model. With no such model, there are none."""
     chat = (await api.get("/api/settings/catalog"))["catalog"]["services"]["llm"]
-    return (chat["active_profile_id"], chat["active_model_id"]) if chat["active_model_id"] else None
+    if not chat["active_model_id"]:
+        return []
+    return [{"profile_id": chat["active_profile_id"], "model_ids": [chat["active_model_id"]]}]
 
 
-async def _grant(api: Api, user_id: str, model: tuple[str, str] | None) -> bool:
-    if model:
-        await _set_models(api, user_id, [{"profile_id": model[0], "model_ids": [model[1]]}])
-    return model is not None
-
-
-async def _set_models(api: Api, user_id: str, models: list[dict[str, object]]) -> None:
-    grant = (await api.get("/api/multi-user/users/{}/grants", user_id))["grant"]
-    await api.put("/api/multi-user/users/{}/grants", user_id, body={"grant": grant | {"models": {"llm": models}}})
+async def _set_grants(api: Api, user_id: str, grants: list[dict[str, object]]) -> None:
+    stored = (await api.get("/api/multi-user/users/{}/grants", user_id))["grant"]
+    await api.put("/api/multi-user/users/{}/grants", user_id, body={"grant": stored | {"models": {"llm": grants}}})

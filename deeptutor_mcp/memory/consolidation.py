@@ -32,12 +32,12 @@ class Consolidations:
     """One job for each account at a time. DeepTutor's own list of runs mixes all its users', so it is not used."""
 
     def __init__(self) -> None:
-        self._jobs: dict[str | None, Job] = {}
+        self._jobs: dict[str, Job] = {}
 
     def start(
         self,
         api: Api,
-        account: str | None,
+        account: str,
         documents: tuple[str, ...],
         *,
         report_due: bool = True,
@@ -52,11 +52,11 @@ class Consolidations:
         job.report_due |= report_due
         return job
 
-    def unreported(self, account: str | None) -> Job | None:
+    def unreported(self, account: str) -> Job | None:
         job = self._jobs.get(account)
         return job if job and job.report_due else None
 
-    def mark_reported(self, account: str | None) -> None:
+    def mark_reported(self, account: str) -> None:
         self._jobs.pop(account, None)
 
     async def close(self) -> None:

@@ -22,7 +22,6 @@ from deeptutor_mcp.publish.entry_format import (
     practice_of,
     question_key_of,
 )
-from deeptutor_mcp.runtime import scope_of
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import SearchIndex
 from deeptutor_mcp.study.ids import digest
@@ -205,9 +204,8 @@ class EntrySender:
 
     async def _have_search_read_again(self, entry_id: int) -> None:
         learner = self._destination.learner
-        scope = scope_of(learner.instance, self._destination.caller.username, learner.workspace)
         with suppress(StorageError):
-            await asyncio.to_thread(SearchIndex.of(learner.state_dir, scope).outdate, "question", str(entry_id))
+            await asyncio.to_thread(SearchIndex.of(learner.state_dir, learner.scope).outdate, "question", str(entry_id))
 
 
 def _is_for_deeptutor(review: Review, practice: Practice) -> bool:

@@ -3,18 +3,16 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import replace
 
-from deeptutor_mcp.caller import Caller, owner_caller
+from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.errands import UpgradeStep
 from deeptutor_mcp.publish.publisher import Publisher
-from deeptutor_mcp.runtime import Runtime
-from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
+from deeptutor_mcp.runtime import Runtime, learners_on_disk
+from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.study.ledger.documents import has_unsettled_documents
-from deeptutor_mcp.upstream.accounts import readable_accounts
 
 # How often to look for ledgers that another process has made, and for documents that wait to be indexed.
 SWEEP_SECONDS = 10.0
@@ -63,25 +61,10 @@ class Publishers:
             is_time_for_all = time.monotonic() >= all_documents_at
             if is_time_for_all:
                 all_documents_at = time.monotonic() + DOCUMENTS_SECONDS
-            for learner, caller in await asyncio.to_thread(self._learners_on_disk):
+            for learner, caller in await asyncio.to_thread(learners_on_disk, self._runtime.settings):
                 known = self._publishers.get(learner)
                 publisher = known if known and not known.has_stopped else self.publisher_for(learner, caller)
                 with suppress(SetupError):
                     if is_time_for_all or await publisher.destination.ledger.read(has_unsettled_documents):
                         publisher.indexer.wake(at_once=False)
             await asyncio.sleep(SWEEP_SECONDS)
-
-    def _learners_on_disk(self) -> list[tuple[Learner, Caller]]:
-        """Each learner of this DeepTutor who has a ledger and an account, with a caller that signs in as them."""
-        settings = self._runtime.settings
-        owner = owner_caller(settings)
-        callers = {
-            account.folder_name: replace(owner, account=name, username=account.username)
-            for name, account in readable_accounts(settings).items()
-        }
-        callers[OWNERS_USER] = owner
-        return [
-            (learner, replace(callers[learner.user], workspace=learner.workspace))
-            for learner in learners_with_a_ledger(settings.state_dir)
-            if learner.instance == self._runtime.instance and learner.user in callers
-        ]

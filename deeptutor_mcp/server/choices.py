@@ -40,6 +40,6 @@ async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str 
 
 async def _subject_names(runner: Runner, caller: Caller) -> list[str]:
     with contextlib.suppress(ToolError):
-        service = await StudyService.open(runner.call_for(caller))
+        service = await StudyService.open(await runner.checked_call_for(caller))
         return [subject.name for subject in await service.read(active_subjects)]
     return []

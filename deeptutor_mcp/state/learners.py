@@ -4,6 +4,7 @@ A learner is known by DeepTutor's id for their user, which outlives the ledger a
 """
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +35,11 @@ class Learner:
     def folder(self) -> Path:
         instance = self.instance or _OWN_DEEPTUTOR
         return self.state_dir / _LEARNERS / instance / self.user / (self.workspace or _DEFAULT_WORKSPACE)
+
+    @property
+    def scope(self) -> str:
+        """The key of what is kept for this learner outside their folder, such as a search index or a link."""
+        return json.dumps([self.instance, None if self.user == OWNERS_USER else self.user, self.workspace])
 
     @property
     def ledger_path(self) -> Path:

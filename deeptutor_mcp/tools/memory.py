@@ -45,7 +45,7 @@ async def update_deeptutor_memory(
 ) -> JsonObject:
     """Have DeepTutor fold new chats, questions and notes into its memory. It spends the owner's model budget. While
     status is running, call again."""
-    jobs, account = call.runtime.consolidations, call.caller.username
+    jobs, account = call.runtime.consolidations, call.learner.user
     wanted = (document,) if document else USUAL_DOCUMENTS
     job = jobs.unreported(account)
     if job is None or tuple(report["document"] for report in job.reports) != wanted:

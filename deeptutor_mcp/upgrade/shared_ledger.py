@@ -1,6 +1,7 @@
 """Splits the one ledger of release 0.3 into a ledger for each learner, and gives each their pictures and sounds."""
 
 import json
+import shutil
 import sqlite3
 from collections import defaultdict
 from contextlib import closing, suppress
@@ -17,6 +18,7 @@ from deeptutor_mcp.files import make_private_folder, sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to, format_of
 from deeptutor_mcp.state.learners import LEDGER_FILE, OWNERS_USER, Learner, user_folder_name
+from deeptutor_mcp.state.search_index import index_folder
 from deeptutor_mcp.study.ids import item_id_for
 from deeptutor_mcp.study.ledger.anki import media_in_use, save_anki_logs
 from deeptutor_mcp.study.ledger.changes import CHANGES, Change, add_errand
@@ -65,6 +67,8 @@ def split_shared_ledger(settings: Settings, path: Path) -> None:
             with closing(LedgerFile(learner.ledger_path)) as file, file.reading() as ledger:
                 is_all_taken &= copy_state(ledger).author == row["author"]
                 adopt_media(ledger, learner)
+    # Release 0.3 named each search index after a user name. They are built again when they are needed.
+    shutil.rmtree(index_folder(settings.state_dir), ignore_errors=True)
     if is_all_taken:
         path.unlink()
     else:

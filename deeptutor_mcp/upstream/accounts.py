@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from deeptutor_mcp.errors import Code, SetupError, ToolError
@@ -18,7 +19,10 @@ from deeptutor_mcp.upstream.http import Connection
 from deeptutor_mcp.upstream.login import Login, log_in, sign_in_failed
 
 SIGN_IN_IS_OFF = "DeepTutor's sign-in is turned off, so everyone would share the owner's data. Turn it on there."
+# How long a study call waits for DeepTutor to confirm its account, on the account's first use.
 CONFIRM_SECONDS = 3
+# How often each account in use is confirmed in the background.
+RECONFIRM_SECONDS = 30
 
 
 class Account(Record):
@@ -44,34 +48,48 @@ def accounts_folder(settings: Settings) -> Path:
     return settings.state_dir / "accounts"
 
 
+def account_path(settings: Settings, name: str) -> Path:
+    return record_path(accounts_folder(settings), name)
+
+
+def account_names(settings: Settings) -> list[str]:
+    return record_names(accounts_folder(settings))
+
+
 def read_account(settings: Settings, name: str) -> Account | None:
     """Return the stored account, or None if its file is missing or damaged."""
-    try:
-        return Account.read(record_path(accounts_folder(settings), name))
-    except SetupError:
-        return None
+    return Account.read_or_none(account_path(settings, name))
 
 
 def readable_accounts(settings: Settings) -> dict[str, Account]:
     """Every stored account whose file can be read, by its name."""
-    accounts = {name: read_account(settings, name) for name in record_names(accounts_folder(settings))}
+    accounts = {name: read_account(settings, name) for name in account_names(settings)}
     return {name: account for name, account in accounts.items() if account}
 
 
-def assign_user(settings: Settings, name: str, user_id: str, *, returning: bool = False) -> None:
-    """Make an account stand for this DeepTutor user.
-
-    The user gets the ledgers that were kept while the account had no user id. With `returning`, the owner has said
-    that this is the same person as the earlier user of that name, whose ledgers they then get too.
-    """
-    path = record_path(accounts_folder(settings), name)
+def save_account(settings: Settings, name: str, account: Account, *, returning: bool = False) -> None:
+    """Store the account. With `returning`, its user also gets the ledgers of the earlier user of the same name."""
     with changing_access(settings.state_dir):
-        account = Account.read(path)
-        assigned = account.model_copy(update={"user_id": user_id})
-        earlier = user_folders_under(settings.state_dir, account.username) if returning else set()
-        for folder_name in sorted({user_folder_name(None, account.username), *earlier}):
-            hand_over(settings.state_dir, folder_name, assigned.folder_name)
-        assigned.write(path)
+        _save(settings, name, account, returning=returning)
+
+
+def assign_user(settings: Settings, name: str, user_id: str) -> None:
+    """Add its user's id to an account that an earlier release stored."""
+    with changing_access(settings.state_dir):
+        account = Account.read(account_path(settings, name))
+        if account.user_id is None:
+            _save(settings, name, account.model_copy(update={"user_id": user_id}), returning=False)
+
+
+def _save(settings: Settings, name: str, account: Account, *, returning: bool) -> None:
+    if account.user_id and not account.is_administrator:
+        # While the account had no user id, its ledgers were kept under the user name alone.
+        earlier_folders = {user_folder_name(None, account.username)}
+        if returning:
+            earlier_folders = user_folders_under(settings.state_dir, account.username)
+        for folder_name in sorted(earlier_folders):
+            hand_over(settings.state_dir, folder_name, account.folder_name)
+    account.write(account_path(settings, name))
 
 
 async def current_user_id(login: Login) -> str:
@@ -93,88 +111,118 @@ async def current_user_id(login: Login) -> str:
     return str(profile["id"])
 
 
+@dataclass
+class _AccountInUse:
+    account: Account
+    login: Login
+    # Why DeepTutor refused the account when it last answered. None if it accepted it, or has not answered yet.
+    refusal: ToolError | None = None
+    has_been_checked: bool = False
+
+
 class Accounts:
     def __init__(self, settings: Settings, on_contact: Callable[[bool], None] = lambda _: None) -> None:
         self._settings = settings
         self._refused_token: str | None = None
         # A misnamed file should stop start-up, not the first call.
-        token, password = self._configured_token(), self._password()
+        token = self._configured_token()
+        password = self._password()
         has_credentials = bool(token or (settings.username and password))
         self._connection = Connection(settings.base_url, settings.timeout, on_contact)
         self.owner = Login(self._connection, self._renew_owner, has_credentials=has_credentials)
         # For routes that are public, whatever is wrong with the owner's sign-in.
         self.visitor = Login(self._connection, self._renew_owner, has_credentials=False)
         self._files: dict[str, WatchedFile[Account]] = {}
-        self._logins: dict[str, tuple[Account, Login]] = {}
-        # By account, why DeepTutor refused it when it last answered. None if it accepted it, or has not answered yet.
-        self._refusals: dict[str, ToolError | None] = {}
+        self._in_use: dict[str, _AccountInUse] = {}
+        self._reconfirming: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        """From now on, find out in the background when DeepTutor deletes or replaces the user of an account in use."""
+        self._reconfirming = self._reconfirming or asyncio.create_task(self._reconfirm_forever())
 
     def sign_in_as(self, account: Account, fix: str) -> Login:
         async def renew(_: str | None) -> str:
-            if token := await log_in(self._connection, account.username, account.password, fix):
-                return token
-            raise SetupError(SIGN_IN_IS_OFF)
+            token = await log_in(self._connection, account.username, account.password, fix)
+            if token is None:
+                raise SetupError(SIGN_IN_IS_OFF)
+            return token
 
         return Login(self._connection, renew)
 
     async def close(self) -> None:
+        if self._reconfirming:
+            self._reconfirming.cancel()
+            await asyncio.wait([self._reconfirming])
         await self._connection.close()
 
     def account_for(self, name: str, username: str | None) -> Account:
-        """The stored account. `username` is the user that it stood for when the caller was given it."""
-        if name not in self._files:
-            self._files[name] = WatchedFile(record_path(accounts_folder(self._settings), name), Account.read)
-        account = self._files[name].current()
-        if account is None:
-            del self._files[name]
-            self._logins.pop(name, None)
-            raise sign_in_failed(f"This client's account is missing or damaged. {_how_to_add_again(name)}")
-        if account.username != username:
-            raise sign_in_failed(f"The account {name} is now another user than this client was made for.")
-        return account
+        """Return the stored account. `username` is the user that it stood for when the caller was given it."""
+        return self._use(name, username).account
 
     def login_for(self, name: str | None, username: str | None) -> Login:
-        """The named account's login, or an error: never the owner's in its place. See also `confirm`."""
-        if name is None:
-            return self.owner
-        account = self.account_for(name, username)
-        if name not in self._logins or self._logins[name][0] != account:
-            self._logins[name] = (account, self.sign_in_as(account, _how_to_add_again(name)))
-        return self._logins[name][1]
+        """Return the named account's login, or raise. The owner's login never takes its place."""
+        return self.owner if name is None else self._use(name, username).login
 
     async def confirm(self, name: str, username: str | None) -> None:
         """Raise unless DeepTutor answers, and the account's user is still the one that it was made for."""
-        self._refusals.setdefault(name, None)
+        in_use = self._use(name, username)
         try:
-            user_id = await current_user_id(self.login_for(name, username))
-            known_id = self.account_for(name, username).user_id
-            if known_id not in (None, user_id):
-                raise sign_in_failed(
-                    f"DeepTutor's user of the account {name} was deleted, and a new one has that name. If it is the "
-                    f"same person, run `{MANAGE} account add {name} --username {username} --returning`."
-                )
+            user_id = await current_user_id(in_use.login)
+            if in_use.account.user_id not in (None, user_id):
+                raise sign_in_failed(user_was_replaced(name, in_use.account))
         except ToolError as error:
             if error.code is Code.DEEPTUTOR_SIGN_IN_FAILED:
-                self._refusals[name] = error
+                in_use.refusal = error
             raise
-        self._refusals[name] = None
-        if known_id is None:
-            # An earlier release stored the account. A full disk must not shut its learner out.
+        finally:
+            in_use.has_been_checked = True
+        in_use.refusal = None
+        if in_use.account.user_id is None:
+            # A full disk must not shut the learner out.
             with suppress(SetupError):
                 await asyncio.to_thread(assign_user, self._settings, name, user_id)
 
     async def require_not_refused(self, name: str, username: str | None) -> None:
-        """Raise if DeepTutor refused the account when it last answered. Background work confirms it twice a minute.
+        """Raise if DeepTutor refused the account when it last answered.
 
         DeepTutor is asked here only on the account's first use, and after a refusal that the owner may have mended.
         """
-        if name not in self._refusals or self._refusals[name]:
-            with suppress(ToolError, TimeoutError):
-                async with asyncio.timeout(CONFIRM_SECONDS):
-                    await self.confirm(name, username)
-        refusal = self._refusals[name]
-        if refusal:
-            raise ToolError(refusal.code, refusal.message)
+        in_use = self._use(name, username)
+        if in_use.refusal or not in_use.has_been_checked:
+            await self._try_to_confirm(name, username, CONFIRM_SECONDS)
+        if in_use.refusal:
+            raise ToolError(in_use.refusal.code, in_use.refusal.message)
+
+    def _use(self, name: str, username: str | None) -> _AccountInUse:
+        if name not in self._files:
+            self._files[name] = WatchedFile(account_path(self._settings, name), Account.read)
+        account = self._files[name].current()
+        fix = f"Run `{MANAGE} account add {name}` again."
+        if account is None:
+            del self._files[name]
+            self._in_use.pop(name, None)
+            raise sign_in_failed(f"This client's account is missing or damaged. {fix}")
+        if account.username != username:
+            raise sign_in_failed(f"The account {name} is now another user than this client was made for.")
+        if name not in self._in_use or self._in_use[name].account != account:
+            self._in_use[name] = _AccountInUse(account, self.sign_in_as(account, fix))
+        return self._in_use[name]
+
+    async def _try_to_confirm(self, name: str, username: str | None, seconds: float) -> None:
+        with suppress(ToolError, TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.confirm(name, username)
+
+    async def _reconfirm_forever(self) -> None:
+        while True:
+            await asyncio.sleep(RECONFIRM_SECONDS)
+            checks = [
+                self._try_to_confirm(name, in_use.account.username, self._settings.timeout)
+                for name, in_use in self._in_use.items()
+                # A refused account is checked on each use instead.
+                if in_use.refusal is None
+            ]
+            await asyncio.gather(*checks, return_exceptions=True)
 
     async def _renew_owner(self, refused: str | None) -> str | None:
         configured = self._configured_token()
@@ -182,15 +230,17 @@ class Accounts:
             self._refused_token = refused
         if configured and configured != self._refused_token:
             return configured
-        if (username := self._settings.username) and (password := self._password()):
+        password = self._password()
+        if self._settings.username and password:
             fix = "Check DEEPTUTOR_USERNAME and DEEPTUTOR_PASSWORD_FILE."
-            return await log_in(self._connection, username, password, fix)
+            return await log_in(self._connection, self._settings.username, password, fix)
         cause = "DeepTutor refused the token; its tokens last a day." if configured else "DeepTutor needs a sign-in."
         raise SetupError(f"{cause} Set DEEPTUTOR_USERNAME and DEEPTUTOR_PASSWORD_FILE.")
 
     def _configured_token(self) -> str | None:
         if self._settings.token:
-            variable, token = "DEEPTUTOR_TOKEN", self._settings.token.get_secret_value()
+            variable = "DEEPTUTOR_TOKEN"
+            token = self._settings.token.get_secret_value()
         elif self._settings.token_file:
             variable = "DEEPTUTOR_TOKEN_FILE"
             token = read_secret(self._settings.token_file, variable)
@@ -205,5 +255,9 @@ class Accounts:
         return read_secret(file, "DEEPTUTOR_PASSWORD_FILE") if file else None
 
 
-def _how_to_add_again(name: str) -> str:
-    return f"Run `{MANAGE} account add {name}` again."
+def user_was_replaced(name: str, account: Account) -> str:
+    """Tell the owner that the account's user name now belongs to a user with another id."""
+    return (
+        f"DeepTutor's user of the account {name} was deleted, and a new one has that name. If it is the same person, "
+        f"run `{MANAGE} account add {name} --username {account.username} --returning`."
+    )

@@ -55,8 +55,10 @@ class FilePages:
 
     async def upload(self, request: Request) -> Response:
         link, caller = await self._behind("upload", request)
-        service, refusal, status = StudyService(self._runner.call_for(caller)), None, 200
+        refusal = None
+        status = 200
         try:
+            service = StudyService(await self._runner.checked_call_for(caller))
             added = await receipts(service, link=link.digest)
         except ToolError as error:
             return failure_page(request, error)

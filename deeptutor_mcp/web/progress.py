@@ -79,7 +79,7 @@ class ProgressPage:
     async def _media(self, caller: Caller, name: str) -> Response:
         self._files.count(caller.name)
         try:
-            content = await read_media(StudyService(self._runner.call_for(caller)), name)
+            content = await read_media(StudyService(await self._runner.checked_call_for(caller)), name)
         except ToolError:
             raise HTTPException(503) from None
         if content is None:

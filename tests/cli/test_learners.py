@@ -9,7 +9,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from deeptutor_mcp.upstream.accounts import Account
-from tests.study.test_loop import FINISH, MISTAKE, cards, fronts
 from tests.support.anki import Anki
 from tests.support.checks import grader_of
 from tests.support.client import over_http
@@ -21,6 +20,8 @@ from tests.support.relay import Exchange, relay_to
 from tests.support.service import status
 
 EXPLANATION = "A limit is the value that a function comes ever closer to near a point."
+FINISH = {"report": "We drilled.", "debrief": "Go on with limits."}
+MISTAKE = {"question": "What is 1/0?", "learner_answer": "0", "correct_answer": "Undefined", "misconception": "Zero"}
 OUTLINE = [
     {
         "name": "Analysis",
@@ -50,6 +51,10 @@ def household(serve, owner, manage, deeptutor):
         teacher.add, teacher.http, teacher.subject = add, http, unique("Analysis")
         teacher.run = lambda *arguments, **options: manage("learner", *arguments, **owner, **options)
         yield teacher
+
+
+def cards(*fronts):
+    return [{"front": front, "back": f"back of {front}"} for front in fronts]
 
 
 def prepare(teacher):
@@ -85,10 +90,8 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
     briefing = ana.call("start_session")
     assert (briefing["subject"], briefing["goal"]["goal"], briefing["due"]["new_cards"]) == (subject, "Pass", 3)
     assert [briefing[each] for each in ("recent_debriefs", "open_misconceptions", "learner_rules")] == [[], [], []]
-    assert (ana.bare("search", query="squeeze")["results"][0]["title"], len(list(state.glob("media/*/*")))) == (
-        "notes, page 1",
-        2,
-    )
+    assert ana.bare("search", query="squeeze")["results"][0]["title"] == "notes, page 1"
+    assert len(list(state.glob("learners/*/*/*/media/*"))) == 2
     assert (ben.call("list_cards", subject=subject)["total"], subject in linked(ana, ana.page).text) == (0, True)
 
     assert master_a_concept(ana)
@@ -127,7 +130,8 @@ def test_removing_shuts_out_and_keeps_the_data(household, api, state):
     assert api.get(f"/api/multi-user/users/{user_id}/grants")["grant"]["models"]["llm"] == []
     assert f"{ana.name} (removed)" in household.run("list")
     assert "has somebody's data under it" in household.run("add", ana.name, fails=True)
-    assert fronts(household.add(ana.name, "--returning").call("list_cards")["cards"]) == ["uno"]
+    (card,) = household.add(ana.name, "--returning").call("list_cards")["cards"]
+    assert card["front"] == "uno"
     assert Account.read(state / f"accounts/{ana.name}.json").password not in household.run("list", "--json")
 
 

@@ -2,14 +2,15 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 
+from deeptutor_mcp.embedded.home import _ENFORCED
+from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.tools import TOOLS
-from deeptutor_mcp.upstream.http import Connection
 from tests.support.client import over_http, structured
 from tests.support.deeptutor import PASSWORD
+from tests.support.relay import relay_to
 
 NEEDING_NO_ID = [tool for tool in TOOLS if not tool.writes and "required" not in tool.input_schema]
 
@@ -62,6 +63,7 @@ def test_the_learner_preset_is_warned_of_and_its_403_explained(url, enrol):
     assert "sees only the cards and mistakes" in enrol.remarks
     with over_http(url, key) as client:
         assert client.call("learning_overview")["courses"] == []
+        assert client.call("get_due_cards")["cards"] == []
         assert client.call("deeptutor_status")["health"] == {"status": "ready"}
         error = client.error("list_notebooks")
     assert error["code"] == "FORBIDDEN"
@@ -92,17 +94,25 @@ def test_a_failed_account_never_falls_back_to_the_owners(url, enrol, api, manage
     assert ("another user" if fault == "name reused" else "account add pupil") in error["message"]
 
 
-def test_turning_sign_in_off_does_not_hand_a_learner_the_owners_data(url, enrol, monkeypatch):
-    async def with_sign_in_off(connection, method, path, *rest, **content):
-        reply = await exchange(connection, method, path, *rest, **content)
-        is_status = path == "/api/auth/status"
-        return replace(reply, body=json.dumps(reply.json() | {"enabled": False}).encode()) if is_status else reply
+@pytest.fixture
+def without_sign_in(deeptutor_python, tmp_path, monkeypatch):
+    """A second real DeepTutor, whose sign-in is off."""
+    monkeypatch.setitem(_ENFORCED, "auth.json", {"enabled": False})
+    with EmbeddedDeepTutor(deeptutor_python, tmp_path / "open") as instance:
+        yield instance
 
-    exchange = Connection.exchange
-    with over_http(url, enrol("pupil")) as client:
-        assert client.call("list_courses")["courses"] == []
-        monkeypatch.setattr(Connection, "exchange", with_sign_in_off)
-        assert "sign-in is turned off" in client.error("list_courses")["message"]
+
+@pytest.mark.exhaustive
+def test_turning_sign_in_off_does_not_hand_a_learner_the_owners_data(serve, owner, enrol, deeptutor, without_sign_in):
+    key = enrol("pupil")
+    with relay_to(deeptutor.url) as relay:
+        service = serve(**owner | {"DEEPTUTOR_BASE_URL": relay.url})
+        with over_http(f"{service.base_url}/mcp", key) as client:
+            assert client.call("list_courses")["courses"] == []
+            relay.deeptutor.base_url = without_sign_in.url
+            assert "sign-in is turned off" in client.error("list_courses")["message"]
+            assert "sign-in is turned off" in client.error("list_cards")["message"]
+        serve.stop()
 
 
 def test_an_account_is_stored_only_if_deeptutor_accepts_it(enrol, manage, connection, deeptutor):

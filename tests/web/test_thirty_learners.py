@@ -1,5 +1,4 @@
 import re
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +7,7 @@ import pytest
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.upstream.accounts import Account
 from tests.support.deeptutor import ENTRIES, PASSWORD, DeepTutorApi
-from tests.support.ledger import outbox
+from tests.support.ledger import delivered
 from tests.support.load import call
 from tests.support.service import bearer, http_client, serving
 
@@ -44,8 +43,8 @@ def as_told(http, state, tool, arguments):
     for _ in range(5):
         if (outcome := call(http, tool, **arguments))[0] != "DEEPTUTOR_TIMEOUT":
             break
-    while tool == "finish_session" and outbox(state):
-        time.sleep(1)
+    if tool == "finish_session":
+        delivered(state, 300)
     return outcome
 
 
@@ -78,7 +77,8 @@ def test_no_data_crosses_and_one_far_over_the_limit_stops_nobody(state, make_set
         assert [set(re.findall(r"mark-(\d+)-", str(result))) for _, result in lesson[2:]] == [{str(number)}] * 3
         direct = DeepTutorApi(deeptutor.url, usernames[number], PASSWORD)
         (notebook,) = direct.get("/api/notebooks")["notebooks"]
-        debriefs = [each["summary"] for each in direct.records(notebook["id"]) if each["title"] != "Bookkeeping"]
-        assert (debriefs, direct.get(ENTRIES)["total"]) == ([f"mark-{number}-"], 2)
+        debriefs = [each["summary"] for each in direct.records(notebook["id"])]
+        assert debriefs == [f"mark-{number}-"]
+        assert direct.get(ENTRIES)["total"] == 2
         direct.close()
         api.send("DELETE", f"/api/auth/users/{usernames[number]}")

@@ -86,7 +86,7 @@ async def finish_session(
     receipt = await finish(service, whole)
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
     if call.runtime.settings.memory_after_session and not call.caller.workspace:
-        call.runtime.jobs.start(("memory after", receipt["session_id"]), lambda: _update_memory(service))
+        call.runtime.jobs.start(("memory after", call.scope, receipt["session_id"]), lambda: _update_memory(service))
         receipt["memory"] = "An update has been started."
     return receipt
 
@@ -173,6 +173,4 @@ async def _update_memory(service: StudyService) -> None:
     call = service.call
     await service.publisher.catch_up(COPY_SECONDS)
     language = await learners_language(call)
-    call.runtime.consolidations.start(
-        call.api, call.caller.username, USUAL_DOCUMENTS, report_due=False, language=language
-    )
+    call.runtime.consolidations.start(call.api, call.learner.user, USUAL_DOCUMENTS, report_due=False, language=language)
