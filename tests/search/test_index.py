@@ -1,6 +1,8 @@
 """`search` finds what people type, through an index that is never believed."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -8,9 +10,9 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.state.search_index import Piece, SearchIndex
 from deeptutor_mcp.text.folding import Folded, fold, literal_matches
-from tests.study.test_loop import FINISH, MISTAKE, cards
 from tests.support.deeptutor import ENTRIES, unique
 from tests.support.service import everything_in
+from tests.support.study import cards
 
 TYPED = {
     "Schrodinger": "Schrödinger equation",
@@ -103,10 +105,11 @@ def test_an_old_transcript_is_found_and_a_search_says_while_it_builds(pupil, mon
 def test_a_study_key_finds_its_own_records_and_no_others(pupil):
     chat = pupil.another("chat", tools=["study"])
     talk = [{"role": "user", "content": "My wombat"}]
-    mistake = MISTAKE | {"question": "A wombat?"}
+    mistake = {"question": "A wombat?", "learner_answer": "A bat", "correct_answer": "A marsupial"}
     chat.write(
         "finish_session",
-        **FINISH | {"debrief": "Wombats."},
+        report="We met an animal.",
+        debrief="Wombats.",
         transcript=talk,
         mistakes=[mistake],
         new_cards=cards("wombat"),
@@ -175,3 +178,21 @@ def test_an_edit_writes_little_of_a_large_index_and_leaves_none_of_the_old_words
         "399",
         "7",
     ]
+
+
+def test_an_index_of_the_earlier_format_is_built_again(tmp_path):
+    index = SearchIndex(tmp_path / "index.sqlite3")
+    with closing(sqlite3.connect(index.path)) as db:
+        db.executescript("""
+            CREATE TABLE containers (kind, id, version);
+            CREATE TABLE pieces (number INTEGER PRIMARY KEY, kind, container, text);
+            CREATE INDEX pieces_by_container ON pieces (kind, container);
+            CREATE VIRTUAL TABLE words USING fts5(tokens, tokenize = 'ascii');
+            INSERT INTO containers VALUES ('note', 'old', '1');
+            INSERT INTO words VALUES ('zyzzogeton');
+            PRAGMA user_version = 1;
+        """)
+    assert index.versions("note") == {}
+    assert b"zzogeton" not in index.path.read_bytes()
+    index.save("note", [("new", "1", [Piece("1", "Title", "aardvark")])])
+    assert [container for container, _ in index.find("note", ["aardvark"], 5, lambda *_: True)] == ["new"]

@@ -12,15 +12,15 @@ from contextlib import closing
 from contextvars import ContextVar
 
 import pytest
-from deeptutor_mcp.study.sync.courier import Courier
-from deeptutor_mcp.study.sync.indexing import Indexer
-from deeptutor_mcp.study.sync.link import Link
 from httpx import AsyncHTTPTransport
 
 from deeptutor_mcp.caller import owner_caller
 from deeptutor_mcp.doctor.deeptutor import routes_by_tool
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
+from deeptutor_mcp.publish.indexing import Indexer
+from deeptutor_mcp.publish.publisher import Publisher
+from deeptutor_mcp.publish.publishers import Publishers
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.tools import TOOLS
@@ -116,7 +116,7 @@ def known(world):
 
 @pytest.fixture(scope="module", autouse=True)
 def _mark_background_work():
-    """A pull, a delivery or indexing may run during any tool's call."""
+    """A delivery, a look at DeepTutor or indexing may run during any tool's call."""
 
     def marked(work):
         async def run(self):
@@ -126,9 +126,9 @@ def _mark_background_work():
         return run
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Link, "_pull", marked(Link._pull))
+        patch.setattr(Publisher, "_run", marked(Publisher._run))
         patch.setattr(Indexer, "_work", marked(Indexer._work))
-        patch.setattr(Courier, "_work", marked(Courier._work))
+        patch.setattr(Publishers, "_sweep_forever", marked(Publishers._sweep_forever))
         yield
 
 

@@ -9,6 +9,7 @@ import pytest
 from mcp import StdioServerParameters
 
 from deeptutor_mcp.doctor.deeptutor import routes_offered
+from deeptutor_mcp.publish.stamp import is_stamp
 from deeptutor_mcp.tools import TOOLS
 from deeptutor_mcp.upstream.api import RESERVED_IDS
 from tests.support.client import connected, over_http
@@ -107,6 +108,8 @@ def test_every_transport_writes(client, api):
 def test_the_result_is_deeptutors_payload(client, api, ids, tool):
     names, route = PASSED_THROUGH[tool]
     expected = api.send("GET", route.format(**ids))
+    if tool == "list_question_categories":
+        expected = [row for row in expected if not is_stamp(row["name"])]
     assert expected
     assert reassemble(client.pages(tool, **{name: ids[name] for name in names.split()})) == expected
 

@@ -11,7 +11,7 @@ from mcp import MCPError
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.server import INSTRUCTIONS, definition_of
 from deeptutor_mcp.tools import CATALOG, TOOLS
-from tests.support.client import over_http
+from tests.support.client import error_of, over_http
 from tests.support.samples import sample_of
 from tests.support.service import ROOT
 
@@ -105,13 +105,25 @@ def test_a_write_sends_nothing_without_confirm(tool, mocked, upstream):
     assert not upstream.calls
 
 
-@each([tool for tool in TOOLS if not tool.writes])
+@each([tool for tool in TOOLS if not tool.writes and not tool.works_offline])
 def test_a_read_sends_no_write(tool, mocked, upstream):
     upstream.route().respond(404, json={"detail": "Missing"})
     arguments = {"id": "note:1:2"} if tool.name == "fetch" else sample_of(tool.input_schema)
     assert mocked.error(tool.name, **arguments)["code"] == "NOT_FOUND"
     assert upstream.calls
     assert all(call.request.method == "GET" or call.request.url.path.endswith("/check") for call in upstream.calls)
+
+
+def outcome_of(client, tool, arguments):
+    reply = client.reply(tool.name, **arguments)
+    return error_of(reply)["code"] if reply.is_error else "ok"
+
+
+@each([tool for tool in TOOLS if not tool.writes and tool.works_offline])
+def test_a_read_of_the_ledger_sends_no_write(tool, mocked, upstream):
+    upstream.route().respond(404, json={"detail": "Missing"})
+    assert outcome_of(mocked, tool, sample_of(tool.input_schema)) in ("ok", "NOT_FOUND")
+    assert {call.request.method for call in upstream.calls} <= {"GET"}
 
 
 @each(TOOLS)
@@ -130,12 +142,12 @@ def required_texts(tool):
 def test_no_required_id_can_climb_out_of_its_route(tool, mocked, upstream):
     upstream.route().respond(404, json={"detail": "Missing"})
     arguments = sample_of(tool.input_schema)
-    expected = mocked.error(tool.name, **arguments)["code"]
+    expected = outcome_of(mocked, tool, arguments)
     usual = {call.request.url.path for call in upstream.calls}
     for name in required_texts(tool):
         for climbing in ("..", "12/..", "../12"):
             upstream.calls.clear()
-            assert mocked.error(tool.name, **arguments | {name: climbing})["code"] in ("INVALID_ARGUMENT", expected)
+            assert outcome_of(mocked, tool, arguments | {name: climbing}) in ("INVALID_ARGUMENT", expected)
             assert {call.request.url.path for call in upstream.calls} <= usual
 
 
