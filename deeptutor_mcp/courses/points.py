@@ -11,6 +11,8 @@ from deeptutor_mcp.text.likeness import close_names
 from deeptutor_mcp.upstream.api import Api
 
 MAX_SUGGESTED = 8
+# The errors which mean that a name fits no point, and not that DeepTutor has failed.
+NO_SUCH_POINT = (Code.NOT_FOUND, Code.INVALID_ARGUMENT, Code.FORBIDDEN)
 
 
 class PointFinder:
@@ -58,9 +60,9 @@ class PointFinder:
             try:
                 path, point = await self.find(name, "point_results")
             except ToolError as error:
-                if error.is_outage:
+                if error.code not in NO_SUCH_POINT:
                     raise
-                problems.append((f"the result for {shown(name)}", error))
+                problems.append((f"the result {result} for {shown(name)}", error))
             else:
                 outcomes.append(PointOutcome((path.id, point.id), point.name, result))
         return outcomes, problems

@@ -9,15 +9,15 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.courses.model import LinkClues
-from deeptutor_mcp.courses.points import PointFinder
-from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.courses.points import NO_SUCH_POINT, PointFinder
+from deeptutor_mcp.errors import Code, Problem, ToolError, shown
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.failures import attempt, is_resting
 from deeptutor_mcp.publish.grader import WHY, Graded, Grading
 from deeptutor_mcp.publish.stamp import require_the_same_deeptutor
 from deeptutor_mcp.study.check_model import Answer, Check, Mastery
-from deeptutor_mcp.study.checks.answering import file_answers
-from deeptutor_mcp.study.checks.observed import save_point_results
+from deeptutor_mcp.study.checks.answering import save_answer
+from deeptutor_mcp.study.checks.observed import save_check_results, save_point_results
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import Change, drop_changes, waiting_errands
 from deeptutor_mcp.study.ledger.checks import answer_by_id, check_by_id
@@ -26,7 +26,7 @@ from deeptutor_mcp.study.ledger.database import Transaction, Write
 from deeptutor_mcp.study.ledger.items import item_by_id, save_item
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.ledger.session_days import closed_by, session_day_by_id
+from deeptutor_mcp.study.ledger.session_days import add_unknown_point, session_day_by_id
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Mistake, PointKey, PointOutcome
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
@@ -122,7 +122,9 @@ def _save_grade(
     outcome.why = graded.why
     outcome.before = before
     outcome.after = after
-    file_answers(_context_of(ledger, check, client, answer.at), check, [answer])
+    context = _context_of(ledger, check, client, answer.at)
+    save_answer(context, check, answer)
+    save_check_results(context, check)
 
 
 def _context_of(ledger: Transaction, check: Check, client: str, at: float) -> StudyContext:
@@ -146,24 +148,24 @@ async def _void(destination: Destination, grading: Grading, errand: Change) -> N
 
 
 async def _find_points(destination: Destination, errand: Change) -> None:
-    """Look up the points that a call named while DeepTutor was away.
-
-    A name that fits no point fails the errand, after the results for the other names are saved.
-    """
+    """Look up the points that a mistake or a finish has named. The next briefing lists a name that fits none."""
     details = errand.details
     clues = await destination.ledger.read(partial(_clues_for, details=details))
     if clues is None:
         return
     finder = PointFinder(destination.api, clues)
     if "item" in details:
-        point = await finder.for_a_mistake(details["path"], details["point"])
-        await destination.ledger.write(partial(_link_mistake, item_id=details["item"], point=point), _write_of(errand))
-        return
-    outcomes, problems = await finder.outcomes_of([(each["point"], each["result"]) for each in details["results"]])
-    await destination.ledger.write(partial(_save_outcomes, errand=errand, outcomes=outcomes), _write_of(errand))
-    if problems:
-        _, error = problems[0]
-        raise error
+        try:
+            point: PointKey | ToolError | None = await finder.for_a_mistake(details["path"], details["point"])
+        except ToolError as error:
+            if error.code not in NO_SUCH_POINT:
+                raise
+            point = error
+        save = partial(_link_mistake, item_id=details["item"], point=point)
+    else:
+        outcomes, problems = await finder.outcomes_of([(each["point"], each["result"]) for each in details["results"]])
+        save = partial(_save_outcomes, errand=errand, outcomes=outcomes, problems=problems)
+    await destination.ledger.write(save, _write_of(errand))
 
 
 def _clues_for(ledger: Transaction, details: dict[str, Any]) -> LinkClues | None:
@@ -174,15 +176,20 @@ def _clues_for(ledger: Transaction, details: dict[str, Any]) -> LinkClues | None
     return link_clues(ledger, subject) if subject else None
 
 
-def _link_mistake(ledger: Transaction, item_id: str, point: PointKey | None) -> None:
+def _link_mistake(ledger: Transaction, item_id: str, point: PointKey | ToolError | None) -> None:
     mistake = item_by_id(ledger, item_id)
-    if point and isinstance(mistake, Mistake):
+    if mistake and isinstance(point, ToolError):
+        problem = f"The mistake {shown(mistake.front)} is linked to no point. {point.message}"
+        add_unknown_point(ledger, mistake.session_day_id, problem)
+    elif isinstance(point, tuple) and isinstance(mistake, Mistake):
         save_item(ledger, replace(mistake, path_id=point[0], point_id=point[1]))
 
 
-def _save_outcomes(ledger: Transaction, errand: Change, outcomes: list[PointOutcome]) -> None:
+def _save_outcomes(ledger: Transaction, errand: Change, outcomes: list[PointOutcome], problems: list[Problem]) -> None:
     session_day = session_day_by_id(ledger, errand.details["session_day"])
     subject = subject_by_id(ledger, session_day.subject_id) if session_day else None
     if session_day and subject:
         context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), session_day.session)
-        save_point_results(context, [*closed_by(ledger, session_day), session_day], outcomes)
+        save_point_results(context, session_day, outcomes)
+        for result, error in problems:
+            add_unknown_point(ledger, session_day.id, f"Session {session_day.session} lacks {result}. {error.message}")

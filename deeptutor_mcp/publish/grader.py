@@ -48,16 +48,17 @@ class Graded:
 
 
 class Grading:
-    """One spell of using the grader. What has failed once is not waited for again."""
+    """A run of requests to the grader. A worker or a model that has failed once is not waited for again."""
 
     def __init__(self, runtime: Runtime, api: Api) -> None:
-        self._grader, self._api = runtime.grader, api
+        self._grader = runtime.grader
+        self._api = api
         self._user: dict[str, Any] | None = None
         self._model_problem: str | None = None
         self._out_of_reach = None if runtime.grader else WHY["no_helper" if runtime.settings.assess else "off"]
 
     async def obstacle(self, path_id: str) -> str | None:
-        """Why no answer on a path would be graded now. The caller has read it."""
+        """Why no answer on the path would be graded now, if so. The path must first be read as the caller."""
         return _why(await self._ask({"path": path_id}))
 
     async def void(self, check: Check, question: CheckQuestion) -> str | None:
@@ -66,18 +67,16 @@ class Grading:
         return None if reply.get("problem") == "no_path" else _why(reply)
 
     async def mastery_of(self, question: CheckQuestion) -> Mastery | None:
-        """None if the point is gone, or barred. The grader checks no rights, so this comes before it."""
-        report = await self._report_on(question)
-        return Mastery.model_validate(report) if report else None
+        """The point's mastery, or None if it is gone or barred. The grader checks no rights, so call this first."""
+        request = self._api.get("/api/mastery-paths/progress/{}/objectives/{}", question.path_id, question.point_id)
+        report = await if_offered(if_found(request))
+        return Mastery.model_validate(report["objective"]) if report and report["objective"] else None
 
     async def grade(self, check: Check, answer: Answer, is_right: bool | None) -> Graded:
-        """With `is_right` None, DeepTutor's model judges."""
+        """Have DeepTutor record the answer. If `is_right` is None, DeepTutor's model judges it."""
         question = check.question(answer.question_id)
-        request = _request_on(check, question) | {
-            "answer": answer.text,
-            "with_help": answer.with_help,
-            "is_right": is_right,
-        }
+        attempt = {"answer": answer.text, "with_help": answer.with_help, "is_right": is_right}
+        request = _request_on(check, question) | attempt
         reply = await self._ask(request)
         if reply.get("problem") == "model_failed":
             self._model_problem = "model_failed"
@@ -89,16 +88,14 @@ class Grading:
         return Graded(reply["verdict"], " ".join(filter(None, words)))
 
     async def _what_was_left(self, request: dict[str, Any]) -> dict[str, Any] | None:
-        """A worker that ended may have recorded the attempt, or have left its question open."""
+        """The verdict, if a worker that has died recorded the attempt. This raises if it left its question open."""
         record = await if_found(self._api.get("/api/mastery-paths/progress/{}", request["path"]))
         if not record:
             return None
         if (record["pending_question"] or {}).get("question_id", "").startswith(request["question"]["id"]):
-            # The route that would drop it takes the path's lease. The outbox tries again instead.
-            raise ToolError(
-                Code.DEEPTUTOR_ERROR,
-                f"DeepTutor's grader stopped midway. The owner should run `{MANAGE} doctor`.",
-            )
+            # The route that would drop the question takes the path's lease. The errand is tried again instead.
+            message = f"DeepTutor's grader stopped midway. The owner should run `{MANAGE} doctor`."
+            raise ToolError(Code.DEEPTUTOR_ERROR, message)
         ours = (row for row in record["learning_evidence"] if row["turn_id"] == request["turn"])
         return next(({"verdict": row["result"]} for row in ours), None)
 
@@ -120,14 +117,9 @@ class Grading:
             self._out_of_reach = str(error)
             return {"problem": "out_of_reach", "detail": self._out_of_reach}
         if reply.get("problem") == "failed":
-            # The rest of it may quote the learner.
+            # The rest of the detail may quote the learner.
             logger.warning("DeepTutor's grader failed with %s.", reply.pop("detail").partition(":")[0])
         return reply
-
-    async def _report_on(self, question: CheckQuestion) -> Any:
-        request = self._api.get("/api/mastery-paths/progress/{}/objectives/{}", question.path_id, question.point_id)
-        report = await if_offered(if_found(request))
-        return report and report["objective"]
 
 
 def _why(reply: dict[str, Any]) -> str | None:

@@ -4,9 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.publish import delivery
@@ -18,7 +17,8 @@ from deeptutor_mcp.publish.stamp import UnexpectedStampError
 from deeptutor_mcp.publish.watching import Watcher
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.locks import POLL_SECONDS
-from deeptutor_mcp.study.ledger.changes import ERRANDS, is_being_graded
+from deeptutor_mcp.study.ledger.changes import ERRANDS
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import learner_settings
 
 logger = logging.getLogger(__name__)
@@ -105,16 +105,18 @@ class Publisher:
         self._hurry()
         await asyncio.wait([looked], timeout=seconds)
 
-    async def wait_for_grading(self, check_id: str, seconds: float) -> None:
-        async def graded() -> None:
+    async def wait_for_errands(self, are_waiting: Callable[[Transaction], bool], seconds: float) -> None:
+        """Run the errands now, and wait until `are_waiting` finds none of those that the caller needs."""
+
+        async def done() -> None:
             self._start_errands()
-            while await self.destination.ledger.read(partial(is_being_graded, check_id=check_id)):
+            while await self.destination.ledger.read(are_waiting):
                 if self._errands is None:
                     return
                 await _wait_at_most(TICK_SECONDS, self._errand_done.wait())
                 self._errand_done.clear()
 
-        await _wait_at_most(seconds, graded())
+        await _wait_at_most(seconds, done())
 
     async def deliver_everything(self, seconds: float) -> None:
         """Wait until DeepTutor has all that it will take, for a process that is about to end."""

@@ -24,7 +24,7 @@ class CheckQuestion(BaseModel):
     fingerprint: str
     # Further answers that are right.
     accepted: list[str] = []
-    # It was taken out of its check.
+    # The question was taken out of its check.
     is_void: bool = False
     # Its point is a unit of a course's syllabus, of which DeepTutor keeps no mastery.
     is_on_a_unit: bool = False
@@ -37,7 +37,7 @@ class CheckQuestion(BaseModel):
 @dataclass
 class Check:
     id: str
-    # The one that wrote the questions and their keys.
+    # The client that wrote the questions and their keys.
     client: str
     title: str | None
     # The subject's name is kept too, since it comes to exist only with the first answer.
@@ -68,7 +68,7 @@ class Outcome(BaseModel):
     graded_by: Literal["deeptutor", "key", "client"] | None
     # DeepTutor's grader has yet to be asked.
     is_pending: bool = False
-    # It has recorded the attempt towards mastery.
+    # DeepTutor has recorded the attempt towards mastery.
     is_assessed: bool = False
     # Why DeepTutor did not record it.
     why: str | None = None
@@ -96,6 +96,6 @@ class Answer:
 
     @property
     def result(self) -> str:
-        """As a card's, or "partial" or "unjudged"."""
+        """The answer as one of a card's results, or "partial" or "unjudged"."""
         verdict = self.outcome.verdict
         return {"correct": "with_help" if self.with_help else "free", "incorrect": "missed"}.get(verdict, verdict)

@@ -56,7 +56,7 @@ class StudyContext:
         return self if subject.id == self.subject.id else replace(self, subject=subject)
 
     def home_of(self, item: Item) -> Self:
-        """The same, in the item's own subject. One of DeepTutor's own questions has none."""
+        """This context on the item's own subject. For one of DeepTutor's questions, which has none, it is unchanged."""
         return self.on(subject_by_id(self.ledger, item.subject_id) or self.subject)
 
     def mark_written(self) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 from zoneinfo import ZoneInfo
 
 DAY_SECONDS = 86400
-# The start of a day, or a second client in another time zone, makes no new day of study within this.
+# Moments that are less than this apart are one day's, even across the start of a day or across time zones.
 SAME_DAY_SECONDS = 6 * 3600
 # In the year 3000. A damaged record may hold any number.
 LATEST_TIME = 32_503_680_000
@@ -51,13 +51,16 @@ class Calendar:
 
 
 def is_same_day(one: Moment, other: Moment) -> bool:
-    """In either order, since a clock can step back."""
+    """Whether two moments count as one day of study. They may come in either order, since a clock can step back."""
     return one[0] == other[0] or abs(one[1] - other[1]) < SAME_DAY_SECONDS
 
 
 def streak_of(days: Collection[date], today: date, is_day_off: Callable[[date], bool]) -> int:
     """The study days in a row. A planned day off does not break the run, nor today until it is over."""
-    length, day, first = 0, today, min(days, default=today)
+    first = min(days, default=today)
+    day = today
+    length = 0
     while day >= first and (day in days or day == today or is_day_off(day)):
-        length, day = length + (day in days), day - timedelta(days=1)
+        length += day in days
+        day -= timedelta(days=1)
     return length

@@ -31,18 +31,18 @@ def earlier_subject_id(first_name: str) -> str:
 
 
 def new_session_id(subject_id: str, day: date) -> str:
-    """It names its subject, so that later calls need not."""
+    """A session id includes the subject, so later calls can leave that out."""
     return f"s-{subject_id}-{day:%Y%m%d}-r{secrets.token_hex(4)}"
 
 
 def subject_in(session_id: str | None) -> str | None:
-    """None for an id that a client made up."""
+    """The subject id within one of our session ids. None for an id that a client made up."""
     match = _SESSION_ID.fullmatch(session_id or "")
     return match[1] if match else None
 
 
 def is_from_words(session_id: str | None) -> bool:
-    """Before release 0.3, a finish that came with no id was given one that was made from its words."""
+    """Whether the id was made from a finish's words, as it was before release 0.3 for a finish with no id."""
     return subject_in(session_id) is not None and str(session_id)[-9] == "c"
 
 
@@ -52,7 +52,7 @@ def chat_id_of(subject_id: str, session: str, number: int) -> str:
 
 
 def conversation_id_of(subject_id: str, session: str, number: int, source: str = CHAT_SOURCE) -> str:
-    """The id that DeepTutor makes of that."""
+    """The id that DeepTutor gives a part of a transcript once it is imported."""
     return f"imported_{source}_{chat_id_of(subject_id, session, number)}"
 
 
@@ -71,7 +71,7 @@ def is_item_id(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    """Whether it could be an entry's id in DeepTutor."""
+    """Whether the text could be an entry's id in DeepTutor."""
     return re.fullmatch(r"[0-9]{1,18}", text) is not None
 
 

@@ -1,6 +1,8 @@
 """The objects that the study tools take."""
 
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -8,8 +10,10 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import MayBeEmpty, NotBlank, about
 from deeptutor_mcp.study.days import WEEKDAYS
+from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
+from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.spacing import one_line
 
 MAX_SUBJECT_CHARS = 60
@@ -60,6 +64,10 @@ class NewMistake(Arguments):
     corrected: bool | None = None
     path_id: Reference | None = None
     knowledge_point_id: Reference | None = None
+
+    @property
+    def names_a_point(self) -> bool:
+        return bool(self.path_id or self.knowledge_point_id)
 
 
 class NewCard(Arguments):
@@ -122,6 +130,30 @@ class NewAnswer(Arguments):
 class Message(Arguments):
     role: Literal["user", "assistant", "learner", "tutor"]
     content: Annotated[str, Field(max_length=20_000)]
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that a finish sends."""
+
+    report: str
+    debrief: str
+    priorities: list[str]
+    minutes: float | None
+    transcript: list[Message]
+    mistakes: list[NewMistake]
+    new_cards: list[NewCard]
+    card_results: list[CardResult]
+    point_results: list[PointResult]
+
+    @cached_property
+    def words_hash(self) -> str:
+        return digest(normal(self.report), normal(self.debrief))
+
+    @cached_property
+    def results_hash(self) -> str:
+        sent = (*self.mistakes, *self.card_results, *self.point_results)
+        return digest(self.minutes, [each.model_dump(exclude_none=True) for each in sent])
 
 
 class Phase(Arguments):

@@ -93,6 +93,8 @@ class SessionDay:
     # That summary: the start of each latest question with its result, and how often each result came.
     reported: list[tuple[str, str]] = field(default_factory=list)
     reported_counts: dict[str, int] = field(default_factory=dict)
+    # For each knowledge point that was named and that DeepTutor does not have, what the next tutor is told.
+    unknown_points: list[str] = field(default_factory=list)
     id: int = 0
 
 

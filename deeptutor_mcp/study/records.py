@@ -193,10 +193,9 @@ class Record:
 
 
 def key_of(data: RecordData) -> str:
-    """The same for a record and its copy, wherever that has moved."""
+    """A key that is the same for a record and its copy in DeepTutor, even after a merge has moved them."""
     if isinstance(data, Results) and data.check:
         return data.check
     # One call can set two goals.
-    return digest(
-        data.kind, data.at, data.write, data.terms.model_dump(exclude_none=True) if isinstance(data, Goal) else None
-    )
+    terms = data.terms.model_dump(exclude_none=True) if isinstance(data, Goal) else None
+    return digest(data.kind, data.at, data.write, terms)

@@ -9,8 +9,8 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.paths import point_id_in
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.actions.set_goal import set_goal
 from deeptutor_mcp.study.service.call import StudyService, with_notices
+from deeptutor_mcp.study.service.subjects import set_goal
 from deeptutor_mcp.tools.courses import find_course
 from deeptutor_mcp.tools.study.params import Subject
 from deeptutor_mcp.tools.support.edits import Clear, changes_from

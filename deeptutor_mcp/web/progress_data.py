@@ -21,7 +21,7 @@ from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_in
 from deeptutor_mcp.study.ledger.records import RECORDS, has_records
 from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
-from deeptutor_mcp.study.mistakes.misconceptions import Misconception, misconceptions_in, mistake_view
+from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.agenda import Agenda

@@ -1,133 +1,147 @@
 """Takes a check's answers, and files what is decided at once. DeepTutor's grader hears of each afterwards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Outcome
 from deeptutor_mcp.study.checks.observed import save_check_results
 from deeptutor_mcp.study.checks.questions import is_right, label_in
-from deeptutor_mcp.study.checks.voiding import void_question
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import NewAnswer, NewMistake
+from deeptutor_mcp.study.ledger import checks
 from deeptutor_mcp.study.ledger.changes import add_errand
-from deeptutor_mcp.study.ledger.checks import ANSWERS, answers_to, check_by_id, unfinished_checks, was_answered
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.mistakes.saving import log_mistake
+from deeptutor_mcp.study.ledger.items import delete_item, save_item
+from deeptutor_mcp.study.mistakes import log_mistake
 from deeptutor_mcp.text.spacing import trimmed
+
+MAX_REFUSALS_LISTED = 5
 
 
 @dataclass
 class TakenAnswers:
-    """What became of the answers of one call."""
+    """What became of the answers of one call, by their questions' ids."""
 
-    # The ids of the questions that it answered, and of those among them that had an answer before.
-    asked: list[str] = field(default_factory=list)
+    answered: list[str] = field(default_factory=list)
+    # The answered questions that had an answer before this call.
     repeated: set[str] = field(default_factory=set)
     voided: list[str] = field(default_factory=list)
-    # Why an answer was not taken.
+    # For each answer that was not taken, why not.
     refusals: list[str] = field(default_factory=list)
 
 
 def required_check(ledger: Transaction, check_id: str) -> Check:
-    if check := check_by_id(ledger, check_id):
+    check = checks.check_by_id(ledger, check_id)
+    if check:
         return check
-    known = ", ".join(each.id for each, _ in unfinished_checks(ledger, 3))
+    known = ", ".join(each.id for each, _ in checks.unfinished_checks(ledger, 3))
     advice = f"The latest with questions left: {known}." if known else "Begin one with start_check."
     raise ToolError(Code.NOT_FOUND, f"There is no check {shown(check_id)}. {advice}", "check_id")
 
 
-def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer], taken: TakenAnswers) -> None:
-    """The first answer and the first verdict stand. One that is unclear costs only itself."""
-    questions = {each.id: each for each in check.questions}
-    answers = {each.question_id: each for each in answers_to(context.ledger, check)}
-    changed: list[Answer] = []
+def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer]) -> TakenAnswers:
+    """Save the answers. The first answer and the first verdict stand, and an unclear answer costs only itself."""
+    taken = TakenAnswers()
     for each in sent:
-        question = questions.get(f"q{each.question_id.lower().removeprefix('q')}")
-        if question is None:
-            taken.refusals.append(
-                f"There is no question {shown(each.question_id)}; the ids are q1 to q{len(questions)}."
-            )
-            continue
-        answer = answers.get(question.id)
-        if each.void:
-            void_question(context, check, question, answers.pop(question.id, None))
-            changed = [other for other in changed if other is not answer]
-            taken.voided.append(question.id)
-            continue
-        if question.is_void or (answer is None and each.answer is None):
-            why = (
-                "was voided. Ask it anew with start_check"
-                if question.is_void
-                else "has no answer yet. Send the learner's"
-            )
-            taken.refusals.append(f"{question.id} {why}.")
-            continue
-        if answer and answer.outcome.verdict == "unjudged" and each.judged:
-            # Help that is owned up to only with the verdict counts too.
-            answer.with_help |= each.with_help
-            answer.outcome = first_outcome(question, answer.text, each.judged, is_repeat=answer.is_repeat)
-            changed.append(answer)
-        elif answer:
-            taken.repeated |= {question.id} - set(taken.asked)
-        elif (text := _as_answer_to(question, each.answer or "")) is None:
-            taken.refusals.append(
-                f"{question.id} is still open: {shown(each.answer)} is none of the options "
-                f"{', '.join(question.options)}. Ask the learner which they mean, and send its label."
-            )
-            continue
-        else:
-            answers[question.id] = _first_answer(context, check, question, text, each)
-            changed.append(answers[question.id])
-        taken.asked.append(question.id)
-    if taken.refusals and not (taken.asked or taken.voided):
-        raise invalid("answers", " ".join(taken.refusals[:5]))
-    for answer in changed:
-        add_errand(context.ledger, "grade", answer.id, check.id)
-    file_answers(context, check, changed)
-    if taken.voided and not changed:
-        save_check_results(context, check, answers_to(context.ledger, check))
+        try:
+            _take_answer(context, check, each, taken)
+        except ToolError as error:
+            taken.refusals.append(error.message)
+    del taken.refusals[MAX_REFUSALS_LISTED:]
+    if taken.voided or set(taken.answered) - taken.repeated:
+        save_check_results(context, check)
+    elif taken.refusals and not taken.answered:
+        raise invalid("answers", " ".join(taken.refusals))
+    return taken
 
 
-def file_answers(context: StudyContext, check: Check, changed: Sequence[Answer]) -> None:
-    """Store answers whose outcome has changed. A wrong one becomes a mistake, linked to its point."""
-    for answer in changed:
-        if answer.outcome.verdict == "incorrect" and answer.mistake is None:
-            answer.mistake = _save_mistake(context, check.question(answer.question_id), answer)
-        ANSWERS.save(context.ledger, answer)
-    if changed:
-        save_check_results(context, check, answers_to(context.ledger, check))
-
-
-def _as_answer_to(question: CheckQuestion, said: str) -> str | None:
-    """For a choice, the label of the option that it names, or None if it names none."""
-    text = trimmed(said)
-    return label_in(text, question.options) if question.options and text else text
-
-
-def _first_answer(context: StudyContext, check: Check, question: CheckQuestion, text: str, sent: NewAnswer) -> Answer:
-    is_repeat = was_answered(context.ledger, question.fingerprint)
-    outcome = first_outcome(question, text, sent.judged, is_repeat=is_repeat)
-    answer = Answer(check.id, question.id, question.fingerprint, is_repeat, text, sent.with_help, context.now, outcome)
-    return ANSWERS.save(context.ledger, answer)
+def save_answer(context: StudyContext, check: Check, answer: Answer) -> None:
+    """Store an answer whose outcome has changed. A wrong one becomes a mistake, linked to its point."""
+    if answer.outcome.verdict == "incorrect" and answer.mistake is None:
+        question = check.question(answer.question_id)
+        sent = NewMistake(
+            question=question.text,
+            learner_answer=question.options.get(answer.text, answer.text),
+            correct_answer=question.correct_answer,
+            explanation=question.explanation or None,
+            hints_used=1 if answer.with_help else None,
+        )
+        mistake = log_mistake(context, sent).mistake
+        answer.mistake = mistake.id
+        if not mistake.point_id:
+            linked = replace(mistake, options=question.options, path_id=question.path_id, point_id=question.point_id)
+            save_item(context.ledger, linked)
+    checks.ANSWERS.save(context.ledger, answer)
 
 
 def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_repeat: bool) -> Outcome:
     """The key decides what it can, and the client's verdict the rest. What is left goes to DeepTutor's model."""
     outcome = Outcome(verdict="unjudged", graded_by=None, is_pending=True, is_repeat=is_repeat)
-    if (by_key := is_right(question, text)) is not None:
-        outcome.verdict, outcome.graded_by = "correct" if by_key else "incorrect", "key"
+    is_correct = is_right(question, text)
+    if is_correct is not None:
+        outcome.graded_by = "key"
+        outcome.verdict = "correct" if is_correct else "incorrect"
     elif judged:
-        outcome.verdict, outcome.graded_by = "correct" if judged == "correct" else "incorrect", "client"
+        outcome.graded_by = "client"
+        outcome.verdict = "correct" if judged == "correct" else "incorrect"
     return outcome
 
 
-def _save_mistake(context: StudyContext, question: CheckQuestion, answer: Answer) -> str:
-    mistake = NewMistake(
-        question=question.text,
-        learner_answer=question.options.get(answer.text, answer.text),
-        correct_answer=question.correct_answer,
-        explanation=question.explanation or None,
-        hints_used=1 if answer.with_help else None,
-    )
-    return log_mistake(context, mistake, (question.path_id, question.point_id), question.options)[0].id
+def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: TakenAnswers) -> None:
+    """Save one answer, verdict or voiding, and note it in `taken`. This raises, with nothing saved, for a bad one."""
+    question_id = f"q{sent.question_id.lower().removeprefix('q')}"
+    if all(each.id != question_id for each in check.questions):
+        message = f"There is no question {shown(sent.question_id)}; the ids are q1 to q{len(check.questions)}."
+        raise invalid("answers", message)
+    question = check.question(question_id)
+    answer = checks.answer_to(context.ledger, check, question_id)
+    if sent.void:
+        _void_question(context, check, question, answer)
+        taken.voided.append(question_id)
+        return
+    if question.is_void:
+        raise invalid("answers", f"{question_id} was voided. Ask it anew with start_check.")
+    if answer is None or (answer.outcome.verdict == "unjudged" and sent.judged):
+        answer = answer or _new_answer(context, check, question, sent)
+        # Help that is owned up to only with the verdict counts too.
+        answer.with_help |= sent.with_help
+        answer.outcome = first_outcome(question, answer.text, sent.judged, is_repeat=answer.is_repeat)
+        save_answer(context, check, answer)
+        add_errand(context.ledger, "grade", answer.id, check.id)
+        taken.repeated.discard(question_id)
+    elif question_id not in taken.answered:
+        taken.repeated.add(question_id)
+    taken.answered.append(question_id)
+
+
+def _new_answer(context: StudyContext, check: Check, question: CheckQuestion, sent: NewAnswer) -> Answer:
+    """The learner's first answer, not judged yet. For a choice, its text is the label of the option that it names."""
+    if sent.answer is None:
+        raise invalid("answers", f"{question.id} has no answer yet. Send the learner's.")
+    said = trimmed(sent.answer)
+    text = label_in(said, question.options) if question.options and said else said
+    if text is None:
+        raise invalid(
+            "answers",
+            f"{question.id} is still open: {shown(sent.answer)} is none of the options {', '.join(question.options)}. "
+            "Ask the learner which they mean, and send its label.",
+        )
+    is_repeat = checks.was_answered(context.ledger, question.fingerprint)
+    outcome = Outcome(verdict="unjudged", graded_by=None)
+    return Answer(check.id, question.id, question.fingerprint, is_repeat, text, sent.with_help, context.now, outcome)
+
+
+def _void_question(context: StudyContext, check: Check, question: CheckQuestion, answer: Answer | None) -> None:
+    """Take the question out of its check, with its answer, its mistake and its attempt in DeepTutor."""
+    question.is_void = True
+    checks.CHECKS.save(context.ledger, check)
+    if answer is None:
+        return
+    checks.erase_answer(context.ledger, answer)
+    mistake = checks.mistake_of(context.ledger, answer)
+    if mistake:
+        delete_item(context.ledger, mistake, context.now)
+    if answer.outcome.is_assessed or answer.outcome.is_pending:
+        details = {"question": question.id, "was_assessed": answer.outcome.is_assessed}
+        add_errand(context.ledger, "void", f"{check.id} {question.id}", check.id, **details)

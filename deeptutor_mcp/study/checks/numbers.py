@@ -1,19 +1,14 @@
 """Compares two answers as numbers: by value and exactly. What can be read two ways is left to judgement."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-# Not all of NFKC, which would turn 2³ into 23.
+# Turns full-width signs, dashes and the fraction slash into ASCII. All of NFKC would turn 2³ into 23.
 _PLAIN = {0xFF01 + n: 0x21 + n for n in range(94)} | {ord(sign): ord("-") for sign in "−–"} | {ord("⁄"): ord("/")}
-_SINGLE_SIGNS = dict(
-    zip(
-        "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞",
-        ["1/2", "1/3", "2/3", "1/4", "3/4", "1/5", "2/5", "3/5", "4/5", "1/6", "5/6", "1/8", "3/8", "5/8", "7/8"],
-        strict=True,
-    )
-)
-# Not with a leading zero: 007 may be a code.
+_SINGLE_SIGNS = {sign: unicodedata.normalize("NFKC", sign).replace("⁄", "/") for sign in "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
+# A number has no leading zero, since 007 may be a code.
 _DIGITS = r"(?:0|[1-9][0-9]{0,99})"
 _DECIMAL = re.compile(rf"(?:{_DIGITS}|(?=\.[0-9]))(?:\.(?P<places>[0-9]{{1,100}}))?(?:e(?P<power>[+-]?[0-9]{{1,2}}))?")
 _FRACTION = re.compile(
@@ -21,7 +16,7 @@ _FRACTION = re.compile(
 )
 _POWER_OF_TEN = re.compile(r" ?(?:×|x|\*|·|\\times|\\cdot) ?10\^\{?([+-]?[0-9]{1,2})\}?$")
 _WHOLE = re.compile(r"(?:(?P<name>\\?[^\W\d]\w{0,9}) ?= ?)?(?P<sign>[+-]?) ?(?P<body>.+?) ?(?P<percent>\\?%)?\.?")
-# Many countries write a thousand so.
+# Many countries write a thousand as 1.000.
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
@@ -38,15 +33,14 @@ class _Number:
 
 
 def is_same_number(one: str, other: str) -> bool | None:
-    """None if either is no plain number, or it takes judgement."""
-    first, second = _number_in(one), _number_in(other)
+    """Whether two answers have the same value. None if either is no plain number, or if that takes judgement."""
+    first = _number_in(one)
+    second = _number_in(other)
     if first is None or second is None or (first.name and second.name and first.name != second.name):
         return None
     if first.value == second.value:
-        is_one_or_a_thousand = first.is_whole != second.is_whole and any(
-            text.strip().endswith(".000") for text in (one, other)
-        )
-        return None if is_one_or_a_thousand and first.value else True
+        may_be_thousands = one.strip().endswith(".000") or other.strip().endswith(".000")
+        return None if may_be_thousands and first.is_whole != second.is_whole and first.value else True
     if first.other_reading == second.value or second.other_reading == first.value:
         return None
     if first.is_whole and second.is_whole:
@@ -60,16 +54,19 @@ def _number_in(text: str) -> _Number | None:
     if whole is None:
         return None
     body = _POWER_OF_TEN.sub(r"e\1", _SINGLE_SIGNS.get(whole["body"], whole["body"])).replace("E", "e")
-    sign, scale = -1 if whole["sign"] == "-" else 1, Fraction(1, 100 if whole["percent"] else 1)
-    if decimal := _DECIMAL.fullmatch(body):
-        written = Fraction(body)
-        step: Fraction | None = Fraction(10) ** (int(decimal["power"] or 0) - len(decimal["places"] or "")) * scale
-    elif fraction := _FRACTION.fullmatch(body):
-        above, below = (int(part) for part in fraction.groups() if part is not None)
-        if below == 0:
-            return None
-        written, step = Fraction(above, below), None
+    sign = -1 if whole["sign"] == "-" else 1
+    scale = Fraction(1, 100 if whole["percent"] else 1)
+    decimal = _DECIMAL.fullmatch(body)
+    fraction = _FRACTION.fullmatch(body)
+    parts = [int(part) for part in fraction.groups() if part is not None] if fraction else []
+    step = None
+    if decimal:
+        written = sign * Fraction(body)
+        step = Fraction(10) ** (int(decimal["power"] or 0) - len(decimal["places"] or "")) * scale
+    elif parts and parts[1] != 0:
+        written = sign * Fraction(parts[0], parts[1])
     else:
         return None
-    other = written if whole["percent"] else written * 1000 if _MAYBE_THOUSANDS.fullmatch(body) else None
-    return _Number(sign * written * scale, step, other and sign * other, step == 1 and body.isdecimal(), whole["name"])
+    as_thousands = written * 1000 if _MAYBE_THOUSANDS.fullmatch(body) else None
+    other_reading = written if whole["percent"] else as_thousands
+    return _Number(written * scale, step, other_reading, step == 1 and body.isdecimal(), whole["name"])

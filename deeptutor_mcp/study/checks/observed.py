@@ -1,18 +1,22 @@
 """Keeps what chats saw of knowledge points. None of it sets DeepTutor's mastery."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from deeptutor_mcp.study.check_model import Answer, Check
+from deeptutor_mcp.study.check_model import Check
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.checks import answers_to
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.records import RECORDS, erase_record, record_by_key, records_of_session_day, save_record
-from deeptutor_mcp.study.ledger.table import AMONG, as_list
+from deeptutor_mcp.study.ledger.records import (
+    erase_record,
+    record_by_key,
+    records_of_session_day,
+    results_in,
+    save_record,
+)
 from deeptutor_mcp.study.model import PointKey, PointOutcome, SessionDay
 from deeptutor_mcp.study.records import Observation, Record, Results
-from deeptutor_mcp.study.repeats import which_are_new
-from deeptutor_mcp.study.session_days import current_session_day
+from deeptutor_mcp.study.session_days import covered_by_finish, current_session_day, which_are_new
 
 _IN_WORDS = {
     "free": "right with no help",
@@ -24,22 +28,25 @@ _IN_WORDS = {
 
 
 def observations_in(ledger: Transaction, subject_ids: Iterable[str]) -> dict[PointKey, list[Observation]]:
-    """By point, those that count, oldest first."""
-    found: dict[PointKey, list[Observation]] = {}
-    for record in RECORDS.each(ledger, f"subject_id IN {AMONG} AND kind = 'results'", among=as_list(subject_ids)):
-        for each in record.data.observations if isinstance(record.data, Results) else ():
+    """By point, the subjects' observations that are judged and are no repeats, oldest first."""
+    found: dict[PointKey, list[Observation]] = defaultdict(list)
+    for record, results in results_in(ledger, subject_ids):
+        for each in results.observations:
             if each.result != "unjudged" and not each.is_repeat:
-                each.session_day_id, each.is_an_answer = (
-                    record.session_day_id,
-                    bool(getattr(record.data, "check", None)),
-                )
-                found.setdefault((each.path, each.point), []).append(each)
+                each.session_day_id = record.session_day_id
+                each.is_an_answer = bool(results.check)
+                found[each.path, each.point].append(each)
     return {key: sorted(seen, key=lambda each: each.at) for key, seen in found.items()}
 
 
-def save_check_results(context: StudyContext, check: Check, answers: Sequence[Answer]) -> None:
-    """A check has one record, which is changed in place as its answers come."""
-    questions = [check.question(each.question_id) for each in answers]
+def save_check_results(context: StudyContext, check: Check) -> None:
+    """Bring the check's one record into line with its answers."""
+    answered = [(check.question(answer.question_id), answer) for answer in answers_to(context.ledger, check)]
+    record = record_by_key(context.ledger, check.id)
+    if not answered:
+        if record:
+            erase_record(context.ledger, record)
+        return
     observations = [
         Observation(
             path=question.path_id,
@@ -51,73 +58,53 @@ def save_check_results(context: StudyContext, check: Check, answers: Sequence[An
             is_repeat=answer.outcome.is_repeat,
             judged_by=answer.outcome.graded_by,
         )
-        for question, answer in zip(questions, answers, strict=True)
+        for question, answer in answered
     ]
-    summary = _in_words(
-        (question.point_name, answer.result) for question, answer in zip(questions, answers, strict=True)
-    )
-    size, record = len(check.standing_questions), record_by_key(context.ledger, check.id)
-    if not observations:
-        if record:
-            erase_record(context.ledger, record)
-        return
-    if record:
-        record.data = record.data.model_copy(update={"observations": observations, "questions": size})
-        record.summary = summary
-        save_record(context.ledger, record)
-        return
-    about = {"session": check.session, "check": check.id, "title": check.title, "questions": size}
-    record = Record(
-        Results(**context.stamp, **about, observations=observations),
+    record = record or Record(
+        Results(**context.stamp, session=check.session, check=check.id, title=check.title, observations=[]),
         title=f"{check.title or f'{context.subject.name} check'}, {context.today}",
-        summary=summary,
+        summary="",
         text=f"A check of {len(check.questions)} question(s). {check.client} wrote them and their keys.",
         session_day_id=current_session_day(context, is_practice=True).id,
     )
+    changes = {"observations": observations, "questions": len(check.standing_questions)}
+    record.data = record.data.model_copy(update=changes)
+    record.summary = _in_words((question.point_name, answer.result) for question, answer in answered)
     save_record(context.ledger, record)
 
 
-def save_point_results(
-    context: StudyContext, session_days: Sequence[SessionDay], sent: Sequence[PointOutcome]
-) -> list[dict[str, Any]]:
-    """Save a finish's results under the last of `session_days`, without what their checks said. Return receipts."""
-    records = [data for each in session_days for _, data in records_of_session_day(context.ledger, each.id, Results)]
-    earlier = [each for record in records for each in record.observations]
-    is_new: dict[int, bool] = {}
-    for point in dict.fromkeys(each.point for each in sent):
-        places = [place for place, each in enumerate(sent) if each.point == point]
-        seen = [each.result for each in earlier if (each.path, each.point) == point]
-        is_new |= zip(places, which_are_new([sent[place].result for place in places], seen), strict=True)
-    if new := [each for place, each in enumerate(sent) if is_new[place]]:
-        _add_results(context, session_days[-1], new)
-    return [
-        {"point": each.name, "path_id": each.point[0], "knowledge_point_id": each.point[1], "counted": is_new[place]}
-        | ({} if is_new[place] else {"why": "This session's checks or an earlier finish have it already."})
-        for place, each in enumerate(sent)
-    ]
-
-
-def _add_results(context: StudyContext, session_day: SessionDay, outcomes: Sequence[PointOutcome]) -> None:
+def save_point_results(context: StudyContext, finished: SessionDay, sent: Sequence[PointOutcome]) -> None:
+    """Save a finish's results on points, except those that its session's checks or an earlier finish have."""
+    logged: dict[PointKey, list[str]] = defaultdict(list)
+    for session_day in covered_by_finish(context.ledger, finished):
+        for _, results in records_of_session_day(context.ledger, session_day.id, Results):
+            for seen in results.observations:
+                logged[seen.path, seen.point].append(seen.result)
+    are_new = which_are_new([(each.point, each.result) for each in sent], logged)
+    new = [each for each, is_new in zip(sent, are_new, strict=True) if is_new]
+    if not new:
+        return
     observations = [
         Observation(
-            path=each.point[0], point=each.point[1], result=each.result, at=context.now, session=session_day.session
+            path=each.point[0], point=each.point[1], result=each.result, at=context.now, session=finished.session
         )
-        for each in outcomes
+        for each in new
     ]
     record = Record(
-        Results(**context.stamp | {"day": session_day.day}, session=session_day.session, observations=observations),
-        title=f"{context.subject.name} results, {session_day.day}",
-        summary=_in_words((each.name, each.result) for each in outcomes),
+        Results(**context.stamp | {"day": finished.day}, session=finished.session, observations=observations),
+        title=f"{context.subject.name} results, {finished.day}",
+        summary=_in_words((each.name, each.result) for each in new),
         text=f"As {context.client} reported it. DeepTutor has not assessed this.",
-        session_day_id=session_day.id,
+        session_day_id=finished.id,
     )
     save_record(context.ledger, record)
 
 
 def _in_words(results: Iterable[tuple[str, str]]) -> str:
-    by_point: dict[str, Counter[str]] = {}
+    """A line for each point's name, such as "Limits: 2 right with no help, 1 wrong."."""
+    by_point: dict[str, Counter[str]] = defaultdict(Counter)
     for name, result in results:
-        by_point.setdefault(name, Counter())[result] += 1
+        by_point[name][result] += 1
     return "\n".join(
         f"{name}: {', '.join(f'{count} {_IN_WORDS[result]}' for result, count in counts.items())}."
         for name, counts in by_point.items()

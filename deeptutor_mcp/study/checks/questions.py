@@ -9,7 +9,6 @@ from deeptutor_mcp.courses.model import PathPoint
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.check_model import CheckQuestion
 from deeptutor_mcp.study.checks.numbers import is_same_number
-from deeptutor_mcp.study.checks.references import ends_in_none_of_the_above, refer_to_each_other
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import NewQuestion
 from deeptutor_mcp.text.likeness import is_alike, is_same_text, loose
@@ -26,17 +25,33 @@ _NUMBERING = re.compile(
 )
 _NO_WORDS = re.compile(r"[\s$`]|\\[()\[\]]")
 _AS_MATHS_OR_CODE = re.compile(r"\${1,2}([^$]+)\${1,2}|\\[(\[](.+)\\[)\]]|`([^`]+)`", re.DOTALL)
+# "Above", "previous", "below" and the like, in the languages that exams are most often set in.
+_BY_POSITION = re.compile(
+    r"\b(above|below|previous|preceding|former|latter|aforementioned|(all|none|both|neither|either) of (these|them)"
+    r"|(first|second|third|last|other) (two|three|options?|answers?)"
+    r"|anterior(es)?|precedent[ei]s?|précédente?s?|ci-dessus|oben|obigen?|genannten?|acima|sopra|bovenstaande"
+    r"|powyższ\w+|yukarıdaki\w*|hepsi|hiçbiri|di atas)\b"
+    r"|^\W*(both|neither|all|none|tod[ao]s|amb[ao]s|ningun[ao]|nenhuma?|beide|les deux|entramb[ei])\W*$"
+    r"|以上|上述|上列|前者|后者|後者|两者|兩者|上記|いずれも|모두|위의|выше|перечисленн|उपरोक्त|ما سبق",
+    re.IGNORECASE,
+)
+_LABEL = r"(?<![A-Za-z0-9])[A-H](?![A-Za-z0-9])"
+# Two labels with little between them, as in "A and C", "A y B" or "A、B都对".
+_BY_LABELS = re.compile(
+    rf"{_LABEL}.{{1,12}}?{_LABEL}|\([a-h]\).{{1,12}}?\([a-h]\)|\b[a-h] (and|or|y|o|et|und|&) [a-h]\b"
+)
+_ONE_LABEL = re.compile(rf"(?i:option|choice|answer|opción|选项|選項|only|solo|same as) ?\(?{_LABEL}|\({_LABEL}\)")
+_NONE_OF_THE_ABOVE = re.compile(r"none of (the above|these)\W*", re.IGNORECASE)
 
 
 def prepared(
     sent: NewQuestion, number: int, path_id: str, point: PathPoint, *, may_shuffle: bool = True
 ) -> CheckQuestion:
-    """`number` counts from 0."""
-    field, accepted = f"questions[{number}]", [trimmed(each) for each in sent.accept or ()]
-    may_shuffle = may_shuffle if sent.shuffle is None else sent.shuffle
-    options, keys = (
-        _choices(sent, field, may_shuffle=may_shuffle) if sent.options else ({}, [trimmed(sent.answer), *accepted])
-    )
+    """The question as it is stored, with its options labelled. `number` counts from 0."""
+    options: dict[str, str] = {}
+    keys = [trimmed(each) for each in (sent.answer, *(sent.accept or ()))]
+    if sent.options:
+        options, keys = _choices(sent, f"questions[{number}]", may_shuffle if sent.shuffle is None else sent.shuffle)
     words = _NO_WORDS.sub("", loose(_NUMBERING.sub("", sent.question))).rstrip("?!.。")
     return CheckQuestion(
         id=f"q{number + 1}",
@@ -53,61 +68,72 @@ def prepared(
     )
 
 
-def _choices(sent: NewQuestion, field: str, *, may_shuffle: bool) -> tuple[dict[str, str], list[str]]:
+def label_in(answer: str, options: dict[str, str]) -> str | None:
+    """The label of the option that an answer names beyond doubt: by its text, its label, or both."""
+    place = _only_match(answer, list(options.values()))
+    if place is not None:
+        return list(options)[place]
+    alone = _LABEL_ALONE.fullmatch(" ".join(unicodedata.normalize("NFKC", answer).lower().split()))
+    if alone:
+        return alone[1].upper() if alone[1].upper() in options else None
+    both = _LABELLED.fullmatch(answer.strip())
+    return both[1].upper() if both and _is_same_answer(both[2], options.get(both[1].upper(), "")) else None
+
+
+def is_right(question: CheckQuestion, answer: str) -> bool | None:
+    """Whether the key makes the answer right, or None if that takes judgement. For a choice, `answer` is a label."""
+    keys = [question.key, *question.accepted]
+    if question.options or not answer:
+        return answer in keys
+    verdicts = {_is_the_key(answer, key, question.text) for key in keys}
+    if True in verdicts:
+        return True
+    return None if None in verdicts else False
+
+
+def _choices(sent: NewQuestion, field: str, may_shuffle: bool) -> tuple[dict[str, str], list[str]]:
     """The options by label, and the labels of the right ones."""
-    texts, answers = [trimmed(each) for each in sent.options or ()], [sent.answer, *(sent.accept or ())]
+    texts = [trimmed(each) for each in sent.options or ()]
+    answers = [sent.answer, *(sent.accept or ())]
     right = [_only_match(answer, texts) for answer in answers]
-    # A model may letter them itself, and then give the letter as the answer.
-    lettered = [match for each in texts if (match := _LABELLED.fullmatch(each))]
+    # A model may letter the options itself, and then give the letter as the answer.
+    lettered = list(filter(None, map(_LABELLED.fullmatch, texts)))
     if "".join(match[1] for match in lettered).upper() == ascii_uppercase[: len(texts)]:
         texts = [match[2] for match in lettered]
-        by_label = [label_in(answer, dict(zip(ascii_uppercase, texts, strict=False))) for answer in answers]
-        right = [
-            ascii_uppercase.index(label) if place is None and label else place
-            for place, label in zip(right, by_label, strict=True)
-        ]
+        for number, answer in enumerate(answers):
+            label = label_in(answer, dict(zip(ascii_uppercase, texts, strict=False)))
+            if right[number] is None and label:
+                right[number] = ascii_uppercase.index(label)
     if len({unicodedata.normalize("NFC", each) for each in texts}) < max(2, len(texts)):
         raise invalid(f"{field}.options", f"{field} needs two to eight different options, or none. Nothing was stored.")
     if None in right:
         wrong = f"{field}.{'answer' if right[0] is None else 'accept'}"
         raise invalid(wrong, f"{wrong} must be the text of one of its options. Nothing was stored.")
     order = list(range(len(texts)))
-    movable = len(texts) - ends_in_none_of_the_above(texts)
-    if may_shuffle and not refer_to_each_other(texts[:movable], sent.explanation or ""):
+    # A last "None of the above" keeps its meaning whatever the order of the others.
+    movable = len(texts) - bool(_NONE_OF_THE_ABOVE.fullmatch(texts[-1]))
+    if may_shuffle and not _refer_to_each_other(texts[:movable], sent.explanation or ""):
         order[:movable] = random.SystemRandom().sample(order[:movable], movable)
-    # Where the options are letters themselves, such as blood groups, an answer must not be both.
-    taken = {match[1].upper() for each in texts if (match := _LABEL_ALONE.fullmatch(loose(each)))}
+    # Where the options are letters themselves, such as blood groups, no label may be one of those letters.
+    taken = {match[1].upper() for match in map(_LABEL_ALONE.fullmatch, map(loose, texts)) if match}
     labels = [letter for letter in ascii_uppercase if letter not in taken]
-    return {label: texts[place] for label, place in zip(labels, order, strict=False)}, [
-        labels[order.index(place)] for place in right if place is not None
-    ]
+    options = {label: texts[place] for label, place in zip(labels, order, strict=False)}
+    return options, [labels[order.index(place)] for place in right if place is not None]
 
 
-def label_in(answer: str, options: dict[str, str]) -> str | None:
-    """The option that an answer names beyond doubt: by its text, its label, or both."""
-    labels, texts = list(options), list(options.values())
-    if (place := _only_match(answer, texts)) is not None:
-        return labels[place]
-    if (alone := _LABEL_ALONE.fullmatch(" ".join(unicodedata.normalize("NFKC", answer).lower().split()))) is not None:
-        return alone[1].upper() if alone[1].upper() in options else None
-    both = _LABELLED.fullmatch(answer.strip())
-    return both[1].upper() if both and _is_same_answer(both[2], options.get(both[1].upper(), "")) else None
+def _refer_to_each_other(options: list[str], explanation: str) -> bool:
+    """Whether the options must keep their order. In doubt they do, which harms nothing."""
+    patterns = (_BY_POSITION, _BY_LABELS, _ONE_LABEL)
+    return bool(_ONE_LABEL.search(explanation)) or any(pattern.search(text) for text in options for pattern in patterns)
 
 
 def _only_match(answer: str, texts: list[str]) -> int | None:
+    """The place of the one text that the answer matches, by the strictest comparison under which any does."""
     for matches in (is_same_text, _is_same_answer, _has_the_same_value):
-        if places := [place for place, text in enumerate(texts) if matches(answer, text)]:
+        places = [place for place, text in enumerate(texts) if matches(answer, text)]
+        if places:
             return places[0] if len(places) == 1 else None
     return None
-
-
-def is_right(question: CheckQuestion, answer: str) -> bool | None:
-    """None if it takes judgement. For a choice, `answer` is a label."""
-    keys = [question.key, *question.accepted]
-    if question.options or not answer:
-        return answer in keys
-    verdicts = {_is_the_key(answer, key, question.text) for key in keys}
-    return True if True in verdicts else None if None in verdicts else False
 
 
 def _is_the_key(answer: str, key: str, asked: str) -> bool | None:
@@ -125,7 +151,7 @@ def _has_the_same_value(one: str, other: str) -> bool | None:
 
 
 def _is_same_answer(one: str, other: str) -> bool:
-    """A learner types no dollar signs around maths, nor backticks around code. Case counts in both all the same."""
+    """Compare loosely, and without the dollar signs or backticks around maths and code, in which case counts."""
     if _bare(one) == one.strip() and _bare(other) == other.strip():
         return is_alike(one, other)
     return is_alike(f"`{_bare(one)}`", f"`{_bare(other)}`")

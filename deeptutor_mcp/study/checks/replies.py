@@ -27,37 +27,39 @@ def question_view(question: CheckQuestion) -> dict[str, Any]:
 
 
 def answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> dict[str, Any]:
-    """If the call answered nothing, all is shown, so that another chat can carry on."""
+    """The results of the call's answers. If it answered nothing, all is shown, so that another chat can carry on."""
     answers = answers_to(ledger, check)
-    shown = [each for each in answers if not (taken.asked or taken.voided) or each.question_id in taken.asked]
-    results = [
-        _result(ledger, check, each) | ({"repeat": True} if each.question_id in taken.repeated else {})
-        for each in shown
-    ]
+    shown = [each for each in answers if not (taken.answered or taken.voided) or each.question_id in taken.answered]
+    results = [_result(ledger, check, each, is_repeated=each.question_id in taken.repeated) for each in shown]
     answered = {each.question_id for each in answers}
     left = [each for each in check.standing_questions if each.id not in answered]
     reply: dict[str, Any] = {"check_id": check.id, "results": results, "remaining": [each.id for each in left]}
-    if voided := [each.id for each in check.questions if each.is_void]:
+    notices = list(taken.refusals)
+    voided = [each.id for each in check.questions if each.is_void]
+    if voided:
         reply["voided"] = voided
     if not left:
         reply["score"] = _score(check, answers)
-    elif not taken.asked:
+    elif not taken.answered:
         reply["questions"] = [question_view(each) for each in left]
+    if taken.voided:
+        notices.append(_VOIDED.format(", ".join(taken.voided)))
+    if taken.repeated:
+        notices.append("The first answer stands.")
+    if any(each.outcome.verdict == "unjudged" for each in answers):
+        notices.append(_TO_JUDGE)
     if any(each.outcome.is_pending for each in shown):
         reply["status"] = "queued"
-    notices = [
-        *taken.refusals[:5],
-        taken.voided and _VOIDED.format(", ".join(taken.voided)),
-        taken.repeated and "The first answer stands.",
-        any(each.outcome.verdict == "unjudged" for each in answers) and _TO_JUDGE,
-        any(each.outcome.is_pending for each in shown) and _PENDING,
-        any(_needs_an_explanation(check, each) for each in shown) and _CONCEPT,
-    ]
-    return reply | ({"notice": notice} if (notice := " ".join(str(each) for each in notices if each)) else {})
+        notices.append(_PENDING)
+    if any(_needs_an_explanation(check, each) for each in shown):
+        notices.append(_CONCEPT)
+    return reply | ({"notice": " ".join(notices)} if notices else {})
 
 
-def _result(ledger: Transaction, check: Check, answer: Answer) -> dict[str, Any]:
-    question, outcome = check.question(answer.question_id), answer.outcome
+def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: bool) -> dict[str, Any]:
+    question = check.question(answer.question_id)
+    outcome = answer.outcome
+    unassessed = "not_counted" if outcome.is_repeat else "observed"
     result = {
         "question_id": question.id,
         "verdict": outcome.verdict,
@@ -67,12 +69,12 @@ def _result(ledger: Transaction, check: Check, answer: Answer) -> dict[str, Any]
         "point": question.point_name,
         **({"answer_label": answer.text or None, "correct_label": question.key} if question.options else {}),
         "graded_by": outcome.graded_by,
-        "kept_as": "assessed" if outcome.is_assessed else "not_counted" if outcome.is_repeat else "observed",
-        **({"with_help": True} if answer.with_help else {}),
+        "kept_as": "assessed" if outcome.is_assessed else unassessed,
     }
-    if (mistake := mistake_of(ledger, answer)) and mistake.deleted_at is None:
-        result["mistake_id"] = mistake.id
-    return result | outcome.model_dump(include={"why", "feedback", "before", "after"}, exclude_none=True)
+    mistake = mistake_of(ledger, answer)
+    marks = {"with_help": answer.with_help, "mistake_id": mistake and mistake.id, "repeat": is_repeated}
+    grading = outcome.model_dump(include={"why", "feedback", "before", "after"}, exclude_none=True)
+    return result | {name: value for name, value in marks.items() if value} | grading
 
 
 def _needs_an_explanation(check: Check, answer: Answer) -> bool:
@@ -86,12 +88,10 @@ def _score(check: Check, answers: Sequence[Answer]) -> dict[str, Any]:
     for answer in answers:
         question = check.question(answer.question_id)
         by_point.setdefault((question.path_id, question.point_id, question.point_name), []).append(answer)
-    points = [
-        {"point": name, "knowledge_point_id": point_id}
-        | _counts(own)
-        | {"standing": last.model_dump() if (last := own[-1].outcome.after) else None}
-        for (_, point_id, name), own in by_point.items()
-    ]
+    points = []
+    for (_, point_id, name), own in by_point.items():
+        standing = own[-1].outcome.model_dump()["after"]
+        points.append({"point": name, "knowledge_point_id": point_id} | _counts(own) | {"standing": standing})
     return _counts(answers) | {"points": points}
 
 

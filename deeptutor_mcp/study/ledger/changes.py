@@ -109,6 +109,10 @@ def is_being_graded(ledger: Transaction, check_id: str) -> bool:
     return any(errand.name == check_id for errand in waiting_errands(ledger, ("grade", "void")))
 
 
+def has_points_to_find(ledger: Transaction) -> bool:
+    return bool(waiting_errands(ledger, ["find_points"]))
+
+
 def last_change_number(ledger: Transaction) -> int:
     return int(ledger.value("SELECT coalesce(max(number), 0) FROM changes"))
 

@@ -17,12 +17,12 @@ def check_by_id(ledger: Transaction, check_id: str) -> Check | None:
 
 
 def answers_to(ledger: Transaction, check: Check) -> list[Answer]:
-    """In the order in which they were given."""
+    """The check's answers, in the order in which they were given."""
     return ANSWERS.where(ledger, "check_id = :id", "ORDER BY id", id=check.id)
 
 
 def unfinished_checks(ledger: Transaction, most: int, subject_id: str | None = None) -> list[tuple[Check, int]]:
-    """The latest that have questions left, each with how many."""
+    """The latest checks that have questions left, each with how many."""
     answered = "SELECT count(*) FROM answers WHERE check_id = checks.id"
     condition = f"subject_id = coalesce(:subject, subject_id) AND size > ({answered})"
     found = CHECKS.where(ledger, condition, "ORDER BY rowid DESC LIMIT :most", subject=subject_id, most=most)
@@ -48,13 +48,12 @@ def first_answered_at(ledger: Transaction, fingerprint: str) -> float | None:
     return at
 
 
-def erase_checks(ledger: Transaction, condition: str, **values: object) -> list[str]:
-    """Returns their ids."""
-    ids = [each.id for each in CHECKS.where(ledger, condition, "", **values)]
-    for check_id in ids:
-        ANSWERS.delete(ledger, "check_id = :id", id=check_id)
-        CHECKS.delete(ledger, "id = :id", id=check_id)
-    return ids
+def erase_answer(ledger: Transaction, answer: Answer) -> None:
+    ANSWERS.delete(ledger, "id = :id", id=answer.id)
+
+
+def answer_to(ledger: Transaction, check: Check, question_id: str) -> Answer | None:
+    return ANSWERS.first(ledger, "check_id = :id AND question_id = :question", id=check.id, question=question_id)
 
 
 def answer_by_id(ledger: Transaction, answer_id: int) -> Answer | None:
@@ -62,5 +61,6 @@ def answer_by_id(ledger: Transaction, answer_id: int) -> Answer | None:
 
 
 def mistake_of(ledger: Transaction, answer: Answer) -> Item | None:
-    """The mistake that a wrong answer became, even if it is in the bin."""
-    return next(iter(items_known_as(ledger, answer.mistake)), None) if answer.mistake else None
+    """The mistake that a wrong answer became, unless it has been deleted."""
+    known = items_known_as(ledger, answer.mistake) if answer.mistake else []
+    return next((item for item in known if item.deleted_at is None), None)

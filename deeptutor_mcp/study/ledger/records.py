@@ -1,9 +1,10 @@
 """Goals, debriefs, benchmarks and results, and the parts of transcripts."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.table import Table
+from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
 from deeptutor_mcp.study.model import TranscriptPart
 from deeptutor_mcp.study.records import Activity, Benchmark, Debrief, Goal, GoalTerms, Record, Results
 
@@ -29,17 +30,15 @@ TRANSCRIPT_PARTS = Table("transcript_parts", TranscriptPart, is_numbered=True)
 _OF_KIND = "subject_id = :subject AND kind = :kind"
 
 
-def position_for(ledger: Transaction, record: Record) -> float:
-    """After the subject's others, even if the clock has gone back. A merged record goes among them by its time."""
-    data = record.data
-    if data.first_subject:
-        return data.at - (MERGED_GOAL_SECONDS if isinstance(data, Goal) else 0)
-    query = "SELECT max(position) FROM records WHERE subject_id = :subject"
-    return float(max(data.at, (ledger.value(query, subject=data.subject) or 0) + 0.001))
-
-
 def save_record(ledger: Transaction, record: Record) -> Record:
-    record.position = record.position or position_for(ledger, record)
+    """Store a record. A new one goes after the subject's others, and a merged one among them by its time."""
+    data = record.data
+    if not record.position and data.first_subject:
+        record.position = data.at - (MERGED_GOAL_SECONDS if isinstance(data, Goal) else 0)
+    elif not record.position:
+        # The clock may have gone back.
+        last = ledger.value("SELECT max(position) FROM records WHERE subject_id = :subject", subject=data.subject)
+        record.position = max(data.at, (last or 0) + 0.001)
     return RECORDS.save(ledger, record)
 
 
@@ -67,10 +66,21 @@ def records_of_session_day(ledger: Transaction, session_day_id: int, kind: type[
     return [(each, each.data) for each in found if isinstance(each.data, kind)]
 
 
-def debriefs_with(ledger: Transaction, content: str, most: int) -> list[tuple[Record, Debrief]]:
-    """The latest with those words, in any subject."""
-    found = RECORDS.where(ledger, "content = :content", "ORDER BY id DESC LIMIT :most", content=content, most=most)
-    return [(each, each.data) for each in found if isinstance(each.data, Debrief)]
+def results_in(ledger: Transaction, subject_ids: Iterable[str]) -> list[tuple[Record, Results]]:
+    found = RECORDS.each(ledger, f"subject_id IN {AMONG} AND kind = 'results'", among=as_list(subject_ids))
+    return [(each, each.data) for each in found if isinstance(each.data, Results)]
+
+
+def scores_of(ledger: Transaction, subject_id: str, latest: int) -> list[Record]:
+    """The subject's latest benchmarks and results, oldest first."""
+    condition = "subject_id = :subject AND kind IN ('benchmark', 'results')"
+    return RECORDS.where(ledger, condition, "ORDER BY +position DESC LIMIT :n", subject=subject_id, n=latest)[::-1]
+
+
+def debriefs_with(ledger: Transaction, content: str, most: int) -> list[Debrief]:
+    """The latest debriefs whose words have this hash, in any subject."""
+    found = RECORDS.each(ledger, "content = :content", "ORDER BY id DESC LIMIT :most", content=content, most=most)
+    return [each.data for each in found if isinstance(each.data, Debrief)]
 
 
 def goal_of(ledger: Transaction, subject_id: str) -> GoalTerms:
@@ -87,6 +97,10 @@ def transcript_of(ledger: Transaction, session: str) -> list[TranscriptPart]:
 
 def transcript_part_by_id(ledger: Transaction, part_id: int) -> TranscriptPart | None:
     return TRANSCRIPT_PARTS.first(ledger, "id = :id", id=part_id)
+
+
+def erase_transcript_part(ledger: Transaction, part: TranscriptPart) -> None:
+    TRANSCRIPT_PARTS.delete(ledger, "id = :id", id=part.id)
 
 
 def renumber_transcript_part(ledger: Transaction, part: TranscriptPart) -> None:

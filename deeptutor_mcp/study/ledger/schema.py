@@ -21,7 +21,7 @@ CREATE TABLE session_days (
     id INTEGER PRIMARY KEY AUTOINCREMENT, subject_id TEXT NOT NULL, session TEXT, client TEXT NOT NULL,
     day TEXT NOT NULL, at REAL NOT NULL, position REAL NOT NULL, is_finished INTEGER NOT NULL, number INTEGER NOT NULL,
     minutes REAL, has_practice INTEGER NOT NULL, closed_by INTEGER, is_imported INTEGER NOT NULL,
-    reported TEXT NOT NULL, reported_counts TEXT NOT NULL
+    reported TEXT NOT NULL, reported_counts TEXT NOT NULL, unknown_points TEXT NOT NULL DEFAULT '[]'
 );
 CREATE INDEX session_days_in_order ON session_days (subject_id, is_finished, position, minutes, number);
 CREATE INDEX session_days_of_subject ON session_days (subject_id, day, is_finished, has_practice);

@@ -27,7 +27,7 @@ def session_days_between(ledger: Transaction, subject_id: str, first: date, last
 
 
 def unclaimed_session_days(ledger: Transaction, client: str, since: float) -> list[SessionDay]:
-    """The client's, in any subject, that no finish has spoken for."""
+    """The client's session days, in any subject, that no finish has covered."""
     condition = "is_finished = 0 AND closed_by IS NULL AND at >= :since AND client = :client"
     return SESSION_DAYS.where(ledger, condition, "ORDER BY at", client=client, since=since)
 
@@ -41,7 +41,7 @@ def latest_finished(ledger: Transaction, subject_id: str, most: int) -> list[Ses
 
 
 def since_last_finish(ledger: Transaction, subject_id: str, most: int) -> list[SessionDay]:
-    """Those with practice and no debrief, the latest first."""
+    """The session days after the last finish that have practice and no debrief, the latest first."""
     after = _last_position(ledger, subject_id, _FINISHED)
     condition = f"{_UNFINISHED} AND position > :after AND has_practice AND closed_by IS NULL"
     return SESSION_DAYS.where(
@@ -50,7 +50,7 @@ def since_last_finish(ledger: Transaction, subject_id: str, most: int) -> list[S
 
 
 def put_last(ledger: Transaction, session_day: SessionDay, at: float) -> None:
-    """Store it as its subject's latest, even if the clock has gone back."""
+    """Store the session day as its subject's latest, even if the clock has gone back."""
     latest = max(_last_position(ledger, session_day.subject_id, each) for each in (_FINISHED, _UNFINISHED))
     session_day.position = max(at, latest + 0.001)
     SESSION_DAYS.save(ledger, session_day)
@@ -66,7 +66,7 @@ def count_finished(ledger: Transaction, subject_id: str) -> int:
 
 
 def minutes_reported(ledger: Transaction, subject_id: str) -> tuple[float | None, int]:
-    """Their sum, and how many session days have any."""
+    """The sum of the minutes that finishes have reported, and how many finishes have reported any."""
     query = f"SELECT sum(minutes), count(minutes) FROM session_days WHERE {_FINISHED}"
     minutes, count = ledger.run(query, subject=subject_id).fetchone()
     return minutes, count
@@ -97,11 +97,30 @@ def days_of_session_days(ledger: Transaction, subject_id: str, since: date) -> l
 
 
 def remove_session_day(ledger: Transaction, session_day: SessionDay, heir: SessionDay | None) -> None:
-    """What belonged to it goes to `heir`, or else to no session day."""
+    """Erase the session day. Its items, reviews and records pass to `heir`, or else to no session day."""
     values = {"old": session_day.id, "new": heir and heir.id}
     for table in ("items", "reviews", "records"):
         ledger.run(f"UPDATE {table} SET session_day_id = :new WHERE session_day_id = :old", **values)
     SESSION_DAYS.delete(ledger, "id = :id", id=session_day.id)
+
+
+def sessions_only_in(ledger: Transaction, subject_id: str) -> list[str]:
+    """The sessions that have been finished in this subject and in no other."""
+    finished = "SELECT session FROM session_days WHERE is_finished"
+    return ledger.column(f"{finished} AND subject_id = :id EXCEPT {finished} AND subject_id != :id", id=subject_id)
+
+
+def add_unknown_point(ledger: Transaction, session_day_id: int | None, problem: str) -> None:
+    session_day = session_day_by_id(ledger, session_day_id)
+    if session_day and problem not in session_day.unknown_points:
+        session_day.unknown_points.append(problem)
+        SESSION_DAYS.update(ledger, session_day, ["unknown_points"])
+
+
+def unknown_points(ledger: Transaction, subject_id: str, most: int) -> list[str]:
+    """What is wrong with the knowledge points that the last finish, and any work since, have named."""
+    latest = since_last_finish(ledger, subject_id, most) + latest_finished(ledger, subject_id, 1)
+    return [problem for each in latest for problem in each.unknown_points][:most]
 
 
 def _last_position(ledger: Transaction, subject_id: str, condition: str) -> float:

@@ -1,6 +1,6 @@
 """Subjects, and the sessions that point to them."""
 
-from deeptutor_mcp.study.ids import earlier_subject_id
+from deeptutor_mcp.study.ids import earlier_subject_id, subject_in
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import Table
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session, Subject
@@ -13,7 +13,7 @@ SESSIONS = Table("sessions", Session, key=("client", "id"))
 
 
 def all_subjects(ledger: Transaction) -> list[Subject]:
-    """The one that was last written to comes first."""
+    """The subjects that have not been merged into another, the one that was last written to first."""
     return SUBJECTS.where(ledger, "merged_into IS NULL", "ORDER BY written_at DESC")
 
 
@@ -28,8 +28,9 @@ def subject_by_id(ledger: Transaction, subject_id: str | None) -> Subject | None
 
 
 def subject_named(ledger: Transaction, name: str) -> Subject | None:
-    """By its name, or else an alias, or else the first name that an earlier release knew it by."""
-    subjects, wanted = all_subjects(ledger), normal(name)
+    """The subject with this name, or else this alias, or else that an earlier release first knew by this name."""
+    subjects = all_subjects(ledger)
+    wanted = normal(name)
     found = [each for each in subjects if normal(each.name) == wanted]
     found += [each for each in subjects if wanted in map(normal, each.aliases)]
     if wanted != normal(DEFAULT_SUBJECT):
@@ -38,9 +39,10 @@ def subject_named(ledger: Transaction, name: str) -> Subject | None:
 
 
 def mark_written(ledger: Transaction, subject: Subject, client: str, at: float) -> None:
-    """Store it as the most recent subject, even if the clock has gone back."""
+    """Store the subject as the most recent, even if the clock has gone back."""
     latest = ledger.value("SELECT max(written_at) FROM subjects") or 0
-    subject.written_at, subject.last_client = max(at, latest + 0.001), client
+    subject.written_at = max(at, latest + 0.001)
+    subject.last_client = client
     SUBJECTS.save(ledger, subject)
 
 
@@ -57,5 +59,16 @@ def recent_sessions(ledger: Transaction, client: str, now: float, seconds: float
     return SESSIONS.where(ledger, condition, "ORDER BY started DESC", client=client, now=now, seconds=seconds)
 
 
-def next_start(ledger: Transaction) -> int:
-    return int(ledger.value("SELECT coalesce(max(started), 0) + 1 FROM sessions"))
+def save_as_last_started(ledger: Transaction, session: Session) -> None:
+    session.started = ledger.value("SELECT coalesce(max(started), 0) + 1 FROM sessions")
+    save_session(ledger, session)
+
+
+def last_started_session(ledger: Transaction, client: str) -> Session | None:
+    return SESSIONS.first(ledger, "client = :client", "ORDER BY started DESC", client=client)
+
+
+def session_by_id(ledger: Transaction, client: str, session_id: str) -> Session | None:
+    """The client's session with this id. An id that we gave out may also have been carried over from another client."""
+    condition = "id = :id" if subject_in(session_id) else "id = :id AND client = :client"
+    return SESSIONS.first(ledger, condition, "ORDER BY client != :client", id=session_id, client=client)

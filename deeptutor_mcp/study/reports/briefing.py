@@ -26,9 +26,9 @@ from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_in
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.records import has_records, records_of_session_day
-from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, since_last_finish
+from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, since_last_finish, unknown_points
 from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects
-from deeptutor_mcp.study.mistakes.misconceptions import misconceptions_in, mistake_view
+from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.records import Debrief
@@ -158,6 +158,7 @@ def _parts(
         ],
         "archived_subjects": [each.name for each in all_subjects(ledger) if each.is_archived][:OTHER_SUBJECTS],
         "since_last_debrief": _since_last_debrief(context),
+        "unknown_points": unknown_points(ledger, subject.id, most=5),
         "undelivered_writes": _undelivered(context),
     }
     stored |= {name: value for name, value in optional.items() if value}

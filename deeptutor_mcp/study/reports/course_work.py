@@ -13,12 +13,13 @@ from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, names_by_step, outlook_for, readiness_of, summary_of
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.changes import has_points_to_find
 from deeptutor_mcp.study.ledger.counts import course_items, paths_with_mistakes
 from deeptutor_mcp.study.ledger.items import only
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, AskedQuestion, Item, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
-from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.call import LOOK_SECONDS, StudyService
 from deeptutor_mcp.text.likeness import close_names
 
 MAX_PATHS, QUESTIONS, OFFERS, SUGGESTIONS = 5, 4, 8, 3
@@ -61,6 +62,8 @@ async def read_course_work(
 ) -> CourseWork | None:
     """None while DeepTutor is away."""
     api = service.call.api
+    # Results and mistakes that were just saved count for their points only once those are found.
+    await service.publisher.wait_for_errands(has_points_to_find, LOOK_SECONDS)
     clues, with_mistakes = await service.read(
         lambda ledger: (link_clues(ledger, subject), paths_with_mistakes(ledger, subject.id))
     )

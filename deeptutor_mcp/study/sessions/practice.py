@@ -8,7 +8,8 @@ from deeptutor_mcp.study.ledger.items import item_by_id, items_of_session_days, 
 from deeptutor_mcp.study.model import Mistake, SessionDay
 
 # A record in DeepTutor names so many of the latest results, each by so much of its question.
-MAX_NAMED, NAME_CHARS = 40, 80
+MAX_NAMED = 40
+NAME_CHARS = 80
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class Practised:
 
 
 def practised_in(ledger: Transaction, session_day: SessionDay, *, with_mistakes: bool) -> list[Practised]:
-    """Every result that stands, in order."""
-    found = [
-        Practised(item.front, str(review.result), item.id if item.deleted_at is None else None, review.at)
-        for review in reviews_in_session_days(ledger, [session_day.id])
-        if not review.is_void and (item := item_by_id(ledger, review.item_id))
-    ]
+    """Every result of the session day that has not been corrected, in order."""
+    found = []
+    for review in reviews_in_session_days(ledger, [session_day.id]):
+        item = item_by_id(ledger, review.item_id)
+        if item and not review.is_void:
+            found.append(Practised(item.front, str(review.result), None if item.deleted_at else item.id, review.at))
     if with_mistakes and not session_day.is_imported:
         mistakes = items_of_session_days(ledger, [session_day.id], Mistake)
         found += [Practised(each.front, "mistake", each.id, each.made_at) for each in mistakes]
@@ -36,7 +37,7 @@ def practised_in(ledger: Transaction, session_day: SessionDay, *, with_mistakes:
 
 
 def counts_of(session_day: SessionDay, practised: list[Practised]) -> dict[str, int]:
-    """By result. DeepTutor's copy of a session day counts more than it names."""
+    """How often each result came. An imported session day has counts for more results than it names."""
     return session_day.reported_counts or dict(Counter(each.result for each in practised))
 
 

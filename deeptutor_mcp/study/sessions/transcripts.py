@@ -1,6 +1,7 @@
 """Works out which lines of a transcript are new, and saves those."""
 
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.context import StudyContext
@@ -17,26 +18,35 @@ MAX_PARTS = 1000
 Line = TypeVar("Line")
 
 
+@dataclass(frozen=True)
+class SavedTranscript:
+    new_messages: int
+    # The chats in DeepTutor that hold the whole transcript.
+    conversation_ids: list[str]
+
+
 def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
-    """The lines that are new. A client may send everything again, a stretch that overlaps the end, or just those."""
+    """The lines that the saved parts lack. A client may send all again, a stretch that overlaps the end, or the new."""
     saved = [line for part in parts for line in part]
     # A lone "Yes." may well have been said again, so one line shows no repeat and no overlap.
     is_within = len(lines) > 1 and any(saved[start : start + len(lines)] == lines for start in range(len(saved)))
     if not lines or is_within or lines in parts:
         return []
     matches = [one == other for one, other in zip(lines, saved, strict=False)]
-    alike = next((n for n, is_same in enumerate(matches) if not is_same), len(matches))
-    if alike == len(saved):
-        return lines[alike:]
-    if overlap := next((n for n in range(len(matches), 1, -1) if saved[-n:] == lines[:n]), 0):
-        return lines[overlap:]
-    # It was sent whole again with a line reworded, or else it only happens to begin alike.
-    rest = lines[alike:]
-    is_resent = 2 * sum(matches) > len(saved) or any(rest[: len(part)] == part for part in parts[1:] if alike)
+    same_start = [*matches, False].index(False)
+    if same_start == len(saved):
+        return lines[same_start:]
+    for overlap in range(len(matches), 1, -1):
+        if saved[-overlap:] == lines[:overlap]:
+            return lines[overlap:]
+    # The transcript was sent whole again with a line reworded, or else it only happens to begin alike.
+    rest = lines[same_start:]
+    is_resent = 2 * sum(matches) > len(saved) or any(rest[: len(part)] == part for part in parts[1:] if same_start)
     if not is_resent:
         rest = lines
     for part in parts[1:]:
-        rest = rest[len(part) :] if rest[: len(part)] == part and (is_resent or len(part) > 1) else rest
+        if rest[: len(part)] == part and (is_resent or len(part) > 1):
+            rest = rest[len(part) :]
     return rest
 
 
@@ -46,41 +56,42 @@ def is_continued_by(ledger: Transaction, session: str, messages: list[Message]) 
     return len(saved) > 1 and hashes_of(_lines_of(messages))[: len(saved)] == saved
 
 
-def save_transcript(
-    context: StudyContext, session_day: SessionDay, title: str, messages: list[Message]
-) -> dict[str, Any]:
-    assert session_day.session
-    lines, parts = _lines_of(messages), transcript_of(context.ledger, session_day.session)
-    hashes, ids = hashes_of(lines), [part.conversation_id for part in parts]
+def save_transcript(context: StudyContext, day: SessionDay, title: str, messages: list[Message]) -> SavedTranscript:
+    """Save the messages that are new as the next part of the session's transcript."""
+    session = str(day.session)
+    lines = _lines_of(messages)
+    hashes = hashes_of(lines)
+    parts = transcript_of(context.ledger, session)
+    ids = [part.conversation_id for part in parts]
     earlier = [
         part
         for part in parts
-        if part.at < session_day.at
-        and not is_same_day((context.calendar.day_of(part.at), part.at), (session_day.day, session_day.at))
+        if part.at < day.at and not is_same_day((context.calendar.day_of(part.at), part.at), (day.day, day.at))
     ]
     # A drill may repeat an earlier day's lines, so those are left out only where the whole chat is sent again.
     before = [line for part in earlier for line in part.line_hashes]
     if len(hashes) > len(before) and hashes[: len(before)] == before:
         hashes = hashes[len(before) :]
-    if not (count := len(unsaved(hashes, [part.line_hashes for part in parts if part not in earlier]))):
-        return {"status": "already_saved", "conversation_ids": ids}
+    count = len(unsaved(hashes, [part.line_hashes for part in parts if part not in earlier]))
+    if not count:
+        return SavedTranscript(0, ids)
     number = max((part.number for part in parts), default=0) + 1
     if number > MAX_PARTS:
         raise invalid("transcript", f"A session's transcript has at most {MAX_PARTS} parts. Start a new session.")
     first_subject = parts[-1].first_subject if parts else context.subject.id
     part = TranscriptPart(
-        session=session_day.session,
+        session=session,
         first_subject=first_subject,
         number=number,
         at=context.now,
         client=context.client,
         title=f"{title}{f', part {number}' if number > 1 else ''}, as reported by {context.client}",
-        conversation_id=conversation_id_of(first_subject, session_day.session, number),
+        conversation_id=conversation_id_of(first_subject, session, number),
         line_hashes=hashes[-count:],
         lines=lines[-count:],
     )
     TRANSCRIPT_PARTS.save(context.ledger, part)
-    return {"status": "saved", "messages": count, "conversation_ids": [*ids, part.conversation_id]}
+    return SavedTranscript(count, [*ids, part.conversation_id])
 
 
 def hashes_of(lines: list[tuple[str, str]]) -> list[str]:

@@ -1,18 +1,20 @@
 """Scorecards: those that a client logs, and checks that have a title."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import WEEKDAYS, is_same_day
-from deeptutor_mcp.study.ledger.records import RECORDS, data_of, save_record
+from deeptutor_mcp.study.ledger.records import data_of, save_record, scores_of
 from deeptutor_mcp.study.records import Benchmark, Record, RecordData, Results, Score
 from deeptutor_mcp.text.likeness import close_names, distinct, normal
 
 # More than anyone logs in a day.
 _LOOKED_BACK = 50
+# A unit that is a total, such as "of 20" or "/20".
 _OUT_OF = re.compile(
     r"(?:[^\d]*?(?:\b(?:of|out of|de|von|sur)|/|满分|共)) ?([0-9]{1,9}(?:\.[0-9]+)?)[^\d]*", re.IGNORECASE
 )
@@ -25,7 +27,7 @@ def is_benchmark_day(context: StudyContext) -> bool:
 
 
 def save_benchmark(context: StudyContext, measures: list[Score], note: str | None) -> str:
-    """Returns "saved" or "already_saved"."""
+    """Save a scorecard, unless it repeats today's. Return "saved" or "already_saved"."""
     if len({normal(each.name) for each in measures}) < len(measures):
         raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
     todays = [each for each in _latest(context) if is_same_day((each.day, each.at), context.moment)]
@@ -33,15 +35,11 @@ def save_benchmark(context: StudyContext, measures: list[Score], note: str | Non
     still_holds = all(latest.get(normal(each.name)) == each for each in measures)
     if still_holds and any((each.measures, each.note) == (measures, note) for each in todays):
         return "already_saved"
-    lines = [
-        f"- {each.name}: {'not measured' if each.value is None else f'{each.value:.10g} {each.unit or str()}'.strip()}"
-        for each in measures
-    ]
     record = Record(
         Benchmark(**context.stamp, session=context.session, measures=measures, note=note),
         title=f"{context.subject.name} benchmark, {context.today}",
         summary=note or f"A scorecard of {len(measures)} measure(s).",
-        text="\n".join([*lines, "", f"As {context.client} reported it."]),
+        text="\n".join([*map(_line_for, measures), "", f"As {context.client} reported it."]),
     )
     save_record(context.ledger, record)
     return "saved"
@@ -50,59 +48,55 @@ def save_benchmark(context: StudyContext, measures: list[Score], note: str | Non
 def similar_measures(context: StudyContext, measures: list[Score]) -> dict[str, list[str]]:
     """For each name that has not been used yet, the earlier names that are like it."""
     known = [measure.name for each in _latest(context) for measure in each.measures]
-    known_names = set(map(normal, known))
-    new = {
-        each.name: set(re.findall(r"\w{3,}", normal(each.name)))
-        for each in measures
-        if normal(each.name) not in known_names
-    }
-    similar = {
-        name: list(
-            distinct(
-                [*close_names(name, known), *(each for each in known if words & set(re.findall(r"\w+", normal(each))))]
-            )
-        )[:3]
-        for name, words in new.items()
-    }
+    similar = {}
+    for measure in measures:
+        if normal(measure.name) not in map(normal, known):
+            sharing = [name for name in known if _words_in(name) & _words_in(measure.name)]
+            similar[measure.name] = list(distinct([*close_names(measure.name, known), *sharing]))[:3]
     return {name: others for name, others in similar.items() if others}
 
 
 def benchmarks_over_time(context: StudyContext, latest: int = -1) -> list[dict[str, Any]]:
-    """A row for each day, and another for each second score. All measures are in each, as None if not measured.
+    """A row for each day, and another for each second score. A measure that a row lacks is None there.
 
     `latest` limits how many records are looked at.
     """
-    condition = "subject_id = :subject AND kind IN ('benchmark', 'results')"
-    order = "ORDER BY +position DESC LIMIT :latest"
-    records = RECORDS.where(context.ledger, condition, order, subject=context.subject.id, latest=latest)
+    # Each measure's name as it was first spelt.
     columns: dict[str, str] = {}
     rows: list[tuple[date, dict[str, Score]]] = []
-    for benchmark in (record.data for record in reversed(records)):
-        if not (measures := _measures_of(benchmark)):
-            continue
-        named = {columns.setdefault(normal(each.name), each.name): each for each in measures}
+    for record in scores_of(context.ledger, context.subject.id, latest):
+        named = {columns.setdefault(normal(each.name), each.name): each for each in _measures_of(record.data)}
         measured = {name: each for name, each in named.items() if each.value is not None}
         day, row = rows[-1] if rows else (None, {})
         agrees = all(row[name].value == each.value for name, each in measured.items() if name in row)
-        if day == benchmark.day and agrees:
+        if day == record.data.day and agrees:
             row |= measured
-        else:
-            rows.append((benchmark.day, measured))
-    return [
-        {
-            "date": str(day),
-            "measures": {name: row[name].value if name in row else None for name in columns.values()},
-            "units": {name: measure.unit for name, measure in row.items() if measure.unit},
-        }
-        | ({"shares": shares} if (shares := _shares_in(row)) else {})
-        for day, row in rows
-    ]
+        elif named:
+            rows.append((record.data.day, measured))
+    return [{"date": str(day)} | _row_view(row, columns.values()) for day, row in rows]
 
 
-def _shares_in(row: dict[str, Score]) -> dict[str, float]:
-    """3 of 4 is better than 4 of 10, so scores out of a total are compared as shares."""
-    totals = {name: float(match[1]) for name, score in row.items() if (match := _OUT_OF.fullmatch(score.unit or ""))}
-    return {name: round((row[name].value or 0) / total, 3) for name, total in totals.items() if total}
+def _row_view(row: dict[str, Score], names: Iterable[str]) -> dict[str, Any]:
+    view = {
+        "measures": {name: row[name].value if name in row else None for name in names},
+        "units": {name: score.unit for name, score in row.items() if score.unit},
+    }
+    # 3 of 4 is better than 4 of 10, so scores out of a total are compared as shares.
+    shares = {}
+    for name, score in row.items():
+        total = _OUT_OF.fullmatch(score.unit or "")
+        if total and float(total[1]):
+            shares[name] = round((score.value or 0) / float(total[1]), 3)
+    return view | ({"shares": shares} if shares else {})
+
+
+def _line_for(score: Score) -> str:
+    value = "not measured" if score.value is None else f"{score.value:.10g} {score.unit or ''}"
+    return f"- {score.name}: {value.strip()}"
+
+
+def _words_in(name: str) -> set[str]:
+    return set(re.findall(r"\w{3,}", normal(name)))
 
 
 def _latest(context: StudyContext) -> list[Benchmark]:

@@ -9,14 +9,21 @@ from deeptutor_mcp.study.ids import new_subject_id, subject_in
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import items_of_session_days
 from deeptutor_mcp.study.ledger.session_days import session_days_of_session
-from deeptutor_mcp.study.ledger.subjects import SESSIONS, active_subjects, recent_sessions, subject_by_id, subject_named
+from deeptutor_mcp.study.ledger.subjects import (
+    active_subjects,
+    recent_sessions,
+    session_by_id,
+    subject_by_id,
+    subject_named,
+)
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Mistake, Session, Subject
 from deeptutor_mcp.text.likeness import close_names, normal
 
 # A session that is not used for this long is no longer anyone's default. Its id goes on working.
 OPEN_SECONDS = DAY_SECONDS
+# A session that was used within this time is taken to be at work.
 ACTIVE_SECONDS = 3600
-# Spares a Raspberry Pi's memory card a write for every read.
+# A read stores its session's use only this often, which spares a Raspberry Pi's memory card.
 NOTE_USE_SECONDS = 600
 
 
@@ -37,22 +44,25 @@ def named_or_new(ledger: Transaction, name: str) -> Subject:
 
 
 def latest_subject(ledger: Transaction) -> Subject:
-    """With none, a new one. An archived subject may have the usual name."""
+    """The subject that was last written to, or else a new "General", numbered if an archived one has that name."""
     names = (DEFAULT_SUBJECT if number == 1 else f"{DEFAULT_SUBJECT} {number}" for number in itertools.count(1))
     latest = next(iter(active_subjects(ledger)), None)
     return latest or Subject(new_subject_id(), next(name for name in names if subject_named(ledger, name) is None))
 
 
 def remembered_subject(ledger: Transaction, subject_id: str | None, name: str | None) -> Subject | None:
-    """What a session, check or link points to. The id holds through a renaming, and the name until it is stored."""
-    found = subject_by_id(ledger, subject_id) or (name and subject_named(ledger, name))
-    return found or (Subject(subject_id or new_subject_id(), name) if name else None)
+    """The subject that a session, check or link points to: by its id, or by its name if it was not stored then."""
+    found = subject_by_id(ledger, subject_id)
+    if found or not name:
+        return found
+    return subject_named(ledger, name) or Subject(subject_id or new_subject_id(), name)
 
 
 def destination(ledger: Transaction, name: str, field: str) -> Subject:
     """A subject to move things to. It may be new, but not by a slip in the name of one that exists."""
     subject = named_or_new(ledger, name)
-    if not subject.is_stored and (close := close_names(name, (each.name for each in active_subjects(ledger)))):
+    close = close_names(name, (each.name for each in active_subjects(ledger)))
+    if close and not subject.is_stored:
         raise invalid(
             field,
             f"Nothing was changed: there is no subject {shown(name)}. Did you mean {shown(close[0])}? If it is a new "
@@ -62,9 +72,10 @@ def destination(ledger: Transaction, name: str, field: str) -> Subject:
 
 
 def choose_subject(ledger: Transaction, client: str, name: str | None, session_id: str | None, now: float) -> Choice:
+    """The subject that the call names, or else its session's, or else the one that was last written to."""
     chats = _Chats(ledger, client, now)
     named = named_or_new(ledger, name) if name else None
-    stored = chats.with_id(session_id) if session_id else chats.likeliest(named)
+    stored = session_by_id(ledger, client, session_id) if session_id else chats.likeliest(named)
     session = stored or (chats.unstarted(session_id, named) if session_id else None)
     if session is None:
         return Choice(named) if named else _most_recent(ledger, client)
@@ -75,7 +86,8 @@ def choose_subject(ledger: Transaction, client: str, name: str | None, session_i
     session = replace(session, used_at=now)
     if named:
         return Choice(named, session, is_changed) if chats.is_on(session, named) else Choice(named)
-    if subject := chats.subject_of(session):
+    subject = chats.subject_of(session)
+    if subject:
         return Choice(subject, session, is_changed, None if session_id else chats.doubt_about(session, subject))
     if subject_in(session_id):
         raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
@@ -113,21 +125,17 @@ class _Chats:
     """One client's recent sessions."""
 
     def __init__(self, ledger: Transaction, client: str, now: float) -> None:
-        self._ledger, self._client, self._now = ledger, client, now
+        self._ledger = ledger
+        self._client = client
+        self._now = now
         self._own = recent_sessions(ledger, client, now, OPEN_SECONDS)
-
-    def with_id(self, session_id: str) -> Session | None:
-        """One that we gave out may be carried to another client."""
-        condition = "id = :id" if subject_in(session_id) else "id = :id AND client = :client"
-        return SESSIONS.first(self._ledger, condition, "ORDER BY client != :client", id=session_id, client=self._client)
 
     def unstarted(self, session_id: str, named: Subject | None) -> Session:
         """A session for an id that is not stored: the client's own, a very old one, or another installation's."""
-        if subject_id := subject_in(session_id):
-            session_days = session_days_of_session(self._ledger, session_id)
-            return Session(
-                self._client, session_id, session_days[-1].subject_id if session_days else subject_id, is_settled=True
-            )
+        if subject_in(session_id):
+            days = session_days_of_session(self._ledger, session_id)
+            subject_id = days[-1].subject_id if days else subject_in(session_id)
+            return Session(self._client, session_id, subject_id, is_settled=True)
         default = None if named else self.likeliest(None)
         if default is None:
             return Session(self._client, session_id)
@@ -137,7 +145,7 @@ class _Chats:
         """The session of a call that gives no id."""
         candidates = [each for each in self._own if self._is_open(each) and not self._is_given_up(each)]
         if named is None:
-            candidates = [each for each in candidates if not ((own := self.subject_of(each)) and own.is_archived)]
+            candidates = [each for each in candidates if not self._is_on_an_archived_subject(each)]
         else:
             # A chat that is at work on that subject is likelier to have named it than one that has just begun.
             same = [each for each in candidates if self.is_on(each, named)]
@@ -153,6 +161,7 @@ class _Chats:
         return own is not None and (own.id == subject.id or normal(own.name) == normal(subject.name))
 
     def doubt_about(self, session: Session, taken: Subject) -> str | None:
+        """A warning for a call with no session id, if the client has another chat going on another subject."""
         rivals = (
             self.subject_of(each)
             for each in self._own
@@ -160,12 +169,17 @@ class _Chats:
             and (self._is_open(each) or (each.started > session.started and self._was_used_within(each)))
             and not self.is_on(each, taken)
         )
-        if not (others := list(dict.fromkeys(each.name for each in rivals if each and not each.is_archived))):
+        others = list(dict.fromkeys(each.name for each in rivals if each and not each.is_archived))
+        if not others:
             return None
         return (
             f"No session_id was given, so {shown(taken.name)} was taken, the last open session to be started. This "
             f"connection also has a session on {', '.join(map(shown, others[:5]))}. Send session_id or subject."
         )
+
+    def _is_on_an_archived_subject(self, session: Session) -> bool:
+        subject = self.subject_of(session)
+        return subject is not None and subject.is_archived
 
     def _is_open(self, session: Session) -> bool:
         return session.is_open and self._was_used_within(session, OPEN_SECONDS)

@@ -1,14 +1,15 @@
 """Renames a subject, or merges it into another."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.belongings import move_to_subject, records_of
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import delete_item, items_in, save_item
-from deeptutor_mcp.study.ledger.records import RECORDS, save_record
+from deeptutor_mcp.study.ledger.items import delete_item, items_in
+from deeptutor_mcp.study.ledger.records import save_record
 from deeptutor_mcp.study.ledger.session_days import count_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_named
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Card, Mistake, Status, Subject
@@ -22,90 +23,85 @@ ARCHIVED = (
 )
 
 
+@dataclass(frozen=True)
+class Merged:
+    # How many sessions, cards and mistakes the merged subject had.
+    moved: dict[str, int]
+    notices: list[str]
+
+
 def stored_subject(ledger: Transaction, name: str) -> Subject:
-    if subject := subject_named(ledger, name):
+    subject = subject_named(ledger, name)
+    if subject:
         return subject
     known = ", ".join(shown(each.name) for each in all_subjects(ledger)[:20]) or "none"
     raise ToolError(Code.NOT_FOUND, f"There is no subject {shown(name)}. The subjects are: {known}.", "subject")
 
 
 def rename_subject(context: StudyContext, name: str | None, aliases: Sequence[str] | None) -> None:
-    """The old name stays as an alias: a chat may still use it, and a course may be linked by it."""
-    ledger, subject = context.ledger, context.subject
-    taken = {normal(other) for each in all_subjects(ledger) if each.id != subject.id for other in each.all_names}
+    """Change the name or the aliases. The old name stays as an alias, since a chat or a course may still go by it."""
+    subject = context.subject
+    taken = {normal(text) for each in all_subjects(context.ledger) if each.id != subject.id for text in each.all_names}
     for field, wanted in (("name", [name] if name else []), ("aliases", aliases or [])):
-        if clashes := [each for each in wanted if normal(each) in taken]:
+        clashes = [each for each in wanted if normal(each) in taken]
+        if clashes:
             message = f"Nothing was changed: {shown(clashes[0])} is another subject. To join the two, use merge_into."
             raise invalid(field, message)
-    old_name, subject.name = subject.name, name or subject.name
-    subject.aliases = aliases_for(subject.name, [*(subject.aliases if aliases is None else aliases), old_name])
+    others = [*(subject.aliases if aliases is None else aliases), subject.name]
+    subject.name = name or subject.name
+    subject.aliases = aliases_for(subject.name, others)
 
 
-def merge_subjects(source: StudyContext, target: StudyContext) -> dict[str, Any]:
-    ledger, name = source.ledger, source.subject.name
-    cards = items_in(ledger, source.subject.id, Card)[::-1]
-    mistakes = items_in(ledger, source.subject.id, Mistake)[::-1]
-    moved = {"sessions": count_finished(ledger, source.subject.id), "cards": len(cards), "mistakes": len(mistakes)}
-    notices = []
+def merge_subjects(source: StudyContext, target: StudyContext) -> Merged:
+    """Move everything to the target. From then on the source's id and names mean the target."""
+    ledger = source.ledger
+    old = source.subject
+    new = target.subject
+    cards = items_in(ledger, old.id, Card)
+    mistakes = items_in(ledger, old.id, Mistake)
+    merged = Merged({"sessions": count_finished(ledger, old.id), "cards": len(cards), "mistakes": len(mistakes)}, [])
     if has_goal(source) and has_goal(target):
-        # Its own may have come by an earlier merge, and would then give way to this one's.
+        # The target's goal may itself have come by a merge, and would then give way to the source's.
         save_goal(target, target.goal)
-        notices.append(f"{shown(target.subject.name)} keeps its own goal.")
-    left, twins = _join_twins(target, cards)
+        merged.notices.append(f"{shown(new.name)} keeps its own goal.")
+    twins = _join_twins(target, cards[::-1])
     if twins:
-        notices.append(f"Cards that it now has twice, since each copy has reviews or notes of its own: {twins}.")
-    for item in (*left, *mistakes):
-        item.subject_id = target.subject.id
-        save_item(ledger, item)
-    _move_records(source, target)
-    close_subject(ledger, source.subject, target.subject)
-    receipt = {"subject": target.subject.name, "merged": name, "moved": moved}
-    return receipt | ({"notice": " ".join(notices)} if notices else {})
-
-
-def close_subject(ledger: Transaction, source: Subject, target: Subject) -> None:
-    """From now on the source's id and names mean the target, which has all that is left of it."""
-    for table in ("items", "session_days", "checks"):
-        statement = f"UPDATE {table} SET subject_id = :new WHERE subject_id = :old"
-        ledger.run(statement, old=source.id, new=target.id)
-    target.aliases = aliases_for(target.name, [*target.aliases, *source.all_names])
-    source.merged_into, source.focus = target.id, Focus()
-    SUBJECTS.save(ledger, target)
-    SUBJECTS.save(ledger, source)
+        merged.notices.append(f"Cards that it now has twice, since each copy has reviews or notes of its own: {twins}.")
+    for record in records_of(ledger, None, old.id):
+        origin = record.data.first_subject or record.data.subject
+        data = record.data.model_copy(update={"subject": new.id, "first_subject": origin})
+        save_record(ledger, replace(record, data=data, position=0))
+    move_to_subject(ledger, old.id, new.id)
+    new.aliases = aliases_for(new.name, [*new.aliases, *old.all_names])
+    old.merged_into = new.id
+    old.focus = Focus()
+    SUBJECTS.save(ledger, new)
+    SUBJECTS.save(ledger, old)
+    return merged
 
 
 def aliases_for(name: str, others: Sequence[str]) -> tuple[str, ...]:
-    """General stays free, for what is next saved under it."""
+    """The other names, as aliases of `name`. "General" is never one, so that it stays free for the next save."""
     left_out = {normal(name), normal(DEFAULT_SUBJECT)}
     return distinct(each for each in others if normal(each) not in left_out)[-MAX_ALIASES:]
 
 
-def _move_records(source: StudyContext, target: StudyContext) -> None:
-    for record in RECORDS.where(source.ledger, "subject_id = :subject", "ORDER BY position", subject=source.subject.id):
-        origin = record.data.first_subject or record.data.subject
-        record.data = record.data.model_copy(update={"subject": target.subject.id, "first_subject": origin})
-        record.position = 0
-        save_record(source.ledger, record)
-
-
-def _join_twins(target: StudyContext, cards: Sequence[Card]) -> tuple[list[Card], int]:
-    """Of a card that both have, delete a copy that holds nothing more. The source's cards left, and how many twins."""
+def _join_twins(target: StudyContext, cards: Sequence[Card]) -> int:
+    """Of each card that the target has too, delete a copy that holds nothing more. Return how many pairs stay."""
     ledger = target.ledger
     theirs = {identity_of(each.front, each.back): each for each in items_in(ledger, target.subject.id, Card)}
-    left, twins = [], 0
+    pairs = 0
     for card in cards:
         twin = theirs.pop(identity_of(card.front, card.back), None)
-        if twin and _adds_nothing(ledger, card, twin):
+        if twin and _adds_nothing(card, twin):
             delete_item(ledger, card, target.now)
-            continue
-        if twin and _adds_nothing(ledger, twin, card):
+        elif twin and _adds_nothing(twin, card):
             delete_item(ledger, twin, target.now)
         elif twin:
-            twins += 1
-        left.append(card)
-    return left, twins
+            pairs += 1
+    return pairs
 
 
-def _adds_nothing(ledger: Transaction, card: Card, twin: Card) -> bool:
+def _adds_nothing(card: Card, twin: Card) -> bool:
     is_used = card.status is not Status.NEW or card.is_moved_on or card.is_suspended
     return not is_used and card.explanation in ("", twin.explanation) and set(card.tags) <= set(twin.tags)

@@ -15,7 +15,7 @@ def has_goal(context: StudyContext) -> bool:
 
 
 def start_of_run(ledger: Transaction, subject_id: str) -> Goal | None:
-    """The goal that first set the present deadline. One that is moved keeps its start, unless it had passed."""
+    """The goal that first set the present deadline. Moving a deadline keeps that start, unless it had passed."""
     goals = data_of(ledger, subject_id, Goal)
     start = goals[-1] if goals else None
     for earlier in reversed(goals[:-1]):
@@ -26,7 +26,7 @@ def start_of_run(ledger: Transaction, subject_id: str) -> Goal | None:
 
 
 def change_goal(context: StudyContext, terms: GoalTerms) -> str:
-    """Returns "saved" or "unchanged"."""
+    """Save the goal if it differs from the present one. Return "saved" or "unchanged"."""
     latest = data_of(context.ledger, context.subject.id, Goal, latest=1)
     if latest and (terms, learner_settings(context.ledger).timezone) == (latest[0].terms, latest[0].timezone):
         return "unchanged"
@@ -35,25 +35,28 @@ def change_goal(context: StudyContext, terms: GoalTerms) -> str:
 
 
 def save_goal(context: StudyContext, terms: GoalTerms) -> None:
-    paragraphs = [
-        terms.deadline and f"Deadline: {terms.deadline}",
-        terms.mission,
-        *(f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()),
-        *(f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()),
-        terms.benchmark_weekday and f"Benchmark day: {terms.benchmark_weekday.capitalize()}",
-        terms.new_cards_per_day is not None and f"New cards a day: {terms.new_cards_per_day}",
-        terms.minutes_per_day and f"Minutes a day: {terms.minutes_per_day}",
-        terms.days_off and f"Days off: {', '.join(terms.days_off)}",
-        *(f"Weight of {topic}: {weight:g}" for topic, weight in (terms.topic_weights or {}).items()),
-        *(f"The learner's rule for tutors: {rule}" for rule in terms.rules or ()),
-        terms.end_words and f"Words that end a session: {', '.join(terms.end_words)}",
-        f"Set through {context.client} on {context.today}. It replaces any earlier goal for {context.subject.name}.",
+    """Store the goal as a new record, which replaces the earlier ones."""
+    paragraphs = [f"Deadline: {terms.deadline}"] if terms.deadline else []
+    paragraphs += [terms.mission] if terms.mission else []
+    paragraphs += [f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()]
+    paragraphs += [f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()]
+    settings = [
+        ("Benchmark day", (terms.benchmark_weekday or "").capitalize()),
+        ("New cards a day", terms.new_cards_per_day),
+        ("Minutes a day", terms.minutes_per_day),
+        ("Days off", ", ".join(terms.days_off or ())),
+        *((f"Weight of {topic}", f"{weight:g}") for topic, weight in (terms.topic_weights or {}).items()),
+        *(("The learner's rule for tutors", rule) for rule in terms.rules or ()),
+        ("Words that end a session", ", ".join(terms.end_words or ())),
     ]
+    paragraphs += [f"{label}: {value}" for label, value in settings if value not in (None, "")]
+    origin = f"Set through {context.client} on {context.today}."
+    paragraphs.append(f"{origin} It replaces any earlier goal for {context.subject.name}.")
     record = Record(
         Goal(**context.stamp, terms=terms, timezone=learner_settings(context.ledger).timezone),
         title=f"{context.subject.name} goal, {context.today}",
         summary=terms.goal or "Study settings, with no goal stated.",
-        text="\n\n".join(str(each) for each in paragraphs if each),
+        text="\n\n".join(paragraphs),
     )
     save_record(context.ledger, record)
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.study.actions.checks import answer, begin_check
 from deeptutor_mcp.study.inputs import Label, NewAnswer, NewQuestion
 from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.checks import answer, begin_check
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.widgets.data import with_questions, with_verdict
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET, QUIZ
@@ -36,7 +36,7 @@ async def start_check(
 ) -> JsonObject:
     """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
     and keep the key back. Three different questions can master a point; for a concept, ask for an explanation."""
-    reply = await begin_check(await StudyService.open(call, subject, session_id), questions, title, may_shuffle=shuffle)
+    reply = await begin_check(await StudyService.open(call, subject, session_id), questions, title, shuffle)
     return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 
 

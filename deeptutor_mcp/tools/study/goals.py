@@ -7,22 +7,10 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.study.actions.set_goal import set_goal
-from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.inputs import (
-    Day,
-    DayOff,
-    Line,
-    Measure,
-    Milestone,
-    Passage,
-    Phase,
-    Weekday,
-)
-from deeptutor_mcp.study.records import Score
+from deeptutor_mcp.study.inputs import Day, DayOff, Line, Measure, Milestone, Passage, Phase, Weekday
 from deeptutor_mcp.study.reports.progress import progress_report
-from deeptutor_mcp.study.service.call import Reply, StudyService
-from deeptutor_mcp.study.subjects.benchmarks import save_benchmark, similar_measures
+from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.subjects import log_scores, set_goal
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import Text, TimeZone
@@ -62,26 +50,9 @@ async def set_study_goal(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Begin a subject, or change its goal and how it is taught. Omitted fields keep their values."""
-    changes = required_changes(
-        clear,
-        goal=goal,
-        deadline=deadline,
-        mission=mission,
-        phases=phases or None,
-        milestones=milestones or None,
-        benchmark_weekday=benchmark_weekday,
-        focus_size=focus_size,
-        rotation_sessions=rotation_sessions,
-        rules=rules or None,
-        end_words=end_words or None,
-        course_id=course_id,
-        path_id=path_id,
-        new_cards_per_day=new_cards_per_day,
-        minutes_per_day=minutes_per_day,
-        days_off=days_off or None,
-        topic_weights=topic_weights or None,
-        timezone=timezone,
-    )
+    # Every other parameter is a field of the goal. An empty list is taken as omitted, since only `clear` empties one.
+    fields = {name: value for name, value in locals().items() if name not in ("call", "subject", "clear", "session_id")}
+    changes = required_changes(clear, **{name: None if value in ([], {}) else value for name, value in fields.items()})
     return await set_goal(await StudyService.open(call, subject, session_id), changes | dict.fromkeys(clear or ()))
 
 
@@ -94,15 +65,7 @@ async def log_benchmark(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
-    scores, service = [Score(**dict(each)) for each in measures], await StudyService.open(call, subject, session_id)
-
-    def save(context: StudyContext) -> Reply:
-        similar = similar_measures(context, scores)
-        receipt: Reply = {"date": str(context.today), "status": save_benchmark(context, scores, note)}
-        advice = "These measures are new, and each starts a line of its own. If an earlier one was meant, use its name."
-        return receipt | ({"similar_measures": similar, "notice": advice} if similar else {})
-
-    return await service.save(save)
+    return await log_scores(await StudyService.open(call, subject, session_id), measures, note)
 
 
 @goal_tools.read("Get study progress")

@@ -8,27 +8,17 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.actions.forget_session import delete_subject, forget_everywhere
 from deeptutor_mcp.study.cards import editing
 from deeptutor_mcp.study.cards.bulk_editing import BulkChange, change_all, items_with_ids, items_with_tag
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.inputs import (
-    CardName,
-    Label,
-    Passage,
-    Relabelling,
-    Tag,
-    Tags,
-)
-from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.edits import recent_edit
+from deeptutor_mcp.study.inputs import CardName, Label, Passage, Relabelling, Tag, Tags
 from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.mistakes import saving
 from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
+from deeptutor_mcp.study.replaced import edit_key
 from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.forgetting import delete_subject, forget_everywhere
+from deeptutor_mcp.study.service.subjects import change_subject, merge_subject
 from deeptutor_mcp.study.subjects.choose_subject import destination
-from deeptutor_mcp.study.subjects.editing import ARCHIVED, merge_subjects, rename_subject, stored_subject
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
@@ -122,41 +112,12 @@ async def edit_subject(
         raise invalid("delete", "Nothing was changed. Send delete alone, once the subject is archived.")
     if merge_into and len(changes) > 1:
         raise invalid("merge_into", "Nothing was changed. Merge first, and then edit the subject that is left.")
-
-    def edit(ledger: Transaction) -> Reply:
-        context = service.context(ledger, stored_subject(ledger, subject))
-        receipt: Reply = {}
-        key = edit_key(context, "subject", changes)
-        before = {"name": context.subject.name, "aliases": list(context.subject.aliases)}
-        if labels := rename_misconception:
-            receipt["misconception"] = saving.rename_misconception(context, labels.old, labels.new)
-        if name or "aliases" in changes:
-            wanted = changes.get("aliases")
-            earlier = recent_edit(ledger, key, context.now)
-            if wanted is not None and earlier and "name" in earlier.replaced:
-                # The first attempt kept the old name as an alias, and its repeat must not drop that.
-                wanted = [*wanted, earlier.replaced["name"]]
-            rename_subject(context, name, wanted)
-        if archived is not None:
-            context.subject.is_archived = archived
-            receipt |= {"archived": archived} | ({"notice": ARCHIVED} if archived else {})
-        context.mark_written()
-        after = {"name": context.subject.name, "aliases": list(context.subject.aliases)}
-        receipt |= report_replaced(context, key, replaced_values(before, after))
-        return {"subject": context.subject.name, "aliases": list(context.subject.aliases)} | receipt
-
-    def merge(ledger: Transaction) -> Reply:
-        source = service.context(ledger, stored_subject(ledger, subject))
-        target = source.on(destination(ledger, str(merge_into), "merge_into"))
-        if target is source:
-            return {"subject": source.subject.name, "notice": "The two are one subject already."}
-        target.mark_written()
-        return merge_subjects(source, target)
-
     service = await StudyService.open(call)
     if delete:
         return await delete_subject(service, subject)
-    return await service.commit(merge if merge_into else edit)
+    if merge_into:
+        return await merge_subject(service, subject, merge_into)
+    return await change_subject(service, subject, changes)
 
 
 @mending_tools.write("Forget a study session", destructive=True)

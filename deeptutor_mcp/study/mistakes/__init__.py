@@ -1,1 +1,0 @@
-"""Mistakes: saving them, and the misconceptions that they add up to."""
