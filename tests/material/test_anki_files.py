@@ -82,11 +82,9 @@ def test_each_side_says_what_anki_shows(anki, name, tmp_path):
         (f"hola ![sound](media:{sound})", "export PATH=$HOME/bin:$PATH"),
     ]
     cards = outcome.deck.cards
-    assert (cards[1].tags, cards[7].cloze, cards[7].example) == (
-        ("n5", "Japanese::Unit_1"),
-        "No, No, Yes",
-        "Three votes",
-    )
+    assert cards[1].tags == ("n5", "Japanese::Unit_1")
+    assert cards[7].cloze == "No, No, Yes"
+    assert cards[7].example == "Three votes"
     assert [each[1:] for each in outcome.deck.skipped] == [
         ("Which bone?", "NO_PICTURE"),
         ("", "PICTURE"),
@@ -114,7 +112,8 @@ def test_each_side_says_what_anki_shows(anki, name, tmp_path):
 @pytest.mark.slow
 def test_ankis_text_files(text, tags, tmp_path):
     outcome = in_the_worker(tmp_path, text, ".txt")
-    assert (sides(outcome), outcome.deck.cards[0].tags) == ([("hola", "hello"), ("adios", "bye")], tags)
+    assert sides(outcome) == [("hola", "hello"), ("adios", "bye")]
+    assert outcome.deck.cards[0].tags == tags
 
 
 def test_a_text_export_has_a_card_for_each_of_ankis_and_lists_the_rest(tmp_path):
@@ -137,7 +136,10 @@ def test_a_note_type_that_only_the_learners_anki_has_is_asked_about(tmp_path):
     text = "#separator:tab\n#notetype:Goethe\n#tags column:5\n93\tder Zug\tm\ttrain\ta1\n17\tdie Uhr\tf\tclock\ta1"
     assert in_the_worker(tmp_path, text, ".txt").preview.rows[0] == ["93", "der Zug", "m", "train"]
     card = in_the_worker(tmp_path, text, ".txt", sides=Sides(2, 4, 3)).deck.cards[0]
-    assert (card.front, card.back, card.example, card.tags) == ("der Zug", "train", "m", ("a1",))
+    assert card.front == "der Zug"
+    assert card.back == "train"
+    assert card.example == "m"
+    assert card.tags == ("a1",)
 
 
 @pytest.mark.parametrize(

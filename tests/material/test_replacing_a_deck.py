@@ -6,7 +6,7 @@ from deeptutor_mcp.auth.administration import Administration
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.decks import PICTURE
-from tests.support.material import imported, linked
+from tests.support.material import exported, imported
 from tests.support.released import earlier_service
 
 pytestmark = pytest.mark.slow
@@ -33,10 +33,6 @@ def anki(tmp_path):
     return Anki(tmp_path / "anki")
 
 
-def exported(client):
-    return linked(client, client.call("export_cards")["url"]).content
-
-
 def replace_deck(anki, client):
     anki.run("delete_decks()")
     return anki.take(exported(client))
@@ -46,38 +42,38 @@ def histories(collection):
     return {card["fields"][0]: card["buttons"] for card in collection["cards"]}
 
 
-def test_a_card_from_anki_keeps_its_history(pupil, anki):
-    imported(pupil, anki.package(STUDIED), "a.apkg", subject="German")
-    pupil.write("review_card", card="alt", result="easy")
+def test_a_card_from_anki_keeps_its_history(learner, anki):
+    imported(learner, anki.package(STUDIED), "a.apkg", subject="German")
+    learner.write("review_card", card="alt", result="easy")
     for _ in range(2):
-        collection = replace_deck(anki, pupil)
+        collection = replace_deck(anki, learner)
         assert histories(collection) == {"alt": [3, 3, 3, 3, 4]}
         assert collection["log_rows"] == 5
         assert collection["cards"][0]["due_in"] > 30
 
 
-def test_cards_that_were_made_here_keep_their_history_from_both_places(pupil, anki, clock):
+def test_cards_that_were_made_here_keep_their_history_from_both_places(learner, anki, clock):
     clock.advance(-2 * DAY)
-    pupil.write("log_cards", subject="German", cards=[{"front": word, "back": word.upper()} for word in "abc"])
+    learner.write("log_cards", subject="German", cards=[{"front": word, "back": word.upper()} for word in "abc"])
     for word in "abc":
-        pupil.write("review_card", card=word, result="free")
+        learner.write("review_card", card=word, result="free")
     clock.advance(2 * DAY)
-    anki.take(exported(pupil))
-    imported(pupil, anki.package('answer("front:b", 2)'), "a.apkg", subject="German")
-    pupil.write("edit_card", card="a", delete=True)
-    pupil.write("review_card", card="c", result="easy")
-    collection = replace_deck(anki, pupil)
+    anki.take(exported(learner))
+    imported(learner, anki.package('answer("front:b", 2)'), "a.apkg", subject="German")
+    learner.write("edit_card", card="a", delete=True)
+    learner.write("review_card", card="c", result="easy")
+    collection = replace_deck(anki, learner)
     assert histories(collection) == {"b": [3, 2], "c": [3, 4]}
     assert collection["log_rows"] == 5
 
 
-def test_pictures_and_sounds_keep_their_names(pupil, anki, clock, tmp_path):
-    imported(pupil, anki.package(WITH_MEDIA, names=NAMES, picture=PICTURE.hex()), "a.apkg", subject="Maps")
+def test_pictures_and_sounds_keep_their_names(learner, anki, clock, tmp_path):
+    imported(learner, anki.package(WITH_MEDIA, names=NAMES, picture=PICTURE.hex()), "a.apkg", subject="Maps")
     clock.advance(5)
-    for card in pupil.call("list_cards")["cards"]:
-        pupil.write("edit_card", card=card["id"], back=f"reworded {card['back']}")
-    assert Anki(tmp_path / "empty").take(exported(pupil))["media"] == NAMES
-    assert replace_deck(anki, pupil)["media"] == NAMES
+    for card in learner.call("list_cards")["cards"]:
+        learner.write("edit_card", card=card["id"], back=f"reworded {card['back']}")
+    assert Anki(tmp_path / "empty").take(exported(learner))["media"] == NAMES
+    assert replace_deck(anki, learner)["media"] == NAMES
 
 
 @pytest.mark.parametrize("was_cut_off", [False, True])
@@ -106,12 +102,12 @@ def test_a_card_that_release_0_3_stored_keeps_its_history(
         assert Anki(tmp_path / "empty").take(exported(pupil))["media"] == NAMES
 
 
-def test_two_pictures_with_one_name_both_go_out(pupil, tmp_path):
+def test_two_pictures_with_one_name_both_go_out(learner, tmp_path):
     for word in ("one", "two"):
         program = f'col.media.write_data("a.png", b"{word}"); add("Basic", "{word}", "see <img src=a.png>")'
-        imported(pupil, Anki(tmp_path / word).package(program), "a.apkg", subject="Maps")
+        imported(learner, Anki(tmp_path / word).package(program), "a.apkg", subject="Maps")
     anki = Anki(tmp_path / "empty")
-    fields = [card["fields"] for card in anki.take(exported(pupil))["cards"]]
+    fields = [card["fields"] for card in anki.take(exported(learner))["cards"]]
     pictures = {front: back.removeprefix("see <img src=").removesuffix(">") for front, back in fields}
     contents = {front: (anki.folder / "collection.media" / name).read_text() for front, name in pictures.items()}
     assert contents == {"one": "one", "two": "two"}

@@ -59,7 +59,8 @@ def read(tmp_path_factory):
 )
 def test_the_same_cards_however_they_were_saved(read, content, suffix):
     outcome = read(content, suffix)
-    assert (sides(outcome), outcome.deck.skipped) == (PAIRS, [])
+    assert sides(outcome) == PAIRS
+    assert outcome.deck.skipped == []
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,9 @@ def test_the_first_card(read, text, first):
 )
 def test_sides_that_are_not_certain_are_asked_for(read, text, suggested, first):
     asked = read(text)
-    assert (asked.deck, asked.preview.suggested, sides(read(text, sides=suggested))[0]) == (None, suggested, first)
+    assert asked.deck == None
+    assert asked.preview.suggested == suggested
+    assert sides(read(text, sides=suggested))[0] == first
     assert sides(read(text, sides=Sides(suggested.back, suggested.front)))[0] == first[::-1]
 
 
@@ -121,7 +124,8 @@ def test_a_code_page_is_shown_before_it_is_stored(read, encoding, words):
     pairs = list(zip(words.split(), ["one", "two", "three", "four", "five", "six"], strict=True))
     table = "".join(f"{front},{back}\r\n" for front, back in pairs)
     preview = read(table.encode(encoding)).preview
-    assert (preview.are_letters_guessed, preview.rows[0]) == (True, list(pairs[0]))
+    assert preview.are_letters_guessed is True
+    assert preview.rows[0] == list(pairs[0])
     assert sides(read(table.encode(encoding), sides=preview.suggested)) == pairs
     assert [sides(read(table.encode(each))) for each in ("utf-8", "utf-16")] == [pairs] * 2
 
@@ -184,7 +188,8 @@ def test_a_cell_may_have_several_lines_and_a_card_may_sound_like_headings(read):
 )
 def test_a_row_that_would_fill_the_memory_is_listed(read, row, reason):
     outcome = read(f"c\td&nbsp;\n{row}\tb\n", ".tsv")
-    assert (sides(outcome), [each.reason for each in outcome.deck.skipped]) == ([("c", "d")], [reason.name])
+    assert sides(outcome) == [("c", "d")]
+    assert [each.reason for each in outcome.deck.skipped] == [reason.name]
 
 
 WORDS = ["=1+1", "'=", "-", "$x^2$", "<b>", "&amp;", "a_b*", "\n", "  ", "\t", '"', ",", "中", "{{c1::x}}", "# A"]
@@ -197,7 +202,9 @@ SIDES = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map("".join).fi
 def test_what_is_exported_reads_as_the_same_card(read, front, back):
     (again,) = read(as_csv([(DeckCard(front, back, "e.g.", ("a",), is_suspended=True), "card")])).deck.cards
     assert identity_of(again.front, again.back) == identity_of(front, back)
-    assert (again.example, again.tags, again.is_suspended) == ("e.g.", ("a",), True)
+    assert again.example == "e.g."
+    assert again.tags == ("a",)
+    assert again.is_suspended is True
 
 
 @pytest.mark.parametrize(

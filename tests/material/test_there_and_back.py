@@ -9,11 +9,10 @@ import pytest
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.auth.progress_links import ProgressLinks
-from tests.study.test_loop import MISTAKE, fronts
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.decks import PICTURE
-from tests.support.material import imported, linked
+from tests.support.material import MISTAKE, exported, fronts, imported, linked
 from tests.support.released import earlier_service
 
 DAY = 86400
@@ -43,19 +42,16 @@ def lines(client, **arguments):
     return {each["front"]: each for each in client.call("list_cards", **arguments)["cards"]}
 
 
-def exported(client):
-    return linked(client, client.call("export_cards")["url"]).content
-
-
 def days_until(receipt, clock):
     return (datetime.fromisoformat(receipt["due_at"]) - datetime.fromtimestamp(clock.time(), UTC)).days
 
 
 @pytest.mark.slow
-def test_progress_comes_along(pupil, package, clock):
-    page = imported(pupil, package, "a.apkg", subject="German")
-    assert ("Cards added: 9" in page, "Reviews brought from Anki: 4" in page) == (True, True)
-    progress = pupil.call("get_progress")
+def test_progress_comes_along(learner, package, clock):
+    page = imported(learner, package, "a.apkg", subject="German")
+    assert "Cards added: 9" in page
+    assert "Reviews brought from Anki: 4" in page
+    progress = learner.call("get_progress")
     assert progress["cards"] == {
         "total": 9,
         "new": 5,
@@ -65,71 +61,76 @@ def test_progress_comes_along(pupil, package, clock):
         "suspended": 1,
         "due_for_review": 1,
     }
-    assert (progress["sessions"]["days_with_a_session"], progress["card_trend"]["cards_known"]) == (0, 3)
-    due = pupil.call("get_due_cards")
-    assert (fronts(due["cards"]), due["due"]["needs_picture_or_sound"]) == (
-        ["Hund", "[…] liegt in Österreich", "bald"],
-        1,
-    )
-    assert [list(lines(pupil, tag=tag)) for tag in ("Adjectives", "maps")] == [["alt"], ["[picture]"]]
+    assert progress["sessions"]["days_with_a_session"] == 0
+    assert progress["card_trend"]["cards_known"] == 3
+    due = learner.call("get_due_cards")
+    assert fronts(due["cards"]) == ["Hund", "[…] liegt in Österreich", "bald"]
+    assert due["due"]["needs_picture_or_sound"] == 1
+    assert [list(lines(learner, tag=tag)) for tag in ("Adjectives", "maps")] == [["alt"], ["[picture]"]]
     clock.advance(2 * DAY)
-    assert days_until(pupil.write("review_card", card="alt", result="free"), clock) > 365
-    undone = pupil.write("forget_session", session_id=re.search("import-[0-9a-f]+", page)[0])
-    assert (undone["cards_removed"], [each["text"] for each in undone["kept"]]) == (8, ["alt"])
+    assert days_until(learner.write("review_card", card="alt", result="free"), clock) > 365
+    undone = learner.write("forget_session", session_id=re.search("import-[0-9a-f]+", page)[0])
+    assert undone["cards_removed"] == 8
+    assert [each["text"] for each in undone["kept"]] == ["alt"]
 
 
 @pytest.mark.slow
-def test_importing_again_takes_what_is_newer_and_doubles_nothing(pupil, anki, package):
-    imported(pupil, package, "a.apkg", subject="German")
-    pupil.write("edit_card", card="dort", back="over there")
-    pupil.write("edit_card", card="Hund", move_to="Animals")
-    pupil.write("edit_card", card="alt", tags=["mine"], subject="German")
+def test_importing_again_takes_what_is_newer_and_doubles_nothing(learner, anki, package):
+    imported(learner, package, "a.apkg", subject="German")
+    learner.write("edit_card", card="dort", back="over there")
+    learner.write("edit_card", card="Hund", move_to="Animals")
+    learner.write("edit_card", card="alt", tags=["mine"], subject="German")
     newer = anki.package(
         'edit("bald", "Back", "shortly"); studied(col.find_cards("bald")[0], 25, 25, days_ago=(0,))\n'
         'col.sched.unsuspend_cards(col.find_cards("Zug")); add("Basic", "neu", "new")'
     )
     assert "Cards added: 1 · Already there: 9 · Updated: 2 Reviews brought from Anki: 1" in imported(
-        pupil, newer, "a.apkg", subject="German"
+        learner, newer, "a.apkg", subject="German"
     )
-    after = lines(pupil, subject="German")
+    after = lines(learner, subject="German")
     assert [after["bald"][name] for name in ("back", "status")] == ["shortly", "secure"]
-    assert (after["dort"]["back"], after["alt"]["tags"], "suspended" in after["Zug"]) == ("over there", ["mine"], False)
+    assert after["dort"]["back"] == "over there"
+    assert after["alt"]["tags"] == ["mine"]
+    assert "suspended" not in after["Zug"]
     for again in (newer, package):
-        assert "Updated" not in imported(pupil, again, "a.apkg", subject="German")
-        assert lines(pupil, subject="German") == after
+        assert "Updated" not in imported(learner, again, "a.apkg", subject="German")
+        assert lines(learner, subject="German") == after
 
 
 @pytest.mark.slow
-def test_an_export_keeps_everything_and_doubles_nothing(pupil, anki, package, tmp_path, clock):
+def test_an_export_keeps_everything_and_doubles_nothing(learner, anki, package, tmp_path, clock):
     before = anki.run("")
-    imported(pupil, package, "a.apkg", subject="German")
-    assert Anki(tmp_path / "empty").take(exported(pupil)) == before
+    imported(learner, package, "a.apkg", subject="German")
+    assert Anki(tmp_path / "empty").take(exported(learner)) == before
     # Anki goes by whole seconds in telling which note is newer.
     clock.advance(5)
-    receipt = pupil.write("review_card", card="bald", result="free")
-    pupil.write("edit_card", card="dort", back="**over** there")
-    ours = exported(pupil)
+    receipt = learner.write("review_card", card="bald", result="free")
+    learner.write("edit_card", card="dort", back="**over** there")
+    ours = exported(learner)
     fresh, home = (
         {each["fields"][0]: each for each in one.take(ours)["cards"]} for one in (Anki(tmp_path / "fresh"), anki)
     )
-    assert (fresh["bald"]["buttons"], fresh["bald"]["due_in"]) == ([3, 3], days_until(receipt, clock) + 1)
-    assert (len(anki.run("")["cards"]), home["dort"]["fields"][1]) == (9, "<strong>over</strong> there")
+    assert fresh["bald"]["buttons"] == [3, 3]
+    assert fresh["bald"]["due_in"] == days_until(receipt, clock) + 1
+    assert len(anki.run("")["cards"]) == 9
+    assert home["dort"]["fields"][1] == "<strong>over</strong> there"
     # As export_cards says, Anki keeps its own schedule for a card that it has.
-    assert (home["bald"]["buttons"], home["bald"]["due_in"]) == ([3], 0)
-    stored = lines(pupil)
-    assert "Cards added: 0 · Already there: 9 Pictures" in imported(pupil, ours, "ours.apkg")
-    assert lines(pupil) == stored
+    assert home["bald"]["buttons"] == [3]
+    assert home["bald"]["due_in"] == 0
+    stored = lines(learner)
+    assert "Cards added: 0 · Already there: 9 Pictures" in imported(learner, ours, "ours.apkg")
+    assert lines(learner) == stored
 
 
 @pytest.mark.slow
-def test_cards_that_were_made_here_go_to_anki_and_follow_edits(pupil, anki, clock):
+def test_cards_that_were_made_here_go_to_anki_and_follow_edits(learner, anki, clock):
     added = [
         {"front": "$\\frac{1}{2} < x$", "back": "if a:\n  b [sound:x]", "tags": ["two words"]},
         {"front": "{{c1::水}} is ${{c2::\\frac{a}{b}}}$", "example": "**bold**"},
     ]
-    pupil.write("log_cards", subject="化学", cards=added)
-    pupil.write("log_mistake", **MISTAKE)
-    cards = anki.take(exported(pupil))["cards"]
+    learner.write("log_cards", subject="化学", cards=added)
+    learner.write("log_mistake", **MISTAKE)
+    cards = anki.take(exported(learner))["cards"]
     cloze = [r"{{c1::水}} is \({{c2::\frac{a }{b } }}\)", "<strong>bold</strong>"]
     assert sorted((each["fields"][:2], each["tags"], each["deck"]) for each in cards) == sorted(
         [
@@ -139,10 +140,11 @@ def test_cards_that_were_made_here_go_to_anki_and_follow_edits(pupil, anki, cloc
         ]
     )
     clock.advance(5)
-    pupil.write("edit_card", card=added[0]["front"], back="mended")
-    cards = anki.take(exported(pupil))["cards"]
-    assert (len(cards), sum(each["fields"][1] == "mended" for each in cards)) == (4, 1)
-    assert "Cards added: 0 · Already there: 4 " in imported(pupil, anki.package(), "back.apkg")
+    learner.write("edit_card", card=added[0]["front"], back="mended")
+    cards = anki.take(exported(learner))["cards"]
+    assert len(cards) == 4
+    assert sum(each["fields"][1] == "mended" for each in cards) == 1
+    assert "Cards added: 0 · Already there: 4 " in imported(learner, anki.package(), "back.apkg")
 
 
 @pytest.mark.slow
@@ -165,7 +167,7 @@ def test_a_picture_is_private_backed_up_and_goes_with_its_last_card(pupil, packa
     for days, files in ((29, 1), (2, 0)):
         clock.advance(days * DAY)
         pupil.call("start_session")
-        assert len(list(state.glob("media/*/*"))) == files
+        assert len(list(state.glob("learners/**/media/*"))) == files
 
 
 @pytest.mark.exhaustive
@@ -184,9 +186,12 @@ studied(add("Kanji", "図書館[としょかん]", "library")[0], 100, 50, days_
         earlier.url = process.url
         assert "Cards added: 9" in imported(earlier, package, "a.apkg", subject="German")
         assert earlier.write("review_card", card="alt", result="free")["status"] == "learning"
-    with over_http(url := f"{serve(**signed_in).base_url}/mcp", key) as pupil:
+    url = f"{serve(**signed_in).base_url}/mcp"
+    with over_http(url, key) as pupil:
         pupil.url = url
         assert "Cards added: 1 · Already there: 9" in imported(pupil, package, "a.apkg", subject="German")
         stored = lines(pupil)
-        assert (len(stored), stored["図書館"]["status"], stored["alt"]["status"]) == (10, "secure", "secure")
+        assert len(stored) == 10
+        assert stored["図書館"]["status"] == "secure"
+        assert stored["alt"]["status"] == "secure"
         assert stored["alt"]["due"] > str(datetime.fromtimestamp(clock.time() + 365 * DAY, UTC).date())

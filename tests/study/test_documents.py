@@ -63,24 +63,26 @@ def test_a_document_is_read_linked_indexed_and_found_once(chat, deeptutor, state
     assert [each["kind"] for each in stored["resources"]] == ["reading_workspace", "knowledge_base"]
     assert chat.call("list_knowledge_bases")[0]["name"] == "Geology (from chats)"
     (found,) = (each for each in chat.bare("search", query="volcano")["results"] if "Magma" in each["text"])
-    assert (found["title"], found["page"]) == ("火山 <b>, page 2", 2)
+    assert found["title"] == "火山 <b>, page 2"
+    assert found["page"] == 2
     text, picture = chat.reply("fetch", id=found["id"], image=True).content
-    image = Image.open(io.BytesIO(data := base64.b64decode(picture.data)))
-    assert ("Magma" in text.text, image.height, len(data) <= MAX_IMAGE_BYTES) == (True, 1600, True)
+    data = base64.b64decode(picture.data)
+    image = Image.open(io.BytesIO(data))
+    assert "Magma" in text.text
+    assert image.height == 1600
+    assert len(data) <= MAX_IMAGE_BYTES
     assert image.convert("L").getextrema()[0] < 100
     (passage,) = chat.call("explain_topic", topic="basalt")["passages"]
     assert chat.error("fetch", id=passage["id"], image=True)["field"] == "image"
     page = words_of(linked(chat, f"/progress/{ProgressLinks(state).replace('chat')}"))
     assert "rocks Your tutor can search it, by its words and by meaning." in page.partition("Geology")[2]
-    assert (list((state / "uploads").iterdir()), link.rpartition("/")[2].encode() in everything_in(state)) == (
-        [],
-        False,
-    )
+    assert list((state / "uploads").iterdir()) == []
+    assert link.rpartition("/")[2].encode() not in everything_in(state)
 
 
 @pytest.mark.slow
 def test_a_failed_first_indexing_is_mended_and_told_truly(chat, model, clock, doctor, signed_in, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.study.sync.indexing.SLOWEST_LOOK_SECONDS", 0.3)
+    monkeypatch.setattr("deeptutor_mcp.publish.indexing.SLOWEST_LOOK_SECONDS", 0.3)
     monkeypatch.setattr(model, "unembeddable", "telltale")
     added = chat.write("add_material", subject="Physics", text="A telltale note on torque.", title="Torque")
     assert added["search_by_meaning"] in ("indexing", "retrying")
@@ -92,15 +94,14 @@ def test_a_failed_first_indexing_is_mended_and_told_truly(chat, model, clock, do
     wait_for(gives_up, 120)
     assert doctor(**signed_in)["documents"].startswith("fail: 1 are not indexed")
     found = chat.bare("search", query="torque")
-    assert (found["results"][0]["title"][:6], "matched only by its words" in str(found["incomplete"])) == (
-        "Torque",
-        True,
-    )
+    assert found["results"][0]["title"][:6] == "Torque"
+    assert "matched only by its words" in str(found["incomplete"])
     model.unembeddable = None
     chat.write("add_material", subject="Physics", text="A note on friction.")
     wait_for(lambda: states(chat) == {"ready": 2})
     passages = chat.call("search_vector_knowledge", kb_name="Physics (from chats)", query="torque")["passages"]
-    assert (len(passages), "torque" in passages[0]["text"]) == (2, True)
+    assert len(passages) == 2
+    assert "torque" in passages[0]["text"]
 
 
 @pytest.mark.slow
@@ -144,18 +145,21 @@ def test_what_cannot_be_searched_says_so(chat, deeptutor):
     refused = {"photo.png": PICTURE, "photo.heic": bytes(range(256)), "all.zip": zipped({"a": "b"})}
     for name, content in refused.items():
         page = linked(chat, link, "POST", files={"file": (name, content)}, headers={"Accept-Language": "zh"})
-        assert (page.status_code, "可以使用：PDF" in words_of(page).partition(name)[2][:60]) == (400, True)
+        assert page.status_code == 400
+        assert "可以使用：PDF" in words_of(page).partition(name)[2][:60]
     assert "takes a speech model" in words_of(upload(chat, b"RIFF" + bytes(400), "talk.wav", link))
     assert not any("talk" in each["title"] for each in chat.api.get("/api/reading/library/materials")["materials"])
 
 
-def test_an_attachment_in_another_shape_works_or_leads_to_the_link(chat, internet):
+def test_an_attachment_in_another_shape_works_or_leads_to_the_link(learner, internet):
+    chat = learner.another("chat", tools=["study"])
     internet.pages[f"{SITE}/a.csv"] = Response("a,b\nc,d\n")
     for file in (f"{SITE}/a.csv", {"download_url": f"{SITE}/a.csv", "size": 8}, [{"download_url": f"{SITE}/a.csv"}]):
         assert chat.write("add_material", subject="Words", file=file)["added"] == 2
     for file in ("chat_upload://image_0", "/mnt/data/a.pdf", {"file_id": "file-1"}):
         reply = chat.write("add_material", file=file)
-        assert ("upload_url" in reply, "did not reach" in reply["notice"]) == (True, True)
+        assert "upload_url" in reply
+        assert "did not reach" in reply["notice"]
 
 
 @pytest.mark.slow
@@ -168,9 +172,11 @@ def test_other_forms_of_a_word_and_most_of_a_topic_are_found(chat):
     for title, text in notes.items():
         chat.write("add_material", subject="Statistics", title=title, text=text)
     (partial,) = chat.call("explain_topic", topic="Joint and marginal densities")["passages"]
-    assert ("Marginal density" in partial["text"], partial["is_partial_match"]) == (True, True)
+    assert "Marginal density" in partial["text"]
+    assert partial["is_partial_match"] is True
     (whole,) = chat.call("explain_topic", topic="Factorization over a DAG")["passages"]
-    assert (whole["title"][:6], "is_partial_match" in whole) == ("Graphs", False)
+    assert whole["title"][:6] == "Graphs"
+    assert "is_partial_match" not in whole
 
 
 def test_a_study_key_reads_what_its_course_has_attached_and_hears_of_the_rest(pupil, chat):
@@ -184,10 +190,8 @@ def test_a_study_key_reads_what_its_course_has_attached_and_hears_of_the_rest(pu
     api.post(f"/api/reading/workspaces/{shelf}/materials", material_id=own)
     api.post(f"/api/courses/{course}/resources", kind="reading_workspace", ref_id=shelf, label="Set texts")
     found = chat.bare("search", query="refraction")
-    assert ([each["id"] for each in found["results"]], [each["source"] for each in found["incomplete"]]) == (
-        [f"reading:{own}:1"],
-        ["reading"],
-    )
+    assert [each["id"] for each in found["results"]] == [f"reading:{own}:1"]
+    assert [each["source"] for each in found["incomplete"]] == ["reading"]
     assert chat.bare("fetch", id=f"reading:{own}:1")["text"] == "Refraction, set."
     assert chat.error("fetch", id=f"reading:{other}:1")["code"] == "FORBIDDEN"
 
