@@ -16,7 +16,7 @@ from deeptutor_mcp.cli.served import served_settings
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.study.material.exporting import export_subject
+from deeptutor_mcp.study.service.exports import export_subject
 
 commands = typer.Typer()
 

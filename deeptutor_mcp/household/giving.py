@@ -23,12 +23,12 @@ from deeptutor_mcp.study.ids import digest, item_id_for
 from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, erase_unused_notes
 from deeptutor_mcp.study.ledger.items import item_by_id, items_in, save_item
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.material.add_document import add_document
 from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
-from deeptutor_mcp.study.media_files import media_lock, move_media_in
 from deeptutor_mcp.study.model import Card
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.documents import add_document
+from deeptutor_mcp.study.service.media import media_lock, move_media_in
 from deeptutor_mcp.study.subjects.goals import change_goal
 from deeptutor_mcp.text.likeness import distinct, normal
 from deeptutor_mcp.text.media_marks import media_in
@@ -134,10 +134,8 @@ class Giver:
         try:
             await asyncio.to_thread(shutil.copy, reading.path, folder / THE_FILE)
             subject, suffix = (await service.choice()).subject, reading.path.suffix
-            receipt = await add_document(
-                service, subject, folder / THE_FILE, reading.title, suffix, reading.material_id, seconds=0
-            )
-            self._given.counts["documents"] += receipt["is_new"]
+            added = await add_document(service, subject, folder / THE_FILE, reading.title, suffix, reading.material_id)
+            self._given.counts["documents"] += added.is_new
         except UnusableFileError as error:
             self._given.remarks.append(f"The document {shown(reading.title)} was left out. {error}")
         finally:

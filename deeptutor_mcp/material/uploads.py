@@ -1,16 +1,19 @@
 """Where a file waits while it is read, and what it is called."""
 
+import asyncio
 import hashlib
 import re
 import shutil
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.text.spacing import one_line
 
 MAX_FILE_BYTES = 100 * 1024 * 1024
@@ -39,6 +42,22 @@ def new_folder(state_dir: Path) -> Path:
         return Path(tempfile.mkdtemp(dir=parent))
     except (OSError, SetupError):
         raise UnusableFileError(Reason.NO_ROOM) from None
+
+
+@asynccontextmanager
+async def temporary_file(state_dir: Path) -> AsyncIterator[Path]:
+    """Give the path for a file in a new folder, which is removed afterwards."""
+    async with removed_afterwards(await asyncio.to_thread(new_folder, state_dir) / THE_FILE) as path:
+        yield path
+
+
+@asynccontextmanager
+async def removed_afterwards(path: Path) -> AsyncIterator[Path]:
+    """Remove the file's folder at the end, with all that a worker has left there."""
+    try:
+        yield path
+    finally:
+        await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
 
 def waiting_folder(state_dir: Path, scope: str, import_id: str) -> Path:

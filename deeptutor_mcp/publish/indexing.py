@@ -7,12 +7,12 @@ import asyncio
 import json
 import logging
 import re
-import shutil
 import time
 import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.courses import readings
@@ -21,11 +21,20 @@ from deeptutor_mcp.courses.linking import linked_to
 from deeptutor_mcp.courses.readings import BASE_SUFFIX, Row, folder_of_copy
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.material.reasons import UnusableFileError
-from deeptutor_mcp.material.serving import THE_FILE
-from deeptutor_mcp.material.uploads import file_name, new_folder
+from deeptutor_mcp.material.uploads import file_name, temporary_file
 from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.documents import BASES, DOCUMENTS, UNSETTLED, Base, Document, IndexState, documents_of
+from deeptutor_mcp.study.ledger.documents import (
+    BASES,
+    DOCUMENTS,
+    UNSETTLED,
+    Base,
+    Document,
+    IndexState,
+    base_of,
+    documents_of,
+    remove_document,
+)
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.model import Subject
@@ -34,11 +43,12 @@ from deeptutor_mcp.upstream.models import Health, Selection, active_embedding, h
 
 logger = logging.getLogger(__name__)
 
-# Before each try to mend a base, counted from the one before. After the last, it is given up.
+# The pause before each try to mend a base. After the last try, the base is given up.
 PAUSES_SECONDS = (0, 60, 600, 3600)
 # A base that is called busy, with no progress for so long, was left so by a DeepTutor that died.
 STUCK_SECONDS = 600
-FIRST_LOOK_SECONDS, SLOWEST_LOOK_SECONDS = 0.5, 15
+FIRST_LOOK_SECONDS = 0.5
+SLOWEST_LOOK_SECONDS = 15
 
 
 class Indexer:
@@ -59,13 +69,15 @@ class Indexer:
             await asyncio.wait([self._task])
 
     async def _work(self) -> None:
-        """Until every document is settled, or DeepTutor is away. The sweeper wakes it again."""
-        pause, unsettled = FIRST_LOOK_SECONDS, 0
+        """Look again and again, until every document is settled or DeepTutor is away."""
+        pause = FIRST_LOOK_SECONDS
+        unsettled = 0
         try:
             while True:
                 self._woken.clear()
+                before = unsettled
                 async with self._destination.locked("indexing"):
-                    before, unsettled = unsettled, await self._look()
+                    unsettled = await self._look()
                 if not (unsettled or self._woken.is_set()):
                     return
                 # A document has just been settled, so the next may be as quick.
@@ -80,27 +92,26 @@ class Indexer:
             logger.exception("Indexing documents crashed.")
 
     async def _look(self) -> int:
-        """Returns how many documents are not settled yet."""
-        await self._destination.confirm_account()
-        api, subjects = self._destination.api, await self._destination.ledger.read(all_subjects)
-        known = await self._destination.ledger.read(
+        """Take one step for each subject, and count the documents that are not settled yet."""
+        destination = self._destination
+        await destination.confirm_account()
+        subjects = await destination.ledger.read(all_subjects)
+        # The ledger is read before DeepTutor, so that a document which is added meanwhile does not seem gone.
+        known = await destination.ledger.read(
             lambda ledger: {each.id: documents_of(ledger, each.id) for each in subjects}
         )
-        materials = await if_offered(materials_by_subject(api)) or {}
+        materials = await if_offered(materials_by_subject(destination.api)) or {}
         subjects = [each for each in subjects if materials.get(each.id) or known[each.id]]
         if not subjects:
             return 0
-        model = await active_embedding(api)
-        listed = {each["name"]: each for each in await api.get("/api/knowledge-bases")} if model else {}
-        unsettled = 0
-        for subject in subjects:
-            step = _Step(self._destination, subject, materials.get(subject.id, []), known[subject.id])
-            unsettled += await step.take(model, listed)
-        return unsettled
+        model = await active_embedding(destination.api)
+        bases = {each["name"]: each for each in await destination.api.get("/api/knowledge-bases")} if model else {}
+        steps = [_Step(destination, each, materials.get(each.id, []), known[each.id]) for each in subjects]
+        return sum([await step.take(model, bases) for step in steps])
 
 
 def base_name_for(subject: Subject, existing: Collection[str]) -> str:
-    """A renamed subject keeps its base."""
+    """Name the subject's knowledge base. A renamed subject keeps the base of its earlier name."""
     safe = (re.sub(r'[<>:"/\\|?*#%]', " ", name).strip(" .") for name in subject.all_names)
     names = [unicodedata.normalize("NFC", f"{each}{BASE_SUFFIX}").strip() for each in safe]
     return next((each for each in names if each in existing), names[0])
@@ -108,15 +119,16 @@ def base_name_for(subject: Subject, existing: Collection[str]) -> str:
 
 class _Step:
     def __init__(self, destination: Destination, subject: Subject, materials: list[Row], known: list[Document]) -> None:
-        self._destination, self._api, self._subject, self._known = destination, destination.api, subject, known
+        self._destination = destination
+        self._api = destination.api
+        self._subject = subject
+        self._known = known
         self._materials = {each["material_id"]: each for each in materials}
         self._documents: list[Document] = []
 
     async def take(self, model: Selection | None, listed: dict[str, Row]) -> int:
-        """Returns how many documents are not settled yet."""
-        stored = await self._destination.ledger.read(
-            lambda ledger: BASES.first(ledger, "subject_id = :id", id=self._subject.id)
-        )
+        """Take the step, and count the documents that are not settled yet. `listed` has DeepTutor's bases by name."""
+        stored = await self._destination.ledger.read(partial(base_of, subject_id=self._subject.id))
         name = stored.name if stored and stored.name in listed else base_name_for(self._subject, listed)
         self._base = replace(stored or Base(self._subject.id, name), name=name)
         self._documents = [await self._document_of(each) for each in self._materials.values()]
@@ -133,7 +145,7 @@ class _Step:
         return [each for each in self._documents if each.state not in ("no_text", "being_read")]
 
     async def _document_of(self, material: Row) -> Document:
-        """One that an earlier release added, or that the learner put into the collection, is not known yet."""
+        """Find the material's document, or make one: the learner can also add to the collection in DeepTutor."""
         material_id = material["material_id"]
         known = next((replace(each) for each in self._known if each.material_id == material_id), None)
         document = known or Document(self._subject.id, material_id, material["title"], "being_read")
@@ -144,12 +156,14 @@ class _Step:
 
     async def _advance(self, model: Selection, row: Row | None) -> None:
         base = self._base
-        if base.model != (model_id := json.dumps(model, sort_keys=True)):
-            base.model, base.tries, base.tried_at, base.reason = model_id, 0, 0, ""
-            self._mark([each for each in self._wanted if each.state == "failed"], "indexing")
-        self._mark([each for each in self._wanted if each.state == "no_model"], "indexing")
+        model_id = json.dumps(model, sort_keys=True)
+        if base.model != model_id:
+            base.model = model_id
+            base.forget_tries()
+            self._change_state("failed", "indexing")
+        self._change_state("no_model", "indexing")
         if row is None:
-            self._mark([each for each in self._wanted if each.state == "ready"], "indexing")
+            self._change_state("ready", "indexing")
             await self._send_next(self._wanted, is_first=True)
             return
         health = await health_of(self._api, row)
@@ -171,19 +185,21 @@ class _Step:
             else:
                 self._mark(unsent, "failed")
         if all(each.state == "ready" for each in self._wanted):
-            base.tries, base.tried_at, base.reason = 0, 0, ""
+            base.forget_tries()
 
     def _is_busy(self, health: Health) -> bool:
-        base, now = self._base, time.time()
+        """Whether DeepTutor is at work on the base. After too long with no sign of progress, it is taken not to be."""
+        base = self._base
         if not health.is_busy:
-            base.busy_since, base.last_sign = 0, ""
+            base.busy_since = 0
             return False
         if not base.busy_since or (health.sign_of_progress != base.last_sign and not health.is_surely_working):
-            base.busy_since, base.last_sign = now, health.sign_of_progress
-        return health.is_surely_working or abs(now - base.busy_since) < STUCK_SECONDS
+            base.busy_since = time.time()
+            base.last_sign = health.sign_of_progress
+        return health.is_surely_working or abs(time.time() - base.busy_since) < STUCK_SECONDS
 
     async def _mend(self, health: Health, model: Selection, sent: list[Document]) -> bool:
-        """False once it has been given up."""
+        """Have the base indexed again, if a try is due. Returns False once the base has been given up."""
         base = self._base
         affected = [each for each in sent if each.state != "ready" or not health.has_an_index]
         is_for_a_new_model = health.model not in (model, None) and not base.tries
@@ -200,8 +216,9 @@ class _Step:
         return True
 
     async def _send_next(self, unsent: list[Document], *, is_first: bool) -> None:
-        """One at a time: a file that is added while the base is being indexed would be left out."""
-        if (document := next((each for each in unsent if each.state != "failed"), None)) is None:
+        """Send one document only, since a file that is added while the base is being indexed would be left out."""
+        document = next((each for each in unsent if each.state != "failed"), None)
+        if document is None:
             return
         if document.state == "retrying" and not self._may_try():
             document.state = "failed" if self._base.tries >= len(PAUSES_SECONDS) else "retrying"
@@ -214,44 +231,37 @@ class _Step:
             document.state = "retrying"
         if is_first and document.state == "indexing":
             clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, self._subject))
-            if course := (await linked_to(self._api, clues)).course:
+            course = (await linked_to(self._api, clues)).course
+            if course:
                 await attach(self._api, course, "knowledge_base", self._base.name, self._base.name)
 
     async def _send(self, document: Document, *, is_first: bool) -> None:
         """A PDF goes as it is, so that its passages have pages. Anything else goes as the text that Reading has."""
-        api, material_id = self._api, document.material_id
-        path = await asyncio.to_thread(new_folder, self._destination.runtime.settings.state_dir) / THE_FILE
-        try:
-            if is_pdf := self._materials[material_id].get("render_mode") == "pdf":
-                await api.download("/api/reading/materials/{}/raw", material_id, into=path)
+        material_id = document.material_id
+        is_pdf = self._materials[material_id].get("render_mode") == "pdf"
+        filename = file_name(document.title, ".pdf" if is_pdf else ".md")
+        form = {"rel_paths": folder_of_copy(material_id) + filename}
+        route = ["/api/knowledge-bases/{}/upload", self._base.name]
+        if is_first:
+            form["name"] = self._base.name
+            route = ["/api/knowledge-bases"]
+        async with temporary_file(self._destination.runtime.settings.state_dir) as path:
+            if is_pdf:
+                await self._api.download("/api/reading/materials/{}/raw", material_id, into=path)
             else:
-                await asyncio.to_thread(
-                    path.write_bytes, (await readings.whole_text(api, material_id)).encode(errors="replace")
-                )
-            filename = file_name(document.title, ".pdf" if is_pdf else ".md")
-            form = {"rel_paths": folder_of_copy(material_id) + filename}
+                text = await readings.whole_text(self._api, material_id)
+                await asyncio.to_thread(path.write_bytes, text.encode(errors="replace"))
             with path.open("rb") as file:
-                if is_first:
-                    form["name"] = self._base.name
-                    await api.send_file("/api/knowledge-bases", field="files", filename=filename, file=file, form=form)
-                else:
-                    await api.send_file(
-                        "/api/knowledge-bases/{}/upload",
-                        self._base.name,
-                        field="files",
-                        filename=filename,
-                        file=file,
-                        form=form,
-                    )
-        finally:
-            await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
+                await self._api.send_file(*route, field="files", filename=filename, file=file, form=form)
 
     def _may_try(self) -> bool:
         """Whether the next try is due. If it is, it is counted as made."""
-        base, now = self._base, time.time()
-        if base.tries >= len(PAUSES_SECONDS) or abs(now - base.tried_at) < PAUSES_SECONDS[base.tries]:
+        base = self._base
+        if base.tries >= len(PAUSES_SECONDS) or abs(time.time() - base.tried_at) < PAUSES_SECONDS[base.tries]:
             return False
-        base.tries, base.tried_at, base.busy_since = base.tries + 1, now, 0
+        base.tries += 1
+        base.tried_at = time.time()
+        base.busy_since = 0
         return True
 
     def _note_refusal(self, error: ToolError) -> None:
@@ -263,12 +273,13 @@ class _Step:
         for document in documents:
             document.state = state
 
+    def _change_state(self, old: IndexState, new: IndexState) -> None:
+        self._mark([each for each in self._documents if each.state == old], new)
+
     def _save(self, ledger: Transaction) -> None:
-        """Only what this step has changed, since a document may have been added meanwhile."""
+        """Save only what this step has changed, since a document may have been added meanwhile."""
         BASES.save(ledger, self._base)
-        for gone in (each for each in self._known if each.material_id not in self._materials):
-            DOCUMENTS.delete(
-                ledger, "subject_id = :subject AND material_id = :id", subject=gone.subject_id, id=gone.material_id
-            )
-        for document in (each for each in self._documents if each not in self._known):
-            DOCUMENTS.save(ledger, document)
+        DOCUMENTS.save_all(ledger, [each for each in self._documents if each not in self._known])
+        for document in self._known:
+            if document.material_id not in self._materials:
+                remove_document(ledger, document)

@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from deeptutor_mcp.material.decks.cards import Deck, DeckCard, Progress
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to
@@ -21,7 +23,7 @@ from deeptutor_mcp.study.ledger.changes import add_errand
 from deeptutor_mcp.study.ledger.checks import ANSWERS, CHECKS, check_by_id
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
-from deeptutor_mcp.study.ledger.receipts import save_receipt, save_shared_card
+from deeptutor_mcp.study.ledger.receipts import FileReceipt, save_receipt, save_shared_card
 from deeptutor_mcp.study.ledger.subjects import SESSIONS
 from deeptutor_mcp.study.material.importing import import_deck
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session
@@ -101,7 +103,7 @@ def _adopt_receipts(old: sqlite3.Connection, ledger_for: LedgerFor) -> None:
                 "SELECT total(already_there) FROM batches WHERE receipt = ?", (row["id"],)
             ).fetchone()
             receipt |= {"added": receipt["cards"] - int(there), "already_there": int(there)}
-        save_receipt(ledger, row["link"], receipt)
+        save_receipt(ledger, row["link"], TypeAdapter(FileReceipt).validate_python(receipt))
         for (key,) in old.execute("SELECT card FROM shared WHERE receipt = ?", (row["id"],)):
             save_shared_card(ledger, item_id_for("card", key), row["id"])
 

@@ -1,10 +1,8 @@
 """The pages behind an upload link and a download link."""
 
 import asyncio
-import shutil
 from contextlib import suppress
 from functools import partial
-from typing import Any
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
@@ -16,20 +14,17 @@ from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.decks.jobs import Sides
+from deeptutor_mcp.material.formats import Kind
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.material.serving import THE_FILE
-from deeptutor_mcp.material.uploads import file_name, new_folder
+from deeptutor_mcp.material.uploads import file_name, temporary_file
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import Purpose, TransferLink, Transfers
-from deeptutor_mcp.study.ledger.receipts import FileReceipt
-from deeptutor_mcp.study.material.add_file import FileRequest
-from deeptutor_mcp.study.material.adding import add_upload, go_on_with
-from deeptutor_mcp.study.material.exporting import export_subject
-from deeptutor_mcp.study.reports.receipts import receipts
 from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.exports import export_subject
+from deeptutor_mcp.study.service.material import FileReceipt, FileRequest, add_upload, finish_table, receipts
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.web.multipart import receive_file
 from deeptutor_mcp.web.pages import caller_named, failure_page, language_of, page, words_in
@@ -41,6 +36,8 @@ FILES_PER_LINK = 20
 EXPORT_SECONDS = 300
 
 _TOOLS = {"upload": "add_material", "download": "export_cards"}
+_KINDS: dict[str, Kind] = {"cards": "cards", "document": "document"}
+_MEDIA_TYPES = {"csv": "text/csv", "apkg": "application/octet-stream"}
 _STATUSES = {Reason.TOO_LARGE: 413, Reason.NO_ROOM: 507, Reason.LINK_USED_UP: 429}
 
 
@@ -54,32 +51,21 @@ class FilePages:
         self._in_flight = InFlight(FILES_AT_ONCE)
 
     async def upload(self, request: Request) -> Response:
-        link, caller = await self._behind("upload", request)
+        link, caller = await self._link_and_caller("upload", request)
         refusal = None
-        status = 200
         try:
             service = StudyService(await self._runner.checked_call_for(caller))
-            added = await receipts(service, link=link.digest)
+            added = await receipts(service, link.digest)
+            if request.method == "POST":
+                refusal = await self._take_post(request, link, caller, added)
+                added = await receipts(service, link.digest)
         except ToolError as error:
             return failure_page(request, error)
-        if request.method == "POST":
-            try:
-                if (
-                    sum(each["status"] != "needs_choice" for each in added) >= FILES_PER_LINK
-                    or len(added) > FILES_PER_LINK
-                ):
-                    raise UnusableFileError(Reason.LINK_USED_UP)
-                with self._in_flight.place_for(caller.name):
-                    await self._take_form(request, link, added)
-            except UnusableFileError as error:
-                refusal, status = error.reason, _STATUSES.get(error.reason, 400)
-            except ToolError as error:
-                if error.field != "columns":
-                    return failure_page(request, error)
-                refusal, status = Reason.WRONG_COLUMNS, 400
-            added = await receipts(service, link=link.digest)
-            if not refusal and added and "code" in added[0]:
-                status = 400 if added[0]["code"] in ("INVALID_ARGUMENT", "FORBIDDEN") else 503
+        status = 200
+        if refusal:
+            status = _STATUSES.get(refusal, 400)
+        elif request.method == "POST" and added and added[0].kind == "file" and added[0].code:
+            status = 400 if added[0].code in (Code.INVALID_ARGUMENT, Code.FORBIDDEN) else 503
         language = language_of(request)
         response = page(
             "upload.html",
@@ -92,59 +78,63 @@ class FilePages:
             added=added,
         )
         response.headers["Content-Security-Policy"] += "; form-action 'self'"
-        response.headers.update({"Vary": "Accept-Language"} | ({"Connection": "close"} if refusal else {}))
+        response.headers["Vary"] = "Accept-Language"
+        if refusal:
+            response.headers["Connection"] = "close"
         return response
 
     async def download(self, request: Request) -> Response:
-        link, caller = await self._behind("download", request)
-        details = link.details
-        work = partial(
-            export_subject, name=details["subject"], subject_id=details["subject_id"], format=details["format"]
-        )
+        link, caller = await self._link_and_caller("download", request)
+        subject = link.details["subject"]
+        file_format = link.details["format"]
+        work = partial(export_subject, name=subject, subject_id=link.details["subject_id"], format=file_format)
         try:
             with self._in_flight.place_for(caller.name):
                 content = await self._runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
         except ToolError as error:
             return failure_page(request, error)
-        name = quote(file_name(details["subject"], f".{details['format']}"), safe="")
+        name = quote(file_name(subject, f".{file_format}"), safe="")
         headers = {
-            "Content-Disposition": f"attachment; filename=cards.{details['format']}; filename*=UTF-8''{name}",
+            "Content-Disposition": f"attachment; filename=cards.{file_format}; filename*=UTF-8''{name}",
             "Cache-Control": "no-store",
             "X-Content-Type-Options": "nosniff",
             "X-Robots-Tag": "noindex",
         }
-        return Response(
-            content,
-            headers=headers,
-            media_type="text/csv" if details["format"] == "csv" else "application/octet-stream",
-        )
+        return Response(content, headers=headers, media_type=_MEDIA_TYPES[file_format])
+
+    async def _take_post(
+        self, request: Request, link: TransferLink, caller: Caller, added: list[FileReceipt]
+    ) -> Reason | None:
+        """Take a file, or a choice of columns. Returns the reason if that is refused."""
+        # A table that waits for its columns may be the link's last file.
+        if len(added) > FILES_PER_LINK or sum(each.kind != "table" for each in added) >= FILES_PER_LINK:
+            return Reason.LINK_USED_UP
+        try:
+            with self._in_flight.place_for(caller.name):
+                await self._take_form(request, link, added)
+        except UnusableFileError as error:
+            return error.reason
+        except ToolError as error:
+            if error.field != "columns":
+                raise
+            return Reason.WRONG_COLUMNS
+        return None
 
     async def _take_form(self, request: Request, link: TransferLink, added: list[FileReceipt]) -> None:
-        path = await asyncio.to_thread(new_folder, self._settings.state_dir) / THE_FILE
-        try:
+        async with temporary_file(self._settings.state_dir) as path:
             form = await receive_file(request, path)
             # An upload can take long enough for its client to be revoked.
             caller = self._caller_of("upload", link)
-        except BaseException:
-            shutil.rmtree(path.parent, ignore_errors=True)
-            raise
-        if form.filename is None:
-            shutil.rmtree(path.parent, ignore_errors=True)
-            if any(each["id"] == form.fields["import_id"] for each in added):
+            if form.filename is not None:
+                details = link.details
+                kind = _KINDS.get(form.fields.get("kind", ""), details["kind"])
+                wanted = FileRequest(details["subject_id"], details["subject"], details["title"], kind, link.digest)
+                work = partial(add_upload, wanted=wanted, path=path, name=form.filename)
+                await self._runner.run_for(caller, "add_material", work)
+            elif any(each.id == form.fields["import_id"] for each in added):
                 await self._runner.run_for(caller, "add_material", partial(_take_choice, fields=form.fields))
-            return
-        details = link.details
-        kind: Any = form.fields.get("kind") if form.fields.get("kind") in ("cards", "document") else details["kind"]
-        wanted = FileRequest(details["subject_id"], details["subject"], details["title"], kind, link.digest)
-        try:
-            await self._runner.run_for(
-                caller, "add_material", partial(add_upload, wanted=wanted, path=path, name=form.filename)
-            )
-        except ToolError:
-            shutil.rmtree(path.parent, ignore_errors=True)
-            raise
 
-    async def _behind(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
+    async def _link_and_caller(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
         try:
             link = await asyncio.to_thread(self._transfers.link, purpose, request.path_params["secret"])
         except StorageError:
@@ -165,9 +155,11 @@ class FilePages:
 
 
 async def _take_choice(call: Call, fields: dict[str, str]) -> None:
-    front, back, example = (
-        int(each) if (each := fields.get(name, "")[:3]).isdecimal() else 0 for name in ("front", "back", "example")
-    )
-    as_document = fields.get("kind") == "document"
-    sides = None if as_document else Sides(front, back, example or None, "has_headings" in fields)
-    await go_on_with(await StudyService.open(call), fields["import_id"], sides, as_document=as_document)
+    def column(side: str) -> int:
+        number = fields.get(side, "")[:3]
+        return int(number) if number.isdecimal() else 0
+
+    sides = None
+    if fields.get("kind") != "document":
+        sides = Sides(column("front"), column("back"), column("example") or None, "has_headings" in fields)
+    await finish_table(await StudyService.open(call), fields["import_id"], sides, as_document=sides is None)

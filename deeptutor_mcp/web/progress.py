@@ -16,8 +16,8 @@ from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.media_files import read_media
 from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.media import read_media
 from deeptutor_mcp.text.media_marks import media_type_of
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.pages import caller_named, failure_page, linked_page

@@ -7,7 +7,7 @@ import pytest
 
 from deeptutor_mcp.material import running
 from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_REVIEWS
-from deeptutor_mcp.material.decks.jobs import Job, WriteJob, run_deck_worker
+from deeptutor_mcp.material.decks.jobs import WriteJob, run_deck_worker
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import OUTCOME_FILE, THE_FILE
 from tests.support.anki import Anki
@@ -64,7 +64,7 @@ def test_a_deck_at_the_limits_goes_in_and_out(full_deck, tmp_path):
     assert len(deck.cards) == MAX_CARDS
     assert sum(len(json.loads(card.progress.log)) for card in deck.cards) == MAX_REVIEWS
     changed_at = {guid: note.modified_at for guid, note in deck.notes.items()}
-    asyncio.run(run_deck_worker(tmp_path, Job(write=WriteJob("Words", deck, changed_at)), "UTC"))
+    asyncio.run(run_deck_worker(tmp_path, WriteJob("Words", deck, changed_at), "UTC"))
     assert Anki(tmp_path / "anki").take((tmp_path / THE_FILE).read_bytes())["log_rows"] == MAX_REVIEWS
 
 

@@ -122,7 +122,7 @@ def test_text_in_any_encoding_a_web_page_and_subtitles_are_stored_as_their_words
     }
     link = pupil.write("add_material", subject="Notes", kind="document")["upload_url"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("deeptutor_mcp.study.material.add_document.INDEXING_SECONDS", 0)
+        patch.setattr("deeptutor_mcp.study.service.documents.INDEXING_SECONDS", 0)
         assert [upload(pupil, content, name, link).status_code for name, content in contents.items()] == [200] * 7
     stored = {
         each["title"]: pupil.api.get(f"/api/reading/materials/{each['material_id']}/units/1")["text"].strip()

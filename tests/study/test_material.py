@@ -11,7 +11,7 @@ import pytest
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from deeptutor_mcp.state.locks import SharedLocks
-from tests.study.test_loop import MISTAKE, cards, fronts
+from tests.study.test_loop import MISTAKE, fronts
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from deeptutor_mcp.material.decks.cards import Deck
-from deeptutor_mcp.material.formats import Kind as Kind
+from deeptutor_mcp.material.formats import Kind
 
 # The folder, beside the file that is read, where the worker leaves the file's pictures and sounds.
 MEDIA_FOLDER = "media"
@@ -61,12 +61,6 @@ class WriteJob:
 
 
 @dataclass
-class Job:
-    read: ReadJob | None = None
-    write: WriteJob | None = None
-
-
-@dataclass
 class Outcome:
     """A deck or a preview. It has neither after a file was written, or if the file that was read is a document."""
 
@@ -74,7 +68,7 @@ class Outcome:
     preview: Preview | None = None
 
 
-async def run_deck_worker(folder: Path, job: Job, timezone: str) -> Outcome:
+async def run_deck_worker(folder: Path, job: ReadJob | WriteJob, timezone: str) -> Outcome:
     """Do the job on the file in the folder. `timezone` is the learner's, in which Anki will count days."""
     # The worker loads this module too, and would spend a third of its start on asyncio and pydantic.
     from deeptutor_mcp.material.running import run_worker

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from deeptutor_mcp.material.decks.jobs import Job, Outcome, ReadJob, split_outcome
+from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, WriteJob, split_outcome
 from deeptutor_mcp.material.formats import TABLE_SUFFIXES, deck_format_of, decoded, has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import serve_one_job
@@ -68,14 +68,13 @@ def _require_anki() -> None:
         raise UnusableFileError(Reason.NO_ANKI)
 
 
-def _do_job(job: Job, path: Path) -> Iterable[Outcome]:
-    if job.read:
-        return split_outcome(read_file(path, job.read))
-    assert job.write
+def _do_job(job: ReadJob | WriteJob, path: Path) -> Iterable[Outcome]:
+    if isinstance(job, ReadJob):
+        return split_outcome(read_file(path, job))
     _require_anki()
     from deeptutor_mcp.material.decks.anki_engine.writing import write_package
 
-    write_package(path, job.write)
+    write_package(path, job)
     return [Outcome()]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from deeptutor_mcp.material.decks.cards import AnkiNote, NoteType
+from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, NoteType
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import Table
 
@@ -22,9 +22,14 @@ def anki_note(ledger: Transaction, guid: str) -> AnkiNote | None:
     return ANKI_NOTES.first(ledger, "guid = :guid", guid=guid)
 
 
-def note_times(ledger: Transaction) -> dict[str, float]:
-    """By guid, when each note was last changed in Anki."""
-    return dict(ledger.run("SELECT guid, modified_at FROM anki_notes").fetchall())
+def save_notes(ledger: Transaction, deck: Deck) -> None:
+    """Store the notes of a deck whose cards are stored, and their types. A newer version of a note stays."""
+    NOTE_TYPES.save_all(ledger, [StoredNoteType(key, definition) for key, definition in deck.note_types.items()])
+    stored_at = dict(ledger.run("SELECT guid, modified_at FROM anki_notes"))
+    ANKI_NOTES.save_all(
+        ledger, [note for note in deck.notes.values() if stored_at.get(note.guid, 0) <= note.modified_at]
+    )
+    erase_unused_notes(ledger)
 
 
 def erase_unused_notes(ledger: Transaction) -> None:
@@ -33,7 +38,7 @@ def erase_unused_notes(ledger: Transaction) -> None:
 
 
 def media_in_use(ledger: Transaction) -> set[str]:
-    """A deleted card keeps its files for as long as it can be brought back."""
+    """The names of the files that any card or note uses. Cards in the bin count too."""
     of_cards = ledger.column("SELECT media FROM items WHERE media != ''")
     of_notes = ledger.column("SELECT value FROM anki_notes, json_each(media)")
     return {name for names in of_cards for name in names.split()} | set(of_notes)

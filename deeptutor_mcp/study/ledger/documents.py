@@ -36,14 +36,41 @@ class Base:
     busy_since: float = 0
     last_sign: str = ""
 
+    def forget_tries(self) -> None:
+        self.tries = 0
+        self.tried_at = 0
+        self.reason = ""
+
 
 DOCUMENTS = Table("documents", Document, key=("subject_id", "material_id"))
 BASES = Table("bases", Base, key=("subject_id",))
 
 
 def documents_of(ledger: Transaction, subject_id: str) -> list[Document]:
-    """The newest first."""
+    """The subject's documents, the newest first."""
     return DOCUMENTS.where(ledger, "subject_id = :subject", "ORDER BY rowid DESC", subject=subject_id)
+
+
+def base_of(ledger: Transaction, subject_id: str) -> Base | None:
+    return BASES.first(ledger, "subject_id = :subject", subject=subject_id)
+
+
+def materials_with_content(ledger: Transaction, content: str) -> list[str]:
+    return ledger.column("SELECT material_id FROM documents WHERE content = :content", content=content)
+
+
+def list_for_indexing(ledger: Transaction, document: Document) -> None:
+    """Store a document that was added, unless its subject has that file already."""
+    condition = "subject_id = :subject AND material_id = :id AND content != ''"
+    if not DOCUMENTS.first(ledger, condition, subject=document.subject_id, id=document.material_id):
+        DOCUMENTS.save(ledger, document)
+    try_again(ledger)
+
+
+def remove_document(ledger: Transaction, document: Document) -> None:
+    DOCUMENTS.delete(
+        ledger, "subject_id = :subject AND material_id = :id", subject=document.subject_id, id=document.material_id
+    )
 
 
 def states_by_material(ledger: Transaction) -> dict[str, IndexState]:
@@ -55,7 +82,7 @@ def has_unsettled_documents(ledger: Transaction) -> bool:
 
 
 def try_again(ledger: Transaction) -> None:
-    """What was given up gets a new round of tries."""
+    """Give a new round of tries to the documents whose indexing was given up."""
     ledger.run("UPDATE bases SET tries = 0, tried_at = 0")
     ledger.run("UPDATE documents SET state = 'indexing' WHERE state IN ('failed', 'no_model')")
 

@@ -1,20 +1,119 @@
-"""What became of each file that was added."""
+"""What became of each file that was added. A receipt is stored as JSON, whose `kind` says which type it has."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal
 
+from pydantic import Discriminator
+
+from deeptutor_mcp.errors import Code
+from deeptutor_mcp.material.decks.cards import Skipped
+from deeptutor_mcp.material.decks.jobs import Preview, Sides
+from deeptutor_mcp.material.formats import Kind
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.documents import IndexState
 from deeptutor_mcp.study.ledger.table import Table
 
 MAX_RECEIPTS = 50
 
-FileReceipt = dict[str, Any]
+
+@dataclass(frozen=True)
+class FileRequest:
+    """Where a file is to go, and what the learner has said about it."""
+
+    # The subject's name is kept beside its id, since the subject may not exist yet.
+    subject_id: str
+    subject_name: str
+    title: str | None = None
+    kind: Kind | None = None
+    # The hash of the upload link that the file came by.
+    link: str | None = None
+    sides: Sides | None = None
+
+
+@dataclass(kw_only=True)
+class Arrival:
+    """What every receipt says of its file."""
+
+    id: str
+    at: float
+    # Release 0.2 has None here for the default subject.
+    subject: str | None
+    name: str
+    # For a deck, a hash by which the same file is known if it is sent again.
+    content: str = ""
+    # This receipt is given once more, because its file was sent again.
+    is_repeat: bool = False
+
+
+@dataclass(kw_only=True)
+class UnreadFile(Arrival):
+    """A file that is still being read or, if there is a `code`, could not be added."""
+
+    kind: Literal["file"] = "file"
+    code: Code | None = None
+    # A model is told the message, and which argument was at fault. The page shows the Reason with this name.
+    message: str | None = None
+    field: str | None = None
+    reason: str | None = None
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.code else "working"
+
+
+@dataclass(kw_only=True)
+class WaitingTable(Arrival):
+    """A table that is kept until the learner has chosen its columns."""
+
+    status: ClassVar[str] = "needs_choice"
+    kind: Literal["table"] = "table"
+    file_name: str
+    wanted: FileRequest
+    preview: Preview
+
+
+@dataclass(kw_only=True)
+class ImportCounts:
+    cards: int = 0
+    added: int = 0
+    already_there: int = 0
+    updated: int = 0
+    # New cards that have the front of an earlier card, and another back.
+    second_meanings: int = 0
+    reviews_added: int = 0
+    scheduled_in_anki: int = 0
+    suspended: int = 0
+    images_left_out: int = 0
+    sounds_left_out: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class AddedDeck(Arrival, ImportCounts):
+    status: ClassVar[str] = "done"
+    kind: Literal["deck"] = "deck"
+    media_kept: int = 0
+
+
+@dataclass(kw_only=True)
+class AddedDocument(Arrival):
+    status: ClassVar[str] = "done"
+    kind: Literal["document", "web_page"] = "document"
+    material_id: str
+    title: str
+    is_new: bool = True
+    course: str | None = None
+    knowledge_base: str | None = None
+    # Filled in whenever the receipt is read, since indexing goes on.
+    search_by_meaning: IndexState | None = None
+
+
+FileReceipt = Annotated[UnreadFile | WaitingTable | AddedDeck | AddedDocument, Discriminator("kind")]
 
 
 @dataclass
 class _Stored:
     id: str
-    # The hash of the upload link that it came by.
     link: str | None
     body: FileReceipt
 
@@ -23,23 +122,26 @@ _RECEIPTS = Table("receipts", _Stored)
 
 
 def save_receipt(ledger: Transaction, link: str | None, receipt: FileReceipt) -> None:
-    _RECEIPTS.save(ledger, _Stored(receipt["id"], link, receipt))
-    oldest = f"SELECT rowid FROM receipts ORDER BY rowid DESC LIMIT -1 OFFSET {MAX_RECEIPTS}"
-    _RECEIPTS.delete(ledger, f"rowid IN ({oldest})")
+    """`link` is the hash of the upload link that the file came by."""
+    _RECEIPTS.save(ledger, _Stored(receipt.id, link, receipt))
+    _RECEIPTS.delete(ledger, f"rowid NOT IN (SELECT rowid FROM receipts ORDER BY rowid DESC LIMIT {MAX_RECEIPTS})")
 
 
-def latest_receipts(
-    ledger: Transaction, *, link: str | None = None, only: str | None = None, most: int = -1
-) -> list[FileReceipt]:
-    condition = "(:link IS NULL OR link = :link) AND id = coalesce(:only, id)"
-    found = _RECEIPTS.where(ledger, condition, "ORDER BY rowid DESC LIMIT :most", link=link, only=only, most=most)
-    return [each.body for each in found]
+def latest_receipts(ledger: Transaction, link: str | None = None) -> list[FileReceipt]:
+    """The receipts of one upload link, or else all receipts. The latest comes first."""
+    return [
+        each.body for each in _RECEIPTS.where(ledger, ":link IS NULL OR link = :link", "ORDER BY rowid DESC", link=link)
+    ]
 
 
 def remove_receipt(ledger: Transaction, import_id: str) -> bool:
-    """Whether there was one."""
+    """Remove an import's receipt, and return whether it had one."""
     ledger.run("DELETE FROM shared_cards WHERE import_id = :id", id=import_id)
     return bool(_RECEIPTS.delete(ledger, "id = :id", id=import_id))
+
+
+def count_cards_of_import(ledger: Transaction, import_id: str | None) -> int:
+    return int(ledger.value("SELECT count(*) FROM items WHERE session = :id AND deleted_at IS NULL", id=import_id))
 
 
 def save_shared_card(ledger: Transaction, item_id: str, import_id: str) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, identity_of, with_example
 from deeptutor_mcp.study.cards.adding import new_card
@@ -10,21 +9,13 @@ from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.cards.senses import senses_among
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, is_import_id
-from deeptutor_mcp.study.ledger.anki import (
-    ANKI_NOTES,
-    NOTE_TYPES,
-    StoredNoteType,
-    anki_note,
-    erase_unused_notes,
-    note_times,
-    save_anki_logs,
-)
+from deeptutor_mcp.study.ledger.anki import anki_note, save_anki_logs, save_notes
 from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, first_id_of, items_in, save_item
-from deeptutor_mcp.study.ledger.receipts import save_shared_card
+from deeptutor_mcp.study.ledger.receipts import ImportCounts, count_cards_of_import, save_shared_card
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.material.anki_progress import reviews_for_a_new_card, take_progress
-from deeptutor_mcp.study.material.deck_cards import as_deck_card, place_in_anki
+from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki
 from deeptutor_mcp.study.material.recognising import KnownCards
 from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Review, SessionDay
 from deeptutor_mcp.study.records import Goal
@@ -34,61 +25,60 @@ from deeptutor_mcp.text.likeness import distinct, normal
 NEW_CARDS_PER_DAY = 20
 
 
-def import_deck(context: StudyContext, deck: Deck) -> dict[str, Any]:
-    """The import's id is `context.session`. Returns the receipt.
+def import_deck(context: StudyContext, deck: Deck) -> ImportCounts:
+    """Store a deck under the import id in `context.session`.
 
-    It does not make its subject the latest, which would move a chat that names none.
+    An existing subject does not become the latest by this, which would move a chat that names no subject.
     """
-    counts = _Import(context, deck).run()
-    return {
-        "kind": "deck",
-        "cards": len(deck.cards),
-        "added": counts["added"],
-        "already_there": len(deck.cards) - counts["added"],
-        "updated": counts["updated"],
-        "second_meanings": counts["second meanings"],
-        "reviews_added": counts["reviews"],
-        "scheduled_in_anki": sum(card.progress is not None for card in deck.cards),
-        "suspended": sum(card.is_suspended for card in deck.cards),
-        "images_left_out": deck.images_left_out,
-        "sounds_left_out": deck.sounds_left_out,
-        "skipped": sorted(deck.skipped),
-    }
+    return _Import(context, deck).run()
 
 
 class _Import:
     def __init__(self, context: StudyContext, deck: Deck) -> None:
-        self._context, self._ledger, self._deck = context, context.ledger, deck
-        self._counts: Counter[str] = Counter()
+        self._context = context
+        self._ledger = context.ledger
+        self._deck = deck
+        self._counts = ImportCounts(
+            cards=len(deck.cards),
+            scheduled_in_anki=sum(card.progress is not None for card in deck.cards),
+            suspended=sum(card.is_suspended for card in deck.cards),
+            images_left_out=deck.images_left_out,
+            sounds_left_out=deck.sounds_left_out,
+            skipped=sorted(deck.skipped),
+        )
 
-    def run(self) -> Counter[str]:
-        known, new = KnownCards(self._ledger, self._context.subject.id), []
+    def run(self) -> ImportCounts:
+        counts = self._counts
+        known = KnownCards(self._ledger, self._context.subject.id)
         matches = known.match(self._deck.cards)
+        new = []
         for card, item in zip(self._deck.cards, matches, strict=True):
             if item:
                 self._update(item, card)
             elif not known.has_these_sides(card):
                 new.append(card)
+        counts.added = len(new)
+        counts.already_there = counts.cards - len(new)
+        plain_fronts = [card.front for card in new if not (card.note_id or card.cloze)]
+        counts.second_meanings = sum(bool(live_cards_like(self._context, front)) for front in plain_fronts)
         self._share([item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new))
-        if new:
-            self._counts["second meanings"] = sum(
-                bool(live_cards_like(self._context, card.front)) for card in new if not (card.note_id or card.cloze)
-            )
-        if new or self._counts["updated"]:
+        if new or counts.updated:
             self._add(new)
-        self._keep_notes()
-        return self._counts
+        save_notes(self._ledger, self._deck)
+        return counts
 
     def _share(self, items: list[Item], *, adds_cards: bool) -> None:
-        """These stay if their own import is undone, unless this import is only that one over again."""
+        """Let cards of earlier imports stay if those are undone, unless this import only repeats one of them."""
         for earlier, found in Counter(item.session for item in items).items():
-            brought = ITEMS.count(self._ledger, "session = :session AND deleted_at IS NULL", session=earlier)
+            brought = count_cards_of_import(self._ledger, earlier)
             if earlier != self._context.session and (adds_cards or found < brought):
                 for item in (item for item in items if item.session == earlier):
                     save_shared_card(self._ledger, item.id, str(self._context.session))
 
     def _begin(self) -> SessionDay:
-        context, subject = self._context, self._context.subject
+        """Store the subject if it is new, ration its new cards, and make the session day for this import's cards."""
+        context = self._context
+        subject = context.subject
         if not subject.is_stored:
             context.mark_written()
         if all(goal.terms.new_cards_per_day is None for goal in data_of(self._ledger, subject.id, Goal)):
@@ -109,7 +99,7 @@ class _Import:
             if deck_card.progress:
                 reviews += reviews_for_a_new_card(self._context, card, deck_card.progress)
                 logs[card.id] = deck_card.progress.log
-                self._counts["reviews"] += deck_card.progress.review_count
+                self._counts.reviews_added += deck_card.progress.review_count
         for card, sense in senses_among([*reversed(cards), *stored]):
             is_changed = card.sense != sense
             card.sense = sense
@@ -118,7 +108,6 @@ class _Import:
         ITEMS.save_all(ledger, cards)
         REVIEWS.save_all(ledger, reviews)
         save_anki_logs(ledger, logs)
-        self._counts["added"] = len(cards)
 
     def _new_card(self, deck_card: DeckCard, session_day: SessionDay | None) -> Card:
         card = new_card(self._context, deck_card.front, deck_card.back, session_day)
@@ -136,36 +125,28 @@ class _Import:
         return card
 
     def _update(self, item: Item, card: DeckCard) -> None:
-        before, note = replace(item), self._deck.notes.get(card.note_id)
-        is_its_note = place_in_anki(item, first_id_of(self._ledger, item.id)) == (card.note_id, card.ordinal)
-        is_first = bool(note) and isinstance(item, Card) and not (is_its_note or item.anki)
-        if isinstance(item, Card) and is_first:
-            self._link(item, card)
-        elif isinstance(item, Card) and note and is_its_note:
-            self._follow(item, card, note)
-        elif isinstance(item, Card) and not note:
-            for line in card.example.split("\n") if card.example else ():
-                item.explanation = with_example(item.explanation, line)
-            item.tags = _with_tags(item.tags, card.tags)
+        """Bring a stored item up to date with the file's card."""
+        before = replace(item)
+        note = self._deck.notes.get(card.note_id)
+        is_first = False
+        if isinstance(item, Card):
+            if note is None:
+                for line in filter(None, card.example.split("\n")):
+                    item.explanation = with_example(item.explanation, line)
+                item.tags = _with_tags(item.tags, card.tags)
+            elif place_in_anki(item, first_id_of(self._ledger, item.id)) == (card.note_id, card.ordinal):
+                self._take_changes(item, card, note)
+            elif item.anki is None:
+                is_first = True
+                _link_to_note(item, card)
         if card.progress:
-            self._counts["reviews"] += take_progress(self._context, item, card.progress, is_first=is_first)
+            self._counts.reviews_added += take_progress(self._context, item, card.progress, is_first=is_first)
         if item != before:
             save_item(self._ledger, item)
-            # Being told its guid changes nothing that the learner sees.
-            self._counts["updated"] += (as_deck_card(item), item.schedule) != (as_deck_card(before), before.schedule)
+            # A card that has only learnt its guid is not counted, since the learner sees no change.
+            self._counts.updated += (as_deck_card(item), item.schedule) != (as_deck_card(before), before.schedule)
 
-    def _link(self, item: Card, card: DeckCard) -> None:
-        """A card that was typed, or that an earlier release imported, becomes its note's."""
-        item.front, item.back, item.explanation, item.cloze = (
-            card.front,
-            card.back,
-            card.example or item.explanation,
-            card.cloze,
-        )
-        item.note_id, item.ordinal, item.anki = card.note_id, card.ordinal, _origin_of(card)
-        item.tags = _with_tags(item.tags, card.tags)
-
-    def _follow(self, item: Card, card: DeckCard, note: AnkiNote) -> None:
+    def _take_changes(self, item: Card, card: DeckCard, note: AnkiNote) -> None:
         """Take what has changed in Anki. Of two edits, the later stands."""
         stored = anki_note(self._ledger, note.guid) if item.anki else None
         if stored and item.anki and (note.modified_at, card.modified_at) < (stored.modified_at, item.anki.modified_at):
@@ -176,24 +157,30 @@ class _Import:
             )
             kept = [tag for tag in item.tags if tag not in item.anki.tags or tag in card.tags]
             item.tags = _with_tags(tuple(kept), tuple(tag for tag in card.tags if tag not in item.anki.tags))
-            item.is_suspended = item.is_suspended if card.is_suspended == item.anki.is_suspended else card.is_suspended
+            if card.is_suspended != item.anki.is_suspended:
+                item.is_suspended = card.is_suspended
             item.anki = _origin_of(card)
         else:
-            # One of ours, back from Anki. Its HTML reads a little differently from what it was made of.
+            # The card was made here. Back from Anki's HTML, its text can differ a little without having been edited.
             own = as_deck_card(item)
             is_edited = identity_of(own.front, own.back) != identity_of(card.front, card.back)
             is_newer = is_edited and note.modified_at > max(item.edited_at, item.made_at)
         if is_newer and (item.front, item.back, item.explanation) != (card.front, card.back, card.example):
-            item.front, item.back, item.explanation, item.sense = card.front, card.back, card.example, {}
-            item.cloze, item.edited_at = (card.cloze, 0) if item.anki else ("", note.modified_at)
+            item.reword(card.front, card.back, 0 if item.anki else note.modified_at)
+            item.explanation = card.example
+            item.cloze = card.cloze if item.anki else ""
 
-    def _keep_notes(self) -> None:
-        for key, definition in self._deck.note_types.items():
-            NOTE_TYPES.save(self._ledger, StoredNoteType(key, definition))
-        stored_at = note_times(self._ledger)
-        notes = [note for note in self._deck.notes.values() if stored_at.get(note.guid, 0) <= note.modified_at]
-        ANKI_NOTES.save_all(self._ledger, notes)
-        erase_unused_notes(self._ledger)
+
+def _link_to_note(item: Card, card: DeckCard) -> None:
+    """Make a card that was typed, or that an earlier release imported, a card of its note in Anki."""
+    item.front = card.front
+    item.back = card.back
+    item.explanation = card.example or item.explanation
+    item.cloze = card.cloze
+    item.tags = _with_tags(item.tags, card.tags)
+    item.note_id = card.note_id
+    item.ordinal = card.ordinal
+    item.anki = _origin_of(card)
 
 
 def _origin_of(card: DeckCard) -> AnkiOrigin:
@@ -201,6 +188,6 @@ def _origin_of(card: DeckCard) -> AnkiOrigin:
 
 
 def _with_tags(tags: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
-    """A tag of two words comes back from an export with an underscore."""
+    """Add the tags that are new. A tag of two words is the same as the one with an underscore that Anki gives back."""
     known = {normal(as_anki_tag(tag)) for tag in tags}
     return distinct((*tags, *(tag for tag in more if normal(as_anki_tag(tag)) not in known)))

@@ -32,7 +32,6 @@ from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
 from deeptutor_mcp.study.records import Debrief
-from deeptutor_mcp.study.reports.added_material import recently_added
 from deeptutor_mcp.study.reports.agenda import Agenda
 from deeptutor_mcp.study.reports.course_work import (
     CourseWork,
@@ -45,6 +44,7 @@ from deeptutor_mcp.study.reports.course_work import (
 from deeptutor_mcp.study.reports.fitting import fitted
 from deeptutor_mcp.study.reports.memory import memory_excerpts
 from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.material import recently_added
 from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
 from deeptutor_mcp.study.subjects.editing import ARCHIVED

@@ -22,9 +22,9 @@ from deeptutor_mcp.study.ledger.copies import entry_ids_of_session
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import transcript_of
 from deeptutor_mcp.study.ledger.session_days import count_finished, sessions_only_in
-from deeptutor_mcp.study.media_files import tidy_up
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.service.media import tidy_up
 from deeptutor_mcp.study.sessions.forgetting import Forgotten, InUse, forget_session, forget_subject
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new
 from deeptutor_mcp.study.subjects.editing import stored_subject

@@ -10,11 +10,11 @@ from deeptutor_mcp.study.inputs import NewMistake, Report
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import has_items_to_purge, items_in
 from deeptutor_mcp.study.ledger.subjects import save_as_last_started
-from deeptutor_mcp.study.media_files import tidy_up
 from deeptutor_mcp.study.model import Mistake, Session
 from deeptutor_mcp.study.reports.briefing import briefing
 from deeptutor_mcp.study.reports.language import learners_language
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.service.media import tidy_up
 from deeptutor_mcp.study.sessions.claiming import place_finish
 from deeptutor_mcp.study.sessions.finishing import Finished, partial_save, save_finish
 from deeptutor_mcp.study.subjects.choose_subject import Choice, latest_subject, named_or_new

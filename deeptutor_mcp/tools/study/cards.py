@@ -25,11 +25,11 @@ from deeptutor_mcp.study.inputs import (
     Tag,
 )
 from deeptutor_mcp.study.ledger.items import items_by_id
-from deeptutor_mcp.study.media_files import read_media
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.study.reports.due import Round, due_view, report_on_round
 from deeptutor_mcp.study.reports.rounds import new_round, resumed_round
 from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.media import read_media
 from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.tools.study.params import CardNames, Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit, Offset

@@ -1,7 +1,7 @@
 """Bringing material in, and taking cards out."""
 
 import asyncio
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
@@ -18,14 +18,10 @@ from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
 from deeptutor_mcp.study.inputs import Label
-from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.ledger.receipts import FileReceipt
-from deeptutor_mcp.study.material.add_file import FileRequest
-from deeptutor_mcp.study.material.adding import add_address, add_text, go_on_with
-from deeptutor_mcp.study.material.exporting import Format, nothing_to_export
 from deeptutor_mcp.study.model import Subject as StoredSubject
-from deeptutor_mcp.study.reports.added_material import receipt_view
-from deeptutor_mcp.study.service.call import StudyService, with_notices
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.service.exports import Format, require_something_to_export
+from deeptutor_mcp.study.service.material import FileRequest, add_address, add_text, finish_table, reply_for
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
@@ -92,30 +88,30 @@ async def add_material(
 ) -> JsonObject:
     """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file, a url or pasted text. With none, you
     get an upload_url for the learner. After a table's preview, send its import_id and columns."""
+    service = await StudyService.open(call, subject, session_id)
     if import_id:
         sides = Sides(**columns.model_dump()) if columns else None
-        return _view(await go_on_with(await StudyService.open(call), import_id, sides, as_document=kind == "document"))
+        return reply_for(await finish_table(service, import_id, sides, as_document=kind == "document"))
     if columns:
         raise invalid(
             "columns", "Add the file without columns first. If they are needed, its preview has an import_id."
         )
     if sum(map(bool, (url, file and file.download_url, text))) > 1:
         raise invalid("url", "Send only one of url, file and text.")
-    service = await StudyService.open(call, subject, session_id)
     choice = await service.choice()
-    chosen, guesses = choice.subject, [choice.doubt, choice.assumption]
-    wanted = FileRequest(chosen.id, chosen.name, title, kind)
+    wanted = FileRequest(choice.subject.id, choice.subject.name, title, kind)
     if text:
-        return with_notices(_view(await add_text(service, wanted, text)), *guesses)
-    if not (address := url or (file and file.download_url)):
-        guesses += ["The attachment did not reach this service, so nothing is added yet."] if file else []
-        link = await _new_link(call, "upload", chosen, title=title, kind=kind)
-        advice = (
-            "Give the learner this link. It takes files of up to 100 MiB. Afterwards start_session shows what came."
-        )
-        return _with_link(call, with_notices({"subject": chosen.name, "upload_url": link}, *guesses), advice)
-    receipt = await add_address(service, wanted, address, file.file_name if file else None, "url" if url else "file")
-    return with_notices(_view(receipt), *guesses)
+        reply = reply_for(await add_text(service, wanted, text))
+    elif url:
+        reply = reply_for(await add_address(service, wanted, url, None, "url"))
+    elif file and file.download_url:
+        reply = reply_for(await add_address(service, wanted, file.download_url, file.file_name, "file"))
+    else:
+        advice = "It takes files of up to 100 MiB. Afterwards start_session shows what came."
+        reply = await _new_link(call, "upload", choice.subject, advice, title=title, kind=kind)
+        if file:
+            reply = with_notices(reply, "The attachment did not reach this service, so nothing is added yet.")
+    return with_notices(reply, choice.doubt, choice.assumption)
 
 
 @material_tools.read("Export cards")
@@ -125,24 +121,16 @@ async def export_cards(
     """Get a link to a subject's cards and mistakes, as an Anki deck or a spreadsheet."""
     service = await StudyService.open(call, subject, session_id)
     choice = await service.choice()
-    if not await service.read(lambda ledger: has_items(ledger, choice.subject.id)):
-        raise nothing_to_export(choice.subject)
+    await require_something_to_export(service, choice.subject)
     if format == "apkg" and not has_anki():
         raise invalid("format", Reason.NO_ANKI.said_in("en"))
-    link = await _new_link(call, "download", choice.subject, format=format)
-    advice = f"Give the learner this link. {_ABOUT_EXPORTS[format]}"
-    return _with_link(
-        call, with_notices({"subject": choice.subject.name, "url": link, "format": format}, choice.doubt), advice
-    )
+    reply = await _new_link(call, "download", choice.subject, _ABOUT_EXPORTS[format], format=format)
+    return with_notices(reply | {"format": format}, choice.doubt)
 
 
-def _view(receipt: FileReceipt) -> dict[str, Any]:
-    if "code" in receipt:
-        raise ToolError(Code(receipt["code"]), receipt["message"], receipt.get("field"))
-    return receipt_view(receipt)
-
-
-async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, **details: Any) -> str:
+async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, advice: str, **details: object) -> Reply:
+    """Store a link for the learner, and make the reply that hands it to the model."""
+    settings = call.runtime.settings
     details |= {"subject": subject.name, "subject_id": subject.id}
     try:
         secret = await asyncio.to_thread(
@@ -152,10 +140,8 @@ async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, **deta
         raise ToolError(
             Code.INTERNAL_ERROR, "No link can be stored. The owner should check the state folder."
         ) from None
-    return f"{origin_for_links(call.runtime.settings)}/{purpose}/{secret}"
-
-
-def _with_link(call: Call, reply: dict[str, Any], advice: str) -> dict[str, Any]:
-    where = "It opens only on the service's own machine, while its HTTP server runs."
-    notices = (reply.get("notice"), advice, None if call.runtime.settings.public_origins else where)
-    return reply | {"minutes_valid": LINK_SECONDS // 60, "notice": " ".join(filter(None, notices))}
+    notice = f"Give the learner this link. {advice}"
+    if not settings.public_origins:
+        notice += " It opens only on the service's own machine, while its HTTP server runs."
+    link = {"upload_url" if purpose == "upload" else "url": f"{origin_for_links(settings)}/{purpose}/{secret}"}
+    return {"subject": subject.name, **link, "minutes_valid": LINK_SECONDS // 60, "notice": notice}

@@ -20,7 +20,7 @@ MAX_MEDIA_BYTES = 1024**3
 
 
 async def read_media(service: StudyService, name: str) -> bytes | None:
-    """None unless it is one of this learner's."""
+    """Read one of the learner's own files. Any other name gives None."""
     with suppress(OSError):
         if MEDIA_NAME.fullmatch(name):
             return await asyncio.to_thread((service.learner.media_folder / name).read_bytes)
@@ -28,12 +28,12 @@ async def read_media(service: StudyService, name: str) -> bytes | None:
 
 
 def media_lock(service: StudyService) -> AbstractAsyncContextManager[None]:
-    """An import holds it from bringing its files until its cards are stored, or they would look unused."""
+    """Hold this from moving files in until their cards are stored. Without it, the files would look unused."""
     return service.call.runtime.shared_locks.hold(f"media {service.learner.folder}")
 
 
 def move_media_in(source: Path, folder: Path) -> int:
-    """How many files there were."""
+    """Move the pictures and sounds in `source` into a learner's folder, and count them."""
     files = [each for each in _files_in(source) if MEDIA_NAME.fullmatch(each.name)]
     sizes = {each.name: each.stat().st_size for each in (*_files_in(folder), *files)}
     if files and sum(sizes.values()) > MAX_MEDIA_BYTES:

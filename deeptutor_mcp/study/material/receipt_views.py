@@ -1,0 +1,103 @@
+"""What a model is told of the files that were added."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+from deeptutor_mcp.material.reasons import Reason
+from deeptutor_mcp.study.ledger.receipts import AddedDeck, AddedDocument, FileReceipt, UnreadFile, WaitingTable
+
+MOST_SKIPPED_LISTED = 50
+
+_MAIN_COUNTS = ("cards", "added", "already_there", "updated")
+_OTHER_COUNTS = ("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out")
+_NOTICE_BY_STATE = {
+    "ready": "search finds it, by its words and by meaning.",
+    "indexing": "search finds its words now. It is being indexed for search by meaning.",
+    "retrying": "search finds its words. Indexing it for search by meaning has failed, and is being tried again.",
+    "failed": "search finds only its words: it could not be indexed. The owner should run the doctor.",
+    "no_model": "search finds only its words, since DeepTutor has no embedding model. The owner can add a local one.",
+    "no_text": "It is a scan or only pictures, so nothing in it can be searched. It needs OCR first.",
+    "being_read": "DeepTutor is still reading it, so it cannot be searched yet.",
+}
+
+
+def brief_view(receipt: FileReceipt) -> dict[str, Any]:
+    """The receipt as a row of a briefing."""
+    view = _fields(receipt, "name", "subject", "status")
+    if isinstance(receipt, AddedDeck):
+        view |= {"import_id": receipt.id, "skipped": len(receipt.skipped)}
+        view |= _fields(receipt, *_MAIN_COUNTS) | _skipped_because(receipt)
+    elif isinstance(receipt, WaitingTable):
+        message = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
+        view |= {"import_id": receipt.id, "message": message}
+    elif isinstance(receipt, AddedDocument) and receipt.search_by_meaning:
+        view |= {"has_text": receipt.search_by_meaning != "no_text", "search_by_meaning": receipt.search_by_meaning}
+    elif isinstance(receipt, UnreadFile) and receipt.message:
+        view["message"] = receipt.message
+    return view
+
+
+def full_view(receipt: FileReceipt) -> dict[str, Any]:
+    """The receipt as the reply of add_material."""
+    view = _fields(receipt, "subject", "kind", "status")
+    if isinstance(receipt, AddedDocument):
+        notice = _NOTICE_BY_STATE[receipt.search_by_meaning or "being_read"]
+        if not receipt.is_new:
+            notice = f"The library had it already, and it keeps its title. {notice}"
+        view |= _fields(receipt, "material_id", "title", "course", "knowledge_base", "search_by_meaning")
+        return view | {"notice": notice}
+    view["import_id"] = receipt.id
+    if isinstance(receipt, AddedDeck):
+        view |= _fields(receipt, *_MAIN_COUNTS, *_OTHER_COUNTS) | _skipped_because(receipt)
+        view["skipped"] = [
+            {"note": number, "text": text, "why": Reason[reason].said_in("en")}
+            for number, text, reason in receipt.skipped[:MOST_SKIPPED_LISTED]
+        ]
+        return view | {"notice": _deck_notice(receipt)}
+    if isinstance(receipt, UnreadFile):
+        return view | {"notice": "It goes on by itself. Call again with the import_id to see how it has ended."}
+    preview = receipt.preview
+    notice = (
+        "Nothing is stored yet. Show the learner first_rows, and ask which columns are the front, the back and an "
+        "example. Then call again with import_id and columns, counted from 1, or with kind document."
+    )
+    if preview.are_letters_guessed:
+        notice += " The file is not Unicode, so its letters were guessed. If they are garbled, ask for it as CSV UTF-8."
+    suggested = {name: value for name, value in asdict(preview.suggested).items() if value is not None}
+    return view | {
+        "rows": preview.row_count,
+        "first_rows": preview.rows,
+        "suggested_columns": suggested,
+        "notice": notice,
+    }
+
+
+def _fields(receipt: FileReceipt, *names: str) -> dict[str, Any]:
+    return {name: getattr(receipt, name) for name in names}
+
+
+def _skipped_because(deck: AddedDeck) -> dict[str, Any]:
+    counts = Counter(Reason[each.reason].said_in("en") for each in deck.skipped)
+    return {"skipped_because": dict(counts)} if counts else {}
+
+
+def _deck_notice(deck: AddedDeck) -> str:
+    notices = []
+    if deck.is_repeat:
+        notices.append("This is the receipt of the import that was made already. Nothing more was done.")
+    if deck.skipped:
+        notices.append("Tell the learner what was skipped, and why.")
+    if deck.second_meanings:
+        notices.append(
+            f"{deck.second_meanings} of the new cards have the front of an earlier card and another back, so both are "
+            "kept. If the new one is a correction, delete the earlier with edit_card."
+        )
+    if deck.scheduled_in_anki:
+        notices.append("Cards keep their progress and due dates from Anki.")
+    if deck.added:
+        notices.append(
+            "Unless the learner has chosen a number, 20 new cards are begun a day. "
+            "To undo this, call forget_session with the import_id as session_id: cards not yet reviewed here go."
+        )
+    return " ".join(notices)
