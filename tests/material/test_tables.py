@@ -103,7 +103,7 @@ def test_the_first_card(read, text, first):
 )
 def test_sides_that_are_not_certain_are_asked_for(read, text, suggested, first):
     asked = read(text)
-    assert asked.deck == None
+    assert asked.deck is None
     assert asked.preview.suggested == suggested
     assert sides(read(text, sides=suggested))[0] == first
     assert sides(read(text, sides=Sides(suggested.back, suggested.front)))[0] == first[::-1]

@@ -12,8 +12,9 @@ from deeptutor_mcp.auth.progress_links import ProgressLinks
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.decks import PICTURE
-from tests.support.material import MISTAKE, exported, fronts, imported, linked
+from tests.support.material import exported, imported, linked
 from tests.support.released import earlier_service
+from tests.support.study import MISTAKE, fronts
 
 DAY = 86400
 COLLECTION = """

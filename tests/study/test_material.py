@@ -11,15 +11,15 @@ import pytest
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from deeptutor_mcp.state.locks import SharedLocks
-from tests.study.test_loop import MISTAKE, fronts
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES
-from tests.support.ledger import delivered, undelivered
+from tests.support.ledger import delivered
 from tests.support.library import pdf_of
-from tests.support.material import MISTAKE, fronts, imported, linked, rows, upload, words_of
+from tests.support.material import imported, linked, rows, upload, words_of
 from tests.support.relay import Exchange, down, relay_to
 from tests.support.service import path_of, wait_for
+from tests.support.study import MISTAKE, fronts
 
 SITE = "https://app.example.org"
 SENSES = (
@@ -155,14 +155,27 @@ def test_a_large_import_outlives_an_outage_and_a_restart_and_holds_nothing_up(
 
 
 @pytest.mark.slow
-def test_undoing_stops_an_import_that_is_under_way(chat, state):
-    upload(chat, rows(2000), "a.csv", subject="Deck")
-    chat.write("forget_session", session_id=chat.call("start_session")["added_material"][0]["import_id"])
-    # What was never sent need not be looked for.
-    assert len(undelivered(state)) < 1000
-    delivered(state)
-    assert chat.api.get(ENTRIES)["total"] == 0
-    assert "added_material" not in chat.call("start_session")
+def test_undoing_stops_an_import_that_is_under_way(pupil, serve, signed_in, deeptutor, state):
+    paths = []
+
+    def note_and_pass_on(exchange):
+        paths.append(exchange.path)
+        exchange.pass_on()
+
+    serve.stop()
+    with relay_to(deeptutor.url) as relay:
+        relay.behave = note_and_pass_on
+        url = f"{serve(**signed_in | {'DEEPTUTOR_BASE_URL': relay.url}).base_url}/mcp"
+        with over_http(url, pupil.key) as chat:
+            chat.url = url
+            upload(chat, rows(2000), "a.csv", subject="Deck")
+            wait_for(lambda: any(path.endswith("upsert") for path in paths))
+            chat.write("forget_session", session_id=chat.call("start_session")["added_material"][0]["import_id"])
+            delivered(state)
+            assert "added_material" not in chat.call("start_session")
+    assert pupil.api.get(ENTRIES)["total"] == 0
+    # The cards that were never sent are not looked for.
+    assert len(paths) < 2000
 
 
 @pytest.mark.parametrize("kind", ["apkg", "csv"])

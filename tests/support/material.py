@@ -5,8 +5,6 @@ import re
 
 from tests.support.service import http_client, path_of, wait_for
 
-MISTAKE = {"question": "d/dx sin(3x)?", "learner_answer": "cos(3x)", "correct_answer": "3cos(3x)"}
-
 
 def linked(client, url, method="GET", **options):
     """The link names the configured address, and the test's service listens elsewhere."""
@@ -38,7 +36,3 @@ def rows(count, start=0):
 def exported(client):
     """The subject's cards as an Anki package."""
     return linked(client, client.call("export_cards")["url"]).content
-
-
-def fronts(cards):
-    return [card["front"] for card in cards]
