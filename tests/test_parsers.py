@@ -14,7 +14,7 @@ from deeptutor_mcp.auth.directory import read_client_keys, read_owner_file
 from deeptutor_mcp.auth.keys import claimed_id, true_id, weakness_of
 from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.paging import check_cursor, page_of
-from deeptutor_mcp.cli.times import parse_expiry
+from deeptutor_mcp.cli.terminal import parse_expiry
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.search.ranking import id_of, parse_id
 from deeptutor_mcp.search.sources.source import Item

@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.cli.deeptutor import is_answering
-from deeptutor_mcp.cli.output import own_command, printable, refuse_sudo, remark
-from deeptutor_mcp.cli.times import local_time
+from deeptutor_mcp.backup import archive
+from deeptutor_mcp.backup.access import KeptAccess
+from deeptutor_mcp.backup.making import is_on_same_disk, lacks_learning_data, make_backup
+from deeptutor_mcp.backup.places import dated_file, dated_in, remove_old
+from deeptutor_mcp.backup.restoring import restore_backup
+from deeptutor_mcp.cli.installation import is_answering
+from deeptutor_mcp.cli.terminal import local_time, own_command, printable, refuse_sudo, remark
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import load_settings
-
-if TYPE_CHECKING:
-    from deeptutor_mcp.backup.access import KeptAccess
 
 commands = typer.Typer()
 
@@ -36,10 +37,6 @@ def backup(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that exists.")] = False,
 ) -> None:
     """Write the keys, the settings and DeepTutor's data into one checked tar.gz. The service can go on running."""
-    # Imported here to keep it out of the service's memory.
-    from deeptutor_mcp.backup.making import is_on_same_disk, lacks_learning_data, make_backup
-    from deeptutor_mcp.backup.places import dated_file, remove_old
-
     settings = load_settings(use_working_directory=True)
     place = Path(file) if file else settings.backup_dir
     if place is None:
@@ -76,10 +73,6 @@ def backup(
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` made.", readable=False)]) -> None:
     """Bring back a backup's learning data. What is there is moved aside, and later changes to keys stay."""
-    from deeptutor_mcp.backup import archive
-    from deeptutor_mcp.backup.places import dated_in
-    from deeptutor_mcp.backup.restoring import restore_backup
-
     refuse_sudo("restore")
     if os.access(file, os.R_OK) and file.is_dir():
         newest = "".join(f" The newest in it is {each}." for each in dated_in(file)[:1])
@@ -115,7 +108,7 @@ def _signals_as_ctrl_c() -> Iterator[None]:
             signal.signal(each, handler)
 
 
-def _say_who_may_come_in(access: "KeptAccess") -> None:
+def _say_who_may_come_in(access: KeptAccess) -> None:
     if access.is_own_backup:
         remark("Keys, rights, accounts, connections, links and the audit log stay as they are now.")
         return

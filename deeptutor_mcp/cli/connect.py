@@ -7,9 +7,8 @@ import typer
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import ALL_TOOLS
 from deeptutor_mcp.cli import rights
-from deeptutor_mcp.cli.output import own_command, remark
-from deeptutor_mcp.cli.served import served_settings
-from deeptutor_mcp.cli.times import local_time
+from deeptutor_mcp.cli.installation import served_settings
+from deeptutor_mcp.cli.terminal import local_time, own_command, remark
 from deeptutor_mcp.deployment import recipes, site
 from deeptutor_mcp.deployment.recipes import App, Remote
 from deeptutor_mcp.embedded.home import is_demo, is_running, names_a_deeptutor, with_running_deeptutor
@@ -19,8 +18,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
 from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.state.audit import Usage
-from deeptutor_mcp.state.records import record_names
-from deeptutor_mcp.upstream.accounts import accounts_folder
+from deeptutor_mcp.upstream.accounts import account_names
 
 commands = typer.Typer()
 
@@ -49,7 +47,7 @@ def connect(
             raise SetupError(
                 "stdio has no credential and acts as the owner. Leave out --name, --url-key and --account."
             )
-        if not as_owner and record_names(accounts_folder(settings)):
+        if not as_owner and account_names(settings):
             raise SetupError(
                 "stdio opens your own data, to whoever uses that app. If that is meant, add --as-owner. For a learner, "
                 "leave --stdio out and give --account NAME."

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
-from deeptutor_mcp.cli.asking import read_key
-from deeptutor_mcp.cli.output import AsJson, printable
-from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.cli.installation import served_settings
+from deeptutor_mcp.cli.terminal import AsJson, printable, read_key
+from deeptutor_mcp.doctor.examination import examine
 from deeptutor_mcp.doctor.findings import Finding, Status
 
 commands = typer.Typer()
@@ -24,9 +24,6 @@ def doctor(
     ] = False,
 ) -> None:
     """Check each layer, from the settings to the public URL, and say how to fix what fails. Changes nothing."""
-    # Imported here to keep the checks out of the service's memory.
-    from deeptutor_mcp.doctor.examination import examine
-
     key = read_key(MAX_KEY_CHARS) if key_stdin else None
     findings: list[Finding] = []
 

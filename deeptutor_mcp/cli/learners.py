@@ -1,4 +1,4 @@
-"""Commands for a household or a class: one for each thing that an owner does for a learner."""
+"""Commands for a household or a class: its learners, and the DeepTutor accounts that their clients act as."""
 
 import json
 import shutil
@@ -13,24 +13,38 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import rights
-from deeptutor_mcp.cli.deeptutor import ask_as_owner, with_runner
-from deeptutor_mcp.cli.output import AsJson, own_command, print_table, printable, remark, show_qr_code
-from deeptutor_mcp.cli.served import served_settings
-from deeptutor_mcp.cli.ways_in import clients_of, say_what_still_opens
+from deeptutor_mcp.cli.clients import clients_of, say_what_still_opens
+from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
+from deeptutor_mcp.cli.study import with_runner
+from deeptutor_mcp.cli.terminal import AsJson, own_command, print_table, printable, read_password, remark, show_qr_code
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household.assignment import read_assignment
-from deeptutor_mcp.household.enrolling import check_name, enrol, withdraw_the_model
+from deeptutor_mcp.household.enrolling import add_account, check_name, enrol, withdraw_the_model
 from deeptutor_mcp.household.giving import GIVING_SECONDS, Given, Giver
 from deeptutor_mcp.household.standing import standings
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
-from deeptutor_mcp.upstream.accounts import Account, readable_accounts, save_account
+from deeptutor_mcp.state.installation import changing_access
+from deeptutor_mcp.state.records import delete_record
+from deeptutor_mcp.upstream.accounts import (
+    Account,
+    account_names,
+    account_path,
+    read_account,
+    readable_accounts,
+    save_account,
+)
 
-commands = typer.Typer(help="Give other people a tutor of their own.", no_args_is_help=True)
+learner_commands = typer.Typer(help="Give other people a tutor of their own.", no_args_is_help=True)
+account_commands = typer.Typer(help="Manage the DeepTutor users that clients act as.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(learner_commands, name="learner")
+commands.add_typer(account_commands, name="account")
 
 Name = Annotated[str, typer.Argument(help="The learner's name here, such as a first name.")]
+AccountName = Annotated[str, typer.Argument(help="The account's name here.")]
 
 _PACES = {
     "done": "done",
@@ -41,7 +55,7 @@ _PACES = {
 }
 
 
-@commands.command()
+@learner_commands.command()
 def add(
     name: Name,
     timezone: rights.TimeZone = None,
@@ -85,7 +99,7 @@ def add(
     )
 
 
-@commands.command()
+@learner_commands.command()
 def remove(name: Name) -> None:
     """Shut a learner out. Their data stays, and `learner add NAME --returning` lets them back in."""
     settings = served_settings()
@@ -105,7 +119,7 @@ def remove(name: Name) -> None:
         remark(f"DeepTutor still lets their user have its model. Run this again later. {error}")
 
 
-@commands.command("list")
+@learner_commands.command("list")
 def list_(as_json: AsJson = False) -> None:
     """Show who is behind: for each learner and subject, the last study day, what is due, pace and outlook."""
     settings = with_running_deeptutor(served_settings())
@@ -135,7 +149,7 @@ def list_(as_json: AsJson = False) -> None:
                 remark(f"{each['learner']}: {printable(each['problem'])}")
 
 
-@commands.command()
+@learner_commands.command()
 def assign(
     subject: Annotated[str, typer.Argument(help="One of your own subjects.")],
     names: Annotated[list[str] | None, typer.Argument(help="The learners.")] = None,
@@ -171,6 +185,58 @@ def assign(
         shutil.rmtree(folder, ignore_errors=True)
     if failed:
         raise SetupError(f"Not all of it reached {', '.join(failed)}. Run this again: nothing is given twice.")
+
+
+@account_commands.command("add")
+def add_an_account(
+    name: AccountName,
+    username: Annotated[str, typer.Option(help="The user's name in DeepTutor.")],
+    password_stdin: Annotated[bool, typer.Option("--password-stdin", help="Read the password from stdin.")] = False,
+    as_owner: Annotated[bool, typer.Option("--as-owner", help="Accept an administrator, who sees your data.")] = False,
+    returning: rights.Returning = False,
+) -> None:
+    """Store a DeepTutor user's sign-in, or renew its password."""
+    settings = served_settings()
+    # A bad name is refused before the password is asked for.
+    account_path(settings, name)
+    account = Account(
+        username=rights.checked_text(username, "--username"), password=read_password(from_stdin=password_stdin)
+    )
+
+    store = partial(add_account, settings=settings, name=name, account=account, as_owner=as_owner, returning=returning)
+    preset = ask_as_owner(with_running_deeptutor(settings), store)
+    remark(f"Stored the account {name}. Give it a key with `add NAME --account {name}`.")
+    if preset == "learner":
+        remark(
+            "Warning: this user has DeepTutor's learner preset, which is barred from notebooks, imports and memory. "
+            "Studying works, but DeepTutor's own tutor sees only the cards and mistakes."
+        )
+
+
+@account_commands.command("list")
+def list_accounts() -> None:
+    """Show the accounts and the clients that act as each."""
+    settings = served_settings()
+    rows = []
+    for name in account_names(settings):
+        account = read_account(settings, name)
+        rows.append((name, account.username if account else "(damaged)", ", ".join(clients_of(settings, name))))
+    print_table(("ACCOUNT", "DEEPTUTOR USER", "CLIENTS"), rows)
+
+
+@account_commands.command("remove")
+def remove_account(name: AccountName) -> None:
+    """Forget an account's sign-in. The user and their data stay in DeepTutor."""
+    settings = served_settings()
+    path = account_path(settings, name)
+    with changing_access(settings.state_dir):
+        if not path.exists():
+            raise SetupError(f"There is no account {name}. `account list` shows them.")
+        delete_record(path)
+    remark(f"Removed {name}.")
+    clients = clients_of(settings, name)
+    if clients:
+        remark(f"These clients now reach no data; revoke them: {', '.join(clients)}.")
 
 
 def _learners(settings: Settings) -> dict[str, Account]:

@@ -1,41 +1,29 @@
-"""Gathers the commands."""
+"""Finds the command that was typed, and runs it."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from deeptutor_mcp import __version__
-from deeptutor_mcp.cli import (
-    accounts,
-    backups,
-    clients,
-    connect,
-    doctor,
-    export,
-    learners,
-    model,
-    reports,
-    serve,
-    setup,
-    writes,
-)
-from deeptutor_mcp.cli.served import WANTS_DEMO
+from deeptutor_mcp.cli.installation import WANTS_DEMO
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.processes import configure_logging
 
-app = typer.Typer(
-    help="Run deeptutor-mcp and decide who may use it. Settings come from the environment and ./.env.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for module in (serve, setup, connect, doctor, model, backups, export, clients, reports):
-    app.add_typer(module.commands)
-app.add_typer(learners.commands, name="learner")
-app.add_typer(accounts.commands, name="account")
-app.add_typer(writes.commands, name="writes")
+# A command loads only its own module, so that it starts quickly and the service's memory holds no other.
+_COMMANDS_BY_MODULE = {
+    "serve": ("serve", "app"),
+    "setup": ("setup",),
+    "connect": ("connect",),
+    "doctor": ("doctor",),
+    "model": ("model",),
+    "backups": ("backup", "restore"),
+    "clients": ("add", "set", "rotate", "revoke", "progress-link", "import-keys"),
+    "reports": ("list", "log"),
+    "study": ("export", "import-study", "writes"),
+    "learners": ("learner", "account"),
+}
 
 
 def _print_version(is_asked: bool) -> None:
@@ -44,7 +32,6 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     context: typer.Context,
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
@@ -57,6 +44,18 @@ def _options(
 
 def main() -> None:
     configure_logging()
+    app = typer.Typer(
+        callback=_options,
+        help="Run deeptutor-mcp and decide who may use it. Settings come from the environment and ./.env.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    typed = next((word for word in sys.argv[1:] if word != "--demo"), None)
+    modules = [module for module, commands in _COMMANDS_BY_MODULE.items() if typed in commands]
+    for module in modules or _COMMANDS_BY_MODULE:
+        app.add_typer(import_module(f"deeptutor_mcp.cli.{module}").commands)
     try:
         app()
     except SetupError as error:

@@ -4,17 +4,15 @@ import re
 import socket
 import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
 
-from deeptutor_mcp.cli.asking import ask, ask_optional, checked_key, read_key
-from deeptutor_mcp.cli.deeptutor import ask_as_owner
-from deeptutor_mcp.cli.output import printable, remark
-from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
+from deeptutor_mcp.cli.terminal import ask, ask_optional, checked_key, printable, read_key, remark
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.household.enrolling import share_the_model
@@ -32,9 +30,7 @@ from deeptutor_mcp.local_model.listening import is_served, listening
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
-from deeptutor_mcp.state.learners import learners_with_a_ledger
-from deeptutor_mcp.study.ledger.database import LedgerFile
-from deeptutor_mcp.study.ledger.documents import note_new_model
+from deeptutor_mcp.study.service.upkeep import stored_ledgers
 from deeptutor_mcp.upstream.models import WORDS, Provider, Service, active_models, index_stale_bases, set_models
 
 commands = typer.Typer()
@@ -109,9 +105,8 @@ def _use_service(
 
 def _index_what_needs_it(settings: Settings) -> None:
     """Have documents indexed for the new model: the learners' by the running service, the owner's other bases now."""
-    for learner in learners_with_a_ledger(settings.state_dir):
-        with closing(LedgerFile(learner.ledger_path)) as file, file.writing() as ledger:
-            note_new_model(ledger)
+    for ledger in stored_ledgers(settings).values():
+        ledger.index_documents_again()
     names = ask_as_owner(settings, index_stale_bases)
     if names:
         remark(f"Being indexed again: {printable(', '.join(names))}.")

@@ -11,9 +11,8 @@ import typer
 from deeptutor_mcp.auth.credential import Client
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
-from deeptutor_mcp.cli.output import AsJson, print_table, remark
-from deeptutor_mcp.cli.served import served_settings
-from deeptutor_mcp.cli.times import local_time
+from deeptutor_mcp.cli.installation import served_settings
+from deeptutor_mcp.cli.terminal import AsJson, local_time, print_table, remark
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import AuditLog, Usage
 from deeptutor_mcp.upstream.accounts import read_account

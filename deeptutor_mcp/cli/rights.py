@@ -8,26 +8,21 @@ from typing import Annotated, Any
 import typer
 
 from deeptutor_mcp.auth.credential import CLIENT_ID, Credential
-from deeptutor_mcp.cli.asking import ask
-from deeptutor_mcp.cli.deeptutor import ask_deeptutor
-from deeptutor_mcp.cli.output import remark
-from deeptutor_mcp.cli.times import parse_expiry
+from deeptutor_mcp.cli.installation import ask_deeptutor
+from deeptutor_mcp.cli.terminal import ask, parse_expiry, remark
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_commas
-from deeptutor_mcp.state.records import record_names, record_path
-from deeptutor_mcp.tools import CATALOG
-from deeptutor_mcp.tools.status import workspaces_in
 from deeptutor_mcp.upstream.accounts import Account as StoredAccount
-from deeptutor_mcp.upstream.accounts import Accounts, accounts_folder
+from deeptutor_mcp.upstream.accounts import Accounts, account_names, account_path
 from deeptutor_mcp.upstream.api import Api
 
 _MINE = "me"
 
 ReadOnly = Annotated[bool | None, typer.Option("--read-only/--read-write", help="Whether it may only read.")]
 Tools = Annotated[
-    list[str] | None, typer.Option(help=f"Presets and toolsets, comma-separated: {', '.join(CATALOG.groups)}.")
+    list[str] | None, typer.Option(help="all, study, or toolsets (docs/reference/tools.md), with commas.")
 ]
 Expires = Annotated[str | None, typer.Option(help="When its access ends: 90d, 2030-06-30 or never.")]
 TimeZone = Annotated[str | None, typer.Option(help="Its IANA time zone, if not the service's.")]
@@ -51,7 +46,7 @@ def account_for_new_client(settings: Settings, account: str | None, *, as_owner:
     """
     if account is not None and as_owner:
         raise SetupError("Give --account or --as-owner, not both.")
-    accounts = record_names(accounts_folder(settings))
+    accounts = account_names(settings)
     if account is not None or as_owner or not accounts:
         return account
     listed = ", ".join(accounts)
@@ -75,6 +70,9 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
             rights[name] = checked_text(value, f"--{name.replace('_', '-')}")
     merged = (vars(before) if before else {}) | rights
     if "tools" in rights:
+        # The tools take half a second to load, which a command that does not name any is spared.
+        from deeptutor_mcp.tools import CATALOG
+
         rights["tools"] = split_commas(",".join(rights["tools"]))
         CATALOG.check_groups(rights["tools"] or [""], "--tools")
     if "timezone" in rights:
@@ -89,7 +87,7 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
     if "client_id" in rights and not CLIENT_ID.fullmatch(rights["client_id"]):
         raise SetupError("--client-id must be 1 to 200 ASCII characters, as a header carries them.")
     if "account" in rights:
-        path = record_path(accounts_folder(settings), rights["account"])
+        path = account_path(settings, rights["account"])
         if not path.exists():
             raise SetupError(f"There is no account {rights['account']}. Make it first with `account add`.")
         account = StoredAccount.read(path)
@@ -114,6 +112,8 @@ def checked_text(value: str, option: str) -> str:
 
 def _workspace_id(settings: Settings, rights: dict[str, Any]) -> str:
     """Look up the workspace that `rights` give by id or name, among those of their account."""
+    from deeptutor_mcp.tools.status import workspaces_in
+
     wanted: str = rights["workspace"]
 
     async def list_workspaces(accounts: Accounts) -> list[dict[str, Any]]:

@@ -13,13 +13,13 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
+import uvicorn
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER
-from deeptutor_mcp.cli.deeptutor import ask_deeptutor
+from deeptutor_mcp.cli.installation import ask_deeptutor, served_settings
 from deeptutor_mcp.cli.model import serve_local_model
-from deeptutor_mcp.cli.output import remark
-from deeptutor_mcp.cli.served import served_settings
+from deeptutor_mcp.cli.terminal import remark
 from deeptutor_mcp.deployment.site import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
 from deeptutor_mcp.embedded.home import (
     RUNNING_LOCK,
@@ -37,6 +37,7 @@ from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.embedded.instance import APP_LOCK, EmbeddedDeepTutor, web_app
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.processes import tune_process
 from deeptutor_mcp.program import MANAGE, START_HERE
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.values import bracket_ipv6
@@ -44,6 +45,7 @@ from deeptutor_mcp.state.addresses import last_address, note_address
 from deeptutor_mcp.state.locks import is_held, serving_from
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.web.app import create_app
 
 commands = typer.Typer()
 
@@ -61,12 +63,6 @@ def serve(
     ] = False,
 ) -> None:
     """Serve the tools at /mcp."""
-    # Imported here because the SDK takes most of a second to load, which no other command needs.
-    import uvicorn
-
-    from deeptutor_mcp.processes import tune_process
-    from deeptutor_mcp.web.app import create_app
-
     if embedded and demo:
         raise SetupError("Choose one: --embedded keeps your own data, and --demo has sample data.")
     settings = load_settings(use_working_directory=True)

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 import typer
 
-from deeptutor_mcp.cli.asking import ask, ask_optional
-from deeptutor_mcp.cli.deeptutor import is_answering
+from deeptutor_mcp.cli.installation import is_answering
 from deeptutor_mcp.cli.model import fetch_local_model
-from deeptutor_mcp.cli.output import own_command, refuse_sudo, remark
+from deeptutor_mcp.cli.terminal import ask, ask_optional, own_command, refuse_sudo, remark
 from deeptutor_mcp.deployment import tailscale
+from deeptutor_mcp.deployment.plan import plan_for, proxy_of_last_setup
 from deeptutor_mcp.deployment.site import (
     PYTHON,
     UNIT,
@@ -38,6 +38,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import find_env_file, read_env_file, settings_with, with_variables
 from deeptutor_mcp.settings.values import check_host_name, check_web_address
 from deeptutor_mcp.upstream.accounts import account_names
+from deeptutor_mcp.upstream.local import has_deeptutor_command, listeners_at
 
 commands = typer.Typer()
 
@@ -85,10 +86,6 @@ def setup(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Change existing files without asking.")] = False,
 ) -> None:
     """Write .env and the files for systemd and a proxy, and print the commands that are left."""
-    # Imported here to keep psutil out of the service's memory.
-    from deeptutor_mcp.deployment.plan import plan_for
-    from deeptutor_mcp.upstream.local import has_deeptutor_command
-
     refuse_sudo("setup")
     refuse_cached_environment()
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
@@ -140,8 +137,6 @@ def setup(
 
 def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output: Path) -> None:
     """Warn of what will not work, and print the commands that the owner still has to run."""
-    from deeptutor_mcp.upstream.local import listeners_at
-
     if listeners_at(f"http://127.0.0.1:{site.port}"):
         remark(f"Port {site.port} is in use. Unless that is this unit, stop it first: a demo, or an earlier service.")
     if site.host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
@@ -211,8 +206,6 @@ def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None,
 
 def _public_address(settings: Settings, host: str | None, proxy: Proxy | None) -> tuple[Proxy, str, int]:
     """Return the proxy, the public name and its HTTPS port: as given, or else as last time, or else asked for."""
-    from deeptutor_mcp.deployment.plan import proxy_of_last_setup
-
     last_proxy = proxy_of_last_setup(settings)
     if proxy is Proxy.TAILSCALE or (last_proxy is Proxy.TAILSCALE and not (host or proxy)):
         name = tailscale.this_device().name

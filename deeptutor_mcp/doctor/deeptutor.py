@@ -8,13 +8,13 @@ from typing import Any
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, DoctorCheck, Finding
+from deeptutor_mcp.doctor.ledgers import check_copies
 from deeptutor_mcp.embedded.home import is_demo, is_running, with_running_deeptutor
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.records import record_names, record_path
-from deeptutor_mcp.upstream.accounts import Account, Accounts, accounts_folder
+from deeptutor_mcp.upstream.accounts import Account, Accounts, account_names, account_path
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
@@ -26,11 +26,10 @@ OPTIONAL_ROUTES = {"GET /api/knowledge-bases/{}/indexing-run"}
 DEEPTUTOR = DoctorCheck("deeptutor")
 SIGN_IN = DoctorCheck("sign-in")
 ROUTES = DoctorCheck("routes")
-
-_START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
-
 MODELS = DoctorCheck("models")
 WORKSPACES = DoctorCheck("workspaces")
+
+_START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
 
 NO_CHAT = MODELS.note(
     "DeepTutor has no chat model, so its own tutor and memory updates do not work. Study in your chat app does.",
@@ -68,6 +67,8 @@ async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
         yield _check_exposure(settings, has_sign_in=has_sign_in)
         yield await _check_owner(api, has_sign_in=has_sign_in)
         async for finding in _check_accounts(settings, accounts):
+            yield finding
+        async for finding in check_copies(settings, accounts):
             yield finding
         yield await _check_routes(Api(accounts.visitor))
         yield await _check_workspaces(api, "the owner's")
@@ -146,11 +147,10 @@ async def _check_owner(api: Api, *, has_sign_in: bool) -> Finding:
 
 async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterator[Finding]:
     """Sign in as each stored account, and find the clients whose account is gone."""
-    folder = accounts_folder(settings)
     users = {}
-    for name in record_names(folder):
+    for name in account_names(settings):
         try:
-            users[name] = Account.read(record_path(folder, name)).username
+            users[name] = Account.read(account_path(settings, name)).username
             login = accounts.login_for(name, users[name])
             await accounts.confirm(name, users[name])
             preset = (await Api(login).get("/api/auth/status"))["preset"]

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from deeptutor_mcp.doctor import deeptutor, documents, files, public, service, upkeep, workers, writes
+from deeptutor_mcp.doctor import deeptutor, ledgers, machine, public, service, workers
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, Finding, Status, any_failed
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import MANAGE
@@ -12,17 +12,17 @@ from deeptutor_mcp.settings import Settings
 async def examine(load_settings: Callable[[], Settings], key: str | None) -> AsyncIterator[Finding]:
     try:
         settings = load_settings()
-        files.require_service_can_start(settings)
+        machine.require_service_can_start(settings)
     except SetupError as error:
-        yield files.SETTINGS.fail(str(error), CORRECT_THAT)
+        yield machine.SETTINGS.fail(str(error), CORRECT_THAT)
         return
     for finding in (
-        *files.check_settings(settings),
-        *files.check_keys(settings),
-        *files.check_permissions(settings),
-        *writes.check_writes(settings),
-        *upkeep.check_machine(settings),
-        upkeep.check_backup(settings),
+        *machine.check_settings(settings),
+        *machine.check_keys(settings),
+        *machine.check_permissions(settings),
+        *ledgers.check_writes(settings),
+        *machine.check_machine(settings),
+        machine.check_backup(settings),
     ):
         yield finding
     in_deeptutor = []
@@ -30,7 +30,7 @@ async def examine(load_settings: Callable[[], Settings], key: str | None) -> Asy
         in_deeptutor.append(finding)
         yield finding
     yield await workers.check_retrieval(settings, can_embed=deeptutor.NO_EMBEDDING not in in_deeptutor)
-    for finding in (*documents.check_local_model(settings), *documents.check_documents(settings)):
+    for finding in (*workers.check_local_model(settings), *ledgers.check_documents(settings)):
         yield finding
     yield await workers.check_grading(settings, has_model=deeptutor.NO_CHAT not in in_deeptutor)
     async for finding in _check_addresses(settings, key):

@@ -1,18 +1,20 @@
-"""Checks a public address as a client meets it: DNS, TLS, who answers, and the OAuth metadata."""
+"""Checks a public address as a client meets it: DNS or Tailscale, TLS, who answers, and the OAuth metadata."""
 
 import asyncio
 import socket
 import ssl
 import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from deeptutor_mcp.deployment.tailscale import SUFFIX
-from deeptutor_mcp.doctor import probe
+from deeptutor_mcp.deployment.tailscale import HOW_TO_MOVE_ROUTES, SUFFIX, https_port, this_device
+from deeptutor_mcp.doctor import service
 from deeptutor_mcp.doctor.findings import RESTART, DoctorCheck, Finding, any_failed
-from deeptutor_mcp.doctor.probe import NoAnswerError, ProbeReply, ask, rpc
-from deeptutor_mcp.doctor.tailscale import check_tailscale
-from deeptutor_mcp.errors import shown
+from deeptutor_mcp.doctor.service import NoAnswerError, ProbeReply, ask, rpc
+from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
 DNS = DoctorCheck("dns")
@@ -35,6 +37,14 @@ _UNBLOCK = (
     "In Cloudflare, turn off Bot Fight Mode and Block AI bots, and exempt this name from AI Crawl Control and from "
     "country rules. Behind another proxy, look at its firewall."
 )
+
+FUNNEL = DoctorCheck("funnel")
+DEVICE_KEY = DoctorCheck("device-key")
+FROM_OUTSIDE = DoctorCheck("from-outside")
+
+SOON = timedelta(days=14)
+
+_TURN_OFF_EXPIRY = "In Tailscale's admin console, open this machine's menu and choose Disable key expiry."
 
 
 async def check_public(settings: Settings, origin: str) -> list[Finding]:
@@ -84,7 +94,7 @@ async def _check_user_agents(settings: Settings, origin: str) -> Finding:
 
 async def _check_dns(host: str) -> Finding:
     try:
-        async with asyncio.timeout(probe.SECONDS):
+        async with asyncio.timeout(service.SECONDS):
             records = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         return DNS.fail(
@@ -116,7 +126,7 @@ async def _check_tls(host: str, port: int) -> Finding:
             "A new funnel can take ten minutes. Turn on MagicDNS and HTTPS in Tailscale's admin console."
         )
     try:
-        async with asyncio.timeout(probe.SECONDS):
+        async with asyncio.timeout(service.SECONDS):
             _, stream = await asyncio.open_connection(host, port, ssl=ssl.create_default_context())
     except ssl.SSLCertVerificationError as error:
         detail = f"The certificate of {host} is not accepted: {error.verify_message.rstrip('.')}."
@@ -217,3 +227,36 @@ async def _check_oauth(settings: Settings, origin: str, refusal: ProbeReply) -> 
                 f"{RESTART}. If it lasts, the proxy caches or replaces the metadata, or has an OAuth of its own.",
             )
     return OAUTH.ok(f"The metadata is consistent, with the issuer {origin}.")
+
+
+def check_tailscale(settings: Settings, host: str) -> Iterator[Finding]:
+    try:
+        device = this_device()
+        https = https_port(host)
+    except SetupError as error:
+        yield FUNNEL.fail(f"{host} comes from Tailscale, which cannot be asked.", str(error))
+        return
+    port = urlsplit(settings.local_url).port
+    open_it = f"Run `sudo tailscale funnel --bg {port}`."
+    other_routes = https.name_other_routes(port)
+    if device.name != host:
+        fix = f"Run `{MANAGE} setup --proxy tailscale`, and connect each app again."
+        yield FUNNEL.fail(f"Tailscale now calls this machine {shown(device.name, 200)}, not {host}.", fix)
+    elif other_routes and https.is_public:
+        yield FUNNEL.fail(f"The funnel opens these to the whole internet: {other_routes}.", HOW_TO_MOVE_ROUTES)
+    elif other_routes:
+        detail = f"The funnel is closed, and opening it would replace these or make them public: {other_routes}."
+        yield FUNNEL.fail(detail, f"{HOW_TO_MOVE_ROUTES} Then run this again.")
+    elif not (https.is_public and any(route.path == "/" for route in https.routes)):
+        yield FUNNEL.fail(f"The funnel of {host} is closed, so no chat app can reach it.", open_it)
+    else:
+        yield FUNNEL.ok(f"{host} leads to the service.")
+        yield FROM_OUTSIDE.note(
+            "Here the name leads through your own tailnet, so reach from the internet cannot be proved.",
+            f"On a phone with mobile data and Tailscale off, open https://{host}/health.",
+        )
+    if device.key_expires is None:
+        yield DEVICE_KEY.ok("It does not expire.")
+    else:
+        report = DEVICE_KEY.fail if device.key_expires - datetime.now(UTC) < SOON else DEVICE_KEY.note
+        yield report(f"It expires on {device.key_expires:%Y-%m-%d}, and the address stops then.", _TURN_OFF_EXPIRY)

@@ -1,10 +1,14 @@
-"""Checks that the workers for retrieval and grading start. Neither is given work, which would cost a model call."""
+"""Checks that the workers and the local model start. None is given work, which would cost a model call."""
 
 import asyncio
+from collections.abc import Iterator
 
-from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
+from deeptutor_mcp.doctor.findings import START, DoctorCheck, Finding
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.local_model.choice import chosen_model
+from deeptutor_mcp.local_model.listening import is_served
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.local import likely_home
 from deeptutor_mcp.upstream.workers.command import found_command
@@ -16,6 +20,10 @@ CHECKS = DoctorCheck("checks")
 _OBSERVED = "so the results of checks are only observed, and earn no mastery."
 _GRADES = "Answers earn mastery. Those that the key cannot decide are judged by the chat's own tutor."
 _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
+
+LOCAL_MODEL = DoctorCheck("local model")
+
+_SET_IT_AGAIN = f"Run `{MANAGE} model --local`."
 
 
 async def check_retrieval(settings: Settings, *, can_embed: bool) -> Finding:
@@ -64,3 +72,22 @@ async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
     if not (ready["judges"] and has_model):
         return CHECKS.ok(_GRADES)
     return CHECKS.ok(f"{_GRADES} If it gives no verdict, DeepTutor's model does.")
+
+
+def check_local_model(settings: Settings) -> Iterator[Finding]:
+    try:
+        model = chosen_model(settings.state_dir)
+    except SetupError as error:
+        yield LOCAL_MODEL.fail(str(error), _SET_IT_AGAIN)
+        return
+    if model is None:
+        return
+    if not model.is_whole:
+        yield LOCAL_MODEL.fail(
+            f"The files of {model.name} are not in {model.folder}. A backup has none.", _SET_IT_AGAIN
+        )
+    elif is_served(model):
+        yield LOCAL_MODEL.ok(f"{model.name} starts when it is needed.")
+    else:
+        fix = f"The service runs it: {START}. If that is running, another program has the port. {_SET_IT_AGAIN}"
+        yield LOCAL_MODEL.fail(f"{model.name} does not answer on port {model.port}.", fix)

@@ -34,8 +34,12 @@ _SIGN_IN_IS_OFF = (
 )
 
 
-def add_account(settings: Settings, name: str, account: Account, *, as_owner: bool, returning: bool) -> None:
-    """Store the sign-in of a user that DeepTutor has just accepted, or renew a stored one."""
+async def add_account(
+    api: Api, settings: Settings, name: str, account: Account, *, as_owner: bool, returning: bool
+) -> str:
+    """Check a user's sign-in with DeepTutor, and store or renew it. Return the user's preset."""
+    user = await Api(account.login(api.login.connection, "Nothing was stored.")).get("/api/auth/status")
+    account = account.model_copy(update={"user_id": user["user_id"], "is_administrator": bool(user["is_admin"])})
     _upgrade_first(settings)
     stored = read_account(settings, name)
     if stored and stored.username != account.username:
@@ -60,6 +64,7 @@ def add_account(settings: Settings, name: str, account: Account, *, as_owner: bo
     if stored:
         account = account.model_copy(update=stored.model_dump(include={"may_use_the_model", "is_unfinished"}))
     save_account(settings, name, account, returning=returning)
+    return str(user["preset"])
 
 
 def check_name(settings: Settings, name: str, *, has_a_key: bool, returning: bool) -> None:

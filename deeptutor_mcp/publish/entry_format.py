@@ -81,6 +81,13 @@ def is_study_entry(row: Row) -> bool:
     return row["origin_ref"] == ORIGIN["origin_ref"] and is_study_material(row["material_id"])
 
 
+def subject_id_of(row: Row) -> str:
+    """The id of the subject that a study entry was written for."""
+    material = _MATERIAL_ID.fullmatch(row["material_id"])
+    assert material
+    return material["subject"]
+
+
 def item_id_of(row: Row) -> str:
     """The id of the card or mistake that a study entry is the copy of."""
     return item_id_for("card" if row["material_id"].endswith("cards") else "mistake", row["question_id"])

@@ -43,6 +43,17 @@ class Account(Record):
         """The name of the folder that holds this user's ledgers."""
         return OWNERS_USER if self.is_administrator else user_folder_name(self.user_id, self.username)
 
+    def login(self, connection: Connection, fix: str) -> Login:
+        """Return a login as this user. `fix` tells the owner what to do if DeepTutor refuses the password."""
+
+        async def renew(_: str | None) -> str:
+            token = await log_in(connection, self.username, self.password, fix)
+            if token is None:
+                raise SetupError(SIGN_IN_IS_OFF)
+            return token
+
+        return Login(connection, renew)
+
 
 def accounts_folder(settings: Settings) -> Path:
     return settings.state_dir / "accounts"
@@ -140,15 +151,6 @@ class Accounts:
         """From now on, find out in the background when DeepTutor deletes or replaces the user of an account in use."""
         self._reconfirming = self._reconfirming or asyncio.create_task(self._reconfirm_forever())
 
-    def sign_in_as(self, account: Account, fix: str) -> Login:
-        async def renew(_: str | None) -> str:
-            token = await log_in(self._connection, account.username, account.password, fix)
-            if token is None:
-                raise SetupError(SIGN_IN_IS_OFF)
-            return token
-
-        return Login(self._connection, renew)
-
     async def close(self) -> None:
         if self._reconfirming:
             self._reconfirming.cancel()
@@ -205,7 +207,7 @@ class Accounts:
         if account.username != username:
             raise sign_in_failed(f"The account {name} is now another user than this client was made for.")
         if name not in self._in_use or self._in_use[name].account != account:
-            self._in_use[name] = _AccountInUse(account, self.sign_in_as(account, fix))
+            self._in_use[name] = _AccountInUse(account, account.login(self._connection, fix))
         return self._in_use[name]
 
     async def _try_to_confirm(self, name: str, username: str | None, seconds: float) -> None:

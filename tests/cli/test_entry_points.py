@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import zipfile
 import pytest
 from mcp import StdioServerParameters
 
+from deeptutor_mcp.cli.main import _COMMANDS_BY_MODULE
 from tests.support.client import connected, over_http
 from tests.support.service import MANAGE, ROOT, environment, run, serving, started
 
@@ -75,6 +77,22 @@ def test_commands_find_the_service_where_it_last_listened(manage, state):
     assert manage("progress-link").startswith(f"{url}/progress/")
     assert manage("progress-link", DEEPTUTOR_MCP_LOCAL_URL="http://localhost:1").startswith("http://localhost:1/")
     assert manage("progress-link", DEEPTUTOR_MCP_PUBLIC_HOST="a.example.org").startswith("https://a.example.org/")
+
+
+def test_help_lists_exactly_the_commands_that_load_on_their_own(manage):
+    listed = re.findall(r"^  ([a-z-]+)  ", manage("--help").partition("Commands:")[2], re.MULTILINE)
+    assert sorted(listed) == sorted(command for commands in _COMMANDS_BY_MODULE.values() for command in commands)
+    for command in listed:
+        assert manage(command, "--help").startswith("Usage:")
+
+
+@pytest.mark.parametrize("command", ["rotate", "list"])
+def test_a_command_about_keys_loads_neither_the_sdk_nor_the_tools(state, command):
+    result = run([MANAGE[0], "-X", "importtime", MANAGE[1], command], state)
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 0
+    assert "typer" in loaded
+    assert loaded.isdisjoint({"mcp", "deeptutor_mcp.tools"})
 
 
 def test_the_version(manage):

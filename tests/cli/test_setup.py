@@ -132,7 +132,7 @@ def test_which_deeptutor_is_asked_if_unclear_and_then_stays(
     # The default address is not this test's to call.
     monkeypatch.setattr("deeptutor_mcp.cli.setup.is_answering", lambda _: has_own)
     monkeypatch.setattr("deeptutor_mcp.upstream.local.installation_behind", lambda *_: None)
-    monkeypatch.setattr("deeptutor_mcp.upstream.local.has_deeptutor_command", lambda: False)
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.has_deeptutor_command", lambda: False)
     (state / "deeptutor" / ("home" if has_private else "demo")).mkdir(parents=True)
     if has_own and has_private:
         assert "--no-embedded" in manage(*CADDY, fails=True, DEEPTUTOR_BASE_URL="")

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from deeptutor_mcp.cli.output import show_qr_code
-from deeptutor_mcp.doctor.tailscale import check_tailscale
+from deeptutor_mcp.cli.terminal import show_qr_code
+from deeptutor_mcp.doctor.public import check_tailscale
 from deeptutor_mcp.settings.loading import read_env_file
 from tests.support.service import status
 

@@ -32,7 +32,7 @@ async def never_answers(scope, receive, send):
 
 
 def test_the_text_gives_the_layers_in_order_with_the_fix_beside_a_failure(manage, monkeypatch, tmp_path):
-    monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.CONTROLLERS", tmp_path / "none")
+    monkeypatch.setattr("deeptutor_mcp.doctor.machine.CONTROLLERS", tmp_path / "none")
     lines = manage("doctor", fails=None, DEEPTUTOR_MCP_LOCAL_URL=FAKE_DEEPTUTOR).splitlines()
     assert [" ".join(line.split()[:2]) for line in lines if line[:1].isalpha()] == [
         *("note settings", "note keys", "ok permissions", "ok writes", "ok machine", "note backup", "FAIL deeptutor"),
@@ -101,7 +101,7 @@ def test_the_service_down_hanging_or_another_program(doctor, monkeypatch):
     with in_thread(everywhere(Response(status_code=401))) as url:
         found = doctor("--key-stdin", stdin="a-key", DEEPTUTOR_MCP_LOCAL_URL=url)
     assert (found["service"][:21], found["key"][:4]) == ("fail: Another program", "skip")
-    monkeypatch.setattr("deeptutor_mcp.doctor.probe.SECONDS", 0.2)
+    monkeypatch.setattr("deeptutor_mcp.doctor.service.SECONDS", 0.2)
     with in_thread(never_answers) as url:
         assert "no answer in 0.2 s" in doctor(DEEPTUTOR_MCP_LOCAL_URL=url)["service"]
 
@@ -345,10 +345,10 @@ def test_a_web_app_that_is_on_needs_node(doctor, tmp_path):
 
 
 def test_a_32_bit_system_and_a_memory_cap_that_does_not_count(doctor, monkeypatch, tmp_path):
-    monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.CONTROLLERS", controllers := tmp_path / "controllers")
+    monkeypatch.setattr("deeptutor_mcp.doctor.machine.CONTROLLERS", controllers := tmp_path / "controllers")
     controllers.write_text("cpuset cpu io memory pids\n")
     assert doctor()["machine"].startswith("ok")
     controllers.write_text("cpuset cpu io pids\n")
     assert "cgroup_enable=memory" in doctor()["machine"]
-    monkeypatch.setattr("deeptutor_mcp.doctor.upkeep.IS_64_BIT", False)
+    monkeypatch.setattr("deeptutor_mcp.doctor.machine.IS_64_BIT", False)
     assert doctor(DEEPTUTOR_MCP_EMBEDDED="true")["machine"].startswith("fail: This is a 32-bit system")

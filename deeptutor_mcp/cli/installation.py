@@ -1,17 +1,44 @@
-"""Lets a command ask DeepTutor something."""
+"""The settings and the DeepTutor that a command works on."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
-from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.cli.terminal import remark
+from deeptutor_mcp.embedded.home import for_the_demo, is_running
 from deeptutor_mcp.errors import Code, SetupError, ToolError
-from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.state.addresses import local_url_of
 from deeptutor_mcp.upstream.accounts import Accounts
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 
+# Whether `--demo` stands before the command.
+WANTS_DEMO = ContextVar("wants_demo", default=False)
+
 Answer = TypeVar("Answer")
+
+
+def served_settings() -> Settings:
+    """Load the settings, or the demo's if the command is for the demo, with the address that the service listens on."""
+    settings = load_settings(use_working_directory=True)
+    if WANTS_DEMO.get():
+        settings = for_the_demo(settings)
+    elif is_running(settings, demo=True) and not _is_in_real_use(settings):
+        remark("The demo is running, so this is for the demo alone. Stop it to work on your own tutor.")
+        settings = for_the_demo(settings)
+    url = local_url_of(settings)
+    if url != settings.local_url:
+        settings = settings.model_copy(update={"local_url": url})
+    return settings
+
+
+def _is_in_real_use(settings: Settings) -> bool:
+    """Return whether the owner has a key or a running tutor. From then on, no command goes to the demo unasked."""
+    directory = Directory(settings)
+    return bool(directory.clients() or directory.stored_names() or is_running(settings, demo=False))
 
 
 def ask_deeptutor(settings: Settings, question: Callable[[Accounts], Awaitable[Answer]]) -> Answer:
@@ -46,23 +73,5 @@ def ask_as_owner(settings: Settings, question: Callable[[Api], Awaitable[Answer]
         if error.code is Code.DEEPTUTOR_UNREACHABLE:
             raise SetupError(f"No DeepTutor answers at {settings.base_url}. Start it, or the service, first.") from None
         if error.code is Code.DEEPTUTOR_TIMEOUT:
-            raise SetupError("Time ran out, and nothing was saved. Check that the model's service is up.") from None
+            raise SetupError("Time ran out, and nothing was saved. Is DeepTutor, or its model, stuck?") from None
         raise SetupError(error.message.rpartition(TELL_THE_OWNER)[2]) from None
-
-
-def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]]) -> Answer:
-    """Run `work` with a tool runner of its own, for a command that does what a tool does."""
-    # Loaded here, so that other commands start without the server.
-    from deeptutor_mcp.server import create_runner
-
-    async def run() -> Answer:
-        runner = create_runner(settings)
-        try:
-            return await work(runner)
-        finally:
-            await runner.close()
-
-    try:
-        return asyncio.run(run())
-    except ToolError as error:
-        raise SetupError(error.message) from None

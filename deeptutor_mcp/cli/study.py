@@ -1,0 +1,180 @@
+"""Commands on the learners' study records: export, import-study and writes."""
+
+import asyncio
+import json
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import typer
+
+from deeptutor_mcp.auth.directory import Directory
+from deeptutor_mcp.caller import ALL_TOOLS, OWNER, owner_caller
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.cli.installation import served_settings
+from deeptutor_mcp.cli.terminal import local_time, print_table, printable, remark
+from deeptutor_mcp.embedded.home import with_running_deeptutor
+from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.runtime import learners_on_disk
+from deeptutor_mcp.server import create_runner
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.study.service.exports import export_subject
+from deeptutor_mcp.study.service.upkeep import StoredLedger, UndeliveredWrite, stored_ledgers
+from deeptutor_mcp.upgrade.copy_import import import_copy
+from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
+
+Answer = TypeVar("Answer")
+
+commands = typer.Typer()
+writes = typer.Typer(help="List the study writes that are saved here and that DeepTutor has no copy of yet.")
+commands.add_typer(writes, name="writes")
+
+WriteId = Annotated[str, typer.Argument(help="An id from the list.")]
+
+EXPORT_FORMATS: dict[str, Literal["apkg", "csv"]] = {".apkg": "apkg", ".csv": "csv"}
+EXPORT_SECONDS = 1800
+
+
+def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]]) -> Answer:
+    """Run `work` with a tool runner of its own, for a command that does what a tool does."""
+
+    async def run() -> Answer:
+        runner = create_runner(settings)
+        try:
+            return await work(runner)
+        finally:
+            await runner.close()
+
+    try:
+        return asyncio.run(run())
+    except ToolError as error:
+        raise SetupError(error.message) from None
+
+
+@commands.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="A new file, ending in .apkg or .csv.")],
+    subject: Annotated[str | None, typer.Option(help="The most recent one, unless named.")] = None,
+    client: Annotated[str, typer.Option(help="Export that client's account and workspace.")] = OWNER,
+) -> None:
+    """Write a subject's cards and mistakes as an Anki deck or a spreadsheet."""
+    file_format = EXPORT_FORMATS.get(file.suffix.lower())
+    if file_format is None:
+        raise SetupError(f"{file} must end in .apkg or .csv.")
+    settings = with_running_deeptutor(served_settings())
+    found = Directory(settings).client(client)
+    if found is None and client != OWNER:
+        raise SetupError(f"There is no client {shown(client)}. `{MANAGE} list` shows them.")
+    caller = replace(found.as_caller(settings) if found else owner_caller(settings), tools=(ALL_TOOLS,))
+    work = partial(export_subject, name=subject, subject_id=None, format=file_format)
+    content = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, EXPORT_SECONDS))
+    try:
+        with open(file, "xb", opener=partial(os.open, mode=0o600)) as written:
+            written.write(content)
+    except OSError as error:
+        raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
+    remark(f"Wrote {file}.")
+
+
+@commands.command()
+def import_study() -> None:
+    """Add the cards, mistakes and sessions that DeepTutor holds and the study records here lack. Nothing is removed."""
+    settings = with_running_deeptutor(served_settings())
+    failed = []
+
+    async def import_all(runner: Runner) -> None:
+        ledgers = stored_ledgers(settings)
+        if not ledgers:
+            remark("There is no study record yet. A learner's first call imports what DeepTutor holds.")
+        for learner, caller in learners_on_disk(settings):
+            whose = ledgers[learner].whose
+            try:
+                destination = Destination(runner.call_for(caller).runtime, learner, caller)
+                with closing(destination.ledger):
+                    await destination.confirm_account()
+                    before = await ledgers[learner].compare_with_copy(destination.api)
+                    await import_copy(destination, is_asked_for=True)
+            except (ToolError, SetupError) as error:
+                failed.append(whose)
+                remark(f"{whose}: {printable(str(error))}")
+            else:
+                added = f"added {before.unknown_entries} card(s) or mistake(s)" if before else "imported"
+                print(f"{whose}: {added}.", flush=True)
+
+    with_runner(settings, import_all)
+    if failed:
+        raise SetupError(f"The import did not finish for {', '.join(failed)}. Run it again: nothing is added twice.")
+
+
+@writes.callback(invoke_without_command=True)
+def list_writes(context: typer.Context) -> None:
+    if context.invoked_subcommand:
+        return
+    settings = served_settings()
+    rows = []
+    for ledger, write in _undelivered(settings):
+        time = local_time(datetime.fromtimestamp(write.at, UTC), settings.timezone)
+        state = "failed" if write.has_failed else "waiting"
+        rows.append((write.id, time, ledger.whose, write.client, write.tool, state, write.reason))
+    if rows:
+        print_table(("Id", "Time", "Learner", "Client", "Tool", "State", "Reason"), rows)
+    else:
+        remark("Every study write has reached DeepTutor.")
+
+
+@writes.command()
+def show(write_id: WriteId) -> None:
+    """Print the part of a write that DeepTutor lacks, as JSON."""
+    ledger, write = _find(write_id)
+    content = {"tool": write.tool, "waiting": ledger.content_of_write(write.id)}
+    text = json.dumps(content, indent=2, ensure_ascii=False, default=str)
+    # JSON leaves some characters that a terminal acts on, or cannot print.
+    print("".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text))
+
+
+@writes.command()
+def retry(write_id: Annotated[str, typer.Argument(help="An id from the list, or `all`.")]) -> None:
+    """Try a failed write again.
+
+    `all` also accepts the DeepTutor that the settings name now as the one to send to. It never lets in a learner
+    whose user was replaced: that takes `account add NAME --returning`.
+    """
+    if write_id == "all":
+        for ledger in _ledgers(served_settings()):
+            ledger.retry_all()
+    else:
+        ledger, write = _find(write_id)
+        ledger.retry(write.id)
+    remark("The service delivers it within a few seconds, or when it next runs.")
+
+
+@writes.command()
+def discard(write_id: WriteId) -> None:
+    """Stop trying to give DeepTutor a copy of a write. What the write saved or deleted here stays so."""
+    ledger, write = _find(write_id)
+    ledger.discard(write.id)
+    remark(f"Discarded the {write.tool} of {write.client}.")
+
+
+def _ledgers(settings: Settings) -> list[StoredLedger]:
+    upgrade_state_folder(settings)
+    return list(stored_ledgers(settings).values())
+
+
+def _undelivered(settings: Settings) -> list[tuple[StoredLedger, UndeliveredWrite]]:
+    found = [(ledger, write) for ledger in _ledgers(settings) for write in ledger.status().writes]
+    return sorted(found, key=lambda pair: pair[1].at)
+
+
+def _find(write_id: str) -> tuple[StoredLedger, UndeliveredWrite]:
+    for ledger, write in _undelivered(served_settings()):
+        if write.id == write_id:
+            return ledger, write
+    raise SetupError(f"No undelivered write has the id {shown(write_id)}. `{MANAGE} writes` lists them.")
