@@ -13,7 +13,6 @@ from deeptutor_mcp.courses.linking import linked_to
 from deeptutor_mcp.courses.model import Linked
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.household.assignment import Assignment, Cards, Outline, Reading, outline_of
-from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
@@ -30,7 +29,7 @@ from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.service.documents import add_document
 from deeptutor_mcp.study.service.media import media_lock, move_media_in
 from deeptutor_mcp.study.subjects.goals import change_goal
-from deeptutor_mcp.text.likeness import distinct, normal
+from deeptutor_mcp.text.likeness import distinct, identity_of, normal
 from deeptutor_mcp.text.media_marks import media_in
 from deeptutor_mcp.tools import CATALOG
 

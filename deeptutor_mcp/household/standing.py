@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects
+from deeptutor_mcp.study.queue import due_counts
 from deeptutor_mcp.study.reports.course_work import CourseWork, read_course_work
 from deeptutor_mcp.study.reports.progress import progress_of
 from deeptutor_mcp.study.service.call import StudyService

@@ -1,5 +1,6 @@
 """The objects that the study tools take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -51,6 +52,8 @@ Front = Annotated[str, Field(max_length=500), NotBlank]
 Back = Annotated[str, Field(max_length=2000)]
 Tag = Annotated[str, Field(max_length=60), NotBlank, OneLine]
 Tags = Annotated[list[Tag], Field(max_length=20)]
+ListedStatus = Literal["new", "shaky", "learning", "secure", "due", "suspended", "deleted", "mistake"]
+ListOrder = Literal["most_missed", "due", "newest"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
@@ -91,6 +94,42 @@ class NewCard(Arguments):
                 raise ValueError("cannot be both a cloze and reversed")
             cloze_cards(self.front)
         return self
+
+
+@dataclass(frozen=True)
+class CardChange:
+    """What to change on a card or a mistake. None leaves a field as it is, and an empty value clears it."""
+
+    front: str | None = None
+    back: str | None = None
+    example: str | None = None
+    misconception: str | None = None
+    tags: Sequence[str] | None = None
+    remove_tags: Sequence[str] = ()
+    suspended: bool | None = None
+    move_to: str | None = None
+    delete: bool = False
+    restore: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    query: str | None
+    tag: str | None
+    status: ListedStatus | None
+    sort: ListOrder
+    limit: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class RoundRequest:
+    limit: int
+    tag: str | None = None
+    all_subjects: bool = False
+    only: Literal["cards", "mistakes"] | None = None
+    # A widget can show pictures, and a model cannot.
+    in_words_only: bool = True
 
 
 class Relabelling(Arguments):

@@ -1,10 +1,12 @@
 """Decides whether two texts that a person typed are alike."""
 
 import difflib
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
 
+from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.spacing import one_line
 
 # How much of two names must match for one to count as a slip of the other.
@@ -49,6 +51,15 @@ def likeness_key(text: str) -> str:
 
 def is_alike(one: str, other: str) -> bool:
     return likeness_key(one) == likeness_key(other)
+
+
+def identity_of(front: str, back: str) -> str:
+    """Make a key that is equal for two cards only if they are the same card. Nothing else may decide that.
+
+    Both sides count, since a word can have two meanings.
+    """
+    sides = [likeness_key(with_dollars(front)), likeness_key(with_dollars(back))]
+    return hashlib.sha256(ascii(sides).encode()).hexdigest()[:20]
 
 
 def distinct(texts: Iterable[str]) -> tuple[str, ...]:

@@ -10,9 +10,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.model import MasteryPath
 from deeptutor_mcp.courses.paths import all_paths
-from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.cards.lookup import whole_card_view
-from deeptutor_mcp.study.cards.siblings import put_off_today
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -23,6 +21,7 @@ from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Item, Mistake, Subject
+from deeptutor_mcp.study.queue import due_counts, put_off_today
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.agenda import Agenda
 from deeptutor_mcp.study.reports.briefing import recent_debriefs

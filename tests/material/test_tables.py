@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deeptutor_mcp.material.decks.cards import DeckCard, identity_of
+from deeptutor_mcp.material.decks.cards import DeckCard
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, Sides
 from deeptutor_mcp.material.decks.tables.delimited import as_csv
 from deeptutor_mcp.material.decks.worker import read_file
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.text.likeness import identity_of
 from tests.support.decks import sides, workbook, zipped
 
 PAIRS = [("café", "coffee, black"), ("bank", "河岸"), ("bank", "银行")]

@@ -21,9 +21,9 @@ from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.study.days import Calendar
 from tests.study.test_days import DAY, at
-from tests.study.test_reviews import review_in_the_app
 from tests.support.client import connected
 from tests.support.deeptutor import ENTRIES
+from tests.support.entries import review_in_the_app
 from tests.support.ledger import outbox, rows
 from tests.support.line import Line
 

@@ -12,9 +12,9 @@ from deeptutor_mcp.study.ledger.database import LEDGER_FILE
 from tests.study.test_cost import requests  # noqa: F401 (a fixture)
 from tests.study.test_delivery import client, down, relay  # noqa: F401 (fixtures)
 from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, fronts, notebook_of, practice_of
-from tests.study.test_reviews import review_in_the_app
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, sign_in_to
+from tests.support.entries import review_in_the_app
 from tests.support.ledger import delivered, rows
 from tests.support.relay import Exchange
 from tests.support.service import wait_for

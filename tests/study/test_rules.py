@@ -1,22 +1,21 @@
-from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pytest
-from deeptutor_mcp.study.sync.earlier_entries import earlier_item
-from deeptutor_mcp.study.sync.entry_format import NOT_ATTEMPTED, entry_for, read_entry
-from deeptutor_mcp.study.sync.notebook_format import record_in
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.study.cards.focus_rules import FocusInputs, settle
+from deeptutor_mcp.publish.entry_format import NOT_ATTEMPTED, entry_for, study_item_in
+from deeptutor_mcp.publish.notebook_format import record_in
+from deeptutor_mcp.study.cards.focus import FocusRules
 from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.ids import digest, earlier_subject_id
-from deeptutor_mcp.study.model import Item, Review, Schedule
+from deeptutor_mcp.study.ids import digest, earlier_subject_id, new_item_id
+from deeptutor_mcp.study.model import Card, Mistake, Review, Schedule
 from deeptutor_mcp.study.records import Debrief, Focus
 from deeptutor_mcp.study.scheduler import after_review, replay
 from deeptutor_mcp.study.sessions.transcripts import unsaved
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.upgrade.earlier_entries import earlier_item
 from tests.support.entries import row_of
 from tests.support.service import ROOT
 
@@ -26,7 +25,8 @@ lines = st.text(min_size=1).map(one_line).filter(bool)
 
 def test_format_1_still_opens():
     """Stored in learners' DeepTutors. These literals must never change."""
-    assert (earlier_subject_id(" SPANISH "), digest(normal("La  Cuenta"))) == ("ff35c99acd", "619a2f706288e197fcc7")
+    assert earlier_subject_id(" SPANISH ") == "ff35c99acd"
+    assert digest(normal("La  Cuenta")) == "619a2f706288e197fcc7"
     record = {
         "format": 1,
         "kind": "debrief",
@@ -45,8 +45,14 @@ def test_format_1_still_opens():
     item = earlier_item(
         row_of("mistake", explanation=explanation, section_title="Signs", practice=practice), Calendar()
     )
-    assert (item.note, item.corrected, item.client, item.day, item.session) == ("Why", False, "poke", DAY, "a b")
-    assert (item.schedule.free_days, item.schedule.free_day, item.due_at) == (2, DAY, 2e9)
+    assert item.explanation == "Why"
+    assert not (item.corrected)
+    assert item.client == "poke"
+    assert item.day == DAY
+    assert item.session == "a b"
+    assert item.schedule.free_days == 2
+    assert item.schedule.free_day == DAY
+    assert item.due_at == 2e9
 
 
 LOOKALIKES = [
@@ -66,17 +72,23 @@ LOOKALIKES = [
     st.none() | st.booleans(),
 )
 def test_no_note_can_pass_for_what_is_added_to_it(kind, note, is_plain, corrected):
-    item = Item(kind=kind, subject_id="0123456789", front="Q", note="\n".join(note), day=DAY)
+    item = {"card": Card, "mistake": Mistake}[kind](
+        id=new_item_id(kind), subject_id="0123456789", front="Q", explanation="\n".join(note), day=DAY
+    )
     if not is_plain:
-        item.schedule, item.tags = after_review(Schedule(), review("free", 0)), ("a",)
-    if kind == "mistake":
-        item.misconception, item.corrected = "" if is_plain else "L", corrected
-    read = read_entry(row_of(kind) | entry_for(item, "Subject")).item
-    assert replace(read, local_id=item.local_id) == item
+        item.schedule = after_review(Schedule(), review("free", 0))
+        item.tags = ("a",)
+    if kind == "card":
+        item.first_subject_id = item.subject_id
+    else:
+        item.misconception = "" if is_plain else "L"
+        item.corrected = corrected
+    read = study_item_in(row_of(kind) | entry_for(item, item.id, "Subject", reviews=0, lapses=0))
+    assert read == item
 
 
 def review(result, day, hour=12, zone="UTC"):
-    return Review(0, result, datetime(2030, 1, 1, hour, tzinfo=UTC).timestamp() + day * 86400, f"{zone} 04:00")
+    return Review("c", result, datetime(2030, 1, 1, hour, tzinfo=UTC).timestamp() + day * 86400, f"{zone} 04:00")
 
 
 def test_intervals_are_fsrss_and_fall_due_when_a_study_day_starts():
@@ -100,12 +112,13 @@ def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
     for hours_later, result in steps:
         at += hours_later * 3600
         before = replay(reviews)
-        reviews.append(Review(0, result, at, str(Calendar())))
+        reviews.append(Review("c", result, at, str(Calendar())))
         if (after := replay(reviews)) != before:
             since_help = since_help | {Calendar().day_of(at)} if result in ("free", "easy") else set()
             assert after.due_at > at
         else:
-            assert (result in ("free", "easy"), before.is_due(at)) == (True, False)
+            assert result in ("free", "easy")
+            assert not (before.is_due(at))
         assert bool(since_help) <= after.free_days <= len(since_help)
 
 
@@ -114,9 +127,9 @@ def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
 )
 def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
     cards = {
-        n: Item(
-            kind="card",
-            id=n,
+        str(n): Card(
+            id=str(n),
+            position=n,
             is_moved_on=kind == "moved-on",
             schedule=Schedule(last_result={"again": "missed", "good": "free"}.get(kind)),
         )
@@ -124,11 +137,12 @@ def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
     }
     focus = Focus()
     for finished in range(sessions + 1):
-        now = FocusInputs(cards, range(1, finished + 1), size)
-        focus = settle(focus, now)
-        assert settle(focus, now) == focus
+        rules = FocusRules(cards, range(1, finished + 1), size)
+        focus = rules.settle(focus)
+        assert rules.settle(focus) == focus
         assert len(focus.places) <= size
-        assert all(kinds[place.card] in (None, "again") and finished - place.since < 3 for place in focus.places)
+        assert all(kinds[int(place.card)] in (None, "again") for place in focus.places)
+        assert all(finished - place.since < 3 for place in focus.places)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +172,7 @@ def test_which_lines_of_a_transcript_are_new(parts, sent, new):
 def test_in_a_small_deck_a_card_sits_out_one_session():
     focus, sizes = Focus(), []
     for finished in range(6):
-        focus = settle(focus, FocusInputs({1: Item(kind="card", id=1)}, range(1, finished + 1)))
+        focus = FocusRules({"c": Card(id="c")}, range(1, finished + 1)).settle(focus)
         sizes.append(len(focus.places))
     assert sizes == [1, 1, 1, 0, 1, 1]
 
@@ -166,4 +180,4 @@ def test_in_a_small_deck_a_card_sits_out_one_session():
 def test_the_rules_name_no_route():
     """The import rules cannot see a request that is sent through an object that was passed in."""
     files = (ROOT / "deeptutor_mcp/study").rglob("*.py")
-    assert {file.parent.name for file in files if '"/api/' in file.read_text()} == {"sync", "courses", "reports"}
+    assert {file.parent.name for file in files if '"/api/' in file.read_text()} <= {"reports", "service"}

@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.text.likeness import distinct, likeness_key
-from deeptutor_mcp.text.maths import with_dollars
+from deeptutor_mcp.text.likeness import distinct, identity_of
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line, trimmed
 
@@ -105,12 +104,6 @@ class Deck:
     skipped: list[Skipped] = field(default_factory=list)
     images_left_out: int = 0
     sounds_left_out: int = 0
-
-
-def identity_of(front: str, back: str) -> str:
-    """Make a key that is equal for cards that are the same. Both sides count, since a word can have two meanings."""
-    sides = [likeness_key(with_dollars(front)), likeness_key(with_dollars(back))]
-    return hashlib.sha256(ascii(sides).encode()).hexdigest()[:20]
 
 
 def guid_for(key: str) -> str:

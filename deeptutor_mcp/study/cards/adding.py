@@ -1,78 +1,105 @@
-"""Adds cards that are not there yet."""
+"""Adds the cards that a subject does not have yet, and tells apart the cards that have one front."""
 
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
-from deeptutor_mcp.study.cards.lookup import live_cards_like
+from deeptutor_mcp.study.cards.lookup import live_cards_like, twin_of
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.inputs import NewCard
-from deeptutor_mcp.study.ledger.items import save_item
+from deeptutor_mcp.study.ledger.items import put_off_siblings, save_item
 from deeptutor_mcp.study.model import Card, SessionDay
 from deeptutor_mcp.study.session_days import current_session_day
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
-from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text, loose
+from deeptutor_mcp.text.likeness import distinct, is_same_text, likeness_key, loose, normal
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import trimmed
 
 # More cards than this in one call are an import.
 MOST_IN_A_CONVERSATION = 20
-
-_NEAR_TWIN = "A near_twin was there already. If it is the same card, delete the new one."
-
-
-class _Sides(NamedTuple):
-    front: str
-    back: str
-    example: str
-    # Two words can have one meaning, and two sentences the same blank, so its front alone does not name it.
-    is_derived: bool = False
-    ordinal: int = 0
+MOST_RULED_OUT = 4
+HINT_CHARS = 200
 
 
 def new_card(context: StudyContext, front: str, back: str, session_day: SessionDay | None) -> Card:
-    """A card of this call's, not stored yet."""
+    """Make a card in the context's subject, without storing it."""
     origin = context.origin_of_an_item(session_day)
     return Card(id=new_item_id("card"), front=front, back=back, first_subject_id=context.subject.id, **origin)
 
 
-def add_cards(context: StudyContext, cards: list[NewCard], session_day: SessionDay | None = None) -> dict[str, Any]:
-    """Add cards and return the receipt."""
-    added: list[dict[str, Any]] = []
-    already_there, before = [], SpokenIndex(context)
-    for card, sides in [(each, sides) for each in cards for sides in _sides_of(each)]:
-        if stored := _same_card(sides, live_cards_like(context, sides.front)):
-            kept = {"kept_back": stored.back} if loose(stored.back) != loose(sides.back) else {}
-            already_there.append({"id": stored.id, "front": stored.front} | kept)
+def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDay | None = None) -> dict[str, Any]:
+    """Add the cards that are not there already, and return the receipt."""
+    receipt: dict[str, Any] = {"added": [], "already_there": []}
+    earlier_cards = SpokenIndex(context)
+    for card in [card for each in sent for card in _cards_made_of(context, each)]:
+        # Two words can have one meaning, and two sentences the same blank. So such a front does not name its card.
+        is_named_by_front = not card.cloze and card.ordinal == 0
+        stored = _already_there(context, card, is_named_by_front=is_named_by_front)
+        if stored:
+            kept = {"kept_back": stored.back} if loose(stored.back) != loose(card.back) else {}
+            receipt["already_there"].append({"id": stored.id, "front": stored.front} | kept)
             continue
         session_day = session_day or current_session_day(context, is_practice=False)
-        item = new_card(context, trimmed(sides.front), sides.back, session_day)
-        item.explanation, item.tags = trimmed(sides.example), distinct(card.tags or ())
-        if card.reverse or has_cloze(card.front):
-            item.note_id, item.ordinal = digest(context.subject.id, card.front, card.back), sides.ordinal
-            item.cloze = "" if card.reverse else card.front
-        item.came_in_bulk = len(cards) > MOST_IN_A_CONVERSATION
-        save_item(context.ledger, item)
-        added.append({"id": item.id, "front": item.front})
-        if not sides.is_derived and (twin := before.twin_of(item.front, item.back)):
-            added[-1]["near_twin"] = {"id": twin.id, "front": in_words(twin.front)}
-    notice = {"notice": _NEAR_TWIN} if any("near_twin" in each for each in added) else {}
-    return {"added": added, "already_there": already_there} | notice
+        is_bulk = len(sent) > MOST_IN_A_CONVERSATION
+        save_item(context.ledger, replace(card, came_in_bulk=is_bulk, **context.origin_of_an_item(session_day)))
+        put_off_siblings(context.ledger, card)
+        receipt["added"].append({"id": card.id, "front": card.front})
+        near_twin = earlier_cards.near_twin_of(card) if is_named_by_front else None
+        if near_twin:
+            receipt["added"][-1]["near_twin"] = {"id": near_twin.id, "front": in_words(near_twin.front)}
+            receipt["notice"] = "A near_twin was there already. If it is the same card, delete the new one."
+    return receipt
 
 
-def _sides_of(card: NewCard) -> list[_Sides]:
-    back, example = card.back or "", card.example or ""
-    if has_cloze(card.front):
-        # As in Anki, a back is only a remark.
-        remarks = "\n".join(filter(None, (back, example)))
-        return [_Sides(*sides, remarks, True, number - 1) for number, sides in cloze_cards(card.front).items()]
-    reverse = [_Sides(back, card.front, example, is_derived=True, ordinal=1)] if card.reverse else []
-    return [_Sides(card.front, back, example), *reverse]
+def senses_among(cards: Iterable[Card]) -> list[tuple[Card, dict[str, str]]]:
+    """Each card that shares its front with another, and the hint that tells it apart."""
+    by_front = defaultdict(list)
+    for card in cards:
+        by_front[likeness_key(card.front)].append(card)
+    return [(card, _sense_of(card, same)) for same in by_front.values() if len(same) > 1 for card in same]
 
 
-def _same_card(sides: _Sides, candidates: list[Card]) -> Card | None:
-    """The stored card that this one is: both of its sides are alike, or its front is the same text."""
-    same = [each for each in candidates if is_same_text(each.front, sides.front)]
-    alike = [each for each in candidates if is_alike(each.front, sides.front) and is_alike(each.back, sides.back)]
-    best = [each for each in same if each in alike]
-    return next(iter(best + ([] if sides.is_derived else same) + alike), None)
+def _cards_made_of(context: StudyContext, sent: NewCard) -> list[Card]:
+    """One card, a reversed pair, or a card for each cloze number."""
+    back = sent.back or ""
+    example = sent.example or ""
+    cloze = sent.front if has_cloze(sent.front) else ""
+    sides_by_number = {1: (sent.front, back)}
+    if cloze:
+        sides_by_number = cloze_cards(cloze)
+        # As in Anki, the back of a cloze is only a remark.
+        example = "\n".join(filter(None, (back, example)))
+    elif sent.reverse:
+        sides_by_number[2] = (back, sent.front)
+    shared: dict[str, Any] = {"explanation": trimmed(example), "tags": distinct(sent.tags or ()), "cloze": cloze}
+    if cloze or sent.reverse:
+        shared["note_id"] = digest(context.subject.id, sent.front, sent.back)
+    return [
+        replace(new_card(context, trimmed(front), back, None), ordinal=number - 1, **shared)
+        for number, (front, back) in sides_by_number.items()
+    ]
+
+
+def _already_there(context: StudyContext, card: Card, *, is_named_by_front: bool) -> Card | None:
+    """The same card if the subject has it, or else the card with exactly that front, whose back is then kept."""
+    alike = live_cards_like(context, card.front) if is_named_by_front else []
+    return twin_of(context, card) or next((each for each in alike if is_same_text(each.front, card.front)), None)
+
+
+def _sense_of(card: Card, same_front: list[Card]) -> dict[str, str]:
+    """An example that does not give the answer away, or else the meanings that are not asked for."""
+    others = [each for each in same_front[: MOST_RULED_OUT + 1] if each is not card]
+    example = _first_line(card.explanation)
+    answer = normal(_first_line(card.back))
+    if example and answer not in normal(example) and all(_first_line(each.explanation) != example for each in others):
+        return {"as_in": example}
+    meanings = [_first_line(each.back) for each in others]
+    ruled_out = "; ".join(each for each in meanings if answer not in normal(each))
+    return {"not_meant": ruled_out} if ruled_out else {}
+
+
+def _first_line(text: str) -> str:
+    return in_words(text).partition("\n")[0][:HINT_CHARS]

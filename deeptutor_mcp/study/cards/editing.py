@@ -1,183 +1,195 @@
-"""Puts right one card or mistake that was saved wrongly. Its reviews stay with it."""
+"""Corrects, tags, suspends, moves, deletes or restores cards and mistakes. Their reviews stay with them."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.cards import lookup
-from deeptutor_mcp.study.cards.bulk_editing import HOW_TO_UNDO
-from deeptutor_mcp.study.cards.spoken import SpokenIndex
+from deeptutor_mcp.study.cards.lookup import Lookup, is_gone, require_in_subject, twin_of
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.inputs import CardChange
 from deeptutor_mcp.study.ledger.edits import recent_edit
-from deeptutor_mcp.study.ledger.items import (
-    DELETED_SECONDS_KEPT,
-    cards_like,
-    delete_item,
-    item_by_id,
-    save_item,
-    tag_key,
-)
+from deeptutor_mcp.study.ledger.items import item_by_id, items_with_tag, save_item, tag_key
 from deeptutor_mcp.study.model import Card, Item, Mistake
 from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
+from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
-from deeptutor_mcp.text.likeness import distinct, is_alike, is_same_text
+from deeptutor_mcp.text.likeness import distinct
 from deeptutor_mcp.text.media_marks import in_words, keeping_media
 from deeptutor_mcp.text.spacing import trimmed
 
-
-def delete_card(context: StudyContext, name: str, *, is_subject_named: bool) -> dict[str, Any]:
-    """Only an id or the exact front says what is deleted, and a named subject confines it."""
-    item = lookup.find_exactly(context, name, is_subject_named=is_subject_named)
-    deleted = _deleted_as(context, name, is_subject_named=is_subject_named)
-    if deleted and not (item and is_same_text(item.front, lookup.split_name(name)[1])):
-        # A repeat. The deleted card's front may be another one's id.
-        item = deleted
-    if item is None:
-        raise lookup.not_named_exactly(context, name)
-    home = context.home_of(_ours(item))
-    if is_subject_named:
-        lookup.require_in_subject(context, item, "card")
-    if item.deleted_at is None:
-        delete_item(context.ledger, item, context.now)
-    receipt = {"subject": home.subject.name, "id": item.id, "front": in_words(item.front), "deleted": True}
-    return receipt | {"notice": HOW_TO_UNDO}
+MOST_LISTED = 10
+# What an edit of many cards replaced is reported for so many of them.
+MOST_REPLACED = 200
 
 
-def card_to_restore(context: StudyContext, name: str, *, is_subject_named: bool) -> list[Item]:
-    """The deleted card. A repeated call finds that card already restored."""
-    deleted = _deleted_as(context, name, is_subject_named=is_subject_named)
-    item = deleted or lookup.find_exactly(context, name, is_subject_named=is_subject_named)
-    if item is None and lookup.split_name(name)[0] != "id":
-        said = lookup.split_name(name)[1]
-        holding = SpokenIndex(context, of_deleted=True).holding(said) or SpokenIndex(context).holding(said)
-        if len(holding) > 1:
-            raise lookup.could_mean(said, holding)
-        item = next(iter(holding), None)
-    if item is None or (item.deleted_at or context.now) < context.now - DELETED_SECONDS_KEPT:
-        elsewhere = lookup.id_elsewhere(context, name)
-        advice = elsewhere or "list_cards with the status deleted shows what can be brought back."
-        raise ToolError(Code.NOT_FOUND, f"No deleted card is called {shown(name)}. {advice}", "card")
-    return [_ours(item)]
+@dataclass
+class EditOutcome:
+    # How many items the call named, and those that it changed, as they are now.
+    matched: int
+    changed: list[Item] = field(default_factory=list)
+    # Cards that were not moved or restored, because the subject has the same card already.
+    twins: list[Item] = field(default_factory=list)
+    # The `replaced` part of the receipt.
+    report: dict[str, Any] = field(default_factory=dict)
 
 
-def edit_card(
-    context: StudyContext, name: str, changes: dict[str, Any], target: StudyContext | None, *, is_subject_named: bool
-) -> dict[str, Any]:
-    """Change the item with that id or exact front. An empty value in `changes` clears a field; `target` moves it."""
-    key = edit_key(context, "card", name, changes)
-    item = _edited_already(context, name, key, changes, target) or _item_to_edit(context, name, is_subject_named)
-    if item.kind == "card" and changes.get("misconception"):
-        raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a misconception.")
-    home = target or context.home_of(item)
-    before = _texts_of(item, context.home_of(item))
-    item = _changed(item, changes, home)
-    if item.kind == "card" and (target or {"front", "back"} & changes.keys()):
-        _refuse_a_twin(home, item)
-    save_item(context.ledger, item)
-    replaced = report_replaced(context, key, replaced_values(before, _texts_of(item, home)), item.id)
-    receipt = {"subject": home.subject.name} | lookup.card_view(item, with_answer=True)
-    label = {"misconception": item.misconception or None} if isinstance(item, Mistake) else {}
-    return receipt | label | {"suspended": item.is_suspended} | replaced
+class Editor:
+    """Makes one call's change. A repeated call changes nothing more, and is told what the first one replaced."""
+
+    def __init__(self, context: StudyContext, change: CardChange, *, is_subject_named: bool = False) -> None:
+        self._context = context
+        self._change = change
+        self._is_subject_named = is_subject_named
+        self._target = context.on(destination(context.ledger, change.move_to, "move_to")) if change.move_to else None
+
+    def edit_one(self, name: str) -> EditOutcome:
+        """Change or delete the item with that id or exact front."""
+        context = self._context
+        key = edit_key(context, name, self._change)
+        lookup = Lookup(context, name, is_subject_named=self._is_subject_named)
+        item = self._edited_already(lookup, key)
+        if item is None:
+            item = _editable(lookup.to_delete() if self._change.delete else lookup.to_change())
+            if self._is_subject_named:
+                require_in_subject(context, item, "card")
+        if item.kind == "card" and self._change.misconception:
+            raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a label.")
+        edited = self._changed(item, self._change)
+        twin = self._new_twin(item, edited)
+        if twin:
+            subject = shown(context.home_of(twin).subject.name)
+            message = f"Nothing was changed: {subject} has that card already, as id:{twin.id}."
+            raise invalid("card", f"{message} Delete one of the two instead.")
+        self._save(edited)
+        replaced = replaced_values(self._texts_of(item), self._texts_of(edited))
+        return EditOutcome(1, [edited], report=report_replaced(context, key, replaced, item.id))
+
+    def edit_many(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> EditOutcome:
+        """Change the items with these ids or this tag, or restore the one with this name. Tags are added."""
+        change = self._change
+        items = self._chosen(name, ids, tag)
+        outcome = EditOutcome(len(items))
+        replaced: dict[str, dict[str, list[str]]] = {}
+        for item in items:
+            edited = self._changed(item, replace(change, tags=(*item.tags, *change.tags)) if change.tags else change)
+            is_moved_already = self._target and edited == item
+            if self._is_subject_named and not is_moved_already:
+                require_in_subject(self._context, item, "cards")
+            if self._new_twin(item, edited):
+                outcome.twins.append(item)
+            elif edited != item:
+                self._save(edited)
+                outcome.changed.append(edited)
+                for part, value in self._lost(item, edited) if len(outcome.changed) <= MOST_REPLACED else ():
+                    replaced.setdefault(part, {}).setdefault(value, []).append(item.id)
+        outcome.report = report_replaced(self._context, edit_key(self._context, name, ids, tag, change), replaced)
+        return outcome
+
+    def _chosen(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> list[Item]:
+        context = self._context
+        if name:
+            return [_editable(Lookup(context, name, is_subject_named=self._is_subject_named).to_restore())]
+        items = _items_with_ids(context, ids) if ids else items_with_tag(context.ledger, context.subject.id, tag or "")
+        if self._change.delete or self._change.restore:
+            return [item for item in items if not is_gone(context, item)]
+        return [item for item in items if item.deleted_at is None]
+
+    def _edited_already(self, lookup: Lookup, key: str) -> Item | None:
+        """The item that an earlier attempt at this edit reworded or moved, if the item is still as that left it."""
+        earlier = recent_edit(self._context.ledger, key, self._context.now)
+        item = item_by_id(self._context.ledger, earlier.item_id) if earlier and not lookup.with_front() else None
+        return item if item and item.deleted_at is None and self._changed(item, self._change) == item else None
+
+    def _changed(self, item: Item, change: CardChange) -> Item:
+        """A copy of the item with the change made. A model never sees pictures and sounds, so those stay."""
+        now = self._context.now
+        edited = replace(item)
+        if change.front or change.back is not None:
+            _reword(edited, change.front, change.back, now)
+        if change.example is not None:
+            edited.explanation = trimmed(change.example and keeping_media(item.explanation, change.example))
+        removed = set(map(tag_key, change.remove_tags))
+        tags = item.tags if change.tags is None else change.tags
+        edited.tags = distinct(tag for tag in tags if tag_key(tag) not in removed)
+        if (edited.explanation, edited.tags) != (item.explanation, item.tags):
+            edited.edited_at = now
+        if isinstance(edited, Mistake) and change.misconception is not None:
+            edited.misconception = change.misconception
+        if change.suspended is not None:
+            edited.is_suspended = change.suspended
+        if self._target:
+            edited.subject_id = self._target.subject.id
+        if change.delete:
+            edited.deleted_at = item.deleted_at or now
+        if change.restore:
+            edited.deleted_at = None
+        return edited
+
+    def _new_twin(self, item: Item, edited: Item) -> Card | None:
+        """The card that the edit would make a second copy of."""
+        sides_and_place = attrgetter("front", "back", "subject_id", "deleted_at")
+        if item.kind != "card" or edited.deleted_at is not None or sides_and_place(edited) == sides_and_place(item):
+            return None
+        return twin_of(self._target or self._context.home_of(item), edited)
+
+    def _save(self, item: Item) -> None:
+        save_item(self._context.ledger, item)
+        if self._target and not self._target.subject.is_stored:
+            self._target.mark_written()
+
+    def _texts_of(self, item: Item) -> dict[str, Any]:
+        """All the text that an edit of one item can replace."""
+        return {
+            "front": in_words(item.front),
+            "back": in_words(item.back),
+            "example": in_words(item.explanation),
+            "cloze": item.cloze if isinstance(item, Card) else "",
+            "tags": list(item.tags),
+            "misconception": item.misconception if isinstance(item, Mistake) else "",
+            "subject": self._context.home_of(item).subject.name,
+        }
+
+    def _lost(self, item: Item, edited: Item) -> list[tuple[str, str]]:
+        """The tags that were taken off the item, and the subject that it left."""
+        lost = [("tags", tag) for tag in item.tags if tag not in edited.tags]
+        if item.subject_id != edited.subject_id:
+            lost.append(("subject", self._context.home_of(item).subject.name))
+        return lost
 
 
-def _item_to_edit(context: StudyContext, name: str, is_subject_named: bool) -> Item:
-    item = lookup.find_exactly(context, name, is_subject_named=is_subject_named)
-    if item is None:
-        raise lookup.not_named_exactly(context, name)
-    if is_subject_named:
-        lookup.require_in_subject(context, item, "card")
-    return _ours(item)
+def _items_with_ids(context: StudyContext, ids: Sequence[str]) -> list[Item]:
+    """The items with these ids, including any that are in the bin. One unknown id fails the whole call."""
+    found = {name: Lookup(context, name).by_id for name in ids}
+    unknown = [name for name, item in found.items() if not item or item.kind == "question" or is_gone(context, item)]
+    if unknown:
+        message = f"Nothing was changed: no card has the id {', '.join(map(shown, unknown[:MOST_LISTED]))}."
+        raise ToolError(Code.NOT_FOUND, f"{message} list_cards gives ids.", "cards")
+    return list({item.id: item for item in found.values() if item}.values())
 
 
-def _edited_already(
-    context: StudyContext, name: str, key: str, changes: dict[str, Any], target: StudyContext | None
-) -> Item | None:
-    """The item that an earlier attempt at this edit reworded or moved, if the item is still as that left it."""
-    earlier = recent_edit(context.ledger, key, context.now)
-    front = lookup.split_name(name)[1]
-    if earlier is None or any(is_same_text(each.front, front) for each in lookup.live_cards_like(context, front)):
-        return None
-    item = item_by_id(context.ledger, earlier.item_id)
-    if item is None or item.deleted_at is not None:
-        return None
-    return item if _changed(item, changes, target or context.home_of(item)) == item else None
-
-
-def _changed(item: Item, changes: dict[str, Any], home: StudyContext) -> Item:
-    """A copy of the item with the changes made."""
-    edited = replace(
-        item,
-        subject_id=home.subject.id,
-        is_suspended=changes.get("suspended", item.is_suspended),
-    )
-    if isinstance(edited, Mistake):
-        edited.misconception = changes.get("misconception", edited.misconception)
-    _reword(edited, changes, home.now)
-    return edited
-
-
-def _texts_of(item: Item, home: StudyContext) -> dict[str, Any]:
-    """All the text that an edit can replace."""
-    return {
-        "front": in_words(item.front),
-        "back": in_words(item.back),
-        "example": in_words(item.explanation),
-        "cloze": item.cloze if isinstance(item, Card) else "",
-        "tags": list(item.tags),
-        "misconception": item.misconception if isinstance(item, Mistake) else "",
-        "subject": home.subject.name,
-    }
-
-
-def _deleted_as(context: StudyContext, name: str, *, is_subject_named: bool) -> Item | None:
-    read_as, text = lookup.split_name(name)
-    like = [] if read_as == "id" else cards_like(context.ledger, context.subject.id, text)
-    by_id = lookup.item_with_id(context, name, is_subject_named=is_subject_named)
-    named = [*(each for each in reversed(like) if is_same_text(each.front, text)), by_id]
-    return next((each for each in named if each and each.deleted_at is not None), None)
-
-
-def _ours(item: Item) -> Item:
+def _editable(item: Item) -> Item:
     if item.kind == "question":
         raise invalid("card", "That is one of DeepTutor's own questions. The learner can change it in DeepTutor.")
     return item
 
 
-def _reword(item: Item, changes: dict[str, Any], now: float) -> None:
-    """A model never sees a card's pictures and sounds, so they stay."""
-    front, back = trimmed(changes.get("front") or item.front), changes.get("back", item.back)
-    cloze = front if changes.get("front") and item.kind == "card" and has_cloze(front) else ""
+def _reword(item: Item, new_front: str | None, new_back: str | None, now: float) -> None:
+    """Give the item new sides. A card's new front may be a cloze, which then makes both sides."""
+    front = trimmed(new_front or item.front)
+    back = item.back if new_back is None else new_back
+    cloze = front if new_front and item.kind == "card" and has_cloze(front) else ""
     if cloze:
         try:
             ((number, (front, back)),) = cloze_cards(cloze).items()
         except ValueError:
-            raise invalid(
-                "front", "One card has one cloze number, closed with }}. Add others with log_cards."
-            ) from None
-    removed = set(map(tag_key, changes.get("remove_tags", ())))
+            message = "One card has one cloze number, closed with }}. Add others with log_cards."
+            raise invalid("front", message) from None
     sides = (keeping_media(item.front, front), keeping_media(item.back, back))
     if sides != (item.front, item.back):
         item.reword(*sides, now)
-    explanation = item.explanation
-    if "example" in changes:
-        explanation = trimmed(changes["example"] and keeping_media(item.explanation, changes["example"]))
-    tags = distinct(tag for tag in changes.get("tags", item.tags) if tag_key(tag) not in removed)
-    if (explanation, tags) != (item.explanation, item.tags):
-        item.explanation = explanation
-        item.tags = tags
-        item.edited_at = now
     if cloze and isinstance(item, Card) and not item.anki:
         item.cloze = cloze
         item.note_id = item.id
         item.ordinal = number - 1
-
-
-def _refuse_a_twin(home: StudyContext, card: Item) -> None:
-    """Two cards with the same sides would split one's reviews between them."""
-    for other in lookup.live_cards_like(home, card.front):
-        if other.id != card.id and is_same_text(other.front, card.front) and is_alike(other.back, card.back):
-            raise invalid(
-                "card",
-                f"Nothing was changed: {shown(home.subject.name)} has that card already, as id:{other.id}. "
-                "Delete one of the two instead.",
-            )

@@ -1,72 +1,133 @@
-"""Works out a subject's focus cards, and stores them."""
+"""A subject's focus: the few cards that are practised in talk until they are used freely, or their turn is over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
 
 from deeptutor_mcp.errors import invalid, shown
-from deeptutor_mcp.study.cards.focus_rules import (
-    DEFAULT_ROTATION,
-    DEFAULT_SIZE,
-    FocusInputs,
-    put_first,
-    settle,
-    without_done,
-)
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.items import items_by_id, only, save_item
 from deeptutor_mcp.study.ledger.session_days import latest_finished
-from deeptutor_mcp.study.model import Card, Item
-from deeptutor_mcp.study.records import Focus
+from deeptutor_mcp.study.model import Card, Item, is_unaided
+from deeptutor_mcp.study.records import Focus, FocusPlace
 
-# Of new cards, and of shaky ones.
-CANDIDATES = 40
+DEFAULT_SIZE = 4
+# A card leaves the focus after so many finished sessions, and then stays out for as many.
+DEFAULT_ROTATION = 3
+MOST_QUEUED = 50
 
 
 @dataclass(frozen=True)
 class FocusPlan:
     focus: Focus
-    cards: dict[str, Card]
+    in_focus: list[Card]
+
+
+@dataclass(frozen=True)
+class FocusRules:
+    """Works out the focus from these facts alone. Settling twice gives what settling once does."""
+
+    # By id, the cards that are in focus, queued or candidates for a place.
+    cards: Mapping[str, Card]
+    # The positions of the latest finished session days, the oldest first.
+    sessions: Sequence[float]
+    size: int = DEFAULT_SIZE
+    rotation: int = DEFAULT_ROTATION
+
+    def settle(self, focus: Focus, wanted: Sequence[str] = ()) -> Focus:
+        """Take out the cards that are done, give the `wanted` cards the first places, and fill the other places."""
+        wanted = list(dict.fromkeys(wanted))
+        leaving = {*wanted, *(card.id for card in self.cards.values() if _is_done(card, focus))}
+        oldest_first = sorted(self.cards.values(), key=attrgetter("position"))
+        eligible = {card.id: card for card in oldest_first if _is_eligible(card)}
+        resting = {card: since for card, since in focus.resting.items() if not self._has_rotated(since)}
+        places = [self._place(card, is_chosen=True) for card in wanted[: self.size] if card in eligible]
+        for place in focus.places:
+            if place.card in leaving or place.card not in eligible:
+                continue
+            if self._has_rotated(place.since):
+                resting[place.card] = self._latest
+            else:
+                places.append(place)
+        del places[self.size :]
+        taken = {place.card for place in places}
+        queued = [*wanted[self.size :], *(card for card in focus.queued if card not in leaving)][:MOST_QUEUED]
+        queued = [card for card in queued if card in eligible and card not in taken]
+        while queued and len(places) < self.size:
+            taken.add(queued[0])
+            places.append(self._place(queued.pop(0), is_chosen=True))
+        candidates = [card for card in eligible.values() if card.status in ("shaky", "new") and card.id not in taken]
+        free = [card for card in candidates if card.id not in resting]
+        take_next = focus.take_next
+        while free and len(places) < self.size:
+            card = next((each for each in free if each.status == take_next), free[0])
+            free.remove(card)
+            places.append(self._place(card.id))
+            take_next = "new" if card.status == "shaky" else "shaky"
+        # In a small deck, a card that has sat out one session is better than an empty place.
+        rested = [card.id for card in candidates if resting.get(card.id, self._latest) < self._latest]
+        for card_id in sorted(rested, key=resting.__getitem__)[: self.size - len(places)]:
+            places.append(self._place(card_id))
+            del resting[card_id]
+        return Focus(places=places, queued=queued, resting=resting, take_next=take_next, settled_at=focus.settled_at)
 
     @property
-    def in_focus(self) -> list[Card]:
-        return [self.cards[place.card] for place in self.focus.places]
+    def _latest(self) -> float:
+        return self.sessions[-1] if self.sessions else 0
+
+    def _has_rotated(self, since: float) -> bool:
+        """Whether a whole rotation of sessions has been finished since that position."""
+        return len(self.sessions) >= self.rotation and self.sessions[-self.rotation] > since
+
+    def _place(self, card_id: str, *, is_chosen: bool = False) -> FocusPlace:
+        return FocusPlace(card=card_id, since=self._latest, is_chosen=is_chosen)
 
 
-def focus_inputs(context: StudyContext, also: Sequence[str] = ()) -> FocusInputs:
-    ledger, subject, goal = context.ledger, context.subject, context.goal
-    pile, focus = Pile(ledger, subject.id, "card", in_words_only=True), subject.focus
-    named = items_by_id(ledger, [*(place.card for place in focus.places), *focus.queued, *also])
-    cards = [*pile.waiting(CANDIDATES), *pile.shaky(CANDIDATES), *named]
+def todays_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
+    """The focus as it should be now, with the `wanted` cards in the first places. Nothing is written."""
+    ledger = context.ledger
+    subject = context.subject
+    goal = context.goal
+    size = goal.focus_size or DEFAULT_SIZE
     rotation = min(goal.rotation_sessions or DEFAULT_ROTATION, 1000)
-    session_days = [each.position for each in reversed(latest_finished(ledger, subject.id, rotation))]
-    own = {card.id: card for card in only(Card, cards) if card.subject_id == subject.id}
-    return FocusInputs(own, session_days, goal.focus_size or DEFAULT_SIZE, rotation)
+    pile = Pile(ledger, subject.id, "card", in_words_only=True)
+    # Any card that is resting or in focus may be passed over, so that many more candidates are read.
+    most = size + len(subject.focus.resting) + len(subject.focus.places)
+    named = items_by_id(ledger, [*(place.card for place in subject.focus.places), *subject.focus.queued, *wanted])
+    found = only(Card, [*islice(pile.waiting(), most), *islice(pile.shaky(), most), *named])
+    cards = {card.id: card for card in found if card.subject_id == subject.id}
+    sessions = [each.position for each in reversed(latest_finished(ledger, subject.id, rotation))]
+    focus = FocusRules(cards, sessions, size, rotation).settle(subject.focus, wanted)
+    return FocusPlan(focus, [cards[place.card] for place in focus.places])
 
 
-def todays_focus(context: StudyContext, first: Sequence[str] = ()) -> FocusPlan:
-    """The focus as it should be now, with `first` in the first places. Nothing is written."""
-    inputs = focus_inputs(context, first)
-    focus = put_first(without_done(context.subject.focus, inputs), first, inputs)
-    return FocusPlan(settle(focus, inputs), dict(inputs.cards))
-
-
-def save_focus(context: StudyContext, first: Sequence[str] = ()) -> FocusPlan:
-    """It is stored with its subject, when the call marks that as written."""
-    plan, subject = todays_focus(context, first), context.subject
-    if first or plan.focus != subject.focus:
-        subject.focus = plan.focus.model_copy(update={"settled_at": context.now})
+def save_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
+    """Put today's focus on the subject, which is stored when the call marks it as written."""
+    plan = todays_focus(context, wanted)
+    if wanted or plan.focus != context.subject.focus:
+        context.subject.focus = plan.focus.model_copy(update={"settled_at": context.now})
     return plan
 
 
 def choose_focus(context: StudyContext, leaving: Sequence[Item], coming: Sequence[Item]) -> FocusPlan:
-    """The learner moves on from some cards, and asks for others next."""
-    are_own_cards = all((each.kind, each.subject_id) == ("card", context.subject.id) for each in (*leaving, *coming))
-    if not are_own_cards or {each.id for each in leaving} & {each.id for each in coming}:
+    """Move on from some of the subject's cards, and put others first, as the learner asks."""
+    named = [*leaving, *coming]
+    if any(each.kind != "card" for each in named) or any(each in coming for each in leaving):
         message = f"Name only cards of {shown(context.subject.name)}, not mistakes, and each in only one of the lists."
         raise invalid("practise_next", message)
-    for cards, is_moved_on in ((leaving, True), (coming, False)):
-        for card in (each for each in only(Card, cards) if each.is_moved_on != is_moved_on):
-            card.is_moved_on = is_moved_on
-            save_item(context.ledger, card)
+    for card in only(Card, named):
+        card.is_moved_on = card.id in {each.id for each in leaving}
+        save_item(context.ledger, card)
     return save_focus(context, [card.id for card in coming])
+
+
+def _is_done(card: Card, focus: Focus) -> bool:
+    """Whether the card has been used freely since the focus was last settled."""
+    return is_unaided(card.schedule.last_result) and card.used_at > (focus.settled_at or 0)
+
+
+def _is_eligible(card: Card) -> bool:
+    """Whether the card can be in focus. The focus is practised in talk, where no picture can be shown."""
+    return not (card.is_moved_on or card.is_suspended or card.needs_media)

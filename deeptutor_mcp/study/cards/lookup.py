@@ -1,24 +1,182 @@
-"""Finds the card that a model names, and shows a card to it."""
+"""Finds the card that a model names, and shows a card to the model."""
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
-from deeptutor_mcp.study.ledger.items import cards_like, cards_like_in_any_subject, items_known_as
+from deeptutor_mcp.study.ledger.items import DELETED_SECONDS_KEPT, cards_like, cards_like_in_any_subject, items_known_as
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.model import Card, Item
 from deeptutor_mcp.text.cloze import filled
-from deeptutor_mcp.text.likeness import is_alike, is_same_text
+from deeptutor_mcp.text.likeness import identity_of, is_alike, is_same_text
 from deeptutor_mcp.text.media_marks import in_words, without_media
 
 MAX_CANDIDATES = 10
 
 
+class Lookup:
+    """What a call's `card` argument means: an id, a front, or words of a front. "id:" or "front:" says which."""
+
+    def __init__(self, context: StudyContext, name: str, *, is_subject_named: bool = False) -> None:
+        self._context = context
+        self._name = name
+        self._is_subject_named = is_subject_named
+        prefixed = re.fullmatch("(id|front):(.*)", name, re.DOTALL)
+        self._read_as = prefixed[1] if prefixed else ""
+        self._text = prefixed[2] if prefixed else name
+
+    @cached_property
+    def by_id(self) -> Item | None:
+        """The item with this id, in any subject or in the bin. A number that was given out twice is not guessed."""
+        items = [] if self._read_as == "front" else items_known_as(self._context.ledger, self._text.strip())
+        return self._only(_live(items)) or next(iter(items), None)
+
+    def to_practise(self) -> Item:
+        """The item that is named exactly, or else the subject's one card that the words fit."""
+        item = self.exact()
+        if item:
+            return item
+        item = self._only(self._alike())
+        if item and not is_alike(in_words(item.front), self._text):
+            # In maths and code, the case of a letter matters.
+            raise self._could_mean([item])
+        item = item or self._only(self._holding())
+        if item is None:
+            raise self._not_found()
+        return item
+
+    def to_change(self) -> Item:
+        """The item that is named exactly. Loose matching never picks what is overwritten, and only lists candidates."""
+        item = self.exact()
+        if item is None:
+            candidates = self._alike() or self._holding()
+            raise self._could_mean(candidates) if candidates else self._not_found()
+        return item
+
+    def to_delete(self) -> Item:
+        """As `to_change`, but a repeated call finds the card in the bin, even if its front is another card's id."""
+        deleted = None if self.with_front() else self._in_the_bin()
+        return deleted or self.to_change()
+
+    def to_restore(self) -> Item:
+        """The item in the bin. A repeated call finds the item already restored."""
+        item = self._in_the_bin() or self.exact() or self._only(self._holding(in_the_bin=True) or self._holding())
+        if item is None or is_gone(self._context, item):
+            advice = "list_cards with the status deleted shows what can be brought back."
+            if self.by_id and _is_elsewhere(self._context, self.by_id):
+                advice = _whereabouts(self._context, self.by_id)
+            raise ToolError(Code.NOT_FOUND, f"No deleted card is called {shown(self._name)}. {advice}", "card")
+        return item
+
+    def exact(self) -> Item | None:
+        """The live item with this id, or the subject's card with exactly this front."""
+        literal = self._read_as and self._only(_live(_with_front(self._context, self._name)))
+        if literal:
+            return literal
+        by_front = self.with_front()
+        by_id = self._meant_by_id()
+        if by_id is None or by_id.deleted_at is not None:
+            return by_front
+        # Where the call names its subject, that subject's front goes before an id from outside it.
+        may_be_meant = by_id.subject_id == self._context.subject.id or not self._is_subject_named
+        if by_front and by_front.id != by_id.id and may_be_meant:
+            text = self._text
+            raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
+        return by_front or by_id
+
+    def with_front(self) -> Item | None:
+        """The subject's live card with exactly this front. Several cloze cards can have the same front."""
+        return self._only(_live(self._same_front))
+
+    @cached_property
+    def _same_front(self) -> list[Item]:
+        return _with_front(self._context, self._text) if self._may_be_a_front else []
+
+    @property
+    def _may_be_a_front(self) -> bool:
+        return self._read_as == "front" or not (self._read_as or is_item_id(self._text))
+
+    def _meant_by_id(self) -> Item | None:
+        """`by_id`, except that in a named subject or in a session a bare number is never another subject's id."""
+        has_own_subject = self._is_subject_named or self._context.session is not None
+        must_be_here = has_own_subject and is_number(self._name.strip())
+        return None if self.by_id and must_be_here and _is_elsewhere(self._context, self.by_id) else self.by_id
+
+    def _in_the_bin(self) -> Item | None:
+        named = [*reversed(self._same_front), self._meant_by_id()]
+        return next((item for item in named if item and item.deleted_at is not None), None)
+
+    def _alike(self) -> Sequence[Item]:
+        return live_cards_like(self._context, self._text) if self._may_be_a_front and self._text.strip() else []
+
+    def _holding(self, *, in_the_bin: bool = False) -> list[Item]:
+        return SpokenIndex(self._context, in_the_bin=in_the_bin).holding(self._text) if self._may_be_a_front else []
+
+    def _only(self, items: Sequence[Item]) -> Item | None:
+        if len(items) > 1:
+            raise self._could_mean(items)
+        return next(iter(items), None)
+
+    def _could_mean(self, candidates: Sequence[Item]) -> ToolError:
+        listed = "; ".join(map(_described, candidates[:MAX_CANDIDATES]))
+        message = f"{shown(self._text)} could mean: {listed}. None of them was changed. Call again with an id."
+        return invalid("card", message)
+
+    def _not_found(self) -> ToolError:
+        context = self._context
+        suggestions = self._suggestions() if self._may_be_a_front else []
+        if self.by_id and self.by_id.deleted_at is None:
+            advice = _whereabouts(context, self.by_id)
+        elif suggestions:
+            advice = f"Nearest: {'; '.join(suggestions)}. If one of these is meant, send its id."
+        elif learner_settings(context.ledger).is_imported:
+            advice = "list_cards gives ids. If it is a new card, add it first."
+        else:
+            advice = "DeepTutor's cards have not all been read yet, so try again once it has answered for a minute."
+        return ToolError(Code.NOT_FOUND, f"{context.subject.name} has no card {shown(self._name)}. {advice}", "card")
+
+    def _suggestions(self) -> list[str]:
+        """The cards with this front in other subjects, and the nearest cards in this one."""
+        context = self._context
+        elsewhere = cards_like_in_any_subject(context.ledger, self._text)[:MAX_CANDIDATES]
+        nearest = [] if is_number(self._text) else SpokenIndex(context).nearest(self._text)
+        others = [f"{_described(card)} in {shown(context.home_of(card).subject.name)}" for card in elsewhere]
+        return [*others, *map(_described, nearest)]
+
+
+def find_item(context: StudyContext, name: str, *, is_subject_named: bool) -> Item:
+    return Lookup(context, name, is_subject_named=is_subject_named).to_practise()
+
+
+def live_cards_like(context: StudyContext, front: str) -> list[Card]:
+    return [each for each in cards_like(context.ledger, context.subject.id, front) if each.deleted_at is None]
+
+
+def twin_of(context: StudyContext, card: Item) -> Card | None:
+    """Another card of the subject that is the same card. Two such cards would split one history between them."""
+    identity = identity_of(card.front, card.back)
+    others = (each for each in live_cards_like(context, card.front) if each.id != card.id)
+    return next((each for each in others if identity_of(each.front, each.back) == identity), None)
+
+
+def is_gone(context: StudyContext, item: Item) -> bool:
+    """Whether the item has been in the bin for too long to be restored."""
+    return item.deleted_at is not None and item.deleted_at < context.now - DELETED_SECONDS_KEPT
+
+
+def require_in_subject(context: StudyContext, item: Item, field: str) -> None:
+    """Refuse to change an item of another subject."""
+    if _is_elsewhere(context, item):
+        raise invalid(field, f"Nothing was changed: {_whereabouts(context, item)}")
+
+
 def card_view(item: Item, *, with_answer: bool) -> dict[str, Any]:
+    """The item as a model sees it, with words in place of pictures and sounds."""
     view: dict[str, Any] = {"id": item.id, "front": in_words(item.front), "status": item.status.value}
     if isinstance(item, Card):
         view |= item.sense
@@ -36,184 +194,40 @@ def card_view(item: Item, *, with_answer: bool) -> dict[str, Any]:
 
 
 def whole_card_view(item: Item) -> dict[str, Any]:
-    """For the widget and the page, which show pictures, a mistake's explanation, and a cloze with its blanks filled."""
-    texts = {
-        "front": item.front,
-        "back": item.back,
-        "example": item.explanation,
-    }
-    is_from_anki = isinstance(item, Card) and item.anki is not None
-    if isinstance(item, Card):
-        texts["filled"] = item.cloze if is_from_anki else filled(item.cloze)
-    marks = {"is_from_anki": is_from_anki, "is_mistake": item.kind == "mistake"}
-    return (
-        card_view(item, with_answer=False)
-        | {name: text for name, text in texts.items() if text or name == "back"}
-        | marks
-    )
+    """The item as a widget or page shows it: with pictures, a mistake's explanation, and a cloze's whole text."""
+    view = card_view(item, with_answer=False) | {"front": item.front, "back": item.back}
+    if item.explanation:
+        view["example"] = item.explanation
+    if isinstance(item, Card) and item.cloze:
+        view["filled"] = item.cloze if item.anki else filled(item.cloze)
+    return view | {"is_from_anki": isinstance(item, Card) and bool(item.anki), "is_mistake": item.kind == "mistake"}
 
 
 def due_at_view(context: StudyContext, item: Item) -> dict[str, str | None]:
-    due_at = item.due_at and context.calendar.local_time(item.due_at).isoformat(timespec="seconds")
-    return {"due_at": due_at or None}
+    return {"due_at": context.calendar.local_time(item.due_at).isoformat(timespec="seconds") if item.due_at else None}
 
 
-def split_name(name: str) -> tuple[str, str]:
-    """How a name asks to be read, "id", "front" or neither, and the rest of it."""
-    match = re.fullmatch("(id|front):(.*)", name, re.DOTALL)
-    return (match[1], match[2]) if match else ("", name)
+def _live(items: Sequence[Item]) -> list[Item]:
+    return [item for item in items if item.deleted_at is None]
 
 
-def item_known_as(context: StudyContext, item_id: str) -> Item | None:
-    """The item with this id, even if it is in the bin. A number that DeepTutor has given out twice is not guessed."""
-    items = items_known_as(context.ledger, item_id)
-    live = [item for item in items if item.deleted_at is None]
-    if len(live) > 1:
-        raise could_mean(item_id, live)
-    return next(iter(live or items), None)
+def _with_front(context: StudyContext, front: str) -> list[Item]:
+    """The subject's cards with exactly this front, including any that are in the bin."""
+    alike = cards_like(context.ledger, context.subject.id, front)
+    return [card for card in alike if is_same_text(in_words(card.front), front)]
 
 
-def is_named_by_id(context: StudyContext, item: Item, name: str) -> bool:
-    text = split_name(name)[1].strip()
-    return text == item.id or any(each.id == item.id for each in items_known_as(context.ledger, text))
-
-
-def live_cards_like(context: StudyContext, front: str) -> list[Card]:
-    return [each for each in cards_like(context.ledger, context.subject.id, front) if each.deleted_at is None]
-
-
-def find_item(context: StudyContext, name: str, *, is_subject_named: bool) -> Item:
-    """The card, mistake or question to practise: the one with that id, or the subject's card that the words fit."""
-    exact = find_exactly(context, name, is_subject_named=is_subject_named)
-    return exact or _find_loosely(context, name) or _find_as_spoken(context, name)
-
-
-def find_exactly(context: StudyContext, name: str, *, is_subject_named: bool) -> Item | None:
-    read_as, text = split_name(name)
-    if read_as and (literal := _with_front(context, name)):
-        return literal
-    by_front = None if read_as == "id" else _with_front(context, text)
-    if by_front is None:
-        by_id = item_with_id(context, name, is_subject_named=is_subject_named)
-    else:
-        by_id = _any_item_with_id(context, name)
-    if by_id is None or by_id.deleted_at is not None:
-        return by_front
-    # Where the call names its subject, another's item is not what is meant.
-    if by_front and by_front.id != by_id.id and (by_id.subject_id == context.subject.id or not is_subject_named):
-        raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
-    return by_front or by_id
-
-
-def item_with_id(context: StudyContext, name: str, *, is_subject_named: bool) -> Item | None:
-    """The item with that id, even if it is deleted.
-
-    A bare number may be meant as a front. So in a named subject or in a session it is never another subject's id.
-    """
-    item = _any_item_with_id(context, name)
-    has_own_subject = is_subject_named or context.session is not None
-    if item and has_own_subject and is_number(name.strip()) and context.home_of(item) is not context:
-        return None
-    return item
-
-
-def not_named_exactly(context: StudyContext, name: str) -> ToolError:
-    """The error for a change whose card is named by neither an id nor an exact front. It lists the candidates."""
-    read_as, front = split_name(name)
-    if read_as == "id":
-        return no_such_card(context, name)
-    spoken = SpokenIndex(context)
-    candidates = live_cards_like(context, front) or spoken.holding(front)
-    if candidates:
-        return could_mean(name, candidates)
-    return no_such_card(context, name, spoken)
-
-
-def require_in_subject(context: StudyContext, item: Item, field: str) -> None:
-    """Refuse to change an item of another subject."""
-    if context.home_of(item) is not context:
-        raise invalid(field, f"Nothing was changed: {_whereabouts(context, item)}")
-
-
-def id_elsewhere(context: StudyContext, name: str) -> str | None:
-    """If the name is the id of another subject's item, the advice that says so."""
-    item = _any_item_with_id(context, name)
-    if item is None or context.home_of(item) is context:
-        return None
-    return _whereabouts(context, item)
-
-
-def no_such_card(context: StudyContext, name: str, spoken: SpokenIndex | None = None) -> ToolError:
-    """It offers the nearest cards, and any with that front in another subject."""
-    read_as, front = split_name(name)
-    is_an_id = read_as == "id" or is_item_id(front)
-    elsewhere = [] if is_an_id else cards_like_in_any_subject(context.ledger, front)
-    nearest = [] if is_an_id or is_number(front) else (spoken or SpokenIndex(context)).nearest(front)
-    advice = "list_cards gives ids. If it is a new card, add it first."
-    with_id = _any_item_with_id(context, name)
-    if with_id and with_id.deleted_at is None and context.home_of(with_id) is not context:
-        advice = _whereabouts(context, with_id)
-    elif elsewhere or nearest:
-        others = [
-            f"{_named(card)} in {shown(context.home_of(card).subject.name)}"
-            for card in elsewhere[:MAX_CANDIDATES]
-            if card not in nearest
-        ]
-        advice = f"Nearest: {'; '.join([*others, *map(_named, nearest)])}. If one of these is meant, send its id."
-    elif not learner_settings(context.ledger).is_imported:
-        advice = (
-            "Not all of DeepTutor's cards have been read yet, so try again once DeepTutor has answered for a minute."
-        )
-    return ToolError(Code.NOT_FOUND, f"{context.subject.name} has no card {shown(name)}. {advice}", "card")
-
-
-def could_mean(name: str, candidates: Sequence[Item]) -> ToolError:
-    listed = "; ".join(map(_named, candidates[:MAX_CANDIDATES]))
-    return invalid("card", f"{shown(name)} could mean: {listed}. None of them was changed. Call again with an id.")
-
-
-def _any_item_with_id(context: StudyContext, name: str) -> Item | None:
-    read_as, text = split_name(name)
-    return None if read_as == "front" else item_known_as(context, text.strip())
+def _is_elsewhere(context: StudyContext, item: Item) -> bool:
+    return context.home_of(item) is not context
 
 
 def _whereabouts(context: StudyContext, item: Item) -> str:
     return (
-        f"{_named(item)} is in {shown(context.home_of(item).subject.name)}, not in {shown(context.subject.name)}. "
+        f"{_described(item)} is in {shown(context.home_of(item).subject.name)}, not in {shown(context.subject.name)}. "
         f"If that card is meant, send id:{item.id} with its own subject."
     )
 
 
-def _named(card: Item) -> str:
+def _described(card: Item) -> str:
     """The card's id and both sides, for an error message. Two cards can have one front."""
     return f"{shown(in_words(card.front))} (id:{card.id}) = {shown(in_words(card.back)[:40])}"
-
-
-def _find_as_spoken(context: StudyContext, name: str) -> Item:
-    """The one card that holds the words. The reply names it by its whole front."""
-    read_as, front = split_name(name)
-    if read_as == "id":
-        raise no_such_card(context, name)
-    spoken = SpokenIndex(context)
-    holding = spoken.holding(front)
-    if len(holding) > 1:
-        raise could_mean(front, holding)
-    if not holding:
-        raise no_such_card(context, name, spoken)
-    return holding[0]
-
-
-def _with_front(context: StudyContext, front: str) -> Item | None:
-    """The card with this front. Several cloze cards can have the same one."""
-    same = [each for each in live_cards_like(context, front) if is_same_text(in_words(each.front), front)]
-    if len(same) > 1:
-        raise could_mean(front, same)
-    return next(iter(same), None)
-
-
-def _find_loosely(context: StudyContext, name: str) -> Item | None:
-    read_as, front = split_name(name)
-    found = live_cards_like(context, front) if read_as != "id" and front.strip() else []
-    if len(found) > 1 or (found and not is_alike(in_words(found[0].front), front)):
-        raise could_mean(front, found)
-    return next(iter(found), None)

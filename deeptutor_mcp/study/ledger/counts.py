@@ -1,82 +1,130 @@
 """Counts of items, and the few to ask next. Each is answered from an index, however long the history."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, items_by_id, tag_key
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
+from deeptutor_mcp.study.scheduler import AFTER_A_MISS_SECONDS
 
 _ARCHIVED = "SELECT id FROM subjects WHERE is_archived"
 # Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
 _WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
 _SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
+# A plus before a column keeps SQLite from choosing an index by that column.
+_COMING_BACK = f"due_at > :now AND due_at <= :now + {AFTER_A_MISS_SECONDS} AND +status = 'shaky'"
+_UNSEEN = "due_at > :now AND used_at < :since"
 
 
 @dataclass(frozen=True)
 class Pile:
-    """A subject's items of one kind, perhaps only those with a tag."""
+    """A subject's items of one kind, perhaps only those with a tag. An iterator reads each row as it is taken."""
 
     ledger: Transaction
     subject_id: str
     kind: Kind
     tag: str | None = None
-    # Without the cards that need a picture or a sound.
+    # Leaves out the cards that need a picture or a sound.
     in_words_only: bool = False
+    # The ids of a few items to leave out.
     without: Collection[str] = ()
 
     def count(self, condition: str = "true", **values: object) -> int:
-        return ITEMS.count(self.ledger, self._with(condition), **self._values, **values)
+        values |= self._values
+        count = ITEMS.count(self.ledger, self._with(condition), **values)
+        if count and self.without:
+            # The indexes hold no ids. Subtracting spares reading the row of every item that is counted.
+            query = f"SELECT count(*) FROM {AMONG} CROSS JOIN items ON id = value WHERE {self._with(condition)}"
+            count -= self.ledger.value(query, among=as_list(self.without), **values)
+        return count
 
-    def where(self, condition: str, order: str, **values: object) -> list[Item]:
-        return ITEMS.where(self.ledger, self._with(condition), order, **self._values, **values)
+    def each(self, condition: str, order: str, **values: object) -> Iterator[Item]:
+        for item in ITEMS.each(self.ledger, self._with(condition), f"ORDER BY {order}", **self._values, **values):
+            if item.id not in self.without:
+                yield item
 
     def count_due(self, until: float, after: float = -1) -> int:
         return self.count("due_at > :after AND due_at <= :until", after=after, until=until)
 
-    def due(self, now: float, most: int) -> list[Item]:
-        """The longest due first."""
-        return self.where("due_at <= :now", "ORDER BY due_at, position LIMIT :most", now=now, most=most)
+    def due(self, now: float) -> Iterator[Item]:
+        """The due items, the longest due first."""
+        return self.each("due_at <= :now", "due_at, position", now=now)
+
+    def due_with_untried_last(self, now: float, most: int) -> list[Item]:
+        order = "status = 'new' AND NOT is_open_mistake, due_at, position LIMIT :most"
+        return list(self.each("due_at <= :now", order, now=now, most=most))
 
     def count_waiting(self) -> int:
         return self.count(_WAITING)
 
-    def waiting(self, most: int) -> list[Item]:
-        """The oldest new cards."""
-        return self.where(_WAITING, "ORDER BY position LIMIT :most", most=most)
+    def waiting(self) -> Iterator[Item]:
+        """The new cards, the oldest first."""
+        return self.each(_WAITING, "position")
 
-    def talked_of_on(self, day: date, most: int) -> list[Item]:
-        """The new cards that a chat added on that day."""
-        condition = "day = :day AND +is_waiting = 1 AND came_in_bulk = 0"
-        return self.where(condition, "ORDER BY position LIMIT :most", day=str(day), most=most)
+    def added_in_chats_on(self, day: date) -> Iterator[Item]:
+        """The new cards that were added on that day, except in bulk."""
+        return self.each("day = :day AND +is_waiting = 1 AND came_in_bulk = 0", "position LIMIT 1000", day=str(day))
 
-    def shaky(self, most: int) -> list[Item]:
-        """The oldest that could come into focus."""
-        return self.where(f"{_SHAKY} AND NOT is_moved_on", "ORDER BY position LIMIT :most", most=most)
+    def count_begun_on(self, day: date) -> int:
+        return self.count("first_day = :day", day=str(day))
+
+    def shaky(self) -> Iterator[Item]:
+        """The shaky cards that could come into focus, the oldest first."""
+        return self.each(f"{_SHAKY} AND NOT is_moved_on", "position")
+
+    def count_coming_back(self, now: float) -> int:
+        return self.count(_COMING_BACK, now=now)
+
+    def coming_back(self, now: float, most: int) -> Iterator[Item]:
+        """The items that were just missed, and are due again within minutes."""
+        return self.each(_COMING_BACK, "due_at LIMIT :most", now=now, most=most)
+
+    def count_unseen_since(self, since: float, now: float) -> int:
+        return self.count(_UNSEEN, since=since, now=now)
+
+    def unseen_since(self, since: float, now: float) -> Iterator[Item]:
+        """The begun cards that are not due and were last asked before `since`, the best known first."""
+        return self.each(_UNSEEN, "due_at DESC, position DESC", since=since, now=now)
+
+    def count_used_since(self, since: float) -> int:
+        return self.count("due_at > 0 AND used_at >= :since", since=since)
+
+    def count_needing_media(self, now: float) -> tuple[int, int]:
+        """How many due cards, and how many new ones, need a picture or a sound."""
+        due = self.count("needs_media = 1 AND is_waiting = 0 AND due_at <= :now", now=now)
+        return due, self.count("needs_media = 1 AND is_waiting = 1")
+
+    def count_long_overdue(self, now: float) -> int:
+        """How many known cards are overdue by more than a month, and by more than their last interval."""
+        condition = "due_at < :now - :month AND :now - due_at > due_at - used_at AND +status IN ('learning', 'secure')"
+        return self.count(condition, now=now, month=30 * DAY_SECONDS)
+
+    def often_missed(self) -> Iterator[Item]:
+        """The cards with four misses or more that are not secure yet, the most missed first."""
+        return self.each("lapses >= 4 AND NOT is_suspended AND +status != 'secure'", "lapses DESC")
 
     def count_by_status(self) -> dict[Status, int]:
-        """Without suspended cards."""
+        """How many items have each status. Suspended items are not counted."""
         return {status: self.count("status = :status AND NOT is_suspended", status=status.value) for status in Status}
 
     def count_suspended(self) -> int:
-        statuses = as_list(status.value for status in Status)
-        return self.count(f"status IN {AMONG} AND is_waiting = 0 AND is_suspended = 1", among=statuses)
+        statuses = ", ".join(f"'{status}'" for status in Status)
+        return self.count(f"status IN ({statuses}) AND is_waiting = 0 AND is_suspended = 1")
 
     def evenly_spread(self, step: int) -> list[Item]:
         """A sample of the items that have a due date, at even steps in the order of those dates."""
-        later = self._with("(due_at, used_at, position) > (:due_at, :used_at, :position)")
-        query = (
-            f"SELECT due_at, used_at, position, id FROM items WHERE {later} "
-            "ORDER BY due_at, used_at, position LIMIT 1 OFFSET :skipped"
-        )
-        ids, place = [], {"due_at": -math.inf, "used_at": 0, "position": 0, "skipped": step // 2}
-        while row := self.ledger.run(query, **self._values, **place).fetchone():
-            due_at, used_at, position, item_id = row
-            ids.append(item_id)
-            place = {"due_at": due_at, "used_at": used_at, "position": position, "skipped": step - 1}
+        later = self._with("(due_at, position) > (:due_at, :position)")
+        query = f"SELECT due_at, position, id FROM items WHERE {later} ORDER BY due_at, position LIMIT 1 OFFSET :skip"
+        ids = []
+        row = self.ledger.run(query, **self._values, due_at=-math.inf, position=0, skip=step // 2).fetchone()
+        while row:
+            ids.append(row[2])
+            row = self.ledger.run(query, **self._values, due_at=row[0], position=row[1], skip=step - 1).fetchone()
         return items_by_id(self.ledger, ids)
 
     def newest_ids(self, condition: str, **values: object) -> list[str]:
@@ -84,23 +132,21 @@ class Pile:
         return self.ledger.column(query, **self._values, **values)
 
     def _with(self, condition: str) -> str:
-        parts = (
-            IN_SUBJECT,
-            f"({condition})",
-            self.tag and "instr(tag_keys, :tag)",
-            self.in_words_only and "NOT needs_media",
-            self.without and "id NOT IN (SELECT value FROM json_each(:without))",
-        )
-        return " AND ".join(str(each) for each in parts if each)
+        condition = f"{IN_SUBJECT} AND ({condition})"
+        if self.tag:
+            condition += " AND instr(tag_keys, :tag)"
+        if self.in_words_only:
+            condition += " AND NOT needs_media"
+        return condition
 
     @property
     def _values(self) -> dict[str, object]:
-        return {
-            "subject": self.subject_id,
-            "kind": self.kind,
-            "tag": self.tag and tag_key(self.tag),
-            "without": as_list(self.without),
-        }
+        return {"subject": self.subject_id, "kind": self.kind, "tag": self.tag and tag_key(self.tag)}
+
+
+def own_questions(ledger: Transaction) -> Pile:
+    """DeepTutor's own questions, which belong to no subject."""
+    return Pile(ledger, "", "question")
 
 
 def due_times(ledger: Transaction, subject_id: str) -> list[tuple[float, str]]:
@@ -131,7 +177,7 @@ def count_due_reviews(ledger: Transaction, subject_id: str, since: float, until:
 
 
 def count_misconceptions(ledger: Transaction, subject_id: str) -> tuple[int, int]:
-    """How many are open, and how many resolved. Each goes by its latest mistake."""
+    """How many misconceptions are open, and how many are resolved. Each goes by its latest mistake."""
     latest = (
         "SELECT is_resolved, max(position) FROM items WHERE subject_id = :subject "
         "AND deleted_at IS NULL AND group_key IS NOT NULL GROUP BY group_key"
@@ -142,14 +188,14 @@ def count_misconceptions(ledger: Transaction, subject_id: str) -> tuple[int, int
 
 @dataclass(frozen=True)
 class OpenMistakes:
-    """Those on one point."""
+    """The open mistakes on one point."""
 
     count: int = 0
     latest_at: float = 0
 
 
 def open_mistakes_by_point(ledger: Transaction, path_ids: Iterable[str]) -> dict[PointKey, OpenMistakes]:
-    """Wherever they were made: in any subject, or in DeepTutor."""
+    """The open mistakes on each point of these paths, whether they were made in any subject or in DeepTutor."""
     rows = ledger.run(
         "SELECT path_id, point_id, count(*), max(made_at) FROM items WHERE deleted_at IS NULL "
         f"AND path_id != '' AND path_id IN {AMONG} AND is_open_mistake "
@@ -184,7 +230,7 @@ def mistakes_by_point(ledger: Transaction, subject_id: str, path_id: str) -> dic
 
 
 def paths_with_mistakes(ledger: Transaction, subject_id: str) -> list[str]:
-    """The one with the latest mistake first."""
+    """The ids of the paths that the subject has mistakes on, the one with the latest mistake first."""
     return ledger.column(
         "SELECT path_id FROM items INDEXED BY items_by_point WHERE deleted_at IS NULL "
         "AND path_id != '' AND subject_id = :subject GROUP BY path_id ORDER BY max(position) DESC",

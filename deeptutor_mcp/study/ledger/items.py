@@ -1,18 +1,19 @@
 """Cards, mistakes and DeepTutor's own questions, their ids, and their reviews."""
 
 from collections.abc import Iterable
-from datetime import date
 from functools import lru_cache
 from typing import TypeVar
 
 from deeptutor_mcp.study import scheduler
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import digest, is_number
+from deeptutor_mcp.study.inputs import Listing
 from deeptutor_mcp.study.ledger.anki import erase_unused_notes
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Kind, Mistake, Review
 from deeptutor_mcp.text.likeness import likeness_key, loose, normal
+from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.media_marks import in_words, media_in
 
 SomeItem = TypeVar("SomeItem", bound=Item)
@@ -27,12 +28,26 @@ _SCHEDULE_COLUMNS = (
     *("schedule", "used_at", "given_due_at", "is_marked_resolved", "status", "due_at"),
     *("is_waiting", "is_resolved", "is_open_mistake", "first_day", "lapses"),
 )
+_LISTED_BY_STATUS = {
+    None: "deleted_at IS NULL",
+    "deleted": "deleted_at > :oldest",
+    "due": "deleted_at IS NULL AND due_at <= :now",
+    "suspended": "deleted_at IS NULL AND is_suspended",
+    "mistake": "deleted_at IS NULL AND kind = 'mistake'",
+}
+# A mistake was missed once before any review.
+_MISSES = "lapses + (kind = 'mistake')"
+_LISTED_IN_ORDER = {
+    "most_missed": f"AND {_MISSES} > 0 ORDER BY {_MISSES} DESC, status = 'secure', used_at DESC, position DESC",
+    "due": "ORDER BY due_at IS NULL, due_at, position",
+    "newest": "ORDER BY position DESC",
+}
 
 
 @lru_cache(maxsize=2048)
 def front_key(front: str) -> str:
     """A key that is the same for all fronts that match loosely."""
-    return digest(loose(in_words(front)), length=12)
+    return digest(loose(with_dollars(in_words(front))), length=12)
 
 
 def group_key(mistake: Mistake) -> str:
@@ -214,9 +229,61 @@ def items_of_session_days(
     return only(item_type, found)
 
 
-def begun_on(ledger: Transaction, subject_id: str, day: date) -> int:
-    """How many of the subject's cards had their first review on that day."""
-    return ITEMS.count(ledger, f"{IN_SUBJECT} AND first_day = :day", subject=subject_id, kind="card", day=str(day))
+def items_with_tag(ledger: Transaction, subject_id: str, tag: str) -> list[Item]:
+    """The subject's items with this tag, including any that are in the bin."""
+    condition = "subject_id = :subject AND instr(tag_keys, :tag)"
+    return ITEMS.where(ledger, condition, "ORDER BY position", subject=subject_id, tag=tag_key(tag))
+
+
+def listed_texts(ledger: Transaction, subject_id: str, wanted: Listing, now: float) -> Iterable[tuple[str, str]]:
+    """The id of each item with the wanted status and tag, in order. If there is a query, each has its text too."""
+    text = "front || ' ' || back || ' ' || explanation || ' ' || coalesce(misconception, '')" if wanted.query else "''"
+    status = _LISTED_BY_STATUS.get(wanted.status, "deleted_at IS NULL AND status = :status AND NOT is_suspended")
+    return ledger.run(
+        f"SELECT id, {text} FROM items WHERE subject_id = :subject AND {status} "
+        f"AND (:tag IS NULL OR instr(tag_keys, :tag)) {_LISTED_IN_ORDER[wanted.sort]}",
+        subject=subject_id,
+        status=wanted.status,
+        tag=wanted.tag and tag_key(wanted.tag),
+        now=now,
+        oldest=now - DELETED_SECONDS_KEPT,
+    )
+
+
+def sides_in(ledger: Transaction, subject_id: str, *, in_the_bin: bool) -> Iterable[tuple[str, str, str, str]]:
+    """The id, kind, front and start of the back of each of the subject's items."""
+    condition = "subject_id = :subject AND (deleted_at IS NOT NULL) = :in_the_bin"
+    query = f"SELECT id, kind, front, substr(back, 1, 300) FROM items WHERE {condition}"
+    return ledger.run(query, subject=subject_id, in_the_bin=in_the_bin)
+
+
+def put_off_siblings(ledger: Transaction, card: Card) -> None:
+    """Note when the card or a sibling was last asked, for them all. Siblings share a note, or are a reversed pair."""
+    candidates = ledger.run(
+        "SELECT id, used_at, note_id, back FROM items WHERE (front_key = :back OR (note_id = :note AND note_id != '')) "
+        "AND +subject_id = :subject AND +kind = 'card' AND +deleted_at IS NULL AND id != :id",
+        back=front_key(card.back),
+        note=card.note_id,
+        subject=card.subject_id,
+        id=card.id,
+    )
+    rows = []
+    for sibling_id, used_at, note_id, back in candidates:
+        if (note_id and note_id == card.note_id) or front_key(back) == front_key(card.front):
+            rows += [(sibling_id, card.used_at), (card.id, used_at)]
+    ledger.db.executemany(
+        "INSERT INTO put_off VALUES (?, ?) ON CONFLICT (item_id) DO UPDATE SET at = max(at, excluded.at)",
+        [(item_id, at) for item_id, at in rows if at],
+    )
+
+
+def put_off_since(ledger: Transaction, subject_id: str, since: float) -> frozenset[str]:
+    """The ids of the subject's cards that have not been asked since that time, although a sibling has."""
+    query = (
+        "SELECT id FROM put_off CROSS JOIN items ON id = item_id "
+        "WHERE at >= :since AND used_at < :since AND subject_id = :subject"
+    )
+    return frozenset(ledger.column(query, subject=subject_id, since=since))
 
 
 def reviews_of(ledger: Transaction, item: Item) -> list[Review]:
@@ -265,7 +332,7 @@ def append_review(ledger: Transaction, item: Item, review: Review) -> None:
     REVIEWS.save(ledger, review)
     item.schedule = scheduler.after_review(item.schedule, review)
     item.used_at = review.at
-    ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
+    _save_schedule(ledger, item)
 
 
 def insert_review(ledger: Transaction, item: Item, review: Review, now: float) -> None:
@@ -291,4 +358,10 @@ def _replay(ledger: Transaction, item: Item) -> None:
     standing = [review for review in reviews_of(ledger, item) if not review.is_void]
     item.schedule = scheduler.replay(standing)
     item.used_at = standing[-1].at if standing else 0
+    _save_schedule(ledger, item)
+
+
+def _save_schedule(ledger: Transaction, item: Item) -> None:
     ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
+    if isinstance(item, Card):
+        put_off_siblings(ledger, item)

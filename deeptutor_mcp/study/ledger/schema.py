@@ -49,18 +49,22 @@ CREATE INDEX items_by_session ON items (session);
 CREATE INDEX items_by_session_day ON items (session_day_id, kind);
 CREATE INDEX items_in_the_bin ON items (deleted_at) WHERE deleted_at IS NOT NULL;
 CREATE INDEX items_by_note ON items (note_id) WHERE note_id != '';
-CREATE INDEX items_needing_media ON items (subject_id, kind, deleted_at, needs_media) WHERE needs_media = 1;
+CREATE INDEX items_needing_media ON items (subject_id, kind, deleted_at, needs_media, is_waiting, due_at)
+WHERE needs_media = 1;
 CREATE INDEX items_of_subject ON items (subject_id, kind, deleted_at);
-CREATE INDEX items_by_due_date ON items (subject_id, kind, deleted_at, due_at, used_at);
-CREATE INDEX items_by_use ON items (subject_id, kind, deleted_at, used_at);
+CREATE INDEX items_by_due_date ON items (subject_id, kind, deleted_at, due_at, position, used_at);
 CREATE INDEX items_by_status ON items (subject_id, kind, deleted_at, status, is_waiting, is_suspended);
 CREATE INDEX items_often_missed ON items (subject_id, kind, deleted_at, lapses) WHERE lapses >= 4;
-CREATE INDEX items_by_day ON items (subject_id, kind, deleted_at, day, came_in_bulk);
+CREATE INDEX items_by_day ON items (subject_id, kind, deleted_at, day, came_in_bulk) WHERE came_in_bulk = 0;
 CREATE INDEX items_by_first_day ON items (subject_id, kind, deleted_at, first_day) WHERE first_day IS NOT NULL;
 CREATE INDEX mistakes_by_group ON items (subject_id, deleted_at, group_key, is_resolved) WHERE group_key IS NOT NULL;
 CREATE INDEX items_by_point ON items (
     deleted_at, path_id, point_id, subject_id, kind, is_open_mistake, is_resolved, made_at, day, session_day_id
 ) WHERE path_id != '';
+CREATE TABLE put_off (
+    item_id TEXT PRIMARY KEY REFERENCES items (id) ON DELETE CASCADE, at REAL NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX put_off_by_time ON put_off (at);
 CREATE TABLE former_ids (
     former_id TEXT NOT NULL, item_id TEXT NOT NULL, is_first_id INTEGER NOT NULL,
     PRIMARY KEY (former_id, item_id)

@@ -3,10 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, identity_of, with_example
-from deeptutor_mcp.study.cards.adding import new_card
+from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
+from deeptutor_mcp.study.cards.adding import new_card, senses_among
 from deeptutor_mcp.study.cards.lookup import live_cards_like
-from deeptutor_mcp.study.cards.senses import senses_among
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, is_import_id
 from deeptutor_mcp.study.ledger.anki import anki_note, save_anki_logs, save_notes
@@ -20,7 +19,7 @@ from deeptutor_mcp.study.material.recognising import KnownCards
 from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Review, SessionDay
 from deeptutor_mcp.study.records import Goal
 from deeptutor_mcp.study.subjects.goals import save_goal
-from deeptutor_mcp.text.likeness import distinct, normal
+from deeptutor_mcp.text.likeness import distinct, identity_of, normal
 
 NEW_CARDS_PER_DAY = 20
 

@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections import defaultdict
 
-from deeptutor_mcp.material.decks.cards import DeckCard, guid_for, identity_of
+from deeptutor_mcp.material.decks.cards import DeckCard, guid_for
 from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import cards_moved_out_of, first_ids, items_in
 from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki
 from deeptutor_mcp.study.model import Card, Item, Mistake
+from deeptutor_mcp.text.likeness import identity_of
 from deeptutor_mcp.text.media_marks import without_media
 
 # Of the earlier imports that share a side with a card.

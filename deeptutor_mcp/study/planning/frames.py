@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from deeptutor_mcp.study.cards.focus_rules import DEFAULT_SIZE
-from deeptutor_mcp.study.cards.last_review import LastReview, last_review_of
+from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
 from deeptutor_mcp.study.checks.readiness import State, outlook_for
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
-from deeptutor_mcp.study.ledger.items import begun_on
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.planning.tasks import CardLoad, Frame
 from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.queue import LastReview, last_review_of
 from deeptutor_mcp.study.records import Results
 from deeptutor_mcp.study.subjects.goals import start_of_run
 
@@ -83,7 +82,7 @@ def _card_load(
         due[day] += sum(pile.count_due(until, after) for pile in ([mistakes] if is_covered else [cards, mistakes]))
     a_day = context.goal.new_cards_per_day
     a_day = context.goal.focus_size or DEFAULT_SIZE if a_day is None else a_day
-    today = max(0, a_day - begun_on(context.ledger, context.subject.id, context.today))
+    today = max(0, a_day - cards.count_begun_on(context.today))
     return CardLoad(due, _shared_out(last, context.today) if last else {}, cards.count_waiting(), a_day, today)
 
 

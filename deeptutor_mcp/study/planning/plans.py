@@ -6,13 +6,13 @@ from itertools import islice
 from typing import Any
 
 from deeptutor_mcp.errors import shown
-from deeptutor_mcp.study.cards.last_review import cards_for, last_review_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
 from deeptutor_mcp.study.planning.schedule import Plan, Row, lay_out
 from deeptutor_mcp.study.planning.tasks import MINUTES, ON_CARDS, Frame
 from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.queue import last_review_of
 
 MAX_DAYS = 60
 # Of each task on cards.
@@ -95,7 +95,7 @@ def _with_ids(context: StudyContext, plan: Plan, data: TopicData) -> Row:
     lists = {
         "review_question": [item for item in due if item.kind != "card" or (item.due_at or 0) <= covered_from],
         "last_review": [
-            *cards_for(context, Pile(context.ledger, context.subject.id, "card"), last, -1),
+            *Pile(context.ledger, context.subject.id, "card").unseen_since(last.began_at, context.now),
             *data.new_cards,
         ]
         if last

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.session_days import latest_finished
 from deeptutor_mcp.study.model import Item
@@ -14,6 +13,7 @@ from deeptutor_mcp.study.planning.plans import what_to_drop
 from deeptutor_mcp.study.planning.schedule import Plan, lay_out
 from deeptutor_mcp.study.planning.tasks import ON_CARDS, Frame
 from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.queue import due_counts
 
 Step = dict[str, Any]
 

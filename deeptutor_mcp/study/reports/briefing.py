@@ -7,21 +7,13 @@ from typing import Any
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.study.cards.due import (
-    MOST_REVIEWS_BEFORE_NEW,
-    due_counts,
-    due_in_subject,
-    own_questions,
-    without_just_asked,
-)
-from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.cards.lookup import card_view
-from deeptutor_mcp.study.cards.siblings import one_of_each_note
 from deeptutor_mcp.study.cards.trend import missed_again_and_again
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import undelivered_writes
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
 from deeptutor_mcp.study.ledger.copies import copy_state
+from deeptutor_mcp.study.ledger.counts import own_questions
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_in
 from deeptutor_mcp.study.ledger.learner import learner_settings
@@ -29,8 +21,12 @@ from deeptutor_mcp.study.ledger.records import has_records, records_of_session_d
 from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, since_last_finish, unknown_points
 from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects
 from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
-from deeptutor_mcp.study.model import Item, Mistake, Subject
+from deeptutor_mcp.study.model import Mistake, Subject
 from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.queue import (
+    Queue,
+    due_counts,
+)
 from deeptutor_mcp.study.records import Debrief
 from deeptutor_mcp.study.reports.agenda import Agenda
 from deeptutor_mcp.study.reports.course_work import (
@@ -202,25 +198,10 @@ def _open_misconceptions(context: StudyContext) -> list[dict[str, Any]]:
 
 def _plan(context: StudyContext) -> tuple[dict[str, Any], bool, int]:
     """The cards to show, whether more reviews are due than those, and how many in focus are neither new nor due."""
-    focus = todays_focus(context)
-    due, in_focus = due_in_subject(context, focus, MOST_REVIEWS_BEFORE_NEW + 1), focus.in_focus
-    reviews, new = ([card for card in cards if card not in in_focus] for cards in (due.reviews, due.new))
-    has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
-    groups: dict[str, list[Item]] = {
-        "focus": [card for card in in_focus if card in due.first and not (has_backlog and card.is_waiting)],
-        "review": reviews[:MOST_REVIEWS_BEFORE_NEW],
-        "new": [] if has_backlog else new[:NEW_CARDS],
-    }
-    asked = one_of_each_note(card for cards in groups.values() for card in cards)
-    views = {
-        name: [card_view(card, with_answer=True) for card in cards if card in asked] for name, cards in groups.items()
-    }
-    resting = [
-        card
-        for card in without_just_asked(context, focus).in_focus
-        if card.is_met and not card.schedule.is_due(context.now)
-    ]
-    return views, has_backlog, len(resting)
+    lesson = Queue(context).lesson(NEW_CARDS)
+    groups = {"focus": lesson.focus, "review": lesson.review, "new": lesson.new}
+    views = {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}
+    return views, lesson.has_backlog, lesson.resting
 
 
 def _with_the_agendas_point(agenda: list[Reply], in_deeptutor: Reply, topic: TopicData) -> Reply:

@@ -4,9 +4,7 @@ from collections import Counter
 from typing import Any
 
 from deeptutor_mcp.courses.model import MasteryPath, PathEvidence, PathPoint
-from deeptutor_mcp.study.cards.recall import recall_on_the_deadline
-from deeptutor_mcp.study.cards.siblings import todays_cards
-from deeptutor_mcp.study.cards.trend import trend_of
+from deeptutor_mcp.study.cards.trend import recall_on_the_deadline, trend_of
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.checks.readiness import readiness_view
@@ -16,6 +14,7 @@ from deeptutor_mcp.study.ledger import session_days
 from deeptutor_mcp.study.ledger.counts import Pile, PointMistakes, count_misconceptions, mistakes_by_point
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import PointKey
+from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import Observation
 from deeptutor_mcp.study.reports.course_work import (
     CourseWork,
@@ -65,7 +64,7 @@ def progress_of(context: StudyContext, work: CourseWork | None) -> dict[str, Any
             "total": sum(statuses.values()) + suspended,
             **{status.value: count for status, count in statuses.items()},
             **({"suspended": suspended} if suspended else {}),
-            "due_for_review": todays_cards(context).count_due(context.now) if is_active else 0,
+            "due_for_review": Queue(context).counts().reviews,
         },
         "mistakes": {
             "total": mistakes.count(),

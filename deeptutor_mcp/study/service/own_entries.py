@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.publish.entry_format import ORIGIN, RATINGS, RESULTS_BY_RATING, own_explanation
-from deeptutor_mcp.study.cards.editing import edit_card
+from deeptutor_mcp.study.cards.editing import Editor
 from deeptutor_mcp.study.cards.reviews import answer_with_id
 from deeptutor_mcp.study.checks.questions import label_in
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import is_item_id, is_number
+from deeptutor_mcp.study.inputs import CardChange
 from deeptutor_mcp.study.ledger.copies import entry_id_of
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import delete_item, item_by_id, item_with_entry, items_known_as, save_item
@@ -127,11 +128,10 @@ class Entry:
             if others:
                 message = f"Nothing was changed: a study card or mistake takes only {', '.join(_EDITABLE)}."
                 raise invalid(others[0], message)
-            words = {_EDITABLE[name]: text for name, text in changes.items()}
+            words: dict[str, Any] = {_EDITABLE[name]: text for name, text in changes.items()}
             if "example" in words:
                 words["example"] = own_explanation(item, words["example"])
-            receipt = edit_card(context, f"id:{item.id}", words, None, is_subject_named=False)
-            return {"replaced": receipt["replaced"]} if "replaced" in receipt else {}
+            return Editor(context, CardChange(**words)).edit_one(f"id:{item.id}").report
 
         assert self.service
         replaced = await self.service.commit(edit)

@@ -2,7 +2,6 @@
 
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.study import mistakes
-from deeptutor_mcp.study.actions.questions import look_for_questions
 from deeptutor_mcp.study.cards.lookup import card_view, due_at_view
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import new_session_id
@@ -14,6 +13,7 @@ from deeptutor_mcp.study.model import Mistake, Session
 from deeptutor_mcp.study.reports.briefing import briefing
 from deeptutor_mcp.study.reports.language import learners_language
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.service.cards import look_for_questions
 from deeptutor_mcp.study.service.media import tidy_up
 from deeptutor_mcp.study.sessions.claiming import place_finish
 from deeptutor_mcp.study.sessions.finishing import Finished, partial_save, save_finish

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.material.decks.cards import identity_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.belongings import move_to_subject, records_of
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -15,7 +14,7 @@ from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Card, Mistake, Status, Subject
 from deeptutor_mcp.study.records import Focus
 from deeptutor_mcp.study.subjects.goals import has_goal, save_goal
-from deeptutor_mcp.text.likeness import distinct, normal
+from deeptutor_mcp.text.likeness import distinct, identity_of, normal
 
 MAX_ALIASES = 20
 ARCHIVED = (

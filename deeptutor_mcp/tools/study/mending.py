@@ -8,17 +8,11 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import invalid
-from deeptutor_mcp.study.cards import editing
-from deeptutor_mcp.study.cards.bulk_editing import BulkChange, change_all, items_with_ids, items_with_tag
-from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.inputs import CardName, Label, Passage, Relabelling, Tag, Tags
-from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.study.replaced import edit_key
-from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.inputs import CardChange, CardName, Label, Passage, Relabelling, Tag, Tags
+from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.cards import edit_cards
 from deeptutor_mcp.study.service.forgetting import delete_subject, forget_everywhere
 from deeptutor_mcp.study.service.subjects import change_subject, merge_subject
-from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 
@@ -58,30 +52,7 @@ async def edit_card(
         raise invalid("delete", "Nothing was changed. Send delete or restore alone, or the changes without it.")
     if not card and (field := next((name for name in words if name in changes), None)):
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
-    is_subject_named = subject is not None
-
-    def edit(context: StudyContext) -> Reply:
-        target = context.on(destination(context.ledger, move_to, "move_to")) if move_to else None
-        if card and delete:
-            return editing.delete_card(context, card, is_subject_named=is_subject_named)
-        if card and not restore:
-            receipt = editing.edit_card(context, card, changes, target, is_subject_named=is_subject_named)
-        else:
-            deleted = delete if delete or restore else None
-            change = BulkChange(tags or (), remove_tags or (), "tags" in (clear or ()), suspended, target, deleted)
-            key = edit_key(context, "cards", card, cards, tag, changes)
-            receipt = change_all(context, chosen(context), change, key, is_subject_named=is_subject_named)
-        if target and not target.subject.is_stored and has_items(context.ledger, target.subject.id):
-            target.mark_written()
-        return receipt
-
-    def chosen(context: StudyContext) -> list[Item]:
-        if card:
-            return editing.card_to_restore(context, card, is_subject_named=is_subject_named)
-        return items_with_ids(context, cards) if cards else items_with_tag(context, str(tag))
-
-    service = await StudyService.open(call, subject, session_id)
-    return await service.save(edit)
+    return await edit_cards(await StudyService.open(call, subject, session_id), CardChange(**changes), card, cards, tag)
 
 
 @mending_tools.write("Edit a subject", destructive=True)

@@ -1,18 +1,16 @@
 """The tools that draw a widget and nothing else. Their text must be enough where none is drawn."""
 
 import asyncio
-from functools import partial
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.study.cards.due import due_counts
 from deeptutor_mcp.study.checks.readiness import names_by_step
-from deeptutor_mcp.study.inputs import Tag
+from deeptutor_mcp.study.inputs import RoundRequest, Tag
 from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.reports.due import Round, report_on_round
+from deeptutor_mcp.study.queue import due_counts
 from deeptutor_mcp.study.reports.progress import progress_report
-from deeptutor_mcp.study.reports.rounds import new_round
 from deeptutor_mcp.study.service.call import StudyService, with_notices
+from deeptutor_mcp.study.service.rounds import new_round
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
@@ -28,8 +26,6 @@ _READ_ONLY = (
     "This connection is read-only, so no result is saved, in the cards or by you. If the learner sees no cards, ask "
     "each front yourself, and take its back from get_due_cards with show_answers."
 )
-_NO_CARDS = "It has no cards yet."
-_NO_SUBJECT = "There is no such subject."
 
 showing_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -44,20 +40,15 @@ async def show_cards(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat."""
-    service, wanted = (
-        await StudyService.open(call, subject, session_id),
-        Round(limit, tag, all_subjects, in_words_only=False),
-    )
-    found, can_save = (
-        await report_on_round(service, wanted, partial(new_round, wanted=wanted)),
-        call.may_use("review_card"),
-    )
-    is_unknown = not all_subjects and await _is_unknown(service)
+    service = await StudyService.open(call, subject, session_id)
+    found = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False))
+    can_save = call.may_use("review_card")
+    notice = "Nothing more is due today."
     if found["cards"]:
         notice = _ON_THE_ROUND if can_save else _READ_ONLY
-    else:
-        notice = _NO_SUBJECT if is_unknown else _NO_CARDS if found["is_empty"] else "Nothing more is due today."
-    reply = given(session_id=session_id, is_unknown=is_unknown or None) | {
+    elif found["is_empty"]:
+        notice = "There is no such subject." if found.get("is_unknown") else "It has no cards yet."
+    reply = given(session_id=session_id) | {
         "asked": given(subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag),
         "due_in_all": max(len(found["cards"]), found.pop("left_today")),
         "can_save": can_save,

@@ -6,11 +6,9 @@ from datetime import datetime
 
 import pytest
 
-from tests.study.test_loop import FINISH, MISTAKE, cards, fronts
 from tests.support.clock import machine_zone
-from tests.support.deeptutor import ENTRIES
+from tests.support.study import DAY, FINISH, MISTAKE, cards, fronts
 
-DAY = 86400
 WORDS = {
     "der Apfel, -Ä": "apple",
     "(sich) anziehen": "to get dressed",
@@ -25,9 +23,9 @@ WORDS = {
 
 
 @pytest.fixture
-def chat(pupil, clock):
+def chat(learner, clock):
     clock.set(datetime.fromtimestamp(clock.time() + DAY, machine_zone()).replace(hour=10))
-    return pupil.another("chat", tools=["study"])
+    return learner.another("chat", tools=["study"])
 
 
 def add_words(chat, words=WORDS, **options):
@@ -42,7 +40,6 @@ def listed(chat, **arguments):
     return fronts(chat.call("list_cards", **arguments)["cards"])
 
 
-@pytest.mark.slow
 def test_a_word_as_it_is_said_finds_its_card_or_the_nearest(chat):
     other = add_words(chat, {"la mesa": "table"}, subject="Spanish")
     ids = add_words(chat)
@@ -52,7 +49,8 @@ def test_a_word_as_it_is_said_finds_its_card_or_the_nearest(chat):
     near = {"Zug": "der Zug fährt ab", "schon": "schön", "el pero": "el perro", "2 + 2": "2 + 2 + 2", "dog": "el perro"}
     for words, front in near.items():
         message = chat.error("review_card", card=words, result="free", confirm=True)["message"]
-        assert (f"(id:{ids[front]})" in message, "add it" in message) == (True, False)
+        assert f"(id:{ids[front]})" in message
+        assert "add it" not in message
     assert (
         f"(id:{other['la mesa']}) = 'table' in 'Spanish'"
         in chat.error("review_card", card="la mesa", result="free", confirm=True)["message"]
@@ -75,7 +73,6 @@ def test_a_near_twin_is_pointed_out(chat):
     assert [each.get("near_twin") for each in added] == [{"id": ids["el perro"], "front": "el perro"}, None, None]
 
 
-@pytest.mark.slow
 def test_listing_and_what_keeps_being_forgotten(chat, clock):
     add_words(chat)
     chat.write("log_mistake", **MISTAKE)
@@ -91,20 +88,15 @@ def test_listing_and_what_keeps_being_forgotten(chat, clock):
     ]
     assert fronts(chat.call("start_session")["missed_again_and_again"]) == ["el perro"]
     assert listed(chat, sort="due", limit=2) == [MISTAKE["question"], "schön"]
-    assert (listed(chat, query="APPLE chinese"), listed(chat, query="%"), listed(chat, status="mistake")) == (
-        ["苹果 (píngguǒ)"],
-        [],
-        [MISTAKE["question"]],
-    )
+    assert listed(chat, query="APPLE chinese") == ["苹果 (píngguǒ)"]
+    assert listed(chat, query="%") == []
+    assert listed(chat, status="mistake") == [MISTAKE["question"]]
     assert fronts(chat.call("list_cards", query="anzihen")["nearest"]) == ["(sich) anziehen"]
     pages = [chat.call("list_cards", limit=4, offset=offset) for offset in (0, 4, 8)]
-    assert (
-        [each.get("next_offset") for each in pages],
-        len({each["id"] for page in pages for each in page["cards"]}),
-    ) == ([4, 8, None], 10)
+    assert [each.get("next_offset") for each in pages] == [4, 8, None]
+    assert len({each["id"] for page in pages for each in page["cards"]}) == 10
 
 
-@pytest.mark.slow
 def test_many_cards_are_mended_in_one_call_and_a_deletion_is_undone(chat, clock):
     ids = list(add_words(chat).values())
     chat.write("review_card", card=ids[0], result="free")
@@ -116,12 +108,15 @@ def test_many_cards_are_mended_in_one_call_and_a_deletion_is_undone(chat, clock)
     assert chat.error("edit_card", cards=[ids[0], "999999"], delete=True, confirm=True)["code"] == "NOT_FOUND"
     assert chat.error("edit_card", cards=ids[:2], back="same", confirm=True)["field"] == "back"
     assert [chat.write("edit_card", tag="week 1", delete=True)["changed"] for _ in range(2)] == [3, 0]
-    assert (chat.api.get(ENTRIES)["total"], len(listed(chat, status="deleted"))) == (6, 3)
+    assert len(listed(chat)) == 6
+    assert len(listed(chat, status="deleted")) == 3
     clock.advance(29 * DAY)
     assert [chat.write("edit_card", card="Apfel", restore=True)["changed"] for _ in range(2)] == [1, 0]
     chat.write("edit_card", tag="week 1", suspended=False, move_to="Fruit")
     (back,) = chat.call("list_cards", subject="Fruit")["cards"]
-    assert (back["front"], back["status"], chat.api.get(ENTRIES)["total"]) == ("der Apfel, -Ä", "learning", 7)
+    assert back["front"] == "der Apfel, -Ä"
+    assert back["status"] == "learning"
+    assert len(listed(chat, subject="Words")) == 6
     assert chat.write("review_card", card=ids[0], result="free")["counted"]
     clock.advance(2 * DAY)
     assert chat.error("edit_card", cards=[ids[1]], restore=True, confirm=True)["code"] == "NOT_FOUND"
@@ -145,7 +140,8 @@ def test_limit_is_the_whole_round_and_reviews_come_first_after_a_break(chat, clo
     clock.advance(20 * DAY)
     for everywhere in (False, True):
         due = chat.call("get_due_cards", limit=5, all_subjects=everywhere)
-        assert (fronts(due["cards"]), len(due["mistakes"])) == (old[:4], 1)
+        assert fronts(due["cards"]) == old[:4]
+        assert len(due["mistakes"]) == 1
     assert fronts(chat.call("get_due_cards", limit=10)["cards"]) == [*old, "new 1"]
     assert [fronts(chat.call("start_session")["plan"][name]) for name in ("focus", "new")] == [[], []]
 
@@ -161,8 +157,25 @@ def test_two_cards_of_one_note_are_asked_on_different_days(chat, clock):
         for card in asked:
             chat.write("review_card", card=card["id"], result="easy")
         after = chat.call("get_due_cards")
-        assert (after["cards"], after["due"]["new_cards"]) == ([], 0)
+        assert after["cards"] == []
+        assert after["due"]["new_cards"] == 0
         clock.advance(DAY)
+
+
+def test_the_reverse_of_a_card_that_was_asked_today_waits_although_it_is_added_later(chat, clock):
+    chat.write("log_cards", subject="Words", cards=[{"front": "dos", "back": "two"}])
+    chat.write("review_card", card="dos", result="easy")
+    chat.write("log_cards", cards=[{"front": "two", "back": "dos"}])
+    assert chat.call("get_due_cards")["cards"] == []
+    clock.advance(DAY)
+    assert fronts(chat.call("get_due_cards")["cards"]) == ["two"]
+
+
+def test_a_formula_is_the_same_card_however_its_maths_is_marked(chat):
+    ids = add_words(chat, {"$x^2$": "$2x$", "other": "word"})
+    assert add_words(chat, {r"\(x^2\)": r"\(2x\)"}) == {}
+    refusal = chat.error("edit_card", card=ids["other"], front=r"\(x^2\)", back="$2x$", confirm=True)
+    assert "has that card already" in refusal["message"]
 
 
 def test_a_new_measure_is_told_of_similar_ones(chat):
@@ -171,7 +184,6 @@ def test_a_new_measure_is_told_of_similar_ones(chat):
     assert chat.write("log_benchmark", measures=measures)["similar_measures"] == {"speed (wpm)": ["Reading speed"]}
 
 
-@pytest.mark.slow
 def test_a_fortnight_by_voice(chat, clock):
     """Each word is said without its article, and every fifth reply is lost, so that its call is sent again."""
     nouns = "Apfel Birne Tisch Stuhl Fenster Lampe Garten Wolke Brücke Schule Straße Kirche".split()  # noqa: SIM905

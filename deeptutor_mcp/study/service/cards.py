@@ -1,0 +1,167 @@
+"""The calls that add, list, review, edit and focus on cards."""
+
+from collections.abc import Iterable, Sequence
+
+from deeptutor_mcp.study.cards.adding import add_cards
+from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome
+from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
+from deeptutor_mcp.study.cards.lookup import (
+    Lookup,
+    card_view,
+    due_at_view,
+    find_item,
+    live_cards_like,
+    require_in_subject,
+)
+from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
+from deeptutor_mcp.study.cards.spoken import SpokenIndex
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ids import is_number
+from deeptutor_mcp.study.inputs import CardChange, Listing, NewCard
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import DELETED_DAYS_KEPT, items_known_as, listed_texts, with_deleted
+from deeptutor_mcp.study.model import Item, Mistake, Result
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.text.folding import fold
+from deeptutor_mcp.text.media_marks import in_words
+from deeptutor_mcp.text.spacing import one_line
+
+SIDE_CHARS = 80
+
+_HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
+
+
+async def log_cards(service: StudyService, cards: list[NewCard]) -> Reply:
+    def add(context: StudyContext) -> Reply:
+        receipt = add_cards(context, cards)
+        save_focus(context)
+        return receipt
+
+    return await service.save(add)
+
+
+async def review_card(service: StudyService, name: str, result: Result, *, is_correction: bool) -> Reply:
+    def record(context: StudyContext) -> Reply:
+        lookup = Lookup(context, name, is_subject_named=service.name is not None)
+        item = lookup.to_practise()
+        home = context.home_of(item)
+        # An id leaves no doubt about the subject.
+        receipt: Reply = {"subject": home.subject.name} if item is lookup.by_id else {}
+        replaced = correct_card(home, item, result) if is_correction else None
+        counted = replaced is not None if is_correction else answer_card(home, item, result)
+        receipt |= card_view(item, with_answer=False) | {"counted": counted, "free_days": item.schedule.free_days}
+        if replaced:
+            receipt |= {"replaced": replaced, "schedule": "The card is scheduled as if that result had never been."}
+        return receipt | due_at_view(home, item)
+
+    await look_for_questions(service, [name])
+    return await service.save(record)
+
+
+async def look_for_questions(service: StudyService, card_names: Iterable[str]) -> None:
+    """Look at DeepTutor if a number names nothing here, since it may be a question that DeepTutor has just made."""
+    numbers = list(filter(is_number, (name.removeprefix("id:").strip() for name in card_names)))
+
+    def has_unknown_number(ledger: Transaction) -> bool:
+        context = service.context(ledger, service.choose(ledger).subject)
+        return any(not (items_known_as(ledger, each) or live_cards_like(context, each)) for each in numbers)
+
+    if not numbers:
+        return
+    if await service.read(has_unknown_number):
+        await service.look_at_deeptutor()
+
+
+async def update_focus(service: StudyService, move_on: Sequence[str], practise_next: Sequence[str]) -> Reply:
+    def cards_named(context: StudyContext, names: Sequence[str], field: str) -> list[Item]:
+        items = [find_item(context, name, is_subject_named=True) for name in names]
+        for item in items:
+            require_in_subject(context, item, field)
+        return items
+
+    def change(context: StudyContext) -> Reply:
+        leaving = cards_named(context, move_on, "move_on")
+        plan = choose_focus(context, leaving, cards_named(context, practise_next, "practise_next"))
+        return {"focus": [card_view(card, with_answer=False) for card in plan.in_focus], "queued": plan.focus.queued}
+
+    return await service.save(change)
+
+
+async def edit_cards(
+    service: StudyService, change: CardChange, name: str | None, ids: Sequence[str] | None, tag: str | None
+) -> Reply:
+    """Change the one item with `name`, the items with `ids`, or the items with `tag`."""
+
+    def edit(context: StudyContext) -> Reply:
+        editor = Editor(context, change, is_subject_named=service.name is not None)
+        if not name or change.restore:
+            return _receipt_for_many(editor.edit_many(name, ids, tag), change)
+        outcome = editor.edit_one(name)
+        (item,) = outcome.changed
+        receipt: Reply = {"subject": context.home_of(item).subject.name}
+        if change.delete:
+            return receipt | {"id": item.id, "front": in_words(item.front), "deleted": True, "notice": _HOW_TO_UNDO}
+        receipt |= card_view(item, with_answer=True)
+        if isinstance(item, Mistake):
+            receipt["misconception"] = item.misconception or None
+        return receipt | {"suspended": item.is_suspended} | outcome.report
+
+    await look_for_questions(service, [name] if name else [])
+    return await service.save(edit)
+
+
+async def list_cards(service: StudyService, wanted: Listing) -> Reply:
+    def page(context: StudyContext) -> Reply:
+        words = fold(wanted.query or "").split()
+        texts = listed_texts(context.ledger, context.subject.id, wanted, context.now)
+        ids = [item_id for item_id, text in texts if all(map(fold(in_words(text)).__contains__, words))]
+        end = wanted.offset + wanted.limit
+        items = with_deleted(context.ledger, ids[wanted.offset : end])
+        reply: Reply = {"total": len(ids), "cards": [_line_of(context, item) for item in items]}
+        if end < len(ids):
+            reply["next_offset"] = end
+        nearest = SpokenIndex(context).nearest(wanted.query) if wanted.query and not ids else []
+        if nearest:
+            reply["nearest"] = [_line_of(context, item) for item in nearest]
+        if wanted.sort == "most_missed" and not ids:
+            reply["notice"] = "None of these has been missed."
+        return reply
+
+    return await service.report(page)
+
+
+def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
+    def in_brief(items: list[Item]) -> list[Reply]:
+        return [{"id": item.id, "front": _shortened(item.front)} for item in items[:MOST_LISTED]]
+
+    receipt = {"matched": outcome.matched, "changed": len(outcome.changed), "cards": in_brief(outcome.changed)}
+    notices = []
+    if not outcome.matched:
+        notices.append("No card matches, so nothing was changed. If this was sent before, that call has done it.")
+    if change.delete and outcome.changed:
+        notices.append(_HOW_TO_UNDO)
+    if outcome.report and len(outcome.changed) > MOST_REPLACED:
+        notices.append(f"replaced covers the first {MOST_REPLACED} cards.")
+    if outcome.twins:
+        receipt["left_alone"] = in_brief(outcome.twins)
+        notices.append("Those in left_alone are in that subject already.")
+    return with_notices(receipt | outcome.report, *notices)
+
+
+def _line_of(context: StudyContext, item: Item) -> Reply:
+    line: Reply = {"id": item.id, "front": _shortened(item.front), "back": _shortened(item.back)}
+    line |= {"status": item.status.value, "lapses": item.schedule.lapses}
+    line["due"] = None if item.due_at is None else str(context.calendar.day_of(item.due_at))
+    marks = {
+        "mistake": item.kind == "mistake",
+        "suspended": item.is_suspended,
+        "deleted": item.deleted_at is not None,
+        # The tags are never shortened, since a model may send them back to edit_card as the whole list.
+        "tags": list(item.tags),
+    }
+    return line | {name: value for name, value in marks.items() if value}
+
+
+def _shortened(side: str) -> str:
+    text = one_line(in_words(side))
+    return text if len(text) <= SIDE_CHARS else f"{text[: SIDE_CHARS - 1]}…"
