@@ -15,25 +15,24 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.clients import clients_of, say_what_still_opens
 from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
-from deeptutor_mcp.cli.study import with_runner
+from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
 from deeptutor_mcp.cli.terminal import AsJson, own_command, print_table, printable, read_password, remark, show_qr_code
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
-from deeptutor_mcp.household.assignment import read_assignment
-from deeptutor_mcp.household.enrolling import add_account, check_name, enrol, withdraw_the_model
-from deeptutor_mcp.household.giving import GIVING_SECONDS, Given, Giver
-from deeptutor_mcp.household.standing import standings
+from deeptutor_mcp.household import add_account, check_name, enrol, withdraw_the_model
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
+from deeptutor_mcp.study.service.assigning import Assignment, Given, give_assignment, read_assignment
+from deeptutor_mcp.study.service.standing import standings
+from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import (
     Account,
     account_names,
     account_path,
     read_account,
-    readable_accounts,
     save_account,
 )
 
@@ -57,10 +56,7 @@ _PACES = {
 
 @learner_commands.command()
 def add(
-    name: Name,
-    timezone: rights.TimeZone = None,
-    tools: rights.Tools = None,
-    returning: rights.Returning = False,
+    name: Name, timezone: rights.TimeZone = None, tools: rights.Tools = None, returning: rights.Returning = False
 ) -> None:
     """Make a learner, with data of their own, and print what to hand over. After a failure, run it again."""
     settings = with_running_deeptutor(served_settings())
@@ -130,7 +126,7 @@ def list_(as_json: AsJson = False) -> None:
             row: dict[str, Any] = {"learner": name, "is_removed": not clients_of(settings, name), "subjects": []}
             caller = _caller_for(settings, name, account)
             try:
-                row |= await runner.run_for(caller, "get_progress", standings, GIVING_SECONDS)
+                row |= await runner.run_for(caller, "get_progress", standings, LONGEST_SECONDS)
             except ToolError as error:
                 row["problem"] = error.message
             rows.append(row)
@@ -170,10 +166,10 @@ def assign(
     async def give_all(runner: Runner) -> None:
         read = partial(read_assignment, name=subject, folder=folder)
         owner = _with_all_rights(owner_caller(settings))
-        assignment = await runner.run_for(owner, "export_cards", read, GIVING_SECONDS)
+        assignment = await runner.run_for(owner, "export_cards", read, LONGEST_SECONDS)
         for name, account in chosen.items():
             try:
-                given = await Giver(runner, _caller_for(settings, name, account), assignment).give()
+                given = await _give(runner, _caller_for(settings, name, account), assignment)
                 print(f"{name}: {_in_words(given)}", flush=True)
             except ToolError as error:
                 failed.append(name)
@@ -197,12 +193,8 @@ def add_an_account(
 ) -> None:
     """Store a DeepTutor user's sign-in, or renew its password."""
     settings = served_settings()
-    # A bad name is refused before the password is asked for.
-    account_path(settings, name)
-    account = Account(
-        username=rights.checked_text(username, "--username"), password=read_password(from_stdin=password_stdin)
-    )
-
+    username = rights.checked_text(username, "--username")
+    account = Account(username=username, password=read_password(from_stdin=password_stdin))
     store = partial(add_account, settings=settings, name=name, account=account, as_owner=as_owner, returning=returning)
     preset = ask_as_owner(with_running_deeptutor(settings), store)
     remark(f"Stored the account {name}. Give it a key with `add NAME --account {name}`.")
@@ -239,9 +231,18 @@ def remove_account(name: AccountName) -> None:
         remark(f"These clients now reach no data; revoke them: {', '.join(clients)}.")
 
 
+async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Given:
+    async def use_tool(name: str, arguments: dict[str, Any]) -> Any:
+        return await runner.run_whole(learner, CATALOG.tools[name], arguments | {"confirm": True})
+
+    give = partial(give_assignment, assignment=assignment, use_tool=use_tool)
+    return await runner.run_for(learner, "add_material", give, LONGEST_SECONDS)
+
+
 def _learners(settings: Settings) -> dict[str, Account]:
     """Return the accounts of learners. An administrator's account is none, since it opens the owner's own data."""
-    return {name: account for name, account in readable_accounts(settings).items() if not account.is_administrator}
+    accounts = {name: Account.read(account_path(settings, name)) for name in account_names(settings)}
+    return {name: account for name, account in accounts.items() if not account.is_administrator}
 
 
 def _account_of(settings: Settings, name: str) -> Account:

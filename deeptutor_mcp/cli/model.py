@@ -15,7 +15,7 @@ from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
 from deeptutor_mcp.cli.terminal import ask, ask_optional, checked_key, printable, read_key, remark
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.household.enrolling import share_the_model
+from deeptutor_mcp.household import share_the_model
 from deeptutor_mcp.local_model.choice import (
     DEFAULT_MB,
     DEFAULT_MODEL,

@@ -39,7 +39,8 @@ commands.add_typer(writes, name="writes")
 WriteId = Annotated[str, typer.Argument(help="An id from the list.")]
 
 EXPORT_FORMATS: dict[str, Literal["apkg", "csv"]] = {".apkg": "apkg", ".csv": "csv"}
-EXPORT_SECONDS = 1800
+# How long a command may work on one learner's data.
+LONGEST_SECONDS = 1800
 
 
 def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]]) -> Answer:
@@ -74,7 +75,7 @@ def export(
         raise SetupError(f"There is no client {shown(client)}. `{MANAGE} list` shows them.")
     caller = replace(found.as_caller(settings) if found else owner_caller(settings), tools=(ALL_TOOLS,))
     work = partial(export_subject, name=subject, subject_id=None, format=file_format)
-    content = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, EXPORT_SECONDS))
+    content = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, LONGEST_SECONDS))
     try:
         with open(file, "xb", opener=partial(os.open, mode=0o600)) as written:
             written.write(content)

@@ -18,10 +18,9 @@ from tests.support.library import pdf_of
 from tests.support.material import imported, linked
 from tests.support.relay import Exchange, relay_to
 from tests.support.service import status
+from tests.support.study import FINISH, MISTAKE, cards
 
 EXPLANATION = "A limit is the value that a function comes ever closer to near a point."
-FINISH = {"report": "We drilled.", "debrief": "Go on with limits."}
-MISTAKE = {"question": "What is 1/0?", "learner_answer": "0", "correct_answer": "Undefined", "misconception": "Zero"}
 OUTLINE = [
     {
         "name": "Analysis",
@@ -51,10 +50,6 @@ def household(serve, owner, manage, deeptutor):
         teacher.add, teacher.http, teacher.subject = add, http, unique("Analysis")
         teacher.run = lambda *arguments, **options: manage("learner", *arguments, **owner, **options)
         yield teacher
-
-
-def cards(*fronts):
-    return [{"front": front, "back": f"back of {front}"} for front in fronts]
 
 
 def prepare(teacher):
@@ -115,6 +110,24 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
         None,
     )
     assert re.search(f"{ben.name} +{subject} +never +0 +3 ", teacher.run("list"))
+
+
+@pytest.mark.slow
+@pytest.mark.versioned
+def test_an_outline_that_drops_a_learners_results_is_held_back_and_the_rest_is_given(household):
+    path_id = prepare(household)["path_id"]
+    ana = household.add(unique("ana"))
+    household.run("assign", household.subject, ana.name)
+    assert master_a_concept(ana)
+    revision = household.call("get_mastery_path", path_id=path_id)["path_revision"]
+    shorter = [{"name": "Analysis", "knowledge_points": [{"name": "Derivatives"}]}]
+    household.write("replace_mastery_outline", path_id=path_id, expected_revision=revision, modules=shorter)
+    household.write("log_cards", subject=household.subject, cards=cards("tres"))
+
+    said = household.run("assign", household.subject, ana.name)
+    assert said.startswith(f"{ana.name}: cards 1. The outline ")
+    assert said.endswith("stays as it is. They have results on a topic that yours has dropped.")
+    assert ana.call("get_progress")["readiness"]["counts"]["assessed"] == 1
 
 
 @pytest.mark.slow
