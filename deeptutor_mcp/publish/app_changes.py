@@ -53,7 +53,8 @@ def take_rows(ledger: Transaction, rows: Iterable[Row], seen: Seen, *, restores_
         if item.deleted_at is not None or has_change(ledger, "item", item.position):
             continue
         copy = copy_for(item, entry_copy_of(ledger, item.position), row)
-        seen.new_reviews += take_changes_to_entry(ledger, item, copy, row)
+        seen.new_reviews += max(0, practice_of(row).review_count - copy.reviews)
+        take_changes_to_entry(ledger, copy, row)
         if restores_words and is_study_entry(row) and _words_of(study_item_in(row)) != _words_of(item):
             _send_again_unless_adopted(ledger, item)
 
@@ -97,28 +98,36 @@ def copy_for(item: Item, known: EntryCopy | None, row: Row) -> EntryCopy:
     )
 
 
-def take_changes_to_entry(ledger: Transaction, item: Item, copy: EntryCopy, row: Row) -> int:
-    """Take what the row has beyond `copy`, and save the copy. Return the number of new reviews."""
-    practice = practice_of(row)
+def take_changes_to_entry(ledger: Transaction, copy: EntryCopy, row: Row) -> None:
+    """Take what the row has beyond `copy` into the ledger, and save the copy as the row now is."""
+    item = items.item_at(ledger, copy.item_position)
+    if item is None:
+        return
+    is_resolved = bool(row["resolved"])
     if isinstance(item, BankQuestion):
-        item = _update_question(ledger, item, row)
+        _update_question(ledger, item, row)
         copy.question_key = question_key_of(row)
     else:
         copy.material_id = row["material_id"]
-    if isinstance(item, Mistake) and bool(row["resolved"]) != copy.is_resolved:
-        item.is_marked_resolved = bool(row["resolved"])
-        items.save_item(ledger, item)
-    new_reviews = max(0, practice.review_count - copy.reviews)
-    for result in _results_since(copy, practice) if new_reviews else ():
-        review = Review(item.id, result, practice.last_review_at, str(calendar_of(ledger)), "deeptutor")
-        items.insert_review(ledger, item, review, time.time())
+    if isinstance(item, Mistake) and is_resolved != copy.is_resolved:
+        items.save_item(ledger, replace(item, is_marked_resolved=is_resolved))
+    practice = practice_of(row)
+    take_reviews(ledger, copy, practice)
     copy.reviews = practice.review_count
     copy.lapses = practice.lapses
-    copy.is_resolved = bool(row["resolved"])
+    copy.is_resolved = is_resolved
     copy.conversation_id = row["session_id"] or ""
     if copy != entry_copy_of(ledger, item.position):
         ENTRY_COPIES.save(ledger, copy)
-    return new_reviews
+
+
+def take_reviews(ledger: Transaction, copy: EntryCopy, practice: Practice) -> None:
+    """Add the reviews that DeepTutor has beyond `copy` to the item's history."""
+    item = items.item_at(ledger, copy.item_position) if practice.review_count > copy.reviews else None
+    if item:
+        for result in _results_since(copy, practice):
+            review = Review(item.id, result, practice.last_review_at, str(calendar_of(ledger)), "deeptutor")
+            items.insert_review(ledger, item, review, time.time())
 
 
 def question_for(ledger: Transaction, row: Row) -> Item:
@@ -143,12 +152,13 @@ def question_for(ledger: Transaction, row: Row) -> Item:
     return question
 
 
-def _update_question(ledger: Transaction, stored: BankQuestion, row: Row) -> BankQuestion:
+def _update_question(ledger: Transaction, stored: BankQuestion, row: Row) -> None:
     """DeepTutor owns a question's words and due date. Only its reviews are the ledger's."""
     current = bank_question_in(row, stored.id)
     current = replace(current, day=stored.day, schedule=stored.schedule, used_at=stored.used_at)
     current.position = stored.position
-    return current if current == stored else items.save_item(ledger, current)
+    if current != stored:
+        items.save_item(ledger, current)
 
 
 def _results_since(copy: EntryCopy, practice: Practice) -> list[Result]:

@@ -6,11 +6,11 @@ own, reviews would never be seen behind a large deck. A category is also the onl
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, CategoryCopy, card_entry_ids
+from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, CategoryCopy, card_entry_ids, forget_category
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.text.likeness import loose
@@ -73,6 +73,18 @@ async def create_category(api: Api, name: str) -> Category:
 
 async def rename_category(api: Api, category_id: int, name: str) -> None:
     await api.patch("/api/question-notebook/categories/{}", category_id, body={"name": name})
+
+
+def recognise_categories(ledger: Transaction, listed: Sequence[Category]) -> None:
+    """After a restore, forget each category whose id has gone or may have been given to another category."""
+    names = {category.id: category.name for category in listed}
+    for copy in CATEGORY_COPIES.where(ledger):
+        name = names.get(copy.category_id, "")
+        # The name of a deck's category ends in its role, and may begin with an earlier name of the subject.
+        if name.rpartition(": ")[2] == copy.name.rpartition(": ")[2]:
+            CATEGORY_COPIES.save(ledger, replace(copy, name=name))
+        else:
+            forget_category(ledger, copy)
 
 
 class Filing:

@@ -114,6 +114,8 @@ def _take_batch(ledger: Transaction, pause_seconds: float) -> Batch | Backlog:
     _turn_practice_into_records(ledger, pause_seconds)
     ready = _ready_changes(ledger, is_bulk=False, most=BATCH_SIZE)
     ready = ready or _ready_changes(ledger, is_bulk=True, most=BATCH_SIZE)
+    # Entries are made in the order of their items, which an import of the copy then keeps.
+    ready.sort(key=lambda change: change.key if change.kind == "item" else 0)
     parcels = [_parcel_for(ledger, change) for change in ready]
     if parcels and copies.copy_state(ledger).is_shared(time.time()):
         parcels = _without_adopted(ledger, parcels)

@@ -8,16 +8,18 @@ from functools import partial
 
 from deeptutor_mcp.courses.linking import conversation_in, linked_to
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry
+from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry, take_reviews
 from deeptutor_mcp.publish.batch import Batch, Parcel
 from deeptutor_mcp.publish.categories import Filing, categories_for
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import (
+    IN_WORDS,
     ORIGIN,
     RATINGS,
     Practice,
     Row,
     entry_by_id,
+    entry_by_key,
     entry_for,
     practice_of,
     question_key_of,
@@ -29,10 +31,9 @@ from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, save_cour
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import item_at
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Review, Subject
+from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, Subject
 from deeptutor_mcp.upstream.api import if_found
 
-_IN_WORDS = {"free": "Used freely", "easy": "Easy", "with_help": "Needed help", "missed": "Missed"}
 # No entry has this version, so DeepTutor accepts a review that names it only if it has had that review before.
 _NO_VERSION = 2**31
 
@@ -58,7 +59,7 @@ class EntrySender:
         elif row:
             copy = copy_for(item, parcel.copy, row)
             await self._send_reviews(parcel, row, copy)
-            self._save_later(parcel, copy, row)
+            self._save_later(copy, row)
 
     async def _find_row(self, parcel: Parcel) -> Row | None:
         """The item's entry. Its number is checked against its key, since a restored DeepTutor reuses numbers."""
@@ -70,9 +71,7 @@ class EntrySender:
             return row
         if not parcel.may_be_there:
             return None
-        route = "/api/question-notebook/entries/lookup/by-question"
-        found = await self._api.get(route, **ORIGIN, question_id=parcel.question_id, missing_ok=True)
-        # The lookup leaves out the entry's categories and reviews.
+        found = await entry_by_key(self._api, ORIGIN | {"question_id": parcel.question_id})
         return await entry_by_id(self._api, found["id"]) if found else None
 
     async def _delete(self, parcel: Parcel, row: Row | None) -> None:
@@ -105,7 +104,7 @@ class EntrySender:
         row = await self._write(parcel, item, copy, row, conversation)
         await self._send_resolved_mark(item, row, copy)
         self._filing.place(row["id"], categories_for(item, subject), [each["id"] for each in row["categories"] or ()])
-        self._save_later(parcel, copy, row)
+        self._save_later(copy, row)
 
     async def _write(self, parcel: Parcel, item: Item, copy: EntryCopy, row: Row | None, conversation: str) -> Row:
         """Upsert the entry, unless `row` says the same already. Return the entry as it then is."""
@@ -126,28 +125,44 @@ class EntrySender:
     async def _send_reviews(self, parcel: Parcel, row: Row, copy: EntryCopy) -> None:
         """Offer DeepTutor the unsent reviews, and keep `row` and `copy` up to date with what it takes."""
         for review in parcel.unsent_reviews:
-            if review.id <= copy.last_review_id or review.result is None:
-                continue
-            body = {
-                # DeepTutor takes an id only once.
-                "request_id": f"study-{digest(self._batch.state.author, review.id, review.at)}",
-                "rating": RATINGS[review.result],
-                "answer": f"{_IN_WORDS[review.result]}, as a chat reported.",
-                "self_report": True,
-            }
-            practice = practice_of(row)
-            # A review that the ledger has not counted may be this one, if its reply was lost.
-            outcome = await self._earlier_outcome(row, body) if practice.review_count > copy.reviews else None
-            if outcome is None and _is_for_deeptutor(review, practice):
-                outcome = await self._post_review(row, body | {"version": practice.version})
-                row["practice"] = outcome | {"last_rating": body["rating"]}
-                row["resolved"] = row["resolved"] and review.result != "missed"
-            if outcome:
-                copy.reviews += 1
-                copy.lapses += review.result == "missed"
-                copy.is_resolved = copy.is_resolved and review.result != "missed"
-                self._batch.count_reviews(outcome["last_review_at"], 1)
-            copy.last_review_id = review.id
+            if review.id > copy.last_review_id and review.result:
+                await self._send_review(review, review.result, row, copy)
+                copy.last_review_id = review.id
+
+    async def _send_review(self, review: Review, result: Result, row: Row, copy: EntryCopy) -> None:
+        body = {
+            # DeepTutor takes an id only once, and answers a repeat with the first outcome.
+            "request_id": f"study-{digest(self._batch.state.author, review.id, review.at)}",
+            "rating": RATINGS[result],
+            "answer": f"{IN_WORDS[result].capitalize()}, as a chat reported.",
+            "self_report": True,
+        }
+        practice = practice_of(row)
+        # A review that the ledger has not counted may be this one, if its reply was lost.
+        outcome = await self._earlier_outcome(row, body) if practice.review_count > copy.reviews else None
+        if outcome is None:
+            if not _is_for_deeptutor(review, practice):
+                return
+            outcome = await self._post_review(row, body | {"version": practice.version})
+            if outcome["review_count"] <= practice.review_count:
+                # An interrupted delivery has sent this review, and has counted it in the entry.
+                return
+            # DeepTutor shows only an entry's last review, so those of its app are taken from before ours.
+            self._take_reviews_from_the_app(copy, practice)
+            row["practice"] = outcome | {"last_rating": body["rating"]}
+            row["resolved"] = row["resolved"] and result != "missed"
+        copy.reviews += 1
+        if result == "missed":
+            copy.lapses += 1
+            copy.is_resolved = False
+        self._batch.count_reviews(outcome["last_review_at"], 1)
+
+    def _take_reviews_from_the_app(self, copy: EntryCopy, practice: Practice) -> None:
+        if practice.review_count > copy.reviews:
+            self._batch.to_save.append(partial(take_reviews, copy=replace(copy), practice=practice))
+            self._batch.count_reviews(practice.last_review_at, practice.review_count - copy.reviews)
+            copy.reviews = practice.review_count
+            copy.lapses = practice.lapses
 
     async def _earlier_outcome(self, row: Row, body: Row) -> Row | None:
         try:
@@ -168,15 +183,9 @@ class EntrySender:
             await self._api.patch("/api/question-notebook/entries/{}", row["id"], body=body)
             row["resolved"] = copy.is_resolved = item.is_marked_resolved
 
-    def _save_later(self, parcel: Parcel, copy: EntryCopy, row: Row) -> None:
-        def save(ledger: Transaction) -> None:
-            item = item_at(ledger, parcel.change.key)
-            if item:
-                found = take_changes_to_entry(ledger, item, copy, row)
-                if found:
-                    self._batch.count_reviews(practice_of(row).last_review_at, found)
-
-        self._batch.to_save.append(save)
+    def _save_later(self, copy: EntryCopy, row: Row) -> None:
+        self._take_reviews_from_the_app(copy, practice_of(row))
+        self._batch.to_save.append(partial(take_changes_to_entry, copy=copy, row=row))
 
     async def _conversation_to_keep(self, parcel: Parcel, item: Item, subject: Subject, row: Row) -> str:
         """An entry keeps its conversation while it stays in its subject. A mere review looks up no course."""

@@ -5,6 +5,7 @@ them. Whatever else a rebuild needs is in `section_id`, which DeepTutor neither 
 """
 
 import re
+from collections.abc import AsyncIterator
 from datetime import date
 from typing import Any
 
@@ -13,7 +14,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import digest, item_id_for
 from deeptutor_mcp.study.model import AnkiOrigin, BankQuestion, Card, Item, Mistake, Result, Schedule
-from deeptutor_mcp.upstream.api import Api, if_found
+from deeptutor_mcp.upstream.api import PAGE, Api, if_found
 from deeptutor_mcp.upstream.verbatim import as_indented, as_written
 
 Row = dict[str, Any]
@@ -23,6 +24,13 @@ ORIGIN = {"origin_type": "external_import", "origin_ref": "deeptutor-mcp-study-1
 NOT_ATTEMPTED = "This is a new flashcard that the learner has not attempted yet. It is not a mistake."
 RATINGS: dict[Result, str] = {"free": "good", "easy": "easy", "with_help": "hard", "missed": "again"}
 RESULTS_BY_RATING = {rating: result for result, rating in RATINGS.items()}
+IN_WORDS = {
+    "free": "used freely",
+    "easy": "easy",
+    "with_help": "needed help",
+    "missed": "missed",
+    "mistake": "logged as a mistake",
+}
 
 _PREFIX = "study-3:"
 _MATERIAL_ID = re.compile(r"study-(?P<subject>[0-9a-f]{10})-(?P<kind>card|mistake)s")
@@ -172,6 +180,23 @@ def bank_question_in(row: Row, item_id: str) -> BankQuestion:
 async def entry_by_id(api: Api, entry_id: int | str) -> Row | None:
     row: Row | None = await if_found(api.get("/api/question-notebook/entries/{}", entry_id))
     return row
+
+
+async def entry_by_key(api: Api, key: dict[str, str]) -> Row | None:
+    """The entry with this origin and `question_id`, without its categories and reviews."""
+    row: Row | None = await api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
+    return row
+
+
+async def entry_pages(api: Api, **query: object) -> AsyncIterator[list[Row]]:
+    """The rows of a listing of the Question Bank, a page at a time."""
+    offset = 0
+    while True:
+        page = await api.get("/api/question-notebook/entries", limit=PAGE, offset=offset, **query)
+        yield page["items"]
+        offset += PAGE
+        if offset >= page["total"]:
+            return
 
 
 def _words_of(row: Row) -> Row:

@@ -54,8 +54,8 @@ async def attempt(destination: Destination, changes: Sequence[Change], send: Cal
 
 
 async def _count_failure(destination: Destination, changes: Sequence[Change], error: ToolError) -> None:
-    # Neither a refused sign-in nor a DeepTutor that is down is the fault of these changes.
-    if error.code is Code.DEEPTUTOR_SIGN_IN_FAILED:
+    # A refused sign-in, a missing workspace and a DeepTutor that is down are not the fault of these changes.
+    if error.code is Code.DEEPTUTOR_SIGN_IN_FAILED or error.field == "workspace_id":
         raise error
     if error.is_outage and not await destination.runtime.presence.is_ready():
         raise error
@@ -70,8 +70,9 @@ async def _count_failure(destination: Destination, changes: Sequence[Change], er
 
     await destination.ledger.write(save)
     if changes[0].has_failed:
-        message = f"DeepTutor did not take part of a %s (%s). `{MANAGE} writes` shows it."
-        logger.warning(message, changes[0].tool, error.code)
+        logger.warning(
+            "DeepTutor did not take a change (%s, %s). Run `%s writes`.", changes[0].kind, error.code, MANAGE
+        )
 
 
 def _most_attempts(error: ToolError) -> int:

@@ -8,6 +8,7 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.batch import Batch, Parcel
 from deeptutor_mcp.publish.categories import Filing
 from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.entry_format import IN_WORDS
 from deeptutor_mcp.publish.notebook_format import (
     Notebook,
     body_for,
@@ -29,14 +30,6 @@ from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Activity, Debrief, Record
 from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
 from deeptutor_mcp.upstream.api import if_found, if_offered
-
-_IN_WORDS = {
-    "free": "used freely",
-    "easy": "easy",
-    "with_help": "needed help",
-    "missed": "missed",
-    "mistake": "logged as a mistake",
-}
 
 
 @dataclass
@@ -199,7 +192,7 @@ def save_practice_record(ledger: Transaction, session_day_id: int) -> None:
         latest=latest_named(practised),
         debriefs=count_records(ledger, subject.id, Debrief),
     )
-    summary = f"Questions: {', '.join(f'{count} {_IN_WORDS[result]}' for result, count in data.counts.items())}."
+    summary = f"Questions: {', '.join(f'{count} {IN_WORDS[result]}' for result, count in data.counts.items())}."
     earlier = records_of_session_day(ledger, session_day.id, Activity)
     if earlier:
         record, earlier_data = earlier[0]

@@ -75,7 +75,8 @@ class Publisher:
         """Tell the publisher that the ledger has changed. This returns at once."""
         now = time.monotonic()
         self._gathering_since = min(self._gathering_since, now)
-        self._deliver_at = min(now + QUIET_SECONDS, self._gathering_since + LONGEST_GATHERING_SECONDS)
+        if self._deliver_at > now:
+            self._deliver_at = min(now + QUIET_SECONDS, self._gathering_since + LONGEST_GATHERING_SECONDS)
         self._caught_up.clear()
         self._woken.set()
 
@@ -93,7 +94,7 @@ class Publisher:
 
     async def catch_up(self, seconds: float) -> None:
         """Wait until DeepTutor has the changes of the lesson so far. An import's are not waited for."""
-        if self.problem or not self._caught_up.is_set():
+        if self.problem or not self._caught_up.is_set() or self._has_ledger_changed():
             self._caught_up.clear()
             self._hurry()
             await _wait_at_most(seconds, self._caught_up.wait())
@@ -149,6 +150,10 @@ class Publisher:
             logger.error("%s", error)
         self._logged = str(error)
 
+    def _has_ledger_changed(self) -> bool:
+        """Whether this process or another has written to the ledger since the last delivery."""
+        return self.destination.ledger.version() != self._ledger_version
+
     def _hurry(self) -> None:
         self._deliver_at = 0
         self._woken.set()
@@ -179,7 +184,7 @@ class Publisher:
     async def _work(self) -> None:
         """Do whatever is due. A delivery comes first, since a look passes over items that wait to be sent."""
         ledger = self.destination.ledger
-        has_another_process_written = self._deliver_at == math.inf and ledger.version() != self._ledger_version
+        has_another_process_written = self._deliver_at == math.inf and self._has_ledger_changed()
         is_look_due = time.monotonic() >= self._look_at or bool(self._waiting_for_a_look)
         if not (time.monotonic() >= self._deliver_at or has_another_process_written or is_look_due):
             return
@@ -235,7 +240,7 @@ class Publisher:
             await self._watcher.look(is_for_a_call=bool(waiting))
         self.problem = None
         self._look_at = time.monotonic() + LOOK_SECONDS
-        if self.destination.ledger.version() != self._ledger_version:
+        if self._has_ledger_changed():
             # What came back may have changed the ledger, and so its copy.
             self._caught_up.clear()
             self._deliver_at = 0

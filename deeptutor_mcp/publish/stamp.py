@@ -15,7 +15,13 @@ from dataclasses import dataclass
 
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.publish.categories import Category, create_category, list_categories, rename_category
+from deeptutor_mcp.publish.categories import (
+    Category,
+    create_category,
+    list_categories,
+    recognise_categories,
+    rename_category,
+)
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.study.ledger import copies
 from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, COPY_STATE, CopyState, copy_state
@@ -91,6 +97,7 @@ async def check_stamps(destination: Destination, state: CopyState, categories: S
         _take_other_stamps(ledger, stored, others)
         if shown < stored.stamp:
             _after_a_restore(ledger, stored, shown)
+            recognise_categories(ledger, categories)
         elif not is_own_expected:
             _after_falling_behind(ledger, stored, shown)
         COPY_STATE.save(ledger, stored)

@@ -11,12 +11,12 @@ from deeptutor_mcp.publish import stamp
 from deeptutor_mcp.publish.app_changes import Seen, take_missing_entry, take_rows
 from deeptutor_mcp.publish.categories import Category, list_categories
 from deeptutor_mcp.publish.destination import Destination
-from deeptutor_mcp.publish.entry_format import Row, entry_by_id, is_study_entry, is_study_material
+from deeptutor_mcp.publish.entry_format import Row, entry_by_id, entry_pages, is_study_entry, is_study_material
 from deeptutor_mcp.study.ledger import copies
 from deeptutor_mcp.study.ledger.copies import COPY_STATE, CopyState, EntryCopy, EntryCounts
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import item_with_entry
-from deeptutor_mcp.upstream.api import PAGE, Api, if_offered, paged_through
+from deeptutor_mcp.upstream.api import Api, if_offered, paged_through
 
 # In place of a material's id, this stands for all of DeepTutor's own questions.
 OWN_QUESTIONS = ""
@@ -228,17 +228,6 @@ class _Look:
         state.reviews_by_day = dict([(day, count) for day, count in reviews_by_day if count][-2 * QUARTER :])
         if state != self._state:
             COPY_STATE.save(ledger, state)
-
-
-async def entry_pages(api: Api, start: int = 0, **query: object) -> AsyncIterator[list[Row]]:
-    """The rows of a listing of the Question Bank, a page at a time."""
-    offset = start
-    while True:
-        page = await api.get("/api/question-notebook/entries", limit=PAGE, offset=offset, **query)
-        yield page["items"]
-        offset += PAGE
-        if offset >= page["total"]:
-            return
 
 
 async def _counts_in(api: Api, days: int) -> Counts:

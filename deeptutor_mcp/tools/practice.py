@@ -7,7 +7,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.study.service.own_entries import Entry, look_if_studying
+from deeptutor_mcp.study.service.own_entries import entry_number, look_if_studying, own_entry
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
 
 practice = Toolset("practice")
@@ -42,19 +42,15 @@ async def practice_queue(
 @practice.read("Get a practice question", takes_workspace=True)
 async def get_practice_question(call: Call, entry_id: EntryId) -> JsonObject:
     """Read one question with its schedule and state.version."""
-    return await call.api.get(
-        "/api/question-notebook/practice/questions/{}", (await Entry.named(call, entry_id)).number
-    )
+    return await call.api.get("/api/question-notebook/practice/questions/{}", await entry_number(call, entry_id))
 
 
 @practice.read("Check an answer", takes_workspace=True)
 async def check_practice_answer(call: Call, entry_id: EntryId, answer: Text) -> JsonObject:
     """Check a multiple-choice answer by its letter, recording nothing. correct is null for free text: judge that
     yourself."""
-    entry = await Entry.named(call, entry_id)
-    return await call.api.ask(
-        "/api/question-notebook/practice/questions/{}/check", entry.number, body={"answer": answer}
-    )
+    number = await entry_number(call, entry_id)
+    return await call.api.ask("/api/question-notebook/practice/questions/{}/check", number, body={"answer": answer})
 
 
 @practice.write("Record a review", destructive=False, takes_workspace=True)
@@ -68,10 +64,11 @@ async def record_practice_review(
     self_report: Annotated[bool, about("The learner's own rating, not graded")] = False,
 ) -> JsonObject:
     """Record one real attempt at a question from practice_queue. review_card is simpler, and takes the same ids."""
-    entry = await Entry.named(call, entry_id)
+    own = await own_entry(call, entry_id)
     request_id = _acceptable_request_id(request_id, entry_id, version)
-    if entry.own_item:
-        return await entry.review(request_id, rating, answer, is_self_report=self_report)
+    if own:
+        return await own.review(request_id, rating, answer, is_self_report=self_report)
+    number = await entry_number(call, entry_id)
     body = {
         "request_id": request_id,
         "version": version,
@@ -79,7 +76,7 @@ async def record_practice_review(
         "answer": answer,
         "self_report": self_report,
     }
-    schedule = await call.api.post("/api/question-notebook/practice/questions/{}/review", entry.number, body=body)
+    schedule = await call.api.post("/api/question-notebook/practice/questions/{}/review", number, body=body)
     await look_if_studying(call)
     return schedule
 

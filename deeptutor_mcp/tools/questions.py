@@ -6,11 +6,11 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, Stripped, about
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.courses.paths import all_paths, path_if_any, point_among
-from deeptutor_mcp.errors import invalid, shown
-from deeptutor_mcp.publish.entry_format import ORIGIN
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.publish.entry_format import ORIGIN, entry_by_key
 from deeptutor_mcp.publish.stamp import is_stamp
 from deeptutor_mcp.search.sources.questions import note_reworded
-from deeptutor_mcp.study.service.own_entries import Entry, look_if_studying
+from deeptutor_mcp.study.service.own_entries import entry_number, look_if_studying, own_entry
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
@@ -66,7 +66,7 @@ async def list_question_entries(
 @questions.read("Get a question", takes_workspace=True)
 async def get_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
     """Read one question with the learner's answer, the solution and its categories."""
-    return await call.api.get("/api/question-notebook/entries/{}", (await Entry.named(call, entry_id)).number)
+    return await call.api.get("/api/question-notebook/entries/{}", await entry_number(call, entry_id))
 
 
 @questions.write("Save a question", destructive=True, takes_workspace=True)
@@ -88,8 +88,9 @@ async def upsert_question_entry(
     """Save a question for practice. With user_answer and is_correct=false it is a mistake. Omitted fields keep their
     values."""
     texts = [text.strip() for text in (options or {}).values() if text.strip()]
-    if repeated := next((text for text in texts if texts.count(text) > 1), None):
-        raise invalid("options", f"Two options say {shown(repeated)}. Make them differ, or leave one out.")
+    repeated = [text for text in texts if texts.count(text) > 1]
+    if repeated:
+        raise invalid("options", f"Two options say {shown(repeated[0])}. Make them differ, or leave one out.")
     changes = changes_from(
         clear,
         question=question,
@@ -101,16 +102,19 @@ async def upsert_question_entry(
         user_answer=user_answer,
         material_title=material_title,
     )
-    own = await Entry.with_question_id(call, question_id, origin_ref)
+    # A question_id may be any text, but a number would be taken for an entry's.
+    own = None if question_id.isdigit() else await own_entry(call, question_id)
     if own and origin_ref != ORIGIN["origin_ref"]:
         advice = f"That is a study card or mistake: use edit_card with the card id:{question_id}."
         raise invalid("question_id", f"Nothing was changed. {advice}")
     if own:
         replaced = await own.reword(changes)
-        return await call.api.get("/api/question-notebook/entries/{}", own.number) | replaced
+        return await get_question_entry(call, question_id) | replaced
+    if origin_ref == ORIGIN["origin_ref"]:
+        raise ToolError(Code.NOT_FOUND, f"No card or mistake has the id {shown(question_id)}.", "question_id")
     key = {"origin_type": "external_import", "origin_ref": origin_ref, "question_id": question_id}
     async with call.lock("question", call.caller.username, *key.values()):
-        stored = await _stored_under(call, key)
+        stored = await entry_by_key(call.api, key)
         # DeepTutor blanks every field that an upsert leaves out, except the images, which it would store anew.
         entry = {"source": "import"} | (stored or {}) | key | changes
         entry.pop("user_answer_images", None)
@@ -140,12 +144,11 @@ async def update_question_entry(
         ai_judgment=ai_judgment,
         followup_session_id=followup_session_id,
     )
-    entry = await Entry.named(call, entry_id)
-    saved = None
-    if entry.own_item and resolved is not None:
-        saved = await entry.mark_resolved(changes.pop("resolved"))
+    own = await own_entry(call, entry_id) if "resolved" in changes else None
+    saved = await own.mark_resolved(changes.pop("resolved")) if own else None
     if changes:
-        saved = await call.api.patch("/api/question-notebook/entries/{}", entry.number, body=changes)
+        number = await entry_number(call, entry_id)
+        saved = await call.api.patch("/api/question-notebook/entries/{}", number, body=changes)
     if "resolved" in changes:
         await look_if_studying(call)
     return saved
@@ -154,10 +157,10 @@ async def update_question_entry(
 @questions.write("Delete a question", destructive=True, takes_workspace=True)
 async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
     """Delete a question and its reviews for good. A study card goes to the bin."""
-    entry = await Entry.named(call, entry_id)
-    if entry.own_item:
-        return await entry.move_to_the_bin()
-    deleted = await call.api.delete("/api/question-notebook/entries/{}", entry.number)
+    own = await own_entry(call, entry_id)
+    if own:
+        return await own.move_to_the_bin()
+    deleted = await call.api.delete("/api/question-notebook/entries/{}", await entry_number(call, entry_id))
     await look_if_studying(call)
     return deleted
 
@@ -167,10 +170,6 @@ async def list_question_categories(call: Call, course_id: CourseId | None = None
     """List the Question Bank's categories with their counts."""
     categories = await call.api.get("/api/question-notebook/categories", course_id=course_id)
     return [category for category in categories if not is_stamp(category["name"])]
-
-
-async def _stored_under(call: Call, key: dict[str, str]) -> Any:
-    return await call.api.get("/api/question-notebook/entries/lookup/by-question", **key, missing_ok=True)
 
 
 def _grade(answer: str, is_correct: bool | None, stored: dict[str, Any] | None) -> dict[str, Any]:

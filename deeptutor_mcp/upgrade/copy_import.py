@@ -16,7 +16,15 @@ from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import question_for
 from deeptutor_mcp.publish.categories import list_categories
 from deeptutor_mcp.publish.destination import Destination
-from deeptutor_mcp.publish.entry_format import Row, hidden_in, is_study_entry, item_id_of, practice_of, study_item_in
+from deeptutor_mcp.publish.entry_format import (
+    Row,
+    entry_pages,
+    hidden_in,
+    is_study_entry,
+    item_id_of,
+    practice_of,
+    study_item_in,
+)
 from deeptutor_mcp.publish.notebook_format import (
     METADATA_KEY,
     Notebook,
@@ -29,7 +37,6 @@ from deeptutor_mcp.publish.notebook_format import (
 )
 from deeptutor_mcp.publish.stamp import other_stamps, require_the_same_deeptutor
 from deeptutor_mcp.publish.transcripts import chat_by_id, our_lines_in
-from deeptutor_mcp.publish.watching import entry_pages
 from deeptutor_mcp.settings.values import check_timezone
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import CHAT_SOURCE, conversation_id_of, earlier_subject_id, is_item_id

@@ -34,3 +34,9 @@ def undelivered(state):
 
 def delivered(state, seconds=60):
     wait_for(lambda: not undelivered(state), seconds)
+
+
+def ledger_path(state):
+    """The file of the only learner who has a ledger."""
+    (only,) = learners_with_a_ledger(state)
+    return only.ledger_path

@@ -129,6 +129,7 @@ def _mark_background_work():
         patch.setattr(Publisher, "_run", marked(Publisher._run))
         patch.setattr(Indexer, "_work", marked(Indexer._work))
         patch.setattr(Publishers, "_sweep_forever", marked(Publishers._sweep_forever))
+        patch.setattr(Publisher, "_run_errands", marked(Publisher._run_errands))
         yield
 
 
@@ -149,9 +150,10 @@ def checked_call(world, monkeypatch, caplog):
         requests.clear()
         reply = world[0].reply(tool.name, **arguments)
         error = error_of(reply) if reply.is_error else None
-        assert error or '"status":"queued"' not in reply.content[0].text, str(arguments)[:1500]
-        crashes = [record for record in caplog.records if record.levelno >= logging.ERROR]
-        assert (crashes, error and error["code"] in NEVER) in (([], None), ([], False)), (error, str(arguments)[:1500])
+        sent = str(arguments)[:1500]
+        assert [record for record in caplog.records if record.levelno >= logging.ERROR] == [], sent
+        assert "DeepTutor did not take" not in caplog.text, sent
+        assert error is None or error["code"] not in NEVER, (error, sent)
         # Only a file's name, which ends its route, may span steps.
         allowed = [
             re.sub("(files|text)/{}$", r"\1/.+", each).replace("{}", "[^/]+") for each in routes_by_tool()[tool.name]

@@ -1,6 +1,14 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.deeptutor import ENTRIES, PRACTICE, unique
+from tests.support.entries import entry_of, practice_state_of, questions_in
+from tests.support.ledger import ledger_path, rows
+from tests.support.restoring import back_up_deeptutor
+from tests.support.service import wait_for
+from tests.support.study import MISTAKE, cards, fronts
 
 
 def stored(api, entry, workspace=None):
@@ -148,3 +156,82 @@ def test_a_conversation_in_another_workspace(mcp, api):
     session = mcp.call("get_deeptutor_session", session_id=session_id, workspace_id=workspace)
     assert session["messages"][0]["content"] == "There"
     assert mcp.error("get_deeptutor_session", session_id=session_id, workspace_id="ws_no")["field"] == "workspace_id"
+
+
+@pytest.fixture(params=["our id", "a former id", "the entry's number"])
+def name_of(request, pupil, state):
+    """Gives what a client may call the card or mistake with this front."""
+
+    def name_of(front):
+        entry = entry_of(pupil.api, front)
+        if request.param == "a former id":
+            with closing(sqlite3.connect(ledger_path(state))) as db, db:
+                db.execute("INSERT INTO former_ids VALUES ('local-7', ?, 0)", [entry["question_id"]])
+            return "local-7"
+        return entry["question_id"] if request.param == "our id" else entry["id"]
+
+    return name_of
+
+
+def test_a_card_is_read_reviewed_bookmarked_and_deleted_by_any_of_its_ids(pupil, state, name_of):
+    pupil.write("log_cards", cards=cards("a", "b"))
+    entry_id = name_of("a")
+    assert pupil.call("get_question_entry", entry_id=entry_id)["question"] == "a"
+    assert pupil.call("get_practice_question", entry_id=entry_id)["entry"]["question"] == "a"
+    assert pupil.call("check_practice_answer", entry_id=entry_id, answer="x") == {"correct": None}
+
+    review = {"entry_id": entry_id, "request_id": "try 1", "version": 0, "rating": "again", "self_report": True}
+    assert pupil.write("record_practice_review", **review)["lapses"] == 1
+    assert pupil.write("record_practice_review", **review, answer="A retry")["review_count"] == 1
+    assert practice_state_of(pupil.api, "a")["review_count"] == 1
+    pupil.call("get_progress")
+    assert rows(state, "SELECT source, result FROM reviews") == [("chat", "missed")]
+
+    pupil.write("update_question_entry", entry_id=entry_id, bookmarked=True)
+    assert entry_of(pupil.api, "a")["bookmarked"]
+    assert pupil.error("update_question_entry", entry_id=entry_id, resolved=True, confirm=True)["field"] == "resolved"
+
+    pupil.write("delete_question_entry", entry_id=entry_id)
+    assert rows(state, "SELECT front FROM items WHERE deleted_at") == [("a",)]
+    assert questions_in(pupil.api) == ["b"]
+    assert pupil.error("get_question_entry", entry_id=entry_id)["code"] == "NOT_FOUND"
+
+
+def test_a_mistake_is_resolved_and_reopened_in_the_ledger(pupil, name_of):
+    pupil.write("log_mistake", **MISTAKE)
+    entry_id = name_of(MISTAKE["question"])
+    for resolved in (True, False):
+        pupil.write("update_question_entry", entry_id=entry_id, resolved=resolved)
+        assert (pupil.call("list_misconceptions")["misconceptions"][0]["status"] == "resolved") == resolved
+        assert entry_of(pupil.api, MISTAKE["question"])["resolved"] == resolved
+
+
+def test_an_upsert_of_a_cards_entry_rewords_the_card(pupil):
+    pupil.write("log_cards", cards=cards("a"))
+    entry = entry_of(pupil.api, "a")
+    key = {"question_id": entry["question_id"], "origin_ref": entry["origin_ref"], "confirm": True}
+    saved = pupil.call("upsert_question_entry", **key, question="b", explanation=entry["explanation"])
+    assert saved["question"] == "b"
+    assert saved["replaced"] == {"front": "a"}
+    assert saved["explanation"] == entry["explanation"]
+    assert fronts(pupil.call("list_cards")["cards"]) == ["b"]
+    assert pupil.error("upsert_question_entry", **key, question="c", difficulty="hard")["field"] == "difficulty"
+    assert "edit_card" in pupil.error("upsert_question_entry", **key | {"origin_ref": "x"}, question="c")["message"]
+    assert questions_in(pupil.api) == ["b"]
+
+
+def test_the_list_of_categories_leaves_out_the_stamp(pupil):
+    pupil.write("log_cards", cards=cards("a"))
+    assert [row["name"] for row in pupil.call("list_question_categories") if "General" not in row["name"]] == []
+
+
+def test_a_number_that_a_restored_deeptutor_has_given_out_again_means_the_new_question(pupil, tmp_path):
+    restore = back_up_deeptutor(pupil.api, tmp_path)
+    card = pupil.write("log_cards", cards=cards("a"))["added"][0]["id"]
+    number = entry_of(pupil.api, "a")["id"]
+    restore()
+    assert pupil.api.new_question(question="Its own")["id"] == number
+    assert "no copy" in pupil.error("get_question_entry", entry_id=card)["message"]
+    pupil.write("delete_question_entry", entry_id=number)
+    assert fronts(pupil.call("list_cards")["cards"]) == ["a"]
+    wait_for(lambda: questions_in(pupil.api) == ["a"])

@@ -4,16 +4,15 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
-import httpx2
 import pytest
 
-from tests.study.test_interrupted import WHOLE, everything_in, midday_zone
-from tests.support.ledger import delivered
+from tests.support.ledger import delivered, undelivered
 from tests.support.load import PROTOCOLS, call, raw_request, record_for, socket_to, under_load
 from tests.support.relay import relay_to
 from tests.support.service import bearer, call_of, http_client, is_listening, serving, wait_for
+from tests.support.whole_finish import WHOLE, everything_stored
 
 pytestmark = pytest.mark.exhaustive
 
@@ -26,11 +25,9 @@ def relay(deeptutor):
 
 @pytest.fixture
 def start(state, owner, relay):
-    zone = midday_zone()
-
     @contextmanager
     def start(key):
-        variables = {"DEEPTUTOR_BASE_URL": relay.url, "DEEPTUTOR_MCP_TIMEZONE": zone, "DEEPTUTOR_MCP_RATE_LIMIT": 0}
+        variables = {"DEEPTUTOR_BASE_URL": relay.url, "DEEPTUTOR_MCP_RATE_LIMIT": 0}
         with serving(state, **owner | variables) as process, http_client(process.url, headers=bearer(key)) as http:
             yield process, http
         assert "Traceback" not in process.output()
@@ -48,25 +45,29 @@ def holding_writes(relay):
             released.wait(60)
         exchange.pass_on()
 
-    held, released, relay.behave = [], threading.Event(), behave
+    held = []
+    released = threading.Event()
+    relay.behave = behave
     try:
         yield held
     finally:
         released.set()
 
 
-def test_killed_in_the_middle_of_a_finish(start, relay, api, new_workspace, manage, connection, state):
+def test_killed_while_a_finish_is_delivered(start, relay, api, new_workspace, manage, connection, state):
     key = manage("add", "pupil")
 
     def outcome(kill_at):
-        """Everything stored in the end, and the number of writes that the first try sent."""
-        workspace, writes = new_workspace(), []
+        """Everything stored in the end, and the number of writes that the first process sent."""
+        workspace = new_workspace()
+        writes = []
         manage("set", "pupil", "--workspace", workspace, **connection)
         course_id = api.post("/api/courses", workspace, name="Course")["course"]["id"]
 
         def behave(exchange):
             answer = exchange.forward()
-            writes.extend([exchange] * (exchange.command != "GET"))
+            if exchange.command != "GET":
+                writes.append(exchange)
             if len(writes) == kill_at and process.popen.poll() is None:
                 process.popen.kill()
                 process.popen.wait()
@@ -74,16 +75,17 @@ def test_killed_in_the_middle_of_a_finish(start, relay, api, new_workspace, mana
 
         with start(key) as (process, http):
             assert call(http, "set_study_goal", subject="Calculus", course_id=course_id, confirm=True)[0] == "ok"
-            relay.behave = behave
-            with pytest.raises(httpx2.TransportError) if kill_at else ExitStack():
-                call(http, "finish_session", **WHOLE)
-        del relay.behave
-        with start(key) as (_, http):
             delivered(state)
-            stored = everything_in(api, workspace)
+            relay.behave = behave
             assert call(http, "finish_session", **WHOLE)[0] == "ok"
-        assert everything_in(api, workspace) == stored
-        return everything_in(api, workspace), len(writes)
+            wait_for(lambda: process.popen.poll() is not None if kill_at else not undelivered(state))
+        del relay.behave
+        patient = api.within(workspace).after_deliveries_of(state)
+        with start(key) as (_, http):
+            stored = everything_stored(patient)
+            assert call(http, "finish_session", **WHOLE)[0] == "ok"
+            assert everything_stored(patient) == stored
+        return stored, len(writes)
 
     whole, count = outcome(None)
     for kill_at in random.Random(8).sample(range(1, count), 3):

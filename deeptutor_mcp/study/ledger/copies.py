@@ -153,7 +153,6 @@ def send_again_after(ledger: Transaction, stamp: int) -> None:
     lost_items = f"SELECT key FROM deliveries WHERE kind = 'item' AND {is_lost}"
     ledger.run(f"UPDATE entry_copies SET entry_id = NULL WHERE item_position IN ({lost_items})", stamp=stamp)
     ledger.run(f"{_SEND_AGAIN} WHERE {is_lost}", stamp=stamp)
-    CATEGORY_COPIES.delete(ledger)
 
 
 def doubt_every_entry(ledger: Transaction) -> None:
@@ -225,6 +224,10 @@ def card_entry_ids(ledger: Transaction, subject_id: str, *, reviewed_only: bool)
         subject=subject_id,
         reviewed_only=reviewed_only,
     )
+
+
+def forget_category(ledger: Transaction, copy: CategoryCopy) -> None:
+    CATEGORY_COPIES.delete(ledger, "purpose = :purpose", purpose=copy.purpose)
 
 
 def save_course_of_conversation(ledger: Transaction, conversation_id: str, course_id: str) -> None:

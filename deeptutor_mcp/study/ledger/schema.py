@@ -175,8 +175,10 @@ CREATE TRIGGER subject_renamed AFTER UPDATE ON subjects WHEN old.name != new.nam
 END;
 CREATE TRIGGER focus_changed AFTER UPDATE ON subjects WHEN old.focus != new.focus BEGIN
     INSERT INTO changed SELECT 'item', position, id, subject_id FROM items WHERE id IN (
-        SELECT json_extract(value, '$.card') FROM json_each(old.focus, '$.places')
-        UNION SELECT json_extract(value, '$.card') FROM json_each(new.focus, '$.places')
+        SELECT json_extract(value, '$.card') AS card FROM (
+            SELECT value FROM json_each(old.focus, '$.places')
+            UNION ALL SELECT value FROM json_each(new.focus, '$.places')
+        ) GROUP BY card HAVING count(*) = 1
     );
 END;
 CREATE TRIGGER subject_erased AFTER DELETE ON subjects BEGIN

@@ -13,9 +13,8 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import ToolError, invalid, shown
 from deeptutor_mcp.material.uploads import waiting_folder
 from deeptutor_mcp.memory.evidence import facts_citing
-from deeptutor_mcp.publish.entry_format import entry_by_id
+from deeptutor_mcp.publish.entry_format import entry_by_id, entry_pages
 from deeptutor_mcp.publish.transcripts import continued_among
-from deeptutor_mcp.publish.watching import entry_pages
 from deeptutor_mcp.state.search_index import erase_everywhere
 from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.copies import entry_ids_of_session

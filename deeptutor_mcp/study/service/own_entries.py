@@ -1,24 +1,40 @@
 """Lets the Question Bank's tools work on our cards and mistakes, whose only master is the ledger."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.publish.entry_format import ORIGIN, RATINGS, RESULTS_BY_RATING, own_explanation
+from deeptutor_mcp.publish.entry_format import (
+    ORIGIN,
+    RESULTS_BY_RATING,
+    entry_by_id,
+    entry_by_key,
+    is_study_entry,
+    item_id_of,
+    own_explanation,
+)
+from deeptutor_mcp.publish.publishers import CATCH_UP_SECONDS
 from deeptutor_mcp.study.cards.editing import Editor
 from deeptutor_mcp.study.cards.reviews import answer_with_id
 from deeptutor_mcp.study.checks.questions import label_in
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS
-from deeptutor_mcp.study.ids import is_item_id, is_number
+from deeptutor_mcp.study.ids import is_number
 from deeptutor_mcp.study.inputs import CardChange
 from deeptutor_mcp.study.ledger.copies import entry_id_of
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import delete_item, item_by_id, item_with_entry, items_known_as, save_item
+from deeptutor_mcp.study.ledger.items import (
+    delete_item,
+    first_id_of,
+    item_by_id,
+    items_known_as,
+    save_item,
+)
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Status
-from deeptutor_mcp.study.service.call import LOOK_SECONDS, Reply, StudyService
+from deeptutor_mcp.study.service.call import Reply, StudyService, Value
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 
 # The arguments of upsert_question_entry that a card or a mistake has too, with edit_card's name for each.
@@ -26,52 +42,16 @@ _EDITABLE = {"question": "front", "correct_answer": "back", "explanation": "exam
 
 
 @dataclass(frozen=True)
-class Entry:
-    """An entry that a tool of the Question Bank has named: by DeepTutor's number, or by one of our ids."""
+class OwnEntry:
+    """A card or a mistake that a tool of the Question Bank has named. The replies have the fields of DeepTutor's."""
 
-    # None if the learner has no ledger. The plain tools never begin one.
-    service: StudyService | None
-    # Set if the entry is the copy of a card or a mistake.
-    own_item: Item | None
-    _number: str | None
-
-    @classmethod
-    async def named(cls, call: Call, name: str) -> Self:
-        service = await StudyService.open(call) if call.learner.ledger_path.exists() else None
-        item, entry_id = await service.read(partial(_find, name=name)) if service else (None, None)
-        if is_number(name):
-            is_own = item is not None and item.deleted_at is None and not isinstance(item, BankQuestion)
-            return cls(service, item if is_own else None, name)
-        if item is None or item.deleted_at is not None:
-            raise ToolError(Code.NOT_FOUND, f"No card, mistake or question has the id {shown(name)}.")
-        return cls(service, None if isinstance(item, BankQuestion) else item, str(entry_id) if entry_id else None)
-
-    @classmethod
-    async def with_question_id(cls, call: Call, question_id: str, origin_ref: str) -> Self | None:
-        """The card or mistake whose entry has this key, if there is one."""
-        if is_number(question_id) or not call.learner.ledger_path.exists():
-            return None
-        try:
-            entry = await cls.named(call, question_id)
-        except ToolError as error:
-            if error.code is not Code.NOT_FOUND or (origin_ref == ORIGIN["origin_ref"] and is_item_id(question_id)):
-                raise
-            return None
-        return entry if entry.own_item else None
-
-    @property
-    def number(self) -> str:
-        """The entry's id in DeepTutor."""
-        if self._number is None:
-            message = "DeepTutor has no copy of that card yet. list_cards shows the card itself."
-            raise ToolError(Code.DEEPTUTOR_UNREACHABLE, message)
-        return self._number
+    service: StudyService
+    item_id: str
+    # The number of the item's entry, or the item's id until DeepTutor has an entry.
+    reply_id: int | str
 
     async def review(self, request_id: str, rating: str, answer: str, *, is_self_report: bool) -> Reply:
-        """Record a review in the ledger. The reply has the fields of DeepTutor's, with our figures."""
-
-        def record(ledger: Transaction) -> Reply:
-            context, item = self._open(ledger)
+        def record(context: StudyContext, item: Item) -> Reply:
             correct = None
             if item.options and not is_self_report:
                 correct = item.options.get(label_in(answer, item.options) or "") == item.back
@@ -80,8 +60,8 @@ class Entry:
             review = answer_with_id(context, item, RESULTS_BY_RATING[rating], request_id)
             schedule = item.schedule
             return {
-                "entry_id": self._reply_id(item),
-                "rating": RATINGS[review.result] if review.result else rating,
+                "entry_id": self.reply_id,
+                "rating": rating,
                 "correct": correct,
                 "self_report": is_self_report,
                 "due_at": schedule.due_at,
@@ -95,35 +75,25 @@ class Entry:
                 "mastered": item.status is Status.SECURE,
             }
 
-        assert self.service
-        return await self.service.commit(record)
+        return await self._commit(record)
 
     async def mark_resolved(self, is_resolved: bool) -> Reply:
-        def mark(ledger: Transaction) -> Reply:
-            _, item = self._open(ledger)
+        def mark(context: StudyContext, item: Item) -> Reply:
             if not isinstance(item, Mistake):
                 raise invalid("resolved", "Nothing was changed: that is a card, and only a mistake can be resolved.")
-            item.is_marked_resolved = is_resolved
-            save_item(ledger, item)
-            return {"updated": True, "id": self._reply_id(item)}
+            save_item(context.ledger, replace(item, is_marked_resolved=is_resolved))
+            return {"updated": True, "id": self.reply_id}
 
-        assert self.service
-        return await self.service.commit(mark)
+        return await self._commit(mark)
 
     async def move_to_the_bin(self) -> Reply:
-        def delete(ledger: Transaction) -> Reply:
-            context, item = self._open(ledger)
-            delete_item(ledger, item, context.now)
-            return {"deleted": True, "id": self._reply_id(item)}
-
-        assert self.service
-        return await self.service.commit(delete)
+        await self._commit(lambda context, item: delete_item(context.ledger, item, context.now))
+        return {"deleted": True, "id": self.reply_id}
 
     async def reword(self, changes: dict[str, str]) -> Reply:
-        """Change the item's words. `changes` has upsert_question_entry's names. Returns what was replaced."""
+        """Change the item's words, and return what was replaced. `changes` has upsert_question_entry's names."""
 
-        def edit(ledger: Transaction) -> Reply:
-            context, item = self._open(ledger)
+        def edit(context: StudyContext, item: Item) -> Reply:
             others = sorted(changes.keys() - _EDITABLE.keys())
             if others:
                 message = f"Nothing was changed: a study card or mistake takes only {', '.join(_EDITABLE)}."
@@ -133,21 +103,53 @@ class Entry:
                 words["example"] = own_explanation(item, words["example"])
             return Editor(context, CardChange(**words)).edit_one(f"id:{item.id}").report
 
-        assert self.service
-        replaced = await self.service.commit(edit)
-        await self.service.publisher.catch_up(LOOK_SECONDS)
+        replaced = await self._commit(edit)
+        await self.service.publisher.catch_up(CATCH_UP_SECONDS)
         return replaced
 
-    def _open(self, ledger: Transaction) -> tuple[StudyContext, Item]:
-        """The item as it is now, and the context of its subject."""
-        assert self.service
-        item = item_by_id(ledger, self.own_item.id) if self.own_item else None
-        if item is None or item.deleted_at is not None:
-            raise ToolError(Code.NOT_FOUND, "That card or mistake has just been deleted.")
-        return self.service.context(ledger, latest_subject(ledger)).home_of(item), item
+    async def _commit(self, work: Callable[[StudyContext, Item], Value]) -> Value:
+        def on_the_item(ledger: Transaction) -> Value:
+            item = item_by_id(ledger, self.item_id)
+            if item is None or item.deleted_at is not None:
+                raise ToolError(Code.NOT_FOUND, "That card or mistake has just been deleted.")
+            return work(self.service.context(ledger, latest_subject(ledger)).home_of(item), item)
 
-    def _reply_id(self, item: Item) -> int | str:
-        return int(self._number) if self._number else item.id
+        return await self.service.commit(on_the_item)
+
+
+async def own_entry(call: Call, name: str) -> OwnEntry | None:
+    """The card or mistake that an entry's number or one of our ids means, if it means one."""
+    # The plain tools never begin a ledger.
+    if not call.learner.ledger_path.exists():
+        return None
+    if is_number(name):
+        # Only DeepTutor knows which entry has the number now, since it gives numbers out again after a restore.
+        row = await entry_by_id(call.api, name)
+        if row is None or not is_study_entry(row):
+            return None
+        name = item_id_of(row)
+    service = await StudyService.open(call)
+    item, entry_id, _ = await service.read(partial(_find, name=name))
+    if item is None or isinstance(item, BankQuestion):
+        return None
+    return OwnEntry(service, item.id, entry_id or item.id)
+
+
+async def entry_number(call: Call, name: str) -> str:
+    """DeepTutor's number for an entry that was named by that number or by one of our ids."""
+    if is_number(name):
+        return name
+    service = await StudyService.open(call) if call.learner.ledger_path.exists() else None
+    item, entry_id, question_id = await service.read(partial(_find, name=name)) if service else (None, None, "")
+    if item is None:
+        raise ToolError(Code.NOT_FOUND, f"No card, mistake or question has the id {shown(name)}.")
+    if isinstance(item, BankQuestion):
+        return str(entry_id)
+    row = await entry_by_key(call.api, ORIGIN | {"question_id": question_id})
+    if row is None:
+        message = "DeepTutor has no copy of that card yet. Try again in a minute."
+        raise ToolError(Code.DEEPTUTOR_UNREACHABLE, message)
+    return str(row["id"])
 
 
 async def look_if_studying(call: Call) -> None:
@@ -156,7 +158,9 @@ async def look_if_studying(call: Call) -> None:
         await StudyService(call).look_at_deeptutor()
 
 
-def _find(ledger: Transaction, name: str) -> tuple[Item | None, int | None]:
-    """The item and its entry's number. Here a number means the entry that has it in DeepTutor now."""
-    item = item_with_entry(ledger, int(name)) if is_number(name) else next(iter(items_known_as(ledger, name)), None)
-    return item, entry_id_of(ledger, item.position) if item else None
+def _find(ledger: Transaction, name: str) -> tuple[Item | None, int | None, str]:
+    """The item with this id unless it is in the bin, and its entry's number and `question_id`."""
+    for item in items_known_as(ledger, name):
+        if item.deleted_at is None:
+            return item, entry_id_of(ledger, item.position), first_id_of(ledger, item.id)
+    return None, None, ""

@@ -6,10 +6,16 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 from deeptutor_mcp.publish.categories import list_categories
-from deeptutor_mcp.publish.entry_format import Row, is_study_entry, is_study_material, item_id_of, subject_id_of
+from deeptutor_mcp.publish.entry_format import (
+    Row,
+    entry_pages,
+    is_study_entry,
+    is_study_material,
+    item_id_of,
+    subject_id_of,
+)
 from deeptutor_mcp.publish.failures import content_of
 from deeptutor_mcp.publish.stamp import other_stamps, stamps_by_author
-from deeptutor_mcp.publish.watching import entry_pages
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
 from deeptutor_mcp.study.ledger import changes, copies, documents
