@@ -5,12 +5,11 @@ from datetime import datetime
 import pytest
 
 from deeptutor_mcp.catalog.json_text import compact
-from tests.study.test_loop import FINISH, MISTAKE, cards, fronts
 from tests.support.client import over_http
 from tests.support.clock import machine_zone
 from tests.support.deeptutor import points_of
+from tests.support.study import DAY, FINISH, MISTAKE, cards, fronts
 
-DAY = 86400
 TUESDAY = datetime(2031, 3, 4, 12, tzinfo=machine_zone())
 
 
@@ -48,7 +47,8 @@ def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, c
         assert [each["name"] for each in offered["courses"] + offered["paths"]] == ["微积分 I", path["name"]]
         briefing = chat.call("start_session", subject="微积分 i")
         known = briefing["in_deeptutor"]
-        assert (known["course"]["course_id"], briefing["next_point"]["knowledge_point_name"]) == (course, "Limits")
+        assert known["course"]["course_id"] == course
+        assert briefing["next_point"]["knowledge_point_name"] == "Limits"
         for part in ("open_mistakes", "due_questions"):
             assert {each["id"] for each in known[part]} == {str(in_course["id"]), str(on_path["id"])}
         assert briefing["memory"] == {"preferences": "先举例子，再讲定义"}
@@ -75,10 +75,12 @@ def test_a_return_after_a_week(chat, clock):
     briefing = chat.call("start_session", subject="Linear algebra")
     assert briefing["due"] == {"reviews": 39, "mistakes": 1, "new_cards": 11, "deeptutor_questions": 0}
     assert briefing["due_in_other_subjects"] == [{"subject": "French", "reviews": 0, "mistakes": 1, "new_cards": 0}]
-    assert (len(briefing["plan"]["review"]), briefing["plan"]["new"]) == (6, [])
+    assert len(briefing["plan"]["review"]) == 6
+    assert briefing["plan"]["new"] == []
     assert briefing["latest_benchmark"]["measures"] == [{"name": "Mock", "value": 14, "unit": "of 20"}]
     (tuesday,) = chat.call("get_study_history", since="2031-03-04", until="2031-03-04")["sessions"]
-    assert (tuesday["weekday"], tuesday["debrief"]) == ("Tuesday", FINISH["debrief"])
+    assert tuesday["weekday"] == "Tuesday"
+    assert tuesday["debrief"] == FINISH["debrief"]
     assert [len(tuesday[part]) for part in ("mistakes", "new_cards", "card_results")] == [1, 50, 39]
     assert chat.call("get_study_history", session_id=tuesday["session_id"])["transcript"] == talk
     everything = chat.call("get_study_history", session_id=briefing["session_id"])["sessions"]
@@ -99,15 +101,17 @@ def test_a_morning_quiz_across_subjects(chat, clock):
         ("Spanish", 3, 1),
         ("化学", 1, 1),
     ]
-    assert (fronts(due["cards"]), due["questions"][0]["options"]) == (
-        ["uno", "水", "dos", "tres"],
-        {"A": "3", "B": "4"},
-    )
+    assert fronts(due["cards"]) == ["uno", "水", "dos", "tres"]
+    assert due["questions"][0]["options"] == {"A": "3", "B": "4"}
     assert len(compact(due)) < 1000
     for each in (*due["cards"], *due["mistakes"], *due["questions"]):
         receipt = chat.write("review_card", card=each["id"], result="free")
-        assert (receipt["counted"], receipt["subject"]) == (True, each.get("subject", receipt["subject"]))
+        assert receipt["counted"] is True
+        assert receipt["subject"] == each.get("subject", receipt["subject"])
     after = chat.call("get_due_cards", all_subjects=True)
-    assert (after["cards"], after["mistakes"], after["questions_due"]) == ([], [], 0)
+    assert after["cards"] == []
+    assert after["mistakes"] == []
+    assert after["questions_due"] == 0
     (spanish,) = chat.call("get_study_history", subject="Spanish", since="2031-03-08")["sessions"]
-    assert (spanish["debrief"], len(spanish["card_results"])) == (None, 4)
+    assert spanish["debrief"] is None
+    assert len(spanish["card_results"]) == 4

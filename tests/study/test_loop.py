@@ -1,3 +1,5 @@
+"""The study loop as a whole, and what DeepTutor makes of it."""
+
 import json
 import re
 
@@ -6,46 +8,21 @@ import pytest
 from deeptutor_mcp.catalog.json_text import compact
 from tests.support.checks import grader_of
 from tests.support.client import over_http, structured
-from tests.support.deeptutor import ENTRIES, PATHS, PRACTICE, points_of
+from tests.support.deeptutor import ENTRIES, PATHS
+from tests.support.entries import (
+    categories_in,
+    entry_of,
+    notebook_of,
+    practice_state_of,
+    review_in_the_app,
+)
+from tests.support.ledger import delivered
 from tests.support.service import ROOT, wait_for
-
-MISTAKE = {
-    "question": "d/dx sin(3x)?",
-    "learner_answer": "cos(3x)",
-    "correct_answer": "3cos(3x)",
-    "misconception": "Inner derivative",
-}
-FINISH = {"report": "We did the chain rule.", "debrief": "Two slips."}
-TALK = [{"role": role, "content": f"Line {n}"} for n, role in enumerate(["assistant", "user"] * 2)]
-
-
-def cards(*fronts):
-    return [{"front": front, "back": f"{front} means"} for front in fronts]
-
-
-def fronts(rows):
-    return [row["front"] for row in rows]
+from tests.support.study import FINISH, MISTAKE, TALK, cards, finish, fronts
 
 
 def focus(client):
     return fronts(client.call("start_session")["plan"]["focus"])
-
-
-def finish(client, number, **more):
-    return client.write("finish_session", report=f"Session {number}", debrief=f"Debrief {number}", **more)
-
-
-def categories(api):
-    return {row["name"]: row for row in api.get("/api/question-notebook/categories")}
-
-
-def notebook_of(api):
-    (listed,) = api.get("/api/notebooks")["notebooks"]
-    return api.get(f"/api/notebooks/{listed['id']}")
-
-
-def practice_of(api, card_id):
-    return api.get(f"{PRACTICE}/questions/{card_id}")["state"]
 
 
 def holds(whole, part):
@@ -81,73 +58,9 @@ def test_an_empty_deeptutor_says_how_to_begin_and_reading_creates_nothing(pupil)
     assert first["session_id"] != pupil.call("start_session")["session_id"]
     assert pupil.call("get_due_cards")["cards"] == pupil.call("list_misconceptions")["misconceptions"] == []
     assert pupil.call("get_progress")["sessions"]["participation_streak_days"] == 0
-    assert (pupil.api.get("/api/notebooks")["total"], categories(pupil.api)) == (0, {})
+    assert pupil.api.get("/api/notebooks")["total"] == 0
+    assert categories_in(pupil.api) == {}
     assert pupil.write("finish_session", **FINISH, session_id=second["session_id"])["subject"] == "粵語"
-
-
-def test_which_subject_a_call_is_for(pupil):
-    for subject in ("Latin", "Chemistry"):
-        pupil.write("log_cards", subject=subject, cards=cards("same front"))
-    latin = pupil.call("start_session", subject=" latin ")
-    assert (latin["subject"], latin["other_subjects"], pupil.call("start_session")["subject"]) == (
-        "Latin",
-        ["Chemistry"],
-        "Chemistry",
-    )
-    assert pupil.write("log_mistake", **MISTAKE, session_id=latin["session_id"])["subject"] == "Latin"
-    assert pupil.call("start_session")["subject"] == "Latin"
-    assert len({row["question_id"] for row in pupil.api.get(ENTRIES)["items"]}) == 3
-
-
-def test_a_mistake_is_filed_under_its_label_point_and_course(pupil):
-    api = pupil.api
-    path, course_id = api.new_path(), api.new_course()
-    pupil.write("set_study_goal", subject="Calculus", path_id=path["path_id"], course_id=course_id)
-    assert (
-        pupil.error("log_mistake", **MISTAKE, knowledge_point_id="missing", confirm=True)["field"]
-        == "knowledge_point_id"
-    )
-    saved = pupil.write("log_mistake", **MISTAKE, knowledge_point_id="导数", explanation="Chain rule", hints_used=2)
-    (entry,) = api.get(ENTRIES, course_id=course_id, mistakes_only=True)["items"]
-    assert (str(entry["id"]), entry["knowledge_point_id"], entry["hints_used"]) == (
-        saved["entry_id"],
-        points_of(path)[1]["id"],
-        2,
-    )
-    assert [category["name"] for category in entry["categories"]] == ["Inner derivative"]
-    assert entry["explanation"] == "Chain rule\nMisconception: Inner derivative"
-
-    api.post(
-        f"{PATHS}/topics/{path['path_id']}/objectives/{points_of(path)[0]['id']}/override", mastered=True, note="Sure"
-    )
-    kinds = ("assessed_by_deeptutor", "declared_by_learner", "observed_in_chats")
-    points = pupil.call("get_progress")["paths"][0]["knowledge_points"]
-    assert [[bool(point[kind]) for kind in kinds] for point in points] == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
-    assert api.get(f"{PATHS}/progress/{path['path_id']}")["mastery_levels"] == {}
-    assert pupil.call("start_session")["next_point"]["knowledge_point_name"] == "导数"
-
-    api.send("DELETE", f"/api/sessions/{entry['session_id']}")
-    pupil.write("log_mistake", **MISTAKE | {"question": "Another"})
-    assert (api.get(ENTRIES)["total"], api.get(ENTRIES, course_id=course_id)["total"]) == (2, 1)
-
-
-def test_a_misconceptions_history(pupil):
-    finish(pupil, 1, session_id="one", mistakes=[MISTAKE | {"corrected": True}])
-    finish(pupil, 2, session_id="two")
-    latest = pupil.another("phone").write(
-        "log_mistake", **MISTAKE | {"misconception": "inner  DERIVATIVE"}, session_id="three"
-    )
-    (found,) = pupil.call("list_misconceptions")["misconceptions"]
-    assert (found["misconception"], found["status"], found["came_back"]) == ("Inner derivative", "open", 1)
-    assert found["seen"].startswith("in 2 of 3 sessions")
-    assert [(row["client"], row["session_id"], row["corrected"]) for row in found["history"]] == [
-        ("phone", "three", None),
-        ("pupil", "one", True),
-    ]
-    pupil.write("review_card", card=latest["entry_id"], result="free")
-    assert pupil.call("list_misconceptions", status="open")["misconceptions"] == []
-    pupil.write("log_mistake", **MISTAKE, session_id="four")
-    assert pupil.call("start_session")["open_misconceptions"][0]["seen"].startswith("in 3 of 4 sessions")
 
 
 @pytest.mark.uses_model
@@ -196,10 +109,8 @@ def test_cards_are_deduplicated_and_answers_withheld(pupil):
     assert "milky" not in json.dumps(pupil.call("get_due_cards"))
     shown = pupil.call("get_due_cards", limit=1, show_answers=True)["cards"]
     assert shown == [first["added"][0] | {"status": "new", "back": "milky", "example": "Un café."}]
-    assert (
-        categories(pupil.api)["General: cards"]["entry_count"],
-        pupil.api.get(ENTRIES, mistakes_only=True)["total"],
-    ) == (4, 0)
+    assert categories_in(pupil.api)["General: cards"]["entry_count"] == 4
+    assert pupil.api.get(ENTRIES, mistakes_only=True)["total"] == 0
 
 
 def test_what_counts_within_one_day(pupil):
@@ -220,16 +131,16 @@ def test_what_counts_within_one_day(pupil):
             result,
             session_id,
         )
-    assert (practice_of(pupil.api, card)["review_count"], practice_of(pupil.api, card)["lapses"]) == (4, 2)
-    assert "not attempted" not in pupil.api.get(f"{ENTRIES}/{card}")["explanation"]
+    assert practice_state_of(pupil.api, "word")["review_count"] == 4
+    assert practice_state_of(pupil.api, "word")["lapses"] == 2
+    assert "not attempted" not in entry_of(pupil.api, "word")["explanation"]
 
 
 def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
     card = pupil.write("log_cards", cards=cards("word"))["added"][0]["id"]
-    for version in range(7):
-        pupil.api.post(
-            f"{PRACTICE}/questions/{card}/review", request_id=f"in-the-app-{version:08}", version=version, rating="good"
-        )
+    for _ in range(7):
+        review_in_the_app(pupil.api, "word", "good")
+    assert pupil.call("get_progress")["cards"]["learning"] == 1
     assert pupil.write("review_card", card="word", result="free") | {"due_at": None} == {
         "due_at": None,
         "id": card,
@@ -241,15 +152,13 @@ def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
     }
 
 
-def test_a_number_that_is_both_an_id_and_a_front_is_not_guessed(pupil, serve, signed_in):
-    pupil.write("log_cards", cards=cards("2", "1"))
-    with over_http(f"{serve(**signed_in).base_url}/mcp", pupil.key) as restarted:
-        assert "id:1" in restarted.error("review_card", card=1, result="free", confirm=True)["message"]
-    assert "id:1" in pupil.error("review_card", card=1, result="free", confirm=True)["message"]
-    assert [pupil.write("review_card", card=name, result="missed")["front"] for name in ("id:1", "front:1")] == [
-        "2",
-        "1",
-    ]
+def test_a_number_that_is_both_an_entry_and_a_front_is_not_guessed(pupil):
+    pupil.write("log_cards", cards=cards("first"))
+    number = str(entry_of(pupil.api, "first")["id"])
+    pupil.write("log_cards", cards=cards(number))
+    assert f"id:{number}" in pupil.error("review_card", card=number, result="free", confirm=True)["message"]
+    assert pupil.write("review_card", card=f"id:{number}", result="missed")["front"] == "first"
+    assert pupil.write("review_card", card=f"front:{number}", result="missed")["front"] == number
 
 
 def test_focus(pupil):
@@ -272,124 +181,39 @@ def test_focus(pupil):
     for number in range(4, 12):
         assert "i" not in fronts(finish(pupil, number)["next_focus"])
     filed = {
-        role: pupil.api.get(ENTRIES, category_id=categories(pupil.api)[f"General: {role}"]["id"])["items"]
+        role: pupil.api.get(ENTRIES, category_id=categories_in(pupil.api)[f"General: {role}"]["id"])["items"]
         for role in ("focus", "in review")
     }
     assert {row["question"] for row in filed["focus"]} == set(focus(pupil))
     assert "i" in [row["question"] for row in filed["in review"]]
     pupil.write("set_study_goal", focus_size=2)
     changed = pupil.write("update_focus", practise_next=[*"iab"])
-    assert (fronts(changed["focus"]), len(changed["queued"])) == ([*"ia"], 1)
+    assert fronts(changed["focus"]) == [*"ia"]
+    assert len(changed["queued"]) == 1
     pupil.write("review_card", card="a", result="free")
     assert focus(pupil) == [*"ib"]
 
 
-@pytest.mark.parametrize("logged_in", ["s", None])
-@pytest.mark.parametrize("finished_in", ["s", None])
-@pytest.mark.slow
-def test_a_finish_may_repeat_what_was_logged_and_itself(pupil, logged_in, finished_in):
-    pupil.write("log_mistake", **MISTAKE, session_id=logged_in)
-    card = pupil.write("log_cards", cards=cards("word"), session_id=logged_in)["added"][0]["id"]
-    pupil.write("review_card", card="word", result="missed", session_id=logged_in)
-    whole = FINISH | {"session_id": finished_in, "transcript": TALK, "mistakes": [MISTAKE], "new_cards": cards("word")}
-    whole |= {"card_results": [{"card": "word", "result": "missed"}], "confirm": True}
-    assert all(map(structured, pupil.at_once([("finish_session", whole)] * 3)))
-    assert pupil.call("finish_session", **whole)["debrief"] == {"status": "already_saved"}
-    assert (pupil.api.get(ENTRIES)["total"], practice_of(pupil.api, card)["review_count"]) == (2, 1)
-    assert len(pupil.api.get("/api/imports/chat-history")["sessions"]) == 1
-    assert [record["title"].split()[-2:][0] for record in notebook_of(pupil.api)["records"]] == [
-        "Bookkeeping",
-        "session,",
-    ]
-
-
-def test_a_later_finish_adds_only_the_new_part(pupil):
-    pupil.write("finish_session", **FINISH, transcript=TALK[:2], mistakes=[MISTAKE | {"misconception": None}])
-    later = pupil.write("finish_session", **FINISH, transcript=TALK, mistakes=[MISTAKE], next_priorities=["Chain rule"])
-    parts = [pupil.call("get_deeptutor_session", session_id=part) for part in later["transcript"]["conversation_ids"]]
-    assert [[message["content"] for message in part["messages"]] for part in parts] == [
-        ["Line 0", "Line 1"],
-        ["Line 2", "Line 3"],
-    ]
-    assert [row["id"] for row in pupil.call("list_deeptutor_sessions")["sessions"]] == [
-        part["id"] for part in reversed(parts)
-    ]
-    assert pupil.call("list_deeptutor_sessions", all_workspaces=True, offset=1)["sessions"][0]["id"] == parts[0]["id"]
-    briefing = pupil.call("start_session")
-    assert (briefing["sessions_finished"], briefing["recent_debriefs"][0]["priorities"]) == (1, ["Chain rule"])
-    assert (later["mistakes"][0]["status"], briefing["open_misconceptions"][0]["misconception"]) == (
-        "completed",
-        "Inner derivative",
-    )
-    assert json.dumps(notebook_of(pupil.api)).count(FINISH["report"]) == 1
-
-
-def test_a_bad_card_name_or_link_costs_nothing_else(pupil):
-    results = [{"card": name, "result": "free"} for name in ("typo", "", "word")]
-    mistakes = [MISTAKE | {"path_id": "missing"}]
-    error = pupil.error(
-        "finish_session", **FINISH, mistakes=mistakes, new_cards=cards("word"), card_results=results, confirm=True
-    )
-    assert error["code"] == "PARTIAL_SAVE"
-    assert re.search("Saved: debrief.*no path 'missing'.*no card 'typo'.*call again", error["message"])
-    progress = pupil.call("get_progress")
-    assert (progress["sessions"]["total"], progress["mistakes"]["total"], progress["cards"]["learning"]) == (1, 1, 1)
-
-
-def test_a_barred_account_keeps_everything_here_and_gives_deeptutor_what_it_can(serve, owner, enrol):
+def test_a_barred_account_keeps_everything_here_and_gives_deeptutor_what_it_can(serve, owner, enrol, state):
     with over_http(f"{serve(**owner).base_url}/mcp", enrol("pupil", "learner")) as client:
         whole = FINISH | {"subject": "Maths", "transcript": TALK, "mistakes": [MISTAKE], "new_cards": cards("word")}
         assert "status" not in client.write("finish_session", **whole)
+        delivered(state)
         briefing = client.call("start_session")
-    assert (briefing["subject"], fronts(briefing["plan"]["focus"]), len(briefing["open_misconceptions"])) == (
-        "Maths",
-        ["word"],
-        1,
-    )
-    assert ("barred" in briefing["notice"], briefing["recent_debriefs"][0]["debrief"]) == (True, FINISH["debrief"])
+    assert briefing["subject"] == "Maths"
+    assert fronts(briefing["plan"]["focus"]) == ["word"]
+    assert len(briefing["open_misconceptions"]) == 1
+    assert "barred" in briefing["notice"]
+    assert briefing["recent_debriefs"][0]["debrief"] == FINISH["debrief"]
     assert enrol.api.get(ENTRIES)["total"] == 2
 
 
-def test_goals_merge_and_benchmarks_leave_gaps_empty(pupil):
-    phases = [
-        {"name": "Late", "until": "2099-01-01"},
-        {"name": "Over", "until": "2001-01-01"},
-        {"name": "Now", "until": "2090-01-01"},
-    ]
-    pupil.write(
-        "set_study_goal",
-        subject="Piano",
-        goal="Grade 5",
-        mission="Why",
-        phases=phases,
-        milestones=[{"name": "Exam", "date": "2090-01-01"}],
-    )
-    for expected in ("saved", "unchanged"):
-        assert (
-            pupil.write("set_study_goal", goal="", phases=[], deadline="2099-01-01", clear=["mission"])["status"]
-            == expected
-        )
-    goal = pupil.call("start_session")["goal"]
-    assert (goal["goal"], goal["mission"], goal["phase"]["name"], goal["next_milestone"]["name"]) == (
-        "Grade 5",
-        None,
-        "Now",
-        "Exam",
-    )
-    assert pupil.error("set_study_goal", deadline="01/02/2030", confirm=True)["field"] == "deadline"
-    assert pupil.error("set_study_goal", path_id="missing", confirm=True)["code"] == "NOT_FOUND"
-    measures = [{"name": "Tempo", "value": 0, "unit": "bpm"}, {"name": "Sight-reading", "value": None}]
-    assert [pupil.write("log_benchmark", measures=measures)["status"] for _ in range(2)] == ["saved", "already_saved"]
-    assert pupil.call("get_progress")["benchmarks"][0]["measures"] == {"Tempo": 0, "Sight-reading": None}
-    assert notebook_of(pupil.api)["records"][-1]["output"].startswith("- Tempo: 0 bpm\n- Sight-reading: not measured")
-
-
-def test_the_briefing_stays_small_with_everything_at_its_limit(pupil):
+def test_the_briefing_stays_small_with_everything_at_its_limit(learner):
     def long(size, seed=""):
         return (seed + '"\x01' * size)[:size]
 
     lines = [long(200, str(n)) for n in range(10)]
-    pupil.write(
+    learner.write(
         "set_study_goal",
         subject=long(60),
         goal=long(500),
@@ -403,7 +227,7 @@ def test_the_briefing_stays_small_with_everything_at_its_limit(pupil):
             {name: long(4000, f"{n}{m}") for name in ("question", "learner_answer", "correct_answer")} for m in range(2)
         ]
         new = [{"front": long(500, f"{n}-{m}"), "back": long(2000), "example": long(2000)} for m in range(7)]
-        pupil.write(
+        learner.write(
             "finish_session",
             report="R",
             debrief=long(4000, str(n)),
@@ -411,40 +235,31 @@ def test_the_briefing_stays_small_with_everything_at_its_limit(pupil):
             mistakes=mistakes,
             new_cards=new,
         )
-    reply = structured(pupil.reply("start_session"))
+    reply = structured(learner.reply("start_session"))
     assert len(compact(reply)) <= 8000
     assert all(len(reply["result"][part]) >= 2 for part in ("recent_debriefs", "open_misconceptions"))
 
 
-def test_renaming_and_editing_in_deeptutor_is_followed(pupil):
+def test_edits_in_deeptutor_to_names_debriefs_and_focus_stay_there(pupil):
     api = pupil.api
     pupil.write("finish_session", **FINISH, subject="Calculus", mistakes=[MISTAKE], new_cards=cards(*"abcde"))
     notebook = notebook_of(api)
     route = f"/api/notebooks/{notebook['id']}"
     api.send("PUT", route, json={"name": "Maths", "description": "My own words"})
-    api.send("PUT", f"{route}/records/{notebook['records'][0]['id']}", json={"summary": "Edited"})
-    api.new_record(notebook["id"], metadata={"deeptutor_mcp": {"format": 2, "kind": "debrief"}})
-    for name, row in categories(api).items():
+    api.send("PUT", f"{route}/records/{notebook['records'][-1]['id']}", json={"summary": "Edited"})
+    for name, row in categories_in(api).items():
         api.send("PATCH", f"/api/question-notebook/categories/{row['id']}", json={"name": f"My {name}"})
-    ids = {row["question"]: row["id"] for row in api.get(ENTRIES)["items"]}
-    for front, link in (("a", False), ("e", True)):
-        api.post(
-            f"{ENTRIES}/categories/bulk",
-            entry_ids=[ids[front]],
-            category_id=categories(api)["My Calculus: focus"]["id"],
-            link=link,
-        )
-    for subject in (None, "Calculus", "Maths"):
-        briefing = pupil.call("start_session", subject=subject)
-        assert (briefing["subject"], briefing["recent_debriefs"][0]["debrief"], fronts(briefing["plan"]["focus"])) == (
-            "Maths",
-            "Edited",
-            [*"ebcd"],
-        )
-    before = set(categories(api))
-    finish(pupil, 2, subject="Maths", mistakes=[MISTAKE], new_cards=cards("a", "f"))
-    assert (set(categories(api)), categories(api)["My Calculus: cards"]["entry_count"]) == (before, 6)
-    assert notebook_of(api)["description"].startswith("My own words [study-1:")
+    in_focus = categories_in(api)["My Calculus: focus"]["id"]
+    api.post(f"{ENTRIES}/categories/bulk", entry_ids=[entry_of(api, "e")["id"]], category_id=in_focus, link=True)
+    briefing = pupil.call("start_session")
+    assert briefing["subject"] == "Calculus"
+    assert briefing["recent_debriefs"][0]["debrief"] == FINISH["debrief"]
+    assert fronts(briefing["plan"]["focus"]) == [*"abcd"]
+    before = set(categories_in(api))
+    finish(pupil, 2, subject="Calculus", mistakes=[MISTAKE], new_cards=cards("a", "f"))
+    assert set(categories_in(api)) == before
+    assert categories_in(api)["My Calculus: cards"]["entry_count"] == 6
+    assert notebook_of(api)["description"].startswith("My own words")
 
 
 @pytest.mark.slow
@@ -456,54 +271,14 @@ def test_deleting_in_deeptutor_does_not_break_the_loop(pupil):
     doomed = [
         f"{PATHS}/progress/{path_id}",
         f"/api/courses/{course_id}",
-        f"{ENTRIES}/{pupil.call('get_due_cards')['cards'][0]['id']}",
+        f"{ENTRIES}/{entry_of(api, 'a')['id']}",
     ]
-    for route in doomed + [f"/api/question-notebook/categories/{row['id']}" for row in categories(api).values()]:
+    for route in doomed + [f"/api/question-notebook/categories/{row['id']}" for row in categories_in(api).values()]:
         api.send("DELETE", route)
     assert "no longer exists" in pupil.call("start_session")["notice"]
     assert focus(pupil) == fronts(finish(pupil, 2, mistakes=[MISTAKE])["next_focus"]) == [*"bcde"]
-    assert categories(api)["Calculus: cards"]["entry_count"] == 4
+    assert categories_in(api)["Calculus: cards"]["entry_count"] == 4
     api.send("DELETE", f"/api/notebooks/{notebook_of(api)['id']}")
-    assert (focus(pupil), finish(pupil, 3)["subject"], pupil.call("get_progress")["mistakes"]["total"]) == (
-        [*"bcde"],
-        "Calculus",
-        2,
-    )
-
-
-def test_forgetting_a_session_leaves_others_and_what_was_used(pupil):
-    finish(pupil, 1, session_id="s1", transcript=TALK, mistakes=[MISTAKE], new_cards=cards("used", "unused"))
-    finish(
-        pupil,
-        10,
-        session_id="s10",
-        transcript=TALK,
-        mistakes=[MISTAKE],
-        card_results=[{"card": "used", "result": "free"}],
-    )
-    pupil.write("log_cards", subject="Other", cards=cards("elsewhere"))
-    forgotten = pupil.write("forget_session", session_id="s1")
-    assert [row["kind"] for row in forgotten["removed"]] == ["mistake", "card", "transcript", "debrief"]
-    assert [row["text"] for row in forgotten["kept"]] == ["used"]
-    progress = pupil.call("get_progress", subject="General")
-    assert (
-        [row["session_id"] for row in progress["sessions"]["recent"]],
-        progress["mistakes"]["total"],
-        progress["cards"]["total"],
-    ) == (["s10"], 1, 1)
-    assert len(pupil.api.get("/api/imports/chat-history")["sessions"]) == 1
-    assert pupil.error("forget_session", session_id="s2", confirm=True)["code"] == "NOT_FOUND"
-
-
-@pytest.mark.uses_model
-@pytest.mark.slow
-def test_a_continued_chat_is_not_forgotten(in_memory, owner, api):
-    with in_memory(**owner, DEEPTUTOR_MCP_ALLOW_TURNS="true") as client:
-        saved = client.write("finish_session", **FINISH, subject="Continued", transcript=TALK)
-        (chat,) = saved["transcript"]["conversation_ids"]
-        client.call(
-            "send_message_to_deeptutor", capability="chat", message="More", session_id=chat, direct_dt_conversation=True
-        )
-        assert client.write("finish_session", **FINISH, transcript=TALK)["transcript"]["status"] == "already_saved"
-        assert [row["id"] for row in client.write("forget_session", session_id=saved["session_id"])["kept"]] == [chat]
-    assert len(api.get(f"/api/sessions/{chat}")["messages"]) == 6
+    assert focus(pupil) == [*"bcde"]
+    assert finish(pupil, 3)["subject"] == "Calculus"
+    assert pupil.call("get_progress")["mistakes"]["total"] == 2

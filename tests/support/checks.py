@@ -2,6 +2,10 @@
 
 from tests.support.deeptutor import PATHS, points_of
 
+ASSESSED = ("correct", "assessed")
+OBSERVED = ("correct", "observed")
+EXPLANATION = "积分是把许多小块加起来，再让小块越来越小时得到的极限。"
+
 
 def grader_of(deeptutor):
     return {"DEEPTUTOR_PYTHON": deeptutor.python, "DEEPTUTOR_HOME": deeptutor.home}

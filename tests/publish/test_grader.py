@@ -7,13 +7,22 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.checks import answered, choice, grader_of, objective, open_question, take, verdicts
+from tests.support.checks import (
+    ASSESSED,
+    OBSERVED,
+    answered,
+    choice,
+    grader_of,
+    objective,
+    open_question,
+    take,
+    verdicts,
+)
 from tests.support.client import over_http
 from tests.support.ledger import delivered
 from tests.support.relay import Exchange, down, relay_to
 from tests.support.service import wait_for
 
-ASSESSED, OBSERVED = ("correct", "assessed"), ("correct", "observed")
 # Stands in for the interpreter. The file `fault` names a method, after which the worker dies, and how many times.
 FAULTY = """
 import functools, os, pathlib, sys
@@ -86,8 +95,10 @@ def test_killed_between_any_two_steps_it_records_one_attempt(pupil, path, chat, 
         check = client.write("start_check", questions=[choice(number)])["check_id"]
         (tmp_path / "fault").write_text(fault)
         reply = client.write("answer_check", check_id=check, answers=answered(str(number + 1)))
-        assert (verdicts(reply), (tmp_path / "fault").read_text()[-1]) == ([ASSESSED], "0")
-        assert (len(objective(pupil.api, path)["attempts"]), open_question(pupil.api, path)) == (number, None)
+        assert verdicts(reply) == [ASSESSED]
+        assert (tmp_path / "fault").read_text()[-1] == "0"
+        assert len(objective(pupil.api, path)["attempts"]) == number
+        assert open_question(pupil.api, path) is None
 
 
 @pytest.mark.slow
@@ -103,7 +114,8 @@ def test_a_worker_that_keeps_dying_leaves_nothing_open_and_nothing_twice(pupil, 
     assert client.write("answer_check", check_id=check, answers=answered("2"))["results"][0]["verdict"] == "correct"
     delivered(state)
     assert verdicts(client.write("answer_check", check_id=check)) == [ASSESSED]
-    assert (len(objective(pupil.api, path)["attempts"]), open_question(pupil.api, path)) == (1, None)
+    assert len(objective(pupil.api, path)["attempts"]) == 1
+    assert open_question(pupil.api, path) is None
 
 
 @pytest.mark.slow
@@ -118,10 +130,13 @@ def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, 
         client = chat(**variables)
         check = client.write("start_check", questions=[choice(number)])
         reply = client.write("answer_check", check_id=check["check_id"], answers=answered(str(number + 1)))
-        assert (verdicts(reply), why in check["notice"], why in reply["results"][0]["why"]) == ([OBSERVED], True, True)
+        assert verdicts(reply) == [OBSERVED]
+        assert why in check["notice"]
+        assert why in reply["results"][0]["why"]
         assert diagnosis in doctor(**variables)["checks"]
     point = client.call("get_progress")["paths"][0]["knowledge_points"][0]
-    assert (point["assessed_by_deeptutor"], point["observed_in_chats"]["results"]["free"]) == (None, 3)
+    assert point["assessed_by_deeptutor"] is None
+    assert point["observed_in_chats"]["results"]["free"] == 3
     assert "Answers earn mastery" in doctor(**grader_of(deeptutor))["checks"]
 
 
@@ -140,17 +155,20 @@ def test_deeptutors_own_tutor_keeps_its_turn_and_its_question(pupil, path, chat,
         (during,) = take(client, [choice(2)], answered("3"))["results"]
         model.released.set()
         assert running.result()["status"] == "completed"
-    assert (during["kept_as"], "own tutor" in during["why"]) == ("observed", True)
+    assert during["kept_as"] == "observed"
+    assert "own tutor" in during["why"]
     wait_for(lambda: "notice" not in client.write("start_check", questions=[choice(3)], title=str(len(model.prompts))))
     assert verdicts(take(client, [choice(3)], answered("4"))) == [ASSESSED]
 
     ids = [pupil.api.workspace, path["path_id"], point["id"]]
     subprocess.run([deeptutor.python, "-c", TUTORS_QUESTION, *ids], cwd=deeptutor.home, check=True)
     assert verdicts(take(client, [choice(4)], answered("5"))) == [OBSERVED]
-    assert (open_question(pupil.api, path)["question_id"], len(objective(pupil.api, path)["attempts"])) == ("tutors", 2)
+    assert open_question(pupil.api, path)["question_id"] == "tutors"
+    assert len(objective(pupil.api, path)["attempts"]) == 2
 
 
 @pytest.mark.slow
+@pytest.mark.versioned
 def test_a_path_that_deeptutor_refuses(pupil, chat, deeptutor, request):
     base = pupil.api.new_knowledge_base({"book.pdf": b"%PDF-1.4"})
     module = {"name": "M", "knowledge_points": [{"name": "Limits", "type": "memory"}]}
@@ -160,7 +178,8 @@ def test_a_path_that_deeptutor_refuses(pupil, chat, deeptutor, request):
     if request.config.getoption("--deeptutor") == "1.6.11":
         assert verdicts(reply) == [ASSESSED]
     else:
-        assert (verdicts(reply), "DeepTutor refuses this path: " in reply["results"][0]["why"]) == ([OBSERVED], True)
+        assert verdicts(reply) == [OBSERVED]
+        assert "DeepTutor refuses this path: " in reply["results"][0]["why"]
     assert open_question(pupil.api, path) is None
 
 
@@ -172,10 +191,8 @@ def test_in_an_outage_the_key_gives_the_verdict_and_deeptutor_grades_later(pupil
         relay.behave = down
         for said in (answered("2", "4"), answered("3", "3")):
             reply = client.write("answer_check", check_id=check, answers=said)
-            assert (reply["status"], [each["verdict"] for each in reply["results"]]) == (
-                "queued",
-                ["correct", "incorrect"],
-            )
+            assert reply["status"] == "queued"
+            assert [each["verdict"] for each in reply["results"]] == ["correct", "incorrect"]
         relay.behave = Exchange.pass_on
         delivered(state)
     assert [each["is_correct"] for each in objective(pupil.api, path)["attempts"]] == [True, False]

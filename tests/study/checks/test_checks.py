@@ -1,16 +1,27 @@
 """Checks, with mastery read back from DeepTutor over HTTP."""
 
 import json
+import shutil
 
 import pytest
 
-from tests.study.test_loop import FINISH
-from tests.support.checks import answered, choice, grader_of, objective, open_question, short, take, verdicts
+from tests.support.checks import (
+    ASSESSED,
+    EXPLANATION,
+    OBSERVED,
+    answered,
+    choice,
+    grader_of,
+    objective,
+    open_question,
+    short,
+    take,
+    verdicts,
+)
 from tests.support.client import over_http
 from tests.support.deeptutor import ENTRIES, PATHS
-
-ASSESSED, OBSERVED = ("correct", "assessed"), ("correct", "observed")
-EXPLANATION = "积分是把许多小块加起来，再让小块越来越小时得到的极限。"
+from tests.support.ledger import delivered
+from tests.support.study import FINISH
 
 
 @pytest.fixture
@@ -28,23 +39,33 @@ def test_three_right_answers_master_a_point_and_a_check_outlives_a_restart(pupil
     chat = pupil.another("chatgpt", tools=["study"])
     check = chat.write("start_check", questions=[choice(n) | {"explanation": "telltale"} for n in (1, 2, 3)])
     first = check["questions"][0]
-    assert (first.keys(), list(first["options"].values())[-1]) == ({"id", "question", "options"}, "None of the above")
-    assert (check["subject"], "notice" in check, open_question(pupil.api, path)) == (path["name"], False, None)
+    assert first.keys() == {"id", "question", "options"}
+    assert list(first["options"].values())[-1] == "None of the above"
+    assert check["subject"] == path["name"]
+    assert "notice" not in check
+    assert open_question(pupil.api, path) is None
     assert "telltale" not in json.dumps([check, chat.write("answer_check", check_id=check["check_id"])])
     label = next(label for label, text in first["options"].items() if text == "2")
     (one,) = chat.write("answer_check", check_id=check["check_id"], answers=answered(f"选{label}"))["results"]
-    assert (one["before"]["mastery"], one["after"]["mastery"], one["explanation"]) == (0, 0.5, "telltale")
+    assert one["before"]["mastery"] == 0
+    assert one["after"]["mastery"] == 0.5
+    assert one["explanation"] == "telltale"
     serve.stop()
 
     with over_http(f"{serve(**signed_in, **helpers).base_url}/mcp", pupil.key) as other:
         (left,) = other.call("start_session")["open_checks"]
         assert left == {"check_id": check["check_id"], "title": None, "questions_left": 2}
         reply = other.write("answer_check", check_id=check["check_id"], answers=answered("3", "3", "4"))
-        assert (verdicts(reply), reply["results"][0]["repeat"], reply["score"]["correct"]) == ([ASSESSED] * 3, True, 3)
+        assert verdicts(reply) == [ASSESSED] * 3
+        assert reply["results"][0]["repeat"] is True
+        assert reply["score"]["correct"] == 3
         (point, *_) = other.call("get_progress")["paths"][0]["knowledge_points"]
-    assert (point["assessed_by_deeptutor"], point["observed_in_chats"]) == ({"mastered": True, "level": 1}, None)
+    assert point["assessed_by_deeptutor"] == {"mastered": True, "level": 1}
+    assert point["observed_in_chats"] is None
     stored = objective(pupil.api, path)
-    assert (stored["assessed_mastered"], len(stored["attempts"]), bool(stored["review"])) == (True, 3, True)
+    assert stored["assessed_mastered"] is True
+    assert len(stored["attempts"]) == 3
+    assert stored["review"]
     (session,) = {each["session_id"] for each in stored["evidence"]}
     assert pupil.api.get(f"/api/sessions/{session}")["title"] == "Checks in chatgpt"
 
@@ -66,36 +87,47 @@ def test_a_mock_exam_scores_each_point_and_a_wrong_answer_is_one_mistake(pupil, 
     again = {"question": "What is 19 + 1?", "learner_answer": "21", "correct_answer": "20"}
     results = [{"point": "Limits", "result": "free"}]
     finish = pupil.write("finish_session", **FINISH, session_id=session, mistakes=[again], point_results=results)
-    assert not finish["point_results"][0]["counted"]
+    assert finish["mistakes"][0]["status"] == "already_saved"
     (mistake,) = pupil.api.get(ENTRIES)["items"]
-    assert (mistake["user_answer"], len(mistake["options"]), mistake["mastery_path_id"]) == ("21", 3, path["path_id"])
+    assert mistake["user_answer"] == "21"
+    assert len(mistake["options"]) == 3
+    assert mistake["mastery_path_id"] == path["path_id"]
     (benchmark,) = pupil.call("get_progress")["benchmarks"]
-    assert (benchmark["measures"], benchmark["units"]) == ({"模拟考试": 39}, {"模拟考试": "of 40"})
+    assert benchmark["measures"] == {"模拟考试": 39}
+    assert benchmark["units"] == {"模拟考试": "of 40"}
     (visit,) = pupil.call("get_study_history")["sessions"]
+    assert len(visit["on_points"]) == 1
     assert "导数: 19 right with no help, 1 wrong." in visit["on_points"][0]["results"]
     removed = pupil.write("forget_session", session_id=session)["removed"]
     assert sorted(each["kind"] for each in removed) == ["check", "debrief", "mistake", "results"]
 
 
 @pytest.mark.slow
-def test_a_question_counts_once_and_help_earns_nothing(pupil, path, state):
+def test_a_question_counts_once_even_after_the_ledger_is_lost(pupil, path, state, serve, signed_in, helpers):
     assert verdicts(take(pupil, [short("What is  d/dx x²?", "2x")], answered("2x"))) == [ASSESSED]
     again = [short("Q2. what is $d / dx X²$", "2x"), short("WHATIS d/dx x²？", "2 x")]
     assert "q1, q2 will not count" in pupil.write("start_check", questions=again)["notice"]
     assert verdicts(take(pupil, again, answered("2x", "2 x"), title="T")) == [("correct", "not_counted")] * 2
-    (state / "ledger.sqlite3").unlink()
-    assert verdicts(take(pupil, again[:1], answered("2x"))) == [("correct", "not_counted")]
-    assert verdicts(take(pupil, [short("What is d/dx x2?", "2")], answered("2"))) == [ASSESSED]
+    delivered(state)
+    serve.stop()
+    shutil.rmtree(state / "learners")
+    with over_http(f"{serve(**signed_in, **helpers).base_url}/mcp", pupil.key) as anew:
+        assert verdicts(take(anew, again[:1], answered("2x"))) == [("correct", "not_counted")]
+        assert verdicts(take(anew, [short("What is d/dx x2?", "2")], answered("2"))) == [ASSESSED]
     assert len(objective(pupil.api, path, 1)["attempts"]) == 2
 
+
+@pytest.mark.slow
+def test_help_earns_nothing(pupil, path):
     helped = take(pupil, [choice(n) for n in (1, 2, 3)], answered("2", "3", "4", with_help=True))
-    assert (helped["score"]["correct"], helped["score"]["with_help"]) == (0, 3)
+    assert helped["score"]["correct"] == 0
+    assert helped["score"]["with_help"] == 3
     assert verdicts(take(pupil, [choice(1)], answered("2"))) == [("correct", "not_counted")]
     assert objective(pupil.api, path)["mastery"] == 0
 
 
 @pytest.mark.slow
-def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, enrol, helpers, judges):
+def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, enrol, helpers, judges, state):
     key = enrol("pupil")
     path = enrol.api.new_path()
     questions = [
@@ -116,7 +148,9 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
         ]
         judged[1]["with_help"] = True
         reply = chat.write("answer_check", check_id=check["check_id"], answers=judged)
-    assert (reply["score"]["with_help"], "repeat" in reply["results"][1]) == (1, False)
+        delivered(state)
+    assert reply["score"]["with_help"] == 1
+    assert "repeat" not in reply["results"][1]
     # The oldest DeepTutor cannot record that an answer had help.
     assert verdicts(reply) == [("incorrect", "assessed"), ASSESSED if judges else OBSERVED, ("incorrect", "assessed")]
     assert [each["graded_by"] for each in reply["results"]] == ["key", "client", "client"]
@@ -126,7 +160,8 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
         *([("the derivatives", True)] if judges else []),
         ("integrations", False),
     ]
-    assert (open_question(enrol.api, path), enrol.api.get(ENTRIES)["total"]) == (None, 2)
+    assert open_question(enrol.api, path) is None
+    assert enrol.api.get(ENTRIES)["total"] == 2
 
 
 @pytest.mark.uses_model
@@ -144,7 +179,8 @@ def test_deeptutors_model_judges_for_an_account_that_may_use_it(serve, owner, en
     with over_http(f"{serve(**owner, **helpers).base_url}/mcp", key) as chat:
         reply = take(chat, questions, said)
         if not judges:
-            assert (verdicts(reply), model.prompts) == ([("unjudged", "observed")] * 5, [])
+            assert verdicts(reply) == [("unjudged", "observed")] * 5
+            assert model.prompts == []
             return
         graded = [(each, "assessed") for each in ("correct", "incorrect", "partial")]
         assert verdicts(reply) == [*graded, ("unjudged", "observed"), ASSESSED]
@@ -153,11 +189,10 @@ def test_deeptutors_model_judges_for_an_account_that_may_use_it(serve, owner, en
         assert verdicts(take(chat, [short("Its sign?", "∫", "Integrals")], answered("A long S"))) == [ASSESSED]
         model.is_broken = True
         broken = take(chat, [short("One?", "a"), short("Two?", "b"), choice(1)], answered("x", "y", "2"))
-    assert (verdicts(broken), "model failed" in broken["results"][1]["why"]) == (
-        [("unjudged", "observed")] * 2 + [ASSESSED],
-        True,
-    )
-    assert (open_question(enrol.api, path), objective(enrol.api, path, 2)["assessed_mastered"]) == (None, True)
+    assert verdicts(broken) == [("unjudged", "observed")] * 2 + [ASSESSED]
+    assert "model failed" in broken["results"][1]["why"]
+    assert open_question(enrol.api, path) is None
+    assert objective(enrol.api, path, 2)["assessed_mastered"] is True
 
 
 @pytest.mark.slow
@@ -174,7 +209,8 @@ def test_accounts_and_workspaces_keep_their_own_paths_and_checks(pupil, path, ne
     module = {"name": "M", "knowledge_points": [{"name": "Limits", "type": "memory"}]}
     elsewhere.write("create_mastery_path", name="Elsewhere", goal="G", modules=[module])
     assert take(elsewhere, [choice(1)], answered("2"))["results"][0]["after"]["mastery"] == 0.5
-    assert (objective(pupil.api, path)["attempts"], objective(enrol.api, others)["mastery"]) == ([], 0.8)
+    assert objective(pupil.api, path)["attempts"] == []
+    assert objective(enrol.api, others)["mastery"] == 0.8
 
 
 @pytest.mark.slow
@@ -191,10 +227,13 @@ def test_bad_questions_store_nothing_and_an_unclear_answer_stays_open(pupil, pat
         "still open" in pupil.error("answer_check", check_id=check, answers=answered("A or B"), confirm=True)["message"]
     )
     reply = pupil.write("answer_check", check_id=check, answers=answered("why B?", "", "4", "5"))
-    assert (verdicts(reply), reply["remaining"]) == ([("incorrect", "assessed"), ASSESSED], ["q1"])
+    assert verdicts(reply) == [("incorrect", "assessed"), ASSESSED]
+    assert reply["remaining"] == ["q1"]
     pupil.api.send("DELETE", f"{PATHS}/progress/{path['path_id']}")
     (late,) = pupil.write("answer_check", check_id=check, answers=answered("3"))["results"]
-    assert (late["verdict"], "no longer" in late["why"], bool(late["mistake_id"])) == ("incorrect", True, True)
+    assert late["verdict"] == "incorrect"
+    assert "no longer" in late["why"]
+    assert late["mistake_id"]
     assert pupil.api.get(f"{PATHS}/topics")["topics"] == []
 
 
@@ -209,4 +248,5 @@ def test_a_voided_attempt_is_not_shown_among_a_points(pupil, path):
     check = take(pupil, [choice(1), choice(2)], answered("2", "4"))["check_id"]
     pupil.write("answer_check", check_id=check, answers=[{"question_id": "q1", "void": True}])
     point = pupil.call("get_mastery_objective", path_id=path["path_id"], knowledge_point_id="Limits")["objective"]
-    assert ([each["is_correct"] for each in point["attempts"]], point["correct_count"]) == ([False], 0)
+    assert [each["is_correct"] for each in point["attempts"]] == [False]
+    assert point["correct_count"] == 0

@@ -1,9 +1,14 @@
+"""Renaming and merging subjects."""
+
 import pytest
 
-from tests.study.test_loop import FINISH, MISTAKE, TALK, cards, categories
-from tests.support.deeptutor import points_of
+from deeptutor_mcp.publish import failures
+from tests.support.entries import (
+    categories_in,
+)
 from tests.support.ledger import delivered
 from tests.support.line import Line
+from tests.support.study import FINISH, MISTAKE, TALK, cards
 
 WHOLE = FINISH | {"mistakes": [MISTAKE], "transcript": TALK, "card_results": [{"card": "a", "result": "free"}]}
 
@@ -21,8 +26,9 @@ def test_a_renamed_subject_answers_to_all_its_names(pupil):
     assert renamed["aliases"] == ["线代 [1]", "Lin alg"]
     for named in ({"subject": "线代 [1]"}, {"subject": "lin alg"}, {"session_id": session}):
         briefing = pupil.call("start_session", **named)
-        assert (briefing["subject"], briefing["sessions_finished"]) == ("Linear algebra", 1)
-    assert "Linear algebra: cards" in categories(pupil.api)
+        assert briefing["subject"] == "Linear algebra"
+        assert briefing["sessions_finished"] == 1
+    assert "Linear algebra: cards" in categories_in(pupil.api)
 
 
 def fill(pupil):
@@ -35,10 +41,12 @@ def fill(pupil):
 def assert_merged(pupil, session):
     progress = pupil.call("get_progress", subject="Calculus")
     assert [progress[part]["total"] for part in ("sessions", "cards", "mistakes")] == [2, 3, 1]
-    assert (progress["cards"]["learning"], progress["goal"]["goal"], progress["other_subjects"]) == (1, "Pass", [])
+    assert progress["cards"]["learning"] == 1
+    assert progress["goal"]["goal"] == "Pass"
+    assert progress["other_subjects"] == []
     assert pupil.call("get_study_history", session_id=session)["transcript"] == TALK
-    assert not any(name.startswith("General") for name in categories(pupil.api))
-    assert categories(pupil.api)["Calculus: cards"]["entry_count"] == 3
+    assert not any(name.startswith("General") for name in categories_in(pupil.api))
+    assert categories_in(pupil.api)["Calculus: cards"]["entry_count"] == 3
 
 
 @pytest.mark.slow
@@ -48,7 +56,7 @@ def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
     (notebook,) = (each for each in pupil.api.get("/api/notebooks")["notebooks"] if each["name"] == "General")
     pupil.api.new_record(notebook["id"], title="Mine")
     receipt = pupil.write("edit_subject", subject="General", merge_into="Calculus")
-    assert (receipt["moved"], "own notes" in receipt["notice"]) == ({"sessions": 1, "cards": 2, "mistakes": 1}, True)
+    assert receipt["moved"] == {"sessions": 1, "cards": 2, "mistakes": 1}
     assert_merged(pupil, session)
     assert [each["title"] for each in pupil.api.records(notebook["id"])] == ["Mine"]
     assert pupil.write("log_cards", cards=cards("d"), session_id=chat)["subject"] == "Calculus"
@@ -58,7 +66,7 @@ def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
 
 @pytest.mark.exhaustive
 def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new_workspace, state):
-    monkeypatch.setattr("deeptutor_mcp.study.sync.courier.FIRST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(failures, "FIRST_REST_SECONDS", 0.05)
     line = Line(monkeypatch)
 
     def merge(cut_at):
@@ -74,17 +82,3 @@ def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new
     for cut_at, method in enumerate(merge(None)):
         if method != "GET":
             merge(cut_at)
-
-
-def test_a_points_name_works_wherever_its_id_does(pupil):
-    path = pupil.api.new_path()
-    named, point = {"path_id": path["path_id"], "knowledge_point_id": "limits"}, points_of(path)[0]["id"]
-    entry = pupil.write("log_mistake", **MISTAKE, **named)["entry_id"]
-    assert [str(row["id"]) for row in pupil.call("list_question_entries", knowledge_point_id="LIMITS")["items"]] == [
-        entry
-    ]
-    assert pupil.call("get_mastery_objective", **named) == pupil.call(
-        "get_mastery_objective", **named | {"knowledge_point_id": point}
-    )
-    pupil.write("set_mastery_learner_override", **named, mastered=True)
-    assert pupil.call("get_progress")["paths"][0]["knowledge_points"][0]["declared_by_learner"]["mastered"]

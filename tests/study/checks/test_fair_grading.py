@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.study.test_checks import ASSESSED, EXPLANATION
-from tests.support.checks import answered, choice, objective, short, take, verdicts
+from tests.support.checks import ASSESSED, EXPLANATION, answered, choice, objective, short, take, verdicts
 from tests.support.deeptutor import ENTRIES, PATHS
 
 
@@ -34,10 +33,8 @@ def test_values_accepted_answers_and_the_clients_verdicts_all_reach_mastery(pupi
     said = answered("\\frac{1}{4}", "slope", "antidifferentiation", "3")
     said[2]["judged"] = "correct"
     reply = take(pupil, questions, said)
-    assert (verdicts(reply), [each["graded_by"] for each in reply["results"]]) == (
-        [ASSESSED] * 4,
-        ["key", "key", "client", "key"],
-    )
+    assert verdicts(reply) == [ASSESSED] * 4
+    assert [each["graded_by"] for each in reply["results"]] == ["key", "key", "client", "key"]
     assert objective(pupil.api, path, 1)["assessed_mastered"]
     evidence = pupil.call("get_progress")["readiness"]["points"][1]["evidence"]
     assert "In checks, the key judged 2, the chat's tutor judged 1." in evidence
@@ -55,7 +52,8 @@ def test_the_clients_verdict_on_an_explanation_masters_a_concept_and_can_be_void
     explained("With a hint?", judged="correct", with_help=True)
     assert not is_mastered()
     passed = explained("What is it?", judged="correct")
-    assert (is_mastered(), passed["results"][0]["graded_by"]) == (True, "client")
+    assert is_mastered() is True
+    assert passed["results"][0]["graded_by"] == "client"
     failed = explained("Once more?", judged="incorrect")
     assert not is_mastered()
     void(pupil, failed)
@@ -67,14 +65,20 @@ def test_the_clients_verdict_on_an_explanation_masters_a_concept_and_can_be_void
 @pytest.mark.slow
 def test_a_voided_question_leaves_no_trace_and_can_be_asked_anew(pupil, path):
     reply = take(pupil, [choice(1) | {"answer": "3"}, choice(2)], answered("2", "3"), title="Mock")
-    assert (reply["score"]["correct"], reply["score"]["of"], pupil.api.get(ENTRIES)["total"]) == (1, 2, 1)
+    assert reply["score"]["correct"] == 1
+    assert reply["score"]["of"] == 2
+    assert pupil.api.get(ENTRIES)["total"] == 1
     for _ in range(2):
         after = void(pupil, reply)
-        assert (after["voided"], after["score"]["correct"], after["score"]["of"]) == (["q1"], 1, 1)
+        assert after["voided"] == ["q1"]
+        assert after["score"]["correct"] == 1
+        assert after["score"]["of"] == 1
     stored, progress = pupil.api.get(f"{PATHS}/progress/{path['path_id']}"), pupil.call("get_progress")
     assert [each["is_correct"] for each in stored["quiz_attempts"]] == [True]
-    assert (pupil.api.get(ENTRIES)["total"], progress["mistakes"]["total"]) == (0, 0)
-    assert (progress["benchmarks"][0]["shares"], progress["readiness"]["counts"]["weak"]) == ({"Mock": 1}, 0)
+    assert pupil.api.get(ENTRIES)["total"] == 0
+    assert progress["mistakes"]["total"] == 0
+    assert progress["benchmarks"][0]["shares"] == {"Mock": 1}
+    assert progress["readiness"]["counts"]["weak"] == 0
     assert (
         "voided"
         in pupil.error("answer_check", check_id=reply["check_id"], answers=answered("2"), confirm=True)["message"]
@@ -95,7 +99,9 @@ def test_answers_that_await_judgement_are_out_of_the_score_and_handed_to_the_nex
     assert pupil.write("answer_check", check_id=waiting["check_id"])["results"][1]["answer"] == "As it is"
     judged = [{"question_id": each, "judged": "correct"} for each in waiting["question_ids"]]
     score = pupil.write("answer_check", check_id=waiting["check_id"], answers=judged)["score"]
-    assert (score["correct"], score["of"], "awaiting_judgement" in pupil.call("start_session")) == (3, 3, False)
+    assert score["correct"] == 3
+    assert score["of"] == 3
+    assert "awaiting_judgement" not in pupil.call("start_session")
 
 
 def test_options_that_refer_to_others_keep_their_order(pupil, path):
