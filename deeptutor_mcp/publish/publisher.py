@@ -117,7 +117,8 @@ class Publisher:
                 await _wait_at_most(TICK_SECONDS, self._errand_done.wait())
                 self._errand_done.clear()
 
-        await _wait_at_most(seconds, done())
+        if await self.destination.ledger.read(are_waiting):
+            await _wait_at_most(seconds, done())
 
     async def deliver_everything(self, seconds: float) -> None:
         """Wait until DeepTutor has all that it will take, for a process that is about to end."""

@@ -12,6 +12,7 @@ from deeptutor_mcp.publish.errands import UpgradeStep
 from deeptutor_mcp.publish.publisher import Publisher
 from deeptutor_mcp.runtime import Runtime, learners_on_disk
 from deeptutor_mcp.state.learners import Learner
+from deeptutor_mcp.study.ledger.changes import has_points_to_find
 from deeptutor_mcp.study.ledger.documents import has_unsettled_documents
 
 # How often to look for ledgers that another process has made, and for documents that wait to be indexed.
@@ -43,6 +44,7 @@ class Publishers:
         """Run before a tool that asks DeepTutor, so that the tool sees what was just saved."""
         publisher = self._publishers.get(call.learner) if self._publishers else None
         if publisher and not publisher.has_stopped:
+            await publisher.wait_for_errands(has_points_to_find, CATCH_UP_SECONDS)
             await publisher.catch_up(CATCH_UP_SECONDS)
 
     def start(self) -> None:

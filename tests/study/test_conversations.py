@@ -8,6 +8,7 @@ from deeptutor_mcp.catalog.json_text import compact
 from tests.support.client import over_http
 from tests.support.clock import machine_zone
 from tests.support.deeptutor import points_of
+from tests.support.ledger import delivered
 from tests.support.study import DAY, FINISH, MISTAKE, cards, fronts
 
 TUESDAY = datetime(2031, 3, 4, 12, tzinfo=machine_zone())
@@ -23,10 +24,12 @@ def results(names, result):
 
 
 @pytest.mark.slow
-def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, clock, manage):
+def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, clock, manage, state):
     key = enrol("pupil", "standard", "--tools", "study,history")
-    api, url = enrol.api, f"{serve(**owner).base_url}/mcp"
-    course, path = api.post("/api/courses", name="微积分 I")["course"]["id"], api.new_path()
+    api = enrol.api
+    url = f"{serve(**owner).base_url}/mcp"
+    course = api.post("/api/courses", name="微积分 I")["course"]["id"]
+    path = api.new_path()
     api.post(f"/api/courses/{course}/resources", kind="mastery_path", ref_id=path["path_id"], label="Path")
     # An imported chat would not count for the course.
     collection = api.post("/api/reading/workspaces", title="Notes")["workspace"]["workspace_id"]
@@ -54,6 +57,7 @@ def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, c
         assert briefing["memory"] == {"preferences": "先举例子，再讲定义"}
         assert chat.write("review_card", card=known["due_questions"][0]["id"], result="free")["counted"]
         chat.write("finish_session", **FINISH, mistakes=[MISTAKE | {"knowledge_point_id": "导数"}])
+    delivered(state)
     assert api.get("/api/question-notebook/entries", course_id=course, **link)["total"] == 1
     with over_http(url, manage("add", "narrow", "--account", "pupil", "--tools", "study")) as narrow:
         assert "memory" not in narrow.call("start_session")
@@ -95,6 +99,8 @@ def test_a_morning_quiz_across_subjects(chat, clock):
         chat.write("finish_session", **FINISH, subject=subject, **whole)
     chat.api.new_question(user_answer="A", result="incorrect")
     clock.advance(4 * DAY)
+    # The service looks at DeepTutor on a timer that the test's clock does not move, and before each report.
+    chat.call("get_progress")
 
     due = chat.call("get_due_cards", all_subjects=True)
     assert [(each["subject"], each["reviews"], each["mistakes"]) for each in due["subjects"]] == [

@@ -118,8 +118,10 @@ def add_unknown_point(ledger: Transaction, session_day_id: int | None, problem: 
 
 
 def unknown_points(ledger: Transaction, subject_id: str, most: int) -> list[str]:
-    """What is wrong with the knowledge points that the last finish, and any work since, have named."""
-    latest = since_last_finish(ledger, subject_id, most) + latest_finished(ledger, subject_id, 1)
+    """What is wrong with the knowledge points that the last finished session, and any work since, have named."""
+    latest = since_last_finish(ledger, subject_id, most)
+    for finished in latest_finished(ledger, subject_id, 1):
+        latest += [finished, *closed_by(ledger, finished)]
     return [problem for each in latest for problem in each.unknown_points][:most]
 
 

@@ -10,7 +10,7 @@ from tests.support.entries import (
 )
 from tests.support.ledger import delivered
 from tests.support.line import Line
-from tests.support.study import FINISH, MISTAKE, finish
+from tests.support.study import DAY, FINISH, MISTAKE, finish
 
 RESULTS = [{"point": "limits", "result": "free"}, {"point": "Limts", "result": "missed"}]
 
@@ -49,11 +49,12 @@ def test_a_result_counts_at_once_and_a_name_that_fits_no_point_is_in_the_next_br
     ("names", "cause"),
     [({"knowledge_point_id": "missing"}, "no point 'missing'"), ({"path_id": "missing"}, "no path 'missing'")],
 )
-def test_a_mistake_whose_point_does_not_exist_is_saved_without_a_link(pupil, names, cause):
+def test_a_mistake_whose_point_does_not_exist_is_saved_without_a_link(pupil, clock, names, cause):
     pupil.write("set_study_goal", subject="Calculus", path_id=pupil.api.new_path()["path_id"])
-    pupil.write("log_mistake", **MISTAKE, **names)
+    pupil.write("log_mistake", **MISTAKE, **names, session_id="s")
     assert not entry_of(pupil.api, MISTAKE["question"])["mastery_path_id"]
-    pupil.write("finish_session", **FINISH)
+    clock.advance(DAY)
+    pupil.write("finish_session", **FINISH, session_id="s")
     (unknown,) = pupil.call("start_session")["unknown_points"]
     assert cause in unknown
 
