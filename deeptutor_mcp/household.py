@@ -10,7 +10,7 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.learners import user_folders_under
-from deeptutor_mcp.upgrade.shared_ledger import require_upgraded
+from deeptutor_mcp.upgrade.places import require_upgraded
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 from deeptutor_mcp.upstream.accounts import (
     Account,

@@ -4,8 +4,6 @@ import json
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from deeptutor_mcp.study.sync.earlier_entries import earlier_item
-from deeptutor_mcp.study.sync.notebook_format import METADATA_KEY, body_for, record_in
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,11 +14,13 @@ from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.catalog.paging import check_cursor, page_of
 from deeptutor_mcp.cli.terminal import parse_expiry
 from deeptutor_mcp.errors import SetupError, ToolError
+from deeptutor_mcp.publish.notebook_format import METADATA_KEY, body_for, record_in
 from deeptutor_mcp.search.ranking import id_of, parse_id
 from deeptutor_mcp.search.sources.source import Item
 from deeptutor_mcp.settings.loading import read_env_file
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import is_from_words, new_session_id, subject_in
+from deeptutor_mcp.upgrade.earlier_entries import earlier_item
 from tests.support.entries import row_of
 from tests.support.service import ROOT
 
@@ -84,7 +84,8 @@ def test_a_session_id(text):
 def test_the_markers_of_earlier_releases_lose_no_text(answer, explanation):
     practice = {"review_count": 1, "last_rating": "good", "last_answer": answer}
     item = earlier_item(row_of("mistake", explanation=explanation, section_title="L", practice=practice), Calendar())
-    assert (explanation.startswith(item.note), item.schedule.reviews) == (True, 1)
+    assert explanation.startswith(item.explanation)
+    assert item.schedule.reviews == 1
 
 
 @given(any_json, st.sampled_from(["format", "kind", "subject", "day", "at", "session", "priorities", "minutes"]))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -20,24 +21,35 @@ def copy_whole(source: Path, target: Path) -> str | None:
     if not is_database:
         return _copy_between_writes(source, target)
     try:
-        _copy_database(source, target)
-    except sqlite3.Error as error:
-        _copy_between_writes(source, target)
-        return f"could not be read as a database ({error}), and was copied as it lay"
+        _copy_database(f"{source.absolute().as_uri()}?mode=ro", target)
+    except sqlite3.Error:
+        return _copy_database_by_its_files(source, target)
     return None
 
 
-def _copy_database(source: Path, target: Path) -> None:
+def _copy_database(source_uri: str, target: Path) -> None:
     target.unlink(missing_ok=True)
-    uri = f"{source.absolute().as_uri()}?mode=ro"
     with (
-        closing(sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS)) as live,
+        closing(sqlite3.connect(source_uri, uri=True, timeout=BUSY_SECONDS)) as live,
         closing(sqlite3.connect(target)) as copy,
     ):
         # Taking the read lock first gives up after BUSY_SECONDS. `backup` alone would wait for a writer for ever.
         live.execute("BEGIN")
         live.execute("SELECT count(*) FROM sqlite_master")
         live.backup(copy)
+
+
+def _copy_database_by_its_files(source: Path, target: Path) -> str | None:
+    """Copy the database with its log, and open it elsewhere. On a full disk, SQLite cannot open it in place."""
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        endings = [ending for ending in ("", "-wal", "-journal") if Path(f"{source}{ending}").exists()]
+        problems = [_copy_between_writes(Path(f"{source}{ending}"), Path(folder, f"db{ending}")) for ending in endings]
+        try:
+            _copy_database(Path(folder, "db").absolute().as_uri(), target)
+        except sqlite3.Error as error:
+            _copy_between_writes(source, target)
+            return f"could not be read as a database ({error}), and was copied as it lay"
+    return next(filter(None, problems), None)
 
 
 def _copy_between_writes(source: Path, target: Path) -> str | None:

@@ -96,6 +96,13 @@ class Runner:
                     Code.DEEPTUTOR_TIMEOUT, f"DeepTutor did not finish within {seconds:g} seconds."
                 ) from None
 
+    async def run_as_of(self, caller: Caller, name: str, sent: dict[str, Any], at: float) -> None:
+        """Do what a study tool would have done at that earlier time, for a call whose rights were checked then."""
+        tool = self._catalog.tools[name]
+        arguments, _ = parsed_arguments(tool, sent)
+        del arguments["cursor"]
+        await tool.handler(replace(self.call_for(caller), tool=name, now=at), **arguments)
+
     def call_for(self, caller: Caller) -> Call:
         return self._call_for(caller, caller.workspace)
 

@@ -15,7 +15,6 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.server import create_runner
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.study.service.call import StudyService
-from deeptutor_mcp.upgrade.steps import run_as_of
 
 LABEL = "(Invented for the demo.)"
 DELIVERY_SECONDS = 300
@@ -37,7 +36,7 @@ async def add_history(settings: Settings, history: dict[str, Any], links: dict[s
 
         async def call_on(day: dict[str, Any], tool: str, arguments: dict[str, Any]) -> None:
             caller, began = Caller(day["client"], settings.timezone), time.time()
-            await run_as_of(runner, caller, tool, arguments | subject, began - day["days_ago"] * 86400)
+            await runner.run_as_of(caller, tool, arguments | subject, began - day["days_ago"] * 86400)
             await StudyService(runner.call_for(caller)).publisher.deliver_everything(DELIVERY_SECONDS)
             _move_back(home, began, day["days_ago"])
 

@@ -170,7 +170,8 @@ class EntrySender:
         except ToolError as error:
             if error.code is not Code.CONFLICT:
                 raise
-            return None
+            # Release 0.3 sent a review under the same id, with other words as its answer.
+            return practice_of(row).model_dump() if "already used" in error.message else None
 
     async def _post_review(self, row: Row, body: Row) -> Row:
         outcome: Row = await self._api.post("/api/question-notebook/practice/questions/{}/review", row["id"], body=body)

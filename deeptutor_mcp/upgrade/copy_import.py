@@ -9,8 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from pydantic import ValidationError
-
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import question_for
@@ -54,14 +52,14 @@ from deeptutor_mcp.study.ledger.records import (
 )
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Item, Review, Schedule, Subject, TranscriptPart
-from deeptutor_mcp.study.records import Activity, Debrief, Focus, Goal, GoalTerms, Record
+from deeptutor_mcp.study.records import Activity, Debrief, Goal, GoalTerms, Record
 from deeptutor_mcp.study.sessions.transcripts import MAX_PARTS, hashes_of
 from deeptutor_mcp.study.subjects.editing import aliases_for, merge_subjects
 from deeptutor_mcp.study.subjects.goals import change_goal
 from deeptutor_mcp.text.likeness import normal
-from deeptutor_mcp.upgrade.earlier_entries import earlier_item, has_marker, schedule_in, without_marker
+from deeptutor_mcp.upgrade.earlier_entries import earlier_item, focus_in, schedule_in, without_marker
 from deeptutor_mcp.upgrade.imported_sessions import file_record, session_day_of_item
-from deeptutor_mcp.upgrade.shared_ledger import adopt_media
+from deeptutor_mcp.upgrade.places import adopt_media
 from deeptutor_mcp.upstream.api import Api, if_found, if_offered
 
 # How many notebooks without our mark are opened, in case the learner has edited the mark away.
@@ -94,9 +92,9 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
             entries_left -= len(rows)
             await write(partial(_add_entries, rows=rows, entries_left=entries_left))
             for row in rows:
-                if has_marker(row["ai_judgment"]):
-                    body = {"ai_judgment": without_marker(row["ai_judgment"])}
-                    await api.patch("/api/question-notebook/entries/{}", row["id"], body=body)
+                judgment = without_marker(row["ai_judgment"])
+                if judgment != row["ai_judgment"]:
+                    await api.patch("/api/question-notebook/entries/{}", row["id"], body={"ai_judgment": judgment})
         await import_transcripts(destination, sessions | await file.read(_sessions_without_a_transcript))
 
         def finish(ledger: Transaction) -> None:
@@ -309,16 +307,13 @@ def _take_focus(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> Non
     if subject is None or not stored or subject.focus.settled_at:
         return
 
-    def id_of(entry_id: int | str) -> str:
-        item = items.item_with_entry(ledger, int(entry_id))
-        return item.id if item else ""
+    def id_of(entry_id: int) -> str | None:
+        item = items.item_with_entry(ledger, entry_id)
+        return item.id if item else None
 
     # A damaged record costs only the focus, which is then worked out anew.
-    with suppress(ValidationError, LookupError, TypeError, ValueError, AttributeError, OverflowError):
-        places = [place | {"card": id_of(place["card"])} for place in stored.get("places", ())]
-        queued = [id_of(card) for card in stored.get("queued", ())]
-        resting = {id_of(card): since for card, since in stored.get("resting", {}).items()}
-        subject.focus = Focus.model_validate(stored | {"places": places, "queued": queued, "resting": resting})
+    with suppress(LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        subject.focus = focus_in(stored, id_of)
         SUBJECTS.save(ledger, subject)
 
 

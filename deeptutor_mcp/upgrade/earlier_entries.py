@@ -1,6 +1,7 @@
-"""Reads the entries of releases 0.1 and 0.2, which kept an item's state as markers in its text."""
+"""Reads the entries of releases 0.1 and 0.2, which kept an item's state as markers in its text, and their focus."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter
 from deeptutor_mcp.publish.entry_format import NOT_ATTEMPTED, RESULTS_BY_RATING, Row, practice_of, study_item_in
 from deeptutor_mcp.study.days import LATEST_TIME, Calendar
 from deeptutor_mcp.study.model import SECURE_DAYS, Card, Mistake, Result, Schedule, is_unaided
+from deeptutor_mcp.study.records import Focus
 from deeptutor_mcp.study.scheduler import schedule_until
 
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -64,8 +66,16 @@ def schedule_in(row: Row, before: Schedule, calendar: Calendar) -> tuple[Schedul
     return (_schedule_after(before, uses, row, calendar), uses.at) if uses else (before, 0)
 
 
-def has_marker(judgment: str) -> bool:
-    return without_marker(judgment) != judgment
+def focus_in(stored: Row, id_of: Callable[[int], str | None]) -> Focus:
+    """The focus that an earlier release stored with a number for each card. A card with no id now is left out."""
+    places = [place | {"card": id_of(place["card"])} for place in stored.get("places", ())]
+    resting = {id_of(int(number)): since for number, since in stored.get("resting", {}).items()}
+    with_ids = {
+        "places": [place for place in places if place["card"]],
+        "queued": list(filter(None, map(id_of, stored.get("queued", ())))),
+        "resting": {card: since for card, since in resting.items() if card},
+    }
+    return Focus.model_validate(stored | with_ids)
 
 
 def without_marker(judgment: str) -> str:

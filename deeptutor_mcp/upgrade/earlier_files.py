@@ -3,8 +3,9 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,108 +23,108 @@ from deeptutor_mcp.study.ids import earlier_subject_id, item_id_for
 from deeptutor_mcp.study.ledger.changes import add_errand
 from deeptutor_mcp.study.ledger.checks import ANSWERS, CHECKS, check_by_id
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
-from deeptutor_mcp.study.ledger.learner import change_learner_settings
+from deeptutor_mcp.study.ledger.learner import calendar_of, change_learner_settings, learner_settings
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, save_receipt, save_shared_card
 from deeptutor_mcp.study.ledger.subjects import SESSIONS
 from deeptutor_mcp.study.material.importing import import_deck
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
-from deeptutor_mcp.upgrade.shared_ledger import learner_with_scope, require_upgraded
+from deeptutor_mcp.upgrade.places import learner_with_scope, require_upgraded
 
 Row = sqlite3.Row
-LedgerFor = Callable[[str], Transaction]
+
+# This file also holds the upload and download links, which stay. Only its receipts are taken.
+_TRANSFERS = "transfers.sqlite3"
+FILE_NAMES = (_TRANSFERS, "checks.sqlite3", "journal.sqlite3")
+# The name of the errands that run the journal's calls. Errands of one name keep their order.
+JOURNAL = "journal"
 # These tools work out their own subject, so the journal's is not passed on.
 _UNPLACED = ("edit_subject", "forget_session")
 
 
 def has_earlier_data(path: Path) -> bool:
-    """The file of transfers also holds the upload and download links, which stay. Only its receipts are taken."""
     if not os.access(path, os.F_OK):
         return False
-    if path.name != "transfers.sqlite3":
+    if path.name != _TRANSFERS:
         return True
     with connection_to(path, "the file") as old:
         return _has_table(old, "receipts")
 
 
-def take_receipts(settings: Settings, path: Path) -> None:
-    with _opened(settings, path) as (old, ledger_for):
-        _adopt_receipts(old, ledger_for)
-
-
-def take_checks(settings: Settings, path: Path) -> None:
-    with _opened(settings, path) as (old, ledger_for):
-        _adopt_checks(old, ledger_for)
-    path.unlink()
-
-
-def take_journal(settings: Settings, path: Path) -> None:
-    with _opened(settings, path) as (old, ledger_for):
-        _adopt_journal(old, ledger_for, Calendar(settings.timezone, settings.day_starts))
-    path.unlink()
-
-
-@contextmanager
-def _opened(settings: Settings, path: Path) -> Iterator[tuple[sqlite3.Connection, LedgerFor]]:
-    """The old file, and a way to each learner's ledger. The old tables go after the ledgers are saved."""
+def take_file(settings: Settings, path: Path) -> None:
+    """Save what the file holds in the learners' ledgers, and only then erase it. A second run adds nothing twice."""
     require_upgraded(settings.state_dir)
-    ledgers: dict[Learner, Transaction] = {}
+    calendar = Calendar(settings.timezone, settings.day_starts)
     with connection_to(path, "the file") as old:
         old.row_factory = Row
         with ExitStack() as stack:
 
-            def ledger_for(scope: str) -> Transaction:
-                learner = learner_with_scope(settings, scope)
-                if learner not in ledgers:
-                    file = stack.enter_context(closing(LedgerFile(learner.ledger_path)))
-                    ledgers[learner] = stack.enter_context(file.writing(Write(tool="upgrade")))
-                return ledgers[learner]
+            @cache
+            def ledger_of(learner: Learner) -> Transaction:
+                file = stack.enter_context(closing(LedgerFile(learner.ledger_path)))
+                return stack.enter_context(file.writing(Write(tool="upgrade")))
 
-            yield old, ledger_for
-        old.execute("PRAGMA secure_delete = ON")
-        for table in ("receipts", "batches", "shared", "checks", "answers", "writes", "sessions"):
-            old.execute(f"DROP TABLE IF EXISTS {table}")
+            for table, adopt in _TABLES.items():
+                rows = old.execute(f"SELECT * FROM {table} ORDER BY rowid") if _has_table(old, table) else ()
+                for row in rows:
+                    learner = learner_with_scope(settings, row["scope"])
+                    # The demo now has a state folder of its own.
+                    if learner.instance != "demo":
+                        ledger = ledger_of(learner)
+                        if not learner_settings(ledger).is_imported:
+                            change_learner_settings(ledger, calendar=str(calendar))
+                        adopt(ledger, row, old)
+        if path.name == _TRANSFERS:
+            drops = "".join(f"DROP TABLE {table};" for table in ("receipts", "batches", "shared"))
+            old.executescript(f"PRAGMA secure_delete = ON; BEGIN; {drops} COMMIT;")
+        else:
+            path.unlink()
+
+
+def import_batch(ledger: Transaction, batch: dict[str, Any], client: str, at: float) -> None:
+    """Add a batch of a deck's cards. Release 0.2 may have delivered some of them, which are then found as known."""
+    name = batch["subject"] or DEFAULT_SUBJECT
+    subject = remembered_subject(ledger, batch["subject_id"] or earlier_subject_id(name), name)
+    assert subject
+    deck = Deck()
+    for front, back, example, tags, is_suspended, due_at in batch["cards"]:
+        # Only the due date was read from Anki.
+        progress = Progress(due_at, at, 0, stability=max(1, (due_at - at) / DAY_SECONDS)) if due_at else None
+        deck.cards.append(DeckCard(front, back, example, tuple(tags), is_suspended, progress=progress))
+    import_deck(StudyContext(ledger, subject, client, at, calendar_of(ledger), batch["import"]), deck)
 
 
 def _has_table(old: sqlite3.Connection, name: str) -> bool:
     return old.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
 
 
-def _rows(old: sqlite3.Connection, table: str) -> list[Row]:
-    """Without the demo's, which now has a state folder of its own."""
-    rows = old.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall() if _has_table(old, table) else []
-    return [row for row in rows if json.loads(row["scope"])[0] != "demo"]
+def _adopt_receipt(ledger: Transaction, row: Row, old: sqlite3.Connection) -> None:
+    receipt = json.loads(row["body"])
+    if receipt["kind"] == "deck":
+        (there,) = old.execute("SELECT total(already_there) FROM batches WHERE receipt = ?", (row["id"],)).fetchone()
+        receipt |= {"added": receipt["cards"] - int(there), "already_there": int(there)}
+    save_receipt(ledger, row["link"], TypeAdapter(FileReceipt).validate_python(receipt))
+    for (key,) in old.execute("SELECT card FROM shared WHERE receipt = ?", (row["id"],)):
+        save_shared_card(ledger, item_id_for("card", key), row["id"])
 
 
-def _adopt_receipts(old: sqlite3.Connection, ledger_for: LedgerFor) -> None:
-    for row in _rows(old, "receipts"):
-        ledger, receipt = ledger_for(row["scope"]), json.loads(row["body"])
-        if receipt["kind"] == "deck":
-            (there,) = old.execute(
-                "SELECT total(already_there) FROM batches WHERE receipt = ?", (row["id"],)
-            ).fetchone()
-            receipt |= {"added": receipt["cards"] - int(there), "already_there": int(there)}
-        save_receipt(ledger, row["link"], TypeAdapter(FileReceipt).validate_python(receipt))
-        for (key,) in old.execute("SELECT card FROM shared WHERE receipt = ?", (row["id"],)):
-            save_shared_card(ledger, item_id_for("card", key), row["id"])
-
-
-def _adopt_checks(old: sqlite3.Connection, ledger_for: LedgerFor) -> None:
-    for row in _rows(old, "checks"):
-        ledger, body = ledger_for(row["scope"]), json.loads(row["body"])
-        if check_by_id(ledger, row["id"]):
-            continue
-        questions = [CheckQuestion(**each) for each in body["questions"]]
-        check = Check(
-            row["id"], body["client"], body["title"], body["subject_id"], body["subject"], body["session"], questions
-        )
-        CHECKS.save(ledger, check)
-        for answer in old.execute("SELECT * FROM answers WHERE check_id = ? ORDER BY rowid", (check.id,)).fetchall():
-            _adopt_answer(ledger, check, answer)
+def _adopt_check(ledger: Transaction, row: Row, old: sqlite3.Connection) -> None:
+    if check_by_id(ledger, row["id"]):
+        return
+    body = json.loads(row["body"])
+    questions = [CheckQuestion(**each) for each in body["questions"]]
+    check = Check(
+        row["id"], body["client"], body["title"], body["subject_id"], body["subject"], body["session"], questions
+    )
+    CHECKS.save(ledger, check)
+    for answer in old.execute("SELECT * FROM answers WHERE check_id = ? ORDER BY rowid", (check.id,)):
+        _adopt_answer(ledger, check, answer)
 
 
 def _adopt_answer(ledger: Transaction, check: Check, row: Row) -> None:
-    said, stored, is_repeat = json.loads(row["said"]), json.loads(row["outcome"] or "{}"), bool(row["is_repeat"])
+    said = json.loads(row["said"])
+    stored = json.loads(row["outcome"] or "{}")
+    is_repeat = bool(row["is_repeat"])
     judged = "correct" if row["judged"] == "with_help" else row["judged"]
     outcome = first_outcome(check.question(row["question_id"]), said["text"], judged, is_repeat=is_repeat)
     if stored.get("is_filed") and not (stored["verdict"] == "unjudged" and judged):
@@ -139,50 +140,30 @@ def _adopt_answer(ledger: Transaction, check: Check, row: Row) -> None:
         add_errand(ledger, "grade", answer.id, check.id)
 
 
-def _adopt_journal(old: sqlite3.Connection, ledger_for: LedgerFor, calendar: Calendar) -> None:
-    for row in _rows(old, "sessions"):
-        session = Session(
-            row["client"], row["id"], row["subject_id"], row["subject"], row["started"], 0, row["used_at"]
-        )
-        session.is_settled, session.is_open = bool(row["is_settled"]), bool(row["is_open"])
-        SESSIONS.save(ledger_for(row["scope"]), session)
-    for row in _rows(old, "writes"):
-        ledger, payload = ledger_for(row["scope"]), json.loads(row["payload"])
-        if row["state"] == "delivered":
-            continue
-        change_learner_settings(ledger, calendar=str(calendar))
-        if row["tool"] == "import_cards":
-            _adopt_batch(ledger, row, payload["context"], calendar)
-        elif row["tool"] != "answer_check":
-            # A check's answers were kept with the check.
-            _adopt_write(ledger, row, payload)
+def _adopt_session(ledger: Transaction, row: Row, _: sqlite3.Connection) -> None:
+    session = Session(row["client"], row["id"], row["subject_id"], row["subject"], row["started"], 0, row["used_at"])
+    SESSIONS.save(ledger, replace(session, is_settled=row["is_settled"], is_open=row["is_open"]))
 
 
-def _adopt_batch(ledger: Transaction, row: Row, batch: dict[str, Any], calendar: Calendar) -> None:
-    name = batch["subject"] or DEFAULT_SUBJECT
-    subject = remembered_subject(ledger, batch["subject_id"] or earlier_subject_id(name), name)
-    assert subject
-    at, deck = row["at"], Deck()
-    for front, back, example, tags, is_suspended, due_at in batch["cards"]:
-        # Only the due date was read from Anki.
-        progress = Progress(due_at, at, 0, stability=max(1, (due_at - at) / DAY_SECONDS)) if due_at else None
-        deck.cards.append(DeckCard(front, back, example, tuple(tags), is_suspended, progress=progress))
-    import_deck(StudyContext(ledger, subject, row["client"], at, calendar, batch["import"]), deck)
-
-
-def _adopt_write(ledger: Transaction, row: Row, payload: dict[str, Any]) -> None:
-    """Have the call run once DeepTutor's copy has been imported, under the subject that it was placed in."""
+def _adopt_write(ledger: Transaction, row: Row, _: sqlite3.Connection) -> None:
+    """Have an undelivered call run once DeepTutor's copy has been imported, since the call builds on that."""
+    # A check's answers were kept with the check.
+    if row["state"] == "delivered" or row["tool"] == "answer_check":
+        return
+    payload = json.loads(row["payload"])
     arguments = payload["arguments"]
-    if row["tool"] not in _UNPLACED and not arguments.get("subject"):
-        arguments["subject"] = payload["context"].get("subject")
     details = {
         "step": "call",
-        "caller": payload["caller"],
         "tool": row["tool"],
         "arguments": arguments,
+        "caller": payload["caller"],
         "at": row["at"],
     }
-    add_errand(ledger, "upgrade", row["id"], "calls", **details)
+    if row["tool"] == "import_cards":
+        details |= {"step": "batch", "arguments": payload["context"]}
+    elif row["tool"] not in _UNPLACED and not arguments.get("subject"):
+        arguments["subject"] = payload["context"].get("subject")
+    add_errand(ledger, "upgrade", row["id"], JOURNAL, **details)
     reason = json.loads(row["outcome"])["error"]["message"] if row["state"] == "failed" else ""
     ledger.run(
         "UPDATE changes SET write_id = :id, client = :client, tool = :tool, at = :at, has_failed = :reason != '', "
@@ -190,3 +171,7 @@ def _adopt_write(ledger: Transaction, row: Row, payload: dict[str, Any]) -> None
         **{name: row[name] for name in ("id", "client", "tool", "at")},
         reason=reason,
     )
+
+
+# By table, the function that takes one of its rows into a ledger.
+_TABLES = {"receipts": _adopt_receipt, "checks": _adopt_check, "sessions": _adopt_session, "writes": _adopt_write}

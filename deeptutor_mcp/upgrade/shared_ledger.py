@@ -1,27 +1,26 @@
-"""Splits the one ledger of release 0.3 into a ledger for each learner, and gives each their pictures and sounds."""
+"""Splits the one ledger of release 0.3 into a ledger for each learner."""
 
 import json
 import shutil
 import sqlite3
-from collections import defaultdict
-from contextlib import closing, suppress
-from dataclasses import fields
-from datetime import date
-from itertools import groupby
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, takewhile
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import make_private_folder, sync_folder
+from deeptutor_mcp.files import sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to, format_of
-from deeptutor_mcp.state.learners import LEDGER_FILE, OWNERS_USER, Learner, user_folder_name
 from deeptutor_mcp.state.search_index import index_folder
 from deeptutor_mcp.study.ids import item_id_for
-from deeptutor_mcp.study.ledger.anki import media_in_use, save_anki_logs
-from deeptutor_mcp.study.ledger.changes import CHANGES, Change, add_errand
+from deeptutor_mcp.study.ledger.anki import save_anki_logs
+from deeptutor_mcp.study.ledger.changes import CHANGES, add_errand
 from deeptutor_mcp.study.ledger.copies import (
     COPY_STATE,
     DELIVERIES,
@@ -30,12 +29,17 @@ from deeptutor_mcp.study.ledger.copies import (
     Delivery,
     EntryCopy,
     copy_state,
+    delivery_of,
+    entry_copy_of,
 )
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
 from deeptutor_mcp.study.ledger.items import ITEMS, save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from deeptutor_mcp.study.material.anki_progress import BUTTONS
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Mistake
+from deeptutor_mcp.upgrade.earlier_entries import focus_in
+from deeptutor_mcp.upgrade.earlier_files import JOURNAL
+from deeptutor_mcp.upgrade.places import SET_ASIDE, adopt_media, delete_adopted_media, learner_with_scope
 from deeptutor_mcp.upstream.accounts import assign_user, readable_accounts
 
 Row = dict[str, Any]
@@ -45,87 +49,60 @@ _UNCHANGED_TABLES = (
     *("sessions", "anki_notes", "anki_note_types", "checks", "receipts", "documents", "bases"),
     *("category_copies", "course_conversations"),
 )
-_ITEM_TYPES: dict[str, type[Item]] = {"card": Card, "mistake": Mistake, "question": BankQuestion}
+_ITEM_ADAPTERS: dict[str, TypeAdapter[Item]] = {each.kind: TypeAdapter(each) for each in (Card, Mistake, BankQuestion)}
 _JSON_COLUMNS = ("options", "tags", "schedule", "sense", "anki")
+_BULK_LANE = 2
+# An administrator's account had a row of its own, although it shares the owner's data. Of two such rows the first
+# becomes the ledger, so a row with undelivered writes comes first, and then the one that was written last.
+_LEARNERS = """
+SELECT * FROM learners ORDER BY id IN (SELECT learner FROM outbox) DESC,
+(SELECT max(written_at) FROM subjects WHERE learner = learners.id) DESC
+"""
 
 
 def split_shared_ledger(settings: Settings, path: Path) -> None:
     """Each learner's ledger appears whole or not at all, and the old file goes last, so a kill loses nothing."""
-    is_all_taken = True
+    adopted_media = []
     with connection_to(path, "the ledger") as old:
-        old.row_factory = sqlite3.Row
-        # The one who wrote last comes first, and gets the folder if two rows stand for the same data.
-        latest_write = "SELECT max(written_at) FROM subjects WHERE learner = learners.id"
-        rows = old.execute(f"SELECT * FROM learners ORDER BY ({latest_write}) DESC") if format_of(old, 1, path) else []
-        learners = [dict(row) for row in rows]
-        for row in learners:
+        has_tables = format_of(old, 1, path) == 1
+        old.row_factory = lambda cursor, cells: dict(sqlite3.Row(cursor, cells))
+        rows = old.execute(_LEARNERS).fetchall() if has_tables else []
+        for row in rows:
             _remember_user_id(settings, row)
-        for row in learners:
+        for row in rows:
             learner = learner_with_scope(settings, row["scope"], row["user_id"])
             if not learner.ledger_path.exists():
-                _write_ledger(old, row, learner)
-            with closing(LedgerFile(learner.ledger_path)) as file, file.reading() as ledger:
-                is_all_taken &= copy_state(ledger).author == row["author"]
-                adopt_media(ledger, learner)
+                _write_ledger(old, row, learner.ledger_path)
+            with closing(LedgerFile(learner.ledger_path)) as file, file.writing() as ledger:
+                if copy_state(ledger).author != row["author"]:
+                    _write_ledger(old, row, learner.folder / SET_ASIDE.replace("*", row["author"]))
+                    _LearnersRows(old, row, ledger).join()
+                adopted_media += adopt_media(ledger, learner, likeliest_folder=str(row["id"]))
     # Release 0.3 named each search index after a user name. They are built again when they are needed.
     shutil.rmtree(index_folder(settings.state_dir), ignore_errors=True)
-    if is_all_taken:
-        path.unlink()
-    else:
-        # Both ledgers followed the same DeepTutor, so `doctor` finds whatever only this one had.
-        path.rename(path.with_name(f"set-aside-{path.stat().st_mtime_ns}-{LEDGER_FILE}"))
-
-
-def require_upgraded(state_dir: Path) -> None:
-    """A new ledger must not begin while the old one waits to be taken in."""
-    if (state_dir / LEDGER_FILE).exists():
-        raise SetupError(f"{state_dir / LEDGER_FILE} is from an earlier release, and has not been upgraded yet.")
-
-
-def learner_with_scope(settings: Settings, scope: str, user_id: str | None = None) -> Learner:
-    """The learner whom an earlier release knew by the DeepTutor, the user name and the workspace."""
-    instance, username, workspace = json.loads(scope)[:3]
-    if username is None:
-        return Learner(settings.state_dir, instance, OWNERS_USER, workspace)
-    for account in readable_accounts(settings).values():
-        if account.username == username and user_id in (None, account.user_id):
-            return Learner(settings.state_dir, instance, account.folder_name, workspace)
-    return Learner(settings.state_dir, instance, user_folder_name(user_id, username), workspace)
-
-
-def adopt_media(ledger: Transaction, learner: Learner) -> None:
-    """Move the files that the learner's cards name out of release 0.3's folders.
-
-    Those folders were named by a row number, which a rebuilt ledger could give to another learner. A file is named by
-    its content, so it is looked for in all of them.
-    """
-    folders = sorted((learner.state_dir / "media").glob("[0-9]*"))
-    for name in media_in_use(ledger) if folders else ():
-        found = next((folder / name for folder in folders if (folder / name).exists()), None)
-        if found and not (learner.media_folder / name).exists():
-            make_private_folder(learner.media_folder)
-            found.rename(learner.media_folder / name)
-    for folder in (*folders, learner.state_dir / "media"):
-        with suppress(OSError):
-            folder.rmdir()
+    path.unlink()
+    delete_adopted_media(settings.state_dir, adopted_media)
 
 
 def _remember_user_id(settings: Settings, row: Row) -> None:
-    """Release 0.3 kept the id of an account's user in the ledger, where it was lost with the ledger."""
+    """Move DeepTutor's id for the learner's user into their account, where it outlives the ledger."""
     _, username, _ = json.loads(row["scope"])
     for name, account in readable_accounts(settings).items():
         if row["user_id"] and account.username == username and account.user_id is None:
             assign_user(settings, name, row["user_id"])
 
 
-def _write_ledger(old: sqlite3.Connection, row: Row, learner: Learner) -> None:
-    draft = learner.ledger_path.with_suffix(".upgrading")
-    for left_over in learner.folder.glob(f"{draft.name}*"):
+def _write_ledger(old: sqlite3.Connection, row: Row, path: Path) -> None:
+    draft = path.with_name("upgrading")
+    for left_over in path.parent.glob(f"{draft.name}*"):
         left_over.unlink()
     with closing(LedgerFile(draft)) as file, file.writing(Write(tool="upgrade")) as ledger:
         _LearnersRows(old, row, ledger).copy()
-    draft.rename(learner.ledger_path)
-    sync_folder(learner.folder)
+    # SQLite would apply a log that a lost ledger has left behind to the new file.
+    for left_over in path.parent.glob(f"{path.name}-*"):
+        left_over.unlink()
+    draft.rename(path)
+    sync_folder(path.parent)
 
 
 class _LearnersRows:
@@ -135,240 +112,231 @@ class _LearnersRows:
         self._old = old
         self._learner = learner
         self._ledger = ledger
-        # Each item's new id, by its row number and by each id that release 0.3 had for it.
-        self._by_position: dict[int, str] = {}
-        self._by_former_id: dict[str, str] = {}
+        # A question without a number is no longer in DeepTutor, which has given that number to another entry.
+        self._items = [row for row in self._rows("items") if row["kind"] != "question" or row["number"]]
+        # Each item's new id, by its row number.
+        self._ids = {
+            row["id"]: str(row["number"]) if row["kind"] == "question" else item_id_for(row["kind"], row["key"])
+            for row in self._items
+        }
 
     def copy(self) -> None:
         learner = self._learner
         for table in _UNCHANGED_TABLES:
             self._insert(table, self._rows(table))
         self._copy_items()
+        self._save_former_ids()
         self._copy_reviews()
         self._copy_sessions_and_records()
-        self._insert("subjects", [row | {"focus": self._focus(row["focus"])} for row in self._rows("subjects")])
-        self._insert(
-            "answers", [row | {"mistake": self._by_former_id.get(row["mistake"])} for row in self._rows("answers")]
-        )
-        shared = [row | {"item_id": self._by_former_id.get(row["key"])} for row in self._rows("shared_cards")]
-        self._insert("shared_cards", [row for row in shared if row["item_id"]])
+        for row in self._rows("subjects"):
+            row["focus"] = focus_in(json.loads(row["focus"]), self._ids.get).model_dump_json()
+            self._insert("subjects", [row])
+        new_ids = {str(row[name]): self._ids[row["id"]] for row in self._items for name in ("local_id", "number")}
+        answers = self._rows("answers")
+        for row in answers:
+            row["mistake"] = new_ids.get(row["mistake"], row["mistake"])
+        self._insert("answers", answers)
+        shared_cards = [row | {"item_id": item_id_for("card", row["key"])} for row in self._rows("shared_cards")]
+        self._insert("shared_cards", shared_cards)
         change_learner_settings(
-            self._ledger,
-            calendar=learner["calendar"],
-            timezone=learner["timezone"],
-            is_imported=bool(learner["is_pulled"]),
+            self._ledger, calendar=learner["calendar"], timezone=learner["timezone"], is_imported=learner["is_pulled"]
         )
-        state = CopyState(learner["author"], target=learner["target"], is_held=bool(learner["is_held"]))
-        state.is_barred = bool(learner["is_barred"])
-        # No entry has a stamp yet, so none can count as deleted until it has been seen under one.
-        state.must_read_all = True
-        COPY_STATE.save(self._ledger, state)
+        # No entry has a stamp yet, so none can count as deleted until all have been read under one.
+        state = CopyState(learner["author"], target=learner["target"], must_read_all=True)
+        COPY_STATE.save(self._ledger, replace(state, is_held=learner["is_held"], is_barred=learner["is_barred"]))
         # The triggers have listed every row. Only what was in the old outbox has yet to be sent.
         CHANGES.delete(self._ledger)
         self._copy_outbox()
-        self._plan_fetching_transcripts()
+
+    def join(self) -> None:
+        """Have another ledger of the same learner take in this one's ids, and what this one gave DeepTutor."""
+        self._save_former_ids()
+        change_learner_settings(self._ledger, is_imported=False)
 
     def _rows(self, table: str, order: str = "rowid") -> list[Row]:
-        query = f"SELECT * FROM {table} WHERE learner = ? ORDER BY {order}"
-        return [dict(row) for row in self._old.execute(query, (self._learner["id"],))]
+        return list(self._each_row(table, order))
+
+    def _each_row(self, table: str, order: str) -> Iterator[Row]:
+        return self._old.execute(f"SELECT * FROM {table} WHERE learner = ? ORDER BY {order}", (self._learner["id"],))
+
+    def _row(self, table: str, row_id: int) -> Row:
+        """The row with this id, or an empty one if it has been erased."""
+        return self._old.execute(f"SELECT * FROM {table} WHERE id = ?", (row_id,)).fetchone() or {}
 
     def _insert(self, table: str, rows: list[Row]) -> None:
         """Insert the cells that the new table has a column for."""
         if rows:
-            columns = [
-                name
-                for name in self._ledger.column(f"SELECT name FROM pragma_table_info('{table}')")
-                if name in rows[0]
-            ]
+            all_columns = self._ledger.column(f"SELECT name FROM pragma_table_info('{table}')")
+            columns = [name for name in all_columns if name in rows[0]]
             cells = ", ".join(f":{name}" for name in columns)
             self._ledger.db.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({cells})", rows)
 
     def _copy_items(self) -> None:
-        rows = self._rows("items")
         copies = {row["item_id"]: row for row in self._rows("entry_copies")}
-        own_numbers = {row[name] for row in rows if row["kind"] != "question" for name in ("number", "former_number")}
-        for row in rows:
-            is_question = row["kind"] == "question"
-            if not is_question:
-                item_id = item_id_for(row["kind"], row["key"])
-            elif row["number"] is None:
-                # DeepTutor has given this question's number to another entry, so it no longer has the question.
-                continue
-            else:
-                item_id = f"q-{row['number']}" if row["number"] in own_numbers else str(row["number"])
-            ITEMS.save(self._ledger, _item_in(row, item_id))
-            former_ids = [row["local_id"]] if is_question else [row["local_id"], row["number"], row["former_number"]]
-            save_former_ids(self._ledger, item_id, None if is_question else row["key"], former_ids)
-            self._by_position[row["id"]] = item_id
-            self._by_former_id |= {str(each): item_id for each in (row["key"], row["local_id"], row["number"]) if each}
-            if row["id"] in copies:
-                self._copy_entry(row, copies[row["id"]])
-                self._save_delivery("item", row["id"], item_id, row["subject_id"])
+        for row in self._items:
+            item = ITEMS.save(self._ledger, _item_in(row, self._ids[row["id"]]))
+            if item.position in copies:
+                ENTRY_COPIES.save(self._ledger, _entry_copy_in(copies[item.position], row))
+                DELIVERIES.save(self._ledger, Delivery("item", item.position, item.id, item.subject_id))
 
-    def _copy_entry(self, item: Row, old: Row) -> None:
-        copy = EntryCopy(item["id"], old["entry_id"], reviews=old["reviews"], lapses=old["lapses"])
-        copy.is_resolved = bool(old["is_resolved"])
-        copy.conversation_id = old["conversation_id"]
-        if item["kind"] == "question":
-            copy.question_key = item["key"]
-        else:
-            copy.material_id = f"study-{item['subject_id']}-{item['kind']}s"
-        ENTRY_COPIES.save(self._ledger, copy)
+    def _save_former_ids(self) -> None:
+        """A number that a restored DeepTutor gave out twice means the item that had it last, as it did in 0.3."""
+        numbers = {row["number"] for row in self._items}
+        for row in self._items:
+            former_ids = [row["local_id"], row["number"]]
+            if row["former_number"] not in numbers:
+                former_ids.append(row["former_number"])
+            if row["kind"] != "question":
+                save_former_ids(self._ledger, self._ids[row["id"]], row["key"], former_ids)
 
     def _copy_reviews(self) -> None:
-        """One item's reviews at a time, since a large deck has a million. Anki's become the item's log."""
-        unsent = defaultdict(list)
-        for operation in self._rows("outbox"):
-            details = json.loads(operation["details"])
-            if operation["kind"] == "review":
-                unsent[details["review"]].append(details["is_correction"])
-        query = "SELECT * FROM reviews WHERE learner = ? ORDER BY item_id, position, id"
-        for position, group in groupby(self._old.execute(query, (self._learner["id"],)), lambda row: row["item_id"]):
-            if position not in self._by_position:
-                continue
-            item_id = self._by_position[position]
-            reviews: list[Row] = [dict(row, item_id=item_id, session_day_id=row["sitting_id"]) for row in group]
-            for review in reviews:
-                # Which review a correction replaced was not kept. Only a waiting one needs to be known as such.
-                review["replaces"] = 0 if any(unsent.get(review["id"], ())) else None
-            from_anki = [review for review in reviews if review["source"] == "anki"]
-            if from_anki:
-                log = [_log_row(review) for review in from_anki]
-                save_anki_logs(self._ledger, {item_id: json.dumps(log, separators=(",", ":"))})
-            self._insert("reviews", [review for review in reviews if review["source"] != "anki" or review["was_due"]])
-            first_unsent = min((review["id"] for review in reviews if review["id"] in unsent), default=None)
-            last_sent = max(review["id"] for review in reviews) if first_unsent is None else first_unsent - 1
-            copy = ENTRY_COPIES.first(self._ledger, "item_position = :position", position=position) or EntryCopy(
-                position
-            )
-            copy.last_review_id = last_sent
-            ENTRY_COPIES.save(self._ledger, copy)
+        """Copy one item's reviews at a time, since a large deck has a million."""
+        # For each review that has yet to be sent, whether it is a correction.
+        unsent = {
+            details["review"]: details["is_correction"]
+            for details in (json.loads(row["details"]) for row in self._rows("outbox") if row["kind"] == "review")
+        }
+        for position, group in groupby(self._each_row("reviews", "item_id, position, id"), itemgetter("item_id")):
+            if position in self._ids:
+                self._copy_reviews_of(position, list(group), unsent)
+
+    def _copy_reviews_of(self, position: int, reviews: list[Row], unsent: dict[int, bool]) -> None:
+        item_id = self._ids[position]
+        for review in reviews:
+            # Release 0.3 did not keep which review a correction replaced, and a delivery asks only if there is one.
+            replaces = 0 if unsent.get(review["id"]) else None
+            review |= {"item_id": item_id, "session_day_id": review["sitting_id"], "replaces": replaces}
+        log = [_anki_log_row(review) for review in reviews if review["source"] == "anki"]
+        if log:
+            save_anki_logs(self._ledger, {item_id: json.dumps(log, separators=(",", ":"))})
+        # Beside the log, only those of Anki's reviews stay rows that count towards recall by week.
+        self._insert("reviews", [review for review in reviews if review["source"] != "anki" or review["was_due"]])
+        from_chats = sorted(review["id"] for review in reviews if review["source"] == "chat")
+        sent = list(takewhile(lambda review_id: review_id not in unsent, from_chats))
+        if sent:
+            copy = entry_copy_of(self._ledger, position) or EntryCopy(position)
+            ENTRY_COPIES.save(self._ledger, replace(copy, last_review_id=sent[-1]))
 
     def _copy_sessions_and_records(self) -> None:
-        self._insert("session_days", [row | {"is_imported": row["is_pulled"]} for row in self._rows("sittings")])
-        records = [
-            row | {"session_day_id": row["sitting_id"]} for row in self._rows("records") if row["kind"] != "bookkeeping"
-        ]
-        self._insert("records", records)
+        sittings = self._rows("sittings")
+        self._insert("session_days", [row | {"is_imported": row["is_pulled"]} for row in sittings])
+        records = [row for row in self._rows("records") if row["kind"] != "bookkeeping"]
+        self._insert("records", [row | {"session_day_id": row["sitting_id"]} for row in records])
+        parts = self._rows("transcript_parts")
+        self._insert("transcript_parts", [row | {"lines": row["undelivered_lines"] or "[]"} for row in parts])
+        deliveries = [Delivery("transcript", row["id"], row["conversation_id"], row["first_subject"]) for row in parts]
         for row in records:
-            if row["remote_id"]:
-                self._save_delivery("record", row["key"], row["key"], row["subject_id"], row["remote_id"])
+            deliveries.append(Delivery("record", row["key"], row["key"], row["subject_id"], remote_id=row["remote_id"]))
+        # Of two notebooks for one subject, the older is saved last and so stays.
         for row in self._rows("notebook_copies", "created_at DESC"):
-            self._save_delivery("subject", row["subject_id"], row["subject_id"], row["subject_id"], row["id"])
-        parts = [row | {"lines": row["undelivered_lines"] or "[]"} for row in self._rows("transcript_parts")]
-        self._insert("transcript_parts", parts)
-        for row in parts:
-            self._save_delivery("transcript", row["id"], row["conversation_id"], row["first_subject"])
-
-    def _focus(self, stored: str) -> str:
-        focus = json.loads(stored)
-        ids = self._by_position
-        focus["places"] = [place | {"card": ids[place["card"]]} for place in focus["places"] if place["card"] in ids]
-        focus["queued"] = [ids[card] for card in focus["queued"] if card in ids]
-        focus["resting"] = {ids[int(card)]: since for card, since in focus["resting"].items() if int(card) in ids}
-        return json.dumps(focus)
-
-    def _save_delivery(self, kind: str, key: object, name: str, subject_id: str, remote_id: str | None = None) -> None:
-        DELIVERIES.save(self._ledger, Delivery(kind, key, name, subject_id, remote_id=remote_id))
+            subject_id = row["subject_id"]
+            deliveries.append(Delivery("subject", subject_id, subject_id, subject_id, remote_id=row["id"]))
+        DELIVERIES.save_all(self._ledger, deliveries)
 
     def _copy_outbox(self) -> None:
         for operation in self._rows("outbox"):
-            change = self._change_for(operation, json.loads(operation["details"]))
-            if change is None:
-                continue
-            kind, key, name, subject_id, details = change
-            if kind in ("item", "record", "transcript"):
-                # An attempt whose reply was lost may have delivered it.
-                statement = "INSERT OR IGNORE INTO deliveries VALUES (:kind, :key, :name, :subject, NULL, NULL, 0)"
-                self._ledger.run(statement, kind=kind, key=key, name=name, subject=subject_id)
-            about_the_write = {
-                name: operation[name] for name in ("write_id", "client", "tool", "at", "attempts", "tried_at")
-            }
-            CHANGES.delete(self._ledger, "kind = :kind AND key = :key", kind=kind, key=key)
-            CHANGES.save(
-                self._ledger,
-                Change(
-                    *(kind, key, name, subject_id, details),
-                    **about_the_write,
-                    is_bulk=operation["lane"] == _BULK_LANE,
-                    has_failed=bool(operation["has_failed"]),
-                    reason=operation["reason"] or "",
-                    number=0,
-                ),
-            )
-
-    def _change_for(self, operation: Row, details: Row) -> tuple[Any, object, str, str, Row] | None:
-        """The kind, key, name, subject id and details of the change that an operation stands for, if any."""
-        # What was erased has no row, so its change gets a key that no row can have.
-        unused_key = -operation["id"]
-        match operation["kind"]:
-            case "item" | "review":
-                position = details.get("item") or self._old_cell("reviews", "item_id", details["review"])
-                return (
-                    ("item", position, self._by_position[position], "", {}) if position in self._by_position else None
-                )
-            case "erase_item":
-                item_id = item_id_for(details["key"].partition("-")[0], details["key"])
-                save_former_ids(self._ledger, item_id, details["key"], ())
-                return "item", unused_key, item_id, "", {}
-            case "subject" | "focus" | "erase_subject" | "merge":
-                subject_id = details.get("subject") or details["source"]
-                return "subject", subject_id, subject_id, subject_id, {}
-            case "record":
-                key = self._old_cell("records", "key", details["record"])
-                return (
-                    ("record", key, key, self._old_cell("records", "subject_id", details["record"]), {})
-                    if key
-                    else None
-                )
-            case "erase_record":
-                return "record", details["key"], details["key"], details["subject"], {}
-            case "practice":
-                return "practice", details["sitting"], "", "", {}
-            case "transcript":
-                name = self._old_cell("transcript_parts", "conversation_id", details["part"])
-                return ("transcript", details["part"], name, "", {}) if name else None
-            case "erase_transcript":
-                return "transcript", unused_key, details["conversation"], "", {}
-            case "grade":
-                return "grade", details["answer"], operation["target"].removeprefix("check "), "", {}
-            case "void":
-                return "void", unused_key, details["check"], "", details
-            case "find_points" if "item" in details:
-                item = {"item": self._by_position.get(details["item"], "")}
-                return "find_points", unused_key, operation["target"], "", details | item
-            case "find_points":
-                return "find_points", unused_key, operation["target"], "", details | {"session_day": details["sitting"]}
-        call = {"step": "call", "tool": operation["tool"], "at": operation["at"]}
-        return "upgrade", operation["write_id"], "calls", "", details | call
-
-    def _old_cell(self, table: str, column: str, row_id: int) -> Any:
-        row = self._old.execute(f"SELECT {column} FROM {table} WHERE id = ?", (row_id,)).fetchone()
-        return row and row[0]
-
-    def _plan_fetching_transcripts(self) -> None:
-        """Release 0.3 left a transcript's lines in DeepTutor alone."""
+            self._copy_operation(operation, json.loads(operation["details"]))
+        # Release 0.3 left a delivered transcript's lines in DeepTutor alone.
         sessions = {row["session"] for row in self._rows("transcript_parts") if not row["undelivered_lines"]}
         sessions |= {row["session"] for row in self._rows("sittings") if row["has_unread_transcript"]}
         add_errand(self._ledger, "upgrade", "after 0.3", step="after 0.3", sessions=sorted(filter(None, sessions)))
 
+    def _copy_operation(self, operation: Row, details: Row) -> None:
+        """List the change that an operation stands for. An operation on a row that was erased since needs none."""
+        add = partial(self._add_change, operation)
+        # What was erased has no row, so its change gets a key that no row can have.
+        unused_key = -operation["id"]
+        match operation["kind"]:
+            case "item" | "review":
+                position = details.get("item") or self._row("reviews", details["review"]).get("item_id", 0)
+                if position in self._ids:
+                    add("item", position, self._ids[position], self._row("items", position)["subject_id"])
+            case "erase_item":
+                item_id = item_id_for(details["key"].partition("-")[0], details["key"])
+                save_former_ids(self._ledger, item_id, details["key"], ())
+                add("item", unused_key, item_id)
+            case "focus":
+                for position in self._cards_to_refile(details["subject"]):
+                    add("item", position, self._ids[position], details["subject"])
+            case "subject" | "erase_subject" | "merge":
+                subject_id = details.get("subject") or details["source"]
+                add("subject", subject_id, subject_id, subject_id)
+            case "record":
+                record = self._row("records", details["record"])
+                if record:
+                    add("record", record["key"], record["key"], record["subject_id"])
+            case "erase_record":
+                add("record", details["key"], details["key"], details["subject"])
+            case "practice":
+                add("practice", details["sitting"])
+            case "transcript":
+                part = self._row("transcript_parts", details["part"])
+                if part:
+                    add("transcript", part["id"], part["conversation_id"], part["first_subject"])
+            case "erase_transcript":
+                add("transcript", unused_key, details["conversation"])
+            case "grade":
+                add("grade", details["answer"], operation["target"].removeprefix("check "))
+            case "void":
+                add("void", unused_key, details["check"], details=details)
+            case "find_points":
+                if "item" in details:
+                    details["item"] = self._ids.get(details["item"], "")
+                else:
+                    details["session_day"] = details["sitting"]
+                add("find_points", unused_key, operation["target"], details=details)
+            case "earlier_write":
+                details |= {"step": "call", "tool": operation["tool"], "at": operation["at"]}
+                add("upgrade", operation["write_id"], JOURNAL, details=details)
 
-_BULK_LANE = 2
-_ADAPTERS = {kind: TypeAdapter(item_type) for kind, item_type in _ITEM_TYPES.items()}
+    def _cards_to_refile(self, subject_id: str) -> set[int]:
+        """The cards that are in the subject's focus but not in its focus category in DeepTutor, or the reverse."""
+        subjects = [row for row in self._rows("subjects") if row["id"] == subject_id]
+        in_focus = {place["card"] for row in subjects for place in json.loads(row["focus"])["places"]}
+        filed = {row["item_id"] for row in self._rows("entry_copies") if row["is_in_focus"]}
+        return (in_focus ^ filed) & {row["id"] for row in self._items if row["subject_id"] == subject_id}
+
+    def _add_change(
+        self, operation: Row, kind: str, key: object, name: str = "", subject_id: str = "", details: Row | None = None
+    ) -> None:
+        if kind in ("item", "record", "transcript") and delivery_of(self._ledger, kind, key) is None:
+            # An attempt whose reply was lost may have delivered the row.
+            DELIVERIES.save(self._ledger, Delivery(kind, key, name, subject_id))
+        CHANGES.delete(self._ledger, "kind = :kind AND key = :key", kind=kind, key=key)
+        change = {
+            "kind": kind,
+            "key": key,
+            "name": name,
+            "subject_id": subject_id,
+            "details": json.dumps(details or {}),
+        }
+        change |= {"is_bulk": operation["lane"] == _BULK_LANE, "reason": operation["reason"] or ""}
+        self._insert("changes", [operation | change])
 
 
 def _item_in(row: Row, item_id: str) -> Item:
     cells = row | {name: json.loads(row[name]) for name in _JSON_COLUMNS if row[name]}
     cells |= {"id": item_id, "position": row["id"], "explanation": row["note"], "session_day_id": row["sitting_id"]}
-    cells["day"] = date.fromisoformat(row["day"])
-    if row["kind"] == "card":
-        # A card's key was "card-<the subject that it was added to>-…".
-        cells["first_subject_id"] = row["key"][5:15]
-    return _ADAPTERS[row["kind"]].validate_python(
-        {each.name: cells[each.name] for each in fields(_ITEM_TYPES[row["kind"]])}
+    # A card's key was "card-<the subject that it was added to>-…".
+    cells["first_subject_id"] = row["key"][5:15]
+    # The adapter passes over the cells that the type has no field for.
+    return _ITEM_ADAPTERS[row["kind"]].validate_python(cells)
+
+
+def _entry_copy_in(row: Row, item: Row) -> EntryCopy:
+    is_question = item["kind"] == "question"
+    return EntryCopy(
+        item["id"],
+        row["entry_id"],
+        question_key=item["key"] if is_question else "",
+        material_id="" if is_question else f"study-{item['subject_id']}-{item['kind']}s",
+        reviews=row["reviews"],
+        lapses=row["lapses"],
+        is_resolved=bool(row["is_resolved"]),
+        conversation_id=row["conversation_id"],
     )
 
 
-def _log_row(review: Row) -> list[int | None]:
+def _anki_log_row(review: Row) -> list[int | None]:
     details = json.loads(review["anki_log"] or "null") or [None] * 5
     return [round(review["at"] * 1000), BUTTONS[review["result"]], *details]

@@ -11,6 +11,7 @@ from mcp import StdioServerParameters
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from tests.support.client import connected, over_http
 from tests.support.deeptutor import ENTRIES, PASSWORD, DeepTutorApi, owners_api, share_installation, sign_in_to
+from tests.support.ledger import undelivered
 from tests.support.library import PHOTOSYNTHESIS
 from tests.support.oauth import OAuthApp, oauth_variables
 from tests.support.service import environment, http_client, serving, status, wait_for
@@ -62,7 +63,8 @@ def test_everything_works_under_another_users_home(manage, doctor, model, deeptu
     with connected(
         StdioServerParameters(command=sys.executable, args=["-m", "deeptutor_mcp"], env=variables)
     ) as client:
-        assert client.write("log_cards", subject="生物", cards=[{"front": "叶绿素", "back": "b"}])["status"] == "queued"
+        client.write("log_cards", subject="生物", cards=[{"front": "叶绿素", "back": "b"}])
+        assert undelivered(old / "state") == ["waiting"]
         archive = manage("backup", tmp_path / "saved.tar.gz", **here)
         assert "Warning" not in manage.remarks
         assert "over stdio" in manage("restore", archive, fails=True, **here)

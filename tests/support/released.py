@@ -10,9 +10,12 @@ from mcp import StdioServerParameters
 
 from tests.support.client import connected
 from tests.support.programs import program
-from tests.support.service import ROOT, environment, started
+from tests.support.service import ROOT, environment, run, started
 
-FIRST, SECOND = "d27355f", "ecc020c"
+FIRST = "d27355f"
+SECOND = "ecc020c"
+THIRD = "2772658"
+_MANAGE = [sys.executable, "-P", "-c", "from deeptutor_mcp.cli.main import main; main()"]
 
 # Its stdio entry, for one workspace.
 _SERVE = """
@@ -25,6 +28,9 @@ entry.main()
 
 
 def unpack_release(folder, commit=FIRST):
+    # Unpacking again would outdate the bytecode, and make the next start slow.
+    if (folder / "deeptutor_mcp").exists():
+        return folder
     archive = subprocess.run([program("git"), "archive", commit, "deeptutor_mcp"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("this copy lacks the project's history")
@@ -42,5 +48,12 @@ def earlier_release(folder, state, workspace="", commit=FIRST, **variables):
 
 def earlier_service(folder, state, commit=SECOND, **variables):
     """An earlier release, over HTTP."""
-    command = [sys.executable, "-P", "-c", "from deeptutor_mcp.cli.main import main; main()", "serve", "--port", "0"]
+    command = [*_MANAGE, "serve", "--port", "0"]
     return started(command, state, **variables | {"PYTHONPATH": unpack_release(folder, commit)})
+
+
+def earlier_command(folder, state, commit, *arguments, stdin="", **variables):
+    """Run a command of an earlier release, and return its standard output."""
+    ran = run([*_MANAGE, *map(str, arguments)], state, stdin, **variables, PYTHONPATH=unpack_release(folder, commit))
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout.strip()
