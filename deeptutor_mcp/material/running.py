@@ -1,21 +1,24 @@
 """The service's side of a job: starts a worker on a folder, watches it, and reads its answer."""
 
 import asyncio
+import inspect
 import logging
 import os
 import pickle
 import re
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import TypeVar
 
 from pydantic import TypeAdapter
 
 from deeptutor_mcp.material.formats import MAX_UNPACKED_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.material.serving import JOB_FILE, OUTCOME_FILE, REFUSAL_FILE
+from deeptutor_mcp.material.serving import REASON_BY_STATUS
 
 Part = TypeVar("Part")
 
@@ -27,6 +30,7 @@ CPU_SECONDS = 900
 MAX_FOLDER_BYTES = 3 * MAX_UNPACKED_BYTES
 SIZE_CHECK_SECONDS = 0.5
 
+_SOURCE_ROOT = str(Path(__file__).parents[2])
 _LOG_FILE = "worker.log"
 _LOG_TAIL_BYTES = 20_000
 _REASON_BY_SIGNAL: dict[int, Reason] = {
@@ -53,41 +57,45 @@ async def run_worker(
 ) -> list[Part]:
     """Have the module do the job in a process of its own, and return the parts of its outcome.
 
-    Raises UnusableFileError if the worker refuses the file or dies.
+    A job that is awaitable is awaited while the process starts. Raises UnusableFileError if the worker refuses the
+    file or dies.
     """
+    # The worker's environment has none of the service's secrets. Rust takes 0.1 s to trace each error in Anki.
+    environment = {"TZ": timezone, "TMPDIR": str(folder), "PYTHONPATH": _SOURCE_ROOT, "RUST_LIB_BACKTRACE": "0"}
+    command = [sys.executable, "-P", "-X", "utf8", "-m", module, str(folder), str(MEMORY_BYTES), str(CPU_SECONDS)]
     try:
-        await asyncio.to_thread(_write_job, folder, job)
-        exit_status = await _run_process(module, folder, timezone)
-        return await asyncio.to_thread(_read_outcome, folder, exit_status, part_type)
+        with (folder / _LOG_FILE).open("wb") as log:
+            worker = Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=log)  # noqa: ASYNC220 (as asyncio does)
     except OSError:
         raise UnusableFileError(Reason.NO_ROOM) from None
-
-
-def _write_job(folder: Path, job: object) -> None:
-    (folder / REFUSAL_FILE).unlink(missing_ok=True)
-    # Pickle writes to a file in small pieces, and other threads run between them.
-    with (folder / JOB_FILE).open("wb") as file:
-        pickle.dump(job, file)
-
-
-async def _run_process(module: str, folder: Path, timezone: str) -> int:
-    # The worker's environment has none of the service's secrets.
-    environment = {"TZ": timezone, "TMPDIR": str(folder), "PYTHONPATH": str(Path(__file__).parents[2])}
-    command = [sys.executable, "-P", "-X", "utf8", "-m", module, str(folder), str(MEMORY_BYTES), str(CPU_SECONDS)]
-    with (folder / _LOG_FILE).open("wb") as log:
-        worker = await asyncio.create_subprocess_exec(
-            *command, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log
-        )
-    try:
-        while True:
-            with suppress(TimeoutError):
-                return await asyncio.wait_for(worker.wait(), SIZE_CHECK_SECONDS)
-            if await asyncio.to_thread(_folder_size, folder) > MAX_FOLDER_BYTES:
-                raise UnusableFileError(Reason.UNPACKS_TOO_LARGE)
-    finally:
-        if worker.returncode is None:
+    # The exchange has a thread of its own, since the few shared ones serve every learner's ledger.
+    with worker, ThreadPoolExecutor(1) as thread:
+        try:
+            if inspect.isawaitable(job):
+                job = await job
+            exchange = asyncio.wrap_future(thread.submit(_exchange, worker, job, part_type))
+            while not exchange.done():
+                if await asyncio.to_thread(_folder_size, folder) > MAX_FOLDER_BYTES:
+                    raise UnusableFileError(Reason.UNPACKS_TOO_LARGE)
+                await asyncio.wait([exchange], timeout=SIZE_CHECK_SECONDS)
+        finally:
             worker.kill()
-            await worker.wait()
+    if worker.returncode != 0:
+        raise UnusableFileError(_reason_for_failure(folder, worker.returncode))
+    return exchange.result()
+
+
+def _exchange(worker: "Popen[bytes]", job: object, part_type: type[Part]) -> list[Part]:
+    """Send the job, and read the outcome until the worker has ended. Other threads run between the pieces."""
+    assert worker.stdin
+    assert worker.stdout
+    adapter = TypeAdapter(part_type)
+    with suppress(BrokenPipeError), worker.stdin:
+        pickle.dump(job, worker.stdin)
+    # A worker that dies can leave half a line.
+    parts = [adapter.validate_json(line) for line in worker.stdout if line.endswith(b"\n")]
+    worker.wait()
+    return parts
 
 
 def _folder_size(folder: Path) -> int:
@@ -99,29 +107,17 @@ def _folder_size(folder: Path) -> int:
     return size
 
 
-def _read_outcome(folder: Path, exit_status: int, part_type: type[Part]) -> list[Part]:
-    if exit_status != 0 or (folder / REFUSAL_FILE).exists():
-        raise UnusableFileError(_reason_for_failure(folder, exit_status))
-    adapter = TypeAdapter(part_type)
-    with (folder / OUTCOME_FILE).open("rb") as lines:
-        return [adapter.validate_json(line) for line in lines]
-
-
 def _reason_for_failure(folder: Path, exit_status: int) -> Reason:
     if -exit_status in _REASON_BY_SIGNAL:
         return _REASON_BY_SIGNAL[-exit_status]
-    log = _tail_of(folder / _LOG_FILE)
+    with (folder / _LOG_FILE).open("rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_TAIL_BYTES))
+        log = file.read()
     if _OUT_OF_MEMORY.search(log):
         return Reason.TOO_HEAVY
     if _OUT_OF_DISK.search(log):
         return Reason.NO_ROOM
-    if exit_status == 0:
-        return Reason[(folder / REFUSAL_FILE).read_text()]
+    if exit_status in REASON_BY_STATUS:
+        return REASON_BY_STATUS[exit_status]
     logger.error("A file's worker crashed with status %d: %r", exit_status, log[-1000:])
     return Reason.DAMAGED
-
-
-def _tail_of(log: Path) -> bytes:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
-        return file.read()

@@ -19,47 +19,40 @@ from typing import Any
 from deeptutor_mcp.material.formats import MAX_UNPACKED_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
-# The files in the folder that a worker shares with the service.
+# The name of the learner's file, in the folder that a worker shares with the service.
 THE_FILE = "file"
-JOB_FILE = "job.pickle"
-OUTCOME_FILE = "outcome.jsonl"
-REFUSAL_FILE = "refusal"
+# A worker that refuses a file ends with the status of its reason.
+REASON_BY_STATUS = dict(enumerate(Reason, 10))
 
 # A deck is millions of objects that all stay in use, so Python's usual search for garbage after every 700 is wasted.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
-    """Do the job in the folder that the command line names.
+    """Do the job that comes on standard input, in the folder that the command line names.
 
     `work` takes the job and the path of the learner's file, and gives the outcome in parts. Each part is written as
     one line of JSON, so that the service can answer other calls while it reads them.
     """
-    folder = Path(sys.argv[1])
     _limit_this_process(memory_bytes=int(sys.argv[2]), cpu_seconds=int(sys.argv[3]))
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        # Only the service writes a pickle, and only a worker reads one.
-        with (folder / JOB_FILE).open("rb") as file:
-            job = pickle.load(file)
-        _write_lines(folder / OUTCOME_FILE, work(job, folder / THE_FILE))
-    except UnusableFileError as error:
-        # The service looks in the log for a lack of memory or disk behind the refusal.
-        traceback.print_exc()
-        (folder / REFUSAL_FILE).write_text(error.reason.name)
-    except OSError:
-        traceback.print_exc()
-        (folder / REFUSAL_FILE).write_text(Reason.NO_ROOM.name)
-    # A normal exit would free every object one by one, while the learner waits.
-    sys.stderr.flush()
-    os._exit(0)
-
-
-def _write_lines(path: Path, parts: Iterable[object]) -> None:
     encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=vars)
-    with path.open("w", encoding="utf-8", errors="replace") as file:
-        for part in parts:
-            file.write(encoder.encode(part) + "\n")
+    status = 0
+    with open(os.dup(1), "w", encoding="utf-8", errors="replace") as outcome:
+        # Whatever a library prints goes to the log, and not into the outcome.
+        os.dup2(2, 1)
+        try:
+            # Only the service writes a pickle, and only a worker reads one.
+            for part in work(pickle.load(sys.stdin.buffer), Path(sys.argv[1], THE_FILE)):
+                outcome.write(encoder.encode(part) + "\n")
+        except (UnusableFileError, OSError) as error:
+            refusal = error.reason if isinstance(error, UnusableFileError) else Reason.NO_ROOM
+            status = next(number for number, reason in REASON_BY_STATUS.items() if reason is refusal)
+            # The service looks in the log for a lack of memory or disk behind the refusal.
+            with suppress(OSError):
+                traceback.print_exc()
+    # A normal exit would free every object one by one, while the learner waits.
+    os._exit(status)
 
 
 def _limit_this_process(memory_bytes: int, cpu_seconds: int) -> None:

@@ -12,11 +12,13 @@ from deeptutor_mcp.text.spacing import one_line
 # How much of two names must match for one to count as a slip of the other.
 _CLOSE_RATIO = 0.75
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff\u00ad"))
+_INVISIBLE = re.compile("[\u200b\ufeff\u00ad]")
 # "every day" is not "everyday", but a space beside punctuation or Chinese means nothing.
 _IDLE_SPACE = re.compile(r" (?:(?=[\W\u3040-\u9fff])|(?<=[\W\u3040-\u9fff] ))")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _HEIGHT_MARKS = {"<super>": "^", "<sub>": "_"}
 _PLAIN_PUNCTUATION = str.maketrans("’‘ʼ“”„–—−", "'''\"\"\"---") | {0x2060: None}
+_FANCY_PUNCTUATION = re.compile(f"[{''.join(map(chr, _PLAIN_PUNCTUATION))}]")
 _COMMAND_OPTION = re.compile(r"(?:^|\s)--?\w")
 
 
@@ -28,7 +30,7 @@ def normal(text: str) -> str:
 
 def loose(text: str) -> str:
     """Remove what `normal` does, and also the shapes of quotes and dashes, and a full stop at the end."""
-    if not text.isascii():
+    if _FANCY_PUNCTUATION.search(text):
         text = text.translate(_PLAIN_PUNCTUATION)
     folded = normal(text)
     return folded.rstrip(".。") or folded
@@ -105,11 +107,11 @@ def _has_maths_or_code(text: str) -> bool:
 def _fold_unicode(text: str) -> str:
     # A text that is in NFKC already has no raised or lowered character.
     if not unicodedata.is_normalized("NFKC", text):
-        text = unicodedata.normalize("NFKC", "".join(map(_with_height_mark, text)))
-    return unicodedata.normalize("NFKC", text.casefold()).translate(_INVISIBLE)
+        text = unicodedata.normalize("NFKC", _NOT_ASCII.sub(_with_height_mark, text))
+    return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text.casefold()))
 
 
-def _with_height_mark(character: str) -> str:
+def _with_height_mark(character: re.Match[str]) -> str:
     """Put ^ before a raised character and _ before a lowered one. NFKC alone would make 2³ the same as 23."""
-    decomposition_kind = unicodedata.decomposition(character).partition(" ")[0]
-    return _HEIGHT_MARKS.get(decomposition_kind, "") + character
+    decomposition_kind = unicodedata.decomposition(character[0]).partition(" ")[0]
+    return _HEIGHT_MARKS.get(decomposition_kind, "") + character[0]

@@ -7,9 +7,9 @@ import pytest
 
 from deeptutor_mcp.material import running
 from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_REVIEWS
-from deeptutor_mcp.material.decks.jobs import WriteJob, run_deck_worker
+from deeptutor_mcp.material.decks.jobs import WriteJob, split_outcome, write_deck
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.material.serving import OUTCOME_FILE, THE_FILE
+from deeptutor_mcp.material.serving import THE_FILE
 from tests.support.anki import Anki
 from tests.support.decks import in_the_worker
 
@@ -44,17 +44,13 @@ def full_deck(tmp_path_factory):
 def refusal_of(tmp_path, monkeypatch):
     """Runs a program as a worker's job, and gives the reason that the service finds for its failure."""
     (tmp_path / "runs_a_program.py").write_text(RUNS_A_PROGRAM)
-    start = asyncio.create_subprocess_exec
-
-    def start_with_module(*command, env, **options):
-        return start(*command, env=env | {"PYTHONPATH": f"{env['PYTHONPATH']}:{tmp_path}"}, **options)
+    monkeypatch.setattr(running, "_SOURCE_ROOT", f"{running._SOURCE_ROOT}:{tmp_path}")
 
     def refusal_of(program):
         with pytest.raises(UnusableFileError) as refusal:
             asyncio.run(running.run_worker("runs_a_program", tmp_path, program, type(None)))
         return refusal.value.reason
 
-    monkeypatch.setattr(asyncio, "create_subprocess_exec", start_with_module)
     return refusal_of
 
 
@@ -64,7 +60,7 @@ def test_a_deck_at_the_limits_goes_in_and_out(full_deck, tmp_path):
     assert len(deck.cards) == MAX_CARDS
     assert sum(len(json.loads(card.progress.log)) for card in deck.cards) == MAX_REVIEWS
     changed_at = {guid: note.modified_at for guid, note in deck.notes.items()}
-    asyncio.run(run_deck_worker(tmp_path, WriteJob("Words", deck, changed_at), "UTC"))
+    asyncio.run(write_deck(tmp_path, WriteJob("Words", deck, changed_at), "UTC"))
     assert Anki(tmp_path / "anki").take((tmp_path / THE_FILE).read_bytes())["log_rows"] == MAX_REVIEWS
 
 
@@ -80,7 +76,7 @@ def test_a_sound_deck_that_lacks_memory_is_not_called_damaged(full_deck, mebibyt
 def test_a_large_deck_comes_whole_and_in_short_lines(tmp_path):
     outcome = in_the_worker(tmp_path, "".join(f"word {number},meaning\n" for number in range(2001)), ".csv")
     assert [card.front for card in outcome.deck.cards] == [f"word {number}" for number in range(2001)]
-    assert max(map(len, (tmp_path / OUTCOME_FILE).read_bytes().splitlines())) < 20_000
+    assert max(len(json.dumps(part, default=vars)) for part in split_outcome(outcome)) < 20_000
 
 
 @pytest.mark.parametrize(
@@ -95,6 +91,7 @@ def test_a_large_deck_comes_whole_and_in_short_lines(tmp_path):
         ("raise UnusableFileError(Reason.DAMAGED) from RuntimeError('database or disk is full')", Reason.NO_ROOM),
         ("open(path, 'wb').truncate(2**30)", Reason.UNPACKS_TOO_LARGE),
         ("raise KeyError", Reason.DAMAGED),
+        ("print('a library talks', flush=True); raise UnusableFileError(Reason.NO_CARDS)", Reason.NO_CARDS),
     ],
     ids=[
         "memory",
@@ -106,6 +103,7 @@ def test_a_large_deck_comes_whole_and_in_short_lines(tmp_path):
         "disk",
         "a file's size",
         "a crash",
+        "a refusal",
     ],
 )
 def test_a_worker_that_fails_gives_the_cause(refusal_of, program, reason, monkeypatch):

@@ -4,7 +4,7 @@ import asyncio
 import io
 import zipfile
 
-from deeptutor_mcp.material.decks.jobs import ReadJob, run_deck_worker
+from deeptutor_mcp.material.decks.jobs import ReadJob, read_deck
 from deeptutor_mcp.material.serving import THE_FILE
 
 # One red pixel.
@@ -17,7 +17,7 @@ PICTURE = bytes.fromhex(
 def in_the_worker(folder, content, suffix, **options):
     folder.mkdir(exist_ok=True)
     (folder / THE_FILE).write_bytes(content.encode() if isinstance(content, str) else content)
-    return asyncio.run(run_deck_worker(folder, ReadJob(suffix, **options), "UTC"))
+    return asyncio.run(read_deck(folder, ReadJob(suffix, **options), "UTC"))
 
 
 def sides(outcome):

@@ -1,6 +1,6 @@
 """What the service asks of the deck worker, and what the worker answers."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -62,18 +62,30 @@ class WriteJob:
 
 @dataclass
 class Outcome:
-    """A deck or a preview. It has neither after a file was written, or if the file that was read is a document."""
+    """A deck or a preview. It has neither if the file is a document."""
 
     deck: Deck | None = None
     preview: Preview | None = None
 
 
-async def run_deck_worker(folder: Path, job: ReadJob | WriteJob, timezone: str) -> Outcome:
-    """Do the job on the file in the folder. `timezone` is the learner's, in which Anki will count days."""
+async def read_deck(folder: Path, job: ReadJob, timezone: str) -> Outcome:
+    """Have a worker read the file in the folder. `timezone` is the learner's, in which Anki will count days."""
     # The worker loads this module too, and would spend a third of its start on asyncio and pydantic.
     from deeptutor_mcp.material.running import run_worker
 
-    return _join_outcome(await run_worker(f"{__package__}.worker", folder, job, Outcome, timezone))
+    whole, *parts = await run_worker(f"{__package__}.worker", folder, job, Outcome, timezone)
+    for part in parts:
+        if whole.deck and part.deck:
+            whole.deck.cards += part.deck.cards
+            whole.deck.notes |= part.deck.notes
+    return whole
+
+
+async def write_deck(folder: Path, job: WriteJob | Awaitable[WriteJob], timezone: str) -> None:
+    """Have a worker write an Anki package as the folder's file."""
+    from deeptutor_mcp.material.running import run_worker
+
+    await run_worker(f"{__package__}.anki_engine.writing", folder, job, type(None), timezone)
 
 
 def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
@@ -87,13 +99,3 @@ def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
     for start in range(0, max(len(deck.cards), len(notes)), _CARDS_PER_PART):
         part = slice(start, start + _CARDS_PER_PART)
         yield Outcome(Deck(deck.cards[part], dict(notes[part])))
-
-
-def _join_outcome(parts: list[Outcome]) -> Outcome:
-    whole = parts[0]
-    for part in parts[1:]:
-        assert whole.deck
-        assert part.deck
-        whole.deck.cards.extend(part.deck.cards)
-        whole.deck.notes.update(part.deck.notes)
-    return whole

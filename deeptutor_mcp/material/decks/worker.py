@@ -1,10 +1,9 @@
-"""The worker that reads or writes one deck. It loads only the libraries for the format at hand, to start sooner."""
+"""The worker that reads one deck. It loads only the libraries for the format at hand, to start sooner."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
-from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, WriteJob, split_outcome
+from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, split_outcome
 from deeptutor_mcp.material.formats import TABLE_SUFFIXES, deck_format_of, decoded, has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import serve_one_job
@@ -68,15 +67,5 @@ def _require_anki() -> None:
         raise UnusableFileError(Reason.NO_ANKI)
 
 
-def _do_job(job: ReadJob | WriteJob, path: Path) -> Iterable[Outcome]:
-    if isinstance(job, ReadJob):
-        return split_outcome(read_file(path, job))
-    _require_anki()
-    from deeptutor_mcp.material.decks.anki_engine.writing import write_package
-
-    write_package(path, job)
-    return [Outcome()]
-
-
 if __name__ == "__main__":
-    serve_one_job(_do_job)
+    serve_one_job(lambda job, path: split_outcome(read_file(path, job)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import date
 from functools import cache, cached_property
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from types import NoneType
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -63,22 +63,26 @@ class Table(Generic[Value]):
 
     def save(self, ledger: Transaction, value: Value) -> Value:
         """Insert or update the value's row. In a numbered table, a new value gets its key."""
-        cells = self._cells_of(value)
-        row_id = ledger.db.execute(self._upsert_for(type(value)), cells).lastrowid
-        if self._is_numbered and cells[self._key[0]] is None:
+        row_id = ledger.db.execute(self._upsert_for(type(value)), self._row_of(value)).lastrowid
+        if self._is_numbered and not getattr(value, self._key[0]):
             setattr(value, self._key[0], row_id)
         return value
 
     def save_all(self, ledger: Transaction, values: Sequence[Value]) -> None:
         """Save many values of one type quickly. New values of a numbered table are not told their keys."""
         if values:
-            ledger.db.executemany(self._upsert_for(type(values[0])), map(self._cells_of, values))
+            ledger.db.executemany(self._upsert_for(type(values[0])), map(self._row_of, values))
 
     def update(self, ledger: Transaction, value: Value, columns: Sequence[str]) -> None:
         """Write only these columns. SQLite rewrites each index on a column that is written, changed or not."""
+        value_type: type = type(value)
         wanted = {*columns, *self._key}
         cells = {name: derive(value) for name, derive in self._derived.items() if name in wanted}
-        cells |= {name: cell for name, cell in _field_cells(value).items() if name in wanted}
+        cells |= {
+            name: cell
+            for name, cell in zip(_field_names(value_type), _field_cells(value), strict=True)
+            if name in wanted
+        }
         assignments = ", ".join(f"{name} = :{name}" for name in columns if name in cells)
         condition = " AND ".join(f"{name} = :{name}" for name in self._key)
         ledger.db.execute(f"UPDATE {self._name} SET {assignments} WHERE {condition}", cells)
@@ -86,18 +90,14 @@ class Table(Generic[Value]):
     def delete(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
         return ledger.run(f"DELETE FROM {self._name} WHERE {condition}", **values).rowcount
 
-    def _cells_of(self, value: Value) -> dict[str, Any]:
-        cells = _field_cells(value)
-        for name, derive in self._derived.items():
-            cells[name] = derive(value)
-        if self._is_numbered and not cells[self._key[0]]:
-            cells[self._key[0]] = None
-        return cells
+    def _row_of(self, value: Value) -> list[Any]:
+        return _field_cells(value) + [derive(value) for derive in self._derived.values()]
 
     def _upsert_for(self, value_type: type) -> str:
         if value_type not in self._statements:
             columns = [*_field_names(value_type), *self._derived]
-            cells = ", ".join(f":{name}" for name in columns)
+            # SQLite numbers a row whose key is null.
+            cells = ", ".join("nullif(?, 0)" if self._is_numbered and name in self._key else "?" for name in columns)
             updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
             self._statements[value_type] = (
                 f"INSERT INTO {self._name} ({', '.join(columns)}) VALUES ({cells}) "
@@ -137,13 +137,21 @@ def _reader_for(value_type: type, columns: list[str]) -> Callable[[Sequence[Any]
     return read_row
 
 
-def _field_cells(value: object) -> dict[str, Any]:
+def _field_cells(value: object) -> list[Any]:
     value_type: type = type(value)
-    cells = {name: getattr(value, name) for name in _field_names(value_type)}
-    for name, (write, _) in _conversions(value_type).items():
-        if cells[name] is not None:
-            cells[name] = write(cells[name])
+    get_fields, conversions = _writer_for(value_type)
+    cells = list(get_fields(value))
+    for place, write in conversions:
+        if cells[place] is not None:
+            cells[place] = write(cells[place])
     return cells
+
+
+@cache
+def _writer_for(value_type: type) -> tuple[Convert, list[tuple[int, Convert]]]:
+    """A function that gets all of a value's fields, and the conversion for each place that needs one."""
+    names = _field_names(value_type)
+    return attrgetter(*names), [(names.index(name), write) for name, (write, _) in _conversions(value_type).items()]
 
 
 @cache

@@ -4,9 +4,10 @@ import asyncio
 from typing import Literal
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.material.decks.jobs import run_deck_worker
-from deeptutor_mcp.material.reasons import UnusableFileError
+from deeptutor_mcp.errors import Code, ToolError, invalid, shown
+from deeptutor_mcp.material.decks.jobs import write_deck
+from deeptutor_mcp.material.formats import has_anki
+from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.uploads import ONE_DECK_AT_A_TIME, temporary_file
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.material.exporting import csv_of, package_job
@@ -17,9 +18,11 @@ from deeptutor_mcp.study.subjects.choose_subject import latest_subject, remember
 Format = Literal["apkg", "csv"]
 
 
-async def require_something_to_export(service: StudyService, subject: Subject) -> None:
+async def require_exportable(service: StudyService, subject: Subject, format: Format) -> None:
     if not await service.read(lambda ledger: has_items(ledger, subject.id)):
         raise ToolError(Code.NOT_FOUND, f"{shown(subject.name)} has no cards or mistakes.", "subject")
+    if format == "apkg" and not has_anki():
+        raise invalid("format", Reason.NO_ANKI.said_in("en"))
 
 
 async def export_subject(call: Call, name: str | None, subject_id: str | None, format: Format) -> bytes:
@@ -29,13 +32,13 @@ async def export_subject(call: Call, name: str | None, subject_id: str | None, f
     if not service.settings.is_imported:
         message = "DeepTutor's cards are being read for the first time. Try again in a minute."
         raise service.publisher.problem or ToolError(Code.CONFLICT, message)
-    await require_something_to_export(service, subject)
+    await require_exportable(service, subject, format)
     if format == "csv":
         return await service.read_in(subject, csv_of)
     try:
         async with call.lock(ONE_DECK_AT_A_TIME), temporary_file(call.runtime.settings.state_dir) as path:
-            job = await service.read_in(subject, lambda context: package_job(context, service.learner.media_folder))
-            await run_deck_worker(path.parent, job, service.calendar.zone)
+            job = service.read_in(subject, lambda context: package_job(context, service.learner.media_folder))
+            await write_deck(path.parent, job, service.calendar.zone)
             return await asyncio.to_thread(path.read_bytes)
     except UnusableFileError as error:
         raise ToolError(Code.INTERNAL_ERROR, str(error)) from None

@@ -19,7 +19,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.material.decks.cards import Deck
-from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, ReadJob, Sides, run_deck_worker
+from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, ReadJob, Sides, read_deck
 from deeptutor_mcp.material.formats import deck_format_of, suffix_by_content
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
@@ -200,7 +200,7 @@ class _Intake:
                     return replace(first, is_repeat=True)
                 calendar = self._service.calendar
                 job = ReadJob(suffix, wanted.kind, wanted.sides, calendar.starting_hour)
-                outcome = await run_deck_worker(path.parent, job, calendar.zone)
+                outcome = await read_deck(path.parent, job, calendar.zone)
                 if outcome.deck:
                     return await self._add_deck(outcome.deck, path.parent)
                 if outcome.preview:

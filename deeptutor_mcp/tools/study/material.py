@@ -11,8 +11,6 @@ from deeptutor_mcp.catalog.constraints import Stripped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.material.decks.jobs import Sides
-from deeptutor_mcp.material.formats import has_anki
-from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import StorageError
@@ -20,7 +18,7 @@ from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
 from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.service.exports import Format, require_something_to_export
+from deeptutor_mcp.study.service.exports import Format, require_exportable
 from deeptutor_mcp.study.service.material import FileRequest, add_address, add_text, finish_table, reply_for
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 
@@ -121,9 +119,7 @@ async def export_cards(
     """Get a link to a subject's cards and mistakes, as an Anki deck or a spreadsheet."""
     service = await StudyService.open(call, subject, session_id)
     choice = await service.choice()
-    await require_something_to_export(service, choice.subject)
-    if format == "apkg" and not has_anki():
-        raise invalid("format", Reason.NO_ANKI.said_in("en"))
+    await require_exportable(service, choice.subject, format)
     reply = await _new_link(call, "download", choice.subject, _ABOUT_EXPORTS[format], format=format)
     return with_notices(reply | {"format": format}, choice.doubt)
 

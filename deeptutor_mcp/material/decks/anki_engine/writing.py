@@ -1,4 +1,4 @@
-"""Fills a collection with a subject's cards, a table at a time, and has Anki export it."""
+"""The worker that fills a collection with a subject's cards, a table at a time, and has Anki export it."""
 
 import time
 from functools import cache
@@ -20,6 +20,7 @@ from deeptutor_mcp.material.decks.anki_engine.scratch import (
 )
 from deeptutor_mcp.material.decks.jobs import WriteJob
 from deeptutor_mcp.material.decks.media import with_media_renamed
+from deeptutor_mcp.material.serving import serve_one_job
 
 _INSERT_NOTE = """
 INSERT INTO notes (id, guid, mid, mod, tags, flds, usn, sfld, csum, flags, data)
@@ -32,7 +33,7 @@ INSERT INTO cards (
 """
 
 
-def write_package(path: Path, job: WriteJob) -> None:
+def write_package(job: WriteJob, path: Path) -> list[None]:
     with scratch_collection(path.parent, job.day_starts_at_hour) as collection:
         rename_standard_note_types(collection)
         # The export reads the whole log, and does so faster in the order of time than card by card.
@@ -44,6 +45,7 @@ def write_package(path: Path, job: WriteJob) -> None:
         database_of(collection).transact(lambda: _add_notes_and_cards(collection, note_by_id, job))
         options = ExportAnkiPackageOptions(with_scheduling=True, with_media=True, legacy=True)
         collection.export_anki_package(out_path=str(path), options=options, limit=None)
+    return []
 
 
 def _add_media(notes: list[OutgoingNote], stored_folder: Path, anki_folder: Path) -> None:
@@ -113,3 +115,7 @@ def _add_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job:
             row_by_id[card_id] = (card_id, note_id, deck_id, card.ordinal, now, queue, *schedule)
     progress_writer.flush()
     database_of(collection).executemany(_INSERT_CARD, row_by_id.values())
+
+
+if __name__ == "__main__":
+    serve_one_job(write_package)
