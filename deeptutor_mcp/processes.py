@@ -2,9 +2,11 @@
 
 import gc
 import logging
+import sys
 from pathlib import Path
 
 YOUNG_OBJECTS = 5000
+THREAD_TURN_SECONDS = 0.0002
 
 # These keep DeepTutor's libraries from reporting to their makers. Every process under DeepTutor's interpreter gets
 # them, and so does its web app. Our own dependencies report nothing. Check the list again when a lock file changes.
@@ -37,8 +39,10 @@ def _is_not_from_websockets(record: logging.LogRecord) -> bool:
 
 
 def tune_process() -> None:
-    """Set the garbage collector for a service that runs for months on a small machine."""
+    """Set the garbage collector and the threads for a service that runs for months on a small machine."""
     # By default the collector walks the objects of every call in flight again and again, and at times the whole SDK.
     gc.collect()
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
+    # A review gives up the GIL at each SQL statement. Beside a large import, it waits this long to get it back.
+    sys.setswitchinterval(THREAD_TURN_SECONDS)

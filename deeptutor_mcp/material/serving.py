@@ -38,7 +38,7 @@ def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=vars)
     status = 0
-    with open(os.dup(1), "w", encoding="utf-8", errors="replace") as outcome:
+    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as outcome:
         # Whatever a library prints goes to the log, and not into the outcome.
         os.dup2(2, 1)
         try:
