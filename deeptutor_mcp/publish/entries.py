@@ -134,7 +134,7 @@ class EntrySender:
             # DeepTutor takes an id only once, and answers a repeat with the first outcome.
             "request_id": f"study-{digest(self._batch.state.author, review.id, review.at)}",
             "rating": RATINGS[result],
-            "answer": f"{IN_WORDS[result].capitalize()}, as a chat reported.",
+            "answer": f"{IN_WORDS[result].capitalize()}, as {review.client or 'a chat'} reported.",
             "self_report": True,
         }
         practice = practice_of(row)

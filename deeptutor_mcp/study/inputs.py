@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.constraints import MayBeEmpty, NotBlank, about
-from deeptutor_mcp.study.days import WEEKDAYS
+from deeptutor_mcp.study.days import LATEST_TIME, WEEKDAYS
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
@@ -43,6 +43,7 @@ DayOff = Annotated[str, Field(max_length=40), AfterValidator(_weekday_or_date)]
 Passage = Annotated[str, Field(max_length=4000)]
 Label = Annotated[str, Field(max_length=80), OneLine]
 Misconception = Annotated[Label, about("A short label; reuse earlier ones")]
+Timestamp = Annotated[float, Field(ge=0, le=LATEST_TIME)]
 Hints = Annotated[int, Field(ge=0, le=100)]
 Reference = Annotated[str, Field(max_length=200), OneLine]
 CardName = Annotated[str, Field(max_length=500), about("Its id or front")]

@@ -140,6 +140,8 @@ class Review:
     snapshot: Schedule | None = None
     # The item was due after a day or more, so the result is a fair test of memory.
     was_due: bool = False
+    # The client that reported a chat's review, and its session.
+    client: str = ""
     session: str | None = None
     session_day_id: int | None = None
     # The id that the sender gave this answer, if any. An answer that comes again under that id is a repeat.
@@ -206,7 +208,7 @@ class Item:
 
     @property
     def due_at(self) -> float | None:
-        """None for a new card, and for whatever is left out of the rounds."""
+        """When the item is next asked. None for a new card, and for an item that is left out of the rounds."""
         return None if self.is_suspended else self.schedule.due_at
 
     @property
@@ -298,7 +300,7 @@ class AskedQuestion(Item):
 
     @property
     def is_resolved(self) -> bool:
-        """Whether it was marked resolved, or later answered freely. Being corrected in the chat is not enough."""
+        """Whether the item was marked resolved, or later answered freely. Being corrected in the chat is not enough."""
         return self.is_marked_resolved or super().is_resolved
 
     @property

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 
 import fsrs
 
 from deeptutor_mcp.study.days import DAY_SECONDS, Calendar, is_same_day
-from deeptutor_mcp.study.model import Result, Review, Schedule, is_unaided
+from deeptutor_mcp.study.model import Review, Schedule, is_unaided
 
 AFTER_A_MISS_SECONDS = 600
 
@@ -24,16 +25,12 @@ _EARLIER = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def replay(reviews: Iterable[Review]) -> Schedule:
-    schedule = Schedule()
-    for review in reviews:
-        # A snapshot follows Anki's reviews.
-        if not (review.is_void or review.source == "anki"):
-            schedule = after_review(schedule, review)
-    return schedule
+    """The schedule after all of these reviews. Anki's are skipped, since the snapshot after them has their outcome."""
+    return reduce(after_review, (each for each in reviews if not each.is_void and each.source != "anki"), Schedule())
 
 
 def after_review(before: Schedule, review: Review) -> Schedule:
-    """`before` itself if the review counts for nothing: a second free use on one day, of a card that is not due."""
+    """The schedule after one review. A second free use on one day, of a card that is not due, returns `before`."""
     if review.snapshot:
         return review.snapshot
     assert review.result
@@ -42,13 +39,14 @@ def after_review(before: Schedule, review: Review) -> Schedule:
     is_new_day = before.free_day is None or not is_same_day((before.free_day, before.free_at), (day, review.at))
     if is_unaided(review.result) and review.source == "chat" and not (is_new_day or before.is_due(review.at)):
         return before
-    stability, difficulty, days = _memory_after(before, review.result, _days_since(before, review.at, calendar))
+    now = _EARLIER + timedelta(days=_days_since(before, review.at, calendar))
+    card, _ = _FSRS.review_card(_as_fsrs_card(before), _RATINGS[review.result], now)
     is_miss = review.result == "missed"
     after = replace(
         before,
-        due_at=review.at + AFTER_A_MISS_SECONDS if is_miss else calendar.start_after(review.at, days),
-        stability=stability,
-        difficulty=difficulty,
+        due_at=review.at + AFTER_A_MISS_SECONDS if is_miss else calendar.start_after(review.at, (card.due - now).days),
+        stability=card.stability,
+        difficulty=card.difficulty,
         reviewed_at=review.at,
         last_result=review.result,
         free_days=max(1, before.free_days + is_new_day) if is_unaided(review.result) else 0,
@@ -60,26 +58,18 @@ def after_review(before: Schedule, review: Review) -> Schedule:
 
 
 def schedule_until(due_at: float, now: float) -> Schedule:
-    """For a card of which nothing is known but when it is due."""
+    """A schedule for a card of which nothing is known but when it is due."""
     return Schedule(due_at=due_at, stability=max(1, (due_at - now) / DAY_SECONDS), difficulty=5, reviewed_at=now)
 
 
 def is_a_due_review(before: Schedule, review: Review) -> bool:
-    """Whether it tests memory fairly. Asking a missed card again on the same day does not."""
+    """Whether the review tests memory fairly. Asking a missed card again on the same day does not."""
     return before.is_due(review.at) and _days_since(before, review.at, Calendar.parse(review.calendar)) > 0
 
 
 def chance_of_recall(schedule: Schedule, at: float, calendar: Calendar) -> float:
     later = _EARLIER + timedelta(days=_days_since(schedule, at, calendar))
     return float(_FSRS.get_card_retrievability(_as_fsrs_card(schedule), later))
-
-
-def _memory_after(before: Schedule, result: Result, days_since: int) -> tuple[float, float, int]:
-    """The stability, the difficulty and the interval in days."""
-    card, now = _as_fsrs_card(before), _EARLIER + timedelta(days=days_since)
-    card, _ = _FSRS.review_card(card, _RATINGS[result], now)
-    assert card.stability is not None and card.difficulty is not None  # noqa: PT018 (not a test)
-    return card.stability, card.difficulty, round((card.due - now).total_seconds() / DAY_SECONDS)
 
 
 def _as_fsrs_card(schedule: Schedule) -> fsrs.Card:
@@ -90,6 +80,8 @@ def _as_fsrs_card(schedule: Schedule) -> fsrs.Card:
 
 
 def _days_since(schedule: Schedule, at: float, calendar: Calendar) -> int:
-    """In study days, as Anki counts, so that a night is a day. Never negative, although a clock can step back."""
-    last, this = ((calendar.day_of(each), each) for each in (schedule.reviewed_at or at, at))
-    return 0 if is_same_day(last, this) else max(0, (this[0] - last[0]).days)
+    """The study days since the last review, so that a night is a day, as in Anki. 0 if the clock has stepped back."""
+    reviewed_at = schedule.reviewed_at or at
+    last_day = calendar.day_of(reviewed_at)
+    day = calendar.day_of(at)
+    return 0 if is_same_day((last_day, reviewed_at), (day, at)) else max(0, (day - last_day).days)

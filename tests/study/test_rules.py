@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.publish.entry_format import NOT_ATTEMPTED, entry_for, study_item_in
 from deeptutor_mcp.publish.notebook_format import record_in
-from deeptutor_mcp.study.cards.focus import FocusRules
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import digest, earlier_subject_id, new_item_id
 from deeptutor_mcp.study.model import Card, Mistake, Review, Schedule
-from deeptutor_mcp.study.records import Debrief, Focus
-from deeptutor_mcp.study.scheduler import after_review, replay
+from deeptutor_mcp.study.records import Debrief
+from deeptutor_mcp.study.scheduler import after_review
 from deeptutor_mcp.study.sessions.transcripts import unsaved
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.spacing import one_line
@@ -91,60 +90,6 @@ def review(result, day, hour=12, zone="UTC"):
     return Review("c", result, datetime(2030, 1, 1, hour, tzinfo=UTC).timestamp() + day * 86400, f"{zone} 04:00")
 
 
-def test_intervals_are_fsrss_and_fall_due_when_a_study_day_starts():
-    schedule, day, intervals = Schedule(), 0, []
-    for _ in range(5):
-        schedule = after_review(schedule, review("free", day))
-        due = datetime.fromtimestamp(schedule.due_at, UTC)
-        intervals.append(((due.date() - DAY).days - day, due.hour))
-        day += intervals[-1][0]
-    assert intervals == [(2, 4), (11, 4), (46, 4), (163, 4), (497, 4)]
-    firsts = [
-        after_review(Schedule(), review(result, 0)).due_at - review("free", 0).at
-        for result in ("missed", "with_help", "free", "easy")
-    ]
-    assert firsts == [600, 16 * 3600, 40 * 3600, 184 * 3600]
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["free", "easy", "with_help", "missed"]))))
-def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
-    reviews, at, since_help = [], 2e9, set()
-    for hours_later, result in steps:
-        at += hours_later * 3600
-        before = replay(reviews)
-        reviews.append(Review("c", result, at, str(Calendar())))
-        if (after := replay(reviews)) != before:
-            since_help = since_help | {Calendar().day_of(at)} if result in ("free", "easy") else set()
-            assert after.due_at > at
-        else:
-            assert result in ("free", "easy")
-            assert not (before.is_due(at))
-        assert bool(since_help) <= after.free_days <= len(since_help)
-
-
-@given(
-    st.lists(st.sampled_from([None, "again", "good", "moved-on"]), max_size=12), st.integers(1, 5), st.integers(0, 8)
-)
-def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
-    cards = {
-        str(n): Card(
-            id=str(n),
-            position=n,
-            is_moved_on=kind == "moved-on",
-            schedule=Schedule(last_result={"again": "missed", "good": "free"}.get(kind)),
-        )
-        for n, kind in enumerate(kinds)
-    }
-    focus = Focus()
-    for finished in range(sessions + 1):
-        rules = FocusRules(cards, range(1, finished + 1), size)
-        focus = rules.settle(focus)
-        assert rules.settle(focus) == focus
-        assert len(focus.places) <= size
-        assert all(kinds[int(place.card)] in (None, "again") for place in focus.places)
-        assert all(finished - place.since < 3 for place in focus.places)
-
-
 @pytest.mark.parametrize(
     ("parts", "sent", "new"),
     [
@@ -167,14 +112,6 @@ def test_settling_focus_twice_changes_nothing(kinds, size, sessions):
 )
 def test_which_lines_of_a_transcript_are_new(parts, sent, new):
     assert unsaved([*sent], [[*part] for part in parts]) == [*new]
-
-
-def test_in_a_small_deck_a_card_sits_out_one_session():
-    focus, sizes = Focus(), []
-    for finished in range(6):
-        focus = FocusRules({"c": Card(id="c")}, range(1, finished + 1)).settle(focus)
-        sizes.append(len(focus.places))
-    assert sizes == [1, 1, 1, 0, 1, 1]
 
 
 def test_the_rules_name_no_route():

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from deeptutor_mcp.study.cards.lookup import live_cards_like, twin_of
@@ -11,7 +11,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.inputs import NewCard
 from deeptutor_mcp.study.ledger.items import put_off_siblings, save_item
-from deeptutor_mcp.study.model import Card, SessionDay
+from deeptutor_mcp.study.model import Card, Item, SessionDay
 from deeptutor_mcp.study.session_days import current_session_day
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct, is_same_text, likeness_key, loose, normal
@@ -24,34 +24,40 @@ MOST_RULED_OUT = 4
 HINT_CHARS = 200
 
 
+@dataclass(frozen=True)
+class Addition:
+    """What became of one card that was sent: `card` is the new card, or the one that was there already."""
+
+    card: Card
+    is_new: bool
+    has_other_back: bool = False
+    near_twin: Item | None = None
+
+
 def new_card(context: StudyContext, front: str, back: str, session_day: SessionDay | None) -> Card:
     """Make a card in the context's subject, without storing it."""
     origin = context.origin_of_an_item(session_day)
     return Card(id=new_item_id("card"), front=front, back=back, first_subject_id=context.subject.id, **origin)
 
 
-def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDay | None = None) -> dict[str, Any]:
-    """Add the cards that are not there already, and return the receipt."""
-    receipt: dict[str, Any] = {"added": [], "already_there": []}
+def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDay | None = None) -> list[Addition]:
+    """Add the cards that are not there already."""
+    additions = []
     earlier_cards = SpokenIndex(context)
     for card in [card for each in sent for card in _cards_made_of(context, each)]:
         # Two words can have one meaning, and two sentences the same blank. So such a front does not name its card.
         is_named_by_front = not card.cloze and card.ordinal == 0
-        stored = _already_there(context, card, is_named_by_front=is_named_by_front)
+        stored = twin_of(context, card) or (_with_same_front(context, card) if is_named_by_front else None)
         if stored:
-            kept = {"kept_back": stored.back} if loose(stored.back) != loose(card.back) else {}
-            receipt["already_there"].append({"id": stored.id, "front": stored.front} | kept)
+            additions.append(Addition(stored, is_new=False, has_other_back=loose(stored.back) != loose(card.back)))
             continue
         session_day = session_day or current_session_day(context, is_practice=False)
         is_bulk = len(sent) > MOST_IN_A_CONVERSATION
-        save_item(context.ledger, replace(card, came_in_bulk=is_bulk, **context.origin_of_an_item(session_day)))
-        put_off_siblings(context.ledger, card)
-        receipt["added"].append({"id": card.id, "front": card.front})
-        near_twin = earlier_cards.near_twin_of(card) if is_named_by_front else None
-        if near_twin:
-            receipt["added"][-1]["near_twin"] = {"id": near_twin.id, "front": in_words(near_twin.front)}
-            receipt["notice"] = "A near_twin was there already. If it is the same card, delete the new one."
-    return receipt
+        added = save_item(context.ledger, replace(card, came_in_bulk=is_bulk, **context.origin_of_an_item(session_day)))
+        put_off_siblings(context.ledger, added)
+        near_twin = earlier_cards.near_twin_of(added) if is_named_by_front else None
+        additions.append(Addition(added, is_new=True, near_twin=near_twin))
+    return additions
 
 
 def senses_among(cards: Iterable[Card]) -> list[tuple[Card, dict[str, str]]]:
@@ -83,10 +89,8 @@ def _cards_made_of(context: StudyContext, sent: NewCard) -> list[Card]:
     ]
 
 
-def _already_there(context: StudyContext, card: Card, *, is_named_by_front: bool) -> Card | None:
-    """The same card if the subject has it, or else the card with exactly that front, whose back is then kept."""
-    alike = live_cards_like(context, card.front) if is_named_by_front else []
-    return twin_of(context, card) or next((each for each in alike if is_same_text(each.front, card.front)), None)
+def _with_same_front(context: StudyContext, card: Card) -> Card | None:
+    return next((each for each in live_cards_like(context, card.front) if is_same_text(each.front, card.front)), None)
 
 
 def _sense_of(card: Card, same_front: list[Card]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
-from deeptutor_mcp.study.ledger.items import DELETED_SECONDS_KEPT, cards_like, cards_like_in_any_subject, items_known_as
+from deeptutor_mcp.study.ledger.items import DELETED_SECONDS_KEPT, SomeItem, cards_like, items_known_as
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.model import Card, Item
 from deeptutor_mcp.text.cloze import filled
@@ -143,7 +143,7 @@ class Lookup:
     def _suggestions(self) -> list[str]:
         """The cards with this front in other subjects, and the nearest cards in this one."""
         context = self._context
-        elsewhere = cards_like_in_any_subject(context.ledger, self._text)[:MAX_CANDIDATES]
+        elsewhere = _live(cards_like(context.ledger, self._text))[:MAX_CANDIDATES]
         nearest = [] if is_number(self._text) else SpokenIndex(context).nearest(self._text)
         others = [f"{_described(card)} in {shown(context.home_of(card).subject.name)}" for card in elsewhere]
         return [*others, *map(_described, nearest)]
@@ -154,7 +154,8 @@ def find_item(context: StudyContext, name: str, *, is_subject_named: bool) -> It
 
 
 def live_cards_like(context: StudyContext, front: str) -> list[Card]:
-    return [each for each in cards_like(context.ledger, context.subject.id, front) if each.deleted_at is None]
+    """The subject's cards whose front matches loosely."""
+    return [card for card in _live(cards_like(context.ledger, front)) if card.subject_id == context.subject.id]
 
 
 def twin_of(context: StudyContext, card: Item) -> Card | None:
@@ -207,13 +208,13 @@ def due_at_view(context: StudyContext, item: Item) -> dict[str, str | None]:
     return {"due_at": context.calendar.local_time(item.due_at).isoformat(timespec="seconds") if item.due_at else None}
 
 
-def _live(items: Sequence[Item]) -> list[Item]:
+def _live(items: Sequence[SomeItem]) -> list[SomeItem]:
     return [item for item in items if item.deleted_at is None]
 
 
 def _with_front(context: StudyContext, front: str) -> list[Item]:
     """The subject's cards with exactly this front, including any that are in the bin."""
-    alike = cards_like(context.ledger, context.subject.id, front)
+    alike = (card for card in cards_like(context.ledger, front) if card.subject_id == context.subject.id)
     return [card for card in alike if is_same_text(in_words(card.front), front)]
 
 

@@ -66,8 +66,9 @@ def _append(context: StudyContext, item: Item, review: Review) -> None:
 
 
 def _new_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> Review:
-    day_id = session_day.id if session_day else None
-    return Review(item.id, result, context.now, str(context.calendar), session=context.session, session_day_id=day_id)
+    review = Review(item.id, result, context.now, str(context.calendar), client=context.client, session=context.session)
+    review.session_day_id = session_day.id if session_day else None
+    return review
 
 
 def _is_repeat(context: StudyContext, item: Item, result: Result) -> bool:

@@ -16,7 +16,6 @@ _ARCHIVED = "SELECT id FROM subjects WHERE is_archived"
 # Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
 _WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
 _SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
-# A plus before a column keeps SQLite from choosing an index by that column.
 _COMING_BACK = f"due_at > :now AND due_at <= :now + {AFTER_A_MISS_SECONDS} AND +status = 'shaky'"
 _UNSEEN = "due_at > :now AND used_at < :since"
 

@@ -21,7 +21,8 @@ SomeItem = TypeVar("SomeItem", bound=Item)
 DELETED_DAYS_KEPT = 30
 DELETED_SECONDS_KEPT = DELETED_DAYS_KEPT * DAY_SECONDS
 MOST_TAG_LEVELS = 6
-# The start of each index that counts or orders a subject's items.
+# The start of each index that counts or orders a subject's items. In a query, a plus before a column keeps SQLite
+# from choosing an index by that column.
 IN_SUBJECT = "subject_id = :subject AND kind = :kind AND deleted_at IS NULL"
 # The columns that a review can change.
 _SCHEDULE_COLUMNS = (
@@ -154,14 +155,10 @@ def items_known_as(ledger: Transaction, name: str) -> list[Item]:
     Besides an item's own id, this takes the ids that earlier releases gave out and the number of its entry in
     DeepTutor. A restored DeepTutor gives numbers out again, so a number can mean several items.
     """
-    item = item_by_id(ledger, name)
-    if item:
-        return [item]
     by_former_id = "id IN (SELECT item_id FROM former_ids WHERE former_id = :name)"
     by_entry = "position IN (SELECT item_position FROM entry_copies WHERE entry_id = :number)"
-    return ITEMS.where(
-        ledger, f"{by_former_id} OR {by_entry}", name=name, number=int(name) if is_number(name) else None
-    )
+    number = int(name) if is_number(name) else None
+    return ITEMS.where(ledger, f"id = :name OR {by_former_id} OR {by_entry}", name=name, number=number)
 
 
 def item_with_entry(ledger: Transaction, entry_id: int) -> Item | None:
@@ -193,15 +190,9 @@ def first_ids(ledger: Transaction) -> dict[str, str]:
     return dict(ledger.run("SELECT item_id, former_id FROM former_ids WHERE is_first_id").fetchall())
 
 
-def cards_like(ledger: Transaction, subject_id: str, front: str) -> list[Card]:
-    """The subject's cards whose front matches loosely, oldest first, including any that are in the bin."""
-    # The plus keeps SQLite from choosing an index that begins with the subject.
-    condition = "front_key = :key AND +subject_id = :subject"
-    return only(Card, ITEMS.each(ledger, condition, "ORDER BY +position", key=front_key(front), subject=subject_id))
-
-
-def cards_like_in_any_subject(ledger: Transaction, front: str) -> list[Card]:
-    return only(Card, ITEMS.each(ledger, "front_key = :key AND +deleted_at IS NULL", key=front_key(front)))
+def cards_like(ledger: Transaction, front: str) -> list[Card]:
+    """The cards whose front matches loosely, oldest first: in any subject, and including any that are in the bin."""
+    return only(Card, ITEMS.each(ledger, "front_key = :key", "ORDER BY position", key=front_key(front)))
 
 
 def cards_moved_out_of(ledger: Transaction, subject_id: str) -> list[Card]:
@@ -258,23 +249,25 @@ def sides_in(ledger: Transaction, subject_id: str, *, in_the_bin: bool) -> Itera
 
 
 def put_off_siblings(ledger: Transaction, card: Card) -> None:
-    """Note when the card or a sibling was last asked, for them all. Siblings share a note, or are a reversed pair."""
+    """For the card and each sibling, put off the one that was asked earlier, as of when the other was asked.
+
+    Siblings share a note, or are a reversed pair. One gives the other away, so they are asked on different days.
+    """
     candidates = ledger.run(
         "SELECT id, used_at, note_id, back FROM items WHERE (front_key = :back OR (note_id = :note AND note_id != '')) "
         "AND +subject_id = :subject AND +kind = 'card' AND +deleted_at IS NULL AND id != :id",
-        back=front_key(card.back),
+        # Thousands of fronts can be a picture and no words, so those are not searched for a reverse.
+        back=None if card.needs_media else front_key(card.back),
         note=card.note_id,
         subject=card.subject_id,
         id=card.id,
     )
-    rows = []
-    for sibling_id, used_at, note_id, back in candidates:
-        if (note_id and note_id == card.note_id) or front_key(back) == front_key(card.front):
-            rows += [(sibling_id, card.used_at), (card.id, used_at)]
-    ledger.db.executemany(
-        "INSERT INTO put_off VALUES (?, ?) ON CONFLICT (item_id) DO UPDATE SET at = max(at, excluded.at)",
-        [(item_id, at) for item_id, at in rows if at],
-    )
+    for sibling_id, used_at, note_id, back in candidates.fetchall():
+        is_sibling = (note_id and note_id == card.note_id) or front_key(back) == front_key(card.front)
+        if is_sibling and used_at != card.used_at:
+            waiting = sibling_id if used_at < card.used_at else card.id
+            statement = "INSERT INTO put_off VALUES (:id, :at) ON CONFLICT (item_id) DO UPDATE SET at = max(at, :at)"
+            ledger.run(statement, id=waiting, at=max(used_at, card.used_at))
 
 
 def put_off_since(ledger: Transaction, subject_id: str, since: float) -> frozenset[str]:

@@ -73,8 +73,8 @@ CREATE INDEX first_ids_by_item ON former_ids (item_id) WHERE is_first_id;
 CREATE TABLE reviews (
     id INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT NOT NULL REFERENCES items (id) ON DELETE CASCADE, result TEXT,
     at REAL NOT NULL, calendar TEXT NOT NULL, source TEXT NOT NULL, snapshot TEXT, was_due INTEGER NOT NULL,
-    session TEXT, session_day_id INTEGER, answer_id TEXT, position INTEGER NOT NULL, replaces INTEGER,
-    is_void INTEGER NOT NULL
+    client TEXT NOT NULL DEFAULT '', session TEXT, session_day_id INTEGER, answer_id TEXT, position INTEGER NOT NULL,
+    replaces INTEGER, is_void INTEGER NOT NULL
 );
 CREATE INDEX reviews_in_order ON reviews (item_id, position);
 CREATE INDEX reviews_by_session_day ON reviews (session_day_id) WHERE session_day_id IS NOT NULL;

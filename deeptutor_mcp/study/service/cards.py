@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from deeptutor_mcp.study.cards.adding import add_cards
+from deeptutor_mcp.errors import shown
+from deeptutor_mcp.study.cards.adding import Addition, add_cards
 from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome
 from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
 from deeptutor_mcp.study.cards.lookup import (
@@ -22,6 +23,7 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import DELETED_DAYS_KEPT, items_known_as, listed_texts, with_deleted
 from deeptutor_mcp.study.model import Item, Mistake, Result
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line
@@ -33,11 +35,27 @@ _HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it 
 
 async def log_cards(service: StudyService, cards: list[NewCard]) -> Reply:
     def add(context: StudyContext) -> Reply:
-        receipt = add_cards(context, cards)
+        additions = add_cards(context, cards)
         save_focus(context)
-        return receipt
+        return receipt_for_additions(additions)
 
-    return await service.save(add)
+    receipt = await service.save(add)
+    if service.call.skipped:
+        raise partial_save(f"Saved under {shown(receipt['subject'])}: the other cards.", service.call.skipped)
+    return receipt
+
+
+def receipt_for_additions(additions: list[Addition]) -> Reply:
+    receipt: Reply = {"added": [], "already_there": []}
+    for each in additions:
+        line: Reply = {"id": each.card.id, "front": each.card.front}
+        if each.has_other_back:
+            line["kept_back"] = each.card.back
+        if each.near_twin:
+            line["near_twin"] = {"id": each.near_twin.id, "front": in_words(each.near_twin.front)}
+            receipt["notice"] = "A near_twin was there already. If it is the same card, delete the new one."
+        receipt["added" if each.is_new else "already_there"].append(line)
+    return receipt
 
 
 async def review_card(service: StudyService, name: str, result: Result, *, is_correction: bool) -> Reply:

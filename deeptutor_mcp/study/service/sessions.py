@@ -14,7 +14,7 @@ from deeptutor_mcp.study.model import Mistake, Session
 from deeptutor_mcp.study.reports.briefing import briefing
 from deeptutor_mcp.study.reports.language import learners_language
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.service.cards import look_for_questions
+from deeptutor_mcp.study.service.cards import look_for_questions, receipt_for_additions
 from deeptutor_mcp.study.service.media import tidy_up
 from deeptutor_mcp.study.sessions.claiming import place_finish
 from deeptutor_mcp.study.sessions.finishing import Finished, partial_save, save_finish
@@ -114,7 +114,7 @@ def _parts_of(context: StudyContext, finished: Finished, report: Report) -> Repl
         outcome = {"status": "saved", "messages": count} if count else {"status": "already_saved"}
         parts["transcript"] = outcome | {"conversation_ids": finished.transcript.conversation_ids}
     parts["mistakes"] = [_mistake_receipt(context, each) for each in finished.mistakes]
-    parts["new_cards"] = finished.new_cards
+    parts["new_cards"] = receipt_for_additions(finished.new_cards) if finished.new_cards else None
     parts["card_results"] = [
         card_view(each.item, with_answer=False) | {"counted": each.is_counted} | due_at_view(context, each.item)
         for each in finished.card_results

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from deeptutor_mcp.errors import Code, Problem, ToolError, shown
-from deeptutor_mcp.study.cards.adding import add_cards
+from deeptutor_mcp.study.cards.adding import Addition, add_cards
 from deeptutor_mcp.study.cards.focus import save_focus
 from deeptutor_mcp.study.cards.lookup import find_item
 from deeptutor_mcp.study.cards.reviews import record_review
@@ -43,7 +42,7 @@ class Finished:
     debrief_status: str = "already_saved"
     transcript: SavedTranscript | None = None
     mistakes: list[SavedMistake] = field(default_factory=list)
-    new_cards: dict[str, Any] | None = None
+    new_cards: list[Addition] | None = None
     card_results: list[ReviewedItem] = field(default_factory=list)
     next_focus: Sequence[Card] = ()
     problems: list[Problem] = field(default_factory=list)

@@ -9,15 +9,13 @@ from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.study.days import LATEST_TIME
-from deeptutor_mcp.study.inputs import CardName, Label, ListedStatus, Listing, ListOrder, RoundRequest, Tag
+from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.study.inputs import CardName, Label, ListedStatus, Listing, ListOrder, RoundRequest, Tag, Timestamp
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.study.service import cards as card_calls
 from deeptutor_mcp.study.service import rounds
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.media import read_media
-from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.tools.study.params import CardNames, Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit, Offset
 from deeptutor_mcp.widgets.data import media_part, with_cards
@@ -30,7 +28,7 @@ class WidgetRequest(Arguments):
     """With `media`, a part of that file. With `began_at`, the state of a round's `cards`. With neither, a new round."""
 
     cards: Annotated[list[Label], Field(max_length=100)] | None = None
-    began_at: Annotated[float, Field(ge=0, le=LATEST_TIME)] | None = None
+    began_at: Timestamp | None = None
     media: Label | None = None
     part: Annotated[int, Field(ge=0, le=1000)] = 0
 
@@ -105,10 +103,7 @@ async def log_cards(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Add words, facts or rules to practise. A front that is there already is left as it is; edit_card changes one."""
-    receipt = await card_calls.log_cards(await StudyService.open(call, subject, session_id), cards)
-    if call.skipped:
-        raise partial_save(f"Saved under {shown(receipt['subject'])}: the other cards.", call.skipped)
-    return receipt
+    return await card_calls.log_cards(await StudyService.open(call, subject, session_id), cards)
 
 
 @card_tools.write("Change the focus cards", destructive=True)

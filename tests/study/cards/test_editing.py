@@ -1,5 +1,6 @@
 """An edit keeps an item's reviews, here and in DeepTutor's copy."""
 
+from deeptutor_mcp.upstream.verbatim import as_indented
 from tests.support.deeptutor import ENTRIES
 from tests.support.entries import (
     categories_in,
@@ -45,7 +46,7 @@ def test_a_card_is_edited_suspended_moved_and_deleted_with_its_reviews(pupil, cl
         ["b"],
         [edited["front"]],
     ]
-    assert practice_state_of(pupil.api, edited["front"]) | {"version": 0} == before | {"version": 0}
+    assert practice_state_of(pupil.api, as_indented(edited["front"])) | {"version": 0} == before | {"version": 0}
     assert categories_in(pupil.api)["French: in review"]["entry_count"] == 1
     assert pupil.write("edit_card", card=card["id"], delete=True)["deleted"]
     assert pupil.call("get_progress", subject="French")["cards"]["total"] == 0
