@@ -1,5 +1,6 @@
 """Reading files that people save, and writing files that only their owner may read."""
 
+import hashlib
 import json
 import os
 import shlex
@@ -102,3 +103,8 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def digest_of(text: str) -> str:
+    """A fast hash, fit for a file's name. It protects only a text that is too random to guess."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -8,8 +8,9 @@ from typing import Annotated, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from deeptutor_mcp.auth.keys import digest_of, hash_key, steady_hash, true_id
+from deeptutor_mcp.auth.keys import hash_key, steady_hash, true_id
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, TimeZone
 from deeptutor_mcp.state.records import NAME, Record

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deeptutor_mcp.auth.credential import CLIENT_ID, Client, Credential, PlainKey
-from deeptutor_mcp.auth.keys import digest_of, weakness_of
+from deeptutor_mcp.auth.keys import weakness_of
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
-from deeptutor_mcp.files import only_line, read_text
+from deeptutor_mcp.files import digest_of, only_line, read_text
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.records import WatchedFile, is_name, record_names, record_path
@@ -75,9 +75,8 @@ class Directory:
         return self.clients().get(name)
 
     def client_keys(self) -> ClientKeys:
-        if self._client_keys is None:
-            return ClientKeys({}, {})
-        return self._client_keys.current() or ClientKeys({}, {})
+        current = self._client_keys.current() if self._client_keys else None
+        return current or ClientKeys({}, {})
 
     def _name_for(self, client_id: str, found: dict[str, Client]) -> str | None:
         """The name of an entry in the client keys file; None if a credential file has taken the entry over."""

@@ -1,6 +1,5 @@
 """What keys and OAuth's tokens and scopes look like, and how keys and tokens are hashed."""
 
-import hashlib
 import hmac
 import re
 import secrets
@@ -8,6 +7,8 @@ from collections.abc import Iterable
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
+
+from deeptutor_mcp.files import digest_of
 
 PREFIX = "dtmcp_"
 ACCESS_PREFIX = f"{PREFIX}access_"
@@ -74,11 +75,6 @@ def weakness_of(key: str) -> str | None:
     if not re.fullmatch(r"[!-~]+", key) or key[0] in "\"'":
         return "must stand alone, with no quotes, spaces or characters beyond ASCII"
     return None
-
-
-def digest_of(text: str) -> str:
-    """A fast hash, which protects only a text that is too random to guess."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _id_for(secret: str) -> str:

@@ -3,16 +3,13 @@
 import secrets
 from pathlib import Path
 
-from deeptutor_mcp.auth.keys import PREFIX, digest_of
+from deeptutor_mcp.auth.keys import PREFIX
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.state.records import Record, delete_record, record_names, record_path
 
 
 class ProgressLink(Record):
     client: str
-
-
-def new_secret() -> str:
-    return f"{PREFIX}page_{secrets.token_hex(24)}"
 
 
 class ProgressLinks:
@@ -25,7 +22,7 @@ class ProgressLinks:
     def replace(self, client: str) -> str:
         """End the client's link, and return the secret of a new one."""
         self.revoke(client)
-        secret = new_secret()
+        secret = f"{PREFIX}page_{secrets.token_hex(24)}"
         ProgressLink(client=client).write(self._path_of(secret))
         return secret
 

@@ -16,32 +16,22 @@ from starlette.exceptions import HTTPException
 from deeptutor_mcp.auth.credential import Client, Key, PlainKey
 from deeptutor_mcp.auth.directory import Directory, check_key_files
 from deeptutor_mcp.auth.events import SignInEvents
-from deeptutor_mcp.auth.keys import (
-    ACCESS_PREFIX,
-    MAX_KEY_CHARS,
-    PREFIX,
-    WRITE,
-    claimed_id,
-    digest_of,
-    matches_hash,
-    true_id,
-)
+from deeptutor_mcp.auth.keys import ACCESS_PREFIX, MAX_KEY_CHARS, PREFIX, WRITE, claimed_id, matches_hash, true_id
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit, try_later
 from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.errors import shown
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import Usage
 
-logger = logging.getLogger(__name__)
-
-MAX_WAITING_PER_KEY = 32
-
 if TYPE_CHECKING:
     from deeptutor_mcp.auth.gateway import Gateway
 
+logger = logging.getLogger(__name__)
 
+MAX_WAITING_PER_KEY = 32
 FAILURES_PER_MINUTE = 10
 # The client's name in the log when the gateway vouches for someone who is not a client.
 GATEWAY = "(gateway)"
@@ -151,13 +141,9 @@ class SignIn:
                     self._failures.count(self._source_of(presented.url_key, presented))
                 raise HTTPException(404) from None
             # OAuth clients need their 401 to sign in or refresh, and a gateway's own token is no guess at a key.
-            bearer = presented.bearer
-            if (
-                refusal.status_code == 401
-                and bearer
-                and not presented.assertion
-                and not bearer.startswith(ACCESS_PREFIX)
-            ):
+            bearer = presented.bearer or ""
+            may_be_a_guess = bearer and not presented.assertion and not bearer.startswith(ACCESS_PREFIX)
+            if refusal.status_code == 401 and may_be_a_guess:
                 self._failures.count(self._source_of(bearer, presented))
             raise
         self._usage.note(caller.name, None if presented.has_key_as_id else presented.client_id)

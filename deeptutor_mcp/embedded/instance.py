@@ -1,6 +1,5 @@
 """Runs an embedded DeepTutor and its web app on loopback, for as long as we run."""
 
-import contextlib
 import logging
 import os
 import re
@@ -10,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -61,11 +60,11 @@ class ChildServer:
         self._log = log
         self._stopping = threading.Event()
 
-    @contextlib.contextmanager
+    @contextmanager
     def running(self, ready_url: str) -> Iterator[None]:
         """Start the child, wait until `ready_url` answers, and keep the child running until the block ends."""
         self._launch()
-        with contextlib.ExitStack() as stack:
+        with ExitStack() as stack:
             stack.callback(self._end_process)
             self._await_ready(ready_url)
             supervisor = threading.Thread(target=self._supervise, daemon=True)
@@ -93,7 +92,7 @@ class ChildServer:
         deadline = time.monotonic() + START_SECONDS
         with httpx.Client(trust_env=False, timeout=60) as client:
             while self.process.poll() is None and time.monotonic() < deadline:
-                with contextlib.suppress(httpx.TransportError):
+                with suppress(httpx.TransportError):
                     if client.get(url).is_success:
                         return
                 time.sleep(0.2)
@@ -110,10 +109,10 @@ class ChildServer:
     def _end_process(self) -> None:
         assert self.process.stdin
         self.process.stdin.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired):
             self.process.wait(STOP_SECONDS)
         # The child's process group holds whatever it started and left behind.
-        with contextlib.suppress(ProcessLookupError, PermissionError):
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
@@ -123,10 +122,10 @@ class EmbeddedDeepTutor:
         self.python = python
         self.home = home
         self.log = home / "server.log"
-        self._cleanup = contextlib.ExitStack()
+        self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
-        with contextlib.ExitStack() as stack:
+        with ExitStack() as stack:
             make_private_folder(self.home)
             try:
                 stack.enter_context(FileLock(self.home / RUNNING_LOCK, timeout=0))

@@ -10,7 +10,7 @@ from typing import Any
 from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.document import parse_document
-from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.upstream.api import Api, none_on
 
 logger = logging.getLogger(__name__)
 
@@ -95,30 +95,21 @@ async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, A
                 "reason": f"Consolidation would erase {len(loose)} line(s) that the learner typed without an entry id, "
                 f"such as {shown(loose[0])}. Ask the learner to move them out of this document in DeepTutor.",
             }
-        try:
-            body = {"layer": layer, "key": key, "mode": "update", "language": language}
-            run = await api.post("/api/memory/runs/start", body=body)
-            break
-        except ToolError as error:
-            # Only one run of a document can go at a time, across all users.
-            if error.code is not Code.CONFLICT:
-                raise
-            await asyncio.sleep(4 * POLL_SECONDS)
-    return await _outcome_of(api, run["id"])
+        body = {"layer": layer, "key": key, "mode": "update", "language": language}
+        # Only one run of a document can go at a time, across all users.
+        run = await none_on(api.post("/api/memory/runs/start", body=body), Code.CONFLICT)
+        if run:
+            return await _outcome_of(api, run["id"])
+        await asyncio.sleep(4 * POLL_SECONDS)
 
 
 async def _outcome_of(api: Api, run_id: str) -> dict[str, Any]:
     """Follow a run to its end."""
     events = _Events()
     while True:
-        try:
-            await api.get_condensed("/api/memory/runs/{}/events", run_id, condense=events.read, since=events.next)
-            has_all = True
-        except ToolError as error:
-            # The stream lasts as long as the run, which is longer than one request may.
-            if error.code is not Code.DEEPTUTOR_TIMEOUT:
-                raise
-            has_all = False
+        # The stream lasts as long as the run, which can be longer than one request may.
+        stream = api.get_condensed("/api/memory/runs/{}/events", run_id, condense=events.read, since=events.next)
+        has_all = await none_on(stream, Code.DEEPTUTOR_TIMEOUT)
         run = await api.get("/api/memory/runs/{}", run_id)
         if has_all and run["status"] not in ("queued", "running"):
             break
@@ -141,13 +132,14 @@ class _Events:
     done: dict[str, Any] = field(default_factory=dict)
 
     async def read(self, chunks: AsyncIterator[bytes]) -> bytes:
+        """Take in the stream of events, and return JSON's true when it has ended."""
         unfinished = b""
         async for chunk in chunks:
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             for line in lines:
                 if line.startswith(b"data:"):
                     self._note(json.loads(line[5:]))
-        return b"null"
+        return b"true"
 
     def outcome(self) -> dict[str, Any]:
         added = {"facts_added": self.done.get("facts_added", 0)}

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.errors import Code, ToolError
+from deeptutor_mcp.errors import Code
 from deeptutor_mcp.memory.document import Fact, parse_document
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
-from deeptutor_mcp.upstream.api import Api, given, if_offered
+from deeptutor_mcp.upstream.api import Api, given, if_offered, none_on
 
 MAX_CITATIONS = 10
 MAX_CANDIDATES = 3
@@ -71,12 +71,8 @@ class Evidence:
         """What one citation leads to: a source as `surface:id`, or from L3 an L2 fact or a whole L2 document."""
         surface, _, entity_id = ref.partition(":")
         if entity_id:
-            try:
-                return await self._source(surface, entity_id, fact)
-            except ToolError as error:
-                if error.code not in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
-                    raise
-                return {"missing": True}
+            source = await none_on(self._source(surface, entity_id, fact), Code.NOT_FOUND, Code.INVALID_ARGUMENT)
+            return source or {"missing": True}
         if document.startswith("L2"):
             return {"missing": True}
         for name, other in self._facts:

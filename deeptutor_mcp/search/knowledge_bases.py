@@ -13,7 +13,7 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.readings import copy_in, whole_text
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.formats import decoded
-from deeptutor_mcp.upstream.api import RESERVED_IDS, FilePath
+from deeptutor_mcp.upstream.api import RESERVED_IDS, FilePath, none_on
 from deeptutor_mcp.upstream.workers.supervisor import NoWorkerError, Supervisor
 
 logger = logging.getLogger(__name__)
@@ -117,13 +117,8 @@ async def text_of(call: Call, kb_name: str, filename: str) -> FileText:
 
 async def _raw_text(call: Call, kb_name: str, path: FilePath) -> FileText | None:
     """The file's own bytes as text. None if it is too large, or is not text."""
-    try:
-        data = await call.api.get_bytes("/api/knowledge-bases/{}/files/{}", kb_name, path)
-    except ToolError as error:
-        if error.code is Code.REPLY_TOO_LARGE:
-            return None
-        raise
-    content = await asyncio.to_thread(decoded, data)
+    data = await none_on(call.api.get_bytes("/api/knowledge-bases/{}/files/{}", kb_name, path), Code.REPLY_TOO_LARGE)
+    content = None if data is None else await asyncio.to_thread(decoded, data)
     return content and FileText(content.text)
 
 

@@ -1,4 +1,4 @@
-"""Searches one source, ranks hits, and turns an item into an id, a title and a link."""
+"""Searches the sources, ranks hits, and turns an item into an id, a title and a link."""
 
 import asyncio
 import inspect
@@ -8,16 +8,20 @@ from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.catalog.json_text import compact
 from deeptutor_mcp.courses.readings import copy_in
-from deeptutor_mcp.errors import ToolError, invalid
+from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
-from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults
+from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults, audience_of
 from deeptutor_mcp.state.addresses import last_address
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
 
 logger = logging.getLogger(__name__)
 
+MAX_RESULTS = 20
+# `search` and `fetch` have no cursor, so they keep within the result budget themselves.
+ROOM_CHARS = 28_000
 MAX_TITLE_CHARS = 150
 FETCH_CHARS = 20_000
 LEAD_IN_CHARS = 1000
@@ -25,6 +29,23 @@ LEAD_IN_CHARS = 1000
 SHARED_CHARS = 60
 
 _ID = re.compile(r"([a-z]+):([^@]+)(?:@([0-9]{1,9}))?")
+
+
+async def search_everything(call: Call, query: Query) -> dict[str, Any]:
+    """The best hits in all the sources that the caller may read, and what could not be searched."""
+    allowed = [source for source in SOURCES if audience_of(call, source)]
+    if not allowed:
+        raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")
+    everything = await asyncio.gather(*(search_in(source, call, query) for source in allowed))
+    if everything[0].failure and all(each.failure and not each.hits for each in everything):
+        raise everything[0].failure
+    hits = best_hits(everything)
+    results = [listing_of(call, hit) for hit in hits[:MAX_RESULTS]]
+    incomplete = [{"source": each.kind, "reason": " ".join(each.gaps)[:600]} for each in everything if each.gaps]
+    while len(compact([results, incomplete])) > ROOM_CHARS:
+        results.pop()
+    total = len(hits) + sum(each.others for each in everything)
+    return {"results": results, "total_matches": total, "incomplete": incomplete}
 
 
 async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int = 300) -> SourceResults:

@@ -1,17 +1,23 @@
 """Locks that hold across every process that shares the state folder. The system frees one when its process dies."""
 
 import asyncio
-import hashlib
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from filelock import FileLock, Timeout
+from filelock import AsyncFileLock
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import keep_owner, make_private_folder
+from deeptutor_mcp.files import digest_of, keep_owner, make_private_folder
 from deeptutor_mcp.state.installation import identify
 
 POLL_SECONDS = 0.02
@@ -24,13 +30,14 @@ class SharedLocks:
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def hold(self, name: str) -> AbstractAsyncContextManager[None]:
-        """A backup waits for these."""
+        """Hold the lock of that name. A backup waits until these locks are free."""
         return self._held(name, self._path_of(name, "lock"))
 
     @asynccontextmanager
     async def running(self, job: str) -> AsyncIterator[None]:
-        """Shows that a job is alive. Its name is used once, so its file does not stay."""
-        async with self._held(job, path := self._path_of(job, "job")):
+        """Show `is_running` that the job is alive. A job's name is used once, so its file is deleted afterwards."""
+        path = self._path_of(job, "job")
+        async with self._held(job, path):
             try:
                 yield
             finally:
@@ -38,37 +45,21 @@ class SharedLocks:
                     path.unlink()
 
     def is_running(self, job: str) -> bool:
-        if job in self._queues:
-            return True
-        try:
-            if (path := self._path_of(job, "job")).exists():
-                with FileLock(path, timeout=0, mode=0o600):
-                    return False
-        except OSError as error:
-            return isinstance(error, Timeout)
-        return False
+        return job in self._queues or is_held(self._path_of(job, "job"))
 
     @asynccontextmanager
     async def _held(self, name: str, path: Path) -> AsyncIterator[None]:
-        async with self._queues.setdefault(name, asyncio.Lock()):
-            with ExitStack() as stack:
-                # A folder that cannot be written must not stop the learner; the lock then holds in this process alone.
-                with suppress(OSError, SetupError):
-                    await self._take(stack, path)
-                yield
+        file_lock = AsyncFileLock(path, mode=0o600, poll_interval=POLL_SECONDS, run_in_executor=False)
+        async with self._queues.setdefault(name, asyncio.Lock()), AsyncExitStack() as stack:
+            # A folder that cannot be written must not stop the learner; the lock then holds in this process alone.
+            with suppress(OSError, SetupError):
+                make_private_folder(self._folder)
+                await stack.enter_async_context(file_lock)
+                keep_owner(path, like=self._folder)
+            yield
 
     def _path_of(self, name: str, suffix: str) -> Path:
-        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.{suffix}"
-
-    async def _take(self, stack: ExitStack, path: Path) -> None:
-        make_private_folder(self._folder)
-        while True:
-            try:
-                stack.enter_context(FileLock(path, timeout=0, mode=0o600))
-            except Timeout:
-                await asyncio.sleep(POLL_SECONDS)
-            else:
-                return keep_owner(path, like=self._folder)
+        return self._folder / f"{digest_of(name)[:16]}.{suffix}"
 
 
 @contextmanager
@@ -108,7 +99,7 @@ def is_held(lock_file: Path) -> bool:
     try:
         with _locked(lock_file, alone=False):
             return False
-    except OSError as error:
+    except (OSError, ImportError) as error:
         return isinstance(error, BlockingIOError)
 
 

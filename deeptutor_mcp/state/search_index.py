@@ -1,6 +1,5 @@
 """A full-text index of one account's workspace. It can be deleted at any time, and is built again."""
 
-import hashlib
 import re
 import sqlite3
 import time
@@ -10,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.state.database import Database, StorageError
 from deeptutor_mcp.text.folding import fold
 
 # FTS5 keeps the words of what was deleted until its whole table is rewritten, so there are many small tables.
 SHARD_CHARS = 400_000
-# An index that has not changed for this long goes, since its account may have.
+# An index that has not changed for this long is deleted, since its account may be gone.
 KEPT_DAYS = 60
 
 _MIGRATIONS = {
@@ -40,7 +40,7 @@ _RUN = re.compile(r"[a-z0-9]+|[^\x00-\x7f\s\ud800-\udfff]+")
 class Piece(NamedTuple):
     """An item, or a part of a long one."""
 
-    # What the index's user needs beside its words.
+    # Whatever the search needs to show the piece. It is stored, and not searched.
     about: str
     title: str
     text: str
@@ -59,7 +59,7 @@ class SearchIndex(Database):
 
     @classmethod
     def of(cls, state_dir: Path, scope: str) -> Self:
-        return cls(index_folder(state_dir) / f"{hashlib.sha256(scope.encode()).hexdigest()[:24]}.sqlite3")
+        return cls(index_folder(state_dir) / f"{digest_of(scope)[:24]}.sqlite3")
 
     def versions(self, kind: str) -> dict[str, str]:
         return dict(self._read("SELECT id, version FROM containers WHERE kind = ?", kind))
@@ -67,7 +67,7 @@ class SearchIndex(Database):
     def save(
         self, kind: str, containers: Iterable[tuple[str, str, Sequence[Piece]]], gone: Collection[str] = ()
     ) -> None:
-        """Takes each container's id, version and pieces."""
+        """Store the containers, each given as its id, version and pieces, and remove those that are `gone`."""
         with self._transaction() as db:
             thinned = {shard for each in gone for shard in _replace(db, kind, each, ())}
             db.executemany("DELETE FROM containers WHERE kind = ? AND id = ?", [(kind, each) for each in gone])
@@ -78,12 +78,14 @@ class SearchIndex(Database):
                 db.execute(f"INSERT INTO words_{shard} (words_{shard}) VALUES ('optimize')")
 
     def erase(self, kind: str, titles: Mapping[str, str | None]) -> None:
-        """Remove containers by id. One with a title goes only if it has that title."""
+        """Remove containers by id. Where a title is given, the container is removed only if it has that title."""
         query = "SELECT 1 FROM pieces WHERE kind = ? AND container = ? AND title = coalesce(?, title)"
-        if gone := [container for container, title in titles.items() if self._read(query, kind, container, title)]:
+        gone = [container for container, title in titles.items() if self._read(query, kind, container, title)]
+        if gone:
             self.save(kind, (), gone)
 
     def outdate(self, kind: str, container: str) -> None:
+        """Have the next search read the container again."""
         if self.path.exists():
             with self._transaction() as db:
                 db.execute("UPDATE containers SET version = '' WHERE kind = ? AND id = ?", (kind, container))
@@ -91,10 +93,10 @@ class SearchIndex(Database):
     def find(
         self, kind: str, stems: Sequence[str], most: int, is_wanted: Callable[[str, str], bool]
     ) -> list[tuple[str, Piece]]:
-        """The best pieces with any of the stems, each with its container. `is_wanted` takes that and its `about`."""
-        groups = [" AND ".join(tokens) for stem in stems if (tokens := _tokens_to_find(stem))]
+        """The best pieces with any of the stems, each with its container. `is_wanted` gets container and `about`."""
+        groups = [f"({' AND '.join(tokens)})" for tokens in map(_tokens_to_find, stems) if tokens]
         if groups:
-            rows = self._matching(kind, [f"({each})" for each in groups])
+            rows = self._matching(kind, groups)
         else:
             query = "SELECT number, container, about FROM pieces WHERE kind = ? AND instr(title || text, ?)"
             rows = self._read(query, kind, stems[0].encode(errors="replace").decode())
@@ -106,7 +108,7 @@ class SearchIndex(Database):
         return [found[number] for number in numbers if number in found]
 
     def _matching(self, kind: str, groups: list[str]) -> list[tuple[int, str, str]]:
-        """Those with the most groups first, since ranks from different tables can hardly be compared."""
+        """The pieces that match any group, those with the most first. Ranks from different tables do not compare."""
         if not self.path.exists():
             return []
         with self._transaction("DEFERRED") as db:
@@ -139,7 +141,7 @@ class SearchIndex(Database):
 
 
 def erase_everywhere(state_dir: Path, kind: str, titles: Mapping[str, str | None]) -> None:
-    """A workspace can go by two names, and so have two indexes. Question ids recur across workspaces; titles do not."""
+    """Erase containers from every index, since a workspace can go by two names and so have two indexes."""
     for index in map(SearchIndex, index_folder(state_dir).glob("*.sqlite3")):
         try:
             index.erase(kind, titles)
@@ -148,9 +150,9 @@ def erase_everywhere(state_dir: Path, kind: str, titles: Mapping[str, str | None
 
 
 def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence[Piece]) -> set[int]:
-    """Returns the shards that pieces went from. One that has not changed is left alone."""
+    """Store a container's pieces, without rewriting unchanged ones. Return the shards that lost a piece."""
     clean = (Piece(*(part.encode(errors="replace").decode() for part in each)) for each in pieces)
-    wanted = {hashlib.sha256(repr(each).encode()).hexdigest()[:32]: each for each in clean}
+    wanted = {digest_of(repr(each))[:32]: each for each in clean}
     query = "SELECT digest, number, shard, length(text) FROM pieces WHERE kind = ? AND container = ?"
     stored = {digest: rest for digest, *rest in db.execute(query, (kind, container))}
     outdated = [each for digest, each in stored.items() if digest not in wanted]

@@ -1,12 +1,12 @@
 """Short-lived links by which a file comes in or goes out."""
 
-import hashlib
 import json
 import secrets
 import time
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.state.database import Database
 
 LINK_SECONDS = 30 * 60
@@ -43,7 +43,7 @@ class Transfers(Database):
         """Store a link, and return its secret. Only the secret's hash is kept."""
         secret = secrets.token_hex(24)
         with self._transaction() as db:
-            row = (_digest_of(secret), purpose, client, scope, time.time(), json.dumps(details))
+            row = (digest_of(secret), purpose, client, scope, time.time(), json.dumps(details))
             db.execute("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?)", row)
             oldest = "SELECT rowid FROM links WHERE client = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             db.execute(
@@ -55,18 +55,12 @@ class Transfers(Database):
     def link(self, purpose: Purpose, secret: str) -> TransferLink | None:
         """The link with that secret, unless it has expired."""
         # The age counts in both directions, since a clock can step back.
-        query = (
-            "SELECT digest, client, scope, details FROM links WHERE digest = ? AND purpose = ? AND abs(? - made_at) < ?"
-        )
-        for digest, client, scope, details in self._read(query, _digest_of(secret), purpose, time.time(), LINK_SECONDS):
-            return TransferLink(digest, client, scope, json.loads(details))
+        query = "SELECT client, scope, details FROM links WHERE digest = ? AND purpose = ? AND abs(? - made_at) < ?"
+        for client, scope, details in self._read(query, digest_of(secret), purpose, time.time(), LINK_SECONDS):
+            return TransferLink(digest_of(secret), client, scope, json.loads(details))
         return None
 
     def end_links_of(self, client: str) -> None:
         if self._read("SELECT 1 FROM links WHERE client = ?", client):
             with self._transaction() as db:
                 db.execute("DELETE FROM links WHERE client = ?", (client,))
-
-
-def _digest_of(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

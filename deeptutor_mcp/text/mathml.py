@@ -34,6 +34,7 @@ _ENVIRONMENTS = {"split": "aligned", "eqnarray": "aligned", "smallmatrix": "matr
     name: f"{name}*" for name in ("align", "equation", "gather", "multline")
 }
 
+# The patterns from here on are for chemistry, inside \ce{…}.
 _ARROWS = {"<=>": r"\rightleftharpoons", "<->": r"\leftrightarrow", "->": r"\rightarrow", "<-": r"\leftarrow"}
 # An arrow, and the labels that may follow it in square brackets: one above it and one below.
 _ARROW = re.compile(r"(<=>|<->|->|<-)(?:\[([^]]*)\])?(?:\[([^]]*)\])?")
@@ -142,10 +143,10 @@ def _with_break_points(mathml: str) -> str:
 
 def _without_ce(latex: str) -> str:
     """Rewrite the common forms of mhchem's \\ce{…} as plain LaTeX, since the converter lacks mhchem."""
-    return re.sub(rf"\\ce\s*({GROUP})", lambda match: _equation(match[1][1:-1]), latex)
+    return re.sub(rf"\\ce\s*({GROUP})", lambda match: _reaction(match[1][1:-1]), latex)
 
 
-def _equation(text: str) -> str:
+def _reaction(text: str) -> str:
     pieces = []
     position = 0
     for arrow in _ARROW.finditer(text):
@@ -163,10 +164,10 @@ def _arrow(sign: str, label_above: str, label_below: str) -> str:
 
 def _terms(text: str) -> str:
     """Rewrite the substances and signs on one side of an arrow."""
-    return r"\,".join(_SIGNS.get(word) or _PART.sub(_part, word) for word in text.split())
+    return r"\,".join(_SIGNS.get(word) or _PART.sub(_chemical_part, word) for word in text.split())
 
 
-def _part(match: re.Match[str]) -> str:
+def _chemical_part(match: re.Match[str]) -> str:
     match match.lastgroup:
         case "letters":
             return rf"\mathrm{{{match[0]}}}"

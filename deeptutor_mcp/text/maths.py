@@ -31,6 +31,7 @@ DEFINITION = re.compile(
     rf"(?P<parameters>\[\d\]|(?:#\d)*)\s*(?P<body>{GROUP})"
 )
 
+# The patterns from here on are for LaTeX prose, which Anki has between [latex] and [/latex].
 _BLOCK = re.compile(r"\[(latex|\$\$?)\](.{0,50000}?)\[/\1\]", re.DOTALL | re.IGNORECASE)
 _STYLED = re.compile(
     rf"\\(textbf|textit|emph|texttt|underline|textrm|textsf|textsc|text|mbox|(?:sub)*section\*?)({GROUP})"

@@ -42,7 +42,8 @@ async def send_message_to_deeptutor(
     """Only when the learner asks to talk to DeepTutor's own tutor: it spends the owner's model budget and can run
     DeepTutor's tools. With turn_id, collect, answer or cancel an unfinished turn."""
     _check_consent(call)
-    turns, until = call.runtime.turns, call.wrap_up_at
+    turns = call.runtime.turns
+    until = call.wrap_up_at
     if turn_id is None:
         if answers or cancel:
             raise invalid("turn_id", "answers and cancel need the turn_id from this tool's earlier reply.")
@@ -71,7 +72,8 @@ async def _start(call: Call, capability: str, message: str, session_id: str | No
         raise invalid("message", "message must not be blank.")
     turns = call.runtime.turns
     request = given(content=message, capability=capability, session_id=session_id, knowledge_bases=base and [base])
-    if earlier := turns.earlier_start(call.caller, request):
+    earlier = turns.earlier_start(call.caller, request)
+    if earlier:
         outcome = _outcome(call, await turns.collect(call.api, earlier, call.wrap_up_at))
         return outcome | {"notice": "This same call began this turn a moment ago. Reword it to begin another."}
     if base:

@@ -172,20 +172,20 @@ async def paged_through(read: Callable[..., Awaitable[Any]], key: str, most: int
 
 async def if_found(read: Awaitable[Any]) -> Any:
     """The result of a read, or None if DeepTutor has no such item."""
-    try:
-        return await read
-    except ToolError as error:
-        if error.code is Code.NOT_FOUND:
-            return None
-        raise
+    return await none_on(read, Code.NOT_FOUND)
 
 
 async def if_offered(read: Awaitable[Any]) -> Any:
     """The result of a read, or None if a restricted account or another DeepTutor version does not offer it."""
+    return await none_on(read, Code.FORBIDDEN, Code.DEEPTUTOR_ROUTE_MISSING)
+
+
+async def none_on(request: Awaitable[Any], *codes: Code) -> Any:
+    """The result of a request, or None if it fails with one of these codes."""
     try:
-        return await read
+        return await request
     except ToolError as error:
-        if error.code in (Code.FORBIDDEN, Code.DEEPTUTOR_ROUTE_MISSING):
+        if error.code in codes:
             return None
         raise
 

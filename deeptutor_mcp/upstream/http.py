@@ -61,14 +61,10 @@ class Reply:
 
 def _depth_of(value: Any) -> int:
     """How many lists and objects lie inside each other at the deepest point."""
-    depth = 0
-    level = [value]
-    while True:
-        containers = [each for each in level if isinstance(each, dict | list)]
-        if not containers:
-            return depth
-        depth += 1
-        level = [child for each in containers for child in (each.values() if isinstance(each, dict) else each)]
+    if not isinstance(value, dict | list):
+        return 0
+    children = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(_depth_of, children), default=0)
 
 
 class Connection:
@@ -109,11 +105,7 @@ class Connection:
             **content,
         )
         try:
-            async with (
-                self._free,
-                asyncio.timeout(seconds),
-                response_to(request, self._transport) as response,
-            ):
+            async with self._free, asyncio.timeout(seconds), response_to(request, self._transport) as response:
                 if response.is_success:
                     self._on_contact(True)
                 if condense and response.is_success:

@@ -55,7 +55,7 @@ def has_deeptutor_command() -> bool:
     return shutil.which("deeptutor") is not None
 
 
-def installation_behind(base_url: str, home: Path | None = None) -> Installation | None:
+def installation_behind(base_url: str, home: Path | None) -> Installation | None:
     """The interpreter and home of the DeepTutor at that URL. `home` is tried if its process does not show them."""
     candidates = _candidates(base_url, home)
     return next((each for each in candidates if (each.home / "data").is_dir() and _has_deeptutor(each)), None)

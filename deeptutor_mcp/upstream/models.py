@@ -130,6 +130,8 @@ async def _test_model(api: Api, service: Service, catalog: dict[str, Any], provi
 
 @dataclass(frozen=True)
 class Health:
+    """The state of a knowledge base's index."""
+
     is_busy: bool
     # This text changes while DeepTutor makes progress. On the oldest DeepTutor nothing else tells work from a hang.
     sign_of_progress: str

@@ -12,9 +12,9 @@ from deeptutor_mcp.upstream.http import Connection
 logger = logging.getLogger(__name__)
 
 PROBE_SECONDS = 5
-# However often it is asked, DeepTutor gets one probe in this time.
+# However often `is_ready` is called, DeepTutor gets one probe in this time.
 FRESH_SECONDS = 1
-# With no answer to go by for this long, it asks by itself.
+# When DeepTutor has answered nothing for this long, it is probed.
 QUIET_SECONDS = 30
 
 

@@ -22,10 +22,10 @@ from deeptutor_mcp.errors import Code, ToolError, outcome_unknown
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.http import MAX_REPLY_BYTES, UnansweredError
 
-logger = logging.getLogger(__name__)
-
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
+
+logger = logging.getLogger(__name__)
 
 OPEN_SECONDS = 10
 # DeepTutor says nothing at all about a turn that it does not know.

@@ -56,7 +56,7 @@ def create_app(settings: Settings) -> Starlette:
         middleware=[
             Middleware(HideSecretsFromAccessLog, public_paths={route.path for route in routes}),
             Middleware(Cors, origins=origins, paths={"/mcp", *JSON_PATHS}),
-            Middleware(Guard, public_hosts=settings.accepted_hosts, origins=origins),
+            Middleware(Guard, origins=origins),
         ],
         exception_handlers={HTTPException: handle_page_refusal},
         lifespan=lifespan,

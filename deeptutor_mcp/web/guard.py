@@ -27,14 +27,14 @@ HIDDEN_PATH = "/-hidden-"
 class Origins:
     """Which sites' pages may call the service."""
 
-    def __init__(self, own_hosts: Iterable[str], others: Iterable[str] = ()) -> None:
-        self._own_hosts = LOOPBACK_HOSTS.union(own_hosts)
+    def __init__(self, own_hosts: Iterable[str], others: Iterable[str]) -> None:
+        self.own_hosts = LOOPBACK_HOSTS.union(own_hosts)
         self._others = {*CHAT_APP_ORIGINS, *others}
 
     def accepts(self, origin: str, path: str = "") -> bool:
         """Whether a page of that origin may call the path. Only our own pages may post the consent form."""
         scheme, _, authority = origin.partition("://")
-        is_own = scheme in ("http", "https") and host_of(authority) in self._own_hosts
+        is_own = scheme in ("http", "https") and host_of(authority) in self.own_hosts
         return is_own or (origin in self._others and path != CONSENT_PATH)
 
 
@@ -65,9 +65,10 @@ class Cors(CORSMiddleware):
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, public_hosts: Iterable[str], origins: Origins) -> None:
+    """Refuses a request with an unknown Host or Origin, or with a body that is too large or too slow."""
+
+    def __init__(self, app: ASGIApp, origins: Origins) -> None:
         self._app = app
-        self._hosts = LOOPBACK_HOSTS.union(public_hosts)
         self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -88,7 +89,7 @@ class Guard:
 
     def _check(self, headers: Headers, path: str) -> None:
         hosts = headers.getlist("host")
-        if len(hosts) != 1 or host_of(hosts[0]) not in self._hosts:
+        if len(hosts) != 1 or host_of(hosts[0]) not in self._origins.own_hosts:
             raise HTTPException(421, "This host name is not served. The owner can add it to DEEPTUTOR_MCP_PUBLIC_HOST.")
         if not all(self._origins.accepts(origin, path) for origin in headers.getlist("origin")):
             raise HTTPException(

@@ -29,14 +29,8 @@ from deeptutor_mcp.web.presented import address_of
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
 SERVER_METADATA_PATH = "/.well-known/oauth-authorization-server"
-JSON_PATHS = (
-    RESOURCE_METADATA_PATH,
-    f"{RESOURCE_METADATA_PATH}/mcp",
-    SERVER_METADATA_PATH,
-    REGISTRATION_PATH,
-    TOKEN_PATH,
-    REVOCATION_PATH,
-)
+RESOURCE_PATHS = (RESOURCE_METADATA_PATH, f"{RESOURCE_METADATA_PATH}/mcp")
+JSON_PATHS = (*RESOURCE_PATHS, SERVER_METADATA_PATH, REGISTRATION_PATH, TOKEN_PATH, REVOCATION_PATH)
 MAX_FORM_BYTES = 32 * 1024
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -111,11 +105,7 @@ def _metadata_routes(settings: Settings, provider: Provider) -> list[Route]:
         "scopes_supported": [READ, WRITE],
         "bearer_methods_supported": ["header"],
     }
-    documents = {
-        SERVER_METADATA_PATH: server,
-        RESOURCE_METADATA_PATH: resource,
-        f"{RESOURCE_METADATA_PATH}/mcp": resource,
-    }
+    documents = {SERVER_METADATA_PATH: server} | dict.fromkeys(RESOURCE_PATHS, resource)
     return [Route(path, JSONResponse(document), methods=["GET"]) for path, document in documents.items()]
 
 

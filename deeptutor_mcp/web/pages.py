@@ -18,27 +18,19 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.text.rendering import rendered
 from deeptutor_mcp.web.guard import refusal_response
 
-_RANGE = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9]{0,3})?))?\s*")
-
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+_RANGE = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9]{0,3})?))?\s*")
 _LINKED_PAGES = ("progress", "upload", "download")
 
 
 def language_for(accept_language: str) -> str:
     """Which of our languages an Accept-Language header prefers. English if it names neither."""
-    best_language = "en"
-    best_weight = 0.0
-    for entry in accept_language[:500].lower().split(","):
-        match = _RANGE.fullmatch(entry)
-        if not match:
-            continue
-        weight = float(match[2] or 1)
-        if weight > best_weight:
-            best_language = match[1]
-            best_weight = weight
-    return best_language
+    matches = filter(None, map(_RANGE.fullmatch, accept_language[:500].lower().split(",")))
+    choices = [("en", 0.0)] + [(match[1], float(match[2] or 1)) for match in matches]
+    language, _ = max(choices, key=lambda choice: choice[1])
+    return language
 
 
 def language_of(request: Request) -> str:

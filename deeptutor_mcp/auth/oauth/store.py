@@ -8,8 +8,9 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 
-from deeptutor_mcp.auth.keys import WRITE, digest_of, family_of, new_secret, scopes_for, token_pair
+from deeptutor_mcp.auth.keys import WRITE, family_of, new_secret, scopes_for, token_pair
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.state.database import connect, format_of, migrate
 
 CODE_SECONDS = 300
@@ -276,7 +277,7 @@ class GrantStore:
         scope = " ".join(name for name in grant.scope.split() if name != WRITE or WRITE in scopes_for(asked))
         return self._just_issued_for(token, salt, scope) or self._renew(grant, family_of(token), token, scope)
 
-    def end(self, grant_id: int, ending: Ending = Ending.REVOKED) -> None:
+    def end(self, grant_id: int, ending: Ending) -> None:
         self._end_where(ending, "id = ?", grant_id)
 
     def _end_where(self, ending: Ending, condition: str, *values: object) -> None:

@@ -52,6 +52,7 @@ class Knowledge:
         names = [base["name"] for base in bases]
         await results.read_each(bases, list_base)
         literal = SourceResults(self.kind, results.query, results.excerpt_chars)
+        literal.gaps = results.gaps
         try:
             await together(
                 search_containers(call, literal, files),
@@ -61,8 +62,6 @@ class Knowledge:
             # A whole file is no hit of its own if a retrieved passage from it has the query's words.
             passages = {hit.item.key[:2] for hit in results.hits if hit.score > MEANING_SCORE}
             results.hits += [hit for hit in literal.hits if hit.item.key not in passages]
-            for gap in literal.gaps:
-                results.note_gap(gap)
         unready = [each for each in bases if each["name"] not in to_retrieve and _is_unready_copy(each)]
         if unready:
             results.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")

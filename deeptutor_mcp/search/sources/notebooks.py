@@ -4,18 +4,10 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.notebook_format import RECORD_SIGNATURE, list_notebooks, record_in
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
-from deeptutor_mcp.search.sources.source import (
-    Audience,
-    Item,
-    SourceResults,
-    audience_of,
-    gone,
-    labelled,
-    link,
-    not_ours,
-)
+from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, audience_of, labelled, link, not_ours
 from deeptutor_mcp.upstream.verbatim import as_written
 
 
@@ -46,7 +38,7 @@ class Notebooks:
                 if not item.audience & (audience_of(call, self) or Audience.STUDY):
                     raise not_ours(self.kind)
                 return item
-        raise gone()
+        raise ToolError(Code.NOT_FOUND, "This item no longer exists.")
 
 
 async def _records(call: Call, notebook_id: str) -> list[Item]:

@@ -1,4 +1,7 @@
-"""DeepTutor lists no versions of questions, so the index only proposes them, and each is read before it is shown."""
+"""Searches and reads the Question Bank.
+
+DeepTutor lists no versions of questions, so the index only proposes matches, and each is read before it is shown.
+"""
 
 import asyncio
 import itertools
@@ -19,9 +22,9 @@ from deeptutor_mcp.upstream.api import PAGE, if_found
 from deeptutor_mcp.upstream.verbatim import as_written
 
 KIND = "question"
-# As many as one search can show.
+# How many questions are read for one search term. A search shows no more than this.
 PER_TERM = 20
-# After this, all are read again, in case one was reworded elsewhere.
+# After this long all questions are read again, in case one was reworded elsewhere.
 TRUST_SECONDS = 24 * 3600
 # The container whose version is the time at which all were last read.
 _ALL = "all"
@@ -44,7 +47,8 @@ class Questions:
         except StorageError:
             await asyncio.to_thread(index_of(call).discard)
             results.note_gap(NO_INDEX)
-            asked, proposed = dict.fromkeys(needles), []
+            asked = dict.fromkeys(needles)
+            proposed = []
         listings = await together(*(_page(call, search=each, limit=PER_TERM) for each in asked))
         read = {str(row["id"]): row for listing in listings for row in listing["items"]}
         unread = [each for each in proposed[:PER_TERM] if each not in read]
@@ -64,23 +68,24 @@ async def note_reworded(call: Call, entry_id: int | str) -> None:
 
 
 async def _catch_up(call: Call) -> bool:
-    """Take in the newest. If the count then differs, some were deleted, and only reading all shows which."""
+    """Index the newest questions. If the count then differs, some were deleted, and all are read to find out which."""
     stored = await asyncio.to_thread(index_of(call).versions, KIND)
-    if abs(time.time() - float(stored.pop(_ALL, 0))) < TRUST_SECONDS:
-        known, offset, limit = set(stored), 0, PER_TERM
-        while True:
+    is_trusted = abs(time.time() - float(stored.pop(_ALL, 0))) < TRUST_SECONDS
+    known = set(stored)
+    if is_trusted:
+        offset = 0
+        for limit in itertools.chain([PER_TERM], itertools.repeat(PAGE)):
             listing = await _page(call, limit=limit, offset=offset)
             new = [row for row in listing["items"] if str(row["id"]) not in known]
             await _save(call, new)
             known |= {str(row["id"]) for row in new}
             if len(new) < limit:
                 break
-            offset, limit = offset + limit, PAGE
+            offset += limit
         if len(known) == listing["total"]:
             reworded = await together(*(_entry(call, each) for each, version in stored.items() if not version))
             await _save(call, list(filter(None, reworded)))
             return True
-        stored = dict.fromkeys(known, "")
     seen: set[str] = set()
     for offset in itertools.count(0, PAGE):
         rows = (await _page(call, limit=PAGE, offset=offset, sort="oldest"))["items"]
@@ -88,7 +93,7 @@ async def _catch_up(call: Call) -> bool:
         seen |= {str(row["id"]) for row in rows}
         if len(rows) < PAGE:
             break
-    await asyncio.to_thread(index_of(call).save, KIND, [(_ALL, str(time.time()), [])], stored.keys() - seen)
+    await asyncio.to_thread(index_of(call).save, KIND, [(_ALL, str(time.time()), [])], known - seen)
     return True
 
 

@@ -18,8 +18,6 @@ Row = TypeVar("Row")
 MAX_READS = 300
 READS_AT_ONCE = 3
 LARGE_TEXT_CHARS = 200_000
-
-
 # A caller that has this tool, but not a source's own tool, is shown only what the study loop put into that source.
 STUDY_TOOL = "get_study_history"
 
@@ -151,7 +149,3 @@ def link(template: str, *ids: object) -> str:
 def labelled(**parts: object) -> str:
     """The parts that are not empty, each as a paragraph that begins with its name."""
     return "\n\n".join(f"{name.replace('_', ' ').capitalize()}: {text}" for name, text in parts.items() if text)
-
-
-def gone() -> ToolError:
-    return ToolError(Code.NOT_FOUND, "This item no longer exists.")
