@@ -144,7 +144,8 @@ def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, 
 @pytest.mark.slow
 def test_deeptutors_own_tutor_keeps_its_turn_and_its_question(pupil, path, chat, deeptutor, model):
     key = pupil.another("talker", allow_turns=True).key
-    pupil.key, settings = key, grader_of(deeptutor) | {"DEEPTUTOR_MCP_ALLOW_TURNS": "true"}
+    pupil.key = key
+    settings = grader_of(deeptutor) | {"DEEPTUTOR_MCP_ALLOW_TURNS": "true"}
     client = chat(**settings)
     take(client, [choice(1)], answered("2"))
     point = objective(pupil.api, path)

@@ -66,7 +66,8 @@ def test_the_first_chat_of_someone_who_has_used_deeptutor(serve, owner, enrol, c
 @pytest.mark.slow
 def test_a_return_after_a_week(chat, clock):
     clock.set(TUESDAY)
-    known, waiting = [f"word {n}" for n in range(39)], [f"later {n}" for n in range(11)]
+    known = [f"word {n}" for n in range(39)]
+    waiting = [f"later {n}" for n in range(11)]
     talk = [{"role": "user", "content": "¿Qué es $x^2$?"}]
     whole = {"new_cards": cards(*known, *waiting), "card_results": results(known, "free"), "transcript": talk}
     chat.write("finish_session", **FINISH, subject="Linear algebra", mistakes=[MISTAKE], **whole)

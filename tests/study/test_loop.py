@@ -53,7 +53,8 @@ def test_the_manuals_example(pupil):
 
 
 def test_an_empty_deeptutor_says_how_to_begin_and_reading_creates_nothing(pupil):
-    first, second = pupil.call("start_session"), pupil.call("start_session", subject="粵語")
+    first = pupil.call("start_session")
+    second = pupil.call("start_session", subject="粵語")
     assert "set_study_goal" in first["how_to_begin"]
     assert first["session_id"] != pupil.call("start_session")["session_id"]
     assert pupil.call("get_due_cards")["cards"] == pupil.call("list_misconceptions")["misconceptions"] == []
@@ -265,7 +266,8 @@ def test_edits_in_deeptutor_to_names_debriefs_and_focus_stay_there(pupil):
 @pytest.mark.slow
 def test_deleting_in_deeptutor_does_not_break_the_loop(pupil):
     api = pupil.api
-    path_id, course_id = api.new_path()["path_id"], api.new_course()
+    path_id = api.new_path()["path_id"]
+    course_id = api.new_course()
     pupil.write("set_study_goal", subject="Calculus", path_id=path_id, course_id=course_id)
     pupil.write("finish_session", **FINISH, mistakes=[MISTAKE], new_cards=cards(*"abcde"))
     doomed = [

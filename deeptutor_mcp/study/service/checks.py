@@ -1,7 +1,8 @@
-"""Begins a check, and takes its answers."""
+"""Begins a check, takes its answers, and tells the model of both. A key is shown only after its answer."""
 
 import asyncio
 import secrets
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,13 +12,12 @@ from deeptutor_mcp.courses.model import LinkClues, Linked, MasteryPath, PathPoin
 from deeptutor_mcp.courses.points import PointFinder
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.publish.grader import Grading
-from deeptutor_mcp.study.check_model import Check, CheckQuestion
+from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion
 from deeptutor_mcp.study.checks.answering import TakenAnswers, required_check, take_answers
 from deeptutor_mcp.study.checks.questions import prepared
-from deeptutor_mcp.study.checks.replies import answers_view, question_view
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, NewAnswer, NewQuestion
 from deeptutor_mcp.study.ledger.changes import is_being_graded
-from deeptutor_mcp.study.ledger.checks import CHECKS, was_answered
+from deeptutor_mcp.study.ledger.checks import CHECKS, answers_to, mistake_of, was_answered
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
@@ -29,6 +29,18 @@ from deeptutor_mcp.study.subjects.choose_subject import named_or_new, remembered
 OBSTACLE_SECONDS = 8
 # How long to wait for DeepTutor's grader, which may ask its model.
 GRADING_SECONDS = 25
+
+_TO_JUDGE = (
+    "Compare each unjudged answer with correct_answer, and send its question_id with judged: correct or incorrect."
+)
+_VOIDED = (
+    "{} no longer counts, here or in DeepTutor, and its mistake is gone. Ask it anew with start_check if that helps."
+)
+_CONCEPT = (
+    "No quiz masters a concept point. Ask the learner to explain it in their own words (at least 40 letters, or 14 "
+    "Chinese characters), in a question with no options, and send your verdict as judged."
+)
+_PENDING = "DeepTutor has yet to record some. Call again with only check_id to see how that went."
 
 
 async def begin_check(service: StudyService, sent: list[NewQuestion], title: str | None, may_shuffle: bool) -> Reply:
@@ -57,7 +69,7 @@ async def begin_check(service: StudyService, sent: list[NewQuestion], title: str
         about = {"check_id": check_id, "title": title, "subject": subject.name, "paths": [each.name for each in paths]}
         return with_notices(about, choice.doubt, _repeat_warning(ledger, questions), *warnings)
 
-    return await service.commit(store) | {"questions": [question_view(each) for each in questions]}
+    return await service.commit(store) | {"questions": [_question_view(each) for each in questions]}
 
 
 async def answer(service: StudyService, check_id: str, sent: Sequence[NewAnswer]) -> Reply:
@@ -76,7 +88,7 @@ async def answer(service: StudyService, check_id: str, sent: Sequence[NewAnswer]
     subject_name, taken = await (service.commit(take) if sent else service.read(take))
     seconds = min(GRADING_SECONDS, service.call.seconds_left)
     await service.publisher.wait_for_errands(lambda ledger: is_being_graded(ledger, check_id), seconds)
-    view = await service.read(lambda ledger: answers_view(ledger, required_check(ledger, check_id), taken))
+    view = await service.read(lambda ledger: _answers_view(ledger, required_check(ledger, check_id), taken))
     return {"subject": subject_name} | view
 
 
@@ -126,3 +138,83 @@ async def _grading_warnings(service: StudyService, paths: list[MasteryPath]) -> 
                     obstacles.append(await grading.obstacle(path.id))
     consequence = "As things stand, results count here, and earn no mastery in DeepTutor."
     return [f"{why} {consequence}" for why in dict.fromkeys(obstacles) if why]
+
+
+def _question_view(question: CheckQuestion) -> Reply:
+    return {"id": question.id, "question": question.text, "options": question.options or None}
+
+
+def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Reply:
+    """The results of the call's answers. If it answered nothing, all is shown, so that another chat can carry on."""
+    answers = answers_to(ledger, check)
+    shown = [each for each in answers if not (taken.answered or taken.voided) or each.question_id in taken.answered]
+    results = [_result(ledger, check, each, is_repeated=each.question_id in taken.repeated) for each in shown]
+    answered = {each.question_id for each in answers}
+    left = [each for each in check.standing_questions if each.id not in answered]
+    reply: Reply = {"check_id": check.id, "results": results, "remaining": [each.id for each in left]}
+    notices = list(taken.refusals)
+    voided = [each.id for each in check.questions if each.is_void]
+    if voided:
+        reply["voided"] = voided
+    if not left:
+        reply["score"] = _score(check, answers)
+    elif not taken.answered:
+        reply["questions"] = [_question_view(each) for each in left]
+    if taken.voided:
+        notices.append(_VOIDED.format(", ".join(taken.voided)))
+    if taken.repeated:
+        notices.append("The first answer stands.")
+    if any(each.outcome.verdict == "unjudged" for each in answers):
+        notices.append(_TO_JUDGE)
+    if any(each.outcome.is_pending for each in shown):
+        reply["status"] = "queued"
+        notices.append(_PENDING)
+    if any(_needs_an_explanation(check, each) for each in shown):
+        notices.append(_CONCEPT)
+    return with_notices(reply, *notices)
+
+
+def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: bool) -> Reply:
+    question = check.question(answer.question_id)
+    outcome = answer.outcome
+    unassessed = "not_counted" if outcome.is_repeat else "observed"
+    result = {
+        "question_id": question.id,
+        "verdict": outcome.verdict,
+        "answer": question.options.get(answer.text, answer.text),
+        "correct_answer": question.correct_answer,
+        "explanation": question.explanation or None,
+        "point": question.point_name,
+        **({"answer_label": answer.text or None, "correct_label": question.key} if question.options else {}),
+        "graded_by": outcome.graded_by,
+        "kept_as": "assessed" if outcome.is_assessed else unassessed,
+    }
+    mistake = mistake_of(ledger, answer)
+    marks = {"with_help": answer.with_help, "mistake_id": mistake and mistake.id, "repeat": is_repeated}
+    grading = outcome.model_dump(include={"why", "feedback", "before", "after"}, exclude_none=True)
+    return result | {name: value for name, value in marks.items() if value} | grading
+
+
+def _needs_an_explanation(check: Check, answer: Answer) -> bool:
+    outcome = answer.outcome
+    is_unmastered = outcome.is_assessed and outcome.after is not None and not outcome.after.assessed_mastered
+    return check.question(answer.question_id).is_concept and outcome.verdict == "correct" and is_unmastered
+
+
+def _score(check: Check, answers: Sequence[Answer]) -> Reply:
+    by_point: dict[tuple[str, str, str], list[Answer]] = {}
+    for answer in answers:
+        question = check.question(answer.question_id)
+        by_point.setdefault((question.path_id, question.point_id, question.point_name), []).append(answer)
+    points = []
+    for (_, point_id, name), own in by_point.items():
+        standing = own[-1].outcome.model_dump()["after"]
+        points.append({"point": name, "knowledge_point_id": point_id} | _counts(own) | {"standing": standing})
+    return _counts(answers) | {"points": points}
+
+
+def _counts(answers: Sequence[Answer]) -> dict[str, int]:
+    """An answer with help is not among the correct, and one that awaits judgement is not in the score."""
+    results = Counter(each.result for each in answers)
+    others = {name: results[name] for name in ("with_help", "partial", "unjudged") if results[name]}
+    return {"correct": results["free"], "of": len(answers) - results["unjudged"]} | others

@@ -30,6 +30,7 @@ from deeptutor_mcp.text.likeness import close_names
 MAX_SUGGESTED = 12
 
 _UNCONFIRMED = "DeepTutor does not answer, so the course, path and topics are kept as they were sent, unconfirmed."
+_OLD_NOTEBOOK = "The merged subject's notebook in DeepTutor goes, unless it has the learner's own notes."
 _NEW_MEASURES = "These measures are new, and each starts a line of its own. If an earlier one was meant, use its name."
 
 
@@ -113,7 +114,7 @@ async def merge_subject(service: StudyService, name: str, target_name: str) -> R
         target.mark_written()
         merged = merge_subjects(source, target)
         receipt = {"subject": target.subject.name, "merged": source.subject.name, "moved": merged.moved}
-        return with_notices(receipt, *merged.notices)
+        return with_notices(receipt, *merged.notices, _OLD_NOTEBOOK)
 
     return await service.commit(merge)
 

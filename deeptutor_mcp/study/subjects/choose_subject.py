@@ -75,12 +75,17 @@ def choose_subject(ledger: Transaction, client: str, name: str | None, session_i
     """The subject that the call names, or else its session's, or else the one that was last written to."""
     chats = _Chats(ledger, client, now)
     named = named_or_new(ledger, name) if name else None
-    stored = session_by_id(ledger, client, session_id) if session_id else chats.likeliest(named)
-    session = stored or (chats.unstarted(session_id, named) if session_id else None)
+    if session_id:
+        stored = session_by_id(ledger, client, session_id)
+        session: Session | None = stored or chats.unstarted(session_id, named)
+    else:
+        stored = chats.likeliest(named)
+        session = stored
     if session is None:
         return Choice(named) if named else _most_recent(ledger, client)
-    # An id that the client made up may be used again for anything.
-    if named and not (session.is_settled and (subject_in(session_id) or not session_id)):
+    # A settled session keeps its subject. Only an id that the client made up may be used again for another.
+    is_made_up = session_id is not None and subject_in(session_id) is None
+    if named and (is_made_up or not session.is_settled):
         session = replace(session, subject_id=named.id, subject_name=named.name, is_settled=True)
     is_changed = session != stored or abs(now - session.used_at) > NOTE_USE_SECONDS
     session = replace(session, used_at=now)
@@ -95,7 +100,7 @@ def choose_subject(ledger: Transaction, client: str, name: str | None, session_i
 
 
 def refuse_a_second_name(ledger: Transaction, subject: Subject, session_id: str | None) -> None:
-    """Refuse a new subject for a session that is saved under another. A model that rewords it would save all twice."""
+    """Refuse a new subject for a session that is saved under another, or a reworded name would save all twice."""
     if subject.is_stored or not subject_in(session_id):
         return
     for session_day in session_days_of_session(ledger, session_id):
@@ -109,6 +114,7 @@ def refuse_a_second_name(ledger: Transaction, subject: Subject, session_id: str 
 
 
 def _most_recent(ledger: Transaction, client: str) -> Choice:
+    """The subject that was last written to, with a warning if the call may have meant another."""
     subjects = active_subjects(ledger)
     if not subjects or (len(subjects) == 1 and subjects[0].last_client == client):
         return Choice(latest_subject(ledger))
@@ -142,7 +148,7 @@ class _Chats:
         return Session(self._client, session_id, default.subject_id, default.subject_name)
 
     def likeliest(self, named: Subject | None) -> Session | None:
-        """The session of a call that gives no id."""
+        """The open session that a call with no id most likely comes from, the last started first."""
         candidates = [each for each in self._own if self._is_open(each) and not self._is_given_up(each)]
         if named is None:
             candidates = [each for each in candidates if not self._is_on_an_archived_subject(each)]
@@ -185,7 +191,7 @@ class _Chats:
         return session.is_open and self._was_used_within(session, OPEN_SECONDS)
 
     def _is_given_up(self, session: Session) -> bool:
-        """Whether its client has started another, while this one has settled nothing or has long been idle."""
+        """Whether the client has started another session, while this one has settled nothing or has long been idle."""
         return session is not self._own[0] and not (session.is_settled and self._was_used_within(session))
 
     def _was_used_within(self, session: Session, seconds: float = SAME_DAY_SECONDS) -> bool:

@@ -50,7 +50,8 @@ async def edit_card(
     changes = required_changes(clear, **words, **marks, delete=delete or None, restore=restore or None)
     if (delete or restore) and sum(map(bool, changes.values())) > 1:
         raise invalid("delete", "Nothing was changed. Send delete or restore alone, or the changes without it.")
-    if not card and (field := next((name for name in words if name in changes), None)):
+    field = next((name for name in words if name in changes), None)
+    if field and not card:
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
     return await edit_cards(await StudyService.open(call, subject, session_id), CardChange(**changes), card, cards, tag)
 

@@ -78,17 +78,7 @@ async def log_mistake(
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Save a wrong answer as it happens, in the learner's words, so that it returns in practice."""
-    mistake = NewMistake(
-        question=question,
-        learner_answer=learner_answer,
-        correct_answer=correct_answer,
-        misconception=misconception,
-        explanation=explanation,
-        hints_used=hints_used,
-        corrected=corrected,
-        path_id=path_id,
-        knowledge_point_id=knowledge_point_id,
-    )
+    mistake = NewMistake(**{name: value for name, value in locals().items() if name in NewMistake.model_fields})
     return await sessions.log_mistake(await StudyService.open(call, subject, session_id), mistake)
 
 

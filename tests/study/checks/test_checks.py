@@ -168,7 +168,8 @@ def test_no_likeness_grades_and_without_a_model_the_client_judges(serve, owner, 
 @pytest.mark.slow
 def test_deeptutors_model_judges_for_an_account_that_may_use_it(serve, owner, enrol, helpers, api, model, judges):
     key = enrol("pupil")
-    path, route = enrol.api.new_path(), f"/api/multi-user/users/{enrol.user_id}/grants"
+    path = enrol.api.new_path()
+    route = f"/api/multi-user/users/{enrol.user_id}/grants"
     api.send(
         "PUT",
         route,

@@ -73,7 +73,8 @@ def test_a_voided_question_leaves_no_trace_and_can_be_asked_anew(pupil, path):
         assert after["voided"] == ["q1"]
         assert after["score"]["correct"] == 1
         assert after["score"]["of"] == 1
-    stored, progress = pupil.api.get(f"{PATHS}/progress/{path['path_id']}"), pupil.call("get_progress")
+    stored = pupil.api.get(f"{PATHS}/progress/{path['path_id']}")
+    progress = pupil.call("get_progress")
     assert [each["is_correct"] for each in stored["quiz_attempts"]] == [True]
     assert pupil.api.get(ENTRIES)["total"] == 0
     assert progress["mistakes"]["total"] == 0

@@ -61,7 +61,8 @@ def test_a_mistake_whose_point_does_not_exist_is_saved_without_a_link(pupil, clo
 
 def test_a_mistake_is_filed_under_its_label_point_and_course(pupil):
     api = pupil.api
-    path, course_id = api.new_path(), api.new_course()
+    path = api.new_path()
+    course_id = api.new_course()
     pupil.write("set_study_goal", subject="Calculus", path_id=path["path_id"], course_id=course_id)
     pupil.write("log_mistake", **MISTAKE, knowledge_point_id="导数", explanation="Chain rule", hints_used=2)
     (entry,) = api.get(ENTRIES, course_id=course_id, mistakes_only=True)["items"]
@@ -88,7 +89,8 @@ def test_a_mistake_is_filed_under_its_label_point_and_course(pupil):
 
 def test_a_points_name_works_wherever_its_id_does(pupil):
     path = pupil.api.new_path()
-    named, point = {"path_id": path["path_id"], "knowledge_point_id": "limits"}, points_of(path)[0]["id"]
+    named = {"path_id": path["path_id"], "knowledge_point_id": "limits"}
+    point = points_of(path)[0]["id"]
     pupil.write("log_mistake", **MISTAKE, **named)
     (listed,) = pupil.call("list_question_entries", knowledge_point_id="LIMITS")["items"]
     assert listed["question"] == MISTAKE["question"]

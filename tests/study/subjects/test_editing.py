@@ -57,6 +57,7 @@ def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
     pupil.api.new_record(notebook["id"], title="Mine")
     receipt = pupil.write("edit_subject", subject="General", merge_into="Calculus")
     assert receipt["moved"] == {"sessions": 1, "cards": 2, "mistakes": 1}
+    assert "own notes" in receipt["notice"]
     assert_merged(pupil, session)
     assert [each["title"] for each in pupil.api.records(notebook["id"])] == ["Mine"]
     assert pupil.write("log_cards", cards=cards("d"), session_id=chat)["subject"] == "Calculus"
@@ -72,10 +73,12 @@ def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new
     def merge(cut_at):
         learner = pupil.another(f"cut-{cut_at}".lower(), workspace=new_workspace())
         session = fill(learner)
-        line.methods, line.cut_at = [], cut_at
+        line.methods = []
+        line.cut_at = cut_at
         learner.write("edit_subject", subject="General", merge_into="Calculus")
         delivered(state)
-        methods, line.cut_at = list(line.methods), None
+        methods = list(line.methods)
+        line.cut_at = None
         assert_merged(learner, session)
         return methods
 
