@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from deeptutor_mcp.courses.model import Attempt
-from deeptutor_mcp.study.checks.outlook import Outlook, Tested, outlook_of
+from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of
 from deeptutor_mcp.study.days import DAY_SECONDS
 
 LEARNERS, POINTS, DAYS = 2000, 20, 21
@@ -33,7 +33,7 @@ class Learner:
             self.answer(self.luck.sample(range(POINTS), 4))
 
     def outlook(self) -> Outlook | None:
-        return outlook_of(list(map(Tested, self.shares, self.attempts)), self.day * DAY_SECONDS)
+        return outlook_of(list(zip(self.shares, self.attempts, strict=True)), self.day * DAY_SECONDS)
 
     def true_score(self) -> float:
         return sum(share * chance for share, chance in zip(self.shares, self.chances, strict=True))

@@ -26,7 +26,7 @@ from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
 from deeptutor_mcp.study.service.assigning import Assignment, Given, give_assignment, read_assignment
-from deeptutor_mcp.study.service.standing import standings
+from deeptutor_mcp.study.service.reports import standings
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import (
     Account,

@@ -1,58 +1,58 @@
-"""A subject's documents in DeepTutor: a reading collection, which is attached to its course."""
+"""The reading collections that we keep in DeepTutor, each known by a mark in its description.
+
+A subject's collection holds its documents. A course's holds the conversation that ties mistakes to the course.
+"""
 
 import re
 from typing import Any, Protocol
 
 from deeptutor_mcp.courses.linking import linked_to
 from deeptutor_mcp.courses.model import Course, LinkClues
+from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.upstream.api import Api
 
-_TITLE = "Material from outside chats"
-_MARK = re.compile(r"\[study-material:([0-9a-f]{10})\]")
+_MATERIAL_TITLE = "Material from outside chats"
+_MISTAKES_TITLE = "Mistakes from outside chats"
+_SUBJECT_MARK = re.compile(r"\[study-material:([0-9a-f]{10})\]")
 
 Row = dict[str, Any]
 
 
 class Subject(Protocol):
-    """As much of a subject as its collection is named by."""
-
     id: str
     name: str
 
 
-async def study_material_ids(api: Api) -> set[str]:
-    """The documents in any subject's collection."""
-    return {tab["material"]["material_id"] for each in await _collections(api) for tab in each["tabs"]}
-
-
 async def materials_by_subject(api: Api) -> dict[str, list[Row]]:
-    return {
-        _MARK.findall(each["description"])[0]: [tab["material"] for tab in each["tabs"]]
-        for each in await _collections(api)
-    }
+    """The documents in each subject's collection, by the subject's id."""
+    materials = {}
+    for collection in await _collections(api, _MATERIAL_TITLE):
+        for subject_id in _SUBJECT_MARK.findall(collection.get("description") or "")[:1]:
+            materials[subject_id] = [tab["material"] for tab in collection["tabs"]]
+    return materials
+
+
+async def study_material_ids(api: Api) -> set[str]:
+    """The ids of the documents that are in any subject's collection."""
+    return {each["material_id"] for materials in (await materials_by_subject(api)).values() for each in materials}
 
 
 async def attached_collection(api: Api, subject: Subject, clues: LinkClues) -> tuple[str, Course | None]:
-    """The subject's collection, attached to its course if it has one."""
-    collection_id, course = await _collection_id(api, subject), (await linked_to(api, clues)).course
+    """Ensure that the subject has a collection, attached to its course if any. Returns its id, and the course."""
+    collection_id = await _ensure_collection(api, _MATERIAL_TITLE, subject.name, f"[study-material:{subject.id}]")
+    course = (await linked_to(api, clues)).course
     if course:
         await attach(api, course, "reading_workspace", collection_id, f"{subject.name} material")
     return collection_id, course
 
 
 async def share_documents(api: Api, source: Subject, target: Subject, clues: LinkClues) -> None:
-    """For a merge. The source's collection stays, since the learner may have chats in it."""
-    if own := await _own_collection(api, source):
+    """Add a merged subject's documents to the target's collection. Its own stays, since that may hold chats."""
+    materials = (await materials_by_subject(api)).get(source.id)
+    if materials:
         collection_id, _ = await attached_collection(api, target, clues)
-        for tab in own["tabs"]:
-            await add_to_collection(api, collection_id, tab["material"]["material_id"])
-
-
-async def _collection_id(api: Api, subject: Subject) -> str:
-    if own := await _own_collection(api, subject):
-        return str(own["workspace_id"])
-    body = {"title": f"{_TITLE}: {subject.name}", "description": f"[study-material:{subject.id}]"}
-    return str((await api.post("/api/reading/workspaces", body=body))["workspace"]["workspace_id"])
+        for material in materials:
+            await add_to_collection(api, collection_id, material["material_id"])
 
 
 async def add_to_collection(api: Api, collection_id: str, material_id: str) -> None:
@@ -64,15 +64,38 @@ async def attach(api: Api, course: Course, kind: str, ref_id: str, label: str) -
         await api.post("/api/courses/{}/resources", course.id, body={"kind": kind, "ref_id": ref_id, "label": label})
 
 
-async def _own_collection(api: Api, subject: Subject) -> Row | None:
-    found = await _collections(api)
-    return next((each for each in found if _MARK.findall(each["description"]) == [subject.id]), None)
+async def conversation_in(api: Api, course: Course) -> str:
+    """The id of our conversation in the course. Only a reading collection can open one without calling the model."""
+    purpose = "It ties those mistakes to the course. "
+    collection_id = await _ensure_collection(api, _MISTAKES_TITLE, course.name, f"[study-1:{course.id}]", purpose)
+    for listed in (await api.get("/api/reading/workspaces/{}/sessions", collection_id))["sessions"]:
+        try:
+            return await _put_in_course(api, listed["session_id"], course.id)
+        except ToolError as error:
+            # A collection goes on listing a conversation that the learner has deleted.
+            if error.code is not Code.NOT_FOUND:
+                raise
+    opened = await api.post("/api/reading/workspaces/{}/sessions", collection_id, body={"title": _MISTAKES_TITLE})
+    return await _put_in_course(api, opened["session"]["session_id"], course.id)
 
 
-async def _collections(api: Api) -> list[Row]:
-    """DeepTutor lists only the latest hundred, and the learner may have renamed ours."""
-    found: dict[str, Row] = {}
-    for search in (_TITLE, None):
-        listed = (await api.get("/api/reading/workspaces", search=search))["workspaces"]
-        found |= {each["workspace_id"]: each for each in listed if _MARK.search(each.get("description") or "")}
-    return list(found.values())
+async def _put_in_course(api: Api, conversation_id: str, course_id: str) -> str:
+    if (await api.get("/api/sessions/{}", conversation_id))["preferences"].get("course_id") != course_id:
+        await api.patch("/api/sessions/{}/organization", conversation_id, body={"course_id": course_id})
+    return conversation_id
+
+
+async def _ensure_collection(api: Api, title: str, name: str, mark: str, purpose: str = "") -> str:
+    """The id of the collection that has this mark, which is created if there is none."""
+    whole_title = f"{title}: {name}"
+    for collection in await _collections(api, whole_title[:200], title):
+        if mark in (collection.get("description") or ""):
+            return str(collection["workspace_id"])
+    created = await api.post("/api/reading/workspaces", body={"title": whole_title, "description": purpose + mark})
+    return str(created["workspace"]["workspace_id"])
+
+
+async def _collections(api: Api, *titles: str) -> list[Row]:
+    """The collections with these titles, since DeepTutor lists only a hundred, and the latest, for renamed ones."""
+    listings = [await api.get("/api/reading/workspaces", search=search) for search in (*titles, None)]
+    return [collection for listing in listings for collection in listing["workspaces"]]

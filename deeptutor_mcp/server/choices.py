@@ -7,8 +7,8 @@ from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
-from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.reports import subject_names
 from deeptutor_mcp.tools import CATALOG
 
 
@@ -29,17 +29,12 @@ async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str 
         case "topic":
             return await choices_for(runner, caller, "path_id") | await choices_for(runner, caller, "course_id")
         case "subject" if CATALOG.allows(caller, "start_session"):
-            # That tool shows the same names, but calling it would open a session.
-            return {name: name for name in await _subject_names(runner, caller)}
+            # start_session shows the same names, but calling it would open a session.
+            with contextlib.suppress(ToolError):
+                service = await StudyService.open(await runner.checked_call_for(caller))
+                return {name: name for name in await subject_names(service)}
         case "layer":
             return {name: name for name in MEMORY_KEYS}
         case "key":
             return {key: key for name, keys in MEMORY_KEYS.items() if layer in (None, name) for key in keys}
     return {}
-
-
-async def _subject_names(runner: Runner, caller: Caller) -> list[str]:
-    with contextlib.suppress(ToolError):
-        service = await StudyService.open(await runner.checked_call_for(caller))
-        return [subject.name for subject in await service.read(active_subjects)]
-    return []

@@ -7,7 +7,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.memory.evidence import Evidence
-from deeptutor_mcp.study.reports.language import Language, learners_language
+from deeptutor_mcp.study.service.reports import Language, learners_language
 from deeptutor_mcp.tools.support.params import SearchText
 
 memory = Toolset("memory")

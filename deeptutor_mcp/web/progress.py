@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import replace
 from datetime import date
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -13,19 +12,24 @@ from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
 from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import ALL_TOOLS, Caller
+from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.study.service import reports
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.media import read_media
 from deeptutor_mcp.text.media_marks import media_type_of
+from deeptutor_mcp.tools.support.params import Label
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.pages import caller_named, failure_page, linked_page
-from deeptutor_mcp.web.progress_data import PAGED, PROGRESS_PAGE
 
 VIEWS_PER_MINUTE = 60
 FILES_PER_MINUTE = 1200
 VIEWS_AT_ONCE = 16
+# The query's names for the lists' page numbers. `page` is for the cards.
+PAGED = ("page", "due", "misconceptions", "mistakes", "debriefs")
 
 _MEDIA_HEADERS = {
     # An SVG that is opened by itself could otherwise run a script.
@@ -35,6 +39,20 @@ _MEDIA_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+
+
+async def progress_page(
+    call: Call,
+    pages: dict[str, int],
+    subject: Label | None = None,
+    status: Label | None = None,
+    misconception: Label | None = None,
+) -> JsonObject:
+    """The page's data. It is run like a tool, but no client is offered it."""
+    return await reports.progress_page(await StudyService.open(call), subject, status, misconception, pages)
+
+
+PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True, works_offline=True)
 
 
 class ProgressPage:
@@ -53,11 +71,11 @@ class ProgressPage:
         if "media" in query:
             return await self._media(caller, query["media"])
         self._views.count(caller.name)
-        sent: dict[str, Any] = {name: query.get(name, "")[:200] for name in ("subject", "status", "misconception")}
-        sent |= {name: int(number) for name in PAGED if (number := query.get(name, "")[:6]).isdecimal()}
+        sent = {name: query.get(name, "")[:200] for name in ("subject", "status", "misconception")}
+        pages = {name: int(query[name][:6]) for name in PAGED if query.get(name, "")[:6].isdecimal()}
         try:
             with self._in_flight.place_for(caller.name):
-                data = await self._runner.run_whole(caller, PROGRESS_PAGE, sent)
+                data = await self._runner.run_whole(caller, PROGRESS_PAGE, sent | {"pages": pages})
         except ToolError as error:
             return failure_page(request, error)
         if data["is_empty"]:
@@ -70,7 +88,7 @@ class ProgressPage:
             request,
             "progress.html",
             data=data,
-            query={name: value for name, value in sent.items() if value} | {"subject": data["subject_id"]},
+            query={name: value for name, value in sent.items() if value} | pages | {"subject": data["subject_id"]},
             calendar=calendar_of(last_day, data["daily"], data["sessions_by_day"]),
             weeks=weekly_totals(data["daily"], mistakes=data["mistakes_by_day"]),
             lines=benchmark_lines(data["benchmarks"]),

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.study.test_loop import FINISH, MISTAKE, cards
 from tests.support.clock import machine_zone
 from tests.support.deeptutor import ENTRIES
+from tests.support.study import FINISH, MISTAKE, cards
 
 
 @pytest.fixture

@@ -4,11 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.courses.model import Attempt
-from deeptutor_mcp.courses.paths import parse_path
-from deeptutor_mcp.study.checks import outlook
-from deeptutor_mcp.study.checks.outlook import outlook_of
-from deeptutor_mcp.study.checks.weights import shares_of
+from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathModule, PathPoint
+from deeptutor_mcp.study.checks.outlook import outlook_of, shares_of
 
 DAY = 86400
 NOW = 100 * DAY
@@ -16,7 +13,7 @@ NOW = 100 * DAY
 
 def point(share, *answers):
     """Each answer is its score and how many days ago it was given."""
-    return outlook.Tested(share, [Attempt(NOW - days * DAY, score == 1, score) for score, days in answers])
+    return share, [Attempt(NOW - days * DAY, score == 1, score) for score, days in answers]
 
 
 def test_too_few_answers_give_no_outlook_and_help_is_no_answer():
@@ -25,7 +22,9 @@ def test_too_few_answers_give_no_outlook_and_help_is_no_answer():
 
 def test_untested_points_are_never_assumed_known():
     found = outlook_of([point(0.5, *[(1, 0)] * 20), point(0.25), point(0.25)], NOW)
-    assert (found.low <= found.expected <= 0.5, found.high > 0.95, found.untested_points) == (True, True, 2)
+    assert found.low <= found.expected <= 0.5
+    assert found.high > 0.95
+    assert found.untested_points == 2
 
 
 def test_recent_answers_and_heavy_topics_count_more_and_age_widens_the_range():
@@ -58,10 +57,7 @@ def test_the_range_is_in_order(answers):
     ],
 )
 def test_weights_become_shares(weights, shares):
-    stored = {"status": "new", "mastery_source": "", "mastery": 0, "prerequisite_ids": []}
-    modules = [
-        {"name": name, "knowledge_points": [stored | {"id": each, "name": each} for each in points]}
-        for name, points in (("Cells", "ab"), ("Genes", "cd"))
-    ]
-    path = parse_path({"path_id": "p", "map": {"modules": modules}, "reviews": []})
+    cells = PathModule("1", "Cells", [PathPoint("a", "a"), PathPoint("b", "b")])
+    genes = PathModule("2", "Genes", [PathPoint("c", "c"), PathPoint("d", "d")])
+    path = MasteryPath("p", "Biology", [cells, genes], {})
     assert list(shares_of([path], weights).values()) == pytest.approx(shares)

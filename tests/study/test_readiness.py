@@ -7,9 +7,9 @@ import pytest
 from deeptutor_mcp.courses.model import PathPoint
 from deeptutor_mcp.study.checks.questions import is_right, label_in, prepared
 from deeptutor_mcp.study.inputs import NewQuestion
-from tests.study.test_loop import FINISH, MISTAKE
 from tests.support.checks import answered, choice, grader_of, objective, take
 from tests.support.clock import machine_zone
+from tests.support.study import FINISH, MISTAKE
 
 DAY = 86400
 POINT = PathPoint("k", "K", "new", "", 0, [], None, False, False)

@@ -1,13 +1,15 @@
+"""How any topic is laid out over days."""
+
 from datetime import UTC, datetime, timedelta
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.courses.paths import parse_path
+from deeptutor_mcp.courses.model import MasteryPath, PathModule, PathPoint
+from deeptutor_mcp.study.checks.readiness import Readiness
 from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.planning.schedule import lay_out
-from deeptutor_mcp.study.planning.tasks import MINUTES, CardLoad, Frame
-from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, Frame, lay_out
+from deeptutor_mcp.study.planning.topic import Topic
 from deeptutor_mcp.study.records import GoalTerms
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -24,48 +26,46 @@ STANDINGS = [("new", ""), ("learning", ""), ("mastered", "system"), ("mastered",
 )
 def test_a_plan_keeps_its_promises(rows, days, minutes, has_deadline, days_off, cards):
     points = [
-        {
-            "id": str(n),
-            "name": str(n),
-            "status": status,
-            "mastery_source": source,
-            "mastery": 0.5,
-            "prerequisite_ids": [str(before)] * (before < n),
-        }
-        for n, ((status, source), before, _) in enumerate(rows)
+        PathPoint(
+            str(n),
+            str(n),
+            *standing,
+            prerequisite_ids=[str(before)] * (before < n),
+            review_due_at=None if due is None else NOW.timestamp() + due * 86400,
+        )
+        for n, (standing, before, due) in enumerate(rows)
     ]
     due_in = {str(n): due for n, (*_, due) in enumerate(rows) if due is not None}
-    reviews = [
-        {"knowledge_point_id": point, "due_at": NOW.timestamp() + due * 86400, "due": due <= 0}
-        for point, due in due_in.items()
-    ]
-    path = {"path_id": "p", "map": {"modules": [{"knowledge_points": points[::-1]}]}, "reviews": reviews}
+    path = MasteryPath("p", "P", [PathModule("m", "", points[::-1])], {})
     dates = [NOW.date() + timedelta(number) for number in range(days)]
-    deadline, goal = dates[-1] if has_deadline else None, GoalTerms(days_off=sorted(days_off))
-    data = TopicData([parse_path(path)], {("p", point["id"]) for point in points}, [], goal)
-    plan = lay_out(data, Frame(dates, minutes, deadline, cards=CardLoad({dates[0]: cards})), Calendar())
+    deadline = dates[-1] if has_deadline else None
+    goal = GoalTerms(days_off=sorted(days_off))
+    topic = Topic(goal, [path], [Readiness("p", point) for point in path.points], {("p", each.id) for each in points})
+    plan = lay_out(topic, Frame(dates, minutes, deadline, cards=CardLoad({dates[0]: cards})), Calendar())
 
-    assert all(sum(task["minutes"] for task in day["tasks"]) == day["minutes"] <= minutes for day in plan.days)
-    dated = [(number, task) for number, day in enumerate(plan.days) for task in day["tasks"]]
+    assert all(day.minutes <= minutes for day in plan.days)
+    dated = [(number, task) for number, day in enumerate(plan.days) for task in day.tasks]
     assert not any(goal.is_day_off(dates[number]) and dates[number] != deadline for number, _ in dated)
-    assert {task["action"] for number, task in dated if dates[number] == deadline} <= {"review_question", "revise"}
+    assert {task.action for number, task in dated if dates[number] == deadline} <= {"review_question", "revise"}
     dated += [(days, task) for task in plan.does_not_fit]
-    assert sum(task.get("count", 0) for _, task in dated) == cards
+    assert sum(task.minutes for _, task in dated if task.action in ON_CARDS) == cards
     if deadline and points and any(not goal.is_day_off(day) for day in dates[:-1]):
-        assert any(task["action"] == "mock_exam" and number < days - 1 for number, task in dated)
-    reviewed = {task["name"]: number for number, task in dated if task["action"] == "review_point"}
+        assert any(task.action == "mock_exam" and number < days - 1 for number, task in dated)
+    on_points = [(number, task, task.point.stored.id) for number, task in dated if task.point]
+    reviewed = {point: number for number, task, point in on_points if task.action == "review_point"}
     assert set(reviewed) == {
-        point for point, due in due_in.items() if due < days and rows[int(point)][0][0] != "learning"
+        point for point, due in due_in.items() if due < days and points[int(point)].status != "learning"
     }
     assert all(number >= due_in[point] for point, number in reviewed.items())
-    lessons = [task for _, task in dated if "why" in task and "name" in task]
-    order = [task["name"] for task in lessons]
-    taught = {task["name"]: number for number, task in dated if task in lessons}
-    later = [(number, task) for number, task in dated if task["action"] in ("check", "revise") and task not in lessons]
-    assert all(number > taught.get(task["name"], -1) for number, task in later)
-    assert set(order) == {point["id"] for point in points if point["mastery_source"] != "system"}
-    for point in (point for point in points if point["id"] in order):
-        own = [task for task in lessons if task["name"] == point["id"]]
-        assert sum(task["minutes"] for task in own) == MINUTES[own[0]["action"]]
-        assert minutes < 10 or min(task["minutes"] for task in own) >= 5
-        assert not set(point["prerequisite_ids"]) & set(order[order.index(point["id"]) :])
+    order = [point for _, task, point in on_points if task.why]
+    taught = {point: number for number, task, point in on_points if task.why}
+    later = [
+        (number, point) for number, task, point in on_points if task.action in ("check", "revise") and not task.why
+    ]
+    assert all(number > taught.get(point, -1) for number, point in later)
+    assert set(order) == {point.id for point in points if point.mastery_source != "system"}
+    for point in (point for point in points if point.id in order):
+        parts = [task for _, task, point_id in on_points if task.why and point_id == point.id]
+        assert sum(task.minutes for task in parts) == MINUTES[parts[0].action]
+        assert minutes < 10 or min(task.minutes for task in parts) >= 5
+        assert not set(point.prerequisite_ids) & set(order[order.index(point.id) :])

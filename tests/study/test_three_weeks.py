@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 
-from tests.study.test_loop import FINISH
 from tests.support.checks import answered, objective, take
 from tests.support.clock import machine_zone
+from tests.support.study import FINISH
 
 FIRST = date(2031, 5, 5)  # A Monday
 MODULES = {"Cells": range(7), "Genes": range(7, 14), "Ecology": range(14, 20)}

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import pytest
 
-from tests.study.test_loop import FINISH, MISTAKE, cards
 from tests.support.client import over_http
 from tests.support.deeptutor import PATHS, points_of
 from tests.support.material import words_of
 from tests.support.service import http_client, path_of
+from tests.support.study import FINISH, MISTAKE, cards
 
 SECTIONS = "due next trend paths due-list misconceptions cards activity over-time benchmarks debriefs"
 MARKUP = '"><img src=x><script>x</script>{{7*7}}{0}'
@@ -183,8 +183,7 @@ def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, openi
 def test_a_long_name_and_an_account_with_no_notebooks_can_switch_subjects(pupil, opening, enrol, manage):
     for subject in ("Long", "Short"):
         pupil.write("log_cards", subject=subject, cards=cards(subject))
-    (long,) = (each["id"] for each in pupil.api.get("/api/notebooks")["notebooks"] if each["name"] == "Long")
-    pupil.api.send("PUT", f"/api/notebooks/{long}", json={"name": "Very " * 19 + "long"})
+    pupil.write("edit_subject", subject="Long", name="Very " * 19 + "long")
     pupil.write("log_cards", subject="Short", cards=cards("again"))
     assert "<h1>Very Very" in opening(re.search(r'href="(\?subject=\w+)"', opening().text)[1]).text
     with over_http(pupil.url, enrol("child", "learner")) as child, http_client(pupil.url.removesuffix("/mcp")) as http:

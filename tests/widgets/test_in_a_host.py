@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.study.test_loop import FINISH, MISTAKE, cards, practice_of
 from tests.support.anki import Anki
 from tests.support.checks import answered, choice, grader_of, objective, take
 from tests.support.decks import PICTURE
 from tests.support.ledger import rows
 from tests.support.material import imported
 from tests.support.programs import node_project
+from tests.support.study import FINISH, MISTAKE, cards
 
 pytestmark = pytest.mark.exhaustive
 # The first answer of a check starts the grading helper, which takes a busy machine longer than Playwright's 5 s.
@@ -130,7 +130,7 @@ def chat(browser, host_script):
 
 
 @GENERATIONS
-def test_a_round_of_cards(pupil, chat, version):
+def test_a_round_of_cards(pupil, chat, state, version):
     first, second, third = (each["id"] for each in pupil.write("log_cards", subject="Calculus", cards=CARDS)["added"])
     round_ = chat(pupil, "show_cards", version=version)
     assert ("Differentiate" in round_.for_model, "6x" in round_.for_model, "sqrt" in round_.for_model) == (
@@ -154,7 +154,7 @@ def test_a_round_of_cards(pupil, chat, version):
     round_.key("2")
     round_.shows("could not reach your tutor")
     round_.look("failed")
-    assert practice_of(pupil.api, second)["review_count"] == 0
+    assert rows(state, f"SELECT result FROM reviews WHERE item_id = '{second}'") == []
     round_.key("Enter")
 
     round_.shows("3 / 3")

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.text.rendering import rendered
-from tests.study.test_loop import MISTAKE, cards
+from tests.support.study import MISTAKE, cards
 
 
 @pytest.mark.parametrize(

@@ -1,27 +1,21 @@
-"""What the learner would score today, from their unaided first answers. docs/reference/checks.md has the method."""
+"""What the learner would score today, and how much each point counts. docs/reference/checks.md has the method."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deeptutor_mcp.courses.model import Attempt
+from deeptutor_mcp.courses.model import Attempt, MasteryPath, PointKey
 from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.text.likeness import normal
 
+# An answer counts half as much as one on the same point that came this many days later.
 HALF_LIFE_DAYS = 5
 # Old answers say less about today, so they also widen the range, more slowly.
 TRUST_HALF_LIFE_DAYS = 21
 FEWEST_ANSWERS = 5
-# Of a normal distribution, for a range that holds the true score eight times in ten.
+# The z-score of a range that holds the true score eight times in ten.
 Z = 1.2816
-
-
-@dataclass(frozen=True)
-class Tested:
-    """One point's share of the marks, and the answers on it."""
-
-    share: float
-    attempts: Sequence[Attempt]
 
 
 @dataclass(frozen=True)
@@ -43,11 +37,12 @@ class Outlook:
         return shares | {"untested_points": self.untested_points, "basis": basis + untested}
 
 
-def outlook_of(points: Sequence[Tested], now: float) -> Outlook | None:
-    """None with too little evidence."""
-    scored = [(point.share, [each for each in point.attempts if each.score is not None]) for point in points]
+def outlook_of(points: Sequence[tuple[float, Sequence[Attempt]]], now: float) -> Outlook | None:
+    """Estimate the score from each point's share of the marks and its attempts. None with too few answers."""
+    scored = [(share, [each for each in attempts if each.score is not None]) for share, attempts in points]
     tested = [(share, attempts) for share, attempts in scored if attempts]
-    tested_share, answers = sum(share for share, _ in tested), sum(len(attempts) for _, attempts in tested)
+    tested_share = sum(share for share, _ in tested)
+    answers = sum(len(attempts) for _, attempts in tested)
     if answers < FEWEST_ANSWERS or not tested_share:
         return None
     score = spread = trust = 0.0
@@ -59,9 +54,8 @@ def outlook_of(points: Sequence[Tested], now: float) -> Outlook | None:
             score += part * (attempt.score or 0)
             spread += part**2
             trust += part * _faded(now - attempt.at, TRUST_HALF_LIFE_DAYS)
-    # So many equal, fresh answers would say as much.
-    worth = trust / spread
-    middle, margin = _wilson(score, max(worth, 1e-6))
+    # The effective sample size: this many equal, fresh answers would say as much.
+    middle, margin = _wilson(score, max(trust / spread, 1e-6))
     return Outlook(
         expected=tested_share * (score + middle) / 2,
         low=tested_share * max(0, middle - margin),
@@ -81,3 +75,34 @@ def _wilson(score: float, count: float) -> tuple[float, float]:
     widening = 1 + Z**2 / count
     margin = Z * math.sqrt(max(0, score * (1 - score)) / count + Z**2 / (4 * count**2))
     return (score + Z**2 / (2 * count)) / widening, margin / widening
+
+
+def points_named(topic: str, paths: Sequence[MasteryPath]) -> list[PointKey]:
+    """The points of the module that has this name or id, or else of such a point, or else of such a path."""
+
+    def is_named(*names: str) -> bool:
+        return normal(topic) in map(normal, names)
+
+    modules = [(path, module) for path in paths for module in path.modules]
+    return (
+        [(path.id, point.id) for path, module in modules if is_named(module.name, module.id) for point in module.points]
+        or [(path.id, point.id) for path in paths for point in path.points if is_named(point.name, point.id)]
+        or [(path.id, point.id) for path in paths if is_named(path.name, path.id) for point in path.points]
+    )
+
+
+def shares_of(paths: Sequence[MasteryPath], topic_weights: Mapping[str, float] | None) -> dict[PointKey, float]:
+    """Each point's share of the marks, adding up to 1. Points that the weights leave out share what is left."""
+    keys = [(path.id, point.id) for path in paths for point in path.points]
+    topics = [(points_named(topic, paths), weight) for topic, weight in (topic_weights or {}).items()]
+    total = sum(weight for points, weight in topics if points)
+    weights: dict[PointKey, float] = {}
+    # The largest topics go first, so that a point's own weight replaces its module's.
+    for points, weight in sorted(topics, key=lambda topic: -len(topic[0])):
+        weights |= {key: weight / len(points) for key in points}
+    others = [key for key in keys if key not in weights]
+    # The weights are percentages, or else shares of 1.
+    left = max(0, (1 if total <= 1 else 100) - total)
+    weights |= {key: left / len(others) for key in others}
+    whole = sum(weights.values())
+    return {key: weights[key] / whole if whole else 1 / len(keys) for key in keys}

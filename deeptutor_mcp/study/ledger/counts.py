@@ -126,9 +126,11 @@ class Pile:
             row = self.ledger.run(query, **self._values, due_at=row[0], position=row[1], skip=step - 1).fetchone()
         return items_by_id(self.ledger, ids)
 
-    def newest_ids(self, condition: str, **values: object) -> list[str]:
+    def newest_ids(self, status: str) -> list[str]:
+        """The ids of the items with this status, for which "suspended" counts as one."""
+        condition = "is_suspended" if status == "suspended" else "status = :status AND NOT is_suspended"
         query = f"SELECT id FROM items WHERE {self._with(condition)} ORDER BY position DESC"
-        return self.ledger.column(query, **self._values, **values)
+        return self.ledger.column(query, **self._values, status=status)
 
     def _with(self, condition: str) -> str:
         condition = f"{IN_SUBJECT} AND ({condition})"

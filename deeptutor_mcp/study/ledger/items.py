@@ -211,6 +211,10 @@ def has_items(ledger: Transaction, subject_id: str, kinds: Iterable[Kind] = ("ca
     return any(ledger.value(query, subject=subject_id, kind=kind) for kind in kinds)
 
 
+def count_cards_of_session_day(ledger: Transaction, session_day_id: int) -> int:
+    return ITEMS.count(ledger, "session_day_id = :id AND kind = 'card'", id=session_day_id)
+
+
 def items_of_session_days(
     ledger: Transaction, session_day_ids: Iterable[int], item_type: type[SomeItem], most: int = -1
 ) -> list[SomeItem]:

@@ -87,6 +87,15 @@ def goal_of(ledger: Transaction, subject_id: str) -> GoalTerms:
     return next((goal.terms for goal in data_of(ledger, subject_id, Goal, latest=1)), GoalTerms())
 
 
+def latest_debriefs(ledger: Transaction, subject_id: str | None, most: int = -1) -> list[tuple[str, Debrief]]:
+    """The debriefs of one subject or of all, each with its summary, the newest first."""
+    condition = _OF_KIND if subject_id else "kind = :kind"
+    found = RECORDS.each(
+        ledger, condition, "ORDER BY position DESC LIMIT :most", subject=subject_id, kind="debrief", most=most
+    )
+    return [(each.summary, each.data) for each in found if isinstance(each.data, Debrief)]
+
+
 def has_records(ledger: Transaction, subject_id: str) -> bool:
     return RECORDS.first(ledger, "subject_id = :subject", subject=subject_id) is not None
 

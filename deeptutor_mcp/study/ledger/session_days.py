@@ -1,6 +1,8 @@
 """Session days: what each session did on each day."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -11,6 +13,31 @@ SESSION_DAYS = Table("session_days", SessionDay, is_numbered=True)
 
 _FINISHED = "subject_id = :subject AND is_finished = 1"
 _UNFINISHED = "subject_id = :subject AND is_finished = 0"
+
+
+@dataclass(frozen=True)
+class SessionDaySearch:
+    """The session days from `first` to `last`, perhaps only those of one subject or one session."""
+
+    first: date
+    last: date
+    subject_id: str | None
+    session: str | None
+
+    def latest_first(self, ledger: Transaction) -> Iterator[SessionDay]:
+        return SESSION_DAYS.each(ledger, self._condition, "ORDER BY day DESC, at DESC", **self._values)
+
+    def count(self, ledger: Transaction) -> int:
+        return SESSION_DAYS.count(ledger, self._condition, **self._values)
+
+    @property
+    def _condition(self) -> str:
+        within = "day BETWEEN :first AND :last AND (:subject IS NULL OR +subject_id = :subject)"
+        return f"{within} AND session = :session" if self.session else within
+
+    @property
+    def _values(self) -> dict[str, object]:
+        return {"first": str(self.first), "last": str(self.last), "subject": self.subject_id, "session": self.session}
 
 
 def session_day_by_id(ledger: Transaction, session_day_id: int | None) -> SessionDay | None:

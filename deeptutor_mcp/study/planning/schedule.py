@@ -2,230 +2,320 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import Any
 
+from deeptutor_mcp.courses.model import PointKey, is_any_named_in
 from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.model import PointKey
-from deeptutor_mcp.study.planning.exams import exams_in
-from deeptutor_mcp.study.planning.tasks import MINUTES, ON_CARDS, Frame, Task, task_on
-from deeptutor_mcp.study.planning.topic_data import Point, TopicData
-from deeptutor_mcp.study.records import GoalMilestone, GoalTerms
-from deeptutor_mcp.text.query import Query
+from deeptutor_mcp.study.planning.topic import Point, Topic
+from deeptutor_mcp.study.records import GoalMilestone
 
-SHORTEST_SESSION_DAY = 5
-# The share of the days over which new points are spread. The first at which all of them fit is taken.
+# The minutes of each action. They are planning figures, not measurements. An action on cards has one for each card.
+MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1, "learn_card": 1}
+MINUTES |= {"revise": 5, "mock_exam": 20, "placement_check": 20, "last_review": 1}
+ON_CARDS = ("review_question", "last_review", "learn_card")
+
+SHORTEST_PART_OF_A_LESSON = 5
+# The share of the days over which new points are spread. The first share at which all of them fit is taken.
 LEARNING_SHARES = (2 / 3, 1 / 3, 0)
-# After a point's lesson.
-CHECK_AFTER_DAYS, REVISE_AFTER_DAYS = 1, (3, 7, 14, 30)
+# What follows a point's lesson, and after how many days.
+FOLLOW_UPS = (("check", 1), ("revise", 3), ("revise", 7), ("revise", 14), ("revise", 30))
+# A quarter of the run is left after the mock exam, within these days.
+LEAST_DAYS_AFTER_MOCK = 2
+MOST_DAYS_AFTER_MOCK = 7
+# A large check within this many days before the mock exam's day stands for it.
+EARLY_MOCK_DAYS = 3
+# A shorter plan with no deadline has no mock exam.
+DAYS_FOR_A_MOCK = 5
 
-Row = dict[str, Any]
+
+@dataclass(frozen=True)
+class CardLoad:
+    """How many cards and questions each day brings."""
+
+    due: dict[date, int] = field(default_factory=dict)
+    # Each day of the last review, with its share of the cards that have been begun.
+    last_review: dict[date, int] = field(default_factory=dict)
+    # How many new cards wait, how many are begun in a day, and how many more can be begun today.
+    new: int = 0
+    new_a_day: int = 0
+    new_today: int = 0
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The time that a plan has, and the cards that fall due in that time."""
+
+    # Every day from today on, including days off.
+    dates: list[date]
+    minutes_per_day: int
+    # Set if the last day is the exam's.
+    deadline: date | None = None
+    # The day on which the deadline was set, and the day of the latest check that was large enough for a mock exam.
+    run_began: date | None = None
+    last_mock: date | None = None
+    needs_placement: bool = False
+    cards: CardLoad = field(default_factory=CardLoad)
+
+
+@dataclass(eq=False)
+class Task:
+    action: str
+    minutes: int
+    point: Point | None = None
+    why: str = ""
+    not_before: date = date.min
+    # Another day has the rest of this lesson.
+    continues: bool = False
+
+
+@dataclass(frozen=True)
+class PlanDay:
+    date: date
+    tasks: list[Task]
+    milestones: list[str]
+    is_the_deadline: bool
+    is_a_day_off: bool
+
+    @property
+    def minutes(self) -> int:
+        return sum(task.minutes for task in self.tasks)
 
 
 @dataclass(frozen=True)
 class Plan:
-    # A task on cards has only its `count`.
-    days: list[Row]
-    does_not_fit: list[Row]
+    frame: Frame
+    days: list[PlanDay]
+    does_not_fit: list[Task]
+
+    @property
+    def is_overfull(self) -> bool:
+        """Whether work must be dropped before the deadline, and there is still time to choose which."""
+        return bool(self.does_not_fit) and any(day.is_the_deadline for day in self.days[1:])
+
+    def minutes_of(self, action: str) -> int:
+        return sum(task.minutes for day in self.days for task in day.tasks if task.action == action)
 
 
-def lay_out(data: TopicData, frame: Frame, calendar: Calendar) -> Plan:
-    """New points are spread as far as leaves room for them all. Failing that, those that count most come first."""
-    for share, by_weight in (*((share, False) for share in LEARNING_SHARES), (0, True)):
-        layout = _Layout(data, frame, calendar, share, by_weight=by_weight)
-        days = [layout.day(day) for day in frame.dates]
+def lay_out(topic: Topic, frame: Frame, calendar: Calendar) -> Plan:
+    """Spread new points as far as leaves room for them all. If they never fit, those with most marks come first."""
+    tries = [(share, False) for share in LEARNING_SHARES] + [(0, True)]
+    for share, by_marks in tries:
+        layout = _Layout(topic, frame, calendar, _study_order(topic, by_marks=by_marks), share)
+        days = [layout.next_day(day) for day in frame.dates]
         if not layout.lessons:
             break
-    return Plan(days, layout.left_over())
+    return Plan(frame, days, layout.left_over())
 
 
-def study_order(data: TopicData, *, by_weight: bool = False) -> list[Point]:
+def _study_order(topic: Topic, *, by_marks: bool) -> list[Point]:
     """The points to study: weakest first, each after its prerequisites, without those that are mastered."""
-    ordered: dict[PointKey, Point] = {}
+    ordered = []
     seen: set[PointKey] = set()
 
-    def place(key: PointKey) -> None:
-        if key in seen or (point := data.points.get(key)) is None or point.is_mastered:
-            return
-        seen.add(key)
-        for prerequisite in point.prerequisites:
-            place(prerequisite)
-        ordered[key] = point
+    def place(point: Point) -> None:
+        if point.key not in seen and not point.is_mastered:
+            seen.add(point.key)
+            for prerequisite in topic.prerequisites_of(point):
+                place(prerequisite)
+            ordered.append(point)
 
-    for point in sorted(
-        data.topic_points, key=lambda each: (-round(data.shares[each.key], 6) * by_weight, -each.weakness)
-    ):
-        place(point.key)
-    return list(ordered.values())
+    for point in sorted(topic.points, key=lambda each: (-round(each.share_of_marks, 6) * by_marks, -each.weakness)):
+        place(point)
+    return ordered
 
 
 class _Layout:
     """The work that is left, as the days are filled in turn."""
 
-    def __init__(self, data: TopicData, frame: Frame, calendar: Calendar, share: float, *, by_weight: bool) -> None:
-        self._frame, self._goal = frame, data.goal or GoalTerms()
-        self._milestones = [each for each in self._goal.milestones or () if each.date in frame.dates]
-        study_days = [day for day in frame.dates if day != frame.deadline and not self._goal.is_day_off(day)]
-        points = study_order(data, by_weight=by_weight)
-        self.lessons = [_lesson(data, point) for point in points if not point.goes_well]
+    def __init__(self, topic: Topic, frame: Frame, calendar: Calendar, points: list[Point], share: float) -> None:
+        def day_after_last_try(point: Point) -> date:
+            return calendar.day_of(point.last_tried_at) + timedelta(1)
+
+        self._frame = frame
+        self._goal = topic.goal
+        self._milestones = [each for each in topic.goal.milestones or () if each.date in frame.dates]
+        study_days = [day for day in frame.dates if day != frame.deadline and not topic.goal.is_day_off(day)]
+        self.lessons = [_lesson(topic, point) for point in points if not point.goes_well]
         _spread(self.lessons, study_days or frame.dates, share, self._milestones)
-        self._exams = exams_in(frame, study_days, self._milestones) if data.topic_points else []
+        self._exams = _exams(frame, study_days, self._milestones) if topic.points else []
         self._point_reviews = [
-            task_on(
-                "review_point", point, max(calendar.day_of(point.stored.review_due_at), _day_after(point, calendar))
-            )
-            for point in data.topic_points
+            _task("review_point", point, max(calendar.day_of(point.stored.review_due_at), day_after_last_try(point)))
+            for point in topic.points
             # A weak point is repaired, which a review would only put off.
             if point.stored.review_due_at is not None and not point.weakness
         ]
-        # These are done where there is room, and are not missed where there is none.
-        self._follow_ups = [_confirmation(point, calendar) for point in points if point.goes_well]
-        # The points that have been learned, the longest untouched first.
-        known = (each for each in data.topic_points if each.is_mastered or each.goes_well)
-        self._known = {each.key: each for each in sorted(known, key=lambda each: each.last_tried_at)}
-        self._cards: Counter[str] = Counter()
-        self._new_cards = frame.cards.new
-        # Cards that the plan begins before the last review, and which that has yet to cover.
-        self._begun_cards = 0
-        self._tasks: list[Row] = []
-        self._taken: Counter[str] = Counter()
-
-    def day(self, day: date) -> Row:
-        frame, self._tasks, self._taken = self._frame, [], Counter()
-        self._cards["review_question"] += frame.cards.due.get(day, 0)
-        if day in frame.cards.last_review:
-            share = math.ceil(self._begun_cards / sum(each >= day for each in frame.cards.last_review))
-            self._begun_cards -= share
-            self._cards["last_review"] += frame.cards.last_review[day] + share
-        marks: Row = (
-            {"milestones": names} if (names := [each.name for each in self._milestones if each.date == day]) else {}
-        )
-        if day == frame.deadline:
-            marks["is_the_deadline"] = True
-            self._take_cards(frame.minutes_per_day)
-            self._revise(day)
-        elif self._goal.is_day_off(day):
-            marks["is_a_day_off"] = True
-        else:
-            self._fill(day)
-        cards = [
-            {"action": action, "count": count, "minutes": count}
-            for action in ON_CARDS
-            if (count := self._taken[action])
+        # Follow-ups are done where there is room, and are not missed where there is none.
+        self._follow_ups = [
+            _task("check", each, day_after_last_try(each), " ".join(each.evidence)) for each in points if each.goes_well
         ]
-        exams = [task for task in self._tasks if task["action"] == "placement_check"]
-        tasks = [*exams, *cards, *(task for task in self._tasks if task not in exams)]
-        return {"date": str(day), "minutes": frame.minutes_per_day - self._left, "tasks": tasks} | marks
+        # The points that have been learned, the longest untouched first.
+        known = (each for each in topic.points if each.is_mastered or each.goes_well)
+        self._known = {each.key: each for each in sorted(known, key=lambda each: each.last_tried_at)}
+        # By action, the cards that have fallen due and have not been given a day yet.
+        self._due_cards: Counter[str] = Counter()
+        self._new_cards = frame.cards.new
+        # Cards that the plan begins before the last review, and which that review has yet to cover.
+        self._begun_cards = 0
+        # What the day that is being filled has so far: its cards by action, and its other tasks.
+        self._cards: Counter[str] = Counter()
+        self._tasks: list[Task] = []
 
-    def left_over(self) -> list[Row]:
-        cards = [{"action": action, "count": count, "minutes": count} for action, count in self._cards.items() if count]
+    def next_day(self, day: date) -> PlanDay:
+        self._cards = Counter()
+        self._tasks = []
+        load = self._frame.cards
+        self._due_cards["review_question"] += load.due.get(day, 0)
+        if day in load.last_review:
+            share = math.ceil(self._begun_cards / sum(each >= day for each in load.last_review))
+            self._begun_cards -= share
+            self._due_cards["last_review"] += load.last_review[day] + share
+        is_the_deadline = day == self._frame.deadline
+        is_a_day_off = self._goal.is_day_off(day) and not is_the_deadline
+        if is_the_deadline:
+            self._take_cards(self._minutes_left)
+            self._revise_if_empty(day)
+        elif not is_a_day_off:
+            self._fill(day)
+        tasks = [Task(action, self._cards[action]) for action in ON_CARDS if self._cards[action]] + self._tasks
+        tasks.sort(key=lambda task: task.action != "placement_check")
+        milestones = [each.name for each in self._milestones if each.date == day]
+        return PlanDay(day, tasks, milestones, is_the_deadline, is_a_day_off)
+
+    def left_over(self) -> list[Task]:
+        cards = [Task(action, count) for action, count in self._due_cards.items() if count]
         overdue = [task for task in self._point_reviews if task.not_before <= self._frame.dates[-1]]
-        return cards + [task.details | {"minutes": task.minutes} for task in (*self._exams, *overdue, *self.lessons)]
+        return cards + self._exams + overdue + self.lessons
 
     def _fill(self, day: date) -> None:
         """Exams have their time first. Reviews get part of the rest, and then whatever the lessons leave."""
         self._take(self._exams, day, most=1)
-        self._take_cards(self._left // 2)
-        self._take(self._point_reviews, day, most=self._left // 3 // MINUTES["review_point"])
+        self._take_cards(self._minutes_left // 2)
+        self._take(self._point_reviews, day, most=self._minutes_left // 3 // MINUTES["review_point"])
         self._take_new_cards(day)
         self._teach(day)
-        self._take_cards(self._left)
+        self._take_cards(self._minutes_left)
         self._take(self._point_reviews, day)
         self._take_new_cards(day)
         self._take(self._follow_ups, day)
-        self._revise(day)
+        self._revise_if_empty(day)
 
     @property
-    def _left(self) -> int:
-        return self._frame.minutes_per_day - self._taken.total() - sum(int(task["minutes"]) for task in self._tasks)
+    def _minutes_left(self) -> int:
+        return self._frame.minutes_per_day - self._cards.total() - sum(task.minutes for task in self._tasks)
 
     def _take_cards(self, most: int) -> None:
         for action in ("review_question", "last_review"):
-            count = min(most, self._cards[action])
-            self._cards[action] -= count
-            self._taken[action] += count
+            count = min(most, self._due_cards[action])
+            self._due_cards[action] -= count
+            self._cards[action] += count
             most -= count
 
     def _take_new_cards(self, day: date) -> None:
         """New cards get time only once the day's reviews fit."""
+        if self._due_cards.total():
+            return
         load = self._frame.cards
         ration = load.new_today if day == self._frame.dates[0] else load.new_a_day
-        count = 0 if self._cards.total() else min(ration - self._taken["learn_card"], self._new_cards, self._left)
+        count = min(ration - self._cards["learn_card"], self._new_cards, self._minutes_left)
         self._new_cards -= count
-        self._begun_cards += count if day < min(load.last_review, default=day) else 0
-        self._taken["learn_card"] += count
+        self._cards["learn_card"] += count
+        if day < min(load.last_review, default=day):
+            self._begun_cards += count
 
     def _take(self, waiting: list[Task], day: date, most: int | None = None) -> None:
-        left, touched = self._left, {task.get("knowledge_point_id") for task in self._tasks}
+        """Move tasks that fit from `waiting` to the day, with at most one task on a point."""
         for task in [each for each in waiting if each.not_before <= day][:most]:
-            if left == 0:
-                break
             minutes = min(task.minutes, self._frame.minutes_per_day)
-            if minutes <= left and not (task.point and task.point.stored.id in touched):
-                waiting[:] = [each for each in waiting if each is not task]
-                left -= minutes
-                self._tasks.append(task.details | {"minutes": minutes})
-                if task.point:
-                    touched.add(task.point.stored.id)
-                    if known := self._known.pop(task.point.key, None):
-                        self._known[known.key] = known
+            if minutes > self._minutes_left or any(task.point and each.point is task.point for each in self._tasks):
+                continue
+            waiting.remove(task)
+            self._tasks.append(replace(task, minutes=minutes))
+            if task.point and task.point.key in self._known:
+                self._known[task.point.key] = self._known.pop(task.point.key)
 
-    def _revise(self, day: date) -> None:
+    def _revise_if_empty(self, day: date) -> None:
         """A day that is still empty revises the point that has waited longest."""
-        if self._left == self._frame.minutes_per_day and self._known:
-            self._take([task_on("revise", next(iter(self._known.values())), day)], day)
+        if self._minutes_left == self._frame.minutes_per_day and self._known:
+            self._take([_task("revise", next(iter(self._known.values())), day)], day)
 
     def _teach(self, day: date) -> None:
-        while self.lessons and (lesson := self.lessons[0]).not_before <= day:
-            if not (minutes := _session_day(lesson.minutes, self._left, self._frame.minutes_per_day)):
+        while self.lessons and self.lessons[0].not_before <= day:
+            lesson = self.lessons[0]
+            minutes = self._minutes_today_for(lesson)
+            if minutes == 0:
                 return
             lesson.minutes -= minutes
-            self._tasks.append(lesson.details | {"minutes": minutes} | ({"continues": True} if lesson.minutes else {}))
-            if not lesson.minutes and (point := self.lessons.pop(0).point):
-                self._known[point.key] = point
-                later = [("revise", each) for each in REVISE_AFTER_DAYS]
-                later += [("check", CHECK_AFTER_DAYS)] if lesson.details["action"] != "check" else []
-                self._follow_ups += [task_on(action, point, day + timedelta(after)) for action, after in later]
-                self._follow_ups.sort(key=lambda each: (each.details["action"] != "check", each.not_before))
+            self._tasks.append(replace(lesson, minutes=minutes, continues=lesson.minutes > 0))
+            if lesson.minutes == 0 and lesson.point:
+                self.lessons.pop(0)
+                self._known[lesson.point.key] = lesson.point
+                follow_ups = [(action, days) for action, days in FOLLOW_UPS if action != lesson.action]
+                self._follow_ups += [_task(action, lesson.point, day + timedelta(days)) for action, days in follow_ups]
+                self._follow_ups.sort(key=lambda each: (each.action != "check", each.not_before))
+
+    def _minutes_today_for(self, lesson: Task) -> int:
+        """A lesson may be split over days. No part is very short, unless the days are too short for that."""
+        left = self._minutes_left
+        if lesson.minutes <= left:
+            return lesson.minutes
+        part = min(left, lesson.minutes - SHORTEST_PART_OF_A_LESSON)
+        if part >= SHORTEST_PART_OF_A_LESSON:
+            return part
+        return left if left == self._frame.minutes_per_day else 0
+
+
+def _task(action: str, point: Point | None, not_before: date = date.min, why: str = "") -> Task:
+    return Task(action, MINUTES[action], point, why, not_before)
+
+
+def _lesson(topic: Topic, point: Point) -> Task:
+    why = " ".join(point.evidence if point.key in topic.wanted else ["It is a prerequisite.", *point.evidence])
+    if point.weakness:
+        return _task("repair", point, why=why)
+    return _task("check" if point.stored.is_declared else "learn", point, why=why)
 
 
 def _spread(lessons: list[Task], dates: list[date], share: float, milestones: list[GoalMilestone]) -> None:
-    """Give each new point its day. One that a milestone names, and all before it, come in time for that."""
-    new = [each for each in lessons if each.details["action"] == "learn"]
-    last_days = [(len(new), len(dates) * share)]
+    """Give each new point its first day. One that a milestone names, and all before it, come in time for that."""
+    new = [each for each in lessons if each.action == "learn"]
+    names = [(each.point.stored.name, each.point.module_name) for each in new if each.point]
+    # Each limit is a number of lessons, and the number of days within which those lessons begin.
+    limits = [(len(new), len(dates) * share)]
     for milestone in milestones:
-        named = [number for number, each in enumerate(new, 1) if each.point and _names(milestone, each.point)]
-        last_days += [(named[-1], sum(day < milestone.date for day in dates) * share)] if named else []
+        named = [number for number, each in enumerate(names, 1) if is_any_named_in(each, [milestone.name])]
+        limits.append((max(named, default=0), sum(day < milestone.date for day in dates) * share))
     for number, lesson in enumerate(new):
-        lesson.not_before = dates[min(int(number * span / count) for count, span in last_days if number < count)]
+        lesson.not_before = dates[min(int(number * days / count) for count, days in limits if number < count)]
 
 
-def _names(milestone: GoalMilestone, point: Point) -> bool:
-    return any(
-        name and Query(name).terms and Query(name).names(milestone.name) for name in (point.stored.name, point.module)
-    )
+def _exams(frame: Frame, study_days: list[date], milestones: list[GoalMilestone]) -> list[Task]:
+    """The placement check and the mock exams. `study_days` does not include the deadline."""
+    reasons = {each.date - timedelta(1): f"The next day is a milestone: {each.name}" for each in milestones}
+    reasons = {day: why for day, why in reasons.items() if day > frame.dates[0]}
+    if frame.deadline:
+        day = _day_of_the_mock(frame, frame.deadline, study_days)
+        if day:
+            reasons[day] = f"It shows what to repair, with {(frame.deadline - day).days} day(s) left to do so."
+    elif len(frame.dates) >= DAYS_FOR_A_MOCK:
+        reasons.setdefault(frame.dates[-2], "It shows what to revise on the last day.")
+    exams = [_task("mock_exam", None, _on_or_before(day, study_days), why) for day, why in sorted(reasons.items())]
+    if frame.needs_placement and study_days:
+        why = "Too little has been tested. One question on each point shows what need not be taught."
+        exams.insert(0, _task("placement_check", None, study_days[0], why))
+    return exams
 
 
-def _session_day(needed: int, left: int, minutes_per_day: int) -> int:
-    """The minutes that a lesson gets today. No piece of it is very short, unless the days are too short for that."""
-    if needed <= left:
-        return needed
-    if (piece := min(left, needed - SHORTEST_SESSION_DAY)) >= SHORTEST_SESSION_DAY:
-        return piece
-    return left if left == minutes_per_day else 0
+def _day_of_the_mock(frame: Frame, deadline: date, study_days: list[date]) -> date | None:
+    """The day goes by when the deadline was set, so that it does not slide. A mock that was missed comes next."""
+    run = (deadline - (frame.run_began or frame.dates[0])).days
+    day = deadline - timedelta(min(MOST_DAYS_AFTER_MOCK, max(LEAST_DAYS_AFTER_MOCK, run // 4)))
+    if frame.last_mock and frame.last_mock >= day - timedelta(EARLY_MOCK_DAYS):
+        return None
+    # With one day left, the placement check stands for the mock.
+    free = study_days[1:] if frame.needs_placement else study_days
+    return max(_on_or_before(day, free), free[0]) if free else None
 
 
-def _lesson(data: TopicData, point: Point) -> Task:
-    action = "repair" if point.weakness else "check" if point.stored.is_declared else "learn"
-    needed = [] if point.key in data.wanted else ["It is a prerequisite."]
-    return task_on(action, point, why=" ".join(needed + point.evidence))
-
-
-def _confirmation(point: Point, calendar: Calendar) -> Task:
-    """A check of a point that has gone well, on another day than that."""
-    return task_on("check", point, _day_after(point, calendar), " ".join(point.evidence))
-
-
-def _day_after(point: Point, calendar: Calendar) -> date:
-    return calendar.day_of(point.last_tried_at) + timedelta(CHECK_AFTER_DAYS)
+def _on_or_before(day: date, study_days: list[date]) -> date:
+    return max((each for each in study_days if each <= day), default=day)

@@ -2,27 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.session_days import latest_finished
-from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
-from deeptutor_mcp.study.planning.plans import what_to_drop
-from deeptutor_mcp.study.planning.schedule import Plan, lay_out
-from deeptutor_mcp.study.planning.tasks import ON_CARDS, Frame
-from deeptutor_mcp.study.planning.topic_data import TopicData
+from deeptutor_mcp.study.planning.plans import days_to_plan, frame_for, unless_empty, what_to_drop
+from deeptutor_mcp.study.planning.schedule import ON_CARDS, Plan, Task, lay_out
 from deeptutor_mcp.study.queue import due_counts
+from deeptutor_mcp.study.reports.course_work import CourseStanding
 
-Step = dict[str, Any]
-
-# The most that get_due_cards gives at once, and the most points that a step names.
-MOST_CARDS, MOST_POINTS = 50, 20
-FOLLOW_UP_MINUTES, SHORTEST_MINUTES = 10, 5
+# The most cards that get_due_cards gives at once, and the most points that an exam names.
+MOST_CARDS = 50
+MOST_POINTS = 20
+LEAST_FOLLOW_UP_MINUTES = 5
+MOST_FOLLOW_UP_MINUTES = 10
 
 _REASONS = {
-    "review_mistakes": "Earlier mistakes are due. Ask so many of the call's mistakes.",
     "review_point": "DeepTutor has these due for review.",
     "revise": "It has waited longest.",
     "check": "These have gone well or are said to be known. New questions confirm it.",
@@ -32,7 +28,8 @@ _KINDS_OF_CARD = {
     "last_review": "today's share of the last review before the deadline",
     "learn_card": "new ones",
 }
-_EXTRA = "The learner has finished a session today already, so this list is extra. Offer it, and do not press."
+_MISTAKES = "Earlier mistakes are due. Ask so many of the call's mistakes."
+_COURSE_QUESTIONS = "The course's own questions that are due. in_deeptutor has the first of them."
 _THEN_ANEW = "Then call start_session again, because the steps after this one change with the result."
 _THEN_CHECK = "Teach it, then ask new questions on it with start_check."
 _HOW_IT_WENT = (
@@ -41,116 +38,123 @@ _HOW_IT_WENT = (
 )
 
 
-class Agenda:
-    def __init__(self, context: StudyContext, data: TopicData, may_use: Callable[[str], bool]) -> None:
-        self._context, self._data, self._may_use = context, data, may_use
+@dataclass
+class Step:
+    action: str
+    minutes: int
+    why: str
+    # The call that does the step.
+    tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # What the step is about: its point, its points, or its count of cards.
+    about: dict[str, Any] = field(default_factory=dict)
 
-    def plan(self, course_items: Sequence[Item], extra_focus: int = 0) -> tuple[Plan, Frame]:
-        context = self._context
-        data = replace(self._data, wanted=set()) if self._is_over or context.subject.is_archived else self._data
-        met = [item for item in course_items if item.is_met]
-        frame = frame_for(
-            context, data, days_to_plan(context), context.goal.minutes_a_day, others=met, has_own_cards=True
+    def view(self, may_use: Callable[[str], bool]) -> dict[str, Any]:
+        call = unless_empty(tool=self.tool, arguments=self.arguments) if may_use(self.tool) else None
+        return {"action": self.action, "minutes": self.minutes, **self.about, "why": self.why} | unless_empty(call=call)
+
+
+def subject_plan(course: CourseStanding, resting_focus: int = 0) -> Plan:
+    """The plan for a whole subject. `resting_focus` counts the cards in focus that are neither new nor due."""
+    context = course.context
+    topic = replace(course.topic, wanted=set()) if _is_over(context) or context.subject.is_archived else course.topic
+    minutes = context.goal.minutes_a_day
+    frame = frame_for(context, topic, days_to_plan(context), minutes, others=course.items, has_own_cards=True)
+    frame.cards.due[context.today] += resting_focus
+    return lay_out(topic, frame, context.calendar)
+
+
+def _is_over(context: StudyContext) -> bool:
+    return context.goal.deadline is not None and context.goal.deadline < context.today
+
+
+def todays_steps(course: CourseStanding, plan: Plan, resting_focus: int, priorities: Sequence[str]) -> list[Step]:
+    context = course.context
+    today = plan.days[0]
+    steps = _on_cards(course, today.tasks, resting_focus) + _on_points(course, today.tasks)
+    steps.sort(key=lambda step: step.action != "placement_check")
+    spare = min(MOST_FOLLOW_UP_MINUTES, context.goal.minutes_a_day - today.minutes)
+    if _is_over(context):
+        archive = {"subject": context.subject.name, "archived": True}
+        steps.insert(0, Step("ask_how_it_went", 0, _HOW_IT_WENT.format(context.goal.deadline), "edit_subject", archive))
+    elif priorities and spare >= LEAST_FOLLOW_UP_MINUTES and not today.is_a_day_off:
+        why = f"The last session left these: {'; '.join(priorities)}"
+        steps.append(Step("follow_up", spare, why, "finish_session"))
+    return steps
+
+
+def about_the_agenda(context: StudyContext, plan: Plan) -> str:
+    notes = []
+    if plan.days[0].is_a_day_off:
+        notes.append("Today is a day off. If the learner wants to study anyway, quiz what is due.")
+    if plan.days[0].is_the_deadline:
+        notes.append("Today is the deadline: only a light review, and nothing new.")
+    if any(each.day == context.today for each in latest_finished(context.ledger, context.subject.id, 1)):
+        notes.append(
+            "The learner has finished a session today already, so this list is extra. Offer it, and do not press."
         )
-        frame.cards.due[context.today] += extra_focus
-        return lay_out(data, frame, context.calendar), frame
+    if plan.is_overfull:
+        notes.append(what_to_drop(plan))
+    return " ".join(notes)
 
-    def has_too_much(self, plan: Plan) -> bool:
-        """Whether work must be dropped, and there is still time to choose which."""
-        return bool(plan.does_not_fit) and any(day.get("is_the_deadline") for day in plan.days[1:])
 
-    @property
-    def _is_over(self) -> bool:
-        return self._context.goal.deadline is not None and self._context.goal.deadline < self._context.today
-
-    def for_today(self, course_items: Sequence[Item], extra_focus: int, priorities: Sequence[str]) -> dict[str, Any]:
-        """`extra_focus` counts the focus cards that are neither new nor due."""
-        context, goal = self._context, self._context.goal
-        if context.subject.is_archived:
-            return {"agenda": []}
-        is_over, (plan, frame) = self._is_over, self.plan(course_items, extra_focus)
-        met = [item for item in course_items if item.is_met]
-        today, due = plan.days[0], due_counts(context)
-        course_due = [item for item in met if item.due_at is not None and item.due_at <= context.now]
-        on_cards = self._on_cards(today["tasks"], due["mistakes"], due["reviews"] + extra_focus, course_due)
-        steps = self._on_points(today["tasks"])
-        after_placement = sum(step["action"] == "placement_check" for step in steps)
-        steps[after_placement:after_placement] = on_cards
-        if is_over:
-            archive = self._call("edit_subject", subject=context.subject.name, archived=True)
-            steps.insert(
-                0, {"action": "ask_how_it_went", "minutes": 0, "why": _HOW_IT_WENT.format(goal.deadline)} | archive
+def _on_points(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
+    """One step for each exam and lesson, and one for all the points that share another action."""
+    steps: list[Step] = []
+    shared: dict[str, Step] = {}
+    for task in tasks:
+        if task.point is None:
+            steps += [] if task.action in ON_CARDS else [_exam(course, task)]
+        elif task.action in ("learn", "repair"):
+            point = task.point.stored
+            why = f"{task.why} {_THEN_CHECK}"
+            steps.append(
+                Step(task.action, task.minutes, why, "explain_topic", {"topic": point.id}, {"point": point.name})
             )
-        spare = min(FOLLOW_UP_MINUTES, goal.minutes_a_day - today["minutes"])
-        if priorities and spare >= SHORTEST_MINUTES and not (is_over or today.get("is_a_day_off")):
-            why = f"The last session left these: {'; '.join(priorities)}"
-            steps.append({"action": "follow_up", "minutes": spare, "why": why} | self._call("finish_session"))
-        notes = [
-            today.get("is_a_day_off") and "Today is a day off. If the learner wants to study anyway, quiz what is due.",
-            today.get("is_the_deadline") and "Today is the deadline: only a light review, and nothing new.",
-            any(each.day == context.today for each in latest_finished(context.ledger, context.subject.id, 1))
-            and _EXTRA,
-            self.has_too_much(plan) and what_to_drop(plan, frame, self._data),
-        ]
-        note = " ".join(str(each) for each in notes if each)
-        return {"agenda": steps, "minutes_today": goal.minutes_a_day} | ({"about_the_agenda": note} if note else {})
+        else:
+            if task.action not in shared:
+                shared[task.action] = Step(task.action, 0, _REASONS[task.action], "start_check", about={"points": []})
+                steps.append(shared[task.action])
+            shared[task.action].about["points"].append(task.point.stored.name)
+            shared[task.action].minutes += task.minutes
+    return steps
 
-    def _on_points(self, tasks: Sequence[Step]) -> list[Step]:
-        steps: list[Step] = []
-        for task in (each for each in tasks if each["action"] not in ON_CARDS):
-            action, minutes = task["action"], task["minutes"]
-            if action in ("placement_check", "mock_exam"):
-                steps.append(self._exam(task))
-            elif action in ("learn", "repair"):
-                about = {
-                    "action": action,
-                    "minutes": minutes,
-                    "point": task["name"],
-                    "why": f"{task['why']} {_THEN_CHECK}",
-                }
-                steps.append(about | self._call("explain_topic", topic=task["knowledge_point_id"]))
-            elif same := next((step for step in steps if step["action"] == action), None):
-                same["points"].append(task["name"])
-                same["minutes"] += minutes
-            else:
-                about = {"action": action, "minutes": minutes, "points": [task["name"]], "why": _REASONS[action]}
-                steps.append(about | self._call("start_check"))
-        return steps
 
-    def _on_cards(self, tasks: Sequence[Step], mistakes: int, cards: int, course_due: Sequence[Item]) -> list[Step]:
-        """One step for each of get_due_cards' two lists, and one for the course's. The counts are of what is due."""
-        counts = Counter({task["action"]: task["count"] for task in tasks if task["action"] in ON_CARDS})
-        mistakes = min(mistakes, counts["review_question"])
-        cards = min(cards, counts["review_question"] - mistakes)
-        of_the_course = course_due[: counts["review_question"] - mistakes - cards]
-        counts["review_question"] = cards
-        kinds = "; ".join(words for action, words in _KINDS_OF_CARD.items() if counts[action])
-        return [
-            *self._quiz("review_mistakes", mistakes, _REASONS["review_mistakes"]),
-            *self._quiz("cards", counts.total(), f"Ask so many of the call's cards: {kinds}."),
-            *self._on_the_course(of_the_course),
-        ]
+def _exam(course: CourseStanding, task: Task) -> Step:
+    """A mock exam is on all points, and a placement check on the untried. Of many points, an even spread is named."""
+    is_mock = task.action == "mock_exam"
+    names = [each.point.name for each in course.points if is_mock or not each.attempts]
+    stride = max(1, len(names) / MOST_POINTS)
+    about = {"points": [names[int(number * stride)] for number in range(min(len(names), MOST_POINTS))]}
+    if is_mock:
+        return Step(task.action, task.minutes, task.why, "start_check", {"title": "Mock exam"}, about)
+    return Step(
+        task.action, task.minutes, f"{task.why} {_THEN_ANEW}", "start_check", {"title": "Placement check"}, about
+    )
 
-    def _quiz(self, action: str, count: int, why: str) -> list[Step]:
-        only = "cards" if action == "cards" else "mistakes"
-        call = self._call("get_due_cards", subject=self._context.subject.name, limit=min(count, MOST_CARDS), only=only)
-        return [{"action": action, "minutes": count, "count": count, "why": why} | call] if count else []
 
-    def _on_the_course(self, items: Sequence[Item]) -> list[Step]:
-        why = "The course's own questions that are due. in_deeptutor has the first of them."
-        about = {"action": "review_course_question", "minutes": len(items), "count": len(items), "why": why}
-        return [about | self._call("review_card", card=items[0].id)] if items else []
+def _on_cards(course: CourseStanding, tasks: Sequence[Task], resting_focus: int) -> list[Step]:
+    """Share today's reviews out among the subject's mistakes, its cards and the course's questions, in that order."""
+    context = course.context
 
-    def _exam(self, task: Step) -> Step:
-        """Of many points, it names some, evenly spread."""
-        data, is_mock = self._data, task["action"] == "mock_exam"
-        points = [point for point in data.topic_points if is_mock or not (point.readiness and point.readiness.attempts)]
-        stride = max(1, len(points) / MOST_POINTS)
-        chosen = [points[int(number * stride)].stored.name for number in range(min(len(points), MOST_POINTS))]
-        if is_mock:
-            return task | {"points": chosen} | self._call("start_check", title="Mock exam")
-        about = {"points": chosen, "why": f"{task['why']} {_THEN_ANEW}"}
-        return task | about | self._call("start_check", title="Placement check")
+    def quiz(action: str, only: str, count: int, why: str) -> Step:
+        arguments = {"subject": context.subject.name, "limit": min(count, MOST_CARDS), "only": only}
+        return Step(action, count, why, "get_due_cards", arguments, {"count": count})
 
-    def _call(self, tool: str, **arguments: object) -> Step:
-        return {"call": {"tool": tool} | ({"arguments": arguments} if arguments else {})} if self._may_use(tool) else {}
+    due = due_counts(context)
+    counts = Counter({task.action: task.minutes for task in tasks if task.action in ON_CARDS})
+    reviews = counts["review_question"]
+    mistakes = min(due["mistakes"], reviews)
+    cards = min(due["reviews"] + resting_focus, reviews - mistakes)
+    counts["review_question"] = cards
+    kinds = "; ".join(words for action, words in _KINDS_OF_CARD.items() if counts[action])
+    steps = [
+        quiz("review_mistakes", "mistakes", mistakes, _MISTAKES),
+        quiz("cards", "cards", counts.total(), f"Ask so many of the call's cards: {kinds}."),
+    ]
+    questions = [item for item in course.due_items if item.is_met]
+    count = min(len(questions), reviews - mistakes - cards)
+    if count:
+        first = {"card": questions[0].id}
+        steps.append(Step("review_course_question", count, _COURSE_QUESTIONS, "review_card", first, {"count": count}))
+    return [step for step in steps if step.minutes]

@@ -2,56 +2,48 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
-from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.cards.trend import missed_again_and_again
+from deeptutor_mcp.study.checks.readiness import names_by_step, pace_view, summary_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import undelivered_writes
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.counts import own_questions
 from deeptutor_mcp.study.ledger.documents import documents_of
-from deeptutor_mcp.study.ledger.items import has_items, items_in
+from deeptutor_mcp.study.ledger.items import has_items, items_in, only
 from deeptutor_mcp.study.ledger.learner import learner_settings
-from deeptutor_mcp.study.ledger.records import has_records, records_of_session_day
-from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, since_last_finish, unknown_points
-from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects
+from deeptutor_mcp.study.ledger.records import has_records
+from deeptutor_mcp.study.ledger.session_days import count_finished, since_last_finish, unknown_points
+from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
-from deeptutor_mcp.study.model import Mistake, Subject
-from deeptutor_mcp.study.planning.topic_data import TopicData
-from deeptutor_mcp.study.queue import (
-    Queue,
-    due_counts,
-)
-from deeptutor_mcp.study.records import Debrief
-from deeptutor_mcp.study.reports.agenda import Agenda
-from deeptutor_mcp.study.reports.course_work import (
-    CourseWork,
-    beginning,
-    course_work_view,
-    items_of_the_course,
-    read_course_work,
-    topic_of,
-)
-from deeptutor_mcp.study.reports.fitting import fitted
-from deeptutor_mcp.study.reports.memory import memory_excerpts
-from deeptutor_mcp.study.service.call import Reply, StudyService
-from deeptutor_mcp.study.service.material import recently_added
+from deeptutor_mcp.study.model import DEFAULT_SUBJECT, AskedQuestion, Item, Mistake
+from deeptutor_mcp.study.planning.plans import Row, unless_empty
+from deeptutor_mcp.study.planning.schedule import Plan
+from deeptutor_mcp.study.queue import Queue, due_counts
+from deeptutor_mcp.study.reports.agenda import about_the_agenda, subject_plan, todays_steps
+from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
+from deeptutor_mcp.study.reports.history import recent_debriefs
+from deeptutor_mcp.study.reports.progress import other_subjects
 from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.study.subjects.goals import goal_view
-from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.text.likeness import close_names, normal
 
-RECENT_MISTAKES, RECENT_RECORDS = 100, 30
-# Answers, and the checks that they are in.
-UNJUDGED, MAX_TO_JUDGE = 60, 5
-DEBRIEFS, MISCONCEPTIONS, NEW_CARDS, OFTEN_MISSED, OTHER_SUBJECTS, MEASURES = 3, 5, 3, 2, 8, 6
-OPEN_CHECKS, UNFINISHED, RESULTS_NAMED, FAILURES = 3, 2, 8, 3
+# This leaves room for the result's wrapper within 8,000 characters.
+MAX_CHARS = 7900
+# A text that is cut shorter than this says too little, so whole rows go instead.
+SHORTEST_TEXT = 60
+MAX_SUBJECTS = 8
+MAX_QUESTIONS = 4
+_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool", "since", "proposal", "action", "call")
 
 RULES = [
     "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
@@ -59,6 +51,12 @@ RULES = [
     "Report only what happened: no invented minutes or scores, and nothing about the learner's character.",
     "When the learner ends the session, call finish_session with this session_id. It saves everything at once.",
 ]
+BACKLOG = "More reviews are due than are shown. New cards wait until they are done; get_due_cards gives the rest."
+ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
+TEACH_ANEW = (
+    "Quizzing has not fixed the cards in missed_again_and_again. Teach each anew, with a fresh example or a hook."
+)
+TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
 UNDELIVERED = (
     "These are saved and counted here, but DeepTutor lacks its copy. Waiting ones arrive by themselves. Tell the "
     f"learner of failed ones: the owner can show, retry or discard them with `{MANAGE} writes`."
@@ -71,208 +69,259 @@ SHARED = (
     "Another installation of this service is saving study data to the same DeepTutor, and what is studied there is not "
     f"counted here. Tell the learner. The owner should point every app at one installation; `{MANAGE} doctor` says how."
 )
-TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
-ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
-TEACH_ANEW = (
-    "Quizzing has not fixed the cards in missed_again_and_again. Teach each anew, with a fresh example or a hook."
+HOW_TO_BEGIN = (
+    "This subject has no goal, cards or sessions yet. Ask what the learner wants to learn and by when, save it with "
+    "set_study_goal under a subject name, and teach. create_mastery_path and log_cards are optional."
 )
-BACKLOG = "More reviews are due than are shown. New cards wait until they are done; get_due_cards gives the rest."
+CHOOSE = (
+    "The learner has these courses and paths in DeepTutor. Ask which to study, and call start_session with its name as "
+    "subject. For something new, save it with set_study_goal under a subject name, and teach."
+)
+CARRY_ON = (
+    "This is the first chat on this, but the learner has begun it in DeepTutor. Carry on from what is shown here."
+)
 
 
-async def briefing(service: StudyService, subject: Subject, session_id: str) -> Reply:
-    async def memory() -> dict[str, str] | None:
-        if not service.call.may_use("get_deeptutor_memory_doc"):
-            return None
-        return await service.from_deeptutor("its memory of the learner", partial(memory_excerpts, service.call.api))
+@dataclass(frozen=True)
+class Beginning:
+    """What to do in a subject that has nothing in it yet. For any other subject, all of this is empty."""
 
-    course_work, remembered, added = await together(
-        read_course_work(service, subject), memory(), recently_added(service, subject)
-    )
-    fixed, stored = await service.read_in(
-        subject, partial(_parts, course_work=course_work, may_use=service.call.may_use)
-    )
-    stored |= {name: value for name, value in (("added_material", added), ("memory", remembered)) if value}
-    return fitted(service.with_caveats({"session_id": session_id} | fixed), stored)
+    advice: str = ""
+    similar_names: list[str] = field(default_factory=list)
+    # The `courses` and `paths` that the learner could choose from.
+    offers: Row = field(default_factory=dict)
 
 
-def recent_debriefs(context: StudyContext, count: int) -> list[dict[str, Any]]:
-    """The latest debriefs, newest first. A session that was finished again shows its latest words and priorities."""
-    rows = []
-    for session_day in latest_finished(context.ledger, context.subject.id, count):
-        debriefs = records_of_session_day(context.ledger, session_day.id, Debrief)[::-1]
-        priorities = next((data.priorities for _, data in debriefs if data.priorities), [])
-        for record, data in debriefs[:1]:
-            rows.append(
-                {
-                    "date": str(session_day.day),
-                    "client": data.client,
-                    "debrief": record.summary,
-                    "priorities": priorities,
-                }
-            )
-    return rows
+@dataclass(frozen=True)
+class Briefing:
+    # The instructions are never cut. The material is cut to fit.
+    instructions: Row
+    material: Row
+    beginning: Beginning
 
 
-def _parts(
-    context: StudyContext, course_work: CourseWork | None, may_use: Callable[[str], bool]
-) -> tuple[Reply, Reply]:
-    """What is never cut, and the rest."""
-    ledger, subject, goal = context.ledger, context.subject, context.goal
-    others = [each for each in active_subjects(ledger) if each.id != subject.id]
-    (plan, has_backlog, extra_focus), debriefs = _plan(context), recent_debriefs(context, DEBRIEFS)
-    topic, course_items = topic_of(context, course_work), items_of_the_course(context, course_work)
-    priorities = debriefs[0]["priorities"] if debriefs else []
-    today = Agenda(context, topic, may_use).for_today(course_items, extra_focus, priorities)
-    in_deeptutor = course_work_view(context, course_work, topic, course_items)
-    stored = {
-        "subject": subject.name,
-        **today,
-        "other_subjects": [each.name for each in others[:OTHER_SUBJECTS]],
+def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str], bool]) -> Briefing:
+    ledger = context.ledger
+    subject = context.subject
+    goal = context.goal
+    course = CourseStanding(context, work)
+    lesson = Queue(context).lesson(3)
+    plan = subject_plan(course, lesson.resting)
+    debriefs = recent_debriefs(context, most=3)
+    often_missed = missed_again_and_again(context, 2)
+    undelivered = _undelivered(context)
+    to_judge = _awaiting_judgement(context)
+    beginning = _beginning(context, work)
+
+    material: Row = {"subject": subject.name, "agenda": []}
+    if not subject.is_archived:
+        steps = todays_steps(course, plan, lesson.resting, debriefs[0]["priorities"] if debriefs else [])
+        material |= {"agenda": [step.view(may_use) for step in steps], "minutes_today": goal.minutes_a_day}
+        material |= unless_empty(about_the_agenda=about_the_agenda(context, plan))
+    has_goal = bool(goal.model_dump(exclude_none=True))
+    groups = {"focus": lesson.focus, "review": lesson.review, "new": lesson.new}
+    cards = {name: [card_view(card, with_answer=True) for card in group] for name, group in groups.items()}
+    material |= {
+        "other_subjects": [each.name for each in other_subjects(context)[:MAX_SUBJECTS]],
         "learner_rules": goal.rules or [],
         "end_words": goal.end_words or [],
-        "goal": goal_view(goal, context.today) | {"mission": goal.mission}
-        if goal.model_dump(exclude_none=True)
-        else None,
+        "goal": goal_view(goal, context.today) | {"mission": goal.mission} if has_goal else None,
         "sessions_finished": count_finished(ledger, subject.id),
         "recent_debriefs": debriefs,
         "open_misconceptions": _open_misconceptions(context),
         "due": due_counts(context) | {"deeptutor_questions": own_questions(ledger).count_due(context.now)},
-        "plan": plan | {"benchmark_day": is_benchmark_day(context)},
-        **_with_the_agendas_point(today["agenda"], in_deeptutor, topic),
+        "plan": cards | {"benchmark_day": is_benchmark_day(context)},
+        "next_point": _next_point(course, plan),
     }
-    optional = {
-        "due_in_other_subjects": _due_elsewhere(context, others),
-        "missed_again_and_again": [
-            card_view(card, with_answer=True) | {"lapses": card.schedule.lapses}
-            for card in missed_again_and_again(context, OFTEN_MISSED)
+    material |= unless_empty(
+        in_deeptutor=_in_deeptutor(course),
+        points=names_by_step(course.points),
+        readiness_summary=summary_of(course.points),
+        pace=pace_view(context, course.points),
+        outlook=course.outlook_view(),
+        due_in_other_subjects=_due_elsewhere(context),
+        missed_again_and_again=[
+            card_view(card, with_answer=True) | {"lapses": card.schedule.lapses} for card in often_missed
         ],
-        "documents_by_search_state": dict(Counter(each.state for each in documents_of(ledger, subject.id))),
-        "latest_benchmark": _latest_benchmark(context),
-        "open_checks": [
+        documents_by_search_state=dict(Counter(each.state for each in documents_of(ledger, subject.id))),
+        latest_benchmark=_latest_benchmark(context),
+        open_checks=[
             {"check_id": check.id, "title": check.title, "questions_left": left}
-            for check, left in unfinished_checks(ledger, OPEN_CHECKS, subject.id)
+            for check, left in unfinished_checks(ledger, 3, subject.id)
         ],
-        "archived_subjects": [each.name for each in all_subjects(ledger) if each.is_archived][:OTHER_SUBJECTS],
-        "since_last_debrief": _since_last_debrief(context),
-        "unknown_points": unknown_points(ledger, subject.id, most=5),
-        "undelivered_writes": _undelivered(context),
-    }
-    stored |= {name: value for name, value in optional.items() if value}
-    fixed: Reply = {}
-    if learner_settings(ledger).is_imported and not (has_records(ledger, subject.id) or has_items(ledger, subject.id)):
-        fixed, offers = beginning(context, course_work, [each.name for each in others])
-        stored |= offers
-    rules = RULES + ([BACKLOG] if has_backlog else []) + ([ON_POINTS] if "points" in stored else [])
-    rules += [TEACH_ANEW] if "missed_again_and_again" in stored else []
-    fixed |= {"today": str(context.today), "timezone": context.calendar.zone, "rules": rules}
-    copy = copy_state(ledger)
+        archived_subjects=[each.name for each in all_subjects(ledger) if each.is_archived][:MAX_SUBJECTS],
+        since_last_debrief=_since_last_debrief(context),
+        unknown_points=unknown_points(ledger, subject.id, most=5),
+        undelivered_writes=undelivered,
+        **beginning.offers,
+    )
+    applies = {BACKLOG: lesson.has_backlog, ON_POINTS: names_by_step(course.points), TEACH_ANEW: often_missed}
+    instructions = unless_empty(
+        did_you_mean=beginning.similar_names,
+        how_to_begin=beginning.advice,
+        today=str(context.today),
+        timezone=context.calendar.zone,
+        rules=RULES + [rule for rule in applies if applies[rule]],
+        notice=_notice(context, work),
+        awaiting_judgement=to_judge,
+        about_awaiting_judgement=TO_JUDGE if to_judge else None,
+        about_undelivered_writes=UNDELIVERED if undelivered else None,
+    )
+    return Briefing(instructions, material, beginning)
+
+
+def fitted(instructions: Row, material: Row) -> Row:
+    """Join the two within MAX_CHARS. The material's longest texts are cut first, and then its longest lists."""
+    most_chars = 1200
+    most_rows = 20
+    while True:
+        whole: Row = instructions | _clipped(material, most_chars, most_rows)
+        if len(compact(whole)) <= MAX_CHARS or most_chars <= 1:
+            return whole
+        if most_chars <= SHORTEST_TEXT and most_rows > 2:
+            most_rows -= 1
+        else:
+            most_chars = most_chars * 4 // 5
+
+
+def _clipped(value: Any, most_chars: int, most_rows: int) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: each if name.endswith("id") or name in _NEVER_CUT else _clipped(each, most_chars, most_rows)
+            for name, each in value.items()
+        }
+    if isinstance(value, list):
+        return [_clipped(each, most_chars, most_rows) for each in value[:most_rows]]
+    return f"{value[:most_chars]}…" if isinstance(value, str) and len(value) > most_chars else value
+
+
+def _notice(context: StudyContext, work: CourseWork) -> str | None:
+    """The most urgent thing to say about the subject or about DeepTutor's copy."""
+    copy = copy_state(context.ledger)
+    if context.subject.is_archived:
+        return ARCHIVED
     if copy.is_held:
-        fixed["notice"] = HELD
-    elif copy.is_shared(context.now):
-        fixed["notice"] = SHARED
-    elif copy.is_barred:
-        fixed["notice"] = (
-            "This account is barred from notebooks and imports, so DeepTutor gets only cards and mistakes."
-        )
-    elif course_work and goal.path_id and not _is_among(goal.path_id, course_work.linked.path_names):
-        fixed["notice"] = "The goal's path no longer exists. Link another with set_study_goal."
-    if subject.is_archived:
-        fixed["notice"] = ARCHIVED
-    if to_judge := _awaiting_judgement(context):
-        fixed |= {"awaiting_judgement": to_judge, "about_awaiting_judgement": TO_JUDGE}
-    if "undelivered_writes" in stored:
-        fixed["about_undelivered_writes"] = UNDELIVERED
-    return fixed, stored
-
-
-def _open_misconceptions(context: StudyContext) -> list[dict[str, Any]]:
-    recent = items_in(context.ledger, context.subject.id, Mistake, RECENT_MISTAKES)
-    found = misconceptions_in(context, [mistake for mistake in recent if not mistake.is_suspended])
-    rows = []
-    for misconception in [each for each in found if each.is_open][:MISCONCEPTIONS]:
-        summary, last = misconception.summary(), mistake_view(misconception.history[0])
-        said = {name: last[name] for name in ("entry_id", "question", "learner_answer", "correct_answer")}
-        rows.append({"misconception": summary["misconception"], "seen": summary["seen"]} | said)
-    return rows
-
-
-def _plan(context: StudyContext) -> tuple[dict[str, Any], bool, int]:
-    """The cards to show, whether more reviews are due than those, and how many in focus are neither new nor due."""
-    lesson = Queue(context).lesson(NEW_CARDS)
-    groups = {"focus": lesson.focus, "review": lesson.review, "new": lesson.new}
-    views = {name: [card_view(card, with_answer=True) for card in cards] for name, cards in groups.items()}
-    return views, lesson.has_backlog, lesson.resting
-
-
-def _with_the_agendas_point(agenda: list[Reply], in_deeptutor: Reply, topic: TopicData) -> Reply:
-    """DeepTutor's next point knows nothing of the deadline, nor of what went well, so the agenda's comes first."""
-    lesson = next((step for step in agenda if step["action"] in ("learn", "repair")), None)
-    point = next((each for each in topic.topic_points if lesson and each.stored.name == lesson["point"]), None)
-    if not (lesson and point) or (in_deeptutor["next_point"] or {}).get("knowledge_point_id") == point.stored.id:
-        return in_deeptutor
-    named = {"knowledge_point_id": point.stored.id, "knowledge_point_name": point.stored.name}
-    return in_deeptutor | {"next_point": {"path_id": point.path_id, "action": lesson["action"]} | named}
-
-
-def _awaiting_judgement(context: StudyContext) -> list[Reply]:
-    by_check: dict[str, list[str]] = {}
-    for answer in unjudged_answers(context.ledger, context.subject.id, UNJUDGED):
-        by_check.setdefault(answer.check_id, []).append(answer.question_id)
-    return [{"check_id": check_id, "question_ids": ids} for check_id, ids in by_check.items()][:MAX_TO_JUDGE]
-
-
-def _due_elsewhere(context: StudyContext, others: list[Subject]) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{"subject": each.name} | due_counts(context.on(each)) for each in others]
-    busy = [row for row in rows if row["reviews"] or row["mistakes"]]
-    return sorted(busy, key=lambda row: -row["reviews"] - row["mistakes"])[:OTHER_SUBJECTS]
-
-
-def _latest_benchmark(context: StudyContext) -> dict[str, Any] | None:
-    for row in (benchmarks_over_time(context, RECENT_RECORDS) or benchmarks_over_time(context))[-1:]:
-        measured = [(name, value) for name, value in row["measures"].items() if value is not None]
-        measures = [
-            {"name": name, "value": value} | ({"unit": row["units"][name]} if name in row["units"] else {})
-            for name, value in measured[:MEASURES]
-        ]
-        return {"date": row["date"], "measures": measures}
+        return HELD
+    if copy.is_shared(context.now):
+        return SHARED
+    if copy.is_barred:
+        return "This account is barred from notebooks and imports, so DeepTutor gets only cards and mistakes."
+    path = context.goal.path_id
+    names = work.linked.path_names
+    if work.was_read and path and path not in names and normal(path) not in map(normal, names.values()):
+        return "The goal's path no longer exists. Link another with set_study_goal."
     return None
 
 
-def _since_last_debrief(context: StudyContext) -> list[dict[str, Any]]:
-    """What was done in chats that sent none, newest first."""
+def _beginning(context: StudyContext, work: CourseWork) -> Beginning:
+    ledger = context.ledger
+    subject = context.subject
+    if not learner_settings(ledger).is_imported or has_records(ledger, subject.id) or has_items(ledger, subject.id):
+        return Beginning()
+    if work.is_linked:
+        return Beginning(CARRY_ON)
+    courses = [{"course_id": each.id, "name": each.name} for each in work.linked.courses]
+    paths = [{"path_id": path_id, "name": name} for path_id, name in work.linked.path_names.items()]
+    offers = unless_empty(courses=courses[:MAX_SUBJECTS], paths=paths[:MAX_SUBJECTS])
+    known = [each.name for each in other_subjects(context)] + [row["name"] for row in courses + paths]
+    similar = [] if subject.name == DEFAULT_SUBJECT else close_names(subject.name, known)[:3]
+    if not similar:
+        return Beginning(CHOOSE if offers else HOW_TO_BEGIN, [], offers)
+    advice = (
+        f"Did you mean {shown(similar[0], 200)}? If so, call start_session again with that subject, before you save "
+        f"anything. If {shown(subject.name)} is something new, save it with set_study_goal, and teach."
+    )
+    return Beginning(advice, similar, offers)
+
+
+def _next_point(course: CourseStanding, plan: Plan) -> Row | None:
+    """The point of today's first lesson, or else DeepTutor's next, which knows nothing of the deadline or of chats."""
+    steps = [{"path_id": path.id} | path.next_step for path, _ in course.work.paths if not path.is_syllabus]
+    unfinished = [step for step in steps if step["knowledge_point_id"]]
+    step = next(iter(unfinished + steps), None)
+    point_id = step["knowledge_point_id"] if step else None
+    lesson = next((task for task in plan.days[0].tasks if task.action in ("learn", "repair")), None)
+    if lesson and lesson.point and lesson.point.stored.id != point_id:
+        named = {"knowledge_point_id": lesson.point.stored.id, "knowledge_point_name": lesson.point.stored.name}
+        return {"path_id": lesson.point.readiness.path_id, "action": lesson.action} | named
+    if step and any(each.key == (step["path_id"], point_id) and each.next_step == "check" for each in course.points):
+        return step | {"proposal": "Do not teach it from the start: check it with start_check."}
+    return step
+
+
+def _in_deeptutor(standing: CourseStanding) -> Row | None:
+    """The linked course and paths, with their open mistakes and due questions."""
+
+    def view(item: Item) -> Row:
+        options = unless_empty(options=[f"{label}. {text}" for label, text in item.options.items()])
+        return {"id": item.id, "question": item.front, **options, "correct_answer": item.back}
+
+    course = standing.work.linked.course
+    paths = [path for path, _ in standing.work.paths if not path.is_syllabus]
+    if not (course or paths):
+        return None
+    mistakes = [item for item in only(AskedQuestion, standing.items) if item.is_open_mistake]
+    return {
+        "course": course and {"course_id": course.id, "name": course.name},
+        "paths": [{"name": path.name, "path_id": path.id} | path.next_step for path in paths],
+        "open_mistakes": [view(item) | {"learner_answer": item.learner_answer} for item in mistakes[:MAX_QUESTIONS]],
+        "due_questions": list(map(view, standing.due_items[:MAX_QUESTIONS])),
+        "counts": standing.counts(),
+    }
+
+
+def _open_misconceptions(context: StudyContext) -> list[Row]:
+    recent = items_in(context.ledger, context.subject.id, Mistake, most=100)
+    found = misconceptions_in(context, [mistake for mistake in recent if not mistake.is_suspended])
+    shown_fields = ("misconception", "seen", "entry_id", "question", "learner_answer", "correct_answer")
+    rows = [mistake_view(each.history[0]) | each.summary() for each in found if each.is_open]
+    return [{name: row[name] for name in shown_fields} for row in rows[:5]]
+
+
+def _awaiting_judgement(context: StudyContext) -> list[Row]:
+    by_check: dict[str, list[str]] = {}
+    for answer in unjudged_answers(context.ledger, context.subject.id, 60):
+        by_check.setdefault(answer.check_id, []).append(answer.question_id)
+    return [{"check_id": check_id, "question_ids": ids} for check_id, ids in by_check.items()][:5]
+
+
+def _due_elsewhere(context: StudyContext) -> list[Row]:
+    rows: list[Row] = [{"subject": each.name} | due_counts(context.on(each)) for each in other_subjects(context)]
+    busy = [row for row in rows if row["reviews"] or row["mistakes"]]
+    return sorted(busy, key=lambda row: -row["reviews"] - row["mistakes"])[:MAX_SUBJECTS]
+
+
+def _latest_benchmark(context: StudyContext) -> Row | None:
+    rows = benchmarks_over_time(context, 30) or benchmarks_over_time(context)
+    if not rows:
+        return None
+    measures = [
+        {"name": name, "value": value} | unless_empty(unit=rows[-1]["units"].get(name))
+        for name, value in rows[-1]["measures"].items()
+        if value is not None
+    ]
+    return {"date": rows[-1]["date"], "measures": measures[:6]}
+
+
+def _since_last_debrief(context: StudyContext) -> list[Row]:
+    """What was done in chats that sent no debrief, newest first."""
     rows = []
-    for session_day in since_last_finish(context.ledger, context.subject.id, UNFINISHED):
-        if practised := practised_in(context.ledger, session_day, with_mistakes=True):
-            latest = [
-                {"question": question, "result": result} for question, result in latest_named(practised, RESULTS_NAMED)
-            ]
-            rows.append(
-                {
-                    "date": str(session_day.day),
-                    "client": session_day.client,
-                    "results": counts_of(session_day, practised),
-                    "latest": latest,
-                }
-            )
+    for day in since_last_finish(context.ledger, context.subject.id, most=2):
+        practised = practised_in(context.ledger, day, with_mistakes=True)
+        latest = [{"question": question, "result": result} for question, result in latest_named(practised, most=8)]
+        if practised:
+            results = counts_of(day, practised)
+            rows.append({"date": str(day.day), "client": day.client, "results": results, "latest": latest})
     return rows
 
 
-def _undelivered(context: StudyContext) -> dict[str, Any] | None:
-    """An import's progress is shown with the import."""
+def _undelivered(context: StudyContext) -> Row | None:
+    """The writes that DeepTutor has not had yet. An import's are left out, since its receipt shows its progress."""
     writes = undelivered_writes(context.ledger, with_bulk=False)
-    failed = [write for write in writes if write.has_failed]
     failures = [
-        {
-            "write_id": write.id,
-            "date": str(context.calendar.day_of(write.at)),
-            "tool": write.tool,
-            "reason": write.reason,
-        }
-        for write in failed[-FAILURES:]
+        {"write_id": each.id, "date": str(context.calendar.day_of(each.at)), "tool": each.tool, "reason": each.reason}
+        for each in writes
+        if each.has_failed
     ]
-    counts = {"waiting": len(writes) - len(failed), "failed": len(failed)}
-    return (counts | {"latest_failures": failures} if failed else counts) if writes else None
-
-
-def _is_among(id_or_name: str, names: dict[str, str]) -> bool:
-    return id_or_name in names or normal(id_or_name) in map(normal, names.values())
+    counts = {"waiting": len(writes) - len(failures), "failed": len(failures)}
+    return counts | unless_empty(latest_failures=failures[-3:]) if writes else None

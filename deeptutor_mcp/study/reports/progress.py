@@ -1,95 +1,118 @@
 """A subject's progress: counts of what is stored, and two estimates that name their basis."""
 
 from collections import Counter
-from typing import Any
 
-from deeptutor_mcp.courses.model import MasteryPath, PathEvidence, PathPoint
+from deeptutor_mcp.courses.model import MasteryPath, PathEvidence, PointKey
 from deeptutor_mcp.study.cards.trend import recall_on_the_deadline, trend_of
 from deeptutor_mcp.study.checks.observed import observations_in
-from deeptutor_mcp.study.checks.pace import pace_of
-from deeptutor_mcp.study.checks.readiness import readiness_view
+from deeptutor_mcp.study.checks.readiness import counts_by_state, names_by_step, pace_view, summary_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import streak_of
-from deeptutor_mcp.study.ledger import session_days
 from deeptutor_mcp.study.ledger.counts import Pile, PointMistakes, count_misconceptions, mistakes_by_point
+from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, minutes_reported, study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects
-from deeptutor_mcp.study.model import PointKey
-from deeptutor_mcp.study.queue import Queue
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.planning.plans import Row, unless_empty
+from deeptutor_mcp.study.queue import Queue, due_counts
 from deeptutor_mcp.study.records import Observation
-from deeptutor_mcp.study.reports.course_work import (
-    CourseWork,
-    course_counts,
-    items_of_the_course,
-    outlook_view,
-    read_course_work,
-    topic_of,
-)
-from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time
 from deeptutor_mcp.study.subjects.goals import goal_view
 
 RECENT_SESSIONS = 10
 
-
-async def progress_report(service: StudyService) -> Reply:
-    def progress(context: StudyContext) -> Reply:
-        others = [each.name for each in active_subjects(context.ledger) if each.id != context.subject.id]
-        return progress_of(context, work) | {"other_subjects": others}
-
-    work = await read_course_work(service, (await service.choice()).subject, with_other_paths=True)
-    return await service.report(progress)
+_PLACEMENT = (
+    "Too few answers to say what the learner would score. Propose a placement check: one question on each point."
+)
 
 
-def progress_of(context: StudyContext, work: CourseWork | None) -> dict[str, Any]:
-    """With no `work`, because DeepTutor is away, it has no paths."""
-    ledger, subject = context.ledger, context.subject
-    cards, mistakes = Pile(ledger, subject.id, "card"), Pile(ledger, subject.id, "mistake")
-    statuses, suspended = cards.count_by_status(), cards.count_suspended()
-    open_count, resolved_count = count_misconceptions(ledger, subject.id)
-    topic, paths = topic_of(context, work), [*work.paths, *work.other_paths] if work else []
-    points, is_active = list(topic.readiness.values()), not subject.is_archived
-    observed = observations_in(ledger, [subject.id]) if paths else {}
-    optional = {
-        "in_deeptutor": work
-        and (work.linked.course or work.linked.path_ids)
-        and course_counts(context, items_of_the_course(context, work)),
-        "card_trend": trend_of(context, statuses),
-        "card_recall": recall_on_the_deadline(context),
-    }
+def other_subjects(context: StudyContext) -> list[Subject]:
+    return [each for each in active_subjects(context.ledger) if each.id != context.subject.id]
+
+
+def progress_view(course: CourseStanding) -> Row:
+    context = course.context
+    subject = context.subject
+    cards = Pile(context.ledger, subject.id, "card")
+    mistakes = Pile(context.ledger, subject.id, "mistake")
+    statuses = cards.count_by_status()
+    suspended = cards.count_suspended()
+    due = Queue(context).counts()
+    open_count, resolved_count = count_misconceptions(context.ledger, subject.id)
+    paths = course.work.paths + course.work.other_paths
+    observed = observations_in(context.ledger, [subject.id]) if paths else {}
+    outlook = course.outlook_view()
     return {
         "subject": subject.name,
+        "other_subjects": [each.name for each in other_subjects(context)],
         "goal": goal_view(context.goal, context.today),
         "sessions": _sessions(context),
         "cards": {
             "total": sum(statuses.values()) + suspended,
             **{status.value: count for status, count in statuses.items()},
-            **({"suspended": suspended} if suspended else {}),
-            "due_for_review": Queue(context).counts().reviews,
+            **unless_empty(suspended=suspended),
+            "due_for_review": due.reviews,
         },
         "mistakes": {
             "total": mistakes.count(),
-            "due_for_review": mistakes.count_due(context.now) if is_active else 0,
+            "due_for_review": due.mistakes,
             "open_misconceptions": open_count,
             "resolved_misconceptions": resolved_count,
         },
         "benchmarks": benchmarks_over_time(context),
         "paths": [_path_progress(context, path, evidence, observed) for path, evidence in paths],
-        "readiness": readiness_view(context, points),
-        "pace": pace_of(context, points),
-        **outlook_view(context, topic),
-        **{name: value for name, value in optional.items() if value},
+        "readiness": {
+            "counts": counts_by_state(course.points),
+            "summary": summary_of(course.points),
+            "points": [each.view(context) for each in course.points],
+        },
+        "pace": pace_view(context, course.points),
+    } | unless_empty(
+        outlook=outlook,
+        no_outlook=_PLACEMENT if course.points and not outlook else None,
+        in_deeptutor=course.counts() if course.work.is_linked else None,
+        card_trend=trend_of(context, statuses),
+        card_recall=recall_on_the_deadline(context),
+    )
+
+
+def glance_view(course: CourseStanding) -> Row:
+    """The few figures of `progress_view` that the widget shows."""
+    context = course.context
+    points = course.points
+    readiness = {"counts": counts_by_state(points), "summary": summary_of(points), **names_by_step(points)}
+    return {
+        "due": due_counts(context) | ({"course_questions": len(course.due_items)} if course.work.is_linked else {}),
+        "streak_days": _sessions(context)["participation_streak_days"],
+        "days_left": goal_view(context.goal, context.today)["days_left"],
+        "pace": pace_view(context, points),
+        "readiness": readiness if points else None,
+    } | unless_empty(outlook=course.outlook_view())
+
+
+def standing_view(context: StudyContext, work: CourseWork) -> Row:
+    """The few figures of `progress_view` that the owner sees."""
+    course = CourseStanding(context, work)
+    due = Queue(context).counts()
+    last_day = max(study_days(context.ledger, context.subject.id, context.today), default=None)
+    outlook = course.outlook_view()
+    return {
+        "subject": context.subject.name,
+        "last_study_day": last_day and str(last_day),
+        "due": due.reviews + due.mistakes + due.last_review + len(course.due_items),
+        "new_cards": due.new_cards,
+        "days_left": goal_view(context.goal, context.today)["days_left"],
+        "pace": pace_view(context, course.points),
+        "outlook": outlook and {name: outlook[name] for name in ("expected", "low", "high")},
     }
 
 
-def _sessions(context: StudyContext) -> dict[str, Any]:
-    ledger, subject_id = context.ledger, context.subject.id
-    days, (minutes, with_minutes) = (
-        session_days.study_days(ledger, subject_id, context.today),
-        session_days.minutes_reported(ledger, subject_id),
-    )
-    recent = session_days.latest_finished(ledger, subject_id, RECENT_SESSIONS)
+def _sessions(context: StudyContext) -> Row:
+    days = study_days(context.ledger, context.subject.id, context.today)
+    minutes, with_minutes = minutes_reported(context.ledger, context.subject.id)
+    recent = latest_finished(context.ledger, context.subject.id, RECENT_SESSIONS)
     return {
-        "total": session_days.count_finished(ledger, subject_id),
+        "total": count_finished(context.ledger, context.subject.id),
         "days_with_a_session": len(days),
         "participation_streak_days": streak_of(days, max([context.today, *days]), context.goal.is_day_off),
         "minutes_observed": minutes,
@@ -100,41 +123,32 @@ def _sessions(context: StudyContext) -> dict[str, Any]:
 
 def _path_progress(
     context: StudyContext, path: MasteryPath, evidence: PathEvidence, observed: dict[PointKey, list[Observation]]
-) -> dict[str, Any]:
+) -> Row:
+    """Each point's three kinds of evidence, which must never be added up. None means that there is none of a kind."""
     mistakes = mistakes_by_point(context.ledger, context.subject.id, path.id)
-    points = [
-        _point_progress(point, evidence)
-        | {"observed_in_chats": _observed(context, mistakes.get(point.id), observed.get((path.id, point.id), []))}
-        for point in path.points
-    ]
+    points = []
+    for point in path.points:
+        assessed = {"mastered": point.is_assessed_mastered, "level": point.mastery}
+        declared = {"mastered": True, "note": evidence.declarations.get(point.id)}
+        kinds = {
+            "assessed_by_deeptutor": assessed if point.id in evidence.assessed_point_ids else None,
+            "declared_by_learner": declared if point.id in evidence.declarations else None,
+            "observed_in_chats": _observed(context, mistakes.get(point.id), observed.get((path.id, point.id), [])),
+        }
+        points.append({"id": point.id, "name": point.name, **kinds})
     return {"path_id": path.id, "name": path.name, "knowledge_points": points}
 
 
-def _point_progress(point: PathPoint, evidence: PathEvidence) -> dict[str, Any]:
-    """With what chats observed, three kinds of evidence that must never be added up. None means none of that kind."""
-    assessed = declared = None
-    if point.id in evidence.assessed_point_ids:
-        assessed = {"mastered": point.is_assessed_mastered, "level": point.mastery}
-    if point.id in evidence.declarations:
-        declared = {"mastered": True, "note": evidence.declarations[point.id]}
-    return {"id": point.id, "name": point.name, "assessed_by_deeptutor": assessed, "declared_by_learner": declared}
-
-
-def _observed(
-    context: StudyContext, mistakes: PointMistakes | None, results: list[Observation]
-) -> dict[str, Any] | None:
-    """What DeepTutor's grader has recorded is not counted here again."""
+def _observed(context: StudyContext, mistakes: PointMistakes | None, results: list[Observation]) -> Row | None:
+    """What chats saw of one point, without the results that DeepTutor's grader has recorded."""
     seen = [each for each in results if not each.is_assessed]
-    if not (mistakes or seen):
-        return None
-    days = [context.calendar.day_of(each.at) for each in seen[-1:]] + ([mistakes.last_day] if mistakes else [])
-    return {
-        "mistakes": mistakes.count if mistakes else 0,
-        "unresolved": mistakes.unresolved if mistakes else 0,
-        "sessions": len({each.session_day_id for each in seen} | (mistakes.session_day_ids if mistakes else set())),
-        "last": str(max(days)),
-    } | (
-        {"results": dict.fromkeys(("free", "with_help", "missed"), 0) | Counter(each.result for each in seen)}
-        if seen
-        else {}
-    )
+    days = [context.calendar.day_of(each.at) for each in seen[-1:]]
+    session_days = {each.session_day_id for each in seen}
+    view: Row = {"mistakes": 0, "unresolved": 0}
+    if mistakes:
+        days.append(mistakes.last_day)
+        session_days.update(mistakes.session_day_ids)
+        view = {"mistakes": mistakes.count, "unresolved": mistakes.unresolved}
+    if seen:
+        view["results"] = dict.fromkeys(("free", "with_help", "missed"), 0) | Counter(each.result for each in seen)
+    return view | {"sessions": len(session_days), "last": str(max(days))} if days else None

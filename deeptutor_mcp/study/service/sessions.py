@@ -11,11 +11,10 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import has_items_to_purge, items_in
 from deeptutor_mcp.study.ledger.subjects import save_as_last_started
 from deeptutor_mcp.study.model import Mistake, Session
-from deeptutor_mcp.study.reports.briefing import briefing
-from deeptutor_mcp.study.reports.language import learners_language
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.cards import look_for_questions, receipt_for_additions
 from deeptutor_mcp.study.service.media import tidy_up
+from deeptutor_mcp.study.service.reports import briefing, learners_language
 from deeptutor_mcp.study.sessions.claiming import place_finish
 from deeptutor_mcp.study.sessions.finishing import Finished, partial_save, save_finish
 from deeptutor_mcp.study.subjects.choose_subject import Choice, latest_subject, named_or_new
@@ -43,10 +42,9 @@ async def start(service: StudyService) -> Reply:
     session_id = choice.session.id if choice.session else new_session_id(subject.id, today)
     if await service.read(lambda ledger: has_items_to_purge(ledger, service.now)):
         await tidy_up(service)
-    reply = await briefing(service, subject, session_id)
+    reply, offers_others = await briefing(service, subject, session_id)
     session = Session(service.client, session_id, None, subject.name, 0, service.now, service.now, is_open=True)
     # A briefing that offers other subjects is probably followed by another start, which is not a second chat.
-    offers_others = "did_you_mean" in reply or (not service.name and ("courses" in reply or "paths" in reply))
     if not offers_others:
         session.subject_id = subject.id
         session.is_settled = bool(service.name or choice.session)

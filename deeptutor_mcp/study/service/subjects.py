@@ -8,7 +8,7 @@ from deeptutor_mcp.courses.linking import id_named, linked_to
 from deeptutor_mcp.courses.model import MasteryPath, linked_among, syllabus_path
 from deeptutor_mcp.courses.paths import path_if_any
 from deeptutor_mcp.errors import invalid, shown
-from deeptutor_mcp.study.checks.weights import points_named
+from deeptutor_mcp.study.checks.outlook import points_named
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.inputs import Measure

@@ -8,8 +8,8 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.study.inputs import Day, DayOff, Line, Measure, Milestone, Passage, Phase, Weekday
-from deeptutor_mcp.study.reports.progress import progress_report
 from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.reports import progress_report
 from deeptutor_mcp.study.service.subjects import log_scores, set_goal
 from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes

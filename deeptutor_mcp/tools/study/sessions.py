@@ -11,9 +11,9 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study import inputs
 from deeptutor_mcp.study.inputs import CardResult, Day, Line, Message, NewMistake, Passage, PointResult, Reference
-from deeptutor_mcp.study.reports.history import history
 from deeptutor_mcp.study.service import sessions
 from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.reports import history
 from deeptutor_mcp.tools.study.params import Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Text
 

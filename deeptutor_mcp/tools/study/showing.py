@@ -4,12 +4,9 @@ import asyncio
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.study.checks.readiness import names_by_step
 from deeptutor_mcp.study.inputs import RoundRequest, Tag
-from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.queue import due_counts
-from deeptutor_mcp.study.reports.progress import progress_report
 from deeptutor_mcp.study.service.call import StudyService, with_notices
+from deeptutor_mcp.study.service.reports import progress_at_a_glance
 from deeptutor_mcp.study.service.rounds import new_round
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
@@ -59,33 +56,8 @@ async def show_cards(
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
 async def show_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
-    service = await StudyService.open(call, subject, session_id)
-    progress = await progress_report(service)
-    due = await service.read_in((await service.choice()).subject, due_counts)
-    due |= {"course_questions": progress["in_deeptutor"]["due_questions"]} if "in_deeptutor" in progress else {}
-    readiness = progress["readiness"]
-    steps = names_by_step((each["name"], each["next"]) for each in readiness["points"])
-    reply = given(
-        is_unknown=(not readiness["points"] and await _is_unknown(service)) or None,
-        subject=progress["subject"],
-        notice=progress.get("notice"),
-        outlook=progress.get("outlook"),
-        missing=progress.get("missing"),
-    ) | {
-        "due": due,
-        "streak_days": progress["sessions"]["participation_streak_days"],
-        "days_left": progress["goal"]["days_left"],
-        "pace": progress["pace"],
-        "readiness": {"counts": readiness["counts"], "summary": readiness["summary"]} | steps
-        if readiness["points"]
-        else None,
-    }
-    return await asyncio.to_thread(with_point_names, reply, [name for names in steps.values() for name in names])
-
-
-async def _is_unknown(service: StudyService) -> bool:
-    """Whether the call has named a subject that the learner has not got."""
-    subject = (await service.choice()).subject
-    return bool(service.name) and not (
-        subject.is_stored or await service.read(lambda ledger: has_items(ledger, subject.id))
-    )
+    reply = await progress_at_a_glance(await StudyService.open(call, subject, session_id))
+    names = [
+        name for step in ("to_repair", "to_check", "to_learn") for name in (reply["readiness"] or {}).get(step, ())
+    ]
+    return await asyncio.to_thread(with_point_names, reply, names)

@@ -1,0 +1,161 @@
+"""A topic's points and items, how weak each is, and what to revise first."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from deeptutor_mcp.courses.model import MasteryPath, PathPoint, PointKey
+from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of, shares_of
+from deeptutor_mcp.study.checks.readiness import Readiness, State
+from deeptutor_mcp.study.model import AskedQuestion, Card, Item, Status
+from deeptutor_mcp.study.records import GoalTerms
+
+MAX_IDS = 10
+MAX_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Point:
+    """A knowledge point, with all that a plan weighs."""
+
+    readiness: Readiness
+    weak_items: list[Item]
+    module_name: str
+    share_of_marks: float
+
+    @property
+    def stored(self) -> PathPoint:
+        return self.readiness.point
+
+    @property
+    def key(self) -> PointKey:
+        return self.readiness.key
+
+    @property
+    def mistakes(self) -> int:
+        return max(len(self.weak_items), self.readiness.open_mistakes.count)
+
+    @property
+    def weakness(self) -> int:
+        """The number of signs that the point is weak."""
+        if self.goes_well:
+            return self.mistakes
+        signs = self.mistakes + self.stored.failed_recently + (self.stored.status == "learning")
+        return max(signs, int(self.readiness.state is State.WEAK))
+
+    @property
+    def is_mastered(self) -> bool:
+        """Whether DeepTutor assessed the point as mastered, and nothing has gone wrong since."""
+        return self.readiness.state is State.ASSESSED
+
+    @property
+    def goes_well(self) -> bool:
+        """Whether the latest answers were right, though the point is not mastered yet."""
+        return self.readiness.state is State.OBSERVED
+
+    @property
+    def last_tried_at(self) -> float:
+        return max((each.at for each in self.readiness.attempts), default=0)
+
+    @property
+    def evidence(self) -> list[str]:
+        facts = [f"{self.mistakes} unresolved mistake(s) or missed question(s)."] if self.mistakes else []
+        if self.stored.failed_recently:
+            facts.append("DeepTutor noted a recent failure.")
+        if self.stored.is_review_due:
+            facts.append("Its review is due.")
+        facts += [*self.readiness.evidence_from_chats, self._assessment()]
+        if self.goes_well:
+            facts.append("It has gone well, so a check comes next.")
+        return facts
+
+    def _assessment(self) -> str:
+        if self.stored.is_declared:
+            return "The learner declared it mastered; DeepTutor has not confirmed that."
+        if self.stored.status == "new":
+            return "DeepTutor has not assessed it." if self.readiness.attempts else "It has not been tried."
+        if self.stored.status == "learning":
+            return f"DeepTutor assessed it at {self.stored.mastery:.0%}, short of mastery."
+        return "DeepTutor assessed it as mastered."
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What is planned or revised: some or all of the points of some paths, and the items that go with them."""
+
+    goal: GoalTerms
+    paths: Sequence[MasteryPath]
+    # The readiness of every point of the paths, since a point outside the topic can be a prerequisite.
+    readiness: Sequence[Readiness]
+    # The points that are in the topic.
+    wanted: set[PointKey]
+    # Items, newest first. Each comes with whether it is in the topic whatever point it is linked to.
+    found: Sequence[tuple[Item, bool]] = ()
+
+    @cached_property
+    def all_points(self) -> dict[PointKey, Point]:
+        weak = defaultdict(list)
+        for item, _ in self.found:
+            if item.is_weak:
+                weak[item.point].append(item)
+        modules = {
+            (path.id, point.id): each.name for path in self.paths for each in path.modules for point in each.points
+        }
+        shares = shares_of(self.paths, self.goal.topic_weights)
+        return {each.key: Point(each, weak[each.key], modules[each.key], shares[each.key]) for each in self.readiness}
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for key, point in self.all_points.items() if key in self.wanted]
+
+    @property
+    def items(self) -> list[Item]:
+        return [item for item, is_in_topic in self.found if is_in_topic or item.point in self.wanted]
+
+    @property
+    def new_cards(self) -> list[Item]:
+        """The cards still to be learned, oldest first."""
+        cards = (item for item in reversed(self.items) if isinstance(item, Card))
+        return [card for card in cards if card.status is Status.NEW and not card.is_moved_on]
+
+    def prerequisites_of(self, point: Point) -> list[Point]:
+        keys = [(point.readiness.path_id, each) for each in point.stored.prerequisite_ids]
+        return [self.all_points[key] for key in keys if key in self.all_points]
+
+    def outlook(self, now: float) -> Outlook | None:
+        whole = sum(point.share_of_marks for point in self.points) or 1
+        return outlook_of([(point.share_of_marks / whole, point.readiness.attempts) for point in self.points], now)
+
+
+def checklist(topic: Topic) -> list[dict[str, Any]]:
+    """What to revise, weakest first. Among equals, a point that is due comes early, and a declared one late."""
+    ranked: list[tuple[float, dict[str, Any]]] = []
+    for point in topic.points:
+        if point.weakness or point.stored.is_review_due or not point.is_mastered:
+            rank = point.weakness + 0.5 * point.stored.is_review_due - 0.25 * point.stored.is_declared
+            details = {"evidence": point.evidence, "entry_ids": [item.id for item in point.weak_items[:MAX_IDS]]}
+            ranked.append((rank, {"kind": "point", **point.readiness.reference(), **details}))
+    ranked += [_ranked_item(item) for item in topic.items if item.is_weak and item.point not in topic.wanted]
+    new = [card.id for card in topic.new_cards]
+    if new:
+        details = {"evidence": [f"{len(new)} card(s) have not been attempted."], "entry_ids": new[:MAX_IDS]}
+        ranked.append((-1, {"kind": "new_cards", "name": "New cards", **details}))
+    return [row for _, row in sorted(ranked, key=lambda pair: -pair[0])]
+
+
+def _ranked_item(item: Item) -> tuple[float, dict[str, Any]]:
+    """An item ranks by its failures, just below a point with as many."""
+    failures = item.schedule.lapses
+    evidence = []
+    if isinstance(item, AskedQuestion) and item.was_answered_wrongly:
+        failures += 1
+        evidence.append(f"Answered: {item.learner_answer[:MAX_CHARS]}")
+    if item.schedule.lapses:
+        missed = f"Missed in {item.schedule.lapses} of {item.schedule.reviews} review(s)"
+        evidence.append(f"{missed}, and not free in the last.")
+    elif item.schedule.reviews:
+        evidence.append("It needed help in its last review.")
+    row = {"kind": "question", "name": item.front[:MAX_CHARS], "entry_id": item.id, "evidence": evidence}
+    return max(1, failures) - 0.1, row

@@ -1,0 +1,152 @@
+"""What the progress page shows: a subject's progress, and one page of each of its lists."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from deeptutor_mcp.courses.model import MasteryPath
+from deeptutor_mcp.study.cards.lookup import whole_card_view
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
+from deeptutor_mcp.study.ledger.documents import documents_of
+from deeptutor_mcp.study.ledger.items import items_by_id, items_in
+from deeptutor_mcp.study.ledger.records import latest_debriefs
+from deeptutor_mcp.study.ledger.session_days import study_days
+from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view
+from deeptutor_mcp.study.model import Mistake
+from deeptutor_mcp.study.planning.plans import Row
+from deeptutor_mcp.study.planning.schedule import ON_CARDS
+from deeptutor_mcp.study.queue import due_counts, put_off_today
+from deeptutor_mcp.study.reports.agenda import subject_plan
+from deeptutor_mcp.study.reports.course_work import CourseStanding
+from deeptutor_mcp.study.reports.history import recent_debriefs
+from deeptutor_mcp.study.reports.progress import other_subjects, progress_view
+
+Listed = TypeVar("Listed")
+
+# The rows on one page of each list, by the list's name in the page's address. `page` is the list of cards.
+PAGE_SIZES = {"page": 20, "due": 8, "misconceptions": 8, "mistakes": 20, "debriefs": 5}
+MISTAKES_UNTIL_OPENED = 3
+MAX_OTHER_PATHS = 12
+MAX_DOCUMENTS = 30
+DAYS_AHEAD = 7
+DAYS_BACK = 90
+
+
+@dataclass(frozen=True)
+class PageQuery:
+    # The status whose cards are listed, and the id of any mistake of the misconception that is opened.
+    status: str | None
+    misconception: str | None
+    # The page number of each list in PAGE_SIZES that is not on its first page.
+    pages: Mapping[str, int]
+
+    def page_of(self, name: str, rows: Sequence[Listed]) -> tuple[Sequence[Listed], Row]:
+        """The rows on the wanted page of a list, and where that page stands."""
+        size = PAGE_SIZES[name]
+        pages = max(1, math.ceil(len(rows) / size))
+        page = max(1, min(self.pages.get(name, 1), pages))
+        return rows[(page - 1) * size : page * size], {"page": page, "pages": pages}
+
+
+def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath], daily: list[Row]) -> Row:
+    """`paths` are all of the learner's, and `daily` is DeepTutor's own count of reviews on each day."""
+    context = course.context
+    subject_id = context.subject.id
+    mistakes = items_in(context.ledger, subject_id, Mistake)
+    plan = subject_plan(course)
+    tasks = [task for task in plan.days[0].tasks if task.action not in ON_CARDS]
+    steps = [{"action": task.action, "name": task.point and task.point.stored.name} for task in tasks]
+    own_paths = {path.id for path, _ in course.work.paths}
+    sessions = study_days(context.ledger, subject_id, context.today)
+    documents = documents_of(context.ledger, subject_id)[:MAX_DOCUMENTS]
+    return progress_view(course) | {
+        "today": str(context.today),
+        "subject_id": subject_id,
+        "other_subjects": {each.id: each.name for each in other_subjects(context)},
+        "has_subject": context.subject.is_stored,
+        "next_step": steps[0] if steps else None,
+        "does_not_fit": plan.is_overfull,
+        "due_counts": due_counts(context),
+        "points_due": [step["name"] for step in steps if step["action"] == "review_point"],
+        "other_paths": [_in_brief(path) for path in paths if path.id not in own_paths][:MAX_OTHER_PATHS],
+        "daily": _daily_reviews(context, daily),
+        "mistakes_by_day": Counter(str(mistake.day) for mistake in mistakes),
+        "sessions_by_day": {str(day): count for day, count in sessions.items()},
+        "due_page": _due_page(course, query),
+        "misconception_page": _misconception_page(misconceptions_in(context, mistakes), query),
+        "priorities": [line for each in recent_debriefs(context, most=1) for line in each["priorities"]],
+        "documents": [{"title": each.title, "state": each.state} for each in documents],
+        "debrief_page": _debrief_page(context, query),
+        "card_page": _card_page(context, query),
+    }
+
+
+def _in_brief(path: MasteryPath) -> Row:
+    mastered = sum(point.is_assessed_mastered for point in path.points)
+    declared = sum(point.is_declared for point in path.points)
+    return {"name": path.name, "mastered": mastered, "declared": declared, "points": len(path.points)}
+
+
+def _daily_reviews(context: StudyContext, in_deeptutor: list[Row]) -> list[Row]:
+    """Reviews in all subjects. DeepTutor's count stands in for the days before the ledger's first review."""
+    days = [context.today - timedelta(days=back) for back in reversed(range(DAYS_BACK))]
+    ours = Counter(map(context.calendar.day_of, review_times(context.ledger, context.calendar.start_of(days[0]))))
+    first = min(ours, default=context.today + timedelta(days=1))
+    theirs = {row["date"]: row["reviews"] for row in in_deeptutor if row["date"] <= str(first)}
+    return [{"date": str(day), "reviews": max(ours[day], theirs.get(str(day), 0)), "mistakes": 0} for day in days]
+
+
+def _due_page(course: CourseStanding, query: PageQuery) -> Row:
+    """What is due now, and how much falls due on each of the next days."""
+    context = course.context
+    put_off = put_off_today(context)
+    tomorrow = context.calendar.start_after(context.now, 1)
+    own = [] if context.subject.is_archived else due_times(context.ledger, context.subject.id)
+    dated = [(max(at, tomorrow) if item_id in put_off else at, item_id) for at, item_id in own]
+    dated += [(item.due_at, item.id) for item in course.items if item.due_at is not None]
+    dated.sort(key=lambda pair: pair[0])
+    ids, paging = query.page_of("due", [item_id for at, item_id in dated if at <= context.now])
+    days = list(Counter(str(context.calendar.day_of(at)) for at, _ in dated if at > context.now).items())
+    later = {"days": days[:DAYS_AHEAD], "later": sum(count for _, count in days[DAYS_AHEAD:])}
+    return paging | later | {"cards": list(map(whole_card_view, items_by_id(context.ledger, ids)))}
+
+
+def _misconception_page(found: list[Misconception], query: PageQuery) -> Row:
+    """The misconception that is opened, or else a page of them all: the open and most frequent first."""
+
+    def view(misconception: Misconception, history: Sequence[Mistake]) -> Row:
+        rows = [mistake_view(mistake) | {"options": mistake.options} for mistake in history]
+        return misconception.summary() | {"history": rows}
+
+    for each in found:
+        if any(mistake.id == query.misconception for mistake in each.history):
+            history, paging = query.page_of("mistakes", each.history)
+            return paging | {"is_opened": True, "rows": [view(each, history)]}
+    ranked = sorted(found, key=lambda each: (not each.is_open, -len(each.history)))
+    shown, paging = query.page_of("misconceptions", ranked)
+    return paging | {"is_opened": False, "rows": [view(each, each.history[:MISTAKES_UNTIL_OPENED]) for each in shown]}
+
+
+def _debrief_page(context: StudyContext, query: PageQuery) -> Row:
+    """A page of debriefs. A finish that was sent again with the same words shows once."""
+    rows = {
+        (data.session, data.day, summary): {"date": str(data.day), "client": data.client, "debrief": summary}
+        for summary, data in latest_debriefs(context.ledger, context.subject.id)
+    }
+    shown, paging = query.page_of("debriefs", list(rows.values()))
+    return paging | {"rows": shown}
+
+
+def _card_page(context: StudyContext, query: PageQuery) -> Row:
+    """A page of the cards with the wanted status, or else with the first status that any card has."""
+    cards = Pile(context.ledger, context.subject.id, "card")
+    counts = {status.value: count for status, count in cards.count_by_status().items()}
+    counts["suspended"] = cards.count_suspended()
+    statuses = (query.status or "", "shaky", "learning", "new", "secure", "suspended")
+    status = next((each for each in statuses if counts.get(each)), None)
+    ids, paging = query.page_of("page", cards.newest_ids(status) if status else [])
+    return paging | {"status": status, "cards": list(map(whole_card_view, items_by_id(context.ledger, ids)))}

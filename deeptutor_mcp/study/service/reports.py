@@ -1,0 +1,164 @@
+"""The briefing, progress and history. They ask DeepTutor only for what it owns, and wait for that only briefly."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import date
+from functools import partial
+from typing import Literal
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.model import syllabus_path
+from deeptutor_mcp.courses.paths import all_paths, path_if_any, with_evidence
+from deeptutor_mcp.errors import shown
+from deeptutor_mcp.memory.learner import answers_in_chinese, is_chinese, memory_excerpts
+from deeptutor_mcp.study.ledger.counts import paths_with_mistakes
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.links import link_clues
+from deeptutor_mcp.study.ledger.records import latest_debriefs, transcript_of
+from deeptutor_mcp.study.ledger.session_days import SessionDaySearch
+from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
+from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.planning.plans import unless_empty
+from deeptutor_mcp.study.reports.briefing import briefing_for, fitted
+from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
+from deeptutor_mcp.study.reports.history import sessions_view
+from deeptutor_mcp.study.reports.page import DAYS_BACK, PageQuery, page_view
+from deeptutor_mcp.study.reports.progress import glance_view, progress_view, standing_view
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.service.material import recently_added
+from deeptutor_mcp.study.subjects.choose_subject import latest_subject, named_or_new
+
+Language = Literal["en", "zh"]
+
+MAX_PATHS = 5
+
+
+async def read_course_work(service: StudyService, subject: Subject, *, with_other_paths: bool = False) -> CourseWork:
+    """Ask DeepTutor for the subject's course and paths, and meanwhile for what was just done in its app."""
+    api = service.call.api
+
+    async def read() -> CourseWork:
+        await service.wait_for_points()
+        clues = await service.read(partial(link_clues, subject=subject))
+        with_mistakes = await service.read(partial(paths_with_mistakes, subject_id=subject.id))
+        linked = await linked_to(api, clues)
+        worked_on = [each for each in dict.fromkeys(clues.observed_paths + with_mistakes) if each in linked.path_names]
+        own_ids = linked.path_ids or worked_on
+        other_ids = [each for each in worked_on if with_other_paths and each not in own_ids]
+        found = await together(*(path_if_any(api, each) for each in own_ids[:MAX_PATHS] + other_ids[:MAX_PATHS]))
+        own = [path for path in found if path and path.id in own_ids]
+        own += filter(None, [syllabus_path(linked.course, own)])
+        paths = await with_evidence(api, own + [path for path in found if path and path.id in other_ids])
+        return CourseWork(linked, paths[: len(own)], paths[len(own) :], was_read=True)
+
+    asking = service.from_deeptutor("courses, mastery paths, readiness and pace", read)
+    work, _ = await together(asking, service.look_at_deeptutor())
+    return work or CourseWork()
+
+
+async def briefing(service: StudyService, subject: Subject, session_id: str) -> tuple[Reply, bool]:
+    """The briefing, and whether it invites the client to start again on another subject."""
+    call = service.call
+
+    async def memory() -> dict[str, str] | None:
+        if not call.may_use("get_deeptutor_memory_doc"):
+            return None
+        return await service.from_deeptutor("its memory of the learner", partial(memory_excerpts, call.api))
+
+    work, remembered, added = await together(
+        read_course_work(service, subject), memory(), recently_added(service, subject)
+    )
+    made = await service.read_in(subject, partial(briefing_for, work=work, may_use=call.may_use))
+    instructions = service.with_caveats({"session_id": session_id} | made.instructions)
+    reply = fitted(instructions, made.material | unless_empty(added_material=added, memory=remembered))
+    return reply, bool(made.beginning.similar_names or (made.beginning.offers and not service.name))
+
+
+async def progress_report(service: StudyService) -> Reply:
+    return await _report(service, progress_view, with_other_paths=True)
+
+
+async def progress_at_a_glance(service: StudyService) -> Reply:
+    def view(course: CourseStanding) -> Reply:
+        is_unknown = bool(service.name) and not (course.context.subject.is_stored or course.points)
+        return unless_empty(is_unknown=is_unknown) | glance_view(course)
+
+    return await _report(service, view, with_other_paths=False)
+
+
+async def _report(service: StudyService, view: Callable[[CourseStanding], Reply], *, with_other_paths: bool) -> Reply:
+    work = await read_course_work(service, (await service.choice()).subject, with_other_paths=with_other_paths)
+    return await service.report(lambda context: view(CourseStanding(context, work)))
+
+
+async def standings(call: Call) -> Reply:
+    """How the learner is doing in each subject, for the owner."""
+    service = await StudyService.open(call)
+    rows = []
+    for subject in sorted(await service.read(active_subjects), key=lambda each: each.name):
+        rows.append(
+            await service.read_in(subject, partial(standing_view, work=await read_course_work(service, subject)))
+        )
+    problem = "DeepTutor does not answer, so pace and outlook are missing." if service.outage else None
+    return {"subjects": rows} | unless_empty(problem=problem)
+
+
+async def progress_page(
+    service: StudyService, wanted: str | None, status: str | None, misconception: str | None, pages: Mapping[str, int]
+) -> Reply:
+    """The page's data for the subject with the `wanted` id or name, or else the latest. PageQuery explains the rest."""
+
+    def choose(ledger: Transaction) -> Subject:
+        return subject_by_id(ledger, wanted) or subject_named(ledger, wanted or "") or latest_subject(ledger)
+
+    api = service.call.api
+    subject = await service.read(choose)
+    analytics = partial(api.get, "/api/question-notebook/practice/analytics")
+    work, paths, practice = await together(
+        read_course_work(service, subject),
+        service.from_deeptutor("other paths", partial(all_paths, api)),
+        service.from_deeptutor("its counts", partial(analytics, days=DAYS_BACK, timezone=service.calendar.zone)),
+    )
+    query = PageQuery(status, misconception, pages)
+    daily = practice["daily"] if practice else []
+    page = await service.read_in(subject, lambda it: page_view(CourseStanding(it, work), query, paths or [], daily))
+    is_empty = not (subject.is_stored or paths or (practice and any(practice["totals"].values())))
+    if is_empty and service.outage:
+        # DeepTutor may hold work that has not been read, so the page must not say that there is nothing.
+        raise service.outage
+    return service.with_caveats(page | {"is_empty": is_empty})
+
+
+async def history(service: StudyService, since: date | None, until: date | None) -> Reply:
+    """The latest sessions within the dates, newest first. One session that is named comes with its transcript."""
+
+    def view(ledger: Transaction) -> Reply:
+        session = service.session_id
+        subject_id = named_or_new(ledger, service.name).id if service.name else None
+        search = SessionDaySearch(since or date.min, until or date.max, subject_id, session)
+        reply = sessions_view(ledger, search)
+        if not session:
+            return reply
+        if not reply["sessions"]:
+            # A model passes the present session's id to every study tool.
+            unknown = f"Nothing is saved for the session {shown(session)} there, so all sessions are shown."
+            return with_notices(sessions_view(ledger, replace(search, session=None)), unknown)
+        lines = [line for part in transcript_of(ledger, session) for line in part.lines]
+        return reply | {"transcript": [{"role": role, "content": text} for role, text in lines]}
+
+    reply = await service.read(view)
+    return service.with_caveats({"today": str(service.calendar.day_of(service.now))} | reply)
+
+
+async def subject_names(service: StudyService) -> list[str]:
+    return [subject.name for subject in await service.read(active_subjects)]
+
+
+async def learners_language(call: Call) -> Language:
+    """The language for DeepTutor's memory. Many never open DeepTutor's settings, so the latest debriefs count too."""
+    if await answers_in_chinese(call.api):
+        return "zh"
+    debriefs = await (await StudyService.open(call)).read(partial(latest_debriefs, subject_id=None, most=5))
+    return "zh" if is_chinese(" ".join(summary for summary, _ in debriefs)) else "en"
