@@ -28,7 +28,7 @@ from deeptutor_mcp.study.ledger.session_days import session_day_by_id
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Activity, Debrief, Record
-from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
+from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
 from deeptutor_mcp.upstream.api import if_found, if_offered
 
 

@@ -1,19 +1,25 @@
-"""Which session day a result or a mistake belongs to, and which of a finish's results its session has logged."""
+"""Which session day a result or a mistake belongs to, and what each session day has logged."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, is_same_day
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import item_by_id, items_of_session_days, reviews_in_session_days
 from deeptutor_mcp.study.ledger.session_days import closed_by, put_last, session_days_between
-from deeptutor_mcp.study.model import SessionDay
+from deeptutor_mcp.study.model import Mistake, SessionDay
 
 Key = TypeVar("Key")
 
 # How long after a session has logged a result or a mistake its finish may list that again.
 LATE_FINISH_SECONDS = 7 * DAY_SECONDS
+# A record in DeepTutor names so many of the latest results, each by so much of its question.
+MAX_NAMED = 40
+NAME_CHARS = 80
 
 
 def todays_session_days(context: StudyContext) -> list[SessionDay]:
@@ -57,3 +63,36 @@ def which_are_new(sent: Sequence[tuple[Key, str]], logged: Mapping[Key, Sequence
             # This result is logged, and the results before it cannot be put after it.
             are_new = [is_new and other != key for is_new, (other, _) in zip(are_new, sent, strict=False)]
     return are_new
+
+
+@dataclass(frozen=True)
+class Practised:
+    question: str
+    # A card's result, or "mistake".
+    result: str
+    # None if the item is gone, or the result is known only from DeepTutor's copy.
+    item_id: str | None = None
+    at: float = 0
+
+
+def practised_in(ledger: Transaction, session_day: SessionDay, *, with_mistakes: bool) -> list[Practised]:
+    """Every result of the session day that has not been corrected, in order."""
+    found = []
+    for review in reviews_in_session_days(ledger, [session_day.id]):
+        item = item_by_id(ledger, review.item_id)
+        if item and not review.is_void:
+            found.append(Practised(item.front, str(review.result), None if item.deleted_at else item.id, review.at))
+    if with_mistakes and not session_day.is_imported:
+        mistakes = items_of_session_days(ledger, [session_day.id], Mistake)
+        found += [Practised(each.front, "mistake", each.id, each.made_at) for each in mistakes]
+    reported = [Practised(*each) for each in session_day.reported if with_mistakes or each[1] != "mistake"]
+    return reported + sorted(found, key=lambda each: each.at)
+
+
+def counts_of(session_day: SessionDay, practised: list[Practised]) -> dict[str, int]:
+    """How often each result came. An imported session day has counts for more results than it names."""
+    return session_day.reported_counts or dict(Counter(each.result for each in practised))
+
+
+def latest_named(practised: list[Practised], most: int = MAX_NAMED) -> list[tuple[str, str]]:
+    return [(each.question[:NAME_CHARS], each.result) for each in practised[-most:]]

@@ -31,10 +31,9 @@ from deeptutor_mcp.study.reports.agenda import about_the_agenda, subject_plan, t
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import recent_debriefs
 from deeptutor_mcp.study.reports.progress import other_subjects
-from deeptutor_mcp.study.sessions.practice import counts_of, latest_named, practised_in
-from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
+from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
-from deeptutor_mcp.study.subjects.goals import goal_view
+from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view, is_benchmark_day
 from deeptutor_mcp.text.likeness import close_names, normal
 
 # This leaves room for the result's wrapper within 8,000 characters.

@@ -12,7 +12,7 @@ from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Card, Mistake, SessionDay
 from deeptutor_mcp.study.planning.plans import Row, unless_empty
 from deeptutor_mcp.study.records import Debrief, Results
-from deeptutor_mcp.study.sessions.practice import practised_in
+from deeptutor_mcp.study.session_days import practised_in
 
 MAX_SESSIONS = 10
 MAX_IMPORTED_CARDS = 50

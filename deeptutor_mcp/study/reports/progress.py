@@ -16,8 +16,7 @@ from deeptutor_mcp.study.planning.plans import Row, unless_empty
 from deeptutor_mcp.study.queue import Queue, due_counts
 from deeptutor_mcp.study.records import Observation
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
-from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time
-from deeptutor_mcp.study.subjects.goals import goal_view
+from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view
 
 RECENT_SESSIONS = 10
 

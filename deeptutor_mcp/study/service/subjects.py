@@ -21,10 +21,9 @@ from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import GoalTerms, Score
 from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.subjects.benchmarks import save_benchmark, similar_measures
 from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.study.subjects.editing import ARCHIVED, merge_subjects, rename_subject, stored_subject
-from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
+from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal, save_benchmark, similar_measures
 from deeptutor_mcp.text.likeness import close_names
 
 MAX_SUGGESTED = 12

@@ -20,9 +20,8 @@ from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.mistakes import SavedMistake, save_mistake
 from deeptutor_mcp.study.model import Card, Item, SessionDay
 from deeptutor_mcp.study.records import Debrief, Record
-from deeptutor_mcp.study.session_days import covered_by_finish, which_are_new
+from deeptutor_mcp.study.session_days import NAME_CHARS, covered_by_finish, latest_named, practised_in, which_are_new
 from deeptutor_mcp.study.sessions.claiming import claim_session_day
-from deeptutor_mcp.study.sessions.practice import NAME_CHARS, latest_named, practised_in
 from deeptutor_mcp.study.sessions.transcripts import SavedTranscript, save_transcript
 from deeptutor_mcp.text.spacing import trimmed
 
