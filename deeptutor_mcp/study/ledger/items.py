@@ -274,6 +274,11 @@ def put_off_siblings(ledger: Transaction, card: Card) -> None:
             ledger.run(statement, id=waiting, at=max(used_at, card.used_at))
 
 
+def cards_used_since(ledger: Transaction, subject_id: str, since: float) -> list[Card]:
+    condition = f"{IN_SUBJECT} AND due_at > 0 AND used_at >= :since"
+    return only(Card, ITEMS.each(ledger, condition, subject=subject_id, kind="card", since=since))
+
+
 def put_off_since(ledger: Transaction, subject_id: str, since: float) -> frozenset[str]:
     """The ids of the subject's cards that have not been asked since that time, although a sibling has."""
     query = (

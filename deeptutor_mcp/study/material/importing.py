@@ -9,7 +9,15 @@ from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, is_import_id
 from deeptutor_mcp.study.ledger.anki import anki_note, save_anki_logs, save_notes
-from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, first_id_of, items_in, save_item
+from deeptutor_mcp.study.ledger.items import (
+    ITEMS,
+    REVIEWS,
+    cards_used_since,
+    first_id_of,
+    items_in,
+    put_off_siblings,
+    save_item,
+)
 from deeptutor_mcp.study.ledger.receipts import ImportCounts, count_cards_of_import, save_shared_card
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
@@ -64,6 +72,9 @@ class _Import:
         if new or counts.updated:
             self._add(new)
         save_notes(self._ledger, self._deck)
+        today_began = self._context.calendar.start_of(self._context.today)
+        for asked_today in cards_used_since(self._ledger, self._context.subject.id, today_began):
+            put_off_siblings(self._ledger, asked_today)
         return counts
 
     def _share(self, items: list[Item], *, adds_cards: bool) -> None:

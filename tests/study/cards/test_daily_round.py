@@ -6,7 +6,9 @@ from datetime import datetime
 
 import pytest
 
+from tests.support.anki import Anki
 from tests.support.clock import machine_zone
+from tests.support.material import imported
 from tests.support.study import DAY, FINISH, MISTAKE, cards, fronts
 
 WORDS = {
@@ -169,6 +171,13 @@ def test_the_reverse_of_a_card_that_was_asked_today_waits_although_it_is_added_l
     assert chat.call("get_due_cards")["cards"] == []
     clock.advance(DAY)
     assert fronts(chat.call("get_due_cards")["cards"]) == ["two"]
+
+
+def test_the_reverse_of_a_card_that_was_asked_in_anki_today_waits(learner, tmp_path):
+    package = Anki(tmp_path / "anki").package('add("Basic (and reversed card)", "dos", "two"); answer("card:1", 4)')
+    imported(learner, package, "deck.apkg", subject="Words")
+    assert listed(learner, subject="Words", status="new") == ["two"]
+    assert learner.call("get_due_cards", subject="Words")["cards"] == []
 
 
 def test_a_formula_is_the_same_card_however_its_maths_is_marked(chat):
