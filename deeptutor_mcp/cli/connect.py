@@ -31,7 +31,7 @@ def connect(
     url_key: Annotated[bool, typer.Option("--url-key", help="ChatGPT, Claude: a key in the URL, not OAuth.")] = False,
     read_only: rights.ReadOnly = None,
     tools: rights.Tools = None,
-    account: rights.Account = None,
+    account: rights.ActsAs = None,
     as_owner: rights.AsOwner = False,
 ) -> None:
     """Make a credential for a client, and print what to paste where. `set` changes its rights later."""

@@ -30,6 +30,7 @@ def served_settings() -> Settings:
         remark("The demo is running, so this is for the demo alone. Stop it to work on your own tutor.")
         settings = for_the_demo(settings)
     url = local_url_of(settings)
+    # An address that is copied in counts as one that the owner has set, so the usual one is left alone.
     if url != settings.local_url:
         settings = settings.model_copy(update={"local_url": url})
     return settings

@@ -45,6 +45,7 @@ commands.add_typer(account_commands, name="account")
 Name = Annotated[str, typer.Argument(help="The learner's name here, such as a first name.")]
 AccountName = Annotated[str, typer.Argument(help="The account's name here.")]
 
+_NO_LEARNERS = "There are no learners. `learner add NAME` makes one."
 _PACES = {
     "done": "done",
     "on_pace": "on pace",
@@ -136,7 +137,7 @@ def list_(as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(learners, indent=2, ensure_ascii=False))
     elif not learners:
-        remark(f"There are no learners. `{own_command()} learner add NAME` makes one.")
+        remark(_NO_LEARNERS)
     else:
         headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "PACE", "WOULD SCORE")
         print_table(headings, [row for learner in learners for row in _table_rows(learner)])
@@ -159,7 +160,7 @@ def assign(
         names = [name for name in _learners(settings) if clients_of(settings, name)]
     chosen = {name: _account_of(settings, name) for name in names}
     if not chosen:
-        raise SetupError(f"There are no learners. `{own_command()} learner add NAME` makes one.")
+        raise SetupError(_NO_LEARNERS)
     folder = new_folder(settings.state_dir)
     failed = []
 

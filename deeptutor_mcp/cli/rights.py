@@ -14,8 +14,7 @@ from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_commas
-from deeptutor_mcp.upstream.accounts import Account as StoredAccount
-from deeptutor_mcp.upstream.accounts import Accounts, account_names, account_path
+from deeptutor_mcp.upstream.accounts import Account, Accounts, account_names, account_path
 from deeptutor_mcp.upstream.api import Api
 
 _MINE = "me"
@@ -27,7 +26,7 @@ Tools = Annotated[
 Expires = Annotated[str | None, typer.Option(help="When its access ends: 90d, 2030-06-30 or never.")]
 TimeZone = Annotated[str | None, typer.Option(help="Its IANA time zone, if not the service's.")]
 Workspace = Annotated[str | None, typer.Option(help="Confine it to this DeepTutor workspace, by id or name.")]
-Account = Annotated[str | None, typer.Option(help="Act as this account (see `account add`), not as the owner.")]
+ActsAs = Annotated[str | None, typer.Option(help="Act as this account (see `account add`), not as the owner.")]
 AsOwner = Annotated[bool, typer.Option("--as-owner", help="Open your own data. Once there are accounts, say which.")]
 Returning = Annotated[bool, typer.Option("--returning", help="This is the same person as before, who gets their data.")]
 ClientId = Annotated[str | None, typer.Option(help="Work only beside this value of the client id header.")]
@@ -90,7 +89,7 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
         path = account_path(settings, rights["account"])
         if not path.exists():
             raise SetupError(f"There is no account {rights['account']}. Make it first with `account add`.")
-        account = StoredAccount.read(path)
+        account = Account.read(path)
         if account.is_unfinished:
             raise SetupError(f"Adding that learner did not finish. First run `learner add {rights['account']}` again.")
         merged["username"] = rights["username"] = account.username

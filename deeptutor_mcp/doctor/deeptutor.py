@@ -41,41 +41,42 @@ NO_EMBEDDING = MODELS.note(
 )
 
 
-async def check_deeptutor(configured: Settings) -> AsyncIterator[Finding]:
+async def check_deeptutor(configured: Settings) -> list[Finding]:
     """Check the DeepTutor that is being served. A flag of `serve` can make that another than `configured` names."""
     try:
         settings = with_running_deeptutor(configured)
         accounts = Accounts(settings)
     except SetupError as error:
-        fix = _START_THE_SERVICE if configured.embedded else CORRECT_THAT
-        yield DEEPTUTOR.fail(str(error), fix)
-        return
+        return [DEEPTUTOR.fail(str(error), _START_THE_SERVICE if configured.embedded else CORRECT_THAT)]
+    findings = []
     if is_running(settings, demo=True):
-        yield _started_by_flag(configured, "--demo")
+        findings.append(_started_by_flag(configured, "--demo"))
     elif settings.embedded != configured.embedded:
-        yield _started_by_flag(configured, "--embedded")
+        findings.append(_started_by_flag(configured, "--embedded"))
     try:
-        api = Api(accounts.owner)
-        try:
-            await Api(accounts.visitor).get("/health/ready")
-            has_sign_in = (await Api(accounts.visitor).get("/api/auth/status"))["enabled"]
-        except (ToolError, LookupError, TypeError) as error:
-            yield _explain_no_answer(settings, error)
-            yield SIGN_IN.skip("DeepTutor does not answer")
-            yield ROUTES.skip("DeepTutor does not answer")
-            return
-        yield _check_exposure(settings, has_sign_in=has_sign_in)
-        yield await _check_owner(api, has_sign_in=has_sign_in)
-        async for finding in _check_accounts(settings, accounts):
-            yield finding
-        async for finding in check_copies(settings, accounts):
-            yield finding
-        yield await _check_routes(Api(accounts.visitor))
-        yield await _check_workspaces(api, "the owner's")
-        async for finding in _check_models(api):
-            yield finding
+        return findings + await _ask_deeptutor(settings, accounts)
     finally:
         await accounts.close()
+
+
+async def _ask_deeptutor(settings: Settings, accounts: Accounts) -> list[Finding]:
+    as_visitor = Api(accounts.visitor)
+    as_owner = Api(accounts.owner)
+    try:
+        await as_visitor.get("/health/ready")
+        has_sign_in = (await as_visitor.get("/api/auth/status"))["enabled"]
+    except (ToolError, LookupError, TypeError) as error:
+        reason = "DeepTutor does not answer"
+        return [_explain_no_answer(settings, error), SIGN_IN.skip(reason), ROUTES.skip(reason)]
+    return [
+        _check_exposure(settings, has_sign_in=has_sign_in),
+        await _check_owner(as_owner, has_sign_in=has_sign_in),
+        *[finding async for finding in _check_accounts(settings, accounts)],
+        *[finding async for finding in check_copies(settings, accounts)],
+        await _check_routes(as_visitor),
+        await _check_workspaces(as_owner, "the owner's"),
+        *[finding async for finding in _check_models(as_owner)],
+    ]
 
 
 def routes_by_tool() -> dict[str, list[str]]:
@@ -160,7 +161,7 @@ async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
             yield _explain_refusal(f"The account {name}", error)
         else:
             if preset == "learner":
-                detail = f"The account {name} has the learner preset, so it cannot keep debriefs or transcripts."
+                detail = f"The account {name} has the learner preset, so DeepTutor gets no debriefs or transcripts."
                 yield SIGN_IN.note(detail, "Give its user the standard preset in DeepTutor.")
             else:
                 yield SIGN_IN.ok(f"The account {name} is signed in.")

@@ -32,12 +32,10 @@ from deeptutor_mcp.tools import CATALOG
 SETTINGS = DoctorCheck("settings")
 KEYS = DoctorCheck("keys")
 PERMISSIONS = DoctorCheck("permissions")
-
-MIN_FREE_BYTES = 50 * 1024 * 1024
-
 MACHINE = DoctorCheck("machine")
 BACKUP = DoctorCheck("backup")
 
+MIN_FREE_BYTES = 50 * 1024 * 1024
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
 # The age in days at which a backup is overdue.
 DAYS_WITH_TIMER = 2

@@ -19,13 +19,13 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.http import Reply
 from deeptutor_mcp.upstream.local import exposed_address
 
-SECONDS = 20
-MAX_BYTES = 1024 * 1024
-
 SERVICE = DoctorCheck("service")
 KEY = DoctorCheck("key")
 
+# How long a probe and a tool call may take, and how much of an answer is read.
+SECONDS = 20
 CALL_SECONDS = 60
+MAX_BYTES = 1024 * 1024
 # Cheap reads that need no id. The first that the key may use is called.
 READS = {
     "list_courses": {},
