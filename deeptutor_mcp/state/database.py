@@ -30,7 +30,7 @@ def storage_errors(name: str, path: Path | None) -> Iterator[None]:
     except StorageError:
         raise
     except SetupError as error:
-        raise StorageError(str(error)) from error
+        raise StorageError(f"Cannot use {name}: {error}") from error
 
 
 def connect(path: Path | None) -> sqlite3.Connection:

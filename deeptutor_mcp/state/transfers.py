@@ -33,7 +33,7 @@ class TransferLink(NamedTuple):
 
 
 class Transfers(Database):
-    name = "the links in"
+    name = "the store of links"
     migrations = _MIGRATIONS
 
     def __init__(self, state_dir: Path) -> None:
