@@ -1,4 +1,4 @@
-"""DeepTutor is down here, and a link that works opens its page all the same."""
+"""DeepTutor is down here, so a link that works gives its helpful 503."""
 
 import pytest
 
@@ -10,9 +10,8 @@ def test_a_link_opens_the_page_and_nothing_else(serve, manage, state):
     http, key, link = serve(), manage("add", "a", "--url-key"), path_of(manage("progress-link", "a"))
     secret = link.removeprefix("/progress/")
     page = http.get(link)
-    assert page.status_code == 200
-    assert 'lang="en"' in page.text
-    assert 'lang="zh' in http.get(link, headers={"Accept-Language": "zh-CN,en;q=0.8"}).text
+    assert (page.status_code, "DeepTutor is not answering" in page.text) == (503, True)
+    assert "没有响应" in http.get(link, headers={"Accept-Language": "zh-CN,en;q=0.8"}).text
     assert page.headers["content-security-policy"].startswith("default-src 'none'; style-src 'nonce-")
     assert [page.headers[name] for name in ("x-robots-tag", "cache-control", "referrer-policy")] == [
         "noindex",
@@ -39,8 +38,7 @@ def test_what_ends_a_link(serve, manage, commands):
     http, link, owners = serve(), path_of(manage("progress-link", "a")), path_of(manage("progress-link"))
     for command in commands:
         manage(*command.split())
-    assert http.get(link).status_code == 404
-    assert http.get(owners).status_code == 200
+    assert (http.get(link).status_code, http.get(owners).status_code) == (404, 503)
 
 
 @pytest.mark.parametrize(
