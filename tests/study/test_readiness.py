@@ -46,8 +46,9 @@ def states(pupil):
 def test_success_in_a_chat_is_observed_and_leads_to_a_check(pupil, path, clock):
     sent = results(("limits", "missed"), ("Limits", "free"), ("Limits", "free"), ("导数", "with_help"))
     for _ in range(2):
-        error = pupil.error("finish_session", **FINISH, point_results=[*sent, *results(("Nope", "free"))], confirm=True)
-        assert (error["code"], "'Nope'" in error["message"]) == ("PARTIAL_SAVE", True)
+        pupil.write("finish_session", **FINISH, point_results=[*sent, *results(("Nope", "free"))])
+        (unknown,) = pupil.call("start_session")["unknown_points"]
+        assert "'Nope'" in unknown
     point = pupil.call("get_progress")["paths"][0]["knowledge_points"][0]
     assert point["observed_in_chats"] == {
         "mistakes": 0, "unresolved": 0, "sessions": 1, "last": "2031-03-01",
