@@ -1,1 +1,0 @@
-"""The study calls that have several steps, some in the ledger and some in DeepTutor."""
