@@ -48,12 +48,13 @@ async def edit_card(
     words = {"front": front, "back": back, "example": example, "misconception": misconception}
     marks = {"tags": tags or None, "remove_tags": remove_tags or None, "suspended": suspended, "move_to": move_to}
     changes = required_changes(clear, **words, **marks, delete=delete or None, restore=restore or None)
-    if (delete or restore) and sum(map(bool, changes.values())) > 1:
+    if (delete or restore) and (clear or sum(map(bool, changes.values())) > 1):
         raise invalid("delete", "Nothing was changed. Send delete or restore alone, or the changes without it.")
     field = next((name for name in words if name in changes), None)
     if field and not card:
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
-    return await edit_cards(await StudyService.open(call, subject, session_id), CardChange(**changes), card, cards, tag)
+    change = CardChange(delete=True) if delete else CardChange(**changes)
+    return await edit_cards(await StudyService.open(call, subject, session_id), change, card, cards, tag)
 
 
 @mending_tools.write("Edit a subject", destructive=True)
