@@ -21,8 +21,9 @@ DELIVERY_SECONDS = 300
 
 
 async def add_history(settings: Settings, history: dict[str, Any], links: dict[str, str], home: Path) -> None:
-    """It has a state folder of its own, which goes afterwards. The service then reads all of it from DeepTutor."""
-    now, subject = datetime.now(ZoneInfo(settings.timezone)), {"subject": history["subject"], "confirm": True}
+    """Save the history through a throwaway state folder. The service later imports it from DeepTutor's copy."""
+    now = datetime.now(ZoneInfo(settings.timezone))
+    subject = {"subject": history["subject"], "confirm": True}
 
     def day_in(days: int) -> str:
         return str((now + timedelta(days=days)).date())
@@ -35,7 +36,8 @@ async def add_history(settings: Settings, history: dict[str, Any], links: dict[s
         runner = create_runner(settings.model_copy(update={"state_dir": Path(scratch)}))
 
         async def call_on(day: dict[str, Any], tool: str, arguments: dict[str, Any]) -> None:
-            caller, began = Caller(day["client"], settings.timezone), time.time()
+            caller = Caller(day["client"], settings.timezone)
+            began = time.time()
             await runner.run_as_of(caller, tool, arguments | subject, began - day["days_ago"] * 86400)
             await StudyService(runner.call_for(caller)).publisher.deliver_everything(DELIVERY_SECONDS)
             _move_back(home, began, day["days_ago"])
@@ -45,15 +47,16 @@ async def add_history(settings: Settings, history: dict[str, Any], links: dict[s
             for number, session in enumerate(history["sessions"], 1):
                 session_id = {"session_id": f"invented-{number}"}
                 await call_on(session, "finish_session", _finish_of(session) | session_id)
-                if measures := session.get("benchmark"):
-                    await call_on(session, "log_benchmark", {"measures": measures, "note": LABEL} | session_id)
+                if session.get("benchmark"):
+                    benchmark = {"measures": session["benchmark"], "note": LABEL}
+                    await call_on(session, "log_benchmark", benchmark | session_id)
             await _add_check(runner, history["check"], history["subject"])
         finally:
             await runner.close()
 
 
 async def _add_check(runner: Runner, check: dict[str, Any], subject: str) -> None:
-    """A check whose questions are all answered rightly."""
+    """Take a check and answer every question rightly, unless an earlier attempt has done so."""
     run = partial(runner.run, Caller("claude", runner.settings.timezone))
     answers = [{"question_id": f"q{n}", "answer": each["answer"]} for n, each in enumerate(check["questions"], 1)]
     benchmarks = (await run("get_progress", {"subject": subject})).result["benchmarks"]
@@ -70,7 +73,7 @@ def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _move_back(home: Path, since: float, days: int) -> None:
-    """DeepTutor stamps reviews with its own clock and has no route to change that, so the demo edits its database."""
+    """Date the latest reviews earlier in DeepTutor's database. No route can set a review's time."""
     shift = {"since": since, "by": days * 86400}
     with closing(sqlite3.connect(home / "data" / "user" / "chat_history.db", timeout=30)) as db, db:
         db.execute(

@@ -133,7 +133,7 @@ class EntrySender:
     async def _send_review(self, review: Review, result: Result, row: Row, copy: EntryCopy) -> None:
         body = {
             # DeepTutor takes an id only once, and answers a repeat with the first outcome.
-            "request_id": f"study-{digest(self._batch.state.author, review.id, review.at)}",
+            "request_id": f"study-{digest(self._batch.state.review_salt, review.id, review.at)}",
             "rating": RATINGS[result],
             "answer": f"{IN_WORDS[result].capitalize()}, as {review.client or 'a chat'} reported.",
             "self_report": True,
@@ -171,8 +171,7 @@ class EntrySender:
         except ToolError as error:
             if error.code is not Code.CONFLICT:
                 raise
-            # Release 0.3 sent a review under the same id, with other words as its answer.
-            return practice_of(row).model_dump() if "already used" in error.message else None
+            return None
 
     async def _post_review(self, row: Row, body: Row) -> Row:
         outcome: Row = await self._api.post("/api/question-notebook/practice/questions/{}/review", row["id"], body=body)

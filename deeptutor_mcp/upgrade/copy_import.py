@@ -175,7 +175,7 @@ def _subject_of_unmarked(notebook: Notebook, rows: list[Row]) -> str | None:
 
 @contextmanager
 def _without_sending(ledger: Transaction) -> Iterator[None]:
-    """What is saved meanwhile was read from DeepTutor, and need not be sent there."""
+    """Keep what is saved meanwhile out of the deliveries, since it was read from DeepTutor."""
     last_change = changes.last_change_number(ledger)
     yield
     changes.drop_changes_after(ledger, last_change)
@@ -204,23 +204,25 @@ def _subject_for(ledger: Transaction, subject_id: str, name: str, written_at: fl
 def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> set[str]:
     """Add a notebook's subject and records. Return the sessions that have gained a debrief."""
     is_new = subject_by_id(ledger, notebook.subject_id) is None
-    records = [record for record in map(record_in, rows) if record]
-    remote_ids = {record.key: row["id"] for row in rows if (record := record_in(row))}
+    # Our records that can be read, by their ids in DeepTutor.
+    parsed = {row["id"]: record_in(row) for row in rows}
+    records = {remote_id: record for remote_id, record in parsed.items() if record}
     sessions = set()
     with _without_sending(ledger):
         subject = _subject_for(ledger, notebook.subject_id, notebook.name, notebook.updated_at)
         if subject is None:
             return set()
         # An Activity was changed in place, so it is later than its place in the notebook says.
-        for record in sorted(records, key=lambda record: isinstance(record.data, Activity)):
+        for remote_id, record in sorted(records.items(), key=lambda pair: isinstance(pair[1].data, Activity)):
             if _add_record(ledger, subject, record):
-                _adopt(ledger, "record", record.key, record.key, subject.id, remote_ids[record.key])
+                _adopt(ledger, "record", record.key, record.key, subject.id, remote_id)
                 if isinstance(record.data, Debrief):
                     sessions.add(record.data.session)
         if is_new:
             subject.aliases = aliases_for(subject.name, aliases_in(notebook.description))
             subject.is_archived = is_archived_in(notebook.description)
-            subject.last_client = max(records, key=lambda record: record.data.at).data.client if records else ""
+            if records:
+                subject.last_client = max(records.values(), key=lambda record: record.data.at).data.client
             SUBJECTS.save(ledger, subject)
             copies.save_notebook_id(ledger, subject.id, notebook.id)
     if is_new and notebook.description != description_for(subject, notebook.description):
@@ -229,6 +231,7 @@ def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> s
 
 
 def _add_record(ledger: Transaction, subject: Subject, record: Record) -> bool:
+    """Add the record unless the ledger has had it, or it is another subject's. Return whether it was added."""
     owner = subject_by_id(ledger, record.data.subject)
     is_known = record_by_key(ledger, record.key) or _was_erased(ledger, "record", record.key)
     if is_known or owner is None or owner.id != subject.id:
@@ -261,7 +264,7 @@ def _add_study_item(ledger: Transaction, row: Row) -> None:
         if subject is None:
             return
         item.subject_id = subject.id
-        item.session_day_id = session_day_of_item(ledger, item)
+        item.session_day_id = session_day_of_item(ledger, item, is_dated_on_arrival=hidden is None)
         items.save_item(ledger, item)
     # Until release 0.4, a client knew an item by its entry's number.
     items.save_former_ids(ledger, item.id, row["question_id"], [] if is_item_id(row["question_id"]) else [row["id"]])
@@ -292,7 +295,7 @@ def _add_question(ledger: Transaction, row: Row) -> None:
 
 
 def _save_snapshot(ledger: Transaction, item: Item) -> None:
-    """Of the item's reviews, only the outcome is known."""
+    """Save the item's schedule as one review, since the copy has only the outcome of the real ones."""
     if item.schedule != Schedule():
         calendar = str(calendar_of(ledger))
         items.REVIEWS.save(
@@ -318,7 +321,7 @@ def _take_focus(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> Non
 
 
 def _join_namesakes(ledger: Transaction) -> None:
-    """A subject that was begun before DeepTutor's of the same name had been imported is that subject."""
+    """Merge each subject that was begun while the import waited into the imported subject of the same name."""
 
     def is_adopted(subject: Subject) -> bool:
         delivery = copies.delivery_of(ledger, "subject", subject.id)
@@ -340,7 +343,7 @@ def _join_namesakes(ledger: Transaction) -> None:
 
 
 def _sessions_without_a_transcript(ledger: Transaction) -> set[str]:
-    """An earlier attempt at the import may have stopped before it came to these sessions' transcripts."""
+    """The imported sessions that have no transcript here. An earlier attempt may have stopped before it read those."""
     imported = "key IN (SELECT key FROM deliveries WHERE kind = 'record' AND is_adopted)"
     unread = "session NOT IN (SELECT session FROM transcript_parts)"
     return set(ledger.column(f"SELECT session FROM records WHERE kind = 'debrief' AND {imported} AND {unread}"))

@@ -84,60 +84,78 @@ def without_marker(judgment: str) -> str:
 
 
 def _read_explanation(item: Card | Mistake) -> tuple[date | None, float | None]:
-    """Moves the last lines of the note into the item's fields. Returns its first day, and when Anki had it due."""
-    lines, first_day, anki_due_at = ["", *item.explanation.split("\n")], None, None
+    """Move the explanation's last lines into the item's fields. Return its first day, and when Anki had it due."""
+    # The empty first line ends the search for markers in an explanation that has nothing else.
+    lines = ["", *item.explanation.split("\n")]
+    first_day = None
+    anki_due_at = None
 
     def take(pattern: str) -> re.Match[str] | None:
-        if match := re.fullmatch(pattern, lines[-1]):
+        match = re.fullmatch(pattern, lines[-1])
+        if match:
             lines.pop()
         return match
 
     with suppress(ValueError):
-        if signature := take(_SIGNATURE):
-            item.client, item.session, item.day = signature[1], signature[3], date.fromisoformat(signature[2])
+        signature = take(_SIGNATURE)
+        if signature:
+            item.day = date.fromisoformat(signature[2])
+            item.client = signature[1]
+            item.session = signature[3]
         item.is_suspended = bool(take(r"The learner has suspended this\."))
-        with suppress(ValueError):
-            if lines[-1].startswith("Tags: ") and (tags := _TAGS.validate_json(lines[-1].removeprefix("Tags: "))):
-                item.tags, lines = tags, lines[:-1]
-        if first := take(rf"First practised on ({_DAY})\."):
-            first_day = date.fromisoformat(first[1])
-        if from_anki := take(_FROM_ANKI):
-            anki_due_at = datetime.fromisoformat(from_anki[1]).timestamp()
+        item.tags = _tags_in(lines[-1])
+        if item.tags:
+            lines.pop()
+        first = take(rf"First practised on ({_DAY})\.")
+        first_day = date.fromisoformat(first[1]) if first else None
+        from_anki = take(_FROM_ANKI)
+        anki_due_at = datetime.fromisoformat(from_anki[1]).timestamp() if from_anki else None
     if isinstance(item, Card):
         take(re.escape(NOT_ATTEMPTED))
         item.explanation = "\n".join(lines[1:]).removeprefix("Example: ").rstrip()
-        return first_day, anki_due_at
-    if corrected := take("Corrected in the chat: (yes|no)"):
-        item.corrected = corrected[1] == "yes"
-    if item.misconception:
-        take(re.escape(f"Misconception: {item.misconception}"))
-    item.explanation = "\n".join(lines[1:]).rstrip()
+    else:
+        corrected = take("Corrected in the chat: (yes|no)")
+        item.corrected = corrected[1] == "yes" if corrected else None
+        if item.misconception:
+            take(re.escape(f"Misconception: {item.misconception}"))
+        item.explanation = "\n".join(lines[1:]).rstrip()
     return first_day, anki_due_at
 
 
+def _tags_in(line: str) -> tuple[str, ...]:
+    with suppress(ValueError):
+        if line.startswith("Tags: "):
+            return _TAGS.validate_json(line.removeprefix("Tags: "))
+    return ()
+
+
 def _latest_uses(row: Row) -> _Uses | None:
+    """What the entry's markers, or else DeepTutor's counts, say of its latest use. None if it was never reviewed."""
     practice = practice_of(row)
-    answer, count = practice.last_answer[-1000:], practice.review_count
+    answer = practice.last_answer[-1000:]
     early = _SECOND_MARKER.search((row.get("ai_judgment") or "")[-1000:])
-    marker = early if early and int(early[1]) == count else _SECOND_MARKER.search(answer)
-    if marker and (uses := _USE.findall(marker[5])):
+    marker = early if early and int(early[1]) == practice.review_count else _SECOND_MARKER.search(answer)
+    uses = _USE.findall(marker[5]) if marker else []
+    if marker and uses:
         letter, at = uses[-1]
         return _Uses(_RESULTS_BY_LETTER[letter], float(at), int(marker[2]), float(marker[4] or 0), _day_in(marker[3]))
-    if (result := RESULTS_BY_RATING.get(practice.last_rating or "")) is None:
+    result = RESULTS_BY_RATING.get(practice.last_rating or "")
+    if result is None:
         return None
-    at, streak = practice.last_review_at, practice.streak
+    at = practice.last_review_at
     # DeepTutor's streak also counts seven reviews in one second, so it is only an upper bound.
-    if first := _FIRST_MARKER.search(answer):
-        return _Uses(result, at, min(int(first[2]), streak), at, _day_in(first[1]))
+    first = _FIRST_MARKER.search(answer)
+    if first:
+        return _Uses(result, at, min(int(first[2]), practice.streak), at, _day_in(first[1]))
     # The last review was in DeepTutor's app. The section, or an older marker, says how far it had come with us.
-    free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), streak)
-    if early and streak >= count - int(early[1]):
+    free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), practice.streak)
+    if early and practice.streak >= practice.review_count - int(early[1]):
         free_days = max(free_days, int(early[2]))
     return _Uses(result, at, free_days, at)
 
 
 def _schedule_after(before: Schedule, uses: _Uses, row: Row, calendar: Calendar) -> Schedule:
-    """DeepTutor's due date stays. Its interval stands for FSRS's stability, and its ease for the difficulty."""
+    """Make a schedule with DeepTutor's due date. Its interval stands for stability, and its ease for difficulty."""
     practice = practice_of(row)
     if practice.review_count or before.stability is None:
         before = Schedule(

@@ -17,8 +17,15 @@ from deeptutor_mcp.study.model import Item, SessionDay
 from deeptutor_mcp.study.records import Activity, Debrief, Record, Results
 
 
-def session_day_of_item(ledger: Transaction, item: Item) -> int:
+def session_day_of_item(ledger: Transaction, item: Item, *, is_dated_on_arrival: bool) -> int:
+    """The id of the session day in which the item was made.
+
+    Releases 0.1 and 0.2 left the dating to DeepTutor, so an item of theirs can seem later than its session's finish.
+    """
     session_day = _likeliest(ledger, item.subject_id, item.session, item.client, item.day, item.made_at)
+    came_after_the_finish = session_day.is_finished and item.session is None and item.made_at > session_day.at
+    if came_after_the_finish and not is_dated_on_arrival:
+        session_day = _unfinished(item.subject_id, None, item.client, item.day, item.made_at)
     return session_day.id or SESSION_DAYS.save(ledger, session_day).id
 
 
@@ -43,6 +50,7 @@ def file_record(ledger: Transaction, record: Record) -> None:
 
 
 def _finished_by(ledger: Transaction, debrief: Debrief) -> SessionDay:
+    """The session day that the debrief ended, which is added if the ledger lacks it."""
     finished = [
         each
         for each in session_days_of_session(ledger, debrief.session)
@@ -69,7 +77,7 @@ def _finished_by(ledger: Transaction, debrief: Debrief) -> SessionDay:
 def _likeliest(
     ledger: Transaction, subject_id: str, session: str | None, client: str, day: date, at: float
 ) -> SessionDay:
-    """The session's own on that day. If either side has no session id, the next that the client finished that day."""
+    """The session's own session day. Where an id is missing, the next one that the client finished on that day."""
     that_day = session_days_between(ledger, subject_id, day, day)
     own = [each for each in that_day if session and each.session == session]
     unsure = [

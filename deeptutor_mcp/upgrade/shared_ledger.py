@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +19,8 @@ from deeptutor_mcp.files import sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to, format_of
 from deeptutor_mcp.state.search_index import index_folder
+from deeptutor_mcp.study.cards.trend import WEEKS_BACK
+from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import item_id_for
 from deeptutor_mcp.study.ledger.anki import save_anki_logs
 from deeptutor_mcp.study.ledger.changes import CHANGES, add_errand
@@ -74,7 +77,7 @@ def split_shared_ledger(settings: Settings, path: Path) -> None:
             if not learner.ledger_path.exists():
                 _write_ledger(old, row, learner.ledger_path)
             with closing(LedgerFile(learner.ledger_path)) as file, file.writing() as ledger:
-                if copy_state(ledger).author != row["author"]:
+                if copy_state(ledger).review_salt != row["author"]:
                     _write_ledger(old, row, learner.folder / SET_ASIDE.replace("*", row["author"]))
                     _LearnersRows(old, row, ledger).join()
                 adopted_media += adopt_media(ledger, learner, likeliest_folder=str(row["id"]))
@@ -142,7 +145,8 @@ class _LearnersRows:
             self._ledger, calendar=learner["calendar"], timezone=learner["timezone"], is_imported=learner["is_pulled"]
         )
         # No entry has a stamp yet, so none can count as deleted until all have been read under one.
-        state = CopyState(learner["author"], target=learner["target"], must_read_all=True)
+        state = CopyState(author=learner["author"], review_salt=learner["author"], must_read_all=True)
+        state.target = learner["target"]
         COPY_STATE.save(self._ledger, replace(state, is_held=learner["is_held"], is_barred=learner["is_barred"]))
         # The triggers have listed every row. Only what was in the old outbox has yet to be sent.
         CHANGES.delete(self._ledger)
@@ -191,26 +195,32 @@ class _LearnersRows:
 
     def _copy_reviews(self) -> None:
         """Copy one item's reviews at a time, since a large deck has a million."""
-        # For each review that has yet to be sent, whether it is a correction.
-        unsent = {
-            details["review"]: details["is_correction"]
-            for details in (json.loads(row["details"]) for row in self._rows("outbox") if row["kind"] == "review")
-        }
+        # By review id, the operation that has yet to send that review.
+        unsent = {json.loads(row["details"])["review"]: row for row in self._rows("outbox") if row["kind"] == "review"}
+        clients = {row["id"]: row["client"] for row in self._rows("sittings")}
         for position, group in groupby(self._each_row("reviews", "item_id, position, id"), itemgetter("item_id")):
             if position in self._ids:
-                self._copy_reviews_of(position, list(group), unsent)
+                self._copy_reviews_of(position, list(group), unsent, clients)
 
-    def _copy_reviews_of(self, position: int, reviews: list[Row], unsent: dict[int, bool]) -> None:
+    def _copy_reviews_of(
+        self, position: int, reviews: list[Row], unsent: dict[int, Row], clients: dict[int, str]
+    ) -> None:
         item_id = self._ids[position]
-        for review in reviews:
-            # Release 0.3 did not keep which review a correction replaced, and a delivery asks only if there is one.
-            replaces = 0 if unsent.get(review["id"]) else None
-            review |= {"item_id": item_id, "session_day_id": review["sitting_id"], "replaces": replaces}
         log = [_anki_log_row(review) for review in reviews if review["source"] == "anki"]
         if log:
             save_anki_logs(self._ledger, {item_id: json.dumps(log, separators=(",", ":"))})
-        # Beside the log, only those of Anki's reviews stay rows that count towards recall by week.
-        self._insert("reviews", [review for review in reviews if review["source"] != "anki" or review["was_due"]])
+        # Beside the log, only those of Anki's reviews stay rows that still count towards recall by week.
+        since = time.time() - (7 * WEEKS_BACK + 1) * DAY_SECONDS
+        reviews = [each for each in reviews if each["source"] != "anki" or (each["was_due"] and each["at"] >= since)]
+        for review in reviews:
+            review |= {"item_id": item_id, "session_day_id": review["sitting_id"], "replaces": None}
+            review["client"] = clients.get(review["sitting_id"], "")
+            if review["id"] in unsent:
+                # DeepTutor knows a repeat only by the same words, which name the client.
+                review["client"] = unsent[review["id"]]["client"]
+                # Release 0.3 did not keep which review a correction replaced. A delivery asks only if there is one.
+                review["replaces"] = 0 if json.loads(unsent[review["id"]]["details"])["is_correction"] else None
+        self._insert("reviews", reviews)
         from_chats = sorted(review["id"] for review in reviews if review["source"] == "chat")
         sent = list(takewhile(lambda review_id: review_id not in unsent, from_chats))
         if sent:

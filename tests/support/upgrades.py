@@ -18,7 +18,7 @@ WHOLE_LESSON = FINISH | {
 }
 READS = {"start_session": {}, "get_progress": {}, "list_misconceptions": {}, "get_due_cards": {"show_answers": True}}
 # Advice to the model, which each release words anew, and the ids of items, which have a new form.
-_NOT_COMPARED = ("rules", "evidence", "id", "ids", "mistake_ids", "question_ids")
+_NOT_COMPARED = ("rules", "evidence", "id", "entry_id")
 _DECK = """
 for front, picture in sent["pictures"].items():
     name = col.media.write_data(f"{front}.png", bytes.fromhex(picture))

@@ -25,6 +25,8 @@ class CopyState:
 
     # Tells this ledger's stamp and entries from another installation's.
     author: str = field(default_factory=new_author)
+    # Goes into the request id of each review. A restored ledger gets a new author, and must repeat the same ids.
+    review_salt: str = field(default_factory=new_author)
     # The stamp that DeepTutor should show. 0 until the first delivery.
     stamp: int = 0
     # The stamp that a delivery under way will set. After a crash, DeepTutor may show this one.

@@ -227,7 +227,8 @@ CREATE TABLE course_conversations (conversation_id TEXT PRIMARY KEY, course_id T
 CREATE TABLE copy_state (
     id INTEGER PRIMARY KEY, author TEXT NOT NULL, stamp INTEGER NOT NULL, next_stamp INTEGER NOT NULL, target TEXT,
     is_held INTEGER NOT NULL, is_barred INTEGER NOT NULL, must_read_all INTEGER NOT NULL, other_stamps TEXT NOT NULL,
-    other_wrote_at REAL NOT NULL, unknown_entries TEXT NOT NULL, surplus TEXT NOT NULL, reviews_by_day TEXT NOT NULL
+    other_wrote_at REAL NOT NULL, unknown_entries TEXT NOT NULL, surplus TEXT NOT NULL, reviews_by_day TEXT NOT NULL,
+    review_salt TEXT NOT NULL
 );
 """
 
