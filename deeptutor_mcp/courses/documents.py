@@ -6,8 +6,8 @@ A subject's collection holds its documents. A course's holds the conversation th
 import re
 from typing import Any, Protocol
 
-from deeptutor_mcp.courses.linking import linked_to
 from deeptutor_mcp.courses.model import Course, LinkClues
+from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.upstream.api import Api
 

@@ -30,6 +30,18 @@ class Course:
     units: list[Unit] = field(default_factory=list)
 
 
+class Attempt(NamedTuple):
+    """An answer, an explanation or a reported result on a knowledge point."""
+
+    at: float
+    # The learner was right, and had no help.
+    went_well: bool
+    # From 0 to 1 for an unaided first answer to a question, and otherwise None.
+    score: float | None = None
+    # The question's id in DeepTutor, if DeepTutor has the question.
+    question_id: str = ""
+
+
 @dataclass(frozen=True)
 class PathPoint:
     """A knowledge point, with the mastery that DeepTutor records for it."""
@@ -48,6 +60,10 @@ class PathPoint:
     failed_recently: bool = False
     # One of memory, procedure, concept and design. No quiz masters the last two.
     type: str = ""
+    # `with_evidence` fills in the rest: the graded attempts, oldest first, and the note of the learner's declaration.
+    attempts: Sequence[Attempt] = ()
+    was_assessed: bool = False
+    declaration: str | None = None
 
     @property
     def is_concept(self) -> bool:
@@ -82,29 +98,6 @@ class MasteryPath:
     @property
     def points(self) -> list[PathPoint]:
         return [point for module in self.modules for point in module.points]
-
-
-class Attempt(NamedTuple):
-    """An answer, an explanation or a reported result on a knowledge point."""
-
-    at: float
-    # The learner was right, and had no help.
-    went_well: bool
-    # From 0 to 1 for an unaided first answer to a question, and otherwise None.
-    score: float | None = None
-    # The question's id in DeepTutor, if DeepTutor has the question.
-    question_id: str = ""
-
-
-@dataclass(frozen=True)
-class PathEvidence:
-    """What DeepTutor has recorded on the points of one path."""
-
-    assessed_point_ids: set[str]
-    # By point id, the note with which the learner declared the point mastered.
-    declarations: dict[str, str]
-    # By point id, oldest first.
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -182,5 +175,5 @@ def is_any_named_in(names: Iterable[str], texts: Sequence[str]) -> bool:
 def _as_point(unit: Unit) -> PathPoint:
     """A unit that is marked as covered counts as a point that the learner has declared mastered."""
     if unit.is_covered:
-        return PathPoint(unit.id, unit.title, status="mastered", mastery_source="learner")
+        return PathPoint(unit.id, unit.title, status="mastered", mastery_source="learner", declaration="")
     return PathPoint(unit.id, unit.title)

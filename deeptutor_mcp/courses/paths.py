@@ -1,16 +1,62 @@
-"""Reads mastery paths, and what DeepTutor has recorded on their points."""
+"""Reads the learner's courses and mastery paths, and finds the knowledge points that a call names."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathEvidence, PathModule, PathPoint
-from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.text.likeness import normal
-from deeptutor_mcp.upstream.api import Api
+from deeptutor_mcp.courses.model import (
+    Attempt,
+    Course,
+    LinkClues,
+    Linked,
+    MasteryPath,
+    PathModule,
+    PathPoint,
+    PointKey,
+    PointOutcome,
+    Unit,
+    linked_among,
+    syllabus_path,
+)
+from deeptutor_mcp.errors import Code, Problem, ToolError, invalid, shown
+from deeptutor_mcp.text.likeness import close_names, normal
+from deeptutor_mcp.upstream.api import Api, if_offered
 
 Row = dict[str, Any]
+
+MAX_SUGGESTED = 8
+# The errors which mean that a name fits no point, and not that DeepTutor has failed.
+NO_SUCH_POINT = (Code.NOT_FOUND, Code.INVALID_ARGUMENT, Code.FORBIDDEN)
+
+
+async def all_courses(api: Api) -> list[Course]:
+    courses = []
+    for row in (await api.get("/api/courses"))["courses"]:
+        units = [Unit(each["id"], each["title"], each["topics"], each["covered"]) for each in row.get("syllabus") or ()]
+        courses.append(Course(row["id"], row["name"], [each["ref_id"] for each in row["resources"]], units))
+    return courses
+
+
+async def linked_to(api: Api, clues: LinkClues) -> Linked:
+    """Work out a subject's links. They are never stored, so that they follow what the learner does in DeepTutor."""
+    courses, paths = await together(
+        if_offered(all_courses(api)), if_offered(api.get("/api/mastery-paths/topics/index"))
+    )
+    return linked_among(clues, courses or [], {row["path_id"]: row["name"] for row in paths["topics"]} if paths else {})
+
+
+def id_named(wanted: str, names: Mapping[str, str], noun: str, field: str) -> str:
+    """The id of the course or path that has this id, or else this name. `names` holds the names by id."""
+    found = [wanted] if wanted in names else [key for key, name in names.items() if normal(name) == normal(wanted)]
+    if len(found) > 1:
+        ids = ", ".join(found[:10])
+        raise invalid(field, f"Several {noun}s are named {shown(wanted)}. Send one of their ids: {ids}.")
+    if not found:
+        known = ", ".join(map(shown, (close_names(wanted, names.values()) or list(names.values()))[:10])) or "none"
+        raise ToolError(Code.NOT_FOUND, f"There is no {noun} {shown(wanted)}. The learner has: {known}.", field)
+    return found[0]
 
 
 def parse_path(row: Row) -> MasteryPath:
@@ -74,13 +120,20 @@ async def point_id_in(api: Api, path_id: str, wanted: str) -> str:
     return found[1]
 
 
-async def with_evidence(api: Api, paths: list[MasteryPath]) -> list[tuple[MasteryPath, PathEvidence]]:
-    return list(zip(paths, await together(*(_evidence_on(api, path) for path in paths)), strict=True))
+async def paths_with_units(api: Api, path_ids: list[str], course: Course | None) -> list[MasteryPath]:
+    """Those of the paths that exist, followed by the path of the course's other units if there are any."""
+    paths = list(filter(None, await together(*(path_if_any(api, each) for each in path_ids))))
+    return [*paths, *filter(None, [syllabus_path(course, paths)])]
 
 
-async def _evidence_on(api: Api, path: MasteryPath) -> PathEvidence:
+async def with_evidence(api: Api, paths: list[MasteryPath]) -> list[MasteryPath]:
+    """The paths, with what DeepTutor has recorded on each point."""
+    return await together(*(_with_evidence(api, path) for path in paths))
+
+
+async def _with_evidence(api: Api, path: MasteryPath) -> MasteryPath:
     if path.is_syllabus:
-        return PathEvidence(set(), {point.id: "" for point in path.points if point.is_declared})
+        return path
     record = await api.get("/api/mastery-paths/progress/{}", path.id)
     attempts = defaultdict(list)
     for row in record["quiz_attempts"]:
@@ -91,8 +144,13 @@ async def _evidence_on(api: Api, path: MasteryPath) -> PathEvidence:
         if row["assessment_type"] == "qualitative" and not row["session_id"].startswith("mcp_"):
             attempts[row["knowledge_point_id"]].append(Attempt(row["timestamp"], row["result"] == "correct"))
     notes = {point_id: claim["note"] for point_id, claim in record["learner_mastery_overrides"].items() if claim}
-    in_order = {point_id: sorted(each, key=lambda attempt: attempt.at) for point_id, each in attempts.items()}
-    return PathEvidence({*record["mastery_levels"], *record["qualitative_mastery"]}, notes, in_order)
+    assessed = {*record["mastery_levels"], *record["qualitative_mastery"]}
+
+    def filled_in(point: PathPoint) -> PathPoint:
+        in_order = sorted(attempts[point.id], key=lambda attempt: attempt.at)
+        return replace(point, attempts=in_order, was_assessed=point.id in assessed, declaration=notes.get(point.id))
+
+    return replace(path, modules=[replace(each, points=list(map(filled_in, each.points))) for each in path.modules])
 
 
 def _parse_quiz_attempt(row: Row) -> Attempt:
@@ -101,3 +159,75 @@ def _parse_quiz_attempt(row: Row) -> Attempt:
     # A mark that was earned with help is no score, but a failure despite help is one.
     score = mark if is_unaided or mark == 0 else None
     return Attempt(row["timestamp"], row["is_correct"] and is_unaided, score, row["question_id"])
+
+
+class PointFinder:
+    """Finds points for one subject, and keeps the paths that it has read for the next point."""
+
+    def __init__(self, api: Api, clues: LinkClues) -> None:
+        self._api = api
+        self._clues = clues
+        self._by_id: dict[str | None, MasteryPath | None] = {}
+        self._own: list[MasteryPath] | None = None
+        self._all: list[MasteryPath] | None = None
+
+    async def for_a_mistake(self, path_id: str | None, wanted: str | None) -> PointKey | None:
+        """Confirm a mistake's link, which DeepTutor does not check. A link to a path alone has an empty point id."""
+        if not (path_id or wanted):
+            return None
+        # The goal's own path comes before the other paths of its course.
+        path = await self._path(path_id or self._clues.path_id)
+        if path_id and path is None:
+            raise ToolError(Code.NOT_FOUND, f"There is no path {shown(path_id)}. See list_mastery_paths.", "path_id")
+        if not wanted:
+            return (path.id, "") if path else None
+        found = point_among([path] if path else [], wanted)
+        if found is None and not path_id:
+            if not (path or await self._own_paths()):
+                raise invalid("path_id", "knowledge_point_id needs path_id, since this subject is linked to no path.")
+            found = point_among(await self._own_paths(), wanted)
+        if found is None:
+            raise no_such_point(wanted)
+        return found
+
+    async def find(self, wanted: str, field: str) -> tuple[MasteryPath, PathPoint]:
+        """Look for a point in the subject's own paths, and then in all paths."""
+        found = find_point(await self._own_paths(), wanted, field) or find_point(await self._all_paths(), wanted, field)
+        if found:
+            return found
+        names = [point.name for path in await self._own_paths() or await self._all_paths() for point in path.points]
+        likely = ", ".join(map(shown, (close_names(wanted, names) or names)[:MAX_SUGGESTED]))
+        advice = (
+            f"Some that exist: {likely}. See get_mastery_path." if names else "Outline one with create_mastery_path."
+        )
+        raise ToolError(Code.NOT_FOUND, f"No mastery path has a point {shown(wanted)}. {advice}", field)
+
+    async def outcomes_of(self, results: Iterable[tuple[str, str]]) -> tuple[list[PointOutcome], list[Problem]]:
+        """Find the point for each pair of a name and a result. A name that fits none costs only its own result."""
+        outcomes = []
+        problems = []
+        for name, result in results:
+            try:
+                path, point = await self.find(name, "point_results")
+                outcomes.append(PointOutcome((path.id, point.id), point.name, result))
+            except ToolError as error:
+                if error.code not in NO_SUCH_POINT:
+                    raise
+                problems.append((f"the result {result} for {shown(name)}", error))
+        return outcomes, problems
+
+    async def _own_paths(self) -> list[MasteryPath]:
+        if self._own is None:
+            linked = await linked_to(self._api, self._clues)
+            self._own = await paths_with_units(self._api, linked.path_ids, linked.course)
+        return self._own
+
+    async def _all_paths(self) -> list[MasteryPath]:
+        if self._all is None:
+            self._all = await all_paths(self._api)
+        return self._all
+
+    async def _path(self, path_id: str | None) -> MasteryPath | None:
+        if path_id not in self._by_id:
+            self._by_id[path_id] = await path_if_any(self._api, path_id)
+        return self._by_id[path_id]

@@ -1,4 +1,4 @@
-"""A document in DeepTutor's reading library, and its copy in a knowledge base."""
+"""Reads and adds documents in DeepTutor's reading library, and recognises their copies in a knowledge base."""
 
 import asyncio
 import re
@@ -20,7 +20,7 @@ Row = dict[str, Any]
 
 
 async def library(api: Api) -> dict[str, Row]:
-    """By id, with those that are still being imported."""
+    """The library's documents by id, including those that are still being imported."""
     return {each["material_id"]: each for each in (await api.get("/api/reading/library/materials"))["materials"]}
 
 
@@ -33,7 +33,7 @@ async def delete_reading(api: Api, material_id: str) -> None:
 
 
 async def add_reading(api: Api, path: Path, filename: str) -> Row:
-    """DeepTutor knows a file by its bytes."""
+    """Upload a file. If the library has the same bytes already, DeepTutor returns that document."""
     with path.open("rb") as file:
         return dict(await api.send_file("/api/reading/materials", field="file", filename=filename, file=file))
 
@@ -45,7 +45,7 @@ async def import_web_page(api: Api, collection_id: str, url: str) -> Row:
 
 
 async def once_read(api: Api, row: Row) -> Row:
-    """Its row in the library, once DeepTutor's importer or transcriber has ended, or has had its time."""
+    """Wait a while for DeepTutor to import or transcribe a document, and return the document's latest row."""
     deadline = time.monotonic() + READING_SECONDS
     while row["status"] in ("queued", "processing") and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
@@ -54,7 +54,7 @@ async def once_read(api: Api, row: Row) -> Row:
 
 
 async def has_text(api: Api, material_id: str) -> bool:
-    """A scan, or a file of pictures, has nothing but DeepTutor's notes of them."""
+    """Whether a sample of the document's pages has text. A scan has only DeepTutor's notes of its pictures."""
     count = (await api.get("/api/reading/materials/{}", material_id))["unit_count"]
     for locator in range(1, count + 1, max(1, count // UNITS_LOOKED_AT)):
         if (await _text_of_unit(api, material_id, locator)).strip():
@@ -68,12 +68,12 @@ async def whole_text(api: Api, material_id: str) -> str:
 
 
 def folder_of_copy(material_id: str) -> str:
-    """The folder of a reading's copy in a knowledge base. Two documents may have one name."""
+    """The folder of a reading's copy in a knowledge base. Each has its own, since two may share a name."""
     return f"{material_id[:8]}/"
 
 
 def copy_in(base_name: str, filename: str) -> tuple[str, str] | None:
-    """If a base's file is our copy of a reading: how that one's id begins, and its title."""
+    """For a file that is our copy of a reading, the start of the reading's id and its title. Otherwise None."""
     match = _COPY.fullmatch(filename) if base_name.endswith(BASE_SUFFIX) else None
     return (match[1], PurePosixPath(match[2]).stem) if match else None
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from deeptutor_mcp.courses.documents import conversation_in
-from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry, take_reviews
 from deeptutor_mcp.publish.batch import Batch, Parcel

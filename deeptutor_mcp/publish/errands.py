@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from deeptutor_mcp.courses.model import LinkClues
-from deeptutor_mcp.courses.points import NO_SUCH_POINT, PointFinder
+from deeptutor_mcp.courses.paths import NO_SUCH_POINT, PointFinder
 from deeptutor_mcp.errors import Code, Problem, ToolError, shown
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.failures import attempt, is_resting

@@ -17,7 +17,7 @@ from functools import partial
 from deeptutor_mcp.catalog.cleaning import clean_message
 from deeptutor_mcp.courses import readings
 from deeptutor_mcp.courses.documents import attach, materials_by_subject
-from deeptutor_mcp.courses.linking import linked_to
+from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.courses.readings import BASE_SUFFIX, Row, folder_of_copy
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.material.reasons import UnusableFileError

@@ -91,10 +91,10 @@ async def create_mastery_path(
             path["notice"] = (
                 f"The path was created, but attaching it failed ({error.code}). Use attach_course_resource."
             )
-    return await _linked(call, path, subject) if subject else path
+    return await _link_to_subject(call, path, subject) if subject else path
 
 
-async def _linked(call: Call, path: dict[str, Any], subject: str) -> dict[str, Any]:
+async def _link_to_subject(call: Call, path: dict[str, Any], subject: str) -> dict[str, Any]:
     try:
         goal = await set_goal(await StudyService.open(call, subject), {"path_id": path["path_id"]})
     except ToolError as error:
@@ -186,11 +186,12 @@ async def set_mastery_learner_override(
 
 
 async def _existing_progress(call: Call, path_id: str) -> Any:
-    """Read this before a write: DeepTutor creates an empty path for an unknown id, even when it then refuses."""
+    """Read a path's progress before a write, since a write to an unknown id makes DeepTutor create an empty path."""
     return await call.api.get("/api/mastery-paths/progress/{}", path_id)
 
 
 async def _refuse_losses(call: Call, path_id: str, plan: OutlineChange, progress: dict[str, Any]) -> None:
+    """Raise an error that lists the history which this outline would erase, if there is any."""
     linked = await together(
         *(
             call.api.get(

@@ -45,7 +45,8 @@ async def update_deeptutor_memory(
 ) -> JsonObject:
     """Have DeepTutor fold new chats, questions and notes into its memory. It spends the owner's model budget. While
     status is running, call again."""
-    jobs, account = call.runtime.consolidations, call.learner.user
+    jobs = call.runtime.consolidations
+    account = call.learner.user
     wanted = (document,) if document else USUAL_DOCUMENTS
     job = jobs.unreported(account)
     if job is None or tuple(report["document"] for report in job.reports) != wanted:
@@ -59,8 +60,9 @@ async def update_deeptutor_memory(
 
 def _finished(reports: list[dict[str, Any]]) -> dict[str, Any]:
     summary = " ".join(f"{each['document']}: {each['status']}. {each.get('reason', '')}".strip() for each in reports)
-    if failed := next((each for each in reports if each["status"] == "failed"), None):
-        raise ToolError(Code(failed.get("code", Code.DEEPTUTOR_ERROR)), summary)
+    for report in reports:
+        if report["status"] == "failed":
+            raise ToolError(Code(report.get("code", Code.DEEPTUTOR_ERROR)), summary)
     skipped = [each for each in reports if each["status"] == "not_started"]
     if len(skipped) == len(reports):
         raise ToolError(Code.HISTORY_WOULD_BE_LOST, summary)

@@ -22,10 +22,12 @@ def test_a_course_a_path_and_a_reading(pupil):
     assert pupil.error("create_course", name="cantonese", confirm=True)["code"] == "CONFLICT"
     (path,) = pupil.api.get(f"{PATHS}/topics")["topics"]
     tones, greetings = points_of(path)
-    assert (tones["type"], greetings["prerequisite_ids"]) == ("memory", [tones["id"]])
+    assert tones["type"] == "memory"
+    assert greetings["prerequisite_ids"] == [tones["id"]]
     assert [(source["kind"], source["source_id"]) for source in path["sources"]] == [("notebook", notebook_id)]
     course = pupil.api.course(course_id)
-    assert (course["instructions"], [row["ref_id"] for row in course["resources"]]) == ("Be brief", [path["path_id"]])
+    assert course["instructions"] == "Be brief"
+    assert [row["ref_id"] for row in course["resources"]] == [path["path_id"]]
     assert (
         pupil.api.get(f"/api/reading/materials/{reading['material_id']}/units/1")["text"] == "# 早晨\n\nGood morning."
     )
@@ -54,4 +56,5 @@ def test_a_readings_title_stays_text(mcp, api, title, kept):
     saved = mcp.write("add_reading_material", title=title, text=text, format="text")
     assert api.get(f"/api/reading/materials/{saved['material_id']}")["title"] == kept
     again = mcp.write("add_reading_material", title="Another", text=text, format="text")
-    assert (again["material_id"], "earlier title" in again["notice"]) == (saved["material_id"], True)
+    assert again["material_id"] == saved["material_id"]
+    assert "earlier title" in again["notice"]

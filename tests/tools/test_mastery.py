@@ -82,8 +82,11 @@ def test_points_without_history_change_freely_and_prerequisites_follow(mcp, api,
     ]
     mcp.call("replace_mastery_outline", **outline(path, points))
     renamed, kept, series, taylor = points_of(stored(api, path))
-    assert (renamed["name"], renamed["type"]) == ("Limits, revisited", "memory")
-    assert (kept["id"], kept["status"], kept["prerequisite_ids"]) == (second["id"], "mastered", [renamed["id"]])
+    assert renamed["name"] == "Limits, revisited"
+    assert renamed["type"] == "memory"
+    assert kept["id"] == second["id"]
+    assert kept["status"] == "mastered"
+    assert kept["prerequisite_ids"] == [renamed["id"]]
     assert taylor["prerequisite_ids"] == [series["id"]]
 
 

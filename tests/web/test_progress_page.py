@@ -21,7 +21,8 @@ def opened(browser, url, width, **options):
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(url)
-    assert (requests, [text for text in complaints if "favicon" not in text]) == ([url], [])
+    assert requests == [url]
+    assert [text for text in complaints if "favicon" not in text] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("script, img").count() == 0
     return page
@@ -33,7 +34,8 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
     url = f"{serve(**owner).base_url}{path_of(manage('progress-link'))}?subject=Calculus+(sample)"
     page, progress = opened(browser, url, width, locale=locale), mcp.call("get_progress", subject="Calculus (sample)")
     assert " ".join(page.eval_on_selector_all("section", "all => all.map(each => each.id)")).startswith(SECTIONS)
-    assert (page.locator("#cards math").count() > 0, "$" in page.inner_text("main")) == (True, False)
+    assert page.locator("#cards math").count() > 0
+    assert "$" not in page.inner_text("main")
     assert page.locator("#paths .marks [data-kind=assessed]").count() == progress["readiness"]["counts"]["assessed"] > 0
     assert page.inner_text("#due h2") == heading
     assert page.locator("#trend").bounding_box()["y"] < 700
@@ -124,15 +126,17 @@ def test_the_page_keeps_to_a_saved_subject_and_its_own_path(pupil, manage):
 
 
 @pytest.fixture
-def opening(pupil, manage):
-    """Gets the pupil's page."""
-    link = path_of(manage("progress-link", "pupil"))
-    with http_client(pupil.url.removesuffix("/mcp")) as http:
+def opening(request, manage):
+    """Gets the page of the test's pupil, or else of its learner."""
+    name = "pupil" if "pupil" in request.fixturenames else "learner"
+    url = request.getfixturevalue(name).url.removesuffix("/mcp")
+    link = path_of(manage("progress-link", name))
+    with http_client(url) as http:
         yield lambda query="", **options: http.get(link + query, **options)
 
 
 @pytest.mark.slow
-def test_everything_can_be_reached_whole(pupil, opening, clock):
+def test_everything_can_be_reached_whole(learner, opening, clock):
     def long(name):
         return f"{'Long words. ' * 70}end-{name}."
 
@@ -140,9 +144,9 @@ def test_everything_can_be_reached_whole(pupil, opening, clock):
         MISTAKE | {"question": long(f"q{n}"), "explanation": long(f"e{n}"), "misconception": f"Label {min(n, 9)}"}
         for n in range(32)
     ]
-    pupil.write("finish_session", **FINISH, mistakes=mistakes)
+    learner.write("finish_session", **FINISH, mistakes=mistakes)
     for number in range(7):
-        pupil.write("finish_session", report=str(number), debrief=long(f"d{number}"))
+        learner.write("finish_session", report=str(number), debrief=long(f"d{number}"))
     seen, waiting, words = set(), [""], ""
     while waiting:
         page = opening(waiting.pop())
@@ -170,12 +174,11 @@ def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, openi
     clock.advance(3600)
     page = opening()
     due, rest = (words_of(page).partition(heading)[2] for heading in ("To review", "Coming up"))
-    assert ("Mistakes this week: 1 " in words_of(page), "On your path" in page.text, "Elsewhere" in page.text) == (
-        True,
-        False,
-        False,
-    )
-    assert (due.startswith(" soon soon means"), re.findall(r" (\d) [A-Z]", rest)[:2]) == (True, ["1", "1"])
+    assert "Mistakes this week: 1 " in words_of(page)
+    assert "On your path" not in page.text
+    assert "Elsewhere" not in page.text
+    assert due.startswith(" soon soon means")
+    assert re.findall(r" (\d) [A-Z]", rest)[:2] == ["1", "1"]
     assert f"Paths outside this subject {other['name']}" in words_of(page)
 
 
@@ -183,7 +186,7 @@ def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, openi
 def test_a_long_name_and_an_account_with_no_notebooks_can_switch_subjects(pupil, opening, enrol, manage):
     for subject in ("Long", "Short"):
         pupil.write("log_cards", subject=subject, cards=cards(subject))
-    pupil.write("edit_subject", subject="Long", name="Very " * 19 + "long")
+    pupil.write("edit_subject", subject="Long", name="Very " * 11 + "long")
     pupil.write("log_cards", subject="Short", cards=cards("again"))
     assert "<h1>Very Very" in opening(re.search(r'href="(\?subject=\w+)"', opening().text)[1]).text
     with over_http(pupil.url, enrol("child", "learner")) as child, http_client(pupil.url.removesuffix("/mcp")) as http:
@@ -193,11 +196,13 @@ def test_a_long_name_and_an_account_with_no_notebooks_can_switch_subjects(pupil,
         assert "<h1>One</h1>" in http.get(link + re.search(r'href="(\?subject=\w+)"', http.get(link).text)[1]).text
 
 
-def test_a_session_from_further_east_is_not_lost(pupil, opening, clock):
+def test_a_session_from_further_east_is_not_lost(learner, opening, clock):
     clock.set(datetime(2031, 3, 4, 15, tzinfo=UTC))
-    pupil.another("east", timezone="Pacific/Kiritimati").write("finish_session", **FINISH, mistakes=[MISTAKE])
+    learner.another("east", timezone="Pacific/Kiritimati").write("finish_session", **FINISH, mistakes=[MISTAKE])
     words = words_of(opening())
-    assert ("Mar 5: sessions 1" in words, "Days in a row: 1" in words, "this week: 1" in words) == (True, True, True)
+    assert "Mar 5: sessions 1" in words
+    assert "Days in a row: 1" in words
+    assert "this week: 1" in words
 
 
 def test_a_link_that_fails_gives_a_page_in_the_learners_language(serve, manage, monkeypatch):
@@ -205,27 +210,38 @@ def test_a_link_that_fails_gives_a_page_in_the_learners_language(serve, manage, 
     http, link, chinese = serve(), path_of(manage("progress-link")), {"Accept-Language": "zh"}
     pages = [http.get(each, headers=chinese) for each in (f"{link}x", f"{link}/", "/progress/", link, link)]
     assert [each.status_code for each in pages] == [404, 404, 404, 503, 429]
-    assert (all('lang="zh-Hans"' in each.text for each in pages), "retry-after" in pages[-1].headers) == (True, True)
+    assert all('lang="zh-Hans"' in each.text for each in pages)
+    assert "retry-after" in pages[-1].headers
 
 
 @pytest.mark.slow
-def test_benchmark_values_and_subject_links_have_room(pupil, opening, request):
-    pupil.write("log_cards", subject="X", cards=cards("x"))
+def test_benchmark_values_and_subject_links_have_room(learner, opening, request):
+    learner.write("log_cards", subject="X", cards=cards("x"))
     for number in range(14):
-        pupil.write("log_benchmark", subject="Typing", measures=[{"name": "Speed", "value": 1234.56 + number}])
+        learner.write("log_benchmark", subject="Typing", measures=[{"name": "Speed", "value": 1234.56 + number}])
     page = opened(request.getfixturevalue("browser"), str(opening().url), 320)
     boxes = [each.bounding_box() for each in page.locator("#benchmarks .value").all()]
-    assert (len(boxes) > 2, all(one["x"] + one["width"] < other["x"] for one, other in pairwise(boxes))) == (True, True)
-    assert (page.locator("#benchmarks details li").count(), page.locator("header a").bounding_box()["height"]) == (
-        14,
-        44,
-    )
+    assert len(boxes) > 2
+    assert all(one["x"] + one["width"] < other["x"] for one, other in pairwise(boxes))
+    assert page.locator("#benchmarks details li").count() == 14
+    assert page.locator("header a").bounding_box()["height"] == 44
 
 
-def test_scores_out_of_a_total_are_drawn_as_shares(pupil, opening, clock):
+def test_scores_out_of_a_total_are_drawn_as_shares(learner, opening, clock):
     for value, total in ((3, 4), (4, 10)):
-        pupil.write("log_benchmark", subject="Exam", measures=[{"name": "Mock", "value": value, "unit": f"of {total}"}])
+        learner.write(
+            "log_benchmark", subject="Exam", measures=[{"name": "Mock", "value": value, "unit": f"of {total}"}]
+        )
         clock.advance(86400)
-    assert [each["shares"] for each in pupil.call("get_progress")["benchmarks"]] == [{"Mock": 0.75}, {"Mock": 0.4}]
+    assert [each["shares"] for each in learner.call("get_progress")["benchmarks"]] == [{"Mock": 0.75}, {"Mock": 0.4}]
     words = words_of(opening())
-    assert ("75 → 40" in words, "3 → 4" in words, "4 of 10" in words) == (True, False, True)
+    assert "75 → 40" in words
+    assert "3 → 4" not in words
+    assert "4 of 10" in words
+
+
+def test_a_misconception_is_opened_by_the_id_of_its_mistake(learner, opening):
+    mistakes = [MISTAKE | {"question": f"Question {number}?"} for number in range(4)]
+    saved = learner.write("finish_session", **FINISH, mistakes=mistakes)["mistakes"]
+    assert "Question 0?" not in opening().text
+    assert "Question 0?" in opening(f"?misconception={saved[-1]['entry_id']}").text

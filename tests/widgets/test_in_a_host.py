@@ -98,10 +98,8 @@ class Chat:
 
     def look(self, name):
         sizes = self.widget.locator("button, label").evaluate_all("all => all.map(each => each.offsetHeight)")
-        assert (min(sizes, default=44) >= 44, self.widget.locator("html").evaluate("it => it.scrollWidth")) == (
-            True,
-            320,
-        )
+        assert min(sizes, default=44) >= 44
+        assert self.widget.locator("html").evaluate("it => it.scrollWidth") == 320
         assert self.widget.locator("img:not([data-media]), a, main script").count() == 0
         if folder := os.environ.get("WIDGET_PICTURES"):
             self.page.wait_for_timeout(200)
@@ -130,14 +128,12 @@ def chat(browser, host_script):
 
 
 @GENERATIONS
-def test_a_round_of_cards(pupil, chat, state, version):
-    first, second, third = (each["id"] for each in pupil.write("log_cards", subject="Calculus", cards=CARDS)["added"])
-    round_ = chat(pupil, "show_cards", version=version)
-    assert ("Differentiate" in round_.for_model, "6x" in round_.for_model, "sqrt" in round_.for_model) == (
-        True,
-        False,
-        False,
-    )
+def test_a_round_of_cards(learner, chat, state, version):
+    first, second, third = (each["id"] for each in learner.write("log_cards", subject="Calculus", cards=CARDS)["added"])
+    round_ = chat(learner, "show_cards", version=version)
+    assert "Differentiate" in round_.for_model
+    assert "6x" not in round_.for_model
+    assert "sqrt" not in round_.for_model
     round_.look("front")
     round_.widget.locator(".card").click()
     assert round_.widget.locator("math").count() == 2
@@ -173,13 +169,13 @@ def test_a_round_of_cards(pupil, chat, state, version):
     assert f"{first}: free, {second}: with_help, {third}: missed, {third}: free" in round_.page.evaluate(
         "host.toldModel.at(-1)"
     )
-    (visit,) = pupil.call("get_study_history")["sessions"]
+    (visit,) = learner.call("get_study_history")["sessions"]
     assert [each["result"] for each in visit["card_results"]] == ["free", "with_help", "missed", "free"]
 
 
-def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(pupil, chat):
-    pupil.write("log_cards", cards=CARDS[2:])
-    looking = chat(pupil.another("reader", read_only=True), "show_cards", passes_meta=False)
+def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(learner, chat):
+    learner.write("log_cards", cards=CARDS[2:])
+    looking = chat(learner.another("reader", read_only=True), "show_cards", passes_meta=False)
     assert "no result is saved" in looking.for_model
     looking.press("Show answer")
     looking.shows(CARDS[2]["back"])
@@ -187,7 +183,7 @@ def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(pup
     looking.look("plain")
     looking.press("Next")
     looking.shows("That is the round")
-    assert pupil.call("get_progress")["cards"]["new"] == 1
+    assert learner.call("get_progress")["cards"]["new"] == 1
 
 
 @pytest.mark.parametrize(("version", "context"), [("2025-11-25", {}), ("2026-07-28", {"theme": "dark"})])
@@ -273,14 +269,14 @@ def test_answers_that_wait_are_shown_apart_until_the_tutor_has_judged(pupil, cha
     expect(quiz.widget.locator(".score")).to_have_text("2 / 3")
 
 
-def test_a_subject_that_is_unknown_or_empty_does_not_look_finished(pupil, chat):
-    pupil.write("set_study_goal", subject="Calculus", goal="Pass")
+def test_a_subject_that_is_unknown_or_empty_does_not_look_finished(learner, chat):
+    learner.write("set_study_goal", subject="Calculus", goal="Pass")
     for tool in ("show_cards", "show_progress"):
-        chat(pupil, tool, {"subject": "Calclus"}).shows("no subject of this name")
-    chat(pupil, "show_cards", {"subject": "Calculus"}, locale="zh").shows("还没有卡片")
+        chat(learner, tool, {"subject": "Calclus"}).shows("no subject of this name")
+    chat(learner, "show_cards", {"subject": "Calculus"}, locale="zh").shows("还没有卡片")
 
 
-def test_a_picture_is_shown_a_sound_can_be_played_and_what_is_wide_can_be_read(pupil, chat, tmp_path):
+def test_a_picture_is_shown_a_sound_can_be_played_and_what_is_wide_can_be_read(learner, chat, tmp_path):
     program = """
 import io, wave
 with wave.open(sound := io.BytesIO(), "wb") as file:
@@ -291,8 +287,8 @@ col.media.write_data("say.wav", sound.getvalue())
 add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]<br>" + sent["wide"])
 """
     wide = "\\(" + " + ".join(f"a_{number}x^{number}" for number in range(10)) + "\\)<br>peace<br>שלום!"
-    imported(pupil, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex(), wide=wide), "a.apkg")
-    round_ = chat(pupil, "show_cards")
+    imported(learner, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex(), wide=wide), "a.apkg")
+    round_ = chat(learner, "show_cards")
     expect(round_.widget.locator("img")).to_have_js_property("naturalWidth", 1)
     round_.press("Show answer")
     round_.widget.locator("audio[src]").evaluate("it => it.play()")
@@ -301,9 +297,9 @@ add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]<br>" + sent["wide"])
     round_.look("media")
 
 
-def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(pupil, chat, clock, state):
-    pupil.write("log_cards", subject="Words", cards=cards(*(f"word {number}" for number in range(8))))
-    pupil.write("set_study_goal", new_cards_per_day=3)
+def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(learner, chat, clock, state):
+    learner.write("log_cards", subject="Words", cards=cards(*(f"word {number}" for number in range(8))))
+    learner.write("set_study_goal", new_cards_per_day=3)
     mishaps, meant = itertools.cycle(["double tap", "miss", "lost reply", "reload", "undo", "delete", "none"]), []
 
     def answer(round_, mishap):
@@ -311,7 +307,7 @@ def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(pupil, chat,
         round_.double_tap("Show answer")
         round_.shows(f"{front} means")
         if mishap == "delete" and not any(each.startswith("deleted") for each, _ in meant):
-            pupil.write("edit_card", card=front, delete=True)
+            learner.write("edit_card", card=front, delete=True)
             meant.append((f"deleted {front}", None))
             return round_.press("Knew it")
         if mishap in ("lost reply", "undo"):
@@ -325,15 +321,16 @@ def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(pupil, chat,
         return round_.redraw() if mishap == "reload" else None
 
     for _ in range(7):
-        round_ = chat(pupil, "show_cards", {"limit": 3})
+        round_ = chat(learner, "show_cards", {"limit": 3})
         while "done for today" not in (text := round_.widget.locator("main").inner_text()):
             round_.press("Next round") if "Next round" in text else answer(round_, next(mishaps))
             round_.wait_until_saved()
         promised = re.search("Cards tomorrow: ([0-9]+)|$", text)[1] or 0
         clock.advance(86400)
-        assert pupil.call("show_cards")["due_in_all"] == int(promised)
+        assert learner.call("show_cards")["due_in_all"] == int(promised)
     stored = rows(
         state,
         "SELECT front, result FROM reviews JOIN items ON items.id = item_id WHERE NOT is_void ORDER BY reviews.id",
     )
-    assert (stored, len(stored) > 12) == ([each for each in meant if each[1]], True)
+    assert stored == [each for each in meant if each[1]]
+    assert len(stored) > 12

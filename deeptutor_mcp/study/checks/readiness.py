@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathEvidence, PathPoint, PointKey
+from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathPoint, PointKey
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.checks import first_answered_at
@@ -113,17 +113,15 @@ def _tally(attempts: Sequence[Attempt]) -> str:
     return f"{sum(each.went_well for each in attempts)} right with no help."
 
 
-def readiness_of(
-    ledger: Transaction, subject_ids: Iterable[str], paths: Sequence[tuple[MasteryPath, PathEvidence]]
-) -> list[Readiness]:
+def readiness_of(ledger: Transaction, subject_ids: Iterable[str], paths: Sequence[MasteryPath]) -> list[Readiness]:
     """Each point of the paths, with what DeepTutor has recorded on it and what those subjects' chats have seen."""
     observed = observations_in(ledger, subject_ids) if paths else {}
-    mistakes = open_mistakes_by_point(ledger, [path.id for path, _ in paths])
+    mistakes = open_mistakes_by_point(ledger, [path.id for path in paths])
     points = []
-    for path, evidence in paths:
+    for path in paths:
         for point in path.points:
             key = (path.id, point.id)
-            graded = [_dated_by_the_answer(ledger, each) for each in evidence.attempts.get(point.id, ())]
+            graded = [_dated_by_the_answer(ledger, each) for each in point.attempts]
             seen = [
                 Attempt(each.at, each.result == "free", _SCORES.get(each.result) if each.is_an_answer else None)
                 for each in observed.get(key, ())

@@ -1,1 +1,1 @@
-"""What the ledger and DeepTutor say together: the briefing, what is due, progress and history."""
+"""What the ledger and DeepTutor say together: the briefing, progress and history."""

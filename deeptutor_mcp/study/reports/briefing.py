@@ -235,7 +235,7 @@ def _beginning(context: StudyContext, work: CourseWork) -> Beginning:
 
 def _next_point(course: CourseStanding, plan: Plan) -> Row | None:
     """The point of today's first lesson, or else DeepTutor's next, which knows nothing of the deadline or of chats."""
-    steps = [{"path_id": path.id} | path.next_step for path, _ in course.work.paths if not path.is_syllabus]
+    steps = [{"path_id": path.id} | path.next_step for path in course.work.paths if not path.is_syllabus]
     unfinished = [step for step in steps if step["knowledge_point_id"]]
     step = next(iter(unfinished + steps), None)
     point_id = step["knowledge_point_id"] if step else None
@@ -256,7 +256,7 @@ def _in_deeptutor(standing: CourseStanding) -> Row | None:
         return {"id": item.id, "question": item.front, **options, "correct_answer": item.back}
 
     course = standing.work.linked.course
-    paths = [path for path, _ in standing.work.paths if not path.is_syllabus]
+    paths = [path for path in standing.work.paths if not path.is_syllabus]
     if not (course or paths):
         return None
     mistakes = [item for item in only(AskedQuestion, standing.items) if item.is_open_mistake]

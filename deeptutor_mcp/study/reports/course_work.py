@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from deeptutor_mcp.courses.model import Linked, MasteryPath, PathEvidence
+from deeptutor_mcp.courses.model import Linked, MasteryPath
 from deeptutor_mcp.study.checks.readiness import Readiness, readiness_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import course_items
@@ -18,9 +18,9 @@ class CourseWork:
 
     linked: Linked = field(default_factory=Linked)
     # The paths that readiness and the plan are about: the linked ones and the course's units, or else any worked on.
-    paths: list[tuple[MasteryPath, PathEvidence]] = field(default_factory=list)
+    paths: list[MasteryPath] = field(default_factory=list)
     # Unlinked paths on which the subject has results or mistakes, if they were asked for.
-    other_paths: list[tuple[MasteryPath, PathEvidence]] = field(default_factory=list)
+    other_paths: list[MasteryPath] = field(default_factory=list)
     was_read: bool = False
 
     @property
@@ -41,8 +41,7 @@ class CourseStanding:
 
     @cached_property
     def topic(self) -> Topic:
-        paths = [path for path, _ in self.work.paths]
-        return Topic(self.context.goal, paths, self.points, {each.key for each in self.points})
+        return Topic(self.context.goal, self.work.paths, self.points, {each.key for each in self.points})
 
     @cached_property
     def items(self) -> list[Item]:

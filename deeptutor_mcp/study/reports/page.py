@@ -60,7 +60,7 @@ def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath]
     plan = subject_plan(course)
     tasks = [task for task in plan.days[0].tasks if task.action not in ON_CARDS]
     steps = [{"action": task.action, "name": task.point and task.point.stored.name} for task in tasks]
-    own_paths = {path.id for path, _ in course.work.paths}
+    own_paths = {path.id for path in course.work.paths}
     sessions = study_days(context.ledger, subject_id, context.today)
     documents = documents_of(context.ledger, subject_id)[:MAX_DOCUMENTS]
     return progress_view(course) | {

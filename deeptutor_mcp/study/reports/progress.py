@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from deeptutor_mcp.courses.model import MasteryPath, PathEvidence, PointKey
+from deeptutor_mcp.courses.model import MasteryPath, PointKey
 from deeptutor_mcp.study.cards.trend import recall_on_the_deadline, trend_of
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.readiness import counts_by_state, names_by_step, pace_view, summary_of
@@ -59,7 +59,7 @@ def progress_view(course: CourseStanding) -> Row:
             "resolved_misconceptions": resolved_count,
         },
         "benchmarks": benchmarks_over_time(context),
-        "paths": [_path_progress(context, path, evidence, observed) for path, evidence in paths],
+        "paths": [_path_progress(context, path, observed) for path in paths],
         "readiness": {
             "counts": counts_by_state(course.points),
             "summary": summary_of(course.points),
@@ -120,18 +120,16 @@ def _sessions(context: StudyContext) -> Row:
     }
 
 
-def _path_progress(
-    context: StudyContext, path: MasteryPath, evidence: PathEvidence, observed: dict[PointKey, list[Observation]]
-) -> Row:
+def _path_progress(context: StudyContext, path: MasteryPath, observed: dict[PointKey, list[Observation]]) -> Row:
     """Each point's three kinds of evidence, which must never be added up. None means that there is none of a kind."""
     mistakes = mistakes_by_point(context.ledger, context.subject.id, path.id)
     points = []
     for point in path.points:
         assessed = {"mastered": point.is_assessed_mastered, "level": point.mastery}
-        declared = {"mastered": True, "note": evidence.declarations.get(point.id)}
+        declared = {"mastered": True, "note": point.declaration}
         kinds = {
-            "assessed_by_deeptutor": assessed if point.id in evidence.assessed_point_ids else None,
-            "declared_by_learner": declared if point.id in evidence.declarations else None,
+            "assessed_by_deeptutor": assessed if point.was_assessed else None,
+            "declared_by_learner": declared if point.declaration is not None else None,
             "observed_in_chats": _observed(context, mistakes.get(point.id), observed.get((path.id, point.id), [])),
         }
         points.append({"id": point.id, "name": point.name, **kinds})

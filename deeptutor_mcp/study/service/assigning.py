@@ -11,8 +11,8 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.courses import readings
 from deeptutor_mcp.courses.documents import materials_by_subject
-from deeptutor_mcp.courses.linking import linked_to
 from deeptutor_mcp.courses.model import Course, Linked
+from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from deeptutor_mcp.courses.linking import linked_to
 from deeptutor_mcp.courses.model import LinkClues, Linked, MasteryPath, PathPoint, linked_among
-from deeptutor_mcp.courses.points import PointFinder
+from deeptutor_mcp.courses.paths import PointFinder, linked_to
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.publish.grader import Grading
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.courses.linking import all_courses
-from deeptutor_mcp.courses.paths import all_paths, with_evidence
+from deeptutor_mcp.courses.paths import all_courses, all_paths, with_evidence
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.checks.readiness import readiness_of
 from deeptutor_mcp.study.ledger.items import only
@@ -66,10 +65,10 @@ async def find_topic(service: StudyService, name: str) -> FoundTopic:
     subjects = [] if "subjects" in withheld else await service.read(subject_goals)
     match = match_topic(name.strip(), paths, courses, subjects, service.calendar.day_of(service.now))
     items = [] if "questions" in withheld else await service.read(partial(items_for, match=match))
-    assessed = await with_evidence(call.api, match.paths)
-    points = await service.read(partial(readiness_of, subject_ids=[it.subject.id for it in subjects], paths=assessed))
+    paths = await with_evidence(call.api, match.paths)
+    points = await service.read(partial(readiness_of, subject_ids=[it.subject.id for it in subjects], paths=paths))
     goal = match.studied_as.goal if match.studied_as else GoalTerms()
-    return FoundTopic(match, Topic(goal, match.paths, points, match.points, items), withheld)
+    return FoundTopic(match, Topic(goal, paths, points, match.points, items), withheld)
 
 
 async def plan_topic(service: StudyService, name: str, days: int | None, minutes: int | None, is_brief: bool) -> Reply:

@@ -8,9 +8,7 @@ from typing import Literal
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.courses.linking import linked_to
-from deeptutor_mcp.courses.model import syllabus_path
-from deeptutor_mcp.courses.paths import all_paths, path_if_any, with_evidence
+from deeptutor_mcp.courses.paths import all_paths, linked_to, paths_with_units, with_evidence
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.memory.learner import answers_in_chinese, is_chinese, memory_excerpts
 from deeptutor_mcp.study.ledger.counts import paths_with_mistakes
@@ -47,11 +45,9 @@ async def read_course_work(service: StudyService, subject: Subject, *, with_othe
         worked_on = [each for each in dict.fromkeys(clues.observed_paths + with_mistakes) if each in linked.path_names]
         own_ids = linked.path_ids or worked_on
         other_ids = [each for each in worked_on if with_other_paths and each not in own_ids]
-        found = await together(*(path_if_any(api, each) for each in own_ids[:MAX_PATHS] + other_ids[:MAX_PATHS]))
-        own = [path for path in found if path and path.id in own_ids]
-        own += filter(None, [syllabus_path(linked.course, own)])
-        paths = await with_evidence(api, own + [path for path in found if path and path.id in other_ids])
-        return CourseWork(linked, paths[: len(own)], paths[len(own) :], was_read=True)
+        own = await paths_with_units(api, own_ids[:MAX_PATHS], linked.course)
+        others = await paths_with_units(api, other_ids[:MAX_PATHS], course=None)
+        return CourseWork(linked, await with_evidence(api, own), await with_evidence(api, others), was_read=True)
 
     asking = service.from_deeptutor("courses, mastery paths, readiness and pace", read)
     work, _ = await together(asking, service.look_at_deeptutor())

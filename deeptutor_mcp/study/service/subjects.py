@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.courses.linking import id_named, linked_to
-from deeptutor_mcp.courses.model import MasteryPath, linked_among, syllabus_path
-from deeptutor_mcp.courses.paths import path_if_any
+from deeptutor_mcp.courses.model import MasteryPath, linked_among
+from deeptutor_mcp.courses.paths import id_named, linked_to, paths_with_units
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.checks.outlook import points_named
 from deeptutor_mcp.study.context import StudyContext
@@ -141,8 +139,7 @@ async def _confirmed_ids(service: StudyService, changes: dict[str, Any]) -> dict
         ids["path_id"] = id_named(changes["path_id"], linked.path_names, "path", "path_id")
     if changes.get("topic_weights"):
         linked = linked_among(replace(clues, **ids), linked.courses, linked.path_names)
-        paths = list(filter(None, await together(*(path_if_any(api, each) for each in linked.path_ids))))
-        paths += filter(None, [syllabus_path(linked.course, paths)])
+        paths = await paths_with_units(api, linked.path_ids, linked.course)
         for topic in changes["topic_weights"]:
             _require_topic(topic, paths)
     return ids

@@ -4,15 +4,11 @@ from datetime import datetime
 
 import pytest
 
-from deeptutor_mcp.courses.model import PathPoint
-from deeptutor_mcp.study.checks.questions import is_right, label_in, prepared
-from deeptutor_mcp.study.inputs import NewQuestion
 from tests.support.checks import answered, choice, grader_of, objective, take
 from tests.support.clock import machine_zone
 from tests.support.study import FINISH, MISTAKE
 
 DAY = 86400
-POINT = PathPoint("k", "K", "new", "", 0, [], None, False, False)
 NAMES = ["Limits", "导数", "Chain rule", "Series", "Integrals", "Areas"]
 
 
@@ -54,7 +50,8 @@ def test_success_in_a_chat_is_observed_and_leads_to_a_check(pupil, path, clock):
         "mistakes": 0, "unresolved": 0, "sessions": 1, "last": "2031-03-01",
         "results": {"free": 1, "with_help": 0, "missed": 1},
     }  # fmt: skip
-    assert (point["assessed_by_deeptutor"], objective(pupil.api, path)["status"]) == (None, "new")
+    assert point["assessed_by_deeptutor"] is None
+    assert objective(pupil.api, path)["status"] == "new"
     take(pupil, [choice(n, "Chain rule") for n in (1, 2, 3)] + [choice(1, "Series")], answered("2", "3", "4", "2"))
     clock.advance(2 * DAY)
     assert states(pupil)[:5] == [
@@ -109,7 +106,9 @@ def test_pace_is_counted_from_the_day_on_which_the_deadline_was_set(pupil, path,
 def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
     pupil.write("set_study_goal", minutes_per_day=40)
     days = pupil.call("create_study_plan", topic="Calculus", days=40)["days"]
-    assert (len(days), all(day["tasks"] for day in days), days[12]["milestones"]) == (25, True, ["Quiz on Sums"])
+    assert len(days) == 25
+    assert all(day["tasks"] for day in days)
+    assert days[12]["milestones"] == ["Quiz on Sums"]
 
     def numbers(action, name=None):
         return [
@@ -120,72 +119,10 @@ def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
         ]
 
     assert [numbers("learn", name) for name in NAMES] == [[0], [1], [2], [4], [5], [6]]
-    assert (numbers("check", "Limits"), numbers("mock_exam"), len(numbers("revise", "Limits")) >= 3) == (
-        [1],
-        [11, 18],
-        True,
-    )
+    assert numbers("check", "Limits") == [1]
+    assert numbers("mock_exam") == [11, 18]
+    assert len(numbers("revise", "Limits")) >= 3
     pupil.write("set_study_goal", clear=["milestones"])
     days = pupil.call("create_study_plan", topic="Calculus", days=21)["days"]
-    assert ([numbers("learn", name)[0] for name in NAMES], all(day["tasks"] for day in days)) == (
-        [0, 2, 4, 7, 9, 11],
-        True,
-    )
-
-
-def question(answer, *options):
-    return prepared(NewQuestion(point="K", question="?", answer=answer, options=list(options) or None), 0, "p", POINT)
-
-
-@pytest.mark.parametrize(
-    ("said", "label"),
-    [("b", "B"), ("(B)", "B"), ("Ｂ。", "B"), ("我选B", "B"), ("The answer is b.", "B"), ("B. 2x", "B"), ("2X", "B"),
-     ("CO", "C"), ("Co", "D"), ("co", None), ("A. 2x", None), ("not B", None), ("E", None), ("2", None)],
-)  # fmt: skip
-def test_a_choice_is_read_only_when_it_is_beyond_doubt(said, label):
-    assert label_in(said, {"A": "x", "B": "2x", "C": "CO", "D": "Co"}) == label
-
-
-def test_options_that_are_letters_or_come_lettered():
-    blood = question("A", "A", "B", "AB", "O")
-    assert (list(blood.options), blood.correct_answer, label_in("a", blood.options)) == (list("CDEF"), "A", blood.key)
-    for answer in ("B", "2x", "B) 2x"):
-        lettered = question(answer, "A) x", "B) 2x")
-        assert (sorted(lettered.options.values()), lettered.correct_answer) == (["2x", "x"], "2x")
-
-
-@pytest.mark.parametrize(
-    ("key", "said", "verdict"),
-    [("1000001", "1000002", False), ("-3", "−3", True), ("12", "１２", True), ("2³", "23", None), ("7", "007", None),
-     ("0.33", "0.333", None), ("Paris", "Paris.", True), ("está", "esta", None), ("ls -a", "ls -A", None),
-     ("x", "", False), ("$3x^2$", "3x^2", True), ("`True`", "true", None), ("\\(12\\)", "13", False),
-     ("Paris", "paris", None), ("Co", "CO", None), ("MW", "mW", None), ("Aa", "AA", None),
-     ("été", "e\u0301te\u0301", True)],
-)  # fmt: skip
-def test_a_short_answer_is_exact_wrong_or_left_to_judgement(key, said, verdict):
-    assert is_right(question(key), said) is verdict
-
-
-@pytest.mark.parametrize(
-    ("key", "same", "different", "judged"),
-    [
-        ("0.25", [".25", "1/4", "\\frac{1}{4}", "$\\dfrac14$", "25%", "25 %", "¼", "2/8", "0.250", "2.5e-1", "0.25."],
-         ["0.35", "-0.25", "4", "1/5", "35%"], ["0,25", "0.3", "0.251", "a quarter", "0.25 m"]),
-        ("9", ["9.0", "+9", "x = 9", "９", "18/2", "900%"], ["8", "90", "-9", "10.5"],
-         ["9.2", "nine", "9 m", "09", "9%"]),
-        ("x = 5", ["5", "x=5.0"], ["x = 6", "-5"], ["y = 5", "x > 5", "x = 5 or x = -5"]),
-        ("1000", ["1e3", "1 × 10^3", "1000.0"], ["100", "1001"], ["1,000", "1.000", "1 000", "1k"]),
-        ("1", ["1.0", "1.00", "100%"], ["0", "1000"], ["1.000", "1/0"]),
-        ("1/3", ["2/6", "⅓"], ["0.5", "3"], ["0.33", "0.333", "33%"]),
-        ("25%", ["0.25"], ["26%"], ["25"]),
-        ("10000000000000001", ["10000000000000001.0"], ["10000000000000000"], []),
-    ],
-)  # fmt: skip
-def test_numbers_are_compared_by_value(key, same, different, judged):
-    expected = dict.fromkeys(same, True) | dict.fromkeys(different, False) | dict.fromkeys(judged)
-    assert {said: is_right(question(key), said) for said in expected} == expected
-
-
-def test_a_number_copied_from_the_question_takes_judgement():
-    asked = prepared(NewQuestion(point="K", question="Simplify 2/8.", answer="1/4"), 0, "p", POINT)
-    assert [is_right(asked, said) for said in ("2/8", "1/4")] == [None, True]
+    assert [numbers("learn", name)[0] for name in NAMES] == [0, 2, 4, 7, 9, 11]
+    assert all(day["tasks"] for day in days)

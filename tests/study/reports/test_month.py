@@ -11,12 +11,12 @@ LONG_DAY = 14  # Sunday 3 November has 25 hours
 
 
 @pytest.mark.exhaustive
-def test_a_month(pupil, clock):
+def test_a_month(learner, clock):
     def set_clock(day, hour, minute=0):
         clock.set((FIRST + timedelta(days=day)).replace(hour=hour, minute=minute))
 
     set_clock(0, 12)
-    client = pupil.another("phone", timezone=ZONE.key)
+    client = learner.another("phone", timezone=ZONE.key)
     phases = [{"name": "Early", "until": "2030-11-02"}, {"name": "Late", "until": "2030-12-01"}]
     client.write("set_study_goal", subject="Words", deadline="2030-12-01", benchmark_weekday="sunday", phases=phases)
     client.write("log_cards", cards=[{"front": front, "back": "back"} for front in ("daily", "once", "dropped", "owl")])
@@ -29,10 +29,8 @@ def test_a_month(pupil, clock):
         # Late enough to be tomorrow in UTC.
         set_clock(day, 23, 30)
         briefing = client.call("start_session")
-        assert (briefing["today"], briefing["goal"]["days_left"]) == (
-            str((FIRST + timedelta(days=day)).date()),
-            42 - day,
-        )
+        assert briefing["today"] == str((FIRST + timedelta(days=day)).date())
+        assert briefing["goal"]["days_left"] == 42 - day
         assert briefing["goal"]["phase"]["name"] == ("Early" if day < LONG_DAY else "Late")
         assert "dropped" not in [card["front"] for card in briefing["plan"]["focus"]]
         for card in briefing["plan"]["review"]:
@@ -54,17 +52,17 @@ def test_a_month(pupil, clock):
             assert not saved["card_results"][1]["counted"]
             set_clock(day + 1, 4, 20)
             retried = client.write("finish_session", **whole)
-            assert (retried["session_id"], any(row["counted"] for row in retried["card_results"])) == (
-                saved["session_id"],
-                False,
-            )
+            assert retried["session_id"] == saved["session_id"]
+            assert not (any(row["counted"] for row in retried["card_results"]))
             assert client.write("review_card", card="owl", result="free")["free_days"] == 2
 
     assert statuses == ["learning"] * 2 + ["secure"] * 8 + ["shaky"] + ["learning"] * 2 + ["secure"] * 17
-    assert (due_on["dropped"][0], benchmark_days) == (1, [0, 7, 14, 21, 28])
+    assert due_on["dropped"][0] == 1
+    assert benchmark_days == [0, 7, 14, 21, 28]
     assert due_on["once"][0] == 2
     progress = client.call("get_progress")
-    assert (progress["sessions"]["total"], progress["sessions"]["participation_streak_days"]) == (30, 30)
+    assert progress["sessions"]["total"] == 30
+    assert progress["sessions"]["participation_streak_days"] == 30
     assert [row["measures"]["Score"] for row in progress["benchmarks"]] == benchmark_days
     set_clock(31, 12)
     assert client.call("get_progress")["sessions"]["participation_streak_days"] == 0

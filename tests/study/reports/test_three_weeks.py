@@ -75,17 +75,15 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
 
     whole, brief = (chat.call("create_study_plan", topic="Biology", brief=is_brief) for is_brief in (False, True))
     planned = [[task["action"] for task in day["tasks"]] for day in whole["days"]]
-    assert (planned[0][0], "mock_exam" in planned[16], planned[6], whole["does_not_fit"]) == (
-        "placement_check",
-        True,
-        [],
-        [],
-    )
-    assert ("last_review" in planned[19], "learn" in planned[21], len(json.dumps(brief)) < 4500) == (True, False, True)
-    assert ("placement" in chat.call("get_progress")["no_outlook"], "outlook" in chat.call("get_progress")) == (
-        True,
-        False,
-    )
+    assert planned[0][0] == "placement_check"
+    assert "mock_exam" in planned[16]
+    assert planned[6] == []
+    assert whole["does_not_fit"] == []
+    assert "last_review" in planned[19]
+    assert "learn" not in planned[21]
+    assert len(json.dumps(brief)) < 4500
+    assert "placement" in chat.call("get_progress")["no_outlook"]
+    assert "outlook" not in chat.call("get_progress")
 
     assert tutor.follow(chat.call("start_session"))[0] == "placement_check"
     assert objective(chat.api, path)["assessed_mastered"]
@@ -117,10 +115,8 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     progress, briefing = chat.call("get_progress"), tutor.begin(17)
     summary = "18 of 20 points went well. Repair 2: Topic 3, Topic 17."
     assert progress["readiness"]["summary"] == briefing["readiness_summary"] == summary
-    assert (progress["pace"]["status"], progress["outlook"]["low"] < 0.9 < progress["outlook"]["high"]) == (
-        "ahead",
-        True,
-    )
+    assert progress["pace"]["status"] == "ahead"
+    assert progress["outlook"]["low"] < 0.9 < progress["outlook"]["high"]
     assert [step["point"] for step in briefing["agenda"] if step["action"] == "repair"] == ["Topic 3", "Topic 17"]
     assert "mock_exam" not in tutor.follow(briefing)
 
@@ -131,7 +127,8 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     assert set(actions_in(tutor.begin(19))) <= {"review_mistakes", "cards", "revise"}
 
     briefing = tutor.begin(22)
-    assert (actions_in(briefing)[0], briefing["pace"]["status"]) == ("ask_how_it_went", "deadline_passed")
+    assert actions_in(briefing)[0] == "ask_how_it_went"
+    assert briefing["pace"]["status"] == "deadline_passed"
     kept, call = chat.call("get_progress"), briefing["agenda"][0]["call"]
     chat.write(call["tool"], **call["arguments"])
     assert tutor.begin(22)["archived_subjects"] == ["Biology"]

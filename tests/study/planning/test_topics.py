@@ -43,12 +43,13 @@ def test_explaining_brings_points_passages_notes_and_mistakes(pupil):
         (point,), (passage,), (note,), (mistake,) = (
             found[part] for part in ("knowledge_points", "passages", "notes", "mistakes")
         )
-        assert (found["topic"], point["status"], point["prerequisites"][0]["name"]) == ("导数", "new", "Pointers")
-        assert ("变化率" in pupil.bare("fetch", id=passage["id"])["text"], "我对导数的理解" in note["text"]) == (
-            True,
-            True,
-        )
-        assert (mistake["entry_id"], mistake["user_answer"]) == (pupil.mistake["entry_id"], "Wrong")
+        assert found["topic"] == "导数"
+        assert point["status"] == "new"
+        assert point["prerequisites"][0]["name"] == "Pointers"
+        assert "变化率" in pupil.bare("fetch", id=passage["id"])["text"]
+        assert "我对导数的理解" in note["text"]
+        assert mistake["entry_id"] == pupil.mistake["entry_id"]
+        assert mistake["user_answer"] == "Wrong"
     assert [point["name"] for point in pupil.call("explain_topic", topic="c++")["knowledge_points"]] == [
         "Templates in C++"
     ]
@@ -58,7 +59,8 @@ def test_explaining_brings_points_passages_notes_and_mistakes(pupil):
 def test_retrieval_does_not_make_up_material_for_an_unknown_topic(mcp, science):
     assert "Chlorophyll absorbs" in mcp.call("explain_topic", topic="chlorophyll")["passages"][0]["text"]
     found = mcp.call("explain_topic", topic="Medieval falconry")
-    assert ("No passage has these words" in found["notice"], found["passages"]) == (True, [])
+    assert "No passage has these words" in found["notice"]
+    assert found["passages"] == []
     assert found["nearest_by_meaning"]
 
 
@@ -67,7 +69,8 @@ def test_a_plan_from_the_learners_own_data(pupil):
         f"{PATHS}/topics/{pupil.path['path_id']}/objectives/{points_of(pupil.path)[0]['id']}/override", mastered=True
     )
     plan = pupil.call("create_study_plan", topic="programming", days=90)
-    assert ("60 was used" in plan["notice"], "ends on the goal's deadline" in plan["notice"]) == (True, True)
+    assert "60 was used" in plan["notice"]
+    assert "ends on the goal's deadline" in plan["notice"]
     assert [day["date"] for day in plan["days"]] == [str(pupil.today + timedelta(days=n)) for n in range(5)]
     assert tasks_in(plan)[:3] == [
         [("check", "Variables", 10), ("learn", "Pointers", 20)],
@@ -83,12 +86,10 @@ def test_a_checklist_is_weakest_first(pupil):
     card = pupil.write("log_cards", cards=[{"front": "nullptr", "back": "No object"}])["added"][0]
     pupil.write("review_card", card="nullptr", result="missed")
     first, second, *rest = pupil.call("generate_revision_checklist", topic="Code", items=99)["items"]
-    assert (first["name"], first["entry_ids"], second["entry_id"], len(rest)) == (
-        "导数",
-        [pupil.mistake["entry_id"]],
-        card["id"],
-        3,
-    )
+    assert first["name"] == "导数"
+    assert first["entry_ids"] == [pupil.mistake["entry_id"]]
+    assert second["entry_id"] == card["id"]
+    assert len(rest) == 3
     assert second["evidence"][0].startswith("Missed in 1 of 1")
     assert len(pupil.call("generate_revision_checklist", topic="Code", items=0)["items"]) == 1
 
@@ -99,12 +100,10 @@ def test_topics_that_cannot_be_used(pupil):
     )
     for tool, more in (("explain_topic", {}), ("create_study_plan", {"days": 3}), ("generate_revision_checklist", {})):
         blank, ambiguous, long = (pupil.error(tool, topic=topic, **more) for topic in (" ", "导数", "x" * 161))
-        assert (blank["code"], blank["field"], ambiguous["code"], long["code"]) == (
-            "EMPTY_TOPIC",
-            "topic",
-            "AMBIGUOUS_TOPIC",
-            "INVALID_ARGUMENT",
-        )
+        assert blank["code"] == "EMPTY_TOPIC"
+        assert blank["field"] == "topic"
+        assert ambiguous["code"] == "AMBIGUOUS_TOPIC"
+        assert long["code"] == "INVALID_ARGUMENT"
         assert all(point["id"] in ambiguous["message"] for point in (points_of(other)[0], points_of(pupil.path)[3]))
     assert pupil.error("create_study_plan", topic="Falconry", days=3)["code"] == "NOT_FOUND"
     narrow = pupil.another("narrow", tools=("planning",))
@@ -123,7 +122,8 @@ def test_a_topic_is_found_in_other_words_but_not_by_a_fragment(pupil):
 def test_new_cards_are_planned_and_our_records_are_not_the_learners_notes(pupil):
     pupil.write("log_cards", subject="Spanish", cards=[{"front": str(n), "back": "b"} for n in range(10)])
     plan = pupil.call("create_study_plan", topic="Spanish", days=2)
-    assert (tasks_in(plan), "2 new card(s)" in plan["notice"]) == ([[("learn_card", None, 4)]] * 2, True)
+    assert tasks_in(plan) == [[("learn_card", None, 4)]] * 2
+    assert "2 new card(s)" in plan["notice"]
     (item,) = pupil.call("generate_revision_checklist", topic="Spanish")["items"]
     assert item["evidence"] == ["10 card(s) have not been attempted."]
     assert pupil.call("explain_topic", topic="Spanish")["notes"] == []
@@ -137,4 +137,6 @@ def test_the_nearest_deadline_counts_through_a_course_too(pupil):
     pupil.write("set_study_goal", subject="Hobby", path_id=path)
     for topic in ("Exam", "Code"):
         plan = pupil.call("create_study_plan", topic=topic, days=10)
-        assert (plan["deadline"], len(plan["days"]), plan["does_not_fit"][0]["name"]) == (soon, 2, "Variables")
+        assert plan["deadline"] == soon
+        assert len(plan["days"]) == 2
+        assert plan["does_not_fit"][0]["name"] == "Variables"

@@ -5,14 +5,13 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.clock import machine_zone
-from tests.support.deeptutor import ENTRIES
+from tests.support.entries import questions_in
 from tests.support.study import FINISH, MISTAKE, cards
 
 
-@pytest.fixture
-def pupil(pupil, clock):
+@pytest.fixture(autouse=True)
+def _on_a_monday(clock):
     clock.set(datetime(2031, 3, 3, 14, tzinfo=machine_zone()))
-    return pupil
 
 
 def outline(pupil, **more):
@@ -30,9 +29,12 @@ def test_work_that_does_not_fit_is_named_and_what_counts_least_is_dropped(pupil)
     plan = pupil.call("create_study_plan", topic="Exam")
     assert [task["name"] for task in plan["does_not_fit"]] == [f"Light {number}" for number in range(5)]
     actions = [[task["action"] for task in day["tasks"]] for day in plan["days"]]
-    assert (actions[0][0], actions[3][0], actions[5]) == ("placement_check", "mock_exam", ["revise"])
+    assert actions[0][0] == "placement_check"
+    assert actions[3][0] == "mock_exam"
+    assert actions[5] == ["revise"]
     advice = pupil.call("start_session")["about_the_agenda"]
-    assert (advice in plan["notice"], "(10% of the marks), or study about 50 minutes a day" in advice) == (True, True)
+    assert advice in plan["notice"]
+    assert "(10% of the marks), or study about 50 minutes a day" in advice
     assert pupil.call("create_study_plan", topic="Exam", minutes_per_day=50)["does_not_fit"] == []
 
 
@@ -44,13 +46,14 @@ def test_terms_that_cannot_be_meant_change_nothing(pupil):
     assert pupil.call("get_progress")["goal"]["goal"] is None
 
 
-def test_the_learners_time_zone_holds_for_every_subject_and_client(pupil, clock):
+def test_the_learners_time_zone_holds_for_every_subject_and_client(learner, clock):
     clock.set(datetime(2031, 3, 3, 15, tzinfo=UTC))
-    pupil.write("set_study_goal", subject="Spanish", timezone="Pacific/Kiritimati")
-    briefing = pupil.another("other", timezone="UTC").call("start_session", subject="French")
-    assert (briefing["today"], briefing["timezone"]) == ("2031-03-04", "Pacific/Kiritimati")
-    pupil.write("set_study_goal", subject="Spanish", clear=["timezone"])
-    assert pupil.call("start_session")["today"] == "2031-03-03"
+    learner.write("set_study_goal", subject="Spanish", timezone="Pacific/Kiritimati")
+    briefing = learner.another("other", timezone="UTC").call("start_session", subject="French")
+    assert briefing["today"] == "2031-03-04"
+    assert briefing["timezone"] == "Pacific/Kiritimati"
+    learner.write("set_study_goal", subject="Spanish", clear=["timezone"])
+    assert learner.call("start_session")["today"] == "2031-03-03"
 
 
 def test_a_courses_units_are_planned_and_checked(pupil):
@@ -68,23 +71,23 @@ def test_a_courses_units_are_planned_and_checked(pupil):
     assert pupil.call(call["tool"], **call["arguments"])["topic"] == "Vikings"
 
 
-@pytest.mark.slow
-def test_the_last_review_covers_every_card_once_over_the_final_days(pupil, clock):
+def test_the_last_review_covers_every_card_once_over_the_final_days(learner, clock):
     fronts = [f"card {number}" for number in range(9)]
-    pupil.write("log_cards", subject="Words", cards=cards(*fronts))
+    learner.write("log_cards", subject="Words", cards=cards(*fronts))
     for days in (3, 1):
         results = [{"card": each, "result": "free"} for each in fronts]
-        pupil.write("finish_session", **FINISH, card_results=results, session_id=f"chat-{days}")
+        learner.write("finish_session", **FINISH, card_results=results, session_id=f"chat-{days}")
         clock.advance(days * 86400)
-    pupil.write("set_study_goal", deadline="2031-03-10")
+    learner.write("set_study_goal", deadline="2031-03-10")
     asked = []
     for _ in range(4):
-        asked.append([card["front"] for card in pupil.call("get_due_cards")["cards"]])
+        asked.append([card["front"] for card in learner.call("get_due_cards")["cards"]])
         for front in asked[-1]:
-            pupil.write("review_card", card=front, result="free")
-        assert pupil.call("get_due_cards")["cards"] == []
+            learner.write("review_card", card=front, result="free")
+        assert learner.call("get_due_cards")["cards"] == []
         clock.advance(86400)
-    assert (list(map(len, asked)), sorted(front for day in asked for front in day)) == ([3, 3, 3, 0], fronts)
+    assert list(map(len, asked)) == [3, 3, 3, 0]
+    assert sorted(front for day in asked for front in day) == fronts
 
 
 def test_an_archived_subject_is_no_default_and_only_it_can_be_deleted(pupil, clock):
@@ -94,11 +97,9 @@ def test_an_archived_subject_is_no_default_and_only_it_can_be_deleted(pupil, clo
     pupil.write("edit_subject", subject="Latin", archived=True)
     clock.advance(3 * 86400)
     briefing = pupil.call("start_session")
-    assert (briefing["subject"], briefing["other_subjects"], "due_in_other_subjects" in briefing) == (
-        "Spanish",
-        [],
-        False,
-    )
+    assert briefing["subject"] == "Spanish"
+    assert briefing["other_subjects"] == []
+    assert "due_in_other_subjects" not in briefing
     assert [each["subject"] for each in pupil.call("get_due_cards", all_subjects=True)["subjects"]] == ["Spanish"]
 
     gone = pupil.write("edit_subject", subject="Latin", delete=True)
@@ -107,19 +108,17 @@ def test_an_archived_subject_is_no_default_and_only_it_can_be_deleted(pupil, clo
         "cards": 2,
         "mistakes": 1,
     }
-    assert [row["question"] for row in pupil.api.get(ENTRIES)["items"]] == ["uno"]
-    assert (len(pupil.api.get("/api/notebooks")["notebooks"]), "archived_subjects" in pupil.call("start_session")) == (
-        1,
-        False,
-    )
+    assert questions_in(pupil.api) == ["uno"]
+    assert len(pupil.api.get("/api/notebooks")["notebooks"]) == 1
+    assert "archived_subjects" not in pupil.call("start_session")
 
 
-def test_a_day_off_keeps_the_streak_and_a_second_session_is_called_extra(pupil, clock):
-    pupil.write("set_study_goal", subject="Words", days_off=["tuesday"])
-    pupil.write("finish_session", **FINISH)
-    assert "extra" in pupil.call("start_session")["about_the_agenda"]
+def test_a_day_off_keeps_the_streak_and_a_second_session_is_called_extra(learner, clock):
+    learner.write("set_study_goal", subject="Words", days_off=["tuesday"])
+    learner.write("finish_session", **FINISH)
+    assert "extra" in learner.call("start_session")["about_the_agenda"]
     streaks = []
     for _ in range(3):
         clock.advance(86400)
-        streaks.append(pupil.call("get_progress")["sessions"]["participation_streak_days"])
+        streaks.append(learner.call("get_progress")["sessions"]["participation_streak_days"])
     assert streaks == [1, 1, 0]
