@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from deeptutor_mcp.material.decks.html_fields import ClozeToMarkdown, Hiding, ToMarkdown
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
-from deeptutor_mcp.material.decks.html_to_markdown import ClozeToMarkdown, Hiding, ToMarkdown
 
 WORDS = ["word", "two words", "漢字", "2", "-", "*", "`", "|", "{0}", "}", ">", '"', "https://a.org", "\ufdd0", "\\"]
 SPACING = [" ", "  ", "\n", "\t", "\xa0", "\u3000", "&nbsp;", "&amp;", "&lt;", "&#39;", "&#xfdd0;", "&", "&x", "<"]

@@ -94,6 +94,7 @@ def test_a_card_that_release_0_3_stored_keeps_its_history(
     url = f"{serve(**signed_in).base_url}/mcp"
     with over_http(url, key) as pupil:
         pupil.url = url
+        assert pupil.call("start_session")["added_material"][0]["added"] == 4
         for _ in range(2):
             if was_cut_off:
                 imported(pupil, anki.package(), "a.apkg", subject="German")

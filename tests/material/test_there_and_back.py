@@ -190,6 +190,7 @@ studied(add("Kanji", "図書館[としょかん]", "library")[0], 100, 50, days_
     url = f"{serve(**signed_in).base_url}/mcp"
     with over_http(url, key) as pupil:
         pupil.url = url
+        assert pupil.call("start_session")["added_material"][0]["added"] == 9
         assert "Cards added: 1 · Already there: 9" in imported(pupil, package, "a.apkg", subject="German")
         stored = lines(pupil)
         assert len(stored) == 10

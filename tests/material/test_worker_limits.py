@@ -7,11 +7,11 @@ import pytest
 
 from deeptutor_mcp.material import running
 from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_REVIEWS
-from deeptutor_mcp.material.decks.jobs import WriteJob, split_outcome, write_deck
+from deeptutor_mcp.material.decks.jobs import split_outcome
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.material.serving import THE_FILE
 from tests.support.anki import Anki
 from tests.support.decks import in_the_worker
+from tests.support.material import exported, imported
 
 MIB = 1024 * 1024
 STUDIED_DECK = """
@@ -55,13 +55,11 @@ def refusal_of(tmp_path, monkeypatch):
 
 
 @pytest.mark.exhaustive
-def test_a_deck_at_the_limits_goes_in_and_out(full_deck, tmp_path):
-    deck = in_the_worker(tmp_path, full_deck, ".apkg").deck
-    assert len(deck.cards) == MAX_CARDS
-    assert sum(len(json.loads(card.progress.log)) for card in deck.cards) == MAX_REVIEWS
-    changed_at = {guid: note.modified_at for guid, note in deck.notes.items()}
-    asyncio.run(write_deck(tmp_path, WriteJob("Words", deck, changed_at), "UTC"))
-    assert Anki(tmp_path / "anki").take((tmp_path / THE_FILE).read_bytes())["log_rows"] == MAX_REVIEWS
+def test_a_deck_at_the_limits_goes_in_and_out(full_deck, learner, tmp_path):
+    page = imported(learner, full_deck, "a.apkg", subject="Words")
+    assert f"Cards added: {MAX_CARDS} " in page
+    assert f"Reviews brought from Anki: {MAX_REVIEWS} " in page
+    assert Anki(tmp_path / "anki").take(exported(learner))["log_rows"] == MAX_REVIEWS
 
 
 @pytest.mark.exhaustive

@@ -9,7 +9,7 @@ from tests.support.service import http_client, path_of, wait_for
 def linked(client, url, method="GET", **options):
     """The link names the configured address, and the test's service listens elsewhere."""
     with http_client(client.url.removesuffix("/mcp")) as http:
-        return http.request(method, path_of(url), **options)
+        return http.request(method, path_of(url), timeout=300, **options)
 
 
 def upload(client, content, name, link=None, **arguments):

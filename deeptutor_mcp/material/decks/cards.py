@@ -24,8 +24,6 @@ EXCERPT_CHARS = 60
 
 # A note type as Anki's package gives it, with its fields, templates and style.
 NoteType = dict[str, Any]
-# The columns of Anki's review log that we keep only to give them back: ivl, lastIvl, factor, time and type.
-LogDetails = tuple[int, int, int, int, int]
 
 _GUID_DIGITS = string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_`{|}~"
 

@@ -1,19 +1,162 @@
 """Turns the HTML of Anki's fields and cards into the text that we store: Markdown with LaTeX and marks for media.
 
-Each function raises ValueError for HTML with too many tags.
+Each conversion raises ValueError for HTML with too many tags.
 """
 
 import html
 import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bs4 import BeautifulSoup, Tag
+from markdownify import MarkdownConverter
 
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
-from deeptutor_mcp.material.decks.html_to_markdown import ClozeToMarkdown, Hiding, ToMarkdown
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.text.maths import without_latex_blocks
+
+# Each HTML tag takes most of a kilobyte while its field is read.
+MAX_HTML_TAGS = 20_000
+
+HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
+
+_EMPHASIS_TAGS = ("b", "strong", "i", "em")
+_SIGNS_WITH_SMALL_FORMS = "0123456789+-−=()"
+_SMALL_FORMS = {
+    "sup": str.maketrans(_SIGNS_WITH_SMALL_FORMS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾"),
+    "sub": str.maketrans(_SIGNS_WITH_SMALL_FORMS, "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎"),
+}
 
 # A line break in HTML's source leaves one space before the next line. Real indentation has more.
 _STRAY_SPACE = re.compile(r"(?m)^ (?=\S)")
 _BLANK_LINES = re.compile(r"\n{3,}")
+
+
+class Hiding(NamedTuple):
+    """Asks a conversion to leave out what a card does not show."""
+
+    # The classes and #ids that the note type's style hides.
+    selectors: frozenset[str]
+    # Whether to leave out what a click would uncover, too.
+    hides_hints: bool
+
+
+@dataclass(frozen=True)
+class ToMarkdown:
+    """Converts HTML to one text. With no `hiding`, hidden elements are kept."""
+
+    hiding: Hiding | None = None
+
+    def __call__(self, markup: str, mark: MarkMedia) -> list[str]:
+        return [_convert(_parse(markup, self.hiding), mark)]
+
+
+@dataclass(frozen=True)
+class ClozeToMarkdown:
+    """Converts a cloze with its blanks filled in. Gives the whole text, and then the content of each blank."""
+
+    hidden_selectors: frozenset[str]
+
+    def __call__(self, markup: str, mark: MarkMedia) -> list[str]:
+        soup = _parse(markup, Hiding(self.hidden_selectors, hides_hints=True))
+        blanks = soup.find_all("span", class_="cloze")
+        contents = [blank.decode_contents() for blank in blanks if not blank.find_parent("span", class_="cloze")]
+        answers = [_convert(_parse(each), mark) if "<" in each else html.unescape(each) for each in contents]
+        for blank in blanks:
+            blank.unwrap()
+        return [_convert(soup, mark), *answers]
+
+
+class _Converter(MarkdownConverter):
+    def convert_div(self, _: Any, text: str, **__: Any) -> str:
+        """Make a line, not a paragraph: Anki's editor puts each line in a div."""
+        line = text.strip(" ").strip("\n")
+        return f"\n{line}\n"
+
+    def convert_hr(self, *_: Any, **__: Any) -> str:
+        return "\n"
+
+    def convert_hN(self, _: int, __: Any, text: str, *___: Any, **____: Any) -> str:
+        """Make a plain line: on a card, a heading only serves to make text large."""
+        return f"\n{text.strip()}\n"
+
+    def convert_a(self, element: Tag, text: str, **_: Any) -> str:
+        address = str(element.get("href", ""))
+        is_link = re.fullmatch(r"https?://\S+", address) and text.strip() not in ("", address) and "\n" not in text
+        return f"[{text}]({address})" if is_link else text
+
+    def convert_sup(self, element: Tag, text: str, **_: Any) -> str:
+        """Use Unicode's small digits and signs where they suffice, and otherwise keep the tag."""
+        if not text.strip(_SIGNS_WITH_SMALL_FORMS + " "):
+            return text.translate(_SMALL_FORMS[element.name])
+        return f"<{element.name}>{text}</{element.name}>"
+
+    convert_sub = convert_sup
+
+    def convert_rt(self, _: Any, text: str, **__: Any) -> str:
+        """Put the reading of a Japanese or Chinese word in brackets after it."""
+        return f"({text.strip()})" if text.strip() else ""
+
+    def convert_rp(self, *_: Any, **__: Any) -> str:
+        return ""
+
+    convert_title = convert_rp
+
+    def convert_anki_mathjax(self, element: Tag, text: str, **_: Any) -> str:
+        return rf"\[{text}\]" if element.get("block") == "true" else rf"\({text}\)"
+
+
+# Escaping would put backslashes into LaTeX.
+_CONVERTER = _Converter(escape_asterisks=False, escape_underscores=False, bullets="-", table_infer_header=True)
+
+
+def _parse(markup: str, hiding: Hiding | None = None) -> BeautifulSoup:
+    if markup.count("<") > MAX_HTML_TAGS:
+        raise ValueError("too many HTML tags")
+    # Without a tag around it, a field that is only an address or a file's name would cause a warning.
+    soup = BeautifulSoup("<main>" + markup.strip(" \n") + "</main>", "html.parser")
+    assert soup.main
+    soup.main.unwrap()
+    if hiding:
+        for element in _elements_in(soup):
+            if _is_left_out(element, hiding):
+                element.extract()
+    return soup
+
+
+def _elements_in(soup: BeautifulSoup) -> list[Tag]:
+    """List every element. `find_all` takes several times as long."""
+    return [node for node in soup.descendants if isinstance(node, Tag)]
+
+
+def _is_left_out(element: Tag, hiding: Hiding) -> bool:
+    if element.name in ("button", "script", "style") or (element.name == "details" and hiding.hides_hints):
+        return True
+    classes = element.get_attribute_list("class")
+    is_hidden = bool(
+        element.has_attr("hidden")
+        or HIDING_STYLE.search(str(element.get("style", "")))
+        or hiding.selectors.intersection([*classes, f"#{element.get('id')}"])
+    )
+    if "hint" in classes:
+        # Anki renders a hint as a link, and a hidden element with the text that the link uncovers.
+        return element.name == "a" or (is_hidden and hiding.hides_hints)
+    return is_hidden
+
+
+def _convert(soup: BeautifulSoup, mark: MarkMedia) -> str:
+    """Convert parsed HTML, which is changed on the way."""
+    elements = _elements_in(soup)
+    for element in elements:
+        if element.name in ("img", "audio", "source") and element.has_attr("src"):
+            element.insert_before(mark("picture" if element.name == "img" else "sound", str(element["src"])))
+            element.unwrap()
+    # Emphasis on a whole side says nothing, and its asterisks would hinder finding the card by its front.
+    whole_text = soup.get_text().strip()
+    for element in elements:
+        if element.name in _EMPHASIS_TAGS and element.get_text().strip() == whole_text:
+            element.unwrap()
+    return str(_CONVERTER.convert_soup(soup))
 
 
 def as_text(field: str, mark: MarkMedia, hiding: Hiding | None = None) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, split_outcome
-from deeptutor_mcp.material.formats import TABLE_SUFFIXES, deck_format_of, decoded, has_anki
+from deeptutor_mcp.material.formats import TABLE_SUFFIXES, DeckFormat, deck_format_of, decoded, has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import serve_one_job
 
@@ -25,25 +25,19 @@ def read_file(path: Path, job: ReadJob) -> Outcome:
 
         return Outcome(read_package(path, job))
     is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or job.sides is not None
-    outcome = Outcome()
-    if deck_format == "workbook":
-        outcome = _read_workbook(path, job, is_surely_a_deck=is_surely_a_deck)
-    elif deck_format == "text":
-        outcome = _read_text(path, job, is_surely_a_deck=is_surely_a_deck)
+    outcome = _read_rows(path, job, deck_format, is_surely_a_deck=is_surely_a_deck) if deck_format else Outcome()
     has_cards = outcome.deck is not None and bool(outcome.deck.cards)
     if is_surely_a_deck and not (has_cards or outcome.preview):
         raise UnusableFileError(Reason.NO_CARDS)
     return outcome
 
 
-def _read_workbook(path: Path, job: ReadJob, *, is_surely_a_deck: bool) -> Outcome:
-    from deeptutor_mcp.material.decks.tables.making import cards_or_preview
-    from deeptutor_mcp.material.decks.tables.workbooks import tables_in
+def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a_deck: bool) -> Outcome:
+    from deeptutor_mcp.material.decks.tables.making import cards_or_preview, tables_in
+    from deeptutor_mcp.material.decks.tables.texts import table_in
 
-    return cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.sides)
-
-
-def _read_text(path: Path, job: ReadJob, *, is_surely_a_deck: bool) -> Outcome:
+    if deck_format == "workbook":
+        return cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.sides)
     content = decoded(path.read_bytes())
     if content is None:
         return Outcome()
@@ -53,13 +47,8 @@ def _read_text(path: Path, job: ReadJob, *, is_surely_a_deck: bool) -> Outcome:
         from deeptutor_mcp.material.decks.anki_engine.text_files import read_anki_text
 
         return read_anki_text(text, path.parent, job, are_letters_guessed=content.is_guess)
-    from deeptutor_mcp.material.decks.tables.making import cards_or_preview
-    from deeptutor_mcp.material.decks.tables.texts import table_in
-
     table = table_in(text, is_delimited=job.suffix in TABLE_SUFFIXES, is_surely_a_deck=is_surely_a_deck)
-    if table is None:
-        return Outcome()
-    return cards_or_preview([table], job.sides, are_letters_guessed=content.is_guess)
+    return cards_or_preview([table] if table else [], job.sides, are_letters_guessed=content.is_guess)
 
 
 def _require_anki() -> None:

@@ -22,6 +22,12 @@ def anki_note(ledger: Transaction, guid: str) -> AnkiNote | None:
     return ANKI_NOTES.first(ledger, "guid = :guid", guid=guid)
 
 
+def anki_notes_in(ledger: Transaction, subject_id: str) -> dict[str, AnkiNote]:
+    """The notes of a subject's cards, by guid."""
+    condition = "guid IN (SELECT note_id FROM items WHERE subject_id = :subject)"
+    return {note.guid: note for note in ANKI_NOTES.each(ledger, condition, subject=subject_id)}
+
+
 def save_notes(ledger: Transaction, deck: Deck) -> None:
     """Store the notes of a deck whose cards are stored, and their types. A newer version of a note stays."""
     NOTE_TYPES.save_all(ledger, [StoredNoteType(key, definition) for key, definition in deck.note_types.items()])

@@ -20,10 +20,10 @@ Value = TypeVar("Value")
 
 # A write that changes more rows than this reaches DeepTutor behind the changes of a lesson.
 MOST_CHANGES_IN_A_LESSON = 200
-# Without spilling, a large import writes each page once. The size limit shrinks the log again afterwards.
+# With 16 MB of pages in memory, a large import writes most of them once. The size limit shrinks the log afterwards.
 # A statement that fires a trigger keeps a journal of its own, which would otherwise go to a file for every row.
 _SETTINGS = """
-PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304; PRAGMA cache_spill = OFF;
+PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304; PRAGMA cache_spill = 4000;
 PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
 """
 

@@ -6,7 +6,7 @@ from deeptutor_mcp.material.decks.cards import Deck, DeckCard, guid_for
 from deeptutor_mcp.material.decks.jobs import WriteJob
 from deeptutor_mcp.material.decks.tables.delimited import as_csv
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, anki_logs_in
+from deeptutor_mcp.study.ledger.anki import NOTE_TYPES, anki_logs_in, anki_notes_in
 from deeptutor_mcp.study.ledger.items import first_ids, items_in, own_reviews_in
 from deeptutor_mcp.study.material.anki_progress import progress_of
 from deeptutor_mcp.study.model import Card, Item, Mistake
@@ -19,7 +19,7 @@ def csv_of(context: StudyContext) -> bytes:
 def package_job(context: StudyContext, media_folder: Path) -> WriteJob:
     """Gather all that the worker needs to write the subject as an Anki package."""
     ledger = context.ledger
-    notes = {note.guid: note for note in ANKI_NOTES.where(ledger)}
+    notes = anki_notes_in(ledger, context.subject.id)
     note_types = {each.key: each.definition for each in NOTE_TYPES.where(ledger)}
     logs = anki_logs_in(ledger, context.subject.id)
     own_reviews = own_reviews_in(ledger, context.subject.id)
@@ -62,7 +62,7 @@ def as_deck_card(item: Item) -> DeckCard:
     front = "\n".join([item.front, *(f"{label}. {text}" for label, text in item.options.items())])
     if not isinstance(item, Mistake):
         return DeckCard(front, item.back, item.explanation, item.tags, item.is_suspended)
-    label = item.misconception and f"Misconception: {item.misconception}"
+    label = f"Misconception: {item.misconception}" if item.misconception else ""
     example = "\n".join(filter(None, (item.explanation, label, f"You said: {item.learner_answer}")))
     return DeckCard(front, item.back, example, (*item.tags, "mistake"), item.is_suspended)
 

@@ -1,19 +1,24 @@
-"""Adds a deck's cards to the ledger in one step, and updates those that it has. DeepTutor gets its copies behind."""
+"""Adds a deck's cards to the ledger in one step, and updates those that the ledger has already."""
 
-from collections import Counter
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from dataclasses import replace
 
-from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
+from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, guid_for, with_example
 from deeptutor_mcp.study.cards.adding import new_card, senses_among
 from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, is_import_id
 from deeptutor_mcp.study.ledger.anki import anki_note, save_anki_logs, save_notes
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import (
     ITEMS,
     REVIEWS,
+    cards_moved_out_of,
     cards_used_since,
     first_id_of,
+    first_ids,
     items_in,
     put_off_siblings,
     save_item,
@@ -23,13 +28,17 @@ from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.material.anki_progress import reviews_for_a_new_card, take_progress
 from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki
-from deeptutor_mcp.study.material.recognising import KnownCards
-from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Review, SessionDay
+from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Mistake, Review, SessionDay
 from deeptutor_mcp.study.records import Goal
 from deeptutor_mcp.study.subjects.goals import save_goal
 from deeptutor_mcp.text.likeness import distinct, identity_of, normal
+from deeptutor_mcp.text.media_marks import without_media
 
 NEW_CARDS_PER_DAY = 20
+# The reviews of a whole deck would take tens of megabytes.
+CARDS_SAVED_AT_ONCE = 500
+# A file's card is compared with at most so many of release 0.2's cards that share a side with it.
+MOST_COMPARED = 50
 
 
 def import_deck(context: StudyContext, deck: Deck) -> ImportCounts:
@@ -56,7 +65,7 @@ class _Import:
 
     def run(self) -> ImportCounts:
         counts = self._counts
-        known = KnownCards(self._ledger, self._context.subject.id)
+        known = _KnownCards(self._ledger, self._context.subject.id)
         matches = known.match(self._deck.cards)
         new = []
         for card, item in zip(self._deck.cards, matches, strict=True):
@@ -70,7 +79,7 @@ class _Import:
         counts.second_meanings = sum(bool(live_cards_like(self._context, front)) for front in plain_fronts)
         self._share([item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new))
         if new or counts.updated:
-            self._add(new)
+            self._add(new, known.own_cards)
         save_notes(self._ledger, self._deck)
         today_began = self._context.calendar.start_of(self._context.today)
         for asked_today in cards_used_since(self._ledger, self._context.subject.id, today_began):
@@ -97,12 +106,20 @@ class _Import:
             self._ledger, SessionDay(subject.id, context.session, context.client, context.today, context.now)
         )
 
-    def _add(self, deck_cards: list[DeckCard]) -> None:
+    def _add(self, deck_cards: list[DeckCard], stored: list[Card]) -> None:
         """Store the new cards, and tell apart all of the subject's cards that share a front."""
-        ledger = self._ledger
-        stored = items_in(ledger, self._context.subject.id, Card)
         session_day = self._begin() if deck_cards else None
         cards = [self._new_card(each, session_day) for each in deck_cards]
+        for card, sense in senses_among([*reversed(cards), *stored]):
+            is_changed = card.sense != sense
+            card.sense = sense
+            if is_changed and card.position:
+                save_item(self._ledger, card)
+        for start in range(0, len(cards), CARDS_SAVED_AT_ONCE):
+            part = slice(start, start + CARDS_SAVED_AT_ONCE)
+            self._save_with_progress(cards[part], deck_cards[part])
+
+    def _save_with_progress(self, cards: list[Card], deck_cards: list[DeckCard]) -> None:
         reviews: list[Review] = []
         logs = {}
         for card, deck_card in zip(cards, deck_cards, strict=True):
@@ -110,14 +127,9 @@ class _Import:
                 reviews += reviews_for_a_new_card(self._context, card, deck_card.progress)
                 logs[card.id] = deck_card.progress.log
                 self._counts.reviews_added += deck_card.progress.review_count
-        for card, sense in senses_among([*reversed(cards), *stored]):
-            is_changed = card.sense != sense
-            card.sense = sense
-            if is_changed and card.position:
-                save_item(ledger, card)
-        ITEMS.save_all(ledger, cards)
-        REVIEWS.save_all(ledger, reviews)
-        save_anki_logs(ledger, logs)
+        ITEMS.save_all(self._ledger, cards)
+        REVIEWS.save_all(self._ledger, reviews)
+        save_anki_logs(self._ledger, logs)
 
     def _new_card(self, deck_card: DeckCard, session_day: SessionDay | None) -> Card:
         card = new_card(self._context, deck_card.front, deck_card.back, session_day)
@@ -201,3 +213,77 @@ def _with_tags(tags: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
     """Add the tags that are new. A tag of two words is the same as the one with an underscore that Anki gives back."""
     known = {normal(as_anki_tag(tag)) for tag in tags}
     return distinct((*tags, *(tag for tag in more if normal(as_anki_tag(tag)) not in known)))
+
+
+class _KnownCards:
+    """A subject's cards and mistakes, with the cards that have been moved out of it."""
+
+    def __init__(self, ledger: Transaction, subject_id: str) -> None:
+        self.own_cards = items_in(ledger, subject_id, Card)
+        moved = cards_moved_out_of(ledger, subject_id)
+        earlier_ids = first_ids(ledger)
+        self._by_place: dict[tuple[str, int], Item] = {}
+        self._by_identity: dict[str, Item] = {}
+        self._earlier_by_side: dict[frozenset[str], list[Item]] = defaultdict(list)
+        for item in (*moved, *self.own_cards, *items_in(ledger, subject_id, Mistake)):
+            first_id = earlier_ids.get(item.id, item.id)
+            is_from_anki = isinstance(item, Card) and item.anki is not None
+            guid, ordinal = place_in_anki(item, first_id)
+            # An export gives a card a note of its own if it cannot be given back in its note.
+            apart = guid_for(f"{guid} {ordinal}" if is_from_anki else first_id)
+            self._by_place[apart, 0] = item
+            self._by_place[guid, ordinal] = item
+            card = as_deck_card(item)
+            self._by_identity[identity_of(card.front, card.back)] = item
+            if first_id.endswith("-bulk") and is_import_id(item.session) and not is_from_anki:
+                for side in (item.front, item.back):
+                    self._earlier_by_side[_words_in(side)].append(item)
+
+    def match(self, cards: list[DeckCard]) -> list[Item | None]:
+        """Find the stored item for each card, if any. Surer matches go first, and no item is matched twice."""
+        found: list[Item | None] = [None] * len(cards)
+        if not self._by_identity:
+            return found
+        taken: set[str] = set()
+        for find in (self._with_its_guid, self._with_its_sides, self._as_it_was_once_read):
+            for place, card in enumerate(cards):
+                item = found[place] or next((each for each in find(card) if each and each.id not in taken), None)
+                if item:
+                    found[place] = item
+                    taken.add(item.id)
+        return found
+
+    def has_these_sides(self, card: DeckCard) -> bool:
+        return bool(self._by_identity) and identity_of(card.front, card.back) in self._by_identity
+
+    def _with_its_guid(self, card: DeckCard) -> list[Item | None]:
+        return [self._by_place.get((card.note_id, card.ordinal))]
+
+    def _with_its_sides(self, card: DeckCard) -> list[Item | None]:
+        return [self._by_identity.get(identity_of(card.front, card.back))]
+
+    def _as_it_was_once_read(self, card: DeckCard) -> list[Item | None]:
+        """List the cards that release 0.2 may have made of this one. It kept no guid, and read templates otherwise."""
+        if not (card.note_id and self._earlier_by_side):
+            return []
+        front = _words_in(card.front)
+        back = _words_in(card.back)
+        everything = front | back | _words_in(card.example)
+
+        def is_the_same(item: Item) -> bool:
+            its_front = _words_in(item.front)
+            its_words = its_front | _words_in(item.back)
+            is_within = its_words <= everything or front | back <= its_words | _words_in(item.explanation)
+            # The reverse card has the same words, so the fronts must agree too.
+            return is_within and (its_front <= front or front <= its_front)
+
+        words = (front, back, front | back, *(front | {word} for word in list(back)[:MOST_COMPARED]))
+        sharing = [item for each in words for item in self._earlier_by_side.get(each, ())[:MOST_COMPARED]]
+        sharing.sort(key=lambda item: _words_in(item.back) != back)
+        return [item for item in sharing if is_the_same(item)]
+
+
+def _words_in(text: str) -> frozenset[str]:
+    """The text's words, regardless of how raised and lowered letters are written."""
+    plain = re.sub(r"</?su[bp]>|[_^]\(?", "", unicodedata.normalize("NFKC", without_media(text)))
+    return frozenset(re.findall(r"\w+", plain.casefold()))

@@ -1,5 +1,13 @@
-"""A card's schedule and review log: from the rows of Anki's tables, and back into them."""
+"""A card's schedule and review log: from the rows of Anki's tables, and back into them.
 
+A learner may delete the deck in Anki and import ours. Anki keeps the log rows of a deleted card. A row's id is its
+time in milliseconds, and an import passes over every row whose id is taken. So a card has its whole history only if:
+
+- The card comes back under the id that it had, and the old rows are its own again.
+- Or the card has an id of ours, the same in every export, and its rows are moved to times that no old row has.
+"""
+
+import hashlib
 import math
 from typing import NamedTuple
 
@@ -7,7 +15,6 @@ from anki.collection import Collection
 from anki.decks import DeckId, UpdateDeckConfigs
 from anki.utils import from_json_bytes, to_json_bytes
 
-from deeptutor_mcp.material.decks.anki_engine.card_ids import LOG_SHIFT_MS, is_own_card_id
 from deeptutor_mcp.material.decks.anki_engine.scratch import DAY_SECONDS, DEFAULT_DECK_ID, database_of
 from deeptutor_mcp.material.decks.cards import MAX_REVIEWS, Progress
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
@@ -41,6 +48,11 @@ INSERT INTO revlog (id, cid, usn, ease, ivl, lastIvl, factor, time, type)
 SELECT value ->> 0, value ->> 7, -1, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6
 FROM json_each(?)
 """
+
+# How much later the log rows of a card with an id of ours are in Anki than here.
+LOG_SHIFT_MS = 500
+
+_DAY_MS = 86_400_000
 
 
 class CardRow(NamedTuple):
@@ -194,3 +206,21 @@ def _fill_in_details(reviews: list[list[int]], due_at: float) -> None:
             kind = _LEARNING_STEP if review is reviews[0] else _SCHEDULED_REVIEW
             review[2:] = [interval, last_interval, _USUAL_FACTOR, 0, kind]
         last_interval = review[2]
+
+
+def own_card_id(guid: str, ordinal: int, first_review_ms: int) -> int:
+    """Make an id for a card whose id in Anki is not known.
+
+    Anki shows an id as the time when the card was added, so this one lies in the day before the first review.
+    """
+    day_before = max(0, first_review_ms // _DAY_MS - 1)
+    return day_before * _DAY_MS + _time_of_day(guid, ordinal)
+
+
+def is_own_card_id(card_id: int, guid: str, ordinal: int) -> bool:
+    return card_id % _DAY_MS == _time_of_day(guid, ordinal)
+
+
+def _time_of_day(guid: str, ordinal: int) -> int:
+    """Exports are in learners' collections, so this must not change."""
+    return int.from_bytes(hashlib.sha256(f"{guid} {ordinal}".encode()).digest()[:8]) % _DAY_MS

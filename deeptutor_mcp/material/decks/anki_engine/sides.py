@@ -7,8 +7,14 @@ from functools import lru_cache
 from deeptutor_mcp.material.decks.anki_engine.rendering import Note, RenderedCard, Renderer
 from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS
 from deeptutor_mcp.material.decks.cards import DeckCard
-from deeptutor_mcp.material.decks.html_fields import as_text, cloze_as_texts, html_as_text, without_extra_blank_lines
-from deeptutor_mcp.material.decks.html_to_markdown import HIDING_STYLE, Hiding
+from deeptutor_mcp.material.decks.html_fields import (
+    HIDING_STYLE,
+    Hiding,
+    as_text,
+    cloze_as_texts,
+    html_as_text,
+    without_extra_blank_lines,
+)
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import BLANK, as_one_back

@@ -15,11 +15,9 @@ from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS, new_
 from deeptutor_mcp.material.decks.cards import DeckBuilder, NoteType
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
 from deeptutor_mcp.material.decks.media import MediaCollector
-from deeptutor_mcp.material.decks.tables.columns import Layout, layout_of
+from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table, holds_of, layout_of
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
-from deeptutor_mcp.material.decks.tables.headings import holds_of
 from deeptutor_mcp.material.decks.tables.making import preview_of
-from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.cloze import has_cloze
 

@@ -9,9 +9,15 @@ from anki.collection import Collection, ExportAnkiPackageOptions
 from anki.notes import NoteId
 from anki.utils import from_json_bytes
 
-from deeptutor_mcp.material.decks.anki_engine.card_ids import LOG_SHIFT_MS, own_card_id
 from deeptutor_mcp.material.decks.anki_engine.notes import NoteMaker, OutgoingNote, tags_of
-from deeptutor_mcp.material.decks.anki_engine.progress import NEW, SUSPENDED, ProgressWriter, Schedule
+from deeptutor_mcp.material.decks.anki_engine.progress import (
+    LOG_SHIFT_MS,
+    NEW,
+    SUSPENDED,
+    ProgressWriter,
+    Schedule,
+    own_card_id,
+)
 from deeptutor_mcp.material.decks.anki_engine.scratch import (
     FIELD_SEPARATOR,
     database_of,
@@ -98,7 +104,7 @@ def _add_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job:
     for note_id, note in note_by_id.items():
         for card in note.cards:
             reviews = from_json_bytes(card.progress.log) if card.progress else []
-            # See `card_ids` for why a card's id decides whether it keeps its history.
+            # See `progress` for why a card's id decides whether it keeps its history.
             card_id = card.anki_id
             shift_ms = 0
             if reviews and (not card_id or card_id in row_by_id):

@@ -6,9 +6,8 @@ from itertools import islice
 from typing import TypeVar
 
 from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_SIDE_CHARS
-from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, layout_of
+from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, layout_of
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
-from deeptutor_mcp.material.decks.tables.table import Row, Table
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 Entry = TypeVar("Entry")

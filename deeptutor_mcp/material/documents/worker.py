@@ -1,20 +1,30 @@
-"""Rewrites a text file for DeepTutor, which would misread most encodings and keep the markup of pages and subtitles."""
+"""The worker that makes a document fit for DeepTutor, or draws a page of a PDF. Its result replaces the file."""
 
 import html
+import io
 import re
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
+import pypdfium2
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
+from pypdf import PdfReader, PdfWriter
+from pypdf.errors import DependencyError, PyPdfError
 
+from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES, Job
 from deeptutor_mcp.material.formats import decoded
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.serving import serve_one_job
 
 _CUE = re.compile(r"(?m)^(?P<minute>(?:\d+:)?\d+):\d+[.,]\d+ +--> .*\n(?P<words>(?:.+\n?)*)")
 _MARKUP_IN_CUE = re.compile(r"</?[\w.:]+( [^<>]*)?>|\{\\[^}]*\}")
 # Pasted subtitles have no suffix, and are known by how they start.
 _START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|1\s+[\d:]+,\d+ --> )")
+
+# Lengths for a page's longer side, in pixels. The first that gives a small enough file is taken.
+LENGTHS = (1600, 1400, 1200, 1000, 800, 500, 250)
 
 
 def rewrite_as_utf_8(path: Path, suffix: str) -> str:
@@ -62,3 +72,51 @@ def _transcript_of(subtitles: str) -> str:
                 previous_line = line
         paragraphs.append(f"[{minute}:00] {' '.join(lines)}")
     return "\n\n".join(paragraphs) + "\n"
+
+
+def set_title(path: Path, title: str) -> None:
+    """Replace the title that a PDF has, by appending the change to the file. A PDF with no title is left alone.
+
+    DeepTutor shows a PDF's own title, which is often "untitled", and has no way to change it.
+    """
+    # Whether a damaged or locked file can be read is for DeepTutor to say.
+    with (
+        suppress(PyPdfError, DependencyError, ValueError, LookupError, TypeError, AttributeError),
+        path.open("rb") as file,
+    ):
+        reader = PdfReader(file)
+        if reader.is_encrypted or not reader.metadata or (reader.metadata.title or "").strip() in ("", title):
+            return
+        writer = PdfWriter(reader, incremental=True)
+        writer.add_metadata({"/Title": title})
+        titled = path.with_name("titled")
+        writer.write(titled)
+        titled.replace(path)
+
+
+def page_as_image(path: Path, number: int) -> bytes:
+    try:
+        page = pypdfium2.PdfDocument(path)[number - 1]
+    except (pypdfium2.PdfiumError, IndexError):
+        raise UnusableFileError(Reason.DAMAGED) from None
+    for length in LENGTHS:
+        image = io.BytesIO()
+        page.render(scale=length / max(page.get_size())).to_pil().save(image, "WEBP", quality=55)
+        if image.tell() <= MAX_IMAGE_BYTES:
+            break
+    return image.getvalue()
+
+
+def _do_job(job: Job, path: Path) -> list[str]:
+    """Do the job. The outcome is the file's new suffix."""
+    if job.suffix != ".pdf":
+        return [rewrite_as_utf_8(path, job.suffix)]
+    if job.page is None:
+        set_title(path, job.title)
+    else:
+        path.write_bytes(page_as_image(path, job.page))
+    return [job.suffix]
+
+
+if __name__ == "__main__":
+    serve_one_job(_do_job)
