@@ -12,6 +12,7 @@ import uvicorn
 
 from tests.support.anki import Anki
 from tests.support.caddy import caddy, free_origin
+from tests.support.ledger import delivered
 from tests.support.material import words_of
 from tests.support.oauth import OAuthApp
 from tests.support.service import MANAGE, bearer, call_of, free_port, http_client, knock, run, started, status, wait_for
@@ -92,14 +93,16 @@ def package_of_size(size, folder):
     return filled(size - len(filled(0)))
 
 
-def test_a_file_of_100_mib_comes_through_and_a_larger_one_is_told_the_limit(site, new_workspace, tmp_path):
-    key = site.manage("add", "phone", "--workspace", new_workspace())
+def test_a_file_of_100_mib_comes_through_and_a_larger_one_is_told_the_limit(site, api, tmp_path):
+    # The site keeps this workspace's ledger, so the workspace must outlast the test.
+    key = site.manage("add", "phone", "--workspace", api.new_workspace())
     reply = site.http.post("/mcp", json=call_of("add_material", subject="Words", confirm=True), headers=bearer(key))
     link = reply.json()["result"]["structuredContent"]["result"]["upload_url"]
     largest = package_of_size(100 * 1024 * 1024, tmp_path / "anki")
     assert site.http.post(link, files={"file": ("a.apkg", largest)}).status_code == 200
     wait_for(lambda: "Cards added: 1" in words_of(site.http.get(link)))
     assert "larger than 100 MiB" in site.http.post(link, files={"file": ("a.apkg", largest + b"x")}).text
+    delivered(site.state)
 
 
 def test_a_post_after_an_idle_pause_finds_its_connection_open(site):
