@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
-from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.days import DAY_SECONDS, LATEST_TIME
 from deeptutor_mcp.study.ids import digest, item_id_for
 from deeptutor_mcp.study.model import AnkiOrigin, BankQuestion, Card, Item, Mistake, Result, Schedule
 from deeptutor_mcp.upstream.api import PAGE, Api, if_found
@@ -111,9 +111,12 @@ def hidden_in(row: Row) -> Hidden | None:
     if not row["section_id"].startswith(_PREFIX):
         return None
     try:
-        return Hidden.model_validate_json(row["section_id"].removeprefix(_PREFIX))
+        hidden = Hidden.model_validate_json(row["section_id"].removeprefix(_PREFIX))
     except ValidationError:
         return None
+    values = [*vars(hidden).values(), *vars(hidden.schedule).values()]
+    is_sound = all(0 <= value <= LATEST_TIME for value in values if isinstance(value, int | float))
+    return hidden if is_sound else None
 
 
 def entry_for(item: Item, question_id: str, subject_name: str, reviews: int, lapses: int) -> Row:

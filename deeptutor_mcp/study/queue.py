@@ -265,7 +265,8 @@ def without_repeats(items: Iterable[Item]) -> list[Item]:
 
 def _final_days(context: StudyContext, deadline: date, length: int) -> list[date]:
     """The last so many study days before the deadline. A learner may study on only one day of a week."""
-    return context.goal.study_days(deadline - timedelta(weeks=MOST_FINAL_DAYS), deadline)[-length:] or [deadline]
+    first = deadline - min(timedelta(weeks=MOST_FINAL_DAYS), deadline - date.min)
+    return context.goal.study_days(first, deadline)[-length:] or [deadline]
 
 
 def _one_of_each_note(items: Iterable[Item]) -> Iterator[Item]:

@@ -51,12 +51,12 @@ from deeptutor_mcp.study.ledger.records import (
     transcript_of,
 )
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
-from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Item, Review, Schedule, Subject, TranscriptPart
+from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Card, Item, Review, Schedule, Subject, TranscriptPart
 from deeptutor_mcp.study.records import Activity, Debrief, Goal, GoalTerms, Record
 from deeptutor_mcp.study.sessions.transcripts import MAX_PARTS, hashes_of
 from deeptutor_mcp.study.subjects.editing import aliases_for, merge_subjects
 from deeptutor_mcp.study.subjects.goals import change_goal
-from deeptutor_mcp.text.likeness import normal
+from deeptutor_mcp.text.likeness import identity_of, normal
 from deeptutor_mcp.upgrade.earlier_entries import earlier_item, focus_in, schedule_in, without_marker
 from deeptutor_mcp.upgrade.imported_sessions import file_record, session_day_of_item
 from deeptutor_mcp.upgrade.places import adopt_media
@@ -101,6 +101,7 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
             for notebook, rows in notebooks:
                 _take_focus(ledger, notebook, rows)
             _join_namesakes(ledger)
+            _join_cards_added_again(ledger)
             adopt_media(ledger, destination.learner)
             change_learner_settings(ledger, is_imported=True, entries_to_import=0)
             state = copies.copy_state(ledger)
@@ -340,6 +341,28 @@ def _join_namesakes(ledger: Transaction) -> None:
             # The new goal was set without sight of the stored one, whose other fields therefore stay.
             changed = {name: value for name, value in new_goals[0].terms if value is not None}
             change_goal(target, GoalTerms.model_validate(dict(stored_terms) | changed))
+
+
+def _join_cards_added_again(ledger: Transaction) -> None:
+    """A card that was added before the import had come to the same card gives that card its reviews and its id."""
+    for card in items.only(Card, items.items_by_id(ledger, copies.never_delivered_item_ids(ledger))):
+        for imported in items.cards_like(ledger, card.front):
+            if copies.entry_copy_of(ledger, imported.position) and _says_all_of(imported, card):
+                for review in items.reviews_of(ledger, card):
+                    items.insert_review(ledger, imported, replace(review, id=0, item_id=imported.id), time.time())
+                items.erase_item(ledger, card)
+                items.save_former_ids(ledger, imported.id, None, [card.id])
+                break
+
+
+def _says_all_of(imported: Card, card: Card) -> bool:
+    return (
+        imported.deleted_at is None
+        and imported.subject_id == card.subject_id
+        and identity_of(imported.front, imported.back) == identity_of(card.front, card.back)
+        and card.explanation in ("", imported.explanation)
+        and set(card.tags) <= set(imported.tags)
+    )
 
 
 def _sessions_without_a_transcript(ledger: Transaction) -> set[str]:

@@ -74,10 +74,15 @@ def failures_after_a_rebuild(pupil, state, caplog):
     }
 
     def rebuild():
+        caplog.clear()
         ledger_path(state).unlink()
         replies = {tool: pupil.reply(tool, **arguments) for tool, arguments in calls.items()}
         errors = [f"{tool}: {reply.content[0].text}" for tool, reply in replies.items() if reply.is_error]
-        errors += [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+        errors += [
+            f"{record.getMessage()} {record.exc_text}"[-700:]
+            for record in caplog.records
+            if record.levelname == "ERROR"
+        ]
         if not errors:
             delivered(state)
         return errors
@@ -88,6 +93,7 @@ def failures_after_a_rebuild(pupil, state, caplog):
 def test_each_field_of_each_record(pupil, failures_after_a_rebuild):
     notebook = notebook_of(pupil.api)
     records = notebook["records"]
+    failures = []
     # Records are read one by one, so each rebuild can have one field of every record damaged.
     for forms in zip_longest(*(damaged_forms_of(record["metadata"][METADATA_KEY]) for record in records)):
         for record, data in zip(records, forms, strict=True):
@@ -95,14 +101,17 @@ def test_each_field_of_each_record(pupil, failures_after_a_rebuild):
             pupil.api.send(
                 "PUT", f"/api/notebooks/{notebook['id']}/records/{record['id']}", json={"metadata": metadata}
             )
-        assert failures_after_a_rebuild() == [], forms
+        failures += failures_after_a_rebuild()
+    assert "\n".join(failures) == ""
 
 
 def test_each_hidden_field_of_an_entry(pupil, failures_after_a_rebuild):
     entries = [entry_of(pupil.api, front) for front in ("a", "Q")]
     hidden = [json.loads(entry["section_id"].removeprefix("study-3:")) for entry in entries]
+    failures = []
     for forms in zip_longest(*map(damaged_forms_of, hidden)):
         for entry, data in zip(entries, forms, strict=True):
             section_id = f"study-3:{json.dumps(data)}" if data else entry["section_id"]
             pupil.api.post(f"{ENTRIES}/upsert", **entry | {"section_id": section_id, "user_answer_images": None})
-        assert failures_after_a_rebuild() == [], forms
+        failures += failures_after_a_rebuild()
+    assert "\n".join(failures) == ""

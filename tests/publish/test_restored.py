@@ -179,12 +179,14 @@ def test_an_import_that_is_cut_off_says_so_and_goes_on(client, relay, state, mon
     assert due["due"]["new_cards"] == 4
     assert due["not_counted_yet"] == 3
     assert "not whole" in due["notice"]
-    client.write("review_card", card="a", result="missed")
+    added_again = client.write("log_cards", cards=cards("g"))["added"][0]["id"]
+    client.write("review_card", card="g", result="missed")
     relay.behave = Exchange.pass_on
 
     assert questions_in(client.api) == list("abcdefg")
-    assert practice_state_of(client.api, "a")["lapses"] == 1
+    assert practice_state_of(client.api, "g")["lapses"] == 1
     assert client.call("get_progress")["cards"]["shaky"] == 1
+    assert client.write("review_card", card=added_again, result="free")["front"] == "g"
 
 
 @pytest.mark.slow

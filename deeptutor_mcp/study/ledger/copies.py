@@ -143,6 +143,11 @@ def erased_item_ids(ledger: Transaction) -> set[str]:
     return set(ledger.column(f"SELECT name FROM ({known}) WHERE key NOT IN (SELECT position FROM items)"))
 
 
+def never_delivered_item_ids(ledger: Transaction) -> list[str]:
+    delivered = "SELECT key FROM deliveries WHERE kind = 'item'"
+    return ledger.column(f"SELECT name FROM changes WHERE kind = 'item' AND key NOT IN ({delivered})")
+
+
 def confirm_entries(ledger: Transaction, positions: Iterable[int], stamp: int) -> None:
     """Record that DeepTutor was seen to have these items under this stamp, unless an earlier stamp covers them."""
     statement = f"UPDATE deliveries SET stamp = :stamp WHERE kind = 'item' AND stamp IS NULL AND key IN {AMONG}"
