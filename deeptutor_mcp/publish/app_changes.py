@@ -42,7 +42,7 @@ class Seen:
 
 
 def take_rows(ledger: Transaction, rows: Iterable[Row], seen: Seen, *, restores_words: bool = False) -> None:
-    """With `restores_words`, an entry of our own making that says something else than its item is sent again."""
+    """Take in what was done to these entries. With `restores_words`, ours are sent again where their words differ."""
     for row in rows:
         item = items.item_by_id(ledger, item_id_of(row)) if is_study_entry(row) else question_for(ledger, row)
         if item is None:
@@ -60,7 +60,7 @@ def take_rows(ledger: Transaction, rows: Iterable[Row], seen: Seen, *, restores_
 
 
 def take_missing_entry(ledger: Transaction, state: CopyState, copy: EntryCopy) -> None:
-    """DeepTutor lacks the entry, and shows the expected stamp. Move the item to the bin, or else send it again."""
+    """Deal with an entry that DeepTutor lacks: bin the item if the stamp proves a deletion, or else send it again."""
     item = items.item_at(ledger, copy.item_position)
     if isinstance(item, BankQuestion):
         items.erase_item(ledger, item)
@@ -153,7 +153,7 @@ def question_for(ledger: Transaction, row: Row) -> Item:
 
 
 def _update_question(ledger: Transaction, stored: BankQuestion, row: Row) -> None:
-    """DeepTutor owns a question's words and due date. Only its reviews are the ledger's."""
+    """Take over the question's words and due date, which DeepTutor owns. Its reviews are the ledger's."""
     current = bank_question_in(row, stored.id)
     current = replace(current, day=stored.day, schedule=stored.schedule, used_at=stored.used_at)
     current.position = stored.position
@@ -172,7 +172,7 @@ def _results_since(copy: EntryCopy, practice: Practice) -> list[Result]:
 
 
 def _last_result(copy: EntryCopy, practice: Practice) -> Result:
-    """The counts come before `last_rating`, which is an older review's if DeepTutor's clock has stepped back."""
+    """The last review's result. Counts decide it, since `last_rating` is stale if DeepTutor's clock stepped back."""
     if practice.streak:
         return "easy" if practice.last_rating == "easy" else "free"
     return "missed" if practice.lapses > copy.lapses and practice.last_rating != "hard" else "with_help"

@@ -4,9 +4,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from deeptutor_mcp.publish.categories import Filing
+from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import Row
 from deeptutor_mcp.study.ledger.changes import Change
-from deeptutor_mcp.study.ledger.copies import CategoryCopy, CopyState, Delivery, EntryCopy
+from deeptutor_mcp.study.ledger.copies import CopyState, Delivery, EntryCopy
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.model import Item, Review, Subject, TranscriptPart
 from deeptutor_mcp.study.records import Record
@@ -33,13 +35,14 @@ class Parcel:
 
 @dataclass
 class Batch:
+    destination: Destination
     parcels: list[Parcel]
     state: CopyState
     # By id, including merged subjects.
     subjects: dict[str, Subject]
     # By subject id, as they were last seen.
     notebook_ids: dict[str, str]
-    categories: list[CategoryCopy]
+    filing: Filing
 
     # What the ledger is to learn from this batch, once DeepTutor has the batch's stamp.
     to_save: list[Callable[[Transaction], object]] = field(default_factory=list)

@@ -6,7 +6,7 @@ A change leaves the ledger only after DeepTutor has it, so a crash can make it g
 import math
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from deeptutor_mcp.publish import stamp
@@ -15,7 +15,7 @@ from deeptutor_mcp.publish.categories import Filing, list_categories
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entries import EntrySender
 from deeptutor_mcp.publish.entry_format import entry_by_id
-from deeptutor_mcp.publish.failures import attempt, is_resting
+from deeptutor_mcp.publish.failures import attempt
 from deeptutor_mcp.publish.notebooks import NotebookSender, save_practice_record
 from deeptutor_mcp.publish.transcripts import send_transcript
 from deeptutor_mcp.study.ledger import changes, copies
@@ -30,7 +30,6 @@ from deeptutor_mcp.study.ledger.subjects import SUBJECTS
 BATCH_SIZE = 100
 # DeepTutor rewrites a whole notebook for each record, so a session's practice is sent when the learner pauses.
 PAUSE_SECONDS = 10
-_COPIED_KINDS = ("item", "subject", "record", "transcript")
 _BELONGS_TO_ANOTHER = "Another installation made this copy and is writing to the same DeepTutor, so it was left alone."
 
 
@@ -54,47 +53,44 @@ def backlog_of(ledger: Transaction) -> Backlog:
     if changes.has_waiting_changes(ledger):
         waits.append(1)
     return Backlog(
-        has_lesson_changes=bool(_ready_changes(ledger, is_bulk=False, most=1)),
-        has_bulk_changes=bool(_ready_changes(ledger, is_bulk=True, most=1)),
+        has_lesson_changes=bool(changes.ready_changes(ledger, is_bulk=False, most=1)),
+        has_bulk_changes=bool(changes.ready_changes(ledger, is_bulk=True, most=1)),
         has_errands=bool(changes.waiting_errands(ledger)),
         next_try_in_seconds=min(waits, default=math.inf),
     )
 
 
 async def deliver_batch(
-    destination: Destination, *, pause_seconds: float, is_wanted_elsewhere: Callable[[], bool]
+    destination: Destination, *, pause_seconds: float, must_give_way: Callable[[], bool]
 ) -> Backlog:
-    """Send one batch, and return what is left. A bulk batch ends early once `is_wanted_elsewhere`."""
-    batch = await destination.ledger.write(partial(_take_batch, pause_seconds=pause_seconds))
+    """Send one batch, and return what is left. A bulk batch ends early once `must_give_way` is true."""
+    batch = await destination.ledger.write(partial(_take_batch, destination=destination, pause_seconds=pause_seconds))
     if isinstance(batch, Backlog):
         return batch
-    await destination.confirm_account()
     await stamp.require_the_same_deeptutor(destination, batch.state)
-    filing = Filing(destination, batch.categories)
-    notebooks = NotebookSender(destination, batch, filing)
+    notebooks = NotebookSender(batch)
     senders: dict[str, Callable[[Parcel], Awaitable[None]]] = {
-        "item": EntrySender(destination, batch, filing).send,
+        "item": EntrySender(batch).send,
         "subject": notebooks.send_subject,
         "record": notebooks.send_record,
-        "transcript": partial(send_transcript, destination, batch),
+        "transcript": partial(send_transcript, batch),
     }
     sent: list[Parcel] = []
     for parcel in batch.parcels:
         if await attempt(destination, [parcel.change], partial(senders[parcel.change.kind], parcel)):
             sent.append(parcel)
-        if parcel.change.is_bulk and is_wanted_elsewhere():
+        if parcel.change.is_bulk and must_give_way():
             break
-    sent_changes = [parcel.change for parcel in sent]
-    if not sent or not await attempt(destination, sent_changes, partial(_file_and_stamp, destination, batch, filing)):
-        return await destination.ledger.read(backlog_of)
-    return await destination.ledger.write(partial(_save_delivered, batch=batch, sent=sent, filing=filing))
+    if sent and await attempt(destination, [parcel.change for parcel in sent], partial(_file_and_stamp, batch)):
+        return await destination.ledger.write(partial(_save_delivered, batch=batch, sent=sent))
+    return await destination.ledger.read(backlog_of)
 
 
-async def _file_and_stamp(destination: Destination, batch: Batch, filing: Filing) -> None:
-    api = destination.api
+async def _file_and_stamp(batch: Batch) -> None:
+    api = batch.destination.api
     categories = await list_categories(api)
-    await stamp.check_stamps(destination, batch.state, categories)
-    await filing.carry_out(categories, [subject.id for subject in batch.subjects.values() if not subject.merged_into])
+    await stamp.check_stamps(batch.destination, batch.state, categories)
+    await batch.filing.carry_out(categories, [each.id for each in batch.subjects.values() if not each.merged_into])
     await stamp.set_next_stamp(api, batch.state, categories)
     # A restore in the middle of this batch leaves the old stamp in place, and takes the first entry away.
     if batch.first_entry:
@@ -103,17 +99,13 @@ async def _file_and_stamp(destination: Destination, batch: Batch, filing: Filing
             raise stamp.UnexpectedStampError
 
 
-def _ready_changes(ledger: Transaction, *, is_bulk: bool, most: int) -> list[Change]:
-    return changes.waiting_changes(ledger, _COPIED_KINDS, lambda change: not is_resting(change), is_bulk, most)
-
-
-def _take_batch(ledger: Transaction, pause_seconds: float) -> Batch | Backlog:
+def _take_batch(ledger: Transaction, destination: Destination, pause_seconds: float) -> Batch | Backlog:
     """The next batch, or the backlog if nothing can go now."""
     if not learner_settings(ledger).is_imported:
         return Backlog(needs_import=True)
     _turn_practice_into_records(ledger, pause_seconds)
-    ready = _ready_changes(ledger, is_bulk=False, most=BATCH_SIZE)
-    ready = ready or _ready_changes(ledger, is_bulk=True, most=BATCH_SIZE)
+    ready = changes.ready_changes(ledger, is_bulk=False, most=BATCH_SIZE)
+    ready = ready or changes.ready_changes(ledger, is_bulk=True, most=BATCH_SIZE)
     # Entries are made in the order of their items, which an import of the copy then keeps.
     ready.sort(key=lambda change: change.key if change.kind == "item" else 0)
     parcels = [_parcel_for(ledger, change) for change in ready]
@@ -123,7 +115,8 @@ def _take_batch(ledger: Transaction, pause_seconds: float) -> Batch | Backlog:
         return backlog_of(ledger)
     subjects = {subject.id: subject for subject in SUBJECTS.where(ledger)}
     state = stamp.choose_next_stamp(ledger)
-    return Batch(parcels, state, subjects, copies.notebook_ids(ledger), CATEGORY_COPIES.where(ledger))
+    filing = Filing(destination, CATEGORY_COPIES.where(ledger))
+    return Batch(destination, parcels, state, subjects, copies.notebook_ids(ledger), filing)
 
 
 def _turn_practice_into_records(ledger: Transaction, pause_seconds: float) -> None:
@@ -148,9 +141,8 @@ def _parcel_for(ledger: Transaction, change: Change) -> Parcel:
         parcel.item = item_at(ledger, change.key)
         parcel.copy = copies.entry_copy_of(ledger, change.key)
         if parcel.item:
-            parcel.unsent_reviews = chat_reviews_after(
-                ledger, parcel.item, parcel.copy.last_review_id if parcel.copy else 0
-            )
+            last_sent = parcel.copy.last_review_id if parcel.copy else 0
+            parcel.unsent_reviews = chat_reviews_after(ledger, parcel.item, last_sent)
     return parcel
 
 
@@ -158,23 +150,19 @@ def _without_adopted(ledger: Transaction, parcels: list[Parcel]) -> list[Parcel]
     """Fail the changes to another installation's copies. The owner can retry them once that one has stopped."""
     for parcel in parcels:
         if parcel.delivery.is_adopted:
-            parcel.change.has_failed = True
-            parcel.change.reason = _BELONGS_TO_ANOTHER
-            changes.save_attempt(ledger, parcel.change)
+            changes.save_attempt(ledger, replace(parcel.change, has_failed=True, reason=_BELONGS_TO_ANOTHER))
     return [parcel for parcel in parcels if not parcel.delivery.is_adopted]
 
 
-def _save_delivered(ledger: Transaction, batch: Batch, sent: list[Parcel], filing: Filing) -> Backlog:
+def _save_delivered(ledger: Transaction, batch: Batch, sent: list[Parcel]) -> Backlog:
     state = copies.copy_state(ledger)
     if (state.author, state.next_stamp) != (batch.state.author, batch.state.next_stamp):
         # The ledger was lost or replaced while the batch was under way, and knows nothing of it.
         return backlog_of(ledger)
     changes.drop_changes(ledger, [parcel.change for parcel in sent])
     for parcel in sent:
-        parcel.delivery.stamp = state.next_stamp
-        parcel.delivery.subject_id = parcel.change.subject_id
-        DELIVERIES.save(ledger, parcel.delivery)
-    filing.save(ledger)
+        DELIVERIES.save(ledger, replace(parcel.delivery, stamp=state.next_stamp, subject_id=parcel.change.subject_id))
+    batch.filing.save(ledger)
     for save in batch.to_save:
         save(ledger)
     state.stamp = state.next_stamp

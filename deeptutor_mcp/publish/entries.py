@@ -11,8 +11,7 @@ from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry, take_reviews
 from deeptutor_mcp.publish.batch import Batch, Parcel
-from deeptutor_mcp.publish.categories import Filing, categories_for
-from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.categories import categories_for
 from deeptutor_mcp.publish.entry_format import (
     IN_WORDS,
     ORIGIN,
@@ -42,11 +41,9 @@ _NO_VERSION = 2**31
 class EntrySender:
     """Sends the items of one batch."""
 
-    def __init__(self, destination: Destination, batch: Batch, filing: Filing) -> None:
-        self._destination = destination
-        self._api = destination.api
+    def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._filing = filing
+        self._api = batch.destination.api
         # By subject id and path id, the conversation that ties a mistake to its course.
         self._conversations: dict[tuple[str, str], str] = {}
 
@@ -81,7 +78,7 @@ class EntrySender:
             practice = practice_of(row)
             if practice.review_count:
                 self._batch.count_reviews(practice.last_review_at, -practice.review_count)
-        self._filing.may_leave_empty_categories |= parcel.may_be_there
+        self._batch.filing.may_leave_empty_categories |= parcel.may_be_there
         if parcel.copy:
             self._batch.to_save.append(partial(_save_if_item_exists, copy=replace(parcel.copy, entry_id=None)))
 
@@ -104,7 +101,9 @@ class EntrySender:
             await self._send_reviews(parcel, row, copy)
         row = await self._write(parcel, item, copy, row, conversation)
         await self._send_resolved_mark(item, row, copy)
-        self._filing.place(row["id"], categories_for(item, subject), [each["id"] for each in row["categories"] or ()])
+        self._batch.filing.place(
+            row["id"], categories_for(item, subject), [each["id"] for each in row["categories"] or ()]
+        )
         self._save_later(copy, row)
 
     async def _write(self, parcel: Parcel, item: Item, copy: EntryCopy, row: Row | None, conversation: str) -> Row:
@@ -166,6 +165,7 @@ class EntrySender:
             copy.lapses = practice.lapses
 
     async def _earlier_outcome(self, row: Row, body: Row) -> Row | None:
+        """The outcome of this review if DeepTutor has had it before. Asking records nothing."""
         try:
             return await self._post_review(row, body | {"version": _NO_VERSION})
         except ToolError as error:
@@ -179,7 +179,8 @@ class EntrySender:
 
     async def _send_resolved_mark(self, item: Item, row: Row, copy: EntryCopy) -> None:
         """Send the ledger's mark, unless the learner has changed the mark in DeepTutor since it was last seen."""
-        if isinstance(item, Mistake) and bool(row["resolved"]) == copy.is_resolved != item.is_marked_resolved:
+        is_as_last_seen = bool(row["resolved"]) == copy.is_resolved
+        if isinstance(item, Mistake) and is_as_last_seen and item.is_marked_resolved != copy.is_resolved:
             body = {"resolved": item.is_marked_resolved}
             await self._api.patch("/api/question-notebook/entries/{}", row["id"], body=body)
             row["resolved"] = copy.is_resolved = item.is_marked_resolved
@@ -189,8 +190,9 @@ class EntrySender:
         self._batch.to_save.append(partial(take_changes_to_entry, copy=copy, row=row))
 
     async def _conversation_to_keep(self, parcel: Parcel, item: Item, subject: Subject, row: Row) -> str:
-        """An entry keeps its conversation while it stays in its subject. A mere review looks up no course."""
+        """The conversation for an entry that exists: its present one, unless it has none or has changed its subject."""
         has_moved = not row["material_id"].startswith(f"study-{subject.id}-")
+        # A review is frequent, so it never causes a search for a course.
         if not has_moved and (row["session_id"] or parcel.unsent_reviews):
             return str(row["session_id"] or "")
         return await self._conversation_for(item, subject)
@@ -201,7 +203,7 @@ class EntrySender:
             return ""
         key = (subject.id, item.path_id)
         if key not in self._conversations:
-            clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, subject))
+            clues = await self._batch.destination.ledger.read(lambda ledger: link_clues(ledger, subject))
             linked = await linked_to(self._api, clues)
             path_id = item.path_id or next(iter(linked.path_ids), None)
             course = linked.course or next((each for each in linked.courses if path_id in each.resource_ids), None)
@@ -213,13 +215,13 @@ class EntrySender:
         return self._conversations[key]
 
     async def _have_search_read_again(self, entry_id: int) -> None:
-        learner = self._destination.learner
+        learner = self._batch.destination.learner
         with suppress(StorageError):
             await asyncio.to_thread(SearchIndex.of(learner.state_dir, learner.scope).outdate, "question", str(entry_id))
 
 
 def _is_for_deeptutor(review: Review, practice: Practice) -> bool:
-    """DeepTutor's schedule ignores the time that has passed, so an early success would stretch it too far."""
+    """Whether to send the review. DeepTutor ignores elapsed time, so an early success would stretch its schedule."""
     is_due = (practice.due_at or 0) <= time.time()
     lifts_a_miss = practice.last_rating == "again" and (review.replaces is not None or review.result == "with_help")
     return not review.is_void and (review.result == "missed" or is_due or lifts_a_miss)

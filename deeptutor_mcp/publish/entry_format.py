@@ -33,7 +33,7 @@ IN_WORDS = {
 }
 
 _PREFIX = "study-3:"
-_MATERIAL_ID = re.compile(r"study-(?P<subject>[0-9a-f]{10})-(?P<kind>card|mistake)s")
+_MATERIAL_ID = re.compile(r"study-[0-9a-f]{10}-(card|mistake)s")
 
 
 class Hidden(BaseModel):
@@ -91,9 +91,7 @@ def is_study_entry(row: Row) -> bool:
 
 def subject_id_of(row: Row) -> str:
     """The id of the subject that a study entry was written for."""
-    material = _MATERIAL_ID.fullmatch(row["material_id"])
-    assert material
-    return material["subject"]
+    return str(row["material_id"].split("-")[1])
 
 
 def item_id_of(row: Row) -> str:
@@ -107,7 +105,7 @@ def question_key_of(row: Row) -> str:
 
 
 def hidden_in(row: Row) -> Hidden | None:
-    """None for an entry of release 0.1 or 0.2, and for a damaged one."""
+    """Read an entry's hidden fields. None for an entry of release 0.1 or 0.2, and for a damaged one."""
     if not row["section_id"].startswith(_PREFIX):
         return None
     try:
@@ -151,12 +149,10 @@ def entry_for(item: Item, question_id: str, subject_name: str, reviews: int, lap
 
 def study_item_in(row: Row) -> Card | Mistake:
     """The card or mistake that a study entry is the copy of."""
-    material = _MATERIAL_ID.fullmatch(row["material_id"])
-    assert material
-    shared: Row = _words_of(row) | {"id": item_id_of(row), "subject_id": material["subject"]}
+    shared: Row = _words_of(row) | {"id": item_id_of(row), "subject_id": subject_id_of(row)}
     item: Card | Mistake
-    if material["kind"] == "card":
-        item = Card(**shared, first_subject_id=material["subject"])
+    if row["material_id"].endswith("cards"):
+        item = Card(**shared, first_subject_id=subject_id_of(row))
     else:
         item = Mistake(**shared, **_attempt_in(row), misconception=row["section_title"], hints_used=row["hints_used"])
     hidden = hidden_in(row)
@@ -224,7 +220,7 @@ def _attempt_in(row: Row) -> Row:
 
 
 def _due_in_deeptutor(row: Row) -> float:
-    """DeepTutor's own rule, written again because only its queue applies it, and that lists only the hundred oldest."""
+    """When DeepTutor has the entry due. Its queue applies this rule, but lists only the hundred oldest entries."""
     practice = practice_of(row)
     if (row["resolved"] or row["is_correct"]) and not practice.review_count:
         return float(row["updated_at"] + 3 * DAY_SECONDS)

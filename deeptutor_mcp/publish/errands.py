@@ -12,7 +12,7 @@ from deeptutor_mcp.courses.model import LinkClues
 from deeptutor_mcp.courses.paths import NO_SUCH_POINT, PointFinder
 from deeptutor_mcp.errors import Code, Problem, ToolError, shown
 from deeptutor_mcp.publish.destination import Destination
-from deeptutor_mcp.publish.failures import attempt, is_resting
+from deeptutor_mcp.publish.failures import attempt
 from deeptutor_mcp.publish.grader import WHY, Graded, Grading
 from deeptutor_mcp.publish.stamp import require_the_same_deeptutor
 from deeptutor_mcp.study.check_model import Answer, Check, Mastery
@@ -42,7 +42,6 @@ async def run_errands(
     next_errand = partial(_next_errand, kinds=kinds)
     if await destination.ledger.read(next_errand) is None:
         return
-    await destination.confirm_account()
     await require_the_same_deeptutor(destination, await destination.ledger.read(copy_state))
     grading = Grading(destination.runtime, destination.api)
     runners: dict[str, Callable[[Change], Awaitable[None]]] = {
@@ -65,7 +64,7 @@ def _next_errand(ledger: Transaction, kinds: Collection[str]) -> Change | None:
     """The oldest errand that can go. Errands of one name, such as a check's answers, keep their order."""
     held_up = set()
     for errand in waiting_errands(ledger, kinds):
-        if errand.name in held_up or is_resting(errand):
+        if errand.name in held_up or errand.is_resting:
             held_up.add(errand.name)
         else:
             return errand

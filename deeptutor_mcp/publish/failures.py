@@ -16,21 +16,11 @@ from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by
 
 logger = logging.getLogger(__name__)
 
-FIRST_REST_SECONDS = 1
-LONGEST_REST_SECONDS = 60
 # For a failure that may or may not pass, such as HTTP 500.
 MAX_ATTEMPTS = 6
 # For time-outs and broken connections, counted only while DeepTutor is up.
 MAX_STALLS = 40
 _MAY_PASS = (Code.DEEPTUTOR_ERROR, Code.CONFLICT, Code.WRITE_OUTCOME_UNKNOWN)
-
-
-def is_resting(change: Change) -> bool:
-    """Whether it is too soon to try the change again. The first retry comes at once, and each rest then doubles."""
-    if change.attempts < 2:
-        return False
-    rest = min(FIRST_REST_SECONDS * 2 ** (change.attempts - 2), LONGEST_REST_SECONDS)
-    return bool(abs(time.time() - change.tried_at) < rest)
 
 
 async def attempt(destination: Destination, changes: Sequence[Change], send: Callable[[], Awaitable[None]]) -> bool:
@@ -40,17 +30,16 @@ async def attempt(destination: Destination, changes: Sequence[Change], send: Cal
     """
     try:
         await send()
+        return True
     except ToolError as error:
         await _count_failure(destination, changes, error)
-        return False
     except (SetupError, UnexpectedStampError):
         raise
     except Exception:
         logger.exception("Delivering a %s crashed.", changes[0].kind)
         crash = ToolError(Code.INTERNAL_ERROR, "The service crashed; its log has the detail.")
         await _count_failure(destination, changes, crash)
-        return False
-    return True
+    return False
 
 
 async def _count_failure(destination: Destination, changes: Sequence[Change], error: ToolError) -> None:

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any
 
 import ijson
 from pydantic import TypeAdapter, ValidationError
@@ -45,7 +44,7 @@ class Notebook:
 
 
 def description_for(subject: Subject, stored: str | None) -> str:
-    """The learner's own words stay. The aliases are here because DeepTutor's list shows a description."""
+    """Return the notebook's description: the learner's own words from `stored`, and then our marks."""
     listed = f" [study-aliases: {json.dumps(subject.aliases, ensure_ascii=False)}]" if subject.aliases else ""
     marks = f"[study-1:{subject.id}]{_ARCHIVED if subject.is_archived else ''}{listed}"
     return f"{_DESCRIPTION if stored is None else without_marks(stored)} {marks}".strip()
@@ -60,15 +59,17 @@ def without_marks(description: str) -> str:
 
 
 def aliases_in(description: str) -> tuple[str, ...]:
+    match = _ALIASES.search(description)
     try:
-        return _NAMES.validate_json(match[1]) if (match := _ALIASES.search(description)) else ()
+        return _NAMES.validate_json(match[1]) if match else ()
     except ValidationError:
         return ()
 
 
 def notebook_in(row: Row) -> Notebook:
     description = row.get("description") or ""
-    mark, times = _MARK.search(description), (row["created_at"], row["updated_at"])
+    mark = _MARK.search(description)
+    times = (row["created_at"], row["updated_at"])
     return Notebook(row["id"], mark[1] if mark else "", row["name"], description, *times, row.get("record_count", 0))
 
 
@@ -84,7 +85,7 @@ def body_for(record: Record) -> Row:
 
 
 def record_in(row: Row) -> Record | None:
-    """None for the learner's own, and for ours if it is damaged or from a later release."""
+    """The record that a row is the copy of. None if the row is the learner's, damaged, or from a later release."""
     metadata = row.get("metadata")
     try:
         data = _RECORD_DATA.validate_python(metadata.get(METADATA_KEY) if isinstance(metadata, dict) else None)
@@ -103,19 +104,20 @@ async def our_rows(api: Api, notebook_id: str) -> list[Row]:
 
 
 async def _only_ours(chunks: AsyncIterator[bytes]) -> bytes:
-    """DeepTutor serves a notebook only whole, however much the learner has put into it."""
+    """Keep only our records of a notebook as it streams in, since DeepTutor serves even a huge one only whole."""
     parsed = ijson.sendable_list()
     parser = ijson.items_coro(parsed, "records.item")
-    kept: list[dict[str, Any]] = []
+    kept: list[Row] = []
 
     def keep_ours() -> None:
         for row in parsed:
-            if isinstance(row, dict) and isinstance(metadata := row.get("metadata"), dict) and METADATA_KEY in metadata:
+            if isinstance(row, dict) and isinstance(row.get("metadata"), dict) and METADATA_KEY in row["metadata"]:
                 named = {name: row.get(name) for name in ("id", "title", "summary", "metadata")}
                 kept.append(named | {"output": row.get("output", "")[:MAX_TEXT_CHARS]})
         parsed.clear()
 
-    waiting, batch_bytes = bytearray(), BATCH_BYTES
+    waiting = bytearray()
+    batch_bytes = BATCH_BYTES
     try:
         async for chunk in chunks:
             if len(waiting) >= batch_bytes:

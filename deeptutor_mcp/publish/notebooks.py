@@ -6,8 +6,6 @@ from functools import partial
 from deeptutor_mcp.courses.documents import share_documents
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.batch import Batch, Parcel
-from deeptutor_mcp.publish.categories import Filing
-from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import IN_WORDS
 from deeptutor_mcp.publish.notebook_format import (
     Notebook,
@@ -45,11 +43,9 @@ class _Contents:
 class NotebookSender:
     """Sends the subjects and records of one batch. It lists the notebooks once, and reads each at most once."""
 
-    def __init__(self, destination: Destination, batch: Batch, filing: Filing) -> None:
-        self._destination = destination
-        self._api = destination.api
+    def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._filing = filing
+        self._api = batch.destination.api
         self._notebooks: list[Notebook] | None = None
         self._contents: dict[str, _Contents] = {}
 
@@ -58,7 +54,7 @@ class NotebookSender:
         if subject is None or subject.merged_into:
             await self._retire(parcel.change.key, subject)
             return
-        self._filing.follow_name(subject)
+        self._batch.filing.follow_name(subject)
         if await self._may_use_notebooks():
             notebook = await self._ensure_notebook(subject)
             await self._describe(notebook, subject, name=subject.name)
@@ -77,6 +73,7 @@ class NotebookSender:
         parcel.delivery.remote_id = await self._write(notebook, parcel.record)
 
     async def _may_use_notebooks(self) -> bool:
+        """Whether DeepTutor lets this user have notebooks. Once a bar is lifted, all that it kept out is sent."""
         if self._notebooks is None:
             listed = await if_offered(list_notebooks(self._api))
             if self._batch.state.is_barred and listed is not None:
@@ -152,7 +149,7 @@ class NotebookSender:
 
     async def _retire(self, subject_id: str, merged: Subject | None) -> None:
         """Remove the notebook of a subject that was deleted or merged. One with the learner's own notes stays."""
-        self._filing.may_leave_empty_categories = True
+        self._batch.filing.may_leave_empty_categories = True
         if merged:
             await self._share_documents(merged)
         for notebook in self._notebooks_of(subject_id) if await self._may_use_notebooks() else ():
@@ -166,9 +163,9 @@ class NotebookSender:
             await self._api.put_unread("/api/notebooks/{}", notebook.id, body=body)
 
     async def _share_documents(self, merged: Subject) -> None:
-        target = await self._destination.ledger.read(partial(subject_by_id, subject_id=merged.id))
+        target = await self._batch.destination.ledger.read(partial(subject_by_id, subject_id=merged.id))
         if target:
-            clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, target))
+            clues = await self._batch.destination.ledger.read(lambda ledger: link_clues(ledger, target))
             await if_offered(share_documents(self._api, merged, target, clues))
 
 
@@ -196,9 +193,8 @@ def save_practice_record(ledger: Transaction, session_day_id: int) -> None:
     earlier = records_of_session_day(ledger, session_day.id, Activity)
     if earlier:
         record, earlier_data = earlier[0]
-        save_record(
-            ledger, replace(record, data=data.model_copy(update={"write": earlier_data.write}), summary=summary)
-        )
+        data.write = earlier_data.write
+        save_record(ledger, replace(record, data=data, summary=summary))
         return
     title = f"{subject.name} practice, {session_day.day} at {calendar_of(ledger).local_time(session_day.at):%H:%M}"
     text = f"The learner practised through {session_day.client}, and that chat has sent no debrief."

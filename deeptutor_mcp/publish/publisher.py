@@ -1,4 +1,4 @@
-"""The background work for one learner: when to deliver, when to look at DeepTutor, and what a call may wait for."""
+"""The background work: when to deliver, when to look at DeepTutor, and what a call may wait for."""
 
 import asyncio
 import logging
@@ -7,18 +7,22 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import SetupError, ToolError
-from deeptutor_mcp.publish import delivery
-from deeptutor_mcp.publish.delivery import Backlog, deliver_batch
+from deeptutor_mcp.publish.delivery import PAUSE_SECONDS, Backlog, deliver_batch
 from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
 from deeptutor_mcp.publish.errands import UpgradeStep, run_errands
 from deeptutor_mcp.publish.indexing import Indexer
 from deeptutor_mcp.publish.stamp import UnexpectedStampError
 from deeptutor_mcp.publish.watching import Watcher
+from deeptutor_mcp.runtime import Runtime, learners_on_disk
 from deeptutor_mcp.state.database import StorageError
+from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.state.locks import POLL_SECONDS
-from deeptutor_mcp.study.ledger.changes import ERRANDS
+from deeptutor_mcp.study.ledger.changes import ERRANDS, has_points_to_find
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.documents import has_unsettled_documents
 from deeptutor_mcp.study.ledger.learner import learner_settings
 
 logger = logging.getLogger(__name__)
@@ -34,9 +38,17 @@ RETRY_SECONDS = 5.0
 # How long calls wait for a new ledger's import, counted from its start, and how long a stopping process delivers.
 IMPORT_SECONDS = 8.0
 CLOSING_SECONDS = 3.0
+# How often to look for ledgers that another process has made, and for documents that wait to be indexed.
+SWEEP_SECONDS = 10.0
+# How often all documents are looked at, since the embedding model may have changed.
+DOCUMENTS_SECONDS = 300
+# How long a tool that reads DeepTutor's copy waits for the copy to be up to date.
+CATCH_UP_SECONDS = 5.0
 
 
 class Publisher:
+    """Keeps one learner's copy up to date, and takes in what was done in DeepTutor's app."""
+
     def __init__(self, destination: Destination, upgrade: UpgradeStep) -> None:
         self.destination = destination
         self.indexer = Indexer(destination)
@@ -45,7 +57,7 @@ class Publisher:
         self._upgrade = upgrade
         self._watcher = Watcher(destination)
         self._backlog = Backlog()
-        self._pause_seconds: float = delivery.PAUSE_SECONDS
+        self._pause_seconds: float = PAUSE_SECONDS
         self._logged = ""
 
         # Times on the monotonic clock.
@@ -133,7 +145,7 @@ class Publisher:
 
         self._pause_seconds = 0
         await _wait_at_most(seconds, delivered())
-        self._pause_seconds = delivery.PAUSE_SECONDS
+        self._pause_seconds = PAUSE_SECONDS
 
     async def close(self) -> None:
         has_work = self._backlog.next_try_in_seconds < math.inf or not self._caught_up.is_set()
@@ -156,6 +168,7 @@ class Publisher:
         return self.destination.ledger.version() != self._ledger_version
 
     def _hurry(self) -> None:
+        """Have the next delivery begin now."""
         self._deliver_at = 0
         self._woken.set()
 
@@ -213,7 +226,7 @@ class Publisher:
         self._deliver_at = self._gathering_since = math.inf
         async with self.destination.locked("copy"):
             self._backlog = await deliver_batch(
-                self.destination, pause_seconds=self._pause_seconds, is_wanted_elsewhere=self._is_wanted_elsewhere
+                self.destination, pause_seconds=self._pause_seconds, must_give_way=self._must_give_way
             )
         self.problem = None
         backlog = self._backlog
@@ -232,7 +245,8 @@ class Publisher:
         else:
             self._deliver_at = min(self._deliver_at, time.monotonic() + backlog.next_try_in_seconds)
 
-    def _is_wanted_elsewhere(self) -> bool:
+    def _must_give_way(self) -> bool:
+        """Whether a lesson's changes or a call are waiting, so that a bulk batch should end early."""
         return time.monotonic() >= self._deliver_at
 
     async def _look(self) -> None:
@@ -285,6 +299,57 @@ class Publisher:
     def _after_an_errand(self) -> None:
         self._errand_done.set()
         self.announce_changes()
+
+
+class Publishers:
+    """The publishers of all learners of this DeepTutor."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._publishers: dict[Learner, Publisher] = {}
+        self._sweeper: asyncio.Task[None] | None = None
+        # Whoever assembles the service sets this, since the upgrade builds on everything else.
+        self.upgrade: UpgradeStep
+
+    def publisher_for(self, learner: Learner, caller: Caller) -> Publisher:
+        """The learner's publisher, started if need be. From now on it signs in with this caller's account."""
+        publisher = self._publishers.get(learner)
+        if publisher is None or publisher.has_stopped:
+            publisher = Publisher(Destination(self._runtime, learner, caller), self.upgrade)
+            self._publishers[learner] = publisher
+        publisher.destination.caller = caller
+        return publisher
+
+    async def let_the_copy_catch_up(self, call: Call) -> None:
+        """Run before a tool that asks DeepTutor, so that the tool sees what was just saved."""
+        publisher = self._publishers.get(call.learner) if self._publishers else None
+        if publisher and not publisher.has_stopped:
+            await publisher.wait_for_errands(has_points_to_find, CATCH_UP_SECONDS)
+            await publisher.catch_up(CATCH_UP_SECONDS)
+
+    def start(self) -> None:
+        """From now on, also work for the learners who make no call."""
+        self._sweeper = self._sweeper or asyncio.create_task(self._sweep_forever())
+
+    async def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+            await asyncio.wait([self._sweeper])
+        await asyncio.gather(*(publisher.close() for publisher in self._publishers.values()))
+
+    async def _sweep_forever(self) -> None:
+        all_documents_at = time.monotonic() + DOCUMENTS_SECONDS
+        while True:
+            is_time_for_all = time.monotonic() >= all_documents_at
+            if is_time_for_all:
+                all_documents_at = time.monotonic() + DOCUMENTS_SECONDS
+            for learner, caller in await asyncio.to_thread(learners_on_disk, self._runtime.settings):
+                known = self._publishers.get(learner)
+                publisher = known if known and not known.has_stopped else self.publisher_for(learner, caller)
+                with suppress(SetupError):
+                    if is_time_for_all or await publisher.destination.ledger.read(has_unsettled_documents):
+                        publisher.indexer.wake(at_once=False)
+            await asyncio.sleep(SWEEP_SECONDS)
 
 
 async def _wait_at_most(seconds: float, waiting: Awaitable[object]) -> None:

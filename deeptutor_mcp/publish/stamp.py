@@ -107,7 +107,11 @@ async def check_stamps(destination: Destination, state: CopyState, categories: S
 
 
 async def require_the_same_deeptutor(destination: Destination, state: CopyState) -> None:
-    """At a new address or under a new user, DeepTutor must have our copy. Otherwise the owner has to say so."""
+    """Raise unless DeepTutor and its user are those that the ledger was kept for.
+
+    At a new address or under a new user, DeepTutor must have our copy. Otherwise the owner has to accept it.
+    """
+    await destination.confirm_account()
     if state.target == destination.target and not state.is_held:
         return
     is_held = state.target not in (None, destination.target) and not await _has_our_copy(destination, state)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 
 from deeptutor_mcp.publish.batch import Batch, Parcel
-from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import Row
 from deeptutor_mcp.publish.notebook_format import METADATA_KEY
 from deeptutor_mcp.study.ids import CHAT_SOURCE, chat_id_of, conversation_id_of
@@ -13,11 +12,11 @@ from deeptutor_mcp.study.model import TranscriptPart
 from deeptutor_mcp.study.sessions.transcripts import MAX_PARTS, hashes_of
 from deeptutor_mcp.upstream.api import Api, if_found, if_offered, paged_through
 
-MAX_CONVERSATIONS_CHECKED = 5000
+MAX_CONVERSATIONS = 5000
 
 
-async def send_transcript(destination: Destination, batch: Batch, parcel: Parcel) -> None:
-    api = destination.api
+async def send_transcript(batch: Batch, parcel: Parcel) -> None:
+    api = batch.destination.api
     if parcel.part is None:
         # Deleting a chat that the learner has gone on with would take their own messages too.
         if parcel.may_be_there and not await continued_among(api, [parcel.change.name]):
@@ -40,10 +39,7 @@ async def continued_among(api: Api, conversation_ids: Iterable[str]) -> set[str]
     chats = [chat for chat in found if chat]
     if not chats:
         return set()
-    listing = await paged_through(
-        lambda **page: api.get("/api/sessions", **page), "sessions", MAX_CONVERSATIONS_CHECKED
-    )
-    parents = {each["preferences"].get("parent_session_id") for each in listing["sessions"]}
+    parents = {each["preferences"].get("parent_session_id") for each in await list_conversations(api)}
     return {
         chat["id"]
         for chat in chats
@@ -58,6 +54,11 @@ def is_ours(message: Row) -> bool:
 
 def our_lines_in(chat: Row) -> list[tuple[str, str]]:
     return [(message["role"], message["content"]) for message in chat["messages"] if is_ours(message)]
+
+
+async def list_conversations(api: Api) -> list[Row]:
+    listing = await paged_through(lambda **page: api.get("/api/sessions", **page), "sessions", MAX_CONVERSATIONS)
+    return list(listing["sessions"])
 
 
 async def chat_by_id(api: Api, conversation_id: str) -> Row | None:

@@ -12,11 +12,12 @@ from deeptutor_mcp.publish.app_changes import Seen, take_missing_entry, take_row
 from deeptutor_mcp.publish.categories import Category, list_categories
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import Row, entry_by_id, entry_pages, is_study_entry, is_study_material
+from deeptutor_mcp.publish.transcripts import list_conversations
 from deeptutor_mcp.study.ledger import copies
 from deeptutor_mcp.study.ledger.copies import COPY_STATE, CopyState, EntryCopy, EntryCounts
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import item_with_entry
-from deeptutor_mcp.upstream.api import Api, if_offered, paged_through
+from deeptutor_mcp.upstream.api import Api, if_offered
 
 # In place of a material's id, this stands for all of DeepTutor's own questions.
 OWN_QUESTIONS = ""
@@ -26,7 +27,6 @@ _OTHER_SOURCES = ("deep_question", "mastery_path", "immersive_reading", "book", 
 WEEK = 7
 QUARTER = 90
 COURSES_SECONDS = 60
-MAX_CONVERSATIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,6 @@ class Watcher:
     async def look(self, *, is_for_a_call: bool) -> None:
         """Take in what has changed. An unchanged DeepTutor is asked only for its counts."""
         destination = self._destination
-        await destination.confirm_account()
         state = await destination.ledger.read(copies.copy_state)
         await stamp.require_the_same_deeptutor(destination, state)
         counts = await _counts_in(destination.api, WEEK if self._last_counts else QUARTER)
@@ -66,16 +65,12 @@ class Watcher:
 
     async def _look_up_courses(self, *, is_for_a_call: bool) -> None:
         """DeepTutor counts a question for a course through its conversation, which the learner can move."""
-        api = self._destination.api
         known = await self._destination.ledger.read(copies.courses_by_conversation)
         is_stale = is_for_a_call and time.monotonic() - self._courses_read_at > COURSES_SECONDS
         if not (None in known.values() or (known and is_stale)):
             return
         self._courses_read_at = time.monotonic()
-        listing = await if_offered(
-            paged_through(lambda **page: api.get("/api/sessions", **page), "sessions", MAX_CONVERSATIONS)
-        )
-        conversations = listing["sessions"] if listing else []
+        conversations = await if_offered(list_conversations(self._destination.api)) or []
         courses = {each["id"]: each["preferences"].get("course_id") or "" for each in conversations}
         changed = [each for each, course_id in known.items() if course_id != courses.get(each, "")]
 
@@ -104,7 +99,8 @@ class _Look:
             await self._set_a_stamp_to_confirm_under()
         self._there = await self._counts_by_material()
         here = await self._destination.ledger.read(copies.entry_counts_by_material)
-        materials = sorted({*self._there, *here}, key=self._reading_order)
+        # The smallest come first, since the search for reviews ends as soon as it has found them all.
+        materials = sorted({*self._there, *here}, key=self._size_of)
         surplus = _surplus(self._there, here)
         changed = [each for each in materials if self._state.must_read_all or self._has_changed(each, surplus)]
         if OWN_QUESTIONS not in changed and await self._has_a_new_question():
@@ -120,6 +116,8 @@ class _Look:
         await self._destination.ledger.write(partial(self._save, read_whole=changed))
 
     async def _set_a_stamp_to_confirm_under(self) -> None:
+        """Give DeepTutor a new stamp, so that the entries which this look finds can count as confirmed."""
+
         def save(ledger: Transaction) -> CopyState:
             state = copies.copy_state(ledger)
             state.stamp = state.next_stamp
@@ -141,8 +139,7 @@ class _Look:
         unresolved = self._counts.totals["unresolved"] - sum(each.unresolved for each in counts.values())
         return counts | {OWN_QUESTIONS: EntryCounts(total, unresolved)}
 
-    def _reading_order(self, material_id: str) -> int:
-        """The smallest first."""
+    def _size_of(self, material_id: str) -> int:
         return self._there.get(material_id, EntryCounts()).total
 
     def _has_changed(self, material_id: str, surplus: dict[str, int]) -> bool:
@@ -192,7 +189,7 @@ class _Look:
 
     async def _pages_of(self, material_id: str) -> AsyncIterator[list[Row]]:
         """The oldest first, since DeepTutor's own queue asks those first."""
-        left = self._there.get(material_id, EntryCounts()).total
+        left = self._size_of(material_id)
         if material_id != OWN_QUESTIONS:
             if left:
                 async for rows in entry_pages(self._api, source="import", material_id=material_id, sort="oldest"):

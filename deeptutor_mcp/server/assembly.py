@@ -19,7 +19,7 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.schema import as_listed
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.publish.publishers import Publishers
+from deeptutor_mcp.publish.publisher import Publishers
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.server import resources
 from deeptutor_mcp.server.choices import choices_for

@@ -102,7 +102,7 @@ async def practice_analytics(
 
 
 def _acceptable_request_id(request_id: str, entry_id: str, version: int) -> str:
-    """DeepTutor wants 16 or more plain characters. A short id recurs in other chats, so it is tied to this review."""
+    """Give an id of the 16 or more plain characters that DeepTutor wants. A short id is tied to this one review."""
     if re.fullmatch(r"[A-Za-z0-9_-]{16,}", request_id):
         return request_id
     return hashlib.sha256(f"{entry_id}:{version}:{request_id}".encode()).hexdigest()

@@ -173,7 +173,7 @@ async def list_question_categories(call: Call, course_id: CourseId | None = None
 
 
 def _grade(answer: str, is_correct: bool | None, stored: dict[str, Any] | None) -> dict[str, Any]:
-    """DeepTutor files everything as a mistake unless it is told otherwise."""
+    """The grade to send with an entry, since DeepTutor files an entry that has none as a mistake."""
     if is_correct is None and stored and answer == stored["user_answer"]:
         return {"is_correct": stored["is_correct"], "result": stored["result"]}
     if is_correct:

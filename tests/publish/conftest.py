@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from deeptutor_mcp.publish import publisher, publishers
+from deeptutor_mcp.publish import publisher
 from deeptutor_mcp.study.service import call
 from tests.support.client import over_http
 from tests.support.relay import relay_to
@@ -11,7 +11,7 @@ from tests.support.relay import relay_to
 def _patient_calls_and_quick_retries(monkeypatch):
     """On a busy machine too, a report has looked at DeepTutor by the time it answers, and so has a catch-up."""
     monkeypatch.setattr(call, "LOOK_SECONDS", 30)
-    monkeypatch.setattr(publishers, "CATCH_UP_SECONDS", 30)
+    monkeypatch.setattr(publisher, "CATCH_UP_SECONDS", 30)
     monkeypatch.setattr(publisher, "IMPORT_SECONDS", 30)
     monkeypatch.setattr(publisher, "RETRY_SECONDS", 0.1)
 

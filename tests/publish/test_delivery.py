@@ -146,7 +146,7 @@ def test_forgetting_says_what_it_erased_whatever_becomes_of_deeptutor(client, re
 def test_a_write_that_always_crashes_or_times_out_is_given_up_only_while_deeptutor_is_up(
     client, relay, direct, state, monkeypatch, status
 ):
-    monkeypatch.setattr(failures, "FIRST_REST_SECONDS", 0)
+    monkeypatch.setattr("deeptutor_mcp.study.ledger.changes.FIRST_REST_SECONDS", 0)
     monkeypatch.setattr(failures, "MAX_STALLS", 3)
     client.call("start_session")
     tries = []
@@ -187,7 +187,7 @@ def test_writes_wait_while_their_workspace_is_missing(client, relay, state):
 
 
 def test_the_log_says_what_deeptutor_did_not_take(client, relay, state, caplog, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.publish.delivery.PAUSE_SECONDS", 0)
+    monkeypatch.setattr(publisher, "PAUSE_SECONDS", 0)
     relay.behave = refuse_when(lambda exchange: b"has sent no debrief" in exchange.body)
     client.write("log_cards", cards=cards("a"))
     client.write("review_card", card="a", result="free")

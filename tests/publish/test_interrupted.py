@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.publish import failures
 from deeptutor_mcp.publish.entry_format import hidden_in
 from deeptutor_mcp.server import create_runner, create_server
 from tests.support.client import connected
@@ -21,7 +20,7 @@ from tests.support.whole_finish import WHOLE, everything_stored
 
 @pytest.fixture(autouse=True)
 def _short_rests(monkeypatch):
-    monkeypatch.setattr(failures, "FIRST_REST_SECONDS", 0.05)
+    monkeypatch.setattr("deeptutor_mcp.study.ledger.changes.FIRST_REST_SECONDS", 0.05)
 
 
 @pytest.mark.parametrize("route", ["/upsert", "/review", "/categories/bulk"])

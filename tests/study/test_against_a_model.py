@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.publish import delivery, failures, publisher
+from deeptutor_mcp.publish import delivery, publisher
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.state.learners import learners_with_a_ledger
 from deeptutor_mcp.study.days import Calendar
@@ -362,7 +362,7 @@ class Weeks(RuleBasedStateMachine):
     "examples", [pytest.param(3, marks=pytest.mark.slow), pytest.param(25, marks=pytest.mark.exhaustive)]
 )
 def test_random_weeks(make_settings, signed_in, api, new_workspace, clock, monkeypatch, tmp_path, examples):
-    monkeypatch.setattr(failures, "FIRST_REST_SECONDS", 0)
+    monkeypatch.setattr("deeptutor_mcp.study.ledger.changes.FIRST_REST_SECONDS", 0)
     monkeypatch.setattr(delivery, "PAUSE_SECONDS", 0)
     # A report must see DeepTutor's app, and a new ledger its import, however busy the machine is.
     monkeypatch.setattr("deeptutor_mcp.study.service.call.LOOK_SECONDS", 30)

@@ -19,8 +19,7 @@ from deeptutor_mcp.doctor.deeptutor import routes_by_tool
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.publish.indexing import Indexer
-from deeptutor_mcp.publish.publisher import Publisher
-from deeptutor_mcp.publish.publishers import Publishers
+from deeptutor_mcp.publish.publisher import Publisher, Publishers
 from deeptutor_mcp.server import create_runner, create_server
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.tools import TOOLS

@@ -1,7 +1,8 @@
 """What DeepTutor has yet to be given. Triggers list the changed rows, and rules add errands."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, get_args
@@ -15,6 +16,8 @@ CopiedKind = Literal["item", "subject", "record", "transcript", "practice"]
 ErrandKind = Literal["grade", "void", "find_points", "upgrade"]
 
 ERRANDS: tuple[ErrandKind, ...] = get_args(ErrandKind)
+FIRST_REST_SECONDS = 1
+LONGEST_REST_SECONDS = 60
 # Practice is put off until the learner pauses, so nobody waits for it and it is not listed as undelivered.
 _IS_DUE = "kind != 'practice'"
 
@@ -41,6 +44,12 @@ class Change:
     has_failed: bool
     reason: str
     number: int
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether it is too soon to try again. The first retry comes at once, and each rest then doubles."""
+        rest = min(FIRST_REST_SECONDS * 2.0 ** (self.attempts - 2), LONGEST_REST_SECONDS)
+        return self.attempts > 1 and abs(time.time() - self.tried_at) < rest
 
 
 @dataclass(frozen=True)
@@ -75,13 +84,11 @@ def mark_changed(ledger: Transaction, kind: CopiedKind, key: object, name: str, 
     ledger.run(statement, kind=kind, key=key, name=name, subject=subject_id)
 
 
-def waiting_changes(
-    ledger: Transaction, kinds: Collection[str], can_go: Callable[[Change], bool], is_bulk: bool, most: int
-) -> list[Change]:
-    """The oldest changes of these kinds that have not failed and can go now."""
-    condition = f"has_failed = 0 AND is_bulk = :is_bulk AND +kind IN {AMONG}"
-    waiting = CHANGES.each(ledger, condition, "ORDER BY number", is_bulk=is_bulk, among=as_list(kinds))
-    return list(islice(filter(can_go, waiting), most))
+def ready_changes(ledger: Transaction, *, is_bulk: bool, most: int) -> list[Change]:
+    """The oldest changed rows that can be sent now."""
+    condition = "has_failed = 0 AND is_bulk = :is_bulk AND +kind IN ('item', 'subject', 'record', 'transcript')"
+    waiting = CHANGES.each(ledger, condition, "ORDER BY number", is_bulk=is_bulk)
+    return list(islice((change for change in waiting if not change.is_resting), most))
 
 
 def waiting_errands(ledger: Transaction, kinds: Collection[str] = ERRANDS) -> list[Change]:

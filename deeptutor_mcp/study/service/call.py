@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.publish.publishers import Publishers
+from deeptutor_mcp.publish.publisher import Publishers
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import Calendar

@@ -16,7 +16,7 @@ from deeptutor_mcp.publish.entry_format import (
     item_id_of,
     own_explanation,
 )
-from deeptutor_mcp.publish.publishers import CATCH_UP_SECONDS
+from deeptutor_mcp.publish.publisher import CATCH_UP_SECONDS
 from deeptutor_mcp.study.cards.editing import Editor
 from deeptutor_mcp.study.cards.reviews import answer_with_id
 from deeptutor_mcp.study.checks.questions import label_in

@@ -2,7 +2,6 @@
 
 import pytest
 
-from deeptutor_mcp.publish import failures
 from tests.support.entries import (
     categories_in,
 )
@@ -67,7 +66,7 @@ def test_a_merge_moves_everything_and_the_chat_goes_on(pupil):
 
 @pytest.mark.exhaustive
 def test_a_merge_that_loses_any_one_answer_ends_the_same(pupil, monkeypatch, new_workspace, state):
-    monkeypatch.setattr(failures, "FIRST_REST_SECONDS", 0.05)
+    monkeypatch.setattr("deeptutor_mcp.study.ledger.changes.FIRST_REST_SECONDS", 0.05)
     line = Line(monkeypatch)
 
     def merge(cut_at):
