@@ -104,10 +104,10 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
     subject = context.subject
     goal = context.goal
     course = CourseStanding(context, work)
-    lesson = Queue(context).lesson(3)
+    lesson = Queue(context).lesson(most_new=3)
     plan = subject_plan(course, lesson.resting)
     debriefs = recent_debriefs(context, most=3)
-    often_missed = missed_again_and_again(context, 2)
+    often_missed = missed_again_and_again(context, most=2)
     undelivered = _undelivered(context)
     to_judge = _awaiting_judgement(context)
     beginning = _beginning(context, work)
@@ -146,7 +146,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
         latest_benchmark=_latest_benchmark(context),
         open_checks=[
             {"check_id": check.id, "title": check.title, "questions_left": left}
-            for check, left in unfinished_checks(ledger, 3, subject.id)
+            for check, left in unfinished_checks(ledger, most=3, subject_id=subject.id)
         ],
         archived_subjects=[each.name for each in all_subjects(ledger) if each.is_archived][:MAX_SUBJECTS],
         since_last_debrief=_since_last_debrief(context),
@@ -279,7 +279,7 @@ def _open_misconceptions(context: StudyContext) -> list[Row]:
 
 def _awaiting_judgement(context: StudyContext) -> list[Row]:
     by_check: dict[str, list[str]] = {}
-    for answer in unjudged_answers(context.ledger, context.subject.id, 60):
+    for answer in unjudged_answers(context.ledger, context.subject.id, most=60):
         by_check.setdefault(answer.check_id, []).append(answer.question_id)
     return [{"check_id": check_id, "question_ids": ids} for check_id, ids in by_check.items()][:5]
 
@@ -291,7 +291,8 @@ def _due_elsewhere(context: StudyContext) -> list[Row]:
 
 
 def _latest_benchmark(context: StudyContext) -> Row | None:
-    rows = benchmarks_over_time(context, 30) or benchmarks_over_time(context)
+    """The latest day's measures. The whole history is read only if the latest records give none."""
+    rows = benchmarks_over_time(context, latest=30) or benchmarks_over_time(context)
     if not rows:
         return None
     measures = [

@@ -66,7 +66,8 @@ async def find_topic(service: StudyService, name: str) -> FoundTopic:
     match = match_topic(name.strip(), paths, courses, subjects, service.calendar.day_of(service.now))
     items = [] if "questions" in withheld else await service.read(partial(items_for, match=match))
     paths = await with_evidence(call.api, match.paths)
-    points = await service.read(partial(readiness_of, subject_ids=[it.subject.id for it in subjects], paths=paths))
+    subject_ids = [each.subject.id for each in subjects]
+    points = await service.read(partial(readiness_of, subject_ids=subject_ids, paths=paths))
     goal = match.studied_as.goal if match.studied_as else GoalTerms()
     return FoundTopic(match, Topic(goal, paths, points, match.points, items), withheld)
 

@@ -119,7 +119,9 @@ async def progress_page(
     )
     query = PageQuery(status, misconception, pages)
     daily = practice["daily"] if practice else []
-    page = await service.read_in(subject, lambda it: page_view(CourseStanding(it, work), query, paths or [], daily))
+    page = await service.read_in(
+        subject, lambda context: page_view(CourseStanding(context, work), query, paths or [], daily)
+    )
     is_empty = not (subject.is_stored or paths or (practice and any(practice["totals"].values())))
     if is_empty and service.outage:
         # DeepTutor may hold work that has not been read, so the page must not say that there is nothing.
