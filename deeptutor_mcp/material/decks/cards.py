@@ -114,6 +114,7 @@ def guid_for(key: str) -> str:
     return guid
 
 
+@lru_cache(1024)
 def as_anki_tag(name: str) -> str:
     """Replace the spaces in a name, which Anki's tags cannot have."""
     return "_".join(name.split())

@@ -101,6 +101,7 @@ def _as_log(rows: list[Any]) -> str:
 
 
 def _is_among(at: float, times: list[float]) -> bool:
+    """Whether a review at this time is one of those at the sorted times."""
     place = bisect_left(times, at - SAME_REVIEW_SECONDS)
     return place < len(times) and times[place] <= at + SAME_REVIEW_SECONDS
 
@@ -117,6 +118,7 @@ def _recent_due_reviews(context: StudyContext, item: Item, log: list[LogRow]) ->
 
 
 def _snapshot_of(context: StudyContext, item: Item, progress: Progress, log: list[LogRow]) -> Review:
+    """Make the review that stands for all of Anki's: it sets the schedule that Anki had reached."""
     calendar = context.calendar
     interval = progress.interval_days
     reviewed_at = min(progress.reviewed_at, context.now)

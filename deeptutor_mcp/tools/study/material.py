@@ -48,7 +48,7 @@ class Attachment(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _as_apps_send_it(cls, value: object) -> object:
-        """Phone apps send a mere name, and others more than was declared. What has no address gets the upload link."""
+        """Take the shapes that apps really send. A mere name, as from a phone, becomes an empty address."""
         sent = value[0] if isinstance(value, list) and len(value) == 1 else value
         if isinstance(sent, str):
             sent = {"download_url": sent}

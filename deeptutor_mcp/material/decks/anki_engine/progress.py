@@ -44,9 +44,10 @@ _SELECT_MEMORY_STATES = """
 SELECT id, data ->> 's', data ->> 'd' FROM cards WHERE json_valid(data) AND data ->> 's' AND data ->> 'd'
 """
 _INSERT_LOG_ROWS = """
+WITH parsed AS MATERIALIZED (SELECT jsonb(value) AS value FROM json_each(?))
 INSERT INTO revlog (id, cid, usn, ease, ivl, lastIvl, factor, time, type)
 SELECT value ->> 0, value ->> 7, -1, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6
-FROM json_each(?)
+FROM parsed
 """
 
 # How much later the log rows of a card with an id of ours are in Anki than here.

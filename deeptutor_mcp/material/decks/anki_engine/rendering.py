@@ -7,6 +7,7 @@ loads the card and its note again and offers every step to add-ons. One of those
 import html
 import json
 import re
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -63,31 +64,27 @@ class Renderer:
 
     def render(self, card_id: int) -> RenderedCard:
         """Render a card that is in the collection."""
-        try:
-            response = self._backend.render_existing_card(card_id=card_id, browser=False, partial_render=False)
-        except TemplateError as error:
-            return RenderedCard(str(error), str(error))
-        return self._sides_in(response)
+        return self._sides_of(self._backend.render_existing_card, card_id=card_id, browser=False)
 
     def render_with(self, template: dict[str, Any], note: Note, ordinal: int) -> RenderedCard:
         """Render a card of a note with any template. The note need not be in the collection."""
-        try:
-            response = self._backend.render_uncommitted_card_legacy(
-                note=_for_backend(note),
-                card_ord=ordinal,
-                template=json.dumps(template | {"ord": ordinal}).encode(),
-                fill_empty=False,
-                partial_render=False,
-            )
-        except TemplateError as error:
-            return RenderedCard(str(error), str(error))
-        return self._sides_in(response)
+        return self._sides_of(
+            self._backend.render_uncommitted_card_legacy,
+            note=_for_backend(note),
+            card_ord=ordinal,
+            template=json.dumps(template | {"ord": ordinal}).encode(),
+            fill_empty=False,
+        )
 
     def has_deletion(self, note: Note, ordinal: int) -> bool:
         """Whether a cloze note has the deletion that its card with this ordinal asks for."""
         return ordinal + 1 in self._backend.cloze_numbers_in_note(_for_backend(note))
 
-    def _sides_in(self, response: RenderCardResponse) -> RenderedCard:
+    def _sides_of(self, render: Callable[..., RenderCardResponse], **arguments: object) -> RenderedCard:
+        try:
+            response = render(partial_render=False, **arguments)
+        except TemplateError as error:
+            return RenderedCard(str(error), str(error))
         question = "".join([node.text for node in response.question_nodes])
         answer = "".join([node.text for node in response.answer_nodes])
         return RenderedCard(self._simplify(question), self._simplify(answer))
