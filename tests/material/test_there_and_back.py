@@ -83,7 +83,9 @@ def test_importing_again_takes_what_is_newer_and_doubles_nothing(learner, anki, 
     learner.write("edit_card", card="alt", tags=["mine"], subject="German")
     newer = anki.package(
         'edit("bald", "Back", "shortly"); studied(col.find_cards("bald")[0], 25, 25, days_ago=(0,))\n'
-        'col.sched.unsuspend_cards(col.find_cards("Zug")); add("Basic", "neu", "new")'
+        'col.sched.unsuspend_cards(col.find_cards("Zug")); add("Basic", "neu", "new")\n'
+        # Anki goes by whole seconds, and the test can get here within one.
+        'col.db.execute("UPDATE cards SET mod = mod + 5")'
     )
     assert "Cards added: 1 · Already there: 9 · Updated: 2 Reviews brought from Anki: 1" in imported(
         learner, newer, "a.apkg", subject="German"

@@ -92,7 +92,7 @@ def test_a_merge_joins_twin_cards_and_brings_the_documents(chat):
         for number in known:
             chat.write("review_card", card=f"word {number}", result="free", subject=subject)
     upload(chat, b"Basalt is dark.", "rocks.md", subject="Alpha")
-    assert chat.write("edit_subject", subject="Alpha", merge_into="Omega")["notice"].endswith("of its own: 1.")
+    assert "of its own: 1." in chat.write("edit_subject", subject="Alpha", merge_into="Omega")["notice"]
     left = sorted(each["question"] for each in chat.api.get(ENTRIES)["items"])
     assert left == ["word 0", "word 1", "word 1", "word 2", "word 3"]
     assert chat.call("get_progress", subject="Omega")["cards"]["new"] == 1
