@@ -1,9 +1,16 @@
 """Compares what a learner has before an upgrade or a rebuild with what they have afterwards."""
 
 import re
+import shutil
+import subprocess
+import sys
 
+from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 from tests.support.decks import PICTURE
 from tests.support.deeptutor import ENTRIES
+from tests.support.ledger import rows
+from tests.support.service import environment
 from tests.support.study import FINISH, MISTAKE, TALK, cards
 
 _RESULTS = [("uno", "missed"), ("uno", "free"), ("dos", "with_help"), ("tres", "free")]
@@ -82,3 +89,53 @@ def media_names(folder):
 
 def media_named_in(api):
     return set(re.findall(r"\(media:([0-9a-f.a-z]+)\)", str(api.get(ENTRIES, limit=200)["items"])))
+
+
+# Runs the upgrade, and kills it just before the chosen step that changes the disk.
+_KILLED = """
+import os, pathlib, sys
+from deeptutor_mcp.settings import load_settings
+from deeptutor_mcp.study.ledger import database
+from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
+
+def counted(real):
+    def step(*arguments, **options):
+        global steps_left
+        steps_left -= 1
+        if not steps_left:
+            os.kill(os.getpid(), 9)
+        return real(*arguments, **options)
+    return step
+
+for name in ("rename", "replace", "unlink", "link"):
+    setattr(os, name, counted(getattr(os, name)))
+database._sign_changes = counted(database._sign_changes)
+settings = load_settings(use_working_directory=False)
+for number, folder in enumerate(sys.argv[1:], 1):
+    steps_left = number
+    if os.fork() == 0:
+        upgrade_state_folder(settings.model_copy(update={"state_dir": pathlib.Path(folder)}))
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+
+
+def _contents_of(state):
+    tables = ("items", "reviews", "records", "former_ids", "deliveries", "entry_copies", "copy_state", "anki_logs")
+    contents = {table: rows(state, f"SELECT * FROM {table}") for table in (*tables, "checks", "answers", "sessions")}
+    contents["changes"] = rows(state, "SELECT kind, key, name, details FROM changes ORDER BY number")
+    contents["files"] = sorted(str(path.relative_to(state)) for path in state.glob("learners/**/*"))
+    return contents
+
+
+def kill_the_upgrade_at_each_step(state, tmp_path, most_steps):
+    """Assert that a second upgrade gives what one without a kill does. Return the number of kills."""
+    folders = [shutil.copytree(state, tmp_path / f"killed-{number}") for number in range(most_steps)]
+    command = [sys.executable, "-c", _KILLED, *folders]
+    endings = subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True).stdout.split()
+    assert endings[-1] == "0"
+    whole = _contents_of(folders[-1])
+    for folder in folders:
+        assert upgrade_state_folder(Settings(DEEPTUTOR_MCP_STATE_DIR=folder)) == []
+        assert _contents_of(folder) == whole
+    return endings.count("-9")

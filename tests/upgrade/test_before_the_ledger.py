@@ -3,19 +3,27 @@
 import os
 import re
 import shutil
+from contextlib import closing
+from functools import partial
 
 import pytest
 
 from tests.support.checks import answered, choice, grader_of, verdicts
 from tests.support.client import over_http
-from tests.support.deeptutor import ENTRIES
+from tests.support.deeptutor import ENTRIES, PASSWORD, DeepTutorApi
 from tests.support.entries import entry_of, questions_in
 from tests.support.ledger import delivered, rows
 from tests.support.material import upload
 from tests.support.relay import Exchange, down, relay_to
-from tests.support.released import SECOND, earlier_command, earlier_release, earlier_service
-from tests.support.study import DAY, TALK, cards, finish
-from tests.support.upgrades import WHOLE_LESSON, assert_unchanged, copy_in, everything_read
+from tests.support.released import SECOND, THIRD, earlier_command, earlier_release, earlier_service
+from tests.support.study import DAY, TALK, cards, finish, fronts
+from tests.support.upgrades import (
+    WHOLE_LESSON,
+    assert_unchanged,
+    copy_in,
+    everything_read,
+    kill_the_upgrade_at_each_step,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -61,7 +69,8 @@ def second(pupil, signed_in, deeptutor, serve):
         yield signed_in | grader_of(deeptutor) | days | {"DEEPTUTOR_BASE_URL": pupil.relay.url}
 
 
-def test_release_2(pupil, second, state, tmp_path, serve, manage):
+@pytest.mark.parametrize("was_opened_by_release_3", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_release_2(pupil, second, state, tmp_path, serve, manage, was_opened_by_release_3):
     api = pupil.api.after_deliveries_of(None)
     with earlier_release(tmp_path / "release", state, api.workspace, SECOND, **second) as released:
         released.write("set_study_goal", subject="Spanish", goal="Order a meal", path_id=api.new_path()["path_id"])
@@ -102,6 +111,11 @@ def test_release_2(pupil, second, state, tmp_path, serve, manage):
     assert not re.search(r"Reported by|\[study-2|Tags:", str(texts))
 
     manage("restore", backup)
+    if was_opened_by_release_3:
+        earlier_command(tmp_path / "third", state, THIRD, "writes", **second)
+        assert (state / "ledger.sqlite3").exists()
+    else:
+        assert kill_the_upgrade_at_each_step(state, tmp_path, most_steps=6) >= 4
     with upgraded(state) as chat:
         delivered(state)
         progress = chat.call("get_progress")
@@ -137,3 +151,28 @@ def test_a_deck_that_release_2_had_half_delivered_arrives_once(pupil, second, st
     with over_http(f"{serve(**second).base_url}/mcp", pupil.key) as chat:
         assert questions_in(pupil.api) == words
         assert chat.call("list_cards", subject="Words")["total"] == 6
+
+
+def test_a_named_learner_of_release_2_keeps_their_undelivered_write(
+    pupil, second, api, deeptutor, state, tmp_path, serve
+):
+    """That release did not keep DeepTutor's id for the user, by which their ledger is now found."""
+    username, _ = api.new_user()
+    manage = partial(earlier_command, tmp_path / "release", state, SECOND, **second)
+    manage("account", "add", "ana", "--username", username, "--password-stdin", stdin=PASSWORD)
+    key = manage("add", "ana", "--account", "ana")
+    with (
+        earlier_service(tmp_path / "release", state, **second) as service,
+        over_http(f"{service.url}/mcp", key) as released,
+    ):
+        released.write("log_cards", subject="French", cards=cards("un"))
+        pupil.relay.behave = down
+        assert released.write("log_cards", subject="French", cards=cards("deux"))["status"] == "queued"
+
+    pupil.relay.behave = Exchange.pass_on
+    with over_http(f"{serve(**second).base_url}/mcp", key) as ana:
+        ana.call("list_cards")
+        delivered(state)
+        assert sorted(fronts(ana.call("list_cards")["cards"])) == ["deux", "un"]
+    with closing(DeepTutorApi(deeptutor.url, username, PASSWORD)) as anas_api:
+        assert questions_in(anas_api) == ["deux", "un"]

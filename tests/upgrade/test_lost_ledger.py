@@ -1,6 +1,7 @@
 """With no ledger, DeepTutor's copy is imported once and whole. An older ledger harms nothing there."""
 
 import shutil
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -33,34 +34,29 @@ ITEMS = "SELECT id, front, back, tags, is_suspended, schedule, due_at FROM items
 
 @pytest.fixture
 def service(serve, signed_in, deeptutor, make_settings, new_workspace, api, state):
-    """`service.add(name)` makes a learner, and `service.restart()` stops the service and gives their new clients."""
+    """`service.add(name)` makes a learner and gives their API. `service.start()` gives a client for each learner."""
     keys = {}
-    clients = []
+    clients = ExitStack()
 
     def add(name):
         workspace = new_workspace()
         keys[name] = Administration(make_settings()).add(name, workspace=workspace)
         return api.within(workspace).after_deliveries_of(state)
 
-    def stop():
-        delivered(state)
-        while clients:
-            clients.pop().__exit__(None, None, None)
-        serve.stop()
-
     def start():
         url = serve(**signed_in | {"DEEPTUTOR_BASE_URL": relay.url}, DEEPTUTOR_MCP_RATE_LIMIT=0).base_url
-        clients.extend(over_http(f"{url}/mcp", key) for key in keys.values())
-        opened = [each.__enter__() for each in clients]
+        clients.callback(serve.stop)
+        opened = [clients.enter_context(over_http(f"{url}/mcp", key)) for key in keys.values()]
         for client in opened:
             client.url = f"{url}/mcp"
         return opened
 
-    with relay_to(deeptutor.url) as relay:
+    def stop():
+        delivered(state)
+        clients.close()
+
+    with relay_to(deeptutor.url) as relay, clients:
         yield SimpleNamespace(add=add, start=start, stop=stop, relay=relay)
-        while clients:
-            clients.pop().__exit__(None, None, None)
-        serve.stop()
 
 
 def study(pupil):
@@ -188,3 +184,21 @@ def test_an_older_backup_of_the_ledger_harms_nothing_in_deeptutor(service, state
     assert questions_in(api) == sorted(["after the restore", *(row["question"] for row in newer["entries"])])
     assert entry_of(api, "uno")["correct_answer"] == "one"
     assert entry_of(api, "cinco")["practice"]["review_count"] == 1
+
+
+def test_a_review_that_was_undelivered_at_the_backup_is_not_sent_again(service, state, manage):
+    api = service.add("pupil")
+    (pupil,) = service.start()
+    pupil.write("log_cards", cards=cards("uno"))
+    delivered(state)
+    service.relay.behave = down
+    pupil.write("review_card", card="uno", result="missed")
+    backup = manage("backup", "saved.tar.gz")
+    service.relay.behave = Exchange.pass_on
+    pupil.call("get_progress")
+    service.stop()
+
+    manage("restore", backup)
+    service.start()
+    assert entry_of(api, "uno")["practice"]["review_count"] == 1
+    assert rows(state, "SELECT source FROM reviews") == [("chat",)]

@@ -4,8 +4,6 @@ import json
 import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
@@ -15,15 +13,14 @@ import pytest
 from deeptutor_mcp.state.learners import learners_with_a_ledger
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 from tests.support.anki import Anki
-from tests.support.checks import answered, choice, grader_of, verdicts
+from tests.support.checks import answered, choice, grader_of, objective, verdicts
 from tests.support.client import over_http
-from tests.support.deeptutor import PASSWORD, DeepTutorApi
+from tests.support.deeptutor import PASSWORD, DeepTutorApi, points_of
 from tests.support.entries import categories_in, entry_of, questions_in
 from tests.support.ledger import delivered, rows
 from tests.support.material import imported, linked
 from tests.support.relay import Exchange, down, relay_to
 from tests.support.released import THIRD, earlier_command, earlier_service
-from tests.support.service import environment
 from tests.support.study import MISTAKE, TALK, cards, finish
 from tests.support.upgrades import (
     WHOLE_LESSON,
@@ -31,6 +28,7 @@ from tests.support.upgrades import (
     copy_in,
     deck_with_pictures,
     everything_read,
+    kill_the_upgrade_at_each_step,
     media_named_in,
     media_names,
 )
@@ -58,15 +56,17 @@ def lose_the_answer_to_a_review(relay):
 
 def study_while_deeptutor_is_up(old):
     pupil = old.clients["pupil"]
-    pupil.write(
-        "set_study_goal", subject="Spanish", goal="Order a meal", path_id=old.apis["pupil"].new_path()["path_id"]
-    )
+    old.path = old.apis["pupil"].new_path()
+    pupil.write("set_study_goal", subject="Spanish", goal="Order a meal", path_id=old.path["path_id"])
     pupil.write("finish_session", **WHOLE_LESSON, session_id="chat-1")
     pupil.write("log_cards", cards=cards("cinco", "gone", "binned"))
     pupil.write("edit_card", card="binned", delete=True)
     finish(pupil, 2, session_id="private", transcript=TALK, new_cards=cards("secret"))
     old.check_id = pupil.write("start_check", questions=[choice(n) for n in (1, 2, 3)], title="Mock")["check_id"]
     pupil.write("answer_check", check_id=old.check_id, answers=answered("3"))
+    voided = pupil.write("start_check", questions=[choice(7, "Integrals")])
+    old.voided_id = voided["check_id"]
+    pupil.write("answer_check", check_id=old.voided_id, answers=answered("9"))
     finish(pupil, 3, subject="Espagnol", session_id="misfiled", new_cards=cards("ocho"))
     old.anki = Anki(old.folder / "anki")
     imported(old.clients["other"], deck_with_pictures(old.anki, "both", "Hund"), "a.apkg", subject="German")
@@ -90,8 +90,10 @@ def study_while_deeptutor_is_down(old):
     pupil.write("forget_session", session_id="private")
     old.relay.behave = down
     pupil.write("edit_subject", subject="Espagnol", merge_into="Spanish")
-    mistake = MISTAKE | {"question": "Ser o estar?", "misconception": "Ser"}
-    finish(pupil, 4, subject="Spanish", session_id="offline", transcript=TALK[:2], mistakes=[mistake])
+    mistake = MISTAKE | {"question": "Ser o estar?", "misconception": "Ser", "knowledge_point_id": "Limits"}
+    reported = {"mistakes": [mistake], "point_results": [{"point": "导数", "result": "free"}]}
+    finish(pupil, 4, subject="Spanish", session_id="offline", transcript=TALK[:2], **reported)
+    pupil.write("answer_check", check_id=old.voided_id, answers=[{"question_id": "q1", "void": True}])
     pupil.write("update_focus", practise_next=["ocho"])
     pupil.write("answer_check", check_id=old.check_id, answers=answered("3", "3"))
     old.clients["ana"].write("log_cards", cards=cards("chien"))
@@ -203,6 +205,13 @@ def test_ankis_history_goes_back_to_anki(old, upgraded, tmp_path):
     assert taken["media"] == ["both.png", "hund.png"]
 
 
+def test_an_import_can_still_be_undone(old, upgraded):
+    other = upgraded()["other"]
+    ((import_id,),) = in_the_old_ledger(old, "SELECT session FROM items WHERE front = 'Hund'")
+    other.write("forget_session", session_id=import_id)
+    assert other.call("list_cards")["total"] == 0
+
+
 def media_by_learner(old, state):
     names = {old.apis[name].workspace: name for name in old.apis}
     return {names[each.workspace]: media_names(each.media_folder) for each in learners_with_a_ledger(state)}
@@ -224,53 +233,8 @@ def test_media_folders_that_were_mixed_up_are_sorted_out(old, upgraded, make_set
     assert media_by_learner(old, state) == {name: media_named_in(api) for name, api in old.apis.items()}
 
 
-# Runs the upgrade, and kills it just before the chosen step that changes the disk.
-KILLED = """
-import os, sys
-from deeptutor_mcp.settings import load_settings
-from deeptutor_mcp.study.ledger import database
-from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
-
-def counted(real):
-    def step(*arguments, **options):
-        global steps_left
-        steps_left -= 1
-        if not steps_left:
-            os.kill(os.getpid(), 9)
-        return real(*arguments, **options)
-    return step
-
-for name in ("rename", "replace", "unlink", "link"):
-    setattr(os, name, counted(getattr(os, name)))
-database._sign_changes = counted(database._sign_changes)
-settings = load_settings(use_working_directory=False)
-for number, folder in enumerate(sys.argv[1:], 1):
-    steps_left = number
-    if os.fork() == 0:
-        upgrade_state_folder(settings.model_copy(update={"state_dir": type(settings.state_dir)(folder)}))
-        os._exit(0)
-    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
-"""
-
-
-def contents_of(state):
-    tables = ("items", "reviews", "records", "former_ids", "deliveries", "entry_copies", "copy_state", "anki_logs")
-    contents = {table: rows(state, f"SELECT * FROM {table}") for table in tables}
-    contents["changes"] = rows(state, "SELECT kind, key, name, details FROM changes")
-    contents["files"] = sorted(str(path.relative_to(state)) for path in state.glob("learners/**/*"))
-    return contents
-
-
-def test_a_kill_at_any_step_loses_nothing(old, make_settings, tmp_path):
-    folders = [shutil.copytree(old.state, tmp_path / str(number)) for number in range(24)]
-    command = [sys.executable, "-c", KILLED, *folders]
-    endings = subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True).stdout.split()
-    assert endings[:12] == ["-9"] * 12
-    assert endings[-1] == "0"
-    whole = contents_of(folders[-1])
-    for folder in folders:
-        assert upgrade_state_folder(make_settings(DEEPTUTOR_MCP_STATE_DIR=folder)) == []
-        assert contents_of(folder) == whole
+def test_a_kill_at_any_step_loses_nothing(old, tmp_path):
+    assert kill_the_upgrade_at_each_step(old.state, tmp_path, most_steps=24) >= 12
 
 
 def test_a_damaged_ledger_is_left_alone_and_no_new_one_begins(old, upgraded, state, doctor):
@@ -326,6 +290,9 @@ def test_what_was_undelivered_arrives_once(old, upgraded, state):
     summaries = [row["summary"] for row in copy["records"]["Spanish"]]
     assert [str(summaries).count(f"Debrief {number}") for number in (2, 3, 4)] == [0, 1, 1]
     assert len(copy["chats"]) == 2
+    assert entry_of(api, "Ser o estar?")["knowledge_point_id"] == points_of(old.path)[0]["id"]
+    assert "导数" in str(summaries)
+    assert objective(api, old.path, 2)["attempts"] == []
     assert "chien" in questions_in(old.apis["ana"])
 
     pupil = clients["pupil"]
