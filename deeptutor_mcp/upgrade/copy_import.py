@@ -12,7 +12,7 @@ from functools import partial
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import question_for
-from deeptutor_mcp.publish.categories import list_categories
+from deeptutor_mcp.publish.categories import IN_FOCUS, deck_category, list_categories
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import (
     Row,
@@ -50,9 +50,10 @@ from deeptutor_mcp.study.ledger.records import (
     save_record,
     transcript_of,
 )
+from deeptutor_mcp.study.ledger.session_days import latest_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Card, Item, Review, Schedule, Subject, TranscriptPart
-from deeptutor_mcp.study.records import Activity, Debrief, Goal, GoalTerms, Record
+from deeptutor_mcp.study.records import Activity, Debrief, Focus, FocusPlace, Goal, GoalTerms, Record
 from deeptutor_mcp.study.sessions.transcripts import MAX_PARTS, hashes_of
 from deeptutor_mcp.study.subjects.editing import aliases_for, merge_subjects
 from deeptutor_mcp.study.subjects.goals import change_goal
@@ -267,6 +268,8 @@ def _add_study_item(ledger: Transaction, row: Row) -> None:
         item.subject_id = subject.id
         item.session_day_id = session_day_of_item(ledger, item, is_dated_on_arrival=hidden is None)
         items.save_item(ledger, item)
+        if deck_category(subject, IN_FOCUS).name in [category["name"] for category in row["categories"] or ()]:
+            _put_in_focus(ledger, subject, item)
     # Until release 0.4, a client knew an item by its entry's number.
     items.save_former_ids(ledger, item.id, row["question_id"], [] if is_item_id(row["question_id"]) else [row["id"]])
     _save_snapshot(ledger, item)
@@ -302,6 +305,14 @@ def _save_snapshot(ledger: Transaction, item: Item) -> None:
         items.REVIEWS.save(
             ledger, Review(item.id, item.schedule.last_result, item.used_at, calendar, "snapshot", item.schedule)
         )
+
+
+def _put_in_focus(ledger: Transaction, subject: Subject, card: Item) -> None:
+    """Give a card its place in the focus again, unless this ledger has worked out a focus of its own."""
+    if subject.focus.settled_at is None:
+        since = max((day.position for day in latest_finished(ledger, subject.id, 1)), default=0)
+        subject.focus = Focus(places=[*subject.focus.places, FocusPlace(card=card.id, since=since)])
+        SUBJECTS.save(ledger, subject)
 
 
 def _take_focus(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> None:

@@ -11,7 +11,8 @@ from mcp import StdioServerParameters
 from deeptutor_mcp.embedded.instance import EmbeddedDeepTutor
 from tests.support.client import connected, over_http
 from tests.support.deeptutor import ENTRIES, PASSWORD, DeepTutorApi, owners_api, share_installation, sign_in_to
-from tests.support.ledger import undelivered
+from tests.support.entries import notebook_of
+from tests.support.ledger import delivered, rows, undelivered
 from tests.support.library import PHOTOSYNTHESIS
 from tests.support.oauth import OAuthApp, oauth_variables
 from tests.support.service import environment, http_client, serving, status, wait_for
@@ -101,11 +102,13 @@ def test_everything_works_under_another_users_home(manage, doctor, model, deeptu
     assert [row["status"] for row in rows] == ["ready"] * 3
 
 
-def test_a_backup_amid_writes_holds_each_session_whole(manage, serve, key, in_memory, deeptutor_python, tmp_path):
+def test_a_backup_amid_writes_holds_each_session_whole(
+    manage, serve, key, in_memory, deeptutor_python, tmp_path, state, caplog
+):
     home, copy, stop, finished = tmp_path / "tutor", tmp_path / "copy", threading.Event(), []
 
     def study(client):
-        while not stop.is_set():
+        while not stop.wait(0.2):
             number = len(finished)
             mistake = {"question": f"Q{number}", "learner_answer": "a", "correct_answer": "b"}
             session = {"subject": "Busy", "session_id": f"s-{number}", "report": f"R{number}", "debrief": "D"}
@@ -128,7 +131,12 @@ def test_a_backup_amid_writes_holds_each_session_whole(manage, serve, key, in_me
     there = {"DEEPTUTOR_HOME": copy, "DEEPTUTOR_PASSWORD_FILE": copy / "password", "DEEPTUTOR_USERNAME": "owner"}
     manage("restore", archive, **there)
     with EmbeddedDeepTutor(deeptutor_python, copy) as tutor, closing(owners_api(tutor)) as api:
-        entries = api.get(ENTRIES)["total"]
-        # With a state folder of its own, so that no queued write completes anything.
-        with in_memory(**sign_in_to(tutor), DEEPTUTOR_MCP_STATE_DIR=tmp_path / "other") as client:
-            assert entries == 2 * client.call("start_session")["sessions_finished"] >= 6
+        with in_memory(**sign_in_to(tutor)) as client:
+            sessions = client.call("start_session")["sessions_finished"]
+            delivered(state)
+        assert sessions >= 3
+        assert rows(state, "SELECT count(*) FROM items") == [(2 * sessions,)]
+        assert api.get(ENTRIES)["total"] == 2 * sessions
+        assert len(notebook_of(api)["records"]) == sessions
+    assert "older than its copy" not in caplog.text
+    assert "has lost study data" not in caplog.text

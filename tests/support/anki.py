@@ -11,6 +11,7 @@ from anki.collection import Collection, ExportAnkiPackageOptions, ImportAnkiPack
 sent = json.load(sys.stdin)
 col = Collection(os.path.join(sent["folder"], "collection.anki2"))
 DAY = 86400
+NOW = time.time()
 
 def add(kind, *fields, tags=(), deck="Default"):
     note = col.new_note(col.models.by_name(kind))
@@ -31,7 +32,7 @@ def studied(card, interval, due_in, days_ago=(), button=3):
     col.db.execute(row, interval, col.sched.today + due_in, card)
     for days in days_ago:
         log = "INSERT INTO revlog VALUES (?, ?, -1, ?, ?, 1, 2500, 4000, 1)"
-        col.db.execute(log, int((time.time() - days * DAY) * 1000) - card % 1000, card, button, interval)
+        col.db.execute(log, int((NOW - days * DAY) * 1000) - card % 1000, card, button, interval)
 
 def edit(search, field, text):
     note = col.get_note(col.find_notes(search)[0])

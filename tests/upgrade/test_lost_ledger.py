@@ -14,7 +14,7 @@ from tests.support.entries import entry_of, questions_in
 from tests.support.ledger import delivered, rows
 from tests.support.material import imported
 from tests.support.relay import Exchange, down, relay_to
-from tests.support.study import TALK, cards, finish
+from tests.support.study import TALK, cards, finish, fronts
 from tests.support.upgrades import (
     READS,
     WHOLE_LESSON,
@@ -98,6 +98,20 @@ def test_a_lost_state_folder_is_rebuilt_whole_and_nothing_is_sent_again(service,
     (pupil,) = service.start()
     assert pupil.call("list_cards")["total"] == 6
     assert [path for path in paths if "/api/notebooks" in path or "/api/sessions/" in path] == []
+
+
+def test_the_cards_in_focus_come_back(service, state):
+    service.add("pupil")
+    (pupil,) = service.start()
+    pupil.write("log_cards", cards=cards(*(f"word {letter}" for letter in "abcdefghijkl")))
+    pupil.write("update_focus", practise_next=["word l", "word k"])
+    in_focus = sorted(fronts(pupil.call("start_session")["plan"]["focus"]))
+    assert "word l" in in_focus
+    service.stop()
+
+    shutil.rmtree(state / "learners")
+    (pupil,) = service.start()
+    assert sorted(fronts(pupil.call("start_session")["plan"]["focus"])) == in_focus
 
 
 @pytest.mark.slow

@@ -186,7 +186,8 @@ def test_no_row_changes(old, upgraded, make_settings, state, query):
 def test_every_id_still_names_its_item(old, upgraded):
     pupil = upgraded()["pupil"]
     local_ids = in_the_old_ledger(old, "SELECT local_id, front FROM items WHERE front IN ('uno', 'seis')")
-    ids = {card_id: front for card_id, front in old.ids.items() if front not in ("gone", "secret")} | dict(local_ids)
+    removed_since = ("gone", "secret", "What is 7 + 1?")
+    ids = {card_id: front for card_id, front in old.ids.items() if front not in removed_since} | dict(local_ids)
     assert {card_id: pupil.write("review_card", card=card_id, result="free")["front"] for card_id in ids} == ids
 
 
