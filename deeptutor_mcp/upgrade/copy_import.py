@@ -85,9 +85,8 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
         write = partial(file.write, write=Write(tool="import"))
 
         notebooks = await _study_notebooks(api)
-        sessions: set[str] = set()
         for notebook, rows in notebooks:
-            sessions |= await write(partial(_add_notebook, notebook=notebook, rows=rows))
+            await write(partial(_add_notebook, notebook=notebook, rows=rows))
         entries_left = (await api.get("/api/question-notebook/stats"))["total"]
         async for rows in entry_pages(api, sort="oldest"):
             entries_left -= len(rows)
@@ -96,7 +95,9 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
                 judgment = without_marker(row["ai_judgment"])
                 if judgment != row["ai_judgment"]:
                     await api.patch("/api/question-notebook/entries/{}", row["id"], body={"ai_judgment": judgment})
-        await import_transcripts(destination, sessions | await file.read(_sessions_without_a_transcript))
+        records = [record_in(row) for _, rows in notebooks for row in rows]
+        debriefs = [record.data for record in records if record and isinstance(record.data, Debrief)]
+        await import_transcripts(destination, {debrief.session for debrief in debriefs})
 
         def finish(ledger: Transaction) -> None:
             for notebook, rows in notebooks:
@@ -203,23 +204,19 @@ def _subject_for(ledger: Transaction, subject_id: str, name: str, written_at: fl
     return SUBJECTS.save(ledger, Subject(subject_id, name.strip() or DEFAULT_SUBJECT, written_at=max(1, written_at)))
 
 
-def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> set[str]:
-    """Add a notebook's subject and records. Return the sessions that have gained a debrief."""
+def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> None:
+    """Add a notebook's subject and records."""
     is_new = subject_by_id(ledger, notebook.subject_id) is None
     # Our records that can be read, by their ids in DeepTutor.
     parsed = {row["id"]: record_in(row) for row in rows}
     records = {remote_id: record for remote_id, record in parsed.items() if record}
-    sessions = set()
     with _without_sending(ledger):
         subject = _subject_for(ledger, notebook.subject_id, notebook.name, notebook.updated_at)
         if subject is None:
-            return set()
+            return
         # An Activity was changed in place, so it is later than its place in the notebook says.
         for remote_id, record in sorted(records.items(), key=lambda pair: isinstance(pair[1].data, Activity)):
-            if _add_record(ledger, subject, record):
-                _adopt(ledger, "record", record.key, record.key, subject.id, remote_id)
-                if isinstance(record.data, Debrief):
-                    sessions.add(record.data.session)
+            _add_record(ledger, subject, record, remote_id)
         if is_new:
             subject.aliases = aliases_for(subject.name, aliases_in(notebook.description))
             subject.is_archived = is_archived_in(notebook.description)
@@ -229,23 +226,22 @@ def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> s
             copies.save_notebook_id(ledger, subject.id, notebook.id)
     if is_new and notebook.description != description_for(subject, notebook.description):
         changes.mark_changed(ledger, "subject", subject.id, subject.id, subject.id)
-    return sessions
 
 
-def _add_record(ledger: Transaction, subject: Subject, record: Record) -> bool:
-    """Add the record unless the ledger has had it, or it is another subject's. Return whether it was added."""
+def _add_record(ledger: Transaction, subject: Subject, record: Record, remote_id: str) -> None:
+    """Add the record, unless the ledger has had it or it is another subject's."""
     owner = subject_by_id(ledger, record.data.subject)
     is_known = record_by_key(ledger, record.key) or _was_erased(ledger, "record", record.key)
     if is_known or owner is None or owner.id != subject.id:
-        return False
+        return
     record.data = record.data.model_copy(update={"subject": subject.id})
     file_record(ledger, record)
     save_record(ledger, record)
+    _adopt(ledger, "record", record.key, record.key, subject.id, remote_id)
     data = record.data
     if isinstance(data, Goal) and not RECORDS.first(ledger, "kind = 'goal' AND position > :at", at=data.at + 1):
         with suppress(ValueError):
             change_learner_settings(ledger, timezone=data.timezone and check_timezone(data.timezone))
-    return True
 
 
 def _add_entries(ledger: Transaction, rows: list[Row], entries_left: int) -> None:
@@ -376,13 +372,6 @@ def _says_all_of(imported: Card, card: Card) -> bool:
     )
 
 
-def _sessions_without_a_transcript(ledger: Transaction) -> set[str]:
-    """The imported sessions that have no transcript here. An earlier attempt may have stopped before it read those."""
-    imported = "key IN (SELECT key FROM deliveries WHERE kind = 'record' AND is_adopted)"
-    unread = "session NOT IN (SELECT session FROM transcript_parts)"
-    return set(ledger.column(f"SELECT session FROM records WHERE kind = 'debrief' AND {imported} AND {unread}"))
-
-
 def _debriefs_of(ledger: Transaction, session: str) -> list[Debrief]:
     records = RECORDS.where(ledger, "kind = 'debrief' AND session = :session", session=session)
     return [record.data for record in records if isinstance(record.data, Debrief)]
@@ -398,13 +387,8 @@ async def _parts_in_deeptutor(api: Api, subject_id: str, session: str, sources: 
         for chat in filter(None, await together(*(chat_by_id(api, each) for each in ids))):
             lines = our_lines_in(chat)
             client = chat["preferences"].get("import", {}).get("agent_name") or "a chat"
-            about = {
-                "title": chat["title"],
-                "conversation_id": chat["id"],
-                "lines": lines,
-                "line_hashes": hashes_of(lines),
-            }
-            parts.append(TranscriptPart(session, subject_id, number, chat["created_at"], client, **about))
+            about = {"title": chat["title"], "conversation_id": chat["id"], "line_hashes": hashes_of(lines)}
+            parts.append(TranscriptPart(session, subject_id, number, chat["created_at"], client, lines=lines, **about))
             last_found = number
     return parts
 
