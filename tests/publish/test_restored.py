@@ -75,6 +75,50 @@ def test_a_delivery_that_meets_a_restored_deeptutor_overwrites_no_other_entry(pu
     assert practice_state_of(pupil.api, "reviewed")["lapses"] == 1
 
 
+def test_a_restore_in_the_middle_of_a_delivery_is_not_taken_for_a_deletion(client, relay, tmp_path):
+    client.write("log_cards", cards=cards("old"))
+    client.call("get_progress")
+    restore = back_up_deeptutor(client.api, tmp_path)
+    restored = []
+
+    def restore_once_before_the_last_card(exchange):
+        if b"last means" in exchange.body and not restored:
+            restored.append(restore())
+        exchange.pass_on()
+
+    relay.behave = restore_once_before_the_last_card
+    client.write("log_cards", cards=cards("first", "second", "last"))
+    assert questions_in(client.api) == ["first", "last", "old", "second"]
+    assert restored
+    assert total_cards(client) == 4
+
+
+def test_a_restore_in_the_middle_of_a_look_is_not_taken_for_a_deletion(client, relay, tmp_path):
+    client.write("log_cards", cards=cards("old"))
+    restore = back_up_deeptutor(client.api, tmp_path)
+    client.write("log_cards", cards=cards("new"))
+    client.call("get_progress")
+    client.api.new_question()
+    restored = []
+
+    def restore_once_after_the_stamp_was_read(exchange):
+        if exchange.path.endswith("/materials") and not restored:
+            restored.append(restore())
+        exchange.pass_on()
+
+    relay.behave = restore_once_after_the_stamp_was_read
+    assert total_cards(client) == 2
+    assert restored
+    assert questions_in(client.api) == ["new", "old"]
+
+
+def test_a_notebook_that_was_deleted_in_the_app_is_made_again_at_the_next_write(pupil):
+    pupil.write("finish_session", report="First", debrief="First")
+    pupil.api.send("DELETE", f"/api/notebooks/{notebook_of(pupil.api)['id']}")
+    pupil.write("finish_session", report="Second", debrief="Second")
+    assert sorted(record["summary"] for record in notebook_of(pupil.api)["records"]) == ["First", "Second"]
+
+
 def test_a_restore_undoes_no_edit_and_no_deletion(pupil, tmp_path):
     pupil.write("log_cards", cards=cards("edited", "deleted here", "deleted there", "later"))
     restore = back_up_deeptutor(pupil.api, tmp_path)
