@@ -8,9 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from deeptutor_mcp.courses.model import LinkClues
 from deeptutor_mcp.courses.paths import NO_SUCH_POINT, PointFinder
-from deeptutor_mcp.errors import Code, Problem, ToolError, shown
+from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.failures import attempt
 from deeptutor_mcp.publish.grader import WHY, Graded, Grading
@@ -28,7 +27,7 @@ from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.session_days import add_unknown_point, session_day_by_id
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
-from deeptutor_mcp.study.model import Mistake, PointKey, PointOutcome
+from deeptutor_mcp.study.model import Mistake, SessionDay
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 
 # Runs the step of the upgrade that an errand's details name.
@@ -148,47 +147,59 @@ async def _void(destination: Destination, grading: Grading, errand: Change) -> N
 
 async def _find_points(destination: Destination, errand: Change) -> None:
     """Look up the points that a mistake or a finish has named. The next briefing lists a name that fits none."""
+    find = _find_point_of_mistake if "item" in errand.details else _find_points_of_results
+    await find(destination, errand)
+
+
+async def _find_point_of_mistake(destination: Destination, errand: Change) -> None:
     details = errand.details
-    clues = await destination.ledger.read(partial(_clues_for, details=details))
-    if clues is None:
+    mistake = await destination.ledger.read(partial(item_by_id, item_id=details["item"]))
+    finder = await _finder_for(destination, mistake.subject_id) if mistake else None
+    if mistake is None or finder is None:
         return
-    finder = PointFinder(destination.api, clues)
-    if "item" in details:
-        try:
-            point: PointKey | ToolError | None = await finder.for_a_mistake(details["path"], details["point"])
-        except ToolError as error:
-            if error.code not in NO_SUCH_POINT:
-                raise
-            point = error
-        save = partial(_link_mistake, item_id=details["item"], point=point)
-    else:
-        outcomes, problems = await finder.outcomes_of([(each["point"], each["result"]) for each in details["results"]])
-        save = partial(_save_outcomes, errand=errand, outcomes=outcomes, problems=problems)
+    try:
+        point = await finder.for_a_mistake(details["path"], details["point"])
+    except ToolError as error:
+        if error.code not in NO_SUCH_POINT:
+            raise
+        problem = f"The mistake {shown(mistake.front)} is linked to no point. {error.message}"
+        await destination.ledger.write(lambda ledger: add_unknown_point(ledger, mistake.session_day_id, problem))
+        return
+
+    def link(ledger: Transaction) -> None:
+        current = item_by_id(ledger, mistake.id)
+        if point and isinstance(current, Mistake):
+            save_item(ledger, replace(current, path_id=point[0], point_id=point[1]))
+
+    await destination.ledger.write(link, _write_of(errand))
+
+
+async def _find_points_of_results(destination: Destination, errand: Change) -> None:
+    def session_day_in(ledger: Transaction) -> SessionDay | None:
+        return session_day_by_id(ledger, errand.details["session_day"])
+
+    reported_on = await destination.ledger.read(session_day_in)
+    finder = await _finder_for(destination, reported_on.subject_id) if reported_on else None
+    if finder is None:
+        return
+    named = [(each["point"], each["result"]) for each in errand.details["results"]]
+    outcomes, problems = await finder.outcomes_of(named)
+
+    def save(ledger: Transaction) -> None:
+        day = session_day_in(ledger)
+        subject = subject_by_id(ledger, day.subject_id) if day else None
+        if day and subject:
+            context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), day.session)
+            save_point_results(context, day, outcomes)
+            for result, error in problems:
+                add_unknown_point(ledger, day.id, f"Session {day.session} lacks {result}. {error.message}")
+
     await destination.ledger.write(save, _write_of(errand))
 
 
-def _clues_for(ledger: Transaction, details: dict[str, Any]) -> LinkClues | None:
-    owner = (
-        item_by_id(ledger, details["item"]) if "item" in details else session_day_by_id(ledger, details["session_day"])
-    )
-    subject = subject_by_id(ledger, owner.subject_id) if owner else None
-    return link_clues(ledger, subject) if subject else None
-
-
-def _link_mistake(ledger: Transaction, item_id: str, point: PointKey | ToolError | None) -> None:
-    mistake = item_by_id(ledger, item_id)
-    if mistake and isinstance(point, ToolError):
-        problem = f"The mistake {shown(mistake.front)} is linked to no point. {point.message}"
-        add_unknown_point(ledger, mistake.session_day_id, problem)
-    elif isinstance(point, tuple) and isinstance(mistake, Mistake):
-        save_item(ledger, replace(mistake, path_id=point[0], point_id=point[1]))
-
-
-def _save_outcomes(ledger: Transaction, errand: Change, outcomes: list[PointOutcome], problems: list[Problem]) -> None:
-    session_day = session_day_by_id(ledger, errand.details["session_day"])
-    subject = subject_by_id(ledger, session_day.subject_id) if session_day else None
-    if session_day and subject:
-        context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), session_day.session)
-        save_point_results(context, session_day, outcomes)
-        for result, error in problems:
-            add_unknown_point(ledger, session_day.id, f"Session {session_day.session} lacks {result}. {error.message}")
+async def _finder_for(destination: Destination, subject_id: str) -> PointFinder | None:
+    """None if the subject has been deleted."""
+    subject = await destination.ledger.read(partial(subject_by_id, subject_id=subject_id))
+    if subject is None:
+        return None
+    return PointFinder(destination.api, await destination.ledger.read(lambda ledger: link_clues(ledger, subject)))
