@@ -10,7 +10,7 @@ from deeptutor_mcp.concurrency import Jobs
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
+from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learner_of, learners_with_a_ledger
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.upstream.accounts import Accounts, readable_accounts
@@ -58,8 +58,10 @@ class Runtime:
 
     def learner_for(self, caller: Caller, workspace: str | None) -> Learner:
         """Whose ledger the caller works in."""
-        user = self.accounts.account_for(caller.account, caller.username).folder_name if caller.account else OWNERS_USER
-        return Learner(self.settings.state_dir, self.instance, user, workspace)
+        if caller.account is None:
+            return learner_of(self.settings.state_dir, self.instance, OWNERS_USER, None, workspace)
+        account = self.accounts.account_for(caller.account, caller.username)
+        return learner_of(self.settings.state_dir, self.instance, account.folder_name, account.user_id, workspace)
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""

@@ -5,6 +5,7 @@ A learner is known by DeepTutor's id for their user, which outlives the ledger a
 
 import hashlib
 import json
+import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from deeptutor_mcp.errors import SetupError
 OWNERS_USER = "owner"
 LEDGER_FILE = "ledger.sqlite3"
 _LEARNERS = "learners"
+_ADMINISTRATORS_ID = "local-admin"
 # The folder names for the owner's own DeepTutor and for the default workspace. A workspace's id never has a dot.
 _OWN_DEEPTUTOR = "own.deeptutor"
 _DEFAULT_WORKSPACE = "default.workspace"
@@ -48,6 +50,16 @@ class Learner:
     @property
     def media_folder(self) -> Path:
         return self.folder / "media"
+
+
+def learner_of(state_dir: Path, instance: str, user: str, user_id: str | None, workspace: str | None) -> Learner:
+    """The learner in that workspace. The default workspace is the same one whether or not its id is given.
+
+    DeepTutor derives that id from the user's id, and all of its administrators share one.
+    """
+    owner_id = _ADMINISTRATORS_ID if user == OWNERS_USER else user_id
+    default_id = "ws_" + uuid.uuid5(uuid.NAMESPACE_URL, f"{owner_id}:workspace:general").hex
+    return Learner(state_dir, instance, user, None if workspace == default_id else workspace)
 
 
 def user_folder_name(user_id: str | None, username: str) -> str:

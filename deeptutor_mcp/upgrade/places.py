@@ -10,7 +10,7 @@ from pathlib import Path
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, make_private_folder
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.learners import LEDGER_FILE, OWNERS_USER, Learner, user_folder_name
+from deeptutor_mcp.state.learners import LEDGER_FILE, OWNERS_USER, Learner, learner_of, user_folder_name
 from deeptutor_mcp.study.ledger.anki import media_in_use
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.upstream.accounts import readable_accounts
@@ -29,11 +29,11 @@ def learner_with_scope(settings: Settings, scope: str, user_id: str | None = Non
     """The learner whom an earlier release knew by the DeepTutor, the user name and the workspace."""
     instance, username, workspace = json.loads(scope)[:3]
     if username is None:
-        return Learner(settings.state_dir, instance, OWNERS_USER, workspace)
+        return learner_of(settings.state_dir, instance, OWNERS_USER, None, workspace)
     for account in readable_accounts(settings).values():
         if account.username == username and user_id in (None, account.user_id):
-            return Learner(settings.state_dir, instance, account.folder_name, workspace)
-    return Learner(settings.state_dir, instance, user_folder_name(user_id, username), workspace)
+            return learner_of(settings.state_dir, instance, account.folder_name, account.user_id, workspace)
+    return learner_of(settings.state_dir, instance, user_folder_name(user_id, username), user_id, workspace)
 
 
 def adopt_media(ledger: Transaction, learner: Learner, likeliest_folder: str = "") -> list[Path]:
