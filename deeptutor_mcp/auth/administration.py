@@ -1,4 +1,7 @@
-"""The owner's changes to clients. Each change holds the lock from reading a file until it has replaced the file."""
+"""The owner's changes to clients. Each change holds the lock from reading a file until it has replaced the file.
+
+A client has a credential file of its own, or else is an entry with an unhashed key in the client keys file.
+"""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -44,7 +47,7 @@ class Administration:
             self._check_identity(name, credential.identity)
             # A progress link may be left from a client of this name that was deleted by hand.
             self._links.revoke(name)
-            self._end_file_links(name)
+            self._end_transfer_links(name)
             credential.write(self.directory.path_of(name))
         return key
 
@@ -73,7 +76,7 @@ class Administration:
             client.credential.model_copy(update={"keys": tuple(keys)}).write(self.directory.path_of(client.name))
             self._retire_plain_entry(client)
             if not grace:
-                self._end_file_links(client.name)
+                self._end_transfer_links(client.name)
             self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
         return key
 
@@ -83,19 +86,19 @@ class Administration:
             raise SetupError("The owner cannot be revoked. `rotate` ends the old key.")
         with changing_access(self._settings.state_dir):
             if name in self.directory.stored_names() and name not in self.directory.clients():
-                # The file is damaged. If it took over an entry of the client keys file, it has that entry's id as name.
+                # The file is damaged. It may have replaced an entry of the client keys file whose id is this name.
                 client = Client(name, Credential.model_construct(keys=(), client_id=name))
             else:
                 client = self.find(name)
             self._retire_plain_entry(client)
             self._links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
-            self._end_file_links(client.name)
+            self._end_transfer_links(client.name)
             Usage(self._settings.state_dir).forget(client.name)
             self._log_ended_grants(client, Ending.KEY_GONE)
 
-    def _end_file_links(self, name: str) -> None:
-        # Revoking must work on a full disk. A link is also refused once its client is gone.
+    def _end_transfer_links(self, name: str) -> None:
+        # Revoking must work on a full disk. An upload or download link that stays is refused once its client is gone.
         with suppress(StorageError):
             Transfers(self._settings.state_dir).end_links_of(name)
 
@@ -136,7 +139,7 @@ class Administration:
             write_private(self.directory.retirement_marker(client.credential.client_id), "")
 
     def _log_ended_grants(self, before: Client, ending: Ending) -> None:
-        """Write an audit line for each grant of the client's earlier keys. A grant ends with its key by itself."""
+        """Log the end of each OAuth grant that the client's earlier keys approved. Such grants need no deleting."""
         path = store_path(self._settings.state_dir)
         if not path.exists():
             return
@@ -157,7 +160,7 @@ class Administration:
 
 
 def _keys_in_grace(client: Client, grace: timedelta) -> list[StoredKey]:
-    """The client's keys that still work, each set to stop when the grace ends, unless it stops sooner."""
+    """The client's working keys, each set to expire after `grace`, or at its own expiry if that is sooner."""
     now = datetime.now(UTC)
     keys = []
     for key in client.hashed().keys:

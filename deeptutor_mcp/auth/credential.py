@@ -29,9 +29,9 @@ class StoredKey(BaseModel):
     # None for a key that this service did not generate.
     id: str | None = None
     hash: Annotated[str, Field(pattern=r"^\$argon2id\$")]
-    # Set on a replaced key during its grace.
+    # Set on a key that was rotated, and still works for a grace period.
     valid_until: AwareDatetime | None = None
-    # The key's `reference` from when it was a plain key, which earlier OAuth grants hold.
+    # The `reference` that this key had before it was hashed. OAuth grants from that time still name it so.
     plain_reference: str | None = None
 
     @classmethod
@@ -46,7 +46,7 @@ class StoredKey(BaseModel):
 
 @dataclass(frozen=True)
 class PlainKey:
-    """A key that stands unhashed in a file of the existing adapter."""
+    """A key that is stored unhashed, in the owner's key file or the client keys file."""
 
     text: str = field(repr=False)
     valid_until = None

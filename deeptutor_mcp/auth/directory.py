@@ -1,4 +1,7 @@
-"""Who may come in right now, read on every request from our credential files and the existing adapter's key files."""
+"""The clients that may sign in. The files are checked on every request, so a change applies at once.
+
+A client has a credential file of its own, or else is an entry in the client keys file: JSON of client id to plain key.
+"""
 
 import json
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ CLIENT_KEYS_FILE = "DEEPTUTOR_MCP_CLIENT_KEYS_FILE"
 @dataclass(frozen=True)
 class ClientKeys:
     usable: dict[str, PlainKey]
-    # By client id, why the entry lets nobody in.
+    # By client id, what is wrong with the entry.
     unusable: dict[str, str]
 
 
@@ -60,9 +63,9 @@ class Directory:
             if credential:
                 found[name] = Client(name, credential)
         for client_id, key in self.client_keys().usable.items():
-            entry = self._name_for(client_id, found)
-            if entry and not self.retirement_marker(client_id).exists():
-                found[entry] = Client(entry, Credential(keys=(), client_id=client_id), key)
+            name_of_entry = self._name_for(client_id, found)
+            if name_of_entry and not self.retirement_marker(client_id).exists():
+                found[name_of_entry] = Client(name_of_entry, Credential(keys=(), client_id=client_id), key)
         return found
 
     def client(self, name: str) -> Client | None:
@@ -79,7 +82,10 @@ class Directory:
         return current or ClientKeys({}, {})
 
     def _name_for(self, client_id: str, found: dict[str, Client]) -> str | None:
-        """The name of an entry in the client keys file; None if a credential file has taken the entry over."""
+        """The client name for an entry of the client keys file: its id, or else a name made from the id's hash.
+
+        None if the credential file of that name replaces the entry, or is damaged and so may replace it.
+        """
         for name in (client_id, f"client-{digest_of(client_id)[:12]}"):
             if not is_name(name) or name.casefold() == OWNER:
                 continue
@@ -96,7 +102,7 @@ def check_key_files(settings: Settings, directory: Directory) -> list[str]:
     if owner_file.exists():
         read_owner_file(owner_file)
     for client in directory.clients().values():
-        # Otherwise revoking that client would promote its identity to the owner.
+        # If a client's identity were also the owner's, revoking the client would let that person in as the owner.
         if (client.credential.identity or "").lower() in map(str.lower, settings.gateway_subjects):
             raise SetupError(
                 f"DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT names the identity of the client {client.name}. Keep one."

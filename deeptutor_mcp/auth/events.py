@@ -1,4 +1,4 @@
-"""Tells the owner, in the audit log and the service's own, why a client was turned away or lost a connection."""
+"""Writes to the audit log and the service's log why a client was refused or lost an OAuth connection."""
 
 import logging
 from pathlib import Path
@@ -11,7 +11,7 @@ from deeptutor_mcp.state.audit import AuditLog
 
 logger = logging.getLogger(__name__)
 
-# Sign-in events have these names in the audit log's column for the tool.
+# What a sign-in event has in the audit log in place of a tool's name.
 SIGN_IN = "(sign-in)"
 # A flood of refusals must not push the record of calls out of the log.
 QUIET_SECONDS = 600
@@ -23,7 +23,10 @@ class SignInEvents:
         self._recent: TTLCache[tuple[str, str], None] = TTLCache(MAX_TRACKED, QUIET_SECONDS)
 
     def refused(self, client: str, cause: str, detail: str = "") -> None:
-        """Log a refusal, once in a quiet period for each client and cause. What a sender can vary goes in `detail`."""
+        """Log a refusal, at most once in QUIET_SECONDS for each client and cause.
+
+        Text that a sender can vary belongs in `detail`, which does not make a refusal count as new.
+        """
         if (client, cause) not in self._recent:
             self._recent[client, cause] = None
             self._record(client, "REFUSED", f"{cause} {detail}".strip())

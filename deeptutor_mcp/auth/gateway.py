@@ -25,7 +25,7 @@ CLOCK_SKEW_SECONDS = 10
 FETCH_SECONDS = 5
 FETCH_PAUSE_SECONDS = 5
 FRESH_SECONDS = 15 * 60
-# Through an outage the last keys stay in use, but not for ever: one may have been withdrawn.
+# How long the last keys stay in use while fetches fail. Not for ever, because a key may have been withdrawn.
 STALE_SECONDS = 24 * 3600
 
 
@@ -89,9 +89,9 @@ class Gateway:
 
 
 def _service_token_in(claims: dict[str, Any]) -> str | None:
-    """The name of a Cloudflare service token, which has an empty `sub`.
+    """The `common_name` of a Cloudflare service token, or None if the claims are a person's.
 
-    A person may choose their own common name, so a person's never counts.
+    A service token has an empty `sub`. A person can choose their own `common_name`, so it proves nothing.
     """
     name = claims.get("common_name")
     return name if isinstance(name, str) and "@" not in name and not claims.get("sub") else None
@@ -119,7 +119,7 @@ class _KeySet:
         if self._holds(key_id):
             return self._keys[key_id]
         if self._last_fetch_failed():
-            # On a 401, a client would throw its sound credentials away.
+            # Not a 401, which would make the client discard valid credentials.
             cause = "The gateway's assertion cannot be checked, because the gateway's keys cannot be fetched."
             raise try_later(503, cause, FETCH_PAUSE_SECONDS)
         raise AssertionRefusedError("is signed with a key that the gateway does not publish")

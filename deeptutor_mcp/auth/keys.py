@@ -1,4 +1,7 @@
-"""What keys and OAuth's tokens and scopes look like, and how keys and tokens are hashed."""
+"""What keys and OAuth's tokens and scopes look like, and how keys and tokens are hashed.
+
+A generated key is `dtmcp_<id>_<secret>`, where the id is the start of the secret's hash.
+"""
 
 import hmac
 import re
@@ -37,13 +40,13 @@ def generate_key() -> str:
 
 
 def claimed_id(key: str) -> str | None:
-    """The id that is written in a generated key, whether or not the key is sound."""
+    """The id that is written in a generated key, unchecked. None if the key has another form."""
     match = _GENERATED.fullmatch(key)
     return match[1] if match else None
 
 
 def true_id(key: str) -> str | None:
-    """The key's id if it fits the key's secret, from which it is derived. This refuses a guess without Argon2."""
+    """The key's id, or None if the id does not match the secret. This refuses a wrong key without a slow hash."""
     match = _GENERATED.fullmatch(key)
     return match[1] if match and secrets.compare_digest(match[1], _id_for(match[2])) else None
 
@@ -53,7 +56,7 @@ def hash_key(key: str) -> str:
 
 
 def steady_hash(key: str) -> str:
-    """A hash that is the same each time. It stands for a plain key, which may be too weak for a fast hash."""
+    """A slow hash with a fixed salt, to identify a key that a person chose. A fast hash could reveal a weak key."""
     return _HASHER.hash(key, salt=b"deeptutor-mcp key reference")
 
 
@@ -97,14 +100,14 @@ def new_secret() -> str:
 
 
 def family_of(refresh_token: str) -> str:
-    """The part that all of a grant's refresh tokens share, so that any old one is known without keeping them all."""
+    """The part that all refresh tokens of one grant share. It leads to the grant even from a token no longer stored."""
     return refresh_token.removeprefix(REFRESH_PREFIX).partition("_")[0]
 
 
 def token_pair(family: str, spent: str, salt: str) -> tuple[str, str]:
-    """An access token and a refresh token, both derived from the token that is being spent.
+    """Derive a new access token and refresh token from `spent`, the code or refresh token that is being exchanged.
 
-    That gives a repeated request the same pair, although only hashes are stored.
+    Deriving them lets a repeated request get the same pair, although only their hashes are stored.
     """
     access = hmac.digest(spent.encode(), f"{salt}a".encode(), "sha256").hex()
     refresh = hmac.digest(spent.encode(), f"{salt}r".encode(), "sha256").hex()

@@ -1,4 +1,4 @@
-"""Limits on how often and how many at once. Every table here is bounded."""
+"""Limits on how often requests come and how many run at once. Each limit uses a bounded amount of memory."""
 
 import bisect
 import math
@@ -33,7 +33,7 @@ class RateLimit:
         """Forget the key's events that are over a minute old, and say whether the rest reach the limit."""
         times = self._times.get(key) or array("d")
         del times[: bisect.bisect(times, self._clock() - WINDOW_SECONDS)]
-        return 0 < self._limit <= len(times)
+        return self._limit > 0 and len(times) >= self._limit
 
     def count(self, key: Hashable) -> None:
         """Count one event, or raise a 429 if the limit is reached."""
@@ -46,9 +46,9 @@ class RateLimit:
 
 
 class InFlight:
-    """Limits how many requests are under way at once.
+    """Limits how many requests are under way at once. Each takes a place for its holder: a client or an address.
 
-    A holder gets a place only while it holds fewer than are free, so one holder alone can take only half.
+    A holder is refused once it has as many places as are still free, so one holder alone can take only half.
     """
 
     def __init__(self, places: int = MAX_IN_FLIGHT) -> None:

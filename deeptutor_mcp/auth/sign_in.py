@@ -1,4 +1,7 @@
-"""Turns what a request presents into a Caller. All the ways in meet in `SignIn._admit`."""
+"""Turns a request's key, OAuth access token or gateway assertion into a Caller.
+
+A generated key contains a key id. A client id is something else: a header that some clients must send with their key.
+"""
 
 import asyncio
 import contextlib
@@ -53,7 +56,7 @@ class KeyCheck:
     async def matches(self, presented: str, key: Key, *, suspect: bool) -> bool:
         """Whether the presented text is that key.
 
-        A `suspect` sender is one that keeps failing. Its text is hashed only while nobody else waits on this key.
+        `suspect` marks a sender that keeps failing. It is refused unchecked while other checks of this key are waiting.
         """
         digest = self._digest(presented)
         if isinstance(key, PlainKey):
@@ -115,6 +118,7 @@ class SignIn:
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()
+        # By key id, the name of the client that last signed in with that key.
         self._last_holders: LRUCache[str | None, str] = LRUCache(MAX_TRACKED)
         self._failures = RateLimit(FAILURES_PER_MINUTE, "Too many failed sign-ins with this key.")
         self._usage = Usage(settings.state_dir)
@@ -138,13 +142,14 @@ class SignIn:
         except HTTPException as refusal:
             if presented.url_key:
                 with contextlib.suppress(HTTPException):
-                    self._failures.count(self._source_of(presented.url_key, presented))
+                    self._failures.count(self._failure_bucket(presented.url_key, presented))
                 raise HTTPException(404) from None
-            # OAuth clients need their 401 to sign in or refresh, and a gateway's own token is no guess at a key.
+            # Only a wrong key counts towards the limit. An app whose access token has expired needs a 401, not a 429,
+            # to refresh it. A bearer token beside an assertion may be the gateway's own.
             bearer = presented.bearer or ""
             may_be_a_guess = bearer and not presented.assertion and not bearer.startswith(ACCESS_PREFIX)
             if refusal.status_code == 401 and may_be_a_guess:
-                self._failures.count(self._source_of(bearer, presented))
+                self._failures.count(self._failure_bucket(bearer, presented))
             raise
         self._usage.note(caller.name, None if presented.has_key_as_id else presented.client_id)
         return caller
@@ -154,12 +159,12 @@ class SignIn:
         found = await self._find_key(key, presented)
         if found is None:
             self._log_failed_key(key, presented)
-            self._failures.count(self._source_of(key, presented))
+            self._failures.count(self._failure_bucket(key, presented))
             raise HTTPException(401, "That key is not valid.")
         client, _ = found
         if client.has_expired:
             self.events.refused(client.name, client.expiry_notice)
-            self._failures.count(self._source_of(key, presented))
+            self._failures.count(self._failure_bucket(key, presented))
             raise KeyExpiredError
         return found
 
@@ -187,7 +192,7 @@ class SignIn:
         found = await self._find_key(bearer, presented)
         if found:
             return self._admit(found[0], presented)
-        # A gateway may pass on a bearer token of its own. A dead key of ours must not gain the assertion's rights.
+        # A gateway may send a bearer token of its own, which is ignored. A revoked key of ours is refused even so.
         if self._gateway and presented.assertion and not claimed_id(bearer):
             return await self._by_gateway(self._gateway, presented.assertion, presented)
         self._log_failed_key(bearer, presented)
@@ -249,7 +254,7 @@ class SignIn:
         key_id = true_id(text)
         if claimed_id(text) != key_id:
             return None
-        suspect = not key_id and self._failures.is_reached(self._source_of(text, presented))
+        suspect = not key_id and self._failures.is_reached(self._failure_bucket(text, presented))
         for client in self._possible_holders(key_id):
             # A key that this service did not generate has no id, and is found through its client id instead.
             if not key_id and client.credential.client_id not in (None, presented.client_id):
@@ -262,19 +267,22 @@ class SignIn:
         return None
 
     def _possible_holders(self, key_id: str | None) -> Iterator[Client]:
-        """Every client, with the key's last holder first. That usually spares reading the others' files."""
+        """Every client, starting with the one that last used this key, so that the other files are rarely read."""
         name = self._last_holders.get(key_id)
         client = self._directory.client(name) if name else None
         if client:
             yield client
         yield from self._directory.clients().values()
 
-    def _source_of(self, key: str, presented: Presented) -> tuple[str, str | None]:
-        """What a failure is counted under: the address and the key aimed at, as hosted clients share addresses."""
+    def _failure_bucket(self, key: str, presented: Presented) -> tuple[str, str | None]:
+        """What a failure is counted under: the address, with the key id or client id.
+
+        The address alone would not do, because all users of a hosted chat app share a few addresses.
+        """
         key_id = claimed_id(key)
         if key_id:
             return presented.address, key_id
-        # A made-up client id must not open a fresh count.
+        # Unknown client ids share one count, or a sender could escape the limit by inventing ids.
         known = {client.credential.client_id for client in self._directory.clients().values()}
         return presented.address, presented.client_id if presented.client_id in known else None
 

@@ -1,5 +1,6 @@
 """The geometry of the progress page's charts. The template draws it."""
 
+import math
 from datetime import date, timedelta
 from typing import Any
 
@@ -13,7 +14,7 @@ Row = dict[str, Any]
 
 
 def calendar_of(today: date, daily: list[Row], sessions: dict[str, int]) -> list[list[Row]]:
-    """Each day's sessions and reviews up to today, in weeks that begin on Monday."""
+    """Each day's sessions and reviews up to today, in weeks from Monday. `sessions` has a count for each date."""
     reviews = {day["date"]: day["reviews"] for day in daily}
     first = today - timedelta(days=today.weekday(), weeks=CALENDAR_WEEKS - 1)
     days = [first + timedelta(days=number) for number in range((today - first).days + 1)]
@@ -24,7 +25,7 @@ def calendar_of(today: date, daily: list[Row], sessions: dict[str, int]) -> list
 def weekly_totals(daily: list[Row], mistakes: dict[str, int]) -> list[Row]:
     """The reviews and mistakes in spans of seven days, the last of which ends today. `mistakes` is by day."""
     daily = [day | {"mistakes": mistakes.get(day["date"], 0)} for day in daily]
-    # A mistake from a client further east may be dated tomorrow.
+    # A mistake made in a time zone further east may be dated tomorrow. It counts for today.
     daily[-1]["mistakes"] += sum(count for day, count in mistakes.items() if day > daily[-1]["date"])
     spans = [daily[len(daily) - 7 * (back + 1) : len(daily) - 7 * back] for back in reversed(range(BAR_WEEKS))]
     totals = [{name: sum(day[name] for day in span) for name in ("reviews", "mistakes")} for span in spans]
@@ -37,7 +38,7 @@ def weekly_totals(daily: list[Row], mistakes: dict[str, int]) -> list[Row]:
 
 
 def benchmark_lines(benchmarks: list[Row]) -> list[Row]:
-    """For each measure, all of its `values`, and the latest as `points` with x and y from 0 to 1."""
+    """A chart line for each measure: all of its `values`, and the most recent ones as `points` to draw."""
     if not benchmarks:
         return []
     lines = []
@@ -59,7 +60,10 @@ def benchmark_lines(benchmarks: list[Row]) -> list[Row]:
 
 
 def _comparable(values: list[Row]) -> list[Row]:
-    """The values that can share a line with the latest. Scores out of different totals become percentages."""
+    """The values that can be drawn on one line with the latest value: those with its unit, or with no unit.
+
+    A score such as 7/10 has a `share`, 0.7. Scores out of different totals become percentages.
+    """
     last = values[-1]
     scores = [each for each in values if each["share"] is not None]
     if last["share"] is not None and len({each["unit"] for each in scores}) > 1:
@@ -68,17 +72,17 @@ def _comparable(values: list[Row]) -> list[Row]:
 
 
 def _points(values: list[Row]) -> list[Row]:
-    """Give each value its x and y. Labels are placed from the right, and one that would overlap is left out."""
+    """Give each value an x and y from 0 to 1. Labels are placed from the right, and left out where they overlap."""
     low = min(each["value"] for each in values)
     high = max(each["value"] for each in values)
     points: list[Row] = []
-    free_up_to = 2.0
+    next_label_starts = math.inf
     for place, each in reversed(list(enumerate(values))):
         x = place / (len(values) - 1) if len(values) > 1 else 0.5
         y = (each["value"] - low) / (high - low) if high > low else 0.5
         half_label = (len(f"{each['value']:.6g}") + 1) * CHARACTER_WIDTH / 2
-        is_labelled = x + half_label <= free_up_to
+        is_labelled = x + half_label <= next_label_starts
         if is_labelled:
-            free_up_to = x - half_label
+            next_label_starts = x - half_label
         points.insert(0, each | {"x": x, "y": y, "is_labelled": is_labelled})
     return points

@@ -1,4 +1,7 @@
-"""The page on which someone lets an app in by entering a key."""
+"""The page on which someone lets an app in by entering a key.
+
+`browser` is the random value of the page's cookie. It ties the form, and what was allowed, to one browser.
+"""
 
 import hmac
 import re
@@ -61,12 +64,12 @@ class ConsentPage:
         posted = request.method == "POST"
         sent = await request.form() if posted else request.query_params
         fields = {name: str(value) for name, value in sent.items()}
-        # A browser that goes back to the answer to a POST shows an error of its own, so it is sent on to a GET.
-        redirects = posted and is_from_a_person(request)
-        cancels = posted and fields.get("decision") == "deny"
-        pending = self._provider.pending(fields.get("request", ""), even_if_expired=cancels)
+        # A browser is redirected after a POST, because its Back button shows an error for a page that a POST returned.
+        should_redirect = posted and is_from_a_person(request)
+        is_cancelling = posted and fields.get("decision") == "deny"
+        pending = self._provider.pending(fields.get("request", ""), even_if_expired=is_cancelling)
         if pending is None:
-            return _see_other(CONSENT_PATH) if redirects else _stopped_page(request, "expired")
+            return _see_other(CONSENT_PATH) if should_redirect else _stopped_page(request, "expired")
         if not posted:
             if self._provider.is_connected(pending, request.cookies.get(self._cookie, "")):
                 return self._connected_page(request, pending, fields["request"])
@@ -76,7 +79,7 @@ class ConsentPage:
         except _NotAllowedError as refusal:
             kept = {name: value for name, value in fields.items() if name in ("request", "read_only")}
             kept["problem"] = refusal.problem
-            if redirects:
+            if should_redirect:
                 return _see_other(f"{CONSENT_PATH}?{urlencode(kept)}")
             response = self._form(request, pending, kept, refusal.status)
             response.headers.update(refusal.headers)

@@ -1,4 +1,4 @@
-"""The MCP endpoint: signs the request in and holds it to its limits, then hands it to the SDK."""
+"""The MCP endpoint: signs the request in, applies the rate and concurrency limits, and hands it to the SDK."""
 
 from contextlib import ExitStack
 
@@ -17,6 +17,7 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.oauth import RESOURCE_METADATA_PATH
 from deeptutor_mcp.web.presented import presented_by
 
+# A request takes one place in the limit on requests in flight, and one more for each so many bytes of its body.
 BYTES_PER_PLACE = 256 * 1024
 
 
@@ -54,7 +55,7 @@ class McpEndpoint:
             await self._sdk.handle_request(scope, self._taking_places(receive, caller, more_places), send)
 
     def _taking_places(self, receive: Receive, caller: Caller, places: ExitStack) -> Receive:
-        """Wrap `receive` so that a large body takes more places as it arrives: a call holds several copies of it."""
+        """Wrap `receive` to take more places as a large body arrives, because a call holds several copies of it."""
         uncounted_bytes = 0
 
         async def counting_receive() -> Message:

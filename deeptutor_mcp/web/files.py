@@ -65,6 +65,7 @@ class FilePages:
         if refusal:
             status = _STATUSES.get(refusal, 400)
         elif request.method == "POST" and added and added[0].kind == "file" and added[0].code:
+            # The latest receipt comes first, and has an error `code` if its file could not be added.
             status = 400 if added[0].code in (Code.INVALID_ARGUMENT, Code.FORBIDDEN) else 503
         language = language_of(request)
         response = page(
@@ -105,9 +106,10 @@ class FilePages:
     async def _take_post(
         self, request: Request, link: TransferLink, caller: Caller, added: list[FileReceipt]
     ) -> Reason | None:
-        """Take a file, or a choice of columns. Returns the reason if that is refused."""
-        # A table that waits for its columns may be the link's last file.
-        if len(added) > FILES_PER_LINK or sum(each.kind != "table" for each in added) >= FILES_PER_LINK:
+        """Take a file, or the choice of columns for a table that was uploaded before. Return the reason if refused."""
+        # A receipt of the kind "table" still waits for its columns. The link's last file must be able to get them.
+        finished_files = sum(each.kind != "table" for each in added)
+        if len(added) > FILES_PER_LINK or finished_files >= FILES_PER_LINK:
             return Reason.LINK_USED_UP
         try:
             with self._in_flight.place_for(caller.name):
@@ -132,7 +134,7 @@ class FilePages:
                 work = partial(add_upload, wanted=wanted, path=path, name=form.filename)
                 await self._runner.run_for(caller, "add_material", work)
             elif any(each.id == form.fields["import_id"] for each in added):
-                await self._runner.run_for(caller, "add_material", partial(_take_choice, fields=form.fields))
+                await self._runner.run_for(caller, "add_material", partial(_take_column_choice, fields=form.fields))
 
     async def _link_and_caller(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
         try:
@@ -146,7 +148,7 @@ class FilePages:
         return link, caller
 
     def _caller_of(self, purpose: Purpose, link: TransferLink) -> Caller:
-        """The link's client, if it still has that right over that data."""
+        """The link's client. Raise a 404 if it has lost the tool, or now has another account or workspace."""
         caller = caller_named(link.client, self._directory, self._settings)
         with suppress(ToolError):
             if CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
@@ -154,7 +156,7 @@ class FilePages:
         raise HTTPException(404)
 
 
-async def _take_choice(call: Call, fields: dict[str, str]) -> None:
+async def _take_column_choice(call: Call, fields: dict[str, str]) -> None:
     def column(side: str) -> int:
         number = fields.get(side, "")[:3]
         return int(number) if number.isdecimal() else 0

@@ -39,7 +39,7 @@ class Origins:
 
 
 class Cors(CORSMiddleware):
-    """CORS for /mcp and `paths`. Never with credentials: no cookie opens any of them."""
+    """CORS for `paths` and for everything under /mcp/. Credentials are not allowed, as none of these uses a cookie."""
 
     def __init__(self, app: ASGIApp, origins: Origins, paths: Collection[str]) -> None:
         super().__init__(
@@ -56,9 +56,9 @@ class Cors(CORSMiddleware):
         return self._origins.accepts(origin)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = scope["type"] == "http" and (scope["path"] in self._paths or scope["path"].startswith("/mcp/"))
+        has_cors = scope["type"] == "http" and (scope["path"] in self._paths or scope["path"].startswith("/mcp/"))
         # Any other origin goes on to the guard, which says why it is refused.
-        if is_open and self.is_allowed_origin(Headers(scope=scope).get("origin", "")):
+        if has_cors and self.is_allowed_origin(Headers(scope=scope).get("origin", "")):
             await super().__call__(scope, receive, send)
         else:
             await self.app(scope, receive, send)
@@ -143,8 +143,8 @@ def refusal_response(error: HTTPException) -> Response:
 class HideSecretsFromAccessLog:
     """Keeps secrets in a URL out of the ASGI server's access log, however that server was started.
 
-    The app gets a copy of the scope, and the original, from which the server logs, is blanked. A key can be in any
-    mistyped path or query, so only the paths that are known to hold none are left as they are.
+    The server logs from the original scope, so the app gets a copy, and the original loses its query and path. A key
+    can be in any mistyped path, so only `public_paths` are logged as they are.
     """
 
     def __init__(self, app: ASGIApp, public_paths: Collection[str]) -> None:

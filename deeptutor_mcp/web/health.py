@@ -16,7 +16,7 @@ from deeptutor_mcp.catalog.runner import Runner
 
 # About what one study write needs, with its journal.
 WRITE_BYTES = 128 * 1024
-# Anyone may ask, and writes wear an SD card, so the outcome of a trial write stands for this long.
+# How long a trial write's outcome is reused. Anyone may call this route, and writes wear out an SD card.
 SECONDS_AFTER_SUCCESS = 300
 SECONDS_AFTER_FAILURE = 10
 

@@ -28,7 +28,7 @@ class Form:
     file_bytes: int = 0
     is_whole: bool = False
     _headers: bytes = b""
-    _part: bytes = b""
+    _part_name: bytes = b""
 
     def on_part_begin(self) -> None:
         self._headers = b""
@@ -45,18 +45,18 @@ class Form:
     def on_headers_finished(self) -> None:
         line = self._headers.partition(b"content-disposition")[2].partition(b"\n")[0]
         options = parse_options_header(line)[1]
-        self._part = options.get(b"name", b"")
-        if self._part == b"file":
+        self._part_name = options.get(b"name", b"")
+        if self._part_name == b"file":
             if self.filename is not None:
                 raise UnusableFileError(Reason.NOT_ONE_FILE)
             self.filename = options.get(b"filename", b"").decode(errors="replace")[-200:]
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._part == b"file":
+        if self._part_name == b"file":
             self.unwritten.append(data[start:end])
             self.file_bytes += end - start
         else:
-            name = self._part.decode(errors="replace")
+            name = self._part_name.decode(errors="replace")
             self.fields[name] = self.fields.get(name, "") + data[start:end].decode(errors="replace")
 
     def on_end(self) -> None:
@@ -64,7 +64,10 @@ class Form:
 
 
 async def receive_file(request: Request, path: Path) -> Form:
-    """Write the form's file to `path`, and return the form. One with an `import_id` needs no file."""
+    """Write the form's file to `path`, and return the form.
+
+    A form with an `import_id` needs no file: it chooses the columns of an earlier upload.
+    """
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES + FORM_BYTES:
         raise UnusableFileError(Reason.TOO_LARGE)
     form = Form()
@@ -91,9 +94,9 @@ async def _read_into(form: Form, request: Request, boundary: bytes, path: Path) 
     clock = asyncio.get_running_loop().time
     deadline = clock() + UPLOAD_SECONDS
     with path.open("wb") as file:
-        async with asyncio.timeout(SILENT_SECONDS) as patience:
+        async with asyncio.timeout(SILENT_SECONDS) as timeout:
             async for chunk in request.stream():
-                patience.reschedule(min(deadline, clock() + SILENT_SECONDS))
+                timeout.reschedule(min(deadline, clock() + SILENT_SECONDS))
                 received += len(chunk)
                 parser.write(chunk)
                 if form.file_bytes > MAX_FILE_BYTES:

@@ -55,8 +55,9 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         location = response.headers.get("location", "")
         if location.startswith(f"{provider.issuer}{CONSENT_PATH}?request="):
             return response
-        # Anyone can register a redirect URI, so an error sends a person on only to an app that a key has approved.
-        if is_from_a_person(request) and not (location and provider.was_approved(app_id)):
+        # The SDK has refused the request. Anyone can register a redirect URI, so a person is sent there with the error
+        # only if the app is trusted.
+        if is_from_a_person(request) and not (location and provider.has_trusted_redirects(app_id)):
             return refused_page(request, dict(parse_qsl(urlsplit(location).query)).get("error_description"))
         if location:
             response.headers["location"] = provider.return_url(location)
@@ -66,7 +67,7 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         form = await request.form()
         response: Response
         if all(provider.serves(str(resource)) for resource in form.getlist("resource")):
-            # Apps repeat the scope that they first asked for, inventions included, which the SDK would refuse.
+            # Unknown scopes are dropped: apps ask for them again on each refresh, and the SDK would refuse the request.
             known = {"scope": " ".join(scopes_for(str(form["scope"]).split()))} if form.get("scope") else {}
             response = await tokens.handle(_with_body(request.scope, urlencode({**form, **known}).encode()))
         else:
@@ -122,7 +123,7 @@ class _OpenToAnyone:
         body = b""
         if request.headers.get("content-type", "").lower().startswith("multipart/"):
             raise HTTPException(415, "Send the form as application/x-www-form-urlencoded.")
-        # Read before a place is taken, or a stranger could hold every place by sending nothing.
+        # The body is read before the request counts as in flight, or senders that stall could use up that limit.
         try:
             async for chunk in request.stream():
                 body += chunk
@@ -130,12 +131,12 @@ class _OpenToAnyone:
                     raise HTTPException(413, "The request is larger than 32 KiB.")
         except ClientDisconnect:
             return
-        whole = _with_body(scope, body)
+        buffered = _with_body(scope, body)
         # A form that cannot be parsed is refused here; inside the SDK it would be logged as a crash.
-        await whole.body()
-        await whole.form()
+        await buffered.body()
+        await buffered.form()
         with self._in_flight.place_for(address_of(request, self._settings)):
-            response = await self._handler(whole)
+            response = await self._handler(buffered)
         await response(scope, receive, send)
 
 

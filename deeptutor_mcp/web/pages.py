@@ -21,13 +21,13 @@ from deeptutor_mcp.web.guard import refusal_response
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_RANGE = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9]{0,3})?))?\s*")
+_LANGUAGE_WITH_WEIGHT = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9]{0,3})?))?\s*")
 _LINKED_PAGES = ("progress", "upload", "download")
 
 
 def language_for(accept_language: str) -> str:
     """Which of our languages an Accept-Language header prefers. English if it names neither."""
-    matches = filter(None, map(_RANGE.fullmatch, accept_language[:500].lower().split(",")))
+    matches = filter(None, map(_LANGUAGE_WITH_WEIGHT.fullmatch, accept_language[:500].lower().split(",")))
     choices = [("en", 0.0)] + [(match[1], float(match[2] or 1)) for match in matches]
     language, _ = max(choices, key=lambda choice: choice[1])
     return language
@@ -81,7 +81,7 @@ def caller_named(name: str | None, directory: Directory, settings: Settings) -> 
 
 
 def linked_page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    """Render a page that has no form, and whose secret address goes into no Referer header."""
+    """Render a page behind a secret link. It may have no form, and its address is kept out of Referer headers."""
     response = page(template, status, words=words_in(language_of(request)), **values)
     response.headers["Content-Security-Policy"] += "; form-action 'none'; img-src 'self'; media-src 'self'"
     response.headers.update({"Referrer-Policy": "no-referrer", "Vary": "Accept-Language"})

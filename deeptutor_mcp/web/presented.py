@@ -1,4 +1,4 @@
-"""Reads from a request where it comes from and what it presents."""
+"""Reads a request's credentials and its sender's address."""
 
 import contextlib
 from ipaddress import IPv6Address, IPv6Network, ip_address

@@ -80,7 +80,7 @@ class ProgressPage:
             return failure_page(request, error)
         if data["is_empty"]:
             return linked_page(request, "notice.html", topic="empty", code=None)
-        # A client further east may have had a session on what is tomorrow here.
+        # A session in a time zone further east may be dated tomorrow. The calendar then runs to that day.
         today = date.fromisoformat(data["today"])
         last_day = max([today, *map(date.fromisoformat, data["sessions_by_day"])])
         return await asyncio.to_thread(

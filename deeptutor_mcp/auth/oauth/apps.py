@@ -40,8 +40,8 @@ USUAL_CACHE_SECONDS = 3600
 MAX_CACHE_SECONDS = 86400
 MAX_CACHED = 100
 
-# The names and redirect URIs to use when these apps' documents cannot be fetched. Bot protection refuses some fetches,
-# and some networks do not reach these hosts. An app that has a document does not fall back on registering.
+# The names and redirect URIs to use when these apps' documents cannot be fetched, as behind bot protection or on some
+# networks. Without them sign-in would fail, because an app that has a document does not try to register instead.
 _WELL_KNOWN = {
     "https://chatgpt.com/oauth/client.json": ("ChatGPT", "https://chatgpt.com/connector_platform_oauth_redirect"),
     "https://claude.ai/oauth/mcp-oauth-client-metadata": ("Claude", "https://claude.ai/api/mcp/auth_callback"),
@@ -58,7 +58,7 @@ class App(OAuthClientInformationFull):
 
     @classmethod
     def from_registration(cls, sent: OAuthClientInformationFull) -> Self:
-        # Parsed again as the authorization request will be, which gives a bare host its slash.
+        # AnyUrl adds a slash to a bare host, as it will in the authorization request that these are compared with.
         redirects = [AnyUrl(str(uri)) for uri in sent.redirect_uris or []]
         if len(redirects) > MAX_REDIRECTS or sum(len(str(uri)) for uri in redirects) > MAX_REDIRECT_CHARS:
             limit = f"At most {MAX_REDIRECTS} redirect URIs, of {MAX_REDIRECT_CHARS} characters together."
@@ -79,7 +79,7 @@ class App(OAuthClientInformationFull):
         return self.client_secret is None or hmac.compare_digest(self.client_secret, digest_of(secret))
 
     def validate_scope(self, requested_scope: str | None) -> list[str]:
-        """The scopes to ask the learner for. Those that the app registered with are no limit."""
+        """The scopes to ask the learner for, whichever scopes the app registered with."""
         return scopes_for((requested_scope or "").split())
 
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
@@ -92,7 +92,7 @@ class App(OAuthClientInformationFull):
 
 
 def destination_of(uri: AnyUrl, words: Mapping[str, str]) -> str:
-    """Where the browser is sent, in words that an app cannot dress up."""
+    """Describe the redirect URI for the consent page. Only its host or scheme is shown: a path could mislead."""
     if _is_loopback(uri):
         return words["program"].format(uri.host)
     return str(uri.host) if uri.scheme == "https" else words["app"].format(uri.scheme)
@@ -196,10 +196,10 @@ def _app_in(body: bytes, client_id: str) -> App:
     method = document.token_endpoint_auth_method
     if document.client_secret or method.startswith("client_secret"):
         raise DocumentError("The app's metadata document is public, so it cannot use a client secret.")
-    # ChatGPT names private_key_jwt, and picks from its list one that we offer.
+    # ChatGPT prefers private_key_jwt, but also lists "none" as supported, and uses that with us.
     if "none" not in (method, *document.token_endpoint_auth_methods_supported):
         raise DocumentError("The app's metadata document must allow the token endpoint method none.")
-    # One document serves every server, so an address that we refuse must not spoil the others.
+    # Unsafe redirect URIs are dropped. If none is left, all are passed on, so that `_app` raises and names the rule.
     usable = [uri for uri in document.redirect_uris if is_safe(uri)]
     return _app(client_id, document.client_name, usable or document.redirect_uris)
 

@@ -1,4 +1,10 @@
-"""What the SDK's OAuth handlers ask of a server."""
+"""The OAuth server behind the SDK's handlers and the consent page.
+
+An app, such as ChatGPT, asks for access. A person allows that on the consent page by entering the key of a `Client`.
+The stored approval is a grant. The app gets an authorization code for the grant, and exchanges the code for tokens.
+
+In the methods that the SDK calls, `client` and `client_id` mean the app. `browser` is the consent page's random cookie.
+"""
 
 import asyncio
 import hmac
@@ -45,7 +51,10 @@ _POLL_SECONDS = 0.1
 
 
 class Pending(BaseModel):
-    """A request that waits for consent. It travels signed in the page's URL, so strangers fill no table."""
+    """An app's authorization request, which nobody has allowed or denied yet.
+
+    It is signed into the consent page's URL and not stored, because anyone can make such requests without a key.
+    """
 
     id: str
     app: App
@@ -57,9 +66,14 @@ def resource_of(settings: Settings) -> str:
 
 
 def client_behind(grant: Grant, clients: Mapping[str, Client | None], resource: str) -> Client | None:
-    """The client that approved the grant, if it still holds that key and the grant is for this address."""
+    """The client whose key approved the grant, or None if the grant is no longer valid.
+
+    A grant is valid while that key works, and only for the `resource` (this service's MCP URL) that it was made for.
+    """
     client = clients.get(grant.client)
-    return client if client and client.holds(grant.key_reference) and grant.resource == resource else None
+    if client and client.holds(grant.key_reference) and grant.resource == resource:
+        return client
+    return None
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
@@ -90,8 +104,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         client = self._client_behind(grant)
         return (client, scope.split()) if client else None
 
-    def was_approved(self, app_id: str) -> bool:
-        """Whether a key has approved this app before. An app with a document never counts: its address can change."""
+    def has_trusted_redirects(self, app_id: str) -> bool:
+        """Whether the app is a registered one that someone has approved with a key.
+
+        An app that is described by a metadata document is never trusted: it can change its redirect URIs at any time.
+        """
         return not is_document_id(app_id) and self._reader.was_approved(app_id)
 
     def note_refusal(self, refresh_token: str, cause: str) -> None:
@@ -120,23 +137,18 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def approve(
         self, pending: Pending, client: Client, key: Key, *, read_only: bool, browser: str = ""
     ) -> str | None:
-        """Approve the request, and return an authorization code. None if the app has its tokens already."""
-        writes = not (read_only or client.as_caller(self._settings).read_only)
-        scope = " ".join(name for name in pending.params.scopes or () if writes or name != WRITE)
+        """Store a grant for the request, and return its authorization code. None if the app has its tokens already."""
+        may_write = not (read_only or client.as_caller(self._settings).read_only)
+        scope = " ".join(name for name in pending.params.scopes or () if may_write or name != WRITE)
         consent_id = self._consent_id(pending, browser)
-        # After a double tap, the app may be about to exchange the first code. Only if that got lost is another needed.
-        for _ in range(round(DOUBLE_TAP_SECONDS / _POLL_SECONDS)):
-            waiting = (each for each in self._reader.grants_of_consent(consent_id) if each.family_hash is None)
-            if not any(each.key_reference == key.reference and each.scope == scope for each in waiting):
-                break
-            await asyncio.sleep(_POLL_SECONDS)
+        await self._wait_for_earlier_code(consent_id, key, scope)
 
         if self.is_connected(pending, browser):
             return None
 
         def approve_unless_connected(store: GrantStore) -> str | None:
-            # The first code may have been exchanged while this waited for its turn.
-            exchanged = (each for each in store.grants_of_consent(consent_id) if each.family_hash)
+            # The app may have exchanged an earlier code while this function waited for the writing thread.
+            exchanged = (each for each in store.grants_of_consent(consent_id) if each.is_exchanged)
             if any(each.key_reference == key.reference for each in exchanged):
                 return None
             return store.approve(
@@ -152,13 +164,24 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
         return await self._write(approve_unless_connected)
 
+    async def _wait_for_earlier_code(self, consent_id: str, key: Key, scope: str) -> None:
+        """If the same approval has a code already, wait up to DOUBLE_TAP_SECONDS for the app to exchange that code.
+
+        This happens when Allow is tapped twice. A second code is needed only if the first never reached the app.
+        """
+        for _ in range(round(DOUBLE_TAP_SECONDS / _POLL_SECONDS)):
+            waiting = (each for each in self._reader.grants_of_consent(consent_id) if not each.is_exchanged)
+            if not any(each.key_reference == key.reference and each.scope == scope for each in waiting):
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
     def is_connected(self, pending: Pending, browser: str) -> bool:
         """Whether this browser allowed the request, and the app has collected its tokens."""
         grants = self._reader.grants_of_consent(self._consent_id(pending, browser))
-        return any(each.family_hash and self._client_behind(each) for each in grants)
+        return any(each.is_exchanged and self._client_behind(each) for each in grants)
 
     async def deny(self, pending: Pending, browser: str) -> None:
-        """End what this browser has allowed for the request. Someone else who finds the link can end nothing."""
+        """End the grants that this browser made for the request. Another browser with the same link can end none."""
         consent_id = self._consent_id(pending, browser)
         if self._reader.grants_of_consent(consent_id):
             await self._write(lambda store: store.cancel(consent_id))
@@ -175,7 +198,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return self.documents.loaded(client_id) if is_document_id(client_id) else self.stored_app(client_id)
 
     def stored_app(self, client_id: str) -> App | None:
-        """The app as stored. One with a document is stored when it is approved, so a refresh needs no fetch."""
+        """The app as stored. An app with a metadata document is stored on approval, so a refresh needs no fetch."""
         info = self._reader.app(client_id) if client_id.isascii() else None
         return App.model_validate_json(info) if info else None
 
@@ -226,7 +249,8 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         grant = self._if_live(self._reader.grant_of_refresh(refresh_token))
         if grant is None:
             return None
-        # Apps repeat the scope that they first asked for. They get what was granted, where the SDK would refuse.
+        # On a refresh, apps ask again for scopes that were not granted, and the SDK refuses any scope not listed here.
+        # So every scope is listed. `spend_refresh` still issues no more than the grant's own scope.
         return RefreshToken(token=refresh_token, client_id=grant.app_id, scopes=[*grant.scope.split(), WRITE, OFFLINE])
 
     async def exchange_refresh_token(
@@ -269,7 +293,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             return await asyncio.get_running_loop().run_in_executor(self._writing, change, self._writer)
         except sqlite3.OperationalError as error:
             logger.error("%s cannot be written: %s.", store_path(self._settings.state_dir), error)
-            # Not an OAuth error, on which an app would throw its tokens away.
+            # A 503 and not an OAuth error, which would make the app discard its tokens.
             raise try_later(503, f"The service cannot store sign-ins ({error}). Tell its owner.", 60) from error
 
 

@@ -1,4 +1,9 @@
-"""Apps, grants and their tokens, in SQLite."""
+"""Apps, grants and their tokens, in SQLite.
+
+A grant is one approval of an app with a client's key. The app exchanges the grant's authorization code for an access
+token and a refresh token. Each refresh replaces the refresh token with a successor. All refresh tokens of a grant share
+a prefix, their family. A consent is one browser's answer to one request on the consent page.
+"""
 
 import sqlite3
 import time
@@ -15,9 +20,9 @@ from deeptutor_mcp.state.database import connect, format_of, migrate
 
 CODE_SECONDS = 300
 ACCESS_SECONDS = 3600
-# A burst of refreshes with one token shares one answer.
+# Refreshes with the same token within this time get the same new tokens.
 REPEAT_SECONDS = 30
-# Parallel sessions of one app send a replaced token minutes late, and several generations old.
+# A replaced refresh token works for this long, because an app's parallel sessions may still send it.
 LATE_SECONDS = 3600
 IDLE_GRANT_SECONDS = 180 * 86400
 UNUSED_APP_SECONDS = 86400
@@ -63,7 +68,7 @@ _MIGRATIONS = {
 
 # A refresh token is stale once a successor has been used and its hour of grace has passed.
 _IS_STALE = "(has_used_successor AND replaced < :too_late)"
-# Selects the stale tokens beyond the cap. Filled in with NOT, it selects the working ones.
+# Selects a grant's stale tokens beyond the newest :most. With NOT in the braces, it does so for the working tokens.
 _SURPLUS = (
     f"SELECT hash FROM refresh_tokens WHERE grant_id = :grant AND {{}} {_IS_STALE} "
     "ORDER BY coalesce(replaced, issued) DESC LIMIT -1 OFFSET :most"
@@ -78,6 +83,7 @@ _RENEWAL = (
     "WHERE hash = (SELECT parent_hash FROM refresh_tokens WHERE hash = :spent)",
     "INSERT INTO refresh_tokens (hash, grant_id, parent_hash, issued) VALUES (:refresh, :grant, :spent, :now)",
     "INSERT INTO access_tokens VALUES (:access, :grant, :scope, :expires)",
+    # If working tokens are about to be deleted, an unknown token is no longer a sign of theft.
     f"UPDATE grants SET forgetful_until = :idle_after WHERE id = :grant AND EXISTS ({_SURPLUS.format('NOT')})",
     f"DELETE FROM refresh_tokens WHERE hash IN ({_SURPLUS.format('NOT')})",
     f"DELETE FROM refresh_tokens WHERE hash IN ({_SURPLUS.format('')})",
@@ -113,8 +119,12 @@ class Grant:
     code_hash: str
     created: float
     renewed: float
-    # None until the code has been exchanged.
     family_hash: str | None
+
+    @property
+    def is_exchanged(self) -> bool:
+        """Whether the app has exchanged the authorization code for tokens."""
+        return self.family_hash is not None
 
 
 _GRANT_COLUMNS = ", ".join(f"grants.{field.name}" for field in fields(Grant))
@@ -166,7 +176,7 @@ class GrantStore:
         return str(self._db.execute("SELECT value FROM page_key").fetchone()[0])
 
     def app(self, app_id: str) -> str | None:
-        """The app's registration as JSON. One that no key has approved counts for a day."""
+        """The app's registration as JSON. A registration expires after a day unless the app is approved."""
         row = self._db.execute(
             "SELECT info FROM apps WHERE id = ? AND (approved OR seen > ?)", (app_id, time.time() - UNUSED_APP_SECONDS)
         ).fetchone()
@@ -194,13 +204,13 @@ class GrantStore:
     ) -> str:
         """Store a grant, and return its authorization code.
 
-        One consent can have several codes, of which the first to be exchanged ends the others. A consent that is given
-        again with another key or scope ends them at once.
+        One consent can have several grants. The first whose code is exchanged deletes the others. Approving again with
+        another key or scope deletes the earlier grants at once.
         """
         code = new_secret()
         now = time.time()
         with self._db:
-            # A flood of registrations may have pushed this one out while the learner was on the page.
+            # The app is inserted if need be: `_prune` may have deleted it while the learner was on the consent page.
             self._db.execute(
                 "INSERT INTO apps VALUES (?, ?, ?, 1) "
                 "ON CONFLICT (id) DO UPDATE SET info = excluded.info, seen = excluded.seen, approved = 1",
@@ -247,7 +257,7 @@ class GrantStore:
     def spend_code(self, code: str) -> Tokens | None:
         """Exchange a code for tokens. A second use means that the code was stolen, and ends the grant."""
         grant = self.grant_of_code(code)
-        if grant and grant.family_hash is None:
+        if grant and not grant.is_exchanged:
             return self._renew(grant, new_secret(), code, grant.scope)
         if grant:
             self.end(grant.id, Ending.CODE_REUSED)
@@ -329,9 +339,9 @@ class GrantStore:
         return Tokens(access, refresh, scope)
 
     def _prune(self) -> None:
-        """Delete old and surplus grants and apps. Strangers' unapproved apps can push out only each other."""
+        """Delete old and surplus grants and apps. Unapproved apps have their own cap, and displace no approved app."""
         now = time.time()
-        # The write before this is committed, and its reply must not be lost because the disk is full.
+        # The caller's change is committed already, so a full disk here must not turn its reply into an error.
         with suppress(sqlite3.OperationalError):
             self._end_where(Ending.UNCLAIMED, "family_hash IS NULL AND renewed < ?", now - CODE_SECONDS)
             self._end_where(Ending.IDLE, "renewed < ?", now - IDLE_GRANT_SECONDS)
