@@ -21,9 +21,9 @@ class Caller:
     username: str | None = None
     # Set for a caller that is confined to one workspace.
     workspace: str | None = None
-    # A client's own leave to start turns, which also need the setting.
+    # Whether this client may start turns of DeepTutor's tutor. The setting `allow_turns` must be on as well.
     allow_turns: bool = False
-    # Only its OAuth grant makes it read-only, which the learner can change.
+    # True if the caller is read-only just because of its OAuth grant, which the learner can replace by reconnecting.
     may_reconnect_to_write: bool = False
 
 

@@ -47,7 +47,7 @@ class ToolError(Exception):
         return {"ok": False, "error": error}
 
 
-# What part of a call could not be used, and why.
+# The place of an argument's item that could not be used, such as "cards[2]", and its error.
 Problem = tuple[str, ToolError]
 
 

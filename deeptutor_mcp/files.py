@@ -48,7 +48,7 @@ def only_line(text: str, where: str) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    """Which of Unicode's encodings, by its mark or its zero bytes. A secret is never left to a statistical guess."""
+    """UTF-8, UTF-16 or UTF-32, told by the byte order mark or by zero bytes. A guess could garble a secret."""
     return json.detect_encoding(data)
 
 
@@ -90,7 +90,7 @@ def write_private(path: Path, text: str, *, durable: bool = True) -> None:
 
 
 def keep_owner(path: Path, like: Path) -> None:
-    """Under sudo, a new private file would belong to root and lock out the service's own user."""
+    """When run as root, give `path` the owner of `like`. Otherwise sudo would lock the service's user out of it."""
     if os.name == "posix" and os.geteuid() == 0:
         owner = like.stat()
         os.chown(path, owner.st_uid, owner.st_gid)

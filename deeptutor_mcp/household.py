@@ -1,4 +1,8 @@
-"""Makes a learner's user in DeepTutor and their account here, and never gives one person's data to another."""
+"""Makes a learner's user in DeepTutor and their account here, and never gives one person's data to another.
+
+An account is our stored sign-in for a DeepTutor user. `returning` is the owner's word that a name which was used before
+belongs to the same person. A grant is DeepTutor's permission for a user to use a chat model.
+"""
 
 import hashlib
 import re
@@ -53,10 +57,10 @@ async def add_account(
             "your own data. Make a standard user in DeepTutor, or add --as-owner if that is what you want."
         )
     if stored:
-        is_in_doubt = stored.user_id not in (None, account.user_id)
+        may_be_someone_else = stored.user_id not in (None, account.user_id)
     else:
-        is_in_doubt = not account.is_administrator and _has_been_used(settings, account.username)
-    if is_in_doubt and not returning:
+        may_be_someone_else = not account.is_administrator and _has_been_used(settings, account.username)
+    if may_be_someone_else and not returning:
         raise SetupError(
             f"Nothing was stored: the user name {shown(account.username)} has somebody's data or keys under it. If "
             "this is the same person, add --returning. If not, give their user in DeepTutor another name."
@@ -78,20 +82,20 @@ def check_name(settings: Settings, name: str, *, has_a_key: bool, returning: boo
             )
     path = account_path(settings, name)
     if path.exists():
-        # A learner who has a key gets no second one.
-        is_in_doubt = not (has_a_key or Account.read(path).is_unfinished)
+        # Neither case can expose data: a learner with a key gets no second key, and an unfinished account has no data.
+        may_be_someone_else = not (has_a_key or Account.read(path).is_unfinished)
     else:
-        is_in_doubt = _has_been_used(settings, _username_for(name))
-        if returning and not is_in_doubt:
+        may_be_someone_else = _has_been_used(settings, _username_for(name))
+        if returning and not may_be_someone_else:
             raise SetupError(f"There was no learner {shown(name)} before. `learner list` shows the earlier ones.")
-    if is_in_doubt and not returning:
+    if may_be_someone_else and not returning:
         raise _name_has_data(name)
 
 
 async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> tuple[Account, bool]:
-    """Return the learner's account, and whether it has a chat model. `api` is the owner's.
+    """Make the learner's user and account if need be, and let the user use the chat model. `api` is the owner's.
 
-    After a failure at any step, this can be run again.
+    Return the account, and whether there is a chat model. After a failure at any step, this can be run again.
     """
     user_ids = await _user_ids(api)
     path = account_path(settings, name)
@@ -138,13 +142,13 @@ async def share_the_model(api: Api, settings: Settings) -> None:
 
 
 def _upgrade_first(settings: Settings) -> None:
-    """Until release 0.3's ledger has been split, it hides who has data."""
+    """Upgrade the state folder, or raise. Release 0.3 kept one ledger for all, so no folder shows who has data."""
     upgrade_state_folder(settings)
     require_upgraded(settings.state_dir)
 
 
 def _has_been_used(settings: Settings, username: str) -> bool:
-    """Whether a ledger or a key is left of a user of that name. Both outlast the account and the user."""
+    """Whether a user of that name has left a ledger or a key. Both stay when the account or the user is deleted."""
     has_keys = any(client.credential.username == username for client in Directory(settings).clients().values())
     return has_keys or bool(user_folders_under(settings.state_dir, username))
 

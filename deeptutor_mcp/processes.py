@@ -44,5 +44,5 @@ def tune_process() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
-    # A review gives up the GIL at each SQL statement. Beside a large import, it waits this long to get it back.
+    # A thread gives up the GIL at each SQL statement. Beside a busy thread, it waits this long to get the GIL back.
     sys.setswitchinterval(THREAD_TURN_SECONDS)

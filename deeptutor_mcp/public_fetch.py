@@ -24,7 +24,7 @@ FETCHES_PER_REQUESTER = 10
 MAX_ADDRESSES_TRIED = 3
 MAX_REDIRECTS = 5
 
-# All of IPv6's public space. The rest includes IPv4 in disguise.
+# All of IPv6's public space. Addresses outside it can embed a private IPv4 address.
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Special-use blocks (RFC 6890 and later) that some Python versions call global.
 _SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2001::/23", "2002::/16", "3fff::/20")))
@@ -73,7 +73,8 @@ def checked_url(url: str) -> httpx.URL:
 
 class PublicFetcher:
     def __init__(self) -> None:
-        # Fetches by requester, and under None in all. A count is changed in place, so it lasts a minute from its start.
+        # The number of fetches for each requester, and the total under the key None. Each count is a one-item list that
+        # is changed in place, because assigning to the cache would restart the entry's minute.
         self._counts: TTLCache[str | None, list[int]] = TTLCache(4 * FETCHES_PER_MINUTE, 60)
         # A slow name server would otherwise hold the threads that look up DeepTutor.
         self._lookups = ThreadPoolExecutor(4, "lookup")
@@ -134,7 +135,7 @@ class PublicFetcher:
         except (OSError, UnicodeError):
             records = []
         addresses = [(str(record[4][0]), int(record[4][1])) for record in records]
-        # One message for both, so that nobody learns which names exist on this network.
+        # An unknown name and a private address get the same message, so nobody learns which names this network has.
         if not addresses or not all(is_public(host) for host, _ in addresses):
             raise FetchError("does not lead to a public host")
         # Many home networks announce IPv6 and do not carry it.

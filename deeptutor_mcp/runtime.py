@@ -21,7 +21,7 @@ from deeptutor_mcp.upstream.workers.supervisor import Supervisor
 
 
 class Part(Protocol):
-    """Background work that a higher layer keeps here."""
+    """A background service that the runtime starts and closes, but cannot import, as it is in a higher layer."""
 
     def __init__(self, runtime: "Runtime") -> None: ...
     def start(self) -> None: ...
@@ -76,8 +76,8 @@ class Runtime:
             await part.close()
         await self.turns.close()
         await self.consolidations.close()
-        for helper in filter(None, (self.retriever, self.grader)):
-            await helper.close()
+        for supervisor in filter(None, (self.retriever, self.grader)):
+            await supervisor.close()
         await self.accounts.close()
         await self.presence.close()
 
@@ -98,6 +98,6 @@ def learners_on_disk(settings: Settings) -> list[tuple[Learner, Caller]]:
 
 
 def _instance_of(settings: Settings) -> str:
-    """Which DeepTutor this is: the embedded one or the owner's. One state folder can serve each in turn."""
+    """The name of the embedded DeepTutor's home folder, or "" if the DeepTutor is the owner's own."""
     home = settings.home.resolve() if settings.home else None
     return home.name if home and home.parent == settings.state_dir.resolve() / "deeptutor" else ""

@@ -23,7 +23,7 @@ ENV_FILE_VARIABLE = "DEEPTUTOR_MCP_ENV_FILE"
 # The name of the field in `Settings` that each variable sets.
 VARIABLES = {str(field.alias): name for name, field in Settings.model_fields.items()}
 
-# The variables of the existing adapter's earlier versions, which its installations may still use.
+# Older names that installations may still use, each with its current name.
 _RENAMED = {
     "POKE_MCP_API_KEY_FILE": "DEEPTUTOR_MCP_API_KEY_FILE",
     "POKE_MCP_PUBLIC_HOST": "DEEPTUTOR_MCP_PUBLIC_HOST",
@@ -33,7 +33,7 @@ _RENAMED = {
     "CF_ACCESS_AUD": "DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE",
     "CF_ACCESS_EMAIL": "DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT",
 }
-# What else an older variable sets. {} is its value as a bare domain.
+# The further variables that an older variable sets. {} stands for the older variable's value, without https://.
 _IMPLIED = {
     "POKE_MCP_USER_KEYS_FILE": {"DEEPTUTOR_MCP_CLIENT_ID_HEADER": "X-Poke-User-Id"},
     "CF_ACCESS_PUBLIC_HOST": {"DEEPTUTOR_MCP_PROXY_JWT_HEADER": "cf-access-jwt-assertion"},
@@ -70,7 +70,7 @@ def settings_with(env_file: Path | None) -> Settings:
         raise SetupError(_describe_error(error, older)) from None
     if env_file is None:
         return settings
-    # A relative path in the file means the same place wherever the program starts.
+    # A relative path in the env file is taken from that file's folder, not from the working directory.
     exported = _set_by_environment(variables)
     anchored = {}
     for variable, field in VARIABLES.items():
@@ -116,7 +116,7 @@ def set_by_older_names(variables: Mapping[str, str]) -> dict[str, OlderVariable]
         domain = variables[older].removeprefix("https://").strip("/")
         found |= {name: OlderVariable(older, template.format(domain)) for name, template in _IMPLIED[older].items()}
     found |= {name: OlderVariable(older, variables[older]) for older, name in _RENAMED.items() if older in variables}
-    # Other programs use CF_ACCESS_ names too. As in the adapter, they mean nothing without a gateway's host.
+    # Other programs use CF_ACCESS_ names too, so these count only if a gateway's host is set.
     if "DEEPTUTOR_MCP_PROXY_JWT_HOST" not in found.keys() | variables.keys():
         found = {name: source for name, source in found.items() if not source.name.startswith("CF_ACCESS_")}
     return {name: source for name, source in sorted(found.items()) if name not in variables}
@@ -156,7 +156,7 @@ def misspellings(names: Iterable[str]) -> Iterator[str]:
             near_misses = difflib.get_close_matches(name, known, n=1, cutoff=0.9)
             if near_misses:
                 yield f"{name} is not a setting and is ignored. Is it {near_misses[0]}?"
-            # DeepTutor's own variables share the shorter prefix.
+            # A name that starts only with DEEPTUTOR gets no warning: it may be one of DeepTutor's own variables.
             elif name.startswith(("DEEPTUTOR_MCP_", "POKE_MCP_")):
                 yield f"{name} is not a setting and is ignored."
 

@@ -1,4 +1,4 @@
-"""Who used the service: the audit log of calls and their outcomes, and each client's last use. Never learning text."""
+"""The audit log of calls and their outcomes, and each client's last use. Neither holds a learner's text."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 
-# Spares a Raspberry Pi's memory card a write for every request.
+# A client's last use is written at most this often, to spare a Raspberry Pi's memory card.
 RECORD_SECONDS = 60
 
 
@@ -84,7 +84,8 @@ class AuditLog:
             size = os.fstat(descriptor).st_size
         finally:
             os.close(descriptor)
-        if size == len(line):
+        is_new_file = size == len(line)
+        if is_new_file:
             keep_owner(self._current, like=self._current.parent)
         elif size > MAX_FILE_BYTES:
             with contextlib.suppress(Timeout), FileLock(self._current.with_suffix(".lock"), timeout=0):

@@ -35,7 +35,7 @@ def storage_errors(name: str, path: Path | None) -> Iterator[None]:
 
 def connect(path: Path | None) -> sqlite3.Connection:
     """Connect to a private file, which is made if need be. With no path, the database is empty and in memory."""
-    # Closing any descriptor of the file would drop the locks that another thread's connection holds.
+    # No other thread may connect meanwhile: closing the new file's descriptor would drop that thread's SQLite locks.
     with _CREATING:
         if path and not path.exists():
             make_private_folder(path.parent)
@@ -58,13 +58,14 @@ def migrate(db: sqlite3.Connection, migrations: Mapping[str, str], path: Path) -
         return
     with db:
         db.execute("BEGIN IMMEDIATE")
-        # Another process may have come first.
+        # The version is read again under the lock, because another process may have migrated meanwhile.
         for script in list(migrations.values())[format_of(db, len(migrations), path) :]:
             _run_script(db, script)
         db.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
 def format_of(db: sqlite3.Connection, newest: int, path: Path) -> int:
+    """The number of migrations that the database has had. Raise if that is more than `newest`."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > newest:
         raise SetupError(f"{path} has format {version}, from a later release. Upgrade deeptutor-mcp.")

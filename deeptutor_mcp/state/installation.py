@@ -1,4 +1,7 @@
-"""Tells this state folder from every other, so that a restore knows whether a backup was made here."""
+"""Gives each state folder an id, so that a restore knows whether a backup was made here.
+
+An installation is one state folder. It takes over from another installation when that one's backup is restored into it.
+"""
 
 import secrets
 from collections.abc import Iterator
@@ -18,11 +21,12 @@ ACCESS_FILES = ("oauth.sqlite3*", "transfers.sqlite3*", "audit.*")
 class Installation(Record):
     # This folder's id, and the ids of the installations whose backups were restored into it.
     ids: tuple[str, ...] = ()
-    # True if it was in use before release 0.3, or took over from one that was. Backups of that time have no id.
+    # Ids came with release 0.3. True if this installation, or one that it took over from, was in use before that.
     predates_ids: bool = False
 
     @classmethod
     def of(cls, state_dir: Path) -> Self:
+        """Read the folder's installation. A folder that is in use but has no such file predates ids."""
         path = state_dir / INSTALLATION_FILE
         if path.exists():
             return cls.read(path)
@@ -31,7 +35,10 @@ class Installation(Record):
 
     def has_made(self, backed_up: "Installation") -> bool:
         """Whether the backup was made here, or by an installation that this one has taken over from."""
-        return bool(set(self.ids) & set(backed_up.ids)) if backed_up.ids else self.predates_ids
+        if backed_up.ids:
+            return not set(self.ids).isdisjoint(backed_up.ids)
+        # A backup with no id is from before release 0.3. It is taken to be ours if this installation is that old too.
+        return self.predates_ids
 
     def taking_over_from(self, other: "Installation") -> "Installation":
         """This installation after another's backup has been restored into it."""

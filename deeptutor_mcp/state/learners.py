@@ -53,9 +53,9 @@ class Learner:
 
 
 def learner_of(state_dir: Path, instance: str, user: str, user_id: str | None, workspace: str | None) -> Learner:
-    """The learner in that workspace. The default workspace is the same one whether or not its id is given.
+    """The learner in that workspace. The default workspace always becomes None, even if it is given by its id.
 
-    DeepTutor derives that id from the user's id, and all of its administrators share one.
+    DeepTutor derives the default workspace's id from the user's id. All administrators share one default workspace.
     """
     owner_id = _ADMINISTRATORS_ID if user == OWNERS_USER else user_id
     default_id = "ws_" + uuid.uuid5(uuid.NAMESPACE_URL, f"{owner_id}:workspace:general").hex
@@ -99,5 +99,5 @@ def hand_over(state_dir: Path, old_user: str, new_user: str) -> None:
 
 
 def _name_part(username: str) -> str:
-    """A user name may be too long for a folder's, or hold a slash."""
+    """A short hash of the user name, which itself may be too long for a folder's name, or hold a slash."""
     return hashlib.sha256(username.encode()).hexdigest()[:12]

@@ -35,7 +35,7 @@ class SharedLocks:
 
     @asynccontextmanager
     async def running(self, job: str) -> AsyncIterator[None]:
-        """Show `is_running` that the job is alive. A job's name is used once, so its file is deleted afterwards."""
+        """Hold a lock by which `is_running` sees the job. Each job has a new name, so its file is then deleted."""
         path = self._path_of(job, "job")
         async with self._held(job, path):
             try:
@@ -64,14 +64,14 @@ class SharedLocks:
 
 @contextmanager
 def serving_from(state_dir: Path) -> Iterator[None]:
-    """Keep a restore out while the state folder is served. The lock is on the folder, so it needs no space."""
+    """Hold a shared lock that keeps a restore from starting. It is on the folder itself, so it works on a full disk."""
     with ExitStack() as stack:
         # A folder that cannot be made or locked must not stop the learner.
         with suppress(SetupError):
             make_private_folder(state_dir)
         identify(state_dir)
         try:
-            stack.enter_context(_locked(state_dir, alone=False))
+            stack.enter_context(_locked(state_dir, exclusive=False))
         except BlockingIOError:
             raise SetupError(f"A backup is being restored into {state_dir}. Start again when it has ended.") from None
         except (OSError, ImportError):
@@ -85,7 +85,7 @@ def alone_in(state_dir: Path) -> Iterator[None]:
     make_private_folder(state_dir)
     with ExitStack() as stack:
         try:
-            stack.enter_context(_locked(state_dir, alone=True))
+            stack.enter_context(_locked(state_dir, exclusive=True))
         except BlockingIOError:
             raise SetupError(
                 f"{state_dir} is in use, and nothing was changed. Stop the service (`sudo systemctl stop "
@@ -95,21 +95,21 @@ def alone_in(state_dir: Path) -> Iterator[None]:
 
 
 def is_held(lock_file: Path) -> bool:
-    """Whether a process holds the lock. filelock cannot be asked, because it writes to the file that it tries."""
+    """Whether a process holds the lock. This avoids filelock, which writes to the file that it tries to lock."""
     try:
-        with _locked(lock_file, alone=False):
+        with _locked(lock_file, exclusive=False):
             return False
     except (OSError, ImportError) as error:
         return isinstance(error, BlockingIOError)
 
 
 @contextmanager
-def _locked(path: Path, *, alone: bool) -> Iterator[None]:
+def _locked(path: Path, *, exclusive: bool) -> Iterator[None]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         import fcntl  # Windows lacks it
 
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         yield
     finally:
         os.close(descriptor)

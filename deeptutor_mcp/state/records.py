@@ -25,7 +25,7 @@ NAME = re.compile(r"\w[\w.@-]{0,59}")
 
 Content = TypeVar("Content")
 
-# File times are coarse and inodes are reused, so two quick changes can look like one.
+# A file that changed this recently is parsed again next time: file times are too coarse to show a second quick change.
 _SETTLE_SECONDS = 0.05
 
 
@@ -104,7 +104,10 @@ def locked(state_dir: Path) -> Iterator[None]:
 
 
 def _sweep_drafts(state_dir: Path) -> None:
-    """Delete the drafts that killed commands left, which may hold a password. Only commands write in these folders."""
+    """Delete the temporary files that killed commands left behind, which may hold a password.
+
+    No such file is in use: only commands write in these folders, and the caller holds their lock.
+    """
     for folder in ("accounts", "clients", "links", "retired"):
         for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):
             with suppress(OSError):

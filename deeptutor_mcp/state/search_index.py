@@ -1,4 +1,8 @@
-"""A full-text index of one account's workspace. It can be deleted at any time, and is built again."""
+"""A full-text index of one account's workspace. It can be deleted at any time, and is built again.
+
+A container is something that DeepTutor lists with a version, such as a notebook or a conversation, and `kind` says
+which. Its text is stored as pieces. The pieces' words are spread over shards: small FTS5 tables named `words_<id>`.
+"""
 
 import re
 import sqlite3
@@ -13,7 +17,7 @@ from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.state.database import Database, StorageError
 from deeptutor_mcp.text.folding import fold
 
-# FTS5 keeps the words of what was deleted until its whole table is rewritten, so there are many small tables.
+# FTS5 keeps deleted words until their whole table is rewritten. Small shards keep that rewrite quick.
 SHARD_CHARS = 400_000
 # An index that has not changed for this long is deleted, since its account may be gone.
 KEPT_DAYS = 60
@@ -51,8 +55,6 @@ def index_folder(state_dir: Path) -> Path:
 
 
 class SearchIndex(Database):
-    """A container is what DeepTutor lists with a version, such as a notebook or a conversation."""
-
     name = "the search index"
     migrations = _MIGRATIONS
     synchronous = "OFF"
@@ -69,12 +71,12 @@ class SearchIndex(Database):
     ) -> None:
         """Store the containers, each given as its id, version and pieces, and remove those that are `gone`."""
         with self._transaction() as db:
-            thinned = {shard for each in gone for shard in _replace(db, kind, each, ())}
+            shards_to_rewrite = {shard for each in gone for shard in _replace(db, kind, each, ())}
             db.executemany("DELETE FROM containers WHERE kind = ? AND id = ?", [(kind, each) for each in gone])
             for container, version, pieces in containers:
-                thinned |= _replace(db, kind, container, pieces)
+                shards_to_rewrite |= _replace(db, kind, container, pieces)
                 db.execute("REPLACE INTO containers VALUES (?, ?, ?)", (kind, container, version))
-            for shard in thinned:
+            for shard in shards_to_rewrite:
                 db.execute(f"INSERT INTO words_{shard} (words_{shard}) VALUES ('optimize')")
 
     def erase(self, kind: str, titles: Mapping[str, str | None]) -> None:
@@ -93,10 +95,13 @@ class SearchIndex(Database):
     def find(
         self, kind: str, stems: Sequence[str], most: int, is_wanted: Callable[[str, str], bool]
     ) -> list[tuple[str, Piece]]:
-        """The best pieces with any of the stems, each with its container. `is_wanted` gets container and `about`."""
-        groups = [f"({' AND '.join(tokens)})" for tokens in map(_tokens_to_find, stems) if tokens]
-        if groups:
-            rows = self._matching(kind, groups)
+        """The best pieces with any of the word stems, each with its container's id.
+
+        `is_wanted` filters by a piece's container id and `about`. If no stem can be indexed, the first is sought as is.
+        """
+        stem_queries = [f"({' AND '.join(tokens)})" for tokens in map(_tokens_to_find, stems) if tokens]
+        if stem_queries:
+            rows = self._matching(kind, stem_queries)
         else:
             query = "SELECT number, container, about FROM pieces WHERE kind = ? AND instr(title || text, ?)"
             rows = self._read(query, kind, stems[0].encode(errors="replace").decode())
@@ -107,24 +112,27 @@ class SearchIndex(Database):
         found = {number: (container, Piece(*piece)) for number, container, *piece in self._read(query)}
         return [found[number] for number in numbers if number in found]
 
-    def _matching(self, kind: str, groups: list[str]) -> list[tuple[int, str, str]]:
-        """The pieces that match any group, those with the most first. Ranks from different tables do not compare."""
+    def _matching(self, kind: str, stem_queries: list[str]) -> list[tuple[int, str, str]]:
+        """The number, container and `about` of each piece that matches any of the queries.
+
+        Pieces that match more queries come first. FTS5's rank only breaks ties, as it is not comparable across shards.
+        """
         if not self.path.exists():
             return []
         with self._transaction("DEFERRED") as db:
-            found: Counter[int] = Counter()
+            stems_matched: Counter[int] = Counter()
             ranked = []
             for (shard,) in db.execute("SELECT id FROM shards WHERE kind = ?", (kind,)).fetchall():
                 matches = f"FROM words_{shard} WHERE words_{shard} MATCH ?"
                 rows = db.execute(
                     f"SELECT rank, number, container, about FROM (SELECT rank, rowid AS found {matches}) "
                     "CROSS JOIN pieces ON number = found",
-                    (" OR ".join(groups),),
+                    (" OR ".join(stem_queries),),
                 ).fetchall()
-                for group in groups if rows and len(groups) > 1 else ():
-                    found.update(number for (number,) in db.execute(f"SELECT rowid {matches}", (group,)))
+                for stem_query in stem_queries if rows and len(stem_queries) > 1 else ():
+                    stems_matched.update(number for (number,) in db.execute(f"SELECT rowid {matches}", (stem_query,)))
                 ranked += rows
-        return [row[1:] for row in sorted(ranked, key=lambda row: (-found[row[1]], row[0]))]
+        return [row[1:] for row in sorted(ranked, key=lambda row: (-stems_matched[row[1]], row[0]))]
 
     def has_any(self, kind: str, in_about: str) -> bool:
         return bool(self._read("SELECT 1 FROM pieces WHERE kind = ? AND instr(about, ?) LIMIT 1", kind, in_about))
@@ -181,14 +189,18 @@ def _shard_with_room(db: sqlite3.Connection, kind: str, chars: int) -> int:
 
 
 def _tokens_in(piece: Piece) -> str:
-    """Words in ASCII. Any other script is cut into pairs of characters, so that a part of a word can be found."""
+    """The text to index: ASCII words whole, and other scripts as overlapping pairs of characters.
+
+    The pairs let a search find a word in a script that has no spaces, such as Chinese.
+    """
     runs = _RUN.findall(fold(f"{piece.title} {piece.text}"))
     return " ".join(run if run.isascii() else " ".join(run[at : at + 2] for at in range(len(run))) for run in runs)
 
 
 def _tokens_to_find(stem: str) -> list[str]:
+    """The FTS5 terms that must all match: a prefix for an ASCII word or one character, else pairs of characters."""
     tokens = []
     for run in _RUN.findall(stem):
-        is_start = run.isascii() or len(run) == 1
-        tokens += [f'"{run}"*'] if is_start else [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)]
+        is_prefix = run.isascii() or len(run) == 1
+        tokens += [f'"{run}"*'] if is_prefix else [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)]
     return tokens
