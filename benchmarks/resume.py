@@ -2,7 +2,7 @@
 
 from benchmarks.rig import new_rig
 from benchmarks.sessions import finish_sessions
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 
 SESSIONS = 200
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from deeptutor_mcp.auth.credential import Credential
 from deeptutor_mcp.auth.directory import read_client_keys, read_owner_file
 from deeptutor_mcp.auth.keys import claimed_id, true_id, weakness_of
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.paging import check_cursor, page_of
 from deeptutor_mcp.cli.terminal import parse_expiry
 from deeptutor_mcp.errors import SetupError, ToolError

@@ -1,4 +1,4 @@
-"""Reads arguments as models really send them, and refuses the rest by name."""
+"""Parses a tool's arguments. A model's harmless slips are corrected, and any other error names the argument."""
 
 import json
 import re
@@ -22,7 +22,7 @@ class Arguments(BaseModel):
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
-    # Read-only fields that come along when a model sends back what it read.
+    # Read-only fields to ignore. A model includes them when it sends back an object that it has read.
     echoed: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="before")
@@ -45,8 +45,8 @@ def parse_forgivingly(
 ) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
     """Parse the arguments, and leave out malformed items of the named `lists`.
 
-    Return the arguments, and each item that was left out, as its place and its error. Any other problem raises, and
-    so does a required list with no sound item.
+    Return the arguments, and for each item left out its place, such as "cards[2]", and its error. Any other problem
+    raises, and so does a required list with no valid item.
     """
     meant = _as_meant(sent, schema)
     try:
@@ -117,7 +117,8 @@ def _object_as_meant(sent: dict[str, Any], schema: Schema) -> dict[str, Any]:
 
 def _means_left_out(name: str, value: object, schema: Schema) -> bool:
     """Whether the value is a model's way of leaving out an optional argument: null, a blank, or a word like "none"."""
-    if not isinstance(value, str) or schema.get("minLength") == 0:
+    may_be_empty = schema.get("minLength") == 0
+    if not isinstance(value, str) or may_be_empty:
         return value is None
     # In free text, such as a card about SQL, "null" may well be meant.
     is_free_text = schema["type"] == "string" and "enum" not in schema and not _NOT_FREE_TEXT.fullmatch(name)
@@ -126,7 +127,7 @@ def _means_left_out(name: str, value: object, schema: Schema) -> bool:
 
 
 def _problems_in(error: ValidationError) -> list[ErrorDetails]:
-    """The problems, an unknown name first: a misspelt name also shows up as a missing one, and is the cause."""
+    """The problems, with unknown names first. A misspelt name is reported as both unknown and missing."""
     problems = error.errors(include_url=False, include_input=False)
     return sorted(problems, key=lambda each: each["type"] != "extra_forbidden")
 

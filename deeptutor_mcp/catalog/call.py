@@ -17,11 +17,11 @@ class Call:
     caller: Caller
     api: Api
     runtime: Runtime
-    # Whether the caller may use the tool of that name, for a tool that does others' work.
+    # Whether the caller may use the named tool. A tool asks this before it does the work of another tool.
     may_use: Callable[[str], bool]
-    # On the monotonic clock: when a tool that can answer with less should stop waiting, a little before the deadline.
+    # The monotonic time, shortly before the deadline, at which a tool should stop waiting and return what it has.
     wrap_up_at: float
-    # The malformed items that were left out of its lists, each with what is wrong.
+    # The malformed items that were left out of list arguments, each with its error.
     skipped: Sequence[Problem] = ()
     tool: str = ""
     now: float = field(default_factory=lambda: time.time())
@@ -32,6 +32,7 @@ class Call:
 
     @property
     def scope(self) -> str:
+        """The storage key for the caller's account and own workspace, whichever workspace this call names."""
         return self.runtime.learner_for(self.caller, self.caller.workspace).scope
 
     @property
@@ -39,5 +40,5 @@ class Call:
         return max(0, self.wrap_up_at - time.monotonic())
 
     def lock(self, *item: object) -> asyncio.Lock:
-        """Hold this from reading an item to writing it back: DeepTutor has no revision checks of its own."""
+        """The lock to hold from reading an item until it is written back. DeepTutor does not detect lost updates."""
         return self.runtime.locks.setdefault(item, asyncio.Lock())

@@ -1,14 +1,15 @@
-"""Removes what must not leave the machine, or cannot be sent: host paths and broken Unicode."""
+"""Turns results into JSON text, without what must not or cannot be sent: this machine's paths and broken Unicode."""
 
 import json
 import re
 from typing import Any
 
-from deeptutor_mcp.catalog.json_text import compact
+# Every result is encoded with this, so that its size is measured as it is sent.
+compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 HIDDEN = "[host path]"
 
-# Text that a client reads and may write back is never altered, whatever it looks like.
+# Paths are not hidden in these fields, because a client may read such a text and write it back.
 _LEARNER_TEXT = frozenset(
     {"title", "summary", "user_query", "output", "question", "options", "correct_answer", "user_answer"}
     | {"explanation", "ai_judgment", "quote", "note", "source_anchor", "selectors", "text", "excerpt", "query"}
@@ -16,7 +17,7 @@ _LEARNER_TEXT = frozenset(
     | {"goal", "description", "instructions", "objective", "body", "last_answer"}
 )
 # DeepTutor itself writes these fields, so nothing inside them is the learner's text, whatever its name.
-_MACHINERY = frozenset({"events", "statistics", "progress"})
+_SYSTEM_FIELDS = frozenset({"events", "statistics", "progress"})
 _PATH_FIELD = re.compile(r"(?:^|_)(?:path|dir|directory|folder|root|cwd|home|file|source|location)s?$")
 _ERROR_FIELD = re.compile(r"(?:^|_)(?:errors?|detail|traceback)$")
 
@@ -24,7 +25,7 @@ _START = r"(?<![\w:/.~\])-])(?:file://)?(?:/|[A-Za-z]:\\)"
 _STEP = r"[^\s\"'<>|/\\]{1,255}"
 _WHOLE_PATH = re.compile(_START)
 _ANY_PATH = re.compile(rf"{_START}(?!api/)(?:{_STEP}[/\\]){{1,40}}")
-# Elsewhere a path counts only if it runs into DeepTutor's own folder layout. Android's /data/user does not.
+# Outside error fields, only a path into DeepTutor's own folders is hidden. Android's /data/user is not one.
 _DEEPTUTOR_PATH = re.compile(
     rf"{_START}(?:{_STEP}[/\\]){{1,40}}?(?:data[/\\](?:users?|knowledge_bases|memory|system)|\.deeptutor)[/\\]"
 )
@@ -38,7 +39,7 @@ def clean_result(result: Any, *, is_verbatim: bool = False) -> tuple[Any, str]:
         text = _SURROGATE.sub("\ufffd", text)
         result = json.loads(text)
     if not is_verbatim and ("/" in text or ":\\\\" in text):
-        result = _without_paths(result, "", in_machinery=False)
+        result = _without_paths(result, "", in_system_field=False)
         text = compact(result)
     return result, text
 
@@ -47,18 +48,18 @@ def clean_message(message: str) -> str:
     return _ANY_PATH.sub(f"{HIDDEN}/", _SURROGATE.sub("\ufffd", message))
 
 
-def _without_paths(value: Any, field: str, *, in_machinery: bool) -> Any:
+def _without_paths(value: Any, field: str, *, in_system_field: bool) -> Any:
     """The value with host paths hidden. `field` is the name under which the value stands."""
-    if field in _LEARNER_TEXT and not in_machinery:
+    if field in _LEARNER_TEXT and not in_system_field:
         return value
-    in_machinery = in_machinery or field in _MACHINERY
+    in_system_field = in_system_field or field in _SYSTEM_FIELDS
     if isinstance(value, dict):
-        cleaned = {name: _without_paths(child, name, in_machinery=in_machinery) for name, child in value.items()}
-        if _is_learners_message(value) and not in_machinery:
+        cleaned = {name: _without_paths(child, name, in_system_field=in_system_field) for name, child in value.items()}
+        if _is_learners_message(value) and not in_system_field:
             cleaned["content"] = value["content"]
         return cleaned
     if isinstance(value, list):
-        return [_without_paths(item, field, in_machinery=in_machinery) for item in value]
+        return [_without_paths(item, field, in_system_field=in_system_field) for item in value]
     if not isinstance(value, str) or not ("/" in value or "\\" in value):
         return value
     if _PATH_FIELD.search(field) and _WHOLE_PATH.match(value):

@@ -1,7 +1,8 @@
 """Cuts an oversized result into pages that each keep its shape.
 
 Lists are cut between items. An item too large for a page is cut in the same way, down to its text. An object's small
-fields come with every page; its large ones take turns and are empty meanwhile. `page.parts` says what was cut.
+fields come with every page. Each large field is shown on its own pages, and is empty on the others. `page.parts` says
+what was cut. Sizes and `room`, the space that is left on a page, are in characters of compact JSON.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.errors import Code, ToolError, invalid
 
 MAX_RESULT_CHARS = 30_000
@@ -51,8 +52,8 @@ def check_cursor(cursor: str) -> None:
 def page_of(result: Any, text: str, cursor: str | None) -> Page:
     """The page that `cursor` asks for. `text` is the whole result as compact JSON.
 
-    Nothing is kept between calls. A cursor holds the number of pages already read and their digest, so a change
-    that would make the next page skip or repeat something is noticed, while growth at the end is not a change.
+    Nothing is kept between calls. A cursor holds the number of pages already read and their digest. If those pages have
+    changed, the next page could skip or repeat something, so the cursor is refused. Items added at the end do no harm.
     """
     if cursor is None and len(text) + _WRAPPER_CHARS <= MAX_RESULT_CHARS:
         return Page(result, text)
@@ -107,7 +108,7 @@ def _split(value: Any, size: int, room: int, path: str) -> Iterator[_Piece]:
 
 
 def _can_keep_shape(value: Any, room: int, path: str) -> bool:
-    """False for nesting so deep, or keys so long, that the surroundings would fill the page."""
+    """Whether the list or object can be split as such. Not if its path or keys would leave little room for content."""
     if room < 2000 + 3 * _size(path):
         return False
     return isinstance(value, list) or (isinstance(value, dict) and max(map(_size, value)) <= _MAX_KEY_CHARS)
@@ -124,8 +125,8 @@ def _split_text(text: str, room: int, path: str) -> Iterator[_Piece]:
         start += len(chunk)
 
 
-def _runs(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
-    """Consecutive ranges that fit in `room`. What is too large by itself stands alone."""
+def _ranges_that_fit(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
+    """Group the items into consecutive (start, end) ranges that fit in `room`. An oversized item gets its own range."""
     start = 0
     used = 0
     for index, size in enumerate(sizes):
@@ -138,9 +139,9 @@ def _runs(sizes: list[int], room: int) -> Iterator[tuple[int, int]]:
 
 
 def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Piece]:
-    room -= 2
-    sizes = [_size(item) + 1 for item in items]
-    for start, end in _runs(sizes, room):
+    room -= len("[]")
+    sizes = [_size(item) + len(",") for item in items]
+    for start, end in _ranges_that_fit(sizes, room):
         part = _part(path, start, end, len(items))
         if end - start > 1:
             yield _Piece(items[start:end], [part])
@@ -150,15 +151,15 @@ def _split_list(items: list[Any], room: int, path: str) -> Iterator[_Piece]:
 
 
 def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Piece]:
-    """Split an object. Its small fields form a frame that every piece repeats, and its large fields take turns."""
-    sizes = {name: _size(name) + _size(value) + 2 for name, value in fields.items()}
+    """Split an object. Every piece repeats the small fields, the `frame`. The large fields are spread over pieces."""
+    sizes = {name: _size(name) + _size(value) + len(":,") for name, value in fields.items()}
     frame_room = room // 4
     small = _smallest_that_fit(sizes, frame_room)
     large = [name for name in fields if name not in small]
     stand_ins, absences = _stand_ins({name: fields[name] for name in large}, frame_room, path)
     frame = {name: stand_ins.get(name, value) for name, value in fields.items() if name in small or name in stand_ins}
     room -= _size(frame) + _size(absences)
-    for start, end in _runs([sizes[name] for name in large], room):
+    for start, end in _ranges_that_fit([sizes[name] for name in large], room):
         names = large[start:end]
         if stand_ins:
             parts = [part for name, part in absences.items() if name not in names]
@@ -167,8 +168,8 @@ def _split_object(fields: dict[str, Any], room: int, path: str) -> Iterator[_Pie
         if len(names) > 1:
             yield _Piece(frame | {name: fields[name] for name in names}, parts)
         else:
-            label = _size(names[0]) + 2
-            for piece in _split(fields[names[0]], sizes[names[0]] - label, room - label, _child(path, names[0])):
+            key_size = _size(names[0]) + len(":,")
+            for piece in _split(fields[names[0]], sizes[names[0]] - key_size, room - key_size, _child(path, names[0])):
                 yield _Piece(frame | {names[0]: piece.value}, [*parts, *piece.parts])
 
 
@@ -186,7 +187,7 @@ def _smallest_that_fit(sizes: dict[str, int], room: int) -> set[str]:
 def _stand_ins(large: dict[str, Any], room: int, path: str) -> tuple[dict[str, Any], dict[str, Part]]:
     """Empty values to show for the large fields that are not on a page, and the parts that say so.
 
-    There are none if they would not fit into the room.
+    Both are empty if they would not fit into `room`, or if a field is of a type that has no empty value.
     """
     if all(isinstance(value, str | list | dict) for value in large.values()):
         stand_ins = {name: _emptied(value) for name, value in large.items()}

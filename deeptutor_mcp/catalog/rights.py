@@ -50,7 +50,10 @@ class Catalog:
 
 
 def confine(caller: Caller, arguments: dict[str, Any]) -> str | None:
-    """Take `workspace_id` out of the arguments, and return the workspace to use. A tied caller gets only its own."""
+    """Take `workspace_id` out of the arguments, and return the workspace to use.
+
+    A caller that is tied to one workspace always gets that workspace, and is refused if it names another.
+    """
     named: str | None = arguments.pop("workspace_id", None)
     if caller.workspace is None:
         return named

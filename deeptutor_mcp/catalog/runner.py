@@ -33,7 +33,7 @@ Result = TypeVar("Result")
 DEADLINE_SECONDS = 43
 WRAP_UP_SECONDS = 35
 
-# What may stand in the audit log. A sentence or one of our keys, sent in an id's place, does not.
+# The ids that may be written to the audit log. A sentence or one of our keys, sent as an id, does not match.
 _PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
 
 
@@ -61,11 +61,11 @@ class Runner:
         return await self._runtime.presence.is_ready()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
-        """Run a tool and return one page of its result. It raises nothing but a ToolError that is fit to send."""
+        """Run a tool and return one page of its result. Any failure is raised as a ToolError that is safe to send."""
         tool = self._catalog.tools.get(name)
         with self._recorded(caller, tool, sent):
             if tool is None:
-                raise self._unknown(caller, name)
+                raise self._unknown_tool_error(caller, name)
             result, cursor = await self._run(caller, tool, sent)
             result, meta = _without_meta(tool, result)
             image = result.pop(AS_AN_IMAGE, None) if tool.bare else None
@@ -82,11 +82,14 @@ class Runner:
     async def run_for(
         self, caller: Caller, name: str, work: Callable[[Call], Awaitable[Result]], seconds: float = DEADLINE_SECONDS
     ) -> Result:
-        """Finish what the tool of that name began, with its rights and under its name, for what is no JSON: a file."""
-        tool, call = self._catalog.tools[name], replace(self.call_for(caller), tool=name)
+        """Run `work` in place of the named tool's function, with that tool's rights and audit line.
+
+        This is for work outside an MCP call, such as an upload, a download or an owner's command.
+        """
+        tool = self._catalog.tools[name]
+        call = replace(self.call_for(caller), tool=name)
         with self._recorded(caller, tool, {}):
-            if refusal := self._catalog.refusal(caller, tool):
-                raise refusal
+            self._check_rights(caller, tool)
             try:
                 async with asyncio.timeout(seconds):
                     await self._prepare(call, tool)
@@ -97,7 +100,7 @@ class Runner:
                 ) from None
 
     async def run_as_of(self, caller: Caller, name: str, sent: dict[str, Any], at: float) -> None:
-        """Do what a study tool would have done at that earlier time, for a call whose rights were checked then."""
+        """Run a study tool as if it had been called at the earlier time `at`. The caller's rights are not checked."""
         tool = self._catalog.tools[name]
         arguments, _ = parsed_arguments(tool, sent)
         del arguments["cursor"]
@@ -114,6 +117,7 @@ class Runner:
 
     @contextmanager
     def _recorded(self, caller: Caller, tool: Tool | None, sent: dict[str, Any]) -> Iterator[None]:
+        """Write the call's audit line, and turn any failure into a ToolError without host paths."""
         began = time.monotonic()
         outcome = "ABANDONED"
         try:
@@ -140,15 +144,19 @@ class Runner:
         await self._writes.finish()
         await self._runtime.close()
 
-    def _unknown(self, caller: Caller, name: str) -> ToolError:
+    def _check_rights(self, caller: Caller, tool: Tool) -> None:
+        refusal = self._catalog.refusal(caller, tool)
+        if refusal:
+            raise refusal
+
+    def _unknown_tool_error(self, caller: Caller, name: str) -> ToolError:
         close = difflib.get_close_matches(name[:80], self._catalog.visible_to(caller), n=3)
         advice = f"Did you mean {' or '.join(close)}?" if close else "Use a name from the tool list."
         return ToolError(Code.UNKNOWN_TOOL, f"There is no tool {shown(name)}. {advice}")
 
     async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str | None]:
-        """The result, and the cursor that was asked for."""
-        if refusal := self._catalog.refusal(caller, tool):
-            raise refusal
+        """Check the rights, consent and arguments, and run the tool. Return its result and the cursor that was sent."""
+        self._check_rights(caller, tool)
         if tool.consent and sent.get(tool.consent) is not True:
             raise ToolError(
                 Code.CONFIRMATION_REQUIRED,
@@ -157,7 +165,8 @@ class Runner:
                 tool.consent,
             )
         arguments, skipped = parsed_arguments(tool, sent)
-        if cursor := arguments.pop("cursor", None):
+        cursor = arguments.pop("cursor", None)
+        if cursor:
             check_cursor(cursor)
         self._writes.note_subject(caller, arguments)
         if not tool.writes:
@@ -167,7 +176,7 @@ class Runner:
             result = self._writes.result_of(caller, tool, arguments)
         else:
             start = partial(self._execute, caller, tool, arguments, skipped=skipped)
-            check = partial(self._is_there, caller, tool, arguments)
+            check = partial(self._still_exists, caller, tool, arguments)
             result = await self._writes.run(caller, tool, arguments, start, check)
         return result, cursor
 
@@ -182,8 +191,8 @@ class Runner:
             await self._runtime.accounts.confirm(account, call.caller.username)
         await self._before_asking_deeptutor(call)
 
-    async def _is_there(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
-        """Whether what a create stored is still there. Unless DeepTutor says that it is gone, it is."""
+    async def _still_exists(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
+        """Whether the item that an earlier call created still exists. If DeepTutor cannot tell, assume that it does."""
         call = self._call_for(caller, confine(caller, dict(arguments)))
         try:
             return tool.still_there is None or await tool.still_there(call, arguments, result)
@@ -222,11 +231,11 @@ class Runner:
 
 
 def _without_meta(tool: Tool, result: Any) -> tuple[Any, dict[str, Any] | None]:
+    """Split a result into the part for the model and the `_meta` for the tool's widget."""
     if not (tool.meta and FOR_THE_WIDGET in result):
         return result, None
-    return {name: each for name, each in result.items() if name != FOR_THE_WIDGET}, {
-        "deeptutor": result[FOR_THE_WIDGET]
-    }
+    for_the_model = {name: each for name, each in result.items() if name != FOR_THE_WIDGET}
+    return for_the_model, {"deeptutor": result[FOR_THE_WIDGET]}
 
 
 def parsed_arguments(tool: Tool, sent: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
@@ -244,15 +253,18 @@ def _crashed() -> ToolError:
 
 
 def _targets(tool: Tool, sent: dict[str, Any]) -> dict[str, str]:
-    return {
-        name: str(value) if type(value) in (str, int) and _PLAIN_ID.fullmatch(str(value)) else "?"
-        for name in tool.input_schema["properties"]
-        if (name.endswith("_id") or name == "kb_name") and (value := sent.get(name))
-    }
+    """The ids that the call names, for the audit log. A value that does not look like an id becomes "?"."""
+    targets = {}
+    for name in tool.input_schema["properties"]:
+        value = sent.get(name)
+        if value and (name.endswith("_id") or name == "kb_name"):
+            is_plain = type(value) in (str, int) and _PLAIN_ID.fullmatch(str(value))
+            targets[name] = str(value) if is_plain else "?"
+    return targets
 
 
 def _with_id_sources(error: ToolError, tool: Tool) -> ToolError:
-    """DeepTutor says only that something is missing; the schema knows where each id comes from."""
+    """Add to a not-found error which tool gives each id, as the arguments' descriptions ("From ...") say."""
     if error.code is not Code.NOT_FOUND or error.field:
         return error
     sources = {

@@ -9,7 +9,7 @@ Schema = dict[str, Any]
 
 # What an argument names, where the argument's own name does not say so.
 _NOUNS = {"kb_name": "base", "filename": "file"}
-# No model reaches the length limit of an argument whose name ends so, or a limit of that many characters.
+# A length limit is not listed if the argument's name has one of these endings, or if it is _FAR_OFF_CHARS or more.
 _SHORT_ARGUMENTS = ("id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline")
 _FAR_OFF_CHARS = 2000
 _KEPT = ("type", "description", "enum", "default", "minimum", "maximum", "maxLength", "maxItems", "maxProperties")
@@ -27,11 +27,11 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
         node = only | node
     if "$ref" in node:
         definition = definitions[node["$ref"].rpartition("/")[2]]
-        # A model's docstring is for the engineer.
+        # The description here is a pydantic class's docstring, which is written for engineers.
         node = {key: value for key, value in definition.items() if key != "description"} | node
     if "const" in node:
         node = node | {"enum": [node["const"]]}
-    # A default of None, false, zero or nothing is left out, because it tells a model nothing.
+    # A default that is None, false, zero or empty is left out, because it tells the chat model nothing.
     plain = {key: node[key] for key in _KEPT if key in node and (key != "default" or node[key])}
     if node.get("minLength") == 0:
         plain["minLength"] = 0

@@ -39,7 +39,7 @@ class Tool:
     # For a write, the argument that must be true.
     consent: str | None = None
     destructive: bool = False
-    # Whether repeating the call would store a second copy.
+    # Whether repeating the call would store a second copy. A function decides that from the call's arguments.
     creates: bool | CreateTest = False
     # Adds `workspace_id`, for ids that may come from an all_workspaces listing.
     takes_workspace: bool = False
@@ -48,11 +48,11 @@ class Tool:
     # If set, the result's fields stand at the top of structuredContent, with these schemas, and are never paged.
     bare: dict[str, Schema] | None = None
     open_world: bool = False
-    # For a create, whether an earlier call's result still exists, so that a repeat need store nothing.
+    # For a tool that `creates`: checks that an earlier call's item still exists, so that a repeat need store nothing.
     still_there: StillThere | None = None
     # The tool answers from the ledger. The runner asks DeepTutor nothing before the tool runs.
     works_offline: bool = False
-    # The lists in which a malformed item is left out and named, and does not stop the call.
+    # The list arguments in which a malformed item is left out and reported, and does not fail the call.
     forgiving_lists: tuple[str, ...] = ()
     # The whole result is our text or the learner's, so it is not searched for host paths.
     is_verbatim: bool = False

@@ -1,4 +1,7 @@
-"""Runs each write to its end, and once, however often a client repeats or abandons the call."""
+"""Runs each write to its end, and once, however often a client repeats or abandons the call.
+
+A repeat is a call with the same caller, tool and arguments. While a write runs, a repeat waits for its outcome.
+"""
 
 import asyncio
 import hashlib
@@ -18,6 +21,7 @@ REPEAT_SECONDS = 120
 @dataclass
 class _Write:
     task: asyncio.Task[Any]
+    # Whether a repeat gets this write's outcome even after the write has ended, and so does not write again.
     replayable: bool
     ended_at: float | None = None
 
@@ -47,19 +51,25 @@ class Writes:
         start: Callable[[], Coroutine[Any, Any, Any]],
         still_there: Callable[[Any], Awaitable[bool]] | None = None,
     ) -> Any:
-        self._forget(lambda _, write: self._clock() - (write.ended_at or 0) > REPEAT_SECONDS)
+        """Run the write with `start`, or return the outcome of the write that this call repeats.
+
+        `still_there` takes the earlier result. If what that write created is gone, the write runs again.
+        """
+        self._forget_ended(lambda _, write: self._clock() - (write.ended_at or 0) > REPEAT_SECONDS)
         key = self._key(caller, tool, arguments)
         earlier_write = self._recent.get(key)
         if still_there and earlier_write and earlier_write.replayable and earlier_write.has_succeeded:
             earlier_write.replayable &= await still_there(earlier_write.task.result())
         write = self._recent.get(key)
         if write is None or (write.ended_at is not None and not write.replayable):
-            self._forget(lambda other, _: other == caller)
+            self._forget_ended(lambda other, _: other == caller)
             if tool.destructive:
-                # What another client created may be gone after this, and its repeat must then create it again.
+                # This write may delete what another client created. That client's repeat must then create it again.
                 for earlier in self._recent.values():
-                    earlier.replayable &= earlier.ended_at is None
-            write = self._recent[key] = _Write(asyncio.create_task(start()), tool.is_create(arguments))
+                    if earlier.ended_at is not None:
+                        earlier.replayable = False
+            write = _Write(asyncio.create_task(start()), replayable=tool.is_create(arguments))
+            self._recent[key] = write
             write.task.add_done_callback(lambda _: self._ended(write))
         return await asyncio.shield(write.task)
 
@@ -75,13 +85,14 @@ class Writes:
         return write.task.result()
 
     def note_subject(self, caller: Caller, arguments: dict[str, Any]) -> None:
-        """Once a caller has named another subject, a write that names none repeats nothing from before."""
-        if subject := arguments.get("subject"):
+        """Remember the subject that the caller named, so that the same write in another subject is not a repeat."""
+        subject = arguments.get("subject")
+        if subject:
             self._subjects[caller] = subject
 
     def note_read(self, caller: Caller) -> None:
-        """A caller that has looked at the data may repeat a write whose outcome was unknown."""
-        self._forget(lambda other, write: other == caller and write.failed)
+        """Forget the caller's failed writes. Having read the data, it may retry a write whose outcome was unknown."""
+        self._forget_ended(lambda other, write: other == caller and write.failed)
 
     async def finish(self) -> None:
         await asyncio.gather(*(write.task for write in self._recent.values()), return_exceptions=True)
@@ -94,10 +105,11 @@ class Writes:
     def _ended(self, write: _Write) -> None:
         write.ended_at = self._clock()
         if write.failed:
+            # A failure is replayed only if the write may have stored something. Otherwise a repeat tries again.
             error = None if write.task.cancelled() else write.task.exception()
             write.replayable &= isinstance(error, ToolError) and error.code is Code.WRITE_OUTCOME_UNKNOWN
 
-    def _forget(self, outdated: Callable[[Caller, _Write], bool]) -> None:
+    def _forget_ended(self, outdated: Callable[[Caller, _Write], bool]) -> None:
         for key, write in list(self._recent.items()):
             if write.ended_at is not None and outdated(key[0], write):
                 del self._recent[key]

@@ -5,7 +5,7 @@ import shutil
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.tool import AS_AN_IMAGE
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.material.documents.jobs import IMAGE_TYPE, draw_page

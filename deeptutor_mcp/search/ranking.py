@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.courses.readings import copy_in
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES

@@ -13,7 +13,7 @@ from mcp.server.lowlevel import Server
 
 from deeptutor_mcp import __version__
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.paging import Page
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.schema import as_listed
@@ -50,18 +50,21 @@ MAX_COMPLETIONS = 100
 
 
 def create_runner(settings: Settings) -> Runner:
+    """Upgrade the state folder if an earlier release wrote it, and build the runner of all tool calls."""
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
     for problem in upgrade_state_folder(settings):
         logger.error("%s", problem)
     runtime = Runtime(settings)
+    # Publishers send saved study data to DeepTutor in the background. A tool that asks DeepTutor waits for them first.
     publishers = runtime.part(Publishers)
     runner = Runner(CATALOG, runtime, AuditLog(settings.state_dir), publishers.let_the_copy_catch_up)
+    # They also run the upgrade steps that need DeepTutor. Those steps use the runner, so they can only be set now.
     publishers.upgrade = partial(run_step, runner)
     return runner
 
 
 def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Server[None]:
-    """The server closes the runner when it ends."""
+    """Build the MCP server. It starts the runner, and closes the runner when it ends."""
     definitions = {name: definition_of(tool) for name, tool in CATALOG.tools.items()}
 
     @asynccontextmanager
@@ -78,9 +81,9 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             page = await runner.run(caller_of(context), params.name, params.arguments or {})
-            return _success(page, CATALOG.tools[params.name])
+            return _tool_result(page, CATALOG.tools[params.name])
         except ToolError as error:
-            # Every version of the protocol has this one as an error of the request, and not of a tool.
+            # MCP wants a JSON-RPC error for an unknown tool. Any other failure is a result with `is_error` set.
             if error.code is Code.UNKNOWN_TOOL:
                 raise MCPError(types.INVALID_PARAMS, error.message, error.as_json()["error"]) from None
             return types.CallToolResult(content=[types.TextContent(text=compact(error.as_json()))], is_error=True)
@@ -103,7 +106,7 @@ def create_server(runner: Runner, caller_of: Callable[[Context], Caller]) -> Ser
         return render_prompt(caller_of(context), params.name, params.arguments or {})
 
     async def complete(context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
-        return types.CompleteResult(completion=await _completion(runner, caller_of(context), params))
+        return types.CompleteResult(completion=await _suggest_values(runner, caller_of(context), params))
 
     server = Server(
         "deeptutor-mcp",
@@ -142,30 +145,37 @@ def definition_of(tool: Tool) -> types.Tool:
     )
 
 
-async def _completion(runner: Runner, caller: Caller, params: types.CompleteRequestParams) -> types.Completion:
-    """An id is found by its start or by any part of its item's name."""
-    name, typed = params.argument.name, params.argument.value.casefold()
+async def _suggest_values(runner: Runner, caller: Caller, params: types.CompleteRequestParams) -> types.Completion:
+    """Suggest values for the argument of a prompt or resource template that the user is typing.
+
+    A value matches if it starts with the typed text, or if its label, such as a course's name, contains that text.
+    """
+    name = params.argument.name
+    typed = params.argument.value.casefold()
     if isinstance(params.ref, types.PromptReference):
         prompt = prompts_for(caller).get(params.ref.name)
-        offered = prompt is not None and any(each.name == name for each in prompt.definition.arguments or ())
+        has_argument = prompt is not None and any(each.name == name for each in prompt.definition.arguments or ())
     else:
-        offered = any(
-            view.template == params.ref.uri and f"{{{name}}}" in view.template for view in resources.views_for(caller)
-        )
+        templates = [view.template for view in resources.views_for(caller)]
+        has_argument = params.ref.uri in templates and "{" + name + "}" in params.ref.uri
+    # The keys of memory documents depend on the memory layer, which the user may have filled in already.
     layer = (params.context.arguments or {}).get("layer") if params.context else None
-    choices = await choices_for(runner, caller, name, layer) if offered else {}
+    choices = await choices_for(runner, caller, name, layer) if has_argument else {}
     values = [
         value for value, label in choices.items() if value.casefold().startswith(typed) or typed in label.casefold()
     ]
     return types.Completion(values=values[:MAX_COMPLETIONS], total=len(values), has_more=len(values) > MAX_COMPLETIONS)
 
 
-def _success(page: Page, tool: Tool) -> types.CallToolResult:
+def _tool_result(page: Page, tool: Tool) -> types.CallToolResult:
+    """One page of a tool's result as MCP's reply: as text and as structured content, with any paging info and image."""
+    # A `bare` tool's fields stand at the top level. Such a tool is never paged.
     structured = page.result if tool.bare else {"result": page.result}
     content: list[types.ContentBlock] = [types.TextContent(text=page.text)]
     if page.info:
         structured["page"] = page.info
         content.append(types.TextContent(text=compact(page.info)))
     if page.image:
-        content.append(types.ImageContent(mime_type=page.image[0], data=base64.b64encode(page.image[1]).decode()))
+        mime_type, image_bytes = page.image
+        content.append(types.ImageContent(mime_type=mime_type, data=base64.b64encode(image_bytes).decode()))
     return types.CallToolResult(content=content, structured_content=structured, _meta=page.meta)

@@ -13,7 +13,10 @@ from deeptutor_mcp.tools import CATALOG
 
 
 async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str | None = None) -> dict[str, str]:
-    """Each value with its name. Empty while DeepTutor is down: some clients drop a server whose listing fails."""
+    """Map each value that the argument can take to its label. `layer` narrows the keys of memory documents.
+
+    A tool's failure gives no choices and no error, because some clients drop a server whose listing fails.
+    """
 
     async def result_of(tool: str) -> Any:
         with contextlib.suppress(ToolError):

@@ -1,11 +1,15 @@
-"""Prompts that a learner can pick. They only name tools, since some clients never show prompts."""
+"""Ready-made opening messages that a learner can pick in a chat app.
+
+A prompt only tells the model which tools to call. The teaching rules come from the tools, because some apps never show
+prompts.
+"""
 
 from dataclasses import dataclass
 
 from mcp import MCPError, types
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.tools import CATALOG
 
 MAX_ARGUMENT_CHARS = 160
@@ -16,6 +20,7 @@ _SUBJECT = types.PromptArgument(name="subject", description="Leave it empty for 
 @dataclass(frozen=True)
 class Prompt:
     definition: types.Prompt
+    # A caller is offered the prompt only if it may use all of these tools.
     tools: tuple[str, ...]
     text: str
 
@@ -70,7 +75,7 @@ def render_prompt(caller: Caller, name: str, sent: dict[str, str]) -> types.GetP
     declared = {argument.name: argument for argument in prompt.definition.arguments or ()}
     arguments = {name: value.strip() for name, value in sent.items() if value.strip()}
     required = {name for name, argument in declared.items() if argument.required}
-    has_right_names = required <= set(arguments) <= set(declared)
+    has_right_names = required.issubset(arguments) and set(arguments).issubset(declared)
     if not has_right_names or any(len(each) > MAX_ARGUMENT_CHARS for each in arguments.values()):
         needs = f"{name} takes {', '.join(declared)}{''.join(f'; {each} is required' for each in required)}"
         raise MCPError(types.INVALID_PARAMS, f"{needs}. Each has at most {MAX_ARGUMENT_CHARS} characters.")

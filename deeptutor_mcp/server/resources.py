@@ -1,4 +1,4 @@
-"""Resources. Each is a view of one read tool, with its rights, limits and audit line, or a widget with no data."""
+"""MCP resources. Each is either a read tool's result, with that tool's rights and audit line, or a widget's HTML."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from mcp import MCPError, types
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
@@ -18,7 +18,7 @@ from deeptutor_mcp.widgets.documents import MIME_TYPE, WIDGETS
 
 JSON = "application/json"
 MAX_URI_CHARS = 2000
-# Before that version, the protocol had a code of its own for a missing resource.
+# Protocol versions before the one below have an error code of their own for a missing resource.
 _RESOURCE_NOT_FOUND = -32002
 _RESOURCE_NOT_FOUND_UNTIL = "2026-07-28"
 

@@ -4,7 +4,7 @@ import base64
 import math
 from typing import Any
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.tool import FOR_THE_WIDGET
 from deeptutor_mcp.text.media_marks import in_words, media_type_of
 from deeptutor_mcp.text.rendering import rendered
@@ -20,27 +20,27 @@ Row = dict[str, Any]
 def with_cards(reply: Row, *, with_backs: bool) -> Row:
     """Shape a reply whose `cards` have every field: plain text for the model, and HTML for the widget.
 
-    Cards that would make the HTML too large are left out. `with_backs` is for a reply to the widget itself, whose
-    host may pass on nothing but the plain result.
+    Cards that would make the HTML too large are left out. If even the first is too large, it is sent as plain text.
+    `with_backs` puts the answers in the plain text too, for calls by the widget: some hosts pass it nothing else.
     """
-    drawn = []
+    html_cards = []
     size = 0
     for card in reply["cards"]:
         html = _as_html(card, "front", "back", "example", "filled", "as_in", "not_meant")
         size += len(compact(html))
         if size > MAX_CHARS:
             break
-        drawn.append(html)
+        html_cards.append(html)
     names = ["id", "front", "options", "subject", "as_in", "not_meant"]
     if with_backs:
         names += ["back", "example", "results", "days"]
     plain = [
         {name: in_words(card[name]) if isinstance(card[name], str) else card[name] for name in names if name in card}
-        for card in reply["cards"][: len(drawn) or 1]
+        for card in reply["cards"][: len(html_cards) or 1]
     ]
-    if not drawn:
+    if not html_cards:
         return reply | {"cards": plain}
-    return reply | {"cards": plain, FOR_THE_WIDGET: {"cards": drawn}}
+    return reply | {"cards": plain, FOR_THE_WIDGET: {"cards": html_cards}}
 
 
 def media_part(name: str, content: bytes, part: int) -> Row:
@@ -55,7 +55,10 @@ def with_questions(reply: Row) -> Row:
 
 
 def with_verdict(reply: Row) -> Row:
-    """Add the HTML of the score's point names, and of the verdict if there is only one, as from the widget."""
+    """Add HTML to a reply that grades quiz answers: for the names of the knowledge points, and for the verdict.
+
+    The verdict is added only if there is exactly one, because the widget sends one answer at a time.
+    """
     if "score" in reply:
         reply = with_point_names(reply, [each["point"] for each in reply["score"]["points"]])
     if len(reply["results"]) != 1:

@@ -1,4 +1,4 @@
-"""Each widget as one HTML document, and what tells a host of it."""
+"""Each widget as one HTML document, and the `_meta` that announces it to a host: the chat app that shows it."""
 
 import json
 import tomllib
@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 MIME_TYPE = "text/html;profile=mcp-app"
-# For a tool that a widget calls. Other hosts allow that unless told otherwise.
+# The `_meta` that lets a widget call a tool in ChatGPT. Other hosts allow that by default.
 CALLED_BY_A_WIDGET = {"openai/widgetAccessible": True}
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.paging import MAX_RESULT_CHARS, page_of
 from deeptutor_mcp.errors import ToolError
 from tests.support.pages import reassemble

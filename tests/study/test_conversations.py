@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from tests.support.client import over_http
 from tests.support.clock import machine_zone
 from tests.support.deeptutor import points_of

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from tests.support.checks import grader_of
 from tests.support.client import over_http, structured
 from tests.support.deeptutor import ENTRIES, PATHS

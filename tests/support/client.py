@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from tests.support.service import NO_TRUST
 
 # The tools that have answered without an error during the present test.

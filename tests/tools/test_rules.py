@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from mcp import MCPError
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.server import INSTRUCTIONS, definition_of
 from deeptutor_mcp.tools import CATALOG, TOOLS
 from tests.support.client import error_of, over_http

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from deeptutor_mcp.catalog.json_text import compact
+from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.cards.lookup import card_view
