@@ -1,4 +1,8 @@
-"""Has DeepTutor consolidate its memory, one document after another, and reports on it."""
+"""Has DeepTutor consolidate its memory: its model folds new activity into one memory document after another.
+
+An L2 document holds facts from one kind of activity, and an L3 document sums up L2. A run is DeepTutor's work on one
+document, and a job is our series of runs.
+"""
 
 import asyncio
 import json
@@ -104,14 +108,16 @@ async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, A
 
 
 async def _outcome_of(api: Api, run_id: str) -> dict[str, Any]:
-    """Follow a run to its end."""
+    """Wait for a run to end, and return the fields for its document's report."""
     events = _Events()
     while True:
         # The stream lasts as long as the run, which can be longer than one request may.
-        stream = api.get_condensed("/api/memory/runs/{}/events", run_id, condense=events.read, since=events.next)
-        has_all = await none_on(stream, Code.DEEPTUTOR_TIMEOUT)
+        stream = api.get_condensed(
+            "/api/memory/runs/{}/events", run_id, condense=events.read, since=events.next_sequence
+        )
+        stream_has_ended = await none_on(stream, Code.DEEPTUTOR_TIMEOUT)
         run = await api.get("/api/memory/runs/{}", run_id)
-        if has_all and run["status"] not in ("queued", "running"):
+        if stream_has_ended and run["status"] not in ("queued", "running"):
             break
         await asyncio.sleep(POLL_SECONDS)
     if run["status"] != "done":
@@ -123,13 +129,13 @@ async def _outcome_of(api: Api, run_id: str) -> dict[str, Any]:
 class _Events:
     """What a run's events have shown so far.
 
-    DeepTutor calls a run `done` even if its model failed. Only the events tell, and it keeps just the last 2,000.
+    DeepTutor calls a run `done` even if its model failed. Only the events show that, and it keeps the last 2,000.
     """
 
-    next: int = 0
-    has_gap: bool = False
+    next_sequence: int = 0
+    missed_some: bool = False
     model_failed: bool = False
-    done: dict[str, Any] = field(default_factory=dict)
+    done_event: dict[str, Any] = field(default_factory=dict)
 
     async def read(self, chunks: AsyncIterator[bytes]) -> bytes:
         """Take in the stream of events, and return JSON's true when it has ended."""
@@ -142,18 +148,18 @@ class _Events:
         return b"true"
 
     def outcome(self) -> dict[str, Any]:
-        added = {"facts_added": self.done.get("facts_added", 0)}
+        added = {"facts_added": self.done_event.get("facts_added", 0)}
         if self.model_failed:
             reason = "DeepTutor's model failed, and DeepTutor will not read this input again."
             return {"status": "failed", "reason": f"{reason} The owner should check its model."} | added
-        outcome = {"status": "nothing_new" if self.done.get("no_new_input") else "done"} | added
-        if self.has_gap:
+        outcome = {"status": "nothing_new" if self.done_event.get("no_new_input") else "done"} | added
+        if self.missed_some:
             outcome["reason"] = "Some of the run's events were missed, so its model may have failed."
         return outcome
 
     def _note(self, event: dict[str, Any]) -> None:
-        self.has_gap |= event["seq"] > self.next
-        self.next = max(self.next, event["seq"] + 1)
+        self.missed_some |= event["seq"] > self.next_sequence
+        self.next_sequence = max(self.next_sequence, event["seq"] + 1)
         self.model_failed |= event.get("stage") == "llm_io_end" and bool(event.get("error"))
         if event.get("stage") == "done" and "facts_added" in event:
-            self.done = self.done or event
+            self.done_event = self.done_event or event

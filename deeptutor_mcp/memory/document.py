@@ -1,4 +1,7 @@
-"""Reads a memory document as DeepTutor's consolidation does, to find its facts and what a rewrite would drop."""
+"""Parses one of DeepTutor's memory documents into its facts, and the other lines, which DeepTutor's next update drops.
+
+A fact is a list item under a `##` heading that ends in an id. Its footnotes name its sources (`refs`).
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -55,9 +58,9 @@ def parse_document(markdown: str) -> Document:
             document.facts.append(Fact(id_in_comment or id_as_footnote, headings[-1], text, refs))
         elif not _FOOTNOTE.fullmatch(line):
             document.loose_lines.append(line)
-    filled = {fact.section for fact in document.facts}
-    document.loose_lines += [f"## {heading}" for heading in headings if heading not in filled]
-    # An uncited footnote that names a source is no loss. One in ordinary words was typed by the learner.
+    headings_with_facts = {fact.section for fact in document.facts}
+    document.loose_lines += [f"## {heading}" for heading in headings if heading not in headings_with_facts]
+    # An uncited footnote was typed by the learner if it has several words, and begins with no source such as chat:12.
     document.loose_lines += [
         f"[^{label}]: {note}"
         for label, note in footnotes.items()

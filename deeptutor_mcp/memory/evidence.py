@@ -1,4 +1,8 @@
-"""Follows a remembered fact's citations down to the conversation, question or note."""
+"""Follows a remembered fact's citations down to the conversation, question or note.
+
+A surface is DeepTutor's word for a kind of activity, such as `chat` or `quiz`, and its snapshot lists all its items. An
+L2 memory document has the facts from one surface, which cite those items. An L3 document's facts cite L2.
+"""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -22,7 +26,7 @@ _READERS = {
     "kb": "read_knowledge_file",
     "book": "get_book_page",
 }
-# Partners' chats and co-written documents have no tool, and count as history.
+# Partners' chats and co-written documents have no tool of their own, so they need the one for conversations.
 _OTHER_READER = "get_deeptutor_session"
 
 
@@ -42,7 +46,7 @@ class Evidence:
         return cls(api, may_use, [(name, fact) for name, document in documents for fact in document.facts])
 
     def find(self, wanted: str, within: str | None = None) -> list[tuple[str, Fact]]:
-        """The facts with that id or those words, each with its document, best first."""
+        """The facts with that id or those words, each with its document, best first. `within` names one document."""
         facts = [(name, fact) for name, fact in self._facts if within in (None, name)]
         exact = [(name, fact) for name, fact in facts if fact.id in wanted]
         if exact:
@@ -68,7 +72,7 @@ class Evidence:
         }
 
     async def _follow(self, ref: str, fact: Fact, document: str) -> dict[str, Any]:
-        """What one citation leads to: a source as `surface:id`, or from L3 an L2 fact or a whole L2 document."""
+        """What one citation leads to. `ref` is `surface:id`, or in L3 also an L2 fact's id or a surface alone."""
         surface, _, entity_id = ref.partition(":")
         if entity_id:
             source = await none_on(self._source(surface, entity_id, fact), Code.NOT_FOUND, Code.INVALID_ARGUMENT)

@@ -1,4 +1,4 @@
-"""What the study loop takes from DeepTutor's memory and settings."""
+"""What the study tools read from DeepTutor's memory and settings: notes on the learner, and their language."""
 
 import re
 
@@ -19,7 +19,7 @@ async def memory_excerpts(api: Api) -> dict[str, str]:
 
 
 def _excerpt_of(markdown: str, *, is_a_log: bool) -> str:
-    """The learner's own lines, and then the facts. In a log the latest facts come first."""
+    """The start of a document: the lines that the learner typed, and then the facts (a log's latest first)."""
     document = parse_document(markdown)
     typed = [line.strip().removeprefix("- ") for line in document.loose_lines if not line.startswith(("#", "[^"))]
     facts = [fact.text for fact in (reversed(document.facts) if is_a_log else document.facts)]

@@ -18,7 +18,10 @@ from deeptutor_mcp.upstream.api import FilePath
 
 
 async def fetch_part(call: Call, result_id: str, *, with_image: bool) -> dict[str, Any]:
-    """As much of the item as fits in a reply, from the id's offset or else from near the match."""
+    """Return as much of a search result's text as fits in a reply.
+
+    The text begins at the offset in the id (`...@1200`). With no offset, it begins a little before the search's match.
+    """
     source, key, offset = parse_id(result_id)
     if not audience_of(call, source):
         raise ToolError(Code.FORBIDDEN, f"This connection may not read a {source.kind}. The owner can change that.")
@@ -41,6 +44,7 @@ async def fetch_part(call: Call, result_id: str, *, with_image: bool) -> dict[st
 
 
 async def _page_image(call: Call, item: Item) -> bytes:
+    """Download the PDF that the item is a page of, and return that page as an image."""
     about = item.metadata
     is_pdf = about.get("is_pdf") or str(about.get("filename")).lower().endswith(".pdf")
     if not (is_pdf and str(about.get("page")).isdecimal()):

@@ -1,4 +1,7 @@
-"""A knowledge base's files, their text and its passages, for a caller whose account DeepTutor lets read the base."""
+"""Reads a knowledge base ("base"): its files, their text, and the passages nearest in meaning to a query.
+
+The passages come from the retrieval worker, a child process that runs DeepTutor's own retrieval code.
+"""
 
 import asyncio
 import logging
@@ -20,10 +23,10 @@ logger = logging.getLogger(__name__)
 
 PREVIEW_CHARS = 200_000
 
-_PLAIN = (".md", ".markdown", ".txt")
-_EXTRACTED = (".pdf", ".docx", ".xlsx", ".pptx", ".epub")
-_CONNECTED = ("obsidian", "linked", "subagent", "lightrag_server", "ima", "weknora", "marginnote4", "kiwix")
-_CUT = re.compile(r"\.\.\. \(truncated, ([0-9]+) chars total\)")
+_PLAIN_TEXT_SUFFIXES = (".md", ".markdown", ".txt")
+_DOCUMENT_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".epub")
+_CONNECTED_TYPES = ("obsidian", "linked", "subagent", "lightrag_server", "ima", "weknora", "marginnote4", "kiwix")
+_TRUNCATION_NOTE = re.compile(r"\.\.\. \(truncated, ([0-9]+) chars total\)")
 
 ENGINE = "llamaindex"
 # How many hits to ask for when some of the first ones were in deleted files.
@@ -53,7 +56,7 @@ class FileText:
 
 
 async def check_reach(call: Call, kb_name: str) -> None:
-    """Keep a caller that is tied to one workspace out of the others, which workspace:<id>:kb:<name> would reach."""
+    """Raise if a caller that is tied to one workspace names another's base, as in workspace:<id>:kb:<name>."""
     if call.caller.workspace and ":" in kb_name:
         listed = await call.api.get("/api/knowledge-bases")
         if not any(kb_name in (base["id"], base["name"]) for base in listed):
@@ -79,7 +82,7 @@ async def files_of(call: Call, kb_name: str) -> list[dict[str, Any]]:
 def why_unreadable(base: dict[str, Any]) -> str | None:
     """Why we cannot read the base, if it is connected to an outside source. DeepTutor lists such a base as empty."""
     kind = (base.get("metadata") or {}).get("type")
-    if kind in _CONNECTED:
+    if kind in _CONNECTED_TYPES:
         return f"{base['name']} is a connected base ({kind}), a kind that only DeepTutor's own tutor can read."
     return None
 
@@ -93,22 +96,22 @@ async def text_of(call: Call, kb_name: str, filename: str) -> FileText:
     await check_reach(call, kb_name)
     path = FilePath(filename)
     # The preview starts a process in DeepTutor and takes up to seconds, so plain text skips it.
-    is_plain = filename.lower().endswith(_PLAIN)
+    is_plain = filename.lower().endswith(_PLAIN_TEXT_SUFFIXES)
     if is_plain:
         whole = await _raw_text(call, kb_name, path)
         if whole:
             return whole
     preview = await call.api.get_text("/api/knowledge-bases/{}/file-preview-text/{}", kb_name, path)
-    cut = _CUT.fullmatch(preview, PREVIEW_CHARS)
+    cut = _TRUNCATION_NOTE.fullmatch(preview, PREVIEW_CHARS)
     if cut is None:
         return FileText(preview.removeprefix("\ufeff"))
-    copy = copy_in(kb_name, filename)
-    if copy:
+    id_prefix_and_title = copy_in(kb_name, filename)
+    if id_prefix_and_title:
         # A document that was added from a chat is also in the reading library, which has all of its text.
         for material in await call.api.get("/api/reading/materials"):
-            if material["material_id"].startswith(copy[0]):
+            if material["material_id"].startswith(id_prefix_and_title[0]):
                 return FileText(await whole_text(call.api, material["material_id"]))
-    if not is_plain and not filename.lower().endswith(_EXTRACTED):
+    if not is_plain and not filename.lower().endswith(_DOCUMENT_SUFFIXES):
         whole = await _raw_text(call, kb_name, path)
         if whole:
             return whole
@@ -135,8 +138,8 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
             for depth in (top_k, DEEP_TOP_K):
                 hits = _hits_in(await retriever.ask(request | {"top_k": depth}, WARM_SECONDS, index), base)
                 with_files = [(_file_of(hit["path"], base["name"], names), hit) for hit in hits]
-                live = [(file, hit) for file, hit in with_files if file][:top_k]
-                if len(live) == min(top_k, len(hits)):
+                existing = [(file, hit) for file, hit in with_files if file][:top_k]
+                if len(existing) == min(top_k, len(hits)):
                     break
     except NoWorkerError as error:
         raise _unavailable(str(error)) from None
@@ -146,12 +149,12 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
         ) from None
     passages = [
         {"file": file, **{name: hit[name] for name in ("title", "page", "chunk_id", "score", "text")}, "rank": rank}
-        for rank, (file, hit) in enumerate(live, 1)
+        for rank, (file, hit) in enumerate(existing, 1)
     ]
     notices = []
-    if hits and not live:
+    if hits and not existing:
         notices.append("Every match was in a file that has since been deleted.")
-    if not all(hit["is_whole"] for _, hit in live):
+    if not all(hit["is_whole"] for _, hit in existing):
         notices.append("This DeepTutor version gives only the start of a passage; read on with search_knowledge_file.")
     if "memory" in retriever.report["missing_hooks"]:
         notices.append("This DeepTutor version may note the query in its administrator's memory.")
@@ -190,6 +193,7 @@ def _location_of(base: dict[str, Any], workspace: str | None) -> dict[str, Any]:
 
 
 def _hits_in(answer: dict[str, Any], base: dict[str, Any]) -> list[dict[str, Any]]:
+    """The hits in the worker's answer. It raises if the worker reports a problem."""
     match answer.get("problem"):
         case None:
             return list(answer["hits"])

@@ -1,4 +1,7 @@
-"""Searches the sources, ranks hits, and turns an item into an id, a title and a link."""
+"""Searches the sources (notes, readings and so on), ranks the hits, and gives each item an id, a title and a link.
+
+A gap is a reason why part of a source was not searched.
+"""
 
 import asyncio
 import inspect
@@ -20,7 +23,7 @@ from deeptutor_mcp.text.spacing import one_line
 logger = logging.getLogger(__name__)
 
 MAX_RESULTS = 20
-# `search` and `fetch` have no cursor, so they keep within the result budget themselves.
+# The most JSON that `search` and `fetch` return. Unlike other tools' results, theirs are not split into pages.
 ROOM_CHARS = 28_000
 MAX_TITLE_CHARS = 150
 FETCH_CHARS = 20_000
@@ -66,7 +69,7 @@ async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int
 
 
 def best_hits(everything: list[SourceResults]) -> list[Hit]:
-    """All hits, best first. Each further one from a source counts a little less, so that none crowds others out."""
+    """All hits, best first. A source's second hit counts 3% less, and so on, so that no source crowds others out."""
     weighed = [
         (hit.score * 0.97**place, hit)
         for results in everything
@@ -76,7 +79,10 @@ def best_hits(everything: list[SourceResults]) -> list[Hit]:
 
 
 def _each_passage_once(hits: list[Hit]) -> list[Hit]:
-    """Drop repeated passages. A document from a chat is both a reading and a file in a base, and the reading wins."""
+    """Drop repeated passages.
+
+    A document added from a chat is both a reading and a file in a knowledge base. The reading's hit is the one kept.
+    """
     readings = [hit for hit in hits if hit.kind == "reading"]
     kept: dict[object, Hit] = {}
     for hit in hits:
@@ -91,9 +97,12 @@ def _each_passage_once(hits: list[Hit]) -> list[Hit]:
 
 
 def _is_same_passage(reading: Hit, hit: Hit) -> bool:
-    """Whether a hit in a knowledge base is the reading's whole file, is its page, or shares words with its excerpt."""
-    copy = copy_in(*hit.item.key[:2])
-    if not (copy and reading.item.key[0].startswith(copy[0])):
+    """Whether a hit in a knowledge base shows the same passage of the same document as a hit in a reading.
+
+    The first hit's key is (base, file), with a third part if it is only a passage. The reading's is (reading id, page).
+    """
+    id_prefix_and_title = copy_in(*hit.item.key[:2])
+    if not (id_prefix_and_title and reading.item.key[0].startswith(id_prefix_and_title[0])):
         return False
     page = hit.item.metadata.get("page")
     if page:
@@ -101,7 +110,7 @@ def _is_same_passage(reading: Hit, hit: Hit) -> bool:
     is_whole_file = len(hit.item.key) == 2
     if is_whole_file:
         return True
-    # DeepTutor 1.6.11 names no page, and its passage may span several short ones.
+    # DeepTutor 1.6.11 names no page, and a passage may span several short pages. So the texts are compared.
     shorter, longer = sorted((hit.item.text, reading.item.text), key=len)
     return any(
         shorter[start : start + SHARED_CHARS] in longer
@@ -110,7 +119,6 @@ def _is_same_passage(reading: Hit, hit: Hit) -> bool:
 
 
 def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
-    """A hit as `search` lists it."""
     start = start_of(hit.item.start)
     listing: dict[str, Any] = {
         "id": id_of(hit.kind, hit.item) + (f"@{start}" if start else ""),
@@ -144,6 +152,7 @@ def parse_id(text: str) -> tuple[Source, list[str], int | None]:
         if match and match[1] == source.kind:
             key = [unquote(part) for part in match[2].split(":")]
             try:
+                # This checks that the key has as many parts as the source's `fetch` takes.
                 inspect.signature(source.fetch).bind(None, *key)
             except TypeError:
                 break

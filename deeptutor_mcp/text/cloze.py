@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from deeptutor_mcp.text.maths import is_in_a_formula
 
 BLANK = "[…]"
-# Each deletion costs a pass over the text, and each number a copy of it.
+# The work grows with the text's length times its number of deletions, so both are limited.
 MAX_CHARS = 100_000
 MAX_CHARS_TIMES_DELETIONS = 2_000_000
 
@@ -22,7 +22,7 @@ class _Deletion:
     numbers: set[int]
     parts: "list[str | _Deletion]" = field(default_factory=list)
     hint: str | None = None
-    # How many braces are open in the text. Anki closes at the first }}, which would cut \frac{a}{b} short.
+    # How many braces are open inside the deletion. A }} ends it only if none is, so that \frac{a}{b} stays whole.
     open_braces: int = 0
 
     def append(self, character: str) -> None:
@@ -150,7 +150,7 @@ def _render(deletion: _Deletion, hidden_number: int | None = None, answers: Sequ
 
 
 def _blank_out(front: str, answer: str) -> str:
-    """Hide an answer where it stands in the text a second time. A letter or two, such as x, gives nothing away."""
+    """Blank out an answer wherever else the front has it. A very short one, such as x, is left."""
     if _CHINESE_OR_JAPANESE.search(answer):
         return front.replace(answer, BLANK) if len(answer) > 1 else front
     whole_word = rf"(?<![A-Za-z0-9\u00c0-\u04ff\\]){re.escape(answer)}(?![A-Za-z0-9\u00c0-\u04ff])"

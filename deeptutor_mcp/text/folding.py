@@ -16,7 +16,8 @@ EXCERPT_MARGIN = 200
 _LEFT_OUT = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\u00ad\u200b\u2060\ufeff]")
 _SHAPES = dict(zip("’‘ʼ“”„‐‑–—−đøłıħ", "'''\"\"\"-----dolih", strict=True)) | {"æ": "ae", "œ": "oe"}
 _SHAPED = re.compile(f"[{''.join(_SHAPES)}]")
-# A block ends between words where it can, since a letter and its accent must be folded together.
+# Text is folded in blocks, so that tracing an offset refolds only one. A block ends between words where it can, since
+# a letter and its accent must be folded together.
 _BLOCK = re.compile(r".{1,4000}\S{0,100}", re.DOTALL)
 
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.spacing import one_line
 
-# How much of two names must match for one to count as a slip of the other.
+# How much of two names must match for one to count as a typo of the other.
 _CLOSE_RATIO = 0.75
 
 _INVISIBLE = re.compile("[\u200b\ufeff\u00ad]")
 # "every day" is not "everyday", but a space beside punctuation or Chinese means nothing.
-_IDLE_SPACE = re.compile(r" (?:(?=[\W\u3040-\u9fff])|(?<=[\W\u3040-\u9fff] ))")
+_MEANINGLESS_SPACE = re.compile(r" (?:(?=[\W\u3040-\u9fff])|(?<=[\W\u3040-\u9fff] ))")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _HEIGHT_MARKS = {"<super>": "^", "<sub>": "_"}
 _PLAIN_PUNCTUATION = str.maketrans("’‘ʼ“”„–—−", "'''\"\"\"---") | {0x2060: None}
@@ -25,7 +25,7 @@ _COMMAND_OPTION = re.compile(r"(?:^|\s)--?\w")
 def normal(text: str) -> str:
     """Remove differences of case, spacing and Unicode form. Stored ids depend on the result, so it must not change."""
     folded = text.lower() if text.isascii() else _fold_unicode(text)
-    return _IDLE_SPACE.sub("", one_line(folded))
+    return _MEANINGLESS_SPACE.sub("", one_line(folded))
 
 
 def loose(text: str) -> str:
@@ -56,7 +56,7 @@ def is_alike(one: str, other: str) -> bool:
 
 
 def identity_of(front: str, back: str) -> str:
-    """Make a key that is equal for two cards only if they are the same card. Nothing else may decide that.
+    """Make a key that is equal for two cards only if they are the same card. All checks for duplicates use it.
 
     Both sides count, since a word can have two meanings.
     """
@@ -73,9 +73,9 @@ def distinct(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def close_names(typed: str, names: Iterable[str]) -> list[str]:
-    """List the names of which `typed` may be a slip or an abbreviation, the closest first.
+    """List the names of which `typed` may be a typo or an abbreviation, the closest first.
 
-    The list is for suggestions, and must never decide anything.
+    The list is only for suggestions. Never pick a name from it without asking.
     """
     typed_letters = _letters_of(typed)
     closeness = {name: _closeness(typed_letters, _letters_of(name)) for name in distinct(names)}
@@ -87,7 +87,7 @@ def _letters_of(text: str) -> str:
 
 
 def _closeness(typed: str, name: str) -> float:
-    """Give the share of letters that match, or 0 if `typed` is no slip, part or abbreviation of the name."""
+    """Give the share of letters that match, or 0 if `typed` is no typo, part or abbreviation of the name."""
     ratio = difflib.SequenceMatcher(None, typed, name).ratio()
     shortest_part = 3 if typed.isascii() else 2
     is_part = min(len(typed), len(name)) >= shortest_part and (typed in name or name in typed)

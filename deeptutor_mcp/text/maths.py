@@ -7,6 +7,7 @@ from collections.abc import Callable
 GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
 _ENVIRONMENTS = r"(?:align|equation|gather|multline)\*?"
 
+# In both patterns, the name of a group ends in "block" if its formula stands on a line of its own.
 # The pattern for code comes first, so that what looks like maths inside code is passed over.
 _MARKED = (
     r"(?P<code>```.{0,50000}?```|`[^`\n]{0,4000}`)"
@@ -78,8 +79,8 @@ def is_in_a_formula(part: str, text: str) -> bool:
 def with_only_used_definitions(sides: list[str], preamble: str) -> list[str]:
     """Make each side of a card define the LaTeX commands that it uses, and no others.
 
-    A deck's templates repeat all of its definitions on every side, where a model would have to read them. `preamble`
-    is the note type's, and may define more commands.
+    An Anki deck's templates repeat all its definitions on every side, where a model would have to read them.
+    `preamble` is the LaTeX preamble of the Anki note type, and may define more commands.
     """
     if "\\" not in "".join(sides):
         return sides
@@ -91,8 +92,8 @@ def with_only_used_definitions(sides: list[str], preamble: str) -> list[str]:
         known.update({match["name"]: match[0] for match in DEFINITION.finditer(latex)})
         return ""
 
-    bare = [with_each_formula(side, take_out_definitions, has_dollar_maths=False).strip("\n") for side in sides]
-    return [_with_definitions(side, known) for side in bare]
+    stripped = [with_each_formula(side, take_out_definitions, has_dollar_maths=False).strip("\n") for side in sides]
+    return [_with_definitions(side, known) for side in stripped]
 
 
 def _with_definitions(side: str, known: dict[str, str]) -> str:
@@ -121,6 +122,7 @@ def _rewrite_block(block: re.Match[str]) -> str:
 
 
 def _prose_as_markdown(latex: str) -> str:
+    """Rewrite LaTeX prose as Markdown. Its formulas and definitions are set aside meanwhile, and stay LaTeX."""
     formulas: list[str] = []
 
     def set_aside(formula: str, is_block: bool, _source: str = "") -> str:

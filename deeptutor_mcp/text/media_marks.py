@@ -1,4 +1,4 @@
-"""How a card's text refers to a picture or a sound: as a Markdown image, such as ![picture](media:<hash>.png)."""
+"""A card's text refers to a picture or a sound by a mark: a Markdown image such as ![picture](media:<hash>.png)."""
 
 import re
 from pathlib import PurePath
@@ -46,11 +46,12 @@ def in_words(text: str) -> str:
 def needs_media(front: str, back: str) -> bool:
     """Whether the card cannot be asked, or its answer judged, in words alone."""
     is_in_the_question = any(match["role"] != "sound" for match in MARK.finditer(front))
-    return is_in_the_question or any(side and not without_media(side) for side in (front, back))
+    has_a_side_without_words = any(side and not without_media(side) for side in (front, back))
+    return is_in_the_question or has_a_side_without_words
 
 
 def keeping_media(old: str, new: str) -> str:
-    """Give a side that a model has reworded the pictures and sounds that the old side had."""
+    """Return `new`, a model's rewording of a card's side, with the marks of `old` added unless it has marks."""
     marks = [match[0] for match in MARK.finditer(old)]
     if not marks or MARK.search(new):
         return new

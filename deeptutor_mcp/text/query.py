@@ -1,4 +1,8 @@
-"""Matches a query's words against text, in any script."""
+"""Matches a query's words against text, in any script.
+
+A term is a word of the query or, in a script with no spaces, a pair of adjacent characters. Folded text has no case or
+accents.
+"""
 
 import re
 from bisect import bisect_right
@@ -12,7 +16,7 @@ from deeptutor_mcp.text.spacing import one_line
 MAX_TERMS = 12
 # The limit on terms in a script with no spaces, where a term is a pair of characters.
 MAX_PAIRS = 40
-# A text that has this many of the query's characters in a row matches, however much else the query says.
+# In a script with no spaces, this many of the query's characters in a row are a match, whatever else is missing.
 TELLING_CHARS = 3
 # Terms count as near each other within this distance.
 NEAR_CHARS = 180
@@ -53,7 +57,10 @@ class Query:
 
     @property
     def needles(self) -> list[str]:
-        """List the texts to give to DeepTutor's own substring searches, which ignore case only in ASCII."""
+        """List the texts for DeepTutor's own substring searches: the whole query, and then each term.
+
+        Those searches ignore case only in ASCII, so other terms are listed in two spellings.
+        """
         spellings = [self.text]
         for term in _terms_of(self.text.lower()):
             spellings += [_stem_of(term)] if term.isascii() else [term, term.capitalize()]
@@ -79,6 +86,7 @@ class Query:
         The score is the share of the query that is found, of which half is needed. The whole phrase, terms in the
         title, terms near each other and terms in the form that was typed each add to it.
         """
+        # A query of which folding leaves nothing, such as a lone accent, is looked for as it was typed.
         if not fold(self.text).strip():
             return Match(1, text.index(self.text)) if self.text in text else None
         folded = Folded(text)
@@ -117,9 +125,10 @@ class Query:
         return best_offset, most_terms
 
     def _coverage(self, is_found: list[bool]) -> tuple[float, int]:
-        """Measure the share of the query that is found, and the most characters in a row of a script with no spaces.
+        """Return the share of the query that is found, and the longest found stretch of a script with no spaces.
 
-        A word weighs 2, as does a pair of characters. A pair that overlaps the one before adds one character, so 1.
+        `is_found` has a flag for each term. In the share a word or a pair weighs 2, but a pair that overlaps the one
+        before weighs 1, since it adds only one character.
         """
         total_weight = 0
         found_weight = 0

@@ -1,4 +1,4 @@
-"""Draws stored text as HTML for the progress page, the widgets and Anki: its Markdown, maths and media, and no script.
+"""Draws stored text (Markdown, maths and media) as HTML with no script, for the progress page, widgets and Anki.
 
 Most cards are plain text, so a sign is taken for Markdown only where it can hardly mean anything else.
 """
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from deeptutor_mcp.text.mathml import Formulas
 
 # A number between two private-use characters stands in for a part that is drawn already, or must be left alone.
-_HELD = re.compile("\ue000([0-9]+)\ue001")
+_PLACEHOLDER = re.compile("\ue000([0-9]+)\ue001")
 _CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _LINK = re.compile(
     r"(?<!!)\[(?P<words>[^][\n]{1,500})\]\((?P<url>https?://(?P<host>[^\s/()]+)(?:[^\s()]|\([^\s()]*\))*)\)"
@@ -86,11 +86,11 @@ class Drawing:
         if "*" in text or "<" in text:
             for pattern, drawn in _INLINE.items():
                 html = re.sub(pattern, drawn, html)
-        return _HELD.sub(lambda match: self._held[int(match[1])][1], html)
+        return _PLACEHOLDER.sub(lambda match: self._held[int(match[1])][1], html)
 
     def source_of(self, text: str) -> str:
         """Replace the placeholders with the text that they stand in for."""
-        return _HELD.sub(lambda match: self._held[int(match[1])][0], text)
+        return _PLACEHOLDER.sub(lambda match: self._held[int(match[1])][0], text)
 
     @cached_property
     def _formulas(self) -> "Formulas":
@@ -113,6 +113,7 @@ class Drawing:
         return self._hold(link[0], drawn)
 
     def _hold_as_it_is(self, match: re.Match[str]) -> str:
+        """Keep the matched text from being read as Markdown, and its spaces from collapsing."""
         return self._hold(match[0], match[0].replace(" ", "\xa0"))
 
 
@@ -135,6 +136,7 @@ def _markdown() -> "MarkdownIt":
     return markdown
 
 
+# markdown-it calls each of these rules with its renderer, the tokens, the token's index, its options and `env`.
 def _text(_: Any, tokens: Any, place: int, __: Any, env: Any) -> str:
     return str(env["drawing"].inline(tokens[place].content))
 

@@ -31,9 +31,9 @@ class Account(Record):
     password: str
     # DeepTutor's administrators share the owner's data.
     is_administrator: bool = False
-    # `learner add` made it, and `model` shares each new chat model with it.
+    # True for an account from `learner add`. The `model` command shares each new chat model with these.
     may_use_the_model: bool = False
-    # `learner add` made it, and failed before it handed out a key. So nobody has data under it yet.
+    # True until `learner add` has handed out the account's key. Until then nobody has data under the account.
     is_unfinished: bool = False
     # DeepTutor's id for the user. A user name can be given to another person, and this id cannot.
     user_id: str | None = None
@@ -73,7 +73,6 @@ def read_account(settings: Settings, name: str) -> Account | None:
 
 
 def readable_accounts(settings: Settings) -> dict[str, Account]:
-    """Every stored account whose file can be read, by its name."""
     accounts = {name: read_account(settings, name) for name in account_names(settings)}
     return {name: account for name, account in accounts.items() if account}
 
@@ -93,6 +92,7 @@ def assign_user(settings: Settings, name: str, user_id: str) -> None:
 
 
 def _save(settings: Settings, name: str, account: Account, *, returning: bool) -> None:
+    """Write the account's file, and move its user's earlier ledgers into the user's present folder."""
     if account.user_id and not account.is_administrator:
         # While the account had no user id, its ledgers were kept under the user name alone.
         earlier_folders = {user_folder_name(None, account.username)}
@@ -104,10 +104,10 @@ def _save(settings: Settings, name: str, account: Account, *, returning: bool) -
 
 
 async def current_user_id(login: Login) -> str:
-    """The id of the user who has the login's user name now.
+    """Ask DeepTutor for the id of the user who has the login's user name now.
 
-    With sign-in off, DeepTutor ignores the token and serves the owner's data. It also honours the token of a user who
-    was deleted or replaced. Any of these can begin at any time, and only the profile shows them all.
+    It raises if sign-in is off or the user was deleted. Other routes would hide both: with sign-in off they serve the
+    owner's data, and they honour the token of a user who was deleted or replaced.
     """
     token = login.token
     try:
@@ -196,6 +196,7 @@ class Accounts:
             raise ToolError(in_use.refusal.code, in_use.refusal.message)
 
     def _use(self, name: str, username: str | None) -> _AccountInUse:
+        """Return the account as its file has it now. Raise if the file is gone, or names another user."""
         if name not in self._files:
             self._files[name] = WatchedFile(account_path(self._settings, name), Account.read)
         account = self._files[name].current()
@@ -227,6 +228,7 @@ class Accounts:
             await asyncio.gather(*checks, return_exceptions=True)
 
     async def _renew_owner(self, refused: str | None) -> str | None:
+        """Return the configured token unless DeepTutor has refused it. Otherwise sign in with the password."""
         configured = self._configured_token()
         if configured == refused:
             self._refused_token = refused

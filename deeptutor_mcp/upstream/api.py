@@ -1,4 +1,4 @@
-"""DeepTutor's HTTP API as one tool call sees it. No id that goes into a route can address anything but its own item."""
+"""DeepTutor's HTTP API, for one tool call. Ids are checked, so that none can lead to another route or item."""
 
 import asyncio
 import re
@@ -38,7 +38,7 @@ RESERVED_IDS = {
 
 MAX_FILE_NAME_BYTES = 255
 # Under these routes, DeepTutor makes an id into a file's name.
-_NAMING_FILES = ("/api/notebooks/", "/api/mastery-paths/")
+_ROUTES_WITH_FILE_IDS = ("/api/notebooks/", "/api/mastery-paths/")
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]")
 
@@ -141,6 +141,7 @@ class Api:
 
 
 async def _discard(chunks: AsyncIterator[bytes]) -> bytes:
+    """Read a reply to its end, and return JSON's null in its place."""
     async for _ in chunks:
         pass
     return b"null"
@@ -191,7 +192,7 @@ async def none_on(request: Awaitable[Any], *codes: Code) -> Any:
 
 
 class FilePath(str):
-    """A route value that may span folders."""
+    """An id in a route that, unlike other ids, may contain slashes."""
 
 
 def check_id(value: str) -> str:
@@ -215,8 +216,8 @@ def check_unreserved(template: str, value: str) -> None:
     if isinstance(value, FilePath):
         is_too_long = any(len(part.encode()) > MAX_FILE_NAME_BYTES for part in value.split("/"))
     else:
-        # Room is left for the suffix.
-        is_too_long = template.startswith(_NAMING_FILES) and len(value.encode()) > MAX_FILE_NAME_BYTES - 20
+        # DeepTutor adds a suffix, such as .json, so 20 bytes are left for that.
+        is_too_long = template.startswith(_ROUTES_WITH_FILE_IDS) and len(value.encode()) > MAX_FILE_NAME_BYTES - 20
     if is_too_long or value.casefold() in RESERVED_IDS.get(template, ()):
         raise ToolError(Code.NOT_FOUND, f"Nothing has the id {shown(value)}.")
 

@@ -22,7 +22,7 @@ MAX_DEPTH = 200
 CONNECTIONS = 16
 # uvicorn, which serves DeepTutor, closes an idle connection after 5 s.
 IDLE_SECONDS = 4
-# When the replies under way hold SHARED_BYTES together, only LARGE_AT_ONCE of the large ones are read on at a time.
+# Once all unfinished replies together exceed SHARED_BYTES, a reply over LARGE_BYTES needs a slot to be read further.
 SHARED_BYTES = 48 * 1024 * 1024
 LARGE_BYTES = 1024 * 1024
 LARGE_AT_ONCE = 2
@@ -75,9 +75,9 @@ class Connection:
         self.base_url = base_url
         self._on_contact = on_contact
         self._timeout = timeout
-        # Requests queue here, because httpx walks its own queue again for every request.
-        self._free = asyncio.Semaphore(CONNECTIONS)
-        self._large_turns = asyncio.Semaphore(LARGE_AT_ONCE)
+        # Requests wait for a slot here. httpx's own queue is slow, since httpx scans all of it for every request.
+        self._connection_slots = asyncio.Semaphore(CONNECTIONS)
+        self._large_reply_slots = asyncio.Semaphore(LARGE_AT_ONCE)
         self._held_bytes = 0
         self._transport = httpx.AsyncHTTPTransport(
             # Loading the system's certificates costs time and memory that plain HTTP has no use for.
@@ -105,7 +105,11 @@ class Connection:
             **content,
         )
         try:
-            async with self._free, asyncio.timeout(seconds), response_to(request, self._transport) as response:
+            async with (
+                self._connection_slots,
+                asyncio.timeout(seconds),
+                response_to(request, self._transport) as response,
+            ):
                 if response.is_success:
                     self._on_contact(True)
                 if condense and response.is_success:
@@ -114,7 +118,7 @@ class Connection:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.LocalProtocolError, UnicodeError) as error:
             if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
                 self._on_contact(False)
-            # The cause is dropped: for a header that cannot be sent, it quotes the token.
+            # httpx's error is not chained, because for a header that cannot be sent it quotes the token.
             raise _nothing_sent(error) from None
         except TimeoutError as error:
             cause = f"DeepTutor did not answer within {seconds:g} seconds."
@@ -129,17 +133,17 @@ class Connection:
     async def _body_of(self, response: httpx.Response) -> bytes:
         """Read the whole body, within the limits on one reply and on all replies under way."""
         body = bytearray()
-        has_turn = False
+        has_slot = False
         try:
-            async with AsyncExitStack() as turn:
+            async with AsyncExitStack() as slot:
                 async for chunk in response.aiter_raw():
                     body += chunk
                     self._held_bytes += len(chunk)
                     if len(body) > MAX_REPLY_BYTES:
                         raise _too_large(MAX_REPLY_BYTES)
-                    if len(body) > LARGE_BYTES and self._held_bytes > SHARED_BYTES and not has_turn:
-                        await turn.enter_async_context(self._large_turns)
-                        has_turn = True
+                    if len(body) > LARGE_BYTES and self._held_bytes > SHARED_BYTES and not has_slot:
+                        await slot.enter_async_context(self._large_reply_slots)
+                        has_slot = True
             return bytes(body)
         finally:
             self._held_bytes -= len(body)

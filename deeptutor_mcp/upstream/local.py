@@ -47,7 +47,7 @@ def listeners_at(url: str) -> list[Listener]:
 
 
 def exposed_address(url: str) -> str | None:
-    """Where the server at that loopback URL also listens beyond loopback."""
+    """An address other than loopback on which the server at this loopback URL also listens, or None."""
     return next((each.address for each in listeners_at(url) if each.is_exposed), None)
 
 
@@ -98,7 +98,7 @@ def _absolute(path: Path) -> Path:
 
 
 def _has_deeptutor(installation: Installation) -> bool:
-    """Whether the interpreter is safe to run, and can import DeepTutor."""
+    """Whether the interpreter can import DeepTutor. As root, one in another user's folder is not even run."""
     # The port may be held by some other program, which must not be started a second time.
     if not installation.python.name.startswith("python"):
         return False

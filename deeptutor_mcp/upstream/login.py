@@ -9,7 +9,7 @@ from typing import Any
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.upstream.http import Connection, Reply, UnansweredError, refusal
 
-# A wrong password is not sent again for every call in a burst.
+# For this long after a failed sign-in, calls get the same error, so that a wrong password is not sent for each.
 RETRY_SIGN_IN_SECONDS = 2
 TELL_THE_OWNER = "Tell the owner: "
 
@@ -41,7 +41,7 @@ async def log_in(connection: Connection, username: str, password: str, fix: str)
 
 
 class Login:
-    """Sends requests with a token and, when DeepTutor refuses it, gets one new token for all who wait."""
+    """Sends requests with a token. When DeepTutor refuses the token, all waiting requests share one renewal."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Login:
     ) -> None:
         """`renew` takes the refused token, and returns a new one.
 
-        With credentials, the login signs in before its first request, which would only be refused.
+        With `has_credentials`, a token is fetched before the first request, and not only after a refusal.
         """
         self.connection = connection
         self._signs_in_first = has_credentials
@@ -65,8 +65,8 @@ class Login:
         if self._signs_in_first:
             await self.replace(None)
             self._signs_in_first = False
-        # A refused request did nothing, so sending it again is safe even for a write. Three rounds cover no
-        # token, a configured token that has died, and a fresh sign-in.
+        # A refused request did nothing, so sending it again is safe even for a write. The three tries are at most:
+        # with no token, with a configured token that has expired, and with the token of a fresh sign-in.
         for _ in range(3):
             token = self.token
             signed = headers | {"Authorization": f"Bearer {token}"} if token else headers
@@ -77,7 +77,7 @@ class Login:
         raise sign_in_failed("DeepTutor refuses even a fresh token. Its log may say why.")
 
     async def replace(self, refused: str | None) -> None:
-        """Get a new token in place of the refused one, unless another request has done so. All wait on one renewal."""
+        """Get a new token in place of the refused one, unless another request has already done so."""
         if self.token != refused:
             return
         has_just_failed = self._failed_at is not None and time.monotonic() - self._failed_at < RETRY_SIGN_IN_SECONDS

@@ -1,4 +1,8 @@
-"""DeepTutor's chat and embedding models, and the knowledge bases' indexes, which depend on the embedding model."""
+"""DeepTutor's chat and embedding models, and the indexes of knowledge bases ("bases"), which depend on the latter.
+
+In DeepTutor's settings, a service is chat (`llm`) or `embedding`, and a profile is a provider's address, key and
+models.
+"""
 
 import hashlib
 import json
@@ -19,7 +23,7 @@ Row = dict[str, Any]
 # An embedding model, named by its `profile_id` and `model_id`.
 Selection = dict[str, str]
 
-_BAD_ENDS = ("partial", "failed", "cancelled", "interrupted")
+_FAILED_RUN_STATES = ("partial", "failed", "cancelled", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Provider:
 
 
 async def active_models(api: Api) -> dict[Service, str | None] | None:
-    """Each service's model. None if this user may not see DeepTutor's settings."""
+    """The name of the model that each service uses. None if this user may not see DeepTutor's settings."""
     settings = await if_offered(api.get("/api/settings/catalog"))
     if settings is None:
         return None
@@ -50,7 +54,7 @@ async def set_models(api: Api, provider: Provider, models: dict[Service, str]) -
         events = await _test_model(api, service, catalog, provider)
         if service == "embedding":
             dimension = next(event["actual_dimension"] for event in events if "actual_dimension" in event)
-            # This is the model's own dimension, and some services refuse a request that names one.
+            # Requests need not name the model's default dimension, and some providers refuse those that do.
             model |= {"dimension": str(dimension), "send_dimensions": False}
     await api.put("/api/settings/catalog", body={"catalog": catalog})
     return dimension
@@ -122,7 +126,7 @@ async def _test_model(api: Api, service: Service, catalog: dict[str, Any], provi
     events = [json.loads(line.removeprefix("data: ")) for line in stream.split("\n") if line.startswith("data: ")]
     last = events[-1] if events else {}
     if last.get("type") != "completed":
-        # A service may quote the key that it refuses.
+        # A provider may quote the key that it refuses. "\0" matches nothing, for when there is no key.
         reason = str(last.get("message", "no answer")).replace(provider.key or "\0", "(the key)")[:500]
         raise SetupError(f"Nothing was saved: the {WORDS[service]} model did not work at {provider.url}. {reason}")
     return events
@@ -133,8 +137,9 @@ class Health:
     """The state of a knowledge base's index."""
 
     is_busy: bool
-    # This text changes while DeepTutor makes progress. On the oldest DeepTutor nothing else tells work from a hang.
+    # This text changes while indexing advances. DeepTutor 1.6.11 has no other way to tell work from a hang.
     sign_of_progress: str
+    # DeepTutor reports an indexing run in progress. `is_busy` can also come from a status that is out of date.
     is_surely_working: bool
     # Why the last indexing failed. Empty if it ended well.
     fault: str
@@ -143,7 +148,7 @@ class Health:
 
 
 async def active_embedding(api: Api) -> Selection | None:
-    """The embedding model in use. Unlike the settings, any user may read this."""
+    """The embedding model in use, or None. It is read from a route that is open to any user."""
     options = await if_offered(api.get("/api/knowledge-bases/rag-pipelines/model-options", kinds="embedding"))
     if not options:
         return None
@@ -167,7 +172,7 @@ async def health_of(api: Api, base: Row) -> Health:
         and not statistics.get("needs_reindex")
     )
     fault = ""
-    if run_state in _BAD_ENDS or base["status"] == "error" or not has_an_index:
+    if run_state in _FAILED_RUN_STATES or base["status"] == "error" or not has_an_index:
         reported = progress.get("error") or (base["status"] == "error" and progress.get("message"))
         fault = str(reported or f"Its last indexing ended as: {run_state or base['status']}.")
     is_listed_as_busy = base["status"] in ("initializing", "processing") and run_state != "interrupted"

@@ -1,4 +1,4 @@
-"""Knows whether DeepTutor answers, and logs one line when it goes and one when it returns."""
+"""Tracks whether DeepTutor answers, and logs one line when it stops answering and one when it answers again."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ QUIET_SECONDS = 30
 class Presence:
     def __init__(self, base_url: str) -> None:
         self._base_url = base_url
-        # A connection of its own, so that a queue of calls does not pass for an outage.
+        # A connection of its own, so that a probe does not time out behind a queue of calls.
         self._connection = Connection(base_url, PROBE_SECONDS)
         self._is_there = True
         self._answered_at = -math.inf
@@ -46,6 +46,7 @@ class Presence:
             self._answered_at = time.monotonic()
 
     async def is_ready(self) -> bool:
+        """Probe DeepTutor, or share the result of a probe that is under way or has just ended."""
         if self._probing is None or (self._probing.done() and time.monotonic() - self._probed_at >= FRESH_SECONDS):
             self._probing = asyncio.create_task(self._probe())
         return await asyncio.shield(self._probing)

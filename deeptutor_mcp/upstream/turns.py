@@ -1,7 +1,7 @@
 """Starts, collects, answers and cancels turns of DeepTutor's own tutor, over its WebSocket.
 
-DeepTutor keeps each turn's events, so collecting one needs no state here. What is kept only recognises a repeated
-call and ends a runaway turn.
+A turn is the tutor's work on one message. To collect a turn is to read its events and return its state. DeepTutor keeps
+the events, so the state here only serves to recognise a repeated call, and to cancel a turn that runs too long.
 """
 
 import asyncio
@@ -30,15 +30,17 @@ logger = logging.getLogger(__name__)
 OPEN_SECONDS = 10
 # DeepTutor says nothing at all about a turn that it does not know.
 FIRST_EVENT_SECONDS = 5
-# Subscribing replays questions that were answered long ago, so a pause counts only if no event follows this soon.
+# Subscribing replays questions that were answered long ago, so a question is open only if no event follows this soon.
 QUIET_SECONDS = 0.5
 # The seconds to wait before each new try at starting a turn in a busy conversation.
 BUSY_PAUSES = (0.1, 0.4, 1.5)
 MAX_ERRORS = 5
 
+# An identical request counts as a repeat for this long after its turn has ended.
 REPEAT_SECONDS = 120
-# A turn that nobody has seen end, because it was never collected or answered, is a repeat for so long.
+# The same for a turn whose end we have not seen, counted from when we last saw the turn.
 UNFINISHED_SECONDS = 3600
+# How long a turn's events are read to learn its present status.
 CHECK_SECONDS = 5
 MAX_REMEMBERED = 1000
 
@@ -51,6 +53,7 @@ class TurnState:
     status: str = "running"
     answer: str = ""
     errors: list[str] = field(default_factory=list)
+    # The questions that the tutor has stopped to ask the learner.
     pause: dict[str, Any] | None = None
 
     def take(self, event: dict[str, Any]) -> None:
@@ -84,7 +87,7 @@ class TurnSocket:
     async def start(self, payload: dict[str, Any]) -> dict[str, Any]:
         """Start a turn, and return its first event.
 
-        A busy conversation is tried again, because DeepTutor announces a turn's end a moment before it frees it.
+        If the conversation is busy, try again: DeepTutor announces a turn's end a moment before it takes another.
         """
         pauses = list(BUSY_PAUSES)
         while True:
@@ -109,7 +112,7 @@ class TurnSocket:
         return state
 
     async def follow(self, state: TurnState, seconds: float) -> None:
-        """Take events until the turn ends or waits for the learner, or the time is up."""
+        """Apply events to `state` until the turn ends or waits for the learner, or the time is up."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         while state.status == "running" and loop.time() < deadline:
@@ -157,10 +160,12 @@ async def open_turn_socket(api: Api) -> AsyncIterator[TurnSocket]:
 class _Command:
     """A start or an answer that was sent to DeepTutor, kept so that a repeat of it is recognised."""
 
-    fingerprint: str
+    request_json: str
     # Empty if DeepTutor never confirmed the start.
     turn_id: str
+    # When the command was sent. For a confirmed start: when its turn ended, or None until we see that.
     ended_at: float | None = None
+    # When we last read the state of a started turn.
     seen_at: float = 0
 
 
@@ -176,7 +181,7 @@ class Turns:
         self._timed_out: LRUCache[str, bool] = LRUCache(MAX_REMEMBERED)
 
     def earlier_start(self, caller: Caller, request: dict[str, Any]) -> str | None:
-        """The turn that this request began: for an hour after it was seen unfinished, or two minutes after its end."""
+        """The id of the turn that the same request has recently started, or None."""
         return _repeat_of(self._starts.get(caller, []), request)
 
     async def start(
@@ -246,7 +251,7 @@ class Turns:
         return state
 
     def _track(self, api: Api, state: TurnState) -> None:
-        """Start or stop the turn's time limit, and note when the turn ends. Waiting for the learner does not count."""
+        """Run the turn's time limit only while its status is `running`, and note when the turn was seen or ended."""
         starts = [each for commands in self._starts.values() for each in commands if each.turn_id == state.turn_id]
         for command in starts:
             command.seen_at = time.monotonic()
@@ -262,6 +267,7 @@ class Turns:
                 command.ended_at = command.ended_at or time.monotonic()
 
     async def _end_if_runaway(self, api: Api, turn_id: str) -> None:
+        """Wait out the time limit, and cancel the turn if it is still running then."""
         try:
             await asyncio.sleep(self._limit_seconds)
             async with open_turn_socket(api) as socket:
@@ -289,7 +295,7 @@ def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
             recent = time.monotonic() - command.seen_at < UNFINISHED_SECONDS
         else:
             recent = time.monotonic() - command.ended_at < REPEAT_SECONDS
-        if recent and command.fingerprint == json.dumps(request):
+        if recent and command.request_json == json.dumps(request):
             if not command.turn_id:
                 raise _unconfirmed()
             return command.turn_id
@@ -297,7 +303,7 @@ def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
 
 
 def _remember(table: _Commands, caller: Caller, command: _Command) -> _Command:
-    """Add the command, and forget the caller's commands that have ended, since the caller has moved on from them."""
+    """Add the command. Of the caller's earlier ones, keep only the last nine that are unfinished or unconfirmed."""
     unfinished = [earlier for earlier in table.get(caller, []) if earlier.ended_at is None or not earlier.turn_id]
     table[caller] = [*unfinished[-9:], command]
     return command

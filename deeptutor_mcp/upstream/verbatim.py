@@ -1,4 +1,4 @@
-"""Gets text past DeepTutor's tidying, by an invisible word joiner that is taken out again on reading."""
+"""Keeps DeepTutor from trimming stored text, by adding an invisible word joiner that is removed on reading."""
 
 import re
 

@@ -15,7 +15,7 @@ from deeptutor_mcp.upstream.api import paged_through
 # The limit applies once to DeepTutor's own conversations, and once to imported ones.
 MAX_LISTED = 10_000
 
-_TRANSCRIPT = re.compile(r"imported_\w+_study-")
+_TRANSCRIPT_ID = re.compile(r"imported_\w+_study-")
 
 
 class Conversations:
@@ -40,7 +40,7 @@ class Conversations:
                     row["preferences"].get("selected_branches"),
                 ],
                 read=partial(_items, call, row["id"]),
-                is_shown=audience is Audience.WHOLE or _TRANSCRIPT.match(row["id"]) is not None,
+                is_shown=audience is Audience.WHOLE or _TRANSCRIPT_ID.match(row["id"]) is not None,
             )
             for each in lists
             for row in each["sessions"]
@@ -49,7 +49,7 @@ class Conversations:
 
     async def fetch(self, call: Call, session_id: str) -> Item:
         audience = audience_of(call, self) or Audience.STUDY
-        if audience is Audience.WHOLE or _TRANSCRIPT.match(session_id):
+        if audience is Audience.WHOLE or _TRANSCRIPT_ID.match(session_id):
             for item in await _items(call, session_id):
                 if item.audience & audience:
                     return item
@@ -57,13 +57,16 @@ class Conversations:
 
 
 async def _items(call: Call, session_id: str) -> list[Item]:
-    """The conversation as an item. A transcript that was continued in DeepTutor is also an item by itself."""
+    """The conversation as one item, or as two if it is a study transcript that was continued in DeepTutor.
+
+    The second item has only the messages that we saved, for callers who may read nothing else.
+    """
     session = await call.api.get("/api/sessions/{}", session_id)
     messages = _chosen_branch(session)
     whole = Item(
         (session_id,), session["title"], _text(messages), link("/chat/{}", session_id), {"session_id": session_id}
     )
-    ours = [each for each in messages if is_ours(each)] if _TRANSCRIPT.match(session_id) else []
+    ours = [each for each in messages if is_ours(each)] if _TRANSCRIPT_ID.match(session_id) else []
     if not ours:
         return [whole]
     if len(ours) == len(messages):
@@ -78,7 +81,11 @@ def _text(messages: list[dict[str, Any]]) -> str:
 
 
 def _chosen_branch(session: dict[str, Any]) -> list[dict[str, Any]]:
-    """The messages that DeepTutor shows. Editing one begins a branch, and the chosen or else the latest is shown."""
+    """The messages that DeepTutor shows.
+
+    Editing a message begins a branch. At each fork the branch that the learner chose is followed, or else the latest.
+    "null" stands for the parent of the first message, as in DeepTutor's `selected_branches`.
+    """
     children: dict[str, list[dict[str, Any]]] = {}
     known = {each["id"] for each in session["messages"]}
     for message in session["messages"]:

@@ -1,4 +1,7 @@
-"""Searches a source through the index. Nothing is shown unless DeepTutor has just listed it in the indexed version."""
+"""Searches a source through our own index of its text.
+
+A match is shown only if DeepTutor has just listed its container, unchanged since it was indexed.
+"""
 
 import asyncio
 import json
@@ -49,6 +52,7 @@ class Found:
     container: str
     item: Item
     match: Match
+    # Where the matching piece begins in the item's text.
     offset: int
 
 
@@ -66,11 +70,11 @@ async def search_containers(
     """
     shown = {each.id: each for each in listed if each.is_shown}
     try:
-        unread = await built(call, results, partial(_catch_up, call, results.kind, listed))
+        failure_code = await built(call, results, partial(_catch_up, call, results.kind, listed))
         stored = await asyncio.to_thread(index_of(call).versions, results.kind)
         current = {name for name, each in shown.items() if stored.get(name) == each.version}
         if current != shown.keys():
-            results.note_gap(f"Some items could not be read ({unread})." if unread else BEING_BUILT)
+            results.note_gap(f"Some items could not be read ({failure_code})." if failure_code else BEING_BUILT)
         for each in await found_in_index(call, results, current.__contains__, audience):
             results.add(each.item, each.match, each.offset)
     except StorageError:
@@ -81,7 +85,7 @@ async def search_containers(
 async def built(call: Call, results: SourceResults, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
     """Run `catch_up` as a background job, and return its result. None if it is not done in time; it then goes on.
 
-    A job from an earlier search is waited for first, because it does not know of later changes.
+    A job from an earlier search is waited for, but not reused, because it does not know of later changes.
     """
     key = ("index", call.scope, results.kind)
     jobs = call.runtime.jobs
@@ -101,12 +105,14 @@ async def found_in_index(
     """The index's matches for the query, the best first. A long item is found once, by its best piece."""
 
     def is_wanted(container: str, about: str) -> bool:
-        return is_current(container) and bool(int(about[0]) & audience)
+        item_audience = int(about[0])
+        return is_current(container) and bool(item_audience & audience)
 
     def find() -> list[Found]:
         pieces = index_of(call).find(results.kind, results.query.stems, CANDIDATES, is_wanted)
         matches = sorted(filter(None, (_matched(results.query, *each) for each in pieces)), key=_best_first)
-        return sorted({each.item.key: each for each in reversed(matches)}.values(), key=_best_first)
+        best_by_item = {each.item.key: each for each in reversed(matches)}
+        return sorted(best_by_item.values(), key=_best_first)
 
     return await asyncio.to_thread(find)
 

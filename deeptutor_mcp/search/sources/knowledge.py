@@ -60,9 +60,9 @@ class Knowledge:
             )
         finally:
             # A whole file is no hit of its own if a retrieved passage from it has the query's words.
-            passages = {hit.item.key[:2] for hit in results.hits if hit.score > MEANING_SCORE}
-            results.hits += [hit for hit in literal.hits if hit.item.key not in passages]
-        unready = [each for each in bases if each["name"] not in to_retrieve and _is_unready_copy(each)]
+            files_with_passage = {hit.item.key[:2] for hit in results.hits if hit.score > MEANING_SCORE}
+            results.hits += [hit for hit in literal.hits if hit.item.key not in files_with_passage]
+        unready = [each for each in bases if each["name"] not in to_retrieve and _is_ours_and_unindexed(each)]
         if unready:
             results.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
         if not to_retrieve and await has_cut_items(call, self.kind):
@@ -85,6 +85,7 @@ class Knowledge:
 
 
 async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -> None:
+    """Add the base's nearest passages as hits. One that also has the query's words scores higher."""
     try:
         found = await retrieve(call, kb_name, results.query.text, PASSAGES_PER_BASE, call.seconds_left / 2)
     except ToolError as error:
@@ -96,7 +97,7 @@ async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -
         results.add(item, Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset, literal.share))
 
 
-def _is_unready_copy(base: dict[str, Any]) -> bool:
+def _is_ours_and_unindexed(base: dict[str, Any]) -> bool:
     """Whether the base is one that we made for a subject's documents, and has no index yet."""
     return base["name"].endswith(BASE_SUFFIX) and not (base.get("statistics") or {}).get("rag_initialized")
 
@@ -108,7 +109,8 @@ def _opening_of(passage: dict[str, Any]) -> str:
 def _item(key: tuple[str, ...], text: str, details: dict[str, Any]) -> Item:
     kb_name, filename = key[:2]
     page = f", page {details['page']}" if details.get("page") else ""
-    copy = copy_in(kb_name, filename)
-    title = f"{copy[1]}{page}" if copy else f"{filename}{page} ({kb_name})"
+    # A file that we copied from the reading library is shown under the reading's title.
+    id_and_title = copy_in(kb_name, filename)
+    title = f"{id_and_title[1]}{page}" if id_and_title else f"{filename}{page} ({kb_name})"
     metadata = {"kb_name": kb_name, "filename": filename} | details
     return Item(key, title, text, link("/knowledge-bases/{}#{}", kb_name, filename), metadata)

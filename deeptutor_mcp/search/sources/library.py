@@ -23,12 +23,13 @@ class Readings:
 
     async def search(self, call: Call, results: SourceResults) -> None:
         async def read(material: dict[str, Any], first: int) -> list[Item]:
-            """Read a run of pages or sections. A document is indexed in such runs."""
-            last = min(first + UNITS_TOGETHER, material["unit_count"] + 1)
-            return [await _unit_item(call, material, locator) for locator in range(first, last)]
+            """Read up to UNITS_TOGETHER pages or sections, which are indexed as one container."""
+            end = min(first + UNITS_TOGETHER, material["unit_count"] + 1)
+            return [await _unit_item(call, material, locator) for locator in range(first, end)]
 
         # Short documents first, so that one long book does not keep the others waiting.
         materials = sorted(await call.api.get("/api/reading/materials"), key=lambda each: each["unit_count"])
+        # The ids of the readings that the caller may see, or None for all.
         shown = None if call.may_use(self.tool) or not materials else await readings_for_study(call)
         if shown is not None and any(each["material_id"] not in shown for each in materials):
             results.note_gap(NOT_ATTACHED.format("Other readings"))

@@ -49,6 +49,7 @@ async def _records(call: Call, notebook_id: str) -> list[Item]:
 def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
     heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
     text = f"{heading}\n\n{record['output']}".strip()
+    # None unless a study tool saved this record.
     ours = record_in(record)
     return Item(
         (notebook_id, record["id"]),
@@ -56,12 +57,11 @@ def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
         text,
         link("/notebooks/{}#{}", notebook_id, record["id"]),
         {"notebook_id": notebook_id, "record_id": record["id"]} | ({"study_record": ours.data.kind} if ours else {}),
-        words=_unsigned(text) if ours else None,
+        words=_without_signature(text) if ours else None,
         audience=Audience.BOTH if ours else Audience.WHOLE,
     )
 
 
-def _unsigned(text: str) -> str:
-    """The text without the signature line that ends a record of ours."""
+def _without_signature(text: str) -> str:
     before, _, last = text.rpartition("\n")
     return before.rstrip() if RECORD_SIGNATURE.fullmatch(last) else text

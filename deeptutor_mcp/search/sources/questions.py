@@ -1,6 +1,7 @@
 """Searches and reads the Question Bank.
 
-DeepTutor lists no versions of questions, so the index only proposes matches, and each is read before it is shown.
+DeepTutor's listing does not show whether a question has changed, so our index can be out of date. It only proposes
+matches, and each is read from DeepTutor before it is shown.
 """
 
 import asyncio
@@ -26,8 +27,9 @@ KIND = "question"
 PER_TERM = 20
 # After this long all questions are read again, in case one was reworded elsewhere.
 TRUST_SECONDS = 24 * 3600
-# The container whose version is the time at which all were last read.
-_ALL = "all"
+# In the index, each question has a version: "read", or empty once it is known to be reworded. One extra row has this
+# id, and as its version the time at which all questions were last read.
+_LAST_FULL_READ = "all"
 
 Row = dict[str, Any]
 
@@ -37,7 +39,7 @@ class Questions:
     tool = "list_question_entries"
 
     async def search(self, call: Call, results: SourceResults) -> None:
-        # DeepTutor's own search finds what was reworded since it was indexed.
+        # To find what was reworded since indexing, DeepTutor is also asked for the whole query and its longest term.
         needles = results.query.needles
         asked = dict.fromkeys([needles[0], max(needles[1:], key=len, default=needles[0])])
         try:
@@ -68,9 +70,13 @@ async def note_reworded(call: Call, entry_id: int | str) -> None:
 
 
 async def _catch_up(call: Call) -> bool:
-    """Index the newest questions. If the count then differs, some were deleted, and all are read to find out which."""
+    """Bring the index up to date, and return True.
+
+    Usually only new and reworded questions are read. All are read if the last full read is old, or if our count differs
+    from DeepTutor's, which means that some were deleted.
+    """
     stored = await asyncio.to_thread(index_of(call).versions, KIND)
-    is_trusted = abs(time.time() - float(stored.pop(_ALL, 0))) < TRUST_SECONDS
+    is_trusted = abs(time.time() - float(stored.pop(_LAST_FULL_READ, 0))) < TRUST_SECONDS
     known = set(stored)
     if is_trusted:
         offset = 0
@@ -93,7 +99,7 @@ async def _catch_up(call: Call) -> bool:
         seen |= {str(row["id"]) for row in rows}
         if len(rows) < PAGE:
             break
-    await asyncio.to_thread(index_of(call).save, KIND, [(_ALL, str(time.time()), [])], known - seen)
+    await asyncio.to_thread(index_of(call).save, KIND, [(_LAST_FULL_READ, str(time.time()), [])], known - seen)
     return True
 
 
@@ -133,7 +139,7 @@ def _item(entry: Row) -> Item:
 
 
 def _own_words(row: Row) -> str:
-    """The explanation of a card or mistake, without the words that all of them have."""
+    """The explanation, misconception and tags of a card or mistake, without the fixed wording that we add."""
     item = study_item_in(row)
     label = item.misconception if isinstance(item, Mistake) else ""
     return " ".join(filter(None, (item.explanation, label, *item.tags)))

@@ -1,4 +1,7 @@
-"""What a source of search results is, and where it puts its results."""
+"""What a source of search results is, and where it puts its results.
+
+A gap is a reason why part of a source was not searched.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,11 +17,11 @@ from deeptutor_mcp.text.spacing import one_line
 
 Row = TypeVar("Row")
 
-# How many containers of one source are read when there is no index.
+# How many notebooks, files or the like one search reads directly from one source.
 MAX_READS = 300
 READS_AT_ONCE = 3
 LARGE_TEXT_CHARS = 200_000
-# A caller that has this tool, but not a source's own tool, is shown only what the study loop put into that source.
+# A caller that has this tool, but not a source's own tool, is shown only what study tools saved in that source.
 STUDY_TOOL = "get_study_history"
 
 
@@ -27,7 +30,7 @@ class Audience(IntFlag):
 
     # Callers who may read the whole source.
     WHOLE = 1
-    # Callers who may read only what belongs to the study loop.
+    # Callers who may read only what study tools have saved.
     STUDY = 2
     BOTH = 3
 
@@ -43,7 +46,7 @@ class Item:
     metadata: dict[str, Any] = field(default_factory=dict)
     # Where in the text a fetch begins.
     start: int = 0
-    # What is searched and quoted, if that is not the whole text: our own signatures say nothing of the learner.
+    # The text to search and quote in place of `text`. It lacks the fixed wording that we add to what we store.
     words: str | None = None
     audience: Audience = Audience.WHOLE
 
@@ -51,7 +54,7 @@ class Item:
 @dataclass(frozen=True)
 class Hit:
     kind: str
-    # The item's text is an excerpt, and its start is where the match lies.
+    # The item's `text` is an excerpt, and its `start` is the match's offset in the whole text.
     item: Item
     score: float
     # The share of the query's words that the hit has. 0 for a passage that was found by its meaning alone.
@@ -68,7 +71,7 @@ class SourceResults:
         self.hits: list[Hit] = []
         self.gaps: list[str] = []
         self.failure: ToolError | None = None
-        # How many more matches there are than hits.
+        # How many further matches were counted, but not read and added to `hits`.
         self.others = 0
         self._reads_left = MAX_READS
 

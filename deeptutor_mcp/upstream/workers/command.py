@@ -1,4 +1,4 @@
-"""How a worker is started, here or elsewhere."""
+"""The command that starts a worker: our code, run by DeepTutor's interpreter here, in a container or over SSH."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ from deeptutor_mcp.settings import Settings
 Job = Literal["retrieval", "grading"]
 
 # -i reads the program from standard input and goes on reading; -P keeps the working directory off the import path.
-# No argument needs quoting, so any prefix works, whether or not it passes them through a shell.
+# None needs quoting, so they can follow any command, even one that passes them through a shell.
 _FLAGS = ("-P", "-q", "-i")
 _SSH = ("ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=15")
 
@@ -68,9 +68,9 @@ def worker_command(settings: Settings) -> WorkerCommand | None:
 
 
 def found_command(settings: Settings) -> WorkerCommand | None:
-    """The command that the settings describe, or else one that is looked for. It blocks while it looks.
+    """The command that the settings describe. If they have only DEEPTUTOR_KB_ROOT, look for the interpreter.
 
-    Users of the existing adapter set only DEEPTUTOR_KB_ROOT.
+    The search blocks. It is for users of the existing adapter, who set only that variable.
     """
     command = worker_command(settings)
     if command or not settings.kb_root:

@@ -2,6 +2,10 @@
 
 DeepTutor's classes are not a supported API, so `load` checks that they offer what is needed. The worker checks no
 rights: the service has already read the path as that user. A request that is repeated after a crash counts once.
+
+In DeepTutor's words, a path is a mastery path, a point is one of its knowledge points, and an interaction is a stored
+question with its answer. A request's `turn` identifies one answer. Its `is_right` is the verdict of the client (the
+chat app), or None if DeepTutor's model must judge.
 """
 
 import asyncio
@@ -51,19 +55,20 @@ def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     for name, parameters in _NEEDED.items():
         if not parameters <= inspect.signature(getattr(service, name)).parameters.keys():
             raise TypeError(f"this DeepTutor version has changed {name}")
+    # `getattr` raises if the store lacks one of these methods.
     for name in ("exists", "get_interaction", "get_active_interaction", "get_path_lease", "bind_session", "mutate"):
         getattr(store, name)
     return _respond, {"judges": _has_model_judge()}
 
 
 def _has_model_judge() -> bool:
-    """Whether this version has a model judge answers. Earlier ones compare texts, which must never grade."""
+    """Whether this DeepTutor can judge answers with a model. Earlier versions only compare texts."""
     service = _deeptutor("learning.service").LearningService
     return hasattr(service, "grade_interaction_semantic") and hasattr(service, "assess_qualitative_semantic")
 
 
 async def _respond(request: dict[str, Any]) -> dict[str, Any]:
-    """Record an answer or take one back. A request with no question only checks that the path is free."""
+    """Record an answer, or with `void` take one back. With no `question`, only check that the path is not busy."""
     try:
         with _as_its_user(request):
             service = _deeptutor("learning.service").LearningService()
@@ -103,7 +108,7 @@ def _refuse_if_busy(service: Any, path: str) -> None:
 
 
 def _model_for(request: dict[str, Any]) -> tuple[Any, str | None]:
-    """The model that DeepTutor would use for this user and None, or else None and the reason why there is none."""
+    """Return (the model that DeepTutor would use for this user, None), or (None, why there is none)."""
     if not _has_model_judge():
         return None, "old_version"
     if request["model_problem"]:
@@ -173,7 +178,7 @@ class _Grading:
                     question_id = await self._register()
                 stored = await self._grade(question_id, model)
             finally:
-                self._drop_if_open(question_id)
+                self._abandon_if_open(question_id)
         reply = {"verdict": _verdict_in(stored), "feedback": stored.result.get("feedback", "")}
         if self._point.type.value in _CONCEPTS:
             reply["on_the_concept"] = await self._assess_concept(model, is_right=reply["verdict"] == "correct")
@@ -191,7 +196,7 @@ class _Grading:
         reason = "The question or its verdict was withdrawn in the chat."
         self._service.repair_question(self._path, question_id, action="void", reason=reason, **self._turn_and_scheduler)
         if is_concept:
-            # The repair works the level out from quizzes alone, so an earlier pass on the concept must be put back.
+            # The repair has set the mastery level from quizzes alone. This second call restores an earlier pass.
             self._service.store.mutate(self._path, self._drop_explanation)
         self._service.store.mutate(self._path, self._drop_voided)
         return {}
@@ -211,7 +216,7 @@ class _Grading:
         transaction.touch()
 
     def _drop_explanation(self, transaction: Any) -> None:
-        """Delete this answer's verdict on the concept, so that the latest earlier one holds. No method does this."""
+        """Delete this answer's verdict on the concept, and apply the latest earlier one. DeepTutor cannot."""
         progress = transaction.progress
         point = self._point.id
         verdicts = [
@@ -247,11 +252,11 @@ class _Grading:
         pending = _deeptutor("learning.models").PendingQuestion
         if request["with_help"] and "assistance_used" not in pending.model_fields:
             raise _NotGradedError("help")
-        await self._name_the_client()
+        await self._bind_client_session()
         _refuse_if_busy(self._service, self._path)
-        left = self._service.store.get_active_interaction(self._path)
-        if left is not None:
-            self._drop_if_open(left.interaction_id)
+        left_open = self._service.store.get_active_interaction(self._path)
+        if left_open is not None:
+            self._abandon_if_open(left_open.interaction_id)
         question_id, _ = self._usable_id()
         question = pending(
             question_id=question_id,
@@ -278,8 +283,8 @@ class _Grading:
         service = self._service
         said = {"answer": request["answer"], "question_id": question_id} | self._turn_and_scheduler
         if request["is_right"] is not None:
-            # DeepTutor compares a choice with its key, but would grade a text by likeness. So a right answer is passed
-            # as its own key, and a wrong text gets an empty key, which DeepTutor always marks wrong.
+            # DeepTutor would grade a text by its likeness to `expected_answer`. To force the client's verdict, we
+            # expect the answer itself if it is right, and "" if it is a wrong text. A wrong choice needs no forcing.
             expected = request["answer"] if request["is_right"] else ""
             is_a_wrong_choice = request["question"]["options"] and not request["is_right"]
             exact = {} if is_a_wrong_choice else {"expected_answer": expected}
@@ -325,12 +330,12 @@ class _Grading:
             )
         return ""
 
-    def _drop_if_open(self, question_id: str) -> None:
+    def _abandon_if_open(self, question_id: str) -> None:
         active = self._service.store.get_active_interaction(self._path)
         if active is not None and active.interaction_id == question_id and question_id.startswith(OURS):
             self._service.abandon_active_question(self._path)
 
-    async def _name_the_client(self) -> None:
+    async def _bind_client_session(self) -> None:
         """Give the path a conversation named after the client. Each attempt carries that conversation's id."""
         sessions = _deeptutor("services.session").get_session_store()
         ours = self._request["session"]

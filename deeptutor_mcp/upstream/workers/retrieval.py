@@ -17,13 +17,14 @@ class _NoMemory:
 
 
 def load(config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Adapt DeepTutor's retrieval in this process. Return the request handler, and any missing hooks."""
+    """Patch DeepTutor's retrieval in this process. Return the request handler, and which patches did not fit."""
     # DeepTutor makes an HTTP client for each query, and reading the certificates anew is most of a query's time.
     ssl.create_default_context = functools.cache(ssl.create_default_context)  # type: ignore[assignment]
     service = importlib.import_module("deeptutor.services.rag.service").RAGService
     missing = []
     try:
         memory: Any = importlib.import_module("deeptutor.services.memory")
+        # This raises AttributeError if there is no such function to replace.
         inspect.signature(memory.get_memory_store)
         memory.get_memory_store = _NoMemory
     except (ImportError, AttributeError):
@@ -54,7 +55,7 @@ def _drop_keyword_hits_without_a_word(retriever: Any) -> None:
 
 
 def _folder_of(request: dict[str, Any], config: dict[str, Any]) -> Path | None:
-    """The folder that holds the base. DeepTutor's server may know it under another path than this machine does."""
+    """The folder that holds the knowledge base. DeepTutor may report another path than this machine has for it."""
     home = Path.cwd()
     reported = request["folder"]
     candidates = []
@@ -87,6 +88,7 @@ async def _search(service: Any, config: dict[str, Any], request: dict[str, Any])
 
 
 def _hit(source: dict[str, Any], all_text: str) -> dict[str, Any]:
+    """One of DeepTutor's sources as a hit. `all_text` is the joined text of all the sources."""
     # An exercise that DeepTutor looked up by number has its whole text only under its heading in the joined text.
     exercise = all_text.partition(f"【{source.get('title')}】\n")[2].partition("\n\n【")[0]
     whole = source.get("whole_text") or source.get("evidence_text") or exercise

@@ -21,7 +21,7 @@ MARKER = "deeptutor-mcp "
 Load = Callable[[dict[str, Any]], tuple[Any, dict[str, Any]]]
 
 
-def _try_loading(load: Load, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _load_as_a_trial(load: Load, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Load the worker with a throwaway home, because importing DeepTutor fills its home with folders."""
     home = Path(os.environ.get("DEEPTUTOR_HOME", "")).expanduser().absolute()
     if not (home / "data").is_dir():
@@ -53,14 +53,15 @@ def _serve(config: dict[str, Any], load: Load) -> None:
         if config["home"]:
             os.chdir(Path(config["home"]).expanduser())
             os.environ["DEEPTUTOR_HOME"] = str(Path.cwd())
-        respond, report = _try_loading(load, config) if config["trial"] else load(config)
+        respond, report = _load_as_a_trial(load, config) if config["trial"] else load(config)
     except Exception as error:
         answer(problem="failed", detail=f"{type(error).__name__}: {error}")
         return
     answer(**report)
     with asyncio.Runner() as runner:
         while True:
-            # Ends the process even if it is stuck in native code, or if a dead SSH link never closes the pipe.
+            # This timer limits first the wait for a request, and then the work on it. It ends the process even in
+            # native code, or if a dead SSH link never closes the pipe.
             faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)
             request = json.loads(requests.get())
             faulthandler.dump_traceback_later(config["give_up_seconds"], exit=True)

@@ -1,4 +1,7 @@
-"""Keeps one worker: started on first use, replaced after a crash or a hang, and stopped when idle."""
+"""Keeps one worker, a child process under DeepTutor's interpreter.
+
+The worker is started on first use, replaced after a crash or a hang, and stopped when idle.
+"""
 
 import asyncio
 import contextlib
@@ -22,7 +25,7 @@ MAX_ANSWER_BYTES = 16 * 1024 * 1024
 
 IDLE_SECONDS = 600  # a worker holds 40 to 240 MB
 COLD_SECONDS = 240  # to start, or to load a base's index, on a Raspberry Pi
-# The grader gives DeepTutor's model two turns, and may wait 30 s for its database.
+# The grader may call DeepTutor's model twice, and may wait 30 s for its database.
 ANSWER_SECONDS = 180
 
 
@@ -41,8 +44,8 @@ class WorkerProcess:
         self.report: dict[str, Any] = {}
         # The last two indexes that were searched, which DeepTutor keeps loaded.
         self.loaded_indexes: list[Hashable] = []
-        self._last_words = b""
-        self._listening = asyncio.create_task(self._keep_last_words())
+        self._stderr_tail = b""
+        self._reading_stderr = asyncio.create_task(self._keep_stderr_tail())
 
     @classmethod
     async def start(cls, command: WorkerCommand, job: Job, *, trial: bool = False) -> Self:
@@ -87,8 +90,8 @@ class WorkerProcess:
             raise WorkerGoneError("it gave no answer") from None
         except (OSError, ValueError):
             pass
-        await asyncio.wait([self._listening], timeout=1)
-        raise WorkerGoneError(self._last_words.decode(errors="replace").strip().rpartition("\n")[2])
+        await asyncio.wait([self._reading_stderr], timeout=1)
+        raise WorkerGoneError(self._stderr_tail.decode(errors="replace").strip().rpartition("\n")[2])
 
     async def stop(self) -> None:
         """Close the worker's pipe, and kill it if it stays. Only the pipe reaches a worker behind SSH or Docker."""
@@ -101,14 +104,14 @@ class WorkerProcess:
                 os.killpg(self._process.pid, signal.SIGKILL)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._process.wait(), 5)
-        self._listening.cancel()
+        self._reading_stderr.cancel()
 
-    async def _keep_last_words(self) -> None:
+    async def _keep_stderr_tail(self) -> None:
         """Keep the end of the worker's stderr. It is not logged, because it holds the learner's queries."""
         assert self._process.stderr
         while not self._process.stderr.at_eof():
             chunk = await self._process.stderr.read(65536)
-            self._last_words = (self._last_words + chunk)[-500:]
+            self._stderr_tail = (self._stderr_tail + chunk)[-500:]
 
 
 async def try_starting(command: WorkerCommand, job: Job) -> dict[str, Any]:
