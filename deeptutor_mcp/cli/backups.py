@@ -52,7 +52,7 @@ def backup(
     files = [name for name, digest in manifest.members.items() if digest]
     megabytes = target.stat().st_size / 1e6
     remark(f"Wrote and checked {len(files)} files, {megabytes:.2f} MB. It holds passwords, so keep it private.")
-    _say_missed(manifest.missed)
+    _warn_of_missed_files(manifest.missed)
     if is_on_same_disk(settings, target):
         remark("It is on the same disk as the data. Copy it to another, or it is lost with this one.")
     if lacks_learning_data(settings, manifest):
@@ -61,6 +61,7 @@ def backup(
             "deleted. Is its disk plugged in?"
         )
     print(target.absolute(), flush=True)
+    # Old backups are deleted only from the configured folder, and never from a place that the owner has named.
     if file:
         return
     removed, spared = remove_old(target, settings.backups_kept)
@@ -89,7 +90,7 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
     )
     remark(f"Its settings are in {restored.env_file}." if restored.env_file else "Your settings stay as they are.")
     _say_who_may_come_in(restored.access)
-    _say_missed(manifest.missed)
+    _warn_of_missed_files(manifest.missed)
     for path in restored.asides:
         remark(f"What was there before is in {path}.")
     for path in restored.unlinked:
@@ -123,7 +124,7 @@ def _say_who_may_come_in(access: KeptAccess) -> None:
         remark("Apps were connected here already, and stay so. Those of the backup must sign in again.")
 
 
-def _say_missed(missed: list[str]) -> None:
+def _warn_of_missed_files(missed: list[str]) -> None:
     for line in missed[:MAX_MISSED_SHOWN]:
         remark(f"Warning: {printable(line)}")
     if len(missed) > MAX_MISSED_SHOWN:

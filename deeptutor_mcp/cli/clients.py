@@ -1,4 +1,7 @@
-"""Commands that change who may come in, and say what still opens the data afterwards."""
+"""Commands that add, change and revoke clients, and list what still gives access to the data afterwards.
+
+A client is a named key with its rights. It opens the owner's data, or acts as an account: a stored DeepTutor user.
+"""
 
 from enum import StrEnum
 from typing import Annotated
@@ -86,9 +89,9 @@ def set_(
         cleared["username"] = None
     before = client.credential.model_copy(update=cleared) if client else None
     changes = rights.checked_rights(settings, _rights_in(context), before)
-    both = cleared.keys() & changes.keys()
-    if both:
-        raise SetupError(f"--{min(both).replace('_', '-')} is both given and cleared.")
+    conflicts = cleared.keys() & changes.keys()
+    if conflicts:
+        raise SetupError(f"--{min(conflicts).replace('_', '-')} is both given and cleared.")
     if not (changes or cleared):
         raise SetupError("Give at least one option to change. See `set --help`.")
     administration.change(name, **changes, **cleared)
@@ -219,7 +222,7 @@ def say_what_still_opens(
 
 
 def user_behind(settings: Settings, client: Client | None) -> str | None:
-    """Return the DeepTutor user whose data the client opens, or None for the owner's, which administrators share."""
+    """Return the DeepTutor user whose data the client opens. None means the owner, or any administrator."""
     if client is None or client.credential.account is None:
         return None
     account = read_account(settings, client.credential.account)
@@ -229,5 +232,4 @@ def user_behind(settings: Settings, client: Client | None) -> str | None:
 
 
 def clients_of(settings: Settings, account: str) -> dict[str, Client]:
-    """Return the clients that act as the account, by name."""
     return {name: each for name, each in Directory(settings).clients().items() if each.credential.account == account}

@@ -82,6 +82,7 @@ def connect(
 
 
 def _origin_for(app: App, settings: Settings) -> str:
+    """Return the public address, or else the local one. An app on its vendor's servers needs a public one."""
     public = [origin for origin in settings.public_origins if not is_on_loopback(origin)]
     if public:
         return public[0]
@@ -110,12 +111,15 @@ def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]
         variables["DEEPTUTOR_MCP_READ_ONLY"] = str(granted["read_only"]).lower()
     if "tools" in granted:
         variables["DEEPTUTOR_MCP_TOOLS"] = ",".join(granted["tools"])
-    # -P: the client starts it inside other people's folders, whose modules must not be imported.
+    # -P keeps the working directory off the import path, since the app may start the server in any project's folder.
     return {"command": str(site.PYTHON), "args": ["-P", "-m", "deeptutor_mcp"], "env": variables}
 
 
 def _embedded_by_flag(settings: Settings) -> dict[str, str]:
-    """Return the variables that lead to a DeepTutor which only `serve --demo` or `serve --embedded` has started."""
+    """Return the variables that point at a DeepTutor started by `serve --demo` or `serve --embedded`.
+
+    The env file does not name such a DeepTutor, so the stdio server would not find it.
+    """
     if is_demo(settings):
         remark("This connects to the demo's sample data, while the demo runs. For real study, connect again later.")
         demo = with_running_deeptutor(settings)

@@ -64,7 +64,7 @@ async def _examine(settings: Settings, key: str | None, report: Callable[..., No
     local = await service.check_local(settings)
     report(*local)
 
-    # A key goes nowhere but to an address that has just answered as this service.
+    # The addresses that have just answered as this service. The key is sent to no other.
     reached = []
     if not settings.public_origins:
         fix = f"For ChatGPT, Poke or Claude, run `{MANAGE} setup`."

@@ -30,14 +30,14 @@ def served_settings() -> Settings:
         remark("The demo is running, so this is for the demo alone. Stop it to work on your own tutor.")
         settings = for_the_demo(settings)
     url = local_url_of(settings)
-    # An address that is copied in counts as one that the owner has set, so the usual one is left alone.
+    # `model_copy` marks a field as set by the owner, so `local_url` is updated only if it differs.
     if url != settings.local_url:
         settings = settings.model_copy(update={"local_url": url})
     return settings
 
 
 def _is_in_real_use(settings: Settings) -> bool:
-    """Return whether the owner has a key or a running tutor. From then on, no command goes to the demo unasked."""
+    """Return whether a key exists or the private DeepTutor runs. If so, only `--demo` selects the demo."""
     directory = Directory(settings)
     return bool(directory.clients() or directory.stored_names() or is_running(settings, demo=False))
 

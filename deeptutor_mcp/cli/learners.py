@@ -233,6 +233,8 @@ def remove_account(name: AccountName) -> None:
 
 
 async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Given:
+    """Give the assignment to one learner, by calling the tools in their account."""
+
     async def use_tool(name: str, arguments: dict[str, Any]) -> Any:
         return await runner.run_whole(learner, CATALOG.tools[name], arguments | {"confirm": True})
 
@@ -241,7 +243,7 @@ async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Give
 
 
 def _learners(settings: Settings) -> dict[str, Account]:
-    """Return the accounts of learners. An administrator's account is none, since it opens the owner's own data."""
+    """Return the accounts by name, except those of administrators, which open the owner's own data."""
     accounts = {name: Account.read(account_path(settings, name)) for name in account_names(settings)}
     return {name: account for name, account in accounts.items() if not account.is_administrator}
 

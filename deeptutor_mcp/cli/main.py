@@ -11,7 +11,7 @@ from deeptutor_mcp.cli.installation import WANTS_DEMO
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.processes import configure_logging
 
-# A command loads only its own module, so that it starts quickly and the service's memory holds no other.
+# A command loads only its own module, so that it starts quickly and `serve` keeps no other in memory.
 _COMMANDS_BY_MODULE = {
     "serve": ("serve", "app"),
     "setup": ("setup",),

@@ -1,4 +1,4 @@
-"""The model command, which gives DeepTutor the models of a service, or one that runs on this machine."""
+"""The model command, which gives DeepTutor the models of an OpenAI-compatible provider, or a local one."""
 
 import re
 import socket
@@ -70,21 +70,22 @@ def model(
     if local:
         dimension = _use_local_model(settings, embedding)
     else:
-        dimension = _use_service(settings, url, chat, embedding, key_stdin=key_stdin)
+        dimension = _use_provider(settings, url, chat, embedding, key_stdin=key_stdin)
     if dimension:
         remark(f"The embedding model has {dimension} dimensions.")
     ask_as_owner(settings, lambda api: share_the_model(api, settings))
     remark("Saved. It is in use now, with no restart.")
     if dimension:
         if not local:
+            # The provider's embedding model has replaced any local one.
             save_choice(settings.state_dir, None)
         _index_what_needs_it(settings)
 
 
-def _use_service(
+def _use_provider(
     settings: Settings, url: str | None, chat: str | None, embedding: str | None, *, key_stdin: bool
 ) -> int | None:
-    """Give DeepTutor the models of an OpenAI-compatible service, and return the embedding model's dimension."""
+    """Give DeepTutor the models of an OpenAI-compatible provider, and return the embedding model's dimension."""
     address = _base_address(url or ask("--url", f"The service's address (Ollama's is {OLLAMA})"))
     if not (chat or embedding):
         chat = ask_optional("The chat model's name, or Enter to leave it")
@@ -93,10 +94,10 @@ def _use_service(
     wanted = {service: _checked_name(name) for service, name in typed.items() if name}
     if not wanted:
         raise SetupError("Nothing was changed. Give --chat, --embedding or both.")
-    provider = Provider(address, _service_key(from_stdin=key_stdin))
+    provider = Provider(address, _provider_key(from_stdin=key_stdin))
     parts = urlsplit(address)
     port = parts.port or (443 if parts.scheme == "https" else 80)
-    # On this machine a stopped service shows at once, whereas DeepTutor would retry for minutes.
+    # A provider on this machine is probed first, since DeepTutor would retry a stopped one for minutes.
     if is_on_loopback(settings.base_url) and is_on_loopback(address) and not _is_listening(parts.hostname, port):
         raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.")
     remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
@@ -104,7 +105,10 @@ def _use_service(
 
 
 def _index_what_needs_it(settings: Settings) -> None:
-    """Have documents indexed for the new model: the learners' by the running service, the owner's other bases now."""
+    """Have documents indexed for the new embedding model.
+
+    Learners' documents are marked for the running service to index. The owner's other knowledge bases start now.
+    """
     for ledger in stored_ledgers(settings).values():
         ledger.index_documents_again()
     names = ask_as_owner(settings, index_stale_bases)
@@ -116,7 +120,7 @@ def _index_what_needs_it(settings: Settings) -> None:
 
 
 def _base_address(typed: str) -> str:
-    """Return the service's base URL. People paste an endpoint, or Ollama's address with no /v1."""
+    """Return the provider's base URL, also from an endpoint's URL, or from Ollama's address with no /v1."""
     try:
         url = re.sub(r"/(chat/completions|embeddings)$", "", check_web_address(typed.strip()))
     except ValueError:
@@ -130,7 +134,7 @@ def _checked_name(typed: str) -> str:
     return typed.strip()
 
 
-def _service_key(*, from_stdin: bool) -> str:
+def _provider_key(*, from_stdin: bool) -> str:
     if not sys.stdin.isatty():
         return read_key(MAX_KEY_CHARS) if from_stdin else ""
     question = "The service's key, or Enter if it needs none"
@@ -155,7 +159,7 @@ def _use_local_model(settings: Settings, source: str | None) -> int | None:
     model = fetch_local_model(settings, settings.python, source)
     if _is_listening("127.0.0.1", model.port) and not is_served(model):
         model = model.model_copy(update={"port": free_port()})
-    # This command serves the model while DeepTutor tries it, since the service knows only of a saved one.
+    # This command serves the model while DeepTutor tries it, since `serve` runs only a model that is saved.
     with listening(settings.python, lambda: model):
         return _put_to_use(settings, model)
 

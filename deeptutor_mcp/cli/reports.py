@@ -1,4 +1,4 @@
-"""Commands that show who may come in and what they did."""
+"""The commands that list the clients, and show the audit log of their calls."""
 
 import json
 from collections import deque
@@ -19,7 +19,7 @@ from deeptutor_mcp.upstream.accounts import read_account
 
 commands = typer.Typer()
 
-_CONDITIONS = ("workspace", "client_id", "identity", "timezone")
+_FIELDS_IN_NOTES = ("workspace", "client_id", "identity", "timezone")
 
 
 @commands.command("list")
@@ -54,6 +54,7 @@ def log(
     settings = served_settings()
     recorded = AuditLog(settings.state_dir).entries()
     if refusals:
+        # Only refused sign-ins and ended connections have a `cause`.
         recorded = (entry for entry in recorded if entry.cause)
     if writes:
         recorded = (entry for entry in recorded if entry.write)
@@ -83,7 +84,10 @@ def _describe(client: Client, settings: Settings) -> dict[str, Any]:
         "read_only": caller.read_only,
         "tools": caller.tools,
         "opens_data_of": _whose_data(credential.account, settings),
-        **{name: getattr(credential, name) for name in ("expires", "account", *_CONDITIONS, "url_key", "allow_turns")},
+        **{
+            name: getattr(credential, name)
+            for name in ("expires", "account", *_FIELDS_IN_NOTES, "url_key", "allow_turns")
+        },
         "hashed": client.plain_key is None,
         "old_key_until": max((key.valid_until for key in client.live_keys if key.valid_until), default=None),
         "last_used": use and use.time,
@@ -130,7 +134,7 @@ def _print_clients(rows: list[dict[str, Any]], damaged: list[str], timezone: str
         return local_time(moment, timezone) if moment else "never"
 
     def notes(row: dict[str, Any]) -> str:
-        parts = [f"{name.replace('_', ' ')} {row[name]}" for name in _CONDITIONS if row[name]]
+        parts = [f"{name.replace('_', ' ')} {row[name]}" for name in _FIELDS_IN_NOTES if row[name]]
         flags = {"URL key": row["url_key"], "turns": row["allow_turns"], "plain key": not row["hashed"]}
         parts += [name for name, is_set in flags.items() if is_set]
         if row["old_key_until"]:

@@ -1,4 +1,4 @@
-"""The options that `add` and `set` share, and their checks."""
+"""The options that give a client its rights, and their checks. `add`, `set`, `connect` and `learner` share them."""
 
 import re
 import sys
@@ -62,14 +62,17 @@ def whose_data(account: str | None) -> str:
 
 
 def checked_rights(settings: Settings, options: dict[str, Any], before: Credential | None = None) -> dict[str, Any]:
-    """Check the options that were given, and return them as a credential's fields. `before` is the one to change."""
+    """Check the options that were given, and return them as a credential's fields.
+
+    `before` is the client's present credential, if the options are to change one.
+    """
     rights = {name: value for name, value in options.items() if value is not None}
     for name, value in rights.items():
         if isinstance(value, str):
             rights[name] = checked_text(value, f"--{name.replace('_', '-')}")
     merged = (vars(before) if before else {}) | rights
     if "tools" in rights:
-        # The tools take half a second to load, which a command that does not name any is spared.
+        # Imported here because the tools take half a second to load.
         from deeptutor_mcp.tools import CATALOG
 
         rights["tools"] = split_commas(",".join(rights["tools"]))

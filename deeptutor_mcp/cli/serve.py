@@ -147,14 +147,14 @@ def _how_to_open(settings: Settings, url: str) -> str:
 
 def exit_on_sigterm() -> None:
     """Turn SIGTERM into a normal exit, so that the children of this process are stopped too."""
-    report = sys.unraisablehook
+    earlier_hook = sys.unraisablehook
 
     def signal_again(lost: "sys.UnraisableHookArgs") -> None:
-        """Repeat a SIGTERM that came during a finalizer, where Python drops the exception that it raises."""
+        """Send SIGTERM again if its SystemExit was raised in a finalizer, where Python drops exceptions."""
         if lost.exc_type is SystemExit:
             threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGTERM)).start()
         else:
-            report(lost)
+            earlier_hook(lost)
 
     sys.unraisablehook = signal_again
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -221,6 +221,7 @@ async def _warn_if_deeptutor_fails(accounts: Accounts) -> None:
 
 
 def _show_key(settings: Settings) -> None:
+    """Create and print the owner's key. If there is one already, say how to replace it."""
     administration = Administration(settings)
     whose = "The demo's" if is_demo(settings) else "Owner"
     rotate = "--demo rotate" if is_demo(settings) else "rotate"

@@ -1,4 +1,7 @@
-"""The setup command."""
+"""The setup command.
+
+The embedded or private DeepTutor is one that we install and run. The owner's own is one that they run themselves.
+"""
 
 import getpass
 import os
@@ -46,7 +49,7 @@ USUAL_BACKUPS = "~/deeptutor-mcp-backups"
 
 _YES = ("", "y", "yes")
 _NO = ("n", "no")
-_BEFOREHAND = {
+_FIRST_STEPS = {
     Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and {port} to it. If Caddy already serves other "
     "sites, merge the Caddyfile into yours instead of installing it.",
     Proxy.CLOUDFLARED: "The domain of {host} must be on Cloudflare. Skip the three cloudflared commands if you have "
@@ -97,17 +100,18 @@ def setup(
     port = port or urlsplit(settings.local_url).port or 8000
     if proxy is Proxy.TAILSCALE:
         _refuse_to_publish_other_routes(settings, host, port)
-    own_answers = not embedded and is_answering(settings)
+    own_is_answering = not embedded and is_answering(settings)
     if embedded is None:
-        has_own = own_answers or names_a_deeptutor(settings) or has_deeptutor_command()
+        has_own = own_is_answering or names_a_deeptutor(settings) or has_deeptutor_command()
         embedded = _wants_embedded(settings, has_own=has_own)
+    # `user` chooses a systemd user unit. By default the kind of unit stays as it was.
     if user is None:
         user = has_user_unit() or ((output / USER_UNIT).exists() and not (output / UNIT).exists())
     if not embedded and settings.base_url in (f"http://127.0.0.1:{port}", f"http://localhost:{port}"):
         raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
     if proxy is Proxy.CADDY and public_port in (port, 80):
         raise SetupError(f"Port {public_port} cannot carry HTTPS: it is needed for the service or for certificates.")
-    web_app_variables = _web_app_variables(settings, web_url, may_ask=not embedded and (is_first or own_answers))
+    web_app_variables = _web_app_variables(settings, web_url, may_ask=not embedded and (is_first or own_is_answering))
     site = Site(
         host=host,
         proxy=proxy,
@@ -129,7 +133,7 @@ def setup(
     make_private_folder(settings.state_dir)
     if embedded:
         _offer_local_model(settings, install_deeptutor(embedded_folder(settings)), local_model, may_ask=is_first)
-    elif not own_answers:
+    elif not own_is_answering:
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
         remark("If you have none, run `setup --embedded`, which installs a private one.")
     _say_what_is_left(settings, site, plan.remarks, output)
@@ -147,7 +151,7 @@ def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output
         remark(line)
     if not shutil.which(site.proxy):
         remark(_TO_INSTALL[site.proxy])
-    remark(f"\n{_BEFOREHAND[site.proxy].format(host=site.host, port=site.public_port)} Then run:\n")
+    remark(f"\n{_FIRST_STEPS[site.proxy].format(host=site.host, port=site.public_port)} Then run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
     has_learners = bool(account_names(settings))
     connect = f"{own_command()} connect chatgpt{' --as-owner' if has_learners else ''}"

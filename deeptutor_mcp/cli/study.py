@@ -1,4 +1,7 @@
-"""Commands on the learners' study records: export, import-study and writes."""
+"""Commands on the learners' study records: export, import-study and writes.
+
+A ledger is one learner's study record on this machine. Each write to it is later delivered to DeepTutor as a copy.
+"""
 
 import asyncio
 import json
@@ -100,13 +103,13 @@ def import_study() -> None:
                 destination = Destination(runner.call_for(caller).runtime, learner, caller)
                 with closing(destination.ledger):
                     await destination.confirm_account()
-                    before = await ledgers[learner].compare_with_copy(destination.api)
+                    comparison = await ledgers[learner].compare_with_copy(destination.api)
                     await import_copy(destination, is_asked_for=True)
             except (ToolError, SetupError) as error:
                 failed.append(whose)
                 remark(f"{whose}: {printable(str(error))}")
             else:
-                added = f"added {before.unknown_entries} card(s) or mistake(s)" if before else "imported"
+                added = f"added {comparison.unknown_entries} card(s) or mistake(s)" if comparison else "imported"
                 print(f"{whose}: {added}.", flush=True)
 
     with_runner(settings, import_all)

@@ -80,7 +80,7 @@ def ask(flag: str, question: str) -> str:
 
 
 def ask_optional(question: str) -> str | None:
-    """Ask a question that Enter passes over. Return None if nobody is there to answer."""
+    """Ask a question, and return "" if the owner only presses Enter. Return None if nobody can answer."""
     if not sys.stdin.isatty():
         return None
     print(f"{question}: ", end="", file=sys.stderr, flush=True)
@@ -89,7 +89,7 @@ def ask_optional(question: str) -> str | None:
 
 
 def read_key(max_chars: int) -> str:
-    """Read a key from standard input, in whatever encoding its file was saved. A terminal does not show it."""
+    """Read a key from standard input, in whatever encoding its file was saved. At a terminal, typing is hidden."""
     if sys.stdin.isatty():
         return checked_key(only_line(typer.prompt("Key", hide_input=True, err=True), "The key"), max_chars)
     data = sys.stdin.buffer.read(4 * max_chars)
@@ -108,6 +108,7 @@ def read_password(*, from_stdin: bool) -> str:
         raise SetupError("There is no terminal to ask for the password. Pipe it in with --password-stdin.")
     try:
         typed = sys.stdin.readline(MAX_PASSWORD_CHARS + 3) if from_stdin else getpass.getpass("DeepTutor password: ")
+        # This raises if the input had bytes that are not UTF-8.
         typed.encode()
     except UnicodeError:
         raise SetupError("The password is not UTF-8 text.") from None

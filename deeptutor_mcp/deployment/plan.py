@@ -41,7 +41,7 @@ def proxy_of_last_setup(settings: Settings) -> Proxy | None:
 def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: int) -> SetupPlan:
     plan = SetupPlan(writable=[settings.state_dir.absolute()])
     clients = Directory(settings).clients()
-    # systemd will not have this shell's variables, nor its folder.
+    # The settings exported in this shell are written down, since the service will not have them under systemd.
     plan.variables = exported_variables(settings) | {
         "DEEPTUTOR_MCP_EMBEDDED": str(site.embedded).lower(),
         "DEEPTUTOR_MCP_PUBLIC_URL": site.public_url,
@@ -49,18 +49,18 @@ def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: in
         "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[site.proxy],
     }
     # These are written only where the owner has set nothing.
-    usual = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
+    defaults = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
     private_home = home_of(settings, demo=False)
     if "timezone" not in settings.model_fields_set:
         # Written down, so that the learner's days stay the same on the machine that a backup is restored to.
-        usual["DEEPTUTOR_MCP_TIMEZONE"] = settings.timezone
+        defaults["DEEPTUTOR_MCP_TIMEZONE"] = settings.timezone
         plan.remarks.append(
             f"Days are counted in {settings.timezone}. If the learner lives elsewhere, change it in the env file."
         )
-    # An installation that is in use may have keys that rely on the header, or a gateway with its own OAuth.
+    # OAuth and Poke's header are not turned on if keys are tied to the present header, or a gateway does the sign-in.
     has_tied_keys = any(client.credential.client_id for client in clients.values())
     if is_first and not (has_tied_keys or settings.gateway_host):
-        usual |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
+        defaults |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
     if clients:
         plan.remarks.append(
             f"These keys exist already, and will work at the public URL: {', '.join(clients)}. "
@@ -72,11 +72,13 @@ def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: in
     else:
         if private_home.exists():
             plan.remarks.append(f"The private DeepTutor's data stays in {private_home}, and will not be served.")
-        usual["DEEPTUTOR_BASE_URL"] = settings.base_url
+        defaults["DEEPTUTOR_BASE_URL"] = settings.base_url
         home = _add_worker(plan, settings)
     if settings.assess and home:
         _add_workspaces(plan, home)
-    plan.variables |= {name: value for name, value in usual.items() if VARIABLES[name] not in settings.model_fields_set}
+    plan.variables |= {
+        name: value for name, value in defaults.items() if VARIABLES[name] not in settings.model_fields_set
+    }
     if site.backups:
         plan.variables["DEEPTUTOR_MCP_BACKUP_DIR"] = str(site.backups)
         plan.variables["DEEPTUTOR_MCP_BACKUPS_KEPT"] = str(backups_kept)
@@ -89,7 +91,10 @@ def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: in
 
 
 def _add_worker(plan: SetupPlan, settings: Settings) -> Path | None:
-    """Plan for the worker that runs under the owner's own DeepTutor, and return that DeepTutor's home if known."""
+    """Add the variables and writable folders for running our code under the owner's own DeepTutor.
+
+    Retrieval and grading need that. Return that DeepTutor's home, if it is known.
+    """
     home = settings.home
     if not worker_command(settings):
         found = local.installation_behind(settings.base_url, local.likely_home(settings))

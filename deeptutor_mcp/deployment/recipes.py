@@ -26,10 +26,10 @@ class App(StrEnum):
 HOSTED = (App.CHATGPT, App.POKE, App.CLAUDE)
 # These cannot send a key in a header.
 SIGN_IN_BY_OAUTH = (App.CHATGPT, App.CLAUDE)
-# Cursor takes about 80 tools from all its servers together.
+# The tools that an app gets by default, if not all. Cursor takes only about 80 from all its servers together.
 USUAL_TOOLS = {App.CURSOR: "study"}
 
-_FILES = {
+_CONFIG_FILES = {
     App.CLAUDE: "claude_desktop_config.json (Claude Desktop: Settings, Developer, Edit Config)",
     App.CURSOR: "~/.cursor/mcp.json",
 }
@@ -131,7 +131,7 @@ def _configuration(app: App, server: dict[str, Any]) -> str:
         lines = "\n".join(f"{name} = {_toml(value)}" for name, value in server.items())
         return f"Add this to ~/.codex/config.toml, and restart Codex:\n\n[mcp_servers.{SERVER_NAME}]\n{lines}"
     document = json.dumps({"mcpServers": {SERVER_NAME: server}}, indent=2, ensure_ascii=False)
-    return f"Put this in {_FILES[app]}, beside any servers that are there, and restart the app:\n\n{document}"
+    return f"Put this in {_CONFIG_FILES[app]}, beside any servers that are there, and restart the app:\n\n{document}"
 
 
 def _toml(value: Any) -> str:

@@ -18,7 +18,7 @@ BACKUP_TIMER = "deeptutor-mcp-backup.timer"
 # Not resolved: an environment's interpreter is a link, and following it leaves the environment.
 PYTHON = Path(sys.executable)
 
-# Longer than Caddy (120 s) and Cloudflare (90 s) keep idle connections, or they send a POST into a closed one.
+# Caddy reuses an idle connection for 120 s, and Cloudflare for 90 s. If we closed it sooner, a POST could be lost.
 KEEP_ALIVE_SECONDS = 130
 # Longer than any call, so that SIGTERM lets those in flight finish.
 SHUTDOWN_SECONDS = 50
@@ -34,6 +34,8 @@ class Proxy(StrEnum):
 
 @dataclass(frozen=True)
 class Site:
+    """One deployment: the public `host`, its proxy, and how systemd runs the service on the local `port`."""
+
     host: str
     proxy: Proxy
     port: int
@@ -58,7 +60,7 @@ class Site:
 
 
 def refuse_cached_environment() -> None:
-    """Stop if this interpreter lies in a cache, as with uvx and `pipx run`, since its path is to be written down."""
+    """Stop if this interpreter is in a cache, as with uvx. Its path goes into files that must last."""
     if any(os.access(folder / "CACHEDIR.TAG", os.F_OK) for folder in PYTHON.parents[1].parents):
         raise SetupError(
             f"This program runs from a cache, {PYTHON.parents[1]}, which may be emptied at any time. Install it first, "

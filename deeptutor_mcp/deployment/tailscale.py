@@ -1,4 +1,4 @@
-"""What Tailscale's own command says of this machine."""
+"""What Tailscale's own command says of this machine. A funnel is Tailscale's way to open a port to the internet."""
 
 import json
 import subprocess

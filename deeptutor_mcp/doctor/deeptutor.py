@@ -42,7 +42,7 @@ NO_EMBEDDING = MODELS.note(
 
 
 async def check_deeptutor(configured: Settings) -> list[Finding]:
-    """Check the DeepTutor that is being served. A flag of `serve` can make that another than `configured` names."""
+    """Check the DeepTutor in use. After `serve --demo` or `--embedded`, that is not the one in `configured`."""
     try:
         settings = with_running_deeptutor(configured)
         accounts = Accounts(settings)
@@ -96,7 +96,10 @@ def routes_offered(openapi: dict[str, Any]) -> set[str]:
 
 
 def _started_by_flag(configured: Settings, flag: str) -> Finding:
-    """Report a service that a flag has started on other data. That fails where the public should get the real data."""
+    """Report that the service was started with `--demo` or `--embedded`, and so serves other data.
+
+    That is a failure if there is a public URL, and the flag is `--demo` or contradicts DEEPTUTOR_MCP_EMBEDDED.
+    """
     data = "sample data" if flag == "--demo" else "the private DeepTutor"
     detail = f"A service started with {flag} is serving {data}."
     if flag == "--embedded" or is_demo(configured):
@@ -176,7 +179,7 @@ async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
 
 
 def _explain_refusal(who: str, error: ToolError) -> Finding:
-    """Turn a failed sign-in into a finding. The part of its message for the owner is a cause, and then a fix."""
+    """Turn a failed sign-in into a finding. After TELL_THE_OWNER, the message has a cause and then a fix."""
     cause, _, fix = error.message.rpartition(TELL_THE_OWNER)[2].partition(". ")
     return SIGN_IN.fail(f"{who} is not signed in. {cause.rstrip('.')}.", fix or "Read DeepTutor's log.")
 

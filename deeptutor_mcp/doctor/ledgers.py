@@ -1,4 +1,8 @@
-"""Checks each learner's ledger: that it is whole, that DeepTutor has all of it, and that DeepTutor has no more."""
+"""Checks each ledger, which is one learner's study record on this machine.
+
+DeepTutor gets a copy of what is written to a ledger. The checks are that the ledger is undamaged, that the copy has
+every write, and that the copy holds nothing that the ledger lacks.
+"""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -67,22 +71,22 @@ async def check_copies(settings: Settings, accounts: Accounts) -> AsyncIterator[
             if caller.account:
                 await accounts.confirm(caller.account, caller.username)
             api = Api(accounts.login_for(caller.account, caller.username), learner.workspace)
-            copy = await ledgers[learner].compare_with_copy(api)
+            comparison = await ledgers[learner].compare_with_copy(api)
         except (ToolError, SetupError, LookupError, TypeError):
             yield COPY.skip(f"the data of {whose} cannot be read")
             continue
-        if copy is None:
+        if comparison is None:
             continue
-        if copy.is_shared:
+        if comparison.is_shared:
             yield COPY.fail(
                 f"Another installation has saved study data of {whose} in this DeepTutor. The two share no progress.",
                 "Keep one: point the second machine's apps at the first one's address (`connect APP` there prints it), "
                 f"and stop the second service. Then run `{MANAGE} import-study` on the one that stays.",
             )
-        elif copy.unknown_entries:
+        elif comparison.unknown_entries:
             yield COPY.fail(
-                f"DeepTutor holds {copy.unknown_entries} card(s) or mistake(s) of {whose} that the study record here "
-                "lacks, as after a restore of the state folder alone.",
+                f"DeepTutor holds {comparison.unknown_entries} card(s) or mistake(s) of {whose} that the study "
+                "record here lacks, as after a restore of the state folder alone.",
                 f"Run `{MANAGE} import-study`, which only adds.",
             )
         else:

@@ -37,15 +37,14 @@ BACKUP = DoctorCheck("backup")
 
 MIN_FREE_BYTES = 50 * 1024 * 1024
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
-# The age in days at which a backup is overdue.
+# The age in days at which a backup is overdue, with a nightly timer and without one.
 DAYS_WITH_TIMER = 2
 DAYS_BY_HAND = 14
 
 
 def require_service_can_start(settings: Settings) -> None:
-    """Raise the error that the service would stop with as it starts."""
     CATALOG.check_groups(settings.tools, "DEEPTUTOR_MCP_TOOLS")
-    if not _is_closed(settings.state_dir):
+    if not _cannot_enter(settings.state_dir):
         check_key_files(settings, Directory(settings))
 
 
@@ -70,7 +69,7 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
 
 
 def check_keys(settings: Settings) -> Iterator[Finding]:
-    if _is_closed(settings.state_dir):
+    if _cannot_enter(settings.state_dir):
         yield KEYS.skip("the state folder is closed to this user")
         return
     directory = Directory(settings)
@@ -98,17 +97,18 @@ def _nearest_existing(folder: Path) -> Path:
     return next(each for each in (folder.absolute(), *folder.absolute().parents) if os.access(each, os.F_OK))
 
 
-def _is_closed(folder: Path) -> bool:
-    """Return whether this user is barred from entering the folder."""
+def _cannot_enter(folder: Path) -> bool:
     return not os.access(_nearest_existing(folder), os.X_OK)
 
 
 def _state_problems(folder: Path) -> Iterator[Finding]:
     existing = _nearest_existing(folder)
     quoted = shlex.quote(str(folder))
-    give_back = f"Run this as the service's user. If that is you: `sudo chown -R $USER {quoted}`."
+    ownership_fix = f"Run this as the service's user. If that is you: `sudo chown -R $USER {quoted}`."
     if not existing.is_dir() or not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
-        yield PERMISSIONS.fail(f"This user cannot write in {existing}.", f"{give_back} Or set DEEPTUTOR_MCP_STATE_DIR.")
+        yield PERMISSIONS.fail(
+            f"This user cannot write in {existing}.", f"{ownership_fix} Or set DEEPTUTOR_MCP_STATE_DIR."
+        )
         return
     free = shutil.disk_usage(existing).free
     if free < MIN_FREE_BYTES:
@@ -118,7 +118,7 @@ def _state_problems(folder: Path) -> Iterator[Finding]:
     # Only two levels, because the embedded DeepTutor's own files are too many to walk.
     for path in filter(Path.exists, (folder, *sorted(folder.glob("*")), *sorted(folder.glob("*/*")))):
         if path.stat().st_uid != folder.stat().st_uid and not path.is_symlink():
-            yield PERMISSIONS.fail(f"{path} belongs to another user than its folder.", give_back)
+            yield PERMISSIONS.fail(f"{path} belongs to another user than its folder.", ownership_fix)
             return
         if _is_open_to_others(path, folder):
             yield PERMISSIONS.fail(f"Other users can get at {path}.", f"`chmod 700 {quoted}`")
@@ -126,10 +126,11 @@ def _state_problems(folder: Path) -> Iterator[Finding]:
 
 
 def _is_open_to_others(path: Path, state_dir: Path) -> bool:
+    """Return whether other users can change the path, or read it if it is a file other than a lock."""
     forbidden = stat.S_IWOTH
     if not (path.is_dir() or path.suffix == ".lock"):
         forbidden |= stat.S_IROTH
-    # Behind a closed folder, a file's own mode lets nobody in.
+    # A file's mode matters only if other users can enter every folder on the way to it.
     is_reachable = all(each.stat().st_mode & stat.S_IXOTH for each in path.parents if each.is_relative_to(state_dir))
     return is_reachable and bool(path.stat().st_mode & forbidden)
 

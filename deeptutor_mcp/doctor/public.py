@@ -1,4 +1,4 @@
-"""Checks a public address as a client meets it: DNS or Tailscale, TLS, who answers, and the OAuth metadata."""
+"""Checks a public address as a client sees it: DNS or Tailscale, TLS, who answers, and the OAuth metadata."""
 
 import asyncio
 import socket
@@ -23,7 +23,7 @@ PUBLIC = DoctorCheck("public-url")
 OAUTH = DoctorCheck("oauth")
 VENDORS = DoctorCheck("user-agents")
 
-# Proxies renew a certificate when a third of its life is left.
+# Proxies renew a certificate when a third of its life is left. With only this share left, renewal has failed.
 OVERDUE_SHARE_LEFT = 0.1
 
 # Each vendor's user agents, as users have found them in their logs.
@@ -164,7 +164,7 @@ async def _explain_other_answer(settings: Settings, origin: str, answer: ProbeRe
             "Stop the proxy now. It adds a key or an assertion of its own, or leads to another MCP server.",
         )
     if 300 <= status < 400 or status in (401, 407):
-        return _explain_detour(settings, origin, answer)
+        return _explain_redirect_or_login(settings, origin, answer)
     if "cf-mitigated" in answer.headers or status in (403, 429):
         return PUBLIC.fail(
             f"A bot block or firewall answers {url} with HTTP {status}; the service never saw it.", _UNBLOCK
@@ -181,7 +181,7 @@ async def _explain_other_answer(settings: Settings, origin: str, answer: ProbeRe
     return PUBLIC.fail(f"Something else than the service answers {url} (HTTP {status}).", fix)
 
 
-def _explain_detour(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
+def _explain_redirect_or_login(settings: Settings, origin: str, answer: ProbeReply) -> Finding:
     """Explain a redirect or a sign-in that stands between clients and the service."""
     # The query is left out, because it can hold a token.
     target = answer.headers.get("location", "").partition("?")[0]
@@ -199,6 +199,7 @@ def _explain_detour(settings: Settings, origin: str, answer: ProbeReply) -> Find
 
 
 async def _check_oauth(settings: Settings, origin: str, refusal: ProbeReply) -> Finding:
+    """Check that the OAuth metadata names this origin throughout. `refusal` is the service's 401 for no key."""
     if not settings.oauth:
         return OAUTH.note("It is off.", "For ChatGPT or Claude, set DEEPTUTOR_MCP_OAUTH=true and restart the service.")
     resource_url = f"{origin}/.well-known/oauth-protected-resource/mcp"
@@ -230,6 +231,7 @@ async def _check_oauth(settings: Settings, origin: str, refusal: ProbeReply) -> 
 
 
 def check_tailscale(settings: Settings, host: str) -> Iterator[Finding]:
+    """Check that Tailscale's funnel makes the service, and nothing else, public, and when its key expires."""
     try:
         device = this_device()
         https = https_port(host)

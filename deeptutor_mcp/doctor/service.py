@@ -64,7 +64,7 @@ class ProbeReply(Reply):
 
 
 class NoAnswerError(Exception):
-    """The message completes "<address> ..."."""
+    """A request got no reply. The message is written to follow an address, as in "takes no connection"."""
 
 
 async def ask(url: str, body: object = None, headers: dict[str, str] | None = None, seconds: float = 0) -> ProbeReply:

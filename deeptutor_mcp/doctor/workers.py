@@ -1,4 +1,8 @@
-"""Checks that the workers and the local model start. None is given work, which would cost a model call."""
+"""Checks that the workers and the local model start. None is given work, which would cost a model call.
+
+A worker is our code under DeepTutor's interpreter. One retrieves passages, and one grades the learner's tests, which
+the study tools call checks.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -17,7 +21,7 @@ from deeptutor_mcp.upstream.workers.supervisor import try_starting
 RETRIEVAL = DoctorCheck("retrieval")
 CHECKS = DoctorCheck("checks")
 
-_OBSERVED = "so the results of checks are only observed, and earn no mastery."
+_SO_NO_MASTERY = "so the results of checks are only observed, and earn no mastery."
 _GRADES = "Answers earn mastery. Those that the key cannot decide are judged by the chat's own tutor."
 _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
 
@@ -56,18 +60,18 @@ async def check_retrieval(settings: Settings, *, can_embed: bool) -> Finding:
 
 
 async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
-    """Say whether DeepTutor will assess the answers to checks, or they are only observed."""
+    """Say whether DeepTutor will grade the learner's answers, so that they earn mastery."""
     if not settings.assess:
-        return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_OBSERVED}")
+        return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_SO_NO_MASTERY}")
     try:
         command = await asyncio.to_thread(found_command, with_running_deeptutor(settings))
     except SetupError:
         return CHECKS.skip("DeepTutor's interpreter was not found")
     if command is None:
-        return CHECKS.note(f"No worker is configured, {_OBSERVED}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
+        return CHECKS.note(f"No worker is configured, {_SO_NO_MASTERY}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
     ready = await try_starting(command, "grading")
     if "problem" in ready:
-        detail = f"The grading worker does not start ({ready['detail'].rstrip('.')}), {_OBSERVED}"
+        detail = f"The grading worker does not start ({ready['detail'].rstrip('.')}), {_SO_NO_MASTERY}"
         return CHECKS.note(detail, f"Check {command.variable}, or set DEEPTUTOR_MCP_ASSESS=false.")
     if not (ready["judges"] and has_model):
         return CHECKS.ok(_GRADES)

@@ -1,4 +1,7 @@
-"""The home folder of an embedded DeepTutor, the owner's private one or the demo, and the settings that reach it."""
+"""The home folder of an embedded DeepTutor, and the settings that reach it.
+
+An embedded DeepTutor is one that we install and run. There can be two: the owner's private one, and the demo.
+"""
 
 import json
 import os
@@ -25,7 +28,7 @@ _ENFORCED: dict[str, dict[str, Any]] = {
     "auth.json": {"enabled": True},
     "system.json": {"version_check_enabled": False, "sandbox_allow_subprocess": False},
 }
-# DeepTutor lets these override its settings files, and they were meant for something else.
+# Variables with these prefixes are not passed on to DeepTutor, where they would override its settings files.
 _FOREIGN_VARIABLES = ("DEEPTUTOR_", "AUTH_", "NEXT_PUBLIC_", "BACKEND_", "POCKETBASE_", "CORS_", "PYTHON")
 
 
@@ -34,7 +37,10 @@ def password_file(home: Path) -> Path:
 
 
 def embedded_folder(settings: Settings) -> Path:
-    """Return the folder with DeepTutor's environment and both homes. The demo's state folder lies within it."""
+    """Return the folder with DeepTutor's environment and both homes.
+
+    It lies in the owner's state folder. The demo's settings have another state folder, which lies inside this one.
+    """
     state = settings.state_dir.absolute()
     if state.parts[-3:] == ("deeptutor", "demo", DEMO_STATE):
         return state.parents[1]
@@ -103,7 +109,7 @@ def try_port(port: int) -> int:
 
 
 def for_the_demo(settings: Settings) -> Settings:
-    """Give the settings the demo's state folder and none of the owner's credentials, so no key opens both."""
+    """Return the settings with the demo's state folder, and without the owner's keys and gateway identities."""
     no_credentials = {"api_key_file": None, "client_keys_file": None, "gateway_subjects": ()}
     return settings.model_copy(update={"state_dir": home_of(settings, demo=True) / DEMO_STATE, **no_credentials})
 
@@ -117,7 +123,7 @@ def is_running(settings: Settings, *, demo: bool) -> bool:
 
 
 def with_running_deeptutor(settings: Settings) -> Settings:
-    """Point the settings at their embedded DeepTutor if it runs, even if only a flag of `serve` started it."""
+    """Point the settings at the embedded DeepTutor if one runs, or else as the configuration says."""
     demo = is_demo(settings)
     if is_running(settings, demo=demo):
         home = home_of(settings, demo=demo)

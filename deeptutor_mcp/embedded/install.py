@@ -1,4 +1,4 @@
-"""Installs the real DeepTutor in an environment of its own: it pins an MCP SDK older than ours."""
+"""Installs DeepTutor in an environment of its own, because it pins an MCP SDK older than ours."""
 
 import hashlib
 import logging
@@ -42,14 +42,15 @@ def install_deeptutor(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
     python = python_in(folder, version)
     log = folder / "install.log"
     environment = python.parents[1]
+    # These two files record the Python version and the lock file of the last installation that finished.
     finished = environment / "installed"
-    locked_as = environment / "locked-as"
-    # A system upgrade to another Python leaves the environment's packages behind.
+    lock_stamp = environment / "locked-as"
+    # After the system is upgraded to another Python, the environment's packages no longer work.
     built_for = f"{sys.version_info.major}.{sys.version_info.minor}"
     lock_digest = hashlib.sha256(LOCK.read_bytes()).hexdigest()
     with FileLock(folder / "install.lock"):
         works = python.exists() and _file_holds(finished, built_for)
-        if works and (version != DEEPTUTOR_VERSION or _file_holds(locked_as, lock_digest)):
+        if works and (version != DEEPTUTOR_VERSION or _file_holds(lock_stamp, lock_digest)):
             return python
         log.write_bytes(b"")
         doing = "Updating" if works else "Installing"
@@ -59,7 +60,7 @@ def install_deeptutor(folder: Path, version: str = DEEPTUTOR_VERSION) -> Path:
             is_installed = _install(python, version, log)
         if is_installed:
             finished.write_text(built_for)
-            locked_as.write_text(lock_digest)
+            lock_stamp.write_text(lock_digest)
         elif works:
             logger.warning("DeepTutor's packages could not be updated, so the earlier ones are used. See %s.", log)
         else:
@@ -100,7 +101,7 @@ def _install(python: Path, version: str, log: Path) -> bool:
         uv_succeeded = _run(log, *pip, *from_lock, uv_lock) and _run(log, *uv, *packages)
         return uv_succeeded or _run(log, *pip, *packages)
     finally:
-        # uv links its files to these, and DeepTutor cannot index documents while a file has a second link.
+        # uv hard-links installed files to its cache, and DeepTutor cannot index while a file has a second link.
         shutil.rmtree(cache, ignore_errors=True)
 
 

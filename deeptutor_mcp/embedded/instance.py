@@ -45,8 +45,8 @@ _GET_NODE = (
     "On Raspberry Pi OS 13 or Debian 13, run `sudo apt install nodejs`. Version 12 has only Node 18: there, unpack the "
     "Linux archive from https://nodejs.org/en/download, and put the path of its bin/node in DEEPTUTOR_MCP_NODE."
 )
-# The app ends when its standard input closes, which happens even if we are killed outright.
-_START = "process.stdin.on('end', () => process.exit()).resume(); require(process.argv[1])"
+# This script ends the app when its standard input closes, which happens even if we are killed outright.
+_APP_START_SCRIPT = "process.stdin.on('end', () => process.exit()).resume(); require(process.argv[1])"
 
 
 class ChildServer:
@@ -183,7 +183,9 @@ def web_app(settings: Settings, port: int) -> Iterator[str]:
             "DEEPTUTOR_AUTH_ENABLED": "true",
             **NO_TELEMETRY,
         }
-        child = ChildServer("DeepTutor's web app", (node, "-e", _START, server), variables, settings.home / "app.log")
+        child = ChildServer(
+            "DeepTutor's web app", (node, "-e", _APP_START_SCRIPT, server), variables, settings.home / "app.log"
+        )
         with child.running(f"{url}/login"):
             note_address(settings.state_dir, "app", url)
             yield url

@@ -20,6 +20,7 @@ def _stop_with_parent(pipe: int) -> None:
 
 
 if __name__ == "__main__":
+    # Only this thread keeps the pipe. DeepTutor and its children get an empty standard input.
     threading.Thread(target=_stop_with_parent, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     runpy.run_module("deeptutor_cli", run_name="__main__")

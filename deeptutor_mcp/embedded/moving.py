@@ -10,7 +10,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import write_private
 
 _REGISTRY = "user/.runtime/workspaces.sqlite3"
-# An index names its documents by path too. It is left alone, because retrieval goes by the name within the base.
+# A knowledge base's index has paths too. They are left alone, because retrieval uses only the part inside the base.
 _FILES_WITH_PATHS = ("kb_config.json", "content_workspace.json")
 
 
@@ -20,7 +20,7 @@ def workspace_folders(data: Path) -> list[Path]:
 
 
 def follow_move(data: Path) -> None:
-    """Correct the paths if `data` has moved. The administrator's system workspace shows where it was last."""
+    """Correct the paths if `data` has moved. The stored path of the system workspace shows where `data` was."""
     for row in _workspaces_in(data / _REGISTRY):
         old, separator, _ = row["path"].rpartition("/user/workspaces/")
         if row.get("kind") == "system" and separator and (data / "user/workspaces" / row["workspace_id"]).is_dir():
@@ -36,7 +36,7 @@ def move_paths(data: Path, old: Path, new: Path) -> None:
             # A file that DeepTutor cannot read holds no path that it would use.
             with suppress(ValueError):
                 write_private(path, _moved(path.read_text(encoding="utf-8"), old, new))
-    # The administrator's registry comes last, so that a move that was cut off is found again.
+    # The administrator's registry comes last, so that `follow_move` repeats a correction that was cut off.
     for registry in _registries(data):
         try:
             with closing(sqlite3.connect(registry)) as db, db:

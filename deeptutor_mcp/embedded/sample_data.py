@@ -18,7 +18,7 @@ _READING = "Rates of change.md"
 
 
 async def ensure_sample_data(settings: Settings, home: Path) -> None:
-    """Add the sample data once. Each step skips what exists, so a run that was cut off leaves no doubles."""
+    """Add the sample data once. Each step skips what exists, so an interrupted run can be repeated."""
     finished = home / "sample-data-added"
     if finished.exists():
         return

@@ -21,7 +21,7 @@ DELIVERY_SECONDS = 300
 
 
 async def add_history(settings: Settings, history: dict[str, Any], links: dict[str, str], home: Path) -> None:
-    """Save the history through a throwaway state folder. The service later imports it from DeepTutor's copy."""
+    """Save the sessions in DeepTutor through a throwaway state folder. The service later imports them from there."""
     now = datetime.now(ZoneInfo(settings.timezone))
     subject = {"subject": history["subject"], "confirm": True}
 
@@ -36,17 +36,18 @@ async def add_history(settings: Settings, history: dict[str, Any], links: dict[s
         runner = create_runner(settings.model_copy(update={"state_dir": Path(scratch)}))
 
         async def call_on(day: dict[str, Any], tool: str, arguments: dict[str, Any]) -> None:
+            """Call a tool as if on an earlier day, and backdate the reviews that the call saves in DeepTutor."""
             caller = Caller(day["client"], settings.timezone)
             began = time.time()
             await runner.run_as_of(caller, tool, arguments | subject, began - day["days_ago"] * 86400)
             await StudyService(runner.call_for(caller)).publisher.deliver_everything(DELIVERY_SECONDS)
-            _move_back(home, began, day["days_ago"])
+            _backdate_reviews(home, began, day["days_ago"])
 
         try:
             await call_on(history["sessions"][0], "set_study_goal", goal)
             for number, session in enumerate(history["sessions"], 1):
                 session_id = {"session_id": f"invented-{number}"}
-                await call_on(session, "finish_session", _finish_of(session) | session_id)
+                await call_on(session, "finish_session", _finish_session_arguments(session) | session_id)
                 if session.get("benchmark"):
                     benchmark = {"measures": session["benchmark"], "note": LABEL}
                     await call_on(session, "log_benchmark", benchmark | session_id)
@@ -72,8 +73,8 @@ def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if key != name}
 
 
-def _move_back(home: Path, since: float, days: int) -> None:
-    """Date the latest reviews earlier in DeepTutor's database. No route can set a review's time."""
+def _backdate_reviews(home: Path, since: float, days: int) -> None:
+    """Move each review made after `since` back by `days`, in DeepTutor's database. No route can do that."""
     shift = {"since": since, "by": days * 86400}
     with closing(sqlite3.connect(home / "data" / "user" / "chat_history.db", timeout=30)) as db, db:
         db.execute(
@@ -88,7 +89,7 @@ def _move_back(home: Path, since: float, days: int) -> None:
         )
 
 
-def _finish_of(session: dict[str, Any]) -> dict[str, Any]:
+def _finish_session_arguments(session: dict[str, Any]) -> dict[str, Any]:
     mistakes = session.get("mistakes", [])
     lines = [
         {"role": role, "content": content}

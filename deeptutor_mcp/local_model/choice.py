@@ -1,4 +1,4 @@
-"""Which model the owner has chosen, where its files are, and how DeepTutor reaches it."""
+"""Which local embedding model the owner has chosen, where its files are, and how DeepTutor reaches it."""
 
 import hashlib
 import os
@@ -19,7 +19,8 @@ DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 DEFAULT_MB = 420
 _CHOICE_FILE = "local-model.json"
 HELPER = Path(__file__).with_name("helper.py")
-# Below the ports that systems give to outgoing connections. The address is a part of each index's signature.
+# The model must keep its port, since DeepTutor ties each index to the model's address. So the port is chosen below
+# those that the system gives to outgoing connections.
 PORTS = range(20_000, 30_000)
 
 
@@ -28,7 +29,7 @@ class LocalModel(BaseModel):
     folder: Path
     port: int
     key: str = Field(repr=False)
-    # `setup` has fetched the model. DeepTutor will be told of it when the service next starts.
+    # True if `setup` has only fetched the model. DeepTutor will be told of it when the service next starts.
     is_pending: bool = False
 
     @property

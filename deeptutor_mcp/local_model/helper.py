@@ -1,7 +1,8 @@
 """Runs under DeepTutor's interpreter, which has onnxruntime, and imports nothing of ours.
 
-`download NAME FOLDER` fetches a model. `serve FOLDER DESCRIPTOR SECONDS` answers OpenAI's embeddings route on a socket
-that it is handed, for the key on its standard input, until it has been idle for SECONDS or that input closes.
+`download NAME FOLDER` fetches an embedding model. `serve FOLDER DESCRIPTOR SECONDS` answers OpenAI's embeddings route
+on the listening socket DESCRIPTOR. Requests need the API key that is the first line of standard input. The server ends
+when it has been idle for SECONDS, or when standard input closes.
 """
 
 import functools
@@ -32,7 +33,7 @@ class Model:
         from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
-        # One core is left for study calls, and memory goes back after a long text.
+        # One core is left for the service. With no arena, the memory for a long text is released afterwards.
         options.intra_op_num_threads = max(1, (os.cpu_count() or 1) - 1)
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -42,7 +43,7 @@ class Model:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
         pooling = folder / _POOLING_FILE
-        # Without that file, sentence-transformers takes the mean too.
+        # A text's vector is its first token's if this file says so, and else the mean, as in sentence-transformers.
         self._takes_first_token = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
 
     def vector_of(self, text: str) -> list[float]:
@@ -126,7 +127,7 @@ def serve(folder: Path, descriptor: int, idle_seconds: float) -> None:
     with Server(descriptor, sys.stdin.readline().strip(), folder) as server:
         threading.Thread(target=end_with_the_service, daemon=True).start()
         server.timeout = 1
-        # Beyond this thread and the one above, each thread is a request under way.
+        # Two threads always run: this one and `end_with_the_service`. Any other is a request under way.
         while time.monotonic() - server.used_at < idle_seconds or threading.active_count() > 2:
             server.handle_request()
 

@@ -1,4 +1,4 @@
-"""Holds the local model's port, and starts its helper when somebody connects. Idle, it costs one sleeping thread."""
+"""Listens on the local embedding model's port, and starts the model's server, helper.py, when somebody connects."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ PAUSE_SECONDS = 5
 
 @contextmanager
 def listening(python: Path, chosen: Callable[[], LocalModel | None]) -> Iterator[None]:
-    """Serve the model that `chosen` returns. It is asked every second, so a new model needs no restart."""
+    """Serve the model that `chosen` returns. `chosen` is called every second, so a new model needs no restart."""
     stopping = threading.Event()
     thread = threading.Thread(target=_Listener(python, chosen, stopping).run, daemon=True)
     thread.start()
@@ -75,8 +75,8 @@ class _Listener:
     def _serve(self, model: LocalModel, listener: socket.socket) -> None:
         """Start the helper whenever a connection is waiting."""
         while self._is_still_wanted(model):
-            is_called = select.select([listener], [], [], LOOK_SECONDS)[0]
-            if not is_called:
+            has_connection = select.select([listener], [], [], LOOK_SECONDS)[0]
+            if not has_connection:
                 continue
             status = self._run_helper(model, listener)
             if status:

@@ -1,3 +1,5 @@
+"""The tool that talks to DeepTutor's own tutor. A turn is that tutor's work on one message."""
+
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -41,7 +43,7 @@ async def send_message_to_deeptutor(
 ) -> JsonObject:
     """Only when the learner asks to talk to DeepTutor's own tutor: it spends the owner's model budget and can run
     DeepTutor's tools. With turn_id, collect, answer or cancel an unfinished turn."""
-    _check_consent(call)
+    _require_turns_allowed(call)
     turns = call.runtime.turns
     until = call.wrap_up_at
     if turn_id is None:
@@ -51,11 +53,13 @@ async def send_message_to_deeptutor(
     if cancel:
         return _reply(await turns.cancel(call.api, turn_id, until))
     if answers:
-        return _outcome(call, await turns.answer(call.api, call.caller, turn_id, _as_reply(answers), until))
+        return _outcome(
+            call, await turns.answer(call.api, call.caller, turn_id, _answers_for_deeptutor(answers), until)
+        )
     return _outcome(call, await turns.collect(call.api, turn_id, until))
 
 
-def _check_consent(call: Call) -> None:
+def _require_turns_allowed(call: Call) -> None:
     missing = [] if call.runtime.settings.allow_turns else ["set DEEPTUTOR_MCP_ALLOW_TURNS=true"]
     if call.caller.name != OWNER and not call.caller.allow_turns:
         missing.append(f"run `{MANAGE} set {call.caller.name} --allow-turns`")
@@ -68,6 +72,7 @@ def _check_consent(call: Call) -> None:
 
 
 async def _start(call: Call, capability: str, message: str, session_id: str | None, base: str | None) -> Any:
+    """Start a turn. If the same call has just started one, return that turn's outcome instead."""
     if not message.strip():
         raise invalid("message", "message must not be blank.")
     turns = call.runtime.turns
@@ -82,14 +87,14 @@ async def _start(call: Call, capability: str, message: str, session_id: str | No
     chosen = {"capability": await _capability_id(call, capability)}
     kept = {}
     if session_id:
-        # A turn that names neither would reset the conversation's language and knowledge bases.
+        # DeepTutor resets the conversation's language and knowledge bases unless each turn names them again.
         preferences = (await call.api.get("/api/sessions/{}", session_id))["preferences"]
         kept = {name: preferences[name] for name in ("language", "knowledge_bases") if preferences.get(name)}
     return _outcome(call, await turns.start(call.api, call.caller, request, kept | request | chosen, call.wrap_up_at))
 
 
 async def _capability_id(call: Call, wanted: str) -> str:
-    """Refuse an unknown capability, for which DeepTutor would open a conversation and then fail."""
+    """Return the id for a capability's id or alias. An unknown one is refused before DeepTutor fails on it."""
     registered = None if wanted == "chat" else await if_offered(call.api.get("/api/capabilities/registered"))
     if registered is None:
         return wanted
@@ -100,13 +105,14 @@ async def _capability_id(call: Call, wanted: str) -> str:
     raise invalid("capability", f"capability must be one of: {choices}.")
 
 
-def _as_reply(answers: list[TurnAnswer]) -> dict[str, Any]:
+def _answers_for_deeptutor(answers: list[TurnAnswer]) -> dict[str, Any]:
     if all(answer.question_id for answer in answers):
         return {"answers": [{"questionId": answer.question_id, "text": answer.text} for answer in answers]}
     return {"text": "\n".join(answer.text for answer in answers)}
 
 
 def _outcome(call: Call, state: TurnState) -> dict[str, Any]:
+    """The tool's result for the turn. It raises if the turn failed or was cancelled."""
     if state.status not in ("failed", "cancelled"):
         return _reply(state)
     if call.runtime.turns.has_timed_out(state.turn_id):

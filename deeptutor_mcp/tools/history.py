@@ -55,7 +55,7 @@ async def get_deeptutor_memory_doc(
 
 
 async def _imported(call: Call, count: int, all_workspaces: bool) -> list[dict[str, Any]]:
-    """The imported conversations. DeepTutor lists them by workspace, and not at all to a learner account."""
+    """The latest `count` imported conversations of this workspace, or of each. A learner preset gets none."""
 
     async def rows_in(api: Api, **origin: str) -> list[dict[str, Any]]:
         listing = await if_offered(
@@ -67,6 +67,7 @@ async def _imported(call: Call, count: int, all_workspaces: bool) -> list[dict[s
     if not registrations:
         return await rows_in(call.api)
     ready = [row for row in registrations["workspaces"] if row["kind"] == "workspace" and row["status"] == "ready"]
+    # The default workspace has an empty id and name.
     names = {"": ""} | {row["workspace_id"]: row["display_name"] for row in ready}
     lists = await together(
         *(

@@ -87,7 +87,7 @@ async def create_mastery_path(
         try:
             await call.api.post("/api/courses/{}/resources", course_id, body=resource)
         except ToolError as error:
-            # An error would invite a second path.
+            # After an error, the model would call again and create a second path.
             path["notice"] = (
                 f"The path was created, but attaching it failed ({error.code}). Use attach_course_resource."
             )
@@ -186,7 +186,7 @@ async def set_mastery_learner_override(
 
 
 async def _existing_progress(call: Call, path_id: str) -> Any:
-    """Read a path's progress before a write, since a write to an unknown id makes DeepTutor create an empty path."""
+    """Read a path's progress, or raise if there is no such path. A write would silently create one."""
     return await call.api.get("/api/mastery-paths/progress/{}", path_id)
 
 

@@ -59,6 +59,7 @@ async def update_deeptutor_memory(
 
 
 def _finished(reports: list[dict[str, Any]]) -> dict[str, Any]:
+    """The tool's result for a job that has ended. It raises if a document failed, or if all were skipped."""
     summary = " ".join(f"{each['document']}: {each['status']}. {each.get('reason', '')}".strip() for each in reports)
     for report in reports:
         if report["status"] == "failed":

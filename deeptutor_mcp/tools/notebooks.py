@@ -34,7 +34,7 @@ async def _has_record(call: Call, arguments: Mapping[str, Any], added: Any) -> b
 
 
 def _summary_notice(summary: str | None) -> dict[str, str]:
-    """The field that tells the caller that the summary had to be protected. Empty if it was stored as given."""
+    """A `notice` field if `as_summary` changes the summary to keep DeepTutor from cutting it. Otherwise empty."""
     if summary and as_summary(summary.strip()) != summary.strip():
         return {"notice": _JOINED}
     return {}

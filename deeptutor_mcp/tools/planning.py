@@ -46,6 +46,7 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     gaps += as_gaps(found.withheld + [source.kind for source in sources if source not in allowed])
     notices = []
     # Retrieval returns its nearest passages even for a topic that the material never mentions.
+    # The key of such a passage has a third part, after the knowledge base and the file.
     nearest = [hit for hit in ranked if hit.kind == "knowledge" and len(hit.item.key) > 2][:2]
     if nearest and not passages:
         material["nearest_by_meaning"] = [listing_of(call, hit) for hit in nearest]

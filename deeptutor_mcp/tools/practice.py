@@ -12,7 +12,7 @@ from deeptutor_mcp.tools.support.params import CourseId, EntryId, Limit, Revisio
 
 practice = Toolset("practice")
 
-_ANALYTICS_WINDOWS = (7, 30, 90)
+_DAYS_THAT_DEEPTUTOR_OFFERS = (7, 30, 90)
 
 
 @practice.read("Practice summary")
@@ -64,6 +64,7 @@ async def record_practice_review(
     self_report: Annotated[bool, about("The learner's own rating, not graded")] = False,
 ) -> JsonObject:
     """Record one real attempt at a question from practice_queue. review_card is simpler, and takes the same ids."""
+    # A card or mistake that study tools saved is reviewed in our own study record, and not in DeepTutor.
     own = await own_entry(call, entry_id)
     request_id = _acceptable_request_id(request_id, entry_id, version)
     if own:
@@ -90,7 +91,7 @@ async def practice_analytics(
     all_workspaces: bool = False,
 ) -> JsonObject:
     """Count new questions, mistakes and reviews for each recent day."""
-    window = next(size for size in _ANALYTICS_WINDOWS if size >= days)
+    window = next(size for size in _DAYS_THAT_DEEPTUTOR_OFFERS if size >= days)
     report = await call.api.get(
         "/api/question-notebook/practice/analytics",
         timezone=timezone or call.caller.timezone,
@@ -102,16 +103,20 @@ async def practice_analytics(
 
 
 def _acceptable_request_id(request_id: str, entry_id: str, version: int) -> str:
-    """Give an id of the 16 or more plain characters that DeepTutor wants. A short id is tied to this one review."""
+    """Return the id if it has the 16 or more plain characters that DeepTutor wants, or else a hash.
+
+    The hash includes the entry and its version, since a short id such as "1" may be used for other reviews too.
+    """
     if re.fullmatch(r"[A-Za-z0-9_-]{16,}", request_id):
         return request_id
     return hashlib.sha256(f"{entry_id}:{version}:{request_id}".encode()).hexdigest()
 
 
 def _last_days(report: dict[str, Any], days: int) -> dict[str, Any]:
+    """Cut DeepTutor's report down to its last `days` days."""
     daily = report["daily"][-days:]
     totals = {measure: sum(day[measure] for day in daily) for measure in report["totals"]}
-    # DeepTutor does not split its sources by day. They hold for the shorter span only if nothing was cut off.
+    # The report's `sources` are not split by day. They fit the shorter span only if the dropped days had no activity.
     sources_days = days if totals == report["totals"] else report["days"]
     return report | {
         "days": days,

@@ -1,3 +1,9 @@
+"""The tools for DeepTutor's Question Bank, whose rows are entries.
+
+An "own" entry is a card or mistake that study tools saved, under the origin ORIGIN. It is changed in our own study
+record, which is then copied to DeepTutor. After another entry changes, `look_if_studying` lets that record see it.
+"""
+
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -102,7 +108,7 @@ async def upsert_question_entry(
         user_answer=user_answer,
         material_title=material_title,
     )
-    # A question_id may be any text, but a number would be taken for an entry's.
+    # A `question_id` may be any text, but `own_entry` would take digits for an entry's number.
     own = None if question_id.isdigit() else await own_entry(call, question_id)
     if own and origin_ref != ORIGIN["origin_ref"]:
         advice = f"That is a study card or mistake: use edit_card with the card id:{question_id}."
@@ -178,5 +184,5 @@ def _grade(answer: str, is_correct: bool | None, stored: dict[str, Any] | None) 
         return {"is_correct": stored["is_correct"], "result": stored["result"]}
     if is_correct:
         return {"is_correct": True, "result": "correct"}
-    # Clients send false as a filler, so it means wrong only beside an answer.
+    # Clients send `is_correct=false` when they have no value, so it means wrong only if there is an answer.
     return {"is_correct": False, "result": "incorrect" if is_correct is False and answer else "ungraded"}

@@ -12,7 +12,7 @@ from deeptutor_mcp.tools.support.params import SearchText
 
 searching = Toolset("search")
 
-# The shapes that ChatGPT's deep research needs.
+# ChatGPT's deep research needs these fields at the top level of a result, which is what `bare` declares.
 _CITED = {name: {"type": "string"} for name in ("id", "title", "url")}
 _LISTED = {"type": "object", "properties": _CITED, "required": list(_CITED)}
 

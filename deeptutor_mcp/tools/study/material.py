@@ -48,7 +48,10 @@ class Attachment(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _as_apps_send_it(cls, value: object) -> object:
-        """Take the shapes that apps really send. A mere name, as from a phone, becomes an empty address."""
+        """Accept an attachment as an object, a URL, or a list of one of these.
+
+        A phone app may send only the file's name. `download_url` is then made empty.
+        """
         sent = value[0] if isinstance(value, list) and len(value) == 1 else value
         if isinstance(sent, str):
             sent = {"download_url": sent}

@@ -1,4 +1,4 @@
-"""Putting right what was saved wrongly."""
+"""The tools that correct or delete cards, subjects and sessions."""
 
 from typing import Annotated, Literal
 
@@ -45,12 +45,17 @@ async def edit_card(
     card is an id or the exact front. replaced has the old text."""
     if sum(map(bool, (card, cards, tag))) != 1:
         raise invalid("card", "Nothing was changed. Say which with exactly one of card, cards and tag.")
-    words = {"front": front, "back": back, "example": example, "misconception": misconception}
-    marks = {"tags": tags or None, "remove_tags": remove_tags or None, "suspended": suspended, "move_to": move_to}
-    changes = required_changes(clear, **words, **marks, delete=delete or None, restore=restore or None)
+    text_fields = {"front": front, "back": back, "example": example, "misconception": misconception}
+    other_fields = {
+        "tags": tags or None,
+        "remove_tags": remove_tags or None,
+        "suspended": suspended,
+        "move_to": move_to,
+    }
+    changes = required_changes(clear, **text_fields, **other_fields, delete=delete or None, restore=restore or None)
     if (delete or restore) and (clear or sum(map(bool, changes.values())) > 1):
         raise invalid("delete", "Nothing was changed. Send delete or restore alone, or the changes without it.")
-    field = next((name for name in words if name in changes), None)
+    field = next((name for name in text_fields if name in changes), None)
     if field and not card:
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
     change = CardChange(delete=True) if delete else CardChange(**changes)

@@ -1,4 +1,4 @@
-"""What an updating tool was asked to change, and which stored items a replacement list stands for."""
+"""Works out what an updating tool was asked to change, and matches the items of a new list to the stored ones."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar

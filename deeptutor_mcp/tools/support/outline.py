@@ -1,4 +1,7 @@
-"""Plans the replacement of a mastery path's outline: what to send, and what that would cost the learner."""
+"""Plans the replacement of a mastery path's outline: what to send, and which points would lose their history.
+
+A class's `echoed` fields come from `get_mastery_path`. A model may send them back, and they are ignored.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -15,7 +18,7 @@ Name = Annotated[Label, NotBlank, Stripped]
 Objective = Annotated[str, Field(max_length=300)]
 Refs = Annotated[list[Label], Field(max_length=50)]
 
-# Every other field of a path's progress that names a point holds history, including fields added in later versions.
+# The fields of a path's progress that hold no history. Any other that names a point does, even in a later DeepTutor.
 _STRUCTURE = frozenset({"modules", "knowledge_types"})
 _HISTORY_NAMES = {
     "learner_mastery_overrides": "the learner's own mastery mark",
@@ -97,7 +100,7 @@ def plan_outline(modules: list[Module], stored_modules: list[Stored]) -> Outline
 
 
 def resolve_point_names(modules: list[dict[str, Any]], field: str) -> None:
-    """Turn each prerequisite that is one point's name into that point's id or label."""
+    """In each point's list `field`, replace a name that exactly one point has by its id or `client_ref`."""
     points = [point for module in modules for point in module["knowledge_points"]]
     known = {point.get(name) for point in points for name in ("id", "client_ref")}
     for point in points:
@@ -123,7 +126,7 @@ def _point_row(point: Point, stored: Stored | None, staying: set[str]) -> dict[s
     if point.prerequisite_ids is None and point.prerequisite_refs is None:
         prerequisites = [each for each in kept.get("prerequisite_ids", ()) if each in staying]
     sources = kept.get("topic_source_ids", []) if point.topic_source_ids is None else point.topic_source_ids
-    # DeepTutor replaces an id that the client made up; as a label, prerequisites can still point to it.
+    # DeepTutor replaces an id that the client made up. It is sent as `client_ref`, so prerequisites can still name it.
     made_up_id = point.id if point.id != kept.get("id") else None
     return {
         "id": kept.get("id"),
