@@ -1,4 +1,7 @@
-"""Saves each mistake once, and groups mistakes into misconceptions."""
+"""Saves each mistake once, and groups mistakes into misconceptions.
+
+A misconception is the mistakes that share a label. A session day is one day of work in one chat and subject.
+"""
 
 import difflib
 from bisect import bisect_left
@@ -27,7 +30,7 @@ MAX_LABELS_LISTED = 15
 @dataclass(frozen=True)
 class SavedMistake:
     mistake: Mistake
-    # "saved", "already_saved", or "completed" if it was there and has gained something.
+    # "saved", "already_saved", or "completed" if details were added to a stored mistake.
     status: str
     # For a label that is new, the labels in use that are like it.
     similar_labels: list[str]
@@ -57,7 +60,7 @@ class Misconception:
 
 
 def log_mistake(context: StudyContext, sent: NewMistake) -> SavedMistake:
-    """Save a mistake as it happens, unless what may be the same chat has saved it today."""
+    """Save a mistake as it happens, unless this chat has saved it today. With no session id, any chat may be it."""
     earlier = [
         each
         for each in todays_session_days(context)
@@ -69,7 +72,7 @@ def log_mistake(context: StudyContext, sent: NewMistake) -> SavedMistake:
 def save_mistake(
     context: StudyContext, sent: NewMistake, earlier: Sequence[SessionDay], session_day: SessionDay | None
 ) -> SavedMistake:
-    """Save a mistake. If one of the `earlier` session days has it already, that one only gains what it lacked."""
+    """Save a mistake. If one of the `earlier` session days has it already, only fill in its missing details."""
     new = Mistake(
         id=new_item_id("mistake"),
         front=trimmed(sent.question),
@@ -94,6 +97,7 @@ def save_mistake(
         mistake.corrected = sent.corrected or bool(mistake.corrected)
     if sent.names_a_point and not mistake.point_id:
         names = {"path": sent.path_id, "point": sent.knowledge_point_id}
+        # The point is looked up in DeepTutor later, in the background.
         add_errand(context.ledger, "find_points", mistake.id, mistake.id, item=mistake.id, **names)
     if mistake == stored:
         return SavedMistake(mistake, "already_saved", similar)
@@ -114,7 +118,7 @@ def misconceptions_in(context: StudyContext, mistakes: list[Mistake]) -> list[Mi
 
 
 def rename_misconception(context: StudyContext, old: str, new: str) -> dict[str, object]:
-    """Relabel the subject's mistakes. A label that exists already takes them in, and keeps its spelling."""
+    """Relabel the subject's mistakes. If the new label is in use, they join it and take its spelling."""
     mistakes = items_in(context.ledger, context.subject.id, Mistake)
     moving = [each for each in mistakes if is_alike(each.misconception, old)]
     staying = [each for each in mistakes if is_alike(each.misconception, new) and not is_alike(old, new)]

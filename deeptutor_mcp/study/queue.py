@@ -1,4 +1,8 @@
-"""What a learner is asked on a day, and in which order. Every count and forecast of cards is drawn from here."""
+"""What a learner is asked on a day, and in which order. Every count and forecast of cards is drawn from here.
+
+The "focus" is the few cards that are practised in conversation. A card is "waiting" until its first review, and "met"
+after it. The "last review" is one more pass over every card in the final days before a deadline.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -17,7 +21,7 @@ from deeptutor_mcp.study.model import Card, Item
 
 # With more reviews due than this, new cards wait.
 MOST_REVIEWS_BEFORE_NEW = 6
-# The last review before a deadline is spread over so many study days.
+# The bounds on how many study days the last review takes.
 FEWEST_FINAL_DAYS = 3
 MOST_FINAL_DAYS = 7
 
@@ -40,7 +44,7 @@ class DueCounts:
         return self.reviews + self.mistakes + self.last_review + self.coming_back + self.new_cards_today
 
     def as_json(self) -> dict[str, int]:
-        """The three main counts, and those of the others that say something."""
+        """The counts that are not 0, and always the first three. `new_cards_today` only if it holds cards back."""
         counts = {"reviews": 0, "mistakes": 0, "new_cards": 0}
         counts |= {name: count for name, count in asdict(self).items() if count and name != "new_cards_today"}
         if self.new_cards_today < self.new_cards:
@@ -63,14 +67,12 @@ class Lesson:
 
 @dataclass(frozen=True)
 class LastReview:
-    """One more review of every card, spread over the final days before a deadline."""
-
-    # The study days that are left for it, and how many cards it has yet to cover.
+    # The study days that are left for the review.
     days: list[date]
-    cards: int
+    cards_left: int
+    # The start of the review's first day, which may still be ahead.
     began_at: float
-    # How many of those cards are today's share.
-    today: int = 0
+    cards_today: int = 0
 
 
 class Queue:
@@ -103,7 +105,7 @@ class Queue:
             reviews=self._cards.count_due(now),
             mistakes=self._mistakes.count_due(now),
             new_cards=waiting,
-            last_review=self._last_review.today if self._last_review and not self._cards.tag else 0,
+            last_review=self._last_review.cards_today if self._last_review and not self._cards.tag else 0,
             new_cards_today=new_today,
             coming_back=self._cards.count_coming_back(now) + self._mistakes.count_coming_back(now),
             needs_picture_or_sound=due_with_media + min(waiting_with_media, new_today),
@@ -134,61 +136,66 @@ class Queue:
         due = self._askable.due(now)
         due_cards = list(islice(due, max(most, MOST_REVIEWS_BEFORE_NEW) + 1))
         reviews = _in_turns([due_cards, mistakes])
-        first, new = self._first_and_new(self._without_just_asked(todays_focus(self.context)))
-        early = first
-        if len(due_cards) > MOST_REVIEWS_BEFORE_NEW or len(without_repeats([*first, *reviews])) > most:
-            early = [card for card in first if not card.is_waiting]
+        opening, new = self._opening_and_new_cards(self._without_just_asked(todays_focus(self.context)))
+        before_reviews = opening
+        if len(due_cards) > MOST_REVIEWS_BEFORE_NEW or len(without_repeats([*opening, *reviews])) > most:
+            before_reviews = [card for card in opening if not card.is_waiting]
         last_review: Iterable[Item] = ()
         if self._last_review:
-            last_review = islice(self._askable.unseen_since(self._last_review.began_at, now), self._last_review.today)
-        return list(islice(_one_of_each_note(chain(early, reviews, due, last_review, first, new)), most))
+            unseen = self._askable.unseen_since(self._last_review.began_at, now)
+            last_review = islice(unseen, self._last_review.cards_today)
+        in_order = chain(before_reviews, reviews, due, last_review, opening, new)
+        return list(islice(_one_of_each_note(in_order), most))
 
     def lesson(self, most_new: int) -> Lesson:
         if self.context.subject.is_archived:
             return Lesson([], [], [], has_backlog=False, resting=0)
         now = self.context.now
         plan = todays_focus(self.context)
-        first, waiting = self._first_and_new(plan)
+        opening, waiting = self._opening_and_new_cards(plan)
         due = (card for card in self._askable.due(now) if card not in plan.in_focus)
         reviews = list(islice(due, MOST_REVIEWS_BEFORE_NEW))
         has_backlog = next(due, None) is not None
-        focus: list[Item] = [card for card in plan.in_focus if card in first and not (has_backlog and card.is_waiting)]
+        focus: list[Item] = [
+            card for card in plan.in_focus if card in opening and not (has_backlog and card.is_waiting)
+        ]
         new = [] if has_backlog else list(islice((card for card in waiting if card not in plan.in_focus), most_new))
         asked = list(_one_of_each_note([*focus, *reviews, *new]))
         focus, reviews, new = ([card for card in group if card in asked] for group in (focus, reviews, new))
         resting = sum(card.is_met and not card.schedule.is_due(now) for card in self._without_just_asked(plan).in_focus)
         return Lesson(focus, reviews, new, has_backlog, resting)
 
-    def _first_and_new(self, plan: FocusPlan) -> tuple[list[Item], Iterator[Item]]:
+    def _opening_and_new_cards(self, plan: FocusPlan) -> tuple[list[Item], Iterator[Item]]:
         """The cards to begin with, and all the new cards that today allows.
 
         The focus cards come first. But the cards that a chat added today go before an older new card in focus.
         """
-        in_focus = [card for card in plan.in_focus if self._holds(card)]
+        in_focus = [card for card in plan.in_focus if self._includes(card)]
         chosen = {place.card for place in plan.focus.places if place.is_chosen}
         added_today = {card.id: card for card in self._askable.added_in_chats_on(self.context.today)}
 
         def urgency(card: Item) -> tuple[int, ...]:
+            # The learner's own choice ranks highest. Among equals, the oldest card does.
             is_todays = card.id in added_today
             return card.id in chosen, is_todays and bool(card.session), is_todays, card in in_focus, -card.position
 
         waiting = [card for card in (*in_focus, *added_today.values()) if card.is_waiting]
         preferred = sorted(waiting, key=urgency, reverse=True)
         allowed = list(islice(_one_of_each_note(preferred), self._new_allowed))
-        first: list[Item] = [card for card in in_focus if not card.is_waiting or card in allowed]
-        for place, card in enumerate(first):
+        opening: list[Item] = [card for card in in_focus if not card.is_waiting or card in allowed]
+        for place, card in enumerate(opening):
             if card.is_waiting and card.id not in chosen and card.id not in added_today:
-                first[place:place] = [each for each in allowed if each.id in added_today]
+                opening[place:place] = [each for each in allowed if each.id in added_today]
                 break
         new = islice(_one_of_each_note(chain(preferred, self._askable.waiting())), self._new_allowed)
-        return first, new
+        return opening, new
 
-    def _holds(self, card: Card) -> bool:
+    def _includes(self, card: Card) -> bool:
         tag = self._cards.tag
         return card.id not in self._cards.without and (tag is None or tag_key(tag) in tag_keys(card.tags))
 
     def _without_just_asked(self, plan: FocusPlan) -> FocusPlan:
-        """Leave out the focus cards that were asked today since the focus was settled, or a quiz would never end."""
+        """Leave out the focus cards that were asked today since the focus was last updated, or a quiz never ends."""
 
         def was_just_asked(card: Card) -> bool:
             if card.used_at <= (plan.focus.settled_at or 0):
@@ -245,6 +252,7 @@ def last_review_of(context: StudyContext) -> LastReview | None:
     if goal.deadline is None or goal.deadline < context.today:
         return None
     cards = Pile(context.ledger, context.subject.id, "card")
+    # Every card that has been begun has a due date.
     begun = cards.count_due(math.inf)
     # A card takes about a minute, and cards may take half of the day's minutes.
     days_needed = math.ceil(2 * begun / goal.minutes_a_day)
@@ -264,13 +272,13 @@ def without_repeats(items: Iterable[Item]) -> list[Item]:
 
 
 def _final_days(context: StudyContext, deadline: date, length: int) -> list[date]:
-    """The last so many study days before the deadline. A learner may study on only one day of a week."""
+    """The last `length` study days before the deadline. It looks weeks back, as a week may have only one."""
     first = deadline - min(timedelta(weeks=MOST_FINAL_DAYS), deadline - date.min)
     return context.goal.study_days(first, deadline)[-length:] or [deadline]
 
 
 def _one_of_each_note(items: Iterable[Item]) -> Iterator[Item]:
-    """Leave out each item that came before, or that an earlier one gives away: its reverse, or a card of its note."""
+    """Leave out each item that an earlier one gives away: itself, its reverse, or a card made of the same text."""
     seen: set[object] = set()
     for item in items:
         note = item.note_id if isinstance(item, Card) and item.note_id else item.id

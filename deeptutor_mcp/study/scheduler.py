@@ -1,4 +1,7 @@
-"""An item's reviews in, its status and due date out. These are pure functions."""
+"""Works out an item's status and due date from its reviews, with FSRS, as pure functions.
+
+"Free" means answered with no help. A snapshot is a stored schedule that stands for all the reviews before it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -30,14 +33,15 @@ def replay(reviews: Iterable[Review]) -> Schedule:
 
 
 def after_review(before: Schedule, review: Review) -> Schedule:
-    """The schedule after one review. A second free use on one day, of a card that is not due, returns `before`."""
+    """The schedule after one review. It is `before` itself for a second free answer in a day on a card not due."""
     if review.snapshot:
         return review.snapshot
     assert review.result
     calendar = Calendar.parse(review.calendar)
     day = calendar.day_of(review.at)
-    is_new_day = before.free_day is None or not is_same_day((before.free_day, before.free_at), (day, review.at))
-    if is_unaided(review.result) and review.source == "chat" and not (is_new_day or before.is_due(review.at)):
+    # `free_day` is the latest day with a free answer.
+    is_new_free_day = before.free_day is None or not is_same_day((before.free_day, before.free_at), (day, review.at))
+    if is_unaided(review.result) and review.source == "chat" and not (is_new_free_day or before.is_due(review.at)):
         return before
     now = _EARLIER + timedelta(days=_days_since(before, review.at, calendar))
     card, _ = _FSRS.review_card(_as_fsrs_card(before), _RATINGS[review.result], now)
@@ -49,12 +53,12 @@ def after_review(before: Schedule, review: Review) -> Schedule:
         difficulty=card.difficulty,
         reviewed_at=review.at,
         last_result=review.result,
-        free_days=max(1, before.free_days + is_new_day) if is_unaided(review.result) else 0,
+        free_days=max(1, before.free_days + is_new_free_day) if is_unaided(review.result) else 0,
         first_day=day if before.stability is None else before.first_day,
         reviews=before.reviews + 1,
         lapses=before.lapses + is_miss,
     )
-    return replace(after, free_day=day, free_at=review.at) if is_unaided(review.result) and is_new_day else after
+    return replace(after, free_day=day, free_at=review.at) if is_unaided(review.result) and is_new_free_day else after
 
 
 def schedule_until(due_at: float, now: float) -> Schedule:
@@ -80,7 +84,7 @@ def _as_fsrs_card(schedule: Schedule) -> fsrs.Card:
 
 
 def _days_since(schedule: Schedule, at: float, calendar: Calendar) -> int:
-    """The study days since the last review, so that a night is a day, as in Anki. 0 if the clock has stepped back."""
+    """The days from the item's latest review to `at`. A night counts as a day, and the result is never negative."""
     reviewed_at = schedule.reviewed_at or at
     last_day = calendar.day_of(reviewed_at)
     day = calendar.day_of(at)

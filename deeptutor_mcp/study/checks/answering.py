@@ -1,4 +1,8 @@
-"""Takes a check's answers, and files what is decided at once. DeepTutor's grader hears of each afterwards."""
+"""Saves the answers to a check (a short test), with each verdict that can be given at once.
+
+The "key" is a question's right answer. To "void" a question is to withdraw it. An "errand" is background work: here,
+telling DeepTutor's grader of an answer or of a voided question.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -41,7 +45,7 @@ def required_check(ledger: Transaction, check_id: str) -> Check:
 
 
 def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer]) -> TakenAnswers:
-    """Save the answers. The first answer and the first verdict stand, and an unclear answer costs only itself."""
+    """Save the answers. A question keeps its first answer and verdict, and one bad answer does not stop the others."""
     taken = TakenAnswers()
     for each in sent:
         try:
@@ -76,7 +80,7 @@ def save_answer(context: StudyContext, check: Check, answer: Answer) -> None:
 
 
 def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_repeat: bool) -> Outcome:
-    """The key decides what it can, and the client's verdict the rest. What is left goes to DeepTutor's model."""
+    """Judge an answer by the key, or else by `judged`, the client's verdict. With neither, it stays unjudged."""
     outcome = Outcome(verdict="unjudged", graded_by=None, is_pending=True, is_repeat=is_repeat)
     is_correct = is_right(question, text)
     if is_correct is not None:
@@ -104,7 +108,7 @@ def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: Ta
         raise invalid("answers", f"{question_id} was voided. Ask it anew with start_check.")
     if answer is None or (answer.outcome.verdict == "unjudged" and sent.judged):
         answer = answer or _new_answer(context, check, question, sent)
-        # Help that is owned up to only with the verdict counts too.
+        # The client may report help only later, when it sends the verdict.
         answer.with_help |= sent.with_help
         answer.outcome = first_outcome(question, answer.text, sent.judged, is_repeat=answer.is_repeat)
         save_answer(context, check, answer)

@@ -1,4 +1,4 @@
-"""Compares two answers as numbers: by value and exactly. What can be read two ways is left to judgement."""
+"""Compares two answers by their exact value as numbers. Where that is not clear-cut, a tutor must judge."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ _FRACTION = re.compile(
     rf"({_DIGITS}) ?/ ?({_DIGITS})|\\[dt]?frac ?(?:\{{ ?(-?{_DIGITS}) ?\}}|([0-9])) ?(?:\{{ ?({_DIGITS}) ?\}}|([0-9]))"
 )
 _POWER_OF_TEN = re.compile(r" ?(?:×|x|\*|·|\\times|\\cdot) ?10\^\{?([+-]?[0-9]{1,2})\}?$")
-_WHOLE = re.compile(r"(?:(?P<name>\\?[^\W\d]\w{0,9}) ?= ?)?(?P<sign>[+-]?) ?(?P<body>.+?) ?(?P<percent>\\?%)?\.?")
+_ANSWER = re.compile(r"(?:(?P<name>\\?[^\W\d]\w{0,9}) ?= ?)?(?P<sign>[+-]?) ?(?P<body>.+?) ?(?P<percent>\\?%)?\.?")
 # Many countries write a thousand as 1.000.
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
@@ -23,11 +23,11 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 @dataclass(frozen=True)
 class _Number:
     value: Fraction
-    # The unit of its last digit, if it may be a rounding.
+    # The value of its last decimal place, such as 0.01 for 3.14. None for a fraction, which is never rounded.
     step: Fraction | None
-    # Its value if the point separates thousands, or the percent sign is a unit that was left out.
+    # What else it could mean: 1500 for "1.500", or 50 for "50%".
     other_reading: Fraction | None
-    is_whole: bool
+    is_integer: bool
     # The x of "x = 5".
     name: str | None
 
@@ -40,22 +40,23 @@ def is_same_number(one: str, other: str) -> bool | None:
         return None
     if first.value == second.value:
         may_be_thousands = one.strip().endswith(".000") or other.strip().endswith(".000")
-        return None if may_be_thousands and first.is_whole != second.is_whole and first.value else True
+        return None if may_be_thousands and first.is_integer != second.is_integer and first.value else True
     if first.other_reading == second.value or second.other_reading == first.value:
         return None
-    if first.is_whole and second.is_whole:
+    if first.is_integer and second.is_integer:
         return False
+    # One number may be the other, rounded.
     coarsest = max(each.step or 0 for each in (first, second))
     return None if abs(first.value - second.value) < coarsest else False
 
 
 def _number_in(text: str) -> _Number | None:
-    whole = _WHOLE.fullmatch(" ".join(text.translate(_PLAIN).split()))
-    if whole is None:
+    answer = _ANSWER.fullmatch(" ".join(text.translate(_PLAIN).split()))
+    if answer is None:
         return None
-    body = _POWER_OF_TEN.sub(r"e\1", _SINGLE_SIGNS.get(whole["body"], whole["body"])).replace("E", "e")
-    sign = -1 if whole["sign"] == "-" else 1
-    scale = Fraction(1, 100 if whole["percent"] else 1)
+    body = _POWER_OF_TEN.sub(r"e\1", _SINGLE_SIGNS.get(answer["body"], answer["body"])).replace("E", "e")
+    sign = -1 if answer["sign"] == "-" else 1
+    scale = Fraction(1, 100 if answer["percent"] else 1)
     decimal = _DECIMAL.fullmatch(body)
     fraction = _FRACTION.fullmatch(body)
     parts = [int(part) for part in fraction.groups() if part is not None] if fraction else []
@@ -68,5 +69,5 @@ def _number_in(text: str) -> _Number | None:
     else:
         return None
     as_thousands = written * 1000 if _MAYBE_THOUSANDS.fullmatch(body) else None
-    other_reading = written if whole["percent"] else as_thousands
-    return _Number(written * scale, step, other_reading, step == 1 and body.isdecimal(), whole["name"])
+    other_reading = written if answer["percent"] else as_thousands
+    return _Number(written * scale, step, other_reading, step == 1 and body.isdecimal(), answer["name"])

@@ -1,4 +1,7 @@
-"""Keeps what chats saw of knowledge points. None of it sets DeepTutor's mastery."""
+"""Stores how the learner did on knowledge points in chats. None of it sets DeepTutor's mastery.
+
+The results come from checks (short tests), or from a "finish": the call to `finish_session` that ends a chat.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -28,7 +31,7 @@ _IN_WORDS = {
 
 
 def observations_in(ledger: Transaction, subject_ids: Iterable[str]) -> dict[PointKey, list[Observation]]:
-    """By point, the subjects' observations that are judged and are no repeats, oldest first."""
+    """The subjects' results by point, oldest first, without unjudged answers and questions that were asked before."""
     found: dict[PointKey, list[Observation]] = defaultdict(list)
     for record, results in results_in(ledger, subject_ids):
         for each in results.observations:
@@ -40,7 +43,7 @@ def observations_in(ledger: Transaction, subject_ids: Iterable[str]) -> dict[Poi
 
 
 def save_check_results(context: StudyContext, check: Check) -> None:
-    """Bring the check's one record into line with its answers."""
+    """Create, update or erase the record of the check's results, so that it matches the answers."""
     answered = [(check.question(answer.question_id), answer) for answer in answers_to(context.ledger, check)]
     record = record_by_key(context.ledger, check.id)
     if not answered:
@@ -74,7 +77,7 @@ def save_check_results(context: StudyContext, check: Check) -> None:
 
 
 def save_point_results(context: StudyContext, finished: SessionDay, sent: Sequence[PointOutcome]) -> None:
-    """Save a finish's results on points, except those that its session's checks or an earlier finish have."""
+    """Save the results that a finish reports, except those that a check or an earlier finish of the session saved."""
     logged: dict[PointKey, list[str]] = defaultdict(list)
     for session_day in covered_by_finish(context.ledger, finished):
         for _, results in records_of_session_day(context.ledger, session_day.id, Results):

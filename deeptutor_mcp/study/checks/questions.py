@@ -1,4 +1,7 @@
-"""Prepares a question and reads an answer to it, as pure functions. No likeness score ever grades."""
+"""Prepares a check's questions and grades answers, as pure functions. A merely similar answer is never right.
+
+The "key" is the right answer. A "choice" is a multiple-choice question, and a "label" is the letter of an option.
+"""
 
 import random
 import re
@@ -70,9 +73,9 @@ def prepared(
 
 def label_in(answer: str, options: dict[str, str]) -> str | None:
     """The label of the option that an answer names beyond doubt: by its text, its label, or both."""
-    place = _only_match(answer, list(options.values()))
-    if place is not None:
-        return list(options)[place]
+    index = _only_match(answer, list(options.values()))
+    if index is not None:
+        return list(options)[index]
     alone = _LABEL_ALONE.fullmatch(" ".join(unicodedata.normalize("NFKC", answer).lower().split()))
     if alone:
         return alone[1].upper() if alone[1].upper() in options else None
@@ -85,7 +88,7 @@ def is_right(question: CheckQuestion, answer: str) -> bool | None:
     keys = [question.key, *question.accepted]
     if question.options or not answer:
         return answer in keys
-    verdicts = {_is_the_key(answer, key, question.text) for key in keys}
+    verdicts = {_matches_key(answer, key, question.text) for key in keys}
     if True in verdicts:
         return True
     return None if None in verdicts else False
@@ -117,50 +120,52 @@ def _choices(sent: NewQuestion, field: str, may_shuffle: bool) -> tuple[dict[str
     # Where the options are letters themselves, such as blood groups, no label may be one of those letters.
     taken = {match[1].upper() for match in map(_LABEL_ALONE.fullmatch, map(loose, texts)) if match}
     labels = [letter for letter in ascii_uppercase if letter not in taken]
-    options = {label: texts[place] for label, place in zip(labels, order, strict=False)}
-    return options, [labels[order.index(place)] for place in right if place is not None]
+    options = {label: texts[index] for label, index in zip(labels, order, strict=False)}
+    return options, [labels[order.index(index)] for index in right if index is not None]
 
 
 def _refer_to_each_other(options: list[str], explanation: str) -> bool:
-    """Whether the options must keep their order. In doubt they do, which harms nothing."""
+    """Whether an option or the explanation may refer to an option by its position or label, as "A and C" does."""
     patterns = (_BY_POSITION, _BY_LABELS, _ONE_LABEL)
     return bool(_ONE_LABEL.search(explanation)) or any(pattern.search(text) for text in options for pattern in patterns)
 
 
 def _only_match(answer: str, texts: list[str]) -> int | None:
-    """The place of the one text that the answer matches, by the strictest comparison under which any does."""
+    """The index of the one text that the answer matches, or None. Stricter comparisons are tried first."""
     for matches in (is_same_text, _is_same_answer, _has_the_same_value):
-        places = [place for place, text in enumerate(texts) if matches(answer, text)]
-        if places:
-            return places[0] if len(places) == 1 else None
+        indexes = [index for index, text in enumerate(texts) if matches(answer, text)]
+        if indexes:
+            return indexes[0] if len(indexes) == 1 else None
     return None
 
 
-def _is_the_key(answer: str, key: str, asked: str) -> bool | None:
+def _matches_key(answer: str, key: str, asked: str) -> bool | None:
+    """Whether a typed answer is the key, or None if that takes judgement. `asked` is the text of the question."""
     if _is_same_answer(answer, key):
-        # Co is not CO, nor MW mW, and only a teacher knows whether paris will do.
-        return True if _letters(answer) == _letters(key) else None
+        # A difference in case takes judgement: "Co" is not "CO", but "paris" may do for "Paris".
+        return True if _cased_letters(answer) == _cased_letters(key) else None
     verdict = _has_the_same_value(answer, key)
     # "Simplify 2/8" is not answered by 2/8.
-    is_copied = not _bare(answer).isdecimal() and re.search(rf"(?<![\d.]){re.escape(_bare(answer))}(?!\.?\d)", asked)
+    plain = _without_delimiters(answer)
+    is_copied = not plain.isdecimal() and re.search(rf"(?<![\d.]){re.escape(plain)}(?!\.?\d)", asked)
     return None if verdict and is_copied else verdict
 
 
 def _has_the_same_value(one: str, other: str) -> bool | None:
-    return is_same_number(_bare(one), _bare(other))
+    return is_same_number(_without_delimiters(one), _without_delimiters(other))
 
 
 def _is_same_answer(one: str, other: str) -> bool:
-    """Compare loosely, and without the dollar signs or backticks around maths and code, in which case counts."""
-    if _bare(one) == one.strip() and _bare(other) == other.strip():
+    """Compare loosely, ignoring dollar signs or backticks around an answer. With those, letter case matters."""
+    if _without_delimiters(one) == one.strip() and _without_delimiters(other) == other.strip():
         return is_alike(one, other)
-    return is_alike(f"`{_bare(one)}`", f"`{_bare(other)}`")
+    return is_alike(f"`{_without_delimiters(one)}`", f"`{_without_delimiters(other)}`")
 
 
-def _letters(text: str) -> list[str]:
+def _cased_letters(text: str) -> list[str]:
     return [each for each in unicodedata.normalize("NFKC", text) if each.lower() != each.upper()]
 
 
-def _bare(text: str) -> str:
+def _without_delimiters(text: str) -> str:
     wrapped = _AS_MATHS_OR_CODE.fullmatch(text.strip())
     return next(filter(None, wrapped.groups())).strip() if wrapped else text.strip()

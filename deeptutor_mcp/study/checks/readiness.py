@@ -14,12 +14,12 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.checks import first_answered_at
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.subjects.goals import start_of_run
+from deeptutor_mcp.study.subjects.goals import goal_that_set_deadline
 
-# A point's state goes by as many of its latest attempts as DeepTutor's own level does.
+# A point's state depends on this many of its latest attempts, as DeepTutor's own mastery level does.
 LATEST_ATTEMPTS = 5
 MAX_NAMED = 5
-# Once every point has been tried and this share goes well, what is left is repair, and nobody is behind.
+# A learner who has tried every point, and does well on this share of them, is never reported as behind.
 WELL_ENOUGH = 0.8
 
 _JUDGES = {"key": "the key", "client": "the chat's tutor", "deeptutor": "DeepTutor's model"}
@@ -27,7 +27,9 @@ _SCORES = {"free": 1.0, "partial": 0.5, "missed": 0.0}
 
 
 class State(StrEnum):
+    # DeepTutor has assessed the point as mastered.
     ASSESSED = "assessed"
+    # The latest attempts went well, but DeepTutor has not assessed the point as mastered.
     OBSERVED = "observed"
     WEAK = "weak"
     UNTOUCHED = "untouched"
@@ -57,12 +59,13 @@ class Readiness:
     def state(self) -> State:
         last_success = max((each.at for each in self.attempts if each.went_well), default=0)
         latest = [each.went_well for each in self.attempts[-LATEST_ATTEMPTS:]]
-        if self.open_mistakes.latest_at > last_success or latest[-1:] == [False]:
+        has_just_failed = bool(latest) and not latest[-1]
+        if self.open_mistakes.latest_at > last_success or has_just_failed:
             return State.WEAK
         if self.point.is_assessed_mastered:
             return State.ASSESSED
         if not self.attempts:
-            # An older outline may have kept a level and lost the attempts.
+            # A path can have a point in progress in DeepTutor, and no longer have the attempts on it.
             return State.WEAK if self.point.status == "learning" else State.UNTOUCHED
         return State.WEAK if latest.count(False) > latest.count(True) else State.OBSERVED
 
@@ -165,14 +168,16 @@ def names_by_step(points: Sequence[Readiness]) -> dict[str, list[str]]:
 def pace_view(context: StudyContext, points: Sequence[Readiness]) -> dict[str, Any] | None:
     """Compare the points that are done with an even pace from the day that the deadline was set."""
     deadline = context.goal.deadline
-    start = start_of_run(context.ledger, context.subject.id)
+    start = goal_that_set_deadline(context.ledger, context.subject.id)
     if deadline is None or start is None or not points:
         return None
     left = [each for each in points if not each.is_done]
-    # What went well before the run began, or was only declared, says nothing about the pace since.
+    # Only points that were first tried after the deadline was set count towards the pace.
     done = sum(each.attempts[0].at >= start.at for each in points if each.is_done and each.attempts)
     days_gone = len(context.goal.study_days(start.day, min(context.today, deadline)))
-    ahead = done - (done + len(left)) * days_gone // max(1, len(context.goal.study_days(start.day, deadline)))
+    days_in_all = max(1, len(context.goal.study_days(start.day, deadline)))
+    expected_by_now = (done + len(left)) * days_gone // days_in_all
+    ahead = done - expected_by_now
     if all(each.state is State.WEAK for each in left) and len(left) <= round((1 - WELL_ENOUGH) * len(points)):
         ahead = max(0, ahead)
     unconfirmed = counts_by_state(points)["observed"]

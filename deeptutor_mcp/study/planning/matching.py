@@ -56,7 +56,7 @@ class Match:
 
     @property
     def whole_subject(self) -> Subject | None:
-        """The subject, unless the topic is only a module or point, to which the subject's cards do not belong."""
+        """The subject that the topic covers in full. None for a module or a point, which has no cards of its own."""
         is_whole = any(each.kind in ("path", "course", "subject") for each in self.candidates)
         return self.studied_as.subject if self.studied_as and is_whole else None
 
@@ -68,12 +68,15 @@ def subject_goals(ledger: Transaction) -> list[SubjectGoal]:
 def match_topic(
     topic: str, paths: list[MasteryPath], courses: list[Course], subjects: list[SubjectGoal], today: date
 ) -> Match:
-    """Match a name or id. If it names no subject, the linked subject with the nearest deadline counts."""
+    """Find what a name or id stands for.
+
+    The topic is studied under the subject that it names, or else under the linked subject with the nearest deadline.
+    """
 
     def next_deadline(each: SubjectGoal) -> date:
         return each.goal.deadline if each.goal.deadline and each.goal.deadline >= today else date.max
 
-    paths = [*paths, *filter(None, [_units_of(course, paths, subjects) for course in courses])]
+    paths = [*paths, *filter(None, [_path_of_uncovered_units(course, paths, subjects) for course in courses])]
     chosen = _choose(topic, _candidates(paths, courses, subjects))
     paths = [path for path in paths if any(path.id in each.points for each in chosen)]
     named = [each.studied_as for each in chosen if each.studied_as]
@@ -88,8 +91,10 @@ def _linked_paths(subject: SubjectGoal, courses: list[Course], paths: list[Maste
     return [path for path in paths if path.id in linked.path_ids or (linked.course and linked.course.id == path.id)]
 
 
-def _units_of(course: Course, paths: list[MasteryPath], subjects: list[SubjectGoal]) -> MasteryPath | None:
-    """A path of the course's units that neither its own paths nor those of its subjects cover."""
+def _path_of_uncovered_units(
+    course: Course, paths: list[MasteryPath], subjects: list[SubjectGoal]
+) -> MasteryPath | None:
+    """Make a path of those units of the course that no path of the course or of a linked subject covers."""
     links = [linked_among(each.clues, [course], {path.id: path.name for path in paths}) for each in subjects]
     ids = {*course.resource_ids, *(path_id for link in links if link.course for path_id in link.path_ids)}
     return syllabus_path(course, [path for path in paths if path.id in ids])
@@ -119,7 +124,7 @@ def _candidates(paths: list[MasteryPath], courses: list[Course], subjects: list[
 def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
     """The candidates that have the topic as their id, or else as their name, or else have all of its words.
 
-    They are ambiguous if they belong to several subjects, or if no one of them spans all of their paths.
+    Raise if the topic is ambiguous: the candidates belong to several subjects, or no single one covers all their paths.
     """
     query = Query(topic)
     chosen = (
@@ -141,13 +146,17 @@ def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
 
 
 def items_for(ledger: Transaction, match: Match) -> list[tuple[Item, bool]]:
-    """The items on the match's paths, and, marked True, the subject's own and the mistakes with the topic's words."""
+    """The topic's possible items, newest first, each with whether it is in the topic whatever its point.
+
+    That is True for a whole subject's cards and mistakes, and for a mistake that has the topic's words. It is False for
+    an item that is only linked to one of the paths.
+    """
     query = Query(match.name)
-    own = [item for item in latest_wrong_answers(ledger, MISTAKES_SEARCHED) if query.is_wholly_in(_words_of(item))]
+    in_topic = [item for item in latest_wrong_answers(ledger, MISTAKES_SEARCHED) if query.is_wholly_in(_words_of(item))]
     if match.whole_subject:
-        own += [item for kind in (Card, Mistake) for item in items_in(ledger, match.whole_subject.id, kind)]
+        in_topic += [item for kind in (Card, Mistake) for item in items_in(ledger, match.whole_subject.id, kind)]
     found = {item.position: (item, False) for item in items_on_paths(ledger, [path.id for path in match.paths])}
-    found |= {item.position: (item, True) for item in own}
+    found |= {item.position: (item, True) for item in in_topic}
     return [found[position] for position in sorted(found, reverse=True) if not found[position][0].is_suspended]
 
 

@@ -1,4 +1,8 @@
-"""Makes a plan from what the ledger holds, and shows the plan to a model."""
+"""Makes a plan from what the ledger holds, and shows the plan to a model.
+
+A card takes one minute, so the `minutes` of a task on cards are also its number of cards. The "last review" is one more
+pass over every card in the final days before a deadline. A placement check finds out what is known already.
+"""
 
 import math
 from collections import Counter
@@ -17,7 +21,7 @@ from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, F
 from deeptutor_mcp.study.planning.topic import Topic
 from deeptutor_mcp.study.queue import LastReview, last_review_of
 from deeptutor_mcp.study.records import Results
-from deeptutor_mcp.study.subjects.goals import start_of_run
+from deeptutor_mcp.study.subjects.goals import goal_that_set_deadline
 
 Row = dict[str, Any]
 
@@ -25,13 +29,15 @@ USUAL_DAYS = 14
 MAX_DAYS_SHOWN = 60
 # A deadline further off than this does not shape the plan yet.
 MAX_DAYS_PLANNED = 120
-# A check with this many answers, or with one for each point, counts as a mock exam.
-MOCK_ANSWERS = 10
+# A check counts as a mock exam if it has an answer for each point. The answers needed stay within these bounds.
+FEWEST_MOCK_ANSWERS = 3
+MOST_MOCK_ANSWERS = 10
 CHECKS_LOOKED_AT = 50
-# With fewer points untouched, teaching them is as quick as placing the learner.
-POINTS_WORTH_PLACING = 4
+# With fewer points to learn, teaching them is as quick as a placement check.
+POINTS_WORTH_A_PLACEMENT_CHECK = 4
 MAX_IDS_IN_A_TASK = 600
 MAX_POINTS_NAMED = 6
+ROUND_MINUTES_TO = 5
 
 
 def days_to_plan(context: StudyContext) -> int:
@@ -42,33 +48,38 @@ def days_to_plan(context: StudyContext) -> int:
 
 
 def frame_for(
-    context: StudyContext, topic: Topic, days: int, minutes: int, *, others: Sequence[Item], has_own_cards: bool
+    context: StudyContext, topic: Topic, days: int, minutes: int, *, other_items: Sequence[Item], has_own_cards: bool
 ) -> Frame:
-    """`others` are items that fall due besides the subject's own, which count only with `has_own_cards`."""
+    """Gather the dates, the minutes and the cards of a plan that starts today.
+
+    The cards are the `other_items`, and with `has_own_cards` also the subject's own cards and mistakes.
+    """
     dates = [context.today + timedelta(days=number) for number in range(days)]
     deadline = context.goal.deadline
-    start = start_of_run(context.ledger, context.subject.id)
-    due_days = (context.calendar.day_of(item.due_at) for item in others if item.is_met and item.due_at is not None)
-    due = Counter(max(context.today, day) for day in due_days)
+    first_goal = goal_that_set_deadline(context.ledger, context.subject.id)
+    due_times = (item.due_at for item in other_items if item.is_met and item.due_at is not None)
+    # Overdue items count as due today.
+    due = Counter(max(context.today, context.calendar.day_of(at)) for at in due_times)
     return Frame(
         dates,
         minutes,
         deadline if deadline in dates else None,
-        run_began=start.day if start else None,
-        last_mock=_last_mock(context, len(topic.points)),
+        deadline_set_on=first_goal.day if first_goal else None,
+        last_mock=_day_of_latest_mock(context, len(topic.points)),
         needs_placement=deadline is not None and deadline > context.today and _needs_placement(topic, context.now),
         cards=_with_own_cards(context, dates, due) if has_own_cards else CardLoad(due),
     )
 
 
 def _needs_placement(topic: Topic, now: float) -> bool:
-    untouched = sum(point.readiness.next_step == "learn" for point in topic.points)
-    is_worth_it = untouched >= POINTS_WORTH_PLACING or untouched == len(topic.points) > 1
-    return is_worth_it and topic.outlook(now) is None
+    """Whether enough points are still to learn, and there are too few answers to estimate a score."""
+    to_learn = sum(point.readiness.next_step == "learn" for point in topic.points)
+    is_all_new = to_learn > 1 and to_learn == len(topic.points)
+    return (to_learn >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and topic.outlook(now) is None
 
 
-def _last_mock(context: StudyContext, points: int) -> date | None:
-    fewest_answers = min(MOCK_ANSWERS, max(3, points))
+def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
+    fewest_answers = min(MOST_MOCK_ANSWERS, max(FEWEST_MOCK_ANSWERS, point_count))
     results = data_of(context.ledger, context.subject.id, Results, CHECKS_LOOKED_AT)
     return max((each.day for each in results if each.check and len(each.observations) >= fewest_answers), default=None)
 
@@ -78,54 +89,66 @@ def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]
     cards = Pile(context.ledger, context.subject.id, "card")
     mistakes = Pile(context.ledger, context.subject.id, "mistake")
     goal = context.goal
-    last = last_review_of(context) if goal.deadline in dates else None
-    ends = [context.now, *(context.calendar.start_of(day + timedelta(1)) for day in dates[1:])]
-    for day, after, until in zip(dates, [-1, *ends], ends, strict=False):
-        due[day] += mistakes.count_due(until, after)
-        # The last review covers the cards that fall due during it.
-        if last is None or day == context.today or until <= last.began_at:
-            due[day] += cards.count_due(until, after)
-    a_day = (goal.focus_size or DEFAULT_SIZE) if goal.new_cards_per_day is None else goal.new_cards_per_day
-    today = max(0, a_day - cards.count_begun_on(context.today))
-    return CardLoad(due, _shared_out(last, context.today) if last else {}, cards.count_waiting(), a_day, today)
+    last_review = last_review_of(context) if goal.deadline in dates else None
+    due[context.today] += mistakes.count_due(context.now) + cards.count_due(context.now)
+    counted_until = context.now
+    for day in dates[1:]:
+        end_of_day = context.calendar.start_of(day + timedelta(1))
+        due[day] += mistakes.count_due(end_of_day, after=counted_until)
+        # Cards that fall due during the last review are counted as part of that review.
+        if last_review is None or end_of_day <= last_review.began_at:
+            due[day] += cards.count_due(end_of_day, after=counted_until)
+        counted_until = end_of_day
+    new_a_day = goal.new_cards_per_day
+    if new_a_day is None:
+        new_a_day = goal.focus_size or DEFAULT_SIZE
+    new_today = max(0, new_a_day - cards.count_begun_on(context.today))
+    last_review_by_day = _cards_by_day(last_review, context.today) if last_review else {}
+    return CardLoad(due, last_review_by_day, cards.count_waiting(), new_a_day, new_today)
 
 
-def _shared_out(last: LastReview, today: date) -> dict[date, int]:
-    """How many cards each day of the last review has."""
-    shares = {today: last.today} if today in last.days else {}
-    left = last.cards - last.today
-    later = [day for day in last.days if day != today]
-    for number, day in enumerate(later):
-        shares[day] = math.ceil(left / (len(later) - number))
-        left -= shares[day]
-    return shares
+def _cards_by_day(last_review: LastReview, today: date) -> dict[date, int]:
+    """Divide the last review's cards among its days. Today's number is given, and later days share the rest evenly."""
+    counts = {today: last_review.cards_today} if today in last_review.days else {}
+    cards_left = last_review.cards_left - last_review.cards_today
+    later_days = [day for day in last_review.days if day != today]
+    for days_filled, day in enumerate(later_days):
+        counts[day] = math.ceil(cards_left / (len(later_days) - days_filled))
+        cards_left -= counts[day]
+    return counts
 
 
 def study_plan(
     context: StudyContext, topic: Topic, days: int | None, minutes: int | None, *, has_own_cards: bool, is_brief: bool
 ) -> Row:
-    """The plan as `create_study_plan` shows it."""
+    """The plan as `create_study_plan` shows it. Without `days` or `minutes`, the goal decides them.
+
+    `has_own_cards` says that the topic is a whole subject, so that all of the subject's cards and mistakes are planned.
+    """
     deadline = context.goal.deadline
     minutes = minutes or context.goal.minutes_a_day
-    span = days_to_plan(context) if days is None else max(1, min(days, MAX_DAYS_SHOWN))
-    notices = [] if days in (None, span) else [f"days must be 1 to {MAX_DAYS_SHOWN}, so {span} was used."]
+    day_count = days_to_plan(context) if days is None else max(1, min(days, MAX_DAYS_SHOWN))
+    notices = []
+    if days is not None and days != day_count:
+        notices.append(f"days must be 1 to {MAX_DAYS_SHOWN}, so {day_count} was used.")
     if deadline and deadline < context.today:
         notices.append(f"The goal's deadline, {deadline}, has passed.")
-    elif deadline and (deadline - context.today).days < span:
-        span = (deadline - context.today).days + 1
+    elif deadline and (deadline - context.today).days < day_count:
+        day_count = (deadline - context.today).days + 1
         notices.append(f"The plan ends on the goal's deadline, {deadline}.")
-    if span > MAX_DAYS_SHOWN:
+    if day_count > MAX_DAYS_SHOWN:
         notices.append(f"Its first {MAX_DAYS_SHOWN} days are shown.")
-    others = [item for item in topic.items if not (has_own_cards and item.subject_id == context.subject.id)]
-    frame = frame_for(context, topic, span, minutes, others=others, has_own_cards=has_own_cards)
+    other_items = [item for item in topic.items if not (has_own_cards and item.subject_id == context.subject.id)]
+    frame = frame_for(context, topic, day_count, minutes, other_items=other_items, has_own_cards=has_own_cards)
     plan = lay_out(topic, frame, context.calendar)
     if not topic.points:
         notices.append("No mastery path is linked, so only reviews are planned. set_study_goal(path_id) links one.")
     if plan.does_not_fit:
         notices.append(what_to_drop(plan))
-    if frame.cards.new > plan.minutes_of("learn_card"):
-        notices.append(f"{frame.cards.new - plan.minutes_of('learn_card')} new card(s) are not reached.")
-    show = _as_a_line if is_brief else _viewer_with_ids(context, plan, topic)
+    new_cards_planned = plan.minutes_of("learn_card")
+    if frame.cards.new > new_cards_planned:
+        notices.append(f"{frame.cards.new - new_cards_planned} new card(s) are not reached.")
+    show = _task_as_a_line if is_brief else _task_viewer(context, plan, topic)
     view = {
         "deadline": deadline and str(deadline),
         "minutes_per_day": minutes,
@@ -139,61 +162,69 @@ def study_plan(
 
 def what_to_drop(plan: Plan) -> str:
     """Say what does not fit, and how many minutes a day would make it fit."""
-    left = plan.does_not_fit
-    lessons = [(task, task.point) for task in left if task.point and task.action != "review_point"]
+    unplanned = plan.does_not_fit
+    lessons = [(task, task.point) for task in unplanned if task.point and task.action != "review_point"]
     drops = []
     if lessons:
-        names = ", ".join(
-            f"{'the rest of ' if task.minutes < MINUTES[task.action] else ''}{shown(point.stored.name)}"
-            for task, point in lessons[:MAX_POINTS_NAMED]
-        )
+        names = []
+        for task, point in lessons[:MAX_POINTS_NAMED]:
+            is_partly_planned = task.minutes < MINUTES[task.action]
+            names.append(f"the rest of {shown(point.stored.name)}" if is_partly_planned else shown(point.stored.name))
         more = f" and {len(lessons) - MAX_POINTS_NAMED} more" if len(lessons) > MAX_POINTS_NAMED else ""
-        drops.append(f"{names}{more} ({sum(point.share_of_marks for _, point in lessons):.0%} of the marks)")
-    cards = sum(task.minutes for task in left if task.action in ON_CARDS)
+        share_of_exam = sum(point.share_of_exam for _, point in lessons)
+        drops.append(f"{', '.join(names)}{more} ({share_of_exam:.0%} of the marks)")
+    cards = sum(task.minutes for task in unplanned if task.action in ON_CARDS)
     if cards:
         drops.append(f"{cards} card review(s)")
-    others = {"mock_exam": "a mock exam", "review_point": "some reviews of points"}
-    drops += [words for action, words in others.items() if any(task.action == action for task in left)]
-    minutes = sum(task.minutes for task in left)
+    other_work = {"mock_exam": "a mock exam", "review_point": "some reviews of points"}
+    drops += [words for action, words in other_work.items() if any(task.action == action for task in unplanned)]
+    minutes = sum(task.minutes for task in unplanned)
     study_days = sum(not (day.is_a_day_off or day.is_the_deadline) for day in plan.days)
-    enough = plan.frame.minutes_per_day + 5 * math.ceil(minutes / max(1, study_days) / 5)
+    extra_a_day = minutes / max(1, study_days)
+    enough = plan.frame.minutes_per_day + math.ceil(extra_a_day / ROUND_MINUTES_TO) * ROUND_MINUTES_TO
     or_else = f", or study about {enough} minutes a day" if study_days else ""
     return f"{minutes} minutes of work do not fit. Drop {'; '.join(drops)}{or_else}."
 
 
 def _day_view(day: PlanDay, show: Callable[[Task], object]) -> Row:
-    marks = {"milestones": day.milestones, "is_the_deadline": day.is_the_deadline, "is_a_day_off": day.is_a_day_off}
-    return {"date": str(day.date), "minutes": day.minutes, "tasks": list(map(show, day.tasks))} | unless_empty(**marks)
+    notes = {"milestones": day.milestones, "is_the_deadline": day.is_the_deadline, "is_a_day_off": day.is_a_day_off}
+    return {"date": str(day.date), "minutes": day.minutes, "tasks": list(map(show, day.tasks))} | unless_empty(**notes)
 
 
 def unless_empty(**fields: object) -> Row:
-    """The fields that have something to say: none that is None, False, 0 or empty."""
+    """The fields, without those that are None, False, 0 or empty."""
     return {name: value for name, value in fields.items() if value}
 
 
-def _as_a_line(task: Task) -> str:
+def _task_as_a_line(task: Task) -> str:
     if task.action in ON_CARDS:
-        return f"{task.action}: {task.minutes} ({task.minutes} min)"
-    return f"{task.action}{f': {task.point.stored.name}' if task.point else ''} ({task.minutes} min)"
+        card_count = task.minutes
+        return f"{task.action}: {card_count} ({task.minutes} min)"
+    if task.point:
+        return f"{task.action}: {task.point.stored.name} ({task.minutes} min)"
+    return f"{task.action} ({task.minutes} min)"
 
 
-def _viewer_with_ids(context: StudyContext, plan: Plan, topic: Topic) -> Callable[[Task], Row]:
-    """A function to show the plan's tasks in order. Each task on cards takes the ids of the cards next in line."""
-    last = last_review_of(context)
-    # The last review covers the cards that fall due during it.
-    covered_from = max(last.began_at, context.now) if last and plan.minutes_of("last_review") else math.inf
+def _task_viewer(context: StudyContext, plan: Plan, topic: Topic) -> Callable[[Task], Row]:
+    """Return a function that shows a task in full, with the ids of its cards.
+
+    Call that function on the tasks in the plan's order: each call uses up the next cards of its action's queue.
+    """
+    last_review = last_review_of(context)
+    # A card that falls due after this time is asked in the last review, and not in an ordinary one.
+    cutoff = max(last_review.began_at, context.now) if last_review and plan.minutes_of("last_review") else math.inf
     due = sorted((item for item in topic.items if item.is_met and item.due_at), key=lambda item: item.due_at or 0)
     cards = Pile(context.ledger, context.subject.id, "card")
-    begun = list(cards.unseen_since(last.began_at, context.now)) if last else []
-    in_line = {
-        "review_question": (item for item in due if item.kind != "card" or (item.due_at or 0) <= covered_from),
-        "last_review": iter(begun + topic.new_cards),
+    awaiting_last_review = list(cards.unseen_since(last_review.began_at, context.now)) if last_review else []
+    queues = {
+        "review_question": (item for item in due if item.kind != "card" or (item.due_at or 0) <= cutoff),
+        "last_review": iter(awaiting_last_review + topic.new_cards),
         "learn_card": iter(topic.new_cards),
     }
 
     def view(task: Task) -> Row:
         if task.action in ON_CARDS:
-            ids = [item.id for item in islice(in_line[task.action], task.minutes)][:MAX_IDS_IN_A_TASK]
+            ids = [item.id for item in islice(queues[task.action], task.minutes)][:MAX_IDS_IN_A_TASK]
             return {"action": task.action, "count": task.minutes, "minutes": task.minutes, "entry_ids": ids}
         point = task.point.readiness.reference() if task.point else {}
         return {"action": task.action, **point} | unless_empty(

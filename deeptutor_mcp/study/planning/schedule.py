@@ -1,4 +1,8 @@
-"""Lays a topic out over days, as pure functions."""
+"""Lays a topic's lessons, reviews and exams out over days, as pure functions.
+
+A card takes one minute, so counts of cards are compared with minutes. The "last review" is one more pass over every
+card in the final days before a deadline. A placement check finds out what the learner knows already.
+"""
 
 import math
 from collections import Counter
@@ -10,7 +14,7 @@ from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.planning.topic import Point, Topic
 from deeptutor_mcp.study.records import GoalMilestone
 
-# The minutes of each action. They are planning figures, not measurements. An action on cards has one for each card.
+# The minutes that each action takes, per card for an action on cards. They are planning figures, not measurements.
 MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1, "learn_card": 1}
 MINUTES |= {"revise": 5, "mock_exam": 20, "placement_check": 20, "last_review": 1}
 ON_CARDS = ("review_question", "last_review", "learn_card")
@@ -20,10 +24,10 @@ SHORTEST_PART_OF_A_LESSON = 5
 LEARNING_SHARES = (2 / 3, 1 / 3, 0)
 # What follows a point's lesson, and after how many days.
 FOLLOW_UPS = (("check", 1), ("revise", 3), ("revise", 7), ("revise", 14), ("revise", 30))
-# A quarter of the run is left after the mock exam, within these days.
+# The mock exam leaves a quarter of the time between setting the deadline and the deadline, within these bounds.
 LEAST_DAYS_AFTER_MOCK = 2
 MOST_DAYS_AFTER_MOCK = 7
-# A large check within this many days before the mock exam's day stands for it.
+# A large check takes the place of the mock exam, if it was at most this many days early.
 EARLY_MOCK_DAYS = 3
 # A shorter plan with no deadline has no mock exam.
 DAYS_FOR_A_MOCK = 5
@@ -34,7 +38,7 @@ class CardLoad:
     """How many cards and questions each day brings."""
 
     due: dict[date, int] = field(default_factory=dict)
-    # Each day of the last review, with its share of the cards that have been begun.
+    # How many cards each day of the last review has.
     last_review: dict[date, int] = field(default_factory=dict)
     # How many new cards wait, how many are begun in a day, and how many more can be begun today.
     new: int = 0
@@ -49,10 +53,10 @@ class Frame:
     # Every day from today on, including days off.
     dates: list[date]
     minutes_per_day: int
-    # Set if the last day is the exam's.
+    # The goal's deadline, if it is the last of `dates`.
     deadline: date | None = None
-    # The day on which the deadline was set, and the day of the latest check that was large enough for a mock exam.
-    run_began: date | None = None
+    deadline_set_on: date | None = None
+    # The day of the latest check that was large enough for a mock exam.
     last_mock: date | None = None
     needs_placement: bool = False
     cards: CardLoad = field(default_factory=CardLoad)
@@ -98,30 +102,36 @@ class Plan:
 
 
 def lay_out(topic: Topic, frame: Frame, calendar: Calendar) -> Plan:
-    """Spread new points as far as leaves room for them all. If they never fit, those with most marks come first."""
+    """Make the plan, with the new points spread over as many days as still lets every lesson fit.
+
+    If the lessons never fit, the points that count most in the exam come first.
+    """
     tries = [(share, False) for share in LEARNING_SHARES] + [(0, True)]
-    for share, by_marks in tries:
-        layout = _Layout(topic, frame, calendar, _study_order(topic, by_marks=by_marks), share)
+    for share, by_exam_share in tries:
+        layout = _Layout(topic, frame, calendar, _study_order(topic, by_exam_share=by_exam_share), share)
         days = [layout.next_day(day) for day in frame.dates]
         if not layout.lessons:
             break
     return Plan(frame, days, layout.left_over())
 
 
-def _study_order(topic: Topic, *, by_marks: bool) -> list[Point]:
+def _study_order(topic: Topic, *, by_exam_share: bool) -> list[Point]:
     """The points to study: weakest first, each after its prerequisites, without those that are mastered."""
     ordered = []
     seen: set[PointKey] = set()
 
-    def place(point: Point) -> None:
+    def add(point: Point) -> None:
         if point.key not in seen and not point.is_mastered:
             seen.add(point.key)
             for prerequisite in topic.prerequisites_of(point):
-                place(prerequisite)
+                add(prerequisite)
             ordered.append(point)
 
-    for point in sorted(topic.points, key=lambda each: (-round(each.share_of_marks, 6) * by_marks, -each.weakness)):
-        place(point)
+    def priority(point: Point) -> tuple[float, int]:
+        return -round(point.share_of_exam, 6) if by_exam_share else 0, -point.weakness
+
+    for point in sorted(topic.points, key=priority):
+        add(point)
     return ordered
 
 
@@ -142,10 +152,10 @@ class _Layout:
         self._point_reviews = [
             _task("review_point", point, max(calendar.day_of(point.stored.review_due_at), day_after_last_try(point)))
             for point in topic.points
-            # A weak point is repaired, which a review would only put off.
+            # A weak point gets a repair lesson instead of a review.
             if point.stored.review_due_at is not None and not point.weakness
         ]
-        # Follow-ups are done where there is room, and are not missed where there is none.
+        # Follow-ups are optional: one that finds no room is not reported as left over.
         self._follow_ups = [
             _task("check", each, day_after_last_try(each), " ".join(each.evidence)) for each in points if each.goes_well
         ]
@@ -155,7 +165,7 @@ class _Layout:
         # By action, the cards that have fallen due and have not been given a day yet.
         self._due_cards: Counter[str] = Counter()
         self._new_cards = frame.cards.new
-        # Cards that the plan begins before the last review, and which that review has yet to cover.
+        # How many new cards are learned before the last review starts, and so must be added to that review.
         self._begun_cards = 0
         # What the day that is being filled has so far: its cards by action, and its other tasks.
         self._cards: Counter[str] = Counter()
@@ -188,7 +198,7 @@ class _Layout:
         return cards + self._exams + overdue + self.lessons
 
     def _fill(self, day: date) -> None:
-        """Exams have their time first. Reviews get part of the rest, and then whatever the lessons leave."""
+        """Fill a study day. Exams come first, and reviews get a limited part before the lessons and more after them."""
         self._take(self._exams, day, most=1)
         self._take_cards(self._minutes_left // 2)
         self._take(self._point_reviews, day, most=self._minutes_left // 3 // MINUTES["review_point"])
@@ -212,15 +222,15 @@ class _Layout:
             most -= count
 
     def _take_new_cards(self, day: date) -> None:
-        """New cards get time only once the day's reviews fit."""
+        """Add new cards up to the daily limit, but only if all due cards have been given time."""
         if self._due_cards.total():
             return
         load = self._frame.cards
-        ration = load.new_today if day == self._frame.dates[0] else load.new_a_day
-        count = min(ration - self._cards["learn_card"], self._new_cards, self._minutes_left)
+        daily_limit = load.new_today if day == self._frame.dates[0] else load.new_a_day
+        count = min(daily_limit - self._cards["learn_card"], self._new_cards, self._minutes_left)
         self._new_cards -= count
         self._cards["learn_card"] += count
-        if day < min(load.last_review, default=day):
+        if load.last_review and day < min(load.last_review):
             self._begun_cards += count
 
     def _take(self, waiting: list[Task], day: date, most: int | None = None) -> None:
@@ -232,10 +242,11 @@ class _Layout:
             waiting.remove(task)
             self._tasks.append(replace(task, minutes=minutes))
             if task.point and task.point.key in self._known:
+                # Move the point to the end, as the most recently practised.
                 self._known[task.point.key] = self._known.pop(task.point.key)
 
     def _revise_if_empty(self, day: date) -> None:
-        """A day that is still empty revises the point that has waited longest."""
+        """If the day is still empty, add a revision of the known point that has waited longest."""
         if self._minutes_left == self._frame.minutes_per_day and self._known:
             self._take([_task("revise", next(iter(self._known.values())), day)], day)
 
@@ -255,7 +266,7 @@ class _Layout:
                 self._follow_ups.sort(key=lambda each: (each.action != "check", each.not_before))
 
     def _minutes_today_for(self, lesson: Task) -> int:
-        """A lesson may be split over days. No part is very short, unless the days are too short for that."""
+        """How many minutes of the lesson to teach today. A split leaves no very short part, unless days are short."""
         left = self._minutes_left
         if lesson.minutes <= left:
             return lesson.minutes
@@ -277,7 +288,10 @@ def _lesson(topic: Topic, point: Point) -> Task:
 
 
 def _spread(lessons: list[Task], dates: list[date], share: float, milestones: list[GoalMilestone]) -> None:
-    """Give each new point its first day. One that a milestone names, and all before it, come in time for that."""
+    """Set the earliest day of each new point's lesson, evenly over the first `share` of the dates.
+
+    A lesson that a milestone names, and every lesson before it, is moved early enough for that milestone.
+    """
     new = [each for each in lessons if each.action == "learn"]
     names = [(each.point.stored.name, each.point.module_name) for each in new if each.point]
     # Each limit is a number of lessons, and the number of days within which those lessons begin.
@@ -307,14 +321,17 @@ def _exams(frame: Frame, study_days: list[date], milestones: list[GoalMilestone]
 
 
 def _day_of_the_mock(frame: Frame, deadline: date, study_days: list[date]) -> date | None:
-    """The day goes by when the deadline was set, so that it does not slide. A mock that was missed comes next."""
-    run = (deadline - (frame.run_began or frame.dates[0])).days
-    day = deadline - timedelta(min(MOST_DAYS_AFTER_MOCK, max(LEAST_DAYS_AFTER_MOCK, run // 4)))
+    """The day of the mock exam, or None if the learner has taken it or no day is left.
+
+    The day is counted from when the deadline was set, so it does not slide. A missed mock goes to the next study day.
+    """
+    days_to_prepare = (deadline - (frame.deadline_set_on or frame.dates[0])).days
+    day = deadline - timedelta(min(MOST_DAYS_AFTER_MOCK, max(LEAST_DAYS_AFTER_MOCK, days_to_prepare // 4)))
     if frame.last_mock and frame.last_mock >= day - timedelta(EARLY_MOCK_DAYS):
         return None
-    # With one day left, the placement check stands for the mock.
-    free = study_days[1:] if frame.needs_placement else study_days
-    return max(_on_or_before(day, free), free[0]) if free else None
+    # The placement check takes the first study day. If that is the only one, there is no mock exam.
+    available = study_days[1:] if frame.needs_placement else study_days
+    return max(_on_or_before(day, available), available[0]) if available else None
 
 
 def _on_or_before(day: date, study_days: list[date]) -> date:

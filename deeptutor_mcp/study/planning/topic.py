@@ -1,4 +1,8 @@
-"""A topic's points and items, how weak each is, and what to revise first."""
+"""A topic's points and items, how weak each is, and what to revise first.
+
+A point is a knowledge point of a mastery path. An item is a card, a mistake or a question. A point is "declared" if the
+learner has said that it is mastered.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,10 +27,12 @@ class Point:
     readiness: Readiness
     weak_items: list[Item]
     module_name: str
-    share_of_marks: float
+    # How much of the exam's score the point stands for, from 0 to 1.
+    share_of_exam: float
 
     @property
     def stored(self) -> PathPoint:
+        """The point as DeepTutor stores it."""
         return self.readiness.point
 
     @property
@@ -91,7 +97,7 @@ class Topic:
     readiness: Sequence[Readiness]
     # The points that are in the topic.
     wanted: set[PointKey]
-    # Items, newest first. Each comes with whether it is in the topic whatever point it is linked to.
+    # Items, newest first. True marks an item that is in the topic even if its point is not in `wanted`.
     found: Sequence[tuple[Item, bool]] = ()
 
     @cached_property
@@ -125,8 +131,9 @@ class Topic:
         return [self.all_points[key] for key in keys if key in self.all_points]
 
     def outlook(self, now: float) -> Outlook | None:
-        whole = sum(point.share_of_marks for point in self.points) or 1
-        return outlook_of([(point.share_of_marks / whole, point.readiness.attempts) for point in self.points], now)
+        """The score that the learner would get today on this topic alone. None if there are too few answers."""
+        total_share = sum(point.share_of_exam for point in self.points) or 1
+        return outlook_of([(point.share_of_exam / total_share, point.readiness.attempts) for point in self.points], now)
 
 
 def checklist(topic: Topic) -> list[dict[str, Any]]:
@@ -146,7 +153,7 @@ def checklist(topic: Topic) -> list[dict[str, Any]]:
 
 
 def _ranked_item(item: Item) -> tuple[float, dict[str, Any]]:
-    """An item ranks by its failures, just below a point with as many."""
+    """The item's rank and its row in the checklist. The rank is just below that of a point with as many failures."""
     failures = item.schedule.lapses
     evidence = []
     if isinstance(item, AskedQuestion) and item.was_answered_wrongly:

@@ -1,4 +1,8 @@
-"""Today's one list: the first day of the same plan that `create_study_plan` shows, with the call for each step."""
+"""Today's agenda: the first day of the plan that `create_study_plan` shows, with the tool call for each step.
+
+A card takes one minute, so the `minutes` of a task on cards are also its number of cards. `resting_focus` is the number
+of cards that are practised today because they are in focus, though they are neither new nor due.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -55,26 +59,30 @@ class Step:
 
 
 def subject_plan(course: CourseStanding, resting_focus: int = 0) -> Plan:
-    """The plan for a whole subject. `resting_focus` counts the cards in focus that are neither new nor due."""
+    """The plan for a whole subject. It has no lessons once the deadline has passed or the subject is archived."""
     context = course.context
-    topic = replace(course.topic, wanted=set()) if _is_over(context) or context.subject.is_archived else course.topic
+    topic = (
+        replace(course.topic, wanted=set())
+        if _has_deadline_passed(context) or context.subject.is_archived
+        else course.topic
+    )
     minutes = context.goal.minutes_a_day
-    frame = frame_for(context, topic, days_to_plan(context), minutes, others=course.items, has_own_cards=True)
+    frame = frame_for(context, topic, days_to_plan(context), minutes, other_items=course.items, has_own_cards=True)
     frame.cards.due[context.today] += resting_focus
     return lay_out(topic, frame, context.calendar)
 
 
-def _is_over(context: StudyContext) -> bool:
+def _has_deadline_passed(context: StudyContext) -> bool:
     return context.goal.deadline is not None and context.goal.deadline < context.today
 
 
 def todays_steps(course: CourseStanding, plan: Plan, resting_focus: int, priorities: Sequence[str]) -> list[Step]:
     context = course.context
     today = plan.days[0]
-    steps = _on_cards(course, today.tasks, resting_focus) + _on_points(course, today.tasks)
+    steps = _steps_on_cards(course, today.tasks, resting_focus) + _steps_on_points(course, today.tasks)
     steps.sort(key=lambda step: step.action != "placement_check")
     spare = min(MOST_FOLLOW_UP_MINUTES, context.goal.minutes_a_day - today.minutes)
-    if _is_over(context):
+    if _has_deadline_passed(context):
         archive = {"subject": context.subject.name, "archived": True}
         steps.insert(0, Step("ask_how_it_went", 0, _HOW_IT_WENT.format(context.goal.deadline), "edit_subject", archive))
     elif priorities and spare >= LEAST_FOLLOW_UP_MINUTES and not today.is_a_day_off:
@@ -98,7 +106,7 @@ def about_the_agenda(context: StudyContext, plan: Plan) -> str:
     return " ".join(notes)
 
 
-def _on_points(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
+def _steps_on_points(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
     """One step for each exam and lesson, and one for all the points that share another action."""
     steps: list[Step] = []
     shared: dict[str, Step] = {}
@@ -121,7 +129,7 @@ def _on_points(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
 
 
 def _exam(course: CourseStanding, task: Task) -> Step:
-    """A mock exam is on all points, and a placement check on the untried. Of many points, an even spread is named."""
+    """The step for a mock exam (on all points) or a placement check (on untried ones). Many points are sampled."""
     is_mock = task.action == "mock_exam"
     names = [each.point.name for each in course.points if is_mock or not each.attempts]
     stride = max(1, len(names) / MOST_POINTS)
@@ -133,7 +141,7 @@ def _exam(course: CourseStanding, task: Task) -> Step:
     )
 
 
-def _on_cards(course: CourseStanding, tasks: Sequence[Task], resting_focus: int) -> list[Step]:
+def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task], resting_focus: int) -> list[Step]:
     """Share today's reviews out among the subject's mistakes, its cards and the course's questions, in that order."""
     context = course.context
 

@@ -1,4 +1,7 @@
-"""What a tutor needs to carry on, in a fixed space however long the history."""
+"""The briefing that `start_session` gives a tutor. Its size is limited, however long the history is.
+
+The ledger is this service's study record, and DeepTutor is sent a copy of it. A debrief is a session's summary.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -38,7 +41,7 @@ from deeptutor_mcp.text.likeness import close_names, normal
 
 # This leaves room for the result's wrapper within 8,000 characters.
 MAX_CHARS = 7900
-# A text that is cut shorter than this says too little, so whole rows go instead.
+# Once texts are cut to this length, rows are dropped from lists before texts are cut further.
 SHORTEST_TEXT = 60
 MAX_SUBJECTS = 8
 MAX_QUESTIONS = 4
@@ -170,7 +173,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
 
 
 def fitted(instructions: Row, material: Row) -> Row:
-    """Join the two within MAX_CHARS. The material's longest texts are cut first, and then its longest lists."""
+    """Join the instructions and the material within MAX_CHARS, by cutting the material's texts and then its lists."""
     most_chars = 1200
     most_rows = 20
     while True:
@@ -195,7 +198,7 @@ def _clipped(value: Any, most_chars: int, most_rows: int) -> Any:
 
 
 def _notice(context: StudyContext, work: CourseWork) -> str | None:
-    """The most urgent thing to say about the subject or about DeepTutor's copy."""
+    """The most urgent warning about the subject, or about copying the ledger to DeepTutor."""
     copy = copy_state(context.ledger)
     if context.subject.is_archived:
         return ARCHIVED
@@ -234,7 +237,10 @@ def _beginning(context: StudyContext, work: CourseWork) -> Beginning:
 
 
 def _next_point(course: CourseStanding, plan: Plan) -> Row | None:
-    """The point of today's first lesson, or else DeepTutor's next, which knows nothing of the deadline or of chats."""
+    """The point of today's first lesson, or else the point that DeepTutor proposes.
+
+    The plan goes first because DeepTutor knows nothing of the deadline or of results in chats.
+    """
     steps = [{"path_id": path.id} | path.next_step for path in course.work.paths if not path.is_syllabus]
     unfinished = [step for step in steps if step["knowledge_point_id"]]
     step = next(iter(unfinished + steps), None)
@@ -291,7 +297,7 @@ def _due_elsewhere(context: StudyContext) -> list[Row]:
 
 
 def _latest_benchmark(context: StudyContext) -> Row | None:
-    """The latest day's measures. The whole history is read only if the latest records give none."""
+    """The measures of the latest day that has any. The whole history is read only if recent records have none."""
     rows = benchmarks_over_time(context, latest=30) or benchmarks_over_time(context)
     if not rows:
         return None

@@ -14,10 +14,10 @@ from deeptutor_mcp.study.planning.topic import Topic
 
 @dataclass(frozen=True)
 class CourseWork:
-    """What DeepTutor holds for a subject. It is empty while DeepTutor is away."""
+    """What DeepTutor holds for a subject. It is empty if DeepTutor could not be reached."""
 
     linked: Linked = field(default_factory=Linked)
-    # The paths that readiness and the plan are about: the linked ones and the course's units, or else any worked on.
+    # The paths to report and plan on: the linked paths and the course's units. With no link, the paths worked on.
     paths: list[MasteryPath] = field(default_factory=list)
     # Unlinked paths on which the subject has results or mistakes, if they were asked for.
     other_paths: list[MasteryPath] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""What was done in earlier sessions."""
+"""What was done in earlier sessions. A debrief is the summary that a tutor sends when it finishes a session."""
 
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from deeptutor_mcp.study.session_days import practised_in
 
 MAX_SESSIONS = 10
 MAX_IMPORTED_CARDS = 50
+_NO_LIMIT = -1
 
 
 def sessions_view(ledger: Transaction, search: SessionDaySearch) -> Row:
@@ -42,7 +43,7 @@ def recent_debriefs(context: StudyContext, most: int) -> list[Row]:
 
 
 def _debrief_of(ledger: Transaction, session_day: SessionDay) -> Row:
-    """A session that was finished more than once shows its latest words, and the latest priorities that it gave."""
+    """The session day's latest debrief, with the latest priorities that any of its debriefs gave."""
     view: Row = {"client": None, "debrief": None, "priorities": []}
     for record, data in records_of_session_day(ledger, session_day.id, Debrief):
         view = {"client": data.client, "debrief": record.summary, "priorities": data.priorities or view["priorities"]}
@@ -51,7 +52,7 @@ def _debrief_of(ledger: Transaction, session_day: SessionDay) -> Row:
 
 def _what_was_done(ledger: Transaction, session_day: SessionDay) -> Row:
     debrief = _debrief_of(ledger, session_day)
-    most_cards = MAX_IMPORTED_CARDS if is_import_id(session_day.session) else -1
+    most_cards = MAX_IMPORTED_CARDS if is_import_id(session_day.session) else _NO_LIMIT
     cards = items_of_session_days(ledger, [session_day.id], Card, most_cards)
     results = records_of_session_day(ledger, session_day.id, Results)
     done = {

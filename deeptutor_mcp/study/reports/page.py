@@ -45,7 +45,7 @@ class PageQuery:
     pages: Mapping[str, int]
 
     def page_of(self, name: str, rows: Sequence[Listed]) -> tuple[Sequence[Listed], Row]:
-        """The rows on the wanted page of a list, and where that page stands."""
+        """The rows on the wanted page of the list `name`, and the page number with the number of pages."""
         size = PAGE_SIZES[name]
         pages = max(1, math.ceil(len(rows) / size))
         page = max(1, min(self.pages.get(name, 1), pages))
@@ -53,7 +53,7 @@ class PageQuery:
 
 
 def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath], daily: list[Row]) -> Row:
-    """`paths` are all of the learner's, and `daily` is DeepTutor's own count of reviews on each day."""
+    """Gather the page's data. `paths` are all of the learner's, and `daily` is DeepTutor's count of reviews by day."""
     context = course.context
     subject_id = context.subject.id
     mistakes = items_in(context.ledger, subject_id, Mistake)
@@ -92,7 +92,7 @@ def _in_brief(path: MasteryPath) -> Row:
 
 
 def _daily_reviews(context: StudyContext, in_deeptutor: list[Row]) -> list[Row]:
-    """Reviews in all subjects. DeepTutor's count stands in for the days before the ledger's first review."""
+    """The reviews on each day, in all subjects. Up to the first day with a review here, DeepTutor's count is used."""
     days = [context.today - timedelta(days=back) for back in reversed(range(DAYS_BACK))]
     ours = Counter(map(context.calendar.day_of, review_times(context.ledger, context.calendar.start_of(days[0]))))
     first = min(ours, default=context.today + timedelta(days=1))
@@ -103,6 +103,7 @@ def _daily_reviews(context: StudyContext, in_deeptutor: list[Row]) -> list[Row]:
 def _due_page(course: CourseStanding, query: PageQuery) -> Row:
     """What is due now, and how much falls due on each of the next days."""
     context = course.context
+    # These cards wait until tomorrow, because a card that gives them away was asked today.
     put_off = put_off_today(context)
     tomorrow = context.calendar.start_after(context.now, 1)
     own = [] if context.subject.is_archived else due_times(context.ledger, context.subject.id)
@@ -132,7 +133,7 @@ def _misconception_page(found: list[Misconception], query: PageQuery) -> Row:
 
 
 def _debrief_page(context: StudyContext, query: PageQuery) -> Row:
-    """A page of debriefs. A finish that was sent again with the same words shows once."""
+    """A page of the sessions' summaries. One that was sent twice in the same words shows once."""
     rows = {
         (data.session, data.day, summary): {"date": str(data.day), "client": data.client, "debrief": summary}
         for summary, data in latest_debriefs(context.ledger, context.subject.id)

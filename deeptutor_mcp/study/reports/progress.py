@@ -1,4 +1,4 @@
-"""A subject's progress: counts of what is stored, and two estimates that name their basis."""
+"""A subject's progress: counts of what is stored, and estimates of the exam score and of the cards' recall."""
 
 from collections import Counter
 
@@ -121,7 +121,7 @@ def _sessions(context: StudyContext) -> Row:
 
 
 def _path_progress(context: StudyContext, path: MasteryPath, observed: dict[PointKey, list[Observation]]) -> Row:
-    """Each point's three kinds of evidence, which must never be added up. None means that there is none of a kind."""
+    """For each point, what DeepTutor assessed, the learner declared and chats observed, each apart or None."""
     mistakes = mistakes_by_point(context.ledger, context.subject.id, path.id)
     points = []
     for point in path.points:

@@ -1,4 +1,8 @@
-"""Decides which subject a call is for. One chat never changes another's subject."""
+"""Decides which subject a call is for. One chat never changes another's subject.
+
+A session is one chat of a client. It is "settled" once it has named its subject or saved something under it, and "open"
+from `start_session` until it is finished.
+"""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -19,23 +23,22 @@ from deeptutor_mcp.study.ledger.subjects import (
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Mistake, Session, Subject
 from deeptutor_mcp.text.likeness import close_names, normal
 
-# A session that is not used for this long is no longer anyone's default. Its id goes on working.
+# After this long unused, a session is no longer assumed for a call with no id. Its id goes on working.
 OPEN_SECONDS = DAY_SECONDS
-# A session that was used within this time is taken to be at work.
 ACTIVE_SECONDS = 3600
-# A read stores its session's use only this often, which spares a Raspberry Pi's memory card.
-NOTE_USE_SECONDS = 600
+# A session's `used_at` alone is written at most this often, which spares a Raspberry Pi's memory card.
+SAVE_USED_AT_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Choice:
     subject: Subject
-    # The session that the call counts for, as the call leaves it.
+    # The call's session, with the changes that the call makes to it.
     session: Session | None = None
     is_session_changed: bool = False
-    # Set if another chat of this client may have meant another subject.
+    # A warning, if the call may have come from another chat of this client, on another subject.
     doubt: str | None = None
-    # Set if nothing in the call named the subject, and there are others that it could have meant.
+    # A warning, if the call named no subject and could have meant another.
     assumption: str | None = None
 
 
@@ -59,7 +62,7 @@ def remembered_subject(ledger: Transaction, subject_id: str | None, name: str | 
 
 
 def destination(ledger: Transaction, name: str, field: str) -> Subject:
-    """A subject to move things to. It may be new, but not by a slip in the name of one that exists."""
+    """The subject to move things to. It may be new, unless its name looks like a typo for an existing one."""
     subject = named_or_new(ledger, name)
     close = close_names(name, (each.name for each in active_subjects(ledger)))
     if close and not subject.is_stored:
@@ -83,11 +86,11 @@ def choose_subject(ledger: Transaction, client: str, name: str | None, session_i
         session = stored
     if session is None:
         return Choice(named) if named else _most_recent(ledger, client)
-    # A settled session keeps its subject. Only an id that the client made up may be used again for another.
+    # A settled session keeps its subject, unless the client made up the id: it may reuse such an id for a new chat.
     is_made_up = session_id is not None and subject_in(session_id) is None
     if named and (is_made_up or not session.is_settled):
         session = replace(session, subject_id=named.id, subject_name=named.name, is_settled=True)
-    is_changed = session != stored or abs(now - session.used_at) > NOTE_USE_SECONDS
+    is_changed = session != stored or abs(now - session.used_at) > SAVE_USED_AT_SECONDS
     session = replace(session, used_at=now)
     if named:
         return Choice(named, session, is_changed) if chats.is_on(session, named) else Choice(named)
@@ -100,7 +103,10 @@ def choose_subject(ledger: Transaction, client: str, name: str | None, session_i
 
 
 def refuse_a_second_name(ledger: Transaction, subject: Subject, session_id: str | None) -> None:
-    """Refuse a new subject for a session that is saved under another, or a reworded name would save all twice."""
+    """Refuse to create a subject for a session that has work saved under another subject.
+
+    A model may reword the subject's name on a retry, which would save everything twice.
+    """
     if subject.is_stored or not subject_in(session_id):
         return
     for session_day in session_days_of_session(ledger, session_id):
@@ -134,7 +140,7 @@ class _Chats:
         self._ledger = ledger
         self._client = client
         self._now = now
-        self._own = recent_sessions(ledger, client, now, OPEN_SECONDS)
+        self._newest_first = recent_sessions(ledger, client, now, OPEN_SECONDS)
 
     def unstarted(self, session_id: str, named: Subject | None) -> Session:
         """A session for an id that is not stored: the client's own, a very old one, or another installation's."""
@@ -149,11 +155,11 @@ class _Chats:
 
     def likeliest(self, named: Subject | None) -> Session | None:
         """The open session that a call with no id most likely comes from, the last started first."""
-        candidates = [each for each in self._own if self._is_open(each) and not self._is_given_up(each)]
+        candidates = [each for each in self._newest_first if self._is_open(each) and not self._is_abandoned(each)]
         if named is None:
             candidates = [each for each in candidates if not self._is_on_an_archived_subject(each)]
         else:
-            # A chat that is at work on that subject is likelier to have named it than one that has just begun.
+            # Prefer an active chat on that subject, then a chat with no subject yet, then an idle chat on it.
             same = [each for each in candidates if self.is_on(each, named)]
             active = [each for each in same if self._was_used_within(each, ACTIVE_SECONDS)]
             candidates = active or [each for each in candidates if not each.is_settled] or same
@@ -170,7 +176,7 @@ class _Chats:
         """A warning for a call with no session id, if the client has another chat going on another subject."""
         rivals = (
             self.subject_of(each)
-            for each in self._own
+            for each in self._newest_first
             if (each.is_settled or each.subject_id)
             and (self._is_open(each) or (each.started > session.started and self._was_used_within(each)))
             and not self.is_on(each, taken)
@@ -190,9 +196,9 @@ class _Chats:
     def _is_open(self, session: Session) -> bool:
         return session.is_open and self._was_used_within(session, OPEN_SECONDS)
 
-    def _is_given_up(self, session: Session) -> bool:
-        """Whether the client has started another session, while this one has settled nothing or has long been idle."""
-        return session is not self._own[0] and not (session.is_settled and self._was_used_within(session))
+    def _is_abandoned(self, session: Session) -> bool:
+        """Whether the client has started a newer session, and this one is unsettled or has long been idle."""
+        return session is not self._newest_first[0] and not (session.is_settled and self._was_used_within(session))
 
     def _was_used_within(self, session: Session, seconds: float = SAME_DAY_SECONDS) -> bool:
         return abs(self._now - session.used_at) < seconds

@@ -60,10 +60,10 @@ def merge_subjects(source: StudyContext, target: StudyContext) -> Merged:
     mistakes = items_in(ledger, old.id, Mistake)
     merged = Merged({"sessions": count_finished(ledger, old.id), "cards": len(cards), "mistakes": len(mistakes)}, [])
     if has_goal(source) and has_goal(target):
-        # The target's goal may itself have come by a merge, and would then give way to the source's.
+        # Save the target's goal again. The latest goal counts, and after the merge that could be the source's.
         save_goal(target, target.goal)
         merged.notices.append(f"{shown(new.name)} keeps its own goal.")
-    twins = _join_twins(target, cards[::-1])
+    twins = _delete_duplicates(target, cards[::-1])
     if twins:
         merged.notices.append(f"Cards that it now has twice, since each copy has reviews or notes of its own: {twins}.")
     for record in records_of(ledger, None, old.id):
@@ -80,13 +80,13 @@ def merge_subjects(source: StudyContext, target: StudyContext) -> Merged:
 
 
 def aliases_for(name: str, others: Sequence[str]) -> tuple[str, ...]:
-    """The other names, as aliases of `name`. "General" is never one, so that it stays free for the next save."""
+    """The other names, as aliases of `name`. The default subject's name is left out, so that it stays available."""
     left_out = {normal(name), normal(DEFAULT_SUBJECT)}
     return distinct(each for each in others if normal(each) not in left_out)[-MAX_ALIASES:]
 
 
-def _join_twins(target: StudyContext, cards: Sequence[Card]) -> int:
-    """Of each card that the target has too, delete a copy that holds nothing more. Return how many pairs stay."""
+def _delete_duplicates(target: StudyContext, cards: Sequence[Card]) -> int:
+    """Where both subjects have a card, delete a copy that adds nothing. Return how many cards stay duplicated."""
     ledger = target.ledger
     theirs = {identity_of(each.front, each.back): each for each in items_in(ledger, target.subject.id, Card)}
     pairs = 0
@@ -102,5 +102,6 @@ def _join_twins(target: StudyContext, cards: Sequence[Card]) -> int:
 
 
 def _adds_nothing(card: Card, twin: Card) -> bool:
+    """Whether `card` is unused, and has no example or tag that `twin` lacks."""
     is_used = card.status is not Status.NEW or card.is_moved_on or card.is_suspended
     return not is_used and card.explanation in ("", twin.explanation) and set(card.tags) <= set(twin.tags)

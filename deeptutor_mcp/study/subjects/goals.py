@@ -1,6 +1,6 @@
-"""A subject's goal, and the scorecards that measure it: those that a client logs, and checks that have a title.
+"""A subject's goal, and its benchmarks: the scorecards that a client logs, and the checks that have a title.
 
-A record's text says everything, because DeepTutor's memory reads no metadata.
+Records are copied to DeepTutor, whose memory reads only their text. So the text repeats all of a record's data.
 """
 
 import re
@@ -29,8 +29,11 @@ def has_goal(context: StudyContext) -> bool:
     return bool(count_records(context.ledger, context.subject.id, Goal))
 
 
-def start_of_run(ledger: Transaction, subject_id: str) -> Goal | None:
-    """The goal that first set the present deadline. Moving a deadline keeps that start, unless it had passed."""
+def goal_that_set_deadline(ledger: Transaction, subject_id: str) -> Goal | None:
+    """The version of the goal from which the learner has been working towards the present deadline.
+
+    Moving a deadline keeps that version, unless the old deadline had passed.
+    """
     goals = data_of(ledger, subject_id, Goal)
     start = goals[-1] if goals else None
     for earlier in reversed(goals[:-1]):
@@ -125,9 +128,9 @@ def similar_measures(context: StudyContext, measures: list[Score]) -> dict[str, 
 
 
 def benchmarks_over_time(context: StudyContext, latest: int = -1) -> list[dict[str, Any]]:
-    """A row for each day, and another for each second score. A measure that a row lacks is None there.
+    """The measures by day, oldest first. A different value for a measure on the same day starts another row.
 
-    `latest` limits how many records are looked at.
+    A measure that a row lacks is None there. `latest` limits how many records are read, and -1 reads all.
     """
     # Each measure's name as it was first spelt.
     columns: dict[str, str] = {}
@@ -172,7 +175,7 @@ def _latest_benchmarks(context: StudyContext) -> list[Benchmark]:
 
 
 def _measures_of(record: RecordData) -> list[Score]:
-    """A check with a title is a benchmark once all of it is answered. Its score is of the answers that are judged."""
+    """A record's measures. A fully answered check with a title has one: the judged answers that were right unaided."""
     if isinstance(record, Results) and record.title and len(record.observations) == record.questions:
         judged = [each.result for each in record.observations if each.result != "unjudged"]
         return [Score(name=record.title, value=judged.count("free"), unit=f"of {len(judged)}")] if judged else []
