@@ -1,4 +1,7 @@
-"""Adds the cards that a subject does not have yet, and tells apart the cards that have one front."""
+"""Adds the cards that a subject does not have yet, and tells apart cards that have the same front.
+
+A "twin" is a card with the same front and back. A cloze is a text with blanks, which makes a card for each number.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -45,7 +48,7 @@ def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDa
     additions = []
     earlier_cards = SpokenIndex(context)
     for card in [card for each in sent for card in _cards_made_of(context, each)]:
-        # Two words can have one meaning, and two sentences the same blank. So such a front does not name its card.
+        # A reversed card or a cloze may share its front with a different card, so only other cards go by front alone.
         is_named_by_front = not card.cloze and card.ordinal == 0
         stored = twin_of(context, card) or (_with_same_front(context, card) if is_named_by_front else None)
         if stored:
@@ -94,7 +97,10 @@ def _with_same_front(context: StudyContext, card: Card) -> Card | None:
 
 
 def _sense_of(card: Card, same_front: list[Card]) -> dict[str, str]:
-    """An example that does not give the answer away, or else the meanings that are not asked for."""
+    """A hint to tell the card from others with its front: its example, or else the meanings that are not asked for.
+
+    Neither kind of hint may contain the answer.
+    """
     others = [each for each in same_front[: MOST_RULED_OUT + 1] if each is not card]
     example = _first_line(card.explanation)
     answer = normal(_first_line(card.back))

@@ -20,7 +20,7 @@ from deeptutor_mcp.text.media_marks import in_words, keeping_media
 from deeptutor_mcp.text.spacing import trimmed
 
 MOST_LISTED = 10
-# What an edit of many cards replaced is reported for so many of them.
+# An edit of many cards reports the old values of at most this many.
 MOST_REPLACED = 200
 
 
@@ -31,12 +31,12 @@ class EditOutcome:
     changed: list[Item] = field(default_factory=list)
     # Cards that were not moved or restored, because the subject has the same card already.
     twins: list[Item] = field(default_factory=list)
-    # The `replaced` part of the receipt.
+    # The old values that were overwritten, for the `replaced` field of the reply.
     report: dict[str, Any] = field(default_factory=dict)
 
 
 class Editor:
-    """Makes one call's change. A repeated call changes nothing more, and is told what the first one replaced."""
+    """Makes one call's change. A repeated call changes nothing more, and reports the same old values as the first."""
 
     def __init__(self, context: StudyContext, change: CardChange, *, is_subject_named: bool = False) -> None:
         self._context = context
@@ -57,7 +57,7 @@ class Editor:
         if item.kind == "card" and self._change.misconception:
             raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a label.")
         edited = self._changed(item, self._change)
-        twin = self._new_twin(item, edited)
+        twin = self._duplicated_card(item, edited)
         if twin:
             subject = shown(context.home_of(twin).subject.name)
             message = f"Nothing was changed: {subject} has that card already, as id:{twin.id}."
@@ -69,25 +69,27 @@ class Editor:
     def edit_many(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> EditOutcome:
         """Change the items with these ids or this tag, or restore the one with this name. Tags are added."""
         change = self._change
-        items = self._chosen(name, ids, tag)
+        items = self._items_named(name, ids, tag)
         outcome = EditOutcome(len(items))
         replaced: dict[str, dict[str, list[str]]] = {}
         for item in items:
             edited = self._changed(item, replace(change, tags=(*item.tags, *change.tags)) if change.tags else change)
+            # A repeated move finds the item in the target subject, which is no error.
             is_moved_already = self._target and edited == item
             if self._is_subject_named and not is_moved_already:
                 require_in_subject(self._context, item, "cards")
-            if self._new_twin(item, edited):
+            if self._duplicated_card(item, edited):
                 outcome.twins.append(item)
             elif edited != item:
                 self._save(edited)
                 outcome.changed.append(edited)
-                for part, value in self._lost(item, edited) if len(outcome.changed) <= MOST_REPLACED else ():
-                    replaced.setdefault(part, {}).setdefault(value, []).append(item.id)
+                if len(outcome.changed) <= MOST_REPLACED:
+                    for part, value in self._values_removed(item, edited):
+                        replaced.setdefault(part, {}).setdefault(value, []).append(item.id)
         outcome.report = report_replaced(self._context, edit_key(self._context, name, ids, tag, change), replaced)
         return outcome
 
-    def _chosen(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> list[Item]:
+    def _items_named(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> list[Item]:
         context = self._context
         if name:
             return [_editable(Lookup(context, name, is_subject_named=self._is_subject_named).to_restore())]
@@ -97,13 +99,13 @@ class Editor:
         return [item for item in items if item.deleted_at is None]
 
     def _edited_already(self, lookup: Lookup, key: str) -> Item | None:
-        """The item that an earlier attempt at this edit reworded or moved, if the item is still as that left it."""
+        """For a repeated call, the item that the first call reworded or moved, unless it has changed since."""
         earlier = recent_edit(self._context.ledger, key, self._context.now)
         item = item_by_id(self._context.ledger, earlier.item_id) if earlier and not lookup.with_front() else None
         return item if item and item.deleted_at is None and self._changed(item, self._change) == item else None
 
     def _changed(self, item: Item, change: CardChange) -> Item:
-        """A copy of the item with the change made. A model never sees pictures and sounds, so those stay."""
+        """A copy of the item with the change made. Pictures and sounds are kept, since a model cannot send them."""
         now = self._context.now
         edited = replace(item)
         if change.front or change.back is not None:
@@ -127,8 +129,8 @@ class Editor:
             edited.deleted_at = None
         return edited
 
-    def _new_twin(self, item: Item, edited: Item) -> Card | None:
-        """The card that the edit would make a second copy of."""
+    def _duplicated_card(self, item: Item, edited: Item) -> Card | None:
+        """The other card that the item would be identical to after the edit, if there is one."""
         sides_and_place = attrgetter("front", "back", "subject_id", "deleted_at")
         if item.kind != "card" or edited.deleted_at is not None or sides_and_place(edited) == sides_and_place(item):
             return None
@@ -151,7 +153,7 @@ class Editor:
             "subject": self._context.home_of(item).subject.name,
         }
 
-    def _lost(self, item: Item, edited: Item) -> list[tuple[str, str]]:
+    def _values_removed(self, item: Item, edited: Item) -> list[tuple[str, str]]:
         """The tags that were taken off the item, and the subject that it left."""
         lost = [("tags", tag) for tag in item.tags if tag not in edited.tags]
         if item.subject_id != edited.subject_id:

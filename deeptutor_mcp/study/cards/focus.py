@@ -1,4 +1,9 @@
-"""A subject's focus: the few cards that are practised in talk until they are used freely, or their turn is over."""
+"""A subject's focus: the few cards that are practised in conversation.
+
+A card leaves when it is used with no help, or after a "rotation" of finished sessions, and in that case "rests" for
+another rotation. To "settle" the focus is to bring it up to date. Time is told by a session day's `position`, which
+grows with each finish. A "shaky" card needed help or was missed in its latest review.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +19,6 @@ from deeptutor_mcp.study.model import Card, Item, is_unaided
 from deeptutor_mcp.study.records import Focus, FocusPlace
 
 DEFAULT_SIZE = 4
-# A card leaves the focus after so many finished sessions, and then stays out for as many.
 DEFAULT_ROTATION = 3
 MOST_QUEUED = 50
 
@@ -48,7 +52,7 @@ class FocusRules:
             if place.card in leaving or place.card not in eligible:
                 continue
             if self._has_rotated(place.since):
-                resting[place.card] = self._latest
+                resting[place.card] = self._latest_session
             else:
                 places.append(place)
         del places[self.size :]
@@ -59,30 +63,31 @@ class FocusRules:
             taken.add(queued[0])
             places.append(self._place(queued.pop(0), is_chosen=True))
         candidates = [card for card in eligible.values() if card.status in ("shaky", "new") and card.id not in taken]
-        free = [card for card in candidates if card.id not in resting]
+        available = [card for card in candidates if card.id not in resting]
+        # Shaky cards and new cards take turns at the open places.
         take_next = focus.take_next
-        while free and len(places) < self.size:
-            card = next((each for each in free if each.status == take_next), free[0])
-            free.remove(card)
+        while available and len(places) < self.size:
+            card = next((each for each in available if each.status == take_next), available[0])
+            available.remove(card)
             places.append(self._place(card.id))
             take_next = "new" if card.status == "shaky" else "shaky"
         # In a small deck, a card that has sat out one session is better than an empty place.
-        rested = [card.id for card in candidates if resting.get(card.id, self._latest) < self._latest]
+        rested = [card.id for card in candidates if resting.get(card.id, self._latest_session) < self._latest_session]
         for card_id in sorted(rested, key=resting.__getitem__)[: self.size - len(places)]:
             places.append(self._place(card_id))
             del resting[card_id]
         return Focus(places=places, queued=queued, resting=resting, take_next=take_next, settled_at=focus.settled_at)
 
     @property
-    def _latest(self) -> float:
+    def _latest_session(self) -> float:
         return self.sessions[-1] if self.sessions else 0
 
     def _has_rotated(self, since: float) -> bool:
-        """Whether a whole rotation of sessions has been finished since that position."""
+        """Whether a whole rotation of sessions has been finished after the position `since`."""
         return len(self.sessions) >= self.rotation and self.sessions[-self.rotation] > since
 
     def _place(self, card_id: str, *, is_chosen: bool = False) -> FocusPlace:
-        return FocusPlace(card=card_id, since=self._latest, is_chosen=is_chosen)
+        return FocusPlace(card=card_id, since=self._latest_session, is_chosen=is_chosen)
 
 
 def todays_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
@@ -93,7 +98,7 @@ def todays_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan
     size = goal.focus_size or DEFAULT_SIZE
     rotation = min(goal.rotation_sessions or DEFAULT_ROTATION, 1000)
     pile = Pile(ledger, subject.id, "card", in_words_only=True)
-    # Any card that is resting or in focus may be passed over, so that many more candidates are read.
+    # A resting card or one in focus cannot fill an open place, so one more candidate is read for each.
     most = size + len(subject.focus.resting) + len(subject.focus.places)
     named = items_by_id(ledger, [*(place.card for place in subject.focus.places), *subject.focus.queued, *wanted])
     found = only(Card, [*islice(pile.waiting(), most), *islice(pile.shaky(), most), *named])
@@ -104,7 +109,7 @@ def todays_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan
 
 
 def save_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
-    """Put today's focus on the subject, which is stored when the call marks it as written."""
+    """Set today's focus on `context.subject`. The caller stores it, by marking the subject as written."""
     plan = todays_focus(context, wanted)
     if wanted or plan.focus != context.subject.focus:
         context.subject.focus = plan.focus.model_copy(update={"settled_at": context.now})
@@ -112,7 +117,7 @@ def save_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
 
 
 def choose_focus(context: StudyContext, leaving: Sequence[Item], coming: Sequence[Item]) -> FocusPlan:
-    """Move on from some of the subject's cards, and put others first, as the learner asks."""
+    """Take the `leaving` cards out of the focus for good, and give the `coming` cards its first places."""
     named = [*leaving, *coming]
     if any(each.kind != "card" for each in named) or any(each in coming for each in leaving):
         message = f"Name only cards of {shown(context.subject.name)}, not mistakes, and each in only one of the lists."
@@ -124,7 +129,7 @@ def choose_focus(context: StudyContext, leaving: Sequence[Item], coming: Sequenc
 
 
 def _is_done(card: Card, focus: Focus) -> bool:
-    """Whether the card has been used freely since the focus was last settled."""
+    """Whether the card has been used with no help since the focus was last settled."""
     return is_unaided(card.schedule.last_result) and card.used_at > (focus.settled_at or 0)
 
 

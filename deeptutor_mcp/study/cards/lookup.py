@@ -1,4 +1,8 @@
-"""Finds the card that a model names, and shows a card to the model."""
+"""Finds the card that a model names, and shows a card to the model.
+
+A deleted item stays "in the bin" for a while, and any other item is "live". An id can also be a plain number: that of
+the item's entry in DeepTutor.
+"""
 
 import re
 from collections.abc import Sequence
@@ -27,35 +31,35 @@ class Lookup:
         self._name = name
         self._is_subject_named = is_subject_named
         prefixed = re.fullmatch("(id|front):(.*)", name, re.DOTALL)
-        self._read_as = prefixed[1] if prefixed else ""
+        self._prefix = prefixed[1] if prefixed else ""
         self._text = prefixed[2] if prefixed else name
 
     @cached_property
     def by_id(self) -> Item | None:
-        """The item with this id, in any subject or in the bin. A number that was given out twice is not guessed."""
-        items = [] if self._read_as == "front" else items_known_as(self._context.ledger, self._text.strip())
-        return self._only(_live(items)) or next(iter(items), None)
+        """The item with this id, in any subject or in the bin. Raises if several live items have that number."""
+        items = [] if self._prefix == "front" else items_known_as(self._context.ledger, self._text.strip())
+        return self._at_most_one(_live(items)) or next(iter(items), None)
 
     def to_practise(self) -> Item:
         """The item that is named exactly, or else the subject's one card that the words fit."""
         item = self.exact()
         if item:
             return item
-        item = self._only(self._alike())
+        item = self._at_most_one(self._alike())
         if item and not is_alike(in_words(item.front), self._text):
             # In maths and code, the case of a letter matters.
-            raise self._could_mean([item])
-        item = item or self._only(self._holding())
+            raise self._ambiguity_error([item])
+        item = item or self._at_most_one(self._containing_the_words())
         if item is None:
-            raise self._not_found()
+            raise self._not_found_error()
         return item
 
     def to_change(self) -> Item:
-        """The item that is named exactly. Loose matching never picks what is overwritten, and only lists candidates."""
+        """The item that is named exactly. A loose match is never changed, and is only suggested in the error."""
         item = self.exact()
         if item is None:
-            candidates = self._alike() or self._holding()
-            raise self._could_mean(candidates) if candidates else self._not_found()
+            candidates = self._alike() or self._containing_the_words()
+            raise self._ambiguity_error(candidates) if candidates else self._not_found_error()
         return item
 
     def to_delete(self) -> Item:
@@ -65,7 +69,11 @@ class Lookup:
 
     def to_restore(self) -> Item:
         """The item in the bin. A repeated call finds the item already restored."""
-        item = self._in_the_bin() or self.exact() or self._only(self._holding(in_the_bin=True) or self._holding())
+        item = (
+            self._in_the_bin()
+            or self.exact()
+            or self._at_most_one(self._containing_the_words(in_the_bin=True) or self._containing_the_words())
+        )
         if item is None or is_gone(self._context, item):
             advice = "list_cards with the status deleted shows what can be brought back."
             if self.by_id and _is_elsewhere(self._context, self.by_id):
@@ -75,14 +83,16 @@ class Lookup:
 
     def exact(self) -> Item | None:
         """The live item with this id, or the subject's card with exactly this front."""
-        literal = self._read_as and self._only(_live(_with_front(self._context, self._name)))
+        # A card's front may itself begin with "id:" or "front:".
+        literal = self._prefix and self._at_most_one(_live(_with_front(self._context, self._name)))
         if literal:
             return literal
         by_front = self.with_front()
         by_id = self._meant_by_id()
         if by_id is None or by_id.deleted_at is not None:
             return by_front
-        # Where the call names its subject, that subject's front goes before an id from outside it.
+        # If the call names a subject, a front in that subject wins over an id in another. Otherwise both could be
+        # meant.
         may_be_meant = by_id.subject_id == self._context.subject.id or not self._is_subject_named
         if by_front and by_front.id != by_id.id and may_be_meant:
             text = self._text
@@ -91,7 +101,7 @@ class Lookup:
 
     def with_front(self) -> Item | None:
         """The subject's live card with exactly this front. Several cloze cards can have the same front."""
-        return self._only(_live(self._same_front))
+        return self._at_most_one(_live(self._same_front))
 
     @cached_property
     def _same_front(self) -> list[Item]:
@@ -99,10 +109,10 @@ class Lookup:
 
     @property
     def _may_be_a_front(self) -> bool:
-        return self._read_as == "front" or not (self._read_as or is_item_id(self._text))
+        return self._prefix == "front" or not (self._prefix or is_item_id(self._text))
 
     def _meant_by_id(self) -> Item | None:
-        """`by_id`, except that in a named subject or in a session a bare number is never another subject's id."""
+        """`by_id`, but None for a plain number that points outside the subject of the call or of its session."""
         has_own_subject = self._is_subject_named or self._context.session is not None
         must_be_here = has_own_subject and is_number(self._name.strip())
         return None if self.by_id and must_be_here and _is_elsewhere(self._context, self.by_id) else self.by_id
@@ -114,20 +124,20 @@ class Lookup:
     def _alike(self) -> Sequence[Item]:
         return live_cards_like(self._context, self._text) if self._may_be_a_front and self._text.strip() else []
 
-    def _holding(self, *, in_the_bin: bool = False) -> list[Item]:
-        return SpokenIndex(self._context, in_the_bin=in_the_bin).holding(self._text) if self._may_be_a_front else []
+    def _containing_the_words(self, *, in_the_bin: bool = False) -> list[Item]:
+        return SpokenIndex(self._context, in_the_bin=in_the_bin).containing(self._text) if self._may_be_a_front else []
 
-    def _only(self, items: Sequence[Item]) -> Item | None:
+    def _at_most_one(self, items: Sequence[Item]) -> Item | None:
         if len(items) > 1:
-            raise self._could_mean(items)
+            raise self._ambiguity_error(items)
         return next(iter(items), None)
 
-    def _could_mean(self, candidates: Sequence[Item]) -> ToolError:
+    def _ambiguity_error(self, candidates: Sequence[Item]) -> ToolError:
         listed = "; ".join(map(_described, candidates[:MAX_CANDIDATES]))
         message = f"{shown(self._text)} could mean: {listed}. None of them was changed. Call again with an id."
         return invalid("card", message)
 
-    def _not_found(self) -> ToolError:
+    def _not_found_error(self) -> ToolError:
         context = self._context
         suggestions = self._suggestions() if self._may_be_a_front else []
         if self.by_id and self.by_id.deleted_at is None:
@@ -159,7 +169,7 @@ def live_cards_like(context: StudyContext, front: str) -> list[Card]:
 
 
 def twin_of(context: StudyContext, card: Item) -> Card | None:
-    """Another card of the subject that is the same card. Two such cards would split one history between them."""
+    """Another live card of the subject with the same front and back."""
     identity = identity_of(card.front, card.back)
     others = (each for each in live_cards_like(context, card.front) if each.id != card.id)
     return next((each for each in others if identity_of(each.front, each.back) == identity), None)

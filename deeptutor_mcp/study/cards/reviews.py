@@ -1,6 +1,6 @@
 """Records how the learner did on a card, a mistake or one of DeepTutor's questions.
 
-Each function takes a context that is on the item's own subject.
+Each function takes a context that is on the item's own subject. A session day is one day of work in one chat.
 """
 
 from dataclasses import replace
@@ -18,13 +18,13 @@ def answer_card(context: StudyContext, item: Item, result: Result) -> bool:
     """Record one result as it happens, unless it is a repeat. Return whether it counted."""
     if _is_repeat(context, item, result):
         return False
-    # One of DeepTutor's own questions is no reason to begin a subject.
+    # A session day needs a stored subject, and answering one of DeepTutor's own questions should not create one.
     session_day = current_session_day(context, is_practice=True) if context.subject.is_stored else None
     return record_review(context, item, result, session_day)
 
 
 def answer_with_id(context: StudyContext, item: Item, result: Result, answer_id: str) -> Review:
-    """Record a result that its sender has given an id. A repeat is known by that id, and gets the first review."""
+    """Record a result that its sender has given an id. If the id was used before, return the earlier review."""
     earlier = review_with_answer_id(context.ledger, item, answer_id)
     if earlier and earlier.result != result:
         raise ToolError(Code.CONFLICT, "That id was used for another result on this card. Send a new one.")
@@ -37,16 +37,16 @@ def answer_with_id(context: StudyContext, item: Item, result: Result, answer_id:
 
 
 def correct_card(context: StudyContext, item: Item, result: Result) -> Result | None:
-    """Put this result in the place of the last one, a slip. Return the result that was replaced, if it differed."""
-    slip = last_review_of_item(context.ledger, item)
-    if slip is None or slip.source != "chat":
+    """Replace the item's latest result, which was reported wrongly. Return the old result, or None if it is equal."""
+    latest = last_review_of_item(context.ledger, item)
+    if latest is None or latest.source != "chat":
         raise invalid("correction", "No chat's result is the last on this card. Call again without correction.")
-    if slip.result == result:
+    if latest.result == result:
         return None
-    correction = replace(slip, id=0, result=result, replaces=slip.id, answer_id=None)
-    void_review(context.ledger, item, slip)
+    correction = replace(latest, id=0, result=result, replaces=latest.id, answer_id=None)
+    void_review(context.ledger, item, latest)
     _append(context, item, correction)
-    return slip.result
+    return latest.result
 
 
 def record_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> bool:
@@ -81,7 +81,7 @@ def _is_repeat(context: StudyContext, item: Item, result: Result) -> bool:
         return False
     if is_unaided(result):
         focus = context.subject.focus
-        # If the card has come into focus since, this use ends its time there.
+        # An unaided answer still counts if it takes the card out of the focus, or if it would change the schedule.
         ends_focus = last.at <= (focus.settled_at or 0) and any(place.card == item.id for place in focus.places)
         if ends_focus or after_review(item.schedule, _new_review(context, item, result, None)) is not item.schedule:
             return False

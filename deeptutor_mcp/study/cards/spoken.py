@@ -1,4 +1,4 @@
-"""Finds cards by words as they are said, which is seldom the whole of a front."""
+"""Finds cards by the words that a learner says, which are seldom the whole front."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ MOST_NEAREST = 5
 NEAR = 75
 TWIN_FRONT = 90
 TWIN_BACK = 70
-# Only so much of a side is compared for likeness.
+# Only this many characters of a side are compared.
 COMPARED_CHARS = 300
 
 # What stands between words. Any other sign is part of a word, as a vowel sign or the pluses of C++ are.
@@ -39,8 +39,8 @@ class SpokenIndex:
         self._entries = [_Entry(id, kind, without_media(front), without_media(back)) for id, kind, front, back in rows]
         self._fronts = [_for_likeness(each.front) for each in self._entries]
 
-    def holding(self, said: str) -> list[Item]:
-        """The cards whose front has each of the words whole. A formula or a number is no such word."""
+    def containing(self, said: str) -> list[Item]:
+        """The cards whose front has each of the words as a whole word. Words with digits or symbols find nothing."""
         words = _words_in(said)
         if not words or not all(unicodedata.category(letter)[0] in "LM" for letter in "".join(words)):
             return []
@@ -50,7 +50,8 @@ class SpokenIndex:
         found = [each for each in cards if words <= _words_in(each.front)]
         accented = {letter for letter in normal(said) if fold(letter) != letter}
         if accented and not found:
-            # Äpfel is found in "der Apfel, -Ä". But schön is not schon, nor schon schön.
+            # Fall back to fronts that have the words without accents, and the accented letters somewhere: "Äpfel" finds
+            # "der Apfel, -Ä", but "schön" does not find "schon".
             found = [each for each in cards if accented <= set(normal(each.front))]
         found.sort(key=lambda each: len(each.front))
         return with_deleted(self._ledger, (each.id for each in found[:MOST_NEAREST]))
@@ -62,13 +63,13 @@ class SpokenIndex:
 
         text = _for_likeness(said)
         matches = [
-            (-score, -fuzz.ratio(text, side), place)
+            (-score, -fuzz.ratio(text, side), index)
             for sides in (self._fronts, [_for_likeness(each.back) for each in self._entries])
-            for side, score, place in process.extract(text, sides, score_cutoff=NEAR, limit=10 * MOST_NEAREST)
-            # A letter or two is a part of anything.
+            for side, score, index in process.extract(text, sides, score_cutoff=NEAR, limit=10 * MOST_NEAREST)
+            # A side of one or two Latin letters would match almost any text, so it must match exactly.
             if len(side) > 2 or side == text or not side.isascii()
         ]
-        ids = dict.fromkeys(self._entries[place].id for *_, place in sorted(matches))
+        ids = dict.fromkeys(self._entries[index].id for *_, index in sorted(matches))
         return with_deleted(self._ledger, list(ids)[:MOST_NEAREST])
 
     def near_twin_of(self, card: Item) -> Item | None:
@@ -77,8 +78,8 @@ class SpokenIndex:
 
         score = fuzz.token_set_ratio
         matches = process.extract(_for_likeness(card.front), self._fronts, scorer=score, score_cutoff=TWIN_FRONT)
-        for *_, place in matches:
-            other = self._entries[place]
+        for *_, index in matches:
+            other = self._entries[index]
             has_same_numbers = re.findall(r"\d+", card.front) == re.findall(r"\d+", other.front)
             has_like_back = score(_for_likeness(card.back), _for_likeness(other.back)) >= TWIN_BACK
             if other.kind == "card" and has_same_numbers and has_like_back:

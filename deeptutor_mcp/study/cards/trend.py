@@ -1,4 +1,8 @@
-"""Whether a learner's cards are improving, what the coming week holds, and how much will be known on the deadline."""
+"""Whether a learner's cards are improving, what the coming week holds, and how much will be known on the deadline.
+
+A card is "begun" from its first review on. Exactly the begun cards have a due date, so `due(math.inf)` gives them all.
+FSRS is the model of memory that schedules the cards.
+"""
 
 import math
 from datetime import timedelta
@@ -12,20 +16,24 @@ from deeptutor_mcp.study.scheduler import chance_of_recall
 
 WEEKS_BACK = 8
 DAYS_AHEAD = 7
-# The recall of a larger deck is estimated from about so many cards.
-SAMPLE = 200
+# The recall of a larger deck is estimated from a sample of about this many cards.
+SAMPLE_SIZE = 200
+# An often missed card counts as learned once it has been answered with no help on this many days.
+DAYS_TO_RECOVER = 2
 
 
 def trend_of(context: StudyContext, cards_by_status: dict[Status, int]) -> dict[str, Any] | None:
     """The `card_trend` of the progress report, or None if no card has been begun."""
     cards = Pile(context.ledger, context.subject.id, "card")
-    if next(cards.due(math.inf), None) is None:
+    any_begun_card = next(cards.due(math.inf), None)
+    if any_begun_card is None:
         return None
+    # A card has one of these two statuses if its latest answer needed no help.
     answered_unaided = cards_by_status[Status.LEARNING] + cards_by_status[Status.SECURE]
     return {
         "cards_known": answered_unaided - cards.count_long_overdue(context.now),
         "recall_by_week": _recall_by_week(context),
-        "due_in_the_coming_week": _coming_week(context),
+        "due_in_the_coming_week": _due_by_day(context),
         "basis": "Known cards were last answered unaided, and are not long overdue. Recall is the share of due reviews "
         "that were not missed.",
     }
@@ -41,11 +49,12 @@ def recall_on_the_deadline(context: StudyContext) -> dict[str, Any] | None:
     total = begun + cards.count_waiting()
     if not total:
         return None
-    sample = cards.evenly_spread(max(1, begun // SAMPLE))
-    at = context.calendar.start_of(deadline)
-    chances = [chance_of_recall(card.schedule, at, context.calendar) for card in sample]
+    sample = cards.evenly_spread(step=max(1, begun // SAMPLE_SIZE))
+    deadline_at = context.calendar.start_of(deadline)
+    chances = [chance_of_recall(card.schedule, deadline_at, context.calendar) for card in sample]
+    recall_of_begun = sum(chances) / max(1, len(chances))
     return {
-        "expected": round(sum(chances) / max(1, len(chances)) * begun / total, 2),
+        "expected": round(recall_of_begun * begun / total, 2),
         "cards": total,
         "not_begun": total - begun,
         "basis": f"FSRS's estimate for {deadline} if no card is reviewed until then. Cards not begun count as 0.",
@@ -53,13 +62,13 @@ def recall_on_the_deadline(context: StudyContext) -> dict[str, Any] | None:
 
 
 def missed_again_and_again(context: StudyContext, most: int) -> list[Item]:
-    """The cards that want teaching and not another review: those often missed, and not known on two days since."""
+    """The cards that were often missed and are still not learned. They need teaching rather than another review."""
     cards = Pile(context.ledger, context.subject.id, "card", in_words_only=True).often_missed()
-    return list(islice((card for card in cards if card.schedule.free_days < 2), most))
+    return list(islice((card for card in cards if card.schedule.free_days < DAYS_TO_RECOVER), most))
 
 
 def _recall_by_week(context: StudyContext) -> list[dict[str, Any]]:
-    """A row for each week that had a due review. The last week ends today."""
+    """For each recent week, how many due cards were reviewed and how many recalled. The last week ends today."""
     rows = []
     for weeks_ago in reversed(range(WEEKS_BACK)):
         last = context.today - timedelta(weeks=weeks_ago)
@@ -72,12 +81,14 @@ def _recall_by_week(context: StudyContext) -> list[dict[str, Any]]:
     return rows
 
 
-def _coming_week(context: StudyContext) -> dict[str, int]:
+def _due_by_day(context: StudyContext) -> dict[str, int]:
     """How many cards and mistakes fall due on each day from tomorrow, as they are scheduled now."""
     piles = [Pile(context.ledger, context.subject.id, kind) for kind in ("card", "mistake")]
     counts = {}
-    for ahead in range(1, DAYS_AHEAD + 1):
-        after = context.calendar.start_after(context.now, ahead) - 1
-        until = context.calendar.start_after(context.now, ahead + 1) - 1
-        counts[str(context.today + timedelta(days=ahead))] = sum(pile.count_due(until, after) for pile in piles)
+    for days_ahead in range(1, DAYS_AHEAD + 1):
+        day = context.today + timedelta(days=days_ahead)
+        # A day ends one second before the next starts, so a card that is due at a day's very start counts for that day.
+        end_of_day_before = context.calendar.start_of(day) - 1
+        end_of_day = context.calendar.start_of(day + timedelta(days=1)) - 1
+        counts[str(day)] = sum(pile.count_due(until=end_of_day, after=end_of_day_before) for pile in piles)
     return counts

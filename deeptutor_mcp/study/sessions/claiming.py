@@ -1,4 +1,8 @@
-"""Which session and session day a finish belongs to. Clients omit the id, add it on a retry, and finish twice."""
+"""Decides which session and session day a "finish" (a call to `finish_session`) belongs to.
+
+Clients omit the session id, add it on a retry, and finish twice. A session day is one day of work in one session and
+subject. It is "unclaimed" until a finish covers it. Each finish stores a debrief, with hashes of what was sent.
+"""
 
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import SAME_DAY_SECONDS, is_same_day
@@ -13,17 +17,18 @@ from deeptutor_mcp.study.records import Activity, Debrief
 from deeptutor_mcp.study.sessions.transcripts import is_continued_by
 from deeptutor_mcp.study.subjects.choose_subject import Choice
 
-# How long after a finish the same finish is a repeat: with a session id left out, and with one on both sides.
+# An identical finish within this time is a repeat, if it has no session id.
 OVERNIGHT_SECONDS = 18 * 3600
+# The same, if both finishes are in one session.
 RESENT_SECONDS = 36 * 3600
 # How many earlier finishes a finish is compared with.
 _LOOKED_BACK = 20
 
 
 def place_finish(context: StudyContext, usual: Choice, report: Report, is_subject_named: bool) -> tuple[Choice, str]:
-    """The subject and the session id for a finish. `usual` is where any other call with its arguments would go.
+    """The subject and the session id for a finish. `usual` is the subject and session that another tool would get.
 
-    A repeat goes where the first sending went, and ends no other chat.
+    A repeated finish gets the subject and session of the original, so that it does not end another chat.
     """
     own_session = usual.session if context.session else None
     is_subject_known = is_subject_named or bool(own_session and own_session.is_settled)
@@ -34,7 +39,7 @@ def place_finish(context: StudyContext, usual: Choice, report: Report, is_subjec
 
 
 def claim_session_day(context: StudyContext, report: Report) -> SessionDay:
-    """The finished session day that a finish goes to. It takes over what its session logged before the finish."""
+    """Find or create the finished session day for a finish, and move the session's unclaimed work to it."""
     ledger = context.ledger
     of_session = session_days.session_days_of_session(ledger, context.session)
     latest_first = [each for each in reversed(of_session) if each.is_finished and each.subject_id == context.subject.id]
@@ -60,7 +65,7 @@ def claim_session_day(context: StudyContext, report: Report) -> SessionDay:
 
 
 def _repeated_debrief(context: StudyContext, report: Report, is_subject_known: bool) -> Debrief | None:
-    """The debrief of an earlier finish that this one sends again, where one of the two came with no session id."""
+    """The debrief of an earlier finish that this one repeats, where one of the two came with no session id."""
     if any(each.is_finished for each in session_days.session_days_of_session(context.ledger, context.session)):
         return None
     for earlier in debriefs_with(context.ledger, report.words_hash, _LOOKED_BACK):
@@ -83,7 +88,8 @@ def _has_moved_on(context: StudyContext, earlier: Debrief, is_today: bool) -> bo
     if started is None or started.id == earlier.session:
         return False
     if started.started_at <= earlier.at:
-        # Another client's finish is not the finish of this client's open chat on another subject.
+        # This client's chat began before that finish. It is another chat if another client sent the finish, and this
+        # client's chat is still open on a different subject.
         return earlier.client != context.client and started.is_open and started.subject_id != earlier.subject
     return not is_today or started.subject_id != earlier.subject
 
@@ -105,7 +111,10 @@ def _session_without_id(context: StudyContext, report: Report, open_session: Ses
 
 
 def _has_this_finish(ledger: Transaction, session_day: SessionDay, report: Report) -> bool:
-    """Whether the session day has these words with these results, or with results that were saved only in part."""
+    """Whether the session day has a debrief with the report's text and results.
+
+    A debrief's `sent` is None if its results were saved only in part, and then the text alone decides.
+    """
     debriefs = (data for _, data in records_of_session_day(ledger, session_day.id, Debrief))
     return any(each.content == report.words_hash and each.sent in (None, report.results_hash) for each in debriefs)
 

@@ -1,4 +1,8 @@
-"""Saves everything from a session. Each part looks at what its session day has, so a finish can be sent again."""
+"""Saves a "finish": all that a call to `finish_session` reports. What is stored already is skipped, so it can repeat.
+
+A session day is one day of work in one session and subject. A finish "covers" its own session day, and the recent
+unfinished ones that it closes. An imported session day was read back from DeepTutor.
+"""
 
 from collections.abc import Sequence
 from copy import copy
@@ -54,29 +58,31 @@ def save_finish(context: StudyContext, session_id: str, report: Report, is_subje
     session_day = claim_session_day(context, report)
     covered = covered_by_finish(context.ledger, session_day)
     debriefs = [data for _, data in records_of_session_day(context.ledger, session_day.id, Debrief)]
-    same_words = [each for each in debriefs if each.content == report.words_hash]
-    which = f"{_ordinal(session_day.number)} session, {session_day.day}"
+    with_same_text = [each for each in debriefs if each.content == report.words_hash]
+    session_name = f"{_ordinal(session_day.number)} session, {session_day.day}"
     done = Finished()
 
     if report.transcript:
-        title = f"{context.subject.name[:30]}, {which}"
+        title = f"{context.subject.name[:30]}, {session_name}"
         done.transcript = save_transcript(context, session_day, title, report.transcript)
-    # A mistake in another subject is the same one only if this very session logged it.
+    # A mistake that is stored in another subject counts as a duplicate only if this session logged it.
     earlier = [each for each in covered if each.subject_id == context.subject.id or each.session == session_id]
     done.mistakes = [save_mistake(context, each, earlier, session_day) for each in report.mistakes]
     if report.new_cards:
         done.new_cards = add_cards(context, report.new_cards, session_day)
     results = _find_items(context, report.card_results, is_subject_named, done.problems)
-    # Of an imported finish the ledger has only the outcome of its reviews, so sent again it has nothing new.
-    done.card_results = _review(context, results, covered, are_known=session_day.is_imported and bool(same_words))
+    # An imported finish has no single reviews to compare with, so a repeat of it is taken to have no new results.
+    done.card_results = _review(
+        context, results, covered, are_all_saved=session_day.is_imported and bool(with_same_text)
+    )
     if report.point_results:
         sent = [each.model_dump() for each in report.point_results]
         key = digest(session_day.id, sent)
         add_errand(context.ledger, "find_points", key, key, session_day=session_day.id, results=sent)
 
-    has_new_priorities = report.priorities and all(each.priorities != report.priorities for each in same_words)
-    has_new_minutes = report.minutes is not None and all(each.minutes != report.minutes for each in same_words)
-    if not same_words or has_new_priorities or has_new_minutes:
+    has_new_priorities = report.priorities and all(each.priorities != report.priorities for each in with_same_text)
+    has_new_minutes = report.minutes is not None and all(each.minutes != report.minutes for each in with_same_text)
+    if not with_same_text or has_new_priorities or has_new_minutes:
         debrief = Debrief(
             **context.stamp | {"day": session_day.day},
             session=session_id,
@@ -87,9 +93,9 @@ def save_finish(context: StudyContext, session_id: str, report: Report, is_subje
             sent=None if done.problems else report.results_hash,
             came_without_id=came_without_id,
         )
-        title = f"{context.subject.name}, {'more on the ' if debriefs else ''}{which}"
-        # Memory reads a record once, so an addition is a record of its own, without the report again.
-        text = _text_of(debrief, "This adds to the session's earlier record." if same_words else report.report)
+        title = f"{context.subject.name}, {'more on the ' if debriefs else ''}{session_name}"
+        # DeepTutor's memory reads a record only once, so an addition gets a new record, which omits the report.
+        text = _text_of(debrief, "This adds to the session's earlier record." if with_same_text else report.report)
         save_record(context.ledger, Record(debrief, title, trimmed(report.debrief), text, session_day.id))
         done.debrief_status = "saved"
         if report.minutes is not None:
@@ -132,7 +138,7 @@ def _find_items(
 
 
 def _review(
-    context: StudyContext, results: list[tuple[Item, CardResult]], covered: list[SessionDay], *, are_known: bool
+    context: StudyContext, results: list[tuple[Item, CardResult]], covered: list[SessionDay], *, are_all_saved: bool
 ) -> list[ReviewedItem]:
     """Record the results that the covered session days do not have yet."""
     # An item that is named twice must be one object, so that its second review builds on its first.
@@ -142,13 +148,13 @@ def _review(
     reviewed = []
     for (found, each), is_new in zip(results, are_new, strict=True):
         item = items[found.id]
-        is_counted = is_new and not are_known and record_review(context, item, each.result, covered[-1])
+        is_counted = is_new and not are_all_saved and record_review(context, item, each.result, covered[-1])
         reviewed.append(ReviewedItem(copy(item), is_counted))
     return reviewed
 
 
 def _logged_results(context: StudyContext, item: Item, covered: list[SessionDay]) -> list[str | None]:
-    """The results that these session days have for the item already, including slips that were corrected."""
+    """The results that these session days have for the item already, including those that were corrected later."""
     # An imported session day names a card only by its front, and another subject may have the same front.
     at_home = [each for each in covered if each.subject_id == context.home_of(item).subject.id]
     reported = [result for each in at_home for name, result in each.reported if name == item.front[:NAME_CHARS]]

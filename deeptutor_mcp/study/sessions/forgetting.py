@@ -30,9 +30,9 @@ class Forgotten:
     # Each row has a kind, an id and a text, and one that was kept has the reason.
     removed: list[dict[str, str]] = field(default_factory=list)
     kept: list[dict[str, str]] = field(default_factory=list)
-    # The kind and id by which a fact in DeepTutor's memory would cite each thing that was removed.
+    # The kind and id of each removed thing, as DeepTutor's memory cites its sources.
     citations: set[tuple[str, str]] = field(default_factory=set)
-    # For the search index: by kind, the ids of what held forgotten text, each with its title if it is a question.
+    # What to drop from the search index: ids by kind, each with its title if it is a question.
     indexed: dict[str, dict[str, str | None]] = field(default_factory=lambda: defaultdict(dict))
 
 
@@ -70,8 +70,8 @@ def forget_subject(ledger: Transaction, subject_id: str, in_use: InUse) -> Forgo
 
 
 def _keep_if_used(ledger: Transaction, item: Item, in_use: InUse) -> str | None:
-    """Why the item must stay, if it must. An item that a later import has too passes to that import."""
-    # An imported card comes with Anki's reviews, and a snapshot with no result.
+    """Return why the item must be kept, or None. An item that a later import also has is reassigned to that import."""
+    # Only reviews made here or in DeepTutor count: not Anki's, and not an import's snapshot, which has no result.
     if any(each.result and each.source != "anki" for each in reviews_of(ledger, item)):
         return "It has been reviewed."
     if entry_id_of(ledger, item.position) in in_use.entry_ids:

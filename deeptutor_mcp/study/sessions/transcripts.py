@@ -1,4 +1,7 @@
-"""Works out which lines of a transcript are new, and saves those."""
+"""Works out which lines of a transcript are new, and saves those.
+
+A transcript is stored in parts: one for each call to `finish_session` that brought new lines.
+"""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -26,22 +29,26 @@ class SavedTranscript:
 
 
 def unsaved(lines: list[Line], parts: list[list[Line]]) -> list[Line]:
-    """The lines that the saved parts lack. A client may send all again, a stretch that overlaps the end, or the new."""
+    """The lines that the saved parts lack.
+
+    A client may send the whole transcript again, lines that overlap the end of what is saved, or only the new lines.
+    """
     saved = [line for part in parts for line in part]
-    # A lone "Yes." may well have been said again, so one line shows no repeat and no overlap.
+    # A single matching line does not prove a repeat or an overlap: "Yes." may well have been said again.
     is_within = len(lines) > 1 and any(saved[start : start + len(lines)] == lines for start in range(len(saved)))
     if not lines or is_within or lines in parts:
         return []
     matches = [one == other for one, other in zip(lines, saved, strict=False)]
-    same_start = [*matches, False].index(False)
-    if same_start == len(saved):
-        return lines[same_start:]
+    common_prefix = [*matches, False].index(False)
+    if common_prefix == len(saved):
+        return lines[common_prefix:]
     for overlap in range(len(matches), 1, -1):
         if saved[-overlap:] == lines[:overlap]:
             return lines[overlap:]
-    # The transcript was sent whole again with a line reworded, or else it only happens to begin alike.
-    rest = lines[same_start:]
-    is_resent = 2 * sum(matches) > len(saved) or any(rest[: len(part)] == part for part in parts[1:] if same_start)
+    # The lines differ from the saved ones. They are the whole transcript with some rewording if most of them match, or
+    # if a later part follows the common prefix. Otherwise they are new, and at most begin alike.
+    rest = lines[common_prefix:]
+    is_resent = 2 * sum(matches) > len(saved) or any(rest[: len(part)] == part for part in parts[1:] if common_prefix)
     if not is_resent:
         rest = lines
     for part in parts[1:]:
@@ -95,7 +102,7 @@ def save_transcript(context: StudyContext, day: SessionDay, title: str, messages
 
 
 def hashes_of(lines: list[tuple[str, str]]) -> list[str]:
-    """The lines as they are compared. Release 0.1 stripped their indentation."""
+    """A hash of each line, for comparing. Indentation is ignored, because release 0.1 stored lines without it."""
     return [digest(role, content.strip(), length=12) for role, content in lines]
 
 
