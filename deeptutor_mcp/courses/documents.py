@@ -1,6 +1,8 @@
-"""The reading collections that we keep in DeepTutor, each known by a mark in its description.
+"""The reading collections (in DeepTutor's API, "workspaces") that this service keeps in DeepTutor.
 
-A subject's collection holds its documents. A course's holds the conversation that ties mistakes to the course.
+Each subject has one for its documents. Each course has one for an empty conversation: DeepTutor counts a mistake
+towards a course only if the mistake names a conversation in that course. The learner may rename a collection, so we
+recognise ours by a mark in the description, such as "[study-material:<subject id>]".
 """
 
 import re
@@ -13,6 +15,7 @@ from deeptutor_mcp.upstream.api import Api
 
 _MATERIAL_TITLE = "Material from outside chats"
 _MISTAKES_TITLE = "Mistakes from outside chats"
+_MAX_SEARCH_CHARS = 200
 _SUBJECT_MARK = re.compile(r"\[study-material:([0-9a-f]{10})\]")
 
 Row = dict[str, Any]
@@ -26,9 +29,10 @@ class Subject(Protocol):
 async def materials_by_subject(api: Api) -> dict[str, list[Row]]:
     """The documents in each subject's collection, by the subject's id."""
     materials = {}
-    for collection in await _collections(api, _MATERIAL_TITLE):
-        for subject_id in _SUBJECT_MARK.findall(collection.get("description") or "")[:1]:
-            materials[subject_id] = [tab["material"] for tab in collection["tabs"]]
+    for collection in await _candidate_collections(api, _MATERIAL_TITLE):
+        mark = _SUBJECT_MARK.search(collection.get("description") or "")
+        if mark:
+            materials[mark[1]] = [tab["material"] for tab in collection["tabs"]]
     return materials
 
 
@@ -37,8 +41,11 @@ async def study_material_ids(api: Api) -> set[str]:
     return {each["material_id"] for materials in (await materials_by_subject(api)).values() for each in materials}
 
 
-async def attached_collection(api: Api, subject: Subject, clues: LinkClues) -> tuple[str, Course | None]:
-    """Ensure that the subject has a collection, attached to its course if any. Returns its id, and the course."""
+async def ensure_subject_collection(api: Api, subject: Subject, clues: LinkClues) -> tuple[str, Course | None]:
+    """Find or create the subject's collection, and attach it to the subject's course if there is one.
+
+    Returns the collection's id, and the course.
+    """
     collection_id = await _ensure_collection(api, _MATERIAL_TITLE, subject.name, f"[study-material:{subject.id}]")
     course = (await linked_to(api, clues)).course
     if course:
@@ -47,10 +54,13 @@ async def attached_collection(api: Api, subject: Subject, clues: LinkClues) -> t
 
 
 async def share_documents(api: Api, source: Subject, target: Subject, clues: LinkClues) -> None:
-    """Add a merged subject's documents to the target's collection. Its own stays, since that may hold chats."""
+    """After a merge, add the documents of `source` to the collection of `target`.
+
+    The collection of `source` is not deleted, since the learner may have conversations in it.
+    """
     materials = (await materials_by_subject(api)).get(source.id)
     if materials:
-        collection_id, _ = await attached_collection(api, target, clues)
+        collection_id, _ = await ensure_subject_collection(api, target, clues)
         for material in materials:
             await add_to_collection(api, collection_id, material["material_id"])
 
@@ -64,8 +74,11 @@ async def attach(api: Api, course: Course, kind: str, ref_id: str, label: str) -
         await api.post("/api/courses/{}/resources", course.id, body={"kind": kind, "ref_id": ref_id, "label": label})
 
 
-async def conversation_in(api: Api, course: Course) -> str:
-    """The id of our conversation in the course. Only a reading collection can open one without calling the model."""
+async def ensure_course_conversation(api: Api, course: Course) -> str:
+    """Find or create the conversation that ties mistakes to the course, and return the conversation's id.
+
+    It is made in a reading collection, the only place where DeepTutor opens a conversation without calling its model.
+    """
     purpose = "It ties those mistakes to the course. "
     collection_id = await _ensure_collection(api, _MISTAKES_TITLE, course.name, f"[study-1:{course.id}]", purpose)
     for listed in (await api.get("/api/reading/workspaces/{}/sessions", collection_id))["sessions"]:
@@ -88,14 +101,18 @@ async def _put_in_course(api: Api, conversation_id: str, course_id: str) -> str:
 async def _ensure_collection(api: Api, title: str, name: str, mark: str, purpose: str = "") -> str:
     """The id of the collection that has this mark, which is created if there is none."""
     whole_title = f"{title}: {name}"
-    for collection in await _collections(api, whole_title[:200], title):
+    for collection in await _candidate_collections(api, whole_title[:_MAX_SEARCH_CHARS], title):
         if mark in (collection.get("description") or ""):
             return str(collection["workspace_id"])
     created = await api.post("/api/reading/workspaces", body={"title": whole_title, "description": purpose + mark})
     return str(created["workspace"]["workspace_id"])
 
 
-async def _collections(api: Api, *titles: str) -> list[Row]:
-    """The collections with these titles, since DeepTutor lists only a hundred, and the latest, for renamed ones."""
-    listings = [await api.get("/api/reading/workspaces", search=search) for search in (*titles, None)]
+async def _candidate_collections(api: Api, *titles: str) -> list[Row]:
+    """List the collections that may be ours. The same collection can come more than once.
+
+    A listing has at most a hundred, so each title is searched for. The latest are added, to find renamed collections.
+    """
+    listings = [await api.get("/api/reading/workspaces", search=title) for title in titles]
+    listings.append(await api.get("/api/reading/workspaces"))
     return [collection for listing in listings for collection in listing["workspaces"]]

@@ -1,4 +1,7 @@
-"""DeepTutor's courses and mastery paths as plain typed values, and how a subject is linked to them."""
+"""DeepTutor's courses and mastery paths as plain typed values, and how a subject is linked to them.
+
+A mastery path is an outline of modules, each a list of knowledge points ("points"). A course has a syllabus of units.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -50,7 +53,7 @@ class PathPoint:
     name: str
     # One of new, learning and mastered.
     status: str = "new"
-    # "learner" if the status is the learner's own word.
+    # "learner" if the learner has declared the point mastered, with no assessment.
     mastery_source: str = ""
     mastery: float = 0
     prerequisite_ids: list[str] = field(default_factory=list)
@@ -102,7 +105,7 @@ class MasteryPath:
 
 @dataclass(frozen=True)
 class PointOutcome:
-    """How a finish says that a knowledge point went."""
+    """A result that `finish_session` reports for a knowledge point."""
 
     point: PointKey
     name: str
@@ -136,11 +139,12 @@ class Linked:
 def linked_among(clues: LinkClues, courses: list[Course], path_names: dict[str, str]) -> Linked:
     """Link a subject to the course and path that its goal names, or else to those that have the subject's name.
 
-    A course brings its own paths. A subject that has no path by either way gets those on which it has results.
+    The paths attached to that course are linked too. If that makes no path, those with the subject's results are used.
     """
 
-    def is_named(name: str, in_the_goal: str | None) -> bool:
-        return normal(name) in map(normal, [in_the_goal] if in_the_goal else clues.names)
+    def is_named(name: str, name_in_goal: str | None) -> bool:
+        wanted_names = [name_in_goal] if name_in_goal else clues.names
+        return normal(name) in map(normal, wanted_names)
 
     matching = [course for course in courses if course.id == clues.course_id]
     matching += [course for course in courses if is_named(course.name, clues.course_id)]

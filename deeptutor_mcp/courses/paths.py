@@ -40,7 +40,7 @@ async def all_courses(api: Api) -> list[Course]:
 
 
 async def linked_to(api: Api, clues: LinkClues) -> Linked:
-    """Work out a subject's links. They are never stored, so that they follow what the learner does in DeepTutor."""
+    """Find the course and paths that a subject is linked to. Links are not stored, so they follow DeepTutor."""
     courses, paths = await together(
         if_offered(all_courses(api)), if_offered(api.get("/api/mastery-paths/topics/index"))
     )
@@ -104,7 +104,7 @@ def find_point(paths: Iterable[MasteryPath], wanted: str, field: str) -> tuple[M
 
 
 def point_among(paths: Iterable[MasteryPath], wanted: str) -> tuple[str, str] | None:
-    """The ids of the path and the point that the argument `knowledge_point_id` means."""
+    """The path id and point id of the point that `wanted`, a tool's `knowledge_point_id`, names. None if none fits."""
     found = find_point(paths, wanted, "knowledge_point_id")
     return (found[0].id, found[1].id) if found else None
 
@@ -121,7 +121,7 @@ async def point_id_in(api: Api, path_id: str, wanted: str) -> str:
 
 
 async def paths_with_units(api: Api, path_ids: list[str], course: Course | None) -> list[MasteryPath]:
-    """Those of the paths that exist, followed by the path of the course's other units if there are any."""
+    """Fetch the paths that still exist, and add one made of the syllabus units that they do not cover, if any."""
     paths = list(filter(None, await together(*(path_if_any(api, each) for each in path_ids))))
     return [*paths, *filter(None, [syllabus_path(course, paths)])]
 
@@ -140,7 +140,7 @@ async def _with_evidence(api: Api, path: MasteryPath) -> MasteryPath:
         if not row.get("voided"):
             attempts[row["knowledge_point_id"]].append(_parse_quiz_attempt(row))
     for row in record["learning_evidence"]:
-        # An explanation in one of our checks is among the quiz attempts already.
+        # Our own checks have session ids that begin with "mcp_". Their explanations are in `quiz_attempts` already.
         if row["assessment_type"] == "qualitative" and not row["session_id"].startswith("mcp_"):
             attempts[row["knowledge_point_id"]].append(Attempt(row["timestamp"], row["result"] == "correct"))
     notes = {point_id: claim["note"] for point_id, claim in record["learner_mastery_overrides"].items() if claim}
@@ -155,9 +155,9 @@ async def _with_evidence(api: Api, path: MasteryPath) -> MasteryPath:
 
 def _parse_quiz_attempt(row: Row) -> Attempt:
     is_unaided = row.get("independent", True)
-    mark = 0.5 if row.get("result") == "partial" else float(row["is_correct"])
-    # A mark that was earned with help is no score, but a failure despite help is one.
-    score = mark if is_unaided or mark == 0 else None
+    credit = 0.5 if row.get("result") == "partial" else float(row["is_correct"])
+    # Success with help says nothing of what the learner can do alone, so it gets no score. Failure with help scores 0.
+    score = credit if is_unaided or credit == 0 else None
     return Attempt(row["timestamp"], row["is_correct"] and is_unaided, score, row["question_id"])
 
 
@@ -172,7 +172,10 @@ class PointFinder:
         self._all: list[MasteryPath] | None = None
 
     async def for_a_mistake(self, path_id: str | None, wanted: str | None) -> PointKey | None:
-        """Confirm a mistake's link, which DeepTutor does not check. A link to a path alone has an empty point id."""
+        """Find the path and the point that a mistake names, or raise. DeepTutor would store any ids unchecked.
+
+        `wanted` is a point's id or name. If only a path is named, the point id in the result is empty.
+        """
         if not (path_id or wanted):
             return None
         # The goal's own path comes before the other paths of its course.
@@ -203,7 +206,7 @@ class PointFinder:
         raise ToolError(Code.NOT_FOUND, f"No mastery path has a point {shown(wanted)}. {advice}", field)
 
     async def outcomes_of(self, results: Iterable[tuple[str, str]]) -> tuple[list[PointOutcome], list[Problem]]:
-        """Find the point for each pair of a name and a result. A name that fits none costs only its own result."""
+        """Find the point for each (name, result) pair. A name that fits no point is returned among the problems."""
         outcomes = []
         problems = []
         for name, result in results:

@@ -1,4 +1,7 @@
-"""Reads and adds documents in DeepTutor's reading library, and recognises their copies in a knowledge base."""
+"""Reads and adds documents ("readings") in DeepTutor's reading library. A document's "units" are its pages or sections.
+
+For search by meaning, each reading has a copy in a knowledge base, named "<first 8 characters of its id>/<title>".
+"""
 
 import asyncio
 import re
@@ -13,8 +16,9 @@ READING_SECONDS = 120
 UNITS_LOOKED_AT = 10
 BASE_SUFFIX = " (from chats)"
 
+# DeepTutor puts this note ("picture N: file") into a document's text in place of each picture.
 _PICTURE_NOTE = re.compile(r"\[图片 \d+: \S+\]")
-_COPY = re.compile(r"(\w{8})/([^/]+)")
+_FILENAME_OF_A_COPY = re.compile(r"(\w{8})/([^/]+)")
 
 Row = dict[str, Any]
 
@@ -41,10 +45,10 @@ async def add_reading(api: Api, path: Path, filename: str) -> Row:
 async def import_web_page(api: Api, collection_id: str, url: str) -> Row:
     body = {"urls": [url], "workspace_id": collection_id}
     (row,) = (await api.post("/api/reading/library/import-urls", body=body))["materials"]
-    return await once_read(api, row)
+    return await wait_until_read(api, row)
 
 
-async def once_read(api: Api, row: Row) -> Row:
+async def wait_until_read(api: Api, row: Row) -> Row:
     """Wait a while for DeepTutor to import or transcribe a document, and return the document's latest row."""
     deadline = time.monotonic() + READING_SECONDS
     while row["status"] in ("queued", "processing") and time.monotonic() < deadline:
@@ -68,13 +72,13 @@ async def whole_text(api: Api, material_id: str) -> str:
 
 
 def folder_of_copy(material_id: str) -> str:
-    """The folder of a reading's copy in a knowledge base. Each has its own, since two may share a name."""
+    """The folder of a reading's copy in a knowledge base. Each gets its own, since two readings may share a title."""
     return f"{material_id[:8]}/"
 
 
 def copy_in(base_name: str, filename: str) -> tuple[str, str] | None:
     """For a file that is our copy of a reading, the start of the reading's id and its title. Otherwise None."""
-    match = _COPY.fullmatch(filename) if base_name.endswith(BASE_SUFFIX) else None
+    match = _FILENAME_OF_A_COPY.fullmatch(filename) if base_name.endswith(BASE_SUFFIX) else None
     return (match[1], PurePosixPath(match[2]).stem) if match else None
 
 

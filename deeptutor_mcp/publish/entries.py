@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from deeptutor_mcp.courses.documents import conversation_in
+from deeptutor_mcp.courses.documents import ensure_course_conversation
 from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.app_changes import copy_for, take_changes_to_entry, take_reviews
@@ -207,7 +207,7 @@ class EntrySender:
             linked = await linked_to(self._api, clues)
             path_id = item.path_id or next(iter(linked.path_ids), None)
             course = linked.course or next((each for each in linked.courses if path_id in each.resource_ids), None)
-            self._conversations[key] = await conversation_in(self._api, course) if course else ""
+            self._conversations[key] = await ensure_course_conversation(self._api, course) if course else ""
             if course:
                 self._batch.to_save.append(
                     partial(save_course_of_conversation, conversation_id=self._conversations[key], course_id=course.id)

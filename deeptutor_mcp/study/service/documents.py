@@ -26,7 +26,7 @@ from deeptutor_mcp.study.service.call import StudyService
 
 # How long a receipt waits for indexing, which is enough for a short document, and how often it looks.
 INDEXING_SECONDS = 10
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
 
 _RECORDINGS = (".mp3", ".m4a", ".wav", ".aac", ".ogg", ".flac", ".mp4", ".mov", ".mkv", ".webm", ".m4v")
 
@@ -44,14 +44,14 @@ class Reading(NamedTuple):
 async def add_document(
     service: StudyService, subject: Subject, path: Path, title: str, suffix: str, content: str
 ) -> Reading:
-    """Add the file, unless the library has it. `content` is a hash of the file as it came."""
+    """Add the file to the subject, uploading it unless DeepTutor has it. `content` is a hash of the file as it came."""
     api = service.call.api
     async with service.call.lock("material", service.call.scope):
         library = await readings.library(api)
         known_ids = await service.read(lambda ledger: materials_with_content(ledger, content))
         row = next((library[each] for each in known_ids if each in library), None)
-        row = row or await _new_reading(service, path, title, suffix)
-        collection_id, course = await _collection(service, subject)
+        row = row or await _upload_reading(service, path, title, suffix)
+        collection_id, course = await _ensure_collection(service, subject)
         await documents.add_to_collection(api, collection_id, row["material_id"])
     document = await _hand_to_indexer(service, subject, row, content)
     return Reading(document, course, is_new=row["material_id"] not in library, is_read=row["status"] == "ready")
@@ -59,7 +59,7 @@ async def add_document(
 
 async def add_web_page(service: StudyService, subject: Subject, url: str) -> Reading:
     async with service.call.lock("material", service.call.scope):
-        collection_id, course = await _collection(service, subject)
+        collection_id, course = await _ensure_collection(service, subject)
     row = await readings.import_web_page(service.call.api, collection_id, url)
     if row["status"] == "failed":
         cause = row.get("error_detail") or row.get("error_code")
@@ -77,7 +77,7 @@ async def receipt_for(service: StudyService, reading: Reading, arrival: Arrival)
         state = (await service.read(states_by_material)).get(document.material_id, "being_read")
         if state not in ("being_read", "indexing") or time.monotonic() >= deadline:
             break
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
     base = await service.read(lambda ledger: base_of(ledger, document.subject_id))
     return AddedDocument(
         **vars(arrival),
@@ -90,7 +90,7 @@ async def receipt_for(service: StudyService, reading: Reading, arrival: Arrival)
     )
 
 
-async def _new_reading(service: StudyService, path: Path, title: str, suffix: str) -> readings.Row:
+async def _upload_reading(service: StudyService, path: Path, title: str, suffix: str) -> readings.Row:
     api = service.call.api
     if suffix not in _RECORDINGS and not await asyncio.to_thread(is_archive, path):
         suffix = await prepare_document(path, suffix, title)
@@ -104,7 +104,7 @@ async def _new_reading(service: StudyService, path: Path, title: str, suffix: st
         raise
     if suffix not in _RECORDINGS:
         return row | {"status": "ready"}
-    row = await readings.once_read(api, row | {"status": "queued"})
+    row = await readings.wait_until_read(api, row | {"status": "queued"})
     if row["status"] == "failed":
         await readings.delete_reading(api, row["material_id"])
         raise UnusableFileError(Reason.NOT_TRANSCRIBED)
@@ -119,9 +119,9 @@ async def _hand_to_indexer(service: StudyService, subject: Subject, row: reading
     return document
 
 
-async def _collection(service: StudyService, subject: Subject) -> tuple[str, Course | None]:
-    """Find or make the subject's collection of readings, and the subject too. Returns its id and the course."""
+async def _ensure_collection(service: StudyService, subject: Subject) -> tuple[str, Course | None]:
+    """Store the subject if it is new, and find or create its collection. Returns the collection's id and the course."""
     if not subject.is_stored:
         await service.commit(lambda ledger: service.context(ledger, subject).mark_written())
     clues = await service.read(lambda ledger: link_clues(ledger, subject))
-    return await documents.attached_collection(service.call.api, subject, clues)
+    return await documents.ensure_subject_collection(service.call.api, subject, clues)
