@@ -1,4 +1,4 @@
-"""Checks, their questions and the learner's answers, as plain typed values."""
+"""Checks, their questions and the learner's answers. A check is a quiz on the knowledge points of a mastery path."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,7 +20,7 @@ class CheckQuestion(BaseModel):
     # The right option's label, or the answer.
     key: str
     explanation: str
-    # The same for a question whenever it is asked about one point.
+    # Made from the question's text and its point, so that the question is recognised in a later check.
     fingerprint: str
     # Further answers that are right.
     accepted: list[str] = []
@@ -40,7 +40,7 @@ class Check:
     # The client that wrote the questions and their keys.
     client: str
     title: str | None
-    # The subject's name is kept too, since it comes to exist only with the first answer.
+    # The name is kept beside the id, since a new subject is not stored until the check's first answer.
     subject_id: str
     subject_name: str
     session: str | None
@@ -64,7 +64,7 @@ class Mastery(BaseModel):
 
 class Outcome(BaseModel):
     verdict: Verdict
-    # Who judged. DeepTutor does so with its model.
+    # Who judged: DeepTutor's grader, a comparison with the question's `key`, or the chat's model.
     graded_by: Literal["deeptutor", "key", "client"] | None
     # DeepTutor's grader has yet to be asked.
     is_pending: bool = False
@@ -90,12 +90,12 @@ class Answer:
     with_help: bool
     at: float
     outcome: Outcome
-    # An id of the mistake that it became.
+    # For a wrong answer, an id of the mistake that was logged for it.
     mistake: str | None = None
     id: int = 0
 
     @property
     def result(self) -> str:
-        """The answer as one of a card's results, or "partial" or "unjudged"."""
+        """The verdict in the words used for cards ("free" is right without help), or else "partial" or "unjudged"."""
         verdict = self.outcome.verdict
         return {"correct": "with_help" if self.with_help else "free", "incorrect": "missed"}.get(verdict, verdict)

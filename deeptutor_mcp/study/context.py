@@ -37,7 +37,7 @@ class StudyContext:
 
     @property
     def stamp(self) -> dict[str, Any]:
-        """The fields that every record has."""
+        """The fields that every record (a goal, a debrief and so on) has: who saved it, when, and in which subject."""
         write_id = self.ledger.write and self.ledger.write.id
         return {"subject": self.subject.id, "client": self.client, "day": self.today, "at": self.now, "write": write_id}
 
@@ -56,9 +56,9 @@ class StudyContext:
         return self if subject.id == self.subject.id else replace(self, subject=subject)
 
     def home_of(self, item: Item) -> Self:
-        """This context on the item's own subject. For one of DeepTutor's questions, which has none, it is unchanged."""
+        """This context, switched to the item's subject. DeepTutor's own questions have none, and switch nothing."""
         return self.on(subject_by_id(self.ledger, item.subject_id) or self.subject)
 
     def mark_written(self) -> None:
-        """Store the subject, as the one that a call with no subject goes to next."""
+        """Store the subject as the most recently used. A later call that names no subject goes to that one."""
         mark_written(self.ledger, self.subject, self.client, self.now)

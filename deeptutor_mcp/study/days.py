@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 DAY_SECONDS = 86400
 # Moments that are less than this apart are one day's, even across the start of a day or across time zones.
 SAME_DAY_SECONDS = 6 * 3600
-# In the year 3000. A damaged record may hold any number.
+# Times are capped at the year 3000, since a damaged record may hold a number that `datetime` refuses.
 LATEST_TIME = 32_503_680_000
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -40,7 +40,8 @@ class Calendar:
 
     def day_of(self, at: float) -> date:
         local = self.local_time(at)
-        return local.date() - timedelta(days=local.time() < time.fromisoformat(self.day_starts))
+        is_before_the_start = local.time() < time.fromisoformat(self.day_starts)
+        return local.date() - timedelta(days=1 if is_before_the_start else 0)
 
     def start_of(self, day: date) -> float:
         return datetime.combine(day, time.fromisoformat(self.day_starts), ZoneInfo(self.zone)).timestamp()
@@ -56,7 +57,7 @@ def is_same_day(one: Moment, other: Moment) -> bool:
 
 
 def streak_of(days: Collection[date], today: date, is_day_off: Callable[[date], bool]) -> int:
-    """The study days in a row. A planned day off does not break the run, nor today until it is over."""
+    """Count the days studied in a row, back from today. Days off, and today, are skipped if they have no study."""
     first = min(days, default=today)
     day = today
     length = 0

@@ -42,7 +42,10 @@ def subject_in(session_id: str | None) -> str | None:
 
 
 def is_from_words(session_id: str | None) -> bool:
-    """Whether the id was made from a finish's words, as it was before release 0.3 for a finish with no id."""
+    """Whether the session id is a hash of a debrief's text. Before release 0.3, a finish with no id got such a one.
+
+    The last of the id's four parts begins with "c" if it is a hash of content, and with "r" if it is random.
+    """
     return subject_in(session_id) is not None and str(session_id)[-9] == "c"
 
 
@@ -57,12 +60,12 @@ def conversation_id_of(subject_id: str, session: str, number: int, source: str =
 
 
 def new_item_id(kind: str) -> str:
-    """An id such as c-3f9a0c11b2e4 for a card, or m-… for a mistake. No front looks like one."""
+    """An id such as c-3f9a0c11b2e4 for a card, or m-… for a mistake. It cannot be confused with a card's front."""
     return f"{kind[0]}-{secrets.token_hex(6)}"
 
 
 def item_id_for(kind: str, first_id: str) -> str:
-    """The id of an item that was made under `first_id`, perhaps by an earlier release. Every ledger finds the same."""
+    """Turn an id from an earlier release into today's form, always the same way. An id of today's form is unchanged."""
     return first_id if is_item_id(first_id) else f"{kind[0]}-{digest(first_id, length=12)}"
 
 

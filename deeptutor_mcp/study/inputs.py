@@ -22,14 +22,16 @@ MAX_SUBJECT_CHARS = 60
 
 def _iso_date(text: str) -> str:
     try:
-        # Of a date with a time, the date as it is written counts.
+        # Any time and zone after the date are dropped, not converted.
         return datetime.fromisoformat(text.strip()).date().isoformat()
     except ValueError:
         raise ValueError("must be a date such as 2030-06-30") from None
 
 
 def _weekday_or_date(text: str) -> str:
-    weekday = next((name for name in WEEKDAYS if len(text.strip()) > 2 and name.startswith(text.strip().lower())), None)
+    """A weekday's full name, for three or more of its first letters, or else a date as YYYY-MM-DD."""
+    start = text.strip().lower()
+    weekday = next((name for name in WEEKDAYS if len(start) >= 3 and name.startswith(start)), None)
     try:
         return weekday or _iso_date(text.replace(" ", ""))
     except ValueError:
@@ -93,7 +95,7 @@ class NewCard(Arguments):
         if has_cloze(self.front):
             if self.reverse:
                 raise ValueError("cannot be both a cloze and reversed")
-            cloze_cards(self.front)
+            cloze_cards(self.front)  # Raises if a deletion is malformed.
         return self
 
 
@@ -129,7 +131,7 @@ class RoundRequest:
     tag: str | None = None
     all_subjects: bool = False
     only: Literal["cards", "mistakes"] | None = None
-    # A widget can show pictures, and a model cannot.
+    # Leave out cards that need a picture or a sound. A widget can show those, and a model cannot.
     in_words_only: bool = True
 
 
@@ -139,7 +141,7 @@ class Relabelling(Arguments):
 
 
 class CardResult(Arguments):
-    # Longer than any front, so that a wrong name costs only its own result.
+    # The limit is far above a front's, so that an overlong name fails as one unknown card, and not as the whole call.
     card: Annotated[Passage, about("Its id or front")]
     result: Result
 
@@ -174,7 +176,7 @@ class Message(Arguments):
 
 @dataclass(frozen=True)
 class Report:
-    """All that a finish sends."""
+    """The arguments of `finish_session`. The two hashes tell whether the same call has come before."""
 
     report: str
     debrief: str

@@ -1,4 +1,8 @@
-"""Subjects, sessions, cards, mistakes and reviews, as plain typed values. `records.py` has goals and debriefs."""
+"""Subjects, sessions, cards, mistakes and reviews, as plain typed values. `records.py` has goals and debriefs.
+
+The result "free" means recalled without help. A "finish" is a call of `finish_session`. A subject's "focus" is the
+few cards that the tutor works into the conversation. Deleted items are in "the bin" until they are erased.
+"""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -11,6 +15,7 @@ from deeptutor_mcp.study.records import Focus
 from deeptutor_mcp.text.media_marks import needs_media
 
 DEFAULT_SUBJECT = "General"
+# An item is secure after recall without help on so many different days.
 SECURE_DAYS = 3
 
 Result = Literal["free", "with_help", "missed", "easy"]
@@ -52,7 +57,7 @@ class Subject:
 
 @dataclass
 class Session:
-    """A chat, for as long as it decides which subject a call is for."""
+    """A chat, and the subject that its calls go to if they name none."""
 
     client: str
     id: str
@@ -73,7 +78,7 @@ class SessionDay:
     """One day's work in one session and subject. A chat that never ends keeps its session id for many days."""
 
     subject_id: str
-    # None if the client sent no id, and no finish has claimed this work yet.
+    # None if the client sent no session id. A later finish may give this day its own id.
     session: str | None
     client: str
     day: date
@@ -84,13 +89,13 @@ class SessionDay:
     # Counts from 1 among the subject's finished session days, for titles such as "3rd session".
     number: int = 0
     minutes: float | None = None
-    # More was done than adding cards, so the day is a study day.
+    # The learner practised, and did not only add cards. Only then does an unfinished day count as studied.
     has_practice: bool = False
-    # For unfinished work on another day or subject, the id of the session day whose finish covered it.
+    # Set if a finish on another day, or in another subject, has ended this one too: that finish's session day id.
     closed_by: int | None = None
-    # This day is known only from DeepTutor's copy, which has a summary of the results in place of the reviews.
+    # This day was rebuilt from its record in DeepTutor, which has a summary of the results in place of the reviews.
     is_imported: bool = False
-    # That summary: the start of each latest question with its result, and how often each result came.
+    # That summary: the last few questions (shortened) with their results, and how often each result came.
     reported: list[tuple[str, str]] = field(default_factory=list)
     reported_counts: dict[str, int] = field(default_factory=dict)
     # For each knowledge point that was named and that DeepTutor does not have, what the next tutor is told.
@@ -108,7 +113,7 @@ class Schedule:
     difficulty: float | None = None
     reviewed_at: float | None = None
     last_result: Result | None = None
-    # How many different days had a free use since the item last needed help, and the last of those days.
+    # On how many days the item was recalled without help since it was last missed or helped, and the last such day.
     free_days: int = 0
     free_day: date | None = None
     free_at: float = 0
@@ -146,7 +151,7 @@ class Review:
     session_day_id: int | None = None
     # The id that the sender gave this answer, if any. An answer that comes again under that id is a repeat.
     answer_id: str | None = None
-    # With `id`, the order of replay.
+    # A schedule is worked out by replaying the item's reviews in the order of `position`, and then of `id`.
     position: int = 0
     # For a correction, the id of the review that it has voided.
     replaces: int | None = None
@@ -156,7 +161,7 @@ class Review:
 
 @dataclass(frozen=True)
 class AnkiOrigin:
-    """How Anki had a card at its last import. A later import tells changes in Anki from changes here by this."""
+    """A card's state in Anki at its last import. The next import compares with this, to see what changed in Anki."""
 
     deck: str
     tags: tuple[str, ...]
@@ -254,11 +259,11 @@ class Card(Item):
 
     # The subject that the card was added to. A second import into that subject finds the card after it was moved.
     first_subject_id: str = ""
-    # The card came among so many others that it was not talked of in the chat.
+    # The card was imported, or added in a large batch, so the learner has not seen it in the chat.
     came_in_bulk: bool = False
-    # The learner wants this card out of focus for good.
+    # The learner has asked that this card never come into the focus again.
     is_moved_on: bool = False
-    # Where another card has the same front: `as_in` an example, or `not_meant`, the other meanings.
+    # If another card has the same front, a hint that tells them apart: `as_in` (an example) or `not_meant` (backs).
     sense: dict[str, str] = field(default_factory=dict)
     # Cards that were made of one text, as a cloze's or a reversed pair, share a note id and differ in the ordinal.
     note_id: str = ""
@@ -300,7 +305,7 @@ class AskedQuestion(Item):
 
     @property
     def is_resolved(self) -> bool:
-        """Whether the item was marked resolved, or later answered freely. Being corrected in the chat is not enough."""
+        """Whether the item was marked resolved, or its last review needed no help. `corrected` does not count."""
         return self.is_marked_resolved or super().is_resolved
 
     @property
@@ -350,6 +355,6 @@ class TranscriptPart:
     conversation_id: str
     # Each is a role, and what was said.
     lines: list[tuple[str, str]]
-    # The lines as they are compared. An upgraded part has these even if DeepTutor no longer had its lines.
+    # A hash of each line, to recognise lines that are sent again. A part from an earlier release may have only these.
     line_hashes: list[str]
     id: int = 0

@@ -1,6 +1,7 @@
 """Goals, debriefs, benchmarks and results. Each has a copy in its subject's notebook in DeepTutor, as metadata.
 
-This is the learner's data, there and in the ledger: add fields with defaults, and keep reading these.
+Learners have these stored, in DeepTutor and in the ledger. So give new fields defaults, and keep old forms readable.
+A "finish" is a call of `finish_session`. A "session day" is one chat's work in one subject on one day.
 """
 
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ class _Stamped(BaseModel):
     at: FiniteFloat
     # The id of the write that stored it. None in the records of release 0.1.
     write: str | None = None
-    # Set if a merge brought it here: the subject that it was saved under, by whose id its transcript is found.
+    # After a merge, the subject that the record was first saved under. Its transcript's id is made from that one.
     first_subject: str | None = None
 
 
@@ -42,13 +43,13 @@ class Debrief(_Stamped):
 
 
 class Activity(_Stamped):
-    """What a session day has done while it has no debrief. It is changed in place, and goes when the debrief comes."""
+    """A summary of a session day that has no debrief yet. It is updated in place, and the debrief replaces it."""
 
     kind: Literal["activity"] = "activity"
     session: str | None = None
     # By a card's result, or "mistake".
     counts: dict[str, int] = {}
-    # The start of each latest question, with its result.
+    # The last few questions, shortened, each with its result.
     latest: list[tuple[str, str]] = []
     # How many debriefs the subject had when this last changed.
     debriefs: int = 0
@@ -92,7 +93,7 @@ class GoalTerms(BaseModel):
         return bool(self.days_off and {str(day), WEEKDAYS[day.weekday()]} & set(self.days_off))
 
     def study_days(self, first: date, end: date) -> list[date]:
-        """From `first` up to the day before `end`, and for no more than ten years."""
+        """The days that are not days off, from `first` up to the day before `end`, and for at most ten years."""
         days = (first + timedelta(days=number) for number in range(min((end - first).days, 3660)))
         return [day for day in days if not self.is_day_off(day)]
 
@@ -102,7 +103,7 @@ class Goal(_Stamped):
 
     kind: Literal["goal"] = "goal"
     terms: GoalTerms
-    # The learner's, for all of their subjects, as it was when this was saved.
+    # The learner's time zone when this was saved. It holds for all of their subjects.
     timezone: str | None = None
 
 
@@ -147,7 +148,7 @@ class Results(_Stamped):
     observations: list[Observation]
     check: str | None = None
     title: str | None = None
-    # How many the check has in all.
+    # How many questions the check has, answered or not.
     questions: int = 0
 
 
@@ -165,10 +166,11 @@ class Focus(BaseModel):
     places: list[FocusPlace] = []
     # Asked for, and waiting for a place.
     queued: list[str] = []
-    # By card, the position of the last finished session day when it left.
+    # The cards that have had their turn and stay out for a while: the last finished session day's position then.
     resting: dict[str, float] = {}
+    # Empty places go to shaky cards and new cards in turn.
     take_next: Literal["shaky", "new"] = "shaky"
-    # When this was worked out. A card that has been used freely since has left.
+    # When this was worked out. A card that has been recalled without help since then no longer counts as in focus.
     settled_at: float | None = None
 
 
@@ -196,6 +198,6 @@ def key_of(data: RecordData) -> str:
     """A key that is the same for a record and its copy in DeepTutor, even after a merge has moved them."""
     if isinstance(data, Results) and data.check:
         return data.check
-    # One call can set two goals.
+    # One call can save two goals, with the same time and write id, so their terms must tell them apart.
     terms = data.terms.model_dump(exclude_none=True) if isinstance(data, Goal) else None
     return digest(data.kind, data.at, data.write, terms)

@@ -19,7 +19,10 @@ def replaced_values(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict
 
 
 def report_replaced(context: StudyContext, key: str, replaced: dict[str, Any], item_id: str = "") -> dict[str, Any]:
-    """The `replaced` part of a receipt. A repeat replaces nothing, and gets what its first attempt replaced."""
+    """Store what an edit replaced, and return that as the reply's `replaced` field.
+
+    An edit that is sent again finds nothing left to replace, so it is told what its first attempt replaced.
+    """
     if replaced:
         save_edit(context.ledger, Edit(key, replaced, item_id, context.now))
         return {"replaced": replaced}

@@ -1,4 +1,8 @@
-"""Which session day a result or a mistake belongs to, and what each session day has logged."""
+"""Which session day a result or a mistake belongs to, and what each session day has logged.
+
+A session day is one chat's work in one subject on one day. A "finish" is a call of `finish_session`, whose report
+often lists results that the chat has logged already.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,7 +21,7 @@ Key = TypeVar("Key")
 
 # How long after a session has logged a result or a mistake its finish may list that again.
 LATE_FINISH_SECONDS = 7 * DAY_SECONDS
-# A record in DeepTutor names so many of the latest results, each by so much of its question.
+# A session's record in DeepTutor lists at most so many results, and cuts each question to so many characters.
 MAX_NAMED = 40
 NAME_CHARS = 80
 
@@ -30,7 +34,7 @@ def todays_session_days(context: StudyContext) -> list[SessionDay]:
 
 
 def current_session_day(context: StudyContext, *, is_practice: bool) -> SessionDay:
-    """The unfinished session day of this chat and day, begun if need be. Many chats never send a finish."""
+    """Find or create this chat's unfinished session day for today, and store it as the subject's latest."""
     session_day = SessionDay(context.subject.id, context.session, context.client, context.today, context.now)
     for each in todays_session_days(context):
         is_over = each.is_finished or each.closed_by or each.is_imported
@@ -49,7 +53,10 @@ def covered_by_finish(ledger: Transaction, finished: SessionDay) -> list[Session
 
 
 def which_are_new(sent: Sequence[tuple[Key, str]], logged: Mapping[Key, Sequence[str | None]]) -> list[bool]:
-    """For each card or point with its result, in order, whether that result is not among those logged for it."""
+    """For each (card or point, result) that a finish has sent, whether it still has to be recorded.
+
+    A result is not new if it is the same as the one sent before it for that card, or if `logged` has it.
+    """
     unmatched = dict(logged)
     previous: dict[Key, str] = {}
     are_new: list[bool] = []
@@ -60,7 +67,7 @@ def which_are_new(sent: Sequence[tuple[Key, str]], logged: Mapping[Key, Sequence
         earlier = unmatched.get(key, ())
         if not is_said_twice and result in earlier:
             unmatched[key] = earlier[earlier.index(result) + 1 :]
-            # This result is logged, and the results before it cannot be put after it.
+            # Skip this card's earlier results too: recording them now would put them after this logged one.
             are_new = [is_new and other != key for is_new, (other, _) in zip(are_new, sent, strict=False)]
     return are_new
 
@@ -70,13 +77,13 @@ class Practised:
     question: str
     # A card's result, or "mistake".
     result: str
-    # None if the item is gone, or the result is known only from DeepTutor's copy.
+    # None if the item is deleted, or the result was imported from the session's record in DeepTutor.
     item_id: str | None = None
     at: float = 0
 
 
 def practised_in(ledger: Transaction, session_day: SessionDay, *, with_mistakes: bool) -> list[Practised]:
-    """Every result of the session day that has not been corrected, in order."""
+    """The session day's results in order, without those that a correction has voided."""
     found = []
     for review in reviews_in_session_days(ledger, [session_day.id]):
         item = item_by_id(ledger, review.item_id)
@@ -95,4 +102,5 @@ def counts_of(session_day: SessionDay, practised: list[Practised]) -> dict[str, 
 
 
 def latest_named(practised: list[Practised], most: int = MAX_NAMED) -> list[tuple[str, str]]:
+    """The last few results, each as a shortened question and its result."""
     return [(each.question[:NAME_CHARS], each.result) for each in practised[-most:]]

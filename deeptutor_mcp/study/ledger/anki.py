@@ -29,7 +29,7 @@ def anki_notes_in(ledger: Transaction, subject_id: str) -> dict[str, AnkiNote]:
 
 
 def save_notes(ledger: Transaction, deck: Deck) -> None:
-    """Store the notes of a deck whose cards are stored, and their types. A newer version of a note stays."""
+    """Store a deck's notes and their types, but never over a newer note. Call this after storing the deck's cards."""
     NOTE_TYPES.save_all(ledger, [StoredNoteType(key, definition) for key, definition in deck.note_types.items()])
     stored_at = dict(ledger.run("SELECT guid, modified_at FROM anki_notes"))
     ANKI_NOTES.save_all(
@@ -51,7 +51,7 @@ def media_in_use(ledger: Transaction) -> set[str]:
 
 
 def anki_log_of(ledger: Transaction, item_id: str) -> str:
-    """The reviews that the card has had in Anki, as `Progress.log` has them."""
+    """The card's review log from Anki, as the JSON text of `Progress.log`."""
     return str(ledger.value("SELECT log FROM anki_logs WHERE item_id = :id", id=item_id) or "[]")
 
 

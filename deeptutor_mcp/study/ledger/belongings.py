@@ -42,7 +42,7 @@ def move_to_subject(ledger: Transaction, old_id: str, new_id: str) -> None:
 
 
 def recent_labels(ledger: Transaction, subject_id: str) -> list[str]:
-    """The misconceptions of the subject's latest 500 mistakes."""
+    """The misconception labels of the subject's latest 500 mistakes, each once."""
     return ledger.column(
         "SELECT DISTINCT misconception FROM (SELECT misconception FROM items WHERE "
         "subject_id = :subject AND kind = 'mistake' AND deleted_at IS NULL ORDER BY position DESC LIMIT 500)",

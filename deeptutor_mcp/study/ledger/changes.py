@@ -1,4 +1,8 @@
-"""What DeepTutor has yet to be given. Triggers list the changed rows, and rules add errands."""
+"""The queue of work for DeepTutor, which gets a copy of the ledger's rows.
+
+A change is either a changed row, which a trigger has queued, or an errand: a job that needs DeepTutor to be done.
+A "write" is one tool call's changes. A "bulk" write, such as an import, is sent after the smaller ones.
+"""
 
 import json
 import time
@@ -19,17 +23,17 @@ ERRANDS: tuple[ErrandKind, ...] = get_args(ErrandKind)
 FIRST_REST_SECONDS = 1
 LONGEST_REST_SECONDS = 60
 # Practice is put off until the learner pauses, so nobody waits for it and it is not listed as undelivered.
-_IS_DUE = "kind != 'practice'"
+_IS_NOT_PRACTICE = "kind != 'practice'"
 
 
 @dataclass
 class Change:
-    """A row whose copy must be brought into line with how the row is now, or an errand."""
+    """A row whose copy in DeepTutor must be updated or deleted, or else an errand."""
 
     kind: Literal[CopiedKind, ErrandKind]
     # The row's key in its own table.
     key: Any
-    # What the copy is found by, even after the row was erased. For grading, the check's id.
+    # The id by which the row's copy is found in DeepTutor, even after the row was erased. For grading, the check's id.
     name: str
     subject_id: str
     details: dict[str, Any]
@@ -54,7 +58,7 @@ class Change:
 
 @dataclass(frozen=True)
 class UndeliveredWrite:
-    """The changes that are left of one call."""
+    """A call of which some changes have not reached DeepTutor."""
 
     id: str
     at: float
@@ -101,7 +105,7 @@ def practice_changes(ledger: Transaction) -> list[Change]:
 
 def has_waiting_changes(ledger: Transaction) -> bool:
     """Whether anything but practice waits, be it ready or resting after a failure."""
-    return bool(ledger.value(f"SELECT 1 FROM changes WHERE has_failed = 0 AND {_IS_DUE} LIMIT 1"))
+    return bool(ledger.value(f"SELECT 1 FROM changes WHERE has_failed = 0 AND {_IS_NOT_PRACTICE} LIMIT 1"))
 
 
 def has_change(ledger: Transaction, kind: CopiedKind, key: object) -> bool:
@@ -109,7 +113,7 @@ def has_change(ledger: Transaction, kind: CopiedKind, key: object) -> bool:
 
 
 def changes_of_write(ledger: Transaction, write_id: str) -> list[Change]:
-    return CHANGES.where(ledger, f"write_id = :id AND {_IS_DUE}", "ORDER BY number", id=write_id)
+    return CHANGES.where(ledger, f"write_id = :id AND {_IS_NOT_PRACTICE}", "ORDER BY number", id=write_id)
 
 
 def is_being_graded(ledger: Transaction, check_id: str) -> bool:
@@ -125,12 +129,12 @@ def last_change_number(ledger: Transaction) -> int:
 
 
 def drop_changes_after(ledger: Transaction, number: int) -> None:
-    """Drop the latest changes, because their rows were read from DeepTutor's copy."""
+    """Drop the changes after this number. An import from DeepTutor does so, since DeepTutor has those rows already."""
     CHANGES.delete(ledger, "number > :number", number=number)
 
 
 def drop_changes(ledger: Transaction, changes: Iterable[Change]) -> None:
-    """A row that has changed again meanwhile has a new number, so that change stays."""
+    """Take these changes off the queue. A row that has changed again has a new change, which stays."""
     CHANGES.delete(ledger, f"number IN {AMONG}", among=as_list(change.number for change in changes))
 
 
@@ -140,11 +144,12 @@ def save_attempt(ledger: Transaction, change: Change) -> None:
 
 
 def undelivered_writes(ledger: Transaction, *, with_bulk: bool = True) -> list[UndeliveredWrite]:
-    """Oldest first. Without `with_bulk`, an import is listed only if part of it has failed."""
+    """The writes that are still queued, oldest first. Without `with_bulk`, a bulk write counts only if it failed."""
     waiting = "has_failed = 0" if with_bulk else "has_failed = 0 AND is_bulk = 0"
     rows = ledger.run(
         "SELECT write_id, min(at), client, tool, max(has_failed), max(reason) FROM ("
-        f"SELECT * FROM changes WHERE {waiting} AND {_IS_DUE} UNION ALL SELECT * FROM changes WHERE has_failed = 1"
+        f"SELECT * FROM changes WHERE {waiting} AND {_IS_NOT_PRACTICE} "
+        "UNION ALL SELECT * FROM changes WHERE has_failed = 1"
         ") GROUP BY write_id ORDER BY min(number)"
     )
     return [UndeliveredWrite(*row) for row in rows]
@@ -155,7 +160,11 @@ def retry_write(ledger: Transaction, write_id: str) -> None:
 
 
 def discard_write(ledger: Transaction, write_id: str) -> None:
-    """Stop trying to deliver a write. An entry that it left unerased is remembered, so no import brings it back."""
+    """Stop trying to deliver a write.
+
+    Its items are listed in `deliveries` first. DeepTutor may keep one that was erased here, and by that row a later
+    import knows not to bring the item back.
+    """
     ledger.run(
         "INSERT OR IGNORE INTO deliveries (kind, key, name, subject_id, stamp, is_adopted) "
         "SELECT kind, key, name, subject_id, 0, 0 FROM changes WHERE write_id = :id AND kind = 'item'",

@@ -1,4 +1,4 @@
-"""Checks, with their keys and first answers. DeepTutor gets the results, and never a question that is still open."""
+"""Checks (quizzes), with their answer keys and the first answer to each question. DeepTutor gets only the results."""
 
 from deeptutor_mcp.study.check_model import Answer, Check
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -22,7 +22,7 @@ def answers_to(ledger: Transaction, check: Check) -> list[Answer]:
 
 
 def unfinished_checks(ledger: Transaction, most: int, subject_id: str | None = None) -> list[tuple[Check, int]]:
-    """The latest checks that have questions left, each with how many."""
+    """The latest checks that have unanswered questions, each with the number of those."""
     answered = "SELECT count(*) FROM answers WHERE check_id = checks.id"
     condition = f"subject_id = coalesce(:subject, subject_id) AND size > ({answered})"
     found = CHECKS.where(ledger, condition, "ORDER BY rowid DESC LIMIT :most", subject=subject_id, most=most)

@@ -1,4 +1,9 @@
-"""What the ledger knows of its copy in DeepTutor: what was delivered, where it lies, and under which stamp."""
+"""What the ledger knows of its copy in DeepTutor: which rows were delivered, under which ids, and under which stamp.
+
+An "entry" is a card's or a mistake's copy in DeepTutor's Question Bank, which groups entries by "material".
+The "stamp" is a counter that each delivery raises, here and in DeepTutor. A DeepTutor that shows an older stamp was
+restored from a backup, and has lost what came later. `publish/stamp.py` has the details.
+"""
 
 import secrets
 from collections.abc import Iterable
@@ -21,9 +26,7 @@ def new_author() -> str:
 
 @dataclass
 class CopyState:
-    """The state of the copy as a whole. `publish/stamp.py` explains stamps."""
-
-    # Tells this ledger's stamp and entries from another installation's.
+    # A random id, which tells this ledger's stamp and entries from another installation's.
     author: str = field(default_factory=new_author)
     # Goes into the request id of each review. A restored ledger gets a new author, and must repeat the same ids.
     review_salt: str = field(default_factory=new_author)
@@ -33,11 +36,11 @@ class CopyState:
     next_stamp: int = 0
     # The address and the owner's user name at which DeepTutor has the copy.
     target: str | None = None
-    # The settings now name a DeepTutor that has none of the copy, and the owner has not said that this is meant.
+    # Delivery is paused: the settings name a DeepTutor that lacks the copy, and the owner has not confirmed the move.
     is_held: bool = False
     # DeepTutor bars this user from notebooks and imported chats.
     is_barred: bool = False
-    # Counts cannot be trusted to show what DeepTutor has, so the next look reads every entry.
+    # DeepTutor's counts may hide a change, so the next comparison with DeepTutor must read every entry.
     must_read_all: bool = False
     # By author, the stamps of other ledgers as they were last seen, and when one of them last moved.
     other_stamps: dict[str, int] = field(default_factory=dict)
@@ -67,7 +70,7 @@ class Delivery:
     stamp: int | None = None
     # DeepTutor's id for a subject's notebook or for a record.
     remote_id: str | None = None
-    # The copy was made by another ledger, and this one has imported it.
+    # The row was imported from DeepTutor, where another ledger or an earlier release had put it.
     is_adopted: bool = False
 
 
@@ -136,7 +139,7 @@ def save_notebook_id(ledger: Transaction, subject_id: str, notebook_id: str) -> 
 
 
 def erased_item_ids(ledger: Transaction) -> set[str]:
-    """The ids of the items that were erased here, whether or not DeepTutor has followed."""
+    """The ids of the items that were erased here, whether or not their entries in DeepTutor are deleted yet."""
     known = (
         "SELECT key, name FROM deliveries WHERE kind = 'item' UNION SELECT key, name FROM changes WHERE kind = 'item'"
     )
@@ -155,7 +158,7 @@ def confirm_entries(ledger: Transaction, positions: Iterable[int], stamp: int) -
 
 
 def send_again_after(ledger: Transaction, stamp: int) -> None:
-    """DeepTutor has gone back to this stamp. Send everything again that it was given later."""
+    """Queue again all that was delivered after this stamp, to which a restore has taken DeepTutor back."""
     is_lost = "(stamp IS NULL OR stamp > :stamp)"
     lost_items = f"SELECT key FROM deliveries WHERE kind = 'item' AND {is_lost}"
     ledger.run(f"UPDATE entry_copies SET entry_id = NULL WHERE item_position IN ({lost_items})", stamp=stamp)
@@ -163,7 +166,7 @@ def send_again_after(ledger: Transaction, stamp: int) -> None:
 
 
 def doubt_every_entry(ledger: Transaction) -> None:
-    """Take no entry as confirmed, so that one which is found missing is sent again."""
+    """Clear each entry's stamp. An entry that is then found missing is sent again, and not taken as deleted."""
     ledger.run("UPDATE deliveries SET stamp = NULL WHERE kind = 'item'")
 
 
@@ -172,6 +175,7 @@ def send_notebooks_and_chats_again(ledger: Transaction) -> None:
 
 
 def adopt_every_delivery(ledger: Transaction) -> None:
+    """Treat all that is in DeepTutor as if it had been imported from there, and not sent by this ledger."""
     ledger.run("UPDATE deliveries SET is_adopted = 1")
 
 
@@ -199,7 +203,7 @@ def entry_ids_of_session(ledger: Transaction, session: str) -> list[int]:
 
 
 def copies_in_material(ledger: Transaction, material_id: str) -> list[EntryCopy]:
-    """An empty material id gives the copies of DeepTutor's own questions."""
+    """The entries that DeepTutor has under this material. An empty id gives DeepTutor's own questions."""
     return ENTRY_COPIES.where(ledger, "material_id = :id AND entry_id IS NOT NULL", id=material_id)
 
 
@@ -238,7 +242,7 @@ def forget_category(ledger: Transaction, copy: CategoryCopy) -> None:
 
 
 def save_course_of_conversation(ledger: Transaction, conversation_id: str, course_id: str) -> None:
-    """DeepTutor counts a question for a course only through its conversation. `course_id` is empty for none."""
+    """Remember which course a conversation is in, and so its entries. `course_id` is empty for none."""
     ledger.run("REPLACE INTO course_conversations VALUES (:id, :course)", id=conversation_id, course=course_id)
 
 

@@ -1,4 +1,9 @@
-"""Counts of items, and the few to ask next. Each is answered from an index, however long the history."""
+"""Counts of items, and the few to ask next. Each is answered from an index, however long the history.
+
+A "waiting" card is new, and a "begun" card has had a review, so it has a `due_at`. A "shaky" item was missed, or
+needed help, at its last review. `used_at` is when an item was last asked. In SQL, `+column` keeps SQLite from
+choosing an index by that column.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -12,6 +17,7 @@ from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
 from deeptutor_mcp.study.scheduler import AFTER_A_MISS_SECONDS
 
+_BEFORE_ANY_TIME = -1
 _ARCHIVED = "SELECT id FROM subjects WHERE is_archived"
 # Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
 _WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
@@ -35,19 +41,21 @@ class Pile:
 
     def count(self, condition: str = "true", **values: object) -> int:
         values |= self._values
-        count = ITEMS.count(self.ledger, self._with(condition), **values)
+        count = ITEMS.count(self.ledger, self._in_this_pile(condition), **values)
         if count and self.without:
             # The indexes hold no ids. Subtracting spares reading the row of every item that is counted.
-            query = f"SELECT count(*) FROM {AMONG} CROSS JOIN items ON id = value WHERE {self._with(condition)}"
+            query = f"SELECT count(*) FROM {AMONG} CROSS JOIN items ON id = value WHERE {self._in_this_pile(condition)}"
             count -= self.ledger.value(query, among=as_list(self.without), **values)
         return count
 
     def each(self, condition: str, order: str, **values: object) -> Iterator[Item]:
-        for item in ITEMS.each(self.ledger, self._with(condition), f"ORDER BY {order}", **self._values, **values):
+        for item in ITEMS.each(
+            self.ledger, self._in_this_pile(condition), f"ORDER BY {order}", **self._values, **values
+        ):
             if item.id not in self.without:
                 yield item
 
-    def count_due(self, until: float, after: float = -1) -> int:
+    def count_due(self, until: float, after: float = _BEFORE_ANY_TIME) -> int:
         return self.count("due_at > :after AND due_at <= :until", after=after, until=until)
 
     def due(self, now: float) -> Iterator[Item]:
@@ -55,6 +63,7 @@ class Pile:
         return self.each("due_at <= :now", "due_at, position", now=now)
 
     def due_with_untried_last(self, now: float, most: int) -> list[Item]:
+        """The due items, with those that the learner has never answered at the end."""
         order = "status = 'new' AND NOT is_open_mistake, due_at, position LIMIT :most"
         return list(self.each("due_at <= :now", order, now=now, most=most))
 
@@ -73,7 +82,7 @@ class Pile:
         return self.count("first_day = :day", day=str(day))
 
     def shaky(self) -> Iterator[Item]:
-        """The shaky cards that could come into focus, the oldest first."""
+        """The shaky cards, the oldest first, except those that the learner has chosen to move on from."""
         return self.each(f"{_SHAKY} AND NOT is_moved_on", "position")
 
     def count_coming_back(self, now: float) -> int:
@@ -99,7 +108,7 @@ class Pile:
         return due, self.count("needs_media = 1 AND is_waiting = 1")
 
     def count_long_overdue(self, now: float) -> int:
-        """How many known cards are overdue by more than a month, and by more than their last interval."""
+        """How many learning or secure cards are overdue by more than a month, and by more than their last interval."""
         condition = "due_at < :now - :month AND :now - due_at > due_at - used_at AND +status IN ('learning', 'secure')"
         return self.count(condition, now=now, month=30 * DAY_SECONDS)
 
@@ -117,7 +126,7 @@ class Pile:
 
     def evenly_spread(self, step: int) -> list[Item]:
         """A sample of the items that have a due date, at even steps in the order of those dates."""
-        later = self._with("(due_at, position) > (:due_at, :position)")
+        later = self._in_this_pile("(due_at, position) > (:due_at, :position)")
         query = f"SELECT due_at, position, id FROM items WHERE {later} ORDER BY due_at, position LIMIT 1 OFFSET :skip"
         ids = []
         row = self.ledger.run(query, **self._values, due_at=-math.inf, position=0, skip=step // 2).fetchone()
@@ -127,12 +136,12 @@ class Pile:
         return items_by_id(self.ledger, ids)
 
     def newest_ids(self, status: str) -> list[str]:
-        """The ids of the items with this status, for which "suspended" counts as one."""
+        """The ids of the items with this status, newest first. Suspended items have only the status "suspended"."""
         condition = "is_suspended" if status == "suspended" else "status = :status AND NOT is_suspended"
-        query = f"SELECT id FROM items WHERE {self._with(condition)} ORDER BY position DESC"
+        query = f"SELECT id FROM items WHERE {self._in_this_pile(condition)} ORDER BY position DESC"
         return self.ledger.column(query, **self._values, status=status)
 
-    def _with(self, condition: str) -> str:
+    def _in_this_pile(self, condition: str) -> str:
         condition = f"{IN_SUBJECT} AND ({condition})"
         if self.tag:
             condition += " AND instr(tag_keys, :tag)"
@@ -165,7 +174,7 @@ def review_times(ledger: Transaction, since: float) -> list[float]:
 
 
 def count_due_reviews(ledger: Transaction, subject_id: str, since: float, until: float) -> tuple[int, int]:
-    """How many reviews of the subject's cards were due ones, and how many of those were not missed."""
+    """How many reviews in this period were of cards that were due, and how many of those were not missed."""
     reviews, recalled = ledger.run(
         "SELECT count(*), total(result != 'missed') FROM reviews CROSS JOIN items ON items.id = item_id "
         "WHERE at >= :since AND at < :until AND was_due AND NOT is_void "
@@ -178,7 +187,8 @@ def count_due_reviews(ledger: Transaction, subject_id: str, since: float, until:
 
 
 def count_misconceptions(ledger: Transaction, subject_id: str) -> tuple[int, int]:
-    """How many misconceptions are open, and how many are resolved. Each goes by its latest mistake."""
+    """How many misconceptions are open, and how many resolved. A misconception has the state of its latest mistake."""
+    # With max(), SQLite takes `is_resolved` from the row that has the maximum.
     latest = (
         "SELECT is_resolved, max(position) FROM items WHERE subject_id = :subject "
         "AND deleted_at IS NULL AND group_key IS NOT NULL GROUP BY group_key"
@@ -240,7 +250,7 @@ def paths_with_mistakes(ledger: Transaction, subject_id: str) -> list[str]:
 
 
 def course_items(ledger: Transaction, subject_id: str, course_id: str | None, path_ids: Iterable[str]) -> list[Item]:
-    """The items of a course and its paths that are not the subject's own, newest first."""
+    """The mistakes of other subjects, and DeepTutor's questions, that belong to the course or paths. Newest first."""
     others = "SELECT id FROM subjects WHERE id != :subject AND NOT is_archived UNION SELECT ''"
     in_course = (
         "SELECT 1 FROM entry_copies JOIN course_conversations USING (conversation_id) "

@@ -18,7 +18,7 @@ from deeptutor_mcp.study.ledger.schema import MIGRATIONS
 
 Value = TypeVar("Value")
 
-# A write that changes more rows than this reaches DeepTutor behind the changes of a lesson.
+# A write that changes more rows than this is marked `is_bulk`, and is sent to DeepTutor after the smaller writes.
 MOST_CHANGES_IN_A_LESSON = 200
 # With 16 MB of pages in memory, a large import writes most of them once. The size limit shrinks the log afterwards.
 # A statement that fires a trigger keeps a journal of its own, which would otherwise go to a file for every row.
@@ -30,7 +30,7 @@ PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
 
 @dataclass(frozen=True)
 class Write:
-    """The call, or the background work, that a transaction's changes come from. The owner sees it in `writes`."""
+    """The call or background job that a transaction's changes come from, as the owner's `writes` command lists it."""
 
     client: str = "deeptutor-mcp"
     tool: str = "background"
@@ -100,7 +100,7 @@ class LedgerFile:
 
     @contextmanager
     def writing(self, write: Write | None = None, *, is_durable: bool = True) -> Iterator[Transaction]:
-        """Save all of the changes, or none. A power cut just afterwards can undo what is not durable."""
+        """Save all of the changes, or none. Without `is_durable` this is faster, but a power cut may undo it."""
         write = write or Write()
         with self._connection() as db:
             ledger = Transaction(db, write)
@@ -170,7 +170,7 @@ class LedgerFile:
 
 
 def _sign_changes(ledger: Transaction, write: Write, after: int) -> None:
-    """Say which write the new rows in `changes` come from. The triggers that made those rows cannot know."""
+    """Label the new rows in `changes`, the queue for DeepTutor, with their write. The triggers that add them cannot."""
     ledger.run(
         "UPDATE changes SET write_id = :id, client = :client, tool = :tool, at = :at, "
         "is_bulk = (SELECT count(*) FROM changes WHERE number > :after) > :most "

@@ -6,7 +6,7 @@ from typing import Literal
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import Table
 
-# A document's state in search by meaning. In all but the last two, its words are found.
+# How far a document is indexed for search by meaning. Search by words works in all but "no_text" and "being_read".
 IndexState = Literal["ready", "indexing", "retrying", "failed", "no_model", "no_text", "being_read"]
 UNSETTLED: tuple[IndexState, ...] = ("indexing", "retrying", "being_read")
 
@@ -23,16 +23,16 @@ class Document:
 
 @dataclass
 class Base:
-    """The attempts to mend a subject's knowledge base since it last worked."""
+    """A subject's knowledge base (DeepTutor's index of its documents), and the tries to repair it since it worked."""
 
     subject_id: str
     name: str
-    # The embedding model that they were made with.
+    # The embedding model that the tries were made with.
     model: str = ""
     tries: int = 0
     tried_at: float = 0
     reason: str = ""
-    # Since when DeepTutor has called it busy with no sign of progress, and that last sign.
+    # Since when DeepTutor has reported the base as busy without progress, and the last progress that it reported.
     busy_since: float = 0
     last_sign: str = ""
 
@@ -60,7 +60,7 @@ def materials_with_content(ledger: Transaction, content: str) -> list[str]:
 
 
 def list_for_indexing(ledger: Transaction, document: Document) -> None:
-    """Store a document that was added, unless its subject has that file already."""
+    """Store a document, unless its subject has that file already, and retry any indexing that was given up."""
     condition = "subject_id = :subject AND material_id = :id AND content != ''"
     if not DOCUMENTS.first(ledger, condition, subject=document.subject_id, id=document.material_id):
         DOCUMENTS.save(ledger, document)
@@ -88,6 +88,6 @@ def try_again(ledger: Transaction) -> None:
 
 
 def note_new_model(ledger: Transaction) -> None:
-    """No document is known to be ready until the indexer has seen its base with that model."""
+    """After a change of the embedding model, have the indexer check every document again."""
     try_again(ledger)
     ledger.run("UPDATE documents SET state = 'indexing' WHERE state = 'ready'")

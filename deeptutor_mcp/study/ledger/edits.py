@@ -35,5 +35,5 @@ def recent_edit(ledger: Transaction, call: str, now: float) -> Edit | None:
 
 
 def erase_edits(ledger: Transaction) -> None:
-    """Erase every edit, so that no earlier text outlives what it belonged to."""
+    """Erase every edit, so that the replaced text of an erased card is not kept here."""
     _EDITS.delete(ledger)

@@ -1,4 +1,8 @@
-"""Cards, mistakes and DeepTutor's own questions, their ids, and their reviews."""
+"""Items (cards, mistakes and DeepTutor's own questions), their ids, and their reviews.
+
+A deleted item is "in the bin" until it is erased. An "entry" is an item's copy in DeepTutor's Question Bank.
+An item's schedule comes from replaying its reviews in order. A review is "void" once a correction has replaced it.
+"""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -10,7 +14,7 @@ from deeptutor_mcp.study.ids import digest, is_number
 from deeptutor_mcp.study.inputs import Listing
 from deeptutor_mcp.study.ledger.anki import erase_unused_notes
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
+from deeptutor_mcp.study.ledger.table import AMONG, NO_LIMIT, Table, as_list
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Kind, Mistake, Review
 from deeptutor_mcp.text.likeness import likeness_key, loose, normal
 from deeptutor_mcp.text.maths import with_dollars
@@ -57,18 +61,18 @@ def group_key(mistake: Mistake) -> str:
 
 
 def tag_key(tag: str) -> str:
-    """The tag as it is looked for in `tag_keys`. Anki writes a space as an underscore, so the two are the same."""
+    """The tag between newlines, as `tag_keys` has it. An underscore counts as a space, since Anki writes spaces so."""
     return f"\n{normal(tag.replace('_', ' '))}\n"
 
 
 @lru_cache(maxsize=256)
 def tag_keys(tags: tuple[str, ...]) -> str:
-    """A card tagged Spanish::Verbs::Past is found by any run of those levels, such as Spanish, or Verbs::Past."""
-    runs = list(tags)
+    """The text in which tags are searched. Spanish::Verbs::Past is also found as Spanish, as Verbs::Past and so on."""
+    parts = list(tags)
     for tag in tags:
         levels = tag.split("::")[:MOST_TAG_LEVELS]
-        runs += ["::".join(levels[start:end]) for end in range(len(levels) + 1) for start in range(end)]
-    return "".join(map(tag_key, dict.fromkeys(runs)))
+        parts += ["::".join(levels[start:end]) for end in range(len(levels) + 1) for start in range(end)]
+    return "".join(map(tag_key, dict.fromkeys(parts)))
 
 
 ITEMS: Table[Item] = Table(
@@ -200,7 +204,7 @@ def cards_moved_out_of(ledger: Transaction, subject_id: str) -> list[Card]:
     return only(Card, ITEMS.each(ledger, condition, subject=subject_id))
 
 
-def items_in(ledger: Transaction, subject_id: str, item_type: type[SomeItem], most: int = -1) -> list[SomeItem]:
+def items_in(ledger: Transaction, subject_id: str, item_type: type[SomeItem], most: int = NO_LIMIT) -> list[SomeItem]:
     """The subject's cards or its mistakes, the newest first."""
     order = "ORDER BY position DESC LIMIT :most"
     return only(item_type, ITEMS.each(ledger, IN_SUBJECT, order, subject=subject_id, kind=item_type.kind, most=most))
@@ -216,7 +220,7 @@ def count_cards_of_session_day(ledger: Transaction, session_day_id: int) -> int:
 
 
 def items_of_session_days(
-    ledger: Transaction, session_day_ids: Iterable[int], item_type: type[SomeItem], most: int = -1
+    ledger: Transaction, session_day_ids: Iterable[int], item_type: type[SomeItem], most: int = NO_LIMIT
 ) -> list[SomeItem]:
     condition = f"session_day_id IN {AMONG} AND kind = :kind AND +deleted_at IS NULL"
     order = "ORDER BY +position LIMIT :most"
@@ -253,9 +257,9 @@ def sides_in(ledger: Transaction, subject_id: str, *, in_the_bin: bool) -> Itera
 
 
 def put_off_siblings(ledger: Transaction, card: Card) -> None:
-    """For the card and each sibling, put off the one that was asked earlier, as of when the other was asked.
+    """Record in `put_off` which cards must wait because a sibling was asked after them, and when that was.
 
-    Siblings share a note, or are a reversed pair. One gives the other away, so they are asked on different days.
+    Siblings share a note, or are a reversed pair. One gives the other's answer away, so they are not asked on one day.
     """
     candidates = ledger.run(
         "SELECT id, used_at, note_id, back FROM items WHERE (front_key = :back OR (note_id = :note AND note_id != '')) "
@@ -294,7 +298,7 @@ def reviews_of(ledger: Transaction, item: Item) -> list[Review]:
 
 
 def own_reviews_in(ledger: Transaction, subject_id: str) -> dict[str, list[Review]]:
-    """By item id, the standing results of the subject's items that do not come from Anki's log."""
+    """By item id, the reviews of the subject's items that have a result, are not void, and were not made in Anki."""
     in_subject = "item_id IN (SELECT id FROM items WHERE subject_id = :subject)"
     condition = f"source != 'anki' AND result IS NOT NULL AND NOT is_void AND +{in_subject}"
     reviews: dict[str, list[Review]] = {}
@@ -304,7 +308,7 @@ def own_reviews_in(ledger: Transaction, subject_id: str) -> dict[str, list[Revie
 
 
 def erase_blank_snapshots(ledger: Transaction, item: Item) -> None:
-    """Erase the snapshots that stand for no result, only for a due date."""
+    """Erase the item's reviews that have no result. Those are snapshots, which only set a schedule."""
     REVIEWS.delete(ledger, "item_id = :item AND result IS NULL", item=item.id)
 
 
@@ -338,13 +342,14 @@ def append_review(ledger: Transaction, item: Item, review: Review) -> None:
 
 
 def insert_review(ledger: Transaction, item: Item, review: Review, now: float) -> None:
-    """Store a review that is heard of late at the place where it happened, and work the schedule out anew."""
+    """Store a review that arrives late among the others by its time, and work the schedule out again."""
     reviews = reviews_of(ledger, item)
     place = len(reviews)
-    while place and review.at < reviews[place - 1].at <= now:
+    # Step back over the later reviews. Stop at one dated after `now`, since a wrong clock made its time meaningless.
+    while place and reviews[place - 1].at > review.at and reviews[place - 1].at <= now:
         place -= 1
     review.was_due = scheduler.is_a_due_review(scheduler.replay(reviews[:place]), review)
-    # Among reviews with one position the later row comes last, so this review follows the one before its place.
+    # Ties in `position` go by id, so sharing its predecessor's puts this review just after that one. -1 puts it first.
     review.position = reviews[place - 1].position if place else -1
     REVIEWS.save(ledger, review)
     _replay(ledger, item)

@@ -10,11 +10,11 @@ from deeptutor_mcp.study.ledger.table import Table
 
 @dataclass(frozen=True)
 class LearnerSettings:
-    # The calendar of the latest write, as text, for work that no call is behind.
+    # The time zone and start of day of the latest write, as text. Background work has no client to take them from.
     calendar: str = str(Calendar())
-    # The zone that the learner has set, which comes before each client's.
+    # The zone that the learner has set. It overrides each client's zone.
     timezone: str | None = None
-    # Whatever an earlier ledger or release had left in DeepTutor has been imported, so counts are whole.
+    # Whatever an earlier ledger or release left in DeepTutor has been imported. Until then, counts may be too low.
     is_imported: bool = False
     # While that import is under way, how many entries it has yet to read.
     entries_to_import: int = 0

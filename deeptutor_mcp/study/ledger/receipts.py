@@ -41,7 +41,7 @@ class Arrival:
     name: str
     # For a deck, a hash by which the same file is known if it is sent again.
     content: str = ""
-    # This receipt is given once more, because its file was sent again.
+    # The file was sent again, and this is its first receipt, given once more.
     is_repeat: bool = False
 
 
@@ -51,7 +51,7 @@ class UnreadFile(Arrival):
 
     kind: Literal["file"] = "file"
     code: Code | None = None
-    # A model is told the message, and which argument was at fault. The page shows the Reason with this name.
+    # A model is told `message`, and in `field` the argument at fault. The upload page shows the Reason named `reason`.
     message: str | None = None
     field: str | None = None
     reason: str | None = None
@@ -122,7 +122,7 @@ _RECEIPTS = Table("receipts", _Stored)
 
 
 def save_receipt(ledger: Transaction, link: str | None, receipt: FileReceipt) -> None:
-    """`link` is the hash of the upload link that the file came by."""
+    """Store a receipt, and drop the oldest. `link` is the hash of the upload link that the file came by."""
     _RECEIPTS.save(ledger, _Stored(receipt.id, link, receipt))
     _RECEIPTS.delete(ledger, f"rowid NOT IN (SELECT rowid FROM receipts ORDER BY rowid DESC LIMIT {MAX_RECEIPTS})")
 
@@ -141,11 +141,12 @@ def remove_receipt(ledger: Transaction, import_id: str) -> bool:
 
 
 def count_cards_of_import(ledger: Transaction, import_id: str | None) -> int:
+    # An imported card has its import's id in `session`.
     return int(ledger.value("SELECT count(*) FROM items WHERE session = :id AND deleted_at IS NULL", id=import_id))
 
 
 def save_shared_card(ledger: Transaction, item_id: str, import_id: str) -> None:
-    """Remember that this import found the card already there, brought by an earlier import."""
+    """Record that this import also has a card that an earlier one added, so that undoing the earlier keeps the card."""
     ledger.run("REPLACE INTO shared_cards VALUES (:item, :id)", item=item_id, id=import_id)
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
+from deeptutor_mcp.study.ledger.table import AMONG, NO_LIMIT, Table, as_list
 from deeptutor_mcp.study.model import TranscriptPart
 from deeptutor_mcp.study.records import Activity, Benchmark, Debrief, Goal, GoalTerms, Record, Results
 
 Data = TypeVar("Data", Activity, Benchmark, Debrief, Goal, Results)
 
-# A merged subject's goals are put this long before their time, so that the target keeps its own.
+# A subject's last goal is the one in force. A merged subject's goals are placed this much earlier, so never last.
 MERGED_GOAL_SECONDS = 1e11
 
 RECORDS = Table(
@@ -36,7 +36,7 @@ def save_record(ledger: Transaction, record: Record) -> Record:
     if not record.position and data.first_subject:
         record.position = data.at - (MERGED_GOAL_SECONDS if isinstance(data, Goal) else 0)
     elif not record.position:
-        # The clock may have gone back.
+        # A position is a time, but always after the last position, even if the clock has gone back.
         last = ledger.value("SELECT max(position) FROM records WHERE subject_id = :subject", subject=data.subject)
         record.position = max(data.at, (last or 0) + 0.001)
     return RECORDS.save(ledger, record)
@@ -50,7 +50,7 @@ def record_by_key(ledger: Transaction, key: str) -> Record | None:
     return RECORDS.first(ledger, "key = :key", key=key)
 
 
-def data_of(ledger: Transaction, subject_id: str, kind: type[Data], latest: int = -1) -> list[Data]:
+def data_of(ledger: Transaction, subject_id: str, kind: type[Data], latest: int = NO_LIMIT) -> list[Data]:
     """All of a subject's records of one kind, or its latest few, oldest first."""
     order = "ORDER BY position DESC LIMIT :latest"
     found = RECORDS.where(ledger, _OF_KIND, order, subject=subject_id, kind=_name_of(kind), latest=latest)
@@ -87,7 +87,7 @@ def goal_of(ledger: Transaction, subject_id: str) -> GoalTerms:
     return next((goal.terms for goal in data_of(ledger, subject_id, Goal, latest=1)), GoalTerms())
 
 
-def latest_debriefs(ledger: Transaction, subject_id: str | None, most: int = -1) -> list[tuple[str, Debrief]]:
+def latest_debriefs(ledger: Transaction, subject_id: str | None, most: int = NO_LIMIT) -> list[tuple[str, Debrief]]:
     """The debriefs of one subject or of all, each with its summary, the newest first."""
     condition = _OF_KIND if subject_id else "kind = :kind"
     found = RECORDS.each(

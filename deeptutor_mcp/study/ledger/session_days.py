@@ -1,4 +1,4 @@
-"""Session days: what each session did on each day."""
+"""Session days: one chat's work in one subject on one day. A "finish", a call of `finish_session`, ends one."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -54,12 +54,13 @@ def session_days_between(ledger: Transaction, subject_id: str, first: date, last
 
 
 def unclaimed_session_days(ledger: Transaction, client: str, since: float) -> list[SessionDay]:
-    """The client's session days, in any subject, that no finish has covered."""
+    """The client's session days since that time, in any subject, that no finish has ended."""
     condition = "is_finished = 0 AND closed_by IS NULL AND at >= :since AND client = :client"
     return SESSION_DAYS.where(ledger, condition, "ORDER BY at", client=client, since=since)
 
 
 def closed_by(ledger: Transaction, session_day: SessionDay) -> list[SessionDay]:
+    """The other session days, of earlier dates or other subjects, that this session day's finish has ended too."""
     return SESSION_DAYS.where(ledger, "is_finished = 0 AND closed_by = :id", "ORDER BY at", id=session_day.id)
 
 
@@ -84,6 +85,7 @@ def put_last(ledger: Transaction, session_day: SessionDay, at: float) -> None:
 
 
 def next_number(ledger: Transaction, subject_id: str) -> int:
+    """The number of the subject's next finished session. A merge can raise the count above the highest number."""
     query = f"SELECT max(count(*), coalesce(max(number), 0)) + 1 FROM session_days WHERE {_FINISHED}"
     return int(ledger.value(query, subject=subject_id))
 
@@ -100,10 +102,10 @@ def minutes_reported(ledger: Transaction, subject_id: str) -> tuple[float | None
 
 
 def study_days(ledger: Transaction, subject_id: str, today: date) -> Counter[date]:
-    """The number of sessions on each day. Practice with no finish counts as one, and a future date as none."""
+    """The number of finished sessions on each day, or 1 if the day has only practice. Future days are left out."""
     rows = ledger.run(
         "SELECT day, max(1, sum(is_finished)) FROM session_days WHERE subject_id = :subject "
-        # A client further east is a day ahead.
+        # Tomorrow is allowed, since a client further east is a day ahead.
         "AND day <= date(:today, '+1 day') AND (is_finished OR has_practice) GROUP BY day",
         subject=subject_id,
         today=str(today),
@@ -112,7 +114,7 @@ def study_days(ledger: Transaction, subject_id: str, today: date) -> Counter[dat
 
 
 def days_of_session_days(ledger: Transaction, subject_id: str, since: date) -> list[date]:
-    """In order, the day of each session day from then on that was finished or has a mistake."""
+    """The date of each session day, from `since` on, that was finished or has a mistake. The earliest comes first."""
     has_mistake = "SELECT 1 FROM items WHERE session_day_id = session_days.id AND kind = 'mistake'"
     days = ledger.column(
         "SELECT day FROM session_days WHERE subject_id = :subject AND day >= :since "
@@ -145,7 +147,7 @@ def add_unknown_point(ledger: Transaction, session_day_id: int | None, problem: 
 
 
 def unknown_points(ledger: Transaction, subject_id: str, most: int) -> list[str]:
-    """What is wrong with the knowledge points that the last finished session, and any work since, have named."""
+    """The messages about knowledge points that DeepTutor lacks, from the last finished session and any work since."""
     latest = since_last_finish(ledger, subject_id, most)
     for finished in latest_finished(ledger, subject_id, 1):
         latest += [finished, *closed_by(ledger, finished)]

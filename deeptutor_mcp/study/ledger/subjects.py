@@ -28,7 +28,7 @@ def subject_by_id(ledger: Transaction, subject_id: str | None) -> Subject | None
 
 
 def subject_named(ledger: Transaction, name: str) -> Subject | None:
-    """The subject with this name, or else this alias, or else that an earlier release first knew by this name."""
+    """The subject with this name, or else this alias, or else whose id an earlier release made from this name."""
     subjects = all_subjects(ledger)
     wanted = normal(name)
     found = [each for each in subjects if normal(each.name) == wanted]
@@ -47,6 +47,7 @@ def mark_written(ledger: Transaction, subject: Subject, client: str, at: float) 
 
 
 def save_session(ledger: Transaction, session: Session) -> None:
+    """Store the session, and drop the least recently used beyond MAX_SESSIONS."""
     SESSIONS.save(ledger, session)
     oldest = f"SELECT client, id FROM sessions ORDER BY used_at DESC LIMIT -1 OFFSET {MAX_SESSIONS}"
     SESSIONS.delete(ledger, f"(client, id) IN ({oldest}) AND id != :kept", kept=session.id)

@@ -16,6 +16,8 @@ from deeptutor_mcp.study.ledger.database import Transaction
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
 
+# SQLite takes a negative LIMIT as none.
+NO_LIMIT = -1
 # Write `column IN {AMONG}` in a query, and pass `among=as_list(...)`.
 AMONG = "(SELECT value FROM json_each(:among))"
 
@@ -49,10 +51,11 @@ class Table(Generic[Value]):
         return list(self.each(ledger, condition, order, **values))
 
     def each(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Iterator[Value]:
-        """`order` follows the condition as it is, and may end in a LIMIT."""
+        """Read the matching rows one at a time. `order` is SQL that follows the condition, and may end in a LIMIT."""
         rows = ledger.db.execute(f"SELECT {self._column_list} FROM {self._name} WHERE {condition} {order}", values)
         if len(self._readers) == 1:
             return map(self._readers[None], rows)
+        # With several types, the last column is `kind`.
         return (self._readers[row[-1]](row) for row in rows)
 
     def first(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Value | None:
@@ -96,7 +99,7 @@ class Table(Generic[Value]):
     def _upsert_for(self, value_type: type) -> str:
         if value_type not in self._statements:
             columns = [*_field_names(value_type), *self._derived]
-            # SQLite numbers a row whose key is null.
+            # A new value has the key 0. That is sent as null, so that SQLite numbers the row.
             cells = ", ".join("nullif(?, 0)" if self._is_numbered and name in self._key else "?" for name in columns)
             updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
             self._statements[value_type] = (
@@ -149,7 +152,7 @@ def _field_cells(value: object) -> list[Any]:
 
 @cache
 def _writer_for(value_type: type) -> tuple[Convert, list[tuple[int, Convert]]]:
-    """A function that gets all of a value's fields, and the conversion for each place that needs one."""
+    """A function that gets a value's fields as a tuple, and (index, conversion) for each field that needs one."""
     names = _field_names(value_type)
     return attrgetter(*names), [(names.index(name), write) for name, (write, _) in _conversions(value_type).items()]
 
@@ -168,7 +171,7 @@ def _conversions(value_type: type) -> dict[str, tuple[Convert, Convert]]:
 
 
 def _conversion_for(hint: Any) -> tuple[Convert, Convert] | None:
-    """Numbers and texts need none. A date is its ISO text, and anything else is JSON."""
+    """How to write and read a type: a date as ISO text, a bool as a number, the rest as JSON. None for plain types."""
     types = get_args(hint) if NoneType in get_args(hint) else [hint]
     plain = next(each for each in types if each is not NoneType)
     if plain in (str, int, float, Any) or get_origin(plain) is Literal:
