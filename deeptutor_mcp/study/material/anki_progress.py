@@ -1,4 +1,4 @@
-"""A card's progress in Anki as it is kept in the ledger, and back.
+"""Turns a card's progress in Anki into the ledger's reviews and schedule, and back again for an export.
 
 Anki's log is kept whole, as text. The schedule comes from a snapshot of what Anki had made of that log, so that a card
 falls due when it would have there, whichever scheduler and settings the learner used.
@@ -20,7 +20,8 @@ from deeptutor_mcp.study.ledger.items import REVIEWS, erase_blank_snapshots, rev
 from deeptutor_mcp.study.model import SECURE_DAYS, Item, Result, Review, Schedule
 from deeptutor_mcp.study.scheduler import replay
 
-# A row of `Progress.log`.
+# A row of `Progress.log`. The first value is the review's time in milliseconds, the second the button that was
+# pressed, and the last the type of review.
 LogRow = list[int]
 
 # Anki calls a card mature from this interval on.
@@ -44,26 +45,26 @@ def reviews_for_a_new_card(context: StudyContext, card: Item, progress: Progress
     return [*_recent_due_reviews(context, card, log), snapshot]
 
 
-def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_first: bool) -> int:
-    """Add what is new in Anki's progress to a stored item, which must be saved afterwards. Count the new reviews.
+def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_newly_linked: bool) -> int:
+    """Merge Anki's progress into a stored item, and return how many reviews were new. The caller saves the item.
 
-    With `is_first`, the card is meeting its note for the first time.
+    `is_newly_linked` means that the item was not known to be this Anki card until now.
     """
     ledger = context.ledger
     stored_log = anki_log_of(ledger, item.id)
     is_later = progress.reviewed_at > (item.schedule.reviewed_at or 0) + DAY_SECONDS
-    if stored_log == progress.log and not (is_first or is_later):
+    if stored_log == progress.log and not (is_newly_linked or is_later):
         return 0
     known = reviews_of(ledger, item)
     known_rows = from_json(stored_log)
     known_times = sorted([*(row[0] / 1000 for row in known_rows), *(review.at for review in known if review.result)])
     log = from_json(progress.log)
     new_rows = [row for row in log if not _is_among(row[0] / 1000, known_times)]
-    if not (new_rows or is_first or is_later):
+    if not (new_rows or is_newly_linked or is_later):
         return 0
     save_anki_logs(ledger, {item.id: _as_log([*known_rows, *new_rows])})
-    if is_first:
-        # An earlier release began the card afresh. Its last result here stands, on top of what Anki knew.
+    if is_newly_linked:
+        # An earlier release imported the card without progress. Drop the schedules that it set, but keep the results.
         erase_blank_snapshots(ledger, item)
         known = [replace(review, snapshot=None) for review in known if review.result]
     added = [*_recent_due_reviews(context, item, new_rows), _snapshot_of(context, item, progress, log)]
@@ -107,7 +108,7 @@ def _is_among(at: float, times: list[float]) -> bool:
 
 
 def _recent_due_reviews(context: StudyContext, item: Item, log: list[LogRow]) -> list[Review]:
-    """The rows that still count towards recall by week. Only these become reviews of their own in the ledger."""
+    """Make reviews of the log's due reviews in recent weeks, for the report of weekly recall. Others need no row."""
     since_ms = (context.now - (7 * WEEKS_BACK + 1) * DAY_SECONDS) * 1000
     calendar = str(context.calendar)
     return [

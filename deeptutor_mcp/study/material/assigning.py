@@ -18,7 +18,7 @@ from deeptutor_mcp.text.media_marks import media_in
 
 # What is to be learnt, and by when, is the owner's to say.
 _ASSIGNED_TERMS = ("goal", "deadline", "mission", "phases", "milestones", "topic_weights")
-# How to study is the learner's to say. The owner's value is only where they begin.
+# How to study is the learner's to say. The owner's value is used only if the learner has set none.
 _SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day")
 _WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
 
@@ -61,7 +61,7 @@ def give_goal(context: StudyContext, owners: GoalTerms, course_id: str | None, p
 
 
 def give_cards(context: StudyContext, owners: OwnersCards) -> Counter[str]:
-    """Add or update a copy of each card, and count both kinds. A card that the learner has already is not copied."""
+    """Copy the owner's cards, and count those added and those updated. Cards that the learner has too are skipped."""
     ledger = context.ledger
     counts = Counter[str]()
     own_identities = {identity_of(card.front, card.back) for card in items_in(ledger, context.subject.id, Card)}

@@ -17,7 +17,7 @@ def csv_of(context: StudyContext) -> bytes:
 
 
 def package_job(context: StudyContext, media_folder: Path) -> WriteJob:
-    """Gather all that the worker needs to write the subject as an Anki package."""
+    """Gather all that the deck-writing process needs to write the subject as an Anki package."""
     ledger = context.ledger
     notes = anki_notes_in(ledger, context.subject.id)
     note_types = {each.key: each.definition for each in NOTE_TYPES.where(ledger)}
@@ -35,7 +35,8 @@ def package_job(context: StudyContext, media_folder: Path) -> WriteJob:
         card = as_deck_card(item)
         card.progress = progress_of(context, item, logs.get(item.id, "[]"), own_reviews.get(item.id, ()))
         card.deck = origin.deck if origin else ""
-        # A merge can bring one of Anki's cards twice, and a rebuilt ledger has cards without their notes.
+        # Give the card a note of its own if its Anki note is lost (as in a ledger that was rebuilt from DeepTutor),
+        # or if another card has its place in that note (as after a merge).
         if (origin and not note) or place in places:
             note = None
             card.note_id = guid_for(first_id)
@@ -68,7 +69,7 @@ def as_deck_card(item: Item) -> DeckCard:
 
 
 def place_in_anki(item: Item, first_id: str) -> tuple[str, int]:
-    """The guid of the item's note, and its ordinal. `first_id` is as `first_id_of` gives it."""
+    """The guid of the item's Anki note, and its number among that note's cards. `first_id` is its original id."""
     if isinstance(item, Card) and item.anki:
         return item.note_id, item.ordinal
     if isinstance(item, Card) and item.cloze:

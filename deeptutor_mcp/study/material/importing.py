@@ -1,4 +1,8 @@
-"""Adds a deck's cards to the ledger in one step, and updates those that the ledger has already."""
+"""Adds a deck's cards to the ledger in one step, and updates those that the ledger has already.
+
+A `DeckCard` comes from the file, and an `Item` or a `Card` is the ledger's. In Anki, one note (known by its guid)
+makes one or more cards (known by their ordinals). An imported card has its import's id in `session`.
+"""
 
 import re
 import unicodedata
@@ -44,7 +48,7 @@ MOST_COMPARED = 50
 def import_deck(context: StudyContext, deck: Deck) -> ImportCounts:
     """Store a deck under the import id in `context.session`.
 
-    An existing subject does not become the latest by this, which would move a chat that names no subject.
+    An existing subject is not marked as the latest written, since chats that name no subject would then switch to it.
     """
     return _Import(context, deck).run()
 
@@ -77,7 +81,9 @@ class _Import:
         counts.already_there = counts.cards - len(new)
         plain_fronts = [card.front for card in new if not (card.note_id or card.cloze)]
         counts.second_meanings = sum(bool(live_cards_like(self._context, front)) for front in plain_fronts)
-        self._share([item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new))
+        self._share_with_earlier_imports(
+            [item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new)
+        )
         if new or counts.updated:
             self._add(new, known.own_cards)
         save_notes(self._ledger, self._deck)
@@ -86,16 +92,19 @@ class _Import:
             put_off_siblings(self._ledger, asked_today)
         return counts
 
-    def _share(self, items: list[Item], *, adds_cards: bool) -> None:
-        """Let cards of earlier imports stay if those are undone, unless this import only repeats one of them."""
+    def _share_with_earlier_imports(self, items: list[Item], *, adds_cards: bool) -> None:
+        """Record that these cards belong to this import too, so that undoing their own import keeps them.
+
+        This is skipped if the file just repeats an earlier import: it has all of that one's cards, and adds none.
+        """
         for earlier, found in Counter(item.session for item in items).items():
             brought = count_cards_of_import(self._ledger, earlier)
             if earlier != self._context.session and (adds_cards or found < brought):
                 for item in (item for item in items if item.session == earlier):
                     save_shared_card(self._ledger, item.id, str(self._context.session))
 
-    def _begin(self) -> SessionDay:
-        """Store the subject if it is new, ration its new cards, and make the session day for this import's cards."""
+    def _prepare_subject(self) -> SessionDay:
+        """Store the subject if new, limit its new cards a day unless that was ever set, and add a session day."""
         context = self._context
         subject = context.subject
         if not subject.is_stored:
@@ -107,13 +116,14 @@ class _Import:
         )
 
     def _add(self, deck_cards: list[DeckCard], stored: list[Card]) -> None:
-        """Store the new cards, and tell apart all of the subject's cards that share a front."""
-        session_day = self._begin() if deck_cards else None
+        """Store the new cards. All cards that share a front get a `sense`, which is a hint that tells them apart."""
+        session_day = self._prepare_subject() if deck_cards else None
         cards = [self._new_card(each, session_day) for each in deck_cards]
         for card, sense in senses_among([*reversed(cards), *stored]):
             is_changed = card.sense != sense
             card.sense = sense
-            if is_changed and card.position:
+            is_stored = bool(card.position)
+            if is_changed and is_stored:
                 save_item(self._ledger, card)
         for start in range(0, len(cards), CARDS_SAVED_AT_ONCE):
             part = slice(start, start + CARDS_SAVED_AT_ONCE)
@@ -150,7 +160,7 @@ class _Import:
         """Bring a stored item up to date with the file's card."""
         before = replace(item)
         note = self._deck.notes.get(card.note_id)
-        is_first = False
+        is_newly_linked = False
         if isinstance(item, Card):
             if note is None:
                 for line in filter(None, card.example.split("\n")):
@@ -159,17 +169,19 @@ class _Import:
             elif place_in_anki(item, first_id_of(self._ledger, item.id)) == (card.note_id, card.ordinal):
                 self._take_changes(item, card, note)
             elif item.anki is None:
-                is_first = True
+                is_newly_linked = True
                 _link_to_note(item, card)
         if card.progress:
-            self._counts.reviews_added += take_progress(self._context, item, card.progress, is_first=is_first)
+            self._counts.reviews_added += take_progress(
+                self._context, item, card.progress, is_newly_linked=is_newly_linked
+            )
         if item != before:
             save_item(self._ledger, item)
             # A card that has only learnt its guid is not counted, since the learner sees no change.
             self._counts.updated += (as_deck_card(item), item.schedule) != (as_deck_card(before), before.schedule)
 
     def _take_changes(self, item: Card, card: DeckCard, note: AnkiNote) -> None:
-        """Take what has changed in Anki. Of two edits, the later stands."""
+        """Apply Anki's changes to the card's words, tags and suspension. If both sides were edited, the later wins."""
         stored = anki_note(self._ledger, note.guid) if item.anki else None
         if stored and item.anki and (note.modified_at, card.modified_at) < (stored.modified_at, item.anki.modified_at):
             return
@@ -188,6 +200,7 @@ class _Import:
             is_edited = identity_of(own.front, own.back) != identity_of(card.front, card.back)
             is_newer = is_edited and note.modified_at > max(item.edited_at, item.made_at)
         if is_newer and (item.front, item.back, item.explanation) != (card.front, card.back, card.example):
+            # For a card from Anki, an `edited_at` of 0 means that its words are Anki's, with no edit made here.
             item.reword(card.front, card.back, 0 if item.anki else note.modified_at)
             item.explanation = card.example
             item.cloze = card.cloze if item.anki else ""
@@ -224,20 +237,21 @@ class _KnownCards:
         earlier_ids = first_ids(ledger)
         self._by_place: dict[tuple[str, int], Item] = {}
         self._by_identity: dict[str, Item] = {}
-        self._earlier_by_side: dict[frozenset[str], list[Item]] = defaultdict(list)
+        self._from_0_2_by_side: dict[frozenset[str], list[Item]] = defaultdict(list)
         for item in (*moved, *self.own_cards, *items_in(ledger, subject_id, Mistake)):
             first_id = earlier_ids.get(item.id, item.id)
             is_from_anki = isinstance(item, Card) and item.anki is not None
             guid, ordinal = place_in_anki(item, first_id)
             # An export gives a card a note of its own if it cannot be given back in its note.
-            apart = guid_for(f"{guid} {ordinal}" if is_from_anki else first_id)
-            self._by_place[apart, 0] = item
+            guid_of_own_note = guid_for(f"{guid} {ordinal}" if is_from_anki else first_id)
+            self._by_place[guid_of_own_note, 0] = item
             self._by_place[guid, ordinal] = item
             card = as_deck_card(item)
             self._by_identity[identity_of(card.front, card.back)] = item
+            # Release 0.2 gave imported cards ids that end in "-bulk".
             if first_id.endswith("-bulk") and is_import_id(item.session) and not is_from_anki:
                 for side in (item.front, item.back):
-                    self._earlier_by_side[_words_in(side)].append(item)
+                    self._from_0_2_by_side[_words_in(side)].append(item)
 
     def match(self, cards: list[DeckCard]) -> list[Item | None]:
         """Find the stored item for each card, if any. Surer matches go first, and no item is matched twice."""
@@ -245,7 +259,7 @@ class _KnownCards:
         if not self._by_identity:
             return found
         taken: set[str] = set()
-        for find in (self._with_its_guid, self._with_its_sides, self._as_it_was_once_read):
+        for find in (self._with_its_guid, self._with_its_sides, self._as_release_0_2_read_it):
             for place, card in enumerate(cards):
                 item = found[place] or next((each for each in find(card) if each and each.id not in taken), None)
                 if item:
@@ -262,9 +276,12 @@ class _KnownCards:
     def _with_its_sides(self, card: DeckCard) -> list[Item | None]:
         return [self._by_identity.get(identity_of(card.front, card.back))]
 
-    def _as_it_was_once_read(self, card: DeckCard) -> list[Item | None]:
-        """List the cards that release 0.2 may have made of this one. It kept no guid, and read templates otherwise."""
-        if not (card.note_id and self._earlier_by_side):
+    def _as_release_0_2_read_it(self, card: DeckCard) -> list[Item | None]:
+        """List the stored cards that release 0.2 may have made of this one, going by their words.
+
+        That release kept no guid, and divided a note's text between the sides differently.
+        """
+        if not (card.note_id and self._from_0_2_by_side):
             return []
         front = _words_in(card.front)
         back = _words_in(card.back)
@@ -278,7 +295,7 @@ class _KnownCards:
             return is_within and (its_front <= front or front <= its_front)
 
         words = (front, back, front | back, *(front | {word} for word in list(back)[:MOST_COMPARED]))
-        sharing = [item for each in words for item in self._earlier_by_side.get(each, ())[:MOST_COMPARED]]
+        sharing = [item for each in words for item in self._from_0_2_by_side.get(each, ())[:MOST_COMPARED]]
         sharing.sort(key=lambda item: _words_in(item.back) != back)
         return [item for item in sharing if is_the_same(item)]
 

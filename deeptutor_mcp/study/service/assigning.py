@@ -69,7 +69,7 @@ class Given:
 
 
 async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
-    """Read all that is given of the owner's subject. Its documents are downloaded into `folder`."""
+    """Read the parts of the owner's subject that a learner gets. Its documents are downloaded into `folder`."""
     service = await StudyService.open(call)
     api = call.api
     if not (await service.read(learner_settings)).is_imported:
@@ -89,7 +89,7 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
 
 
 async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool) -> Given:
-    """Give the assignment to the caller. Giving it again updates it, and leaves their progress as it is."""
+    """Give the assignment to the learner behind `call`. A second time updates it, and keeps the learner's progress."""
     given = Given()
     service = await StudyService.open(call, assignment.subject)
     subject = (await service.choice()).subject
@@ -143,7 +143,7 @@ async def _download(api: Api, material: Row, folder: Path) -> DocumentFile:
 
 
 async def _give_course(use_tool: UseTool, course: Course, linked: Linked) -> str:
-    """Give the learner's course of that name the owner's syllabus, making it if need be. Return its id."""
+    """Find or create the learner's course of the same name, copy the owner's syllabus to it, and return its id."""
     course_id = next((own.id for own in linked.courses if normal(own.name) == normal(course.name)), None)
     if course_id is None:
         course_id = str((await use_tool("create_course", {"name": course.name}))["course"]["id"])

@@ -1,4 +1,8 @@
-"""One call of a study tool. It reads the ledger or commits to it once, and asks DeepTutor only for what that owns."""
+"""One call of a study tool: its transactions on the ledger, and its brief waits for DeepTutor.
+
+The ledger is the learner's study record in SQLite. DeepTutor owns courses, mastery paths and memory, and the publisher
+sends it a copy of the ledger in the background. A `Choice` is the subject that a call is for, and any doubt about it.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -38,7 +42,7 @@ _NOT_IMPORTED = "DeepTutor may hold earlier cards that have not been read yet, s
 
 class StudyService:
     def __init__(self, call: Call, name: str | None = None, session_id: str | None = None) -> None:
-        """`name` is the subject's, and it and `session_id` are as the call gave them. Most callers want `open`."""
+        """`name` and `session_id` are the call's `subject` and `session_id` arguments. Most callers want `open`."""
         self.call = call
         self.name = name
         self.session_id = session_id
@@ -60,7 +64,7 @@ class StudyService:
         try:
             await service.publisher.wait_for_import()
         except StorageError as error:
-            raise service._no_ledger(error) from None
+            raise service._storage_failure(error) from None
         return service
 
     def context(self, ledger: Transaction, subject: Subject) -> StudyContext:
@@ -83,30 +87,30 @@ class StudyService:
         try:
             return await self.publisher.destination.ledger.read(with_settings)
         except StorageError as error:
-            raise self._no_ledger(error) from None
+            raise self._storage_failure(error) from None
 
     async def read_in(self, subject: Subject, work: Callable[[StudyContext], Value]) -> Value:
         return await self.read(lambda ledger: work(self.context(ledger, subject)))
 
     async def choice(self) -> Choice:
-        """The subject for a read. A chat that names its subject has settled it."""
+        """Choose the subject for a call that only reads. If the call names one, its session remembers that."""
         choice = await self.read(self.choose)
-        await self._keep_session_of(choice)
+        await self._save_session_of(choice)
         return choice
 
     async def report(self, work: Callable[[StudyContext], Reply]) -> Reply:
-        """A reply about the call's subject, from the ledger alone."""
+        """Run `work`, which only reads, on the call's subject. Its reply gets the subject's name and any caveats."""
 
         def in_the_subject(ledger: Transaction) -> tuple[Choice, Reply]:
             choice = self.choose(ledger)
             return choice, {"subject": choice.subject.name} | work(self.context(ledger, choice.subject))
 
         choice, reply = await self.read(in_the_subject)
-        await self._keep_session_of(choice)
+        await self._save_session_of(choice)
         return self.with_caveats(reply, choice.doubt, ARCHIVED if choice.subject.is_archived else None)
 
     def with_caveats(self, reply: Reply, *notices: str | None) -> Reply:
-        """The reply with these notices, and with what it lacks."""
+        """Add these notices to the reply, and warn if DeepTutor did not answer or its cards are not imported yet."""
         caveats = list(notices)
         if not self.settings.is_imported:
             caveats.append(_NOT_IMPORTED)
@@ -150,7 +154,10 @@ class StudyService:
         *,
         ends_the_session: bool = False,
     ) -> Reply:
-        """Commit work on the call's subject. If the work's receipt names a subject, that was not left to a guess."""
+        """Run `work` on the call's subject and commit it. The reply warns if that subject was only a guess.
+
+        If the work's own reply has a `subject`, the work has found it for certain, so there is no such warning.
+        """
 
         def in_the_subject(ledger: Transaction) -> Reply:
             choice = (choose or self.choose)(ledger)
@@ -174,12 +181,12 @@ class StudyService:
         try:
             result = await self._write(work, is_durable=True)
         except StorageError as error:
-            raise self._no_ledger(error) from None
+            raise self._storage_failure(error) from None
         self.publisher.announce_changes()
         return result
 
     async def write_if_possible(self, work: Callable[[Transaction], object]) -> None:
-        """Write something that the call can do without."""
+        """Write something that the call can do without, and ignore a storage error."""
         with suppress(StorageError):
             await self._write(work, is_durable=False)
 
@@ -194,12 +201,13 @@ class StudyService:
         write = Write(self.client, self.call.tool, self.now)
         return await self.publisher.destination.ledger.write(with_settings, write, is_durable=is_durable)
 
-    async def _keep_session_of(self, choice: Choice) -> None:
+    async def _save_session_of(self, choice: Choice) -> None:
         session = choice.session
         if session and choice.is_session_changed:
             await self.write_if_possible(lambda ledger: save_session(ledger, session))
 
     def _settle_session(self, context: StudyContext, choice: Choice, *, ends_the_session: bool) -> None:
+        """Tie the call's session to the subject that was saved to, and mark the session as open or ended."""
         if choice.session is None:
             return
         # A session that we gave out opens again if the chat goes on after its finish.
@@ -208,7 +216,7 @@ class StudyService:
         settled = replace(choice.session, subject_id=subject.id, subject_name=subject.name, is_settled=True)
         save_session(context.ledger, replace(settled, is_open=is_open))
 
-    def _no_ledger(self, cause: StorageError) -> ToolError:
+    def _storage_failure(self, cause: StorageError) -> ToolError:
         self.publisher.log_once(cause)
         return ToolError(
             Code.INTERNAL_ERROR,

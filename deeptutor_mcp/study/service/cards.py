@@ -77,7 +77,7 @@ async def review_card(service: StudyService, name: str, result: Result, *, is_co
 
 
 async def look_for_questions(service: StudyService, card_names: Iterable[str]) -> None:
-    """Look at DeepTutor if a number names nothing here, since it may be a question that DeepTutor has just made."""
+    """Fetch DeepTutor's latest questions if a name is a number that fits no item. It may be a new question's id."""
     numbers = list(filter(is_number, (name.removeprefix("id:").strip() for name in card_names)))
 
     def has_unknown_number(ledger: Transaction) -> bool:
@@ -132,7 +132,7 @@ async def list_cards(service: StudyService, wanted: Listing) -> Reply:
     def page(context: StudyContext) -> Reply:
         words = fold(wanted.query or "").split()
         texts = listed_texts(context.ledger, context.subject.id, wanted, context.now)
-        ids = [item_id for item_id, text in texts if all(map(fold(in_words(text)).__contains__, words))]
+        ids = [item_id for item_id, text in texts if _has_every_word(text, words)]
         end = wanted.offset + wanted.limit
         items = with_deleted(context.ledger, ids[wanted.offset : end])
         reply: Reply = {"total": len(ids), "cards": [_line_of(context, item) for item in items]}
@@ -146,6 +146,11 @@ async def list_cards(service: StudyService, wanted: Listing) -> Reply:
         return reply
 
     return await service.report(page)
+
+
+def _has_every_word(text: str, folded_words: list[str]) -> bool:
+    folded = fold(in_words(text))
+    return all(word in folded for word in folded_words)
 
 
 def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
@@ -170,14 +175,14 @@ def _line_of(context: StudyContext, item: Item) -> Reply:
     line: Reply = {"id": item.id, "front": _shortened(item.front), "back": _shortened(item.back)}
     line |= {"status": item.status.value, "lapses": item.schedule.lapses}
     line["due"] = None if item.due_at is None else str(context.calendar.day_of(item.due_at))
-    marks = {
+    shown_if_set = {
         "mistake": item.kind == "mistake",
         "suspended": item.is_suspended,
         "deleted": item.deleted_at is not None,
         # The tags are never shortened, since a model may send them back to edit_card as the whole list.
         "tags": list(item.tags),
     }
-    return line | {name: value for name, value in marks.items() if value}
+    return line | {name: value for name, value in shown_if_set.items() if value}
 
 
 def _shortened(side: str) -> str:

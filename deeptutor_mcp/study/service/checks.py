@@ -1,4 +1,4 @@
-"""Begins a check, takes its answers, and tells the model of both. A key is shown only after its answer."""
+"""Begins a check, which is a quiz on knowledge points, and takes its answers. A key is shown only after its answer."""
 
 import asyncio
 import secrets
@@ -24,7 +24,7 @@ from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new, remembered_subject
 
-# How long to wait for word on whether DeepTutor will grade. The worker goes on starting.
+# How long to wait to learn whether DeepTutor can grade. After that, the grader's process goes on starting unwatched.
 OBSTACLE_SECONDS = 8
 # How long to wait for DeepTutor's grader, which may ask its model.
 GRADING_SECONDS = 25
@@ -43,7 +43,7 @@ _PENDING = "DeepTutor has yet to record some. Call again with only check_id to s
 
 
 async def begin_check(service: StudyService, sent: list[NewQuestion], title: str | None, may_shuffle: bool) -> Reply:
-    """Store the questions with their keys, and return them without."""
+    """Store the questions with their answer keys, and return the questions without the keys."""
     choice = await service.choice()
     session = choice.session
     clues = await service.read(lambda ledger: link_clues(ledger, choice.subject))
@@ -144,7 +144,7 @@ def _question_view(question: CheckQuestion) -> Reply:
 
 
 def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Reply:
-    """The results of the call's answers. If it answered nothing, all is shown, so that another chat can carry on."""
+    """The results of this call's answers. A call with none gets the whole check, so that another chat can carry on."""
     answers = answers_to(ledger, check)
     shown = [each for each in answers if not (taken.answered or taken.voided) or each.question_id in taken.answered]
     results = [_result(ledger, check, each, is_repeated=each.question_id in taken.repeated) for each in shown]
@@ -189,12 +189,13 @@ def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: b
         "kept_as": "assessed" if outcome.is_assessed else unassessed,
     }
     mistake = mistake_of(ledger, answer)
-    marks = {"with_help": answer.with_help, "mistake_id": mistake and mistake.id, "repeat": is_repeated}
+    shown_if_set = {"with_help": answer.with_help, "mistake_id": mistake and mistake.id, "repeat": is_repeated}
     grading = outcome.model_dump(include={"why", "feedback", "before", "after"}, exclude_none=True)
-    return result | {name: value for name, value in marks.items() if value} | grading
+    return result | {name: value for name, value in shown_if_set.items() if value} | grading
 
 
 def _needs_an_explanation(check: Check, answer: Answer) -> bool:
+    """Whether a right answer has left a concept unmastered, so that the learner should be asked to explain it."""
     outcome = answer.outcome
     is_unmastered = outcome.is_assessed and outcome.after is not None and not outcome.after.assessed_mastered
     return check.question(answer.question_id).is_concept and outcome.verdict == "correct" and is_unmastered
@@ -213,7 +214,7 @@ def _score(check: Check, answers: Sequence[Answer]) -> Reply:
 
 
 def _counts(answers: Sequence[Answer]) -> dict[str, int]:
-    """An answer with help is not among the correct, and one that awaits judgement is not in the score."""
+    """The score, as `correct` out of `of`. An answer with help is not correct, and an unjudged one is in neither."""
     results = Counter(each.result for each in answers)
     others = {name: results[name] for name in ("with_help", "partial", "unjudged") if results[name]}
     return {"correct": results["free"], "of": len(answers) - results["unjudged"]} | others

@@ -1,6 +1,7 @@
 """Erases a session, an import or a whole subject: here, in DeepTutor and in the search index.
 
-Erasing cannot be undone, so this first asks DeepTutor what the learner has gone on with in its app.
+Erasing cannot be undone, so DeepTutor is asked first what is "in use": chats that the learner has continued in its
+app, and entries (the copies of cards and mistakes) that they have bookmarked or worked on there. Those are kept.
 """
 
 import asyncio
@@ -31,7 +32,7 @@ from deeptutor_mcp.upstream.api import if_offered
 
 # An import may have thousands of cards.
 MAX_LISTED = 20
-# Of a session's entries, so many are read to see whether the learner has worked on them in DeepTutor.
+# So many of a session's entries are read one by one. Of the rest, only the bookmarked ones are found to be in use.
 MAX_ENTRIES_READ = 100
 
 
@@ -83,7 +84,7 @@ async def delete_subject(service: StudyService, name: str) -> Reply:
 
 
 async def _in_use(service: StudyService, sessions: list[str], entry_ids: list[int]) -> InUse:
-    """Ask DeepTutor which of these entries, and which of the sessions' chats, the learner has gone on with.
+    """Ask DeepTutor which of these entries, and which of the sessions' chats, are in use.
 
     If DeepTutor does not answer, nothing counts as in use. The publisher asks again before it deletes a chat.
     """

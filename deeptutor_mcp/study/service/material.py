@@ -1,4 +1,7 @@
-"""Takes in a file, an address or a text, and keeps a receipt of what becomes of it. The work outlasts its call."""
+"""Adds a file, a web address or a text to a subject, as cards or as a document.
+
+The work runs in the background and may outlast its call. A stored receipt says how far it is, or how it ended.
+"""
 
 import asyncio
 import hashlib
@@ -72,21 +75,21 @@ async def receipts(service: StudyService, link: str | None = None) -> list[FileR
     """The receipts of one upload link, or else all receipts. The latest comes first."""
     locks = service.call.runtime.shared_locks
     stored = await service.read(partial(latest_receipts, link=link))
-    orphans = {each.id for each in stored if each.status == "working" and not locks.is_running(each.id)}
-    if orphans:
-        # The work on one of them may have ended well just now.
+    unattended = {each.id for each in stored if each.status == "working" and not locks.is_running(each.id)}
+    if unattended:
+        # No process is working on these. Either it died, or it ended just now: read again to tell which.
         stored = await service.read(partial(latest_receipts, link=link))
     states = await service.read(states_by_material)
     for receipt in stored:
         if isinstance(receipt, AddedDocument):
             receipt.search_by_meaning = states.get(receipt.material_id)
-        elif isinstance(receipt, UnreadFile) and receipt.id in orphans and not receipt.code:
+        elif isinstance(receipt, UnreadFile) and receipt.id in unattended and not receipt.code:
             _mark_failed(receipt, Reason.INTERRUPTED, Code.INTERNAL_ERROR)
     return stored
 
 
 async def recently_added(service: StudyService, subject: Subject) -> list[dict[str, Any]]:
-    """The last day's files, for a briefing. A chat hears in no other way of a file that came by a link."""
+    """The last day's files, for a briefing. Only so does a chat learn of a file that was sent by an upload link."""
     recent = [each for each in await receipts(service) if abs(time.time() - each.at) < RECENT_SECONDS]
     # The subject's own files come first, and among those a table that waits for the learner.
     recent.sort(key=lambda each: (each.subject not in subject.all_names, each.kind != "table"))
@@ -143,7 +146,7 @@ async def add_text(service: StudyService, wanted: FileRequest, text: str) -> Fil
 
 
 async def finish_table(service: StudyService, import_id: str, sides: Sides | None, *, as_document: bool) -> FileReceipt:
-    """Add a table that waits for a choice. With no choice, or after one was made, this returns the receipt as it is."""
+    """Add a table whose columns are now chosen. With no choice, or a second one, only return its receipt."""
     waiting = next((each for each in await receipts(service) if each.id == import_id), None)
     if waiting is None:
         raise ToolError(Code.NOT_FOUND, f"There is no import {shown(import_id)}. Add the file again.", "import_id")
@@ -183,12 +186,12 @@ class _Intake:
 
     async def run(self, key: Hashable, work: Callable[[], Awaitable[FileReceipt]]) -> FileReceipt:
         """Start the work, unless work with this key is under way, and wait a while for its receipt."""
-        job = self._call.runtime.jobs.start(key, partial(self._work_and_keep_receipt, work))
+        job = self._call.runtime.jobs.start(key, partial(self._work_and_save_receipt, work))
         await asyncio.wait([job], timeout=min(WAIT_SECONDS, self._call.seconds_left))
         return job.result() if job.done() else UnreadFile(**vars(self.arrival))
 
     async def add_file(self, path: Path, name: str) -> FileReceipt:
-        """Make cards or a reading of the file, or else a preview if it is a table whose sides are not certain."""
+        """Add the file as cards or as a document. A table whose front and back are unclear waits for the learner."""
         wanted = self._wanted
         suffix = suffix_of(name)
         content = await asyncio.to_thread(_hash_of, path)
@@ -206,7 +209,7 @@ class _Intake:
                 if outcome.preview:
                     await asyncio.to_thread(shutil.move, path.parent, self.waiting_folder)
                     table = WaitingTable(**vars(self.arrival), file_name=name, wanted=wanted, preview=outcome.preview)
-                    await self._keep(table)
+                    await self._save_receipt(table)
                     return table
         stem = wanted.title or name[: len(name) - len(suffix)].replace("\\", "/").rpartition("/")[2]
         suffix = await asyncio.to_thread(suffix_by_content, path, suffix)
@@ -214,12 +217,12 @@ class _Intake:
         reading = await add_document(self._service, subject, path, one_line(stem) or "Reading", suffix, content)
         return await receipt_for(self._service, reading, self.arrival)
 
-    async def _work_and_keep_receipt(self, work: Callable[[], Awaitable[FileReceipt]]) -> FileReceipt:
+    async def _work_and_save_receipt(self, work: Callable[[], Awaitable[FileReceipt]]) -> FileReceipt:
         unread = UnreadFile(**vars(self.arrival))
         receipt: FileReceipt = unread
         # By this lock, any process can tell a file that is being read from one whose reader has died.
         async with self._call.runtime.shared_locks.running(unread.id):
-            await self._keep(unread)
+            await self._save_receipt(unread)
             try:
                 receipt = await work()
             except UnusableFileError as error:
@@ -231,11 +234,11 @@ class _Intake:
             except Exception:
                 logger.exception("Adding a file crashed.")
                 _mark_failed(unread, Reason.INTERRUPTED, Code.INTERNAL_ERROR)
-            await self._keep(receipt)
+            await self._save_receipt(receipt)
         return receipt
 
-    async def _keep(self, receipt: FileReceipt) -> None:
-        """Store the receipt. A file that was sent again keeps none of its own."""
+    async def _save_receipt(self, receipt: FileReceipt) -> None:
+        """Store the receipt. If the file was sent before, remove this attempt's receipt, since the first serves."""
         if receipt.is_repeat:
             await self._service.write_if_possible(lambda ledger: remove_receipt(ledger, self.arrival.id))
         else:
@@ -246,8 +249,8 @@ class _Intake:
         for earlier in latest_receipts(ledger, self._wanted.link):
             is_recent = self._wanted.link or abs(self.arrival.at - earlier.at) < SAME_IMPORT_SECONDS
             # A subject that has been deleted since took the import's cards with it.
-            stands = earlier.kind == "table" or (earlier.kind == "deck" and self.subject_in(ledger).is_stored)
-            if earlier.content == self.arrival.content and is_recent and stands:
+            still_exists = earlier.kind == "table" or (earlier.kind == "deck" and self.subject_in(ledger).is_stored)
+            if earlier.content == self.arrival.content and is_recent and still_exists:
                 return earlier
         return None
 

@@ -45,7 +45,7 @@ def move_media_in(source: Path, folder: Path) -> int:
     except (OSError, SetupError):
         raise UnusableFileError(Reason.NO_ROOM) from None
     if files:
-        # The cards that name them are about to be acknowledged.
+        # Get the files onto the disk before the learner is told that their cards are saved.
         os.sync()
     return len(files)
 

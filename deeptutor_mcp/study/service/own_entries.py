@@ -1,4 +1,7 @@
-"""Lets the Question Bank's tools work on our cards and mistakes, whose only master is the ledger."""
+"""Lets the tools for DeepTutor's Question Bank work on our cards and mistakes.
+
+Each card and mistake has a numbered copy there, its "entry". A change must go to the ledger, which updates the entry.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -43,7 +46,7 @@ _EDITABLE = {"question": "front", "correct_answer": "back", "explanation": "exam
 
 @dataclass(frozen=True)
 class OwnEntry:
-    """A card or a mistake that a tool of the Question Bank has named. The replies have the fields of DeepTutor's."""
+    """A card or a mistake that a Question Bank tool has named. Each method replies with the fields DeepTutor would."""
 
     service: StudyService
     item_id: str
@@ -119,7 +122,7 @@ class OwnEntry:
 
 async def own_entry(call: Call, name: str) -> OwnEntry | None:
     """The card or mistake that an entry's number or one of our ids means, if it means one."""
-    # The plain tools never begin a ledger.
+    # Opening the service would create a ledger, and a learner who uses no study tool should not get one.
     if not call.learner.ledger_path.exists():
         return None
     if is_number(name):
@@ -153,7 +156,7 @@ async def entry_number(call: Call, name: str) -> str:
 
 
 async def look_if_studying(call: Call) -> None:
-    """After a tool has changed one of DeepTutor's own questions, let the ledger see that, if there is a ledger."""
+    """Bring the ledger, if there is one, up to date after a tool has changed one of DeepTutor's own questions."""
     if call.learner.ledger_path.exists():
         await StudyService(call).look_at_deeptutor()
 

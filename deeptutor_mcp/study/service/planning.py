@@ -88,7 +88,7 @@ async def revision_checklist(service: StudyService, name: str, most: int) -> Rep
 
 
 async def _topic_with_work(service: StudyService, name: str) -> FoundTopic:
-    """Find a topic, and raise the likeliest cause if it has no points and no items."""
+    """Find a topic. If it has no points and no items, raise an error that names the likeliest cause."""
     found = await find_topic(service, name)
     if found.topic.wanted or found.topic.items:
         return found

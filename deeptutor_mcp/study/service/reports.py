@@ -1,4 +1,4 @@
-"""The briefing, progress and history. They ask DeepTutor only for what it owns, and wait for that only briefly."""
+"""The briefing that opens a session, progress and history. They wait only briefly for DeepTutor's part of the data."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -34,7 +34,7 @@ MAX_PATHS = 5
 
 
 async def read_course_work(service: StudyService, subject: Subject, *, with_other_paths: bool = False) -> CourseWork:
-    """Ask DeepTutor for the subject's course and paths, and meanwhile for what was just done in its app."""
+    """Ask DeepTutor for the subject's course and paths. Meanwhile, fetch the latest reviews made in its app."""
     api = service.call.api
 
     async def read() -> CourseWork:
@@ -140,7 +140,7 @@ async def history(service: StudyService, since: date | None, until: date | None)
         if not session:
             return reply
         if not reply["sessions"]:
-            # A model passes the present session's id to every study tool.
+            # Models pass the current session's id to every study tool out of habit, so this is no error.
             unknown = f"Nothing is saved for the session {shown(session)} there, so all sessions are shown."
             return with_notices(sessions_view(ledger, replace(search, session=None)), unknown)
         lines = [line for part in transcript_of(ledger, session) for line in part.lines]
@@ -155,7 +155,7 @@ async def subject_names(service: StudyService) -> list[str]:
 
 
 async def learners_language(call: Call) -> Language:
-    """The language for DeepTutor's memory. Many never open DeepTutor's settings, so the latest debriefs count too."""
+    """The language to write DeepTutor's memory in: Chinese if its settings or the latest debriefs are, else English."""
     if await answers_in_chinese(call.api):
         return "zh"
     debriefs = await (await StudyService.open(call)).read(partial(latest_debriefs, subject_id=None, most=5))

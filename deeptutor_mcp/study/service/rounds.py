@@ -45,6 +45,7 @@ async def new_round(service: StudyService, wanted: RoundRequest) -> Reply:
     def report(quiz: Round) -> Reply:
         coming_back = [item for queue in quiz.queues for item in queue.coming_back(wanted.limit)]
         items = without_repeats([*quiz.items(), *coming_back])[: wanted.limit]
+        # The round begins after each item's last review, even if the clock has gone back, so none counts as in it.
         began_at = max([quiz.context.now, *(item.used_at + 0.001 for item in items)])
         view = _widget_view(quiz, {item.id: item for item in items}, began_at)
         if service.name and view["is_empty"] and not quiz.context.subject.is_stored and not wanted.all_subjects:
@@ -80,7 +81,7 @@ def _subject_of(quiz: Round, item: Item) -> Reply:
 
 
 def _widget_view(quiz: Round, items: dict[str, Item], began_at: float) -> Reply:
-    """Each item whole, under the id that the widget knows it by, and how much is left after them."""
+    """The widget's data: each item in full, and the counts for today and tomorrow. `items` is by the widget's ids."""
     context = quiz.context
     cards = [
         whole_card_view(item)
@@ -103,7 +104,7 @@ def _results_since(context: StudyContext, item: Item, began_at: float) -> list[R
 
 
 def _days_by_result(context: StudyContext, item: Item) -> dict[str, int]:
-    """In how many days each button would bring the item back. DeepTutor schedules its own questions."""
+    """In how many days each result would bring the item back. Empty for DeepTutor's questions, which it schedules."""
 
     def days_after(result: Result) -> int:
         due_at = after_review(item.schedule, Review(item.id, result, context.now, str(context.calendar))).due_at

@@ -1,5 +1,6 @@
 """Starting and finishing a session, and logging its mistakes. Saving asks nothing of DeepTutor."""
 
+from deeptutor_mcp.errors import Problem
 from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.study import mistakes
 from deeptutor_mcp.study.cards.lookup import card_view, due_at_view
@@ -43,8 +44,11 @@ async def start(service: StudyService) -> Reply:
     if await service.read(lambda ledger: has_items_to_purge(ledger, service.now)):
         await tidy_up(service)
     reply, offers_others = await briefing(service, subject, session_id)
-    session = Session(service.client, session_id, None, subject.name, 0, service.now, service.now, is_open=True)
-    # A briefing that offers other subjects is probably followed by another start, which is not a second chat.
+    session = Session(
+        service.client, session_id, subject_name=subject.name, started_at=service.now, used_at=service.now, is_open=True
+    )
+    # If the briefing offers other subjects, leave this session without one. The chat will probably start again, and
+    # two open sessions on different subjects would look like two chats.
     if not offers_others:
         session.subject_id = subject.id
         session.is_settled = bool(service.name or choice.session)
@@ -57,7 +61,7 @@ async def finish(service: StudyService, report: Report) -> Reply:
     call = service.call
     is_subject_named = service.name is not None
     session_id = ""
-    problems = list(call.skipped)
+    problems: list[Problem] = []
     saved_parts: list[str] = []
 
     def choose(ledger: Transaction) -> Choice:
@@ -68,7 +72,7 @@ async def finish(service: StudyService, report: Report) -> Reply:
 
     def save(context: StudyContext) -> Reply:
         finished = save_finish(context, session_id, report, is_subject_named)
-        problems[:0] = finished.problems
+        problems.extend([*finished.problems, *call.skipped])
         parts = _parts_of(context, finished, report)
         saved_parts.extend(parts)
         focus = [card_view(card, with_answer=False) for card in finished.next_focus]

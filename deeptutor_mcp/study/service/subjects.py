@@ -87,7 +87,7 @@ async def change_subject(service: StudyService, name: str, changes: dict[str, An
         aliases = changes.get("aliases")
         earlier = recent_edit(ledger, key, context.now)
         if aliases is not None and earlier and "name" in earlier.replaced:
-            # The first attempt kept the old name as an alias, and its repeat must not drop that.
+            # This call is a retry. Its first attempt added the old name as an alias, which `aliases` would now drop.
             aliases = [*aliases, earlier.replaced["name"]]
         if changes.get("name") or aliases is not None:
             rename_subject(context, changes.get("name"), aliases)

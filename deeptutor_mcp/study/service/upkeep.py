@@ -1,4 +1,8 @@
-"""What the owner's commands see and do in a learner's ledger, outside any call."""
+"""What the owner's commands see and do in a learner's ledger, outside any call.
+
+DeepTutor has a copy of the ledger, with an "entry" for each card and mistake. A "write" is one call's changes, on
+their way to that copy. Each ledger also keeps a "stamp" in DeepTutor: a counter that rises with each delivery.
+"""
 
 import time
 from collections.abc import Iterator
@@ -31,7 +35,7 @@ from deeptutor_mcp.upstream.api import Api
 @dataclass(frozen=True)
 class LedgerStatus:
     writes: list[UndeliveredWrite]
-    # The settings name another DeepTutor or user than the ledger was kept for.
+    # Delivery is paused, because the settings name another DeepTutor or user than the one that has the copy.
     is_held: bool
     documents: list[documents.Document]
     # Why indexing last failed. Empty if it has not.
@@ -92,7 +96,7 @@ class StoredLedger:
             documents.note_new_model(ledger)
 
     async def compare_with_copy(self, api: Api) -> CopyStatus | None:
-        """Ask DeepTutor what it holds, and change nothing. Return None if the ledger has no copy there yet."""
+        """Find out whether DeepTutor has entries that the ledger lacks. Return None if the ledger has no copy there."""
         with self._reading() as ledger:
             state = copies.copy_state(ledger)
             counts = copies.entry_counts_by_material(ledger)
@@ -103,7 +107,7 @@ class StoredLedger:
         has_another_written = any(number > state.other_stamps.get(author, 0) for author, number in others.items())
         own_stamp = stamps_by_author(categories).get(state.author)
         has_fallen_behind = own_stamp is not None and own_stamp.number > state.stamp
-        # One entry that was added and another that was deleted leave a count as it was.
+        # If another ledger has written, equal counts prove nothing: it may have added one entry and deleted another.
         must_read_all = state.must_read_all or has_another_written or has_fallen_behind
         unknown = 0
         for material in await api.get("/api/question-notebook/materials"):
@@ -141,7 +145,7 @@ def stored_ledgers(settings: Settings) -> dict[Learner, StoredLedger]:
 
 
 def _count_unknown(ledger: Transaction, rows: list[Row]) -> int:
-    """Count the study entries that the ledger never had. Those of a subject that was deleted here are not wanted."""
+    """Count the study entries that the ledger never had, except those of a subject that was deleted here."""
     erased_ids = copies.erased_item_ids(ledger)
 
     def is_unknown(row: Row) -> bool:
