@@ -1,1 +1,1 @@
-"""The copy of the ledger in DeepTutor: its formats, the worker that sends it, and the four things that come back."""
+"""Keeps a copy of the ledger (the learner's study database) in DeepTutor, and takes in what was done there."""

@@ -1,7 +1,7 @@
-"""Takes into the ledger the four things that come back from DeepTutor's app.
+"""Takes into the ledger what was done in DeepTutor's app: reviews, resolving, deletions, and its own questions.
 
-They are a review, a resolved mark, a deleted entry, and DeepTutor's own questions. Each function here works within
-one transaction, on rows that `watching.py` or a delivery has read.
+An item is a card, mistake or question in the ledger. Its entry is a `row` of DeepTutor's Question Bank, and its `copy`
+(an `EntryCopy`) is what the ledger last knew of that entry. A look is one check of DeepTutor for changes.
 """
 
 import time
@@ -26,7 +26,7 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, is_unaided
 
-# Of the reviews that were made on one entry in DeepTutor's app between two looks.
+# At most this many misses, and as many successes, are taken from one entry in one look.
 MAX_UNSEEN_REVIEWS = 50
 
 
@@ -42,7 +42,7 @@ class Seen:
 
 
 def take_rows(ledger: Transaction, rows: Iterable[Row], seen: Seen, *, restores_words: bool = False) -> None:
-    """Take in what was done to these entries. With `restores_words`, ours are sent again where their words differ."""
+    """Take in what was done to these entries. With `restores_words`, also resend ours whose text has changed."""
     for row in rows:
         item = items.item_by_id(ledger, item_id_of(row)) if is_study_entry(row) else question_for(ledger, row)
         if item is None:
@@ -60,7 +60,7 @@ def take_rows(ledger: Transaction, rows: Iterable[Row], seen: Seen, *, restores_
 
 
 def take_missing_entry(ledger: Transaction, state: CopyState, copy: EntryCopy) -> None:
-    """Deal with an entry that DeepTutor lacks: bin the item if the stamp proves a deletion, or else send it again."""
+    """Handle an entry that DeepTutor lacks: bin its item if the learner deleted the entry, or else send it again."""
     item = items.item_at(ledger, copy.item_position)
     if isinstance(item, BankQuestion):
         items.erase_item(ledger, item)
@@ -74,15 +74,16 @@ def take_missing_entry(ledger: Transaction, state: CopyState, copy: EntryCopy) -
         # The other installation may have deleted the entry, and it has no say in this ledger.
         _send_again_unless_adopted(ledger, item)
     elif delivery is None or delivery.stamp is None:
+        # DeepTutor was never confirmed to have the entry, so its absence proves no deletion.
         mark_changed(ledger, "item", item.position, item.id, item.subject_id)
     elif item.deleted_at is None:
         items.delete_item(ledger, item, now)
 
 
 def copy_for(item: Item, known: EntryCopy | None, row: Row) -> EntryCopy:
-    """How much of this row the ledger has accounted for.
+    """Return `known` if it still fits the row, or else a new copy with the counts that the row itself has.
 
-    If the row is new to the ledger or has gone back in time, the row itself says how many reviews it accounts for.
+    `known` no longer fits if it is of another entry, or if a restore of DeepTutor has taken reviews away.
     """
     if known and known.entry_id == row["id"] and known.reviews <= practice_of(row).review_count:
         return replace(known)
@@ -99,7 +100,7 @@ def copy_for(item: Item, known: EntryCopy | None, row: Row) -> EntryCopy:
 
 
 def take_changes_to_entry(ledger: Transaction, copy: EntryCopy, row: Row) -> None:
-    """Take what the row has beyond `copy` into the ledger, and save the copy as the row now is."""
+    """Take into the ledger what has changed in the row since `copy`, and save `copy` as the row now is."""
     item = items.item_at(ledger, copy.item_position)
     if item is None:
         return
@@ -122,7 +123,7 @@ def take_changes_to_entry(ledger: Transaction, copy: EntryCopy, row: Row) -> Non
 
 
 def take_reviews(ledger: Transaction, copy: EntryCopy, practice: Practice) -> None:
-    """Add the reviews that DeepTutor has beyond `copy` to the item's history."""
+    """Add to the item's history the reviews that `practice` counts and `copy` does not."""
     item = items.item_at(ledger, copy.item_position) if practice.review_count > copy.reviews else None
     if item:
         for result in _results_since(copy, practice):
@@ -137,13 +138,13 @@ def question_for(ledger: Transaction, row: Row) -> Item:
     if holder and copy:
         if copy.question_key == question_key_of(row):
             return holder
-        # A restored DeepTutor has given the number out again.
+        # A restored DeepTutor has given the holder's entry id to this question.
         if isinstance(holder, BankQuestion):
             items.erase_item(ledger, holder)
         else:
             ENTRY_COPIES.save(ledger, replace(copy, entry_id=None))
             mark_changed(ledger, "item", holder.position, holder.id, holder.subject_id)
-    # A question goes by its number, unless an earlier release gave that number out for a card.
+    # A question's id is its entry id, with a prefix if an earlier release used that number for a card.
     number = str(row["id"])
     question = bank_question_in(row, f"q-{number}" if items.is_former_id(ledger, number) else number)
     question.day = calendar_of(ledger).day_of(question.made_at)
@@ -162,7 +163,7 @@ def _update_question(ledger: Transaction, stored: BankQuestion, row: Row) -> Non
 
 
 def _results_since(copy: EntryCopy, practice: Practice) -> list[Result]:
-    """The results of the reviews beyond `copy`. DeepTutor shows counts and the last one: the order is a guess."""
+    """Guess the results of the reviews since `copy`, in order. DeepTutor shows only counts and the last rating."""
     last = _last_result(copy, practice)
     earlier = practice.review_count - copy.reviews - 1
     earlier_misses = min(earlier, max(0, practice.lapses - copy.lapses - (last == "missed")))
@@ -183,6 +184,7 @@ def _words_of(item: Item) -> tuple[object, ...]:
 
 
 def _send_again_unless_adopted(ledger: Transaction, item: Item) -> None:
+    """Have the item sent again, unless its entry is adopted, which means that another ledger wrote it."""
     delivery = delivery_of(ledger, "item", item.position)
     if not (delivery and delivery.is_adopted):
         mark_changed(ledger, "item", item.position, item.id, item.subject_id)

@@ -1,4 +1,4 @@
-"""The changes that go to DeepTutor under one stamp, with everything from the ledger that sending them needs."""
+"""The changes that go to DeepTutor together, with everything from the ledger that sending them needs."""
 
 import time
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class Parcel:
     may_be_there: bool
 
     item: Item | None = None
-    # For an item: its entry's key and copy, and the chats' reviews that DeepTutor has not been offered yet.
+    # For an item: its key in DeepTutor, what the ledger knows of its entry there, and the reviews still to be sent.
     question_id: str = ""
     copy: EntryCopy | None = None
     unsent_reviews: list[Review] = field(default_factory=list)
@@ -44,12 +44,12 @@ class Batch:
     notebook_ids: dict[str, str]
     filing: Filing
 
-    # What the ledger is to learn from this batch, once DeepTutor has the batch's stamp.
+    # Writes to the ledger that are put off until DeepTutor has taken the batch.
     to_save: list[Callable[[Transaction], object]] = field(default_factory=list)
     # The first entry that was written, as DeepTutor returned it.
     first_entry: Row | None = None
 
     def count_reviews(self, at: float, count: int) -> None:
-        """Account for reviews that DeepTutor has gained, or with a negative count lost, on the day of `at`."""
+        """Add `count` to the number of reviews that DeepTutor should show for the day of `at`. It may be negative."""
         day = time.strftime("%Y-%m-%d", time.gmtime(at))
         self.state.reviews_by_day[day] = max(0, self.state.reviews_by_day.get(day, 0) + count)

@@ -1,7 +1,7 @@
 """Our categories in the Question Bank: three for a subject's cards, and one for each misconception.
 
 DeepTutor's queue lists the longest due first, and a new card is due from its first day. Without a category of their
-own, reviews would never be seen behind a large deck. A category is also the only place where its tutor sees a label.
+own, reviews would never be seen behind a large deck. DeepTutor's tutor sees a misconception only as a category.
 """
 
 from collections import defaultdict
@@ -35,9 +35,10 @@ class Category:
 class WantedCategory:
     """A category of ours, whether or not it exists."""
 
+    # The category's key in the ledger. Unlike the name, it never changes.
     purpose: str
     name: str
-    # For a subject's cards, the subject and one of the three roles.
+    # Only for a subject's cards. `role` is ALL_CARDS, IN_REVIEW or IN_FOCUS.
     subject_id: str = ""
     role: str = ""
 
@@ -88,7 +89,7 @@ def recognise_categories(ledger: Transaction, listed: Sequence[Category]) -> Non
 
 
 class Filing:
-    """Gathers where the entries of one batch belong, and then files them all together."""
+    """Gathers the categories that a batch's entries belong in, and then makes all the changes in DeepTutor."""
 
     def __init__(self, destination: Destination, known: Iterable[CategoryCopy]) -> None:
         self._destination = destination
@@ -100,14 +101,14 @@ class Filing:
         # Set this once an entry or a subject has gone, after which a category may be left empty.
         self.may_leave_empty_categories = False
 
-    def place(self, entry_id: int, wanted: Sequence[WantedCategory], now_in: Collection[int]) -> None:
+    def place(self, entry_id: int, wanted: Sequence[WantedCategory], present_ids: Collection[int]) -> None:
         """Plan to put an entry into the wanted categories, and to take it out of our others."""
         wanted_ids = {self._known[each.purpose].category_id for each in wanted if each.purpose in self._known}
         for category in wanted:
             copy = self._known.get(category.purpose)
-            if copy is None or copy.category_id not in now_in:
+            if copy is None or copy.category_id not in present_ids:
                 self._to_link[category].append(entry_id)
-        for category_id in {copy.category_id for copy in self._known.values()}.intersection(now_in) - wanted_ids:
+        for category_id in {copy.category_id for copy in self._known.values()}.intersection(present_ids) - wanted_ids:
             self._to_unlink[category_id].append(entry_id)
             self.may_leave_empty_categories = True
 
@@ -115,7 +116,7 @@ class Filing:
         self._renamed_subjects.append(subject)
 
     async def carry_out(self, listed: Sequence[Category], subject_ids: Collection[str]) -> None:
-        """`subject_ids` are those of all subjects that still exist."""
+        """Make the planned changes. `listed` has DeepTutor's categories, and `subject_ids` all existing subjects."""
         api = self._destination.api
         for subject in self._renamed_subjects:
             await self._rename_deck_categories(subject, listed)
@@ -152,7 +153,7 @@ class Filing:
             await _link(self._destination.api, category_id, entry_ids)
 
     async def _rename_deck_categories(self, subject: Subject, listed: Sequence[Category]) -> None:
-        """Follow the subject's name, unless the learner has named a category otherwise or has one of the new name."""
+        """Rename the subject's categories after it, except where the learner renamed one or the new name is taken."""
         names = {category.id: category.name.casefold() for category in listed}
         for role in (ALL_CARDS, IN_REVIEW, IN_FOCUS):
             wanted = deck_category(subject, role)

@@ -1,6 +1,7 @@
 """Sends the ledger's changed rows to DeepTutor, a batch at a time.
 
-A change leaves the ledger only after DeepTutor has it, so a crash can make it go again. Each can be repeated.
+A change stays listed until DeepTutor has it, so after a crash it may be sent twice, which does no harm. Each batch ends
+by setting a new stamp: a number in DeepTutor by which we notice that DeepTutor was restored from a backup.
 """
 
 import math
@@ -41,9 +42,9 @@ class Backlog:
     has_lesson_changes: bool = False
     has_bulk_changes: bool = False
     has_errands: bool = False
-    # When to come back for practice that waits for a pause, or for a change that rests after a failure.
+    # When to come back for practice that waits for a pause, or to retry a change that was not taken.
     next_try_in_seconds: float = math.inf
-    # The ledger was lost, and DeepTutor's copy must be imported before anything is sent.
+    # The ledger is new, so the study data in DeepTutor must be imported before anything is sent.
     needs_import: bool = False
 
 
@@ -87,6 +88,7 @@ async def deliver_batch(
 
 
 async def _file_and_stamp(batch: Batch) -> None:
+    """Put the batch's entries into their categories and set the new stamp. Raise if DeepTutor was restored."""
     api = batch.destination.api
     categories = await list_categories(api)
     await stamp.check_stamps(batch.destination, batch.state, categories)
@@ -106,7 +108,7 @@ def _take_batch(ledger: Transaction, destination: Destination, pause_seconds: fl
     _turn_practice_into_records(ledger, pause_seconds)
     ready = changes.ready_changes(ledger, is_bulk=False, most=BATCH_SIZE)
     ready = ready or changes.ready_changes(ledger, is_bulk=True, most=BATCH_SIZE)
-    # Entries are made in the order of their items, which an import of the copy then keeps.
+    # Entries are made in the order of their items, so that a ledger rebuilt from DeepTutor has that order too.
     ready.sort(key=lambda change: change.key if change.kind == "item" else 0)
     parcels = [_parcel_for(ledger, change) for change in ready]
     if parcels and copies.copy_state(ledger).is_shared(time.time()):
@@ -147,7 +149,7 @@ def _parcel_for(ledger: Transaction, change: Change) -> Parcel:
 
 
 def _without_adopted(ledger: Transaction, parcels: list[Parcel]) -> list[Parcel]:
-    """Fail the changes to another installation's copies. The owner can retry them once that one has stopped."""
+    """Leave out the changes to what another installation wrote, and mark them as failed for the owner to retry."""
     for parcel in parcels:
         if parcel.delivery.is_adopted:
             changes.save_attempt(ledger, replace(parcel.change, has_failed=True, reason=_BELONGS_TO_ANOTHER))
@@ -155,6 +157,7 @@ def _without_adopted(ledger: Transaction, parcels: list[Parcel]) -> list[Parcel]
 
 
 def _save_delivered(ledger: Transaction, batch: Batch, sent: list[Parcel]) -> Backlog:
+    """Record in the ledger that DeepTutor has the `sent` parcels and the new stamp, and return what is left."""
     state = copies.copy_state(ledger)
     if (state.author, state.next_stamp) != (batch.state.author, batch.state.next_stamp):
         # The ledger was lost or replaced while the batch was under way, and knows nothing of it.

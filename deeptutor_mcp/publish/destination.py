@@ -25,19 +25,19 @@ class Destination:
 
     @property
     def target(self) -> str:
-        """The address and the owner's user name. An embedded DeepTutor's port can change, and its user cannot."""
+        """Identify DeepTutor by its address and the owner's user name. An embedded one needs neither to identify it."""
         settings = self.runtime.settings
         if self.learner.instance:
             return json.dumps([None, None])
         return json.dumps([settings.base_url.replace("//localhost", "//127.0.0.1"), settings.username])
 
     def locked(self, job: str) -> AbstractAsyncContextManager[None]:
-        """Only one process at a time does this job for this learner. A backup waits until the job is done."""
+        """Hold the lock that lets one process at a time do this job for this learner. A backup waits for it too."""
         learner = self.learner
         return self.runtime.shared_locks.hold(f"{job} {learner.instance} {learner.user} {learner.workspace}")
 
     async def confirm_account(self) -> None:
-        """Raise unless DeepTutor still takes the account for the user whose ledger this is."""
+        """Raise unless the caller's account still signs in as the DeepTutor user whose ledger this is."""
         if self.caller.account:
             await self.runtime.accounts.confirm(self.caller.account, self.caller.username)
             if self.runtime.learner_for(self.caller, self.learner.workspace) != self.learner:
@@ -45,4 +45,4 @@ class Destination:
 
 
 class LearnerMovedError(Exception):
-    """The account now stands for another folder than the one that this work began with."""
+    """The caller's account now belongs to another learner's ledger than the one that this work began with."""

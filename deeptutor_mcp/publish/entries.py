@@ -1,4 +1,8 @@
-"""Brings the copies of cards and mistakes into line with the ledger, and sends the chats' reviews."""
+"""Sends cards, mistakes and their reviews from the ledger to DeepTutor's Question Bank.
+
+A `row` is an item's entry as DeepTutor returns it. A `copy` is what the ledger knows of that entry, such as how many of
+its reviews the ledger has counted. A `parcel` is one changed item with all that sending it needs.
+"""
 
 import asyncio
 import time
@@ -39,8 +43,6 @@ _NO_VERSION = 2**31
 
 
 class EntrySender:
-    """Sends the items of one batch."""
-
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         self._api = batch.destination.api
@@ -60,7 +62,7 @@ class EntrySender:
             self._save_later(copy, row)
 
     async def _find_row(self, parcel: Parcel) -> Row | None:
-        """The item's entry. Its number is checked against its key, since a restored DeepTutor reuses numbers."""
+        """Fetch the item's entry, if any. An entry found by id must have the item's key, since a restore reuses ids."""
         copy = parcel.copy
         row = await entry_by_id(self._api, copy.entry_id) if copy and copy.entry_id else None
         if isinstance(parcel.item, BankQuestion):
@@ -118,7 +120,7 @@ class EntrySender:
         if row is None:
             self._batch.first_entry = self._batch.first_entry or saved
         elif any(row[name] != body[name] for name in ("question", "correct_answer", "explanation")):
-            await self._have_search_read_again(saved["id"])
+            await self._mark_outdated_in_search_index(saved["id"])
         # The reply leaves out the entry's categories and reviews.
         return saved | {name: row[name] if row else None for name in ("categories", "practice")}
 
@@ -130,6 +132,7 @@ class EntrySender:
                 copy.last_review_id = review.id
 
     async def _send_review(self, review: Review, result: Result, row: Row, copy: EntryCopy) -> None:
+        """Send one review, unless DeepTutor has it already or should not get it, and count it in `copy`."""
         body = {
             # DeepTutor takes an id only once, and answers a repeat with the first outcome.
             "request_id": f"study-{digest(self._batch.state.review_salt, review.id, review.at)}",
@@ -141,13 +144,13 @@ class EntrySender:
         # A review that the ledger has not counted may be this one, if its reply was lost.
         outcome = await self._earlier_outcome(row, body) if practice.review_count > copy.reviews else None
         if outcome is None:
-            if not _is_for_deeptutor(review, practice):
+            if not _should_send(review, practice):
                 return
             outcome = await self._post_review(row, body | {"version": practice.version})
             if outcome["review_count"] <= practice.review_count:
                 # An interrupted delivery has sent this review, and has counted it in the entry.
                 return
-            # DeepTutor shows only an entry's last review, so those of its app are taken from before ours.
+            # Take in the app's reviews from `practice`, which was read before our review hid their last rating.
             self._take_reviews_from_the_app(copy, practice)
             row["practice"] = outcome | {"last_rating": body["rating"]}
             row["resolved"] = row["resolved"] and result != "missed"
@@ -178,7 +181,7 @@ class EntrySender:
         return outcome
 
     async def _send_resolved_mark(self, item: Item, row: Row, copy: EntryCopy) -> None:
-        """Send the ledger's mark, unless the learner has changed the mark in DeepTutor since it was last seen."""
+        """Send whether a mistake is resolved, unless the learner has changed that in DeepTutor meanwhile."""
         is_as_last_seen = bool(row["resolved"]) == copy.is_resolved
         if isinstance(item, Mistake) and is_as_last_seen and item.is_marked_resolved != copy.is_resolved:
             body = {"resolved": item.is_marked_resolved}
@@ -198,7 +201,7 @@ class EntrySender:
         return await self._conversation_for(item, subject)
 
     async def _conversation_for(self, item: Item, subject: Subject) -> str:
-        """The conversation to tie a mistake to, if any. DeepTutor counts it for a course only through one."""
+        """The conversation to tie a mistake to, or "". DeepTutor links an entry to a course only through one."""
         if not isinstance(item, Mistake):
             return ""
         key = (subject.id, item.path_id)
@@ -214,17 +217,22 @@ class EntrySender:
                 )
         return self._conversations[key]
 
-    async def _have_search_read_again(self, entry_id: int) -> None:
+    async def _mark_outdated_in_search_index(self, entry_id: int) -> None:
         learner = self._batch.destination.learner
         with suppress(StorageError):
             await asyncio.to_thread(SearchIndex.of(learner.state_dir, learner.scope).outdate, "question", str(entry_id))
 
 
-def _is_for_deeptutor(review: Review, practice: Practice) -> bool:
-    """Whether to send the review. DeepTutor ignores elapsed time, so an early success would stretch its schedule."""
+def _should_send(review: Review, practice: Practice) -> bool:
+    """Whether the review is a miss, was due, or makes up for a miss.
+
+    Other successes are kept back, because DeepTutor ignores elapsed time and would stretch its schedule for them.
+    """
     is_due = (practice.due_at or 0) <= time.time()
-    lifts_a_miss = practice.last_rating == "again" and (review.replaces is not None or review.result == "with_help")
-    return not review.is_void and (review.result == "missed" or is_due or lifts_a_miss)
+    makes_up_for_a_miss = practice.last_rating == "again" and (
+        review.replaces is not None or review.result == "with_help"
+    )
+    return not review.is_void and (review.result == "missed" or is_due or makes_up_for_a_miss)
 
 
 def _save_if_item_exists(ledger: Transaction, copy: EntryCopy) -> None:

@@ -1,7 +1,8 @@
 """How an item is stored in DeepTutor's Question Bank. This is the learner's data: add fields with defaults.
 
 DeepTutor shows an entry's text to the learner and gives it to its memory, so the text holds only what is meant for
-them. Whatever else a rebuild needs is in `section_id`, which DeepTutor neither shows nor reads.
+them. Whatever else is needed to rebuild a lost ledger is in `section_id`, which DeepTutor neither shows nor reads.
+A study entry is one that we wrote for a card or a mistake, as opposed to one of DeepTutor's own questions.
 """
 
 import re
@@ -85,22 +86,19 @@ def is_study_material(material_id: str) -> bool:
 
 
 def is_study_entry(row: Row) -> bool:
-    """Whether the row is the copy of a card or a mistake, and not one of DeepTutor's own questions."""
     return row["origin_ref"] == ORIGIN["origin_ref"] and is_study_material(row["material_id"])
 
 
 def subject_id_of(row: Row) -> str:
-    """The id of the subject that a study entry was written for."""
     return str(row["material_id"].split("-")[1])
 
 
 def item_id_of(row: Row) -> str:
-    """The id of the card or mistake that a study entry is the copy of."""
     return item_id_for("card" if row["material_id"].endswith("cards") else "mistake", row["question_id"])
 
 
 def question_key_of(row: Row) -> str:
-    """What tells one of DeepTutor's own questions from another that has its number after a restore."""
+    """A key that identifies one of DeepTutor's own questions. Its entry id does not, since a restore reuses ids."""
     return f"question-{digest(row['origin_type'], row['origin_ref'], row['turn_id'], row['question_id'])}"
 
 
@@ -118,7 +116,7 @@ def hidden_in(row: Row) -> Hidden | None:
 
 
 def entry_for(item: Item, question_id: str, subject_name: str, reviews: int, lapses: int) -> Row:
-    """The body of an upsert. `reviews` and `lapses` are as in Hidden."""
+    """Build the request body that saves the item as an entry. `reviews` and `lapses` go into `Hidden`."""
     own_fields = {name: value for name, value in vars(item).items() if name in Hidden.model_fields}
     hidden = Hidden(reviews=reviews, lapses=lapses, **own_fields)
     explanation = f"Example: {item.explanation}" if item.explanation and isinstance(item, Card) else item.explanation
@@ -148,7 +146,6 @@ def entry_for(item: Item, question_id: str, subject_name: str, reviews: int, lap
 
 
 def study_item_in(row: Row) -> Card | Mistake:
-    """The card or mistake that a study entry is the copy of."""
     shared: Row = _words_of(row) | {"id": item_id_of(row), "subject_id": subject_id_of(row)}
     item: Card | Mistake
     if row["material_id"].endswith("cards"):
@@ -220,7 +217,7 @@ def _attempt_in(row: Row) -> Row:
 
 
 def _due_in_deeptutor(row: Row) -> float:
-    """When DeepTutor has the entry due. Its queue applies this rule, but lists only the hundred oldest entries."""
+    """Work out the entry's due time by DeepTutor's rule. Its queue cannot be asked, as it lists only 100 entries."""
     practice = practice_of(row)
     if (row["resolved"] or row["is_correct"]) and not practice.review_count:
         return float(row["updated_at"] + 3 * DAY_SECONDS)
@@ -230,7 +227,7 @@ def _due_in_deeptutor(row: Row) -> float:
 
 
 def _lines_for_memory(item: Item) -> list[str]:
-    """What DeepTutor's memory needs to be told, since it reads only an entry's text."""
+    """The lines that are added to an entry's explanation for DeepTutor's memory, which reads only the text."""
     if not isinstance(item, Mistake):
         return [NOT_ATTEMPTED] if item.schedule == Schedule() else []
     lines = []

@@ -1,6 +1,6 @@
-"""Work that needs what only DeepTutor has: grading an answer, finding a knowledge point, or a step of the upgrade.
+"""Runs errands: queued work that needs DeepTutor, such as grading, finding a knowledge point or an upgrade step.
 
-Grading may wait for a model, so errands have a worker of their own and hold up no delivery.
+Grading may wait for a model, so errands run in a task of their own and hold up no other write to DeepTutor.
 """
 
 from collections.abc import Awaitable, Callable, Collection
@@ -60,7 +60,7 @@ async def run_errands(
 
 
 def _next_errand(ledger: Transaction, kinds: Collection[str]) -> Change | None:
-    """The oldest errand that can go. Errands of one name, such as a check's answers, keep their order."""
+    """The oldest errand that is not waiting for a retry, or behind one with the same `name` that is."""
     held_up = set()
     for errand in waiting_errands(ledger, kinds):
         if errand.name in held_up or errand.is_resting:
@@ -71,7 +71,7 @@ def _next_errand(ledger: Transaction, kinds: Collection[str]) -> Change | None:
 
 
 def _write_of(errand: Change) -> Write:
-    """What follows from an errand belongs to the call that made the errand."""
+    """Attribute a write to the ledger to the tool call that made the errand."""
     return Write(errand.client, errand.tool, errand.at, errand.write_id)
 
 
@@ -101,6 +101,7 @@ async def _grade(destination: Destination, grading: Grading, errand: Change) -> 
 def _save_grade(
     ledger: Transaction, asked: Answer, client: str, graded: Graded, before: Mastery | None, after: Mastery | None
 ) -> None:
+    """Save the grader's result with the mastery before and after. `asked` is the answer as it was sent to be graded."""
     answer = answer_by_id(ledger, asked.id)
     check = check_by_id(ledger, asked.check_id)
     if answer is None or check is None:
@@ -137,7 +138,7 @@ async def _void(destination: Destination, grading: Grading, errand: Change) -> N
     if check is None:
         return
     question = check.question(errand.details["question"])
-    # The grader checks no rights, so the point is read first.
+    # The grader checks no rights. Reading the point's mastery proves that this account may use the point.
     if question.is_on_a_unit or await grading.mastery_of(question) is None:
         return
     why_not = await grading.void(check, question)
@@ -146,7 +147,7 @@ async def _void(destination: Destination, grading: Grading, errand: Change) -> N
 
 
 async def _find_points(destination: Destination, errand: Change) -> None:
-    """Look up the points that a mistake or a finish has named. The next briefing lists a name that fits none."""
+    """Look up the knowledge points named for a mistake or a session's results. Save unknown names for the briefing."""
     find = _find_point_of_mistake if "item" in errand.details else _find_points_of_results
     await find(destination, errand)
 
@@ -198,7 +199,7 @@ async def _find_points_of_results(destination: Destination, errand: Change) -> N
 
 
 async def _finder_for(destination: Destination, subject_id: str) -> PointFinder | None:
-    """None if the subject has been deleted."""
+    """Make a finder for the subject's knowledge points. None if the subject has been deleted."""
     subject = await destination.ledger.read(partial(subject_by_id, subject_id=subject_id))
     if subject is None:
         return None

@@ -1,4 +1,4 @@
-"""What becomes of a change that DeepTutor does not take: it rests, is tried again, and is at last left to the owner."""
+"""Counts the failures of a change that DeepTutor does not take. After too many, it is left to the owner."""
 
 import logging
 import time
@@ -16,17 +16,17 @@ from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by
 
 logger = logging.getLogger(__name__)
 
-# For a failure that may or may not pass, such as HTTP 500.
+# For a failure that may be temporary, such as HTTP 500.
 MAX_ATTEMPTS = 6
 # For time-outs and broken connections, counted only while DeepTutor is up.
 MAX_STALLS = 40
-_MAY_PASS = (Code.DEEPTUTOR_ERROR, Code.CONFLICT, Code.WRITE_OUTCOME_UNKNOWN)
+_MAY_BE_TEMPORARY = (Code.DEEPTUTOR_ERROR, Code.CONFLICT, Code.WRITE_OUTCOME_UNKNOWN)
 
 
 async def attempt(destination: Destination, changes: Sequence[Change], send: Callable[[], Awaitable[None]]) -> bool:
     """Run `send` and say whether it succeeded. A failure is counted against the changes.
 
-    This raises if nothing else is worth trying now either.
+    A failure that would stop every other change too, such as DeepTutor being down, is raised instead.
     """
     try:
         await send()
@@ -67,7 +67,7 @@ async def _count_failure(destination: Destination, changes: Sequence[Change], er
 def _most_attempts(error: ToolError) -> int:
     if error.is_outage:
         return MAX_STALLS
-    return MAX_ATTEMPTS if error.code in _MAY_PASS else 1
+    return MAX_ATTEMPTS if error.code in _MAY_BE_TEMPORARY else 1
 
 
 def content_of(ledger: Transaction, change: Change) -> dict[str, object]:

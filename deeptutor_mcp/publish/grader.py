@@ -1,4 +1,4 @@
-"""Has DeepTutor's own grader record an answer, or says why it cannot."""
+"""Has DeepTutor's own grader, which runs in a worker process, record an answer, or says why it cannot."""
 
 import logging
 import re
@@ -48,7 +48,7 @@ class Graded:
 
 
 class Grading:
-    """A run of requests to the grader. A worker or a model that has failed once is not waited for again."""
+    """A series of requests to the grader. Once the worker or the model has failed, it is not waited for again."""
 
     def __init__(self, runtime: Runtime, api: Api) -> None:
         self._grader = runtime.grader
@@ -58,16 +58,19 @@ class Grading:
         self._out_of_reach = None if runtime.grader else WHY["no_helper" if runtime.settings.assess else "off"]
 
     async def obstacle(self, path_id: str) -> str | None:
-        """Why no answer on the path would be graded now, if so. The path must first be read as the caller."""
+        """Why no answer on the path would be graded now, or None. Read the path first, to check the user's rights."""
         return _why(await self._ask({"path": path_id}))
 
     async def void(self, check: Check, question: CheckQuestion) -> str | None:
-        """Take back the attempt, if there is one. Returns why that could not be done."""
+        """Take back the recorded attempt at the question, if any. Return why that failed, or None."""
         reply = await self._ask(_request_on(check, question) | {"void": True})
         return None if reply.get("problem") == "no_path" else _why(reply)
 
     async def mastery_of(self, question: CheckQuestion) -> Mastery | None:
-        """The point's mastery, or None if it is gone or barred. The grader checks no rights, so call this first."""
+        """Read the mastery of the question's knowledge point. None if the point is gone or this user may not read it.
+
+        Call this before `grade` or `void`, since the grader checks no rights.
+        """
         request = self._api.get("/api/mastery-paths/progress/{}/objectives/{}", question.path_id, question.point_id)
         report = await if_offered(if_found(request))
         return Mastery.model_validate(report["objective"]) if report and report["objective"] else None
@@ -81,19 +84,19 @@ class Grading:
         if reply.get("problem") == "model_failed":
             self._model_problem = "model_failed"
         if self._grader and reply.get("problem") in ("failed", "out_of_reach"):
-            reply = await self._what_was_left(request) or reply
+            reply = await self._verdict_left_by_dead_worker(request) or reply
         if "verdict" not in reply:
             return Graded(why=_why(reply))
         words = (each for each in (reply.get("feedback"), reply.get("on_the_concept")) if each != question.explanation)
         return Graded(reply["verdict"], " ".join(filter(None, words)))
 
-    async def _what_was_left(self, request: dict[str, Any]) -> dict[str, Any] | None:
-        """The verdict, if a worker that has died recorded the attempt. This raises if it left its question open."""
+    async def _verdict_left_by_dead_worker(self, request: dict[str, Any]) -> dict[str, Any] | None:
+        """The verdict, if the worker recorded the attempt before it died. Raise if it left the question open."""
         record = await if_found(self._api.get("/api/mastery-paths/progress/{}", request["path"]))
         if not record:
             return None
         if (record["pending_question"] or {}).get("question_id", "").startswith(request["question"]["id"]):
-            # The route that would drop the question takes the path's lease. The errand is tried again instead.
+            # Dropping the question through the API would take the path's lease, so raise and be retried later.
             message = f"DeepTutor's grader stopped midway. The owner should run `{MANAGE} doctor`."
             raise ToolError(Code.DEEPTUTOR_ERROR, message)
         ours = (row for row in record["learning_evidence"] if row["turn_id"] == request["turn"])

@@ -1,6 +1,8 @@
-"""Follows one learner's documents into their subjects' knowledge bases, and mends a base whose indexing has failed.
+"""Sends a learner's documents to each subject's knowledge base in DeepTutor, and has a failed base indexed again.
 
-Each look takes at most one step for a subject, and goes by what DeepTutor shows, so a crash at any point loses nothing.
+A look is one pass over all subjects. It takes at most one step for each, and goes by what DeepTutor shows, so a crash
+loses nothing. A material is a document as DeepTutor lists it. A document is settled once it is no longer being read,
+indexed or retried.
 """
 
 import asyncio
@@ -45,7 +47,7 @@ logger = logging.getLogger(__name__)
 
 # The pause before each try to mend a base. After the last try, the base is given up.
 PAUSES_SECONDS = (0, 60, 600, 3600)
-# A base that is called busy, with no progress for so long, was left so by a DeepTutor that died.
+# If a base is reported as busy for this long with no progress, DeepTutor is taken to have died while indexing it.
 STUCK_SECONDS = 600
 FIRST_LOOK_SECONDS = 0.5
 SLOWEST_LOOK_SECONDS = 15
@@ -58,6 +60,7 @@ class Indexer:
         self._woken = asyncio.Event()
 
     def wake(self, *, at_once: bool = True) -> None:
+        """Start looking, unless that is under way. With `at_once`, also cut short the pause before the next look."""
         if at_once:
             self._woken.set()
         if self._task is None or self._task.done():
@@ -133,15 +136,15 @@ class _Step:
         self._base = replace(stored or Base(self._subject.id, name), name=name)
         self._documents = [await self._document_of(each) for each in self._materials.values()]
         if model is None:
-            self._mark(self._wanted, "no_model")
-        elif self._wanted:
+            self._mark(self._indexable, "no_model")
+        elif self._indexable:
             await self._advance(model, listed.get(name))
         if (stored, sorted(self._known, key=repr)) != (self._base, sorted(self._documents, key=repr)):
             await self._destination.ledger.write(self._save)
         return sum(each.state in UNSETTLED for each in self._documents)
 
     @property
-    def _wanted(self) -> list[Document]:
+    def _indexable(self) -> list[Document]:
         return [each for each in self._documents if each.state not in ("no_text", "being_read")]
 
     async def _document_of(self, material: Row) -> Document:
@@ -155,6 +158,7 @@ class _Step:
         return document
 
     async def _advance(self, model: Selection, row: Row | None) -> None:
+        """Create the base, send it the next document, or mend it. `row` is DeepTutor's listing of the base, if any."""
         base = self._base
         model_id = json.dumps(model, sort_keys=True)
         if base.model != model_id:
@@ -164,27 +168,27 @@ class _Step:
         self._change_state("no_model", "indexing")
         if row is None:
             self._change_state("ready", "indexing")
-            await self._send_next(self._wanted, is_first=True)
+            await self._send_next(self._indexable, creates_base=True)
             return
         health = await health_of(self._api, row)
         if self._is_busy(health):
             return
         files = [each["name"] for each in (await self._api.get("/api/knowledge-bases/{}/files", base.name))["files"]]
         sent = [
-            each for each in self._wanted if any(name.startswith(folder_of_copy(each.material_id)) for name in files)
+            each for each in self._indexable if any(name.startswith(folder_of_copy(each.material_id)) for name in files)
         ]
-        unsent = [each for each in self._wanted if each not in sent]
+        unsent = [each for each in self._indexable if each not in sent]
         is_sound = not (health.fault or health.is_busy) and health.model in (model, None)
         if is_sound:
-            # A later file's success says nothing of one that was given up.
+            # A document that was given up stays failed, even if a later one has left the base sound.
             self._mark([each for each in sent if each.state != "failed"], "ready")
-            await self._send_next(unsent, is_first=False)
+            await self._send_next(unsent, creates_base=False)
         elif not await self._mend(health, model, sent):
             if health.has_an_index:
-                await self._send_next(unsent, is_first=False)
+                await self._send_next(unsent, creates_base=False)
             else:
                 self._mark(unsent, "failed")
-        if all(each.state == "ready" for each in self._wanted):
+        if all(each.state == "ready" for each in self._indexable):
             base.forget_tries()
 
     def _is_busy(self, health: Health) -> bool:
@@ -208,41 +212,41 @@ class _Step:
             self._mark(affected, "failed")
             return False
         self._mark(affected, "indexing" if is_for_a_new_model else "retrying")
-        if self._may_try():
+        if self._claim_try():
             try:
                 await index_again(self._api, base.name, model)
             except ToolError as error:
                 self._note_refusal(error)
         return True
 
-    async def _send_next(self, unsent: list[Document], *, is_first: bool) -> None:
+    async def _send_next(self, unsent: list[Document], *, creates_base: bool) -> None:
         """Send one document only, since a file that is added while the base is being indexed would be left out."""
         document = next((each for each in unsent if each.state != "failed"), None)
         if document is None:
             return
-        if document.state == "retrying" and not self._may_try():
+        if document.state == "retrying" and not self._claim_try():
             document.state = "failed" if self._base.tries >= len(PAUSES_SECONDS) else "retrying"
             return
         try:
-            await self._send(document, is_first=is_first)
+            await self._send(document, creates_base=creates_base)
             document.state = "indexing"
         except ToolError as error:
             self._note_refusal(error)
             document.state = "retrying"
-        if is_first and document.state == "indexing":
+        if creates_base and document.state == "indexing":
             clues = await self._destination.ledger.read(lambda ledger: link_clues(ledger, self._subject))
             course = (await linked_to(self._api, clues)).course
             if course:
                 await attach(self._api, course, "knowledge_base", self._base.name, self._base.name)
 
-    async def _send(self, document: Document, *, is_first: bool) -> None:
-        """A PDF goes as it is, so that its passages have pages. Anything else goes as the text that Reading has."""
+    async def _send(self, document: Document, *, creates_base: bool) -> None:
+        """Upload the document: a PDF as it is, so that passages have pages, and anything else as extracted text."""
         material_id = document.material_id
         is_pdf = self._materials[material_id].get("render_mode") == "pdf"
         filename = file_name(document.title, ".pdf" if is_pdf else ".md")
         form = {"rel_paths": folder_of_copy(material_id) + filename}
         route = ["/api/knowledge-bases/{}/upload", self._base.name]
-        if is_first:
+        if creates_base:
             form["name"] = self._base.name
             route = ["/api/knowledge-bases"]
         async with temporary_file(self._destination.runtime.settings.state_dir) as path:
@@ -254,8 +258,8 @@ class _Step:
             with path.open("rb") as file:
                 await self._api.send_file(*route, field="files", filename=filename, file=file, form=form)
 
-    def _may_try(self) -> bool:
-        """Whether the next try is due. If it is, it is counted as made."""
+    def _claim_try(self) -> bool:
+        """If the next try is due, count it as made and return True."""
         base = self._base
         if base.tries >= len(PAUSES_SECONDS) or abs(time.time() - base.tried_at) < PAUSES_SECONDS[base.tries]:
             return False

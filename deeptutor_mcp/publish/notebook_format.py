@@ -1,4 +1,8 @@
-"""How a subject and its records are stored as a notebook in DeepTutor. This is the learner's data."""
+"""How a subject and its records are stored as a notebook in DeepTutor. Later releases must still read this format.
+
+Our marks are tags in square brackets in a notebook's description. They hold the subject's id, its aliases and whether
+it is archived.
+"""
 
 import json
 import re
@@ -104,7 +108,7 @@ async def our_rows(api: Api, notebook_id: str) -> list[Row]:
 
 
 async def _only_ours(chunks: AsyncIterator[bytes]) -> bytes:
-    """Keep only our records of a notebook as it streams in, since DeepTutor serves even a huge one only whole."""
+    """Parse a notebook as it streams in, and return our records as JSON. DeepTutor serves even a huge one whole."""
     parsed = ijson.sendable_list()
     parser = ijson.items_coro(parsed, "records.item")
     kept: list[Row] = []
@@ -123,7 +127,7 @@ async def _only_ours(chunks: AsyncIterator[bytes]) -> bytes:
             if len(waiting) >= batch_bytes:
                 parser.send(bytes(waiting))
                 waiting.clear()
-                # The parser reads an unfinished text again with each batch, so batches grow while one goes on.
+                # The parser rereads an unfinished string with each batch, so double the batch until a record ends.
                 batch_bytes = BATCH_BYTES if parsed else 2 * batch_bytes
                 keep_ours()
             waiting += chunk

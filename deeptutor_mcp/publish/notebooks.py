@@ -1,4 +1,7 @@
-"""Brings a subject's notebook and its records into line with the ledger."""
+"""Brings a subject's notebook in DeepTutor, and the records in it, into line with the ledger.
+
+Our mark is a tag with the subject's id in the notebook's description. A `parcel` is one changed subject or record.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -57,7 +60,7 @@ class NotebookSender:
         self._batch.filing.follow_name(subject)
         if await self._may_use_notebooks():
             notebook = await self._ensure_notebook(subject)
-            await self._describe(notebook, subject, name=subject.name)
+            await self._update_name_and_description(notebook, subject, name=subject.name)
             parcel.delivery.remote_id = notebook.id
 
     async def send_record(self, parcel: Parcel) -> None:
@@ -68,12 +71,12 @@ class NotebookSender:
             return
         subject = self._batch.subjects[parcel.record.data.subject]
         notebook = await self._ensure_notebook(subject)
-        # The learner may have edited our mark away, by which a rebuild finds the notebook.
-        await self._describe(notebook, subject, name=notebook.name)
+        # Put our mark back if the learner has removed it. Rebuilding a lost ledger finds the notebook by the mark.
+        await self._update_name_and_description(notebook, subject, name=notebook.name)
         parcel.delivery.remote_id = await self._write(notebook, parcel.record)
 
     async def _may_use_notebooks(self) -> bool:
-        """Whether DeepTutor lets this user have notebooks. Once a bar is lifted, all that it kept out is sent."""
+        """Whether DeepTutor lets this user have notebooks. If that is newly allowed, have all of them sent again."""
         if self._notebooks is None:
             listed = await if_offered(list_notebooks(self._api))
             if self._batch.state.is_barred and listed is not None:
@@ -83,13 +86,13 @@ class NotebookSender:
         return not self._batch.state.is_barred
 
     def _notebooks_of(self, subject_id: str) -> list[Notebook]:
-        """The notebook that was last written to comes first, and then any others with the subject's mark."""
+        """List the subject's notebooks: the one last written to, and then any others with its mark."""
         known_id = self._batch.notebook_ids.get(subject_id)
         own = [each for each in self._notebooks or () if each.id == known_id or each.subject_id == subject_id]
         return sorted(own, key=lambda notebook: (notebook.id != known_id, notebook.created_at))
 
     async def _ensure_notebook(self, subject: Subject) -> Notebook:
-        """The subject's notebook. If DeepTutor has none, one is made, and the subject's other records follow."""
+        """Return the subject's notebook. If there is none, make one and have the subject's records sent again."""
         own = self._notebooks_of(subject.id)
         if own:
             return own[0]
@@ -105,7 +108,7 @@ class NotebookSender:
         self._batch.to_save.append(save)
         return notebook
 
-    async def _describe(self, notebook: Notebook, subject: Subject, name: str) -> None:
+    async def _update_name_and_description(self, notebook: Notebook, subject: Subject, name: str) -> None:
         description = description_for(subject, notebook.description)
         if (name, description) != (notebook.name, notebook.description):
             await self._api.put_unread(
@@ -148,7 +151,7 @@ class NotebookSender:
                 await if_found(self._api.delete("/api/notebooks/{}/records/{}", notebook.id, remote_id))
 
     async def _retire(self, subject_id: str, merged: Subject | None) -> None:
-        """Remove the notebook of a subject that was deleted or merged. One with the learner's own notes stays."""
+        """Delete a removed subject's notebook. If it has the learner's own notes, remove only what is ours."""
         self._batch.filing.may_leave_empty_categories = True
         if merged:
             await self._share_documents(merged)
@@ -163,6 +166,7 @@ class NotebookSender:
             await self._api.put_unread("/api/notebooks/{}", notebook.id, body=body)
 
     async def _share_documents(self, merged: Subject) -> None:
+        """Give the documents of a merged subject to the subject that it was merged into."""
         target = await self._batch.destination.ledger.read(partial(subject_by_id, subject_id=merged.id))
         if target:
             clues = await self._batch.destination.ledger.read(lambda ledger: link_clues(ledger, target))
@@ -170,7 +174,7 @@ class NotebookSender:
 
 
 def save_practice_record(ledger: Transaction, session_day_id: int) -> None:
-    """Save a record of what a session has practised so far, since many chats never send a finish."""
+    """Save a record of what a session has practised so far, since many chats never finish their session."""
     session_day = session_day_by_id(ledger, session_day_id)
     subject = subject_by_id(ledger, session_day.subject_id) if session_day else None
     if session_day is None or session_day.is_finished or subject is None:

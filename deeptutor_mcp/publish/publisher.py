@@ -1,4 +1,9 @@
-"""The background work: when to deliver, when to look at DeepTutor, and what a call may wait for."""
+"""Schedules the background work that keeps DeepTutor in step with a learner's ledger, and lets calls wait for it.
+
+A delivery sends the ledger's changes to DeepTutor's copy of it. A look takes in what was done in DeepTutor's app. An
+errand is other queued work that needs DeepTutor, such as grading. The import fills a new ledger from the copy. Bulk
+changes, such as those of a whole deck, give way to a lesson's changes.
+"""
 
 import asyncio
 import logging
@@ -30,10 +35,10 @@ logger = logging.getLogger(__name__)
 # How often an idle publisher checks whether another process has written, and how often it looks at DeepTutor.
 TICK_SECONDS = 2.0
 LOOK_SECONDS = 30.0
-# Writes that follow each other closely go in one batch. A batch leaves after a quiet spell, or at the latest then.
+# Writes are gathered into one batch until none has come for a quiet spell, or until the longest time is up.
 QUIET_SECONDS = 1.0
 LONGEST_GATHERING_SECONDS = 5.0
-# After DeepTutor or the ledger has failed.
+# The pause after DeepTutor or the ledger has failed.
 RETRY_SECONDS = 5.0
 # How long calls wait for a new ledger's import, counted from its start, and how long a stopping process delivers.
 IMPORT_SECONDS = 8.0
@@ -58,9 +63,9 @@ class Publisher:
         self._watcher = Watcher(destination)
         self._backlog = Backlog()
         self._pause_seconds: float = PAUSE_SECONDS
-        self._logged = ""
+        self._last_logged_error = ""
 
-        # Times on the monotonic clock.
+        # Times on the monotonic clock. 0 means at once, and `math.inf` means that nothing is planned or being gathered.
         self._deliver_at = 0.0
         self._look_at = 0.0
         self._gathering_since = math.inf
@@ -70,8 +75,8 @@ class Publisher:
         self._storage_problem: SetupError | None = None
         self._ledger_version: object = None
         self._woken = asyncio.Event()
-        # These are set once the import has been tried, and while no change of a lesson waits to be tried.
         self._import_tried = asyncio.Event()
+        # Set while no change of a lesson waits to be tried.
         self._caught_up = asyncio.Event()
         self._waiting_for_a_look: list[asyncio.Future[None]] = []
         self._errand_done = asyncio.Event()
@@ -105,7 +110,7 @@ class Publisher:
             raise StorageError(str(self._storage_problem))
 
     async def catch_up(self, seconds: float) -> None:
-        """Wait until DeepTutor has the changes of the lesson so far. An import's are not waited for."""
+        """Wait until DeepTutor has the lesson's changes so far. Bulk changes are not waited for."""
         if self.problem or not self._caught_up.is_set() or self._has_ledger_changed():
             self._caught_up.clear()
             self._hurry()
@@ -119,7 +124,7 @@ class Publisher:
         await asyncio.wait([looked], timeout=seconds)
 
     async def wait_for_errands(self, are_waiting: Callable[[Transaction], bool], seconds: float) -> None:
-        """Run the errands now, and wait until `are_waiting` finds none of those that the caller needs."""
+        """Run the errands now, and wait until `are_waiting` is false or the errands have stopped."""
 
         async def done() -> None:
             self._start_errands()
@@ -159,9 +164,9 @@ class Publisher:
         self.destination.ledger.close()
 
     def log_once(self, error: SetupError) -> None:
-        if str(error) != self._logged:
+        if str(error) != self._last_logged_error:
             logger.error("%s", error)
-        self._logged = str(error)
+        self._last_logged_error = str(error)
 
     def _has_ledger_changed(self) -> bool:
         """Whether this process or another has written to the ledger since the last delivery."""
@@ -240,7 +245,7 @@ class Publisher:
         if backlog.has_lesson_changes:
             self._deliver_at = 0
         elif backlog.has_bulk_changes:
-            # Another process, such as a backup, only polls for the lock.
+            # Pause long enough for a process that polls for the lock, such as a backup, to get it.
             self._deliver_at = min(self._deliver_at, time.monotonic() + 2 * POLL_SECONDS)
         else:
             self._deliver_at = min(self._deliver_at, time.monotonic() + backlog.next_try_in_seconds)
@@ -256,7 +261,7 @@ class Publisher:
         self.problem = None
         self._look_at = time.monotonic() + LOOK_SECONDS
         if self._has_ledger_changed():
-            # What came back may have changed the ledger, and so its copy.
+            # The look has changed the ledger, so there may be something new to deliver.
             self._caught_up.clear()
             self._deliver_at = 0
         for looked in waiting:
@@ -308,7 +313,7 @@ class Publishers:
         self._runtime = runtime
         self._publishers: dict[Learner, Publisher] = {}
         self._sweeper: asyncio.Task[None] | None = None
-        # Whoever assembles the service sets this, since the upgrade builds on everything else.
+        # Set when the service is assembled. The upgrade package imports this one, so it cannot be imported here.
         self.upgrade: UpgradeStep
 
     def publisher_for(self, learner: Learner, caller: Caller) -> Publisher:
@@ -338,6 +343,7 @@ class Publishers:
         await asyncio.gather(*(publisher.close() for publisher in self._publishers.values()))
 
     async def _sweep_forever(self) -> None:
+        """Start a publisher for each ledger on disk, and wake its indexer when documents need a look."""
         all_documents_at = time.monotonic() + DOCUMENTS_SECONDS
         while True:
             is_time_for_all = time.monotonic() >= all_documents_at

@@ -4,7 +4,8 @@ The stamp is a number that both sides keep. DeepTutor has it in the name of an e
 database as the entries, so a restore takes both back together. Each delivery sets a higher stamp. While DeepTutor
 shows the stamp that the ledger expects, an entry that was confirmed earlier and is missing now was deleted.
 
-Each ledger has a stamp of its own, so another ledger's stamp that moves shows that a second installation is writing.
+Each ledger has a stamp of its own, under a random name called its `author`. If another author's stamp moves, a second
+installation is writing to the same DeepTutor.
 """
 
 import logging
@@ -84,7 +85,7 @@ async def set_next_stamp(api: Api, state: CopyState, categories: Sequence[Catego
 
 
 async def check_stamps(destination: Destination, state: CopyState, categories: Sequence[Category]) -> None:
-    """Raise UnexpectedStampError unless the categories have the stamps that `state` expects."""
+    """Check that DeepTutor has the stamps that `state` expects. If not, adjust the ledger and raise."""
     own = stamps_by_author(categories).get(state.author)
     shown = own.number if own else 0
     others = other_stamps(state, categories)
@@ -109,7 +110,8 @@ async def check_stamps(destination: Destination, state: CopyState, categories: S
 async def require_the_same_deeptutor(destination: Destination, state: CopyState) -> None:
     """Raise unless DeepTutor and its user are those that the ledger was kept for.
 
-    At a new address or under a new user, DeepTutor must have our copy. Otherwise the owner has to accept it.
+    A new address or user is accepted if our data is there. Otherwise the ledger is held (`is_held`): it exchanges
+    nothing until the owner accepts the change.
     """
     await destination.confirm_account()
     if state.target == destination.target and not state.is_held:
@@ -145,22 +147,24 @@ async def _has_our_copy(destination: Destination, state: CopyState) -> bool:
 
 
 def _after_a_restore(ledger: Transaction, state: CopyState, shown: int) -> None:
+    """Handle a DeepTutor that has gone back to the stamp `shown`: send again all that it was given later."""
     logger.warning("DeepTutor has lost study data, or was restored. It is being given that data again.")
     copies.send_again_after(ledger, shown)
-    _doubt_the_copy(ledger, state)
+    _have_every_entry_checked_again(ledger, state)
     state.stamp = shown
     state.next_stamp = 0
 
 
 def _after_falling_behind(ledger: Transaction, state: CopyState, shown: int) -> None:
-    """DeepTutor has had later deliveries under our name: this ledger was restored, or its twin runs elsewhere.
+    """Handle a stamp in DeepTutor that is ahead of ours, by going on as a new author.
 
-    The ledger goes on under a new name. If the old name's stamp moves again, a twin is at work.
+    Either this ledger was restored, or a duplicate of it runs elsewhere. In that case the old author's stamp will move
+    again.
     """
     logger.warning("The ledger is older than its copy in DeepTutor. Run the doctor.")
     copies.send_notebooks_and_chats_again(ledger)
     copies.adopt_every_delivery(ledger)
-    _doubt_the_copy(ledger, state)
+    _have_every_entry_checked_again(ledger, state)
     state.other_stamps[state.author] = shown
     state.author = copies.new_author()
     state.stamp = 0
@@ -174,11 +178,11 @@ def _take_other_stamps(ledger: Transaction, state: CopyState, others: dict[str, 
             logger.warning("Another installation is writing study data to the same DeepTutor. Run the doctor.")
             # The other installation may have changed our copy before it knew of us.
             copies.send_notebooks_and_chats_again(ledger)
-            _doubt_the_copy(ledger, state)
+            _have_every_entry_checked_again(ledger, state)
         state.other_wrote_at = now
     state.other_stamps = dict(others)
 
 
-def _doubt_the_copy(ledger: Transaction, state: CopyState) -> None:
+def _have_every_entry_checked_again(ledger: Transaction, state: CopyState) -> None:
     copies.doubt_every_entry(ledger)
     state.must_read_all = True

@@ -1,4 +1,4 @@
-"""A session's transcript, as imported chats. DeepTutor never adds to a chat, so each addition is a chat of its own."""
+"""Sends transcripts to DeepTutor as imported chats. A chat cannot be added to, so each numbered part is a new chat."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -16,6 +16,7 @@ MAX_CONVERSATIONS = 5000
 
 
 async def send_transcript(batch: Batch, parcel: Parcel) -> None:
+    """Import the part under the first number that is not taken, or delete its chat if the part was erased."""
     api = batch.destination.api
     if parcel.part is None:
         # Deleting a chat that the learner has gone on with would take their own messages too.
@@ -26,7 +27,7 @@ async def send_transcript(batch: Batch, parcel: Parcel) -> None:
     if not part.lines or (parcel.may_be_there and await _is_there(api, part)):
         return
     # A ledger that was restored may not know that DeepTutor has other lines under this number.
-    while await if_offered(_is_number_taken(api, part)) and part.number < MAX_PARTS:
+    while await if_offered(_import_finds_number_taken(api, part)) and part.number < MAX_PARTS:
         part.number += 1
     if part.conversation_id != parcel.change.name:
         parcel.delivery.name = part.conversation_id
@@ -71,8 +72,8 @@ async def _is_there(api: Api, part: TranscriptPart) -> bool:
     return chat is not None and hashes_of(our_lines_in(chat)) == part.line_hashes
 
 
-async def _is_number_taken(api: Api, part: TranscriptPart) -> bool:
-    """Import the part, and say whether DeepTutor has other lines under its number instead."""
+async def _import_finds_number_taken(api: Api, part: TranscriptPart) -> bool:
+    """Try to import the part. Return True if that failed because DeepTutor has other lines under its number."""
     metadata = {METADATA_KEY: {"format": 1, "subject": part.first_subject, "session": part.session}}
     chat = {
         "external_id": chat_id_of(part.first_subject, part.session, part.number),
@@ -84,6 +85,6 @@ async def _is_number_taken(api: Api, part: TranscriptPart) -> bool:
     }
     body = {"source": CHAT_SOURCE, "agent_id": part.client, "agent_name": part.client, "sessions": [chat]}
     (outcome,) = (await api.post("/api/imports/chat-history", body=body))["sessions"]
-    # A part of release 0.1 had another source in its id.
+    # Set the id that the chat has now. A part from release 0.1 still has an id with another source in it.
     part.conversation_id = conversation_id_of(part.first_subject, part.session, part.number)
     return not (outcome["imported"] or await _is_there(api, part))

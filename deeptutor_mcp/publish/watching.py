@@ -1,4 +1,9 @@
-"""Notices what was done in DeepTutor's app. No route lists changes, so its counts say when to look, and where."""
+"""Notices what the learner did in DeepTutor's app. No route lists changes, so counts say when to look, and where.
+
+A look is one check for changes. A material is DeepTutor's group of Question Bank entries: a subject's cards are one,
+and its mistakes another. The stamp is a number that we keep in DeepTutor, to notice when it was restored from a backup.
+An entry that was seen under a stamp is confirmed: if it goes missing without a restore, it was deleted.
+"""
 
 import math
 import time
@@ -26,12 +31,12 @@ _OTHER_SOURCES = ("deep_question", "mastery_path", "immersive_reading", "book", 
 # DeepTutor counts reviews over a week or a quarter. The first look takes the quarter, in case we were off for long.
 WEEK = 7
 QUARTER = 90
-COURSES_SECONDS = 60
+REREAD_COURSES_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Three cheap answers that differ after anything that comes back has happened."""
+    """Three cheap answers from DeepTutor. If none has changed, the app has nothing new for the ledger."""
 
     categories: list[Category]
     totals: Row
@@ -50,7 +55,7 @@ class Watcher:
         self._courses_read_at = -math.inf
 
     async def look(self, *, is_for_a_call: bool) -> None:
-        """Take in what has changed. An unchanged DeepTutor is asked only for its counts."""
+        """Take in what has changed. `is_for_a_call` means that a tool call is waiting for the result."""
         destination = self._destination
         state = await destination.ledger.read(copies.copy_state)
         await stamp.require_the_same_deeptutor(destination, state)
@@ -64,9 +69,9 @@ class Watcher:
             await self._look_up_courses(is_for_a_call=is_for_a_call)
 
     async def _look_up_courses(self, *, is_for_a_call: bool) -> None:
-        """DeepTutor counts a question for a course through its conversation, which the learner can move."""
+        """Save the course of each conversation that entries are tied to. The learner can move one to another course."""
         known = await self._destination.ledger.read(copies.courses_by_conversation)
-        is_stale = is_for_a_call and time.monotonic() - self._courses_read_at > COURSES_SECONDS
+        is_stale = is_for_a_call and time.monotonic() - self._courses_read_at > REREAD_COURSES_SECONDS
         if not (None in known.values() or (known and is_stale)):
             return
         self._courses_read_at = time.monotonic()
@@ -83,7 +88,7 @@ class Watcher:
 
 
 class _Look:
-    """Reads the materials whose counts differ from the ledger's, and then as much more as holds unseen reviews."""
+    """Reads every material whose counts have changed, and then other materials until all new reviews are found."""
 
     def __init__(self, destination: Destination, state: CopyState, counts: Counts) -> None:
         self._destination = destination
@@ -92,16 +97,16 @@ class _Look:
         self._counts = counts
         self._seen = Seen()
         self._missing: list[EntryCopy] = []
-        self._there: dict[str, EntryCounts] = {}
+        self._in_deeptutor: dict[str, EntryCounts] = {}
 
     async def run(self) -> None:
         if self._state.must_read_all:
             await self._set_a_stamp_to_confirm_under()
-        self._there = await self._counts_by_material()
-        here = await self._destination.ledger.read(copies.entry_counts_by_material)
+        self._in_deeptutor = await self._counts_by_material()
+        in_ledger = await self._destination.ledger.read(copies.entry_counts_by_material)
         # The smallest come first, since the search for reviews ends as soon as it has found them all.
-        materials = sorted({*self._there, *here}, key=self._size_of)
-        surplus = _surplus(self._there, here)
+        materials = sorted({*self._in_deeptutor, *in_ledger}, key=self._size_of)
+        surplus = _surplus(self._in_deeptutor, in_ledger)
         changed = [each for each in materials if self._state.must_read_all or self._has_changed(each, surplus)]
         if OWN_QUESTIONS not in changed and await self._has_a_new_question():
             changed.append(OWN_QUESTIONS)
@@ -140,15 +145,15 @@ class _Look:
         return counts | {OWN_QUESTIONS: EntryCounts(total, unresolved)}
 
     def _size_of(self, material_id: str) -> int:
-        return self._there.get(material_id, EntryCounts()).total
+        return self._in_deeptutor.get(material_id, EntryCounts()).total
 
     def _has_changed(self, material_id: str, surplus: dict[str, int]) -> bool:
         names = (f"{material_id} total", f"{material_id} unresolved")
         return any(surplus.get(name) != self._state.surplus.get(name) for name in names)
 
     async def _has_a_new_question(self) -> bool:
-        """One question that is added and another that is deleted leave the counts as they were."""
-        if not self._there[OWN_QUESTIONS].total:
+        """Whether the newest entry is a question that the ledger lacks. Counts miss one added and another deleted."""
+        if not self._in_deeptutor[OWN_QUESTIONS].total:
             return False
         newest = (await self._api.get("/api/question-notebook/entries", limit=1))["items"]
         if not newest or is_study_entry(newest[0]):
@@ -156,6 +161,7 @@ class _Look:
         return await self._destination.ledger.read(lambda ledger: item_with_entry(ledger, newest[0]["id"])) is None
 
     async def _read_whole(self, material_id: str) -> None:
+        """Take in every entry of the material, and note the ledger's entries that DeepTutor no longer has."""
         async for rows in self._pages_of(material_id):
             await self._take(rows)
         known = await self._destination.ledger.read(lambda ledger: copies.copies_in_material(ledger, material_id))
@@ -188,22 +194,22 @@ class _Look:
         await self._destination.ledger.write(take)
 
     async def _pages_of(self, material_id: str) -> AsyncIterator[list[Row]]:
-        """The oldest first, since DeepTutor's own queue asks those first."""
-        left = self._size_of(material_id)
+        """Yield the material's entries in pages. Ours come oldest first, as DeepTutor's queue asks those first."""
+        total = self._size_of(material_id)
         if material_id != OWN_QUESTIONS:
-            if left:
+            if total:
                 async for rows in entry_pages(self._api, source="import", material_id=material_id, sort="oldest"):
                     yield rows
             return
         found: set[int] = set()
         for source in (*_OTHER_SOURCES, None):
-            if len(found) >= left:
+            if len(found) >= total:
                 return
             async for rows in entry_pages(self._api, source=source, sort="recent"):
                 questions = [row for row in reversed(rows) if not (is_study_entry(row) or row["id"] in found)]
                 found.update(row["id"] for row in questions)
                 yield questions
-                if len(found) >= left:
+                if len(found) >= total:
                     return
 
     def _save(self, ledger: Transaction, read_whole: list[str]) -> None:
@@ -220,7 +226,7 @@ class _Look:
             state.unknown_entries[material_id] = len(self._seen.unknown_ids.get(material_id, set()) - erased)
         state.unknown_entries = {name: count for name, count in state.unknown_entries.items() if count}
         state.must_read_all = False
-        state.surplus = _surplus(self._there, copies.entry_counts_by_material(ledger))
+        state.surplus = _surplus(self._in_deeptutor, copies.entry_counts_by_material(ledger))
         reviews_by_day = sorted((state.reviews_by_day | self._counts.reviews_by_day).items())
         state.reviews_by_day = dict([(day, count) for day, count in reviews_by_day if count][-2 * QUARTER :])
         if state != self._state:
@@ -236,12 +242,12 @@ async def _counts_in(api: Api, days: int) -> Counts:
     return Counts(categories, totals, analytics["daily"])
 
 
-def _surplus(there: dict[str, EntryCounts], here: dict[str, EntryCounts]) -> dict[str, int]:
+def _surplus(in_deeptutor: dict[str, EntryCounts], in_ledger: dict[str, EntryCounts]) -> dict[str, int]:
     """By how much each of DeepTutor's counts exceeds the ledger's. Our own deliveries leave these as they are."""
     surplus = {}
-    for material_id in {*there, *here}:
-        theirs = there.get(material_id, EntryCounts())
-        ours = here.get(material_id, EntryCounts())
+    for material_id in {*in_deeptutor, *in_ledger}:
+        theirs = in_deeptutor.get(material_id, EntryCounts())
+        ours = in_ledger.get(material_id, EntryCounts())
         surplus[f"{material_id} total"] = theirs.total - ours.total
         surplus[f"{material_id} unresolved"] = theirs.unresolved - ours.unresolved
     return {name: difference for name, difference in surplus.items() if difference}
