@@ -1,4 +1,7 @@
-"""What a restore leaves as it is, so that it never undoes a later decision about who may come in."""
+"""Decides which keys, links and connections a restore leaves alone, so that it undoes no later change of access.
+
+`state` is the present state folder, and `unpacked` is the backup's.
+"""
 
 import glob
 from contextlib import closing, suppress
@@ -24,14 +27,14 @@ class KeptAccess:
     is_own_backup: bool
     # Patterns for what stays in the state folder.
     stays: tuple[str, ...]
-    # Clients that both sides have. The present one counts.
+    # The names of clients that exist both here and in the backup. The present client is kept.
     namesakes: list[str] = field(default_factory=list)
     # Apps were connected here already, so the backup's connections do not come back.
     drops_connections: bool = False
 
 
 def keep_access(state: Path, unpacked: Path) -> KeptAccess:
-    """Decide which keys, links and connections in `state` stay, and fit `unpacked`, the backup's state, to that."""
+    """Decide what in `state` stays, and change `unpacked` to fit."""
     try:
         here = Installation.of(state)
         backed_up = Installation.of(unpacked)
@@ -67,7 +70,10 @@ def is_same_deeptutor(data: Path, unpacked: Path) -> bool:
 
 
 def _join_owner_keys(state: Path, unpacked: Path) -> bool:
-    """Add the present owner keys to the backup's, if both sides have some. A new machine has often shown one."""
+    """Add the present owner keys to the backup's, and return True, if both have some.
+
+    The owner may already be using a key that the new machine gave them before the restore.
+    """
     try:
         present = Credential.read(_owner_file(state))
         restored = Credential.read(_owner_file(unpacked))

@@ -40,7 +40,7 @@ class Manifest:
     # Where each data folder of DeepTutor's lay, by its name in the archive.
     data_folders: dict[str, str]
     base_url: str
-    # What could not be reached, as sentences.
+    # A sentence for each file or folder that is missing from the backup, or may be inconsistent in it.
     missed: list[str]
     # Each member's SHA-256. A folder's is empty.
     members: dict[str, str] = field(default_factory=dict)
@@ -93,13 +93,13 @@ def check(path: Path) -> Manifest:
     try:
         for member, content in members_of(path):
             if member.name in found:
-                raise _refused(path, f"holds {shown(member.name)} twice")
+                raise _refusal(path, f"holds {shown(member.name)} twice")
             if member.name == MANIFEST and content:
                 text = content.read(MAX_MANIFEST_BYTES)
             else:
                 found[member.name] = _digest_of(content) if content else ""
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
-        raise _refused(path, f"is damaged, or is no backup ({error})") from None
+        raise _refusal(path, f"is damaged, or is no backup ({error})") from None
     except OSError as error:
         message = f"Cannot read {path}: {error.strerror}. Nothing was changed."
         if isinstance(error, PermissionError):
@@ -111,12 +111,13 @@ def check(path: Path) -> Manifest:
             raise SetupError(f"{path} has format {stored['format']}, from a later release. Upgrade deeptutor-mcp.")
         manifest = TypeAdapter(Manifest).validate_python(stored)
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise _refused(path, "has no valid manifest, so it was not made by `backup`") from None
+        raise _refusal(path, "has no valid manifest, so it was not made by `backup`") from None
     differing = {name for name, _ in found.items() ^ manifest.members.items()}
     if differing:
-        raise _refused(path, f"is damaged: {shown(min(differing))} is not as it was saved")
+        raise _refusal(path, f"is damaged: {shown(min(differing))} is not as it was saved")
+    # Only a folder has an empty hash.
     if not all(found.get(name) == "" for name in manifest.data_folders):
-        raise _refused(path, "has a manifest that names a folder outside it")
+        raise _refusal(path, "has a manifest that names a folder outside it")
     return manifest
 
 
@@ -125,13 +126,12 @@ def members_of(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]
     with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
         for member in tar:
             steps = member.name.split("/")
-            is_inside = (steps[0] in (STATE, DEEPTUTOR, SETTINGS) or steps == [MANIFEST]) and not {"", ".", ".."} & set(
-                steps
-            )
-            if not is_inside or "\0" in member.name:
-                raise _refused(path, f"holds a path outside a backup's own, {shown(member.name)}")
+            has_known_start = steps[0] in (STATE, DEEPTUTOR, SETTINGS) or steps == [MANIFEST]
+            may_lead_outside = any(step in ("", ".", "..") for step in steps)
+            if not has_known_start or may_lead_outside or "\0" in member.name:
+                raise _refusal(path, f"holds a path outside a backup's own, {shown(member.name)}")
             if not (member.isdir() or member.isreg()):
-                raise _refused(path, f"holds a link or device, {shown(member.name)}")
+                raise _refusal(path, f"holds a link or device, {shown(member.name)}")
             yield member, tar.extractfile(member)
         # gzip compares its checksum only at the very end.
         while stream.read(1 << 20):
@@ -142,5 +142,5 @@ def _digest_of(content: IO[bytes]) -> str:
     return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
 
 
-def _refused(path: Path, problem: str) -> SetupError:
+def _refusal(path: Path, problem: str) -> SetupError:
     return SetupError(f"{path} {problem}. Nothing was changed.")

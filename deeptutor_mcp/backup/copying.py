@@ -10,12 +10,15 @@ from pathlib import Path
 
 ATTEMPTS = 5
 BUSY_SECONDS = 60
-# SQLite's backup takes in what these hold.
+# The endings of SQLite's helper files. Their content goes into the copy of the database, so they need no copy.
 SIDECARS = ("-wal", "-shm", "-journal")
 
 
 def copy_whole(source: Path, target: Path) -> str | None:
-    """Copy the file as it was at one moment. If that fails, copy it anyway and return words that end "<file> ..."."""
+    """Copy the file as it was at one moment, and return None.
+
+    If no consistent copy can be had, copy the file anyway and return the problem, worded to follow the file's name.
+    """
     with source.open("rb") as file:
         is_database = file.read(16) == b"SQLite format 3\0"
     if not is_database:
@@ -53,6 +56,7 @@ def _copy_database_by_its_files(source: Path, target: Path) -> str | None:
 
 
 def _copy_between_writes(source: Path, target: Path) -> str | None:
+    """Copy the file again until it has not changed during a copy. Return None, or the problem if it kept changing."""
     for _ in range(ATTEMPTS):
         before = source.stat()
         shutil.copyfile(source, target)

@@ -37,10 +37,10 @@ _NOT_WORTH_KEEPING = (
     "deeptutor/*/app.lock",
     *(f"deeptutor/*/{log}" for log in ("server.log", "server.previous.log", "app.log", "app.previous.log")),
 )
-# Copying these can take minutes. No study write touches them, so writes need not wait.
+# These folders can take minutes to copy. No study write touches them, so they are copied after the locks are released.
 _BULKY = {"knowledge_bases", "parse_cache"}
 _DRAFT = f"{DRAFT_PREFIX}backup-"
-_DRAFT_SECONDS = 12 * 3600
+_ABANDONED_DRAFT_SECONDS = 12 * 3600
 
 
 def lacks_learning_data(settings: Settings, manifest: Manifest) -> bool:
@@ -90,7 +90,7 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
     except OSError as error:
         remedy = f" {how_to_own(target.parent)}" if isinstance(error, PermissionError) else ""
         raise SetupError(f"No backup was made. Cannot write in {target.parent}: {error.strerror}.{remedy}") from error
-    # A full or failing card is just when a backup is needed.
+    # The backup stands even if it cannot be recorded: a full or failing disk is just when one is needed.
     with suppress(SetupError, ValueError):
         LastBackup(
             time=datetime.now(UTC),
@@ -103,9 +103,9 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
 
 
 def _sweep_drafts(folder: Path) -> None:
-    """Delete the drafts that a power cut left. A recent one may belong to a backup that is under way."""
+    """Delete the unfinished backups that a power cut left. A recent one may still be being written."""
     for draft in folder.glob(f"{_DRAFT}*"):
-        if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
+        if time.time() - draft.stat().st_mtime > _ABANDONED_DRAFT_SECONDS:
             shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -170,6 +170,7 @@ class _Packer:
         try:
             children = sorted(folder.iterdir())
         except OSError as error:
+            # An inner folder that was deleted meanwhile is no loss.
             if not (above and isinstance(error, FileNotFoundError)):
                 self._missed.append(f"{folder} is not in it: {error.strerror}.")
             return
@@ -187,6 +188,7 @@ class _Packer:
                 yield from self._files_in(child, path, above)
 
     def _add(self, name: str, path: Path, *, must_exist: bool = False) -> None:
+        """Copy a file into the archive, or list it as missed. A file that has gone is missed only with `must_exist`."""
         try:
             stat = path.stat()
             if not path.is_file():
@@ -214,7 +216,7 @@ def _is_left_out(name: str, path: Path) -> bool:
 
 @contextmanager
 def _between_study_writes(state_dir: Path) -> Iterator[None]:
-    """Hold back deliveries to DeepTutor, so that it and the ledger are copied as they were at one moment."""
+    """Hold the service's locks, so that DeepTutor's data and our study data are copied as they were at one moment."""
     with ExitStack() as stack:
         for path in sorted(state_dir.glob("locks/*.lock")):
             try:

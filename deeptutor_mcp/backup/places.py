@@ -49,7 +49,7 @@ def matches(name: str, pattern: str) -> bool:
 
 
 class _Series(Record):
-    """The id in a backup's name. It tells this installation's backups from those of a machine whose card has failed."""
+    """The id in a backup's name. It keeps this installation from deleting the backups of an earlier one."""
 
     id: str
 
@@ -61,7 +61,7 @@ def dated_file(settings: Settings, folder: Path) -> Path:
         series = _Series.read(path)
     except SetupError:
         series = _Series(id=secrets.token_hex(3))
-        # A card that has gone read-only is just when a backup is needed.
+        # Go on even if the id cannot be saved: a disk that has gone read-only is just when a backup is needed.
         with suppress(SetupError):
             if settings.state_dir.is_dir():
                 series.write(path)
@@ -74,7 +74,7 @@ def dated_in(folder: Path) -> list[Path]:
 
 
 def remove_old(newest: Path, kept: int) -> tuple[list[Path], list[Path]]:
-    """Delete all but `kept` backups of this series, and return those deleted and those spared.
+    """Delete all but the latest `kept` backups with the id of `newest`, and return those deleted and those spared.
 
     A backup over twice the size of `newest` is spared, since data may have been lost. `newest` stays even if the clock
     has gone back.

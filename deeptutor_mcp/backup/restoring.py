@@ -1,4 +1,8 @@
-"""Puts a backup into the folders that are configured now. Nothing is deleted, and no path comes from the archive."""
+"""Puts a backup into the folders that are configured now, and never into a place that the archive names.
+
+Each `part` (top folder) of the archive is unpacked into a temporary folder, its `draft`, and then swapped in. What it
+replaces is moved aside, not deleted. `stays` has patterns for the present files that are left in place.
+"""
 
 import os
 import posixpath
@@ -25,7 +29,7 @@ from deeptutor_mcp.state.locks import alone_in, is_held
 
 # If these settings are set now, they describe this machine better than the backup does.
 _OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")
-# If these settings are set now, that is a later decision about access.
+# These settings limit access. Their present values are newer than the backup's, and so are kept.
 _RIGHTS = ("read_only", "tools", "allow_turns", "gateway_subjects")
 _KEY_FILES = ("api_key_file", "client_keys_file")
 _VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
@@ -35,9 +39,9 @@ class Restored(NamedTuple):
     # None if the present settings stayed.
     env_file: Path | None
     access: KeptAccess
-    # Where what was there before lies now.
+    # Where the replaced files and folders were moved to.
     asides: list[Path]
-    # Links to folders, which have become folders.
+    # Paths that were links to folders before the restore, and are real folders now.
     unlinked: list[Path]
 
 
@@ -110,6 +114,7 @@ def _unpack(source: Path, manifest: Manifest, drafts: dict[str, Path]) -> None:
 
 
 def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path]) -> None:
+    """Rewrite the absolute paths in DeepTutor's unpacked data, to fit the folder that it is going into."""
     for name, old in manifest.data_folders.items():
         part, _, within = name.partition("/")
         move_paths(drafts[part] / name, Path(old), folders[part] / within)
@@ -118,7 +123,10 @@ def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[st
 def _keep_deeptutors_users(
     manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path], stays: dict[str, list[str]]
 ) -> list[str]:
-    """Add DeepTutor's users to `stays` wherever the backup is of that same DeepTutor, and return those folders."""
+    """Add DeepTutor's user files to `stays` for each data folder whose backup is of that same DeepTutor.
+
+    Return the names that those folders have in the archive.
+    """
     same = []
     for name in manifest.data_folders:
         part, _, within = name.partition("/")
@@ -203,7 +211,7 @@ class Swap:
 
     def _rename(self, old: Path, new: Path) -> None:
         self._make_folder(new.parent)
-        # A rename, unless the owner has linked a folder to another disk.
+        # `move` renames, or copies if the owner has linked a folder to another disk.
         shutil.move(old, new)
         self._undo.callback(shutil.move, new, old)
 

@@ -1,6 +1,9 @@
-"""Reads DeepTutor's copy back into a ledger. This upgrades releases 0.1 and 0.2, and rebuilds after a lost ledger.
+"""Reads the study data in DeepTutor into a ledger. This upgrades releases 0.1 and 0.2, and rebuilds a lost ledger.
 
 The import only adds, so it can be interrupted and run again. Whatever the ledger has, or has erased, stays as it is.
+
+Our mark is a tag with the subject's id in a notebook's description. The focus is the few cards that a subject practises
+in conversation. Earlier releases kept it in a notebook record of the kind `bookkeeping`.
 """
 
 import time
@@ -77,7 +80,7 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
     async with destination.locked("copy"):
         file = destination.ledger
         if (await file.read(learner_settings)).is_imported and not is_asked_for:
-            # Another process has come first.
+            # Another process has done the import meanwhile.
             return
         api = destination.api
         categories = await list_categories(api)
@@ -107,7 +110,7 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
             adopt_media(ledger, destination.learner)
             change_learner_settings(ledger, is_imported=True, entries_to_import=0)
             state = copies.copy_state(ledger)
-            # The stamps that are there now may be those of the ledger that was lost. Only one that moves counts.
+            # Other ledgers' stamps may be the lost ledger's. Only a stamp that moves later shows a second writer.
             state.other_stamps = other_stamps(state, categories)
             state.other_wrote_at = 0
             state.unknown_entries = {}
@@ -123,7 +126,7 @@ async def import_transcripts(destination: Destination, sessions: Iterable[str]) 
     api = destination.api
     for session in sorted(sessions):
         debriefs = await destination.ledger.read(partial(_debriefs_of, session=session))
-        # The records of release 0.1 name no write.
+        # A debrief with no `write` is from release 0.1.
         sources = [CHAT_SOURCE, FIRST_CHAT_SOURCE] if any(each.write is None for each in debriefs) else [CHAT_SOURCE]
         parts: list[TranscriptPart] = []
         for subject_id in dict.fromkeys(each.first_subject or each.subject for each in debriefs):
@@ -187,11 +190,12 @@ def _without_sending(ledger: Transaction) -> Iterator[None]:
 def _adopt(
     ledger: Transaction, kind: str, key: object, name: str, subject_id: str, remote_id: str | None = None
 ) -> None:
+    """Record that DeepTutor has this row already, and that another ledger wrote it there."""
     DELIVERIES.save(ledger, Delivery(kind, key, name, subject_id, remote_id=remote_id, is_adopted=True))
 
 
 def _was_erased(ledger: Transaction, kind: changes.CopiedKind, key: str) -> bool:
-    """Whether the ledger once had a row that it has not got now."""
+    """For a row that the ledger lacks, whether it was erased: a delivery or a change of it is still on record."""
     return copies.delivery_of(ledger, kind, key) is not None or changes.has_change(ledger, kind, key)
 
 
@@ -205,7 +209,6 @@ def _subject_for(ledger: Transaction, subject_id: str, name: str, written_at: fl
 
 
 def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> None:
-    """Add a notebook's subject and records."""
     is_new = subject_by_id(ledger, notebook.subject_id) is None
     # Our records that can be read, by their ids in DeepTutor.
     parsed = {row["id"]: record_in(row) for row in rows}
@@ -239,6 +242,7 @@ def _add_record(ledger: Transaction, subject: Subject, record: Record, remote_id
     save_record(ledger, record)
     _adopt(ledger, "record", record.key, record.key, subject.id, remote_id)
     data = record.data
+    # The latest goal gives the learner's time zone. A record's `position` is its time.
     if isinstance(data, Goal) and not RECORDS.first(ledger, "kind = 'goal' AND position > :at", at=data.at + 1):
         with suppress(ValueError):
             change_learner_settings(ledger, timezone=data.timezone and check_timezone(data.timezone))
@@ -295,7 +299,7 @@ def _add_question(ledger: Transaction, row: Row) -> None:
 
 
 def _save_snapshot(ledger: Transaction, item: Item) -> None:
-    """Save the item's schedule as one review, since the copy has only the outcome of the real ones."""
+    """Save the item's schedule as one review, since DeepTutor has only the outcome of the real ones."""
     if item.schedule != Schedule():
         calendar = str(calendar_of(ledger))
         items.REVIEWS.save(
@@ -312,7 +316,7 @@ def _put_in_focus(ledger: Transaction, subject: Subject, card: Item) -> None:
 
 
 def _take_focus(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> None:
-    """Take over the focus that an earlier release kept in a notebook, where cards go by their entries' numbers."""
+    """Take over the focus from the notebook's `bookkeeping` record, which names cards by their entry ids."""
     subject = subject_by_id(ledger, notebook.subject_id)
     stored = next((row["metadata"][METADATA_KEY].get("focus") for row in rows if _is_bookkeeping(row)), None)
     if subject is None or not stored or subject.focus.settled_at:
@@ -351,7 +355,7 @@ def _join_namesakes(ledger: Transaction) -> None:
 
 
 def _join_cards_added_again(ledger: Transaction) -> None:
-    """A card that was added before the import had come to the same card gives that card its reviews and its id."""
+    """Merge each card that was added while the import waited into an equal imported card, with its reviews and id."""
     for card in items.only(Card, items.items_by_id(ledger, copies.never_delivered_item_ids(ledger))):
         for imported in items.cards_like(ledger, card.front):
             if copies.entry_copy_of(ledger, imported.position) and _says_all_of(imported, card):

@@ -1,4 +1,8 @@
-"""Reads the entries of releases 0.1 and 0.2, which kept an item's state as markers in its text, and their focus."""
+"""Reads the Question Bank entries of releases 0.1 and 0.2, which kept an item's state as markers in their text.
+
+A use is one time that the learner practised an item. A free use is one without help, and `free_days` counts the days
+that had one.
+"""
 
 import re
 from collections.abc import Callable
@@ -17,9 +21,9 @@ from deeptutor_mcp.study.scheduler import schedule_until
 _DAY = r"\d{4}-\d\d-\d\d"
 _SIGNATURE = rf"Reported by (\S+) on ({_DAY})(?: in session (.+))?\."
 _FROM_ANKI = r"The learner has studied this in Anki, where it was next due at (\S{20,32})\."
-# These ended a review's answer. For a use before the card was due, the second ended the entry's judgment.
-_FIRST_MARKER = re.compile(rf"\[study-1 day=\S+ promoted=({_DAY})? free_days=(\d{{1,5}}) \S+ \S+\]$")
-_SECOND_MARKER = re.compile(
+# A marker ended a review's answer. For a use before the card was due, a study-2 marker ended `ai_judgment` instead.
+_STUDY_1_MARKER = re.compile(rf"\[study-1 day=\S+ promoted=({_DAY})? free_days=(\d{{1,5}}) \S+ \S+\]$")
+_STUDY_2_MARKER = re.compile(
     rf"\[study-2 reviews=(\d{{1,9}}) free_days=(\d{{1,5}}) counted=(?:({_DAY})@(\d{{1,11}}))? uses=(\S*)(?: \S+)?\]$"
 )
 _USE = re.compile(r"([fhm])(\d{1,11}\.\d\d)")
@@ -28,19 +32,16 @@ _TAGS = TypeAdapter(tuple[str, ...])
 
 
 @dataclass(frozen=True)
-class _Uses:
-    """What is known of an item's latest use."""
-
+class _LatestUse:
     result: Result
     at: float
     free_days: int
-    # When a free use last counted as a day.
+    # When `free_days` last went up.
     free_at: float
     free_day: date | None = None
 
 
 def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
-    """The card or mistake that an entry of those releases stands for."""
     item = study_item_in(row)
     item.day = calendar.day_of(item.made_at)
     first_day, anki_due_at = _read_explanation(item)
@@ -49,7 +50,7 @@ def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
         item.came_in_bulk = row["question_id"].endswith("-bulk")
     else:
         item.given_due_at = practice_of(row).due_at
-    # DeepTutor dated a queued mistake only when it arrived, so its key has the true time.
+    # DeepTutor dated a queued mistake only when it arrived. The true time is at the end of `question_id`.
     made = re.search(r"-t([0-9]{1,11})$", row["question_id"])
     if made:
         item.made_at = float(made[1])
@@ -62,12 +63,12 @@ def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
 
 def schedule_in(row: Row, before: Schedule, calendar: Calendar) -> tuple[Schedule, float]:
     """The schedule after the entry's reviews, and the time of the last. With no review, `before` and 0."""
-    uses = _latest_uses(row)
+    uses = _latest_use(row)
     return (_schedule_after(before, uses, row, calendar), uses.at) if uses else (before, 0)
 
 
 def focus_in(stored: Row, id_of: Callable[[int], str | None]) -> Focus:
-    """The focus that an earlier release stored with a number for each card. A card with no id now is left out."""
+    """Convert an earlier release's focus, which names cards by number. A card that `id_of` lacks is left out."""
     places = [place | {"card": id_of(place["card"])} for place in stored.get("places", ())]
     resting = {id_of(int(number)): since for number, since in stored.get("resting", {}).items()}
     with_ids = {
@@ -80,7 +81,7 @@ def focus_in(stored: Row, id_of: Callable[[int], str | None]) -> Focus:
 
 def without_marker(judgment: str) -> str:
     above, _, last = judgment.rpartition("\n")
-    return above if _SECOND_MARKER.search(last[-1000:]) else judgment
+    return above if _STUDY_2_MARKER.search(last[-1000:]) else judgment
 
 
 def _read_explanation(item: Card | Mistake) -> tuple[date | None, float | None]:
@@ -129,32 +130,37 @@ def _tags_in(line: str) -> tuple[str, ...]:
     return ()
 
 
-def _latest_uses(row: Row) -> _Uses | None:
+def _latest_use(row: Row) -> _LatestUse | None:
     """What the entry's markers, or else DeepTutor's counts, say of its latest use. None if it was never reviewed."""
     practice = practice_of(row)
     answer = practice.last_answer[-1000:]
-    early = _SECOND_MARKER.search((row.get("ai_judgment") or "")[-1000:])
-    marker = early if early and int(early[1]) == practice.review_count else _SECOND_MARKER.search(answer)
+    # A study-2 marker's groups: 1 reviews, 2 free days, 3 and 4 the day and time of the last free day, 5 the uses.
+    in_judgment = _STUDY_2_MARKER.search((row.get("ai_judgment") or "")[-1000:])
+    marker = (
+        in_judgment if in_judgment and int(in_judgment[1]) == practice.review_count else _STUDY_2_MARKER.search(answer)
+    )
     uses = _USE.findall(marker[5]) if marker else []
     if marker and uses:
         letter, at = uses[-1]
-        return _Uses(_RESULTS_BY_LETTER[letter], float(at), int(marker[2]), float(marker[4] or 0), _day_in(marker[3]))
+        return _LatestUse(
+            _RESULTS_BY_LETTER[letter], float(at), int(marker[2]), float(marker[4] or 0), _day_in(marker[3])
+        )
     result = RESULTS_BY_RATING.get(practice.last_rating or "")
     if result is None:
         return None
     at = practice.last_review_at
-    # DeepTutor's streak also counts seven reviews in one second, so it is only an upper bound.
-    first = _FIRST_MARKER.search(answer)
+    # DeepTutor's `streak` counts several reviews on one day, so it is only an upper bound for `free_days`.
+    first = _STUDY_1_MARKER.search(answer)
     if first:
-        return _Uses(result, at, min(int(first[2]), practice.streak), at, _day_in(first[1]))
-    # The last review was in DeepTutor's app. The section, or an older marker, says how far it had come with us.
+        return _LatestUse(result, at, min(int(first[2]), practice.streak), at, _day_in(first[1]))
+    # The last review was in DeepTutor's app. `section_id`, or an older marker, has the free days before that.
     free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), practice.streak)
-    if early and practice.streak >= practice.review_count - int(early[1]):
-        free_days = max(free_days, int(early[2]))
-    return _Uses(result, at, free_days, at)
+    if in_judgment and practice.streak >= practice.review_count - int(in_judgment[1]):
+        free_days = max(free_days, int(in_judgment[2]))
+    return _LatestUse(result, at, free_days, at)
 
 
-def _schedule_after(before: Schedule, uses: _Uses, row: Row, calendar: Calendar) -> Schedule:
+def _schedule_after(before: Schedule, uses: _LatestUse, row: Row, calendar: Calendar) -> Schedule:
     """Make a schedule with DeepTutor's due date. Its interval stands for stability, and its ease for difficulty."""
     practice = practice_of(row)
     if practice.review_count or before.stability is None:

@@ -1,4 +1,8 @@
-"""Moves into the ledger what release 0.2 kept in files of their own: its journal, its checks and its receipts."""
+"""Moves into the ledger what release 0.2 kept in separate files.
+
+Those are its journal (tool calls queued for DeepTutor), its checks (quizzes), and its receipts for uploaded files.
+`old` is a connection to one of the files.
+"""
 
 import json
 import os
@@ -38,8 +42,7 @@ _TRANSFERS = "transfers.sqlite3"
 FILE_NAMES = (_TRANSFERS, "checks.sqlite3", "journal.sqlite3")
 # The name of the errands that run the journal's calls. Errands of one name keep their order.
 JOURNAL = "journal"
-# These tools work out their own subject, so the journal's is not passed on.
-_UNPLACED = ("edit_subject", "forget_session")
+_TOOLS_THAT_FIND_THEIR_SUBJECT = ("edit_subject", "forget_session")
 
 
 def has_earlier_data(path: Path) -> bool:
@@ -133,7 +136,7 @@ def _adopt_answer(ledger: Transaction, check: Check, row: Row) -> None:
     answer = Answer(
         check.id, row["question_id"], row["fingerprint"], is_repeat, said["text"], with_help, said["at"], outcome
     )
-    # The entry's number, which names the mistake once DeepTutor's copy has been imported.
+    # This is an entry id in DeepTutor. The import of DeepTutor's data makes it a former id of the mistake.
     answer.mistake = stored.get("mistake_id")
     ANSWERS.save(ledger, answer)
     if outcome.is_pending:
@@ -146,7 +149,7 @@ def _adopt_session(ledger: Transaction, row: Row, _: sqlite3.Connection) -> None
 
 
 def _adopt_write(ledger: Transaction, row: Row, _: sqlite3.Connection) -> None:
-    """Have an undelivered call run once DeepTutor's copy has been imported, since the call builds on that."""
+    """Queue one of the journal's undelivered calls, to be run after DeepTutor's data has been imported."""
     # A check's answers were kept with the check.
     if row["state"] == "delivered" or row["tool"] == "answer_check":
         return
@@ -161,7 +164,7 @@ def _adopt_write(ledger: Transaction, row: Row, _: sqlite3.Connection) -> None:
     }
     if row["tool"] == "import_cards":
         details |= {"step": "batch", "arguments": payload["context"]}
-    elif row["tool"] not in _UNPLACED and not arguments.get("subject"):
+    elif row["tool"] not in _TOOLS_THAT_FIND_THEIR_SUBJECT and not arguments.get("subject"):
         arguments["subject"] = payload["context"].get("subject")
     add_errand(ledger, "upgrade", row["id"], JOURNAL, **details)
     reason = json.loads(row["outcome"])["error"]["message"] if row["state"] == "failed" else ""

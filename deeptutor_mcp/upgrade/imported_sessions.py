@@ -1,4 +1,8 @@
-"""Finds or makes the session day of a record or an item that is known only from DeepTutor's copy."""
+"""Finds or makes the session day of a record or an item that is imported from DeepTutor.
+
+A session day is one day's work in one session and subject. It is finished once a debrief, the record that ends a
+session, has been saved for it.
+"""
 
 from datetime import date
 
@@ -18,29 +22,31 @@ from deeptutor_mcp.study.records import Activity, Debrief, Record, Results
 
 
 def session_day_of_item(ledger: Transaction, item: Item, *, is_dated_on_arrival: bool) -> int:
-    """The id of the session day in which the item was made.
+    """Find or add the session day on which the item was made, and return its id.
 
-    Releases 0.1 and 0.2 left the dating to DeepTutor, so an item of theirs can seem later than its session's finish.
+    `is_dated_on_arrival` is for items of releases 0.1 and 0.2. Those have the time at which they reached DeepTutor, so
+    they can seem later than the end of their session.
     """
     session_day = _likeliest(ledger, item.subject_id, item.session, item.client, item.day, item.made_at)
     came_after_the_finish = session_day.is_finished and item.session is None and item.made_at > session_day.at
     if came_after_the_finish and not is_dated_on_arrival:
-        session_day = _unfinished(item.subject_id, None, item.client, item.day, item.made_at)
+        session_day = _new_session_day(item.subject_id, None, item.client, item.day, item.made_at)
     return session_day.id or SESSION_DAYS.save(ledger, session_day).id
 
 
 def file_record(ledger: Transaction, record: Record) -> None:
-    """Give a record its session day, and give that session day what the record says."""
+    """Link a record to its session day, and copy the record's results to that session day."""
     data = record.data
     if isinstance(data, Debrief):
         record.session_day_id = _finished_by(ledger, data).id
     elif isinstance(data, Activity):
-        session_day = _unfinished(data.subject, data.session, data.client, data.day, data.at)
+        session_day = _new_session_day(data.subject, data.session, data.client, data.day, data.at)
         session_day.reported = data.latest
         session_day.reported_counts = data.counts
         session_day.has_practice = True
         SESSION_DAYS.save(ledger, session_day)
         if data.debriefs >= count_records(ledger, data.subject, Debrief):
+            # No debrief has come since this practice, so it is the subject's latest work.
             put_last(ledger, session_day, data.at)
         record.session_day_id = session_day.id
     elif isinstance(data, Results):
@@ -61,10 +67,10 @@ def _finished_by(ledger: Transaction, debrief: Debrief) -> SessionDay:
     if finished:
         session_day = finished[0]
     else:
-        session_day = _unfinished(debrief.subject, debrief.session, debrief.client, debrief.day, debrief.at)
+        session_day = _new_session_day(debrief.subject, debrief.session, debrief.client, debrief.day, debrief.at)
         session_day.is_finished = True
         session_day.number = next_number(ledger, debrief.subject)
-        # A debrief that a merge has brought keeps its place by time.
+        # `first_subject` is set if the debrief came from a merged subject. Such a day stays sorted by its time.
         if not debrief.first_subject:
             put_last(ledger, session_day, debrief.at)
     if session_day.is_imported:
@@ -77,7 +83,11 @@ def _finished_by(ledger: Transaction, debrief: Debrief) -> SessionDay:
 def _likeliest(
     ledger: Transaction, subject_id: str, session: str | None, client: str, day: date, at: float
 ) -> SessionDay:
-    """The session's own session day. Where an id is missing, the next one that the client finished on that day."""
+    """Find the session day of work done at `at`, or make an unsaved one.
+
+    A day with the same session id is best. Where an id is missing or was made up, take the client's first session day
+    of that date that had not ended by `at`, or else its last.
+    """
     that_day = session_days_between(ledger, subject_id, day, day)
     own = [each for each in that_day if session and each.session == session]
     unsure = [
@@ -88,8 +98,8 @@ def _likeliest(
         and (session is None or each.session is None or is_from_words(each.session))
     ]
     fitting = own or [each for each in unsure if each.at >= at or not each.is_finished] or unsure[-1:]
-    return fitting[0] if fitting else _unfinished(subject_id, session, client, day, at)
+    return fitting[0] if fitting else _new_session_day(subject_id, session, client, day, at)
 
 
-def _unfinished(subject_id: str, session: str | None, client: str, day: date, at: float) -> SessionDay:
+def _new_session_day(subject_id: str, session: str | None, client: str, day: date, at: float) -> SessionDay:
     return SessionDay(subject_id, session, client, day, at, position=at, is_imported=True)

@@ -15,7 +15,7 @@ from deeptutor_mcp.study.ledger.anki import media_in_use
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.upstream.accounts import readable_accounts
 
-# Beside a learner's ledger, a second one that release 0.3 kept for them. The star stands for its author.
+# The file name for a learner's second ledger, if release 0.3 kept two. The star stands for that ledger's `author` id.
 SET_ASIDE = "set-aside-*.sqlite3"
 
 
@@ -26,7 +26,7 @@ def require_upgraded(state_dir: Path) -> None:
 
 
 def learner_with_scope(settings: Settings, scope: str, user_id: str | None = None) -> Learner:
-    """The learner whom an earlier release knew by the DeepTutor, the user name and the workspace."""
+    """Find the learner for an earlier release's `scope`: a JSON list of DeepTutor instance, user name and workspace."""
     instance, username, workspace = json.loads(scope)[:3]
     if username is None:
         return learner_of(settings.state_dir, instance, OWNERS_USER, None, workspace)
@@ -37,10 +37,10 @@ def learner_with_scope(settings: Settings, scope: str, user_id: str | None = Non
 
 
 def adopt_media(ledger: Transaction, learner: Learner, likeliest_folder: str = "") -> list[Path]:
-    """Give the learner the files that their cards name from release 0.3's folders, and return where those lie.
+    """Link or copy the media of the learner's cards from release 0.3's folders, and return the source files.
 
-    The folders were named by a row number, which a rebuilt ledger could give to another learner. A file is named by
-    its content, so it is looked for in all of them. It stays there, since another learner's cards may name it too.
+    A folder's name was a learner's row number, which is unreliable, so all folders are searched. That is safe because a
+    file's name is the hash of its content. The source stays, since another learner's cards may use it too.
     """
     folders = sorted((learner.state_dir / "media").glob("[0-9]*"), key=lambda folder: folder.name != likeliest_folder)
     adopted = []

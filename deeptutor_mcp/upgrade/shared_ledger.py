@@ -1,4 +1,8 @@
-"""Splits the one ledger of release 0.3 into a ledger for each learner."""
+"""Splits the one ledger (study database) of release 0.3 into a ledger for each learner.
+
+`old` is the database of 0.3. Its sittings are now session days, and the operations in its outbox, which waited to be
+sent to DeepTutor, are now changes. An item's `number` was its entry id in DeepTutor.
+"""
 
 import json
 import shutil
@@ -64,7 +68,7 @@ SELECT * FROM learners ORDER BY id IN (SELECT learner FROM outbox) DESC,
 
 
 def split_shared_ledger(settings: Settings, path: Path) -> None:
-    """Each learner's ledger appears whole or not at all, and the old file goes last, so a kill loses nothing."""
+    """Write each learner's ledger, and only then delete the old file, so that a kill at any point loses nothing."""
     adopted_media = []
     with connection_to(path, "the ledger") as old:
         has_tables = format_of(old, 1, path) == 1
@@ -77,6 +81,7 @@ def split_shared_ledger(settings: Settings, path: Path) -> None:
             if not learner.ledger_path.exists():
                 _write_ledger(old, row, learner.ledger_path)
             with closing(LedgerFile(learner.ledger_path)) as file, file.writing() as ledger:
+                # A ledger that was made from this row has the row's `author` as its `review_salt`.
                 if copy_state(ledger).review_salt != row["author"]:
                     _write_ledger(old, row, learner.folder / SET_ASIDE.replace("*", row["author"]))
                     _LearnersRows(old, row, ledger).join()
@@ -144,7 +149,7 @@ class _LearnersRows:
         change_learner_settings(
             self._ledger, calendar=learner["calendar"], timezone=learner["timezone"], is_imported=learner["is_pulled"]
         )
-        # No entry has a stamp yet, so none can count as deleted until all have been read under one.
+        # `must_read_all`: a missing entry can count as deleted only after DeepTutor has been seen to have it.
         state = CopyState(author=learner["author"], review_salt=learner["author"], must_read_all=True)
         state.target = learner["target"]
         COPY_STATE.save(self._ledger, replace(state, is_held=learner["is_held"], is_barred=learner["is_barred"]))
@@ -153,7 +158,7 @@ class _LearnersRows:
         self._copy_outbox()
 
     def join(self) -> None:
-        """Have another ledger of the same learner take in this one's ids, and what this one gave DeepTutor."""
+        """Give these rows' item ids to the learner's other ledger, and have that ledger import DeepTutor's data."""
         self._save_former_ids()
         change_learner_settings(self._ledger, is_imported=False)
 
@@ -184,7 +189,7 @@ class _LearnersRows:
                 DELIVERIES.save(self._ledger, Delivery("item", item.position, item.id, item.subject_id))
 
     def _save_former_ids(self) -> None:
-        """A number that a restored DeepTutor gave out twice means the item that had it last, as it did in 0.3."""
+        """Keep each item's old ids working. A number that DeepTutor gave out twice goes to its latest holder."""
         numbers = {row["number"] for row in self._items}
         for row in self._items:
             former_ids = [row["local_id"], row["number"]]
@@ -209,16 +214,16 @@ class _LearnersRows:
         log = [_anki_log_row(review) for review in reviews if review["source"] == "anki"]
         if log:
             save_anki_logs(self._ledger, {item_id: json.dumps(log, separators=(",", ":"))})
-        # Beside the log, only those of Anki's reviews stay rows that still count towards recall by week.
+        # All of Anki's reviews are in the log. Those that count towards the weekly recall trend also stay as rows.
         since = time.time() - (7 * WEEKS_BACK + 1) * DAY_SECONDS
         reviews = [each for each in reviews if each["source"] != "anki" or (each["was_due"] and each["at"] >= since)]
         for review in reviews:
             review |= {"item_id": item_id, "session_day_id": review["sitting_id"], "replaces": None}
             review["client"] = clients.get(review["sitting_id"], "")
             if review["id"] in unsent:
-                # DeepTutor knows a repeat only by the same words, which name the client.
+                # DeepTutor recognises a resent review only if its text is the same, and the text names the client.
                 review["client"] = unsent[review["id"]]["client"]
-                # Release 0.3 did not keep which review a correction replaced. A delivery asks only if there is one.
+                # 0 stands for an unknown review, as 0.3 did not keep which one. Sending only checks for None.
                 review["replaces"] = 0 if json.loads(unsent[review["id"]]["details"])["is_correction"] else None
         self._insert("reviews", reviews)
         from_chats = sorted(review["id"] for review in reviews if review["source"] == "chat")

@@ -26,7 +26,7 @@ def upgrade_state_folder(settings: Settings) -> list[str]:
                 make_private_folder(lock_path.parent)
                 with FileLock(lock_path, mode=0o600):
                     keep_owner(lock_path, like=lock_path.parent)
-                    # Another process may have come first.
+                    # Another process may have taken the file in while this one waited for the lock.
                     if earlier_files.has_earlier_data(path):
                         step(settings, path)
         except (SetupError, OSError, ValueError, LookupError) as error:
