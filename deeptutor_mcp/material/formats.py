@@ -38,7 +38,7 @@ def has_anki() -> bool:
 
 
 def deck_format_of(path: Path, suffix: str, kind: Kind | None) -> DeckFormat | None:
-    """Choose the reader for a file that may be a deck. Returns None for a file that can only be a document."""
+    """Tell which format of flashcard deck a file may have. Returns None for a file that can only be a document."""
     size = path.stat().st_size
     if size == 0:
         raise UnusableFileError(Reason.EMPTY)
@@ -63,10 +63,7 @@ def deck_format_of(path: Path, suffix: str, kind: Kind | None) -> DeckFormat | N
 
 
 def suffix_by_content(path: Path, given: str) -> str:
-    """Find the suffix that fits the file's bytes.
-
-    DeepTutor goes by a document's suffix, and an attachment may come with none, or with a wrong one.
-    """
+    """Find the suffix that fits the file's bytes. DeepTutor goes by the suffix, which may be missing or wrong."""
     if _starts_with(path, b"%PDF"):
         return ".pdf"
     if not is_archive(path):

@@ -1,4 +1,4 @@
-"""The service's side of a job: starts a worker on a folder, watches it, and reads its answer."""
+"""The service's side of a job on a learner's file: starts a worker process, watches it, and reads its answer."""
 
 import asyncio
 import inspect
@@ -68,7 +68,7 @@ async def run_worker(
             worker = Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=log)  # noqa: ASYNC220 (as asyncio does)
     except OSError:
         raise UnusableFileError(Reason.NO_ROOM) from None
-    # The exchange has a thread of its own, since the few shared ones serve every learner's ledger.
+    # `_exchange` blocks for long, so it must not take one of the few threads that all database work shares.
     with worker, ThreadPoolExecutor(1) as thread:
         try:
             if inspect.isawaitable(job):
@@ -86,7 +86,7 @@ async def run_worker(
 
 
 def _exchange(worker: "Popen[bytes]", job: object, part_type: type[Part]) -> list[Part]:
-    """Send the job, and read the outcome until the worker has ended. Other threads run between the pieces."""
+    """Send the job to the worker, and parse each line that it writes as one part, until it has ended."""
     assert worker.stdin
     assert worker.stdout
     adapter = TypeAdapter(part_type)
@@ -108,6 +108,7 @@ def _folder_size(folder: Path) -> int:
 
 
 def _reason_for_failure(folder: Path, exit_status: int) -> Reason:
+    # A process that a signal ended has the signal's number as a negative status.
     if -exit_status in _REASON_BY_SIGNAL:
         return _REASON_BY_SIGNAL[-exit_status]
     with (folder / _LOG_FILE).open("rb") as file:

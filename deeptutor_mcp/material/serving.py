@@ -21,7 +21,7 @@ from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 # The name of the learner's file, in the folder that a worker shares with the service.
 THE_FILE = "file"
-# A worker that refuses a file ends with the status of its reason.
+# A worker that refuses a file tells the service why by its exit status, counted from 10.
 REASON_BY_STATUS = dict(enumerate(Reason, 10))
 
 # A deck is millions of objects that all stay in use, so Python's usual search for garbage after every 700 is wasted.
@@ -39,7 +39,7 @@ def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
     encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=vars)
     status = 0
     with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as outcome:
-        # Whatever a library prints goes to the log, and not into the outcome.
+        # Point standard output at standard error, so that what a library prints stays out of the outcome.
         os.dup2(2, 1)
         try:
             # Only the service writes a pickle, and only a worker reads one.
@@ -66,6 +66,6 @@ def _limit_this_process(memory_bytes: int, cpu_seconds: int) -> None:
         # The system may have set a lower limit already.
         with suppress(ValueError):
             resource.setrlimit(kind, (limit, limit))
-    # Python ignores this signal, which is how the service learns that a file grew over its limit.
+    # Python ignores this signal by default. Dying of it tells the service that a file grew over its limit.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.umask(0o077)

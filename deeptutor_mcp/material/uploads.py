@@ -20,7 +20,7 @@ MAX_FILE_BYTES = 100 * 1024 * 1024
 LEFT_OVER_SECONDS = 24 * 3600
 # The longest name of a document, in UTF-8. DeepTutor writes a file of that name.
 NAME_BYTES = 240
-# The name of a lock. A deck is held whole in memory, both here and in the worker.
+# The name of the lock for work on a deck, which is held whole in memory by both the service and its worker.
 ONE_DECK_AT_A_TIME = "a deck"
 
 # Replaces the signs that a file's name cannot have with ones that look like them, and removes control characters.
@@ -61,7 +61,7 @@ async def removed_afterwards(path: Path) -> AsyncIterator[Path]:
 
 
 def waiting_folder(state_dir: Path, scope: str, import_id: str) -> Path:
-    """Name the folder where a table is kept until the learner has chosen its columns."""
+    """Name the folder where an uploaded table waits until the learner has chosen the columns for its cards."""
     return state_dir / "uploads" / hashlib.sha256(ascii([scope, import_id]).encode()).hexdigest()[:20]
 
 

@@ -46,6 +46,7 @@ class Progress:
 
     @property
     def review_count(self) -> int:
+        # Each row opens one bracket, and so does the array around them.
         return self.log.count("[") - 1
 
 
@@ -69,7 +70,7 @@ class DeckCard:
     example: str = ""
     tags: tuple[str, ...] = ()
     is_suspended: bool = False
-    # A cloze card's whole text. Its deletions are marked, unless the card is from Anki, which has filled them in.
+    # A fill-in-the-blank card's whole text, with {{c1::…}} around the answers unless the card is from Anki.
     cloze: str = ""
     # The cards of one note share `note_id` and differ in `ordinal`. For a card from Anki, `note_id` is the guid.
     note_id: str = ""
@@ -105,7 +106,7 @@ class Deck:
 
 
 def guid_for(key: str) -> str:
-    """Make the guid by which Anki knows a note of ours. Exports are in learners' collections, so it must not change."""
+    """Make the guid by which Anki knows a note of ours. Earlier exports have these guids, so never change the rule."""
     number = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
     guid = ""
     while number:

@@ -1,6 +1,7 @@
-"""Turns the HTML of Anki's fields and cards into the text that we store: Markdown with LaTeX and marks for media.
+"""Turns the HTML of Anki's fields and cards into the text that we store: Markdown with LaTeX.
 
-Each conversion raises ValueError for HTML with too many tags.
+A `mark` function gives the text that stands for a picture or a sound. A cloze is a text with blanks to fill in. Each
+conversion raises ValueError for HTML with too many tags.
 """
 
 import html
@@ -160,7 +161,7 @@ def _convert(soup: BeautifulSoup, mark: MarkMedia) -> str:
 
 
 def as_text(field: str, mark: MarkMedia, hiding: Hiding | None = None) -> str:
-    """Convert a field. One with no tags keeps its own spacing."""
+    """Convert a field to stored text. A field with no HTML tags keeps its own spacing."""
     if "<" not in field:
         return _tidy(html.unescape(field), mark)
     return html_as_text(field, mark, hiding)

@@ -4,7 +4,7 @@ Parsing and converting one side of a card takes many times as long as Anki takes
 differ mostly in their words and pictures, while their tags and spacing come from a few templates. So the words are
 replaced by slots, the shape that remains is converted and remembered, and the words are put into the result.
 
-The result is the same as that of converting the HTML itself. HTML for which that is not certain is converted itself.
+The result is the same as that of converting the HTML itself. Where that is not certain, no shape is used.
 """
 
 import re
@@ -47,16 +47,17 @@ _PICTURE_NAME = re.compile(r'(<img(?: [a-z]+="[^"<>]*")*? src=")([^"<>&]+)"')
 class _Converted(NamedTuple):
     # Each text as a format string, which takes the words and then the marks of the media.
     formats: list[str]
-    # The pictures and sounds that the conversion met. A picture's name may be a slot and its number.
+    # The pictures and sounds in the shape, in order. A picture's name may be a numbered slot.
     media: list[tuple[Role, str]]
 
 
 def convert_by_shape(markup: str, convert: Conversion, mark: MarkMedia) -> list[str]:
-    """Give what `convert(markup, mark)` gives."""
+    """Return the same as `convert(markup, mark)`, but faster. `mark` gives the text for a picture or a sound."""
     if len(markup) > MAX_SHAPE_CHARS or _WORDS_SLOT in markup or _PICTURE_SLOT in markup:
         return convert(markup, mark)
     without_names, name_by_slot = _take_out_picture_names(markup)
     shape, words = _take_out_words(without_names)
+    # A lone < or & among the words is markup that the pattern did not understand.
     if "<" in words or "&" in words:
         return convert(markup, mark)
     converted = _convert_shape(shape, convert, ())
@@ -92,6 +93,7 @@ def _take_out_words(markup: str) -> tuple[str, tuple[str, ...]]:
 
 @lru_cache(REMEMBERED_SHAPES)
 def _convert_shape(shape: str, convert: Conversion, left_out: tuple[int, ...]) -> _Converted:
+    """Convert a shape into format strings. `left_out` has the indexes of the media that get no mark."""
     slot_numbers = count()
     media: list[tuple[Role, str]] = []
 

@@ -89,7 +89,7 @@ async def write_deck(folder: Path, job: WriteJob | Awaitable[WriteJob], timezone
 
 
 def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
-    """Give the outcome without its cards and notes, and then those, a few at a time."""
+    """Yield the outcome without its cards and notes, and then those, a few at a time. `read_deck` joins the parts."""
     deck = outcome.deck
     if deck is None:
         yield outcome

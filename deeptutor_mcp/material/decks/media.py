@@ -44,6 +44,7 @@ class MediaCollector:
         return self._stored_by_name[name]
 
     def mark(self, role: Role, name: str) -> str:
+        """Store a file, and return the text that stands for it in a card, or "" if the file is left out."""
         stored = self.collect(role, name)
         return mark_for(role, stored) if stored else ""
 

@@ -23,14 +23,14 @@ _MARKUP_IN_CUE = re.compile(r"</?[\w.:]+( [^<>]*)?>|\{\\[^}]*\}")
 # Pasted subtitles have no suffix, and are known by how they start.
 _START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|1\s+[\d:]+,\d+ --> )")
 
-# Lengths for a page's longer side, in pixels. The first that gives a small enough file is taken.
-LENGTHS = (1600, 1400, 1200, 1000, 800, 500, 250)
+# A page is drawn at the first of these sizes that gives a small enough file.
+LONGER_SIDE_PIXELS = (1600, 1400, 1200, 1000, 800, 500, 250)
 
 
 def rewrite_as_utf_8(path: Path, suffix: str) -> str:
     """Rewrite the file as plain text or Markdown in UTF-8, and return its new suffix.
 
-    A file that is so already keeps its bytes, by which DeepTutor recognises it.
+    A file that needs no conversion keeps its exact bytes, because DeepTutor recognises a known file by them.
     """
     content = decoded(path.read_bytes())
     if content is None:
@@ -59,7 +59,7 @@ def _as_markdown(page: str) -> str:
 
 
 def _transcript_of(subtitles: str) -> str:
-    """Write what is said, in a paragraph for each minute."""
+    """Turn SRT or WebVTT subtitles into plain text, with a paragraph for each minute."""
     paragraphs = []
     previous_line = ""
     for minute, cues in groupby(_CUE.finditer(subtitles), key=lambda cue: cue["minute"]):
@@ -99,7 +99,7 @@ def page_as_image(path: Path, number: int) -> bytes:
         page = pypdfium2.PdfDocument(path)[number - 1]
     except (pypdfium2.PdfiumError, IndexError):
         raise UnusableFileError(Reason.DAMAGED) from None
-    for length in LENGTHS:
+    for length in LONGER_SIDE_PIXELS:
         image = io.BytesIO()
         page.render(scale=length / max(page.get_size())).to_pil().save(image, "WEBP", quality=55)
         if image.tell() <= MAX_IMAGE_BYTES:
@@ -108,7 +108,7 @@ def page_as_image(path: Path, number: int) -> bytes:
 
 
 def _do_job(job: Job, path: Path) -> list[str]:
-    """Do the job. The outcome is the file's new suffix."""
+    """Do the job, and return a list that holds only the file's new suffix."""
     if job.suffix != ".pdf":
         return [rewrite_as_utf_8(path, job.suffix)]
     if job.page is None:

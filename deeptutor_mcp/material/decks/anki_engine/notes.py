@@ -72,7 +72,7 @@ class NoteMaker:
                 yield self._plain_note(guid, cards[0])
 
     def _from_original(self, original: AnkiNote, cards: list[DeckCard]) -> Iterator[OutgoingNote]:
-        """Give the note with its cards' edits. A card whose edit fits none of the fields becomes a note of its own."""
+        """Yield the note from Anki with our edits. A card whose edit fits none of its fields gets a note of its own."""
         note = OutgoingNote(original.guid, self._type_of(original), list(original.fields), original.media, [])
         is_edited = self._job.changed_at[original.guid] > original.modified_at
         for card in cards:
@@ -88,7 +88,7 @@ class NoteMaker:
             yield note
 
     def _edited_fields(self, original: AnkiNote, card: DeckCard, tags: list[str]) -> dict[int, str] | None:
-        """Give the new HTML, by field, for each side that was changed here. None if a side is not one whole field."""
+        """Return new HTML, by field index, for each side that was edited. None if such a side is not a whole field."""
         # Most exports have no edited note, and need not load what reads HTML.
         from deeptutor_mcp.material.decks.anki_engine.sides import sides_of
         from deeptutor_mcp.material.decks.html_fields import as_text
@@ -112,6 +112,7 @@ class NoteMaker:
         return {field_texts.index(old): _as_field(new, original) for old, new in changes.items()}
 
     def _plain_note(self, guid: str, card: DeckCard, original: AnkiNote | None = None) -> OutgoingNote:
+        """Make a front-and-back note for one card, which loses its place and id in any earlier note."""
         card.ordinal = 0
         card.anki_id = 0
         return self._own_note(guid, [card.front, card.back, card.example], [card], original, is_cloze=False)
@@ -161,7 +162,7 @@ class NoteMaker:
 
 
 class _FieldDrawing(Drawing):
-    """Draws a text for Anki, which draws formulas itself and has the media under their own names."""
+    """Renders stored text as HTML for Anki, leaving formulas to Anki and giving media their names in Anki."""
 
     def __init__(self, original: AnkiNote | None) -> None:
         super().__init__()

@@ -126,9 +126,9 @@ class ProgressReader:
         return Progress(due_at, reviewed_at, interval_days, stability, difficulty, card.lapses, log.rows)
 
     def id_to_keep(self, card: CardRow, guid: str) -> int:
-        """Give the id under which to export the card, or 0 if the export must make one.
+        """Return the card's id in Anki if a later export should use it again, or 0 if the export must make one.
 
-        A card with fewer reviews in the log than it counts has lost them to an earlier id, so its own is of no use.
+        If the log has fewer reviews than the card counts, the others are under an earlier id, so this id is of no use.
         """
         is_cut_off = self._logs.get(card.id, _Log()).review_count < card.review_count
         return 0 if is_cut_off or is_own_card_id(card.id, guid, card.ordinal) else card.id
@@ -147,6 +147,7 @@ class ProgressWriter:
     def add(self, card_id: int, progress: Progress, reviews: list[list[int]], shift_ms: int) -> Schedule:
         """Log a card's reviews, which are the parsed rows of `progress.log`, and return the card's schedule."""
         factors = [factor for _, _, _, _, factor, _, _ in reviews if factor and factor >= _LOWEST_FACTOR]
+        # Only reviews that were made outside Anki have nulls.
         if "null" in progress.log:
             _fill_in_details(reviews, progress.due_at)
         for review in reviews:
@@ -198,7 +199,10 @@ def _shifted_back(log: _Log) -> _Log:
 
 
 def _fill_in_details(reviews: list[list[int]], due_at: float) -> None:
-    """Complete the rows of reviews that were made here. Each gets the interval that really followed it."""
+    """Fill in the nulls of reviews made outside Anki. Each gets the interval that really followed it.
+
+    A row is [at_ms, button, interval, last interval, factor, time_ms, type].
+    """
     next_times_ms = [review[0] for review in reviews[1:]] + [due_at * 1000]
     last_interval = 0
     for review, next_ms in zip(reviews, next_times_ms, strict=True):
@@ -223,5 +227,5 @@ def is_own_card_id(card_id: int, guid: str, ordinal: int) -> bool:
 
 
 def _time_of_day(guid: str, ordinal: int) -> int:
-    """Exports are in learners' collections, so this must not change."""
+    """Hash a card to the last part of its id, in milliseconds. Earlier exports have these ids, so never change it."""
     return int.from_bytes(hashlib.sha256(f"{guid} {ordinal}".encode()).digest()[:8]) % _DAY_MS

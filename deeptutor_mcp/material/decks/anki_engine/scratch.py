@@ -49,7 +49,7 @@ def database_of(collection: Collection) -> DBProxy:
 
 
 def rename_standard_note_types(collection: Collection) -> None:
-    """Free names such as "Basic". Anki would rename a note type that comes in under a name that is taken."""
+    """Rename "Basic" and the other standard types. Anki would rename an imported type whose name is taken."""
     for note_type in collection.models.all():
         collection.models.update_dict(note_type | {"name": f"Scratch {note_type['name']}"})
 

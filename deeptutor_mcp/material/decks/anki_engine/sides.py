@@ -1,4 +1,7 @@
-"""Makes a front, a back and an example of what Anki shows on the two sides of a card."""
+"""Makes a front, a back and an example of what Anki shows on the two sides of a card.
+
+To mark a picture or a sound is to give the text that stands for it, or "" to leave it out. A cloze has blanks to fill.
+"""
 
 import html
 import re
@@ -73,7 +76,7 @@ class _SideReader:
         return html_as_text(question, self._mark_in_question, Hiding(self._hidden_selectors, hides_hints=True))
 
     def read_card(self, front: str) -> DeckCard:
-        """Take for the back what the answer side shows, apart from the front over again."""
+        """Make the card. Its back is what the answer side shows, without the repeated front."""
         answer, example = self._split_off_example(self._answer_with_typed_fields())
         answer_line = _ANSWER_LINE.search(answer)
         html_above = answer[: answer_line.start()] if answer_line else answer
@@ -81,16 +84,18 @@ class _SideReader:
         front_as_repeated = front.replace("![listen]", "![sound]")
         # If nothing new is visible, a button in the template may be what uncovers the answer.
         for hiding in (Hiding(self._hidden_selectors, hides_hints=False), None):
-            below = as_text(html_below, self._mark_own, hiding)
-            above = _without_lines_of(as_text(html_above, self._mark_own, hiding), front_as_repeated, below)
+            below = as_text(html_below, self._mark_if_in_note, hiding)
+            above = _without_lines_of(as_text(html_above, self._mark_if_in_note, hiding), front_as_repeated, below)
             back = f"{above}\n{below}" if above and below else above or below
             if back:
                 break
         return DeckCard(front, back, example)
 
     def read_cloze_card(self, front: str, filled_in: str) -> DeckCard:
-        """Take for the back what the blanks hide. `filled_in` is the question's HTML with those shown."""
-        whole_text, *answers = cloze_as_texts(_without_typing_boxes(filled_in), self._mark_own, self._hidden_selectors)
+        """Make the card. Its back is what the blanks hide. `filled_in` is the question's HTML with those shown."""
+        whole_text, *answers = cloze_as_texts(
+            _without_typing_boxes(filled_in), self._mark_if_in_note, self._hidden_selectors
+        )
         front = front.replace("[...]", BLANK)
         # Anki marks no blank inside a formula, and a blank that spans lines can seem empty. The whole text serves then.
         has_every_answer = bool(answers) and all(answers) and len(answers) >= front.count(BLANK)
@@ -115,12 +120,16 @@ class _SideReader:
         return answer, ""
 
     def _visible_text(self, answer: str) -> str:
-        return as_text(answer, self._mark_own, Hiding(self._hidden_selectors, hides_hints=False))
+        return as_text(answer, self._mark_if_in_note, Hiding(self._hidden_selectors, hides_hints=False))
 
     def _mark_in_question(self, role: Role, name: str) -> str:
+        """Mark a file on the question side, and record if a needed one is missing.
+
+        A sound in a question with no words is the question itself, and gets the role `listen`.
+        """
         if role == "sound" and not self._question_has_words():
             role = "listen"
-        media_mark = self._mark_own(role, name)
+        media_mark = self._mark_if_in_note(role, name)
         if not media_mark and role != "sound" and self._is_named_in_note(name):
             self.question_lacks_media = True
         return media_mark
@@ -129,8 +138,8 @@ class _SideReader:
         fields = [self._note.field(name.strip()) for name in _SHOWN_FIELD.findall(self._template["qfmt"])]
         return any(re.sub(r"<[^>]*>|&nbsp;", "", SOUND.sub("", field)).strip() for field in fields)
 
-    def _mark_own(self, role: Role, name: str) -> str:
-        """Mark a file of the note's. A template's own pictures are decoration, and are left out."""
+    def _mark_if_in_note(self, role: Role, name: str) -> str:
+        """Mark a file only if the note's fields name it. A template's own pictures are decoration."""
         return self._mark(role, name) if self._is_named_in_note(name) else ""
 
     def _is_named_in_note(self, name: str) -> bool:
@@ -164,15 +173,15 @@ def _without_lines_of(text: str, *known_texts: str) -> str:
         return ""
     times_known: dict[str, int] = {}
     for line in "\n".join(known_texts).split("\n"):
-        times_known[_bare(line)] = times_known.get(_bare(line), 0) + 1
+        times_known[_comparable(line)] = times_known.get(_comparable(line), 0) + 1
     kept = []
     for line in text.split("\n"):
-        times_known[_bare(line)] = times_known.get(_bare(line), 0) - 1
-        if times_known[_bare(line)] < 0 or not line.strip():
+        times_known[_comparable(line)] = times_known.get(_comparable(line), 0) - 1
+        if times_known[_comparable(line)] < 0 or not line.strip():
             kept.append(line)
     return without_extra_blank_lines("\n".join(kept))
 
 
-def _bare(line: str) -> str:
-    """Strip a line for comparing. A line that is a whole side has lost the asterisks that it has elsewhere."""
+def _comparable(line: str) -> str:
+    """Strip spaces and emphasis. The conversion drops emphasis from a whole side, but not from one of its lines."""
     return line.strip().strip("*")

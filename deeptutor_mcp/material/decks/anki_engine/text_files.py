@@ -1,7 +1,7 @@
 """Has Anki import a text file that begins with Anki's headers, such as #separator:tab.
 
-Such a file names its note types and does not hold them. A type that a new collection lacks gets a stand-in, whose
-sides are found as a table's are.
+Such a file names its note types but does not define them. For a type that is not one of Anki's standard ones we make a
+stand-in, and guess its front and back from the columns, as for a spreadsheet.
 """
 
 import re
@@ -67,7 +67,7 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
 
 
 def _find_tags_column(text: str, settings: CsvMetadata) -> None:
-    """Go by the columns' labels, unless a header names the column. Anki would take the last, whatever its label."""
+    """Set `tags_column` by the columns' labels, unless a header names it. Anki would just take the last column."""
     if not re.search(r"(?im)^#tags column:", text):
         labelled = (number for number, label in enumerate(settings.column_labels, 1) if holds_of(label) == "tags")
         settings.tags_column = next(labelled, 0)

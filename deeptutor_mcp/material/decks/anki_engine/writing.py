@@ -88,7 +88,7 @@ def _add_notes_and_cards(collection: Collection, note_by_id: dict[int, OutgoingN
 
 
 def _note_row(note_id: int, note: OutgoingNote, job: WriteJob) -> tuple[int | str, ...]:
-    # Anki updates a note that it has only from a note that is newer.
+    # Anki's import updates an existing note only if ours is newer.
     changed_at = int(job.changed_at[note.cards[0].note_id])
     tags = " ".join(tags_of(note.cards))
     return note_id, note.guid, note.note_type["id"], changed_at, f" {tags} ", FIELD_SEPARATOR.join(note.fields)
@@ -104,7 +104,7 @@ def _add_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job:
     for note_id, note in note_by_id.items():
         for card in note.cards:
             reviews = from_json_bytes(card.progress.log) if card.progress else []
-            # See `progress` for why a card's id decides whether it keeps its history.
+            # Anki skips imported reviews whose times it has already, so a card with a new id gets shifted times.
             card_id = card.anki_id
             shift_ms = 0
             if reviews and (not card_id or card_id in row_by_id):
@@ -115,6 +115,7 @@ def _add_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job:
             if card.progress:
                 schedule = progress_writer.add(card_id, card.progress, reviews, shift_ms)
             else:
+                # A new card's `due` is its place in the order of study.
                 schedule = Schedule(NEW, due=place_by_object_id[id(card)])
             queue = SUSPENDED if card.is_suspended else schedule.type
             deck_id = deck_id_of(card.deck or job.subject)

@@ -13,12 +13,13 @@ from deeptutor_mcp.material.decks.media import SOUND
 from deeptutor_mcp.text.cloze import has_cloze
 from deeptutor_mcp.text.likeness import normal
 
-# A comment that has commas is split into cells like a card. A lower-case word, as in "# of roots", is a real front.
+# Matches a comment line that its commas have split into cells. "# of roots", in lower case, is a card's front instead.
 _COMMENT_WITH_COMMAS = re.compile(r"#+ +[^\Wa-z]|#[a-z ]+:")
 
 Holds = Literal["front", "back", "example", "tags", "id", "suspended", "kind", "language"]
 
-_WORDS: dict[Holds, str] = {
+# The headings, in many languages, that say what a column holds.
+_HEADING_WORDS: dict[Holds, str] = {
     "front": "front question term word prompt expression vocabulary vocab phrase kanji hanzi concept country "
     "vorderseite frage begriff wort vokabel recto terme mot anverso pregunta término palabra frente pergunta termo "
     "palavra fronte domanda termine parola vraag woord pytanie słowo słówko soru kelime вопрос слово термин "
@@ -39,7 +40,7 @@ _WORDS: dict[Holds, str] = {
     "suspended": "suspended",
     "kind": "kind",
 }
-_HOLDS = {normal(word): holds for holds, words in _WORDS.items() for word in words.split()}
+_HOLDS_BY_WORD = {normal(word): holds for holds, words in _HEADING_WORDS.items() for word in words.split()}
 # The names of all languages are known in each of these languages.
 _LOCALES = "en zh zh_Hant es fr de pt it nl pl tr ru uk ja ko ar he hi vi th id sv da nb fi cs el hu ro".split()  # noqa: SIM905
 _MAX_HEADING_CHARS = 30
@@ -76,7 +77,7 @@ class Table:
         """Drop blank rows, comments, and the titles above the first row that could be a card."""
         rows = [row for row in self.rows if row.filled and not _is_comment(row)]
         first_card = next((index for index, row in enumerate(rows) if not _may_be_title(row)), 0)
-        # A cloze needs only one cell.
+        # A fill-in-the-blank card, with {{c1::…}}, needs only one cell and so is no title.
         clozes_above = [row for row in rows[:first_card] if "{{c" in row.filled[0]]
         self.rows = clozes_above + rows[first_card:]
 
@@ -96,7 +97,7 @@ def holds_of(heading: str) -> Holds | None:
     word = re.sub(r"\(.*\)$|[ _.:]", "", normal(heading))
     if not word:
         return None
-    holds = _HOLDS.get(word) or _HOLDS.get(word.removesuffix("s"))
+    holds = _HOLDS_BY_WORD.get(word) or _HOLDS_BY_WORD.get(word.removesuffix("s"))
     if holds is None and word in _language_names():
         return "language"
     return holds
@@ -227,12 +228,12 @@ def _layout_by_headings(columns: list[int], known: dict[int, Holds]) -> Layout:
     back = next((column for column in columns if known.get(column) == "back"), None)
     possible_sides = [column for column in columns if known.get(column) in (None, "language", "front", "back", "id")]
     is_certain = (front is not None and back is not None) or len(possible_sides) == 2
-    # A side that no heading names takes the first free column, and one that could be a side comes first.
-    free = [column for column in dict.fromkeys([*possible_sides, *columns]) if column not in (front, back)]
+    # A side that no heading names takes the first unused column, preferably one of `possible_sides`.
+    unused = [column for column in dict.fromkeys([*possible_sides, *columns]) if column not in (front, back)]
     if front is None:
-        front = free.pop(0)
+        front = unused.pop(0)
     if back is None:
-        back = free.pop(0)
+        back = unused.pop(0)
     rest = [column for column in columns if column not in (front, back)]
     others = {column: known[column] for column in rest if known.get(column) in ("tags", "suspended", "kind")}
     examples = [column for column in rest if column not in others]
@@ -240,6 +241,8 @@ def _layout_by_headings(columns: list[int], known: dict[int, Holds]) -> Layout:
 
 
 def _layout_by_content(columns: list[int], rows: list[Row]) -> Layout:
+    """Guess the layout of a table without headings. The first two columns are usually the front and the back."""
+
     def has_sentences(column: int) -> bool:
         return sum(bool(_SENTENCE.search(row.cell(column).strip())) for row in rows) > len(rows) / 2
 

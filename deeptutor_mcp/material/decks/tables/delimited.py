@@ -70,7 +70,7 @@ def rows_of(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _is_several_rows(text: str, width: int) -> bool:
-    """Whether what was read as one row is several, as with a ditto mark on two of Quizlet's cards."""
+    """Whether a row of several lines is really several rows, joined by stray quotes such as two ditto marks."""
     lines = text.removesuffix("\n").split("\n", MAX_COLUMNS)
     return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for line in lines)
 

@@ -23,7 +23,7 @@ MAX_COLUMNS_OF_A_DECK = 12
 
 
 def cards_or_preview(tables: list[Table], chosen: Sides | None, *, are_letters_guessed: bool = False) -> Outcome:
-    """Make a deck of the tables. One whose sides are not certain takes the `chosen` ones, or else gives a preview."""
+    """Make a deck of the tables. If a table's sides are uncertain, use `chosen`, or without that return a preview."""
     layouts = [(table, layout_of(table)) for table in tables if table.rows]
     if not layouts:
         return Outcome()
@@ -59,7 +59,7 @@ def _add_row(builder: DeckBuilder, media: MediaCollector, table: Table, layout: 
         builder.skip(row.number, row.cells[0], Reason.TOO_LONG)
         return
     if table.is_html:
-        # A table brings no files, so this counts the row's sounds as left out.
+        # A table comes without media files, so collecting its sounds only counts them as left out.
         for name in SOUND.findall("".join(row.cells)):
             media.collect("sound", name)
     # Our own export has a column for the kind. Its rows are finished cards, even if one has a cloze's markup.
@@ -99,7 +99,7 @@ def _tags_in(cell: str) -> list[str]:
 
 
 def _cloze_cards(note: DeckCard) -> list[DeckCard]:
-    """Make a card for each deletion in a row's front. As in Anki, the row's back is only a remark."""
+    """Make a card for each {{c1::blank}} in the note's front. As in Anki, the note's back is only a remark."""
     note = replace(note, example="\n".join(filter(None, (note.back, note.example))), cloze=note.front)
     cards = cloze_cards(note.cloze).items()
     return [replace(note, front=front, back=back, ordinal=number - 1) for number, (front, back) in cards]

@@ -96,7 +96,10 @@ def _has_tabs_between_sides(sample: str) -> bool:
 def _is_delimited_by(sample: str, delimiter: str) -> bool:
     """Whether a text that is not named as a CSV is one: its rows are equally wide, with headings or quoted cells."""
     rows = [Row(0, cells) for cells in islice(rows_of(sample, delimiter), SAMPLE_ROWS) if cells]
-    if len(rows) < 2 or sum(len(row.cells) == len(rows[-1].cells) > 1 for row in rows) < 0.8 * len(rows):
+    if len(rows) < 2:
+        return False
+    width = len(rows[-1].cells)
+    if width < 2 or sum(len(row.cells) == width for row in rows) < 0.8 * len(rows):
         return False
     if f'{delimiter}"' in sample and len(rows) > 2:
         return True
@@ -107,7 +110,7 @@ def _is_delimited_by(sample: str, delimiter: str) -> bool:
 def _has_more_columns(sample: str, delimiter: str) -> bool:
     """Whether every line has the same number of cells, over two. In a list, only some backs contain the delimiter."""
     widths = [len(row) for row in islice(rows_of(sample, delimiter), SAMPLE_ROWS) if row]
-    return len(widths) > 1 and min(widths) == max(widths) > 2
+    return len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 2
 
 
 def _score_of_delimiter(sample: str, delimiter: str) -> int:
@@ -117,7 +120,10 @@ def _score_of_delimiter(sample: str, delimiter: str) -> int:
 
 
 def _separators_in(sample: str, *, is_surely_a_deck: bool) -> tuple[str, str] | None:
-    """Find what a user of Quizlet chose to put between cards, and between a card's sides."""
+    """Guess the separators between cards and between a card's sides, which a user of Quizlet can choose freely.
+
+    A pair fits if a large enough share of the cards then has two sides. None if no pair fits.
+    """
     custom = [match[0] for match in islice(_CUSTOM_SEPARATOR.finditer(sample), 50)]
     rank_by_separators = {}
     for between_cards in dict.fromkeys(["\n", "\n\n", ";", *custom]):
