@@ -8,6 +8,7 @@ from typing import Any
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.lookup import Lookup, is_gone, require_in_subject, twin_of
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ids import is_number
 from deeptutor_mcp.study.inputs import CardChange
 from deeptutor_mcp.study.ledger.edits import recent_edit
 from deeptutor_mcp.study.ledger.items import item_by_id, items_with_tag, save_item, tag_key
@@ -168,6 +169,10 @@ def _items_with_ids(context: StudyContext, ids: Sequence[str]) -> list[Item]:
     if unknown:
         message = f"Nothing was changed: no card has the id {', '.join(map(shown, unknown[:MOST_LISTED]))}."
         raise ToolError(Code.NOT_FOUND, f"{message} list_cards gives ids.", "cards")
+    for name, item in found.items():
+        # In a session, a bare number may be a front, so it is never taken for another subject's id.
+        if item and context.session and is_number(name):
+            require_in_subject(context, item, "cards")
     return list({item.id: item for item in found.values() if item}.values())
 
 

@@ -13,7 +13,7 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
-from deeptutor_mcp.study.ledger.items import DELETED_SECONDS_KEPT, SomeItem, cards_like, items_known_as
+from deeptutor_mcp.study.ledger.items import DELETED_SECONDS_KEPT, SomeItem, cards_like, item_with_entry, items_known_as
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.model import Card, Item
 from deeptutor_mcp.text.cloze import filled
@@ -38,6 +38,10 @@ class Lookup:
     def by_id(self) -> Item | None:
         """The item with this id, in any subject or in the bin. Raises if several live items have that number."""
         items = [] if self._prefix == "front" else items_known_as(self._context.ledger, self._text.strip())
+        # A bare number is more likely a mistyped front, so an entry's number counts only after "id:".
+        in_the_bank = self._by_entry_number() if self._prefix == "id" else None
+        if in_the_bank and in_the_bank not in items:
+            items.append(in_the_bank)
         return self._at_most_one(_live(items)) or next(iter(items), None)
 
     def to_practise(self) -> Item:
@@ -111,6 +115,11 @@ class Lookup:
     def _may_be_a_front(self) -> bool:
         return self._prefix == "front" or not (self._prefix or is_item_id(self._text))
 
+    def _by_entry_number(self) -> Item | None:
+        """The item whose entry has this number in DeepTutor's Question Bank."""
+        number = self._text.strip()
+        return item_with_entry(self._context.ledger, int(number)) if is_number(number) else None
+
     def _meant_by_id(self) -> Item | None:
         """`by_id`, but None for a plain number that points outside the subject of the call or of its session."""
         has_own_subject = self._is_subject_named or self._context.session is not None
@@ -140,8 +149,13 @@ class Lookup:
     def _not_found_error(self) -> ToolError:
         context = self._context
         suggestions = self._suggestions() if self._may_be_a_front else []
+        deleted = self._in_the_bin()
         if self.by_id and self.by_id.deleted_at is None:
             advice = _whereabouts(context, self.by_id)
+        elif deleted and not is_gone(context, deleted):
+            advice = "It was deleted. If the learner wants it back, edit_card can restore it."
+        elif not self._prefix and self._by_entry_number():
+            advice = f"list_cards gives ids. Only if the number came from a Question Bank tool, send id:{self._text}."
         elif suggestions:
             advice = f"Nearest: {'; '.join(suggestions)}. If one of these is meant, send its id."
         elif learner_settings(context.ledger).is_imported:

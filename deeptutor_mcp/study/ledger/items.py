@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from deeptutor_mcp.study import scheduler
 from deeptutor_mcp.study.days import DAY_SECONDS
-from deeptutor_mcp.study.ids import digest, is_number
+from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import Listing
 from deeptutor_mcp.study.ledger.anki import erase_unused_notes
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -154,15 +154,9 @@ def items_by_id(ledger: Transaction, ids: Iterable[str]) -> list[Item]:
 
 
 def items_known_as(ledger: Transaction, name: str) -> list[Item]:
-    """The items that an id can mean, including any that are in the bin.
-
-    Besides an item's own id, this takes the ids that earlier releases gave out and the number of its entry in
-    DeepTutor. A restored DeepTutor gives numbers out again, so a number can mean several items.
-    """
+    """The items with this id, including any that are in the bin. An earlier release may have given it to several."""
     by_former_id = "id IN (SELECT item_id FROM former_ids WHERE former_id = :name)"
-    by_entry = "position IN (SELECT item_position FROM entry_copies WHERE entry_id = :number)"
-    number = int(name) if is_number(name) else None
-    return ITEMS.where(ledger, f"id = :name OR {by_former_id} OR {by_entry}", name=name, number=number)
+    return ITEMS.where(ledger, f"id = :name OR {by_former_id}", name=name)
 
 
 def item_with_entry(ledger: Transaction, entry_id: int) -> Item | None:

@@ -17,10 +17,16 @@ from deeptutor_mcp.study.cards.lookup import (
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ids import is_number
+from deeptutor_mcp.study.ids import is_item_id, is_number
 from deeptutor_mcp.study.inputs import CardChange, Listing, NewCard
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import DELETED_DAYS_KEPT, items_known_as, listed_texts, with_deleted
+from deeptutor_mcp.study.ledger.items import (
+    DELETED_DAYS_KEPT,
+    item_with_entry,
+    items_known_as,
+    listed_texts,
+    with_deleted,
+)
 from deeptutor_mcp.study.model import Item, Mistake, Result
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
@@ -82,7 +88,10 @@ async def look_for_questions(service: StudyService, card_names: Iterable[str]) -
 
     def has_unknown_number(ledger: Transaction) -> bool:
         context = service.context(ledger, service.choose(ledger).subject)
-        return any(not (items_known_as(ledger, each) or live_cards_like(context, each)) for each in numbers)
+        return not all(
+            items_known_as(ledger, each) or item_with_entry(ledger, int(each)) or live_cards_like(context, each)
+            for each in numbers
+        )
 
     if not numbers:
         return
@@ -113,7 +122,12 @@ async def edit_cards(
     def edit(context: StudyContext) -> Reply:
         editor = Editor(context, change, is_subject_named=service.name is not None)
         if not name or change.restore:
-            return _receipt_for_many(editor.edit_many(name, ids, tag), change)
+            outcome = editor.edit_many(name, ids, tag)
+            # Ids can name cards of any subject, so the receipt gives the subject that the cards are really in.
+            subjects = {context.home_of(item).subject.name for item in outcome.changed}
+            is_by_id = bool(ids) or is_item_id((name or "").removeprefix("id:"))
+            home = {"subject": subjects.pop()} if is_by_id and len(subjects) == 1 and not change.move_to else {}
+            return home | _receipt_for_many(outcome, change)
         outcome = editor.edit_one(name)
         (item,) = outcome.changed
         receipt: Reply = {"subject": context.home_of(item).subject.name}

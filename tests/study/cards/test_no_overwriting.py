@@ -7,6 +7,7 @@ import pytest
 from deeptutor_mcp.state.learners import learners_with_a_ledger
 from deeptutor_mcp.study.ledger.database import LedgerFile
 from deeptutor_mcp.study.ledger.items import save_former_ids
+from tests.support.entries import entry_of
 
 PHRASE, MEANING = "echar de menos la casa", "to miss home"
 
@@ -159,3 +160,42 @@ def test_deeptutors_own_number_is_reviewed_from_any_subject(pupil):
     pupil.write("log_cards", subject="Maths", cards=[{"front": "2 + 2", "back": "4"}])
     question = str(pupil.api.new_question()["id"])
     assert pupil.write("review_card", subject="Maths", card=question, result="free")["counted"]
+
+
+@pytest.fixture
+def entry_number(pupil):
+    """The number that DeepTutor gave the entry of the Maths card "81"."""
+    pupil.write("log_cards", subject="Maths", cards=[{"front": "81", "back": "9 squared"}])
+    return str(entry_of(pupil.api, "81")["id"])
+
+
+def test_a_bare_entry_number_changes_no_card(pupil, entry_number):
+    before = listed(pupil, "Maths")
+    for tool, arguments in (
+        ("edit_card", {"back": "one"}),
+        ("edit_card", {"delete": True}),
+        ("review_card", {"result": "missed"}),
+    ):
+        assert f"send id:{entry_number}" in refusal(pupil, tool, card=entry_number, **arguments)
+    assert "no card has the id" in refusal(pupil, "edit_card", cards=[entry_number], suspended=True)
+    assert listed(pupil, "Maths") == before
+
+
+def test_an_entry_number_counts_when_it_is_called_an_id(pupil, entry_number):
+    assert pupil.write("review_card", card=f"id:{entry_number}", result="free")["front"] == "81"
+
+
+def test_a_bulk_edit_in_a_session_takes_no_bare_number_from_another_subject(learner, number):
+    session = learner.call("start_session", subject="Maths")["session_id"]
+    assert "is in 'Spanish'" in refusal(learner, "edit_card", session_id=session, cards=[number], tags=["squares"])
+
+
+def test_a_deleted_card_is_said_to_be_deleted(learner, card):
+    learner.write("edit_card", card=card, delete=True)
+    assert "It was deleted" in refusal(learner, "review_card", subject="Spanish", card=PHRASE, result="free")
+
+
+def test_a_restore_by_id_names_the_cards_own_subject(learner, card):
+    learner.write("edit_card", card=card, delete=True)
+    learner.write("log_cards", subject="Maths", cards=[{"front": "3 + 3", "back": "6"}])
+    assert learner.write("edit_card", card=card, restore=True)["subject"] == "Spanish"
