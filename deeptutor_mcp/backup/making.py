@@ -16,7 +16,14 @@ from filelock import FileLock, Timeout
 from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, SECRET_FILES, SETTINGS, STATE, Manifest, Writer
 from deeptutor_mcp.backup.copying import SIDECARS, copy_whole
-from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, LastBackup, last_backup_path, matches, own_data_folder
+from deeptutor_mcp.backup.places import (
+    LEFT_BY_RESTORES,
+    STAYS,
+    LastBackup,
+    external_data_folder,
+    last_backup_path,
+    matches,
+)
 from deeptutor_mcp.embedded.home import home_of, names_a_deeptutor
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.errors import SetupError
@@ -45,7 +52,7 @@ _ABANDONED_DRAFT_SECONDS = 12 * 3600
 
 def lacks_learning_data(settings: Settings, manifest: Manifest) -> bool:
     """Return whether the DeepTutor that the settings name should be in the backup, and is not."""
-    if own_data_folder(settings):
+    if external_data_folder(settings):
         return DEEPTUTOR not in manifest.data_folders
     return settings.embedded and not any("/demo/" not in name for name in manifest.data_folders)
 
@@ -57,7 +64,7 @@ def is_on_same_disk(settings: Settings, target: Path) -> bool:
 def make_backup(settings: Settings, target: Path) -> Manifest:
     """Write the backup, and record it for the doctor. `target` appears only once the archive has been checked."""
     roots = {STATE: settings.state_dir.resolve()}
-    data = own_data_folder(settings)
+    data = external_data_folder(settings)
     if data:
         roots[DEEPTUTOR] = data
     for root in roots.values():

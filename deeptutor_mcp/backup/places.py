@@ -25,6 +25,7 @@ _DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}-([0-9a-f]{6})\.tar\.gz")
 class LastBackup(Record):
     time: AwareDatetime
     file: str
+    # What the backup could not reach, and whether DeepTutor's data folder was among that.
     missed: tuple[str, ...] = ()
     lacks_learning_data: bool = False
     is_on_same_disk: bool = False
@@ -34,12 +35,12 @@ def last_backup_path(settings: Settings) -> Path:
     return settings.state_dir / "last-backup.json"
 
 
-def own_data_folder(settings: Settings) -> Path | None:
+def external_data_folder(settings: Settings) -> Path | None:
     """Return the data folder of a DeepTutor that the owner runs. An embedded one is a part of the state folder."""
     if settings.embedded or settings.home is None:
         return None
     data = (settings.home / "data").resolve()
-    # connection.env names an embedded DeepTutor as if it were the owner's.
+    # A second process can reach the embedded DeepTutor with `home` set and `embedded` off, so check the path too.
     return None if data.is_relative_to(embedded_folder(settings).resolve()) else data
 
 

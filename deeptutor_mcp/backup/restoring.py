@@ -18,7 +18,7 @@ from typing import NamedTuple
 from deeptutor_mcp.backup import archive
 from deeptutor_mcp.backup.access import DEEPTUTORS_ACCESS, KeptAccess, is_same_deeptutor, keep_access
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
-from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, matches, own_data_folder
+from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, external_data_folder, matches
 from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder, password_file
 from deeptutor_mcp.embedded.moving import move_paths
 from deeptutor_mcp.errors import SetupError
@@ -51,7 +51,7 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Rest
     # Where each top folder of the archive goes.
     folders = {STATE: state}
     if DEEPTUTOR in manifest.members:
-        data = own_data_folder(settings)
+        data = external_data_folder(settings)
         if data is None:
             raise SetupError(
                 "This backup holds the data of a DeepTutor of your own. Set DEEPTUTOR_HOME to the folder that is to "

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 Schema = dict[str, Any]
 
-# What an argument names, where the argument's own name does not say so.
+# The noun in the name of the list tool that gives an argument's values, where the argument's name does not hold it.
 _NOUNS = {"kb_name": "base", "filename": "file"}
 # A length limit is not listed if the argument's name has one of these endings, or if it is _FAR_OFF_CHARS or more.
 _SHORT_ARGUMENTS = ("id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline")
@@ -33,6 +33,7 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
         node = node | {"enum": [node["const"]]}
     # A default that is None, false, zero or empty is left out, because it tells the chat model nothing.
     plain = {key: node[key] for key in _KEPT if key in node and (key != "default" or node[key])}
+    # This marks a text that may be empty. For other optional texts, arguments.py takes "" as left out.
     if node.get("minLength") == 0:
         plain["minLength"] = 0
     if "items" in node:
@@ -52,6 +53,7 @@ def as_listed(schema: Schema, name: str = "") -> Schema:
     Left out are length limits that no model will reach, and descriptions that the name already gives, such as
     "From list_mastery_paths" for path_id.
     """
+    # For entry_id the noun is "entr", which matches list_question_entries.
     noun = _NOUNS.get(name) or name.removesuffix("_id").split("_")[-1].removesuffix("y")
     is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", schema.get("description", ""))
     is_out_of_reach = name.endswith(_SHORT_ARGUMENTS) or schema.get("maxLength", 0) >= _FAR_OFF_CHARS

@@ -78,7 +78,7 @@ async def _add_notebook(api: Api, notebook: dict[str, Any]) -> Any:
 
 
 async def _add_book(api: Api, book: dict[str, Any], home: Path) -> Any:
-    # DeepTutor's own route for a new book asks its model for a proposal.
+    # DeepTutor's route for a new book needs a model, so the book's manifest is written directly.
     manifest = home / "data" / "user" / "workspace" / "book" / f"book_{book['id']}" / "manifest.json"
     if not manifest.exists():
         write_private(manifest, json.dumps({"id": book["id"], "title": book["title"]}))

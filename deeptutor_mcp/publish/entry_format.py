@@ -157,11 +157,11 @@ def study_item_in(row: Row) -> Card | Mistake:
         return item
     for name in Hidden.model_fields.keys() & vars(item).keys():
         setattr(item, name, getattr(hidden, name))
-    item.explanation = own_explanation(item, item.explanation)
+    item.explanation = without_added_lines(item, item.explanation)
     return item
 
 
-def own_explanation(item: Item, in_the_entry: str) -> str:
+def without_added_lines(item: Item, in_the_entry: str) -> str:
     """An entry's explanation without what `entry_for` has added. A line that only looks like an added one stays."""
     text = in_the_entry
     for line in reversed(_lines_for_memory(item)):

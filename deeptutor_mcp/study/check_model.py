@@ -13,6 +13,7 @@ class CheckQuestion(BaseModel):
     path_id: str
     point_id: str
     point_name: str
+    # The point is of a kind that DeepTutor counts as mastered only when an explanation has been judged.
     is_concept: bool
     text: str
     # By label, in the order in which they are shown.
@@ -59,6 +60,7 @@ class Mastery(BaseModel):
 
     status: str
     mastery: float
+    # Mastered by answers, and not only because the learner said so.
     assessed_mastered: bool
 
 
@@ -75,6 +77,7 @@ class Outcome(BaseModel):
     feedback: str | None = None
     before: Mastery | None = None
     after: Mastery | None = None
+    # The learner had answered this question before.
     is_repeat: bool = False
 
 
@@ -90,7 +93,7 @@ class Answer:
     with_help: bool
     at: float
     outcome: Outcome
-    # For a wrong answer, an id of the mistake that was logged for it.
+    # For a wrong answer, the id of the mistake that was logged for it.
     mistake: str | None = None
     id: int = 0
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
-from deeptutor_mcp.study.service.own_entries import entry_number, look_if_studying, own_entry
+from deeptutor_mcp.study.service.own_entries import entry_number, own_entry, sync_ledger_if_any
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
 
 practice = Toolset("practice")
@@ -78,7 +78,7 @@ async def record_practice_review(
         "self_report": self_report,
     }
     schedule = await call.api.post("/api/question-notebook/practice/questions/{}/review", number, body=body)
-    await look_if_studying(call)
+    await sync_ledger_if_any(call)
     return schedule
 
 

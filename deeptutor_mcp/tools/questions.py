@@ -1,7 +1,7 @@
 """The tools for DeepTutor's Question Bank, whose rows are entries.
 
 An "own" entry is a card or mistake that study tools saved, under the origin ORIGIN. It is changed in our own study
-record, which is then copied to DeepTutor. After another entry changes, `look_if_studying` lets that record see it.
+record, which is then copied to DeepTutor. After another entry changes, `sync_ledger_if_any` lets that record see it.
 """
 
 from typing import Annotated, Any, Literal
@@ -16,7 +16,7 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.publish.entry_format import ORIGIN, entry_by_key
 from deeptutor_mcp.publish.stamp import is_stamp
 from deeptutor_mcp.search.sources.questions import note_reworded
-from deeptutor_mcp.study.service.own_entries import entry_number, look_if_studying, own_entry
+from deeptutor_mcp.study.service.own_entries import entry_number, own_entry, sync_ledger_if_any
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
 
@@ -126,7 +126,7 @@ async def upsert_question_entry(
         entry.pop("user_answer_images", None)
         entry |= {"options": entry.get("options") or {}} | _grade(entry.get("user_answer", ""), is_correct, stored)
         saved = await call.api.post("/api/question-notebook/entries/upsert", body=entry)
-    await look_if_studying(call)
+    await sync_ledger_if_any(call)
     if stored and call.api.workspace == call.caller.workspace:
         await note_reworded(call, saved["id"])
     return saved
@@ -156,7 +156,7 @@ async def update_question_entry(
         number = await entry_number(call, entry_id)
         saved = await call.api.patch("/api/question-notebook/entries/{}", number, body=changes)
     if "resolved" in changes:
-        await look_if_studying(call)
+        await sync_ledger_if_any(call)
     return saved
 
 
@@ -167,7 +167,7 @@ async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
     if own:
         return await own.move_to_the_bin()
     deleted = await call.api.delete("/api/question-notebook/entries/{}", await entry_number(call, entry_id))
-    await look_if_studying(call)
+    await sync_ledger_if_any(call)
     return deleted
 
 

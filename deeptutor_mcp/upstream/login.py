@@ -34,7 +34,7 @@ async def log_in(connection: Connection, username: str, password: str, fix: str)
         if reply.status != 200:
             raise refusal(reply, "POST /api/auth/login")
     except UnansweredError as error:
-        # Only the sign-in went unanswered: a write waiting behind it is known not to have happened.
+        # UnansweredError would tell the caller that its write may have happened, but that write was never sent.
         raise ToolError(error.code, error.message) from error
     cookies = (re.match(r'dt_token="?([^";]+)', header) for header in reply.headers.get_list("set-cookie"))
     return next((cookie[1] for cookie in cookies if cookie), None)
@@ -63,10 +63,11 @@ class Login:
 
     async def exchange(self, method: str, path: str, headers: dict[str, str], **content: Any) -> Reply:
         if self._signs_in_first:
+            # No token has been refused yet, so this gets the first one.
             await self.replace(None)
             self._signs_in_first = False
         # A refused request did nothing, so sending it again is safe even for a write. The three tries are at most:
-        # with no token, with a configured token that has expired, and with the token of a fresh sign-in.
+        # with no token, with an expired token that `renew` found in the settings, and after a fresh sign-in.
         for _ in range(3):
             token = self.token
             signed = headers | {"Authorization": f"Bearer {token}"} if token else headers

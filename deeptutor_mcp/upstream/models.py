@@ -45,6 +45,7 @@ async def set_models(api: Api, provider: Provider, models: dict[Service, str]) -
     """Set the models, if DeepTutor's test of each succeeds. Return the embedding model's dimension."""
     catalog = (await api.get("/api/settings/catalog"))["catalog"]
     dimension = None
+    # `stored` and `model` are parts of `catalog`, which is changed in place and saved once all tests have passed.
     for service, name in models.items():
         stored = catalog["services"][service]
         profile = _profile_for(stored, service, provider, name)
@@ -154,6 +155,7 @@ async def active_embedding(api: Api) -> Selection | None:
         return None
     active: Selection = options["embedding"]["active"]
     for option in options["embedding"]["options"]:
+        # `active` holds only ids. It is a real choice if an option with those ids names a model.
         if option["model"] and active.items() <= option.items():
             return active
     return None

@@ -14,7 +14,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.checks import first_answered_at
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.subjects.goals import goal_that_set_deadline
+from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
 
 # A point's state depends on this many of its latest attempts, as DeepTutor's own mastery level does.
 LATEST_ATTEMPTS = 5
@@ -168,7 +168,7 @@ def names_by_step(points: Sequence[Readiness]) -> dict[str, list[str]]:
 def pace_view(context: StudyContext, points: Sequence[Readiness]) -> dict[str, Any] | None:
     """Compare the points that are done with an even pace from the day that the deadline was set."""
     deadline = context.goal.deadline
-    start = goal_that_set_deadline(context.ledger, context.subject.id)
+    start = goal_that_began_preparation(context.ledger, context.subject.id)
     if deadline is None or start is None or not points:
         return None
     left = [each for each in points if not each.is_done]

@@ -21,7 +21,7 @@ from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, F
 from deeptutor_mcp.study.planning.topic import Topic
 from deeptutor_mcp.study.queue import LastReview, last_review_of
 from deeptutor_mcp.study.records import Results
-from deeptutor_mcp.study.subjects.goals import goal_that_set_deadline
+from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
 
 Row = dict[str, Any]
 
@@ -56,7 +56,7 @@ def frame_for(
     """
     dates = [context.today + timedelta(days=number) for number in range(days)]
     deadline = context.goal.deadline
-    first_goal = goal_that_set_deadline(context.ledger, context.subject.id)
+    first_goal = goal_that_began_preparation(context.ledger, context.subject.id)
     due_times = (item.due_at for item in other_items if item.is_met and item.due_at is not None)
     # Overdue items count as due today.
     due = Counter(max(context.today, context.calendar.day_of(at)) for at in due_times)

@@ -1,7 +1,7 @@
 """One call of a study tool: its transactions on the ledger, and its brief waits for DeepTutor.
 
 The ledger is the learner's study record in SQLite. DeepTutor owns courses, mastery paths and memory, and the publisher
-sends it a copy of the ledger in the background. A `Choice` is the subject that a call is for, and any doubt about it.
+syncs with it in the background. A `Choice` is the subject that a call is for, with warnings if that was a guess.
 """
 
 import asyncio
@@ -114,6 +114,7 @@ class StudyService:
         caveats = list(notices)
         if not self.settings.is_imported:
             caveats.append(_NOT_IMPORTED)
+            # Until DeepTutor has said how many entries it has, 1 stands for "some".
             reply = reply | {"not_counted_yet": max(1, self.settings.entries_to_import)}
         if self.outage:
             is_refused = self.outage.code is Code.DEEPTUTOR_SIGN_IN_FAILED
@@ -139,8 +140,8 @@ class StudyService:
         self.missing.append(part)
         return None
 
-    async def look_at_deeptutor(self) -> None:
-        """Wait briefly until the ledger has DeepTutor's own questions and its app's reviews as they are now."""
+    async def sync_from_deeptutor(self) -> None:
+        """Have the publisher fetch new questions and reviews from DeepTutor's app now, and wait briefly for that."""
         await self.publisher.look(LOOK_SECONDS)
 
     async def wait_for_points(self) -> None:
@@ -166,6 +167,7 @@ class StudyService:
             if self.name:
                 refuse_a_second_name(ledger, subject, self.session_id)
             receipt = work(context)
+            # A new subject is stored only once something has been saved under it.
             if subject.is_stored or has_items(ledger, subject.id) or has_records(ledger, subject.id):
                 context.mark_written()
             self._settle_session(context, choice, ends_the_session=ends_the_session)
@@ -194,6 +196,7 @@ class StudyService:
         def with_settings(ledger: Transaction) -> Value:
             self.use_settings(learner_settings(ledger))
             result = work(ledger)
+            # Background work has no caller to take a time zone from, so it uses that of the latest write.
             if self.settings.calendar != str(self.calendar):
                 change_learner_settings(ledger, calendar=str(self.calendar))
             return result
@@ -210,8 +213,9 @@ class StudyService:
         """Tie the call's session to the subject that was saved to, and mark the session as open or ended."""
         if choice.session is None:
             return
-        # A session that we gave out opens again if the chat goes on after its finish.
-        is_open = not ends_the_session and (choice.session.is_open or subject_in(self.session_id) is not None)
+        # An id from start_session holds its subject. Such a session opens again if the chat goes on after finishing.
+        is_from_start_session = subject_in(self.session_id) is not None
+        is_open = not ends_the_session and (choice.session.is_open or is_from_start_session)
         subject = context.subject
         settled = replace(choice.session, subject_id=subject.id, subject_name=subject.name, is_settled=True)
         save_session(context.ledger, replace(settled, is_open=is_open))

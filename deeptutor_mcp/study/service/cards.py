@@ -96,7 +96,7 @@ async def look_for_questions(service: StudyService, card_names: Iterable[str]) -
     if not numbers:
         return
     if await service.read(has_unknown_number):
-        await service.look_at_deeptutor()
+        await service.sync_from_deeptutor()
 
 
 async def update_focus(service: StudyService, move_on: Sequence[str], practise_next: Sequence[str]) -> Reply:

@@ -47,7 +47,7 @@ async def forget_everywhere(service: StudyService, session: str) -> Reply:
     entry_ids = await service.read(lambda ledger: entry_ids_of_session(ledger, session))
     if entry_ids:
         # A card that was just reviewed in DeepTutor's app must be kept too.
-        await service.look_at_deeptutor()
+        await service.sync_from_deeptutor()
     in_use = await _in_use(service, [session], entry_ids)
     done = await service.commit(erase)
     if not is_import_id(session):

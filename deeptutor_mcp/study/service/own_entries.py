@@ -17,7 +17,7 @@ from deeptutor_mcp.publish.entry_format import (
     entry_by_key,
     is_study_entry,
     item_id_of,
-    own_explanation,
+    without_added_lines,
 )
 from deeptutor_mcp.publish.publisher import CATCH_UP_SECONDS
 from deeptutor_mcp.study.cards.editing import Editor
@@ -72,6 +72,7 @@ class OwnEntry:
                 "interval_days": round(((schedule.due_at or review.at) - review.at) / DAY_SECONDS, 3),
                 "review_count": schedule.reviews,
                 "lapses": schedule.lapses,
+                # The days in a row on which the learner knew it without help.
                 "streak": schedule.free_days,
                 "version": schedule.reviews,
                 "is_mistake": isinstance(item, Mistake) or schedule.lapses > 0,
@@ -103,7 +104,7 @@ class OwnEntry:
                 raise invalid(others[0], message)
             words: dict[str, Any] = {_EDITABLE[name]: text for name, text in changes.items()}
             if "example" in words:
-                words["example"] = own_explanation(item, words["example"])
+                words["example"] = without_added_lines(item, words["example"])
             return Editor(context, CardChange(**words)).edit_one(f"id:{item.id}").report
 
         replaced = await self._commit(edit)
@@ -115,7 +116,9 @@ class OwnEntry:
             item = item_by_id(ledger, self.item_id)
             if item is None or item.deleted_at is not None:
                 raise ToolError(Code.NOT_FOUND, "That card or mistake has just been deleted.")
-            return work(self.service.context(ledger, latest_subject(ledger)).home_of(item), item)
+            # The call names no subject. Any context will do to reach the one that the item is in.
+            any_context = self.service.context(ledger, latest_subject(ledger))
+            return work(any_context.home_of(item), item)
 
         return await self.service.commit(on_the_item)
 
@@ -155,14 +158,17 @@ async def entry_number(call: Call, name: str) -> str:
     return str(row["id"])
 
 
-async def look_if_studying(call: Call) -> None:
+async def sync_ledger_if_any(call: Call) -> None:
     """Bring the ledger, if there is one, up to date after a tool has changed one of DeepTutor's own questions."""
     if call.learner.ledger_path.exists():
-        await StudyService(call).look_at_deeptutor()
+        await StudyService(call).sync_from_deeptutor()
 
 
 def _find(ledger: Transaction, name: str) -> tuple[Item | None, int | None, str]:
-    """The item with this id unless it is in the bin, and its entry's number and `question_id`."""
+    """The item with this id unless it is in the bin, and its entry's number and `question_id`.
+
+    Items of earlier releases also have the ids that those gave out, and `question_id` is the first of them.
+    """
     for item in items_known_as(ledger, name):
         if item.deleted_at is None:
             return item, entry_id_of(ledger, item.position), first_id_of(ledger, item.id)

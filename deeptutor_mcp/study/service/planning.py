@@ -59,7 +59,7 @@ async def find_topic(service: StudyService, name: str) -> FoundTopic:
     if not normal(name):
         raise ToolError(Code.EMPTY_TOPIC, "Give the name or id of a path, knowledge point, course or subject.", "topic")
     withheld = [kind for kind, tool in _READERS.items() if not call.may_use(tool)]
-    await together(service.look_at_deeptutor(), service.wait_for_points())
+    await together(service.sync_from_deeptutor(), service.wait_for_points())
     paths = [] if "paths" in withheld else await all_paths(call.api)
     courses = await all_courses(call.api) if call.may_use("list_courses") or call.may_use("start_session") else []
     subjects = [] if "subjects" in withheld else await service.read(subject_goals)

@@ -50,7 +50,7 @@ async def read_course_work(service: StudyService, subject: Subject, *, with_othe
         return CourseWork(linked, await with_evidence(api, own), await with_evidence(api, others), was_read=True)
 
     asking = service.from_deeptutor("courses, mastery paths, readiness and pace", read)
-    work, _ = await together(asking, service.look_at_deeptutor())
+    work, _ = await together(asking, service.sync_from_deeptutor())
     return work or CourseWork()
 
 

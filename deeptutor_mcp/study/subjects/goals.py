@@ -29,10 +29,10 @@ def has_goal(context: StudyContext) -> bool:
     return bool(count_records(context.ledger, context.subject.id, Goal))
 
 
-def goal_that_set_deadline(ledger: Transaction, subject_id: str) -> Goal | None:
-    """The version of the goal from which the learner has been working towards the present deadline.
+def goal_that_began_preparation(ledger: Transaction, subject_id: str) -> Goal | None:
+    """The version of the goal with which the learner began to prepare for the present deadline.
 
-    Moving a deadline keeps that version, unless the old deadline had passed.
+    Moving a deadline continues the same preparation. A deadline that is set after the last has passed begins anew.
     """
     goals = data_of(ledger, subject_id, Goal)
     start = goals[-1] if goals else None
@@ -103,8 +103,9 @@ def save_benchmark(context: StudyContext, measures: list[Score], note: str | Non
         raise invalid("measures", "Two measures have the same name. Give each its own, such as 'speed (wpm)'.")
     todays = [each for each in _latest_benchmarks(context) if is_same_day((each.day, each.at), context.moment)]
     latest = {normal(measure.name): measure for each in todays for measure in each.measures}
-    still_holds = all(latest.get(normal(each.name)) == each for each in measures)
-    if still_holds and any((each.measures, each.note) == (measures, note) for each in todays):
+    # With the scores 5, 7 and 5 in one day, the second 5 is news and no repeat.
+    are_latest_values = all(latest.get(normal(each.name)) == each for each in measures)
+    if are_latest_values and any((each.measures, each.note) == (measures, note) for each in todays):
         return "already_saved"
     record = Record(
         Benchmark(**context.stamp, session=context.session, measures=measures, note=note),
@@ -175,7 +176,8 @@ def _latest_benchmarks(context: StudyContext) -> list[Benchmark]:
 
 
 def _measures_of(record: RecordData) -> list[Score]:
-    """A record's measures. A fully answered check with a title has one: the judged answers that were right unaided."""
+    """A record's measures. For a finished check with a title, the one measure is how many answers needed no help."""
+    # `questions` is the number of the check's questions, and each observation is an answer.
     if isinstance(record, Results) and record.title and len(record.observations) == record.questions:
         judged = [each.result for each in record.observations if each.result != "unjudged"]
         return [Score(name=record.title, value=judged.count("free"), unit=f"of {len(judged)}")] if judged else []
