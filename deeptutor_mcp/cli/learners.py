@@ -69,6 +69,9 @@ def add(
         raise SetupError(f"The name {shown(name)} is taken. Choose another for the learner.")
     check_name(settings, name, has_a_key=client is not None, returning=returning)
     account, has_model = ask_as_owner(settings, lambda api: enrol(api, settings, name, returning=returning))
+    if client and returning and not account.is_unfinished:
+        remark(f"{name} has a user in DeepTutor, and their key and study record work as before.")
+        return
     if client and not account.is_unfinished:
         remark(
             f"{name} is set up already. `rotate {name}` and `progress-link {name}` make a new key and link. For "

@@ -113,6 +113,7 @@ def import_study() -> None:
                 print(f"{whose}: {added}.", flush=True)
 
     with_runner(settings, import_all)
+    remark("Missing sessions and goals are added too. Edits to a card that is here already are not.")
     if failed:
         raise SetupError(f"The import did not finish for {', '.join(failed)}. Run it again: nothing is added twice.")
 

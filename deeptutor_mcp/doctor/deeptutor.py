@@ -14,7 +14,7 @@ from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.upstream.accounts import Account, Accounts, account_names, account_path
+from deeptutor_mcp.upstream.accounts import Account, Accounts, account_names, account_path, how_to_renew
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.local import exposed_address
 from deeptutor_mcp.upstream.login import TELL_THE_OWNER
@@ -159,7 +159,7 @@ async def _check_accounts(settings: Settings, accounts: Accounts) -> AsyncIterat
             await accounts.confirm(name, users[name])
             preset = (await Api(login).get("/api/auth/status"))["preset"]
         except SetupError as error:
-            yield SIGN_IN.fail(str(error), f"Run `{MANAGE} account add {name}` again.")
+            yield SIGN_IN.fail(str(error), how_to_renew(name))
         except ToolError as error:
             yield _explain_refusal(f"The account {name}", error)
         else:

@@ -6,6 +6,7 @@ Our mark is a tag with the subject's id in a notebook's description. The focus i
 in conversation. Earlier releases kept it in a notebook record of the kind `bookkeeping`.
 """
 
+import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -66,6 +67,8 @@ from deeptutor_mcp.upgrade.imported_sessions import file_record, session_day_of_
 from deeptutor_mcp.upgrade.places import adopt_media
 from deeptutor_mcp.upstream.api import Api, if_found, if_offered
 
+logger = logging.getLogger(__name__)
+
 # How many notebooks without our mark are opened, in case the learner has edited the mark away.
 MAX_UNMARKED = 20
 # Release 0.1 imported its chats under this source.
@@ -118,6 +121,8 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
             COPY_STATE.save(ledger, state)
 
         await write(finish, is_durable=True)
+        if notebooks and not is_asked_for:
+            logger.warning("There was no whole ledger at %s, so one was built from DeepTutor's copy.", file.path)
         await _delete_bookkeeping_in(api, notebooks)
 
 

@@ -200,7 +200,7 @@ class Accounts:
         if name not in self._files:
             self._files[name] = WatchedFile(account_path(self._settings, name), Account.read)
         account = self._files[name].current()
-        fix = f"Run `{MANAGE} account add {name}` again."
+        fix = how_to_renew(name)
         if account is None:
             del self._files[name]
             self._in_use.pop(name, None)
@@ -257,6 +257,13 @@ class Accounts:
     def _password(self) -> str | None:
         file = self._settings.password_file
         return read_secret(file, "DEEPTUTOR_PASSWORD_FILE") if file else None
+
+
+def how_to_renew(name: str) -> str:
+    return (
+        f"If the learner's user is gone from DeepTutor, run `{MANAGE} learner add {name} --returning`. Otherwise store "
+        f"its password again with `account add {name} --username USER`."
+    )
 
 
 def user_was_replaced(name: str, account: Account) -> str:

@@ -13,7 +13,7 @@ from tests.support.entries import (
     practice_state_of,
     questions_in,
 )
-from tests.support.ledger import delivered, ledger_path, rows
+from tests.support.ledger import delivered, give_former_id, ledger_path, rows
 from tests.support.relay import Exchange, down
 from tests.support.restoring import back_up_deeptutor
 from tests.support.service import wait_for
@@ -262,3 +262,18 @@ def test_a_mistake_is_not_reviewed_twice_for_a_restore(pupil, tmp_path, state):
     delivered(state)
     pupil.call("get_progress")
     assert rows(state, "SELECT result FROM reviews") == [("missed",), ("with_help",)]
+
+
+def test_a_number_that_two_cards_have_had_deletes_neither(pupil, state):
+    earlier, _ = pupil.write("log_cards", subject="Words", cards=cards("earlier", "later"))["added"]
+    number = entry_of(pupil.api, "later")["id"]
+    give_former_id(state, earlier["id"], number)
+    assert earlier["id"] in pupil.error("delete_question_entry", entry_id=number, confirm=True)["message"]
+    assert total_cards(pupil) == 2
+
+
+def test_an_earlier_number_that_deeptutor_no_longer_has_still_names_its_card(pupil, state):
+    card, _ = pupil.write("log_cards", subject="Words", cards=cards("gone", "kept"))["added"]
+    give_former_id(state, card["id"], 900)
+    pupil.write("delete_question_entry", entry_id=900)
+    assert fronts(pupil.call("list_cards")["cards"]) == ["kept"]

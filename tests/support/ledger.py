@@ -4,6 +4,7 @@ from contextlib import closing
 
 from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
 from deeptutor_mcp.study.ledger.database import LedgerFile
+from deeptutor_mcp.study.ledger.items import save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from tests.support.service import wait_for
 
@@ -40,3 +41,9 @@ def ledger_path(state):
     """The file of the only learner who has a ledger."""
     (only,) = learners_with_a_ledger(state)
     return only.ledger_path
+
+
+def give_former_id(state, item_id, number):
+    """Make it as if an earlier release had given this number out as the item's id."""
+    with closing(LedgerFile(ledger_path(state))) as file, file.writing() as ledger:
+        save_former_ids(ledger, item_id, None, [number])

@@ -128,16 +128,22 @@ async def own_entry(call: Call, name: str) -> OwnEntry | None:
     # Opening the service would create a ledger, and a learner who uses no study tool should not get one.
     if not call.learner.ledger_path.exists():
         return None
+    given = name
     if is_number(name):
         # Only DeepTutor knows which entry has the number now, since it gives numbers out again after a restore.
         row = await entry_by_id(call.api, name)
-        if row is None or not is_study_entry(row):
+        if row and not is_study_entry(row):
             return None
-        name = item_id_of(row)
+        name = item_id_of(row) if row else name
     service = await StudyService.open(call)
     item, entry_id, _ = await service.read(partial(_find, name=name))
     if item is None or isinstance(item, BankQuestion):
         return None
+    # An earlier release may have given the same number out as another item's id.
+    earlier, _, _ = await service.read(partial(_find, name=given))
+    if earlier and earlier.id != item.id:
+        both = " or ".join(f"{shown(each.front)} ({each.id})" for each in (earlier, item))
+        raise invalid("entry_id", f"Nothing was changed: {given} could mean {both}. Call again with one of those ids.")
     return OwnEntry(service, item.id, entry_id or item.id)
 
 

@@ -1,13 +1,9 @@
 """An edit goes only to the card that was named, and its reply holds what it replaced."""
 
-from contextlib import closing
-
 import pytest
 
-from deeptutor_mcp.state.learners import learners_with_a_ledger
-from deeptutor_mcp.study.ledger.database import LedgerFile
-from deeptutor_mcp.study.ledger.items import save_former_ids
 from tests.support.entries import entry_of
+from tests.support.ledger import give_former_id
 
 PHRASE, MEANING = "echar de menos la casa", "to miss home"
 
@@ -23,9 +19,7 @@ def card(learner):
 @pytest.fixture
 def number(card, state):
     """A bare number that an earlier release gave out as the card's id."""
-    (owner,) = learners_with_a_ledger(state)
-    with closing(LedgerFile(owner.ledger_path)) as file, file.writing() as ledger:
-        save_former_ids(ledger, card, None, [9])
+    give_former_id(state, card, 9)
     return "9"
 
 
