@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from deeptutor_mcp.catalog.tool import Tool
+from deeptutor_mcp.publish.publisher import Publisher
 from deeptutor_mcp.runtime import Runtime
 
 READS = {"get": "GET", "get_text": "GET", "get_bytes": "GET", "get_condensed": "GET", "ask": "POST"}
@@ -24,6 +25,8 @@ RUNTIME_CLASSES = {
     "consolidations": ("deeptutor_mcp.memory.consolidation", "Consolidations"),
     "turns": ("deeptutor_mcp.upstream.turns", "Turns"),
 }
+# These act on the ledger when they are given a card, but work without the publisher's routes.
+QUESTION_BANK_TOOLSETS = ("questions", "practice")
 
 
 def routes_of(tool: Tool) -> list[str]:
@@ -36,6 +39,8 @@ def routes_of(tool: Tool) -> list[str]:
         for function in unread:
             for node in _nodes_of(function):
                 reached.update(_ours(_named_by(node, function.__globals__)))
+                if tool.toolset in QUESTION_BANK_TOOLSETS:
+                    reached.discard(Publisher)
                 if isinstance(node, ast.Attribute):
                     attributes.add(node.attr)
                 match node:

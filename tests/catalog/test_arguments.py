@@ -63,7 +63,7 @@ def test_slips_with_one_meaning_are_understood(tool, name, sent, meant):
         ("list_question_entries", {"mistakes_only": "yes"}, "mistakes_only", "boolean"),
         ("list_question_entries", {"limit": True}, "limit", "integer"),
         ("list_question_entries", {"limit": 2.5}, "limit", "integer"),
-        ("get_question_entry", {"entry_id": "q-1"}, "entry_id", "numeric id"),
+        ("get_question_entry", {"entry_id": "question 1"}, "entry_id", "numeric id"),
         ("get_question_entry", {"entry_id": 10**30}, "entry_id", "at most 18"),
         ("get_notebook", {"notebook_id": None}, "notebook_id", "string"),
         ("practice_summary", {"timezone": "+02:00"}, "timezone", "IANA"),

@@ -38,6 +38,8 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
     assert "$" not in page.inner_text("main")
     assert page.locator("#paths .marks [data-kind=assessed]").count() == progress["readiness"]["counts"]["assessed"] > 0
     assert page.inner_text("#due h2") == heading
+    # Other tests add subjects to this DeepTutor, and their links would push the page down.
+    page.locator(".subjects a", has_not_text="(sample)").evaluate_all("links => links.forEach(link => link.remove())")
     assert page.locator("#trend").bounding_box()["y"] < 700
     due = [progress["cards"]["due_for_review"], progress["mistakes"]["due_for_review"]]
     assert page.inner_text("#due .big") == str(sum(due) + progress["in_deeptutor"]["due_questions"]) != "0"
