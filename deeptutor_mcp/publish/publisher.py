@@ -92,10 +92,13 @@ class Publisher:
         """Tell the publisher that the ledger has changed. This returns at once."""
         now = time.monotonic()
         self._gathering_since = min(self._gathering_since, now)
-        if self._deliver_at > now:
+        planned_at = self._deliver_at
+        if planned_at > now:
             self._deliver_at = min(now + QUIET_SECONDS, self._gathering_since + LONGEST_GATHERING_SECONDS)
         self._caught_up.clear()
-        self._woken.set()
+        # A publisher that will wake in time anyway is left asleep, since waking it would delay this call's reply.
+        if self._deliver_at < planned_at:
+            self._woken.set()
 
     async def wait_for_import(self) -> None:
         """For a new ledger, wait a little for what DeepTutor holds. For any other, this returns at once.
