@@ -153,11 +153,11 @@ def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
     }
 
 
-def test_a_number_that_is_both_an_entry_and_a_front_is_not_guessed(pupil):
+def test_a_number_that_is_both_an_entry_and_a_front_means_the_front(pupil):
     pupil.write("log_cards", cards=cards("first"))
     number = str(entry_of(pupil.api, "first")["id"])
     pupil.write("log_cards", cards=cards(number))
-    assert f"id:{number}" in pupil.error("review_card", card=number, result="free", confirm=True)["message"]
+    assert pupil.write("review_card", card=number, result="free")["front"] == number
     assert pupil.write("review_card", card=f"id:{number}", result="missed")["front"] == "first"
     assert pupil.write("review_card", card=f"front:{number}", result="missed")["front"] == number
 
