@@ -29,3 +29,11 @@ def test_the_text_is_enough_alone_and_holds_no_back(learner, clock):
     documents = [learner.portal.call(learner.client.read_resource, uri).contents[0] for uri in uris]
     assert [each.mime_type for each in documents] == ["text/html;profile=mcp-app"] * 3
     assert not any(re.search("https?:|src=", each.text) for each in documents)
+
+
+def test_with_deeptutor_the_widgets_lack_nothing(pupil):
+    pupil.write("log_cards", subject="Spanish", cards=cards("uno", "dos"))
+    assert [each["front"] for each in pupil.call("show_cards")["cards"]] == ["uno", "dos"]
+    progress = pupil.call("show_progress")
+    assert progress["due"]["new_cards"] == 2
+    assert "missing" not in progress
