@@ -66,7 +66,11 @@ def test_from_an_upload_to_a_passage_found_by_other_words(
     def best(question):
         return chat.bare("search", query=question)["results"][0]["title"]
 
-    with serving(state, "--embedded") as service, over_http(f"{service.url}/mcp", key) as chat:
+    # The waits below poll far faster than a client may call.
+    with (
+        serving(state, "--embedded", DEEPTUTOR_MCP_RATE_LIMIT=0) as service,
+        over_http(f"{service.url}/mcp", key) as chat,
+    ):
         added = [chat.write("add_material", subject="Mixed", title=title, text=text) for title, text in NOTES.items()]
         assert [each["search_by_meaning"] for each in added] == ["no_model"] * 3
         assert chat.bare("search", query="how do trees make food")["results"] == []
