@@ -122,7 +122,7 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
 
         await write(finish, is_durable=True)
         if notebooks and not is_asked_for:
-            logger.warning("There was no whole ledger at %s, so one was built from DeepTutor's copy.", file.path)
+            logger.info("A new ledger was built from the study data in DeepTutor: %s", file.path)
         await _delete_bookkeeping_in(api, notebooks)
 
 
