@@ -17,6 +17,7 @@ from dataclasses import replace
 from functools import partial
 
 from deeptutor_mcp.catalog.cleaning import clean_message
+from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.courses import readings
 from deeptutor_mcp.courses.documents import attach, materials_by_subject
 from deeptutor_mcp.courses.paths import linked_to
@@ -67,9 +68,7 @@ class Indexer:
             self._task = asyncio.create_task(self._work())
 
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        await cancel_all(self._task)
 
     async def _work(self) -> None:
         """Look again and again, until every document is settled or DeepTutor is away."""

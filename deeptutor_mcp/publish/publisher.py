@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.publish.delivery import PAUSE_SECONDS, Backlog, deliver_batch
 from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
@@ -160,10 +161,7 @@ class Publisher:
         if self._is_imported and has_work and not (self.problem or self.has_stopped):
             await self.deliver_everything(CLOSING_SECONDS)
         await self.indexer.close()
-        tasks = [task for task in (self._task, self._errands) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await cancel_all(self._task, self._errands)
         self.destination.ledger.close()
 
     def log_once(self, error: SetupError) -> None:
@@ -340,9 +338,7 @@ class Publishers:
         self._sweeper = self._sweeper or asyncio.create_task(self._sweep_forever())
 
     async def close(self) -> None:
-        if self._sweeper:
-            self._sweeper.cancel()
-            await asyncio.wait([self._sweeper])
+        await cancel_all(self._sweeper)
         await asyncio.gather(*(publisher.close() for publisher in self._publishers.values()))
 
     async def _sweep_forever(self) -> None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.files import read_secret
 from deeptutor_mcp.program import MANAGE
@@ -152,9 +153,7 @@ class Accounts:
         self._reconfirming = self._reconfirming or asyncio.create_task(self._reconfirm_forever())
 
     async def close(self) -> None:
-        if self._reconfirming:
-            self._reconfirming.cancel()
-            await asyncio.wait([self._reconfirming])
+        await cancel_all(self._reconfirming)
         await self._connection.close()
 
     def account_for(self, name: str, username: str | None) -> Account:
