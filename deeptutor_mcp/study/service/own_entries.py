@@ -128,23 +128,28 @@ async def own_entry(call: Call, name: str) -> OwnEntry | None:
     # Opening the service would create a ledger, and a learner who uses no study tool should not get one.
     if not call.learner.ledger_path.exists():
         return None
-    given = name
+    item_id = name
     if is_number(name):
         # Only DeepTutor knows which entry has the number now, since it gives numbers out again after a restore.
         row = await entry_by_id(call.api, name)
         if row and not is_study_entry(row):
             return None
-        name = item_id_of(row) if row else name
+        item_id = item_id_of(row) if row else name
     service = await StudyService.open(call)
-    item, entry_id, _ = await service.read(partial(_find, name=name))
-    if item is None or isinstance(item, BankQuestion):
-        return None
-    # An earlier release may have given the same number out as another item's id.
-    earlier, _, _ = await service.read(partial(_find, name=given))
-    if earlier and earlier.id != item.id:
-        both = " or ".join(f"{shown(each.front)} ({each.id})" for each in (earlier, item))
-        raise invalid("entry_id", f"Nothing was changed: {given} could mean {both}. Call again with one of those ids.")
-    return OwnEntry(service, item.id, entry_id or item.id)
+
+    def find(ledger: Transaction) -> OwnEntry | None:
+        item = _live_item(ledger, item_id)
+        if item is None or isinstance(item, BankQuestion):
+            return None
+        # An earlier release may have given the same number out as another item's id.
+        earlier = _live_item(ledger, name)
+        if earlier and earlier.id != item.id:
+            both = " or ".join(f"{shown(each.front)} ({each.id})" for each in (earlier, item))
+            message = f"Nothing was changed: {name} could mean {both}. Call again with one of those ids."
+            raise invalid("entry_id", message)
+        return OwnEntry(service, item.id, entry_id_of(ledger, item.position) or item.id)
+
+    return await service.read(find)
 
 
 async def entry_number(call: Call, name: str) -> str:
@@ -175,7 +180,11 @@ def _find(ledger: Transaction, name: str) -> tuple[Item | None, int | None, str]
 
     Items of earlier releases also have the ids that those gave out, and `question_id` is the first of them.
     """
-    for item in items_known_as(ledger, name):
-        if item.deleted_at is None:
-            return item, entry_id_of(ledger, item.position), first_id_of(ledger, item.id)
-    return None, None, ""
+    item = _live_item(ledger, name)
+    if item is None:
+        return None, None, ""
+    return item, entry_id_of(ledger, item.position), first_id_of(ledger, item.id)
+
+
+def _live_item(ledger: Transaction, name: str) -> Item | None:
+    return next((item for item in items_known_as(ledger, name) if item.deleted_at is None), None)
