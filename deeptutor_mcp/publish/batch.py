@@ -16,7 +16,7 @@ from deeptutor_mcp.study.records import Record
 
 @dataclass
 class Parcel:
-    """One change, with its row as that was when the batch was taken. An erased row is None."""
+    """A change to send, with the changed row as it was when the batch was taken. An erased row is None."""
 
     change: Change
     delivery: Delivery

@@ -73,7 +73,7 @@ class Settings(BaseSettings):
     """Whether the embedded DeepTutor's web app runs whenever the service does. It takes about 170 MB."""
 
     app_port: int = Field(3782, ge=0, le=65535, alias="DEEPTUTOR_MCP_APP_PORT")
-    """That app's port on loopback."""
+    """The loopback port of DeepTutor's web app."""
 
     node: LocalPath | None = Field(None, alias="DEEPTUTOR_MCP_NODE")
     """The Node program for that app, if not the `node` on the PATH."""

@@ -87,7 +87,7 @@ class DeckCard:
 class Skipped(NamedTuple):
     """A note or a row that did not become a card."""
 
-    # Its number among the file's notes or rows.
+    # The number of the note or row within the file.
     number: int
     text: str
     # The name of a Reason.

@@ -86,7 +86,7 @@ def match_topic(
 
 
 def _linked_paths(subject: SubjectGoal, courses: list[Course], paths: list[MasteryPath]) -> list[MasteryPath]:
-    """Those of the paths that the subject is linked to, including the one that is made of its course's units."""
+    """Pick the paths that the subject is linked to, including the path that is made of its course's units."""
     linked = linked_among(subject.clues, courses, {path.id: path.name for path in paths})
     return [path for path in paths if path.id in linked.path_ids or (linked.course and linked.course.id == path.id)]
 
