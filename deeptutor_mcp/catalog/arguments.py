@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from deeptutor_mcp.catalog.schema import Schema
+from deeptutor_mcp.catalog.schema import Schema, listed_properties
 from deeptutor_mcp.errors import ToolError, invalid, shown
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
@@ -140,7 +140,7 @@ def _explain(problems: list[ErrorDetails], schema: Schema) -> ToolError:
     if problem["type"] == "extra_forbidden":
         for step in location[:-1]:
             schema = schema["items"] if isinstance(step, int) else schema["properties"][step]
-        valid = ", ".join(schema["properties"])
+        valid = ", ".join(listed_properties(schema))
         return invalid(field, f"Unknown argument {shown(field)}. Call again with only these names: {valid}.")
     if problem["type"] == "missing":
         return invalid(field, f"{field} is required. Add it and call again.")

@@ -25,3 +25,6 @@ NotBlank = AfterValidator(_not_blank)
 # Without this, an empty optional argument counts as one that was left out.
 MayBeEmpty = Field(min_length=0)
 Stripped = AfterValidator(str.strip)
+# For an optional argument that only a widget or a page sends: `Annotated[str | None, Unlisted] = None`.
+# The argument is checked like any other, but `tools/list` does not show it.
+Unlisted = Field(json_schema_extra={"unlisted": True})

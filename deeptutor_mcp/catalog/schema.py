@@ -9,10 +9,19 @@ Schema = dict[str, Any]
 
 # The noun in the name of the list tool that gives an argument's values, where the argument's name does not hold it.
 _NOUNS = {"kb_name": "base", "filename": "file"}
-# A length limit is not listed if the argument's name has one of these endings, or if it is _FAR_OFF_CHARS or more.
-_SHORT_ARGUMENTS = ("id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline")
-_FAR_OFF_CHARS = 2000
-_KEPT = ("type", "description", "enum", "default", "minimum", "maximum", "maxLength", "maxItems", "maxProperties")
+# Arguments with these endings hold an id, a date or a name, which is far shorter than its length limit.
+_SHORT_ARGUMENTS = (
+    "id", "cursor", "_ref", "timezone", "date", "until", "since", "deadline", "days_off", "subject", "name", "tag",
+    "tags", "point", "card", "move_on", "practise_next", "unit", "mime_type", "end_words", "query",
+)  # fmt: skip
+# The lists that a model may well fill to their limit.
+_LONG_LISTS = ("cards", "new_cards", "questions")
+# No model is expected to reach a limit of this size or more.
+_FAR_OFF = {"maxLength": 1000, "maxItems": 20, "maxProperties": 20, "maximum": 1000}
+_KEPT = (
+    "type", "description", "enum", "default", "minimum", "maximum", "maxLength", "maxItems", "maxProperties",
+    "unlisted",
+)  # fmt: skip
 
 
 def schema_of(model: type[BaseModel]) -> Schema:
@@ -50,17 +59,39 @@ def _plain(node: Schema, definitions: dict[str, Schema]) -> Schema:
 def as_listed(schema: Schema, name: str = "") -> Schema:
     """The schema as `tools/list` shows it. What is left out, to keep that list short, is enforced all the same.
 
-    Left out are length limits that no model will reach, and descriptions that the name already gives, such as
-    "From list_mastery_paths" for path_id.
+    Left out are arguments marked `Unlisted`, limits that no model will reach, and descriptions that the name already
+    gives. No listed object forbids further properties, so a host that validates calls lets an unlisted one through.
     """
+    left_out = {"minLength", *_limits_out_of_reach(schema, name)}
+    if _is_obvious(schema.get("description", ""), name):
+        left_out.add("description")
+    listed = {key: value for key, value in schema.items() if key not in left_out}
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            listed[key] = as_listed(schema[key], name)
+    if "properties" in schema:
+        listed["properties"] = {field: as_listed(child, field) for field, child in listed_properties(schema).items()}
+    return listed
+
+
+def listed_properties(schema: Schema) -> dict[str, Schema]:
+    """An object's properties, without those marked `Unlisted`."""
+    return {name: child for name, child in schema["properties"].items() if not child.get("unlisted")}
+
+
+def _limits_out_of_reach(schema: Schema, name: str) -> set[str]:
+    limits = {keyword for keyword, size in _FAR_OFF.items() if schema.get(keyword, 0) >= size}
+    if name.endswith(_SHORT_ARGUMENTS):
+        limits.add("maxLength")
+    if name in _LONG_LISTS:
+        limits.discard("maxItems")
+    if "maximum" in limits and schema.get("minimum", 0) <= 0:
+        limits.add("minimum")
+    return limits
+
+
+def _is_obvious(description: str, name: str) -> bool:
+    """Whether the description only names the list tool that the argument's name implies, as for path_id."""
     # For entry_id the noun is "entr", which matches list_question_entries.
     noun = _NOUNS.get(name) or name.removesuffix("_id").split("_")[-1].removesuffix("y")
-    is_obvious = re.fullmatch(rf"From list_\w*{noun}(s|ies)", schema.get("description", ""))
-    is_out_of_reach = name.endswith(_SHORT_ARGUMENTS) or schema.get("maxLength", 0) >= _FAR_OFF_CHARS
-    left_out = {"description": is_obvious, "maxLength": is_out_of_reach, "minLength": True}
-    listed = {key: value for key, value in schema.items() if not left_out.get(key)}
-    if "items" in schema:
-        listed["items"] = as_listed(schema["items"])
-    if "properties" in schema:
-        listed["properties"] = {field: as_listed(child, field) for field, child in schema["properties"].items()}
-    return listed
+    return re.fullmatch(rf"From list_\w*{noun}(s|ies)", description) is not None

@@ -102,7 +102,8 @@ class Tool:
             return result | {"properties": self.bare, "required": list(self.bare)}
         if self.result_type == "array":
             result["items"] = {"type": "object"}
-        return {"type": "object", "properties": {"result": result, "page": {"type": "object"}}, "required": ["result"]}
+        # A long reply also has `page`, which this schema allows. Naming it for every tool would cost 2 KB.
+        return {"type": "object", "properties": {"result": result}}
 
     def is_create(self, arguments: Mapping[str, Any]) -> bool:
         return self.creates if isinstance(self.creates, bool) else self.creates(arguments)

@@ -72,6 +72,21 @@ def test_definition(tool):
     Draft202012Validator.check_schema(definition.output_schema)
 
 
+def test_an_argument_that_only_a_widget_sends_is_not_listed():
+    assert "for_widget" not in definition_of(BY_NAME["get_due_cards"]).input_schema["properties"]
+
+
+@each(TOOLS)
+def test_a_host_that_validates_calls_lets_unlisted_arguments_through(tool):
+    arguments = {name: sample_of(schema) for name, schema in tool.input_schema["properties"].items()}
+    Draft202012Validator(definition_of(tool).input_schema).validate(arguments)
+
+
+def test_a_limit_that_is_not_listed_is_enforced_and_named(mocked):
+    assert "maxLength" not in definition_of(BY_NAME["get_progress"]).input_schema["properties"]["subject"]
+    assert "at most 60 characters" in mocked.error("get_progress", subject="x" * 61)["message"]
+
+
 @each(TOOLS)
 def test_every_input_is_plainly_typed_and_limited(tool):
     assert not re.search(r'"(\$ref|\$defs|anyOf|oneOf|allOf|null)"', json.dumps(tool.input_schema))
@@ -130,7 +145,7 @@ def test_a_read_of_the_ledger_sends_no_write(tool, mocked, upstream):
 def test_an_unknown_argument_is_refused_with_the_valid_names(tool, mocked, upstream):
     error = mocked.error(tool.name, **sample_of(tool.input_schema), surprise=1)
     assert (error["code"], error["field"]) == ("INVALID_ARGUMENT", "surprise")
-    assert all(name in error["message"] for name in tool.input_schema["properties"])
+    assert all(name in error["message"] for name in definition_of(tool).input_schema["properties"])
     assert not upstream.calls
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.catalog.constraints import about
+from deeptutor_mcp.catalog.constraints import Unlisted, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.study.inputs import CardName, Label, ListedStatus, Listing, ListOrder, RoundRequest, Tag, Timestamp
@@ -43,7 +43,7 @@ async def get_due_cards(
     all_subjects: bool = False,
     tag: Tag | None = None,
     only: Literal["cards", "mistakes"] | None = None,
-    for_widget: Annotated[WidgetRequest, about("Leave out")] | None = None,
+    for_widget: Annotated[WidgetRequest | None, Unlisted] = None,
 ) -> JsonObject:
     """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
     today?" set all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
