@@ -39,7 +39,15 @@ class Reason(Enum):
         "The front, the back and the example must be different columns of the table.",
         "正面、背面和例句必须是表格中不同的列。",
     )
-    NOT_KEPT = "The file waited for over a day, and is gone. Add it again.", "文件等待超过一天，已被删除。请重新添加。"
+    CHOSEN_ALREADY = (
+        "This choice was not used, because the file has been added with another. To change that, have the tutor undo "
+        "the import, and add the file again.",
+        "这次的选择没有生效，因为文件已经按另一种选择添加了。如果要更改，请让导师撤销这次导入，再重新添加文件。",
+    )
+    NOT_KEPT = (
+        "The file is gone: its import was undone, or it waited for over a day. Add it again.",
+        "文件已被删除：导入已撤销，或者等待超过了一天。请重新添加。",
+    )
     UNUSABLE_KIND = (
         "This kind of file cannot be studied from. These can: PDF, Word (.docx), slides (.pptx), EPUB, text, "
         "web pages, subtitles, spreadsheets and Anki decks. Show a photo to your tutor, who can save its text.",
@@ -69,6 +77,8 @@ class Reason(Enum):
         "This link has taken its 20 files. Ask for a new one.",
         "这个链接已经接收了 20 个文件。请再要一个新链接。",
     )
+    BUSY = "The service is busy. Wait a minute, and send it again.", "服务正忙。请等一分钟再发送。"
+    BROKEN = "The service cannot take files just now. Tell its owner.", "服务现在无法接收文件。请告诉管理者。"
     NO_ROOM = "The service has no room to store the file. Tell its owner.", "服务没有空间存放这个文件。请告诉管理者。"
 
     NO_FRONT = "Its front has no text.", "正面没有文字。"

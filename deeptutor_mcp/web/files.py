@@ -2,12 +2,13 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
@@ -24,7 +25,14 @@ from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import Purpose, TransferLink, Transfers
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.exports import export_subject
-from deeptutor_mcp.study.service.material import FileReceipt, FileRequest, add_upload, finish_table, receipts
+from deeptutor_mcp.study.service.material import (
+    FileReceipt,
+    FileRequest,
+    add_upload,
+    finish_table,
+    receipts,
+    subject_for,
+)
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.web.multipart import receive_file
 from deeptutor_mcp.web.pages import caller_named, failure_page, language_of, page, words_in
@@ -39,6 +47,8 @@ _TOOLS = {"upload": "add_material", "download": "export_cards"}
 _KINDS: dict[str, Kind] = {"cards": "cards", "document": "document"}
 _MEDIA_TYPES = {"csv": "text/csv", "apkg": "application/octet-stream"}
 _STATUSES = {Reason.TOO_LARGE: 413, Reason.NO_ROOM: 507, Reason.LINK_USED_UP: 429}
+# Why a choice of columns was refused, by the argument that the error names.
+_REASON_BY_FIELD = {"columns": Reason.WRONG_COLUMNS, "import_id": Reason.CHOSEN_ALREADY}
 
 
 class FilePages:
@@ -51,38 +61,15 @@ class FilePages:
         self._in_flight = InFlight(FILES_AT_ONCE)
 
     async def upload(self, request: Request) -> Response:
+        # A program such as curl gets the receipt as the answer to its post.
+        if request.method == "POST" and "text/html" in request.headers.get("accept", ""):
+            return await self._redirect_after_post(request)
         link, caller = await self._link_and_caller("upload", request)
-        refusal = None
         try:
-            service = StudyService(await self._runner.checked_call_for(caller))
-            added = await receipts(service, link.digest)
-            if request.method == "POST":
-                refusal = await self._take_post(request, link, caller, added)
-                added = await receipts(service, link.digest)
+            refusal = await self._take_post(request, link, caller) if request.method == "POST" else None
+            return await self._upload_page(request, link, caller, refusal)
         except ToolError as error:
             return failure_page(request, error)
-        status = 200
-        if refusal:
-            status = _STATUSES.get(refusal, 400)
-        elif request.method == "POST" and added and added[0].kind == "file" and added[0].code:
-            # The latest receipt comes first, and has an error `code` if its file could not be added.
-            status = 400 if added[0].code in (Code.INVALID_ARGUMENT, Code.FORBIDDEN) else 503
-        language = language_of(request)
-        response = page(
-            "upload.html",
-            status,
-            words=words_in(language),
-            reasons={each.name: each.said_in(language) for each in Reason},
-            subject=link.details["subject"],
-            kind=link.details["kind"],
-            refusal=refusal and refusal.name,
-            added=added,
-        )
-        response.headers["Content-Security-Policy"] += "; form-action 'self'"
-        response.headers["Vary"] = "Accept-Language"
-        if refusal:
-            response.headers["Connection"] = "close"
-        return response
 
     async def download(self, request: Request) -> Response:
         link, caller = await self._link_and_caller("download", request)
@@ -103,10 +90,48 @@ class FilePages:
         }
         return Response(content, headers=headers, media_type=_MEDIA_TYPES[file_format])
 
-    async def _take_post(
-        self, request: Request, link: TransferLink, caller: Caller, added: list[FileReceipt]
-    ) -> Reason | None:
+    async def _redirect_after_post(self, request: Request) -> Response:
+        """Take a browser's post and send the browser back to the page, so that reload and Back never post again."""
+        try:
+            refusal = await self._take_post(request, *await self._link_and_caller("upload", request))
+        except HTTPException as error:
+            # If the link has ended, the page itself says so.
+            refusal = None if error.status_code == 404 else Reason.BUSY
+        except ToolError as error:
+            refusal = Reason.OUTAGE if error.is_outage else Reason.BROKEN
+        address = f"./{quote(request.path_params['secret'], safe='')}"
+        if refusal:
+            return RedirectResponse(f"{address}?refused={refusal.name}", 303, {"Connection": "close"})
+        return RedirectResponse(address, 303)
+
+    async def _upload_page(
+        self, request: Request, link: TransferLink, caller: Caller, refusal: Reason | None
+    ) -> Response:
+        """Show the link's receipts and its form. `refusal` is why this request's post was refused."""
+        service = StudyService(await self._runner.checked_call_for(caller))
+        added = await receipts(service, link.digest)
+        subject = await service.read(partial(subject_for, _wanted_by(link)))
+        language = language_of(request)
+        response = page(
+            "upload.html",
+            _status_after_post(refusal, added) if request.method == "POST" else 200,
+            words=words_in(language),
+            reasons={each.name: each.said_in(language) for each in Reason},
+            subject=subject,
+            kind=link.details["kind"],
+            refusal=refusal.name if refusal else request.query_params.get("refused"),
+            added=added,
+        )
+        response.headers["Content-Security-Policy"] += "; form-action 'self'"
+        response.headers["Vary"] = "Accept-Language"
+        if refusal:
+            # The rest of a refused file is not read.
+            response.headers["Connection"] = "close"
+        return response
+
+    async def _take_post(self, request: Request, link: TransferLink, caller: Caller) -> Reason | None:
         """Take a file, or the choice of columns for a table that was uploaded before. Return the reason if refused."""
+        added = await receipts(StudyService(await self._runner.checked_call_for(caller)), link.digest)
         # A receipt of the kind "table" still waits for its columns. The link's last file must be able to get them.
         finished_files = sum(each.kind != "table" for each in added)
         if len(added) > FILES_PER_LINK or finished_files >= FILES_PER_LINK:
@@ -117,9 +142,9 @@ class FilePages:
         except UnusableFileError as error:
             return error.reason
         except ToolError as error:
-            if error.field != "columns":
+            if error.field not in _REASON_BY_FIELD:
                 raise
-            return Reason.WRONG_COLUMNS
+            return _REASON_BY_FIELD[error.field]
         return None
 
     async def _take_form(self, request: Request, link: TransferLink, added: list[FileReceipt]) -> None:
@@ -128,13 +153,14 @@ class FilePages:
             # An upload can take long enough for its client to be revoked.
             caller = self._caller_of("upload", link)
             if form.filename is not None:
-                details = link.details
-                kind = _KINDS.get(form.fields.get("kind", ""), details["kind"])
-                wanted = FileRequest(details["subject_id"], details["subject"], details["title"], kind, link.digest)
+                kind = _KINDS.get(form.fields.get("kind", ""), link.details["kind"])
+                wanted = replace(_wanted_by(link), kind=kind)
                 work = partial(add_upload, wanted=wanted, path=path, name=form.filename)
                 await self._runner.run_for(caller, "add_material", work)
             elif any(each.id == form.fields["import_id"] for each in added):
                 await self._runner.run_for(caller, "add_material", partial(_take_column_choice, fields=form.fields))
+            else:
+                raise UnusableFileError(Reason.NOT_KEPT)
 
     async def _link_and_caller(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
         try:
@@ -154,6 +180,21 @@ class FilePages:
             if CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
                 return caller
         raise HTTPException(404)
+
+
+def _wanted_by(link: TransferLink) -> FileRequest:
+    details = link.details
+    return FileRequest(details["subject_id"], details["subject"], details["title"], details["kind"], link.digest)
+
+
+def _status_after_post(refusal: Reason | None, added: list[FileReceipt]) -> int:
+    if refusal:
+        return _STATUSES.get(refusal, 400)
+    # The latest receipt comes first, and has an error `code` if its file could not be added.
+    code = getattr(added[0], "code", None) if added else None
+    if code is None:
+        return 200
+    return 400 if code in (Code.INVALID_ARGUMENT, Code.FORBIDDEN) else 503
 
 
 async def _take_column_choice(call: Call, fields: dict[str, str]) -> None:

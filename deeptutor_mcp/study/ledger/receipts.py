@@ -39,7 +39,7 @@ class Arrival:
     # Release 0.2 has None here for the default subject.
     subject: str | None
     name: str
-    # For a deck, a hash by which the same file is known if it is sent again.
+    # For a deck, a hash by which the same file is known if it is sent again. After a preview, a hash of the choice.
     content: str = ""
     # The file was sent again, and this is its first receipt, given once more.
     is_repeat: bool = False
@@ -70,6 +70,9 @@ class WaitingTable(Arrival):
     file_name: str
     wanted: FileRequest
     preview: Preview
+    # Why the last choice failed, if one did, as in UnreadFile.
+    code: Code | None = None
+    reason: str | None = None
 
 
 @dataclass(kw_only=True)

@@ -146,43 +146,70 @@ async def add_text(service: StudyService, wanted: FileRequest, text: str) -> Fil
 
 
 async def finish_table(service: StudyService, import_id: str, sides: Sides | None, *, as_document: bool) -> FileReceipt:
-    """Add a table whose columns are now chosen. With no choice, or a second one, only return its receipt."""
-    waiting = next((each for each in await receipts(service) if each.id == import_id), None)
-    if waiting is None:
+    """Add a table whose columns are now chosen. With no choice, or the same one again, only return its receipt."""
+    receipt = next((each for each in await receipts(service) if each.id == import_id), None)
+    if receipt is None:
         raise ToolError(Code.NOT_FOUND, f"There is no import {shown(import_id)}. Add the file again.", "import_id")
-    if not (isinstance(waiting, WaitingTable) and (sides or as_document)):
-        return replace(waiting, is_repeat=sides is not None)
+    if not (sides or as_document):
+        return receipt
+    choice = digest(import_id, sides, as_document)
+    if isinstance(receipt, WaitingTable):
+        receipt = await _add_waiting_table(service, receipt, sides, choice, as_document=as_document)
+    else:
+        receipt = replace(receipt, is_repeat=True)
+    has_failed = isinstance(receipt, UnreadFile) and receipt.code
+    # A model may name the kind again when it only asks how a document is getting on.
+    asks_after_a_document = not sides and receipt.kind != "deck"
+    if receipt.content != choice and not (has_failed or asks_after_a_document):
+        raise invalid("import_id", Reason.CHOSEN_ALREADY.said_in("en"))
+    return receipt
+
+
+async def _add_waiting_table(
+    service: StudyService, waiting: WaitingTable, sides: Sides | None, choice: str, *, as_document: bool
+) -> FileReceipt:
+    """Add the table as chosen. The file is kept until a choice has worked, so that a slip loses nothing."""
     if sides and not sides.fit(len(waiting.preview.rows[0])):
         raise invalid("columns", f"Nothing was added. {Reason.WRONG_COLUMNS.said_in('en')}")
     wanted = replace(waiting.wanted, sides=sides, kind="document" if as_document else "cards")
-    intake = _Intake(service, wanted, waiting.name)
-    intake.arrival = replace(intake.arrival, id=import_id, content=waiting.content)
+    intake = _Intake(service, wanted, waiting.name, waiting)
+    intake.arrival = replace(intake.arrival, id=waiting.id, content=choice)
 
     async def work() -> FileReceipt:
-        async with removed_afterwards(intake.waiting_folder / THE_FILE) as path:
-            if not await asyncio.to_thread(path.exists):
-                raise UnusableFileError(Reason.NOT_KEPT)
-            return await intake.add_file(path, waiting.file_name)
+        async with temporary_file(service.call.runtime.settings.state_dir) as path:
+            try:
+                await asyncio.to_thread(shutil.copyfile, intake.waiting_folder / THE_FILE, path)
+            except FileNotFoundError:
+                raise UnusableFileError(Reason.NOT_KEPT) from None
+            receipt = await intake.add_file(path, waiting.file_name)
+        await asyncio.to_thread(shutil.rmtree, intake.waiting_folder, ignore_errors=True)
+        return receipt
 
     return await intake.run(intake.waiting_folder, work)
 
 
-class _Intake:
-    """The work on one file."""
+def subject_for(wanted: FileRequest, ledger: Transaction) -> Subject:
+    """Find the subject that a file is to go to. It may have been renamed since, or not be stored yet."""
+    named = (wanted.subject_id, wanted.subject_name)
+    return remembered_subject(ledger, *named) or Subject(*named)
 
-    def __init__(self, service: StudyService, wanted: FileRequest, name: str) -> None:
+
+class _Intake:
+    """The work on one file. `waiting` is its receipt so far, if it is a table whose columns are now chosen."""
+
+    def __init__(
+        self, service: StudyService, wanted: FileRequest, name: str, waiting: WaitingTable | None = None
+    ) -> None:
         self._service = service
         self._call = service.call
         self._wanted = wanted
+        self._waiting = waiting
+        self.subject_in = partial(subject_for, wanted)
         self.arrival = Arrival(id=new_import_id(), at=time.time(), subject=wanted.subject_name, name=name[:200])
 
     @property
     def waiting_folder(self) -> Path:
         return waiting_folder(self._call.runtime.settings.state_dir, self._call.scope, self.arrival.id)
-
-    def subject_in(self, ledger: Transaction) -> Subject:
-        named = (self._wanted.subject_id, self._wanted.subject_name)
-        return remembered_subject(ledger, *named) or Subject(*named)
 
     async def run(self, key: Hashable, work: Callable[[], Awaitable[FileReceipt]]) -> FileReceipt:
         """Start the work, unless work with this key is under way, and wait a while for its receipt."""
@@ -234,6 +261,9 @@ class _Intake:
             except Exception:
                 logger.exception("Adding a file crashed.")
                 _mark_failed(unread, Reason.INTERRUPTED, Code.INTERNAL_ERROR)
+            if self._waiting and isinstance(receipt, UnreadFile) and receipt.reason != Reason.NOT_KEPT.name:
+                await self._save_receipt(replace(self._waiting, code=receipt.code, reason=receipt.reason))
+                return replace(receipt, message=f"{receipt.message} The file is kept: send another choice for it.")
             await self._save_receipt(receipt)
         return receipt
 

@@ -20,6 +20,7 @@ from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.exports import Format, require_exportable
 from deeptutor_mcp.study.service.material import FileRequest, add_address, add_text, finish_table, reply_for
+from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
@@ -112,7 +113,7 @@ async def add_material(
         reply = await _new_link(call, "upload", choice.subject, advice, title=title, kind=kind)
         if file:
             reply = with_notices(reply, "The attachment did not reach this service, so nothing is added yet.")
-    return with_notices(reply, choice.doubt, choice.assumption)
+    return with_notices(reply, choice.doubt, choice.assumption, ARCHIVED if choice.subject.is_archived else None)
 
 
 @material_tools.read("Export cards")
