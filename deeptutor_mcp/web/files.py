@@ -184,7 +184,15 @@ class FilePages:
 
 def _wanted_by(link: TransferLink) -> FileRequest:
     details = link.details
-    return FileRequest(details["subject_id"], details["subject"], details["title"], details["kind"], link.digest)
+    restores = details.get("restore", False)
+    return FileRequest(
+        details["subject_id"],
+        details["subject"],
+        details["title"],
+        details["kind"],
+        link.digest,
+        restores_deleted=restores,
+    )
 
 
 def _status_after_post(refusal: Reason | None, added: list[FileReceipt]) -> int:

@@ -1,7 +1,7 @@
 """All that belongs to a session or a subject, across the tables: for erasing it, or merging it into another."""
 
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import ITEMS
+from deeptutor_mcp.study.ledger.items import ERASED_KEYS, ITEMS
 from deeptutor_mcp.study.ledger.records import RECORDS
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.records import Record
@@ -28,6 +28,10 @@ def erase_checks(ledger: Transaction, session: str | None, subject_id: str | Non
     return ids
 
 
+def erase_keys_of_deleted_items(ledger: Transaction, session: str | None, subject_id: str | None) -> None:
+    ERASED_KEYS.delete(ledger, _BELONGS, session=session, subject=subject_id)
+
+
 def erase_subject(ledger: Transaction, subject_id: str) -> None:
     """Erase a subject whose items, records and checks are gone, with the subjects that were merged into it."""
     for table in ("session_days", "sessions", "documents", "bases"):
@@ -39,6 +43,7 @@ def move_to_subject(ledger: Transaction, old_id: str, new_id: str) -> None:
     """Give a subject's items, session days and checks to another."""
     for table in ("items", "session_days", "checks"):
         ledger.run(f"UPDATE {table} SET subject_id = :new WHERE subject_id = :old", old=old_id, new=new_id)
+    ledger.run("UPDATE OR REPLACE erased_keys SET subject_id = :new WHERE subject_id = :old", old=old_id, new=new_id)
 
 
 def recent_labels(ledger: Transaction, subject_id: str) -> list[str]:

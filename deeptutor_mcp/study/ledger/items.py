@@ -5,6 +5,7 @@ An item's schedule comes from replaying its reviews in order. A review is "void"
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
@@ -101,6 +102,18 @@ ITEMS: Table[Item] = Table(
 REVIEWS = Table("reviews", Review, is_numbered=True)
 
 
+@dataclass
+class ErasedKey:
+    """A hash or the id of an item that was erased from the bin. `session` is the session or import that added it."""
+
+    subject_id: str
+    key: str
+    session: str | None
+
+
+ERASED_KEYS = Table("erased_keys", ErasedKey, key=("subject_id", "key"))
+
+
 def only(item_type: type[SomeItem], items: Iterable[Item]) -> list[SomeItem]:
     return [item for item in items if isinstance(item, item_type)]
 
@@ -121,11 +134,20 @@ def erase_item(ledger: Transaction, item: Item) -> None:
     ledger.must_leave_no_trace = True
 
 
-def purge_deleted_items(ledger: Transaction, now: float) -> None:
-    """Erase the items that have been in the bin for too long, and the notes that have lost their last card."""
-    ITEMS.delete(ledger, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT)
+def items_in_the_bin(ledger: Transaction, subject_id: str) -> list[Item]:
+    """The subject's items in the bin, with the cards that were moved out of it before they were deleted."""
+    condition = "deleted_at IS NOT NULL AND :subject IN (subject_id, first_subject_id)"
+    return ITEMS.where(ledger, condition, "ORDER BY deleted_at", subject=subject_id)
+
+
+def erase_expired_items(ledger: Transaction, now: float) -> list[Item]:
+    """Erase and return the items that have been in the bin for too long. Notes with no card left go too."""
+    expired = ITEMS.where(ledger, "deleted_at < :before", before=now - DELETED_SECONDS_KEPT)
+    for item in expired:
+        erase_item(ledger, item)
     erase_unused_notes(ledger)
     ledger.must_leave_no_trace = True
+    return expired
 
 
 def has_items_to_purge(ledger: Transaction, now: float) -> bool:

@@ -28,6 +28,8 @@ class FileRequest:
     # The hash of the upload link that the file came by.
     link: str | None = None
     sides: Sides | None = None
+    # The learner wants the file's cards even if they have deleted them here.
+    restores_deleted: bool = False
 
 
 @dataclass(kw_only=True)
@@ -81,6 +83,8 @@ class ImportCounts:
     added: int = 0
     already_there: int = 0
     updated: int = 0
+    # Cards that were left out because the learner had deleted them here.
+    stayed_deleted: int = 0
     # New cards that have the front of an earlier card, and another back.
     second_meanings: int = 0
     reviews_added: int = 0

@@ -232,4 +232,15 @@ CREATE TABLE copy_state (
 );
 """
 
-MIGRATIONS = {"the study record": _THE_STUDY_RECORD, "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR}
+_DELETED_CARDS_STAY_DELETED = """
+CREATE TABLE erased_keys (
+    subject_id TEXT NOT NULL, key TEXT NOT NULL, session TEXT,
+    PRIMARY KEY (subject_id, key)
+) WITHOUT ROWID;
+"""
+
+MIGRATIONS = {
+    "the study record": _THE_STUDY_RECORD,
+    "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
+    "deleted cards stay deleted": _DELETED_CARDS_STAY_DELETED,
+}

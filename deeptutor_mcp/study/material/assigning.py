@@ -9,6 +9,8 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, item_id_for
 from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, StoredNoteType, anki_note, erase_unused_notes
 from deeptutor_mcp.study.ledger.items import first_ids, item_by_id, items_in, save_item
+from deeptutor_mcp.study.material.deleted import DeletedCards
+from deeptutor_mcp.study.material.exporting import as_deck_card
 from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
 from deeptutor_mcp.study.model import Card
 from deeptutor_mcp.study.records import GoalTerms
@@ -61,10 +63,11 @@ def give_goal(context: StudyContext, owners: GoalTerms, course_id: str | None, p
 
 
 def give_cards(context: StudyContext, owners: OwnersCards) -> Counter[str]:
-    """Copy the owner's cards, and count those added and those updated. Cards that the learner has too are skipped."""
+    """Copy the owner's cards, and count those added and those updated. Skip any that the learner has, or deleted."""
     ledger = context.ledger
     counts = Counter[str]()
     own_identities = {identity_of(card.front, card.back) for card in items_in(ledger, context.subject.id, Card)}
+    deleted = DeletedCards(ledger, context.subject.id)
     for original in owners.cards:
         # A copy's id comes from its original's, so it is found again however either has been reworded.
         first_id = owners.first_ids.get(original.id, original.id)
@@ -75,6 +78,8 @@ def give_cards(context: StudyContext, owners: OwnersCards) -> Counter[str]:
             if copy.deleted_at is None and updated != copy:
                 save_item(ledger, updated)
                 counts["cards updated"] += 1
+        elif deleted.has_id(copy_id) or deleted.has(as_deck_card(original)):
+            continue
         elif identity_of(original.front, original.back) not in own_identities:
             blank = replace(new_card(context, "", "", None), id=copy_id, came_in_bulk=True)
             blank = replace(blank, note_id=original.note_id, ordinal=original.ordinal, anki=original.anki)

@@ -75,3 +75,10 @@ def place_in_anki(item: Item, first_id: str) -> tuple[str, int]:
     if isinstance(item, Card) and item.cloze:
         return guid_for(item.note_id), item.ordinal
     return guid_for(first_id), 0
+
+
+def places_in_anki(item: Item, first_id: str) -> list[tuple[str, int]]:
+    """Each place that an export may have given the item: its usual one, or else a note of its own."""
+    guid, ordinal = place_in_anki(item, first_id)
+    is_from_anki = isinstance(item, Card) and item.anki is not None
+    return [(guid, ordinal), (guid_for(f"{guid} {ordinal}" if is_from_anki else first_id), 0)]

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, guid_for, with_example
+from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
 from deeptutor_mcp.study.cards.adding import new_card, senses_among
 from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.context import StudyContext
@@ -31,7 +31,8 @@ from deeptutor_mcp.study.ledger.receipts import ImportCounts, count_cards_of_imp
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.material.anki_progress import reviews_for_a_new_card, take_progress
-from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki
+from deeptutor_mcp.study.material.deleted import DeletedCards
+from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki, places_in_anki
 from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Mistake, Review, SessionDay
 from deeptutor_mcp.study.records import Goal
 from deeptutor_mcp.study.subjects.goals import save_goal
@@ -45,12 +46,12 @@ CARDS_SAVED_AT_ONCE = 500
 MOST_COMPARED = 50
 
 
-def import_deck(context: StudyContext, deck: Deck) -> ImportCounts:
+def import_deck(context: StudyContext, deck: Deck, *, restores_deleted: bool = False) -> ImportCounts:
     """Store a deck under the import id in `context.session`.
 
     An existing subject is not marked as the latest written, since chats that name no subject would then switch to it.
     """
-    return _Import(context, deck).run()
+    return _Import(context, deck).run(restores_deleted=restores_deleted)
 
 
 class _Import:
@@ -67,18 +68,19 @@ class _Import:
             skipped=sorted(deck.skipped),
         )
 
-    def run(self) -> ImportCounts:
+    def run(self, *, restores_deleted: bool) -> ImportCounts:
         counts = self._counts
         known = _KnownCards(self._ledger, self._context.subject.id)
         matches = known.match(self._deck.cards)
-        new = []
+        unknown = []
         for card, item in zip(self._deck.cards, matches, strict=True):
             if item:
                 self._update(item, card)
             elif not known.has_these_sides(card):
-                new.append(card)
-        counts.added = len(new)
-        counts.already_there = counts.cards - len(new)
+                unknown.append(card)
+        counts.already_there = counts.cards - len(unknown)
+        new = self._without_deleted(unknown, restores=restores_deleted)
+        counts.added = len(unknown) - counts.stayed_deleted
         plain_fronts = [card.front for card in new if not (card.note_id or card.cloze)]
         counts.second_meanings = sum(bool(live_cards_like(self._context, front)) for front in plain_fronts)
         self._share_with_earlier_imports(
@@ -91,6 +93,24 @@ class _Import:
         for asked_today in cards_used_since(self._ledger, self._context.subject.id, today_began):
             put_off_siblings(self._ledger, asked_today)
         return counts
+
+    def _without_deleted(self, cards: list[DeckCard], *, restores: bool) -> list[DeckCard]:
+        """Return the cards to add. One that the learner has deleted stays out, unless they have asked to have it back.
+
+        A card that is still in the bin is then restored with its reviews, and is not added a second time.
+        """
+        deleted = DeletedCards(self._ledger, self._context.subject.id)
+        to_add = []
+        for card in cards:
+            restored = deleted.in_the_bin(card) if restores else None
+            if restored:
+                restored.deleted_at = None
+                self._update(save_item(self._ledger, restored), card)
+            elif restores or not deleted.has(card):
+                to_add.append(card)
+            else:
+                self._counts.stayed_deleted += 1
+        return to_add
 
     def _share_with_earlier_imports(self, items: list[Item], *, adds_cards: bool) -> None:
         """Record that these cards belong to this import too, so that undoing their own import keeps them.
@@ -241,11 +261,7 @@ class _KnownCards:
         for item in (*moved, *self.own_cards, *items_in(ledger, subject_id, Mistake)):
             first_id = earlier_ids.get(item.id, item.id)
             is_from_anki = isinstance(item, Card) and item.anki is not None
-            guid, ordinal = place_in_anki(item, first_id)
-            # An export gives a card a note of its own if it cannot be given back in its note.
-            guid_of_own_note = guid_for(f"{guid} {ordinal}" if is_from_anki else first_id)
-            self._by_place[guid_of_own_note, 0] = item
-            self._by_place[guid, ordinal] = item
+            self._by_place |= dict.fromkeys(places_in_anki(item, first_id), item)
             card = as_deck_card(item)
             self._by_identity[identity_of(card.front, card.back)] = item
             # Release 0.2 gave imported cards ids that end in "-bulk".

@@ -11,6 +11,7 @@ MOST_SKIPPED_LISTED = 50
 
 _MAIN_COUNTS = ("cards", "added", "already_there", "updated")
 _OTHER_COUNTS = ("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out")
+_TO_RESTORE = "If the learner wants them back, add the file again with restore_deleted true."
 _NOTICE_BY_STATE = {
     "ready": "search finds it, by its words and by meaning.",
     "indexing": "search finds its words now. It is being indexed for search by meaning.",
@@ -27,7 +28,7 @@ def brief_view(receipt: FileReceipt) -> dict[str, Any]:
     view = _fields(receipt, "name", "subject", "status")
     if isinstance(receipt, AddedDeck):
         view |= {"import_id": receipt.id, "skipped": len(receipt.skipped)}
-        view |= _fields(receipt, *_MAIN_COUNTS) | _skipped_because(receipt)
+        view |= _fields(receipt, *_MAIN_COUNTS) | _left_out(receipt)
     elif isinstance(receipt, WaitingTable):
         message = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
         view |= {"import_id": receipt.id, "message": message}
@@ -49,7 +50,7 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
         return view | {"notice": notice}
     view["import_id"] = receipt.id
     if isinstance(receipt, AddedDeck):
-        view |= _fields(receipt, *_MAIN_COUNTS, *_OTHER_COUNTS) | _skipped_because(receipt)
+        view |= _fields(receipt, *_MAIN_COUNTS, *_OTHER_COUNTS) | _left_out(receipt)
         view["skipped"] = [
             {"note": number, "text": text, "why": Reason[reason].said_in("en")}
             for number, text, reason in receipt.skipped[:MOST_SKIPPED_LISTED]
@@ -77,9 +78,11 @@ def _fields(receipt: FileReceipt, *names: str) -> dict[str, Any]:
     return {name: getattr(receipt, name) for name in names}
 
 
-def _skipped_because(deck: AddedDeck) -> dict[str, Any]:
-    counts = Counter(Reason[each.reason].said_in("en") for each in deck.skipped)
-    return {"skipped_because": dict(counts)} if counts else {}
+def _left_out(deck: AddedDeck) -> dict[str, Any]:
+    """How many cards were left out, and why. A count of none is not given."""
+    reasons = Counter(Reason[each.reason].said_in("en") for each in deck.skipped)
+    counts = {"skipped_because": dict(reasons), "stayed_deleted": deck.stayed_deleted}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _deck_notice(deck: AddedDeck) -> str:
@@ -88,6 +91,10 @@ def _deck_notice(deck: AddedDeck) -> str:
         notices.append("This is the receipt of the import that was made already. Nothing more was done.")
     if deck.skipped:
         notices.append("Tell the learner what was skipped, and why.")
+    if deck.stayed_deleted:
+        notices.append(
+            f"The learner had deleted {deck.stayed_deleted} of the cards here, so those stay deleted. {_TO_RESTORE}"
+        )
     if deck.second_meanings:
         notices.append(
             f"{deck.second_meanings} of the new cards have the front of an earlier card and another back, so both are "

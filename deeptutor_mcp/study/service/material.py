@@ -225,7 +225,8 @@ class _Intake:
         if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
             self.arrival.content = self.arrival.content or digest(content, wanted.subject_name, wanted.kind)
             async with self._call.lock(ONE_DECK_AT_A_TIME):
-                first = None if wanted.sides else await self._service.read(self._first_receipt)
+                may_be_repeat = not (wanted.sides or wanted.restores_deleted)
+                first = await self._service.read(self._first_receipt) if may_be_repeat else None
                 if first:
                     return replace(first, is_repeat=True)
                 calendar = self._service.calendar
@@ -291,7 +292,8 @@ class _Intake:
         def store(ledger: Transaction) -> AddedDeck:
             context = replace(service.context(ledger, self.subject_in(ledger)), session=self.arrival.id)
             arrival = replace(self.arrival, subject=context.subject.name)
-            receipt = AddedDeck(**vars(arrival), **vars(import_deck(context, deck)), media_kept=media_kept)
+            counts = import_deck(context, deck, restores_deleted=self._wanted.restores_deleted)
+            receipt = AddedDeck(**vars(arrival), **vars(counts), media_kept=media_kept)
             save_receipt(ledger, self._wanted.link, receipt)
             return receipt
 

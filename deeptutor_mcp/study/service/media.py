@@ -11,8 +11,8 @@ from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.study.ledger.anki import media_in_use
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import purge_deleted_items
 from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.material.deleted import empty_the_bin
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.media_marks import MEDIA_NAME
 
@@ -52,7 +52,7 @@ def move_media_in(source: Path, folder: Path) -> int:
 
 async def tidy_up(service: StudyService) -> None:
     """Erase for good the cards that were deleted long ago, and the notes and files that no card uses."""
-    await service.write_if_possible(lambda ledger: purge_deleted_items(ledger, service.now))
+    await service.write_if_possible(lambda ledger: empty_the_bin(ledger, service.now))
     await delete_unused_media(service)
 
 

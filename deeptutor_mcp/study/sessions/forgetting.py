@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.ids import is_import_id
-from deeptutor_mcp.study.ledger.belongings import erase_checks, erase_subject, items_of, records_of
+from deeptutor_mcp.study.ledger.belongings import (
+    erase_checks,
+    erase_keys_of_deleted_items,
+    erase_subject,
+    items_of,
+    records_of,
+)
 from deeptutor_mcp.study.ledger.copies import entry_id_of, remote_id_of
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.edits import erase_edits
@@ -111,7 +117,7 @@ def _forget_transcript(ledger: Transaction, session: str, in_use: InUse, done: F
 
 
 def _forget_the_rest(ledger: Transaction, session: str | None, subject_id: str | None, done: Forgotten) -> None:
-    """Erase the records and checks, and the earlier texts that recent edits have kept."""
+    """Erase the records and checks, the hashes of deleted cards, and the earlier texts that recent edits have kept."""
     for record in records_of(ledger, session, subject_id):
         erase_record(ledger, record)
         done.removed.append({"kind": record.data.kind, "id": record.key, "text": record.title})
@@ -122,5 +128,6 @@ def _forget_the_rest(ledger: Transaction, session: str | None, subject_id: str |
             done.indexed["note"][notebook_id] = None
     for check_id in erase_checks(ledger, session, subject_id):
         done.removed.append({"kind": "check", "id": check_id, "text": "Its questions and answers"})
+    erase_keys_of_deleted_items(ledger, session, subject_id)
     erase_edits(ledger)
     ledger.must_leave_no_trace = True

@@ -86,6 +86,7 @@ async def add_material(
     kind: Literal["cards", "document"] | None = None,
     import_id: Label | None = None,
     columns: Columns | None = None,
+    restore_deleted: bool = False,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file, a url or pasted text. With none, you
@@ -101,7 +102,7 @@ async def add_material(
     if sum(map(bool, (url, file and file.download_url, text))) > 1:
         raise invalid("url", "Send only one of url, file and text.")
     choice = await service.choice()
-    wanted = FileRequest(choice.subject.id, choice.subject.name, title, kind)
+    wanted = FileRequest(choice.subject.id, choice.subject.name, title, kind, restores_deleted=restore_deleted)
     if text:
         reply = reply_for(await add_text(service, wanted, text))
     elif url:
@@ -110,7 +111,7 @@ async def add_material(
         reply = reply_for(await add_address(service, wanted, file.download_url, file.file_name, "file"))
     else:
         advice = "It takes files of up to 100 MiB. Afterwards start_session shows what came."
-        reply = await _new_link(call, "upload", choice.subject, advice, title=title, kind=kind)
+        reply = await _new_link(call, "upload", choice.subject, advice, title=title, kind=kind, restore=restore_deleted)
         if file:
             reply = with_notices(reply, "The attachment did not reach this service, so nothing is added yet.")
     return with_notices(reply, choice.doubt, choice.assumption, ARCHIVED if choice.subject.is_archived else None)
