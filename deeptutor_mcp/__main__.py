@@ -9,7 +9,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from deeptutor_mcp import __version__
-from deeptutor_mcp.caller import owner_caller
+from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.embedded.home import with_configured_deeptutor
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.processes import configure_logging
@@ -30,8 +30,8 @@ def main() -> None:
     try:
         # Coding clients start this inside other people's repositories, whose .env must not steer it.
         settings = with_configured_deeptutor(load_settings(use_working_directory=False))
-        owner = owner_caller(settings)
-        server = create_server(create_runner(settings), lambda _: owner)
+        directory = Directory(settings)
+        server = create_server(create_runner(settings), lambda _: directory.owner_as_caller())
         with serving_from(settings.state_dir), contextlib.suppress(KeyboardInterrupt):
             asyncio.run(_serve(server))
     except SetupError as error:

@@ -1,11 +1,18 @@
 """Who a tool call is for. Every way of signing in ends in one of these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from deeptutor_mcp.settings import Settings
 
 OWNER = "owner"
 ALL_TOOLS = "all"
+
+
+class SignInKey(Protocol):
+    @property
+    def reference(self) -> str:
+        """What a grant or a link stores to name this key. For a key that is stored unhashed, it takes a slow hash."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,14 @@ class Caller:
     allow_turns: bool = False
     # True if the caller is read-only just because of its OAuth grant, which the learner can replace by reconnecting.
     may_reconnect_to_write: bool = False
+    # The key that the caller signed in with, or else the client's newest. A review link ends with the key that gave it.
+    key: SignInKey | None = field(default=None, compare=False, repr=False)
+    # The caller holds only a review link, and may do no more than the review page needs.
+    is_review_link: bool = False
+
+    @property
+    def key_reference(self) -> str | None:
+        return self.key.reference if self.key else None
 
 
 def owner_caller(settings: Settings) -> Caller:

@@ -13,7 +13,6 @@ from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.keys import generate_key
 from deeptutor_mcp.auth.oauth.store import Ending, GrantStore, store_path
-from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
@@ -21,18 +20,22 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import Usage
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.installation import changing_access
+from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks
 from deeptutor_mcp.state.records import delete_record
 from deeptutor_mcp.state.transfers import Transfers
 
 MAX_CLIENTS = 500
 MAX_KEYS_IN_GRACE = 5
+# A change to one of these rights ends the client's review links: they must not come back, or open other data.
+_RIGHTS_BEHIND_A_REVIEW_LINK = ("read_only", "account", "username", "workspace", "identity")
 
 
 class Administration:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.directory = Directory(settings)
-        self._links = ProgressLinks(settings.state_dir)
+        self._progress_links = ProgressLinks(settings.state_dir)
+        self._review_links = ReviewLinks(settings.state_dir)
 
     def add(self, name: str, **rights: Any) -> str:
         """Add a client, and return its key."""
@@ -45,9 +48,9 @@ class Administration:
             if len(taken) > MAX_CLIENTS:
                 raise SetupError(f"There are already {MAX_CLIENTS} clients. Revoke one first.")
             self._check_identity(name, credential.identity)
-            # A progress link may be left from a client of this name that was deleted by hand.
-            self._links.revoke(name)
-            self._end_transfer_links(name)
+            # Links may be left from a client of this name that was deleted by hand.
+            self._progress_links.revoke(name)
+            self._end_links_given_by_keys(name)
             credential.write(self.directory.path_of(name))
         return key
 
@@ -58,7 +61,10 @@ class Administration:
         with changing_access(self._settings.state_dir):
             client = self.find(name)
             self._check_identity(client.name, rights.get("identity"))
-            Credential(**vars(client.hashed()) | rights).write(self.directory.path_of(client.name))
+            changed = Credential(**vars(client.hashed()) | rights)
+            if any(getattr(changed, each) != getattr(client.credential, each) for each in _RIGHTS_BEHIND_A_REVIEW_LINK):
+                self._review_links.revoke(client.name)
+            changed.write(self.directory.path_of(client.name))
             if client.plain_key:
                 self._retire_plain_entry(client)
 
@@ -76,7 +82,7 @@ class Administration:
             client.credential.model_copy(update={"keys": tuple(keys)}).write(self.directory.path_of(client.name))
             self._retire_plain_entry(client)
             if not grace:
-                self._end_transfer_links(client.name)
+                self._end_links_given_by_keys(client.name)
             self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
         return key
 
@@ -91,13 +97,15 @@ class Administration:
             else:
                 client = self.find(name)
             self._retire_plain_entry(client)
-            self._links.revoke(client.name)
+            self._progress_links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
-            self._end_transfer_links(client.name)
+            self._end_links_given_by_keys(client.name)
             Usage(self._settings.state_dir).forget(client.name)
             self._log_ended_grants(client, Ending.KEY_GONE)
 
-    def _end_transfer_links(self, name: str) -> None:
+    def _end_links_given_by_keys(self, name: str) -> None:
+        """End the client's review, upload and download links."""
+        self._review_links.revoke(name)
         # Revoking must work on a full disk. An upload or download link that stays is refused once its client is gone.
         with suppress(StorageError):
             Transfers(self._settings.state_dir).end_links_of(name)
@@ -105,12 +113,17 @@ class Administration:
     def new_progress_link(self, name: str) -> str:
         """Replace the client's progress link, and return the new link's secret."""
         with changing_access(self._settings.state_dir):
-            return self._links.replace(name if name == OWNER else self.find(name).name)
+            return self._progress_links.replace(name if name == OWNER else self.find(name).name)
 
     def revoke_progress_link(self, name: str) -> None:
         with changing_access(self._settings.state_dir):
-            if not self._links.revoke(name if name == OWNER else self.find(name).name):
+            if not self._progress_links.revoke(name if name == OWNER else self.find(name).name):
                 raise SetupError(f"{name} has no progress link.")
+
+    def revoke_review_links(self, name: str) -> None:
+        with changing_access(self._settings.state_dir):
+            if not self._review_links.revoke(name):
+                raise SetupError(f"{name} has no review link.")
 
     def import_keys(self) -> list[str]:
         """Give each entry of the client keys file a credential file, and return those clients' names."""

@@ -1,7 +1,7 @@
 """A client: its keys and its rights, and the file that holds them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Self
@@ -31,7 +31,7 @@ class StoredKey(BaseModel):
     hash: Annotated[str, Field(pattern=r"^\$argon2id\$")]
     # Set on a key that was rotated, and still works for a grace period.
     valid_until: AwareDatetime | None = None
-    # The `reference` that this key had before it was hashed. OAuth grants from that time still name it so.
+    # The `reference` that this key had before it was hashed. Grants and links from that time still name it so.
     plain_reference: str | None = None
 
     @classmethod
@@ -40,7 +40,7 @@ class StoredKey(BaseModel):
 
     @property
     def reference(self) -> str:
-        """What an OAuth grant stores to name the key that approved it."""
+        """What an OAuth grant or a review link stores to name the key that gave it."""
         return self.plain_reference or digest_of(self.hash)
 
 
@@ -97,22 +97,25 @@ class Client:
     def expiry_notice(self) -> str:
         return f"This access has expired. The owner can extend it: `set {self.name} --expires`."
 
+    def live_key(self, reference: str) -> Key | None:
+        """The key with that reference, if it is this client's and still works."""
+        return next((key for key in self.live_keys if key.reference == reference), None)
+
     def holds(self, key_reference: str) -> bool:
-        """Whether the key with that reference is this client's, and still works."""
-        return any(key.reference == key_reference for key in self.live_keys)
+        return self.live_key(key_reference) is not None
 
     def hashed(self) -> Credential:
         """The credential as it is stored, with a plain key turned into a hash."""
         if self.plain_key is None:
             return self.credential
-        key = StoredKey.of(self.plain_key.text)
-        if self.name == OWNER:
-            key = key.model_copy(update={"plain_reference": self.plain_key.reference})
+        key = StoredKey.of(self.plain_key.text).model_copy(update={"plain_reference": self.plain_key.reference})
         return self.credential.model_copy(update={"keys": (key,)})
 
-    def as_caller(self, settings: Settings) -> Caller:
+    def as_caller(self, settings: Settings, key: Key | None = None) -> Caller:
+        """The client as a caller that signed in with `key`. Without one, the client's newest key stands in."""
+        key = key or next(iter(self.live_keys), None)
         if self.name == OWNER:
-            return owner_caller(settings)
+            return replace(owner_caller(settings), key=key)
         rights = self.credential
         return Caller(
             name=self.name,
@@ -123,6 +126,7 @@ class Client:
             username=rights.username,
             workspace=rights.workspace,
             allow_turns=rights.allow_turns,
+            key=key,
         )
 
 

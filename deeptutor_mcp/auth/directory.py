@@ -9,7 +9,7 @@ from pathlib import Path
 
 from deeptutor_mcp.auth.credential import CLIENT_ID, Client, Credential, PlainKey
 from deeptutor_mcp.auth.keys import weakness_of
-from deeptutor_mcp.caller import OWNER
+from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import digest_of, only_line, read_text
 from deeptutor_mcp.program import MANAGE
@@ -28,6 +28,7 @@ class ClientKeys:
 
 class Directory:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._folder = settings.state_dir / "clients"
         self._retired = settings.state_dir / "retired"
         self._owner = WatchedFile(settings.api_key_file or record_path(self._folder, OWNER), read_owner_file)
@@ -76,6 +77,25 @@ class Directory:
         if credential:
             return Client(name, credential)
         return self.clients().get(name)
+
+    def owner_as_caller(self) -> Caller:
+        """The owner, who needs no key over stdio, in a command or through a gateway."""
+        owner = self.client(OWNER)
+        return owner.as_caller(self._settings) if owner else owner_caller(self._settings)
+
+    def caller_named(self, name: str) -> Caller | None:
+        """The client with that name as a caller, or None if the client is gone or has expired."""
+        if name == OWNER:
+            return self.owner_as_caller()
+        client = self.client(name)
+        return client.as_caller(self._settings) if client and not client.has_expired else None
+
+    def is_working_key(self, name: str, key_reference: str | None) -> bool:
+        """Whether the client still has the key with that reference. None stands for an owner who has no key yet."""
+        if key_reference is None:
+            return name == OWNER and not self.path_of(OWNER).exists()
+        client = self.client(name)
+        return client is not None and client.holds(key_reference)
 
     def client_keys(self) -> ClientKeys:
         current = self._client_keys.current() if self._client_keys else None

@@ -22,7 +22,7 @@ from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.keys import ACCESS_PREFIX, MAX_KEY_CHARS, PREFIX, WRITE, claimed_id, matches_hash, true_id
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit, try_later
 from deeptutor_mcp.auth.oauth.provider import Provider
-from deeptutor_mcp.caller import OWNER, Caller, owner_caller
+from deeptutor_mcp.caller import OWNER, Caller
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.program import MANAGE
@@ -173,10 +173,10 @@ class SignIn:
         if found is None:
             self._log_failed_key(key, presented)
             raise HTTPException(404)
-        client, _ = found
+        client, stored_key = found
         if not client.credential.url_key:
             raise self._refusal(client.name, "Its key came in the URL, which needs `set NAME --url-key`.")
-        return self._admit(client, presented)
+        return self._admit(client, stored_key, presented)
 
     async def _by_headers(self, presented: Presented) -> Caller:
         bearer = presented.bearer or ""
@@ -184,14 +184,14 @@ class SignIn:
             granted = self.oauth.holder_of(bearer)
             if granted is None:
                 raise HTTPException(401, "This access token has expired or ended. Refresh it, or sign in again.")
-            client, scopes = granted
-            caller = self._admit(client, presented)
+            client, key, scopes = granted
+            caller = self._admit(client, key, presented)
             if WRITE in scopes or caller.read_only:
                 return caller
             return replace(caller, read_only=True, may_reconnect_to_write=True)
         found = await self._find_key(bearer, presented)
         if found:
-            return self._admit(found[0], presented)
+            return self._admit(*found, presented)
         # A gateway may send a bearer token of its own, which is ignored. A revoked key of ours is refused even so.
         if self._gateway and presented.assertion and not claimed_id(bearer):
             return await self._by_gateway(self._gateway, presented.assertion, presented)
@@ -206,19 +206,19 @@ class SignIn:
             raise
         for client in self._directory.clients().values():
             if gateway.same_identity(identity, client.credential.identity):
-                return self._admit(client, presented)
+                return self._admit(client, None, presented)
         if any(gateway.same_identity(identity, subject) for subject in self._settings.gateway_subjects):
-            return owner_caller(self._settings)
+            return self._directory.owner_as_caller()
         cause = "This identity has no access. The owner can grant it with `add NAME --identity`."
         raise self._refusal(GATEWAY, cause, f"It is {shown(identity)}.")
 
-    def _admit(self, client: Client, presented: Presented) -> Caller:
+    def _admit(self, client: Client, key: Key | None, presented: Presented) -> Caller:
         """The client as a caller, unless it has expired or its client id header is missing or wrong."""
         if client.has_expired:
             raise self._refusal(client.name, client.expiry_notice)
         if client.credential.client_id not in (None, presented.client_id):
             raise self._refusal(client.name, self._needs_its_id, _id_sent(presented))
-        return client.as_caller(self._settings)
+        return client.as_caller(self._settings, key)
 
     def _refusal(self, client: str, cause: str, detail_for_owner: str = "") -> HTTPException:
         self.events.refused(client, cause, detail_for_owner)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from deeptutor_mcp.auth.credential import Credential
 from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
-from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.installation import ACCESS_FILES, ACCESS_FOLDERS, INSTALLATION_FILE, Installation
+from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks
 from deeptutor_mcp.state.records import record_names, record_path
 
 # Within DeepTutor's data folder: its users with their passwords, their rights, and whether sign-in is on.
@@ -50,8 +50,9 @@ def keep_access(state: Path, unpacked: Path) -> KeptAccess:
     names = {path.stem for path in present if path.parent.name == "clients"}
     namesakes = sorted(names.intersection(record_names(unpacked / "clients")))
     for name in namesakes:
-        # The link was made for the backup's client, who may be someone else.
+        # The links were made for the backup's client, who may be someone else.
         ProgressLinks(unpacked).revoke(name)
+        ReviewLinks(unpacked).revoke(name)
     stays = [glob.escape(path.relative_to(state).as_posix()) for path in present]
     if any(state.glob("audit.*")):
         stays.append("audit.*")

@@ -13,11 +13,20 @@ from deeptutor_mcp.embedded.home import embedded_folder
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.page_links import SEED_FILE
 from deeptutor_mcp.state.records import Record
 
 LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
 # Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
-STAYS = ("deeptutor/env-*", "deeptutor/install.*", "locks", "changes.lock", "last-backup.json", *LEFT_BY_RESTORES)
+STAYS = (
+    "deeptutor/env-*",
+    "deeptutor/install.*",
+    "locks",
+    "changes.lock",
+    "last-backup.json",
+    SEED_FILE,
+    *LEFT_BY_RESTORES,
+)
 
 _DATED = re.compile(r"deeptutor-mcp-\d{8}-\d{6}-([0-9a-f]{6})\.tar\.gz")
 

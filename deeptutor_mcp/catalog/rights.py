@@ -8,6 +8,14 @@ from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.tool import Tool
 from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 
+# All that a review link may call: each tool, with the only arguments that the link may send, or None for any.
+_FOR_A_REVIEW_LINK: dict[str, set[str] | None] = {
+    "show_cards": None,
+    "get_due_cards": None,
+    "review_card": None,
+    "edit_card": {"card", "suspended", "ask_tutor", "confirm"},
+}
+
 
 class Catalog:
     def __init__(self, tools: Iterable[Tool], presets: Mapping[str, Iterable[str]]) -> None:
@@ -24,6 +32,8 @@ class Catalog:
 
     def why_barred(self, caller: Caller, tool: Tool) -> str | None:
         """Why the caller may not use the tool, or None if it may."""
+        if caller.is_review_link and tool.name not in _FOR_A_REVIEW_LINK:
+            return "it is a review link"
         if ALL_TOOLS not in caller.tools and not any(tool.name in self.groups.get(name, ()) for name in caller.tools):
             return f"it lacks the toolset {tool.toolset}"
         if tool.writes and caller.read_only:
@@ -47,6 +57,14 @@ class Catalog:
 
     def visible_to(self, caller: Caller) -> list[str]:
         return [name for name in self.tools if self.allows(caller, name)]
+
+
+def check_review_link_arguments(tool: Tool, sent: Mapping[str, Any]) -> None:
+    """Refuse any argument that a review link may not send. A session id would let the link write into a chat."""
+    allowed = _FOR_A_REVIEW_LINK[tool.name]
+    for name in sent:
+        if name == "session_id" or (allowed is not None and name not in allowed):
+            raise ToolError(Code.FORBIDDEN, f"A review link may not send {shown(name)} to {tool.name}.")
 
 
 def confine(caller: Caller, arguments: dict[str, Any]) -> str | None:

@@ -16,7 +16,7 @@ from deeptutor_mcp.catalog.arguments import parse_forgivingly
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
-from deeptutor_mcp.catalog.rights import Catalog, confine
+from deeptutor_mcp.catalog.rights import Catalog, check_review_link_arguments, confine
 from deeptutor_mcp.catalog.tool import AS_AN_IMAGE, FOR_THE_WIDGET, Tool
 from deeptutor_mcp.catalog.writes import Writes
 from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
@@ -157,6 +157,8 @@ class Runner:
     async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str | None]:
         """Check the rights, consent and arguments, and run the tool. Return its result and the cursor that was sent."""
         self._check_rights(caller, tool)
+        if caller.is_review_link:
+            check_review_link_arguments(tool, sent)
         if tool.consent and sent.get(tool.consent) is not True:
             raise ToolError(
                 Code.CONFIRMATION_REQUIRED,

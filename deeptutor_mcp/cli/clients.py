@@ -11,7 +11,6 @@ import typer
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.auth.credential import Client, Credential
 from deeptutor_mcp.auth.directory import CLIENT_KEYS_FILE, Directory, read_client_keys
-from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.cli import rights
 from deeptutor_mcp.cli.installation import served_settings
@@ -19,6 +18,7 @@ from deeptutor_mcp.cli.terminal import parse_duration, printable, remark, show_q
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
+from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks, review_url
 from deeptutor_mcp.upstream.accounts import read_account
 
 commands = typer.Typer()
@@ -111,10 +111,10 @@ def rotate(
     name, username = _name_and_user(settings, name)
     if grace is None:
         print(administration.rotate(name))
-        remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops now.")
+        remark(f"{_SHOWN_ONCE} An earlier key, with its review link and the apps it let in, stops now.")
     else:
         print(administration.rotate(name, parse_duration(grace, "--grace")))
-        remark(f"{_SHOWN_ONCE} An earlier key, with the apps it let in, stops in {grace}.")
+        remark(f"{_SHOWN_ONCE} An earlier key, with its review link and the apps it let in, stops in {grace}.")
         remark(f"Upload and download links run their course. `rotate {name}` with no --grace ends all of these now.")
     say_what_still_opens(settings, name, username, skip_key=True)
 
@@ -145,7 +145,7 @@ def progress_link(
         remark(f"The progress link of {name} has ended.")
         say_what_still_opens(settings, name, username)
         return
-    had_link = ProgressLinks(settings.state_dir).has_link(name)
+    had_link = bool(ProgressLinks(settings.state_dir).of_client(name))
     link = f"{origin_for_links(settings)}/progress/{administration.new_progress_link(name)}"
     print(link, flush=True)
     show_qr_code(link)
@@ -158,6 +158,45 @@ def progress_link(
     if had_link:
         remark(f"The earlier progress link of {name} has ended.")
         say_what_still_opens(settings, name, username, skip_link=True)
+
+
+@commands.command()
+def review_link(
+    name: Name = OWNER, revoke: Annotated[bool, typer.Option("--revoke", help="End the link instead.")] = False
+) -> None:
+    """Print a client's secret link to the review page, making one if it has none."""
+    settings = served_settings()
+    name, username = _name_and_user(settings, name)
+    if revoke:
+        Administration(settings).revoke_review_links(name)
+        remark(f"The review link of {name} has ended. `review-link {name}`, or a chat of {name}, gives a new one.")
+        say_what_still_opens(settings, name, username)
+        return
+    link = review_link_of(settings, name)
+    if link is None:
+        raise SetupError(
+            f"{name} gets no review link, because it is read-only, has expired or lacks the toolset study. "
+            "`list` shows its rights."
+        )
+    print(link, flush=True)
+    show_qr_code(link)
+    remark(
+        f"Anyone who has this link can see and answer the cards. It stays the same until `review-link {name} --revoke` "
+        f"or `rotate {name}` ends it."
+    )
+    if not settings.public_origins:
+        remark("No public URL is set, so it opens on this machine only.")
+
+
+def review_link_of(settings: Settings, name: str) -> str | None:
+    """Return the address of the client's review page, or None if the client may not record reviews."""
+    # Imported here because the tools take most of a second to load, and few commands need them.
+    from deeptutor_mcp.tools import CATALOG
+
+    caller = Directory(settings).caller_named(name)
+    if caller is None or not CATALOG.allows(caller, "review_card"):
+        return None
+    return review_url(settings, ReviewLinks(settings.state_dir).secret_for(name, caller.key_reference))
 
 
 def _name_and_user(settings: Settings, typed: str) -> tuple[str, str | None]:
@@ -197,13 +236,17 @@ def say_what_still_opens(
     `username` is the DeepTutor user whose data it is, or None for the owner. A key or link that was just made is
     skipped, since the owner has just been told of it.
     """
-    clients = Directory(settings).clients()
+    directory = Directory(settings)
+    clients = directory.clients()
     client = clients.pop(name, None)
     ways = []
     if client and not skip_key:
         ways.append(f"The key of {name}, and the apps that it let in. `rotate {name}` ends them.")
-    if ProgressLinks(settings.state_dir).has_link(name) and not skip_link:
+    if ProgressLinks(settings.state_dir).of_client(name) and not skip_link:
         ways.append(f"The progress link of {name}. `progress-link {name} --revoke` ends it.")
+    review_links = ReviewLinks(settings.state_dir).of_client(name).values()
+    if any(directory.is_working_key(name, link.key_reference) for link in review_links):
+        ways.append(f"The review link of {name}. `review-link {name} --revoke` ends it.")
     if client and client.credential.identity:
         ways.append(f"The gateway identity {client.credential.identity}. `set {name} --clear identity` ends it.")
     if username is None and settings.gateway_subjects:

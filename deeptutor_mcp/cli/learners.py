@@ -13,7 +13,7 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import rights
-from deeptutor_mcp.cli.clients import clients_of, say_what_still_opens
+from deeptutor_mcp.cli.clients import clients_of, review_link_of, say_what_still_opens
 from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
 from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
 from deeptutor_mcp.cli.terminal import AsJson, own_command, print_table, printable, read_password, remark, show_qr_code
@@ -85,9 +85,13 @@ def add(
     origin = origin_for_links(settings)
     link = f"{origin}/progress/{administration.new_progress_link(name)}"
     save_account(settings, name, account.model_copy(update={"is_unfinished": False}))
-    remark(f"Hand these to {name}. They are shown only now, and open only {name}'s data.\n")
+    remark(f"Hand these to {name}. They open only {name}'s data. The key is shown only now.\n")
     print(f"Address:       {origin}/mcp\nKey:           {key}\nProgress page: {link}", flush=True)
     show_qr_code(link)
+    review_link = review_link_of(settings, name)
+    if review_link:
+        print(f"Review page:   {review_link}", flush=True)
+        show_qr_code(review_link)
     remark("\nIn ChatGPT or Claude, they add the address as a custom server, and type the key on the page that opens.")
     remark(f"For another app: `{own_command()} connect APP --name {name}-APP --account {name}`.")
     if not settings.public_origins:

@@ -19,7 +19,7 @@ _COMMANDS_BY_MODULE = {
     "doctor": ("doctor",),
     "model": ("model",),
     "backups": ("backup", "restore"),
-    "clients": ("add", "set", "rotate", "revoke", "progress-link", "import-keys"),
+    "clients": ("add", "set", "rotate", "revoke", "progress-link", "review-link", "import-keys"),
     "reports": ("list", "log"),
     "study": ("export", "import-study", "writes"),
     "learners": ("learner", "account"),

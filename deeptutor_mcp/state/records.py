@@ -106,7 +106,7 @@ def locked(state_dir: Path) -> Iterator[None]:
 def _sweep_drafts(state_dir: Path) -> None:
     """Delete the temporary files that killed commands left behind, which may hold a password.
 
-    No such file is in use: only commands write in these folders, and the caller holds their lock.
+    No such file is in use: these folders are written only under the lock, which the caller holds.
     """
     for folder in ("accounts", "clients", "links", "retired"):
         for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):

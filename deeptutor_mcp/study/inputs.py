@@ -110,6 +110,7 @@ class CardChange:
     tags: Sequence[str] | None = None
     remove_tags: Sequence[str] = ()
     suspended: bool | None = None
+    ask_tutor: bool | None = None
     move_to: str | None = None
     delete: bool = False
     restore: bool = False

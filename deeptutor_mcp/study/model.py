@@ -189,6 +189,8 @@ class Item:
     options: dict[str, str] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
     is_suspended: bool = False
+    # The learner wants the tutor to explain this item. Every briefing lists it until the mark is taken off.
+    ask_tutor: bool = False
     # When the words or tags were last changed.
     edited_at: float = 0
 

@@ -175,7 +175,7 @@ class FilePages:
 
     def _caller_of(self, purpose: Purpose, link: TransferLink) -> Caller:
         """The link's client. Raise a 404 if it has lost the tool, or now has another account or workspace."""
-        caller = caller_named(link.client, self._directory, self._settings)
+        caller = caller_named(link.client, self._directory)
         with suppress(ToolError):
             if CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
                 return caller

@@ -10,13 +10,13 @@ from starlette.responses import Response
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
-from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.page_links import ProgressLinks
 from deeptutor_mcp.study.service import reports
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.media import read_media
@@ -57,7 +57,6 @@ PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True, 
 
 class ProgressPage:
     def __init__(self, settings: Settings, runner: Runner) -> None:
-        self._settings = settings
         self._runner = runner
         self._directory = Directory(settings)
         self._links = ProgressLinks(settings.state_dir)
@@ -105,6 +104,7 @@ class ProgressPage:
         return Response(content, headers=_MEDIA_HEADERS, media_type=media_type_of(name))
 
     def _caller_behind(self, secret: str) -> Caller:
-        caller = caller_named(self._links.client_of(secret), self._directory, self._settings)
+        link = self._links.find(secret)
+        caller = caller_named(link.client if link else None, self._directory)
         # The link is for the client's account and workspace, whichever tools its key has.
         return replace(caller, read_only=True, tools=(ALL_TOOLS,))

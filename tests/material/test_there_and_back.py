@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.auth.progress_links import ProgressLinks
+from deeptutor_mcp.state.page_links import ProgressLinks
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.decks import PICTURE

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from starlette.responses import Response
 
-from deeptutor_mcp.auth.progress_links import ProgressLinks
 from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES
+from deeptutor_mcp.state.page_links import ProgressLinks
 from tests.support.decks import PICTURE, zipped
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked, upload, words_of

@@ -95,14 +95,15 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         self._writer.close()
         self._reader.close()
 
-    def holder_of(self, access_token: str) -> tuple[Client, list[str]] | None:
-        """The client for which an access token acts, and the token's scopes."""
+    def holder_of(self, access_token: str) -> tuple[Client, Key, list[str]] | None:
+        """The client for which an access token acts, the key that approved the token, and the token's scopes."""
         found = self._reader.grant_of_access(access_token)
         if found is None:
             return None
         grant, scope = found
         client = self._client_behind(grant)
-        return (client, scope.split()) if client else None
+        key = client.live_key(grant.key_reference) if client else None
+        return (client, key, scope.split()) if client and key else None
 
     def has_trusted_redirects(self, app_id: str) -> bool:
         """Whether the app is a registered one that someone has approved with a key.

@@ -122,6 +122,8 @@ class Editor:
             edited.misconception = change.misconception
         if change.suspended is not None:
             edited.is_suspended = change.suspended
+        if change.ask_tutor is not None:
+            edited.ask_tutor = change.ask_tutor
         if self._target:
             edited.subject_id = self._target.subject.id
         if change.delete:

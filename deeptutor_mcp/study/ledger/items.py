@@ -159,6 +159,12 @@ def item_by_id(ledger: Transaction, item_id: str | None) -> Item | None:
     return ITEMS.first(ledger, "id = :id", id=item_id)
 
 
+def marked_for_the_tutor(ledger: Transaction, first_subject_id: str) -> list[Item]:
+    """The items that are marked "ask my tutor", outside archived subjects. Those of the given subject come first."""
+    condition = "ask_tutor AND +deleted_at IS NULL AND +subject_id IN (SELECT id FROM subjects WHERE NOT is_archived)"
+    return ITEMS.where(ledger, condition, "ORDER BY subject_id != :subject, position", subject=first_subject_id)
+
+
 def item_at(ledger: Transaction, position: int) -> Item | None:
     return ITEMS.first(ledger, "position = :position", position=position)
 

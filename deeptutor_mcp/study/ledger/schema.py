@@ -239,8 +239,14 @@ CREATE TABLE erased_keys (
 ) WITHOUT ROWID;
 """
 
+_ASK_MY_TUTOR = """
+ALTER TABLE items ADD COLUMN ask_tutor INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX items_for_the_tutor ON items (position) WHERE ask_tutor;
+"""
+
 MIGRATIONS = {
     "the study record": _THE_STUDY_RECORD,
     "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
     "deleted cards stay deleted": _DELETED_CARDS_STAY_DELETED,
+    "ask my tutor": _ASK_MY_TUTOR,
 }

@@ -20,7 +20,7 @@ from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answer
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.counts import own_questions
 from deeptutor_mcp.study.ledger.documents import documents_of
-from deeptutor_mcp.study.ledger.items import has_items, items_in, only
+from deeptutor_mcp.study.ledger.items import has_items, items_in, marked_for_the_tutor, only
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.records import has_records
 from deeptutor_mcp.study.ledger.session_days import count_finished, since_last_finish, unknown_points
@@ -57,6 +57,10 @@ BACKLOG = "More reviews are due than are shown. New cards wait until they are do
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
 TEACH_ANEW = (
     "Quizzing has not fixed the cards in missed_again_and_again. Teach each anew, with a fresh example or a hook."
+)
+ASKED_ABOUT = (
+    'The learner marked the cards in asked_about "ask my tutor". Explain them first. Each is listed until you call '
+    "edit_card with its id in cards and ask_tutor false."
 )
 TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
 UNDELIVERED = (
@@ -114,6 +118,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
     undelivered = _undelivered(context)
     to_judge = _awaiting_judgement(context)
     beginning = _beginning(context, work)
+    asked_about = _asked_about(context)
 
     material: Row = {"subject": subject.name, "agenda": []}
     if not subject.is_archived:
@@ -136,6 +141,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
         "next_point": _next_point(course, plan),
     }
     material |= unless_empty(
+        asked_about=asked_about,
         in_deeptutor=_in_deeptutor(course),
         points=names_by_step(course.points),
         readiness_summary=summary_of(course.points),
@@ -158,6 +164,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
         **beginning.offers,
     )
     applies = {BACKLOG: lesson.has_backlog, ON_POINTS: names_by_step(course.points), TEACH_ANEW: often_missed}
+    applies[ASKED_ABOUT] = asked_about and may_use("edit_card")
     instructions = unless_empty(
         did_you_mean=beginning.similar_names,
         how_to_begin=beginning.advice,
@@ -281,6 +288,13 @@ def _open_misconceptions(context: StudyContext) -> list[Row]:
     shown_fields = ("misconception", "seen", "entry_id", "question", "learner_answer", "correct_answer")
     rows = [mistake_view(each.history[0]) | each.summary() for each in found if each.is_open]
     return [{name: row[name] for name in shown_fields} for row in rows[:5]]
+
+
+def _asked_about(context: StudyContext) -> Row | None:
+    """The cards that the learner has marked "ask my tutor", in any subject: how many, and the first few."""
+    items = marked_for_the_tutor(context.ledger, context.subject.id)
+    cards = [card_view(item, with_answer=True) | {"subject": context.home_of(item).subject.name} for item in items[:5]]
+    return {"total": len(items), "cards": cards} if items else None
 
 
 def _awaiting_judgement(context: StudyContext) -> list[Row]:

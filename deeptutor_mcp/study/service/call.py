@@ -46,7 +46,8 @@ class StudyService:
         self.call = call
         self.name = name
         self.session_id = session_id
-        self.client = call.caller.name
+        # The review page is a client of its own in the ledger, so that it never joins or redirects a chat's session.
+        self.client = f"{call.caller.name} (review page)" if call.caller.is_review_link else call.caller.name
         self.now = call.now
         self.learner = call.learner
         self.publisher = call.runtime.part(Publishers).publisher_for(self.learner, call.caller)

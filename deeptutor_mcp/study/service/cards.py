@@ -136,6 +136,8 @@ async def edit_cards(
         receipt |= card_view(item, with_answer=True)
         if isinstance(item, Mistake):
             receipt["misconception"] = item.misconception or None
+        if change.ask_tutor is not None:
+            receipt["ask_tutor"] = item.ask_tutor
         return receipt | {"suspended": item.is_suspended} | outcome.report
 
     await look_for_questions(service, [name] if name else [])
@@ -192,6 +194,7 @@ def _line_of(context: StudyContext, item: Item) -> Reply:
     shown_if_set = {
         "mistake": item.kind == "mistake",
         "suspended": item.is_suspended,
+        "ask_tutor": item.ask_tutor,
         "deleted": item.deleted_at is not None,
         # The tags are never shortened, since a model may send them back to edit_card as the whole list.
         "tags": list(item.tags),

@@ -34,6 +34,7 @@ async def edit_card(
     remove_tags: Tags | None = None,
     misconception: Label | None = None,
     suspended: bool | None = None,
+    ask_tutor: bool | None = None,
     move_to: Annotated[Subject, about("A subject")] | None = None,
     delete: bool = False,
     restore: Annotated[bool, about("Undo a deletion")] = False,
@@ -50,6 +51,7 @@ async def edit_card(
         "tags": tags or None,
         "remove_tags": remove_tags or None,
         "suspended": suspended,
+        "ask_tutor": ask_tutor,
         "move_to": move_to,
     }
     changes = required_changes(clear, **text_fields, **other_fields, delete=delete or None, restore=restore or None)

@@ -1,11 +1,14 @@
 """The tools that draw a widget and nothing else. Their text must be enough where none is drawn."""
 
 import asyncio
+import logging
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.state.page_links import ReviewLinks, review_url
 from deeptutor_mcp.study.inputs import RoundRequest, Tag
-from deeptutor_mcp.study.service.call import StudyService, with_notices
+from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.reports import progress_at_a_glance
 from deeptutor_mcp.study.service.rounds import new_round
 from deeptutor_mcp.tools.study.params import SessionId, Subject
@@ -24,6 +27,11 @@ _READ_ONLY = (
     "each front yourself, and take its back from get_due_cards with show_answers."
 )
 
+_ON_THE_PAGE = "page_url is the learner's private page for reviewing with no chat. Give it only to them."
+_PAGE_IS_LOCAL = "It opens only on the service's own machine, while its HTTP server runs."
+
+logger = logging.getLogger(__name__)
+
 showing_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
@@ -36,7 +44,8 @@ async def show_cards(
     tag: Tag | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat."""
+    """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat.
+    page_url is their review link."""
     service = await StudyService.open(call, subject, session_id)
     found = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False))
     can_save = call.may_use("review_card")
@@ -50,7 +59,23 @@ async def show_cards(
         "due_in_all": max(len(found["cards"]), found.pop("left_today")),
         "can_save": can_save,
     }
-    return await asyncio.to_thread(with_cards, with_notices(found | reply, notice), with_backs=False)
+    reply = await asyncio.to_thread(_with_review_link, call, with_notices(found | reply, notice))
+    return await asyncio.to_thread(with_cards, reply, with_backs=False)
+
+
+def _with_review_link(call: Call, reply: Reply) -> Reply:
+    """Add the address of the review page, for a key that may record reviews."""
+    caller = call.caller
+    settings = call.runtime.settings
+    if caller.is_review_link or not call.may_use("review_card"):
+        return reply
+    try:
+        secret = ReviewLinks(settings.state_dir).secret_for(caller.name, caller.key_reference)
+    except SetupError as error:
+        logger.error("No review link can be stored. %s", error)
+        return with_notices(reply, "No review link can be stored. The owner should check the state folder.")
+    reach = None if settings.public_origins else _PAGE_IS_LOCAL
+    return with_notices(reply | {"page_url": review_url(settings, secret)}, _ON_THE_PAGE, reach)
 
 
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
