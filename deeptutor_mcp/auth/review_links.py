@@ -28,11 +28,18 @@ class ReviewAccess:
 
         It raises a 404 if the link is unknown or has ended, and a 429 if the link is used too often.
         """
-        link = self._links.find(secret)
-        if link is None or not self._directory.is_working_key(link.client, link.key_reference):
-            raise HTTPException(404)
-        caller = self._directory.caller_named(link.client)
-        if caller is None or not self._allows(caller, "review_card"):
+        caller = self.holder_of(secret)
+        if caller is None:
             raise HTTPException(404)
         self._requests.count(caller.name)
+        return caller
+
+    def holder_of(self, secret: str) -> Caller | None:
+        """The caller behind a review link, or None if the link is unknown or has ended. No request is counted."""
+        link = self._links.find(secret)
+        if link is None or not self._directory.is_working_key(link.client, link.key_reference):
+            return None
+        caller = self._directory.caller_named(link.client)
+        if caller is None or not self._allows(caller, "review_card"):
+            return None
         return replace(caller, is_review_link=True)

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from deeptutor_mcp.catalog.schema import Schema, listed_properties
 from deeptutor_mcp.errors import ToolError, invalid, shown
+from deeptutor_mcp.state.page_links import without_review_secrets
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})")
@@ -68,7 +69,8 @@ def _as_meant(value: Any, schema: Schema) -> Any:
     """Correct the slips that can mean only one thing, such as "3" for 3. Anything else is left for validation."""
     kind = schema["type"]
     if isinstance(value, str):
-        value = _from_text(value, schema)
+        # A chat's transcript may quote the review link, and whoever may only read that transcript must not get it.
+        value = _from_text(without_review_secrets(value), schema)
     elif type(value) is float and value.is_integer() and kind in ("integer", "string"):
         value = int(value)
     if kind == "string" and type(value) in (int, float):

@@ -1,6 +1,7 @@
 """Secret links to the progress page and the review page. Each link is a file named by its secret's hash."""
 
 import hmac
+import re
 import secrets
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +18,8 @@ from deeptutor_mcp.state.records import Record, delete_record, record_names, rec
 SEED_FILE = "review-seed.json"
 # For each client. A link is added only for a new key, or when the seed has been lost.
 MAX_REVIEW_LINKS = 8
+
+_REVIEW_SECRET = re.compile(r"dtmcp_review_[0-9a-f]{48}")
 
 
 class ProgressLink(Record):
@@ -125,6 +128,11 @@ class ReviewLinks(_Links[ReviewLink]):
 
 def _derived_secret(seed: _Seed, link: ReviewLink) -> str:
     return f"dtmcp_review_{hmac.digest(seed.value.encode(), link.salt.encode(), 'sha256')[:24].hex()}"
+
+
+def without_review_secrets(text: str) -> str:
+    """The text with the secret of any review link hidden."""
+    return _REVIEW_SECRET.sub("-hidden-", text)
 
 
 def review_url(settings: Settings, secret: str) -> str:

@@ -24,6 +24,7 @@ from deeptutor_mcp.text.media_marks import media_type_of
 from deeptutor_mcp.tools.support.params import Label
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
 from deeptutor_mcp.web.pages import caller_named, failure_page, linked_page
+from deeptutor_mcp.web.remembered_links import RememberedLinks
 
 VIEWS_PER_MINUTE = 60
 FILES_PER_MINUTE = 1200
@@ -60,6 +61,7 @@ class ProgressPage:
         self._runner = runner
         self._directory = Directory(settings)
         self._links = ProgressLinks(settings.state_dir)
+        self._remembered = RememberedLinks(settings)
         self._views = RateLimit(settings.rate_limit and VIEWS_PER_MINUTE, "This page was opened too often.")
         self._files = RateLimit(settings.rate_limit and FILES_PER_MINUTE, "This page was opened too often.")
         self._in_flight = InFlight(VIEWS_AT_ONCE)
@@ -82,7 +84,7 @@ class ProgressPage:
         # A session in a time zone further east may be dated tomorrow. The calendar then runs to that day.
         today = date.fromisoformat(data["today"])
         last_day = max([today, *map(date.fromisoformat, data["sessions_by_day"])])
-        return await asyncio.to_thread(
+        response = await asyncio.to_thread(
             linked_page,
             request,
             "progress.html",
@@ -91,7 +93,11 @@ class ProgressPage:
             calendar=calendar_of(last_day, data["daily"], data["sessions_by_day"]),
             weeks=weekly_totals(data["daily"], mistakes=data["mistakes_by_day"]),
             lines=benchmark_lines(data["benchmarks"]),
+            opened=query.get("open"),
+            review_path=self._remembered.path_to("review", caller, request),
         )
+        self._remembered.remember("progress", caller, request, response)
+        return response
 
     async def _media(self, caller: Caller, name: str) -> Response:
         self._files.count(caller.name)

@@ -143,6 +143,17 @@ def test_the_secret_is_not_stored(learner, state):
     assert secret[-20:] not in str(files_under(state))
 
 
+def test_a_transcript_that_quotes_the_link_is_stored_without_its_secret(learner, state):
+    link = learner.call("show_cards")["page_url"]
+    transcript = [{"role": "assistant", "content": f"Here it is: {link}"}]
+    session = learner.write("finish_session", report="Done", debrief=f"Gave {link}", transcript=transcript)[
+        "session_id"
+    ]
+    (line,) = learner.call("get_study_history", session_id=session)["transcript"]
+    assert line["content"].endswith("/review/-hidden-")
+    assert secret_in(link).encode() not in everything_in(state)
+
+
 def test_opening_a_link_stores_nothing(manage, opens, state):
     link = manage("review-link")
     before = files_under(state)
