@@ -16,7 +16,7 @@ import uvicorn
 from anki.collection import Collection, ExportAnkiPackageOptions, ImportAnkiPackageRequest
 from fastmcp import FastMCP
 
-BUTTONS = {"missed": 1, "with_help": 2, "free": 3, "easy": 4}
+BUTTONS = {"missed": 1, "with_help": 1, "hard": 2, "free": 3, "easy": 4}
 
 folder, port = sys.argv[1:]
 server = FastMCP("Anki")

@@ -24,7 +24,9 @@ from deeptutor_mcp.study.ledger.changes import has_change, mark_changed
 from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, CopyState, EntryCopy, delivery_of, entry_copy_of
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
-from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, is_unaided
+from deeptutor_mcp.study.ledger.records import scheduler_settings_of
+from deeptutor_mcp.study.ledger.subjects import subject_by_id
+from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review
 
 # At most this many misses, and as many successes, are taken from one entry in one look.
 MAX_UNSEEN_REVIEWS = 50
@@ -126,8 +128,10 @@ def take_reviews(ledger: Transaction, copy: EntryCopy, practice: Practice) -> No
     """Add to the item's history the reviews that `practice` counts and `copy` does not."""
     item = items.item_at(ledger, copy.item_position) if practice.review_count > copy.reviews else None
     if item:
+        subject = subject_by_id(ledger, item.subject_id)
         for result in _results_since(copy, practice):
             review = Review(item.id, result, practice.last_review_at, str(calendar_of(ledger)), "deeptutor")
+            review.settings = scheduler_settings_of(ledger, subject) if subject else None
             items.insert_review(ledger, item, review, time.time())
 
 
@@ -169,14 +173,14 @@ def _results_since(copy: EntryCopy, practice: Practice) -> list[Result]:
     earlier_misses = min(earlier, max(0, practice.lapses - copy.lapses - (last == "missed")))
     misses: list[Result] = ["missed"] * min(earlier_misses, MAX_UNSEEN_REVIEWS)
     successes: list[Result] = ["free"] * min(earlier - earlier_misses, MAX_UNSEEN_REVIEWS)
-    return [*misses, *successes, last] if is_unaided(last) else [*successes, *misses, last]
+    return [*misses, *successes, last] if practice.streak else [*successes, *misses, last]
 
 
 def _last_result(copy: EntryCopy, practice: Practice) -> Result:
     """The last review's result. Counts decide it, since `last_rating` is stale if DeepTutor's clock stepped back."""
     if practice.streak:
         return "easy" if practice.last_rating == "easy" else "free"
-    return "missed" if practice.lapses > copy.lapses and practice.last_rating != "hard" else "with_help"
+    return "missed" if practice.lapses > copy.lapses and practice.last_rating != "hard" else "hard"
 
 
 def _words_of(item: Item) -> tuple[object, ...]:

@@ -35,7 +35,7 @@ from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, save_cour
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import item_at
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, Subject
+from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, Subject, is_unaided
 from deeptutor_mcp.upstream.api import if_found
 
 # No entry has this version, so DeepTutor accepts a review that names it only if it has had that review before.
@@ -153,9 +153,9 @@ class EntrySender:
             # Take in the app's reviews from `practice`, which was read before our review hid their last rating.
             self._take_reviews_from_the_app(copy, practice)
             row["practice"] = outcome | {"last_rating": body["rating"]}
-            row["resolved"] = row["resolved"] and result != "missed"
+            row["resolved"] = row["resolved"] and is_unaided(result)
         copy.reviews += 1
-        if result == "missed":
+        if not is_unaided(result):
             copy.lapses += 1
             copy.is_resolved = False
         self._batch.count_reviews(outcome["last_review_at"], 1)
@@ -224,15 +224,13 @@ class EntrySender:
 
 
 def _should_send(review: Review, practice: Practice) -> bool:
-    """Whether the review is a miss, was due, or makes up for a miss.
+    """Whether the review is a lapse, was due, or corrects a lapse.
 
     Other successes are kept back, because DeepTutor ignores elapsed time and would stretch its schedule for them.
     """
     is_due = (practice.due_at or 0) <= time.time()
-    makes_up_for_a_miss = practice.last_rating == "again" and (
-        review.replaces is not None or review.result == "with_help"
-    )
-    return not review.is_void and (review.result == "missed" or is_due or makes_up_for_a_miss)
+    corrects_a_lapse = practice.last_rating == "again" and review.replaces is not None
+    return not review.is_void and (not is_unaided(review.result) or is_due or corrects_a_lapse)
 
 
 def _save_if_item_exists(ledger: Transaction, copy: EntryCopy) -> None:

@@ -23,10 +23,11 @@ Row = dict[str, Any]
 # With `question_id`, this is an entry's key.
 ORIGIN = {"origin_type": "external_import", "origin_ref": "deeptutor-mcp-study-1"}
 NOT_ATTEMPTED = "This is a new flashcard that the learner has not attempted yet. It is not a mistake."
-RATINGS: dict[Result, str] = {"free": "good", "easy": "easy", "with_help": "hard", "missed": "again"}
-RESULTS_BY_RATING = {rating: result for result, rating in RATINGS.items()}
+RESULTS_BY_RATING: dict[str, Result] = {"again": "missed", "hard": "hard", "good": "free", "easy": "easy"}
+RATINGS = {result: rating for rating, result in RESULTS_BY_RATING.items()} | {"with_help": "again"}
 IN_WORDS = {
     "free": "used freely",
+    "hard": "hard",
     "easy": "easy",
     "with_help": "needed help",
     "missed": "missed",

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from deeptutor_mcp.study.days import Calendar, Moment
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.records import goal_of
+from deeptutor_mcp.study.ledger.records import goal_of, scheduler_settings_of
 from deeptutor_mcp.study.ledger.subjects import mark_written, subject_by_id
-from deeptutor_mcp.study.model import Item, SessionDay, Subject
+from deeptutor_mcp.study.model import Item, Result, Review, SchedulerSettings, SessionDay, Subject
 from deeptutor_mcp.study.records import GoalTerms
 
 
@@ -36,6 +36,11 @@ class StudyContext:
         return goal_of(self.ledger, self.subject.id)
 
     @property
+    def scheduler_settings(self) -> SchedulerSettings | None:
+        """None stands for the defaults."""
+        return scheduler_settings_of(self.ledger, self.subject)
+
+    @property
     def stamp(self) -> dict[str, Any]:
         """The fields that every record (a goal, a debrief and so on) has: who saved it, when, and in which subject."""
         write_id = self.ledger.write and self.ledger.write.id
@@ -51,6 +56,12 @@ class StudyContext:
             "day": session_day.day if session_day else self.today,
             "made_at": self.now,
         }
+
+    def new_review(self, item: Item, result: Result) -> Review:
+        """A review of the item by this call, which is not stored yet. The context must be on the item's subject."""
+        review = Review(item.id, result, self.now, str(self.calendar), client=self.client, session=self.session)
+        review.settings = self.scheduler_settings
+        return review
 
     def on(self, subject: Subject) -> Self:
         return self if subject.id == self.subject.id else replace(self, subject=subject)

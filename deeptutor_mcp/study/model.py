@@ -1,6 +1,6 @@
 """Subjects, sessions, cards, mistakes and reviews, as plain typed values. `records.py` has goals and debriefs.
 
-The result "free" means recalled without help. A "finish" is a call of `finish_session`. A subject's "focus" is the
+A "finish" is a call of `finish_session`. A subject's "focus" is the
 few cards that the tutor works into the conversation. Deleted items are in "the bin" until they are erased.
 """
 
@@ -17,13 +17,16 @@ from deeptutor_mcp.text.media_marks import needs_media
 DEFAULT_SUBJECT = "General"
 # An item is secure after recall without help on so many different days.
 SECURE_DAYS = 3
+# The share of due cards that a learner should still know, unless they or their deck say otherwise.
+USUAL_RETENTION = 0.9
 
-Result = Literal["free", "with_help", "missed", "easy"]
+# "free" is recalled without help. "hard" and "easy" are too, with much effort and with none.
+Result = Literal["free", "hard", "easy", "with_help", "missed"]
 Kind = Literal["card", "mistake", "question"]
 
 
 def is_unaided(result: str | None) -> bool:
-    return result in ("free", "easy")
+    return result in ("free", "hard", "easy")
 
 
 class Status(StrEnum):
@@ -31,6 +34,15 @@ class Status(StrEnum):
     SHAKY = "shaky"
     LEARNING = "learning"
     SECURE = "secure"
+
+
+@dataclass(frozen=True)
+class SchedulerSettings:
+    """What FSRS is told, besides a card's reviews."""
+
+    retention: float = USUAL_RETENTION
+    # FSRS 6's 21 parameters. None stands for its defaults.
+    parameters: tuple[float, ...] | None = None
 
 
 @dataclass
@@ -45,6 +57,8 @@ class Subject:
     merged_into: str | None = None
     focus: Focus = field(default_factory=Focus)
     is_archived: bool = False
+    # The settings that an Anki deck brought. A retention in the learner's goal overrides the deck's.
+    deck_settings: SchedulerSettings | None = None
 
     @property
     def all_names(self) -> tuple[str, ...]:
@@ -113,12 +127,11 @@ class Schedule:
     difficulty: float | None = None
     reviewed_at: float | None = None
     last_result: Result | None = None
-    # On how many days the item was recalled without help since it was last missed or helped, and the last such day.
+    # On how many days the item was recalled without help since it was last missed or helped.
     free_days: int = 0
-    free_day: date | None = None
-    free_at: float = 0
     first_day: date | None = None
     reviews: int = 0
+    # How often the item was missed or needed help.
     lapses: int = 0
 
     @property
@@ -143,6 +156,8 @@ class Review:
     # Where the review was made. A snapshot stands for earlier reviews of which only the outcome is known.
     source: Literal["chat", "deeptutor", "anki", "snapshot"] = "chat"
     snapshot: Schedule | None = None
+    # The subject's settings at the time, so that a replay finds the same dates. None stands for the defaults.
+    settings: SchedulerSettings | None = None
     # The item was due after a day or more, so the result is a fair test of memory.
     was_due: bool = False
     # The client that reported a chat's review, and its session.

@@ -80,6 +80,7 @@ class GoalTerms(BaseModel):
     course_id: str | None = None
     path_id: str | None = None
     new_cards_per_day: Annotated[int, Field(ge=0)] | None = None
+    retention: Annotated[float, Field(gt=0, lt=1)] | None = None
     minutes_per_day: Annotated[int, Field(ge=1, le=1440)] | None = None
     # Weekdays by name, and dates.
     days_off: list[str] | None = None

@@ -295,7 +295,7 @@ def _add_question(ledger: Transaction, row: Row) -> None:
     if items.item_with_entry(ledger, row["id"]):
         return
     question = question_for(ledger, row)
-    question.schedule, question.used_at = schedule_in(row, Schedule(), calendar_of(ledger))
+    question.schedule, question.used_at = schedule_in(row, Schedule())
     items.save_item(ledger, question)
     _save_snapshot(ledger, question)
     copy = copies.entry_copy_of(ledger, question.position)

@@ -36,9 +36,6 @@ class _LatestUse:
     result: Result
     at: float
     free_days: int
-    # When `free_days` last went up.
-    free_at: float
-    free_day: date | None = None
 
 
 def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
@@ -55,16 +52,16 @@ def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
     if made:
         item.made_at = float(made[1])
     from_anki = schedule_until(anki_due_at, item.made_at) if anki_due_at else Schedule()
-    item.schedule, item.used_at = schedule_in(row, from_anki, calendar)
+    item.schedule, item.used_at = schedule_in(row, from_anki)
     if item.used_at:
         item.schedule = replace(item.schedule, first_day=first_day or item.day)
     return item
 
 
-def schedule_in(row: Row, before: Schedule, calendar: Calendar) -> tuple[Schedule, float]:
+def schedule_in(row: Row, before: Schedule) -> tuple[Schedule, float]:
     """The schedule after the entry's reviews, and the time of the last. With no review, `before` and 0."""
     uses = _latest_use(row)
-    return (_schedule_after(before, uses, row, calendar), uses.at) if uses else (before, 0)
+    return (_schedule_after(before, uses, row), uses.at) if uses else (before, 0)
 
 
 def focus_in(stored: Row, id_of: Callable[[int], str | None]) -> Focus:
@@ -142,9 +139,7 @@ def _latest_use(row: Row) -> _LatestUse | None:
     uses = _USE.findall(marker[5]) if marker else []
     if marker and uses:
         letter, at = uses[-1]
-        return _LatestUse(
-            _RESULTS_BY_LETTER[letter], float(at), int(marker[2]), float(marker[4] or 0), _day_in(marker[3])
-        )
+        return _LatestUse(_RESULTS_BY_LETTER[letter], float(at), int(marker[2]))
     result = RESULTS_BY_RATING.get(practice.last_rating or "")
     if result is None:
         return None
@@ -152,15 +147,16 @@ def _latest_use(row: Row) -> _LatestUse | None:
     # DeepTutor's `streak` counts several reviews on one day, so it is only an upper bound for `free_days`.
     first = _STUDY_1_MARKER.search(answer)
     if first:
-        return _LatestUse(result, at, min(int(first[2]), practice.streak), at, _day_in(first[1]))
+        # Release 0.1 rated an answer that needed help as hard.
+        return _LatestUse("with_help" if result == "hard" else result, at, min(int(first[2]), practice.streak))
     # The last review was in DeepTutor's app. `section_id`, or an older marker, has the free days before that.
     free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), practice.streak)
     if in_judgment and practice.streak >= practice.review_count - int(in_judgment[1]):
         free_days = max(free_days, int(in_judgment[2]))
-    return _LatestUse(result, at, free_days, at)
+    return _LatestUse(result, at, free_days)
 
 
-def _schedule_after(before: Schedule, uses: _LatestUse, row: Row, calendar: Calendar) -> Schedule:
+def _schedule_after(before: Schedule, uses: _LatestUse, row: Row) -> Schedule:
     """Make a schedule with DeepTutor's due date. Its interval stands for stability, and its ease for difficulty."""
     practice = practice_of(row)
     if practice.review_count or before.stability is None:
@@ -168,20 +164,12 @@ def _schedule_after(before: Schedule, uses: _LatestUse, row: Row, calendar: Cale
             due_at=practice.due_at,
             stability=max(0.2, practice.interval_days),
             difficulty=min(10, max(1, 5 + 4 * (2.5 - practice.ease))),
-            reviewed_at=practice.last_review_at or uses.at,
         )
     return replace(
         before,
+        reviewed_at=min(uses.at, LATEST_TIME),
         last_result=uses.result,
         free_days=max(1, uses.free_days) if is_unaided(uses.result) else 0,
-        free_day=uses.free_day or (calendar.day_of(uses.free_at) if uses.free_at and uses.free_days else None),
-        free_at=min(uses.free_at, LATEST_TIME),
         reviews=max(1, practice.review_count),
         lapses=practice.lapses,
     )
-
-
-def _day_in(text: str | None) -> date | None:
-    with suppress(ValueError):
-        return date.fromisoformat(text or "")
-    return None

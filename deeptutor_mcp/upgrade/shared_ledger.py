@@ -40,10 +40,11 @@ from deeptutor_mcp.study.ledger.copies import (
     entry_copy_of,
 )
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
-from deeptutor_mcp.study.ledger.items import ITEMS, save_former_ids
+from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, item_at, reviews_of, save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from deeptutor_mcp.study.material.anki_progress import BUTTONS
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Mistake
+from deeptutor_mcp.study.scheduler import replay
 from deeptutor_mcp.upgrade.earlier_entries import focus_in
 from deeptutor_mcp.upgrade.earlier_files import JOURNAL
 from deeptutor_mcp.upgrade.places import SET_ASIDE, adopt_media, delete_adopted_media, learner_with_scope
@@ -211,6 +212,10 @@ class _LearnersRows:
         self, position: int, reviews: list[Row], unsent: dict[int, Row], clients: dict[int, str]
     ) -> None:
         item_id = self._ids[position]
+        for review in reviews:
+            # Release 0.3 had no result "hard", and stored Anki's and DeepTutor's Hard as "with_help".
+            if review["result"] == "with_help" and review["source"] in ("anki", "deeptutor"):
+                review["result"] = "hard"
         log = [_anki_log_row(review) for review in reviews if review["source"] == "anki"]
         if log:
             save_anki_logs(self._ledger, {item_id: json.dumps(log, separators=(",", ":"))})
@@ -226,6 +231,8 @@ class _LearnersRows:
                 # 0 stands for an unknown review, as 0.3 did not keep which one. Sending only checks for None.
                 review["replaces"] = 0 if json.loads(unsent[review["id"]]["details"])["is_correction"] else None
         self._insert("reviews", reviews)
+        if any(review["source"] in ("chat", "deeptutor") for review in reviews):
+            _pin_schedule(self._ledger, position)
         from_chats = sorted(review["id"] for review in reviews if review["source"] == "chat")
         sent = list(takewhile(lambda review_id: review_id not in unsent, from_chats))
         if sent:
@@ -327,6 +334,14 @@ class _LearnersRows:
         }
         change |= {"is_bulk": operation["lane"] == _BULK_LANE, "reason": operation["reason"] or ""}
         self._insert("changes", [operation | change])
+
+
+def _pin_schedule(ledger: Transaction, position: int) -> None:
+    """Where today's rules would give the item another schedule than 0.3's did, make a snapshot of its last review."""
+    item = item_at(ledger, position)
+    standing = [review for review in reviews_of(ledger, item) if not review.is_void] if item else []
+    if item and standing and replay(standing) != item.schedule:
+        REVIEWS.save(ledger, replace(standing[-1], snapshot=item.schedule))
 
 
 def _item_in(row: Row, item_id: str) -> Item:

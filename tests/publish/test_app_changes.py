@@ -62,7 +62,7 @@ def test_reviews_in_the_app_are_counted_once_and_not_sent_back(pupil, state, rat
     for _ in range(2):
         pupil.call("get_progress")
         assert practice_state_of(pupil.api, "a")["review_count"] == len(ratings)
-    results = {"good": "free", "again": "missed", "hard": "with_help"}
+    results = {"good": "free", "again": "missed", "hard": "hard"}
     assert reviews_of(state, "a") == [("deeptutor", results[rating]) for rating in ratings]
 
 

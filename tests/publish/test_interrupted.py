@@ -42,7 +42,7 @@ def test_a_lost_reply_doubles_no_entry_and_no_review(client, relay, state, route
     assert practice_state_of(client.api, "a")["review_count"] == 2
     client.call("get_progress")
     assert rows(state, "SELECT source, result FROM reviews") == [("chat", "missed"), ("chat", "with_help")]
-    assert rows(state, "SELECT reviews, lapses FROM entry_copies") == [(2, 1)]
+    assert rows(state, "SELECT reviews, lapses FROM entry_copies") == [(2, 2)]
     assert hidden_in(entry_of(client.api, "a")).reviews == 2
 
 

@@ -35,11 +35,11 @@ from tests.support.study import DAY
 
 CHATS = st.sampled_from(["chatgpt", "poke"])
 LIKE_FRONTS = st.sampled_from(["Essen", "essen", "Essen!", "3", "word"])
-RESULTS = st.sampled_from(["free", "easy", "with_help", "missed"])
+RESULTS = st.sampled_from(["free", "hard", "easy", "with_help", "missed"])
 ANY = st.integers(0, 99)
 # Whether the chat never got the reply, and so calls again.
 LOST_REPLY = st.booleans()
-KNOWN = ("free", "easy")
+KNOWN = ("free", "hard", "easy")
 
 
 @dataclass
@@ -59,17 +59,16 @@ class Card:
         if self.results[-1][0] not in KNOWN:
             return "shaky"
         days_known = 0
-        last_known = None
+        last_counted = None
         for result, day, moment in self.results:
-            is_new_day = last_known is None or (day != last_known[0] and abs(moment - last_known[1]) >= 6 * 3600)
+            is_new_day = last_counted is None or (day != last_counted[0] and abs(moment - last_counted[1]) >= 6 * 3600)
             days_known = max(1, days_known + is_new_day) if result in KNOWN else 0
-            if result in KNOWN and is_new_day:
-                last_known = (day, moment)
+            last_counted = (day, moment)
         return "secure" if days_known >= 3 else "learning"
 
     @property
     def lapses(self):
-        return sum(result == "missed" for result, *_ in self.results)
+        return sum(result not in KNOWN for result, *_ in self.results)
 
 
 class Weeks(RuleBasedStateMachine):
@@ -120,7 +119,12 @@ class Weeks(RuleBasedStateMachine):
 
     def count(self, card, result):
         now = self.clock.time()
-        card.results.append((result, Calendar(os.environ["TZ"]).day_of(now), now))
+        today = Calendar(os.environ["TZ"]).day_of(now)
+        last_result, last_day, last_moment = card.results[-1] if card.results else ("missed", None, 0)
+        is_same_day = last_day == today or abs(now - last_moment) < 6 * 3600
+        # A pass counts once a day, and not on the day of a hint.
+        if not (result in KNOWN and is_same_day and last_result != "missed"):
+            card.results.append((result, today, now))
         self.reviewed_since_backup.add(card.id)
 
     def cut_the_line(self, after, stays_down):
@@ -203,12 +207,9 @@ class Weeks(RuleBasedStateMachine):
         if not first["counted"]:
             return
         if slip not in (None, result):
-            _, last = self.write(chat, "review_card", is_repeated, **named, result=result, correction=True)
+            self.write(chat, "review_card", is_repeated, **named, result=result, correction=True)
         self.count(card, result)
         self.logged[chat].append((card, result))
-        if last["status"] != card.status and result in KNOWN and slip:
-            # In the slip's place it was the day's second free use, which counts for nothing.
-            card.results.pop()
 
     @precondition(lambda self: self.cards)
     @rule(card=ANY, rating=st.sampled_from(["again", "good"]))

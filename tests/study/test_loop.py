@@ -122,10 +122,11 @@ def test_what_counts_within_one_day(pupil):
         ("missed", "a", True),
         ("missed", "a", False),
         ("missed", None, False),
-        ("free", "c", False),
+        ("free", "c", True),
         ("missed", "b", True),
         ("with_help", None, True),
         ("with_help", None, False),
+        ("free", None, False),
     ]
     for result, session_id, counts in steps:
         assert pupil.write("review_card", card=card, result=result, session_id=session_id)["counted"] == counts, (
@@ -133,7 +134,7 @@ def test_what_counts_within_one_day(pupil):
             session_id,
         )
     assert practice_state_of(pupil.api, "word")["review_count"] == 4
-    assert practice_state_of(pupil.api, "word")["lapses"] == 2
+    assert practice_state_of(pupil.api, "word")["lapses"] == 3
     assert "not attempted" not in entry_of(pupil.api, "word")["explanation"]
 
 
@@ -150,6 +151,7 @@ def test_reviews_in_deeptutors_own_app_make_no_card_secure(pupil):
         "status": "learning",
         "counted": False,
         "free_days": 1,
+        "notice": "The card was answered today already, so knowing it now does not change when it is due.",
     }
 
 

@@ -50,7 +50,6 @@ def test_format_1_still_opens():
     assert item.day == DAY
     assert item.session == "a b"
     assert item.schedule.free_days == 2
-    assert item.schedule.free_day == DAY
     assert item.due_at == 2e9
 
 

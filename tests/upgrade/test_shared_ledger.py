@@ -11,6 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from deeptutor_mcp.state.learners import learners_with_a_ledger
+from deeptutor_mcp.study.ledger.database import LedgerFile
+from deeptutor_mcp.study.ledger.items import ITEMS, reviews_of
+from deeptutor_mcp.study.scheduler import replay
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 from tests.support.anki import Anki
 from tests.support.checks import answered, choice, grader_of, objective, verdicts
@@ -170,8 +173,10 @@ def test_a_backup_of_that_release_opens_on_a_new_machine(old, upgraded, state, m
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT front, back, tags, schedule, status, due_at, used_at, deleted_at, made_at, session FROM items",
-        "SELECT id, result, at, source, snapshot, session, position, is_void FROM reviews WHERE source != 'anki'",
+        "SELECT front, back, tags, status, due_at, used_at, deleted_at, made_at, session FROM items",
+        "SELECT front, json_remove(schedule, '$.free_day', '$.free_at') FROM items",
+        "SELECT id, result, at, source, session, position, is_void FROM reviews WHERE source != 'anki'",
+        "SELECT id, snapshot FROM reviews WHERE source = 'snapshot'",
         "SELECT data, title, summary, text, position FROM records WHERE kind != 'bookkeeping'",
         "SELECT check_id, question_id, text, outcome FROM answers",
         "SELECT guid, fields, media FROM anki_notes",
@@ -181,6 +186,17 @@ def test_a_backup_of_that_release_opens_on_a_new_machine(old, upgraded, state, m
 def test_no_row_changes(old, upgraded, make_settings, state, query):
     assert upgrade_state_folder(make_settings()) == []
     assert Counter(rows(state, query)) == Counter(in_the_old_ledger(old, query))
+
+
+def test_a_replay_keeps_every_due_date_although_a_hint_is_now_a_lapse(old, upgraded, make_settings, state):
+    assert upgrade_state_folder(make_settings()) == []
+    last_results = set()
+    for learner in learners_with_a_ledger(state):
+        with closing(LedgerFile(learner.ledger_path)) as file, file.reading() as ledger:
+            for item in ITEMS.where(ledger):
+                assert replay(reviews_of(ledger, item)) == item.schedule
+                last_results.add(item.schedule.last_result)
+    assert "with_help" in last_results
 
 
 def test_every_id_still_names_its_item(old, upgraded):

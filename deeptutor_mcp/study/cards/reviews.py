@@ -8,9 +8,14 @@ from dataclasses import replace
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import is_same_day
-from deeptutor_mcp.study.ledger.items import append_review, last_review_of_item, review_with_answer_id, void_review
+from deeptutor_mcp.study.ledger.items import (
+    append_review,
+    has_reviewed_since,
+    last_review_of_item,
+    review_with_answer_id,
+    void_review,
+)
 from deeptutor_mcp.study.model import AskedQuestion, BankQuestion, Item, Result, Review, SessionDay, is_unaided
-from deeptutor_mcp.study.scheduler import after_review
 from deeptutor_mcp.study.session_days import current_session_day
 
 
@@ -43,7 +48,7 @@ def correct_card(context: StudyContext, item: Item, result: Result) -> Result | 
         raise invalid("correction", "No chat's result is the last on this card. Call again without correction.")
     if latest.result == result:
         return None
-    correction = replace(latest, id=0, result=result, replaces=latest.id, answer_id=None)
+    correction = replace(latest, id=0, result=result, replaces=latest.id, answer_id=None, snapshot=None)
     void_review(context.ledger, item, latest)
     _append(context, item, correction)
     return latest.result
@@ -60,30 +65,28 @@ def _append(context: StudyContext, item: Item, review: Review) -> None:
     if isinstance(item, BankQuestion):
         # Our due date stands in until DeepTutor has said when it wants the question again.
         item.given_due_at = None
-    if isinstance(item, AskedQuestion) and review.result == "missed":
+    if isinstance(item, AskedQuestion) and not is_unaided(review.result):
         item.is_marked_resolved = False
     append_review(context.ledger, item, review)
 
 
 def _new_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> Review:
-    review = Review(item.id, result, context.now, str(context.calendar), client=context.client, session=context.session)
+    review = context.new_review(item, result)
     review.session_day_id = session_day.id if session_day else None
     return review
 
 
 def _is_repeat(context: StudyContext, item: Item, result: Result) -> bool:
-    """Whether this is a double tap or a retry: the same result on the same day, from what may be the same chat.
+    """Whether this is a double tap or a retry: the same result from the same chat, with no other answer in between.
 
-    A result on a card that has fallen due since is no repeat, or the card would stay due.
+    A result on an item that has fallen due since is no repeat, or the item would stay due.
     """
-    last = None if item.schedule.is_due(context.now) else last_review_of_item(context.ledger, item)
+    last = last_review_of_item(context.ledger, item)
     if last is None or last.source == "deeptutor" or last.result != result:
         return False
-    if is_unaided(result):
-        focus = context.subject.focus
-        # An unaided answer still counts if it takes the card out of the focus, or if it would change the schedule.
-        ends_focus = last.at <= (focus.settled_at or 0) and any(place.card == item.id for place in focus.places)
-        if ends_focus or after_review(item.schedule, _new_review(context, item, result, None)) is not item.schedule:
-            return False
+    if item.due_at is not None and item.due_at <= context.now:
+        return False
     may_be_same_chat = context.session is None or last.session in (None, context.session)
-    return may_be_same_chat and is_same_day((context.calendar.day_of(last.at), last.at), context.moment)
+    counted_at = item.schedule.reviewed_at or last.at
+    is_today = is_same_day((context.calendar.day_of(counted_at), counted_at), context.moment)
+    return may_be_same_chat and is_today and not has_reviewed_since(context.ledger, context.client, last)

@@ -35,7 +35,7 @@ def trend_of(context: StudyContext, cards_by_status: dict[Status, int]) -> dict[
         "recall_by_week": _recall_by_week(context),
         "due_in_the_coming_week": _due_by_day(context),
         "basis": "Known cards were last answered unaided, and are not long overdue. Recall is the share of due reviews "
-        "that were not missed.",
+        "that needed no help.",
     }
 
 
@@ -51,7 +51,8 @@ def recall_on_the_deadline(context: StudyContext) -> dict[str, Any] | None:
         return None
     sample = cards.evenly_spread(step=max(1, begun // SAMPLE_SIZE))
     deadline_at = context.calendar.start_of(deadline)
-    chances = [chance_of_recall(card.schedule, deadline_at, context.calendar) for card in sample]
+    settings = context.scheduler_settings
+    chances = [chance_of_recall(card.schedule, deadline_at, context.calendar, settings) for card in sample]
     recall_of_begun = sum(chances) / max(1, len(chances))
     return {
         "expected": round(recall_of_begun * begun / total, 2),

@@ -174,10 +174,10 @@ def review_times(ledger: Transaction, since: float) -> list[float]:
 
 
 def count_due_reviews(ledger: Transaction, subject_id: str, since: float, until: float) -> tuple[int, int]:
-    """How many reviews in this period were of cards that were due, and how many of those were not missed."""
+    """How many reviews in this period were of cards that were due, and how many of those needed no help."""
     reviews, recalled = ledger.run(
-        "SELECT count(*), total(result != 'missed') FROM reviews CROSS JOIN items ON items.id = item_id "
-        "WHERE at >= :since AND at < :until AND was_due AND NOT is_void "
+        "SELECT count(*), total(result NOT IN ('missed', 'with_help')) FROM reviews "
+        "CROSS JOIN items ON items.id = item_id WHERE at >= :since AND at < :until AND was_due AND NOT is_void "
         "AND source != 'snapshot' AND subject_id = :subject AND kind = 'card'",
         subject=subject_id,
         since=since,

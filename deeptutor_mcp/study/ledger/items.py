@@ -338,6 +338,11 @@ def last_review_of_item(ledger: Transaction, item: Item) -> Review | None:
     return REVIEWS.first(ledger, "item_id = :item AND NOT is_void", "ORDER BY position DESC, id DESC", item=item.id)
 
 
+def has_reviewed_since(ledger: Transaction, client: str, review: Review) -> bool:
+    """Whether the client has reported any result, on any item, after that review was stored."""
+    return REVIEWS.first(ledger, "id > :id AND client = :client", id=review.id, client=client) is not None
+
+
 def chat_reviews_after(ledger: Transaction, item: Item, review_id: int) -> list[Review]:
     condition = "item_id = :item AND +id > :after AND source = 'chat'"
     return REVIEWS.where(ledger, condition, "ORDER BY +id", item=item.id, after=review_id)

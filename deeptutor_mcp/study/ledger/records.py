@@ -1,11 +1,12 @@
 """Goals, debriefs, benchmarks and results, and the parts of transcripts."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import AMONG, NO_LIMIT, Table, as_list
-from deeptutor_mcp.study.model import TranscriptPart
+from deeptutor_mcp.study.model import SchedulerSettings, Subject, TranscriptPart
 from deeptutor_mcp.study.records import Activity, Benchmark, Debrief, Goal, GoalTerms, Record, Results
 
 Data = TypeVar("Data", Activity, Benchmark, Debrief, Goal, Results)
@@ -85,6 +86,14 @@ def debriefs_with(ledger: Transaction, content: str, most: int) -> list[Debrief]
 
 def goal_of(ledger: Transaction, subject_id: str) -> GoalTerms:
     return next((goal.terms for goal in data_of(ledger, subject_id, Goal, latest=1)), GoalTerms())
+
+
+def scheduler_settings_of(ledger: Transaction, subject: Subject) -> SchedulerSettings | None:
+    """The subject's deck's settings, with the retention that the learner chose, if any. None if neither has spoken."""
+    retention = goal_of(ledger, subject.id).retention
+    if retention is None:
+        return subject.deck_settings
+    return replace(subject.deck_settings or SchedulerSettings(), retention=retention)
 
 
 def latest_debriefs(ledger: Transaction, subject_id: str | None, most: int = NO_LIMIT) -> list[tuple[str, Debrief]]:

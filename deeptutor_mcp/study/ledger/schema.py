@@ -244,9 +244,16 @@ ALTER TABLE items ADD COLUMN ask_tutor INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX items_for_the_tutor ON items (position) WHERE ask_tutor;
 """
 
+_SCHEDULER_SETTINGS = """
+ALTER TABLE subjects ADD COLUMN deck_settings TEXT;
+ALTER TABLE reviews ADD COLUMN settings TEXT;
+UPDATE reviews SET result = 'hard' WHERE result = 'with_help' AND source IN ('anki', 'deeptutor');
+"""
+
 MIGRATIONS = {
     "the study record": _THE_STUDY_RECORD,
     "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
     "deleted cards stay deleted": _DELETED_CARDS_STAY_DELETED,
     "ask my tutor": _ASK_MY_TUTOR,
+    "the scheduler's settings, and the result hard": _SCHEDULER_SETTINGS,
 }

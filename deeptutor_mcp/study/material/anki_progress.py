@@ -29,8 +29,8 @@ MATURE_DAYS = 21
 USUAL_DIFFICULTY = 5
 # An export may move a review by some milliseconds, since Anki knows each by its time.
 SAME_REVIEW_SECONDS = 1
-RESULTS_BY_BUTTON: dict[int, Result] = {1: "missed", 2: "with_help", 3: "free", 4: "easy"}
-BUTTONS = {result: button for button, result in RESULTS_BY_BUTTON.items()}
+RESULTS_BY_BUTTON: dict[int, Result] = {1: "missed", 2: "hard", 3: "free", 4: "easy"}
+BUTTONS = {result: button for button, result in RESULTS_BY_BUTTON.items()} | {"with_help": 1}
 # In Anki's log, the type of a review that was made because the card was due.
 _SCHEDULED_REVIEW = 1
 

@@ -27,7 +27,7 @@ from deeptutor_mcp.study.ledger.items import (
     listed_texts,
     with_deleted,
 )
-from deeptutor_mcp.study.model import Item, Mistake, Result
+from deeptutor_mcp.study.model import Item, Mistake, Result, is_unaided
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.text.folding import fold
@@ -36,6 +36,8 @@ from deeptutor_mcp.text.spacing import one_line
 
 SIDE_CHARS = 80
 
+_NOT_COUNTED = "The card was answered today already, so knowing it now does not change when it is due."
+_A_REPEAT = "This same result was the last to be recorded, so it is taken as a repeat and is not counted again."
 _HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
 
 
@@ -74,6 +76,8 @@ async def review_card(service: StudyService, name: str, result: Result, *, is_co
         replaced = correct_card(home, item, result) if is_correction else None
         counted = replaced is not None if is_correction else answer_card(home, item, result)
         receipt |= card_view(item, with_answer=False) | {"counted": counted, "free_days": item.schedule.free_days}
+        if not (counted or is_correction):
+            receipt["notice"] = _NOT_COUNTED if is_unaided(result) else _A_REPEAT
         if replaced:
             receipt |= {"replaced": replaced, "schedule": "The card is scheduled as if that result had never been."}
         return receipt | due_at_view(home, item)

@@ -7,7 +7,7 @@ from deeptutor_mcp.study.cards.lookup import card_view, whole_card_view
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import RoundRequest
 from deeptutor_mcp.study.ledger.items import has_items, items_known_as, reviews_of
-from deeptutor_mcp.study.model import Item, Result, Review
+from deeptutor_mcp.study.model import Item, Result
 from deeptutor_mcp.study.queue import Round, without_repeats
 from deeptutor_mcp.study.scheduler import after_review
 from deeptutor_mcp.study.service.call import Reply, StudyService
@@ -107,7 +107,7 @@ def _days_by_result(context: StudyContext, item: Item) -> dict[str, int]:
     """In how many days each result would bring the item back. Empty for DeepTutor's questions, which it schedules."""
 
     def days_after(result: Result) -> int:
-        due_at = after_review(item.schedule, Review(item.id, result, context.now, str(context.calendar))).due_at
+        due_at = after_review(item.schedule, context.home_of(item).new_review(item, result)).due_at
         return 0 if result == "missed" else max(0, (context.calendar.day_of(due_at or 0) - context.today).days)
 
     return {} if item.kind == "question" else {result: days_after(result) for result in get_args(Result)}

@@ -61,6 +61,7 @@ def save_goal(context: StudyContext, terms: GoalTerms) -> None:
     settings = [
         ("Benchmark day", (terms.benchmark_weekday or "").capitalize()),
         ("New cards a day", terms.new_cards_per_day),
+        ("Share of due cards to remember", terms.retention),
         ("Minutes a day", terms.minutes_per_day),
         ("Days off", ", ".join(terms.days_off or ())),
         *((f"Weight of {topic}", f"{weight:g}") for topic, weight in (terms.topic_weights or {}).items()),

@@ -89,8 +89,9 @@ async def review_card(
     session_id: SessionId | None = None,
     correction: Annotated[bool, about("Replace its last result, a slip")] = False,
 ) -> JsonObject:
-    """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free means
-    unprompted, and counts once a day; easy is free with no effort."""
+    """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free: right, with no
+    help. hard: the same, but with much effort. easy: with none. with_help: right only after a hint; back tomorrow.
+    missed: wrong or unknown; back in minutes."""
     service = await StudyService.open(call, subject, session_id)
     return await card_calls.review_card(service, card, result, is_correction=correction)
 

@@ -21,6 +21,7 @@ TopicWeights = Annotated[
     Field(max_length=140),
     about("Percent of the marks, by module or point"),
 ]
+_RETENTION = "Share of cards to still know when due; 0.9 at first. Higher means more reviews"
 
 goal_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -42,6 +43,7 @@ async def set_study_goal(
     course_id: IdOrName | None = None,
     path_id: IdOrName | None = None,
     new_cards_per_day: Annotated[int, Field(ge=0, le=1000), about("No limit at first")] | None = None,
+    retention: Annotated[float, Field(ge=0.7, le=0.97), about(_RETENTION)] | None = None,
     minutes_per_day: Annotated[int, Field(ge=5, le=600), about("30 at first")] | None = None,
     days_off: Annotated[list[DayOff], Field(max_length=100), about("Weekdays or dates")] | None = None,
     topic_weights: TopicWeights | None = None,

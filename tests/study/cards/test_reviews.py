@@ -56,6 +56,41 @@ def test_a_card_that_is_missed_again_once_it_is_due_counts_twice(pupil, clock, s
     assert practice_state_of(pupil.api, "word")["lapses"] == 2
 
 
+def test_only_the_same_result_with_nothing_in_between_is_a_repeat(learner, clock, state):
+    add_two_words(learner, clock)
+    for _ in range(5):
+        assert learner.write("review_card", card="word", result="missed")["counted"]
+        assert learner.write("review_card", card="twin", result="missed")["counted"]
+    repeat = learner.write("review_card", card="twin", result="missed")
+    assert not repeat["counted"]
+    assert "repeat" in repeat["notice"]
+    assert [lapses(state, "word"), lapses(state, "twin")] == [5, 5]
+
+
+def test_deeptutor_is_told_of_a_hint_as_a_lapse_and_of_hard_as_hard(pupil, clock):
+    add_two_words(pupil, clock)
+    pupil.write("review_card", card="word", result="with_help")
+    pupil.write("review_card", card="twin", result="hard")
+    assert entry_of(pupil.api, "word")["practice"]["last_rating"] == "again"
+    assert entry_of(pupil.api, "twin")["practice"]["last_rating"] == "hard"
+
+
+def test_a_new_retention_moves_no_date_until_the_next_review_not_even_in_a_replay(learner, clock):
+    add_two_words(learner, clock)
+    for card in ("word", "twin"):
+        learner.write("review_card", card=card, result="easy")
+    learner.write("set_study_goal", retention=0.97)
+    assert {each["due"] for each in learner.call("list_cards")["cards"]} == {"2030-03-12"}
+    # A correction replays the card's reviews.
+    learner.write("review_card", card="word", result="free", correction=True)
+    assert learner.write("review_card", card="word", result="easy", correction=True)["due_at"][:10] == "2030-03-12"
+    clock.set(at(12, day=8))
+    careful = learner.write("review_card", card="word", result="free")["due_at"][:10]
+    learner.write("set_study_goal", clear=["retention"])
+    usual = learner.write("review_card", card="twin", result="free")["due_at"][:10]
+    assert [careful, usual] == ["2030-03-21", "2030-04-20"]
+
+
 @pytest.mark.parametrize("session_id", ["first", None])
 @pytest.mark.parametrize("where", ["in the app", "in another chat"])
 @pytest.mark.slow
