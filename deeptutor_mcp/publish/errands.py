@@ -4,7 +4,7 @@ Grading may wait for a model, so errands run in a task of their own and hold up 
 """
 
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,12 +14,12 @@ from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.failures import attempt
 from deeptutor_mcp.publish.grader import WHY, Graded, Grading
 from deeptutor_mcp.publish.stamp import require_the_same_deeptutor
-from deeptutor_mcp.study.check_model import Answer, Check, Mastery
+from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Mastery
 from deeptutor_mcp.study.checks.answering import save_answer
 from deeptutor_mcp.study.checks.observed import save_check_results, save_point_results
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import Change, drop_changes, waiting_errands
-from deeptutor_mcp.study.ledger.checks import answer_by_id, check_by_id
+from deeptutor_mcp.study.ledger.checks import ANSWERS, answer_by_id, answers_to, check_by_id
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.database import Transaction, Write
 from deeptutor_mcp.study.ledger.items import item_by_id, save_item
@@ -32,6 +32,17 @@ from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 
 # Runs the step of the upgrade that an errand's details name.
 UpgradeStep = Callable[[Destination, dict[str, Any]], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class _Grade:
+    """What DeepTutor made of an answer. `asked` and `key` are as they were when it was sent to be graded."""
+
+    asked: Answer
+    key: str
+    graded: Graded
+    before: Mastery | None
+    after: Mastery | None
 
 
 async def run_errands(
@@ -93,22 +104,29 @@ async def _grade(destination: Destination, grading: Grading, errand: Change) -> 
         graded = Graded(why=WHY["case"])
     else:
         graded = await grading.grade(check, answer, None if is_unjudged else answer.outcome.verdict == "correct")
-    after = await grading.mastery_of(question) if graded.verdict else before
-    save = partial(_save_grade, asked=answer, client=errand.client, graded=graded, before=before, after=after)
+    if before and answer.outcome.is_assessed and not graded.verdict:
+        # The key was corrected and there is no new verdict, so the verdict under the old key must not stay.
+        _require_taken_back(await grading.void(check, question))
+    after = await grading.mastery_of(question) if before and (graded.verdict or answer.outcome.is_assessed) else before
+    grade = _Grade(answer, question.key, graded, before, after)
+    save = partial(_save_grade, grade=grade, client=errand.client)
     await destination.ledger.write(save, _write_of(errand), is_durable=True)
 
 
-def _save_grade(
-    ledger: Transaction, asked: Answer, client: str, graded: Graded, before: Mastery | None, after: Mastery | None
-) -> None:
-    """Save the grader's result with the mastery before and after. `asked` is the answer as it was sent to be graded."""
+def _save_grade(ledger: Transaction, grade: _Grade, client: str) -> None:
+    """Save the grader's result with the mastery before and after."""
+    asked = grade.asked
+    graded = grade.graded
     answer = answer_by_id(ledger, asked.id)
     check = check_by_id(ledger, asked.check_id)
     if answer is None or check is None:
         return
     outcome = answer.outcome
-    if outcome.verdict not in (asked.outcome.verdict, graded.verdict):
-        # The client has judged the answer meanwhile, and that verdict has an errand of its own.
+    question = check.question(answer.question_id)
+    outcome.is_assessed = graded.verdict is not None
+    if question.key != grade.key or outcome.verdict not in (asked.outcome.verdict, graded.verdict):
+        # The client has corrected the key or judged the answer meanwhile, and that has an errand of its own.
+        ANSWERS.save(ledger, answer)
         return
     if graded.verdict and outcome.verdict == "unjudged":
         outcome.verdict = graded.verdict
@@ -116,14 +134,24 @@ def _save_grade(
     if outcome.graded_by == "deeptutor":
         outcome.feedback = graded.feedback or None
     outcome.is_pending = False
-    outcome.is_assessed = graded.verdict is not None
     outcome.is_repeat = graded.why == WHY["repeat"]
     outcome.why = graded.why
-    outcome.before = before
-    outcome.after = after
+    outcome.before = grade.before
+    outcome.after = grade.after
     context = _context_of(ledger, check, client, answer.at)
     save_answer(context, check, answer)
     save_check_results(context, check)
+    _save_mastery_now(ledger, check, question, grade.after)
+
+
+def _save_mastery_now(ledger: Transaction, check: Check, question: CheckQuestion, mastery: Mastery | None) -> None:
+    """Update the mastery that the check's score shows for a point, which is kept with the last answer on that point."""
+    on_the_point = [
+        each for each in answers_to(ledger, check) if check.question(each.question_id).point == question.point
+    ]
+    if on_the_point and on_the_point[-1].outcome.after not in (None, mastery):
+        on_the_point[-1].outcome.after = mastery
+        ANSWERS.save(ledger, on_the_point[-1])
 
 
 def _context_of(ledger: Transaction, check: Check, client: str, at: float) -> StudyContext:
@@ -142,7 +170,15 @@ async def _void(destination: Destination, grading: Grading, errand: Change) -> N
     if question.is_on_a_unit or await grading.mastery_of(question) is None:
         return
     why_not = await grading.void(check, question)
-    if why_not and errand.details["was_assessed"]:
+    if errand.details["was_assessed"]:
+        _require_taken_back(why_not)
+    mastery = await grading.mastery_of(question)
+    await destination.ledger.write(lambda ledger: _save_mastery_now(ledger, check, question, mastery))
+
+
+def _require_taken_back(why_not: str | None) -> None:
+    """Raise, so that the errand is tried again, if DeepTutor still holds an attempt that should be gone."""
+    if why_not:
         raise ToolError(Code.CONFLICT, f"The attempt could not be taken back. {why_not}")
 
 

@@ -79,11 +79,12 @@ class Grading:
         """Have DeepTutor record the answer. If `is_right` is None, DeepTutor's model judges it."""
         question = check.question(answer.question_id)
         attempt = {"answer": answer.text, "with_help": answer.with_help, "is_right": is_right}
-        request = _request_on(check, question) | attempt
+        # An answer that DeepTutor has recorded is sent again only when its key was corrected.
+        request = _request_on(check, question) | attempt | {"has_a_new_key": answer.outcome.is_assessed}
         reply = await self._ask(request)
         if reply.get("problem") == "model_failed":
             self._model_problem = "model_failed"
-        if self._grader and reply.get("problem") in ("failed", "out_of_reach"):
+        if self._grader and reply.get("problem") in ("failed", "out_of_reach") and not request["has_a_new_key"]:
             reply = await self._verdict_left_by_dead_worker(request) or reply
         if "verdict" not in reply:
             return Graded(why=_why(reply))

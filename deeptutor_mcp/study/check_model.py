@@ -31,6 +31,10 @@ class CheckQuestion(BaseModel):
     is_on_a_unit: bool = False
 
     @property
+    def point(self) -> tuple[str, str]:
+        return self.path_id, self.point_id
+
+    @property
     def correct_answer(self) -> str:
         return self.options.get(self.key, self.key)
 
@@ -70,7 +74,7 @@ class Outcome(BaseModel):
     graded_by: Literal["deeptutor", "key", "client"] | None
     # DeepTutor's grader has yet to be asked.
     is_pending: bool = False
-    # DeepTutor has recorded the attempt towards mastery.
+    # DeepTutor has recorded the attempt towards mastery. While `is_pending`, that was under an earlier key.
     is_assessed: bool = False
     # Why DeepTutor did not record it.
     why: str | None = None

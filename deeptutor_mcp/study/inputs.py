@@ -167,7 +167,8 @@ class NewAnswer(Arguments):
     answer: Annotated[Passage, MayBeEmpty, about("As the learner gave it; empty if they give up")] | None = None
     with_help: bool = False
     judged: Annotated[Literal["correct", "incorrect"], about("Your verdict, where the key cannot decide")] | None = None
-    void: Annotated[bool, about("The question or its key was wrong")] = False
+    key: Annotated[Passage, about("The right answer, if the one you gave start_check was wrong")] | None = None
+    void: Annotated[bool, about("Withdraws a faulty question, with its answer")] = False
 
 
 class Message(Arguments):

@@ -197,3 +197,28 @@ def test_in_an_outage_the_key_gives_the_verdict_and_deeptutor_grades_later(pupil
         relay.behave = Exchange.pass_on
         delivered(state)
     assert [each["is_correct"] for each in objective(pupil.api, path)["attempts"]] == [True, False]
+
+
+@pytest.mark.slow
+def test_a_key_that_is_corrected_in_an_outage_reaches_deeptutor_later(pupil, path, chat, deeptutor, state):
+    with relay_to(deeptutor.url) as relay:
+        client = chat(**grader_of(deeptutor), DEEPTUTOR_BASE_URL=relay.url)
+        check = take(client, [choice(1) | {"answer": "3"}], answered("2"))["check_id"]
+        relay.behave = down
+        reply = client.write("answer_check", check_id=check, answers=[{"question_id": "q1", "key": "2"}])
+        assert reply["status"] == "queued"
+        assert reply["score"]["correct"] == 1
+        relay.behave = Exchange.pass_on
+        delivered(state)
+    assert [each["is_correct"] for each in objective(pupil.api, path)["attempts"]] == [True]
+
+
+@pytest.mark.slow
+def test_killed_while_it_grades_under_a_new_key_it_records_one_attempt(pupil, path, chat, faulty, tmp_path):
+    client = chat(**faulty)
+    check = take(client, [choice(1) | {"answer": "3"}], answered("2"))["check_id"]
+    (tmp_path / "fault").write_text("grade_interaction 1")
+    assert verdicts(client.write("answer_check", check_id=check, answers=[{"question_id": "q1", "key": "2"}])) == [
+        ASSESSED
+    ]
+    assert [each["is_correct"] for each in objective(pupil.api, path)["attempts"]] == [True]

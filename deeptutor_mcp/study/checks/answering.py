@@ -18,6 +18,7 @@ from deeptutor_mcp.study.ledger.changes import add_errand
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import delete_item, save_item
 from deeptutor_mcp.study.mistakes import log_mistake
+from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.text.spacing import trimmed
 
 MAX_REFUSALS_LISTED = 5
@@ -31,6 +32,8 @@ class TakenAnswers:
     # The answered questions that had an answer before this call.
     repeated: set[str] = field(default_factory=set)
     voided: list[str] = field(default_factory=list)
+    # The questions for which a corrected key was sent.
+    rekeyed: list[str] = field(default_factory=list)
     # For each answer that was not taken, why not.
     refusals: list[str] = field(default_factory=list)
 
@@ -40,12 +43,14 @@ def required_check(ledger: Transaction, check_id: str) -> Check:
     if check:
         return check
     known = ", ".join(each.id for each, _ in checks.unfinished_checks(ledger, 3))
-    advice = f"The latest with questions left: {known}." if known else "Begin one with start_check."
+    advice = (
+        f"The latest checks that have unanswered questions are: {known}." if known else "Begin one with start_check."
+    )
     raise ToolError(Code.NOT_FOUND, f"There is no check {shown(check_id)}. {advice}", "check_id")
 
 
 def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer]) -> TakenAnswers:
-    """Save the answers. A question keeps its first answer and verdict, and one bad answer does not stop the others."""
+    """Save the answers. A question keeps its first answer, and one bad answer does not stop the others."""
     taken = TakenAnswers()
     for each in sent:
         try:
@@ -55,7 +60,7 @@ def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer])
     del taken.refusals[MAX_REFUSALS_LISTED:]
     if taken.voided or set(taken.answered) - taken.repeated:
         save_check_results(context, check)
-    elif taken.refusals and not taken.answered:
+    elif taken.refusals and not (taken.answered or taken.rekeyed):
         raise invalid("answers", " ".join(taken.refusals))
     return taken
 
@@ -93,7 +98,7 @@ def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_
 
 
 def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: TakenAnswers) -> None:
-    """Save one answer, verdict or voiding, and note it in `taken`. This raises, with nothing saved, for a bad one."""
+    """Save one answer, verdict, key or voiding, and note it in `taken`. This raises, with nothing saved, for a bad one."""
     question_id = f"q{sent.question_id.lower().removeprefix('q')}"
     if all(each.id != question_id for each in check.questions):
         message = f"There is no question {shown(sent.question_id)}; the ids are q1 to q{len(check.questions)}."
@@ -105,24 +110,74 @@ def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: Ta
         taken.voided.append(question_id)
         return
     if question.is_void:
-        raise invalid("answers", f"{question_id} was voided. Ask it anew with start_check.")
-    if answer is None or (answer.outcome.verdict == "unjudged" and sent.judged):
-        answer = answer or _new_answer(context, check, question, sent)
-        # The client may report help only later, when it sends the verdict.
-        answer.with_help |= sent.with_help
-        answer.outcome = first_outcome(question, answer.text, sent.judged, is_repeat=answer.is_repeat)
-        save_answer(context, check, answer)
-        add_errand(context.ledger, "grade", answer.id, check.id)
+        raise invalid("answers", f"{question_id} was voided, so it takes no answer. Ask it again with start_check.")
+    key = _key_in(sent.key, question) if sent.key else question.key
+    if answer is None and (sent.answer is not None or not sent.key):
+        answer = _new_answer(context, check, question, sent)
+    has_a_new_key = key != question.key
+    if has_a_new_key:
+        _correct_key(context, check, question, key, answer)
+    if sent.key:
+        taken.rekeyed.append(question_id)
+    if answer is None:
+        return
+    is_new = not answer.id
+    if is_new or has_a_new_key or (answer.outcome.verdict == "unjudged" and sent.judged):
+        _judge(context, check, answer, sent)
         taken.repeated.discard(question_id)
     elif question_id not in taken.answered:
         taken.repeated.add(question_id)
     taken.answered.append(question_id)
 
 
+def _judge(context: StudyContext, check: Check, answer: Answer, sent: NewAnswer) -> None:
+    """Give the answer the verdict of its key or of the client, if either has one, and have DeepTutor record it."""
+    was_assessed = answer.outcome.is_assessed
+    # The client may report help only later, when it sends the verdict.
+    answer.with_help |= sent.with_help
+    question = check.question(answer.question_id)
+    answer.outcome = first_outcome(question, answer.text, sent.judged, is_repeat=answer.is_repeat)
+    answer.outcome.is_assessed = was_assessed
+    if answer.outcome.verdict != "incorrect":
+        _delete_mistake(context, answer)
+    save_answer(context, check, answer)
+    add_errand(context.ledger, "grade", answer.id, check.id)
+
+
+def _key_in(sent_key: str, question: CheckQuestion) -> str:
+    """A corrected key as it is stored. For a choice, that is the label of the option that it names."""
+    key = label_in(trimmed(sent_key), question.options) if question.options else trimmed(sent_key)
+    if key is None:
+        raise invalid(
+            "answers",
+            f"The key of {question.id} was not changed: {shown(sent_key)} is none of its options "
+            f"{', '.join(question.options)}. If no option is right, send void instead.",
+        )
+    return key
+
+
+def _correct_key(context: StudyContext, check: Check, question: CheckQuestion, key: str, answer: Answer | None) -> None:
+    """Store the new key, in the answer's mistake too. The explanation and accepted answers go with the old key."""
+    question.key = key
+    question.accepted = []
+    question.explanation = ""
+    checks.CHECKS.save(context.ledger, check)
+    mistake = checks.mistake_of(context.ledger, answer) if answer else None
+    if isinstance(mistake, Mistake):
+        save_item(context.ledger, replace(mistake, back=question.correct_answer, explanation=""))
+
+
+def _delete_mistake(context: StudyContext, answer: Answer) -> None:
+    mistake = checks.mistake_of(context.ledger, answer)
+    if mistake:
+        delete_item(context.ledger, mistake, context.now)
+    answer.mistake = None
+
+
 def _new_answer(context: StudyContext, check: Check, question: CheckQuestion, sent: NewAnswer) -> Answer:
     """The learner's first answer, not judged yet. For a choice, its text is the label of the option that it names."""
     if sent.answer is None:
-        raise invalid("answers", f"{question.id} has no answer yet. Send the learner's.")
+        raise invalid("answers", f"{question.id} has no answer yet. Send what the learner said as answer.")
     said = trimmed(sent.answer)
     text = label_in(said, question.options) if question.options and said else said
     if text is None:
@@ -143,9 +198,7 @@ def _void_question(context: StudyContext, check: Check, question: CheckQuestion,
     if answer is None:
         return
     checks.erase_answer(context.ledger, answer)
-    mistake = checks.mistake_of(context.ledger, answer)
-    if mistake:
-        delete_item(context.ledger, mistake, context.now)
+    _delete_mistake(context, answer)
     if answer.outcome.is_assessed or answer.outcome.is_pending:
         details = {"question": question.id, "was_assessed": answer.outcome.is_assessed}
         add_errand(context.ledger, "void", f"{check.id} {question.id}", check.id, **details)

@@ -11,7 +11,7 @@ from deeptutor_mcp.courses.model import LinkClues, Linked, MasteryPath, PathPoin
 from deeptutor_mcp.courses.paths import PointFinder, linked_to
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.publish.grader import Grading
-from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion
+from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Mastery
 from deeptutor_mcp.study.checks.answering import TakenAnswers, required_check, take_answers
 from deeptutor_mcp.study.checks.questions import prepared
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, NewAnswer, NewQuestion
@@ -20,7 +20,8 @@ from deeptutor_mcp.study.ledger.checks import CHECKS, answers_to, mistake_of, wa
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
-from deeptutor_mcp.study.model import Subject
+from deeptutor_mcp.study.model import PointKey, Subject
+from deeptutor_mcp.study.planning.plans import unless_empty
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import named_or_new, remembered_subject
 
@@ -30,16 +31,27 @@ OBSTACLE_SECONDS = 8
 GRADING_SECONDS = 25
 
 _TO_JUDGE = (
-    "Compare each unjudged answer with correct_answer, and send its question_id with judged: correct or incorrect."
+    "Some answers are unjudged. Compare each with its correct_answer, and call answer_check again with its "
+    "question_id and with judged set to correct or incorrect."
 )
 _VOIDED = (
-    "{} no longer counts, here or in DeepTutor, and its mistake is gone. Ask it anew with start_check if that helps."
+    "Withdrawn: {}. A withdrawn question is out of the score, its mistake is deleted, and it does not count towards "
+    "mastery. You can ask it again with start_check."
+)
+_REKEYED = "Key corrected for {}. The results, the score and the saved mistakes follow the corrected key."
+_ANSWERED_BEFORE = (
+    "Already answered: {}. Only the first answer counts, so the result is unchanged. If your key was wrong, send the "
+    "question_id again with the right answer as key."
 )
 _CONCEPT = (
-    "No quiz masters a concept point. Ask the learner to explain it in their own words (at least 40 letters, or 14 "
-    "Chinese characters), in a question with no options, and send your verdict as judged."
+    "Quiz answers cannot master a point of the type concept. Ask the learner to explain it in their own words (at "
+    "least 40 letters, or 14 Chinese characters), in a question with no options, and send your verdict as judged."
 )
-_PENDING = "DeepTutor has yet to record some. Call again with only check_id to see how that went."
+_PENDING = (
+    "Everything is saved, but DeepTutor has not updated its mastery yet. To see that later, call answer_check with "
+    "only check_id."
+)
+_ONLY_FOR_A_WRONG_ANSWER = ("answer", "correct_answer", "correct_label", "explanation", "point")
 
 
 async def begin_check(service: StudyService, sent: list[NewQuestion], title: str | None, may_shuffle: bool) -> Reply:
@@ -122,7 +134,10 @@ def _repeat_warning(ledger: Transaction, questions: Sequence[CheckQuestion]) -> 
         if was_answered(ledger, question.fingerprint)
         or any(each.fingerprint == question.fingerprint for each in questions[:place])
     ]
-    words = f"{', '.join(repeats)} will not count: a question's text counts once for a point, whatever its options."
+    words = (
+        f"Asked before: {', '.join(repeats)}. A question counts once for its point, even with other options, so these "
+        "will not count towards mastery or readiness. Write new questions if they should."
+    )
     return words if repeats else None
 
 
@@ -135,7 +150,7 @@ async def _grading_warnings(service: StudyService, paths: list[MasteryPath]) -> 
             for path in paths:
                 if not path.is_syllabus:
                     obstacles.append(await grading.obstacle(path.id))
-    consequence = "As things stand, results count here, and earn no mastery in DeepTutor."
+    consequence = "While that is so, results count towards readiness, but earn no mastery in DeepTutor."
     return [f"{why} {consequence}" for why in dict.fromkeys(obstacles) if why]
 
 
@@ -146,8 +161,11 @@ def _question_view(question: CheckQuestion) -> Reply:
 def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Reply:
     """The results of this call's answers. A call with none gets the whole check, so that another chat can carry on."""
     answers = answers_to(ledger, check)
-    shown = [each for each in answers if not (taken.answered or taken.voided) or each.question_id in taken.answered]
+    is_whole = not (taken.answered or taken.voided or taken.rekeyed)
+    shown = [each for each in answers if is_whole or each.question_id in taken.answered]
     results = [_result(ledger, check, each, is_repeated=each.question_id in taken.repeated) for each in shown]
+    if len(results) > 1:
+        results = [_shortened(each) for each in results]
     answered = {each.question_id for each in answers}
     left = [each for each in check.standing_questions if each.id not in answered]
     reply: Reply = {"check_id": check.id, "results": results, "remaining": [each.id for each in left]}
@@ -161,11 +179,14 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
         reply["questions"] = [_question_view(each) for each in left]
     if taken.voided:
         notices.append(_VOIDED.format(", ".join(taken.voided)))
-    if taken.repeated:
-        notices.append("The first answer stands.")
+    if taken.rekeyed:
+        notices.append(_REKEYED.format(", ".join(taken.rekeyed)))
+    repeated = [each.question_id for each in shown if each.question_id in taken.repeated - set(taken.rekeyed)]
+    if repeated:
+        notices.append(_ANSWERED_BEFORE.format(", ".join(repeated)))
     if any(each.outcome.verdict == "unjudged" for each in answers):
         notices.append(_TO_JUDGE)
-    if any(each.outcome.is_pending for each in shown):
+    if any(each.outcome.is_pending for each in shown) or (taken.voided and is_being_graded(ledger, check.id)):
         reply["status"] = "queued"
         notices.append(_PENDING)
     if any(_needs_an_explanation(check, each) for each in shown):
@@ -176,6 +197,7 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
 def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: bool) -> Reply:
     question = check.question(answer.question_id)
     outcome = answer.outcome
+    is_recorded = outcome.is_assessed and not outcome.is_pending
     unassessed = "not_counted" if outcome.is_repeat else "observed"
     result = {
         "question_id": question.id,
@@ -186,12 +208,31 @@ def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: b
         "point": question.point_name,
         **({"answer_label": answer.text or None, "correct_label": question.key} if question.options else {}),
         "graded_by": outcome.graded_by,
-        "kept_as": "assessed" if outcome.is_assessed else unassessed,
+        "kept_as": "assessed" if is_recorded else unassessed,
     }
     mistake = mistake_of(ledger, answer)
     shown_if_set = {"with_help": answer.with_help, "mistake_id": mistake and mistake.id, "repeat": is_repeated}
-    grading = outcome.model_dump(include={"why", "feedback", "before", "after"}, exclude_none=True)
-    return result | {name: value for name, value in shown_if_set.items() if value} | grading
+    grading = {
+        "why": outcome.why,
+        "feedback": outcome.feedback,
+        "before": _mastery_view(outcome.before),
+        "after": _mastery_view(outcome.after),
+    }
+    return result | {name: value for name, value in (shown_if_set | grading).items() if value}
+
+
+def _shortened(result: Reply) -> Reply:
+    """One of several results, without what would only repeat the model's own questions and answers."""
+    left_out = _ONLY_FOR_A_WRONG_ANSWER if result["verdict"] == "correct" else ()
+    return {
+        name: value for name, value in result.items() if value is not None and name not in ("answer_label", *left_out)
+    }
+
+
+def _mastery_view(mastery: Mastery | None) -> Reply | None:
+    if mastery is None:
+        return None
+    return {"mastery": round(mastery.mastery, 2)} | unless_empty(assessed_mastered=mastery.assessed_mastered)
 
 
 def _needs_an_explanation(check: Check, answer: Answer) -> bool:
@@ -202,14 +243,13 @@ def _needs_an_explanation(check: Check, answer: Answer) -> bool:
 
 
 def _score(check: Check, answers: Sequence[Answer]) -> Reply:
-    by_point: dict[tuple[str, str, str], list[Answer]] = {}
+    by_point: dict[PointKey, list[Answer]] = {}
     for answer in answers:
-        question = check.question(answer.question_id)
-        by_point.setdefault((question.path_id, question.point_id, question.point_name), []).append(answer)
+        by_point.setdefault(check.question(answer.question_id).point, []).append(answer)
     points = []
-    for (_, point_id, name), own in by_point.items():
-        standing = own[-1].outcome.model_dump()["after"]
-        points.append({"point": name, "knowledge_point_id": point_id} | _counts(own) | {"standing": standing})
+    for own in by_point.values():
+        name = check.question(own[-1].question_id).point_name
+        points.append({"point": name} | _counts(own) | {"standing": _mastery_view(own[-1].outcome.after)})
     return _counts(answers) | {"points": points}
 
 

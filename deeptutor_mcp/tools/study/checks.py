@@ -47,6 +47,7 @@ async def answer_check(
     answers: Annotated[list[NewAnswer], Field(max_length=MAX_QUESTIONS)] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Grade the learner's own words or choices, one or all at a time. Add judged to any that is not a choice. The first
-    answer stands, and a wrong one is saved as a mistake. With no answers it shows the state."""
+    """Grade the learner's own words or choices, one or all at a time. Add judged to each typed answer. Only the first
+    answer counts, and a wrong one is saved as a mistake. If your key was wrong, send key: the answer is graded again.
+    With no answers, shows the results so far."""
     return with_verdict(await answer(await StudyService.open(call), check_id, answers or ()))

@@ -13,8 +13,9 @@ import importlib
 import inspect
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +139,14 @@ def _verdict_in(interaction: Any) -> str:
     return str(interaction.result.get("result") or ("correct" if interaction.result["is_correct"] else "incorrect"))
 
 
+def _moved_to(at: float, rows: list[Any], is_moved: Callable[[Any], bool]) -> list[Any]:
+    """The rows, with those that `is_moved` picks dated `at` and placed before the first row of a later time."""
+    moved = [row.model_copy(update={"timestamp": at}) for row in rows if is_moved(row)]
+    others = [row for row in rows if not is_moved(row)]
+    place = next((number for number, row in enumerate(others) if row.timestamp > at), len(others))
+    return [*others[:place], *moved, *others[place:]]
+
+
 class _Grading:
     """One answer to one question, on its way into a mastery path."""
 
@@ -162,8 +171,9 @@ class _Grading:
         question_id, stored = self._usable_id()
         if _is_graded(stored) and stored.turn_id != request["turn"]:
             raise _NotGradedError("repeat")
-        if _is_graded(stored) and request["is_right"] not in (None, _verdict_in(stored) == "correct"):
-            # The client has judged the answer differently from a slow model, whose verdict came later.
+        first_graded_at = None
+        if _is_graded(stored) and self._must_grade_again(stored):
+            first_graded_at = self._time_of_attempt(question_id)
             self.void()
             question_id, stored = self._usable_id()
         model = None
@@ -182,7 +192,28 @@ class _Grading:
         reply = {"verdict": _verdict_in(stored), "feedback": stored.result.get("feedback", "")}
         if self._point.type.value in _CONCEPTS:
             reply["on_the_concept"] = await self._assess_concept(model, is_right=reply["verdict"] == "correct")
+        if first_graded_at and hasattr(self._service, "_recompute_objective_state"):
+            self._service.store.mutate(self._path, partial(self._backdate, question_id, first_graded_at))
         return reply
+
+    def _must_grade_again(self, stored: Any) -> bool:
+        """Whether the key was corrected, or the client's verdict differs from one that a slow model gave meanwhile."""
+        is_overruled = self._request["is_right"] not in (None, _verdict_in(stored) == "correct")
+        return bool(self._request["has_a_new_key"]) or is_overruled
+
+    def _time_of_attempt(self, question_id: str) -> float | None:
+        attempts = self._service.store.load(self._path).quiz_attempts
+        return next((each.timestamp for each in attempts if each.question_id == question_id), None)
+
+    def _backdate(self, question_id: str, at: float, transaction: Any) -> None:
+        """Put a regraded answer back in its first place among the others, since mastery weighs later answers more."""
+        progress = transaction.progress
+        turn = self._request["turn"]
+        progress.quiz_attempts = _moved_to(at, progress.quiz_attempts, lambda each: each.question_id == question_id)
+        progress.learning_evidence = _moved_to(at, progress.learning_evidence, lambda each: each.turn_id == turn)
+        self._service._recompute_objective_state(progress, self._point.id, self._turn_and_scheduler["scheduler"])
+        self._apply_latest_explanation(progress)
+        transaction.touch()
 
     def void(self) -> dict[str, Any]:
         """Take back this answer's attempt, and any verdict on its concept."""
@@ -219,22 +250,25 @@ class _Grading:
         """Delete this answer's verdict on the concept, and apply the latest earlier one. DeepTutor cannot."""
         progress = transaction.progress
         point = self._point.id
-        verdicts = [
-            each
-            for each in progress.learning_evidence
-            if (each.knowledge_point_id, each.assessment_type) == (point, "qualitative")
-        ]
-        dropped = [each for each in verdicts if each.turn_id == self._request["turn"]]
+        dropped = [each for each in self._explanations(progress) if each.turn_id == self._request["turn"]]
         progress.learning_evidence = [each for each in progress.learning_evidence if each not in dropped]
-        left = [each for each in verdicts if each not in dropped]
-        if left:
-            progress.qualitative_mastery[point] = left[-1].result == "correct"
-        elif dropped:
+        if dropped and not self._explanations(progress):
             progress.qualitative_mastery.pop(point, None)
             progress.feynman_explanations.pop(point, None)
-        if progress.qualitative_mastery.get(point):
-            progress.mastery_levels[point] = 1.0
+        self._apply_latest_explanation(progress)
         transaction.touch()
+
+    def _explanations(self, progress: Any) -> list[Any]:
+        """The verdicts on the learner's explanations of the point, oldest first."""
+        on_the_point = (each for each in progress.learning_evidence if each.knowledge_point_id == self._point.id)
+        return [each for each in on_the_point if each.assessment_type == "qualitative"]
+
+    def _apply_latest_explanation(self, progress: Any) -> None:
+        explanations = self._explanations(progress)
+        if explanations:
+            progress.qualitative_mastery[self._point.id] = explanations[-1].result == "correct"
+        if progress.qualitative_mastery.get(self._point.id):
+            progress.mastery_levels[self._point.id] = 1.0
 
     def _usable_id(self) -> tuple[str, Any]:
         """The id to use for the question, and what is stored under it. Abandoned and voided ids are passed over."""

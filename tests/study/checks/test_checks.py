@@ -106,7 +106,7 @@ def test_a_mock_exam_scores_each_point_and_a_wrong_answer_is_one_mistake(pupil, 
 def test_a_question_counts_once_even_after_the_ledger_is_lost(pupil, path, state, serve, signed_in, helpers):
     assert verdicts(take(pupil, [short("What is  d/dx x²?", "2x")], answered("2x"))) == [ASSESSED]
     again = [short("Q2. what is $d / dx X²$", "2x"), short("WHATIS d/dx x²？", "2 x")]
-    assert "q1, q2 will not count" in pupil.write("start_check", questions=again)["notice"]
+    assert "Asked before: q1, q2." in pupil.write("start_check", questions=again)["notice"]
     assert verdicts(take(pupil, again, answered("2x", "2 x"), title="T")) == [("correct", "not_counted")] * 2
     delivered(state)
     serve.stop()
