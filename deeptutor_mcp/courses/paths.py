@@ -198,11 +198,15 @@ class PointFinder:
         found = find_point(await self._own_paths(), wanted, field) or find_point(await self._all_paths(), wanted, field)
         if found:
             return found
-        names = [point.name for path in await self._own_paths() or await self._all_paths() for point in path.points]
-        likely = ", ".join(map(shown, (close_names(wanted, names) or names)[:MAX_SUGGESTED]))
-        advice = (
-            f"Some that exist: {likely}. See get_mastery_path." if names else "Outline one with create_mastery_path."
-        )
+        names = [point.name for path in await self._own_paths() for point in path.points]
+        if names:
+            likely = ", ".join(map(shown, (close_names(wanted, names) or names)[:MAX_SUGGESTED]))
+            advice = f"This subject's points include {likely}. get_mastery_path lists them all."
+        else:
+            advice = (
+                f"The subject {shown(self._clues.names[0])} has no path, and so no points. Outline one with "
+                "create_mastery_path, under the subject's name. If the learner meant another subject, send subject."
+            )
         raise ToolError(Code.NOT_FOUND, f"No mastery path has a point {shown(wanted)}. {advice}", field)
 
     async def outcomes_of(self, results: Iterable[tuple[str, str]]) -> tuple[list[PointOutcome], list[Problem]]:

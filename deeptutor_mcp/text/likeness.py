@@ -11,6 +11,8 @@ from deeptutor_mcp.text.spacing import one_line
 
 # How much of two names must match for one to count as a typo of the other.
 _CLOSE_RATIO = 0.75
+# Typos are rare in the first letter, so names that begin differently must match more. "History" is no "Chemistry".
+_CLOSE_RATIO_WITH_ANOTHER_INITIAL = 0.8
 
 _INVISIBLE = re.compile("[\u200b\ufeff\u00ad]")
 # "every day" is not "everyday", but a space beside punctuation or Chinese means nothing.
@@ -91,7 +93,8 @@ def _closeness(typed: str, name: str) -> float:
     ratio = difflib.SequenceMatcher(None, typed, name).ratio()
     shortest_part = 3 if typed.isascii() else 2
     is_part = min(len(typed), len(name)) >= shortest_part and (typed in name or name in typed)
-    return ratio if ratio >= _CLOSE_RATIO or is_part or _is_abbreviation(typed, name) else 0
+    least_ratio = _CLOSE_RATIO if typed[:1] == name[:1] else _CLOSE_RATIO_WITH_ANOTHER_INITIAL
+    return ratio if ratio >= least_ratio or is_part or _is_abbreviation(typed, name) else 0
 
 
 def _is_abbreviation(typed: str, name: str) -> bool:

@@ -98,7 +98,7 @@ def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_
 
 
 def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: TakenAnswers) -> None:
-    """Save one answer, verdict, key or voiding, and note it in `taken`. This raises, with nothing saved, for a bad one."""
+    """Save one answer, verdict, key or voiding, and note it in `taken`. A bad one raises, and saves nothing."""
     question_id = f"q{sent.question_id.lower().removeprefix('q')}"
     if all(each.id != question_id for each in check.questions):
         message = f"There is no question {shown(sent.question_id)}; the ids are q1 to q{len(check.questions)}."

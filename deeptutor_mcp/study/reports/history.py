@@ -13,9 +13,12 @@ from deeptutor_mcp.study.model import Card, Mistake, SessionDay
 from deeptutor_mcp.study.planning.plans import Row, unless_empty
 from deeptutor_mcp.study.records import Debrief, Results
 from deeptutor_mcp.study.session_days import practised_in
+from deeptutor_mcp.study.sessions.finishing import latest_report
 
 MAX_SESSIONS = 10
 MAX_IMPORTED_CARDS = 50
+# In a list of sessions, a longer report is cut. A session that is asked for by its id has its whole report.
+LISTED_REPORT_CHARS = 500
 _NO_LIMIT = -1
 
 
@@ -25,9 +28,11 @@ def sessions_view(ledger: Transaction, search: SessionDaySearch) -> Row:
     for session_day in search.latest_first(ledger):
         if len(rows) >= MAX_SESSIONS and str(session_day.day) != rows[-1]["date"]:
             earlier = replace(search, last=session_day.day).count(ledger)
-            notice = f"There are {earlier} earlier ones. Call again with until={session_day.day}."
+            notice = (
+                f"Earlier sessions that are not shown: {earlier}. To see them, call again with until={session_day.day}."
+            )
             return {"sessions": rows, "notice": notice}
-        done = _what_was_done(ledger, session_day)
+        done = _what_was_done(ledger, session_day, is_in_a_list=search.session is None)
         if any(done.values()):
             subject = subject_by_id(ledger, session_day.subject_id)
             when = {"date": str(session_day.day), "weekday": f"{session_day.day:%A}", "client": session_day.client}
@@ -50,12 +55,16 @@ def _debrief_of(ledger: Transaction, session_day: SessionDay) -> Row:
     return view
 
 
-def _what_was_done(ledger: Transaction, session_day: SessionDay) -> Row:
+def _what_was_done(ledger: Transaction, session_day: SessionDay, *, is_in_a_list: bool) -> Row:
     debrief = _debrief_of(ledger, session_day)
+    report = latest_report(ledger, session_day)
+    if is_in_a_list and report and len(report) > LISTED_REPORT_CHARS:
+        report = f"{report[:LISTED_REPORT_CHARS]}… (Call again with this session_id for the whole report.)"
     most_cards = MAX_IMPORTED_CARDS if is_import_id(session_day.session) else _NO_LIMIT
     cards = items_of_session_days(ledger, [session_day.id], Card, most_cards)
     results = records_of_session_day(ledger, session_day.id, Results)
     done = {
+        "report": report,
         "debrief": debrief["debrief"],
         "priorities": debrief["priorities"],
         "mistakes": [

@@ -25,7 +25,7 @@ from deeptutor_mcp.study.ledger.learner import LearnerSettings, change_learner_s
 from deeptutor_mcp.study.ledger.records import has_records
 from deeptutor_mcp.study.ledger.subjects import save_session, subject_by_id
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.subjects.choose_subject import Choice, choose_subject, refuse_a_second_name
+from deeptutor_mcp.study.subjects.choose_subject import Choice, choose_subject, close_name_warning, refuse_a_second_name
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
 
 Value = TypeVar("Value")
@@ -99,6 +99,10 @@ class StudyService:
         await self._save_session_of(choice)
         return choice
 
+    async def warning_of_a_close_name(self, subject: Subject) -> str | None:
+        """For a write that does not go through `save`: warn if it begins a subject whose name is like another's."""
+        return await self.read(lambda ledger: close_name_warning(ledger, subject))
+
     async def report(self, work: Callable[[StudyContext], Reply]) -> Reply:
         """Run `work`, which only reads, on the call's subject. Its reply gets the subject's name and any caveats."""
 
@@ -167,10 +171,12 @@ class StudyService:
             subject = context.subject
             if self.name:
                 refuse_a_second_name(ledger, subject, self.session_id)
+            close_name = close_name_warning(ledger, subject)
             receipt = work(context)
             # A new subject is stored only once something has been saved under it.
             if subject.is_stored or has_items(ledger, subject.id) or has_records(ledger, subject.id):
                 context.mark_written()
+                receipt = with_notices(receipt, close_name)
             self._settle_session(context, choice, ends_the_session=ends_the_session)
             guesses = () if "subject" in receipt else (choice.doubt, choice.assumption)
             return with_notices(

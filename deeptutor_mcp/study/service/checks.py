@@ -23,7 +23,7 @@ from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
 from deeptutor_mcp.study.model import PointKey, Subject
 from deeptutor_mcp.study.planning.plans import unless_empty
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.subjects.choose_subject import named_or_new, remembered_subject
+from deeptutor_mcp.study.subjects.choose_subject import close_name_warning, named_or_new, remembered_subject
 
 # How long to wait to learn whether DeepTutor can grade. After that, the grader's process goes on starting unwatched.
 OBSTACLE_SECONDS = 8
@@ -78,7 +78,8 @@ async def begin_check(service: StudyService, sent: list[NewQuestion], title: str
         if session:
             save_session(ledger, replace(session, subject_id=subject.id, subject_name=subject.name, is_settled=True))
         about = {"check_id": check_id, "title": title, "subject": subject.name, "paths": [each.name for each in paths]}
-        return with_notices(about, choice.doubt, _repeat_warning(ledger, questions), *warnings)
+        close_name = close_name_warning(ledger, subject)
+        return with_notices(about, choice.doubt, close_name, _repeat_warning(ledger, questions), *warnings)
 
     return await service.commit(store) | {"questions": [_question_view(each) for each in questions]}
 

@@ -18,6 +18,7 @@ from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import CardResult, Report
 from deeptutor_mcp.study.ledger.changes import add_errand
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import reviews_of
 from deeptutor_mcp.study.ledger.records import records_of_session_day, save_record
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
@@ -30,6 +31,7 @@ from deeptutor_mcp.study.sessions.transcripts import SavedTranscript, save_trans
 from deeptutor_mcp.text.spacing import trimmed
 
 MAX_PROBLEMS_LISTED = 20
+_AN_ADDITION = "This adds to the session's earlier record."
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def save_finish(context: StudyContext, session_id: str, report: Report, is_subje
         )
         title = f"{context.subject.name}, {'more on the ' if debriefs else ''}{session_name}"
         # DeepTutor's memory reads a record only once, so an addition gets a new record, which omits the report.
-        text = _text_of(debrief, "This adds to the session's earlier record." if with_same_text else report.report)
+        text = _text_of(debrief, _AN_ADDITION if with_same_text else report.report)
         save_record(context.ledger, Record(debrief, title, trimmed(report.debrief), text, session_day.id))
         done.debrief_status = "saved"
         if report.minutes is not None:
@@ -104,6 +106,13 @@ def save_finish(context: StudyContext, session_id: str, report: Report, is_subje
             SESSION_DAYS.save(context.ledger, session_day)
     done.next_focus = save_focus(context).in_focus
     return done
+
+
+def latest_report(ledger: Transaction, session_day: SessionDay) -> str | None:
+    """The `report` of the session day's latest finish, without the lines that `_text_of` has added to it."""
+    records = records_of_session_day(ledger, session_day.id, Debrief)
+    reports = [record.text.removesuffix(_text_of(debrief, "")) for record, debrief in records]
+    return next((report for report in reversed(reports) if report != _AN_ADDITION), None)
 
 
 def partial_save(saved: str, problems: Sequence[Problem]) -> ToolError:

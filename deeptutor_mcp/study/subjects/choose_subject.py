@@ -64,14 +64,35 @@ def remembered_subject(ledger: Transaction, subject_id: str | None, name: str | 
 def destination(ledger: Transaction, name: str, field: str) -> Subject:
     """The subject to move things to. It may be new, unless its name looks like a typo for an existing one."""
     subject = named_or_new(ledger, name)
-    close = close_names(name, (each.name for each in active_subjects(ledger)))
-    if close and not subject.is_stored:
+    likely = _likely_meant(ledger, subject)
+    if likely:
         raise invalid(
             field,
-            f"Nothing was changed: there is no subject {shown(name)}. Did you mean {shown(close[0])}? If it is a new "
+            f"Nothing was changed: there is no subject {shown(name)}. Did you mean {shown(likely)}? If it is a new "
             "one, begin it with set_study_goal first.",
         )
     return subject
+
+
+def close_name_warning(ledger: Transaction, subject: Subject) -> str | None:
+    """A warning for a write that begins a subject whose name is close to that of an existing one."""
+    likely = _likely_meant(ledger, subject)
+    if likely is None:
+        return None
+    return (
+        f"There was no subject {shown(subject.name)}, so this begins a new one. If the learner meant {shown(likely)}, "
+        f"use that name from now on, and merge what is saved: call edit_subject with subject {shown(subject.name)} "
+        f"and merge_into {shown(likely)}."
+    )
+
+
+def _likely_meant(ledger: Transaction, subject: Subject) -> str | None:
+    """For a subject that is not stored yet, the name of the existing subject whose name or alias is closest to it."""
+    if subject.is_stored:
+        return None
+    owners = {name: each.name for each in active_subjects(ledger) for name in each.all_names}
+    close = close_names(subject.name, owners)
+    return owners[close[0]] if close else None
 
 
 def choose_subject(ledger: Transaction, client: str, name: str | None, session_id: str | None, now: float) -> Choice:

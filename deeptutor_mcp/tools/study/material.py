@@ -102,6 +102,7 @@ async def add_material(
     if sum(map(bool, (url, file and file.download_url, text))) > 1:
         raise invalid("url", "Send only one of url, file and text.")
     choice = await service.choice()
+    close_name = await service.warning_of_a_close_name(choice.subject)
     wanted = FileRequest(choice.subject.id, choice.subject.name, title, kind, restores_deleted=restore_deleted)
     if text:
         reply = reply_for(await add_text(service, wanted, text))
@@ -114,7 +115,9 @@ async def add_material(
         reply = await _new_link(call, "upload", choice.subject, advice, title=title, kind=kind, restore=restore_deleted)
         if file:
             reply = with_notices(reply, "The attachment did not reach this service, so nothing is added yet.")
-    return with_notices(reply, choice.doubt, choice.assumption, ARCHIVED if choice.subject.is_archived else None)
+    return with_notices(
+        reply, choice.doubt, choice.assumption, close_name, ARCHIVED if choice.subject.is_archived else None
+    )
 
 
 @material_tools.read("Export cards")

@@ -90,8 +90,8 @@ async def get_study_history(
     until: Day | None = None,
     session_id: Annotated[SessionId, about("An earlier session, for its transcript")] | None = None,
 ) -> JsonObject:
-    """Answer "what did we do last Tuesday?": each session's debrief, mistakes and cards, in all subjects unless one is
-    named."""
+    """Answer "what did we do last Tuesday?": each session's report, debrief, mistakes and cards, in all subjects
+    unless one is named."""
     first = date.fromisoformat(since) if since else None
     last = date.fromisoformat(until) if until else None
     if first and last and first > last:

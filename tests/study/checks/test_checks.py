@@ -251,3 +251,10 @@ def test_a_voided_attempt_is_not_shown_among_a_points(pupil, path):
     point = pupil.call("get_mastery_objective", path_id=path["path_id"], knowledge_point_id="Limits")["objective"]
     assert [each["is_correct"] for each in point["attempts"]] == [False]
     assert point["correct_count"] == 0
+
+
+def test_a_check_in_a_subject_with_no_path_says_that_it_has_none(pupil, path):
+    pupil.write("set_study_goal", subject="Spanish", goal="Order a meal")
+    error = pupil.error("start_check", subject="Spanish", questions=[choice(1, "Verbs")], confirm=True)
+    assert "The subject 'Spanish' has no path" in error["message"]
+    assert "Limits" not in error["message"]

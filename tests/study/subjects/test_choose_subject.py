@@ -110,3 +110,33 @@ def test_a_chat_that_goes_on_after_its_finish_is_open_again(learner):
     learner.write("log_cards", cards=cards("uno"), session_id=session)
     learner.call("start_session", subject="Chemistry")
     assert learner.error("set_study_goal", goal="Order a meal", confirm=True)["field"] == "session_id"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("log_cards", {"cards": cards("acid")}),
+        ("log_mistake", MISTAKE),
+        ("finish_session", FINISH),
+        ("set_study_goal", {"goal": "Pass"}),
+        ("log_benchmark", {"measures": [{"name": "Mock", "value": 3}]}),
+        ("add_material", {}),
+    ],
+)
+def test_a_write_to_a_new_name_that_is_close_to_a_subjects_says_how_to_merge(learner, tool, arguments):
+    learner.write("log_cards", subject="Chemistry", cards=cards("base"))
+    notice = learner.write(tool, subject="chem", **arguments)["notice"]
+    assert "edit_subject with subject 'chem' and merge_into 'Chemistry'" in notice
+
+
+def test_the_merge_that_the_warning_advises_joins_the_two(learner):
+    learner.write("log_cards", subject="Chemistry", cards=cards("base"))
+    learner.write("log_cards", subject="chem", cards=cards("acid"))
+    learner.write("edit_subject", subject="chem", merge_into="Chemistry")
+    assert learner.write("log_cards", subject="chem", cards=cards("salt"))["subject"] == "Chemistry"
+    assert learner.call("get_progress")["cards"]["total"] == 3
+
+
+def test_a_new_name_that_is_like_no_subjects_gets_no_warning(learner):
+    learner.write("log_cards", subject="Chemistry", cards=cards("base"))
+    assert "notice" not in learner.write("log_cards", subject="History", cards=cards("1066"))
