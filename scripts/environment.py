@@ -16,6 +16,9 @@ PYTHON = VENV / "bin" / "python"
 def ensure(lock_name: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
         sys.exit(f"deeptutor-mcp needs Python 3.11 or later, and python3 is {sys.version.split()[0]}.")
+    # Raspberry Pi OS can run a 32-bit Python on a 64-bit kernel, so the machine's name does not tell.
+    if sys.maxsize <= 2**32:
+        sys.exit("deeptutor-mcp needs a 64-bit system, and this one is 32-bit. Install the 64-bit Raspberry Pi OS.")
     lock = ROOT / lock_name
     stamp = VENV / f"{lock_name.replace('/', '-')}.installed"
     wanted = hashlib.sha256(lock.read_bytes()).hexdigest()

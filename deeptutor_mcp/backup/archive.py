@@ -96,6 +96,7 @@ def check(path: Path) -> Manifest:
                 raise _refusal(path, f"holds {shown(member.name)} twice")
             if member.name == MANIFEST and content:
                 text = content.read(MAX_MANIFEST_BYTES)
+                found[MANIFEST] = ""
             else:
                 found[member.name] = _digest_of(content) if content else ""
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
@@ -112,6 +113,7 @@ def check(path: Path) -> Manifest:
         manifest = TypeAdapter(Manifest).validate_python(stored)
     except (ValueError, LookupError, TypeError, RecursionError):
         raise _refusal(path, "has no valid manifest, so it was not made by `backup`") from None
+    del found[MANIFEST]
     differing = {name for name, _ in found.items() ^ manifest.members.items()}
     if differing:
         raise _refusal(path, f"is damaged: {shown(min(differing))} is not as it was saved")

@@ -37,7 +37,6 @@ LOCK_SECONDS = 120
 _NOT_WORTH_KEEPING = (
     "addresses",
     "index",
-    "models",
     "uploads",
     "deeptutor/demo/state/index",
     "deeptutor/*/running.lock",

@@ -16,11 +16,14 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.page_links import SEED_FILE
 from deeptutor_mcp.state.records import Record
 
-LEFT_BY_RESTORES = ("before-restore-*", f"{DRAFT_PREFIX}*")
+# The folders into which a restore has moved what it replaced.
+ASIDES = "before-restore-*"
+LEFT_BY_RESTORES = (ASIDES, f"{DRAFT_PREFIX}*")
 # Within the state folder, what belongs to this machine and is neither backed up nor moved by a restore.
 STAYS = (
     "deeptutor/env-*",
     "deeptutor/install.*",
+    "models",
     "locks",
     "changes.lock",
     "last-backup.json",

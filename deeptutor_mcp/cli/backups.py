@@ -95,7 +95,7 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
         remark(f"What was there before is in {path}.")
     for path in restored.unlinked:
         remark(f"Warning: {path} was a link to another place. It is now a folder on this disk.")
-    remark(f"Now start the service, on a new machine through `{own_command()} setup`, and run `doctor`.")
+    remark(f"Now run `{own_command()} setup`, which also downloads any local model that is missing here.")
 
 
 @contextmanager

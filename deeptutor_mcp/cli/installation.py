@@ -37,7 +37,7 @@ def served_settings() -> Settings:
 
 
 def _is_in_real_use(settings: Settings) -> bool:
-    """Return whether a key exists or the private DeepTutor runs. If so, only `--demo` selects the demo."""
+    """Return whether a key exists or the embedded DeepTutor runs. If so, only `--demo` selects the demo."""
     directory = Directory(settings)
     return bool(directory.clients() or directory.stored_names() or is_running(settings, demo=False))
 

@@ -143,10 +143,14 @@ def _provider_key(*, from_stdin: bool) -> str:
 
 
 def fetch_local_model(settings: Settings, python: Path, source: str | None = None) -> LocalModel:
-    if not (source and is_a_folder(source)):
-        size = "" if source else f", about {DEFAULT_MB} MB"
-        remark(f"Getting {printable(source or DEFAULT_MODEL)}{size}. A download can take some minutes.")
-    return fetched_model(settings.state_dir, python, source or DEFAULT_MODEL)
+    """Return the model that `source` names, or else the one in use, or else the default. Download it if need be."""
+    if not source:
+        in_use = chosen_model(settings.state_dir)
+        source = in_use.source if in_use else DEFAULT_MODEL
+    if not is_a_folder(source):
+        size = f", about {DEFAULT_MB} MB" if source == DEFAULT_MODEL else ""
+        remark(f"Getting {printable(source)}{size}. A download can take some minutes.")
+    return fetched_model(settings.state_dir, python, source)
 
 
 def _use_local_model(settings: Settings, source: str | None) -> int | None:

@@ -56,7 +56,7 @@ PROBE_SECONDS = 3
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")] = 8000,
-    embedded: Annotated[bool, typer.Option("--embedded", help="Install and run a private DeepTutor.")] = False,
+    embedded: Annotated[bool, typer.Option("--embedded", help="Install and run an embedded DeepTutor.")] = False,
     demo: Annotated[bool, typer.Option("--demo", help="Like --embedded, in a separate home with sample data.")] = False,
     first_key: Annotated[
         bool, typer.Option("--first-key", help="Create and show the owner key if there is none, as scripts/start does.")
@@ -68,6 +68,8 @@ def serve(
     settings = load_settings(use_working_directory=True)
     if demo:
         settings = for_the_demo(settings)
+    if port == settings.embedded_port:
+        raise SetupError(f"DEEPTUTOR_MCP_EMBEDDED_PORT gives port {port} to DeepTutor. Choose another with --port.")
     # uvicorn raises the signal again after it has shut down; exiting normally then stops an embedded DeepTutor.
     exit_on_sigterm()
     with ExitStack() as stack:
@@ -188,7 +190,8 @@ def _tell_systemd_ready() -> None:
 
 def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
     """Run the embedded DeepTutor until `stack` closes, and return the settings pointed at it."""
-    deeptutor = EmbeddedDeepTutor(install_deeptutor(embedded_folder(settings)), home_of(settings, demo=demo))
+    python = install_deeptutor(embedded_folder(settings))
+    deeptutor = EmbeddedDeepTutor(python, home_of(settings, demo=demo), settings.embedded_port)
     remark("Starting DeepTutor...")
     stack.enter_context(deeptutor)
     settings = deeptutor.connected(settings)
@@ -210,8 +213,8 @@ async def _warn_if_deeptutor_fails(accounts: Accounts) -> None:
     except ToolError:
         remark(
             f"No DeepTutor answers at {api.login.connection.base_url}; tools will work as soon as one does. Start "
-            "yours or set DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a private "
-            "DeepTutor)."
+            "yours or set DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a new, "
+            "empty DeepTutor)."
         )
         return
     try:

@@ -1,6 +1,6 @@
 """The setup command.
 
-The embedded or private DeepTutor is one that we install and run. The owner's own is one that they run themselves.
+The embedded DeepTutor is one that we install and run. The owner's own is one that they run themselves.
 """
 
 import getpass
@@ -20,6 +20,7 @@ from deeptutor_mcp.cli.model import fetch_local_model
 from deeptutor_mcp.cli.terminal import ask, ask_optional, own_command, refuse_sudo, remark
 from deeptutor_mcp.deployment import tailscale
 from deeptutor_mcp.deployment.plan import plan_for, proxy_of_last_setup
+from deeptutor_mcp.deployment.recipes import HOSTED, App
 from deeptutor_mcp.deployment.site import (
     PYTHON,
     UNIT,
@@ -52,10 +53,11 @@ _NO = ("n", "no")
 _FIRST_STEPS = {
     Proxy.CADDY: "Point {host} at this machine, and forward ports 80 and {port} to it. If Caddy already serves other "
     "sites, merge the Caddyfile into yours instead of installing it.",
-    Proxy.CLOUDFLARED: "The domain of {host} must be on Cloudflare. Skip the three cloudflared commands if you have "
-    "run them before.",
+    Proxy.CLOUDFLARED: "The domain of {host} must be on Cloudflare. If `tunnel route dns` says that the name has a "
+    "record already, add --overwrite-dns to it.",
     Proxy.TAILSCALE: "The address will be https://{host}. The first time, `tailscale funnel` prints a link: open it, "
     "to let your tailnet have HTTPS and Funnel.",
+    Proxy.NONE: "The service will answer at http://127.0.0.1:{local_port}/mcp.",
 }
 _TO_INSTALL = {
     Proxy.CADDY: "Caddy is not installed. First run: sudo apt install caddy",
@@ -67,14 +69,15 @@ _TO_INSTALL = {
 def setup(
     host: Annotated[str | None, typer.Option(help="The public name, such as tutor.example.org.")] = None,
     proxy: Annotated[
-        Proxy | None, typer.Option(help="What carries HTTPS to the service. tailscale needs no domain.")
+        Proxy | None,
+        typer.Option(help="tailscale needs no domain. none is for apps on this machine alone."),
     ] = None,
     port: Annotated[int | None, typer.Option(min=1024, max=65535, help="The service's port; 8000 at first.")] = None,
     embedded: Annotated[
         bool | None,
         typer.Option(
             "--embedded/--no-embedded",
-            help="Run a private DeepTutor, or use yours at DEEPTUTOR_BASE_URL. Asked if that is not clear.",
+            help="Run an embedded DeepTutor, or use yours at DEEPTUTOR_BASE_URL. Asked if that is not clear.",
         ),
     ] = None,
     user: Annotated[bool | None, typer.Option("--user/--system", help="The kind of unit; system at first.")] = None,
@@ -94,7 +97,8 @@ def setup(
     env_file = (find_env_file(use_working_directory=True) or Path(".env")).absolute()
     settings = settings_with(env_file if env_file.exists() else None)
     # An owner may have written a few settings by hand before the first `setup`.
-    is_first = not (env_file.exists() and settings.public_origins)
+    was_public = env_file.exists() and bool(settings.public_origins)
+    is_first = not (was_public or proxy_of_last_setup(settings))
 
     proxy, host, public_port = _public_address(settings, host, proxy)
     port = port or urlsplit(settings.local_url).port or 8000
@@ -107,7 +111,8 @@ def setup(
     # `user` chooses a systemd user unit. By default the kind of unit stays as it was.
     if user is None:
         user = has_user_unit() or ((output / USER_UNIT).exists() and not (output / UNIT).exists())
-    if not embedded and settings.base_url in (f"http://127.0.0.1:{port}", f"http://localhost:{port}"):
+    own_has_the_port = settings.base_url in (f"http://127.0.0.1:{port}", f"http://localhost:{port}")
+    if (embedded and settings.embedded_port == port) or (not embedded and own_has_the_port):
         raise SetupError(f"DeepTutor has port {port}, and must not be exposed. Choose another with --port.")
     if proxy is Proxy.CADDY and public_port in (port, 80):
         raise SetupError(f"Port {public_port} cannot carry HTTPS: it is needed for the service or for certificates.")
@@ -126,16 +131,18 @@ def setup(
         backups=_backup_folder(settings, backups, may_ask=is_first),
         cloudflared=Path(shutil.which("cloudflared") or Site.cloudflared),
     )
-    plan = plan_for(settings, site, is_first=is_first, backups_kept=keep or settings.backups_kept)
+    plan = plan_for(settings, site, was_public=was_public, backups_kept=keep or settings.backups_kept)
     site = replace(site, writable=tuple(plan.writable))
 
     _write_files(site, plan.variables | web_app_variables, output, overwrite=overwrite)
     make_private_folder(settings.state_dir)
     if embedded:
         _offer_local_model(settings, install_deeptutor(embedded_folder(settings)), local_model, may_ask=is_first)
-    elif not own_is_answering:
+    elif settings.python and local_model is not False and _lacks_chosen_model(settings):
+        _offer_local_model(settings, settings.python, is_wanted=True, may_ask=False)
+    if not (embedded or own_is_answering):
         remark(f"No DeepTutor answers at {settings.base_url}. Start it, or correct DEEPTUTOR_BASE_URL in {env_file}.")
-        remark("If you have none, run `setup --embedded`, which installs a private one.")
+        remark("If you have none, run `setup --embedded`, which installs one.")
     _say_what_is_left(settings, site, plan.remarks, output)
 
 
@@ -149,14 +156,16 @@ def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output
         remark("Claude is reported to reach no port but 443. If that cannot be opened, use --proxy tailscale.")
     for line in remarks:
         remark(line)
-    if not shutil.which(site.proxy):
+    if site.proxy in _TO_INSTALL and not shutil.which(site.proxy):
         remark(_TO_INSTALL[site.proxy])
-    remark(f"\n{_FIRST_STEPS[site.proxy].format(host=site.host, port=site.public_port)} Then run:\n")
+    first_steps = _FIRST_STEPS[site.proxy].format(host=site.host, port=site.public_port, local_port=site.port)
+    remark(f"\n{first_steps} Now run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
     has_learners = bool(account_names(settings))
-    connect = f"{own_command()} connect chatgpt{' --as-owner' if has_learners else ''}"
-    remark(f"\nLast, `{connect}` (or poke, claude, claude-code, codex, cursor) adds a client.")
-    if has_learners and site.public_url not in settings.public_origins:
+    connect = f"{own_command()} connect APP{' --as-owner' if has_learners else ''}"
+    apps = [app for app in App if site.host or app not in HOSTED]
+    remark(f"\nLast, `{connect}` adds a client. APP is one of: {', '.join(apps)}.")
+    if has_learners and site.host and site.public_url not in settings.public_origins:
         remark(f"Tell the learners: their address and their progress link now begin with {site.public_url}.")
     if site.embedded:
         remark(f"`{own_command()} app` opens DeepTutor itself, and `{own_command()} model` gives it a model.")
@@ -177,7 +186,7 @@ def _refuse_to_publish_other_routes(settings: Settings, host: str, port: int) ->
 
 
 def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
-    """Decide between the private DeepTutor and the owner's own. In doubt ask, since the wrong one would look empty."""
+    """Decide between the embedded DeepTutor and the owner's own. In doubt ask, since the wrong one would look empty."""
     if "embedded" in settings.model_fields_set:
         return settings.embedded
     home = home_of(settings, demo=False)
@@ -186,24 +195,36 @@ def _wants_embedded(settings: Settings, *, has_own: bool) -> bool:
     if has_own and not home.exists():
         return False
     if has_own:
-        choice = f"There is a DeepTutor of your own, and a private one with data in {home}."
+        choice = f"There is a DeepTutor of your own, and an embedded one with data in {home}."
         if not sys.stdin.isatty():
             raise SetupError(f"{choice} Give --embedded or --no-embedded.")
-        return typer.confirm(f"{choice} Serve the private one?", default=None, err=True)
+        return typer.confirm(f"{choice} Serve the embedded one?", default=None, err=True)
     question = (
         f"No DeepTutor answers at {settings.base_url}. Install a new, empty one ({DISK_GB} GB)? Say no if you have one"
     )
     return sys.stdin.isatty() and typer.confirm(question, default=None, err=True)
 
 
+def _lacks_chosen_model(settings: Settings) -> bool:
+    """Whether the files of the local model that was in use are missing, as after a restore on a new machine."""
+    model = chosen_model(settings.state_dir)
+    return model is not None and not model.is_whole
+
+
 def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None, *, may_ask: bool) -> None:
     """Download the local model if the owner wants it. DeepTutor is told of it when the service starts."""
-    if is_wanted is None and may_ask and not chosen_model(settings.state_dir):
+    if is_wanted is None and _lacks_chosen_model(settings):
+        is_wanted = True
+    elif is_wanted is None and may_ask and not chosen_model(settings.state_dir):
         typed = ask_optional(f"Download a model ({DEFAULT_MB} MB), so that documents are found by meaning too? [Y/n]")
         is_wanted = typed is not None and typed.lower() in _YES
     if is_wanted:
         try:
-            save_choice(settings.state_dir, fetch_local_model(settings, python).model_copy(update={"is_pending": True}))
+            in_use = chosen_model(settings.state_dir)
+            model = fetch_local_model(settings, python)
+            if in_use is None:
+                model = model.model_copy(update={"is_pending": True})
+            save_choice(settings.state_dir, model)
         except SetupError as error:
             remark(str(error))
 
@@ -211,23 +232,47 @@ def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None,
 def _public_address(settings: Settings, host: str | None, proxy: Proxy | None) -> tuple[Proxy, str, int]:
     """Return the proxy, the public name and its HTTPS port: as given, or else as last time, or else asked for."""
     last_proxy = proxy_of_last_setup(settings)
-    if proxy is Proxy.TAILSCALE or (last_proxy is Proxy.TAILSCALE and not (host or proxy)):
-        name = tailscale.this_device().name
-        if host and _public_name(host) != (name, 443):
-            raise SetupError(f"Tailscale calls this machine {name}. Leave --host out.")
-        return Proxy.TAILSCALE, name, 443
-    if last_proxy is Proxy.TAILSCALE:
-        # The owner is leaving Tailscale, so nothing of the last setup carries over.
+    if not (host or proxy):
+        proxy = last_proxy
+    if proxy is Proxy.NONE:
+        if host:
+            raise SetupError("--proxy none has no public name. Leave --host out.")
+        return Proxy.NONE, "", 443
+    if proxy is Proxy.TAILSCALE:
+        return Proxy.TAILSCALE, _tailscale_name(settings, host), 443
+    if last_proxy in (Proxy.TAILSCALE, Proxy.NONE):
+        # The owner is moving to a name of their own, so nothing of the last setup carries over.
         last_proxy = None
     elif not host and settings.public_origins:
         host = settings.public_origins[0]
+    if proxy and not host:
+        host = ask("--host, or with no domain --proxy tailscale", "The public name, such as tutor.example.org")
+    host = host or ask_optional(
+        "ChatGPT, Claude and Poke need a public name, such as tutor.example.org. If you have no domain, type "
+        "tailscale. For apps on this machine alone, press Enter"
+    )
     if not host:
-        hint = "" if proxy else ". If you have no domain, type tailscale"
-        host = ask("--host, or with no domain --proxy tailscale", f"The public name, such as tutor.example.org{hint}")
-    if proxy is None and host.strip().lower().endswith((Proxy.TAILSCALE, tailscale.SUFFIX)):
-        return Proxy.TAILSCALE, tailscale.this_device().name, 443
+        return Proxy.NONE, "", 443
+    if proxy is None and host.strip().lower() == Proxy.TAILSCALE:
+        return Proxy.TAILSCALE, _tailscale_name(settings, None), 443
     name, port = _public_name(host)
+    if proxy is None and name.endswith(tailscale.SUFFIX):
+        return Proxy.TAILSCALE, _tailscale_name(settings, host), 443
     return proxy or last_proxy or _ask_for_proxy(), name, port
+
+
+def _tailscale_name(settings: Settings, host: str | None) -> str:
+    """Return Tailscale's name for this machine. If that would change the address, `host` must confirm it."""
+    name = tailscale.this_device().name
+    if host and _public_name(host) != (name, 443):
+        raise SetupError(f"Tailscale calls this machine {name}. Leave --host out.")
+    last_name = urlsplit(settings.public_url or "").hostname or ""
+    if not host and last_name.endswith(tailscale.SUFFIX) and last_name != name:
+        raise SetupError(
+            f"Nothing was written. Tailscale calls this machine {name}, and your apps call {last_name}. "
+            f"{tailscale.how_to_keep_address(last_name, name)}"
+        )
+    return name
 
 
 def _ask_for_proxy() -> Proxy:
@@ -286,7 +331,7 @@ def _require_writable(backups: Path) -> None:
 
 def _write_files(site: Site, variables: dict[str, str], output: Path, *, overwrite: bool) -> None:
     """Write the env file, and the site's files into `output`. Nothing is written unless everything may be."""
-    env_text = f"# Written by `{MANAGE} setup`. docs/reference/settings.md explains every variable.\n"
+    env_text = f"# Written by `{MANAGE} setup`. .env.example explains every variable.\n"
     if site.env_file.exists():
         env_text = read_text(site.env_file, "Settings")
         before = read_env_file(site.env_file)

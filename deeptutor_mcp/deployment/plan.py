@@ -31,6 +31,8 @@ class SetupPlan:
 
 def proxy_of_last_setup(settings: Settings) -> Proxy | None:
     """Tell from the settings which proxy `setup` chose last time. Return None if it has never run."""
+    if {"local_url", "embedded"} <= settings.model_fields_set and not settings.public_origins:
+        return Proxy.NONE
     if not {"local_url", "address_header"} <= settings.model_fields_set:
         return None
     if (settings.public_url or "").endswith(tailscale.SUFFIX):
@@ -38,40 +40,34 @@ def proxy_of_last_setup(settings: Settings) -> Proxy | None:
     return next((proxy for proxy, header in _ADDRESS_HEADERS.items() if header == settings.address_header), None)
 
 
-def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: int) -> SetupPlan:
+def plan_for(settings: Settings, site: Site, *, was_public: bool, backups_kept: int) -> SetupPlan:
     plan = SetupPlan(writable=[settings.state_dir.absolute()])
-    clients = Directory(settings).clients()
     # The settings exported in this shell are written down, since the service will not have them under systemd.
     plan.variables = exported_variables(settings) | {
         "DEEPTUTOR_MCP_EMBEDDED": str(site.embedded).lower(),
-        "DEEPTUTOR_MCP_PUBLIC_URL": site.public_url,
         "DEEPTUTOR_MCP_LOCAL_URL": f"http://127.0.0.1:{site.port}",
-        "DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER": _ADDRESS_HEADERS[site.proxy],
     }
     # These are written only where the owner has set nothing.
     defaults = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
-    private_home = home_of(settings, demo=False)
+    embedded_home = home_of(settings, demo=False)
     if "timezone" not in settings.model_fields_set:
         # Written down, so that the learner's days stay the same on the machine that a backup is restored to.
         defaults["DEEPTUTOR_MCP_TIMEZONE"] = settings.timezone
         plan.remarks.append(
             f"Days are counted in {settings.timezone}. If the learner lives elsewhere, change it in the env file."
         )
-    # OAuth and Poke's header are not turned on if keys are tied to the present header, or a gateway does the sign-in.
-    has_tied_keys = any(client.credential.client_id for client in clients.values())
-    if is_first and not (has_tied_keys or settings.gateway_host):
-        defaults |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
-    if clients:
-        plan.remarks.append(
-            f"These keys exist already, and will work at the public URL: {', '.join(clients)}. "
-            "`rotate` or `revoke` any that others have seen."
-        )
-    if site.embedded:
-        home: Path | None = private_home
-        plan.remarks.append(f"The service will run a private DeepTutor, with its data in {private_home}.")
+    if site.proxy is Proxy.NONE:
+        _drop_public_address(plan, settings)
     else:
-        if private_home.exists():
-            plan.remarks.append(f"The private DeepTutor's data stays in {private_home}, and will not be served.")
+        _add_public_address(plan, settings, site)
+        if not was_public and _takes_usual_sign_in(settings):
+            defaults |= {"DEEPTUTOR_MCP_OAUTH": "true", "DEEPTUTOR_MCP_CLIENT_ID_HEADER": POKE_HEADER}
+    if site.embedded:
+        home: Path | None = embedded_home
+        plan.remarks.append(f"The service will run an embedded DeepTutor, with its data in {embedded_home}.")
+    else:
+        if embedded_home.exists():
+            plan.remarks.append(f"The embedded DeepTutor's data stays in {embedded_home}, and will not be served.")
         defaults["DEEPTUTOR_BASE_URL"] = settings.base_url
         home = _add_worker(plan, settings)
     if settings.assess and home:
@@ -88,6 +84,32 @@ def plan_for(settings: Settings, site: Site, *, is_first: bool, backups_kept: in
     else:
         plan.remarks.append("Nothing is backed up. For a daily backup, run `setup --backups FOLDER`.")
     return plan
+
+
+def _add_public_address(plan: SetupPlan, settings: Settings, site: Site) -> None:
+    plan.variables["DEEPTUTOR_MCP_PUBLIC_URL"] = site.public_url
+    plan.variables["DEEPTUTOR_MCP_CLIENT_ADDRESS_HEADER"] = _ADDRESS_HEADERS[site.proxy]
+    clients = Directory(settings).clients()
+    if clients:
+        plan.remarks.append(
+            f"These keys exist already, and will work at the public URL: {', '.join(clients)}. "
+            "`rotate` or `revoke` any that others have seen."
+        )
+
+
+def _drop_public_address(plan: SetupPlan, settings: Settings) -> None:
+    plan.remarks.append("There is no public address. For ChatGPT, Claude or Poke, run `setup --proxy` with a proxy.")
+    if settings.public_origins:
+        # An empty value counts as unset.
+        for variable in ("DEEPTUTOR_MCP_PUBLIC_URL", "DEEPTUTOR_MCP_PUBLIC_HOST", "DEEPTUTOR_MCP_OAUTH"):
+            plan.variables[variable] = ""
+        plan.remarks.append(f"Turn off the proxy for {settings.public_origins[0]}: docs/owner/upgrade.md says how.")
+
+
+def _takes_usual_sign_in(settings: Settings) -> bool:
+    """Whether OAuth and Poke's header may be turned on: no key is tied to the present header, and no gateway is set."""
+    has_tied_keys = any(client.credential.client_id for client in Directory(settings).clients().values())
+    return not (has_tied_keys or settings.gateway_host)
 
 
 def _add_worker(plan: SetupPlan, settings: Settings) -> Path | None:

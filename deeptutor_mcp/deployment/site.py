@@ -30,12 +30,15 @@ class Proxy(StrEnum):
     CADDY = "caddy"
     CLOUDFLARED = "cloudflared"
     TAILSCALE = "tailscale"
+    # No public address: only apps on this machine can connect.
+    NONE = "none"
 
 
 @dataclass(frozen=True)
 class Site:
     """One deployment: the public `host`, its proxy, and how systemd runs the service on the local `port`."""
 
+    # Empty with no proxy.
     host: str
     proxy: Proxy
     port: int
@@ -112,6 +115,8 @@ def commands_for(site: Site, folder: Path) -> list[str]:
     else:
         commands = [f"sudo {install(unit, f'/etc/systemd/system/{unit}')}" for unit in units]
         commands += map(start, started)
+    if site.proxy is Proxy.NONE:
+        return commands
     if site.proxy is Proxy.CADDY:
         return [*commands, f"sudo {install('Caddyfile', '/etc/caddy/Caddyfile')}", "sudo systemctl restart caddy"]
     if site.proxy is Proxy.TAILSCALE:
@@ -120,7 +125,9 @@ def commands_for(site: Site, folder: Path) -> list[str]:
     return [
         *commands,
         "cloudflared tunnel login",
-        f"cloudflared tunnel create --credentials-file {credentials} deeptutor-mcp",
+        # After a restore on a new machine the tunnel exists already, and only its credentials have to be fetched.
+        f"test -f {credentials} || cloudflared tunnel create --credentials-file {credentials} deeptutor-mcp"
+        f" || cloudflared tunnel token --cred-file {credentials} deeptutor-mcp",
         f"cloudflared tunnel route dns deeptutor-mcp {site.host}",
         f"sudo install -D -m 600 {credentials} /etc/cloudflared/deeptutor-mcp.json",
         f"sudo {install('cloudflared.yml', '/etc/cloudflared/deeptutor-mcp.yml')}",

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.program import MANAGE
 
 SUFFIX = ".ts.net"
 ANSWER_SECONDS = 20
@@ -32,6 +33,15 @@ def this_device() -> Device:
     if not name:
         raise SetupError("Tailscale gives this machine no name. Turn on MagicDNS on the DNS page of its admin console.")
     return Device(name, datetime.fromisoformat(own["KeyExpiry"]) if own.get("KeyExpiry") else None)
+
+
+def how_to_keep_address(last_name: str, new_name: str) -> str:
+    """Tell the owner what to do when this machine has another name than before, as a new machine does."""
+    return (
+        "To keep the address, open Machines in Tailscale's admin console, remove the old machine, and rename this one "
+        f"to {last_name.partition('.')[0]}. Then run this again. To change the address, run `{MANAGE} setup --host "
+        f"{new_name}`, and connect each app again."
+    )
 
 
 @dataclass(frozen=True)

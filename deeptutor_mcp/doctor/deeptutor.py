@@ -100,7 +100,7 @@ def _started_by_flag(configured: Settings, flag: str) -> Finding:
 
     That is a failure if there is a public URL, and the flag is `--demo` or contradicts DEEPTUTOR_MCP_EMBEDDED.
     """
-    data = "sample data" if flag == "--demo" else "the private DeepTutor"
+    data = "sample data" if flag == "--demo" else "the embedded DeepTutor"
     detail = f"A service started with {flag} is serving {data}."
     if flag == "--embedded" or is_demo(configured):
         detail += " That is checked here, not what the settings name."

@@ -9,12 +9,11 @@ from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from deeptutor_mcp.deployment.tailscale import HOW_TO_MOVE_ROUTES, SUFFIX, https_port, this_device
+from deeptutor_mcp.deployment.tailscale import HOW_TO_MOVE_ROUTES, SUFFIX, how_to_keep_address, https_port, this_device
 from deeptutor_mcp.doctor import service
 from deeptutor_mcp.doctor.findings import RESTART, DoctorCheck, Finding, any_failed
 from deeptutor_mcp.doctor.service import NoAnswerError, ProbeReply, ask, rpc
 from deeptutor_mcp.errors import SetupError, shown
-from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 
 DNS = DoctorCheck("dns")
@@ -242,7 +241,7 @@ def check_tailscale(settings: Settings, host: str) -> Iterator[Finding]:
     open_it = f"Run `sudo tailscale funnel --bg {port}`."
     other_routes = https.name_other_routes(port)
     if device.name != host:
-        fix = f"Run `{MANAGE} setup --proxy tailscale`, and connect each app again."
+        fix = how_to_keep_address(host, device.name)
         yield FUNNEL.fail(f"Tailscale now calls this machine {shown(device.name, 200)}, not {host}.", fix)
     elif other_routes and https.is_public:
         yield FUNNEL.fail(f"The funnel opens these to the whole internet: {other_routes}.", HOW_TO_MOVE_ROUTES)

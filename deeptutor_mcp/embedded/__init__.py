@@ -1,1 +1,1 @@
-"""Installs, starts and fills a private DeepTutor."""
+"""Installs, starts and fills an embedded DeepTutor."""

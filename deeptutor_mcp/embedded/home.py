@@ -1,6 +1,6 @@
 """The home folder of an embedded DeepTutor, and the settings that reach it.
 
-An embedded DeepTutor is one that we install and run. There can be two: the owner's private one, and the demo.
+An embedded DeepTutor is one that we install and run. There can be two: the owner's, and the demo's.
 """
 
 import json
@@ -64,14 +64,11 @@ def pointed_at(settings: Settings, home: Path, port: int) -> Settings:
     return settings.model_copy(update=address | sign_in | worker)
 
 
-def prepare_home(home: Path, python: Path) -> int:
-    """Write the password, our enforced settings and connection.env. Return the port: the last one, if it is free."""
+def prepare_home(home: Path, python: Path, wanted_port: int | None = None) -> int:
+    """Write the password, our enforced settings and connection.env. Return the port that DeepTutor is to use."""
     if not password_file(home).exists():
         write_private(password_file(home), secrets.token_urlsafe(24) + "\n")
-    try:
-        port = try_port(recorded_port(home))
-    except (OSError, OverflowError, TypeError):
-        port = try_port(0)
+    port = _choose_port(home, wanted_port)
     settings = {name: _read_settings(home / _SETTINGS / name) | enforced for name, enforced in _ENFORCED.items()}
     settings["system.json"]["backend_port"] = port
     for name, values in settings.items():
@@ -88,6 +85,16 @@ def prepare_home(home: Path, python: Path) -> int:
         connection += f"DEEPTUTOR_MCP_STATE_DIR={DEMO_STATE}\n"
     write_private(home / "connection.env", connection)
     return port
+
+
+def _choose_port(home: Path, wanted_port: int | None) -> int:
+    """Return the wanted port, which must be free. If none is wanted, return the last one, or else any free one."""
+    try:
+        return try_port(wanted_port or recorded_port(home))
+    except (OSError, OverflowError, TypeError):
+        if wanted_port:
+            raise SetupError(f"Port {wanted_port} is in use. Change DEEPTUTOR_MCP_EMBEDDED_PORT.") from None
+        return try_port(0)
 
 
 def environment_for(home: Path) -> dict[str, str]:
@@ -109,9 +116,9 @@ def try_port(port: int) -> int:
 
 
 def for_the_demo(settings: Settings) -> Settings:
-    """Return the settings with the demo's state folder, and without the owner's keys and gateway identities."""
-    no_credentials = {"api_key_file": None, "client_keys_file": None, "gateway_subjects": ()}
-    return settings.model_copy(update={"state_dir": home_of(settings, demo=True) / DEMO_STATE, **no_credentials})
+    """Return the settings with the demo's state folder, and without the owner's keys, gateway identities and port."""
+    left_out = {"api_key_file": None, "client_keys_file": None, "gateway_subjects": (), "embedded_port": None}
+    return settings.model_copy(update={"state_dir": home_of(settings, demo=True) / DEMO_STATE, **left_out})
 
 
 def is_demo(settings: Settings) -> bool:
@@ -134,7 +141,7 @@ def with_running_deeptutor(settings: Settings) -> Settings:
 
 
 def with_configured_deeptutor(settings: Settings) -> Settings:
-    """Point the settings at the private DeepTutor if DEEPTUTOR_MCP_EMBEDDED is on, whether or not it runs."""
+    """Point the settings at the embedded DeepTutor if DEEPTUTOR_MCP_EMBEDDED is on, whether or not it runs."""
     if not settings.embedded:
         return settings
     home = home_of(settings, demo=False)

@@ -76,7 +76,8 @@ class ChildServer:
     def _launch(self) -> None:
         if self._log.exists():
             self._log.replace(self._log.with_suffix(".previous.log"))
-        with self._log.open("wb") as log:
+        # Opened for appending, so that the log can be emptied while the child runs.
+        with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 self._command,
                 cwd=self._log.parent,
@@ -118,7 +119,8 @@ class ChildServer:
 
 
 class EmbeddedDeepTutor:
-    def __init__(self, python: Path, home: Path) -> None:
+    def __init__(self, python: Path, home: Path, wanted_port: int | None = None) -> None:
+        self._wanted_port = wanted_port
         self.python = python
         self.home = home
         self.log = home / "server.log"
@@ -132,7 +134,7 @@ class EmbeddedDeepTutor:
             except Timeout:
                 raise SetupError(f"Another deeptutor-mcp is running the DeepTutor in {self.home}. Stop it.") from None
             follow_move(self.home / "data")
-            self._port = prepare_home(self.home, self.python)
+            self._port = prepare_home(self.home, self.python, self._wanted_port)
             self.url = f"http://127.0.0.1:{self._port}"
             launcher = Path(__file__).with_name("launcher.py")
             command = (self.python, "-P", launcher, "serve", "--host", "127.0.0.1", "--port", str(self._port))

@@ -19,6 +19,10 @@ def workspace_folders(data: Path) -> list[Path]:
     return [Path(row["path"]) for registry in _registries(data) for row in _workspaces_in(registry)]
 
 
+def workspace_folders_of(data: Path, user_id: str) -> list[Path]:
+    return [Path(row["path"]) for row in _workspaces_in(data / "users" / user_id / _REGISTRY)]
+
+
 def follow_move(data: Path) -> None:
     """Correct the paths if `data` has moved. The stored path of the system workspace shows where `data` was."""
     for row in _workspaces_in(data / _REGISTRY):

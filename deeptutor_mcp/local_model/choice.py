@@ -37,6 +37,11 @@ class LocalModel(BaseModel):
         return f"http://127.0.0.1:{self.port}/v1"
 
     @property
+    def source(self) -> str:
+        """What the owner chose: a model's name on Hugging Face, or a folder of their own."""
+        return self.name if self.folder.name == _download_folder_name(self.name) else str(self.folder)
+
+    @property
     def is_whole(self) -> bool:
         has_weights = any(os.access(self.folder / each, os.R_OK) for each in ("onnx/model.onnx", "model.onnx"))
         return has_weights and os.access(self.folder / "tokenizer.json", os.R_OK)
@@ -66,10 +71,13 @@ def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
         folder = Path(source).expanduser().resolve()
         name = folder.name
     else:
-        folder = state_dir.absolute() / "models" / hashlib.sha256(source.encode()).hexdigest()[:12]
+        folder = state_dir.absolute() / "models" / _download_folder_name(source)
         name = source
     model = chosen_model(state_dir)
-    if model is None or model.folder != folder:
+    if model and model.source in (source, str(folder)):
+        # The same model keeps its address, also on a new machine, so that DeepTutor's indexes stay valid.
+        model = model.model_copy(update={"folder": folder})
+    else:
         model = LocalModel(name=name, folder=folder, port=free_port(), key=secrets.token_urlsafe(24))
     is_downloaded = model.is_whole and (folder / "downloaded").exists()
     if not (is_a_folder(source) or is_downloaded):
@@ -77,6 +85,10 @@ def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
     if not model.is_whole:
         raise SetupError(f"{folder} must hold tokenizer.json, and model.onnx or onnx/model.onnx.")
     return model
+
+
+def _download_folder_name(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
 def is_a_folder(source: str) -> bool:

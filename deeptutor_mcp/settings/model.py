@@ -47,8 +47,11 @@ class Settings(BaseSettings):
     """DeepTutor's API server (not its web app)."""
 
     embedded: bool = Field(False, alias="DEEPTUTOR_MCP_EMBEDDED")
-    """Use the private DeepTutor in place of the address, sign-in and retrieval settings. `serve` runs it, as with
+    """Use the embedded DeepTutor in place of the address, sign-in and retrieval settings. `serve` runs it, as with
     `--embedded`; stdio and the other commands reach it while it runs."""
+
+    embedded_port: int | None = Field(None, ge=1024, le=65535, alias="DEEPTUTOR_MCP_EMBEDDED_PORT")
+    """The embedded DeepTutor's port on loopback. By default the one that it last had, or else any free one."""
 
     timeout: float = Field(20, gt=0, alias="DEEPTUTOR_TIMEOUT")
     """Seconds that one request to DeepTutor may take. A tool call ends within 45 s whatever this is."""

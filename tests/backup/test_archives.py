@@ -121,6 +121,7 @@ def manifest_with(**changes):
         (extra("state/pipe", tarfile.FIFOTYPE), "a link or device"),
         (extra("state/clients/more.json"), "is damaged"),
         (extra("settings/env"), "twice"),
+        (lambda members: [*members, members[-1]], "twice"),
         (lambda members: members[1:], "is damaged"),
         (lambda members: members[:-1], "no valid manifest"),
         (lambda members: [(member, content.replace(b"secret", b"secreT")) for member, content in members], "damaged"),

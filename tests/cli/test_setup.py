@@ -307,3 +307,36 @@ def test_settings_written_before_the_first_setup_do_not_leave_oauth_off(manage, 
     (tmp_path / ".env").write_text("DEEPTUTOR_MCP_TIMEZONE=Europe/Madrid\n")
     manage(*CADDY, "--overwrite")
     assert "DEEPTUTOR_MCP_OAUTH=true" in (tmp_path / ".env").read_text()
+
+
+def test_with_no_public_address_it_writes_the_unit_and_the_nightly_backup(manage, tmp_path):
+    commands = manage("setup", "--backups", tmp_path / "backups")
+    assert "enable deeptutor-mcp.service" in commands
+    assert "enable deeptutor-mcp-backup.timer" in commands
+    assert {each.suffix for each in Path("deploy-local").iterdir()} == {".service", ".timer"}
+    assert settings_with(Path(".env")).public_origins == []
+    assert manage("setup", stdin="tutor.example.org\ncaddy\n", terminal=True) == commands
+
+
+def test_a_public_address_can_be_added_later_and_dropped_again(manage):
+    manage("setup", stdin="\n\nno\n", terminal=True)
+    for _ in range(2):
+        manage(*CADDY, "--overwrite")
+        assert settings_with(Path(".env")).oauth
+        manage("setup", "--proxy", "none", "--overwrite")
+        assert settings_with(Path(".env")).public_origins == []
+    assert "Leave --host out" in manage("setup", "--proxy", "none", "--host", "tutor.example.org", fails=True)
+
+
+def test_the_tunnel_of_an_earlier_machine_is_used_again(manage, tmp_path):
+    (command,) = (line for line in manage(*TUNNEL).splitlines() if "tunnel create" in line)
+    (tmp_path / "cloudflared").write_text("#!/bin/sh\necho $2\ntest $2 != create")
+    (tmp_path / "cloudflared").chmod(0o755)
+    variables = {"PATH": f"{tmp_path}:/usr/bin:/bin", "HOME": tmp_path}
+    assert subprocess.check_output(command, shell=True, env=variables, text=True).split() == ["create", "token"]
+
+
+def test_the_service_cannot_have_the_embedded_deeptutors_port(manage):
+    port = {"DEEPTUTOR_MCP_EMBEDDED_PORT": 8100}
+    assert "DeepTutor has port 8100" in manage("setup", "--embedded", "--port", 8100, fails=True, **port)
+    assert "gives port 8100 to DeepTutor" in manage("serve", "--embedded", "--port", 8100, fails=True, **port)

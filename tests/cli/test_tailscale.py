@@ -36,7 +36,6 @@ def tailscale(tmp_path, monkeypatch):
 
 
 def test_setup_takes_the_name_from_tailscale(manage, tmp_path, tailscale):
-    assert re.search("with no domain --proxy tailscale", manage("setup", "--no-embedded", fails=True))
     tailscale(state="NeedsLogin")
     assert re.search("sudo tailscale up", manage("setup", "--no-embedded", "--proxy", "tailscale", fails=True))
     tailscale()
@@ -127,3 +126,13 @@ def test_setup_accepts_its_own_earlier_funnel_and_routes_on_other_ports(manage, 
     funnel["Web"][f"{NAME}:8443"] = {"Handlers": {"/": {"Proxy": "http://127.0.0.1:2283"}}}
     tailscale(funnel)
     assert "sudo tailscale funnel --bg 8100" in manage("setup", "--port", "8100", "--overwrite")
+
+
+def test_a_new_machine_does_not_change_the_address_unless_the_owner_says_so(manage, tmp_path, tailscale):
+    manage("setup", "--no-embedded", "--proxy", "tailscale")
+    tailscale(DNSName="pi-1.tail1234.ts.net.")
+    for flags in ((), ("--proxy", "tailscale")):
+        assert "rename this one to pi. " in manage("setup", "--overwrite", *flags, fails=True)
+    assert read_env_file(tmp_path / ".env")["DEEPTUTOR_MCP_PUBLIC_URL"] == f"https://{NAME}"
+    manage("setup", "--overwrite", "--host", "pi-1.tail1234.ts.net")
+    assert read_env_file(tmp_path / ".env")["DEEPTUTOR_MCP_PUBLIC_URL"] == "https://pi-1.tail1234.ts.net"

@@ -1,10 +1,16 @@
 import re
+import runpy
+import shutil
+import socket
 import sys
+from pathlib import Path
 
 import pytest
 
 from deeptutor_mcp.embedded import install
+from deeptutor_mcp.embedded.home import prepare_home
 from deeptutor_mcp.errors import SetupError
+from tests.support.service import ROOT, free_port
 
 
 def test_the_lock_pins_the_versions_that_the_code_names_with_hashes_and_no_url():
@@ -34,3 +40,19 @@ def test_a_wrong_hash_stops_a_first_installation_and_spares_a_working_one(tmp_pa
     (python.parents[1] / "installed").write_text("{}.{}".format(*sys.version_info))
     assert install.install_deeptutor(tmp_path) == python
     assert "the earlier ones are used" in caplog.text
+
+
+def test_the_scripts_refuse_a_32_bit_system_before_they_make_an_environment(tmp_path, monkeypatch):
+    script = shutil.copytree(ROOT / "scripts", tmp_path / "scripts") / "environment.py"
+    monkeypatch.setattr(sys, "maxsize", 2**31 - 1)
+    with pytest.raises(SystemExit, match="64-bit Raspberry Pi OS"):
+        runpy.run_path(str(script))["ensure"]("requirements.lock")
+    assert not (tmp_path / ".venv").exists()
+
+
+def test_the_embedded_deeptutor_gets_the_port_that_is_set_or_does_not_start(tmp_path):
+    port = free_port()
+    prepare_home(tmp_path, Path("python"))
+    assert prepare_home(tmp_path, Path("python"), port) == port
+    with socket.create_server(("127.0.0.1", port)), pytest.raises(SetupError, match="DEEPTUTOR_MCP_EMBEDDED_PORT"):
+        prepare_home(tmp_path, Path("python"), port)
