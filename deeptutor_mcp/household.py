@@ -66,7 +66,7 @@ async def add_account(
             "this is the same person, add --returning. If not, give their user in DeepTutor another name."
         )
     if stored:
-        account = account.model_copy(update=stored.model_dump(include={"may_use_the_model", "is_unfinished"}))
+        account = stored.model_copy(update=account.model_dump(include={"password", "user_id", "is_administrator"}))
     save_account(settings, name, account, returning=returning)
     return str(user["preset"])
 
@@ -85,9 +85,7 @@ def check_name(settings: Settings, name: str, *, has_a_key: bool, returning: boo
         # Neither case can expose data: a learner with a key gets no second key, and an unfinished account has no data.
         may_be_someone_else = not (has_a_key or Account.read(path).is_unfinished)
     else:
-        may_be_someone_else = _has_been_used(settings, _username_for(name))
-        if returning and not may_be_someone_else:
-            raise SetupError(f"There was no learner {shown(name)} before. `learner list` shows the earlier ones.")
+        may_be_someone_else = _has_been_used(settings, username_for(name))
     if may_be_someone_else and not returning:
         raise _name_has_data(name)
 
@@ -99,7 +97,10 @@ async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> 
     """
     user_ids = await _user_ids(api)
     path = account_path(settings, name)
-    account = Account.read(path) if path.exists() else _new_account(name, user_ids, returning=returning)
+    if path.exists():
+        account = Account.read(path)
+    else:
+        account = await _new_account(api, settings, name, user_ids, returning=returning)
     if account.is_administrator:
         raise SetupError(f"The account {name} is an administrator, and opens your own data. Choose another name.")
     user_id = user_ids.get(account.username)
@@ -115,7 +116,7 @@ async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> 
         body = {"username": account.username, "password": account.password, "preset": "standard"}
         user_id = (await api.post("/api/auth/users", body=body))["user_id"]
     account = account.model_copy(update={"user_id": user_id, "may_use_the_model": True})
-    save_account(settings, name, account, returning=returning)
+    account = save_account(settings, name, account, returning=returning)
     grants = await _chat_model_grants(api)
     if grants:
         await _set_grants(api, user_id, grants)
@@ -160,21 +161,35 @@ def _name_has_data(name: str) -> SetupError:
     )
 
 
-def _new_account(name: str, user_ids: dict[str, str], *, returning: bool) -> Account:
-    username = _username_for(name)
-    if username.casefold() in map(str.casefold, user_ids):
+async def _new_account(
+    api: Api, settings: Settings, name: str, user_ids: dict[str, str], *, returning: bool
+) -> Account:
+    """Make an account with a new password. A returning learner's user in DeepTutor is given that password too."""
+    username = username_for(name)
+    account = Account(username=username, password=secrets.token_urlsafe(24), is_unfinished=not returning)
+    for other_name, other in readable_accounts(settings).items():
+        if other.username == username:
+            raise SetupError(f"DeepTutor's user {shown(username)} is the learner {other_name}. Choose another name.")
+    if returning and username in user_ids:
+        # `account remove` has deleted the earlier password, which nobody else may have had.
+        body = {"new_password": account.password}
+        await api.post("/api/multi-user/learners/{}/credentials/reset", user_ids[username], body=body)
+    elif username.casefold() in map(str.casefold, user_ids):
         raise SetupError(
-            f"DeepTutor has a user {shown(username)} already. If that is this learner, run `{MANAGE} account add "
-            f"{name} --username {username}`, and then this again with --returning. If not, choose another name."
+            f"DeepTutor has a user {shown(username)} already. If that is this learner, add --returning, which gives "
+            f"the user a new password. To keep their password, first run `{MANAGE} account add {name} --username "
+            f"{username}`. For anyone else, choose another name."
         )
-    return Account(username=username, password=secrets.token_urlsafe(24), is_unfinished=not returning)
+    elif returning and not _has_been_used(settings, username):
+        raise SetupError(f"There was no learner {shown(name)} before. `learner list` shows the earlier ones.")
+    return account
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _username_for(name: str) -> str:
+def username_for(name: str) -> str:
     """Return a user name that DeepTutor accepts. It would refuse Zoë, 小明 and Jo."""
     return name if _USERNAME.fullmatch(name) else f"learner-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 

@@ -25,10 +25,22 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_variables, with_variables
+from deeptutor_mcp.state.learners import hand_over
 from deeptutor_mcp.state.locks import alone_in, is_held
+from deeptutor_mcp.upstream.accounts import readable_accounts
 
 # If these settings are set now, they describe this machine better than the backup does.
-_OF_THIS_MACHINE = ("base_url", "local_url", "python", "home", "kb_root", "node", "backup_dir", "backups_kept")
+_OF_THIS_MACHINE = (
+    "base_url",
+    "local_url",
+    "python",
+    "home",
+    "kb_root",
+    "node",
+    "backup_dir",
+    "backups_kept",
+    "embedded_port",
+)
 # These settings limit access. Their present values are newer than the backup's, and so are kept.
 _RIGHTS = ("read_only", "tools", "allow_turns", "gateway_subjects")
 _KEY_FILES = ("api_key_file", "client_keys_file")
@@ -71,6 +83,7 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Rest
             drafts = {part: _draft_in(folder, stack) for part, folder in folders.items()}
             _unpack(source, manifest, drafts | {SETTINGS: drafts[STATE]})
             _correct_paths(manifest, drafts, folders)
+            _follow_returning_learners(settings, drafts[STATE] / STATE)
             access = keep_access(state, drafts[STATE] / STATE)
             stays = {STATE: [*STAYS, *access.stays], DEEPTUTOR: [*LEFT_BY_RESTORES]}
             same_deeptutors = _keep_deeptutors_users(manifest, drafts, folders, stays)
@@ -118,6 +131,13 @@ def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[st
     for name, old in manifest.data_folders.items():
         part, _, within = name.partition("/")
         move_paths(drafts[part] / name, Path(old), folders[part] / within)
+
+
+def _follow_returning_learners(settings: Settings, unpacked: Path) -> None:
+    """Give each present account the unpacked ledgers that its learner had as an earlier DeepTutor user."""
+    for account in readable_accounts(settings).values():
+        for folder_name in account.earlier_folders:
+            hand_over(unpacked, folder_name, account.folder_name)
 
 
 def _keep_deeptutors_users(

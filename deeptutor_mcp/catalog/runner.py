@@ -48,6 +48,7 @@ class Runner:
         self._catalog = catalog
         self._runtime = runtime
         self.settings = runtime.settings
+        self.part = runtime.part
         self._audit = audit
         self._writes = Writes()
         self._before_asking_deeptutor = before_asking_deeptutor

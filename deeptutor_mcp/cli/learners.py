@@ -2,17 +2,19 @@
 
 import json
 import shutil
+import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from deeptutor_mcp import erasing
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
+from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import rights
+from deeptutor_mcp.cli.acting_as import account_of, caller_for, learner_accounts, with_all_rights
 from deeptutor_mcp.cli.clients import clients_of, review_link_of, say_what_still_opens
 from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
 from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
@@ -45,6 +47,9 @@ commands.add_typer(account_commands, name="account")
 Name = Annotated[str, typer.Argument(help="The learner's name here, such as a first name.")]
 AccountName = Annotated[str, typer.Argument(help="The account's name here.")]
 
+# The whole list of tools would be twice the size in each of the learner's chats.
+LEARNERS_TOOLS = "study"
+
 _NO_LEARNERS = "There are no learners. `learner add NAME` makes one."
 _PACES = {
     "done": "done",
@@ -59,16 +64,22 @@ _PACES = {
 def add(
     name: Name, timezone: rights.TimeZone = None, tools: rights.Tools = None, returning: rights.Returning = False
 ) -> None:
-    """Make a learner, with data of their own, and print what to hand over. After a failure, run it again."""
+    """Make a learner, with data of their own, and print what to hand over. After a failure, run it again.
+
+    Their key has the study tools, unless --tools says otherwise.
+    """
     settings = with_running_deeptutor(served_settings())
     administration = Administration(settings)
-    granted = rights.checked_rights(settings, {"timezone": timezone, "tools": tools or None})
+    granted = rights.checked_rights(settings, {"timezone": timezone, "tools": tools or [LEARNERS_TOOLS]})
     clients = {each.name.casefold(): each for each in administration.directory.clients().values()}
     client = clients.get(name.casefold())
     if name.casefold() == OWNER or (client and client.credential.account != name):
         raise SetupError(f"The name {shown(name)} is taken. Choose another for the learner.")
     check_name(settings, name, has_a_key=client is not None, returning=returning)
+    had_an_account = account_path(settings, name).exists()
     account, has_model = ask_as_owner(settings, lambda api: enrol(api, settings, name, returning=returning))
+    if returning and not had_an_account:
+        remark(f"DeepTutor's user {account.username} has a new password, which is stored here.")
     if client and returning and not account.is_unfinished:
         remark(f"{name} has a user in DeepTutor, and their key and study record work as before.")
         return
@@ -93,7 +104,7 @@ def add(
         print(f"Review page:   {review_link}", flush=True)
         show_qr_code(review_link)
     remark("\nIn ChatGPT or Claude, they add the address as a custom server, and type the key on the page that opens.")
-    remark(f"For another app: `{own_command()} connect APP --name {name}-APP --account {name}`.")
+    remark(f"For another app: `{own_command()} connect APP --name {name}-APP --account {name} --tools study`.")
     if not settings.public_origins:
         remark("No public address is set, so these work on this machine only. `setup` gives you one.")
     elif not settings.oauth:
@@ -104,15 +115,45 @@ def add(
 
 
 @learner_commands.command()
-def remove(name: Name) -> None:
-    """Shut a learner out. Their data stays, and `learner add NAME --returning` lets them back in."""
+def remove(
+    name: Name,
+    erase: Annotated[bool, typer.Option("--erase", help="Also erase their data, here and in DeepTutor.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
+) -> None:
+    """Shut a learner out. Without --erase their data stays, and `learner add NAME --returning` lets them back in."""
     settings = served_settings()
-    account = _account_of(settings, name)
+    if erase:
+        _erase(with_running_deeptutor(settings), name, is_confirmed=yes)
+    else:
+        _shut_out(settings, name)
+
+
+def _erase(settings: Settings, name: str, *, is_confirmed: bool) -> None:
+    leaver = erasing.find_leaver(settings, name)
+    if not is_confirmed:
+        if not sys.stdin.isatty():
+            raise SetupError("Nothing was erased, since there is no terminal to ask at. Add --yes.")
+        remark(f"To keep their cards, first run `{own_command()} export FILE.apkg --learner {name} --subject SUBJECT`.")
+        if not typer.confirm(
+            f"Erase all of {name}'s data, and DeepTutor's user {leaver.username}, for good?", err=True
+        ):
+            raise SetupError("Nothing was erased.")
+    erasing.revoke_clients(settings, leaver)
+    left = ask_as_owner(settings, lambda api: erasing.erase(api, settings, leaver))
+    backups = f"Earlier backups, such as those in {settings.backup_dir}." if settings.backup_dir else "Earlier backups."
+    remark(f"{name} is erased. These are out of reach, and may still hold their data:")
+    for place in (*left, backups, "Their chats in the chat app, and any file that was exported."):
+        remark(f"  {printable(place)}")
+    remark("The audit logs keep their name, and the times and ids of their calls.")
+
+
+def _shut_out(settings: Settings, name: str) -> None:
+    account = account_of(settings, name)
     clients = clients_of(settings, name)
     for client in clients:
         Administration(settings).revoke(client)
     save_account(settings, name, account.model_copy(update={"may_use_the_model": False}))
-    remark(f"{name} is shut out, and their data is kept.")
+    remark(f"{name} is shut out. Their data is kept, until you run `learner remove {name} --erase`.")
     if clients:
         remark(f"These keys and their links have ended: {', '.join(clients)}.")
     say_what_still_opens(settings, name, account.username)
@@ -130,9 +171,9 @@ def list_(as_json: AsJson = False) -> None:
 
     async def gather(runner: Runner) -> list[dict[str, Any]]:
         rows = []
-        for name, account in _learners(settings).items():
+        for name, account in learner_accounts(settings).items():
             row: dict[str, Any] = {"learner": name, "is_removed": not clients_of(settings, name), "subjects": []}
-            caller = _caller_for(settings, name, account)
+            caller = caller_for(settings, name, account)
             try:
                 row |= await runner.run_for(caller, "get_progress", standings, LONGEST_SECONDS)
             except ToolError as error:
@@ -164,8 +205,8 @@ def assign(
     if bool(names) == everyone:
         raise SetupError("Name the learners, or give --all.")
     if not names:
-        names = [name for name in _learners(settings) if clients_of(settings, name)]
-    chosen = {name: _account_of(settings, name) for name in names}
+        names = [name for name in learner_accounts(settings) if clients_of(settings, name)]
+    chosen = {name: account_of(settings, name) for name in names}
     if not chosen:
         raise SetupError(_NO_LEARNERS)
     folder = new_folder(settings.state_dir)
@@ -173,11 +214,11 @@ def assign(
 
     async def give_all(runner: Runner) -> None:
         read = partial(read_assignment, name=subject, folder=folder)
-        owner = _with_all_rights(owner_caller(settings))
+        owner = with_all_rights(owner_caller(settings))
         assignment = await runner.run_for(owner, "export_cards", read, LONGEST_SECONDS)
         for name, account in chosen.items():
             try:
-                given = await _give(runner, _caller_for(settings, name, account), assignment)
+                given = await _give(runner, caller_for(settings, name, account), assignment)
                 print(f"{name}: {_in_words(given)}", flush=True)
             except ToolError as error:
                 failed.append(name)
@@ -233,7 +274,7 @@ def remove_account(name: AccountName) -> None:
         if not path.exists():
             raise SetupError(f"There is no account {name}. `account list` shows them.")
         delete_record(path)
-    remark(f"Removed {name}.")
+    remark(f"Removed {name}. Its user and data stay, and `learner add {name} --returning` opens them again.")
     clients = clients_of(settings, name)
     if clients:
         remark(f"These clients now reach no data; revoke them: {', '.join(clients)}.")
@@ -247,33 +288,6 @@ async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Give
 
     give = partial(give_assignment, assignment=assignment, use_tool=use_tool)
     return await runner.run_for(learner, "add_material", give, LONGEST_SECONDS)
-
-
-def _learners(settings: Settings) -> dict[str, Account]:
-    """Return the accounts by name, except those of administrators, which open the owner's own data."""
-    accounts = {name: Account.read(account_path(settings, name)) for name in account_names(settings)}
-    return {name: account for name, account in accounts.items() if not account.is_administrator}
-
-
-def _account_of(settings: Settings, name: str) -> Account:
-    account = _learners(settings).get(name)
-    if account is None:
-        raise SetupError(f"There is no learner {shown(name)}. `learner list` shows them.")
-    return account
-
-
-def _caller_for(settings: Settings, name: str, account: Account) -> Caller:
-    """Return the owner acting in the learner's account, with the time zone and workspace of their first client."""
-    clients = list(clients_of(settings, name).values())
-    if clients:
-        caller = clients[0].as_caller(settings)
-    else:
-        caller = replace(owner_caller(settings), account=name, username=account.username)
-    return _with_all_rights(replace(caller, name=OWNER))
-
-
-def _with_all_rights(caller: Caller) -> Caller:
-    return replace(caller, read_only=False, tools=(ALL_TOOLS,))
 
 
 def _table_rows(learner: dict[str, Any]) -> Iterator[list[str]]:

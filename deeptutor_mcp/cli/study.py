@@ -8,7 +8,6 @@ import json
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -17,8 +16,9 @@ from typing import Annotated, Literal, TypeVar
 import typer
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.caller import ALL_TOOLS, OWNER, owner_caller
+from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.cli.acting_as import account_of, caller_for, with_all_rights
 from deeptutor_mcp.cli.installation import served_settings
 from deeptutor_mcp.cli.terminal import local_time, print_table, printable, remark
 from deeptutor_mcp.embedded.home import with_running_deeptutor
@@ -67,16 +67,14 @@ def export(
     file: Annotated[Path, typer.Argument(help="A new file, ending in .apkg or .csv.")],
     subject: Annotated[str | None, typer.Option(help="The most recent one, unless named.")] = None,
     client: Annotated[str, typer.Option(help="Export that client's account and workspace.")] = OWNER,
+    learner: Annotated[str | None, typer.Option(help="Export that learner's, also after `learner remove`.")] = None,
 ) -> None:
     """Write a subject's cards and mistakes as an Anki deck or a spreadsheet."""
     file_format = EXPORT_FORMATS.get(file.suffix.lower())
     if file_format is None:
         raise SetupError(f"{file} must end in .apkg or .csv.")
     settings = with_running_deeptutor(served_settings())
-    found = Directory(settings).client(client)
-    if found is None and client != OWNER:
-        raise SetupError(f"There is no client {shown(client)}. `{MANAGE} list` shows them.")
-    caller = replace(found.as_caller(settings) if found else owner_caller(settings), tools=(ALL_TOOLS,))
+    caller = _exporting_caller(settings, client, learner)
     work = partial(export_subject, name=subject, subject_id=None, format=file_format)
     content = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, LONGEST_SECONDS))
     try:
@@ -85,6 +83,19 @@ def export(
     except OSError as error:
         raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
     remark(f"Wrote {file}.")
+
+
+def _exporting_caller(settings: Settings, client: str, learner: str | None) -> Caller:
+    if learner is not None:
+        if client != OWNER:
+            raise SetupError("Give --client or --learner, not both.")
+        return caller_for(settings, learner, account_of(settings, learner))
+    found = Directory(settings).client(client)
+    if found is None and client != OWNER:
+        raise SetupError(
+            f"There is no client {shown(client)}. `{MANAGE} list` shows them. For a removed learner, give --learner."
+        )
+    return with_all_rights(found.as_caller(settings) if found else owner_caller(settings))
 
 
 @commands.command()

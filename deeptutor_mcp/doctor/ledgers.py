@@ -7,14 +7,16 @@ every write, and that the copy holds nothing that the ledger lacks.
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
+from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.runtime import learners_on_disk
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.learners import OWNERS_USER
 from deeptutor_mcp.study.service.upkeep import StoredLedger, stored_ledgers
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
-from deeptutor_mcp.upstream.accounts import Accounts
+from deeptutor_mcp.upstream.accounts import Accounts, readable_accounts
 from deeptutor_mcp.upstream.api import Api
 
 WRITES = DoctorCheck("writes")
@@ -39,8 +41,9 @@ def _problems_of(ledger: StoredLedger) -> Iterator[Finding]:
     except SetupError as error:
         yield WRITES.fail(
             f"{error} Nothing can be saved for {ledger.whose} until that is mended.",
-            "Make room on the disk. If the file is damaged, restore a backup, or stop the service and move the file "
-            "away: it is then rebuilt from DeepTutor, without the exact history of reviews.",
+            "Make room on the disk. If the file is damaged, /health/ready answers 503 although other learners can go "
+            "on. Restore a backup, or stop the service and move the file away: it is then rebuilt from DeepTutor, "
+            "without the exact history of reviews.",
         )
         return
     if status.is_held:
@@ -94,11 +97,14 @@ async def check_copies(settings: Settings, accounts: Accounts) -> AsyncIterator[
 
 
 def check_documents(settings: Settings) -> Iterator[Finding]:
-    """Say whether the learners' documents can be searched by meaning."""
-    for ledger in stored_ledgers(settings).values():
-        # `check_writes` reports a ledger that cannot be read.
-        with suppress(SetupError):
-            yield from _check_documents_in(ledger)
+    """Say whether the documents can be searched by meaning, for the owner and each learner who is not removed."""
+    accounts_with_a_key = {client.credential.account for client in Directory(settings).clients().values()}
+    users = {each.folder_name for name, each in readable_accounts(settings).items() if name in accounts_with_a_key}
+    for learner, ledger in stored_ledgers(settings).items():
+        if learner.user == OWNERS_USER or learner.user in users:
+            # `check_writes` reports a ledger that cannot be read.
+            with suppress(SetupError):
+                yield from _check_documents_in(ledger)
 
 
 def _check_documents_in(ledger: StoredLedger) -> Iterator[Finding]:

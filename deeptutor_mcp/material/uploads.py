@@ -1,7 +1,6 @@
 """Where a file waits while it is read, and what it is called."""
 
 import asyncio
-import hashlib
 import re
 import shutil
 import tempfile
@@ -11,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import make_private_folder
+from deeptutor_mcp.files import digest_of, make_private_folder
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.text.spacing import one_line
@@ -62,7 +61,11 @@ async def removed_afterwards(path: Path) -> AsyncIterator[Path]:
 
 def waiting_folder(state_dir: Path, scope: str, import_id: str) -> Path:
     """Name the folder where an uploaded table waits until the learner has chosen the columns for its cards."""
-    return state_dir / "uploads" / hashlib.sha256(ascii([scope, import_id]).encode()).hexdigest()[:20]
+    return state_dir / "uploads" / f"{digest_of(scope)[:20]}-{digest_of(ascii(import_id))[:20]}"
+
+
+def waiting_folders_of(state_dir: Path, scope: str) -> list[Path]:
+    return list(state_dir.glob(f"uploads/{digest_of(scope)[:20]}-*"))
 
 
 def file_name(stem: str, suffix: str) -> str:

@@ -33,8 +33,7 @@ class Destination:
 
     def locked(self, job: str) -> AbstractAsyncContextManager[None]:
         """Hold the lock that lets one process at a time do this job for this learner. A backup waits for it too."""
-        learner = self.learner
-        return self.runtime.shared_locks.hold(f"{job} {learner.instance} {learner.user} {learner.workspace}")
+        return self.runtime.shared_locks.hold(self.learner.lock_name(job))
 
     async def confirm_account(self) -> None:
         """Raise unless the caller's account still signs in as the DeepTutor user whose ledger this is."""

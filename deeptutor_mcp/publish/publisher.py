@@ -8,6 +8,7 @@ changes, such as those of a whole deck, give way to a lesson's changes.
 import asyncio
 import logging
 import math
+import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -30,6 +31,7 @@ from deeptutor_mcp.study.ledger.changes import ERRANDS, has_points_to_find
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import has_unsettled_documents
 from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.upstream.accounts import account_path
 
 logger = logging.getLogger(__name__)
 
@@ -333,6 +335,9 @@ class Publishers:
             await publisher.wait_for_errands(has_points_to_find, CATCH_UP_SECONDS)
             await publisher.catch_up(CATCH_UP_SECONDS)
 
+    def has_a_damaged_ledger(self) -> bool:
+        return any(each.destination.ledger.has_shown_damage() for each in self._publishers.values())
+
     def start(self) -> None:
         """From now on, also work for the learners who make no call."""
         self._sweeper = self._sweeper or asyncio.create_task(self._sweep_forever())
@@ -348,6 +353,7 @@ class Publishers:
             is_time_for_all = time.monotonic() >= all_documents_at
             if is_time_for_all:
                 all_documents_at = time.monotonic() + DOCUMENTS_SECONDS
+            await self._close_those_without_an_account()
             for learner, caller in await asyncio.to_thread(learners_on_disk, self._runtime.settings):
                 known = self._publishers.get(learner)
                 publisher = known if known and not known.has_stopped else self.publisher_for(learner, caller)
@@ -355,6 +361,14 @@ class Publishers:
                     if is_time_for_all or await publisher.destination.ledger.read(has_unsettled_documents):
                         publisher.indexer.wake(at_once=False)
             await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _close_those_without_an_account(self) -> None:
+        """Stop working for a learner who was erased, and let go of their deleted ledger."""
+        for learner, publisher in list(self._publishers.items()):
+            account = publisher.destination.caller.account
+            if account and not os.access(account_path(self._runtime.settings, account), os.F_OK):
+                del self._publishers[learner]
+                await publisher.close()
 
 
 async def _wait_at_most(seconds: float, waiting: Awaitable[object]) -> None:

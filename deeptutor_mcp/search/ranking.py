@@ -16,7 +16,9 @@ from deeptutor_mcp.courses.readings import copy_in
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults, audience_of
+from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.state.addresses import last_address
+from deeptutor_mcp.state.learners import OWNERS_USER
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
 
@@ -165,11 +167,14 @@ def title_of(item: Item) -> str:
 
 
 def url_of(call: Call, item: Item) -> str:
-    """The item's address in DeepTutor's web app."""
+    """The item's address in DeepTutor's web app. It is empty for a learner if only this machine can open it."""
     settings = call.runtime.settings
     origin = None
     if call.runtime.instance and not settings.web_url:
         origin = last_address(settings.state_dir, "app")
-    url = urlsplit((origin or settings.web_app_url) + item.link)
+    origin = origin or settings.web_app_url
+    if call.learner.user != OWNERS_USER and is_on_loopback(origin):
+        return ""
+    url = urlsplit(origin + item.link)
     workspace = urlencode({"dt_workspace": call.caller.workspace}) if call.caller.workspace else ""
     return url._replace(query="&".join(filter(None, (url.query, workspace)))).geturl()

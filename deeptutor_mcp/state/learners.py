@@ -9,13 +9,14 @@ import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from deeptutor_mcp.errors import SetupError
 
 OWNERS_USER = "owner"
 LEDGER_FILE = "ledger.sqlite3"
 _LEARNERS = "learners"
+_UNKNOWN_ID = "unknown"
 _ADMINISTRATORS_ID = "local-admin"
 # The folder names for the owner's own DeepTutor and for the default workspace. A workspace's id never has a dot.
 _OWN_DEEPTUTOR = "own.deeptutor"
@@ -43,6 +44,10 @@ class Learner:
         """The key of what is kept for this learner outside their folder, such as a search index or a link."""
         return json.dumps([self.instance, None if self.user == OWNERS_USER else self.user, self.workspace])
 
+    def lock_name(self, job: str) -> str:
+        """The name of the lock that lets one process at a time do this job for this learner."""
+        return f"{job} {self.instance} {self.user} {self.workspace}"
+
     @property
     def ledger_path(self) -> Path:
         return self.folder / LEDGER_FILE
@@ -64,12 +69,22 @@ def learner_of(state_dir: Path, instance: str, user: str, user_id: str | None, w
 
 def user_folder_name(user_id: str | None, username: str) -> str:
     """The name of a user's folder. `user_id` is None for an earlier release's account, until DeepTutor has answered."""
-    return f"{_name_part(username)}-{quote(user_id or 'unknown', safe='')}"
+    return f"{_name_part(username)}-{quote(user_id or _UNKNOWN_ID, safe='')}"
 
 
 def user_folders_under(state_dir: Path, username: str) -> set[str]:
     """The folder names of all users who have had this user name."""
-    return {folder.name for folder in (state_dir / _LEARNERS).glob(f"*/{_name_part(username)}-*")}
+    return {folder.name for folder in folders_of_users_named(state_dir, username)}
+
+
+def folders_of_users_named(state_dir: Path, username: str) -> list[Path]:
+    return list((state_dir / _LEARNERS).glob(f"*/{_name_part(username)}-*"))
+
+
+def user_id_in(folder_name: str) -> str | None:
+    """The user id that `user_folder_name` made this name from."""
+    user_id = unquote(folder_name.partition("-")[2])
+    return None if user_id == _UNKNOWN_ID else user_id
 
 
 def learners_with_a_ledger(state_dir: Path) -> list[Learner]:

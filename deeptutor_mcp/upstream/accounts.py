@@ -38,6 +38,8 @@ class Account(Record):
     is_unfinished: bool = False
     # DeepTutor's id for the user. A user name can be given to another person, and this id cannot.
     user_id: str | None = None
+    # The folder names that this person's ledgers had before they returned as a new user. Old backups still use those.
+    earlier_folders: tuple[str, ...] = ()
 
     @property
     def folder_name(self) -> str:
@@ -78,10 +80,13 @@ def readable_accounts(settings: Settings) -> dict[str, Account]:
     return {name: account for name, account in accounts.items() if account}
 
 
-def save_account(settings: Settings, name: str, account: Account, *, returning: bool = False) -> None:
-    """Store the account. With `returning`, its user also gets the ledgers of the earlier user of the same name."""
+def save_account(settings: Settings, name: str, account: Account, *, returning: bool = False) -> Account:
+    """Store the account, and return it as stored.
+
+    With `returning`, its user also gets the ledgers of the earlier user of the same name.
+    """
     with changing_access(settings.state_dir):
-        _save(settings, name, account, returning=returning)
+        return _save(settings, name, account, returning=returning)
 
 
 def assign_user(settings: Settings, name: str, user_id: str) -> None:
@@ -92,16 +97,18 @@ def assign_user(settings: Settings, name: str, user_id: str) -> None:
             _save(settings, name, account.model_copy(update={"user_id": user_id}), returning=False)
 
 
-def _save(settings: Settings, name: str, account: Account, *, returning: bool) -> None:
+def _save(settings: Settings, name: str, account: Account, *, returning: bool) -> Account:
     """Write the account's file, and move its user's earlier ledgers into the user's present folder."""
     if account.user_id and not account.is_administrator:
-        # While the account had no user id, its ledgers were kept under the user name alone.
-        earlier_folders = {user_folder_name(None, account.username)}
-        if returning:
-            earlier_folders = user_folders_under(settings.state_dir, account.username)
-        for folder_name in sorted(earlier_folders):
+        found = user_folders_under(settings.state_dir, account.username) - {account.folder_name}
+        if not returning:
+            # While the account had no user id, its ledgers were kept under the user name alone.
+            found &= {user_folder_name(None, account.username)}
+        for folder_name in sorted(found):
             hand_over(settings.state_dir, folder_name, account.folder_name)
+        account = account.model_copy(update={"earlier_folders": tuple(sorted(found.union(account.earlier_folders)))})
     account.write(account_path(settings, name))
+    return account
 
 
 async def current_user_id(login: Login) -> str:

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.publish.publisher import Publishers
 
 # About what one study write needs, with its journal.
 WRITE_BYTES = 128 * 1024
@@ -26,7 +27,11 @@ async def liveness(_: Request) -> Response:
 
 
 class Readiness:
-    """Says whether the state folder takes writes and DeepTutor answers. The cause never names a path or an address."""
+    """Says whether the state folder takes writes, the ledgers can be used and DeepTutor answers.
+
+    One learner's damaged ledger counts as an outage, since a monitor is how the owner hears of it. The cause never
+    names a path, an address or a learner.
+    """
 
     def __init__(self, state_dir: Path, runner: Runner) -> None:
         self._state_dir = state_dir
@@ -47,6 +52,8 @@ class Readiness:
             error = await asyncio.to_thread(self._write_error)
         if error:
             return f"Nothing can be saved in the state folder: {os.strerror(error)}."
+        if self._runner.part(Publishers).has_a_damaged_ledger():
+            return "A learner's study record is damaged. The command `doctor` says whose."
         if not await self._runner.is_ready():
             return "DeepTutor does not answer."
         return None

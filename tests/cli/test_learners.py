@@ -3,15 +3,12 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from deeptutor_mcp.upstream.accounts import Account
 from tests.support.anki import Anki
-from tests.support.checks import grader_of
-from tests.support.client import over_http
 from tests.support.decks import PICTURE
 from tests.support.deeptutor import unique
 from tests.support.library import pdf_of
@@ -27,29 +24,6 @@ OUTLINE = [
         "knowledge_points": [{"name": "Limits"}, {"name": "Derivatives", "prerequisite_refs": ["Limits"]}],
     }
 ]
-
-
-@pytest.fixture
-def household(serve, owner, manage, deeptutor):
-    """The owner's client, with `add(name)`, which makes a learner and gives theirs, and `run` for a command."""
-    key, http = manage("rotate"), serve(**owner, **grader_of(deeptutor), DEEPTUTOR_MCP_RATE_LIMIT=0)
-    with ExitStack() as stack:
-
-        def connect(key):
-            client = stack.enter_context(over_http(f"{http.base_url}/mcp", key))
-            client.url, client.key = f"{http.base_url}/mcp", key
-            return client
-
-        def add(name, *flags):
-            handed = dict(re.findall(r"(Key|Progress page): +(\S+)", manage("learner", "add", name, *flags, **owner)))
-            client = connect(handed["Key"])
-            client.name, client.page = name, handed["Progress page"]
-            return client
-
-        teacher = connect(key)
-        teacher.add, teacher.http, teacher.subject = add, http, unique("Analysis")
-        teacher.run = lambda *arguments, **options: manage("learner", *arguments, **owner, **options)
-        yield teacher
 
 
 def prepare(teacher):
@@ -169,8 +143,8 @@ def test_adding_twice_gives_no_second_key_even_if_the_first_is_unused(manage, ow
     assert "is set up already" in manage.remarks
 
 
-def test_a_mistyped_returning_learner_is_not_made(manage):
-    assert "There was no learner" in manage("learner", "add", "pupil9", "--returning", fails=True)
+def test_a_mistyped_returning_learner_is_not_made(manage, signed_in):
+    assert "There was no learner" in manage("learner", "add", "pupil9", "--returning", fails=True, **signed_in)
 
 
 def test_adding_goes_on_after_a_lost_reply_and_says_what_stands_in_its_way(manage, owner, deeptutor, api, enrol):
@@ -227,3 +201,21 @@ def test_a_name_in_any_script_works_and_stdio_must_be_asked_for_as_the_owner(hou
         assert household.add(name).call("get_due_cards")["cards"] == []
     assert "--as-owner" in manage("connect", "codex", "--stdio", fails=True)
     assert "deeptutor_mcp" in manage("connect", "codex", "--stdio", "--as-owner")
+
+
+def test_a_new_learner_has_the_study_tools_unless_told_otherwise(manage, signed_in):
+    usual = unique("ana")
+    other = unique("ben")
+    manage("learner", "add", usual, **signed_in)
+    manage("learner", "add", other, "--tools", "all", **signed_in)
+    tools = {client["name"]: client["tools"] for client in json.loads(manage("list", "--json"))}
+    assert tools == {usual: ["study"], other: ["all"]}
+
+
+@pytest.mark.slow
+def test_a_learners_search_results_do_not_link_to_this_machine(household):
+    ana = household.add(unique("ana"))
+    ana.write("log_cards", subject="Words", cards=cards("uno"))
+    (found,) = ana.bare("search", query="uno")["results"]
+    assert found["url"] == ""
+    assert ana.bare("fetch", id=found["id"])["url"] == ""

@@ -172,3 +172,35 @@ def test_learner_add_does_not_take_over_a_user_whose_password_it_lacks(manage, s
     manage("learner", "add", name, **signed_in)
     replace_user(api, name)
     assert f"account add {name}" in manage("learner", "add", name, "--returning", fails=True, **signed_in)
+
+
+def test_a_backup_from_before_a_learner_returned_gives_them_their_ledger(serve, manage, signed_in, api, state):
+    name = unique("ana")
+    key = manage("learner", "add", name, **signed_in).split()[3]
+    with over_http(f"{serve(**signed_in).base_url}/mcp", key) as client:
+        client.write("log_cards", subject="Words", cards=[CARD])
+    serve.stop()
+    archive = manage("backup", "saved.tar.gz")
+    for _ in range(2):
+        delete_user(api, name)
+        manage("learner", "add", name, "--returning", **signed_in)
+    manage("restore", archive)
+    with over_http(f"{serve(**signed_in).base_url}/mcp", key) as client:
+        assert fronts_of(client) == [CARD["front"]]
+
+
+def test_a_learner_returns_although_account_remove_deleted_their_only_password(serve, manage, signed_in):
+    name = unique("ana")
+    key = manage("learner", "add", name, **signed_in).split()[3]
+    with over_http(f"{serve(**signed_in).base_url}/mcp", key) as client:
+        client.write("log_cards", subject="Words", cards=[CARD])
+        manage("account", "remove", name)
+        manage("learner", "add", name, "--returning", **signed_in)
+        assert "has a new password" in manage.remarks
+        assert fronts_of(client) == [CARD["front"]]
+        assert client.bare("search", query="private")["results"]
+
+
+def test_returning_never_takes_the_user_of_another_learner(manage, enrol, signed_in):
+    enrol("pupil")
+    assert "is the learner pupil" in manage("learner", "add", enrol.username, "--returning", fails=True, **signed_in)

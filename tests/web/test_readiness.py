@@ -5,6 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from deeptutor_mcp.doctor.ledgers import check_writes
+from deeptutor_mcp.state.learners import learners_with_a_ledger
+from tests.support.ledger import begin_an_empty_ledger
 from tests.support.service import bearer, call_of, wait_for
 
 PRESENCE = "deeptutor_mcp.upstream.presence"
@@ -78,4 +81,18 @@ def test_a_quota_is_found_by_the_trial_write_and_its_end_too(http, upstream, mon
         answer = http.get("/health/ready")
     assert answer.status_code == 503
     assert answer.json()["cause"] == f"Nothing can be saved in the state folder: {os.strerror(errno.EDQUOT)}."
+    assert http.get("/health/ready").status_code == 200
+
+
+def test_a_damaged_ledger_is_an_outage_until_it_is_moved_away(serve, key, upstream, state, make_settings):
+    upstream.get("/health/ready").respond(json={"status": "ready"})
+    begin_an_empty_ledger(state)
+    (learner,) = learners_with_a_ledger(state)
+    learner.ledger_path.write_bytes(b"no database" * 1000)
+    http = serve()
+    wait_for(lambda: http.get("/health/ready").status_code == 503)
+    assert "study record is damaged" in http.get("/health/ready").json()["cause"]
+    (finding,) = check_writes(make_settings())
+    assert "/health/ready answers 503" in finding.fix
+    learner.ledger_path.rename(state / "damaged")
     assert http.get("/health/ready").status_code == 200

@@ -65,6 +65,8 @@ class LedgerFile:
         self.path = path
         self._idle_connections: list[sqlite3.Connection] = []
         self._inode: int | None = None
+        # The inode of the file in which SQLite last met damage.
+        self._damaged_inode: int | None = None
         self._pool_lock = threading.Lock()
         # Writers of this process queue here, and not in SQLite, which would make each of them poll in a thread.
         self._turn_to_write = asyncio.Lock()
@@ -118,6 +120,12 @@ class LedgerFile:
     def exists(self) -> bool:
         return os.access(self.path, os.F_OK)
 
+    def has_shown_damage(self) -> bool:
+        """Whether a transaction has failed because this very file is damaged. Asking reads none of the file."""
+        with suppress(OSError):
+            return self.path.stat().st_ino == self._damaged_inode
+        return False
+
     def version(self) -> tuple[int, int] | None:
         """A value that differs after any process has written. Getting it costs no transaction."""
         try:
@@ -138,7 +146,7 @@ class LedgerFile:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        with storage_errors("the ledger", self.path):
+        with storage_errors("the ledger", self.path), self._noting_damage():
             db, inode = self._take_connection()
             try:
                 yield db
@@ -148,6 +156,16 @@ class LedgerFile:
                         self._idle_connections.append(db)
                     else:
                         db.close()
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            # An error that Python's own module raises has no name.
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                self._damaged_inode = self.path.stat().st_ino
+            raise
 
     def _take_connection(self) -> tuple[sqlite3.Connection, int | None]:
         """An idle connection or a new one, and the inode of the file that it has open."""
