@@ -4,6 +4,8 @@ import math
 from datetime import date, timedelta
 from typing import Any
 
+from deeptutor_mcp.study.subjects.goals import total_in
+
 CALENDAR_WEEKS = 12
 BAR_WEEKS = 8
 POINTS_PER_LINE = 12
@@ -48,6 +50,7 @@ def benchmark_lines(benchmarks: list[Row]) -> list[Row]:
                 "value": row["measures"][name],
                 "date": date.fromisoformat(row["date"]),
                 "unit": row["units"].get(name, ""),
+                "total": total_in(row["units"].get(name, "")),
                 "share": row.get("shares", {}).get(name),
             }
             for row in benchmarks
@@ -67,7 +70,7 @@ def _comparable(values: list[Row]) -> list[Row]:
     last = values[-1]
     scores = [each for each in values if each["share"] is not None]
     if last["share"] is not None and len({each["unit"] for each in scores}) > 1:
-        return [each | {"value": round(100 * each["share"]), "unit": "%"} for each in scores]
+        return [each | {"value": round(100 * each["share"]), "unit": "%", "total": None} for each in scores]
     return [each for each in values if not (each["unit"] and last["unit"]) or each["unit"] == last["unit"]]
 
 

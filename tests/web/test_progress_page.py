@@ -1,6 +1,7 @@
 import html
 import re
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
@@ -11,7 +12,7 @@ from tests.support.material import words_of
 from tests.support.service import http_client, path_of
 from tests.support.study import FINISH, MISTAKE, cards
 
-SECTIONS = "due next trend paths due-list misconceptions cards activity over-time benchmarks debriefs"
+SECTIONS = "due ready week due-list paths trend misconceptions cards activity benchmarks debriefs"
 MARKUP = '"><img src=x><script>x</script>{{7*7}}{0}'
 
 
@@ -28,21 +29,28 @@ def opened(browser, url, width, **options):
     return page
 
 
-@pytest.mark.parametrize(("width", "locale", "heading"), [(360, "en-GB", "Due now"), (1280, "zh-CN", "现在待复习")])
+def unfold(page):
+    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+
+
+@pytest.mark.parametrize(("width", "locale", "heading"), [(360, "en-GB", "Today"), (1280, "zh-CN", "今天")])
 @pytest.mark.slow
 def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, heading):
     url = f"{serve(**owner).base_url}{path_of(manage('progress-link'))}?subject=Calculus+(sample)"
     page, progress = opened(browser, url, width, locale=locale), mcp.call("get_progress", subject="Calculus (sample)")
     assert " ".join(page.eval_on_selector_all("section", "all => all.map(each => each.id)")).startswith(SECTIONS)
+    assert page.locator("details[open]").count() == 0
+    # Other tests add subjects to this DeepTutor, and their links would push the page down.
+    page.locator(".subjects a", has_not_text="(sample)").evaluate_all("links => links.forEach(link => link.remove())")
+    assert page.evaluate("document.documentElement.scrollHeight") < 2 * 800
+    unfold(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("#cards math").count() > 0
     assert "$" not in page.inner_text("main")
     assert page.locator("#paths .marks [data-kind=assessed]").count() == progress["readiness"]["counts"]["assessed"] > 0
     assert page.inner_text("#due h2") == heading
-    # Other tests add subjects to this DeepTutor, and their links would push the page down.
-    page.locator(".subjects a", has_not_text="(sample)").evaluate_all("links => links.forEach(link => link.remove())")
-    assert page.locator("#trend").bounding_box()["y"] < 700
-    due = [progress["cards"]["due_for_review"], progress["mistakes"]["due_for_review"]]
-    assert page.inner_text("#due .big") == str(sum(due) + progress["in_deeptutor"]["due_questions"]) != "0"
+    in_a_round = mcp.call("show_cards", subject="Calculus (sample)")["due_in_all"]
+    assert page.inner_text("#due .big") == str(in_a_round + progress["in_deeptutor"]["due_questions"]) != "0"
     assert page.locator(".tabs b").all_inner_texts() == [
         str(progress["cards"][status]) for status in ("shaky", "learning", "new", "secure")
     ]
@@ -98,16 +106,20 @@ def test_markup_in_every_stored_field_stays_text(serve, owner, enrol, manage, re
         )
     # Only now, because the browser keeps an event loop running and the command line starts its own.
     page = opened(request.getfixturevalue("browser"), f"{http.base_url}{link}", 360)
+    unfold(page)
     for part in ("h1", "header nav", "#next", "#paths", "#misconceptions", "#cards", "#benchmarks", "#debriefs"):
         assert MARKUP in page.inner_text(part), part
     assert "(sample)" not in page.content()
-    assert page.eval_on_selector_all(".marks svg", "all => all.map(each => each.dataset.kind)") == ["weak", "declared"]
-    assert page.locator("#cards details").count() == 20
+    assert page.eval_on_selector_all(".marks .mark", "all => all.map(each => each.dataset.kind)") == [
+        "weak",
+        "declared",
+    ]
+    assert page.locator("#cards .flip").count() == 20
     page.locator("#cards").get_by_role("link", name="Next").click()
     page.get_by_text("Page 2 of 2").wait_for()
-    assert page.locator("#cards details").count() == 5
+    assert page.locator("#cards .flip").count() == 5
     page.click("header nav a")
-    page.locator("#cards summary", has_text="elsewhere").wait_for()
+    page.locator("#cards .flip", has_text="elsewhere").wait_for(state="attached")
     for query in ("page=-1", "page=99999999999", "page=²", "status=%00", "subject=" + "x" * 999):
         assert http.get(f"{link}?{query}").status_code == 200, query
 
@@ -175,13 +187,16 @@ def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, openi
     )
     clock.advance(3600)
     page = opening()
-    due, rest = (words_of(page).partition(heading)[2] for heading in ("To review", "Coming up"))
+    due = words_of(page).partition("To review")[2]
+    week = re.findall(r"<b>(\d+)</b> [A-Z][a-z]{2}</li>", page.text)
     assert "Mistakes this week: 1 " in words_of(page)
     assert "On your path" not in page.text
     assert "Elsewhere" not in page.text
     assert due.startswith(" soon soon means")
-    assert re.findall(r" (\d) [A-Z]", rest)[:2] == ["1", "1"]
-    assert f"Paths outside this subject {other['name']}" in words_of(page)
+    assert len(week) == 7
+    assert week[0] == "1"
+    assert sum(map(int, week)) == 2
+    assert f"Paths outside this subject 1 {other['name']}" in words_of(page)
 
 
 @pytest.mark.slow
@@ -202,7 +217,7 @@ def test_a_session_from_further_east_is_not_lost(learner, opening, clock):
     clock.set(datetime(2031, 3, 4, 15, tzinfo=UTC))
     learner.another("east", timezone="Pacific/Kiritimati").write("finish_session", **FINISH, mistakes=[MISTAKE])
     words = words_of(opening())
-    assert "Mar 5: sessions 1" in words
+    assert "Mar 5: studied" in words
     assert "Days in a row: 1" in words
     assert "this week: 1" in words
 
@@ -222,10 +237,11 @@ def test_benchmark_values_and_subject_links_have_room(learner, opening, request)
     for number in range(14):
         learner.write("log_benchmark", subject="Typing", measures=[{"name": "Speed", "value": 1234.56 + number}])
     page = opened(request.getfixturevalue("browser"), str(opening().url), 320)
+    unfold(page)
     boxes = [each.bounding_box() for each in page.locator("#benchmarks .value").all()]
     assert len(boxes) > 2
     assert all(one["x"] + one["width"] < other["x"] for one, other in pairwise(boxes))
-    assert page.locator("#benchmarks details li").count() == 14
+    assert page.locator("#benchmarks details details li").count() == 14
     assert page.locator("header a").bounding_box()["height"] == 44
 
 
@@ -247,3 +263,60 @@ def test_a_misconception_is_opened_by_the_id_of_its_mistake(learner, opening):
     saved = learner.write("finish_session", **FINISH, mistakes=mistakes)["mistakes"]
     assert "Question 0?" not in opening().text
     assert "Question 0?" in opening(f"?misconception={saved[-1]['entry_id']}").text
+
+
+def test_a_day_of_practice_counts_without_a_finished_session(learner, opening, clock):
+    learner.write("log_cards", cards=cards("uno"))
+    for _ in range(2):
+        clock.advance(86400)
+        learner.write("review_card", card="uno", result="free")
+    words = words_of(opening())
+    assert "Days studied: 2" in words
+    assert "Days in a row: 2" in words
+
+
+def test_scores_with_other_totals_on_one_day_stay_apart(learner, opening):
+    for unit in ("of 20", "of 10"):
+        learner.write("log_benchmark", subject="Exam", measures=[{"name": "Mock", "value": 8, "unit": unit}])
+    words = words_of(opening())
+    assert "8 of 20" in words
+    assert "8 of 10" in words
+
+
+def test_a_list_stays_open_on_its_next_page(learner, opening):
+    learner.write("log_cards", cards=cards(*(f"card {number}" for number in range(25))))
+    first = opening().text
+    following = html.unescape(re.search(r'href="([^"#]*)#cards">Next', first)[1])
+    assert '<details class="fold" open>' not in first
+    assert '<section id="cards"><details class="fold" open>' in opening(following).text
+
+
+@pytest.mark.slow
+def test_a_chinese_learners_page_has_no_english(pupil, opening, clock, request):
+    modules = [{"name": "函数", "knowledge_points": [{"name": "极限"}, {"name": "导数"}, {"name": "积分"}]}]
+    path = pupil.write("create_mastery_path", name="求 $\\frac{1}{2}$", goal="及格", modules=modules)
+    pupil.write("create_mastery_path", name="别的 $2^3$", goal="及格", modules=modules)
+    deadline = str(datetime.fromtimestamp(time.time(), UTC).date() + timedelta(20))
+    pupil.write("set_study_goal", goal="及格", deadline=deadline, path_id=path["path_id"])
+    pupil.write("log_cards", cards=[{"front": "{{c1::北京}}是首都"}, {"front": "一", "back": "壹", "reverse": True}])
+    for title in ("Placement check", "Mock exam", "Mock exam"):
+        questions = [{"point": name, "question": f"{name}？", "answer": "1"} for name in ("极限", "导数", "积分")]
+        check = pupil.write("start_check", title=title, questions=questions)
+        answers = [
+            {"question_id": question["id"], "answer": answer}
+            for question, answer in zip(check["questions"], ("1", "", "2"), strict=True)
+        ]
+        pupil.write("answer_check", check_id=check["check_id"], answers=answers)
+        pupil.write("review_card", card="一", result="free")
+        clock.advance(86400)
+    pupil.write("finish_session", report="完成", debrief="学了极限")
+    page = opened(request.getfixturevalue("browser"), str(opening().url), 320, locale="zh-CN")
+    unfold(page)
+    labels = page.eval_on_selector_all("[title], [aria-label]", "all => all.map(each => each.title || each.ariaLabel)")
+    text = " ".join([page.title(), page.text_content("main"), *labels])
+    assert set(re.findall(r"[A-Za-z]{2,}", text)) == {"DeepTutor", "pupil"}
+    assert "（未作答）" in text
+    assert "1 / 3" in text
+    assert page.locator("#paths h3 math").count() == 1
+    assert page.locator("#other-paths h3 math").count() == 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320

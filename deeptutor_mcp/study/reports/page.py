@@ -19,7 +19,7 @@ from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mista
 from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.study.planning.plans import Row
 from deeptutor_mcp.study.planning.schedule import ON_CARDS
-from deeptutor_mcp.study.queue import due_counts, put_off_today
+from deeptutor_mcp.study.queue import Queue, put_off_today
 from deeptutor_mcp.study.reports.agenda import subject_plan
 from deeptutor_mcp.study.reports.course_work import CourseStanding
 from deeptutor_mcp.study.reports.history import recent_debriefs
@@ -70,7 +70,8 @@ def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath]
         "has_subject": context.subject.is_stored,
         "next_step": steps[0] if steps else None,
         "does_not_fit": plan.is_overfull,
-        "due_counts": due_counts(context),
+        "todays_work": _todays_work(course),
+        "coming_week": _coming_week(course),
         "points_due": [step["name"] for step in steps if step["action"] == "review_point"],
         "other_paths": [_in_brief(path) for path in paths if path.id not in own_paths][:MAX_OTHER_PATHS],
         "daily": _daily_reviews(context, daily),
@@ -100,8 +101,35 @@ def _daily_reviews(context: StudyContext, in_deeptutor: list[Row]) -> list[Row]:
     return [{"date": str(day), "reviews": max(ours[day], theirs.get(str(day), 0)), "mistakes": 0} for day in days]
 
 
+def _todays_work(course: CourseStanding) -> Row:
+    """How much is left to be asked today, in all and of each kind."""
+    counts = Queue(course.context, in_words_only=False).counts()
+    questions = len(course.due_items)
+    return {
+        "total": counts.left_today + questions,
+        "reviews": counts.left_today - counts.mistakes - counts.new_cards_today,
+        "mistakes": counts.mistakes,
+        "new": counts.new_cards_today,
+        "questions": questions,
+    }
+
+
+def _coming_week(course: CourseStanding) -> list[Row]:
+    """How much falls due on each of the seven days after today."""
+    context = course.context
+    counts = Counter(context.calendar.day_of(at) for at, _ in _by_due_time(course))
+    days = [context.today + timedelta(days=ahead) for ahead in range(1, DAYS_AHEAD + 1)]
+    return [{"date": str(day), "weekday": day.weekday(), "count": counts[day]} for day in days]
+
+
 def _due_page(course: CourseStanding, query: PageQuery) -> Row:
-    """What is due now, and how much falls due on each of the next days."""
+    """A page of what is due now."""
+    context = course.context
+    ids, paging = query.page_of("due", [item_id for at, item_id in _by_due_time(course) if at <= context.now])
+    return paging | {"cards": list(map(whole_card_view, items_by_id(context.ledger, ids)))}
+
+
+def _by_due_time(course: CourseStanding) -> list[tuple[float, str]]:
     context = course.context
     # These cards wait until tomorrow, because a card that gives them away was asked today.
     put_off = put_off_today(context)
@@ -109,11 +137,7 @@ def _due_page(course: CourseStanding, query: PageQuery) -> Row:
     own = [] if context.subject.is_archived else due_times(context.ledger, context.subject.id)
     dated = [(max(at, tomorrow) if item_id in put_off else at, item_id) for at, item_id in own]
     dated += [(item.due_at, item.id) for item in course.items if item.due_at is not None]
-    dated.sort(key=lambda pair: pair[0])
-    ids, paging = query.page_of("due", [item_id for at, item_id in dated if at <= context.now])
-    days = list(Counter(str(context.calendar.day_of(at)) for at, _ in dated if at > context.now).items())
-    later = {"days": days[:DAYS_AHEAD], "later": sum(count for _, count in days[DAYS_AHEAD:])}
-    return paging | later | {"cards": list(map(whole_card_view, items_by_id(context.ledger, ids)))}
+    return sorted(dated, key=lambda pair: pair[0])
 
 
 def _misconception_page(found: list[Misconception], query: PageQuery) -> Row:

@@ -130,7 +130,7 @@ def similar_measures(context: StudyContext, measures: list[Score]) -> dict[str, 
 
 
 def benchmarks_over_time(context: StudyContext, latest: int = -1) -> list[dict[str, Any]]:
-    """The measures by day, oldest first. A different value for a measure on the same day starts another row.
+    """The measures by day, oldest first. A different score for a measure on the same day starts another row.
 
     A measure that a row lacks is None there. `latest` limits how many records are read, and -1 reads all.
     """
@@ -141,12 +141,18 @@ def benchmarks_over_time(context: StudyContext, latest: int = -1) -> list[dict[s
         named = {columns.setdefault(normal(each.name), each.name): each for each in _measures_of(record.data)}
         measured = {name: each for name, each in named.items() if each.value is not None}
         day, row = rows[-1] if rows else (None, {})
-        agrees = all(row[name].value == each.value for name, each in measured.items() if name in row)
+        agrees = all(_is_same_score(row[name], each) for name, each in measured.items() if name in row)
         if day == record.data.day and agrees:
             row |= measured
         elif named:
             rows.append((record.data.day, measured))
     return [{"date": str(day)} | _row_view(row, columns.values()) for day, row in rows]
+
+
+def _is_same_score(one: Score, other: Score) -> bool:
+    """Whether two scores say the same. 8 of 20 is not 8 of 10, but a score with no unit may be either."""
+    has_other_unit = one.unit and other.unit and normal(one.unit) != normal(other.unit)
+    return one.value == other.value and not has_other_unit
 
 
 def _row_view(row: dict[str, Score], names: Iterable[str]) -> dict[str, Any]:
@@ -157,10 +163,16 @@ def _row_view(row: dict[str, Score], names: Iterable[str]) -> dict[str, Any]:
     # 3 of 4 is better than 4 of 10, so scores out of a total are compared as shares.
     shares = {}
     for name, score in row.items():
-        total = _OUT_OF.fullmatch(score.unit or "")
-        if total and float(total[1]):
-            shares[name] = round((score.value or 0) / float(total[1]), 3)
+        total = total_in(score.unit or "")
+        if total:
+            shares[name] = round((score.value or 0) / total, 3)
     return view | ({"shares": shares} if shares else {})
+
+
+def total_in(unit: str) -> float | None:
+    """The total that a unit such as "of 20" or "/20" names, or None for any other unit."""
+    match = _OUT_OF.fullmatch(unit)
+    return float(match[1]) if match else None
 
 
 def _line_for(score: Score) -> str:
