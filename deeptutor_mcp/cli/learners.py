@@ -200,7 +200,7 @@ def assign(
     names: Annotated[list[str] | None, typer.Argument(help="The learners.")] = None,
     everyone: Annotated[bool, typer.Option("--all", help="Every learner who is not removed.")] = False,
 ) -> None:
-    """Give learners your cards, documents, outline and goal for a subject. Run it again to update them."""
+    """Give learners your cards, documents, outline and goal for a subject. Run it again after any change."""
     settings = with_running_deeptutor(served_settings())
     if bool(names) == everyone:
         raise SetupError("Name the learners, or give --all.")

@@ -57,6 +57,9 @@ class Subject:
     merged_into: str | None = None
     focus: Focus = field(default_factory=Focus)
     is_archived: bool = False
+    # For a subject that the owner has assigned: the id of the owner's subject, and the name that it had then.
+    assigned_from: str = ""
+    assigned_name: str = ""
     # The settings that an Anki deck brought. A retention in the learner's goal overrides the deck's.
     deck_settings: SchedulerSettings | None = None
 
@@ -288,6 +291,11 @@ class Card(Item):
     # A cloze's whole text. Its deletions are marked, unless the card is from Anki.
     cloze: str = ""
     anki: AnkiOrigin | None = None
+    # For a copy that the owner has assigned: the ids of the owner's subject and card.
+    assigned_from: str = ""
+    original_id: str = ""
+    # The copy is in the bin because the owner has deleted or suspended the original, and not by the learner's wish.
+    is_withdrawn: bool = False
 
     @property
     def is_waiting(self) -> bool:

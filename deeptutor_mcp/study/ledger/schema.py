@@ -250,10 +250,19 @@ ALTER TABLE reviews ADD COLUMN settings TEXT;
 UPDATE reviews SET result = 'hard' WHERE result = 'with_help' AND source IN ('anki', 'deeptutor');
 """
 
+_ASSIGNMENTS = """
+ALTER TABLE subjects ADD COLUMN assigned_from TEXT NOT NULL DEFAULT '';
+ALTER TABLE subjects ADD COLUMN assigned_name TEXT NOT NULL DEFAULT '';
+ALTER TABLE items ADD COLUMN assigned_from TEXT NOT NULL DEFAULT '';
+ALTER TABLE items ADD COLUMN original_id TEXT NOT NULL DEFAULT '';
+ALTER TABLE items ADD COLUMN is_withdrawn INTEGER NOT NULL DEFAULT 0;
+"""
+
 MIGRATIONS = {
     "the study record": _THE_STUDY_RECORD,
     "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
     "deleted cards stay deleted": _DELETED_CARDS_STAY_DELETED,
     "ask my tutor": _ASK_MY_TUTOR,
     "the scheduler's settings, and the result hard": _SCHEDULER_SETTINGS,
+    "assignments": _ASSIGNMENTS,
 }

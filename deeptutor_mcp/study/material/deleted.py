@@ -44,9 +44,15 @@ def empty_the_bin(ledger: Transaction, now: float) -> None:
 
 
 def _keys_of_item(ledger: Transaction, item: Item) -> list[str]:
+    if isinstance(item, Card) and item.is_withdrawn:
+        # The learner has not deleted this card, so it may come again.
+        return []
     words = as_deck_card(item)
     places = places_in_anki(item, first_id_of(ledger, item.id))
-    return [item.id, *(digest(guid, ordinal) for guid, ordinal in places), identity_of(words.front, words.back)]
+    keys = [item.id, *(digest(guid, ordinal) for guid, ordinal in places), identity_of(words.front, words.back)]
+    if isinstance(item, Card) and item.original_id:
+        keys.append(item.original_id)
+    return keys
 
 
 def _keys_of_card(card: DeckCard) -> list[str]:

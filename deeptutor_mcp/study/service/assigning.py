@@ -19,11 +19,14 @@ from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.material.assigning import OwnersCards, give_cards, give_goal, owners_cards
+from deeptutor_mcp.study.ledger.subjects import subject_named
+from deeptutor_mcp.study.material.assigning import OwnersSubject, follow_subject, give_cards, give_goal, owners_subject
+from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import GoalTerms
-from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.documents import add_document
 from deeptutor_mcp.study.service.media import media_lock, move_media_in
 from deeptutor_mcp.study.subjects.editing import stored_subject
@@ -52,9 +55,8 @@ class DocumentFile:
 
 @dataclass(frozen=True)
 class Assignment:
-    subject: str
+    subject: OwnersSubject
     goal: GoalTerms
-    cards: OwnersCards
     media_folder: Path
     outlines: list[Outline]
     course: Course | None
@@ -75,7 +77,7 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
     if not (await service.read(learner_settings)).is_imported:
         raise ToolError(Code.CONFLICT, "DeepTutor's cards are being read for the first time. Try again in a minute.")
     subject = await service.read(lambda ledger: stored_subject(ledger, name))
-    goal, cards = await service.read_in(subject, lambda context: (context.goal, owners_cards(context)))
+    goal, owners = await service.read_in(subject, lambda context: (context.goal, owners_subject(context)))
     linked = await linked_to(api, await service.read(lambda ledger: link_clues(ledger, subject)))
     outlines = [await _outline_of(api, path_id) for path_id in linked.path_ids]
     materials = (await materials_by_subject(api)).get(subject.id, [])
@@ -85,29 +87,50 @@ async def read_assignment(call: Call, name: str, folder: Path) -> Assignment:
                 materials += [tab["material"] for tab in collection["tabs"]]
     ready = {material["material_id"]: material for material in materials if material["status"] == "ready"}
     documents = [await _download(api, material, folder) for material in ready.values()]
-    return Assignment(subject.name, goal, cards, service.learner.media_folder, outlines, linked.course, documents)
+    return Assignment(owners, goal, service.learner.media_folder, outlines, linked.course, documents)
 
 
 async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool) -> Given:
     """Give the assignment to the learner behind `call`. A second time updates it, and keeps the learner's progress."""
     given = Given()
-    service = await StudyService.open(call, assignment.subject)
-    subject = (await service.choice()).subject
+    service = await StudyService.open(call)
+
+    def follow(ledger: Transaction) -> Subject:
+        context = service.context(ledger, follow_subject(ledger, assignment.subject, service.client))
+        context.mark_written()
+        given.remarks += _remarks_on(context, assignment.subject.subject.name)
+        return context.subject
+
+    subject = await service.commit(follow)
     linked = await linked_to(call.api, await service.read(lambda ledger: link_clues(ledger, subject)))
     course_id = await _give_course(use_tool, assignment.course, linked) if assignment.course else None
     path_ids = [await _give_outline(call.api, use_tool, each, linked, course_id, given) for each in assignment.outlines]
 
-    def save(context: StudyContext) -> Reply:
+    def save(ledger: Transaction) -> None:
+        context = service.context(ledger, subject)
         given.counts["goals"] += give_goal(context, assignment.goal, course_id, next(iter(path_ids), None))
-        given.counts.update(give_cards(context, assignment.cards))
-        return {}
+        given.counts.update(give_cards(context, assignment.subject))
 
     async with media_lock(service):
         await asyncio.to_thread(_copy_media, assignment, service.learner)
-        await service.save(save)
+        await service.commit(save)
     for document in assignment.documents:
-        await _give_document(service, document, given)
+        await _give_document(service, subject, document, given)
     return given
+
+
+def _remarks_on(context: StudyContext, owners_name: str) -> list[str]:
+    """Tell the owner if the learner's subject is not to be found under the owner's name for it."""
+    subject = context.subject
+    remarks = []
+    namesake = subject_named(context.ledger, owners_name)
+    if normal(subject.name) != normal(owners_name):
+        remarks.append(f"They call it {shown(subject.name)}.")
+    if namesake and namesake.id != subject.id:
+        remarks.append(f"Their {shown(namesake.name)} is another subject, which they can merge into it in their chat.")
+    if subject.is_archived:
+        remarks.append("They have archived it, so none of it is asked.")
+    return remarks
 
 
 async def _outline_of(api: Api, path_id: str) -> Outline:
@@ -181,7 +204,7 @@ async def _give_outline(
 def _copy_media(assignment: Assignment, learner: Learner) -> None:
     folder = new_folder(learner.state_dir)
     try:
-        for name in assignment.cards.media_names:
+        for name in assignment.subject.media_names:
             if (assignment.media_folder / name).exists() and not (learner.media_folder / name).exists():
                 shutil.copy(assignment.media_folder / name, folder / name)
         move_media_in(folder, learner.media_folder)
@@ -191,12 +214,11 @@ def _copy_media(assignment: Assignment, learner: Learner) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-async def _give_document(service: StudyService, document: DocumentFile, given: Given) -> None:
+async def _give_document(service: StudyService, subject: Subject, document: DocumentFile, given: Given) -> None:
     # Adding a document may rewrite its file, so each learner gets a copy.
     path = await asyncio.to_thread(new_folder, service.learner.state_dir) / THE_FILE
     try:
         await asyncio.to_thread(shutil.copy, document.path, path)
-        subject = (await service.choice()).subject
         added = await add_document(service, subject, path, document.title, document.path.suffix, document.material_id)
         given.counts["documents"] += added.is_new
     except UnusableFileError as error:
