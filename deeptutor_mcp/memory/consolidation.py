@@ -7,6 +7,8 @@ document, and a job is our series of runs.
 import asyncio
 import json
 import logging
+import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,49 +24,52 @@ logger = logging.getLogger(__name__)
 USUAL_DOCUMENTS = ("L2/chat", "L2/quiz", "L2/notebook", "L3/recent", "L3/profile", "L3/scope")
 POLL_SECONDS = 0.5
 RUN_SECONDS = 1800
+# For this long after a job has ended, the same call gets its outcome. A later call wants what is new since.
+COLLECT_SECONDS = 600
 
 
 @dataclass
 class Job:
     reports: list[dict[str, Any]]
-    # Whether a caller is waiting to hear how the job went.
-    report_due: bool
+    ended_at: float | None = None
     task: asyncio.Task[None] = field(init=False)
 
 
 class Consolidations:
-    """One job for each account at a time. DeepTutor's own list of runs mixes all its users', so it is not used."""
+    """Runs each account's jobs one after another. DeepTutor's own list of runs mixes all its users', and is unused."""
 
     def __init__(self) -> None:
-        self._jobs: dict[str, Job] = {}
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # The jobs whose outcome no caller has been told yet, by account and documents.
+        self._uncollected: dict[tuple[str, tuple[str, ...]], Job] = {}
 
-    def start(
-        self,
-        api: Api,
-        account: str,
-        documents: tuple[str, ...],
-        *,
-        report_due: bool = True,
-        language: str = "en",
-    ) -> Job:
-        """Start a job for the documents, and return it. If the account has a running job, return that instead."""
-        job = self._jobs.get(account)
-        if job is None or job.task.done():
-            job = Job([{"document": name, "status": "waiting"} for name in documents], report_due)
-            self._jobs[account] = job
-            job.task = asyncio.create_task(_run_all(api, job.reports, language))
-        job.report_due |= report_due
+    def job_for(self, api: Api, account: str, documents: tuple[str, ...], language: str) -> Job:
+        """The job that an earlier call for these documents has left uncollected, or else a new job."""
+        job = self._uncollected.get((account, documents))
+        if job is None or (job.ended_at and time.time() - job.ended_at > COLLECT_SECONDS):
+            job = _new_job(documents)
+            job.task = asyncio.create_task(self._run(api, account, job, language))
+            self._uncollected[account, documents] = job
         return job
 
-    def unreported(self, account: str) -> Job | None:
-        job = self._jobs.get(account)
-        return job if job and job.report_due else None
+    def mark_collected(self, account: str, documents: tuple[str, ...]) -> None:
+        self._uncollected.pop((account, documents), None)
 
-    def mark_reported(self, account: str) -> None:
-        self._jobs.pop(account, None)
+    async def run_unasked(self, api: Api, account: str, language: str) -> None:
+        """Consolidate the usual documents, in a job of which no caller is told."""
+        await self._run(api, account, _new_job(USUAL_DOCUMENTS), language)
 
     async def close(self) -> None:
-        await cancel_all(*(job.task for job in self._jobs.values()))
+        await cancel_all(*(job.task for job in self._uncollected.values()))
+
+    async def _run(self, api: Api, account: str, job: Job, language: str) -> None:
+        async with self._turns[account]:
+            await _run_all(api, job.reports, language)
+        job.ended_at = time.time()
+
+
+def _new_job(documents: tuple[str, ...]) -> Job:
+    return Job([{"document": name, "status": "waiting"} for name in documents])
 
 
 async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> None:
@@ -73,7 +78,7 @@ async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> No
     for report in reports:
         if failed:
             # DeepTutor marks its input as read even when the model fails, so going on would waste the rest.
-            report |= {"status": "not_started", "reason": "An earlier document failed."}
+            report |= {"status": "not_started", "reason": "The update stopped, because an earlier document failed."}
             continue
         report["status"] = "running"
         try:
@@ -96,8 +101,8 @@ async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, A
         if loose:
             return {
                 "status": "not_started",
-                "reason": f"Consolidation would erase {len(loose)} line(s) that the learner typed without an entry id, "
-                f"such as {shown(loose[0])}. Ask the learner to move them out of this document in DeepTutor.",
+                "reason": "An update would erase what the learner has typed into this document, such as "
+                f"{shown(loose[0])}. Ask the learner to move those lines elsewhere, on DeepTutor's Memory page.",
             }
         body = {"layer": layer, "key": key, "mode": "update", "language": language}
         # Only one run of a document can go at a time, across all users.
@@ -150,11 +155,11 @@ class _Events:
     def outcome(self) -> dict[str, Any]:
         added = {"facts_added": self.done_event.get("facts_added", 0)}
         if self.model_failed:
-            reason = "DeepTutor's model failed, and DeepTutor will not read this input again."
-            return {"status": "failed", "reason": f"{reason} The owner should check its model."} | added
+            reason = "DeepTutor's model failed. DeepTutor has marked the new activity as read, so memory will lack it."
+            return {"status": "failed", "reason": f"{reason} The owner should check DeepTutor's model."} | added
         outcome = {"status": "nothing_new" if self.done_event.get("no_new_input") else "done"} | added
         if self.missed_some:
-            outcome["reason"] = "Some of the run's events were missed, so its model may have failed."
+            outcome["reason"] = "DeepTutor reported only part of this update, so a failure of its model may be unseen."
         return outcome
 
     def _note(self, event: dict[str, Any]) -> None:

@@ -58,9 +58,9 @@ async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int
     results = SourceResults(source.kind, query, excerpt_chars)
     try:
         async with asyncio.timeout(call.seconds_left):
-            await source.search(call, results)
+            await call.runtime.presence.unless_hung(source.search(call, results))
     except TimeoutError:
-        results.note_gap("It ran out of time.")
+        results.note_gap("The search ran out of time here, so some items were not searched.")
     except ToolError as error:
         results.failure = error
         results.note_gap(error.message)

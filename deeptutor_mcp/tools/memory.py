@@ -48,13 +48,11 @@ async def update_deeptutor_memory(
     jobs = call.runtime.consolidations
     account = call.learner.user
     wanted = (document,) if document else USUAL_DOCUMENTS
-    job = jobs.unreported(account)
-    if job is None or tuple(report["document"] for report in job.reports) != wanted:
-        job = jobs.start(call.api, account, wanted, language=language or await learners_language(call))
+    job = jobs.job_for(call.api, account, wanted, language or await learners_language(call))
     await asyncio.wait([job.task], timeout=call.seconds_left)
     if not job.task.done():
         return {"status": "running", "documents": job.reports}
-    jobs.mark_reported(account)
+    jobs.mark_collected(account, wanted)
     return _finished(job.reports)
 
 

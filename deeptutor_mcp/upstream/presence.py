@@ -4,9 +4,10 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Awaitable
 
 from deeptutor_mcp.concurrency import cancel_all
-from deeptutor_mcp.errors import ToolError
+from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.upstream.http import Connection
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,10 @@ PROBE_SECONDS = 5
 FRESH_SECONDS = 1
 # When DeepTutor has answered nothing for this long, it is probed.
 QUIET_SECONDS = 30
+# The same, while a call that needs many answers is waiting.
+QUIET_IN_A_CALL_SECONDS = 3
+
+_HUNG = "DeepTutor does not answer. Try again shortly; if it lasts, the owner should restart DeepTutor."
 
 
 class Presence:
@@ -50,6 +55,24 @@ class Presence:
         if self._probing is None or (self._probing.done() and time.monotonic() - self._probed_at >= FRESH_SECONDS):
             self._probing = asyncio.create_task(self._probe())
         return await asyncio.shield(self._probing)
+
+    async def unless_hung(self, work: Awaitable[None]) -> None:
+        """Run `work`, but stop it and raise as soon as DeepTutor answers neither its requests nor a probe."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not task.done():
+                waiting_since = time.monotonic()
+                await asyncio.wait([task], timeout=QUIET_IN_A_CALL_SECONDS)
+                if not task.done() and await self._is_silent_since(waiting_since) and not task.done():
+                    raise ToolError(Code.DEEPTUTOR_TIMEOUT, _HUNG)
+            task.result()
+        finally:
+            await cancel_all(task)
+
+    async def _is_silent_since(self, since: float) -> bool:
+        if self._answered_at < since:
+            await self.is_ready()
+        return self._answered_at < since
 
     async def _probe(self) -> bool:
         try:

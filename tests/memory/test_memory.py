@@ -141,3 +141,25 @@ def test_a_failure_is_reported_although_its_event_has_scrolled_out(mocked, upstr
     ]
     error = mocked.error("update_deeptutor_memory", document="L2/chat", language="en", confirm=True)
     assert "model failed" in error["message"]
+
+
+@pytest.mark.slow
+def test_a_call_is_told_of_its_own_document_while_another_update_runs(pupil, monkeypatch):
+    pupil.api.new_session("Hello")
+    pupil.api.new_question()
+    with monkeypatch.context() as patch:
+        patch.setattr("deeptutor_mcp.catalog.runner.WRAP_UP_SECONDS", 0)
+        assert pupil.write("update_deeptutor_memory", document="L2/chat")["status"] == "running"
+    assert statuses(pupil.write("update_deeptutor_memory", document="L2/quiz")) == {"L2/quiz": "done"}
+    assert statuses(pupil.write("update_deeptutor_memory", document="L2/chat")) == {"L2/chat": "done"}
+
+
+@pytest.mark.slow
+def test_an_outcome_that_nobody_collected_is_not_given_for_a_later_call(pupil, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("deeptutor_mcp.catalog.runner.WRAP_UP_SECONDS", 0)
+        pupil.write("update_deeptutor_memory", document="L2/chat")
+    pupil.write("update_deeptutor_memory", document="L2/quiz")
+    pupil.api.new_session("Hello")
+    monkeypatch.setattr("deeptutor_mcp.memory.consolidation.COLLECT_SECONDS", 0)
+    assert statuses(pupil.write("update_deeptutor_memory", document="L2/chat")) == {"L2/chat": "done"}

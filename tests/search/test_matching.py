@@ -1,5 +1,6 @@
 import asyncio
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,7 +49,21 @@ def test_a_slow_source_is_named_and_the_others_answer(mocked, upstream, monkeypa
     found = mocked.bare("search", query="comet")
     assert sorted(row["id"] for row in found["results"]) == ["book:a", "book:b"]
     reasons = {gap["source"]: gap["reason"] for gap in found["incomplete"]}
-    assert (reasons["note"], "could not be read" in reasons["book"], len(reasons)) == ("It ran out of time.", True, 7)
+    assert "ran out of time" in reasons["note"]
+    assert "could not be read" in reasons["book"]
+    assert len(reasons) == 7
+
+
+def test_a_search_with_deeptutor_hung_says_so_without_waiting_for_its_deadline(mocked, upstream, monkeypatch):
+    async def hang(_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("deeptutor_mcp.upstream.presence.QUIET_IN_A_CALL_SECONDS", 0.05)
+    upstream.get("/health/ready").side_effect = httpx.ReadError("No answer")
+    upstream.route().side_effect = hang
+    error = mocked.error("search", query="comet")
+    assert error["code"] == "DEEPTUTOR_TIMEOUT"
+    assert "restart DeepTutor" in error["message"]
 
 
 def test_a_search_with_deeptutor_down_is_an_error_and_not_an_empty_result(in_memory):

@@ -1,7 +1,6 @@
 """Starting and finishing a session, and logging its mistakes. Saving asks nothing of DeepTutor."""
 
 from deeptutor_mcp.errors import Problem
-from deeptutor_mcp.memory.consolidation import USUAL_DOCUMENTS
 from deeptutor_mcp.study import mistakes
 from deeptutor_mcp.study.cards.lookup import card_view, due_at_view
 from deeptutor_mcp.study.context import StudyContext
@@ -136,4 +135,4 @@ async def _update_memory(service: StudyService) -> None:
     await service.publisher.wait_for_errands(has_points_to_find, COPY_SECONDS)
     await service.publisher.catch_up(COPY_SECONDS)
     language = await learners_language(call)
-    call.runtime.consolidations.start(call.api, call.learner.user, USUAL_DOCUMENTS, report_due=False, language=language)
+    await call.runtime.consolidations.run_unasked(call.api, call.learner.user, language)
