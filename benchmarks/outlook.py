@@ -5,11 +5,11 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from deeptutor_mcp.courses.model import Attempt
-from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of
-from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.checks.outlook import Answer, Outlook, PointAnswers, outlook_of
 
-LEARNERS, POINTS, DAYS = 2000, 20, 21
+LEARNERS = 2000
+POINTS = 20
+DAYS = 21
 
 
 @dataclass
@@ -19,21 +19,28 @@ class Learner:
     luck: random.Random
     chances: list[float]
     shares: list[float] = field(default_factory=lambda: [1 / POINTS] * POINTS)
-    attempts: list[list[Attempt]] = field(default_factory=lambda: [[] for _ in range(POINTS)])
+    # For each point, the day of each answer and whether it was right.
+    answers: list[list[tuple[int, bool]]] = field(default_factory=lambda: [[] for _ in range(POINTS)])
     day: int = 0
 
     def answer(self, points: range | list[int]) -> None:
         for point in points:
             is_right = self.luck.random() < self.chances[point]
-            self.attempts[point].append(Attempt(self.day * DAY_SECONDS, is_right, float(is_right)))
+            self.answers[point].append((self.day, is_right))
 
     def answer_daily(self, change: Callable[[float], float] = lambda chance: chance) -> None:
         for _ in range(self.luck.randint(3, DAYS)):
-            self.day, self.chances = self.day + 1, list(map(change, self.chances))
+            self.day += 1
+            self.chances = list(map(change, self.chances))
             self.answer(self.luck.sample(range(POINTS), 4))
 
     def outlook(self) -> Outlook | None:
-        return outlook_of(list(zip(self.shares, self.attempts, strict=True)), self.day * DAY_SECONDS)
+        answers = [[Answer(self.day - day, is_right) for day, is_right in each] for each in self.answers]
+        return outlook_of(list(map(PointAnswers, self.shares, answers)))
+
+    def stay_away(self, days: int, daily_loss: float) -> None:
+        self.day += days
+        self.chances = [chance * (1 - daily_loss) ** days for chance in self.chances]
 
     def true_score(self) -> float:
         return sum(share * chance for share, chance in zip(self.shares, self.chances, strict=True))
@@ -53,9 +60,9 @@ def steady(luck: random.Random, lowest: float = 0.2, highest: float = 0.95, like
     return learner
 
 
-def improving(luck: random.Random) -> Learner:
+def improving(luck: random.Random, daily_gain: float = 0.02) -> Learner:
     learner = placed(luck, 0.2, 0.6)
-    learner.answer_daily(lambda chance: chance + 0.02 * (1 - chance))
+    learner.answer_daily(lambda chance: chance + daily_gain * (1 - chance))
     return learner
 
 
@@ -64,31 +71,87 @@ def repairing(luck: random.Random) -> Learner:
     learner = placed(luck)
     for _ in range(luck.randint(1, DAYS)):
         learner.day += 1
-        for point in [point for point in range(POINTS) if not learner.attempts[point][-1].went_well][:2]:
+        for point in [point for point in range(POINTS) if not learner.answers[point][-1][1]][:2]:
             learner.chances[point] += 0.7 * (1 - learner.chances[point])
             learner.answer([point])
         learner.answer(luck.sample(range(POINTS), 2))
     return learner
 
 
-def away(luck: random.Random) -> Learner:
-    """Forgets half a percent a day, for up to two months."""
-    learner, days = steady(luck), luck.randint(7, 60)
-    learner.day, learner.chances = learner.day + days, [chance * 0.995**days for chance in learner.chances]
+def away(luck: random.Random, daily_loss: float = 0.005) -> Learner:
+    """Stays away for up to two months."""
+    learner = steady(luck)
+    learner.stay_away(luck.randint(7, 60), daily_loss)
     return learner
 
 
 def half_tested(luck: random.Random) -> Learner:
     """Knows anything from none of the untested points to as much as of the others."""
-    learner, known = steady(luck), luck.random()
+    learner = steady(luck)
+    known = luck.random()
     for point in range(POINTS // 2, POINTS):
-        learner.attempts[point], learner.chances[point] = [], learner.chances[point] * known
+        learner.answers[point] = []
+        learner.chances[point] *= known
     return learner
 
 
 def weighted(luck: random.Random) -> Learner:
     learner = steady(luck)
     learner.shares = [0.7 / 5] * 5 + [0.3 / (POINTS - 5)] * (POINTS - 5)
+    return learner
+
+
+def slipping(luck: random.Random) -> Learner:
+    learner = placed(luck, 0.5, 0.95)
+    learner.answer_daily(lambda chance: chance * 0.995)
+    return learner
+
+
+def with_a_mock(learner: Learner, gain: float = 0) -> Learner:
+    """Gains that part of the missing marks unseen, and then answers one question on each point."""
+    learner.day += 1
+    learner.chances = [chance + gain * (1 - chance) for chance in learner.chances]
+    learner.answer(range(POINTS))
+    return learner
+
+
+def returning(luck: random.Random) -> Learner:
+    """Improves, forgets during a break, and comes back for four questions."""
+    learner = improving(luck)
+    learner.stay_away(luck.randint(4, 20), 0.01)
+    learner.answer(luck.sample(range(POINTS), 4))
+    return learner
+
+
+def levelling_off(luck: random.Random) -> Learner:
+    learner = improving(luck, 0.03)
+    learner.answer_daily()
+    return learner
+
+
+def every_third_day(luck: random.Random) -> Learner:
+    learner = placed(luck, 0.2, 0.7)
+    for _ in range(luck.randint(2, 7)):
+        learner.stay_away(3, 0.003)
+        learner.chances = [chance + 0.05 * (1 - chance) for chance in learner.chances]
+        learner.answer(luck.sample(range(POINTS), 8))
+    return learner
+
+
+def point_by_point(luck: random.Random) -> Learner:
+    """Is taught the points in order, and answers three questions after each lesson."""
+    learner = placed(luck, 0.1, 0.5)
+    for point in range(luck.randint(1, POINTS)):
+        learner.day += 1
+        learner.chances[point] += 0.6 * (1 - learner.chances[point])
+        learner.answer([point] * 3)
+    return learner
+
+
+def whole_term(luck: random.Random) -> Learner:
+    learner = placed(luck, 0.2, 0.6)
+    for _ in range(7):
+        learner.answer_daily(lambda chance: chance + 0.008 * (1 - chance))
     return learner
 
 
@@ -102,19 +165,32 @@ KINDS: dict[str, Callable[[random.Random], Learner]] = {
     "Away and forgetting": away,
     "Half of the points untested": half_tested,
     "A quarter of the points count 70%": weighted,
+    "Improving twice as fast": lambda luck: improving(luck, 0.04),
+    "Slipping while studying": slipping,
+    "Away and forgetting nothing": lambda luck: away(luck, 0),
+    "Back after a break": returning,
+    "Steady, then a mock exam": lambda luck: with_a_mock(steady(luck)),
+    "Crams, then a mock exam": lambda luck: with_a_mock(steady(luck, 0.2, 0.6), gain=0.5),
+    "Improves, then levels off": levelling_off,
+    "Learns one point a day": point_by_point,
+    # The estimate's constants were chosen on the kinds above, with other seeds. The kinds below played no part in that.
+    "Improves slowly for three months": whole_term,
+    "Improves on every third day": every_third_day,
+    "Improving, then a mock exam": lambda luck: with_a_mock(improving(luck)),
 }
 
 
 def main() -> None:
-    print(f"{'Learner':36}held  width  expected - true")
+    print(f"{'Learner':36}held  width  error  bias")
     for name, simulate in KINDS.items():
         luck = random.Random(name)
         learners = (simulate(luck) for _ in range(LEARNERS))
         found = [(outlook, each.true_score()) for each in learners if (outlook := each.outlook())]
         held = statistics.mean(outlook.low <= true <= outlook.high for outlook, true in found)
         width = statistics.mean(outlook.high - outlook.low for outlook, _ in found)
-        error = statistics.mean(outlook.expected - true for outlook, true in found)
-        print(f"{name:36}{held:4.0%}  {width:5.2f}  {error:+.2f}")
+        error = statistics.mean(abs(outlook.expected - true) for outlook, true in found)
+        bias = statistics.mean(outlook.expected - true for outlook, true in found)
+        print(f"{name:36}{held:4.0%}  {width:5.2f}  {error:5.3f}  {bias:+.2f}")
 
 
 if __name__ == "__main__":

@@ -51,13 +51,6 @@ AccountName = Annotated[str, typer.Argument(help="The account's name here.")]
 LEARNERS_TOOLS = "study"
 
 _NO_LEARNERS = "There are no learners. `learner add NAME` makes one."
-_PACES = {
-    "done": "done",
-    "on_pace": "on pace",
-    "ahead": "{} topic(s) ahead",
-    "behind": "{} topic(s) behind",
-    "deadline_passed": "over",
-}
 
 
 @learner_commands.command()
@@ -166,7 +159,7 @@ def _shut_out(settings: Settings, name: str) -> None:
 
 @learner_commands.command("list")
 def list_(as_json: AsJson = False) -> None:
-    """Show who is behind: for each learner and subject, the last study day, what is due, pace and outlook."""
+    """Show who is behind: for each learner and subject, the last study day, what is due, and how ready they are."""
     settings = with_running_deeptutor(served_settings())
 
     async def gather(runner: Runner) -> list[dict[str, Any]]:
@@ -187,7 +180,7 @@ def list_(as_json: AsJson = False) -> None:
     elif not learners:
         remark(_NO_LEARNERS)
     else:
-        headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "PACE", "WOULD SCORE")
+        headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "READINESS")
         print_table(headings, [row for learner in learners for row in _table_rows(learner)])
         for each in learners:
             if "problem" in each:
@@ -297,15 +290,12 @@ def _table_rows(learner: dict[str, Any]) -> Iterator[list[str]]:
     if not learner["subjects"]:
         yield [name, "none yet"]
     for standing in learner["subjects"]:
-        pace = standing["pace"]
-        outlook = standing["outlook"]
         yield [
             name,
             standing["subject"],
             standing["last_study_day"] or "never",
             *("-" if standing[each] is None else str(standing[each]) for each in ("due", "new_cards", "days_left")),
-            _PACES[pace["status"]].format(abs(pace["points_ahead"])) if pace else "-",
-            "{expected:.0%} ({low:.0%} to {high:.0%})".format(**outlook) if outlook else "-",
+            standing["summary"] or "-",
         ]
 
 

@@ -14,6 +14,9 @@ from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.ids import digest
 
 USUAL_MINUTES = 30
+USUAL_TARGET = 0.8
+FEWEST_POINTS_IN_A_SURVEY = 3
+PLACEMENT_CHECK = "Placement check"
 
 
 class _Stamped(BaseModel):
@@ -85,10 +88,19 @@ class GoalTerms(BaseModel):
     # Weekdays by name, and dates.
     days_off: list[str] | None = None
     topic_weights: dict[str, Annotated[FiniteFloat, Field(ge=0)]] | None = None
+    target_score: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    @property
+    def target(self) -> float:
+        return self.target_score or USUAL_TARGET
 
     @property
     def minutes_a_day(self) -> int:
         return self.minutes_per_day or USUAL_MINUTES
+
+    def days_left(self, today: date) -> int | None:
+        """The days until the deadline, negative once that has passed. None if there is no deadline."""
+        return (self.deadline - today).days if self.deadline else None
 
     def is_day_off(self, day: date) -> bool:
         return bool(self.days_off and {str(day), WEEKDAYS[day.weekday()]} & set(self.days_off))
@@ -136,9 +148,10 @@ class Observation(BaseModel):
     is_repeat: bool = False
     # For an answer to a check: key, client or deeptutor.
     judged_by: str | None = None
-    # These two are filled in on reading: its record's session day, and whether that record is a check's.
+    # The rest is filled in on reading: its record's session day, and whether that record is a check's.
     session_day_id: Annotated[int | None, Field(exclude=True)] = None
     is_an_answer: Annotated[bool, Field(exclude=True)] = False
+    is_from_a_survey: Annotated[bool, Field(exclude=True)] = False
 
 
 class Results(_Stamped):
@@ -151,6 +164,12 @@ class Results(_Stamped):
     title: str | None = None
     # How many questions the check has, answered or not.
     questions: int = 0
+
+    @property
+    def is_a_survey(self) -> bool:
+        """Whether this is a check that looks for gaps, as a placement check or a mock exam does, after no lesson."""
+        points = {(each.path, each.point) for each in self.observations}
+        return bool(self.check) and (len(points) >= FEWEST_POINTS_IN_A_SURVEY or self.title == PLACEMENT_CHECK)
 
 
 class FocusPlace(BaseModel):

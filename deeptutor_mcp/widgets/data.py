@@ -71,6 +71,15 @@ def with_point_names(reply: Row, names: list[str]) -> Row:
     return _with_widget_data(reply, names={name: rendered(name) for name in names})
 
 
+def with_readiness(reply: Row) -> Row:
+    """Add the names of the points for the progress widget, and move the summary's translations to its data."""
+    reply = dict(reply)
+    summaries = {language: rendered(text) for language, text in reply.pop("summary_by_language", {}).items()}
+    readiness = reply["readiness"] or {}
+    names = [name for step in ("to_repair", "to_check", "to_learn") for name in readiness.get(step, ())]
+    return _with_widget_data(with_point_names(reply, names), summaries=summaries)
+
+
 def _with_widget_data(reply: Row, **data: Any) -> Row:
     """Add data for the widget, unless it is too large. The widget then shows the plain text."""
     data = reply.get(FOR_THE_WIDGET, {}) | data

@@ -1,10 +1,12 @@
 // A subject at a glance.
 
 const STATES = ["assessed", "observed", "weak", "untouched"];
-let progress, drawnNames;
+let progress, drawnNames, summaries;
 
 function begin(result, drawn) {
-  [progress, drawnNames] = [result, drawn?.names ?? {}];
+  progress = result;
+  drawnNames = drawn?.names ?? {};
+  summaries = drawn?.summaries ?? {};
 }
 
 function tile(number, label) {
@@ -24,14 +26,9 @@ function readiness({ counts, to_repair, to_check, to_learn }) {
   ];
 }
 
-function pace({ status, points_ahead, points_left }) {
-  const look = status === "behind" ? "missed" : "free";
-  const verdict = el("strong", {}, say(status, Math.abs(points_ahead)));
-  return el("p", { className: `verdict ${look}` }, verdict, points_left && ` · ${say("points_left", points_left)}`);
-}
-
-function outlook({ expected, low, high }) {
-  return el("p", {}, say("outlook", ...[expected, low, high].map((share) => Math.round(100 * share))));
+function summary({ readiness, pace }) {
+  const look = { behind: "missed", ahead: "free", on_pace: "free", done: "free" }[pace?.status];
+  return text(summaries[words.lang.slice(0, 2)], readiness.summary, look && `verdict ${look}`);
 }
 
 function draw() {
@@ -42,9 +39,8 @@ function draw() {
   show(
     el("header", {}, el("h1", {}, subject), deadline),
     el("div", { className: "three" }, tiles),
-    progress.outlook && outlook(progress.outlook),
+    progress.readiness && summary(progress),
     progress.missing && el("p", { className: "quiet" }, words.readiness_missing),
-    progress.pace && days_left >= 0 && pace(progress.pace),
     progress.readiness && readiness(progress.readiness),
   );
 }

@@ -34,10 +34,12 @@ def observations_in(ledger: Transaction, subject_ids: Iterable[str]) -> dict[Poi
     """The subjects' results by point, oldest first, without unjudged answers and questions that were asked before."""
     found: dict[PointKey, list[Observation]] = defaultdict(list)
     for record, results in results_in(ledger, subject_ids):
+        is_a_survey = results.is_a_survey
         for each in results.observations:
             if each.result != "unjudged" and not each.is_repeat:
                 each.session_day_id = record.session_day_id
                 each.is_an_answer = bool(results.check)
+                each.is_from_a_survey = is_a_survey
                 found[each.path, each.point].append(each)
     return {key: sorted(seen, key=lambda each: each.at) for key, seen in found.items()}
 

@@ -4,81 +4,190 @@ A point is a knowledge point, and its share is how much of the exam's score it s
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
+from typing import NamedTuple
 
-from deeptutor_mcp.courses.model import Attempt, MasteryPath, PointKey
-from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.courses.model import MasteryPath, PointKey
 from deeptutor_mcp.text.likeness import normal
 
+FEWEST_ANSWERS = 5
 # An answer counts half as much as one on the same point that came this many days later.
 HALF_LIFE_DAYS = 5
-# Old answers say less about today, so they also widen the range, more slowly.
-FRESHNESS_HALF_LIFE_DAYS = 21
-FEWEST_ANSWERS = 5
+# The part of the missing marks that a day with answers is assumed to gain, until the learner's own answers say more.
+USUAL_DAILY_GAIN = 0.013
+# The standard deviation of that gain among learners.
+SPREAD_OF_DAILY_GAIN = 0.02
+# An old answer is credited with at most this many days of gain. Its other days count as days without answers.
+MOST_DAYS_OF_GAIN = 10
+# The part of the score that a day without answers is assumed to lose, and the standard deviation of that loss.
+DAILY_LOSS = 0.003
+SPREAD_OF_DAILY_LOSS = 0.004
+# A day's answers count as a mock exam if there are this many, on this share of the tested points or on this many.
+MOCK_ANSWERS = 10
+MOCK_SHARE_OF_POINTS = 0.8
+MOCK_POINTS = 20
 # The z-score of a range that holds the true score eight times in ten.
 Z = 1.2816
 
 
+class Answer(NamedTuple):
+    """An unaided first answer to a question."""
+
+    days_ago: int
+    score: float
+
+
+class PointAnswers(NamedTuple):
+    share: float
+    answers: Sequence[Answer]
+
+
 @dataclass(frozen=True)
 class Outlook:
-    # The best estimate of the score, and the range around it.
+    # The best estimate of the score, and the range around it, each rounded to a whole percent.
     expected: float
     low: float
     high: float
     untested_points: int
-    answers: int
-    tested_points: int
-
-    def view(self) -> dict[str, Any]:
-        basis = (
-            f"{self.answers} unaided first answers on {self.tested_points} point(s), recent ones counting more. The "
-            "range holds the true score about 8 times in 10."
-        )
-        # "high" is the field `high`, which assumes that untested points go as well as tested ones.
-        untested = " Untested points count as 0, except in high." if self.untested_points else ""
-        scores = {"expected": round(self.expected, 2), "low": round(self.low, 2), "high": round(self.high, 2)}
-        return scores | {"untested_points": self.untested_points, "basis": basis + untested}
+    # What the estimate rests on, in words.
+    basis: str
 
 
-def outlook_of(points: Sequence[tuple[float, Sequence[Attempt]]], now: float) -> Outlook | None:
-    """Estimate the score from each point's share and attempts. None if there are too few scored answers."""
-    scored = [(share, [each for each in attempts if each.score is not None]) for share, attempts in points]
-    tested = [(share, attempts) for share, attempts in scored if attempts]
-    tested_share = sum(share for share, _ in tested)
-    answers = sum(len(attempts) for _, attempts in tested)
-    if answers < FEWEST_ANSWERS or not tested_share:
+@dataclass(frozen=True)
+class _Estimate:
+    value: float
+    variance: float
+
+
+def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
+    """Estimate today's score. None if there are too few answers."""
+    tested = _tested(points)
+    answer_count = sum(len(point.answers) for point in tested)
+    if answer_count < FEWEST_ANSWERS:
         return None
-    mean_score = 0.0
-    sum_of_squared_weights = 0.0
-    # 1 if every answer was given just now, and nearer 0 the older the answers are.
-    freshness = 0.0
-    for share, attempts in tested:
-        latest = max(each.at for each in attempts)
-        recencies = [_faded(latest - each.at, HALF_LIFE_DAYS) for each in attempts]
-        for attempt, recency in zip(attempts, recencies, strict=True):
-            # The weights of all answers on all points add up to 1.
-            weight = share / tested_share * recency / sum(recencies)
-            mean_score += weight * (attempt.score or 0)
-            sum_of_squared_weights += weight**2
-            freshness += weight * _faded(now - attempt.at, FRESHNESS_HALF_LIFE_DAYS)
-    # The effective sample size: this many equal, fresh answers would say as much.
-    sample_size = max(freshness / sum_of_squared_weights, 1e-6)
-    middle, margin = _wilson(mean_score, sample_size)
+    estimate = _drawn_towards_the_latest_mock(_estimate(tested), tested)
+    middle, margin = _wilson(estimate.value, _variance_of_one_answer(estimate.value, answer_count) / estimate.variance)
+    tested_share = sum(point.share for point in tested)
+    untested = sum(not point.answers for point in points)
+    basis = (
+        f"{answer_count} unaided first answers, on {len(points) - untested} of {len(points)} points. The range holds "
+        "the true score about 8 times in 10."
+    )
+    if untested:
+        basis += " Untested points count as 0, except for the top of the range."
     return Outlook(
-        # With few answers the mean can be extreme, and `middle` is drawn far towards 0.5. This lies halfway between.
-        expected=tested_share * (mean_score + middle) / 2,
-        low=tested_share * max(0, middle - margin),
-        high=min(1, middle + margin),
-        untested_points=len(points) - len(tested),
-        answers=answers,
-        tested_points=len(tested),
+        # With few answers the score can be extreme, and `middle` is drawn far towards 0.5. This lies halfway between.
+        expected=round(tested_share * (estimate.value + middle) / 2, 2),
+        low=round(tested_share * max(0, middle - margin), 2),
+        high=round(min(1, middle + margin), 2),
+        untested_points=untested,
+        basis=basis,
     )
 
 
-def _faded(seconds: float, half_life_days: float) -> float:
-    return float(0.5 ** (max(0, seconds) / DAY_SECONDS / half_life_days))
+def answers_since(points: Sequence[PointAnswers], days_ago: int) -> list[PointAnswers]:
+    """The points with only the answers of that day and later."""
+    return [PointAnswers(share, [each for each in answers if each.days_ago <= days_ago]) for share, answers in points]
+
+
+def answers_as_of(points: Sequence[PointAnswers], days_ago: int) -> list[PointAnswers]:
+    """The points as they stood at the end of that day."""
+    return [
+        PointAnswers(share, [Answer(age - days_ago, score) for age, score in answers if age >= days_ago])
+        for share, answers in points
+    ]
+
+
+def _tested(points: Sequence[PointAnswers]) -> list[PointAnswers]:
+    return [point for point in points if point.answers and point.share]
+
+
+def _estimate(tested: Sequence[PointAnswers]) -> _Estimate:
+    """Average the answers, then add what has been learnt since they were given and take off what has been forgotten."""
+    weighted = _with_weights(tested)
+    answer_days = sorted({answer.days_ago for _, answer in weighted})
+    # For each day with answers, how many later days have answers too.
+    later_answer_days = {days_ago: count for count, days_ago in enumerate(answer_days)}
+    mean = sum(weight * answer.score for weight, answer in weighted)
+    days_learning = sum(
+        weight * min(MOST_DAYS_OF_GAIN, later_answer_days[answer.days_ago]) for weight, answer in weighted
+    )
+    days_forgetting = sum(weight * answer.days_ago for weight, answer in weighted) - days_learning
+
+    noise = _variance_of_one_answer(mean, len(weighted))
+    gain = _daily_gain(tested, later_answer_days, mean, noise)
+    score = min(1, max(0, mean + gain.value * days_learning)) * (1 - DAILY_LOSS) ** days_forgetting
+    variance = (
+        noise * sum(weight**2 for weight, _ in weighted)
+        + gain.variance * days_learning**2
+        + (mean * SPREAD_OF_DAILY_LOSS * days_forgetting) ** 2
+    )
+    return _Estimate(score, variance)
+
+
+def _with_weights(tested: Sequence[PointAnswers]) -> list[tuple[float, Answer]]:
+    """Every answer with its weight. A point's share is divided among its answers, and the weights add up to 1."""
+    tested_share = sum(point.share for point in tested)
+    weighted: list[tuple[float, Answer]] = []
+    for share, answers in tested:
+        latest = min(each.days_ago for each in answers)
+        recencies = [0.5 ** ((each.days_ago - latest) / HALF_LIFE_DAYS) for each in answers]
+        scale = share / tested_share / sum(recencies)
+        weighted += [(scale * recency, answer) for recency, answer in zip(recencies, answers, strict=True)]
+    return weighted
+
+
+def _daily_gain(
+    tested: Sequence[PointAnswers], later_answer_days: Mapping[int, int], mean: float, noise: float
+) -> _Estimate:
+    """How much the score rises on a day with answers.
+
+    This is a Bayesian regression of score on day, within each point, whose prior is the usual gain.
+    """
+    missing_marks = max(1 - mean, 0.05)
+    precision = 1 / (SPREAD_OF_DAILY_GAIN * missing_marks) ** 2
+    weighted_sum = precision * USUAL_DAILY_GAIN * missing_marks
+    for _, answers in tested:
+        days = [-later_answer_days[each.days_ago] for each in answers]
+        middle_day = fmean(days)
+        for day, answer in zip(days, answers, strict=True):
+            precision += (day - middle_day) ** 2 / noise
+            weighted_sum += (day - middle_day) * answer.score / noise
+    return _Estimate(weighted_sum / precision, 1 / precision)
+
+
+def _drawn_towards_the_latest_mock(estimate: _Estimate, tested: Sequence[PointAnswers]) -> _Estimate:
+    """Move the estimate towards what the latest mock exam and later answers say, the further the more they disagree.
+
+    A learner can change faster than any trend, and older answers must not outvote a test of the whole exam.
+    """
+    points_by_day = defaultdict(list)
+    for number, point in enumerate(tested):
+        for answer in point.answers:
+            points_by_day[answer.days_ago].append(number)
+    fewest_points = min(MOCK_POINTS, MOCK_SHARE_OF_POINTS * len(tested))
+    mock_days = [
+        day for day, asked in points_by_day.items() if len(asked) >= MOCK_ANSWERS and len(set(asked)) >= fewest_points
+    ]
+    if not mock_days:
+        return estimate
+    recent = _estimate(_tested(answers_since(tested, min(mock_days))))
+    gap = recent.value - estimate.value
+    # The variance that the gap has by chance alone, if the learner has not changed.
+    by_chance = max(recent.variance - estimate.variance, 1e-9)
+    trust = gap**2 / (gap**2 + by_chance)
+    # The variance of a mixture of the two estimates.
+    variance = estimate.variance + trust * by_chance + trust * (1 - trust) * gap**2
+    return _Estimate(estimate.value + trust * gap, variance)
+
+
+def _variance_of_one_answer(score: float, answer_count: int) -> float:
+    """The variance of a right-or-wrong answer. One right and one wrong answer are added, so that it is never 0."""
+    chance = (score * answer_count + 1) / (answer_count + 2)
+    return chance * (1 - chance)
 
 
 def _wilson(score: float, count: float) -> tuple[float, float]:

@@ -46,7 +46,7 @@ from deeptutor_mcp.text.media_marks import media_in
 # What is to be learnt, and by when, is the owner's to say.
 _ASSIGNED_TERMS = ("goal", "deadline", "mission", "phases", "milestones", "topic_weights")
 # How to study is the learner's to say. The owner's value is used only if the learner has set none.
-_SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day")
+_SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day", "target_score")
 _WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
 
 

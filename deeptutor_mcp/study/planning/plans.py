@@ -13,6 +13,7 @@ from typing import Any
 
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
+from deeptutor_mcp.study.checks.outlook import outlook_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.records import data_of
@@ -66,16 +67,16 @@ def frame_for(
         deadline if deadline in dates else None,
         deadline_set_on=first_goal.day if first_goal else None,
         last_mock=_day_of_latest_mock(context, len(topic.points)),
-        needs_placement=deadline is not None and deadline > context.today and _needs_placement(topic, context.now),
+        needs_placement=deadline is not None and deadline > context.today and _needs_placement(context, topic),
         cards=_with_own_cards(context, dates, due) if has_own_cards else CardLoad(due),
     )
 
 
-def _needs_placement(topic: Topic, now: float) -> bool:
+def _needs_placement(context: StudyContext, topic: Topic) -> bool:
     """Whether enough points are still to learn, and there are too few answers to estimate a score."""
-    to_learn = sum(point.readiness.next_step == "learn" for point in topic.points)
+    to_learn = sum(point.readiness.next_step == "learn" and not point.readiness.attempts for point in topic.points)
     is_all_new = to_learn > 1 and to_learn == len(topic.points)
-    return (to_learn >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and topic.outlook(now) is None
+    return (to_learn >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and outlook_of(topic.answers(context)) is None
 
 
 def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:

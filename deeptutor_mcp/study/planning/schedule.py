@@ -282,7 +282,7 @@ def _task(action: str, point: Point | None, not_before: date = date.min, why: st
 
 def _lesson(topic: Topic, point: Point) -> Task:
     why = " ".join(point.evidence if point.key in topic.wanted else ["It is a prerequisite.", *point.evidence])
-    if point.weakness:
+    if point.weakness and not point.readiness.was_only_found_missing:
         return _task("repair", point, why=why)
     return _task("check" if point.stored.is_declared else "learn", point, why=why)
 
@@ -292,7 +292,7 @@ def _spread(lessons: list[Task], dates: list[date], share: float, milestones: li
 
     A lesson that a milestone names, and every lesson before it, is moved early enough for that milestone.
     """
-    new = [each for each in lessons if each.action == "learn"]
+    new = [each for each in lessons if each.action == "learn" and each.point and not each.point.weakness]
     names = [(each.point.stored.name, each.point.module_name) for each in new if each.point]
     # Each limit is a number of lessons, and the number of days within which those lessons begin.
     limits = [(len(new), len(dates) * share)]

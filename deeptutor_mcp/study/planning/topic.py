@@ -11,13 +11,18 @@ from functools import cached_property
 from typing import Any
 
 from deeptutor_mcp.courses.model import MasteryPath, PathPoint, PointKey
-from deeptutor_mcp.study.checks.outlook import Outlook, outlook_of, shares_of
+from deeptutor_mcp.study.checks.outlook import Answer, PointAnswers, shares_of
 from deeptutor_mcp.study.checks.readiness import Readiness, State
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.model import AskedQuestion, Card, Item, Status
 from deeptutor_mcp.study.records import GoalTerms
+from deeptutor_mcp.text.plurals import counted
 
 MAX_IDS = 10
 MAX_CHARS = 300
+# In judging how safe a point's marks are, an attempt counts half as much after this many days.
+SAFETY_HALF_LIFE_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -65,26 +70,30 @@ class Point:
     def last_tried_at(self) -> float:
         return max((each.at for each in self.readiness.attempts), default=0)
 
+    def marks_to_gain(self, now: float) -> float:
+        """The part of the exam's score that work on the point could still win.
+
+        That is the whole share of a point that needs a lesson or has no answer. Of any other, it is the chance of a
+        wrong answer, which is higher after failures and open mistakes, and nears a half as the evidence ages.
+        """
+        attempts = self.readiness.attempts
+        if self.readiness.needs_a_lesson or all(each.score is None for each in attempts):
+            return self.share_of_exam
+        weights = [0.5 ** (max(0, now - each.at) / DAY_SECONDS / SAFETY_HALF_LIFE_DAYS) for each in attempts]
+        failures = sum(weight for weight, each in zip(weights, attempts, strict=True) if not each.went_well)
+        return self.share_of_exam * (failures + self.mistakes + 1) / (sum(weights) + self.mistakes + 2)
+
     @property
     def evidence(self) -> list[str]:
-        facts = [f"{self.mistakes} unresolved mistake(s) or missed question(s)."] if self.mistakes else []
-        if self.stored.failed_recently:
-            facts.append("DeepTutor noted a recent failure.")
+        facts = self.readiness.evidence
+        missed_in_review = self.mistakes - self.readiness.open_mistakes.count
+        if missed_in_review:
+            facts.append(f"{counted(missed_in_review, 'question')} on it went badly in the last review.")
         if self.stored.is_review_due:
             facts.append("Its review is due.")
-        facts += [*self.readiness.evidence_from_chats, self._assessment()]
-        if self.goes_well:
-            facts.append("It has gone well, so a check comes next.")
-        return facts
-
-    def _assessment(self) -> str:
-        if self.stored.is_declared:
-            return "The learner declared it mastered; DeepTutor has not confirmed that."
-        if self.stored.status == "new":
-            return "DeepTutor has not assessed it." if self.readiness.attempts else "It has not been tried."
-        if self.stored.status == "learning":
-            return f"DeepTutor assessed it at {self.stored.mastery:.0%}, short of mastery."
-        return "DeepTutor assessed it as mastered."
+        if not facts and self.weakness:
+            return ["Begun in DeepTutor, and not mastered yet."]
+        return facts or ["Not begun yet."]
 
 
 @dataclass(frozen=True)
@@ -130,10 +139,20 @@ class Topic:
         keys = [(point.readiness.path_id, each) for each in point.stored.prerequisite_ids]
         return [self.all_points[key] for key in keys if key in self.all_points]
 
-    def outlook(self, now: float) -> Outlook | None:
-        """The score that the learner would get today on this topic alone. None if there are too few answers."""
+    def answers(self, context: StudyContext) -> list[PointAnswers]:
+        """Each point's share of this topic, and the answers from which a score is estimated."""
+
+        def days_ago(at: float) -> int:
+            return max(0, (context.today - context.calendar.day_of(at)).days)
+
         total_share = sum(point.share_of_exam for point in self.points) or 1
-        return outlook_of([(point.share_of_exam / total_share, point.readiness.attempts) for point in self.points], now)
+        return [
+            PointAnswers(
+                point.share_of_exam / total_share,
+                [Answer(days_ago(each.at), each.score) for each in point.readiness.attempts if each.score is not None],
+            )
+            for point in self.points
+        ]
 
 
 def checklist(topic: Topic) -> list[dict[str, Any]]:
@@ -147,7 +166,7 @@ def checklist(topic: Topic) -> list[dict[str, Any]]:
     ranked += [_ranked_item(item) for item in topic.items if item.is_weak and item.point not in topic.wanted]
     new = [card.id for card in topic.new_cards]
     if new:
-        details = {"evidence": [f"{len(new)} card(s) have not been attempted."], "entry_ids": new[:MAX_IDS]}
+        details = {"evidence": [f"{counted(len(new), 'card')} not begun yet."], "entry_ids": new[:MAX_IDS]}
         ranked.append((-1, {"kind": "new_cards", "name": "New cards", **details}))
     return [row for _, row in sorted(ranked, key=lambda pair: -pair[0])]
 
@@ -160,8 +179,8 @@ def _ranked_item(item: Item) -> tuple[float, dict[str, Any]]:
         failures += 1
         evidence.append(f"Answered: {item.learner_answer[:MAX_CHARS]}")
     if item.schedule.lapses:
-        missed = f"Missed in {item.schedule.lapses} of {item.schedule.reviews} review(s)"
-        evidence.append(f"{missed}, and not free in the last.")
+        missed = f"Missed in {item.schedule.lapses} of {counted(item.schedule.reviews, 'review')}"
+        evidence.append(f"{missed}, and not recalled unaided in the last one.")
     elif item.schedule.reviews:
         evidence.append("It needed help in its last review.")
     row = {"kind": "question", "name": item.front[:MAX_CHARS], "entry_id": item.id, "evidence": evidence}

@@ -13,7 +13,7 @@ from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.cards.trend import missed_again_and_again
-from deeptutor_mcp.study.checks.readiness import names_by_step, pace_view, summary_of
+from deeptutor_mcp.study.checks.readiness import names_by_step
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import undelivered_writes
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
@@ -33,10 +33,11 @@ from deeptutor_mcp.study.queue import Queue, due_counts
 from deeptutor_mcp.study.reports.agenda import about_the_agenda, subject_plan, todays_steps
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import recent_debriefs
-from deeptutor_mcp.study.reports.progress import other_subjects
+from deeptutor_mcp.study.reports.progress import other_subjects, pace_report
 from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view, is_benchmark_day
+from deeptutor_mcp.study.views import as_json
 from deeptutor_mcp.text.likeness import close_names, normal
 
 # This leaves room for the result's wrapper within 8,000 characters.
@@ -45,7 +46,20 @@ MAX_CHARS = 7900
 SHORTEST_TEXT = 60
 MAX_SUBJECTS = 8
 MAX_QUESTIONS = 4
-_NEVER_CUT = ("subject", "date", "deadline", "until", "status", "result", "tool", "since", "proposal", "action", "call")
+_NEVER_CUT = (
+    "subject",
+    "date",
+    "deadline",
+    "until",
+    "status",
+    "result",
+    "tool",
+    "since",
+    "proposal",
+    "readiness_summary",
+    "action",
+    "call",
+)
 
 RULES = [
     "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
@@ -115,6 +129,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
     plan = subject_plan(course, lesson.resting)
     debriefs = recent_debriefs(context, most=3)
     often_missed = missed_again_and_again(context, most=2)
+    pace = pace_report(course)
     undelivered = _undelivered(context)
     to_judge = _awaiting_judgement(context)
     beginning = _beginning(context, work)
@@ -144,9 +159,9 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
         asked_about=asked_about,
         in_deeptutor=_in_deeptutor(course),
         points=names_by_step(course.points),
-        readiness_summary=summary_of(course.points),
-        pace=pace_view(context, course.points),
-        outlook=course.outlook_view(),
+        readiness_summary=course.summary and course.summary.sentence(),
+        pace=pace and as_json(pace),
+        outlook=course.outlook and as_json(course.outlook),
         due_in_other_subjects=_due_elsewhere(context),
         missed_again_and_again=[
             card_view(card, with_answer=True) | {"lapses": card.schedule.lapses} for card in often_missed

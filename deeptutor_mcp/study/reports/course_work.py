@@ -1,15 +1,23 @@
 """The part of a report that comes from the learner's courses and paths in DeepTutor."""
 
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from functools import cached_property
-from typing import Any
 
 from deeptutor_mcp.courses.model import Linked, MasteryPath
+from deeptutor_mcp.study.checks.outlook import Outlook, PointAnswers, outlook_of
+from deeptutor_mcp.study.checks.pace import Pace, pace_of
 from deeptutor_mcp.study.checks.readiness import Readiness, readiness_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import course_items
+from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.planning.topic import Topic
+from deeptutor_mcp.study.reports.summary import BestStep, ReadinessSummary
+from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
+
+# One missed study day is not worth a mention.
+FEWEST_DAYS_AWAY = 2
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,59 @@ class CourseStanding:
     def counts(self) -> dict[str, int]:
         return {"open_mistakes": sum(item.is_open_mistake for item in self.items), "due_questions": len(self.due_items)}
 
-    def outlook_view(self) -> dict[str, Any] | None:
-        outlook = self.topic.outlook(self.context.now)
-        return outlook.view() if outlook else None
+    @cached_property
+    def outlook(self) -> Outlook | None:
+        return outlook_of(self._answers)
+
+    @cached_property
+    def days_away(self) -> int:
+        """How many study days in a row the learner has missed before today, or 0 if that is too few to mention."""
+        context = self.context
+        days = [*study_days(context.ledger, context.subject.id, context.today)]
+        # Answers to DeepTutor's own tutor are study too, though they belong to no session here.
+        days += [context.calendar.day_of(each.attempts[-1].at) for each in self.points if each.attempts]
+        last_day = max(days, default=self._run_began_on or context.today)
+        missed = len(context.goal.study_days(last_day + timedelta(days=1), context.today))
+        return missed if missed >= FEWEST_DAYS_AWAY else 0
+
+    @cached_property
+    def pace(self) -> Pace | None:
+        """None without points or without a deadline."""
+        if not self.points or self._run_began_on is None:
+            return None
+        context = self.context
+        return pace_of(context.goal, self._run_began_on, context.today, self._answers, self.outlook, self.days_away)
+
+    @cached_property
+    def summary(self) -> ReadinessSummary | None:
+        """None for a subject without points, since only answers on points give a score."""
+        if not self.points:
+            return None
+        goal = self.context.goal
+        return ReadinessSummary(
+            outlook=self.outlook,
+            target=goal.target,
+            is_default_target=goal.target_score is None,
+            days_left=goal.days_left(self.context.today),
+            status=self.pace.status if self.pace else None,
+            days_away=self.days_away,
+            best_step=self._best_step(),
+        )
+
+    def _best_step(self) -> BestStep:
+        now = self.context.now
+        # Rounding lets weakness, and then the outline's order, decide among points that are worth about the same.
+        point = max(self.topic.points, key=lambda each: (round(each.marks_to_gain(now), 4), each.weakness))
+        step = point.readiness.next_step
+        if step in ("learn", "repair"):
+            return BestStep(step, point.stored.name)
+        return BestStep("review_mistake" if point.mistakes else "check", point.stored.name)
+
+    @cached_property
+    def _answers(self) -> list[PointAnswers]:
+        return self.topic.answers(self.context)
+
+    @cached_property
+    def _run_began_on(self) -> date | None:
+        goal = goal_that_began_preparation(self.context.ledger, self.context.subject.id)
+        return goal.day if goal else None

@@ -23,7 +23,8 @@ from deeptutor_mcp.study.queue import Queue, put_off_today
 from deeptutor_mcp.study.reports.agenda import subject_plan
 from deeptutor_mcp.study.reports.course_work import CourseStanding
 from deeptutor_mcp.study.reports.history import recent_debriefs
-from deeptutor_mcp.study.reports.progress import other_subjects, progress_view
+from deeptutor_mcp.study.reports.progress import other_subjects, progress_of
+from deeptutor_mcp.study.views import as_json
 
 Listed = TypeVar("Listed")
 
@@ -63,7 +64,8 @@ def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath]
     own_paths = {path.id for path in course.work.paths}
     sessions = study_days(context.ledger, subject_id, context.today)
     documents = documents_of(context.ledger, subject_id)[:MAX_DOCUMENTS]
-    return progress_view(course) | {
+    return as_json(progress_of(course)) | {
+        "summary_by_language": course.summary.in_each_language() if course.summary else {},
         "today": str(context.today),
         "subject_id": subject_id,
         "other_subjects": {each.id: each.name for each in other_subjects(context)},

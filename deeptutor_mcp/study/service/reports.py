@@ -23,10 +23,11 @@ from deeptutor_mcp.study.reports.briefing import briefing_for, fitted
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import sessions_view
 from deeptutor_mcp.study.reports.page import DAYS_BACK, PageQuery, page_view
-from deeptutor_mcp.study.reports.progress import glance_view, progress_view, standing_view
+from deeptutor_mcp.study.reports.progress import glance_at, progress_of, standing_in
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.material import recently_added
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject, named_or_new
+from deeptutor_mcp.study.views import as_json
 
 Language = Literal["en", "zh"]
 
@@ -73,13 +74,13 @@ async def briefing(service: StudyService, subject: Subject, session_id: str) -> 
 
 
 async def progress_report(service: StudyService) -> Reply:
-    return await _report(service, progress_view, with_other_paths=True)
+    return await _report(service, lambda course: as_json(progress_of(course)), with_other_paths=True)
 
 
 async def progress_at_a_glance(service: StudyService) -> Reply:
     def view(course: CourseStanding) -> Reply:
         is_unknown = bool(service.name) and not (course.context.subject.is_stored or course.points)
-        return unless_empty(is_unknown=is_unknown) | glance_view(course)
+        return unless_empty(is_unknown=is_unknown) | as_json(glance_at(course))
 
     return await _report(service, view, with_other_paths=False)
 
@@ -92,11 +93,13 @@ async def _report(service: StudyService, view: Callable[[CourseStanding], Reply]
 async def standings(call: Call) -> Reply:
     """How the learner is doing in each subject, for the owner."""
     service = await StudyService.open(call)
-    rows = []
-    for subject in sorted(await service.read(active_subjects), key=lambda each: each.name):
-        rows.append(
-            await service.read_in(subject, partial(standing_view, work=await read_course_work(service, subject)))
-        )
+
+    async def standing(subject: Subject) -> Reply:
+        work = await read_course_work(service, subject)
+        return await service.read_in(subject, lambda context: as_json(standing_in(CourseStanding(context, work))))
+
+    subjects = sorted(await service.read(active_subjects), key=lambda each: each.name)
+    rows = [await standing(each) for each in subjects]
     problem = "DeepTutor does not answer, so pace and outlook are missing." if service.outage else None
     return {"subjects": rows} | unless_empty(problem=problem)
 

@@ -59,6 +59,7 @@ def save_goal(context: StudyContext, terms: GoalTerms) -> None:
     paragraphs += [f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()]
     paragraphs += [f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()]
     settings = [
+        ("Target score", terms.target_score and f"{terms.target_score:.0%}"),
         ("Benchmark day", (terms.benchmark_weekday or "").capitalize()),
         ("New cards a day", terms.new_cards_per_day),
         ("Share of due cards to remember", terms.retention),
@@ -86,7 +87,9 @@ def goal_view(terms: GoalTerms, today: date) -> dict[str, Any]:
     return {
         "goal": terms.goal,
         "deadline": terms.deadline and str(terms.deadline),
-        "days_left": terms.deadline and (terms.deadline - today).days,
+        "days_left": terms.days_left(today),
+        "target_score": terms.target,
+        "target_is_the_default": terms.target_score is None,
         "phase": phases[0].model_dump(mode="json", exclude_none=True) if phases else None,
         "next_milestone": milestones[0].model_dump(mode="json") if milestones else None,
     }

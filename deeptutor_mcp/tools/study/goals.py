@@ -47,6 +47,7 @@ async def set_study_goal(
     minutes_per_day: Annotated[int, Field(ge=5, le=600), about("30 at first")] | None = None,
     days_off: Annotated[list[DayOff], Field(max_length=100), about("Weekdays or dates")] | None = None,
     topic_weights: TopicWeights | None = None,
+    target_score: Annotated[float, Field(gt=0, le=1), about("The mark wanted, as a share; 0.8 at first")] | None = None,
     timezone: TimeZone | None = None,
     clear: Clear[GoalField] = None,
     session_id: SessionId | None = None,
@@ -72,6 +73,6 @@ async def log_benchmark(
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Answer "am I ready?" from readiness.summary, pace and outlook, with its range, and "am I improving?" from
-    card_trend. Invent no other percentage."""
+    """Answer "am I ready?" by reading out readiness.summary, and "am I improving?" from card_trend. Invent no other
+    percentage."""
     return await progress_report(await StudyService.open(call, subject, session_id))

@@ -14,4 +14,5 @@ CardNames = Annotated[list[CardName], Field(max_length=20)]
 GoalField = Literal[
     "goal", "deadline", "mission", "phases", "milestones", "benchmark_weekday", "rules", "end_words", "course_id",
     "path_id", "new_cards_per_day", "minutes_per_day", "days_off", "topic_weights", "timezone", "retention",
+    "target_score",
 ]  # fmt: skip

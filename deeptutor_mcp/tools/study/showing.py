@@ -14,7 +14,7 @@ from deeptutor_mcp.study.service.rounds import new_round
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
-from deeptutor_mcp.widgets.data import with_cards, with_point_names
+from deeptutor_mcp.widgets.data import with_cards, with_readiness
 from deeptutor_mcp.widgets.documents import CARDS, PROGRESS
 
 _ON_THE_ROUND = (
@@ -82,7 +82,4 @@ def _with_review_link(call: Call, reply: Reply) -> Reply:
 async def show_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
     reply = await progress_at_a_glance(await StudyService.open(call, subject, session_id))
-    names = [
-        name for step in ("to_repair", "to_check", "to_learn") for name in (reply["readiness"] or {}).get(step, ())
-    ]
-    return await asyncio.to_thread(with_point_names, reply, names)
+    return await asyncio.to_thread(with_readiness, reply)

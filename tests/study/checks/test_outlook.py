@@ -4,45 +4,51 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathModule, PathPoint
-from deeptutor_mcp.study.checks.outlook import outlook_of, shares_of
-
-DAY = 86400
-NOW = 100 * DAY
+from deeptutor_mcp.courses.model import MasteryPath, PathModule, PathPoint
+from deeptutor_mcp.study.checks.outlook import Answer, PointAnswers, outlook_of, shares_of
 
 
 def point(share, *answers):
     """Each answer is its score and how many days ago it was given."""
-    return share, [Attempt(NOW - days * DAY, score == 1, score) for score, days in answers]
+    return PointAnswers(share, [Answer(days, score) for score, days in answers])
 
 
-def test_too_few_answers_give_no_outlook_and_help_is_no_answer():
-    assert outlook_of([point(1, *[(1, 0)] * 4, *[(None, 0)] * 9)], NOW) is None
+def test_too_few_answers_give_no_outlook():
+    assert outlook_of([point(1, *[(1, 0)] * 4)]) is None
 
 
 def test_untested_points_are_never_assumed_known():
-    found = outlook_of([point(0.5, *[(1, 0)] * 20), point(0.25), point(0.25)], NOW)
+    found = outlook_of([point(0.5, *[(1, 0)] * 20), point(0.25), point(0.25)])
     assert found.low <= found.expected <= 0.5
     assert found.high > 0.95
     assert found.untested_points == 2
 
 
 def test_recent_answers_and_heavy_topics_count_more_and_age_widens_the_range():
-    rising, falling = (outlook_of([point(1, *[(1 - now, 14)] * 5, *[(now, 0)] * 5)], NOW) for now in (1, 0))
-    assert falling.expected < 0.25 < 0.75 < rising.expected
-    assert outlook_of([point(0.9, *[(1, 0)] * 9), point(0.1, *[(0, 0)] * 9)], NOW).expected > 0.8
-    fresh, old = (outlook_of([point(1, *[(1, days)] * 9)], NOW) for days in (0, 60))
+    rising, falling = (outlook_of([point(1, *[(1 - now, 14)] * 5, *[(now, 0)] * 5)]) for now in (1, 0))
+    assert falling.expected < 0.25
+    assert rising.expected > 0.75
+    assert outlook_of([point(0.9, *[(1, 0)] * 9), point(0.1, *[(0, 0)] * 9)]).expected > 0.8
+    fresh, old = (outlook_of([point(1, *[(1, days)] * 9)]) for days in (0, 60))
     assert old.low < fresh.low - 0.2
 
 
+def test_one_answer_after_a_break_does_not_undo_the_break():
+    def expected(days_ago, *later):
+        placement = [point(0.1, (number % 2, days_ago)) for number in range(9)]
+        return outlook_of([*placement, point(0.1, (1, days_ago), *later)]).expected
+
+    assert expected(30, (1, 0)) < expected(0)
+
+
 @given(
-    st.lists(st.lists(st.tuples(st.sampled_from([0, 0.5, 1]), st.integers(-1, 99)), max_size=9), min_size=1, max_size=9)
+    st.lists(st.lists(st.tuples(st.sampled_from([0, 0.5, 1]), st.integers(0, 99)), max_size=9), min_size=1, max_size=9)
 )
 def test_the_range_is_in_order(answers):
-    found = outlook_of([point(1 / len(answers), *each) for each in answers], NOW)
-    view = found.view() if found else {"low": 0, "expected": 0, "high": 0}
+    found = outlook_of([point(1 / len(answers), *each) for each in answers])
     assert (found is None) == (sum(map(len, answers)) < 5)
-    assert 0 <= view["low"] <= view["expected"] <= view["high"] <= 1
+    if found:
+        assert 0 <= found.low <= found.expected <= found.high <= 1
 
 
 @pytest.mark.parametrize(

@@ -84,23 +84,46 @@ def test_the_next_point_is_proposed_for_a_check(pupil, path):
     assert "start_check" in pupil.call("start_session")["next_point"]["proposal"]
 
 
-def test_pace_is_counted_from_the_day_on_which_the_deadline_was_set(pupil, path, clock):
+def test_the_run_begins_when_the_deadline_is_set_and_anew_once_it_has_passed(pupil, path, clock):
     def pace():
-        found = pupil.call("start_session")["pace"]
-        return tuple(found[name] for name in ("points_left", "days_left", "points_ahead", "status"))
+        return pupil.call("start_session")["pace"]
 
-    assert pace() == (6, 24, 0, "on_pace")
-    take(pupil, [choice(n) for n in (1, 2, 3)], answered("2", "3", "4"))
-    assert pace() == (5, 24, 1, "ahead")
+    take(pupil, [choice(1, name) for name in NAMES], answered(*"222333"))
+    assert pace()["status"] == "on_pace"
+    assert pace()["points_left"] == 3
     clock.advance(12 * DAY)
     pupil.write("set_study_goal", goal="Pass")
-    assert pace() == (5, 12, -2, "behind")
+    assert pace()["since"] == "2031-03-01"
+    assert pace()["score_needed_today"] == 0.65
+    assert pace()["points_ahead"] == -2
+    summary = pupil.call("get_progress")["readiness"]["summary"]
+    assert summary.startswith("Behind with 12 days left, after 11 days away: the expected score is 48%")
+    assert pupil.call("start_session")["readiness_summary"] == summary
+    assert pupil.call("show_progress")["readiness"]["summary"] == summary
     clock.advance(18 * DAY)
-    assert pace() == (5, -6, 0, "deadline_passed")
+    assert pace()["status"] == "deadline_passed"
     pupil.write("set_study_goal", deadline="2031-04-10")
-    assert pace() == (5, 10, 0, "on_pace")
+    assert pace()["status"] == "on_pace"
     pupil.write("set_study_goal", clear=["deadline"])
     assert "pace" not in pupil.call("start_session")
+
+
+def test_replies_say_whether_the_target_is_the_learners_own(pupil, path):
+    assert "the default target of 80%" in pupil.call("get_progress")["readiness"]["summary"]
+    assert not pupil.write("set_study_goal", target_score=0.65)["target_is_the_default"]
+    assert "a target of 65%" in pupil.call("get_progress")["readiness"]["summary"]
+    assert pupil.error("set_study_goal", target_score=65, confirm=True)["field"] == "target_score"
+    assert pupil.write("set_study_goal", clear=["target_score"])["target_score"] == 0.8
+
+
+def test_a_point_that_was_only_missed_in_a_placement_check_is_to_be_learnt(pupil, path):
+    pupil.write("set_study_goal", topic_weights={"Areas": 50})
+    take(pupil, [choice(1, name) for name in NAMES], answered(*"222233"))
+    briefing = pupil.call("start_session")
+    assert briefing["points"]["to_learn"] == ["Integrals", "Areas"]
+    assert "learning “Areas” would gain the most marks" in briefing["readiness_summary"]
+    take(pupil, [choice(2, "Areas")], answered("4"))
+    assert pupil.call("start_session")["points"]["to_repair"] == ["Areas"]
 
 
 def test_a_plan_fills_the_days_to_the_deadline(pupil, path):

@@ -64,7 +64,12 @@ def test_a_courses_units_are_planned_and_checked(pupil):
     question = {"point": "Rome", "question": "When did it fall?", "answer": "476"}
     check = pupil.write("start_check", questions=[question])
     pupil.write("answer_check", check_id=check["check_id"], answers=[{"question_id": "q1", "answer": "476"}])
-    assert pupil.call("get_progress")["readiness"]["summary"] == "1 of 3 points went well. 2 not tried yet."
+    assert pupil.call("get_progress")["readiness"]["counts"] == {
+        "assessed": 0,
+        "observed": 1,
+        "weak": 0,
+        "untouched": 2,
+    }
     tasks = [task for day in pupil.call("create_study_plan", topic="Exam")["days"] for task in day["tasks"]]
     assert [task["name"] for task in tasks if task["action"] == "learn"] == ["Vikings", "Mongols"]
     call = pupil.call("start_session")["agenda"][0]["call"]

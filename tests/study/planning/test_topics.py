@@ -125,7 +125,7 @@ def test_new_cards_are_planned_and_our_records_are_not_the_learners_notes(pupil)
     assert tasks_in(plan) == [[("learn_card", None, 4)]] * 2
     assert "2 new card(s)" in plan["notice"]
     (item,) = pupil.call("generate_revision_checklist", topic="Spanish")["items"]
-    assert item["evidence"] == ["10 card(s) have not been attempted."]
+    assert item["evidence"] == ["10 cards not begun yet."]
     assert pupil.call("explain_topic", topic="Spanish")["notes"] == []
 
 

@@ -88,22 +88,23 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     assert tutor.follow(chat.call("start_session"))[0] == "placement_check"
     assert objective(chat.api, path)["assessed_mastered"]
     briefing = tutor.begin(1)
-    assert briefing["readiness_summary"].startswith("12 of 20 points went well. Repair 8: Topic 12")
+    assert briefing["readiness_summary"].startswith("On pace with 20 days left: the expected score is 59%")
+    assert "learning “Topic 12” would gain the most marks" in briefing["readiness_summary"]
     assert briefing["outlook"]["low"] < 0.6 < briefing["outlook"]["high"]
     assert briefing["next_point"]["knowledge_point_name"] == briefing["agenda"][2]["point"] == "Topic 12"
-    assert tutor.follow(briefing) == ["review_mistakes", "cards", "repair", "repair"]
+    assert tutor.follow(briefing) == ["review_mistakes", "cards", "learn", "learn"]
 
     # A week is missed, and what is left is laid out anew.
     assert tutor.begin(6)["agenda"] == []
     for day in (9, 10, 11, 12):
-        assert "repair" in tutor.follow(tutor.begin(day))
-    assert tutor.begin(14)["readiness_summary"] == "20 of 20 points went well."
+        assert "learn" in tutor.follow(tutor.begin(day))
+    assert tutor.begin(14)["pace"]["points_left"] == 0
 
     # The tutor's key is wrong, and the learner says so.
     before = chat.call("get_progress")
     wrong_key = {"point": POINTS[0], "question": "How many chromatids?", "answer": "46"}
     disputed = take(chat, [wrong_key], answered("92"))
-    assert "Repair 1: Topic 0." in chat.call("get_progress")["readiness"]["summary"]
+    assert "going over “Topic 0” again" in chat.call("get_progress")["readiness"]["summary"]
     chat.write("answer_check", check_id=disputed["check_id"], answers=[{"question_id": "q1", "void": True}])
     after = chat.call("get_progress")
     assert [after[name] for name in ("readiness", "mistakes", "paths")] == [
@@ -113,8 +114,8 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     tutor.known -= {POINTS[3], POINTS[17]}
     assert "mock_exam" in tutor.follow(tutor.begin(16), only="mock_exam")
     progress, briefing = chat.call("get_progress"), tutor.begin(17)
-    summary = "18 of 20 points went well. Repair 2: Topic 3, Topic 17."
-    assert progress["readiness"]["summary"] == briefing["readiness_summary"] == summary
+    assert "going over “Topic 3” again" in progress["readiness"]["summary"]
+    assert briefing["points"]["to_repair"] == ["Topic 3", "Topic 17"]
     assert progress["pace"]["status"] == "ahead"
     assert progress["outlook"]["low"] < 0.9 < progress["outlook"]["high"]
     assert [step["point"] for step in briefing["agenda"] if step["action"] == "repair"] == ["Topic 3", "Topic 17"]
