@@ -12,6 +12,7 @@ MAX_UNPACKED_BYTES = 500 * 1024 * 1024
 # A zip file's list of members takes about ten times its size in memory. This is enough for 100,000 pictures.
 MAX_LIST_BYTES = 8 * 1024 * 1024
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+NOTE_SUFFIXES = (".md", ".markdown")
 
 # What the learner says that a file is.
 Kind = Literal["cards", "document"]
@@ -57,7 +58,10 @@ def deck_format_of(path: Path, suffix: str, kind: Kind | None) -> DeckFormat | N
         if size > MAX_TEXT_BYTES:
             raise UnusableFileError(Reason.DECK_TOO_LARGE)
         return "text"
-    if true_suffix == ".txt" and size <= MAX_TEXT_BYTES:
+    if size > MAX_TEXT_BYTES:
+        return None
+    # A note may be a deck only if it has Obsidian's tag.
+    if true_suffix == ".txt" or (true_suffix in NOTE_SUFFIXES and b"flashcards" in path.read_bytes().lower()):
         return "text"
     return None
 

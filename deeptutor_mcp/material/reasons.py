@@ -94,6 +94,13 @@ class Reason(Enum):
     )
     TOO_LONG = "One side has over 50,000 characters.", "有一面超过了 50,000 个字符。"
     UNREADABLE = "It cannot be read.", "无法读取。"
+    TITLE = "It is a title or a comment.", "这是标题或注释。"
+    SHEET = "This whole sheet is left out.", "整个工作表都没有导入。"
+    TOO_MANY_CELLS = (
+        "It has more cells than the other rows. Put quotes around a cell that has a comma or the like in it.",
+        "这一行的单元格比其他行多。请给含有逗号等分隔符的单元格加上引号。",
+    )
+    NO_SUCH_OPTION = "Its answer is none of its options.", "答案不是其中的任何一个选项。"
     TWICE = "The same card is in the file twice.", "同一张卡片在文件里出现了两次。"
 
     def said_in(self, language: str) -> str:

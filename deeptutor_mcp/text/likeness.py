@@ -60,9 +60,9 @@ def is_alike(one: str, other: str) -> bool:
 def identity_of(front: str, back: str) -> str:
     """Make a key that is equal for two cards only if they are the same card. All checks for duplicates use it.
 
-    Both sides count, since a word can have two meanings.
+    Both sides count, since a word can have two meanings. So do capitals: CO is not Co, and Sie is not sie.
     """
-    sides = [likeness_key(with_dollars(front)), likeness_key(with_dollars(back))]
+    sides = [(loose(side), _capitals_in(side)) for side in (with_dollars(front), with_dollars(back))]
     return hashlib.sha256(ascii(sides).encode()).hexdigest()[:20]
 
 
@@ -82,6 +82,13 @@ def close_names(typed: str, names: Iterable[str]) -> list[str]:
     typed_letters = _letters_of(typed)
     closeness = {name: _closeness(typed_letters, _letters_of(name)) for name in distinct(names)}
     return sorted((name for name in closeness if closeness[name]), key=lambda name: -closeness[name])
+
+
+def _capitals_in(text: str) -> list[bool]:
+    """Tell for each letter whether it is a capital. Most texts have none, and get an empty list."""
+    if text.islower():
+        return []
+    return [letter.isupper() for letter in unicodedata.normalize("NFKC", text) if letter.isalpha()]
 
 
 def _letters_of(text: str) -> str:

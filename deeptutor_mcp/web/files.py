@@ -212,5 +212,6 @@ async def _take_column_choice(call: Call, fields: dict[str, str]) -> None:
 
     sides = None
     if fields.get("kind") != "document":
-        sides = Sides(column("front"), column("back"), column("example") or None, "has_headings" in fields)
+        ticks = {name: name in fields for name in ("has_headings", "skips_sheet", "joins_lines")}
+        sides = Sides(column("front"), column("back"), column("example") or None, sheet=fields.get("sheet"), **ticks)
     await finish_table(await StudyService.open(call), fields["import_id"], sides, as_document=sides is None)

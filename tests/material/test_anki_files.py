@@ -135,7 +135,7 @@ def test_a_text_export_has_a_card_for_each_of_ankis_and_lists_the_rest(tmp_path)
 def test_a_note_type_that_only_the_learners_anki_has_is_asked_about(tmp_path):
     text = "#separator:tab\n#notetype:Goethe\n#tags column:5\n93\tder Zug\tm\ttrain\ta1\n17\tdie Uhr\tf\tclock\ta1"
     assert in_the_worker(tmp_path, text, ".txt").preview.rows[0] == ["93", "der Zug", "m", "train"]
-    card = in_the_worker(tmp_path, text, ".txt", sides=Sides(2, 4, 3)).deck.cards[0]
+    card = in_the_worker(tmp_path, text, ".txt", choices=(Sides(2, 4, 3),)).deck.cards[0]
     assert card.front == "der Zug"
     assert card.back == "train"
     assert card.example == "m"
@@ -168,7 +168,7 @@ def test_a_file_that_needs_too_much_memory_ends_only_the_worker(tmp_path):
     with zipfile.ZipFile(io.BytesIO(workbook("xlsx", Far=[["a", "b"]]))) as archive:
         members = {name: archive.read(name).decode() for name in archive.namelist()}
     far = '<row r="1000000"><c r="AZ1000000"><v>1</v></c></row></sheetData>'
-    members["xl/worksheets/0.xml"] = members["xl/worksheets/0.xml"].replace("</sheetData>", far)
+    members["xl/worksheets/sheet1.xml"] = members["xl/worksheets/sheet1.xml"].replace("</sheetData>", far)
     with pytest.raises(UnusableFileError) as refusal:
         in_the_worker(tmp_path, zipped(members), ".xlsx")
     assert refusal.value.reason is Reason.TOO_HEAVY

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deeptutor_mcp.material.decks.cards import DeckCard
-from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, Sides
+from deeptutor_mcp.material.decks.jobs import Outcome, Sides
 from deeptutor_mcp.material.decks.tables.delimited import as_csv
-from deeptutor_mcp.material.decks.worker import read_file
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.likeness import identity_of
 from tests.support.decks import sides, workbook, zipped
@@ -19,22 +18,13 @@ TABLE = 'café,"coffee, black"\nbank,河岸\nbank,银行\n'
 TABS = "café\tcoffee, black\nbank\t河岸\nbank\t银行"
 
 
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("deck") / "file"
-
-    def read(content, suffix=".csv", **options):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path, ReadJob(suffix, **options))
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("content", "suffix"),
     [
         (TABLE, ".csv"),
         (TABLE, ".txt"),
+        (f"```csv\n{TABLE}```\n", ".txt"),
+        ("café\xa0-\xa0coffee, black\nbank - 河岸\nbank - 银行", ".txt"),
         (TABLE.replace("\n", "\r\n").encode("utf-8-sig"), ".csv"),
         ("sep=;\ncafé;coffee, black\n;\nbank;河岸\nbank;银行", ".csv"),
         ('My words,,\n,,\n,Back,Front\n,"coffee, black",café\n,河岸,bank\n,银行,bank', ".csv"),
@@ -49,7 +39,12 @@ def read(tmp_path_factory):
         ('guid,meaning,term\nx!,"coffee, black",café\ny?,河岸,bank\nz#,银行,bank', ".csv"),
         ("café\tcoffee, black;bank\t河岸;bank\t银行;", ""),
         ("café - coffee, black\n\nbank - 河岸\n\nbank - 银行\n", ".txt"),
-        ("café##coffee, black@@bank##河岸@@bank##银行", ".txt"),
+        ("café---coffee, black\nbank---河岸\nbank---银行", ".txt"),
+        ("| In French | In others |\n|---|---|\n| café | coffee, black |\n| bank | 河岸 |\n| bank | 银行 |", ".txt"),
+        ("Q: café\nA: coffee, black\n\nQ: bank\nA: 河岸\n\nQ: bank\nA: 银行", ".txt"),
+        ("Week 3\nterm:café\ndef:coffee, black\nterm:bank\ndef:河岸\nterm:bank\ndef:银行", ".txt"),
+        ("Question: café :: Answer: coffee, black\nQ: bank | A: 河岸\n问：bank\n答：银行", ".txt"),
+        ('<b>café</b>,"coffee,&nbsp;black"\nbank,<div>河岸</div>\nbank,银行', ".csv"),
         ("<b>café</b>\tcoffee,&nbsp;black [sound:a.mp3]\nbank\t<div>河岸</div>\nbank\t银行", ".txt"),
         *(
             (workbook(kind, Words=[["Week 3"], ["French", "English"], *PAIRS], Empty=[]), "")
@@ -61,7 +56,8 @@ def read(tmp_path_factory):
 def test_the_same_cards_however_they_were_saved(read, content, suffix):
     outcome = read(content, suffix)
     assert sides(outcome) == PAIRS
-    assert outcome.deck.skipped == []
+    assert {each.reason for each in outcome.deck.skipped} <= {"TITLE"}
+    assert outcome.deck.row_count == len(PAIRS) + outcome.deck.heading_rows + len(outcome.deck.skipped)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +72,9 @@ def test_the_same_cards_however_they_were_saved(read, content, suffix):
         ("1,eins\n2,zwei\n3,drei", ("1", "eins", "", ())),
         ("# of roots\t2\n# of sides\t3", ("# of roots", "2", "", ())),
         ("Spanish,español\nGerman,alemán\nFrench,francés", ("Spanish", "español", "", ())),
-        ("Three states\tice\nliquid\nsteam\nTwo gases\thelium\nneon", ("Three states", "ice\nliquid\nsteam", "", ())),
+        ("What does <br> do?,breaks\nx,<b>y</b>", ("What does <br> do?", "breaks", "", ())),
+        ("A list,vector<int><br>or<br>git add <file>", ("A list", "vector<int>\nor\ngit add <file>", "", ())),
+        ("question_id,question_text,correct_answer,topic\n7,Two and two?,4,Sums", ("Two and two?", "4", "", ("Sums",))),
         ("<br>\ta line break\n<b>x</b>\tbold", ("<br>", "a line break", "", ())),
         ("Zug,train,Der Zug kommt.\nZug,train,Ein Zug fährt.", ("Zug", "train", "Der Zug kommt.\nEin Zug fährt.", ())),
         ("{{c1::a, b}} {{c1::c}}\tTwo gaps\nx\ty", ("[…] […]", "a, b; c", "Two gaps", ())),
@@ -106,8 +104,8 @@ def test_sides_that_are_not_certain_are_asked_for(read, text, suggested, first):
     asked = read(text)
     assert asked.deck is None
     assert asked.preview.suggested == suggested
-    assert sides(read(text, sides=suggested))[0] == first
-    assert sides(read(text, sides=Sides(suggested.back, suggested.front)))[0] == first[::-1]
+    assert sides(read(text, choices=(suggested,)))[0] == first
+    assert sides(read(text, choices=(Sides(suggested.back, suggested.front),)))[0] == first[::-1]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +125,7 @@ def test_a_code_page_is_shown_before_it_is_stored(read, encoding, words):
     preview = read(table.encode(encoding)).preview
     assert preview.are_letters_guessed is True
     assert preview.rows[0] == list(pairs[0])
-    assert sides(read(table.encode(encoding), sides=preview.suggested)) == pairs
+    assert sides(read(table.encode(encoding), choices=(preview.suggested,))) == pairs
     assert [sides(read(table.encode(each))) for each in ("utf-8", "utf-16")] == [pairs] * 2
 
 
@@ -182,7 +180,7 @@ def test_a_cell_may_have_several_lines_and_a_card_may_sound_like_headings(read):
     ("row", "reason"),
     [
         ("x<br>" * 200_000, Reason.TOO_LONG),
-        ("x<b>" * 20_001, Reason.UNREADABLE),
+        ("<b>x</b>" * 10_001, Reason.UNREADABLE),
         ("{{c" + ",".join(map(str, range(1, 1000))) + "::x}}" + "a" * 9000, Reason.UNREADABLE),
     ],
     ids=["long", "tags", "deletions"],
@@ -243,4 +241,74 @@ def test_pasted_rows_with_three_cells_each_are_a_table_and_not_a_list(read):
         "Hunde",
         "dog",
     ]
-    assert sides(read("Hund,dog, hound\nKatze,cat", ".txt", kind="cards")) == [("Hund", "dog, hound"), ("Katze", "cat")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A Book (A. Writer)\n- Your Highlight on page 1 | Location 10 | Monday, 4 May\n\nThe sea.\n==========\n" * 9,
+        "- Cells - the unit of life\n  - Nucleus - holds DNA\n  - Membrane - a barrier\n- Tissues - many cells",
+        "1. Cells - an overview\n2. Tissues - four kinds\n3. Organs - examples",
+        "Date: 4 May\nTopic: tides\nRead: chapter 2\nBring: a ruler",
+        "Tides\nThey come twice a day.\nThey vary.\nWind matters.\nSo do bays.\nneap - weak\nspring - strong",
+        "The tides are long.\n" * 9 + "Q: Why?\nA: The moon.\nQ: When?\nA: Twice a day.",
+        "t\tx\tv\n" + "".join(f"{n / 7}\t{n * n}\t{2 * n}\n" for n in range(9)),
+    ],
+    ids=lambda each: ascii(each)[:30],
+)
+def test_a_text_in_no_known_format_is_a_document(read, text):
+    assert read(text, ".txt") == Outcome()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "café##coffee, black@@bank##河岸@@bank##银行",
+        "café*coffee, black\nbank*河岸\nbank*银行",
+        "café\ncoffee, black\n\nbank\n河岸\n\nbank\n银行\n",
+        "café\n\ncoffee, black\n\n\nbank\n\n河岸\n\n\n\nbank\n\n银行",
+        "café\n\ncoffee, black\n\nbank\n\n河岸\n\nbank\n\n银行",
+    ],
+)
+def test_a_split_that_is_only_a_guess_is_shown_first(read, text):
+    assert read(text, ".txt") == Outcome()
+    preview = read(text, ".txt", kind="cards").preview
+    assert preview.rows == [list(pair) for pair in PAIRS]
+    assert sides(read(text, ".txt", choices=(preview.suggested,))) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["- café: coffee, black\n- bank: 河岸\n- bank: 银行", "1. café - coffee, black\n2. bank – 河岸\n3. bank — 银行"],
+)
+def test_a_list_that_is_sent_as_cards_loses_its_bullets(read, text):
+    assert sides(read(text, ".txt", kind="cards")) == PAIRS
+
+
+def test_a_row_with_an_extra_comma_is_listed_whole(read):
+    deck = read("to run,to jog,correr\n" + "".join(f"word {n},meaning {n}\n" for n in range(9))).deck
+    assert len(deck.cards) == 9
+    assert deck.skipped == [(1, "to run,to jog,correr", "TOO_MANY_CELLS")]
+
+
+def test_many_rows_with_an_extra_comma_are_shown_first(read):
+    text = "Katze,cat\nHund,dog,hound\nMaus,mouse"
+    preview = read(text).preview
+    assert preview.misfit_count == 1
+    assert preview.rows[1] == ["Hund", "dog", "hound"]
+    assert sides(read(text, choices=(preview.suggested,))) == [("Katze", "cat"), ("Maus", "mouse")]
+    assert read(text, choices=(Sides(1, 2, 3),)).deck.cards[1].example == "hound"
+
+
+def test_the_learner_says_whether_a_line_with_no_tab_continues_a_back(read):
+    text = "Three states\tice\nliquid\nsteam\nTwo gases\thelium\nneon"
+    suggested = read(text, ".txt", kind="cards").preview.suggested
+    joined = read(text, ".txt", choices=(suggested,))
+    assert sides(joined) == [("Three states", "ice\nliquid\nsteam"), ("Two gases", "helium\nneon")]
+    apart = read(text, ".txt", choices=(Sides(1, 2, joins_lines=False),))
+    assert [each.text for each in apart.deck.skipped] == ["liquid", "steam", "neon"]
+
+
+def test_rows_that_differ_only_in_case_are_two_cards(read):
+    pairs = [("Sie", "you"), ("sie", "you"), ("A symbol", "CO"), ("A symbol", "Co")]
+    assert sides(read("".join(f"{front},{back}\n" for front, back in pairs))) == pairs

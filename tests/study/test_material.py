@@ -41,7 +41,7 @@ def offline_chat(learner):
 
 @pytest.mark.slow
 def test_a_deck_is_rationed_scheduled_and_undone(chat, clock, state, tmp_path):
-    chat.write("log_cards", subject="Words", cards=[{"front": "Word 0", "back": "meaning 0"}])
+    chat.write("log_cards", subject="Words", cards=[{"front": "word 0", "back": "meaning 0"}])
     assert "Cards added: 119 · Already there: 1" in imported(chat, rows(120) + b"no back,\n", "a.csv")
     (receipt,) = chat.call("start_session")["added_material"]
     assert receipt["status"] == "done"
@@ -234,7 +234,7 @@ def test_a_link_ends_and_opens_nothing_else(pupil, chat, manage, clock, monkeypa
 
 @pytest.mark.slow
 def test_the_upload_page_on_a_phone(offline_chat, browser, tmp_path):
-    (tmp_path / "<i>.txt").write_text("<script>x</script>,b\nc,d,e\nf,\n")
+    (tmp_path / "<i>.txt").write_text("<script>x</script>,b\nc,d\nf,\n")
     page = browser.new_page(viewport={"width": 320, "height": 640}, locale="zh-CN", java_script_enabled=False)
     page.goto(
         offline_chat.url.removesuffix("/mcp")

@@ -4,6 +4,11 @@ import asyncio
 import io
 import zipfile
 
+import openpyxl
+import xlwt
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+
 from deeptutor_mcp.material.decks.jobs import ReadJob, read_deck
 from deeptutor_mcp.material.serving import THE_FILE
 
@@ -33,36 +38,57 @@ def zipped(members):
 
 
 def workbook(kind, **sheets):
-    """The least that makes an .xlsx or an .ods. Each sheet is a list of rows."""
-    return zipped({"xlsx": _xlsx, "ods": _ods}[kind](sheets))
+    """An .xlsx, .xls or .ods. Each sheet is a list of rows.
+
+    A cell is a value, a pair of a number and its format, or a list of texts of which every second one is bold.
+    """
+    file = io.BytesIO()
+    {"xlsx": _xlsx, "xls": _xls, "ods": _ods}[kind](sheets, file)
+    return file.getvalue()
 
 
-def _xlsx(sheets):
+def _cells_of(rows):
+    return ((row, column, cell) for row, cells in enumerate(rows) for column, cell in enumerate(cells))
+
+
+def _xlsx(sheets, file):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row, column, value in _cells_of(rows):
+            cell = sheet.cell(row + 1, column + 1)
+            if isinstance(value, list):
+                cell.value = CellRichText([TextBlock(InlineFont(b=n % 2), text) for n, text in enumerate(value)])
+            else:
+                cell.value, cell.number_format = value if isinstance(value, tuple) else (value, "General")
+    book.save(file)
+
+
+def _xls(sheets, file):
+    book = xlwt.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.add_sheet(name)
+        for row, column, value in _cells_of(rows):
+            if isinstance(value, list):
+                runs = [(text, xlwt.easyfont(f"bold {n % 2}")) for n, text in enumerate(value)]
+                sheet.write_rich_text(row, column, runs)
+            elif isinstance(value, tuple):
+                sheet.write(row, column, value[0], xlwt.easyxf(num_format_str=value[1]))
+            else:
+                sheet.write(row, column, value)
+    book.save(file)
+
+
+def _ods(sheets, file):
+    """In this format, the second of a cell's pair is the text that is shown."""
+
     def cell(value):
-        return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if isinstance(value, str) else f"<c><v>{value}</v></c>"
-
-    standard = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    named = "".join(f'<sheet name="{name}" r:id="r{n}"/>' for n, name in enumerate(sheets))
-    links = "".join(
-        f'<Relationship Id="r{n}" Type="{standard}/worksheet" Target="worksheets/{n}.xml"/>' for n in range(len(sheets))
-    )
-    return {
-        "_rels/.rels": f'<Relationships><Relationship Id="r" Type="{standard}/officeDocument" '
-        'Target="xl/workbook.xml"/></Relationships>',
-        "xl/workbook.xml": f'<workbook xmlns:r="{standard}"><sheets>{named}</sheets></workbook>',
-        "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
-    } | {
-        f"xl/worksheets/{n}.xml": "<worksheet><sheetData>"
-        + "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
-        + "</sheetData></worksheet>"
-        for n, rows in enumerate(sheets.values())
-    }
-
-
-def _ods(sheets):
-    def cell(value):
+        if isinstance(value, list):
+            value = "".join(f'<text:span text:style-name="T{n % 2}">{text}</text:span>' for n, text in enumerate(value))
+        value, shown = value if isinstance(value, tuple) else (value, value)
         kind = '"string"' if isinstance(value, str) else f'"float" office:value="{value}"'
-        return f"<table:table-cell office:value-type={kind}><text:p>{value}</text:p></table:table-cell>"
+        return f"<table:table-cell office:value-type={kind}><text:p>{shown}</text:p></table:table-cell>"
 
     tables = "".join(
         f'<table:table table:name="{name}">'
@@ -70,8 +96,11 @@ def _ods(sheets):
         + "</table:table>"
         for name, rows in sheets.items()
     )
-    return {
+    names = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text", "style", "fo"))
+    bold = '<style:style style:name="T1"><style:text-properties fo:font-weight="bold"/></style:style>'
+    members = {
         "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
         "META-INF/manifest.xml": "<manifest:manifest/>",
-        "content.xml": f"<office:document-content>{tables}</office:document-content>",
+        "content.xml": f"<office:document-content {names}>{bold}{tables}</office:document-content>",
     }
+    file.write(zipped(members))

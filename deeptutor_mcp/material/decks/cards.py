@@ -82,6 +82,8 @@ class DeckCard:
     progress: Progress | None = None
     # The id under which Anki has the card's history, or 0. An export must use it again.
     anki_id: int = 0
+    # The file asks for a reverse card too.
+    is_both_ways: bool = False
 
 
 class Skipped(NamedTuple):
@@ -103,6 +105,11 @@ class Deck:
     skipped: list[Skipped] = field(default_factory=list)
     images_left_out: int = 0
     sounds_left_out: int = 0
+    # A table's rows that are not blank, and those of them that are headings.
+    row_count: int = 0
+    heading_rows: int = 0
+    # Rows or notes with the sides of an earlier one, which gave that card another example.
+    merged: int = 0
 
 
 def guid_for(key: str) -> str:
@@ -174,6 +181,7 @@ class DeckBuilder:
             self.skip(number, duplicate.front, Reason.TWICE)
         else:
             first.example = example
+            self.deck.merged += 1
         first.tags = distinct((*first.tags, *duplicate.tags))[:MAX_TAGS]
         first.progress = first.progress or duplicate.progress
 

@@ -23,6 +23,11 @@ class Sides:
     example: int | None = None
     # Whether the first row is headings. None takes the guess that the preview showed.
     has_headings: bool | None = None
+    # The sheet that the choice is for, if the file has several.
+    sheet: str | None = None
+    skips_sheet: bool | None = None
+    # Whether a line with no tab continues the back above it. None takes what the preview suggested.
+    joins_lines: bool | None = None
 
     def fit(self, width: int) -> bool:
         """Whether these are different columns of a table with that many."""
@@ -39,13 +44,18 @@ class Preview:
     suggested: Sides
     # The file was not in Unicode, so its letters may be wrong.
     are_letters_guessed: bool = False
+    # How many rows have no separator, or too many.
+    misfit_count: int = 0
+    # For a bank of multiple-choice questions, the front and the back that the suggestion makes of the first.
+    first_card: list[str] = field(default_factory=list)
 
 
 @dataclass
 class ReadJob:
     suffix: str
     kind: Kind | None = None
-    sides: Sides | None = None
+    # What the learner has chosen so far, for one sheet each.
+    choices: tuple[Sides, ...] = ()
     day_starts_at_hour: int = 4
 
 

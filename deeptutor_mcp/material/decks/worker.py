@@ -24,7 +24,7 @@ def read_file(path: Path, job: ReadJob) -> Outcome:
         from deeptutor_mcp.material.decks.anki_engine.reading import read_package
 
         return Outcome(read_package(path, job))
-    is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or job.sides is not None
+    is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or bool(job.choices)
     outcome = _read_rows(path, job, deck_format, is_surely_a_deck=is_surely_a_deck) if deck_format else Outcome()
     has_cards = outcome.deck is not None and bool(outcome.deck.cards)
     if is_surely_a_deck and not (has_cards or outcome.preview):
@@ -33,11 +33,13 @@ def read_file(path: Path, job: ReadJob) -> Outcome:
 
 
 def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a_deck: bool) -> Outcome:
-    from deeptutor_mcp.material.decks.tables.making import cards_or_preview, tables_in
+    from deeptutor_mcp.material.decks.tables.making import cards_or_preview
     from deeptutor_mcp.material.decks.tables.texts import table_in
 
     if deck_format == "workbook":
-        return cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.sides)
+        from deeptutor_mcp.material.decks.tables.workbooks import tables_in
+
+        return cards_or_preview(tables_in(path, is_surely_a_deck=is_surely_a_deck), job.choices)
     content = decoded(path.read_bytes())
     if content is None:
         return Outcome()
@@ -47,8 +49,8 @@ def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a
         from deeptutor_mcp.material.decks.anki_engine.text_files import read_anki_text
 
         return read_anki_text(text, path.parent, job, are_letters_guessed=content.is_guess)
-    table = table_in(text, is_delimited=job.suffix in TABLE_SUFFIXES, is_surely_a_deck=is_surely_a_deck)
-    return cards_or_preview([table] if table else [], job.sides, are_letters_guessed=content.is_guess)
+    table = table_in(text, job.suffix, is_surely_a_deck=is_surely_a_deck)
+    return cards_or_preview([table] if table else [], job.choices, are_letters_guessed=content.is_guess)
 
 
 def _require_anki() -> None:

@@ -27,7 +27,8 @@ class FileRequest:
     kind: Kind | None = None
     # The hash of the upload link that the file came by.
     link: str | None = None
-    sides: Sides | None = None
+    # The columns that the learner has chosen so far, for one sheet each.
+    choices: tuple[Sides, ...] = ()
     # The learner wants the file's cards even if they have deleted them here.
     restores_deleted: bool = False
 
@@ -79,6 +80,10 @@ class WaitingTable(Arrival):
 
 @dataclass(kw_only=True)
 class ImportCounts:
+    # As in Deck.
+    rows: int = 0
+    heading_rows: int = 0
+    merged: int = 0
     cards: int = 0
     added: int = 0
     already_there: int = 0

@@ -60,6 +60,9 @@ class _Import:
         self._ledger = context.ledger
         self._deck = deck
         self._counts = ImportCounts(
+            rows=deck.row_count,
+            heading_rows=deck.heading_rows,
+            merged=deck.merged,
             cards=len(deck.cards),
             scheduled_in_anki=sum(card.progress is not None for card in deck.cards),
             suspended=sum(card.is_suspended for card in deck.cards),

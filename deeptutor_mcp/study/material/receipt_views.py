@@ -9,7 +9,7 @@ from deeptutor_mcp.study.ledger.receipts import AddedDeck, AddedDocument, FileRe
 
 MOST_SKIPPED_LISTED = 50
 
-_MAIN_COUNTS = ("cards", "added", "already_there", "updated")
+_MAIN_COUNTS = ("cards", "added", "merged", "already_there", "updated")
 _OTHER_COUNTS = ("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out")
 _TO_RESTORE = "If the learner wants them back, add the file again with restore_deleted true."
 _NOTICE_BY_STATE = {
@@ -46,11 +46,15 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
         notice = _NOTICE_BY_STATE[receipt.search_by_meaning or "being_read"]
         if not receipt.is_new:
             notice = f"The library had it already, and it keeps its title. {notice}"
+        if receipt.name.lower().endswith(".txt"):
+            notice += " If the learner meant it as flashcards, add it again with kind cards."
         view |= _fields(receipt, "material_id", "title", "course", "knowledge_base", "search_by_meaning")
         return view | {"notice": notice}
     view["import_id"] = receipt.id
     if isinstance(receipt, AddedDeck):
         view |= _fields(receipt, *_MAIN_COUNTS, *_OTHER_COUNTS) | _left_out(receipt)
+        if receipt.rows:
+            view |= _fields(receipt, "rows", "heading_rows")
         view["skipped"] = [
             {"note": number, "text": text, "why": Reason[reason].said_in("en")}
             for number, text, reason in receipt.skipped[:MOST_SKIPPED_LISTED]
@@ -65,6 +69,15 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
     )
     if preview.are_letters_guessed:
         notice += " The file is not Unicode, so its letters were guessed. If they are garbled, ask for it as CSV UTF-8."
+    if preview.suggested.sheet:
+        notice += " This is one sheet of several. Name it in columns.sheet; with skips_sheet it is left out."
+    if preview.suggested.joins_lines:
+        notice += " Ask whether a line with no tab continues the back above it (joins_lines), or is left out."
+    elif preview.misfit_count:
+        notice += f" Rows with too few or too many cells will be listed and left out: {preview.misfit_count}."
+    if preview.first_card:
+        view["first_card"] = dict(zip(("front", "back"), preview.first_card, strict=True))
+        notice += " It seems to be multiple choice. Ask whether first_card, which suggested_columns gives, is right."
     suggested = {name: value for name, value in asdict(preview.suggested).items() if value is not None}
     return view | {
         "rows": preview.row_count,

@@ -135,7 +135,7 @@ async def add_address(
 async def add_text(service: StudyService, wanted: FileRequest, text: str) -> FileReceipt:
     """Add what the learner has pasted or dictated. With no title, its first words serve as one."""
     title = wanted.title or text.strip().partition("\n")[0].strip("# ")[:TITLE_CHARS] or "Notes"
-    intake = _Intake(service, replace(wanted, title=title, kind=wanted.kind or "document"), title)
+    intake = _Intake(service, replace(wanted, title=title), title)
 
     async def work() -> FileReceipt:
         async with temporary_file(service.call.runtime.settings.state_dir) as path:
@@ -154,6 +154,8 @@ async def finish_table(service: StudyService, import_id: str, sides: Sides | Non
         return receipt
     choice = digest(import_id, sides, as_document)
     if isinstance(receipt, WaitingTable):
+        if sides and _is_for_another_sheet(sides, receipt):
+            return receipt
         receipt = await _add_waiting_table(service, receipt, sides, choice, as_document=as_document)
     else:
         receipt = replace(receipt, is_repeat=True)
@@ -165,13 +167,28 @@ async def finish_table(service: StudyService, import_id: str, sides: Sides | Non
     return receipt
 
 
+def _is_for_another_sheet(sides: Sides, waiting: WaitingTable) -> bool:
+    """Whether the choice repeats one for an earlier sheet. Raises for any other choice that misses the sheet shown."""
+    sheet = waiting.preview.suggested.sheet
+    earlier = waiting.wanted.choices
+    if sheet in (None, sides.sheet) or not (earlier or sides.sheet):
+        return False
+    if any(replace(sides, sheet=sides.sheet or each.sheet) == each for each in earlier):
+        return True
+    raise invalid(
+        "import_id", f"This choice was not used. The next one is for the sheet {shown(sheet)}: name it in columns."
+    )
+
+
 async def _add_waiting_table(
     service: StudyService, waiting: WaitingTable, sides: Sides | None, choice: str, *, as_document: bool
 ) -> FileReceipt:
     """Add the table as chosen. The file is kept until a choice has worked, so that a slip loses nothing."""
     if sides and not sides.fit(len(waiting.preview.rows[0])):
         raise invalid("columns", f"Nothing was added. {Reason.WRONG_COLUMNS.said_in('en')}")
-    wanted = replace(waiting.wanted, sides=sides, kind="document" if as_document else "cards")
+    wanted = replace(waiting.wanted, kind="document" if as_document else "cards")
+    if sides:
+        wanted = replace(wanted, choices=(*wanted.choices, replace(sides, sheet=waiting.preview.suggested.sheet)))
     intake = _Intake(service, wanted, waiting.name, waiting)
     intake.arrival = replace(intake.arrival, id=waiting.id, content=choice)
 
@@ -182,7 +199,9 @@ async def _add_waiting_table(
             except FileNotFoundError:
                 raise UnusableFileError(Reason.NOT_KEPT) from None
             receipt = await intake.add_file(path, waiting.file_name)
-        await asyncio.to_thread(shutil.rmtree, intake.waiting_folder, ignore_errors=True)
+        # The file stays if another of its sheets needs a choice.
+        if not isinstance(receipt, WaitingTable):
+            await asyncio.to_thread(shutil.rmtree, intake.waiting_folder, ignore_errors=True)
         return receipt
 
     return await intake.run(intake.waiting_folder, work)
@@ -225,17 +244,18 @@ class _Intake:
         if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
             self.arrival.content = self.arrival.content or digest(content, wanted.subject_name, wanted.kind)
             async with self._call.lock(ONE_DECK_AT_A_TIME):
-                may_be_repeat = not (wanted.sides or wanted.restores_deleted)
+                may_be_repeat = not (wanted.choices or wanted.restores_deleted)
                 first = await self._service.read(self._first_receipt) if may_be_repeat else None
                 if first:
                     return replace(first, is_repeat=True)
                 calendar = self._service.calendar
-                job = ReadJob(suffix, wanted.kind, wanted.sides, calendar.starting_hour)
+                job = ReadJob(suffix, wanted.kind, wanted.choices, calendar.starting_hour)
                 outcome = await read_deck(path.parent, job, calendar.zone)
                 if outcome.deck:
                     return await self._add_deck(outcome.deck, path.parent)
                 if outcome.preview:
-                    await asyncio.to_thread(shutil.move, path.parent, self.waiting_folder)
+                    if not self._waiting:
+                        await asyncio.to_thread(shutil.move, path.parent, self.waiting_folder)
                     table = WaitingTable(**vars(self.arrival), file_name=name, wanted=wanted, preview=outcome.preview)
                     await self._save_receipt(table)
                     return table

@@ -73,6 +73,9 @@ class Columns(Arguments):
     back: Column
     example: Column | None = None
     has_headings: bool | None = None
+    sheet: Detail | None = None
+    skips_sheet: bool | None = None
+    joins_lines: bool | None = None
 
 
 @material_tools.write("Add material", destructive=False, open_world=True, meta={"openai/fileParams": ["file"]})

@@ -6,6 +6,7 @@ stand-in, and guess its front and back from the columns, as for a spreadsheet.
 
 import re
 from pathlib import Path
+from string import ascii_uppercase
 
 from anki.collection import Collection, CsvMetadata, ImportCsvRequest
 from anki.errors import BackendError
@@ -17,7 +18,7 @@ from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
 from deeptutor_mcp.material.decks.media import MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table, holds_of, layout_of
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
-from deeptutor_mcp.material.decks.tables.making import preview_of
+from deeptutor_mcp.material.decks.tables.making import choice_for, preview_of
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.cloze import has_cloze
 
@@ -45,9 +46,12 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
             layout = layout_of(table)
             is_standard = collection.models.by_name(name) is not None
             if are_letters_guessed or not (is_standard or layout.is_certain):
-                if job.sides is None:
+                chosen = choice_for(table, job.choices)
+                if chosen is None:
                     return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
-                layout = layout_of(table, job.sides)
+                if chosen.skips_sheet:
+                    continue
+                layout = layout_of(table, chosen)
             if not is_standard:
                 collection.models.add_dict(_stand_in(collection, name, table, layout, len(columns)))
             if not settings.notetype_column:
@@ -93,7 +97,7 @@ def _tables_by_note_type(text: str, settings: CsvMetadata, columns: list[int]) -
             name = row.cell(settings.notetype_column - 1) if settings.notetype_column else type_in_header
             fields = Row(0, [row.cell(number - 1) for number in columns])
             rows_by_type.setdefault(name.strip() or _UNNAMED, [*headings]).append(fields)
-    return {name: Table(rows) for name, rows in rows_by_type.items()}
+    return {name: Table(rows, name if len(rows_by_type) > 1 else "") for name, rows in rows_by_type.items()}
 
 
 def _stand_in(collection: Collection, name: str, table: Table, layout: Layout, width: int) -> NoteType:
@@ -116,7 +120,11 @@ def _stand_in(collection: Collection, name: str, table: Table, layout: Layout, w
     if layout.examples and not is_reverse_optional:
         fields[layout.examples[0]] = "Example"
         example = only_if_filled(layout.examples[0], f"<div class={EXAMPLE_CLASS}>{show(*layout.examples)}</div>")
-    templates = [(show(layout.front), _FRONT_AGAIN + show(layout.back) + example)]
+    options = "".join(
+        only_if_filled(column, f"<br>{letter}. {show(column)}")
+        for letter, column in zip(ascii_uppercase, layout.options if layout.key_style != "extra" else (), strict=False)
+    )
+    templates = [(show(layout.front) + options, _FRONT_AGAIN + show(layout.back) + example)]
     if _REVERSED.search(name):
         question = only_if_filled(2, show(layout.back)) if is_reverse_optional and width > 2 else show(layout.back)
         templates.append((question, _FRONT_AGAIN + show(layout.front) + example))

@@ -1,10 +1,8 @@
-"""Makes the cards of tables and workbooks, or a preview where the learner must say what the sides are."""
+"""Makes cards of tables, or a preview of a table that the learner must look at first."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from deeptutor_mcp.material.decks.cards import MAX_NOTE_CHARS, DeckBuilder, DeckCard
 from deeptutor_mcp.material.decks.html_fields import as_text
@@ -12,84 +10,180 @@ from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Layout, Row, Table, layout_of, width_of
 from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
-from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of
+from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
 
 PREVIEW_ROWS = 5
 PREVIEW_CELL_CHARS = 60
 
-MAX_COLUMNS_OF_A_DECK = 12
+_TAGS = "a|b|br|code|div|em|font|h[1-6]|hr|i|img|li|ol|p|pre|r[pt]|ruby|s|span|strong|su[bp]|t[dhr]|table|tbody|u|ul"
+# HTML that formats a cell. A text may also name a tag, as in "What does <br> do?".
+_HTML = re.compile(rf"&(?:nbsp|amp|lt|gt|quot|#\w+);|\S<br ?/?>|<br ?/?>\w|</(?:{_TAGS})>|<img [^>]*src=|\[sound:")
+# The bracket of <file> or vector<int> is text.
+_BRACKET_OF_NO_TAG = re.compile(rf"<(?!/?(?:{_TAGS})(?: [^<>]*)?/?>)")
+# In a deck that teaches HTML, the tags are the text.
+_ABOUT_HTML = re.compile(r"^(?:(?:</?(?!img)[a-z0-9]+ ?/?>)+|&[a-z]+;)$|\bHTML\b")
+_PICTURE = re.compile(r"<img [^>]*src=|!\[\[[^]]+\.(?:png|jpe?g|gif|svg|webp)", re.IGNORECASE)
 
 
-def cards_or_preview(tables: list[Table], chosen: Sides | None, *, are_letters_guessed: bool = False) -> Outcome:
-    """Make a deck of the tables. If a table's sides are uncertain, use `chosen`, or without that return a preview."""
-    layouts = [(table, layout_of(table)) for table in tables if table.rows]
-    if not layouts:
+def cards_or_preview(tables: list[Table], choices: Sequence[Sides], *, are_letters_guessed: bool = False) -> Outcome:
+    """Make a deck of the tables, or a preview of the first one that is in doubt and has no choice yet."""
+    if not any(table.rows for table in tables):
         return Outcome()
-    builder = DeckBuilder()
-    media = MediaCollector(builder.deck)
-    for table, layout in layouts:
-        if are_letters_guessed or not layout.is_certain:
-            if chosen is None:
-                return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
+    # A sheet of one column, such as instructions, holds no cards.
+    with_cards = [table for table in tables if any(len(row.filled) > 1 or "{{c" in row.filled[0] for row in table.rows)]
+    if len(with_cards) == 1:
+        with_cards[0].name = ""
+    maker = _Maker()
+    choice_by_headings: dict[tuple[str, ...], Sides] = {}
+    for table in tables:
+        layout = layout_of(table)
+        headings = tuple(table.rows[0].cells)
+        chosen = choice_for(table, choices) or choice_by_headings.get(headings)
+        if not any(table is each for each in with_cards) or (chosen and chosen.skips_sheet):
+            maker.skip_sheet(table)
+            continue
+        if chosen:
             layout = layout_of(table, chosen)
-        for row in _rows_of_cards(table, layout):
-            _add_row(builder, media, table, layout, row)
-    return Outcome(builder.deck)
+            if layout.has_headings:
+                choice_by_headings[headings] = chosen
+            _apply(chosen, table)
+        elif are_letters_guessed or table.continues or not (layout.is_certain and table.fits):
+            return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
+        maker.add_table(table, layout)
+    return Outcome(maker.builder.deck)
+
+
+def choice_for(table: Table, choices: Sequence[Sides]) -> Sides | None:
+    return next((choice for choice in choices if (choice.sheet or "") == table.name), None)
 
 
 def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Preview:
     rows = table.rows[:PREVIEW_ROWS]
+    misfits = table.misfits
     # The learner can judge the encoding only from rows with letters outside ASCII.
     if are_letters_guessed and all(cell.isascii() for row in rows for cell in row.cells):
         rows[-2:] = [row for row in table.rows if not "".join(row.cells).isascii()][:2]
-    columns = range(max(2, width_of(table)))
-    cells = [[one_line(row.cell(column)[:1000])[:PREVIEW_CELL_CHARS] for column in columns] for row in rows]
-    return Preview(cells, len(table.rows), layout.as_sides(), are_letters_guessed)
+    elif misfits and misfits[0] not in rows:
+        place = table.rows.index(misfits[0])
+        rows[-2:] = table.rows[max(place - 1, PREVIEW_ROWS - 2) : place + 1]
+    columns = range(max(2, width_of(table), *(len(row.filled) for row in rows if table.is_too_wide(row))))
+    cells = [[one_line(row.cell(column)[:1000])[:PREVIEW_CELL_CHARS] for column in columns[:40]] for row in rows]
+    example = layout.examples[0] + 1 if layout.examples else None
+    suggested = Sides(layout.front + 1, layout.back + 1, example, layout.has_headings, table.name or None)
+    preview = Preview(cells, len(table.rows), suggested, are_letters_guessed, len(misfits))
+    if table.continues:
+        preview.suggested = replace(suggested, joins_lines=True)
+    if layout.options:
+        first = table.rows[1 if layout.has_headings and len(table.rows) > 1 else 0]
+        question = question_of([first.cell(column) for column in layout.options], first.cell(layout.back))
+        sides = sides_of(first.cell(layout.front), question, layout.key_style) or ()
+        preview.first_card = [side[:1000] for side in sides]
+    return preview
 
 
-def _rows_of_cards(table: Table, layout: Layout) -> list[Row]:
-    """Leave out the headings, which a table that was pasted from several sheets has more than once."""
-    return [row for row in table.rows if not (layout.has_headings and row.cells == table.rows[0].cells)]
+def _apply(chosen: Sides, table: Table) -> None:
+    """Change the table's rows as the learner has chosen."""
+    if table.most_cells:
+        table.most_cells = max(table.most_cells, chosen.front, chosen.back, chosen.example or 0)
+    if chosen.joins_lines is not False and table.continues:
+        misfits = {row.number for row in table.misfits}
+        cards: dict[int, list[Row]] = {}
+        joined: list[Row] = []
+        for row in table.rows:
+            if row.number in misfits and joined:
+                joined.append(row)
+            else:
+                joined = cards[row.number] = [row]
+        table.rows = [
+            Row(first.number, [*first.cells[:-1], "\n".join([first.cells[-1], *(row.cells[0] for row in rest)])])
+            for first, *rest in cards.values()
+        ]
 
 
-def _add_row(builder: DeckBuilder, media: MediaCollector, table: Table, layout: Layout, row: Row) -> None:
-    if sum(map(len, row.cells)) > MAX_NOTE_CHARS:
-        builder.skip(row.number, row.cells[0], Reason.TOO_LONG)
-        return
-    if table.is_html:
-        # A table comes without media files, so collecting its sounds only counts them as left out.
-        for name in SOUND.findall("".join(row.cells)):
-            media.collect("sound", name)
-    # Our own export has a column for the kind. Its rows are finished cards, even if one has a cloze's markup.
-    is_our_export = "kind" in layout.others.values()
-    try:
-        card = _card_in(row, table, layout, media)
-        cards = _cloze_cards(card) if has_cloze(card.front) and not is_our_export else [card]
-    except (ValueError, RecursionError):
-        builder.skip(row.number, row.cell(layout.front), Reason.UNREADABLE)
-        return
-    if table.is_html and "<img" in row.cell(layout.front):
-        builder.skip(row.number, card.front or card.back, Reason.NO_PICTURE)
-        return
-    for card in cards:
-        builder.add(row.number, card)
+class _Maker:
+    """Makes a card of each row, or lists the row with the reason why not."""
 
+    def __init__(self) -> None:
+        self.builder = DeckBuilder()
+        self._media = MediaCollector(self.builder.deck)
 
-def _card_in(row: Row, table: Table, layout: Layout, media: MediaCollector) -> DeckCard:
-    def text_in(column: int) -> str:
+    def skip_sheet(self, table: Table) -> None:
+        self.builder.skip(0, table.name, Reason.SHEET)
+
+    def add_table(self, table: Table, layout: Layout) -> None:
+        self._table = table
+        self._layout = layout
+        # Our own export has a column for the kind. Its rows are finished cards, whatever markup they have.
+        self._is_our_export = "kind" in layout.others.values()
+        cells = (cell for row in table.rows[:SAMPLE_ROWS] for cell in row.cells)
+        self._may_have_html = not (self._is_our_export or any(map(_ABOUT_HTML.search, cells)))
+        deck = self.builder.deck
+        deck.row_count += len(table.rows) + len(table.remarks)
+        for row in table.remarks:
+            self._skip(row, Reason.TITLE)
+        for row in table.rows:
+            # A table that was pasted from several sheets has its headings more than once.
+            if layout.has_headings and row.cells == table.rows[0].cells:
+                deck.heading_rows += 1
+                continue
+            try:
+                fault = self._add_row(row)
+            except (ValueError, RecursionError):
+                fault = Reason.UNREADABLE
+            if fault:
+                self._skip(row, fault)
+
+    def _skip(self, row: Row, reason: Reason) -> None:
+        sheet = f"{self._table.name}: " if self._table.name else ""
+        self.builder.skip(row.number, sheet + (self._table.delimiter or " ").join(row.filled), reason)
+
+    def _add_row(self, row: Row) -> Reason | None:
+        """Add the row's cards, or return why it has none."""
+        layout = self._layout
+        if sum(map(len, row.cells)) > MAX_NOTE_CHARS:
+            return Reason.TOO_LONG
+        if self._table.is_too_wide(row):
+            return Reason.TOO_MANY_CELLS
+        if self._may_have_html:
+            if _PICTURE.search(row.cell(layout.front)):
+                return Reason.NO_PICTURE
+            # A table comes without media files, so collecting its sounds only counts them as left out.
+            for name in SOUND.findall("".join(row.cells)):
+                self._media.collect("sound", name)
+        card = self._card_in(row)
+        if layout.options:
+            question = question_of([self._text_in(row, column) for column in layout.options], card.back)
+            is_open = self._table.layout and not any(question.options)
+            sides = (card.front, card.back) if is_open else sides_of(card.front, question, layout.key_style)
+            if sides is None:
+                return Reason.NO_SUCH_OPTION
+            card.front, card.back = sides
+        for each in _cloze_cards(card) if has_cloze(card.front) and not self._is_our_export else [card]:
+            self.builder.add(row.number, each)
+        return None
+
+    def _card_in(self, row: Row) -> DeckCard:
+        layout = self._layout
+        card = DeckCard(self._text_in(row, layout.front), self._text_in(row, layout.back), tags=(self._table.name,))
+        card.example = "\n".join(filter(None, (self._text_in(row, column).strip() for column in layout.examples)))
+        for column, holds in layout.others.items():
+            text = self._text_in(row, column)
+            if holds == "tags":
+                card.tags += tuple(_tags_in(text))
+            elif holds == "suspended":
+                card.is_suspended = text.strip().lower() in ("yes", "true", "1")
+            elif holds == "reverse":
+                card.is_both_ways = bool(text)
+        return card
+
+    def _text_in(self, row: Row, column: int) -> str:
         cell = without_formula_guard(row.cell(column))
-        return as_text(cell, media.mark) if table.is_html else cell
-
-    card = DeckCard(text_in(layout.front), text_in(layout.back), tags=(table.name,))
-    card.example = "\n".join(filter(None, (text_in(column).strip() for column in layout.examples)))
-    for column, holds in layout.others.items():
-        if holds == "tags":
-            card.tags += tuple(_tags_in(text_in(column)))
-        elif holds == "suspended" and text_in(column).strip().lower() in ("yes", "true", "1"):
-            card.is_suspended = True
-    return card
+        if self._may_have_html and "`" not in cell and _HTML.search(cell):
+            return as_text(_BRACKET_OF_NO_TAG.sub("&lt;", cell), self._media.mark)
+        return cell
 
 
 def _tags_in(cell: str) -> list[str]:
@@ -103,45 +197,3 @@ def _cloze_cards(note: DeckCard) -> list[DeckCard]:
     note = replace(note, example="\n".join(filter(None, (note.back, note.example))), cloze=note.front)
     cards = cloze_cards(note.cloze).items()
     return [replace(note, front=front, back=back, ordinal=number - 1) for number, (front, back) in cards]
-
-
-def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
-    """Read a table from each visible sheet. A workbook that is a document gives no tables."""
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    except CalamineError:
-        raise UnusableFileError(Reason.DAMAGED) from None
-    tables = [
-        Table([Row(number, [_as_shown(cell) for cell in cells]) for number, cells in enumerate(rows, 1)], name)
-        for name, rows in sheets.items()
-    ]
-    tables = [table for table in tables if table.rows]
-    # A sheet of one column, such as instructions, holds no cards.
-    tables = [table for table in tables if len(table.rows[0].filled) > 1] or tables
-    if not (is_surely_a_deck or any(map(_looks_like_a_deck, tables))):
-        return []
-    if len(tables) == 1:
-        tables[0].name = ""
-    return tables
-
-
-def _as_shown(cell: object) -> str:
-    """Write a cell as a spreadsheet shows it. A workbook stores 1945 as 1945.0."""
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
-
-
-def _looks_like_a_deck(table: Table) -> bool:
-    """Whether most rows have two sides, and enough cells have words. Measurements or accounts are a document."""
-    layout = layout_of(table)
-    first_card = 1 if layout.has_headings else 0
-    rows = table.rows[first_card:SAMPLE_ROWS]
-    sides = [(row.cell(layout.front), row.cell(layout.back)) for row in rows]
-    if sum(bool(front.strip() and back.strip()) for front, back in sides) <= len(rows) / 2:
-        return False
-    cells = [cell for row in rows for cell in row.filled]
-    cells_with_words = sum(any(map(str.isalpha, cell)) for cell in cells)
-    if layout.is_certain and (layout.has_headings or cells_with_words):
-        return True
-    return width_of(table) <= MAX_COLUMNS_OF_A_DECK and cells_with_words >= len(cells) / 2

@@ -1,13 +1,17 @@
-"""Finds the table in a text: a spreadsheet's CSV or TSV, or a list such as Quizlet exports."""
+"""Finds the table in a text. The text is read in each format that we know, until nearly every line fits one."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_SIDE_CHARS
-from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, layout_of
+from deeptutor_mcp.material.decks.cards import MAX_CARDS
+from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, looks_like_a_deck
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
+from deeptutor_mcp.material.decks.tables.obsidian import is_tagged, table_of_note
+from deeptutor_mcp.material.decks.tables.questions import table_of_questions
+from deeptutor_mcp.material.formats import NOTE_SUFFIXES, TABLE_SUFFIXES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 Entry = TypeVar("Entry")
@@ -16,51 +20,122 @@ SAMPLE_CHARS = 200_000
 # A deck has more rows than cards: rows with the same sides make one card, and a side may have many lines.
 MAX_ROWS = 10 * MAX_CARDS
 
-# Separators that ordinary prose has too.
-_IN_PROSE_TOO = ";,，:|"
-_USUAL_BETWEEN_SIDES = (" - ", " – ", " = ", "|", ";", ",", "，", ":")
-# What a user of Quizlet may type as a separator: an arrow, or one sign several times.
-_CUSTOM_SEPARATOR = re.compile(r"([^\w\s.{}()*$`])\1+|=>|->")
-_SENTENCE_WITH_COMMA = re.compile(r"(, |，)[^,，]*[.!?。！？]$")
-_COMMENT = re.compile(r"(?m)^(?:# |//)[^\t\n]*\n")
-_ANKIS_HTML = re.compile(r"&nbsp;|<br ?/?>|</(?:div|b|i|u|span|font)>|<img [^>]*src=|\[sound:")
-# In a deck that teaches HTML, the tags are the text.
-_ONLY_TAGS = re.compile(r"(?:</?(?!img)[a-z0-9]+ ?/?>)+|&[a-z]+;")
+# Patterns for what stands between the sides in a word list.
+_BETWEEN_SIDES = (r"\s[-–—]\s", "(?<!:)::(?!:)", "(?<!-)---(?!-)", r"\s=\s", r"\s(?:=>|->|→)\s")
+# Prose and notes have these too, so they count only in a text that is sent as cards.
+_IN_PROSE_TOO = (": |：", "，")
+_SIGNS = re.compile(r"[^\w\s.,?!'\"()\[\]{}<>‘’“”。，？！]+")
+_LIST_MARK = re.compile(r"(?m)^ *(?:[-*•]|\d+[.)]) +")
+# A chat puts what it writes in a code block.
+_CODE_BLOCK = re.compile(r"\s*```\w* *(\n(?:(?!```).*\n)+)```\s*")
+_RULE_UNDER_HEADINGS = re.compile(r"(?m)^\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:? *)?$")
 
 
-def table_in(text: str, *, is_delimited: bool, is_surely_a_deck: bool) -> Table | None:
-    """Find the table in a text, if it has one. `is_delimited` means that the file is named as a CSV or a TSV."""
+def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
+    """Find a text's table. If the text fits no format, it has none, or an unsure one if it must be a deck."""
+    if text.count("\n") > 5 * MAX_ROWS and not is_surely_a_deck:
+        return None
+    fenced = _CODE_BLOCK.fullmatch(text)
+    if fenced:
+        text = fenced[1]
     # Excel reads the delimiter from such a first line.
     declared = re.match(r'"?sep=(.)"?\n', text)
     if declared:
-        return _delimited_table(text[declared.end() :], declared[1])
-    sample = _COMMENT.sub("", text[:SAMPLE_CHARS]).strip()
-    if is_delimited:
-        return _delimited_table(text, max("\t,;|", key=lambda delimiter: _score_of_delimiter(sample, delimiter)))
-    if _has_tabs_between_sides(sample):
-        return _delimited_table(text, "\t")
-    for delimiter in ",;":
-        if _is_delimited_by(sample, delimiter):
-            return _delimited_table(text, delimiter)
-    separators = _separators_in(sample, is_surely_a_deck=is_surely_a_deck)
-    if separators is None:
+        return _delimited(f"\n{text[declared.end() :]}", declared[1])
+    sample = text[:SAMPLE_CHARS]
+    if suffix in TABLE_SUFFIXES:
+        return _delimited(text, max("\t,;|", key=lambda delimiter: _score_of(sample, delimiter)))
+    is_note = suffix in NOTE_SUFFIXES
+    if is_tagged(text) or (is_note and is_surely_a_deck):
+        note = table_of_note(text)
+        if note.rows and looks_like_a_deck(note):
+            return note
+    if is_note and not is_surely_a_deck:
         return None
-    between_cards, between_sides = separators
-    if between_cards == "\n" and between_sides in _IN_PROSE_TOO and _has_more_columns(sample, between_sides):
-        return _delimited_table(text, between_sides)
-    entries = _within_limits(text.split(between_cards, MAX_ROWS))
-    rows = [Row(number, entry.strip("\n").split(between_sides, 1)) for number, entry in enumerate(entries, 1)]
-    return Table(_with_continued_backs(rows, between_cards))
+    tried = []
+    for table in _in_known_formats(text, sample, is_surely_a_deck=is_surely_a_deck):
+        if table.fits and len(table.rows) > 1 and (is_surely_a_deck or looks_like_a_deck(table)):
+            return table
+        if table.fits and is_surely_a_deck and not _has_own_separators(table.rows[0]):
+            return table
+        if is_surely_a_deck:
+            tried.append(table)
+    return _best_guess(text, tried) if is_surely_a_deck else None
 
 
-def _delimited_table(text: str, delimiter: str) -> Table:
+def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[Table]:
+    yield table_of_questions(text, may_have_prose=is_surely_a_deck)
+    # In prose, a tab only indents.
+    if re.search(r"\S *\t", sample):
+        # Quizlet can put a semicolon between its cards.
+        is_one_line = "\n" not in text.strip() and text.count("\t") > 1
+        yield _split(text.split(";"), "\t") if is_one_line else _delimited(text, "\t")
+    if is_surely_a_deck and re.search(r"(?m)::|^\?\??$|==\S", sample):
+        note = table_of_note(text)
+        # A list with another separator may have such signs in a few of its rows.
+        if sum(len(row.cell(0)) + len(row.cell(1)) for row in note.rows) > len("".join(text.split())) / 3:
+            yield note
+    # An outline has dashes and commas too, but its lines are bulleted, numbered or indented.
+    lines = [line.rstrip() for line in sample.split("\n") if line.strip()][:SAMPLE_ROWS]
+    if sum(bool(line[0].isspace() or _LIST_MARK.match(line)) for line in lines) > len(lines) / 2:
+        if not is_surely_a_deck:
+            return
+        text = _LIST_MARK.sub("", text)
+    for separator in _BETWEEN_SIDES:
+        if re.search(separator, sample):
+            yield _split(text.split("\n"), separator)
+    sentences = [line for line in lines if line.endswith((".", "!", "?")) and (", " in line or "; " in line)]
+    if is_surely_a_deck or len(sentences) <= len(lines) / 3:
+        for delimiter in sorted("|;,", key=lambda delimiter: -_score_of(sample, delimiter)):
+            if _score_of(sample, delimiter) > len(lines) / 2:
+                yield _delimited(text, delimiter)
+    if is_surely_a_deck:
+        yield from (_split(text.split("\n"), separator) for separator in _IN_PROSE_TOO)
+
+
+def _has_own_separators(row: Row) -> bool:
+    """Whether a row may be a whole deck, with a sign such as ## in each of its cards."""
+    signs = Counter(sign for cell in row.cells for sign in _SIGNS.findall(cell) if len(sign) > 1)
+    return max(signs.values(), default=0) > 2
+
+
+def _best_guess(text: str, tried: list[Table]) -> Table | None:
+    """Offer the learner the split that gives the most rows two sides."""
+    lines = text[:SAMPLE_CHARS].split("\n")
+    # A user of Quizlet can type any signs as the separators between sides and between cards.
+    in_lines = Counter(sign for line in lines for sign in dict.fromkeys(_SIGNS.findall(line)))
+    signs = [sign for sign, _ in in_lines.most_common(2)]
+    guesses = [*tried, *(_split(text.split("\n"), re.escape(sign)) for sign in signs)]
+    if len(signs) == 2 and min(map(len, signs)) > 1:
+        guesses.insert(0, _split(text.split(signs[1]), re.escape(signs[0])))
+    # Blank lines may stand between the cards, and fewer of them between the sides.
+    gaps = set(re.findall(r"\n+", text.strip()))
+    if len(gaps) > 1:
+        paragraphs = re.split(r"\n{3,}" if max(map(len, gaps)) > 2 else "\n\n", text)
+        guesses += [_split(paragraphs, separator) for separator in ("\t", r"\n\n|\n(?!.*\n\n)")]
+    best = max(guesses, key=lambda table: table.share_that_fits)
+    filled = [line for line in text.split("\n") if line.strip()]
+    if best.share_that_fits <= 0.5:
+        best = next((table for table in tried if table.continues), best)
+    if best.share_that_fits <= 0.5 and not best.continues:
+        if len(filled) % 2:
+            return None
+        best = _split([f"{front}\n{back}" for front, back in zip(filled[::2], filled[1::2], strict=True)], "\n")
+    best.is_guess = True
+    return best
+
+
+def _split(entries: Iterable[str], separator: str) -> Table:
+    """Split each entry once, where the pattern first matches."""
+    pattern = re.compile(separator, re.DOTALL)
+    numbered = enumerate(_within_limits(entries), 1)
+    return Table([Row(number, pattern.split(entry.strip("\n"), 1)) for number, entry in numbered])
+
+
+def _delimited(text: str, delimiter: str) -> Table:
+    text, rule_count = _RULE_UNDER_HEADINGS.subn("", text) if delimiter == "|" else (text, 0)
     rows = [Row(number, cells) for number, cells in enumerate(_within_limits(rows_of(text, delimiter)), 1)]
-    if delimiter != "\t":
-        return Table(rows)
-    cells = [cell for row in rows[:SAMPLE_ROWS] for cell in row.cells]
-    is_html = any(map(_ANKIS_HTML.search, cells)) and not any(map(_ONLY_TAGS.fullmatch, cells))
-    is_a_list = all(len(row.cells) <= 2 for row in rows[:SAMPLE_ROWS])
-    return Table(_with_continued_backs(rows, "\n") if is_a_list else rows, is_html=is_html)
+    return Table(rows, delimiter=delimiter, has_headings=rule_count > 0)
 
 
 def _within_limits(entries: Iterable[Entry]) -> list[Entry]:
@@ -70,85 +145,7 @@ def _within_limits(entries: Iterable[Entry]) -> list[Entry]:
     return listed
 
 
-def _with_continued_backs(rows: list[Row], between_cards: str) -> list[Row]:
-    """Join each row of one cell to the back of the card above it.
-
-    Quizlet does not quote a definition that contains the separator of cards, so such a definition arrives in pieces.
-    """
-    joined: list[Row] = []
-    for row in rows:
-        is_continuation = len(row.cells) == 1 and row.filled and not row.cells[0].startswith(("# ", "//", "{{c"))
-        if is_continuation and joined and len(joined[-1].filled) == 2 and len(joined[-1].cells[1]) <= MAX_SIDE_CHARS:
-            joined[-1].cells[1] += between_cards + row.cells[0]
-        else:
-            joined.append(row)
-    return joined
-
-
-def _has_tabs_between_sides(sample: str) -> bool:
-    """Whether enough lines have a tab inside them. Prose has a tab only at the start of a line, if at all."""
-    has_tab = ["\t" in line.strip("\t") for line in sample.split("\n")[:SAMPLE_ROWS] if line.strip()]
-    # Fewer lines suffice if the first is a card, since the other lines may continue a back.
-    needed_share = 0.3 if has_tab[:1] == [True] else 0.7
-    return sum(has_tab) >= max(2, needed_share * len(has_tab))
-
-
-def _is_delimited_by(sample: str, delimiter: str) -> bool:
-    """Whether a text that is not named as a CSV is one: its rows are equally wide, with headings or quoted cells."""
-    rows = [Row(0, cells) for cells in islice(rows_of(sample, delimiter), SAMPLE_ROWS) if cells]
-    if len(rows) < 2:
-        return False
-    width = len(rows[-1].cells)
-    if width < 2 or sum(len(row.cells) == width for row in rows) < 0.8 * len(rows):
-        return False
-    if f'{delimiter}"' in sample and len(rows) > 2:
-        return True
-    layout = layout_of(Table(rows))
-    return layout.has_headings and layout.is_certain
-
-
-def _has_more_columns(sample: str, delimiter: str) -> bool:
-    """Whether every line has the same number of cells, over two. In a list, only some backs contain the delimiter."""
-    widths = [len(row) for row in islice(rows_of(sample, delimiter), SAMPLE_ROWS) if row]
-    return len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 2
-
-
-def _score_of_delimiter(sample: str, delimiter: str) -> int:
+def _score_of(sample: str, delimiter: str) -> int:
     """Count the rows that the delimiter splits. Those with the commonest number of cells count twice."""
-    widths = [len(row) for row in islice(rows_of(sample, delimiter), SAMPLE_ROWS) if len(row) > 1]
+    widths = [len(row) for row in islice(filter(None, rows_of(sample, delimiter)), SAMPLE_ROWS) if len(row) > 1]
     return len(widths) + max(map(widths.count, set(widths)), default=0)
-
-
-def _separators_in(sample: str, *, is_surely_a_deck: bool) -> tuple[str, str] | None:
-    """Guess the separators between cards and between a card's sides, which a user of Quizlet can choose freely.
-
-    A pair fits if a large enough share of the cards then has two sides. None if no pair fits.
-    """
-    custom = [match[0] for match in islice(_CUSTOM_SEPARATOR.finditer(sample), 50)]
-    rank_by_separators = {}
-    for between_cards in dict.fromkeys(["\n", "\n\n", ";", *custom]):
-        cards = [card.strip("\n") for card in sample.split(between_cards) if card.strip()][:SAMPLE_ROWS]
-        for between_sides in dict.fromkeys(["\t", *custom, *_USUAL_BETWEEN_SIDES]):
-            may_be_prose = between_sides in _IN_PROSE_TOO and not is_surely_a_deck
-            share = sum(_has_two_sides(card, between_sides, may_be_prose) for card in cards) / max(1, len(cards))
-            if is_surely_a_deck:
-                fits = share > 0.5
-            elif may_be_prose:
-                fits = share >= 0.9 and len(cards) >= 3
-            else:
-                fits = share >= 0.8 and len(cards) >= 2
-            if fits:
-                rank = (len(cards) > 1, between_sides not in _IN_PROSE_TOO, round(share, 1))
-                rank_by_separators[between_cards, between_sides] = rank
-    return max(rank_by_separators, key=lambda separators: rank_by_separators[separators], default=None)
-
-
-def _has_two_sides(card: str, between_sides: str, may_be_prose: bool) -> bool:
-    front, separator, back = card.partition(between_sides)
-    if not (separator and front.strip()):
-        return False
-    if may_be_prose:
-        # Prose has commas too, but seldom exactly one in each line, and its lines end as sentences do.
-        is_sentence = between_sides in ",，" and _SENTENCE_WITH_COMMA.search(card)
-        return between_sides not in back and not is_sentence
-    return True

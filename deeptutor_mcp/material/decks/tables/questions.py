@@ -1,0 +1,92 @@
+"""Reads a text of questions: lines with labels such as "Q:" and "A:", or a question, lettered options and an answer."""
+
+import re
+from dataclasses import dataclass, field
+from string import ascii_uppercase
+
+from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table, holds_of
+
+MAX_OPTIONS = 10
+# In a text that may be a document, a question with more lines than this is taken for prose.
+MAX_QUESTION_LINES = 4
+
+_LABEL = re.compile(r"(?:\d+[.)] *)?\**([^\W\d][^\d:：*]{0,20}?) ?\d*\**[:：]\** *")
+_SHORT_LABELS = {"q": "front", "问": "front", "問": "front", "a": "back", "答": "back"}
+_OPTION = re.compile(r"[(（]?([A-Ja-j])[.)、．）]\s*(?=\S)")
+_BARE_LETTERS = re.compile(r"[A-Ja-j](?:[ ,]*[A-Ja-j]){0,5}\.?")
+_NUMBER = re.compile(r"^\d+[.)、] +")
+# An answer may follow in the line of its question, or after a tab in the line of the last option.
+_BEFORE_ANSWER = re.compile(r"(?i)(?:::|[|;\t]) *(?=(?:A|Answer): )|(?<=\S)\t(?=[A-J]{1,6}$)")
+
+
+@dataclass
+class _Entry:
+    number: int
+    # The lines of the "front", "back", "example" and "tags". The last key is the part that is being read.
+    parts: dict[str, list[str]]
+    options: list[str] = field(default_factory=list)
+    is_labelled: bool = False
+
+
+def table_of_questions(text: str, *, may_have_prose: bool) -> Table:
+    """Make a row of each question. Lines that belong to no question make rows of one cell, which do not fit."""
+    rows = []
+    for entry in _entries_in(text):
+        front, back, example, tags = (
+            "\n".join(entry.parts.get(part, ())) for part in ("front", "back", "example", "tags")
+        )
+        is_prose = max(map(len, entry.parts.values())) > MAX_QUESTION_LINES and not may_have_prose
+        if back and (entry.options or entry.is_labelled) and not is_prose:
+            rows.append(Row(entry.number, [_NUMBER.sub("", front), back, example, f"{tags},", *entry.options]))
+        elif is_prose:
+            rows += [Row(entry.number, [line]) for lines in entry.parts.values() for line in lines]
+        else:
+            rows.append(Row(entry.number, [front]))
+    options = list(range(4, 4 + MAX_OPTIONS)) if any(len(row.cells) > 4 for row in rows) else []
+    layout = Layout(0, 1, [2], {3: "tags"}, is_certain=True, options=options, key_style="letter")
+    return Table(rows, layout=layout)
+
+
+def _entries_in(text: str) -> list[_Entry]:
+    entries: list[_Entry] = []
+    is_after_gap = False
+    for number, whole_line in enumerate(text.split("\n"), 1):
+        for line in _BEFORE_ANSWER.split(whole_line):
+            if line.strip() and not (entries and _takes(entries[-1], line, is_after_gap=is_after_gap)):
+                part, rest = _labelled(line)
+                is_labelled = part == "front"
+                entries.append(_Entry(number, {"front": [rest if is_labelled else line]}, is_labelled=is_labelled))
+            is_after_gap = not line.strip()
+    return entries
+
+
+def _labelled(line: str) -> tuple[str | None, str]:
+    """Tell which part of a card a line's label names, if any, and give the line without the label."""
+    label = _LABEL.match(line.strip())
+    part = label and (_SHORT_LABELS.get(label[1].lower()) or holds_of(label[1]))
+    if label and part in ("front", "back", "key", "example", "tags"):
+        return part.replace("key", "back"), line.strip()[label.end() :]
+    return None, line
+
+
+def _takes(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
+    """Add the line to the entry, unless it begins the next one."""
+    part, rest = _labelled(line)
+    is_answered = "back" in entry.parts
+    option = _OPTION.match(line.strip())
+    if option and not is_answered and option[1].upper() == ascii_uppercase[len(entry.options)]:
+        entry.options.append(line.strip()[option.end() :])
+    elif part and part not in entry.parts:
+        entry.parts[part] = [rest]
+    elif entry.options and not is_answered and _BARE_LETTERS.fullmatch(line.strip()):
+        entry.parts["back"] = [line]
+    elif part == "front" or (entry.options and (is_after_gap or list(entry.parts)[-1] == "back")):
+        return False
+    elif entry.options and not is_answered:
+        entry.options[-1] += f" {line.strip()}"
+    elif not entry.is_labelled and (entry.parts["front"][0].startswith("#") or (is_after_gap and _NUMBER.match(line))):
+        # The lines so far were a title.
+        return False
+    else:
+        list(entry.parts.values())[-1].append(line)
+    return True
