@@ -1,4 +1,4 @@
-"""The tool reference, the settings reference, the schema snapshots and the locks follow the code."""
+"""The tool reference, .env.example, the schema snapshots and the locks follow the code."""
 
 import re
 import subprocess

@@ -65,7 +65,7 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
     for name in sorted(OLDER_NAMES.intersection(variables) - in_use):
         yield SETTINGS.note(f"{name} has no effect: a current variable wins, or no gateway host is set.")
     for warning in misspellings(variables):
-        yield SETTINGS.note(warning, "Correct or remove it. docs/reference/settings.md lists every variable.")
+        yield SETTINGS.note(warning, "Correct or remove it. .env.example lists every variable.")
 
 
 def check_keys(settings: Settings) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Every setting, with the text that the settings reference prints."""
+"""Every setting, with the text that .env.example gives it."""
 
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -30,7 +30,7 @@ from deeptutor_mcp.settings.values import (
 class Settings(BaseSettings):
     """The settings. Arguments are named as the variables are, and win over the environment.
 
-    `load_settings` adds an env file. Each field's docstring is its row in the settings reference.
+    `load_settings` adds an env file. Each field's docstring is its comment in .env.example.
     """
 
     model_config = SettingsConfigDict(
@@ -182,10 +182,11 @@ class Settings(BaseSettings):
     """The header with the gateway's assertion. `Cf-Access-Jwt-Assertion` for Cloudflare Access."""
 
     gateway_issuer: str | None = Field(None, alias="DEEPTUTOR_MCP_PROXY_JWT_ISSUER")
-    """The assertion's `iss`, exactly."""
+    """The assertion's `iss`, exactly. For Cloudflare Access, `https://TEAM.cloudflareaccess.com`."""
 
     gateway_jwks_url: KeySetAddress | None = Field(None, alias="DEEPTUTOR_MCP_PROXY_JWT_JWKS_URL")
-    """Where the gateway publishes its keys: HTTPS, or HTTP on loopback."""
+    """Where the gateway publishes its keys: HTTPS, or HTTP on loopback. For Cloudflare Access, the issuer with
+    `/cdn-cgi/access/certs`."""
 
     gateway_audience: str | None = Field(None, alias="DEEPTUTOR_MCP_PROXY_JWT_AUDIENCE")
     """A value that the assertion's `aud` must hold."""
