@@ -124,6 +124,7 @@ class Listing:
     sort: ListOrder
     limit: int
     offset: int
+    all_subjects: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,8 @@ class RoundRequest:
     only: Literal["cards", "mistakes"] | None = None
     # Leave out cards that need a picture or a sound. A widget can show those, and a model cannot.
     in_words_only: bool = True
+    # After what is due, go on to the items that are not.
+    ahead: bool = False
 
 
 class Relabelling(Arguments):

@@ -145,9 +145,6 @@ class Schedule:
             return Status.SHAKY
         return Status.SECURE if self.free_days >= SECURE_DAYS else Status.LEARNING
 
-    def is_due(self, now: float) -> bool:
-        return self.due_at is not None and self.due_at <= now
-
 
 @dataclass
 class Review:
@@ -233,7 +230,7 @@ class Item:
 
     @property
     def due_at(self) -> float | None:
-        """When the item is next asked. None for a new card, and for an item that is left out of the rounds."""
+        """When the item falls due. None for a new card, and for an item that is left out of the rounds."""
         return None if self.is_suspended else self.schedule.due_at
 
     @property
@@ -296,6 +293,15 @@ class Card(Item):
     original_id: str = ""
     # The copy is in the bin because the owner has deleted or suspended the original, and not by the learner's wish.
     is_withdrawn: bool = False
+    # When the learner last asked to practise the card. It is due from then until its next review.
+    chosen_at: float = 0
+
+    @property
+    def due_at(self) -> float | None:
+        scheduled = super().due_at
+        if scheduled is not None and self.chosen_at > self.used_at:
+            return min(scheduled, self.chosen_at)
+        return scheduled
 
     @property
     def is_waiting(self) -> bool:

@@ -1,47 +1,53 @@
-"""What a learner is asked on a day, and in which order. Every count and forecast of cards is drawn from here.
+"""What a learner is asked on a day, and in which order. Every count and round of cards is drawn from here.
 
-The "focus" is the few cards that are practised in conversation. A card is "waiting" until its first review, and "met"
-after it. The "last review" is one more pass over every card in the final days before a deadline.
+A day has the items that are due, its share of the last review before a deadline, and as many new cards as the daily
+limit allows. `timetable.py` explains siblings and the last review. The "focus" is the few cards that are practised in
+conversation: it changes the order, and adds nothing. A card is "waiting" until its first review, and "met" after it.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date, timedelta
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 
-from deeptutor_mcp.study.cards.focus import FocusPlan, todays_focus
+from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.inputs import RoundRequest
+from deeptutor_mcp.study.ledger import due
 from deeptutor_mcp.study.ledger.counts import Pile, own_questions
-from deeptutor_mcp.study.ledger.items import front_key, has_items, put_off_since, tag_key, tag_keys
+from deeptutor_mcp.study.ledger.items import has_items, items_by_id, sibling_key
 from deeptutor_mcp.study.ledger.subjects import active_subjects
-from deeptutor_mcp.study.model import Card, Item
+from deeptutor_mcp.study.model import Item
+from deeptutor_mcp.study.timetable import ONE_DAY, Timetable, Visit
 
-# With more reviews due than this, new cards wait.
+# With more reviews due than this, a lesson has no new cards.
 MOST_REVIEWS_BEFORE_NEW = 6
-# The bounds on how many study days the last review takes.
-FEWEST_FINAL_DAYS = 3
-MOST_FINAL_DAYS = 7
+# This close to a deadline the weakest cards come first. At other times the likeliest do, which helps after a break.
+CLOSE_TO_A_DEADLINE = timedelta(days=14)
 
 
 @dataclass(frozen=True)
 class DueCounts:
     reviews: int = 0
     mistakes: int = 0
+    # The new cards that could be begun today if there were no daily limit, and those that the limit allows.
     new_cards: int = 0
+    new_cards_today: int = 0
     # Today's share of the last review before a deadline.
     last_review: int = 0
-    # The new cards that the daily limit still allows.
-    new_cards_today: int = 0
     # Missed a few minutes ago, and about to be due again.
     coming_back: int = 0
+    # Not due, and not asked today. These are counted only for a learner who goes ahead.
+    ahead: int = 0
+    # How many of today's cards cannot be asked in words.
     needs_picture_or_sound: int = 0
 
     @property
     def left_today(self) -> int:
-        return self.reviews + self.mistakes + self.last_review + self.coming_back + self.new_cards_today
+        return self.reviews + self.mistakes + self.last_review + self.coming_back + self.new_cards_today + self.ahead
 
     def as_json(self) -> dict[str, int]:
         """The counts that are not 0, and always the first three. `new_cards_today` only if it holds cards back."""
@@ -61,148 +67,219 @@ class Lesson:
     new: list[Item]
     # More reviews are due than those in `review`.
     has_backlog: bool
-    # How many focus cards are neither new nor due.
-    resting: int
 
 
 @dataclass(frozen=True)
-class LastReview:
-    # The study days that are left for the review.
-    days: list[date]
-    cards_left: int
-    # The start of the review's first day, which may still be ahead.
-    began_at: float
-    cards_today: int = 0
+class NextItems:
+    """The items to ask next, in three groups that follow each other."""
+
+    # The due items, and then today's share of the last review.
+    reviews: list[Item]
+    new: list[Item]
+    ahead: list[Item]
+
+
+@dataclass
+class _Today:
+    """What is left today of one pile. The sets hold sibling keys, each of which is asked once, and they share none."""
+
+    pile: Pile
+    # The items that were asked today and are due again today, as after a miss.
+    again: list[Item] = field(default_factory=list)
+    due: set[str] = field(default_factory=set)
+    last_review: set[str] = field(default_factory=set)
+    new: set[str] = field(default_factory=set)
+    ahead: set[str] = field(default_factory=set)
 
 
 class Queue:
-    """One subject's work for today, or the part of it that has a tag. Cards are read only as they are taken."""
+    """One subject's work for today, or the part of it that has a tag. An archived subject has none."""
 
-    def __init__(self, context: StudyContext, tag: str | None = None, *, in_words_only: bool = True) -> None:
-        """With `in_words_only`, cards that need a picture or a sound are counted, but not asked."""
+    def __init__(
+        self, context: StudyContext, tag: str | None = None, *, in_words_only: bool = True, goes_ahead: bool = False
+    ) -> None:
+        """With `in_words_only`, cards that need a picture or a sound are counted, but not asked.
+
+        With `goes_ahead`, the items that are not due follow the others.
+        """
         self.context = context
-        self._cards = Pile(context.ledger, context.subject.id, "card", tag, without=put_off_today(context))
-        self._askable = replace(self._cards, in_words_only=in_words_only)
-        self._mistakes = Pile(context.ledger, context.subject.id, "mistake", tag)
-        goal = context.goal
-        self._daily_limit = goal.new_cards_per_day
-        self._new_allowed = self._daily_limit
-        if self._daily_limit is not None:
-            begun = Pile(context.ledger, context.subject.id, "card").count_begun_on(context.today)
-            self._new_allowed = max(0, self._daily_limit - begun)
-        self._last_review = None
-        if goal.deadline and context.today >= _final_days(context, goal.deadline, MOST_FINAL_DAYS)[0]:
-            self._last_review = last_review_of(context)
+        self._tag = tag
+        self._goes_ahead = goes_ahead
+        self._timetable = timetable = Timetable(context)
+        ledger = context.ledger
+        subject_id = context.subject.id
+        self._asked_today = due.keys_asked_between(ledger, subject_id, timetable.start_of_today, timetable.end_of_today)
+        cards = Pile(ledger, subject_id, "card", tag)
+        self._mistakes = self._today_of(Pile(ledger, subject_id, "mistake", tag))
+        self._cards = self._today_of(cards)
+        self._in_words = self._today_of(replace(cards, in_words_only=True)) if cards.has_media() else self._cards
+        self._askable = self._in_words if in_words_only else self._cards
 
     def counts(self) -> DueCounts:
-        if self.context.subject.is_archived:
-            return DueCounts()
-        now = self.context.now
-        waiting = self._cards.count_waiting()
-        new_today = waiting if self._new_allowed is None else min(waiting, self._new_allowed)
-        due_with_media, waiting_with_media = self._cards.count_needing_media(now)
-        return DueCounts(
-            reviews=self._cards.count_due(now),
-            mistakes=self._mistakes.count_due(now),
-            new_cards=waiting,
-            last_review=self._last_review.cards_today if self._last_review and not self._cards.tag else 0,
-            new_cards_today=new_today,
-            coming_back=self._cards.count_coming_back(now) + self._mistakes.count_coming_back(now),
-            needs_picture_or_sound=due_with_media + min(waiting_with_media, new_today),
-        )
+        counts = self._counts_with(self._cards)
+        return replace(counts, needs_picture_or_sound=counts.left_today - self._counts_with(self._in_words).left_today)
 
-    def count_tomorrow(self) -> int:
-        """How much will be asked tomorrow if nothing more is done today, new cards included."""
-        if self.context.subject.is_archived:
-            return 0
-        cards = replace(self._cards, without=())
-        end_of_tomorrow = self.context.calendar.start_after(self.context.now, 2) - 1
-        new = cards.count_waiting() if self._daily_limit is None else min(cards.count_waiting(), self._daily_limit)
-        return cards.count_due(end_of_tomorrow) + self._mistakes.count_due(end_of_tomorrow) + new
+    def tomorrow(self) -> "Queue":
+        """Tomorrow's queue, if nothing more is done today."""
+        return Queue(replace(self.context, now=self._timetable.end_of_today), self._tag)
+
+    def forecast(self, days: int) -> dict[date, list[Visit]]:
+        """The reviews of so many days from today on, if each day's are done. New cards are not among them."""
+        context = self.context
+        visits: dict[date, list[Visit]] = {context.today + ONE_DAY * number: [] for number in range(days)}
+        end = context.today + ONE_DAY * days
+        last_review = self._timetable.last_review
+        # The last review asks cards that fall due at any time.
+        before = math.inf if last_review and last_review.days[0] < end else context.calendar.start_of(end)
+        piles = () if context.subject.is_archived else (self._cards.pile, self._mistakes.pile)
+        items = chain.from_iterable(due.due_items(pile, before) for pile in piles)
+        for visit in self._timetable.visits(items, self._asked_today):
+            if visit.day < end:
+                visits[visit.day].append(visit)
+        return visits
+
+    def positions_due(self) -> list[int]:
+        """The positions in the ledger of all of today's reviews and mistakes."""
+        return [visit.item.position for visit in self.forecast(days=1)[self.context.today]]
 
     def coming_back(self, most: int) -> list[Item]:
         """The cards and mistakes that were missed a few minutes ago."""
-        piles = () if self.context.subject.is_archived else (self._cards, self._mistakes)
-        return [item for pile in piles for item in pile.coming_back(self.context.now, most)]
+        again = [*self._askable.again, *self._mistakes.again]
+        return [item for item in again if not self._is_due_now(item)][:most]
 
-    def next_items(self, most: int, only: str | None = None) -> list[Item]:
-        """The items to ask next, in order. New cards in focus come early only if every review still fits."""
-        if self.context.subject.is_archived:
-            return []
-        now = self.context.now
-        mistakes = [] if only == "cards" else list(islice(self._mistakes.due(now), most + 1))
-        if only == "mistakes":
-            return mistakes[:most]
-        due = self._askable.due(now)
-        due_cards = list(islice(due, max(most, MOST_REVIEWS_BEFORE_NEW) + 1))
-        reviews = _in_turns([due_cards, mistakes])
-        opening, new = self._opening_and_new_cards(self._without_just_asked(todays_focus(self.context)))
-        before_reviews = opening
-        if len(due_cards) > MOST_REVIEWS_BEFORE_NEW or len(without_repeats([*opening, *reviews])) > most:
-            before_reviews = [card for card in opening if not card.is_waiting]
-        last_review: Iterable[Item] = ()
-        if self._last_review:
-            unseen = self._askable.unseen_since(self._last_review.began_at, now)
-            last_review = islice(unseen, self._last_review.cards_today)
-        in_order = chain(before_reviews, reviews, due, last_review, opening, new)
-        return list(islice(_one_of_each_note(in_order), most))
+    def next_items(self, most: int, only: str | None = None) -> NextItems:
+        """The first `most` items to ask. Cards and mistakes take turns, unless `only` names one of the two."""
+        parts = {None: [self._askable, self._mistakes], "cards": [self._askable], "mistakes": [self._mistakes]}[only]
+        reviews = _in_turns([self._reviews(part, most) for part in parts])
+        new = []
+        if only != "mistakes":
+            reviews += self._visited_today(self._askable, self._askable.last_review, most - len(reviews))
+            new = self._new_cards(most - len(reviews))
+        ahead = _in_turns([self._weakest_ahead(part, most - len(reviews) - len(new)) for part in parts])
+        return NextItems(reviews, new, ahead)
 
     def lesson(self, most_new: int) -> Lesson:
         if self.context.subject.is_archived:
-            return Lesson([], [], [], has_backlog=False, resting=0)
-        now = self.context.now
-        plan = todays_focus(self.context)
-        opening, waiting = self._opening_and_new_cards(plan)
-        due = (card for card in self._askable.due(now) if card not in plan.in_focus)
-        reviews = list(islice(due, MOST_REVIEWS_BEFORE_NEW))
-        has_backlog = next(due, None) is not None
-        focus: list[Item] = [
-            card for card in plan.in_focus if card in opening and not (has_backlog and card.is_waiting)
-        ]
-        new = [] if has_backlog else list(islice((card for card in waiting if card not in plan.in_focus), most_new))
-        asked = list(_one_of_each_note([*focus, *reviews, *new]))
-        focus, reviews, new = ([card for card in group if card in asked] for group in (focus, reviews, new))
-        resting = sum(card.is_met and not card.schedule.is_due(now) for card in self._without_just_asked(plan).in_focus)
-        return Lesson(focus, reviews, new, has_backlog, resting)
+            return Lesson([], [], [], has_backlog=False)
+        in_focus = todays_focus(self.context).in_focus
+        due_cards = self._reviews(self._askable, MOST_REVIEWS_BEFORE_NEW + len(in_focus) + 1)
+        met = list(_one_for_each_key(card for card in in_focus if card.is_met and not self._is_given_away(card)))
+        met_keys = set(map(sibling_key, met))
+        reviews = [card for card in due_cards if sibling_key(card) not in met_keys]
+        has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
+        new = [] if has_backlog else self._new_cards(most_new + len(in_focus))
+        new = [card for card in new if sibling_key(card) not in met_keys]
+        return Lesson(
+            focus=[card for card in in_focus if card in met or card in new],
+            review=reviews[:MOST_REVIEWS_BEFORE_NEW],
+            new=[card for card in new if card not in in_focus][:most_new],
+            has_backlog=has_backlog,
+        )
 
-    def _opening_and_new_cards(self, plan: FocusPlan) -> tuple[list[Item], Iterator[Item]]:
-        """The cards to begin with, and all the new cards that today allows.
+    def _today_of(self, pile: Pile) -> _Today:
+        today = _Today(pile)
+        if self.context.subject.is_archived:
+            return today
+        timetable = self._timetable
+        today.again = due.asked_and_due_again(pile, timetable.start_of_today, timetable.end_of_today)
+        today.due = due.keys_due(pile, timetable.end_of_today) - self._asked_today
+        taken = [self._asked_today, today.due]
+        if pile.kind == "card":
+            today.last_review = self._keys_for_last_review(pile).difference(*taken)
+            today.new = due.keys_waiting(pile).difference(*taken, today.last_review)
+        if self._goes_ahead:
+            today.ahead = due.keys_begun(pile).difference(*taken, today.last_review)
+            # A begun card goes before its new sibling, which the daily limit might hold back.
+            today.new -= today.ahead
+        return today
 
-        The focus cards come first. But the cards that a chat added today go before an older new card in focus.
-        """
-        in_focus = [card for card in plan.in_focus if self._includes(card)]
-        chosen = {place.card for place in plan.focus.places if place.is_chosen}
-        added_today = {card.id: card for card in self._askable.added_in_chats_on(self.context.today)}
+    def _keys_for_last_review(self, cards: Pile) -> set[str]:
+        last_review = self._timetable.last_review
+        if last_review is None or self.context.today < last_review.days[0]:
+            return set()
+        days_so_far = sum(day <= self.context.today for day in last_review.days)
+        return due.keys_for_last_review(cards, last_review.began_at, len(last_review.days), days_so_far)
 
-        def urgency(card: Item) -> tuple[int, ...]:
-            # The learner's own choice ranks highest. Among equals, the oldest card does.
-            is_todays = card.id in added_today
-            return card.id in chosen, is_todays and bool(card.session), is_todays, card in in_focus, -card.position
+    def _counts_with(self, cards: _Today) -> DueCounts:
+        mistakes = self._mistakes
+        return DueCounts(
+            reviews=len(cards.due) + sum(map(self._is_due_now, cards.again)),
+            mistakes=len(mistakes.due) + sum(map(self._is_due_now, mistakes.again)),
+            new_cards=len(cards.new),
+            new_cards_today=self._count_new_today(cards),
+            last_review=len(cards.last_review),
+            coming_back=sum(not self._is_due_now(item) for item in (*cards.again, *mistakes.again)),
+            ahead=len(cards.ahead) + len(mistakes.ahead),
+        )
 
-        waiting = [card for card in (*in_focus, *added_today.values()) if card.is_waiting]
-        preferred = sorted(waiting, key=urgency, reverse=True)
-        allowed = list(islice(_one_of_each_note(preferred), self._new_allowed))
-        opening: list[Item] = [card for card in in_focus if not card.is_waiting or card in allowed]
-        for place, card in enumerate(opening):
-            if card.is_waiting and card.id not in chosen and card.id not in added_today:
-                opening[place:place] = [each for each in allowed if each.id in added_today]
-                break
-        new = islice(_one_of_each_note(chain(preferred, self._askable.waiting())), self._new_allowed)
-        return opening, new
+    def _count_new_today(self, cards: _Today) -> int:
+        return len(cards.new) if self._new_allowed is None else min(len(cards.new), self._new_allowed)
 
-    def _includes(self, card: Card) -> bool:
-        tag = self._cards.tag
-        return card.id not in self._cards.without and (tag is None or tag_key(tag) in tag_keys(card.tags))
+    @cached_property
+    def _new_allowed(self) -> int | None:
+        """How many more new cards the daily limit allows today, or None if there is no limit."""
+        context = self.context
+        limit = context.goal.new_cards_per_day
+        if limit is None:
+            return None
+        return max(0, limit - Pile(context.ledger, context.subject.id, "card").count_begun_on(context.today))
 
-    def _without_just_asked(self, plan: FocusPlan) -> FocusPlan:
-        """Leave out the focus cards that were asked today since the focus was last updated, or a quiz never ends."""
+    def _reviews(self, today: _Today, most: int) -> list[Item]:
+        """The due items in order: those that are back after a miss, those that the learner chose, and the rest."""
+        items = list(filter(self._is_due_now, today.again))[:most]
+        return items + self._visited_today(today, today.due, most - len(items))
 
-        def was_just_asked(card: Card) -> bool:
-            if card.used_at <= (plan.focus.settled_at or 0):
-                return False
-            return is_same_day((self.context.calendar.day_of(card.used_at), card.used_at), self.context.moment)
+    def _visited_today(self, today: _Today, keys: set[str], most: int) -> list[Item]:
+        """For the first `most` of these keys, the item whose turn it is today."""
+        if most <= 0 or not keys:
+            return []
+        context = self.context
+        deadline = context.goal.deadline
+        is_deadline_close = deadline is not None and timedelta(0) <= deadline - context.today <= CLOSE_TO_A_DEADLINE
+        before = self._timetable.end_of_today if keys is today.due else math.inf
+        by_recall = due.keys_by_recall(today.pile, before, context.now, weakest_first=is_deadline_close)
+        in_order = _first_among(chain(map(sibling_key, self._chosen_cards), by_recall), keys, most)
+        items = {item.position: item for item in due.items_with_keys(today.pile, in_order)}
+        visits = self._timetable.visits(map(due.due_item_of, items.values()))
+        by_key = {each.item.sibling_key: items[each.item.position] for each in visits if each.day == context.today}
+        return [by_key[key] for key in in_order]
 
-        return replace(plan, in_focus=[card for card in plan.in_focus if not was_just_asked(card)])
+    def _weakest_ahead(self, today: _Today, most: int) -> list[Item]:
+        if most <= 0 or not today.ahead:
+            return []
+        by_recall = due.keys_by_recall(today.pile, math.inf, self.context.now, weakest_first=True)
+        in_order = _first_among(by_recall, today.ahead, most)
+        siblings = defaultdict(list)
+        for item in due.items_with_keys(today.pile, in_order):
+            if item.due_at is not None:
+                siblings[sibling_key(item)].append(item)
+        # Siblings take turns from day to day.
+        return [min(siblings[key], key=lambda item: item.used_at) for key in in_order]
+
+    def _new_cards(self, most: int) -> list[Item]:
+        """Today's new cards in order: the learner's choice, those that a chat added today, the focus, the oldest."""
+        today = self._askable
+        most = min(most, self._count_new_today(today))
+        if most <= 0:
+            return []
+        added_today = sorted(today.pile.added_in_chats_on(self.context.today), key=lambda card: not card.session)
+        preferred = [*self._chosen_cards, *added_today, *todays_focus(self.context).in_focus]
+        candidates = chain(filter(today.pile.includes, preferred), today.pile.waiting())
+        allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
+        return list(islice(_one_for_each_key(allowed), most))
+
+    @cached_property
+    def _chosen_cards(self) -> list[Item]:
+        """The cards that the learner has asked to practise next."""
+        ids = [place.card for place in self.context.subject.focus.places if place.is_chosen]
+        return items_by_id(self.context.ledger, ids)
+
+    def _is_due_now(self, item: Item) -> bool:
+        return item.due_at is not None and item.due_at <= self.context.now
+
+    def _is_given_away(self, card: Item) -> bool:
+        """Whether a sibling of the card has been asked today, and the card itself has not."""
+        return card.used_at < self._timetable.start_of_today and sibling_key(card) in self._asked_today
 
 
 class Round:
@@ -211,29 +288,44 @@ class Round:
     def __init__(self, context: StudyContext, wanted: RoundRequest) -> None:
         self.context = context
         self.wanted = wanted
-        subjects = [context.subject]
-        if wanted.all_subjects:
-            with_items = (each for each in active_subjects(context.ledger) if has_items(context.ledger, each.id))
-            subjects = sorted(with_items, key=lambda each: each.name)
-        self.queues = [Queue(context.on(each), wanted.tag, in_words_only=wanted.in_words_only) for each in subjects]
+        # DeepTutor's own questions belong to no subject, and have no tags.
+        self._has_questions = wanted.all_subjects and not wanted.tag
+        subjects = subjects_with_items(context) if wanted.all_subjects else [context]
+        self.queues = [
+            Queue(each, wanted.tag, in_words_only=wanted.in_words_only, goes_ahead=wanted.ahead) for each in subjects
+        ]
 
     def items(self) -> list[Item]:
         """The items in the order of asking. Subjects take turns, so that one backlog hides no other."""
         wanted = self.wanted
-        lists = [queue.next_items(wanted.limit, wanted.only) for queue in self.queues]
-        if not wanted.all_subjects:
-            return lists[0]
-        if not (wanted.tag or wanted.only):
-            lists.append(own_questions(self.context.ledger).due_with_untried_last(self.context.now, wanted.limit))
-        reviews = _in_turns([[item for item in items if item.kind == "mistake" or item.is_met] for items in lists])
-        new = _in_turns([[item for item in items if item.kind != "mistake" and not item.is_met] for items in lists])
-        return [*reviews, *new][: wanted.limit]
+        sources = [queue.next_items(wanted.limit, wanted.only) for queue in self.queues]
+        if self._has_questions and not wanted.only:
+            questions = own_questions(self.context.ledger).due_with_untried_last(self.context.now, wanted.limit)
+            tried = [each for each in questions if each.is_met]
+            sources.append(NextItems(reviews=tried, new=[each for each in questions if not each.is_met], ahead=[]))
+        reviews = _in_turns([each.reviews for each in sources])
+        new = _in_turns([each.new for each in sources])
+        ahead = _in_turns([each.ahead for each in sources])
+        return [*reviews, *new, *ahead][: wanted.limit]
 
     def count_questions_due(self) -> int:
-        """How many of DeepTutor's own questions are due. They are asked only in a round over all subjects."""
-        if self.wanted.tag or not self.wanted.all_subjects:
-            return 0
-        return own_questions(self.context.ledger).count_due(self.context.now)
+        """How many of DeepTutor's own questions are due."""
+        return self._count_questions_due_by(self.context.now)
+
+    def count_tomorrow(self) -> int:
+        """How much will be asked tomorrow if nothing more is done today, new cards included."""
+        end_of_tomorrow = self.context.calendar.start_after(self.context.now, 2) - 1
+        ours = sum(queue.tomorrow().counts().left_today for queue in self.queues)
+        return ours + self._count_questions_due_by(end_of_tomorrow)
+
+    def _count_questions_due_by(self, time: float) -> int:
+        return own_questions(self.context.ledger).count_due(time) if self._has_questions else 0
+
+
+def subjects_with_items(context: StudyContext) -> list[StudyContext]:
+    """A context for each subject that has cards or mistakes and is not archived, by name."""
+    subjects = (each for each in active_subjects(context.ledger) if has_items(context.ledger, each.id))
+    return [context.on(each) for each in sorted(subjects, key=lambda each: each.name)]
 
 
 def due_counts(context: StudyContext) -> dict[str, int]:
@@ -241,51 +333,28 @@ def due_counts(context: StudyContext) -> dict[str, int]:
     return Queue(context).counts().as_json()
 
 
-def put_off_today(context: StudyContext) -> frozenset[str]:
-    """The ids of the cards that wait until tomorrow, because a card that gives them away was asked today."""
-    return put_off_since(context.ledger, context.subject.id, context.calendar.start_of(context.today))
-
-
-def last_review_of(context: StudyContext) -> LastReview | None:
-    """The last review before the subject's deadline, or None if no deadline is ahead."""
-    goal = context.goal
-    if goal.deadline is None or goal.deadline < context.today:
-        return None
-    cards = Pile(context.ledger, context.subject.id, "card")
-    # Every card that has been begun has a due date.
-    begun = cards.count_due(math.inf)
-    # A card takes about a minute, and cards may take half of the day's minutes.
-    days_needed = math.ceil(2 * begun / goal.minutes_a_day)
-    final = _final_days(context, goal.deadline, min(MOST_FINAL_DAYS, max(FEWEST_FINAL_DAYS, days_needed)))
-    days = [day for day in final if day >= context.today] or [goal.deadline]
-    began_at = context.calendar.start_of(final[0])
-    if context.now < began_at:
-        return LastReview(days, begun, began_at)
-    left = cards.count_unseen_since(began_at, context.now)
-    done_today = cards.count_used_since(context.calendar.start_of(context.today))
-    share = math.ceil((left + done_today) / len(days)) - done_today if days[0] == context.today else 0
-    return LastReview(days, left, began_at, max(0, share))
-
-
 def without_repeats(items: Iterable[Item]) -> list[Item]:
     return list({each.id: each for each in items}.values())
 
 
-def _final_days(context: StudyContext, deadline: date, length: int) -> list[date]:
-    """The last `length` study days before the deadline. It looks weeks back, as a week may have only one."""
-    first = deadline - min(timedelta(weeks=MOST_FINAL_DAYS), deadline - date.min)
-    return context.goal.study_days(first, deadline)[-length:] or [deadline]
+def _first_among(keys: Iterable[str], wanted: set[str], most: int) -> list[str]:
+    """The first `most` different keys that are wanted. No more keys are read than that takes."""
+    found: dict[str, None] = {}
+    for key in keys:
+        if key in wanted:
+            found[key] = None
+            if len(found) == min(most, len(wanted)):
+                break
+    return list(found)
 
 
-def _one_of_each_note(items: Iterable[Item]) -> Iterator[Item]:
-    """Leave out each item that an earlier one gives away: itself, its reverse, or a card made of the same text."""
-    seen: set[object] = set()
+def _one_for_each_key(items: Iterable[Item]) -> Iterator[Item]:
+    """Leave out each item that comes twice, or after one of its siblings."""
+    seen = set()
     for item in items:
-        note = item.note_id if isinstance(item, Card) and item.note_id else item.id
-        front = front_key(item.front)
-        back = front_key(item.back)
-        if note not in seen and (back, front) not in seen:
-            seen |= {note, (front, back)}
+        key = sibling_key(item)
+        if key not in seen:
+            seen.add(key)
             yield item
 
 

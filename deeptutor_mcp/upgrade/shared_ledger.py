@@ -23,7 +23,6 @@ from deeptutor_mcp.files import sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to, format_of
 from deeptutor_mcp.state.search_index import index_folder
-from deeptutor_mcp.study.cards.trend import WEEKS_BACK
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import item_id_for
 from deeptutor_mcp.study.ledger.anki import save_anki_logs
@@ -44,6 +43,7 @@ from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, item_at, reviews_of
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from deeptutor_mcp.study.material.anki_progress import BUTTONS
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Mistake
+from deeptutor_mcp.study.reports.trend import WEEKS_BACK
 from deeptutor_mcp.study.scheduler import replay
 from deeptutor_mcp.upgrade.earlier_entries import focus_in
 from deeptutor_mcp.upgrade.earlier_files import JOURNAL

@@ -95,5 +95,5 @@ def test_free_days_never_exceed_the_days_of_free_use_since_help(steps):
             assert after.due_at > at
         else:
             assert result in ("free", "easy")
-            assert not (before.is_due(at))
+            assert before.due_at > at
         assert bool(since_help) <= after.free_days <= len(since_help)

@@ -13,7 +13,7 @@ from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.inputs import NewCard
-from deeptutor_mcp.study.ledger.items import put_off_siblings, save_item
+from deeptutor_mcp.study.ledger.items import save_item
 from deeptutor_mcp.study.model import Card, Item, SessionDay
 from deeptutor_mcp.study.session_days import current_session_day
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
@@ -57,7 +57,6 @@ def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDa
         session_day = session_day or current_session_day(context, is_practice=False)
         is_bulk = len(sent) > MOST_IN_A_CONVERSATION
         added = save_item(context.ledger, replace(card, came_in_bulk=is_bulk, **context.origin_of_an_item(session_day)))
-        put_off_siblings(context.ledger, added)
         near_twin = earlier_cards.near_twin_of(added) if is_named_by_front else None
         additions.append(Addition(added, is_new=True, near_twin=near_twin))
     return additions

@@ -124,6 +124,7 @@ def choose_focus(context: StudyContext, leaving: Sequence[Item], coming: Sequenc
         raise invalid("practise_next", message)
     for card in only(Card, named):
         card.is_moved_on = card.id in {each.id for each in leaving}
+        card.chosen_at = 0 if card.is_moved_on else context.now
         save_item(context.ledger, card)
     return save_focus(context, [card.id for card in coming])
 

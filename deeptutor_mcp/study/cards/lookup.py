@@ -16,11 +16,14 @@ from deeptutor_mcp.study.ids import is_item_id, is_number
 from deeptutor_mcp.study.ledger.items import DELETED_SECONDS_KEPT, SomeItem, cards_like, item_with_entry, items_known_as
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.model import Card, Item
+from deeptutor_mcp.study.timetable import Timetable
 from deeptutor_mcp.text.cloze import filled
 from deeptutor_mcp.text.likeness import identity_of, is_alike, is_same_text
 from deeptutor_mcp.text.media_marks import in_words, without_media
+from deeptutor_mcp.text.spacing import one_line
 
 MAX_CANDIDATES = 10
+SIDE_CHARS = 80
 
 
 class Lookup:
@@ -228,8 +231,15 @@ def whole_card_view(item: Item) -> dict[str, Any]:
     return view | {"is_from_anki": isinstance(item, Card) and bool(item.anki), "is_mistake": item.kind == "mistake"}
 
 
+def shortened(side: str) -> str:
+    """A card's side as one short line."""
+    text = one_line(in_words(side))
+    return text if len(text) <= SIDE_CHARS else f"{text[: SIDE_CHARS - 1]}…"
+
+
 def due_at_view(context: StudyContext, item: Item) -> dict[str, str | None]:
-    return {"due_at": context.calendar.local_time(item.due_at).isoformat(timespec="seconds") if item.due_at else None}
+    due_at = Timetable(context.home_of(item)).next_asked_at(item)
+    return {"due_at": context.calendar.local_time(due_at).isoformat(timespec="seconds") if due_at else None}
 
 
 def _live(items: Sequence[SomeItem]) -> list[SomeItem]:

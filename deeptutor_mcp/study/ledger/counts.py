@@ -6,7 +6,8 @@ choosing an index by that column.
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -15,15 +16,11 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, items_by_id, tag_key
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
 from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
-from deeptutor_mcp.study.scheduler import AFTER_A_MISS_SECONDS
 
-_BEFORE_ANY_TIME = -1
 _ARCHIVED = "SELECT id FROM subjects WHERE is_archived"
 # Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
-_WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
+WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
 _SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
-_COMING_BACK = f"due_at > :now AND due_at <= :now + {AFTER_A_MISS_SECONDS} AND +status = 'shaky'"
-_UNSEEN = "due_at > :now AND used_at < :since"
 
 
 @dataclass(frozen=True)
@@ -36,31 +33,22 @@ class Pile:
     tag: str | None = None
     # Leaves out the cards that need a picture or a sound.
     in_words_only: bool = False
-    # The ids of a few items to leave out.
-    without: Collection[str] = ()
 
     def count(self, condition: str = "true", **values: object) -> int:
-        values |= self._values
-        count = ITEMS.count(self.ledger, self._in_this_pile(condition), **values)
-        if count and self.without:
-            # The indexes hold no ids. Subtracting spares reading the row of every item that is counted.
-            query = f"SELECT count(*) FROM {AMONG} CROSS JOIN items ON id = value WHERE {self._in_this_pile(condition)}"
-            count -= self.ledger.value(query, among=as_list(self.without), **values)
-        return count
+        return ITEMS.count(self.ledger, self._in_this_pile(condition), **self.values, **values)
 
     def each(self, condition: str, order: str, **values: object) -> Iterator[Item]:
-        for item in ITEMS.each(
-            self.ledger, self._in_this_pile(condition), f"ORDER BY {order}", **self._values, **values
-        ):
-            if item.id not in self.without:
-                yield item
+        return ITEMS.each(self.ledger, self._in_this_pile(condition), f"ORDER BY {order}", **self.values, **values)
 
-    def count_due(self, until: float, after: float = _BEFORE_ANY_TIME) -> int:
-        return self.count("due_at > :after AND due_at <= :until", after=after, until=until)
+    def select(self, columns: str, condition: str, order: str = "", **values: object) -> sqlite3.Cursor:
+        query = f"SELECT {columns} FROM items WHERE {self._in_this_pile(condition)} {order}"
+        return self.ledger.run(query, **self.values, **values)
 
-    def due(self, now: float) -> Iterator[Item]:
-        """The due items, the longest due first."""
-        return self.each("due_at <= :now", "due_at, position", now=now)
+    def includes(self, item: Item) -> bool:
+        return self.count("position = :position", position=item.position) > 0
+
+    def count_due(self, until: float) -> int:
+        return self.count("due_at <= :until", until=until)
 
     def due_with_untried_last(self, now: float, most: int) -> list[Item]:
         """The due items, with those that the learner has never answered at the end."""
@@ -68,11 +56,11 @@ class Pile:
         return list(self.each("due_at <= :now", order, now=now, most=most))
 
     def count_waiting(self) -> int:
-        return self.count(_WAITING)
+        return self.count(WAITING)
 
     def waiting(self) -> Iterator[Item]:
         """The new cards, the oldest first."""
-        return self.each(_WAITING, "position")
+        return self.each(WAITING, "position")
 
     def added_in_chats_on(self, day: date) -> Iterator[Item]:
         """The new cards that were added on that day, except in bulk."""
@@ -85,27 +73,10 @@ class Pile:
         """The shaky cards, the oldest first, except those that the learner has chosen to move on from."""
         return self.each(f"{_SHAKY} AND NOT is_moved_on", "position")
 
-    def count_coming_back(self, now: float) -> int:
-        return self.count(_COMING_BACK, now=now)
-
-    def coming_back(self, now: float, most: int) -> Iterator[Item]:
-        """The items that were just missed, and are due again within minutes."""
-        return self.each(_COMING_BACK, "due_at LIMIT :most", now=now, most=most)
-
-    def count_unseen_since(self, since: float, now: float) -> int:
-        return self.count(_UNSEEN, since=since, now=now)
-
-    def unseen_since(self, since: float, now: float) -> Iterator[Item]:
-        """The begun cards that are not due and were last asked before `since`, the best known first."""
-        return self.each(_UNSEEN, "due_at DESC, position DESC", since=since, now=now)
-
-    def count_used_since(self, since: float) -> int:
-        return self.count("due_at > 0 AND used_at >= :since", since=since)
-
-    def count_needing_media(self, now: float) -> tuple[int, int]:
-        """How many due cards, and how many new ones, need a picture or a sound."""
-        due = self.count("needs_media = 1 AND is_waiting = 0 AND due_at <= :now", now=now)
-        return due, self.count("needs_media = 1 AND is_waiting = 1")
+    def has_media(self) -> bool:
+        """Whether any of the subject's cards needs a picture or a sound."""
+        query = f"SELECT 1 FROM items WHERE {IN_SUBJECT} AND needs_media = 1 LIMIT 1"
+        return bool(self.ledger.value(query, **self.values))
 
     def count_long_overdue(self, now: float) -> int:
         """How many learning or secure cards are overdue by more than a month, and by more than their last interval."""
@@ -129,20 +100,23 @@ class Pile:
         later = self._in_this_pile("(due_at, position) > (:due_at, :position)")
         query = f"SELECT due_at, position, id FROM items WHERE {later} ORDER BY due_at, position LIMIT 1 OFFSET :skip"
         ids = []
-        row = self.ledger.run(query, **self._values, due_at=-math.inf, position=0, skip=step // 2).fetchone()
+        row = self.ledger.run(query, **self.values, due_at=-math.inf, position=0, skip=step // 2).fetchone()
         while row:
             ids.append(row[2])
-            row = self.ledger.run(query, **self._values, due_at=row[0], position=row[1], skip=step - 1).fetchone()
+            row = self.ledger.run(query, **self.values, due_at=row[0], position=row[1], skip=step - 1).fetchone()
         return items_by_id(self.ledger, ids)
 
     def newest_ids(self, status: str) -> list[str]:
         """The ids of the items with this status, newest first. Suspended items have only the status "suspended"."""
         condition = "is_suspended" if status == "suspended" else "status = :status AND NOT is_suspended"
         query = f"SELECT id FROM items WHERE {self._in_this_pile(condition)} ORDER BY position DESC"
-        return self.ledger.column(query, **self._values, status=status)
+        return self.ledger.column(query, **self.values, status=status)
 
     def _in_this_pile(self, condition: str) -> str:
-        condition = f"{IN_SUBJECT} AND ({condition})"
+        return self.narrowed(f"{IN_SUBJECT} AND ({condition})")
+
+    def narrowed(self, condition: str) -> str:
+        """The condition, with the pile's tag and its need for words added."""
         if self.tag:
             condition += " AND instr(tag_keys, :tag)"
         if self.in_words_only:
@@ -150,22 +124,13 @@ class Pile:
         return condition
 
     @property
-    def _values(self) -> dict[str, object]:
+    def values(self) -> dict[str, object]:
         return {"subject": self.subject_id, "kind": self.kind, "tag": self.tag and tag_key(self.tag)}
 
 
 def own_questions(ledger: Transaction) -> Pile:
     """DeepTutor's own questions, which belong to no subject."""
     return Pile(ledger, "", "question")
-
-
-def due_times(ledger: Transaction, subject_id: str) -> list[tuple[float, str]]:
-    """When each of the subject's cards and mistakes falls due, with its id, the earliest first."""
-    return ledger.run(
-        "SELECT due_at, id FROM items WHERE subject_id = :subject "
-        "AND kind IN ('card', 'mistake') AND deleted_at IS NULL AND due_at IS NOT NULL ORDER BY due_at, position",
-        subject=subject_id,
-    ).fetchall()
 
 
 def review_times(ledger: Transaction, since: float) -> list[float]:

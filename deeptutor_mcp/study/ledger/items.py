@@ -4,7 +4,7 @@ A deleted item is "in the bin" until it is erased. An "entry" is an item's copy 
 An item's schedule comes from replaying its reviews in order. A review is "void" once a correction has replaced it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -32,12 +32,13 @@ IN_SUBJECT = "subject_id = :subject AND kind = :kind AND deleted_at IS NULL"
 # The columns that a review can change.
 _SCHEDULE_COLUMNS = (
     *("schedule", "used_at", "given_due_at", "is_marked_resolved", "status", "due_at"),
-    *("is_waiting", "is_resolved", "is_open_mistake", "first_day", "lapses"),
+    *("is_waiting", "is_resolved", "is_open_mistake", "first_day", "lapses", "stability"),
 )
 _LISTED_BY_STATUS = {
     None: "deleted_at IS NULL",
     "deleted": "deleted_at > :oldest",
-    "due": "deleted_at IS NULL AND due_at <= :now",
+    # The caller keeps those that the queue has for today.
+    "due": "deleted_at IS NULL AND due_at IS NOT NULL",
     "suspended": "deleted_at IS NULL AND is_suspended",
     "mistake": "deleted_at IS NULL AND kind = 'mistake'",
 }
@@ -54,6 +55,16 @@ _LISTED_IN_ORDER = {
 def front_key(front: str) -> str:
     """A key that is the same for all fronts that match loosely."""
     return digest(loose(with_dollars(in_words(front))), length=12)
+
+
+def sibling_key(item: Item) -> str:
+    """A key that the cards of one note share. A card with no note shares its key with a card that is its reverse."""
+    if isinstance(item, Card) and item.note_id:
+        return item.note_id
+    # The words of a side that is a picture say too little to match by.
+    if item.kind != "card" or item.needs_media:
+        return item.id
+    return "".join(sorted([front_key(item.front), front_key(item.back)]))
 
 
 def group_key(mistake: Mistake) -> str:
@@ -93,6 +104,8 @@ ITEMS: Table[Item] = Table(
         "first_day": lambda item: item.schedule.first_day and str(item.schedule.first_day),
         "lapses": lambda item: item.schedule.lapses,
         "front_key": lambda item: front_key(item.front),
+        "stability": lambda item: item.schedule.stability,
+        "sibling_key": sibling_key,
         "group_key": lambda item: group_key(item) if isinstance(item, Mistake) else None,
         "tag_keys": lambda item: tag_keys(item.tags),
         "media": lambda item: " ".join(media_in(item.front, item.back, item.explanation)),
@@ -169,6 +182,11 @@ def item_at(ledger: Transaction, position: int) -> Item | None:
     return ITEMS.first(ledger, "position = :position", position=position)
 
 
+def items_at(ledger: Transaction, positions: Sequence[int]) -> list[Item]:
+    found = {item.position: item for item in ITEMS.each(ledger, f"position IN {AMONG}", among=as_list(positions))}
+    return [found[position] for position in positions]
+
+
 def with_deleted(ledger: Transaction, ids: Iterable[str]) -> list[Item]:
     """The items with these ids, in that order, including any that are in the bin."""
     ids = list(ids)
@@ -237,6 +255,11 @@ def has_items(ledger: Transaction, subject_id: str, kinds: Iterable[Kind] = ("ca
     return any(ledger.value(query, subject=subject_id, kind=kind) for kind in kinds)
 
 
+def count_cards_up_to(ledger: Transaction, subject_id: str, most: int) -> int:
+    query = f"SELECT count(*) FROM (SELECT 1 FROM items WHERE {IN_SUBJECT} LIMIT :most)"
+    return int(ledger.value(query, subject=subject_id, kind="card", most=most))
+
+
 def count_cards_of_session_day(ledger: Transaction, session_day_id: int) -> int:
     return ITEMS.count(ledger, "session_day_id = :id AND kind = 'card'", id=session_day_id)
 
@@ -256,17 +279,18 @@ def items_with_tag(ledger: Transaction, subject_id: str, tag: str) -> list[Item]
     return ITEMS.where(ledger, condition, "ORDER BY position", subject=subject_id, tag=tag_key(tag))
 
 
-def listed_texts(ledger: Transaction, subject_id: str, wanted: Listing, now: float) -> Iterable[tuple[str, str]]:
-    """The id of each item with the wanted status and tag, in order. If there is a query, each has its text too."""
+def listed_texts(
+    ledger: Transaction, subject_ids: Iterable[str], wanted: Listing, now: float
+) -> Iterable[tuple[int, str]]:
+    """The position of each item with the wanted status and tag, in order. With a query, each has its text too."""
     text = "front || ' ' || back || ' ' || explanation || ' ' || coalesce(misconception, '')" if wanted.query else "''"
     status = _LISTED_BY_STATUS.get(wanted.status, "deleted_at IS NULL AND status = :status AND NOT is_suspended")
     return ledger.run(
-        f"SELECT id, {text} FROM items WHERE subject_id = :subject AND {status} "
+        f"SELECT position, {text} FROM items WHERE subject_id IN {AMONG} AND {status} "
         f"AND (:tag IS NULL OR instr(tag_keys, :tag)) {_LISTED_IN_ORDER[wanted.sort]}",
-        subject=subject_id,
+        among=as_list(subject_ids),
         status=wanted.status,
         tag=wanted.tag and tag_key(wanted.tag),
-        now=now,
         oldest=now - DELETED_SECONDS_KEPT,
     )
 
@@ -276,42 +300,6 @@ def sides_in(ledger: Transaction, subject_id: str, *, in_the_bin: bool) -> Itera
     condition = "subject_id = :subject AND (deleted_at IS NOT NULL) = :in_the_bin"
     query = f"SELECT id, kind, front, substr(back, 1, 300) FROM items WHERE {condition}"
     return ledger.run(query, subject=subject_id, in_the_bin=in_the_bin)
-
-
-def put_off_siblings(ledger: Transaction, card: Card) -> None:
-    """Record in `put_off` which cards must wait because a sibling was asked after them, and when that was.
-
-    Siblings share a note, or are a reversed pair. One gives the other's answer away, so they are not asked on one day.
-    """
-    candidates = ledger.run(
-        "SELECT id, used_at, note_id, back FROM items WHERE (front_key = :back OR (note_id = :note AND note_id != '')) "
-        "AND +subject_id = :subject AND +kind = 'card' AND +deleted_at IS NULL AND id != :id",
-        # Thousands of fronts can be a picture and no words, so those are not searched for a reverse.
-        back=None if card.needs_media else front_key(card.back),
-        note=card.note_id,
-        subject=card.subject_id,
-        id=card.id,
-    )
-    for sibling_id, used_at, note_id, back in candidates.fetchall():
-        is_sibling = (note_id and note_id == card.note_id) or front_key(back) == front_key(card.front)
-        if is_sibling and used_at != card.used_at:
-            waiting = sibling_id if used_at < card.used_at else card.id
-            statement = "INSERT INTO put_off VALUES (:id, :at) ON CONFLICT (item_id) DO UPDATE SET at = max(at, :at)"
-            ledger.run(statement, id=waiting, at=max(used_at, card.used_at))
-
-
-def cards_used_since(ledger: Transaction, subject_id: str, since: float) -> list[Card]:
-    condition = f"{IN_SUBJECT} AND due_at > 0 AND used_at >= :since"
-    return only(Card, ITEMS.each(ledger, condition, subject=subject_id, kind="card", since=since))
-
-
-def put_off_since(ledger: Transaction, subject_id: str, since: float) -> frozenset[str]:
-    """The ids of the subject's cards that have not been asked since that time, although a sibling has."""
-    query = (
-        "SELECT id FROM put_off CROSS JOIN items ON id = item_id "
-        "WHERE at >= :since AND used_at < :since AND subject_id = :subject"
-    )
-    return frozenset(ledger.column(query, subject=subject_id, since=since))
 
 
 def reviews_of(ledger: Transaction, item: Item) -> list[Review]:
@@ -397,5 +385,3 @@ def _replay(ledger: Transaction, item: Item) -> None:
 
 def _save_schedule(ledger: Transaction, item: Item) -> None:
     ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
-    if isinstance(item, Card):
-        put_off_siblings(ledger, item)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date
+from itertools import groupby
 from typing import TypeVar
 
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -86,6 +88,14 @@ def debriefs_with(ledger: Transaction, content: str, most: int) -> list[Debrief]
 
 def goal_of(ledger: Transaction, subject_id: str) -> GoalTerms:
     return next((goal.terms for goal in data_of(ledger, subject_id, Goal, latest=1)), GoalTerms())
+
+
+def day_deadline_was_set(ledger: Transaction, subject_id: str) -> date:
+    """The day since which the subject's goal has had its present deadline."""
+    records = RECORDS.each(ledger, _OF_KIND, "ORDER BY position DESC", subject=subject_id, kind="goal")
+    goals = (each.data for each in records if isinstance(each.data, Goal))
+    _, with_that_deadline = next(groupby(goals, lambda goal: goal.terms.deadline))
+    return min(goal.day for goal in with_that_deadline)
 
 
 def scheduler_settings_of(ledger: Transaction, subject: Subject) -> SchedulerSettings | None:

@@ -258,6 +258,25 @@ ALTER TABLE items ADD COLUMN original_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE items ADD COLUMN is_withdrawn INTEGER NOT NULL DEFAULT 0;
 """
 
+_ONE_QUEUE = """
+DROP TABLE put_off;
+ALTER TABLE items ADD COLUMN chosen_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE items ADD COLUMN sibling_key TEXT NOT NULL DEFAULT '';
+ALTER TABLE items ADD COLUMN stability REAL;
+UPDATE items SET sibling_key = coalesce(nullif(note_id, ''), id), stability = json_extract(schedule, '$.stability');
+DROP INDEX items_by_note;
+CREATE INDEX items_by_sibling_key ON items (sibling_key);
+DROP INDEX items_by_due_date;
+CREATE INDEX items_by_due_date ON items (
+    subject_id, kind, deleted_at, due_at, position, used_at, stability, needs_media, sibling_key
+);
+DROP INDEX items_by_status;
+CREATE INDEX items_by_status ON items (
+    subject_id, kind, deleted_at, status, is_waiting, is_suspended, position, needs_media, sibling_key
+);
+CREATE INDEX items_by_last_use ON items (subject_id, used_at, deleted_at, sibling_key) WHERE used_at != 0;
+"""
+
 MIGRATIONS = {
     "the study record": _THE_STUDY_RECORD,
     "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
@@ -265,4 +284,5 @@ MIGRATIONS = {
     "ask my tutor": _ASK_MY_TUTOR,
     "the scheduler's settings, and the result hard": _SCHEDULER_SETTINGS,
     "assignments": _ASSIGNMENTS,
+    "one queue": _ONE_QUEUE,
 }

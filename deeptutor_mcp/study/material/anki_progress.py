@@ -12,12 +12,12 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from deeptutor_mcp.material.decks.cards import Progress
-from deeptutor_mcp.study.cards.trend import WEEKS_BACK
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.anki import anki_log_of, save_anki_logs
 from deeptutor_mcp.study.ledger.items import REVIEWS, erase_blank_snapshots, reviews_of
 from deeptutor_mcp.study.model import SECURE_DAYS, Item, Result, Review, Schedule
+from deeptutor_mcp.study.reports.trend import WEEKS_BACK
 from deeptutor_mcp.study.scheduler import replay
 
 # A row of `Progress.log`. The first value is the review's time in milliseconds, the second the button that was

@@ -20,11 +20,9 @@ from deeptutor_mcp.study.ledger.items import (
     ITEMS,
     REVIEWS,
     cards_moved_out_of,
-    cards_used_since,
     first_id_of,
     first_ids,
     items_in,
-    put_off_siblings,
     save_item,
 )
 from deeptutor_mcp.study.ledger.receipts import ImportCounts, count_cards_of_import, save_shared_card
@@ -92,9 +90,6 @@ class _Import:
         if new or counts.updated:
             self._add(new, known.own_cards)
         save_notes(self._ledger, self._deck)
-        today_began = self._context.calendar.start_of(self._context.today)
-        for asked_today in cards_used_since(self._ledger, self._context.subject.id, today_began):
-            put_off_siblings(self._ledger, asked_today)
         return counts
 
     def _without_deleted(self, cards: list[DeckCard], *, restores: bool) -> list[DeckCard]:

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from deeptutor_mcp.errors import shown
@@ -16,11 +16,12 @@ from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
 from deeptutor_mcp.study.checks.outlook import outlook_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
+from deeptutor_mcp.study.ledger.items import items_at
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, Frame, Plan, PlanDay, Task, lay_out
 from deeptutor_mcp.study.planning.topic import Topic
-from deeptutor_mcp.study.queue import LastReview, last_review_of
+from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import Results
 from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
 
@@ -87,36 +88,18 @@ def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
 
 def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]) -> CardLoad:
     """Add the subject's own cards and mistakes to `due`, which counts what falls due on each day."""
-    cards = Pile(context.ledger, context.subject.id, "card")
-    mistakes = Pile(context.ledger, context.subject.id, "mistake")
+    queue = Queue(context)
+    last_review: Counter[date] = Counter()
+    for day, visits in queue.forecast(len(dates)).items():
+        last_review[day] = sum(visit.is_last_review for visit in visits)
+        due[day] += len(visits) - last_review[day]
     goal = context.goal
-    last_review = last_review_of(context) if goal.deadline in dates else None
-    due[context.today] += mistakes.count_due(context.now) + cards.count_due(context.now)
-    counted_until = context.now
-    for day in dates[1:]:
-        end_of_day = context.calendar.start_of(day + timedelta(1))
-        due[day] += mistakes.count_due(end_of_day, after=counted_until)
-        # Cards that fall due during the last review are counted as part of that review.
-        if last_review is None or end_of_day <= last_review.began_at:
-            due[day] += cards.count_due(end_of_day, after=counted_until)
-        counted_until = end_of_day
     new_a_day = goal.new_cards_per_day
     if new_a_day is None:
         new_a_day = goal.focus_size or DEFAULT_SIZE
-    new_today = max(0, new_a_day - cards.count_begun_on(context.today))
-    last_review_by_day = _cards_by_day(last_review, context.today) if last_review else {}
-    return CardLoad(due, last_review_by_day, cards.count_waiting(), new_a_day, new_today)
-
-
-def _cards_by_day(last_review: LastReview, today: date) -> dict[date, int]:
-    """Divide the last review's cards among its days. Today's number is given, and later days share the rest evenly."""
-    counts = {today: last_review.cards_today} if today in last_review.days else {}
-    cards_left = last_review.cards_left - last_review.cards_today
-    later_days = [day for day in last_review.days if day != today]
-    for days_filled, day in enumerate(later_days):
-        counts[day] = math.ceil(cards_left / (len(later_days) - days_filled))
-        cards_left -= counts[day]
-    return counts
+    cards = Pile(context.ledger, context.subject.id, "card")
+    new_today = min(queue.counts().new_cards_today, max(0, new_a_day - cards.count_begun_on(context.today)))
+    return CardLoad(due, +last_review, cards.count_waiting(), new_a_day, new_today)
 
 
 def study_plan(
@@ -211,15 +194,13 @@ def _task_viewer(context: StudyContext, plan: Plan, topic: Topic) -> Callable[[T
 
     Call that function on the tasks in the plan's order: each call uses up the next cards of its action's queue.
     """
-    last_review = last_review_of(context)
-    # A card that falls due after this time is asked in the last review, and not in an ordinary one.
-    cutoff = max(last_review.began_at, context.now) if last_review and plan.minutes_of("last_review") else math.inf
+    visits = list(chain.from_iterable(Queue(context).forecast(len(plan.days)).values()))
+    last_review = items_at(context.ledger, [visit.item.position for visit in visits if visit.is_last_review])
+    reviewed = {visit.item.position for visit in visits if not visit.is_last_review}
     due = sorted((item for item in topic.items if item.is_met and item.due_at), key=lambda item: item.due_at or 0)
-    cards = Pile(context.ledger, context.subject.id, "card")
-    awaiting_last_review = list(cards.unseen_since(last_review.began_at, context.now)) if last_review else []
     queues = {
-        "review_question": (item for item in due if item.kind != "card" or (item.due_at or 0) <= cutoff),
-        "last_review": iter(awaiting_last_review + topic.new_cards),
+        "review_question": (item for item in due if item.subject_id != context.subject.id or item.position in reviewed),
+        "last_review": iter(last_review + topic.new_cards),
         "learn_card": iter(topic.new_cards),
     }
 

@@ -1,7 +1,6 @@
 """Today's agenda: the first day of the plan that `create_study_plan` shows, with the tool call for each step.
 
-A card takes one minute, so the `minutes` of a task on cards are also its number of cards. `resting_focus` is the number
-of cards that are practised today because they are in focus, though they are neither new nor due.
+A card takes one minute, so the `minutes` of a task on cards are also its number of cards.
 """
 
 from collections import Counter
@@ -58,7 +57,7 @@ class Step:
         return {"action": self.action, "minutes": self.minutes, **self.about, "why": self.why} | unless_empty(call=call)
 
 
-def subject_plan(course: CourseStanding, resting_focus: int = 0) -> Plan:
+def subject_plan(course: CourseStanding) -> Plan:
     """The plan for a whole subject. It has no lessons once the deadline has passed or the subject is archived."""
     context = course.context
     topic = (
@@ -68,7 +67,6 @@ def subject_plan(course: CourseStanding, resting_focus: int = 0) -> Plan:
     )
     minutes = context.goal.minutes_a_day
     frame = frame_for(context, topic, days_to_plan(context), minutes, other_items=course.items, has_own_cards=True)
-    frame.cards.due[context.today] += resting_focus
     return lay_out(topic, frame, context.calendar)
 
 
@@ -76,10 +74,10 @@ def _has_deadline_passed(context: StudyContext) -> bool:
     return context.goal.deadline is not None and context.goal.deadline < context.today
 
 
-def todays_steps(course: CourseStanding, plan: Plan, resting_focus: int, priorities: Sequence[str]) -> list[Step]:
+def todays_steps(course: CourseStanding, plan: Plan, priorities: Sequence[str]) -> list[Step]:
     context = course.context
     today = plan.days[0]
-    steps = _steps_on_cards(course, today.tasks, resting_focus) + _steps_on_points(course, today.tasks)
+    steps = _steps_on_cards(course, today.tasks) + _steps_on_points(course, today.tasks)
     steps.sort(key=lambda step: step.action != "placement_check")
     spare = min(MOST_FOLLOW_UP_MINUTES, context.goal.minutes_a_day - today.minutes)
     if _has_deadline_passed(context):
@@ -141,7 +139,7 @@ def _exam(course: CourseStanding, task: Task) -> Step:
     )
 
 
-def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task], resting_focus: int) -> list[Step]:
+def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
     """Share today's reviews out among the subject's mistakes, its cards and the course's questions, in that order."""
     context = course.context
 
@@ -153,7 +151,7 @@ def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task], resting_focus
     counts = Counter({task.action: task.minutes for task in tasks if task.action in ON_CARDS})
     reviews = counts["review_question"]
     mistakes = min(due["mistakes"], reviews)
-    cards = min(due["reviews"] + resting_focus, reviews - mistakes)
+    cards = min(due["reviews"], reviews - mistakes)
     counts["review_question"] = cards
     kinds = "; ".join(words for action, words in _KINDS_OF_CARD.items() if counts[action])
     steps = [

@@ -12,7 +12,6 @@ from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.cards.lookup import card_view
-from deeptutor_mcp.study.cards.trend import missed_again_and_again
 from deeptutor_mcp.study.checks.readiness import names_by_step
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import undelivered_writes
@@ -34,6 +33,7 @@ from deeptutor_mcp.study.reports.agenda import about_the_agenda, subject_plan, t
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import recent_debriefs
 from deeptutor_mcp.study.reports.progress import other_subjects, pace_report
+from deeptutor_mcp.study.reports.trend import missed_again_and_again
 from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view, is_benchmark_day
@@ -126,7 +126,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
     goal = context.goal
     course = CourseStanding(context, work)
     lesson = Queue(context).lesson(most_new=3)
-    plan = subject_plan(course, lesson.resting)
+    plan = subject_plan(course)
     debriefs = recent_debriefs(context, most=3)
     often_missed = missed_again_and_again(context, most=2)
     pace = pace_report(course)
@@ -137,7 +137,7 @@ def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str
 
     material: Row = {"subject": subject.name, "agenda": []}
     if not subject.is_archived:
-        steps = todays_steps(course, plan, lesson.resting, debriefs[0]["priorities"] if debriefs else [])
+        steps = todays_steps(course, plan, debriefs[0]["priorities"] if debriefs else [])
         material |= {"agenda": [step.view(may_use) for step in steps], "minutes_today": goal.minutes_a_day}
         material |= unless_empty(about_the_agenda=about_the_agenda(context, plan))
     has_goal = bool(goal.model_dump(exclude_none=True))

@@ -10,16 +10,16 @@ from typing import TypeVar
 from deeptutor_mcp.courses.model import MasteryPath
 from deeptutor_mcp.study.cards.lookup import whole_card_view
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.counts import Pile, due_times, review_times
+from deeptutor_mcp.study.ledger.counts import Pile, review_times
 from deeptutor_mcp.study.ledger.documents import documents_of
-from deeptutor_mcp.study.ledger.items import items_by_id, items_in
+from deeptutor_mcp.study.ledger.items import items_at, items_by_id, items_in
 from deeptutor_mcp.study.ledger.records import latest_debriefs
 from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.study.planning.plans import Row
 from deeptutor_mcp.study.planning.schedule import ON_CARDS
-from deeptutor_mcp.study.queue import Queue, put_off_today
+from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.reports.agenda import subject_plan
 from deeptutor_mcp.study.reports.course_work import CourseStanding
 from deeptutor_mcp.study.reports.history import recent_debriefs
@@ -117,29 +117,23 @@ def _todays_work(course: CourseStanding) -> Row:
 
 
 def _coming_week(course: CourseStanding) -> list[Row]:
-    """How much falls due on each of the seven days after today."""
+    """How many reviews each of the seven days after today has. Tomorrow's include what is left of today's."""
     context = course.context
-    counts = Counter(context.calendar.day_of(at) for at, _ in _by_due_time(course))
-    days = [context.today + timedelta(days=ahead) for ahead in range(1, DAYS_AHEAD + 1)]
-    return [{"date": str(day), "weekday": day.weekday(), "count": counts[day]} for day in days]
+    tomorrow = Queue(context).tomorrow()
+    due_times = (item.due_at for item in course.items if item.due_at is not None)
+    questions = Counter(max(tomorrow.context.today, context.calendar.day_of(at)) for at in due_times)
+    return [
+        {"date": str(day), "weekday": day.weekday(), "count": len(visits) + questions[day]}
+        for day, visits in tomorrow.forecast(DAYS_AHEAD).items()
+    ]
 
 
 def _due_page(course: CourseStanding, query: PageQuery) -> Row:
-    """A page of what is due now."""
+    """A page of today's reviews."""
     context = course.context
-    ids, paging = query.page_of("due", [item_id for at, item_id in _by_due_time(course) if at <= context.now])
-    return paging | {"cards": list(map(whole_card_view, items_by_id(context.ledger, ids)))}
-
-
-def _by_due_time(course: CourseStanding) -> list[tuple[float, str]]:
-    context = course.context
-    # These cards wait until tomorrow, because a card that gives them away was asked today.
-    put_off = put_off_today(context)
-    tomorrow = context.calendar.start_after(context.now, 1)
-    own = [] if context.subject.is_archived else due_times(context.ledger, context.subject.id)
-    dated = [(max(at, tomorrow) if item_id in put_off else at, item_id) for at, item_id in own]
-    dated += [(item.due_at, item.id) for item in course.items if item.due_at is not None]
-    return sorted(dated, key=lambda pair: pair[0])
+    due = [*Queue(context).positions_due(), *(item.position for item in course.due_items)]
+    positions, paging = query.page_of("due", due)
+    return paging | {"cards": list(map(whole_card_view, items_at(context.ledger, positions)))}
 
 
 def _misconception_page(found: list[Misconception], query: PageQuery) -> Row:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from deeptutor_mcp.courses.model import MasteryPath, PointKey
-from deeptutor_mcp.study.cards.trend import recall_on_the_deadline, trend_of
 from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.outlook import Outlook
 from deeptutor_mcp.study.checks.pace import Status
@@ -23,6 +22,7 @@ from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.queue import Queue, due_counts
 from deeptutor_mcp.study.records import Observation
 from deeptutor_mcp.study.reports.course_work import CourseStanding
+from deeptutor_mcp.study.reports.trend import recall_on_the_deadline, trend_of
 from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view
 from deeptutor_mcp.study.views import Row
 from deeptutor_mcp.text.plurals import counted

@@ -25,7 +25,13 @@ from deeptutor_mcp.study.ledger.learner import LearnerSettings, change_learner_s
 from deeptutor_mcp.study.ledger.records import has_records
 from deeptutor_mcp.study.ledger.subjects import save_session, subject_by_id
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.subjects.choose_subject import Choice, choose_subject, close_name_warning, refuse_a_second_name
+from deeptutor_mcp.study.subjects.choose_subject import (
+    Choice,
+    choose_subject,
+    close_name_warning,
+    latest_subject,
+    refuse_a_second_name,
+)
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
 
 Value = TypeVar("Value")
@@ -103,8 +109,13 @@ class StudyService:
         """For a write that does not go through `save`: warn if it begins a subject whose name is like another's."""
         return await self.read(lambda ledger: close_name_warning(ledger, subject))
 
-    async def report(self, work: Callable[[StudyContext], Reply]) -> Reply:
-        """Run `work`, which only reads, on the call's subject. Its reply gets the subject's name and any caveats."""
+    async def report(self, work: Callable[[StudyContext], Reply], *, is_on_all_subjects: bool = False) -> Reply:
+        """Run `work`, which only reads, on the call's subject. Its reply gets the subject's name and any caveats.
+
+        Work on all subjects begins with the context of the latest, and its reply names none.
+        """
+        if is_on_all_subjects:
+            return self.with_caveats(await self.read(lambda ledger: work(self.context(ledger, latest_subject(ledger)))))
 
         def in_the_subject(ledger: Transaction) -> tuple[Choice, Reply]:
             choice = self.choose(ledger)

@@ -13,28 +13,22 @@ from deeptutor_mcp.study.cards.lookup import (
     find_item,
     live_cards_like,
     require_in_subject,
+    shortened,
 )
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
-from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
-from deeptutor_mcp.study.inputs import CardChange, Listing, NewCard
+from deeptutor_mcp.study.inputs import CardChange, NewCard
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import (
     DELETED_DAYS_KEPT,
     item_with_entry,
     items_known_as,
-    listed_texts,
-    with_deleted,
 )
 from deeptutor_mcp.study.model import Item, Mistake, Result, is_unaided
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
-from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.media_marks import in_words
-from deeptutor_mcp.text.spacing import one_line
-
-SIDE_CHARS = 80
 
 _NOT_COUNTED = "The card was answered today already, so knowing it now does not change when it is due."
 _A_REPEAT = "This same result was the last to be recorded, so it is taken as a repeat and is not counted again."
@@ -148,34 +142,9 @@ async def edit_cards(
     return await service.save(edit)
 
 
-async def list_cards(service: StudyService, wanted: Listing) -> Reply:
-    def page(context: StudyContext) -> Reply:
-        words = fold(wanted.query or "").split()
-        texts = listed_texts(context.ledger, context.subject.id, wanted, context.now)
-        ids = [item_id for item_id, text in texts if _has_every_word(text, words)]
-        end = wanted.offset + wanted.limit
-        items = with_deleted(context.ledger, ids[wanted.offset : end])
-        reply: Reply = {"total": len(ids), "cards": [_line_of(context, item) for item in items]}
-        if end < len(ids):
-            reply["next_offset"] = end
-        nearest = SpokenIndex(context).nearest(wanted.query) if wanted.query and not ids else []
-        if nearest:
-            reply["nearest"] = [_line_of(context, item) for item in nearest]
-        if wanted.sort == "most_missed" and not ids:
-            reply["notice"] = "None of these has been missed."
-        return reply
-
-    return await service.report(page)
-
-
-def _has_every_word(text: str, folded_words: list[str]) -> bool:
-    folded = fold(in_words(text))
-    return all(word in folded for word in folded_words)
-
-
 def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
     def in_brief(items: list[Item]) -> list[Reply]:
-        return [{"id": item.id, "front": _shortened(item.front)} for item in items[:MOST_LISTED]]
+        return [{"id": item.id, "front": shortened(item.front)} for item in items[:MOST_LISTED]]
 
     receipt = {"matched": outcome.matched, "changed": len(outcome.changed), "cards": in_brief(outcome.changed)}
     notices = []
@@ -189,23 +158,3 @@ def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
         receipt["left_alone"] = in_brief(outcome.twins)
         notices.append("Those in left_alone are in that subject already.")
     return with_notices(receipt | outcome.report, *notices)
-
-
-def _line_of(context: StudyContext, item: Item) -> Reply:
-    line: Reply = {"id": item.id, "front": _shortened(item.front), "back": _shortened(item.back)}
-    line |= {"status": item.status.value, "lapses": item.schedule.lapses}
-    line["due"] = None if item.due_at is None else str(context.calendar.day_of(item.due_at))
-    shown_if_set = {
-        "mistake": item.kind == "mistake",
-        "suspended": item.is_suspended,
-        "ask_tutor": item.ask_tutor,
-        "deleted": item.deleted_at is not None,
-        # The tags are never shortened, since a model may send them back to edit_card as the whole list.
-        "tags": list(item.tags),
-    }
-    return line | {name: value for name, value in shown_if_set.items() if value}
-
-
-def _shortened(side: str) -> str:
-    text = one_line(in_words(side))
-    return text if len(text) <= SIDE_CHARS else f"{text[: SIDE_CHARS - 1]}…"

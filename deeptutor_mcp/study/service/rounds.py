@@ -1,6 +1,7 @@
 """The calls that give a round of quizzing: in words for a model, and with whole cards for the widget."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from deeptutor_mcp.study.cards.lookup import card_view, whole_card_view
@@ -11,7 +12,7 @@ from deeptutor_mcp.study.model import Item, Result
 from deeptutor_mcp.study.queue import Round, without_repeats
 from deeptutor_mcp.study.scheduler import after_review
 from deeptutor_mcp.study.service.call import Reply, StudyService
-from deeptutor_mcp.study.subjects.choose_subject import latest_subject
+from deeptutor_mcp.study.timetable import Timetable
 
 _NEEDS_MEDIA = (
     "Left out, because they need a picture or a sound: {}. They can be studied only as cards shown in the chat."
@@ -28,6 +29,8 @@ async def due_cards(service: StudyService, wanted: RoundRequest, *, with_answers
         counts = {queue.context.subject.name: queue.counts() for queue in quiz.queues}
         left_out = sum(each.needs_picture_or_sound for each in counts.values())
         reply: Reply = {"cards": views["card"], "mistakes": views["mistake"]}
+        if not any(views.values()):
+            reply["tomorrow"] = quiz.count_tomorrow()
         if left_out:
             reply["notice"] = _NEEDS_MEDIA.format(left_out)
         if not wanted.all_subjects:
@@ -67,10 +70,7 @@ async def resumed_round(service: StudyService, wanted: RoundRequest, ids: Sequen
 
 
 async def _report_on(service: StudyService, wanted: RoundRequest, report: Callable[[Round], Reply]) -> Reply:
-    if not wanted.all_subjects:
-        return await service.report(lambda context: report(Round(context, wanted)))
-    reply = await service.read(lambda ledger: report(Round(service.context(ledger, latest_subject(ledger)), wanted)))
-    return service.with_caveats(reply)
+    return await service.report(lambda context: report(Round(context, wanted)), is_on_all_subjects=wanted.all_subjects)
 
 
 def _subject_of(quiz: Round, item: Item) -> Reply:
@@ -93,7 +93,7 @@ def _widget_view(quiz: Round, items: dict[str, Item], began_at: float) -> Reply:
         "cards": cards,
         "began_at": began_at,
         "left_today": sum(queue.counts().left_today for queue in quiz.queues) + quiz.count_questions_due(),
-        "tomorrow": sum(queue.count_tomorrow() for queue in quiz.queues),
+        "tomorrow": quiz.count_tomorrow(),
         "is_empty": not (items or any(has_items(context.ledger, queue.context.subject.id) for queue in quiz.queues)),
     }
 
@@ -105,9 +105,12 @@ def _results_since(context: StudyContext, item: Item, began_at: float) -> list[R
 
 def _days_by_result(context: StudyContext, item: Item) -> dict[str, int]:
     """In how many days each result would bring the item back. Empty for DeepTutor's questions, which it schedules."""
+    home = context.home_of(item)
+    timetable = Timetable(home)
 
     def days_after(result: Result) -> int:
-        due_at = after_review(item.schedule, context.home_of(item).new_review(item, result)).due_at
-        return 0 if result == "missed" else max(0, (context.calendar.day_of(due_at or 0) - context.today).days)
+        schedule = after_review(item.schedule, home.new_review(item, result))
+        due_at = timetable.next_asked_at(replace(item, schedule=schedule, used_at=context.now))
+        return max(0, (context.calendar.day_of(due_at or 0) - context.today).days)
 
     return {} if item.kind == "question" else {result: days_after(result) for result in get_args(Result)}

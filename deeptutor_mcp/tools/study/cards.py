@@ -13,10 +13,10 @@ from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.study.inputs import CardName, Label, ListedStatus, Listing, ListOrder, RoundRequest, Tag, Timestamp
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.study.service import cards as card_calls
-from deeptutor_mcp.study.service import rounds
+from deeptutor_mcp.study.service import listing, rounds
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.media import read_media
-from deeptutor_mcp.tools.study.params import CardNames, Cards, SessionId, Subject
+from deeptutor_mcp.tools.study.params import Ahead, CardNames, Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit, Offset
 from deeptutor_mcp.widgets.data import media_part, with_cards
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET
@@ -43,6 +43,7 @@ async def get_due_cards(
     all_subjects: bool = False,
     tag: Tag | None = None,
     only: Literal["cards", "mistakes"] | None = None,
+    ahead: Ahead = False,
     for_widget: Annotated[WidgetRequest | None, Unlisted] = None,
 ) -> JsonObject:
     """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
@@ -53,7 +54,7 @@ async def get_due_cards(
             raise ToolError(Code.NOT_FOUND, "No card of this learner's has that picture or sound.", "for_widget")
         return media_part(for_widget.media, content, for_widget.part)
     service = await StudyService.open(call, subject, session_id)
-    wanted = RoundRequest(limit, tag, all_subjects, only, in_words_only=for_widget is None)
+    wanted = RoundRequest(limit, tag, all_subjects, only, in_words_only=for_widget is None, ahead=ahead)
     if for_widget is None:
         return await rounds.due_cards(service, wanted, with_answers=show_answers)
     if for_widget.began_at is None:
@@ -73,11 +74,12 @@ async def list_cards(
     sort: ListOrder = "newest",
     limit: Limit = 30,
     offset: Offset = 0,
+    all_subjects: bool = False,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Find cards and mistakes, with their ids. most_missed answers "what do I keep forgetting?"."""
     service = await StudyService.open(call, subject, session_id)
-    return await card_calls.list_cards(service, Listing(query, tag, status, sort, limit, offset))
+    return await listing.list_cards(service, Listing(query, tag, status, sort, limit, offset, all_subjects))
 
 
 @card_tools.write("Record a card's result", destructive=False, meta=CALLED_BY_A_WIDGET)

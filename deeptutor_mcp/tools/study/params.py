@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from deeptutor_mcp.catalog.constraints import NotBlank
+from deeptutor_mcp.catalog.constraints import NotBlank, about
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, CardName, NewCard, OneLine
 
 Subject = Annotated[str, Field(max_length=MAX_SUBJECT_CHARS), OneLine]
 SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
+Ahead = Annotated[bool, about("Then cards not yet due, weakest first, as before a trip")]
 Cards = Annotated[list[NewCard], Field(max_length=100)]
 CardNames = Annotated[list[CardName], Field(max_length=20)]
 GoalField = Literal[

@@ -11,7 +11,7 @@ from deeptutor_mcp.study.inputs import RoundRequest, Tag
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.reports import progress_at_a_glance
 from deeptutor_mcp.study.service.rounds import new_round
-from deeptutor_mcp.tools.study.params import SessionId, Subject
+from deeptutor_mcp.tools.study.params import Ahead, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
 from deeptutor_mcp.widgets.data import with_cards, with_readiness
@@ -42,12 +42,13 @@ async def show_cards(
     limit: Limit = 10,
     all_subjects: bool = False,
     tag: Tag | None = None,
+    ahead: Ahead = False,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat.
     page_url is their review link."""
     service = await StudyService.open(call, subject, session_id)
-    found = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False))
+    found = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False, ahead=ahead))
     can_save = call.may_use("review_card")
     notice = "Nothing more is due today."
     if found["cards"]:
@@ -55,7 +56,9 @@ async def show_cards(
     elif found["is_empty"]:
         notice = "There is no such subject." if found.get("is_unknown") else "It has no cards yet."
     reply = given(session_id=session_id) | {
-        "asked": given(subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag),
+        "asked": given(
+            subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag, ahead=ahead or None
+        ),
         "due_in_all": max(len(found["cards"]), found.pop("left_today")),
         "can_save": can_save,
     }

@@ -221,9 +221,9 @@ def test_a_fortnight_by_voice(chat, clock):
     assert totals == [len(due_results), due_results.count("free")]
     lines = chat.call("list_cards")["cards"]
     assert trend["cards_known"] == sum(each["status"] in ("learning", "secure") for each in lines)
-    assert trend["due_in_the_coming_week"] == {
-        day: sum(each["due"] == day for each in lines) for day in trend["due_in_the_coming_week"]
-    }
+    # What is left of today's cards waits for tomorrow.
+    week = trend["due_in_the_coming_week"]
+    assert week == {day: sum(max(each["due"], min(week)) == day for each in lines) for day in week}
     clock.advance(400 * DAY)
     assert chat.call("get_progress")["card_trend"]["cards_known"] == 0
 

@@ -1,6 +1,6 @@
 """Whether a learner's cards are improving, what the coming week holds, and how much will be known on the deadline.
 
-A card is "begun" from its first review on. Exactly the begun cards have a due date, so `due(math.inf)` gives them all.
+A card is "begun" from its first review on. Exactly the begun cards have a due date.
 FSRS is the model of memory that schedules the cards.
 """
 
@@ -12,6 +12,7 @@ from typing import Any
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile, count_due_reviews
 from deeptutor_mcp.study.model import Item, Status
+from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.scheduler import chance_of_recall
 
 WEEKS_BACK = 8
@@ -25,17 +26,18 @@ DAYS_TO_RECOVER = 2
 def trend_of(context: StudyContext, cards_by_status: dict[Status, int]) -> dict[str, Any] | None:
     """The `card_trend` of the progress report, or None if no card has been begun."""
     cards = Pile(context.ledger, context.subject.id, "card")
-    any_begun_card = next(cards.due(math.inf), None)
-    if any_begun_card is None:
+    if sum(cards_by_status.values()) == cards_by_status[Status.NEW]:
         return None
     # A card has one of these two statuses if its latest answer needed no help.
     answered_unaided = cards_by_status[Status.LEARNING] + cards_by_status[Status.SECURE]
+    tomorrow = Queue(context).tomorrow()
     return {
         "cards_known": answered_unaided - cards.count_long_overdue(context.now),
         "recall_by_week": _recall_by_week(context),
-        "due_in_the_coming_week": _due_by_day(context),
+        "due_in_the_coming_week": {str(day): len(visits) for day, visits in tomorrow.forecast(DAYS_AHEAD).items()},
+        "new_cards_tomorrow": tomorrow.counts().new_cards_today,
         "basis": "Known cards were last answered unaided, and are not long overdue. Recall is the share of due reviews "
-        "that needed no help.",
+        "that needed no help. Tomorrow's count includes what is left of today's.",
     }
 
 
@@ -80,16 +82,3 @@ def _recall_by_week(context: StudyContext) -> list[dict[str, Any]]:
             share = round(recalled / reviews, 2)
             rows.append({"week_to": str(last), "reviews": reviews, "recalled": recalled, "share": share})
     return rows
-
-
-def _due_by_day(context: StudyContext) -> dict[str, int]:
-    """How many cards and mistakes fall due on each day from tomorrow, as they are scheduled now."""
-    piles = [Pile(context.ledger, context.subject.id, kind) for kind in ("card", "mistake")]
-    counts = {}
-    for days_ahead in range(1, DAYS_AHEAD + 1):
-        day = context.today + timedelta(days=days_ahead)
-        # A day ends one second before the next starts, so a card that is due at a day's very start counts for that day.
-        end_of_day_before = context.calendar.start_of(day) - 1
-        end_of_day = context.calendar.start_of(day + timedelta(days=1)) - 1
-        counts[str(day)] = sum(pile.count_due(until=end_of_day, after=end_of_day_before) for pile in piles)
-    return counts
