@@ -2,6 +2,7 @@
 
 import pytest
 
+from deeptutor_mcp.material.decks.jobs import Sides
 from tests.support.decks import sides
 
 GAS = "Which is a noble gas?"
@@ -54,6 +55,8 @@ def test_the_headings_may_be_unknown_or_missing(read, headings):
             ".csv",
         ),
         (f"id,Answer,Question,A,B,C\n1,B,{GAS},Oxygen,Neon,Chlorine\n2,AC,{METALS},A. Zinc,B. Sulfur,C. Iron", ".csv"),
+        (f'question,answers,correct\n{GAS},"Oxygen,Neon,Chlorine",2\n{METALS},"Zinc,Sulfur,Iron",1 3', ".csv"),
+        (f'"{CARDS[0][0]}",B\n"{CARDS[1][0]}",AC', ".csv"),
         (f"Question,C,B,A,Answer\n{GAS},Chlorine,Neon,Oxygen,B\n{METALS},Iron,Sulfur,Zinc,AC", ".csv"),
         (f"{CARDS[0][0]}\nANSWER: B\n\n{CARDS[1][0]}\nANSWER: A, C\n", ".txt"),
         (f"Quiz 3\n\n1. {CARDS[0][0]}\nCorrect answer: Neon\n2. {CARDS[1][0]}\nac", ".txt"),
@@ -63,6 +66,11 @@ def test_the_headings_may_be_unknown_or_missing(read, headings):
 )
 def test_other_shapes_of_a_bank(read, text, suffix):
     assert sides(read(text, suffix)) == CARDS
+
+
+def test_the_columns_between_a_chosen_question_and_its_key_are_the_options(read):
+    text = f"Gases,{GAS},A. Oxygen B. Neon C. Chlorine,B\nSolids,{METALS},A. Zinc B. Sulfur C. Iron,AC"
+    assert sides(read(text, choices=(Sides(2, 4),))) == CARDS
 
 
 def test_an_explanation_is_the_example_and_a_topic_is_a_tag(read):

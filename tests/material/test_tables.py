@@ -285,6 +285,15 @@ def test_a_list_that_is_sent_as_cards_loses_its_bullets(read, text):
     assert sides(read(text, ".txt", kind="cards")) == PAIRS
 
 
+def test_sentences_with_a_semicolon_and_no_space_between_them_are_cards(read):
+    pairs = [("Name three moons.", "Io, Europa, and Titan."), ("Name two stars.", "Sirius, and Vega.")]
+    assert sides(read("\n".join(map(";".join, pairs)), ".txt")) == pairs
+
+
+def test_a_column_of_topics_is_not_taken_for_the_back(read):
+    assert read("".join(f"Why {n}?,Physics,It is so {n}.\n" for n in range(6))).deck is None
+
+
 def test_a_row_with_an_extra_comma_is_listed_whole(read):
     deck = read("to run,to jog,correr\n" + "".join(f"word {n},meaning {n}\n" for n in range(9))).deck
     assert len(deck.cards) == 9

@@ -208,8 +208,15 @@ def layout_of(table: Table, chosen: Sides | None = None) -> Layout:
     front, back, *examples = [number - 1 for number in (chosen.front, chosen.back, chosen.example) if number]
     has_headings = layout.has_headings if chosen.has_headings is None else chosen.has_headings
     others = {column: holds for column, holds in layout.others.items() if column not in (front, back, *examples)}
-    options = layout.options if back == layout.back and not set(layout.options) & {front, *examples} else []
-    return Layout(front, back, examples, others, has_headings, True, options, layout.key_style)
+    result = Layout(front, back, examples, others, has_headings, is_certain=True)
+    if layout.options and back == layout.back and not set(layout.options) & {front, *examples}:
+        return replace(result, options=layout.options, key_style=layout.key_style)
+    # The chosen back may be a key to the columns between the two sides.
+    between = [column for column in range(front + 1, back) if column not in (*examples, *others)]
+    rows = table.rows[:SAMPLE_ROWS]
+    if _key_styles(rows, between, back)[:1] == ["letter"]:
+        return replace(result, options=between)
+    return result
 
 
 def looks_like_a_deck(table: Table) -> bool:
@@ -243,6 +250,9 @@ def _layout_of_a_bank(table: Table) -> Layout | None:
 
     # The key goes by the letters or numbers in the headings, in whichever order the columns stand.
     options = sorted(holding("option", "wrong"), key=lambda column: re.sub(r"\W", "", first.cell(column).lower()))
+    # Beside the key, a column of "answers" has the options.
+    if not options and holding("key") and _key_styles(body, holding("back"), holding("key")[0]):
+        options = holding("back")
     if options and holding("key", "back") and holding("front", None):
         layout = Layout(holding("front", None)[0], holding("key", "back")[0], holding("example"), options=options)
         layout.others = dict.fromkeys(holding("tags"), "tags")
@@ -253,19 +263,20 @@ def _layout_of_a_bank(table: Table) -> Layout | None:
             return None
         layout = Layout(columns[0], columns[-1], options=columns[1:-1])
 
-    def styles_in(rows: list[Row]) -> list[KeyStyle]:
-        cells = (([row.cell(column) for column in layout.options], row.cell(layout.back)) for row in rows)
-        return styles_that_fit([question_of(*each) for each in cells])
-
-    styles = [] if holding("wrong") else styles_in(body)
+    styles = [] if holding("wrong") else _key_styles(body, layout.options, layout.back)
     if not (styles or layout.has_headings):
         return None
-    layout.has_headings = layout.has_headings or not (styles_in([first]) or _is_question(first.cell(layout.front)))
+    if not (_key_styles([first], layout.options, layout.back) or _is_question(first.cell(layout.front))):
+        layout.has_headings = True
     layout.key_style = styles[0] if styles else "extra"
     # People count options from 1. Only a key that is called an index may as well count from 0.
     is_counted = styles == ["from 1", "from 0"] and "index" not in first.cell(layout.back).lower()
     layout.is_certain = len(styles) == 1 or is_counted or bool(holding("wrong"))
     return layout
+
+
+def _key_styles(rows: list[Row], options: list[int], key: int) -> list[KeyStyle]:
+    return styles_that_fit([question_of([row.cell(column) for column in options], row.cell(key)) for row in rows])
 
 
 def _likeliest_layout(table: Table) -> Layout:
@@ -383,7 +394,9 @@ def _layout_by_content(columns: list[int], rows: list[Row]) -> Layout:
         return Layout(front, back, examples[:1])
     is_rest_sparse = sum(any(row.cell(column).strip() for column in rest) for row in rows) <= len(rows) / 3
     is_all_clozes = all(has_cloze(row.cell(front)) for row in rows)
-    if is_rest_sparse or is_all_clozes or (len(rest) == 1 and has_sentences(rest[0])):
+    # A second column that repeats a few words may be the topic, with the answer after it.
+    has_example = len(rest) == 1 and has_sentences(rest[0]) and not (len(rows) > 4 and _looks_like_tags(rows, back))
+    if is_rest_sparse or is_all_clozes or has_example:
         return Layout(front, back, rest, is_certain=True)
     if len(rest) == 1 and _looks_like_tags(rows, rest[0]):
         return Layout(front, back, others={rest[0]: "tags"}, is_certain=True)

@@ -10,7 +10,7 @@ from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Layout, Row, Table, layout_of, width_of
 from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
-from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of
+from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of, with_option_texts
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line
@@ -161,6 +161,8 @@ class _Maker:
             if sides is None:
                 return Reason.NO_SUCH_OPTION
             card.front, card.back = sides
+        elif not self._is_our_export:
+            card.back = with_option_texts(card.front, card.back)
         for each in _cloze_cards(card) if has_cloze(card.front) and not self._is_our_export else [card]:
             self.builder.add(row.number, each)
         return None

@@ -31,7 +31,9 @@ class Question(NamedTuple):
 
 def question_of(cells: list[str], answer: str) -> Question:
     """Tidy a row's options, which may stand in one cell and may have their letters already."""
-    options = [option.strip() for option in (_split(cells[0]) if len(cells) == 1 else cells)]
+    if len(cells) == 1:
+        cells = [option.rstrip(" |;,") for option in _lettered(cells[0])[1:]] or _split(cells[0])
+    options = [option.strip() for option in cells]
     labels = [_OWN_LETTER.match(option) for option in options]
     if all(not option or (label and label[1].upper() == at) for option, label, at in zip(options, labels, LETTERS)):  # noqa: B905
         options = [option[label.end() :] if label else "" for option, label in zip(options, labels, strict=True)]
@@ -74,6 +76,24 @@ def sides_of(front: str, question: Question, style: KeyStyle) -> tuple[str, str]
         return front, filled[0]
     lines = {place: f"{LETTERS[place]}. {option}" for place, option in enumerate(options) if option}
     return "\n".join([front.strip(), *lines.values()]), "\n".join(lines[place] for place in places)
+
+
+def with_option_texts(front: str, back: str) -> str:
+    """Add the options' texts to a back that is only letters, if the front has options with those letters."""
+    options = _lettered(front)[1:] if len(back) < 12 else []
+    places = _places_in_style(Question(options, back), "letter") if options else []
+    return "\n".join(f"{LETTERS[place]}. {options[place]}" for place in places) or back
+
+
+def _lettered(text: str) -> list[str]:
+    """Split a text before "A.", "B." and so on, and drop those letters. A text without two options is one part."""
+    parts = [text]
+    for letter in LETTERS:
+        split = re.split(rf"(?i)(?<!\S)\(?{letter}(?:[.)]\s+|[、．）]\s*)", parts[-1], maxsplit=1)
+        if len(split) == 1:
+            break
+        parts[-1:] = map(str.strip, split)
+    return parts if len(parts) > 2 else [text]
 
 
 def _right_places(question: Question, style: KeyStyle) -> list[int]:

@@ -22,6 +22,8 @@ _FIRST_DAY = datetime(1899, 12, 30)  # noqa: DTZ001
 
 def as_shown(value: object, number_format: str = "General") -> str:
     """Write a cell's value in its format. If the format is not understood, write the value in full."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return str(value).upper()
     try:

@@ -28,6 +28,10 @@ class _Entry:
     is_labelled: bool = False
 
 
+def has_questions(sample: str) -> bool:
+    return any("back" in entry.parts for entry in _entries_in(sample))
+
+
 def table_of_questions(text: str, *, may_have_prose: bool) -> Table:
     """Make a row of each question. Lines that belong to no question make rows of one cell, which do not fit."""
     rows = []

@@ -10,13 +10,13 @@ from deeptutor_mcp.material.decks.cards import MAX_CARDS
 from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, looks_like_a_deck
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
 from deeptutor_mcp.material.decks.tables.obsidian import is_tagged, table_of_note
-from deeptutor_mcp.material.decks.tables.questions import table_of_questions
+from deeptutor_mcp.material.decks.tables.questions import has_questions, table_of_questions
 from deeptutor_mcp.material.formats import NOTE_SUFFIXES, TABLE_SUFFIXES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 Entry = TypeVar("Entry")
 
-SAMPLE_CHARS = 200_000
+SAMPLE_CHARS = 50_000
 # A deck has more rows than cards: rows with the same sides make one card, and a side may have many lines.
 MAX_ROWS = 10 * MAX_CARDS
 
@@ -33,8 +33,6 @@ _RULE_UNDER_HEADINGS = re.compile(r"(?m)^\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:? *
 
 def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
     """Find a text's table. If the text fits no format, it has none, or an unsure one if it must be a deck."""
-    if text.count("\n") > 5 * MAX_ROWS and not is_surely_a_deck:
-        return None
     fenced = _CODE_BLOCK.fullmatch(text)
     if fenced:
         text = fenced[1]
@@ -52,6 +50,9 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
             return note
     if is_note and not is_surely_a_deck:
         return None
+    # The start of a long document shows that it is one.
+    if len(text) > len(sample) and not (is_surely_a_deck or table_in(sample, suffix, is_surely_a_deck=False)):
+        return None
     tried = []
     for table in _in_known_formats(text, sample, is_surely_a_deck=is_surely_a_deck):
         if table.fits and len(table.rows) > 1 and (is_surely_a_deck or looks_like_a_deck(table)):
@@ -64,7 +65,8 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
 
 
 def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[Table]:
-    yield table_of_questions(text, may_have_prose=is_surely_a_deck)
+    if has_questions(sample):
+        yield table_of_questions(text, may_have_prose=is_surely_a_deck)
     # In prose, a tab only indents.
     if re.search(r"\S *\t", sample):
         # Quizlet can put a semicolon between its cards.
@@ -84,11 +86,12 @@ def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iter
     for separator in _BETWEEN_SIDES:
         if re.search(separator, sample):
             yield _split(text.split("\n"), separator)
-    sentences = [line for line in lines if line.endswith((".", "!", "?")) and (", " in line or "; " in line)]
-    if is_surely_a_deck or len(sentences) <= len(lines) / 3:
-        for delimiter in sorted("|;,", key=lambda delimiter: -_score_of(sample, delimiter)):
-            if _score_of(sample, delimiter) > len(lines) / 2:
-                yield _delimited(text, delimiter)
+    for delimiter in sorted("|;,", key=lambda delimiter: -_score_of(sample, delimiter)):
+        # A sentence has a space after its commas, and a CSV has none.
+        sentences = [line for line in lines if line[-1] in ".!?" and line.partition(delimiter)[2].startswith(" ")]
+        is_prose = len(sentences) > len(lines) / 3 and delimiter != "|" and not is_surely_a_deck
+        if _score_of(sample, delimiter) > len(lines) / 2 and not is_prose:
+            yield _delimited(text, delimiter)
     if is_surely_a_deck:
         yield from (_split(text.split("\n"), separator) for separator in _IN_PROSE_TOO)
 
@@ -113,7 +116,7 @@ def _best_guess(text: str, tried: list[Table]) -> Table | None:
     if len(gaps) > 1:
         paragraphs = re.split(r"\n{3,}" if max(map(len, gaps)) > 2 else "\n\n", text)
         guesses += [_split(paragraphs, separator) for separator in ("\t", r"\n\n|\n(?!.*\n\n)")]
-    best = max(guesses, key=lambda table: table.share_that_fits)
+    best = max(guesses, key=lambda table: table.share_that_fits, default=Table([]))
     filled = [line for line in text.split("\n") if line.strip()]
     if best.share_that_fits <= 0.5:
         best = next((table for table in tried if table.continues), best)

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, fromstring
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from deeptutor_mcp.material.decks.html_fields import html_as_text
-from deeptutor_mcp.material.decks.tables.columns import Row, Table, looks_like_a_deck
+from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, looks_like_a_deck
 from deeptutor_mcp.material.decks.tables.number_formats import as_shown
 from deeptutor_mcp.material.formats import is_archive, suffix_by_content
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
@@ -50,7 +50,8 @@ def tables_in(path: Path, *, is_surely_a_deck: bool) -> list[Table]:
             sheets = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
     except CalamineError:
         raise UnusableFileError(Reason.DAMAGED) from None
-    if not (is_surely_a_deck or any(map(looks_like_a_deck, _as_tables(sheets)))):
+    samples = _as_tables({name: rows[:SAMPLE_ROWS] for name, rows in sheets.items()})
+    if not (is_surely_a_deck or any(map(looks_like_a_deck, samples))):
         return []
     if not is_archive(path):
         _format_xls(path, sheets)
