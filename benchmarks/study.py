@@ -80,6 +80,7 @@ def print_ratio(what: str, ours: list[float], ankis: list[float]) -> None:
 
 def compare_uploads(bench: Bench) -> None:
     ours = []
+    ours_with_no_page = []
     imports = []
     imports_with_rendering = []
     for _ in range(bench.options.files):
@@ -87,7 +88,11 @@ def compare_uploads(bench: Bench) -> None:
         imports_with_rendering.append(imports[-1] + bench.anki.call("render_every_card")["seconds"])
         with Installation(bench.rig, bench.relay).serving() as service:
             ours.append(service.upload(service.upload_link(), bench.package, bench.cards))
+        with Installation(bench.rig, bench.relay).serving() as service:
+            link = service.upload_link()
+            ours_with_no_page.append(service.upload(link, bench.package, bench.cards, opens_the_page=False))
     print_ratio("Upload until the receipt", ours, imports)
+    print_ratio("  posted without opening the page first", ours_with_no_page, imports)
     print_ratio("  if Anki also renders each card", ours, imports_with_rendering)
 
 

@@ -36,6 +36,8 @@ from tests.support.service import (
 HERE = Path(__file__).parent
 SUBJECT = "Words"
 LONGEST_WAIT_SECONDS = 3600
+# A learner needs at least this long on the upload page. Meanwhile the service starts its worker, and Anki is open too.
+SECONDS_TO_PICK_A_FILE = 2
 
 
 class Client:
@@ -209,10 +211,13 @@ class Service:
     def upload_link(self) -> str:
         return path_of(self.client.call("add_material", subject=SUBJECT, confirm=True)["upload_url"])
 
-    def upload(self, link: str, package: Path, cards: int) -> float:
-        """Returns the seconds until the page shows the receipt."""
+    def upload(self, link: str, package: Path, cards: int, *, opens_the_page: bool = True) -> float:
+        """Returns the seconds from sending the file until the page shows the receipt."""
         content = package.read_bytes()
         with http_client(self.process.url) as http:
+            if opens_the_page:
+                http.get(link)
+                time.sleep(SECONDS_TO_PICK_A_FILE)
             began = time.perf_counter()
             page = http.post(link, files={"file": (package.name, content)}, timeout=LONGEST_WAIT_SECONDS)
             while 'http-equiv="refresh"' in page.text:

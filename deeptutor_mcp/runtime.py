@@ -7,6 +7,8 @@ from weakref import WeakValueDictionary
 
 from deeptutor_mcp.caller import Caller, owner_caller
 from deeptutor_mcp.concurrency import Jobs
+from deeptutor_mcp.material.decks.jobs import READING_WORKER
+from deeptutor_mcp.material.running import SpareWorker
 from deeptutor_mcp.memory.consolidation import Consolidations
 from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
@@ -45,6 +47,7 @@ class Runtime:
         self.shared_locks = SharedLocks(settings.state_dir)
         self.instance = _instance_of(settings)
         self.transfers = Transfers(settings.state_dir)
+        self.deck_reader = SpareWorker(READING_WORKER, settings.state_dir)
         self.fetcher = PublicFetcher()
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
         self._parts: dict[type, Any] = {}
@@ -72,6 +75,7 @@ class Runtime:
 
     async def close(self) -> None:
         await self.jobs.close()
+        self.deck_reader.end()
         for part in self._parts.values():
             await part.close()
         await self.turns.close()

@@ -13,12 +13,13 @@ MAX_UNPACKED_BYTES = 500 * 1024 * 1024
 MAX_LIST_BYTES = 8 * 1024 * 1024
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 NOTE_SUFFIXES = (".md", ".markdown")
+# What the collection in an Anki package is called, from the newest format to the oldest.
+ANKI_COLLECTIONS = ("collection.anki21b", "collection.anki21", "collection.anki2")
 
 # What the learner says that a file is.
 Kind = Literal["cards", "document"]
 DeckFormat = Literal["package", "workbook", "text"]
 
-_ANKI_COLLECTIONS = {"collection.anki21b", "collection.anki21", "collection.anki2"}
 _SUFFIX_BY_OFFICE_FOLDER = {"word": ".docx", "ppt": ".pptx", "xl": ".xlsx"}
 _SUFFIX_BY_OPEN_DOCUMENT_TYPE = {b"spreadsheet": ".ods", b"text": ".odt", b"presentation": ".odp"}
 # The record that ends a zip file, and its 64-bit form: each one's signature, and where it has the size of the list.
@@ -34,8 +35,8 @@ class Decoded(NamedTuple):
 
 
 def has_anki() -> bool:
-    """Whether Anki's package is installed. Its makers publish no wheel for some systems."""
-    return importlib.util.find_spec("anki") is not None
+    """Whether what Anki's files need is installed. Anki's makers publish no wheel for some systems."""
+    return all(importlib.util.find_spec(name) for name in ("anki", "zstandard"))
 
 
 def deck_format_of(path: Path, suffix: str, kind: Kind | None) -> DeckFormat | None:
@@ -75,7 +76,7 @@ def suffix_by_content(path: Path, given: str) -> str:
     with _open_archive(path) as archive:
         names = set(archive.namelist())
         media_type = _declared_media_type(archive) if "mimetype" in names else b""
-    if names & _ANKI_COLLECTIONS:
+    if names.intersection(ANKI_COLLECTIONS):
         return ".apkg"
     if media_type:
         return _SUFFIX_BY_OPEN_DOCUMENT_TYPE.get(media_type.rpartition(b".")[2], ".epub")

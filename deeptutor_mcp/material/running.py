@@ -8,17 +8,19 @@ import pickle
 import re
 import signal
 import sys
+import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pydantic import TypeAdapter
 
 from deeptutor_mcp.material.formats import MAX_UNPACKED_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.material.serving import REASON_BY_STATUS
+from deeptutor_mcp.material.serving import REASON_BY_STATUS, STARTED_AHEAD
 
 Part = TypeVar("Part")
 
@@ -26,12 +28,13 @@ logger = logging.getLogger(__name__)
 
 MEMORY_BYTES = 768 * 1024 * 1024
 CPU_SECONDS = 900
-# A package is unpacked, imported and copied from. The system can limit one file's size, but not a folder's.
+# A package is kept, unpacked and copied from. The system can limit one file's size, but not a folder's.
 MAX_FOLDER_BYTES = 3 * MAX_UNPACKED_BYTES
 SIZE_CHECK_SECONDS = 0.5
+# How long a worker that was started ahead waits for its file.
+SPARE_SECONDS = 90
 
 _SOURCE_ROOT = str(Path(__file__).parents[2])
-_LOG_FILE = "worker.log"
 _LOG_TAIL_BYTES = 20_000
 _REASON_BY_SIGNAL: dict[int, Reason] = {
     signal.SIGXFSZ: Reason.UNPACKS_TOO_LARGE,
@@ -52,50 +55,114 @@ _OUT_OF_MEMORY = re.compile(
 _OUT_OF_DISK = re.compile(rb"no space left|disk is full|DiskFull|quota exceeded", re.IGNORECASE)
 
 
+class Worker:
+    """A process that runs a module, does one job and ends."""
+
+    def __init__(self, module: str, log_folder: Path, *arguments: str) -> None:
+        # The worker's environment has none of the service's secrets. Rust takes 0.1 s to trace each error in Anki.
+        environment = {"PYTHONPATH": _SOURCE_ROOT, "RUST_LIB_BACKTRACE": "0"}
+        command = [sys.executable, "-P", "-X", "utf8", "-m", module, str(MEMORY_BYTES), str(CPU_SECONDS), *arguments]
+        try:
+            self._log = tempfile.TemporaryFile(dir=log_folder)  # noqa: SIM115 (`end` closes it)
+            self._process = Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=self._log)
+        except OSError:
+            raise UnusableFileError(Reason.NO_ROOM) from None
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def run(
+        self,
+        folder: Path,
+        job: object,
+        part_type: type[Part],
+        timezone: str = "UTC",
+        on_part: Callable[[Part], None] = lambda _: None,
+    ) -> list[Part]:
+        """Have the job done in the folder, and return the parts of its outcome. `on_part` gets each one in a thread.
+
+        A job that is awaitable is awaited while the process starts. Raises UnusableFileError if the worker refuses the
+        file or dies.
+        """
+        # `_exchange` blocks for long, so it must not take one of the few threads that all database work shares.
+        with self._log, self._process, ThreadPoolExecutor(1) as thread:
+            try:
+                if inspect.isawaitable(job):
+                    job = await job
+                order = (job, str(folder), timezone)
+                exchange = asyncio.wrap_future(thread.submit(self._exchange, order, part_type, on_part))
+                while not exchange.done():
+                    if await asyncio.to_thread(_folder_size, folder) > MAX_FOLDER_BYTES:
+                        raise UnusableFileError(Reason.UNPACKS_TOO_LARGE)
+                    await asyncio.wait([exchange], timeout=SIZE_CHECK_SECONDS)
+            finally:
+                self._process.kill()
+            parts = exchange.result()
+            if self._process.returncode != 0:
+                raise UnusableFileError(_reason_for_failure(self._log, self._process.returncode))
+        return parts
+
+    def end(self) -> None:
+        """End a worker that has had no job."""
+        with self._log, self._process:
+            self._process.kill()
+
+    def _exchange(self, order: object, part_type: type[Part], on_part: Callable[[Part], None]) -> list[Part]:
+        """Send the order to the worker, and parse each line that it writes as one part, until it has ended."""
+        process = self._process
+        assert process.stdin
+        assert process.stdout
+        with suppress(BrokenPipeError), process.stdin:
+            pickle.dump(order, process.stdin)
+        adapter = TypeAdapter(part_type)
+        parts = []
+        for line in process.stdout:
+            # A worker that dies can leave half a line.
+            if line.endswith(b"\n"):
+                parts.append(adapter.validate_json(line))
+                on_part(parts[-1])
+        process.wait()
+        return parts
+
+
+class SpareWorker:
+    """At most one worker that is started while a file is on its way, since the start takes as long as 2,000 cards."""
+
+    def __init__(self, module: str, log_folder: Path) -> None:
+        self._module = module
+        self._log_folder = log_folder
+        self._worker: Worker | None = None
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def expect_a_file(self) -> None:
+        """Have a worker ready for a while. If none can be started, the file's own attempt will say why."""
+        with suppress(UnusableFileError):
+            self._worker = self.take() or Worker(self._module, self._log_folder, STARTED_AHEAD)
+            self._expiry = asyncio.get_running_loop().call_later(SPARE_SECONDS, self.end)
+
+    def take(self) -> Worker | None:
+        """Hand the worker over, if one is ready."""
+        worker = self._worker
+        self._worker = None
+        if self._expiry:
+            self._expiry.cancel()
+        if worker and not worker.is_alive:
+            worker.end()
+            return None
+        return worker
+
+    def end(self) -> None:
+        worker = self.take()
+        if worker:
+            worker.end()
+
+
 async def run_worker(
     module: str, folder: Path, job: object, part_type: type[Part], timezone: str = "UTC"
 ) -> list[Part]:
-    """Have the module do the job in a process of its own, and return the parts of its outcome.
-
-    A job that is awaitable is awaited while the process starts. Raises UnusableFileError if the worker refuses the
-    file or dies.
-    """
-    # The worker's environment has none of the service's secrets. Rust takes 0.1 s to trace each error in Anki.
-    environment = {"TZ": timezone, "TMPDIR": str(folder), "PYTHONPATH": _SOURCE_ROOT, "RUST_LIB_BACKTRACE": "0"}
-    command = [sys.executable, "-P", "-X", "utf8", "-m", module, str(folder), str(MEMORY_BYTES), str(CPU_SECONDS)]
-    try:
-        with (folder / _LOG_FILE).open("wb") as log:
-            worker = Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=log)  # noqa: ASYNC220 (as asyncio does)
-    except OSError:
-        raise UnusableFileError(Reason.NO_ROOM) from None
-    # `_exchange` blocks for long, so it must not take one of the few threads that all database work shares.
-    with worker, ThreadPoolExecutor(1) as thread:
-        try:
-            if inspect.isawaitable(job):
-                job = await job
-            exchange = asyncio.wrap_future(thread.submit(_exchange, worker, job, part_type))
-            while not exchange.done():
-                if await asyncio.to_thread(_folder_size, folder) > MAX_FOLDER_BYTES:
-                    raise UnusableFileError(Reason.UNPACKS_TOO_LARGE)
-                await asyncio.wait([exchange], timeout=SIZE_CHECK_SECONDS)
-        finally:
-            worker.kill()
-    if worker.returncode != 0:
-        raise UnusableFileError(_reason_for_failure(folder, worker.returncode))
-    return exchange.result()
-
-
-def _exchange(worker: "Popen[bytes]", job: object, part_type: type[Part]) -> list[Part]:
-    """Send the job to the worker, and parse each line that it writes as one part, until it has ended."""
-    assert worker.stdin
-    assert worker.stdout
-    adapter = TypeAdapter(part_type)
-    with suppress(BrokenPipeError), worker.stdin:
-        pickle.dump(job, worker.stdin)
-    # A worker that dies can leave half a line.
-    parts = [adapter.validate_json(line) for line in worker.stdout if line.endswith(b"\n")]
-    worker.wait()
-    return parts
+    """Have the module do the job in a new process."""
+    return await Worker(module, folder).run(folder, job, part_type, timezone)
 
 
 def _folder_size(folder: Path) -> int:
@@ -107,13 +174,12 @@ def _folder_size(folder: Path) -> int:
     return size
 
 
-def _reason_for_failure(folder: Path, exit_status: int) -> Reason:
+def _reason_for_failure(log_file: IO[bytes], exit_status: int) -> Reason:
     # A process that a signal ended has the signal's number as a negative status.
     if -exit_status in _REASON_BY_SIGNAL:
         return _REASON_BY_SIGNAL[-exit_status]
-    with (folder / _LOG_FILE).open("rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_TAIL_BYTES))
-        log = file.read()
+    log_file.seek(max(0, os.fstat(log_file.fileno()).st_size - _LOG_TAIL_BYTES))
+    log = log_file.read()
     if _OUT_OF_MEMORY.search(log):
         return Reason.TOO_HEAVY
     if _OUT_OF_DISK.search(log):

@@ -10,6 +10,7 @@ import pickle
 import resource
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -21,6 +22,8 @@ from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 # The name of the learner's file, in the folder that a worker shares with the service.
 THE_FILE = "file"
+# On the command line of a worker that is started before its file has arrived.
+STARTED_AHEAD = "--ahead"
 # A worker that refuses a file tells the service why by its exit status, counted from 10.
 REASON_BY_STATUS = dict(enumerate(Reason, 10))
 
@@ -29,12 +32,12 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
-    """Do the job that comes on standard input, in the folder that the command line names.
+    """Do the job that comes on standard input, with the folder to do it in and the learner's time zone.
 
     `work` takes the job and the path of the learner's file, and gives the outcome in parts. Each part is written as
     one line of JSON, so that the service can answer other calls while it reads them.
     """
-    _limit_this_process(memory_bytes=int(sys.argv[2]), cpu_seconds=int(sys.argv[3]))
+    _limit_this_process(memory_bytes=int(sys.argv[1]), cpu_seconds=int(sys.argv[2]))
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=vars)
     status = 0
@@ -43,7 +46,10 @@ def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
         os.dup2(2, 1)
         try:
             # Only the service writes a pickle, and only a worker reads one.
-            for part in work(pickle.load(sys.stdin.buffer), Path(sys.argv[1], THE_FILE)):
+            job, folder, timezone = pickle.load(sys.stdin.buffer)
+            os.environ.update(TZ=timezone, TMPDIR=folder)
+            time.tzset()
+            for part in work(job, Path(folder, THE_FILE)):
                 outcome.write(encoder.encode(part) + "\n")
         except (UnusableFileError, OSError) as error:
             refusal = error.reason if isinstance(error, UnusableFileError) else Reason.NO_ROOM

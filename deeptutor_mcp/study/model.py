@@ -154,7 +154,7 @@ class Review:
     # The reviewer's calendar, as text, so that a replay finds the same days.
     calendar: str
     # Where the review was made. A snapshot stands for earlier reviews of which only the outcome is known.
-    source: Literal["chat", "deeptutor", "anki", "snapshot"] = "chat"
+    source: Literal["chat", "deeptutor", "snapshot"] = "chat"
     snapshot: Schedule | None = None
     # The subject's settings at the time, so that a replay finds the same dates. None stands for the defaults.
     settings: SchedulerSettings | None = None

@@ -28,8 +28,8 @@ _EARLIER = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def replay(reviews: Iterable[Review]) -> Schedule:
-    """The schedule after all of these reviews. Anki's are skipped, since the snapshot after them has their outcome."""
-    return reduce(after_review, (each for each in reviews if not each.is_void and each.source != "anki"), Schedule())
+    """The schedule after all of these reviews."""
+    return reduce(after_review, (each for each in reviews if not each.is_void), Schedule())
 
 
 def after_review(before: Schedule, review: Review) -> Schedule:

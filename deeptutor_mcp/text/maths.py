@@ -93,7 +93,7 @@ def with_only_used_definitions(sides: list[str], preamble: str) -> list[str]:
         return ""
 
     stripped = [with_each_formula(side, take_out_definitions, has_dollar_maths=False).strip("\n") for side in sides]
-    return [_with_definitions(side, known) for side in stripped]
+    return [_with_definitions(side, known) for side in stripped] if known else stripped
 
 
 def _with_definitions(side: str, known: dict[str, str]) -> str:

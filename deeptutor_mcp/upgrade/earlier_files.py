@@ -31,6 +31,7 @@ from deeptutor_mcp.study.ledger.learner import calendar_of, change_learner_setti
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, save_receipt, save_shared_card
 from deeptutor_mcp.study.ledger.subjects import SESSIONS
 from deeptutor_mcp.study.material.importing import import_deck
+from deeptutor_mcp.study.material.new_cards import NewCards
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Session
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 from deeptutor_mcp.upgrade.places import learner_with_scope, require_upgraded
@@ -94,7 +95,8 @@ def import_batch(ledger: Transaction, batch: dict[str, Any], client: str, at: fl
         # Only the due date was read from Anki.
         progress = Progress(due_at, at, 0, stability=max(1, (due_at - at) / DAY_SECONDS)) if due_at else None
         deck.cards.append(DeckCard(front, back, example, tuple(tags), is_suspended, progress=progress))
-    import_deck(StudyContext(ledger, subject, client, at, calendar_of(ledger), batch["import"]), deck)
+    context = StudyContext(ledger, subject, client, at, calendar_of(ledger), batch["import"])
+    import_deck(context, deck, NewCards(batch["import"], client, at, context.calendar))
 
 
 def _has_table(old: sqlite3.Connection, name: str) -> bool:

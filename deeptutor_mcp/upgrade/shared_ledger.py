@@ -23,7 +23,6 @@ from deeptutor_mcp.files import sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to, format_of
 from deeptutor_mcp.state.search_index import index_folder
-from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import item_id_for
 from deeptutor_mcp.study.ledger.anki import save_anki_logs
 from deeptutor_mcp.study.ledger.changes import CHANGES, add_errand
@@ -41,9 +40,8 @@ from deeptutor_mcp.study.ledger.copies import (
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
 from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, item_at, reviews_of, save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
-from deeptutor_mcp.study.material.anki_progress import BUTTONS
+from deeptutor_mcp.study.material.anki_progress import BUTTONS, anki_log_for
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Mistake
-from deeptutor_mcp.study.reports.trend import WEEKS_BACK
 from deeptutor_mcp.study.scheduler import replay
 from deeptutor_mcp.upgrade.earlier_entries import focus_in
 from deeptutor_mcp.upgrade.earlier_files import JOURNAL
@@ -218,10 +216,8 @@ class _LearnersRows:
                 review["result"] = "hard"
         log = [_anki_log_row(review) for review in reviews if review["source"] == "anki"]
         if log:
-            save_anki_logs(self._ledger, {item_id: json.dumps(log, separators=(",", ":"))})
-        # All of Anki's reviews are in the log. Those that count towards the weekly recall trend also stay as rows.
-        since = time.time() - (7 * WEEKS_BACK + 1) * DAY_SECONDS
-        reviews = [each for each in reviews if each["source"] != "anki" or (each["was_due"] and each["at"] >= since)]
+            save_anki_logs(self._ledger, [anki_log_for(item_id, json.dumps(log, separators=(",", ":")), time.time())])
+        reviews = [each for each in reviews if each["source"] != "anki"]
         for review in reviews:
             review |= {"item_id": item_id, "session_day_id": review["sitting_id"], "replaces": None}
             review["client"] = clients.get(review["sitting_id"], "")

@@ -111,6 +111,8 @@ class FilePages:
         service = StudyService(await self._runner.checked_call_for(caller))
         added = await receipts(service, link.digest)
         subject = await service.read(partial(subject_for, _wanted_by(link)))
+        if not added and link.details["kind"] != "document":
+            service.call.runtime.deck_reader.expect_a_file()
         language = language_of(request)
         response = page(
             "upload.html",
@@ -131,13 +133,16 @@ class FilePages:
 
     async def _take_post(self, request: Request, link: TransferLink, caller: Caller) -> Reason | None:
         """Take a file, or the choice of columns for a table that was uploaded before. Return the reason if refused."""
-        added = await receipts(StudyService(await self._runner.checked_call_for(caller)), link.digest)
+        call = await self._runner.checked_call_for(caller)
+        added = await receipts(StudyService(call), link.digest)
         # A receipt of the kind "table" still waits for its columns. The link's last file must be able to get them.
         finished_files = sum(each.kind != "table" for each in added)
         if len(added) > FILES_PER_LINK or finished_files >= FILES_PER_LINK:
             return Reason.LINK_USED_UP
         try:
             with self._in_flight.place_for(caller.name):
+                if link.details["kind"] != "document":
+                    call.runtime.deck_reader.expect_a_file()
                 await self._take_form(request, link, added)
         except UnusableFileError as error:
             return error.reason

@@ -1,6 +1,6 @@
 import pytest
 
-from deeptutor_mcp.material.decks.jobs import ReadJob
+from deeptutor_mcp.material.decks.jobs import ReadJob, join_parts
 from deeptutor_mcp.material.decks.worker import read_file
 
 
@@ -11,6 +11,6 @@ def read(tmp_path_factory):
 
     def read(content, suffix=".csv", **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path, ReadJob(suffix, **options))
+        return join_parts(read_file(path, ReadJob(suffix, **options)))
 
     return read

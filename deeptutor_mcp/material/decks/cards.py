@@ -49,6 +49,11 @@ class Progress:
         # Each row opens one bracket, and so does the array around them.
         return self.log.count("[") - 1
 
+    @property
+    def last_button(self) -> int | None:
+        last_row = self.log.rpartition("[")[2]
+        return int(last_row.split(",")[1]) if "," in last_row else None
+
 
 @dataclass
 class AnkiNote:
@@ -140,6 +145,9 @@ class DeckBuilder:
 
     def __init__(self) -> None:
         self.deck = Deck()
+        # The cards that were changed after they were added, by a duplicate that was merged into them.
+        self.changed_cards: list[DeckCard] = []
+        self._card_by_front: dict[str, DeckCard] = {}
         self._card_by_identity: dict[str, DeckCard] = {}
         self._char_count = 0
         self._review_count = 0
@@ -158,7 +166,7 @@ class DeckBuilder:
         if fault:
             self.skip(number, card.front or card.back, fault)
             return False
-        first = self._card_by_identity.setdefault(identity_of(card.front, card.back), card)
+        first = self._first_equal_to(card)
         if first is card:
             self.deck.cards.append(card)
             self._review_count += card.progress.review_count if card.progress else 0
@@ -174,6 +182,14 @@ class DeckBuilder:
         self.deck.skipped.append(Skipped(number, excerpt, reason.name))
         self._check_limits()
 
+    def _first_equal_to(self, card: DeckCard) -> DeckCard:
+        """The first card with these sides, which may be this one. Backs are compared only if the fronts agree."""
+        same_front = self._card_by_front.setdefault(identity_of(card.front, ""), card)
+        if same_front is card:
+            return card
+        self._card_by_identity.setdefault(identity_of(same_front.front, same_front.back), same_front)
+        return self._card_by_identity.setdefault(identity_of(card.front, card.back), card)
+
     def _merge(self, number: int, first: DeckCard, duplicate: DeckCard) -> None:
         """Give the first card what its duplicate adds. A duplicate that adds no example is listed as skipped."""
         example = with_example(first.example, duplicate.example)
@@ -184,6 +200,7 @@ class DeckBuilder:
             self.deck.merged += 1
         first.tags = distinct((*first.tags, *duplicate.tags))[:MAX_TAGS]
         first.progress = first.progress or duplicate.progress
+        self.changed_cards.append(first)
 
     def _check_limits(self) -> None:
         card_count = len(self.deck.cards) + len(self.deck.skipped)

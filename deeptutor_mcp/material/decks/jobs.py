@@ -1,11 +1,18 @@
 """What the service asks of the deck worker, and what the worker answers."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from deeptutor_mcp.material.decks.cards import Deck
+from deeptutor_mcp.material.decks.cards import Deck, DeckBuilder, DeckCard
 from deeptutor_mcp.material.formats import Kind
+
+# The worker loads this module too, and would spend a third of its start on the asyncio and pydantic in `running`.
+if TYPE_CHECKING:
+    from deeptutor_mcp.material.running import Worker
+
+READING_WORKER = f"{__package__}.worker"
 
 # The folder, beside the file that is read, where the worker leaves the file's pictures and sounds.
 MEDIA_FOLDER = "media"
@@ -76,19 +83,29 @@ class Outcome:
 
     deck: Deck | None = None
     preview: Preview | None = None
+    # Set if this is a part of an outcome that has only some cards and their notes: the first card's place in the deck.
+    first_place: int | None = None
 
 
-async def read_deck(folder: Path, job: ReadJob, timezone: str) -> Outcome:
-    """Have a worker read the file in the folder. `timezone` is the learner's, in which Anki will count days."""
-    # The worker loads this module too, and would spend a third of its start on asyncio and pydantic.
-    from deeptutor_mcp.material.running import run_worker
+async def read_deck(
+    folder: Path,
+    job: ReadJob,
+    timezone: str,
+    worker: "Worker | None" = None,
+    on_cards: Callable[[list[DeckCard]], None] | None = None,
+) -> Outcome:
+    """Have a worker read the file in the folder. `timezone` is the learner's, in which Anki will count days.
 
-    whole, *parts = await run_worker(f"{__package__}.worker", folder, job, Outcome, timezone)
-    for part in parts:
-        if whole.deck and part.deck:
-            whole.deck.cards += part.deck.cards
-            whole.deck.notes |= part.deck.notes
-    return whole
+    `worker` is one that was started ahead. `on_cards` is called in a thread with each few cards, as they arrive.
+    """
+    from deeptutor_mcp.material.running import Worker
+
+    def on_part(part: Outcome) -> None:
+        if on_cards and part.deck:
+            on_cards(part.deck.cards)
+
+    worker = worker or Worker(READING_WORKER, folder)
+    return join_parts(await worker.run(folder, job, Outcome, timezone, on_part))
 
 
 async def write_deck(folder: Path, job: WriteJob | Awaitable[WriteJob], timezone: str) -> None:
@@ -99,13 +116,42 @@ async def write_deck(folder: Path, job: WriteJob | Awaitable[WriteJob], timezone
 
 
 def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
-    """Yield the outcome without its cards and notes, and then those, a few at a time. `read_deck` joins the parts."""
+    """Yield the outcome's cards a few at a time, and then the rest of it."""
     deck = outcome.deck
-    if deck is None:
-        yield outcome
-        return
-    yield Outcome(replace(deck, cards=[], notes={}))
-    notes = list(deck.notes.items())
-    for start in range(0, max(len(deck.cards), len(notes)), _CARDS_PER_PART):
-        part = slice(start, start + _CARDS_PER_PART)
-        yield Outcome(Deck(deck.cards[part], dict(notes[part])))
+    if deck:
+        yield from (_part_of(deck, start) for start in range(0, len(deck.cards), _CARDS_PER_PART))
+    yield replace(outcome, deck=deck and _without_cards(deck))
+
+
+def parts_while_reading(builder: DeckBuilder, added_cards: Iterable[DeckCard]) -> Iterator[Outcome]:
+    """Yield what `split_outcome` does, while `added_cards` is still filling the builder's deck."""
+    deck = builder.deck
+    sent = 0
+    for _ in added_cards:
+        if len(deck.cards) == sent + _CARDS_PER_PART:
+            yield _part_of(deck, sent)
+            sent = len(deck.cards)
+    yield _part_of(deck, sent)
+    # A card that has changed since it was sent is sent again, and replaces the first.
+    changed = set(map(id, builder.changed_cards))
+    yield from (_part_of(deck, place, size=1) for place in range(sent) if id(deck.cards[place]) in changed)
+    yield Outcome(_without_cards(deck))
+
+
+def join_parts(parts: Iterable[Outcome]) -> Outcome:
+    *with_cards, whole = parts
+    for part in with_cards:
+        if whole.deck and part.deck and part.first_place is not None:
+            whole.deck.cards[part.first_place : part.first_place + len(part.deck.cards)] = part.deck.cards
+            whole.deck.notes |= part.deck.notes
+    return whole
+
+
+def _part_of(deck: Deck, start: int, size: int = _CARDS_PER_PART) -> Outcome:
+    cards = deck.cards[start : start + size]
+    notes = {card.note_id: deck.notes[card.note_id] for card in cards if card.note_id in deck.notes}
+    return Outcome(Deck(cards, notes), first_place=start)
+
+
+def _without_cards(deck: Deck) -> Deck:
+    return replace(deck, cards=[], notes={})

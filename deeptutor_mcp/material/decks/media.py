@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
 
 from deeptutor_mcp.material.decks.cards import Deck
@@ -15,21 +16,23 @@ MAX_MEDIA_FILE_BYTES = 5 * 1024 * 1024
 
 # Takes a file's role and its name in the deck. Returns the mark that stands for it in a card, or "" if it is left out.
 MarkMedia = Callable[[Role, str], str]
+# For each file in a deck, its name and a function that opens it.
+MediaFiles = Mapping[str, Callable[[], IO[bytes]]]
 
 SOUND = re.compile(r"\[sound:([^]]{1,500})\]")
 _SOURCE = re.compile(r"""<(img|audio|source)\b[^>]*?\bsrc=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""", re.IGNORECASE)
 
 
 class MediaCollector:
-    """Copies the files that cards use out of an unpacked deck, and counts in `deck` those that are left out.
+    """Copies the files that cards use out of a deck, and counts in `deck` those that are left out.
 
-    With no folders, as for a text file, every file is left out.
+    With no files, as for a text file, every file is left out.
     """
 
-    def __init__(self, deck: Deck, source: Path | None = None, target: Path | None = None) -> None:
+    def __init__(self, deck: Deck, files: MediaFiles | None = None, target: Path | None = None) -> None:
         self._deck = deck
         self._target = target
-        self._file_by_name = {_composed(file.name): file for file in source.iterdir()} if source else {}
+        self._files = {_composed(name): open_file for name, open_file in (files or {}).items()}
         self._stored_by_name: dict[str, str | None] = {}
 
     def collect(self, role: Role, name: str) -> str | None:
@@ -64,13 +67,14 @@ class MediaCollector:
         return stored_by_name
 
     def _store(self, name: str) -> str | None:
-        file = self._file_by_name.get(_composed(name)) or self._file_by_name.get(_composed(unquote(name)))
-        if file is None or self._target is None:
+        name = next((each for each in (_composed(name), _composed(unquote(name))) if each in self._files), "")
+        if not media_type_of(name) or self._target is None:
             return None
-        if not media_type_of(file.name) or file.stat().st_size > MAX_MEDIA_FILE_BYTES:
+        with self._files[name]() as file:
+            data = file.read(MAX_MEDIA_FILE_BYTES + 1)
+        if len(data) > MAX_MEDIA_FILE_BYTES:
             return None
-        data = file.read_bytes()
-        stored = hashlib.sha256(data).hexdigest()[:HASH_CHARS] + file.suffix.lower()
+        stored = hashlib.sha256(data).hexdigest()[:HASH_CHARS] + Path(name).suffix.lower()
         self._target.mkdir(exist_ok=True)
         (self._target / stored).write_bytes(data)
         return stored

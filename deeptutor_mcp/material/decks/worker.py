@@ -1,12 +1,14 @@
 """The worker that reads one deck. It loads only the libraries for the format at hand, to start sooner."""
 
 import re
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob, split_outcome
 from deeptutor_mcp.material.formats import TABLE_SUFFIXES, DeckFormat, deck_format_of, decoded, has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.material.serving import serve_one_job
+from deeptutor_mcp.material.serving import STARTED_AHEAD, serve_one_job
 
 _ANKI_HEADER = re.compile(
     r"(?:#.*\n)*?#(?:separator|html|tags|columns|notetype|deck|if matches|(?:guid|notetype|deck|tags) column):",
@@ -16,20 +18,20 @@ _ANKI_HEADER = re.compile(
 _END_OF_FILE = "\x1a"
 
 
-def read_file(path: Path, job: ReadJob) -> Outcome:
-    """Hand a file to the reader of its format, which may unpack it in the file's folder."""
+def read_file(path: Path, job: ReadJob) -> Iterator[Outcome]:
+    """Hand a file to the reader of its format, which may unpack it in the file's folder. Gives the outcome in parts."""
     deck_format = deck_format_of(path, job.suffix, job.kind)
     if deck_format == "package":
         _require_anki()
         from deeptutor_mcp.material.decks.anki_engine.reading import read_package
 
-        return Outcome(read_package(path, job))
+        return read_package(path, job)
     is_surely_a_deck = job.kind == "cards" or job.suffix in TABLE_SUFFIXES or bool(job.choices)
     outcome = _read_rows(path, job, deck_format, is_surely_a_deck=is_surely_a_deck) if deck_format else Outcome()
     has_cards = outcome.deck is not None and bool(outcome.deck.cards)
     if is_surely_a_deck and not (has_cards or outcome.preview):
         raise UnusableFileError(Reason.NO_CARDS)
-    return outcome
+    return split_outcome(outcome)
 
 
 def _read_rows(path: Path, job: ReadJob, deck_format: DeckFormat, *, is_surely_a_deck: bool) -> Outcome:
@@ -59,4 +61,7 @@ def _require_anki() -> None:
 
 
 if __name__ == "__main__":
-    serve_one_job(lambda job, path: split_outcome(read_file(path, job)))
+    if STARTED_AHEAD in sys.argv and has_anki():
+        # There is time until the file arrives, and no format takes longer to load than Anki's.
+        import deeptutor_mcp.material.decks.anki_engine.reading  # noqa: F401
+    serve_one_job(lambda job, path: read_file(path, job))

@@ -1,7 +1,10 @@
 """The Anki notes that cards came from, their types and their review logs, kept so that an export can give them back."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from pydantic_core import from_json
 
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, NoteType
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -12,6 +15,19 @@ from deeptutor_mcp.study.ledger.table import Table
 class StoredNoteType:
     key: str
     definition: NoteType
+
+
+class AnkiLog(NamedTuple):
+    """A card's reviews in Anki."""
+
+    item_id: str
+    # The JSON text of `Progress.log`.
+    log: str
+    # The times of the due reviews in the weeks before the import, as JSON arrays. A report need then read no log.
+    recalled_at: str
+    missed_at: str
+    # The latest of those times, or 0.
+    last_due_review_at: int
 
 
 ANKI_NOTES = Table("anki_notes", AnkiNote, key=("guid",))
@@ -60,5 +76,22 @@ def anki_logs_in(ledger: Transaction, subject_id: str) -> dict[str, str]:
     return dict(ledger.run(query, subject=subject_id).fetchall())
 
 
-def save_anki_logs(ledger: Transaction, logs_by_item: Mapping[str, str]) -> None:
-    ledger.db.executemany("REPLACE INTO anki_logs VALUES (?, ?)", logs_by_item.items())
+def save_anki_logs(ledger: Transaction, logs: list[AnkiLog]) -> None:
+    ledger.db.executemany("REPLACE INTO anki_logs VALUES (?, ?)", ((each.item_id, each.log) for each in logs))
+    ledger.db.executemany(
+        "REPLACE INTO anki_recall VALUES (?, ?, ?, ?)",
+        ((each.item_id, each.recalled_at, each.missed_at, each.last_due_review_at) for each in logs),
+    )
+
+
+def due_reviews_in_anki(ledger: Transaction, subject_id: str, since: float) -> tuple[list[int], list[int]]:
+    """When due cards of the subject were recalled in Anki, and when missed, in order. Some may be before `since`."""
+    rows = ledger.run(
+        "SELECT recalled_at, missed_at FROM anki_recall CROSS JOIN items ON id = item_id "
+        "WHERE last_due_review_at >= :since AND subject_id = :subject AND kind = 'card'",
+        subject=subject_id,
+        since=since,
+    ).fetchall()
+    recalled_at = sorted(chain.from_iterable(from_json(times) for times, _ in rows))
+    missed_at = sorted(chain.from_iterable(from_json(times) for _, times in rows))
+    return recalled_at, missed_at

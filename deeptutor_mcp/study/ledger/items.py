@@ -308,9 +308,9 @@ def reviews_of(ledger: Transaction, item: Item) -> list[Review]:
 
 
 def own_reviews_in(ledger: Transaction, subject_id: str) -> dict[str, list[Review]]:
-    """By item id, the reviews of the subject's items that have a result, are not void, and were not made in Anki."""
+    """By item id, the reviews of the subject's items that have a result and are not void. Anki's are not among them."""
     in_subject = "item_id IN (SELECT id FROM items WHERE subject_id = :subject)"
-    condition = f"source != 'anki' AND result IS NOT NULL AND NOT is_void AND +{in_subject}"
+    condition = f"result IS NOT NULL AND NOT is_void AND +{in_subject}"
     reviews: dict[str, list[Review]] = {}
     for review in REVIEWS.each(ledger, condition, "ORDER BY position, id", subject=subject_id):
         reviews.setdefault(review.item_id, []).append(review)

@@ -277,6 +277,18 @@ CREATE INDEX items_by_status ON items (
 CREATE INDEX items_by_last_use ON items (subject_id, used_at, deleted_at, sibling_key) WHERE used_at != 0;
 """
 
+_ANKIS_REVIEWS_AS_TIMES = """
+CREATE TABLE anki_recall (
+    item_id TEXT PRIMARY KEY REFERENCES items (id) ON DELETE CASCADE, recalled_at TEXT NOT NULL,
+    missed_at TEXT NOT NULL, last_due_review_at INTEGER NOT NULL
+) WITHOUT ROWID;
+INSERT INTO anki_recall
+SELECT item_id, json_group_array(at | 0) FILTER (WHERE result != 'missed'),
+    json_group_array(at | 0) FILTER (WHERE result = 'missed'), max(at) | 0
+FROM reviews WHERE source = 'anki' GROUP BY item_id;
+DELETE FROM reviews WHERE source = 'anki';
+"""
+
 MIGRATIONS = {
     "the study record": _THE_STUDY_RECORD,
     "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
@@ -285,4 +297,5 @@ MIGRATIONS = {
     "the scheduler's settings, and the result hard": _SCHEDULER_SETTINGS,
     "assignments": _ASSIGNMENTS,
     "one queue": _ONE_QUEUE,
+    "Anki's recent reviews as lists of times": _ANKIS_REVIEWS_AS_TIMES,
 }

@@ -15,6 +15,8 @@ from deeptutor_mcp.study.ledger.database import Transaction
 
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
+# A value as the cells of its row.
+Row = list[Any]
 
 # SQLite takes a negative LIMIT as none.
 NO_LIMIT = -1
@@ -66,7 +68,7 @@ class Table(Generic[Value]):
 
     def save(self, ledger: Transaction, value: Value) -> Value:
         """Insert or update the value's row. In a numbered table, a new value gets its key."""
-        row_id = ledger.db.execute(self._upsert_for(type(value)), self._row_of(value)).lastrowid
+        row_id = ledger.db.execute(self._upsert_for(type(value)), self.row_of(value)).lastrowid
         if self._is_numbered and not getattr(value, self._key[0]):
             setattr(value, self._key[0], row_id)
         return value
@@ -74,7 +76,21 @@ class Table(Generic[Value]):
     def save_all(self, ledger: Transaction, values: Sequence[Value]) -> None:
         """Save many values of one type quickly. New values of a numbered table are not told their keys."""
         if values:
-            ledger.db.executemany(self._upsert_for(type(values[0])), map(self._row_of, values))
+            self.save_rows(ledger, type(values[0]), map(self.row_of, values))
+
+    def row_of(self, value: Value) -> Row:
+        return _field_cells(value) + [derive(value) for derive in self._derived.values()]
+
+    def save_rows(self, ledger: Transaction, value_type: type, rows: Iterable[Row], **cells: object) -> None:
+        """Save rows that `row_of` has made. Each gets these texts or numbers, from which no column is derived."""
+        places = [(_field_names(value_type).index(name), cell) for name, cell in cells.items()]
+
+        def with_cells(row: Row) -> Row:
+            for place, cell in places:
+                row[place] = cell
+            return row
+
+        ledger.db.executemany(self._upsert_for(value_type), map(with_cells, rows))
 
     def update(self, ledger: Transaction, value: Value, columns: Sequence[str]) -> None:
         """Write only these columns. SQLite rewrites each index on a column that is written, changed or not."""
@@ -92,9 +108,6 @@ class Table(Generic[Value]):
 
     def delete(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
         return ledger.run(f"DELETE FROM {self._name} WHERE {condition}", **values).rowcount
-
-    def _row_of(self, value: Value) -> list[Any]:
-        return _field_cells(value) + [derive(value) for derive in self._derived.values()]
 
     def _upsert_for(self, value_type: type) -> str:
         if value_type not in self._statements:

@@ -13,8 +13,8 @@ from pydantic_core import from_json, to_json
 
 from deeptutor_mcp.material.decks.cards import Progress
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.days import DAY_SECONDS
-from deeptutor_mcp.study.ledger.anki import anki_log_of, save_anki_logs
+from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
+from deeptutor_mcp.study.ledger.anki import AnkiLog, anki_log_of, save_anki_logs
 from deeptutor_mcp.study.ledger.items import REVIEWS, erase_blank_snapshots, reviews_of
 from deeptutor_mcp.study.model import SECURE_DAYS, Item, Result, Review, Schedule
 from deeptutor_mcp.study.reports.trend import WEEKS_BACK
@@ -35,16 +35,6 @@ BUTTONS = {result: button for button, result in RESULTS_BY_BUTTON.items()} | {"w
 _SCHEDULED_REVIEW = 1
 
 
-def reviews_for_a_new_card(context: StudyContext, card: Item, progress: Progress) -> list[Review]:
-    """Give a card that is not stored yet its schedule from Anki. Return the reviews to store with it."""
-    log = from_json(progress.log)
-    snapshot = _snapshot_of(context, card, progress, log)
-    assert snapshot.snapshot
-    card.schedule = snapshot.snapshot
-    card.used_at = snapshot.at
-    return [*_recent_due_reviews(context, card, log), snapshot]
-
-
 def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_newly_linked: bool) -> int:
     """Merge Anki's progress into a stored item, and return how many reviews were new. The caller saves the item.
 
@@ -62,13 +52,13 @@ def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_n
     new_rows = [row for row in log if not _is_among(row[0] / 1000, known_times)]
     if not (new_rows or is_newly_linked or is_later):
         return 0
-    save_anki_logs(ledger, {item.id: _as_log([*known_rows, *new_rows])})
+    save_anki_logs(ledger, [anki_log_for(item.id, _as_log([*known_rows, *new_rows]), context.now)])
     if is_newly_linked:
         # An earlier release imported the card without progress. Drop the schedules that it set, but keep the results.
         erase_blank_snapshots(ledger, item)
         known = [replace(review, snapshot=None) for review in known if review.result]
-    added = [*_recent_due_reviews(context, item, new_rows), _snapshot_of(context, item, progress, log)]
-    reviews = sorted([*known, *added], key=lambda review: review.at)
+    snapshot = snapshot_of(item.id, progress, context.calendar, context.now)
+    reviews = sorted([*known, snapshot], key=lambda review: review.at)
     for position, review in enumerate(reviews):
         review.position = position
     REVIEWS.save_all(ledger, reviews)
@@ -107,24 +97,25 @@ def _is_among(at: float, times: list[float]) -> bool:
     return place < len(times) and times[place] <= at + SAME_REVIEW_SECONDS
 
 
-def _recent_due_reviews(context: StudyContext, item: Item, log: list[LogRow]) -> list[Review]:
-    """Make reviews of the log's due reviews in recent weeks, for the report of weekly recall. Others need no row."""
-    since_ms = (context.now - (7 * WEEKS_BACK + 1) * DAY_SECONDS) * 1000
-    calendar = str(context.calendar)
-    return [
-        Review(item.id, RESULTS_BY_BUTTON[row[1]], min(row[0] / 1000, context.now), calendar, "anki", was_due=True)
-        for row in log
-        if row[0] >= since_ms and row[-1] == _SCHEDULED_REVIEW
-    ]
+def anki_log_for(item_id: str, log: str, now: float) -> AnkiLog:
+    """The log as it is stored, with its due reviews of recent weeks set apart for the report of weekly recall."""
+    since_ms = (now - (7 * WEEKS_BACK + 1) * DAY_SECONDS) * 1000
+    recalled_at: list[int] = []
+    missed_at: list[int] = []
+    for row in from_json(log):
+        if row[0] >= since_ms and row[-1] == _SCHEDULED_REVIEW:
+            times = missed_at if row[1] == BUTTONS["missed"] else recalled_at
+            times.append(row[0] // 1000)
+    latest = max(recalled_at + missed_at, default=0)
+    return AnkiLog(item_id, log, to_json(recalled_at).decode(), to_json(missed_at).decode(), latest)
 
 
-def _snapshot_of(context: StudyContext, item: Item, progress: Progress, log: list[LogRow]) -> Review:
+def snapshot_of(item_id: str, progress: Progress, calendar: Calendar, now: float) -> Review:
     """Make the review that stands for all of Anki's: it sets the schedule that Anki had reached."""
-    calendar = context.calendar
     interval = progress.interval_days
-    reviewed_at = min(progress.reviewed_at, context.now)
+    reviewed_at = min(progress.reviewed_at, now)
     is_mature = interval >= MATURE_DAYS
-    is_missed = not is_mature and bool(log) and RESULTS_BY_BUTTON[log[-1][1]] == "missed"
+    is_missed = not is_mature and progress.last_button == BUTTONS["missed"]
     free_days = SECURE_DAYS if is_mature else 1
     schedule = Schedule(
         due_at=calendar.start_of(calendar.day_of(progress.due_at)) if interval else progress.due_at,
@@ -134,7 +125,7 @@ def _snapshot_of(context: StudyContext, item: Item, progress: Progress, log: lis
         reviewed_at=reviewed_at,
         last_result="missed" if is_missed else "free",
         free_days=0 if is_missed else free_days,
-        reviews=max(1, len(log)),
+        reviews=max(1, progress.review_count),
         lapses=progress.lapses,
     )
-    return Review(item.id, None, reviewed_at, str(calendar), "snapshot", schedule)
+    return Review(item_id, None, reviewed_at, str(calendar), "snapshot", schedule)

@@ -10,15 +10,12 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
-from deeptutor_mcp.study.cards.adding import new_card, senses_among
 from deeptutor_mcp.study.cards.lookup import live_cards_like
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ids import digest, is_import_id
-from deeptutor_mcp.study.ledger.anki import anki_note, save_anki_logs, save_notes
+from deeptutor_mcp.study.ids import is_import_id
+from deeptutor_mcp.study.ledger.anki import anki_note, save_notes
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import (
-    ITEMS,
-    REVIEWS,
     cards_moved_out_of,
     first_id_of,
     first_ids,
@@ -28,35 +25,37 @@ from deeptutor_mcp.study.ledger.items import (
 from deeptutor_mcp.study.ledger.receipts import ImportCounts, count_cards_of_import, save_shared_card
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
-from deeptutor_mcp.study.material.anki_progress import reviews_for_a_new_card, take_progress
+from deeptutor_mcp.study.material.anki_progress import take_progress
 from deeptutor_mcp.study.material.deleted import DeletedCards
 from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki, places_in_anki
-from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Mistake, Review, SessionDay
+from deeptutor_mcp.study.material.new_cards import NewCards, give_senses, origin_of
+from deeptutor_mcp.study.model import Card, Item, Mistake, SessionDay
 from deeptutor_mcp.study.records import Goal
 from deeptutor_mcp.study.subjects.goals import save_goal
 from deeptutor_mcp.text.likeness import distinct, identity_of, normal
 from deeptutor_mcp.text.media_marks import without_media
 
 NEW_CARDS_PER_DAY = 20
-# The reviews of a whole deck would take tens of megabytes.
-CARDS_SAVED_AT_ONCE = 500
 # A file's card is compared with at most so many of release 0.2's cards that share a side with it.
 MOST_COMPARED = 50
 
 
-def import_deck(context: StudyContext, deck: Deck, *, restores_deleted: bool = False) -> ImportCounts:
+def import_deck(
+    context: StudyContext, deck: Deck, new_cards: NewCards, *, restores_deleted: bool = False
+) -> ImportCounts:
     """Store a deck under the import id in `context.session`.
 
     An existing subject is not marked as the latest written, since chats that name no subject would then switch to it.
     """
-    return _Import(context, deck).run(restores_deleted=restores_deleted)
+    return _Import(context, deck, new_cards).run(restores_deleted=restores_deleted)
 
 
 class _Import:
-    def __init__(self, context: StudyContext, deck: Deck) -> None:
+    def __init__(self, context: StudyContext, deck: Deck, new_cards: NewCards) -> None:
         self._context = context
         self._ledger = context.ledger
         self._deck = deck
+        self._new_cards = new_cards
         self._counts = ImportCounts(
             rows=deck.row_count,
             heading_rows=deck.heading_rows,
@@ -87,8 +86,11 @@ class _Import:
         self._share_with_earlier_imports(
             [item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new)
         )
-        if new or counts.updated:
-            self._add(new, known.own_cards)
+        if new:
+            self._new_cards.save(self._ledger, new, self._prepare_subject(), known.own_cards)
+            counts.reviews_added += sum(card.progress.review_count for card in new if card.progress)
+        elif counts.updated:
+            give_senses(self._ledger, known.own_cards)
         save_notes(self._ledger, self._deck)
         return counts
 
@@ -133,47 +135,6 @@ class _Import:
             self._ledger, SessionDay(subject.id, context.session, context.client, context.today, context.now)
         )
 
-    def _add(self, deck_cards: list[DeckCard], stored: list[Card]) -> None:
-        """Store the new cards. All cards that share a front get a `sense`, which is a hint that tells them apart."""
-        session_day = self._prepare_subject() if deck_cards else None
-        cards = [self._new_card(each, session_day) for each in deck_cards]
-        for card, sense in senses_among([*reversed(cards), *stored]):
-            is_changed = card.sense != sense
-            card.sense = sense
-            is_stored = bool(card.position)
-            if is_changed and is_stored:
-                save_item(self._ledger, card)
-        for start in range(0, len(cards), CARDS_SAVED_AT_ONCE):
-            part = slice(start, start + CARDS_SAVED_AT_ONCE)
-            self._save_with_progress(cards[part], deck_cards[part])
-
-    def _save_with_progress(self, cards: list[Card], deck_cards: list[DeckCard]) -> None:
-        reviews: list[Review] = []
-        logs = {}
-        for card, deck_card in zip(cards, deck_cards, strict=True):
-            if deck_card.progress:
-                reviews += reviews_for_a_new_card(self._context, card, deck_card.progress)
-                logs[card.id] = deck_card.progress.log
-                self._counts.reviews_added += deck_card.progress.review_count
-        ITEMS.save_all(self._ledger, cards)
-        REVIEWS.save_all(self._ledger, reviews)
-        save_anki_logs(self._ledger, logs)
-
-    def _new_card(self, deck_card: DeckCard, session_day: SessionDay | None) -> Card:
-        card = new_card(self._context, deck_card.front, deck_card.back, session_day)
-        card.explanation = deck_card.example
-        card.tags = deck_card.tags
-        card.is_suspended = deck_card.is_suspended
-        card.came_in_bulk = True
-        card.cloze = deck_card.cloze
-        card.ordinal = deck_card.ordinal
-        if deck_card.note_id:
-            card.note_id = deck_card.note_id
-            card.anki = _origin_of(deck_card)
-        elif deck_card.cloze:
-            card.note_id = digest(self._context.session, deck_card.cloze)
-        return card
-
     def _update(self, item: Item, card: DeckCard) -> None:
         """Bring a stored item up to date with the file's card."""
         before = replace(item)
@@ -211,7 +172,7 @@ class _Import:
             item.tags = _with_tags(tuple(kept), tuple(tag for tag in card.tags if tag not in item.anki.tags))
             if card.is_suspended != item.anki.is_suspended:
                 item.is_suspended = card.is_suspended
-            item.anki = _origin_of(card)
+            item.anki = origin_of(card)
         else:
             # The card was made here. Back from Anki's HTML, its text can differ a little without having been edited.
             own = as_deck_card(item)
@@ -233,11 +194,7 @@ def _link_to_note(item: Card, card: DeckCard) -> None:
     item.tags = _with_tags(item.tags, card.tags)
     item.note_id = card.note_id
     item.ordinal = card.ordinal
-    item.anki = _origin_of(card)
-
-
-def _origin_of(card: DeckCard) -> AnkiOrigin:
-    return AnkiOrigin(card.deck, card.tags, card.is_suspended, card.modified_at, card.anki_id)
+    item.anki = origin_of(card)
 
 
 def _with_tags(tags: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:

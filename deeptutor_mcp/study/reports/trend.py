@@ -5,11 +5,13 @@ FSRS is the model of memory that schedules the cards.
 """
 
 import math
+from bisect import bisect_left
 from datetime import timedelta
 from itertools import islice
 from typing import Any
 
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.anki import due_reviews_in_anki
 from deeptutor_mcp.study.ledger.counts import Pile, count_due_reviews
 from deeptutor_mcp.study.model import Item, Status
 from deeptutor_mcp.study.queue import Queue
@@ -73,11 +75,16 @@ def missed_again_and_again(context: StudyContext, most: int) -> list[Item]:
 def _recall_by_week(context: StudyContext) -> list[dict[str, Any]]:
     """For each recent week, how many due cards were reviewed and how many recalled. The last week ends today."""
     rows = []
+    first_week_began = context.calendar.start_of(context.today - timedelta(weeks=WEEKS_BACK))
+    in_anki = due_reviews_in_anki(context.ledger, context.subject.id, first_week_began)
     for weeks_ago in reversed(range(WEEKS_BACK)):
         last = context.today - timedelta(weeks=weeks_ago)
         since = context.calendar.start_of(last - timedelta(days=6))
         until = context.calendar.start_of(last + timedelta(days=1))
         reviews, recalled = count_due_reviews(context.ledger, context.subject.id, since, until)
+        recalled_in_anki, missed_in_anki = (bisect_left(times, until) - bisect_left(times, since) for times in in_anki)
+        reviews += recalled_in_anki + missed_in_anki
+        recalled += recalled_in_anki
         if reviews:
             share = round(recalled / reviews, 2)
             rows.append({"week_to": str(last), "reviews": reviews, "recalled": recalled, "share": share})

@@ -51,6 +51,7 @@ from deeptutor_mcp.study.ledger.receipts import (
 from deeptutor_mcp.study.ledger.receipts import FileReceipt as FileReceipt
 from deeptutor_mcp.study.ledger.receipts import FileRequest as FileRequest
 from deeptutor_mcp.study.material.importing import import_deck
+from deeptutor_mcp.study.material.new_cards import NewCards
 from deeptutor_mcp.study.material.receipt_views import brief_view, full_view
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.service.call import Reply, StudyService
@@ -123,6 +124,8 @@ async def add_address(
 
     async def work() -> FileReceipt:
         async with temporary_file(service.call.runtime.settings.state_dir) as path:
+            if suffix_of(name or url) == ".apkg":
+                service.call.runtime.deck_reader.expect_a_file()
             fetched = await _download(service, url, path, field)
             if field == "url" and "html" in fetched.headers.get("content-type", ""):
                 page = await add_web_page(service, await service.read(intake.subject_in), fetched.url)
@@ -250,9 +253,11 @@ class _Intake:
                     return replace(first, is_repeat=True)
                 calendar = self._service.calendar
                 job = ReadJob(suffix, wanted.kind, wanted.choices, calendar.starting_hour)
-                outcome = await read_deck(path.parent, job, calendar.zone)
+                new_cards = NewCards(self.arrival.id, self._service.client, self._service.now, calendar)
+                worker = self._call.runtime.deck_reader.take()
+                outcome = await read_deck(path.parent, job, calendar.zone, worker, new_cards.prepare)
                 if outcome.deck:
-                    return await self._add_deck(outcome.deck, path.parent)
+                    return await self._add_deck(outcome.deck, new_cards, path.parent)
                 if outcome.preview:
                     if not self._waiting:
                         await asyncio.to_thread(shutil.move, path.parent, self.waiting_folder)
@@ -305,14 +310,14 @@ class _Intake:
                 return earlier
         return None
 
-    async def _add_deck(self, deck: Deck, folder: Path) -> AddedDeck:
+    async def _add_deck(self, deck: Deck, new_cards: NewCards, folder: Path) -> AddedDeck:
         """Move the deck's media in, and then commit its cards together with their receipt."""
         service = self._service
 
         def store(ledger: Transaction) -> AddedDeck:
             context = replace(service.context(ledger, self.subject_in(ledger)), session=self.arrival.id)
             arrival = replace(self.arrival, subject=context.subject.name)
-            counts = import_deck(context, deck, restores_deleted=self._wanted.restores_deleted)
+            counts = import_deck(context, deck, new_cards, restores_deleted=self._wanted.restores_deleted)
             receipt = AddedDeck(**vars(arrival), **vars(counts), media_kept=media_kept)
             save_receipt(ledger, self._wanted.link, receipt)
             return receipt

@@ -77,8 +77,8 @@ def forget_subject(ledger: Transaction, subject_id: str, in_use: InUse) -> Forgo
 
 def _keep_if_used(ledger: Transaction, item: Item, in_use: InUse) -> str | None:
     """Return why the item must be kept, or None. An item that a later import also has is reassigned to that import."""
-    # Only reviews made here or in DeepTutor count: not Anki's, and not an import's snapshot, which has no result.
-    if any(each.result and each.source != "anki" for each in reviews_of(ledger, item)):
+    # Only reviews made here or in DeepTutor count: an import's snapshot has no result.
+    if any(each.result for each in reviews_of(ledger, item)):
         return "It has been reviewed."
     if entry_id_of(ledger, item.position) in in_use.entry_ids:
         return "It has been bookmarked or worked on in DeepTutor."

@@ -9,6 +9,7 @@ time in milliseconds, and an import passes over every row whose id is taken. So 
 
 import hashlib
 import math
+import time
 from typing import NamedTuple
 
 from anki.collection import Collection
@@ -23,6 +24,7 @@ from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 NEW = 0
 REVIEW = 2
 SUSPENDED = -1
+DEFAULT_PRESET_ID = 1
 
 # A card's `due` is a time if it is above this, and otherwise the number of a day.
 _EARLIEST_DUE_TIME = 1_000_000_000
@@ -37,8 +39,9 @@ _LOG_ROWS_PER_INSERT = 20_000
 
 # Each card's reviews, without changes by hand (ease 0) and previews that left the schedule alone (type 3, factor 0).
 _SELECT_LOGS = """
-SELECT cid, count(*), max(id), json_group_array(json_array(id, ease, ivl, lastIvl, factor, time, type) ORDER BY id)
-FROM revlog WHERE ease BETWEEN 1 AND 4 AND NOT (type = 3 AND factor = 0) AND id > 0 GROUP BY cid
+SELECT cid, count(*), max(id),
+    json_group_array(json_array(id, ease | 0, ivl | 0, lastIvl | 0, factor | 0, time | 0, type | 0) ORDER BY id)
+FROM revlog WHERE ease BETWEEN 1 AND 4 AND NOT (type = 3 AND factor = 0) AND +id BETWEEN 1 AND ? GROUP BY cid
 """
 _SELECT_MEMORY_STATES = """
 SELECT id, data ->> 's', data ->> 'd' FROM cards WHERE json_valid(data) AND data ->> 's' AND data ->> 'd'
@@ -99,7 +102,9 @@ class ProgressReader:
             raise UnusableFileError(Reason.DECK_TOO_LARGE)
         self._today = collection.sched.today
         self._today_began_at = collection.sched.day_cutoff - DAY_SECONDS
-        self._logs = {card_id: _Log(*log) for card_id, *log in database.all(_SELECT_LOGS)}
+        # An id is a time in milliseconds, and Anki refuses to export one that is more than a day ahead.
+        self._latest_id = int(time.time() * 1000) + _DAY_MS
+        self._logs = {card_id: _Log(*log) for card_id, *log in database.all(_SELECT_LOGS, self._latest_id)}
         self._memory_states = _memory_states_in(collection)
         lacking = self._logs.keys() - self._memory_states.keys()
         if lacking:
@@ -131,7 +136,7 @@ class ProgressReader:
         If the log has fewer reviews than the card counts, the others are under an earlier id, so this id is of no use.
         """
         is_cut_off = self._logs.get(card.id, _Log()).review_count < card.review_count
-        return 0 if is_cut_off or is_own_card_id(card.id, guid, card.ordinal) else card.id
+        return 0 if is_cut_off or card.id > self._latest_id or is_own_card_id(card.id, guid, card.ordinal) else card.id
 
 
 class ProgressWriter:
@@ -187,9 +192,16 @@ def _memory_states_in(collection: Collection) -> dict[int, tuple[float, float]]:
 
 def _turn_on_fsrs(collection: Collection) -> None:
     """Make Anki work out every card's memory state from its log, which is far faster than asking for each card."""
-    presets = collection.decks.get_deck_configs_for_update(DeckId(DEFAULT_DECK_ID)).all_config
-    change = UpdateDeckConfigs(target_deck_id=DEFAULT_DECK_ID, configs=[presets[0].config], fsrs=True)
-    collection.decks.update_deck_configs(change)
+    # Anki works the states out only when FSRS is turned on, and fails on a preset with parameters that it cannot use.
+    collection.set_config("fsrs", False)
+    presets = collection.decks.get_deck_configs_for_update(DeckId(DEFAULT_DECK_ID))
+    presets.defaults.id = DEFAULT_PRESET_ID
+    other_ids = [each.config.id for each in presets.all_config if each.config.id != DEFAULT_PRESET_ID]
+    collection.decks.update_deck_configs(
+        UpdateDeckConfigs(
+            target_deck_id=DEFAULT_DECK_ID, configs=[presets.defaults], removed_config_ids=other_ids, fsrs=True
+        )
+    )
 
 
 def _shifted_back(log: _Log) -> _Log:

@@ -1,24 +1,23 @@
-"""Has Anki import a package, and reads the cards of the collection that results."""
+"""Reads the cards of an Anki collection."""
 
 import hashlib
 import html
 import json
 import re
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from anki.collection import Collection, ImportAnkiPackageOptions, ImportAnkiPackageRequest
+from anki.collection import Collection
+from anki.config import Config
+from anki.dbproxy import Row
 from anki.errors import BackendError
 
+from deeptutor_mcp.material.decks.anki_engine.packages import open_package
 from deeptutor_mcp.material.decks.anki_engine.progress import SUSPENDED, CardRow, ProgressReader
 from deeptutor_mcp.material.decks.anki_engine.rendering import Note, Renderer
-from deeptutor_mcp.material.decks.anki_engine.scratch import (
-    DEFAULT_DECK_ID,
-    FIELD_SEPARATOR,
-    database_of,
-    rename_standard_note_types,
-    scratch_collection,
-)
+from deeptutor_mcp.material.decks.anki_engine.scratch import FIELD_SEPARATOR, database_of
 from deeptutor_mcp.material.decks.anki_engine.sides import sides_of
 from deeptutor_mcp.material.decks.cards import (
     MAX_CARDS,
@@ -30,16 +29,20 @@ from deeptutor_mcp.material.decks.cards import (
     NoteType,
     as_anki_tag,
 )
-from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, ReadJob
+from deeptutor_mcp.material.decks.jobs import MEDIA_FOLDER, Outcome, ReadJob, parts_while_reading
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 # Studied cards come first, and then new cards in the order of study: a new card's `due` is its place in that order.
+# Other programs write packages too, and some put a fraction or a text where Anki has a whole number.
 _SELECT_CARDS = """
-SELECT id, nid, ord, iif(odid, odid, did), mod, type, queue, iif(odid AND odue, odue, due), ivl, reps, lapses
-FROM cards ORDER BY type = 0, iif(type = 0, iif(odid, odue, due), 0), nid, ord
+SELECT id, nid, ord | 0, iif(odid, odid, did), mod | 0, type | 0, queue, iif(odid AND odue, odue, due) | 0, ivl | 0,
+    reps | 0, lapses | 0
+FROM cards WHERE nid IN (SELECT id FROM notes) ORDER BY type = 0, iif(type = 0, iif(odid, odue, due), 0), nid, ord
 """
-_SELECT_NOTES = "SELECT id, guid, mid, mod, tags, flds FROM notes ORDER BY id"
+_SELECT_NOTES = "SELECT id, guid || '', mid, mod | 0, tags || '', flds || '' FROM notes ORDER BY id"
+# Anki removes these when it saves a note. The separator of fields is not among them.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1e\x7f]")
 
 
 class _ImportedNote(NamedTuple):
@@ -50,29 +53,23 @@ class _ImportedNote(NamedTuple):
     content: Note
 
 
-def read_package(path: Path, job: ReadJob) -> Deck:
+def read_package(path: Path, job: ReadJob) -> Iterator[Outcome]:
+    """Yield the deck in parts, each as soon as it is read."""
     builder = DeckBuilder()
-    with scratch_collection(path.parent, job.day_starts_at_hour) as collection:
-        rename_standard_note_types(collection)
-        options = ImportAnkiPackageOptions(with_scheduling=True, with_deck_configs=False)
-        try:
-            collection.import_anki_package(ImportAnkiPackageRequest(package_path=str(path), options=options))
-        except BackendError as error:
-            raise UnusableFileError(Reason.DAMAGED) from error
-        media = MediaCollector(builder.deck, Path(collection.media.dir()), path.parent / MEDIA_FOLDER)
-        add_cards_of(collection, builder, media)
+    with open_package(path, job.day_starts_at_hour) as (collection, files):
+        media = MediaCollector(builder.deck, files, path.parent / MEDIA_FOLDER)
+        yield from parts_while_reading(builder, each_card_added(collection, builder, media))
     if not (builder.deck.cards or builder.deck.skipped):
         raise UnusableFileError(Reason.NO_CARDS)
-    return builder.deck
 
 
-def add_cards_of(collection: Collection, builder: DeckBuilder, media: MediaCollector) -> None:
-    """Add a collection's cards to the builder's deck, with their notes and note types."""
+def each_card_added(collection: Collection, builder: DeckBuilder, media: MediaCollector) -> Iterator[DeckCard]:
+    """Add a collection's cards to the builder's deck, with their notes and note types, and yield each in turn."""
     if collection.card_count() > MAX_CARDS:
         raise UnusableFileError(Reason.DECK_TOO_LARGE)
     rows = [CardRow(*columns) for columns in database_of(collection).all(_SELECT_CARDS)]
     notes = _notes_in(collection)
-    deck_names = {deck.id: deck.name for deck in collection.decks.all_names_and_ids() if deck.id != DEFAULT_DECK_ID}
+    deck_names = {deck.id: deck.name for deck in collection.decks.all_names_and_ids() if deck.name != "Default"}
     progress = ProgressReader(collection)
     renderer = Renderer(collection)
     key_by_type_id: dict[int, str] = {}
@@ -90,8 +87,9 @@ def add_cards_of(collection: Collection, builder: DeckBuilder, media: MediaColle
         card.modified_at = row.modified_at
         card.progress = progress.progress_of(row, note.guid)
         card.anki_id = progress.id_to_keep(row, note.guid)
-        is_added = builder.add(note.number, card)
-        if is_added and note.guid not in builder.deck.notes:
+        if not builder.add(note.number, card):
+            continue
+        if note.guid not in builder.deck.notes:
             note_type = note.content.note_type
             if note_type["id"] not in key_by_type_id:
                 key_by_type_id[note_type["id"]] = _keep_note_type(note_type, builder.deck)
@@ -99,16 +97,35 @@ def add_cards_of(collection: Collection, builder: DeckBuilder, media: MediaColle
             builder.deck.notes[note.guid] = AnkiNote(
                 note.guid, key_by_type_id[note_type["id"]], fields, note.modified_at, media.collect_all(fields)
             )
+        yield card
 
 
 def _notes_in(collection: Collection) -> dict[int, _ImportedNote]:
     note_types = {note_type["id"]: note_type for note_type in collection.models.all()}
     notes = {}
-    for number, columns in enumerate(database_of(collection).all(_SELECT_NOTES), 1):
-        note_id, guid, type_id, modified_at, tags, fields = columns
+    for number, (note_id, guid, type_id, modified_at, tags, fields) in enumerate(_tidy_note_rows(collection), 1):
+        if type_id not in note_types:
+            raise UnusableFileError(Reason.DAMAGED)
         content = Note(note_id, note_types[type_id], fields.split(FIELD_SEPARATOR), tags.split())
+        if len(content.fields) != len(content.note_type["flds"]):
+            raise UnusableFileError(Reason.DAMAGED)
         notes[note_id] = _ImportedNote(number, guid, modified_at, content)
     return notes
+
+
+def _tidy_note_rows(collection: Collection) -> list[Row]:
+    """Read the notes, after Anki has tidied those that its import would: with accents apart, or control characters."""
+    rows = database_of(collection).all(_SELECT_NOTES)
+    untidy_ids = [
+        note_id
+        for note_id, _, _, _, _, fields in rows
+        if _CONTROL_CHARACTER.search(fields) or not unicodedata.is_normalized("NFC", fields)
+    ]
+    if not untidy_ids:
+        return rows
+    collection.set_config_bool(Config.Bool.NORMALIZE_NOTE_TEXT, True)
+    collection.after_note_updates(untidy_ids, mark_modified=False, generate_cards=False)
+    return database_of(collection).all(_SELECT_NOTES)
 
 
 def _read_sides(row: CardRow, note: Note, renderer: Renderer, media: MediaCollector) -> DeckCard | Reason:

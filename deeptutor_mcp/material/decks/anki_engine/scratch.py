@@ -30,17 +30,24 @@ def scratch_collection(folder: Path, day_starts_at_hour: int) -> Iterator[Collec
         tempfile.TemporaryDirectory(dir=folder) as own_folder,
         closing(Collection(str(Path(own_folder, "scratch.anki2")))) as collection,
     ):
-        database = database_of(collection)
-        # The collection need not survive a crash, so nothing waits for the disk and nothing is written twice.
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute("PRAGMA journal_mode = MEMORY")
-        for index in _UNUSED_INDEXES:
-            database.execute(f"DROP INDEX IF EXISTS {index}")
+        set_up_for_one_job(collection, day_starts_at_hour)
         collection.crt = int(time.time()) - _AGE_DAYS * DAY_SECONDS
-        preferences = collection.get_preferences()
-        preferences.scheduling.rollover = day_starts_at_hour
-        collection.set_preferences(preferences)
+        for index in _UNUSED_INDEXES:
+            database_of(collection).execute(f"DROP INDEX IF EXISTS {index}")
         yield collection
+
+
+def set_up_for_one_job(collection: Collection, day_starts_at_hour: int) -> None:
+    """Make the collection fast, and have it count days as the learner does."""
+    # The collection need not survive a crash, so nothing waits for the disk and nothing is written twice.
+    database_of(collection).execute("PRAGMA synchronous = OFF")
+    database_of(collection).execute("PRAGMA journal_mode = MEMORY")
+    if collection.sched_ver() == 1:
+        # Anki's first scheduler numbered some buttons and queues differently.
+        collection.upgrade_to_v2_scheduler()
+    preferences = collection.get_preferences()
+    preferences.scheduling.rollover = day_starts_at_hour
+    collection.set_preferences(preferences)
 
 
 def database_of(collection: Collection) -> DBProxy:

@@ -27,6 +27,7 @@ from deeptutor_mcp.text.media_marks import Role
 _ANSWER_LINE = re.compile(r"<hr[^>]*\bid=[\"']?answer\b[^>]*>", re.IGNORECASE)
 # Where Anki asks the learner to type a field, or shows what they should have typed.
 _TYPING_BOX = re.compile(r"\[\[type:(?:nc:)?([^]]*)\]\]")
+_MAY_HIDE = re.compile(r"<details|hint|hidden|display", re.IGNORECASE)
 _CSS_RULE = re.compile(r"([^{}]+)\{([^{}]*)\}")
 _CSS_COMMENT_OR_MEDIA_QUERY = re.compile(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}")
 _SHOWN_FIELD = re.compile(r"\{\{(?![#^/])(?![^{}]*\b(?:type|hint|tts)\b)(?:[^{}]*:)?([^{}:]+)\}\}")
@@ -81,6 +82,10 @@ class _SideReader:
         answer_line = _ANSWER_LINE.search(answer)
         html_above = answer[: answer_line.start()] if answer_line else answer
         html_below = answer[answer_line.end() :] if answer_line else ""
+        may_hide = self._hidden_selectors or _MAY_HIDE.search(html_above)
+        if html_above.strip() == self._rendered.question.strip() and not may_hide:
+            # Most templates only repeat the front here, which need not be converted again.
+            html_above = ""
         front_as_repeated = front.replace("![listen]", "![sound]")
         # If nothing new is visible, a button in the template may be what uncovers the answer.
         for hiding in (Hiding(self._hidden_selectors, hides_hints=False), None):

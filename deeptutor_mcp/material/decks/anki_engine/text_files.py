@@ -11,7 +11,7 @@ from string import ascii_uppercase
 from anki.collection import Collection, CsvMetadata, ImportCsvRequest
 from anki.errors import BackendError
 
-from deeptutor_mcp.material.decks.anki_engine.reading import add_cards_of
+from deeptutor_mcp.material.decks.anki_engine.reading import each_card_added
 from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS, new_note_type, scratch_collection
 from deeptutor_mcp.material.decks.cards import DeckBuilder, NoteType
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
@@ -62,7 +62,7 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
             log = collection.import_csv(ImportCsvRequest(path=str(path), metadata=settings)).log
         except BackendError as error:
             raise UnusableFileError(Reason.DAMAGED) from error
-        add_cards_of(collection, builder, MediaCollector(builder.deck))
+        list(each_card_added(collection, builder, MediaCollector(builder.deck)))
     refused = {Reason.NO_FRONT: log.empty_first_field, Reason.UNREADABLE: [*log.conflicting, *log.missing_notetype]}
     for reason, notes in refused.items():
         for note in notes:

@@ -1,6 +1,8 @@
 """The worker that fills a collection with a subject's cards, a table at a time, and has Anki export it."""
 
+import re
 import time
+import unicodedata
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -27,6 +29,10 @@ from deeptutor_mcp.material.decks.anki_engine.scratch import (
 from deeptutor_mcp.material.decks.jobs import WriteJob
 from deeptutor_mcp.material.decks.media import with_media_renamed
 from deeptutor_mcp.material.serving import serve_one_job
+
+_MAX_NAME_BYTES = 120
+# A sign that some system forbids, or one of Windows's names for a device.
+_UNPORTABLE_NAME = re.compile(r'[][<>:"/?*^\\|\x00-\x1f\x7f\xa0]|^(con|prn|aux|nul|com[1-9]|lpt[1-9])\.', re.IGNORECASE)
 
 _INSERT_NOTE = """
 INSERT INTO notes (id, guid, mid, mod, tags, flds, usn, sfld, csum, flags, data)
@@ -57,21 +63,27 @@ def write_package(job: WriteJob, path: Path) -> list[None]:
 def _add_media(notes: list[OutgoingNote], stored_folder: Path, anki_folder: Path) -> None:
     """Link each stored file into Anki's media folder, under the name that the notes use.
 
-    Notes from two collections may use one name for different files. The later note then gets the stored name.
+    A note gets the stored name instead if Anki would refuse its own, or if an earlier note has that for another file.
     """
     stored_by_name: dict[str, str] = {}
     for note in notes:
         new_names = {}
         for name, stored in note.media.items():
-            if stored_by_name.setdefault(name, stored) != stored:
+            if not _is_allowed_in_anki(name) or stored_by_name.setdefault(name, stored) != stored:
                 new_names[name] = stored
                 stored_by_name[stored] = stored
         if new_names:
             note.fields = [with_media_renamed(field, new_names) for field in note.fields]
     for name, stored in stored_by_name.items():
-        link = anki_folder / Path(name).name
+        link = anki_folder / name
         if (stored_folder / stored).is_file() and not link.exists():
             link.symlink_to((stored_folder / stored).absolute())
+
+
+def _is_allowed_in_anki(name: str) -> bool:
+    """Whether a file's name works on every system. A package that Anki did not make may have any name."""
+    is_short = len(name.encode()) <= _MAX_NAME_BYTES
+    return is_short and unicodedata.is_normalized("NFC", name) and not _UNPORTABLE_NAME.search(name)
 
 
 def _add_notes_and_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job: WriteJob) -> None:
