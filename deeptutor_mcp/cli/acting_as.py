@@ -8,6 +8,8 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.accounts import Account, account_names, account_path
 
+NO_LEARNERS = "There are no learners. `learner add NAME` makes one."
+
 
 def learner_accounts(settings: Settings) -> dict[str, Account]:
     """Return the accounts by name, except those of administrators, which open the owner's own data."""

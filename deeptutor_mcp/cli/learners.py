@@ -1,9 +1,7 @@
 """Commands for a household or a class: its learners, and the DeepTutor accounts that their clients act as."""
 
-import json
 import shutil
 import sys
-from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -13,12 +11,12 @@ from deeptutor_mcp import erasing
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.cli import rights
-from deeptutor_mcp.cli.acting_as import account_of, caller_for, learner_accounts, with_all_rights
+from deeptutor_mcp.cli import learner_reports, rights
+from deeptutor_mcp.cli.acting_as import NO_LEARNERS, account_of, caller_for, learner_accounts, with_all_rights
 from deeptutor_mcp.cli.clients import clients_of, review_link_of, say_what_still_opens
 from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
 from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
-from deeptutor_mcp.cli.terminal import AsJson, own_command, print_table, printable, read_password, remark, show_qr_code
+from deeptutor_mcp.cli.terminal import own_command, print_table, printable, read_password, remark, show_qr_code
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household import add_account, check_name, enrol, withdraw_the_model
@@ -28,7 +26,6 @@ from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
 from deeptutor_mcp.study.service.assigning import Assignment, Given, give_assignment, read_assignment
-from deeptutor_mcp.study.service.reports import standings
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import (
     Account,
@@ -40,6 +37,7 @@ from deeptutor_mcp.upstream.accounts import (
 
 learner_commands = typer.Typer(help="Give other people a tutor of their own.", no_args_is_help=True)
 account_commands = typer.Typer(help="Manage the DeepTutor users that clients act as.", no_args_is_help=True)
+learner_commands.add_typer(learner_reports.commands)
 commands = typer.Typer()
 commands.add_typer(learner_commands, name="learner")
 commands.add_typer(account_commands, name="account")
@@ -49,8 +47,6 @@ AccountName = Annotated[str, typer.Argument(help="The account's name here.")]
 
 # The whole list of tools would be twice the size in each of the learner's chats.
 LEARNERS_TOOLS = "study"
-
-_NO_LEARNERS = "There are no learners. `learner add NAME` makes one."
 
 
 @learner_commands.command()
@@ -157,36 +153,6 @@ def _shut_out(settings: Settings, name: str) -> None:
         remark(f"DeepTutor still lets their user have its model. Run this again later. {error}")
 
 
-@learner_commands.command("list")
-def list_(as_json: AsJson = False) -> None:
-    """Show who is behind: for each learner and subject, the last study day, what is due, and how ready they are."""
-    settings = with_running_deeptutor(served_settings())
-
-    async def gather(runner: Runner) -> list[dict[str, Any]]:
-        rows = []
-        for name, account in learner_accounts(settings).items():
-            row: dict[str, Any] = {"learner": name, "is_removed": not clients_of(settings, name), "subjects": []}
-            caller = caller_for(settings, name, account)
-            try:
-                row |= await runner.run_for(caller, "get_progress", standings, LONGEST_SECONDS)
-            except ToolError as error:
-                row["problem"] = error.message
-            rows.append(row)
-        return rows
-
-    learners = with_runner(settings, gather)
-    if as_json:
-        print(json.dumps(learners, indent=2, ensure_ascii=False))
-    elif not learners:
-        remark(_NO_LEARNERS)
-    else:
-        headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "READINESS")
-        print_table(headings, [row for learner in learners for row in _table_rows(learner)])
-        for each in learners:
-            if "problem" in each:
-                remark(f"{each['learner']}: {printable(each['problem'])}")
-
-
 @learner_commands.command()
 def assign(
     subject: Annotated[str, typer.Argument(help="One of your own subjects.")],
@@ -201,7 +167,7 @@ def assign(
         names = [name for name in learner_accounts(settings) if clients_of(settings, name)]
     chosen = {name: account_of(settings, name) for name in names}
     if not chosen:
-        raise SetupError(_NO_LEARNERS)
+        raise SetupError(NO_LEARNERS)
     folder = new_folder(settings.state_dir)
     failed = []
 
@@ -281,22 +247,6 @@ async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Give
 
     give = partial(give_assignment, assignment=assignment, use_tool=use_tool)
     return await runner.run_for(learner, "add_material", give, LONGEST_SECONDS)
-
-
-def _table_rows(learner: dict[str, Any]) -> Iterator[list[str]]:
-    name = learner["learner"]
-    if learner["is_removed"]:
-        name += " (removed)"
-    if not learner["subjects"]:
-        yield [name, "none yet"]
-    for standing in learner["subjects"]:
-        yield [
-            name,
-            standing["subject"],
-            standing["last_study_day"] or "never",
-            *("-" if standing[each] is None else str(standing[each]) for each in ("due", "new_cards", "days_left")),
-            standing["summary"] or "-",
-        ]
 
 
 def _in_words(given: Given) -> str:

@@ -76,7 +76,9 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
     assert kept == {"uno": ("one", "shaky"), "dos": ("my own words", "new"), "[picture]": ("red", "new")}
     assert ana.call("get_progress")["readiness"]["counts"] == {"assessed": 1, "observed": 0, "weak": 0, "untouched": 2}
 
-    first, second = (each["subjects"][0] for each in json.loads(teacher.run("list", "--json")))
+    listed = {each["learner"]: each["subjects"][0] for each in json.loads(teacher.run("list", "--json"))}
+    first = listed[ana.name]
+    second = listed[ben.name]
     progress = ana.call("get_progress")
     assert (first["pace"], first["last_study_day"], second["last_study_day"]) == (
         progress["pace"],

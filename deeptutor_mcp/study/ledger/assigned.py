@@ -22,9 +22,10 @@ def unmarked_cards_added_by(ledger: Transaction, client: str, subject_id: str) -
     return only(Card, ITEMS.each(ledger, condition, client=client, subject=subject_id))
 
 
-def has_records_by(ledger: Transaction, client: str, subject_id: str) -> bool:
+def was_assigned(ledger: Transaction, subject: Subject, client: str) -> bool:
+    """Whether the owner, as this client, gave the subject. Release 0.3 left no mark but the goal that it saved."""
     query = "SELECT 1 FROM records WHERE subject_id = :subject AND json_extract(data, '$.client') = :client LIMIT 1"
-    return bool(ledger.value(query, subject=subject_id, client=client))
+    return bool(subject.assigned_from or ledger.value(query, subject=subject.id, client=client))
 
 
 def save_origin(ledger: Transaction, card: Card) -> None:

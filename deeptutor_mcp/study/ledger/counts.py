@@ -87,6 +87,10 @@ class Pile:
         """The cards with four misses or more that are not secure yet, the most missed first."""
         return self.each("lapses >= 4 AND NOT is_suspended AND +status != 'secure'", "lapses DESC")
 
+    def ever_missed(self) -> Iterator[Item]:
+        """The items with any miss, the most missed first."""
+        return self.each("lapses > 0", "lapses DESC, position")
+
     def count_by_status(self) -> dict[Status, int]:
         """How many items have each status. Suspended items are not counted."""
         return {status: self.count("status = :status AND NOT is_suspended", status=status.value) for status in Status}

@@ -14,11 +14,11 @@ from deeptutor_mcp.study.ids import digest, item_id_for, new_subject_id
 from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, StoredNoteType, anki_note, erase_unused_notes
 from deeptutor_mcp.study.ledger.assigned import (
     assigned_cards,
-    has_records_by,
     ids_merged_into,
     save_origin,
     subject_assigned_from,
     unmarked_cards_added_by,
+    was_assigned,
 )
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import (
@@ -121,7 +121,7 @@ def _adopt_earlier_copy(ledger: Transaction, owners: OwnersSubject, client: str)
         # A card that the owner has moved here may have a copy in the learner's other subject.
         has_copies = any(originals[copy.id].first_subject_id in owners.ids for copy in copies)
         has_a_name = not owners_names.isdisjoint(map(normal, subject.all_names))
-        if has_copies or (has_a_name and has_records_by(ledger, client, subject.id)):
+        if has_copies or (has_a_name and was_assigned(ledger, subject, client)):
             found.append(subject)
             for copy in copies:
                 save_origin(ledger, replace(copy, assigned_from=owners.subject.id, original_id=originals[copy.id].id))

@@ -171,6 +171,7 @@ class SubjectStanding:
     """The few figures that `learner list` shows the owner."""
 
     subject: str
+    is_archived: bool
     last_study_day: date | None
     due: int
     new_cards: int
@@ -246,6 +247,7 @@ def standing_in(course: CourseStanding) -> SubjectStanding:
     due = Queue(context).counts()
     return SubjectStanding(
         subject=context.subject.name,
+        is_archived=context.subject.is_archived,
         last_study_day=max(study_days(context.ledger, context.subject.id, context.today), default=None),
         due=due.reviews + due.mistakes + due.last_review + len(course.due_items),
         new_cards=due.new_cards,

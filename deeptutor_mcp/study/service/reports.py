@@ -11,12 +11,13 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.paths import all_paths, linked_to, paths_with_units, with_evidence
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.memory.learner import answers_in_chinese, is_chinese, memory_excerpts
+from deeptutor_mcp.study.ledger.assigned import was_assigned
 from deeptutor_mcp.study.ledger.counts import paths_with_mistakes
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.records import latest_debriefs, transcript_of
 from deeptutor_mcp.study.ledger.session_days import SessionDaySearch
-from deeptutor_mcp.study.ledger.subjects import active_subjects, subject_by_id, subject_named
+from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.planning.plans import unless_empty
 from deeptutor_mcp.study.reports.briefing import briefing_for, fitted
@@ -24,6 +25,7 @@ from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import sessions_view
 from deeptutor_mcp.study.reports.page import DAYS_BACK, PageQuery, page_view
 from deeptutor_mcp.study.reports.progress import glance_at, progress_of, standing_in
+from deeptutor_mcp.study.reports.weak_spots import weak_spots_in
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.material import recently_added
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject, named_or_new
@@ -90,15 +92,24 @@ async def _report(service: StudyService, view: Callable[[CourseStanding], Reply]
     return await service.report(lambda context: view(CourseStanding(context, work)))
 
 
-async def standings(call: Call) -> Reply:
-    """How the learner is doing in each subject, for the owner."""
+async def standings(call: Call, *, with_weak_spots: bool) -> Reply:
+    """How the learner is doing in each subject, for the owner. Of the archived subjects, only assigned ones count."""
     service = await StudyService.open(call)
+
+    def listed_subjects(ledger: Transaction) -> list[Subject]:
+        return [
+            each for each in all_subjects(ledger) if not each.is_archived or was_assigned(ledger, each, service.client)
+        ]
+
+    def view(course: CourseStanding) -> Reply:
+        row = as_json(standing_in(course))
+        return row | as_json(weak_spots_in(course)) if with_weak_spots else row
 
     async def standing(subject: Subject) -> Reply:
         work = await read_course_work(service, subject)
-        return await service.read_in(subject, lambda context: as_json(standing_in(CourseStanding(context, work))))
+        return await service.read_in(subject, lambda context: view(CourseStanding(context, work)))
 
-    subjects = sorted(await service.read(active_subjects), key=lambda each: each.name)
+    subjects = sorted(await service.read(listed_subjects), key=lambda each: each.name)
     rows = [await standing(each) for each in subjects]
     problem = "DeepTutor does not answer, so pace and outlook are missing." if service.outage else None
     return {"subjects": rows} | unless_empty(problem=problem)
