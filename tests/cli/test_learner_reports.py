@@ -46,7 +46,6 @@ def test_the_owner_sees_who_is_behind_and_where(household):
     assert f"{subject} (archived)" in rows[1]
 
     shown = household.run("show", ben.name)
-    print(*rows, shown, sep="\n")
     assert sentence in shown
     assert shown.index("Derivatives: 0 of 2 right") < shown.index("Limits: 1 of 2 right")
     assert 'Inner derivative (1 time). Asked "d/dx sin(3x)?"' in shown

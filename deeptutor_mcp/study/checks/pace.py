@@ -65,6 +65,9 @@ def pace_of(
         status = "done" if lead >= 0 else "behind"
     elif lead < -TOLERANCE:
         status = "behind"
+    elif not part_gone and outlook.expected < goal.target - TOLERANCE:
+        # On the first day the line begins at this very score, so being on the line says nothing.
+        status = "unknown"
     elif lead > 0 and not days_away and _is_surely_above(line, points):
         status = "ahead"
     return Pace(status, began_on, (goal.deadline - today).days, line, lead if status in ("ahead", "behind") else 0)

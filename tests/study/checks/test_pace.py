@@ -28,7 +28,7 @@ def pace_on(day, checks, points=10, days_away=0, **terms):
     [
         (0, {}, "on_pace"),
         (5, {}, "unknown"),
-        (0, {0: 3}, "on_pace"),
+        (0, {0: 3}, "unknown"),
         (5, {0: 3}, "behind"),
         (5, {0: 3, 5: 5}, "on_pace"),
         (5, {0: 3, 5: 9}, "ahead"),

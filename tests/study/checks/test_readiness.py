@@ -89,7 +89,7 @@ def test_the_run_begins_when_the_deadline_is_set_and_anew_once_it_has_passed(pup
         return pupil.call("start_session")["pace"]
 
     take(pupil, [choice(1, name) for name in NAMES], answered(*"222333"))
-    assert pace()["status"] == "on_pace"
+    assert pace()["status"] == "unknown"
     assert pace()["points_left"] == 3
     clock.advance(12 * DAY)
     pupil.write("set_study_goal", goal="Pass")
@@ -103,7 +103,7 @@ def test_the_run_begins_when_the_deadline_is_set_and_anew_once_it_has_passed(pup
     clock.advance(18 * DAY)
     assert pace()["status"] == "deadline_passed"
     pupil.write("set_study_goal", deadline="2031-04-10")
-    assert pace()["status"] == "on_pace"
+    assert pace()["status"] == "unknown"
     pupil.write("set_study_goal", clear=["deadline"])
     assert "pace" not in pupil.call("start_session")
 
