@@ -139,6 +139,25 @@ class RoundRequest:
     ahead: bool = False
 
 
+class EarlierRound(Arguments):
+    """The round that a widget was first drawn with."""
+
+    cards: Annotated[list[Label], Field(max_length=100)]
+    began_at: Timestamp
+    # The ids of the widget's own answers begin with this.
+    answer_prefix: Annotated[Label, NotBlank]
+
+
+class IdentifiedAnswer(Arguments):
+    """What a widget or the review page adds to a result."""
+
+    answer_id: Annotated[Label, NotBlank]
+    # Take the answer with this id back.
+    undo: bool = False
+    # When the learner gave the answer, if it has waited on their phone.
+    given_at: Timestamp | None = None
+
+
 class Relabelling(Arguments):
     old: Annotated[Label, NotBlank]
     new: Annotated[Label, NotBlank]

@@ -2,15 +2,22 @@
 
 import base64
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.tool import FOR_THE_WIDGET
 from deeptutor_mcp.text.media_marks import in_words, media_type_of
 from deeptutor_mcp.text.rendering import rendered
+from deeptutor_mcp.widgets.cloze_back import cloze_back
 
 # Claude passes a widget no result of over about 150,000 characters.
 MAX_CHARS = 100_000
+# This leaves room for the JSON around the cards.
+MAX_CARDS_CHARS = MAX_CHARS - 1000
+# A longer result would be split into pages.
+MAX_PLAIN_CHARS = 18_000
+MAX_PAGE_CHARS = 4_000_000
 # Divisible by three, so that the parts can be joined as base64.
 MEDIA_PART_BYTES = 90_000
 
@@ -20,27 +27,24 @@ Row = dict[str, Any]
 def with_cards(reply: Row, *, with_backs: bool) -> Row:
     """Shape a reply whose `cards` have every field: plain text for the model, and HTML for the widget.
 
-    Cards that would make the HTML too large are left out. If even the first is too large, it is sent as plain text.
+    Cards that would make either too large are left out. If even the first card's HTML is, it is sent as plain text.
     `with_backs` puts the answers in the plain text too, for calls by the widget: some hosts pass it nothing else.
     """
-    html_cards = []
-    size = 0
-    for card in reply["cards"]:
-        html = _as_html(card, "front", "back", "example", "filled", "as_in", "not_meant")
-        size += len(compact(html))
-        if size > MAX_CHARS:
-            break
-        html_cards.append(html)
-    names = ["id", "front", "options", "subject", "as_in", "not_meant"]
+    names = ["id", "front", "options", "as_in", "not_meant"]
+    if "subject" not in reply:
+        names.append("subject")
     if with_backs:
-        names += ["back", "example", "results", "days"]
-    plain = [
-        {name: in_words(card[name]) if isinstance(card[name], str) else card[name] for name in names if name in card}
-        for card in reply["cards"][: len(html_cards) or 1]
-    ]
-    if not html_cards:
-        return reply | {"cards": plain}
-    return reply | {"cards": plain, FOR_THE_WIDGET: {"cards": html_cards}}
+        names += ["back", "example", "days", "is_answered"]
+    plain = _as_many_as_fit((_in_words(card, names) for card in reply["cards"]), MAX_PLAIN_CHARS)
+    html_cards = _as_many_as_fit(map(_card_as_html, reply["cards"][: len(plain)]), MAX_CARDS_CHARS)
+    return _with_widget_data(reply | {"cards": plain[: len(html_cards)]}, cards=html_cards)
+
+
+def for_the_page(reply: Row) -> Row:
+    """Shape a reply whose `cards` have every field for the review page, which needs their texts only as HTML."""
+    names = ["id", "subject", "days", "ask_tutor"]
+    cards = (_in_words(card, names) | {"html": _card_as_html(card)} for card in reply["cards"])
+    return reply | {"cards": _as_many_as_fit(cards, MAX_PAGE_CHARS)}
 
 
 def media_part(name: str, content: bytes, part: int) -> Row:
@@ -78,6 +82,30 @@ def with_readiness(reply: Row) -> Row:
     readiness = reply["readiness"] or {}
     names = [name for step in ("to_repair", "to_check", "to_learn") for name in readiness.get(step, ())]
     return _with_widget_data(with_point_names(reply, names), summaries=summaries)
+
+
+def _as_many_as_fit(rows: Iterable[Row], most_chars: int) -> list[Row]:
+    """The first rows that are within the size as JSON, and always at least one."""
+    taken: list[Row] = []
+    size = 0
+    for row in rows:
+        size += len(compact(row))
+        if taken and size > most_chars:
+            break
+        taken.append(row)
+    return taken
+
+
+def _in_words(card: Row, names: list[str]) -> Row:
+    return {name: in_words(card[name]) if isinstance(card[name], str) else card[name] for name in names if name in card}
+
+
+def _card_as_html(card: Row) -> Row:
+    html = _as_html(card, "front", "back", "example", "as_in", "not_meant")
+    if "filled" in card:
+        has_dollar_maths = not card["is_from_anki"]
+        html["filled"] = cloze_back(card["front"], card["filled"], card["back"], has_dollar_maths=has_dollar_maths)
+    return html
 
 
 def _with_widget_data(reply: Row, **data: Any) -> Row:

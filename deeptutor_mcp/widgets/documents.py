@@ -17,6 +17,7 @@ class Widget:
     name: str
     # Hosts cache a document by its address, so raise this when the document changes. Earlier addresses keep working.
     version: int
+    scripts: tuple[str, ...]
 
     @property
     def uris(self) -> list[str]:
@@ -36,20 +37,31 @@ class Widget:
 
     @cached_property
     def html(self) -> str:
-        style = _source("widget.css") + (files("deeptutor_mcp.text") / "rendering.css").read_text(encoding="utf-8")
-        words = json.dumps(tomllib.loads(_source("words.toml")), ensure_ascii=False)
         return (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1"><title>DeepTutor</title>'
-            f"<style>{style}</style></head><body><main></main>"
-            f"<script>const WORDS = {words};\n{_source('host.js')}{_source(f'{self.name}.js')}</script></body></html>"
+            f"<style>{shared_style()}</style></head><body><main></main>"
+            f"<script>{script_of('chat.js', *self.scripts)}</script></body></html>"
         )
 
 
-CARDS = Widget("cards", 2)
-QUIZ = Widget("quiz", 2)
-PROGRESS = Widget("progress", 2)
+CARDS = Widget("cards", 3, ("round.js", "cards.js"))
+QUIZ = Widget("quiz", 3, ("quiz.js",))
+PROGRESS = Widget("progress", 3, ("progress.js",))
 WIDGETS = {uri: widget for widget in (CARDS, QUIZ, PROGRESS) for uri in widget.uris}
+
+
+def shared_style() -> str:
+    return _source("widget.css") + (files("deeptutor_mcp.text") / "rendering.css").read_text(encoding="utf-8")
+
+
+def script_of(*names: str, more_words: str = "") -> str:
+    """The named scripts as one, after the words and helpers that all of them use. `more_words` is TOML."""
+    words = tomllib.loads(_source("words.toml"))
+    for language, more in tomllib.loads(more_words).items():
+        errors = words[language]["errors"] | more["errors"]
+        words[language] |= more | {"errors": errors}
+    return "\n".join([f"const WORDS = {json.dumps(words, ensure_ascii=False)};", *map(_source, ("shared.js", *names))])
 
 
 def _source(name: str) -> str:

@@ -2,6 +2,7 @@
 
 const LOOK_AGAIN_MS = 4000;
 const MOST_LOOKS = 75;
+const COLOURS = { correct: "free", incorrect: "missed" };
 let check, questions, score;
 // Point names as HTML.
 let names = {};
@@ -14,8 +15,7 @@ let looks = 0;
 async function begin(result, drawn) {
   check = result;
   questions = drawn ? drawn.questions.map((html) => ({ id: html.id, html })) : check.questions.map((each) => ({ ...each, html: {} }));
-  // If this fails, a question may be asked again, and its first answer stands.
-  await refresh().catch(() => {});
+  await readCheck();
   place = firstOpen();
   if (place === questions.length) watch();
 }
@@ -25,13 +25,17 @@ function firstOpen() {
   return found < 0 ? questions.length : found;
 }
 
-// With no answers, it only reads the server's record.
-async function refresh(answers) {
-  const [reply, drawn] = await callTool("answer_check", { check_id: check.check_id, answers, confirm: true });
+// Reads the server's record through a tool that cannot write, so the chat app has no cause to ask the learner.
+async function readCheck() {
+  const [reply, drawn] = await callTool("get_due_cards", { for_widget: { check_id: check.check_id } });
+  takeResults(reply, drawn);
+  questions = questions.filter((each) => !reply.voided?.includes(each.id));
+}
+
+function takeResults(reply, drawn) {
   for (const result of reply.results) {
     questions.find((each) => each.id === result.question_id).result = { ...result, html: drawn?.result ?? {} };
   }
-  if (!answers) questions = questions.filter((each) => !reply.voided?.includes(each.id));
   score = reply.score;
   names = { ...names, ...drawn?.names };
 }
@@ -40,7 +44,8 @@ async function refresh(answers) {
 function send(answer) {
   return whileBusy(async () => {
     try {
-      await refresh([{ question_id: questions[place].id, answer: answer(), with_help: hadHelp }]);
+      const answers = [{ question_id: questions[place].id, answer: answer(), with_help: hadHelp }];
+      takeResults(...(await callTool("answer_check", { check_id: check.check_id, answers, confirm: true })));
       problem = null;
       const done = questions.filter((each) => each.result).map((each) => `${each.id}: ${each.result.verdict}`);
       tellModel(`Answered and saved already: ${done.join(", ")}. answer_check with only check_id ${check.check_id} has the details.`);
@@ -53,7 +58,9 @@ function send(answer) {
 }
 
 function next() {
-  [place, typed, hadHelp] = [firstOpen(), "", false];
+  place = firstOpen();
+  typed = "";
+  hadHelp = false;
   if (place === questions.length && score?.unjudged) askToJudge();
   draw();
 }
@@ -69,17 +76,24 @@ function askToJudge() {
 function watch() {
   if ((score && !score.unjudged) || ++looks > MOST_LOOKS) return (looks = 0);
   setTimeout(async () => {
-    await refresh().catch(() => {});
+    await readCheck().catch(() => {});
     place = firstOpen();
     draw();
     watch();
   }, LOOK_AGAIN_MS);
 }
 
+// The class that marks an option as right or wrong. The learner's choice is right if it was accepted, key or not.
+function markOf(label, result) {
+  if (label === result?.correct_label) return "free";
+  if (label !== result?.answer_label) return "";
+  return COLOURS[result.verdict] ?? "hard";
+}
+
 function optionsOf(question) {
   const { result, html } = question;
   return Object.entries(html.options ?? question.options ?? {}).map(([label, option], number) => {
-    const mark = label === result?.correct_label ? "free" : label === result?.answer_label ? "missed" : "";
+    const mark = markOf(label, result);
     const sign = el("b", {}, { free: "✓", missed: "✗" }[mark] ?? label);
     const choice = button([sign, text(html.options && option, option)], () => send(() => label), `option ${mark}`);
     choice.disabled = Boolean(result);
@@ -108,15 +122,17 @@ function extras() {
 }
 
 function verdictOn({ result }, isChoice) {
-  const look = { correct: "free", incorrect: "missed" }[result.verdict] ?? "with_help";
+  const look = COLOURS[result.verdict] ?? "hard";
   const percent = (standing) => `${Math.round(standing.mastery * 100)}%`;
   const { before, after, html } = result;
   const change = after && [...new Set([before, after].map(percent))].join(" → ");
   const standing = after?.assessed_mastered ? words.mastered : say("mastery", change);
+  const showsKey = !isChoice && result.verdict !== "correct";
   const parts = [
     el("strong", {}, words[result.verdict]),
     !isChoice && result.answer && el("p", { className: "quiet plain" }, `${words.your_answer}: ${result.answer}`),
-    !isChoice && result.verdict !== "correct" && text(html.correct_answer, result.correct_answer, "key"),
+    showsKey && el("p", { className: "quiet" }, words.model_answer),
+    showsKey && text(html.correct_answer, result.correct_answer, "key"),
     result.explanation && text(html.explanation, result.explanation),
     result.feedback && text(html.feedback, result.feedback),
     result.repeat && el("p", { className: "quiet" }, words.first_stands),
@@ -136,7 +152,7 @@ function summary() {
     el("p", { className: "score first", tabIndex: -1 }, score.of ? `${score.correct} / ${score.of}` : "…"),
     el("ul", { className: "list" }, rows),
     score.with_help && el("p", { className: "quiet" }, say("helped", score.with_help)),
-    score.unjudged && el("p", { className: "verdict with_help" }, say("to_judge", score.unjudged)),
+    score.unjudged && el("p", { className: "verdict hard" }, say("to_judge", score.unjudged)),
     score.unjudged && button(words.ask_to_judge, askToJudge, "small"),
   ];
 }

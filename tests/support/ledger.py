@@ -8,6 +8,11 @@ from deeptutor_mcp.study.ledger.items import save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from tests.support.service import wait_for
 
+# Each result that has not been voided, in the order of time, with its card's front.
+STANDING = (
+    "SELECT front, result FROM reviews JOIN items ON items.id = item_id WHERE NOT is_void ORDER BY at, reviews.id"
+)
+
 
 def begin_an_empty_ledger(state):
     """Give the owner a ledger that expects nothing from DeepTutor, as after the first import."""

@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from deeptutor_mcp.auth.administration import Administration
 from tests.support.anki import Anki
 from tests.support.checks import answered, choice, grader_of, objective, take
 from tests.support.decks import PICTURE
-from tests.support.ledger import rows
+from tests.support.ledger import STANDING, rows
 from tests.support.material import imported
 from tests.support.programs import node_project
 from tests.support.study import FINISH, MISTAKE, cards
@@ -93,6 +94,15 @@ class Chat:
         self.page.evaluate("host.redraw()")
         self.widget.locator("main > *").first.wait_for()
 
+    def text(self):
+        expect(self.widget.locator("main")).not_to_contain_text("Loading")
+        return self.widget.locator("main").inner_text()
+
+    def rate(self, label):
+        self.press("Show answer")
+        self.press(label)
+        self.wait_until_saved()
+
     def shows(self, text, within="main"):
         expect(self.widget.locator(within)).to_contain_text(text)
 
@@ -140,7 +150,8 @@ def test_a_round_of_cards(learner, chat, state, version):
     round_.look("back")
     round_.press("Missed")
     round_.press("Undo")
-    round_.shows("Saved as “Missed”")
+    round_.shows("1 / 3")
+    assert rows(state, "SELECT result, is_void FROM reviews") == [("missed", 1)]
     round_.press("Knew it")
 
     round_.shows("2 / 3")
@@ -166,11 +177,11 @@ def test_a_round_of_cards(learner, chat, state, version):
     round_.shows("今天的任务完成了")
     round_.look("done")
     assert round_.page.evaluate("host.bridge.teardownResource({})") == {}
-    assert f"{first}: free, {second}: with_help, {third}: missed, {third}: free" in round_.page.evaluate(
+    assert f"{first}: free, {second}: hard, {third}: missed, {third}: free" in round_.page.evaluate(
         "host.toldModel.at(-1)"
     )
     (visit,) = learner.call("get_study_history")["sessions"]
-    assert [each["result"] for each in visit["card_results"]] == ["free", "with_help", "missed", "free"]
+    assert [each["result"] for each in visit["card_results"]] == ["free", "hard", "missed", "free"]
 
 
 def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(learner, chat):
@@ -259,6 +270,7 @@ def test_answers_that_wait_are_shown_apart_until_the_tutor_has_judged(pupil, cha
     quiz.press("Next")
     quiz.widget.locator("textarea").fill("It gets close")
     quiz.press("Check")
+    quiz.shows(re.compile("Your answer: It gets close.*The model answer:.*It tends to a value"), ".verdict")
     quiz.press("See the score")
     quiz.shows("1 / 2", ".score")
     quiz.shows("not in the score yet: 1")
@@ -270,6 +282,87 @@ def test_answers_that_wait_are_shown_apart_until_the_tutor_has_judged(pupil, cha
     verdict = {"question_id": waiting["question_ids"][0], "judged": "correct"}
     pupil.write("answer_check", check_id=waiting["check_id"], answers=[verdict])
     expect(quiz.widget.locator(".score")).to_have_text("2 / 3")
+    writes = [each for each in quiz.page.evaluate("host.calls") if each["name"] == "answer_check"]
+    assert [len(each["arguments"]["answers"]) for each in writes] == [1, 1, 1]
+
+
+def test_a_second_option_that_is_accepted_is_marked_right(pupil, chat):
+    pupil.api.new_path()
+    question = {"point": "Limits", "question": "Pick a prime", "options": ["2", "3", "4"], "answer": "2"}
+    quiz = chat(pupil, "start_check", {"questions": [question | {"accept": ["3"]}], "shuffle": False, "confirm": True})
+    quiz.widget.locator(".option", has_text="3").click()
+    quiz.shows("Correct", ".verdict")
+    expect(quiz.widget.locator(".option b")).to_have_text(["✓", "✓", "C"])
+
+
+def test_undo_in_yesterdays_widget_leaves_todays_result_alone(learner, chat, clock, state):
+    learner.write("log_cards", subject="Words", cards=cards("uno", "dos", "tres"))
+    round_ = chat(learner, "show_cards")
+    round_.rate("Knew it")
+    round_.rate("Hard")
+    clock.advance(86400)
+    for front in ("dos", "tres"):
+        learner.write("review_card", card=front, result="easy")
+    round_.redraw()
+    round_.shows("That is the round")
+    round_.press("Undo")
+    round_.shows("dos means")
+    assert rows(state, STANDING) == [("uno", "free"), ("dos", "easy"), ("tres", "easy")]
+
+
+def test_after_a_redraw_undo_opens_the_card_that_was_answered_last(learner, chat):
+    learner.write("log_cards", subject="Words", cards=cards("uno", "dos", "tres"))
+    round_ = chat(learner, "show_cards", {"limit": 2})
+    for label in ("Missed", "Knew it", "Knew it"):
+        round_.rate(label)
+    round_.redraw()
+    round_.press("Undo")
+    round_.shows("uno means")
+    round_.press("Knew it")
+    round_.press("Next round")
+    round_.rate("Easy")
+    round_.redraw()
+    round_.press("Undo")
+    round_.shows("tres means")
+
+
+def test_a_card_that_is_missed_five_times_is_stored_five_times(learner, chat, state):
+    learner.write("log_cards", subject="Words", cards=cards("uno"))
+    round_ = chat(learner, "show_cards")
+    for _ in range(5):
+        round_.rate("Missed")
+    assert rows(state, STANDING) == [("uno", "missed")] * 5
+
+
+def test_a_widget_whose_first_read_fails_says_so_and_then_resumes(learner, chat):
+    learner.write("log_cards", subject="Words", cards=cards("uno", "dos"))
+    round_ = chat(learner, "show_cards")
+    round_.rate("Knew it")
+    round_.page.evaluate("host.failures = 1")
+    round_.redraw()
+    round_.shows("could not be loaded")
+    expect(round_.widget.locator(".card")).to_have_count(0)
+    round_.press("Try again")
+    round_.shows("dos", ".card")
+
+
+def test_a_key_that_has_become_read_only_is_not_offered_another_try(learner, chat, make_settings):
+    learner.write("log_cards", subject="Words", cards=cards("uno", "dos"))
+    round_ = chat(learner, "show_cards")
+    Administration(make_settings()).change("learner", read_only=True)
+    round_.rate("Knew it")
+    round_.shows("read-only")
+    expect(round_.widget.get_by_role("button")).to_have_text(["Next"])
+
+
+def test_chatgpts_envelope_gives_the_backs_when_the_result_is_missed(learner, chat):
+    learner.write("log_cards", subject="Words", cards=[{"front": "The {{c1::**chain**}} rule"}])
+    round_ = chat(learner, "show_cards", passes_meta=False)
+    round_.page.evaluate("host.usesChatGptGlobals = true")
+    round_.redraw()
+    round_.press("Show answer")
+    expect(round_.widget.locator(".answer strong")).to_have_text("chain")
+    round_.look("cloze")
 
 
 def test_a_subject_that_is_unknown_or_empty_does_not_look_finished(learner, chat):
@@ -315,7 +408,7 @@ def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(learner, cha
             return round_.press("Knew it")
         if mishap in ("lost reply", "undo"):
             round_.page.evaluate("host.lostReplies = 1")
-            round_.press("With help")
+            round_.press("Hard")
             round_.press("Try again")
             round_.press("Undo")
         meant.append((front, "missed" if mishap == "miss" else "free"))
@@ -325,15 +418,12 @@ def test_a_week_of_rounds_with_double_taps_reloads_and_lost_replies(learner, cha
 
     for _ in range(7):
         round_ = chat(learner, "show_cards", {"limit": 3})
-        while "done for today" not in (text := round_.widget.locator("main").inner_text()):
+        while "done for today" not in (text := round_.text()):
             round_.press("Next round") if "Next round" in text else answer(round_, next(mishaps))
             round_.wait_until_saved()
         promised = re.search("Cards tomorrow: ([0-9]+)|$", text)[1] or 0
         clock.advance(86400)
         assert learner.call("show_cards")["due_in_all"] == int(promised)
-    stored = rows(
-        state,
-        "SELECT front, result FROM reviews JOIN items ON items.id = item_id WHERE NOT is_void ORDER BY reviews.id",
-    )
+    stored = rows(state, STANDING)
     assert stored == [each for each in meant if each[1]]
     assert len(stored) > 12

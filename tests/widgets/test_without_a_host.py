@@ -4,13 +4,44 @@ import re
 import tomllib
 from importlib.resources import files
 
+import pytest
+
 from tests.support.study import MISTAKE, cards
 
 
-def test_both_languages_have_every_word():
-    words = tomllib.loads((files("deeptutor_mcp.widgets") / "words.toml").read_text())
+@pytest.mark.parametrize("package", ["deeptutor_mcp.widgets", "deeptutor_mcp.web.review"])
+def test_both_languages_have_every_word(package):
+    words = tomllib.loads((files(package) / "words.toml").read_text())
     assert words["en"].keys() == words["zh"].keys()
     assert words["en"]["errors"].keys() == words["zh"]["errors"].keys()
+
+
+@pytest.mark.parametrize(
+    ("text", "back"),
+    [
+        ("{{c1::Paris}} is in {{c2::France}}", "[[Paris]] is in France"),
+        ("It {{c1::is what it}} is", "It [[is what it]] is"),
+        ("a[0] is {{c1::first::which?}}, and {{c1::a < b}}.", "a[0] is [[first]], and [[a &lt; b]]."),
+        ("{{c1::東京}}は東京です", "[[東京]]は[[東京]]です"),
+        ("*{{c1::so}}* and `len({{c1::x}})`", "<em>[[so]]</em> and <code>len([[x]])</code>"),
+        ("Area: {{c1::$\\pi r^2$}}", "Area: [[<math"),
+        ("$x^{ {{c1::2}} }$", '<menclose notation="box"><mn>2</mn>'),
+        ("Both:\n{{c1::- one\n- two}}", '</ul><div class="answer"><ul>'),
+    ],
+)
+def test_a_clozes_answer_is_marked_on_its_back(learner, text, back):
+    learner.write("log_cards", subject="Words", cards=[{"front": text}])
+    html = learner.reply("show_cards").meta["deeptutor"]["cards"][0]["filled"]
+    assert back in re.sub('<span class="answer">(.*?)</span>', r"[[\1]]", html)
+
+
+def test_a_round_of_long_cards_is_cut_short_and_never_paged(learner):
+    long_cards = [{"front": f"word {number}", "back": "long " * 390} for number in range(30)]
+    learner.write("log_cards", subject="Words", cards=long_cards)
+    learner.write("set_study_goal", new_cards_per_day=30)
+    reply = learner.reply("get_due_cards", limit=30, for_widget={})
+    assert "page" not in reply.structured_content
+    assert len(reply.structured_content["result"]["cards"]) == len(reply.meta["deeptutor"]["cards"])
 
 
 def test_the_text_is_enough_alone_and_holds_no_back(learner, clock):

@@ -5,14 +5,14 @@ Each function takes a context that is on the item's own subject. A session day i
 
 from dataclasses import replace
 
-from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.ledger.items import (
     append_review,
     has_reviewed_since,
+    insert_review,
     last_review_of_item,
-    review_with_answer_id,
     void_review,
 )
 from deeptutor_mcp.study.model import AskedQuestion, BankQuestion, Item, Result, Review, SessionDay, is_unaided
@@ -23,22 +23,12 @@ def answer_card(context: StudyContext, item: Item, result: Result) -> bool:
     """Record one result as it happens, unless it is a repeat. Return whether it counted."""
     if _is_repeat(context, item, result):
         return False
-    # A session day needs a stored subject, and answering one of DeepTutor's own questions should not create one.
-    session_day = current_session_day(context, is_practice=True) if context.subject.is_stored else None
-    return record_review(context, item, result, session_day)
+    return record_review(context, item, result, session_day_for_an_answer(context))
 
 
-def answer_with_id(context: StudyContext, item: Item, result: Result, answer_id: str) -> Review:
-    """Record a result that its sender has given an id. If the id was used before, return the earlier review."""
-    earlier = review_with_answer_id(context.ledger, item, answer_id)
-    if earlier and earlier.result != result:
-        raise ToolError(Code.CONFLICT, "That id was used for another result on this card. Send a new one.")
-    if earlier:
-        return earlier
-    review = _new_review(context, item, result, current_session_day(context, is_practice=True))
-    review.answer_id = answer_id
-    _append(context, item, review)
-    return review
+def session_day_for_an_answer(context: StudyContext) -> SessionDay | None:
+    """A session day needs a stored subject, and answering one of DeepTutor's own questions should not create one."""
+    return current_session_day(context, is_practice=True) if context.subject.is_stored else None
 
 
 def correct_card(context: StudyContext, item: Item, result: Result) -> Result | None:
@@ -50,27 +40,31 @@ def correct_card(context: StudyContext, item: Item, result: Result) -> Result | 
         return None
     correction = replace(latest, id=0, result=result, replaces=latest.id, answer_id=None, snapshot=None)
     void_review(context.ledger, item, latest)
-    _append(context, item, correction)
+    store_review(context, item, correction)
     return latest.result
 
 
 def record_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> bool:
     """Store a result, and return whether it changed the schedule."""
     before = item.schedule
-    _append(context, item, _new_review(context, item, result, session_day))
+    store_review(context, item, new_review(context, item, result, session_day))
     return item.schedule is not before
 
 
-def _append(context: StudyContext, item: Item, review: Review) -> None:
+def store_review(context: StudyContext, item: Item, review: Review) -> None:
+    """Store a review as the item's latest, or in its place by time if it was given before the latest."""
     if isinstance(item, BankQuestion):
         # Our due date stands in until DeepTutor has said when it wants the question again.
         item.given_due_at = None
     if isinstance(item, AskedQuestion) and not is_unaided(review.result):
         item.is_marked_resolved = False
-    append_review(context.ledger, item, review)
+    if review.at < item.used_at <= context.now:
+        insert_review(context.ledger, item, review, context.now)
+    else:
+        append_review(context.ledger, item, review)
 
 
-def _new_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> Review:
+def new_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> Review:
     review = context.new_review(item, result)
     review.session_day_id = session_day.id if session_day else None
     return review

@@ -340,6 +340,17 @@ def review_with_answer_id(ledger: Transaction, item: Item, answer_id: str) -> Re
     return REVIEWS.first(ledger, "item_id = :item AND answer_id = :answer", item=item.id, answer=answer_id)
 
 
+def newest_review_of(ledger: Transaction, item: Item) -> Review | None:
+    """The item's review that was stored last, even if it is void."""
+    return REVIEWS.first(ledger, "item_id = :item", "ORDER BY +id DESC", item=item.id)
+
+
+def answers_since(ledger: Transaction, since: float, answer_prefix: str) -> list[Review]:
+    """The reviews since that time whose answer id begins with the prefix, oldest first, without void ones."""
+    condition = "at >= :since AND instr(answer_id, :prefix) = 1 AND NOT is_void"
+    return REVIEWS.where(ledger, condition, "ORDER BY +id", since=since, prefix=answer_prefix)
+
+
 def reviews_in_session_days(ledger: Transaction, session_day_ids: Iterable[int]) -> list[Review]:
     condition = f"session_day_id IN {AMONG} AND session_day_id IS NOT NULL"
     return REVIEWS.where(ledger, condition, "ORDER BY +id", among=as_list(session_day_ids))

@@ -21,7 +21,7 @@ from deeptutor_mcp.publish.entry_format import (
 )
 from deeptutor_mcp.publish.publisher import CATCH_UP_SECONDS
 from deeptutor_mcp.study.cards.editing import Editor
-from deeptutor_mcp.study.cards.reviews import answer_with_id
+from deeptutor_mcp.study.cards.identified_answers import answer_with_id
 from deeptutor_mcp.study.checks.questions import label_in
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS

@@ -1,6 +1,7 @@
 """Adding cards, and quizzing."""
 
 import asyncio
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,27 +11,44 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import Unlisted, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
-from deeptutor_mcp.study.inputs import CardName, Label, ListedStatus, Listing, ListOrder, RoundRequest, Tag, Timestamp
+from deeptutor_mcp.study.inputs import (
+    CardName,
+    EarlierRound,
+    IdentifiedAnswer,
+    Label,
+    ListedStatus,
+    Listing,
+    ListOrder,
+    RoundRequest,
+    Tag,
+)
 from deeptutor_mcp.study.model import Result
 from deeptutor_mcp.study.service import cards as card_calls
-from deeptutor_mcp.study.service import listing, rounds
-from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service import listing, rounds, shown_rounds
+from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.checks import answer
 from deeptutor_mcp.study.service.media import read_media
 from deeptutor_mcp.tools.study.params import Ahead, CardNames, Cards, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit, Offset
-from deeptutor_mcp.widgets.data import media_part, with_cards
+from deeptutor_mcp.widgets.data import for_the_page, media_part, with_cards, with_verdict
 from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET
+
+MOST_CARDS_ON_A_PAGE = 200
 
 card_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
 class WidgetRequest(Arguments):
-    """With `media`, a part of that file. With `began_at`, the state of a round's `cards`. With neither, a new round."""
+    """What a widget or the review page reads. With none of `media`, `check_id` and `resume`, that is a new round."""
 
-    cards: Annotated[list[Label], Field(max_length=100)] | None = None
-    began_at: Timestamp | None = None
+    # A picture or a sound, and which part of it.
     media: Label | None = None
     part: Annotated[int, Field(ge=0, le=1000)] = 0
+    # The state of a quiz. answer_check gives that too, but a chat app may ask the learner before each call that writes.
+    check_id: Label | None = None
+    resume: EarlierRound | None = None
+    # In place of `limit`, which is too low for the review page. 0 asks only for the counts.
+    most_cards: Annotated[int, Field(ge=0, le=MOST_CARDS_ON_A_PAGE)] | None = None
 
 
 @card_tools.read("Get what is due", meta=CALLED_BY_A_WIDGET)
@@ -48,20 +66,33 @@ async def get_due_cards(
 ) -> JsonObject:
     """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
     today?" set all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
-    if for_widget and for_widget.media:
-        content = await read_media(StudyService(call), for_widget.media)
-        if content is None:
-            raise ToolError(Code.NOT_FOUND, "No card of this learner's has that picture or sound.", "for_widget")
-        return media_part(for_widget.media, content, for_widget.part)
     service = await StudyService.open(call, subject, session_id)
     wanted = RoundRequest(limit, tag, all_subjects, only, in_words_only=for_widget is None, ahead=ahead)
-    if for_widget is None:
-        return await rounds.due_cards(service, wanted, with_answers=show_answers)
-    if for_widget.began_at is None:
-        found = await rounds.new_round(service, wanted)
+    if for_widget:
+        return await _read_for_widget(service, wanted, for_widget)
+    return await rounds.due_cards(service, wanted, with_answers=show_answers)
+
+
+async def _read_for_widget(service: StudyService, wanted: RoundRequest, request: WidgetRequest) -> Reply:
+    call = service.call
+    if request.media:
+        content = await read_media(service, request.media)
+        if content is None:
+            raise ToolError(Code.NOT_FOUND, "No card of this learner's has that picture or sound.", "for_widget")
+        return media_part(request.media, content, request.part)
+    if request.check_id:
+        if call.caller.is_review_link:
+            raise ToolError(Code.FORBIDDEN, "A review link opens no checks.", "for_widget")
+        return with_verdict(await answer(service, request.check_id, ()))
+    if request.most_cards is not None:
+        wanted = replace(wanted, limit=request.most_cards)
+    if request.resume:
+        found = await shown_rounds.resumed_round(service, wanted, request.resume)
     else:
-        found = await rounds.resumed_round(service, wanted, for_widget.cards or (), for_widget.began_at)
-    return await asyncio.to_thread(with_cards, found, with_backs=True)
+        found = await shown_rounds.new_round(service, wanted)
+    if call.caller.is_review_link:
+        return await asyncio.to_thread(for_the_page, found)
+    return await asyncio.to_thread(with_cards, found | {"can_save": call.may_use("review_card")}, with_backs=True)
 
 
 @card_tools.read("List cards")
@@ -90,11 +121,14 @@ async def review_card(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
     correction: Annotated[bool, about("Replace its last result, a slip")] = False,
+    for_widget: Annotated[IdentifiedAnswer | None, Unlisted] = None,
 ) -> JsonObject:
     """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free: right, with no
     help. hard: the same, but with much effort. easy: with none. with_help: right only after a hint; back tomorrow.
     missed: wrong or unknown; back in minutes."""
     service = await StudyService.open(call, subject, session_id)
+    if for_widget:
+        return await shown_rounds.save_answer(service, card, result, for_widget)
     return await card_calls.review_card(service, card, result, is_correction=correction)
 
 

@@ -10,7 +10,7 @@ from deeptutor_mcp.state.page_links import ReviewLinks, review_url
 from deeptutor_mcp.study.inputs import RoundRequest, Tag
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.reports import progress_at_a_glance
-from deeptutor_mcp.study.service.rounds import new_round
+from deeptutor_mcp.study.service.shown_rounds import new_round
 from deeptutor_mcp.tools.study.params import Ahead, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
@@ -49,17 +49,21 @@ async def show_cards(
     page_url is their review link."""
     service = await StudyService.open(call, subject, session_id)
     found = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False, ahead=ahead))
+    counts = found.pop("counts")
+    del found["day_ends_at"]
     can_save = call.may_use("review_card")
     notice = "Nothing more is due today."
     if found["cards"]:
         notice = _ON_THE_ROUND if can_save else _READ_ONLY
-    elif found["is_empty"]:
+    elif counts["is_empty"]:
         notice = "There is no such subject." if found.get("is_unknown") else "It has no cards yet."
     reply = given(session_id=session_id) | {
         "asked": given(
             subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag, ahead=ahead or None
         ),
-        "due_in_all": max(len(found["cards"]), found.pop("left_today")),
+        "due_in_all": max(len(found["cards"]), counts["left_today"]),
+        "tomorrow": counts["tomorrow"],
+        "is_empty": counts["is_empty"],
         "can_save": can_save,
     }
     reply = await asyncio.to_thread(_with_review_link, call, with_notices(found | reply, notice))

@@ -1,0 +1,129 @@
+"""The calls behind a round of whole cards, which the card widget and the review page show."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deeptutor_mcp.study.cards.identified_answers import answer_with_id, take_back
+from deeptutor_mcp.study.cards.lookup import Lookup, whole_card_view
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.inputs import EarlierRound, IdentifiedAnswer, RoundRequest
+from deeptutor_mcp.study.ledger.items import answers_since, has_items, items_by_id, items_known_as, last_review_of_item
+from deeptutor_mcp.study.model import Item, Result
+from deeptutor_mcp.study.queue import Round, without_repeats
+from deeptutor_mcp.study.scheduler import after_review
+from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.rounds import report_on_round
+from deeptutor_mcp.study.timetable import Timetable
+
+# A widget that is drawn again gets so many of its latest answers, and can undo so many of those.
+MOST_ANSWERS_RESUMED = 100
+MOST_UNDONE = 10
+
+_BUTTONS: tuple[Result, ...] = ("missed", "hard", "free", "easy")
+
+
+async def new_round(service: StudyService, wanted: RoundRequest) -> Reply:
+    """Deal a round. Cards that were just missed fill it up, since they are due again in minutes."""
+
+    def report(quiz: Round) -> Reply:
+        coming_back = [item for queue in quiz.queues for item in queue.coming_back(wanted.limit)]
+        items = without_repeats([*quiz.items(), *coming_back])[: wanted.limit]
+        context = quiz.context
+        view = {
+            "cards": _card_views(context, items),
+            "counts": _counts_view(quiz),
+            # The round begins after each item's last review, even if the clock has gone back, so none counts as in it.
+            "began_at": max([context.now, *(item.used_at + 0.001 for item in items)]),
+            "day_ends_at": context.calendar.start_after(context.now, 1),
+        }
+        if service.name and not (context.subject.is_stored or wanted.all_subjects):
+            view["is_unknown"] = True
+        return view
+
+    return await report_on_round(service, wanted, report)
+
+
+async def resumed_round(service: StudyService, wanted: RoundRequest, earlier: EarlierRound) -> Reply:
+    """The state of a widget's round: its own answers, the cards still to ask, and then the cards it answered last.
+
+    A card that was deleted, suspended or answered elsewhere meanwhile is not asked.
+    """
+
+    def report(quiz: Round) -> Reply:
+        context = quiz.context
+        ledger = context.ledger
+        answers = answers_since(ledger, earlier.began_at, earlier.answer_prefix)[-MOST_ANSWERS_RESUMED:]
+        dealt = [item for name in earlier.cards for item in items_known_as(ledger, name)[:1]]
+        untouched = [item for item in dealt if item.used_at < earlier.began_at]
+        answered = _in_use(items_by_id(ledger, [each.item_id for each in answers]))
+        own_misses = [each for each in answers if each.result == "missed"]
+        missed = [item for item in answered if last_review_of_item(ledger, item) in own_misses]
+        to_ask = without_repeats(_in_use([*untouched, *missed]))
+        to_undo = [item for item in without_repeats(reversed(answered[-MOST_UNDONE:])) if item not in to_ask]
+        cards = _card_views(context, to_ask)
+        cards += [view | {"is_answered": True} for view in _card_views(context, to_undo)]
+        return {
+            "cards": cards,
+            "counts": _counts_view(quiz),
+            "answers": [{"id": each.answer_id, "card": each.item_id, "result": each.result} for each in answers],
+        }
+
+    return await report_on_round(service, wanted, report)
+
+
+async def save_answer(service: StudyService, name: str, result: Result, answer: IdentifiedAnswer) -> Reply:
+    """Record an answer by its id, or take it back. The receipt has the intervals for the card's buttons afterwards."""
+
+    def record(context: StudyContext) -> Reply:
+        item = Lookup(context, name).to_change()
+        home = context.home_of(item)
+        if answer.undo:
+            take_back(home, item, answer.answer_id)
+        else:
+            answer_with_id(home, item, result, answer.answer_id, answer.given_at)
+        return {"subject": home.subject.name, "id": item.id, "days": _days_by_result(home, Timetable(home), item)}
+
+    return await service.save(record)
+
+
+def _in_use(items: Sequence[Item]) -> list[Item]:
+    return [item for item in items if item.deleted_at is None and not item.is_suspended]
+
+
+def _card_views(context: StudyContext, items: Sequence[Item]) -> list[Reply]:
+    timetables: dict[str, Timetable] = {}
+    views = []
+    for item in items:
+        home = context.home_of(item)
+        if item.subject_id not in timetables:
+            timetables[item.subject_id] = Timetable(home)
+        view = whole_card_view(item) | {"days": _days_by_result(home, timetables[item.subject_id], item)}
+        if item.subject_id:
+            view["subject"] = home.subject.name
+        if item.ask_tutor:
+            view["ask_tutor"] = True
+        views.append(view)
+    return views
+
+
+def _counts_view(quiz: Round) -> Reply:
+    by_subject = {queue.context.subject.name: queue.counts().left_today for queue in quiz.queues}
+    questions = quiz.count_questions_due()
+    has_cards = any(has_items(quiz.context.ledger, queue.context.subject.id) for queue in quiz.queues)
+    return {
+        "left_today": sum(by_subject.values()) + questions,
+        "tomorrow": quiz.count_tomorrow(),
+        "subjects": list(by_subject),
+        "is_empty": not (has_cards or questions),
+    }
+
+
+def _days_by_result(home: StudyContext, timetable: Timetable, item: Item) -> dict[str, int]:
+    """In how many days each result would bring the item back. Empty for DeepTutor's questions, which it schedules."""
+
+    def days_after(result: Result) -> int:
+        schedule = after_review(item.schedule, home.new_review(item, result))
+        due_at = timetable.next_asked_at(replace(item, schedule=schedule, used_at=home.now))
+        return max(0, (home.calendar.day_of(due_at or 0) - home.today).days)
+
+    return {} if item.kind == "question" else {result: days_after(result) for result in _BUTTONS}
