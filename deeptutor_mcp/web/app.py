@@ -24,6 +24,7 @@ from deeptutor_mcp.web.health import Readiness, liveness
 from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
 from deeptutor_mcp.web.pages import handle_page_refusal
 from deeptutor_mcp.web.progress import ProgressPage
+from deeptutor_mcp.web.review.routes import ReviewPage
 
 
 def create_app(settings: Settings) -> Starlette:
@@ -34,6 +35,7 @@ def create_app(settings: Settings) -> Starlette:
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
     routes += [Route("/health", liveness), Route("/health/ready", Readiness(settings.state_dir, runner).handle)]
     routes.append(Route("/progress/{secret}", ProgressPage(settings, runner).handle))
+    routes += ReviewPage(settings, runner).routes()
     files = FilePages(settings, runner)
     routes += [
         Route("/upload/{secret}", files.upload, methods=("GET", "POST")),

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _LANGUAGE_WITH_WEIGHT = re.compile(r"\s*(en|zh)(?:-[a-z0-9-]*)?\s*(?:;\s*q\s*=\s*([01](?:\.[0-9]{0,3})?))?\s*")
+# For whatever lies behind a secret link: no proxy or browser may keep it, and its address goes to no other site.
+PRIVATE_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
 _LINKED_PAGES = ("progress", "upload", "download")
 
 
@@ -55,14 +62,11 @@ def _templates() -> "Environment":
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
     nonce = secrets.token_urlsafe(16)
-    headers = {
+    headers = PRIVATE_HEADERS | {
         # No form-action: browsers apply it to the redirect back to the app as well.
         "Content-Security-Policy": f"default-src 'none'; style-src 'nonce-{nonce}'; base-uri 'none'; "
         "frame-ancestors 'none'",
         "X-Frame-Options": "DENY",
-        "X-Content-Type-Options": "nosniff",
-        "X-Robots-Tag": "noindex",
-        "Cache-Control": "no-store",
         # Under no-referrer a browser posts the form with `Origin: null`, which the guard refuses.
         "Referrer-Policy": "same-origin",
     }

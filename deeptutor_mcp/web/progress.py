@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 from datetime import date
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -19,10 +18,9 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.page_links import ProgressLinks
 from deeptutor_mcp.study.service import reports
 from deeptutor_mcp.study.service.call import StudyService
-from deeptutor_mcp.study.service.media import read_media
-from deeptutor_mcp.text.media_marks import media_type_of
 from deeptutor_mcp.tools.support.params import Label
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
+from deeptutor_mcp.web.media import media_response
 from deeptutor_mcp.web.pages import caller_named, failure_page, linked_page
 from deeptutor_mcp.web.remembered_links import RememberedLinks
 
@@ -31,15 +29,6 @@ FILES_PER_MINUTE = 1200
 VIEWS_AT_ONCE = 16
 # The query's names for the lists' page numbers. `page` is for the cards.
 PAGED = ("page", "due", "misconceptions", "mistakes", "debriefs")
-
-_MEDIA_HEADERS = {
-    # An SVG that is opened by itself could otherwise run a script.
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
-    "X-Content-Type-Options": "nosniff",
-    "X-Robots-Tag": "noindex",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-}
 
 
 async def progress_page(
@@ -70,7 +59,8 @@ class ProgressPage:
         caller = self._caller_behind(request.path_params["secret"])
         query = request.query_params
         if "media" in query:
-            return await self._media(caller, query["media"])
+            self._files.count(caller.name)
+            return await media_response(self._runner, caller, query["media"])
         self._views.count(caller.name)
         sent = {name: query.get(name, "")[:200] for name in ("subject", "status", "misconception")}
         pages = {name: int(query[name][:6]) for name in PAGED if query.get(name, "")[:6].isdecimal()}
@@ -98,16 +88,6 @@ class ProgressPage:
         )
         self._remembered.remember("progress", caller, request, response)
         return response
-
-    async def _media(self, caller: Caller, name: str) -> Response:
-        self._files.count(caller.name)
-        try:
-            content = await read_media(StudyService(await self._runner.checked_call_for(caller)), name)
-        except ToolError:
-            raise HTTPException(503) from None
-        if content is None:
-            raise HTTPException(404)
-        return Response(content, headers=_MEDIA_HEADERS, media_type=media_type_of(name))
 
     def _caller_behind(self, secret: str) -> Caller:
         link = self._links.find(secret)

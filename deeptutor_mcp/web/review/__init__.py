@@ -1,0 +1,1 @@
+"""The review page: today's cards on a phone, behind a secret link."""

@@ -1,0 +1,329 @@
+"""The review page in Chromium at 320 px. With WIDGET_PICTURES set to a folder, `look` leaves a screenshot there."""
+
+import os
+import re
+import time
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from deeptutor_mcp.auth.administration import Administration
+from tests.support.anki import Anki
+from tests.support.decks import PICTURE
+from tests.support.ledger import STANDING, rows
+from tests.support.material import imported
+from tests.support.study import cards
+
+pytestmark = pytest.mark.slow
+
+DAY = 86400
+PHONE = {"viewport": {"width": 320, "height": 568}, "device_scale_factor": 2, "is_mobile": True, "has_touch": True}
+
+
+class Phone:
+    def __init__(self, context, origin):
+        self.context = context
+        self.origin = origin
+        self.page = context.new_page()
+
+    def open(self, link):
+        self.page.goto(self.origin + urlsplit(link).path)
+        return self
+
+    def lose_signal(self):
+        self.shows(re.compile("with no signal|没有网络也能用"), "footer")
+        self.context.set_offline(True)
+
+    def regain_signal(self):
+        self.context.set_offline(False)
+        self.wait_until_sent()
+
+    def wait_until_sent(self):
+        self.page.wait_for_function("() => !Object.keys(localStorage).some((key) => key.startsWith('waiting'))")
+
+    def press(self, label):
+        self.page.get_by_role("button", name=label).tap()
+
+    def rate(self, label):
+        self.page.locator(".card").tap()
+        self.press(label)
+
+    def shows(self, text, within="main"):
+        expect(self.page.locator(within)).to_contain_text(text, timeout=20_000)
+
+    def look(self, name):
+        sizes = self.page.locator("button, select, a").evaluate_all("all => all.map(each => each.offsetHeight)")
+        assert min(sizes) >= 44
+        assert self.page.evaluate("document.documentElement.scrollWidth") == 320
+        folder = os.environ.get("WIDGET_PICTURES")
+        if folder:
+            self.page.screenshot(path=f"{folder}/page-{name}.png")
+
+
+@pytest.fixture
+def new_phone(browser, learner):
+    origin = learner.url.removesuffix("/mcp")
+    complaints = []
+
+    def note_request(request):
+        if not request.url.removeprefix("blob:").startswith((origin, "data:")):
+            complaints.append(request.url)
+
+    def new_phone(**options):
+        context = browser.new_context(**PHONE | options)
+        context.on("weberror", lambda error: complaints.append(error.error))
+        context.on("request", note_request)
+        context.on("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
+        return Phone(context, origin)
+
+    yield new_phone
+    assert complaints == []
+
+
+@pytest.fixture
+def link(learner):
+    learner.write("log_cards", subject="Spanish", cards=cards("uno", "dos", "tres"))
+    return learner.call("show_cards")["page_url"]
+
+
+@pytest.fixture
+def phone(new_phone, link):
+    phone = new_phone().open(link)
+    phone.shows("uno", ".card")
+    return phone
+
+
+def test_a_day_with_undo_the_keys_and_the_tutor(phone, learner, state):
+    phone.look("front")
+    phone.rate("Easy")
+    phone.press("Undo")
+    phone.shows("uno means")
+    phone.look("back")
+    phone.page.keyboard.press("1")
+    phone.press("Ask my tutor")
+    phone.shows("Will ask my tutor")
+    phone.look("marked")
+    phone.rate("Hard")
+    phone.press("Suspend")
+    phone.rate("Knew it")
+    phone.shows("You are done for today")
+    phone.look("done")
+    assert rows(state, STANDING) == [("uno", "missed"), ("dos", "hard"), ("uno", "free")]
+    assert rows(state, "SELECT front FROM items WHERE is_suspended") == [("tres",)]
+    assert rows(state, "SELECT front FROM items WHERE ask_tutor") == [("dos",)]
+
+
+def test_a_suspension_can_be_undone(phone, state):
+    phone.press("Suspend")
+    phone.press("Undo")
+    phone.shows("uno", ".card")
+    phone.wait_until_sent()
+    assert rows(state, "SELECT front FROM items WHERE is_suspended") == []
+
+
+def test_a_subject_can_be_chosen_in_chinese_and_in_the_dark(new_phone, learner, link):
+    maths = {"front": "椭圆 $\\frac{x^2}{a^2}+\\frac{y^2}{b^2}=1$ 的焦距是 {{c1::$2\\sqrt{a^2-b^2}$}}。"}
+    learner.write("log_cards", subject="数学", cards=[maths])
+    phone = new_phone(locale="zh-CN", color_scheme="dark").open(link)
+    phone.shows("1 / 4")
+    phone.page.get_by_label("科目").select_option("数学")
+    phone.shows("1 / 1")
+    phone.press("看答案")
+    expect(phone.page.locator(".answer math")).to_have_count(1)
+    phone.look("chinese-back")
+    phone.press("记得")
+    phone.shows("今天的任务完成了")
+    phone.look("chinese-done")
+    phone.page.get_by_label("科目").select_option("全部科目")
+    phone.shows("2 / 4")
+
+
+def test_the_next_card_does_not_wait_for_the_save(phone, state):
+    held = []
+    phone.context.route(phone.page.url, lambda route: held.append(route))
+    phone.rate("Knew it")
+    phone.shows("dos", ".card")
+    phone.shows("waiting on this phone: 1", "footer")
+    assert rows(state, STANDING) == []
+    held[0].continue_()
+    phone.wait_until_sent()
+    assert rows(state, STANDING) == [("uno", "free")]
+
+
+def test_an_answer_whose_reply_is_lost_is_stored_once(phone, state):
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    phone.context.route(phone.page.url, lose_the_reply, times=1)
+    phone.rate("Missed")
+    phone.shows("waiting on this phone: 1", "footer")
+    phone.wait_until_sent()
+    assert rows(state, STANDING) == [("uno", "missed")]
+
+
+def test_with_no_signal_answers_wait_through_a_reload_and_keep_their_time(phone, learner, clock, state):
+    phone.lose_signal()
+    phone.rate("Missed")
+    phone.rate("Easy")
+    phone.page.reload()
+    phone.shows("waiting on this phone: 2", "footer")
+    phone.shows("tres", ".card")
+    phone.look("offline")
+    phone.press("Undo")
+    phone.press("Hard")
+    phone.rate("Knew it")
+    phone.rate("Knew it")
+    phone.shows("no more cards on this phone")
+    phone.look("offline-done")
+    given_by = time.time()
+    clock.advance(600)
+    learner.write("review_card", card="uno", result="missed")
+    phone.regain_signal()
+    in_order = [("uno", "missed"), ("dos", "hard"), ("tres", "free"), ("uno", "free"), ("uno", "missed")]
+    assert rows(state, STANDING) == in_order
+    assert rows(state, f"SELECT count(*) FROM reviews WHERE at > {given_by}") == [(1,)]
+    phone.shows("uno", ".card")
+
+
+def test_the_page_opens_while_the_service_is_down(phone, serve):
+    phone.shows("with no signal", "footer")
+    phone.rate("Knew it")
+    phone.wait_until_sent()
+    serve.stop()
+    phone.page.reload()
+    phone.shows("dos", ".card")
+    phone.shows("cannot be reached", "footer")
+
+
+def test_pictures_and_sounds_of_unseen_cards_work_with_no_signal(new_phone, learner, tmp_path):
+    program = """
+import io, wave
+with wave.open(sound := io.BytesIO(), "wb") as file:
+    file.setparams((1, 2, 8000, 0, "NONE", ""))
+    file.writeframes(bytes(160_000))
+col.media.write_data("map.png", bytes.fromhex(sent["picture"]))
+col.media.write_data("say.wav", sound.getvalue())
+add("Basic", "first", "card")
+add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]")
+"""
+    imported(learner, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex()), "a.apkg")
+    phone = new_phone().open(learner.call("show_cards")["page_url"])
+    phone.lose_signal()
+    phone.page.reload()
+    phone.rate("Knew it")
+    expect(phone.page.locator("img")).to_have_js_property("naturalWidth", 1)
+    phone.press("Show answer")
+    phone.page.locator("audio[src]").evaluate("it => it.play()")
+    expect(phone.page.locator("audio")).to_have_js_property("duration", 10)
+    phone.look("media")
+
+
+@pytest.mark.parametrize("error", [-400 * DAY, 400 * DAY])
+@pytest.mark.parametrize("is_wrong_from_the_start", [True, False])
+def test_a_wrong_clock_misplaces_no_answer(new_phone, link, clock, state, error, is_wrong_from_the_start):
+    phone = new_phone()
+    set_clock = f"const now = Date.now; Date.now = () => now() + {error * 1000}; undefined"
+    if is_wrong_from_the_start:
+        phone.context.add_init_script(set_clock)
+    clock.advance(DAY)
+    opened_at = time.time()
+    phone.open(link).lose_signal()
+    if not is_wrong_from_the_start:
+        phone.page.evaluate(set_clock)
+    phone.rate("Knew it")
+    phone.regain_signal()
+    ((at,),) = rows(state, "SELECT at FROM reviews")
+    assert opened_at <= at <= time.time()
+
+
+def test_a_card_that_a_chat_has_reviewed_is_not_asked_again(phone, learner):
+    learner.write("review_card", card="uno", result="free")
+    phone.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    phone.shows("dos", ".card")
+    phone.shows("1 / 2")
+
+
+def test_answers_outlast_an_ended_link_and_are_saved_by_the_next(phone, learner, link, make_settings, state):
+    phone.lose_signal()
+    phone.rate("Knew it")
+    Administration(make_settings()).revoke_review_links("learner")
+    phone.context.set_offline(False)
+    phone.shows("This link has ended")
+    phone.page.reload()
+    phone.shows("waiting on this phone: 1")
+    phone.look("ended")
+    assert rows(state, STANDING) == []
+    new_link = learner.call("show_cards")["page_url"]
+    phone.page.get_by_label("Your new link").fill(new_link)
+    phone.press("Open")
+    phone.shows("dos", ".card")
+    assert rows(state, STANDING) == [("uno", "free")]
+    # The icon on the home screen still has the old link.
+    phone.open(link).shows("dos", ".card")
+
+
+def test_an_answer_for_a_deleted_card_is_kept_and_named(phone, learner, state):
+    phone.lose_signal()
+    phone.rate("Knew it")
+    phone.rate("Hard")
+    learner.write("edit_card", card="uno", delete=True)
+    phone.regain_signal()
+    phone.page.reload()
+    phone.shows(re.compile("Answers not saved.*1uno"), "aside")
+    phone.look("refused")
+    assert rows(state, STANDING) == [("dos", "hard")]
+    learner.write("edit_card", card="uno", restore=True)
+    phone.press("Try again")
+    phone.wait_until_sent()
+    assert rows(state, STANDING) == [("uno", "free"), ("dos", "hard")]
+
+
+def test_a_phone_that_cannot_store_an_answer_says_so(phone):
+    phone.page.evaluate("Storage.prototype.setItem = () => { throw new Error('Full') }; undefined")
+    phone.rate("Knew it")
+    phone.shows("no room for your answers")
+    phone.shows("uno", ".card")
+
+
+def test_the_two_pages_lead_to_each_other_once_both_were_opened(phone, link, make_settings):
+    expect(phone.page.get_by_role("link")).to_have_count(0)
+    phone.page.goto(f"{phone.origin}/progress/{Administration(make_settings()).new_progress_link('learner')}")
+    phone.page.get_by_role("link", name="Review now").tap()
+    phone.page.get_by_role("link", name="Progress").tap()
+    expect(phone.page).to_have_url(re.compile("/progress/"))
+
+
+def test_chromium_finds_nothing_wrong_with_the_manifest(phone):
+    found = phone.context.new_cdp_session(phone.page).send("Page.getAppManifest")
+    assert found["errors"] == []
+    assert found["manifest"]["startUrl"] == phone.page.url
+
+
+def test_a_week_beside_a_chat_keeps_each_evenings_promise(new_phone, learner, clock, state):
+    learner.write("log_cards", subject="Words", cards=cards(*(f"word {number}" for number in range(8))))
+    learner.write("set_study_goal", new_cards_per_day=2)
+    link = learner.call("show_cards")["page_url"]
+    phone = new_phone()
+    given = []
+    promised = 2
+    for day in range(7):
+        phone.open(link).shows(f"1 / {promised}" if promised else "done for today")
+        if promised and day % 3 == 1:
+            in_chat = learner.call("get_due_cards")["cards"][0]["front"]
+            learner.write("review_card", card=in_chat, result="free")
+            given.append((in_chat, "free"))
+            promised -= 1
+            phone.page.reload()
+        if day % 2:
+            phone.lose_signal()
+        for _ in range(promised):
+            given.append((phone.page.locator(".card").inner_text(), "hard"))
+            phone.rate("Hard")
+        phone.regain_signal()
+        phone.shows("done for today")
+        promised = int(re.search("Cards tomorrow: ([0-9]+)|$", phone.page.locator("main").inner_text())[1] or 0)
+        clock.advance(DAY)
+    assert rows(state, STANDING) == given
+    assert len(given) > 12
