@@ -74,7 +74,8 @@ def page_of(result: Any, text: str, cursor: str | None) -> Page:
             return Page(piece.value, piece_text, info)
     raise ToolError(
         Code.CONFLICT,
-        "The data has changed since this cursor was given, or the arguments differ. Start again without cursor.",
+        "The data has changed since this cursor was given, or the other arguments are not the same. Start again "
+        "without cursor.",
         "cursor",
     )
 

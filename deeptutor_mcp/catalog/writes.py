@@ -79,7 +79,8 @@ class Writes:
         if write is None or write.ended_at is None or write.failed:
             raise ToolError(
                 Code.CONFLICT,
-                "This cursor has expired, and nothing was written again. Use the matching read tool to see the rest.",
+                "This cursor has expired. The write was saved once, and was not repeated. To see the rest, read the "
+                "data with a read tool.",
                 "cursor",
             )
         return write.task.result()

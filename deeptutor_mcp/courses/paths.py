@@ -99,7 +99,7 @@ def find_point(paths: Iterable[MasteryPath], wanted: str, field: str) -> tuple[M
     found = found or [(path, point) for path, point in points if normal(point.name) == normal(wanted)]
     if len(found) > 1:
         listed = "; ".join(f"{point.id} in {shown(path.name)} (path_id {path.id})" for path, point in found[:10])
-        raise invalid(field, f"{shown(wanted)} could mean: {listed}. Call again with those ids.")
+        raise invalid(field, f"{shown(wanted)} could mean: {listed}. Call again with the id of the one that is meant.")
     return found[0] if found else None
 
 
@@ -110,7 +110,11 @@ def point_among(paths: Iterable[MasteryPath], wanted: str) -> tuple[str, str] | 
 
 
 def no_such_point(wanted: str) -> ToolError:
-    return ToolError(Code.NOT_FOUND, f"There is no point {shown(wanted)}. See get_mastery_path.", "knowledge_point_id")
+    return ToolError(
+        Code.NOT_FOUND,
+        f"There is no knowledge point {shown(wanted)}. get_mastery_path lists a path's points.",
+        "knowledge_point_id",
+    )
 
 
 async def point_id_in(api: Api, path_id: str, wanted: str) -> str:

@@ -85,14 +85,15 @@ class Evidence:
         cited = f"L2/{ref}"
         candidates = self.find(fact.text, cited) or [each for each in reversed(self._facts) if each[0] == cited]
         return {
-            "notice": f"DeepTutor cites all of {cited}. These are its closest or latest facts, not proven sources.",
+            "notice": f"DeepTutor cites the whole document {cited} and no single fact. These are that document's "
+            "closest or latest facts, which may not be the real sources.",
             "facts": [await self.trace(*each) for each in candidates[:MAX_CANDIDATES]],
         }
 
     async def _source(self, surface: str, entity_id: str, fact: Fact) -> dict[str, Any]:
         """The ids, title and an excerpt of the conversation, question, note or other item that a fact cites."""
         if not self._may_use(_READERS.get(surface, _OTHER_READER)):
-            return {"notice": "This connection may not read that."}
+            return {"notice": "This connection may not read the cited item."}
         workspace = None
         own_id = entity_id
         if entity_id.startswith("ws:") and entity_id.count(":") > 1:

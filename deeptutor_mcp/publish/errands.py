@@ -229,7 +229,9 @@ async def _find_points_of_results(destination: Destination, errand: Change) -> N
             context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), day.session)
             save_point_results(context, day, outcomes)
             for result, error in problems:
-                add_unknown_point(ledger, day.id, f"Session {day.session} lacks {result}. {error.message}")
+                add_unknown_point(
+                    ledger, day.id, f"In the session {day.session}, {result} was not saved. {error.message}"
+                )
 
     await destination.ledger.write(save, _write_of(errand))
 

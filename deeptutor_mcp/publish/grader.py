@@ -18,23 +18,25 @@ logger = logging.getLogger(__name__)
 _NO_MODEL = {
     "no_model": "DeepTutor has no model",
     "no_grant": "this account may not use DeepTutor's model",
-    "old_version": "this DeepTutor version has no model judge answers",
+    "old_version": "this DeepTutor version cannot judge answers with a model",
     "model_failed": "DeepTutor's model failed or was too slow",
 }
 WHY = {
     "off": "The owner has turned DeepTutor's grading off.",
-    "no_helper": "DeepTutor's grader is out of reach; the owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.",
-    "no_path": "The grader does not find this path; the owner should check DEEPTUTOR_HOME.",
+    "no_helper": "This service cannot reach DeepTutor's grader. The owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.",
+    "no_path": "DeepTutor's grader does not find this path. The owner should check DEEPTUTOR_HOME.",
     "no_point": "This point is no longer in its path, or this account may not read it.",
-    "unit": "It is on a unit of a syllabus, of which DeepTutor keeps no mastery.",
+    "unit": "The question is on a unit of a course's syllabus, and DeepTutor keeps no mastery for units.",
     "busy": "DeepTutor's own tutor is at work on this path, or has a question open there.",
     "repeat": "This question has counted for this point already. Ask a different one.",
-    "help": "It was answered with help, which this DeepTutor version cannot record.",
-    "unsure": "DeepTutor's model was not sure.",
-    "case": "It differs from the key only in case, which DeepTutor ignores and which may matter here.",
+    "help": "The learner had help, and this DeepTutor version cannot record an answer with help.",
+    "unsure": "DeepTutor's model was not sure whether the answer is right.",
+    "case": "The answer differs from the key only in upper and lower case. DeepTutor ignores case, but it may "
+    "matter here.",
     "refused": "DeepTutor refuses this path:",
-    "failed": f"DeepTutor's grader failed, or this version has changed it. The owner should run `{MANAGE} doctor`.",
-    **{name: f"It does not match the key exactly, and {cause}." for name, cause in _NO_MODEL.items()},
+    "failed": "DeepTutor's grader failed, or works differently in this DeepTutor version. The owner should run "
+    f"`{MANAGE} doctor`.",
+    **{name: f"The answer does not match the key exactly, and {cause}." for name, cause in _NO_MODEL.items()},
 }
 
 

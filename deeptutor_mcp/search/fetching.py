@@ -48,7 +48,7 @@ async def _page_image(call: Call, item: Item) -> bytes:
     about = item.metadata
     is_pdf = about.get("is_pdf") or str(about.get("filename")).lower().endswith(".pdf")
     if not (is_pdf and str(about.get("page")).isdecimal()):
-        raise invalid("image", "Only a page of a PDF has an image. Fetch this without it.")
+        raise invalid("image", "Only a page of a PDF has an image. Call again without image.")
     try:
         path = await asyncio.to_thread(new_folder, call.runtime.settings.state_dir) / THE_FILE
         try:

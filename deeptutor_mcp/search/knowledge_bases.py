@@ -16,6 +16,7 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.readings import copy_in, whole_text
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.material.formats import decoded
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.upstream.api import RESERVED_IDS, FilePath, none_on
 from deeptutor_mcp.upstream.workers.supervisor import NoWorkerError, Supervisor
 
@@ -145,7 +146,7 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
         raise _unavailable(str(error)) from None
     except TimeoutError:
         raise ToolError(
-            Code.RETRIEVAL_STARTING, "Retrieval is still starting, and goes on meanwhile. Ask again in a few seconds."
+            Code.RETRIEVAL_STARTING, "Search by meaning is still starting. Call again in a few seconds."
         ) from None
     passages = [
         {"file": file, **{name: hit[name] for name in ("title", "page", "chunk_id", "score", "text")}, "rank": rank}
@@ -155,7 +156,10 @@ async def retrieve(call: Call, kb_name: str, query: str, top_k: int, seconds: fl
     if hits and not existing:
         notices.append("Every match was in a file that has since been deleted.")
     if not all(hit["is_whole"] for _, hit in existing):
-        notices.append("This DeepTutor version gives only the start of a passage; read on with search_knowledge_file.")
+        notices.append(
+            "This DeepTutor version gives only the start of each passage. To read on, find its words with "
+            "search and fetch the result."
+        )
     if "memory" in retriever.report["missing_hooks"]:
         notices.append("This DeepTutor version may note the query in its administrator's memory.")
     found: dict[str, Any] = {"provider": ENGINE, "passages": passages}
@@ -172,11 +176,13 @@ def _retriever_for(call: Call, base: dict[str, Any]) -> Supervisor:
     statistics = base.get("statistics") or {}
     engine = statistics.get("rag_provider") or ENGINE
     if engine != ENGINE:
-        raise _unavailable(f"This knowledge base uses the engine {engine}; only {ENGINE} retrieves without a model.")
+        raise _unavailable(
+            f"This knowledge base uses the engine {engine}, and this service can search only {ENGINE} by meaning."
+        )
     if not statistics.get("rag_initialized"):
         raise _unavailable(_NOT_INDEXED.format(base.get("status")))
     if call.runtime.retriever is None:
-        raise _unavailable("No retrieval worker is configured; the owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
+        raise _unavailable("Search by meaning is not set up. The owner can set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
     return call.runtime.retriever
 
 
@@ -200,10 +206,14 @@ def _hits_in(answer: dict[str, Any], base: dict[str, Any]) -> list[dict[str, Any
         case "no_index":
             raise _unavailable(_NOT_INDEXED.format("it needs re-indexing"))
         case "no_folder":
-            raise _unavailable("The worker cannot see this base's folder; the owner should check DEEPTUTOR_HOME.")
+            raise _unavailable(
+                "This service cannot see the knowledge base's folder. The owner should check DEEPTUTOR_HOME."
+            )
     # The detail can quote the embedding provider's reply.
     logger.warning("Retrieval from %r failed: %r", base["name"], answer["detail"])
-    raise _unavailable("DeepTutor's retriever failed. The owner should run the doctor, and check the embedding model.")
+    raise _unavailable(
+        f"Search by meaning failed. The owner should run `{MANAGE} doctor`, and check the embedding model."
+    )
 
 
 def _file_of(path: str, base_name: str, names: set[str]) -> str | None:
@@ -218,4 +228,4 @@ def _file_of(path: str, base_name: str, names: set[str]) -> str | None:
 
 
 def _unavailable(cause: str) -> ToolError:
-    return ToolError(Code.RETRIEVAL_UNAVAILABLE, f"{cause} Use search or search_knowledge_file instead.")
+    return ToolError(Code.RETRIEVAL_UNAVAILABLE, f"{cause} Use search instead, which matches words.")

@@ -159,7 +159,7 @@ def parse_id(text: str) -> tuple[Source, list[str], int | None]:
             except TypeError:
                 break
             return source, key, int(match[3]) if match[3] else None
-    raise invalid("id", "This is not an id from search. Pass one on unchanged.")
+    raise invalid("id", "This is not an id that search gave. Send the id of a search result exactly as it was given.")
 
 
 def title_of(item: Item) -> str:

@@ -57,9 +57,9 @@ PROMPTS = (
             ],
         ),
         ("create_study_plan", "generate_revision_checklist", "explain_topic"),
-        "Help me prepare for an exam. Ask how many days and minutes a day I have, unless I say below. Show me "
-        "create_study_plan's days and what does not fit. Then begin on the first item of generate_revision_checklist, "
-        "with the material from explain_topic.",
+        "Help me prepare for an exam. Ask how many days and minutes a day I have, unless I say below. Show me the "
+        "days that create_study_plan gives, and what does not fit into them. Then begin on the first item of "
+        "generate_revision_checklist, with the material from explain_topic.",
     ),
 )
 

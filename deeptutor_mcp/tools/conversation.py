@@ -41,8 +41,9 @@ async def send_message_to_deeptutor(
     answers: Annotated[list[TurnAnswer], Field(max_length=20)] | None = None,
     cancel: bool = False,
 ) -> JsonObject:
-    """Only when the learner asks to talk to DeepTutor's own tutor: it spends the owner's model budget and can run
-    DeepTutor's tools. With turn_id, collect, answer or cancel an unfinished turn."""
+    """Send a message to DeepTutor's own tutor, only when the learner asks for that: it spends the owner's model budget
+    and can run DeepTutor's tools. If the reply is unfinished, call again with its turn_id to collect, answer or cancel
+    it."""
     _require_turns_allowed(call)
     turns = call.runtime.turns
     until = call.wrap_up_at
@@ -66,8 +67,9 @@ def _require_turns_allowed(call: Call) -> None:
     if missing:
         raise ToolError(
             Code.FORBIDDEN,
-            "Turns are off, because they spend the owner's model budget and can run commands. Teach with the other "
-            f"tools instead. To turn them on, the owner must {' and '.join(missing)}.",
+            "Messages to DeepTutor's own tutor are turned off, because they spend the owner's model budget and can "
+            "run commands. Teach with the other tools instead. To turn them on, the owner must "
+            f"{' and '.join(missing)}.",
         )
 
 
@@ -80,7 +82,7 @@ async def _start(call: Call, capability: str, message: str, session_id: str | No
     earlier = turns.earlier_start(call.caller, request)
     if earlier:
         outcome = _outcome(call, await turns.collect(call.api, earlier, call.wrap_up_at))
-        return outcome | {"notice": "This same call began this turn a moment ago. Reword it to begin another."}
+        return outcome | {"notice": "The same call began this turn a moment ago. To begin another, reword the message."}
     if base:
         # DeepTutor would answer without a base that it does not know.
         await base_of(call, base)

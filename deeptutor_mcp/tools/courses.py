@@ -64,8 +64,8 @@ async def create_course(
 async def replace_course_syllabus(
     call: Call, course_id: CourseId, units: Annotated[list[Unit], Field(max_length=200)]
 ) -> JsonObject:
-    """Set a course's whole syllabus, in order; units left out are removed. A unit with the same id or title keeps
-    covered, and its topics unless given."""
+    """Set a course's whole syllabus, in order. Units that are left out are removed. A unit with an existing id or title
+    keeps its covered mark, and its topics unless you give new ones."""
     async with call.lock("course", course_id):
         stored = (await find_course(call, course_id))["syllabus"]
         matches = match_stored([(unit.id, unit.title) for unit in units], stored, "title", "units")
@@ -103,7 +103,10 @@ async def attach_course_resource(
     saved = await call.api.post("/api/courses/{}/resources", course_id, body=body)
     kept = saved["resource"]["label"]
     if label and label != kept:
-        message = f"It is already attached as {shown(kept)}, and the new label was not stored. Leave it as it is."
+        message = (
+            f"The resource is already attached, with the label {shown(kept)}. The new label was not stored, and "
+            "calling again will not change it."
+        )
         raise ToolError(Code.CONFLICT, message, "label")
     return saved
 

@@ -45,7 +45,8 @@ async def get_deeptutor_session(
 async def get_deeptutor_memory_doc(
     call: Call, layer: Literal["L2", "L3"], key: Annotated[Id, about(_MEMORY_KEYS)]
 ) -> JsonObject:
-    """Read what DeepTutor remembers about the learner: L2 by activity, L3 across all of them."""
+    """Read what DeepTutor remembers about the learner. Layer L2 has a document for each kind of activity, and L3 has
+    summaries of them all."""
     try:
         return await call.api.get("/api/memory/doc/{}/{}", layer, key)
     except ToolError as error:

@@ -66,10 +66,11 @@ async def create_mastery_path(
     modules: Annotated[list[NewModule], Field(min_length=1, max_length=20)],
     course_id: CourseId | None = None,
     notebook_id: NotebookId | None = None,
-    subject: Annotated[Subject, about("Links this study subject to it")] | None = None,
+    subject: Annotated[Subject, about("A study subject to link the path to")] | None = None,
 ) -> JsonObject:
-    """Create a path from a syllabus or your outline. Three right answers master a point of the type memory or
-    procedure; a concept, the default, needs an explanation. notebook_id can be set only now."""
+    """Create a mastery path, an outline of knowledge points, from a syllabus or your own plan. Three right answers
+    master a point of the type memory or procedure. A concept, the default type, needs the learner's own explanation.
+    notebook_id can be set only now."""
     if subject and not call.may_use("set_study_goal"):
         raise ToolError(Code.FORBIDDEN, "This connection has no study tools. Call again without subject.", "subject")
     if course_id:
@@ -89,8 +90,10 @@ async def create_mastery_path(
         except ToolError as error:
             # After an error, the model would call again and create a second path.
             path["notice"] = (
-                f"The path was created, but attaching it failed ({error.code}). Use attach_course_resource."
+                f"The path was created, so do not create it again. Attaching it to the course failed ({error.code})."
             )
+            if call.may_use("attach_course_resource"):
+                path["notice"] += " Use attach_course_resource."
     return await _link_to_subject(call, path, subject) if subject else path
 
 
@@ -98,7 +101,9 @@ async def _link_to_subject(call: Call, path: dict[str, Any], subject: str) -> di
     try:
         goal = await set_goal(await StudyService.open(call, subject), {"path_id": path["path_id"]})
     except ToolError as error:
-        return with_notices(path, f"The path was created, but not linked: {error.message} Use set_study_goal.")
+        return with_notices(
+            path, f"The path was created, but not linked to the subject: {error.message} Link it with set_study_goal."
+        )
     return path | {"subject": goal["subject"]}
 
 
@@ -129,7 +134,8 @@ async def replace_mastery_outline(
 
 @mastery.read("Get review settings")
 async def get_mastery_review_settings(call: Call, path_id: PathId) -> JsonObject:
-    """Read the retention that a path's reviews aim for."""
+    """Read a path's target retention: the share of its points that the learner should still know when a review is
+    due."""
     return await call.api.get("/api/mastery-paths/topics/{}/review-settings", path_id)
 
 
@@ -137,7 +143,8 @@ async def get_mastery_review_settings(call: Call, path_id: PathId) -> JsonObject
 async def set_mastery_review_settings(
     call: Call, path_id: PathId, desired_retention: Annotated[float, Field(ge=0.7, le=0.99)]
 ) -> JsonObject:
-    """Set the retention that a path's reviews aim for. Higher means more reviews."""
+    """Set a path's target retention: the share of its points that the learner should still know when a review is due.
+    Higher means more reviews."""
     async with call.lock("path", path_id):
         body = {"desired_retention": desired_retention}
         return await call.api.put("/api/mastery-paths/topics/{}/review-settings", path_id, body=body)
@@ -165,8 +172,8 @@ async def set_mastery_learner_override(
     note: Annotated[str, Field(max_length=500)] | None = None,
     clear: Clear[Literal["note"]] = None,
 ) -> JsonObject:
-    """Record the learner's own claim to know a point, or withdraw it with mastered=false. It is no assessment, and
-    the point is then skipped."""
+    """Record the learner's own claim to know a point, or withdraw it with mastered=false. DeepTutor then skips the
+    point, but does not count it as assessed."""
     changes = changes_from(clear, note=note)
     async with call.lock("path", path_id):
         claims = (await _existing_progress(call, path_id))["learner_mastery_overrides"]
@@ -204,7 +211,7 @@ async def _refuse_losses(call: Call, path_id: str, plan: OutlineChange, progress
     for (point, why), questions in zip(plan.forgotten, linked, strict=True):
         history = history_of(point["id"], progress)
         if questions["total"]:
-            history.append(f"its link to {questions['total']} question(s)")
+            history.append(f"its links to questions ({questions['total']})")
         if history:
             losses.append(f"{shown(point['name'], 200)} ({point['id']}, {why}): {', '.join(history)}")
     # DeepTutor's outline route has no field for these, so any replacement drops them.

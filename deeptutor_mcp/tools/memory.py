@@ -24,7 +24,8 @@ DocumentName = Literal[
 async def get_memory_evidence(
     call: Call, fact: Annotated[SearchText, about("A fact's m_ id, or some of its words")] | None = None
 ) -> JsonObject:
-    """Show what a memory fact cites, before you rely on it. With no argument, list the memory documents."""
+    """Show the chats, questions or notes that a fact in DeepTutor's memory came from, before you rely on it. With no
+    argument, list the memory documents."""
     overview = (await call.api.get("/api/memory/overview"))["docs"]
     documents = [
         {name: row[name] for name in ("layer", "key", "entry_count", "updated_at")} for row in overview if row["exists"]

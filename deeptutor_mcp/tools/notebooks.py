@@ -19,8 +19,8 @@ Title = Annotated[str, Field(max_length=500)]
 Output = Annotated[str, Field(max_length=200_000)]
 
 _JOINED = (
-    "DeepTutor would have cut the summary at <think, so an invisible word joiner (U+2060) now follows that <. Nothing "
-    "was lost."
+    "DeepTutor cuts a summary at the text <think, so an invisible character (U+2060) was put after that <. The "
+    "summary is whole."
 )
 
 

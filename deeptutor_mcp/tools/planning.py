@@ -16,7 +16,7 @@ from deeptutor_mcp.text.query import Query
 
 planning = Toolset("planning", is_verbatim=True)
 
-TopicName = Annotated[str, Field(max_length=160), about("A name or id")]
+TopicName = Annotated[str, Field(max_length=160), about("A subject, course, path or point, by name or id")]
 
 MAX_POINTS = 30
 PASSAGE_CHARS = 1000
@@ -24,8 +24,8 @@ PASSAGE_CHARS = 1000
 
 @planning.read("Gather material on a topic")
 async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
-    """Before you explain something, get the learner's standing on it, citable passages, their notes and past
-    mistakes."""
+    """Call this before you explain a topic. It gives how well the learner knows it, passages to cite, and their own
+    notes and past mistakes."""
     found = await find_topic(await StudyService.open(call), topic)
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
     allowed = [source for source in sources if audience_of(call, source)]
@@ -50,7 +50,10 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     nearest = [hit for hit in ranked if hit.kind == "knowledge" and len(hit.item.key) > 2][:2]
     if nearest and not passages:
         material["nearest_by_meaning"] = [listing_of(call, hit) for hit in nearest]
-        notices.append("No passage has these words. Use nearest_by_meaning only if it is really about the topic.")
+        notices.append(
+            "No passage has the topic's words. Use a passage in nearest_by_meaning only if it is really about "
+            "the topic."
+        )
     if not any(material.values()):
         where = " in what could be searched" if gaps else ""
         notices.append(f"DeepTutor holds nothing on this topic{where}. Teach from your own knowledge, and say so.")

@@ -29,7 +29,7 @@ Source = Literal["deep_question", "mastery_path", "immersive_reading", "book", "
 Options = Annotated[
     dict[Annotated[str, Field(max_length=20)], Annotated[str, Field(max_length=2000)]],
     Field(max_length=26),
-    about("Choice letter to its text"),
+    about("Each option's text, by its letter"),
 ]
 ClearableContent = Literal[
     "question_type", "options", "correct_answer", "explanation", "difficulty", "user_answer", "material_title"
@@ -162,7 +162,8 @@ async def update_question_entry(
 
 @questions.write("Delete a question", destructive=True, takes_workspace=True)
 async def delete_question_entry(call: Call, entry_id: EntryId) -> JsonObject:
-    """Delete a question and its reviews for good. A study card goes to the bin."""
+    """Delete a question and its reviews for good. A card or mistake from the study tools can still be restored for a
+    while."""
     own = await own_entry(call, entry_id)
     if own:
         return await own.move_to_the_bin()

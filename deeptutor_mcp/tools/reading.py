@@ -125,7 +125,7 @@ async def add_reading_bookmark(
     label: Annotated[Label, Stripped] = "",
     source_anchor: Anchor = "",
 ) -> JsonObject:
-    """Bookmark a page or section. Each has room for one bookmark."""
+    """Bookmark a page or section. Each can have only one bookmark."""
     wanted = {"label": label, "source_anchor": source_anchor}
     saved = await call.api.post("/api/reading/materials/{}/bookmarks", material_id, body={"locator": locator} | wanted)
     # Where a bookmark exists, DeepTutor returns it unchanged.

@@ -19,8 +19,8 @@ _LISTED = {"type": "object", "properties": _CITED, "required": list(_CITED)}
 
 @searching.read("Search everything", bare={"results": {"type": "array", "items": _LISTED}})
 async def search(call: Call, query: SearchText) -> JsonObject:
-    """Search all of the learner's material, notes, questions and chats. Read a result with fetch. incomplete names what
-    was missed."""
+    """Search all of the learner's material, notes, questions and chats. Read a result with fetch. The field incomplete
+    says what could not be searched."""
     return await search_everything(call, Query(query))
 
 

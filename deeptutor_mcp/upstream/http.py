@@ -12,6 +12,7 @@ import httpx
 from pydantic_core import from_json
 
 from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.transport import response_to
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -203,7 +204,12 @@ def refusal(reply: Reply, route: str) -> ToolError:
         )
     said = detail.rstrip(".") + "."
     if status == 404 and "workspace" in said.lower():
-        return ToolError(Code.NOT_FOUND, f"{said} deeptutor_status lists the workspaces.", "workspace_id")
+        return ToolError(
+            Code.NOT_FOUND,
+            f"{said} Leave workspace_id out, or copy it from a row's content_workspace_id. If you sent none, the "
+            f"owner should run `{MANAGE} doctor`.",
+            "workspace_id",
+        )
     if status == 404:
         return ToolError(Code.NOT_FOUND, said)
     if status == 403 and "learning account" in said:
@@ -216,8 +222,8 @@ def refusal(reply: Reply, route: str) -> ToolError:
     if status == 403:
         return ToolError(
             Code.FORBIDDEN,
-            f"DeepTutor does not allow its account to do this: {said} Do not retry; DeepTutor's administrator "
-            "can change the account's rights.",
+            f"The DeepTutor account that this connection uses may not do this: {said} Do not retry; DeepTutor's "
+            "administrator can change the account's rights.",
         )
     if status == 409:
         return ToolError(Code.CONFLICT, f"{said} Read the current state, then try again.")

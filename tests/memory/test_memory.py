@@ -109,7 +109,7 @@ def test_a_narrow_key_gets_no_fact_by_forgetting_and_no_source_by_tracing(pupil,
     pupil.api.send("PUT", "/api/memory/doc/L2/kb", json={"content": content})
     manage("set", "pupil", "--tools", "memory")
     cites = pupil.call("get_memory_evidence", fact="zebras")["facts"][0]["cites"]
-    assert cites == [{"ref": ref, "notice": "This connection may not read that."} for ref in refs]
+    assert cites == [{"ref": ref, "notice": "This connection may not read the cited item."} for ref in refs]
 
 
 @pytest.mark.slow

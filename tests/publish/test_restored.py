@@ -222,7 +222,7 @@ def test_an_import_that_is_cut_off_says_so_and_goes_on(client, relay, state, mon
     due = client.call("get_due_cards")
     assert due["due"]["new_cards"] == 4
     assert due["not_counted_yet"] == 3
-    assert "not whole" in due["notice"]
+    assert "may be too low" in due["notice"]
     added_again = client.write("log_cards", cards=cards("g"))["added"][0]["id"]
     client.write("review_card", card="g", result="missed")
     relay.behave = Exchange.pass_on

@@ -68,7 +68,7 @@ def test_code_and_think_tags_come_back_from_deeptutors_copy_as_written(pupil, st
     record = {"notebook_id": notebook_of(pupil.api)["id"], "title": "T", "user_query": "Q", "output": "O"}
     added = pupil.write("add_notebook_record", **record, summary="I <think of> this.")
     assert added["record"]["summary"] == "I <\u2060think of> this."
-    assert "Nothing was lost" in added["notice"]
+    assert "The summary is whole" in added["notice"]
 
 
 def test_one_malformed_item_costs_only_itself(learner):

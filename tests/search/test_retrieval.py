@@ -144,11 +144,11 @@ def test_what_cannot_be_retrieved_is_an_error_that_names_another_tool(in_memory,
     ):
         with in_memory(**owner, **variables) as client:
             errors.append(client.error("search_vector_knowledge", kb_name=science, query="q"))
-    causes = ["no usable index", "No retrieval worker", *["check DEEPTUTOR_PYTHON_COMMAND"] * 2]
+    causes = ["no usable index", "Search by meaning is not set up", *["check DEEPTUTOR_PYTHON_COMMAND"] * 2]
     for error, cause in zip(errors, causes, strict=True):
         assert error["code"] == "RETRIEVAL_UNAVAILABLE"
         assert cause in error["message"]
-        assert "search_knowledge_file" in error["message"]
+        assert "Use search instead" in error["message"]
 
 
 @pytest.mark.exhaustive
@@ -210,7 +210,7 @@ def test_any_prefix_will_do_and_a_missing_hook_degrades(in_memory, owner, scienc
     for trace in deeptutor.home.glob("data/memory/trace/kb/*"):
         trace.unlink()
     assert result["passages"][0]["text"] == PHOTOSYNTHESIS[:200]
-    assert "only the start of a passage" in result["notice"]
+    assert "only the start of each passage" in result["notice"]
     assert "administrator's memory" in result["notice"]
 
 

@@ -27,7 +27,7 @@ PIECE_CHARS = 20_000
 OVERLAP_CHARS = 300
 SAVED_AT_ONCE = 50
 
-BEING_BUILT = "Its index is still being built, so some items were not searched. Ask again in a minute."
+BEING_BUILT = "The search index is still being built, so some items were not searched. Search again in a minute."
 NO_INDEX = "The search index cannot be written; the owner should check the state folder."
 
 

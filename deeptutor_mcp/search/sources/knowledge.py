@@ -66,7 +66,9 @@ class Knowledge:
         if unready:
             results.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
         if not to_retrieve and await has_cut_items(call, self.kind):
-            results.note_gap("Long files other than text were searched only in their first 200,000 characters.")
+            results.note_gap(
+                "In files that are not plain text, such as PDFs, only the first 200,000 characters were searched."
+            )
 
     async def fetch(self, call: Call, kb_name: str, filename: str, opening: str = "") -> Item:
         """Read a file. `opening` is the first words of a retrieved passage, by which it is found in the file."""
@@ -89,7 +91,7 @@ async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -
     try:
         found = await retrieve(call, kb_name, results.query.text, PASSAGES_PER_BASE, call.seconds_left / 2)
     except ToolError as error:
-        results.note_gap(f"{kb_name} was matched literally, not by meaning ({error.code}).")
+        results.note_gap(f"{kb_name} was searched by its words only, because search by meaning failed ({error.code}).")
         return
     for passage in found["passages"]:
         literal = results.query.match(passage["text"], passage["file"]) or Match(0, 0, share=0)

@@ -14,7 +14,7 @@ from deeptutor_mcp.upstream.api import if_found, if_offered
 
 UNITS_TOGETHER = 10
 
-NOT_ATTACHED = "{} that no course has attached are not open to this connection."
+NOT_ATTACHED = "{} that are not attached to a course were not searched, because this connection may not read them."
 
 
 class Readings:

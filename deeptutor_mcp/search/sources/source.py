@@ -140,7 +140,8 @@ def audience_of(call: Call, source: Source) -> Audience | None:
 
 def not_ours(kind: str) -> ToolError:
     return ToolError(
-        Code.FORBIDDEN, f"This connection may read only a {kind} that a study tool has saved, or a course has."
+        Code.FORBIDDEN,
+        f"This connection may read a {kind} only if a study tool saved it or it is attached to a course.",
     )
 
 

@@ -69,7 +69,7 @@ def save_check_results(context: StudyContext, check: Check) -> None:
         Results(**context.stamp, session=check.session, check=check.id, title=check.title, observations=[]),
         title=f"{check.title or f'{context.subject.name} check'}, {context.today}",
         summary="",
-        text=f"A check of {len(check.questions)} question(s). {check.client} wrote them and their keys.",
+        text=f"Questions in this check: {len(check.questions)}. {check.client} wrote them and their keys.",
         session_day_id=current_session_day(context, is_practice=True).id,
     )
     changes = {"observations": observations, "questions": len(check.standing_questions)}

@@ -111,7 +111,7 @@ def _choices(sent: NewQuestion, field: str, may_shuffle: bool) -> tuple[dict[str
         raise invalid(f"{field}.options", f"{field} needs two to eight different options, or none. Nothing was stored.")
     if None in right:
         wrong = f"{field}.{'answer' if right[0] is None else 'accept'}"
-        raise invalid(wrong, f"{wrong} must be the text of one of its options. Nothing was stored.")
+        raise invalid(wrong, f"{wrong} must be the text of one of the question's options. Nothing was stored.")
     order = list(range(len(texts)))
     # A last "None of the above" keeps its meaning whatever the order of the others.
     movable = len(texts) - bool(_NONE_OF_THE_ABOVE.fullmatch(texts[-1]))

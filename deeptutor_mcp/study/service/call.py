@@ -43,7 +43,7 @@ READ_AGAIN_SECONDS = 1.5
 # How long a report waits to learn what was just done in DeepTutor's app.
 LOOK_SECONDS = 2.0
 
-_NOT_IMPORTED = "DeepTutor may hold earlier cards that have not been read yet, so the counts are not whole."
+_NOT_IMPORTED = "The learner's earlier cards have not all been read from DeepTutor yet, so the counts may be too low."
 
 
 class StudyService:
@@ -136,7 +136,7 @@ class StudyService:
             is_refused = self.outage.code is Code.DEEPTUTOR_SIGN_IN_FAILED
             caveats.append(self.outage.message if is_refused else "DeepTutor does not answer.")
             caveats.append("Cards and saving work as usual, but no new check can begin.")
-            caveats.append(f"This lacks: {'; '.join(self.missing)}.")
+            caveats.append(f"Missing from this reply: {'; '.join(self.missing)}.")
             reply = reply | {"missing": self.missing}
         return with_notices(reply, *caveats)
 

@@ -52,12 +52,12 @@ async def forget_everywhere(service: StudyService, session: str) -> Reply:
     done = await service.commit(erase)
     if not is_import_id(session):
         receipt: Reply = {"removed": done.removed, "kept": done.kept}
-        return await _after_erasing(service, receipt, done, "Reviews of cards stay.")
+        return await _after_erasing(service, receipt, done, "The session's reviews of cards are kept.")
     waiting = waiting_folder(service.call.runtime.settings.state_dir, service.call.scope, session)
     await asyncio.to_thread(shutil.rmtree, waiting, ignore_errors=True)
     receipt = {"removed": done.removed[:MAX_LISTED], "kept": done.kept[:MAX_LISTED]}
     receipt |= {"cards_removed": len(done.removed), "cards_kept": len(done.kept)}
-    return await _after_erasing(service, receipt, done, "What it updated stays.")
+    return await _after_erasing(service, receipt, done, "Changes that the import made to existing cards are kept.")
 
 
 async def delete_subject(service: StudyService, name: str) -> Reply:
@@ -65,7 +65,7 @@ async def delete_subject(service: StudyService, name: str) -> Reply:
         subject = stored_subject(ledger, name)
         if not subject.is_archived:
             advice = f"Set archived to true for {shown(subject.name)} first."
-            raise invalid("delete", f"Nothing was deleted: only an archived subject can be. {advice}")
+            raise invalid("delete", f"Nothing was deleted, because only an archived subject can be deleted. {advice}")
         return subject
 
     def erase(ledger: Transaction) -> tuple[Reply, Forgotten]:
@@ -80,7 +80,9 @@ async def delete_subject(service: StudyService, name: str) -> Reply:
     sessions = await service.read(lambda ledger: sessions_only_in(ledger, archived_subject(ledger).id))
     in_use = await _in_use(service, sessions, entry_ids=[])
     receipt, done = await service.commit(erase)
-    return await _after_erasing(service, receipt, done, "Its documents, courses and mastery paths stay in DeepTutor.")
+    return await _after_erasing(
+        service, receipt, done, "The subject's documents, courses and mastery paths stay in DeepTutor."
+    )
 
 
 async def _in_use(service: StudyService, sessions: list[str], entry_ids: list[int]) -> InUse:
@@ -116,9 +118,12 @@ async def _after_erasing(service: StudyService, receipt: Reply, done: Forgotten,
     for kind, titles in done.indexed.items():
         await asyncio.to_thread(erase_everywhere, call.runtime.settings.state_dir, kind, titles)
     if any(row["kind"] == "check" for row in done.removed):
-        notices.append("So do the attempts that its grader recorded.")
+        notices.append("Answers in checks that DeepTutor has recorded still count towards its mastery.")
     if service.outage:
-        notices.append("DeepTutor did not answer, so nothing was kept for being bookmarked there.")
+        notices.append(
+            "DeepTutor did not answer, so cards and mistakes were deleted even if the learner had bookmarked "
+            "them there."
+        )
     facts = None
     if call.may_use("get_deeptutor_memory_doc"):
         facts = await service.from_deeptutor("memory", partial(facts_citing, call.api, done.citations))
@@ -127,5 +132,8 @@ async def _after_erasing(service: StudyService, receipt: Reply, done: Forgotten,
     else:
         notices.append("This connection may not read DeepTutor's memory, where facts from what was erased may remain.")
     if facts:
-        notices.append("The learner can delete memory facts on DeepTutor's Memory page.")
+        notices.append(
+            "DeepTutor still remembers the facts in memory_facts. The learner can delete them on DeepTutor's "
+            "Memory page."
+        )
     return with_notices(receipt | {"memory_facts": facts or []}, *notices)

@@ -59,7 +59,7 @@ class OwnEntry:
             if item.options and not is_self_report:
                 correct = item.options.get(label_in(answer, item.options) or "") == item.back
             if correct is False and rating != "again":
-                raise invalid("rating", "Nothing was recorded: that answer is wrong, so its rating must be again.")
+                raise invalid("rating", "Nothing was recorded: that answer is wrong, so send the rating 'again'.")
             review = answer_with_id(context, item, RESULTS_BY_RATING[rating], request_id)
             schedule = item.schedule
             return {
@@ -100,7 +100,10 @@ class OwnEntry:
         def edit(context: StudyContext, item: Item) -> Reply:
             others = sorted(changes.keys() - _EDITABLE.keys())
             if others:
-                message = f"Nothing was changed: a study card or mistake takes only {', '.join(_EDITABLE)}."
+                message = (
+                    "Nothing was changed: on a study card or mistake, this tool can change only "
+                    f"{', '.join(_EDITABLE)}."
+                )
                 raise invalid(others[0], message)
             words: dict[str, Any] = {_EDITABLE[name]: text for name, text in changes.items()}
             if "example" in words:

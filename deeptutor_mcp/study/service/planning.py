@@ -51,7 +51,7 @@ class FoundTopic:
 
 
 def as_gaps(withheld: list[str]) -> list[Reply]:
-    return [{"source": kind, "reason": "This connection lacks its toolset."} for kind in withheld]
+    return [{"source": kind, "reason": "This connection may not read this source."} for kind in withheld]
 
 
 async def find_topic(service: StudyService, name: str) -> FoundTopic:

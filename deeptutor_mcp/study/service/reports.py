@@ -64,7 +64,7 @@ async def briefing(service: StudyService, subject: Subject, session_id: str) -> 
     async def memory() -> dict[str, str] | None:
         if not call.may_use("get_deeptutor_memory_doc"):
             return None
-        return await service.from_deeptutor("its memory of the learner", partial(memory_excerpts, call.api))
+        return await service.from_deeptutor("DeepTutor's memory of the learner", partial(memory_excerpts, call.api))
 
     work, remembered, added = await together(
         read_course_work(service, subject), memory(), recently_added(service, subject)
@@ -129,7 +129,9 @@ async def progress_page(
     work, paths, practice = await together(
         read_course_work(service, subject),
         service.from_deeptutor("other paths", partial(all_paths, api)),
-        service.from_deeptutor("its counts", partial(analytics, days=DAYS_BACK, timezone=service.calendar.zone)),
+        service.from_deeptutor(
+            "DeepTutor's own counts", partial(analytics, days=DAYS_BACK, timezone=service.calendar.zone)
+        ),
     )
     query = PageQuery(status, misconception, pages)
     daily = practice["daily"] if practice else []
@@ -155,7 +157,7 @@ async def history(service: StudyService, since: date | None, until: date | None)
             return reply
         if not reply["sessions"]:
             # Models pass the current session's id to every study tool out of habit, so this is no error.
-            unknown = f"Nothing is saved for the session {shown(session)} there, so all sessions are shown."
+            unknown = f"Nothing saved for the session {shown(session)} matches this call, so all sessions are shown."
             return with_notices(sessions_view(ledger, replace(search, session=None)), unknown)
         lines = [line for part in transcript_of(ledger, session) for line in part.lines]
         return reply | {"transcript": [{"role": role, "content": text} for role, text in lines]}

@@ -23,7 +23,7 @@ from deeptutor_mcp.study.subjects.choose_subject import Choice, latest_subject, 
 COPY_SECONDS = 120
 
 _POINTS_FOLLOW = (
-    "Knowledge points are matched in DeepTutor afterwards. A name that fits none counts for none, and the next "
+    "The names of knowledge points are looked up in DeepTutor after this reply. If a name fits no point, the next "
     "start_session lists it under unknown_points."
 )
 
@@ -86,7 +86,7 @@ async def finish(service: StudyService, report: Report) -> Reply:
     # Memory spans workspaces, so it is closed to a caller that is tied to one.
     if call.runtime.settings.memory_after_session and not call.caller.workspace:
         call.runtime.jobs.start(("memory after", session_id), lambda: _update_memory(service))
-        receipt["memory"] = "An update has been started."
+        receipt["memory"] = "DeepTutor will now update its memory of the learner."
     return receipt
 
 

@@ -26,9 +26,14 @@ from deeptutor_mcp.text.likeness import close_names
 
 MAX_SUGGESTED = 12
 
-_UNCONFIRMED = "DeepTutor does not answer, so the course, path and topics are kept as they were sent, unconfirmed."
-_OLD_NOTEBOOK = "The merged subject's notebook in DeepTutor goes, unless it has the learner's own notes."
-_NEW_MEASURES = "These measures are new, and each starts a line of its own. If an earlier one was meant, use its name."
+_UNCONFIRMED = "DeepTutor does not answer, so the course, path and topics were saved without checking that they exist."
+_OLD_NOTEBOOK = (
+    "The merged subject's notebook in DeepTutor will be deleted, unless the learner has put their own notes in it."
+)
+_NEW_MEASURES = (
+    "The measures in similar_measures have new names, so each is tracked apart from the earlier ones listed "
+    "with it. If an earlier one was meant, use its name."
+)
 
 
 async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
@@ -43,7 +48,9 @@ async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
         terms = GoalTerms.model_validate(dict(context.goal) | changes, from_attributes=True)
         doubt = service.choose(context.ledger).doubt
         if doubt and has_goal(context) and terms != context.goal:
-            raise invalid("session_id", f"Nothing was changed, because this would overwrite a goal on a guess. {doubt}")
+            raise invalid(
+                "session_id", f"Nothing was changed, because it is not certain which subject's goal is meant. {doubt}"
+            )
         before = _settings_of(context)
         if "timezone" in changes:
             change_learner_settings(context.ledger, timezone=changes["timezone"])

@@ -121,7 +121,7 @@ def partial_save(saved: str, problems: Sequence[Problem]) -> ToolError:
     if len(problems) > MAX_PROBLEMS_LISTED:
         missing += f" And {len(problems) - MAX_PROBLEMS_LISTED} more."
     advice = "Correct or leave out those items and call again; nothing is saved twice."
-    return ToolError(Code.PARTIAL_SAVE, f"{saved} Missing: {missing} {advice}")
+    return ToolError(Code.PARTIAL_SAVE, f"{saved} Not saved: {missing} {advice}")
 
 
 def _text_of(debrief: Debrief, opening: str) -> str:

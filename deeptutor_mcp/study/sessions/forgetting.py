@@ -87,7 +87,7 @@ def _keep_if_used(ledger: Transaction, item: Item, in_use: InUse) -> str | None:
         return None
     item.session = later_import
     save_item(ledger, item)
-    return f"{later_import} has it too. Undo that as well to remove it."
+    return f"The later import {later_import} has this card too. To remove the card, undo that import as well."
 
 
 def _row_for(item: Item) -> dict[str, str]:

@@ -149,8 +149,8 @@ def _most_recent(ledger: Transaction, client: str) -> Choice:
     by_another = f" by {latest.last_client}" if latest.last_client not in ("", client) else ""
     return Choice(
         latest,
-        assumption=f"No subject or session was given, so {shown(latest.name)} was taken, the last to be saved to"
-        f"{by_another}. If the learner meant another, send subject.",
+        assumption=f"No subject was given, so this went to {shown(latest.name)}, the subject that was last saved "
+        f"to{by_another}. If the learner meant another, send subject.",
     )
 
 
@@ -206,8 +206,9 @@ class _Chats:
         if not others:
             return None
         return (
-            f"No session_id was given, so {shown(taken.name)} was taken, the last open session to be started. This "
-            f"connection also has a session on {', '.join(map(shown, others[:5]))}. Send session_id or subject."
+            f"No session_id was given, so {shown(taken.name)} was assumed: its session is the newest one that is "
+            f"open. This connection also has a session on {', '.join(map(shown, others[:5]))}. Send session_id or "
+            "subject."
         )
 
     def _is_on_an_archived_subject(self, session: Session) -> bool:

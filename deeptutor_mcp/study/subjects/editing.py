@@ -18,7 +18,8 @@ from deeptutor_mcp.text.likeness import distinct, identity_of, normal
 
 MAX_ALIASES = 20
 ARCHIVED = (
-    "This subject is archived, so it is in no queue, count or default. edit_subject with archived false brings it back."
+    "This subject is archived: nothing in it comes due, and it is used only when named. edit_subject with archived "
+    "false brings it back."
 )
 
 
@@ -62,10 +63,12 @@ def merge_subjects(source: StudyContext, target: StudyContext) -> Merged:
     if has_goal(source) and has_goal(target):
         # Save the target's goal again. The latest goal counts, and after the merge that could be the source's.
         save_goal(target, target.goal)
-        merged.notices.append(f"{shown(new.name)} keeps its own goal.")
+        merged.notices.append(f"Both subjects had a goal. The goal of {shown(new.name)} was kept.")
     twins = _delete_duplicates(target, cards[::-1])
     if twins:
-        merged.notices.append(f"Cards that it now has twice, since each copy has reviews or notes of its own: {twins}.")
+        merged.notices.append(
+            f"Cards that are now in the subject twice, because each copy has reviews or notes of its own: {twins}."
+        )
     for record in records_of(ledger, None, old.id):
         origin = record.data.first_subject or record.data.subject
         data = record.data.model_copy(update={"subject": new.id, "first_subject": origin})

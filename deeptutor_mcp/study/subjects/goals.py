@@ -114,7 +114,7 @@ def save_benchmark(context: StudyContext, measures: list[Score], note: str | Non
     record = Record(
         Benchmark(**context.stamp, session=context.session, measures=measures, note=note),
         title=f"{context.subject.name} benchmark, {context.today}",
-        summary=note or f"A scorecard of {len(measures)} measure(s).",
+        summary=note or f"Measures in this scorecard: {len(measures)}.",
         text="\n".join([*map(_line_for, measures), "", f"As {context.client} reported it."]),
     )
     save_record(context.ledger, record)

@@ -18,8 +18,9 @@ from deeptutor_mcp.widgets.documents import CALLED_BY_A_WIDGET, QUIZ
 MAX_QUESTIONS = 60
 
 _HOW_TO_GO_ON = (
-    "If the learner sees these as a quiz, wait until they are done, and then call answer_check with only check_id. "
-    "If not, ask them yourself, and pass their answers to answer_check."
+    "If this app shows the questions as an interactive quiz, wait until the learner is done, and then call "
+    "answer_check with only check_id. If it does not, ask the questions yourself, and pass the learner's answers to "
+    "answer_check."
 )
 
 check_tools = Toolset("study", is_verbatim=True, works_offline=True)
@@ -29,13 +30,14 @@ check_tools = Toolset("study", is_verbatim=True, works_offline=True)
 async def start_check(
     call: Call,
     questions: Annotated[list[NewQuestion], Field(min_length=1, max_length=MAX_QUESTIONS)],
-    title: Annotated[Label, about("Makes it a benchmark")] | None = None,
+    title: Annotated[Label, about("Name a mock exam to keep its score as a benchmark")] | None = None,
     shuffle: Annotated[bool, about("false keeps the options' order")] = True,
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """The way to earn mastery: one question or a mock exam on a path's points. Call it before the learner sees them,
-    and keep the key back. Three different questions can master a point; for a concept, ask for an explanation."""
+    """Test knowledge points, with one question or a mock exam. Only checks earn mastery. Call this before the learner
+    sees the questions, and keep the answers back. Three right answers to different questions master a point, but a
+    concept needs the learner's own explanation."""
     reply = await begin_check(await StudyService.open(call, subject, session_id), questions, title, shuffle)
     return await asyncio.to_thread(with_questions, reply | {"how_to_go_on": _HOW_TO_GO_ON})
 

@@ -67,7 +67,8 @@ async def log_benchmark(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Save the weekly scorecard. Reuse the names in get_progress, and never estimate a value."""
+    """Save measured scores, such as a weekly test's. Reuse the names under benchmarks in get_progress, and never
+    estimate a value."""
     return await log_scores(await StudyService.open(call, subject, session_id), measures, note)
 
 

@@ -73,7 +73,7 @@ async def edit_subject(
     merge_into: Subject | None = None,
     rename_misconception: Relabelling | None = None,
     archived: bool | None = None,
-    delete: Annotated[bool, about("An archived one, for good")] = False,
+    delete: Annotated[bool, about("Erase an archived subject for good")] = False,
     clear: Clear[Literal["aliases"]] = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
@@ -106,6 +106,6 @@ async def forget_session(
     session_id: Annotated[SessionId, about("From get_progress; or an import_id")],
     subject: Subject | None = None,
 ) -> JsonObject:
-    """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. What was used since
-    is kept."""
+    """Delete a session's debrief, transcript, mistakes and new cards for good, or undo an import. Cards and mistakes
+    that have been reviewed are kept."""
     return await forget_everywhere(await StudyService.open(call, subject), session_id)

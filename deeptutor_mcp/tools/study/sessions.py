@@ -22,8 +22,9 @@ session_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 @session_tools.read("Start a study session")
 async def start_session(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Call this first when the learner wants to study: it gives the goal, last time, open mistakes and what is due.
-    Pass its session_id to every study tool. subject may be a course's or path's name, and is else the most recent."""
+    """Call this first when the learner wants to study. It gives the goal, the last session, open mistakes and what is
+    due. Pass its session_id to every study tool. subject may also be a course's or path's name. Without it, the most
+    recent subject is used."""
     return await sessions.start(await StudyService.open(call, subject, session_id))
 
 
@@ -44,7 +45,10 @@ async def finish_session(
     new_cards: Cards | None = None,
     card_results: Annotated[list[CardResult], Field(max_length=100)] | None = None,
     minutes_observed: Annotated[float, Field(ge=0, le=1440), about("Only if measured")] | None = None,
-    point_results: Annotated[list[PointResult], Field(max_length=100), about("How a path's points went")] | None = None,
+    point_results: Annotated[
+        list[PointResult], Field(max_length=100), about("How knowledge points went outside checks")
+    ]
+    | None = None,
 ) -> JsonObject:
     """Save a whole study session in one call when it ends. Safe to repeat, and to include what was already logged:
     nothing is saved twice."""
@@ -106,6 +110,6 @@ async def list_misconceptions(
     status: Literal["open", "resolved"] | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """List mistakes by misconception, with what was said and how often it came back. One is resolved when review_card
-    has its latest mistake as free."""
+    """List mistakes grouped by misconception, with the learner's answers and how often each came back. A misconception
+    is resolved once its latest mistake is reviewed as free with review_card."""
     return await sessions.list_misconceptions(await StudyService.open(call, subject, session_id), status)

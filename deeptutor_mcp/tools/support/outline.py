@@ -31,14 +31,14 @@ _HISTORY_NAMES = {
 
 def _long_enough(name: str) -> str:
     if len(name) < 2:
-        raise ValueError("needs two characters or more, as DeepTutor does")
+        raise ValueError("needs two characters or more")
     return name
 
 
 class NewPoint(Arguments):
     name: Annotated[Name, AfterValidator(_long_enough)]
     type: Literal["concept", "memory", "procedure", "design"] | None = None
-    client_ref: Annotated[Label, about("Your label for a new point")] | None = None
+    client_ref: Annotated[Label, about("Your own label for a new point, to name it as a prerequisite")] | None = None
     prerequisite_refs: Annotated[Refs, about("Names or client_ref labels")] | None = None
 
 

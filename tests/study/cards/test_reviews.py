@@ -180,7 +180,7 @@ def test_a_write_that_names_no_subject_says_which_was_taken(learner):
     assert "notice" not in learner.write("log_cards", cards=cards("a"))
     learner.another("poke").write("log_cards", subject="Chemistry", cards=cards("mole"))
     notice = learner.write("log_mistake", **MISTAKE)["notice"]
-    assert "'Chemistry' was taken, the last to be saved to by poke" in notice
+    assert "'Chemistry', the subject that was last saved to by poke" in notice
 
 
 def test_what_the_learner_reads_in_deeptutor_has_no_bookkeeping(pupil, clock):

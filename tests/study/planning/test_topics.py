@@ -59,7 +59,7 @@ def test_explaining_brings_points_passages_notes_and_mistakes(pupil):
 def test_retrieval_does_not_make_up_material_for_an_unknown_topic(mcp, science):
     assert "Chlorophyll absorbs" in mcp.call("explain_topic", topic="chlorophyll")["passages"][0]["text"]
     found = mcp.call("explain_topic", topic="Medieval falconry")
-    assert "No passage has these words" in found["notice"]
+    assert "No passage has the topic's words" in found["notice"]
     assert found["passages"] == []
     assert found["nearest_by_meaning"]
 

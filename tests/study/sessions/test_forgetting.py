@@ -45,7 +45,7 @@ def test_while_deeptutor_is_away_the_reply_says_what_could_not_be_asked(learner)
     finish(learner, 1, session_id="s", transcript=TALK, mistakes=[MISTAKE])
     forgotten = learner.write("forget_session", session_id="s")
     assert [row["kind"] for row in forgotten["removed"]] == ["mistake", "transcript", "debrief"]
-    assert "nothing was kept for being bookmarked" in forgotten["notice"]
+    assert "even if the learner had bookmarked them" in forgotten["notice"]
     assert "memory could not be read" in forgotten["notice"]
 
 

@@ -38,7 +38,7 @@ def test_a_result_counts_at_once_and_a_name_that_fits_no_point_is_in_the_next_br
     assert progress["path_id"] == path["path_id"]
     assert progress["knowledge_points"][0]["observed_in_chats"]["results"]["free"] == 1
     (unknown,) = pupil.call("start_session")["unknown_points"]
-    assert re.search(f"{saved['session_id']} lacks the result missed for 'Limts'.*exist: 'Limits'", unknown)
+    assert re.search(f"{saved['session_id']}, the result missed for 'Limts' was not saved.*include 'Limits'", unknown)
     # A slip in a name is not a failed write for the owner to deal with.
     delivered(state)
     finish(pupil, 2, session_id="later")

@@ -62,7 +62,7 @@ def test_two_chats_on_one_key(learner):
     assert "notice" not in learner.write("log_cards", cards=cards("uno"), session_id=a)
     guessed = learner.write("log_cards", cards=cards("mole"))
     assert guessed["subject"] == "Chemistry"
-    assert "'Chemistry' was taken" in guessed["notice"]
+    assert "'Chemistry' was assumed" in guessed["notice"]
     assert [learner.call("get_progress", session_id=each)["goal"]["goal"] for each in (a, b)] == [
         "Order a meal",
         "Pass Chemistry",
