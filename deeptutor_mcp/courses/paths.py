@@ -202,16 +202,24 @@ class PointFinder:
         found = find_point(await self._own_paths(), wanted, field) or find_point(await self._all_paths(), wanted, field)
         if found:
             return found
+        advice = await self._advice_on_a_missing_point(wanted)
+        raise ToolError(Code.NOT_FOUND, f"No mastery path has a point {shown(wanted)}. {advice}", field)
+
+    async def _advice_on_a_missing_point(self, wanted: str) -> str:
+        """Suggest the subject's own points. A point of another path is named only if `wanted` may be a typo for it."""
         names = [point.name for path in await self._own_paths() for point in path.points]
         if names:
             likely = ", ".join(map(shown, (close_names(wanted, names) or names)[:MAX_SUGGESTED]))
-            advice = f"This subject's points include {likely}. get_mastery_path lists them all."
-        else:
-            advice = (
-                f"The subject {shown(self._clues.names[0])} has no path, and so no points. Outline one with "
-                "create_mastery_path, under the subject's name. If the learner meant another subject, send subject."
-            )
-        raise ToolError(Code.NOT_FOUND, f"No mastery path has a point {shown(wanted)}. {advice}", field)
+            return f"This subject's points include {likely}. get_mastery_path lists them all."
+        advice = (
+            f"The subject {shown(self._clues.names[0])} has no path, and so no points. Outline one with "
+            "create_mastery_path, or link an existing one with set_study_goal."
+        )
+        path_names = {point.name: path.name for path in await self._all_paths() for point in path.points}
+        close = close_names(wanted, path_names)
+        if close:
+            advice += f" The path {shown(path_names[close[0]])} has the point {shown(close[0])}."
+        return advice
 
     async def outcomes_of(self, results: Iterable[tuple[str, str]]) -> tuple[list[PointOutcome], list[Problem]]:
         """Find the point for each (name, result) pair. A name that fits no point is returned among the problems."""

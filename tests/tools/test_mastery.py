@@ -69,7 +69,7 @@ def test_losing_history_needs_consent(mcp, api, path, edit, why):
 def test_linked_questions_count_as_history(mcp, api, path):
     first, second, third = points_of(path)
     api.new_question(mastery_path_id=path["path_id"], knowledge_point_id=third["id"])
-    assert "1 question" in mcp.error("replace_mastery_outline", **outline(path, [first, second]))["message"]
+    assert "links to questions (1)" in mcp.error("replace_mastery_outline", **outline(path, [first, second]))["message"]
 
 
 def test_points_without_history_change_freely_and_prerequisites_follow(mcp, api, path):

@@ -34,7 +34,7 @@ def learner(serve, make_settings, state, monkeypatch):
 
 def test_the_briefing_has_the_ledgers_part_and_names_what_it_lacks(learner):
     briefing = learner.call("start_session")
-    assert set(briefing["missing"]) == {COURSES, "its memory of the learner"}
+    assert set(briefing["missing"]) == {COURSES, "DeepTutor's memory of the learner"}
     assert "DeepTutor does not answer." in briefing["notice"]
     assert briefing["recent_debriefs"][0]["debrief"] == FINISH["debrief"]
     assert briefing["due"]["new_cards"] == 1

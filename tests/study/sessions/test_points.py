@@ -38,7 +38,9 @@ def test_a_result_counts_at_once_and_a_name_that_fits_no_point_is_in_the_next_br
     assert progress["path_id"] == path["path_id"]
     assert progress["knowledge_points"][0]["observed_in_chats"]["results"]["free"] == 1
     (unknown,) = pupil.call("start_session")["unknown_points"]
-    assert re.search(f"{saved['session_id']}, the result missed for 'Limts' was not saved.*include 'Limits'", unknown)
+    assert re.search(
+        f"{saved['session_id']}, the result missed for 'Limts' was not saved.*has the point 'Limits'", unknown
+    )
     # A slip in a name is not a failed write for the owner to deal with.
     delivered(state)
     finish(pupil, 2, session_id="later")
@@ -47,7 +49,10 @@ def test_a_result_counts_at_once_and_a_name_that_fits_no_point_is_in_the_next_br
 
 @pytest.mark.parametrize(
     ("names", "cause"),
-    [({"knowledge_point_id": "missing"}, "no point 'missing'"), ({"path_id": "missing"}, "no path 'missing'")],
+    [
+        ({"knowledge_point_id": "missing"}, "no knowledge point 'missing'"),
+        ({"path_id": "missing"}, "no path 'missing'"),
+    ],
 )
 def test_a_mistake_whose_point_does_not_exist_is_saved_without_a_link(pupil, clock, names, cause):
     pupil.write("set_study_goal", subject="Calculus", path_id=pupil.api.new_path()["path_id"])

@@ -55,7 +55,7 @@ def test_a_goal_cannot_name_a_path_that_deeptutor_lacks(pupil):
 def test_while_deeptutor_is_away_a_goal_keeps_its_path_unconfirmed(learner):
     saved = learner.write("set_study_goal", subject="Piano", path_id="Scales")
     assert saved["path_id"] == "Scales"
-    assert "unconfirmed" in saved["notice"]
+    assert "without checking that they exist" in saved["notice"]
 
 
 def test_deeptutor_gets_a_goal_and_a_benchmark_in_words(pupil):
