@@ -138,9 +138,11 @@ def _topic_in_words(topic: Row) -> str:
 
 def _misconception_in_words(misconception: Row) -> str:
     question = _short(misconception["question"])
-    answers = f'"{_short(misconception["learner_answer"])}" for "{_short(misconception["correct_answer"])}"'
-    label = _short(misconception["label"] or "No label")
-    return f'{label} ({counted(misconception["times"], "time")}). Asked "{question}", they gave {answers}.'
+    given = _short(misconception["learner_answer"])
+    example = f'"{question}" They said "{given}", and the answer is "{_short(misconception["correct_answer"])}".'
+    if misconception["label"] is None:
+        return example
+    return f"{_short(misconception['label'])} ({counted(misconception['times'], 'time')}): {example}"
 
 
 def _card_in_words(card: Row) -> str:

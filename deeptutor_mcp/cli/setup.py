@@ -232,7 +232,8 @@ def _offer_local_model(settings: Settings, python: Path, is_wanted: bool | None,
 def _public_address(settings: Settings, host: str | None, proxy: Proxy | None) -> tuple[Proxy, str, int]:
     """Return the proxy, the public name and its HTTPS port: as given, or else as last time, or else asked for."""
     last_proxy = proxy_of_last_setup(settings)
-    if not (host or proxy):
+    # An owner with no public address is asked again, since `setup` is where other commands send them to get one.
+    if not (host or proxy) and last_proxy is not Proxy.NONE:
         proxy = last_proxy
     if proxy is Proxy.NONE:
         if host:

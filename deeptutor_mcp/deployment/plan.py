@@ -98,7 +98,7 @@ def _add_public_address(plan: SetupPlan, settings: Settings, site: Site) -> None
 
 
 def _drop_public_address(plan: SetupPlan, settings: Settings) -> None:
-    plan.remarks.append("There is no public address. For ChatGPT, Claude or Poke, run `setup --proxy` with a proxy.")
+    plan.remarks.append("There is no public address. For ChatGPT, Claude or Poke, run `setup` again to add one.")
     if settings.public_origins:
         # An empty value counts as unset.
         for variable in ("DEEPTUTOR_MCP_PUBLIC_URL", "DEEPTUTOR_MCP_PUBLIC_HOST", "DEEPTUTOR_MCP_OAUTH"):

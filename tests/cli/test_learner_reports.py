@@ -48,7 +48,7 @@ def test_the_owner_sees_who_is_behind_and_where(household):
     shown = household.run("show", ben.name)
     assert sentence in shown
     assert shown.index("Derivatives: 0 of 2 right") < shown.index("Limits: 1 of 2 right")
-    assert 'Inner derivative (1 time). Asked "d/dx sin(3x)?"' in shown
+    assert 'Inner derivative (1 time): "d/dx sin(3x)?" They said "cos(3x)' in shown
     assert "\x1b" not in shown
     assert shown.endswith("Most missed cards:\n    dos: missed in 1 of 1 review")
     assert linked(ben, ben.page).status_code == 200

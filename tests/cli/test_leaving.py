@@ -14,6 +14,7 @@ from tests.support.decks import PICTURE
 from tests.support.deeptutor import share_installation, unique
 from tests.support.ledger import delivered
 from tests.support.material import imported
+from tests.support.relay import relay_to
 from tests.support.service import serving, status, wait_for
 from tests.support.study import FINISH, cards, fronts
 
@@ -117,6 +118,25 @@ def test_another_person_who_has_the_user_name_now_is_not_erased(household, erase
     erase(ana.name, "--yes")
     assert "may be another person" in manage.remarks
     assert ana.name in [user["username"] for user in api.get("/api/auth/users")]
+
+
+def test_nothing_is_erased_while_deeptutor_indexes_a_document_of_theirs(household, manage, owner, deeptutor, state):
+    ana = household.add(unique("ana"))
+    ana.write("add_material", subject="Words", title="Notes", text="Light becomes sugar in a leaf. " * 20)
+    wait_for(lambda: ana.call("start_session")["documents_by_search_state"] == {"ready": 1}, 180)
+
+    def still_indexing(exchange):
+        if "indexing-run" in exchange.path:
+            return exchange.answer(b'{"run": {"state": "running"}}', 200)
+        return exchange.pass_on()
+
+    with relay_to(deeptutor.url) as relay:
+        relay.behave = still_indexing
+        through = owner | {"DEEPTUTOR_BASE_URL": relay.url}
+        assert "is indexing" in manage("learner", "remove", ana.name, "--erase", "--yes", fails=True, **through)
+    assert files_with("Notes", state / "learners")
+    household.run("remove", ana.name, "--erase", "--yes")
+    assert files_with("Notes", state / "learners") == []
 
 
 def test_cards_can_be_exported_before_and_after_a_plain_removal(household, manage, owner, tmp_path):

@@ -315,7 +315,8 @@ def test_with_no_public_address_it_writes_the_unit_and_the_nightly_backup(manage
     assert "enable deeptutor-mcp-backup.timer" in commands
     assert {each.suffix for each in Path("deploy-local").iterdir()} == {".service", ".timer"}
     assert settings_with(Path(".env")).public_origins == []
-    assert manage("setup", stdin="tutor.example.org\ncaddy\n", terminal=True) == commands
+    assert manage("setup", stdin="\n", terminal=True) == commands
+    assert "restart caddy" in manage("setup", "--overwrite", stdin="tutor.example.org\ncaddy\n", terminal=True)
 
 
 def test_a_public_address_can_be_added_later_and_dropped_again(manage):
