@@ -7,6 +7,7 @@ from typing import Any
 
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.cards.lookup import Lookup, is_gone, require_in_subject, twin_of
+from deeptutor_mcp.study.cards.reversing import mirror_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_number
 from deeptutor_mcp.study.inputs import CardChange
@@ -32,6 +33,8 @@ class EditOutcome:
     changed: list[Item] = field(default_factory=list)
     # Cards that were not moved or restored, because the subject has the same card already.
     twins: list[Item] = field(default_factory=list)
+    # The card's reverse, if it was reworded along with the card.
+    mirror: Card | None = None
     # The old values that were overwritten, for the `replaced` field of the reply.
     report: dict[str, Any] = field(default_factory=dict)
 
@@ -63,9 +66,10 @@ class Editor:
             subject = shown(context.home_of(twin).subject.name)
             message = f"Nothing was changed: {subject} has that card already, as id:{twin.id}."
             raise invalid("card", f"{message} Delete one of the two instead.")
+        mirror = self._reword_mirror(item, edited)
         self._save(edited)
         replaced = replaced_values(self._texts_of(item), self._texts_of(edited))
-        return EditOutcome(1, [edited], report=report_replaced(context, key, replaced, item.id))
+        return EditOutcome(1, [edited], mirror=mirror, report=report_replaced(context, key, replaced, item.id))
 
     def edit_many(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> EditOutcome:
         """Change the items with these ids or this tag, or restore the one with this name. Tags are added."""
@@ -90,11 +94,21 @@ class Editor:
         outcome.report = report_replaced(self._context, edit_key(self._context, name, ids, tag, change), replaced)
         return outcome
 
+    def _reword_mirror(self, item: Item, edited: Item) -> Card | None:
+        """Give the card's reverse the new sides too, and return that card."""
+        is_reworded = (edited.front, edited.back) != (item.front, item.back)
+        is_now_a_cloze = isinstance(edited, Card) and bool(edited.cloze)
+        mirror = mirror_of(self._context, item) if is_reworded and edited.back and not is_now_a_cloze else None
+        if mirror:
+            mirror.reword(edited.back, edited.front, self._context.now)
+            save_item(self._context.ledger, mirror)
+        return mirror
+
     def _items_named(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> list[Item]:
         context = self._context
         if name:
             return [_editable(Lookup(context, name, is_subject_named=self._is_subject_named).to_restore())]
-        items = _items_with_ids(context, ids) if ids else items_with_tag(context.ledger, context.subject.id, tag or "")
+        items = items_with_ids(context, ids) if ids else items_with_tag(context.ledger, context.subject.id, tag or "")
         if self._change.delete or self._change.restore:
             return [item for item in items if not is_gone(context, item)]
         return [item for item in items if item.deleted_at is None]
@@ -164,7 +178,7 @@ class Editor:
         return lost
 
 
-def _items_with_ids(context: StudyContext, ids: Sequence[str]) -> list[Item]:
+def items_with_ids(context: StudyContext, ids: Sequence[str]) -> list[Item]:
     """The items with these ids, including any that are in the bin. One unknown id fails the whole call."""
     found = {name: Lookup(context, name).by_id for name in ids}
     unknown = [name for name, item in found.items() if not item or item.kind == "question" or is_gone(context, item)]

@@ -137,7 +137,11 @@ class Lookup:
         return live_cards_like(self._context, self._text) if self._may_be_a_front and self._text.strip() else []
 
     def _containing_the_words(self, *, in_the_bin: bool = False) -> list[Item]:
-        return SpokenIndex(self._context, in_the_bin=in_the_bin).containing(self._text) if self._may_be_a_front else []
+        """The cards whose front has the words, or else is read aloud as the words."""
+        if not self._may_be_a_front:
+            return []
+        index = SpokenIndex(self._context, in_the_bin=in_the_bin)
+        return index.containing(self._text) or index.read_as(self._text)
 
     def _at_most_one(self, items: Sequence[Item]) -> Item | None:
         if len(items) > 1:

@@ -10,6 +10,7 @@ from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.media_marks import without_media
+from deeptutor_mcp.text.readings import readings_of, sound_of
 
 MOST_NEAREST = 5
 # Scores of likeness, out of 100.
@@ -28,6 +29,7 @@ class _Entry(NamedTuple):
     kind: str
     front: str
     back: str
+    example: str
 
 
 class SpokenIndex:
@@ -36,13 +38,13 @@ class SpokenIndex:
     def __init__(self, context: StudyContext, *, in_the_bin: bool = False) -> None:
         self._ledger = context.ledger
         rows = sides_in(context.ledger, context.subject.id, in_the_bin=in_the_bin)
-        self._entries = [_Entry(id, kind, without_media(front), without_media(back)) for id, kind, front, back in rows]
+        self._entries = [_Entry(item_id, kind, *map(without_media, texts)) for item_id, kind, *texts in rows]
         self._fronts = [_for_likeness(each.front) for each in self._entries]
 
     def containing(self, said: str) -> list[Item]:
         """The cards whose front has each of the words as a whole word. Words with digits or symbols find nothing."""
         words = _words_in(said)
-        if not words or not all(unicodedata.category(letter)[0] in "LM" for letter in "".join(words)):
+        if not _are_plain(words):
             return []
         folded = set(_for_likeness(said).split())
         entries = zip(self._entries, self._fronts, strict=True)
@@ -55,6 +57,21 @@ class SpokenIndex:
             found = [each for each in cards if accented <= set(normal(each.front))]
         found.sort(key=lambda each: len(each.front))
         return with_deleted(self._ledger, (each.id for each in found[:MOST_NEAREST]))
+
+    def read_as(self, said: str) -> list[Item]:
+        """The cards whose front is read aloud as these words. If the tone marks fit only some, those."""
+        if not _are_plain(_words_in(said)):
+            return []
+        sound = sound_of(said)
+        found = {
+            each.id: reading
+            for each in self._entries
+            if each.kind == "card"
+            for reading in readings_of(each.front, each.back, each.example)
+            if sound_of(reading) == sound
+        }
+        exact = [card_id for card_id, reading in found.items() if _words_in(reading) == _words_in(said)]
+        return with_deleted(self._ledger, (exact or list(found))[:MOST_NEAREST])
 
     def nearest(self, said: str) -> list[Item]:
         """The cards most like the words, by either side, since a learner may say the meaning."""
@@ -85,6 +102,11 @@ class SpokenIndex:
             if other.kind == "card" and has_same_numbers and has_like_back:
                 return item_by_id(self._ledger, other.id)
         return None
+
+
+def _are_plain(words: set[str]) -> bool:
+    """Whether there are words, and they have only letters."""
+    return bool(words) and all(unicodedata.category(letter)[0] in "LM" for letter in "".join(words))
 
 
 def _words_in(text: str) -> set[str]:

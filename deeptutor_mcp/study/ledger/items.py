@@ -295,10 +295,10 @@ def listed_texts(
     )
 
 
-def sides_in(ledger: Transaction, subject_id: str, *, in_the_bin: bool) -> Iterable[tuple[str, str, str, str]]:
-    """The id, kind, front and start of the back of each of the subject's items."""
+def sides_in(ledger: Transaction, subject_id: str, *, in_the_bin: bool) -> Iterable[tuple[str, str, str, str, str]]:
+    """The id, kind, front, and the start of the back and of the example, of each of the subject's items."""
     condition = "subject_id = :subject AND (deleted_at IS NOT NULL) = :in_the_bin"
-    query = f"SELECT id, kind, front, substr(back, 1, 300) FROM items WHERE {condition}"
+    query = f"SELECT id, kind, front, substr(back, 1, 300), substr(explanation, 1, 300) FROM items WHERE {condition}"
     return ledger.run(query, subject=subject_id, in_the_bin=in_the_bin)
 
 

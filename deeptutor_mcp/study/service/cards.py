@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.adding import Addition, add_cards
-from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome
+from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome, items_with_ids
 from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
 from deeptutor_mcp.study.cards.lookup import (
     Lookup,
@@ -15,6 +15,7 @@ from deeptutor_mcp.study.cards.lookup import (
     require_in_subject,
     shortened,
 )
+from deeptutor_mcp.study.cards.reversing import add_reverses
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
@@ -23,13 +24,22 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import (
     DELETED_DAYS_KEPT,
     item_with_entry,
+    items_in,
     items_known_as,
+    items_with_tag,
 )
-from deeptutor_mcp.study.model import Item, Mistake, Result, is_unaided
+from deeptutor_mcp.study.model import Card, Item, Mistake, Result, is_unaided
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.text.media_marks import in_words
 
+# The tag by which a learner is quizzed on the reverse cards alone, or takes them away again.
+REVERSE_TAG = "reverse"
+
+_ABOUT_REVERSES = (
+    f"These are new cards with the tag {REVERSE_TAG}; to quiz them now, call get_due_cards with that tag. A card and "
+    "its reverse are not asked on one day, so the reverse of a card that was asked today waits until tomorrow."
+)
 _NOT_COUNTED = "The card was answered today already, so knowing it now does not change when it is due."
 _A_REPEAT = "This same result was the last to be recorded, so it is taken as a repeat and is not counted again."
 _HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
@@ -134,6 +144,8 @@ async def edit_cards(
         receipt |= card_view(item, with_answer=True)
         if isinstance(item, Mistake):
             receipt["misconception"] = item.misconception or None
+        if outcome.mirror:
+            receipt["notice"] = f"Its reverse, {outcome.mirror.id}, was reworded too."
         if change.ask_tutor is not None:
             receipt["ask_tutor"] = item.ask_tutor
         return receipt | {"suspended": item.is_suspended} | outcome.report
@@ -142,11 +154,41 @@ async def edit_cards(
     return await service.save(edit)
 
 
-def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
-    def in_brief(items: list[Item]) -> list[Reply]:
-        return [{"id": item.id, "front": shortened(item.front)} for item in items[:MOST_LISTED]]
+async def reverse_cards(service: StudyService, name: str | None, ids: Sequence[str] | None, tag: str | None) -> Reply:
+    """Add the reverse of the card with `name`, of the cards with `ids` or `tag`, or else of all the subject's cards."""
 
-    receipt = {"matched": outcome.matched, "changed": len(outcome.changed), "cards": in_brief(outcome.changed)}
+    def cards_named(context: StudyContext) -> list[Item]:
+        if name:
+            return [Lookup(context, name, is_subject_named=service.name is not None).to_change()]
+        if ids:
+            return items_with_ids(context, ids)
+        if tag:
+            return items_with_tag(context.ledger, context.subject.id, tag)
+        return list(reversed(items_in(context.ledger, context.subject.id, Card)))
+
+    def add(context: StudyContext) -> Reply:
+        items = [item for item in cards_named(context) if item.deleted_at is None]
+        for item in items if service.name else ():
+            require_in_subject(context, item, "cards")
+        reversal = add_reverses(context, items, tags=[REVERSE_TAG])
+        receipt: Reply = {"matched": len(items), "added": len(reversal.added), "cards": _in_brief(reversal.added)}
+        receipt |= {"had_a_reverse": reversal.had_one, "not_reversible": reversal.not_reversible}
+        return with_notices(
+            receipt,
+            None if items else "No card matches, so nothing was added.",
+            _ABOUT_REVERSES if reversal.added else None,
+            "A cloze, a choice or a mistake has no other way round." if reversal.not_reversible else None,
+        )
+
+    return await service.save(add)
+
+
+def _in_brief(items: Sequence[Item]) -> list[Reply]:
+    return [{"id": item.id, "front": shortened(item.front)} for item in items[:MOST_LISTED]]
+
+
+def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
+    receipt = {"matched": outcome.matched, "changed": len(outcome.changed), "cards": _in_brief(outcome.changed)}
     notices = []
     if not outcome.matched:
         notices.append("No card matches, so nothing was changed. If this was sent before, that call has done it.")
@@ -155,6 +197,6 @@ def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
     if outcome.report and len(outcome.changed) > MOST_REPLACED:
         notices.append(f"replaced covers the first {MOST_REPLACED} cards.")
     if outcome.twins:
-        receipt["left_alone"] = in_brief(outcome.twins)
+        receipt["left_alone"] = _in_brief(outcome.twins)
         notices.append("Those in left_alone are in that subject already.")
     return with_notices(receipt | outcome.report, *notices)

@@ -10,7 +10,7 @@ from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.inputs import CardChange, CardName, Label, Passage, Relabelling, Tag, Tags
 from deeptutor_mcp.study.service.call import StudyService
-from deeptutor_mcp.study.service.cards import edit_cards
+from deeptutor_mcp.study.service.cards import edit_cards, reverse_cards
 from deeptutor_mcp.study.service.forgetting import delete_subject, forget_everywhere
 from deeptutor_mcp.study.service.subjects import change_subject, merge_subject
 from deeptutor_mcp.tools.study.params import SessionId, Subject
@@ -36,6 +36,7 @@ async def edit_card(
     suspended: bool | None = None,
     ask_tutor: bool | None = None,
     move_to: Annotated[Subject, about("A subject")] | None = None,
+    reverse: Annotated[bool, about("Add reverse cards; with only subject, for all its cards")] = False,
     delete: bool = False,
     restore: Annotated[bool, about("Undo a deletion")] = False,
     clear: Clear[Literal["example", "tags", "misconception"]] = None,
@@ -44,8 +45,11 @@ async def edit_card(
 ) -> JsonObject:
     """Correct, tag, suspend, move or delete a card or a mistake, or many by cards or tag. Reviews stay with each.
     card is an id or the exact front. replaced has the old text."""
-    if sum(map(bool, (card, cards, tag))) != 1:
-        raise invalid("card", "Nothing was changed. Say which with exactly one of card, cards and tag.")
+    selectors = sum(map(bool, (card, cards, tag)))
+    is_for_a_whole_subject = reverse and subject and not selectors
+    if selectors != 1 and not is_for_a_whole_subject:
+        or_subject = ", or send only subject for all of its cards" if reverse else ""
+        raise invalid("card", f"Nothing was changed. Say which with exactly one of card, cards and tag{or_subject}.")
     text_fields = {"front": front, "back": back, "example": example, "misconception": misconception}
     other_fields = {
         "tags": tags or None,
@@ -54,9 +58,13 @@ async def edit_card(
         "ask_tutor": ask_tutor,
         "move_to": move_to,
     }
-    changes = required_changes(clear, **text_fields, **other_fields, delete=delete or None, restore=restore or None)
-    if (delete or restore) and (clear or sum(map(bool, changes.values())) > 1):
-        raise invalid("delete", "Nothing was changed. Send delete or restore alone, or the changes without it.")
+    actions = {"delete": delete or None, "restore": restore or None, "reverse": reverse or None}
+    changes = required_changes(clear, **text_fields, **other_fields, **actions)
+    action = next((name for name in actions if name in changes), None)
+    if action and (clear or sum(map(bool, changes.values())) > 1):
+        raise invalid(action, f"Nothing was changed. Send {action} alone, and other changes in another call.")
+    if reverse:
+        return await reverse_cards(await StudyService.open(call, subject, session_id), card, cards, tag)
     field = next((name for name in text_fields if name in changes), None)
     if field and not card:
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")

@@ -67,7 +67,7 @@ def test_an_edit_and_its_repeat_hold_what_was_replaced(learner, card):
 def test_a_deletion_changes_nothing_else_about_the_card(learner, card):
     learner.write("edit_card", card=card, suspended=True)
     before = listed(learner)
-    assert "delete or restore alone" in refusal(learner, "edit_card", card=card, delete=True, clear=["tags"])
+    assert "delete alone" in refusal(learner, "edit_card", card=card, delete=True, clear=["tags"])
     learner.write("edit_card", card=card, delete=True, suspended=False)
     learner.write("edit_card", card=card, restore=True)
     assert listed(learner) == before

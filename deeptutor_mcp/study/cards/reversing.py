@@ -1,0 +1,87 @@
+"""Adds the card that asks another one the other way round, and keeps the two in step."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from deeptutor_mcp.study.cards.adding import MOST_IN_A_CONVERSATION, new_card, senses_among
+from deeptutor_mcp.study.cards.lookup import live_cards_like, twin_of
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.due import siblings_of
+from deeptutor_mcp.study.ledger.items import items_at, only, save_item
+from deeptutor_mcp.study.model import Card, Item, SessionDay
+from deeptutor_mcp.text.folding import fold
+from deeptutor_mcp.text.likeness import distinct, is_alike
+from deeptutor_mcp.text.media_marks import MARK, without_media
+
+
+@dataclass
+class Reversal:
+    added: list[Card] = field(default_factory=list)
+    # How many cards are asked in more than one way already.
+    had_one: int = 0
+    # How many are clozes, mistakes or the like, which have no other way round.
+    not_reversible: int = 0
+
+
+def add_reverses(
+    context: StudyContext, items: Sequence[Item], session_day: SessionDay | None = None, tags: Iterable[str] = ()
+) -> Reversal:
+    """Give each card that has no sibling its reverse: a new card in the same subject and note, with these tags too."""
+    reversal = Reversal()
+    for item in items:
+        home = context.home_of(item)
+        if not isinstance(item, Card) or item.cloze or item.options or not item.back:
+            reversal.not_reversible += 1
+            continue
+        reverse = _reverse_of(home, item, session_day)
+        if siblings_of(context.ledger, item) or twin_of(home, reverse):
+            reversal.had_one += 1
+        elif is_alike(reverse.front, reverse.back):
+            reversal.not_reversible += 1
+        else:
+            if not item.note_id:
+                item.note_id = item.id
+                save_item(context.ledger, item)
+            reverse.note_id = item.note_id
+            reverse.tags = distinct((*item.tags, *tags))
+            reverse.came_in_bulk = len(items) > MOST_IN_A_CONVERSATION
+            reversal.added.append(save_item(context.ledger, reverse))
+            _tell_apart(home, reverse)
+    return reversal
+
+
+def mirror_of(context: StudyContext, card: Item) -> Card | None:
+    """The card of the same note that has exactly this card's sides the other way round. An edit must reach both."""
+    if not (isinstance(card, Card) and card.note_id):
+        return None
+    siblings = only(Card, items_at(context.ledger, [each.position for each in siblings_of(context.ledger, card)]))
+    return next((each for each in siblings if (each.back, each.front) == (card.front, card.back)), None)
+
+
+def _reverse_of(context: StudyContext, card: Card, session_day: SessionDay | None) -> Card:
+    """The reverse, which is not stored yet. Whatever on the back would give the front away is kept for the answer."""
+    sounds = [match[0] for match in MARK.finditer(card.back) if match["role"] == "sound"]
+    asked = MARK.sub(lambda match: "" if match["role"] == "sound" else match[0], card.back).strip() or card.back
+    first_line, *later_lines = asked.split("\n")
+    examples = [line for line in later_lines if _quotes(line, without_media(card.front))]
+    front = "\n".join([first_line, *(line for line in later_lines if line not in examples)]).strip()
+    back = "\n".join([card.front, *(sound for sound in sounds if sound not in front)])
+    reverse = new_card(context, front, back, session_day)
+    reverse.explanation = "\n".join([*examples, card.explanation]).strip()
+    reverse.ordinal = card.ordinal + 1
+    reverse.is_suspended = card.is_suspended
+    return reverse
+
+
+def _quotes(line: str, words: str) -> bool:
+    """Whether the line has these words. They may not begin inside a Latin word, but may have an ending added."""
+    return bool(words) and re.search(rf"(?<![a-z]){re.escape(fold(words))}", fold(line)) is not None
+
+
+def _tell_apart(context: StudyContext, card: Card) -> None:
+    """Two words can have one meaning. Give each card with this card's front a hint as to which word it asks for."""
+    for same_front, sense in senses_among(live_cards_like(context, card.front)):
+        if same_front.sense != sense:
+            same_front.sense = sense
+            save_item(context.ledger, same_front)
