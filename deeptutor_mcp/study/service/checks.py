@@ -44,8 +44,8 @@ _ANSWERED_BEFORE = (
     "question_id again with the right answer as key."
 )
 _CONCEPT = (
-    "Quiz answers cannot master a point of the type concept. Ask the learner to explain it in their own words (at "
-    "least 40 letters, or 14 Chinese characters), in a question with no options, and send your verdict as judged."
+    "Quiz answers cannot master a concept, such as {}. Ask the learner to explain it in their own words (at least "
+    "40 letters, or 14 Chinese characters), in a question with no options, and send your verdict as judged."
 )
 _PENDING = (
     "Everything is saved, but DeepTutor has not updated its mastery yet. To see that later, call answer_check with "
@@ -190,8 +190,9 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
     if any(each.outcome.is_pending for each in shown) or (taken.voided and is_being_graded(ledger, check.id)):
         reply["status"] = "queued"
         notices.append(_PENDING)
-    if any(_needs_an_explanation(check, each) for each in shown):
-        notices.append(_CONCEPT)
+    concepts = [check.question(each.question_id).point_name for each in shown if _needs_an_explanation(check, each)]
+    if concepts:
+        notices.append(_CONCEPT.format(repr(concepts[0])))
     return with_notices(reply, *notices)
 
 

@@ -80,9 +80,9 @@ def close_name_warning(ledger: Transaction, subject: Subject) -> str | None:
     if likely is None:
         return None
     return (
-        f"There was no subject {shown(subject.name)}, so this begins a new one. If the learner meant {shown(likely)}, "
-        f"use that name from now on, and merge what is saved: call edit_subject with subject {shown(subject.name)} "
-        f"and merge_into {shown(likely)}."
+        f"There was no subject {shown(subject.name)}, so this begins a new one. If the learner meant "
+        f"{shown(likely)}, use that name from now on. To merge the two once this is saved, call edit_subject with "
+        f"subject {shown(subject.name)} and merge_into {shown(likely)}."
     )
 
 
