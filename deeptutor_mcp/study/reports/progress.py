@@ -119,6 +119,10 @@ class ReadinessReport:
     summary: str | None
     counts: dict[str, int]
     points: list[PointReport]
+    about_counts: str = (
+        "These count points, not answers. A point is assessed once DeepTutor counts it as mastered, and observed while "
+        "it goes well short of that."
+    )
 
 
 @dataclass(frozen=True)
