@@ -166,7 +166,7 @@ def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output
     apps = [app for app in App if site.host or app not in HOSTED]
     remark(f"\nLast, `{connect}` adds a client. APP is one of: {', '.join(apps)}.")
     if has_learners and site.host and site.public_url not in settings.public_origins:
-        remark(f"Tell the learners: their address and their progress link now begin with {site.public_url}.")
+        remark(f"Tell the learners: their address and their links now begin with {site.public_url}.")
     if site.embedded:
         remark(f"`{own_command()} app` opens DeepTutor itself, and `{own_command()} model` gives it a model.")
 

@@ -20,9 +20,12 @@ def household(serve, owner, manage, deeptutor):
             return client
 
         def add(name, *flags):
-            handed = dict(re.findall(r"(Key|Progress page): +(\S+)", manage("learner", "add", name, *flags, **owner)))
+            handed = dict(
+                re.findall(r"(Key|Progress page|Review page): +(\S+)", manage("learner", "add", name, *flags, **owner))
+            )
             client = connect(handed["Key"])
             client.name, client.page = name, handed["Progress page"]
+            client.review_page = handed["Review page"]
             return client
 
         teacher = connect(key)

@@ -9,6 +9,7 @@ from mcp import StdioServerParameters
 
 from deeptutor_mcp.cli.main import _COMMANDS_BY_MODULE
 from tests.support.client import connected, over_http
+from tests.support.ledger import begin_an_empty_ledger
 from tests.support.service import MANAGE, ROOT, environment, run, serving, started
 
 pytestmark = pytest.mark.versioned
@@ -59,6 +60,14 @@ def test_stdio_ignores_the_working_directorys_env_file(state, tmp_path):
     server = StdioServerParameters(command=STDIO[0], args=STDIO[1:], env=environment(state), cwd=tmp_path)
     with connected(server) as client:
         assert "list_courses" in client.tool_names()
+
+
+@pytest.mark.slow
+def test_stdio_gives_the_review_link_of_the_owners_present_key(state, manage):
+    begin_an_empty_ledger(state)
+    with connected(StdioServerParameters(command=STDIO[0], args=STDIO[1:], env=environment(state))) as client:
+        manage("rotate")
+        assert client.call("show_cards")["page_url"] == manage("review-link")
 
 
 def test_the_wheel_holds_the_entries_and_every_data_file(tmp_path):

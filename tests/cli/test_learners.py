@@ -14,7 +14,7 @@ from tests.support.deeptutor import unique
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked
 from tests.support.relay import Exchange, relay_to
-from tests.support.service import status
+from tests.support.service import path_of, status
 from tests.support.study import FINISH, MISTAKE, cards
 
 EXPLANATION = "A limit is the value that a function comes ever closer to near a point."
@@ -221,3 +221,21 @@ def test_a_learners_search_results_do_not_link_to_this_machine(household):
     (found,) = ana.bare("search", query="uno")["results"]
     assert found["url"] == ""
     assert ana.bare("fetch", id=found["id"])["url"] == ""
+
+
+@pytest.mark.slow
+def test_a_learners_review_link_opens_their_own_cards_until_they_are_removed(household):
+    (owners_card,) = household.write("log_cards", subject=household.subject, cards=cards("private"))["added"]
+    ana = household.add(unique("ana"))
+    ana.write("log_cards", cards=cards("uno"))
+
+    def from_the_page(tool, **arguments):
+        return household.http.post(path_of(ana.review_page), json={"name": tool, "arguments": arguments})
+
+    assert ana.call("show_cards")["page_url"] == ana.review_page
+    shown = from_the_page("get_due_cards", all_subjects=True).json()["result"]["cards"]
+    assert [card["front"] for card in shown] == ["uno"]
+    elsewhere = from_the_page("review_card", card=owners_card["id"], result="free", confirm=True)
+    assert elsewhere.json()["error"]["code"] == "NOT_FOUND"
+    household.run("remove", ana.name)
+    assert from_the_page("get_due_cards").status_code == 404

@@ -26,6 +26,9 @@ def test_no_secret_reaches_a_log(command, state, manage):
         assert status(http, None, {"Host": "other.example"}, f"/mcp/{key}") == 421
         link = path_of(manage("progress-link", "a"))
         assert http.get(link).status_code == 503
+        review_link = path_of(manage("review-link", "a"))
+        assert http.get(review_link).status_code == 200
+        assert http.post(review_link, json={"name": "list_cards", "arguments": {}}).status_code == 422
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
         assert http.get(f"/mcp/{key}", headers=upgrade | {"Sec-WebSocket-Key": "a" * 22 + "=="}).is_client_error
         assert status(http, key, {"X-Client-Id": key}) == 200
@@ -35,7 +38,7 @@ def test_no_secret_reaches_a_log(command, state, manage):
                 client.reply(key)
     logged = process.output() + manage("log", "--json") + manage("list", "--json")
     assert command != UVICORN or '"POST /token HTTP/1.1" 200' in logged
-    secrets = [key, link, code, app.secret, tokens["access_token"], tokens["refresh_token"]]
+    secrets = [key, link, review_link, code, app.secret, tokens["access_token"], tokens["refresh_token"]]
     assert [secret for secret in secrets if secret[-32:] in logged] == []
 
 

@@ -253,8 +253,8 @@ def test_scores_out_of_a_total_are_drawn_as_shares(learner, opening, clock):
         clock.advance(86400)
     assert [each["shares"] for each in learner.call("get_progress")["benchmarks"]] == [{"Mock": 0.75}, {"Mock": 0.4}]
     words = words_of(opening())
-    assert "75 → 40" in words
-    assert "3 → 4" not in words
+    assert "75 % → 40 %" in words
+    assert "3 of 4 → 4 of 10" not in words
     assert "4 of 10" in words
 
 
@@ -320,3 +320,13 @@ def test_a_chinese_learners_page_has_no_english(pupil, opening, clock, request):
     assert page.locator("#paths h3 math").count() == 1
     assert page.locator("#other-paths h3 math").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_today_and_the_coming_week_are_the_figures_that_the_tools_give(learner, opening, clock):
+    learner.write("log_cards", cards=cards("known", "missed", "new"))
+    learner.write("review_card", card="known", result="free")
+    learner.write("review_card", card="missed", result="missed")
+    page = opening().text
+    week = [int(count) for count in re.findall(r"<b>(\d+)</b> [A-Z][a-z]{2}</li>", page)]
+    assert f'<p class="big">{learner.call("show_cards")["due_in_all"]}</p>' in page
+    assert sum(week) == sum(learner.call("get_progress")["card_trend"]["due_in_the_coming_week"].values()) > 0
