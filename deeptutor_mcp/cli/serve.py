@@ -92,6 +92,7 @@ def serve(
         if demo:
             secret = Administration(settings).new_progress_link(OWNER)
             remark(f"Progress page, while the demo runs: {address}/progress/{secret}")
+            remark(f"`{MANAGE} --demo review-link` prints the address of the review page.")
         remark(f"MCP URL: {address}/mcp")
         if settings.public_url:
             remark(f"Public MCP URL: {settings.public_url}/mcp")

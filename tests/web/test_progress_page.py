@@ -194,8 +194,9 @@ def test_every_figure_is_the_subjects_own_and_what_is_due_is_listed(pupil, openi
     assert "Elsewhere" not in page.text
     assert due.startswith(" soon soon means")
     assert len(week) == 7
-    assert week[0] == "1"
-    assert sum(map(int, week)) == 2
+    # Tomorrow has the mistake, and the card that is left from today.
+    assert week[0] == "2"
+    assert sum(map(int, week)) == 3
     assert f"Paths outside this subject 1 {other['name']}" in words_of(page)
 
 

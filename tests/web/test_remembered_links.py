@@ -65,3 +65,14 @@ def test_a_cookie_goes_only_to_the_other_page_and_to_no_script(phone, progress):
     cookie = phone.get(progress).headers["set-cookie"]
     assert "Path=/review/" in cookie
     assert "HttpOnly" in cookie
+
+
+@pytest.mark.slow
+def test_a_learner_taps_from_one_page_to_the_other_and_back(phone, progress, review, request):
+    page = request.getfixturevalue("browser").new_page(base_url=str(phone.base_url))
+    page.goto(review)
+    page.get_by_text("uno").wait_for()
+    page.goto(progress)
+    page.get_by_role("link", name="Review now").click()
+    page.locator(f'a[href="{progress}"]').click()
+    assert page.inner_text("#due .big") == "1"
