@@ -46,8 +46,13 @@ class DueCounts:
     needs_picture_or_sound: int = 0
 
     @property
+    def to_review(self) -> int:
+        """All that is left today of the items that the learner has met."""
+        return self.reviews + self.mistakes + self.last_review + self.coming_back + self.ahead
+
+    @property
     def left_today(self) -> int:
-        return self.reviews + self.mistakes + self.last_review + self.coming_back + self.new_cards_today + self.ahead
+        return self.to_review + self.new_cards_today
 
     def as_json(self) -> dict[str, int]:
         """The counts that are not 0, and always the first three. `new_cards_today` only if it holds cards back."""

@@ -7,30 +7,37 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import NotBlank, about, clamped
 from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
+from deeptutor_mcp.study.service import practice_figures
 from deeptutor_mcp.study.service.own_entries import entry_number, own_entry, sync_ledger_if_any
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Limit, Revision, Text, TimeZone
 
 practice = Toolset("practice")
 
+AllWorkspaces = Annotated[bool, about("DeepTutor's raw figures, in which every new card is due")]
+
 _DAYS_THAT_DEEPTUTOR_OFFERS = (7, 30, 90)
 
 
 @practice.read("Practice summary")
-async def practice_summary(call: Call, timezone: TimeZone | None = None, all_workspaces: bool = False) -> JsonObject:
-    """DeepTutor's own counts, in which every new card is due. To say what is due, use get_due_cards."""
+async def practice_summary(
+    call: Call, timezone: TimeZone | None = None, all_workspaces: AllWorkspaces = False
+) -> JsonObject:
+    """Count the Question Bank's entries, and how many are left to ask today."""
+    if not all_workspaces:
+        return await practice_figures.practice_summary(call, timezone)
     return await call.api.get(
-        "/api/question-notebook/practice/summary",
-        timezone=timezone or call.caller.timezone,
-        all_workspaces=all_workspaces,
+        "/api/question-notebook/practice/summary", timezone=timezone or call.caller.timezone, all_workspaces=True
     )
 
 
 @practice.read("Get due questions")
 async def practice_queue(
-    call: Call, timezone: TimeZone | None = None, limit: Limit = 20, all_workspaces: bool = False
+    call: Call, timezone: TimeZone | None = None, limit: Limit = 20, all_workspaces: AllWorkspaces = False
 ) -> JsonList:
-    """DeepTutor's raw queue, with solutions; to quiz, prefer get_due_cards. Pass a row's content_workspace_id on as
-    workspace_id."""
+    """Today's questions and cards, with solutions. Pass a row's content_workspace_id on as workspace_id."""
+    ours = None if all_workspaces else await practice_figures.practice_queue(call, limit)
+    if ours is not None:
+        return ours
     return await call.api.get(
         "/api/question-notebook/practice/queue",
         timezone=timezone or call.caller.timezone,
@@ -42,7 +49,9 @@ async def practice_queue(
 @practice.read("Get a practice question", takes_workspace=True)
 async def get_practice_question(call: Call, entry_id: EntryId) -> JsonObject:
     """Read one question with its schedule and state.version."""
-    return await call.api.get("/api/question-notebook/practice/questions/{}", await entry_number(call, entry_id))
+    row = await call.api.get("/api/question-notebook/practice/questions/{}", await entry_number(call, entry_id))
+    (question,) = await practice_figures.with_our_schedules(call, [row])
+    return question
 
 
 @practice.read("Check an answer", takes_workspace=True)
@@ -90,7 +99,8 @@ async def practice_analytics(
     course_id: CourseId | None = None,
     all_workspaces: bool = False,
 ) -> JsonObject:
-    """Count new questions, mistakes and reviews for each recent day."""
+    """DeepTutor's daily counts of new questions, mistakes and reviews. They omit study cards known before they were
+    due there."""
     window = next(size for size in _DAYS_THAT_DEEPTUTOR_OFFERS if size >= days)
     report = await call.api.get(
         "/api/question-notebook/practice/analytics",

@@ -4,6 +4,7 @@ from deeptutor_mcp import __version__
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.study.service.practice_figures import practice_summary
 from deeptutor_mcp.tools.support.params import TimeZone
 from deeptutor_mcp.upstream.api import if_offered
 
@@ -46,7 +47,7 @@ async def learning_overview(call: Call, timezone: TimeZone | None = None) -> Jso
     courses, mastery, practice = await together(
         call.api.get("/api/courses"),
         call.api.get("/api/mastery-paths/progress"),
-        call.api.get("/api/question-notebook/practice/summary", timezone=timezone or call.caller.timezone),
+        practice_summary(call, timezone),
     )
     return {"courses": courses["courses"], "mastery": mastery, "practice": practice}
 

@@ -78,7 +78,7 @@ def with_point_names(reply: Row, names: list[str]) -> Row:
 def with_readiness(reply: Row) -> Row:
     """Add the names of the points for the progress widget, and move the summary's translations to its data."""
     reply = dict(reply)
-    summaries = {language: rendered(text) for language, text in reply.pop("summary_by_language", {}).items()}
+    summaries = _take_summaries(reply)
     readiness = reply["readiness"] or {}
     names = [name for step in ("to_repair", "to_check", "to_learn") for name in readiness.get(step, ())]
     return _with_widget_data(with_point_names(reply, names), summaries=summaries)
@@ -106,6 +106,18 @@ def _card_as_html(card: Row) -> Row:
         has_dollar_maths = not card["is_from_anki"]
         html["filled"] = cloze_back(card["front"], card["filled"], card["back"], has_dollar_maths=has_dollar_maths)
     return html
+
+
+def with_summaries(reply: Row) -> Row:
+    """For the progress widget on all subjects, move the translations of each subject's summary to its data."""
+    subjects = [dict(each) for each in reply["subjects"]]
+    summaries = list(map(_take_summaries, subjects))
+    return _with_widget_data(reply | {"subjects": subjects}, summaries=summaries)
+
+
+def _take_summaries(row: Row) -> dict[str, str]:
+    """Remove the summary's translations from the row, and return them as HTML."""
+    return {language: rendered(text) for language, text in row.pop("summary_by_language", {}).items()}
 
 
 def _with_widget_data(reply: Row, **data: Any) -> Row:

@@ -1,4 +1,4 @@
-// A subject at a glance.
+// A subject at a glance, or all of them.
 
 const STATES = ["assessed", "observed", "weak", "untouched"];
 let progress, drawnNames, summaries;
@@ -10,7 +10,7 @@ function begin(result, drawn) {
 }
 
 function tile(number, label) {
-  return el("div", { className: "tile" }, el("b", {}, `${number}`), label);
+  return el("div", { className: "tile" }, el("b", {}, `${number ?? "–"}`), label);
 }
 
 function readiness({ counts, to_repair, to_check, to_learn }) {
@@ -31,16 +31,27 @@ function summary({ readiness, pace }) {
   return text(summaries[words.lang.slice(0, 2)], readiness.summary, look && `verdict ${look}`);
 }
 
+function deadline({ days_left }) {
+  return Number.isInteger(days_left) && el("span", {}, days_left < 0 ? words.deadline_passed : say("days_left", days_left));
+}
+
+function subjectLine(line, number) {
+  return [
+    el("header", {}, el("b", {}, line.subject), deadline(line)),
+    el("p", { className: "quiet" }, `${words.due_now} ${line.to_review} · ${words.new_cards} ${line.new_today}`),
+    line.summary && text(summaries[number]?.[words.lang.slice(0, 2)], line.summary),
+  ];
+}
+
 function draw() {
-  const { subject, due, streak_days, days_left } = progress;
-  if (progress.is_unknown) return show(el("h1", {}, subject), el("p", {}, words.unknown_subject));
-  const deadline = days_left !== null && el("span", {}, days_left < 0 ? words.deadline_passed : say("days_left", days_left));
-  const tiles = [tile(due.reviews + due.mistakes + (due.last_review ?? 0) + (due.course_questions ?? 0), words.due_now), tile(due.new_cards_today ?? due.new_cards, words.new_cards), tile(streak_days, words.streak)];
+  if (progress.is_unknown) return show(el("h1", {}, progress.subject), el("p", {}, words.unknown_subject));
+  const tiles = [tile(progress.to_review, words.due_now), tile(progress.new_today, words.new_cards), tile(progress.streak_days, words.streak)];
   show(
-    el("header", {}, el("h1", {}, subject), deadline),
+    el("header", {}, el("h1", {}, progress.subject ?? words.all_subjects), deadline(progress)),
     el("div", { className: "three" }, tiles),
     progress.readiness && summary(progress),
     progress.missing && el("p", { className: "quiet" }, words.readiness_missing),
     progress.readiness && readiness(progress.readiness),
+    progress.subjects?.flatMap(subjectLine),
   );
 }

@@ -255,6 +255,20 @@ def test_progress_at_a_glance(pupil, chat, clock, version, context, words):
     glance.look("all")
 
 
+def test_progress_in_all_subjects(pupil, chat, clock):
+    path = pupil.api.new_path()
+    pupil.write("set_study_goal", subject="Calculus", path_id=path["path_id"])
+    pupil.write("finish_session", **FINISH, new_cards=CARDS, mistakes=[MISTAKE])
+    clock.advance(86400)
+    pupil.write("log_cards", subject="Words", cards=[{"front": front, "back": "back"} for front in "ab"])
+    pupil.write("review_card", card="a", result="missed")
+    glance = chat(pupil, "show_progress", {"all_subjects": True})
+    expect(glance.widget.locator(".tile b")).to_have_text(["2", "4", "2"])
+    expect(glance.widget.locator("header b")).to_have_text(["Calculus", "Words"])
+    glance.shows(pupil.call("get_progress", subject="Calculus")["readiness"]["summary"])
+    glance.look("all subjects")
+
+
 @pytest.mark.uses_model
 def test_answers_that_wait_are_shown_apart_until_the_tutor_has_judged(pupil, chat, model):
     model.is_broken = True

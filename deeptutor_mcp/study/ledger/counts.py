@@ -137,6 +137,11 @@ def own_questions(ledger: Transaction) -> Pile:
     return Pile(ledger, "", "question")
 
 
+def count_items_asked_since(ledger: Transaction, since: float) -> int:
+    query = "SELECT count(DISTINCT item_id) FROM reviews WHERE at >= :since AND result IS NOT NULL AND NOT is_void"
+    return int(ledger.value(query, since=since))
+
+
 def review_times(ledger: Transaction, since: float) -> list[float]:
     made_here = "source IN ('chat', 'deeptutor') AND NOT is_void"
     return ledger.column(f"SELECT at FROM reviews WHERE at >= :since AND {made_here}", since=since)

@@ -255,6 +255,11 @@ def has_items(ledger: Transaction, subject_id: str, kinds: Iterable[Kind] = ("ca
     return any(ledger.value(query, subject=subject_id, kind=kind) for kind in kinds)
 
 
+def has_study_items(ledger: Transaction) -> bool:
+    """Whether any subject has a card or a mistake, even in the bin."""
+    return ITEMS.first(ledger, "subject_id > ''") is not None
+
+
 def count_cards_up_to(ledger: Transaction, subject_id: str, most: int) -> int:
     query = f"SELECT count(*) FROM (SELECT 1 FROM items WHERE {IN_SUBJECT} LIMIT :most)"
     return int(ledger.value(query, subject=subject_id, kind="card", most=most))

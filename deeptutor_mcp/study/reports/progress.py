@@ -15,11 +15,17 @@ from deeptutor_mcp.study.checks.pace import Status
 from deeptutor_mcp.study.checks.readiness import PointReport, State, counts_by_state, names_by_step
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import streak_of
-from deeptutor_mcp.study.ledger.counts import Pile, PointMistakes, count_misconceptions, mistakes_by_point
+from deeptutor_mcp.study.ledger.counts import (
+    Pile,
+    PointMistakes,
+    count_misconceptions,
+    mistakes_by_point,
+    own_questions,
+)
 from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, minutes_reported, study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.queue import Queue, due_counts
+from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import Observation
 from deeptutor_mcp.study.reports.course_work import CourseStanding
 from deeptutor_mcp.study.reports.trend import recall_on_the_deadline, trend_of
@@ -161,6 +167,9 @@ class ProgressAtAGlance:
     """The few figures that the progress widget shows."""
 
     due: dict[str, int]
+    # What is left today: all the reviews, mistakes and questions, and the new cards.
+    to_review: int
+    new_today: int
     streak_days: int
     days_left: int | None
     readiness: ReadinessAtAGlance | None
@@ -168,6 +177,27 @@ class ProgressAtAGlance:
     outlook: Outlook | None = None
     # The summary for the widget to choose from. The tool takes this out of what the model reads.
     summary_by_language: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SubjectAtAGlance:
+    """One line of the progress widget for all subjects. The fields are as in ProgressAtAGlance."""
+
+    subject: str
+    to_review: int
+    new_today: int
+    days_left: int | None = None
+    summary: str | None = None
+    summary_by_language: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AllAtAGlance:
+    # This includes DeepTutor's own questions, which belong to no subject.
+    to_review: int
+    new_today: int
+    streak_days: int
+    subjects: list[SubjectAtAGlance]
 
 
 @dataclass(frozen=True)
@@ -235,14 +265,43 @@ def glance_at(course: CourseStanding) -> ProgressAtAGlance:
         readiness = ReadinessAtAGlance(
             summary.sentence(), counts_by_state(course.points), **names_by_step(course.points)
         )
+    due = Queue(context).counts()
     return ProgressAtAGlance(
-        due=due_counts(context) | ({"course_questions": len(course.due_items)} if course.work.is_linked else {}),
+        due=due.as_json() | ({"course_questions": len(course.due_items)} if course.work.is_linked else {}),
+        to_review=due.to_review + len(course.due_items),
+        new_today=due.new_cards_today,
         streak_days=_session_counts(context).participation_streak_days,
         days_left=context.goal.days_left(context.today),
         readiness=readiness,
         pace=pace_report(course),
         outlook=course.outlook,
         summary_by_language=summary.in_each_language() if summary else {},
+    )
+
+
+def glance_at_all(context: StudyContext, courses: list[CourseStanding]) -> AllAtAGlance:
+    """All of the learner's subjects at a glance. `context` may be on any of them."""
+    counts = [Queue(each.context).counts() for each in courses]
+    days = {day for each in courses for day in study_days(context.ledger, each.context.subject.id, context.today)}
+
+    def is_day_off(day: date) -> bool:
+        return any(each.context.goal.is_day_off(day) for each in courses)
+
+    return AllAtAGlance(
+        to_review=sum(each.to_review for each in counts) + own_questions(context.ledger).count_due(context.now),
+        new_today=sum(each.new_cards_today for each in counts),
+        streak_days=streak_of(days, max([context.today, *days]), is_day_off),
+        subjects=[
+            SubjectAtAGlance(
+                subject=course.context.subject.name,
+                to_review=due.to_review,
+                new_today=due.new_cards_today,
+                days_left=course.context.goal.days_left(context.today),
+                summary=course.summary.sentence() if course.summary else None,
+                summary_by_language=course.summary.in_each_language() if course.summary else {},
+            )
+            for course, due in zip(courses, counts, strict=True)
+        ],
     )
 
 
@@ -253,7 +312,7 @@ def standing_in(course: CourseStanding) -> SubjectStanding:
         subject=context.subject.name,
         is_archived=context.subject.is_archived,
         last_study_day=max(study_days(context.ledger, context.subject.id, context.today), default=None),
-        due=due.reviews + due.mistakes + due.last_review + len(course.due_items),
+        due=due.to_review + len(course.due_items),
         new_cards=due.new_cards,
         days_left=context.goal.days_left(context.today),
         pace=pace_report(course),

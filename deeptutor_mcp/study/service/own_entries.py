@@ -24,7 +24,6 @@ from deeptutor_mcp.study.cards.editing import Editor
 from deeptutor_mcp.study.cards.identified_answers import answer_with_id
 from deeptutor_mcp.study.checks.questions import label_in
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ids import is_number
 from deeptutor_mcp.study.inputs import CardChange
 from deeptutor_mcp.study.ledger.copies import entry_id_of
@@ -38,6 +37,7 @@ from deeptutor_mcp.study.ledger.items import (
 )
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Status
 from deeptutor_mcp.study.service.call import Reply, StudyService, Value
+from deeptutor_mcp.study.service.practice_figures import practice_state
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject
 
 # The arguments of upsert_question_entry that a card or a mistake has too, with edit_card's name for each.
@@ -60,24 +60,9 @@ class OwnEntry:
                 correct = item.options.get(label_in(answer, item.options) or "") == item.back
             if correct is False and rating != "again":
                 raise invalid("rating", "Nothing was recorded: that answer is wrong, so send the rating 'again'.")
-            review = answer_with_id(context, item, RESULTS_BY_RATING[rating], request_id)
-            schedule = item.schedule
-            return {
-                "entry_id": self.reply_id,
-                "rating": rating,
-                "correct": correct,
-                "self_report": is_self_report,
-                "due_at": schedule.due_at,
-                "last_review_at": review.at,
-                "interval_days": round(((schedule.due_at or review.at) - review.at) / DAY_SECONDS, 3),
-                "review_count": schedule.reviews,
-                "lapses": schedule.lapses,
-                # The days in a row on which the learner knew it without help.
-                "streak": schedule.free_days,
-                "version": schedule.reviews,
-                "is_mistake": isinstance(item, Mistake) or schedule.lapses > 0,
-                "mastered": item.status is Status.SECURE,
-            }
+            answer_with_id(context, item, RESULTS_BY_RATING[rating], request_id)
+            receipt = {"entry_id": self.reply_id, "rating": rating, "correct": correct, "self_report": is_self_report}
+            return receipt | practice_state(context, item) | {"mastered": item.status is Status.SECURE}
 
         return await self._commit(record)
 

@@ -11,6 +11,7 @@ from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.courses.paths import all_paths, linked_to, paths_with_units, with_evidence
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.memory.learner import answers_in_chinese, is_chinese, memory_excerpts
+from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.assigned import was_assigned
 from deeptutor_mcp.study.ledger.counts import paths_with_mistakes
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -24,7 +25,7 @@ from deeptutor_mcp.study.reports.briefing import briefing_for, fitted
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import sessions_view
 from deeptutor_mcp.study.reports.page import DAYS_BACK, PageQuery, page_view
-from deeptutor_mcp.study.reports.progress import glance_at, progress_of, standing_in
+from deeptutor_mcp.study.reports.progress import glance_at, glance_at_all, progress_of, standing_in
 from deeptutor_mcp.study.reports.weak_spots import weak_spots_in
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.material import recently_added
@@ -85,6 +86,17 @@ async def progress_at_a_glance(service: StudyService) -> Reply:
         return unless_empty(is_unknown=is_unknown) | as_json(glance_at(course))
 
     return await _report(service, view, with_other_paths=False)
+
+
+async def all_subjects_at_a_glance(service: StudyService) -> Reply:
+    subjects = sorted(await service.read(active_subjects), key=lambda each: each.name)
+    works = await together(*(read_course_work(service, each) for each in subjects))
+
+    def view(context: StudyContext) -> Reply:
+        courses = [CourseStanding(context.on(each), work) for each, work in zip(subjects, works, strict=True)]
+        return as_json(glance_at_all(context, courses))
+
+    return await service.report(view, is_on_all_subjects=True)
 
 
 async def _report(service: StudyService, view: Callable[[CourseStanding], Reply], *, with_other_paths: bool) -> Reply:

@@ -9,12 +9,12 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.page_links import ReviewLinks, review_url
 from deeptutor_mcp.study.inputs import RoundRequest, Tag
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.service.reports import progress_at_a_glance
+from deeptutor_mcp.study.service.reports import all_subjects_at_a_glance, progress_at_a_glance
 from deeptutor_mcp.study.service.shown_rounds import new_round
 from deeptutor_mcp.tools.study.params import Ahead, SessionId, Subject
 from deeptutor_mcp.tools.support.params import Limit
 from deeptutor_mcp.upstream.api import given
-from deeptutor_mcp.widgets.data import with_cards, with_readiness
+from deeptutor_mcp.widgets.data import with_cards, with_readiness, with_summaries
 from deeptutor_mcp.widgets.documents import CARDS, PROGRESS
 
 _ON_THE_ROUND = (
@@ -86,7 +86,11 @@ def _with_review_link(call: Call, reply: Reply) -> Reply:
 
 
 @showing_tools.read("Show progress", meta=PROGRESS.tool_meta)
-async def show_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
+async def show_progress(
+    call: Call, subject: Subject | None = None, all_subjects: bool = False, session_id: SessionId | None = None
+) -> JsonObject:
     """Show the learner what is due, their readiness, pace and streak."""
-    reply = await progress_at_a_glance(await StudyService.open(call, subject, session_id))
-    return await asyncio.to_thread(with_readiness, reply)
+    service = await StudyService.open(call, subject, session_id)
+    if all_subjects:
+        return await asyncio.to_thread(with_summaries, await all_subjects_at_a_glance(service))
+    return await asyncio.to_thread(with_readiness, await progress_at_a_glance(service))

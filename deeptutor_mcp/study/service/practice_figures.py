@@ -1,0 +1,113 @@
+"""Gives the tools for DeepTutor's Practice our own figures, since a model may take those tools for the study tools.
+
+DeepTutor counts each new or suspended card as due, and schedules by another rule. A learner who has no cards or
+mistakes here gets DeepTutor's figures as they are.
+"""
+
+import math
+from collections.abc import Callable
+
+from deeptutor_mcp.catalog.call import Call
+from deeptutor_mcp.concurrency import together
+from deeptutor_mcp.publish.entry_format import is_study_entry, item_id_of
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.inputs import RoundRequest
+from deeptutor_mcp.study.ledger.copies import entry_id_of
+from deeptutor_mcp.study.ledger.counts import count_items_asked_since, own_questions
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import has_study_items, items_known_as
+from deeptutor_mcp.study.model import Item, Mistake
+from deeptutor_mcp.study.queue import Round
+from deeptutor_mcp.study.service.call import Reply, StudyService, Value
+from deeptutor_mcp.study.subjects.choose_subject import latest_subject
+from deeptutor_mcp.study.timetable import Timetable
+from deeptutor_mcp.upstream.api import if_found
+
+# `next_due_at` looks so many days ahead.
+DAYS_SEARCHED = 400
+
+
+async def practice_summary(call: Call, timezone: str | None) -> Reply:
+    """DeepTutor's summary, with what is due and what was done today as the queue has it."""
+    summary: Reply = await call.api.get(
+        "/api/question-notebook/practice/summary", timezone=timezone or call.caller.timezone
+    )
+    return summary | (await _from_the_ledger(call, _figures_for_today) or {})
+
+
+async def practice_queue(call: Call, limit: int) -> list[Reply] | None:
+    """Today's round over all subjects, as rows of DeepTutor's queue. None if DeepTutor's own queue will do."""
+
+    def entry_ids(context: StudyContext) -> list[int | None]:
+        items = Round(context, RoundRequest(limit, all_subjects=True)).items()
+        return [entry_id_of(context.ledger, item.position) for item in items]
+
+    ids = await _from_the_ledger(call, entry_ids)
+    if ids is None:
+        return None
+    reads = [call.api.get("/api/question-notebook/practice/questions/{}", each) for each in ids if each]
+    rows = await together(*map(if_found, reads))
+    return await with_our_schedules(call, [row for row in rows if row])
+
+
+async def with_our_schedules(call: Call, rows: list[Reply]) -> list[Reply]:
+    """Replace the `state` of each row that is one of our cards or mistakes."""
+
+    def with_our_schedule(context: StudyContext, row: Reply) -> Reply:
+        items = items_known_as(context.ledger, item_id_of(row["entry"])) if is_study_entry(row["entry"]) else []
+        return row | {"state": row["state"] | practice_state(context.home_of(items[0]), items[0])} if items else row
+
+    return await _from_the_ledger(call, lambda context: [with_our_schedule(context, row) for row in rows]) or rows
+
+
+def practice_state(context: StudyContext, item: Item) -> Reply:
+    """The item's schedule, in the fields that DeepTutor has for one. The context is on the item's subject."""
+    schedule = item.schedule
+    due_at = Timetable(context).next_asked_at(item)
+    seconds = due_at - schedule.reviewed_at if due_at and schedule.reviewed_at else 0
+    return {
+        "due_at": due_at,
+        "last_review_at": schedule.reviewed_at,
+        "interval_days": round(seconds / DAY_SECONDS, 3),
+        "review_count": schedule.reviews,
+        "lapses": schedule.lapses,
+        # The days in a row on which the learner knew the item without help.
+        "streak": schedule.free_days,
+        "version": schedule.reviews,
+        "is_mistake": isinstance(item, Mistake) or schedule.lapses > 0,
+    }
+
+
+def _figures_for_today(context: StudyContext) -> Reply:
+    calendar = context.calendar
+    start_of_today = calendar.start_of(context.today)
+    quiz = Round(context, RoundRequest(limit=0, all_subjects=True))
+    questions = own_questions(context.ledger)
+    overdue = questions.count_due(start_of_today)
+    due_times = [item.due_at for item in questions.due_with_untried_last(math.inf, 1) if item.due_at]
+    for queue in quiz.queues:
+        forecast = queue.forecast(DAYS_SEARCHED)
+        overdue += sum((visit.item.due_at or 0) < start_of_today for visit in forecast[context.today])
+        due_times += [calendar.start_of(day) for day, visits in forecast.items() if visits][:1]
+    return {
+        "due": sum(queue.counts().left_today for queue in quiz.queues) + quiz.count_questions_due(),
+        "overdue": overdue,
+        "next_due_at": min(due_times, default=None),
+        "reviewed_today": count_items_asked_since(context.ledger, start_of_today),
+        "day_end": calendar.start_after(context.now, 1),
+        "timezone": calendar.zone,
+    }
+
+
+async def _from_the_ledger(call: Call, work: Callable[[StudyContext], Value]) -> Value | None:
+    """The work's result, or None for a learner who has no cards or mistakes. Such a learner is given no ledger."""
+    if not call.learner.ledger_path.exists():
+        return None
+    service = await StudyService.open(call)
+    await service.sync_from_deeptutor()
+
+    def if_there_are_items(ledger: Transaction) -> Value | None:
+        return work(service.context(ledger, latest_subject(ledger))) if has_study_items(ledger) else None
+
+    return await service.read(if_there_are_items)
