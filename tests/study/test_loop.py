@@ -44,7 +44,7 @@ def test_the_manuals_example(pupil):
         for block in re.findall(r"```json\n(.*?)```", (ROOT / "docs/reference/study-loop.md").read_text(), re.S)
     ]
     clients = {name: pupil.another(name, tools=("study",)) for name in ("chatgpt", "poke")}
-    assert len(steps) == 8
+    assert len(steps) == 4
     result = {}
     for step in steps:
         arguments = {name: result[name] if value == "…" else value for name, value in step["arguments"].items()}
