@@ -197,6 +197,7 @@ def _wanted_by(link: TransferLink) -> FileRequest:
         details["kind"],
         link.digest,
         restores_deleted=restores,
+        adds_reverses=details.get("reverse", False),
     )
 
 

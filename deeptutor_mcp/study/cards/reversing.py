@@ -1,7 +1,7 @@
 """Adds the card that asks another one the other way round, and keeps the two in step."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from deeptutor_mcp.study.cards.adding import MOST_IN_A_CONVERSATION, new_card, senses_among
@@ -14,6 +14,8 @@ from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.likeness import distinct, is_alike
 from deeptutor_mcp.text.media_marks import MARK, without_media
 
+REVERSE_TAG = "reverse"
+
 
 @dataclass
 class Reversal:
@@ -25,13 +27,20 @@ class Reversal:
 
 
 def add_reverses(
-    context: StudyContext, items: Sequence[Item], session_day: SessionDay | None = None, tags: Iterable[str] = ()
+    context: StudyContext,
+    items: Sequence[Item],
+    session_day: SessionDay | None = None,
+    tags: Iterable[str] = (),
+    is_wanted: Callable[[Card], bool] = lambda _: True,
 ) -> Reversal:
-    """Give each card that has no sibling its reverse: a new card in the same subject and note, with these tags too."""
+    """Give each card that has no sibling its reverse: a new card in the same subject and note, with these tags too.
+
+    `is_wanted` is asked about each reverse just before it would be stored.
+    """
     reversal = Reversal()
     for item in items:
         home = context.home_of(item)
-        if not isinstance(item, Card) or item.cloze or item.options or not item.back:
+        if not isinstance(item, Card) or item.cloze or item.options or not item.back or _lists_its_answer(item):
             reversal.not_reversible += 1
             continue
         reverse = _reverse_of(home, item, session_day)
@@ -39,7 +48,7 @@ def add_reverses(
             reversal.had_one += 1
         elif is_alike(reverse.front, reverse.back):
             reversal.not_reversible += 1
-        else:
+        elif is_wanted(reverse):
             if not item.note_id:
                 item.note_id = item.id
                 save_item(context.ledger, item)
@@ -51,12 +60,22 @@ def add_reverses(
     return reversal
 
 
+def is_a_reverse(card: Card) -> bool:
+    """Whether the card was made here by turning another one round."""
+    return card.ordinal > 0 and not (card.cloze or card.anki)
+
+
 def mirror_of(context: StudyContext, card: Item) -> Card | None:
     """The card of the same note that has exactly this card's sides the other way round. An edit must reach both."""
     if not (isinstance(card, Card) and card.note_id):
         return None
     siblings = only(Card, items_at(context.ledger, [each.position for each in siblings_of(context.ledger, card)]))
     return next((each for each in siblings if (each.back, each.front) == (card.front, card.back)), None)
+
+
+def _lists_its_answer(card: Card) -> bool:
+    """Whether the back is among the options on the front, as on a multiple-choice card."""
+    return set(card.back.split("\n")) <= set(card.front.split("\n")[1:])
 
 
 def _reverse_of(context: StudyContext, card: Card, session_day: SessionDay | None) -> Card:

@@ -31,6 +31,7 @@ class FileRequest:
     choices: tuple[Sides, ...] = ()
     # The learner wants the file's cards even if they have deleted them here.
     restores_deleted: bool = False
+    adds_reverses: bool = False
 
 
 @dataclass(kw_only=True)
@@ -78,6 +79,28 @@ class WaitingTable(Arrival):
     reason: str | None = None
 
 
+@dataclass
+class Correction:
+    """A card that took the back of its row in a new version of a table."""
+
+    id: str
+    front: str
+    old_back: str
+    back: str
+
+
+@dataclass
+class PossibleCorrection:
+    """A new card that may be meant to replace an earlier one. Both are kept until the learner says."""
+
+    earlier_id: str
+    earlier_front: str
+    earlier_back: str
+    new_id: str
+    new_front: str
+    new_back: str
+
+
 @dataclass(kw_only=True)
 class ImportCounts:
     # As in Deck.
@@ -86,12 +109,14 @@ class ImportCounts:
     merged: int = 0
     cards: int = 0
     added: int = 0
+    # The part of `added` that is no card of the file, but the reverse of one.
+    reverses_added: int = 0
     already_there: int = 0
     updated: int = 0
     # Cards that were left out because the learner had deleted them here.
     stayed_deleted: int = 0
-    # New cards that have the front of an earlier card, and another back.
-    second_meanings: int = 0
+    corrected: list[Correction] = field(default_factory=list)
+    possible_corrections: list[PossibleCorrection] = field(default_factory=list)
     reviews_added: int = 0
     scheduled_in_anki: int = 0
     suspended: int = 0
@@ -160,6 +185,11 @@ def count_cards_of_import(ledger: Transaction, import_id: str | None) -> int:
 def save_shared_card(ledger: Transaction, item_id: str, import_id: str) -> None:
     """Record that this import also has a card that an earlier one added, so that undoing the earlier keeps the card."""
     ledger.run("REPLACE INTO shared_cards VALUES (:item, :id)", item=item_id, id=import_id)
+
+
+def later_imports(ledger: Transaction) -> dict[str, str]:
+    """For each card that a later import had too, the latest such import."""
+    return dict(ledger.run("SELECT item_id, import_id FROM shared_cards"))
 
 
 def later_import_of(ledger: Transaction, item_id: str) -> str | None:

@@ -8,9 +8,10 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
-from deeptutor_mcp.study.cards.lookup import live_cards_like
+from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses, is_a_reverse
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_import_id
 from deeptutor_mcp.study.ledger.anki import anki_note, save_notes
@@ -26,6 +27,7 @@ from deeptutor_mcp.study.ledger.receipts import ImportCounts, count_cards_of_imp
 from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.material.anki_progress import take_progress
+from deeptutor_mcp.study.material.corrections import Corrections
 from deeptutor_mcp.study.material.deleted import DeletedCards
 from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki, places_in_anki
 from deeptutor_mcp.study.material.new_cards import NewCards, give_senses, origin_of
@@ -41,21 +43,28 @@ MOST_COMPARED = 50
 
 
 def import_deck(
-    context: StudyContext, deck: Deck, new_cards: NewCards, *, restores_deleted: bool = False
+    context: StudyContext,
+    deck: Deck,
+    new_cards: NewCards,
+    *,
+    restores_deleted: bool = False,
+    adds_reverses: bool = False,
 ) -> ImportCounts:
     """Store a deck under the import id in `context.session`.
 
     An existing subject is not marked as the latest written, since chats that name no subject would then switch to it.
     """
-    return _Import(context, deck, new_cards).run(restores_deleted=restores_deleted)
+    return _Import(context, deck, new_cards, restores_deleted=restores_deleted).run(adds_reverses=adds_reverses)
 
 
 class _Import:
-    def __init__(self, context: StudyContext, deck: Deck, new_cards: NewCards) -> None:
+    def __init__(self, context: StudyContext, deck: Deck, new_cards: NewCards, *, restores_deleted: bool) -> None:
         self._context = context
         self._ledger = context.ledger
         self._deck = deck
         self._new_cards = new_cards
+        self._restores_deleted = restores_deleted
+        self._updated_ids: set[str] = set()
         self._counts = ImportCounts(
             rows=deck.row_count,
             heading_rows=deck.heading_rows,
@@ -68,10 +77,16 @@ class _Import:
             skipped=sorted(deck.skipped),
         )
 
-    def run(self, *, restores_deleted: bool) -> ImportCounts:
+    def run(self, *, adds_reverses: bool) -> ImportCounts:
         counts = self._counts
         known = _KnownCards(self._ledger, self._context.subject.id)
         matches = known.match(self._deck.cards)
+        corrections = Corrections(self._context, self._deck.cards, matches, known.own_cards)
+        counts.corrected = corrections.correct_backs()
+        self._updated_ids = {each.id for each in counts.corrected} | corrections.correct_examples()
+        if counts.corrected:
+            known = _KnownCards(self._ledger, self._context.subject.id)
+            matches = known.match(self._deck.cards)
         unknown = []
         for card, item in zip(self._deck.cards, matches, strict=True):
             if item:
@@ -79,51 +94,73 @@ class _Import:
             elif not known.has_these_sides(card):
                 unknown.append(card)
         counts.already_there = counts.cards - len(unknown)
-        new = self._without_deleted(unknown, restores=restores_deleted)
-        counts.added = len(unknown) - counts.stayed_deleted
-        plain_fronts = [card.front for card in new if not (card.note_id or card.cloze)]
-        counts.second_meanings = sum(bool(live_cards_like(self._context, front)) for front in plain_fronts)
-        self._share_with_earlier_imports(
-            [item for item in matches if item and is_import_id(item.session)], adds_cards=bool(new)
-        )
+        new = list(filter(self._is_to_be_added, unknown))
+        counts.added += len(new)
+        counts.updated = len(self._updated_ids)
         if new:
-            self._new_cards.save(self._ledger, new, self._prepare_subject(), known.own_cards)
+            self._new_cards.save(self._ledger, new, self._session_day, known.own_cards)
             counts.reviews_added += sum(card.progress.review_count for card in new if card.progress)
+            counts.possible_corrections = corrections.possible_ones()
         elif counts.updated:
             give_senses(self._ledger, known.own_cards)
+        items = [item for item in matches if item]
+        both_ways = [card for card in self._deck.cards if adds_reverses or card.is_both_ways]
+        if both_ways:
+            items += self._add_reverses(both_ways)
+        self._share_with_earlier_imports([item for item in items if is_import_id(item.session)])
         save_notes(self._ledger, self._deck)
         return counts
 
-    def _without_deleted(self, cards: list[DeckCard], *, restores: bool) -> list[DeckCard]:
-        """Return the cards to add. One that the learner has deleted stays out, unless they have asked to have it back.
+    def _add_reverses(self, cards: list[DeckCard]) -> list[Card]:
+        """Give the file's cards their reverses. Returns the reverses that they had already."""
+        known = _KnownCards(self._ledger, self._context.subject.id)
+        items = [item for item in known.match(cards) if item]
+        if not items:
+            return []
+        reversal = add_reverses(
+            self._context,
+            items,
+            self._session_day,
+            [REVERSE_TAG],
+            lambda card: self._is_to_be_added(as_deck_card(card)),
+        )
+        self._counts.reverses_added = len(reversal.added)
+        self._counts.added += len(reversal.added)
+        note_ids = {item.note_id for item in items if isinstance(item, Card)}
+        return [card for card in known.own_cards if is_a_reverse(card) and card.note_id in note_ids]
+
+    @cached_property
+    def _deleted(self) -> DeletedCards:
+        return DeletedCards(self._ledger, self._context.subject.id)
+
+    def _is_to_be_added(self, card: DeckCard) -> bool:
+        """Whether to add a card. One that the learner has deleted stays out, unless they have asked to have it back.
 
         A card that is still in the bin is then restored with its reviews, and is not added a second time.
         """
-        deleted = DeletedCards(self._ledger, self._context.subject.id)
-        to_add = []
-        for card in cards:
-            restored = deleted.in_the_bin(card) if restores else None
-            if restored:
-                restored.deleted_at = None
-                self._update(save_item(self._ledger, restored), card)
-            elif restores or not deleted.has(card):
-                to_add.append(card)
-            else:
-                self._counts.stayed_deleted += 1
-        return to_add
+        restored = self._deleted.in_the_bin(card) if self._restores_deleted else None
+        if restored:
+            restored.deleted_at = None
+            self._update(save_item(self._ledger, restored), card)
+            self._counts.added += 1
+            return False
+        stays_deleted = self._deleted.has(card) and not self._restores_deleted
+        self._counts.stayed_deleted += stays_deleted
+        return not stays_deleted
 
-    def _share_with_earlier_imports(self, items: list[Item], *, adds_cards: bool) -> None:
+    def _share_with_earlier_imports(self, items: list[Item]) -> None:
         """Record that these cards belong to this import too, so that undoing their own import keeps them.
 
         This is skipped if the file just repeats an earlier import: it has all of that one's cards, and adds none.
         """
         for earlier, found in Counter(item.session for item in items).items():
             brought = count_cards_of_import(self._ledger, earlier)
-            if earlier != self._context.session and (adds_cards or found < brought):
+            if earlier != self._context.session and (self._counts.added or found < brought):
                 for item in (item for item in items if item.session == earlier):
                     save_shared_card(self._ledger, item.id, str(self._context.session))
 
-    def _prepare_subject(self) -> SessionDay:
+    @cached_property
+    def _session_day(self) -> SessionDay:
         """Store the subject if new, limit its new cards a day unless that was ever set, and add a session day."""
         context = self._context
         subject = context.subject
@@ -157,7 +194,8 @@ class _Import:
         if item != before:
             save_item(self._ledger, item)
             # A card that has only learnt its guid is not counted, since the learner sees no change.
-            self._counts.updated += (as_deck_card(item), item.schedule) != (as_deck_card(before), before.schedule)
+            if (as_deck_card(item), item.schedule) != (as_deck_card(before), before.schedule):
+                self._updated_ids.add(item.id)
 
     def _take_changes(self, item: Card, card: DeckCard, note: AnkiNote) -> None:
         """Apply Anki's changes to the card's words, tags and suspension. If both sides were edited, the later wins."""

@@ -7,7 +7,7 @@ from typing import Any
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.study.ledger.receipts import AddedDeck, AddedDocument, FileReceipt, UnreadFile, WaitingTable
 
-MOST_SKIPPED_LISTED = 50
+MOST_LISTED = 50
 
 _MAIN_COUNTS = ("cards", "added", "merged", "already_there", "updated")
 _OTHER_COUNTS = ("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out")
@@ -29,6 +29,8 @@ def brief_view(receipt: FileReceipt) -> dict[str, Any]:
     if isinstance(receipt, AddedDeck):
         view |= {"import_id": receipt.id, "skipped": len(receipt.skipped)}
         view |= _fields(receipt, *_MAIN_COUNTS) | _left_out(receipt)
+        if receipt.possible_corrections:
+            view["message"] = "Some new cards may correct earlier ones. add_material with the import_id lists them."
     elif isinstance(receipt, WaitingTable):
         message = "Nothing is stored yet. Call add_material with the import_id to see its rows and choose its columns."
         view |= {"import_id": receipt.id, "message": message}
@@ -55,9 +57,12 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
         view |= _fields(receipt, *_MAIN_COUNTS, *_OTHER_COUNTS) | _left_out(receipt)
         if receipt.rows:
             view |= _fields(receipt, "rows", "heading_rows")
+        for name in ("corrected", "possible_corrections"):
+            if getattr(receipt, name):
+                view[name] = list(map(asdict, getattr(receipt, name)[:MOST_LISTED]))
         view["skipped"] = [
             {"note": number, "text": text, "why": Reason[reason].said_in("en")}
-            for number, text, reason in receipt.skipped[:MOST_SKIPPED_LISTED]
+            for number, text, reason in receipt.skipped[:MOST_LISTED]
         ]
         return view | {"notice": _deck_notice(receipt)}
     if isinstance(receipt, UnreadFile):
@@ -108,10 +113,17 @@ def _deck_notice(deck: AddedDeck) -> str:
         notices.append(
             f"The learner had deleted {deck.stayed_deleted} of the cards here, so those stay deleted. {_TO_RESTORE}"
         )
-    if deck.second_meanings:
+    if deck.reverses_added:
         notices.append(
-            f"{deck.second_meanings} of the new cards have the front of an earlier card and another back, so both are "
-            "kept. If the new one is a correction, delete the earlier with edit_card."
+            f"{deck.reverses_added} of the added cards are reverses. They have the tag reverse, and come last."
+        )
+    if deck.corrected:
+        notices.append(f"Cards whose back was corrected, and which keep their history: {len(deck.corrected)}.")
+    if deck.possible_corrections:
+        notices.append(
+            f"New cards that may correct an earlier one: {len(deck.possible_corrections)}. Ask the learner about "
+            "possible_corrections. For a correction, delete new_id with edit_card and then give earlier_id the new "
+            "sides, so that it keeps its history. Otherwise both cards stay."
         )
     if deck.scheduled_in_anki:
         notices.append("Cards keep their progress and due dates from Anki.")

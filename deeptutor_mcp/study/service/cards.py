@@ -15,7 +15,7 @@ from deeptutor_mcp.study.cards.lookup import (
     require_in_subject,
     shortened,
 )
-from deeptutor_mcp.study.cards.reversing import add_reverses
+from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
@@ -34,7 +34,6 @@ from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.text.media_marks import in_words
 
 # The tag by which a learner is quizzed on the reverse cards alone, or takes them away again.
-REVERSE_TAG = "reverse"
 
 _ABOUT_REVERSES = (
     f"These are new cards with the tag {REVERSE_TAG}; to quiz them now, call get_due_cards with that tag. A card and "

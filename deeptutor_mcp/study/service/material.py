@@ -245,7 +245,9 @@ class _Intake:
         suffix = suffix_of(name)
         content = await asyncio.to_thread(_hash_of, path)
         if await asyncio.to_thread(deck_format_of, path, suffix, wanted.kind):
-            self.arrival.content = self.arrival.content or digest(content, wanted.subject_name, wanted.kind)
+            self.arrival.content = self.arrival.content or digest(
+                content, wanted.subject_name, wanted.kind, wanted.adds_reverses
+            )
             async with self._call.lock(ONE_DECK_AT_A_TIME):
                 may_be_repeat = not (wanted.choices or wanted.restores_deleted)
                 first = await self._service.read(self._first_receipt) if may_be_repeat else None
@@ -317,7 +319,13 @@ class _Intake:
         def store(ledger: Transaction) -> AddedDeck:
             context = replace(service.context(ledger, self.subject_in(ledger)), session=self.arrival.id)
             arrival = replace(self.arrival, subject=context.subject.name)
-            counts = import_deck(context, deck, new_cards, restores_deleted=self._wanted.restores_deleted)
+            counts = import_deck(
+                context,
+                deck,
+                new_cards,
+                restores_deleted=self._wanted.restores_deleted,
+                adds_reverses=self._wanted.adds_reverses,
+            )
             receipt = AddedDeck(**vars(arrival), **vars(counts), media_kept=media_kept)
             save_receipt(ledger, self._wanted.link, receipt)
             return receipt

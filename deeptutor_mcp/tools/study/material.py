@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
-from deeptutor_mcp.catalog.constraints import Stripped
+from deeptutor_mcp.catalog.constraints import Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.material.decks.jobs import Sides
@@ -90,6 +90,7 @@ async def add_material(
     import_id: Label | None = None,
     columns: Columns | None = None,
     restore_deleted: bool = False,
+    reverse: Annotated[bool, about("Also back to front")] = False,
     session_id: SessionId | None = None,
 ) -> JsonObject:
     """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file, a url or pasted text. With none, you
@@ -106,7 +107,9 @@ async def add_material(
         raise invalid("url", "Send only one of url, file and text.")
     choice = await service.choice()
     close_name = await service.warning_of_a_close_name(choice.subject)
-    wanted = FileRequest(choice.subject.id, choice.subject.name, title, kind, restores_deleted=restore_deleted)
+    wanted = FileRequest(
+        choice.subject.id, choice.subject.name, title, kind, restores_deleted=restore_deleted, adds_reverses=reverse
+    )
     if text:
         reply = reply_for(await add_text(service, wanted, text))
     elif url:
@@ -115,7 +118,9 @@ async def add_material(
         reply = reply_for(await add_address(service, wanted, file.download_url, file.file_name, "file"))
     else:
         advice = "It takes files of up to 100 MiB. Afterwards start_session shows what came."
-        reply = await _new_link(call, "upload", choice.subject, advice, title=title, kind=kind, restore=restore_deleted)
+        reply = await _new_link(
+            call, "upload", choice.subject, advice, title=title, kind=kind, restore=restore_deleted, reverse=reverse
+        )
         if file:
             reply = with_notices(reply, "The attachment did not reach this service, so nothing is added yet.")
     return with_notices(
