@@ -124,6 +124,14 @@ def test_undoing_an_import_keeps_the_reverses_that_a_later_one_wants(learner, ad
     assert len(cards_of(learner)) == 6
 
 
+def test_reverse_says_that_a_text_is_cards_and_can_come_with_the_columns(learner, add):
+    assert learner.write("add_material", subject="Words", text=KEPT, reverse=True)["added"] == 4
+    import_id = add("sol*sun\nmar*sea")["import_id"]
+    assert (
+        learner.write("add_material", import_id=import_id, columns={"front": 1, "back": 2}, reverse=True)["added"] == 4
+    )
+
+
 def test_a_multiple_choice_card_has_no_reverse(add):
     assert add("Which is red?\nA. Mars\nB. Venus\nAnswer: A", reverse=True)["added"] == 1
 

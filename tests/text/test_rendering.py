@@ -14,6 +14,8 @@ from deeptutor_mcp.text.rendering import rendered
 @pytest.mark.parametrize(
     ("text", "drawn"),
     [
+        ("r**e**cord", "r<strong>e</strong>cord"),
+        ("a**b**c", "a**b**c"),
         ("a\nb **c**", "a<br>\nb <strong>c</strong>"),
         ("$5 and $10, 2*3*4, __init__, C:\\new", "$5 and $10, 2*3*4, __init__, C:\\new"),
         ("if a:\n  b", "if a:<br>\n\xa0\xa0b"),

@@ -148,7 +148,9 @@ async def add_text(service: StudyService, wanted: FileRequest, text: str) -> Fil
     return await intake.run((service.call.scope, text, wanted), work)
 
 
-async def finish_table(service: StudyService, import_id: str, sides: Sides | None, *, as_document: bool) -> FileReceipt:
+async def finish_table(
+    service: StudyService, import_id: str, sides: Sides | None, *, as_document: bool, adds_reverses: bool = False
+) -> FileReceipt:
     """Add a table whose columns are now chosen. With no choice, or the same one again, only return its receipt."""
     receipt = next((each for each in await receipts(service) if each.id == import_id), None)
     if receipt is None:
@@ -159,6 +161,8 @@ async def finish_table(service: StudyService, import_id: str, sides: Sides | Non
     if isinstance(receipt, WaitingTable):
         if sides and _is_for_another_sheet(sides, receipt):
             return receipt
+        if adds_reverses:
+            receipt.wanted = replace(receipt.wanted, adds_reverses=True)
         receipt = await _add_waiting_table(service, receipt, sides, choice, as_document=as_document)
     else:
         receipt = replace(receipt, is_repeat=True)

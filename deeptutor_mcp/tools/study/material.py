@@ -98,13 +98,17 @@ async def add_material(
     service = await StudyService.open(call, subject, session_id)
     if import_id:
         sides = Sides(**columns.model_dump()) if columns else None
-        return reply_for(await finish_table(service, import_id, sides, as_document=kind == "document"))
+        return reply_for(
+            await finish_table(service, import_id, sides, as_document=kind == "document", adds_reverses=reverse)
+        )
     if columns:
         raise invalid(
             "columns", "Add the file without columns first. If they are needed, its preview has an import_id."
         )
     if sum(map(bool, (url, file and file.download_url, text))) > 1:
         raise invalid("url", "Send only one of url, file and text.")
+    if reverse and kind is None:
+        kind = "cards"
     choice = await service.choice()
     close_name = await service.warning_of_a_close_name(choice.subject)
     wanted = FileRequest(
