@@ -4,8 +4,10 @@ import re
 
 from math_core import LatexError, LatexToMathML
 
+from deeptutor_mcp.text.chemistry import without_mhchem
 from deeptutor_mcp.text.cloze import BLANK
 from deeptutor_mcp.text.maths import DEFINITION, GROUP
+from deeptutor_mcp.text.styling import colour_name
 
 MAX_MATHML_CHARS = 60_000
 # A longer formula may break after its operators.
@@ -23,31 +25,43 @@ _ATTRIBUTE = re.compile(
 _TAG = re.compile(r"<(?P<closes>/?)(?P<name>[a-z]+)(?P<attributes>[^<>]*?)(?P<is_empty>/?)>")
 _OPERATOR_AT_END = re.compile(r">(?:[=+−,≤≥≈≡→⇒⇔⇌⟹⟺]|&[lg]t;)</mo>$")
 # Commands and environments that MathJax knows and the converter does not, with what to use in their place.
-_SYNONYMS = {
-    **dict.fromkeys(("mbox", "hbox", "textnormal"), r"\text"),
-    **dict.fromkeys(("nonumber", "large", "Large", "small", "hfill", "smash"), ""),
-    **{f"dots{kind}": r"\dots" for kind in "bcimo"},
-    **{"tag": r"\quad\text", "pmb": r"\boldsymbol", "AA": r"\text{Å}", "textdegree": r"\text{°}"},
-    **{"abs": r"\left|#1\right|", "norm": r"\left\|#1\right\|", "substack": r"\begin{matrix}#1\end{matrix}"},
-}
-_ENVIRONMENTS = {"split": "aligned", "eqnarray": "aligned", "smallmatrix": "matrix"} | {
-    name: f"{name}*" for name in ("align", "equation", "gather", "multline")
-}
-
-# The patterns from here on are for chemistry, inside \ce{…}.
-_ARROWS = {"<=>": r"\rightleftharpoons", "<->": r"\leftrightarrow", "->": r"\rightarrow", "<-": r"\leftarrow"}
-# An arrow, and the labels that may follow it in square brackets: one above it and one below.
-_ARROW = re.compile(r"(<=>|<->|->|<-)(?:\[([^]]*)\])?(?:\[([^]]*)\])?")
-_SIGNS = {"+": "+", "=": "=", "^": r"\uparrow", "v": r"\downarrow"}
-# A part of a chemical formula such as SO4^2-.
-_PART = re.compile(
-    rf"(?P<latex>\\[A-Za-z]+|_(?:{GROUP}|\w))"
-    rf"|\^(?P<raised>{GROUP}|[0-9]*[+-]|[0-9]+)"
-    r"|(?<=[A-Za-z)\]])(?P<count>[0-9]+)"
-    r"|(?<=[A-Za-z0-9)\]])(?P<charge>[+-])(?=$|\([a-z])"
-    r"|(?P<letters>[A-Za-z]+)|(?P<bond>[-=#*]|(?<![0-9])\.|\.(?=[0-9]+[A-Z]))"
+_IGNORED = (
+    "nonumber hfill smash strut allowbreak mathclap rlap llap ensuremath mathnormal "
+    "tiny scriptsize footnotesize small normalsize large Large LARGE huge Huge"
 )
-_BONDS = {"-": "{-}", "=": "{=}", "#": r"{\equiv}", "*": r"\cdot ", ".": r"\cdot "}
+_SYNONYMS = {
+    **dict.fromkeys(("mbox", "hbox", "textnormal", "textup", "intertext"), r"\text"),
+    **dict.fromkeys(_IGNORED.split(), ""),
+    **dict.fromkeys(("mathds", "mathbbm"), r"\mathbb"),
+    **dict.fromkeys(("nicefrac", "sfrac"), r"{#1}/{#2}"),
+    **dict.fromkeys(("substack", "matrix", "displaylines"), r"\begin{matrix}#1\end{matrix}"),
+    **dict.fromkeys(("class", "style", "href"), "{#2}"),
+    **{f"dots{kind}": r"\dots" for kind in "bcimo"},
+    **{name: rf"\operatorname{{{name}}}" for name in ("sgn", "tr", "rank", "lcm", "arccot", "sech", "csch")},
+    **{name: rf"\begin{{{name}}}#1\end{{{name}}}" for name in ("pmatrix", "cases")},
+    **{"tag": r"\quad\text", "pmb": r"\boldsymbol", "AA": r"\text{Å}", "textdegree": r"\text{°}"},
+    **{"celsius": r"\text{°C}", "euro": r"\text{€}", "ohm": r"\Omega", "textmu": r"\text{µ}", "upmu": r"\text{µ}"},
+    **{"Q": r"\mathbb{Q}", "C": r"\mathbb{C}", "hdots": r"\dots", "qed": r"\square", "ca": r"{\sim}", "cr": r"\\"},
+    **{"longrightleftharpoons": r"\rightleftharpoons", "overarc": r"\overparen", "cancelto": r"\cancel{#2}^{#1}"},
+    **{"textsubscript": r"_{\text{#1}}", "textsuperscript": r"^{\text{#1}}"},
+    **{"abs": r"\left|#1\right|", "norm": r"\left\|#1\right\|", "dd": r"\mathrm{d}", "vb": r"\mathbf"},
+    **{"dv": r"\frac{\mathrm{d}#1}{\mathrm{d}#2}", "pdv": r"\frac{\partial #1}{\partial #2}"},
+}
+_ENVIRONMENTS = {
+    **dict.fromkeys(("split", "eqnarray", "flalign", "alignat", "alignedat"), "aligned"),
+    **{name: f"{name}*" for name in ("align", "equation", "gather", "multline")},
+    **{"smallmatrix": "matrix", "tabular": "array"},
+}
+# What only sets spacing or loads a package, and a label that nothing shows.
+_WITHOUT_EFFECT = re.compile(
+    rf"\\(?:label|require|vspace\*?){GROUP}|\\(?:begin|end)\{{(?:display)?math\}}|\\bbox(?:\[[^]]*\])?|@\{{\}}"
+    r"|(?<!\\)\\[-/]|(?<!\\)\\\s*$"
+)
+_TEXT_COMMAND = re.compile(rf"(\\(?:text(?:bf|it|rm|sf|tt|normal)?|mbox))({GROUP})")
+# Inside \text, a formula between its delimiters, or a Greek letter that lacks them.
+_MATHS_IN_TEXT = re.compile(
+    r"(?<!\\)\$([^$]+)\$|\\\((.+?)\\\)|(\\(?:alpha|beta|gamma|[dD]elta|lambda|mu|nu|pi|sigma|theta|[oO]mega)\b) ?"
+)
 
 
 class Formulas:
@@ -77,29 +91,47 @@ class Formulas:
 
 def _for_the_converter(latex: str) -> str:
     """Rewrite what cards often have and the converter would refuse or misread."""
-    latex = _without_ce(latex)
+    latex = without_mhchem(latex)
     # On a card, a percent sign starts no comment.
     latex = re.sub(r"(?<!\\)%", r"\\%", latex)
     latex = DEFINITION.sub(_as_def, latex)
     # A cloze's blank is one symbol, also as an exponent.
     latex = latex.replace(BLANK, f"{{{BLANK}}}")
-    latex = re.sub(rf"\\text{GROUP}", _with_maths_outside_text, latex)
-    latex = re.sub(rf"\\label{GROUP}", "", latex)
-    latex = re.sub(r"(\\begin|\\end)\{(\w+)\}", _with_known_environment, latex)
-    # The converter drops a line break that is outside every environment.
-    if r"\\" in latex and r"\begin" not in latex:
-        return rf"\begin{{gathered}}{latex}\end{{gathered}}"
+    latex = _TEXT_COMMAND.sub(_with_only_text_inside, latex)
+    latex = _WITHOUT_EFFECT.sub("", latex)
+    latex = re.sub(
+        r"(\\begin|\\end)\{(\w+)(\*?)\}(?:(?<=at\})\{\d\}|(?<=at\*\})\{\d\})?", _with_known_environment, latex
+    )
+    latex = re.sub(r"(\\(?:text)?color)\{#([0-9A-Fa-f]{6})\}", r"\1[HTML]{\2}", latex)
+    latex = re.sub(r"\\left\s*<", r"\\left\\langle ", re.sub(r"\\right\s*>", r"\\right\\rangle ", latex))
+    latex = re.sub(r"(?<![\\])#(?![0-9])", r"\\#", latex.replace(r"\hspace*", r"\hspace"))
+    # The converter drops a line break that is outside every environment, and refuses an alignment there.
+    if r"\begin" not in latex and r"\\" in latex:
+        environment = "aligned" if re.search(r"(?<!\\)&", latex) else "gathered"
+        return rf"\begin{{{environment}}}{latex}\end{{{environment}}}"
     return latex
 
 
-def _with_maths_outside_text(text_command: re.Match[str]) -> str:
-    """Rewrite \\text{if $x$ is} as \\text{if }x\\text{ is}."""
-    return re.sub(r"\$([^$]+)\$", r"}\1\\text{", text_command[0])
+def _with_only_text_inside(text_command: re.Match[str]) -> str:
+    """Rewrite \\text{if $x$ is} as \\text{if }x\\text{ is}. In the text, _ ^ and & are only signs, as in MathJax."""
+    command, group = text_command.groups()
+    pieces = []
+    position = 1
+    for maths in _MATHS_IN_TEXT.finditer(group):
+        pieces += [_as_text(command, group[position : maths.start()]), maths[maths.lastindex or 0]]
+        position = maths.end()
+    pieces.append(_as_text(command, group[position:-1]))
+    return "{" + "".join(pieces) + "}" if len(pieces) > 1 else pieces[0]
+
+
+def _as_text(command: str, words: str) -> str:
+    escaped = re.sub(r"(?<!\\)([_&])", r"\\\1", re.sub(r"(?<!\\)\^", "ˆ", words))
+    return f"{command}{{{escaped}}}"
 
 
 def _with_known_environment(boundary: re.Match[str]) -> str:
-    command, name = boundary.groups()
-    return f"{command}{{{_ENVIRONMENTS.get(name, name)}}}"
+    command, name, star = boundary.groups()
+    return f"{command}{{{_ENVIRONMENTS.get(name, name + star)}}}"
 
 
 def _as_def(definition: re.Match[str]) -> str:
@@ -118,10 +150,14 @@ def _safe_tag(tag: re.Match[str]) -> str:
     if tag["name"] not in _TAGS:
         return ""
     kept = "".join(_ATTRIBUTE.findall(tag["attributes"]))
-    # The pages allow no style attribute, so rendering.css draws a table's alignment and borders.
+    # The pages allow no style attribute, so rendering.css draws colours, and a table's alignment and borders.
     looks = re.findall(r"(text-align: (?:left|right)|border-(?:left|right|top|bottom))", tag["attributes"])
     if looks:
         kept += f' data-look="{" ".join(each.replace("text-align: ", "") for each in looks)}"'
+    css_colour = re.search("color:(#[0-9A-F]{6})", tag["attributes"])
+    colour = colour_name(css_colour[1]) if css_colour else None
+    if colour:
+        kept += f' data-colour="{colour}"'
     return f"<{tag['closes']}{tag['name']}{kept}{tag['is_empty']}>"
 
 
@@ -139,42 +175,3 @@ def _with_break_points(mathml: str) -> str:
             rows.append(f"<mrow>{inside[start : tag.end()]}<mrow></mrow></mrow>")
             start = tag.end()
     return f"{opening} data-wraps>{''.join(rows)}<mrow>{inside[start:]}</mrow></math>" if rows else mathml
-
-
-def _without_ce(latex: str) -> str:
-    """Rewrite the common forms of mhchem's \\ce{…} as plain LaTeX, since the converter lacks mhchem."""
-    return re.sub(rf"\\ce\s*({GROUP})", lambda match: _reaction(match[1][1:-1]), latex)
-
-
-def _reaction(text: str) -> str:
-    pieces = []
-    position = 0
-    for arrow in _ARROW.finditer(text):
-        pieces += [_terms(text[position : arrow.start()]), _arrow(*arrow.groups(default=""))]
-        position = arrow.end()
-    return " ".join([*pieces, _terms(text[position:])])
-
-
-def _arrow(sign: str, label_above: str, label_below: str) -> str:
-    if not (label_above or label_below):
-        return _ARROWS[sign]
-    with_label_above = rf"\overset{{{_terms(label_above)}}}{{{_ARROWS[sign]}}}"
-    return rf"\mathrel{{\underset{{{_terms(label_below)}}}{{{with_label_above}}}}}"
-
-
-def _terms(text: str) -> str:
-    """Rewrite the substances and signs on one side of an arrow."""
-    return r"\,".join(_SIGNS.get(word) or _PART.sub(_chemical_part, word) for word in text.split())
-
-
-def _chemical_part(match: re.Match[str]) -> str:
-    match match.lastgroup:
-        case "letters":
-            return rf"\mathrm{{{match[0]}}}"
-        case "count":
-            return f"_{{{match[0]}}}"
-        case "raised" | "charge":
-            return f"{{}}^{{{match[0].removeprefix('^')}}}"
-        case "bond":
-            return _BONDS[match[0]]
-    return f"{match[0]} "

@@ -1,11 +1,14 @@
 """LaTeX in a text: its formulas, the commands that they define, and the common commands of its prose."""
 
 import re
+import unicodedata
 from collections.abc import Callable
+
+from deeptutor_mcp.text.styling import COLOURS, UNDERLINED, styled
 
 # A group in braces, with up to three more levels inside it.
 GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
-_ENVIRONMENTS = r"(?:align|equation|gather|multline)\*?"
+_ENVIRONMENTS = r"(?:align|alignat|flalign|eqnarray|equation|gather|multline|displaymath)\*?"
 
 # In both patterns, the name of a group ends in "block" if its formula stands on a line of its own.
 # The pattern for code comes first, so that what looks like maths inside code is passed over.
@@ -13,7 +16,7 @@ _MARKED = (
     r"(?P<code>```.{0,50000}?```|`[^`\n]{0,4000}`)"
     r"|\\\[(?P<bracketed_block>.{1,4000}?)\\\]|\\\((?P<bracketed>.{1,4000}?)\\\)"
     rf"|(?P<bare_block>\\begin\{{{_ENVIRONMENTS}\}}.{{1,4000}}?\\end\{{{_ENVIRONMENTS}\}})"
-    rf"|(?P<bare>\\ce{GROUP})"
+    rf"|(?P<bare>\\(?:ce|pu){GROUP})"
 )
 _IN_DOLLARS = (
     r"\$\$(?P<block>[^$]{1,4000})\$\$"
@@ -34,16 +37,49 @@ DEFINITION = re.compile(
 
 # The patterns from here on are for LaTeX prose, which Anki has between [latex] and [/latex].
 _BLOCK = re.compile(r"\[(latex|\$\$?)\](.{0,50000}?)\[/\1\]", re.DOTALL | re.IGNORECASE)
-_STYLED = re.compile(
-    rf"\\(textbf|textit|emph|texttt|underline|textrm|textsf|textsc|text|mbox|(?:sub)*section\*?)({GROUP})"
+# In LaTeX itself every pair of dollar signs is a formula, whatever stands around it. Code comes first here too.
+_CODE_OR_FORMULA = re.compile(
+    r"\\begin\{(?P<listing>verbatim|lstlisting|minted)\}(?:\[[^]\n]*\])?(?:(?<=minted\})\{\w+\})?"
+    r"(?P<lines>.{0,8000}?)\\end\{(?P=listing)\}"
+    r"|\\(?:verb|lstinline)(?P<delimiter>[^\w\s{])(?P<code>[^\n]{0,2000}?)(?P=delimiter)"
+    r"|(?P<escaped>\\[$\\](?:\[[0-9.]+[a-z]{2}\])?)"
+    r"|\$\$(?P<block>.{1,4000}?)\$\$|\\\[(?P<bracketed_block>.{1,4000}?)\\\]|\\\((?P<bracketed>.{1,4000}?)\\\)"
+    rf"|\$(?P<inline>(?:\\text{GROUP}|\\.|[^$\\]){{1,4000}}+)\$|\\begin\{{math\}}(?P<math>.{{1,4000}}?)\\end\{{math\}}"
+    rf"|(?P<bare_block>\\begin\{{(?P<name>{_ENVIRONMENTS}|array|cases|aligned|[pbv]?matrix)\}}.{{1,4000}}?"
+    rf"\\end\{{(?P=name)\}})|(?P<bare>\\(?:ce|pu){GROUP})",
+    re.DOTALL,
 )
-_MARKDOWN_BY_STYLE = {"textbf": "**", "textit": "*", "emph": "*", "texttt": "`"}
-_LIST_PART = re.compile(r"\s*\\(?:(begin|end)\{(itemize|enumerate|description)\}|item\b(?:\[([^]]*)\])?)\s*")
-_LAYOUT = re.compile(r"\\(?:(?:begin|end)\{(?:center|flushleft)\}|noindent\b|centering\b|(?:big|med|small)skip\b) ?")
-_LINE_BREAK = re.compile(r" ?(?:\\\\|\\newline\b|\\par\b)\s*")
-_ESCAPED_SIGN = re.compile(r"\\([%&_#$])")
+_STYLED = re.compile(
+    r"\\(textbf|textit|textsl|emph|texttt|underline|uline|sout|textrm|textsf|textsc|textnormal|text|mbox|url|paragraph"
+    rf"|textsubscript|textsuperscript|(?:sub)*section\*?|textcolor\{{\w+\}})({GROUP})"
+)
+# The older way to write a style, as in {\bf word}.
+_SWITCHED = re.compile(r"\{\\(bf|it|em|tt)(?:series|shape|family)?\b\s*")
+_COMMAND_BY_SWITCH = {"bf": r"\textbf{", "it": r"\textit{", "em": r"\emph{", "tt": r"\texttt{"}
+_FORM_BY_STYLE = {
+    **dict.fromkeys(("textit", "textsl", "emph"), "*{}*"),
+    **dict.fromkeys(("underline", "uline"), styled("{}", [UNDERLINED])),
+    **{f"textcolor{{{colour}}}": styled("{}", [colour]) for colour in COLOURS},
+    **{"textbf": "**{}**", "texttt": "`{}`", "sout": "~~{}~~"},
+    **{"textsubscript": "<sub>{}</sub>", "textsuperscript": "<sup>{}</sup>"},
+}
+_TABLE = re.compile(rf"\\begin\{{tabular\}}(?:\[\w\])?{GROUP}(.{{0,8000}}?)\\end\{{tabular\}}", re.DOTALL)
+_RULE = re.compile(rf"\\(?:hline|(?:top|mid|bottom)rule)\b|\\cline{GROUP}")
+_ACCENT = re.compile(r"\\([\"'`^~])(?:\{([A-Za-z])\}|([A-Za-z]))")
+_COMBINING_BY_ACCENT = {'"': "\u0308", "'": "\u0301", "`": "\u0300", "^": "\u0302", "~": "\u0303"}
+_SIGN_BY_COMMAND = {"ldots": "…", "dots": "…", "ss": "ß", "LaTeX": "LaTeX", "quad": " ", "qquad": " ", "hfill": " "}
+_SIGN = re.compile(rf"\\({'|'.join(_SIGN_BY_COMMAND)})(?![A-Za-z])(?:\{{\}})?|\\[ ,;]|(?<=[\w.\ue003])~(?=[\w\ue002])")
+_LIST_PART = re.compile(
+    r"\s*\\(?:(begin|end)\{(itemize|enumerate|description)\}(?:\[[^]]*\])?|item\b(?:\[([^]]*)\])?)\s*"
+)
+_LAYOUT = re.compile(
+    r"\\(?:(?:begin|end)\{(?:center|flushleft|flushright|quote|table)\}|[hv]space\*?\{[^{}]*\}"
+    r"|(?:noindent|centering|(?:big|med|small)skip|tiny|footnotesize|small|normalsize|[lL]arge|LARGE|[hH]uge)\b) ?"
+)
+_LINE_BREAK = re.compile(r" ?(?:\\\\(?:\[[0-9.]+[a-z]{2}\])?|\\newline\b|\\par\b)\s*")
+_ESCAPED_SIGN = re.compile(r"\\([%&_#${}])")
 _MAX_NESTED_STYLES = 3
-# While the prose is rewritten, a number between two private-use characters stands in for each formula.
+# While the prose is rewritten, a number between two private-use characters stands in for each formula or code.
 _PLACEHOLDER = re.compile("\ue002([0-9]+)\ue003")
 
 
@@ -122,30 +158,49 @@ def _rewrite_block(block: re.Match[str]) -> str:
 
 
 def _prose_as_markdown(latex: str) -> str:
-    """Rewrite LaTeX prose as Markdown. Its formulas and definitions are set aside meanwhile, and stay LaTeX."""
-    formulas: list[str] = []
+    """Rewrite LaTeX prose as Markdown. Its code, formulas and definitions are set aside meanwhile."""
+    parts: list[str] = []
 
-    def set_aside(formula: str, is_block: bool, _source: str = "") -> str:
-        formulas.append(in_brackets(formula, is_block))
-        return f"\ue002{len(formulas) - 1}\ue003"
+    def set_aside(part: str) -> str:
+        parts.append(part)
+        return f"\ue002{len(parts) - 1}\ue003"
+
+    def set_aside_code_or_formula(match: re.Match[str]) -> str:
+        if match["escaped"]:
+            return match[0]
+        if match["listing"]:
+            return "\n" + set_aside("```\n" + match["lines"].strip("\n") + "\n```") + "\n"
+        if match["delimiter"]:
+            return set_aside(f"`{match['code']}`")
+        kind = str(match.lastgroup)
+        return set_aside(in_brackets(match[kind], is_block=kind.endswith("block")))
 
     def set_aside_definition(definition: re.Match[str]) -> str:
         has_formula = _PLACEHOLDER.search(definition[0])
-        return definition[0] if has_formula else set_aside(definition[0], is_block=False)
+        return definition[0] if has_formula else set_aside(in_brackets(definition[0], is_block=False))
 
-    text = with_each_formula(latex.replace("\ue002", ""), set_aside)
+    text = _CODE_OR_FORMULA.sub(set_aside_code_or_formula, latex.replace("\ue002", ""))
     text = DEFINITION.sub(set_aside_definition, text)
+    text = _ACCENT.sub(_accented_letter, _SWITCHED.sub(lambda switch: _COMMAND_BY_SWITCH[switch[1]], text))
     for _ in range(_MAX_NESTED_STYLES):
-        text = _STYLED.sub(_style_as_markdown, text)
-    text = _LAYOUT.sub("", _lists_as_markdown(text))
-    text = _ESCAPED_SIGN.sub(r"\1", _LINE_BREAK.sub("\n", text))
-    return _PLACEHOLDER.sub(lambda placeholder: formulas[int(placeholder[1])], text).strip()
+        text = _STYLED.sub(lambda style: _FORM_BY_STYLE.get(style[1], "{}").format(style[2][1:-1]), text)
+    text = _LAYOUT.sub("", _lists_as_markdown(_TABLE.sub(_table_as_markdown, text)))
+    text = _SIGN.sub(lambda sign: _SIGN_BY_COMMAND.get(sign[1], " "), _LINE_BREAK.sub("\n", text))
+    text = _ESCAPED_SIGN.sub(r"\1", text)
+    return _PLACEHOLDER.sub(lambda placeholder: parts[int(placeholder[1])], text).strip()
 
 
-def _style_as_markdown(styled: re.Match[str]) -> str:
-    command, group = styled.groups()
-    mark = _MARKDOWN_BY_STYLE.get(command, "")
-    return mark + group[1:-1] + mark
+def _accented_letter(accent: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", (accent[2] or accent[3]) + _COMBINING_BY_ACCENT[accent[1]])
+
+
+def _table_as_markdown(table: re.Match[str]) -> str:
+    rows = [re.split(r"(?<!\\)&", row) for row in _RULE.sub("", table[1]).split("\\\\") if row.strip()]
+    width = max(map(len, rows), default=0)
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    rows.insert(1, ["---"] * width)
+    lines = ["| " + " | ".join(" ".join(cell.split()) for cell in row) + " |" for row in rows]
+    return "\n\n" + "\n".join(lines) + "\n\n" if width else ""
 
 
 def _lists_as_markdown(text: str) -> str:

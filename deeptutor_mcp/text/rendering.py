@@ -9,7 +9,8 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from deeptutor_mcp.text.maths import with_each_formula, without_latex_blocks
-from deeptutor_mcp.text.media_marks import MARK
+from deeptutor_mcp.text.media_marks import MARK, SPEECH
+from deeptutor_mcp.text.styling import HIGHLIGHTED, STYLED, UNDERLINED, WITH_READING
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -31,6 +32,7 @@ _INLINE = {
     r"(?<![A-Za-z0-9)*/])\*\*(?=[^\s*/])(.{1,2000}?)(?<=[^\s*/])\*\*(?![0-9(*])": r"<strong>\1</strong>",
     r"(?:(?<=[^\W\d]{2})|(?<=[^\W\d])(?=\*\*\w+\*\*[^\W\d]{2}))\*\*([^\W\d]+)\*\*": r"<strong>\1</strong>",
     r"(?<![A-Za-z0-9)*/^\\.])\*(?=[\w\ue000¿¡]|&quot;)([^*<>]+?)(?<=[^\s(/^\\])\*(?![A-Za-z0-9(*])": r"<em>\1</em>",
+    r"(?<!~)~~(?=[^\s~])([^~]{1,2000}?)(?<=\S)~~(?!~)": r"<s>\1</s>",
     r"&lt;(sub|sup|rt|rb|rp)&gt;([^<>]{1,200}?)&lt;/\1&gt;": r"<\1>\2</\1>",
     r"&lt;ruby&gt;(.{1,2000}?)&lt;/ruby&gt;": r"<ruby>\1</ruby>",
 }
@@ -42,7 +44,7 @@ def rendered(text: str, *, has_dollar_maths: bool = True, media_at: str | None =
 
 
 class Drawing:
-    """Draws one text. A subclass can change how formulas, media and links look."""
+    """Draws one text. A subclass can change how formulas, media, colours and links look."""
 
     def __init__(self, media_at: str | None = None) -> None:
         self._media_at = media_at
@@ -51,6 +53,7 @@ class Drawing:
 
     def draw(self, text: str, *, has_dollar_maths: bool) -> str:
         text = without_latex_blocks(re.sub("[\0\ue000\ud800-\udfff]", "\ufffd", text))
+        text = SPEECH.sub(lambda match: self._hold(match[0], self.speech(**match.groupdict())), text)
         text = with_each_formula(text, self._hold_formula, has_dollar_maths=has_dollar_maths).strip("\n")
         text = _CODE.sub(lambda match: self._hold(match[0], f"<code>{escape(self.source_of(match[1]))}</code>"), text)
         text = MARK.sub(lambda match: self._hold(match[0], self.media(match["role"], match["name"])), text)
@@ -77,15 +80,27 @@ class Drawing:
             return f'<img alt="" loading="lazy" {source}>'
         return f'<audio controls preload="none" {source}></audio>'
 
+    def speech(self, role: str, language: str, words: str) -> str:
+        """Make an empty element, whose words widgets/speech.js speaks. They are not shown: they may be the answer."""
+        return f'<span data-speak="{escape(words)}" lang="{language}" data-role="{role}"></span>'
+
+    def coloured(self, html: str, colour: str, *, is_background: bool) -> str:
+        """Colour a part. The pages allow no style attribute, so rendering.css has a shade for light and for dark."""
+        tag = "mark" if is_background else "span"
+        return f'<{tag} data-colour="{colour}">{html}</{tag}>'
+
     def link(self, words: str, url: str, host: str) -> str:
         return f"{words} <small>({escape(host)})</small>"
 
     def inline(self, text: str) -> str:
         """Escape a line, draw its emphasis, and put in the HTML for its placeholders."""
         html = escape(text)
-        if "*" in text or "<" in text:
+        if "*" in text or "<" in text or "~~" in text:
             for pattern, drawn in _INLINE.items():
                 html = re.sub(pattern, drawn, html)
+        if "⟦" in text:
+            html = STYLED.sub(self._draw_styled, html)
+            html = WITH_READING.sub(r"<ruby>\g<word><rt>\g<reading></rt></ruby>", html)
         return _PLACEHOLDER.sub(lambda match: self._held[int(match[1])][1], html)
 
     def source_of(self, text: str) -> str:
@@ -105,8 +120,18 @@ class Drawing:
         return f"\ue000{len(self._held) - 1}\ue001"
 
     def _hold_formula(self, latex: str, is_block: bool, source: str) -> str:
-        drawn = self.formula(latex, is_block, source)
+        drawn = self.formula(self.source_of(latex), is_block, self.source_of(source))
         return self._hold(source, drawn) if drawn else ""
+
+    def _draw_styled(self, part: re.Match[str]) -> str:
+        styles = part["styles"].split()
+        html = part["words"]
+        colours = [each for each in styles if each not in (UNDERLINED, HIGHLIGHTED)]
+        if UNDERLINED in styles:
+            html = f"<u>{html}</u>"
+        if colours or HIGHLIGHTED in styles:
+            html = self.coloured(html, colours[0] if colours else "yellow", is_background=HIGHLIGHTED in styles)
+        return html
 
     def _hold_link(self, link: re.Match[str]) -> str:
         drawn = self.link(self.inline(link["words"]), self.source_of(link["url"]), self.source_of(link["host"]))

@@ -61,7 +61,8 @@ def script_of(*names: str, more_words: str = "") -> str:
     for language, more in tomllib.loads(more_words).items():
         errors = words[language]["errors"] | more["errors"]
         words[language] |= more | {"errors": errors}
-    return "\n".join([f"const WORDS = {json.dumps(words, ensure_ascii=False)};", *map(_source, ("shared.js", *names))])
+    scripts = map(_source, ("shared.js", "speech.js", *names))
+    return "\n".join([f"const WORDS = {json.dumps(words, ensure_ascii=False)};", *scripts])
 
 
 def _source(name: str) -> str:

@@ -61,6 +61,7 @@ function failure(error, retry, title = words.not_saved) {
 // Replaces what is shown. The keyboard's focus moves along only if it was here, so it is never taken from the chat.
 function show(...children) {
   main.replaceChildren(...children.flat().filter(Boolean));
+  offerSpeech();
   const first = main.querySelector(".problem .main") ?? main.querySelector(".first, .main");
   if (document.hasFocus()) first?.focus({ preventScroll: true });
 }

@@ -69,7 +69,7 @@ def test_each_side_says_what_anki_shows(anki, name, tmp_path):
     picture, sound = sorted((each.name for each in (tmp_path / "media").iterdir()), key=lambda each: "mp3" in each)
     assert sides(outcome) == [
         ("first", "by its place"),
-        ("図書館", "図書館(としょかん)\nlibrary"),
+        ("図書館", "⟦図書館《としょかん》⟧\nlibrary"),
         ("capital of Peru", "Lima"),
         ("sing: past?", "sang"),
         ("sing: participle?", "sung"),

@@ -9,7 +9,7 @@ from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
 
 WORDS = ["word", "two words", "漢字", "2", "-", "*", "`", "|", "{0}", "}", ">", '"', "https://a.org", "\ufdd0", "\\"]
 SPACING = [" ", "  ", "\n", "\t", "\xa0", "\u3000", "&nbsp;", "&amp;", "&lt;", "&#39;", "&#xfdd0;", "&", "&x", "<"]
-ELEMENTS = "b i s q div p h1 ul ol li table tr td th pre code sup sub a ruby rt details script blockquote dd dt"
+ELEMENTS = "b i s u mark q div p h1 ul ol li table tr td th pre code sup sub a ruby rt details script blockquote dd dt"
 TAGS = [
     *(f"<{name}>" for name in ELEMENTS.split()),
     *(f"</{name}>" for name in [*ELEMENTS.split(), "span"]),
@@ -27,6 +27,7 @@ TAGS = [
     *(
         '<a href="https://a.org">',
         '<span class="cloze">',
+        '<span style="color: red">',
         "<div class=secret>",
         '<span title="a > b">',
         "<audio src=a>",

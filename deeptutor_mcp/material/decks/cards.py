@@ -10,6 +10,7 @@ from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.likeness import distinct, identity_of
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line, trimmed
+from deeptutor_mcp.text.styling import unstyled
 
 MAX_CARDS = 20_000
 MAX_REVIEWS = 1_000_000
@@ -138,6 +139,13 @@ def with_example(example: str, another: str) -> str:
     if f"\n{another}\n" in f"\n{example}\n":
         return example
     return "\n".join(filter(None, (example, another)))
+
+
+def identity_without_styles(card: DeckCard) -> str | None:
+    """Give the identity that the card got from releases that kept no styles. None if it has none to lose."""
+    if "⟦" not in card.front and "⟦" not in card.back:
+        return None
+    return identity_of(unstyled(card.front), unstyled(card.back))
 
 
 class DeckBuilder:

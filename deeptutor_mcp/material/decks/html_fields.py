@@ -6,6 +6,7 @@ conversion raises ValueError for HTML with too many tags.
 
 import html
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,8 +14,11 @@ from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
+from deeptutor_mcp.material.decks.html_styles import write_styles_into_text
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
-from deeptutor_mcp.text.maths import without_latex_blocks
+from deeptutor_mcp.text.maths import with_each_formula, without_latex_blocks
+from deeptutor_mcp.text.media_marks import without_media
+from deeptutor_mcp.text.styling import OPENING, STYLED
 
 # Each HTML tag takes most of a kilobyte while its field is read.
 MAX_HTML_TAGS = 20_000
@@ -31,6 +35,10 @@ _SMALL_FORMS = {
 # A line break in HTML's source leaves one space before the next line. Real indentation has more.
 _STRAY_SPACE = re.compile(r"(?m)^ (?=\S)")
 _BLANK_LINES = re.compile(r"\n{3,}")
+_END_OF_READING = "\ufdd2"
+_LATEX = re.compile(r"\[(latex|\$\$?)\].{0,50000}?\[/\1\]|\\\(.{0,4000}?\\\)|\\\[.{0,4000}?\\\]", re.DOTALL)
+_FORMATTING_TAG = re.compile(r"</?(?:b|i|u|em|strong|font|su[bp])(?: [^<>]*)?>|<span style=[^<>]*>([^<>]*)</span>")
+_BETWEEN_STYLED_LINES = re.compile(rf"⟧(\s*){OPENING}")
 
 
 class Hiding(NamedTuple):
@@ -94,9 +102,14 @@ class _Converter(MarkdownConverter):
 
     convert_sub = convert_sup
 
-    def convert_rt(self, _: Any, text: str, **__: Any) -> str:
-        """Put the reading of a Japanese or Chinese word in brackets after it."""
-        return f"({text.strip()})" if text.strip() else ""
+    def convert_ruby(self, _: Any, text: str, **__: Any) -> str:
+        """Enclose each Japanese or Chinese word together with its reading."""
+        *with_readings, rest = text.split(_END_OF_READING)
+        return "".join(f"⟦{each.strip()}⟧" for each in with_readings) + rest
+
+    def convert_rt(self, _: Any, text: str, parent_tags: set[str]) -> str:
+        reading = text.strip()
+        return f"《{reading}》{_END_OF_READING}" if reading and "ruby" in parent_tags else reading
 
     def convert_rp(self, *_: Any, **__: Any) -> str:
         return ""
@@ -148,6 +161,7 @@ def _is_left_out(element: Tag, hiding: Hiding) -> bool:
 def _convert(soup: BeautifulSoup, mark: MarkMedia) -> str:
     """Convert parsed HTML, which is changed on the way."""
     elements = _elements_in(soup)
+    write_styles_into_text(elements)
     for element in elements:
         if element.name in ("img", "audio", "source") and element.has_attr("src"):
             element.insert_before(mark("picture" if element.name == "img" else "sound", str(element["src"])))
@@ -169,13 +183,14 @@ def as_text(field: str, mark: MarkMedia, hiding: Hiding | None = None) -> str:
 
 def html_as_text(markup: str, mark: MarkMedia, hiding: Hiding | None = None) -> str:
     """Convert HTML, in which a run of spaces is one space."""
-    (text,) = convert_by_shape(markup, ToMarkdown(hiding), mark)
+    (text,) = convert_by_shape(_with_plain_latex(markup), ToMarkdown(hiding), mark)
     return _tidy(text, mark)
 
 
 def cloze_as_texts(markup: str, mark: MarkMedia, hidden_selectors: frozenset[str]) -> list[str]:
     """Convert a cloze with its blanks filled in. Returns the whole text, and then the content of each blank."""
-    return [_tidy(text, mark) for text in convert_by_shape(markup, ClozeToMarkdown(hidden_selectors), mark)]
+    texts = convert_by_shape(_with_plain_latex(markup), ClozeToMarkdown(hidden_selectors), mark)
+    return [_tidy(text, mark) for text in texts]
 
 
 def without_extra_blank_lines(text: str) -> str:
@@ -184,10 +199,32 @@ def without_extra_blank_lines(text: str) -> str:
     return text.strip("\n")
 
 
+def _with_plain_latex(markup: str) -> str:
+    """Remove the formatting that an editor has left inside LaTeX, where it would break a formula."""
+    if "\\" not in markup and "[/" not in markup:
+        return markup
+    return _LATEX.sub(lambda latex: _FORMATTING_TAG.sub(r"\1", latex[0]), markup)
+
+
+def _with_styles_mended(text: str) -> str:
+    """Take the style off a sound, and off an accent that it would part from its letter. Join a formula's lines."""
+
+    def mended(part: re.Match[str]) -> str:
+        words = without_media(part["words"])
+        return part[0] if words and not unicodedata.combining(words[0]) else part["words"]
+
+    text = STYLED.sub(mended, text)
+    return with_each_formula(
+        text, lambda _latex, _is_block, source: _BETWEEN_STYLED_LINES.sub(r"\1", source), has_dollar_maths=False
+    )
+
+
 def _tidy(text: str, mark: MarkMedia) -> str:
     """Convert Anki's markup in square brackets, and remove the spacing that means nothing."""
     if "[" in text:
         text = without_latex_blocks(SOUND.sub(lambda sound: mark("sound", sound[1]), text))
+    if "⟦" in text:
+        text = _with_styles_mended(text)
     text = "\n".join([line.rstrip() for line in text.replace("\xa0", " ").split("\n")])
     if text.startswith(" ") or "\n " in text:
         text = _STRAY_SPACE.sub("", text)

@@ -21,6 +21,7 @@ from deeptutor_mcp.text.cloze import filled
 from deeptutor_mcp.text.likeness import identity_of, is_alike, is_same_text
 from deeptutor_mcp.text.media_marks import in_words, without_media
 from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.text.styling import unstyled
 
 MAX_CANDIDATES = 10
 SIDE_CHARS = 80
@@ -53,7 +54,7 @@ class Lookup:
         if item:
             return item
         item = self._at_most_one(self._alike())
-        if item and not is_alike(in_words(item.front), self._text):
+        if item and not is_alike(unstyled(in_words(item.front)), unstyled(self._text)):
             # In maths and code, the case of a letter matters.
             raise self._ambiguity_error([item])
         item = item or self._at_most_one(self._containing_the_words())

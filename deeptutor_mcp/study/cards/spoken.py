@@ -9,7 +9,7 @@ from deeptutor_mcp.study.ledger.items import item_by_id, sides_in, with_deleted
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.likeness import normal
-from deeptutor_mcp.text.media_marks import without_media
+from deeptutor_mcp.text.media_marks import bare
 from deeptutor_mcp.text.readings import readings_of, sound_of
 
 MOST_NEAREST = 5
@@ -38,7 +38,7 @@ class SpokenIndex:
     def __init__(self, context: StudyContext, *, in_the_bin: bool = False) -> None:
         self._ledger = context.ledger
         rows = sides_in(context.ledger, context.subject.id, in_the_bin=in_the_bin)
-        self._entries = [_Entry(item_id, kind, *map(without_media, texts)) for item_id, kind, *texts in rows]
+        self._entries = [_Entry(item_id, kind, *map(bare, texts)) for item_id, kind, *texts in rows]
         self._fronts = [_for_likeness(each.front) for each in self._entries]
 
     def containing(self, said: str) -> list[Item]:

@@ -20,6 +20,7 @@ from deeptutor_mcp.study.model import BankQuestion, Card, Item, Kind, Mistake, R
 from deeptutor_mcp.text.likeness import likeness_key, loose, normal
 from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.media_marks import in_words, media_in
+from deeptutor_mcp.text.styling import unstyled
 
 SomeItem = TypeVar("SomeItem", bound=Item)
 
@@ -54,7 +55,7 @@ _LISTED_IN_ORDER = {
 @lru_cache(maxsize=2048)
 def front_key(front: str) -> str:
     """A key that is the same for all fronts that match loosely."""
-    return digest(loose(with_dollars(in_words(front))), length=12)
+    return digest(loose(with_dollars(unstyled(in_words(front)))), length=12)
 
 
 def sibling_key(item: Item) -> str:

@@ -3,7 +3,7 @@
 A deleted item is in the bin at first. When it is erased from there, a few hashes of it are kept, and none of its text.
 """
 
-from deeptutor_mcp.material.decks.cards import DeckCard
+from deeptutor_mcp.material.decks.cards import DeckCard, identity_without_styles
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import ERASED_KEYS, ErasedKey, erase_expired_items, first_id_of, items_in_the_bin
@@ -56,4 +56,5 @@ def _keys_of_item(ledger: Transaction, item: Item) -> list[str]:
 
 
 def _keys_of_card(card: DeckCard) -> list[str]:
-    return [digest(card.note_id, card.ordinal), identity_of(card.front, card.back)]
+    keys = [digest(card.note_id, card.ordinal), identity_of(card.front, card.back), identity_without_styles(card)]
+    return list(filter(None, keys))

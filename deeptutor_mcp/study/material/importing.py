@@ -10,7 +10,14 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cached_property
 
-from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
+from deeptutor_mcp.material.decks.cards import (
+    AnkiNote,
+    Deck,
+    DeckCard,
+    as_anki_tag,
+    identity_without_styles,
+    with_example,
+)
 from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses, is_a_reverse
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_import_id
@@ -35,7 +42,8 @@ from deeptutor_mcp.study.model import Card, Item, Mistake, SessionDay
 from deeptutor_mcp.study.records import Goal
 from deeptutor_mcp.study.subjects.goals import save_goal
 from deeptutor_mcp.text.likeness import distinct, identity_of, normal
-from deeptutor_mcp.text.media_marks import without_media
+from deeptutor_mcp.text.media_marks import bare
+from deeptutor_mcp.text.styling import unstyled
 
 NEW_CARDS_PER_DAY = 20
 # A file's card is compared with at most so many of release 0.2's cards that share a side with it.
@@ -179,6 +187,7 @@ class _Import:
         is_newly_linked = False
         if isinstance(item, Card):
             if note is None:
+                _take_styles(item, card)
                 for line in filter(None, card.example.split("\n")):
                     item.explanation = with_example(item.explanation, line)
                 item.tags = _with_tags(item.tags, card.tags)
@@ -221,6 +230,15 @@ class _Import:
             item.reword(card.front, card.back, 0 if item.anki else note.modified_at)
             item.explanation = card.example
             item.cloze = card.cloze if item.anki else ""
+
+
+def _take_styles(item: Card, card: DeckCard) -> None:
+    """Give the card the file's underlining, colour and readings, if its words are the file's without them."""
+    if identity_without_styles(card) == identity_of(item.front, item.back):
+        item.front = card.front
+        item.back = card.back
+    if item.explanation == unstyled(card.example):
+        item.explanation = card.example
 
 
 def _link_to_note(item: Card, card: DeckCard) -> None:
@@ -268,7 +286,7 @@ class _KnownCards:
         if not self._by_identity:
             return found
         taken: set[str] = set()
-        for find in (self._with_its_guid, self._with_its_sides, self._as_release_0_2_read_it):
+        for find in (self._with_its_guid, self._with_its_sides, self._without_its_styles, self._as_release_0_2_read_it):
             for place, card in enumerate(cards):
                 item = found[place] or next((each for each in find(card) if each and each.id not in taken), None)
                 if item:
@@ -284,6 +302,9 @@ class _KnownCards:
 
     def _with_its_sides(self, card: DeckCard) -> list[Item | None]:
         return [self._by_identity.get(identity_of(card.front, card.back))]
+
+    def _without_its_styles(self, card: DeckCard) -> list[Item | None]:
+        return [self._by_identity.get(identity_without_styles(card) or "")]
 
     def _as_release_0_2_read_it(self, card: DeckCard) -> list[Item | None]:
         """List the stored cards that release 0.2 may have made of this one, going by their words.
@@ -311,5 +332,5 @@ class _KnownCards:
 
 def _words_in(text: str) -> frozenset[str]:
     """The text's words, regardless of how raised and lowered letters are written."""
-    plain = re.sub(r"</?su[bp]>|[_^]\(?", "", unicodedata.normalize("NFKC", without_media(text)))
+    plain = re.sub(r"</?su[bp]>|[_^]\(?", "", unicodedata.normalize("NFKC", bare(text)))
     return frozenset(re.findall(r"\w+", plain.casefold()))

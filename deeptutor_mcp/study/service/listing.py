@@ -12,6 +12,7 @@ from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.timetable import Timetable
 from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.media_marks import in_words
+from deeptutor_mcp.text.styling import unstyled
 
 
 async def list_cards(service: StudyService, wanted: Listing) -> Reply:
@@ -44,7 +45,7 @@ def _matching_positions(context: StudyContext, subjects: list[StudyContext], wan
 
 
 def _has_every_word(text: str, folded_words: list[str]) -> bool:
-    folded = fold(in_words(text))
+    folded = fold(unstyled(in_words(text)))
     return all(word in folded for word in folded_words)
 
 

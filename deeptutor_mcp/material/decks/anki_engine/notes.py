@@ -19,8 +19,9 @@ from deeptutor_mcp.material.decks.cards import AnkiNote, DeckCard, NoteType, as_
 from deeptutor_mcp.material.decks.jobs import WriteJob
 from deeptutor_mcp.text.cloze import with_braces_apart
 from deeptutor_mcp.text.maths import in_brackets
-from deeptutor_mcp.text.media_marks import MEDIA_NAME, Role, mark_for
+from deeptutor_mcp.text.media_marks import MEDIA_NAME, Role, mark_for, without_speech
 from deeptutor_mcp.text.rendering import Drawing
+from deeptutor_mcp.text.styling import unstyled
 
 # Anki knows a note type by its id, so these must not change.
 _CARD_TYPE_ID = 1_798_243_207
@@ -105,7 +106,9 @@ class NoteMaker:
             new_by_old = {unedited.front: card.front, unedited.back: f"{card.back}\n{card.example}"}
         else:
             new_by_old = {unedited.front: card.front, unedited.back: card.back, unedited.example: card.example}
-        changes = {old: new for old, new in new_by_old.items() if old.strip() != new.strip()}
+        # Speech comes from the template. A side that was imported without its styles has not been edited.
+        new_by_old = {without_speech(old): without_speech(new) for old, new in new_by_old.items()}
+        changes = {old: new for old, new in new_by_old.items() if new.strip() not in (old.strip(), unstyled(old))}
         field_texts = [as_text(field, mark) for field in original.fields]
         if not all(old in field_texts for old in changes):
             return None
@@ -174,6 +177,12 @@ class _FieldDrawing(Drawing):
     def media(self, role: str, name: str) -> str:
         name = escape(self._name_by_stored.get(name, name), quote=False)
         return f'<img src="{name}">' if role == "picture" else f"{_SOUND_BRACKET}sound:{name}]"
+
+    def speech(self, role: str, language: str, words: str) -> str:
+        return f"[anki:tts lang={language.replace('-', '_')}]{escape(words, quote=False)}[/anki:tts]"
+
+    def coloured(self, html: str, colour: str, *, is_background: bool) -> str:
+        return f'<span style="{"background-color" if is_background else "color"}: {colour};">{html}</span>'
 
     def link(self, words: str, url: str, host: str) -> str:
         return f'<a href="{escape(url)}">{words}</a>'

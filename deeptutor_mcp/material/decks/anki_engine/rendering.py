@@ -17,6 +17,7 @@ from anki.errors import TemplateError
 from anki.notes_pb2 import Note as BackendNote
 
 from deeptutor_mcp.material.decks.cards import NoteType
+from deeptutor_mcp.text.media_marks import speech_for
 
 _CLOZE_TYPE = 1
 _PLAY_BUTTON = re.compile(r"\[anki:play:q:([0-9]+)\]")
@@ -52,7 +53,7 @@ class Note(NamedTuple):
 
 
 class RenderedCard(NamedTuple):
-    """The HTML of both sides, in which a sound is [sound:NAME] and text to be spoken is left out."""
+    """The HTML of both sides, in which a sound is [sound:NAME] and text to be spoken is our mark for it."""
 
     question: str
     answer: str
@@ -99,13 +100,17 @@ class Renderer:
         return side
 
     def _with_plain_sounds(self, side: str) -> str:
-        """Have Anki find what it would play, and keep only the sound files."""
+        """Have Anki find the sound files that it would play, and the texts that it would speak."""
         found = self._backend.extract_av_tags(text=side, question_side=True)
-        name_by_number = {str(number): tag.sound_or_video for number, tag in enumerate(found.av_tags)}
+        tag_by_number = {str(number): tag for number, tag in enumerate(found.av_tags)}
 
         def as_sound(button: re.Match[str]) -> str:
-            name = name_by_number.get(button[1])
-            return f"[sound:{html.escape(PurePosixPath(name).name)}]" if name else ""
+            tag = tag_by_number.get(button[1])
+            if tag is None:
+                return ""
+            if tag.sound_or_video:
+                return f"[sound:{html.escape(PurePosixPath(tag.sound_or_video).name)}]"
+            return html.escape(speech_for(tag.tts.field_text, tag.tts.lang), quote=False)
 
         return _PLAY_BUTTON.sub(as_sound, found.text)
 

@@ -18,11 +18,12 @@ from deeptutor_mcp.material.decks.html_fields import (
     html_as_text,
     without_extra_blank_lines,
 )
+from deeptutor_mcp.material.decks.html_styles import with_decoration_flagged
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import BLANK, as_one_back
 from deeptutor_mcp.text.maths import with_only_used_definitions
-from deeptutor_mcp.text.media_marks import Role
+from deeptutor_mcp.text.media_marks import SPEECH, Role
 
 _ANSWER_LINE = re.compile(r"<hr[^>]*\bid=[\"']?answer\b[^>]*>", re.IGNORECASE)
 # Where Anki asks the learner to type a field, or shows what they should have typed.
@@ -30,6 +31,7 @@ _TYPING_BOX = re.compile(r"\[\[type:(?:nc:)?([^]]*)\]\]")
 _MAY_HIDE = re.compile(r"<details|hint|hidden|display", re.IGNORECASE)
 _CSS_RULE = re.compile(r"([^{}]+)\{([^{}]*)\}")
 _CSS_COMMENT_OR_MEDIA_QUERY = re.compile(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}")
+_SPOKEN = re.compile(r"\[anki:tts[^]]*\].*?\[/anki:tts\]", re.DOTALL)
 _SHOWN_FIELD = re.compile(r"\{\{(?![#^/])(?![^{}]*\b(?:type|hint|tts)\b)(?:[^{}]*:)?([^{}:]+)\}\}")
 
 
@@ -66,7 +68,7 @@ class _SideReader:
     def __init__(self, note: Note, ordinal: int, rendered: RenderedCard, mark: MarkMedia) -> None:
         self._note = note
         self._template = note.template(ordinal)
-        self._rendered = rendered
+        self._rendered = RenderedCard(*map(self._with_the_notes_styles, rendered))
         self._mark = mark
         self._hidden_selectors = _selectors_hidden_by(note.note_type["css"])
         # Whether the file lacks a picture or a sound without which the question cannot be answered.
@@ -74,7 +76,12 @@ class _SideReader:
 
     def read_front(self) -> str:
         question = _without_typing_boxes(self._rendered.question)
-        return html_as_text(question, self._mark_in_question, Hiding(self._hidden_selectors, hides_hints=True))
+        front = html_as_text(question, self._mark_in_question, Hiding(self._hidden_selectors, hides_hints=True))
+        if "](speech:" not in question or self._question_has_words():
+            return front
+        # Anki speaks also what a template hides.
+        hidden = [each[0] for each in SPEECH.finditer(html.unescape(question)) if each[0] not in front]
+        return "\n".join([front, *hidden]).strip().replace("![sound](speech:", "![listen](speech:")
 
     def read_card(self, front: str) -> DeckCard:
         """Make the card. Its back is what the answer side shows, without the repeated front."""
@@ -99,7 +106,7 @@ class _SideReader:
     def read_cloze_card(self, front: str, filled_in: str) -> DeckCard:
         """Make the card. Its back is what the blanks hide. `filled_in` is the question's HTML with those shown."""
         whole_text, *answers = cloze_as_texts(
-            _without_typing_boxes(filled_in), self._mark_if_in_note, self._hidden_selectors
+            _without_typing_boxes(self._with_the_notes_styles(filled_in)), self._mark_if_in_note, self._hidden_selectors
         )
         front = front.replace("[...]", BLANK)
         # Anki marks no blank inside a formula, and a blank that spans lines can seem empty. The whole text serves then.
@@ -107,6 +114,15 @@ class _SideReader:
         back = as_one_back(answers) if has_every_answer else whole_text
         answer_side = self._visible_text(_without_typing_boxes(self._rendered.answer))
         return DeckCard(front, back, _without_lines_of(answer_side, whole_text, front), cloze=whole_text)
+
+    def _with_the_notes_styles(self, side: str) -> str:
+        """Prepare a side's HTML so that the underlining and colour of the fields count, and the template's do not."""
+        side = with_decoration_flagged(side, (self._template["qfmt"], self._template["afmt"]), self._note.fields)
+        for name, style in _style_by_class(self._note.note_type["css"]).items():
+            attribute = f'class="{name}"'
+            if attribute in side and any(attribute in field for field in self._note.fields):
+                side = side.replace(attribute, f'{attribute} style="{style}"')
+        return side
 
     def _answer_with_typed_fields(self) -> str:
         """Give the answer side's HTML, showing each field that the learner is asked to type."""
@@ -140,7 +156,8 @@ class _SideReader:
         return media_mark
 
     def _question_has_words(self) -> bool:
-        fields = [self._note.field(name.strip()) for name in _SHOWN_FIELD.findall(self._template["qfmt"])]
+        names = _SHOWN_FIELD.findall(_SPOKEN.sub("", self._template["qfmt"]))
+        fields = [_SPOKEN.sub("", self._note.field(name.strip())) for name in names]
         return any(re.sub(r"<[^>]*>|&nbsp;", "", SOUND.sub("", field)).strip() for field in fields)
 
     def _mark_if_in_note(self, role: Role, name: str) -> str:
@@ -170,6 +187,18 @@ def _selectors_hidden_by(css: str) -> frozenset[str]:
         if HIDING_STYLE.search(declarations):
             hidden.update(selector.strip() for selector in selectors.split(","))
     return frozenset(selector.removeprefix(".") for selector in hidden if re.fullmatch(r"[.#][\w-]+", selector))
+
+
+@lru_cache(64)
+def _style_by_class(css: str) -> dict[str, str]:
+    """Find the classes to which a style gives a colour or a line. Anki itself sets the classes of cards and blanks."""
+    return {
+        selector.strip()[1:]: html.escape(" ".join(declarations.split()))
+        for selectors, declarations in _CSS_RULE.findall(_CSS_COMMENT_OR_MEDIA_QUERY.sub("", css))
+        if "color" in declarations or "text-decoration" in declarations
+        for selector in selectors.split(",")
+        if re.fullmatch(r"\.(?!(?:card|cloze|hint)$)[\w-]+", selector.strip())
+    }
 
 
 def _without_lines_of(text: str, *known_texts: str) -> str:

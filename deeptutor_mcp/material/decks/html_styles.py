@@ -1,0 +1,92 @@
+"""Finds the underlining, colour and strike-through in HTML, and tells a note's own from its template's."""
+
+import re
+from functools import lru_cache
+
+from bs4.element import NavigableString, Tag
+
+from deeptutor_mcp.text.styling import HIGHLIGHTED, UNDERLINED, colour_name, styled
+
+# A tag with this attribute only decorates.
+_DECORATION = "data-decoration"
+_STYLING_TAGS = ("u", "ins", "mark", "strike", "font")
+_STYLING_TAG = re.compile(
+    r"<(?:(?:u|ins|mark|strike)(?=[\s>])|[a-z][a-z0-9]*+(?=[^<>]*(?:color|background|text-decoration)[^<>]*>))",
+    re.IGNORECASE,
+)
+# Colour in code or in a link says nothing, and the other elements have no room for a style.
+_NEVER_STYLED = {"a", "code", "pre", "kbd", "samp", "sub", "sup", "rt", "rp", "anki-mathjax", "script", "style"}
+_COLOUR = re.compile(r"(?:^|[;\s])color\s*:\s*([^;!]+)")
+_BACKGROUND = re.compile(r"background(?:-color)?\s*:\s*([^;!]+)")
+_LINES = re.compile(r"text-decoration(?:-line)?\s*:([^;]+)")
+_FIELD = re.compile(r"\{\{.*?\}\}")
+# In {{Before}} <u>{{Word}}</u> {{After}}, the template points at a word of a sentence.
+_UNDERLINED_AMONG_FIELDS = re.compile(r"(\}\}[^<>{}]*)<u>(\{\{[^{}]*\}\}</u>[^<>{}]*\{\{)")
+
+
+def write_styles_into_text(elements: list[Tag]) -> None:
+    """Rewrite each text inside these elements so that it names its styles."""
+    texts = {
+        id(text): text
+        for element in elements
+        if element.name in _STYLING_TAGS or element.has_attr("style")
+        for text in element.descendants
+        if type(text) is NavigableString and text.strip()
+    }
+    for text in texts.values():
+        around = list(text.parents)
+        if _NEVER_STYLED.isdisjoint(each.name for each in around):
+            words = text.strip()
+            text.replace_with(text.replace(words, _in_styles(words, around), 1))
+
+
+def _in_styles(words: str, around: list[Tag]) -> str:
+    """Give the words the styles of the elements around them, which are listed from the inside out."""
+    css = ";".join(_css_of(each) for each in around if not each.has_attr(_DECORATION))
+    lines = "".join(_LINES.findall(css))
+    styles = [UNDERLINED] if "underline" in lines else []
+    background = _first_colour(_BACKGROUND, css)
+    colour = _first_colour(_COLOUR, css)
+    if background:
+        styles += [HIGHLIGHTED, background]
+    elif colour:
+        styles.append(colour)
+    if "line-through" in lines:
+        words = f"~~{words}~~"
+    return styled(re.sub(r"[ \t]*\n\s*", " ", words), styles) if styles else words
+
+
+def _css_of(element: Tag) -> str:
+    implied = {
+        "u": "text-decoration: underline",
+        "ins": "text-decoration: underline",
+        "strike": "text-decoration: line-through",
+        "mark": "background: yellow",
+        "font": f"color: {element['color']}" if element.has_attr("color") else "",
+    }
+    return f"{element.get('style', '')};{implied.get(element.name, '')}".lower()
+
+
+def _first_colour(declaration: re.Pattern[str], css: str) -> str | None:
+    found = declaration.search(css)
+    return colour_name(found[1].strip()) if found else None
+
+
+def with_decoration_flagged(side: str, templates: tuple[str, ...], fields: list[str]) -> str:
+    """Flag the tags in a card's HTML that come from its templates, since their styles are the same on every card."""
+    for part, flagged in _decorated_parts(templates):
+        if any(part in field for field in fields):
+            # A field has the same tag. The template's own is then the one that stands before a whole field.
+            for field in filter(None, fields):
+                side = side.replace(part + field, flagged + field)
+        else:
+            side = side.replace(part, flagged)
+    return side
+
+
+@lru_cache(64)
+def _decorated_parts(templates: tuple[str, ...]) -> list[tuple[str, str]]:
+    """List the texts between the templates' fields that style something, each also with its tags flagged."""
+    parts = {part for each in templates for part in _FIELD.split(_UNDERLINED_AMONG_FIELDS.sub(r"\1\2", each))}
+    longest_first = sorted(filter(_STYLING_TAG.search, map(str.strip, parts)), key=lambda part: (-len(part), part))
+    return [(part, _STYLING_TAG.sub(rf"\g<0> {_DECORATION}", part)) for part in longest_first]
