@@ -12,6 +12,8 @@ sent = json.load(sys.stdin)
 col = Collection(os.path.join(sent["folder"], "collection.anki2"))
 DAY = 86400
 NOW = time.time()
+# A program puts here what the test wants to know.
+told = {}
 
 def add(kind, *fields, tags=(), deck="Default"):
     note = col.new_note(col.models.by_name(kind))
@@ -45,7 +47,22 @@ def export(name="deck.apkg", **options):
     col.export_anki_package(out_path=os.path.join(sent["folder"], name), options=options, limit=None)
 
 def take(path):
-    col.import_anki_package(ImportAnkiPackageRequest(package_path=path, options={"with_scheduling": True}))
+    options = {"with_scheduling": True, "with_deck_configs": True}
+    col.import_anki_package(ImportAnkiPackageRequest(package_path=path, options=options))
+
+def preset(deck, retention, parameters=(), key="fsrsParams6"):
+    col.set_config("fsrs", True)
+    made = col.decks.add_config(deck)
+    col.decks.update_config(made | {"desiredRetention": retention, key: list(parameters)})
+    col.decks.save(col.decks.get(col.decks.id(deck)) | {"conf": made["id"]})
+
+def remembered(card, **state):
+    col.db.execute("UPDATE cards SET data = ? WHERE id = ?", json.dumps(state), card)
+
+def after_good(card):
+    # What Good would make of the card now.
+    good = col._backend.get_scheduling_states(card).good.normal.review
+    return {"days": good.scheduled_days, "stability": good.memory_state.stability}
 
 def delete_decks():
     col.decks.remove([each.id for each in col.decks.all_names_and_ids()])
@@ -66,7 +83,7 @@ def describe(card):
 _END = """
 cards = [col.get_card(each) for each in col.find_cards("", order="n.sfld, c.ord")]
 media, log_rows = sorted(os.listdir(col.media.dir())), col.db.scalar("SELECT count(*) FROM revlog")
-print(json.dumps({"cards": list(map(describe, cards[:100])), "media": media, "log_rows": log_rows}))
+print(json.dumps({"cards": list(map(describe, cards[:100])), "media": media, "log_rows": log_rows, "told": told}))
 col.close()
 """
 
@@ -82,7 +99,8 @@ class Anki:
         command = [sys.executable, "-I", "-c", _START + program + _END]
         # A learner's Anki counts the same days as they do.
         zone = {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
-        ran = subprocess.run(command, input=data, capture_output=True, text=True, env=zone)
+        # In test mode, Anki does not spread intervals at random.
+        ran = subprocess.run(command, input=data, capture_output=True, text=True, env=zone | {"ANKI_TEST_MODE": "1"})
         assert ran.returncode == 0, ran.stderr
         return json.loads(ran.stdout.splitlines()[-1])
 

@@ -56,6 +56,17 @@ class Progress:
         return int(last_row.split(",")[1]) if "," in last_row else None
 
 
+@dataclass(frozen=True)
+class Preset:
+    """FSRS's settings for a deck, as the file has them. They may be invalid."""
+
+    retention: float
+    # Empty for FSRS's defaults, and None if the file does not say. A value that is not a number is None.
+    parameters: tuple[float | None, ...] | None
+    # How many of the deck's cards have other settings.
+    cards_with_another: int = 0
+
+
 @dataclass
 class AnkiNote:
     """A note as it came from Anki, kept so that an export can give it back."""
@@ -83,8 +94,10 @@ class DeckCard:
     ordinal: int = 0
     # The card's deck in Anki, with :: between the levels.
     deck: str = ""
-    # When Anki last changed the card. A change to its note does not count.
+    # When Anki last changed the card. A change to its note does not count. 0 if the file has no scheduling.
     modified_at: float = 0
+    # When the card was reset or given a due date in Anki, if that was after its last review there. Otherwise 0.
+    rescheduled_at: float = 0
     progress: Progress | None = None
     # The id under which Anki has the card's history, or 0. An export must use it again.
     anki_id: int = 0
@@ -111,6 +124,7 @@ class Deck:
     skipped: list[Skipped] = field(default_factory=list)
     images_left_out: int = 0
     sounds_left_out: int = 0
+    preset: Preset | None = None
     # A table's rows that are not blank, and those of them that are headings.
     row_count: int = 0
     heading_rows: int = 0

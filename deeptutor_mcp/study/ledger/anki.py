@@ -1,4 +1,4 @@
-"""The Anki notes that cards came from, their types and their review logs, kept so that an export can give them back."""
+"""What came from Anki, kept so that an export can give it back: notes, their types, review logs and settings."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -8,7 +8,9 @@ from pydantic_core import from_json
 
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, NoteType
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.subjects import SUBJECTS, subject_by_id
 from deeptutor_mcp.study.ledger.table import Table
+from deeptutor_mcp.study.model import SchedulerSettings, Subject
 
 
 @dataclass
@@ -30,6 +32,16 @@ class AnkiLog(NamedTuple):
     last_due_review_at: int
 
 
+@dataclass
+class _ImportedSettings:
+    """Settings that an import gave a subject. The latest are in force, and undoing that import uncovers the others."""
+
+    import_id: str
+    subject_id: str
+    settings: SchedulerSettings
+
+
+_IMPORTED_SETTINGS = Table("imported_settings", _ImportedSettings, key=("import_id",))
 ANKI_NOTES = Table("anki_notes", AnkiNote, key=("guid",))
 NOTE_TYPES = Table("anki_note_types", StoredNoteType, key=("key",))
 
@@ -57,6 +69,23 @@ def save_notes(ledger: Transaction, deck: Deck) -> None:
 def erase_unused_notes(ledger: Transaction) -> None:
     ANKI_NOTES.delete(ledger, "guid NOT IN (SELECT note_id FROM items WHERE note_id != '')")
     NOTE_TYPES.delete(ledger, "key NOT IN (SELECT note_type FROM anki_notes)")
+
+
+def save_deck_settings(ledger: Transaction, subject: Subject, import_id: str, settings: SchedulerSettings) -> None:
+    _IMPORTED_SETTINGS.save(ledger, _ImportedSettings(import_id, subject.id, settings))
+    subject.deck_settings = settings
+    SUBJECTS.save(ledger, subject)
+
+
+def undo_deck_settings(ledger: Transaction, import_id: str) -> None:
+    """Take back the settings that an import gave its subject, if it gave any."""
+    undone = _IMPORTED_SETTINGS.first(ledger, "import_id = :id", id=import_id)
+    _IMPORTED_SETTINGS.delete(ledger, "import_id = :id", id=import_id)
+    subject = subject_by_id(ledger, undone.subject_id) if undone else None
+    if undone and subject and subject.deck_settings == undone.settings:
+        latest = _IMPORTED_SETTINGS.first(ledger, "subject_id = :id", "ORDER BY rowid DESC", id=undone.subject_id)
+        subject.deck_settings = latest.settings if latest else None
+        SUBJECTS.save(ledger, subject)
 
 
 def media_in_use(ledger: Transaction) -> set[str]:

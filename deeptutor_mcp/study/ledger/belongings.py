@@ -34,7 +34,7 @@ def erase_keys_of_deleted_items(ledger: Transaction, session: str | None, subjec
 
 def erase_subject(ledger: Transaction, subject_id: str) -> None:
     """Erase a subject whose items, records and checks are gone, with the subjects that were merged into it."""
-    for table in ("session_days", "sessions", "documents", "bases"):
+    for table in ("session_days", "sessions", "documents", "bases", "imported_settings"):
         ledger.run(f"DELETE FROM {table} WHERE subject_id = :subject", subject=subject_id)
     ledger.run("DELETE FROM subjects WHERE :subject IN (id, merged_into)", subject=subject_id)
 

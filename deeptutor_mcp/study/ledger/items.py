@@ -266,6 +266,10 @@ def count_cards_up_to(ledger: Transaction, subject_id: str, most: int) -> int:
     return int(ledger.value(query, subject=subject_id, kind="card", most=most))
 
 
+def count_cards_in(ledger: Transaction, subject_id: str) -> int:
+    return ITEMS.count(ledger, IN_SUBJECT, subject=subject_id, kind="card")
+
+
 def count_cards_of_session_day(ledger: Transaction, session_day_id: int) -> int:
     return ITEMS.count(ledger, "session_day_id = :id AND kind = 'card'", id=session_day_id)
 

@@ -102,6 +102,20 @@ class PossibleCorrection:
 
 
 @dataclass(kw_only=True)
+class PresetOutcome:
+    """What became of an Anki deck's retention and FSRS parameters."""
+
+    retention: float
+    has_parameters: bool
+    # False if the subject keeps its own settings, because most of its cards are not the deck's.
+    is_used: bool
+    # The retention that the learner has chosen here, which goes before the deck's.
+    chosen_retention: float | None
+    has_invalid_values: bool
+    cards_with_another: int
+
+
+@dataclass(kw_only=True)
 class ImportCounts:
     # As in Deck.
     rows: int = 0
@@ -123,6 +137,7 @@ class ImportCounts:
     images_left_out: int = 0
     sounds_left_out: int = 0
     skipped: list[Skipped] = field(default_factory=list)
+    preset: PresetOutcome | None = None
 
 
 @dataclass(kw_only=True)

@@ -289,6 +289,10 @@ FROM reviews WHERE source = 'anki' GROUP BY item_id;
 DELETE FROM reviews WHERE source = 'anki';
 """
 
+_IMPORTED_SETTINGS = """
+CREATE TABLE imported_settings (import_id TEXT PRIMARY KEY, subject_id TEXT NOT NULL, settings TEXT NOT NULL);
+"""
+
 MIGRATIONS = {
     "the study record": _THE_STUDY_RECORD,
     "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
@@ -298,4 +302,5 @@ MIGRATIONS = {
     "assignments": _ASSIGNMENTS,
     "one queue": _ONE_QUEUE,
     "Anki's recent reviews as lists of times": _ANKIS_REVIEWS_AS_TIMES,
+    "the settings that each import brought": _IMPORTED_SETTINGS,
 }

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from deeptutor_mcp.material.decks.cards import Progress
+from deeptutor_mcp.material.decks.cards import DeckCard, Progress
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
 from deeptutor_mcp.study.ledger.anki import AnkiLog, anki_log_of, save_anki_logs
@@ -20,26 +20,32 @@ from deeptutor_mcp.study.model import SECURE_DAYS, Item, Result, Review, Schedul
 from deeptutor_mcp.study.reports.trend import WEEKS_BACK
 from deeptutor_mcp.study.scheduler import replay
 
-# A row of `Progress.log`. The first value is the review's time in milliseconds, the second the button that was
-# pressed, and the last the type of review.
-LogRow = list[int]
-
 # Anki calls a card mature from this interval on.
 MATURE_DAYS = 21
 USUAL_DIFFICULTY = 5
+# For a card that is in its first steps, and whose memory state is not known.
+FIRST_STABILITY = 0.2
 # An export may move a review by some milliseconds, since Anki knows each by its time.
 SAME_REVIEW_SECONDS = 1
-RESULTS_BY_BUTTON: dict[int, Result] = {1: "missed", 2: "hard", 3: "free", 4: "easy"}
-BUTTONS = {result: button for button, result in RESULTS_BY_BUTTON.items()} | {"with_help": 1}
+BUTTONS: dict[Result, int] = {"missed": 1, "with_help": 1, "hard": 2, "free": 3, "easy": 4}
 # In Anki's log, the type of a review that was made because the card was due.
 _SCHEDULED_REVIEW = 1
 
 
-def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_newly_linked: bool) -> int:
+def take_progress(context: StudyContext, item: Item, card: DeckCard, *, is_newly_linked: bool) -> int:
     """Merge Anki's progress into a stored item, and return how many reviews were new. The caller saves the item.
 
     `is_newly_linked` means that the item was not known to be this Anki card until now.
     """
+    review_count = 0
+    if card.progress and (card.progress.review_count or not card.rescheduled_at):
+        review_count = _take_reviews(context, item, card.progress, is_newly_linked=is_newly_linked)
+    if card.rescheduled_at:
+        _take_rescheduling(context, item, card.progress, min(card.rescheduled_at, context.now))
+    return review_count
+
+
+def _take_reviews(context: StudyContext, item: Item, progress: Progress, *, is_newly_linked: bool) -> int:
     ledger = context.ledger
     stored_log = anki_log_of(ledger, item.id)
     is_later = progress.reviewed_at > (item.schedule.reviewed_at or 0) + DAY_SECONDS
@@ -58,13 +64,31 @@ def take_progress(context: StudyContext, item: Item, progress: Progress, *, is_n
         erase_blank_snapshots(ledger, item)
         known = [replace(review, snapshot=None) for review in known if review.result]
     snapshot = snapshot_of(item.id, progress, context.calendar, context.now)
+    _add_snapshot(context, item, known, snapshot)
+    item.used_at = max(item.used_at, snapshot.at)
+    return len(new_rows)
+
+
+def _take_rescheduling(context: StudyContext, item: Item, progress: Progress | None, at: float) -> None:
+    """Apply Anki's Set Due Date, or its Reset if there is no progress. Reviews that were made here since then count."""
+    known = reviews_of(context.ledger, item)
+    before = replay(review for review in known if review.at <= at)
+    after = Schedule()
+    if progress:
+        in_anki = _schedule_of(progress, context.calendar, at)
+        # A new due date changes nothing else, and Anki may not know of the reviews that were made here.
+        after = replace(before, due_at=in_anki.due_at) if before.stability else in_anki
+    if after != before:
+        _add_snapshot(context, item, known, Review(item.id, None, at, str(context.calendar), "snapshot", after))
+
+
+def _add_snapshot(context: StudyContext, item: Item, known: list[Review], snapshot: Review) -> None:
+    """Store the snapshot among the item's reviews by its time, and work the item's schedule out again."""
     reviews = sorted([*known, snapshot], key=lambda review: review.at)
     for position, review in enumerate(reviews):
         review.position = position
-    REVIEWS.save_all(ledger, reviews)
+    REVIEWS.save_all(context.ledger, reviews)
     item.schedule = replay(reviews)
-    item.used_at = max(item.used_at, reviews[-1].at)
-    return len(new_rows)
 
 
 def progress_of(context: StudyContext, item: Item, anki_log: str, own_reviews: Iterable[Review]) -> Progress | None:
@@ -100,6 +124,7 @@ def _is_among(at: float, times: list[float]) -> bool:
 def anki_log_for(item_id: str, log: str, now: float) -> AnkiLog:
     """The log as it is stored, with its due reviews of recent weeks set apart for the report of weekly recall."""
     since_ms = (now - (7 * WEEKS_BACK + 1) * DAY_SECONDS) * 1000
+    # A row's first value is the review's time, the second its button, and the last its type.
     recalled_at: list[int] = []
     missed_at: list[int] = []
     for row in from_json(log):
@@ -112,20 +137,22 @@ def anki_log_for(item_id: str, log: str, now: float) -> AnkiLog:
 
 def snapshot_of(item_id: str, progress: Progress, calendar: Calendar, now: float) -> Review:
     """Make the review that stands for all of Anki's: it sets the schedule that Anki had reached."""
+    schedule = _schedule_of(progress, calendar, now)
+    return Review(item_id, None, min(progress.reviewed_at, now), str(calendar), "snapshot", schedule)
+
+
+def _schedule_of(progress: Progress, calendar: Calendar, now: float) -> Schedule:
     interval = progress.interval_days
-    reviewed_at = min(progress.reviewed_at, now)
     is_mature = interval >= MATURE_DAYS
     is_missed = not is_mature and progress.last_button == BUTTONS["missed"]
     free_days = SECURE_DAYS if is_mature else 1
-    schedule = Schedule(
+    return Schedule(
         due_at=calendar.start_of(calendar.day_of(progress.due_at)) if interval else progress.due_at,
-        # No less than the interval that the learner has earned, whatever FSRS makes of the log.
-        stability=max(progress.stability or 0, interval, 0.2),
+        stability=progress.stability or FIRST_STABILITY,
         difficulty=min(10, max(1, progress.difficulty or USUAL_DIFFICULTY)),
-        reviewed_at=reviewed_at,
+        reviewed_at=min(progress.reviewed_at, now),
         last_result="missed" if is_missed else "free",
         free_days=0 if is_missed else free_days,
         reviews=max(1, progress.review_count),
         lapses=progress.lapses,
     )
-    return Review(item_id, None, reviewed_at, str(calendar), "snapshot", schedule)

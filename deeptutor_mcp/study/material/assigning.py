@@ -36,7 +36,7 @@ from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_
 from deeptutor_mcp.study.material.deleted import DeletedCards
 from deeptutor_mcp.study.material.exporting import as_deck_card
 from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
-from deeptutor_mcp.study.model import Card, Subject
+from deeptutor_mcp.study.model import Card, SchedulerSettings, Subject
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.subjects.editing import aliases_for
 from deeptutor_mcp.study.subjects.goals import change_goal
@@ -46,7 +46,7 @@ from deeptutor_mcp.text.media_marks import media_in
 # What is to be learnt, and by when, is the owner's to say.
 _ASSIGNED_TERMS = ("goal", "deadline", "mission", "phases", "milestones", "topic_weights")
 # How to study is the learner's to say. The owner's value is used only if the learner has set none.
-_SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day", "target_score")
+_SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day", "target_score", "retention")
 _WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
 
 
@@ -104,6 +104,10 @@ def follow_subject(ledger: Transaction, owners: OwnersSubject, client: str) -> S
         subject.name = name
         subject.assigned_name = name
     subject.assigned_from = owners.subject.id
+    owners_settings = owners.subject.deck_settings
+    if owners_settings and not subject.deck_settings:
+        # FSRS's parameters were fitted to the owner's memory, so the learner gets only the deck's retention.
+        subject.deck_settings = SchedulerSettings(owners_settings.retention)
     SUBJECTS.save(ledger, subject)
     return subject_by_id(ledger, subject.id) or subject
 

@@ -9,6 +9,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.anki import NOTE_TYPES, anki_logs_in, anki_notes_in
 from deeptutor_mcp.study.ledger.items import first_ids, items_in, own_reviews_in
 from deeptutor_mcp.study.material.anki_progress import progress_of
+from deeptutor_mcp.study.material.deck_settings import preset_for_export
 from deeptutor_mcp.study.model import Card, Item, Mistake
 
 
@@ -24,7 +25,7 @@ def package_job(context: StudyContext, media_folder: Path) -> WriteJob:
     logs = anki_logs_in(ledger, context.subject.id)
     own_reviews = own_reviews_in(ledger, context.subject.id)
     earlier_ids = first_ids(ledger)
-    deck = Deck()
+    deck = Deck(preset=preset_for_export(context))
     job = WriteJob(context.subject.name, deck, {}, str(media_folder), context.calendar.starting_hour)
     places = set()
     for item in _oldest_first(context):

@@ -35,10 +35,11 @@ from deeptutor_mcp.study.ledger.records import data_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.material.anki_progress import take_progress
 from deeptutor_mcp.study.material.corrections import Corrections
+from deeptutor_mcp.study.material.deck_settings import take_preset
 from deeptutor_mcp.study.material.deleted import DeletedCards
 from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki, places_in_anki
 from deeptutor_mcp.study.material.new_cards import NewCards, give_senses, origin_of
-from deeptutor_mcp.study.model import Card, Item, Mistake, SessionDay
+from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Mistake, SessionDay
 from deeptutor_mcp.study.records import Goal
 from deeptutor_mcp.study.subjects.goals import save_goal
 from deeptutor_mcp.text.likeness import distinct, identity_of, normal
@@ -117,6 +118,7 @@ class _Import:
             items += self._add_reverses(both_ways)
         self._share_with_earlier_imports([item for item in items if is_import_id(item.session)])
         save_notes(self._ledger, self._deck)
+        counts.preset = take_preset(self._context, self._deck)
         return counts
 
     def _add_reverses(self, cards: list[DeckCard]) -> list[Card]:
@@ -192,14 +194,12 @@ class _Import:
                     item.explanation = with_example(item.explanation, line)
                 item.tags = _with_tags(item.tags, card.tags)
             elif place_in_anki(item, first_id_of(self._ledger, item.id)) == (card.note_id, card.ordinal):
+                _take_suspension(item, card)
                 self._take_changes(item, card, note)
             elif item.anki is None:
                 is_newly_linked = True
                 _link_to_note(item, card)
-        if card.progress:
-            self._counts.reviews_added += take_progress(
-                self._context, item, card.progress, is_newly_linked=is_newly_linked
-            )
+        self._counts.reviews_added += take_progress(self._context, item, card, is_newly_linked=is_newly_linked)
         if item != before:
             save_item(self._ledger, item)
             # A card that has only learnt its guid is not counted, since the learner sees no change.
@@ -207,19 +207,17 @@ class _Import:
                 self._updated_ids.add(item.id)
 
     def _take_changes(self, item: Card, card: DeckCard, note: AnkiNote) -> None:
-        """Apply Anki's changes to the card's words, tags and suspension. If both sides were edited, the later wins."""
+        """Apply Anki's changes to the card's words and tags. If both sides were edited, the later wins."""
         stored = anki_note(self._ledger, note.guid) if item.anki else None
-        if stored and item.anki and (note.modified_at, card.modified_at) < (stored.modified_at, item.anki.modified_at):
-            return
         if item.anki:
+            if _is_outdated(note, card, stored, item.anki):
+                return
             is_newer = not item.edited_at or (
                 note.modified_at > item.edited_at and not (stored and stored.fields == note.fields)
             )
             kept = [tag for tag in item.tags if tag not in item.anki.tags or tag in card.tags]
             item.tags = _with_tags(tuple(kept), tuple(tag for tag in card.tags if tag not in item.anki.tags))
-            if card.is_suspended != item.anki.is_suspended:
-                item.is_suspended = card.is_suspended
-            item.anki = origin_of(card)
+            item.anki = replace(item.anki, deck=card.deck, tags=card.tags)
         else:
             # The card was made here. Back from Anki's HTML, its text can differ a little without having been edited.
             own = as_deck_card(item)
@@ -239,6 +237,22 @@ def _take_styles(item: Card, card: DeckCard) -> None:
         item.back = card.back
     if item.explanation == unstyled(card.example):
         item.explanation = card.example
+
+
+def _is_outdated(note: AnkiNote, card: DeckCard, stored: AnkiNote | None, origin: AnkiOrigin) -> bool:
+    """Whether the file is older than one that was imported before. A move to another deck changes only the card."""
+    if stored and note.modified_at == stored.modified_at:
+        return 0 < card.modified_at < origin.modified_at
+    return stored is not None and note.modified_at < stored.modified_at
+
+
+def _take_suspension(item: Card, card: DeckCard) -> None:
+    """Suspend or resume the card if Anki has since the last import. A file with no scheduling cannot say."""
+    origin = item.anki
+    if origin and card.modified_at and card.modified_at >= origin.modified_at:
+        if card.is_suspended != origin.is_suspended:
+            item.is_suspended = card.is_suspended
+        item.anki = replace(origin_of(card), deck=origin.deck, tags=origin.tags)
 
 
 def _link_to_note(item: Card, card: DeckCard) -> None:

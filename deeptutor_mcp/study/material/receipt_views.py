@@ -5,7 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 from deeptutor_mcp.material.reasons import Reason
-from deeptutor_mcp.study.ledger.receipts import AddedDeck, AddedDocument, FileReceipt, UnreadFile, WaitingTable
+from deeptutor_mcp.study.ledger.receipts import (
+    AddedDeck,
+    AddedDocument,
+    FileReceipt,
+    PresetOutcome,
+    UnreadFile,
+    WaitingTable,
+)
 
 MOST_LISTED = 50
 
@@ -103,6 +110,21 @@ def _left_out(deck: AddedDeck) -> dict[str, Any]:
     return {name: count for name, count in counts.items() if count}
 
 
+def _preset_notice(preset: PresetOutcome) -> str:
+    if not preset.is_used:
+        return "The subject keeps its own retention and FSRS parameters, since most of its cards are not this deck's."
+    notices = [f"Reviews aim for the deck's retention, {preset.retention}."]
+    if preset.chosen_retention:
+        notices = [f"Reviews aim for the retention that the learner chose here, {preset.chosen_retention}."]
+    if preset.has_parameters:
+        notices.append("The deck's FSRS parameters are used.")
+    if preset.cards_with_another:
+        notices.append(f"This holds for all cards, although {preset.cards_with_another} had other settings in Anki.")
+    if preset.has_invalid_values:
+        notices.append("Some of the deck's FSRS settings are invalid, and were left out.")
+    return " ".join(notices)
+
+
 def _deck_notice(deck: AddedDeck) -> str:
     notices = []
     if deck.is_repeat:
@@ -127,6 +149,8 @@ def _deck_notice(deck: AddedDeck) -> str:
         )
     if deck.scheduled_in_anki:
         notices.append("Cards keep their progress and due dates from Anki.")
+    if deck.preset:
+        notices.append(_preset_notice(deck.preset))
     if deck.added:
         notices.append(
             "Unless the learner has chosen a number, 20 new cards are begun a day. "

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.ids import is_import_id
+from deeptutor_mcp.study.ledger.anki import undo_deck_settings
 from deeptutor_mcp.study.ledger.belongings import (
     erase_checks,
     erase_keys_of_deleted_items,
@@ -46,6 +47,7 @@ def forget_session(ledger: Transaction, session: str, subject_id: str | None, in
     """Erase a session or an import, in one subject or in all, except what has been used since."""
     done = Forgotten()
     had_a_receipt = is_import_id(session) and remove_receipt(ledger, session)
+    undo_deck_settings(ledger, session)
     for item in items_of(ledger, session, subject_id):
         reason = _keep_if_used(ledger, item, in_use) if item.deleted_at is None else None
         if reason:

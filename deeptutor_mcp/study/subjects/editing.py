@@ -7,7 +7,7 @@ from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.belongings import move_to_subject, records_of
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import delete_item, items_in
+from deeptutor_mcp.study.ledger.items import count_cards_in, delete_item, items_in
 from deeptutor_mcp.study.ledger.records import save_record
 from deeptutor_mcp.study.ledger.session_days import count_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_named
@@ -73,6 +73,9 @@ def merge_subjects(source: StudyContext, target: StudyContext) -> Merged:
         origin = record.data.first_subject or record.data.subject
         data = record.data.model_copy(update={"subject": new.id, "first_subject": origin})
         save_record(ledger, replace(record, data=data, position=0))
+    if count_cards_in(ledger, old.id) > count_cards_in(ledger, new.id):
+        # A subject is scheduled as most of its cards were.
+        new.deck_settings = old.deck_settings
     move_to_subject(ledger, old.id, new.id)
     new.aliases = aliases_for(new.name, [*new.aliases, *old.all_names])
     old.merged_into = new.id

@@ -26,7 +26,8 @@ from deeptutor_mcp.tools.study.params import SessionId, Subject
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 _ABOUT_EXPORTS = {
-    "apkg": 'In Anki, turn on "Import any learning progress". Cards that its collection has already are not doubled: '
+    "apkg": 'In Anki, turn on "Import any learning progress" and, for the same retention, "Import any deck presets". '
+    "Cards that its collection has already are not doubled: "
     "Anki takes newer words and tags for them, but keeps its own due dates, history and suspension.",
     "csv": "It has the words and tags, but no schedule, history, pictures or sound.",
 }

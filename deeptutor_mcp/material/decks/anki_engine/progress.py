@@ -13,18 +13,17 @@ import time
 from typing import NamedTuple
 
 from anki.collection import Collection
-from anki.decks import DeckId, UpdateDeckConfigs
 from anki.utils import from_json_bytes, to_json_bytes
 
+from deeptutor_mcp.material.decks.anki_engine.presets import work_out_memory_states
 from deeptutor_mcp.material.decks.anki_engine.scratch import DAY_SECONDS, DEFAULT_DECK_ID, database_of
-from deeptutor_mcp.material.decks.cards import MAX_REVIEWS, Progress
+from deeptutor_mcp.material.decks.cards import MAX_REVIEWS, Preset, Progress
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
 # Values of a card's `type` and `queue`.
 NEW = 0
 REVIEW = 2
 SUSPENDED = -1
-DEFAULT_PRESET_ID = 1
 
 # A card's `due` is a time if it is above this, and otherwise the number of a day.
 _EARLIEST_DUE_TIME = 1_000_000_000
@@ -43,9 +42,12 @@ SELECT cid, count(*), max(id),
     json_group_array(json_array(id, ease | 0, ivl | 0, lastIvl | 0, factor | 0, time | 0, type | 0) ORDER BY id)
 FROM revlog WHERE ease BETWEEN 1 AND 4 AND NOT (type = 3 AND factor = 0) AND +id BETWEEN 1 AND ? GROUP BY cid
 """
-_SELECT_MEMORY_STATES = """
-SELECT id, data ->> 's', data ->> 'd' FROM cards WHERE json_valid(data) AND data ->> 's' AND data ->> 'd'
+_SELECT_CHANGES_BY_HAND = "SELECT cid, max(id) FROM revlog WHERE ease = 0 AND +id <= ? GROUP BY cid"
+_SELECT_MEMORY_STATES = f"""
+SELECT id, min(data ->> 's' + 0.0, {_MAX_INTERVAL_DAYS}), min(data ->> 'd' + 0.0, 10) FROM cards
+WHERE json_valid(data) AND data ->> 's' + 0.0 > 0 AND data ->> 'd' + 0.0 > 0
 """
+_HAS_ANY_PROGRESS = "SELECT EXISTS (SELECT 1 FROM revlog) OR EXISTS (SELECT 1 FROM cards WHERE type OR queue)"
 _INSERT_LOG_ROWS = """
 WITH parsed AS MATERIALIZED (SELECT jsonb(value) AS value FROM json_each(?))
 INSERT INTO revlog (id, cid, usn, ease, ivl, lastIvl, factor, time, type)
@@ -105,12 +107,12 @@ class ProgressReader:
         # An id is a time in milliseconds, and Anki refuses to export one that is more than a day ahead.
         self._latest_id = int(time.time() * 1000) + _DAY_MS
         self._logs = {card_id: _Log(*log) for card_id, *log in database.all(_SELECT_LOGS, self._latest_id)}
+        self._changed_by_hand_ms = dict(map(tuple, database.all(_SELECT_CHANGES_BY_HAND, self._latest_id)))
         self._memory_states = _memory_states_in(collection)
-        lacking = self._logs.keys() - self._memory_states.keys()
-        if lacking:
-            _turn_on_fsrs(collection)
-            computed = _memory_states_in(collection)
-            self._memory_states.update({card_id: computed[card_id] for card_id in lacking & computed.keys()})
+        self._computed_states = {}
+        if self._logs.keys() - self._memory_states.keys():
+            work_out_memory_states(collection)
+            self._computed_states = _memory_states_in(collection)
 
     def progress_of(self, card: CardRow, guid: str) -> Progress | None:
         if card.type == NEW:
@@ -127,8 +129,22 @@ class ProgressReader:
         if log.review_count and is_own_card_id(card.id, guid, card.ordinal):
             log = _shifted_back(log)
         reviewed_at = log.last_review_ms / 1000 if log.review_count else due_at - interval_days * DAY_SECONDS
-        stability, difficulty = self._memory_states.get(card.id, (None, None))
+        stability, difficulty = self._memory_state_of(card, interval_days)
         return Progress(due_at, reviewed_at, interval_days, stability, difficulty, card.lapses, log.rows)
+
+    def _memory_state_of(self, card: CardRow, interval_days: int) -> tuple[float, float | None]:
+        """The card's stability and difficulty. Without FSRS, it keeps at least the interval that it has earned."""
+        if card.id in self._memory_states:
+            return self._memory_states[card.id]
+        if card.id not in self._computed_states:
+            return interval_days, None
+        stability, difficulty = self._computed_states[card.id]
+        return max(stability, interval_days), difficulty
+
+    def rescheduled_at(self, card: CardRow) -> float:
+        """When the card was reset or given a due date, if that was after its last review. Otherwise 0."""
+        changed_ms: int = self._changed_by_hand_ms.get(card.id, 0)
+        return changed_ms / 1000 if changed_ms and changed_ms > self._logs.get(card.id, _Log()).last_review_ms else 0
 
     def id_to_keep(self, card: CardRow, guid: str) -> int:
         """Return the card's id in Anki if a later export should use it again, or 0 if the export must make one.
@@ -142,8 +158,12 @@ class ProgressReader:
 class ProgressWriter:
     """Writes reviews straight into a collection's log, because Anki's own calls would date each of them now."""
 
-    def __init__(self, collection: Collection) -> None:
+    def __init__(self, collection: Collection, preset: Preset | None) -> None:
         self._database = database_of(collection)
+        # Anki keeps these with each card's memory state: the retention, and the shape of the forgetting curve.
+        self._settings = {}
+        if preset and preset.parameters:
+            self._settings = {"dr": preset.retention, "decay": preset.parameters[-1]}
         self._today = collection.sched.today
         self._today_began_at = collection.sched.day_cutoff - DAY_SECONDS
         self._taken_log_ids: set[int] = set()
@@ -168,7 +188,9 @@ class ProgressWriter:
             self.flush()
         # Two hours are added because a study day can be an hour longer or shorter.
         days_ahead = math.floor((progress.due_at - self._today_began_at + 2 * 3600) / DAY_SECONDS)
-        memory_state = {"s": progress.stability, "d": progress.difficulty} if progress.stability else {}
+        memory_state = (
+            {"s": progress.stability, "d": progress.difficulty, **self._settings} if progress.stability else {}
+        )
         return Schedule(
             type=REVIEW,
             due=self._today + days_ahead,
@@ -184,24 +206,19 @@ class ProgressWriter:
         self._unwritten_rows = []
 
 
+def has_scheduling(collection: Collection) -> bool:
+    """Whether the file was exported with scheduling. It does not say so, and one of new cards looks much the same.
+
+    An export without scheduling also unfolds every deck, while a deck is folded until the learner opens it.
+    """
+    is_any_folded = any(deck["collapsed"] for deck in collection.decks.all() if deck["id"] != DEFAULT_DECK_ID)
+    return is_any_folded or bool(database_of(collection).scalar(_HAS_ANY_PROGRESS))
+
+
 def _memory_states_in(collection: Collection) -> dict[int, tuple[float, float]]:
     """Read FSRS's stability and difficulty, by card id, for the cards that have them."""
     rows = database_of(collection).all(_SELECT_MEMORY_STATES)
     return {card_id: (stability, difficulty) for card_id, stability, difficulty in rows}
-
-
-def _turn_on_fsrs(collection: Collection) -> None:
-    """Make Anki work out every card's memory state from its log, which is far faster than asking for each card."""
-    # Anki works the states out only when FSRS is turned on, and fails on a preset with parameters that it cannot use.
-    collection.set_config("fsrs", False)
-    presets = collection.decks.get_deck_configs_for_update(DeckId(DEFAULT_DECK_ID))
-    presets.defaults.id = DEFAULT_PRESET_ID
-    other_ids = [each.config.id for each in presets.all_config if each.config.id != DEFAULT_PRESET_ID]
-    collection.decks.update_deck_configs(
-        UpdateDeckConfigs(
-            target_deck_id=DEFAULT_DECK_ID, configs=[presets.defaults], removed_config_ids=other_ids, fsrs=True
-        )
-    )
 
 
 def _shifted_back(log: _Log) -> _Log:

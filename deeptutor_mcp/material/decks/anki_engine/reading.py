@@ -15,7 +15,8 @@ from anki.dbproxy import Row
 from anki.errors import BackendError
 
 from deeptutor_mcp.material.decks.anki_engine.packages import open_package
-from deeptutor_mcp.material.decks.anki_engine.progress import SUSPENDED, CardRow, ProgressReader
+from deeptutor_mcp.material.decks.anki_engine.presets import preset_in
+from deeptutor_mcp.material.decks.anki_engine.progress import SUSPENDED, CardRow, ProgressReader, has_scheduling
 from deeptutor_mcp.material.decks.anki_engine.rendering import Note, Renderer
 from deeptutor_mcp.material.decks.anki_engine.scratch import FIELD_SEPARATOR, database_of
 from deeptutor_mcp.material.decks.anki_engine.sides import sides_of
@@ -58,12 +59,16 @@ def read_package(path: Path, job: ReadJob) -> Iterator[Outcome]:
     builder = DeckBuilder()
     with open_package(path, job.day_starts_at_hour) as (collection, files):
         media = MediaCollector(builder.deck, files, path.parent / MEDIA_FOLDER)
-        yield from parts_while_reading(builder, each_card_added(collection, builder, media))
+        builder.deck.preset = preset_in(collection)
+        added_cards = each_card_added(collection, builder, media, with_scheduling=has_scheduling(collection))
+        yield from parts_while_reading(builder, added_cards)
     if not (builder.deck.cards or builder.deck.skipped):
         raise UnusableFileError(Reason.NO_CARDS)
 
 
-def each_card_added(collection: Collection, builder: DeckBuilder, media: MediaCollector) -> Iterator[DeckCard]:
+def each_card_added(
+    collection: Collection, builder: DeckBuilder, media: MediaCollector, *, with_scheduling: bool = False
+) -> Iterator[DeckCard]:
     """Add a collection's cards to the builder's deck, with their notes and note types, and yield each in turn."""
     if collection.card_count() > MAX_CARDS:
         raise UnusableFileError(Reason.DECK_TOO_LARGE)
@@ -84,7 +89,8 @@ def each_card_added(collection: Collection, builder: DeckBuilder, media: MediaCo
         card.is_suspended = row.queue == SUSPENDED
         card.note_id = note.guid
         card.ordinal = row.ordinal
-        card.modified_at = row.modified_at
+        card.modified_at = row.modified_at if with_scheduling else 0
+        card.rescheduled_at = progress.rescheduled_at(row)
         card.progress = progress.progress_of(row, note.guid)
         card.anki_id = progress.id_to_keep(row, note.guid)
         if not builder.add(note.number, card):

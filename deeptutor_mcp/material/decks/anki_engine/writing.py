@@ -12,6 +12,7 @@ from anki.notes import NoteId
 from anki.utils import from_json_bytes
 
 from deeptutor_mcp.material.decks.anki_engine.notes import NoteMaker, OutgoingNote, tags_of
+from deeptutor_mcp.material.decks.anki_engine.presets import give_preset_to_every_deck
 from deeptutor_mcp.material.decks.anki_engine.progress import (
     LOG_SHIFT_MS,
     NEW,
@@ -55,7 +56,12 @@ def write_package(job: WriteJob, path: Path) -> list[None]:
         # An id is the time at which the note was added.
         note_by_id = dict(enumerate(notes, int(time.time() * 1000) - len(notes)))
         database_of(collection).transact(lambda: _add_notes_and_cards(collection, note_by_id, job))
-        options = ExportAnkiPackageOptions(with_scheduling=True, with_media=True, legacy=True)
+        preset = job.deck.preset
+        if preset:
+            give_preset_to_every_deck(collection, preset, f"{job.subject} (DeepTutor)")
+        options = ExportAnkiPackageOptions(
+            with_scheduling=True, with_deck_configs=bool(preset), with_media=True, legacy=True
+        )
         collection.export_anki_package(out_path=str(path), options=options, limit=None)
     return []
 
@@ -110,7 +116,7 @@ def _add_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job:
     now = int(time.time())
     deck_id_of = cache(collection.decks.id)
     place_by_object_id = {id(card): place for place, card in enumerate(job.deck.cards)}
-    progress_writer = ProgressWriter(collection)
+    progress_writer = ProgressWriter(collection, job.deck.preset)
     fresh_ids = count(now * 1000)
     row_by_id: dict[int, tuple[int | str | None, ...]] = {}
     for note_id, note in note_by_id.items():
