@@ -3,11 +3,11 @@
 import argparse
 import os
 
-from benchmarks import bridge, meaning, outlook, resume, retrieval, scale, shares, study
+from benchmarks import bridge, meaning, outlook, phone, resume, retrieval, scale, shares, study
 
 ALL = {
     each.__name__.rpartition(".")[2]: each
-    for each in (bridge, shares, resume, scale, study, retrieval, meaning, outlook)
+    for each in (bridge, shares, resume, scale, study, retrieval, meaning, outlook, phone)
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
