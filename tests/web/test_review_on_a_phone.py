@@ -49,6 +49,11 @@ class Phone:
         self.page.locator(".card").tap()
         self.press(label)
 
+    def rate_by_keys(self, key):
+        """Quicker than taps, each of which waits out the guard against double taps."""
+        self.page.keyboard.press("Enter")
+        self.page.keyboard.press(key)
+
     def shows(self, text, within="main"):
         expect(self.page.locator(within)).to_contain_text(text, timeout=20_000)
 
@@ -100,6 +105,8 @@ def test_a_day_with_undo_the_keys_and_the_tutor(phone, learner, state):
     phone.press("Undo")
     phone.shows("uno means")
     phone.look("back")
+    phone.page.keyboard.press("3")
+    phone.page.keyboard.press("z")
     phone.page.keyboard.press("1")
     phone.press("Ask my tutor")
     phone.shows("Will ask my tutor")
@@ -112,6 +119,34 @@ def test_a_day_with_undo_the_keys_and_the_tutor(phone, learner, state):
     assert rows(state, STANDING) == [("uno", "missed"), ("dos", "hard"), ("uno", "free")]
     assert rows(state, "SELECT front FROM items WHERE is_suspended") == [("tres",)]
     assert rows(state, "SELECT front FROM items WHERE ask_tutor") == [("dos",)]
+
+
+def test_when_the_day_is_done_the_learner_can_go_on_ahead(phone, clock, state):
+    for _ in range(3):
+        phone.rate_by_keys("4")
+    phone.wait_until_sent()
+    clock.advance(DAY)
+    phone.page.reload()
+    phone.press("Go on ahead")
+    phone.shows("1 / 3")
+    phone.rate_by_keys("3")
+    phone.shows("with no signal", "footer")
+    phone.page.reload()
+    phone.shows("2 / 3")
+    for _ in range(2):
+        phone.rate_by_keys("3")
+    phone.press("Go on ahead")
+    phone.shows("no more cards to practise ahead")
+    assert len(rows(state, STANDING)) == 6
+
+
+def test_the_buttons_stay_in_reach_below_a_long_card(new_phone, learner):
+    back = "Steps:\n" + "\n".join(f"- step {number} of a long method" for number in range(30))
+    learner.write("log_cards", subject="Methods", cards=[{"front": "How?", "back": back}])
+    phone = new_phone().open(learner.call("show_cards")["page_url"])
+    phone.press("Show answer")
+    expect(phone.page.get_by_role("button", name="Easy")).to_be_in_viewport(ratio=1)
+    phone.look("long")
 
 
 def test_a_suspension_can_be_undone(phone, state):
@@ -197,6 +232,25 @@ def test_the_page_opens_while_the_service_is_down(phone, serve):
     phone.shows("cannot be reached", "footer")
 
 
+def test_200_cards_with_a_picture_each_work_with_no_signal(new_phone, learner, tmp_path, state):
+    program = """
+for number in range(200):
+    col.media.write_data(f"{number}.png", bytes.fromhex(sent["picture"]) + bytes([number]))
+    add("Basic", f"word {number} <img src='{number}.png'>", "back")
+"""
+    imported(learner, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex()), "a.apkg")
+    learner.write("set_study_goal", new_cards_per_day=200)
+    phone = new_phone().open(learner.call("show_cards")["page_url"])
+    phone.lose_signal()
+    phone.page.reload()
+    for _ in range(200):
+        expect(phone.page.locator("img")).to_have_js_property("naturalWidth", 1)
+        phone.rate_by_keys("3")
+    phone.shows("waiting on this phone: 200", "footer")
+    phone.regain_signal()
+    assert rows(state, "SELECT count(*), count(DISTINCT item_id) FROM reviews") == [(200, 200)]
+
+
 def test_pictures_and_sounds_of_unseen_cards_work_with_no_signal(new_phone, learner, tmp_path):
     program = """
 import io, wave
@@ -280,6 +334,14 @@ def test_an_answer_for_a_deleted_card_is_kept_and_named(phone, learner, state):
     assert rows(state, STANDING) == [("uno", "free"), ("dos", "hard")]
 
 
+def test_another_learners_waiting_answers_are_mentioned_and_not_sent(phone):
+    phone.page.evaluate("localStorage.setItem('waiting someone 000000001 a', '{}')")
+    phone.page.reload()
+    phone.shows("another learner's link: 1", "footer")
+    phone.shows("uno", ".card")
+    assert phone.page.evaluate("localStorage.getItem('waiting someone 000000001 a')") == "{}"
+
+
 def test_a_phone_that_cannot_store_an_answer_says_so(phone):
     phone.page.evaluate("Storage.prototype.setItem = () => { throw new Error('Full') }; undefined")
     phone.rate("Knew it")
@@ -320,7 +382,7 @@ def test_a_week_beside_a_chat_keeps_each_evenings_promise(new_phone, learner, cl
             phone.lose_signal()
         for _ in range(promised):
             given.append((phone.page.locator(".card").inner_text(), "hard"))
-            phone.rate("Hard")
+            phone.rate_by_keys("2")
         phone.regain_signal()
         phone.shows("done for today")
         promised = int(re.search("Cards tomorrow: ([0-9]+)|$", phone.page.locator("main").inner_text())[1] or 0)

@@ -88,12 +88,12 @@ async function ask(subjectName, most_cards, ahead = false) {
   const scope = subjectName ? { subject: subjectName } : { all_subjects: true };
   const reply = await callService("get_due_cards", { ...scope, ...(ahead && { ahead }), for_widget: { most_cards } });
   if (reply.learner !== learner) {
+    remember(`learner ${location.pathname}`, reply.learner);
     learner = reply.learner;
-    remember(`learner ${location.pathname}`, learner);
     await restoreRound();
     if (changeKeys("waiting").length) return ask(subjectName, most_cards, ahead);
   }
-  remember(`review link ${learner}`, location.pathname);
+  rememberIfPossible(`review link ${learner}`, location.pathname);
   progressPath = reply.progress_path;
   return reply.result;
 }
@@ -113,7 +113,8 @@ async function refresh() {
   const countBefore = changeCount;
   try {
     const dealt = await ask("", MOST_CARDS);
-    if (changeCount !== countBefore) return;
+    // An answer that was given meanwhile is not reflected in these cards.
+    if (changeCount !== countBefore) return refresh();
     const [inView] = main.querySelector(".card") ? cardsToAsk() : [];
     subjects = dealt.counts.subjects;
     if (!subjects.includes(subject)) subject = "";
@@ -130,7 +131,7 @@ async function refresh() {
 }
 
 function storeRound() {
-  remember(`round ${learner}`, { queue: round.queue, answers: round.answers, subjects, dayEndsAt });
+  rememberIfPossible(`round ${learner}`, { queue: round.queue, answers: round.answers, subjects, dayEndsAt });
 }
 
 async function restoreRound() {
@@ -196,7 +197,8 @@ function drawStatus() {
   let status = isReadyOffline ? words.ready_offline : "";
   if (obstacle) status = words.errors[obstacle.code] ?? words.errors.OTHER;
   if (waiting && (obstacle || isSendingSlowly)) status = `${say("waiting", waiting)} ${obstacle ? status : ""}`;
-  statusLine.textContent = status;
+  const forOthers = countWaitingForOthers();
+  statusLine.textContent = forOthers ? `${status} ${say("waiting_for_others", forOthers)}` : status;
   statusLine.className = waiting && obstacle ? "hard" : "";
   drawRefused();
 }

@@ -31,11 +31,20 @@ function remember(key, value) {
   }
 }
 
+// For what the page can do without. A full phone must still be able to send its answers.
+function rememberIfPossible(key, value) {
+  try {
+    remember(key, value);
+  } catch {
+    // The next answer that cannot be stored tells the learner.
+  }
+}
+
 // The service's time, by the phone's clock and its last known error. It never runs back between two calls.
 function serviceTime() {
   const { offset, latest } = recall("clock") ?? { offset: 0, latest: 0 };
   const now = Math.max(latest + 0.001, Date.now() / 1000 + offset);
-  remember("clock", { offset, latest: now });
+  rememberIfPossible("clock", { offset, latest: now });
   return now;
 }
 
@@ -56,7 +65,7 @@ async function callService(name, sent) {
   }
   obstacle = null;
   if (reply.result) {
-    remember("clock", { offset: reply.now - Date.now() / 1000, latest: reply.now });
+    rememberIfPossible("clock", { offset: reply.now - Date.now() / 1000, latest: reply.now });
     return reply;
   }
   const error = { code: reply.error?.code ?? "OFFLINE" };
@@ -71,6 +80,12 @@ async function callService(name, sent) {
 function changeKeys(state) {
   if (!learner) return [];
   return Object.keys(localStorage).filter((key) => key.startsWith(`${state} ${learner} `)).sort();
+}
+
+// Counts the changes that wait for another learner's link, as on a shared tablet.
+function countWaitingForOthers() {
+  if (!learner) return 0;
+  return Object.keys(localStorage).filter((key) => key.startsWith("waiting ")).length - changeKeys("waiting").length;
 }
 
 // Stores a call that changes the card, and begins to send it.
@@ -103,7 +118,9 @@ async function sendEach() {
     try {
       await sendOne(key);
     } catch (error) {
-      if (error.code !== "LINK_ENDED") retryTimer = setTimeout(() => sendWaiting().then(countAgain, () => {}), retryMs);
+      // A browser may otherwise clear a site's storage when space is short.
+      navigator.storage?.persist();
+      if (error.code !== "LINK_ENDED") retryTimer = setTimeout(() => sendWaiting().then(refresh, () => {}), retryMs);
       retryMs = Math.min(2 * retryMs, LONGEST_RETRY_MS);
       throw error;
     }
