@@ -12,6 +12,15 @@ from openpyxl.cell.text import InlineFont
 from deeptutor_mcp.material.decks.jobs import ReadJob, read_deck
 from deeptutor_mcp.material.serving import THE_FILE
 
+# The start of a program for `Anki.package`. It adds map.png, from the sent `picture`, and ten seconds of say.wav.
+ADD_MAP_AND_SOUND = """
+import io, wave
+with wave.open(sound := io.BytesIO(), "wb") as file:
+    file.setparams((1, 2, 8000, 0, "NONE", ""))
+    file.writeframes(bytes(160_000))
+col.media.write_data("map.png", bytes.fromhex(sent["picture"]))
+col.media.write_data("say.wav", sound.getvalue())
+"""
 # One red pixel.
 PICTURE = bytes.fromhex(
     "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de0000000c49444154789c63f8cfc0000003010100c9fe92ef"

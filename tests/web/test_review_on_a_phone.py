@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from deeptutor_mcp.auth.administration import Administration
 from tests.support.anki import Anki
-from tests.support.decks import PICTURE
+from tests.support.decks import ADD_MAP_AND_SOUND, PICTURE
 from tests.support.ledger import STANDING, rows
 from tests.support.material import imported
 from tests.support.study import cards
@@ -252,16 +252,13 @@ for number in range(200):
 
 
 def test_pictures_and_sounds_of_unseen_cards_work_with_no_signal(new_phone, learner, tmp_path):
-    program = """
-import io, wave
-with wave.open(sound := io.BytesIO(), "wb") as file:
-    file.setparams((1, 2, 8000, 0, "NONE", ""))
-    file.writeframes(bytes(160_000))
-col.media.write_data("map.png", bytes.fromhex(sent["picture"]))
-col.media.write_data("say.wav", sound.getvalue())
+    program = (
+        ADD_MAP_AND_SOUND
+        + """
 add("Basic", "first", "card")
 add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]")
 """
+    )
     imported(learner, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex()), "a.apkg")
     phone = new_phone().open(learner.call("show_cards")["page_url"])
     phone.lose_signal()

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from deeptutor_mcp.auth.administration import Administration
 from tests.support.anki import Anki
 from tests.support.checks import answered, choice, grader_of, objective, take
-from tests.support.decks import PICTURE
+from tests.support.decks import ADD_MAP_AND_SOUND, PICTURE
 from tests.support.ledger import STANDING, rows
 from tests.support.material import imported
 from tests.support.programs import node_project
@@ -387,15 +387,12 @@ def test_a_subject_that_is_unknown_or_empty_does_not_look_finished(learner, chat
 
 
 def test_a_picture_is_shown_a_sound_can_be_played_and_what_is_wide_can_be_read(learner, chat, tmp_path):
-    program = """
-import io, wave
-with wave.open(sound := io.BytesIO(), "wb") as file:
-    file.setparams((1, 2, 8000, 0, "NONE", ""))
-    file.writeframes(bytes(160_000))
-col.media.write_data("map.png", bytes.fromhex(sent["picture"]))
-col.media.write_data("say.wav", sound.getvalue())
+    program = (
+        ADD_MAP_AND_SOUND
+        + """
 add("Basic", "<img src='map.png'>", "Peru [sound:say.wav]<br>" + sent["wide"])
 """
+    )
     wide = "\\(" + " + ".join(f"a_{number}x^{number}" for number in range(10)) + "\\)<br>peace<br>שלום!"
     imported(learner, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex(), wide=wide), "a.apkg")
     round_ = chat(learner, "show_cards")

@@ -46,8 +46,8 @@ const host = {
   },
 
   onChange() {
-    storeRound();
     scrollTo(0, 0);
+    storeRound();
   },
 
   async mediaAddress(name) {

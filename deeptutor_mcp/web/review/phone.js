@@ -2,6 +2,8 @@
 // Everything is stored under the learner's id and not under the link, so a new link takes over what an ended one left.
 
 const CALL_MS = 20000;
+// Long enough for the next card to be drawn before the phone is busy sending.
+const SEND_DELAY_MS = 100;
 const FIRST_RETRY_MS = 2000;
 const LONGEST_RETRY_MS = 60000;
 // The errors with which the service refuses one change for good. After any other, all changes go on waiting.
@@ -94,7 +96,7 @@ function sendLater(card, name, sent) {
   const number = `${Math.max(0, ...numbers) + 1}`.padStart(9, "0");
   const change = { card: card.id, front: card.html.front, name, sent: { card: `id:${card.id}`, ...sent, confirm: true } };
   remember(`waiting ${learner} ${number} ${randomId()}`, change);
-  sendWaiting().catch(() => {});
+  setTimeout(() => sendWaiting().catch(() => {}), SEND_DELAY_MS);
 }
 
 function moveChange(key, state) {
