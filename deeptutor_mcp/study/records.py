@@ -166,10 +166,14 @@ class Results(_Stamped):
     questions: int = 0
 
     @property
+    def points(self) -> set[tuple[str, str]]:
+        """The ids of the path and the point, for each point that has a result."""
+        return {(each.path, each.point) for each in self.observations}
+
+    @property
     def is_a_survey(self) -> bool:
         """Whether this is a check that looks for gaps, as a placement check or a mock exam does, after no lesson."""
-        points = {(each.path, each.point) for each in self.observations}
-        return bool(self.check) and (len(points) >= FEWEST_POINTS_IN_A_SURVEY or self.title == PLACEMENT_CHECK)
+        return bool(self.check) and (len(self.points) >= FEWEST_POINTS_IN_A_SURVEY or self.title == PLACEMENT_CHECK)
 
 
 class FocusPlace(BaseModel):

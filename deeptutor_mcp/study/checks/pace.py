@@ -21,7 +21,7 @@ from deeptutor_mcp.study.records import GoalTerms
 
 Status = Literal["ahead", "on_pace", "behind", "done", "unknown", "deadline_passed"]
 
-# A score that is at most this far under the line is still on pace.
+# A score that is at most this far under the line is still on pace, unless the learner has been away.
 TOLERANCE = 0.05
 # Only answers of these latest days can put a learner ahead.
 RECENT_DAYS = 7
@@ -60,10 +60,10 @@ def pace_of(
     if today > goal.deadline:
         status = "deadline_passed"
     elif outlook is None:
-        status = _status_without_a_score(part_gone, days_away)
+        status = "behind" if days_away and part_gone else "unknown"
     elif today == goal.deadline:
         status = "done" if lead >= 0 else "behind"
-    elif lead < -TOLERANCE:
+    elif lead < (0 if days_away else -TOLERANCE):
         status = "behind"
     elif not part_gone and outlook.expected < goal.target - TOLERANCE:
         # On the first day the line begins at this very score, so being on the line says nothing.
@@ -80,12 +80,6 @@ def _first_score(points: Sequence[PointAnswers], days_since_start: int) -> float
         return 0
     first = outlook_of(answers_as_of(points, min(days_since_start, ages[FEWEST_ANSWERS - 1])))
     return first.expected if first else 0
-
-
-def _status_without_a_score(part_gone: float, days_away: int) -> Status:
-    if not part_gone:
-        return "on_pace"
-    return "behind" if days_away else "unknown"
 
 
 def _is_surely_above(line: float, points: Sequence[PointAnswers]) -> bool:

@@ -106,6 +106,12 @@ class Readiness:
         return self.next_step in ("learn", "repair")
 
     @property
+    def has_only_slipped(self) -> bool:
+        """Whether the point is weak although it went well in most of its latest attempts."""
+        successes = sum(each.went_well for each in self.attempts[-LATEST_ATTEMPTS:])
+        return self.state is State.WEAK and successes > LATEST_ATTEMPTS / 2
+
+    @property
     def evidence(self) -> list[str]:
         facts = ["DeepTutor assessed it as mastered."] if self.point.is_assessed_mastered else []
         if self.was_only_found_missing:
@@ -113,6 +119,8 @@ class Readiness:
         elif self.attempts:
             right = sum(each.went_well for each in self.attempts)
             facts.append(f"Right with no help in {right} of {counted(len(self.attempts), 'attempt')}.")
+            if right and not self.attempts[-1].went_well:
+                facts.append("The latest attempt went badly.")
         if self.open_mistakes.count:
             facts.append(f"{counted(self.open_mistakes.count, 'mistake')} still open.")
         if self.point.is_declared:

@@ -1,216 +1,183 @@
-"""Makes a plan from what the ledger holds, and shows the plan to a model.
+"""The plan as `create_study_plan` shows it.
 
-A card takes one minute, so the `minutes` of a task on cards are also its number of cards. The "last review" is one more
-pass over every card in the final days before a deadline. A placement check finds out what is known already.
+A field that has a default is left out of the reply while it has that value.
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
-from datetime import date, timedelta
-from itertools import chain, islice
-from typing import Any
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 from deeptutor_mcp.errors import shown
-from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
-from deeptutor_mcp.study.checks.outlook import outlook_of
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.counts import Pile
-from deeptutor_mcp.study.ledger.items import items_at
-from deeptutor_mcp.study.ledger.records import data_of
-from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, Frame, Plan, PlanDay, Task, lay_out
-from deeptutor_mcp.study.planning.topic import Topic
-from deeptutor_mcp.study.queue import Queue
-from deeptutor_mcp.study.records import Results
-from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
+from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
+from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, Action, Plan, Task, lay_out
+from deeptutor_mcp.study.planning.topic import NOT_BEGUN, Topic
+from deeptutor_mcp.text.plurals import counted
 
-Row = dict[str, Any]
-
-USUAL_DAYS = 14
 MAX_DAYS_SHOWN = 60
-# A deadline further off than this does not shape the plan yet.
-MAX_DAYS_PLANNED = 120
-# A check counts as a mock exam if it has an answer for each point. The answers needed stay within these bounds.
-FEWEST_MOCK_ANSWERS = 3
-MOST_MOCK_ANSWERS = 10
-CHECKS_LOOKED_AT = 50
-# With fewer points to learn, teaching them is as quick as a placement check.
-POINTS_WORTH_A_PLACEMENT_CHECK = 4
-MAX_IDS_IN_A_TASK = 600
 MAX_POINTS_NAMED = 6
-ROUND_MINUTES_TO = 5
+# In looking for enough minutes a day, so many values are tried, so many minutes apart.
+MINUTES_TRIED = 6
+MINUTES_APART = 5
+
+_NO_PATH = "No mastery path is linked, so only cards and mistakes are planned. set_study_goal(path_id) links one."
 
 
-def days_to_plan(context: StudyContext) -> int:
-    deadline = context.goal.deadline
-    if deadline and deadline >= context.today:
-        return min(MAX_DAYS_PLANNED, (deadline - context.today).days + 1)
-    return USUAL_DAYS
+@dataclass(frozen=True)
+class ShownTask:
+    action: Action
+    minutes: int
+    # The number of cards.
+    count: int = 0
+    # A lesson's point.
+    name: str = ""
+    knowledge_point_id: str = ""
+    why: str = ""
+    continues: bool = False
+    # The names of the points to revise or review.
+    points: list[str] = field(default_factory=list)
+
+    def as_a_line(self) -> str:
+        about = self.name or ", ".join(self.points) or self.count
+        return f"{self.action}: {about} ({self.minutes} min)" if about else f"{self.action} ({self.minutes} min)"
 
 
-def frame_for(
-    context: StudyContext, topic: Topic, days: int, minutes: int, *, other_items: Sequence[Item], has_own_cards: bool
-) -> Frame:
-    """Gather the dates, the minutes and the cards of a plan that starts today.
-
-    The cards are the `other_items`, and with `has_own_cards` also the subject's own cards and mistakes.
-    """
-    dates = [context.today + timedelta(days=number) for number in range(days)]
-    deadline = context.goal.deadline
-    first_goal = goal_that_began_preparation(context.ledger, context.subject.id)
-    due_times = (item.due_at for item in other_items if item.is_met and item.due_at is not None)
-    # Overdue items count as due today.
-    due = Counter(max(context.today, context.calendar.day_of(at)) for at in due_times)
-    return Frame(
-        dates,
-        minutes,
-        deadline if deadline in dates else None,
-        deadline_set_on=first_goal.day if first_goal else None,
-        last_mock=_day_of_latest_mock(context, len(topic.points)),
-        needs_placement=deadline is not None and deadline > context.today and _needs_placement(context, topic),
-        cards=_with_own_cards(context, dates, due) if has_own_cards else CardLoad(due),
-    )
+@dataclass(frozen=True)
+class ShownDay:
+    date: date
+    minutes: int
+    tasks: list[ShownTask | str]
+    milestones: list[str] = field(default_factory=list)
+    is_the_deadline: bool = False
+    is_a_day_off: bool = False
 
 
-def _needs_placement(context: StudyContext, topic: Topic) -> bool:
-    """Whether enough points are still to learn, and there are too few answers to estimate a score."""
-    to_learn = sum(point.readiness.next_step == "learn" and not point.readiness.attempts for point in topic.points)
-    is_all_new = to_learn > 1 and to_learn == len(topic.points)
-    return (to_learn >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and outlook_of(topic.answers(context)) is None
-
-
-def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
-    fewest_answers = min(MOST_MOCK_ANSWERS, max(FEWEST_MOCK_ANSWERS, point_count))
-    results = data_of(context.ledger, context.subject.id, Results, CHECKS_LOOKED_AT)
-    return max((each.day for each in results if each.check and len(each.observations) >= fewest_answers), default=None)
-
-
-def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]) -> CardLoad:
-    """Add the subject's own cards and mistakes to `due`, which counts what falls due on each day."""
-    queue = Queue(context)
-    last_review: Counter[date] = Counter()
-    for day, visits in queue.forecast(len(dates)).items():
-        last_review[day] = sum(visit.is_last_review for visit in visits)
-        due[day] += len(visits) - last_review[day]
-    goal = context.goal
-    new_a_day = goal.new_cards_per_day
-    if new_a_day is None:
-        new_a_day = goal.focus_size or DEFAULT_SIZE
-    cards = Pile(context.ledger, context.subject.id, "card")
-    new_today = min(queue.counts().new_cards_today, max(0, new_a_day - cards.count_begun_on(context.today)))
-    return CardLoad(due, +last_review, cards.count_waiting(), new_a_day, new_today)
+@dataclass(frozen=True)
+class ShownPlan:
+    deadline: date | None
+    minutes_per_day: int
+    days: list[ShownDay]
+    does_not_fit: list[ShownTask | str]
+    # The mastered points that no task has.
+    skipped_as_mastered: list[str]
+    notice: str
+    assumed_minutes: dict[Action, int] = field(default_factory=dict)
 
 
 def study_plan(
     context: StudyContext, topic: Topic, days: int | None, minutes: int | None, *, has_own_cards: bool, is_brief: bool
-) -> Row:
-    """The plan as `create_study_plan` shows it. Without `days` or `minutes`, the goal decides them.
+) -> ShownPlan:
+    """Plan the topic from today on. Without `days` or `minutes`, the goal decides them.
 
     `has_own_cards` says that the topic is a whole subject, so that all of the subject's cards and mistakes are planned.
     """
+
+    def show(task: Task) -> ShownTask | str:
+        return _shown(task).as_a_line() if is_brief else _shown(task)
+
     deadline = context.goal.deadline
     minutes = minutes or context.goal.minutes_a_day
-    day_count = days_to_plan(context) if days is None else max(1, min(days, MAX_DAYS_SHOWN))
-    notices = []
-    if days is not None and days != day_count:
-        notices.append(f"days must be 1 to {MAX_DAYS_SHOWN}, so {day_count} was used.")
     if deadline and deadline < context.today:
-        notices.append(f"The goal's deadline, {deadline}, has passed.")
-    elif deadline and (deadline - context.today).days < day_count:
-        day_count = (deadline - context.today).days + 1
-        notices.append(f"The plan ends on the goal's deadline, {deadline}.")
-    if day_count > MAX_DAYS_SHOWN:
-        notices.append(f"Its first {MAX_DAYS_SHOWN} days are shown.")
+        notice = f"The deadline, {deadline}, has passed. For a new plan, change or clear it with set_study_goal."
+        return ShownPlan(deadline, minutes, days=[], does_not_fit=[], skipped_as_mastered=[], notice=notice)
+    day_count, notices = _length_of_the_plan(context, days)
     other_items = [item for item in topic.items if not (has_own_cards and item.subject_id == context.subject.id)]
     frame = frame_for(context, topic, day_count, minutes, other_items=other_items, has_own_cards=has_own_cards)
-    plan = lay_out(topic, frame, context.calendar)
-    if not topic.points:
-        notices.append("No mastery path is linked, so only reviews are planned. set_study_goal(path_id) links one.")
-    if plan.does_not_fit:
-        notices.append(what_to_drop(plan))
-    new_cards_planned = plan.minutes_of("learn_card")
-    if frame.cards.new > new_cards_planned:
-        notices.append(f"{frame.cards.new - new_cards_planned} new card(s) are not reached.")
-    show = _task_as_a_line if is_brief else _task_viewer(context, plan, topic)
-    view = {
-        "deadline": deadline and str(deadline),
-        "minutes_per_day": minutes,
-        "days": [_day_view(day, show) for day in plan.days][:MAX_DAYS_SHOWN],
-        "does_not_fit": list(map(show, plan.does_not_fit)),
-        "skipped_as_mastered": [point.stored.name for point in topic.points if point.is_mastered],
-        "notice": " ".join(notices),
-    }
-    return view if is_brief else view | {"assumed_minutes": MINUTES}
+    plan = lay_out(topic, frame)
+    planned = {point.key for task in plan.tasks for point in task.points}
+    return ShownPlan(
+        deadline=deadline,
+        minutes_per_day=minutes,
+        days=[
+            ShownDay(
+                day.date, day.minutes, list(map(show, day.tasks)), day.milestones, day.is_the_deadline, day.is_a_day_off
+            )
+            for day in plan.days[:MAX_DAYS_SHOWN]
+        ],
+        does_not_fit=list(map(show, plan.does_not_fit)),
+        skipped_as_mastered=[each.stored.name for each in topic.points if each.is_mastered and each.key not in planned],
+        notice=" ".join(notices + _notices_on(plan)),
+        assumed_minutes={} if is_brief else MINUTES,
+    )
 
 
 def what_to_drop(plan: Plan) -> str:
     """Say what does not fit, and how many minutes a day would make it fit."""
-    unplanned = plan.does_not_fit
-    lessons = [(task, task.point) for task in unplanned if task.point and task.action != "review_point"]
+    lessons = [task.points[0] for task in plan.does_not_fit if task.is_a_lesson]
     drops = []
     if lessons:
-        names = []
-        for task, point in lessons[:MAX_POINTS_NAMED]:
-            is_partly_planned = task.minutes < MINUTES[task.action]
-            names.append(f"the rest of {shown(point.stored.name)}" if is_partly_planned else shown(point.stored.name))
+        names = ", ".join(shown(point.stored.name) for point in lessons[:MAX_POINTS_NAMED])
         more = f" and {len(lessons) - MAX_POINTS_NAMED} more" if len(lessons) > MAX_POINTS_NAMED else ""
-        share_of_exam = sum(point.share_of_exam for _, point in lessons)
-        drops.append(f"{', '.join(names)}{more} ({share_of_exam:.0%} of the marks)")
-    cards = sum(task.minutes for task in unplanned if task.action in ON_CARDS)
+        drops.append(f"{names}{more} ({sum(point.share_of_exam for point in lessons):.0%} of the marks)")
+    cards = sum(task.minutes for task in plan.does_not_fit if task.action in ON_CARDS)
     if cards:
-        drops.append(f"{cards} card review(s)")
-    other_work = {"mock_exam": "a mock exam", "review_point": "some reviews of points"}
-    drops += [words for action, words in other_work.items() if any(task.action == action for task in unplanned)]
-    minutes = sum(task.minutes for task in unplanned)
+        drops.append(counted(cards, "card review"))
+    exams = {task.action for task in plan.does_not_fit} & {"placement_check", "mock_exam"}
+    drops += [f"a {action.replace('_', ' ')}" for action in sorted(exams)]
+    advice = f"Not everything fits, so the plan leaves out {'; '.join(drops)}."
+    enough = _enough_minutes_a_day(plan)
+    return f"{advice} With {enough} minutes a day, everything would fit." if enough else advice
+
+
+def _enough_minutes_a_day(plan: Plan) -> int | None:
+    """A length of day with which nothing is left out, or None if none is found near the missing time."""
+    frame = plan.frame
     study_days = sum(not (day.is_a_day_off or day.is_the_deadline) for day in plan.days)
-    extra_a_day = minutes / max(1, study_days)
-    enough = plan.frame.minutes_per_day + math.ceil(extra_a_day / ROUND_MINUTES_TO) * ROUND_MINUTES_TO
-    or_else = f", or study about {enough} minutes a day" if study_days else ""
-    return f"{minutes} minutes of work do not fit. Drop {'; '.join(drops)}{or_else}."
+    if not study_days:
+        return None
+    # Time that only practice fills now could go to what is left out.
+    spare = sum(task.minutes for task in plan.tasks if task.action in ("revise", "mixed_check"))
+    missing = sum(task.minutes for task in plan.does_not_fit) - spare
+    first_step = max(1, math.ceil(missing / study_days / MINUTES_APART))
+    for step in range(first_step, first_step + MINUTES_TRIED):
+        extra = step * MINUTES_APART
+        today = frame.minutes_today + extra if frame.minutes_today else 0
+        longer = replace(frame, minutes_per_day=frame.minutes_per_day + extra, minutes_today=today)
+        if not lay_out(plan.topic, longer).does_not_fit:
+            return longer.minutes_per_day
+    return None
 
 
-def _day_view(day: PlanDay, show: Callable[[Task], object]) -> Row:
-    notes = {"milestones": day.milestones, "is_the_deadline": day.is_the_deadline, "is_a_day_off": day.is_a_day_off}
-    return {"date": str(day.date), "minutes": day.minutes, "tasks": list(map(show, day.tasks))} | unless_empty(**notes)
+def _length_of_the_plan(context: StudyContext, days: int | None) -> tuple[int, list[str]]:
+    """How many days to plan, and a notice for each way in which that is not what was asked for."""
+    day_count = days_to_plan(context) if days is None else max(1, min(days, MAX_DAYS_SHOWN))
+    days_left = context.goal.days_left(context.today)
+    notices = []
+    if days is not None and days != day_count:
+        notices.append(f"days must be 1 to {MAX_DAYS_SHOWN}, so {day_count} was used.")
+    if days_left is not None and days_left < day_count:
+        day_count = days_left + 1
+        notices.append(f"The plan ends on the goal's deadline, {context.goal.deadline}.")
+    if day_count > MAX_DAYS_SHOWN:
+        notices.append(f"Only the first {MAX_DAYS_SHOWN} days are shown.")
+    return day_count, notices
 
 
-def unless_empty(**fields: object) -> Row:
-    """The fields, without those that are None, False, 0 or empty."""
-    return {name: value for name, value in fields.items() if value}
+def _notices_on(plan: Plan) -> list[str]:
+    notices = [] if plan.topic.points else [_NO_PATH]
+    if plan.does_not_fit:
+        notices.append(what_to_drop(plan))
+    not_begun = plan.frame.cards.new - sum(task.minutes for task in plan.tasks if task.action == "learn_card")
+    if not_begun:
+        pace = f"It begins at most {plan.frame.cards.new_a_day} a day; set_study_goal(new_cards_per_day) changes that."
+        notices.append(f"The plan does not reach {counted(not_begun, 'new card')}. {pace}")
+    return notices
 
 
-def _task_as_a_line(task: Task) -> str:
+def _shown(task: Task) -> ShownTask:
     if task.action in ON_CARDS:
-        card_count = task.minutes
-        return f"{task.action}: {card_count} ({task.minutes} min)"
-    if task.point:
-        return f"{task.action}: {task.point.stored.name} ({task.minutes} min)"
-    return f"{task.action} ({task.minutes} min)"
-
-
-def _task_viewer(context: StudyContext, plan: Plan, topic: Topic) -> Callable[[Task], Row]:
-    """Return a function that shows a task in full, with the ids of its cards.
-
-    Call that function on the tasks in the plan's order: each call uses up the next cards of its action's queue.
-    """
-    visits = list(chain.from_iterable(Queue(context).forecast(len(plan.days)).values()))
-    last_review = items_at(context.ledger, [visit.item.position for visit in visits if visit.is_last_review])
-    reviewed = {visit.item.position for visit in visits if not visit.is_last_review}
-    due = sorted((item for item in topic.items if item.is_met and item.due_at), key=lambda item: item.due_at or 0)
-    queues = {
-        "review_question": (item for item in due if item.subject_id != context.subject.id or item.position in reviewed),
-        "last_review": iter(last_review + topic.new_cards),
-        "learn_card": iter(topic.new_cards),
-    }
-
-    def view(task: Task) -> Row:
-        if task.action in ON_CARDS:
-            ids = [item.id for item in islice(queues[task.action], task.minutes)][:MAX_IDS_IN_A_TASK]
-            return {"action": task.action, "count": task.minutes, "minutes": task.minutes, "entry_ids": ids}
-        point = task.point.readiness.reference() if task.point else {}
-        return {"action": task.action, **point} | unless_empty(
-            why=task.why, minutes=task.minutes, continues=task.continues
+        return ShownTask(task.action, task.minutes, count=task.minutes)
+    if task.is_a_lesson:
+        point = task.points[0].stored
+        return ShownTask(
+            task.action,
+            task.minutes,
+            name=point.name,
+            knowledge_point_id=point.id,
+            why="" if task.why == NOT_BEGUN else task.why,
+            continues=task.continues,
         )
-
-    return view
+    # The points of a mixed check change with each day's results, so only that day's agenda names them.
+    return ShownTask(
+        task.action, task.minutes, why=task.why, points=[] if task.action == "mixed_check" else task.point_names
+    )

@@ -6,24 +6,41 @@ card in the final days before a deadline. A placement check finds out what the l
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from typing import Literal
 
 from deeptutor_mcp.courses.model import PointKey, is_any_named_in
 from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.planning.topic import Point, Topic
+from deeptutor_mcp.study.planning.topic import SAFETY_HALF_LIFE_DAYS, Point, Topic
 from deeptutor_mcp.study.records import GoalMilestone
 
-# The minutes that each action takes, per card for an action on cards. They are planning figures, not measurements.
-MINUTES = {"learn": 20, "repair": 20, "check": 10, "review_point": 5, "review_question": 1, "learn_card": 1}
-MINUTES |= {"revise": 5, "mock_exam": 20, "placement_check": 20, "last_review": 1}
-ON_CARDS = ("review_question", "last_review", "learn_card")
+Action = Literal[
+    "learn", "repair", "check", "review_point", "revise", "mixed_check", "placement_check", "mock_exam",
+    "review_question", "last_review", "learn_card",
+]  # fmt: skip
+
+# The minutes that each action takes, for each of its points or cards. They are planning figures, not measurements.
+MINUTES: dict[Action, int] = {
+    "learn": 20,
+    "repair": 20,
+    "check": 10,
+    "review_point": 5,
+    "revise": 10,
+    "mixed_check": 5,
+    "placement_check": 20,
+    "mock_exam": 20,
+    "review_question": 1,
+    "last_review": 1,
+    "learn_card": 1,
+}
+ON_CARDS: tuple[Action, ...] = ("review_question", "last_review", "learn_card")
 
 SHORTEST_PART_OF_A_LESSON = 5
-# The share of the days over which new points are spread. The first share at which all of them fit is taken.
-LEARNING_SHARES = (2 / 3, 1 / 3, 0)
-# What follows a point's lesson, and after how many days.
-FOLLOW_UPS = (("check", 1), ("revise", 3), ("revise", 7), ("revise", 14), ("revise", 30))
+MINUTES_FOR_A_QUESTION = 2
+# As many right answers master a point in DeepTutor.
+QUESTIONS_AFTER_A_LESSON = 3
 # The mock exam leaves a quarter of the time between setting the deadline and the deadline, within these bounds.
 LEAST_DAYS_AFTER_MOCK = 2
 MOST_DAYS_AFTER_MOCK = 7
@@ -31,6 +48,11 @@ MOST_DAYS_AFTER_MOCK = 7
 EARLY_MOCK_DAYS = 3
 # A shorter plan with no deadline has no mock exam.
 DAYS_FOR_A_MOCK = 5
+# The plan assumes these chances of a wrong answer on a point. They only decide which points get the spare time.
+RISK_AFTER_A_LESSON = 0.4
+RISK_AFTER_QUESTIONS = 0.2
+RISK_AFTER_REVISION = 0.1
+RISK_WHEN_LONG_UNTOUCHED = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,21 +60,27 @@ class CardLoad:
     """How many cards and questions each day brings."""
 
     due: dict[date, int] = field(default_factory=dict)
-    # How many cards each day of the last review has.
+    # Every day of the last review, with how many of the begun cards it has.
     last_review: dict[date, int] = field(default_factory=dict)
     # How many new cards wait, how many are begun in a day, and how many more can be begun today.
     new: int = 0
     new_a_day: int = 0
     new_today: int = 0
+    # How many days after it is begun a new card has each of its reviews.
+    days_to_reviews: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
 class Frame:
     """The time that a plan has, and the cards that fall due in that time."""
 
+    now: float
+    calendar: Calendar
     # Every day from today on, including days off.
     dates: list[date]
     minutes_per_day: int
+    # What is left of today. It is 0 on a day off.
+    minutes_today: int
     # The goal's deadline, if it is the last of `dates`.
     deadline: date | None = None
     deadline_set_on: date | None = None
@@ -64,13 +92,23 @@ class Frame:
 
 @dataclass(eq=False)
 class Task:
-    action: str
+    action: Action
     minutes: int
-    point: Point | None = None
+    # A lesson has one point. Exams and tasks on cards have none.
+    points: Sequence[Point] = ()
     why: str = ""
     not_before: date = date.min
     # Another day has the rest of this lesson.
     continues: bool = False
+
+    @property
+    def is_a_lesson(self) -> bool:
+        """A check of a point that the learner has declared mastered stands in for that point's lesson."""
+        return self.action in ("learn", "repair", "check")
+
+    @property
+    def point_names(self) -> list[str]:
+        return [point.stored.name for point in self.points]
 
 
 @dataclass(frozen=True)
@@ -88,6 +126,7 @@ class PlanDay:
 
 @dataclass(frozen=True)
 class Plan:
+    topic: Topic
     frame: Frame
     days: list[PlanDay]
     does_not_fit: list[Task]
@@ -97,26 +136,38 @@ class Plan:
         """Whether work must be dropped before the deadline, and there is still time to choose which."""
         return bool(self.does_not_fit) and any(day.is_the_deadline for day in self.days[1:])
 
-    def minutes_of(self, action: str) -> int:
-        return sum(task.minutes for day in self.days for task in day.tasks if task.action == action)
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for day in self.days for task in day.tasks]
 
 
-def lay_out(topic: Topic, frame: Frame, calendar: Calendar) -> Plan:
-    """Make the plan, with the new points spread over as many days as still lets every lesson fit.
+def lay_out(topic: Topic, frame: Frame) -> Plan:
+    """Make the plan. If the lessons do not all fit, those on the points with the fewest marks are left out whole."""
+    milestones = [each for each in topic.goal.milestones or () if each.date in frame.dates]
 
-    If the lessons never fit, the points that count most in the exam come first.
-    """
-    tries = [(share, False) for share in LEARNING_SHARES] + [(0, True)]
-    for share, by_exam_share in tries:
-        layout = _Layout(topic, frame, calendar, _study_order(topic, by_exam_share=by_exam_share), share)
+    def attempt(points: list[Point]) -> Plan:
+        layout = _Layout(topic, frame, milestones, points)
         days = [layout.next_day(day) for day in frame.dates]
-        if not layout.lessons:
-            break
-    return Plan(frame, days, layout.left_over())
+        return Plan(topic, frame, days, layout.left_over())
+
+    def unfinished(plan: Plan) -> list[Point]:
+        return [task.points[0] for task in plan.does_not_fit if task.is_a_lesson]
+
+    plan = attempt(_lesson_order(topic, milestones, most_marks_first=False))
+    if not unfinished(plan):
+        return plan
+    by_marks = _lesson_order(topic, milestones, most_marks_first=True)
+    left_out = unfinished(attempt(by_marks))
+    # Lessons are taught in order, so those that are left out are the last ones.
+    plan = attempt(by_marks[: len(by_marks) - len(left_out)])
+    return replace(plan, does_not_fit=plan.does_not_fit + [_lesson(topic, point) for point in left_out])
 
 
-def _study_order(topic: Topic, *, by_exam_share: bool) -> list[Point]:
-    """The points to study: weakest first, each after its prerequisites, without those that are mastered."""
+def _lesson_order(topic: Topic, milestones: list[GoalMilestone], *, most_marks_first: bool) -> list[Point]:
+    """The points that need a lesson, each after its prerequisites.
+
+    Those that a milestone names come first, and then the weakest. Among equals the outline's order holds.
+    """
     ordered = []
     seen: set[PointKey] = set()
 
@@ -125,145 +176,165 @@ def _study_order(topic: Topic, *, by_exam_share: bool) -> list[Point]:
             seen.add(point.key)
             for prerequisite in topic.prerequisites_of(point):
                 add(prerequisite)
-            ordered.append(point)
+            if not point.goes_well:
+                ordered.append(point)
 
-    def priority(point: Point) -> tuple[float, int]:
-        return -round(point.share_of_exam, 6) if by_exam_share else 0, -point.weakness
+    def priority(point: Point) -> tuple[date, float, int]:
+        names = (point.stored.name, point.module_name)
+        needed_by = min((each.date for each in milestones if is_any_named_in(names, [each.name])), default=date.max)
+        return needed_by, -round(point.share_of_exam, 6) if most_marks_first else 0, -point.weakness
 
     for point in sorted(topic.points, key=priority):
         add(point)
     return ordered
 
 
+@dataclass
+class _KnownPoint:
+    """A point that needs no more lessons, and can be given spare time."""
+
+    point: Point
+    # The chance of a wrong answer on the day `as_of`.
+    risk: float
+    as_of: date
+    last_practised: date
+
+    def marks_to_gain(self, day: date) -> float:
+        still_fresh: float = 0.5 ** ((day - self.as_of).days / SAFETY_HALF_LIFE_DAYS)
+        return self.point.share_of_exam * (still_fresh * self.risk + (1 - still_fresh) * RISK_WHEN_LONG_UNTOUCHED)
+
+
+class _Cards:
+    """The cards that are left to plan, as the days are filled in turn."""
+
+    def __init__(self, load: CardLoad, today: date) -> None:
+        self._load = load
+        self._today = today
+        self._due = Counter(load.due)
+        self._last_review = Counter(load.last_review)
+        self._new = load.new
+        # By action, the cards that have fallen due and have not been given a day yet.
+        self.waiting: Counter[Action] = Counter()
+        # By action, the cards of the day that is being filled.
+        self.taken: Counter[Action] = Counter()
+
+    def begin(self, day: date) -> None:
+        self.taken = Counter()
+        self.waiting["review_question"] += self._due[day]
+        self.waiting["last_review"] += self._last_review[day]
+
+    def take_due(self, most: int) -> None:
+        for action in ("review_question", "last_review"):
+            count = min(most, self.waiting[action])
+            self.waiting[action] -= count
+            self.taken[action] += count
+            most -= count
+
+    def take_new(self, day: date, most: int) -> None:
+        """Begin new cards up to the daily limit if no due card waits, and add the reviews that they will cause."""
+        if self.waiting.total():
+            return
+        daily_limit = self._load.new_today if day == self._today else self._load.new_a_day
+        count = min(daily_limit - self.taken["learn_card"], self._new, most)
+        self._new -= count
+        self.taken["learn_card"] += count
+        review_days = [day + timedelta(days) for days in self._load.days_to_reviews]
+        self._due.update(dict.fromkeys(review_days, count))
+        final_days = sorted(self._last_review)
+        # A card that is asked during the last review anyway needs no turn of its own in it.
+        if final_days and not any(final_days[0] <= each <= final_days[-1] for each in (day, *review_days)):
+            self._last_review.update(final_days[(self._new + number) % len(final_days)] for number in range(count))
+
+
 class _Layout:
     """The work that is left, as the days are filled in turn."""
 
-    def __init__(self, topic: Topic, frame: Frame, calendar: Calendar, points: list[Point], share: float) -> None:
-        def day_after_last_try(point: Point) -> date:
-            return calendar.day_of(point.last_tried_at) + timedelta(1)
-
+    def __init__(self, topic: Topic, frame: Frame, milestones: list[GoalMilestone], to_teach: list[Point]) -> None:
+        day_of = frame.calendar.day_of
+        today = frame.dates[0]
         self._frame = frame
         self._goal = topic.goal
-        self._milestones = [each for each in topic.goal.milestones or () if each.date in frame.dates]
-        study_days = [day for day in frame.dates if day != frame.deadline and not topic.goal.is_day_off(day)]
-        self.lessons = [_lesson(topic, point) for point in points if not point.goes_well]
-        _spread(self.lessons, study_days or frame.dates, share, self._milestones)
-        self._exams = _exams(frame, study_days, self._milestones) if topic.points else []
-        self._point_reviews = [
-            _task("review_point", point, max(calendar.day_of(point.stored.review_due_at), day_after_last_try(point)))
+        self._milestones = milestones
+        self._lessons = [_lesson(topic, point) for point in to_teach]
+        study_days = [day for day in frame.dates if day != frame.deadline and self._minutes_on(day)]
+        self._exams = _exams(frame, study_days, milestones) if topic.points else []
+        self._point_reviews = []
+        for point in topic.points:
+            # A weak point gets a lesson instead of a review.
+            if point.stored.review_due_at is not None and not point.weakness:
+                day = max(day_of(point.stored.review_due_at), day_of(point.last_tried_at) + timedelta(1))
+                self._point_reviews.append(Task("review_point", MINUTES["review_point"], [point], not_before=day))
+        self._known = {
+            point.key: _KnownPoint(point, point.risk(frame.now), today, day_of(point.last_tried_at))
             for point in topic.points
-            # A weak point gets a repair lesson instead of a review.
-            if point.stored.review_due_at is not None and not point.weakness
-        ]
-        # Follow-ups are optional: one that finds no room is not reported as left over.
-        self._follow_ups = [
-            _task("check", each, day_after_last_try(each), " ".join(each.evidence)) for each in points if each.goes_well
-        ]
-        # The points that have been learned, the longest untouched first.
-        known = (each for each in topic.points if each.is_mastered or each.goes_well)
-        self._known = {each.key: each for each in sorted(known, key=lambda each: each.last_tried_at)}
-        # By action, the cards that have fallen due and have not been given a day yet.
-        self._due_cards: Counter[str] = Counter()
-        self._new_cards = frame.cards.new
-        # How many new cards are learned before the last review starts, and so must be added to that review.
-        self._begun_cards = 0
-        # What the day that is being filled has so far: its cards by action, and its other tasks.
-        self._cards: Counter[str] = Counter()
+            if point.is_mastered or point.goes_well
+        }
+        self._cards = _Cards(frame.cards, today)
+        # The day that is being filled, and its tasks so far apart from the cards.
+        self._day = today
         self._tasks: list[Task] = []
 
     def next_day(self, day: date) -> PlanDay:
-        self._cards = Counter()
+        self._day = day
         self._tasks = []
-        load = self._frame.cards
-        self._due_cards["review_question"] += load.due.get(day, 0)
-        if day in load.last_review:
-            share = math.ceil(self._begun_cards / sum(each >= day for each in load.last_review))
-            self._begun_cards -= share
-            self._due_cards["last_review"] += load.last_review[day] + share
+        self._cards.begin(day)
         is_the_deadline = day == self._frame.deadline
-        is_a_day_off = self._goal.is_day_off(day) and not is_the_deadline
         if is_the_deadline:
-            self._take_cards(self._minutes_left)
-            self._revise_if_empty(day)
-        elif not is_a_day_off:
-            self._fill(day)
-        tasks = [Task(action, self._cards[action]) for action in ON_CARDS if self._cards[action]] + self._tasks
-        tasks.sort(key=lambda task: task.action != "placement_check")
+            self._cards.take_due(self._minutes_left)
+            self._practise("revise", min(self._minutes_left, MINUTES["revise"]))
+        else:
+            self._fill()
+        tasks = [Task(action, self._cards.taken[action]) for action in ON_CARDS if self._cards.taken[action]]
+        tasks = sorted(tasks + self._tasks, key=lambda task: task.action != "placement_check")
         milestones = [each.name for each in self._milestones if each.date == day]
-        return PlanDay(day, tasks, milestones, is_the_deadline, is_a_day_off)
+        return PlanDay(day, tasks, milestones, is_the_deadline, is_a_day_off=self._goal.is_day_off(day) and not tasks)
 
     def left_over(self) -> list[Task]:
-        cards = [Task(action, count) for action, count in self._due_cards.items() if count]
-        overdue = [task for task in self._point_reviews if task.not_before <= self._frame.dates[-1]]
-        return cards + self._exams + overdue + self.lessons
+        cards = [Task(action, count) for action, count in self._cards.waiting.items() if count]
+        return cards + self._exams + self._lessons
 
-    def _fill(self, day: date) -> None:
-        """Fill a study day. Exams come first, and reviews get a limited part before the lessons and more after them."""
-        self._take(self._exams, day, most=1)
-        self._take_cards(self._minutes_left // 2)
-        self._take(self._point_reviews, day, most=self._minutes_left // 3 // MINUTES["review_point"])
-        self._take_new_cards(day)
-        self._teach(day)
-        self._take_cards(self._minutes_left)
-        self._take(self._point_reviews, day)
-        self._take_new_cards(day)
-        self._take(self._follow_ups, day)
-        self._revise_if_empty(day)
+    def _minutes_on(self, day: date) -> int:
+        if day == self._frame.dates[0]:
+            return self._frame.minutes_today
+        is_free = self._goal.is_day_off(day) and day != self._frame.deadline
+        return 0 if is_free else self._frame.minutes_per_day
 
     @property
     def _minutes_left(self) -> int:
-        return self._frame.minutes_per_day - self._cards.total() - sum(task.minutes for task in self._tasks)
+        return self._minutes_on(self._day) - self._cards.taken.total() - sum(task.minutes for task in self._tasks)
 
-    def _take_cards(self, most: int) -> None:
-        for action in ("review_question", "last_review"):
-            count = min(most, self._due_cards[action])
-            self._due_cards[action] -= count
-            self._cards[action] += count
-            most -= count
+    def _fill(self) -> None:
+        """Fill a day. Due cards get up to half of it before the lessons, so that a backlog cannot crowd those out."""
+        self._take_an_exam()
+        self._cards.take_due(self._minutes_left // 2)
+        self._cards.take_new(self._day, self._minutes_left)
+        self._teach()
+        self._cards.take_due(self._minutes_left)
+        self._cards.take_new(self._day, self._minutes_left)
+        self._review_points()
+        half_of_the_spare_time = self._minutes_left // 2
+        self._practise("revise", half_of_the_spare_time - half_of_the_spare_time % MINUTES["revise"])
+        self._practise("mixed_check", self._minutes_left)
 
-    def _take_new_cards(self, day: date) -> None:
-        """Add new cards up to the daily limit, but only if all due cards have been given time."""
-        if self._due_cards.total():
-            return
-        load = self._frame.cards
-        daily_limit = load.new_today if day == self._frame.dates[0] else load.new_a_day
-        count = min(daily_limit - self._cards["learn_card"], self._new_cards, self._minutes_left)
-        self._new_cards -= count
-        self._cards["learn_card"] += count
-        if load.last_review and day < min(load.last_review):
-            self._begun_cards += count
+    def _take_an_exam(self) -> None:
+        """Add the first exam whose day has come. It is cut to a usual day's length, and waits if today is shorter."""
+        exam = next((each for each in self._exams if each.not_before <= self._day), None)
+        minutes = min(exam.minutes, self._frame.minutes_per_day) if exam else 0
+        if exam and minutes <= self._minutes_left:
+            self._exams.remove(exam)
+            self._tasks.append(replace(exam, minutes=minutes))
 
-    def _take(self, waiting: list[Task], day: date, most: int | None = None) -> None:
-        """Move tasks that fit from `waiting` to the day, with at most one task on a point."""
-        for task in [each for each in waiting if each.not_before <= day][:most]:
-            minutes = min(task.minutes, self._frame.minutes_per_day)
-            if minutes > self._minutes_left or any(task.point and each.point is task.point for each in self._tasks):
-                continue
-            waiting.remove(task)
-            self._tasks.append(replace(task, minutes=minutes))
-            if task.point and task.point.key in self._known:
-                # Move the point to the end, as the most recently practised.
-                self._known[task.point.key] = self._known.pop(task.point.key)
-
-    def _revise_if_empty(self, day: date) -> None:
-        """If the day is still empty, add a revision of the known point that has waited longest."""
-        if self._minutes_left == self._frame.minutes_per_day and self._known:
-            self._take([_task("revise", next(iter(self._known.values())), day)], day)
-
-    def _teach(self, day: date) -> None:
-        while self.lessons and self.lessons[0].not_before <= day:
-            lesson = self.lessons[0]
+    def _teach(self) -> None:
+        while self._lessons:
+            lesson = self._lessons[0]
             minutes = self._minutes_today_for(lesson)
             if minutes == 0:
                 return
             lesson.minutes -= minutes
             self._tasks.append(replace(lesson, minutes=minutes, continues=lesson.minutes > 0))
-            if lesson.minutes == 0 and lesson.point:
-                self.lessons.pop(0)
-                self._known[lesson.point.key] = lesson.point
-                follow_ups = [(action, days) for action, days in FOLLOW_UPS if action != lesson.action]
-                self._follow_ups += [_task(action, lesson.point, day + timedelta(days)) for action, days in follow_ups]
-                self._follow_ups.sort(key=lambda each: (each.action != "check", each.not_before))
+            if lesson.minutes == 0:
+                self._lessons.pop(0)
+                self._mark_practised(lesson.points, RISK_AFTER_A_LESSON)
 
     def _minutes_today_for(self, lesson: Task) -> int:
         """How many minutes of the lesson to teach today. A split leaves no very short part, unless days are short."""
@@ -275,48 +346,63 @@ class _Layout:
             return part
         return left if left == self._frame.minutes_per_day else 0
 
+    def _review_points(self) -> None:
+        """Add one task for as many as fit of the known points that DeepTutor has due for review."""
+        due = [
+            task
+            for task in self._point_reviews
+            if task.not_before <= self._day and self._can_be_practised(task.points[0])
+        ]
+        due = due[: self._minutes_left // MINUTES["review_point"]]
+        if due:
+            self._point_reviews = [task for task in self._point_reviews if task not in due]
+            self._add_practice("review_point", sum(task.minutes for task in due), [task.points[0] for task in due])
 
-def _task(action: str, point: Point | None, not_before: date = date.min, why: str = "") -> Task:
-    return Task(action, MINUTES[action], point, why, not_before)
+    def _practise(self, action: Action, most_minutes: int) -> None:
+        """Add one task on the known points where the most marks are to be gained."""
+        if most_minutes < MINUTES_FOR_A_QUESTION:
+            return
+        candidates = [each for each in self._known.values() if self._can_be_practised(each.point)]
+        candidates.sort(key=lambda each: -round(each.marks_to_gain(self._day), 4))
+        points = [each.point for each in candidates[: math.ceil(most_minutes / MINUTES[action])]]
+        if points:
+            self._add_practice(action, min(most_minutes, MINUTES[action] * len(points)), points)
+
+    def _can_be_practised(self, point: Point) -> bool:
+        return point.key in self._known and self._known[point.key].last_practised < self._day
+
+    def _add_practice(self, action: Action, minutes: int, points: list[Point]) -> None:
+        self._tasks.append(Task(action, minutes, points))
+        self._mark_practised(points, RISK_AFTER_REVISION if action == "revise" else RISK_AFTER_QUESTIONS)
+
+    def _mark_practised(self, points: Sequence[Point], risk: float) -> None:
+        self._known |= {each.key: _KnownPoint(each, risk, self._day, self._day) for each in points}
 
 
 def _lesson(topic: Topic, point: Point) -> Task:
     why = " ".join(point.evidence if point.key in topic.wanted else ["It is a prerequisite.", *point.evidence])
-    if point.weakness and not point.readiness.was_only_found_missing:
-        return _task("repair", point, why=why)
-    return _task("check" if point.stored.is_declared else "learn", point, why=why)
-
-
-def _spread(lessons: list[Task], dates: list[date], share: float, milestones: list[GoalMilestone]) -> None:
-    """Set the earliest day of each new point's lesson, evenly over the first `share` of the dates.
-
-    A lesson that a milestone names, and every lesson before it, is moved early enough for that milestone.
-    """
-    new = [each for each in lessons if each.action == "learn" and each.point and not each.point.weakness]
-    names = [(each.point.stored.name, each.point.module_name) for each in new if each.point]
-    # Each limit is a number of lessons, and the number of days within which those lessons begin.
-    limits = [(len(new), len(dates) * share)]
-    for milestone in milestones:
-        named = [number for number, each in enumerate(names, 1) if is_any_named_in(each, [milestone.name])]
-        limits.append((max(named, default=0), sum(day < milestone.date for day in dates) * share))
-    for number, lesson in enumerate(new):
-        lesson.not_before = dates[min(int(number * days / count) for count, days in limits if number < count)]
+    # A slip on a point that usually goes well is repaired in the time of a revision.
+    minutes = MINUTES["revise" if point.readiness.has_only_slipped else point.lesson]
+    return Task(point.lesson, minutes, [point], why)
 
 
 def _exams(frame: Frame, study_days: list[date], milestones: list[GoalMilestone]) -> list[Task]:
     """The placement check and the mock exams. `study_days` does not include the deadline."""
-    reasons = {each.date - timedelta(1): f"The next day is a milestone: {each.name}" for each in milestones}
-    reasons = {day: why for day, why in reasons.items() if day > frame.dates[0]}
+    reasons = {each.date - timedelta(1): f"It prepares for the milestone: {each.name}." for each in milestones}
+    reasons = {day: why for day, why in reasons.items() if day >= frame.dates[0] and day != frame.last_mock}
     if frame.deadline:
         day = _day_of_the_mock(frame, frame.deadline, study_days)
         if day:
-            reasons[day] = f"It shows what to repair, with {(frame.deadline - day).days} day(s) left to do so."
+            reasons[day] = "It shows what to repair while there is still time."
     elif len(frame.dates) >= DAYS_FOR_A_MOCK:
         reasons.setdefault(frame.dates[-2], "It shows what to revise on the last day.")
-    exams = [_task("mock_exam", None, _on_or_before(day, study_days), why) for day, why in sorted(reasons.items())]
+    exams = [
+        Task("mock_exam", MINUTES["mock_exam"], why=why, not_before=_on_or_before(day, study_days))
+        for day, why in sorted(reasons.items())
+    ]
     if frame.needs_placement and study_days:
-        why = "Too little has been tested. One question on each point shows what need not be taught."
-        exams.insert(0, _task("placement_check", None, study_days[0], why))
+        why = "It shows what the learner knows already, and so what need not be taught."
+        exams.insert(0, Task("placement_check", MINUTES["placement_check"], why=why))
     return exams
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from deeptutor_mcp.courses.model import MasteryPath, PathPoint, PointKey
 from deeptutor_mcp.study.checks.outlook import Answer, PointAnswers, shares_of
@@ -21,6 +21,7 @@ from deeptutor_mcp.text.plurals import counted
 
 MAX_IDS = 10
 MAX_CHARS = 300
+NOT_BEGUN = "Not begun yet."
 # In judging how safe a point's marks are, an attempt counts half as much after this many days.
 SAFETY_HALF_LIFE_DAYS = 7
 
@@ -70,18 +71,25 @@ class Point:
     def last_tried_at(self) -> float:
         return max((each.at for each in self.readiness.attempts), default=0)
 
-    def marks_to_gain(self, now: float) -> float:
-        """The part of the exam's score that work on the point could still win.
+    @property
+    def lesson(self) -> Literal["learn", "repair", "check"]:
+        """The kind of lesson for a point that does not go well yet. A declared point is only checked."""
+        if self.weakness and not self.readiness.was_only_found_missing:
+            return "repair"
+        return "check" if self.stored.is_declared else "learn"
 
-        That is the whole share of a point that needs a lesson or has no answer. Of any other, it is the chance of a
-        wrong answer, which is higher after failures and open mistakes, and nears a half as the evidence ages.
+    def risk(self, now: float) -> float:
+        """The chance of a wrong answer, which rises with failures and open mistakes, and nears a half with age.
+
+        It is 1 for a point that needs a whole lesson, or that has no answer and so counts as 0 in the expected score.
         """
         attempts = self.readiness.attempts
-        if self.readiness.needs_a_lesson or all(each.score is None for each in attempts):
-            return self.share_of_exam
+        is_not_known = self.readiness.needs_a_lesson and not self.readiness.has_only_slipped
+        if is_not_known or all(each.score is None for each in attempts):
+            return 1
         weights = [0.5 ** (max(0, now - each.at) / DAY_SECONDS / SAFETY_HALF_LIFE_DAYS) for each in attempts]
         failures = sum(weight for weight, each in zip(weights, attempts, strict=True) if not each.went_well)
-        return self.share_of_exam * (failures + self.mistakes + 1) / (sum(weights) + self.mistakes + 2)
+        return float(failures + self.mistakes + 1) / (sum(weights) + self.mistakes + 2)
 
     @property
     def evidence(self) -> list[str]:
@@ -93,7 +101,7 @@ class Point:
             facts.append("Its review is due.")
         if not facts and self.weakness:
             return ["Begun in DeepTutor, and not mastered yet."]
-        return facts or ["Not begun yet."]
+        return facts or [NOT_BEGUN]
 
 
 @dataclass(frozen=True)

@@ -6,137 +6,178 @@ A card takes one minute, so the `minutes` of a task on cards are also its number
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.session_days import latest_finished
-from deeptutor_mcp.study.planning.plans import days_to_plan, frame_for, unless_empty, what_to_drop
-from deeptutor_mcp.study.planning.schedule import ON_CARDS, Plan, Task, lay_out
-from deeptutor_mcp.study.queue import due_counts
+from deeptutor_mcp.study.checks.outlook import FEWEST_ANSWERS, MOCK_POINTS
+from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for, minutes_spent_today
+from deeptutor_mcp.study.planning.plans import what_to_drop
+from deeptutor_mcp.study.planning.schedule import (
+    MINUTES_FOR_A_QUESTION,
+    ON_CARDS,
+    QUESTIONS_AFTER_A_LESSON,
+    Plan,
+    Task,
+    lay_out,
+)
+from deeptutor_mcp.study.queue import Queue
+from deeptutor_mcp.study.records import PLACEMENT_CHECK
 from deeptutor_mcp.study.reports.course_work import CourseStanding
+from deeptutor_mcp.study.views import Row
+from deeptutor_mcp.text.plurals import counted
 
-# The most cards that get_due_cards gives at once, and the most points that an exam names.
+# The most cards that get_due_cards gives at once, and the most questions that start_check takes.
 MOST_CARDS = 50
-MOST_POINTS = 20
+MOST_QUESTIONS = 60
+# A shorter part of a lesson has room for only one idea.
+SHORTEST_WHOLE_LESSON = 10
 LEAST_FOLLOW_UP_MINUTES = 5
 MOST_FOLLOW_UP_MINUTES = 10
 
-_REASONS = {
-    "review_point": "DeepTutor has these due for review.",
-    "revise": "It has waited longest.",
-    "check": "These have gone well or are said to be known. New questions confirm it.",
+_PRACTICE = {
+    "check": "The learner declared this mastered. Confirm that with {questions}.",
+    "review_point": "DeepTutor has a review due. Ask {questions}.",
+    "revise": "Revision gains the most marks here. Have the learner recall the main ideas, then ask {questions}.",
+    "mixed_check": "Mixed practice keeps these marks safe. Ask {questions}.",
 }
-_KINDS_OF_CARD = {
-    "review_question": "those that are due or in focus",
-    "last_review": "today's share of the last review before the deadline",
-    "learn_card": "new ones",
-}
-_MISTAKES = "Earlier mistakes are due. Ask so many of the call's mistakes."
-_COURSE_QUESTIONS = "The course's own questions that are due. in_deeptutor has the first of them."
-_THEN_ANEW = "Then call start_session again, because the steps after this one change with the result."
-_THEN_CHECK = "Teach it, then ask new questions on it with start_check."
 _HOW_IT_WENT = (
-    "The deadline, {}, has passed. Ask how it went. Then either set a new deadline with set_study_goal, or put the "
-    "subject away with this call."
+    "The deadline, {}, has passed. Ask how it went. To go on studying, change or clear the deadline with "
+    "set_study_goal. Otherwise archive the subject with this call."
 )
+_FOR_MORE = "If the learner wants to study anyway, call start_session with the minutes that they have."
 
 
-@dataclass
+@dataclass(frozen=True)
+class ToolCall:
+    tool: str
+    arguments: Row = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Step:
     action: str
     minutes: int
     why: str
-    # The call that does the step.
-    tool: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-    # What the step is about: its point, its points, or its count of cards.
-    about: dict[str, Any] = field(default_factory=dict)
-
-    def view(self, may_use: Callable[[str], bool]) -> dict[str, Any]:
-        call = unless_empty(tool=self.tool, arguments=self.arguments) if may_use(self.tool) else None
-        return {"action": self.action, "minutes": self.minutes, **self.about, "why": self.why} | unless_empty(call=call)
+    # The call that does the step, if the caller has that tool.
+    call: ToolCall | None = None
+    # What the step is about: a lesson's point, a check's points, or a count of cards.
+    point: str = ""
+    points: list[str] = field(default_factory=list)
+    count: int = 0
 
 
-def subject_plan(course: CourseStanding) -> Plan:
-    """The plan for a whole subject. It has no lessons once the deadline has passed or the subject is archived."""
+@dataclass(frozen=True)
+class Agenda:
+    steps: list[Step]
+    minutes: int
+    # What the tutor should know about the day as a whole.
+    about: str = ""
+
+
+def subject_plan(course: CourseStanding, minutes_today: int | None = None) -> Plan | None:
+    """The plan for a whole subject, or None once the deadline has passed or the subject is archived."""
     context = course.context
-    topic = (
-        replace(course.topic, wanted=set())
-        if _has_deadline_passed(context) or context.subject.is_archived
-        else course.topic
+    if context.subject.is_archived or (context.goal.days_left(context.today) or 0) < 0:
+        return None
+    frame = frame_for(
+        context,
+        course.topic,
+        days_to_plan(context),
+        context.goal.minutes_a_day,
+        other_items=course.items,
+        has_own_cards=True,
+        minutes_today=minutes_today,
     )
-    minutes = context.goal.minutes_a_day
-    frame = frame_for(context, topic, days_to_plan(context), minutes, other_items=course.items, has_own_cards=True)
-    return lay_out(topic, frame, context.calendar)
+    return lay_out(course.topic, frame)
 
 
-def _has_deadline_passed(context: StudyContext) -> bool:
-    return context.goal.deadline is not None and context.goal.deadline < context.today
-
-
-def todays_steps(course: CourseStanding, plan: Plan, priorities: Sequence[str]) -> list[Step]:
+def agenda_for(
+    course: CourseStanding,
+    plan: Plan | None,
+    priorities: Sequence[str],
+    may_use: Callable[[str], bool],
+    minutes_asked_for: int | None,
+) -> Agenda:
+    """Today's steps. `priorities` are what the last session left for this one."""
     context = course.context
+    if context.subject.is_archived:
+        return Agenda([], minutes=0)
+    if plan is None:
+        archive = ToolCall("edit_subject", {"subject": context.subject.name, "archived": True})
+        agenda = Agenda([Step("ask_how_it_went", 0, _HOW_IT_WENT.format(context.goal.deadline), archive)], minutes=0)
+    else:
+        about = _about_the_day(course, plan, is_time_given=minutes_asked_for is not None)
+        agenda = Agenda(_todays_steps(course, plan, priorities), plan.frame.minutes_today, about)
+    steps = [step if step.call and may_use(step.call.tool) else replace(step, call=None) for step in agenda.steps]
+    return replace(agenda, steps=steps)
+
+
+def _todays_steps(course: CourseStanding, plan: Plan, priorities: Sequence[str]) -> list[Step]:
     today = plan.days[0]
-    steps = _steps_on_cards(course, today.tasks) + _steps_on_points(course, today.tasks)
+    steps = _steps_on_cards(course, today.tasks)
+    steps += [_step_on_points(course, task) for task in today.tasks if task.action not in ON_CARDS]
     steps.sort(key=lambda step: step.action != "placement_check")
-    spare = min(MOST_FOLLOW_UP_MINUTES, context.goal.minutes_a_day - today.minutes)
-    if _has_deadline_passed(context):
-        archive = {"subject": context.subject.name, "archived": True}
-        steps.insert(0, Step("ask_how_it_went", 0, _HOW_IT_WENT.format(context.goal.deadline), "edit_subject", archive))
-    elif priorities and spare >= LEAST_FOLLOW_UP_MINUTES and not today.is_a_day_off:
-        why = f"The last session left these: {'; '.join(priorities)}"
-        steps.append(Step("follow_up", spare, why, "finish_session"))
+    spare = min(MOST_FOLLOW_UP_MINUTES, plan.frame.minutes_today - today.minutes)
+    if priorities and spare >= LEAST_FOLLOW_UP_MINUTES and not today.is_the_deadline:
+        why = f"Work on what the last session left for this one: {'; '.join(priorities)}"
+        steps.append(Step("follow_up", spare, why, ToolCall("finish_session")))
     return steps
 
 
-def about_the_agenda(context: StudyContext, plan: Plan) -> str:
+def _about_the_day(course: CourseStanding, plan: Plan, *, is_time_given: bool) -> str:
+    today = plan.days[0]
     notes = []
-    if plan.days[0].is_a_day_off:
-        notes.append("Today is a day off. If the learner wants to study anyway, quiz what is due.")
-    if plan.days[0].is_the_deadline:
+    if course.days_away:
+        notes.append(f"The learner is back after {course.days_away} days away. The plan has been made anew from today.")
+    if today.is_the_deadline:
         notes.append("Today is the deadline: only a light review, and nothing new.")
-    if any(each.day == context.today for each in latest_finished(context.ledger, context.subject.id, 1)):
-        notes.append(
-            "The learner has finished a session today already, so this list is extra. Offer it, and do not press."
-        )
+    if not is_time_given:
+        spent = minutes_spent_today(course.context, course.topic)
+        usual = plan.frame.minutes_per_day
+        if today.is_a_day_off and not today.is_the_deadline:
+            notes.append(f"Today is a day off. {_FOR_MORE}")
+        elif spent >= usual:
+            notes.append(f"Today's {usual} minutes are done. {_FOR_MORE}")
+        elif spent:
+            notes.append(f"The learner has already done about {spent} of today's {usual} minutes.")
     if plan.is_overfull:
         notes.append(what_to_drop(plan))
     return " ".join(notes)
 
 
-def _steps_on_points(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
-    """One step for each exam and lesson, and one for all the points that share another action."""
-    steps: list[Step] = []
-    shared: dict[str, Step] = {}
-    for task in tasks:
-        if task.point is None:
-            steps += [] if task.action in ON_CARDS else [_exam(course, task)]
-        elif task.action in ("learn", "repair"):
-            point = task.point.stored
-            why = f"{task.why} {_THEN_CHECK}"
-            steps.append(
-                Step(task.action, task.minutes, why, "explain_topic", {"topic": point.id}, {"point": point.name})
-            )
-        else:
-            if task.action not in shared:
-                shared[task.action] = Step(task.action, 0, _REASONS[task.action], "start_check", about={"points": []})
-                steps.append(shared[task.action])
-            shared[task.action].about["points"].append(task.point.stored.name)
-            shared[task.action].minutes += task.minutes
-    return steps
+def _step_on_points(course: CourseStanding, task: Task) -> Step:
+    if not task.points:
+        return _exam(course, task)
+    if task.action in ("learn", "repair"):
+        return _lesson(task)
+    minutes_for_questions = task.minutes // 2 if task.action == "revise" else task.minutes
+    count = min(MOST_QUESTIONS, max(len(task.points), minutes_for_questions // MINUTES_FOR_A_QUESTION))
+    why = _PRACTICE[task.action].format(questions=counted(count, "new question"))
+    return Step(task.action, task.minutes, why, ToolCall("start_check"), points=task.point_names)
+
+
+def _lesson(task: Task) -> Step:
+    point = task.points[0].stored
+    teach = "Teach it" if task.action == "learn" else "Go over it again"
+    how = f"{teach}, then ask {QUESTIONS_AFTER_A_LESSON} new questions on it with start_check."
+    if task.minutes < SHORTEST_WHOLE_LESSON:
+        how = "There is time for only one idea of it. Explain that, then ask 1 new question with start_check."
+    call = ToolCall("explain_topic", {"topic": point.id})
+    return Step(task.action, task.minutes, f"{task.why} {how}", call, point=point.name)
 
 
 def _exam(course: CourseStanding, task: Task) -> Step:
-    """The step for a mock exam (on all points) or a placement check (on untried ones). Many points are sampled."""
+    """The step for a mock exam (on all points) or a placement check (on untried ones), with a question a minute."""
     is_mock = task.action == "mock_exam"
     names = [each.point.name for each in course.points if is_mock or not each.attempts]
-    stride = max(1, len(names) / MOST_POINTS)
-    about = {"points": [names[int(number * stride)] for number in range(min(len(names), MOST_POINTS))]}
+    most = min(len(names), task.minutes, MOCK_POINTS)
+    sample = [names[number * len(names) // most] for number in range(most)]
     if is_mock:
-        return Step(task.action, task.minutes, task.why, "start_check", {"title": "Mock exam"}, about)
-    return Step(
-        task.action, task.minutes, f"{task.why} {_THEN_ANEW}", "start_check", {"title": "Placement check"}, about
-    )
+        title = "Mock exam"
+        how = f"Ask {task.minutes} new questions across these points, with no hints."
+    else:
+        title = PLACEMENT_CHECK
+        how = f"Ask {max(FEWEST_ANSWERS, most)} questions, at least one on each point."
+    why = f"{task.why} {how} Then call start_session again, because the result changes the later steps."
+    return Step(task.action, task.minutes, why, ToolCall("start_check", {"title": title}), points=sample)
 
 
 def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
@@ -144,23 +185,47 @@ def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]
     context = course.context
 
     def quiz(action: str, only: str, count: int, why: str) -> Step:
-        arguments = {"subject": context.subject.name, "limit": min(count, MOST_CARDS), "only": only}
-        return Step(action, count, why, "get_due_cards", arguments, {"count": count})
+        call = ToolCall(
+            "get_due_cards", {"subject": context.subject.name, "limit": min(count, MOST_CARDS), "only": only}
+        )
+        if count > MOST_CARDS:
+            why += f" The call gives {MOST_CARDS} at a time."
+        return Step(action, count, why, call, count=count)
 
-    due = due_counts(context)
-    counts = Counter({task.action: task.minutes for task in tasks if task.action in ON_CARDS})
-    reviews = counts["review_question"]
-    mistakes = min(due["mistakes"], reviews)
-    cards = min(due["reviews"], reviews - mistakes)
-    counts["review_question"] = cards
-    kinds = "; ".join(words for action, words in _KINDS_OF_CARD.items() if counts[action])
-    steps = [
-        quiz("review_mistakes", "mistakes", mistakes, _MISTAKES),
-        quiz("cards", "cards", counts.total(), f"Ask so many of the call's cards: {kinds}."),
+    due = Queue(context).counts()
+    planned = Counter({task.action: task.minutes for task in tasks})
+    mistakes = min(due.mistakes, planned["review_question"])
+    reviews = min(due.reviews, planned["review_question"] - mistakes)
+    questions = [item for item in course.due_items if item.is_met][: planned["review_question"] - mistakes - reviews]
+    steps = []
+    if mistakes:
+        steps.append(
+            quiz("review_mistakes", "mistakes", mistakes, f"Ask {counted(mistakes, 'earlier mistake')} again.")
+        )
+    cards = reviews + planned["last_review"] + planned["learn_card"]
+    if cards:
+        steps.append(
+            quiz("cards", "cards", cards, _about_cards(reviews, planned["last_review"], planned["learn_card"]))
+        )
+    if questions:
+        why = f"Ask {counted(len(questions), 'due question')} of the course, from in_deeptutor.due_questions."
+        call = ToolCall("review_card", {"card": questions[0].id})
+        steps.append(Step("review_course_question", len(questions), why, call, count=len(questions)))
+    return steps
+
+
+def _about_cards(reviews: int, last_reviews: int, new: int) -> str:
+    """Such as "Ask 12 cards: 8 reviews and 4 new."."""
+    total = reviews + last_reviews + new
+    if new == total:
+        return f"Ask {counted(new, 'new card')}."
+    if reviews == total:
+        return f"Ask {counted(reviews, 'due card')}."
+    if last_reviews == total:
+        return f"Ask {counted(last_reviews, 'card')} in the last review before the deadline."
+    kinds = [
+        (reviews, counted(reviews, "review")),
+        (last_reviews, f"{last_reviews} in the last review before the deadline"),
+        (new, f"{new} new"),
     ]
-    questions = [item for item in course.due_items if item.is_met]
-    count = min(len(questions), reviews - mistakes - cards)
-    if count:
-        first = {"card": questions[0].id}
-        steps.append(Step("review_course_question", count, _COURSE_QUESTIONS, "review_card", first, {"count": count}))
-    return [step for step in steps if step.minutes]
+    return f"Ask {total} cards: {' and '.join(words for count, words in kinds if count)}."

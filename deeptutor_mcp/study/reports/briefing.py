@@ -1,17 +1,20 @@
 """The briefing that `start_session` gives a tutor. Its size is limited, however long the history is.
 
 The ledger is this service's study record, and DeepTutor is sent a copy of it. A debrief is a session's summary.
+A field that has a default is left out of the reply while it has that value.
 """
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.cards.lookup import card_view
+from deeptutor_mcp.study.checks.outlook import Outlook
 from deeptutor_mcp.study.checks.readiness import names_by_step
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import undelivered_writes
@@ -26,18 +29,17 @@ from deeptutor_mcp.study.ledger.session_days import count_finished, since_last_f
 from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, AskedQuestion, Item, Mistake
-from deeptutor_mcp.study.planning.plans import Row, unless_empty
 from deeptutor_mcp.study.planning.schedule import Plan
-from deeptutor_mcp.study.queue import Queue, due_counts
-from deeptutor_mcp.study.reports.agenda import about_the_agenda, subject_plan, todays_steps
+from deeptutor_mcp.study.queue import Lesson, Queue, due_counts
+from deeptutor_mcp.study.reports.agenda import Agenda, Step, agenda_for, subject_plan
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import recent_debriefs
-from deeptutor_mcp.study.reports.progress import other_subjects, pace_report
+from deeptutor_mcp.study.reports.progress import PaceReport, other_subjects, pace_report
 from deeptutor_mcp.study.reports.trend import missed_again_and_again
 from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view, is_benchmark_day
-from deeptutor_mcp.study.views import as_json
+from deeptutor_mcp.study.views import Row, unless_empty
 from deeptutor_mcp.text.likeness import close_names, normal
 
 # This leaves room for the result's wrapper within 8,000 characters.
@@ -46,28 +48,20 @@ MAX_CHARS = 7900
 SHORTEST_TEXT = 60
 MAX_SUBJECTS = 8
 MAX_QUESTIONS = 4
+MOST_NEW_CARDS = 3
 _NEVER_CUT = (
-    "subject",
-    "date",
-    "deadline",
-    "until",
-    "status",
-    "result",
-    "tool",
-    "since",
-    "proposal",
-    "readiness_summary",
-    "action",
-    "call",
-)
+    "subject", "date", "deadline", "until", "status", "result", "tool", "since", "proposal", "readiness_summary",
+    "action", "call",
+)  # fmt: skip
 
 RULES = [
     "Ask one thing at a time, and let the learner try before you hint, correct or show a card's back.",
-    "Follow the agenda in order; the other fields are its material. A card is free only if it was used unprompted.",
+    "Follow the agenda in order. The other fields are its material.",
+    "Give a card the result free only if the learner recalled it with no hint.",
     "Report only what happened: no invented minutes or scores, and nothing about the learner's character.",
     "When the learner ends the session, call finish_session with this session_id. It saves everything at once.",
 ]
-BACKLOG = "More reviews are due than are shown. New cards wait until they are done; get_due_cards gives the rest."
+BACKLOG = "More reviews are due than plan shows; get_due_cards gives the rest. New cards wait until they are done."
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
 TEACH_ANEW = (
     "Quizzing has not fixed the cards in missed_again_and_again. Teach each anew, with a fresh example or a hook."
@@ -98,7 +92,7 @@ CHOOSE = (
     "subject. For something new, save it with set_study_goal under a subject name, and teach."
 )
 CARRY_ON = (
-    "This is the first chat on this, but the learner has begun it in DeepTutor. Carry on from what is shown here."
+    "This is the first chat on this subject, but the learner has begun it in DeepTutor. Carry on from the agenda."
 )
 
 
@@ -108,90 +102,181 @@ class Beginning:
 
     advice: str = ""
     similar_names: list[str] = field(default_factory=list)
-    # The `courses` and `paths` that the learner could choose from.
-    offers: Row = field(default_factory=dict)
+    # What the learner could choose from.
+    courses: list[Row] = field(default_factory=list)
+    paths: list[Row] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Instructions:
+    """The part of the briefing that is never cut."""
+
+    today: date
+    timezone: str
+    rules: list[str]
+    did_you_mean: list[str] = field(default_factory=list)
+    how_to_begin: str = ""
+    notice: str | None = None
+    awaiting_judgement: list[Row] = field(default_factory=list)
+    about_awaiting_judgement: str = ""
+    about_undelivered_writes: str = ""
+
+
+@dataclass(frozen=True)
+class FirstCards:
+    """The few cards that the session begins with, and their answers."""
+
+    focus: list[Row]
+    review: list[Row]
+    new: list[Row]
+    benchmark_day: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Material:
+    """The part of the briefing that is cut to fit, with what matters most first."""
+
+    subject: str
+    readiness_summary: str | None = None
+    agenda: list[Step]
+    minutes_today: int
+    about_the_agenda: str = ""
+    goal: Row | None
+    learner_rules: list[str]
+    end_words: list[str]
+    sessions_finished: int
+    recent_debriefs: list[Row]
+    since_last_debrief: list[Row] = field(default_factory=list)
+    asked_about: Row | None = None
+    open_misconceptions: list[Row]
+    due: dict[str, int]
+    plan: FirstCards
+    missed_again_and_again: list[Row] = field(default_factory=list)
+    next_point: Row | None
+    # The names of the first few points to repair, to check and to learn.
+    points: dict[str, list[str]] = field(default_factory=dict)
+    pace: PaceReport | None = None
+    outlook: Outlook | None = None
+    in_deeptutor: Row | None = None
+    latest_benchmark: Row | None = None
+    open_checks: list[Row] = field(default_factory=list)
+    unknown_points: list[str] = field(default_factory=list)
+    documents_by_search_state: dict[str, int] = field(default_factory=dict)
+    undelivered_writes: Row | None = None
+    other_subjects: list[str]
+    due_in_other_subjects: list[Row] = field(default_factory=list)
+    archived_subjects: list[str] = field(default_factory=list)
+    courses: list[Row] = field(default_factory=list)
+    paths: list[Row] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Briefing:
-    # The instructions are never cut. The material is cut to fit.
-    instructions: Row
-    material: Row
-    beginning: Beginning
+    instructions: Instructions
+    material: Material
 
 
-def briefing_for(context: StudyContext, work: CourseWork, may_use: Callable[[str], bool]) -> Briefing:
+def briefing_for(
+    context: StudyContext, work: CourseWork, may_use: Callable[[str], bool], minutes: int | None
+) -> Briefing:
+    """The briefing for a session of so many `minutes`, or else for what is left of the day's usual time."""
     ledger = context.ledger
     subject = context.subject
     goal = context.goal
     course = CourseStanding(context, work)
-    lesson = Queue(context).lesson(most_new=3)
-    plan = subject_plan(course)
+    queue = Queue(context)
+    plan = subject_plan(course, minutes)
     debriefs = recent_debriefs(context, most=3)
-    often_missed = missed_again_and_again(context, most=2)
-    pace = pace_report(course)
-    undelivered = _undelivered(context)
-    to_judge = _awaiting_judgement(context)
+    agenda = agenda_for(course, plan, debriefs[0]["priorities"] if debriefs else [], may_use, minutes)
+    lesson = queue.lesson(MOST_NEW_CARDS)
+    if minutes is not None:
+        lesson = _within(agenda, lesson, queue)
     beginning = _beginning(context, work)
-    asked_about = _asked_about(context)
-
-    material: Row = {"subject": subject.name, "agenda": []}
-    if not subject.is_archived:
-        steps = todays_steps(course, plan, debriefs[0]["priorities"] if debriefs else [])
-        material |= {"agenda": [step.view(may_use) for step in steps], "minutes_today": goal.minutes_a_day}
-        material |= unless_empty(about_the_agenda=about_the_agenda(context, plan))
     has_goal = bool(goal.model_dump(exclude_none=True))
-    groups = {"focus": lesson.focus, "review": lesson.review, "new": lesson.new}
-    cards = {name: [card_view(card, with_answer=True) for card in group] for name, group in groups.items()}
-    material |= {
-        "other_subjects": [each.name for each in other_subjects(context)[:MAX_SUBJECTS]],
-        "learner_rules": goal.rules or [],
-        "end_words": goal.end_words or [],
-        "goal": goal_view(goal, context.today) | {"mission": goal.mission} if has_goal else None,
-        "sessions_finished": count_finished(ledger, subject.id),
-        "recent_debriefs": debriefs,
-        "open_misconceptions": _open_misconceptions(context),
-        "due": due_counts(context) | {"deeptutor_questions": own_questions(ledger).count_due(context.now)},
-        "plan": cards | {"benchmark_day": is_benchmark_day(context)},
-        "next_point": _next_point(course, plan),
-    }
-    material |= unless_empty(
-        asked_about=asked_about,
-        in_deeptutor=_in_deeptutor(course),
-        points=names_by_step(course.points),
-        readiness_summary=course.summary and course.summary.sentence(),
-        pace=pace and as_json(pace),
-        outlook=course.outlook and as_json(course.outlook),
-        due_in_other_subjects=_due_elsewhere(context),
+    material = Material(
+        subject=subject.name,
+        readiness_summary=course.summary.sentence() if course.summary else None,
+        agenda=agenda.steps,
+        minutes_today=agenda.minutes,
+        about_the_agenda=agenda.about,
+        goal=goal_view(goal, context.today) | {"mission": goal.mission} if has_goal else None,
+        learner_rules=goal.rules or [],
+        end_words=goal.end_words or [],
+        sessions_finished=count_finished(ledger, subject.id),
+        recent_debriefs=debriefs,
+        since_last_debrief=_since_last_debrief(context),
+        asked_about=_asked_about(context),
+        open_misconceptions=_open_misconceptions(context),
+        due=queue.counts().as_json() | {"deeptutor_questions": own_questions(ledger).count_due(context.now)},
+        plan=FirstCards(
+            _with_answers(lesson.focus),
+            _with_answers(lesson.review),
+            _with_answers(lesson.new),
+            benchmark_day=is_benchmark_day(context),
+        ),
         missed_again_and_again=[
-            card_view(card, with_answer=True) | {"lapses": card.schedule.lapses} for card in often_missed
+            card_view(card, with_answer=True) | {"lapses": card.schedule.lapses}
+            for card in missed_again_and_again(context, most=2)
         ],
-        documents_by_search_state=dict(Counter(each.state for each in documents_of(ledger, subject.id))),
+        next_point=_next_point(course, plan),
+        points=names_by_step(course.points),
+        pace=pace_report(course),
+        outlook=course.outlook,
+        in_deeptutor=_in_deeptutor(course),
         latest_benchmark=_latest_benchmark(context),
         open_checks=[
             {"check_id": check.id, "title": check.title, "questions_left": left}
             for check, left in unfinished_checks(ledger, most=3, subject_id=subject.id)
         ],
-        archived_subjects=[each.name for each in all_subjects(ledger) if each.is_archived][:MAX_SUBJECTS],
-        since_last_debrief=_since_last_debrief(context),
         unknown_points=unknown_points(ledger, subject.id, most=5),
-        undelivered_writes=undelivered,
-        **beginning.offers,
+        documents_by_search_state=dict(Counter(each.state for each in documents_of(ledger, subject.id))),
+        undelivered_writes=_undelivered(context),
+        other_subjects=[each.name for each in other_subjects(context)[:MAX_SUBJECTS]],
+        due_in_other_subjects=_due_elsewhere(context),
+        archived_subjects=[each.name for each in all_subjects(ledger) if each.is_archived][:MAX_SUBJECTS],
+        courses=beginning.courses,
+        paths=beginning.paths,
     )
-    applies = {BACKLOG: lesson.has_backlog, ON_POINTS: names_by_step(course.points), TEACH_ANEW: often_missed}
-    applies[ASKED_ABOUT] = asked_about and may_use("edit_card")
-    instructions = unless_empty(
+    rules_that_may_apply = {
+        BACKLOG: lesson.has_backlog,
+        ON_POINTS: bool(material.points),
+        TEACH_ANEW: bool(material.missed_again_and_again),
+        ASKED_ABOUT: bool(material.asked_about) and may_use("edit_card"),
+    }
+    to_judge = _awaiting_judgement(context)
+    instructions = Instructions(
+        today=context.today,
+        timezone=context.calendar.zone,
+        rules=RULES + [rule for rule, applies in rules_that_may_apply.items() if applies],
         did_you_mean=beginning.similar_names,
         how_to_begin=beginning.advice,
-        today=str(context.today),
-        timezone=context.calendar.zone,
-        rules=RULES + [rule for rule in applies if applies[rule]],
         notice=_notice(context, work),
         awaiting_judgement=to_judge,
-        about_awaiting_judgement=TO_JUDGE if to_judge else None,
-        about_undelivered_writes=UNDELIVERED if undelivered else None,
+        about_awaiting_judgement=TO_JUDGE if to_judge else "",
+        about_undelivered_writes=UNDELIVERED if material.undelivered_writes else "",
     )
-    return Briefing(instructions, material, beginning)
+    return Briefing(instructions, material)
+
+
+def _within(agenda: Agenda, lesson: Lesson, queue: Queue) -> Lesson:
+    """Cut the lesson's cards to the minutes that the agenda's other steps leave. The agenda's own cards stay first."""
+    most = agenda.minutes - sum(step.minutes for step in agenda.steps if step.action != "cards")
+    cards = [*lesson.review, *lesson.focus, *lesson.new]
+    if len(cards) <= most:
+        return lesson
+    dealt = queue.next_items(most, only="cards")
+    dealt_ids = {card.id for card in (*dealt.reviews, *dealt.new)}
+    kept = sorted(cards, key=lambda card: card.id not in dealt_ids)[:most]
+    return Lesson(
+        focus=[card for card in lesson.focus if card in kept],
+        review=[card for card in lesson.review if card in kept],
+        new=[card for card in lesson.new if card in kept],
+        has_backlog=False,
+    )
+
+
+def _with_answers(cards: list[Item]) -> list[Row]:
+    return [card_view(card, with_answer=True) for card in cards]
 
 
 def fitted(instructions: Row, material: Row) -> Row:
@@ -246,19 +331,18 @@ def _beginning(context: StudyContext, work: CourseWork) -> Beginning:
         return Beginning(CARRY_ON)
     courses = [{"course_id": each.id, "name": each.name} for each in work.linked.courses]
     paths = [{"path_id": path_id, "name": name} for path_id, name in work.linked.path_names.items()]
-    offers = unless_empty(courses=courses[:MAX_SUBJECTS], paths=paths[:MAX_SUBJECTS])
     known = [each.name for each in other_subjects(context)] + [row["name"] for row in courses + paths]
     similar = [] if subject.name == DEFAULT_SUBJECT else close_names(subject.name, known)[:3]
-    if not similar:
-        return Beginning(CHOOSE if offers else HOW_TO_BEGIN, [], offers)
-    advice = (
-        f"Did you mean {shown(similar[0], 200)}? If so, call start_session again with that subject, before you save "
-        f"anything. If {shown(subject.name)} is something new, save it with set_study_goal, and teach."
-    )
-    return Beginning(advice, similar, offers)
+    advice = CHOOSE if courses or paths else HOW_TO_BEGIN
+    if similar:
+        advice = (
+            f"Did you mean {shown(similar[0], 200)}? If so, call start_session again with that subject, before you "
+            f"save anything. If {shown(subject.name)} is something new, save it with set_study_goal, and teach."
+        )
+    return Beginning(advice, similar, courses[:MAX_SUBJECTS], paths[:MAX_SUBJECTS])
 
 
-def _next_point(course: CourseStanding, plan: Plan) -> Row | None:
+def _next_point(course: CourseStanding, plan: Plan | None) -> Row | None:
     """The point of today's first lesson, or else the point that DeepTutor proposes.
 
     The plan goes first because DeepTutor knows nothing of the deadline or of results in chats.
@@ -267,10 +351,12 @@ def _next_point(course: CourseStanding, plan: Plan) -> Row | None:
     unfinished = [step for step in steps if step["knowledge_point_id"]]
     step = next(iter(unfinished + steps), None)
     point_id = step["knowledge_point_id"] if step else None
-    lesson = next((task for task in plan.days[0].tasks if task.action in ("learn", "repair")), None)
-    if lesson and lesson.point and lesson.point.stored.id != point_id:
-        named = {"knowledge_point_id": lesson.point.stored.id, "knowledge_point_name": lesson.point.stored.name}
-        return {"path_id": lesson.point.readiness.path_id, "action": lesson.action} | named
+    todays_tasks = plan.days[0].tasks if plan else []
+    lesson = next((task for task in todays_tasks if task.action in ("learn", "repair")), None)
+    if lesson and lesson.points[0].stored.id != point_id:
+        point = lesson.points[0]
+        named = {"knowledge_point_id": point.stored.id, "knowledge_point_name": point.stored.name}
+        return {"path_id": point.readiness.path_id, "action": lesson.action} | named
     if step and any(each.key == (step["path_id"], point_id) and each.next_step == "check" for each in course.points):
         return step | {"proposal": "Do not teach it from the start: check it with start_check."}
     return step

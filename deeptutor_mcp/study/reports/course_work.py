@@ -111,7 +111,7 @@ class CourseStanding:
     def _best_step(self) -> BestStep:
         now = self.context.now
         # Rounding lets weakness, and then the outline's order, decide among points that are worth about the same.
-        point = max(self.topic.points, key=lambda each: (round(each.marks_to_gain(now), 4), each.weakness))
+        point = max(self.topic.points, key=lambda each: (round(each.share_of_exam * each.risk(now), 4), each.weakness))
         step = point.readiness.next_step
         if step in ("learn", "repair"):
             return BestStep(step, point.stored.name)

@@ -10,10 +10,10 @@ from deeptutor_mcp.study.ledger.records import records_of_session_day
 from deeptutor_mcp.study.ledger.session_days import SessionDaySearch, latest_finished
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Card, Mistake, SessionDay
-from deeptutor_mcp.study.planning.plans import Row, unless_empty
 from deeptutor_mcp.study.records import Debrief, Results
 from deeptutor_mcp.study.session_days import practised_in
 from deeptutor_mcp.study.sessions.finishing import latest_report
+from deeptutor_mcp.study.views import Row, unless_empty
 
 MAX_SESSIONS = 10
 MAX_IMPORTED_CARDS = 50

@@ -17,14 +17,13 @@ from deeptutor_mcp.study.ledger.records import latest_debriefs
 from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Mistake
-from deeptutor_mcp.study.planning.plans import Row
 from deeptutor_mcp.study.planning.schedule import ON_CARDS
 from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.reports.agenda import subject_plan
 from deeptutor_mcp.study.reports.course_work import CourseStanding
 from deeptutor_mcp.study.reports.history import recent_debriefs
 from deeptutor_mcp.study.reports.progress import other_subjects, progress_of
-from deeptutor_mcp.study.views import as_json
+from deeptutor_mcp.study.views import Row, as_json
 
 Listed = TypeVar("Listed")
 
@@ -59,8 +58,8 @@ def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath]
     subject_id = context.subject.id
     mistakes = items_in(context.ledger, subject_id, Mistake)
     plan = subject_plan(course)
-    tasks = [task for task in plan.days[0].tasks if task.action not in ON_CARDS]
-    steps = [{"action": task.action, "name": task.point and task.point.stored.name} for task in tasks]
+    tasks = [task for task in plan.days[0].tasks if task.action not in ON_CARDS] if plan else []
+    steps = [{"action": task.action, "name": task.point_names[0] if task.points else None} for task in tasks]
     own_paths = {path.id for path in course.work.paths}
     sessions = study_days(context.ledger, subject_id, context.today)
     documents = documents_of(context.ledger, subject_id)[:MAX_DOCUMENTS]
@@ -71,10 +70,10 @@ def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath]
         "other_subjects": {each.id: each.name for each in other_subjects(context)},
         "has_subject": context.subject.is_stored,
         "next_step": steps[0] if steps else None,
-        "does_not_fit": plan.is_overfull,
+        "does_not_fit": plan is not None and plan.is_overfull,
         "todays_work": _todays_work(course),
         "coming_week": _coming_week(course),
-        "points_due": [step["name"] for step in steps if step["action"] == "review_point"],
+        "points_due": [name for task in tasks if task.action == "review_point" for name in task.point_names],
         "other_paths": [_in_brief(path) for path in paths if path.id not in own_paths][:MAX_OTHER_PATHS],
         "daily": _daily_reviews(context, daily),
         "mistakes_by_day": Counter(str(mistake.day) for mistake in mistakes),

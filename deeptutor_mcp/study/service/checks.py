@@ -21,9 +21,9 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
 from deeptutor_mcp.study.model import PointKey, Subject
-from deeptutor_mcp.study.planning.plans import unless_empty
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import close_name_warning, named_or_new, remembered_subject
+from deeptutor_mcp.study.views import unless_empty
 
 # How long to wait to learn whether DeepTutor can grade. After that, the grader's process goes on starting unwatched.
 OBSTACLE_SECONDS = 8

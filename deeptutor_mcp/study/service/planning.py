@@ -15,6 +15,7 @@ from deeptutor_mcp.study.planning.plans import study_plan
 from deeptutor_mcp.study.planning.topic import Point, Topic, checklist
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.views import as_json
 from deeptutor_mcp.text.likeness import normal
 
 # A caller may read each kind of data only if it has this tool.
@@ -77,7 +78,7 @@ async def plan_topic(service: StudyService, name: str, days: int | None, minutes
     subject = found.match.studied_as.subject if found.match.studied_as else Subject("", "")
     is_whole = found.match.whole_subject is not None
     plan = partial(study_plan, topic=found.topic, days=days, minutes=minutes, has_own_cards=is_whole, is_brief=is_brief)
-    return with_notices(found.view() | await service.read_in(subject, plan))
+    return with_notices(found.view() | as_json(await service.read_in(subject, plan)))
 
 
 async def revision_checklist(service: StudyService, name: str, most: int) -> Reply:

@@ -20,7 +20,6 @@ from deeptutor_mcp.study.ledger.records import latest_debriefs, transcript_of
 from deeptutor_mcp.study.ledger.session_days import SessionDaySearch
 from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.study.planning.plans import unless_empty
 from deeptutor_mcp.study.reports.briefing import briefing_for, fitted
 from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
 from deeptutor_mcp.study.reports.history import sessions_view
@@ -30,7 +29,7 @@ from deeptutor_mcp.study.reports.weak_spots import weak_spots_in
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.material import recently_added
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject, named_or_new
-from deeptutor_mcp.study.views import as_json
+from deeptutor_mcp.study.views import as_json, unless_empty
 
 Language = Literal["en", "zh"]
 
@@ -58,7 +57,7 @@ async def read_course_work(service: StudyService, subject: Subject, *, with_othe
     return work or CourseWork()
 
 
-async def briefing(service: StudyService, subject: Subject, session_id: str) -> tuple[Reply, bool]:
+async def briefing(service: StudyService, subject: Subject, session_id: str, minutes: int | None) -> tuple[Reply, bool]:
     """The briefing, and whether it invites the client to start again on another subject."""
     call = service.call
 
@@ -70,10 +69,11 @@ async def briefing(service: StudyService, subject: Subject, session_id: str) -> 
     work, remembered, added = await together(
         read_course_work(service, subject), memory(), recently_added(service, subject)
     )
-    made = await service.read_in(subject, partial(briefing_for, work=work, may_use=call.may_use))
-    instructions = service.with_caveats({"session_id": session_id} | made.instructions)
-    reply = fitted(instructions, made.material | unless_empty(added_material=added, memory=remembered))
-    return reply, bool(made.beginning.similar_names or (made.beginning.offers and not service.name))
+    made = await service.read_in(subject, partial(briefing_for, work=work, may_use=call.may_use, minutes=minutes))
+    instructions = service.with_caveats({"session_id": session_id} | as_json(made.instructions))
+    reply = fitted(instructions, as_json(made.material) | unless_empty(added_material=added, memory=remembered))
+    has_offers = bool(made.material.courses or made.material.paths)
+    return reply, bool(made.instructions.did_you_mean) or (has_offers and not service.name)
 
 
 async def progress_report(service: StudyService) -> Reply:

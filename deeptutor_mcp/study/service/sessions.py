@@ -28,8 +28,8 @@ _POINTS_FOLLOW = (
 )
 
 
-async def start(service: StudyService) -> Reply:
-    """Open a new session, or the one that the call names, and return its briefing."""
+async def start(service: StudyService, minutes: int | None) -> Reply:
+    """Open a new session, or the one that the call names, and return its briefing, fitted to `minutes` if given."""
 
     def choose(ledger: Transaction) -> Choice:
         if service.session_id:
@@ -42,7 +42,7 @@ async def start(service: StudyService) -> Reply:
     session_id = choice.session.id if choice.session else new_session_id(subject.id, today)
     if await service.read(lambda ledger: has_items_to_purge(ledger, service.now)):
         await tidy_up(service)
-    reply, offers_others = await briefing(service, subject, session_id)
+    reply, offers_others = await briefing(service, subject, session_id, minutes)
     session = Session(
         service.client, session_id, subject_name=subject.name, started_at=service.now, used_at=service.now, is_open=True
     )

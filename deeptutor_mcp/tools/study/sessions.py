@@ -21,11 +21,16 @@ session_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
 
 @session_tools.read("Start a study session")
-async def start_session(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
+async def start_session(
+    call: Call,
+    subject: Subject | None = None,
+    minutes: Annotated[int, Field(ge=1, le=600), about("The time the learner has now, if they say")] | None = None,
+    session_id: SessionId | None = None,
+) -> JsonObject:
     """Call this first when the learner wants to study. It gives the goal, the last session, open mistakes and what is
     due. Pass its session_id to every study tool. subject may also be a course's or path's name. Without it, the most
     recent subject is used."""
-    return await sessions.start(await StudyService.open(call, subject, session_id))
+    return await sessions.start(await StudyService.open(call, subject, session_id), minutes)
 
 
 @session_tools.write(

@@ -26,7 +26,7 @@ def pace_on(day, checks, points=10, days_away=0, **terms):
 @pytest.mark.parametrize(
     ("day", "checks", "status"),
     [
-        (0, {}, "on_pace"),
+        (0, {}, "unknown"),
         (5, {}, "unknown"),
         (0, {0: 3}, "unknown"),
         (5, {0: 3}, "behind"),
@@ -57,6 +57,11 @@ def test_old_evidence_puts_nobody_ahead():
 def test_nobody_is_ahead_after_days_away():
     assert pace_on(7, {0: 2, 2: 10}).status == "ahead"
     assert pace_on(7, {0: 2, 2: 10}, days_away=4).status == "on_pace"
+
+
+def test_days_away_leave_no_tolerance():
+    assert pace_on(3, {0: 7}).status == "on_pace"
+    assert pace_on(3, {0: 7}, days_away=2).status == "behind"
 
 
 def test_a_learner_who_stays_away_and_has_no_score_is_behind():

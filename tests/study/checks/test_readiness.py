@@ -62,9 +62,11 @@ def test_success_in_a_chat_is_observed_and_leads_to_a_check(pupil, path, clock):
     assert briefing["points"] == {"to_repair": ["导数"], "to_check": ["Limits", "Series"], "to_learn": NAMES[4:]}
     plan = pupil.call("create_study_plan", topic="Calculus")
     firsts = {
-        task.get("name"): task["action"] for day in reversed(plan["days"]) for task in day["tasks"] if "why" in task
+        task.get("name"): task["action"] for day in reversed(plan["days"]) for task in day["tasks"] if "name" in task
     }
-    assert [firsts.get(name) for name in NAMES] == ["check", "repair", None, "check", "learn", "learn"]
+    assert [firsts.get(name) for name in NAMES] == [None, "repair", None, None, "learn", "learn"]
+    assert "mixed_check" in [task["action"] for day in plan["days"] for task in day["tasks"]]
+    assert plan["skipped_as_mastered"] == []
     pupil.write("log_mistake", **MISTAKE, knowledge_point_id="Chain rule")
     assert states(pupil)[2] == ("weak", "repair", 0)
 
@@ -74,7 +76,7 @@ def test_a_subject_follows_the_path_of_its_checks_and_a_finish_finds_their_sessi
     session = pupil.call("start_session", subject="Exam")["session_id"]
     take(pupil, [choice(1)], answered("3"), session_id=session)
     assert pupil.write("finish_session", **FINISH)["session_id"] == session
-    assert "repair" in [task["action"] for task in pupil.call("create_study_plan", topic="Exam")["days"][0]["tasks"]]
+    assert "repair" in [task["action"] for task in pupil.call("create_study_plan", topic="Exam")["days"][1]["tasks"]]
     assert pupil.call("get_progress")["pace"]["days_left"] == 9
 
 
@@ -141,11 +143,7 @@ def test_a_plan_fills_the_days_to_the_deadline(pupil, path):
             if (each["action"], each.get("name")) == (action, name)
         ]
 
-    assert [numbers("learn", name) for name in NAMES] == [[0], [1], [2], [4], [5], [6]]
-    assert numbers("check", "Limits") == [1]
+    # The milestone names the module of the last two points.
+    assert [numbers("learn", name) for name in NAMES] == [[1], [2], [2], [3], [0], [1]]
     assert numbers("mock_exam") == [11, 18]
-    assert len(numbers("revise", "Limits")) >= 3
-    pupil.write("set_study_goal", clear=["milestones"])
-    days = pupil.call("create_study_plan", topic="Calculus", days=21)["days"]
-    assert [numbers("learn", name)[0] for name in NAMES] == [0, 2, 4, 7, 9, 11]
-    assert all(day["tasks"] for day in days)
+    assert {day["minutes"] for day in days[4:-1]} == {40}

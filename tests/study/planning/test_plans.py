@@ -34,7 +34,7 @@ def test_work_that_does_not_fit_is_named_and_what_counts_least_is_dropped(pupil)
     assert actions[5] == ["revise"]
     advice = pupil.call("start_session")["about_the_agenda"]
     assert advice in plan["notice"]
-    assert "(10% of the marks), or study about 50 minutes a day" in advice
+    assert "(10% of the marks). With 50 minutes a day, everything would fit." in advice
     assert pupil.call("create_study_plan", topic="Exam", minutes_per_day=50)["does_not_fit"] == []
 
 
@@ -118,12 +118,63 @@ def test_an_archived_subject_is_no_default_and_only_it_can_be_deleted(pupil, clo
     assert "archived_subjects" not in pupil.call("start_session")
 
 
-def test_a_day_off_keeps_the_streak_and_a_second_session_is_called_extra(learner, clock):
+def test_a_day_off_keeps_the_streak(learner, clock):
     learner.write("set_study_goal", subject="Words", days_off=["tuesday"])
     learner.write("finish_session", **FINISH)
-    assert "extra" in learner.call("start_session")["about_the_agenda"]
     streaks = []
     for _ in range(3):
         clock.advance(86400)
         streaks.append(learner.call("get_progress")["sessions"]["participation_streak_days"])
     assert streaks == [1, 1, 0]
+
+
+def test_a_second_session_has_the_minutes_that_are_left(learner, clock):
+    learner.write("log_cards", subject="Words", cards=cards(*"abcdefgh"))
+    for front in "abc":
+        learner.write("review_card", card=front, result="free")
+    assert learner.call("start_session")["minutes_today"] == 27
+    learner.write("finish_session", **FINISH, minutes_observed=22)
+    briefing = learner.call("start_session")
+    assert briefing["minutes_today"] == 8
+    assert "22 of today's 30 minutes" in briefing["about_the_agenda"]
+    learner.write(
+        "finish_session", report="More", debrief="More", minutes_observed=15, session_id=briefing["session_id"]
+    )
+    assert learner.call("start_session")["agenda"] == []
+    assert learner.call("start_session", minutes=5)["agenda"][0]["action"] == "cards"
+    clock.advance(86400)
+    assert learner.call("start_session")["minutes_today"] == 30
+
+
+@pytest.mark.parametrize("minutes", [1, 5])
+def test_the_agenda_and_the_first_cards_fit_the_minutes_that_the_learner_has(learner, clock, minutes):
+    fronts = [f"card {number}" for number in range(20)]
+    results = [{"card": each, "result": "free"} for each in fronts[:12]]
+    learner.write("set_study_goal", subject="Words", days_off=["2031-03-08"])
+    learner.write("finish_session", **FINISH, new_cards=cards(*fronts), card_results=results, mistakes=[MISTAKE])
+    clock.advance(5 * 86400)
+    assert learner.call("start_session")["agenda"] == []
+    briefing = learner.call("start_session", minutes=minutes)
+    assert sum(step["count"] for step in briefing["agenda"]) == minutes
+    assert sum(len(briefing["plan"][group]) for group in ("focus", "review", "new")) == minutes - 1
+
+
+def test_five_minutes_hold_no_exam_and_only_a_part_of_a_lesson(pupil):
+    outline(pupil, subject="Exam")
+    pupil.write("set_study_goal", deadline="2031-03-24")
+    (step,) = pupil.call("start_session", minutes=5)["agenda"]
+    assert step["minutes"] == 5
+    assert "only one idea" in step["why"]
+    assert pupil.call("start_session")["agenda"][0]["action"] == "placement_check"
+
+
+def test_the_plan_has_the_reviews_that_the_scheduler_will_ask_for_and_nothing_after_the_deadline(pupil, clock):
+    pupil.write("log_cards", subject="Words", cards=cards("uno"))
+    days = pupil.call("create_study_plan", topic="Words", days=10)["days"]
+    pupil.write("review_card", card="uno", result="free")
+    due = pupil.call("get_progress")["card_trend"]["due_in_the_coming_week"]
+    assert [day["date"] for day in days[1:] if day["tasks"]] == [day for day, count in due.items() if count] != []
+    pupil.write("set_study_goal", deadline="2031-03-04")
+    clock.advance(3 * 86400)
+    assert pupil.call("create_study_plan", topic="Words")["days"] == []
+    assert [step["action"] for step in pupil.call("start_session")["agenda"]] == ["ask_how_it_went"]

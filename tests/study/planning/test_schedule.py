@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.courses.model import MasteryPath, PathModule, PathPoint
+from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathModule, PathPoint
 from deeptutor_mcp.study.checks.readiness import Readiness
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, Frame, lay_out
@@ -13,6 +13,7 @@ from deeptutor_mcp.study.planning.topic import Topic
 from deeptutor_mcp.study.records import GoalTerms
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
+DATES = [NOW.date() + timedelta(number) for number in range(22)]
 STANDINGS = [("new", ""), ("learning", ""), ("mastered", "system"), ("mastered", "learner")]
 
 
@@ -41,7 +42,9 @@ def test_a_plan_keeps_its_promises(rows, days, minutes, has_deadline, days_off, 
     deadline = dates[-1] if has_deadline else None
     goal = GoalTerms(days_off=sorted(days_off))
     topic = Topic(goal, [path], [Readiness("p", point) for point in path.points], {("p", each.id) for each in points})
-    plan = lay_out(topic, Frame(dates, minutes, deadline, cards=CardLoad({dates[0]: cards})), Calendar())
+    today = 0 if goal.is_day_off(dates[0]) else minutes
+    frame = Frame(NOW.timestamp(), Calendar(), dates, minutes, today, deadline, cards=CardLoad({dates[0]: cards}))
+    plan = lay_out(topic, frame)
 
     assert all(day.minutes <= minutes for day in plan.days)
     dated = [(number, task) for number, day in enumerate(plan.days) for task in day.tasks]
@@ -51,21 +54,46 @@ def test_a_plan_keeps_its_promises(rows, days, minutes, has_deadline, days_off, 
     assert sum(task.minutes for _, task in dated if task.action in ON_CARDS) == cards
     if deadline and points and any(not goal.is_day_off(day) for day in dates[:-1]):
         assert any(task.action == "mock_exam" and number < days - 1 for number, task in dated)
-    on_points = [(number, task, task.point.stored.id) for number, task in dated if task.point]
-    reviewed = {point: number for number, task, point in on_points if task.action == "review_point"}
-    assert set(reviewed) == {
-        point for point, due in due_in.items() if due < days and points[int(point)].status != "learning"
-    }
-    assert all(number >= due_in[point] for point, number in reviewed.items())
-    order = [point for _, task, point in on_points if task.why]
-    taught = {point: number for number, task, point in on_points if task.why}
-    later = [
-        (number, point) for number, task, point in on_points if task.action in ("check", "revise") and not task.why
-    ]
-    assert all(number > taught.get(point, -1) for number, point in later)
+    on_points = [(number, task, point.stored.id) for number, task in dated for point in task.points]
+    assert all(number >= due_in[point] for number, task, point in on_points if task.action == "review_point")
+    lessons = [(number, task, point) for number, task, point in on_points if task.is_a_lesson]
+    order = [point for _, _, point in lessons]
+    taught = {point: number for number, _, point in lessons}
+    assert all(number > taught.get(point, -1) for number, task, point in on_points if not task.is_a_lesson)
     assert set(order) == {point.id for point in points if point.mastery_source != "system"}
+    left_out = {point for number, _, point in lessons if number == days}
+    assert not left_out & {point for number, _, point in on_points if number < days}
     for point in (point for point in points if point.id in order):
-        parts = [task for _, task, point_id in on_points if task.why and point_id == point.id]
+        parts = [task for _, task, point_id in lessons if point_id == point.id]
         assert sum(task.minutes for task in parts) == MINUTES[parts[0].action]
         assert minutes < 10 or min(task.minutes for task in parts) >= 5
         assert not set(point.prerequisite_ids) & set(order[order.index(point.id) :])
+
+
+def three_weeks(cards=None):
+    """The plan for ten mastered points, of which the last two are worth a tenth of the marks."""
+    points = [PathPoint(str(n), str(n), "mastered", "system") for n in range(10)]
+    path = MasteryPath("p", "P", [PathModule("1", "Heavy", points[:8]), PathModule("2", "Light", points[8:])], {})
+    right = [Attempt(NOW.timestamp() - 86400, True, 1)] * 3
+    readiness = [Readiness("p", point, right) for point in points]
+    topic = Topic(GoalTerms(topic_weights={"Heavy": 90}), [path], readiness, {each.key for each in readiness})
+    return lay_out(topic, Frame(NOW.timestamp(), Calendar(), DATES, 45, 45, DATES[-1], cards=cards or CardLoad()))
+
+
+def test_spare_time_is_filled_where_the_most_marks_are():
+    days = three_weeks().days[:-1]
+    assert {day.minutes for day in days} == {45}
+    revised = [point for day in days for task in day.tasks if task.action == "revise" for point in task.points]
+    assert {point.module_name for point in revised} == {"Heavy"}
+    assert len({point.key for point in revised}) > 4
+
+
+def test_new_cards_bring_their_reviews_and_one_turn_in_the_last_review():
+    final_days = dict.fromkeys(DATES[-4:-1], 0)
+    plan = three_weeks(CardLoad(last_review=final_days, new=6, new_a_day=3, new_today=3, days_to_reviews=[2, 17]))
+
+    def counts(action):
+        return {n: task.minutes for n, day in enumerate(plan.days) for task in day.tasks if task.action == action}
+
+    assert counts("review_question") == {2: 3, 3: 3, 17: 3, 18: 3}
+    assert counts("last_review") == {18: 1, 19: 1, 20: 1}

@@ -75,7 +75,7 @@ def test_a_plan_from_the_learners_own_data(pupil):
     assert tasks_in(plan)[:3] == [
         [("check", "Variables", 10), ("learn", "Pointers", 20)],
         [("review_question", None, 1), ("repair", "导数", 20), ("learn", "Templates in C++", 9)],
-        [("mock_exam", None, 20), ("learn", "Templates in C++", 6)],
+        [("mock_exam", None, 20), ("learn", "Templates in C++", 6), ("mixed_check", None, 4)],
     ]
     short = pupil.call("create_study_plan", topic="导数", days=0)
     assert [task["name"] for task in short["does_not_fit"]] == ["导数"]
@@ -123,7 +123,7 @@ def test_new_cards_are_planned_and_our_records_are_not_the_learners_notes(pupil)
     pupil.write("log_cards", subject="Spanish", cards=[{"front": str(n), "back": "b"} for n in range(10)])
     plan = pupil.call("create_study_plan", topic="Spanish", days=2)
     assert tasks_in(plan) == [[("learn_card", None, 4)]] * 2
-    assert "2 new card(s)" in plan["notice"]
+    assert "does not reach 2 new cards" in plan["notice"]
     (item,) = pupil.call("generate_revision_checklist", topic="Spanish")["items"]
     assert item["evidence"] == ["10 cards not begun yet."]
     assert pupil.call("explain_topic", topic="Spanish")["notes"] == []

@@ -96,7 +96,7 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
 
     # A week is missed, and what is left is laid out anew.
     assert tutor.begin(6)["agenda"] == []
-    for day in (9, 10, 11, 12):
+    for day in (9, 10, 11):
         assert "learn" in tutor.follow(tutor.begin(day))
     assert tutor.begin(14)["pace"]["points_left"] == 0
 

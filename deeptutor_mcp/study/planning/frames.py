@@ -1,0 +1,163 @@
+"""Gathers from the ledger what a plan must fit: its days, today's minutes and the cards that each day brings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from deeptutor_mcp.courses.model import PointKey
+from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
+from deeptutor_mcp.study.checks.outlook import MOCK_ANSWERS, MOCK_POINTS, outlook_of
+from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ledger.counts import Pile
+from deeptutor_mcp.study.ledger.items import reviews_in_session_days
+from deeptutor_mcp.study.ledger.records import data_of, records_of_session_day
+from deeptutor_mcp.study.model import Item, Review, Schedule, SessionDay
+from deeptutor_mcp.study.planning.schedule import MINUTES, QUESTIONS_AFTER_A_LESSON, CardLoad, Frame
+from deeptutor_mcp.study.planning.topic import Topic
+from deeptutor_mcp.study.queue import Queue
+from deeptutor_mcp.study.records import Results
+from deeptutor_mcp.study.scheduler import after_review
+from deeptutor_mcp.study.session_days import todays_session_days
+from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
+from deeptutor_mcp.study.timetable import Timetable
+
+USUAL_DAYS = 14
+# A deadline further off than this does not shape the plan yet.
+MAX_DAYS_PLANNED = 120
+# In a small outline, a check counts as a mock exam if it has an answer for each point, and at least this many.
+FEWEST_MOCK_ANSWERS = 3
+CHECKS_LOOKED_AT = 50
+# With fewer points to learn, teaching them is as quick as a placement check.
+POINTS_WORTH_A_PLACEMENT_CHECK = 4
+
+
+def days_to_plan(context: StudyContext) -> int:
+    days_left = context.goal.days_left(context.today)
+    return USUAL_DAYS if days_left is None or days_left < 0 else min(MAX_DAYS_PLANNED, days_left + 1)
+
+
+def frame_for(
+    context: StudyContext,
+    topic: Topic,
+    days: int,
+    minutes_per_day: int,
+    *,
+    other_items: Sequence[Item],
+    has_own_cards: bool,
+    minutes_today: int | None = None,
+) -> Frame:
+    """Gather the dates, the minutes and the cards of a plan that starts today.
+
+    The cards are the `other_items`, and with `has_own_cards` also the subject's own cards and mistakes. Without
+    `minutes_today`, today has what is left of a usual day.
+    """
+    today = context.today
+    dates = [today + timedelta(days=number) for number in range(days)]
+    deadline = context.goal.deadline
+    first_goal = goal_that_began_preparation(context.ledger, context.subject.id)
+    due_times = (item.due_at for item in other_items if item.is_met and item.due_at is not None)
+    # Overdue items count as due today.
+    due = Counter(max(today, context.calendar.day_of(at)) for at in due_times)
+    if minutes_today is None:
+        is_free = context.goal.is_day_off(today) and today != deadline
+        minutes_today = 0 if is_free else max(0, minutes_per_day - minutes_spent_today(context, topic))
+    return Frame(
+        context.now,
+        context.calendar,
+        dates,
+        minutes_per_day,
+        minutes_today,
+        deadline if deadline in dates else None,
+        deadline_set_on=first_goal.day if first_goal else None,
+        last_mock=_day_of_latest_mock(context, len(topic.points)),
+        needs_placement=deadline is not None and deadline > today and _needs_placement(context, topic),
+        cards=_with_own_cards(context, dates, due) if has_own_cards else CardLoad(due),
+    )
+
+
+def minutes_spent_today(context: StudyContext, topic: Topic) -> int:
+    """The minutes that today's sessions have reported. One that has reported none is estimated from its work."""
+    return round(
+        sum(
+            _estimated_minutes(context, topic, each) if each.minutes is None else each.minutes
+            for each in todays_session_days(context)
+        )
+    )
+
+
+def _estimated_minutes(context: StudyContext, topic: Topic, session_day: SessionDay) -> float:
+    """The minutes that the plan allows for the cards, checks and lessons of a session day."""
+    ledger = context.ledger
+    minutes: float = sum(not review.is_void for review in reviews_in_session_days(ledger, [session_day.id]))
+    # A lesson is not recorded, but the questions that end it are. A result that a finish reports stands for them all.
+    questions: Counter[PointKey] = Counter()
+    for _, results in records_of_session_day(ledger, session_day.id, Results):
+        if results.is_a_survey:
+            minutes += min(MINUTES["mock_exam"], MINUTES["mixed_check"] * len(results.points))
+        else:
+            for each in results.observations:
+                questions[each.path, each.point] += 1 if results.check else QUESTIONS_AFTER_A_LESSON
+    start_of_today = context.calendar.start_of(context.today)
+    for key in questions.keys() & topic.all_points.keys():
+        earlier = [each for each in topic.all_points[key].readiness.attempts if each.at < start_of_today]
+        was_known = bool(earlier) and earlier[-1].went_well
+        minutes += MINUTES["revise" if was_known else "learn"] * min(1, questions[key] / QUESTIONS_AFTER_A_LESSON)
+    return minutes
+
+
+def _needs_placement(context: StudyContext, topic: Topic) -> bool:
+    """Whether enough points are untried, and there are too few answers to estimate a score."""
+    untried = sum(point.readiness.next_step == "learn" and not point.readiness.attempts for point in topic.points)
+    is_all_new = untried > 1 and untried == len(topic.points)
+    return (untried >= POINTS_WORTH_A_PLACEMENT_CHECK or is_all_new) and outlook_of(topic.answers(context)) is None
+
+
+def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
+    """The day of the latest large check that has a title or covers the outline. A daily mixed check does neither."""
+
+    def is_a_mock(results: Results) -> bool:
+        is_large = len(results.observations) >= min(MOCK_ANSWERS, max(FEWEST_MOCK_ANSWERS, point_count))
+        covers_the_outline = len(results.points) >= min(MOCK_POINTS, point_count)
+        return bool(results.check) and is_large and (bool(results.title) or covers_the_outline)
+
+    latest = data_of(context.ledger, context.subject.id, Results, CHECKS_LOOKED_AT)
+    return max((each.day for each in latest if is_a_mock(each)), default=None)
+
+
+def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]) -> CardLoad:
+    """Add the queue's forecast and the subject's new cards to `due`, which counts what falls due on each day."""
+    queue = Queue(context)
+    final_days = Timetable(context).last_review
+    last_review = {day: 0 for day in final_days.days if day >= context.today} if final_days else {}
+    for day, visits in queue.forecast(len(dates)).items():
+        for visit in visits:
+            if visit.is_last_review:
+                last_review[day] = last_review.get(day, 0) + 1
+            else:
+                due[day] += 1
+    goal = context.goal
+    new_a_day = goal.new_cards_per_day
+    if new_a_day is None:
+        new_a_day = goal.focus_size or DEFAULT_SIZE
+    cards = Pile(context.ledger, context.subject.id, "card")
+    new_today = min(queue.counts().new_cards_today, max(0, new_a_day - cards.count_begun_on(context.today)))
+    return CardLoad(
+        due, last_review, cards.count_waiting(), new_a_day, new_today, _days_to_reviews(context, len(dates))
+    )
+
+
+def _days_to_reviews(context: StudyContext, within_days: int) -> list[int]:
+    """How many days after it is begun the scheduler asks a card again, if the card is recalled each time."""
+    calendar = context.calendar
+    schedule = Schedule()
+    at = calendar.start_of(context.today)
+    days: list[int] = []
+    while True:
+        review = Review("", "free", at, str(calendar), settings=context.scheduler_settings)
+        schedule = after_review(schedule, review)
+        assert schedule.due_at is not None
+        at = schedule.due_at
+        days_later = (calendar.day_of(at) - context.today).days
+        if days_later >= within_days:
+            return days
+        days.append(days_later)
