@@ -32,8 +32,8 @@ class Pace:
     status: Status
     began_on: date
     days_left: int
-    # Where the line stands today.
-    score_needed_today: float
+    # Where the line stands today. Without a first score, the line has no start.
+    score_needed_today: float | None
     # The expected score less the line. It is 0 unless the learner is ahead or behind.
     lead: float
 
@@ -49,19 +49,21 @@ def pace_of(
     """Compare the `outlook` of the `points` with the line. None if the goal has no deadline."""
     if goal.deadline is None:
         return None
-    first_score = min(goal.target, _first_score(points, days_since_start=max(0, (today - began_on).days)))
+    days_left = (goal.deadline - today).days
     days_gone = len(goal.study_days(began_on, today))
     days_in_all = len(goal.study_days(began_on, goal.deadline))
     part_gone = days_gone / days_in_all if days_gone < days_in_all else 1
+    if outlook is None:
+        status: Status = "behind" if days_away and part_gone else "unknown"
+        return Pace("deadline_passed" if days_left < 0 else status, began_on, days_left, None, lead=0)
+    first_score = min(goal.target, _first_score(points, days_since_start=max(0, (today - began_on).days)))
     line = round(first_score + part_gone * (goal.target - first_score), 2)
-    lead = round((outlook.expected if outlook else 0) - line, 2)
+    lead = round(outlook.expected - line, 2)
 
-    status: Status = "on_pace"
-    if today > goal.deadline:
+    status = "on_pace"
+    if days_left < 0:
         status = "deadline_passed"
-    elif outlook is None:
-        status = "behind" if days_away and part_gone else "unknown"
-    elif today == goal.deadline:
+    elif days_left == 0:
         status = "done" if lead >= 0 else "behind"
     elif lead < (0 if days_away else -TOLERANCE):
         status = "behind"
@@ -70,16 +72,15 @@ def pace_of(
         status = "unknown"
     elif lead > 0 and not days_away and _is_surely_above(line, points):
         status = "ahead"
-    return Pace(status, began_on, (goal.deadline - today).days, line, lead if status in ("ahead", "behind") else 0)
+    return Pace(status, began_on, days_left, line, lead if status in ("ahead", "behind") else 0)
 
 
 def _first_score(points: Sequence[PointAnswers], days_since_start: int) -> float:
-    """The expected score at the end of the first day of the run that had one, or 0 if no day has had one."""
+    """The expected score at the end of the first day of the run that had one."""
     ages = sorted((answer.days_ago for point in points if point.share for answer in point.answers), reverse=True)
-    if len(ages) < FEWEST_ANSWERS:
-        return 0
     first = outlook_of(answers_as_of(points, min(days_since_start, ages[FEWEST_ANSWERS - 1])))
-    return first.expected if first else 0
+    assert first
+    return first.expected
 
 
 def _is_surely_above(line: float, points: Sequence[PointAnswers]) -> bool:

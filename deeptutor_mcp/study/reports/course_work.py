@@ -1,7 +1,7 @@
 """The part of a report that comes from the learner's courses and paths in DeepTutor."""
 
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 
 from deeptutor_mcp.courses.model import Linked, MasteryPath
@@ -81,7 +81,7 @@ class CourseStanding:
         # Answers to DeepTutor's own tutor are study too, though they belong to no session here.
         days += [context.calendar.day_of(each.attempts[-1].at) for each in self.points if each.attempts]
         last_day = max(days, default=self._run_began_on or context.today)
-        missed = len(context.goal.study_days(last_day + timedelta(days=1), context.today))
+        missed = sum(day > last_day for day in context.goal.study_days(last_day, context.today))
         return missed if missed >= FEWEST_DAYS_AWAY else 0
 
     @cached_property

@@ -44,7 +44,7 @@ _PLACEMENT = (
 class PaceReport:
     status: Status
     # The score that steady progress to the target would have reached today.
-    score_needed_today: float
+    score_needed_today: float | None
     days_left: int
     since: date
     points: int
