@@ -262,14 +262,19 @@ class Queue:
         return [min(siblings[key], key=lambda item: item.used_at) for key in in_order]
 
     def _new_cards(self, most: int) -> list[Item]:
-        """Today's new cards in order: the learner's choice, those that a chat added today, the focus, the oldest."""
+        """Today's new cards.
+
+        First come the learner's choice, those that a chat added today, and the focus. Then come the siblings of begun
+        cards, or a large deck's reverses would wait for months, and then the oldest.
+        """
         today = self._askable
         most = min(most, self._count_new_today(today))
         if most <= 0:
             return []
         added_today = sorted(today.pile.added_in_chats_on(self.context.today), key=lambda card: not card.session)
         preferred = [*self._chosen_cards, *added_today, *todays_focus(self.context).in_focus]
-        candidates = chain(filter(today.pile.includes, preferred), today.pile.waiting())
+        beside_a_begun_card = due.items_with_keys(today.pile, due.keys_begun(today.pile) & today.new)
+        candidates = chain(filter(today.pile.includes, preferred), beside_a_begun_card, today.pile.waiting())
         allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
         return list(islice(_one_for_each_key(allowed), most))
 

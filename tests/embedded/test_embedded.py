@@ -29,7 +29,7 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
         key = first.wait_for(r"dtmcp_\w+")[0]
         with over_http(f"{first.url}/mcp", key) as client:
             assert len(client.call("learning_overview")["courses"][0]["resources"]) == 3
-            assert client.call("list_question_entries", mistakes_only=True)["total"] == 8
+            assert client.call("list_question_entries", mistakes_only=True)["total"] == 9
             assert client.call("list_reading_materials")[0]["title"] == "Rates of change"
             assert client.call("list_books")["books"][0]["id"] == "sample_calculus"
             briefing = client.call("start_session")

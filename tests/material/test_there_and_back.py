@@ -65,7 +65,7 @@ def test_progress_comes_along(learner, package, clock):
     assert progress["sessions"]["days_with_a_session"] == 0
     assert progress["card_trend"]["cards_known"] == 3
     due = learner.call("get_due_cards")
-    assert fronts(due["cards"]) == ["Hund", "[…] liegt in Österreich", "bald"]
+    assert fronts(due["cards"]) == ["bald", "Hund", "[…] liegt in Österreich"]
     assert due["due"]["needs_picture_or_sound"] == 1
     assert [list(lines(learner, tag=tag)) for tag in ("Adjectives", "maps")] == [["alt"], ["[picture]"]]
     clock.advance(2 * DAY)

@@ -7,10 +7,9 @@ def sample_of(schema):
     match schema["type"]:
         case "object":
             # A card with no cloze needs its back.
-            needed = [
-                *schema.get("required", []),
-                *(["back"] if {"reverse", "back"} <= {*schema.get("properties", ())} else []),
-            ]
+            needed = schema.get("required", [])
+            if "front" in needed:
+                needed = [*needed, "back"]
             return {name: sample_of(schema["properties"][name]) for name in needed}
         case "array":
             return [sample_of(schema["items"])]

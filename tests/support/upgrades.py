@@ -25,7 +25,7 @@ WHOLE_LESSON = FINISH | {
 }
 READS = {"start_session": {}, "get_progress": {}, "list_misconceptions": {}, "get_due_cards": {"show_answers": True}}
 # Advice to the model, which each release words anew, and the ids of items, which have a new form.
-_NOT_COMPARED = ("rules", "evidence", "id", "entry_id")
+_NOT_COMPARED = ("rules", "evidence", "basis", "id", "entry_id")
 _DECK = """
 for front, picture in sent["pictures"].items():
     name = col.media.write_data(f"{front}.png", bytes.fromhex(picture))
@@ -49,6 +49,10 @@ def without(result, names):
 
 def everything_read(client, reads=READS, leave_out=(), **subject):
     replies = {tool: client.call(tool, **arguments, **subject) for tool, arguments in reads.items()}
+    if "get_due_cards" in replies:
+        # Earlier releases also dealt the shaky cards in focus that were not due, and in another order.
+        cards = [card for card in replies["get_due_cards"]["cards"] if card["status"] != "shaky"]
+        replies["get_due_cards"]["cards"] = sorted(cards, key=lambda card: card["front"])
     return {
         tool: without(reply | {"session_id": None}, (*_NOT_COMPARED, *leave_out)) for tool, reply in replies.items()
     }

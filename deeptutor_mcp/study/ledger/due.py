@@ -44,9 +44,10 @@ def siblings_of(ledger: Transaction, item: Item) -> list[DueItem]:
     return list(map(DueItem._make, rows))
 
 
-def items_with_keys(pile: Pile, keys: Iterable[str]) -> list[Item]:
+def items_with_keys(pile: Pile, keys: Iterable[str]) -> Iterator[Item]:
+    """The pile's items with these keys, the oldest first."""
     condition = pile.narrowed(_BY_KEY.format(keys=AMONG))
-    return ITEMS.where(pile.ledger, condition, "ORDER BY +position", among=as_list(keys), **pile.values)
+    return ITEMS.each(pile.ledger, condition, "ORDER BY +position", among=as_list(keys), **pile.values)
 
 
 def keys_asked_between(ledger: Transaction, subject_id: str, start: float, end: float) -> set[str]:

@@ -109,6 +109,14 @@ def test_reverse_adds_each_card_the_other_way_round_once(chat, which, added):
     assert chat.call("get_due_cards")["due"]["new_cards"] == 2
 
 
+def test_the_reverse_of_a_known_card_does_not_wait_for_the_rest_of_the_deck(chat, clock):
+    chat.write("log_cards", subject="Words", cards=cards(*"abcdefghijklmnopqrstuvwxyz"))
+    chat.write("edit_card", subject="Words", reverse=True)
+    answer(chat, a="easy")
+    clock.advance(DAY)
+    assert "a means" in asked(chat)
+
+
 def test_reverse_says_what_it_left_alone(chat):
     notes = [{"front": "uno", "back": "one", "reverse": True}, {"front": "{{c1::Lima}} is in Peru"}, *cards("a")]
     ids = [each["id"] for each in chat.write("log_cards", subject="Words", cards=notes)["added"]]

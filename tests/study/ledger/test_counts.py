@@ -49,7 +49,7 @@ def test_a_sample_is_evenly_spread_over_the_due_dates(tmp_path, step):
         (lambda pile: keys_asked_between(pile.ledger, "words", 5, 9), set()),
         (Pile.has_media, False),
         (lambda pile: len(keys_waiting(pile)), 4),
-        (lambda pile: len(items_with_keys(pile, keys_waiting(pile))), 4),
+        (lambda pile: len(list(items_with_keys(pile, keys_waiting(pile)))), 4),
         (lambda pile: pile.count_begun_on(date(2030, 1, 1)), 0),
         (lambda pile: list(pile.added_in_chats_on(date(2030, 1, 1))), []),
         (lambda pile: list(pile.often_missed()), []),
