@@ -28,10 +28,12 @@ from deeptutor_mcp.local_model.choice import (
 )
 from deeptutor_mcp.local_model.listening import is_served, listening
 from deeptutor_mcp.program import MANAGE
+from deeptutor_mcp.publish.indexing import index_owners_bases
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_web_address, is_on_loopback
+from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.study.service.upkeep import stored_ledgers
-from deeptutor_mcp.upstream.models import WORDS, Provider, Service, active_models, index_stale_bases, set_models
+from deeptutor_mcp.upstream.models import WORDS, Provider, Service, active_models, set_models
 
 commands = typer.Typer()
 
@@ -107,13 +109,15 @@ def _use_provider(
 def _index_what_needs_it(settings: Settings) -> None:
     """Have documents indexed for the new embedding model.
 
-    Learners' documents are marked for the running service to index. The owner's other knowledge bases start now.
+    Learners' documents are marked for the running service to index. The owner's other knowledge bases are indexed now.
     """
     for ledger in stored_ledgers(settings).values():
         ledger.index_documents_again()
-    names = ask_as_owner(settings, index_stale_bases)
-    if names:
-        remark(f"Being indexed again: {printable(', '.join(names))}.")
+
+    def announce(name: str) -> None:
+        remark(f"Indexing {printable(name)} again. If you stop this, run the command again for the other bases.")
+
+    ask_as_owner(settings, lambda api: index_owners_bases(api, SharedLocks(settings.state_dir), announce))
     remark(
         "While the service runs, it indexes the learners' documents in the background. `doctor` shows how far it is."
     )

@@ -16,6 +16,8 @@ from deeptutor_mcp.processes import NO_TELEMETRY
 from deeptutor_mcp.program import MANAGE
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
+# A later commit could change the weights or lack the files, so every installation gets this one.
+DEFAULT_REVISION = "835ad14087e140460703cf0fae09f97d469d65c2"
 DEFAULT_MB = 420
 _CHOICE_FILE = "local-model.json"
 HELPER = Path(__file__).with_name("helper.py")
@@ -74,14 +76,18 @@ def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
         folder = state_dir.absolute() / "models" / _download_folder_name(source)
         name = source
     model = chosen_model(state_dir)
-    if model and model.source in (source, str(folder)):
+    is_in_use = model is not None and model.source in (source, str(folder))
+    if model and is_in_use:
         # The same model keeps its address, also on a new machine, so that DeepTutor's indexes stay valid.
         model = model.model_copy(update={"folder": folder})
     else:
         model = LocalModel(name=name, folder=folder, port=free_port(), key=secrets.token_urlsafe(24))
-    is_downloaded = model.is_whole and (folder / "downloaded").exists()
+    # The marker names the commit. Release 0.3 left it empty and fetched no external weights, so an empty one is
+    # trusted only for the model that is in use.
+    marker = folder / "downloaded"
+    is_downloaded = model.is_whole and marker.exists() and (is_in_use or marker.stat().st_size > 0)
     if not (is_a_folder(source) or is_downloaded):
-        _download(python, source, folder)
+        _download(python, f"{source}@{DEFAULT_REVISION}" if source == DEFAULT_MODEL else source, folder)
     if not model.is_whole:
         raise SetupError(f"{folder} must hold tokenizer.json, and model.onnx or onnx/model.onnx.")
     return model
@@ -124,4 +130,3 @@ def _download(python: Path, name: str, folder: Path) -> None:
             f"{name} could not be downloaded from Hugging Face ({cause}). Search goes on by words. Check the network "
             f"and run `{MANAGE} model --local` again, or copy the model here and add `--embedding FOLDER`."
         )
-    (folder / "downloaded").touch()

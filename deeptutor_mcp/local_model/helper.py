@@ -1,13 +1,14 @@
 """Runs under DeepTutor's interpreter, which has onnxruntime, and imports nothing of ours.
 
-`download NAME FOLDER` fetches an embedding model. `serve FOLDER DESCRIPTOR SECONDS` answers OpenAI's embeddings route
-on the listening socket DESCRIPTOR. Requests need the API key that is the first line of standard input. The server ends
-when it has been idle for SECONDS, or when standard input closes.
+`download NAME[@REVISION] FOLDER` fetches an embedding model. `serve FOLDER DESCRIPTOR SECONDS` answers OpenAI's
+embeddings route on the listening socket DESCRIPTOR. Requests need the API key that is the first line of standard input.
+The server ends when it has been idle for SECONDS, or when standard input closes.
 """
 
 import functools
 import hmac
 import json
+import mmap
 import os
 import socket
 import sys
@@ -23,7 +24,8 @@ MAX_TOKENS = 512
 MAX_TEXTS = 256
 MAX_BODY_BYTES = 8 * 1024 * 1024
 
-_NEEDED_FILES = ("onnx/model.onnx", "tokenizer.json")
+_NETWORK_FILE = "onnx/model.onnx"
+_NEEDED_FILES = (_NETWORK_FILE, "tokenizer.json")
 _POOLING_FILE = "1_Pooling/config.json"
 
 
@@ -132,16 +134,35 @@ def serve(folder: Path, descriptor: int, idle_seconds: float) -> None:
             server.handle_request()
 
 
-def download(name: str, folder: Path) -> None:
-    from huggingface_hub import hf_hub_download, list_repo_files
+def download(source: str, folder: Path) -> None:
+    """Fetch all of a model's files from one commit, and then write that commit into the file `downloaded`."""
+    from huggingface_hub import hf_hub_download, model_info
 
-    listed = list_repo_files(name)
+    name, _, revision = source.partition("@")
+    info = model_info(name, revision=revision or None)
+    listed = [each.rfilename for each in info.siblings or ()]
     lacking = [file for file in _NEEDED_FILES if file not in listed]
     if lacking:
         raise FileNotFoundError(f"the hub offers no {' and no '.join(lacking)} for it")
+    fetch = functools.partial(hf_hub_download, name, revision=info.sha, local_dir=folder)
     for file in (*_NEEDED_FILES, _POOLING_FILE):
         if file in listed:
-            hf_hub_download(name, file, local_dir=folder)
+            fetch(file)
+    for file in external_weights(folder / _NETWORK_FILE, listed):
+        fetch(file)
+    (folder / "downloaded").write_text(info.sha)
+
+
+def external_weights(network: Path, listed: list[str]) -> list[str]:
+    """Find the listed files in which the network keeps weights, such as onnx/model.onnx_data."""
+
+    def reference_to(file: str) -> bytes:
+        # ONNX is protobuf, and has such a file's name as the value (field 2) that follows the key "location".
+        name = file.removeprefix("onnx/").encode()[:127]
+        return b"location\x12" + bytes([len(name)]) + name
+
+    with network.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return [file for file in listed if file.startswith("onnx/") and content.find(reference_to(file)) >= 0]
 
 
 if __name__ == "__main__":

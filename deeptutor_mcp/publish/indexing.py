@@ -3,6 +3,9 @@
 A look is one pass over all subjects. It takes at most one step for each, and goes by what DeepTutor shows, so a crash
 loses nothing. A material is a document as DeepTutor lists it. A document is settled once it is no longer being read,
 indexed or retried.
+
+All learners and processes share one turn, and only its holder gives DeepTutor work. Side by side, files would share a
+small machine's model until each of their requests took longer than DeepTutor waits.
 """
 
 import asyncio
@@ -11,9 +14,9 @@ import logging
 import re
 import time
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from deeptutor_mcp.catalog.cleaning import clean_message
@@ -26,6 +29,7 @@ from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.uploads import file_name, temporary_file
 from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
+from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import (
     BASES,
@@ -41,8 +45,8 @@ from deeptutor_mcp.study.ledger.documents import (
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.model import Subject
-from deeptutor_mcp.upstream.api import if_offered
-from deeptutor_mcp.upstream.models import Health, Selection, active_embedding, health_of, index_again
+from deeptutor_mcp.upstream.api import Api, if_offered
+from deeptutor_mcp.upstream.models import Health, Selection, active_embedding, health_of, index_again, stale_bases
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +56,27 @@ PAUSES_SECONDS = (0, 60, 600, 3600)
 STUCK_SECONDS = 600
 FIRST_LOOK_SECONDS = 0.5
 SLOWEST_LOOK_SECONDS = 15
+OWNERS_LOOK_SECONDS = 1
+INDEXING_TURN = "indexing a file"
+
+
+@dataclass
+class _Look:
+    """What one look may do, and what it has found."""
+
+    may_start: bool
+    unsettled: int = 0
+    # DeepTutor is indexing for this learner.
+    is_busy: bool = False
+    waits_for_the_turn: bool = False
+
+    def claim_start(self) -> bool:
+        """Return whether the caller may give DeepTutor work now, which a look may do only once."""
+        if self.may_start and not self.is_busy:
+            self.is_busy = True
+            return True
+        self.waits_for_the_turn = True
+        return False
 
 
 class Indexer:
@@ -59,6 +84,7 @@ class Indexer:
         self._destination = destination
         self._task: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
+        self._pause_seconds = FIRST_LOOK_SECONDS
 
     def wake(self, *, at_once: bool = True) -> None:
         """Start looking, unless that is under way. With `at_once`, also cut short the pause before the next look."""
@@ -72,44 +98,101 @@ class Indexer:
 
     async def _work(self) -> None:
         """Look again and again, until every document is settled or DeepTutor is away."""
-        pause = FIRST_LOOK_SECONDS
-        unsettled = 0
+        self._pause_seconds = FIRST_LOOK_SECONDS
         try:
             while True:
-                self._woken.clear()
-                before = unsettled
-                async with self._destination.locked("indexing"):
-                    unsettled = await self._look()
-                if not (unsettled or self._woken.is_set()):
+                look = await self._look()
+                if look.is_busy or look.waits_for_the_turn:
+                    look = await self._take_turn()
+                    # The next file may be as quick. The short pause lets another process have the turn.
+                    self._pause_seconds = FIRST_LOOK_SECONDS
+                if not (look.unsettled or self._woken.is_set()):
                     return
-                # A document has just been settled, so the next may be as quick.
-                if unsettled < before:
-                    pause = FIRST_LOOK_SECONDS
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), pause)
-                pause = FIRST_LOOK_SECONDS if self._woken.is_set() else min(1.2 * pause, SLOWEST_LOOK_SECONDS)
+                await self._pause()
         except (ToolError, SetupError, UnusableFileError, LearnerMovedError):
             pass
         except Exception:
             logger.exception("Indexing documents crashed.")
 
-    async def _look(self) -> int:
-        """Take one step for each subject, and count the documents that are not settled yet."""
+    async def _take_turn(self) -> _Look:
+        """Start one piece of indexing, and hold the installation's turn until DeepTutor has finished it.
+
+        Indexing that is under way already, as after a restart of the service, takes the place of that piece.
+        """
+        async with self._destination.runtime.shared_locks.turn(INDEXING_TURN):
+            self._pause_seconds = FIRST_LOOK_SECONDS
+            look = await self._look()
+            if not look.is_busy:
+                look = await self._look(may_start=True)
+            while look.is_busy:
+                await self._pause()
+                look = await self._look()
+            return look
+
+    async def _pause(self) -> None:
+        """Wait for the next look, a little longer each time, unless the indexer is woken."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._woken.wait(), self._pause_seconds)
+        longer = min(1.2 * self._pause_seconds, SLOWEST_LOOK_SECONDS)
+        self._pause_seconds = FIRST_LOOK_SECONDS if self._woken.is_set() else longer
+
+    async def _look(self, *, may_start: bool = False) -> _Look:
+        """Take one step for each subject. With `may_start`, one of the steps may give DeepTutor work."""
+        self._woken.clear()
         destination = self._destination
-        await destination.confirm_account()
-        subjects = await destination.ledger.read(all_subjects)
-        # The ledger is read before DeepTutor, so that a document which is added meanwhile does not seem gone.
-        known = await destination.ledger.read(
-            lambda ledger: {each.id: documents_of(ledger, each.id) for each in subjects}
-        )
-        materials = await if_offered(materials_by_subject(destination.api)) or {}
-        subjects = [each for each in subjects if materials.get(each.id) or known[each.id]]
-        if not subjects:
-            return 0
-        model = await active_embedding(destination.api)
-        bases = {each["name"]: each for each in await destination.api.get("/api/knowledge-bases")} if model else {}
-        steps = [_Step(destination, each, materials.get(each.id, []), known[each.id]) for each in subjects]
-        return sum([await step.take(model, bases) for step in steps])
+        look = _Look(may_start)
+        async with destination.locked("indexing"):
+            await destination.confirm_account()
+            subjects = await destination.ledger.read(all_subjects)
+            # The ledger is read before DeepTutor, so that a document which is added meanwhile does not seem gone.
+            known = await destination.ledger.read(
+                lambda ledger: {each.id: documents_of(ledger, each.id) for each in subjects}
+            )
+            materials = await if_offered(materials_by_subject(destination.api)) or {}
+            subjects = [each for each in subjects if materials.get(each.id) or known[each.id]]
+            if not subjects:
+                return look
+            model = await active_embedding(destination.api)
+            bases = {each["name"]: each for each in await destination.api.get("/api/knowledge-bases")} if model else {}
+            for subject in subjects:
+                step = _Step(destination, look, subject, materials.get(subject.id, []), known[subject.id])
+                look.unsettled += await step.take(model, bases)
+        return look
+
+
+async def index_owners_bases(api: Api, locks: SharedLocks, announce: Callable[[str], None]) -> None:
+    """Index the owner's own bases that the active model cannot search, each in its turn, and wait for them."""
+    model = await active_embedding(api)
+    if model is None:
+        return
+    for name in await stale_bases(api, model):
+        # The bases of subjects are left to the indexer.
+        if name.endswith(BASE_SUFFIX):
+            continue
+        announce(name)
+        async with locks.turn(INDEXING_TURN):
+            await index_again(api, name, model)
+            await _wait_until_indexed(api, name)
+
+
+async def _wait_until_indexed(api: Api, name: str) -> None:
+    watched = Base("", name)
+    while True:
+        await asyncio.sleep(OWNERS_LOOK_SECONDS)
+        row = next((each for each in await api.get("/api/knowledge-bases") if each["name"] == name), None)
+        if row is None or not _is_busy(watched, await health_of(api, row)):
+            return
+
+
+def _is_busy(base: Base, health: Health) -> bool:
+    """Whether DeepTutor is at work on the base. After too long with no sign of progress, it is taken not to be."""
+    if not health.is_busy:
+        base.busy_since = 0
+        return False
+    if not base.busy_since or (health.sign_of_progress != base.last_sign and not health.is_surely_working):
+        base.busy_since = time.time()
+        base.last_sign = health.sign_of_progress
+    return health.is_surely_working or abs(time.time() - base.busy_since) < STUCK_SECONDS
 
 
 def base_name_for(subject: Subject, existing: Collection[str]) -> str:
@@ -120,9 +203,12 @@ def base_name_for(subject: Subject, existing: Collection[str]) -> str:
 
 
 class _Step:
-    def __init__(self, destination: Destination, subject: Subject, materials: list[Row], known: list[Document]) -> None:
+    def __init__(
+        self, destination: Destination, look: _Look, subject: Subject, materials: list[Row], known: list[Document]
+    ) -> None:
         self._destination = destination
         self._api = destination.api
+        self._look = look
         self._subject = subject
         self._known = known
         self._materials = {each["material_id"]: each for each in materials}
@@ -170,7 +256,8 @@ class _Step:
             await self._send_next(self._indexable, creates_base=True)
             return
         health = await health_of(self._api, row)
-        if self._is_busy(health):
+        if _is_busy(base, health):
+            self._look.is_busy = True
             return
         files = [each["name"] for each in (await self._api.get("/api/knowledge-bases/{}/files", base.name))["files"]]
         sent = [
@@ -190,17 +277,6 @@ class _Step:
         if all(each.state == "ready" for each in self._indexable):
             base.forget_tries()
 
-    def _is_busy(self, health: Health) -> bool:
-        """Whether DeepTutor is at work on the base. After too long with no sign of progress, it is taken not to be."""
-        base = self._base
-        if not health.is_busy:
-            base.busy_since = 0
-            return False
-        if not base.busy_since or (health.sign_of_progress != base.last_sign and not health.is_surely_working):
-            base.busy_since = time.time()
-            base.last_sign = health.sign_of_progress
-        return health.is_surely_working or abs(time.time() - base.busy_since) < STUCK_SECONDS
-
     async def _mend(self, health: Health, model: Selection, sent: list[Document]) -> bool:
         """Have the base indexed again, if a try is due. Returns False once the base has been given up."""
         base = self._base
@@ -211,7 +287,8 @@ class _Step:
             self._mark(affected, "failed")
             return False
         self._mark(affected, "indexing" if is_for_a_new_model else "retrying")
-        if self._claim_try():
+        if self._is_try_due() and self._look.claim_start():
+            self._count_try()
             try:
                 await index_again(self._api, base.name, model)
             except ToolError as error:
@@ -223,9 +300,13 @@ class _Step:
         document = next((each for each in unsent if each.state != "failed"), None)
         if document is None:
             return
-        if document.state == "retrying" and not self._claim_try():
+        if document.state == "retrying" and not self._is_try_due():
             document.state = "failed" if self._base.tries >= len(PAUSES_SECONDS) else "retrying"
             return
+        if not self._look.claim_start():
+            return
+        if document.state == "retrying":
+            self._count_try()
         try:
             await self._send(document, creates_base=creates_base)
             document.state = "indexing"
@@ -257,15 +338,14 @@ class _Step:
             with path.open("rb") as file:
                 await self._api.send_file(*route, field="files", filename=filename, file=file, form=form)
 
-    def _claim_try(self) -> bool:
-        """If the next try is due, count it as made and return True."""
+    def _is_try_due(self) -> bool:
         base = self._base
-        if base.tries >= len(PAUSES_SECONDS) or abs(time.time() - base.tried_at) < PAUSES_SECONDS[base.tries]:
-            return False
-        base.tries += 1
-        base.tried_at = time.time()
-        base.busy_since = 0
-        return True
+        return base.tries < len(PAUSES_SECONDS) and abs(time.time() - base.tried_at) >= PAUSES_SECONDS[base.tries]
+
+    def _count_try(self) -> None:
+        self._base.tries += 1
+        self._base.tried_at = time.time()
+        self._base.busy_since = 0
 
     def _note_refusal(self, error: ToolError) -> None:
         if error.is_outage:

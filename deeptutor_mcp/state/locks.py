@@ -21,6 +21,7 @@ from deeptutor_mcp.files import digest_of, keep_owner, make_private_folder
 from deeptutor_mcp.state.installation import identify
 
 POLL_SECONDS = 0.02
+TURN_POLL_SECONDS = 0.2
 
 
 class SharedLocks:
@@ -32,6 +33,10 @@ class SharedLocks:
     def hold(self, name: str) -> AbstractAsyncContextManager[None]:
         """Hold the lock of that name. A backup waits until these locks are free."""
         return self._held(name, self._path_of(name, "lock"))
+
+    def turn(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Hold a lock that may be held for hours. A backup does not wait for it."""
+        return self._held(name, self._path_of(name, "turn"), TURN_POLL_SECONDS)
 
     @asynccontextmanager
     async def running(self, job: str) -> AsyncIterator[None]:
@@ -48,8 +53,8 @@ class SharedLocks:
         return job in self._queues or is_held(self._path_of(job, "job"))
 
     @asynccontextmanager
-    async def _held(self, name: str, path: Path) -> AsyncIterator[None]:
-        file_lock = AsyncFileLock(path, mode=0o600, poll_interval=POLL_SECONDS, run_in_executor=False)
+    async def _held(self, name: str, path: Path, poll_seconds: float = POLL_SECONDS) -> AsyncIterator[None]:
+        file_lock = AsyncFileLock(path, mode=0o600, poll_interval=poll_seconds, run_in_executor=False)
         async with self._queues.setdefault(name, asyncio.Lock()), AsyncExitStack() as stack:
             # A folder that cannot be written must not stop the learner; the lock then holds in this process alone.
             with suppress(OSError, SetupError):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.upstream.api import Api, if_offered
 
 Service = Literal["llm", "embedding"]
@@ -18,6 +19,10 @@ Service = Literal["llm", "embedding"]
 WORDS: dict[Service, str] = {"llm": "chat", "embedding": "embedding"}
 # The id of the provider profile that we add. The owner's other profiles stay.
 _PROFILE = "deeptutor-mcp"
+
+# Passages in one request to a model on DeepTutor's own machine. DeepTutor waits 60 s for a request. The default model
+# takes 0.9 s a passage on a PC, so DeepTutor's usual ten would leave a Raspberry Pi no time to spare.
+LOCAL_BATCH_SIZE = 2
 
 Row = dict[str, Any]
 # An embedding model, named by its `profile_id` and `model_id`.
@@ -65,11 +70,8 @@ def is_ours(profile_id: str) -> bool:
     return profile_id.startswith(_PROFILE)
 
 
-async def index_stale_bases(api: Api) -> list[str]:
-    """Index again the bases that have no index, or one from a model that we set earlier. Return their names."""
-    model = await active_embedding(api)
-    if not model:
-        return []
+async def stale_bases(api: Api, model: Selection) -> list[str]:
+    """Name the bases that have no index, or one from a model that we set before `model`."""
     names = []
     for base in await api.get("/api/knowledge-bases"):
         statistics = base["statistics"]
@@ -78,7 +80,6 @@ async def index_stale_bases(api: Api) -> list[str]:
         health = await health_of(api, base)
         is_outdated = health.model and health.model != model and is_ours(health.model["profile_id"])
         if not health.is_busy and (is_outdated or not health.has_an_index):
-            await index_again(api, base["name"], model)
             names.append(base["name"])
     return names
 
@@ -109,7 +110,10 @@ def _profile_for(stored: dict[str, Any], service: Service, provider: Provider, n
                 url = profile["base_url"]
     model = {"id": f"{_PROFILE}-{service}", "name": name, "model": name}
     about = {"id": profile_id, "name": "Set by deeptutor-mcp", "binding": "custom"}
-    return about | {"base_url": url, "api_key": provider.key, "models": [model]}
+    ours: Row = about | {"base_url": url, "api_key": provider.key, "models": [model]}
+    if service == "embedding" and is_on_loopback(url):
+        ours["batch_size"] = LOCAL_BATCH_SIZE
+    return ours
 
 
 def _normalized(url: str) -> tuple[object, ...]:

@@ -11,13 +11,16 @@ import platformdirs
 import psutil
 import pytest
 from filelock import FileLock
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.local_model.choice import chosen_model, fetched_model, save_choice
+from deeptutor_mcp.local_model.choice import DEFAULT_MODEL, DEFAULT_REVISION, chosen_model, fetched_model, save_choice
 from deeptutor_mcp.local_model.listening import is_served, listening
 from tests.support.client import over_http
 from tests.support.deeptutor import owners_api
-from tests.support.service import serving, wait_for
+from tests.support.service import in_thread, serving, wait_for
 
 pytestmark = pytest.mark.exhaustive
 
@@ -102,6 +105,34 @@ def test_the_helper_starts_on_use_and_stops_when_idle(state, model_folder, deept
             wait_for(lambda: is_served(model))
             assert not is_served(model.model_copy(update={"key": "another"}))
             wait_for(lambda: not children_of(os.getpid(), "local_model"))
+
+
+def test_the_pinned_commit_is_fetched_with_its_external_weights(state, deeptutor_python, monkeypatch, tmp_path):
+    files = {
+        "tokenizer.json": b"{}",
+        # This is how ONNX names the file that holds a tensor.
+        "onnx/model.onnx": b"\n\x08location\x12\x0fmodel.onnx_data\n\x08location\x12\x05bias7",
+        **dict.fromkeys(("onnx/model.onnx_data", "onnx/bias7", "onnx/model_q4.onnx", "onnx/model_q4.onnx_data"), b"w"),
+    }
+
+    def describe(_):
+        listed = [{"rfilename": name} for name in files]
+        return JSONResponse({"id": DEFAULT_MODEL, "sha": DEFAULT_REVISION, "siblings": listed})
+
+    def send(request):
+        content = files[request.path_params["file"]]
+        return Response(content, headers={"X-Repo-Commit": DEFAULT_REVISION, "ETag": f'"{len(content)}"'})
+
+    # This hub has only the pinned commit.
+    routes = [
+        Route(f"/api/models/{DEFAULT_MODEL}/revision/{DEFAULT_REVISION}", describe),
+        Route(f"/{DEFAULT_MODEL}/resolve/{DEFAULT_REVISION}/{{file:path}}", send),
+    ]
+    with in_thread(Starlette(routes=routes)) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        folder = fetched_model(state, deeptutor_python, DEFAULT_MODEL).folder
+    assert sorted(each.name for each in (folder / "onnx").iterdir()) == ["bias7", "model.onnx", "model.onnx_data"]
 
 
 def test_with_no_network_or_a_wrong_folder_the_cause_is_named(state, deeptutor_python, monkeypatch, tmp_path):

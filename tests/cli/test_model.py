@@ -104,6 +104,31 @@ def test_bad_input(manage, owner, enrol, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_model_on_this_machine_gets_small_batches_and_the_owners_bases_are_waited_for(
+    manage, catalog, provider, owner, api
+):
+    provider.key = None
+    manage("model", "--url", provider.url, "--embedding", "one", **owner)
+    names = ["Long one", "Long two"]
+    text = "".join(f"Sentence number {number} is about granite. " for number in range(600))
+
+    def bases():
+        return [each for each in api.get("/api/knowledge-bases") if each["name"] in names]
+
+    try:
+        for name in names:
+            api.send("POST", "/api/knowledge-bases", data={"name": name}, files={"files": ("a.md", text)})
+        wait_for(lambda: [each["status"] for each in bases()] == ["ready"] * 2, 120)
+        assert max(provider.batch_sizes) == 2
+        manage("model", "--url", provider.url, "--embedding", "two", **owner)
+        assert [each["metadata"]["embedding_model"] for each in bases()] == ["two"] * 2
+        assert [each["status"] for each in bases()] == ["ready"] * 2
+    finally:
+        for name in names:
+            api.send("DELETE", f"/api/knowledge-bases/{name}")
+
+
+@pytest.mark.slow
 def test_another_spelling_of_an_address_changes_nothing_and_another_model_leaves_the_first(
     manage, catalog, provider, owner
 ):

@@ -3,17 +3,20 @@
 import base64
 import io
 import subprocess
+from functools import partial
 
 import pytest
 from PIL import Image
 from starlette.responses import Response
 
+from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES
 from deeptutor_mcp.state.page_links import ProgressLinks
+from tests.support.client import over_http
 from tests.support.decks import PICTURE, zipped
 from tests.support.library import pdf_of
 from tests.support.material import imported, linked, upload, words_of
-from tests.support.service import everything_in, wait_for
+from tests.support.service import everything_in, serving, wait_for
 
 SITE = "https://app.example.org"
 SCAN = """
@@ -78,6 +81,28 @@ def test_a_document_is_read_linked_indexed_and_found_once(chat, deeptutor, state
     assert "rocks Your tutor can search it, by its words and by meaning." in page.partition("Geology")[2]
     assert list((state / "uploads").iterdir()) == []
     assert link.rpartition("/")[2].encode() not in everything_in(state)
+
+
+@pytest.mark.exhaustive
+def test_one_file_is_indexed_at_a_time_across_learners_and_processes(
+    pupil, model, new_workspace, make_settings, state, signed_in, manage, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("deeptutor_mcp.study.service.documents.INDEXING_SECONDS", 0.1)
+    second = pupil.another("second", workspace=new_workspace())
+    key = Administration(make_settings()).add("third", workspace=new_workspace())
+    held_before = model.held_embeddings
+    with serving(state, **signed_in, DEEPTUTOR_MCP_RATE_LIMIT=0) as other, over_http(f"{other.url}/mcp", key) as third:
+        # The other process waits ten seconds for its file, in which any of the files could have begun.
+        added = [(pupil, "Rocks"), (pupil, "Stars"), (second, "Plants"), (third, "Money")]
+        for client, subject in added:
+            client.write("add_material", subject=subject, text=f"[slow] notes on {subject}.", title="[slow]")
+            wait_for(lambda: model.held_embeddings > held_before)
+        assert model.held_embeddings == held_before + 1
+        manage("backup", str(tmp_path / "made-meanwhile.tar.gz"))
+        model.released.set()
+        for client, subject in added:
+            briefing = partial(client.call, "start_session", subject=subject)
+            wait_for(lambda briefing=briefing: briefing()["documents_by_search_state"] == {"ready": 1}, 120)
 
 
 @pytest.mark.slow

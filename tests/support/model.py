@@ -36,6 +36,8 @@ class ScriptedModel:
         self.is_broken = False
         self.released = threading.Event()
         self.held_embeddings = 0
+        # How many texts each request for embeddings had.
+        self.batch_sizes = []
         # Any text with this in it is refused.
         self.unembeddable = None
         routes = {"/v1/chat/completions": self._chat, "/v1/embeddings": self._embed}
@@ -63,6 +65,7 @@ class ScriptedModel:
     async def _embed(self, request):
         texts = (await request.json())["input"]
         texts = [texts] if isinstance(texts, str) else texts
+        self.batch_sizes.append(len(texts))
         if self.unembeddable and any(self.unembeddable in text for text in texts):
             return JSONResponse({"error": {"message": "The scripted model refuses."}}, 400)
         if "[slow]" in texts[0]:
