@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.spacing import one_line
 
@@ -62,7 +63,8 @@ def identity_of(front: str, back: str) -> str:
 
     Both sides count, since a word can have two meanings. So do capitals: CO is not Co, and Sie is not sie.
     """
-    sides = [(loose(side), _capitals_in(side)) for side in (with_dollars(front), with_dollars(back))]
+    plain_sides = [without_height_tags(with_dollars(side)) for side in (front, back)]
+    sides = [(loose(side), _capitals_in(side)) for side in plain_sides]
     return hashlib.sha256(ascii(sides).encode()).hexdigest()[:20]
 
 

@@ -5,10 +5,13 @@ import sqlite3
 from contextlib import ExitStack, closing
 
 import pytest
+from fsrs.scheduler import DEFAULT_PARAMETERS
 
 from deeptutor_mcp.state.learners import learners_with_a_ledger
+from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.deeptutor import unique
+from tests.support.material import exported, imported
 from tests.support.released import THIRD, earlier_command, earlier_service
 from tests.support.study import DAY, cards
 
@@ -129,3 +132,16 @@ def test_what_release_0_3_assigned_is_followed(serve, manage, owner, state, tmp_
         assert manage("learner", "assign", last_name, name, **owner) == f"{name}: cards withdrawn to their bin 2."
         assert ana.call("start_session")["subject"] == last_name
         assert statuses(ana) == {"uno": "shaky", "dos": "new", "mine": "new"}
+
+
+def test_a_learner_gets_a_decks_retention_but_not_the_owners_parameters(household, tmp_path):
+    program = 'add("Basic", "uno", "one", deck="Words"); preset("Words", 0.8, [0.5] * 21)'
+    package = Anki(tmp_path / "owners").package(program, "with_deck_configs=True")
+    imported(household, package, "a.apkg", subject=household.subject)
+    learner = household.add(unique("ana"))
+    household.run("assign", household.subject, learner.name)
+    anki = Anki(tmp_path / "learners")
+    anki.take(exported(learner))
+    preset = anki.run("told = col.decks.config_dict_for_deck_id(col.decks.id('Words'))")["told"]
+    assert preset["desiredRetention"] == 0.8
+    assert preset["fsrsParams6"] == list(DEFAULT_PARAMETERS)

@@ -199,7 +199,7 @@ SIDES = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map("".join).fi
 @pytest.mark.versioned
 @given(SIDES, SIDES)
 def test_what_is_exported_reads_as_the_same_card(read, front, back):
-    (again,) = read(as_csv([(DeckCard(front, back, "e.g.", ("a",), is_suspended=True), "card")])).deck.cards
+    (again,) = read(as_csv([DeckCard(front, back, "e.g.", ("a",), is_suspended=True)])).deck.cards
     assert identity_of(again.front, again.back) == identity_of(front, back)
     assert again.example == "e.g."
     assert again.tags == ("a",)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.likeness import distinct, identity_of
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line, trimmed
@@ -22,6 +23,8 @@ MAX_TAGS = 50
 MAX_TAG_CHARS = 200
 # How much of a skipped card's text the learner is shown.
 EXCERPT_CHARS = 60
+# The tag of a mistake in an export.
+MISTAKE_TAG = "mistake"
 
 # A note type as Anki's package gives it, with its fields, templates and style.
 NoteType = dict[str, Any]
@@ -103,6 +106,8 @@ class DeckCard:
     anki_id: int = 0
     # The file asks for a reverse card too.
     is_both_ways: bool = False
+    # The card is a mistake in an export of ours. Its example then ends with the label and the wrong answer.
+    is_mistake: bool = False
 
 
 class Skipped(NamedTuple):
@@ -150,7 +155,7 @@ def as_anki_tag(name: str) -> str:
 
 def with_example(example: str, another: str) -> str:
     """Add another example on a line of its own, unless it is there already."""
-    if f"\n{another}\n" in f"\n{example}\n":
+    if f"\n{without_height_tags(another)}\n" in f"\n{without_height_tags(example)}\n":
         return example
     return "\n".join(filter(None, (example, another)))
 

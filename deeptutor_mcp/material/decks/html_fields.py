@@ -16,6 +16,7 @@ from markdownify import MarkdownConverter
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
 from deeptutor_mcp.material.decks.html_styles import write_styles_into_text
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
+from deeptutor_mcp.text.heights import in_small_forms
 from deeptutor_mcp.text.maths import with_each_formula, without_latex_blocks
 from deeptutor_mcp.text.media_marks import without_media
 from deeptutor_mcp.text.styling import OPENING, STYLED
@@ -26,11 +27,6 @@ MAX_HTML_TAGS = 20_000
 HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
 
 _EMPHASIS_TAGS = ("b", "strong", "i", "em")
-_SIGNS_WITH_SMALL_FORMS = "0123456789+-−=()"
-_SMALL_FORMS = {
-    "sup": str.maketrans(_SIGNS_WITH_SMALL_FORMS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾"),
-    "sub": str.maketrans(_SIGNS_WITH_SMALL_FORMS, "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎"),
-}
 
 # A line break in HTML's source leaves one space before the next line. Real indentation has more.
 _STRAY_SPACE = re.compile(r"(?m)^ (?=\S)")
@@ -96,9 +92,8 @@ class _Converter(MarkdownConverter):
 
     def convert_sup(self, element: Tag, text: str, **_: Any) -> str:
         """Use Unicode's small digits and signs where they suffice, and otherwise keep the tag."""
-        if not text.strip(_SIGNS_WITH_SMALL_FORMS + " "):
-            return text.translate(_SMALL_FORMS[element.name])
-        return f"<{element.name}>{text}</{element.name}>"
+        small = in_small_forms(element.name, text)
+        return f"<{element.name}>{text}</{element.name}>" if small is None else small
 
     convert_sub = convert_sup
 

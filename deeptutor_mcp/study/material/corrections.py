@@ -22,6 +22,7 @@ from deeptutor_mcp.study.ledger.receipts import (
     latest_receipts,
 )
 from deeptutor_mcp.study.model import Card, Item
+from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.likeness import identity_of, is_same_text, loose
 
 
@@ -112,7 +113,7 @@ class Corrections:
 
     def _take_example(self, card: Card, row: DeckCard) -> bool:
         """Give the card the row's example in place of one with as many lines. A longer one is from several files."""
-        is_changed = row.example not in ("", card.explanation)
+        is_changed = row.example not in ("", card.explanation, without_height_tags(card.explanation))
         if is_changed and card.explanation.count("\n") == row.example.count("\n") and self._may_overwrite(card):
             card.explanation = row.example
             return True

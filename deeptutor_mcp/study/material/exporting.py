@@ -1,20 +1,26 @@
 """Stored cards and mistakes as the cards of a deck."""
 
+import re
 from pathlib import Path
 
-from deeptutor_mcp.material.decks.cards import Deck, DeckCard, guid_for
+from deeptutor_mcp.material.decks.cards import MISTAKE_TAG, Deck, DeckCard, guid_for
 from deeptutor_mcp.material.decks.jobs import WriteJob
 from deeptutor_mcp.material.decks.tables.delimited import as_csv
 from deeptutor_mcp.study.context import StudyContext
+from deeptutor_mcp.study.ids import new_item_id
 from deeptutor_mcp.study.ledger.anki import NOTE_TYPES, anki_logs_in, anki_notes_in
 from deeptutor_mcp.study.ledger.items import first_ids, items_in, own_reviews_in
 from deeptutor_mcp.study.material.anki_progress import progress_of
 from deeptutor_mcp.study.material.deck_settings import preset_for_export
 from deeptutor_mcp.study.model import Card, Item, Mistake
 
+_EXAMPLE_OF_A_MISTAKE = re.compile(
+    r"(?ms)(?P<explanation>.*?)(?:^Misconception: (?P<label>[^\n]*)\n)?^You said:\s?(?P<answer>.*)"
+)
+
 
 def csv_of(context: StudyContext) -> bytes:
-    return as_csv((as_deck_card(item), item.kind) for item in _oldest_first(context))
+    return as_csv(map(as_deck_card, _oldest_first(context)))
 
 
 def package_job(context: StudyContext, media_folder: Path) -> WriteJob:
@@ -66,7 +72,24 @@ def as_deck_card(item: Item) -> DeckCard:
         return DeckCard(front, item.back, item.explanation, item.tags, item.is_suspended)
     label = f"Misconception: {item.misconception}" if item.misconception else ""
     example = "\n".join(filter(None, (item.explanation, label, f"You said: {item.learner_answer}")))
-    return DeckCard(front, item.back, example, (*item.tags, "mistake"), item.is_suspended)
+    return DeckCard(front, item.back, example, (*item.tags, MISTAKE_TAG), item.is_suspended, is_mistake=True)
+
+
+def as_mistake(card: DeckCard) -> Mistake | None:
+    """Undo `as_deck_card` for a mistake, which gets a new id. None for a card, even one with a mistake's tag."""
+    parts = _EXAMPLE_OF_A_MISTAKE.fullmatch(card.example) if card.is_mistake else None
+    if parts is None:
+        return None
+    return Mistake(
+        id=new_item_id("mistake"),
+        front=card.front,
+        back=card.back,
+        explanation=parts["explanation"].rstrip(),
+        misconception=parts["label"] or "",
+        learner_answer=parts["answer"],
+        tags=tuple(tag for tag in card.tags if tag != MISTAKE_TAG),
+        is_suspended=card.is_suspended,
+    )
 
 
 def place_in_anki(item: Item, first_id: str) -> tuple[str, int]:

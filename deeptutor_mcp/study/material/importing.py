@@ -74,6 +74,7 @@ class _Import:
         self._new_cards = new_cards
         self._restores_deleted = restores_deleted
         self._updated_ids: set[str] = set()
+        self._tags_added_here: dict[str, set[str]] = {}
         self._counts = ImportCounts(
             rows=deck.row_count,
             heading_rows=deck.heading_rows,
@@ -89,6 +90,7 @@ class _Import:
     def run(self, *, adds_reverses: bool) -> ImportCounts:
         counts = self._counts
         known = _KnownCards(self._ledger, self._context.subject.id)
+        self._tags_added_here = _tags_added_here(known.own_cards)
         matches = known.match(self._deck.cards)
         corrections = Corrections(self._context, self._deck.cards, matches, known.own_cards)
         counts.corrected = corrections.correct_backs()
@@ -216,7 +218,8 @@ class _Import:
                 note.modified_at > item.edited_at and not (stored and stored.fields == note.fields)
             )
             kept = [tag for tag in item.tags if tag not in item.anki.tags or tag in card.tags]
-            item.tags = _with_tags(tuple(kept), tuple(tag for tag in card.tags if tag not in item.anki.tags))
+            not_new = {*item.anki.tags, *self._tags_from_our_export(item.anki, card)}
+            item.tags = _with_tags(tuple(kept), tuple(tag for tag in card.tags if tag not in not_new))
             item.anki = replace(item.anki, deck=card.deck, tags=card.tags)
         else:
             # The card was made here. Back from Anki's HTML, its text can differ a little without having been edited.
@@ -228,6 +231,13 @@ class _Import:
             item.reword(card.front, card.back, 0 if item.anki else note.modified_at)
             item.explanation = card.example
             item.cloze = card.cloze if item.anki else ""
+
+    def _tags_from_our_export(self, origin: AnkiOrigin, card: DeckCard) -> set[str]:
+        """The tags that a card gets by being exported: its siblings' own, and the subject's name if it had no deck."""
+        tags = set(self._tags_added_here.get(card.note_id, ()))
+        if not origin.deck:
+            tags.add(as_anki_tag(self._context.subject.name))
+        return tags
 
 
 def _take_styles(item: Card, card: DeckCard) -> None:
@@ -265,6 +275,15 @@ def _link_to_note(item: Card, card: DeckCard) -> None:
     item.note_id = card.note_id
     item.ordinal = card.ordinal
     item.anki = origin_of(card)
+
+
+def _tags_added_here(cards: list[Card]) -> dict[str, set[str]]:
+    """By an Anki note's guid, the tags that its cards were given here, as Anki writes them."""
+    tags: dict[str, set[str]] = defaultdict(set)
+    for card in cards:
+        if card.anki and card.edited_at:
+            tags[card.note_id] |= {as_anki_tag(tag) for tag in card.tags if tag not in card.anki.tags}
+    return tags
 
 
 def _with_tags(tags: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:

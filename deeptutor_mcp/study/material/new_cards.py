@@ -17,13 +17,14 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, front_key, save_item
 from deeptutor_mcp.study.ledger.table import Row
 from deeptutor_mcp.study.material.anki_progress import anki_log_for, snapshot_of
-from deeptutor_mcp.study.model import AnkiOrigin, Card, Review, SessionDay
+from deeptutor_mcp.study.material.exporting import as_mistake
+from deeptutor_mcp.study.model import AnkiOrigin, Card, Kind, Mistake, Review, SessionDay
 
 
 class _Prepared(NamedTuple):
     # Kept so that no other object gets this one's id().
     source: DeckCard
-    card: Card
+    item: Card | Mistake
     front_key: str
     row: Row
     # Only a card with progress has these two.
@@ -50,28 +51,37 @@ class NewCards:
     def save(self, ledger: Transaction, deck_cards: list[DeckCard], day: SessionDay, stored: list[Card]) -> None:
         """Add the cards to the session day's subject, whose other cards are `stored`."""
         new = [self._by_object_id.get(id(each)) or self._prepared(each) for each in deck_cards]
-        with_new_sense = give_senses(ledger, stored, [(each.front_key, each.card) for each in reversed(new)])
-        rows = (ITEMS.row_of(each.card) if each.card.id in with_new_sense else each.row for each in new)
-        place = {"subject_id": day.subject_id, "first_subject_id": day.subject_id, "session_day_id": day.id}
-        ITEMS.save_rows(ledger, Card, rows, **place)
+        cards = [(each.front_key, each.item) for each in reversed(new) if isinstance(each.item, Card)]
+        with_new_sense = give_senses(ledger, stored, cards)
+        rows: dict[Kind, list[Row]] = {"card": [], "mistake": []}
+        for each in new:
+            rows[each.item.kind].append(ITEMS.row_of(each.item) if each.item.id in with_new_sense else each.row)
+        place = {"subject_id": day.subject_id, "session_day_id": day.id}
+        ITEMS.save_rows(ledger, Card, rows["card"], first_subject_id=day.subject_id, **place)
+        ITEMS.save_rows(ledger, Mistake, rows["mistake"], **place)
         REVIEWS.save_rows(ledger, Review, (each.snapshot_row for each in new if each.snapshot_row))
         save_anki_logs(ledger, [each.log for each in new if each.log])
 
     def _prepared(self, deck_card: DeckCard) -> _Prepared:
-        card = self._card_of(deck_card)
+        item = as_mistake(deck_card) or self._card_of(deck_card)
+        item.client = self._client
+        item.session = self._import_id
+        item.day = self._today
+        item.made_at = self._now
         snapshot_row = None
         log = None
         if deck_card.progress:
-            snapshot = snapshot_of(card.id, deck_card.progress, self._calendar, self._now)
+            snapshot = snapshot_of(item.id, deck_card.progress, self._calendar, self._now)
             assert snapshot.snapshot
-            card.schedule = snapshot.snapshot
-            card.used_at = snapshot.at
+            item.schedule = snapshot.snapshot
+            item.used_at = snapshot.at
             snapshot_row = REVIEWS.row_of(snapshot)
-            log = anki_log_for(card.id, deck_card.progress.log, self._now)
-        return _Prepared(deck_card, card, front_key(card.front), ITEMS.row_of(card), snapshot_row, log)
+            log = anki_log_for(item.id, deck_card.progress.log, self._now)
+        elif isinstance(item, Mistake):
+            item.given_due_at = self._calendar.start_after(self._now, days=1)
+        return _Prepared(deck_card, item, front_key(item.front), ITEMS.row_of(item), snapshot_row, log)
 
     def _card_of(self, deck_card: DeckCard) -> Card:
-        """Make the card, which has no subject yet."""
         card = Card(
             id=new_item_id("card"),
             front=deck_card.front,
@@ -79,10 +89,6 @@ class NewCards:
             explanation=deck_card.example,
             tags=deck_card.tags,
             is_suspended=deck_card.is_suspended,
-            client=self._client,
-            session=self._import_id,
-            day=self._today,
-            made_at=self._now,
             came_in_bulk=True,
             cloze=deck_card.cloze,
             ordinal=deck_card.ordinal,

@@ -14,7 +14,13 @@ from anki.collection import Collection
 from anki.models import NotetypeId
 
 from deeptutor_mcp.material.decks.anki_engine.rendering import Note, Renderer
-from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS, FIELD_SEPARATOR, new_note_type
+from deeptutor_mcp.material.decks.anki_engine.scratch import (
+    EXAMPLE_CLASS,
+    FIELD_SEPARATOR,
+    OWN_CARD_TYPE_ID,
+    OWN_CLOZE_TYPE_ID,
+    new_note_type,
+)
 from deeptutor_mcp.material.decks.cards import AnkiNote, DeckCard, NoteType, as_anki_tag, guid_for
 from deeptutor_mcp.material.decks.jobs import WriteJob
 from deeptutor_mcp.text.cloze import with_braces_apart
@@ -23,9 +29,6 @@ from deeptutor_mcp.text.media_marks import MEDIA_NAME, Role, mark_for, without_s
 from deeptutor_mcp.text.rendering import Drawing
 from deeptutor_mcp.text.styling import unstyled
 
-# Anki knows a note type by its id, so these must not change.
-_CARD_TYPE_ID = 1_798_243_207
-_CLOZE_TYPE_ID = 1_798_243_208
 _EXAMPLE = f"{{{{#Example}}}}<div class={EXAMPLE_CLASS}>{{{{Example}}}}</div>{{{{/Example}}}}"
 _STYLE = f".card {{ font: 20px sans-serif; }} .{EXAMPLE_CLASS} {{ margin-top: 1em; opacity: .7; }}"
 _CLOZE_STYLE = " .cloze { font-weight: bold; color: royalblue; }"
@@ -137,7 +140,7 @@ class NoteMaker:
     def _own_type(self, *, is_cloze: bool) -> NoteType:
         name = "DeepTutor cloze" if is_cloze else "DeepTutor card"
         if name not in self._added_types:
-            type_id = NotetypeId(_CLOZE_TYPE_ID if is_cloze else _CARD_TYPE_ID)
+            type_id = NotetypeId(OWN_CLOZE_TYPE_ID if is_cloze else OWN_CARD_TYPE_ID)
             # The type is in the collection already if one of our exports has come back from Anki.
             existing = self._collection.models.get(type_id)
             self._added_types[name] = existing or self._add_type(self._new_own_type(name, is_cloze) | {"id": type_id})

@@ -18,11 +18,12 @@ from deeptutor_mcp.material.decks.anki_engine.packages import open_package
 from deeptutor_mcp.material.decks.anki_engine.presets import preset_in
 from deeptutor_mcp.material.decks.anki_engine.progress import SUSPENDED, CardRow, ProgressReader, has_scheduling
 from deeptutor_mcp.material.decks.anki_engine.rendering import Note, Renderer
-from deeptutor_mcp.material.decks.anki_engine.scratch import FIELD_SEPARATOR, database_of
+from deeptutor_mcp.material.decks.anki_engine.scratch import FIELD_SEPARATOR, OWN_CARD_TYPE_ID, database_of
 from deeptutor_mcp.material.decks.anki_engine.sides import sides_of
 from deeptutor_mcp.material.decks.cards import (
     MAX_CARDS,
     MAX_NOTE_CHARS,
+    MISTAKE_TAG,
     AnkiNote,
     Deck,
     DeckBuilder,
@@ -87,6 +88,7 @@ def each_card_added(
         card.deck = deck_names.get(row.deck_id, "")
         card.tags = (*note.content.tags, as_anki_tag(card.deck))
         card.is_suspended = row.queue == SUSPENDED
+        card.is_mistake = note.content.note_type["id"] == OWN_CARD_TYPE_ID and MISTAKE_TAG in note.content.tags
         card.note_id = note.guid
         card.ordinal = row.ordinal
         card.modified_at = row.modified_at if with_scheduling else 0

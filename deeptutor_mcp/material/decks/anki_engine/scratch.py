@@ -17,6 +17,9 @@ DEFAULT_DECK_ID = 1
 FIELD_SEPARATOR = "\x1f"
 # In the note types that we make, the example is in an element of this class.
 EXAMPLE_CLASS = "example"
+# The ids of those two types. Anki knows a note type by its id, so these must not change.
+OWN_CARD_TYPE_ID = 1_798_243_207
+OWN_CLOZE_TYPE_ID = 1_798_243_208
 
 # Anki counts due days from the collection's first day, and a card that is long overdue must not be due before it.
 _AGE_DAYS = 30 * 365

@@ -257,6 +257,9 @@ def _layout_of_a_bank(table: Table) -> Layout | None:
         layout = Layout(holding("front", None)[0], holding("key", "back")[0], holding("example"), options=options)
         layout.others = dict.fromkeys(holding("tags"), "tags")
         layout.has_headings = True
+    elif holding("front") and holding("back") and holding("kind"):
+        # These are the headings of our own export.
+        return None
     else:
         columns = _without_id_columns(columns, {}, body)
         if len(columns) < 5 or sum(_is_question(row.cell(columns[0])) for row in body) <= len(body) / 2:

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 
 from deeptutor_mcp.material.decks.cards import DeckCard, as_anki_tag
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.text.heights import without_height_tags
 
 MAX_COLUMNS = 100_000
 MAX_ROW_CHARS = 5_000_000
+EXPORT_HEADINGS = ("front", "back", "example", "tags", "suspended", "kind")
 
 # A spreadsheet takes a cell that starts with one of these signs for a formula, unless an apostrophe comes first.
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
@@ -75,14 +77,15 @@ def _is_several_rows(text: str, width: int) -> bool:
     return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for line in lines)
 
 
-def as_csv(cards: Iterable[tuple[DeckCard, str]]) -> bytes:
-    """Write cards, each of which comes with its kind, as a file that a spreadsheet can safely open."""
+def as_csv(cards: Iterable[DeckCard]) -> bytes:
+    """Write cards as a file that a spreadsheet can safely open."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["front", "back", "example", "tags", "suspended", "kind"])
-    for card, kind in cards:
+    writer.writerow(EXPORT_HEADINGS)
+    for card in cards:
+        texts = map(without_height_tags, (card.front, card.back, card.example))
         tags = " ".join(map(as_anki_tag, card.tags))
-        cells = (card.front, card.back, card.example, tags, "yes" if card.is_suspended else "", kind)
+        cells = (*texts, tags, "yes" if card.is_suspended else "", "mistake" if card.is_mistake else "card")
         writer.writerow([f"'{cell}" if _FORMULA_START.match(cell) else cell for cell in cells])
     # Without a byte order mark, Excel does not read the file as UTF-8.
     return text.getvalue().encode("utf-8-sig", errors="replace")

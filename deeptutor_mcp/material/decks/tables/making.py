@@ -13,7 +13,7 @@ from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
 from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of, with_option_texts
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
-from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.text.spacing import one_line, trimmed
 
 PREVIEW_ROWS = 5
 PREVIEW_CELL_CHARS = 60
@@ -170,13 +170,15 @@ class _Maker:
     def _card_in(self, row: Row) -> DeckCard:
         layout = self._layout
         card = DeckCard(self._text_in(row, layout.front), self._text_in(row, layout.back), tags=(self._table.name,))
-        card.example = "\n".join(filter(None, (self._text_in(row, column).strip() for column in layout.examples)))
+        card.example = "\n".join(filter(None, (trimmed(self._text_in(row, column)) for column in layout.examples)))
         for column, holds in layout.others.items():
             text = self._text_in(row, column)
             if holds == "tags":
-                card.tags += tuple(_tags_in(text))
+                card.tags += tuple(text.split() if self._is_our_export else _tags_in(text))
             elif holds == "suspended":
                 card.is_suspended = text.strip().lower() in ("yes", "true", "1")
+            elif holds == "kind":
+                card.is_mistake = text == "mistake"
             elif holds == "reverse":
                 card.is_both_ways = bool(text)
         return card

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from deeptutor_mcp.material.decks.cards import MAX_CARDS
 from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, looks_like_a_deck
-from deeptutor_mcp.material.decks.tables.delimited import rows_of
+from deeptutor_mcp.material.decks.tables.delimited import EXPORT_HEADINGS, rows_of
 from deeptutor_mcp.material.decks.tables.obsidian import is_tagged, table_of_note
 from deeptutor_mcp.material.decks.tables.questions import has_questions, table_of_questions
 from deeptutor_mcp.material.formats import NOTE_SUFFIXES, TABLE_SUFFIXES
@@ -40,6 +40,8 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
     declared = re.match(r'"?sep=(.)"?\n', text)
     if declared:
         return _delimited(f"\n{text[declared.end() :]}", declared[1])
+    if text.startswith(",".join(EXPORT_HEADINGS)):
+        return _delimited(text, ",")
     sample = text[:SAMPLE_CHARS]
     if suffix in TABLE_SUFFIXES:
         return _delimited(text, max("\t,;|", key=lambda delimiter: _score_of(sample, delimiter)))

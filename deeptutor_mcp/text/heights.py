@@ -1,0 +1,31 @@
+"""Raised and lowered text. A card keeps <sup> and <sub> only for what Unicode has no small forms of."""
+
+import re
+
+_SIGNS_WITH_SMALL_FORMS = "0123456789+-−=()"
+_SMALL_FORMS = {
+    "sup": str.maketrans(_SIGNS_WITH_SMALL_FORMS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾"),
+    "sub": str.maketrans(_SIGNS_WITH_SMALL_FORMS, "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎"),
+}
+_SIGN_BY_TAG = {"sup": "^", "sub": "_"}
+# Code comes first, so that a tag inside code is passed over. An element may have one of the other kind inside it.
+_CODE_OR_ELEMENT = re.compile(r"(?s)```.{0,50000}?```|`[^`\n]{0,4000}`|<(?P<tag>su[bp])>(?P<text>.{1,200}?)</(?P=tag)>")
+
+
+def in_small_forms(tag: str, text: str) -> str | None:
+    """Write the text of a <sup> or <sub> in Unicode's small digits and signs. None if those do not suffice."""
+    return None if text.strip(_SIGNS_WITH_SMALL_FORMS + " ") else text.translate(_SMALL_FORMS[tag])
+
+
+def without_height_tags(text: str) -> str:
+    """Write raised and lowered text as people do where there is no formatting: H₂O, q^T and V_(max)."""
+    return _CODE_OR_ELEMENT.sub(_in_plain_text, text) if "<su" in text else text
+
+
+def _in_plain_text(match: re.Match[str]) -> str:
+    tag = match["tag"]
+    if tag is None:
+        return match[0]
+    text = without_height_tags(match["text"])
+    is_clear_alone = len(text) == 1 and not match.string[match.end() : match.end() + 1].isalnum()
+    return in_small_forms(tag, text) or _SIGN_BY_TAG[tag] + (text if is_clear_alone else f"({text})")
