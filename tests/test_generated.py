@@ -34,20 +34,29 @@ def test_the_locks_cover_the_project_with_hashes_and_no_urls():
         assert "://" not in lock
 
 
-def test_every_link_in_the_docs_leads_somewhere():
-    def anchors_in(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def leads_somewhere(target, anchor):
+    """Whether the file exists and, if an anchor is given, has that heading."""
+    if not target.exists():
+        return False
+    if not anchor:
+        return True
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
-        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            assert not anchor or anchor in anchors_in(target), (page.name, path, anchor)
+
+def test_every_link_in_the_docs_leads_somewhere():
+    broken = [
+        (page.name, path, anchor)
+        for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text())
+        if not leads_somewhere(page.parent / path if path else page, anchor)
+    ]
+    assert broken == []
 
 
 def test_every_page_that_a_message_names_exists():
-    sources = (ROOT / ".env.example", *ROOT.glob("deeptutor_mcp/**/*.py"))
-    named = {page for source in sources for page in re.findall(r"docs/[\w/-]+\.md", source.read_text())}
+    patterns = (".env.example", "deeptutor_mcp/**/*.py", "deeptutor_mcp/*/templates/*", "benchmarks/*.py", "scripts/*")
+    sources = [source for pattern in patterns for source in ROOT.glob(pattern) if source.is_file()]
+    named = {link for source in sources for link in re.findall(r"(docs/[\w/-]+\.md)#?([\w-]*)", source.read_text())}
     assert named
-    assert [page for page in named if not (ROOT / page).exists()] == []
+    assert [(page, anchor) for page, anchor in named if not leads_somewhere(ROOT / page, anchor)] == []

@@ -33,13 +33,14 @@ def test_the_manual_names_every_reach_across_toolsets():
         .split("\n## ")[0]
     )
     rows = [line.split("|")[1:3] for line in section.splitlines() if line.startswith("| ")]
+    study_record = re.search(r"The study record exchanges data with these toolsets: (.*)", section)[1]
     missing = {}
     for tool in TOOLS:
         paths = [route.partition(" /api/")[2] for route in routes.get(tool.name, ())]
         reached = {next((owner for start, owner in OWNERS.items() if path.startswith(start)), None) for path in paths}
         named = " ".join(
-            sets for tools, sets in rows if f"`{tool.name}`" in tools or f"The `{tool.toolset}` tools" in tools
-        )
+            sets for tools, sets in rows if f"`{tool.name}`" in tools or f"`{tool.toolset}` tools" in tools
+        ).replace("the study record", study_record)
         if unnamed := reached - {None, tool.toolset, *re.findall(r"\w+", named)}:
             missing[tool.name] = unnamed
     assert missing.keys() == AT_HOME, missing
