@@ -114,9 +114,11 @@ def _needs_placement(context: StudyContext, topic: Topic) -> bool:
 
 def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
     """The day of the latest large check that has a title or covers the outline. A daily mixed check does neither."""
+    # A mock exam has a question a minute, so it is small if the learner's days are short.
+    fewest_answers = min(MOCK_ANSWERS, context.goal.minutes_a_day, max(FEWEST_MOCK_ANSWERS, point_count))
 
     def is_a_mock(results: Results) -> bool:
-        is_large = len(results.observations) >= min(MOCK_ANSWERS, max(FEWEST_MOCK_ANSWERS, point_count))
+        is_large = len(results.observations) >= fewest_answers
         covers_the_outline = len(results.points) >= min(MOCK_POINTS, point_count)
         return bool(results.check) and is_large and (bool(results.title) or covers_the_outline)
 

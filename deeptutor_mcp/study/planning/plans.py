@@ -145,7 +145,7 @@ def _length_of_the_plan(context: StudyContext, days: int | None) -> tuple[int, l
     notices = []
     if days is not None and days != day_count:
         notices.append(f"days must be 1 to {MAX_DAYS_SHOWN}, so {day_count} was used.")
-    if days_left is not None and days_left < day_count:
+    if days_left is not None and days_left + 1 < day_count:
         day_count = days_left + 1
         notices.append(f"The plan ends on the goal's deadline, {context.goal.deadline}.")
     if day_count > MAX_DAYS_SHOWN:
@@ -178,6 +178,4 @@ def _shown(task: Task) -> ShownTask:
             continues=task.continues,
         )
     # The points of a mixed check change with each day's results, so only that day's agenda names them.
-    return ShownTask(
-        task.action, task.minutes, why=task.why, points=[] if task.action == "mixed_check" else task.point_names
-    )
+    return ShownTask(task.action, task.minutes, points=[] if task.action == "mixed_check" else task.point_names)

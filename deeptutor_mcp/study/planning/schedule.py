@@ -389,7 +389,7 @@ def _lesson(topic: Topic, point: Point) -> Task:
 def _exams(frame: Frame, study_days: list[date], milestones: list[GoalMilestone]) -> list[Task]:
     """The placement check and the mock exams. `study_days` does not include the deadline."""
     reasons = {each.date - timedelta(1): f"It prepares for the milestone: {each.name}." for each in milestones}
-    reasons = {day: why for day, why in reasons.items() if day >= frame.dates[0] and day != frame.last_mock}
+    reasons = {day: why for day, why in reasons.items() if day >= frame.dates[0] and not _has_had_a_mock(frame, day)}
     if frame.deadline:
         day = _day_of_the_mock(frame, frame.deadline, study_days)
         if day:
@@ -413,11 +413,15 @@ def _day_of_the_mock(frame: Frame, deadline: date, study_days: list[date]) -> da
     """
     days_to_prepare = (deadline - (frame.deadline_set_on or frame.dates[0])).days
     day = deadline - timedelta(min(MOST_DAYS_AFTER_MOCK, max(LEAST_DAYS_AFTER_MOCK, days_to_prepare // 4)))
-    if frame.last_mock and frame.last_mock >= day - timedelta(EARLY_MOCK_DAYS):
+    if _has_had_a_mock(frame, day):
         return None
     # The placement check takes the first study day. If that is the only one, there is no mock exam.
     available = study_days[1:] if frame.needs_placement else study_days
     return max(_on_or_before(day, available), available[0]) if available else None
+
+
+def _has_had_a_mock(frame: Frame, planned_for: date) -> bool:
+    return frame.last_mock is not None and frame.last_mock >= planned_for - timedelta(EARLY_MOCK_DAYS)
 
 
 def _on_or_before(day: date, study_days: list[date]) -> date:

@@ -116,9 +116,12 @@ def _todays_steps(course: CourseStanding, plan: Plan, priorities: Sequence[str])
     steps += [_step_on_points(course, task) for task in today.tasks if task.action not in ON_CARDS]
     steps.sort(key=lambda step: step.action != "placement_check")
     spare = min(MOST_FOLLOW_UP_MINUTES, plan.frame.minutes_today - today.minutes)
-    if priorities and spare >= LEAST_FOLLOW_UP_MINUTES and not today.is_the_deadline:
-        why = f"Work on what the last session left for this one: {'; '.join(priorities)}"
-        steps.append(Step("follow_up", spare, why, ToolCall("finish_session")))
+    left_over = f"what the last session left for this one: {'; '.join(priorities)}"
+    if priorities and not today.is_the_deadline:
+        if spare >= LEAST_FOLLOW_UP_MINUTES:
+            steps.append(Step("follow_up", spare, f"Work on {left_over}", ToolCall("finish_session")))
+        elif steps and steps[-1].action == "mixed_check":
+            steps[-1] = replace(steps[-1], why=f"{steps[-1].why} Include {left_over}")
     return steps
 
 
@@ -126,7 +129,7 @@ def _about_the_day(course: CourseStanding, plan: Plan, *, is_time_given: bool) -
     today = plan.days[0]
     notes = []
     if course.days_away:
-        notes.append(f"The learner is back after {course.days_away} days away. The plan has been made anew from today.")
+        notes.append(f"The learner has missed {course.days_away} study days in a row, so the plan starts anew today.")
     if today.is_the_deadline:
         notes.append("Today is the deadline: only a light review, and nothing new.")
     if not is_time_given:
@@ -208,7 +211,7 @@ def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]
             quiz("cards", "cards", cards, _about_cards(reviews, planned["last_review"], planned["learn_card"]))
         )
     if questions:
-        why = f"Ask {counted(len(questions), 'due question')} of the course, from in_deeptutor.due_questions."
+        why = f"Ask {counted(len(questions), 'due question')} of the course. in_deeptutor.due_questions has the first."
         call = ToolCall("review_card", {"card": questions[0].id})
         steps.append(Step("review_course_question", len(questions), why, call, count=len(questions)))
     return steps

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support.checks import answered, choice, take
 from tests.support.clock import machine_zone
 from tests.support.entries import questions_in
 from tests.support.study import FINISH, MISTAKE, cards
@@ -178,3 +179,20 @@ def test_the_plan_has_the_reviews_that_the_scheduler_will_ask_for_and_nothing_af
     clock.advance(3 * 86400)
     assert pupil.call("create_study_plan", topic="Words")["days"] == []
     assert [step["action"] for step in pupil.call("start_session")["agenda"]] == ["ask_how_it_went"]
+
+
+@pytest.mark.parametrize(
+    "terms", [{"deadline": "2031-03-05"}, {"milestones": [{"name": "Quiz", "date": "2031-03-04"}]}]
+)
+def test_a_mock_exam_on_a_short_day_is_proposed_once(pupil, clock, terms):
+    outline(pupil, subject="Exam")
+    questions = [choice(number, f"Light {number}") for number in range(5)]
+    clock.advance(-9 * 86400)
+    take(pupil, questions, answered(*"12345"))
+    clock.advance(9 * 86400)
+    pupil.write("set_study_goal", minutes_per_day=5, **terms)
+    (step,) = pupil.call("start_session")["agenda"]
+    assert step["action"] == "mock_exam"
+    questions = [choice(number, point) for number, point in enumerate(step["points"], 10)]
+    take(pupil, questions, answered(*(each["answer"] for each in questions)), **step["call"]["arguments"])
+    assert "mock_exam" not in [step["action"] for step in pupil.call("start_session", minutes=30)["agenda"]]
