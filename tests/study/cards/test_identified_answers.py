@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.support.entries import entry_of
 from tests.support.ledger import STANDING, rows
 from tests.support.study import cards
 
@@ -87,3 +88,22 @@ def test_a_buttons_interval_comes_true(answer, learner, clock, result):
     assert learner.call("show_cards")["due_in_all"] == 0
     clock.advance(DAY)
     assert learner.call("show_cards")["due_in_all"] == 1
+
+
+def test_deeptutor_is_told_when_a_miss_was_a_slip(pupil):
+    pupil.write("log_cards", subject="Words", cards=cards("uno"))
+    pupil.write("review_card", card="uno", result="missed", for_widget={"answer_id": "a"})
+    assert entry_of(pupil.api, "uno")["practice"]["last_rating"] == "again"
+    pupil.write("review_card", card="uno", result="missed", for_widget={"answer_id": "a", "undo": True})
+    pupil.write("review_card", card="uno", result="free", for_widget={"answer_id": "b"})
+    assert entry_of(pupil.api, "uno")["practice"]["last_rating"] == "good"
+
+
+def test_one_of_deeptutors_own_questions_is_dealt_and_answered(pupil, clock):
+    pupil.api.new_question(user_answer="A", result="incorrect")
+    clock.advance(4 * DAY)
+    # A report makes the service look at DeepTutor.
+    pupil.call("get_progress")
+    (question,) = pupil.call("get_due_cards", all_subjects=True, for_widget={})["cards"]
+    pupil.write("review_card", card=f"id:{question['id']}", result="free", for_widget={"answer_id": "a"})
+    assert pupil.call("get_due_cards", all_subjects=True, for_widget={})["counts"]["left_today"] == 0
