@@ -16,6 +16,8 @@ const round = {
   cards: new Map(),
   // The ids of the cards to ask, in order. A missed card joins the end again.
   queue: [],
+  // How many more cards of this round the server has yet to send.
+  stillToCome: 0,
   // The answers that stand, oldest first. Each has an `id`, a `card` and a `result`.
   answers: [],
   // The server's counts, or null if there has been an answer since it gave them.
@@ -45,6 +47,7 @@ function takeCards(dealt, isReplaced = () => true) {
   const open = dealt.cards.filter((card) => !card.is_answered).map((card) => card.id);
   round.queue = [...new Set([...open, ...kept])];
   round.counts = dealt.counts;
+  round.stillToCome = 0;
 }
 
 // Takes the intervals for a card's buttons from the receipt of its latest answer.
@@ -231,7 +234,7 @@ function drawRound() {
   const cards = cardsToAsk();
   const answers = answersInView();
   const [card] = cards;
-  const total = answers.length + cards.length;
+  const total = answers.length + cards.length + round.stillToCome;
   const tools = [canUndo() && button(words.undo, undo, "small"), ...(card ? host.tools(card) : [])];
   show(
     total ? heading(host.title(card), answers.length, total) : el("h1", {}, host.title()),

@@ -95,7 +95,7 @@ def link(learner):
 @pytest.fixture
 def phone(new_phone, link):
     phone = new_phone().open(link)
-    phone.shows("uno", ".card")
+    phone.shows("with no signal", "footer")
     return phone
 
 
@@ -223,7 +223,6 @@ def test_with_no_signal_answers_wait_through_a_reload_and_keep_their_time(phone,
 
 
 def test_the_page_opens_while_the_service_is_down(phone, serve):
-    phone.shows("with no signal", "footer")
     phone.rate("Knew it")
     phone.wait_until_sent()
     serve.stop()

@@ -1,6 +1,7 @@
 // The review page, as the host of the round. An answer is stored on the phone at once, and sent in the background.
 
 const MOST_CARDS = 200;
+const FIRST_CARDS = 5;
 const CARDS_AHEAD = 20;
 // How long the page waits for the service before it shows the cards that the phone has.
 const PATIENCE_MS = 800;
@@ -38,6 +39,7 @@ const host = {
     const dealt = await ask(subject, isAhead ? CARDS_AHEAD : MOST_CARDS, isAhead);
     for (const card of dealt.cards) card.is_ahead = isAhead;
     takeDealt(dealt, host.includes);
+    prepareForOffline();
   },
 
   save({ id, card, result }, isUndo) {
@@ -104,8 +106,16 @@ function takeDealt(dealt, isReplaced) {
     Object.assign(round, { cards: new Map(), queue: [], answers: [] });
   }
   takeCards(dealt, isReplaced);
-  storeRound();
-  prepareForOffline();
+}
+
+// Shows the day's first few cards, which come sooner than 200 would. `refresh` follows, and reports any failure.
+async function showFirstCards() {
+  const dealt = await ask("", FIRST_CARDS).catch(() => null);
+  if (!dealt || changeCount) return;
+  subjects = dealt.counts.subjects;
+  takeDealt(dealt, (card) => !card.is_ahead);
+  round.stillToCome = Math.max(0, Math.min(dealt.counts.left_today, MOST_CARDS) - dealt.cards.length);
+  draw();
 }
 
 // Fetches today's cards again, since a chat may have reviewed some. The card in view stays there if it is still due.
@@ -122,6 +132,7 @@ async function refresh() {
     if (round.queue.includes(inView?.id)) round.queue = [...new Set([inView.id, ...round.queue])];
     if (subject) round.counts = null;
     problem = null;
+    prepareForOffline();
   } catch (error) {
     round.counts = { error };
     if (!dayEndsAt) problem = failure(error, refresh, words.not_loaded);
@@ -149,6 +160,7 @@ async function restoreRound() {
 
 async function prepareForOffline() {
   isReadyOffline = false;
+  storeRound();
   try {
     await storeCards([...round.cards.values()]);
     await navigator.serviceWorker.register("worker.js");
@@ -163,6 +175,7 @@ async function prepareForOffline() {
 
 function chooseSubject({ target }) {
   subject = target.value;
+  round.stillToCome = 0;
   problem = null;
   countAgain();
 }
@@ -246,6 +259,7 @@ async function openPage() {
   learner = recall(`learner ${location.pathname}`);
   if (learner) await restoreRound();
   setTimeout(() => main.hasChildNodes() || draw(), PATIENCE_MS);
+  if (serviceTime() >= dayEndsAt) await showFirstCards();
   await refresh();
   addEventListener("online", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
