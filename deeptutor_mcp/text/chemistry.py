@@ -101,7 +101,7 @@ def _arrow(sign: str, above: str, below: str) -> str:
     if not (above or below):
         return f" {_ARROWS[sign]} "
     with_label_above = rf"\overset{{{_reaction(above)}}}{{{_ARROWS[sign]}}}"
-    return rf"\mathrel{{\underset{{{_reaction(below)}}}{{{with_label_above}}}}}"
+    return rf"\;\mathrel{{\underset{{{_reaction(below)}}}{{{with_label_above}}}}}\;"
 
 
 def _unit_part(part: re.Match[str]) -> str:

@@ -39,7 +39,7 @@ async function addSpeechButton(element, speaksAtOnce) {
   const replay = button(`🔊 ${words.listen}`, () => {
     speechSynthesis.cancel();
     speak();
-  }, "small");
+  });
   replay.lang = words.lang;
   element.replaceChildren(replay);
   if (speaksAtOnce && element.isConnected) speak();
