@@ -133,6 +133,11 @@ def test_a_styled_card_is_asked_found_copied_and_exported(pupil, package, state,
         assert "Cards added: 0" in imported(pupil, content, name, subject="Words")
 
 
+def test_a_cell_keeps_its_highlight_and_strike_through(read):
+    table = "front,back\na <mark>b</mark>,<strike>c</strike> d\n"
+    assert sides(read(table)) == [("a ⟦highlighted yellow: b⟧", "~~c~~ d")]
+
+
 def test_a_table_that_came_in_without_its_styles_is_updated(learner):
     table = "front,back,example\nI <u>can</u> go,verb,Yes I <u>can</u>.\n<ruby>駅<rt>えき</rt></ruby>,station,\n"
     earlier = [{"front": "I can go", "back": "verb", "example": "Yes I can."}, {"front": "駅(えき)", "back": "station"}]

@@ -18,7 +18,10 @@ from deeptutor_mcp.text.spacing import one_line, trimmed
 PREVIEW_ROWS = 5
 PREVIEW_CELL_CHARS = 60
 
-_TAGS = "a|b|br|code|div|em|font|h[1-6]|hr|i|img|li|ol|p|pre|r[pt]|ruby|s|span|strong|su[bp]|t[dhr]|table|tbody|u|ul"
+_TAGS = (
+    "a|b|br|code|del|div|em|font|h[1-6]|hr|i|img|ins|li|mark|ol|p|pre|r[bpt]|ruby|s|span|strike|strong|su[bp]|t[dhr]"
+    "|table|tbody|u|ul"
+)
 # HTML that formats a cell. A text may also name a tag, as in "What does <br> do?".
 _HTML = re.compile(rf"&(?:nbsp|amp|lt|gt|quot|#\w+);|\S<br ?/?>|<br ?/?>\w|</(?:{_TAGS})>|<img [^>]*src=|\[sound:")
 # The bracket of <file> or vector<int> is text.
