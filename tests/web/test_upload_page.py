@@ -37,7 +37,8 @@ def import_id(learner, link):
 
 def send(page, content):
     page.set_input_files("#file", {"name": "a.csv", "mimeType": "text/csv", "buffer": content})
-    page.click("form:has(#file) button")
+    with page.expect_navigation():
+        page.click("form:has(#file) button")
 
 
 def choose(learner, link, import_id, **fields):
