@@ -66,11 +66,11 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
 async def create_study_plan(
     call: Call,
     topic: TopicName,
-    days: Annotated[int, about("1-60; else to the deadline")] | None = None,
-    minutes_per_day: Annotated[int, clamped(5, 600), about("5-600; else the goal's")] | None = None,
-    brief: Annotated[bool, about("No ids or reasons")] = False,
+    days: Annotated[int, about("1-60; default: until the deadline")] | None = None,
+    minutes_per_day: Annotated[int, clamped(5, 600), about("5-600; default: the goal's")] | None = None,
+    brief: Annotated[bool, about("Leaves out ids and reasons")] = False,
 ) -> JsonObject:
-    """Lay a topic out over days from today, with checks, spaced revision and milestones. It stores nothing."""
+    """Plan a topic day by day from today, with checks, spaced revision and milestones. The plan is not stored."""
     return await plan_topic(await StudyService.open(call), topic, days, minutes_per_day, brief)
 
 

@@ -99,8 +99,8 @@ async def practice_analytics(
     course_id: CourseId | None = None,
     all_workspaces: bool = False,
 ) -> JsonObject:
-    """DeepTutor's daily counts of new questions, mistakes and reviews. They omit study cards known before they were
-    due there."""
+    """Get DeepTutor's own daily counts of new questions, mistakes and reviews. They leave out right answers to study
+    cards that DeepTutor did not have as due."""
     window = next(size for size in _DAYS_THAT_DEEPTUTOR_OFFERS if size >= days)
     report = await call.api.get(
         "/api/question-notebook/practice/analytics",

@@ -187,7 +187,7 @@ def test_a_round_of_cards(learner, chat, state, version):
 def test_a_read_only_key_can_look_and_a_host_that_drops_meta_gets_plain_text(learner, chat):
     learner.write("log_cards", cards=CARDS[2:])
     looking = chat(learner.another("reader", read_only=True), "show_cards", passes_meta=False)
-    assert "no result is saved" in looking.for_model
+    assert "no result can be saved" in looking.for_model
     looking.press("Show answer")
     looking.shows(CARDS[2]["back"])
     looking.shows("read-only")

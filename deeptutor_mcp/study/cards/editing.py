@@ -59,7 +59,9 @@ class Editor:
             if self._is_subject_named:
                 require_in_subject(context, item, "card")
         if item.kind == "card" and self._change.misconception:
-            raise invalid("misconception", "Nothing was changed: that is a card, and only a mistake has a label.")
+            raise invalid(
+                "misconception", "Nothing was changed: that is a card, and only a mistake has a misconception."
+            )
         edited = self._changed(item, self._change)
         twin = self._duplicated_card(item, edited)
         if twin:
@@ -207,7 +209,10 @@ def _reword(item: Item, new_front: str | None, new_back: str | None, now: float)
         try:
             ((number, (front, back)),) = cloze_cards(cloze).items()
         except ValueError:
-            message = "One card has one cloze number, closed with }}. Add others with log_cards."
+            message = (
+                "A card's front may have only one cloze number, such as c1, and each deletion must end with }}. "
+                "Add cards for other numbers with log_cards."
+            )
             raise invalid("front", message) from None
     sides = (keeping_media(item.front, front), keeping_media(item.back, back))
     if sides != (item.front, item.back):

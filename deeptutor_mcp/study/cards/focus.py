@@ -120,7 +120,10 @@ def choose_focus(context: StudyContext, leaving: Sequence[Item], coming: Sequenc
     """Take the `leaving` cards out of the focus for good, and give the `coming` cards its first places."""
     named = [*leaving, *coming]
     if any(each.kind != "card" for each in named) or any(each in coming for each in leaving):
-        message = f"Name only cards of {shown(context.subject.name)}, not mistakes, and each in only one of the lists."
+        message = (
+            f"Only cards of {shown(context.subject.name)} can be in focus, and no mistakes. Name each card in "
+            "only one of the two lists."
+        )
         raise invalid("practise_next", message)
     for card in only(Card, named):
         card.is_moved_on = card.id in {each.id for each in leaving}

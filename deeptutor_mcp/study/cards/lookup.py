@@ -169,7 +169,7 @@ class Lookup:
         elif learner_settings(context.ledger).is_imported:
             advice = "list_cards gives ids. If it is a new card, add it first."
         else:
-            advice = "DeepTutor's cards have not all been read yet, so try again once it has answered for a minute."
+            advice = "The learner's earlier cards have not all been read from DeepTutor yet, so try again in a minute."
         return ToolError(Code.NOT_FOUND, f"{context.subject.name} has no card {shown(self._name)}. {advice}", "card")
 
     def _suggestions(self) -> list[str]:

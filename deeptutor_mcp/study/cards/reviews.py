@@ -35,7 +35,11 @@ def correct_card(context: StudyContext, item: Item, result: Result) -> Result | 
     """Replace the item's latest result, which was reported wrongly. Return the old result, or None if it is equal."""
     latest = last_review_of_item(context.ledger, item)
     if latest is None or latest.source != "chat":
-        raise invalid("correction", "No chat's result is the last on this card. Call again without correction.")
+        raise invalid(
+            "correction",
+            "Nothing was changed: this card has no latest result from a chat to correct. To record a new "
+            "result, call again without correction.",
+        )
     if latest.result == result:
         return None
     correction = replace(latest, id=0, result=result, replaces=latest.id, answer_id=None, snapshot=None)

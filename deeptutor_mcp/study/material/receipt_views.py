@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from deeptutor_mcp.material.reasons import Reason
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.ledger.receipts import (
     AddedDeck,
     AddedDocument,
@@ -23,7 +24,7 @@ _NOTICE_BY_STATE = {
     "ready": "search finds it, by its words and by meaning.",
     "indexing": "search finds its words now. It is being indexed for search by meaning.",
     "retrying": "search finds its words. Indexing it for search by meaning has failed, and is being tried again.",
-    "failed": "search finds only its words: it could not be indexed. The owner should run the doctor.",
+    "failed": f"search finds only its words, because it could not be indexed. The owner should run `{MANAGE} doctor`.",
     "no_model": "search finds only its words, since DeepTutor has no embedding model. The owner can add a local one.",
     "no_text": "It is a scan or only pictures, so nothing in it can be searched. It needs OCR first.",
     "being_read": "DeepTutor is still reading it, so it cannot be searched yet.",
@@ -54,7 +55,7 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
     if isinstance(receipt, AddedDocument):
         notice = _NOTICE_BY_STATE[receipt.search_by_meaning or "being_read"]
         if not receipt.is_new:
-            notice = f"The library had it already, and it keeps its title. {notice}"
+            notice = f"The reading library has this document already, and it keeps its earlier title. {notice}"
         if receipt.name.lower().endswith(".txt"):
             notice += " If the learner meant it as flashcards, add it again with kind cards."
         view |= _fields(receipt, "material_id", "title", "course", "knowledge_base", "search_by_meaning")
@@ -73,7 +74,9 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
         ]
         return view | {"notice": _deck_notice(receipt)}
     if isinstance(receipt, UnreadFile):
-        return view | {"notice": "It goes on by itself. Call again with the import_id to see how it has ended."}
+        return view | {
+            "notice": "The file is still being read. To see the outcome, call add_material again with the import_id."
+        }
     preview = receipt.preview
     notice = (
         "Nothing is stored yet. Show the learner first_rows, and ask which columns are the front, the back and an "
@@ -82,14 +85,16 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
     if preview.are_letters_guessed:
         notice += " The file is not Unicode, so its letters were guessed. If they are garbled, ask for it as CSV UTF-8."
     if preview.suggested.sheet:
-        notice += " This is one sheet of several. Name it in columns.sheet; with skips_sheet it is left out."
+        notice += " This is one sheet of several. Send its name as columns.sheet. To leave the sheet out, also set "
+        "columns.skips_sheet."
     if preview.suggested.joins_lines:
         notice += " Ask whether a line with no tab continues the back above it (joins_lines), or is left out."
     elif preview.misfit_count:
         notice += f" Rows with too few or too many cells will be listed and left out: {preview.misfit_count}."
     if preview.first_card:
         view["first_card"] = dict(zip(("front", "back"), preview.first_card, strict=True))
-        notice += " It seems to be multiple choice. Ask whether first_card, which suggested_columns gives, is right."
+        notice += " It seems to be multiple choice. Show the learner first_card, and if that is right, send "
+        "suggested_columns as columns."
     suggested = {name: value for name, value in asdict(preview.suggested).items() if value is not None}
     return view | {
         "rows": preview.row_count,
@@ -128,7 +133,9 @@ def _preset_notice(preset: PresetOutcome) -> str:
 def _deck_notice(deck: AddedDeck) -> str:
     notices = []
     if deck.is_repeat:
-        notices.append("This is the receipt of the import that was made already. Nothing more was done.")
+        notices.append(
+            "This file was imported already, and this is the receipt of that import. Nothing more was added."
+        )
     if deck.skipped:
         notices.append("Tell the learner what was skipped, and why.")
     if deck.stayed_deleted:
@@ -153,7 +160,8 @@ def _deck_notice(deck: AddedDeck) -> str:
         notices.append(_preset_notice(deck.preset))
     if deck.added:
         notices.append(
-            "Unless the learner has chosen a number, 20 new cards are begun a day. "
-            "To undo this, call forget_session with the import_id as session_id: cards not yet reviewed here go."
+            "Unless the learner has chosen a number, 20 new cards are begun a day. To undo the import, call "
+            "forget_session with the import_id as session_id. That deletes the cards that have not been reviewed "
+            "here."
         )
     return " ".join(notices)

@@ -159,7 +159,7 @@ def _notices_on(plan: Plan) -> list[str]:
         notices.append(what_to_drop(plan))
     not_begun = plan.frame.cards.new - sum(task.minutes for task in plan.tasks if task.action == "learn_card")
     if not_begun:
-        pace = f"It begins at most {plan.frame.cards.new_a_day} a day; set_study_goal(new_cards_per_day) changes that."
+        pace = f"At most {plan.frame.cards.new_a_day} are begun a day; set_study_goal(new_cards_per_day) changes that."
         notices.append(f"The plan does not reach {counted(not_begun, 'new card')}. {pace}")
     return notices
 

@@ -192,7 +192,7 @@ def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]
             "get_due_cards", {"subject": context.subject.name, "limit": min(count, MOST_CARDS), "only": only}
         )
         if count > MOST_CARDS:
-            why += f" The call gives {MOST_CARDS} at a time."
+            why += f" get_due_cards gives {MOST_CARDS} at a time."
         return Step(action, count, why, call, count=count)
 
     due = Queue(context).counts()

@@ -61,7 +61,10 @@ RULES = [
     "Report only what happened: no invented minutes or scores, and nothing about the learner's character.",
     "When the learner ends the session, call finish_session with this session_id. It saves everything at once.",
 ]
-BACKLOG = "More reviews are due than plan shows; get_due_cards gives the rest. New cards wait until they are done."
+BACKLOG = (
+    "More reviews are due than the field plan lists, and get_due_cards gives the rest. New cards wait until the "
+    "reviews are done."
+)
 ON_POINTS = "Only start_check earns mastery. Report other work on a point in finish_session's point_results."
 TEACH_ANEW = (
     "Quizzing has not fixed the cards in missed_again_and_again. Teach each anew, with a fresh example or a hook."
@@ -70,10 +73,13 @@ ASKED_ABOUT = (
     'The learner marked the cards in asked_about "ask my tutor". Explain them first. Each is listed until you call '
     "edit_card with its id in cards and ask_tutor false."
 )
-TO_JUDGE = "Do these first: answer_check with only check_id shows the answers, and takes your verdicts as judged."
+TO_JUDGE = (
+    "Judge these answers first. Call answer_check with only check_id to see them, and then again with your "
+    "verdicts as judged."
+)
 UNDELIVERED = (
-    "These are saved and counted here, but DeepTutor lacks its copy. Waiting ones arrive by themselves. Tell the "
-    f"learner of failed ones: the owner can show, retry or discard them with `{MANAGE} writes`."
+    "These writes are saved and counted here, but have not reached DeepTutor. Waiting ones arrive by themselves. "
+    f"Tell the learner of failed ones: the owner can show, retry or discard them with `{MANAGE} writes`."
 )
 HELD = (
     "The service is now set to another DeepTutor or user than this study record was kept for, so DeepTutor gets no "

@@ -38,8 +38,8 @@ def trend_of(context: StudyContext, cards_by_status: dict[Status, int]) -> dict[
         "recall_by_week": _recall_by_week(context),
         "due_in_the_coming_week": {str(day): len(visits) for day, visits in tomorrow.forecast(DAYS_AHEAD).items()},
         "new_cards_tomorrow": tomorrow.counts().new_cards_today,
-        "basis": "Known cards were last answered unaided, and are not long overdue. Recall is the share of due reviews "
-        "that needed no help. Tomorrow's count includes what is left of today's.",
+        "basis": "A card counts as known if its last answer needed no help and it is not long overdue. Recall is the "
+        "share of due reviews that needed no help. Tomorrow's count includes what is left of today's.",
     }
 
 

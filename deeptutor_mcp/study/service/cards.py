@@ -52,7 +52,7 @@ async def log_cards(service: StudyService, cards: list[NewCard]) -> Reply:
 
     receipt = await service.save(add)
     if service.call.skipped:
-        raise partial_save(f"Saved under {shown(receipt['subject'])}: the other cards.", service.call.skipped)
+        raise partial_save(f"The valid cards were saved under {shown(receipt['subject'])}.", service.call.skipped)
     return receipt
 
 
@@ -64,7 +64,10 @@ def receipt_for_additions(additions: list[Addition]) -> Reply:
             line["kept_back"] = each.card.back
         if each.near_twin:
             line["near_twin"] = {"id": each.near_twin.id, "front": in_words(each.near_twin.front)}
-            receipt["notice"] = "A near_twin was there already. If it is the same card, delete the new one."
+            receipt["notice"] = (
+                "A new card with near_twin is much like that earlier card. If the two are the same, delete the "
+            )
+            "new one with edit_card."
         receipt["added" if each.is_new else "already_there"].append(line)
     return receipt
 
@@ -82,7 +85,10 @@ async def review_card(service: StudyService, name: str, result: Result, *, is_co
         if not (counted or is_correction):
             receipt["notice"] = _NOT_COUNTED if is_unaided(result) else _A_REPEAT
         if replaced:
-            receipt |= {"replaced": replaced, "schedule": "The card is scheduled as if that result had never been."}
+            receipt |= {
+                "replaced": replaced,
+                "schedule": "The card is now scheduled as if the replaced result had never been recorded.",
+            }
         return receipt | due_at_view(home, item)
 
     await look_for_questions(service, [name])
@@ -176,7 +182,7 @@ async def reverse_cards(service: StudyService, name: str | None, ids: Sequence[s
             receipt,
             None if items else "No card matches, so nothing was added.",
             _ABOUT_REVERSES if reversal.added else None,
-            "A cloze, a choice or a mistake has no other way round." if reversal.not_reversible else None,
+            "Cloze cards, multiple-choice cards and mistakes cannot be reversed." if reversal.not_reversible else None,
         )
 
     return await service.save(add)
@@ -190,12 +196,15 @@ def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
     receipt = {"matched": outcome.matched, "changed": len(outcome.changed), "cards": _in_brief(outcome.changed)}
     notices = []
     if not outcome.matched:
-        notices.append("No card matches, so nothing was changed. If this was sent before, that call has done it.")
+        notices.append(
+            "No card matches, so nothing was changed. If this call is a repeat, the first call has made the "
+            "change already."
+        )
     if change.delete and outcome.changed:
         notices.append(_HOW_TO_UNDO)
     if outcome.report and len(outcome.changed) > MOST_REPLACED:
-        notices.append(f"replaced covers the first {MOST_REPLACED} cards.")
+        notices.append(f"The field replaced has the old values of only the first {MOST_REPLACED} cards.")
     if outcome.twins:
         receipt["left_alone"] = _in_brief(outcome.twins)
-        notices.append("Those in left_alone are in that subject already.")
+        notices.append("The cards in left_alone were not moved, because that subject has them already.")
     return with_notices(receipt | outcome.report, *notices)

@@ -8,9 +8,7 @@ from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.queue import Round
 from deeptutor_mcp.study.service.call import Reply, StudyService
 
-_NEEDS_MEDIA = (
-    "Left out, because they need a picture or a sound: {}. They can be studied only as cards shown in the chat."
-)
+_NEEDS_MEDIA = "Cards left out because they need a picture or a sound: {}. The learner can study those with show_cards."
 
 
 async def due_cards(service: StudyService, wanted: RoundRequest, *, with_answers: bool) -> Reply:

@@ -64,8 +64,8 @@ async def get_due_cards(
     ahead: Ahead = False,
     for_widget: Annotated[WidgetRequest | None, Unlisted] = None,
 ) -> JsonObject:
-    """The way to quiz: true counts, and a round of due cards and mistakes, reviews before new ones. For "what is due
-    today?" set all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
+    """Get the cards and mistakes to ask now, reviews before new ones, and how many are due. For "what is due today?"
+    set all_subjects, which adds DeepTutor's own questions. Record each answer with review_card and the id."""
     service = await StudyService.open(call, subject, session_id)
     wanted = RoundRequest(limit, tag, all_subjects, only, in_words_only=for_widget is None, ahead=ahead)
     if for_widget:
@@ -108,7 +108,7 @@ async def list_cards(
     all_subjects: bool = False,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Find cards and mistakes, with their ids. most_missed answers "what do I keep forgetting?"."""
+    """Find cards and mistakes, with their ids. To answer "what do I keep forgetting?", sort by most_missed."""
     service = await StudyService.open(call, subject, session_id)
     return await listing.list_cards(service, Listing(query, tag, status, sort, limit, offset, all_subjects))
 
@@ -120,12 +120,12 @@ async def review_card(
     result: Result,
     subject: Subject | None = None,
     session_id: SessionId | None = None,
-    correction: Annotated[bool, about("Replace its last result, a slip")] = False,
+    correction: Annotated[bool, about("Replaces the last result, if that was recorded wrongly")] = False,
     for_widget: Annotated[IdentifiedAnswer | None, Unlisted] = None,
 ) -> JsonObject:
-    """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free: right, with no
-    help. hard: the same, but with much effort. easy: with none. with_help: right only after a hint; back tomorrow.
-    missed: wrong or unknown; back in minutes."""
+    """Record how the learner did on a card, mistake or question; id:<id> works in any subject. free: right with no
+    help. hard: right with no help but much effort. easy: right at once. with_help: right after a hint, due tomorrow.
+    missed: wrong or unknown, due in minutes."""
     service = await StudyService.open(call, subject, session_id)
     if for_widget:
         return await shown_rounds.save_answer(service, card, result, for_widget)
@@ -151,7 +151,8 @@ async def update_focus(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """When the learner says so, move on from cards (they stay in review) or practise others next."""
+    """Change the focus cards, the few that you work into the conversation, when the learner asks. Cards in move_on
+    leave the focus but stay in review. Cards in practise_next come next."""
     if not (move_on or practise_next):
         raise invalid("move_on", "Name at least one card in move_on or practise_next.")
     service = await StudyService.open(call, subject, session_id)

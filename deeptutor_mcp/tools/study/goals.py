@@ -21,7 +21,7 @@ TopicWeights = Annotated[
     Field(max_length=140),
     about("Percent of the marks, by module or point"),
 ]
-_RETENTION = "Share of cards to still know when due; 0.9 at first. Higher means more reviews"
+_RETENTION = "Share of cards to still know when due; default 0.9. Higher means more reviews"
 
 goal_tools = Toolset("study", is_verbatim=True, works_offline=True)
 
@@ -36,18 +36,19 @@ async def set_study_goal(
     phases: Annotated[list[Phase], Field(max_length=30)] | None = None,
     milestones: Annotated[list[Milestone], Field(max_length=50)] | None = None,
     benchmark_weekday: Weekday | None = None,
-    focus_size: Annotated[int, Field(ge=1, le=12), about("Cards in focus; 4 at first")] | None = None,
-    rotation_sessions: Annotated[int, Field(ge=1, le=30), about("Sessions a card stays; 3 at first")] | None = None,
+    focus_size: Annotated[int, Field(ge=1, le=12), about("How many cards are in focus; default 4")] | None = None,
+    rotation_sessions: Annotated[int, Field(ge=1, le=30), about("How many sessions a card stays in focus; default 3")]
+    | None = None,
     rules: Annotated[list[Line], Field(max_length=10), about("The learner's rules for tutors")] | None = None,
     end_words: Annotated[list[Line], Field(max_length=5), about("Words that end a session")] | None = None,
     course_id: IdOrName | None = None,
     path_id: IdOrName | None = None,
-    new_cards_per_day: Annotated[int, Field(ge=0, le=1000), about("No limit at first")] | None = None,
+    new_cards_per_day: Annotated[int, Field(ge=0, le=1000), about("Default: no limit")] | None = None,
     retention: Annotated[float, Field(ge=0.7, le=0.97), about(_RETENTION)] | None = None,
-    minutes_per_day: Annotated[int, Field(ge=5, le=600), about("30 at first")] | None = None,
+    minutes_per_day: Annotated[int, Field(ge=5, le=600), about("Default 30")] | None = None,
     days_off: Annotated[list[DayOff], Field(max_length=100), about("Weekdays or dates")] | None = None,
     topic_weights: TopicWeights | None = None,
-    target_score: Annotated[float, Field(gt=0, le=1), about("The mark wanted, as a share; 0.8 at first")] | None = None,
+    target_score: Annotated[float, Field(gt=0, le=1), about("The mark wanted, as a share; default 0.8")] | None = None,
     timezone: TimeZone | None = None,
     clear: Clear[GoalField] = None,
     session_id: SessionId | None = None,

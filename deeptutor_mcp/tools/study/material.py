@@ -94,8 +94,9 @@ async def add_material(
     reverse: Annotated[bool, about("Also back to front")] = False,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file, a url or pasted text. With none, you
-    get an upload_url for the learner. After a table's preview, send its import_id and columns."""
+    """Add a document, web page or deck (Anki, Quizlet, spreadsheet) from a file, a url or pasted text. With none of
+    those, you get an upload_url for the learner. If the reply previews a table, call again with its import_id and
+    columns."""
     service = await StudyService.open(call, subject, session_id)
     if import_id:
         sides = Sides(**columns.model_dump()) if columns else None
@@ -122,7 +123,7 @@ async def add_material(
     elif file and file.download_url:
         reply = reply_for(await add_address(service, wanted, file.download_url, file.file_name, "file"))
     else:
-        advice = "It takes files of up to 100 MiB. Afterwards start_session shows what came."
+        advice = "It takes files of up to 100 MiB. Afterwards, start_session lists the files that have arrived."
         reply = await _new_link(
             call, "upload", choice.subject, advice, title=title, kind=kind, restore=restore_deleted, reverse=reverse
         )

@@ -26,11 +26,11 @@ async def edit_card(
     call: Call,
     card: CardName | None = None,
     cards: Annotated[list[Label], Field(max_length=MOST_CARDS), about("Ids")] | None = None,
-    tag: Annotated[Tag, about("All that have it")] | None = None,
+    tag: Annotated[Tag, about("Selects all cards with this tag")] | None = None,
     front: Annotated[Passage, about("Or a mistake's question")] | None = None,
     back: Passage | None = None,
     example: Annotated[Passage, about("Or a mistake's explanation")] | None = None,
-    tags: Annotated[Tags, about("Replaces one card's; added to many")] | None = None,
+    tags: Annotated[Tags, about("Replaces one card's tags, but adds to those of many")] | None = None,
     remove_tags: Tags | None = None,
     misconception: Label | None = None,
     suspended: bool | None = None,
@@ -43,13 +43,15 @@ async def edit_card(
     subject: Subject | None = None,
     session_id: SessionId | None = None,
 ) -> JsonObject:
-    """Correct, tag, suspend, move or delete a card or a mistake, or many by cards or tag. Reviews stay with each.
-    card is an id or the exact front. replaced has the old text."""
+    """Correct, tag, suspend, move or delete cards or mistakes. Select one with card (its id or exact front), or many
+    with cards or tag. Their reviews are kept, and the reply's replaced has the old text."""
     selectors = sum(map(bool, (card, cards, tag)))
     is_for_a_whole_subject = reverse and subject and not selectors
     if selectors != 1 and not is_for_a_whole_subject:
         or_subject = ", or send only subject for all of its cards" if reverse else ""
-        raise invalid("card", f"Nothing was changed. Say which with exactly one of card, cards and tag{or_subject}.")
+        raise invalid(
+            "card", f"Nothing was changed. Send exactly one of the arguments card, cards and tag{or_subject}."
+        )
     text_fields = {"front": front, "back": back, "example": example, "misconception": misconception}
     other_fields = {
         "tags": tags or None,

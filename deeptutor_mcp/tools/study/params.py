@@ -9,7 +9,7 @@ from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, CardName, NewCard, One
 
 Subject = Annotated[str, Field(max_length=MAX_SUBJECT_CHARS), OneLine]
 SessionId = Annotated[str, Field(max_length=100), NotBlank, OneLine]
-Ahead = Annotated[bool, about("Then cards not yet due, weakest first, as before a trip")]
+Ahead = Annotated[bool, about("After the due cards, add ones not yet due, weakest first")]
 Cards = Annotated[list[NewCard], Field(max_length=100)]
 CardNames = Annotated[list[CardName], Field(max_length=20)]
 GoalField = Literal[

@@ -18,13 +18,13 @@ from deeptutor_mcp.widgets.data import with_cards, with_readiness, with_summarie
 from deeptutor_mcp.widgets.documents import CARDS, PROGRESS
 
 _ON_THE_ROUND = (
-    "If the learner sees these as cards, each result is saved already: ask none of them, and read the outcome with "
-    "get_study_history. If not, ask each front yourself, take its back from get_due_cards with show_answers, and "
-    "record it with review_card."
+    "If this app shows these as interactive cards, each result is saved as the learner rates it: ask none of them, "
+    "and read the outcome with get_study_history. If it does not, ask each front yourself, take its back from "
+    "get_due_cards with show_answers, and record the result with review_card."
 )
 _READ_ONLY = (
-    "This connection is read-only, so no result is saved, in the cards or by you. If the learner sees no cards, ask "
-    "each front yourself, and take its back from get_due_cards with show_answers."
+    "This connection is read-only, so no result can be saved. If this app shows no interactive cards, ask each "
+    "front yourself, and take its back from get_due_cards with show_answers."
 )
 
 _ON_THE_PAGE = "page_url is the learner's private page for reviewing with no chat. Give it only to them."
@@ -56,7 +56,7 @@ async def show_cards(
     if found["cards"]:
         notice = _ON_THE_ROUND if can_save else _READ_ONLY
     elif counts["is_empty"]:
-        notice = "There is no such subject." if found.get("is_unknown") else "It has no cards yet."
+        notice = "There is no such subject." if found.get("is_unknown") else "There are no cards yet."
     reply = given(session_id=session_id) | {
         "asked": given(
             subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag, ahead=ahead or None
