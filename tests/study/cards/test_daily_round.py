@@ -233,4 +233,4 @@ def test_a_card_is_found_by_its_example_with_all_tags_and_a_second_meaning_is_po
     chat.write("log_cards", cards=[{"front": "洗う", "back": "to wash", "example": "あらう", "tags": tags}])
     assert [each["tags"] for each in chat.call("list_cards", query="あらう")["cards"]] == [tags]
     reply = chat.write("add_material", kind="cards", text="洗う\tto wash (hands)\n猫\tcat")
-    assert "1 of the new cards have the front of an earlier card" in reply["notice"]
+    assert "New cards that may correct an earlier one: 1." in reply["notice"]
