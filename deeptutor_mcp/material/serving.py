@@ -17,6 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from deeptutor_mcp.material.formats import MAX_UNPACKED_BYTES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
@@ -39,9 +41,8 @@ def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
     """
     _limit_this_process(memory_bytes=int(sys.argv[1]), cpu_seconds=int(sys.argv[2]))
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=vars)
     status = 0
-    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as outcome:
+    with os.fdopen(os.dup(1), "wb") as outcome:
         # Point standard output at standard error, so that what a library prints stays out of the outcome.
         os.dup2(2, 1)
         try:
@@ -50,7 +51,7 @@ def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
             os.environ.update(TZ=timezone, TMPDIR=folder)
             time.tzset()
             for part in work(job, Path(folder, THE_FILE)):
-                outcome.write(encoder.encode(part) + "\n")
+                outcome.write(_as_json(part) + b"\n")
         except (UnusableFileError, OSError) as error:
             refusal = error.reason if isinstance(error, UnusableFileError) else Reason.NO_ROOM
             status = next(number for number, reason in REASON_BY_STATUS.items() if reason is refusal)
@@ -59,6 +60,14 @@ def serve_one_job(work: Callable[[Any, Path], Iterable[object]]) -> None:
                 traceback.print_exc()
     # A normal exit would free every object one by one, while the learner waits.
     os._exit(status)
+
+
+def _as_json(part: object) -> bytes:
+    try:
+        return orjson.dumps(part, default=tuple)
+    except orjson.JSONEncodeError:
+        # orjson is five times as fast, but refuses half of a surrogate pair, which a damaged file can have.
+        return json.dumps(part, ensure_ascii=False, default=vars).encode(errors="replace")
 
 
 def _limit_this_process(memory_bytes: int, cpu_seconds: int) -> None:

@@ -63,9 +63,14 @@ def identity_of(front: str, back: str) -> str:
 
     Both sides count, since a word can have two meanings. So do capitals: CO is not Co, and Sie is not sie.
     """
-    plain_sides = [without_height_tags(with_dollars(side)) for side in (front, back)]
-    sides = [(loose(side), _capitals_in(side)) for side in plain_sides]
+    sides = [side_key(front), side_key(back)]
     return hashlib.sha256(ascii(sides).encode()).hexdigest()[:20]
+
+
+def side_key(side: str) -> tuple[str, tuple[bool, ...]]:
+    """What `identity_of` compares of one side."""
+    plain = without_height_tags(with_dollars(side))
+    return loose(plain), tuple(_capitals_in(plain))
 
 
 def distinct(texts: Iterable[str]) -> tuple[str, ...]:

@@ -6,9 +6,10 @@ import json
 import pytest
 
 from deeptutor_mcp.material import running
-from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_REVIEWS
+from deeptutor_mcp.material.decks.cards import MAX_CARDS, MAX_REVIEWS, DeckCard
 from deeptutor_mcp.material.decks.jobs import split_outcome
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.serving import _as_json
 from tests.support.anki import Anki
 from tests.support.decks import in_the_worker
 from tests.support.material import exported, imported
@@ -75,6 +76,10 @@ def test_a_large_deck_comes_whole_and_in_short_lines(tmp_path):
     outcome = in_the_worker(tmp_path, "".join(f"word {number},meaning\n" for number in range(2001)), ".csv")
     assert [card.front for card in outcome.deck.cards] == [f"word {number}" for number in range(2001)]
     assert max(len(json.dumps(part, default=vars)) for part in split_outcome(outcome)) < 20_000
+
+
+def test_half_of_a_surrogate_pair_does_not_stop_a_worker():
+    assert json.loads(_as_json(DeckCard("a\ud800", "b")))["front"] == "a?"
 
 
 @pytest.mark.parametrize(

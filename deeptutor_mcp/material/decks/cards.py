@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.heights import without_height_tags
-from deeptutor_mcp.text.likeness import distinct, identity_of
+from deeptutor_mcp.text.likeness import distinct, identity_of, side_key
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line, trimmed
 from deeptutor_mcp.text.styling import unstyled
@@ -174,7 +174,7 @@ class DeckBuilder:
         self.deck = Deck()
         # The cards that were changed after they were added, by a duplicate that was merged into them.
         self.changed_cards: list[DeckCard] = []
-        self._card_by_front: dict[str, DeckCard] = {}
+        self._card_by_front: dict[object, DeckCard] = {}
         self._card_by_identity: dict[str, DeckCard] = {}
         self._char_count = 0
         self._review_count = 0
@@ -211,7 +211,7 @@ class DeckBuilder:
 
     def _first_equal_to(self, card: DeckCard) -> DeckCard:
         """The first card with these sides, which may be this one. Backs are compared only if the fronts agree."""
-        same_front = self._card_by_front.setdefault(identity_of(card.front, ""), card)
+        same_front = self._card_by_front.setdefault(side_key(card.front), card)
         if same_front is card:
             return card
         self._card_by_identity.setdefault(identity_of(same_front.front, same_front.back), same_front)

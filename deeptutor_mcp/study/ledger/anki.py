@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, NoteType
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, subject_by_id
-from deeptutor_mcp.study.ledger.table import Table
+from deeptutor_mcp.study.ledger.table import Insert, Table
 from deeptutor_mcp.study.model import SchedulerSettings, Subject
 
 
@@ -106,11 +106,9 @@ def anki_logs_in(ledger: Transaction, subject_id: str) -> dict[str, str]:
 
 
 def save_anki_logs(ledger: Transaction, logs: list[AnkiLog]) -> None:
-    ledger.db.executemany("REPLACE INTO anki_logs VALUES (?, ?)", ((each.item_id, each.log) for each in logs))
-    ledger.db.executemany(
-        "REPLACE INTO anki_recall VALUES (?, ?, ?, ?)",
-        ((each.item_id, each.recalled_at, each.missed_at, each.last_due_review_at) for each in logs),
-    )
+    Insert("REPLACE INTO anki_logs", "(?, ?)").run_for_all(ledger, ((each.item_id, each.log) for each in logs))
+    recall = ((each.item_id, each.recalled_at, each.missed_at, each.last_due_review_at) for each in logs)
+    Insert("REPLACE INTO anki_recall", "(?, ?, ?, ?)").run_for_all(ledger, recall)
 
 
 def due_reviews_in_anki(ledger: Transaction, subject_id: str, since: float) -> tuple[list[int], list[int]]:

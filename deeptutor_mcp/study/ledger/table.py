@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import date
 from functools import cache, cached_property
+from itertools import chain, islice
 from operator import attrgetter, itemgetter
 from types import NoneType
-from typing import Any, Generic, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter
 
@@ -22,10 +23,33 @@ Row = list[Any]
 NO_LIMIT = -1
 # Write `column IN {AMONG}` in a query, and pass `among=as_list(...)`.
 AMONG = "(SELECT value FROM json_each(:among))"
+# A statement with triggers or foreign keys copies each page that it changes. With many rows, it copies far fewer.
+_ROWS_PER_STATEMENT = 50
 
 
 def as_list(values: Iterable[object]) -> str:
     return json.dumps(list(values))
+
+
+class Insert(NamedTuple):
+    """An INSERT statement in three parts, of which the middle one stands for a row."""
+
+    start: str
+    row: str
+    end: str = ""
+
+    def for_rows(self, count: int) -> str:
+        return f"{self.start} VALUES {', '.join([self.row] * count)} {self.end}"
+
+    def run_for_all(self, ledger: Transaction, rows: Iterable[Sequence[Any]]) -> None:
+        statement = self.for_rows(_ROWS_PER_STATEMENT)
+        unsaved = iter(rows)
+        batch = list(islice(unsaved, _ROWS_PER_STATEMENT))
+        while len(batch) == _ROWS_PER_STATEMENT:
+            ledger.db.execute(statement, list(chain.from_iterable(batch)))
+            batch = list(islice(unsaved, _ROWS_PER_STATEMENT))
+        # The rest go one by one, so that the connection need not keep a statement for each size of batch.
+        ledger.db.executemany(self.for_rows(1), batch)
 
 
 class Table(Generic[Value]):
@@ -47,7 +71,7 @@ class Table(Generic[Value]):
         self._key = key
         self._is_numbered = is_numbered
         self._derived = derived or {}
-        self._statements: dict[type, str] = {}
+        self._statements: dict[type, Insert] = {}
 
     def where(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> list[Value]:
         return list(self.each(ledger, condition, order, **values))
@@ -68,7 +92,7 @@ class Table(Generic[Value]):
 
     def save(self, ledger: Transaction, value: Value) -> Value:
         """Insert or update the value's row. In a numbered table, a new value gets its key."""
-        row_id = ledger.db.execute(self._upsert_for(type(value)), self.row_of(value)).lastrowid
+        row_id = ledger.db.execute(self._upsert_for(type(value)).for_rows(1), self.row_of(value)).lastrowid
         if self._is_numbered and not getattr(value, self._key[0]):
             setattr(value, self._key[0], row_id)
         return value
@@ -90,7 +114,7 @@ class Table(Generic[Value]):
                 row[place] = cell
             return row
 
-        ledger.db.executemany(self._upsert_for(value_type), map(with_cells, rows))
+        self._upsert_for(value_type).run_for_all(ledger, map(with_cells, rows))
 
     def update(self, ledger: Transaction, value: Value, columns: Sequence[str]) -> None:
         """Write only these columns. SQLite rewrites each index on a column that is written, changed or not."""
@@ -109,15 +133,16 @@ class Table(Generic[Value]):
     def delete(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
         return ledger.run(f"DELETE FROM {self._name} WHERE {condition}", **values).rowcount
 
-    def _upsert_for(self, value_type: type) -> str:
+    def _upsert_for(self, value_type: type) -> Insert:
         if value_type not in self._statements:
             columns = [*_field_names(value_type), *self._derived]
             # A new value has the key 0. That is sent as null, so that SQLite numbers the row.
             cells = ", ".join("nullif(?, 0)" if self._is_numbered and name in self._key else "?" for name in columns)
             updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
-            self._statements[value_type] = (
-                f"INSERT INTO {self._name} ({', '.join(columns)}) VALUES ({cells}) "
-                f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {updates}"
+            self._statements[value_type] = Insert(
+                f"INSERT INTO {self._name} ({', '.join(columns)})",
+                f"({cells})",
+                f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {updates}",
             )
         return self._statements[value_type]
 
