@@ -327,6 +327,17 @@ def own_reviews_in(ledger: Transaction, subject_id: str) -> dict[str, list[Revie
     return reviews
 
 
+def save_schedules_as_snapshots(ledger: Transaction, session_day_id: int, calendar: str) -> None:
+    """Give each item that was added on that session day with a schedule a first review, which sets that schedule."""
+    ledger.run(
+        "INSERT INTO reviews (item_id, at, calendar, source, snapshot, was_due, position, is_void) "
+        "SELECT id, used_at, :calendar, 'snapshot', schedule, 0, 0, 0 FROM items "
+        "WHERE session_day_id = :day AND +status != 'new'",
+        calendar=calendar,
+        day=session_day_id,
+    )
+
+
 def erase_blank_snapshots(ledger: Transaction, item: Item) -> None:
     """Erase the item's reviews that have no result. Those are snapshots, which only set a schedule."""
     REVIEWS.delete(ledger, "item_id = :item AND result IS NULL", item=item.id)

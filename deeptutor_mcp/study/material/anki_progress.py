@@ -63,9 +63,9 @@ def _take_reviews(context: StudyContext, item: Item, progress: Progress, *, is_n
         # An earlier release imported the card without progress. Drop the schedules that it set, but keep the results.
         erase_blank_snapshots(ledger, item)
         known = [replace(review, snapshot=None) for review in known if review.result]
-    snapshot = snapshot_of(item.id, progress, context.calendar, context.now)
-    _add_snapshot(context, item, known, snapshot)
-    item.used_at = max(item.used_at, snapshot.at)
+    reviewed_at = min(progress.reviewed_at, context.now)
+    _add_snapshot(context, item, known, schedule_of(progress, context.calendar, context.now), reviewed_at)
+    item.used_at = max(item.used_at, reviewed_at)
     return len(new_rows)
 
 
@@ -75,15 +75,16 @@ def _take_rescheduling(context: StudyContext, item: Item, progress: Progress | N
     before = replay(review for review in known if review.at <= at)
     after = Schedule()
     if progress:
-        in_anki = _schedule_of(progress, context.calendar, at)
+        in_anki = schedule_of(progress, context.calendar, at)
         # A new due date changes nothing else, and Anki may not know of the reviews that were made here.
         after = replace(before, due_at=in_anki.due_at) if before.stability else in_anki
     if after != before:
-        _add_snapshot(context, item, known, Review(item.id, None, at, str(context.calendar), "snapshot", after))
+        _add_snapshot(context, item, known, after, at)
 
 
-def _add_snapshot(context: StudyContext, item: Item, known: list[Review], snapshot: Review) -> None:
-    """Store the snapshot among the item's reviews by its time, and work the item's schedule out again."""
+def _add_snapshot(context: StudyContext, item: Item, known: list[Review], schedule: Schedule, at: float) -> None:
+    """Store a snapshot among the item's reviews by its time, and work the item's schedule out again."""
+    snapshot = Review(item.id, None, at, str(context.calendar), "snapshot", schedule)
     reviews = sorted([*known, snapshot], key=lambda review: review.at)
     for position, review in enumerate(reviews):
         review.position = position
@@ -135,13 +136,8 @@ def anki_log_for(item_id: str, log: str, now: float) -> AnkiLog:
     return AnkiLog(item_id, log, to_json(recalled_at).decode(), to_json(missed_at).decode(), latest)
 
 
-def snapshot_of(item_id: str, progress: Progress, calendar: Calendar, now: float) -> Review:
-    """Make the review that stands for all of Anki's: it sets the schedule that Anki had reached."""
-    schedule = _schedule_of(progress, calendar, now)
-    return Review(item_id, None, min(progress.reviewed_at, now), str(calendar), "snapshot", schedule)
-
-
-def _schedule_of(progress: Progress, calendar: Calendar, now: float) -> Schedule:
+def schedule_of(progress: Progress, calendar: Calendar, now: float) -> Schedule:
+    """The schedule that Anki had reached. As a snapshot, it stands for all of Anki's reviews."""
     interval = progress.interval_days
     is_mature = interval >= MATURE_DAYS
     is_missed = not is_mature and progress.last_button == BUTTONS["missed"]

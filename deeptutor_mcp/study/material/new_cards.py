@@ -6,6 +6,7 @@ still reading the rest of the file.
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from deeptutor_mcp.material.decks.cards import DeckCard
@@ -14,21 +15,21 @@ from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.ledger.anki import AnkiLog, save_anki_logs
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, front_key, save_item
+from deeptutor_mcp.study.ledger.items import ITEMS, front_key, only, save_item, save_schedules_as_snapshots
 from deeptutor_mcp.study.ledger.table import Row
-from deeptutor_mcp.study.material.anki_progress import anki_log_for, snapshot_of
+from deeptutor_mcp.study.material.anki_progress import anki_log_for, schedule_of
 from deeptutor_mcp.study.material.exporting import as_mistake
-from deeptutor_mcp.study.model import AnkiOrigin, Card, Kind, Mistake, Review, SessionDay
+from deeptutor_mcp.study.model import AnkiOrigin, Card, Item, Kind, Mistake, SessionDay
 
 
 class _Prepared(NamedTuple):
+    """An item as it will be stored. The item itself would take as much memory again."""
+
     # Kept so that no other object gets this one's id().
     source: DeckCard
-    item: Card | Mistake
+    kind: Kind
     front_key: str
     row: Row
-    # Only a card with progress has these two.
-    snapshot_row: Row | None
     log: AnkiLog | None
 
 
@@ -46,40 +47,47 @@ class NewCards:
     def prepare(self, deck_cards: Iterable[DeckCard]) -> None:
         """Make the cards' rows ahead of `save`. To change a card after this, make a copy of it."""
         for deck_card in deck_cards:
-            self._by_object_id[id(deck_card)] = self._prepared(deck_card)
+            self._by_object_id[id(deck_card)] = self._prepared(deck_card, self._item_of(deck_card))
 
     def save(self, ledger: Transaction, deck_cards: list[DeckCard], day: SessionDay, stored: list[Card]) -> None:
         """Add the cards to the session day's subject, whose other cards are `stored`."""
-        new = [self._by_object_id.get(id(each)) or self._prepared(each) for each in deck_cards]
-        cards = [(each.front_key, each.item) for each in reversed(new) if isinstance(each.item, Card)]
-        with_new_sense = give_senses(ledger, stored, cards)
-        rows: dict[Kind, list[Row]] = {"card": [], "mistake": []}
-        for each in new:
-            rows[each.item.kind].append(ITEMS.row_of(each.item) if each.item.id in with_new_sense else each.row)
+        new = [self._by_object_id.get(id(each)) or self._prepared(each, self._item_of(each)) for each in deck_cards]
+        self._by_object_id.clear()
+        self._give_senses(ledger, new, stored)
         place = {"subject_id": day.subject_id, "session_day_id": day.id}
-        ITEMS.save_rows(ledger, Card, rows["card"], first_subject_id=day.subject_id, **place)
-        ITEMS.save_rows(ledger, Mistake, rows["mistake"], **place)
-        REVIEWS.save_rows(ledger, Review, (each.snapshot_row for each in new if each.snapshot_row))
+        card_rows = (each.row for each in new if each.kind == "card")
+        ITEMS.save_rows(ledger, Card, card_rows, first_subject_id=day.subject_id, **place)
+        ITEMS.save_rows(ledger, Mistake, (each.row for each in new if each.kind == "mistake"), **place)
+        save_schedules_as_snapshots(ledger, day.id, str(self._calendar))
         save_anki_logs(ledger, [each.log for each in new if each.log])
 
-    def _prepared(self, deck_card: DeckCard) -> _Prepared:
+    def _give_senses(self, ledger: Transaction, new: list[_Prepared], stored: list[Card]) -> None:
+        """Make the rows again, with a sense, of the new cards whose front is not theirs alone."""
+        cards_with_key = Counter(chain((each.front_key for each in new), (front_key(card.front) for card in stored)))
+        item_by_place = {
+            place: self._item_of(each.source) for place, each in enumerate(new) if cards_with_key[each.front_key] > 1
+        }
+        give_senses(ledger, [*only(Card, reversed(item_by_place.values())), *stored])
+        for place, item in item_by_place.items():
+            new[place] = self._prepared(new[place].source, item)
+
+    def _prepared(self, deck_card: DeckCard, item: Item) -> _Prepared:
+        log = anki_log_for(item.id, deck_card.progress.log, self._now) if deck_card.progress else None
+        return _Prepared(deck_card, item.kind, front_key(item.front), ITEMS.row_of(item), log)
+
+    def _item_of(self, deck_card: DeckCard) -> Item:
+        """Make the card or mistake, which has no subject yet."""
         item = as_mistake(deck_card) or self._card_of(deck_card)
         item.client = self._client
         item.session = self._import_id
         item.day = self._today
         item.made_at = self._now
-        snapshot_row = None
-        log = None
         if deck_card.progress:
-            snapshot = snapshot_of(item.id, deck_card.progress, self._calendar, self._now)
-            assert snapshot.snapshot
-            item.schedule = snapshot.snapshot
-            item.used_at = snapshot.at
-            snapshot_row = REVIEWS.row_of(snapshot)
-            log = anki_log_for(item.id, deck_card.progress.log, self._now)
+            item.schedule = schedule_of(deck_card.progress, self._calendar, self._now)
+            item.used_at = item.schedule.reviewed_at or 0
         elif isinstance(item, Mistake):
             item.given_due_at = self._calendar.start_after(self._now, days=1)
-        return _Prepared(deck_card, item, front_key(item.front), ITEMS.row_of(item), snapshot_row, log)
+        return item
 
     def _card_of(self, deck_card: DeckCard) -> Card:
         card = Card(
@@ -105,18 +113,10 @@ def origin_of(card: DeckCard) -> AnkiOrigin:
     return AnkiOrigin(card.deck, card.tags, card.is_suspended, card.modified_at, card.anki_id)
 
 
-def give_senses(ledger: Transaction, stored: list[Card], new: Iterable[tuple[str, Card]] = ()) -> set[str]:
-    """Give all cards that share a front a `sense`, which is a hint that tells them apart. Save those that are stored.
-
-    `new` has the cards that are not stored yet, each after its front's key. Returns the ids of the changed cards.
-    """
-    keyed = [*new, *((front_key(card.front), card) for card in stored)]
-    cards_with_key = Counter(key for key, _ in keyed)
-    changed = set()
-    for card, sense in senses_among(card for key, card in keyed if cards_with_key[key] > 1):
+def give_senses(ledger: Transaction, cards: list[Card]) -> None:
+    """Give the cards that share a front a `sense`: a hint that tells them apart. Save those that are stored."""
+    for card, sense in senses_among(cards):
         if card.sense != sense:
             card.sense = sense
-            changed.add(card.id)
             if card.position:
                 save_item(ledger, card)
-    return changed
