@@ -50,6 +50,13 @@ class Calendar:
         """When the study day begins that comes so many days after that of `at`."""
         return self.start_of(self.day_of(at) + timedelta(days=days))
 
+    def carried_over(self, due_at: float | None, before: "Calendar") -> float | None:
+        """A due time that was the start of a day in `before`, as the start of that date here. Any other is kept."""
+        if due_at is None:
+            return None
+        day = before.day_of(due_at)
+        return self.start_of(day) if due_at == before.start_of(day) else due_at
+
 
 def is_same_day(one: Moment, other: Moment) -> bool:
     """Whether two moments count as one day of study. They may come in either order, since a clock can step back."""

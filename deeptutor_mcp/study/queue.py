@@ -113,8 +113,9 @@ class Queue:
         self._timetable = timetable = Timetable(context)
         ledger = context.ledger
         subject_id = context.subject.id
-        self._asked_today = due.keys_asked_between(ledger, subject_id, timetable.start_of_today, timetable.end_of_today)
         cards = Pile(ledger, subject_id, "card", tag)
+        # A sibling without the tag holds no card back, so a learner can ask for the reverses straight after a round.
+        self._asked_today = due.keys_asked_between(cards, timetable.start_of_today, timetable.end_of_today)
         self._mistakes = self._today_of(Pile(ledger, subject_id, "mistake", tag))
         self._cards = self._today_of(cards)
         self._in_words = self._today_of(replace(cards, in_words_only=True)) if cards.has_media() else self._cards
@@ -123,6 +124,10 @@ class Queue:
     def counts(self) -> DueCounts:
         counts = self._counts_with(self._cards)
         return replace(counts, needs_picture_or_sound=counts.left_today - self._counts_with(self._in_words).left_today)
+
+    def has_items(self) -> bool:
+        """Whether any card or mistake belongs to this queue, due or not."""
+        return any(each.pile.count() for each in (self._cards, self._mistakes))
 
     def tomorrow(self) -> "Queue":
         """Tomorrow's queue, if nothing more is done today."""
@@ -146,6 +151,15 @@ class Queue:
     def positions_due(self) -> list[int]:
         """The positions in the ledger of all of today's reviews and mistakes."""
         return [visit.item.position for visit in self.forecast(days=1)[self.context.today]]
+
+    def count_overdue(self) -> int:
+        """How many of today's reviews were left undone on an earlier day. One that waited for a sibling was not."""
+        context = self.context
+        start_of_today = self._timetable.start_of_today
+        start_of_yesterday = context.calendar.start_of(context.today - ONE_DAY)
+        asked_yesterday = due.keys_asked_between(self._cards.pile, start_of_yesterday, start_of_today)
+        due_earlier = set().union(*(due.keys_due(each.pile, start_of_today) for each in (self._cards, self._mistakes)))
+        return len((due_earlier - asked_yesterday) & (self._cards.due | self._mistakes.due))
 
     def coming_back(self, most: int) -> list[Item]:
         """The cards and mistakes that were missed a few minutes ago."""

@@ -104,7 +104,7 @@ async def practice_analytics(
     window = next(size for size in _DAYS_THAT_DEEPTUTOR_OFFERS if size >= days)
     report = await call.api.get(
         "/api/question-notebook/practice/analytics",
-        timezone=timezone or call.caller.timezone,
+        timezone=timezone or await practice_figures.learners_zone(call),
         days=window,
         course_id=course_id,
         all_workspaces=all_workspaces,

@@ -43,3 +43,9 @@ def test_a_first_review_masters_no_card_and_is_in_the_history(pupil, ids):
     assert not pupil.write("record_practice_review", **review)["mastered"]
     (session,) = pupil.call("get_study_history")["sessions"]
     assert session["card_results"][-1] == {"id": ids["c"], "card": "c", "result": "hard"}
+
+
+def test_the_analytics_count_days_in_the_zone_that_the_learner_set(pupil):
+    pupil.write("set_study_goal", subject="Words", timezone="Pacific/Kiritimati")
+    pupil.write("log_cards", subject="Words", cards=[{"front": "uno", "back": "one"}])
+    assert pupil.call("practice_analytics")["timezone"] == "Pacific/Kiritimati"

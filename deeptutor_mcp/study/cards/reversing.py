@@ -14,6 +14,7 @@ from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.likeness import distinct, is_alike
 from deeptutor_mcp.text.media_marks import MARK, without_media
 
+# The tag by which a learner is quizzed on the reverse cards alone, or takes them away again.
 REVERSE_TAG = "reverse"
 
 
@@ -60,6 +61,16 @@ def add_reverses(
     return reversal
 
 
+def tag_reverses(context: StudyContext, items: Iterable[Item]) -> list[Card]:
+    """Give the tag `reverse` to the reverses that were made earlier for these cards, and return those reverses."""
+    reverses = [card for item in items for card in _siblings(context, item) if is_a_reverse(card)]
+    for card in reverses:
+        if REVERSE_TAG not in card.tags:
+            card.tags = distinct((*card.tags, REVERSE_TAG))
+            save_item(context.ledger, card)
+    return reverses
+
+
 def is_a_reverse(card: Card) -> bool:
     """Whether the card was made here by turning another one round."""
     return card.ordinal > 0 and not (card.cloze or card.anki)
@@ -69,8 +80,11 @@ def mirror_of(context: StudyContext, card: Item) -> Card | None:
     """The card of the same note that has exactly this card's sides the other way round. An edit must reach both."""
     if not (isinstance(card, Card) and card.note_id):
         return None
-    siblings = only(Card, items_at(context.ledger, [each.position for each in siblings_of(context.ledger, card)]))
-    return next((each for each in siblings if (each.back, each.front) == (card.front, card.back)), None)
+    return next((each for each in _siblings(context, card) if (each.back, each.front) == (card.front, card.back)), None)
+
+
+def _siblings(context: StudyContext, item: Item) -> list[Card]:
+    return only(Card, items_at(context.ledger, [each.position for each in siblings_of(context.ledger, item)]))
 
 
 def _lists_its_answer(card: Card) -> bool:

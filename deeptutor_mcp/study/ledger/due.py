@@ -50,13 +50,11 @@ def items_with_keys(pile: Pile, keys: Iterable[str]) -> Iterator[Item]:
     return ITEMS.each(pile.ledger, condition, "ORDER BY +position", among=as_list(keys), **pile.values)
 
 
-def keys_asked_between(ledger: Transaction, subject_id: str, start: float, end: float) -> set[str]:
-    """The keys of the subject's items whose last review was in this period."""
-    query = (
-        "SELECT json_group_array(sibling_key) FROM items WHERE subject_id = :subject "
-        "AND used_at != 0 AND used_at >= :start AND used_at < :end AND +deleted_at IS NULL"
-    )
-    return set(json.loads(ledger.value(query, subject=subject_id, start=start, end=end)))
+def keys_asked_between(pile: Pile, start: float, end: float) -> set[str]:
+    """The keys of the items whose last review was in this period: the pile's, and its subject's of the other kind."""
+    asked = "subject_id = :subject AND used_at != 0 AND used_at >= :start AND used_at < :end AND +deleted_at IS NULL"
+    query = f"SELECT json_group_array(sibling_key) FROM items WHERE {pile.narrowed(asked)}"
+    return set(json.loads(pile.ledger.value(query, **pile.values, start=start, end=end)))
 
 
 def keys_due(pile: Pile, before: float) -> set[str]:

@@ -5,12 +5,12 @@ An item's schedule comes from replaying its reviews in order. A review is "void"
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeVar
 
 from deeptutor_mcp.study import scheduler
-from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
 from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import Listing
 from deeptutor_mcp.study.ledger.anki import erase_unused_notes
@@ -406,6 +406,19 @@ def void_review(ledger: Transaction, item: Item, review: Review) -> None:
     review.is_void = True
     REVIEWS.update(ledger, review, ["is_void"])
     _replay(ledger, item)
+
+
+def keep_due_dates(ledger: Transaction, before: Calendar, after: Calendar) -> None:
+    """Keep each card and mistake due on the same date when the learner's time zone changes.
+
+    An item is due from the start of a day. Anywhere further west, that moment still belongs to the day before.
+    """
+    has_a_due_time = "coalesce(json_extract(schedule, '$.due_at'), given_due_at) > 0"
+    for item in ITEMS.where(ledger, f"kind != 'question' AND {has_a_due_time}"):
+        item.schedule = replace(item.schedule, due_at=after.carried_over(item.schedule.due_at, before))
+        if isinstance(item, Mistake):
+            item.given_due_at = after.carried_over(item.given_due_at, before)
+        _save_schedule(ledger, item)
 
 
 def _replay(ledger: Transaction, item: Item) -> None:

@@ -245,7 +245,7 @@ def progress_of(course: CourseStanding) -> ProgressReport:
         ),
         pace=pace_report(course),
         sessions=_session_counts(context),
-        cards={"total": sum(card_counts.values()), **card_counts, "due_for_review": due.reviews},
+        cards={"total": sum(card_counts.values()), **card_counts, "due_for_review": due.reviews + due.last_review},
         mistakes=MistakeCounts(mistake_count, due.mistakes, *count_misconceptions(context.ledger, subject.id)),
         benchmarks=benchmarks_over_time(context),
         paths=[_path_progress(context, path, observed) for path in paths],

@@ -15,7 +15,7 @@ from deeptutor_mcp.study.cards.lookup import (
     require_in_subject,
     shortened,
 )
-from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses
+from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses, tag_reverses
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_item_id, is_number
@@ -33,12 +33,7 @@ from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
 from deeptutor_mcp.text.media_marks import in_words
 
-# The tag by which a learner is quizzed on the reverse cards alone, or takes them away again.
-
-_ABOUT_REVERSES = (
-    f"These are new cards with the tag {REVERSE_TAG}; to quiz them now, call get_due_cards with that tag. A card and "
-    "its reverse are not asked on one day, so the reverse of a card that was asked today waits until tomorrow."
-)
+_ABOUT_REVERSES = f"To quiz the reverses now, call get_due_cards with the tag {REVERSE_TAG} and with ahead."
 _NOT_COUNTED = "The card was answered today already, so knowing it now does not change when it is due."
 _A_REPEAT = "This same result was the last to be recorded, so it is taken as a repeat and is not counted again."
 _HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
@@ -175,13 +170,14 @@ async def reverse_cards(service: StudyService, name: str | None, ids: Sequence[s
         items = [item for item in cards_named(context) if item.deleted_at is None]
         for item in items if service.name else ():
             require_in_subject(context, item, "cards")
+        earlier = tag_reverses(context, items)
         reversal = add_reverses(context, items, tags=[REVERSE_TAG])
         receipt: Reply = {"matched": len(items), "added": len(reversal.added), "cards": _in_brief(reversal.added)}
         receipt |= {"had_a_reverse": reversal.had_one, "not_reversible": reversal.not_reversible}
         return with_notices(
             receipt,
             None if items else "No card matches, so nothing was added.",
-            _ABOUT_REVERSES if reversal.added else None,
+            _ABOUT_REVERSES if reversal.added or earlier else None,
             "Cloze cards, multiple-choice cards and mistakes cannot be reversed." if reversal.not_reversible else None,
         )
 

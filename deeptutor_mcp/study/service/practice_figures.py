@@ -36,6 +36,11 @@ async def practice_summary(call: Call, timezone: str | None) -> Reply:
     return summary | (await _from_the_ledger(call, _figures_for_today) or {})
 
 
+async def learners_zone(call: Call) -> str:
+    """The time zone in which the learner's days are counted."""
+    return await _from_the_ledger(call, lambda context: context.calendar.zone) or call.caller.timezone
+
+
 async def practice_queue(call: Call, limit: int) -> list[Reply] | None:
     """Today's round over all subjects, as rows of DeepTutor's queue. None if DeepTutor's own queue will do."""
 
@@ -88,7 +93,7 @@ def _figures_for_today(context: StudyContext) -> Reply:
     due_times = [item.due_at for item in questions.due_with_untried_last(math.inf, 1) if item.due_at]
     for queue in quiz.queues:
         forecast = queue.forecast(DAYS_SEARCHED)
-        overdue += sum((visit.item.due_at or 0) < start_of_today for visit in forecast[context.today])
+        overdue += queue.count_overdue()
         due_times += [calendar.start_of(day) for day, visits in forecast.items() if visits][:1]
     return {
         "due": sum(queue.counts().left_today for queue in quiz.queues) + quiz.count_questions_due(),

@@ -12,6 +12,7 @@ from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.inputs import Measure
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.edits import recent_edit
+from deeptutor_mcp.study.ledger.items import keep_due_dates
 from deeptutor_mcp.study.ledger.learner import change_learner_settings, learner_settings
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.mistakes import rename_misconception
@@ -55,6 +56,8 @@ async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
         if "timezone" in changes:
             change_learner_settings(context.ledger, timezone=changes["timezone"])
             service.use_settings(learner_settings(context.ledger))
+            if service.calendar != context.calendar:
+                keep_due_dates(context.ledger, context.calendar, service.calendar)
             context = replace(context, calendar=service.calendar)
         receipt: Reply = {"status": change_goal(context, terms)}
         after = _settings_of(context)
@@ -63,6 +66,8 @@ async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
         notices = [_UNCONFIRMED] if service.outage else []
         if changes.get("deadline") and terms.deadline and terms.deadline < context.today:
             notices.append(f"That deadline has passed: today is {context.today}.")
+        if changes.get("retention"):
+            notices.append("No due date has moved: the retention applies to each card from its next review.")
         return with_notices(receipt, *notices)
 
     return await service.save(change)

@@ -75,6 +75,6 @@ async def log_benchmark(
 
 @goal_tools.read("Get study progress")
 async def get_progress(call: Call, subject: Subject | None = None, session_id: SessionId | None = None) -> JsonObject:
-    """Answer "am I ready?" by reading out readiness.summary, and "am I improving?" from card_trend. Invent no other
-    percentage."""
+    """Answer "am I ready?" by reading out readiness.summary, and "am I improving?" or "what is due this week?" from
+    card_trend. Invent no other percentage."""
     return await progress_report(await StudyService.open(call, subject, session_id))

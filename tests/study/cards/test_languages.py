@@ -1,6 +1,6 @@
 """What learning a language needs: going ahead, the other way round, readings, and all subjects at once."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -115,6 +115,54 @@ def test_the_reverse_of_a_known_card_does_not_wait_for_the_rest_of_the_deck(chat
     answer(chat, a="easy")
     clock.advance(DAY)
     assert "a means" in asked(chat)
+
+
+def test_the_reverses_can_be_asked_straight_after_a_round(chat):
+    chat.write("log_cards", subject="Words", cards=[*cards("a"), {"front": "b", "back": "b means", "reverse": True}])
+    answer(chat, a="free", b="free")
+    chat.write("edit_card", subject="Words", reverse=True)
+    assert asked(chat) == []
+    assert sorted(asked(chat, tag="reverse", ahead=True)) == ["a means", "b means"]
+    answer(chat, **{"a means": "free"})
+    assert asked(chat, tag="reverse", ahead=True) == ["b means"]
+
+
+def test_an_empty_round_says_why(chat):
+    chat.write("log_cards", subject="Words", cards=cards("a", "b"))
+    chat.write("set_study_goal", new_cards_per_day=1)
+    answer(chat, a="missed")
+    notice = chat.call("get_due_cards", ahead=True)["notice"]
+    assert "within ten minutes" in notice
+    assert "new_cards_per_day" in notice
+    assert "once a day" in notice
+    assert chat.call("get_due_cards", tag="trip")["notice"].startswith("No card has the tag 'trip'.")
+
+
+@pytest.mark.parametrize("zone", ["Europe/London", "America/New_York", "Asia/Tokyo"])
+def test_a_trip_keeps_each_due_date(chat, clock, zone):
+    clock.set(datetime(2030, 3, 4, 12, tzinfo=UTC))
+    chat.write("set_study_goal", subject="Words", timezone="Europe/Madrid")
+    chat.write("log_cards", cards=cards("strong", "hinted", "missed"))
+    chat.write("log_mistake", **MISTAKE)
+    answer(chat, strong="easy", hinted="with_help", missed="missed")
+    before = chat.call("list_cards")
+    chat.write("set_study_goal", timezone=zone)
+    assert chat.call("list_cards") == before
+    clock.advance(601)
+    assert chat.call("get_due_cards")["due"] == {"reviews": 1, "mistakes": 0, "new_cards": 0}
+
+
+def test_the_progress_report_counts_the_last_review_as_due(chat, clock):
+    learn_three(chat, clock)
+    chat.write("set_study_goal", deadline="2030-03-05")
+    assert chat.call("get_progress")["cards"]["due_for_review"] == len(asked(chat)) == 3
+
+
+def test_a_new_retention_says_that_it_moves_no_due_date(chat, clock):
+    learn_three(chat, clock)
+    before = chat.call("list_cards")
+    assert "No due date has moved" in chat.write("set_study_goal", retention=0.95)["notice"]
+    assert chat.call("list_cards") == before
 
 
 def test_reverse_says_what_it_left_alone(chat):

@@ -14,7 +14,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.inputs import NewCard
 from deeptutor_mcp.study.ledger.database import LedgerFile
-from deeptutor_mcp.study.ledger.items import items_in, save_item, sibling_key
+from deeptutor_mcp.study.ledger.items import items_in, keep_due_dates, save_item, sibling_key
 from deeptutor_mcp.study.model import Card, Mistake, Subject
 from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import GoalTerms
@@ -39,6 +39,11 @@ class Learner:
     def on(self, day, hours=0.0):
         """The context of a later moment, with no study until then."""
         return replace(self.context, now=self.context.calendar.start_of(day) + hours * 3600)
+
+    def travel(self):
+        calendar = Calendar(self.chance.choice(ZONES))
+        keep_due_dates(self.context.ledger, self.context.calendar, calendar)
+        self.context = replace(self.context, calendar=calendar)
 
     def add_something(self):
         self.made += 1
@@ -101,7 +106,7 @@ def days_of_study(tmp_path, seed):
         chance = learner.chance
         while learner.context.today < date(2030, 4, 5):
             if chance.random() < 0.1:
-                learner.context = replace(learner.context, calendar=Calendar(chance.choice(ZONES)))
+                learner.travel()
             day = learner.context.today + timedelta(days=chance.choice([1] * 8 + [2, 6]))
             learner.context = learner.on(day, hours=chance.uniform(0, 19))
             learner.change_something()
@@ -170,3 +175,21 @@ def test_a_card_is_asked_on_its_due_date_if_the_days_before_it_are_done(days):
         promises = {card for card, at in before.items() if at and context.calendar.day_of(at) <= context.today}
         asked = learner.study(EVERYTHING)
         assert {item.id for item in asked if before.get(item.id)} == promises
+
+
+def test_a_due_date_holds_in_any_other_time_zone(days):
+    def due_dates(context):
+        items = items_in(context.ledger, "words", Card)
+        return {item.id: context.calendar.day_of(item.schedule.due_at) for item in items if item.schedule.free_days}
+
+    for learner in days:
+        learner.study(EVERYTHING)
+        before = due_dates(learner.context)
+        learner.travel()
+        assert due_dates(learner.context) == before
+
+
+def test_nothing_is_overdue_after_a_day_whose_work_was_done(days):
+    for learner in days:
+        learner.study(EVERYTHING)
+        assert Queue(learner.context).tomorrow().count_overdue() == 0
