@@ -15,6 +15,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.installation import ACCESS_FILES, ACCESS_FOLDERS, INSTALLATION_FILE, Installation
 from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks
 from deeptutor_mcp.state.records import record_names, record_path
+from deeptutor_mcp.upstream.accounts import Account
 
 # Within DeepTutor's data folder: its users with their passwords, their rights, and whether sign-in is on.
 DEEPTUTORS_ACCESS = ("system/auth", "system/grants", "user/settings/auth.json")
@@ -31,6 +32,8 @@ class KeptAccess:
     namesakes: list[str] = field(default_factory=list)
     # Apps were connected here already, so the backup's connections do not come back.
     drops_connections: bool = False
+    # Learners whose accounts have gone since the backup. Their data comes back, though no list shows them.
+    former_learners: list[str] = field(default_factory=list)
 
 
 def keep_access(state: Path, unpacked: Path) -> KeptAccess:
@@ -42,7 +45,11 @@ def keep_access(state: Path, unpacked: Path) -> KeptAccess:
         # With a damaged id, the safe guess is that the backup is our own.
         here = backed_up = Installation(predates_ids=True)
     if here.has_made(backed_up):
-        return KeptAccess(is_own_backup=True, stays=(*ACCESS_FOLDERS, *ACCESS_FILES, INSTALLATION_FILE))
+        return KeptAccess(
+            is_own_backup=True,
+            stays=(*ACCESS_FOLDERS, *ACCESS_FILES, INSTALLATION_FILE),
+            former_learners=_former_learners(state, unpacked),
+        )
     here.taking_over_from(backed_up).write(unpacked / INSTALLATION_FILE)
     present = [path for folder in ACCESS_FOLDERS for path in state.glob(f"{folder}/*")]
     if _join_owner_keys(state, unpacked):
@@ -68,6 +75,18 @@ def is_same_deeptutor(data: Path, unpacked: Path) -> bool:
     with suppress(OSError):
         return (data / _DEEPTUTORS_SECRET).read_bytes() == (unpacked / _DEEPTUTORS_SECRET).read_bytes()
     return False
+
+
+def _former_learners(state: Path, unpacked: Path) -> list[str]:
+    """Name the backup's learners who have no account here now."""
+    names = []
+    for name in record_names(unpacked / "accounts"):
+        # A damaged account must not stop the restore.
+        with suppress(SetupError):
+            account = Account.read(record_path(unpacked / "accounts", name))
+            if not (account.is_administrator or record_path(state / "accounts", name).exists()):
+                names.append(name)
+    return names
 
 
 def _join_owner_keys(state: Path, unpacked: Path) -> bool:

@@ -73,7 +73,7 @@ def backup(
 
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` made.", readable=False)]) -> None:
-    """Bring back a backup's learning data. What is there is moved aside, and later changes to keys stay."""
+    """Take everyone's studies back to the time of a backup. What is there now is moved aside."""
     refuse_sudo("restore")
     if os.access(file, os.R_OK) and file.is_dir():
         newest = "".join(f" The newest in it is {each}." for each in dated_in(file)[:1])
@@ -112,11 +112,17 @@ def _signals_as_ctrl_c() -> Iterator[None]:
 def _say_who_may_come_in(access: KeptAccess) -> None:
     if access.is_own_backup:
         remark("Keys, rights, accounts, connections, links and the audit log stay as they are now.")
+        for name in access.former_learners:
+            remark(
+                f"The backup has brought back the data of {name}, who is no longer a learner and cannot come in. To "
+                f"erase it, run `learner remove {name} --erase` once the service runs."
+            )
         return
     clients = Directory(load_settings(use_working_directory=True)).clients()
     remark(
         "The backup is from another installation, so its keys and connections work here. These can now come in: "
-        f"{', '.join(clients) or 'nobody'}. `revoke` or `rotate` any that you have shut out since the backup."
+        f"{', '.join(clients) or 'nobody'}. Repeat any `revoke`, `rotate` or `learner remove` that you have run since "
+        "the backup."
     )
     if access.namesakes:
         remark(f"These were here already, and keep their present keys and rights: {', '.join(access.namesakes)}.")

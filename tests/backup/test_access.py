@@ -1,6 +1,7 @@
 """A restore never undoes a later decision about access."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -13,6 +14,16 @@ from tests.support.service import path_of, status
 
 def rights(manage, **variables):
     return {row["name"]: row for row in json.loads(manage("list", "--json", **variables))}
+
+
+def test_a_restore_names_the_learners_whose_data_comes_back_without_an_account(manage, state):
+    for name in ("erased", "present", "admin"):
+        Account(username=name, password="x", is_administrator=name == "admin").write(state / f"accounts/{name}.json")
+    archive = manage("backup", "saved")
+    for name in ("erased", "admin"):
+        (state / f"accounts/{name}.json").unlink()
+    manage("restore", archive)
+    assert re.findall("`learner remove (.+?) --erase`", manage.remarks) == ["erased"]
 
 
 def without_id(archive_of, state, monkeypatch):
