@@ -65,9 +65,11 @@ def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]])
 @commands.command()
 def export(
     file: Annotated[Path, typer.Argument(help="A new file, ending in .apkg or .csv.")],
-    subject: Annotated[str | None, typer.Option(help="The most recent one, unless named.")] = None,
+    subject: Annotated[str | None, typer.Option(help="The subject. By default, the one that was studied last.")] = None,
     client: Annotated[str, typer.Option(help="Export that client's account and workspace.")] = OWNER,
-    learner: Annotated[str | None, typer.Option(help="Export that learner's, also after `learner remove`.")] = None,
+    learner: Annotated[
+        str | None, typer.Option(help="Export that learner's cards, even after `learner remove`.")
+    ] = None,
 ) -> None:
     """Write a subject's cards and mistakes as an Anki deck or a spreadsheet."""
     file_format = EXPORT_FORMATS.get(file.suffix.lower())
@@ -76,13 +78,16 @@ def export(
     settings = with_running_deeptutor(served_settings())
     caller = _exporting_caller(settings, client, learner)
     work = partial(export_subject, name=subject, subject_id=None, format=file_format)
-    content = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, LONGEST_SECONDS))
+    exported = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, LONGEST_SECONDS))
     try:
         with open(file, "xb", opener=partial(os.open, mode=0o600)) as written:
-            written.write(content)
+            written.write(exported.content)
     except OSError as error:
         raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
-    remark(f"Wrote {file}.")
+    remark(f"Wrote the cards and mistakes of {shown(exported.subject_name)} to {file}.")
+    if exported.other_subject_names:
+        others = ", ".join(map(shown, exported.other_subject_names))
+        remark(f"These subjects are not in it: {others}. Export each with --subject.")
 
 
 def _exporting_caller(settings: Settings, client: str, learner: str | None) -> Caller:

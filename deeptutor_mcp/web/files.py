@@ -78,7 +78,7 @@ class FilePages:
         work = partial(export_subject, name=subject, subject_id=link.details["subject_id"], format=file_format)
         try:
             with self._in_flight.place_for(caller.name):
-                content = await self._runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
+                export = await self._runner.run_for(caller, "export_cards", work, EXPORT_SECONDS)
         except ToolError as error:
             return failure_page(request, error)
         name = quote(file_name(subject, f".{file_format}"), safe="")
@@ -88,7 +88,7 @@ class FilePages:
             "X-Content-Type-Options": "nosniff",
             "X-Robots-Tag": "noindex",
         }
-        return Response(content, headers=headers, media_type=_MEDIA_TYPES[file_format])
+        return Response(export.content, headers=headers, media_type=_MEDIA_TYPES[file_format])
 
     async def _redirect_after_post(self, request: Request) -> Response:
         """Take a browser's post and send the browser back to the page, so that reload and Back never post again."""

@@ -150,6 +150,16 @@ def test_cards_can_be_exported_before_and_after_a_plain_removal(household, manag
         assert "uno" in (tmp_path / name).read_text()
 
 
+def test_an_export_names_its_subject_and_those_that_it_leaves_out(household, manage, owner):
+    ana = household.add(unique("ana"))
+    ana.write("set_study_goal", subject="Empty", goal="Begin")
+    ana.write("log_cards", subject="Music", cards=cards("do"))
+    ana.write("log_cards", subject="Words", cards=cards("uno"))
+    manage("export", "cards.csv", "--learner", ana.name, **owner)
+    assert "of 'Words' to cards.csv" in manage.remarks
+    assert "not in it: 'Music'." in manage.remarks
+
+
 def test_the_doctor_names_whose_documents_it_counts_and_leaves_out_a_removed_learners(household, doctor, owner):
     ana = household.add(unique("ana"))
     ana.write("add_material", subject="Words", title="Notes", text="Light becomes sugar in a leaf. " * 20)
