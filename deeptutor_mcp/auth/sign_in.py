@@ -22,10 +22,9 @@ from deeptutor_mcp.auth.events import SignInEvents
 from deeptutor_mcp.auth.keys import ACCESS_PREFIX, MAX_KEY_CHARS, PREFIX, WRITE, claimed_id, matches_hash, true_id
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit, try_later
 from deeptutor_mcp.auth.oauth.provider import Provider
-from deeptutor_mcp.caller import OWNER, Caller
+from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.files import digest_of
-from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import Usage
 
@@ -112,9 +111,6 @@ class SignIn:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._directory = Directory(settings)
-        owner_file = self._directory.path_of(OWNER)
-        if not owner_file.exists():
-            logger.warning(f"There is no owner key at %s yet. Run `{MANAGE} rotate` to create one.", owner_file)
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()

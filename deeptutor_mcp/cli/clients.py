@@ -105,16 +105,23 @@ def rotate(
     name: Name = OWNER,
     grace: Annotated[str | None, typer.Option(help="Let the old key work this much longer, such as 1h.")] = None,
 ) -> None:
-    """Replace a client's key, or create or replace the owner's, and print it once."""
+    """Replace a client's key, and print the new one once. With no name, make or replace the key of the client owner."""
     settings = served_settings()
     administration = Administration(settings)
     name, username = _name_and_user(settings, name)
-    if grace is None:
-        print(administration.rotate(name))
-        remark(f"{_SHOWN_ONCE} An earlier key, with its review link and the apps it let in, stops now.")
+    had_a_key = name in administration.directory.clients()
+    print(administration.rotate(name, None if grace is None else parse_duration(grace, "--grace")))
+    remark(_SHOWN_ONCE)
+    if not had_a_key:
+        remark(
+            f"It is the first key of the client {OWNER}, and opens your own data. No other key has ended. To replace "
+            "the key of an app or a learner, give its name."
+        )
+    elif grace is None:
+        remark("The earlier key has ended, and so has its review link. Its apps must connect again, with this key.")
+        remark(f"For a new review link, run `review-link {name}`.")
     else:
-        print(administration.rotate(name, parse_duration(grace, "--grace")))
-        remark(f"{_SHOWN_ONCE} An earlier key, with its review link and the apps it let in, stops in {grace}.")
+        remark(f"The earlier key, with its review link and the apps that it let in, ends in {grace}.")
         remark(f"Upload and download links run their course. `rotate {name}` with no --grace ends all of these now.")
     say_what_still_opens(settings, name, username, skip_key=True)
 
@@ -154,7 +161,7 @@ def progress_link(
         f"`progress-link {name} --revoke`."
     )
     if not settings.public_origins:
-        remark("No public URL is set, so it opens on this machine only.")
+        remark("No public address is set, so it opens on this machine only.")
     if had_link:
         remark(f"The earlier progress link of {name} has ended.")
         say_what_still_opens(settings, name, username, skip_link=True)
@@ -185,7 +192,7 @@ def review_link(
         f"or `rotate {name}` ends it."
     )
     if not settings.public_origins:
-        remark("No public URL is set, so it opens on this machine only.")
+        remark("No public address is set, so it opens on this machine only.")
 
 
 def review_link_of(settings: Settings, name: str) -> str | None:

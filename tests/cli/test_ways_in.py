@@ -27,7 +27,8 @@ def test_rotate_names_each_way_that_is_left_with_a_command_that_ends_it(manage):
     manage("add", "laptop")
     manage("progress-link", "phone")
     manage("rotate", "phone")
-    commands = re.findall("`(.+?)`", manage.remarks)
+    assert "`review-link phone`" in manage.remarks
+    commands = re.findall("`(.+?)`", manage.remarks.partition("still open")[2])
     assert commands == ["progress-link phone --revoke", "set phone --clear identity", "revoke laptop"]
     for command in commands:
         manage(*command.split())
@@ -40,7 +41,17 @@ def test_rotating_the_owners_key_names_the_owners_identity_at_the_gateway(manage
     assert re.search("owner@example.org.*DEEPTUTOR_MCP_PROXY_JWT_ALLOWED_SUBJECT", manage.remarks)
 
 
+def test_the_owners_first_key_does_not_claim_to_end_another(manage):
+    manage("connect", "codex")
+    manage("rotate")
+    assert "No other key has ended" in manage.remarks
+    assert "`revoke codex`" in manage.remarks
+    manage("rotate")
+    assert "The earlier key has ended" in manage.remarks
+
+
 def test_a_grace_says_how_to_cut_it_short(manage):
+    manage("rotate")
     manage("rotate", "--grace", "1h")
     assert "`rotate owner` with no --grace" in manage.remarks
 
