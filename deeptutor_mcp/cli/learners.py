@@ -25,7 +25,9 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.installation import changing_access
 from deeptutor_mcp.state.records import delete_record
+from deeptutor_mcp.study.material.assigning import Change
 from deeptutor_mcp.study.service.assigning import Assignment, Given, give_assignment, read_assignment
+from deeptutor_mcp.text.plurals import counted
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import (
     Account,
@@ -250,5 +252,10 @@ async def _give(runner: Runner, learner: Caller, assignment: Assignment) -> Give
 
 
 def _in_words(given: Given) -> str:
-    counts = ", ".join(f"{what} {count}" for what, count in given.counts.items() if count)
-    return printable(" ".join([f"{counts}." if counts else "nothing new.", *given.remarks]))
+    changes = []
+    for change in Change:
+        noun, verb = change.value
+        if given.counts[change]:
+            changes.append(f"{counted(given.counts[change], noun)} {verb}")
+    summary = ", ".join(changes) or "nothing new"
+    return printable(" ".join([f"{summary}.", *given.remarks]))

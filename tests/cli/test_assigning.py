@@ -44,7 +44,7 @@ def test_a_renamed_subject_is_followed_and_its_old_name_can_be_used_again(househ
     household.write("log_cards", subject=household.subject, cards=cards("otro"))
     household.run("assign", household.subject, ana.name, fails=True)
     assert "Assign that first" in manage.remarks
-    assert ana.assign(name) == "nothing new."
+    assert ana.assign(name) == f"nothing new. Their subject is now called {name!r}."
     assert ana.call("start_session")["subject"] == name
     ana.assign()
     assert statuses(ana, subject=name) == {"uno": "shaky", "dos": "new"}
@@ -55,7 +55,9 @@ def test_the_learners_own_name_for_it_stays(household, ana):
     ana.write("edit_subject", subject=household.subject, name="Mine")
     ana.write("edit_subject", subject="Mine", clear=["aliases"], archived=True)
     household.write("log_cards", subject=household.subject, cards=cards("tres"))
-    assert re.fullmatch("cards 1. They call it .Mine.. They have archived it, so none of it is asked.", ana.assign())
+    assert re.fullmatch(
+        "1 card added. They call it .Mine.. They have archived it, so none of it is asked.", ana.assign()
+    )
 
 
 def test_deleted_and_suspended_cards_are_withdrawn_and_come_back_with_their_progress(household, ana):
@@ -65,13 +67,13 @@ def test_deleted_and_suspended_cards_are_withdrawn_and_come_back_with_their_prog
     edit(household, "uno", suspended=True)
     edit(household, "dos", delete=True)
     edit(household, "mine", delete=True)
-    assert ana.assign() == "cards withdrawn to their bin 2."
+    assert ana.assign() == "2 cards withdrawn to their bin."
     assert statuses(ana) == {"mine": "new"}
     assert statuses(ana, status="deleted").keys() == {"uno", "dos"}
     assert ana.assign() == "nothing new."
 
     edit(household, "uno", suspended=False)
-    assert ana.assign() == "cards brought back 1."
+    assert ana.assign() == "1 card brought back."
     assert statuses(ana) == {"mine": "new", "uno": "shaky"}
 
 
@@ -86,7 +88,7 @@ def test_after_the_bin_is_emptied_a_withdrawn_card_can_return_and_a_deleted_one_
         assert db.execute("SELECT front FROM items").fetchall() == []
     edit(household, "uno", suspended=False)
     edit(household, "dos", front="dos, reworded")
-    assert ana.assign() == "cards 1."
+    assert ana.assign() == "1 card added."
     assert statuses(ana) == {"uno": "new"}
 
 
@@ -129,7 +131,7 @@ def test_what_release_0_3_assigned_is_followed(serve, manage, owner, state, tmp_
         teacher.write("edit_card", subject=last_name, card="wrong", delete=True)
 
     with over_http(f"{serve(**owner).base_url}/mcp", key) as ana:
-        assert manage("learner", "assign", last_name, name, **owner) == f"{name}: cards withdrawn to their bin 2."
+        assert manage("learner", "assign", last_name, name, **owner) == f"{name}: 2 cards withdrawn to their bin."
         assert ana.call("start_session")["subject"] == last_name
         assert statuses(ana) == {"uno": "shaky", "dos": "new", "mine": "new"}
 

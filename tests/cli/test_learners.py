@@ -55,7 +55,8 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
     imported(teacher, Anki(tmp_path / "anki").package(program, picture=PICTURE.hex()), "a.apkg", subject=subject)
     imported(teacher, pdf_of(deeptutor.python, "Squeeze theorem."), "notes.pdf", subject=subject)
     ana, ben = (teacher.add(unique(name)) for name in ("ana", "ben"))
-    assert teacher.run("assign", subject, ana.name) == f"{ana.name}: outlines 1, goals 1, cards 3, documents 1."
+    said = teacher.run("assign", subject, ana.name)
+    assert said == f"{ana.name}: 1 outline added, 1 goal set, 3 cards added, 1 document added."
     briefing = ana.call("start_session")
     assert (briefing["subject"], briefing["goal"]["goal"], briefing["due"]["new_cards"]) == (subject, "Pass", 3)
     assert [briefing[each] for each in ("recent_debriefs", "open_misconceptions", "learner_rules")] == [[], [], []]
@@ -70,7 +71,7 @@ def test_a_subject_is_given_without_the_owners_results_and_again_without_doubles
     longer = [OUTLINE[0], {"name": "More", "knowledge_points": [{"name": "Integrals"}]}]
     revision = teacher.call("get_mastery_path", path_id=path["path_id"])["path_revision"]
     teacher.write("replace_mastery_outline", path_id=path["path_id"], expected_revision=revision, modules=longer)
-    assert teacher.run("assign", subject, "--all").split("\n")[0] == f"{ana.name}: outlines 1, cards updated 1."
+    assert teacher.run("assign", subject, "--all").split("\n")[0] == f"{ana.name}: 1 outline updated, 1 card updated."
     assert teacher.run("assign", subject, ana.name, ben.name).count("nothing new") == 2
     kept = {each["front"]: (each["back"], each["status"]) for each in ana.call("list_cards")["cards"]}
     assert kept == {"uno": ("one", "shaky"), "dos": ("my own words", "new"), "[picture]": ("red", "new")}
@@ -101,7 +102,7 @@ def test_an_outline_that_drops_a_learners_results_is_held_back_and_the_rest_is_g
     household.write("log_cards", subject=household.subject, cards=cards("tres"))
 
     said = household.run("assign", household.subject, ana.name)
-    assert said.startswith(f"{ana.name}: cards 1. The outline ")
+    assert said.startswith(f"{ana.name}: 1 card added. The outline ")
     assert said.endswith("stays as it is. They have results on a topic that yours has dropped.")
     assert ana.call("get_progress")["readiness"]["counts"]["assessed"] == 1
 
@@ -177,7 +178,7 @@ def test_adding_goes_on_after_a_lost_reply_and_says_what_stands_in_its_way(manag
 def test_thirty_learners_each_master_a_concept_and_nothing_crosses(household):
     prepare(household)
     learners = [household.add(unique(f"pupil{number}")) for number in range(30)]
-    assert household.run("assign", household.subject, "--all").count("cards 2") == 30
+    assert household.run("assign", household.subject, "--all").count("2 cards added") == 30
 
     def study(learner):
         learner.write("log_cards", cards=cards(f"secret of {learner.name}"))

@@ -5,6 +5,7 @@ An "original" is one of the owner's cards, and a "copy" is the learner's card th
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from enum import Enum
 
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.material.decks.cards import AnkiNote
@@ -48,6 +49,19 @@ _ASSIGNED_TERMS = ("goal", "deadline", "mission", "phases", "milestones", "topic
 # How to study is the learner's to say. The owner's value is used only if the learner has set none.
 _SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day", "target_score", "retention")
 _WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
+
+
+class Change(Enum):
+    """What assigning can do to a learner's subject, as a noun and a verb, in the order in which the owner is told."""
+
+    OUTLINE_ADDED = ("outline", "added")
+    OUTLINE_UPDATED = ("outline", "updated")
+    GOAL_SET = ("goal", "set")
+    CARD_ADDED = ("card", "added")
+    CARD_UPDATED = ("card", "updated")
+    CARD_WITHDRAWN = ("card", "withdrawn to their bin")
+    CARD_RESTORED = ("card", "brought back")
+    DOCUMENT_ADDED = ("document", "added")
 
 
 @dataclass(frozen=True)
@@ -170,18 +184,18 @@ def give_goal(context: StudyContext, owners: GoalTerms, course_id: str | None, p
     return change_goal(context, GoalTerms.model_validate(dict(own) | changes)) == "saved"
 
 
-def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[str]:
+def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[Change]:
     """Add, update and withdraw the learner's copies, and count each kind of change.
 
     The learner's own cards are never changed. An original gets no copy if the learner has that card, or has deleted it.
     """
     ledger = context.ledger
-    counts = Counter[str]()
+    counts = Counter[Change]()
     copies_by_original, orphans = _match_copies(ledger, owners)
     for orphan in orphans:
         if orphan.deleted_at is None:
             delete_item(ledger, replace(orphan, is_withdrawn=True), context.now)
-            counts["cards withdrawn to their bin"] += 1
+            counts[Change.CARD_WITHDRAWN] += 1
     present = {identity_of(card.front, card.back) for card in items_in(ledger, context.subject.id, Card)}
     deleted = DeletedCards(ledger, context.subject.id)
     for original in owners.cards:
@@ -193,7 +207,7 @@ def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[str]:
         was_deleted = deleted.has_id(copy_id) or deleted.has_id(original.id) or deleted.has(as_deck_card(original))
         if not (copies or is_present or was_deleted):
             _add_copy(context, owners, original, copy_id)
-            counts["cards"] += 1
+            counts[Change.CARD_ADDED] += 1
     for note_type in owners.note_types:
         NOTE_TYPES.save(ledger, note_type)
     for note in owners.notes:
@@ -225,7 +239,7 @@ def _match_copies(ledger: Transaction, owners: OwnersSubject) -> tuple[dict[str,
 
 def _update_copy(
     context: StudyContext, owners: OwnersSubject, original: Card, copy: Card, *, may_restore: bool
-) -> list[str]:
+) -> list[Change]:
     """Bring one copy up to date, and name the change, if there is one that the learner will see."""
     marked = replace(copy, assigned_from=owners.subject.id, original_id=original.id)
     is_restored = copy.deleted_at is not None and copy.is_withdrawn and may_restore
@@ -237,7 +251,7 @@ def _update_copy(
             updated.subject_id = context.subject.id
     if updated != marked:
         save_item(context.ledger, updated)
-        return ["cards brought back" if is_restored else "cards updated"]
+        return [Change.CARD_RESTORED if is_restored else Change.CARD_UPDATED]
     if marked != copy:
         save_origin(context.ledger, marked)
     return []

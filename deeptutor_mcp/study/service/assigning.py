@@ -22,8 +22,15 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.ledger.subjects import subject_named
-from deeptutor_mcp.study.material.assigning import OwnersSubject, follow_subject, give_cards, give_goal, owners_subject
+from deeptutor_mcp.study.ledger.subjects import all_subjects, subject_named
+from deeptutor_mcp.study.material.assigning import (
+    Change,
+    OwnersSubject,
+    follow_subject,
+    give_cards,
+    give_goal,
+    owners_subject,
+)
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.service.call import StudyService
@@ -65,8 +72,8 @@ class Assignment:
 
 @dataclass
 class Given:
-    counts: Counter[str] = field(default_factory=Counter)
-    # What was left as it is, and why.
+    counts: Counter[Change] = field(default_factory=Counter)
+    # Sentences on the name of the subject, and on what was left as it is.
     remarks: list[str] = field(default_factory=list)
 
 
@@ -96,8 +103,12 @@ async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool)
     service = await StudyService.open(call)
 
     def follow(ledger: Transaction) -> Subject:
+        names_before = {each.id: each.name for each in all_subjects(ledger)}
         context = service.context(ledger, follow_subject(ledger, assignment.subject, service.client))
         context.mark_written()
+        name = context.subject.name
+        if names_before.get(context.subject.id, name) != name:
+            given.remarks.append(f"Their subject is now called {shown(name)}.")
         given.remarks += _remarks_on(context, assignment.subject.subject.name)
         return context.subject
 
@@ -108,7 +119,7 @@ async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool)
 
     def save(ledger: Transaction) -> None:
         context = service.context(ledger, subject)
-        given.counts["goals"] += give_goal(context, assignment.goal, course_id, next(iter(path_ids), None))
+        given.counts[Change.GOAL_SET] += give_goal(context, assignment.goal, course_id, next(iter(path_ids), None))
         given.counts.update(give_cards(context, assignment.subject))
 
     async with media_lock(service):
@@ -182,14 +193,14 @@ async def _give_outline(
     """Make or update the learner's mastery path of that name, and return its id."""
     path_id = next((key for key, name in linked.path_names.items() if normal(name) == normal(outline.name)), None)
     if path_id is None:
-        given.counts["outlines"] += 1
+        given.counts[Change.OUTLINE_ADDED] += 1
         return str((await use_tool("create_mastery_path", vars(outline) | {"course_id": course_id}))["path_id"])
     if (await _outline_of(api, path_id)).modules != outline.modules:
         revision = (await api.get("/api/mastery-paths/progress/{}", path_id))["version"]
         arguments = {"path_id": path_id, "expected_revision": revision, "modules": outline.modules}
         try:
             await use_tool("replace_mastery_outline", arguments)
-            given.counts["outlines"] += 1
+            given.counts[Change.OUTLINE_UPDATED] += 1
         except ToolError as error:
             if error.code is Code.HISTORY_WOULD_BE_LOST:
                 reason = "They have results on a topic that yours has dropped."
@@ -220,7 +231,7 @@ async def _give_document(service: StudyService, subject: Subject, document: Docu
     try:
         await asyncio.to_thread(shutil.copy, document.path, path)
         added = await add_document(service, subject, path, document.title, document.path.suffix, document.material_id)
-        given.counts["documents"] += added.is_new
+        given.counts[Change.DOCUMENT_ADDED] += added.is_new
     except UnusableFileError as error:
         given.remarks.append(f"The document {shown(document.title)} was left out. {error}")
     finally:
