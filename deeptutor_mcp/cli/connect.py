@@ -25,28 +25,28 @@ commands = typer.Typer()
 
 @commands.command()
 def connect(
-    app: Annotated[App, typer.Argument(help="The client.")],
-    stdio: Annotated[bool, typer.Option("--stdio", help="For a client on this machine: no key, as the owner.")] = False,
-    name: Annotated[str | None, typer.Option(help="The credential's name, if not the client's.")] = None,
+    app: Annotated[App, typer.Argument(help="The app.")],
+    stdio: Annotated[bool, typer.Option("--stdio", help="For an app on this machine: no key, as the owner.")] = False,
+    name: Annotated[str | None, typer.Option(help="The client's name, if not the app's.")] = None,
     url_key: Annotated[bool, typer.Option("--url-key", help="ChatGPT, Claude: a key in the URL, not OAuth.")] = False,
     read_only: rights.ReadOnly = None,
     tools: rights.Tools = None,
     account: rights.ActsAs = None,
     as_owner: rights.AsOwner = False,
 ) -> None:
-    """Make a credential for a client, and print what to paste where. `set` changes its rights later."""
+    """Make a client for an app, and print what to paste where. `set` changes its rights later."""
     settings = served_settings()
+    if not stdio:
+        account = rights.account_for_new_client(settings, account, as_owner=as_owner)
     if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
         tools = [recipes.USUAL_TOOLS[app]]
-        remark(f"It gets the short list of tools, {tools[0]}, because it limits their number. `--tools all` gives all.")
+        remark(f"{app} takes only so many tools, so it gets the {tools[0]} tools. `--tools all` gives it every tool.")
     if stdio:
         granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None})
         if app in (App.CHATGPT, App.POKE):
             raise SetupError(f"{app} runs on its vendor's servers and cannot start a program here. Leave --stdio out.")
         if name or url_key or account is not None:
-            raise SetupError(
-                "stdio has no credential and acts as the owner. Leave out --name, --url-key and --account."
-            )
+            raise SetupError("stdio has no key and acts as the owner. Leave out --name, --url-key and --account.")
         if not as_owner and account_names(settings):
             raise SetupError(
                 "stdio opens your own data, to whoever uses that app. If that is meant, add --as-owner. For a learner, "
@@ -54,7 +54,6 @@ def connect(
             )
         print(recipes.local_recipe(app, _stdio_server(settings, granted)))
         return
-    account = rights.account_for_new_client(settings, account, as_owner=as_owner)
     granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
     if url_key and app not in recipes.SIGN_IN_BY_OAUTH:
         raise SetupError(f"{app} can send its key in a header, which is safer. Leave --url-key out.")
@@ -89,10 +88,9 @@ def _origin_for(app: App, settings: Settings) -> str:
     if app in recipes.HOSTED:
         other_way = " For Claude Desktop on this machine, add --stdio." if app is App.CLAUDE else ""
         raise SetupError(
-            f"{app} calls from the internet, and DEEPTUTOR_MCP_PUBLIC_URL names no public address. Run `setup` first."
-            f"{other_way}"
+            f"{app} calls from the internet, and no public address is set. Run `setup` to add one.{other_way}"
         )
-    remark("DEEPTUTOR_MCP_PUBLIC_URL names no public address, so this works on this machine only.")
+    remark("No public address is set, so this works on this machine only.")
     return settings.local_url
 
 

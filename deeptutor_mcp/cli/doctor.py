@@ -27,7 +27,7 @@ def doctor(
         bool, typer.Option("--key-stdin", help="Read a key from stdin, and list tools and make one read with it.")
     ] = False,
 ) -> None:
-    """Check each layer, from the settings to the public URL, and say how to fix what fails. Changes nothing."""
+    """Check each layer, from the settings to the public address, and say how to fix what fails. Changes nothing."""
     key = read_key(MAX_KEY_CHARS) if key_stdin else None
     findings: list[Finding] = []
 
@@ -68,7 +68,7 @@ async def _examine(settings: Settings, key: str | None, report: Callable[..., No
     reached = []
     if not settings.public_origins:
         fix = f"For ChatGPT, Poke or Claude, run `{MANAGE} setup`."
-        report(public.PUBLIC.note("No public URL is set, so only clients on this machine can connect.", fix))
+        report(public.PUBLIC.note("No public address is set, so only clients on this machine can connect.", fix))
         if not any_failed(local):
             reached.append(settings.local_url)
     for origin in settings.public_origins:

@@ -94,15 +94,21 @@ def add(
     if review_link:
         print(f"Review page:   {review_link}", flush=True)
         show_qr_code(review_link)
-    remark("\nIn ChatGPT or Claude, they add the address as a custom server, and type the key on the page that opens.")
-    remark(f"For another app: `{own_command()} connect APP --name {name}-APP --account {name} --tools study`.")
+    remark("")
     if not settings.public_origins:
-        remark("No public address is set, so these work on this machine only. `setup` gives you one.")
-    elif not settings.oauth:
+        remark("No public address is set, so these work on this machine only. For a phone or ChatGPT, run `setup`.")
+    elif settings.oauth:
+        remark(
+            "In ChatGPT or Claude, they add the address as a custom server, and type the key on the page that opens."
+        )
+    else:
         remark("ChatGPT and Claude sign in through OAuth: put DEEPTUTOR_MCP_OAUTH=true in .env, and restart.")
     remark(
-        "They may use DeepTutor's chat model, at your cost." if has_model else "Studying needs no model in DeepTutor."
+        f"`{own_command()} connect APP --name {name}-APP --account {name} --tools study` prints the steps for one app, "
+        "with a key of its own."
     )
+    if has_model:
+        remark("They may use DeepTutor's chat model, at your cost.")
 
 
 @learner_commands.command()
@@ -111,7 +117,7 @@ def remove(
     erase: Annotated[bool, typer.Option("--erase", help="Also erase their data, here and in DeepTutor.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
 ) -> None:
-    """Shut a learner out. Without --erase their data stays, and `learner add NAME --returning` lets them back in."""
+    """End a learner's keys. Without --erase their data stays, and `learner add NAME --returning` lets them back in."""
     settings = served_settings()
     if erase:
         _erase(with_running_deeptutor(settings), name, is_confirmed=yes)
@@ -135,7 +141,7 @@ def _erase(settings: Settings, name: str, *, is_confirmed: bool) -> None:
     remark(f"{name} is erased. These are out of reach, and may still hold their data:")
     for place in (*left, backups, "Their chats in the chat app, and any file that was exported."):
         remark(f"  {printable(place)}")
-    remark("The audit logs keep their name, and the times and ids of their calls.")
+    remark(f"`log` and DeepTutor's audit log still show {name}'s name, and the times and ids of their calls.")
 
 
 def _shut_out(settings: Settings, name: str) -> None:
@@ -148,7 +154,7 @@ def _shut_out(settings: Settings, name: str) -> None:
     if clients:
         remark(f"These keys and their links have ended: {', '.join(clients)}.")
     say_what_still_opens(settings, name, account.username)
-    remark(f"If they know the password of DeepTutor's user {account.username}, its own app still lets them in.")
+    remark("If they ever had a password for DeepTutor's own web app, it still works there.")
     try:
         ask_as_owner(with_running_deeptutor(settings), lambda api: withdraw_the_model(api, account))
     except SetupError as error:

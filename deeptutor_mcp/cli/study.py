@@ -147,7 +147,7 @@ def list_writes(context: typer.Context) -> None:
     if rows:
         print_table(("Id", "Time", "Learner", "Client", "Tool", "State", "Reason"), rows)
     else:
-        remark("Every study write has reached DeepTutor.")
+        remark("DeepTutor has its copy of everything that was saved here.")
 
 
 @writes.command()

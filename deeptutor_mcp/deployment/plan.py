@@ -92,7 +92,7 @@ def _add_public_address(plan: SetupPlan, settings: Settings, site: Site) -> None
     clients = Directory(settings).clients()
     if clients:
         plan.remarks.append(
-            f"These keys exist already, and will work at the public URL: {', '.join(clients)}. "
+            f"These keys exist already, and will work at the public address: {', '.join(clients)}. "
             "`rotate` or `revoke` any that others have seen."
         )
 

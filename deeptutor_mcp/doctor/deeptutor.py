@@ -121,8 +121,8 @@ def _explain_no_answer(settings: Settings, error: Exception) -> Finding:
         cause = "has a TLS certificate that is not trusted" if "certificate" in str(error) else "does not answer"
         return DEEPTUTOR.fail(
             f"DeepTutor at {address} {cause}.",
-            "Start it (`deeptutor serve --host 127.0.0.1`) or correct DEEPTUTOR_BASE_URL. If you have none, set "
-            "DEEPTUTOR_MCP_EMBEDDED=true and restart the service.",
+            "Start it (`deeptutor serve --host 127.0.0.1`) or correct DEEPTUTOR_BASE_URL. If you have none, "
+            f"`{MANAGE} setup --embedded` installs one.",
         )
     return DEEPTUTOR.fail(
         f"What answers at {address} is not DeepTutor's API.",

@@ -31,7 +31,7 @@ def check_writes(settings: Settings) -> list[Finding]:
     findings = [WRITES.fail(problem, fix) for problem in upgrade_state_folder(settings)]
     for ledger in stored_ledgers(settings).values():
         findings += _problems_of(ledger)
-    return findings or [WRITES.ok("Every study write has reached DeepTutor.")]
+    return findings or [WRITES.ok("DeepTutor has its copy of everything that was saved here.")]
 
 
 def _problems_of(ledger: StoredLedger) -> Iterator[Finding]:

@@ -55,7 +55,8 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
     else:
         yield SETTINGS.note(
             f"There is no .env here, so only the environment counts. The time zone is {settings.timezone}.",
-            "If the service has an env file, run this in its folder, or name it in DEEPTUTOR_MCP_ENV_FILE.",
+            f"On a new machine, run `{MANAGE} setup`. If the service has an env file, run this in its folder, or name "
+            "it in DEEPTUTOR_MCP_ENV_FILE.",
         )
     variables = read_variables(env_file)
     older = set_by_older_names(variables)
@@ -85,7 +86,7 @@ def check_keys(settings: Settings) -> Iterator[Finding]:
     if clients:
         yield KEYS.ok(f"Clients: {len(clients)}.")
     else:
-        yield KEYS.note("There is no key yet.", f"`{MANAGE} connect CLIENT` makes one.")
+        yield KEYS.note("There is no key yet.", f"`{MANAGE} connect APP` makes one.")
 
 
 def check_permissions(settings: Settings) -> Iterator[Finding]:

@@ -22,7 +22,7 @@ RETRIEVAL = DoctorCheck("retrieval")
 CHECKS = DoctorCheck("checks")
 
 _SO_NO_MASTERY = "so the results of checks are only observed, and earn no mastery."
-_GRADES = "Answers earn mastery. Those that the key cannot decide are judged by the chat's own tutor."
+_GRADES = "Right answers in checks earn mastery. The chat app judges an answer in the learner's own words."
 _WITHOUT_HOOK = {"memory": "queries may be noted in the administrator's memory", "whole_text": "passages are cut short"}
 
 LOCAL_MODEL = DoctorCheck("local model")
@@ -43,20 +43,20 @@ async def check_retrieval(settings: Settings, *, can_embed: bool) -> Finding:
         return RETRIEVAL.fail(str(error), f"For example, put {example} in the env file.")
     if command is None:
         return RETRIEVAL.note(
-            "No worker is configured, so documents are searched literally, not by meaning.",
+            "DeepTutor's Python was not found, so documents are found only by their words.",
             "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME, or see docs/reference/documents.md.",
         )
     ready = await try_starting(command, "retrieval")
     if "problem" in ready:
         home = "DEEPTUTOR_HOME" if command.variable == "DEEPTUTOR_PYTHON" else "DEEPTUTOR_REMOTE_HOME"
-        detail = f"The worker does not start: {ready['detail'].rstrip('.')}."
+        detail = f"DeepTutor's search does not start: {ready['detail'].rstrip('.')}."
         return RETRIEVAL.fail(detail, f"Check {command.variable}, and {home}. SSH must get in with no prompt.")
     if not can_embed:
-        return RETRIEVAL.note("The worker starts, but cannot search by meaning without an embedding model.")
+        return RETRIEVAL.note("DeepTutor's search starts, but needs an embedding model to search by meaning.")
     effects = [_WITHOUT_HOOK[hook] for hook in ready["missing_hooks"]]
     if effects:
-        return RETRIEVAL.note(f"The worker starts, but with this DeepTutor version {' and '.join(effects)}.")
-    return RETRIEVAL.ok("The worker starts.")
+        return RETRIEVAL.note(f"DeepTutor's search starts, but with this DeepTutor version {' and '.join(effects)}.")
+    return RETRIEVAL.ok("DeepTutor's search starts.")
 
 
 async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
@@ -68,10 +68,12 @@ async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
     except SetupError:
         return CHECKS.skip("DeepTutor's interpreter was not found")
     if command is None:
-        return CHECKS.note(f"No worker is configured, {_SO_NO_MASTERY}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME.")
+        return CHECKS.note(
+            f"DeepTutor's Python was not found, {_SO_NO_MASTERY}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME."
+        )
     ready = await try_starting(command, "grading")
     if "problem" in ready:
-        detail = f"The grading worker does not start ({ready['detail'].rstrip('.')}), {_SO_NO_MASTERY}"
+        detail = f"DeepTutor's grader does not start ({ready['detail'].rstrip('.')}), {_SO_NO_MASTERY}"
         return CHECKS.note(detail, f"Check {command.variable}, or set DEEPTUTOR_MCP_ASSESS=false.")
     if not (ready["judges"] and has_model):
         return CHECKS.ok(_GRADES)

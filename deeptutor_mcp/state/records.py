@@ -68,7 +68,9 @@ def is_name(name: str) -> bool:
 
 def record_path(folder: Path, name: str) -> Path:
     if not is_name(name):
-        raise SetupError(f"{shown(name)} is not a usable name. Use up to 60 letters, digits, and . _ - or @.")
+        raise SetupError(
+            f"{shown(name)} is not a usable name. Use up to 60 letters, digits, and . _ - or @, with no spaces."
+        )
     return folder / f"{name}.json"
 
 

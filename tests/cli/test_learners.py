@@ -216,6 +216,12 @@ def test_a_new_learner_has_the_study_tools_unless_told_otherwise(manage, signed_
 
 
 @pytest.mark.slow
+def test_without_a_public_address_a_learner_is_not_sent_to_chatgpt(household, manage):
+    household.add(unique("ana"))
+    assert "this machine only" in manage.remarks
+    assert "custom server" not in manage.remarks
+
+
 def test_a_learners_search_results_do_not_link_to_this_machine(household):
     ana = household.add(unique("ana"))
     ana.write("log_cards", subject="Words", cards=cards("uno"))

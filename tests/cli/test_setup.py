@@ -147,7 +147,7 @@ def test_which_deeptutor_is_asked_if_unclear_and_then_stays(
 def test_a_bare_second_run_repeats_the_first(manage, tmp_path):
     manage("add", "from-the-demo")
     commands = manage(*TUNNEL, "--user", "--port", free_port())
-    assert "will work at the public URL: from-the-demo." in manage.remarks
+    assert "will work at the public address: from-the-demo." in manage.remarks
     before = files_under(tmp_path)
     assert (manage("setup"), files_under(tmp_path)) == (commands, before)
 

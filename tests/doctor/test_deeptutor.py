@@ -123,7 +123,7 @@ def test_a_deeptutor_that_lacks_a_private_hook(examine, deeptutor, tmp_path):
     command = f"env PYTHONPATH={tmp_path} {deeptutor.python}"
     found = examine(DEEPTUTOR_PYTHON_COMMAND=command, DEEPTUTOR_REMOTE_HOME=deeptutor.home)
     assert found["retrieval"].startswith(
-        "note: The worker starts, but with this DeepTutor version queries may be noted"
+        "note: DeepTutor's search starts, but with this DeepTutor version queries may be noted"
     )
 
 

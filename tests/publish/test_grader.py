@@ -122,7 +122,7 @@ def test_a_worker_that_keeps_dying_leaves_nothing_open_and_nothing_twice(pupil, 
 def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, faulty, tmp_path, deeptutor, doctor):
     (tmp_path / "fault").write_text("changed")
     cases = [
-        ({}, "DEEPTUTOR_PYTHON", "No worker"),
+        ({}, "DEEPTUTOR_PYTHON", "Python was not found"),
         (grader_of(deeptutor) | {"DEEPTUTOR_MCP_ASSESS": "false"}, "turned", "DEEPTUTOR_MCP_ASSESS is off"),
         (faulty, "did not start", "has changed grade_interaction"),
     ]
@@ -137,7 +137,7 @@ def test_where_deeptutor_cannot_grade_the_result_is_observed(pupil, path, chat, 
     point = client.call("get_progress")["paths"][0]["knowledge_points"][0]
     assert point["assessed_by_deeptutor"] is None
     assert point["observed_in_chats"]["results"]["free"] == 3
-    assert "Answers earn mastery" in doctor(**grader_of(deeptutor))["checks"]
+    assert "in checks earn mastery" in doctor(**grader_of(deeptutor))["checks"]
 
 
 @pytest.mark.uses_model
