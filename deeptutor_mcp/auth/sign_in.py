@@ -25,6 +25,7 @@ from deeptutor_mcp.auth.oauth.provider import Provider
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.files import digest_of
+from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import Usage
 
@@ -111,6 +112,8 @@ class SignIn:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._directory = Directory(settings)
+        if not self._directory.clients():
+            logger.warning(f"There is no key yet. `{MANAGE} connect APP` makes one.")
         for problem in check_key_files(settings, self._directory):
             logger.error("%s That entry lets nobody in.", problem)
         self._key_check = KeyCheck()

@@ -131,7 +131,8 @@ def test_what_release_0_3_assigned_is_followed(serve, manage, owner, state, tmp_
         teacher.write("edit_card", subject=last_name, card="wrong", delete=True)
 
     with over_http(f"{serve(**owner).base_url}/mcp", key) as ana:
-        assert manage("learner", "assign", last_name, name, **owner) == f"{name}: 2 cards withdrawn to their bin."
+        said = manage("learner", "assign", last_name, name, **owner)
+        assert said == f"{name}: 2 cards withdrawn to their bin. Their subject is now called {last_name!r}."
         assert ana.call("start_session")["subject"] == last_name
         assert statuses(ana) == {"uno": "shaky", "dos": "new", "mine": "new"}
 

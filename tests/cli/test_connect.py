@@ -92,7 +92,7 @@ def test_poke(manage, serve):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("chatgpt", "DEEPTUTOR_MCP_PUBLIC_URL"),
+        ("chatgpt", "no public address"),
         ("poke --stdio", "cannot start a program"),
         ("codex --url-key", "safer"),
         ("codex --stdio --name x", "acts as the owner"),

@@ -35,7 +35,7 @@ def test_the_first_start_shows_a_working_key_and_the_way_to_a_deeptutor(state):
 def test_plain_serve_prints_no_key_because_its_output_is_a_log(state):
     with serving(state) as process:
         assert process.url
-        assert "manage_mcp.py rotate" in process.output()
+        assert "manage_mcp.py connect APP" in process.output()
         assert "dtmcp_" not in process.output()
 
 
