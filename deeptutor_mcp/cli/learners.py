@@ -141,7 +141,7 @@ def _erase(settings: Settings, name: str, *, is_confirmed: bool) -> None:
     remark(f"{name} is erased. These are out of reach, and may still hold their data:")
     for place in (*left, backups, "Their chats in the chat app, and any file that was exported."):
         remark(f"  {printable(place)}")
-    remark(f"`log` and DeepTutor's audit log still show {name}'s name, and the times and ids of their calls.")
+    remark(f"`log` still shows {name}'s name, with the times and ids of their calls. DeepTutor's audit log may too.")
 
 
 def _shut_out(settings: Settings, name: str) -> None:
