@@ -14,11 +14,12 @@ CHAT_SOURCE = "claude_code"
 _SESSION_ID = re.compile(r"s-([0-9a-f]{10})-[0-9]{8}-[0-9a-z]{9}")
 _ITEM_ID = re.compile(r"[cm]-[0-9a-f]{12}")
 _IMPORT_PREFIX = "import-"
+_AS_JSON = json.JSONEncoder(default=str).encode
 
 
 def digest(*parts: object, length: int = 20) -> str:
     """A hash in ASCII: DeepTutor turns other characters in an id into dashes, after which ids collide."""
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:length]
+    return hashlib.sha256(_AS_JSON(parts).encode()).hexdigest()[:length]
 
 
 def new_subject_id() -> str:

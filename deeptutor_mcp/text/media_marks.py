@@ -48,7 +48,7 @@ def media_type_of(name: str) -> str | None:
 
 def media_in(*texts: str) -> list[str]:
     """List the stored names of the pictures and sounds in the texts, each once."""
-    return list(dict.fromkeys(match["name"] for text in texts for match in MARK.finditer(text)))
+    return list(dict.fromkeys(match["name"] for text in texts if "](media:" in text for match in MARK.finditer(text)))
 
 
 def without_media(text: str) -> str:

@@ -10,6 +10,7 @@ time in milliseconds, and an import passes over every row whose id is taken. So 
 import hashlib
 import math
 import time
+from functools import lru_cache
 from typing import NamedTuple
 
 from anki.collection import Collection
@@ -255,6 +256,7 @@ def is_own_card_id(card_id: int, guid: str, ordinal: int) -> bool:
     return card_id % _DAY_MS == _time_of_day(guid, ordinal)
 
 
+@lru_cache(1)
 def _time_of_day(guid: str, ordinal: int) -> int:
     """Hash a card to the last part of its id, in milliseconds. Earlier exports have these ids, so never change it."""
     return int.from_bytes(hashlib.sha256(f"{guid} {ordinal}".encode()).digest()[:8]) % _DAY_MS
