@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from deeptutor_mcp.material.formats import NOTE_SUFFIXES
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.study.ledger.receipts import (
@@ -16,6 +17,7 @@ from deeptutor_mcp.study.ledger.receipts import (
 )
 
 MOST_LISTED = 50
+MAY_BE_CARDS = "If the learner meant it as flashcards, add it again with kind cards."
 
 _MAIN_COUNTS = ("cards", "added", "merged", "already_there", "updated")
 _OTHER_COUNTS = ("reviews_added", "scheduled_in_anki", "suspended", "media_kept", "images_left_out", "sounds_left_out")
@@ -56,8 +58,8 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
         notice = _NOTICE_BY_STATE[receipt.search_by_meaning or "being_read"]
         if not receipt.is_new:
             notice = f"The reading library has this document already, and it keeps its earlier title. {notice}"
-        if receipt.name.lower().endswith(".txt"):
-            notice += " If the learner meant it as flashcards, add it again with kind cards."
+        if receipt.name.lower().endswith((".txt", *NOTE_SUFFIXES)):
+            notice += f" {MAY_BE_CARDS}"
         view |= _fields(receipt, "material_id", "title", "course", "knowledge_base", "search_by_meaning")
         return view | {"notice": notice}
     view["import_id"] = receipt.id
@@ -85,16 +87,20 @@ def full_view(receipt: FileReceipt) -> dict[str, Any]:
     if preview.are_letters_guessed:
         notice += " The file is not Unicode, so its letters were guessed. If they are garbled, ask for it as CSV UTF-8."
     if preview.suggested.sheet:
-        notice += " This is one sheet of several. Send its name as columns.sheet. To leave the sheet out, also set "
-        "columns.skips_sheet."
+        notice += (
+            " This is one sheet of several. Send its name as columns.sheet. To leave the sheet out, also set "
+            "columns.skips_sheet."
+        )
     if preview.suggested.joins_lines:
         notice += " Ask whether a line with no tab continues the back above it (joins_lines), or is left out."
     elif preview.misfit_count:
         notice += f" Rows with too few or too many cells will be listed and left out: {preview.misfit_count}."
     if preview.first_card:
         view["first_card"] = dict(zip(("front", "back"), preview.first_card, strict=True))
-        notice += " It seems to be multiple choice. Show the learner first_card, and if that is right, send "
-        "suggested_columns as columns."
+        notice += (
+            " It seems to be multiple choice. Show the learner first_card, and if that is right, send "
+            "suggested_columns as columns."
+        )
     suggested = {name: value for name, value in asdict(preview.suggested).items() if value is not None}
     return view | {
         "rows": preview.row_count,

@@ -61,8 +61,8 @@ def receipt_for_additions(additions: list[Addition]) -> Reply:
             line["near_twin"] = {"id": each.near_twin.id, "front": in_words(each.near_twin.front)}
             receipt["notice"] = (
                 "A new card with near_twin is much like that earlier card. If the two are the same, delete the "
+                "new one with edit_card."
             )
-            "new one with edit_card."
         receipt["added" if each.is_new else "already_there"].append(line)
     return receipt
 

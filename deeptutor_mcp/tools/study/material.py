@@ -16,6 +16,7 @@ from deeptutor_mcp.state.addresses import origin_for_links
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
 from deeptutor_mcp.study.inputs import Label
+from deeptutor_mcp.study.material.receipt_views import MAY_BE_CARDS
 from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.exports import Format, require_exportable
@@ -118,6 +119,8 @@ async def add_material(
     )
     if text:
         reply = reply_for(await add_text(service, wanted, text))
+        if kind is None and reply["kind"] == "document":
+            reply = with_notices(reply, MAY_BE_CARDS)
     elif url:
         reply = reply_for(await add_address(service, wanted, url, None, "url"))
     elif file and file.download_url:
