@@ -15,6 +15,11 @@ class Reason(Enum):
         "The file is damaged, or is not what its name says. Export it again.",
         "文件已损坏，或内容与文件名不符。请重新导出。",
     )
+    UNREADABLE_FORMATS = (
+        "The formats of its cells cannot be read, so a number or a marked letter could come out wrong. Open it in a "
+        "spreadsheet program, and save it again as .xlsx or CSV UTF-8.",
+        "无法读取单元格的格式，数字或带标记的文字可能出错。请用电子表格程序打开，再另存为 .xlsx 或 CSV UTF-8。",
+    )
     DECK_TOO_LARGE = (
         "One import takes up to 20,000 cards, a million reviews and 16 million characters. Split the deck.",
         "一次最多导入 20,000 张卡片、100 万条复习记录、1600 万个字符。请把牌组拆开。",

@@ -50,23 +50,23 @@ def due_in_days(card):
 
 def test_a_reset_comes_across_once(learner, anki, first_package):
     package = anki.package(RESET_KENYA)
-    assert "Updated: 1" in add(learner, package)
+    assert "(updated: 1)" in add(learner, package)
     assert all_cards(learner)["Kenya"]["status"] == "new"
 
     add(learner, first_package)
     assert all_cards(learner)["Kenya"]["status"] == "new"
 
     learner.write("review_card", card="Kenya", result="free")
-    assert "Updated" not in add(learner, package)
+    assert "updated:" not in add(learner, package)
     assert all_cards(learner)["Kenya"]["status"] == "learning"
 
 
 def test_a_due_date_comes_across_once(learner, anki, first_package):
     package = anki.package(SET_DUE_DATES)
-    assert "Updated: 2" in add(learner, package)
+    assert "(updated: 2)" in add(learner, package)
     assert due_in_days(all_cards(learner)["Ghana"]) == 40
     assert due_in_days(all_cards(learner)["Mali"]) == 40
-    assert "Updated" not in add(learner, package)
+    assert "updated:" not in add(learner, package)
 
 
 def test_a_due_date_keeps_what_was_learnt_here(learner, anki, first_package):

@@ -5,6 +5,7 @@ import pytest
 from deeptutor_mcp.material.decks.jobs import Outcome
 from tests.support.decks import sides
 
+WITH_PROSE = "sun::sol\n\nWe saw it at noon.\nIt was hot.\n\nmoon::luna"
 CODE = "```cpp\nstd::swap(a, b);\n\nreturn a==b || b==c;\n```"
 
 
@@ -16,6 +17,8 @@ CODE = "```cpp\nstd::swap(a, b);\n\nreturn a==b || b==c;\n```"
             "## Sky\nTwo\nplanets\n?\nMars\nVenus\n<!--SR:!2027-01-09,7,250-->\n\nProse.",
             [("Two\nplanets", "Mars\nVenus")],
         ),
+        ("#include::a header", [("#include", "a header")]),
+        ("12$_{10}$::C\n$5::$6", [(r"12\(_{10}\)", "C"), ("$5", "$6")]),
         ("A ==red== ==star==^[noun].", [("A […] star.", "red"), ("A red [noun].", "star")]),
         (
             "==Io==[^1], ==Titan==[^2], ==Europa==[^1]",
@@ -56,3 +59,15 @@ def test_a_card_that_cannot_be_asked_is_listed_by_its_line(read):
         (5, "NO_PICTURE"),
         (7, "NO_BACK"),
     ]
+
+
+def test_prose_in_a_note_without_the_tag_is_listed(read):
+    deck = read(WITH_PROSE, ".md", kind="cards").deck
+    assert len(deck.cards) == 2
+    assert [each.text for each in deck.skipped] == ["We saw it at noon.", "It was hot."]
+
+
+def test_a_plain_text_with_much_prose_between_its_cards_is_shown_first(read):
+    preview = read(WITH_PROSE, ".txt", kind="cards").preview
+    assert preview.misfit_count == 2
+    assert sides(read(WITH_PROSE, ".txt", choices=(preview.suggested,))) == [("sun", "sol"), ("moon", "luna")]

@@ -70,7 +70,7 @@ def test_its_own_subject_is_not_updated(learner, clock, tmp_path):
         page = imported(learner, export(learner, file_format), f"again.{file_format}", subject="Mine")
         assert [card for card in everything(learner) if card not in before] == []
         assert "Cards added: 0" in page
-        assert "Updated" not in page
+        assert "updated:" not in page
 
 
 @pytest.mark.parametrize("file_format", ["csv", pytest.param("apkg", marks=pytest.mark.slow)])

@@ -39,6 +39,7 @@ TABS = "café\tcoffee, black\nbank\t河岸\nbank\t银行"
         ('guid,meaning,term\nx!,"coffee, black",café\ny?,河岸,bank\nz#,银行,bank', ".csv"),
         ("café\tcoffee, black;bank\t河岸;bank\t银行;", ""),
         ("café - coffee, black\n\nbank - 河岸\n\nbank - 银行\n", ".txt"),
+        ("café::coffee, black\nbank::河岸\nbank :: 银行", ".txt"),
         ("café---coffee, black\nbank---河岸\nbank---银行", ".txt"),
         ("| In French | In others |\n|---|---|\n| café | coffee, black |\n| bank | 河岸 |\n| bank | 银行 |", ".txt"),
         ("Q: café\nA: coffee, black\n\nQ: bank\nA: 河岸\n\nQ: bank\nA: 银行", ".txt"),
@@ -321,3 +322,45 @@ def test_the_learner_says_whether_a_line_with_no_tab_continues_a_back(read):
 def test_rows_that_differ_only_in_case_are_two_cards(read):
     pairs = [("Sie", "you"), ("sie", "you"), ("A symbol", "CO"), ("A symbol", "Co")]
     assert sides(read("".join(f"{front},{back}\n" for front, back in pairs))) == pairs
+
+
+def test_a_table_with_double_colons_in_its_rows_is_no_obsidian_note(read):
+    text = "The stream for output?,std::cout\nThe keyword for a constant?,const\nThe growing array?,std::vector"
+    assert sides(read(text, ".txt", kind="cards")) == [tuple(line.split(",")) for line in text.split("\n")]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "**Q: {}**\nA: {}\n",
+        "**Q:** {}\n**A:** {}\n\n---\n",
+        "### Q: {}\n**Answer:** {}\n",
+        "- **Q: {}**\n  **A:** {}\n",
+        "## A section\n\nQ: {}\nA: {}\n",
+    ],
+)
+@pytest.mark.parametrize("suffix", [".txt", ".md"])
+def test_markdown_around_labelled_lines_stays_off_the_cards(read, form, suffix):
+    assert sides(read("\n".join(form.format(*pair) for pair in PAIRS), suffix, kind="cards")) == PAIRS
+
+
+def test_code_in_an_answer_stays_whole(read):
+    code = "```yaml\n---\n# A comment\n\nquestion: why\n```"
+    assert sides(read(f"Q: A file\nA:\n{code}\nQ: Its suffix\nA: .yml", ".txt", kind="cards")) == [
+        ("A file", code),
+        ("Its suffix", ".yml"),
+    ]
+
+
+def test_backticks_that_open_no_code_swallow_no_question(read):
+    assert sides(read("Q: A fence?\nA: ```\nQ: A heading?\nA: #", ".txt")) == [("A fence?", "```"), ("A heading?", "#")]
+
+
+def test_a_pasted_list_that_became_a_document_can_be_sent_again_as_cards(pupil):
+    assert "kind cards" in pupil.write("add_material", subject="Words", text=TABS)["notice"]
+
+
+def test_a_column_called_kind_does_not_make_a_table_our_export(read):
+    (card,) = read("Word,Meaning,Kind\n<b>Hund</b>,dog,noun").deck.cards
+    assert card.front == "Hund"
+    assert card.example == "noun"

@@ -87,7 +87,7 @@ def test_importing_again_takes_what_is_newer_and_doubles_nothing(learner, anki, 
         # Anki goes by whole seconds, and the test can get here within one.
         'col.db.execute("UPDATE cards SET mod = mod + 5")'
     )
-    assert "Cards added: 1 · Already there: 9 · Updated: 2 Reviews brought from Anki: 1" in imported(
+    assert "Cards added: 1 · Already there: 9 (updated: 2) Reviews brought from Anki: 1" in imported(
         learner, newer, "a.apkg", subject="German"
     )
     after = lines(learner, subject="German")
@@ -96,7 +96,7 @@ def test_importing_again_takes_what_is_newer_and_doubles_nothing(learner, anki, 
     assert after["alt"]["tags"] == ["mine"]
     assert "suspended" not in after["Zug"]
     for again in (newer, package):
-        assert "Updated" not in imported(learner, again, "a.apkg", subject="German")
+        assert "updated:" not in imported(learner, again, "a.apkg", subject="German")
         assert lines(learner, subject="German") == after
 
 

@@ -1,12 +1,15 @@
 """A cell is what its sheet shows, and each sheet has its own columns."""
 
+import io
+import zipfile
 from datetime import date, time, timedelta
 
 import pytest
 
 from deeptutor_mcp.material.decks.jobs import Sides
 from deeptutor_mcp.material.decks.tables.number_formats import as_shown
-from tests.support.decks import sides, workbook
+from deeptutor_mcp.material.reasons import UnusableFileError
+from tests.support.decks import sides, workbook, zipped
 from tests.support.material import linked, upload, words_of
 
 TWO_SHEETS = workbook(
@@ -89,5 +92,21 @@ def test_the_page_asks_about_each_sheet_and_can_leave_one_out(learner, browser, 
     assert "Hunde" in page.inner_text("table")
     page.click("text=Leave this sheet out")
     assert page.inner_text("strong") == "Cards added: 2"
-    assert page.inner_text("li") == "German This whole sheet is left out."
+    assert page.inner_text("details").split("\n") == ["Skipped: 1 · This whole sheet is left out.", "German"]
     assert list((state / "uploads").iterdir()) == []
+
+
+def test_a_workbook_whose_formats_cannot_be_read_is_refused(read):
+    with zipfile.ZipFile(io.BytesIO(workbook("xlsx", Sheet=[["Oxygen in air", (0.21, "0%")]]))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members["xl/styles.xml"] = members["xl/styles.xml"].replace(b"<font>", b'<font><u val="wavy"/>')
+    with pytest.raises(UnusableFileError, match="save it again"):
+        read(zipped(members), ".xlsx")
+
+
+def test_the_model_is_told_how_to_answer_a_preview(learner):
+    upload(learner, TWO_SHEETS, "a.xlsx", subject="Words")
+    import_id = learner.call("start_session", subject="Words")["added_material"][0]["import_id"]
+    assert "columns.skips_sheet" in learner.write("add_material", import_id=import_id)["notice"]
+    bank = "Question,A,B,C,Answer\n1 + 1?,3,1,2,2\n2 + 1?,3,2,1,3\n"
+    assert "send suggested_columns" in learner.write("add_material", subject="Sums", text=bank, kind="cards")["notice"]

@@ -11,6 +11,7 @@ from babel import Locale
 
 from deeptutor_mcp.material.decks.jobs import Sides
 from deeptutor_mcp.material.decks.media import SOUND
+from deeptutor_mcp.material.decks.tables.delimited import EXPORT_HEADINGS
 from deeptutor_mcp.material.decks.tables.multiple_choice import OPTION_WORDS, KeyStyle, question_of, styles_that_fit
 from deeptutor_mcp.text.cloze import has_cloze
 from deeptutor_mcp.text.likeness import normal
@@ -48,14 +49,13 @@ _HEADING_WORDS: dict[Holds, str] = {
     "id": "id guid uuid noteid no nr n° nº № # number index rank nummer numéro número номер "
     "序号 序號 编号 編號 番号 번호",
     "suspended": "suspended",
-    "kind": "kind",
     "option": "options choices 选项 選項 選択肢",
 }
 _HOLDS_BY_WORD = {normal(word): holds for holds, words in _HEADING_WORDS.items() for word in words.split()}
 # The names of all languages are known in each of these languages.
 _LOCALES = "en zh zh_Hant es fr de pt it nl pl tr ru uk ja ko ar he hi vi th id sv da nb fi cs el hu ro".split()  # noqa: SIM905
 _MAX_HEADING_CHARS = 30
-_NO_SIDES = ("tags", "suspended", "kind")
+_NO_SIDES = ("tags", "suspended")
 _HOLDS_BY_PATTERN: dict[str, Holds] = {
     rf"(?:{OPTION_WORDS})(?:[a-j]|\d)|[a-j]选项": "option",
     r"(?:wrong|incorrect|distractor)(?:answer|option)?s?[a-j\d]?": "wrong",
@@ -98,6 +98,8 @@ class Table:
     layout: "Layout | None" = None
     # The text is in no format that we know, and was split as seemed best.
     is_guess: bool = False
+    # The text is a note, so lines that are no cards are listed, and cast no doubt on its format.
+    allows_prose: bool = False
     # The format marks the first row as headings, as Markdown does.
     has_headings: bool = False
     # The titles and comments, which are taken out of `rows`.
@@ -138,7 +140,7 @@ class Table:
 
     @property
     def fits(self) -> bool:
-        return not self.is_guess and self.share_that_fits >= NEARLY_ALL
+        return self.allows_prose or (not self.is_guess and self.share_that_fits >= NEARLY_ALL)
 
     @property
     def continues(self) -> bool:
@@ -202,7 +204,7 @@ def width_of(table: Table) -> int:
 
 def layout_of(table: Table, chosen: Sides | None = None) -> Layout:
     """Work out a table's layout. The sides that the learner has chosen take the place of the likeliest ones."""
-    layout = table.layout or _layout_of_a_bank(table) or _likeliest_layout(table)
+    layout = table.layout or _layout_of_our_export(table) or _layout_of_a_bank(table) or _likeliest_layout(table)
     if chosen is None:
         return layout
     front, back, *examples = [number - 1 for number in (chosen.front, chosen.back, chosen.example) if number]
@@ -233,6 +235,12 @@ def looks_like_a_deck(table: Table) -> bool:
     return width_of(table) <= MAX_COLUMNS_OF_A_DECK and cells_with_words >= len(cells) / 2
 
 
+def _layout_of_our_export(table: Table) -> Layout | None:
+    if tuple(table.rows[0].cells[: len(EXPORT_HEADINGS)]) != EXPORT_HEADINGS:
+        return None
+    return Layout(0, 1, [2], {3: "tags", 4: "suspended", 5: "kind"}, has_headings=True, is_certain=True)
+
+
 def _layout_of_a_bank(table: Table) -> Layout | None:
     """Find a bank's question, options and key: by the headings, or else in that order. None for any other table."""
     first, *body = table.rows[:SAMPLE_ROWS]
@@ -257,9 +265,6 @@ def _layout_of_a_bank(table: Table) -> Layout | None:
         layout = Layout(holding("front", None)[0], holding("key", "back")[0], holding("example"), options=options)
         layout.others = dict.fromkeys(holding("tags"), "tags")
         layout.has_headings = True
-    elif holding("front") and holding("back") and holding("kind"):
-        # These are the headings of our own export.
-        return None
     else:
         columns = _without_id_columns(columns, {}, body)
         if len(columns) < 5 or sum(_is_question(row.cell(columns[0])) for row in body) <= len(body) / 2:

@@ -13,12 +13,14 @@ from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table
 _PROPERTIES = re.compile(r"\A---\n.*?\n---(?:\n|\Z)", re.DOTALL)
 _DECK_TAG = re.compile(r"(?<!\S)#flashcards(?:/(\S+))?(?!\S)", re.IGNORECASE)
 _DECK_PROPERTY = re.compile(r"(?im)^(?:tags?:.*?|\s*- +[\"']?)(?<![\w/])flashcards(?:/([^\s,\]\"']+))?(?![\w-])")
-_LEADING_TAGS = re.compile(r"\s*(?:#(?!\d+\b)[^\s#]+(?:\s+|$))+")
+_LEADING_TAGS = re.compile(r"\s*(?:#(?!\d+\b)[^\s#:]+(?:\s+|$))+")
 # Code, maths and Anki's clozes, in which :: and == mean something else.
-_VERBATIM = r"^ *(?P<fence>```|~~~).*?(?:^ *(?P=fence)|\Z)|`[^`\n]+`|\$\$.+?\$\$|\$[^\s$][^$\n]*\$|\{\{c\d+::.*?\}\}"
+_VERBATIM = r"^ *(?P<fence>```|~~~).*?(?:^ *(?P=fence)|\Z)|`[^`\n]+`|\$\$.+?\$\$|\{\{c\d+::.*?\}\}"
+# As in Obsidian, the dollar signs of "$5 or $6" are no maths.
+_MATHS = r"\$(?P<maths>[^\s$][^$\n]*)(?<=\S)\$(?!\d)"
 # Comments hold the plugin's schedules, and cards that are switched off.
 _COMMENT = r"(?P<comment><!--.*?(?:-->|\Z)|%%.*?%%)"
-_NOT_PLAIN = re.compile(f"{_VERBATIM}|{_COMMENT}", re.DOTALL | re.MULTILINE)
+_NOT_PLAIN = re.compile(f"{_VERBATIM}|{_MATHS}|{_COMMENT}", re.DOTALL | re.MULTILINE)
 # While a note is split, characters that are meant for private use stand in for these signs in verbatim text.
 _SIGNS = "\n:=#["
 _STAND_INS = "\U000f0000\U000f0001\U000f0002\U000f0003\U000f0004"
@@ -27,7 +29,7 @@ _HIGHLIGHT = re.compile(r"==(?=[^\s=])(.+?)(?<=\S)==(?:\^\[([^]]*)])?(?:\[\^(\d{
 _LINK = re.compile(r"(?<!!)\[\[(?:[^][|]*\|)?([^][]+)]]")
 _BULLET = re.compile(r"^\s*(?:[-*+]|\d+[.)]) +")
 _TICK = re.compile(r"(?m)^(\s*- )\[[ xX]] ")
-_NOT_TEXT = re.compile(r"#+ .*|-{3,}")
+_NOT_TEXT = re.compile(r"#+ .*|[-_*]{3,}")
 
 
 def is_tagged(note: str) -> bool:
@@ -36,8 +38,12 @@ def is_tagged(note: str) -> bool:
     return bool((properties and _DECK_PROPERTY.search(properties[0])) or _DECK_TAG.search(_NOT_PLAIN.sub(" ", note)))
 
 
-def table_of_note(note: str) -> Table:
-    """Make a row of each card: its front, back, tags, and whether it is asked both ways."""
+def table_of_note(note: str, *, lists_prose: bool) -> Table:
+    """Make a row of each card: its front, back, tags, and whether it is asked both ways.
+
+    With `lists_prose`, each line of prose makes a row of one cell, which does not fit. A text without the tag needs
+    that, since it may be a list of another kind that has :: or == in some of its rows.
+    """
     properties = _PROPERTIES.match(note)
     decks = _DECK_PROPERTY.findall(properties[0]) if properties else []
     note = _PROPERTIES.sub(lambda match: "\n" * match[0].count("\n"), note)
@@ -50,9 +56,11 @@ def table_of_note(note: str) -> Table:
         sides = _sides_of(lines)
         if sides is None:
             decks = own_decks or decks
+            if lists_prose and not _NOT_TEXT.fullmatch(lines[0]):
+                rows += [Row(place, [_shown(line)]) for place, line in enumerate(lines, number)]
             continue
         front, back, is_both_ways = sides
-        tags = ",".join(deck.replace("/", "::") for deck in own_decks or decks) + ","
+        tags = " ".join(deck.replace("/", "::") for deck in own_decks or decks)
         rows.append(Row(number, [_shown(front), _shown(back), tags, "yes" if is_both_ways else ""]))
     return Table(rows, layout=Layout(0, 1, others={2: "tags", 3: "reverse"}, is_certain=True))
 
@@ -60,7 +68,9 @@ def table_of_note(note: str) -> Table:
 def _hidden(match: re.Match[str]) -> str:
     if match["comment"]:
         return _SCHEDULE * match[0].startswith("<!--SR:") + "\n" * match[0].count("\n")
-    return match[0].translate(str.maketrans(_SIGNS, _STAND_INS))
+    # A card's own dollar signs are taken for money beside a digit, so its maths is marked beyond doubt.
+    verbatim = rf"\({match['maths']}\)" if match["maths"] else match[0]
+    return verbatim.translate(str.maketrans(_SIGNS, _STAND_INS))
 
 
 def _shown(side: str) -> str:

@@ -10,7 +10,12 @@ MAX_OPTIONS = 10
 # In a text that may be a document, a question with more lines than this is taken for prose.
 MAX_QUESTION_LINES = 4
 
-_LABEL = re.compile(r"(?:\d+[.)] *)?\**([^\W\d][^\d:：*]{0,20}?) ?\d*\**[:：]\** *")
+# A label may stand in a heading or a list, and be bold with or without its text.
+_LABEL = re.compile(r"(?:#+ +|[-*] +)?(?:\d+[.)] *)?\**([^\W\d][^\d:：*]{0,20}?) ?\d*\**[:：]\** *")
+# A code block counts as a part of the line that opens it, so that nothing in the code is taken for a label.
+_LINE = re.compile(r"((?:[^\n]*```\w*\n.*?\n *```)?[^\n]*)\n", re.DOTALL)
+_HEADING = re.compile(r"#+ ")
+_RULE = re.compile(r"[-_*=]{3,}")
 _SHORT_LABELS = {"q": "front", "问": "front", "問": "front", "a": "back", "答": "back"}
 _OPTION = re.compile(r"[(（]?([A-Ja-j])[.)、．）]\s*(?=\S)")
 _BARE_LETTERS = re.compile(r"[A-Ja-j](?:[ ,]*[A-Ja-j]){0,5}\.?")
@@ -54,13 +59,15 @@ def table_of_questions(text: str, *, may_have_prose: bool) -> Table:
 def _entries_in(text: str) -> list[_Entry]:
     entries: list[_Entry] = []
     is_after_gap = False
-    for number, whole_line in enumerate(text.split("\n"), 1):
-        for line in _BEFORE_ANSWER.split(whole_line):
+    number = 1
+    for whole_line in _LINE.findall(f"{text}\n"):
+        for line in [""] if _RULE.fullmatch(whole_line.strip()) else _BEFORE_ANSWER.split(whole_line):
             if line.strip() and not (entries and _takes(entries[-1], line, is_after_gap=is_after_gap)):
                 part, rest = _labelled(line)
                 is_labelled = part == "front"
                 entries.append(_Entry(number, {"front": [rest if is_labelled else line]}, is_labelled=is_labelled))
             is_after_gap = not line.strip()
+        number += 1 + whole_line.count("\n")
     return entries
 
 
@@ -69,7 +76,9 @@ def _labelled(line: str) -> tuple[str | None, str]:
     label = _LABEL.match(line.strip())
     part = label and (_SHORT_LABELS.get(label[1].lower()) or holds_of(label[1]))
     if label and part in ("front", "back", "key", "example", "tags"):
-        return part.replace("key", "back"), line.strip()[label.end() :]
+        rest = line.strip()[label.end() :]
+        is_bold_throughout = label[0].count("**") == 1
+        return part.replace("key", "back"), rest.replace("**", "", 1) if is_bold_throughout else rest
     return None, line
 
 
@@ -77,6 +86,8 @@ def _takes(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
     """Add the line to the entry, unless it begins the next one."""
     part, rest = _labelled(line)
     is_answered = "back" in entry.parts
+    is_next_section = is_answered and _HEADING.match(line)
+    is_after_options = entry.options and (is_after_gap or list(entry.parts)[-1] == "back")
     option = _OPTION.match(line.strip())
     if option and not is_answered and option[1].upper() == ascii_uppercase[len(entry.options)]:
         entry.options.append(line.strip()[option.end() :])
@@ -84,7 +95,7 @@ def _takes(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
         entry.parts[part] = [rest]
     elif entry.options and not is_answered and _BARE_LETTERS.fullmatch(line.strip()):
         entry.parts["back"] = [line]
-    elif part == "front" or (entry.options and (is_after_gap or list(entry.parts)[-1] == "back")):
+    elif part == "front" or is_next_section or is_after_options:
         return False
     elif entry.options and not is_answered:
         entry.options[-1] += f" {line.strip()}"

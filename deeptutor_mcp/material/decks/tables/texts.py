@@ -21,7 +21,7 @@ SAMPLE_CHARS = 50_000
 MAX_ROWS = 10 * MAX_CARDS
 
 # Patterns for what stands between the sides in a word list.
-_BETWEEN_SIDES = (r"\s[-–—]\s", "(?<!:)::(?!:)", "(?<!-)---(?!-)", r"\s=\s", r"\s(?:=>|->|→)\s")
+_BETWEEN_SIDES = (r"\s[-–—]\s", "(?<!-)---(?!-)", r"\s=\s", r"\s(?:=>|->|→)\s")
 # Prose and notes have these too, so they count only in a text that is sent as cards.
 _IN_PROSE_TOO = (": |：", "，")
 _SIGNS = re.compile(r"[^\w\s.,?!'\"()\[\]{}<>‘’“”。，？！]+")
@@ -45,25 +45,31 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
     sample = text[:SAMPLE_CHARS]
     if suffix in TABLE_SUFFIXES:
         return _delimited(text, max("\t,;|", key=lambda delimiter: _score_of(sample, delimiter)))
-    is_note = suffix in NOTE_SUFFIXES
-    if is_tagged(text) or (is_note and is_surely_a_deck):
-        note = table_of_note(text)
+    if is_tagged(text):
+        note = table_of_note(text, lists_prose=False)
         if note.rows and looks_like_a_deck(note):
             return note
-    if is_note and not is_surely_a_deck:
+    if suffix in NOTE_SUFFIXES and not is_surely_a_deck:
         return None
     # The start of a long document shows that it is one.
     if len(text) > len(sample) and not (is_surely_a_deck or table_in(sample, suffix, is_surely_a_deck=False)):
         return None
     tried = []
     for table in _in_known_formats(text, sample, is_surely_a_deck=is_surely_a_deck):
-        if table.fits and len(table.rows) > 1 and (is_surely_a_deck or looks_like_a_deck(table)):
-            return table
-        if table.fits and is_surely_a_deck and not _has_own_separators(table.rows[0]):
+        # One line with a separator in it shows no format, and may be a whole deck with signs of its own.
+        shows_format = len(table.rows) > 1 or (is_surely_a_deck and table.layout)
+        if table.fits and shows_format and (is_surely_a_deck or looks_like_a_deck(table)):
             return table
         if is_surely_a_deck:
             tried.append(table)
-    return _best_guess(text, tried) if is_surely_a_deck else None
+    if not is_surely_a_deck:
+        return None
+    # Labels and Obsidian's signs mark their cards among any amount of prose, unless most lines fit another format.
+    marked = max((table for table in tried if table.layout), key=lambda table: table.share_that_fits, default=Table([]))
+    if marked.share_that_fits and all(table.share_that_fits <= max(marked.share_that_fits, 0.5) for table in tried):
+        marked.allows_prose = suffix in NOTE_SUFFIXES
+        return marked
+    return _best_guess(text, tried)
 
 
 def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[Table]:
@@ -74,11 +80,8 @@ def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iter
         # Quizlet can put a semicolon between its cards.
         is_one_line = "\n" not in text.strip() and text.count("\t") > 1
         yield _split(text.split(";"), "\t") if is_one_line else _delimited(text, "\t")
-    if is_surely_a_deck and re.search(r"(?m)::|^\?\??$|==\S", sample):
-        note = table_of_note(text)
-        # A list with another separator may have such signs in a few of its rows.
-        if sum(len(row.cell(0)) + len(row.cell(1)) for row in note.rows) > len("".join(text.split())) / 3:
-            yield note
+    if "::" in sample or (is_surely_a_deck and re.search(r"(?m)^\?\??$|==\S", sample)):
+        yield table_of_note(text, lists_prose=True)
     # An outline has dashes and commas too, but its lines are bulleted, numbered or indented.
     lines = [line.rstrip() for line in sample.split("\n") if line.strip()][:SAMPLE_ROWS]
     if sum(bool(line[0].isspace() or _LIST_MARK.match(line)) for line in lines) > len(lines) / 2:
@@ -96,12 +99,6 @@ def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iter
             yield _delimited(text, delimiter)
     if is_surely_a_deck:
         yield from (_split(text.split("\n"), separator) for separator in _IN_PROSE_TOO)
-
-
-def _has_own_separators(row: Row) -> bool:
-    """Whether a row may be a whole deck, with a sign such as ## in each of its cards."""
-    signs = Counter(sign for cell in row.cells for sign in _SIGNS.findall(cell) if len(sign) > 1)
-    return max(signs.values(), default=0) > 2
 
 
 def _best_guess(text: str, tried: list[Table]) -> Table | None:

@@ -122,8 +122,8 @@ def _format_xlsx(path: Path, sheets: Sheets) -> None:
             workbook = openpyxl.load_workbook(file, data_only=True, keep_links=False, rich_text=True)
         formatted = {name: workbook[name] for name in sheets}
     except (ValueError, TypeError, KeyError, IndexError, OSError, SyntaxError):
-        # openpyxl refuses some files that other programs write. Their values are still read.
-        return
+        # openpyxl refuses some files that other programs write. The bare values would make 0.21 of 21%.
+        raise UnusableFileError(Reason.UNREADABLE_FORMATS) from None
     for name, rows in sheets.items():
         for row, column in _filled_cells(rows):
             cell = formatted[name].cell(row + 1, column + 1)
