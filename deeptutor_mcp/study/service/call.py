@@ -29,6 +29,7 @@ from deeptutor_mcp.study.subjects.choose_subject import (
     Choice,
     choose_subject,
     close_name_warning,
+    did_you_mean,
     latest_subject,
     refuse_a_second_name,
 )
@@ -119,7 +120,8 @@ class StudyService:
 
         def in_the_subject(ledger: Transaction) -> tuple[Choice, Reply]:
             choice = self.choose(ledger)
-            return choice, {"subject": choice.subject.name} | work(self.context(ledger, choice.subject))
+            reply = {"subject": choice.subject.name} | work(self.context(ledger, choice.subject))
+            return choice, with_notices(reply, did_you_mean(ledger, choice.subject))
 
         choice, reply = await self.read(in_the_subject)
         await self._save_session_of(choice)

@@ -15,6 +15,7 @@ from deeptutor_mcp.study.planning.plans import study_plan
 from deeptutor_mcp.study.planning.topic import Point, Topic, checklist
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.subjects.choose_subject import did_you_mean, named_or_new
 from deeptutor_mcp.study.views import as_json
 from deeptutor_mcp.text.likeness import normal
 
@@ -99,7 +100,8 @@ async def _topic_with_work(service: StudyService, name: str) -> FoundTopic:
     if found.withheld:
         kinds = ", ".join(found.withheld)
         raise ToolError(Code.FORBIDDEN, f"Nothing was found, and this connection may not read: {kinds}.")
-    advice = "Choose from list_mastery_paths, or outline it with create_mastery_path."
+    misspelt = await service.read(lambda ledger: did_you_mean(ledger, named_or_new(ledger, name)))
+    advice = misspelt or "Choose from list_mastery_paths, or outline it with create_mastery_path."
     raise ToolError(
         Code.NOT_FOUND, f"DeepTutor holds no knowledge points or mistakes on {shown(name)}. {advice}", "topic"
     )

@@ -74,6 +74,12 @@ def destination(ledger: Transaction, name: str, field: str) -> Subject:
     return subject
 
 
+def did_you_mean(ledger: Transaction, subject: Subject) -> str | None:
+    """A question for a read of a subject that does not exist, if its name is close to that of one that does."""
+    likely = _likely_meant(ledger, subject)
+    return f"There is no subject {shown(subject.name)}. Did you mean {shown(likely)}?" if likely else None
+
+
 def close_name_warning(ledger: Transaction, subject: Subject) -> str | None:
     """A warning for a write that begins a subject whose name is close to that of an existing one."""
     likely = _likely_meant(ledger, subject)

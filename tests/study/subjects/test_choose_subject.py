@@ -129,6 +129,12 @@ def test_a_write_to_a_new_name_that_is_close_to_a_subjects_says_how_to_merge(lea
     assert "edit_subject with subject 'chem' and merge_into 'Chemistry'" in notice
 
 
+@pytest.mark.parametrize("tool", ["get_progress", "show_progress", "get_due_cards", "list_cards"])
+def test_a_read_of_a_misspelt_subject_names_the_likely_one(learner, tool):
+    learner.write("log_cards", subject="Biology", cards=cards("cell"))
+    assert "Did you mean 'Biology'?" in learner.call(tool, subject="Biolgy")["notice"]
+
+
 def test_the_merge_that_the_warning_advises_joins_the_two(learner):
     learner.write("log_cards", subject="Chemistry", cards=cards("base"))
     learner.write("log_cards", subject="chem", cards=cards("acid"))
