@@ -56,7 +56,9 @@ def pace_of(
     if outlook is None:
         status: Status = "behind" if days_away and part_gone else "unknown"
         return Pace("deadline_passed" if days_left < 0 else status, began_on, days_left, None, lead=0)
-    first_score = min(goal.target, _first_score(points, days_since_start=max(0, (today - began_on).days)))
+    days_since_start = max(0, (today - began_on).days)
+    first_score = min(goal.target, _first_score(points, days_since_start))
+    has_later_answers = any(answer.days_ago < days_since_start for point in points for answer in point.answers)
     line = round(first_score + part_gone * (goal.target - first_score), 2)
     lead = round(outlook.expected - line, 2)
 
@@ -67,8 +69,8 @@ def pace_of(
         status = "done" if lead >= 0 else "behind"
     elif lead < (0 if days_away else -TOLERANCE):
         status = "behind"
-    elif not part_gone and outlook.expected < goal.target - TOLERANCE:
-        # On the first day the line begins at this very score, so being on the line says nothing.
+    elif not has_later_answers and outlook.expected < goal.target - TOLERANCE:
+        # The line begins at the first day's score, so being near the line says nothing until there are later answers.
         status = "unknown"
     elif lead > 0 and not days_away and _is_surely_above(line, points):
         status = "ahead"

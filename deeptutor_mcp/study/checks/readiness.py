@@ -113,7 +113,11 @@ class Readiness:
 
     @property
     def evidence(self) -> list[str]:
-        facts = ["DeepTutor assessed it as mastered."] if self.point.is_assessed_mastered else []
+        facts = []
+        if self.state is State.ASSESSED:
+            facts.append("DeepTutor assessed it as mastered.")
+        elif self.point.is_assessed_mastered:
+            facts.append("DeepTutor assessed it as mastered, but it has gone wrong since.")
         if self.was_only_found_missing:
             facts.append("Missed in a check, and not taught yet.")
         elif self.attempts:

@@ -12,7 +12,13 @@ from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.items import reviews_in_session_days
 from deeptutor_mcp.study.ledger.records import data_of, records_of_session_day
 from deeptutor_mcp.study.model import Item, Review, Schedule, SessionDay
-from deeptutor_mcp.study.planning.schedule import MINUTES, QUESTIONS_AFTER_A_LESSON, CardLoad, Frame
+from deeptutor_mcp.study.planning.schedule import (
+    MINUTES,
+    MINUTES_FOR_A_QUESTION,
+    QUESTIONS_AFTER_A_LESSON,
+    CardLoad,
+    Frame,
+)
 from deeptutor_mcp.study.planning.topic import Topic
 from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import Results
@@ -93,7 +99,8 @@ def _estimated_minutes(context: StudyContext, topic: Topic, session_day: Session
     questions: Counter[PointKey] = Counter()
     for _, results in records_of_session_day(ledger, session_day.id, Results):
         if results.is_a_survey:
-            minutes += min(MINUTES["mock_exam"], MINUTES["mixed_check"] * len(results.points))
+            most = MINUTES["mock_exam"] if results.title else MINUTES_FOR_A_QUESTION * len(results.observations)
+            minutes += min(most, MINUTES["mixed_check"] * len(results.points))
         else:
             for each in results.observations:
                 questions[each.path, each.point] += 1 if results.check else QUESTIONS_AFTER_A_LESSON

@@ -20,6 +20,7 @@ MAX_POINTS_NAMED = 6
 MINUTES_TRIED = 6
 MINUTES_APART = 5
 
+ON_THE_DEADLINE = "Today is the deadline: only a light review, and nothing new."
 _NO_PATH = "No mastery path is linked, so only cards and mistakes are planned. set_study_goal(path_id) links one."
 
 
@@ -155,6 +156,8 @@ def _length_of_the_plan(context: StudyContext, days: int | None) -> tuple[int, l
 
 def _notices_on(plan: Plan) -> list[str]:
     notices = [] if plan.topic.points else [_NO_PATH]
+    if plan.days[0].is_the_deadline:
+        return [*notices, ON_THE_DEADLINE]
     if plan.does_not_fit:
         notices.append(what_to_drop(plan))
     not_begun = plan.frame.cards.new - sum(task.minutes for task in plan.tasks if task.action == "learn_card")

@@ -39,6 +39,7 @@ ON_CARDS: tuple[Action, ...] = ("review_question", "last_review", "learn_card")
 
 SHORTEST_PART_OF_A_LESSON = 5
 MINUTES_FOR_A_QUESTION = 2
+MOST_CARDS_ON_THE_DEADLINE = 20
 # As many right answers master a point in DeepTutor.
 QUESTIONS_AFTER_A_LESSON = 3
 # The mock exam leaves a quarter of the time between setting the deadline and the deadline, within these bounds.
@@ -166,7 +167,8 @@ def lay_out(topic: Topic, frame: Frame) -> Plan:
 def _lesson_order(topic: Topic, milestones: list[GoalMilestone], *, most_marks_first: bool) -> list[Point]:
     """The points that need a lesson, each after its prerequisites.
 
-    Those that a milestone names come first, and then the weakest. Among equals the outline's order holds.
+    Those that a milestone names come first, then repairs, then new points in the outline's order. Points that have
+    gone wrong on several days come last, by their worth, so that none of them can take every lesson.
     """
     ordered = []
     seen: set[PointKey] = set()
@@ -182,7 +184,8 @@ def _lesson_order(topic: Topic, milestones: list[GoalMilestone], *, most_marks_f
     def priority(point: Point) -> tuple[date, float, int]:
         names = (point.stored.name, point.module_name)
         needed_by = min((each.date for each in milestones if is_any_named_in(names, [each.name])), default=date.max)
-        return needed_by, -round(point.share_of_exam, 6) if most_marks_first else 0, -point.weakness
+        worth = point.worth_of_a_lesson if most_marks_first or point.bad_days > 1 else math.inf
+        return needed_by, -worth, -point.need_of_repair
 
     for point in sorted(topic.points, key=priority):
         add(point)
@@ -280,7 +283,7 @@ class _Layout:
         self._cards.begin(day)
         is_the_deadline = day == self._frame.deadline
         if is_the_deadline:
-            self._cards.take_due(self._minutes_left)
+            self._cards.take_due(min(self._minutes_left, MOST_CARDS_ON_THE_DEADLINE))
             self._practise("revise", min(self._minutes_left, MINUTES["revise"]))
         else:
             self._fill()

@@ -14,7 +14,7 @@ from deeptutor_mcp.courses.model import MasteryPath, PathPoint, PointKey
 from deeptutor_mcp.study.checks.outlook import Answer, PointAnswers, shares_of
 from deeptutor_mcp.study.checks.readiness import Readiness, State
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.days import DAY_SECONDS, SAME_DAY_SECONDS
 from deeptutor_mcp.study.model import AskedQuestion, Card, Item, Status
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.text.plurals import counted
@@ -24,6 +24,8 @@ MAX_CHARS = 300
 NOT_BEGUN = "Not begun yet."
 # In judging how safe a point's marks are, an attempt counts half as much after this many days.
 SAFETY_HALF_LIFE_DAYS = 7
+# A point is known after this many right answers in a row.
+RIGHT_IN_A_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,37 @@ class Point:
         return float(failures + self.mistakes + 1) / (sum(weights) + self.mistakes + 2)
 
     @property
+    def bad_days(self) -> int:
+        """On how many days the point has gone wrong since it was last known."""
+        count = 0
+        right_in_a_row = 0
+        day_ends_at = 0.0
+        for attempt in self.readiness.attempts:
+            right_in_a_row = right_in_a_row + 1 if attempt.went_well else 0
+            if right_in_a_row == RIGHT_IN_A_ROW:
+                count = 0
+            elif not attempt.went_well and attempt.at >= day_ends_at:
+                count += 1
+                day_ends_at = attempt.at + SAME_DAY_SECONDS
+        return count
+
+    @property
+    def worth_of_a_lesson(self) -> float:
+        """The point's share of the exam, divided by its bad days, since each makes a gain less likely."""
+        return round(self.share_of_exam / max(1, self.bad_days), 6)
+
+    @property
+    def need_of_repair(self) -> int:
+        """The weakness of a point that has been taught. Points that have not been are equal, and keep their order."""
+        return self.weakness if self.lesson == "repair" else 0
+
+    @property
     def evidence(self) -> list[str]:
         facts = self.readiness.evidence
         missed_in_review = self.mistakes - self.readiness.open_mistakes.count
         if missed_in_review:
             facts.append(f"{counted(missed_in_review, 'question')} on it went badly in the last review.")
-        if self.stored.is_review_due:
+        if self.stored.is_review_due and not self.readiness.needs_a_lesson:
             facts.append("Its review is due.")
         if not facts and self.weakness:
             return ["Begun in DeepTutor, and not mastered yet."]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from deeptutor_mcp.study.checks.outlook import FEWEST_ANSWERS, MOCK_POINTS
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for, minutes_spent_today
-from deeptutor_mcp.study.planning.plans import what_to_drop
+from deeptutor_mcp.study.planning.plans import ON_THE_DEADLINE, what_to_drop
 from deeptutor_mcp.study.planning.schedule import (
     MINUTES_FOR_A_QUESTION,
     ON_CARDS,
@@ -35,8 +35,9 @@ MOST_FOLLOW_UP_MINUTES = 10
 _PRACTICE = {
     "check": "The learner declared this mastered. Confirm that with {questions}.",
     "review_point": "DeepTutor has a review due. Ask {questions}.",
-    "revise": "Revision gains the most marks here. Have the learner recall the main ideas, then ask {questions}.",
-    "mixed_check": "Mixed practice keeps these marks safe. Ask {questions}.",
+    "revise": "Of the points that go well, these have the most marks at risk. Have the learner recall the main "
+    "ideas, then ask {questions}.",
+    "mixed_check": "Practice shows what is still known. Ask {questions}.",
 }
 _HOW_IT_WENT = (
     "The deadline, {}, has passed. Ask how it went. To go on studying, change or clear the deadline with "
@@ -131,7 +132,7 @@ def _about_the_day(course: CourseStanding, plan: Plan, *, is_time_given: bool) -
     if course.days_away:
         notes.append(f"The learner has missed {course.days_away} study days in a row, so the plan starts anew today.")
     if today.is_the_deadline:
-        notes.append("Today is the deadline: only a light review, and nothing new.")
+        notes.append(ON_THE_DEADLINE)
     if not is_time_given:
         spent = minutes_spent_today(course.context, course.topic)
         usual = plan.frame.minutes_per_day
@@ -160,6 +161,8 @@ def _step_on_points(course: CourseStanding, task: Task) -> Step:
 def _lesson(task: Task) -> Step:
     point = task.points[0].stored
     teach = "Teach it" if task.action == "learn" else "Go over it again"
+    if task.points[0].readiness.has_only_slipped:
+        teach = "It mostly goes well, so go over only what went wrong"
     how = f"{teach}, then ask {QUESTIONS_AFTER_A_LESSON} new questions on it with start_check."
     if task.minutes < SHORTEST_WHOLE_LESSON:
         how = "There is time for only one idea of it. Explain that, then ask 1 new question with start_check."

@@ -12,7 +12,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import course_items
 from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.model import Item
-from deeptutor_mcp.study.planning.topic import Topic
+from deeptutor_mcp.study.planning.topic import Point, Topic
 from deeptutor_mcp.study.reports.summary import BestStep, ReadinessSummary
 from deeptutor_mcp.study.subjects.goals import goal_that_began_preparation
 
@@ -109,9 +109,13 @@ class CourseStanding:
         )
 
     def _best_step(self) -> BestStep:
-        now = self.context.now
-        # Rounding lets weakness, and then the outline's order, decide among points that are worth about the same.
-        point = max(self.topic.points, key=lambda each: (round(each.share_of_exam * each.risk(now), 4), each.weakness))
+        def gain(point: Point) -> tuple[bool, float, int]:
+            # Rounding lets the plan's order decide among points that are worth about the same.
+            marks = round(point.worth_of_a_lesson * point.risk(self.context.now), 4)
+            # As in the plan, lessons come before practice.
+            return point.readiness.needs_a_lesson, marks, point.need_of_repair
+
+        point = max(self.topic.points, key=gain)
         step = point.readiness.next_step
         if step in ("learn", "repair"):
             return BestStep(step, point.stored.name)

@@ -332,7 +332,7 @@ def pace_report(course: CourseStanding) -> PaceReport | None:
     unconfirmed = sum(each.state is State.OBSERVED for each in course.points)
     about_the_points = f"Still to learn or repair: {left} of {counted(total, 'point')}."
     if unconfirmed:
-        about_the_points += f" Going well, but not yet confirmed as mastered: {unconfirmed} of the others."
+        about_the_points += f" Going well, but not yet confirmed as mastered: {counted(unconfirmed, 'point')}."
     return PaceReport(
         status=pace.status,
         score_needed_today=pace.score_needed_today,

@@ -43,6 +43,8 @@ class ReadinessSummary:
         if self.outlook:
             score = words["score"].format(outlook=self.outlook, target=target)
             advice = words["best_step"][self.best_step.action].format(self.best_step.point_name)
+        if self.days_left == 0:
+            advice = words["light_review"]
         if self.status == "deadline_passed":
             return str(words["after_the_deadline"].format(score=score))
         return str(words["sentence"].format(timing=self._timing(words), score=score, advice=advice))

@@ -29,6 +29,8 @@ def pace_on(day, checks, points=10, days_away=0, **terms):
         (0, {}, "unknown"),
         (5, {}, "unknown"),
         (0, {0: 3}, "unknown"),
+        (1, {0: 1}, "unknown"),
+        (1, {0: 9}, "on_pace"),
         (5, {0: 3}, "behind"),
         (5, {0: 3, 5: 5}, "on_pace"),
         (5, {0: 3, 5: 9}, "ahead"),
@@ -60,8 +62,8 @@ def test_nobody_is_ahead_after_days_away():
 
 
 def test_days_away_leave_no_tolerance():
-    assert pace_on(3, {0: 7}).status == "on_pace"
-    assert pace_on(3, {0: 7}, days_away=2).status == "behind"
+    assert pace_on(3, {0: 7, 1: 7}).status == "on_pace"
+    assert pace_on(3, {0: 7, 1: 7}, days_away=2).status == "behind"
 
 
 def test_a_learner_who_stays_away_and_has_no_score_is_behind():
@@ -94,6 +96,7 @@ def test_the_summary_has_every_fact_in_each_language():
         ({"is_default_target": False, "target": 0.7}, "against a target of 70%"),
         ({"days_left": 1}, "Behind with 1 day left"),
         ({"days_left": 0, "status": "done"}, "On target, and the deadline is today"),
+        ({"days_left": 0}, "and today is only for a light review."),
         ({"days_left": None, "status": None}, "No deadline is set"),
         ({"days_left": -1, "status": "deadline_passed"}, "The deadline has passed: the expected"),
         ({"outlook": None, "status": "unknown"}, "too few answers"),

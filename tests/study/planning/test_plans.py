@@ -196,3 +196,32 @@ def test_a_mock_exam_on_a_short_day_is_proposed_once(pupil, clock, terms):
     questions = [choice(number, point) for number, point in enumerate(step["points"], 10)]
     take(pupil, questions, answered(*(each["answer"] for each in questions)), **step["call"]["arguments"])
     assert "mock_exam" not in [step["action"] for step in pupil.call("start_session", minutes=30)["agenda"]]
+
+
+def test_a_plan_for_a_misspelt_subject_names_the_likely_one(pupil):
+    outline(pupil, subject="Biology")
+    assert "Did you mean 'Biology'?" in pupil.error("create_study_plan", topic="Biolgy")["message"]
+
+
+def test_on_the_deadline_the_plan_says_what_the_agenda_says(pupil, clock):
+    outline(pupil, subject="Exam")
+    pupil.write("set_study_goal", deadline="2031-03-04")
+    clock.advance(86400)
+    assert pupil.call("create_study_plan", topic="Exam")["notice"] == pupil.call("start_session")["about_the_agenda"]
+
+
+def test_the_summary_and_the_agenda_move_on_from_a_point_that_keeps_going_wrong(pupil, clock):
+    outline(pupil, subject="Exam")
+    for numbers in ((1, 2, 3), (4, 5, 6)):
+        take(pupil, [choice(number, "Light 0") for number in numbers], answered("", "", ""))
+        clock.advance(86400)
+    briefing = pupil.call("start_session")
+    assert "learning “Light 1” would gain the most marks" in briefing["readiness_summary"]
+    assert briefing["next_point"]["knowledge_point_name"] == "Light 1"
+
+
+def test_a_long_mixed_check_takes_its_minutes_off_the_day(pupil):
+    outline(pupil, subject="Exam")
+    questions = [choice(number, f"{('Light', 'Heavy')[number % 2]} {number % 3}") for number in range(14)]
+    take(pupil, questions, answered(*(each["answer"] for each in questions)))
+    assert pupil.call("start_session")["minutes_today"] == 2

@@ -97,3 +97,32 @@ def test_new_cards_bring_their_reviews_and_one_turn_in_the_last_review():
 
     assert counts("review_question") == {2: 3, 3: 3, 17: 3, 18: 3}
     assert counts("last_review") == {18: 1, 19: 1, 20: 1}
+
+
+def lessons_after(*histories):
+    """The order of the lessons. A history has a word for each day, such as "ynn" for right, wrong and wrong."""
+    points = [PathPoint(str(n), str(n), "new", "") for n in range(len(histories))]
+    path = MasteryPath("p", "P", [PathModule("m", "", points)], {})
+    readiness = []
+    for point, history in zip(points, histories, strict=True):
+        attempts = [
+            Attempt(NOW.timestamp() - (20 - day) * 86400 + number, letter == "y", float(letter == "y"))
+            for day, word in enumerate(history.split())
+            for number, letter in enumerate(word)
+        ]
+        readiness.append(Readiness("p", point, attempts))
+    topic = Topic(GoalTerms(), [path], readiness, {each.key for each in readiness})
+    plan = lay_out(topic, Frame(NOW.timestamp(), Calendar(), DATES, 20, 20))
+    return list(dict.fromkeys(int(task.point_names[0]) for task in plan.tasks if task.is_a_lesson))
+
+
+def test_a_point_that_goes_wrong_day_after_day_waits_for_the_others():
+    assert lessons_after("n ynn nyn", "n nnn", "", "") == [2, 3, 1, 0]
+
+
+def test_a_point_that_was_known_is_repaired_before_new_ones():
+    assert lessons_after("", "n nnn yyy nnn") == [1, 0]
+
+
+def test_a_backlog_does_not_fill_the_day_of_the_deadline():
+    assert three_weeks(CardLoad({DATES[-1]: 80})).days[-1].minutes == 30

@@ -88,7 +88,8 @@ def test_from_the_syllabus_to_the_archive(with_no_model, clock):
     assert tutor.follow(chat.call("start_session"))[0] == "placement_check"
     assert objective(chat.api, path)["assessed_mastered"]
     briefing = tutor.begin(1)
-    assert briefing["readiness_summary"].startswith("On pace with 20 days left: the expected score is 59%")
+    assert briefing["readiness_summary"].startswith("The pace is not known yet, with 20 days left")
+    assert "the expected score is 59%" in briefing["readiness_summary"]
     assert "learning “Topic 12” would gain the most marks" in briefing["readiness_summary"]
     assert briefing["outlook"]["low"] < 0.6 < briefing["outlook"]["high"]
     assert briefing["next_point"]["knowledge_point_name"] == briefing["agenda"][2]["point"] == "Topic 12"
