@@ -142,6 +142,10 @@ def _about_the_day(course: CourseStanding, plan: Plan, *, is_time_given: bool) -
             notes.append(f"Today's {usual} minutes are done. {_FOR_MORE}")
         elif spent:
             notes.append(f"The learner has already done about {spent} of today's {usual} minutes.")
+    planned = sum(task.minutes for task in today.tasks if task.action in ("review_question", "last_review"))
+    due = plan.frame.cards.due.get(today.date, 0) + plan.frame.cards.last_review.get(today.date, 0)
+    if planned < due:
+        notes.append(f"Today has time for {planned} of the {counted(due, 'due review')}.")
     if plan.is_overfull:
         notes.append(what_to_drop(plan))
     return " ".join(notes)

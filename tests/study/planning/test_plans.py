@@ -7,7 +7,7 @@ import pytest
 from tests.support.checks import answered, choice, take
 from tests.support.clock import machine_zone
 from tests.support.entries import questions_in
-from tests.support.study import FINISH, MISTAKE, cards
+from tests.support.study import DAY, FINISH, MISTAKE, cards, finish
 
 
 @pytest.fixture(autouse=True)
@@ -158,6 +158,20 @@ def test_the_agenda_and_the_first_cards_fit_the_minutes_that_the_learner_has(lea
     briefing = learner.call("start_session", minutes=minutes)
     assert sum(step["count"] for step in briefing["agenda"]) == minutes
     assert sum(len(briefing["plan"][group]) for group in ("focus", "review", "new")) == minutes - 1
+
+
+def test_the_agenda_says_how_many_of_the_due_reviews_it_has_time_for(learner, clock):
+    results = [{"card": front, "result": "with_help"} for front in "abcdefgh"]
+    finish(learner, 1, subject="Words", new_cards=cards(*"abcdefgh"), card_results=results)
+    clock.advance(DAY)
+    assert learner.call("start_session", minutes=5)["about_the_agenda"] == "Today has time for 5 of the 8 due reviews."
+
+
+def test_the_plan_begins_a_card_and_its_reverse_on_different_days(pupil):
+    pupil.write("log_cards", subject="Words", cards=[each | {"reverse": True} for each in cards("a", "b")])
+    days = pupil.call("create_study_plan", topic="Words")["days"]
+    new_cards = [sum(task["count"] for task in day["tasks"] if task["action"] == "learn_card") for day in days[:3]]
+    assert new_cards == [2, 2, 0]
 
 
 def test_five_minutes_hold_no_exam_and_only_a_part_of_a_lesson(pupil):
