@@ -98,6 +98,7 @@ def test_the_whole_key_decides_whether_a_number_is_a_place_or_an_option(read):
     [
         ("Question,A,B,C,Answer\n1 + 1?,3,1,2,2\n2 + 1?,3,2,1,3\n", "C. 2"),
         (bank("2", "1", "question,a,b,c,correctIndex\n"), "B. Neon"),
+        (bank("2", "1", ""), "B. Neon"),
         (bank("Argon", "Tin"), "A. Argon"),
     ],
 )
@@ -110,6 +111,12 @@ def test_a_key_that_could_mean_two_things_is_shown_first(read, text, back):
 def test_wrong_answers_are_sorted_in_with_the_right_one(read):
     text = f"question,correct_answer,incorrect1,incorrect2\n{GAS},Neon,Oxygen,Chlorine"
     assert sides(read(text)) == [(f"{GAS}\nA. Chlorine\nB. Neon\nC. Oxygen", "B. Neon")]
+
+
+def test_a_last_column_of_scores_is_no_key(read):
+    text = f"{GAS},Neon,gases,0,0,0\nWhich is a liquid?,Bromine,halogens,0,0,1\nWhich rusts?,Iron,metals,0,0,0"
+    assert read(text).deck is None
+    assert sides(read(text, choices=(Sides(1, 2),)))[0] == (GAS, "Neon")
 
 
 def test_a_word_list_with_levels_is_no_bank(read):

@@ -41,7 +41,7 @@ def test_three_colons_and_two_question_marks_ask_both_ways(read):
 
 
 def test_decks_become_tags(read):
-    note = "---\ntags: [x, flashcards/sky]\n---\na::b\n#flashcards/sea/deep\nc::d\n#flashcards/land e::f\ng::h"
+    note = "--- \ntags: [x, flashcards/sky]\n--- \na::b\n#flashcards/sea/deep\nc::d\n#flashcards/land e::f\ng::h"
     tags = [(card.front, *card.tags) for card in read(note, ".md").deck.cards]
     assert tags == [("a", "sky"), ("c", "sea::deep"), ("e", "land"), ("g", "sea::deep")]
 

@@ -279,7 +279,9 @@ def _layout_of_a_bank(table: Table) -> Layout | None:
     layout.key_style = styles[0] if styles else "extra"
     # People count options from 1. Only a key that is called an index may as well count from 0.
     is_counted = styles == ["from 1", "from 0"] and "index" not in first.cell(layout.back).lower()
-    layout.is_certain = len(styles) == 1 or is_counted or bool(holding("wrong"))
+    # Without headings for the options, a last column of numbers may as well be a score or a level.
+    may_be_a_score = layout.options != options and all(_is_number(row.cell(layout.back)) for row in body)
+    layout.is_certain = (len(styles) == 1 or is_counted or bool(holding("wrong"))) and not may_be_a_score
     return layout
 
 

@@ -10,7 +10,7 @@ from itertools import count
 
 from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table
 
-_PROPERTIES = re.compile(r"\A---\n.*?\n---(?:\n|\Z)", re.DOTALL)
+_PROPERTIES = re.compile(r"\A---[ \t]*\n.*?\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DECK_TAG = re.compile(r"(?<!\S)#flashcards(?:/(\S+))?(?!\S)", re.IGNORECASE)
 _DECK_PROPERTY = re.compile(r"(?im)^(?:tags?:.*?|\s*- +[\"']?)(?<![\w/])flashcards(?:/([^\s,\]\"']+))?(?![\w-])")
 _LEADING_TAGS = re.compile(r"\s*(?:#(?!\d+\b)[^\s#:]+(?:\s+|$))+")
