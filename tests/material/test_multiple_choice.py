@@ -98,7 +98,7 @@ def test_the_whole_key_decides_whether_a_number_is_a_place_or_an_option(read):
     [
         ("Question,A,B,C,Answer\n1 + 1?,3,1,2,2\n2 + 1?,3,2,1,3\n", "C. 2"),
         (bank("2", "1", "question,a,b,c,correctIndex\n"), "B. Neon"),
-        (bank("2", "1", ""), "B. Neon"),
+        (bank("2", "3", ""), "B. Neon"),
         (bank("Argon", "Tin"), "A. Argon"),
     ],
 )
