@@ -46,7 +46,7 @@ def test_a_sample_is_evenly_spread_over_the_due_dates(tmp_path, step):
         (lambda pile: [card.front for card in islice(pile.waiting(), 3)], ["0", "4", "6"]),
         (lambda pile: [card.front for card in islice(pile.shaky(), 3)], ["1", "5", "7"]),
         (Pile.count_suspended, 2),
-        (lambda pile: keys_asked_between(pile.ledger, "words", 5, 9), set()),
+        (lambda pile: keys_asked_between(pile, 5, 9), set()),
         (Pile.has_media, False),
         (lambda pile: len(keys_waiting(pile)), 4),
         (lambda pile: len(list(items_with_keys(pile, keys_waiting(pile)))), 4),
