@@ -110,24 +110,27 @@ class Queue:
         self.context = context
         self._tag = tag
         self._goes_ahead = goes_ahead
-        self._timetable = timetable = Timetable(context)
-        ledger = context.ledger
-        subject_id = context.subject.id
-        cards = Pile(ledger, subject_id, "card", tag)
+        self._timetable = Timetable(context)
+        cards = Pile(context.ledger, context.subject.id, "card", tag)
+        mistakes = Pile(context.ledger, context.subject.id, "mistake", tag)
         # A sibling without the tag holds no card back, so a learner can ask for the reverses straight after a round.
-        self._asked_today = due.keys_asked_between(cards, timetable.start_of_today, timetable.end_of_today)
-        self._mistakes = self._today_of(Pile(ledger, subject_id, "mistake", tag))
-        self._cards = self._today_of(cards)
-        self._in_words = self._today_of(replace(cards, in_words_only=True)) if cards.has_media() else self._cards
-        self._askable = self._in_words if in_words_only else self._cards
+        self._asked_today = due.keys_asked_between(cards, self._timetable.start_of_today, self._timetable.end_of_today)
+        self._mistakes = self._today_of(mistakes)
+        # The counts cover all cards, but only the askable cards are dealt.
+        self._all_cards = self._today_of(cards)
+        self._cards_in_words = self._all_cards
+        if cards.has_media():
+            self._cards_in_words = self._today_of(replace(cards, in_words_only=True))
+        self._askable_cards = self._cards_in_words if in_words_only else self._all_cards
 
     def counts(self) -> DueCounts:
-        counts = self._counts_with(self._cards)
-        return replace(counts, needs_picture_or_sound=counts.left_today - self._counts_with(self._in_words).left_today)
+        counts = self._counts_with(self._all_cards)
+        in_words = self._counts_with(self._cards_in_words)
+        return replace(counts, needs_picture_or_sound=counts.left_today - in_words.left_today)
 
     def has_items(self) -> bool:
         """Whether any card or mistake belongs to this queue, due or not."""
-        return any(each.pile.count() for each in (self._cards, self._mistakes))
+        return any(each.pile.count() for each in (self._all_cards, self._mistakes))
 
     def tomorrow(self) -> "Queue":
         """Tomorrow's queue, if nothing more is done today."""
@@ -141,7 +144,7 @@ class Queue:
         last_review = self._timetable.last_review
         # The last review asks cards that fall due at any time.
         before = math.inf if last_review and last_review.days[0] < end else context.calendar.start_of(end)
-        piles = () if context.subject.is_archived else (self._cards.pile, self._mistakes.pile)
+        piles = () if context.subject.is_archived else (self._all_cards.pile, self._mistakes.pile)
         items = chain.from_iterable(due.due_items(pile, before) for pile in piles)
         for visit in self._timetable.visits(items, self._asked_today):
             if visit.day < end:
@@ -157,39 +160,48 @@ class Queue:
         context = self.context
         start_of_today = self._timetable.start_of_today
         start_of_yesterday = context.calendar.start_of(context.today - ONE_DAY)
-        asked_yesterday = due.keys_asked_between(self._cards.pile, start_of_yesterday, start_of_today)
-        due_earlier = set().union(*(due.keys_due(each.pile, start_of_today) for each in (self._cards, self._mistakes)))
-        return len((due_earlier - asked_yesterday) & (self._cards.due | self._mistakes.due))
+        asked_yesterday = due.keys_asked_between(self._all_cards.pile, start_of_yesterday, start_of_today)
+        due_earlier = due.keys_due(self._all_cards.pile, start_of_today)
+        due_earlier |= due.keys_due(self._mistakes.pile, start_of_today)
+        return len((due_earlier - asked_yesterday) & (self._all_cards.due | self._mistakes.due))
 
     def coming_back(self, most: int) -> list[Item]:
         """The cards and mistakes that were missed a few minutes ago."""
-        again = [*self._askable.again, *self._mistakes.again]
+        again = [*self._askable_cards.again, *self._mistakes.again]
         return [item for item in again if not self._is_due_now(item)][:most]
 
     def next_items(self, most: int, only: str | None = None) -> NextItems:
         """The first `most` items to ask. Cards and mistakes take turns, unless `only` names one of the two."""
-        parts = {None: [self._askable, self._mistakes], "cards": [self._askable], "mistakes": [self._mistakes]}[only]
+        cards = self._askable_cards
+        parts = {None: [cards, self._mistakes], "cards": [cards], "mistakes": [self._mistakes]}[only]
         reviews = _in_turns([self._reviews(part, most) for part in parts])
         new = []
         if only != "mistakes":
-            reviews += self._visited_today(self._askable, self._askable.last_review, most - len(reviews))
+            reviews += self._items_to_ask(cards.pile, cards.last_review, most - len(reviews), due_before=math.inf)
             new = self._new_cards(most - len(reviews))
         ahead = _in_turns([self._weakest_ahead(part, most - len(reviews) - len(new)) for part in parts])
         return NextItems(reviews, new, ahead)
 
     def lesson(self, most_new: int) -> Lesson:
+        """Choose the cards in focus, a few reviews and up to `most_new` new cards. No two of them are siblings."""
         if self.context.subject.is_archived:
             return Lesson([], [], [], has_backlog=False)
         in_focus = todays_focus(self.context).in_focus
-        due_cards = self._reviews(self._askable, MOST_REVIEWS_BEFORE_NEW + len(in_focus) + 1)
-        met = list(_one_for_each_key(card for card in in_focus if card.is_met and not self._is_given_away(card)))
-        met_keys = set(map(sibling_key, met))
-        reviews = [card for card in due_cards if sibling_key(card) not in met_keys]
+        met_in_focus = list(
+            _one_for_each_key(card for card in in_focus if card.is_met and not self._is_given_away(card))
+        )
+        taken_keys = set(map(sibling_key, met_in_focus))
+
+        def with_a_free_key(cards: list[Item]) -> list[Item]:
+            return [card for card in cards if sibling_key(card) not in taken_keys]
+
+        # Each card in focus may displace a review or a new card, so that many more are read. One more shows a backlog.
+        reviews = with_a_free_key(self._reviews(self._askable_cards, MOST_REVIEWS_BEFORE_NEW + len(in_focus) + 1))
         has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
-        new = [] if has_backlog else self._new_cards(most_new + len(in_focus))
-        new = [card for card in new if sibling_key(card) not in met_keys]
+        new = [] if has_backlog else with_a_free_key(self._new_cards(most_new + len(in_focus)))
         return Lesson(
-            focus=[card for card in in_focus if card in met or card in new],
+            # A waiting card in focus is shown only if it is one of today's new cards.
+            focus=[card for card in in_focus if card in met_in_focus or card in new],
             review=reviews[:MOST_REVIEWS_BEFORE_NEW],
             new=[card for card in new if card not in in_focus][:most_new],
             has_backlog=has_backlog,
@@ -245,23 +257,28 @@ class Queue:
 
     def _reviews(self, today: _Today, most: int) -> list[Item]:
         """The due items in order: those that are back after a miss, those that the learner chose, and the rest."""
-        items = list(filter(self._is_due_now, today.again))[:most]
-        return items + self._visited_today(today, today.due, most - len(items))
+        again = list(filter(self._is_due_now, today.again))[:most]
+        end_of_today = self._timetable.end_of_today
+        return again + self._items_to_ask(today.pile, today.due, most - len(again), due_before=end_of_today)
 
-    def _visited_today(self, today: _Today, keys: set[str], most: int) -> list[Item]:
-        """For the first `most` of these keys, the item whose turn it is today."""
+    def _items_to_ask(self, pile: Pile, keys: set[str], most: int, *, due_before: float) -> list[Item]:
+        """Put the keys in the order of asking. For the first `most`, give the sibling whose turn it is today."""
         if most <= 0 or not keys:
             return []
-        context = self.context
-        deadline = context.goal.deadline
-        is_deadline_close = deadline is not None and timedelta(0) <= deadline - context.today <= CLOSE_TO_A_DEADLINE
-        before = self._timetable.end_of_today if keys is today.due else math.inf
-        by_recall = due.keys_by_recall(today.pile, before, context.now, weakest_first=is_deadline_close)
-        in_order = _first_among(chain(map(sibling_key, self._chosen_cards), by_recall), keys, most)
-        items = {item.position: item for item in due.items_with_keys(today.pile, in_order)}
-        visits = self._timetable.visits(map(due.due_item_of, items.values()))
-        by_key = {each.item.sibling_key: items[each.item.position] for each in visits if each.day == context.today}
-        return [by_key[key] for key in in_order]
+        chosen_keys = map(sibling_key, self._chosen_cards)
+        by_recall = due.keys_by_recall(pile, due_before, self.context.now, weakest_first=self._is_deadline_close())
+        first_keys = _first_among(chain(chosen_keys, by_recall), keys, most)
+        item_by_position = {item.position: item for item in due.items_with_keys(pile, first_keys)}
+        todays_item_by_key = {
+            visit.item.sibling_key: item_by_position[visit.item.position]
+            for visit in self._timetable.visits(map(due.due_item_of, item_by_position.values()))
+            if visit.day == self.context.today
+        }
+        return [todays_item_by_key[key] for key in first_keys]
+
+    def _is_deadline_close(self) -> bool:
+        deadline = self.context.goal.deadline
+        return deadline is not None and timedelta(0) <= deadline - self.context.today <= CLOSE_TO_A_DEADLINE
 
     def _weakest_ahead(self, today: _Today, most: int) -> list[Item]:
         if most <= 0 or not today.ahead:
@@ -281,7 +298,7 @@ class Queue:
         First come the learner's choice, those that a chat added today, and the focus. Then come the siblings of begun
         cards, or a large deck's reverses would wait for months, and then the oldest.
         """
-        today = self._askable
+        today = self._askable_cards
         most = min(most, self._count_new_today(today))
         if most <= 0:
             return []

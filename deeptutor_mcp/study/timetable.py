@@ -61,24 +61,29 @@ class Timetable:
         """
         today = self._context.today
         last_review = self.last_review
-        free_from = dict.fromkeys(keys_asked_today, today + ONE_DAY)
-        last_visits: dict[int, date] = {}
+        # By sibling key, the first day on which none of the siblings is asked.
+        first_free_day = dict.fromkeys(keys_asked_today, today + ONE_DAY)
+        # By an item's position, the latest day that the item has been given so far.
+        planned_days: dict[int, date] = {}
+        # A card can come twice: for its due day, and for its day in the last review.
         for wanted_day, is_last_review, item in sorted(self._wanted_days(items)):
             if wanted_day == today and self._was_asked_today(item):
                 # An item that was missed today comes back today, although its key has had its turn.
-                last_visits[item.position] = today
+                planned_days[item.position] = today
                 yield Visit(today, item, is_last_review=False)
                 continue
-            day = max(wanted_day, free_from.get(item.sibling_key, today))
-            last_visit = last_visits.get(item.position)
+            day = max(wanted_day, first_free_day.get(item.sibling_key, today))
+            planned_day = planned_days.get(item.position)
             if is_last_review and last_review:
-                is_needed = day <= last_review.deadline and (last_visit is None or last_visit < last_review.days[0])
-            else:
-                is_needed = last_visit is None
-            if is_needed:
-                free_from[item.sibling_key] = day + ONE_DAY
-                last_visits[item.position] = day
-                yield Visit(day, item, is_last_review)
+                is_asked_in_those_days_anyway = planned_day is not None and planned_day >= last_review.days[0]
+                if is_asked_in_those_days_anyway or day > last_review.deadline:
+                    continue
+            elif planned_day is not None:
+                # The last review asks the card before it falls due, and that answer will set a new due date.
+                continue
+            first_free_day[item.sibling_key] = day + ONE_DAY
+            planned_days[item.position] = day
+            yield Visit(day, item, is_last_review)
 
     def next_asked_at(self, item: Item) -> float | None:
         """When the item is next asked. That is its own due time, unless a sibling or the last review moves it.
@@ -96,7 +101,10 @@ class Timetable:
         return item.due_at if is_on_its_own_day else calendar.start_of(day)
 
     def _wanted_days(self, items: Iterable[DueItem]) -> Iterator[tuple[date, bool, DueItem]]:
-        """For each item its due day, and the day of its last review. A day that has passed counts as today."""
+        """Yield `(day, is_last_review, item)` for each item's due day, and for its day in the last review.
+
+        A day that has passed counts as today.
+        """
         today = self._context.today
         last_review = self.last_review
         # Thousands of cards fall due at the start of one day.

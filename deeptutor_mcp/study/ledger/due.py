@@ -51,7 +51,10 @@ def items_with_keys(pile: Pile, keys: Iterable[str]) -> Iterator[Item]:
 
 
 def keys_asked_between(pile: Pile, start: float, end: float) -> set[str]:
-    """The keys of the items whose last review was in this period: the pile's, and its subject's of the other kind."""
+    """The keys of the items whose last review was in this period.
+
+    The pile's kind is ignored, so both cards and mistakes count. Its subject and its tag apply.
+    """
     asked = "subject_id = :subject AND used_at != 0 AND used_at >= :start AND used_at < :end AND +deleted_at IS NULL"
     query = f"SELECT json_group_array(sibling_key) FROM items WHERE {pile.narrowed(asked)}"
     return set(json.loads(pile.ledger.value(query, **pile.values, start=start, end=end)))
