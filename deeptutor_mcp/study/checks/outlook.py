@@ -69,7 +69,11 @@ def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
     if answer_count < FEWEST_ANSWERS:
         return None
     estimate = _drawn_towards_the_latest_mock(_estimate(tested), tested)
-    middle, margin = _wilson(estimate.value, _variance_of_one_answer(estimate.value, answer_count) / estimate.variance)
+    # So many right-or-wrong answers of equal weight would give an estimate that is as certain as this one.
+    effective_answers = _variance_of_one_answer(estimate.value, answer_count) / estimate.variance
+    middle, margin = _wilson(estimate.value, effective_answers)
+    # With few answers the estimate can be extreme, while Wilson's middle is drawn too far towards 0.5.
+    score_on_tested_points = (estimate.value + middle) / 2
     tested_share = sum(point.share for point in tested)
     untested = sum(not point.answers for point in points)
     basis = (
@@ -79,8 +83,7 @@ def outlook_of(points: Sequence[PointAnswers]) -> Outlook | None:
     if untested:
         basis += " Untested points count as 0, except for the top of the range."
     return Outlook(
-        # With few answers the score can be extreme, and `middle` is drawn far towards 0.5. This lies halfway between.
-        expected=round(tested_share * (estimate.value + middle) / 2, 2),
+        expected=round(tested_share * score_on_tested_points, 2),
         low=round(tested_share * max(0, middle - margin), 2),
         high=round(min(1, middle + margin), 2),
         untested_points=untested,
@@ -109,23 +112,25 @@ def _estimate(tested: Sequence[PointAnswers]) -> _Estimate:
     """Average the answers, then add what has been learnt since they were given and take off what has been forgotten."""
     weighted = _with_weights(tested)
     answer_days = sorted({answer.days_ago for _, answer in weighted})
-    # For each day with answers, how many later days have answers too.
-    later_answer_days = {days_ago: count for count, days_ago in enumerate(answer_days)}
+    # For each day with answers, how many later days have answers too. Those are the days on which the learner gained.
+    study_days_since = {days_ago: count for count, days_ago in enumerate(answer_days)}
+    # The weights add up to 1, so each of these sums is a mean over the answers.
     mean = sum(weight * answer.score for weight, answer in weighted)
+    days_since = sum(weight * answer.days_ago for weight, answer in weighted)
     days_learning = sum(
-        weight * min(MOST_DAYS_OF_GAIN, later_answer_days[answer.days_ago]) for weight, answer in weighted
+        weight * min(MOST_DAYS_OF_GAIN, study_days_since[answer.days_ago]) for weight, answer in weighted
     )
-    days_forgetting = sum(weight * answer.days_ago for weight, answer in weighted) - days_learning
+    days_forgetting = days_since - days_learning
 
     noise = _variance_of_one_answer(mean, len(weighted))
-    gain = _daily_gain(tested, later_answer_days, mean, noise)
-    score = min(1, max(0, mean + gain.value * days_learning)) * (1 - DAILY_LOSS) ** days_forgetting
-    variance = (
-        noise * sum(weight**2 for weight, _ in weighted)
-        + gain.variance * days_learning**2
-        + (mean * SPREAD_OF_DAILY_LOSS * days_forgetting) ** 2
-    )
-    return _Estimate(score, variance)
+    gain = _daily_gain(tested, study_days_since, mean, noise)
+    score_with_gain = min(1, max(0, mean + gain.value * days_learning))
+    score = score_with_gain * (1 - DAILY_LOSS) ** days_forgetting
+
+    variance_of_mean = noise * sum(weight**2 for weight, _ in weighted)
+    variance_of_gain = gain.variance * days_learning**2
+    variance_of_loss = (mean * SPREAD_OF_DAILY_LOSS * days_forgetting) ** 2
+    return _Estimate(score, variance_of_mean + variance_of_gain + variance_of_loss)
 
 
 def _with_weights(tested: Sequence[PointAnswers]) -> list[tuple[float, Answer]]:
@@ -141,7 +146,7 @@ def _with_weights(tested: Sequence[PointAnswers]) -> list[tuple[float, Answer]]:
 
 
 def _daily_gain(
-    tested: Sequence[PointAnswers], later_answer_days: Mapping[int, int], mean: float, noise: float
+    tested: Sequence[PointAnswers], study_days_since: Mapping[int, int], mean: float, noise: float
 ) -> _Estimate:
     """How much the score rises on a day with answers.
 
@@ -151,7 +156,7 @@ def _daily_gain(
     precision = 1 / (SPREAD_OF_DAILY_GAIN * missing_marks) ** 2
     weighted_sum = precision * USUAL_DAILY_GAIN * missing_marks
     for _, answers in tested:
-        days = [-later_answer_days[each.days_ago] for each in answers]
+        days = [-study_days_since[each.days_ago] for each in answers]
         middle_day = fmean(days)
         for day, answer in zip(days, answers, strict=True):
             precision += (day - middle_day) ** 2 / noise

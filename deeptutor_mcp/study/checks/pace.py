@@ -54,20 +54,21 @@ def pace_of(
     days_in_all = len(goal.study_days(began_on, goal.deadline))
     part_gone = days_gone / days_in_all if days_gone < days_in_all else 1
     if outlook is None:
-        status: Status = "behind" if days_away and part_gone else "unknown"
-        return Pace("deadline_passed" if days_left < 0 else status, began_on, days_left, None, lead=0)
+        status = _status_without_a_score(days_left, has_missed_days=days_away > 0 and part_gone > 0)
+        return Pace(status, began_on, days_left, score_needed_today=None, lead=0)
     days_since_start = max(0, (today - began_on).days)
     first_score = min(goal.target, _first_score(points, days_since_start))
     has_later_answers = any(answer.days_ago < days_since_start for point in points for answer in point.answers)
     line = round(first_score + part_gone * (goal.target - first_score), 2)
     lead = round(outlook.expected - line, 2)
 
+    allowed_shortfall = 0 if days_away else TOLERANCE
     status = "on_pace"
     if days_left < 0:
         status = "deadline_passed"
     elif days_left == 0:
         status = "done" if lead >= 0 else "behind"
-    elif lead < (0 if days_away else -TOLERANCE):
+    elif lead < -allowed_shortfall:
         status = "behind"
     elif not has_later_answers and outlook.expected < goal.target - TOLERANCE:
         # The line begins at the first day's score, so being near the line says nothing until there are later answers.
@@ -77,10 +78,17 @@ def pace_of(
     return Pace(status, began_on, days_left, line, lead if status in ("ahead", "behind") else 0)
 
 
+def _status_without_a_score(days_left: int, *, has_missed_days: bool) -> Status:
+    if days_left < 0:
+        return "deadline_passed"
+    return "behind" if has_missed_days else "unknown"
+
+
 def _first_score(points: Sequence[PointAnswers], days_since_start: int) -> float:
-    """The expected score at the end of the first day of the run that had one."""
-    ages = sorted((answer.days_ago for point in points if point.share for answer in point.answers), reverse=True)
-    first = outlook_of(answers_as_of(points, min(days_since_start, ages[FEWEST_ANSWERS - 1])))
+    """The expected score at the end of the run's first day, or of the first later day with enough answers for one."""
+    ages = [answer.days_ago for point in points if point.share for answer in point.answers]
+    days_since_enough_answers = sorted(ages, reverse=True)[FEWEST_ANSWERS - 1]
+    first = outlook_of(answers_as_of(points, days_ago=min(days_since_start, days_since_enough_answers)))
     assert first
     return first.expected
 
