@@ -43,9 +43,9 @@ class FocusRules:
     def settle(self, focus: Focus, wanted: Sequence[str] = ()) -> Focus:
         """Take out the cards that are done, give the `wanted` cards the first places, and fill the other places."""
         wanted = list(dict.fromkeys(wanted))
+        # A wanted card leaves its old place, or its turn in the queue, because it gets a new one.
         leaving = {*wanted, *(card.id for card in self.cards.values() if _is_done(card, focus))}
-        oldest_first = sorted(self.cards.values(), key=attrgetter("position"))
-        eligible = {card.id: card for card in oldest_first if _is_eligible(card)}
+        eligible = {card.id for card in self.cards.values() if _is_eligible(card)}
         resting = {card: since for card, since in focus.resting.items() if not self._has_rotated(since)}
         places = [self._place(card, is_chosen=True) for card in wanted[: self.size] if card in eligible]
         for place in focus.places:
@@ -55,28 +55,47 @@ class FocusRules:
                 resting[place.card] = self._latest_session
             else:
                 places.append(place)
-        del places[self.size :]
-        taken = {place.card for place in places}
+        settled = Focus(
+            places=places[: self.size], resting=resting, take_next=focus.take_next, settled_at=focus.settled_at
+        )
         queued = [*wanted[self.size :], *(card for card in focus.queued if card not in leaving)][:MOST_QUEUED]
-        queued = [card for card in queued if card in eligible and card not in taken]
-        while queued and len(places) < self.size:
-            taken.add(queued[0])
-            places.append(self._place(queued.pop(0), is_chosen=True))
-        candidates = [card for card in eligible.values() if card.status in ("shaky", "new") and card.id not in taken]
-        available = [card for card in candidates if card.id not in resting]
-        # Shaky cards and new cards take turns at the open places.
-        take_next = focus.take_next
-        while available and len(places) < self.size:
-            card = next((each for each in available if each.status == take_next), available[0])
+        self._fill_from_queue(settled, [card for card in queued if card in eligible])
+        candidates = self._candidates_for(settled)
+        self._fill_in_turns(settled, [card for card in candidates if card.id not in settled.resting])
+        self._fill_by_ending_rests(settled, [card.id for card in candidates if card.id in settled.resting])
+        return settled
+
+    def _fill_from_queue(self, focus: Focus, queued: list[str]) -> None:
+        """Give the open places to the first of the queued cards. The others stay in the queue."""
+        placed = {place.card for place in focus.places}
+        focus.queued = [card for card in queued if card not in placed]
+        while focus.queued and len(focus.places) < self.size:
+            focus.places.append(self._place(focus.queued.pop(0), is_chosen=True))
+
+    def _candidates_for(self, focus: Focus) -> list[Card]:
+        """The shaky and new cards that could have a place and have none, the oldest first."""
+        placed = {place.card for place in focus.places}
+        unplaced = [card for card in self.cards.values() if card.id not in placed and _is_eligible(card)]
+        return sorted((card for card in unplaced if card.status in ("shaky", "new")), key=attrgetter("position"))
+
+    def _fill_in_turns(self, focus: Focus, available: list[Card]) -> None:
+        """Give the open places to shaky cards and new cards in turn, or to the one kind that is left."""
+        while available and len(focus.places) < self.size:
+            card = next((each for each in available if each.status == focus.take_next), available[0])
             available.remove(card)
-            places.append(self._place(card.id))
-            take_next = "new" if card.status == "shaky" else "shaky"
-        # In a small deck, a card that has sat out one session is better than an empty place.
-        rested = [card.id for card in candidates if resting.get(card.id, self._latest_session) < self._latest_session]
-        for card_id in sorted(rested, key=resting.__getitem__)[: self.size - len(places)]:
-            places.append(self._place(card_id))
-            del resting[card_id]
-        return Focus(places=places, queued=queued, resting=resting, take_next=take_next, settled_at=focus.settled_at)
+            focus.places.append(self._place(card.id))
+            focus.take_next = "new" if card.status == "shaky" else "shaky"
+
+    def _fill_by_ending_rests(self, focus: Focus, resting: list[str]) -> None:
+        """Give the open places to the cards that have rested longest, if they have sat out at least one session.
+
+        In a small deck, that is better than an empty place.
+        """
+        rested = [card for card in resting if focus.resting[card] < self._latest_session]
+        rested.sort(key=lambda card: focus.resting[card])
+        for card in rested[: self.size - len(focus.places)]:
+            focus.places.append(self._place(card))
+            del focus.resting[card]
 
     @property
     def _latest_session(self) -> float:
@@ -108,7 +127,7 @@ def todays_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan
     return FocusPlan(focus, [cards[place.card] for place in focus.places])
 
 
-def save_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
+def settle_focus(context: StudyContext, wanted: Sequence[str] = ()) -> FocusPlan:
     """Set today's focus on `context.subject`. The caller stores it, by marking the subject as written."""
     plan = todays_focus(context, wanted)
     if wanted or plan.focus != context.subject.focus:
@@ -129,7 +148,7 @@ def choose_focus(context: StudyContext, leaving: Sequence[Item], coming: Sequenc
         card.is_moved_on = card.id in {each.id for each in leaving}
         card.chosen_at = 0 if card.is_moved_on else context.now
         save_item(context.ledger, card)
-    return save_focus(context, [card.id for card in coming])
+    return settle_focus(context, [card.id for card in coming])
 
 
 def _is_done(card: Card, focus: Focus) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.adding import Addition, add_cards
 from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome, items_with_ids
-from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
+from deeptutor_mcp.study.cards.focus import choose_focus, settle_focus
 from deeptutor_mcp.study.cards.lookup import (
     Lookup,
     card_view,
@@ -42,7 +42,7 @@ _HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it 
 async def log_cards(service: StudyService, cards: list[NewCard]) -> Reply:
     def add(context: StudyContext) -> Reply:
         additions = add_cards(context, cards)
-        save_focus(context)
+        settle_focus(context)
         return receipt_for_additions(additions)
 
     receipt = await service.save(add)

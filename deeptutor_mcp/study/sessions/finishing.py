@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from deeptutor_mcp.errors import Code, Problem, ToolError, shown
 from deeptutor_mcp.study.cards.adding import Addition, add_cards
-from deeptutor_mcp.study.cards.focus import save_focus
+from deeptutor_mcp.study.cards.focus import settle_focus
 from deeptutor_mcp.study.cards.lookup import find_item
 from deeptutor_mcp.study.cards.reviews import record_review
 from deeptutor_mcp.study.context import StudyContext
@@ -104,7 +104,7 @@ def save_finish(context: StudyContext, session_id: str, report: Report, is_subje
             # A later finish gives the total so far.
             session_day.minutes = report.minutes
             SESSION_DAYS.save(context.ledger, session_day)
-    done.next_focus = save_focus(context).in_focus
+    done.next_focus = settle_focus(context).in_focus
     return done
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from deeptutor_mcp.study.cards.adding import add_cards
-from deeptutor_mcp.study.cards.focus import choose_focus, save_focus
+from deeptutor_mcp.study.cards.focus import choose_focus, settle_focus
 from deeptutor_mcp.study.cards.reviews import record_review
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import Calendar
@@ -76,7 +76,7 @@ class Learner:
         if cards and chance.random() < 0.1:
             card = chance.choice(items_in(context.ledger, "words", Card))
             save_item(context.ledger, replace(card, is_suspended=not card.is_suspended))
-        save_focus(context)
+        settle_focus(context)
         context.mark_written()
 
     def study(self, most, **options):
