@@ -51,23 +51,34 @@ def keep_access(state: Path, unpacked: Path) -> KeptAccess:
             former_learners=_former_learners(state, unpacked),
         )
     here.taking_over_from(backed_up).write(unpacked / INSTALLATION_FILE)
-    present = [path for folder in ACCESS_FOLDERS for path in state.glob(f"{folder}/*")]
-    if _join_owner_keys(state, unpacked):
-        present.remove(_owner_file(state))
-    names = {path.stem for path in present if path.parent.name == "clients"}
-    namesakes = sorted(names.intersection(record_names(unpacked / "clients")))
+    return _join_access(state, unpacked)
+
+
+def _join_access(state: Path, unpacked: Path) -> KeptAccess:
+    """Keep the present access beside that of another installation's backup. Where they clash, the present one wins."""
+    kept_files = [path for folder in ACCESS_FOLDERS for path in state.glob(f"{folder}/*")]
+    has_joined_owner_keys = _join_owner_keys(state, unpacked)
+    if has_joined_owner_keys:
+        # The backup's file now has both sets of keys, so it replaces the present one.
+        kept_files.remove(_owner_file(state))
+    kept_clients = {path.stem for path in kept_files if path.parent.name == "clients"}
+    namesakes = sorted(kept_clients.intersection(record_names(unpacked / "clients")))
     for name in namesakes:
         # The links were made for the backup's client, who may be someone else.
         ProgressLinks(unpacked).revoke(name)
         ReviewLinks(unpacked).revoke(name)
-    stays = [glob.escape(path.relative_to(state).as_posix()) for path in present]
+    stays = [glob.escape(path.relative_to(state).as_posix()) for path in kept_files]
     if any(state.glob("audit.*")):
         stays.append("audit.*")
-    drops_connections = False
-    if _has_connections(state):
+    keeps_connections = _has_connections(state)
+    if keeps_connections:
         stays.append("oauth.sqlite3*")
-        drops_connections = _has_connections(unpacked)
-    return KeptAccess(False, tuple(stays), namesakes, drops_connections)
+    return KeptAccess(
+        is_own_backup=False,
+        stays=tuple(stays),
+        namesakes=namesakes,
+        drops_connections=keeps_connections and _has_connections(unpacked),
+    )
 
 
 def is_same_deeptutor(data: Path, unpacked: Path) -> bool:

@@ -93,18 +93,27 @@ def _lists_its_answer(card: Card) -> bool:
 
 
 def _reverse_of(context: StudyContext, card: Card, session_day: SessionDay | None) -> Card:
-    """The reverse, which is not stored yet. Whatever on the back would give the front away is kept for the answer."""
-    sounds = [match[0] for match in MARK.finditer(card.back) if match["role"] == "sound"]
-    asked = MARK.sub(lambda match: "" if match["role"] == "sound" else match[0], card.back).strip() or card.back
-    first_line, *later_lines = asked.split("\n")
+    """Make the card's reverse, without storing it.
+
+    The card's back becomes the question, except for what would give the answer away. Its sounds move to the answer,
+    and its lines that quote the card's front move to the explanation.
+    """
+    sounds = [mark[0] for mark in MARK.finditer(card.back) if mark["role"] == "sound"]
+    # A back that is nothing but a sound keeps the sound as the question.
+    first_line, *later_lines = (_without_sounds(card.back) or card.back).split("\n")
     examples = [line for line in later_lines if _quotes(line, without_media(card.front))]
-    front = "\n".join([first_line, *(line for line in later_lines if line not in examples)]).strip()
+    other_lines = [line for line in later_lines if line not in examples]
+    front = "\n".join([first_line, *other_lines]).strip()
     back = "\n".join([card.front, *(sound for sound in sounds if sound not in front)])
     reverse = new_card(context, front, back, session_day)
     reverse.explanation = "\n".join([*examples, card.explanation]).strip()
     reverse.ordinal = card.ordinal + 1
     reverse.is_suspended = card.is_suspended
     return reverse
+
+
+def _without_sounds(text: str) -> str:
+    return MARK.sub(lambda mark: "" if mark["role"] == "sound" else mark[0], text).strip()
 
 
 def _quotes(line: str, words: str) -> bool:

@@ -46,27 +46,36 @@ def take_progress(context: StudyContext, item: Item, card: DeckCard, *, is_newly
 
 
 def _take_reviews(context: StudyContext, item: Item, progress: Progress, *, is_newly_linked: bool) -> int:
+    """Add the rows of Anki's log that are new, take Anki's schedule, and return the number of new rows."""
     ledger = context.ledger
     stored_log = anki_log_of(ledger, item.id)
-    is_later = progress.reviewed_at > (item.schedule.reviewed_at or 0) + DAY_SECONDS
-    if stored_log == progress.log and not (is_newly_linked or is_later):
+    is_anki_ahead = progress.reviewed_at > (item.schedule.reviewed_at or 0) + DAY_SECONDS
+    # In these two cases Anki's schedule is taken even if its log has no new row.
+    needs_schedule = is_newly_linked or is_anki_ahead
+    if stored_log == progress.log and not needs_schedule:
+        # Most cards of a deck that is imported again are unchanged, so their logs are not even parsed.
         return 0
-    known = reviews_of(ledger, item)
-    known_rows = from_json(stored_log)
-    known_times = sorted([*(row[0] / 1000 for row in known_rows), *(review.at for review in known if review.result)])
-    log = from_json(progress.log)
-    new_rows = [row for row in log if not _is_among(row[0] / 1000, known_times)]
-    if not (new_rows or is_newly_linked or is_later):
+    reviews = reviews_of(ledger, item)
+    stored_rows = from_json(stored_log)
+    new_rows = _new_rows_in(progress.log, stored_rows, reviews)
+    if not (new_rows or needs_schedule):
         return 0
-    save_anki_logs(ledger, [anki_log_for(item.id, _as_log([*known_rows, *new_rows]), context.now)])
+    save_anki_logs(ledger, [anki_log_for(item.id, _as_log([*stored_rows, *new_rows]), context.now)])
     if is_newly_linked:
         # An earlier release imported the card without progress. Drop the schedules that it set, but keep the results.
         erase_blank_snapshots(ledger, item)
-        known = [replace(review, snapshot=None) for review in known if review.result]
+        reviews = [replace(review, snapshot=None) for review in reviews if review.result]
     reviewed_at = min(progress.reviewed_at, context.now)
-    _add_snapshot(context, item, known, schedule_of(progress, context.calendar, context.now), reviewed_at)
+    _add_snapshot(context, item, reviews, schedule_of(progress, context.calendar, context.now), reviewed_at)
     item.used_at = max(item.used_at, reviewed_at)
     return len(new_rows)
+
+
+def _new_rows_in(log: str, stored_rows: list[Any], reviews: list[Review]) -> list[Any]:
+    """The log's rows that are neither stored already nor reviews that were made here and exported to Anki."""
+    # A row's first value is the review's time in milliseconds.
+    known_times = sorted([*(row[0] / 1000 for row in stored_rows), *(review.at for review in reviews if review.result)])
+    return [row for row in from_json(log) if not _is_among(row[0] / 1000, known_times)]
 
 
 def _take_rescheduling(context: StudyContext, item: Item, progress: Progress | None, at: float) -> None:

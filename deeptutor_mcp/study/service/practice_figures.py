@@ -85,24 +85,32 @@ def practice_state(context: StudyContext, item: Item) -> Reply:
 
 
 def _figures_for_today(context: StudyContext) -> Reply:
+    """The summary's figures over all subjects. Cards, mistakes and DeepTutor's own questions are counted together."""
     calendar = context.calendar
     start_of_today = calendar.start_of(context.today)
     quiz = Round(context, RoundRequest(limit=0, all_subjects=True))
-    questions = own_questions(context.ledger)
-    overdue = questions.count_due(start_of_today)
-    due_times = [item.due_at for item in questions.due_with_untried_last(math.inf, 1) if item.due_at]
-    for queue in quiz.queues:
-        forecast = queue.forecast(DAYS_SEARCHED)
-        overdue += queue.count_overdue()
-        due_times += [calendar.start_of(day) for day, visits in forecast.items() if visits][:1]
+    cards_due = sum(queue.counts().left_today for queue in quiz.queues)
+    cards_overdue = sum(queue.count_overdue() for queue in quiz.queues)
     return {
-        "due": sum(queue.counts().left_today for queue in quiz.queues) + quiz.count_questions_due(),
-        "overdue": overdue,
-        "next_due_at": min(due_times, default=None),
+        "due": cards_due + quiz.count_questions_due(),
+        "overdue": cards_overdue + own_questions(context.ledger).count_due(start_of_today),
+        "next_due_at": _next_due_at(quiz),
         "reviewed_today": count_items_asked_since(context.ledger, start_of_today),
         "day_end": calendar.start_after(context.now, 1),
         "timezone": calendar.zone,
     }
+
+
+def _next_due_at(quiz: Round) -> float | None:
+    """When the next of DeepTutor's questions falls due, or the next day with a review begins, whichever is earlier."""
+    context = quiz.context
+    next_questions = own_questions(context.ledger).due_with_untried_last(now=math.inf, most=1)
+    times = [question.due_at for question in next_questions if question.due_at]
+    for queue in quiz.queues:
+        days_with_reviews = [day for day, visits in queue.forecast(DAYS_SEARCHED).items() if visits]
+        if days_with_reviews:
+            times.append(context.calendar.start_of(days_with_reviews[0]))
+    return min(times, default=None)
 
 
 async def _from_the_ledger(call: Call, work: Callable[[StudyContext], Value]) -> Value | None:

@@ -7,8 +7,9 @@ from deeptutor_mcp.study.cards.identified_answers import answer_with_id, take_ba
 from deeptutor_mcp.study.cards.lookup import Lookup, whole_card_view
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import EarlierRound, IdentifiedAnswer, RoundRequest
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import answers_since, has_items, items_by_id, items_known_as, last_review_of_item
-from deeptutor_mcp.study.model import Item, Result
+from deeptutor_mcp.study.model import Item, Result, Review
 from deeptutor_mcp.study.queue import Round, without_repeats
 from deeptutor_mcp.study.scheduler import after_review
 from deeptutor_mcp.study.service.call import Reply, StudyService
@@ -53,13 +54,10 @@ async def resumed_round(service: StudyService, wanted: RoundRequest, earlier: Ea
         context = quiz.context
         ledger = context.ledger
         answers = answers_since(ledger, earlier.began_at, earlier.answer_prefix)[-MOST_ANSWERS_RESUMED:]
-        dealt = [item for name in earlier.cards for item in items_known_as(ledger, name)[:1]]
-        untouched = [item for item in dealt if item.used_at < earlier.began_at]
         answered = _in_use(items_by_id(ledger, [each.item_id for each in answers]))
-        own_misses = [each for each in answers if each.result == "missed"]
-        missed = [item for item in answered if last_review_of_item(ledger, item) in own_misses]
-        to_ask = without_repeats(_in_use([*untouched, *missed]))
-        to_undo = [item for item in without_repeats(reversed(answered[-MOST_UNDONE:])) if item not in to_ask]
+        to_ask = without_repeats([*_not_answered_yet(ledger, earlier), *_still_missed(ledger, answered, answers)])
+        newest_first = without_repeats(reversed(answered[-MOST_UNDONE:]))
+        to_undo = [item for item in newest_first if item not in to_ask]
         cards = _card_views(context, to_ask)
         cards += [view | {"is_answered": True} for view in _card_views(context, to_undo)]
         return {
@@ -69,6 +67,18 @@ async def resumed_round(service: StudyService, wanted: RoundRequest, earlier: Ea
         }
 
     return await report_on_round(service, wanted, report)
+
+
+def _not_answered_yet(ledger: Transaction, earlier: EarlierRound) -> list[Item]:
+    """The round's cards that have had no answer, here or elsewhere, since the round began."""
+    dealt = [item for name in earlier.cards for item in items_known_as(ledger, name)[:1]]
+    return _in_use([item for item in dealt if item.used_at < earlier.began_at])
+
+
+def _still_missed(ledger: Transaction, items: Sequence[Item], answers: Sequence[Review]) -> list[Item]:
+    """The items whose latest review is a miss among these answers."""
+    misses = [answer for answer in answers if answer.result == "missed"]
+    return [item for item in items if last_review_of_item(ledger, item) in misses]
 
 
 async def save_answer(service: StudyService, name: str, result: Result, answer: IdentifiedAnswer) -> Reply:

@@ -48,26 +48,33 @@ async def show_cards(
     """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat.
     page_url is their review link."""
     service = await StudyService.open(call, subject, session_id)
-    found = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False, ahead=ahead))
-    counts = found.pop("counts")
-    del found["day_ends_at"]
+    dealt = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False, ahead=ahead))
+    counts = dealt["counts"]
     can_save = call.may_use("review_card")
-    notice = "Nothing more is due today."
-    if found["cards"]:
-        notice = _ON_THE_ROUND if can_save else _READ_ONLY
-    elif counts["is_empty"]:
-        notice = "There is no such subject." if found.get("is_unknown") else "There are no cards yet."
-    reply = given(session_id=session_id) | {
+    reply = {name: value for name, value in dealt.items() if name not in ("counts", "day_ends_at")}
+    reply |= given(session_id=session_id)
+    reply |= {
+        # The widget sends these arguments again for its next round.
         "asked": given(
-            subject=found.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag, ahead=ahead or None
+            subject=dealt.get("subject"), limit=limit, all_subjects=all_subjects or None, tag=tag, ahead=ahead or None
         ),
-        "due_in_all": max(len(found["cards"]), counts["left_today"]),
+        "due_in_all": max(len(dealt["cards"]), counts["left_today"]),
         "tomorrow": counts["tomorrow"],
         "is_empty": counts["is_empty"],
         "can_save": can_save,
     }
-    reply = await asyncio.to_thread(_with_review_link, call, with_notices(found | reply, notice))
+    reply = with_notices(reply, _notice_on_round(dealt, can_save=can_save))
+    reply = await asyncio.to_thread(_with_review_link, call, reply)
     return await asyncio.to_thread(with_cards, reply, with_backs=False)
+
+
+def _notice_on_round(dealt: Reply, *, can_save: bool) -> str:
+    """Tell the model what to do with the round's cards, or why there are none."""
+    if dealt["cards"]:
+        return _ON_THE_ROUND if can_save else _READ_ONLY
+    if not dealt["counts"]["is_empty"]:
+        return "Nothing more is due today."
+    return "There is no such subject." if dealt.get("is_unknown") else "There are no cards yet."
 
 
 def _with_review_link(call: Call, reply: Reply) -> Reply:
