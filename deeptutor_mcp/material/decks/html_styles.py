@@ -86,7 +86,15 @@ def with_decoration_flagged(side: str, templates: tuple[str, ...], fields: list[
 
 @lru_cache(64)
 def _decorated_parts(templates: tuple[str, ...]) -> list[tuple[str, str]]:
-    """List the texts between the templates' fields that style something, each also with its tags flagged."""
-    parts = {part for each in templates for part in _FIELD.split(_UNDERLINED_AMONG_FIELDS.sub(r"\1\2", each))}
-    longest_first = sorted(filter(_STYLING_TAG.search, map(str.strip, parts)), key=lambda part: (-len(part), part))
+    """List the pieces of HTML between the templates' fields that have a styling tag, the longest first.
+
+    Each piece comes with a copy in which those tags are flagged as decoration.
+    """
+    parts: set[str] = set()
+    for template in templates:
+        # This underlining means something, so its tag is taken out and never flagged.
+        decoration_only = _UNDERLINED_AMONG_FIELDS.sub(r"\1\2", template)
+        parts.update(_FIELD.split(decoration_only))
+    styling_parts = [part for part in map(str.strip, parts) if _STYLING_TAG.search(part)]
+    longest_first = sorted(styling_parts, key=lambda part: (-len(part), part))
     return [(part, _STYLING_TAG.sub(rf"\g<0> {_DECORATION}", part)) for part in longest_first]

@@ -39,22 +39,24 @@ class Corrections:
         matched_ids = {item.id for item in matches if item}
         # A note from Anki is known by its guid instead.
         self._new_rows = [row for row, item in zip(rows, matches, strict=True) if not (item or row.note_id)]
+        # The stored cards that no row of the file matches.
         self._missing = [card for card in stored if card.id not in matched_ids and not is_a_reverse(card)]
 
     def correct_backs(self) -> list[Correction]:
         """Give a card the back of its corrected row, if the card and the row are the only ones with their front."""
         if not (self._new_rows and self._missing):
             return []
-        rows_by_front = Counter(loose(row.front) for row in self._rows)
+        row_count_by_front = Counter(loose(row.front) for row in self._rows)
         cards_by_front = _grouped([card for card in self._stored if not is_a_reverse(card)], _front_of)
         missing_ids = {card.id for card in self._missing}
         corrections = []
         for row in self._new_rows:
-            cards = cards_by_front.get(loose(row.front), [])
-            if len(cards) != 1 or rows_by_front[loose(row.front)] > 1 or cards[0].id not in missing_ids:
+            front = loose(row.front)
+            cards = cards_by_front.get(front, [])
+            if len(cards) != 1 or row_count_by_front[front] != 1:
                 continue
             card = cards[0]
-            if is_same_text(card.front, row.front) and self._may_overwrite(card):
+            if card.id in missing_ids and is_same_text(card.front, row.front) and self._may_overwrite(card):
                 corrections.append(Correction(card.id, card.front, card.back, row.back))
                 self._take_example(card, row)
                 self._reword(card, row)
@@ -64,11 +66,12 @@ class Corrections:
 
     def correct_examples(self) -> set[str]:
         """Correct the examples of the cards whose sides are unchanged. Returns the ids of those that were changed."""
-        return {
-            save_item(self._context.ledger, card).id
-            for row, card in zip(self._rows, self._matches, strict=True)
-            if isinstance(card, Card) and not row.note_id and self._take_example(card, row)
-        }
+        changed_ids = set()
+        for row, card in zip(self._rows, self._matches, strict=True):
+            if isinstance(card, Card) and not row.note_id and self._take_example(card, row):
+                save_item(self._context.ledger, card)
+                changed_ids.add(card.id)
+        return changed_ids
 
     def possible_ones(self) -> list[PossibleCorrection]:
         """Pair each card that was just added with an earlier card that it may correct, and that the file lacks.
@@ -91,18 +94,29 @@ class Corrections:
     @cached_property
     def _in_earlier_version(self) -> set[str]:
         """The ids of the cards of each import of which the file is a new version."""
-        later = later_imports(self._context.ledger)
+        missing_ids = {card.id for card in self._missing}
+        found: set[str] = set()
+        for card_ids in self._card_ids_by_earlier_import().values():
+            is_half_unchanged = len(card_ids & missing_ids) <= len(card_ids) / 2
+            if is_half_unchanged:
+                found |= card_ids
+        return found
+
+    def _card_ids_by_earlier_import(self) -> dict[str | None, set[str]]:
+        """A table's card belongs to the import that added it, and to the latest import that had it too."""
+        latest_import_by_card = later_imports(self._context.ledger)
         ids_by_import = defaultdict(set)
         for card in self._stored:
             if is_import_id(card.session) and not (card.anki or is_a_reverse(card)):
-                for import_id in (card.session, later.get(card.id, card.session)):
-                    ids_by_import[import_id].add(card.id)
+                ids_by_import[card.session].add(card.id)
+                ids_by_import[latest_import_by_card.get(card.id, card.session)].add(card.id)
+        # The context's session is the import that is under way.
         ids_by_import.pop(self._context.session, None)
-        missing_ids = {card.id for card in self._missing}
-        return {each for ids in ids_by_import.values() if len(ids & missing_ids) <= len(ids) / 2 for each in ids}
+        return ids_by_import
 
     @cached_property
     def _corrected_before(self) -> set[tuple[str, str]]:
+        """The id and the new back of each card that a recent import has corrected."""
         decks = (each for each in latest_receipts(self._context.ledger) if isinstance(each, AddedDeck))
         return {(each.id, each.back) for deck in decks for each in deck.corrected}
 
@@ -112,7 +126,10 @@ class Corrections:
         return card.id in self._in_earlier_version and is_from_a_file
 
     def _take_example(self, card: Card, row: DeckCard) -> bool:
-        """Give the card the row's example in place of one with as many lines. A longer one is from several files."""
+        """Give the card the row's example, if that is a correction, and return whether it was. The caller saves.
+
+        Only an example with as many lines is replaced, since a longer one was gathered from several files.
+        """
         is_changed = row.example not in ("", card.explanation, without_height_tags(card.explanation))
         if is_changed and card.explanation.count("\n") == row.example.count("\n") and self._may_overwrite(card):
             card.explanation = row.example

@@ -19,19 +19,23 @@ _DECIMAL_PLACES = 4
 
 
 def take_preset(context: StudyContext, deck: Deck) -> PresetOutcome | None:
-    """Give the subject the deck's settings, unless most of its cards are others. Call this after storing the cards.
+    """Give the subject the deck's settings, if the deck has at least half of the subject's cards.
 
-    Returns None if the deck brings nothing but the defaults to a subject that has them.
+    Call this after storing the cards. Returns None if the deck brings only the defaults to a subject that has them.
     """
     preset = deck.preset
     if preset is None or not context.subject.is_stored:
         return None
     before = context.subject.deck_settings or SchedulerSettings()
     is_retention_valid = LOWEST_RETENTION <= preset.retention <= HIGHEST_RETENTION
+    retention = preset.retention if is_retention_valid else before.retention
+    # A file that says nothing of parameters leaves the subject's. Unusable ones become None, which is FSRS's defaults.
     parameters = before.parameters if preset.parameters is None else _as_fsrs_6(preset.parameters)
-    settings = SchedulerSettings(preset.retention if is_retention_valid else before.retention, parameters)
-    has_invalid_values = not is_retention_valid or bool(preset.parameters and not parameters)
-    if settings == before == SchedulerSettings() and not (has_invalid_values or preset.cards_with_another):
+    settings = SchedulerSettings(retention, parameters)
+    has_unusable_parameters = bool(preset.parameters) and not parameters
+    has_invalid_values = has_unusable_parameters or not is_retention_valid
+    keeps_the_defaults = settings == before == SchedulerSettings()
+    if keeps_the_defaults and not has_invalid_values and not preset.cards_with_another:
         return None
     is_most_of_the_subject = 2 * len(deck.cards) >= count_cards_in(context.ledger, context.subject.id)
     if is_most_of_the_subject and settings != before:

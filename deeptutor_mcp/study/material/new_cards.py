@@ -62,14 +62,14 @@ class NewCards:
         save_anki_logs(ledger, [each.log for each in new if each.log])
 
     def _give_senses(self, ledger: Transaction, new: list[_Prepared], stored: list[Card]) -> None:
-        """Make the rows again, with a sense, of the new cards whose front is not theirs alone."""
-        cards_with_key = Counter(chain((each.front_key for each in new), (front_key(card.front) for card in stored)))
-        item_by_place = {
-            place: self._item_of(each.source) for place, each in enumerate(new) if cards_with_key[each.front_key] > 1
+        """Give a sense to the cards that share a front. For such a card in `new`, the prepared row is replaced."""
+        count_by_key = Counter(chain((each.front_key for each in new), (front_key(card.front) for card in stored)))
+        item_by_index = {
+            index: self._item_of(each.source) for index, each in enumerate(new) if count_by_key[each.front_key] > 1
         }
-        give_senses(ledger, [*only(Card, reversed(item_by_place.values())), *stored])
-        for place, item in item_by_place.items():
-            new[place] = self._prepared(new[place].source, item)
+        give_senses(ledger, [*only(Card, reversed(item_by_index.values())), *stored])
+        for index, item in item_by_index.items():
+            new[index] = self._prepared(new[index].source, item)
 
     def _prepared(self, deck_card: DeckCard, item: Item) -> _Prepared:
         log = anki_log_for(item.id, deck_card.progress.log, self._now) if deck_card.progress else None

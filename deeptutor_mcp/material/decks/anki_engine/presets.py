@@ -49,13 +49,19 @@ def _preset_of_deck(collection: Collection, deck_id: DeckId) -> Preset | None:
     if not (preset and preset["mod"]):
         return None
     # A deck may have a retention of its own, in percent.
-    retention = (deck.get("desiredRetention") or 0) / 100 or preset["desiredRetention"] or 0
+    if deck.get("desiredRetention"):
+        retention = deck["desiredRetention"] / 100
+    else:
+        retention = preset["desiredRetention"] or 0
     parameters = next((preset[key] for key in _PARAMETER_KEYS if preset.get(key)), ())
     return Preset(round(retention, 2), tuple(parameters))
 
 
 def give_preset_to_every_deck(collection: Collection, preset: Preset, name: str) -> None:
-    """Anki's import keeps a preset whose id it has, so the id comes from the settings: other settings, other id."""
+    """Add a preset with this name, and make every deck use it.
+
+    Anki's import ignores a preset whose id it has already. So the id is a hash, which changes with the settings.
+    """
     decks = collection.decks
     added = decks.add_config(name)
     added["desiredRetention"] = preset.retention
