@@ -74,10 +74,9 @@ def _reaction_part(part: re.Match[str]) -> str:
         case "raised" | "charge":
             return "{}^{" + _script(text) + "}"
         case "lowered" | "count":
-            # A second subscript, or one before an element, needs something to stand on.
-            follows_a_letter = part.string[part.start() - 1 : part.start()].isalpha()
-            follows_a_mass = re.search(r"\^(?:\{\d+\}|\d+)$", part.string[max(0, part.start() - 8) : part.start()])
-            return ("_{" if follows_a_letter or follows_a_mass else "{}_{") + _script(text) + "}"
+            # LaTeX needs an empty base for a second subscript, or for one before an element.
+            base = "" if _has_a_base(part) else "{}"
+            return base + "_{" + _script(text) + "}"
         case "letters":
             return rf"\mathrm{{{text}}}"
         case "word":
@@ -87,6 +86,12 @@ def _reaction_part(part: re.Match[str]) -> str:
         case "space":
             return r"\,"
     return f"{text} "
+
+
+def _has_a_base(subscript: re.Match[str]) -> bool:
+    """Whether the subscript follows a letter, or a mass number such as ^{14}."""
+    before = subscript.string[max(0, subscript.start() - 8) : subscript.start()]
+    return before[-1:].isalpha() or re.search(r"\^(?:\{\d+\}|\d+)$", before) is not None
 
 
 def _script(text: str) -> str:

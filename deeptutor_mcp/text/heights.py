@@ -27,5 +27,7 @@ def _in_plain_text(match: re.Match[str]) -> str:
     if tag is None:
         return match[0]
     text = without_height_tags(match["text"])
-    is_clear_alone = len(text) == 1 and not match.string[match.end() : match.end() + 1].isalnum()
-    return in_small_forms(tag, text) or _SIGN_BY_TAG[tag] + (text if is_clear_alone else f"({text})")
+    next_character = match.string[match.end() : match.end() + 1]
+    needs_brackets = len(text) != 1 or next_character.isalnum()
+    with_sign = _SIGN_BY_TAG[tag] + (f"({text})" if needs_brackets else text)
+    return in_small_forms(tag, text) or with_sign

@@ -20,10 +20,19 @@ def readings_of(front: str, back: str, example: str) -> list[str]:
     """
     readings = _BETWEEN_PARTS.split(example)
     if _HAS_HAN.search(front):
-        readings += [_FURIGANA.sub(r"\1\3", front), _FURIGANA.sub(r"\2\4", front)]
-        parts = _BETWEEN_PARTS.split(_FURIGANA.sub(r"\2\4", back))
-        readings += [part for part in parts if not part.isascii()]
+        readings += [_as_written(front), _as_read(front)]
+        readings += [part for part in _BETWEEN_PARTS.split(_as_read(back)) if not part.isascii()]
     return readings
+
+
+def _as_written(text: str) -> str:
+    """Drop the furigana, and keep the characters."""
+    return _FURIGANA.sub(r"\1\3", text)
+
+
+def _as_read(text: str) -> str:
+    """Replace the characters that have furigana by that reading."""
+    return _FURIGANA.sub(r"\2\4", text)
 
 
 def sound_of(text: str) -> str:
