@@ -99,10 +99,10 @@ async def erase(api: Api, settings: Settings, leaver: Leaver) -> list[str]:
             for job in _JOBS:
                 await stack.enter_async_context(locks.hold(learner.lock_name(job)))
         await _refuse_while_indexing(api, leaver, learners)
-        user_ids, left = await _delete_user(api, leaver)
-        left += await asyncio.to_thread(_erase_deeptutors_files, settings, user_ids)
-        left += await asyncio.to_thread(_erase_our_files, settings, leaver)
-    return left
+        user_ids, remains = await _delete_user(api, leaver)
+        remains += await asyncio.to_thread(_erase_deeptutors_files, settings, user_ids)
+        remains += await asyncio.to_thread(_erase_our_files, settings, leaver)
+    return remains
 
 
 async def _refuse_while_indexing(api: Api, leaver: Leaver, learners: list[Learner]) -> None:
@@ -138,37 +138,48 @@ async def _delete_user(api: Api, leaver: Leaver) -> tuple[set[str], list[str]]:
 
 
 def _erase_deeptutors_files(settings: Settings, user_ids: set[str]) -> list[str]:
+    """Delete the users' files and empty the logs. Return a sentence for each place that is out of our reach."""
     user_ids = set(filter(_USER_ID.fullmatch, user_ids))
     home = home_of(settings, demo=is_demo(settings))
     homes = [home, *settings.state_dir.glob(f"{ASIDES}/deeptutor/{home.name}")]
     data_folders = [each / "data" for each in homes]
-    left = []
-    own_data = external_data_folder(settings)
-    if own_data and own_data.is_dir():
-        data_folders += _with_asides(own_data)
-        left.append(f"DeepTutor's logs in {own_data / 'user/logs'}.")
+    remains = []
+    external_data = external_data_folder(settings)
+    if external_data and external_data.is_dir():
+        data_folders += _with_asides(external_data)
+        remains.append(f"DeepTutor's logs in {external_data / 'user/logs'}.")
     elif not settings.embedded:
         folders = ", ".join(f"data/users/{user_id}" for user_id in sorted(user_ids))
-        left.append(f"Their files in the DeepTutor at {settings.base_url}. Delete {folders} there, and its logs.")
+        remains.append(f"Their files in the DeepTutor at {settings.base_url}. Delete {folders} there, and its logs.")
     for data in data_folders:
         for user_id in user_ids:
-            outside = [each for each in workspace_folders_of(data, user_id) if not _is_a_users(each, user_id)]
-            left += [f"Their workspace {folder}, which others may use too." for folder in outside]
+            outside = [each for each in workspace_folders_of(data, user_id) if not _is_in_users_folder(each, user_id)]
+            remains += [f"Their workspace {folder}, which others may use too." for folder in outside]
             _delete(path for pattern in _FILES_OF_A_USER for path in data.glob(pattern.format(user_id)))
-    for log in (path for each in homes for pattern in _LOGS for path in each.glob(pattern)):
-        if log.is_file():
-            # Emptied and not deleted, since DeepTutor has the file open.
-            os.truncate(log, 0)
-    return left
+    for each in homes:
+        _empty_logs(each)
+    return remains
 
 
-def _is_a_users(folder: Path, user_id: str) -> bool:
-    """Whether the folder lies in the user's own. An aside's paths lead to where its data was before the restore."""
+def _empty_logs(home: Path) -> None:
+    """Empty the logs. They are not deleted, since DeepTutor has them open."""
+    for pattern in _LOGS:
+        for log in home.glob(pattern):
+            if log.is_file():
+                os.truncate(log, 0)
+
+
+def _is_in_users_folder(folder: Path, user_id: str) -> bool:
+    """Whether the folder lies in the user's own folder.
+
+    Only the path's words are compared, because an aside still has the paths from before the restore.
+    """
     return f"/users/{user_id}/" in f"{folder}/"
 
 
 def _erase_our_files(settings: Settings, leaver: Leaver) -> list[str]:
-    left = []
+    """Delete the learner's files in the state folder. Return a sentence for each shared ledger, which has to stay."""
+    remains = []
     for root in _with_asides(settings.state_dir):
         for learner in learners_with_a_ledger(root):
             if learner.user in leaver.folder_names:
@@ -177,11 +188,11 @@ def _erase_our_files(settings: Settings, leaver: Leaver) -> list[str]:
         _delete(index_folder(root).glob("*"))
         _delete(folders_of_users_named(root, leaver.username))
         if (root / LEDGER_FILE).exists():
-            left.append(f"{root / LEDGER_FILE}, in which release 0.3 kept everyone's studies.")
+            remains.append(f"{root / LEDGER_FILE}, in which release 0.3 kept everyone's studies.")
     with changing_access(settings.state_dir):
         for name in leaver.accounts:
             delete_record(account_path(settings, name))
-    return left
+    return remains
 
 
 def _with_asides(folder: Path) -> Iterator[Path]:

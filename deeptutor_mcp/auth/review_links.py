@@ -21,7 +21,9 @@ class ReviewAccess:
         self._allows = allows
         self._directory = Directory(settings)
         self._links = ReviewLinks(settings.state_dir)
-        self._requests = RateLimit(settings.rate_limit and REQUESTS_PER_MINUTE, "This link was used too often.")
+        # An owner who turns the service's rate limit off, with 0, turns this one off too.
+        limit = REQUESTS_PER_MINUTE if settings.rate_limit else 0
+        self._requests = RateLimit(limit, "This link was used too often.")
 
     def caller_for(self, secret: str) -> Caller:
         """The caller behind a review link. Call this once for each request. It stores nothing.

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -27,6 +27,15 @@ Row = dict[str, Any]
 commands = typer.Typer()
 
 MAX_QUOTED_CHARS = 80
+
+
+class _Rank(NamedTuple):
+    """The sort key of one learner's subject. The lowest comes first."""
+
+    is_removed: bool
+    has_no_subject: bool = False
+    lead_over_target: float = math.inf
+    negated_due: int = 0
 
 
 @commands.command("list")
@@ -83,14 +92,14 @@ def _empty_report(settings: Settings, name: str) -> Row:
     return {"learner": name, "is_removed": not clients_of(settings, name), "subjects": []}
 
 
-def _rank(learner: Row, standing: Row | None) -> tuple[bool, float, int]:
+def _rank(learner: Row, standing: Row | None) -> _Rank:
     """Sort by the distance from the target. Subjects without one follow, by what is due. Removed learners come last."""
     if standing is None:
-        return learner["is_removed"], math.inf, 1
-    is_over = standing["days_left"] is not None and standing["days_left"] < 0
-    if is_over or standing["short_of_target"] is None:
-        return learner["is_removed"], math.inf, -standing["due"]
-    return learner["is_removed"], -standing["short_of_target"], -standing["due"]
+        return _Rank(learner["is_removed"], has_no_subject=True)
+    is_past_deadline = standing["days_left"] is not None and standing["days_left"] < 0
+    has_target = standing["short_of_target"] is not None and not is_past_deadline
+    lead = -standing["short_of_target"] if has_target else math.inf
+    return _Rank(learner["is_removed"], lead_over_target=lead, negated_due=-standing["due"])
 
 
 def _table_row(learner: Row, standing: Row | None) -> list[str]:

@@ -29,7 +29,7 @@ def answer_with_id(
         when_given = replace(context, now=min(max(given_at, item.made_at), context.now))
     review = new_review(when_given, item, result, session_day_for_an_answer(when_given))
     review.answer_id = answer_id
-    # DeepTutor may have had the answer that was taken back. The publisher sends a review that replaces a lapse.
+    # DeepTutor may already have a miss that was then taken back. `replaces` makes the publisher send this correction.
     previous = newest_review_of(context.ledger, item)
     if previous and previous.is_void:
         review.replaces = previous.id

@@ -95,6 +95,7 @@ def minutes_spent_today(context: StudyContext, topic: Topic) -> int:
 def _estimated_minutes(context: StudyContext, topic: Topic, session_day: SessionDay) -> float:
     """The minutes that the plan allows for the cards, checks and lessons of a session day."""
     ledger = context.ledger
+    # Each answer to a card counts as a minute.
     minutes: float = sum(not review.is_void for review in reviews_in_session_days(ledger, [session_day.id]))
     # A lesson is not recorded, but the questions that end it are. A result that a finish reports stands for them all.
     questions: Counter[PointKey] = Counter()
@@ -137,12 +138,13 @@ def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
 def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]) -> CardLoad:
     """Add the queue's forecast and the subject's new cards to `due`, which counts what falls due on each day."""
     queue = Queue(context)
-    final_days = Timetable(context).last_review
-    last_review = {day: 0 for day in final_days.days if day >= context.today} if final_days else {}
+    last_review = Timetable(context).last_review
+    last_review_days = last_review.days if last_review else []
+    last_review_counts = {day: 0 for day in last_review_days if day >= context.today}
     for day, visits in queue.forecast(len(dates)).items():
         for visit in visits:
             if visit.is_last_review:
-                last_review[day] = last_review.get(day, 0) + 1
+                last_review_counts[day] = last_review_counts.get(day, 0) + 1
             else:
                 due[day] += 1
     goal = context.goal
@@ -154,7 +156,12 @@ def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]
     new_a_day = min(new_a_day, len(keys_waiting(cards)))
     new_today = min(queue.counts().new_cards_today, max(0, new_a_day - cards.count_begun_on(context.today)))
     return CardLoad(
-        due, last_review, cards.count_waiting(), new_a_day, new_today, _days_to_reviews(context, len(dates))
+        due=due,
+        last_review=last_review_counts,
+        new=cards.count_waiting(),
+        new_a_day=new_a_day,
+        new_today=new_today,
+        days_to_reviews=_days_to_reviews(context, len(dates)),
     )
 
 

@@ -10,6 +10,7 @@ from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.service.call import Reply, StudyService
 from deeptutor_mcp.study.timetable import Timetable
+from deeptutor_mcp.study.views import unless_empty
 from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.styling import unstyled
@@ -52,15 +53,19 @@ def _has_every_word(text: str, folded_words: list[str]) -> bool:
 def _line_of(context: StudyContext, item: Item, wanted: Listing) -> Reply:
     home = context.home_of(item)
     due_at = Timetable(home).next_asked_at(item)
-    line: Reply = {"id": item.id, "front": shortened(item.front), "back": shortened(item.back)}
-    line |= {"status": item.status.value, "lapses": item.schedule.lapses}
-    line["due"] = None if due_at is None else str(context.calendar.day_of(due_at))
-    shown_if_set = {
-        "subject": home.subject.name if wanted.all_subjects else None,
-        "mistake": item.kind == "mistake",
-        "suspended": item.is_suspended,
-        "deleted": item.deleted_at is not None,
-        # The tags are never shortened, since a model may send them back to edit_card as the whole list.
-        "tags": list(item.tags),
+    line: Reply = {
+        "id": item.id,
+        "front": shortened(item.front),
+        "back": shortened(item.back),
+        "status": item.status.value,
+        "lapses": item.schedule.lapses,
+        "due": None if due_at is None else str(context.calendar.day_of(due_at)),
     }
-    return line | {name: value for name, value in shown_if_set.items() if value}
+    return line | unless_empty(
+        subject=home.subject.name if wanted.all_subjects else None,
+        mistake=item.kind == "mistake",
+        suspended=item.is_suspended,
+        deleted=item.deleted_at is not None,
+        # The tags are never shortened, since a model may send them back to edit_card as the whole list.
+        tags=list(item.tags),
+    )
