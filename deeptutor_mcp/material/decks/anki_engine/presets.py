@@ -49,10 +49,8 @@ def _preset_of_deck(collection: Collection, deck_id: DeckId) -> Preset | None:
     if not (preset and preset["mod"]):
         return None
     # A deck may have a retention of its own, in percent.
-    if deck.get("desiredRetention"):
-        retention = deck["desiredRetention"] / 100
-    else:
-        retention = preset["desiredRetention"] or 0
+    own_retention = (deck.get("desiredRetention") or 0) / 100
+    retention = own_retention or preset["desiredRetention"] or 0
     parameters = next((preset[key] for key in _PARAMETER_KEYS if preset.get(key)), ())
     return Preset(round(retention, 2), tuple(parameters))
 
