@@ -101,7 +101,8 @@ async function undo() {
     round.answers = round.answers.filter((each) => each !== answer);
     leaveQueue(card);
     if (!isGone) round.queue.unshift(card.id);
-    revealedCard = card.id;
+    // A card can be suspended unseen, and Undo must not give its answer away.
+    revealedCard = RESULTS.includes(answer.result) ? card.id : null;
     host.onChange();
   });
   await countIfDone();

@@ -58,7 +58,7 @@ class Phone:
         expect(self.page.locator(within)).to_contain_text(text, timeout=20_000)
 
     def look(self, name):
-        sizes = self.page.locator("button, select, a").evaluate_all("all => all.map(each => each.offsetHeight)")
+        sizes = self.page.evaluate("[...document.querySelectorAll('button, select, a')].map(each => each.offsetHeight)")
         assert min(sizes) >= 44
         assert self.page.evaluate("document.documentElement.scrollWidth") == 320
         folder = os.environ.get("WIDGET_PICTURES")
@@ -152,9 +152,71 @@ def test_the_buttons_stay_in_reach_below_a_long_card(new_phone, learner):
 def test_a_suspension_can_be_undone(phone, state):
     phone.press("Suspend")
     phone.press("Undo")
-    phone.shows("uno", ".card")
+    expect(phone.page.locator(".card")).to_have_text("uno")
     phone.wait_until_sent()
     assert rows(state, "SELECT front FROM items WHERE is_suspended") == []
+
+
+def test_what_was_taken_back_is_not_counted_as_waiting(phone):
+    phone.lose_signal()
+    phone.rate("Knew it")
+    phone.rate("Easy")
+    phone.press("Undo")
+    phone.press("Ask my tutor")
+    phone.press("Will ask my tutor")
+    phone.page.reload()
+    phone.shows("waiting on this phone: 1.", "footer")
+
+
+def test_two_tabs_share_one_round_with_no_signal(phone, link, state):
+    other_tab = Phone(phone.context, phone.origin).open(link)
+    other_tab.lose_signal()
+    phone.rate("Knew it")
+    other_tab.shows("2 / 3")
+    other_tab.rate("Hard")
+    phone.shows("tres", ".card")
+    phone.regain_signal()
+    assert rows(state, STANDING) == [("uno", "free"), ("dos", "hard")]
+
+
+def test_yesterdays_finished_round_is_not_shown_as_todays(phone):
+    phone.lose_signal()
+    for _ in range(3):
+        phone.rate_by_keys("3")
+    phone.shows("That is the round")
+    phone.context.add_init_script(f"const now = Date.now; Date.now = () => now() + {DAY * 1000}")
+    phone.page.reload()
+    phone.shows("no more cards on this phone")
+    expect(phone.page.locator(".tile")).to_have_count(0)
+
+
+def test_the_chosen_subject_outlasts_a_reload(new_phone, learner, link):
+    learner.write("log_cards", subject="R&D 100%", cards=cards("patent"))
+    phone = new_phone().open(link)
+    phone.page.get_by_label("Subject").select_option("R&D 100%")
+    phone.lose_signal()
+    phone.page.reload()
+    phone.shows("1 / 1")
+    phone.shows("patent", ".card")
+
+
+def test_review_now_opens_the_subject_whose_progress_was_shown(phone, learner, make_settings):
+    learner.write("log_cards", subject="R&D 100%", cards=cards("patent"))
+    phone.page.goto(f"{phone.origin}/progress/{Administration(make_settings()).new_progress_link('learner')}")
+    phone.shows("R&D 100%", "h1")
+    phone.page.get_by_role("link", name="Review now").tap()
+    phone.shows("1 / 1")
+    phone.shows("patent", ".card")
+
+
+@pytest.mark.parametrize("width", [320, 393])
+def test_no_word_is_broken_in_the_progress_pages_tabs(phone, learner, make_settings, width):
+    learner.write("edit_card", card="uno", suspended=True)
+    secret = Administration(make_settings()).new_progress_link("learner")
+    phone.page.set_viewport_size({"width": width, "height": 568})
+    phone.page.goto(f"{phone.origin}/progress/{secret}?open=cards")
+    count_lines = "tab => { const r = new Range(); r.selectNode(tab.lastChild); return r.getClientRects().length }"
+    assert [tab.evaluate(count_lines) for tab in phone.page.locator(".tabs > *").all()] == [1] * 5
 
 
 def test_a_subject_can_be_chosen_in_chinese_and_in_the_dark(new_phone, learner, link):
@@ -307,7 +369,7 @@ def test_answers_outlast_an_ended_link_and_are_saved_by_the_next(phone, learner,
     assert rows(state, STANDING) == []
     new_link = learner.call("show_cards")["page_url"]
     phone.page.get_by_label("Your new link").fill(new_link)
-    phone.press("Open")
+    phone.page.keyboard.press("Enter")
     phone.shows("dos", ".card")
     assert rows(state, STANDING) == [("uno", "free")]
     # The icon on the home screen still has the old link.

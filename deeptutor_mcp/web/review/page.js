@@ -11,9 +11,9 @@ const nav = document.querySelector("nav");
 const notices = document.querySelector("aside");
 const statusLine = document.querySelector("footer");
 const mediaAddresses = new Map();
-// The learner's subjects, and the chosen one. "" stands for all.
+// The learner's subjects, and the chosen one. "" stands for all. The address has the choice, so a reload keeps it.
 let subjects = [];
-let subject = "";
+let subject = new URLSearchParams(location.hash.slice(1)).get("subject") ?? "";
 // When the study day of the stored round ends, in the service's time. 0 if there is no round yet.
 let dayEndsAt = 0;
 // Set if this browser has opened the learner's progress link too.
@@ -25,7 +25,7 @@ let slowSendTimer;
 let changeCount = 0;
 
 const host = {
-  title: (card) => (!subject && card?.subject) || words.page_title,
+  title: (card) => card?.subject || subject || words.page_title,
   includes: (card) => !subject || card.subject === subject,
   answerId: randomId,
   counts: async () => (await ask(subject, 0)).counts,
@@ -43,8 +43,8 @@ const host = {
   },
 
   save({ id, card, result }, isUndo) {
-    if (result === "suspended") return change(card, "edit_card", { suspended: !isUndo });
-    change(card, "review_card", { result, for_widget: { answer_id: id, undo: isUndo, given_at: serviceTime() } });
+    if (result === "suspended") return change(card, id, "edit_card", { suspended: !isUndo });
+    change(card, id, "review_card", { result, for_widget: { answer_id: id, undo: isUndo, given_at: serviceTime() } });
   },
 
   onChange() {
@@ -66,8 +66,8 @@ const host = {
   },
 };
 
-function change(cardId, name, sent) {
-  sendLater(round.cards.get(cardId), name, sent);
+function change(cardId, pairId, name, sent) {
+  sendLater(round.cards.get(cardId), pairId, name, sent);
   changeCount++;
   clearTimeout(slowSendTimer);
   slowSendTimer = setTimeout(() => {
@@ -78,7 +78,7 @@ function change(cardId, name, sent) {
 
 function toggleAskTutor(card) {
   return step(async () => {
-    change(card.id, "edit_card", { ask_tutor: !card.ask_tutor });
+    change(card.id, `ask-${card.id}`, "edit_card", { ask_tutor: !card.ask_tutor });
     card.ask_tutor = !card.ask_tutor;
     storeCards([...round.cards.values()]).catch(() => {});
   });
@@ -100,6 +100,12 @@ async function ask(subjectName, most_cards, ahead = false) {
   return reply.result;
 }
 
+// A choice holds only while the list that can undo it is shown.
+function takeSubjects(names) {
+  subjects = names;
+  if (names.length < 2 || !names.includes(subject)) subject = "";
+}
+
 function takeDealt(dealt, isReplaced) {
   if (dealt.day_ends_at !== dayEndsAt) {
     dayEndsAt = dealt.day_ends_at;
@@ -112,7 +118,7 @@ function takeDealt(dealt, isReplaced) {
 async function showFirstCards() {
   const dealt = await ask("", FIRST_CARDS).catch(() => null);
   if (!dealt || changeCount) return;
-  subjects = dealt.counts.subjects;
+  takeSubjects(dealt.counts.subjects);
   takeDealt(dealt, (card) => !card.is_ahead);
   round.stillToCome = Math.max(0, Math.min(dealt.counts.left_today, MOST_CARDS) - dealt.cards.length);
   draw();
@@ -126,8 +132,7 @@ async function refresh() {
     // An answer that was given meanwhile is not reflected in these cards.
     if (changeCount !== countBefore) return refresh();
     const [inView] = main.querySelector(".card") ? cardsToAsk() : [];
-    subjects = dealt.counts.subjects;
-    if (!subjects.includes(subject)) subject = "";
+    takeSubjects(dealt.counts.subjects);
     takeDealt(dealt, (card) => !card.is_ahead);
     if (round.queue.includes(inView?.id)) round.queue = [...new Set([inView.id, ...round.queue])];
     if (subject) round.counts = null;
@@ -135,6 +140,9 @@ async function refresh() {
     prepareForOffline();
   } catch (error) {
     round.counts = { error };
+    takeSubjects(subjects);
+    // A round that was finished on an earlier day must not pass for today's.
+    if (serviceTime() >= dayEndsAt && !round.queue.length) round.answers = [];
     if (!dayEndsAt) problem = failure(error, refresh, words.not_loaded);
   }
   draw();
@@ -146,9 +154,21 @@ function storeRound() {
 }
 
 async function restoreRound() {
-  const stored = recall(`round ${learner}`) ?? { queue: [], answers: [], subjects: [], dayEndsAt: 0 };
   const cards = await storedCards().catch(() => []);
   round.cards = new Map(cards.map((card) => [card.id, card]));
+  takeStoredRound(recall(`round ${learner}`) ?? { queue: [], answers: [], subjects: [], dayEndsAt: 0 });
+}
+
+// Takes over what another tab has done in the same day's round, so that no card is asked in both.
+function followOtherTab({ key }) {
+  if (key !== `round ${learner}`) return;
+  const stored = recall(key);
+  if (stored?.dayEndsAt !== dayEndsAt) return;
+  takeStoredRound(stored);
+  countAgain();
+}
+
+function takeStoredRound(stored) {
   round.queue = stored.queue.filter((id) => round.cards.has(id));
   round.answers = stored.answers;
   subjects = stored.subjects;
@@ -175,6 +195,7 @@ async function prepareForOffline() {
 
 function chooseSubject({ target }) {
   subject = target.value;
+  history.replaceState(null, "", subject ? `#${new URLSearchParams({ subject })}` : location.pathname);
   round.stillToCome = 0;
   problem = null;
   countAgain();
@@ -191,7 +212,8 @@ function drawNav() {
 
 function drawRefused() {
   const keys = changeKeys("refused");
-  if (!keys.length) return notices.replaceChildren();
+  const count = countChanges(keys);
+  if (!count) return notices.replaceChildren();
   const settle = (handle) => () => {
     keys.forEach(handle);
     sendWaiting().catch(() => {});
@@ -199,13 +221,13 @@ function drawRefused() {
   const fronts = [...new Set(keys.map((key) => recall(key).front))].map((front) => text(front, "", "quiet"));
   const retry = button(words.retry, settle((key) => moveChange(key, "waiting")), "small");
   const discard = button(words.discard, settle((key) => localStorage.removeItem(key)), "small");
-  const parts = [el("strong", {}, say("refused", keys.length)), ...fronts, el("div", { className: "tools" }, retry, discard)];
+  const parts = [el("strong", {}, say("refused", count)), ...fronts, el("div", { className: "tools" }, retry, discard)];
   notices.replaceChildren(el("div", { className: "problem", role: "alert" }, parts));
 }
 
 function drawStatus() {
   if (obstacle?.code === "LINK_ENDED") return drawEndedLink();
-  const waiting = changeKeys("waiting").length;
+  const waiting = countChanges(changeKeys("waiting"));
   if (!waiting) isSendingSlowly = false;
   let status = isReadyOffline ? words.ready_offline : "";
   if (obstacle) status = words.errors[obstacle.code] ?? words.errors.OTHER;
@@ -224,9 +246,9 @@ function drawEndedLink() {
   window.caches?.delete(`cards ${learner}`);
   round.queue = [];
   round.answers = [];
-  const waiting = changeKeys("waiting").length;
+  const waiting = countChanges(changeKeys("waiting"));
   const box = el("input", { type: "url", required: true, placeholder: words.new_link, ariaLabel: words.new_link });
-  box.oninput = () => box.setCustomValidity(/\/review\/[\w-]+$/.test(box.value) ? "" : words.not_a_link);
+  box.oninput = () => box.setCustomValidity(/\/review\/[\w-]+(#.*)?$/.test(box.value) ? "" : words.not_a_link);
   const onsubmit = (event) => {
     event.preventDefault();
     location.assign(`./${box.value.split("/").at(-1)}`);
@@ -259,9 +281,10 @@ async function openPage() {
   learner = recall(`learner ${location.pathname}`);
   if (learner) await restoreRound();
   setTimeout(() => main.hasChildNodes() || draw(), PATIENCE_MS);
-  if (serviceTime() >= dayEndsAt) await showFirstCards();
+  if (!subject && serviceTime() >= dayEndsAt) await showFirstCards();
   await refresh();
   addEventListener("online", refresh);
+  addEventListener("storage", followOtherTab);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }
 

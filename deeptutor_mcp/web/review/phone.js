@@ -84,18 +84,29 @@ function changeKeys(state) {
   return Object.keys(localStorage).filter((key) => key.startsWith(`${state} ${learner} `)).sort();
 }
 
+// Counts the stored changes as the learner would: an answer and its Undo cancel each other.
+function countChanges(keys) {
+  const standing = new Set();
+  for (const key of keys) {
+    const pairId = key.split(" ").at(-1);
+    if (!standing.delete(pairId)) standing.add(pairId);
+  }
+  return standing.size;
+}
+
 // Counts the changes that wait for another learner's link, as on a shared tablet.
 function countWaitingForOthers() {
   if (!learner) return 0;
-  return Object.keys(localStorage).filter((key) => key.startsWith("waiting ")).length - changeKeys("waiting").length;
+  const waiting = Object.keys(localStorage).filter((key) => key.startsWith("waiting "));
+  return countChanges(waiting.filter((key) => !key.startsWith(`waiting ${learner} `)));
 }
 
-// Stores a call that changes the card, and begins to send it.
-function sendLater(card, name, sent) {
+// Stores a call that changes the card, and begins to send it. A change and its reversal have the same `pairId`.
+function sendLater(card, pairId, name, sent) {
   const numbers = [...changeKeys("waiting"), ...changeKeys("refused")].map((key) => Number(key.split(" ")[2]));
   const number = `${Math.max(0, ...numbers) + 1}`.padStart(9, "0");
   const change = { card: card.id, front: card.html.front, name, sent: { card: `id:${card.id}`, ...sent, confirm: true } };
-  remember(`waiting ${learner} ${number} ${randomId()}`, change);
+  remember(`waiting ${learner} ${number} ${pairId}`, change);
   setTimeout(() => sendWaiting().catch(() => {}), SEND_DELAY_MS);
 }
 
