@@ -25,6 +25,7 @@ from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, CopyState, EntryCopy
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.records import scheduler_settings_of
+from deeptutor_mcp.study.ledger.reviews import insert_review
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review
 
@@ -132,7 +133,7 @@ def take_reviews(ledger: Transaction, copy: EntryCopy, practice: Practice) -> No
         for result in _results_since(copy, practice):
             review = Review(item.id, result, practice.last_review_at, str(calendar_of(ledger)), "deeptutor")
             review.settings = scheduler_settings_of(ledger, subject) if subject else None
-            items.insert_review(ledger, item, review, time.time())
+            insert_review(ledger, item, review, time.time())
 
 
 def question_for(ledger: Transaction, row: Row) -> Item:

@@ -23,9 +23,10 @@ from deeptutor_mcp.study.ledger import changes, copies
 from deeptutor_mcp.study.ledger.changes import Change
 from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, COPY_STATE, DELIVERIES, Delivery
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import chat_reviews_after, first_id_of, item_at
+from deeptutor_mcp.study.ledger.items import first_id_of, item_at
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by_id
+from deeptutor_mcp.study.ledger.reviews import chat_reviews_after
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS
 
 BATCH_SIZE = 100

@@ -13,7 +13,8 @@ from typing import TypeVar
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, is_same_day
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import item_by_id, items_of_session_days, reviews_in_session_days
+from deeptutor_mcp.study.ledger.items import item_by_id, items_of_session_days
+from deeptutor_mcp.study.ledger.reviews import reviews_in_session_days
 from deeptutor_mcp.study.ledger.session_days import closed_by, put_last, session_days_between
 from deeptutor_mcp.study.model import Mistake, SessionDay
 

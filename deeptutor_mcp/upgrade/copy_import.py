@@ -54,6 +54,7 @@ from deeptutor_mcp.study.ledger.records import (
     save_record,
     transcript_of,
 )
+from deeptutor_mcp.study.ledger.reviews import REVIEWS, insert_review, reviews_of
 from deeptutor_mcp.study.ledger.session_days import latest_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Card, Item, Review, Schedule, Subject, TranscriptPart
@@ -307,7 +308,7 @@ def _save_snapshot(ledger: Transaction, item: Item) -> None:
     """Save the item's schedule as one review, since DeepTutor has only the outcome of the real ones."""
     if item.schedule != Schedule():
         calendar = str(calendar_of(ledger))
-        items.REVIEWS.save(
+        REVIEWS.save(
             ledger, Review(item.id, item.schedule.last_result, item.used_at, calendar, "snapshot", item.schedule)
         )
 
@@ -364,8 +365,8 @@ def _join_cards_added_again(ledger: Transaction) -> None:
     for card in items.only(Card, items.items_by_id(ledger, copies.never_delivered_item_ids(ledger))):
         for imported in items.cards_like(ledger, card.front):
             if copies.entry_copy_of(ledger, imported.position) and _says_all_of(imported, card):
-                for review in items.reviews_of(ledger, card):
-                    items.insert_review(ledger, imported, replace(review, id=0, item_id=imported.id), time.time())
+                for review in reviews_of(ledger, card):
+                    insert_review(ledger, imported, replace(review, id=0, item_id=imported.id), time.time())
                 items.erase_item(ledger, card)
                 items.save_former_ids(ledger, imported.id, None, [card.id])
                 break

@@ -38,8 +38,9 @@ from deeptutor_mcp.study.ledger.copies import (
     entry_copy_of,
 )
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
-from deeptutor_mcp.study.ledger.items import ITEMS, REVIEWS, item_at, reviews_of, save_former_ids
+from deeptutor_mcp.study.ledger.items import ITEMS, item_at, save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
+from deeptutor_mcp.study.ledger.reviews import REVIEWS, reviews_of
 from deeptutor_mcp.study.material.anki_progress import BUTTONS, anki_log_for
 from deeptutor_mcp.study.model import BankQuestion, Card, Item, Mistake
 from deeptutor_mcp.study.scheduler import replay

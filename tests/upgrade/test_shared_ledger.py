@@ -12,7 +12,8 @@ import pytest
 
 from deeptutor_mcp.state.learners import learners_with_a_ledger
 from deeptutor_mcp.study.ledger.database import LedgerFile
-from deeptutor_mcp.study.ledger.items import ITEMS, reviews_of
+from deeptutor_mcp.study.ledger.items import ITEMS
+from deeptutor_mcp.study.ledger.reviews import reviews_of
 from deeptutor_mcp.study.scheduler import replay
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 from tests.support.anki import Anki

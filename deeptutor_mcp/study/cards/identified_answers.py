@@ -8,7 +8,7 @@ from dataclasses import replace
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.study.cards.reviews import new_review, session_day_for_an_answer, store_review
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.items import newest_review_of, review_with_answer_id, void_review
+from deeptutor_mcp.study.ledger.reviews import newest_review_of, review_with_answer_id, void_review
 from deeptutor_mcp.study.model import Item, Result, Review
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import is_same_day
-from deeptutor_mcp.study.ledger.items import (
+from deeptutor_mcp.study.ledger.reviews import (
     append_review,
     has_reviewed_since,
     insert_review,

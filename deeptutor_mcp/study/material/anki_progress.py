@@ -15,7 +15,7 @@ from deeptutor_mcp.material.decks.cards import DeckCard, Progress
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
 from deeptutor_mcp.study.ledger.anki import AnkiLog, anki_log_of, save_anki_logs
-from deeptutor_mcp.study.ledger.items import REVIEWS, erase_blank_snapshots, reviews_of
+from deeptutor_mcp.study.ledger.reviews import REVIEWS, erase_blank_snapshots, reviews_of
 from deeptutor_mcp.study.model import SECURE_DAYS, Item, Result, Review, Schedule
 from deeptutor_mcp.study.reports.trend import WEEKS_BACK
 from deeptutor_mcp.study.scheduler import replay

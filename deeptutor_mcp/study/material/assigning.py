@@ -22,16 +22,8 @@ from deeptutor_mcp.study.ledger.assigned import (
     was_assigned,
 )
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import (
-    delete_item,
-    first_ids,
-    item_by_id,
-    items_in,
-    only,
-    own_reviews_in,
-    save_item,
-    with_deleted,
-)
+from deeptutor_mcp.study.ledger.items import delete_item, first_ids, item_by_id, items_in, only, save_item, with_deleted
+from deeptutor_mcp.study.ledger.reviews import own_reviews_in
 from deeptutor_mcp.study.ledger.session_days import count_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.material.deleted import DeletedCards

@@ -9,7 +9,8 @@ from deeptutor_mcp.material.decks.tables.delimited import as_csv
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import new_item_id
 from deeptutor_mcp.study.ledger.anki import NOTE_TYPES, anki_logs_in, anki_notes_in
-from deeptutor_mcp.study.ledger.items import first_ids, items_in, own_reviews_in
+from deeptutor_mcp.study.ledger.items import first_ids, items_in
+from deeptutor_mcp.study.ledger.reviews import own_reviews_in
 from deeptutor_mcp.study.material.anki_progress import progress_of
 from deeptutor_mcp.study.material.deck_settings import preset_for_export
 from deeptutor_mcp.study.model import Card, Item, Mistake

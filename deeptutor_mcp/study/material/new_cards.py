@@ -15,7 +15,8 @@ from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.ledger.anki import AnkiLog, save_anki_logs
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import ITEMS, front_key, only, save_item, save_schedules_as_snapshots
+from deeptutor_mcp.study.ledger.items import ITEMS, front_key, only, save_item
+from deeptutor_mcp.study.ledger.reviews import save_schedules_as_snapshots
 from deeptutor_mcp.study.ledger.table import Row
 from deeptutor_mcp.study.material.anki_progress import anki_log_for, schedule_of
 from deeptutor_mcp.study.material.exporting import as_mistake

@@ -10,8 +10,8 @@ from deeptutor_mcp.study.checks.outlook import MOCK_ANSWERS, MOCK_POINTS, outloo
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.due import keys_waiting
-from deeptutor_mcp.study.ledger.items import reviews_in_session_days
 from deeptutor_mcp.study.ledger.records import data_of, records_of_session_day
+from deeptutor_mcp.study.ledger.reviews import reviews_in_session_days
 from deeptutor_mcp.study.model import Item, Review, Schedule, SessionDay
 from deeptutor_mcp.study.planning.schedule import (
     MINUTES,

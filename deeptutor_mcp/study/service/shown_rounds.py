@@ -8,7 +8,8 @@ from deeptutor_mcp.study.cards.lookup import Lookup, whole_card_view
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import EarlierRound, IdentifiedAnswer, RoundRequest
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import answers_since, has_items, items_by_id, items_known_as, last_review_of_item
+from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_known_as
+from deeptutor_mcp.study.ledger.reviews import answers_since, last_review_of_item
 from deeptutor_mcp.study.model import Item, Result, Review
 from deeptutor_mcp.study.queue import Round, without_repeats
 from deeptutor_mcp.study.scheduler import after_review

@@ -12,9 +12,9 @@ from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.inputs import Measure
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.edits import recent_edit
-from deeptutor_mcp.study.ledger.items import keep_due_dates
 from deeptutor_mcp.study.ledger.learner import change_learner_settings, learner_settings
 from deeptutor_mcp.study.ledger.links import link_clues
+from deeptutor_mcp.study.ledger.reviews import keep_due_dates
 from deeptutor_mcp.study.mistakes import rename_misconception
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import GoalTerms, Score

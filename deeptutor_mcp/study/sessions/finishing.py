@@ -19,8 +19,8 @@ from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.inputs import CardResult, Report
 from deeptutor_mcp.study.ledger.changes import add_errand
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import reviews_of
 from deeptutor_mcp.study.ledger.records import records_of_session_day, save_record
+from deeptutor_mcp.study.ledger.reviews import reviews_of
 from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.mistakes import SavedMistake, save_mistake
 from deeptutor_mcp.study.model import Card, Item, SessionDay

@@ -17,9 +17,10 @@ from deeptutor_mcp.study.ledger.belongings import (
 from deeptutor_mcp.study.ledger.copies import entry_id_of, remote_id_of
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.edits import erase_edits
-from deeptutor_mcp.study.ledger.items import erase_item, first_id_of, reviews_of, save_item
+from deeptutor_mcp.study.ledger.items import erase_item, first_id_of, save_item
 from deeptutor_mcp.study.ledger.receipts import later_import_of, remove_receipt
 from deeptutor_mcp.study.ledger.records import erase_record, erase_transcript_part, transcript_of
+from deeptutor_mcp.study.ledger.reviews import reviews_of
 from deeptutor_mcp.study.ledger.session_days import remove_session_day, session_days_of_session, sessions_only_in
 from deeptutor_mcp.study.model import Item
 

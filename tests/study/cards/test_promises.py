@@ -14,7 +14,8 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.inputs import NewCard
 from deeptutor_mcp.study.ledger.database import LedgerFile
-from deeptutor_mcp.study.ledger.items import items_in, keep_due_dates, save_item, sibling_key
+from deeptutor_mcp.study.ledger.items import items_in, save_item, sibling_key
+from deeptutor_mcp.study.ledger.reviews import keep_due_dates
 from deeptutor_mcp.study.model import Card, Mistake, Subject
 from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import GoalTerms

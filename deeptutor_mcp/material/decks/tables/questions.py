@@ -37,15 +37,16 @@ def has_questions(sample: str) -> bool:
     return any("back" in entry.parts for entry in _entries_in(sample))
 
 
-def table_of_questions(text: str, *, may_have_prose: bool) -> Table:
+def table_of_questions(text: str, *, is_surely_a_deck: bool) -> Table:
     """Make a row of each question. Lines that belong to no question make rows of one cell, which do not fit."""
     rows = []
     for entry in _entries_in(text):
         front, back, example, tags = (
             "\n".join(entry.parts.get(part, ())) for part in ("front", "back", "example", "tags")
         )
-        is_prose = max(map(len, entry.parts.values())) > MAX_QUESTION_LINES and not may_have_prose
+        is_prose = max(map(len, entry.parts.values())) > MAX_QUESTION_LINES and not is_surely_a_deck
         if back and (entry.options or entry.is_labelled) and not is_prose:
+            # The comma makes the tags a list with commas, so that a tag of two words is not split at its space.
             rows.append(Row(entry.number, [_NUMBER.sub("", front), back, example, f"{tags},", *entry.options]))
         elif is_prose:
             rows += [Row(entry.number, [line]) for lines in entry.parts.values() for line in lines]
@@ -62,13 +63,20 @@ def _entries_in(text: str) -> list[_Entry]:
     number = 1
     for whole_line in _LINE.findall(f"{text}\n"):
         for line in [""] if _RULE.fullmatch(whole_line.strip()) else _BEFORE_ANSWER.split(whole_line):
-            if line.strip() and not (entries and _takes(entries[-1], line, is_after_gap=is_after_gap)):
-                part, rest = _labelled(line)
-                is_labelled = part == "front"
-                entries.append(_Entry(number, {"front": [rest if is_labelled else line]}, is_labelled=is_labelled))
+            if line.strip():
+                was_added = bool(entries) and _add_to_entry(entries[-1], line, is_after_gap=is_after_gap)
+                if not was_added:
+                    entries.append(_entry_beginning_with(line, number))
             is_after_gap = not line.strip()
         number += 1 + whole_line.count("\n")
     return entries
+
+
+def _entry_beginning_with(line: str, number: int) -> _Entry:
+    part, rest = _labelled(line)
+    if part == "front":
+        return _Entry(number, {"front": [rest]}, is_labelled=True)
+    return _Entry(number, {"front": [line]})
 
 
 def _labelled(line: str) -> tuple[str | None, str]:
@@ -82,26 +90,37 @@ def _labelled(line: str) -> tuple[str | None, str]:
     return None, line
 
 
-def _takes(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
-    """Add the line to the entry, unless it begins the next one."""
+def _add_to_entry(entry: _Entry, line: str, *, is_after_gap: bool) -> bool:
+    """Add the line to the entry and return True, or return False if the line begins the next entry."""
     part, rest = _labelled(line)
     is_answered = "back" in entry.parts
-    is_next_section = is_answered and _HEADING.match(line)
-    is_after_options = entry.options and (is_after_gap or list(entry.parts)[-1] == "back")
+    awaits_its_key = bool(entry.options) and not is_answered
     option = _OPTION.match(line.strip())
-    if option and not is_answered and option[1].upper() == ascii_uppercase[len(entry.options)]:
+    is_the_next_option = option is not None and option[1].upper() == ascii_uppercase[len(entry.options)]
+    if option and is_the_next_option and not is_answered:
         entry.options.append(line.strip()[option.end() :])
     elif part and part not in entry.parts:
         entry.parts[part] = [rest]
-    elif entry.options and not is_answered and _BARE_LETTERS.fullmatch(line.strip()):
+    elif awaits_its_key and _BARE_LETTERS.fullmatch(line.strip()):
         entry.parts["back"] = [line]
-    elif part == "front" or is_next_section or is_after_options:
+    elif part == "front" or _has_ended(entry, line, is_after_gap=is_after_gap):
         return False
-    elif entry.options and not is_answered:
+    elif awaits_its_key:
+        # The last option runs over several lines.
         entry.options[-1] += f" {line.strip()}"
-    elif not entry.is_labelled and (entry.parts["front"][0].startswith("#") or (is_after_gap and _NUMBER.match(line))):
-        # The lines so far were a title.
-        return False
     else:
         list(entry.parts.values())[-1].append(line)
     return True
+
+
+def _has_ended(entry: _Entry, next_line: str, *, is_after_gap: bool) -> bool:
+    """Whether a line with no label or option must belong to the next entry."""
+    is_answered = "back" in entry.parts
+    if is_answered and _HEADING.match(next_line):
+        return True
+    if entry.options and (is_after_gap or list(entry.parts)[-1] == "back"):
+        return True
+    if entry.is_labelled or (entry.options and not is_answered):
+        return False
+    was_a_title = entry.parts["front"][0].startswith("#")
+    return was_a_title or (is_after_gap and _NUMBER.match(next_line) is not None)

@@ -74,7 +74,7 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
 
 def _in_known_formats(text: str, sample: str, *, is_surely_a_deck: bool) -> Iterator[Table]:
     if has_questions(sample):
-        yield table_of_questions(text, may_have_prose=is_surely_a_deck)
+        yield table_of_questions(text, is_surely_a_deck=is_surely_a_deck)
     # In prose, a tab only indents.
     if re.search(r"\S *\t", sample):
         # Quizlet can put a semicolon between its cards.
