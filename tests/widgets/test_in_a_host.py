@@ -232,8 +232,8 @@ def test_a_quiz(pupil, chat, version, context):
 @pytest.mark.parametrize(
     ("version", "context", "words"),
     [
-        ("2025-11-25", {}, "On pace with 29 days left"),
-        ("2026-07-28", {"theme": "dark", "locale": "zh"}, "进度正常，还剩 29 天"),
+        ("2025-11-25", {}, "The pace is not known yet, with 29 days left"),
+        ("2026-07-28", {"theme": "dark", "locale": "zh"}, "进度未知，还剩 29 天"),
     ],
 )
 def test_progress_at_a_glance(pupil, chat, clock, version, context, words):
