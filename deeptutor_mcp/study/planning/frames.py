@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
+from itertools import pairwise
 
 from deeptutor_mcp.courses.model import PointKey
 from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
@@ -95,8 +96,7 @@ def minutes_spent_today(context: StudyContext, topic: Topic) -> int:
 def _estimated_minutes(context: StudyContext, topic: Topic, session_day: SessionDay) -> float:
     """The minutes that the plan allows for the cards, checks and lessons of a session day."""
     ledger = context.ledger
-    # Each answer to a card counts as a minute.
-    minutes: float = sum(not review.is_void for review in reviews_in_session_days(ledger, [session_day.id]))
+    minutes = _minutes_on_cards(reviews_in_session_days(ledger, [session_day.id]))
     # A lesson is not recorded, but the questions that end it are. A result that a finish reports stands for them all.
     questions: Counter[PointKey] = Counter()
     for _, results in records_of_session_day(ledger, session_day.id, Results):
@@ -112,6 +112,14 @@ def _estimated_minutes(context: StudyContext, topic: Topic, session_day: Session
         was_known = bool(earlier) and earlier[-1].went_well
         minutes += MINUTES["revise" if was_known else "learn"] * min(1, questions[key] / QUESTIONS_AFTER_A_LESSON)
     return minutes
+
+
+def _minutes_on_cards(reviews: Sequence[Review]) -> float:
+    """A card in a chat counts as a minute. A tapped answer is timed from the tap before it, up to a minute."""
+    standing = [review for review in reviews if not review.is_void]
+    taps = sorted(review.at for review in standing if review.answer_id)
+    seconds_between_taps = sum(min(60, later - earlier) for earlier, later in pairwise(taps))
+    return len(standing) - len(taps) + seconds_between_taps / 60
 
 
 def _needs_placement(context: StudyContext, topic: Topic) -> bool:

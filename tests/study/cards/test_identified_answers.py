@@ -32,6 +32,13 @@ def test_only_the_same_id_is_a_repeat(answer, state):
     assert results(state) == ["missed"] * 3
 
 
+def test_a_quick_round_of_taps_takes_only_its_real_minutes_off_the_day(answer, learner, clock):
+    for number in range(25):
+        answer(str(number), "missed")
+        clock.advance(5)
+    assert learner.call("start_session")["minutes_today"] == 28
+
+
 def test_undo_voids_that_answer_and_no_later_one(answer, learner, clock, state):
     answer("a", "missed")
     clock.advance(DAY)
