@@ -44,11 +44,16 @@ class WantedCategory:
 
 
 def deck_category(subject: Subject, role: str) -> WantedCategory:
-    return WantedCategory(f"deck {subject.id} {role}", f"{subject.name[:80]}: {role}", subject.id, role)
+    return WantedCategory(f"deck {subject.id} {role}", f"{_without_nul(subject.name[:80])}: {role}", subject.id, role)
 
 
 def label_category(label: str) -> WantedCategory:
-    return WantedCategory(f"label {digest(loose(label))}", label)
+    return WantedCategory(f"label {digest(loose(label))}", _without_nul(label))
+
+
+def _without_nul(name: str) -> str:
+    """DeepTutor's database compares two names only up to a NUL character, and would take them for the same."""
+    return name.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
 def categories_for(item: Item, subject: Subject) -> list[WantedCategory]:

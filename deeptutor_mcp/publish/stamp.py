@@ -95,12 +95,13 @@ async def check_stamps(destination: Destination, state: CopyState, categories: S
 
     def take_in(ledger: Transaction) -> None:
         stored = copy_state(ledger)
-        _take_other_stamps(ledger, stored, others)
+        if shown >= stored.stamp and not is_own_expected:
+            _after_falling_behind(ledger, stored, shown, others)
+        else:
+            _take_other_stamps(ledger, stored, others)
         if shown < stored.stamp:
             _after_a_restore(ledger, stored, shown)
             recognise_categories(ledger, categories)
-        elif not is_own_expected:
-            _after_falling_behind(ledger, stored, shown)
         COPY_STATE.save(ledger, stored)
 
     await destination.ledger.write(take_in)
@@ -155,17 +156,17 @@ def _after_a_restore(ledger: Transaction, state: CopyState, shown: int) -> None:
     state.next_stamp = 0
 
 
-def _after_falling_behind(ledger: Transaction, state: CopyState, shown: int) -> None:
+def _after_falling_behind(ledger: Transaction, state: CopyState, shown: int, others: dict[str, int]) -> None:
     """Handle a stamp in DeepTutor that is ahead of ours, by going on as a new author.
 
     Either this ledger was restored, or a duplicate of it runs elsewhere. In that case the old author's stamp will move
-    again.
+    again. The `others` may be this installation's own, from after the backup, so they too count only once they move.
     """
     logger.warning("The ledger is older than its copy in DeepTutor. Run the doctor.")
     copies.send_notebooks_and_chats_again(ledger)
     copies.adopt_every_delivery(ledger)
     _have_every_entry_checked_again(ledger, state)
-    state.other_stamps[state.author] = shown
+    state.other_stamps = others | {state.author: shown}
     state.author = copies.new_author()
     state.stamp = 0
     state.next_stamp = 0

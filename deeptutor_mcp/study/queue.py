@@ -195,10 +195,11 @@ class Queue:
         def with_a_free_key(cards: list[Item]) -> list[Item]:
             return [card for card in cards if sibling_key(card) not in taken_keys]
 
-        # Each card in focus may displace a review or a new card, so that many more are read. One more shows a backlog.
+        # Each card in focus may displace a review, so that many more are read. One more shows a backlog.
         reviews = with_a_free_key(self._reviews(self._askable_cards, MOST_REVIEWS_BEFORE_NEW + len(in_focus) + 1))
         has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
-        new = [] if has_backlog else with_a_free_key(self._new_cards(most_new + len(in_focus)))
+        # The focus is the last of the preferred cards, so all of those are read.
+        new = [] if has_backlog else with_a_free_key(self._new_cards(len(self._preferred_cards) + most_new))
         return Lesson(
             # A waiting card in focus is shown only if it is one of today's new cards.
             focus=[card for card in in_focus if card in met_in_focus or card in new],
@@ -302,12 +303,16 @@ class Queue:
         most = min(most, self._count_new_today(today))
         if most <= 0:
             return []
-        added_today = sorted(today.pile.added_in_chats_on(self.context.today), key=lambda card: not card.session)
-        preferred = [*self._chosen_cards, *added_today, *todays_focus(self.context).in_focus]
         beside_a_begun_card = due.items_with_keys(today.pile, due.keys_begun(today.pile) & today.new)
-        candidates = chain(filter(today.pile.includes, preferred), beside_a_begun_card, today.pile.waiting())
+        candidates = chain(filter(today.pile.includes, self._preferred_cards), beside_a_begun_card, today.pile.waiting())
         allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
         return list(islice(_one_for_each_key(allowed), most))
+
+    @cached_property
+    def _preferred_cards(self) -> list[Item]:
+        added_today = self._askable_cards.pile.added_in_chats_on(self.context.today)
+        sessions_first = sorted(added_today, key=lambda card: not card.session)
+        return [*self._chosen_cards, *sessions_first, *todays_focus(self.context).in_focus]
 
     @cached_property
     def _chosen_cards(self) -> list[Item]:

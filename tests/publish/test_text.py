@@ -71,6 +71,13 @@ def test_code_and_think_tags_come_back_from_deeptutors_copy_as_written(pupil, st
     assert "The summary is whole" in added["notice"]
 
 
+def test_a_subject_with_a_nul_in_its_name_is_delivered(pupil, state):
+    pupil.write("log_cards", subject="a\0b", cards=cards("word"))
+    delivered(state, seconds=20)
+    (entry,) = pupil.api.get(ENTRIES)["items"]
+    assert sorted(each["name"] for each in entry["categories"]) == ["a\ufffdb: cards", "a\ufffdb: focus"]
+
+
 def test_one_malformed_item_costs_only_itself(learner):
     ten = [*cards(*"abcd"), {"front": "no back"}, *cards(*"fghij")]
     error = learner.error("log_cards", cards=ten, confirm=True)

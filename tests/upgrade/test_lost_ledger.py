@@ -200,6 +200,25 @@ def test_an_older_backup_of_the_ledger_harms_nothing_in_deeptutor(service, state
     assert entry_of(api, "cinco")["practice"]["review_count"] == 1
 
 
+@pytest.mark.slow
+def test_a_backup_that_is_restored_twice_is_not_taken_for_another_installation(service, state, manage):
+    api = service.add("pupil")
+    (pupil,) = service.start()
+    pupil.write("log_cards", cards=cards("uno"))
+    delivered(state)
+    backup = manage("backup", "saved.tar.gz")
+    for back in ("first", "second"):
+        pupil.write("edit_card", card="uno", back=back)
+        delivered(state)
+        service.stop()
+        manage("restore", backup)
+        (pupil,) = service.start()
+        pupil.call("get_progress")
+    pupil.write("edit_card", card="uno", back="third")
+    delivered(state, seconds=20)
+    assert entry_of(api, "uno")["correct_answer"] == "third"
+
+
 def test_a_review_that_was_undelivered_at_the_backup_is_not_sent_again(service, state, manage):
     api = service.add("pupil")
     (pupil,) = service.start()
