@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -39,12 +40,10 @@ class Calendar:
         return datetime.fromtimestamp(max(0, min(at, LATEST_TIME)), ZoneInfo(self.zone))
 
     def day_of(self, at: float) -> date:
-        local = self.local_time(at)
-        is_before_the_start = local.time() < time.fromisoformat(self.day_starts)
-        return local.date() - timedelta(days=1 if is_before_the_start else 0)
+        return _day_of(self.zone, self.day_starts, at)
 
     def start_of(self, day: date) -> float:
-        return datetime.combine(day, time.fromisoformat(self.day_starts), ZoneInfo(self.zone)).timestamp()
+        return _start_of(self.zone, self.day_starts, day)
 
     def start_after(self, at: float, days: int) -> float:
         """When the study day begins that comes so many days after that of `at`."""
@@ -56,6 +55,19 @@ class Calendar:
             return None
         day = before.day_of(due_at)
         return self.start_of(day) if due_at == before.start_of(day) else due_at
+
+
+# One call asks about the same few moments many times, and thousands of cards fall due at the start of one day.
+@lru_cache(maxsize=1024)
+def _day_of(zone: str, day_starts: str, at: float) -> date:
+    local = Calendar(zone).local_time(at)
+    is_before_the_start = local.time() < time.fromisoformat(day_starts)
+    return local.date() - timedelta(days=1 if is_before_the_start else 0)
+
+
+@lru_cache(maxsize=1024)
+def _start_of(zone: str, day_starts: str, day: date) -> float:
+    return datetime.combine(day, time.fromisoformat(day_starts), ZoneInfo(zone)).timestamp()
 
 
 def is_same_day(one: Moment, other: Moment) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import chain, islice, zip_longest
+from operator import attrgetter
 
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.context import StudyContext
@@ -212,9 +213,9 @@ class Queue:
         today = _Today(pile)
         if self.context.subject.is_archived:
             return today
-        timetable = self._timetable
-        today.again = due.asked_and_due_again(pile, timetable.start_of_today, timetable.end_of_today)
-        today.due = due.keys_due(pile, timetable.end_of_today) - self._asked_today
+        today.due = due.keys_due(pile, self._timetable.end_of_today)
+        today.again = self._due_again(pile, today.due & self._asked_today)
+        today.due -= self._asked_today
         taken = [self._asked_today, today.due]
         if pile.kind == "card":
             today.last_review = self._keys_for_last_review(pile).difference(*taken)
@@ -224,6 +225,13 @@ class Queue:
             # A begun card goes before its new sibling, which the daily limit might hold back.
             today.new -= today.ahead
         return today
+
+    def _due_again(self, pile: Pile, keys: set[str]) -> list[Item]:
+        """The items with these keys that were asked today and are due today all the same, the earliest first."""
+        start = self._timetable.start_of_today
+        end = self._timetable.end_of_today
+        asked = [item for item in due.items_with_keys(pile, keys) if start <= item.used_at < end] if keys else []
+        return sorted((item for item in asked if item.due_at and item.due_at < end), key=attrgetter("due_at"))
 
     def _keys_for_last_review(self, cards: Pile) -> set[str]:
         last_review = self._timetable.last_review
@@ -304,7 +312,9 @@ class Queue:
         if most <= 0:
             return []
         beside_a_begun_card = due.items_with_keys(today.pile, due.keys_begun(today.pile) & today.new)
-        candidates = chain(filter(today.pile.includes, self._preferred_cards), beside_a_begun_card, today.pile.waiting())
+        candidates = chain(
+            filter(today.pile.includes, self._preferred_cards), beside_a_begun_card, today.pile.waiting()
+        )
         allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
         return list(islice(_one_for_each_key(allowed), most))
 

@@ -69,7 +69,7 @@ class GoalMilestone(BaseModel):
     date: date
 
 
-class GoalTerms(BaseModel):
+class GoalTerms(BaseModel, frozen=True):
     goal: str | None = None
     deadline: date | None = None
     mission: str | None = None

@@ -43,7 +43,7 @@ def current_session_day(context: StudyContext, *, is_practice: bool) -> SessionD
             session_day = each
             break
     session_day.has_practice |= is_practice
-    put_last(context.ledger, session_day, context.now)
+    put_last(context.ledger, session_day, context.now, only=["has_practice"])
     return session_day
 
 

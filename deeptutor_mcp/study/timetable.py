@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cache
 from typing import NamedTuple
 
 from deeptutor_mcp.study.context import StudyContext
@@ -107,8 +106,7 @@ class Timetable:
         """
         today = self._context.today
         last_review = self.last_review
-        # Thousands of cards fall due at the start of one day.
-        day_of = cache(self._context.calendar.day_of)
+        day_of = self._context.calendar.day_of
         for item in items:
             if item.due_at is None:
                 continue

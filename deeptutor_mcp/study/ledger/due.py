@@ -4,9 +4,10 @@ Siblings, such as a card and its reverse, share a "sibling key". Any other item 
 different keys among some items is how many of them can be asked in one day.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+import orjson
 
 from deeptutor_mcp.study.ledger.counts import WAITING, Pile
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -57,7 +58,7 @@ def keys_asked_between(pile: Pile, start: float, end: float) -> set[str]:
     """
     asked = "subject_id = :subject AND used_at != 0 AND used_at >= :start AND used_at < :end AND +deleted_at IS NULL"
     query = f"SELECT json_group_array(sibling_key) FROM items WHERE {pile.narrowed(asked)}"
-    return set(json.loads(pile.ledger.value(query, **pile.values, start=start, end=end)))
+    return set(orjson.loads(pile.ledger.value(query, **pile.values, start=start, end=end)))
 
 
 def keys_due(pile: Pile, before: float) -> set[str]:
@@ -87,13 +88,7 @@ def keys_by_recall(pile: Pile, before: float, now: float, *, weakest_first: bool
             yield key
 
 
-def asked_and_due_again(pile: Pile, start: float, end: float) -> list[Item]:
-    """The items that were asked in this period and are due before its end, as after a miss. The earliest is first."""
-    condition = "+used_at >= :start AND +used_at < :end AND due_at < :end"
-    return list(pile.each(condition, "due_at, position", start=start, end=end))
-
-
 def _keys(pile: Pile, condition: str, **values: Any) -> set[str]:
     # One JSON array crosses into Python several times faster than a row for each key.
     (keys,) = pile.select("json_group_array(sibling_key)", condition, **values).fetchone()
-    return set(json.loads(keys))
+    return set(orjson.loads(keys))

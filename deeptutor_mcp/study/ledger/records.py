@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
+from functools import lru_cache
 from itertools import groupby
 from typing import TypeVar
 
@@ -87,7 +88,14 @@ def debriefs_with(ledger: Transaction, content: str, most: int) -> list[Debrief]
 
 
 def goal_of(ledger: Transaction, subject_id: str) -> GoalTerms:
-    return next((goal.terms for goal in data_of(ledger, subject_id, Goal, latest=1)), GoalTerms())
+    query = f"SELECT data FROM records WHERE {_OF_KIND} ORDER BY position DESC LIMIT 1"
+    return _terms_in(ledger.value(query, subject=subject_id, kind="goal"))
+
+
+@lru_cache(maxsize=64)
+def _terms_in(goal: str | None) -> GoalTerms:
+    """Parse a stored goal. Every call needs its subject's, so the callers share the result, which is frozen."""
+    return Goal.model_validate_json(goal).terms if goal else GoalTerms()
 
 
 def day_deadline_was_set(ledger: Transaction, subject_id: str) -> date:

@@ -1,7 +1,7 @@
 """Session days: one chat's work in one subject on one day. A "finish", a call of `finish_session`, ends one."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -77,11 +77,17 @@ def since_last_finish(ledger: Transaction, subject_id: str, most: int) -> list[S
     )
 
 
-def put_last(ledger: Transaction, session_day: SessionDay, at: float) -> None:
-    """Store the session day as its subject's latest, even if the clock has gone back."""
+def put_last(ledger: Transaction, session_day: SessionDay, at: float, only: Sequence[str] = ()) -> None:
+    """Store the session day as its subject's latest, even if the clock has gone back.
+
+    If `only` these fields have changed since it was stored, the others and their indexes are not written.
+    """
     latest = max(_last_position(ledger, session_day.subject_id, each) for each in (_FINISHED, _UNFINISHED))
     session_day.position = max(at, latest + 0.001)
-    SESSION_DAYS.save(ledger, session_day)
+    if only and session_day.id:
+        SESSION_DAYS.update(ledger, session_day, [*only, "position"])
+    else:
+        SESSION_DAYS.save(ledger, session_day)
 
 
 def next_number(ledger: Transaction, subject_id: str) -> int:

@@ -119,13 +119,14 @@ class Table(Generic[Value]):
     def update(self, ledger: Transaction, value: Value, columns: Sequence[str]) -> None:
         """Write only these columns. SQLite rewrites each index on a column that is written, changed or not."""
         value_type: type = type(value)
-        wanted = {*columns, *self._key}
-        cells = {name: derive(value) for name, derive in self._derived.items() if name in wanted}
-        cells |= {
-            name: cell
-            for name, cell in zip(_field_names(value_type), _field_cells(value), strict=True)
-            if name in wanted
-        }
+        conversions = _conversions(value_type)
+        cells = {}
+        for name in (*columns, *self._key):
+            if name in self._derived:
+                cells[name] = self._derived[name](value)
+            elif hasattr(value, name):
+                cell = getattr(value, name)
+                cells[name] = conversions[name][0](cell) if name in conversions and cell is not None else cell
         assignments = ", ".join(f"{name} = :{name}" for name in columns if name in cells)
         condition = " AND ".join(f"{name} = :{name}" for name in self._key)
         ledger.db.execute(f"UPDATE {self._name} SET {assignments} WHERE {condition}", cells)
