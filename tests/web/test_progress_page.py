@@ -40,8 +40,8 @@ def test_the_demos_page(serve, owner, manage, browser, mcp, width, locale, headi
     page, progress = opened(browser, url, width, locale=locale), mcp.call("get_progress", subject="Calculus (sample)")
     assert " ".join(page.eval_on_selector_all("section", "all => all.map(each => each.id)")).startswith(SECTIONS)
     assert page.locator("details[open]").count() == 0
-    # Other tests add subjects to this DeepTutor, and their links would push the page down.
-    page.locator(".subjects a", has_not_text="(sample)").evaluate_all("links => links.forEach(link => link.remove())")
+    # Other tests add subjects and paths to this DeepTutor, which would make the page longer than the demo's.
+    page.locator(".subjects, #other-paths").evaluate_all("parts => parts.forEach(part => part.remove())")
     assert page.evaluate("document.documentElement.scrollHeight") < 2 * 800
     unfold(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
