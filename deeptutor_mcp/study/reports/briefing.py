@@ -382,7 +382,7 @@ def _in_deeptutor(standing: CourseStanding) -> Row | None:
     mistakes = [item for item in only(AskedQuestion, standing.items) if item.is_open_mistake]
     return {
         "course": course and {"course_id": course.id, "name": course.name},
-        "paths": [{"name": path.name, "path_id": path.id} for path in paths],
+        "paths": [{"name": path.name, "path_id": path.id} | path.next_step for path in paths],
         "open_mistakes": [view(item) | {"learner_answer": item.learner_answer} for item in mistakes[:MAX_QUESTIONS]],
         "due_questions": list(map(view, standing.due_items[:MAX_QUESTIONS])),
         "counts": standing.counts(),

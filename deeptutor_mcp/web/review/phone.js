@@ -126,6 +126,7 @@ function sendWaiting() {
 
 async function sendEach() {
   clearTimeout(retryTimer);
+  const hasFailedBefore = retryMs > FIRST_RETRY_MS;
   while (changeKeys("waiting").length) {
     const [key] = changeKeys("waiting");
     try {
@@ -133,13 +134,16 @@ async function sendEach() {
     } catch (error) {
       // A browser may otherwise clear a site's storage when space is short.
       navigator.storage?.persist();
-      if (error.code !== "LINK_ENDED") retryTimer = setTimeout(() => sendWaiting().then(refresh, () => {}), retryMs);
+      if (error.code !== "LINK_ENDED") retryTimer = setTimeout(() => sendWaiting().catch(() => {}), retryMs);
       retryMs = Math.min(2 * retryMs, LONGEST_RETRY_MS);
       throw error;
     }
     retryMs = FIRST_RETRY_MS;
     drawStatus();
   }
+  retryMs = FIRST_RETRY_MS;
+  // The signal is back, whichever attempt found that out, so the page can fetch what it could not.
+  if (hasFailedBefore) refresh();
 }
 
 async function sendOne(key) {
