@@ -40,7 +40,9 @@ class Phone:
         self.wait_until_sent()
 
     def wait_until_sent(self):
-        self.page.wait_for_function("() => !Object.keys(localStorage).some((key) => key.startsWith('waiting'))")
+        nothing_waits = "() => !Object.keys(localStorage).some((key) => key.startsWith('waiting'))"
+        # One test sends 200 answers, one at a time, on a machine that other tests keep busy.
+        self.page.wait_for_function(nothing_waits, timeout=120_000)
 
     def press(self, label):
         self.page.get_by_role("button", name=label).tap()

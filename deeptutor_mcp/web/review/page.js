@@ -283,7 +283,8 @@ async function openPage() {
   setTimeout(() => main.hasChildNodes() || draw(), PATIENCE_MS);
   if (!subject && serviceTime() >= dayEndsAt) await showFirstCards();
   await refresh();
-  addEventListener("online", refresh);
+  // A send that began with no signal is bound to fail, so the page lets it end and then tries at once.
+  addEventListener("online", () => Promise.allSettled([sending]).then(refresh));
   addEventListener("storage", followOtherTab);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }
