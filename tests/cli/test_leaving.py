@@ -18,7 +18,7 @@ from tests.support.relay import relay_to
 from tests.support.service import serving, status, wait_for
 from tests.support.study import FINISH, cards, fronts
 
-pytestmark = [pytest.mark.slow, pytest.mark.versioned]
+pytestmark = pytest.mark.slow
 
 WITH_MEDIA = """col.media.write_data("a.png", bytes.fromhex(sent["picture"])); add("Basic", "<img src='a.png'>", "x")"""
 
@@ -57,6 +57,7 @@ def erase(manage, owner, deeptutor):
     return run
 
 
+@pytest.mark.versioned
 def test_nothing_of_an_erased_learner_is_left_and_the_others_keep_everything(
     household, erase, api, state, deeptutor, manage
 ):
@@ -82,6 +83,7 @@ def test_nothing_of_an_erased_learner_is_left_and_the_others_keep_everything(
     assert household.add(ana.name).call("list_cards")["cards"] == []
 
 
+@pytest.mark.versioned
 def test_erasing_asks_first(household, erase):
     ana = household.add(unique("ana"))
     assert "Add --yes" in erase(ana.name, fails=True)
@@ -93,6 +95,7 @@ def test_erasing_asks_first(household, erase):
     assert "There is no learner" in erase("owner", "--yes", fails=True)
 
 
+@pytest.mark.versioned
 def test_a_deeptutor_whose_folder_is_out_of_reach_is_named(household, manage, state):
     ana = household.add(unique("ana"))
     user_id = Account.read(state / f"accounts/{ana.name}.json").user_id
@@ -100,6 +103,7 @@ def test_a_deeptutor_whose_folder_is_out_of_reach_is_named(household, manage, st
     assert f"Delete data/users/{user_id} there" in manage.remarks
 
 
+@pytest.mark.versioned
 def test_what_the_learner_left_as_an_earlier_user_is_erased_too(household, erase, api, state, deeptutor):
     ana = household.add(unique("ana"))
     word = unique("secret")
@@ -111,6 +115,7 @@ def test_what_the_learner_left_as_an_earlier_user_is_erased_too(household, erase
     assert files_with(word, deeptutor.home / "data/users") == []
 
 
+@pytest.mark.versioned
 def test_another_person_who_has_the_user_name_now_is_not_erased(household, erase, api, manage):
     ana = household.add(unique("ana"))
     api.send("DELETE", f"/api/auth/users/{ana.name}")
@@ -120,6 +125,7 @@ def test_another_person_who_has_the_user_name_now_is_not_erased(household, erase
     assert ana.name in [user["username"] for user in api.get("/api/auth/users")]
 
 
+@pytest.mark.versioned
 def test_nothing_is_erased_while_deeptutor_indexes_a_document_of_theirs(household, manage, owner, deeptutor, state):
     ana = household.add(unique("ana"))
     ana.write("add_material", subject="Words", title="Notes", text="Light becomes sugar in a leaf. " * 20)
@@ -139,6 +145,7 @@ def test_nothing_is_erased_while_deeptutor_indexes_a_document_of_theirs(househol
     assert files_with("Notes", state / "learners") == []
 
 
+@pytest.mark.versioned
 def test_cards_can_be_exported_before_and_after_a_plain_removal(household, manage, owner, tmp_path):
     ana = household.add(unique("ana"))
     ana.write("log_cards", subject="Words", cards=cards("uno"))
@@ -150,6 +157,7 @@ def test_cards_can_be_exported_before_and_after_a_plain_removal(household, manag
         assert "uno" in (tmp_path / name).read_text()
 
 
+@pytest.mark.versioned
 def test_an_export_names_its_subject_and_those_that_it_leaves_out(household, manage, owner):
     ana = household.add(unique("ana"))
     ana.write("set_study_goal", subject="Empty", goal="Begin")
@@ -160,6 +168,7 @@ def test_an_export_names_its_subject_and_those_that_it_leaves_out(household, man
     assert "not in it: 'Music'." in manage.remarks
 
 
+@pytest.mark.versioned
 def test_the_doctor_names_whose_documents_it_counts_and_leaves_out_a_removed_learners(household, doctor, owner):
     ana = household.add(unique("ana"))
     ana.write("add_material", subject="Words", title="Notes", text="Light becomes sugar in a leaf. " * 20)
@@ -168,6 +177,7 @@ def test_the_doctor_names_whose_documents_it_counts_and_leaves_out_a_removed_lea
     assert "documents" not in doctor(**owner)
 
 
+# This test is not `versioned`, since the embedded DeepTutor is always the pinned version.
 @pytest.mark.exhaustive
 def test_nothing_is_left_in_an_embedded_deeptutor(state, manage, model, deeptutor_python, tmp_path):
     share_installation(state, deeptutor_python)

@@ -49,3 +49,11 @@ def test_the_analytics_count_days_in_the_zone_that_the_learner_set(pupil):
     pupil.write("set_study_goal", subject="Words", timezone="Pacific/Kiritimati")
     pupil.write("log_cards", subject="Words", cards=[{"front": "uno", "back": "one"}])
     assert pupil.call("practice_analytics")["timezone"] == "Pacific/Kiritimati"
+
+
+def test_a_learner_with_no_cards_gets_deeptutors_own_figures(pupil):
+    pupil.api.new_question()
+    summary = pupil.api.get(f"{PRACTICE}/summary", timezone="Europe/Berlin")
+    assert pupil.call("practice_summary", timezone="Europe/Berlin") == summary
+    assert pupil.call("learning_overview", timezone="Europe/Berlin")["practice"] == summary
+    assert pupil.call("practice_queue") == pupil.api.get(f"{PRACTICE}/queue") != []
