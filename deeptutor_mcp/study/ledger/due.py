@@ -1,4 +1,4 @@
-"""The queries behind the queue and the timetable. Each reads an index alone, and no item's row.
+"""The queries behind the queue and the timetable. Each is answered through an index.
 
 Siblings, such as a card and its reverse, share a "sibling key". Any other item has a key of its own. So the number of
 different keys among some items is how many of them can be asked in one day.

@@ -63,7 +63,7 @@ class OwnersSubject:
     ids: list[str]
     # The names of all of the owner's subjects, by id.
     names: dict[str, str]
-    # Those that are neither deleted nor suspended, the oldest first.
+    # The cards that are neither deleted nor suspended, the oldest first.
     cards: list[Card]
     # By a card's id, the id that it was made with, if an earlier release made it.
     first_ids: dict[str, str]

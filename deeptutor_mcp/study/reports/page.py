@@ -108,7 +108,7 @@ def _todays_work(course: CourseStanding) -> Row:
     questions = len(course.due_items)
     return {
         "total": counts.left_today + questions,
-        "reviews": counts.left_today - counts.mistakes - counts.new_cards_today,
+        "reviews": counts.to_review - counts.mistakes,
         "mistakes": counts.mistakes,
         "new": counts.new_cards_today,
         "questions": questions,

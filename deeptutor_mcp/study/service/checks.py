@@ -224,7 +224,7 @@ def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: b
 
 
 def _shortened(result: Reply) -> Reply:
-    """One of several results, without what would only repeat the model's own questions and answers."""
+    """Shorten a result that is sent with others. The model knows its own questions and answers already."""
     left_out = _ONLY_FOR_A_WRONG_ANSWER if result["verdict"] == "correct" else ()
     return {
         name: value for name, value in result.items() if value is not None and name not in ("answer_label", *left_out)
