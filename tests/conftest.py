@@ -8,6 +8,7 @@ import pytest
 import respx
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
+from hypothesis.internal.conjecture import providers as hypothesis_providers
 from playwright.sync_api import sync_playwright
 
 from deeptutor_mcp.auth.administration import Administration
@@ -32,6 +33,9 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+# Hypothesis mixes the literals of each module that is loaded into its examples, and has no setting against that.
+# A seeded test's examples would then depend on the tests that ran before it in the same worker.
+pytest.MonkeyPatch().setattr(hypothesis_providers, "is_local_module_file", lambda path: False)
 
 
 def pytest_configure():

@@ -16,6 +16,7 @@ from deeptutor_mcp.text.rendering import rendered
     [
         ("r**e**cord", "r<strong>e</strong>cord"),
         ("a**b**c", "a**b**c"),
+        ("~~1~~ of ~2", "<s>1</s> of ~2"),
         ("a\nb **c**", "a<br>\nb <strong>c</strong>"),
         ("$5 and $10, 2*3*4, __init__, C:\\new", "$5 and $10, 2*3*4, __init__, C:\\new"),
         ("if a:\n  b", "if a:<br>\n\xa0\xa0b"),
@@ -59,10 +60,10 @@ def test_a_card_from_anki_has_no_dollar_maths():
 
 
 # Without the pairs that are meant as markup.
-PLAIN = st.text("ab1 9.)(-+>=<#_~|[]!&;:/^%水א'\"{}", max_size=12)
+PLAIN = st.text("ab1 9.)(-+>=<#_|[]!&;:/^%水א'\"{}", max_size=12)
 
 
-@given(PLAIN, st.sampled_from(["", "*", "$", "`", "\\"]), PLAIN)
+@given(PLAIN, st.sampled_from(["", "*", "$", "`", "\\", "~", "~~"]), PLAIN)
 def test_nothing_of_a_plain_line_is_lost(before, sign, after):
     text = before + sign + after
     assert html.unescape(rendered(text)) == text
