@@ -14,7 +14,6 @@ from deeptutor_mcp.public_fetch import PublicFetcher
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learner_of, learners_with_a_ledger
 from deeptutor_mcp.state.locks import SharedLocks
-from deeptutor_mcp.state.transfers import Transfers
 from deeptutor_mcp.upstream.accounts import Accounts, readable_accounts
 from deeptutor_mcp.upstream.presence import Presence
 from deeptutor_mcp.upstream.turns import Turns
@@ -46,7 +45,6 @@ class Runtime:
         self.consolidations = Consolidations()
         self.shared_locks = SharedLocks(settings.state_dir)
         self.instance = _instance_of(settings)
-        self.transfers = Transfers(settings.state_dir)
         self.deck_reader = SpareWorker(READING_WORKER, settings.state_dir)
         self.fetcher = PublicFetcher()
         self.locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()

@@ -18,11 +18,9 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import write_private
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.audit import Usage
-from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.installation import changing_access
-from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks
+from deeptutor_mcp.state.links import Links, ProgressLink, ReviewLink, TransferLink
 from deeptutor_mcp.state.records import delete_record
-from deeptutor_mcp.state.transfers import Transfers
 
 MAX_CLIENTS = 500
 MAX_KEYS_IN_GRACE = 5
@@ -34,8 +32,7 @@ class Administration:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.directory = Directory(settings)
-        self._progress_links = ProgressLinks(settings.state_dir)
-        self._review_links = ReviewLinks(settings.state_dir)
+        self._links = Links(settings.state_dir)
 
     def add(self, name: str, **rights: Any) -> str:
         """Add a client, and return its key."""
@@ -49,8 +46,7 @@ class Administration:
                 raise SetupError(f"There are already {MAX_CLIENTS} clients. Revoke one first.")
             self._check_identity(name, credential.identity)
             # Links may be left from a client of this name that was deleted by hand.
-            self._progress_links.revoke(name)
-            self._end_links_given_by_keys(name)
+            self._links.revoke(name, ProgressLink, ReviewLink, TransferLink)
             credential.write(self.directory.path_of(name))
         return key
 
@@ -63,7 +59,7 @@ class Administration:
             self._check_identity(client.name, rights.get("identity"))
             changed = Credential(**vars(client.hashed()) | rights)
             if any(getattr(changed, each) != getattr(client.credential, each) for each in _RIGHTS_BEHIND_A_REVIEW_LINK):
-                self._review_links.revoke(client.name)
+                self._links.revoke(client.name, ReviewLink)
             changed.write(self.directory.path_of(client.name))
             if client.plain_key:
                 self._retire_plain_entry(client)
@@ -82,7 +78,7 @@ class Administration:
             client.credential.model_copy(update={"keys": tuple(keys)}).write(self.directory.path_of(client.name))
             self._retire_plain_entry(client)
             if not grace:
-                self._end_links_given_by_keys(client.name)
+                self._links.revoke(client.name, ReviewLink, TransferLink)
             self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
         return key
 
@@ -97,32 +93,24 @@ class Administration:
             else:
                 client = self.find(name)
             self._retire_plain_entry(client)
-            self._progress_links.revoke(client.name)
             delete_record(self.directory.path_of(client.name))
-            self._end_links_given_by_keys(client.name)
+            self._links.revoke(client.name, ProgressLink, ReviewLink, TransferLink)
             Usage(self._settings.state_dir).forget(client.name)
             self._log_ended_grants(client, Ending.KEY_GONE)
-
-    def _end_links_given_by_keys(self, name: str) -> None:
-        """End the client's review, upload and download links."""
-        self._review_links.revoke(name)
-        # Revoking must work on a full disk. An upload or download link that stays is refused once its client is gone.
-        with suppress(StorageError):
-            Transfers(self._settings.state_dir).end_links_of(name)
 
     def new_progress_link(self, name: str) -> str:
         """Replace the client's progress link, and return the new link's secret."""
         with changing_access(self._settings.state_dir):
-            return self._progress_links.replace(name if name == OWNER else self.find(name).name)
+            return self._links.new_progress_secret(name if name == OWNER else self.find(name).name)
 
     def revoke_progress_link(self, name: str) -> None:
         with changing_access(self._settings.state_dir):
-            if not self._progress_links.revoke(name if name == OWNER else self.find(name).name):
+            if not self._links.revoke(name if name == OWNER else self.find(name).name, ProgressLink):
                 raise SetupError(f"{name} has no progress link.")
 
     def revoke_review_links(self, name: str) -> None:
         with changing_access(self._settings.state_dir):
-            if not self._review_links.revoke(name):
+            if not self._links.revoke(name, ReviewLink):
                 raise SetupError(f"{name} has no review link.")
 
     def import_keys(self) -> list[str]:

@@ -13,7 +13,7 @@ from deeptutor_mcp.auth.oauth.store import GrantStore, store_path
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.state.installation import ACCESS_FILES, ACCESS_FOLDERS, INSTALLATION_FILE, Installation
-from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks
+from deeptutor_mcp.state.links import Links, ProgressLink, ReviewLink, TransferLink
 from deeptutor_mcp.state.records import record_names, record_path
 from deeptutor_mcp.upstream.accounts import Account
 
@@ -65,8 +65,7 @@ def _join_access(state: Path, unpacked: Path) -> KeptAccess:
     namesakes = sorted(kept_clients.intersection(record_names(unpacked / "clients")))
     for name in namesakes:
         # The links were made for the backup's client, who may be someone else.
-        ProgressLinks(unpacked).revoke(name)
-        ReviewLinks(unpacked).revoke(name)
+        Links(unpacked).revoke(name, ProgressLink, ReviewLink, TransferLink)
     stays = [glob.escape(path.relative_to(state).as_posix()) for path in kept_files]
     if any(state.glob("audit.*")):
         stays.append("audit.*")

@@ -13,7 +13,7 @@ from deeptutor_mcp.embedded.home import embedded_folder
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.page_links import SEED_FILE
+from deeptutor_mcp.state.links import SEED_FILE
 from deeptutor_mcp.state.records import Record
 
 # The folders into which a restore has moved what it replaced.

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from deeptutor_mcp.catalog.schema import Schema, listed_properties
 from deeptutor_mcp.errors import ToolError, invalid, shown
-from deeptutor_mcp.state.page_links import without_review_secrets
+from deeptutor_mcp.state.links import without_review_secrets
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})")

@@ -18,7 +18,7 @@ from deeptutor_mcp.cli.terminal import parse_duration, printable, remark, show_q
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
-from deeptutor_mcp.state.page_links import ProgressLinks, ReviewLinks, review_url
+from deeptutor_mcp.state.links import Links, ProgressLink, ReviewLink, review_url
 from deeptutor_mcp.upstream.accounts import read_account
 
 commands = typer.Typer()
@@ -152,7 +152,7 @@ def progress_link(
         remark(f"The progress link of {name} has ended.")
         say_what_still_opens(settings, name, username)
         return
-    had_link = bool(ProgressLinks(settings.state_dir).of_client(name))
+    had_link = bool(Links(settings.state_dir).of_client(name, ProgressLink))
     link = f"{origin_for_links(settings)}/progress/{administration.new_progress_link(name)}"
     print(link, flush=True)
     show_qr_code(link)
@@ -203,7 +203,7 @@ def review_link_of(settings: Settings, name: str) -> str | None:
     caller = Directory(settings).caller_named(name)
     if caller is None or not CATALOG.allows(caller, "review_card"):
         return None
-    return review_url(settings, ReviewLinks(settings.state_dir).secret_for(name, caller.key_reference))
+    return review_url(settings, Links(settings.state_dir).review_secret(name, caller.key_reference))
 
 
 def _name_and_user(settings: Settings, typed: str) -> tuple[str, str | None]:
@@ -249,9 +249,9 @@ def say_what_still_opens(
     ways = []
     if client and not skip_key:
         ways.append(f"The key of {name}, and the apps that it let in. `rotate {name}` ends them.")
-    if ProgressLinks(settings.state_dir).of_client(name) and not skip_link:
+    if Links(settings.state_dir).of_client(name, ProgressLink) and not skip_link:
         ways.append(f"The progress link of {name}. `progress-link {name} --revoke` ends it.")
-    review_links = ReviewLinks(settings.state_dir).of_client(name).values()
+    review_links = Links(settings.state_dir).of_client(name, ReviewLink).values()
     if any(directory.is_working_key(name, link.key_reference) for link in review_links):
         ways.append(f"The review link of {name}. `review-link {name} --revoke` ends it.")
     if client and client.credential.identity:

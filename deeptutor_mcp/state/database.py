@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import keep_owner, make_private_folder
@@ -80,32 +79,3 @@ def _run_script(db: sqlite3.Connection, script: str) -> None:
         if sqlite3.complete_statement(statement):
             db.execute(statement)
             statement = ""
-
-
-class Database:
-    """A small database. Each method is one transaction on a connection of its own, and may wait for the disk."""
-
-    # What to call the database in an error.
-    name: ClassVar[str]
-    migrations: ClassVar[Mapping[str, str]]
-    synchronous: ClassVar[str] = "EXTRA"
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def _read(self, query: str, *values: object) -> list[Any]:
-        """The query's rows. Reading never creates the file."""
-        if not os.access(self.path, os.F_OK):
-            return []
-        with self._transaction("DEFERRED") as db:
-            return db.execute(query, values).fetchall()
-
-    @contextmanager
-    def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
-        with connection_to(self.path, self.name) as db:
-            # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
-            db.executescript(f"PRAGMA secure_delete = ON; PRAGMA synchronous = {self.synchronous};")
-            migrate(db, self.migrations, self.path)
-            with db:
-                db.execute(f"BEGIN {mode}")
-                yield db

@@ -15,6 +15,7 @@ from deeptutor_mcp.state.records import Record, locked
 INSTALLATION_FILE = "installation.json"
 # What the state folder holds about who may sign in, and who has.
 ACCESS_FOLDERS = ("clients", "accounts", "links", "retired", "usage", "secrets")
+# Only earlier releases write transfers.sqlite3.
 ACCESS_FILES = ("oauth.sqlite3*", "transfers.sqlite3*", "audit.*")
 
 

@@ -4,17 +4,18 @@ A container is something that DeepTutor lists with a version, such as a notebook
 which. Its text is stored as pieces. The pieces' words are spread over shards: small FTS5 tables named `words_<id>`.
 """
 
+import os
 import re
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from deeptutor_mcp.files import digest_of
-from deeptutor_mcp.state.database import Database, StorageError
+from deeptutor_mcp.state.database import StorageError, connection_to, migrate
 from deeptutor_mcp.text.folding import fold
 
 # FTS5 keeps deleted words until their whole table is rewritten. Small shards keep that rewrite quick.
@@ -54,10 +55,11 @@ def index_folder(state_dir: Path) -> Path:
     return state_dir / "index"
 
 
-class SearchIndex(Database):
-    name = "the search index"
-    migrations = _MIGRATIONS
-    synchronous = "OFF"
+class SearchIndex:
+    """Each method uses a connection of its own, and may wait for the disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     @classmethod
     def of(cls, state_dir: Path, scope: str) -> Self:
@@ -146,6 +148,23 @@ class SearchIndex(Database):
             for file in self.path.parent.iterdir():
                 if file != self.path and time.time() - file.stat().st_mtime > KEPT_DAYS * 86400:
                     file.unlink()
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        """The query's rows. Reading never creates the file."""
+        if not os.access(self.path, os.F_OK):
+            return []
+        with self._transaction("DEFERRED") as db:
+            return db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
+        with connection_to(self.path, "the search index") as db:
+            # With a rollback journal and not WAL, no second file keeps a copy of what was erased.
+            db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = OFF;")
+            migrate(db, _MIGRATIONS, self.path)
+            with db:
+                db.execute(f"BEGIN {mode}")
+                yield db
 
 
 def erase_everywhere(state_dir: Path, kind: str, titles: Mapping[str, str | None]) -> None:

@@ -5,7 +5,6 @@ Those are its journal (tool calls queued for DeepTutor), its checks (quizzes), a
 """
 
 import json
-import os
 import sqlite3
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -19,6 +18,7 @@ from deeptutor_mcp.material.decks.cards import Deck, DeckCard, Progress
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.database import connection_to
 from deeptutor_mcp.state.learners import Learner
+from deeptutor_mcp.state.links import Links, TransferLink
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Outcome
 from deeptutor_mcp.study.checks.answering import first_outcome
 from deeptutor_mcp.study.context import StudyContext
@@ -38,21 +38,10 @@ from deeptutor_mcp.upgrade.places import learner_with_scope, require_upgraded
 
 Row = sqlite3.Row
 
-# This file also holds the upload and download links, which stay. Only its receipts are taken.
-_TRANSFERS = "transfers.sqlite3"
-FILE_NAMES = (_TRANSFERS, "checks.sqlite3", "journal.sqlite3")
+FILE_NAMES = ("transfers.sqlite3", "checks.sqlite3", "journal.sqlite3")
 # The name of the errands that run the journal's calls. Errands of one name keep their order.
 JOURNAL = "journal"
 _TOOLS_THAT_FIND_THEIR_SUBJECT = ("edit_subject", "forget_session")
-
-
-def has_earlier_data(path: Path) -> bool:
-    if not os.access(path, os.F_OK):
-        return False
-    if path.name != _TRANSFERS:
-        return True
-    with connection_to(path, "the file") as old:
-        return _has_table(old, "receipts")
 
 
 def take_file(settings: Settings, path: Path) -> None:
@@ -78,11 +67,12 @@ def take_file(settings: Settings, path: Path) -> None:
                         if not learner_settings(ledger).is_imported:
                             change_learner_settings(ledger, calendar=str(calendar))
                         adopt(ledger, row, old)
-        if path.name == _TRANSFERS:
-            drops = "".join(f"DROP TABLE {table};" for table in ("receipts", "batches", "shared"))
-            old.executescript(f"PRAGMA secure_delete = ON; BEGIN; {drops} COMMIT;")
-        else:
-            path.unlink()
+        if _has_table(old, "links"):
+            # An upload or download link that a learner has open goes on working.
+            for row in old.execute("SELECT digest, purpose, client, scope, made_at, details FROM links ORDER BY rowid"):
+                link = TransferLink(**dict(row) | {"details": json.loads(row["details"])})
+                Links(settings.state_dir).add_transfer(link)
+        path.unlink()
 
 
 def import_batch(ledger: Transaction, batch: dict[str, Any], client: str, at: float) -> None:

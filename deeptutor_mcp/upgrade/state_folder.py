@@ -1,5 +1,7 @@
 """The steps of the upgrade that need only the state folder. They run whenever a process or a command opens it."""
 
+import os
+
 from filelock import FileLock
 
 from deeptutor_mcp.errors import SetupError
@@ -22,12 +24,12 @@ def upgrade_state_folder(settings: Settings) -> list[str]:
     for name, step in _STEPS.items():
         path = settings.state_dir / name
         try:
-            if earlier_files.has_earlier_data(path):
+            if os.access(path, os.F_OK):
                 make_private_folder(lock_path.parent)
                 with FileLock(lock_path, mode=0o600):
                     keep_owner(lock_path, like=lock_path.parent)
                     # Another process may have taken the file in while this one waited for the lock.
-                    if earlier_files.has_earlier_data(path):
+                    if os.access(path, os.F_OK):
                         step(settings, path)
         except (SetupError, OSError, ValueError, LookupError) as error:
             problems.append(f"{path} is from an earlier release, and cannot be taken into the ledger: {error}")

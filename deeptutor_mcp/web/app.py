@@ -24,7 +24,7 @@ from deeptutor_mcp.web.health import Readiness, liveness
 from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
 from deeptutor_mcp.web.pages import handle_page_refusal
 from deeptutor_mcp.web.progress import ProgressPage
-from deeptutor_mcp.web.review.routes import ReviewPage
+from deeptutor_mcp.web.review import ReviewPage
 
 
 def create_app(settings: Settings) -> Starlette:

@@ -1,6 +1,5 @@
 """The pages behind an upload link and a download link."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,8 +20,7 @@ from deeptutor_mcp.material.formats import Kind
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.uploads import file_name, temporary_file
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.database import StorageError
-from deeptutor_mcp.state.transfers import Purpose, TransferLink, Transfers
+from deeptutor_mcp.state.links import Links, Purpose, TransferLink
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.exports import export_subject
 from deeptutor_mcp.study.service.material import (
@@ -35,7 +33,7 @@ from deeptutor_mcp.study.service.material import (
 )
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.web.multipart import receive_file
-from deeptutor_mcp.web.pages import caller_named, failure_page, language_of, page, words_in
+from deeptutor_mcp.web.pages import failure_page, language_of, page, words_in
 
 VIEWS_PER_MINUTE = 60
 # Uploads under way at once. One client may have half of them.
@@ -56,7 +54,7 @@ class FilePages:
         self._settings = settings
         self._runner = runner
         self._directory = Directory(settings)
-        self._transfers = Transfers(settings.state_dir)
+        self._links = Links(settings.state_dir)
         self._views = RateLimit(settings.rate_limit and VIEWS_PER_MINUTE, "This page was opened too often.")
         self._in_flight = InFlight(FILES_AT_ONCE)
 
@@ -64,7 +62,7 @@ class FilePages:
         # A program such as curl gets the receipt as the answer to its post.
         if request.method == "POST" and "text/html" in request.headers.get("accept", ""):
             return await self._redirect_after_post(request)
-        link, caller = await self._link_and_caller("upload", request)
+        link, caller = self._link_and_caller("upload", request)
         try:
             refusal = await self._take_post(request, link, caller) if request.method == "POST" else None
             return await self._upload_page(request, link, caller, refusal)
@@ -72,7 +70,7 @@ class FilePages:
             return failure_page(request, error)
 
     async def download(self, request: Request) -> Response:
-        link, caller = await self._link_and_caller("download", request)
+        link, caller = self._link_and_caller("download", request)
         subject = link.details["subject"]
         file_format = link.details["format"]
         work = partial(export_subject, name=subject, subject_id=link.details["subject_id"], format=file_format)
@@ -93,7 +91,7 @@ class FilePages:
     async def _redirect_after_post(self, request: Request) -> Response:
         """Take a browser's post and send the browser back to the page, so that reload and Back never post again."""
         try:
-            refusal = await self._take_post(request, *await self._link_and_caller("upload", request))
+            refusal = await self._take_post(request, *self._link_and_caller("upload", request))
         except HTTPException as error:
             # If the link has ended, the page itself says so.
             refusal = None if error.status_code == 404 else Reason.BUSY
@@ -167,12 +165,9 @@ class FilePages:
             else:
                 raise UnusableFileError(Reason.NOT_KEPT)
 
-    async def _link_and_caller(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
-        try:
-            link = await asyncio.to_thread(self._transfers.link, purpose, request.path_params["secret"])
-        except StorageError:
-            raise HTTPException(503) from None
-        if link is None:
+    def _link_and_caller(self, purpose: Purpose, request: Request) -> tuple[TransferLink, Caller]:
+        link = self._links.find(TransferLink, request.path_params["secret"])
+        if link is None or link.purpose != purpose or link.has_expired:
             raise HTTPException(404)
         caller = self._caller_of(purpose, link)
         self._views.count(caller.name)
@@ -180,9 +175,9 @@ class FilePages:
 
     def _caller_of(self, purpose: Purpose, link: TransferLink) -> Caller:
         """The link's client. Raise a 404 if it has lost the tool, or now has another account or workspace."""
-        caller = caller_named(link.client, self._directory)
+        caller = self._directory.caller_named(link.client)
         with suppress(ToolError):
-            if CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
+            if caller and CATALOG.allows(caller, _TOOLS[purpose]) and self._runner.call_for(caller).scope == link.scope:
                 return caller
         raise HTTPException(404)
 

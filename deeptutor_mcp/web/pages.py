@@ -11,8 +11,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.text.rendering import rendered
 from deeptutor_mcp.web.guard import refusal_response
@@ -71,14 +69,6 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
         "Referrer-Policy": "same-origin",
     }
     return HTMLResponse(_templates().get_template(template).render(nonce=nonce, **values), status, headers)
-
-
-def caller_named(name: str | None, directory: Directory) -> Caller:
-    """The client behind a link. It raises a 404 if that client is gone or has expired."""
-    caller = directory.caller_named(name) if name else None
-    if caller is None:
-        raise HTTPException(404)
-    return caller
 
 
 def linked_page(request: Request, template: str, status: int = 200, **values: Any) -> Response:

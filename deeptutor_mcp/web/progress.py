@@ -1,28 +1,25 @@
 """The progress page, behind a secret link."""
 
 import asyncio
-from dataclasses import replace
 from datetime import date
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.auth.limits import InFlight, RateLimit
-from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.catalog.tool import JsonObject, Tool
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.page_links import ProgressLinks
 from deeptutor_mcp.study.service import reports
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.tools.support.params import Label
 from deeptutor_mcp.web.charts import benchmark_lines, calendar_of, weekly_totals
+from deeptutor_mcp.web.links import PageLinks
 from deeptutor_mcp.web.media import media_response
-from deeptutor_mcp.web.pages import caller_named, failure_page, linked_page
-from deeptutor_mcp.web.remembered_links import RememberedLinks
+from deeptutor_mcp.web.pages import failure_page, linked_page
 
 VIEWS_PER_MINUTE = 60
 FILES_PER_MINUTE = 1200
@@ -48,15 +45,15 @@ PROGRESS_PAGE = Tool(progress_page, "study", "Progress page", is_verbatim=True, 
 class ProgressPage:
     def __init__(self, settings: Settings, runner: Runner) -> None:
         self._runner = runner
-        self._directory = Directory(settings)
-        self._links = ProgressLinks(settings.state_dir)
-        self._remembered = RememberedLinks(settings)
+        self._links = PageLinks(settings)
         self._views = RateLimit(settings.rate_limit and VIEWS_PER_MINUTE, "This page was opened too often.")
         self._files = RateLimit(settings.rate_limit and FILES_PER_MINUTE, "This page was opened too often.")
         self._in_flight = InFlight(VIEWS_AT_ONCE)
 
     async def handle(self, request: Request) -> Response:
-        caller = self._caller_behind(request.path_params["secret"])
+        caller = self._links.holder_of("progress", request.path_params["secret"])
+        if caller is None:
+            raise HTTPException(404)
         query = request.query_params
         if "media" in query:
             self._files.count(caller.name)
@@ -84,13 +81,7 @@ class ProgressPage:
             weeks=weekly_totals(data["daily"], mistakes=data["mistakes_by_day"]),
             lines=benchmark_lines(data["benchmarks"]),
             opened=query.get("open"),
-            review_path=self._remembered.path_to("review", caller, request),
+            review_path=self._links.path_to("review", caller, request),
         )
-        self._remembered.remember("progress", caller, request, response)
+        self._links.remember("progress", caller, request, response)
         return response
-
-    def _caller_behind(self, secret: str) -> Caller:
-        link = self._links.find(secret)
-        caller = caller_named(link.client if link else None, self._directory)
-        # The link is for the client's account and workspace, whichever tools its key has.
-        return replace(caller, read_only=True, tools=(ALL_TOOLS,))

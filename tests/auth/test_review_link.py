@@ -7,17 +7,16 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from starlette.exceptions import HTTPException
 
-from deeptutor_mcp.auth import review_links
-from deeptutor_mcp.auth.review_links import ReviewAccess
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.server import create_runner
-from deeptutor_mcp.state.page_links import MAX_REVIEW_LINKS, SEED_FILE, ReviewLinks
+from deeptutor_mcp.state.links import MAX_REVIEW_LINKS, SEED_FILE, Links, ReviewLink
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.upstream.accounts import Account
+from deeptutor_mcp.web.links import PageLinks
 from tests.support.client import over_http
 from tests.support.ledger import begin_an_empty_ledger
+from tests.support.material import linked
 from tests.support.oauth import OAuthApp
 from tests.support.service import everything_in, files_under, path_of, status
 
@@ -43,13 +42,7 @@ def ledger(request, state):
 @pytest.fixture
 def opens(make_settings):
     def opens(link, **variables):
-        try:
-            ReviewAccess(make_settings(**variables), CATALOG.allows).caller_for(secret_in(link))
-        except HTTPException as refusal:
-            if refusal.status_code != 404:
-                raise
-            return False
-        return True
+        return PageLinks(make_settings(**variables)).holder_of("review", secret_in(link)) is not None
 
     return opens
 
@@ -59,7 +52,7 @@ def page(learner, make_settings):
     """Calls a tool as the holder of the learner's review link. The learner has two cards in Spanish."""
     learner.write("log_cards", subject="Spanish", cards=CARDS)
     secret = secret_in(learner.call("show_cards")["page_url"])
-    caller = ReviewAccess(make_settings(), CATALOG.allows).caller_for(secret)
+    caller = PageLinks(make_settings()).holder_of("review", secret)
 
     async def run(tool, arguments):
         runner = create_runner(make_settings())
@@ -85,7 +78,7 @@ def test_every_chat_and_the_command_give_the_same_link(serve, manage):
 
 def test_calls_at_the_same_moment_make_one_link(state):
     with ThreadPoolExecutor(4) as threads:
-        secrets = set(threads.map(lambda _: ReviewLinks(state).secret_for("ana", "key"), range(4)))
+        secrets = set(threads.map(lambda _: Links(state).review_secret("ana", "key"), range(4)))
     assert len(secrets) == 1
 
 
@@ -232,9 +225,9 @@ def test_hashing_a_plain_key_keeps_its_link(manage, opens, tmp_path):
 
 
 def test_a_client_has_a_bounded_number_of_links(state):
-    links = ReviewLinks(state)
-    secrets = [links.secret_for("ana", f"key {number}") for number in range(MAX_REVIEW_LINKS + 2)]
-    assert [secret for secret in secrets if links.find(secret)] == secrets[2:]
+    links = Links(state)
+    secrets = [links.review_secret("ana", f"key {number}") for number in range(MAX_REVIEW_LINKS + 2)]
+    assert [secret for secret in secrets if links.find(ReviewLink, secret)] == secrets[2:]
 
 
 def test_a_restore_does_not_bring_back_a_revoked_link(manage, opens, tmp_path):
@@ -262,14 +255,24 @@ def test_a_backup_keeps_a_link_working_and_cannot_reveal_it(manage, opens, state
     assert opens(link)
 
 
-def test_a_link_is_rate_limited(manage, make_settings, monkeypatch):
-    monkeypatch.setattr(review_links, "REQUESTS_PER_MINUTE", 2)
-    access = ReviewAccess(make_settings(), CATALOG.allows)
-    secret = secret_in(manage("review-link"))
-    access.caller_for(secret)
-    access.caller_for(secret)
-    with pytest.raises(HTTPException, match="429"):
-        access.caller_for(secret)
+def test_a_link_is_rate_limited(serve, manage, monkeypatch):
+    monkeypatch.setattr("deeptutor_mcp.web.review.REQUESTS_PER_MINUTE", 2)
+    http = serve()
+    manifest = path_of(manage("review-link")) + "?manifest"
+    assert [http.get(manifest).status_code for _ in range(3)] == [200, 200, 429]
+
+
+@pytest.mark.parametrize("opened", ["progress", "review", "upload", "download"])
+def test_a_secret_opens_no_page_but_its_own(learner, manage, opened):
+    learner.write("log_cards", cards=CARDS)
+    links = {
+        "progress": manage("progress-link", "learner"),
+        "review": manage("review-link", "learner"),
+        "upload": learner.write("add_material")["upload_url"],
+        "download": learner.call("export_cards", format="csv")["url"],
+    }
+    statuses = {kind: linked(learner, f"/{opened}/{secret_in(link)}").status_code for kind, link in links.items()}
+    assert statuses == dict.fromkeys(links, 404) | {opened: 200}
 
 
 def test_a_link_has_only_the_review_pages_tools(page):

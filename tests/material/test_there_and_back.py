@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.state.page_links import ProgressLinks
+from deeptutor_mcp.state.links import Links
 from tests.support.anki import Anki
 from tests.support.client import over_http
 from tests.support.decks import PICTURE
@@ -157,7 +157,7 @@ def test_a_picture_is_private_backed_up_and_goes_with_its_last_card(pupil, packa
     name = re.search('data-media="(.*?)"', shown.meta["deeptutor"]["cards"][0]["front"])[1]
     part = pupil.reply("get_due_cards", for_widget={"media": name})
     assert base64.b64decode(part.meta["deeptutor"]["data"]) == PICTURE
-    own, others = (f"/progress/{ProgressLinks(state).replace(each)}" for each in ("pupil", "owner"))
+    own, others = (f"/progress/{Links(state).new_progress_secret(each)}" for each in ("pupil", "owner"))
     assert f'src="?media={name}"' in linked(pupil, own, params={"status": "new"}).text
     assert [
         linked(pupil, page, params={"media": file}).status_code

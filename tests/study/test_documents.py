@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.material.documents.jobs import MAX_IMAGE_BYTES
-from deeptutor_mcp.state.page_links import ProgressLinks
+from deeptutor_mcp.state.links import Links
 from tests.support.client import over_http
 from tests.support.decks import PICTURE, zipped
 from tests.support.library import pdf_of
@@ -77,7 +77,7 @@ def test_a_document_is_read_linked_indexed_and_found_once(chat, deeptutor, state
     assert image.convert("L").getextrema()[0] < 100
     (passage,) = chat.call("explain_topic", topic="basalt")["passages"]
     assert chat.error("fetch", id=passage["id"], image=True)["field"] == "image"
-    page = words_of(linked(chat, f"/progress/{ProgressLinks(state).replace('chat')}"))
+    page = words_of(linked(chat, f"/progress/{Links(state).new_progress_secret('chat')}"))
     assert "rocks Your tutor can search it, by its words and by meaning." in page.partition("Geology")[2]
     assert list((state / "uploads").iterdir()) == []
     assert link.rpartition("/")[2].encode() not in everything_in(state)

@@ -9,12 +9,11 @@ from deeptutor_mcp.catalog.arguments import Arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import Stripped, about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.errors import Code, ToolError, invalid
+from deeptutor_mcp.errors import Code, SetupError, ToolError, invalid
 from deeptutor_mcp.material.decks.jobs import Sides
 from deeptutor_mcp.public_fetch import MAX_URL_CHARS
 from deeptutor_mcp.state.addresses import origin_for_links
-from deeptutor_mcp.state.database import StorageError
-from deeptutor_mcp.state.transfers import LINK_SECONDS, Purpose
+from deeptutor_mcp.state.links import TRANSFER_SECONDS, Links, Purpose
 from deeptutor_mcp.study.inputs import Label
 from deeptutor_mcp.study.material.receipt_views import MAY_BE_CARDS
 from deeptutor_mcp.study.model import Subject as StoredSubject
@@ -155,9 +154,9 @@ async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, advice
     details |= {"subject": subject.name, "subject_id": subject.id}
     try:
         secret = await asyncio.to_thread(
-            call.runtime.transfers.new_link, purpose, call.caller.name, call.scope, details
+            Links(settings.state_dir).new_transfer_secret, purpose, call.caller.name, call.scope, details
         )
-    except StorageError:
+    except SetupError:
         raise ToolError(
             Code.INTERNAL_ERROR, "No link can be stored. The owner should check the state folder."
         ) from None
@@ -165,4 +164,4 @@ async def _new_link(call: Call, purpose: Purpose, subject: StoredSubject, advice
     if not settings.public_origins:
         notice += " It opens only on the service's own machine, while its HTTP server runs."
     link = {"upload_url" if purpose == "upload" else "url": f"{origin_for_links(settings)}/{purpose}/{secret}"}
-    return {"subject": subject.name, **link, "minutes_valid": LINK_SECONDS // 60, "notice": notice}
+    return {"subject": subject.name, **link, "minutes_valid": TRANSFER_SECONDS // 60, "notice": notice}

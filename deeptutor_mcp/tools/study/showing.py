@@ -6,7 +6,7 @@ import logging
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.state.page_links import ReviewLinks, review_url
+from deeptutor_mcp.state.links import Links, review_url
 from deeptutor_mcp.study.inputs import RoundRequest, Tag
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.reports import all_subjects_at_a_glance, progress_at_a_glance
@@ -84,7 +84,7 @@ def _with_review_link(call: Call, reply: Reply) -> Reply:
     if caller.is_review_link or not call.may_use("review_card"):
         return reply
     try:
-        secret = ReviewLinks(settings.state_dir).secret_for(caller.name, caller.key_reference)
+        secret = Links(settings.state_dir).review_secret(caller.name, caller.key_reference)
     except SetupError as error:
         logger.error("No review link can be stored. %s", error)
         return with_notices(reply, "No review link can be stored. The owner should check the state folder.")

@@ -1,19 +1,20 @@
-"""Lets the progress page and the review page lead to each other, for a browser that has opened both.
+"""Turns the secret of a progress link or a review link into a Caller, and lets the two pages lead to each other.
 
-Each page leaves its own secret in a cookie that only the other page is sent. Neither link can be had from the other.
+Each page leaves its own secret in a cookie that only the other page is sent. So a browser that has opened both pages
+can go from one to the other, and neither link can be had from the other.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.auth.review_links import ReviewAccess
-from deeptutor_mcp.caller import Caller
+from deeptutor_mcp.caller import ALL_TOOLS, Caller
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.page_links import ProgressLinks
+from deeptutor_mcp.state.links import Links, ProgressLink, ReviewLink
 from deeptutor_mcp.tools import CATALOG
 
 PageName = Literal["progress", "review"]
@@ -23,12 +24,31 @@ COOKIE_SECONDS = 400 * 86400
 _OTHER_PAGE = {"progress": "review", "review": "progress"}
 
 
-class RememberedLinks:
+class PageLinks:
     def __init__(self, settings: Settings) -> None:
         self._public_origins = settings.public_origins
         self._directory = Directory(settings)
-        self._progress_links = ProgressLinks(settings.state_dir)
-        self._review_access = ReviewAccess(settings, CATALOG.allows)
+        self._links = Links(settings.state_dir)
+
+    def holder_of(self, page: PageName, secret: str) -> Caller | None:
+        """The caller behind a link to that page, or None if the link is unknown or has ended. Nothing is stored."""
+        return self._reviewer(secret) if page == "review" else self._reader_of_progress(secret)
+
+    def _reviewer(self, secret: str) -> Caller | None:
+        """`catalog/rights.py` says what this caller may do."""
+        link = self._links.find(ReviewLink, secret)
+        if link is None or not self._directory.is_working_key(link.client, link.key_reference):
+            return None
+        caller = self._directory.caller_named(link.client)
+        if caller is None or not CATALOG.allows(caller, "review_card"):
+            return None
+        return replace(caller, is_review_link=True)
+
+    def _reader_of_progress(self, secret: str) -> Caller | None:
+        link = self._links.find(ProgressLink, secret)
+        caller = self._directory.caller_named(link.client) if link else None
+        # The link is for the client's account and workspace, whichever tools its key has.
+        return replace(caller, read_only=True, tools=(ALL_TOOLS,)) if caller else None
 
     def remember(self, page: PageName, caller: Caller, request: Request, response: Response) -> None:
         """Have the browser keep the link that it has just opened, whose secret is in the request's path."""
@@ -44,14 +64,8 @@ class RememberedLinks:
     def path_to(self, page: PageName, caller: Caller, request: Request) -> str | None:
         """The path of the same learner's `page`, if this browser has opened it and that link still works."""
         secret = request.cookies.get(_cookie_name(page, caller))
-        holder = self._holder_of(page, secret) if secret else None
+        holder = self.holder_of(page, secret) if secret else None
         return f"/{page}/{secret}" if holder and _learner_id(holder) == _learner_id(caller) else None
-
-    def _holder_of(self, page: PageName, secret: str) -> Caller | None:
-        if page == "review":
-            return self._review_access.holder_of(secret)
-        link = self._progress_links.find(secret)
-        return self._directory.caller_named(link.client) if link else None
 
 
 def _cookie_name(page: PageName, caller: Caller) -> str:
