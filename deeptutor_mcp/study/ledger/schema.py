@@ -10,7 +10,8 @@ CREATE TABLE learner (
 );
 CREATE TABLE subjects (
     id TEXT PRIMARY KEY, name TEXT NOT NULL, aliases TEXT NOT NULL, written_at REAL NOT NULL,
-    last_client TEXT NOT NULL, merged_into TEXT, focus TEXT NOT NULL, is_archived INTEGER NOT NULL
+    last_client TEXT NOT NULL, merged_into TEXT, focus TEXT NOT NULL, is_archived INTEGER NOT NULL,
+    assigned_from TEXT NOT NULL DEFAULT '', assigned_name TEXT NOT NULL DEFAULT '', deck_settings TEXT
 );
 CREATE TABLE sessions (
     client TEXT NOT NULL, id TEXT NOT NULL, subject_id TEXT, subject_name TEXT, started INTEGER NOT NULL,
@@ -33,27 +34,27 @@ CREATE TABLE items (
     front TEXT NOT NULL, back TEXT NOT NULL, explanation TEXT NOT NULL, options TEXT NOT NULL, tags TEXT NOT NULL,
     is_suspended INTEGER NOT NULL, edited_at REAL NOT NULL, client TEXT NOT NULL, session TEXT, session_day_id INTEGER,
     day TEXT NOT NULL, made_at REAL NOT NULL, schedule TEXT NOT NULL, used_at REAL NOT NULL, deleted_at REAL,
+    ask_tutor INTEGER NOT NULL DEFAULT 0,
     -- cards only
     first_subject_id TEXT, came_in_bulk INTEGER, is_moved_on INTEGER, sense TEXT, note_id TEXT, ordinal INTEGER,
-    cloze TEXT, anki TEXT,
+    cloze TEXT, anki TEXT, assigned_from TEXT NOT NULL DEFAULT '', original_id TEXT NOT NULL DEFAULT '',
+    is_withdrawn INTEGER NOT NULL DEFAULT 0, chosen_at REAL NOT NULL DEFAULT 0,
     -- mistakes and questions only
     learner_answer TEXT, was_answered_wrongly INTEGER, path_id TEXT, point_id TEXT, is_marked_resolved INTEGER,
     given_due_at REAL, misconception TEXT, corrected INTEGER, hints_used INTEGER,
     -- derived
     status TEXT NOT NULL, due_at REAL, is_waiting INTEGER NOT NULL, is_resolved INTEGER NOT NULL,
     is_open_mistake INTEGER NOT NULL, first_day TEXT, lapses INTEGER NOT NULL, front_key TEXT NOT NULL, group_key TEXT,
-    tag_keys TEXT NOT NULL, media TEXT NOT NULL, needs_media INTEGER NOT NULL
+    tag_keys TEXT NOT NULL, media TEXT NOT NULL, needs_media INTEGER NOT NULL, sibling_key TEXT NOT NULL,
+    stability REAL
 );
 CREATE INDEX items_by_front ON items (front_key);
 CREATE INDEX items_by_session ON items (session);
 CREATE INDEX items_by_session_day ON items (session_day_id, kind);
 CREATE INDEX items_in_the_bin ON items (deleted_at) WHERE deleted_at IS NOT NULL;
-CREATE INDEX items_by_note ON items (note_id) WHERE note_id != '';
 CREATE INDEX items_needing_media ON items (subject_id, kind, deleted_at, needs_media, is_waiting, due_at)
 WHERE needs_media = 1;
 CREATE INDEX items_of_subject ON items (subject_id, kind, deleted_at);
-CREATE INDEX items_by_due_date ON items (subject_id, kind, deleted_at, due_at, position, used_at);
-CREATE INDEX items_by_status ON items (subject_id, kind, deleted_at, status, is_waiting, is_suspended);
 CREATE INDEX items_often_missed ON items (subject_id, kind, deleted_at, lapses) WHERE lapses >= 4;
 CREATE INDEX items_by_day ON items (subject_id, kind, deleted_at, day, came_in_bulk) WHERE came_in_bulk = 0;
 CREATE INDEX items_by_first_day ON items (subject_id, kind, deleted_at, first_day) WHERE first_day IS NOT NULL;
@@ -61,10 +62,19 @@ CREATE INDEX mistakes_by_group ON items (subject_id, deleted_at, group_key, is_r
 CREATE INDEX items_by_point ON items (
     deleted_at, path_id, point_id, subject_id, kind, is_open_mistake, is_resolved, made_at, day, session_day_id
 ) WHERE path_id != '';
-CREATE TABLE put_off (
-    item_id TEXT PRIMARY KEY REFERENCES items (id) ON DELETE CASCADE, at REAL NOT NULL
+CREATE INDEX items_for_the_tutor ON items (position) WHERE ask_tutor;
+CREATE INDEX items_by_sibling_key ON items (sibling_key);
+CREATE INDEX items_by_due_date ON items (
+    subject_id, kind, deleted_at, due_at, position, used_at, stability, needs_media, sibling_key
+);
+CREATE INDEX items_by_status ON items (
+    subject_id, kind, deleted_at, status, is_waiting, is_suspended, position, needs_media, sibling_key
+);
+CREATE INDEX items_by_last_use ON items (subject_id, used_at, deleted_at, sibling_key) WHERE used_at != 0;
+CREATE TABLE erased_keys (
+    subject_id TEXT NOT NULL, key TEXT NOT NULL, session TEXT,
+    PRIMARY KEY (subject_id, key)
 ) WITHOUT ROWID;
-CREATE INDEX put_off_by_time ON put_off (at);
 CREATE TABLE former_ids (
     former_id TEXT NOT NULL, item_id TEXT NOT NULL, is_first_id INTEGER NOT NULL,
     PRIMARY KEY (former_id, item_id)
@@ -74,16 +84,21 @@ CREATE TABLE reviews (
     id INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT NOT NULL REFERENCES items (id) ON DELETE CASCADE, result TEXT,
     at REAL NOT NULL, calendar TEXT NOT NULL, source TEXT NOT NULL, snapshot TEXT, was_due INTEGER NOT NULL,
     client TEXT NOT NULL DEFAULT '', session TEXT, session_day_id INTEGER, answer_id TEXT, position INTEGER NOT NULL,
-    replaces INTEGER, is_void INTEGER NOT NULL
+    replaces INTEGER, is_void INTEGER NOT NULL, settings TEXT
 );
 CREATE INDEX reviews_in_order ON reviews (item_id, position);
 CREATE INDEX reviews_by_session_day ON reviews (session_day_id) WHERE session_day_id IS NOT NULL;
 CREATE INDEX reviews_by_time ON reviews (at);
 CREATE TABLE anki_logs (item_id TEXT PRIMARY KEY REFERENCES items (id) ON DELETE CASCADE, log TEXT NOT NULL);
+CREATE TABLE anki_recall (
+    item_id TEXT PRIMARY KEY REFERENCES items (id) ON DELETE CASCADE, recalled_at TEXT NOT NULL,
+    missed_at TEXT NOT NULL, last_due_review_at INTEGER NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE anki_notes (
     guid TEXT PRIMARY KEY, note_type TEXT NOT NULL, fields TEXT NOT NULL, modified_at REAL NOT NULL, media TEXT NOT NULL
 );
 CREATE TABLE anki_note_types (key TEXT PRIMARY KEY, definition TEXT NOT NULL);
+CREATE TABLE imported_settings (import_id TEXT PRIMARY KEY, subject_id TEXT NOT NULL, settings TEXT NOT NULL);
 CREATE TABLE edits (call TEXT PRIMARY KEY, replaced TEXT NOT NULL, item_id TEXT NOT NULL, at REAL NOT NULL);
 CREATE TABLE records (
     id INTEGER PRIMARY KEY AUTOINCREMENT, data TEXT NOT NULL, title TEXT NOT NULL, summary TEXT NOT NULL,
@@ -232,75 +247,4 @@ CREATE TABLE copy_state (
 );
 """
 
-_DELETED_CARDS_STAY_DELETED = """
-CREATE TABLE erased_keys (
-    subject_id TEXT NOT NULL, key TEXT NOT NULL, session TEXT,
-    PRIMARY KEY (subject_id, key)
-) WITHOUT ROWID;
-"""
-
-_ASK_MY_TUTOR = """
-ALTER TABLE items ADD COLUMN ask_tutor INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX items_for_the_tutor ON items (position) WHERE ask_tutor;
-"""
-
-_SCHEDULER_SETTINGS = """
-ALTER TABLE subjects ADD COLUMN deck_settings TEXT;
-ALTER TABLE reviews ADD COLUMN settings TEXT;
-UPDATE reviews SET result = 'hard' WHERE result = 'with_help' AND source IN ('anki', 'deeptutor');
-"""
-
-_ASSIGNMENTS = """
-ALTER TABLE subjects ADD COLUMN assigned_from TEXT NOT NULL DEFAULT '';
-ALTER TABLE subjects ADD COLUMN assigned_name TEXT NOT NULL DEFAULT '';
-ALTER TABLE items ADD COLUMN assigned_from TEXT NOT NULL DEFAULT '';
-ALTER TABLE items ADD COLUMN original_id TEXT NOT NULL DEFAULT '';
-ALTER TABLE items ADD COLUMN is_withdrawn INTEGER NOT NULL DEFAULT 0;
-"""
-
-_ONE_QUEUE = """
-DROP TABLE put_off;
-ALTER TABLE items ADD COLUMN chosen_at REAL NOT NULL DEFAULT 0;
-ALTER TABLE items ADD COLUMN sibling_key TEXT NOT NULL DEFAULT '';
-ALTER TABLE items ADD COLUMN stability REAL;
-UPDATE items SET sibling_key = coalesce(nullif(note_id, ''), id), stability = json_extract(schedule, '$.stability');
-DROP INDEX items_by_note;
-CREATE INDEX items_by_sibling_key ON items (sibling_key);
-DROP INDEX items_by_due_date;
-CREATE INDEX items_by_due_date ON items (
-    subject_id, kind, deleted_at, due_at, position, used_at, stability, needs_media, sibling_key
-);
-DROP INDEX items_by_status;
-CREATE INDEX items_by_status ON items (
-    subject_id, kind, deleted_at, status, is_waiting, is_suspended, position, needs_media, sibling_key
-);
-CREATE INDEX items_by_last_use ON items (subject_id, used_at, deleted_at, sibling_key) WHERE used_at != 0;
-"""
-
-_ANKIS_REVIEWS_AS_TIMES = """
-CREATE TABLE anki_recall (
-    item_id TEXT PRIMARY KEY REFERENCES items (id) ON DELETE CASCADE, recalled_at TEXT NOT NULL,
-    missed_at TEXT NOT NULL, last_due_review_at INTEGER NOT NULL
-) WITHOUT ROWID;
-INSERT INTO anki_recall
-SELECT item_id, json_group_array(at | 0) FILTER (WHERE result != 'missed'),
-    json_group_array(at | 0) FILTER (WHERE result = 'missed'), max(at) | 0
-FROM reviews WHERE source = 'anki' GROUP BY item_id;
-DELETE FROM reviews WHERE source = 'anki';
-"""
-
-_IMPORTED_SETTINGS = """
-CREATE TABLE imported_settings (import_id TEXT PRIMARY KEY, subject_id TEXT NOT NULL, settings TEXT NOT NULL);
-"""
-
-MIGRATIONS = {
-    "the study record": _THE_STUDY_RECORD,
-    "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR,
-    "deleted cards stay deleted": _DELETED_CARDS_STAY_DELETED,
-    "ask my tutor": _ASK_MY_TUTOR,
-    "the scheduler's settings, and the result hard": _SCHEDULER_SETTINGS,
-    "assignments": _ASSIGNMENTS,
-    "one queue": _ONE_QUEUE,
-    "Anki's recent reviews as lists of times": _ANKIS_REVIEWS_AS_TIMES,
-    "the settings that each import brought": _IMPORTED_SETTINGS,
-}
+MIGRATIONS = {"the study record": _THE_STUDY_RECORD, "the copy in DeepTutor": _THE_COPY_IN_DEEPTUTOR}
