@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import date
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import chain, islice
 from operator import attrgetter, itemgetter
 from types import NoneType
@@ -71,18 +71,22 @@ class Table(Generic[Value]):
         self._key = key
         self._is_numbered = is_numbered
         self._derived = derived or {}
-        self._statements: dict[type, Insert] = {}
+        self._columns = list(dict.fromkeys(chain.from_iterable(map(_field_names, value_types))))
+        if len(value_types) > 1:
+            self._columns.append("kind")
+        self._select = f"SELECT {', '.join(self._columns)} FROM {name}"
+        self._upserts = {value_type: self._upsert_for(value_type) for value_type in self._types}
 
     def where(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> list[Value]:
         return list(self.each(ledger, condition, order, **values))
 
     def each(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Iterator[Value]:
         """Read the matching rows one at a time. `order` is SQL that follows the condition, and may end in a LIMIT."""
-        rows = ledger.db.execute(f"SELECT {self._column_list} FROM {self._name} WHERE {condition} {order}", values)
-        if len(self._readers) == 1:
-            return map(self._readers[None], rows)
+        rows = ledger.db.execute(f"{self._select} WHERE {condition} {order}", values)
+        if len(self._types) == 1:
+            return map(self._formats[self._types[0]].value_from, rows)
         # With several types, the last column is `kind`.
-        return (self._readers[row[-1]](row) for row in rows)
+        return (self._formats_by_kind[row[-1]].value_from(row) for row in rows)
 
     def first(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Value | None:
         return next(iter(self.where(ledger, condition, f"{order} LIMIT 1", **values)), None)
@@ -92,7 +96,7 @@ class Table(Generic[Value]):
 
     def save(self, ledger: Transaction, value: Value) -> Value:
         """Insert or update the value's row. In a numbered table, a new value gets its key."""
-        row_id = ledger.db.execute(self._upsert_for(type(value)).for_rows(1), self.row_of(value)).lastrowid
+        row_id = ledger.db.execute(self._upserts[type(value)].for_rows(1), self.row_of(value)).lastrowid
         if self._is_numbered and not getattr(value, self._key[0]):
             setattr(value, self._key[0], row_id)
         return value
@@ -103,30 +107,24 @@ class Table(Generic[Value]):
             self.save_rows(ledger, type(values[0]), map(self.row_of, values))
 
     def row_of(self, value: Value) -> Row:
-        return _field_cells(value) + [derive(value) for derive in self._derived.values()]
+        return self._formats[type(value)].cells_of(value) + [derive(value) for derive in self._derived.values()]
 
     def save_rows(self, ledger: Transaction, value_type: type, rows: Iterable[Row], **cells: object) -> None:
         """Save rows that `row_of` has made. Each gets these texts or numbers, from which no column is derived."""
-        places = [(_field_names(value_type).index(name), cell) for name, cell in cells.items()]
+        places = [(self._formats[value_type].names.index(name), cell) for name, cell in cells.items()]
 
         def with_cells(row: Row) -> Row:
             for place, cell in places:
                 row[place] = cell
             return row
 
-        self._upsert_for(value_type).run_for_all(ledger, map(with_cells, rows))
+        self._upserts[value_type].run_for_all(ledger, map(with_cells, rows))
 
     def update(self, ledger: Transaction, value: Value, columns: Sequence[str]) -> None:
         """Write only these columns. SQLite rewrites each index on a column that is written, changed or not."""
-        value_type: type = type(value)
-        conversions = _conversions(value_type)
-        cells = {}
-        for name in (*columns, *self._key):
-            if name in self._derived:
-                cells[name] = self._derived[name](value)
-            elif hasattr(value, name):
-                cell = getattr(value, name)
-                cells[name] = conversions[name][0](cell) if name in conversions and cell is not None else cell
+        row_format = self._formats[type(value)]
+        cells = dict(zip(row_format.names, row_format.cells_of(value), strict=True))
+        cells |= {name: self._derived[name](value) for name in columns if name in self._derived}
         assignments = ", ".join(f"{name} = :{name}" for name in columns if name in cells)
         condition = " AND ".join(f"{name} = :{name}" for name in self._key)
         ledger.db.execute(f"UPDATE {self._name} SET {assignments} WHERE {condition}", cells)
@@ -135,78 +133,59 @@ class Table(Generic[Value]):
         return ledger.run(f"DELETE FROM {self._name} WHERE {condition}", **values).rowcount
 
     def _upsert_for(self, value_type: type) -> Insert:
-        if value_type not in self._statements:
-            columns = [*_field_names(value_type), *self._derived]
-            # A new value has the key 0. That is sent as null, so that SQLite numbers the row.
-            cells = ", ".join("nullif(?, 0)" if self._is_numbered and name in self._key else "?" for name in columns)
-            updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
-            self._statements[value_type] = Insert(
-                f"INSERT INTO {self._name} ({', '.join(columns)})",
-                f"({cells})",
-                f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {updates}",
-            )
-        return self._statements[value_type]
+        columns = [*_field_names(value_type), *self._derived]
+        # A new value has the key 0. That is sent as null, so that SQLite numbers the row.
+        cells = ", ".join("nullif(?, 0)" if self._is_numbered and name in self._key else "?" for name in columns)
+        updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in self._key)
+        return Insert(
+            f"INSERT INTO {self._name} ({', '.join(columns)})",
+            f"({cells})",
+            f"ON CONFLICT ({', '.join(self._key)}) DO UPDATE SET {updates}",
+        )
 
     @cached_property
-    def _columns(self) -> list[str]:
-        names = list(dict.fromkeys(name for value_type in self._types for name in _field_names(value_type)))
-        return [*names, "kind"] if len(self._types) > 1 else names
+    def _formats(self) -> dict[type, "_RowFormat"]:
+        """Each type's format. These are made at the first use, since pydantic is slow to build a conversion."""
+        return {value_type: _RowFormat(value_type, self._columns) for value_type in self._types}
 
     @cached_property
-    def _column_list(self) -> str:
-        return ", ".join(self._columns)
-
-    @cached_property
-    def _readers(self) -> dict[str | None, Callable[[Sequence[Any]], Value]]:
-        """The function that turns a row into a value, by the row's kind. A table of one type has one, under None."""
-        if len(self._types) == 1:
-            return {None: _reader_for(self._types[0], self._columns)}
-        return {vars(value_type)["kind"]: _reader_for(value_type, self._columns) for value_type in self._types}
+    def _formats_by_kind(self) -> dict[str, "_RowFormat"]:
+        return {vars(value_type)["kind"]: row_format for value_type, row_format in self._formats.items()}
 
 
-def _reader_for(value_type: type, columns: list[str]) -> Callable[[Sequence[Any]], Any]:
-    names = _field_names(value_type)
-    own_cells = itemgetter(*map(columns.index, names))
-    conversions = [(name, read) for name, (_, read) in _conversions(value_type).items()]
+class _RowFormat:
+    """Turns a dataclass's fields into cells, and a row with these `columns` into that dataclass."""
 
-    def read_row(row: Sequence[Any]) -> Any:
-        cells = dict(zip(names, own_cells(row), strict=True))
-        for name, read in conversions:
+    def __init__(self, value_type: type, columns: list[str]) -> None:
+        self.names = _field_names(value_type)
+        self._type = value_type
+        self._fields_of = attrgetter(*self.names)
+        self._own_cells_of = itemgetter(*map(columns.index, self.names))
+        # For each field that SQLite cannot hold as it is: its place, its name, how to write it and how to read it.
+        self._conversions: list[tuple[int, str, Convert, Convert]] = []
+        hints = get_type_hints(value_type, include_extras=True)
+        for place, name in enumerate(self.names):
+            conversion = _conversion_for(hints[name])
+            if conversion:
+                self._conversions.append((place, name, *conversion))
+
+    def cells_of(self, value: object) -> Row:
+        cells = list(self._fields_of(value))
+        for place, _, write, _ in self._conversions:
+            if cells[place] is not None:
+                cells[place] = write(cells[place])
+        return cells
+
+    def value_from(self, row: Sequence[Any]) -> Any:
+        cells = dict(zip(self.names, self._own_cells_of(row), strict=True))
+        for _, name, _, read in self._conversions:
             if cells[name] is not None:
                 cells[name] = read(cells[name])
-        return value_type(**cells)
-
-    return read_row
+        return self._type(**cells)
 
 
-def _field_cells(value: object) -> list[Any]:
-    value_type: type = type(value)
-    get_fields, conversions = _writer_for(value_type)
-    cells = list(get_fields(value))
-    for place, write in conversions:
-        if cells[place] is not None:
-            cells[place] = write(cells[place])
-    return cells
-
-
-@cache
-def _writer_for(value_type: type) -> tuple[Convert, list[tuple[int, Convert]]]:
-    """A function that gets a value's fields as a tuple, and (index, conversion) for each field that needs one."""
-    names = _field_names(value_type)
-    return attrgetter(*names), [(names.index(name), write) for name, (write, _) in _conversions(value_type).items()]
-
-
-@cache
 def _field_names(value_type: type) -> list[str]:
     return [each.name for each in fields(value_type)]
-
-
-@cache
-def _conversions(value_type: type) -> dict[str, tuple[Convert, Convert]]:
-    """For each field that SQLite cannot hold as it is, how to write the field and how to read it."""
-    hints = get_type_hints(value_type, include_extras=True)
-    conversions = {name: _conversion_for(hints[name]) for name in _field_names(value_type)}
-    return {name: conversion for name, conversion in conversions.items() if conversion}
 
 
 def _conversion_for(hint: Any) -> tuple[Convert, Convert] | None:
