@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 from deeptutor_mcp.study.days import Calendar, Moment
+from deeptutor_mcp.study.ids import digest
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import goal_of, scheduler_settings_of
 from deeptutor_mcp.study.ledger.subjects import mark_written, subject_by_id
-from deeptutor_mcp.study.model import Item, Result, Review, SchedulerSettings, SessionDay, Subject
+from deeptutor_mcp.study.model import Item, SchedulerSettings, SessionDay, Subject
 from deeptutor_mcp.study.records import GoalTerms
 
 
@@ -22,6 +23,8 @@ class StudyContext:
     calendar: Calendar
     # The session id that the call gave, if any.
     session: str | None = None
+    # The call has named its subject, so it must not touch another's cards by accident.
+    is_subject_named: bool = False
 
     @cached_property
     def today(self) -> date:
@@ -57,11 +60,9 @@ class StudyContext:
             "made_at": self.now,
         }
 
-    def new_review(self, item: Item, result: Result) -> Review:
-        """A review of the item by this call, which is not stored yet. The context must be on the item's subject."""
-        review = Review(item.id, result, self.now, str(self.calendar), client=self.client, session=self.session)
-        review.settings = self.scheduler_settings
-        return review
+    def call_key(self, *arguments: object) -> str:
+        """A hash by which a call is recognised when the same client sends it again in the same subject."""
+        return digest(self.client, self.subject.id, *arguments)
 
     def on(self, subject: Subject) -> Self:
         return self if subject.id == self.subject.id else replace(self, subject=subject)

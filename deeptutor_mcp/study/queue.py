@@ -7,22 +7,22 @@ conversation: it changes the order, and adds nothing. A card is "waiting" until 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from operator import attrgetter
+from typing import TypeVar
 
 from deeptutor_mcp.study.cards.focus import todays_focus
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.inputs import RoundRequest
-from deeptutor_mcp.study.ledger import due
-from deeptutor_mcp.study.ledger.counts import Pile, own_questions
-from deeptutor_mcp.study.ledger.items import has_items, items_by_id, sibling_key
-from deeptutor_mcp.study.ledger.subjects import active_subjects
+from deeptutor_mcp.study.ledger.items import items_by_id, sibling_key
+from deeptutor_mcp.study.ledger.piles import Pile, due_item_of
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.timetable import ONE_DAY, Timetable, Visit
+
+Value = TypeVar("Value")
 
 # With more reviews due than this, a lesson has no new cards.
 MOST_REVIEWS_BEFORE_NEW = 6
@@ -115,7 +115,7 @@ class Queue:
         cards = Pile(context.ledger, context.subject.id, "card", tag)
         mistakes = Pile(context.ledger, context.subject.id, "mistake", tag)
         # A sibling without the tag holds no card back, so a learner can ask for the reverses straight after a round.
-        self._asked_today = due.keys_asked_between(cards, self._timetable.start_of_today, self._timetable.end_of_today)
+        self._asked_today = cards.keys_asked_between(self._timetable.start_of_today, self._timetable.end_of_today)
         self._mistakes = self._today_of(mistakes)
         # The counts cover all cards, but only the askable cards are dealt.
         self._all_cards = self._today_of(cards)
@@ -146,7 +146,7 @@ class Queue:
         # The last review asks cards that fall due at any time.
         before = math.inf if last_review and last_review.days[0] < end else context.calendar.start_of(end)
         piles = () if context.subject.is_archived else (self._all_cards.pile, self._mistakes.pile)
-        items = chain.from_iterable(due.due_items(pile, before) for pile in piles)
+        items = chain.from_iterable(pile.due_items(before) for pile in piles)
         for visit in self._timetable.visits(items, self._asked_today):
             if visit.day < end:
                 visits[visit.day].append(visit)
@@ -161,9 +161,9 @@ class Queue:
         context = self.context
         start_of_today = self._timetable.start_of_today
         start_of_yesterday = context.calendar.start_of(context.today - ONE_DAY)
-        asked_yesterday = due.keys_asked_between(self._all_cards.pile, start_of_yesterday, start_of_today)
-        due_earlier = due.keys_due(self._all_cards.pile, start_of_today)
-        due_earlier |= due.keys_due(self._mistakes.pile, start_of_today)
+        asked_yesterday = self._all_cards.pile.keys_asked_between(start_of_yesterday, start_of_today)
+        due_earlier = self._all_cards.pile.keys_due(start_of_today)
+        due_earlier |= self._mistakes.pile.keys_due(start_of_today)
         return len((due_earlier - asked_yesterday) & (self._all_cards.due | self._mistakes.due))
 
     def coming_back(self, most: int) -> list[Item]:
@@ -175,12 +175,12 @@ class Queue:
         """The first `most` items to ask. Cards and mistakes take turns, unless `only` names one of the two."""
         cards = self._askable_cards
         parts = {None: [cards, self._mistakes], "cards": [cards], "mistakes": [self._mistakes]}[only]
-        reviews = _in_turns([self._reviews(part, most) for part in parts])
+        reviews = in_turns([self._reviews(part, most) for part in parts])
         new = []
         if only != "mistakes":
             reviews += self._items_to_ask(cards.pile, cards.last_review, most - len(reviews), due_before=math.inf)
             new = self._new_cards(most - len(reviews))
-        ahead = _in_turns([self._weakest_ahead(part, most - len(reviews) - len(new)) for part in parts])
+        ahead = in_turns([self._weakest_ahead(part, most - len(reviews) - len(new)) for part in parts])
         return NextItems(reviews, new, ahead)
 
     def lesson(self, most_new: int) -> Lesson:
@@ -188,9 +188,8 @@ class Queue:
         if self.context.subject.is_archived:
             return Lesson([], [], [], has_backlog=False)
         in_focus = todays_focus(self.context).in_focus
-        met_in_focus = list(
-            _one_for_each_key(card for card in in_focus if card.is_met and not self._is_given_away(card))
-        )
+        may_be_asked = [card for card in in_focus if card.is_met and not self._is_given_away(card)]
+        met_in_focus = list(_without_repeats(may_be_asked, sibling_key))
         taken_keys = set(map(sibling_key, met_in_focus))
 
         def with_a_free_key(cards: list[Item]) -> list[Item]:
@@ -213,32 +212,33 @@ class Queue:
         today = _Today(pile)
         if self.context.subject.is_archived:
             return today
-        today.due = due.keys_due(pile, self._timetable.end_of_today)
+        today.due = pile.keys_due(self._timetable.end_of_today)
         today.again = self._due_again(pile, today.due & self._asked_today)
         today.due -= self._asked_today
         taken = [self._asked_today, today.due]
         if pile.kind == "card":
             today.last_review = self._keys_for_last_review(pile).difference(*taken)
-            today.new = due.keys_waiting(pile).difference(*taken, today.last_review)
+            today.new = pile.keys_waiting().difference(*taken, today.last_review)
         if self._goes_ahead:
-            today.ahead = due.keys_begun(pile).difference(*taken, today.last_review)
+            today.ahead = pile.keys_begun().difference(*taken, today.last_review)
             # A begun card goes before its new sibling, which the daily limit might hold back.
             today.new -= today.ahead
         return today
 
     def _due_again(self, pile: Pile, keys: set[str]) -> list[Item]:
         """The items with these keys that were asked today and are due today all the same, the earliest first."""
-        start = self._timetable.start_of_today
-        end = self._timetable.end_of_today
-        asked = [item for item in due.items_with_keys(pile, keys) if start <= item.used_at < end] if keys else []
-        return sorted((item for item in asked if item.due_at and item.due_at < end), key=attrgetter("due_at"))
+        if not keys:
+            return []
+        asked = filter(self._timetable.was_asked_today, pile.items_with_keys(keys))
+        again = [item for item in asked if item.due_at and item.due_at < self._timetable.end_of_today]
+        return sorted(again, key=attrgetter("due_at"))
 
     def _keys_for_last_review(self, cards: Pile) -> set[str]:
         last_review = self._timetable.last_review
         if last_review is None or self.context.today < last_review.days[0]:
             return set()
         days_so_far = sum(day <= self.context.today for day in last_review.days)
-        return due.keys_for_last_review(cards, last_review.began_at, len(last_review.days), days_so_far)
+        return cards.keys_for_last_review(last_review.began_at, len(last_review.days), days_so_far)
 
     def _counts_with(self, cards: _Today) -> DueCounts:
         mistakes = self._mistakes
@@ -275,12 +275,12 @@ class Queue:
         if most <= 0 or not keys:
             return []
         chosen_keys = map(sibling_key, self._chosen_cards)
-        by_recall = due.keys_by_recall(pile, due_before, self.context.now, weakest_first=self._is_deadline_close())
+        by_recall = pile.keys_by_recall(due_before, self.context.now, weakest_first=self._is_deadline_close())
         first_keys = _first_among(chain(chosen_keys, by_recall), keys, most)
-        item_by_position = {item.position: item for item in due.items_with_keys(pile, first_keys)}
+        item_by_position = {item.position: item for item in pile.items_with_keys(first_keys)}
         todays_item_by_key = {
             visit.item.sibling_key: item_by_position[visit.item.position]
-            for visit in self._timetable.visits(map(due.due_item_of, item_by_position.values()))
+            for visit in self._timetable.visits(map(due_item_of, item_by_position.values()))
             if visit.day == self.context.today
         }
         return [todays_item_by_key[key] for key in first_keys]
@@ -292,10 +292,10 @@ class Queue:
     def _weakest_ahead(self, today: _Today, most: int) -> list[Item]:
         if most <= 0 or not today.ahead:
             return []
-        by_recall = due.keys_by_recall(today.pile, math.inf, self.context.now, weakest_first=True)
+        by_recall = today.pile.keys_by_recall(math.inf, self.context.now, weakest_first=True)
         in_order = _first_among(by_recall, today.ahead, most)
         siblings = defaultdict(list)
-        for item in due.items_with_keys(today.pile, in_order):
+        for item in today.pile.items_with_keys(in_order):
             if item.due_at is not None:
                 siblings[sibling_key(item)].append(item)
         # Siblings take turns from day to day.
@@ -311,12 +311,12 @@ class Queue:
         most = min(most, self._count_new_today(today))
         if most <= 0:
             return []
-        beside_a_begun_card = due.items_with_keys(today.pile, due.keys_begun(today.pile) & today.new)
+        beside_a_begun_card = today.pile.items_with_keys(today.pile.keys_begun() & today.new)
         candidates = chain(
             filter(today.pile.includes, self._preferred_cards), beside_a_begun_card, today.pile.waiting()
         )
         allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
-        return list(islice(_one_for_each_key(allowed), most))
+        return list(islice(_without_repeats(allowed, sibling_key), most))
 
     @cached_property
     def _preferred_cards(self) -> list[Item]:
@@ -338,81 +338,26 @@ class Queue:
         return card.used_at < self._timetable.start_of_today and sibling_key(card) in self._asked_today
 
 
-class Round:
-    """One round of quizzing, in the context's subject or in all subjects."""
-
-    def __init__(self, context: StudyContext, wanted: RoundRequest) -> None:
-        self.context = context
-        self.wanted = wanted
-        # DeepTutor's own questions belong to no subject, and have no tags.
-        self._has_questions = wanted.all_subjects and not wanted.tag
-        subjects = subjects_with_items(context) if wanted.all_subjects else [context]
-        self.queues = [
-            Queue(each, wanted.tag, in_words_only=wanted.in_words_only, goes_ahead=wanted.ahead) for each in subjects
-        ]
-
-    def items(self) -> list[Item]:
-        """The items in the order of asking. Subjects take turns, so that one backlog hides no other."""
-        wanted = self.wanted
-        sources = [queue.next_items(wanted.limit, wanted.only) for queue in self.queues]
-        if self._has_questions and not wanted.only:
-            questions = own_questions(self.context.ledger).due_with_untried_last(self.context.now, wanted.limit)
-            tried = [each for each in questions if each.is_met]
-            sources.append(NextItems(reviews=tried, new=[each for each in questions if not each.is_met], ahead=[]))
-        reviews = _in_turns([each.reviews for each in sources])
-        new = _in_turns([each.new for each in sources])
-        ahead = _in_turns([each.ahead for each in sources])
-        return [*reviews, *new, *ahead][: wanted.limit]
-
-    def count_questions_due(self) -> int:
-        """How many of DeepTutor's own questions are due."""
-        return self._count_questions_due_by(self.context.now)
-
-    def count_tomorrow(self) -> int:
-        """How much will be asked tomorrow if nothing more is done today, new cards included."""
-        end_of_tomorrow = self.context.calendar.start_after(self.context.now, 2) - 1
-        ours = sum(queue.tomorrow().counts().left_today for queue in self.queues)
-        return ours + self._count_questions_due_by(end_of_tomorrow)
-
-    def _count_questions_due_by(self, time: float) -> int:
-        return own_questions(self.context.ledger).count_due(time) if self._has_questions else 0
-
-
-def subjects_with_items(context: StudyContext) -> list[StudyContext]:
-    """A context for each subject that has cards or mistakes and is not archived, by name."""
-    subjects = (each for each in active_subjects(context.ledger) if has_items(context.ledger, each.id))
-    return [context.on(each) for each in sorted(subjects, key=lambda each: each.name)]
-
-
 def due_counts(context: StudyContext) -> dict[str, int]:
     """The subject's counts, as every report gives them."""
     return Queue(context).counts().as_json()
 
 
-def without_repeats(items: Iterable[Item]) -> list[Item]:
-    return list({each.id: each for each in items}.values())
+def in_turns(lists: list[list[Item]]) -> list[Item]:
+    """The first item of each list, then the second of each, and so on."""
+    return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
 
 
 def _first_among(keys: Iterable[str], wanted: set[str], most: int) -> list[str]:
-    """The first `most` different keys that are wanted. No more keys are read than that takes."""
-    found: dict[str, None] = {}
-    for key in keys:
-        if key in wanted:
-            found[key] = None
-            if len(found) == min(most, len(wanted)):
-                break
-    return list(found)
+    """The first `most` different keys that are wanted."""
+    wanted_keys = (key for key in keys if key in wanted)
+    return list(islice(_without_repeats(wanted_keys, str), min(most, len(wanted))))
 
 
-def _one_for_each_key(items: Iterable[Item]) -> Iterator[Item]:
-    """Leave out each item that comes twice, or after one of its siblings."""
+def _without_repeats(values: Iterable[Value], key: Callable[[Value], str]) -> Iterator[Value]:
+    """Leave out each value whose key has come before. No more values are read than are taken."""
     seen = set()
-    for item in items:
-        key = sibling_key(item)
-        if key not in seen:
-            seen.add(key)
-            yield item
-
-
-def _in_turns(lists: list[list[Item]]) -> list[Item]:
-    return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
+    for value in values:
+        if key(value) not in seen:
+            seen.add(key(value))
+            yield value

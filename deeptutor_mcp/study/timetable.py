@@ -12,8 +12,8 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.due import DueItem, due_item_of, siblings_of
-from deeptutor_mcp.study.ledger.items import count_cards_up_to
+from deeptutor_mcp.study.ledger.items import count_cards_in
+from deeptutor_mcp.study.ledger.piles import DueItem, due_item_of, siblings_of
 from deeptutor_mcp.study.ledger.records import day_deadline_was_set
 from deeptutor_mcp.study.model import Item
 
@@ -48,7 +48,7 @@ class Timetable:
     """The timetable of the context's subject, from today on."""
 
     def __init__(self, context: StudyContext) -> None:
-        self._context = context
+        self.context = context
         self.start_of_today = context.calendar.start_of(context.today)
         self.end_of_today = context.calendar.start_of(context.today + ONE_DAY)
         self.last_review = _last_review_of(context)
@@ -58,7 +58,7 @@ class Timetable:
 
         `items` must include each item's siblings. `keys_asked_today` are the sibling keys that have had today's turn.
         """
-        today = self._context.today
+        today = self.context.today
         last_review = self.last_review
         # By sibling key, the first day on which none of the siblings is asked.
         first_free_day = dict.fromkeys(keys_asked_today, today + ONE_DAY)
@@ -66,7 +66,7 @@ class Timetable:
         planned_days: dict[int, date] = {}
         # A card can come twice: for its due day, and for its day in the last review.
         for wanted_day, is_last_review, item in sorted(self._wanted_days(items)):
-            if wanted_day == today and self._was_asked_today(item):
+            if wanted_day == today and self.was_asked_today(item):
                 # An item that was missed today comes back today, although its key has had its turn.
                 planned_days[item.position] = today
                 yield Visit(today, item, is_last_review=False)
@@ -91,12 +91,12 @@ class Timetable:
         """
         if item.kind != "card" or item.due_at is None or item.deleted_at is not None:
             return item.due_at
-        calendar = self._context.calendar
+        calendar = self.context.calendar
         own = due_item_of(item)
-        with_siblings = [own, *siblings_of(self._context.ledger, item)]
-        asked_today = [each.sibling_key for each in with_siblings if self._was_asked_today(each)]
+        with_siblings = [own, *siblings_of(self.context.ledger, item)]
+        asked_today = [each.sibling_key for each in with_siblings if self.was_asked_today(each)]
         day = next(visit.day for visit in self.visits(with_siblings, asked_today) if visit.item is own)
-        is_on_its_own_day = day == max(self._context.today, calendar.day_of(item.due_at))
+        is_on_its_own_day = day == max(self.context.today, calendar.day_of(item.due_at))
         return item.due_at if is_on_its_own_day else calendar.start_of(day)
 
     def _wanted_days(self, items: Iterable[DueItem]) -> Iterator[tuple[date, bool, DueItem]]:
@@ -104,9 +104,9 @@ class Timetable:
 
         A day that has passed counts as today.
         """
-        today = self._context.today
+        today = self.context.today
         last_review = self.last_review
-        day_of = self._context.calendar.day_of
+        day_of = self.context.calendar.day_of
         for item in items:
             if item.due_at is None:
                 continue
@@ -114,7 +114,7 @@ class Timetable:
             if last_review and item.is_card and item.used_at < last_review.began_at:
                 yield max(today, last_review.day_for(item.position)), True, item
 
-    def _was_asked_today(self, item: DueItem) -> bool:
+    def was_asked_today(self, item: DueItem | Item) -> bool:
         return self.start_of_today <= item.used_at < self.end_of_today
 
 
@@ -126,7 +126,7 @@ def _last_review_of(context: StudyContext) -> LastReview | None:
         return None
     # A card takes about a minute, and cards may take half of the day's minutes.
     cards_a_day = goal.minutes_a_day / 2
-    cards = count_cards_up_to(context.ledger, context.subject.id, math.ceil(MOST_FINAL_DAYS * cards_a_day))
+    cards = count_cards_in(context.ledger, context.subject.id, math.ceil(MOST_FINAL_DAYS * cards_a_day))
     length = min(MOST_FINAL_DAYS, max(FEWEST_FINAL_DAYS, math.ceil(cards / cards_a_day)))
     # A week may have only one study day, so the search goes weeks back, but not to before the deadline was known.
     weeks_back = deadline - min(timedelta(weeks=MOST_FINAL_DAYS), deadline - date.min)

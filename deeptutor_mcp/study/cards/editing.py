@@ -11,10 +11,9 @@ from deeptutor_mcp.study.cards.reversing import mirror_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_number
 from deeptutor_mcp.study.inputs import CardChange
-from deeptutor_mcp.study.ledger.edits import recent_edit
-from deeptutor_mcp.study.ledger.items import item_by_id, items_with_tag, save_item, tag_key
+from deeptutor_mcp.study.ledger.edits import recent_edit, remember_replaced, replaced_values
+from deeptutor_mcp.study.ledger.items import item_by_id, items_in, items_with_tag, save_item, tag_key
 from deeptutor_mcp.study.model import Card, Item, Mistake
-from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.likeness import distinct
@@ -36,27 +35,26 @@ class EditOutcome:
     # The card's reverse, if it was reworded along with the card.
     mirror: Card | None = None
     # The old values that were overwritten, for the `replaced` field of the reply.
-    report: dict[str, Any] = field(default_factory=dict)
+    replaced: dict[str, Any] = field(default_factory=dict)
 
 
 class Editor:
     """Makes one call's change. A repeated call changes nothing more, and reports the same old values as the first."""
 
-    def __init__(self, context: StudyContext, change: CardChange, *, is_subject_named: bool = False) -> None:
+    def __init__(self, context: StudyContext, change: CardChange) -> None:
         self._context = context
         self._change = change
-        self._is_subject_named = is_subject_named
         self._target = context.on(destination(context.ledger, change.move_to, "move_to")) if change.move_to else None
 
     def edit_one(self, name: str) -> EditOutcome:
         """Change or delete the item with that id or exact front."""
         context = self._context
-        key = edit_key(context, name, self._change)
-        lookup = Lookup(context, name, is_subject_named=self._is_subject_named)
+        key = context.call_key(name, self._change)
+        lookup = Lookup(context, name)
         item = self._edited_already(lookup, key)
         if item is None:
             item = _editable(lookup.to_delete() if self._change.delete else lookup.to_change())
-            if self._is_subject_named:
+            if context.is_subject_named:
                 require_in_subject(context, item, "card")
         if item.kind == "card" and self._change.misconception:
             raise invalid(
@@ -71,10 +69,12 @@ class Editor:
         mirror = self._reword_mirror(item, edited)
         self._save(edited)
         replaced = replaced_values(self._texts_of(item), self._texts_of(edited))
-        return EditOutcome(1, [edited], mirror=mirror, report=report_replaced(context, key, replaced, item.id))
+        replaced = remember_replaced(context.ledger, key, replaced, context.now, item.id)
+        return EditOutcome(1, [edited], mirror=mirror, replaced=replaced)
 
     def edit_many(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> EditOutcome:
         """Change the items with these ids or this tag, or restore the one with this name. Tags are added."""
+        context = self._context
         change = self._change
         items = self._items_named(name, ids, tag)
         outcome = EditOutcome(len(items))
@@ -83,8 +83,8 @@ class Editor:
             edited = self._changed(item, replace(change, tags=(*item.tags, *change.tags)) if change.tags else change)
             # A repeated move finds the item in the target subject, which is no error.
             is_moved_already = self._target and edited == item
-            if self._is_subject_named and not is_moved_already:
-                require_in_subject(self._context, item, "cards")
+            if context.is_subject_named and not is_moved_already:
+                require_in_subject(context, item, "cards")
             if self._duplicated_card(item, edited):
                 outcome.twins.append(item)
             elif edited != item:
@@ -93,7 +93,8 @@ class Editor:
                 if len(outcome.changed) <= MOST_REPLACED:
                     for part, value in self._values_removed(item, edited):
                         replaced.setdefault(part, {}).setdefault(value, []).append(item.id)
-        outcome.report = report_replaced(self._context, edit_key(self._context, name, ids, tag, change), replaced)
+        key = context.call_key(name, ids, tag, change)
+        outcome.replaced = remember_replaced(context.ledger, key, replaced, context.now)
         return outcome
 
     def _reword_mirror(self, item: Item, edited: Item) -> Card | None:
@@ -109,8 +110,8 @@ class Editor:
     def _items_named(self, name: str | None, ids: Sequence[str] | None, tag: str | None) -> list[Item]:
         context = self._context
         if name:
-            return [_editable(Lookup(context, name, is_subject_named=self._is_subject_named).to_restore())]
-        items = items_with_ids(context, ids) if ids else items_with_tag(context.ledger, context.subject.id, tag or "")
+            return [_editable(Lookup(context, name).to_restore())]
+        items = selected_items(context, ids, tag)
         if self._change.delete or self._change.restore:
             return [item for item in items if not is_gone(context, item)]
         return [item for item in items if item.deleted_at is None]
@@ -180,7 +181,16 @@ class Editor:
         return lost
 
 
-def items_with_ids(context: StudyContext, ids: Sequence[str]) -> list[Item]:
+def selected_items(context: StudyContext, ids: Sequence[str] | None, tag: str | None) -> Sequence[Item]:
+    """The items with these ids or this tag, including any that are in the bin. With neither, the subject's cards."""
+    if ids:
+        return _items_with_ids(context, ids)
+    if tag:
+        return items_with_tag(context.ledger, context.subject.id, tag)
+    return items_in(context.ledger, context.subject.id, Card)[::-1]
+
+
+def _items_with_ids(context: StudyContext, ids: Sequence[str]) -> list[Item]:
     """The items with these ids, including any that are in the bin. One unknown id fails the whole call."""
     found = {name: Lookup(context, name).by_id for name in ids}
     unknown = [name for name, item in found.items() if not item or item.kind == "question" or is_gone(context, item)]

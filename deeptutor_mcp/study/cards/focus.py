@@ -12,8 +12,8 @@ from operator import attrgetter
 
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.items import items_by_id, only, save_item
+from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.ledger.session_days import latest_finished
 from deeptutor_mcp.study.model import Card, Item, is_unaided
 from deeptutor_mcp.study.records import Focus, FocusPlace

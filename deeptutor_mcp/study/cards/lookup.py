@@ -30,10 +30,9 @@ SIDE_CHARS = 80
 class Lookup:
     """What a call's `card` argument means: an id, a front, or words of a front. "id:" or "front:" says which."""
 
-    def __init__(self, context: StudyContext, name: str, *, is_subject_named: bool = False) -> None:
+    def __init__(self, context: StudyContext, name: str) -> None:
         self._context = context
         self._name = name
-        self._is_subject_named = is_subject_named
         prefixed = re.fullmatch("(id|front):(.*)", name, re.DOTALL)
         self._prefix = prefixed[1] if prefixed else ""
         self._text = prefixed[2] if prefixed else name
@@ -101,7 +100,7 @@ class Lookup:
             return by_front
         # If the call names a subject, a front in that subject wins over an id in another. Otherwise both could be
         # meant.
-        may_be_meant = by_id.subject_id == self._context.subject.id or not self._is_subject_named
+        may_be_meant = by_id.subject_id == self._context.subject.id or not self._context.is_subject_named
         if by_front and by_front.id != by_id.id and may_be_meant:
             text = self._text
             raise invalid("card", f"{text} is one card's id and another's front. Send 'id:{text}' or 'front:{text}'.")
@@ -126,7 +125,7 @@ class Lookup:
 
     def _meant_by_id(self) -> Item | None:
         """`by_id`, but None for a plain number that points outside the subject of the call or of its session."""
-        has_own_subject = self._is_subject_named or self._context.session is not None
+        has_own_subject = self._context.is_subject_named or self._context.session is not None
         must_be_here = has_own_subject and is_number(self._name.strip())
         return None if self.by_id and must_be_here and _is_elsewhere(self._context, self.by_id) else self.by_id
 
@@ -166,10 +165,12 @@ class Lookup:
             advice = f"list_cards gives ids. Only if the number came from a Question Bank tool, send id:{self._text}."
         elif suggestions:
             advice = f"Nearest: {'; '.join(suggestions)}. If one of these is meant, send its id."
-        elif learner_settings(context.ledger).is_imported:
-            advice = "list_cards gives ids. If it is a new card, add it first."
-        else:
+        elif not learner_settings(context.ledger).is_imported:
             advice = "The learner's earlier cards have not all been read from DeepTutor yet, so try again in a minute."
+        else:
+            advice = "list_cards gives ids. If it is a new card, add it first."
+            if is_number(self._text):
+                advice += " If it is a question that was just added in DeepTutor, try again in a minute."
         return ToolError(Code.NOT_FOUND, f"{context.subject.name} has no card {shown(self._name)}. {advice}", "card")
 
     def _suggestions(self) -> list[str]:
@@ -179,10 +180,6 @@ class Lookup:
         nearest = [] if is_number(self._text) else SpokenIndex(context).nearest(self._text)
         others = [f"{_described(card)} in {shown(context.home_of(card).subject.name)}" for card in elsewhere]
         return [*others, *map(_described, nearest)]
-
-
-def find_item(context: StudyContext, name: str, *, is_subject_named: bool) -> Item:
-    return Lookup(context, name, is_subject_named=is_subject_named).to_practise()
 
 
 def live_cards_like(context: StudyContext, front: str) -> list[Card]:
@@ -258,7 +255,8 @@ def _with_front(context: StudyContext, front: str) -> list[Item]:
 
 
 def _is_elsewhere(context: StudyContext, item: Item) -> bool:
-    return context.home_of(item) is not context
+    """Whether the item is in another subject. DeepTutor's own questions are in none."""
+    return item.subject_id not in ("", context.subject.id)
 
 
 def _whereabouts(context: StudyContext, item: Item) -> str:

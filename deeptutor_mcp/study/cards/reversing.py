@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from deeptutor_mcp.study.cards.adding import MOST_IN_A_CONVERSATION, new_card, senses_among
 from deeptutor_mcp.study.cards.lookup import live_cards_like, twin_of
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.due import siblings_of
 from deeptutor_mcp.study.ledger.items import items_at, only, save_item
+from deeptutor_mcp.study.ledger.piles import siblings_of
 from deeptutor_mcp.study.model import Card, Item, SessionDay
 from deeptutor_mcp.text.folding import fold
 from deeptutor_mcp.text.likeness import distinct, is_alike

@@ -5,7 +5,7 @@ Each function takes a context that is on the item's own subject. A session day i
 
 from dataclasses import replace
 
-from deeptutor_mcp.errors import invalid
+from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import is_same_day
 from deeptutor_mcp.study.ledger.reviews import (
@@ -13,6 +13,8 @@ from deeptutor_mcp.study.ledger.reviews import (
     has_reviewed_since,
     insert_review,
     last_review_of_item,
+    newest_review_of,
+    review_with_answer_id,
     void_review,
 )
 from deeptutor_mcp.study.model import AskedQuestion, BankQuestion, Item, Result, Review, SessionDay, is_unaided
@@ -23,12 +25,38 @@ def answer_card(context: StudyContext, item: Item, result: Result) -> bool:
     """Record one result as it happens, unless it is a repeat. Return whether it counted."""
     if _is_repeat(context, item, result):
         return False
-    return record_review(context, item, result, session_day_for_an_answer(context))
+    return record_review(context, item, result, _session_day_for_an_answer(context))
 
 
-def session_day_for_an_answer(context: StudyContext) -> SessionDay | None:
-    """A session day needs a stored subject, and answering one of DeepTutor's own questions should not create one."""
-    return current_session_day(context, is_practice=True) if context.subject.is_stored else None
+def answer_with_id(
+    context: StudyContext, item: Item, result: Result, answer_id: str, given_at: float | None = None
+) -> None:
+    """Record a result to which a widget or a page has given an id, unless that id was used before.
+
+    `given_at` is for an answer that has waited on a phone. It is moved to lie between the item's making and now.
+    """
+    earlier = review_with_answer_id(context.ledger, item, answer_id)
+    if earlier and earlier.result != result:
+        raise ToolError(Code.CONFLICT, "That id was used for another result on this card. Send a new one.")
+    if earlier:
+        return
+    when_given = context
+    if given_at is not None:
+        when_given = replace(context, now=min(max(given_at, item.made_at), context.now))
+    review = new_review(when_given, item, result, _session_day_for_an_answer(when_given))
+    review.answer_id = answer_id
+    # DeepTutor may already have a miss that was then taken back. `replaces` makes the publisher send this correction.
+    previous = newest_review_of(context.ledger, item)
+    if previous and previous.is_void:
+        review.replaces = previous.id
+    _store_review(context, item, review)
+
+
+def take_back(context: StudyContext, item: Item, answer_id: str) -> None:
+    """Void the answer with this id, and no other. Nothing happens if it is void already, or never arrived."""
+    review = review_with_answer_id(context.ledger, item, answer_id)
+    if review and not review.is_void:
+        void_review(context.ledger, item, review)
 
 
 def correct_card(context: StudyContext, item: Item, result: Result) -> Result | None:
@@ -44,18 +72,31 @@ def correct_card(context: StudyContext, item: Item, result: Result) -> Result | 
         return None
     correction = replace(latest, id=0, result=result, replaces=latest.id, answer_id=None, snapshot=None)
     void_review(context.ledger, item, latest)
-    store_review(context, item, correction)
+    _store_review(context, item, correction)
     return latest.result
 
 
 def record_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> bool:
     """Store a result, and return whether it changed the schedule."""
     before = item.schedule
-    store_review(context, item, new_review(context, item, result, session_day))
+    _store_review(context, item, new_review(context, item, result, session_day))
     return item.schedule is not before
 
 
-def store_review(context: StudyContext, item: Item, review: Review) -> None:
+def new_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None = None) -> Review:
+    """A review of the item by this call, which is not stored yet."""
+    review = Review(item.id, result, context.now, str(context.calendar), client=context.client, session=context.session)
+    review.settings = context.scheduler_settings
+    review.session_day_id = session_day.id if session_day else None
+    return review
+
+
+def _session_day_for_an_answer(context: StudyContext) -> SessionDay | None:
+    """A session day needs a stored subject, and answering one of DeepTutor's own questions should not create one."""
+    return current_session_day(context, is_practice=True) if context.subject.is_stored else None
+
+
+def _store_review(context: StudyContext, item: Item, review: Review) -> None:
     """Store a review as the item's latest, or in its place by time if it was given before the latest."""
     if isinstance(item, BankQuestion):
         # Our due date stands in until DeepTutor has said when it wants the question again.
@@ -66,12 +107,6 @@ def store_review(context: StudyContext, item: Item, review: Review) -> None:
         insert_review(context.ledger, item, review, context.now)
     else:
         append_review(context.ledger, item, review)
-
-
-def new_review(context: StudyContext, item: Item, result: Result, session_day: SessionDay | None) -> Review:
-    review = context.new_review(item, result)
-    review.session_day_id = session_day.id if session_day else None
-    return review
 
 
 def _is_repeat(context: StudyContext, item: Item, result: Result) -> bool:

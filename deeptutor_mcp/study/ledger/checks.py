@@ -2,7 +2,7 @@
 
 from deeptutor_mcp.study.check_model import Answer, Check
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import items_known_as
+from deeptutor_mcp.study.ledger.items import live_item_known_as
 from deeptutor_mcp.study.ledger.table import Table
 from deeptutor_mcp.study.model import Item
 
@@ -62,5 +62,4 @@ def answer_by_id(ledger: Transaction, answer_id: int) -> Answer | None:
 
 def mistake_of(ledger: Transaction, answer: Answer) -> Item | None:
     """The mistake that a wrong answer became, unless it has been deleted."""
-    known = items_known_as(ledger, answer.mistake) if answer.mistake else []
-    return next((item for item in known if item.deleted_at is None), None)
+    return live_item_known_as(ledger, answer.mistake)

@@ -1,140 +1,18 @@
-"""Counts of items, and the few to ask next. Each is answered from an index, however long the history.
+"""The counts behind the reports. Each is answered from an index, however long the history.
 
-A "waiting" card is new, and a "begun" card has had a review, so it has a `due_at`. A "shaky" item was missed, or
-needed help, at its last review. `used_at` is when an item was last asked. In SQL, `+column` keeps SQLite from
-choosing an index by that column.
+In SQL, `+column` keeps SQLite from choosing an index by that column.
 """
 
-import math
-import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
-from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import IN_SUBJECT, ITEMS, items_by_id, tag_key
+from deeptutor_mcp.study.ledger.items import ITEMS
 from deeptutor_mcp.study.ledger.table import AMONG, as_list
-from deeptutor_mcp.study.model import Item, Kind, PointKey, Status
+from deeptutor_mcp.study.model import Item, PointKey
 
 _ARCHIVED = "SELECT id FROM subjects WHERE is_archived"
-# Without a value for every column of `items_by_status`, SQLite reads all older cards to find the first few of these.
-WAITING = "status = 'new' AND is_waiting = 1 AND is_suspended = 0"
-_SHAKY = "status = 'shaky' AND is_waiting = 0 AND is_suspended = 0"
-
-
-@dataclass(frozen=True)
-class Pile:
-    """A subject's items of one kind, perhaps only those with a tag. An iterator reads each row as it is taken."""
-
-    ledger: Transaction
-    subject_id: str
-    kind: Kind
-    tag: str | None = None
-    # Leaves out the cards that need a picture or a sound.
-    in_words_only: bool = False
-
-    def count(self, condition: str = "true", **values: object) -> int:
-        return ITEMS.count(self.ledger, self._in_this_pile(condition), **self.values, **values)
-
-    def each(self, condition: str, order: str, **values: object) -> Iterator[Item]:
-        return ITEMS.each(self.ledger, self._in_this_pile(condition), f"ORDER BY {order}", **self.values, **values)
-
-    def select(self, columns: str, condition: str, order: str = "", **values: object) -> sqlite3.Cursor:
-        query = f"SELECT {columns} FROM items WHERE {self._in_this_pile(condition)} {order}"
-        return self.ledger.run(query, **self.values, **values)
-
-    def includes(self, item: Item) -> bool:
-        return self.count("position = :position", position=item.position) > 0
-
-    def count_due(self, until: float) -> int:
-        return self.count("due_at <= :until", until=until)
-
-    def due_with_untried_last(self, now: float, most: int) -> list[Item]:
-        """The due items, with those that the learner has never answered at the end."""
-        order = "status = 'new' AND NOT is_open_mistake, due_at, position LIMIT :most"
-        return list(self.each("due_at <= :now", order, now=now, most=most))
-
-    def count_waiting(self) -> int:
-        return self.count(WAITING)
-
-    def waiting(self) -> Iterator[Item]:
-        """The new cards, the oldest first."""
-        return self.each(WAITING, "position")
-
-    def added_in_chats_on(self, day: date) -> Iterator[Item]:
-        """The new cards that were added on that day, except in bulk."""
-        return self.each("day = :day AND +is_waiting = 1 AND came_in_bulk = 0", "position LIMIT 1000", day=str(day))
-
-    def count_begun_on(self, day: date) -> int:
-        return self.count("first_day = :day", day=str(day))
-
-    def shaky(self) -> Iterator[Item]:
-        """The shaky cards, the oldest first, except those that the learner has chosen to move on from."""
-        return self.each(f"{_SHAKY} AND NOT is_moved_on", "position")
-
-    def has_media(self) -> bool:
-        """Whether any of the subject's cards needs a picture or a sound."""
-        query = f"SELECT 1 FROM items WHERE {IN_SUBJECT} AND needs_media = 1 LIMIT 1"
-        return bool(self.ledger.value(query, **self.values))
-
-    def count_long_overdue(self, now: float) -> int:
-        """How many learning or secure cards are overdue by more than a month, and by more than their last interval."""
-        condition = "due_at < :now - :month AND :now - due_at > due_at - used_at AND +status IN ('learning', 'secure')"
-        return self.count(condition, now=now, month=30 * DAY_SECONDS)
-
-    def often_missed(self) -> Iterator[Item]:
-        """The cards with four misses or more that are not secure yet, the most missed first."""
-        return self.each("lapses >= 4 AND NOT is_suspended AND +status != 'secure'", "lapses DESC")
-
-    def ever_missed(self) -> Iterator[Item]:
-        """The items with any miss, the most missed first."""
-        return self.each("lapses > 0", "lapses DESC, position")
-
-    def count_by_status(self) -> dict[Status, int]:
-        """How many items have each status. Suspended items are not counted."""
-        return {status: self.count("status = :status AND NOT is_suspended", status=status.value) for status in Status}
-
-    def count_suspended(self) -> int:
-        statuses = ", ".join(f"'{status}'" for status in Status)
-        return self.count(f"status IN ({statuses}) AND is_waiting = 0 AND is_suspended = 1")
-
-    def evenly_spread(self, step: int) -> list[Item]:
-        """A sample of the items that have a due date, at even steps in the order of those dates."""
-        later = self._in_this_pile("(due_at, position) > (:due_at, :position)")
-        query = f"SELECT due_at, position, id FROM items WHERE {later} ORDER BY due_at, position LIMIT 1 OFFSET :skip"
-        ids = []
-        row = self.ledger.run(query, **self.values, due_at=-math.inf, position=0, skip=step // 2).fetchone()
-        while row:
-            ids.append(row[2])
-            row = self.ledger.run(query, **self.values, due_at=row[0], position=row[1], skip=step - 1).fetchone()
-        return items_by_id(self.ledger, ids)
-
-    def newest_ids(self, status: str) -> list[str]:
-        """The ids of the items with this status, newest first. Suspended items have only the status "suspended"."""
-        condition = "is_suspended" if status == "suspended" else "status = :status AND NOT is_suspended"
-        query = f"SELECT id FROM items WHERE {self._in_this_pile(condition)} ORDER BY position DESC"
-        return self.ledger.column(query, **self.values, status=status)
-
-    def _in_this_pile(self, condition: str) -> str:
-        return self.narrowed(f"{IN_SUBJECT} AND ({condition})")
-
-    def narrowed(self, condition: str) -> str:
-        """The condition, with the pile's tag and its need for words added."""
-        if self.tag:
-            condition += " AND instr(tag_keys, :tag)"
-        if self.in_words_only:
-            condition += " AND NOT needs_media"
-        return condition
-
-    @property
-    def values(self) -> dict[str, object]:
-        return {"subject": self.subject_id, "kind": self.kind, "tag": self.tag and tag_key(self.tag)}
-
-
-def own_questions(ledger: Transaction) -> Pile:
-    """DeepTutor's own questions, which belong to no subject."""
-    return Pile(ledger, "", "question")
 
 
 def count_items_asked_since(ledger: Transaction, since: float) -> int:

@@ -1,5 +1,6 @@
-"""What the latest edits replaced. A client that has lost a reply sends the edit again, and is told the same."""
+"""What the latest edits replaced, which a client is told so that it can undo them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,9 +24,24 @@ class Edit:
 _EDITS = Table("edits", Edit, key=("call",))
 
 
-def save_edit(ledger: Transaction, edit: Edit) -> None:
-    _EDITS.delete(ledger, "abs(at - :now) >= :limit", now=edit.at, limit=EDIT_REPEAT_SECONDS)
-    _EDITS.save(ledger, edit)
+def replaced_values(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """The earlier value of each field that had one and has changed."""
+    return {name: value for name, value in before.items() if value not in (None, "", [], {}, after.get(name))}
+
+
+def remember_replaced(
+    ledger: Transaction, call: str, replaced: dict[str, Any], now: float, item_id: str = ""
+) -> dict[str, Any]:
+    """Store what an edit replaced, and return that.
+
+    An edit that is sent again, as after a lost reply, has nothing left to replace. It gets what its first attempt got.
+    """
+    if not replaced:
+        earlier = recent_edit(ledger, call, now)
+        return earlier.replaced if earlier and earlier.item_id == item_id else {}
+    _EDITS.delete(ledger, "abs(at - :now) >= :limit", now=now, limit=EDIT_REPEAT_SECONDS)
+    _EDITS.save(ledger, Edit(call, replaced, item_id, now))
+    return replaced
 
 
 def recent_edit(ledger: Transaction, call: str, now: float) -> Edit | None:

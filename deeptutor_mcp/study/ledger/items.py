@@ -192,10 +192,15 @@ def items_by_id(ledger: Transaction, ids: Iterable[str]) -> list[Item]:
     return [item for item in with_deleted(ledger, ids) if item.deleted_at is None]
 
 
-def items_known_as(ledger: Transaction, name: str) -> list[Item]:
+def items_known_as(ledger: Transaction, name: str | None) -> list[Item]:
     """The items with this id, including any that are in the bin. An earlier release may have given it to several."""
     by_former_id = "id IN (SELECT item_id FROM former_ids WHERE former_id = :name)"
     return ITEMS.where(ledger, f"id = :name OR {by_former_id}", name=name)
+
+
+def live_item_known_as(ledger: Transaction, name: str | None) -> Item | None:
+    """The first item with this id that is not in the bin."""
+    return next((item for item in items_known_as(ledger, name) if item.deleted_at is None), None)
 
 
 def item_with_entry(ledger: Transaction, entry_id: int) -> Item | None:
@@ -253,13 +258,10 @@ def has_study_items(ledger: Transaction) -> bool:
     return ITEMS.first(ledger, "subject_id > ''") is not None
 
 
-def count_cards_up_to(ledger: Transaction, subject_id: str, most: int) -> int:
+def count_cards_in(ledger: Transaction, subject_id: str, most: int = NO_LIMIT) -> int:
+    """How many cards the subject has. The counting stops at `most`."""
     query = f"SELECT count(*) FROM (SELECT 1 FROM items WHERE {IN_SUBJECT} LIMIT :most)"
     return int(ledger.value(query, subject=subject_id, kind="card", most=most))
-
-
-def count_cards_in(ledger: Transaction, subject_id: str) -> int:
-    return ITEMS.count(ledger, IN_SUBJECT, subject=subject_id, kind="card")
 
 
 def count_cards_of_session_day(ledger: Transaction, session_day_id: int) -> int:

@@ -9,8 +9,7 @@ from deeptutor_mcp.courses.model import PointKey
 from deeptutor_mcp.study.cards.focus import DEFAULT_SIZE
 from deeptutor_mcp.study.checks.outlook import MOCK_ANSWERS, MOCK_POINTS, outlook_of
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.counts import Pile
-from deeptutor_mcp.study.ledger.due import keys_waiting
+from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.ledger.records import data_of, records_of_session_day
 from deeptutor_mcp.study.ledger.reviews import reviews_in_session_days
 from deeptutor_mcp.study.model import Item, Review, Schedule, SessionDay
@@ -161,7 +160,7 @@ def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]
         new_a_day = goal.focus_size or DEFAULT_SIZE
     cards = Pile(context.ledger, context.subject.id, "card")
     # Siblings are begun on different days.
-    new_a_day = min(new_a_day, len(keys_waiting(cards)))
+    new_a_day = min(new_a_day, len(cards.keys_waiting()))
     new_today = min(queue.counts().new_cards_today, max(0, new_a_day - cards.count_begun_on(context.today)))
     return CardLoad(
         due=due,

@@ -20,10 +20,10 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import undelivered_writes
 from deeptutor_mcp.study.ledger.checks import unfinished_checks, unjudged_answers
 from deeptutor_mcp.study.ledger.copies import copy_state
-from deeptutor_mcp.study.ledger.counts import own_questions
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import has_items, items_in, marked_for_the_tutor, only
 from deeptutor_mcp.study.ledger.learner import learner_settings
+from deeptutor_mcp.study.ledger.piles import own_questions
 from deeptutor_mcp.study.ledger.records import has_records
 from deeptutor_mcp.study.ledger.session_days import count_finished, since_last_finish, unknown_points
 from deeptutor_mcp.study.ledger.subjects import all_subjects

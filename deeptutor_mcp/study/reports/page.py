@@ -10,9 +10,10 @@ from typing import TypeVar
 from deeptutor_mcp.courses.model import MasteryPath
 from deeptutor_mcp.study.cards.lookup import whole_card_view
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.counts import Pile, review_times
+from deeptutor_mcp.study.ledger.counts import review_times
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import items_at, items_by_id, items_in
+from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.ledger.records import latest_debriefs
 from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view

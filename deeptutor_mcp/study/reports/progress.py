@@ -15,13 +15,8 @@ from deeptutor_mcp.study.checks.pace import Status
 from deeptutor_mcp.study.checks.readiness import PointReport, State, counts_by_state, names_by_step
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import streak_of
-from deeptutor_mcp.study.ledger.counts import (
-    Pile,
-    PointMistakes,
-    count_misconceptions,
-    mistakes_by_point,
-    own_questions,
-)
+from deeptutor_mcp.study.ledger.counts import PointMistakes, count_misconceptions, mistakes_by_point
+from deeptutor_mcp.study.ledger.piles import Pile, own_questions
 from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, minutes_reported, study_days
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Subject

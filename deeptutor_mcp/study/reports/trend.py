@@ -12,7 +12,8 @@ from typing import Any
 
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.anki import due_reviews_in_anki
-from deeptutor_mcp.study.ledger.counts import Pile, count_due_reviews
+from deeptutor_mcp.study.ledger.counts import count_due_reviews
+from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.model import Item, Status
 from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.scheduler import chance_of_recall

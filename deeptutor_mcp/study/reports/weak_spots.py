@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from deeptutor_mcp.study.checks.readiness import Readiness, State
-from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.items import items_in
+from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.mistakes import misconceptions_in
 from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.study.reports.course_work import CourseStanding

@@ -5,8 +5,8 @@ syncs with it in the background. A `Choice` is the subject that a call is for, w
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -69,16 +69,19 @@ class StudyService:
     async def open(cls, call: Call, name: str | None = None, session_id: str | None = None) -> Self:
         """Begin a call. If the learner has no ledger yet, this waits a little for DeepTutor's copy to be imported."""
         service = cls(call, name, session_id)
-        try:
+        with service._explaining_storage_errors():
             await service.publisher.wait_for_import()
-        except StorageError as error:
-            raise service._storage_failure(error) from None
         return service
 
-    def context(self, ledger: Transaction, subject: Subject) -> StudyContext:
-        """The context for work on a subject that was read in an earlier transaction, or is not stored yet."""
+    def context(self, ledger: Transaction, subject: Subject | None = None) -> StudyContext:
+        """The context for work on a subject that was read in an earlier transaction, or is not stored yet.
+
+        Work that is on no one subject leaves `subject` out, and begins on the one that was last written to.
+        """
+        subject = subject or latest_subject(ledger)
         stored = subject_by_id(ledger, subject.id) or subject
-        return StudyContext(ledger, stored, self.client, self.now, self.calendar, self.session_id)
+        is_named = self.name is not None
+        return StudyContext(ledger, stored, self.client, self.now, self.calendar, self.session_id, is_named)
 
     def choose(self, ledger: Transaction) -> Choice:
         return choose_subject(ledger, self.client, self.name, self.session_id, self.now)
@@ -92,10 +95,8 @@ class StudyService:
             self.use_settings(learner_settings(ledger))
             return work(ledger)
 
-        try:
+        with self._explaining_storage_errors():
             return await self.publisher.destination.ledger.read(with_settings)
-        except StorageError as error:
-            raise self._storage_failure(error) from None
 
     async def read_in(self, subject: Subject, work: Callable[[StudyContext], Value]) -> Value:
         return await self.read(lambda ledger: work(self.context(ledger, subject)))
@@ -116,7 +117,7 @@ class StudyService:
         Work on all subjects begins with the context of the latest, and its reply names none.
         """
         if is_on_all_subjects:
-            return self.with_caveats(await self.read(lambda ledger: work(self.context(ledger, latest_subject(ledger)))))
+            return self.with_caveats(await self.read(lambda ledger: work(self.context(ledger))))
 
         def in_the_subject(ledger: Transaction) -> tuple[Choice, Reply]:
             choice = self.choose(ledger)
@@ -200,10 +201,8 @@ class StudyService:
 
     async def commit(self, work: Callable[[Transaction], Value]) -> Value:
         """Put all of the work on disk, or none of it. DeepTutor gets its copy afterwards."""
-        try:
+        with self._explaining_storage_errors():
             result = await self._write(work, is_durable=True)
-        except StorageError as error:
-            raise self._storage_failure(error) from None
         self.publisher.announce_changes()
         return result
 
@@ -240,13 +239,17 @@ class StudyService:
         settled = replace(choice.session, subject_id=subject.id, subject_name=subject.name, is_settled=True)
         save_session(context.ledger, replace(settled, is_open=is_open))
 
-    def _storage_failure(self, cause: StorageError) -> ToolError:
-        self.publisher.log_once(cause)
-        return ToolError(
-            Code.INTERNAL_ERROR,
-            "Nothing was saved: the service cannot use its study record, perhaps because its disk is full. Tell the "
-            f"owner to run `{MANAGE} doctor`, and call again afterwards.",
-        )
+    @contextmanager
+    def _explaining_storage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except StorageError as error:
+            self.publisher.log_once(error)
+            raise ToolError(
+                Code.INTERNAL_ERROR,
+                "Nothing was saved: the service cannot use its study record, perhaps because its disk is full. Tell "
+                f"the owner to run `{MANAGE} doctor`, and call again afterwards.",
+            ) from None
 
 
 def with_notices(reply: Reply, *notices: object) -> Reply:

@@ -1,41 +1,29 @@
-"""The calls that add, list, review, edit and focus on cards."""
+"""The calls that add, review, edit and focus on cards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.study.cards.adding import Addition, add_cards
-from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome, items_with_ids
+from deeptutor_mcp.study.cards.editing import MOST_LISTED, MOST_REPLACED, Editor, EditOutcome, selected_items
 from deeptutor_mcp.study.cards.focus import choose_focus, settle_focus
-from deeptutor_mcp.study.cards.lookup import (
-    Lookup,
-    card_view,
-    due_at_view,
-    find_item,
-    live_cards_like,
-    require_in_subject,
-    shortened,
-)
+from deeptutor_mcp.study.cards.lookup import Lookup, card_view, due_at_view, require_in_subject, shortened
 from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses, tag_reverses
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ids import is_item_id, is_number
+from deeptutor_mcp.study.ids import is_item_id
 from deeptutor_mcp.study.inputs import CardChange, NewCard
-from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import (
-    DELETED_DAYS_KEPT,
-    item_with_entry,
-    items_in,
-    items_known_as,
-    items_with_tag,
-)
-from deeptutor_mcp.study.model import Card, Item, Mistake, Result, is_unaided
+from deeptutor_mcp.study.ledger.items import DELETED_DAYS_KEPT
+from deeptutor_mcp.study.model import Item, Mistake, Result, is_unaided
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
+from deeptutor_mcp.study.views import unless_empty
 from deeptutor_mcp.text.media_marks import in_words
 
 _ABOUT_REVERSES = f"To quiz the reverses now, call get_due_cards with the tag {REVERSE_TAG} and with ahead."
 _NOT_COUNTED = "The card was answered today already, so knowing it now does not change when it is due."
 _A_REPEAT = "This same result was the last to be recorded, so it is taken as a repeat and is not counted again."
+_RESCHEDULED = "The card is now scheduled as if the replaced result had never been recorded."
 _HOW_TO_UNDO = f"For {DELETED_DAYS_KEPT} days, edit_card with restore brings it back, with its reviews."
 
 
@@ -67,125 +55,93 @@ def receipt_for_additions(additions: list[Addition]) -> Reply:
     return receipt
 
 
-async def review_card(service: StudyService, name: str, result: Result, *, is_correction: bool) -> Reply:
-    def record(context: StudyContext) -> Reply:
-        lookup = Lookup(context, name, is_subject_named=service.name is not None)
-        item = lookup.to_practise()
-        home = context.home_of(item)
-        # An id leaves no doubt about the subject.
-        receipt: Reply = {"subject": home.subject.name} if item is lookup.by_id else {}
-        replaced = correct_card(home, item, result) if is_correction else None
-        counted = replaced is not None if is_correction else answer_card(home, item, result)
-        receipt |= card_view(item, with_answer=False) | {"counted": counted, "free_days": item.schedule.free_days}
-        if not (counted or is_correction):
-            receipt["notice"] = _NOT_COUNTED if is_unaided(result) else _A_REPEAT
+def review_card(context: StudyContext, name: str, result: Result, *, is_correction: bool) -> Reply:
+    lookup = Lookup(context, name)
+    item = lookup.to_practise()
+    home = context.home_of(item)
+    outcome: Reply
+    if is_correction:
+        replaced = correct_card(home, item, result)
+        outcome = {"counted": replaced is not None}
         if replaced:
-            receipt |= {
-                "replaced": replaced,
-                "schedule": "The card is now scheduled as if the replaced result had never been recorded.",
-            }
-        return receipt | due_at_view(home, item)
-
-    await look_for_questions(service, [name])
-    return await service.save(record)
-
-
-async def look_for_questions(service: StudyService, card_names: Iterable[str]) -> None:
-    """Fetch DeepTutor's latest questions if a name is a number that fits no item. It may be a new question's id."""
-    numbers = list(filter(is_number, (name.removeprefix("id:").strip() for name in card_names)))
-
-    def has_unknown_number(ledger: Transaction) -> bool:
-        context = service.context(ledger, service.choose(ledger).subject)
-        return not all(
-            items_known_as(ledger, each) or item_with_entry(ledger, int(each)) or live_cards_like(context, each)
-            for each in numbers
-        )
-
-    if not numbers:
-        return
-    if await service.read(has_unknown_number):
-        await service.sync_from_deeptutor()
+            outcome |= {"replaced": replaced, "schedule": _RESCHEDULED}
+    elif answer_card(home, item, result):
+        outcome = {"counted": True}
+    else:
+        outcome = {"counted": False, "notice": _NOT_COUNTED if is_unaided(result) else _A_REPEAT}
+    # An id leaves no doubt about the subject.
+    receipt: Reply = {"subject": home.subject.name} if item is lookup.by_id else {}
+    receipt |= card_view(item, with_answer=False) | outcome
+    return receipt | {"free_days": item.schedule.free_days} | due_at_view(home, item)
 
 
-async def update_focus(service: StudyService, move_on: Sequence[str], practise_next: Sequence[str]) -> Reply:
-    def cards_named(context: StudyContext, names: Sequence[str], field: str) -> list[Item]:
-        items = [find_item(context, name, is_subject_named=True) for name in names]
-        for item in items:
-            require_in_subject(context, item, field)
-        return items
-
-    def change(context: StudyContext) -> Reply:
-        leaving = cards_named(context, move_on, "move_on")
-        plan = choose_focus(context, leaving, cards_named(context, practise_next, "practise_next"))
-        return {"focus": [card_view(card, with_answer=False) for card in plan.in_focus], "queued": plan.focus.queued}
-
-    return await service.save(change)
+def update_focus(context: StudyContext, move_on: Sequence[str], practise_next: Sequence[str]) -> Reply:
+    leaving = _own_items_named(context, move_on, "move_on")
+    plan = choose_focus(context, leaving, _own_items_named(context, practise_next, "practise_next"))
+    return {"focus": [card_view(card, with_answer=False) for card in plan.in_focus], "queued": plan.focus.queued}
 
 
-async def edit_cards(
-    service: StudyService, change: CardChange, name: str | None, ids: Sequence[str] | None, tag: str | None
+def edit_cards(
+    context: StudyContext, change: CardChange, name: str | None, ids: Sequence[str] | None, tag: str | None
 ) -> Reply:
     """Change the one item with `name`, the items with `ids`, or the items with `tag`."""
-
-    def edit(context: StudyContext) -> Reply:
-        editor = Editor(context, change, is_subject_named=service.name is not None)
-        if not name or change.restore:
-            outcome = editor.edit_many(name, ids, tag)
-            # Ids can name cards of any subject, so the receipt gives the subject that the cards are really in.
-            subjects = {context.home_of(item).subject.name for item in outcome.changed}
-            is_by_id = bool(ids) or is_item_id((name or "").removeprefix("id:"))
-            home = {"subject": subjects.pop()} if is_by_id and len(subjects) == 1 and not change.move_to else {}
-            return home | _receipt_for_many(outcome, change)
-        outcome = editor.edit_one(name)
-        (item,) = outcome.changed
-        receipt: Reply = {"subject": context.home_of(item).subject.name}
-        if change.delete:
-            return receipt | {"id": item.id, "front": in_words(item.front), "deleted": True, "notice": _HOW_TO_UNDO}
-        receipt |= card_view(item, with_answer=True)
-        if isinstance(item, Mistake):
-            receipt["misconception"] = item.misconception or None
-        if outcome.mirror:
-            receipt["notice"] = f"Its reverse, {outcome.mirror.id}, was reworded too."
-        if change.ask_tutor is not None:
-            receipt["ask_tutor"] = item.ask_tutor
-        return receipt | {"suspended": item.is_suspended} | outcome.report
-
-    await look_for_questions(service, [name] if name else [])
-    return await service.save(edit)
+    editor = Editor(context, change)
+    if name and not change.restore:
+        return _receipt_for_one(context, editor.edit_one(name), change)
+    outcome = editor.edit_many(name, ids, tag)
+    receipt = _receipt_for_many(outcome, change)
+    # Ids can name cards of any subject, so the receipt gives the subject that the cards are really in.
+    subjects = {context.home_of(item).subject.name for item in outcome.changed}
+    is_by_id = bool(ids) or is_item_id((name or "").removeprefix("id:"))
+    if is_by_id and len(subjects) == 1 and not change.move_to:
+        receipt["subject"] = subjects.pop()
+    return receipt
 
 
-async def reverse_cards(service: StudyService, name: str | None, ids: Sequence[str] | None, tag: str | None) -> Reply:
+def reverse_cards(context: StudyContext, name: str | None, ids: Sequence[str] | None, tag: str | None) -> Reply:
     """Add the reverse of the card with `name`, of the cards with `ids` or `tag`, or else of all the subject's cards."""
-
-    def cards_named(context: StudyContext) -> list[Item]:
-        if name:
-            return [Lookup(context, name, is_subject_named=service.name is not None).to_change()]
-        if ids:
-            return items_with_ids(context, ids)
-        if tag:
-            return items_with_tag(context.ledger, context.subject.id, tag)
-        return list(reversed(items_in(context.ledger, context.subject.id, Card)))
-
-    def add(context: StudyContext) -> Reply:
-        items = [item for item in cards_named(context) if item.deleted_at is None]
-        for item in items if service.name else ():
+    named = [Lookup(context, name).to_change()] if name else selected_items(context, ids, tag)
+    items = [item for item in named if item.deleted_at is None]
+    if context.is_subject_named:
+        for item in items:
             require_in_subject(context, item, "cards")
-        earlier = tag_reverses(context, items)
-        reversal = add_reverses(context, items, tags=[REVERSE_TAG])
-        receipt: Reply = {"matched": len(items), "added": len(reversal.added), "cards": _in_brief(reversal.added)}
-        receipt |= {"had_a_reverse": reversal.had_one, "not_reversible": reversal.not_reversible}
-        return with_notices(
-            receipt,
-            None if items else "No card matches, so nothing was added.",
-            _ABOUT_REVERSES if reversal.added or earlier else None,
-            "Cloze cards, multiple-choice cards and mistakes cannot be reversed." if reversal.not_reversible else None,
-        )
+    earlier = tag_reverses(context, items)
+    reversal = add_reverses(context, items, tags=[REVERSE_TAG])
+    receipt: Reply = {"matched": len(items), "added": len(reversal.added), "cards": _in_brief(reversal.added)}
+    receipt |= {"had_a_reverse": reversal.had_one, "not_reversible": reversal.not_reversible}
+    return with_notices(
+        receipt,
+        None if items else "No card matches, so nothing was added.",
+        _ABOUT_REVERSES if reversal.added or earlier else None,
+        "Cloze cards, multiple-choice cards and mistakes cannot be reversed." if reversal.not_reversible else None,
+    )
 
-    return await service.save(add)
+
+def _own_items_named(context: StudyContext, names: Sequence[str], field: str) -> list[Item]:
+    """The items with these names, which must be in the context's subject whether or not the call has named that."""
+    items = [Lookup(replace(context, is_subject_named=True), name).to_practise() for name in names]
+    for item in items:
+        require_in_subject(context, item, field)
+    return items
 
 
 def _in_brief(items: Sequence[Item]) -> list[Reply]:
     return [{"id": item.id, "front": shortened(item.front)} for item in items[:MOST_LISTED]]
+
+
+def _receipt_for_one(context: StudyContext, outcome: EditOutcome, change: CardChange) -> Reply:
+    (item,) = outcome.changed
+    receipt: Reply = {"subject": context.home_of(item).subject.name}
+    if change.delete:
+        return receipt | {"id": item.id, "front": in_words(item.front), "deleted": True, "notice": _HOW_TO_UNDO}
+    receipt |= card_view(item, with_answer=True)
+    if isinstance(item, Mistake):
+        receipt["misconception"] = item.misconception or None
+    if outcome.mirror:
+        receipt["notice"] = f"Its reverse, {outcome.mirror.id}, was reworded too."
+    if change.ask_tutor is not None:
+        receipt["ask_tutor"] = item.ask_tutor
+    return receipt | {"suspended": item.is_suspended} | unless_empty(replaced=outcome.replaced)
 
 
 def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
@@ -198,9 +154,9 @@ def _receipt_for_many(outcome: EditOutcome, change: CardChange) -> Reply:
         )
     if change.delete and outcome.changed:
         notices.append(_HOW_TO_UNDO)
-    if outcome.report and len(outcome.changed) > MOST_REPLACED:
+    if outcome.replaced and len(outcome.changed) > MOST_REPLACED:
         notices.append(f"The field replaced has the old values of only the first {MOST_REPLACED} cards.")
     if outcome.twins:
         receipt["left_alone"] = _in_brief(outcome.twins)
         notices.append("The cards in left_alone were not moved, because that subject has them already.")
-    return with_notices(receipt | outcome.report, *notices)
+    return with_notices(receipt | unless_empty(replaced=outcome.replaced), *notices)

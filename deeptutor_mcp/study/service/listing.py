@@ -8,7 +8,7 @@ from deeptutor_mcp.study.ledger.items import items_at, listed_texts
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.queue import Queue
-from deeptutor_mcp.study.service.call import Reply, StudyService
+from deeptutor_mcp.study.service.call import Reply
 from deeptutor_mcp.study.timetable import Timetable
 from deeptutor_mcp.study.views import unless_empty
 from deeptutor_mcp.text.folding import fold
@@ -16,24 +16,22 @@ from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.styling import unstyled
 
 
-async def list_cards(service: StudyService, wanted: Listing) -> Reply:
-    def page(context: StudyContext) -> Reply:
-        subjects = list(map(context.on, active_subjects(context.ledger))) if wanted.all_subjects else [context]
-        positions = _matching_positions(context, subjects, wanted)
-        end = wanted.offset + wanted.limit
-        items = items_at(context.ledger, positions[wanted.offset : end])
-        reply: Reply = {"total": len(positions), "cards": [_line_of(context, item, wanted) for item in items]}
-        if end < len(positions):
-            reply["next_offset"] = end
-        if wanted.query and not positions:
-            nearest = [item for each in subjects for item in SpokenIndex(each).nearest(wanted.query)]
-            if nearest:
-                reply["nearest"] = [_line_of(context, item, wanted) for item in nearest[: 2 * MOST_NEAREST]]
-        if wanted.sort == "most_missed" and not positions:
-            reply["notice"] = "None of these has been missed."
-        return reply
-
-    return await service.report(page, is_on_all_subjects=wanted.all_subjects)
+def list_cards(context: StudyContext, wanted: Listing) -> Reply:
+    subjects = list(map(context.on, active_subjects(context.ledger))) if wanted.all_subjects else [context]
+    timetables = {each.subject.id: Timetable(each) for each in subjects}
+    positions = _matching_positions(context, subjects, wanted)
+    end = wanted.offset + wanted.limit
+    items = items_at(context.ledger, positions[wanted.offset : end])
+    reply: Reply = {"total": len(positions), "cards": [_line_of(item, timetables, wanted) for item in items]}
+    if end < len(positions):
+        reply["next_offset"] = end
+    if wanted.query and not positions:
+        nearest = [item for each in subjects for item in SpokenIndex(each).nearest(wanted.query)]
+        if nearest:
+            reply["nearest"] = [_line_of(item, timetables, wanted) for item in nearest[: 2 * MOST_NEAREST]]
+    if wanted.sort == "most_missed" and not positions:
+        reply["notice"] = "None of these has been missed."
+    return reply
 
 
 def _matching_positions(context: StudyContext, subjects: list[StudyContext], wanted: Listing) -> list[int]:
@@ -50,9 +48,10 @@ def _has_every_word(text: str, folded_words: list[str]) -> bool:
     return all(word in folded for word in folded_words)
 
 
-def _line_of(context: StudyContext, item: Item, wanted: Listing) -> Reply:
-    home = context.home_of(item)
-    due_at = Timetable(home).next_asked_at(item)
+def _line_of(item: Item, timetables: dict[str, Timetable], wanted: Listing) -> Reply:
+    timetable = timetables[item.subject_id]
+    context = timetable.context
+    due_at = timetable.next_asked_at(item)
     line: Reply = {
         "id": item.id,
         "front": shortened(item.front),
@@ -62,7 +61,7 @@ def _line_of(context: StudyContext, item: Item, wanted: Listing) -> Reply:
         "due": None if due_at is None else str(context.calendar.day_of(due_at)),
     }
     return line | unless_empty(
-        subject=home.subject.name if wanted.all_subjects else None,
+        subject=context.subject.name if wanted.all_subjects else None,
         mistake=item.kind == "mistake",
         suspended=item.is_suspended,
         deleted=item.deleted_at is not None,

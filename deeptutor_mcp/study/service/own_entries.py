@@ -5,7 +5,6 @@ Each card and mistake has a numbered copy there, its "entry". A change must go t
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from deeptutor_mcp.catalog.call import Call
@@ -21,24 +20,18 @@ from deeptutor_mcp.publish.entry_format import (
 )
 from deeptutor_mcp.publish.publisher import CATCH_UP_SECONDS
 from deeptutor_mcp.study.cards.editing import Editor
-from deeptutor_mcp.study.cards.identified_answers import answer_with_id
+from deeptutor_mcp.study.cards.reviews import answer_with_id
 from deeptutor_mcp.study.checks.questions import label_in
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_number
 from deeptutor_mcp.study.inputs import CardChange
 from deeptutor_mcp.study.ledger.copies import entry_id_of
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import (
-    delete_item,
-    first_id_of,
-    item_by_id,
-    items_known_as,
-    save_item,
-)
+from deeptutor_mcp.study.ledger.items import delete_item, first_id_of, item_by_id, live_item_known_as, save_item
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Status
 from deeptutor_mcp.study.service.call import Reply, StudyService, Value
 from deeptutor_mcp.study.service.practice_figures import practice_state
-from deeptutor_mcp.study.subjects.choose_subject import latest_subject
+from deeptutor_mcp.study.views import unless_empty
 
 # The arguments of upsert_question_entry that a card or a mistake has too, with edit_card's name for each.
 _EDITABLE = {"question": "front", "correct_answer": "back", "explanation": "example"}
@@ -93,7 +86,7 @@ class OwnEntry:
             words: dict[str, Any] = {_EDITABLE[name]: text for name, text in changes.items()}
             if "example" in words:
                 words["example"] = without_added_lines(item, words["example"])
-            return Editor(context, CardChange(**words)).edit_one(f"id:{item.id}").report
+            return unless_empty(replaced=Editor(context, CardChange(**words)).edit_one(f"id:{item.id}").replaced)
 
         replaced = await self._commit(edit)
         await self.service.publisher.catch_up(CATCH_UP_SECONDS)
@@ -104,9 +97,7 @@ class OwnEntry:
             item = item_by_id(ledger, self.item_id)
             if item is None or item.deleted_at is not None:
                 raise ToolError(Code.NOT_FOUND, "That card or mistake has just been deleted.")
-            # The call names no subject. Any context will do to reach the one that the item is in.
-            any_context = self.service.context(ledger, latest_subject(ledger))
-            return work(any_context.home_of(item), item)
+            return work(self.service.context(ledger).home_of(item), item)
 
         return await self.service.commit(on_the_item)
 
@@ -126,11 +117,11 @@ async def own_entry(call: Call, name: str) -> OwnEntry | None:
     service = await StudyService.open(call)
 
     def find(ledger: Transaction) -> OwnEntry | None:
-        item = _live_item(ledger, item_id)
+        item = live_item_known_as(ledger, item_id)
         if item is None or isinstance(item, BankQuestion):
             return None
         # An earlier release may have given the same number out as another item's id.
-        earlier = _live_item(ledger, name)
+        earlier = live_item_known_as(ledger, name)
         if earlier and earlier.id != item.id:
             both = " or ".join(f"{shown(each.front)} ({each.id})" for each in (earlier, item))
             message = f"Nothing was changed: {name} could mean {both}. Call again with one of those ids."
@@ -144,12 +135,16 @@ async def entry_number(call: Call, name: str) -> str:
     """DeepTutor's number for an entry that was named by that number or by one of our ids."""
     if is_number(name):
         return name
-    service = await StudyService.open(call) if call.learner.ledger_path.exists() else None
-    item, entry_id, question_id = await service.read(partial(_find, name=name)) if service else (None, None, "")
+    not_found = ToolError(Code.NOT_FOUND, f"No card, mistake or question has the id {shown(name)}.")
+    if not call.learner.ledger_path.exists():
+        raise not_found
+    service = await StudyService.open(call)
+    item = await service.read(lambda ledger: live_item_known_as(ledger, name))
     if item is None:
-        raise ToolError(Code.NOT_FOUND, f"No card, mistake or question has the id {shown(name)}.")
+        raise not_found
     if isinstance(item, BankQuestion):
-        return str(entry_id)
+        return str(await service.read(lambda ledger: entry_id_of(ledger, item.position)))
+    question_id = await service.read(lambda ledger: first_id_of(ledger, item.id))
     row = await entry_by_key(call.api, ORIGIN | {"question_id": question_id})
     if row is None:
         message = "DeepTutor has no copy of that card yet. Try again in a minute."
@@ -161,18 +156,3 @@ async def sync_ledger_if_any(call: Call) -> None:
     """Bring the ledger, if there is one, up to date after a tool has changed one of DeepTutor's own questions."""
     if call.learner.ledger_path.exists():
         await StudyService(call).sync_from_deeptutor()
-
-
-def _find(ledger: Transaction, name: str) -> tuple[Item | None, int | None, str]:
-    """The item with this id unless it is in the bin, and its entry's number and `question_id`.
-
-    Items of earlier releases also have the ids that those gave out, and `question_id` is the first of them.
-    """
-    item = _live_item(ledger, name)
-    if item is None:
-        return None, None, ""
-    return item, entry_id_of(ledger, item.position), first_id_of(ledger, item.id)
-
-
-def _live_item(ledger: Transaction, name: str) -> Item | None:
-    return next((item for item in items_known_as(ledger, name) if item.deleted_at is None), None)

@@ -14,13 +14,13 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS
 from deeptutor_mcp.study.inputs import RoundRequest
 from deeptutor_mcp.study.ledger.copies import entry_id_of
-from deeptutor_mcp.study.ledger.counts import count_items_asked_since, own_questions
+from deeptutor_mcp.study.ledger.counts import count_items_asked_since
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import has_study_items, items_known_as
+from deeptutor_mcp.study.ledger.piles import own_questions
 from deeptutor_mcp.study.model import Item, Mistake
-from deeptutor_mcp.study.queue import Round
 from deeptutor_mcp.study.service.call import Reply, StudyService, Value
-from deeptutor_mcp.study.subjects.choose_subject import latest_subject
+from deeptutor_mcp.study.service.rounds import Round
 from deeptutor_mcp.study.timetable import Timetable
 from deeptutor_mcp.upstream.api import if_found
 
@@ -33,7 +33,7 @@ async def practice_summary(call: Call, timezone: str | None) -> Reply:
     summary: Reply = await call.api.get(
         "/api/question-notebook/practice/summary", timezone=timezone or call.caller.timezone
     )
-    return summary | (await _from_the_ledger(call, _figures_for_today) or {})
+    return summary | (await _from_the_ledger(call, _figures_for_today, after_a_sync=True) or {})
 
 
 async def learners_zone(call: Call) -> str:
@@ -48,22 +48,25 @@ async def practice_queue(call: Call, limit: int) -> list[Reply] | None:
         items = Round(context, RoundRequest(limit, all_subjects=True)).items()
         return [entry_id_of(context.ledger, item.position) for item in items]
 
-    ids = await _from_the_ledger(call, entry_ids)
+    ids = await _from_the_ledger(call, entry_ids, after_a_sync=True)
     if ids is None:
         return None
     reads = [call.api.get("/api/question-notebook/practice/questions/{}", each) for each in ids if each]
     rows = await together(*map(if_found, reads))
-    return await with_our_schedules(call, [row for row in rows if row])
+    return await with_our_schedules(call, [row for row in rows if row], after_a_sync=False)
 
 
-async def with_our_schedules(call: Call, rows: list[Reply]) -> list[Reply]:
+async def with_our_schedules(call: Call, rows: list[Reply], *, after_a_sync: bool = True) -> list[Reply]:
     """Replace the `state` of each row that is one of our cards or mistakes."""
 
-    def with_our_schedule(context: StudyContext, row: Reply) -> Reply:
-        items = items_known_as(context.ledger, item_id_of(row["entry"])) if is_study_entry(row["entry"]) else []
-        return row | {"state": row["state"] | practice_state(context.home_of(items[0]), items[0])} if items else row
+    def replace_states(context: StudyContext) -> None:
+        for row in rows:
+            items = items_known_as(context.ledger, item_id_of(row["entry"])) if is_study_entry(row["entry"]) else []
+            if items:
+                row["state"] |= practice_state(context.home_of(items[0]), items[0])
 
-    return await _from_the_ledger(call, lambda context: [with_our_schedule(context, row) for row in rows]) or rows
+    await _from_the_ledger(call, replace_states, after_a_sync=after_a_sync)
+    return rows
 
 
 def practice_state(context: StudyContext, item: Item) -> Reply:
@@ -113,14 +116,20 @@ def _next_due_at(quiz: Round) -> float | None:
     return min(times, default=None)
 
 
-async def _from_the_ledger(call: Call, work: Callable[[StudyContext], Value]) -> Value | None:
-    """The work's result, or None for a learner who has no cards or mistakes. Such a learner is given no ledger."""
+async def _from_the_ledger(
+    call: Call, work: Callable[[StudyContext], Value], *, after_a_sync: bool = False
+) -> Value | None:
+    """The work's result, or None for a learner who has no cards or mistakes. Such a learner is given no ledger.
+
+    With `after_a_sync`, what was just done in DeepTutor's app is taken in first.
+    """
     if not call.learner.ledger_path.exists():
         return None
     service = await StudyService.open(call)
-    await service.sync_from_deeptutor()
+    if after_a_sync:
+        await service.sync_from_deeptutor()
 
     def if_there_are_items(ledger: Transaction) -> Value | None:
-        return work(service.context(ledger, latest_subject(ledger))) if has_study_items(ledger) else None
+        return work(service.context(ledger)) if has_study_items(ledger) else None
 
     return await service.read(if_there_are_items)

@@ -12,7 +12,7 @@ from deeptutor_mcp.study.ledger.items import has_items_to_purge, items_in
 from deeptutor_mcp.study.ledger.subjects import save_as_last_started
 from deeptutor_mcp.study.model import Mistake, Session
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.service.cards import look_for_questions, receipt_for_additions
+from deeptutor_mcp.study.service.cards import receipt_for_additions
 from deeptutor_mcp.study.service.media import tidy_up
 from deeptutor_mcp.study.service.reports import briefing, learners_language
 from deeptutor_mcp.study.sessions.claiming import place_finish
@@ -58,7 +58,6 @@ async def start(service: StudyService, minutes: int | None) -> Reply:
 async def finish(service: StudyService, report: Report) -> Reply:
     """Save a whole session in one transaction. A bad item is left out, and named in a PARTIAL_SAVE error."""
     call = service.call
-    is_subject_named = service.name is not None
     session_id = ""
     problems: list[Problem] = []
     saved_parts: list[str] = []
@@ -66,11 +65,11 @@ async def finish(service: StudyService, report: Report) -> Reply:
     def choose(ledger: Transaction) -> Choice:
         nonlocal session_id
         usual = service.choose(ledger)
-        choice, session_id = place_finish(service.context(ledger, usual.subject), usual, report, is_subject_named)
+        choice, session_id = place_finish(service.context(ledger, usual.subject), usual, report)
         return choice
 
     def save(context: StudyContext) -> Reply:
-        finished = save_finish(context, session_id, report, is_subject_named)
+        finished = save_finish(context, session_id, report)
         problems.extend([*finished.problems, *call.skipped])
         parts = _parts_of(context, finished, report)
         saved_parts.extend(parts)
@@ -79,7 +78,6 @@ async def finish(service: StudyService, report: Report) -> Reply:
         names_a_point = report.point_results or any(each.names_a_point for each in report.mistakes)
         return with_notices(receipt, _POINTS_FOLLOW if names_a_point else None)
 
-    await look_for_questions(service, [each.card for each in report.card_results])
     receipt = await service.save(save, choose, ends_the_session=True)
     if problems:
         raise partial_save(f"Session {session_id}. Saved: {', '.join(saved_parts)}.", problems)

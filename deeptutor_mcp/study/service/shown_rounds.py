@@ -1,20 +1,19 @@
 """The calls behind a round of whole cards, which the card widget and the review page show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from deeptutor_mcp.study.cards.identified_answers import answer_with_id, take_back
 from deeptutor_mcp.study.cards.lookup import Lookup, whole_card_view
+from deeptutor_mcp.study.cards.reviews import answer_with_id, new_review, take_back
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import EarlierRound, IdentifiedAnswer, RoundRequest
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import has_items, items_by_id, items_known_as
 from deeptutor_mcp.study.ledger.reviews import answers_since, last_review_of_item
 from deeptutor_mcp.study.model import Item, Result, Review
-from deeptutor_mcp.study.queue import Round, without_repeats
 from deeptutor_mcp.study.scheduler import after_review
-from deeptutor_mcp.study.service.call import Reply, StudyService
-from deeptutor_mcp.study.service.rounds import report_on_round
+from deeptutor_mcp.study.service.call import Reply
+from deeptutor_mcp.study.service.rounds import Round
 from deeptutor_mcp.study.timetable import Timetable
 
 # A widget that is drawn again gets so many of its latest answers, and can undo so many of those.
@@ -24,50 +23,41 @@ MOST_UNDONE = 10
 _BUTTONS: tuple[Result, ...] = ("missed", "hard", "free", "easy")
 
 
-async def new_round(service: StudyService, wanted: RoundRequest) -> Reply:
+def new_round(context: StudyContext, wanted: RoundRequest) -> Reply:
     """Deal a round. Cards that were just missed fill it up, since they are due again in minutes."""
-
-    def report(quiz: Round) -> Reply:
-        coming_back = [item for queue in quiz.queues for item in queue.coming_back(wanted.limit)]
-        items = without_repeats([*quiz.items(), *coming_back])[: wanted.limit]
-        context = quiz.context
-        view = {
-            "cards": _card_views(context, items),
-            "counts": _counts_view(quiz),
-            # The round begins after each item's last review, even if the clock has gone back, so none counts as in it.
-            "began_at": max([context.now, *(item.used_at + 0.001 for item in items)]),
-            "day_ends_at": context.calendar.start_after(context.now, 1),
-        }
-        if service.name and not (context.subject.is_stored or wanted.all_subjects):
-            view["is_unknown"] = True
-        return view
-
-    return await report_on_round(service, wanted, report)
+    quiz = Round(context, wanted)
+    coming_back = [item for queue in quiz.queues for item in queue.coming_back(wanted.limit)]
+    items = _each_once([*quiz.items(), *coming_back])[: wanted.limit]
+    view = {
+        "cards": _card_views(context, items),
+        "counts": _counts_view(quiz),
+        # The round begins after each item's last review, even if the clock has gone back, so none counts as in it.
+        "began_at": max([context.now, *(item.used_at + 0.001 for item in items)]),
+        "day_ends_at": context.calendar.start_after(context.now, 1),
+    }
+    if context.is_subject_named and not (context.subject.is_stored or wanted.all_subjects):
+        view["is_unknown"] = True
+    return view
 
 
-async def resumed_round(service: StudyService, wanted: RoundRequest, earlier: EarlierRound) -> Reply:
+def resumed_round(context: StudyContext, wanted: RoundRequest, earlier: EarlierRound) -> Reply:
     """The state of a widget's round: its own answers, the cards still to ask, and then the cards it answered last.
 
     A card that was deleted, suspended or answered elsewhere meanwhile is not asked.
     """
-
-    def report(quiz: Round) -> Reply:
-        context = quiz.context
-        ledger = context.ledger
-        answers = answers_since(ledger, earlier.began_at, earlier.answer_prefix)[-MOST_ANSWERS_RESUMED:]
-        answered = _in_use(items_by_id(ledger, [each.item_id for each in answers]))
-        to_ask = without_repeats([*_not_answered_yet(ledger, earlier), *_still_missed(ledger, answered, answers)])
-        newest_first = without_repeats(reversed(answered[-MOST_UNDONE:]))
-        to_undo = [item for item in newest_first if item not in to_ask]
-        cards = _card_views(context, to_ask)
-        cards += [view | {"is_answered": True} for view in _card_views(context, to_undo)]
-        return {
-            "cards": cards,
-            "counts": _counts_view(quiz),
-            "answers": [{"id": each.answer_id, "card": each.item_id, "result": each.result} for each in answers],
-        }
-
-    return await report_on_round(service, wanted, report)
+    ledger = context.ledger
+    answers = answers_since(ledger, earlier.began_at, earlier.answer_prefix)[-MOST_ANSWERS_RESUMED:]
+    answered = _in_use(items_by_id(ledger, [each.item_id for each in answers]))
+    to_ask = _each_once([*_not_answered_yet(ledger, earlier), *_still_missed(ledger, answered, answers)])
+    newest_first = _each_once(reversed(answered[-MOST_UNDONE:]))
+    to_undo = [item for item in newest_first if item not in to_ask]
+    cards = _card_views(context, to_ask)
+    cards += [view | {"is_answered": True} for view in _card_views(context, to_undo)]
+    return {
+        "cards": cards,
+        "counts": _counts_view(Round(context, wanted)),
+        "answers": [{"id": each.answer_id, "card": each.item_id, "result": each.result} for each in answers],
+    }
 
 
 def _not_answered_yet(ledger: Transaction, earlier: EarlierRound) -> list[Item]:
@@ -82,19 +72,19 @@ def _still_missed(ledger: Transaction, items: Sequence[Item], answers: Sequence[
     return [item for item in items if last_review_of_item(ledger, item) in misses]
 
 
-async def save_answer(service: StudyService, name: str, result: Result, answer: IdentifiedAnswer) -> Reply:
+def save_answer(context: StudyContext, name: str, result: Result, answer: IdentifiedAnswer) -> Reply:
     """Record an answer by its id, or take it back. The receipt has the intervals for the card's buttons afterwards."""
+    item = Lookup(context, name).to_change()
+    home = context.home_of(item)
+    if answer.undo:
+        take_back(home, item, answer.answer_id)
+    else:
+        answer_with_id(home, item, result, answer.answer_id, answer.given_at)
+    return {"subject": home.subject.name, "id": item.id, "days": _days_by_result(Timetable(home), item)}
 
-    def record(context: StudyContext) -> Reply:
-        item = Lookup(context, name).to_change()
-        home = context.home_of(item)
-        if answer.undo:
-            take_back(home, item, answer.answer_id)
-        else:
-            answer_with_id(home, item, result, answer.answer_id, answer.given_at)
-        return {"subject": home.subject.name, "id": item.id, "days": _days_by_result(home, Timetable(home), item)}
 
-    return await service.save(record)
+def _each_once(items: Iterable[Item]) -> list[Item]:
+    return list({each.id: each for each in items}.values())
 
 
 def _in_use(items: Sequence[Item]) -> list[Item]:
@@ -108,7 +98,7 @@ def _card_views(context: StudyContext, items: Sequence[Item]) -> list[Reply]:
         home = context.home_of(item)
         if item.subject_id not in timetables:
             timetables[item.subject_id] = Timetable(home)
-        view = whole_card_view(item) | {"days": _days_by_result(home, timetables[item.subject_id], item)}
+        view = whole_card_view(item) | {"days": _days_by_result(timetables[item.subject_id], item)}
         if item.subject_id:
             view["subject"] = home.subject.name
         if item.ask_tutor:
@@ -129,12 +119,14 @@ def _counts_view(quiz: Round) -> Reply:
     }
 
 
-def _days_by_result(home: StudyContext, timetable: Timetable, item: Item) -> dict[str, int]:
+def _days_by_result(timetable: Timetable, item: Item) -> dict[str, int]:
     """In how many days each result would bring the item back. Empty for DeepTutor's questions, which it schedules."""
-
-    def days_after(result: Result) -> int:
-        schedule = after_review(item.schedule, home.new_review(item, result))
+    if item.kind == "question":
+        return {}
+    home = timetable.context
+    days: dict[str, int] = {}
+    for result in _BUTTONS:
+        schedule = after_review(item.schedule, new_review(home, item, result))
         due_at = timetable.next_asked_at(replace(item, schedule=schedule, used_at=home.now))
-        return max(0, (home.calendar.day_of(due_at or 0) - home.today).days)
-
-    return {} if item.kind == "question" else {result: days_after(result) for result in _BUTTONS}
+        days[result] = max(0, (home.calendar.day_of(due_at or 0) - home.today).days)
+    return days

@@ -11,18 +11,18 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import WEEKDAYS
 from deeptutor_mcp.study.inputs import Measure
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.edits import recent_edit
+from deeptutor_mcp.study.ledger.edits import recent_edit, remember_replaced, replaced_values
 from deeptutor_mcp.study.ledger.learner import change_learner_settings, learner_settings
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.reviews import keep_due_dates
 from deeptutor_mcp.study.mistakes import rename_misconception
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import GoalTerms, Score
-from deeptutor_mcp.study.replaced import edit_key, replaced_values, report_replaced
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.study.subjects.editing import ARCHIVED, merge_subjects, rename_subject, stored_subject
 from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal, save_benchmark, similar_measures
+from deeptutor_mcp.study.views import unless_empty
 from deeptutor_mcp.text.likeness import close_names
 
 MAX_SUGGESTED = 12
@@ -62,7 +62,7 @@ async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
         receipt: Reply = {"status": change_goal(context, terms)}
         after = _settings_of(context)
         receipt |= {name: value for name, value in after.items() if name != "mission"} | goal_view(terms, context.today)
-        receipt |= report_replaced(context, edit_key(context, "goal", changes), replaced_values(before, after))
+        receipt |= _replaced(context, context.call_key("goal", changes), before, after)
         notices = [_UNCONFIRMED] if service.outage else []
         if changes.get("deadline") and terms.deadline and terms.deadline < context.today:
             notices.append(f"That deadline has passed: today is {context.today}.")
@@ -73,15 +73,13 @@ async def set_goal(service: StudyService, changes: dict[str, Any]) -> Reply:
     return await service.save(change)
 
 
-async def log_scores(service: StudyService, measures: list[Measure], note: str | None) -> Reply:
+def log_scores(context: StudyContext, measures: list[Measure], note: str | None) -> Reply:
     scores = [Score(**dict(each)) for each in measures]
-
-    def save(context: StudyContext) -> Reply:
-        similar = similar_measures(context, scores)
-        receipt: Reply = {"date": str(context.today), "status": save_benchmark(context, scores, note)}
-        return receipt | ({"similar_measures": similar, "notice": _NEW_MEASURES} if similar else {})
-
-    return await service.save(save)
+    similar = similar_measures(context, scores)
+    receipt: Reply = {"date": str(context.today), "status": save_benchmark(context, scores, note)}
+    if similar:
+        receipt |= {"similar_measures": similar, "notice": _NEW_MEASURES}
+    return receipt
 
 
 async def change_subject(service: StudyService, name: str, changes: dict[str, Any]) -> Reply:
@@ -90,7 +88,7 @@ async def change_subject(service: StudyService, name: str, changes: dict[str, An
     def edit(ledger: Transaction) -> Reply:
         context = service.context(ledger, stored_subject(ledger, name))
         subject = context.subject
-        key = edit_key(context, "subject", changes)
+        key = context.call_key("subject", changes)
         before = _names_of(subject)
         receipt: Reply = {}
         labels = changes.get("rename_misconception")
@@ -107,7 +105,7 @@ async def change_subject(service: StudyService, name: str, changes: dict[str, An
             subject.is_archived = changes["archived"]
             receipt["archived"] = subject.is_archived
         context.mark_written()
-        receipt |= report_replaced(context, key, replaced_values(before, _names_of(subject)))
+        receipt |= _replaced(context, key, before, _names_of(subject))
         receipt = {"subject": subject.name, "aliases": list(subject.aliases)} | receipt
         return with_notices(receipt, ARCHIVED if changes.get("archived") else None)
 
@@ -126,6 +124,11 @@ async def merge_subject(service: StudyService, name: str, target_name: str) -> R
         return with_notices(receipt, *merged.notices, _OLD_NOTEBOOK)
 
     return await service.commit(merge)
+
+
+def _replaced(context: StudyContext, key: str, before: Reply, after: Reply) -> Reply:
+    """The reply's field `replaced`, if the call with this key has overwritten anything."""
+    return unless_empty(replaced=remember_replaced(context.ledger, key, replaced_values(before, after), context.now))
 
 
 def _names_of(subject: Subject) -> Reply:

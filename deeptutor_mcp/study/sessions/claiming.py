@@ -25,13 +25,13 @@ RESENT_SECONDS = 36 * 3600
 _LOOKED_BACK = 20
 
 
-def place_finish(context: StudyContext, usual: Choice, report: Report, is_subject_named: bool) -> tuple[Choice, str]:
+def place_finish(context: StudyContext, usual: Choice, report: Report) -> tuple[Choice, str]:
     """The subject and the session id for a finish. `usual` is the subject and session that another tool would get.
 
     A repeated finish gets the subject and session of the original, so that it does not end another chat.
     """
     own_session = usual.session if context.session else None
-    is_subject_known = is_subject_named or bool(own_session and own_session.is_settled)
+    is_subject_known = context.is_subject_named or bool(own_session and own_session.is_settled)
     earlier = _repeated_debrief(context, report, is_subject_known)
     if earlier:
         return Choice(subject_by_id(context.ledger, earlier.subject) or usual.subject, own_session), earlier.session

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from deeptutor_mcp.errors import Code, Problem, ToolError, shown
 from deeptutor_mcp.study.cards.adding import Addition, add_cards
 from deeptutor_mcp.study.cards.focus import settle_focus
-from deeptutor_mcp.study.cards.lookup import find_item
+from deeptutor_mcp.study.cards.lookup import Lookup
 from deeptutor_mcp.study.cards.reviews import record_review
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import is_same_day
@@ -53,7 +53,7 @@ class Finished:
     problems: list[Problem] = field(default_factory=list)
 
 
-def save_finish(context: StudyContext, session_id: str, report: Report, is_subject_named: bool) -> Finished:
+def save_finish(context: StudyContext, session_id: str, report: Report) -> Finished:
     """Save what is new in the report under this session. `context` has the session id that the call gave, if any."""
     came_without_id = context.session is None
     context = replace(context, session=session_id)
@@ -72,7 +72,7 @@ def save_finish(context: StudyContext, session_id: str, report: Report, is_subje
     done.mistakes = [save_mistake(context, each, earlier, session_day) for each in report.mistakes]
     if report.new_cards:
         done.new_cards = add_cards(context, report.new_cards, session_day)
-    results = _find_items(context, report.card_results, is_subject_named, done.problems)
+    results = _find_items(context, report.card_results, done.problems)
     # An imported finish has no single reviews to compare with, so a repeat of it is taken to have no new results.
     done.card_results = _review(
         context, results, covered, are_all_saved=session_day.is_imported and bool(with_same_text)
@@ -134,13 +134,13 @@ def _text_of(debrief: Debrief, opening: str) -> str:
 
 
 def _find_items(
-    context: StudyContext, results: Sequence[CardResult], is_subject_named: bool, problems: list[Problem]
+    context: StudyContext, results: Sequence[CardResult], problems: list[Problem]
 ) -> list[tuple[Item, CardResult]]:
     """Each result with the item that it names. A name that fits no item is added to `problems`."""
     found = []
     for each in results:
         try:
-            found.append((find_item(context, each.card, is_subject_named=is_subject_named), each))
+            found.append((Lookup(context, each.card).to_practise(), each))
         except ToolError as error:
             problems.append((f"the result for {shown(each.card)}", error))
     return found

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -70,7 +71,8 @@ async def get_due_cards(
     wanted = RoundRequest(limit, tag, all_subjects, only, in_words_only=for_widget is None, ahead=ahead)
     if for_widget:
         return await _read_for_widget(service, wanted, for_widget)
-    return await rounds.due_cards(service, wanted, with_answers=show_answers)
+    deal = partial(rounds.due_cards, wanted=wanted, with_answers=show_answers)
+    return await service.report(deal, is_on_all_subjects=all_subjects)
 
 
 async def _read_for_widget(service: StudyService, wanted: RoundRequest, request: WidgetRequest) -> Reply:
@@ -86,10 +88,10 @@ async def _read_for_widget(service: StudyService, wanted: RoundRequest, request:
         return with_verdict(await answer(service, request.check_id, ()))
     if request.most_cards is not None:
         wanted = replace(wanted, limit=request.most_cards)
+    deal = partial(shown_rounds.new_round, wanted=wanted)
     if request.resume:
-        found = await shown_rounds.resumed_round(service, wanted, request.resume)
-    else:
-        found = await shown_rounds.new_round(service, wanted)
+        deal = partial(shown_rounds.resumed_round, wanted=wanted, earlier=request.resume)
+    found = await service.report(deal, is_on_all_subjects=wanted.all_subjects)
     if call.caller.is_review_link:
         return await asyncio.to_thread(for_the_page, found)
     return await asyncio.to_thread(with_cards, found | {"can_save": call.may_use("review_card")}, with_backs=True)
@@ -110,7 +112,8 @@ async def list_cards(
 ) -> JsonObject:
     """Find cards and mistakes, with their ids. To answer "what do I keep forgetting?", sort by most_missed."""
     service = await StudyService.open(call, subject, session_id)
-    return await listing.list_cards(service, Listing(query, tag, status, sort, limit, offset, all_subjects))
+    wanted = Listing(query, tag, status, sort, limit, offset, all_subjects)
+    return await service.report(lambda context: listing.list_cards(context, wanted), is_on_all_subjects=all_subjects)
 
 
 @card_tools.write("Record a card's result", destructive=False, meta=CALLED_BY_A_WIDGET)
@@ -128,8 +131,8 @@ async def review_card(
     missed: wrong or unknown, due in minutes."""
     service = await StudyService.open(call, subject, session_id)
     if for_widget:
-        return await shown_rounds.save_answer(service, card, result, for_widget)
-    return await card_calls.review_card(service, card, result, is_correction=correction)
+        return await service.save(lambda context: shown_rounds.save_answer(context, card, result, for_widget))
+    return await service.save(lambda context: card_calls.review_card(context, card, result, is_correction=correction))
 
 
 @card_tools.write("Add flashcards", destructive=False, forgiving_lists=("cards",))
@@ -156,4 +159,4 @@ async def update_focus(
     if not (move_on or practise_next):
         raise invalid("move_on", "Name at least one card in move_on or practise_next.")
     service = await StudyService.open(call, subject, session_id)
-    return await card_calls.update_focus(service, move_on or (), practise_next or ())
+    return await service.save(lambda context: card_calls.update_focus(context, move_on or (), practise_next or ()))

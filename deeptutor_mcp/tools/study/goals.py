@@ -70,7 +70,8 @@ async def log_benchmark(
 ) -> JsonObject:
     """Save measured scores, such as a weekly test's. Reuse the names under benchmarks in get_progress, and never
     estimate a value."""
-    return await log_scores(await StudyService.open(call, subject, session_id), measures, note)
+    service = await StudyService.open(call, subject, session_id)
+    return await service.save(lambda context: log_scores(context, measures, note))
 
 
 @goal_tools.read("Get study progress")

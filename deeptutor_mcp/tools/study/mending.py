@@ -65,13 +65,14 @@ async def edit_card(
     action = next((name for name in actions if name in changes), None)
     if action and (clear or sum(map(bool, changes.values())) > 1):
         raise invalid(action, f"Nothing was changed. Send {action} alone, and other changes in another call.")
+    service = await StudyService.open(call, subject, session_id)
     if reverse:
-        return await reverse_cards(await StudyService.open(call, subject, session_id), card, cards, tag)
+        return await service.save(lambda context: reverse_cards(context, card, cards, tag))
     field = next((name for name in text_fields if name in changes), None)
     if field and not card:
         raise invalid(field, f"Nothing was changed. {field} can be changed on one card at a time.")
     change = CardChange(delete=True) if delete else CardChange(**changes)
-    return await edit_cards(await StudyService.open(call, subject, session_id), change, card, cards, tag)
+    return await service.save(lambda context: edit_cards(context, change, card, cards, tag))
 
 
 @mending_tools.write("Edit a subject", destructive=True)

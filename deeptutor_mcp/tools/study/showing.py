@@ -48,7 +48,8 @@ async def show_cards(
     """Show a round of due cards, with their pictures and sounds, for the learner to flip and rate in the chat.
     page_url is their review link."""
     service = await StudyService.open(call, subject, session_id)
-    dealt = await new_round(service, RoundRequest(limit, tag, all_subjects, in_words_only=False, ahead=ahead))
+    wanted = RoundRequest(limit, tag, all_subjects, in_words_only=False, ahead=ahead)
+    dealt = await service.report(lambda context: new_round(context, wanted), is_on_all_subjects=all_subjects)
     counts = dealt["counts"]
     can_save = call.may_use("review_card")
     reply = {name: value for name, value in dealt.items() if name not in ("counts", "day_ends_at")}

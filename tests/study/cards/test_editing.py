@@ -69,7 +69,12 @@ def test_a_mistake_is_edited_and_labels_merge(pupil):
     assert "'Signs'" in refused(
         pupil, "edit_subject", subject="Calculus", rename_misconception={"old": "?", "new": "x"}
     )
-    assert "DeepTutor's own" in refused(pupil, "edit_card", card=str(pupil.api.new_question()["id"]), delete=True)
+
+
+def test_deeptutors_own_question_is_not_edited(pupil):
+    question = str(pupil.api.new_question()["id"])
+    # The first study call waits for what DeepTutor holds.
+    assert "DeepTutor's own" in refused(pupil, "edit_card", card=question, delete=True)
 
 
 def test_an_upsert_makes_no_twin_of_a_card(pupil):

@@ -7,10 +7,9 @@ from itertools import islice
 
 import pytest
 
-from deeptutor_mcp.study.ledger.counts import Pile
 from deeptutor_mcp.study.ledger.database import LedgerFile
-from deeptutor_mcp.study.ledger.due import items_with_keys, keys_asked_between, keys_waiting
 from deeptutor_mcp.study.ledger.items import ITEMS
+from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.model import Card, Schedule
 
 
@@ -46,10 +45,10 @@ def test_a_sample_is_evenly_spread_over_the_due_dates(tmp_path, step):
         (lambda pile: [card.front for card in islice(pile.waiting(), 3)], ["0", "4", "6"]),
         (lambda pile: [card.front for card in islice(pile.shaky(), 3)], ["1", "5", "7"]),
         (Pile.count_suspended, 2),
-        (lambda pile: keys_asked_between(pile, 5, 9), set()),
+        (lambda pile: pile.keys_asked_between(5, 9), set()),
         (Pile.has_media, False),
-        (lambda pile: len(keys_waiting(pile)), 4),
-        (lambda pile: len(list(items_with_keys(pile, keys_waiting(pile)))), 4),
+        (lambda pile: len(pile.keys_waiting()), 4),
+        (lambda pile: len(list(pile.items_with_keys(pile.keys_waiting()))), 4),
         (lambda pile: pile.count_begun_on(date(2030, 1, 1)), 0),
         (lambda pile: list(pile.added_in_chats_on(date(2030, 1, 1))), []),
         (lambda pile: list(pile.often_missed()), []),
