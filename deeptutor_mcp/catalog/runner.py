@@ -100,12 +100,12 @@ class Runner:
                     Code.DEEPTUTOR_TIMEOUT, f"DeepTutor did not finish within {seconds:g} seconds."
                 ) from None
 
-    async def run_as_of(self, caller: Caller, name: str, sent: dict[str, Any], at: float) -> None:
+    async def run_as_of(self, caller: Caller, name: str, sent: dict[str, Any], at: float) -> Any:
         """Run a study tool as if it had been called at the earlier time `at`. The caller's rights are not checked."""
         tool = self._catalog.tools[name]
         arguments, _ = parsed_arguments(tool, sent)
         del arguments["cursor"]
-        await tool.handler(replace(self.call_for(caller), tool=name, now=at), **arguments)
+        return await tool.handler(replace(self.call_for(caller), tool=name, now=at), **arguments)
 
     def call_for(self, caller: Caller) -> Call:
         return self._call_for(caller, caller.workspace)

@@ -3,8 +3,9 @@
 import json
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated
 
 import typer
 
@@ -16,26 +17,25 @@ from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
 from deeptutor_mcp.cli.terminal import AsJson, print_table, printable, remark
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import ToolError
-from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.study.service.reports import standings
+from deeptutor_mcp.study import views
+from deeptutor_mcp.study.reports.for_the_owner import MissedCard, OpenMisconception, SubjectReport, WeakTopic
+from deeptutor_mcp.study.service.reports import reports_for_the_owner
 from deeptutor_mcp.text.plurals import counted
 from deeptutor_mcp.text.spacing import one_line
 from deeptutor_mcp.upstream.accounts import Account
-
-Row = dict[str, Any]
 
 commands = typer.Typer()
 
 MAX_QUOTED_CHARS = 80
 
 
-class _Rank(NamedTuple):
-    """The sort key of one learner's subject. The lowest comes first."""
-
+@dataclass(frozen=True)
+class _LearnerReport:
+    learner: str
     is_removed: bool
-    has_no_subject: bool = False
-    lead_over_target: float = math.inf
-    negated_due: int = 0
+    subjects: list[SubjectReport]
+    # Why the report is incomplete.
+    problem: str | None = None
 
 
 @commands.command("list")
@@ -43,21 +43,23 @@ def list_(as_json: AsJson = False) -> None:
     """Show each learner's subjects and how ready they are. Those furthest from their target come first."""
     settings = with_running_deeptutor(served_settings())
 
-    async def gather(runner: Runner) -> list[Row]:
+    async def gather(runner: Runner) -> list[_LearnerReport]:
         learners = []
         for name, account in learner_accounts(settings).items():
             try:
-                learners.append(await _report_on(runner, settings, name, account, with_weak_spots=False))
+                learners.append(await _report_on(runner, name, account, in_detail=False))
             except ToolError as error:
-                learners.append(_empty_report(settings, name) | {"problem": error.message})
+                learners.append(_LearnerReport(name, not clients_of(settings, name), [], error.message))
         return learners
 
     learners = with_runner(settings, gather)
     # A learner with no subject gets a row too.
-    rows = [(learner, standing) for learner in learners for standing in learner["subjects"] or [None]]
-    rows.sort(key=lambda row: _rank(*row))
+    rows: list[tuple[_LearnerReport, SubjectReport | None]] = []
+    for learner in learners:
+        rows += [(learner, report) for report in learner.subjects] or [(learner, None)]
+    rows.sort(key=lambda row: (row[0].is_removed, _rank(row[1])))
     if as_json:
-        in_order = {learner["learner"]: learner for learner, _ in rows}
+        in_order = {learner.learner: views.as_json(learner) for learner, _ in rows}
         print(json.dumps(list(in_order.values()), indent=2, ensure_ascii=False))
     elif not learners:
         remark(NO_LEARNERS)
@@ -72,62 +74,53 @@ def show(name: Annotated[str, typer.Argument(help="The learner.")], as_json: AsJ
     """Show one learner's progress, weakest topics, open misconceptions and most missed cards."""
     settings = with_running_deeptutor(served_settings())
     account = account_of(settings, name)
-    learner = with_runner(settings, lambda runner: _report_on(runner, settings, name, account, with_weak_spots=True))
+    learner = with_runner(settings, lambda runner: _report_on(runner, name, account, in_detail=True))
     if as_json:
-        print(json.dumps(learner, indent=2, ensure_ascii=False))
+        print(json.dumps(views.as_json(learner), indent=2, ensure_ascii=False))
         return
-    standings_in_order = sorted(learner["subjects"], key=partial(_rank, learner))
-    sections = ["\n".join(map(printable, _lines_on(standing))) for standing in standings_in_order]
+    sections = ["\n".join(map(printable, _lines_on(report))) for report in sorted(learner.subjects, key=_rank)]
     print("\n\n".join(sections) or f"{name} has no subject yet.")
     _mention_problems([learner])
 
 
-async def _report_on(runner: Runner, settings: Settings, name: str, account: Account, *, with_weak_spots: bool) -> Row:
-    read = partial(standings, with_weak_spots=with_weak_spots)
-    report = await runner.run_for(caller_for(settings, name, account), "get_progress", read, LONGEST_SECONDS)
-    return _empty_report(settings, name) | report
+async def _report_on(runner: Runner, name: str, account: Account, *, in_detail: bool) -> _LearnerReport:
+    caller = caller_for(runner.settings, name, account)
+    read = partial(reports_for_the_owner, in_detail=in_detail)
+    subjects, problem = await runner.run_for(caller, "get_progress", read, LONGEST_SECONDS)
+    return _LearnerReport(name, not clients_of(runner.settings, name), subjects, problem)
 
 
-def _empty_report(settings: Settings, name: str) -> Row:
-    return {"learner": name, "is_removed": not clients_of(settings, name), "subjects": []}
+def _rank(report: SubjectReport | None) -> tuple[float, float]:
+    """A sort key: those furthest under their target first, then subjects without a target, by what is due."""
+    if report is None:
+        return math.inf, math.inf
+    if report.short_of_target is None or (report.days_left or 0) < 0:
+        return math.inf, -report.due
+    return -report.short_of_target, -report.due
 
 
-def _rank(learner: Row, standing: Row | None) -> _Rank:
-    """Sort by the distance from the target. Subjects without one follow, by what is due. Removed learners come last."""
-    if standing is None:
-        return _Rank(learner["is_removed"], has_no_subject=True)
-    is_past_deadline = standing["days_left"] is not None and standing["days_left"] < 0
-    has_target = standing["short_of_target"] is not None and not is_past_deadline
-    lead = -standing["short_of_target"] if has_target else math.inf
-    return _Rank(learner["is_removed"], lead_over_target=lead, negated_due=-standing["due"])
+def _table_row(learner: _LearnerReport, report: SubjectReport | None) -> list[str]:
+    name = f"{learner.learner} (removed)" if learner.is_removed else learner.learner
+    if report is None:
+        return [name, "unknown" if learner.problem else "none yet"]
+    days_left = "-" if report.days_left is None else report.days_left
+    cells = (report.last_study_day or "never", report.due, report.new_cards, days_left, report.summary or "-")
+    return [name, _subject_of(report), *map(str, cells)]
 
 
-def _table_row(learner: Row, standing: Row | None) -> list[str]:
-    name = f"{learner['learner']} (removed)" if learner["is_removed"] else learner["learner"]
-    if standing is None:
-        return [name, "unknown" if "problem" in learner else "none yet"]
-    return [
-        name,
-        _subject_of(standing),
-        standing["last_study_day"] or "never",
-        *("-" if standing[each] is None else str(standing[each]) for each in ("due", "new_cards", "days_left")),
-        standing["summary"] or "-",
-    ]
+def _subject_of(report: SubjectReport) -> str:
+    return f"{report.subject} (archived)" if report.is_archived else report.subject
 
 
-def _subject_of(standing: Row) -> str:
-    return f"{standing['subject']} (archived)" if standing["is_archived"] else str(standing["subject"])
-
-
-def _lines_on(standing: Row) -> list[str]:
-    cards = ", ".join(f"{count} {status}" for status, count in standing["cards"].items() if count) or "none"
-    lines = [_subject_of(standing)]
-    if standing["summary"]:
-        lines.append(f"  {standing['summary']}")
-    lines.append(f"  Last studied: {standing['last_study_day'] or 'never'}. Due: {standing['due']}. Cards: {cards}.")
-    lines += _listed("Weakest topics", map(_topic_in_words, standing["weakest_topics"]))
-    lines += _listed("Open misconceptions", map(_misconception_in_words, standing["open_misconceptions"]))
-    lines += _listed("Most missed cards", map(_card_in_words, standing["most_missed_cards"]))
+def _lines_on(report: SubjectReport) -> list[str]:
+    cards = ", ".join(f"{count} {status}" for status, count in (report.cards or {}).items() if count) or "none"
+    lines = [_subject_of(report)]
+    if report.summary:
+        lines.append(f"  {report.summary}")
+    lines.append(f"  Last studied: {report.last_study_day or 'never'}. Due: {report.due}. Cards: {cards}.")
+    lines += _listed("Weakest topics", map(_topic_in_words, report.weakest_topics or ()))
+    lines += _listed("Open misconceptions", map(_misconception_in_words, report.open_misconceptions or ()))
+    lines += _listed("Most missed cards", map(_card_in_words, report.most_missed_cards or ()))
     return lines
 
 
@@ -136,26 +129,26 @@ def _listed(heading: str, entries: Iterable[str]) -> list[str]:
     return [f"  {heading}:", *lines] if lines else [f"  {heading}: none."]
 
 
-def _topic_in_words(topic: Row) -> str:
+def _topic_in_words(topic: WeakTopic) -> str:
     facts = []
-    if topic["attempts"]:
-        facts.append(f"{topic['right']} of {topic['attempts']} right")
-    if topic["open_mistakes"]:
-        facts.append(counted(topic["open_mistakes"], "open mistake"))
-    return f"{_short(topic['name'])}: {', '.join(facts) or 'begun in DeepTutor'}"
+    if topic.attempts:
+        facts.append(f"{topic.right} of {topic.attempts} right")
+    if topic.open_mistakes:
+        facts.append(counted(topic.open_mistakes, "open mistake"))
+    return f"{_short(topic.name)}: {', '.join(facts) or 'begun in DeepTutor'}"
 
 
-def _misconception_in_words(misconception: Row) -> str:
-    question = _short(misconception["question"])
-    given = _short(misconception["learner_answer"])
-    example = f'"{question}" They said "{given}", and the answer is "{_short(misconception["correct_answer"])}".'
-    if misconception["label"] is None:
+def _misconception_in_words(misconception: OpenMisconception) -> str:
+    question = _short(misconception.question)
+    given = _short(misconception.learner_answer)
+    example = f'"{question}" They said "{given}", and the answer is "{_short(misconception.correct_answer)}".'
+    if misconception.label is None:
         return example
-    return f"{_short(misconception['label'])} ({counted(misconception['times'], 'time')}): {example}"
+    return f"{_short(misconception.label)} ({counted(misconception.times, 'time')}): {example}"
 
 
-def _card_in_words(card: Row) -> str:
-    return f"{_short(card['front'])}: missed in {card['misses']} of {counted(card['reviews'], 'review')}"
+def _card_in_words(card: MissedCard) -> str:
+    return f"{_short(card.front)}: missed in {card.misses} of {counted(card.reviews, 'review')}"
 
 
 def _short(text: str) -> str:
@@ -163,7 +156,7 @@ def _short(text: str) -> str:
     return line if len(line) <= MAX_QUOTED_CHARS else f"{line[: MAX_QUOTED_CHARS - 1]}…"
 
 
-def _mention_problems(learners: list[Row]) -> None:
+def _mention_problems(learners: list[_LearnerReport]) -> None:
     for learner in learners:
-        if "problem" in learner:
-            remark(f"{learner['learner']}: {printable(learner['problem'])}")
+        if learner.problem:
+            remark(f"{learner.learner}: {printable(learner.problem)}")

@@ -93,8 +93,6 @@ class MasteryPath:
     id: str
     name: str
     modules: list[PathModule]
-    # What DeepTutor would do next: action, knowledge_point_id and knowledge_point_name.
-    next_step: dict[str, str | None]
     # True for the path that `syllabus_path` makes of a course's units. DeepTutor has no such path.
     is_syllabus: bool = False
 
@@ -168,7 +166,7 @@ def syllabus_path(course: Course | None, paths: Sequence[MasteryPath]) -> Master
     points = [_as_point(unit) for unit in course.units if not is_any_named_in(names, [unit.title, *unit.topics])]
     if not points:
         return None
-    return MasteryPath(course.id, course.name, [PathModule("", course.name, points)], {}, is_syllabus=True)
+    return MasteryPath(course.id, course.name, [PathModule("", course.name, points)], is_syllabus=True)
 
 
 def is_any_named_in(names: Iterable[str], texts: Sequence[str]) -> bool:

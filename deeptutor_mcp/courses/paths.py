@@ -65,8 +65,7 @@ def parse_path(row: Row) -> MasteryPath:
     for module in row["map"]["modules"]:
         points = [_parse_point(point, reviews.get(point["id"], {})) for point in module["knowledge_points"]]
         modules.append(PathModule(module.get("id", ""), module.get("name", ""), points))
-    step = {name: row.get("next", {}).get(name) for name in ("action", "knowledge_point_id", "knowledge_point_name")}
-    return MasteryPath(row["path_id"], row.get("name", ""), modules, step)
+    return MasteryPath(row["path_id"], row.get("name", ""), modules)
 
 
 def _parse_point(row: Row, review: Row) -> PathPoint:
@@ -103,25 +102,23 @@ def find_point(paths: Iterable[MasteryPath], wanted: str, field: str) -> tuple[M
     return found[0] if found else None
 
 
-def point_among(paths: Iterable[MasteryPath], wanted: str) -> tuple[str, str] | None:
+def point_among(paths: Iterable[MasteryPath], wanted: str) -> PointKey | None:
     """The path id and point id of the point that `wanted`, a tool's `knowledge_point_id`, names. None if none fits."""
     found = find_point(paths, wanted, "knowledge_point_id")
     return (found[0].id, found[1].id) if found else None
 
 
-def no_such_point(wanted: str) -> ToolError:
-    return ToolError(
-        Code.NOT_FOUND,
-        f"There is no knowledge point {shown(wanted)}. get_mastery_path lists a path's points.",
-        "knowledge_point_id",
-    )
+def _required_point(paths: Iterable[MasteryPath], wanted: str) -> PointKey:
+    found = point_among(paths, wanted)
+    if found is None:
+        message = f"There is no knowledge point {shown(wanted)}. get_mastery_path lists a path's points."
+        raise ToolError(Code.NOT_FOUND, message, "knowledge_point_id")
+    return found
 
 
 async def point_id_in(api: Api, path_id: str, wanted: str) -> str:
-    found = point_among([parse_path(await api.get("/api/mastery-paths/topics/{}", path_id))], wanted)
-    if found is None:
-        raise no_such_point(wanted)
-    return found[1]
+    _, point_id = _required_point([parse_path(await api.get("/api/mastery-paths/topics/{}", path_id))], wanted)
+    return point_id
 
 
 async def paths_with_units(api: Api, path_ids: list[str], course: Course | None) -> list[MasteryPath]:
@@ -171,7 +168,6 @@ class PointFinder:
     def __init__(self, api: Api, clues: LinkClues) -> None:
         self._api = api
         self._clues = clues
-        self._by_id: dict[str | None, MasteryPath | None] = {}
         self._own: list[MasteryPath] | None = None
         self._all: list[MasteryPath] | None = None
 
@@ -180,22 +176,20 @@ class PointFinder:
 
         `wanted` is a point's id or name. If only a path is named, the point id in the result is empty.
         """
-        if not (path_id or wanted):
-            return None
-        # The goal's own path comes before the other paths of its course.
-        path = await self._path(path_id or self._clues.path_id)
-        if path_id and path is None:
-            raise ToolError(Code.NOT_FOUND, f"There is no path {shown(path_id)}. See list_mastery_paths.", "path_id")
+        if path_id:
+            path = await path_if_any(self._api, path_id)
+            if path is None:
+                message = f"There is no path {shown(path_id)}. See list_mastery_paths."
+                raise ToolError(Code.NOT_FOUND, message, "path_id")
+            return _required_point([path], wanted) if wanted else (path.id, "")
         if not wanted:
-            return (path.id, "") if path else None
-        found = point_among([path] if path else [], wanted)
-        if found is None and not path_id:
-            if not (path or await self._own_paths()):
-                raise invalid("path_id", "knowledge_point_id needs path_id, since this subject is linked to no path.")
-            found = point_among(await self._own_paths(), wanted)
-        if found is None:
-            raise no_such_point(wanted)
-        return found
+            return None
+        paths = await self._own_paths()
+        if not paths:
+            raise invalid("path_id", "knowledge_point_id needs path_id, since this subject is linked to no path.")
+        # The goal's own path comes before the other paths of its course.
+        goals_path = [path for path in paths if path.id == self._clues.path_id]
+        return point_among(goals_path, wanted) or _required_point(paths, wanted)
 
     async def find(self, wanted: str, field: str) -> tuple[MasteryPath, PathPoint]:
         """Look for a point in the subject's own paths, and then in all paths."""
@@ -245,8 +239,3 @@ class PointFinder:
         if self._all is None:
             self._all = await all_paths(self._api)
         return self._all
-
-    async def _path(self, path_id: str | None) -> MasteryPath | None:
-        if path_id not in self._by_id:
-            self._by_id[path_id] = await path_if_any(self._api, path_id)
-        return self._by_id[path_id]

@@ -15,28 +15,29 @@ CHARACTER_WIDTH = 0.025
 Row = dict[str, Any]
 
 
-def calendar_of(today: date, daily: list[Row], sessions: dict[str, int]) -> list[list[Row]]:
-    """Each day's sessions and reviews up to today, in weeks from Monday. `sessions` has a count for each date."""
-    reviews = {day["date"]: day["reviews"] for day in daily}
-    first = today - timedelta(days=today.weekday(), weeks=CALENDAR_WEEKS - 1)
-    days = [first + timedelta(days=number) for number in range((today - first).days + 1)]
+def calendar_of(today: date, reviews: dict[str, int], sessions: dict[str, int]) -> list[list[Row]]:
+    """Each day's sessions and reviews up to today, in weeks from Monday. Both arguments are counts by date."""
+    # A session in a time zone further east may be dated tomorrow. The calendar then runs to that day.
+    last = max([today, *map(date.fromisoformat, sessions)])
+    first = last - timedelta(days=last.weekday(), weeks=CALENDAR_WEEKS - 1)
+    days = [first + timedelta(days=number) for number in range((last - first).days + 1)]
     cells = [{"date": day, "sessions": sessions.get(str(day), 0), "reviews": reviews.get(str(day), 0)} for day in days]
     return [cells[start : start + 7] for start in range(0, len(cells), 7)]
 
 
-def weekly_totals(daily: list[Row], mistakes: dict[str, int]) -> list[Row]:
-    """The reviews and mistakes in spans of seven days, the last of which ends today. `mistakes` is by day."""
-    daily = [day | {"mistakes": mistakes.get(day["date"], 0)} for day in daily]
-    # A mistake made in a time zone further east may be dated tomorrow. It counts for today.
-    daily[-1]["mistakes"] += sum(count for day, count in mistakes.items() if day > daily[-1]["date"])
-    spans = [daily[len(daily) - 7 * (back + 1) : len(daily) - 7 * back] for back in reversed(range(BAR_WEEKS))]
-    totals = [{name: sum(day[name] for day in span) for name in ("reviews", "mistakes")} for span in spans]
-    highest = max(1, *(count for week in totals for count in week.values()))
-    rows = []
-    for span, week in zip(spans, totals, strict=True):
-        shares = {name: count / highest for name, count in week.items()}
-        rows.append({**week, "ends": date.fromisoformat(span[-1]["date"]), "share": shares})
-    return rows
+def weekly_totals(today: date, reviews: dict[str, int], mistakes: dict[str, int]) -> list[Row]:
+    """The reviews and mistakes in spans of seven days, the last of which ends today. Both are counts by date."""
+    weeks: list[Row] = [{"ends": today - timedelta(weeks=ago), "reviews": 0, "mistakes": 0} for ago in range(BAR_WEEKS)]
+    for name, counts in (("reviews", reviews), ("mistakes", mistakes)):
+        for day, count in counts.items():
+            # A mistake made in a time zone further east may be dated tomorrow. It counts for today.
+            weeks_ago = max(0, (today - date.fromisoformat(day)).days) // 7
+            if weeks_ago < BAR_WEEKS:
+                weeks[weeks_ago][name] += count
+    highest = max(1, *(max(week["reviews"], week["mistakes"]) for week in weeks))
+    for week in weeks:
+        week["share"] = {name: week[name] / highest for name in ("reviews", "mistakes")}
+    return weeks[::-1]
 
 
 def benchmark_lines(benchmarks: list[Row]) -> list[Row]:

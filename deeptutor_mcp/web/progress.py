@@ -68,17 +68,15 @@ class ProgressPage:
             return failure_page(request, error)
         if data["is_empty"]:
             return linked_page(request, "notice.html", topic="empty", code=None)
-        # A session in a time zone further east may be dated tomorrow. The calendar then runs to that day.
         today = date.fromisoformat(data["today"])
-        last_day = max([today, *map(date.fromisoformat, data["sessions_by_day"])])
         response = await asyncio.to_thread(
             linked_page,
             request,
             "progress.html",
             data=data,
             query={name: value for name, value in sent.items() if value} | pages | {"subject": data["subject_id"]},
-            calendar=calendar_of(last_day, data["daily"], data["sessions_by_day"]),
-            weeks=weekly_totals(data["daily"], mistakes=data["mistakes_by_day"]),
+            calendar=calendar_of(today, data["reviews_by_day"], data["sessions_by_day"]),
+            weeks=weekly_totals(today, data["reviews_by_day"], data["mistakes_by_day"]),
             lines=benchmark_lines(data["benchmarks"]),
             opened=query.get("open"),
             review_path=self._links.path_to("review", caller, request),

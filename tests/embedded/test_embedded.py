@@ -34,6 +34,8 @@ def test_the_demo_persists_stays_apart_and_stops_with_the_service(state, deeptut
             assert client.call("list_books")["books"][0]["id"] == "sample_calculus"
             briefing = client.call("start_session")
             assert (briefing["sessions_finished"], "Invented" in briefing["recent_debriefs"][0]["debrief"]) == (8, True)
+            assert briefing["minutes_today"] == 60
+            assert briefing["in_deeptutor"]["paths"][0]["knowledge_point_name"] == "Chain rule"
             reply = take(client, [choice(n, "Limits by factoring") for n in (1, 2, 3)], answered("2", "3", "4"))
             assert reply["results"][-1]["after"]["assessed_mastered"]
             client.write("create_notebook", name="Mine")

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal
@@ -15,13 +14,12 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.checks import first_answered_at
 from deeptutor_mcp.study.ledger.counts import OpenMistakes, open_mistakes_by_point
 from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.views import Row
 from deeptutor_mcp.text.plurals import counted
 
 # A point's state depends on this many of its latest attempts, as DeepTutor's own mastery level does.
 LATEST_ATTEMPTS = 5
 MAX_NAMED = 5
-
-NextStep = Literal["learn", "repair", "check", "review", "nothing"]
 
 _JUDGES = {"key": "the key", "client": "the chat's tutor", "deeptutor": "DeepTutor's model"}
 _SCORES = {"free": 1.0, "partial": 0.5, "missed": 0.0}
@@ -34,21 +32,6 @@ class State(StrEnum):
     OBSERVED = "observed"
     WEAK = "weak"
     UNTOUCHED = "untouched"
-
-
-@dataclass(frozen=True)
-class PointReport:
-    """A point as `get_progress` lists it."""
-
-    name: str
-    path_id: str
-    knowledge_point_id: str
-    state: State
-    evidence: list[str]
-    # The day of the latest evidence.
-    last: date | None
-    days_ago: int | None
-    next: NextStep
 
 
 @dataclass(frozen=True)
@@ -94,12 +77,25 @@ class Readiness:
         return self.misses_in_surveys > 0 and not has_other_history and not self.point.is_declared
 
     @property
-    def next_step(self) -> NextStep:
+    def is_known(self) -> bool:
+        return self.state in (State.ASSESSED, State.OBSERVED)
+
+    @property
+    def last_tried_at(self) -> float:
+        return self.attempts[-1].at if self.attempts else 0
+
+    @property
+    def lesson(self) -> Literal["learn", "repair", "check"]:
+        """The kind of lesson for a point that is not known yet. One that is declared mastered is only checked."""
+        if self.state is State.WEAK and not self.was_only_found_missing:
+            return "repair"
+        return "check" if self.point.is_declared else "learn"
+
+    @property
+    def next_step(self) -> Literal["learn", "repair", "check", "review", "nothing"]:
         if self.state is State.ASSESSED:
             return "review" if self.point.is_review_due else "nothing"
-        if self.state is State.WEAK:
-            return "learn" if self.was_only_found_missing else "repair"
-        return "check" if self.state is State.OBSERVED or self.point.is_declared else "learn"
+        return "check" if self.state is State.OBSERVED else self.lesson
 
     @property
     def needs_a_lesson(self) -> bool:
@@ -141,20 +137,20 @@ class Readiness:
             facts.append(f"{counted(len(self.seen), 'attempt')} seen in chats did not count towards mastery.")
         return facts
 
-    def reference(self) -> dict[str, str]:
+    def reference(self) -> Row:
         return {"name": self.point.name, "path_id": self.path_id, "knowledge_point_id": self.point.id}
 
-    def report(self, context: StudyContext) -> PointReport:
-        last_at = max([self.open_mistakes.latest_at, *(each.at for each in self.attempts)])
+    def report(self, context: StudyContext) -> Row:
+        """The point as `get_progress` lists it. `last` is the day of the latest evidence."""
+        last_at = max(self.open_mistakes.latest_at, self.last_tried_at)
         last = context.calendar.day_of(last_at) if last_at else None
-        return PointReport(
-            **self.reference(),
-            state=self.state,
-            evidence=self.evidence + self._who_judged,
-            last=last,
-            days_ago=max(0, (context.today - last).days) if last else None,
-            next=self.next_step,
-        )
+        return self.reference() | {
+            "state": self.state,
+            "evidence": self.evidence + self._who_judged,
+            "last": last,
+            "days_ago": max(0, (context.today - last).days) if last else None,
+            "next": self.next_step,
+        }
 
 
 def readiness_of(ledger: Transaction, subject_ids: Iterable[str], paths: Sequence[MasteryPath]) -> list[Readiness]:

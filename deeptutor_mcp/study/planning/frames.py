@@ -13,7 +13,7 @@ from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.ledger.records import data_of, records_of_session_day
 from deeptutor_mcp.study.ledger.reviews import reviews_in_session_days
 from deeptutor_mcp.study.model import Item, Review, Schedule, SessionDay
-from deeptutor_mcp.study.planning.schedule import (
+from deeptutor_mcp.study.planning.model import (
     MINUTES,
     MINUTES_FOR_A_QUESTION,
     QUESTIONS_AFTER_A_LESSON,
@@ -49,25 +49,24 @@ def frame_for(
     days: int,
     minutes_per_day: int,
     *,
-    other_items: Sequence[Item],
-    has_own_cards: bool,
+    queue: Queue | None,
     minutes_today: int | None = None,
 ) -> Frame:
     """Gather the dates, the minutes and the cards of a plan that starts today.
 
-    The cards are the `other_items`, and with `has_own_cards` also the subject's own cards and mistakes. Without
-    `minutes_today`, today has what is left of a usual day.
+    The cards are the topic's items. If the subject's `queue` is given, the subject's own come from that instead.
+    Without `minutes_today`, today has what is left of a usual day.
     """
     today = context.today
     dates = [today + timedelta(days=number) for number in range(days)]
     deadline = context.goal.deadline
     first_goal = goal_that_began_preparation(context.ledger, context.subject.id)
-    due_times = (item.due_at for item in other_items if item.is_met and item.due_at is not None)
-    # Overdue items count as due today.
-    due = Counter(max(today, context.calendar.day_of(at)) for at in due_times)
+    other_items = [item for item in topic.items if queue is None or item.subject_id != context.subject.id]
+    due = count_by_due_day(context, [item for item in other_items if item.is_met])
     if minutes_today is None:
         is_free = context.goal.is_day_off(today) and today != deadline
-        minutes_today = 0 if is_free else max(0, minutes_per_day - minutes_spent_today(context, topic))
+        spent = round(sum(_minutes_spent(context, topic, each) for each in todays_session_days(context)))
+        minutes_today = 0 if is_free else max(0, minutes_per_day - spent)
     return Frame(
         context.now,
         context.calendar,
@@ -78,22 +77,20 @@ def frame_for(
         deadline_set_on=first_goal.day if first_goal else None,
         last_mock=_day_of_latest_mock(context, len(topic.points)),
         needs_placement=deadline is not None and deadline > today and _needs_placement(context, topic),
-        cards=_with_own_cards(context, dates, due) if has_own_cards else CardLoad(due),
+        cards=_with_own_cards(queue, days, due) if queue else CardLoad(due),
     )
 
 
-def minutes_spent_today(context: StudyContext, topic: Topic) -> int:
-    """The minutes that today's sessions have reported. One that has reported none is estimated from its work."""
-    return round(
-        sum(
-            _estimated_minutes(context, topic, each) if each.minutes is None else each.minutes
-            for each in todays_session_days(context)
-        )
-    )
+def count_by_due_day(context: StudyContext, items: Sequence[Item]) -> Counter[date]:
+    """How many of the items fall due on each day. Overdue items count as due on the context's day."""
+    due_times = (item.due_at for item in items if item.due_at is not None)
+    return Counter(max(context.today, context.calendar.day_of(at)) for at in due_times)
 
 
-def _estimated_minutes(context: StudyContext, topic: Topic, session_day: SessionDay) -> float:
-    """The minutes that the plan allows for the cards, checks and lessons of a session day."""
+def _minutes_spent(context: StudyContext, topic: Topic, session_day: SessionDay) -> float:
+    """The minutes that a session day has reported, or else those that a plan allows for its work."""
+    if session_day.minutes is not None:
+        return session_day.minutes
     ledger = context.ledger
     minutes = _minutes_on_cards(reviews_in_session_days(ledger, [session_day.id]))
     # A lesson is not recorded, but the questions that end it are. A result that a finish reports stands for them all.
@@ -142,13 +139,13 @@ def _day_of_latest_mock(context: StudyContext, point_count: int) -> date | None:
     return max((each.day for each in latest if is_a_mock(each)), default=None)
 
 
-def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]) -> CardLoad:
+def _with_own_cards(queue: Queue, days: int, due: Counter[date]) -> CardLoad:
     """Add the queue's forecast and the subject's new cards to `due`, which counts what falls due on each day."""
-    queue = Queue(context)
+    context = queue.context
     last_review = Timetable(context).last_review
     last_review_days = last_review.days if last_review else []
     last_review_counts = {day: 0 for day in last_review_days if day >= context.today}
-    for day, visits in queue.forecast(len(dates)).items():
+    for day, visits in queue.forecast(days).items():
         for visit in visits:
             if visit.is_last_review:
                 last_review_counts[day] = last_review_counts.get(day, 0) + 1
@@ -168,7 +165,7 @@ def _with_own_cards(context: StudyContext, dates: list[date], due: Counter[date]
         new=cards.count_waiting(),
         new_a_day=new_a_day,
         new_today=new_today,
-        days_to_reviews=_days_to_reviews(context, len(dates)),
+        days_to_reviews=_days_to_reviews(context, days),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from deeptutor_mcp.courses.model import Course, LinkClues, MasteryPath, PointKey, linked_among, syllabus_path
+from deeptutor_mcp.courses.model import Course, LinkClues, Linked, MasteryPath, PointKey, linked_among, syllabus_path
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import items_in
@@ -25,6 +25,10 @@ class SubjectGoal:
     subject: Subject
     goal: GoalTerms
     clues: LinkClues
+
+
+# Each subject, with the course and paths that it is linked to.
+_Links = list[tuple[SubjectGoal, Linked]]
 
 
 @dataclass(frozen=True)
@@ -76,31 +80,29 @@ def match_topic(
     def next_deadline(each: SubjectGoal) -> date:
         return each.goal.deadline if each.goal.deadline and each.goal.deadline >= today else date.max
 
-    paths = [*paths, *filter(None, [_path_of_uncovered_units(course, paths, subjects) for course in courses])]
-    chosen = _choose(topic, _candidates(paths, courses, subjects))
+    names = {path.id: path.name for path in paths}
+    links = [(each, linked_among(each.clues, courses, names)) for each in subjects]
+    paths = [*paths, *filter(None, [_path_of_uncovered_units(course, paths, links) for course in courses])]
+    chosen = _choose(topic, _candidates(paths, courses, links))
     paths = [path for path in paths if any(path.id in each.points for each in chosen)]
     named = [each.studied_as for each in chosen if each.studied_as]
-    linked = sorted((each for each in subjects if _linked_paths(each, courses, paths)), key=next_deadline)
+    linked = sorted((each for each, link in links if _linked_paths(link, paths)), key=next_deadline)
     name = next((each.name for each in chosen if each.id == topic), topic)
     return Match(name, chosen, paths, next(iter(named + linked), None))
 
 
-def _linked_paths(subject: SubjectGoal, courses: list[Course], paths: list[MasteryPath]) -> list[MasteryPath]:
-    """Pick the paths that the subject is linked to, including the path that is made of its course's units."""
-    linked = linked_among(subject.clues, courses, {path.id: path.name for path in paths})
-    return [path for path in paths if path.id in linked.path_ids or (linked.course and linked.course.id == path.id)]
+def _linked_paths(link: Linked, paths: list[MasteryPath]) -> list[MasteryPath]:
+    """Pick the paths that a subject is linked to, including the path that is made of its course's units."""
+    return [path for path in paths if path.id in link.path_ids or (link.course and link.course.id == path.id)]
 
 
-def _path_of_uncovered_units(
-    course: Course, paths: list[MasteryPath], subjects: list[SubjectGoal]
-) -> MasteryPath | None:
+def _path_of_uncovered_units(course: Course, paths: list[MasteryPath], links: _Links) -> MasteryPath | None:
     """Make a path of those units of the course that no path of the course or of a linked subject covers."""
-    links = [linked_among(each.clues, [course], {path.id: path.name for path in paths}) for each in subjects]
-    ids = {*course.resource_ids, *(path_id for link in links if link.course for path_id in link.path_ids)}
+    ids = {*course.resource_ids, *(path_id for _, link in links if link.course == course for path_id in link.path_ids)}
     return syllabus_path(course, [path for path in paths if path.id in ids])
 
 
-def _candidates(paths: list[MasteryPath], courses: list[Course], subjects: list[SubjectGoal]) -> list[Candidate]:
+def _candidates(paths: list[MasteryPath], courses: list[Course], links: _Links) -> list[Candidate]:
     points = {path.id: [point.id for point in path.points] for path in paths}
     found = []
     for path in paths:
@@ -113,10 +115,10 @@ def _candidates(paths: list[MasteryPath], courses: list[Course], subjects: list[
             found += [Candidate("point", each.id, each.name, {path.id: [each.id]}, path.name) for each in module.points]
     for course in courses:
         attached = {each: points[each] for each in (*course.resource_ids, course.id) if each in points}
-        subject = next((each for each in subjects if linked_among(each.clues, courses, {}).course == course), None)
+        subject = next((each for each, link in links if link.course == course), None)
         found.append(Candidate("course", course.id, course.name, attached, studied_as=subject))
-    for subject in subjects:
-        linked = {path.id: points[path.id] for path in _linked_paths(subject, courses, paths)}
+    for subject, link in links:
+        linked = {path.id: points[path.id] for path in _linked_paths(link, paths)}
         found.append(Candidate("subject", subject.subject.id, subject.subject.name, linked, studied_as=subject))
     return found
 
@@ -145,19 +147,16 @@ def _choose(topic: str, candidates: list[Candidate]) -> list[Candidate]:
     return chosen
 
 
-def items_for(ledger: Transaction, match: Match) -> list[tuple[Item, bool]]:
-    """The topic's possible items, newest first, each with whether it is in the topic whatever its point.
-
-    That is True for a whole subject's cards and mistakes, and for a mistake that has the topic's words. It is False for
-    an item that is only linked to one of the paths.
-    """
+def items_for(ledger: Transaction, match: Match) -> list[Item]:
+    """The topic's items, newest first: those on its points, mistakes that have its words, and a whole subject's own."""
     query = Query(match.name)
-    in_topic = [item for item in latest_wrong_answers(ledger, MISTAKES_SEARCHED) if query.is_wholly_in(_words_of(item))]
+    points = match.points
+    found = [item for item in items_on_paths(ledger, [path.id for path in match.paths]) if item.point in points]
+    found += [item for item in latest_wrong_answers(ledger, MISTAKES_SEARCHED) if query.is_wholly_in(_words_of(item))]
     if match.whole_subject:
-        in_topic += [item for kind in (Card, Mistake) for item in items_in(ledger, match.whole_subject.id, kind)]
-    found = {item.position: (item, False) for item in items_on_paths(ledger, [path.id for path in match.paths])}
-    found |= {item.position: (item, True) for item in in_topic}
-    return [found[position] for position in sorted(found, reverse=True) if not found[position][0].is_suspended]
+        found += [item for kind in (Card, Mistake) for item in items_in(ledger, match.whole_subject.id, kind)]
+    by_position = {item.position: item for item in found if not item.is_suspended}
+    return [by_position[position] for position in sorted(by_position, reverse=True)]
 
 
 def _words_of(item: Item) -> str:

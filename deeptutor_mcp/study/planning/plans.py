@@ -1,17 +1,17 @@
-"""The plan as `create_study_plan` shows it.
-
-A field that has a default is left out of the reply while it has that value.
-"""
+"""The plan as `create_study_plan` shows it."""
 
 import math
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import replace
 
 from deeptutor_mcp.errors import shown
+from deeptutor_mcp.study.checks.readiness import State
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for
-from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, Action, Plan, Task, lay_out
+from deeptutor_mcp.study.planning.model import MINUTES, ON_CARDS, Plan, PlanDay, Task
+from deeptutor_mcp.study.planning.schedule import lay_out
 from deeptutor_mcp.study.planning.topic import NOT_BEGUN, Topic
+from deeptutor_mcp.study.queue import Queue
+from deeptutor_mcp.study.views import Row, unless_empty
 from deeptutor_mcp.text.plurals import counted
 
 MAX_DAYS_SHOWN = 60
@@ -24,82 +24,39 @@ ON_THE_DEADLINE = "Today is the deadline: only a light review, and nothing new."
 _NO_PATH = "No mastery path is linked, so only cards and mistakes are planned. set_study_goal(path_id) links one."
 
 
-@dataclass(frozen=True)
-class ShownTask:
-    action: Action
-    minutes: int
-    # The number of cards.
-    count: int = 0
-    # A lesson's point.
-    name: str = ""
-    knowledge_point_id: str = ""
-    why: str = ""
-    continues: bool = False
-    # The names of the points to revise or review.
-    points: list[str] = field(default_factory=list)
-
-    def as_a_line(self) -> str:
-        about = self.name or ", ".join(self.points) or self.count
-        return f"{self.action}: {about} ({self.minutes} min)" if about else f"{self.action} ({self.minutes} min)"
-
-
-@dataclass(frozen=True)
-class ShownDay:
-    date: date
-    minutes: int
-    tasks: list[ShownTask | str]
-    milestones: list[str] = field(default_factory=list)
-    is_the_deadline: bool = False
-    is_a_day_off: bool = False
-
-
-@dataclass(frozen=True)
-class ShownPlan:
-    deadline: date | None
-    minutes_per_day: int
-    days: list[ShownDay]
-    does_not_fit: list[ShownTask | str]
-    # The mastered points that no task has.
-    skipped_as_mastered: list[str]
-    notice: str
-    assumed_minutes: dict[Action, int] = field(default_factory=dict)
-
-
 def study_plan(
     context: StudyContext, topic: Topic, days: int | None, minutes: int | None, *, has_own_cards: bool, is_brief: bool
-) -> ShownPlan:
+) -> Row:
     """Plan the topic from today on. Without `days` or `minutes`, the goal decides them.
 
     `has_own_cards` says that the topic is a whole subject, so that all of the subject's cards and mistakes are planned.
     """
+    show = _task_as_a_line if is_brief else _task_view
 
-    def show(task: Task) -> ShownTask | str:
-        return _shown(task).as_a_line() if is_brief else _shown(task)
+    def day_view(day: PlanDay) -> Row:
+        notes = unless_empty(
+            milestones=day.milestones, is_the_deadline=day.is_the_deadline, is_a_day_off=day.is_a_day_off
+        )
+        return {"date": day.date, "minutes": day.minutes, "tasks": [show(task) for task in day.tasks]} | notes
 
     deadline = context.goal.deadline
     minutes = minutes or context.goal.minutes_a_day
+    terms = {"deadline": deadline, "minutes_per_day": minutes}
     if deadline and deadline < context.today:
         notice = f"The deadline, {deadline}, has passed. For a new plan, change or clear it with set_study_goal."
-        return ShownPlan(deadline, minutes, days=[], does_not_fit=[], skipped_as_mastered=[], notice=notice)
+        return terms | {"days": [], "does_not_fit": [], "skipped_as_mastered": [], "notice": notice}
     day_count, notices = _length_of_the_plan(context, days)
-    other_items = [item for item in topic.items if not (has_own_cards and item.subject_id == context.subject.id)]
-    frame = frame_for(context, topic, day_count, minutes, other_items=other_items, has_own_cards=has_own_cards)
-    plan = lay_out(topic, frame)
+    queue = Queue(context) if has_own_cards else None
+    plan = lay_out(topic, frame_for(context, topic, day_count, minutes, queue=queue))
     planned = {point.key for task in plan.tasks for point in task.points}
-    return ShownPlan(
-        deadline=deadline,
-        minutes_per_day=minutes,
-        days=[
-            ShownDay(
-                day.date, day.minutes, list(map(show, day.tasks)), day.milestones, day.is_the_deadline, day.is_a_day_off
-            )
-            for day in plan.days[:MAX_DAYS_SHOWN]
-        ],
-        does_not_fit=list(map(show, plan.does_not_fit)),
-        skipped_as_mastered=[each.stored.name for each in topic.points if each.is_mastered and each.key not in planned],
-        notice=" ".join(notices + _notices_on(plan)),
-        assumed_minutes={} if is_brief else MINUTES,
-    )
+    mastered = [point for point in topic.points if point.readiness.state is State.ASSESSED]
+    view = terms | {
+        "days": [day_view(day) for day in plan.days[:MAX_DAYS_SHOWN]],
+        "does_not_fit": [show(task) for task in plan.does_not_fit],
+        "skipped_as_mastered": [point.stored.name for point in mastered if point.key not in planned],
+        "notice": " ".join(notices + _notices_on(plan)),
+    }
+    return view if is_brief else view | {"assumed_minutes": MINUTES}
 
 
 def what_to_drop(plan: Plan) -> str:
@@ -167,18 +124,23 @@ def _notices_on(plan: Plan) -> list[str]:
     return notices
 
 
-def _shown(task: Task) -> ShownTask:
+def _task_view(task: Task) -> Row:
+    view = {"action": task.action, "minutes": task.minutes}
     if task.action in ON_CARDS:
-        return ShownTask(task.action, task.minutes, count=task.minutes)
+        return view | {"count": task.minutes}
     if task.is_a_lesson:
         point = task.points[0].stored
-        return ShownTask(
-            task.action,
-            task.minutes,
-            name=point.name,
-            knowledge_point_id=point.id,
-            why="" if task.why == NOT_BEGUN else task.why,
-            continues=task.continues,
-        )
-    # The points of a mixed check change with each day's results, so only that day's agenda names them.
-    return ShownTask(task.action, task.minutes, points=[] if task.action == "mixed_check" else task.point_names)
+        why = "" if task.why == NOT_BEGUN else task.why
+        return view | unless_empty(name=point.name, knowledge_point_id=point.id, why=why, continues=task.continues)
+    return view | unless_empty(points=_names_shown(task))
+
+
+def _task_as_a_line(task: Task) -> str:
+    about = task.minutes if task.action in ON_CARDS else ", ".join(_names_shown(task))
+    label = f"{task.action}: {about}" if about else task.action
+    return f"{label} ({task.minutes} min)"
+
+
+def _names_shown(task: Task) -> list[str]:
+    """The points of a mixed check change with each day's results, so only that day's agenda names them."""
+    return [] if task.action == "mixed_check" else task.point_names

@@ -1,47 +1,29 @@
-"""Lays a topic's lessons, reviews and exams out over days, as pure functions.
-
-A card takes one minute, so counts of cards are compared with minutes. The "last review" is one more pass over every
-card in the final days before a deadline. A placement check finds out what the learner knows already.
-"""
+"""Lays a topic's lessons, reviews and exams out over days, as pure functions. `model.py` explains the words."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Literal
 
 from deeptutor_mcp.courses.model import PointKey, is_any_named_in
-from deeptutor_mcp.study.days import Calendar
+from deeptutor_mcp.study.checks.readiness import State
+from deeptutor_mcp.study.planning.model import (
+    MINUTES,
+    MINUTES_FOR_A_QUESTION,
+    ON_CARDS,
+    Action,
+    CardLoad,
+    Frame,
+    Plan,
+    PlanDay,
+    Task,
+)
 from deeptutor_mcp.study.planning.topic import SAFETY_HALF_LIFE_DAYS, Point, Topic
 from deeptutor_mcp.study.records import GoalMilestone
 
-Action = Literal[
-    "learn", "repair", "check", "review_point", "revise", "mixed_check", "placement_check", "mock_exam",
-    "review_question", "last_review", "learn_card",
-]  # fmt: skip
-
-# The minutes that each action takes, for each of its points or cards. They are planning figures, not measurements.
-MINUTES: dict[Action, int] = {
-    "learn": 20,
-    "repair": 20,
-    "check": 10,
-    "review_point": 5,
-    "revise": 10,
-    "mixed_check": 5,
-    "placement_check": 20,
-    "mock_exam": 20,
-    "review_question": 1,
-    "last_review": 1,
-    "learn_card": 1,
-}
-ON_CARDS: tuple[Action, ...] = ("review_question", "last_review", "learn_card")
-
 SHORTEST_PART_OF_A_LESSON = 5
-MINUTES_FOR_A_QUESTION = 2
 MOST_CARDS_ON_THE_DEADLINE = 20
-# As many right answers master a point in DeepTutor.
-QUESTIONS_AFTER_A_LESSON = 3
 # The mock exam leaves a quarter of the time between setting the deadline and the deadline, within these bounds.
 LEAST_DAYS_AFTER_MOCK = 2
 MOST_DAYS_AFTER_MOCK = 7
@@ -56,136 +38,40 @@ RISK_AFTER_REVISION = 0.1
 RISK_WHEN_LONG_UNTOUCHED = 0.5
 
 
-@dataclass(frozen=True)
-class CardLoad:
-    """How many cards and questions each day brings."""
-
-    due: dict[date, int] = field(default_factory=dict)
-    # Every day of the last review, with how many of the begun cards it has.
-    last_review: dict[date, int] = field(default_factory=dict)
-    # How many new cards wait, how many are begun in a day, and how many more can be begun today.
-    new: int = 0
-    new_a_day: int = 0
-    new_today: int = 0
-    # How many days after it is begun a new card has each of its reviews.
-    days_to_reviews: Sequence[int] = ()
-
-
-@dataclass(frozen=True)
-class Frame:
-    """The time that a plan has, and the cards that fall due in that time."""
-
-    now: float
-    calendar: Calendar
-    # Every day from today on, including days off.
-    dates: list[date]
-    minutes_per_day: int
-    # What is left of today. It is 0 on a day off.
-    minutes_today: int
-    # The goal's deadline, if it is the last of `dates`.
-    deadline: date | None = None
-    deadline_set_on: date | None = None
-    # The day of the latest check that was large enough for a mock exam.
-    last_mock: date | None = None
-    needs_placement: bool = False
-    cards: CardLoad = field(default_factory=CardLoad)
-
-
-@dataclass(eq=False)
-class Task:
-    action: Action
-    minutes: int
-    # A lesson has one point. Exams and tasks on cards have none.
-    points: Sequence[Point] = ()
-    why: str = ""
-    not_before: date = date.min
-    # Another day has the rest of this lesson.
-    continues: bool = False
-
-    @property
-    def is_a_lesson(self) -> bool:
-        """A check of a point that the learner has declared mastered stands in for that point's lesson."""
-        return self.action in ("learn", "repair", "check")
-
-    @property
-    def point_names(self) -> list[str]:
-        return [point.stored.name for point in self.points]
-
-
-@dataclass(frozen=True)
-class PlanDay:
-    date: date
-    tasks: list[Task]
-    milestones: list[str]
-    is_the_deadline: bool
-    is_a_day_off: bool
-
-    @property
-    def minutes(self) -> int:
-        return sum(task.minutes for task in self.tasks)
-
-
-@dataclass(frozen=True)
-class Plan:
-    topic: Topic
-    frame: Frame
-    days: list[PlanDay]
-    does_not_fit: list[Task]
-
-    @property
-    def is_overfull(self) -> bool:
-        """Whether work must be dropped before the deadline, and there is still time to choose which."""
-        return bool(self.does_not_fit) and any(day.is_the_deadline for day in self.days[1:])
-
-    @property
-    def tasks(self) -> list[Task]:
-        return [task for day in self.days for task in day.tasks]
-
-
 def lay_out(topic: Topic, frame: Frame) -> Plan:
-    """Make the plan. If the lessons do not all fit, those on the points with the fewest marks are left out whole."""
-    milestones = [each for each in topic.goal.milestones or () if each.date in frame.dates]
-
-    def attempt(points: list[Point]) -> Plan:
-        layout = _Layout(topic, frame, milestones, points)
-        days = [layout.next_day(day) for day in frame.dates]
-        return Plan(topic, frame, days, layout.left_over())
-
-    def unfinished(plan: Plan) -> list[Point]:
-        return [task.points[0] for task in plan.does_not_fit if task.is_a_lesson]
-
-    plan = attempt(_lesson_order(topic, milestones, most_marks_first=False))
-    if not unfinished(plan):
+    """Make the plan. If the lessons do not all fit, the last ones are left out whole."""
+    to_teach = _lesson_order(topic, frame.dates[0])
+    plan = _Layout(topic, frame, to_teach).plan()
+    fitting = len(to_teach) - sum(task.is_a_lesson for task in plan.does_not_fit)
+    if fitting == len(to_teach):
         return plan
-    by_marks = _lesson_order(topic, milestones, most_marks_first=True)
-    left_out = unfinished(attempt(by_marks))
-    # Lessons are taught in order, so those that are left out are the last ones.
-    plan = attempt(by_marks[: len(by_marks) - len(left_out)])
-    return replace(plan, does_not_fit=plan.does_not_fit + [_lesson(topic, point) for point in left_out])
+    plan = _Layout(topic, frame, to_teach[:fitting]).plan()
+    return replace(plan, does_not_fit=plan.does_not_fit + [_lesson(topic, point) for point in to_teach[fitting:]])
 
 
-def _lesson_order(topic: Topic, milestones: list[GoalMilestone], *, most_marks_first: bool) -> list[Point]:
+def _lesson_order(topic: Topic, today: date) -> list[Point]:
     """The points that need a lesson, each after its prerequisites.
 
-    Those that a milestone names come first, then repairs, then new points in the outline's order. Points that have
-    gone wrong on several days come last, by their worth, so that none of them can take every lesson.
+    Those that a coming milestone names go first, and then those whose lesson is worth the most marks. Among equals,
+    repairs go first, and new points keep the outline's order.
     """
+    milestones = [each for each in topic.goal.milestones or () if each.date >= today]
     ordered = []
     seen: set[PointKey] = set()
 
     def add(point: Point) -> None:
-        if point.key not in seen and not point.is_mastered:
+        if point.key not in seen and point.readiness.state is not State.ASSESSED:
             seen.add(point.key)
             for prerequisite in topic.prerequisites_of(point):
                 add(prerequisite)
-            if not point.goes_well:
+            if not point.readiness.is_known:
                 ordered.append(point)
 
     def priority(point: Point) -> tuple[date, float, int]:
         names = (point.stored.name, point.module_name)
         needed_by = min((each.date for each in milestones if is_any_named_in(names, [each.name])), default=date.max)
-        worth = point.worth_of_a_lesson if most_marks_first or point.bad_days > 1 else math.inf
-        return needed_by, -worth, -point.need_of_repair
+        need_of_repair = point.weakness if point.readiness.next_step == "repair" else 0
+        return needed_by, -point.worth_of_a_lesson, -need_of_repair
 
     for point in sorted(topic.points, key=priority):
         add(point)
@@ -252,32 +138,37 @@ class _Cards:
 class _Layout:
     """The work that is left, as the days are filled in turn."""
 
-    def __init__(self, topic: Topic, frame: Frame, milestones: list[GoalMilestone], to_teach: list[Point]) -> None:
+    def __init__(self, topic: Topic, frame: Frame, to_teach: list[Point]) -> None:
         day_of = frame.calendar.day_of
         today = frame.dates[0]
         self._frame = frame
-        self._goal = topic.goal
-        self._milestones = milestones
+        self._topic = topic
+        self._milestones = [each for each in topic.goal.milestones or () if each.date in frame.dates]
         self._lessons = [_lesson(topic, point) for point in to_teach]
         study_days = [day for day in frame.dates if day != frame.deadline and self._minutes_on(day)]
-        self._exams = _exams(frame, study_days, milestones) if topic.points else []
-        self._point_reviews = []
-        for point in topic.points:
-            # A weak point gets a lesson instead of a review.
-            if point.stored.review_due_at is not None and not point.weakness:
-                day = max(day_of(point.stored.review_due_at), day_of(point.last_tried_at) + timedelta(1))
-                self._point_reviews.append(Task("review_point", MINUTES["review_point"], [point], not_before=day))
-        self._known = {
-            point.key: _KnownPoint(point, point.risk(frame.now), today, day_of(point.last_tried_at))
+        self._exams = _exams(frame, study_days, self._milestones) if topic.points else []
+        # From which day each point can have the review that DeepTutor has scheduled. A weak one gets a lesson instead.
+        self._review_days = {
+            point.key: max(day_of(point.stored.review_due_at), day_of(point.readiness.last_tried_at) + timedelta(1))
             for point in topic.points
-            if point.is_mastered or point.goes_well
+            if point.stored.review_due_at is not None and not point.weakness
+        }
+        self._known = {
+            point.key: _KnownPoint(point, point.risk(frame.now), today, day_of(point.readiness.last_tried_at))
+            for point in topic.points
+            if point.readiness.is_known
         }
         self._cards = _Cards(frame.cards, today)
         # The day that is being filled, and its tasks so far apart from the cards.
         self._day = today
         self._tasks: list[Task] = []
 
-    def next_day(self, day: date) -> PlanDay:
+    def plan(self) -> Plan:
+        days = [self._next_day(day) for day in self._frame.dates]
+        cards_left = [Task(action, count) for action, count in self._cards.waiting.items() if count]
+        return Plan(self._topic, self._frame, days, does_not_fit=cards_left + self._exams + self._lessons)
+
+    def _next_day(self, day: date) -> PlanDay:
         self._day = day
         self._tasks = []
         self._cards.begin(day)
@@ -290,16 +181,14 @@ class _Layout:
         tasks = [Task(action, self._cards.taken[action]) for action in ON_CARDS if self._cards.taken[action]]
         tasks = sorted(tasks + self._tasks, key=lambda task: task.action != "placement_check")
         milestones = [each.name for each in self._milestones if each.date == day]
-        return PlanDay(day, tasks, milestones, is_the_deadline, is_a_day_off=self._goal.is_day_off(day) and not tasks)
-
-    def left_over(self) -> list[Task]:
-        cards = [Task(action, count) for action, count in self._cards.waiting.items() if count]
-        return cards + self._exams + self._lessons
+        return PlanDay(
+            day, tasks, milestones, is_the_deadline, is_a_day_off=self._topic.goal.is_day_off(day) and not tasks
+        )
 
     def _minutes_on(self, day: date) -> int:
         if day == self._frame.dates[0]:
             return self._frame.minutes_today
-        is_free = self._goal.is_day_off(day) and day != self._frame.deadline
+        is_free = self._topic.goal.is_day_off(day) and day != self._frame.deadline
         return 0 if is_free else self._frame.minutes_per_day
 
     @property
@@ -322,8 +211,10 @@ class _Layout:
     def _take_an_exam(self) -> None:
         """Add the first exam whose day has come. It is cut to a usual day's length, and waits if today is shorter."""
         exam = next((each for each in self._exams if each.not_before <= self._day), None)
-        minutes = min(exam.minutes, self._frame.minutes_per_day) if exam else 0
-        if exam and minutes <= self._minutes_left:
+        if exam is None:
+            return
+        minutes = min(exam.minutes, self._frame.minutes_per_day)
+        if minutes <= self._minutes_left:
             self._exams.remove(exam)
             self._tasks.append(replace(exam, minutes=minutes))
 
@@ -351,32 +242,27 @@ class _Layout:
 
     def _review_points(self) -> None:
         """Add one task for as many as fit of the known points that DeepTutor has due for review."""
-        due = [
-            task
-            for task in self._point_reviews
-            if task.not_before <= self._day and self._can_be_practised(task.points[0])
-        ]
+        due = [point for point in self._to_practise() if self._review_days.get(point.key, date.max) <= self._day]
         due = due[: self._minutes_left // MINUTES["review_point"]]
-        if due:
-            self._point_reviews = [task for task in self._point_reviews if task not in due]
-            self._add_practice("review_point", sum(task.minutes for task in due), [task.points[0] for task in due])
+        for point in due:
+            del self._review_days[point.key]
+        self._add_practice("review_point", due, self._minutes_left)
 
     def _practise(self, action: Action, most_minutes: int) -> None:
         """Add one task on the known points where the most marks are to be gained."""
-        if most_minutes < MINUTES_FOR_A_QUESTION:
-            return
-        candidates = [each for each in self._known.values() if self._can_be_practised(each.point)]
-        candidates.sort(key=lambda each: -round(each.marks_to_gain(self._day), 4))
-        points = [each.point for each in candidates[: math.ceil(most_minutes / MINUTES[action])]]
+        if most_minutes >= MINUTES_FOR_A_QUESTION:
+            self._add_practice(action, self._to_practise()[: math.ceil(most_minutes / MINUTES[action])], most_minutes)
+
+    def _to_practise(self) -> list[Point]:
+        """The known points that have not been practised today, with the most marks to gain first."""
+        rested = [each for each in self._known.values() if each.last_practised < self._day]
+        rested.sort(key=lambda each: -round(each.marks_to_gain(self._day), 4))
+        return [each.point for each in rested]
+
+    def _add_practice(self, action: Action, points: list[Point], most_minutes: int) -> None:
         if points:
-            self._add_practice(action, min(most_minutes, MINUTES[action] * len(points)), points)
-
-    def _can_be_practised(self, point: Point) -> bool:
-        return point.key in self._known and self._known[point.key].last_practised < self._day
-
-    def _add_practice(self, action: Action, minutes: int, points: list[Point]) -> None:
-        self._tasks.append(Task(action, minutes, points))
-        self._mark_practised(points, RISK_AFTER_REVISION if action == "revise" else RISK_AFTER_QUESTIONS)
+            self._tasks.append(Task(action, min(most_minutes, MINUTES[action] * len(points)), points))
+            self._mark_practised(points, RISK_AFTER_REVISION if action == "revise" else RISK_AFTER_QUESTIONS)
 
     def _mark_practised(self, points: Sequence[Point], risk: float) -> None:
         self._known |= {each.key: _KnownPoint(each, risk, self._day, self._day) for each in points}
@@ -384,9 +270,10 @@ class _Layout:
 
 def _lesson(topic: Topic, point: Point) -> Task:
     why = " ".join(point.evidence if point.key in topic.wanted else ["It is a prerequisite.", *point.evidence])
+    action = point.readiness.lesson
     # A slip on a point that usually goes well is repaired in the time of a revision.
-    minutes = MINUTES["revise" if point.readiness.has_only_slipped else point.lesson]
-    return Task(point.lesson, minutes, [point], why)
+    minutes = MINUTES["revise" if point.readiness.has_only_slipped else action]
+    return Task(action, minutes, [point], why)
 
 
 def _exams(frame: Frame, study_days: list[date], milestones: list[GoalMilestone]) -> list[Task]:

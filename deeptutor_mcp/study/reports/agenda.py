@@ -5,22 +5,13 @@ A card takes one minute, so the `minutes` of a task on cards are also its number
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from deeptutor_mcp.study.checks.outlook import FEWEST_ANSWERS, MOCK_POINTS
-from deeptutor_mcp.study.planning.frames import days_to_plan, frame_for, minutes_spent_today
+from deeptutor_mcp.study.planning.model import MINUTES_FOR_A_QUESTION, ON_CARDS, QUESTIONS_AFTER_A_LESSON, Task
 from deeptutor_mcp.study.planning.plans import ON_THE_DEADLINE, what_to_drop
-from deeptutor_mcp.study.planning.schedule import (
-    MINUTES_FOR_A_QUESTION,
-    ON_CARDS,
-    QUESTIONS_AFTER_A_LESSON,
-    Plan,
-    Task,
-    lay_out,
-)
-from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.records import PLACEMENT_CHECK
-from deeptutor_mcp.study.reports.course_work import CourseStanding
+from deeptutor_mcp.study.reports.standing import Standing
 from deeptutor_mcp.study.views import Row
 from deeptutor_mcp.text.plurals import counted
 
@@ -52,7 +43,7 @@ class ToolCall:
     arguments: Row = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
     action: str
     minutes: int
@@ -73,48 +64,29 @@ class Agenda:
     about: str = ""
 
 
-def subject_plan(course: CourseStanding, minutes_today: int | None = None) -> Plan | None:
-    """The plan for a whole subject, or None once the deadline has passed or the subject is archived."""
-    context = course.context
-    if context.subject.is_archived or (context.goal.days_left(context.today) or 0) < 0:
-        return None
-    frame = frame_for(
-        context,
-        course.topic,
-        days_to_plan(context),
-        context.goal.minutes_a_day,
-        other_items=course.items,
-        has_own_cards=True,
-        minutes_today=minutes_today,
-    )
-    return lay_out(course.topic, frame)
-
-
-def agenda_for(
-    course: CourseStanding,
-    plan: Plan | None,
-    priorities: Sequence[str],
-    may_use: Callable[[str], bool],
-    minutes_asked_for: int | None,
-) -> Agenda:
+def agenda_for(standing: Standing, priorities: Sequence[str], may_use: Callable[[str], bool]) -> Agenda:
     """Today's steps. `priorities` are what the last session left for this one."""
-    context = course.context
+    context = standing.context
     if context.subject.is_archived:
         return Agenda([], minutes=0)
-    if plan is None:
+    if standing.is_over:
         archive = ToolCall("edit_subject", {"subject": context.subject.name, "archived": True})
         agenda = Agenda([Step("ask_how_it_went", 0, _HOW_IT_WENT.format(context.goal.deadline), archive)], minutes=0)
     else:
-        about = _about_the_day(course, plan, is_time_given=minutes_asked_for is not None)
-        agenda = Agenda(_todays_steps(course, plan, priorities), plan.frame.minutes_today, about)
-    steps = [step if step.call and may_use(step.call.tool) else replace(step, call=None) for step in agenda.steps]
-    return replace(agenda, steps=steps)
+        agenda = Agenda(
+            _todays_steps(standing, priorities), standing.plan.frame.minutes_today, _about_the_day(standing)
+        )
+    for step in agenda.steps:
+        if step.call and not may_use(step.call.tool):
+            step.call = None
+    return agenda
 
 
-def _todays_steps(course: CourseStanding, plan: Plan, priorities: Sequence[str]) -> list[Step]:
+def _todays_steps(standing: Standing, priorities: Sequence[str]) -> list[Step]:
+    plan = standing.plan
     today = plan.days[0]
-    steps = _steps_on_cards(course, today.tasks)
-    steps += [_step_on_points(course, task) for task in today.tasks if task.action not in ON_CARDS]
+    steps = _steps_on_cards(standing, today.tasks)
+    steps += [_step_on_points(standing, task) for task in today.tasks if task.action not in ON_CARDS]
     steps.sort(key=lambda step: step.action != "placement_check")
     spare = min(MOST_FOLLOW_UP_MINUTES, plan.frame.minutes_today - today.minutes)
     left_over = f"what the last session left for this one: {'; '.join(priorities)}"
@@ -122,23 +94,24 @@ def _todays_steps(course: CourseStanding, plan: Plan, priorities: Sequence[str])
         if spare >= LEAST_FOLLOW_UP_MINUTES:
             steps.append(Step("follow_up", spare, f"Work on {left_over}", ToolCall("finish_session")))
         elif steps and steps[-1].action == "mixed_check":
-            steps[-1] = replace(steps[-1], why=f"{steps[-1].why} Include {left_over}")
+            steps[-1].why += f" Include {left_over}"
     return steps
 
 
-def _about_the_day(course: CourseStanding, plan: Plan, *, is_time_given: bool) -> str:
+def _about_the_day(standing: Standing) -> str:
+    plan = standing.plan
     today = plan.days[0]
     notes = []
-    if course.days_away:
-        notes.append(f"The learner has missed {course.days_away} study days in a row, so the plan starts anew today.")
+    if standing.days_away:
+        notes.append(f"The learner has missed {standing.days_away} study days in a row, so the plan starts anew today.")
     if today.is_the_deadline:
         notes.append(ON_THE_DEADLINE)
-    if not is_time_given:
-        spent = minutes_spent_today(course.context, course.topic)
+    if standing.minutes is None:
         usual = plan.frame.minutes_per_day
+        spent = usual - plan.frame.minutes_today
         if today.is_a_day_off and not today.is_the_deadline:
             notes.append(f"Today is a day off. {_FOR_MORE}")
-        elif spent >= usual:
+        elif spent == usual:
             notes.append(f"Today's {usual} minutes are done. {_FOR_MORE}")
         elif spent:
             notes.append(f"The learner has already done about {spent} of today's {usual} minutes.")
@@ -151,9 +124,9 @@ def _about_the_day(course: CourseStanding, plan: Plan, *, is_time_given: bool) -
     return " ".join(notes)
 
 
-def _step_on_points(course: CourseStanding, task: Task) -> Step:
+def _step_on_points(standing: Standing, task: Task) -> Step:
     if not task.points:
-        return _exam(course, task)
+        return _exam(standing, task)
     if task.action in ("learn", "repair"):
         return _lesson(task)
     minutes_for_questions = task.minutes // 2 if task.action == "revise" else task.minutes
@@ -174,10 +147,10 @@ def _lesson(task: Task) -> Step:
     return Step(task.action, task.minutes, f"{task.why} {how}", call, point=point.name)
 
 
-def _exam(course: CourseStanding, task: Task) -> Step:
+def _exam(standing: Standing, task: Task) -> Step:
     """The step for a mock exam (on all points) or a placement check (on untried ones), with a question a minute."""
     is_mock = task.action == "mock_exam"
-    names = [each.point.name for each in course.points if is_mock or not each.attempts]
+    names = [each.point.name for each in standing.points if is_mock or not each.attempts]
     most = min(len(names), task.minutes, MOCK_POINTS)
     sample = [names[number * len(names) // most] for number in range(most)]
     if is_mock:
@@ -190,33 +163,29 @@ def _exam(course: CourseStanding, task: Task) -> Step:
     return Step(task.action, task.minutes, why, ToolCall("start_check", {"title": title}), points=sample)
 
 
-def _steps_on_cards(course: CourseStanding, tasks: Sequence[Task]) -> list[Step]:
+def _steps_on_cards(standing: Standing, tasks: Sequence[Task]) -> list[Step]:
     """Share today's reviews out among the subject's mistakes, its cards and the course's questions, in that order."""
-    context = course.context
 
     def quiz(action: str, only: str, count: int, why: str) -> Step:
-        call = ToolCall(
-            "get_due_cards", {"subject": context.subject.name, "limit": min(count, MOST_CARDS), "only": only}
-        )
+        arguments = {"subject": standing.context.subject.name, "limit": min(count, MOST_CARDS), "only": only}
         if count > MOST_CARDS:
             why += f" get_due_cards gives {MOST_CARDS} at a time."
-        return Step(action, count, why, call, count=count)
+        return Step(action, count, why, ToolCall("get_due_cards", arguments), count=count)
 
-    due = Queue(context).counts()
+    due = standing.due
     planned = Counter({task.action: task.minutes for task in tasks})
     mistakes = min(due.mistakes, planned["review_question"])
     reviews = min(due.reviews, planned["review_question"] - mistakes)
-    questions = [item for item in course.due_items if item.is_met][: planned["review_question"] - mistakes - reviews]
+    left_for_questions = planned["review_question"] - mistakes - reviews
+    questions = [item for item in standing.due_in_course if item.is_met][:left_for_questions]
     steps = []
     if mistakes:
-        steps.append(
-            quiz("review_mistakes", "mistakes", mistakes, f"Ask {counted(mistakes, 'earlier mistake')} again.")
-        )
+        why = f"Ask {counted(mistakes, 'earlier mistake')} again."
+        steps.append(quiz("review_mistakes", "mistakes", mistakes, why))
     cards = reviews + planned["last_review"] + planned["learn_card"]
     if cards:
-        steps.append(
-            quiz("cards", "cards", cards, _about_cards(reviews, planned["last_review"], planned["learn_card"]))
-        )
+        why = _about_cards(reviews, planned["last_review"], planned["learn_card"])
+        steps.append(quiz("cards", "cards", cards, why))
     if questions:
         why = f"Ask {counted(len(questions), 'due question')} of the course. in_deeptutor.due_questions has the first."
         call = ToolCall("review_card", {"card": questions[0].id})

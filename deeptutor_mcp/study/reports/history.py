@@ -1,6 +1,7 @@
 """What was done in earlier sessions. A debrief is the summary that a tutor sends when it finishes a session."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
 
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_import_id
@@ -22,6 +23,16 @@ LISTED_REPORT_CHARS = 500
 _NO_LIMIT = -1
 
 
+@dataclass(frozen=True)
+class DaysDebrief:
+    """A session day's latest debrief, with the latest priorities that any of its debriefs gave."""
+
+    date: date
+    client: str
+    debrief: str
+    priorities: list[str]
+
+
 def sessions_view(ledger: Transaction, search: SessionDaySearch) -> Row:
     """The latest sessions that the search finds, newest first. A day is never split between two replies."""
     rows: list[Row] = []
@@ -40,19 +51,19 @@ def sessions_view(ledger: Transaction, search: SessionDaySearch) -> Row:
     return {"sessions": rows}
 
 
-def recent_debriefs(context: StudyContext, most: int) -> list[Row]:
+def recent_debriefs(context: StudyContext, most: int) -> list[DaysDebrief]:
     """The latest debriefs, newest first."""
     session_days = latest_finished(context.ledger, context.subject.id, most)
-    rows = [{"date": str(each.day)} | _debrief_of(context.ledger, each) for each in session_days]
-    return [row for row in rows if row["debrief"] is not None]
+    return list(filter(None, (_debrief_of(context.ledger, each) for each in session_days)))
 
 
-def _debrief_of(ledger: Transaction, session_day: SessionDay) -> Row:
-    """The session day's latest debrief, with the latest priorities that any of its debriefs gave."""
-    view: Row = {"client": None, "debrief": None, "priorities": []}
+def _debrief_of(ledger: Transaction, session_day: SessionDay) -> DaysDebrief | None:
+    latest = None
+    priorities: list[str] = []
     for record, data in records_of_session_day(ledger, session_day.id, Debrief):
-        view = {"client": data.client, "debrief": record.summary, "priorities": data.priorities or view["priorities"]}
-    return view
+        priorities = data.priorities or priorities
+        latest = DaysDebrief(session_day.day, data.client, record.summary, priorities)
+    return latest
 
 
 def _what_was_done(ledger: Transaction, session_day: SessionDay, *, is_in_a_list: bool) -> Row:
@@ -65,8 +76,8 @@ def _what_was_done(ledger: Transaction, session_day: SessionDay, *, is_in_a_list
     results = records_of_session_day(ledger, session_day.id, Results)
     done = {
         "report": report,
-        "debrief": debrief["debrief"],
-        "priorities": debrief["priorities"],
+        "debrief": debrief.debrief if debrief else None,
+        "priorities": debrief.priorities if debrief else [],
         "mistakes": [
             {"id": mistake.id, "question": mistake.front, "learner_answer": mistake.learner_answer}
             | {"correct_answer": mistake.back, "misconception": mistake.misconception or None}

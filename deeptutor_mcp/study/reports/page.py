@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import TypeVar
 
 from deeptutor_mcp.courses.model import MasteryPath
@@ -13,18 +13,15 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import review_times
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import items_at, items_by_id, items_in
-from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.ledger.records import latest_debriefs
-from deeptutor_mcp.study.ledger.session_days import study_days
 from deeptutor_mcp.study.mistakes import Misconception, misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import Mistake
-from deeptutor_mcp.study.planning.schedule import ON_CARDS
-from deeptutor_mcp.study.queue import Queue
-from deeptutor_mcp.study.reports.agenda import subject_plan
-from deeptutor_mcp.study.reports.course_work import CourseStanding
+from deeptutor_mcp.study.planning.frames import count_by_due_day
+from deeptutor_mcp.study.planning.model import ON_CARDS
 from deeptutor_mcp.study.reports.history import recent_debriefs
 from deeptutor_mcp.study.reports.progress import other_subjects, progress_of
-from deeptutor_mcp.study.views import Row, as_json
+from deeptutor_mcp.study.reports.standing import Standing
+from deeptutor_mcp.study.views import Row
 
 Listed = TypeVar("Listed")
 
@@ -33,7 +30,6 @@ PAGE_SIZES = {"page": 20, "due": 8, "misconceptions": 8, "mistakes": 20, "debrie
 MISTAKES_UNTIL_OPENED = 3
 MAX_OTHER_PATHS = 12
 MAX_DOCUMENTS = 30
-DAYS_AHEAD = 7
 DAYS_BACK = 90
 
 
@@ -53,38 +49,36 @@ class PageQuery:
         return rows[(page - 1) * size : page * size], {"page": page, "pages": pages}
 
 
-def page_view(course: CourseStanding, query: PageQuery, paths: list[MasteryPath], daily: list[Row]) -> Row:
+def page_view(standing: Standing, query: PageQuery, paths: list[MasteryPath], daily: list[Row]) -> Row:
     """Gather the page's data. `paths` are all of the learner's, and `daily` is DeepTutor's count of reviews by day."""
-    context = course.context
+    context = standing.context
     subject_id = context.subject.id
     mistakes = items_in(context.ledger, subject_id, Mistake)
-    plan = subject_plan(course)
-    tasks = [task for task in plan.days[0].tasks if task.action not in ON_CARDS] if plan else []
-    steps = [{"action": task.action, "name": task.point_names[0] if task.points else None} for task in tasks]
-    own_paths = {path.id for path in course.work.paths}
-    sessions = study_days(context.ledger, subject_id, context.today)
+    tasks = [] if standing.is_over else [task for task in standing.plan.days[0].tasks if task.action not in ON_CARDS]
+    next_step = {"action": tasks[0].action, "name": next(iter(tasks[0].point_names), None)} if tasks else None
+    own_paths = {path.id for path in standing.work.paths}
     documents = documents_of(context.ledger, subject_id)[:MAX_DOCUMENTS]
-    return as_json(progress_of(course)) | {
-        "summary_by_language": course.summary.in_each_language() if course.summary else {},
-        "today": str(context.today),
+    return progress_of(standing) | {
+        "summary_by_language": standing.sentence_by_language,
+        "today": context.today,
         "subject_id": subject_id,
         "other_subjects": {each.id: each.name for each in other_subjects(context)},
         "has_subject": context.subject.is_stored,
-        "next_step": steps[0] if steps else None,
-        "does_not_fit": plan is not None and plan.is_overfull,
-        "todays_work": _todays_work(course),
-        "coming_week": _coming_week(course),
+        "next_step": next_step,
+        "does_not_fit": not standing.is_over and standing.plan.is_overfull,
+        "todays_work": _todays_work(standing),
+        "coming_week": _coming_week(standing),
         "points_due": [name for task in tasks if task.action == "review_point" for name in task.point_names],
         "other_paths": [_in_brief(path) for path in paths if path.id not in own_paths][:MAX_OTHER_PATHS],
-        "daily": _daily_reviews(context, daily),
-        "mistakes_by_day": Counter(str(mistake.day) for mistake in mistakes),
-        "sessions_by_day": {str(day): count for day, count in sessions.items()},
-        "due_page": _due_page(course, query),
+        "reviews_by_day": _reviews_by_day(context, daily),
+        "mistakes_by_day": Counter(mistake.day for mistake in mistakes),
+        "sessions_by_day": standing.study_days,
+        "due_page": _due_page(standing, query),
         "misconception_page": _misconception_page(misconceptions_in(context, mistakes), query),
-        "priorities": [line for each in recent_debriefs(context, most=1) for line in each["priorities"]],
+        "priorities": [line for each in recent_debriefs(context, most=1) for line in each.priorities],
         "documents": [{"title": each.title, "state": each.state} for each in documents],
         "debrief_page": _debrief_page(context, query),
-        "card_page": _card_page(context, query),
+        "card_page": _card_page(standing, query),
     }
 
 
@@ -94,19 +88,19 @@ def _in_brief(path: MasteryPath) -> Row:
     return {"name": path.name, "mastered": mastered, "declared": declared, "points": len(path.points)}
 
 
-def _daily_reviews(context: StudyContext, in_deeptutor: list[Row]) -> list[Row]:
+def _reviews_by_day(context: StudyContext, in_deeptutor: list[Row]) -> dict[date, int]:
     """The reviews on each day, in all subjects. Up to the first day with a review here, DeepTutor's count is used."""
     days = [context.today - timedelta(days=back) for back in reversed(range(DAYS_BACK))]
     ours = Counter(map(context.calendar.day_of, review_times(context.ledger, context.calendar.start_of(days[0]))))
     first = min(ours, default=context.today + timedelta(days=1))
     theirs = {row["date"]: row["reviews"] for row in in_deeptutor if row["date"] <= str(first)}
-    return [{"date": str(day), "reviews": max(ours[day], theirs.get(str(day), 0)), "mistakes": 0} for day in days]
+    return {day: max(ours[day], theirs.get(str(day), 0)) for day in days}
 
 
-def _todays_work(course: CourseStanding) -> Row:
+def _todays_work(standing: Standing) -> Row:
     """How much is left to be asked today, in all and of each kind."""
-    counts = Queue(course.context, in_words_only=False).counts()
-    questions = len(course.due_items)
+    counts = standing.due
+    questions = len(standing.due_in_course)
     return {
         "total": counts.left_today + questions,
         "reviews": counts.to_review - counts.mistakes,
@@ -116,24 +110,20 @@ def _todays_work(course: CourseStanding) -> Row:
     }
 
 
-def _coming_week(course: CourseStanding) -> list[Row]:
-    """How many reviews each of the seven days after today has. Tomorrow's include what is left of today's."""
-    context = course.context
-    tomorrow = Queue(context).tomorrow()
-    due_times = (item.due_at for item in course.items if item.due_at is not None)
-    questions = Counter(max(tomorrow.context.today, context.calendar.day_of(at)) for at in due_times)
+def _coming_week(standing: Standing) -> list[Row]:
+    """The coming week's reviews, with the course's questions."""
+    questions = count_by_due_day(standing.tomorrow.context, standing.course_items)
     return [
-        {"date": str(day), "weekday": day.weekday(), "count": len(visits) + questions[day]}
-        for day, visits in tomorrow.forecast(DAYS_AHEAD).items()
+        {"date": day, "weekday": day.weekday(), "count": count + questions[day]}
+        for day, count in standing.coming_week.items()
     ]
 
 
-def _due_page(course: CourseStanding, query: PageQuery) -> Row:
+def _due_page(standing: Standing, query: PageQuery) -> Row:
     """A page of today's reviews."""
-    context = course.context
-    due = [*Queue(context).positions_due(), *(item.position for item in course.due_items)]
+    due = [*standing.queue.positions_due(), *(item.position for item in standing.due_in_course)]
     positions, paging = query.page_of("due", due)
-    return paging | {"cards": list(map(whole_card_view, items_at(context.ledger, positions)))}
+    return paging | {"cards": list(map(whole_card_view, items_at(standing.context.ledger, positions)))}
 
 
 def _misconception_page(found: list[Misconception], query: PageQuery) -> Row:
@@ -162,12 +152,11 @@ def _debrief_page(context: StudyContext, query: PageQuery) -> Row:
     return paging | {"rows": shown}
 
 
-def _card_page(context: StudyContext, query: PageQuery) -> Row:
+def _card_page(standing: Standing, query: PageQuery) -> Row:
     """A page of the cards with the wanted status, or else with the first status that any card has."""
-    cards = Pile(context.ledger, context.subject.id, "card")
-    counts = {status.value: count for status, count in cards.count_by_status().items()}
-    counts["suspended"] = cards.count_suspended()
+    cards = standing.cards
+    counts = standing.cards_by_status | {"suspended": cards.count_suspended()}
     statuses = (query.status or "", "shaky", "learning", "new", "secure", "suspended")
     status = next((each for each in statuses if counts.get(each)), None)
     ids, paging = query.page_of("page", cards.newest_ids(status) if status else [])
-    return paging | {"status": status, "cards": list(map(whole_card_view, items_by_id(context.ledger, ids)))}
+    return paging | {"status": status, "cards": list(map(whole_card_view, items_by_id(cards.ledger, ids)))}

@@ -12,9 +12,9 @@ from deeptutor_mcp.study.checks.pace import Status
 
 @dataclass(frozen=True)
 class BestStep:
-    """What would gain the most marks."""
+    """What would gain the most marks. With "no_time", the plan has no task on any point."""
 
-    action: Literal["learn", "repair", "check", "review_mistake"]
+    action: Literal["learn", "repair", "check", "review_mistake", "no_time"]
     point_name: str
 
 

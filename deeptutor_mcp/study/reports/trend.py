@@ -8,48 +8,47 @@ import math
 from bisect import bisect_left
 from datetime import timedelta
 from itertools import islice
-from typing import Any
 
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.anki import due_reviews_in_anki
 from deeptutor_mcp.study.ledger.counts import count_due_reviews
 from deeptutor_mcp.study.ledger.piles import Pile
 from deeptutor_mcp.study.model import Item, Status
-from deeptutor_mcp.study.queue import Queue
+from deeptutor_mcp.study.reports.standing import Standing
 from deeptutor_mcp.study.scheduler import chance_of_recall
+from deeptutor_mcp.study.views import Row
 
 WEEKS_BACK = 8
-DAYS_AHEAD = 7
 # The recall of a larger deck is estimated from a sample of about this many cards.
 SAMPLE_SIZE = 200
 # An often missed card counts as learned once it has been answered with no help on this many days.
 DAYS_TO_RECOVER = 2
 
 
-def trend_of(context: StudyContext, cards_by_status: dict[Status, int]) -> dict[str, Any] | None:
+def trend_of(standing: Standing) -> Row | None:
     """The `card_trend` of the progress report, or None if no card has been begun."""
-    cards = Pile(context.ledger, context.subject.id, "card")
-    if sum(cards_by_status.values()) == cards_by_status[Status.NEW]:
+    counts = standing.cards_by_status
+    if sum(counts.values()) == counts[Status.NEW]:
         return None
     # A card has one of these two statuses if its latest answer needed no help.
-    answered_unaided = cards_by_status[Status.LEARNING] + cards_by_status[Status.SECURE]
-    tomorrow = Queue(context).tomorrow()
+    answered_unaided = counts[Status.LEARNING] + counts[Status.SECURE]
     return {
-        "cards_known": answered_unaided - cards.count_long_overdue(context.now),
-        "recall_by_week": _recall_by_week(context),
-        "due_in_the_coming_week": {str(day): len(visits) for day, visits in tomorrow.forecast(DAYS_AHEAD).items()},
-        "new_cards_tomorrow": tomorrow.counts().new_cards_today,
+        "cards_known": answered_unaided - standing.cards.count_long_overdue(standing.context.now),
+        "recall_by_week": _recall_by_week(standing.context),
+        "due_in_the_coming_week": standing.coming_week,
+        "new_cards_tomorrow": standing.tomorrow.counts().new_cards_today,
         "basis": "A card counts as known if its last answer needed no help and it is not long overdue. Recall is the "
         "share of due reviews that needed no help. Tomorrow's count includes what is left of today's.",
     }
 
 
-def recall_on_the_deadline(context: StudyContext) -> dict[str, Any] | None:
+def recall_on_the_deadline(standing: Standing) -> Row | None:
     """The share of the cards that FSRS expects the learner to know on the deadline, if one is ahead."""
+    context = standing.context
     deadline = context.goal.deadline
     if deadline is None or deadline < context.today:
         return None
-    cards = Pile(context.ledger, context.subject.id, "card")
+    cards = standing.cards
     begun = cards.count_due(math.inf)
     total = begun + cards.count_waiting()
     if not total:
@@ -73,7 +72,7 @@ def missed_again_and_again(context: StudyContext, most: int) -> list[Item]:
     return list(islice((card for card in cards if card.schedule.free_days < DAYS_TO_RECOVER), most))
 
 
-def _recall_by_week(context: StudyContext) -> list[dict[str, Any]]:
+def _recall_by_week(context: StudyContext) -> list[Row]:
     """For each recent week, how many due cards were reviewed and how many recalled. The last week ends today."""
     rows = []
     first_week_began = context.calendar.start_of(context.today - timedelta(weeks=WEEKS_BACK))

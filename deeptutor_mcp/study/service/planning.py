@@ -10,9 +10,10 @@ from deeptutor_mcp.study.checks.readiness import readiness_of
 from deeptutor_mcp.study.ledger.items import only
 from deeptutor_mcp.study.ledger.subjects import subject_named
 from deeptutor_mcp.study.model import AskedQuestion, Subject
+from deeptutor_mcp.study.planning.checklist import checklist
 from deeptutor_mcp.study.planning.matching import MAX_CANDIDATES, Match, items_for, match_topic, subject_goals
 from deeptutor_mcp.study.planning.plans import study_plan
-from deeptutor_mcp.study.planning.topic import Point, Topic, checklist
+from deeptutor_mcp.study.planning.topic import Point, Topic
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.subjects.choose_subject import did_you_mean, named_or_new

@@ -1,6 +1,6 @@
 """The briefing that opens a session, progress and history. They wait only briefly for DeepTutor's part of the data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -21,11 +21,11 @@ from deeptutor_mcp.study.ledger.session_days import SessionDaySearch
 from deeptutor_mcp.study.ledger.subjects import active_subjects, all_subjects, subject_by_id, subject_named
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.reports.briefing import briefing_for, fitted
-from deeptutor_mcp.study.reports.course_work import CourseStanding, CourseWork
+from deeptutor_mcp.study.reports.for_the_owner import SubjectReport, detailed_report_on, report_on
 from deeptutor_mcp.study.reports.history import sessions_view
 from deeptutor_mcp.study.reports.page import DAYS_BACK, PageQuery, page_view
-from deeptutor_mcp.study.reports.progress import glance_at, glance_at_all, progress_of, standing_in
-from deeptutor_mcp.study.reports.weak_spots import weak_spots_in
+from deeptutor_mcp.study.reports.progress import glance_at, glance_at_all, progress_of
+from deeptutor_mcp.study.reports.standing import CourseWork, Standing
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.material import recently_added
 from deeptutor_mcp.study.subjects.choose_subject import latest_subject, named_or_new
@@ -69,23 +69,26 @@ async def briefing(service: StudyService, subject: Subject, session_id: str, min
     work, remembered, added = await together(
         read_course_work(service, subject), memory(), recently_added(service, subject)
     )
-    made = await service.read_in(subject, partial(briefing_for, work=work, may_use=call.may_use, minutes=minutes))
-    instructions = service.with_caveats({"session_id": session_id} | as_json(made.instructions))
-    reply = fitted(instructions, as_json(made.material) | unless_empty(added_material=added, memory=remembered))
-    has_offers = bool(made.material.courses or made.material.paths)
-    return reply, bool(made.instructions.did_you_mean) or (has_offers and not service.name)
+    made = await service.read_in(subject, lambda context: briefing_for(Standing(context, work, minutes), call.may_use))
+    instructions = service.with_caveats({"session_id": session_id} | made.instructions)
+    reply = fitted(instructions, made.material | unless_empty(added_material=added, memory=remembered))
+    has_offers = bool(made.beginning.courses or made.beginning.paths)
+    return reply, bool(made.beginning.similar_names) or (has_offers and not service.name)
 
 
 async def progress_report(service: StudyService) -> Reply:
-    return await _report(service, lambda course: as_json(progress_of(course)), with_other_paths=True)
+    work = await read_course_work(service, (await service.choice()).subject, with_other_paths=True)
+    return await service.report(lambda context: as_json(progress_of(Standing(context, work))))
 
 
 async def progress_at_a_glance(service: StudyService) -> Reply:
-    def view(course: CourseStanding) -> Reply:
-        is_unknown = bool(service.name) and not (course.context.subject.is_stored or course.points)
-        return unless_empty(is_unknown=is_unknown) | as_json(glance_at(course))
+    work = await read_course_work(service, (await service.choice()).subject)
 
-    return await _report(service, view, with_other_paths=False)
+    def view(context: StudyContext) -> Reply:
+        is_unknown = bool(service.name) and not (context.subject.is_stored or work.paths)
+        return unless_empty(is_unknown=is_unknown) | as_json(glance_at(Standing(context, work)))
+
+    return await service.report(view)
 
 
 async def all_subjects_at_a_glance(service: StudyService) -> Reply:
@@ -93,38 +96,29 @@ async def all_subjects_at_a_glance(service: StudyService) -> Reply:
     works = await together(*(read_course_work(service, each) for each in subjects))
 
     def view(context: StudyContext) -> Reply:
-        courses = [CourseStanding(context.on(each), work) for each, work in zip(subjects, works, strict=True)]
-        return as_json(glance_at_all(context, courses))
+        standings = [Standing(context.on(each), work) for each, work in zip(subjects, works, strict=True)]
+        return glance_at_all(context, standings)
 
     return await service.report(view, is_on_all_subjects=True)
 
 
-async def _report(service: StudyService, view: Callable[[CourseStanding], Reply], *, with_other_paths: bool) -> Reply:
-    work = await read_course_work(service, (await service.choice()).subject, with_other_paths=with_other_paths)
-    return await service.report(lambda context: view(CourseStanding(context, work)))
-
-
-async def standings(call: Call, *, with_weak_spots: bool) -> Reply:
-    """How the learner is doing in each subject, for the owner. Of the archived subjects, only assigned ones count."""
+async def reports_for_the_owner(call: Call, *, in_detail: bool) -> tuple[list[SubjectReport], str | None]:
+    """How the learner is doing in each subject, and what is missing from that. Archived subjects count if assigned."""
     service = await StudyService.open(call)
+    make_report = detailed_report_on if in_detail else report_on
 
     def listed_subjects(ledger: Transaction) -> list[Subject]:
         return [
             each for each in all_subjects(ledger) if not each.is_archived or was_assigned(ledger, each, service.client)
         ]
 
-    def view(course: CourseStanding) -> Reply:
-        row = as_json(standing_in(course))
-        return row | as_json(weak_spots_in(course)) if with_weak_spots else row
-
-    async def standing(subject: Subject) -> Reply:
+    async def report(subject: Subject) -> SubjectReport:
         work = await read_course_work(service, subject)
-        return await service.read_in(subject, lambda context: view(CourseStanding(context, work)))
+        return await service.read_in(subject, lambda context: make_report(Standing(context, work)))
 
     subjects = sorted(await service.read(listed_subjects), key=lambda each: each.name)
-    rows = [await standing(each) for each in subjects]
-    problem = "DeepTutor does not answer, so pace and outlook are missing." if service.outage else None
-    return {"subjects": rows} | unless_empty(problem=problem)
+    reports = [await report(each) for each in subjects]
+    return reports, "DeepTutor does not answer, so pace and outlook are missing." if service.outage else None
 
 
 async def progress_page(
@@ -147,14 +141,12 @@ async def progress_page(
     )
     query = PageQuery(status, misconception, pages)
     daily = practice["daily"] if practice else []
-    page = await service.read_in(
-        subject, lambda context: page_view(CourseStanding(context, work), query, paths or [], daily)
-    )
+    page = await service.read_in(subject, lambda context: page_view(Standing(context, work), query, paths or [], daily))
     is_empty = not (subject.is_stored or paths or (practice and any(practice["totals"].values())))
     if is_empty and service.outage:
         # DeepTutor may hold work that has not been read, so the page must not say that there is nothing.
         raise service.outage
-    return service.with_caveats(page | {"is_empty": is_empty})
+    return service.with_caveats(as_json(page) | {"is_empty": is_empty})
 
 
 async def history(service: StudyService, since: date | None, until: date | None) -> Reply:

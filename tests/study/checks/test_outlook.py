@@ -65,5 +65,5 @@ def test_the_range_is_in_order(answers):
 def test_weights_become_shares(weights, shares):
     cells = PathModule("1", "Cells", [PathPoint("a", "a"), PathPoint("b", "b")])
     genes = PathModule("2", "Genes", [PathPoint("c", "c"), PathPoint("d", "d")])
-    path = MasteryPath("p", "Biology", [cells, genes], {})
+    path = MasteryPath("p", "Biology", [cells, genes])
     assert list(shares_of([path], weights).values()) == pytest.approx(shares)

@@ -101,6 +101,7 @@ def test_the_summary_has_every_fact_in_each_language():
         ({"days_left": -1, "status": "deadline_passed"}, "The deadline has passed: the expected"),
         ({"outlook": None, "status": "unknown"}, "too few answers"),
         ({"best_step": BestStep("review_mistake", "Limits")}, "the open mistake on “Limits”"),
+        ({"best_step": BestStep("no_time", "")}, "and the plan has no time left for practice."),
     ],
 )
 def test_the_summary_fits_the_case(changes, words):

@@ -234,6 +234,34 @@ def test_the_summary_and_the_agenda_move_on_from_a_point_that_keeps_going_wrong(
     assert briefing["next_point"]["knowledge_point_name"] == "Light 1"
 
 
+@pytest.mark.parametrize(
+    ("terms", "is_all_known", "point"),
+    [
+        ({"topic_weights": {"Heavy": 90}}, False, "Heavy 0"),
+        ({"milestones": [{"name": "Quiz on Heavy", "date": "2031-03-14"}]}, False, "Heavy 0"),
+        ({"topic_weights": {"Heavy 2": 40}}, True, "Heavy 2"),
+    ],
+)
+def test_every_report_names_the_point_that_the_agenda_starts_with(pupil, clock, terms, is_all_known, point):
+    outline(pupil, subject="Exam")
+    pupil.write("set_study_goal", **terms)
+    questions = [choice(number, f"{module} {number}") for module in ("Light", "Heavy") for number in range(5)]
+    take(pupil, questions, answered(*(each["answer"] if is_all_known else "" for each in questions)))
+    clock.advance(DAY)
+    briefing = pupil.call("start_session")
+    first = next(step for step in briefing["agenda"] if "point" in step or "points" in step)
+    assert (first.get("point") or first["points"][0]) == point
+    assert f"“{point}”" in briefing["readiness_summary"]
+    assert briefing["next_point"]["knowledge_point_name"] == point
+    assert briefing["in_deeptutor"]["paths"][0]["knowledge_point_name"] == point
+    assert pupil.call("get_progress")["readiness"]["summary"] == briefing["readiness_summary"]
+
+
+def test_progress_says_what_its_counts_count(pupil):
+    outline(pupil, subject="Exam")
+    assert "points, not answers" in pupil.call("get_progress")["readiness"]["about_counts"]
+
+
 def test_a_long_mixed_check_takes_its_minutes_off_the_day(pupil):
     outline(pupil, subject="Exam")
     questions = [choice(number, f"{('Light', 'Heavy')[number % 2]} {number % 3}") for number in range(14)]

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from deeptutor_mcp.courses.model import Attempt, MasteryPath, PathModule, PathPoint
 from deeptutor_mcp.study.checks.readiness import Readiness
 from deeptutor_mcp.study.days import Calendar
-from deeptutor_mcp.study.planning.schedule import MINUTES, ON_CARDS, CardLoad, Frame, lay_out
+from deeptutor_mcp.study.planning.model import MINUTES, ON_CARDS, CardLoad, Frame
+from deeptutor_mcp.study.planning.schedule import lay_out
 from deeptutor_mcp.study.planning.topic import Topic
 from deeptutor_mcp.study.records import GoalTerms
 
@@ -37,7 +38,7 @@ def test_a_plan_keeps_its_promises(rows, days, minutes, has_deadline, days_off, 
         for n, (standing, before, due) in enumerate(rows)
     ]
     due_in = {str(n): due for n, (*_, due) in enumerate(rows) if due is not None}
-    path = MasteryPath("p", "P", [PathModule("m", "", points[::-1])], {})
+    path = MasteryPath("p", "P", [PathModule("m", "", points[::-1])])
     dates = [NOW.date() + timedelta(number) for number in range(days)]
     deadline = dates[-1] if has_deadline else None
     goal = GoalTerms(days_off=sorted(days_off))
@@ -73,7 +74,7 @@ def test_a_plan_keeps_its_promises(rows, days, minutes, has_deadline, days_off, 
 def three_weeks(cards=None):
     """The plan for ten mastered points, of which the last two are worth a tenth of the marks."""
     points = [PathPoint(str(n), str(n), "mastered", "system") for n in range(10)]
-    path = MasteryPath("p", "P", [PathModule("1", "Heavy", points[:8]), PathModule("2", "Light", points[8:])], {})
+    path = MasteryPath("p", "P", [PathModule("1", "Heavy", points[:8]), PathModule("2", "Light", points[8:])])
     right = [Attempt(NOW.timestamp() - 86400, True, 1)] * 3
     readiness = [Readiness("p", point, right) for point in points]
     topic = Topic(GoalTerms(topic_weights={"Heavy": 90}), [path], readiness, {each.key for each in readiness})
@@ -102,7 +103,7 @@ def test_new_cards_bring_their_reviews_and_one_turn_in_the_last_review():
 def lessons_after(*histories):
     """The order of the lessons. A history has a word for each day, such as "ynn" for right, wrong and wrong."""
     points = [PathPoint(str(n), str(n), "new", "") for n in range(len(histories))]
-    path = MasteryPath("p", "P", [PathModule("m", "", points)], {})
+    path = MasteryPath("p", "P", [PathModule("m", "", points)])
     readiness = []
     for point, history in zip(points, histories, strict=True):
         attempts = [

@@ -84,7 +84,11 @@ def test_a_mistake_is_filed_under_its_label_point_and_course(pupil):
     points = pupil.call("get_progress")["paths"][0]["knowledge_points"]
     assert [[bool(point[kind]) for kind in kinds] for point in points] == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
     assert api.get(f"{PATHS}/progress/{path['path_id']}")["mastery_levels"] == {}
-    assert pupil.call("start_session")["next_point"]["knowledge_point_name"] == "导数"
+    briefing = pupil.call("start_session")
+    # The declared point is a prerequisite, so it is checked before the repair.
+    assert [step["action"] for step in briefing["agenda"]] == ["check", "repair"]
+    assert briefing["agenda"][1]["point"] == "导数"
+    assert briefing["next_point"]["knowledge_point_name"] == "Limits"
 
     api.send("DELETE", f"/api/sessions/{entry['session_id']}")
     pupil.write("log_mistake", **MISTAKE | {"question": "Another"})
