@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeptutor_mcp.auth.credential import Credential
+from deeptutor_mcp.auth.credential import Credential, claimed_id, true_id, weakness_of
 from deeptutor_mcp.auth.directory import read_client_keys, read_owner_file
-from deeptutor_mcp.auth.keys import claimed_id, true_id, weakness_of
 from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.paging import check_cursor, page_of
 from deeptutor_mcp.cli.terminal import parse_expiry

@@ -8,10 +8,8 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from deeptutor_mcp.auth.credential import Client, Credential, StoredKey
+from deeptutor_mcp.auth.credential import Client, Credential, StoredKey, generate_key
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.auth.events import SignInEvents
-from deeptutor_mcp.auth.keys import generate_key
 from deeptutor_mcp.auth.oauth.store import Ending, GrantStore, store_path
 from deeptutor_mcp.caller import OWNER
 from deeptutor_mcp.errors import SetupError, shown
@@ -147,7 +145,7 @@ class Administration:
         with suppress(SetupError, sqlite3.Error), closing(GrantStore(path, upgrade=False)) as store:
             for grant in store.grants():
                 if grant.client == before.name and before.holds(grant.key_reference):
-                    SignInEvents(self._settings.state_dir).ended(grant, ending)
+                    store.log_ending(grant, ending)
 
     def _check_identity(self, name: str, identity: str | None) -> None:
         """Refuse a gateway identity that belongs to another client."""

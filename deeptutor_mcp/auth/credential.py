@@ -1,21 +1,78 @@
-"""A client: its keys and its rights, and the file that holds them."""
+"""A client: its keys and its rights, and the file that holds them.
+
+A generated key is `dtmcp_<id>_<secret>`, where the id is the start of the secret's hash.
+"""
 
 import re
+import secrets
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Self
 
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from deeptutor_mcp.auth.keys import hash_key, steady_hash, true_id
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, TimeZone
 from deeptutor_mcp.state.records import NAME, Record
 
+PREFIX = "dtmcp_"
+MIN_KEY_CHARS = 24
+MAX_KEY_CHARS = 512
 CLIENT_ID = re.compile(r"[!-~]([ -~]{0,198}[!-~])?")
+
+_GENERATED = re.compile(rf"{PREFIX}([0-9a-f]{{16}})_(\w+)", re.ASCII)
+_PLACEHOLDER = re.compile(
+    r"change.?(me|this)|replace|your.?(api|key|secret|token)|example|placeholder|key.?(goes.?)?here|^<.*>$",
+    re.IGNORECASE,
+)
+# OWASP's minimum for Argon2id: 19 MiB a hash suits a Raspberry Pi, where the default 64 MiB does not.
+_HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+
+
+def generate_key() -> str:
+    secret = secrets.token_hex(24)
+    return f"{PREFIX}{_id_for(secret)}_{secret}"
+
+
+def claimed_id(key: str) -> str | None:
+    """The id that is written in a generated key, unchecked. None if the key has another form."""
+    match = _GENERATED.fullmatch(key)
+    return match[1] if match else None
+
+
+def true_id(key: str) -> str | None:
+    """The key's id, or None if the id does not match the secret. This refuses a wrong key without a slow hash."""
+    match = _GENERATED.fullmatch(key)
+    return match[1] if match and secrets.compare_digest(match[1], _id_for(match[2])) else None
+
+
+def matches_hash(key: str, hashed: str) -> bool:
+    try:
+        return _HASHER.verify(hashed, key)
+    except (VerificationError, InvalidHashError):
+        return False
+
+
+def weakness_of(key: str) -> str | None:
+    """Why a key that someone else chose cannot be used."""
+    if len(key) < MIN_KEY_CHARS:
+        return f"is too short: it has {len(key)} characters and needs {MIN_KEY_CHARS}"
+    if len(key) > MAX_KEY_CHARS:
+        return f"is longer than {MAX_KEY_CHARS} characters"
+    if _PLACEHOLDER.search(key) or len(set(key)) < 8:
+        return "is a placeholder that anyone could guess"
+    if not re.fullmatch(r"[!-~]+", key) or key[0] in "\"'":
+        return "must stand alone, with no quotes, spaces or characters beyond ASCII"
+    return None
+
+
+def _id_for(secret: str) -> str:
+    return digest_of(secret)[:16]
 
 
 def _matching(pattern: str) -> object:
@@ -36,7 +93,7 @@ class StoredKey(BaseModel):
 
     @classmethod
     def of(cls, key: str) -> Self:
-        return cls(id=true_id(key), hash=hash_key(key))
+        return cls(id=true_id(key), hash=_HASHER.hash(key))
 
     @property
     def reference(self) -> str:
@@ -57,7 +114,8 @@ class PlainKey:
 
     @cached_property
     def reference(self) -> str:
-        return digest_of(steady_hash(self.text))
+        """A slow hash with a fixed salt. A fast hash could reveal a weak key that a person chose."""
+        return digest_of(_HASHER.hash(self.text, salt=b"deeptutor-mcp key reference"))
 
 
 Key = StoredKey | PlainKey

@@ -7,8 +7,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from deeptutor_mcp.auth.credential import CLIENT_ID, Client, Credential, PlainKey
-from deeptutor_mcp.auth.keys import weakness_of
+from deeptutor_mcp.auth.credential import CLIENT_ID, Client, Credential, PlainKey, weakness_of
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import digest_of, only_line, read_text

@@ -11,23 +11,35 @@ import secrets
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from ipaddress import IPv6Address, IPv6Network, ip_address
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
-from deeptutor_mcp.auth.credential import Client, Key, PlainKey
+from deeptutor_mcp.auth.credential import (
+    CLIENT_ID,
+    MAX_KEY_CHARS,
+    PREFIX,
+    Client,
+    Key,
+    PlainKey,
+    claimed_id,
+    matches_hash,
+    true_id,
+)
 from deeptutor_mcp.auth.directory import Directory, check_key_files
-from deeptutor_mcp.auth.events import SignInEvents
-from deeptutor_mcp.auth.keys import ACCESS_PREFIX, MAX_KEY_CHARS, PREFIX, WRITE, claimed_id, matches_hash, true_id
 from deeptutor_mcp.auth.limits import MAX_TRACKED, RateLimit, try_later
 from deeptutor_mcp.auth.oauth.provider import Provider
+from deeptutor_mcp.auth.oauth.store import ACCESS_PREFIX, WRITE
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.audit import Usage
+from deeptutor_mcp.settings.values import host_of
+from deeptutor_mcp.state.audit import SignInEvents, Usage
 
 if TYPE_CHECKING:
     from deeptutor_mcp.auth.gateway import Gateway
@@ -86,11 +98,6 @@ class KeyCheck:
         return hmac.digest(self._secret, key.encode(), "sha256")
 
 
-class KeyExpiredError(HTTPException):
-    def __init__(self) -> None:
-        super().__init__(401, "That key has expired.")
-
-
 @dataclass(frozen=True)
 class Presented:
     """Where a request comes from, and the credentials that it shows."""
@@ -106,6 +113,37 @@ class Presented:
     def has_key_as_id(self) -> bool:
         """Whether a key was pasted into the client id field. Such an id must not be written to a file."""
         return any(key and key in (self.client_id or "") for key in (PREFIX, self.bearer, self.url_key))
+
+
+def presented_by(request: Request, settings: Settings) -> Presented:
+    headers = request.headers
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    client_ids = headers.getlist(settings.client_id_header)
+    at_gateway = settings.gateway_host and host_of(headers["host"]) == settings.gateway_host
+    return Presented(
+        address=address_of(request, settings),
+        client_id=client_ids[0] if len(client_ids) == 1 and CLIENT_ID.fullmatch(client_ids[0]) else None,
+        bearer=bearer.strip() if scheme.lower() == "bearer" else None,
+        url_key=request.path_params.get("key"),
+        assertion=headers.get(settings.gateway_header) if at_gateway else None,
+    )
+
+
+def address_of(request: Request, settings: Settings) -> str:
+    """The address that limits are counted against. For IPv6 it is the /64, all of which one machine can have."""
+    peer = request.client.host if request.client else "local"
+    try:
+        address = ip_address(peer)
+    except ValueError:
+        return peer
+    forwarded = request.headers.getlist(settings.address_header)
+    if forwarded and any(address in network for network in settings.trusted_proxies):
+        # The proxy itself wrote the last entry; the client may have written those before it.
+        with contextlib.suppress(ValueError):
+            address = ip_address(forwarded[-1].rpartition(",")[2].strip()[:45])
+    if isinstance(address, IPv6Address):
+        return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
+    return str(address)
 
 
 class SignIn:
@@ -153,19 +191,23 @@ class SignIn:
         self._usage.note(caller.name, None if presented.has_key_as_id else presented.client_id)
         return caller
 
-    async def holder_of(self, key: str, presented: Presented) -> tuple[Client, Key]:
-        """The holder of a key typed on the consent page. The client id header is checked later, beside each token."""
+    async def holder_of(self, key: str, address: str) -> tuple[Client, Key]:
+        """The holder of a key typed on the consent page. The client id header is checked later, beside each token.
+
+        The detail of a 401 is a key of that page's words.
+        """
+        presented = Presented(address)
         found = await self._find_key(key, presented)
         if found is None:
             self._log_failed_key(key, presented)
-            self._failures.count(self._failure_bucket(key, presented))
-            raise HTTPException(401, "That key is not valid.")
-        client, _ = found
-        if client.has_expired:
-            self.events.refused(client.name, client.expiry_notice)
-            self._failures.count(self._failure_bucket(key, presented))
-            raise KeyExpiredError
-        return found
+            problem = "invalid_key"
+        elif found[0].has_expired:
+            self.events.refused(found[0].name, found[0].expiry_notice)
+            problem = "expired_key"
+        else:
+            return found
+        self._failures.count(self._failure_bucket(key, presented))
+        raise HTTPException(401, problem)
 
     async def _by_url(self, key: str, presented: Presented) -> Caller:
         found = await self._find_key(key, presented)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
+from deeptutor_mcp.auth.credential import MAX_KEY_CHARS
 from deeptutor_mcp.cli.installation import served_settings
 from deeptutor_mcp.cli.terminal import AsJson, printable, read_key
 from deeptutor_mcp.doctor import deeptutor, ledgers, machine, public, service, workers

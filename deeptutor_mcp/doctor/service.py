@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from deeptutor_mcp import __version__
+from deeptutor_mcp.auth.credential import true_id
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.auth.keys import true_id
 from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, DoctorCheck, Finding
 from deeptutor_mcp.errors import shown
 from deeptutor_mcp.program import MANAGE, START_HERE

@@ -23,6 +23,11 @@ MAX_FILE_BYTES = 4 * 1024 * 1024
 
 # A client's last use is written at most this often, to spare a Raspberry Pi's memory card.
 RECORD_SECONDS = 60
+# What a sign-in event has in the audit log in place of a tool's name.
+SIGN_IN = "(sign-in)"
+# A flood of refusals must not push the record of calls out of the log.
+QUIET_SECONDS = 600
+MAX_QUIET_CAUSES = 4096
 
 
 class AuditEntry(BaseModel):
@@ -91,6 +96,27 @@ class AuditLog:
             with contextlib.suppress(Timeout), FileLock(self._current.with_suffix(".lock"), timeout=0):
                 if self._current.stat().st_size > MAX_FILE_BYTES:
                     self._current.replace(self._previous)
+
+
+class SignInEvents:
+    """Writes to the audit log and the service's log why a client was refused or lost an OAuth connection."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._audit = AuditLog(state_dir)
+        self._recent: TTLCache[tuple[str, str], None] = TTLCache(MAX_QUIET_CAUSES, QUIET_SECONDS)
+
+    def refused(self, client: str, cause: str, detail: str = "") -> None:
+        """Log a refusal, at most once in QUIET_SECONDS for each client and cause.
+
+        Text that a sender can vary belongs in `detail`, which does not make a refusal count as new.
+        """
+        if (client, cause) not in self._recent:
+            self._recent[client, cause] = None
+            self.record(client, "REFUSED", f"{cause} {detail}".strip())
+
+    def record(self, client: str, outcome: str, cause: str, **targets: str) -> None:
+        logger.warning("Client %s: %s", client, cause)
+        self._audit.add(client=client, tool=SIGN_IN, write=False, targets=targets, outcome=outcome, ms=0, cause=cause)
 
 
 class LastUse(Record):

@@ -5,13 +5,17 @@ An installation is one state folder. It takes over from another installation whe
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.state.records import Record, locked
+from filelock import FileLock, Timeout
 
+from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, make_private_folder
+from deeptutor_mcp.state.records import Record
+
+LOCK_SECONDS = 30
 INSTALLATION_FILE = "installation.json"
 # What the state folder holds about who may sign in, and who has.
 ACCESS_FOLDERS = ("clients", "accounts", "links", "retired", "usage", "secrets")
@@ -58,6 +62,27 @@ def identify(state_dir: Path) -> None:
 @contextmanager
 def changing_access(state_dir: Path) -> Iterator[None]:
     """Hold the lock under which commands change who may sign in."""
-    with locked(state_dir):
+    make_private_folder(state_dir)
+    path = state_dir / "changes.lock"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path, timeout=LOCK_SECONDS, mode=0o600))
+            keep_owner(path, like=state_dir)
+        except Timeout:
+            raise SetupError(f"Another command has held {path} for {LOCK_SECONDS} seconds. Try again.") from None
+        except OSError as error:
+            raise SetupError(f"Cannot write in {state_dir}: {error.strerror}.") from error
+        _sweep_drafts(state_dir)
         identify(state_dir)
         yield
+
+
+def _sweep_drafts(state_dir: Path) -> None:
+    """Delete the temporary files that killed commands left behind, which may hold a password.
+
+    No such file is in use: these folders are written only under the lock, which the caller holds.
+    """
+    for folder in ("accounts", "clients", "links", "retired"):
+        for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):
+            with suppress(OSError):
+                draft.unlink()

@@ -1,24 +1,21 @@
-"""Named, versioned JSON files in the state folder: reading them, watching them, and changing them under a lock."""
+"""Named, versioned JSON files in the state folder: reading, writing and watching them."""
 
 import json
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, Literal, Self, TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from deeptutor_mcp.errors import SetupError, shown
-from deeptutor_mcp.files import DRAFT_PREFIX, keep_owner, make_private_folder, read_text, write_private
+from deeptutor_mcp.files import read_text, write_private
 
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
-LOCK_SECONDS = 30
 
 # Safe as a file name in any script: 60 characters of four bytes fit in 255 with the suffixes.
 NAME = re.compile(r"\w[\w.@-]{0,59}")
@@ -86,34 +83,6 @@ def delete_record(path: Path) -> None:
         path.unlink(missing_ok=True)
     except OSError as error:
         raise SetupError(f"Cannot delete {path}: {error.strerror}.") from error
-
-
-@contextmanager
-def locked(state_dir: Path) -> Iterator[None]:
-    """Hold the lock under which commands change records."""
-    make_private_folder(state_dir)
-    path = state_dir / "changes.lock"
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(path, timeout=LOCK_SECONDS, mode=0o600))
-            keep_owner(path, like=state_dir)
-        except Timeout:
-            raise SetupError(f"Another command has held {path} for {LOCK_SECONDS} seconds. Try again.") from None
-        except OSError as error:
-            raise SetupError(f"Cannot write in {state_dir}: {error.strerror}.") from error
-        _sweep_drafts(state_dir)
-        yield
-
-
-def _sweep_drafts(state_dir: Path) -> None:
-    """Delete the temporary files that killed commands left behind, which may hold a password.
-
-    No such file is in use: these folders are written only under the lock, which the caller holds.
-    """
-    for folder in ("accounts", "clients", "links", "retired"):
-        for draft in state_dir.glob(f"{folder}/{DRAFT_PREFIX}*"):
-            with suppress(OSError):
-                draft.unlink()
 
 
 class WatchedFile(Generic[Content]):

@@ -1,35 +1,43 @@
-"""Assembles the HTTP service."""
+"""Assembles the HTTP service, and serves its MCP endpoint."""
 
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.requests import Request
 from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
 
-from deeptutor_mcp.auth.sign_in import SignIn
+from deeptutor_mcp.auth.limits import InFlight, RateLimit
+from deeptutor_mcp.auth.oauth.store import READ, WRITE
+from deeptutor_mcp.auth.sign_in import Presented, SignIn, presented_by
+from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.processes import configure_logging, tune_process
 from deeptutor_mcp.program import MANAGE
-from deeptutor_mcp.server import create_runner, create_server
+from deeptutor_mcp.server import Context, create_runner, create_server
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.locks import serving_from
-from deeptutor_mcp.web.endpoint import McpEndpoint, caller_of
 from deeptutor_mcp.web.files import FilePages
 from deeptutor_mcp.web.guard import Cors, Guard, HideSecretsFromAccessLog, Origins
 from deeptutor_mcp.web.health import Readiness, liveness
-from deeptutor_mcp.web.oauth import JSON_PATHS, oauth_routes
+from deeptutor_mcp.web.oauth import JSON_PATHS, RESOURCE_METADATA_PATH, oauth_routes
 from deeptutor_mcp.web.pages import handle_page_refusal
 from deeptutor_mcp.web.progress import ProgressPage
 from deeptutor_mcp.web.review import ReviewPage
 
+# A request takes one place in the limit on requests in flight, and one more for each so many bytes of its body.
+BYTES_PER_PLACE = 256 * 1024
+
 
 def create_app(settings: Settings) -> Starlette:
     runner = create_runner(settings)
-    sdk = StreamableHTTPSessionManager(create_server(runner, caller_of), json_response=True, stateless=True)
+    sdk = StreamableHTTPSessionManager(create_server(runner, _caller_of), json_response=True, stateless=True)
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
@@ -79,3 +87,62 @@ def app_from_environment() -> Starlette:
         sys.exit(str(error))
     tune_process()
     return app
+
+
+def _caller_of(context: Context) -> Caller:
+    assert context.request is not None
+    caller: Caller = context.request.scope["caller"]
+    return caller
+
+
+class McpEndpoint:
+    """Signs a request in, applies the rate and concurrency limits, and hands the request to the SDK."""
+
+    def __init__(self, settings: Settings, sign_in: SignIn, sdk: StreamableHTTPSessionManager) -> None:
+        self._settings = settings
+        self._sign_in = sign_in
+        self._sdk = sdk
+        self._requests = RateLimit(settings.rate_limit, f"This client is over {settings.rate_limit} requests a minute.")
+        self._in_flight = InFlight()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        presented = presented_by(Request(scope), self._settings)
+        try:
+            caller = await self._sign_in.caller_for(presented)
+        except HTTPException as refusal:
+            if refusal.status_code == 401:
+                refusal.headers = {"WWW-Authenticate": self._challenge(presented)}
+            raise
+        scope["caller"] = caller
+        try:
+            self._requests.count(caller.name)
+        except HTTPException:
+            self._sign_in.events.refused(caller.name, "It went over DEEPTUTOR_MCP_RATE_LIMIT.")
+            raise
+        # The answer is always JSON, and the SDK would refuse clients that do not ask for it by name.
+        MutableHeaders(scope=scope)["accept"] = "application/json, text/event-stream"
+        with self._in_flight.place_for(caller.name), ExitStack() as more_places:
+            await self._sdk.handle_request(scope, self._taking_places(receive, caller, more_places), send)
+
+    def _taking_places(self, receive: Receive, caller: Caller, places: ExitStack) -> Receive:
+        """Wrap `receive` to take more places as a large body arrives, because a call holds several copies of it."""
+        uncounted_bytes = 0
+
+        async def counting_receive() -> Message:
+            nonlocal uncounted_bytes
+            message = await receive()
+            uncounted_bytes += len(message.get("body", b""))
+            while uncounted_bytes >= BYTES_PER_PLACE:
+                places.enter_context(self._in_flight.place_for(caller.name))
+                uncounted_bytes -= BYTES_PER_PLACE
+            return message
+
+        return counting_receive
+
+    def _challenge(self, presented: Presented) -> str:
+        """The WWW-Authenticate header of a 401."""
+        challenge = 'Bearer realm="deeptutor-mcp"'
+        if self._settings.oauth:
+            metadata = f"{self._settings.public_url}{RESOURCE_METADATA_PATH}/mcp"
+            challenge = f'Bearer resource_metadata="{metadata}", scope="{READ} {WRITE}"'
+        return f'{challenge}, error="invalid_token"' if presented.bearer else challenge

@@ -6,34 +6,24 @@
 import hmac
 import re
 import secrets
-from collections.abc import Mapping
-from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from deeptutor_mcp.auth.keys import WRITE
 from deeptutor_mcp.auth.limits import RateLimit
 from deeptutor_mcp.auth.oauth.apps import destination_of, is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Pending, Provider
-from deeptutor_mcp.auth.sign_in import KeyExpiredError, Presented, SignIn
+from deeptutor_mcp.auth.oauth.store import WRITE
+from deeptutor_mcp.auth.sign_in import SignIn, address_of
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import POKE_HEADER
-from deeptutor_mcp.web.pages import language_of, page, words_in
-from deeptutor_mcp.web.presented import address_of
+from deeptutor_mcp.web.pages import page, words_for
 
-_PROBLEM_OF_STATUS = {401: "invalid_key", 429: "too_many", 503: "unavailable"}
-
-
-class _NotAllowedError(Exception):
-    """The form is shown again with a problem. `problem` is a key of the page's words."""
-
-    def __init__(self, problem: str, status: int, headers: Mapping[str, str] | None = None) -> None:
-        self.problem = problem
-        self.status = status
-        self.headers = headers or {}
+# The form is shown again with a problem, which is a key of the page's words. For any other status than these, that key
+# is the refusal's detail.
+_PROBLEM_OF_STATUS = {429: "too_many", 503: "unavailable"}
 
 
 def is_from_a_person(request: Request) -> bool:
@@ -46,7 +36,7 @@ def refused_page(request: Request, detail: str | None) -> Response:
 
 
 def _stopped_page(request: Request, reason: str, detail: str = "") -> Response:
-    words = _words_for(request)
+    words = words_for(request)
     return page("stopped.html", 400, words=words, reason=words["stopped"][reason], detail=detail)
 
 
@@ -76,13 +66,13 @@ class ConsentPage:
             return self._form(request, pending, fields)
         try:
             return await self._decide(request, pending, fields)
-        except _NotAllowedError as refusal:
+        except HTTPException as refusal:
             kept = {name: value for name, value in fields.items() if name in ("request", "read_only")}
-            kept["problem"] = refusal.problem
+            kept["problem"] = _PROBLEM_OF_STATUS.get(refusal.status_code, refusal.detail)
             if should_redirect:
                 return _see_other(f"{CONSENT_PATH}?{urlencode(kept)}")
-            response = self._form(request, pending, kept, refusal.status)
-            response.headers.update(refusal.headers)
+            response = self._form(request, pending, kept, refusal.status_code)
+            response.headers.update(refusal.headers or {})
             return response
 
     async def _decide(self, request: Request, pending: Pending, fields: dict[str, str]) -> Response:
@@ -90,25 +80,20 @@ class ConsentPage:
         browser = request.cookies.get(self._cookie, "")
         expected = self._provider.signature("csrf", browser, pending.id)
         if not browser or not hmac.compare_digest(fields.get("csrf", "").encode(), expected.encode()):
-            raise _NotAllowedError("no_cookie", 403)
-        try:
-            if fields.get("decision") == "deny":
-                await self._provider.deny(pending, browser)
-                return self._back_to_app(pending, error="access_denied")
-            code = await self._allow(request, pending, fields, browser)
-            if code:
-                return self._back_to_app(pending, code=code)
-            if is_from_a_person(request):
-                return _see_other(f"{CONSENT_PATH}?{urlencode({'request': fields['request']})}")
-            return self._connected_page(request, pending, fields["request"])
-        except HTTPException as refusal:
-            problem = "expired_key" if isinstance(refusal, KeyExpiredError) else _PROBLEM_OF_STATUS[refusal.status_code]
-            raise _NotAllowedError(problem, refusal.status_code, refusal.headers) from None
+            raise HTTPException(403, "no_cookie")
+        if fields.get("decision") == "deny":
+            await self._provider.deny(pending, browser)
+            return self._back_to_app(pending, error="access_denied")
+        code = await self._allow(request, pending, fields, browser)
+        if code:
+            return self._back_to_app(pending, code=code)
+        if is_from_a_person(request):
+            return _see_other(f"{CONSENT_PATH}?{urlencode({'request': fields['request']})}")
+        return self._connected_page(request, pending, fields["request"])
 
     async def _allow(self, request: Request, pending: Pending, fields: dict[str, str], browser: str) -> str | None:
         """Check the key, and return an authorization code. None if the app is connected already."""
-        source = Presented(address_of(request, self._settings))
-        client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), source)
+        client, key = await self._sign_in.holder_of(fields.get("key", "").strip(), address_of(request, self._settings))
         sends_client_id = self._sends_client_id(pending)
         if sends_client_id is None:
             # For an app that we do not know, the form asks the person.
@@ -116,13 +101,13 @@ class ConsentPage:
         if client.credential.client_id and not sends_client_id:
             cause = "Its key was entered on the consent page for an app that does not send its client id."
             self._sign_in.events.refused(client.name, cause)
-            raise _NotAllowedError("needs_client_id", 403)
+            raise HTTPException(403, "needs_client_id")
         self._approvals.count(client.name)
         return await self._provider.approve(pending, client, key, read_only="read_only" in fields, browser=browser)
 
     def _connected_page(self, request: Request, pending: Pending, signed: str) -> Response:
         csrf = self._provider.signature("csrf", request.cookies[self._cookie], pending.id)
-        return page("connected.html", words=_words_for(request), app=pending.app.client_name, signed=signed, csrf=csrf)
+        return page("connected.html", words=words_for(request), app=pending.app.client_name, signed=signed, csrf=csrf)
 
     def _sends_client_id(self, pending: Pending) -> bool | None:
         """Whether the app sends the client id header. None for an app that we do not know."""
@@ -137,7 +122,7 @@ class ConsentPage:
         browser = request.cookies.get(self._cookie, "")
         if not re.fullmatch(r"[0-9a-f]{32}", browser):
             browser = secrets.token_hex(16)
-        words = _words_for(request)
+        words = words_for(request)
         app = pending.app
         problem = fields.get("problem")
         response = page(
@@ -162,10 +147,6 @@ class ConsentPage:
     def _back_to_app(self, pending: Pending, **answer: str) -> Response:
         redirect_uri = str(pending.params.redirect_uri)
         return _see_other(self._provider.return_url(redirect_uri, state=pending.params.state, **answer))
-
-
-def _words_for(request: Request) -> dict[str, Any]:
-    return words_in(language_of(request))
 
 
 def _see_other(url: str) -> Response:

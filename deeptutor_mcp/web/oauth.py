@@ -16,16 +16,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Message, Scope
 
-from deeptutor_mcp.auth.keys import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.limits import InFlight
 from deeptutor_mcp.auth.oauth.apps import App, DocumentError, is_document_id
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Provider
-from deeptutor_mcp.auth.sign_in import SignIn
+from deeptutor_mcp.auth.oauth.store import READ, SCOPES, WRITE, scopes_for
+from deeptutor_mcp.auth.sign_in import SignIn, address_of
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.web.consent import ConsentPage, is_from_a_person, refused_page
-from deeptutor_mcp.web.presented import address_of
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
 SERVER_METADATA_PATH = "/.well-known/oauth-authorization-server"
@@ -88,7 +87,8 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         REVOCATION_PATH: (RevocationHandler(provider, apps).handle, ["POST"]),
     }
     return _metadata_routes(settings, provider) + [
-        Route(path, _OpenToAnyone(handler, settings), methods=methods) for path, (handler, methods) in handlers.items()
+        Route(path, _open_to_anyone(handler, settings), methods=methods)
+        for path, (handler, methods) in handlers.items()
     ]
 
 
@@ -110,34 +110,30 @@ def _metadata_routes(settings: Settings, provider: Provider) -> list[Route]:
     return [Route(path, JSONResponse(document), methods=["GET"]) for path, document in documents.items()]
 
 
-class _OpenToAnyone:
-    """Wraps a route that needs no sign-in, and limits its bodies and its requests in flight."""
+def _open_to_anyone(handler: Handler, settings: Settings) -> Handler:
+    """Wrap the handler of a route that needs no sign-in, and limit its bodies and its requests in flight."""
+    in_flight = InFlight()
 
-    def __init__(self, handler: Handler, settings: Settings) -> None:
-        self._handler = handler
-        self._settings = settings
-        self._in_flight = InFlight()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        body = b""
+    async def limited(request: Request) -> Response:
         if request.headers.get("content-type", "").lower().startswith("multipart/"):
             raise HTTPException(415, "Send the form as application/x-www-form-urlencoded.")
         # The body is read before the request counts as in flight, or senders that stall could use up that limit.
+        body = b""
         try:
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > MAX_FORM_BYTES:
                     raise HTTPException(413, "The request is larger than 32 KiB.")
         except ClientDisconnect:
-            return
-        buffered = _with_body(scope, body)
+            return Response(status_code=400)
+        buffered = _with_body(request.scope, body)
         # A form that cannot be parsed is refused here; inside the SDK it would be logged as a crash.
         await buffered.body()
         await buffered.form()
-        with self._in_flight.place_for(address_of(request, self._settings)):
-            response = await self._handler(buffered)
-        await response(scope, receive, send)
+        with in_flight.place_for(address_of(request, settings)):
+            return await handler(buffered)
+
+    return limited
 
 
 def _with_body(scope: Scope, body: bytes) -> Request:

@@ -41,6 +41,10 @@ def language_of(request: Request) -> str:
     return language_for(request.headers.get("accept-language", ""))
 
 
+def words_for(request: Request) -> dict[str, Any]:
+    return words_in(language_of(request))
+
+
 @cache
 def words_in(language: str) -> dict[str, Any]:
     return tomllib.loads((files(__package__) / "templates" / f"words.{language}.toml").read_text(encoding="utf-8"))
@@ -73,7 +77,7 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 def linked_page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     """Render a page behind a secret link. It may have no form, and its address is kept out of Referer headers."""
-    response = page(template, status, words=words_in(language_of(request)), **values)
+    response = page(template, status, words=words_for(request), **values)
     response.headers["Content-Security-Policy"] += "; form-action 'none'; img-src 'self'; media-src 'self'"
     response.headers.update({"Referrer-Policy": "no-referrer", "Vary": "Accept-Language"})
     return response

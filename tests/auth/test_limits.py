@@ -6,11 +6,9 @@ import pytest
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from deeptutor_mcp.auth.credential import StoredKey
-from deeptutor_mcp.auth.keys import matches_hash
+from deeptutor_mcp.auth.credential import StoredKey, matches_hash
 from deeptutor_mcp.auth.limits import MAX_TRACKED, InFlight, RateLimit
-from deeptutor_mcp.auth.sign_in import MAX_WAITING_PER_KEY, KeyCheck
-from deeptutor_mcp.web.presented import address_of
+from deeptutor_mcp.auth.sign_in import MAX_WAITING_PER_KEY, KeyCheck, address_of
 from tests.support.client import over_http
 from tests.support.oauth import OAuthApp, oauth_variables
 from tests.support.service import knock, status, wait_for
@@ -77,7 +75,7 @@ def test_places_in_flight_are_shared_and_given_back():
 
 
 def test_one_clients_slow_calls_leave_room_for_another(serve, manage, upstream, monkeypatch):
-    monkeypatch.setattr("deeptutor_mcp.web.endpoint.InFlight", lambda: InFlight(4))
+    monkeypatch.setattr("deeptutor_mcp.web.app.InFlight", lambda: InFlight(4))
     arrived, released = [], []
 
     async def hold(request):

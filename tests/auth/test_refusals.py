@@ -2,7 +2,7 @@
 
 import json
 
-from deeptutor_mcp.auth.keys import generate_key
+from deeptutor_mcp.auth.credential import generate_key
 from tests.support.service import status
 
 PLAIN = "kP3v9-Qw7Zr2_xT5mN8bL1cY6hJ4dF0s"

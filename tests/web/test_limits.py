@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from deeptutor_mcp.auth.administration import Administration
-from deeptutor_mcp.auth.keys import MAX_KEY_CHARS
+from deeptutor_mcp.auth.credential import MAX_KEY_CHARS
 from deeptutor_mcp.auth.limits import MAX_IN_FLIGHT
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.http import MAX_REPLY_BYTES

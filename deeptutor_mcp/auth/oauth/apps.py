@@ -17,7 +17,7 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl, BaseModel, Field, ValidationError
 
-from deeptutor_mcp.auth.keys import scopes_for
+from deeptutor_mcp.auth.oauth.store import scopes_for
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.public_fetch import FetchError, PublicFetcher, checked_url
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS

@@ -32,12 +32,21 @@ from pydantic import BaseModel
 
 from deeptutor_mcp.auth.credential import Client, Key
 from deeptutor_mcp.auth.directory import Directory
-from deeptutor_mcp.auth.events import SignInEvents
-from deeptutor_mcp.auth.keys import OFFLINE, WRITE
 from deeptutor_mcp.auth.limits import try_later
 from deeptutor_mcp.auth.oauth.apps import App, Documents, is_document_id
-from deeptutor_mcp.auth.oauth.store import ACCESS_SECONDS, CODE_SECONDS, Ending, Grant, GrantStore, Tokens, store_path
+from deeptutor_mcp.auth.oauth.store import (
+    ACCESS_SECONDS,
+    CODE_SECONDS,
+    OFFLINE,
+    WRITE,
+    Ending,
+    Grant,
+    GrantStore,
+    Tokens,
+    store_path,
+)
 from deeptutor_mcp.settings import Settings
+from deeptutor_mcp.state.audit import SignInEvents
 
 Result = TypeVar("Result")
 
@@ -86,7 +95,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         self.resource = resource_of(settings)
         # Reads never wait in WAL mode. Writes wait for the disk, so they take turns in a thread.
         self._reader = GrantStore(store_path(settings.state_dir))
-        self._writer = GrantStore(store_path(settings.state_dir), self._events.ended)
+        self._writer = GrantStore(store_path(settings.state_dir))
         self._writing = ThreadPoolExecutor(1, "oauth")
         self.page_key = self._reader.page_key()
 
@@ -97,13 +106,12 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
     def holder_of(self, access_token: str) -> tuple[Client, Key, list[str]] | None:
         """The client for which an access token acts, the key that approved the token, and the token's scopes."""
-        found = self._reader.grant_of_access(access_token)
-        if found is None:
+        grant = self._reader.grant_of_access(access_token)
+        if grant is None:
             return None
-        grant, scope = found
         client = self._client_behind(grant)
         key = client.live_key(grant.key_reference) if client else None
-        return (client, key, scope.split()) if client and key else None
+        return (client, key, grant.scope.split()) if client and key else None
 
     def has_trusted_redirects(self, app_id: str) -> bool:
         """Whether the app is a registered one that someone has approved with a key.
@@ -143,16 +151,10 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         scope = " ".join(name for name in pending.params.scopes or () if may_write or name != WRITE)
         consent_id = self._consent_id(pending, browser)
         await self._wait_for_earlier_code(consent_id, key, scope)
-
         if self.is_connected(pending, browser):
             return None
-
-        def approve_unless_connected(store: GrantStore) -> str | None:
-            # The app may have exchanged an earlier code while this function waited for the writing thread.
-            exchanged = (each for each in store.grants_of_consent(consent_id) if each.is_exchanged)
-            if any(each.key_reference == key.reference for each in exchanged):
-                return None
-            return store.approve(
+        return await self._write(
+            lambda store: store.approve(
                 app_id=pending.app.client_id,
                 info=pending.app.model_dump_json(exclude_defaults=True),
                 client=client.name,
@@ -162,8 +164,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
                 request=pending.params.model_copy(update={"state": None}).model_dump_json(),
                 consent_id=consent_id,
             )
-
-        return await self._write(approve_unless_connected)
+        )
 
     async def _wait_for_earlier_code(self, consent_id: str, key: Key, scope: str) -> None:
         """If the same approval has a code already, wait up to DOUBLE_TAP_SECONDS for the app to exchange that code.
@@ -260,15 +261,11 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return _token_reply(await self._write(lambda store: store.spend_refresh(refresh_token.token, scopes)))
 
     async def load_access_token(self, token: str) -> AccessToken | None:
-        found = self._reader.grant_of_access(token)
-        if found is None:
-            return None
-        grant, scope = found
-        return AccessToken(token=token, client_id=grant.app_id, scopes=scope.split())
+        grant = self._reader.grant_of_access(token)
+        return AccessToken(token=token, client_id=grant.app_id, scopes=grant.scope.split()) if grant else None
 
     async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
-        found = self._reader.grant_of_access(token.token)
-        grant = found[0] if found else self._reader.grant_of_refresh(token.token)
+        grant = self._reader.grant_of_access(token.token) or self._reader.grant_of_refresh(token.token)
         if grant:
             await self._write(lambda store: store.end(grant.id, Ending.REVOKED))
 

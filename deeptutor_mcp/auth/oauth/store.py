@@ -5,18 +5,29 @@ token and a refresh token. Each refresh replaces the refresh token with a succes
 a prefix, their family. A consent is one browser's answer to one request on the consent page.
 """
 
+import hmac
+import secrets
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from pathlib import Path
 
-from deeptutor_mcp.auth.keys import WRITE, family_of, new_secret, scopes_for, token_pair
+from deeptutor_mcp.auth.credential import PREFIX
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import digest_of
+from deeptutor_mcp.state.audit import SignInEvents
 from deeptutor_mcp.state.database import connect, format_of, migrate
+
+ACCESS_PREFIX = f"{PREFIX}access_"
+REFRESH_PREFIX = f"{PREFIX}refresh_"
+# OAuth's scopes.
+READ = "read"
+WRITE = "write"
+OFFLINE = "offline_access"
+SCOPES = (READ, WRITE, OFFLINE)
 
 CODE_SECONDS = 300
 ACCESS_SECONDS = 3600
@@ -137,6 +148,17 @@ class Tokens:
     scope: str
 
 
+def scopes_for(requested: Iterable[str]) -> list[str]:
+    """The scopes to grant. Unknown ones are ignored, and `write` is left out only if `read` is asked without it."""
+    asked = set(requested)
+    scopes = [READ]
+    if WRITE in asked or READ not in asked:
+        scopes.append(WRITE)
+    if OFFLINE in asked:
+        scopes.append(OFFLINE)
+    return scopes
+
+
 def store_path(state_dir: Path) -> Path:
     return state_dir / "oauth.sqlite3"
 
@@ -147,10 +169,8 @@ class GrantStore:
     A command that only lists grants passes `upgrade=False`: the service that is running may be the earlier release.
     """
 
-    def __init__(
-        self, path: Path, on_end: Callable[[Grant, Ending], None] = lambda *_: None, *, upgrade: bool = True
-    ) -> None:
-        self._on_end = on_end
+    def __init__(self, path: Path, *, upgrade: bool = True) -> None:
+        self._events = SignInEvents(path.parent)
         try:
             with ExitStack() as on_failure:
                 self._db = on_failure.enter_context(closing(connect(path)))
@@ -160,7 +180,7 @@ class GrantStore:
                     "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"
                 )
                 if upgrade or not version:
-                    self._db.create_function("new_secret", 0, new_secret)
+                    self._db.create_function("new_secret", 0, _new_secret)
                     migrate(self._db, _MIGRATIONS, path)
                 on_failure.pop_all()
         except (OSError, sqlite3.Error) as error:
@@ -200,14 +220,18 @@ class GrantStore:
         resource: str,
         scope: str,
         request: str,
-        consent_id: str | None = None,
-    ) -> str:
-        """Store a grant, and return its authorization code.
+        consent_id: str,
+    ) -> str | None:
+        """Store a grant, and return its authorization code. None if the app has this consent's tokens for this key.
 
         One consent can have several grants. The first whose code is exchanged deletes the others. Approving again with
         another key or scope deletes the earlier grants at once.
         """
-        code = new_secret()
+        if any(
+            each.is_exchanged and each.key_reference == key_reference for each in self.grants_of_consent(consent_id)
+        ):
+            return None
+        code = _new_secret()
         now = time.time()
         with self._db:
             # The app is inserted if need be: `_prune` may have deleted it while the learner was on the consent page.
@@ -243,22 +267,22 @@ class GrantStore:
 
     def grant_of_refresh(self, token: str) -> Grant | None:
         """The grant of a refresh token, whether current or spent."""
-        return next(iter(self._grants_where("family_hash = ?", digest_of(family_of(token)))), None)
+        return next(iter(self._grants_where("family_hash = ?", digest_of(_family_of(token)))), None)
 
-    def grant_of_access(self, token: str) -> tuple[Grant, str] | None:
-        """The grant of an access token, and the token's own scope, which a refresh may have narrowed."""
+    def grant_of_access(self, token: str) -> Grant | None:
+        """The grant of an access token. Its `scope` is the token's own scope, which a refresh may have narrowed."""
         row = self._db.execute(
             f"SELECT {_GRANT_COLUMNS}, access_tokens.scope FROM access_tokens JOIN grants ON grants.id = grant_id "
             "WHERE hash = ? AND expires > ?",
             (digest_of(token), time.time()),
         ).fetchone()
-        return (Grant(*row[:-1]), row[-1]) if row else None
+        return replace(Grant(*row[:-1]), scope=row[-1]) if row else None
 
     def spend_code(self, code: str) -> Tokens | None:
         """Exchange a code for tokens. A second use means that the code was stolen, and ends the grant."""
         grant = self.grant_of_code(code)
         if grant and not grant.is_exchanged:
-            return self._renew(grant, new_secret(), code, grant.scope)
+            return self._renew(grant, _new_secret(), code, grant.scope)
         if grant:
             self.end(grant.id, Ending.CODE_REUSED)
         return None
@@ -285,17 +309,22 @@ class GrantStore:
             self.end(grant.id, Ending.REPLAYED)
             return None
         scope = " ".join(name for name in grant.scope.split() if name != WRITE or WRITE in scopes_for(asked))
-        return self._just_issued_for(token, salt, scope) or self._renew(grant, family_of(token), token, scope)
+        return self._just_issued_for(token, salt, scope) or self._renew(grant, _family_of(token), token, scope)
 
     def end(self, grant_id: int, ending: Ending) -> None:
         self._end_where(ending, "id = ?", grant_id)
+
+    def log_ending(self, grant: Grant, ending: Ending) -> None:
+        self._events.record(
+            grant.client, "GRANT_ENDED", f"An OAuth connection ended: {ending}.", grant_id=str(grant.id)
+        )
 
     def _end_where(self, ending: Ending, condition: str, *values: object) -> None:
         for row in self._db.execute(f"SELECT {_GRANT_COLUMNS} FROM grants WHERE {condition}", values).fetchall():
             grant = Grant(*row)
             with self._db:
                 self._db.execute("DELETE FROM grants WHERE id = ?", (grant.id,))
-            self._on_end(grant, ending)
+            self.log_ending(grant, ending)
 
     def _grants_where(self, condition: str, *values: object) -> list[Grant]:
         query = f"SELECT {_GRANT_COLUMNS} FROM grants WHERE renewed > ? AND {condition}"
@@ -305,7 +334,7 @@ class GrantStore:
         """The tokens that this same refresh token got a moment ago, if they are still unused."""
         if salt is None:
             return None
-        access, refresh = token_pair(family_of(token), token, salt)
+        access, refresh = _token_pair(_family_of(token), token, salt)
         is_fresh = self._db.execute(
             "SELECT 1 FROM refresh_tokens, access_tokens WHERE refresh_tokens.hash = ? AND replaced IS NULL "
             "AND issued > ? AND access_tokens.hash = ? AND scope = ?",
@@ -315,9 +344,9 @@ class GrantStore:
 
     def _renew(self, grant: Grant, family: str, spent: str, scope: str) -> Tokens:
         """Issue new tokens in place of the code or refresh token `spent`."""
-        salt = new_secret()
+        salt = _new_secret()
         now = time.time()
-        access, refresh = token_pair(family, spent, salt)
+        access, refresh = _token_pair(family, spent, salt)
         values = {
             "grant": grant.id,
             "now": now,
@@ -358,3 +387,22 @@ class GrantStore:
                     "WHERE id NOT IN (SELECT app_id FROM grants)) WHERE place > ?)",
                     (now - UNUSED_APP_SECONDS, MAX_IDLE_APPS),
                 )
+
+
+def _new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+def _family_of(refresh_token: str) -> str:
+    """The part that all refresh tokens of one grant share. It leads to the grant even from a token no longer stored."""
+    return refresh_token.removeprefix(REFRESH_PREFIX).partition("_")[0]
+
+
+def _token_pair(family: str, spent: str, salt: str) -> tuple[str, str]:
+    """Derive a new access token and refresh token from `spent`, the code or refresh token that is being exchanged.
+
+    Deriving them lets a repeated request get the same pair, although only their hashes are stored.
+    """
+    access = hmac.digest(spent.encode(), f"{salt}a".encode(), "sha256").hex()
+    refresh = hmac.digest(spent.encode(), f"{salt}r".encode(), "sha256").hex()
+    return f"{ACCESS_PREFIX}{access}", f"{REFRESH_PREFIX}{family}_{refresh}"
