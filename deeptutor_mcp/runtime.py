@@ -66,8 +66,8 @@ class Runtime:
 
     def start(self) -> None:
         """Begin the work that goes on between calls."""
-        self.presence.start()
-        self.accounts.start()
+        self.jobs.start("watch DeepTutor", self.presence.watch)
+        self.jobs.start("reconfirm accounts", self.accounts.reconfirm_forever)
         for part in self._parts.values():
             part.start()
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from deeptutor_mcp.catalog.schema import Schema, listed_properties
-from deeptutor_mcp.errors import ToolError, invalid, shown
+from deeptutor_mcp.errors import Problem, ToolError, invalid, shown
 from deeptutor_mcp.state.links import without_review_secrets
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
@@ -34,17 +34,10 @@ class Arguments(BaseModel):
         return value
 
 
-def parse_arguments(model: type[Arguments], schema: Schema, sent: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return dict(model.model_validate(_as_meant(sent, schema)))
-    except ValidationError as error:
-        raise _explain(_problems_in(error), schema) from None
-
-
-def parse_forgivingly(
-    model: type[Arguments], schema: Schema, sent: dict[str, Any], lists: tuple[str, ...]
-) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
-    """Parse the arguments, and leave out malformed items of the named `lists`.
+def parse_arguments(
+    model: type[Arguments], schema: Schema, sent: dict[str, Any], forgiving_lists: tuple[str, ...]
+) -> tuple[dict[str, Any], list[Problem]]:
+    """Parse the arguments, and leave out malformed items of the `forgiving_lists`.
 
     Return the arguments, and for each item left out its place, such as "cards[2]", and its error. Any other problem
     raises, and so does a required list with no valid item.
@@ -53,16 +46,21 @@ def parse_forgivingly(
     try:
         return dict(model.model_validate(meant)), []
     except ValidationError as error:
-        by_item: dict[tuple[Any, ...], list[ErrorDetails]] = {}
-        for problem in _problems_in(error):
-            if len(problem["loc"]) < 2 or problem["loc"][0] not in lists:
-                raise _explain([problem], schema) from None
-            by_item.setdefault(problem["loc"][:2], []).append(problem)
-        kept = {name: [item for n, item in enumerate(meant[name]) if (name, n) not in by_item] for name, _ in by_item}
-        if not all(kept[name] for name in kept if name in schema.get("required", ())):
-            raise _explain(_problems_in(error), schema) from None
-    skipped = [(f"{name}[{number}]", _explain(problems, schema)) for (name, number), problems in by_item.items()]
-    return parse_arguments(model, schema, meant | kept), skipped
+        problems = error.errors(include_url=False, include_input=False)
+    # A misspelt name is reported as both unknown and missing. Unknown names come first.
+    problems.sort(key=lambda each: each["type"] != "extra_forbidden")
+    # By the list's name and the item's number, the item's first problem.
+    malformed: dict[tuple[Any, ...], ErrorDetails] = {}
+    for problem in problems:
+        if len(problem["loc"]) < 2 or problem["loc"][0] not in forgiving_lists:
+            raise _explain(problem, schema)
+        malformed.setdefault(problem["loc"][:2], problem)
+    for name in {name for name, _ in malformed}:
+        meant[name] = [item for number, item in enumerate(meant[name]) if (name, number) not in malformed]
+        if not meant[name] and name in schema.get("required", ()):
+            raise _explain(problems[0], schema)
+    arguments, _ = parse_arguments(model, schema, meant, forgiving_lists=())
+    return arguments, [(f"{name}[{number}]", _explain(each, schema)) for (name, number), each in malformed.items()]
 
 
 def _as_meant(value: Any, schema: Schema) -> Any:
@@ -128,15 +126,8 @@ def _means_left_out(name: str, value: object, schema: Schema) -> bool:
     return not word or (word in _NULL_WORDS and not is_free_text and word not in schema.get("enum", ()))
 
 
-def _problems_in(error: ValidationError) -> list[ErrorDetails]:
-    """The problems, with unknown names first. A misspelt name is reported as both unknown and missing."""
-    problems = error.errors(include_url=False, include_input=False)
-    return sorted(problems, key=lambda each: each["type"] != "extra_forbidden")
-
-
-def _explain(problems: list[ErrorDetails], schema: Schema) -> ToolError:
-    """The first problem as an error that names the argument, and says what to do."""
-    problem = problems[0]
+def _explain(problem: ErrorDetails, schema: Schema) -> ToolError:
+    """The problem as an error that names the argument, and says what to do."""
     location = problem["loc"]
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in location).lstrip(".")
     if problem["type"] == "extra_forbidden":

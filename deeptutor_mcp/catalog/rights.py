@@ -15,6 +15,7 @@ _FOR_A_REVIEW_LINK: dict[str, set[str] | None] = {
     "review_card": None,
     "edit_card": {"card", "suspended", "ask_tutor", "confirm"},
 }
+_RECONNECT = "the learner can reconnect this app to DeepTutor, and leave Read-only unticked on the sign-in page"
 
 
 class Catalog:
@@ -42,15 +43,17 @@ class Catalog:
             return "it is tied to one workspace, and DeepTutor's memory spans them all"
         return None
 
-    def refusal(self, caller: Caller, tool: Tool) -> ToolError | None:
-        """The error for a caller that may not use the tool, or None if it may."""
+    def check_rights(self, caller: Caller, tool: Tool, sent: Mapping[str, Any]) -> None:
+        """Raise unless the caller may use the tool, with the arguments that it has sent."""
         reason = self.why_barred(caller, tool)
-        if not reason:
-            return None
-        advice = "the owner can change that"
-        if caller.may_reconnect_to_write and not self.why_barred(replace(caller, read_only=False), tool):
-            advice = "the learner can reconnect this app to DeepTutor, and leave Read-only unticked on the sign-in page"
-        return ToolError(Code.FORBIDDEN, f"This connection may not use {tool.name}: {reason}. Do not retry; {advice}.")
+        if reason:
+            advice = "the owner can change that"
+            if caller.may_reconnect_to_write and not self.why_barred(replace(caller, read_only=False), tool):
+                advice = _RECONNECT
+            message = f"This connection may not use {tool.name}: {reason}. Do not retry; {advice}."
+            raise ToolError(Code.FORBIDDEN, message)
+        if caller.is_review_link:
+            _check_review_link_arguments(tool, sent)
 
     def allows(self, caller: Caller, name: str) -> bool:
         return not self.why_barred(caller, self.tools[name])
@@ -59,7 +62,7 @@ class Catalog:
         return [name for name in self.tools if self.allows(caller, name)]
 
 
-def check_review_link_arguments(tool: Tool, sent: Mapping[str, Any]) -> None:
+def _check_review_link_arguments(tool: Tool, sent: Mapping[str, Any]) -> None:
     """Refuse any argument that a review link may not send. A session id would let the link write into a chat."""
     allowed = _FOR_A_REVIEW_LINK[tool.name]
     for name in sent:

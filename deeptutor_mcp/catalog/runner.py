@@ -12,14 +12,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from deeptutor_mcp.caller import Caller
-from deeptutor_mcp.catalog.arguments import parse_forgivingly
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.cleaning import clean_message, clean_result
 from deeptutor_mcp.catalog.paging import Page, check_cursor, page_of
-from deeptutor_mcp.catalog.rights import Catalog, check_review_link_arguments, confine
+from deeptutor_mcp.catalog.rights import Catalog, confine
 from deeptutor_mcp.catalog.tool import AS_AN_IMAGE, FOR_THE_WIDGET, Tool
 from deeptutor_mcp.catalog.writes import Writes
-from deeptutor_mcp.errors import Code, ToolError, outcome_unknown, shown
+from deeptutor_mcp.errors import Code, Problem, ToolError, outcome_unknown, shown
 from deeptutor_mcp.runtime import Runtime
 from deeptutor_mcp.state.audit import AuditLog
 from deeptutor_mcp.upstream.api import Api
@@ -39,27 +38,14 @@ _PLAIN_ID = re.compile(r"(?!.*dtmcp_)[A-Za-z0-9_.:-]{1,100}")
 
 class Runner:
     def __init__(
-        self,
-        catalog: Catalog,
-        runtime: Runtime,
-        audit: AuditLog,
-        before_asking_deeptutor: Callable[[Call], Awaitable[None]],
+        self, catalog: Catalog, runtime: Runtime, before_asking_deeptutor: Callable[[Call], Awaitable[None]]
     ) -> None:
         self._catalog = catalog
-        self._runtime = runtime
+        self.runtime = runtime
         self.settings = runtime.settings
-        self.part = runtime.part
-        self._audit = audit
+        self._audit = AuditLog(runtime.settings.state_dir)
         self._writes = Writes()
         self._before_asking_deeptutor = before_asking_deeptutor
-
-    def start(self) -> None:
-        """Begin the work that goes on between calls."""
-        self._runtime.start()
-
-    async def is_ready(self) -> bool:
-        """Whether DeepTutor answers."""
-        return await self._runtime.presence.is_ready()
 
     async def run(self, caller: Caller, name: str, sent: dict[str, Any]) -> Page:
         """Run a tool and return one page of its result. Any failure is raised as a ToolError that is safe to send."""
@@ -67,12 +53,7 @@ class Runner:
         with self._recorded(caller, tool, sent):
             if tool is None:
                 raise self._unknown_tool_error(caller, name)
-            result, cursor = await self._run(caller, tool, sent)
-            result, meta = _without_meta(tool, result)
-            image = result.pop(AS_AN_IMAGE, None) if tool.bare else None
-            page = page_of(*clean_result(result, is_verbatim=tool.is_verbatim), cursor)
-            page = replace(page, image=image) if image else page
-            return replace(page, meta=clean_result(meta, is_verbatim=True)[0]) if meta else page
+            return _page_for(tool, *await self._run(caller, tool, sent))
 
     async def run_whole(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> Any:
         """Run a tool without paging, for a result that no model reads."""
@@ -88,9 +69,9 @@ class Runner:
         This is for work outside an MCP call, such as an upload, a download or an owner's command.
         """
         tool = self._catalog.tools[name]
-        call = replace(self.call_for(caller), tool=name)
+        call = self.call_for(caller, tool=name)
         with self._recorded(caller, tool, {}):
-            self._check_rights(caller, tool)
+            self._catalog.check_rights(caller, tool, {})
             try:
                 async with asyncio.timeout(seconds):
                     await self._prepare(call, tool)
@@ -103,17 +84,19 @@ class Runner:
     async def run_as_of(self, caller: Caller, name: str, sent: dict[str, Any], at: float) -> Any:
         """Run a study tool as if it had been called at the earlier time `at`. The caller's rights are not checked."""
         tool = self._catalog.tools[name]
-        arguments, _ = parsed_arguments(tool, sent)
+        arguments, _ = tool.parse(sent)
         del arguments["cursor"]
-        return await tool.handler(replace(self.call_for(caller), tool=name, now=at), **arguments)
+        return await tool.handler(self.call_for(caller, tool=name, now=at), **arguments)
 
-    def call_for(self, caller: Caller) -> Call:
-        return self._call_for(caller, caller.workspace)
+    def call_for(self, caller: Caller, workspace: str | None = None, **about_the_call: Any) -> Call:
+        """A call in the caller's own workspace, or in another that `confine` has allowed."""
+        api = Api(self.runtime.accounts.login_for(caller.account, caller.username), workspace or caller.workspace)
+        may_use = partial(self._catalog.allows, caller)
+        return Call(caller, api, self.runtime, may_use, time.monotonic() + WRAP_UP_SECONDS, **about_the_call)
 
     async def checked_call_for(self, caller: Caller) -> Call:
         """Return a call that reads the ledger outside any tool. Raise if DeepTutor has refused the caller's account."""
-        if caller.account:
-            await self._runtime.accounts.require_not_refused(caller.account, caller.username)
+        await self.runtime.accounts.require_not_refused(caller.account, caller.username)
         return self.call_for(caller)
 
     @contextmanager
@@ -130,7 +113,8 @@ class Runner:
         except Exception:
             outcome = Code.INTERNAL_ERROR
             logger.exception("The tool %s crashed.", tool and tool.name)
-            raise _crashed() from None
+            message = "The service hit an unexpected error. Tell the owner; its log has the detail."
+            raise ToolError(Code.INTERNAL_ERROR, message) from None
         finally:
             self._audit.add(
                 client=caller.name,
@@ -143,12 +127,7 @@ class Runner:
 
     async def close(self) -> None:
         await self._writes.finish()
-        await self._runtime.close()
-
-    def _check_rights(self, caller: Caller, tool: Tool) -> None:
-        refusal = self._catalog.refusal(caller, tool)
-        if refusal:
-            raise refusal
+        await self.runtime.close()
 
     def _unknown_tool_error(self, caller: Caller, name: str) -> ToolError:
         close = difflib.get_close_matches(name[:80], self._catalog.visible_to(caller), n=3)
@@ -157,9 +136,7 @@ class Runner:
 
     async def _run(self, caller: Caller, tool: Tool, sent: dict[str, Any]) -> tuple[Any, str | None]:
         """Check the rights, consent and arguments, and run the tool. Return its result and the cursor that was sent."""
-        self._check_rights(caller, tool)
-        if caller.is_review_link:
-            check_review_link_arguments(tool, sent)
+        self._catalog.check_rights(caller, tool, sent)
         if tool.consent and sent.get(tool.consent) is not True:
             raise ToolError(
                 Code.CONFIRMATION_REQUIRED,
@@ -167,49 +144,43 @@ class Runner:
                 "true.",
                 tool.consent,
             )
-        arguments, skipped = parsed_arguments(tool, sent)
+        arguments, skipped = tool.parse(sent)
         cursor = arguments.pop("cursor", None)
         if cursor:
             check_cursor(cursor)
         self._writes.note_subject(caller, arguments)
         if not tool.writes:
-            result = await self._execute(caller, tool, arguments)
+            result = await self._execute(caller, tool, arguments, skipped)
             self._writes.note_read(caller)
         elif cursor:
             result = self._writes.result_of(caller, tool, arguments)
         else:
-            start = partial(self._execute, caller, tool, arguments, skipped=skipped)
+            start = partial(self._execute, caller, tool, arguments, skipped)
             check = partial(self._still_exists, caller, tool, arguments)
             result = await self._writes.run(caller, tool, arguments, start, check)
         return result, cursor
 
     async def _prepare(self, call: Call, tool: Tool) -> None:
         """Check the caller's account. A tool that works offline does not wait for DeepTutor to confirm it."""
-        account = call.caller.account
+        caller = call.caller
         if tool.works_offline:
-            if account:
-                await self._runtime.accounts.require_not_refused(account, call.caller.username)
+            await self.runtime.accounts.require_not_refused(caller.account, caller.username)
             return
-        if account:
-            await self._runtime.accounts.confirm(account, call.caller.username)
+        if caller.account:
+            await self.runtime.presence.unless_hung(self.runtime.accounts.confirm(caller.account, caller.username))
         await self._before_asking_deeptutor(call)
 
     async def _still_exists(self, caller: Caller, tool: Tool, arguments: dict[str, Any], result: Any) -> bool:
         """Whether the item that an earlier call created still exists. If DeepTutor cannot tell, assume that it does."""
-        call = self._call_for(caller, confine(caller, dict(arguments)))
+        call = self.call_for(caller, confine(caller, dict(arguments)))
         try:
             return tool.still_there is None or await tool.still_there(call, arguments, result)
         except ToolError as error:
             return error.code is not Code.NOT_FOUND
 
-    def _call_for(self, caller: Caller, workspace: str | None) -> Call:
-        api = Api(self._runtime.accounts.login_for(caller.account, caller.username), workspace)
-        may_use = partial(self._catalog.allows, caller)
-        return Call(caller, api, self._runtime, may_use, time.monotonic() + WRAP_UP_SECONDS)
-
-    async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any], **about_the_call: Any) -> Any:
+    async def _execute(self, caller: Caller, tool: Tool, arguments: dict[str, Any], skipped: list[Problem]) -> Any:
         arguments = dict(arguments)
-        call = replace(self._call_for(caller, confine(caller, arguments)), tool=tool.name, **about_the_call)
+        call = self.call_for(caller, confine(caller, arguments), tool=tool.name, skipped=skipped)
         api = call.api
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
@@ -233,26 +204,16 @@ class Runner:
         return result
 
 
-def _without_meta(tool: Tool, result: Any) -> tuple[Any, dict[str, Any] | None]:
-    """Split a result into the part for the model and the `_meta` for the tool's widget."""
-    if not (tool.meta and FOR_THE_WIDGET in result):
-        return result, None
-    for_the_model = {name: each for name, each in result.items() if name != FOR_THE_WIDGET}
-    return for_the_model, {"deeptutor": result[FOR_THE_WIDGET]}
-
-
-def parsed_arguments(tool: Tool, sent: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, ToolError]]]:
-    """The arguments for the tool's function with `cursor`, and the malformed items that were left out."""
-    arguments, skipped = parse_forgivingly(tool.model, tool.input_schema, sent, tool.forgiving_lists)
-    if tool.consent:
-        del arguments[tool.consent]
-    return arguments, skipped
-
-
-def _crashed() -> ToolError:
-    return ToolError(
-        Code.INTERNAL_ERROR, "The service hit an unexpected error. Tell the owner; its log has the detail."
-    )
+def _page_for(tool: Tool, result: Any, cursor: str | None) -> Page:
+    """The page of the result that the model reads. What is for a widget, and any picture, go beside the page."""
+    meta = None
+    if tool.meta and FOR_THE_WIDGET in result:
+        # A write's result is kept for repeats, so it is copied before it is changed.
+        result = dict(result)
+        meta, _ = clean_result({"deeptutor": result.pop(FOR_THE_WIDGET)}, is_verbatim=True)
+    image = result.pop(AS_AN_IMAGE, None) if tool.bare else None
+    page = page_of(*clean_result(result, is_verbatim=tool.is_verbatim), cursor)
+    return replace(page, meta=meta, image=image)
 
 
 def _targets(tool: Tool, sent: dict[str, Any]) -> dict[str, str]:

@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, TypedDict, TypeVar, Unpack, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import Field, create_model
 
-from deeptutor_mcp.catalog.arguments import Arguments
+from deeptutor_mcp.catalog.arguments import Arguments, parse_arguments
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.schema import Schema, schema_of
+from deeptutor_mcp.errors import Problem
 from deeptutor_mcp.settings.values import WORKSPACE_ID
 
 # A tool's return type. DeepTutor's replies are not modelled, so only their outer JSON type is promised.
@@ -105,35 +106,30 @@ class Tool:
         # A long reply also has `page`, which this schema allows. Naming it for every tool would cost 2 KB.
         return {"type": "object", "properties": {"result": result}}
 
+    def parse(self, sent: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+        """The arguments for the tool's function with `cursor`, and the malformed items that were left out."""
+        arguments, skipped = parse_arguments(self.model, self.input_schema, sent, self.forgiving_lists)
+        if self.consent:
+            del arguments[self.consent]
+        return arguments, skipped
+
     def is_create(self, arguments: Mapping[str, Any]) -> bool:
         return self.creates if isinstance(self.creates, bool) else self.creates(arguments)
 
 
-class Traits(TypedDict, total=False):
-    """See the fields of `Tool`."""
-
-    takes_workspace: bool
-    spans_workspaces: bool
-    bare: dict[str, Schema]
-    open_world: bool
-    creates: bool | CreateTest
-    still_there: StillThere
-    works_offline: bool
-    forgiving_lists: tuple[str, ...]
-    meta: dict[str, Any]
-
-
 class Toolset:
-    def __init__(self, name: str, *, is_verbatim: bool = False, works_offline: bool = False) -> None:
+    """Declares tools. `traits` are fields of `Tool`; those given here are the defaults of its tools."""
+
+    def __init__(self, name: str, **traits: Any) -> None:
         self.name = name
-        self._usual_traits: dict[str, Any] = {"is_verbatim": is_verbatim, "works_offline": works_offline}
+        self._usual_traits = traits
         self.tools: list[Tool] = []
 
-    def read(self, title: str, **traits: Unpack[Traits]) -> Callable[[Handler], Handler]:
+    def read(self, title: str, **traits: Any) -> Callable[[Handler], Handler]:
         return self._add(title=title, **traits)
 
     def write(
-        self, title: str, *, destructive: bool, consent: str = "confirm", **traits: Unpack[Traits]
+        self, title: str, *, destructive: bool, consent: str = "confirm", **traits: Any
     ) -> Callable[[Handler], Handler]:
         """Declare a tool that writes. It is `destructive` if it can delete or overwrite."""
         return self._add(title=title, consent=consent, destructive=destructive, **traits)

@@ -13,7 +13,7 @@ from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.search.ranking import FETCH_CHARS, ROOM_CHARS, id_of, parse_id, start_of, title_of, url_of
-from deeptutor_mcp.search.sources.source import Item, audience_of
+from deeptutor_mcp.search.sources.source import Item
 from deeptutor_mcp.upstream.api import FilePath
 
 
@@ -23,9 +23,10 @@ async def fetch_part(call: Call, result_id: str, *, with_image: bool) -> dict[st
     The text begins at the offset in the id (`...@1200`). With no offset, it begins a little before the search's match.
     """
     source, key, offset = parse_id(result_id)
-    if not audience_of(call, source):
+    audience = source.audience_of(call)
+    if not audience:
         raise ToolError(Code.FORBIDDEN, f"This connection may not read a {source.kind}. The owner can change that.")
-    item = await source.fetch(call, *key)
+    item = await source.fetch(call, audience, *key)
     if offset is None:
         offset = start_of(item.start)
     picture = {AS_AN_IMAGE: (IMAGE_TYPE, await _page_image(call, item))} if with_image else {}

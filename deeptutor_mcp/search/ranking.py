@@ -15,7 +15,8 @@ from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.courses.readings import copy_in
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
-from deeptutor_mcp.search.sources.source import Hit, Item, Source, SourceResults, audience_of
+from deeptutor_mcp.search.sources.knowledge import is_passage
+from deeptutor_mcp.search.sources.source import Hit, Item, Search, Source
 from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.state.addresses import last_address
 from deeptutor_mcp.state.learners import OWNERS_USER
@@ -38,7 +39,7 @@ _ID = re.compile(r"([a-z]+):([^@]+)(?:@([0-9]{1,9}))?")
 
 async def search_everything(call: Call, query: Query) -> dict[str, Any]:
     """The best hits in all the sources that the caller may read, and what could not be searched."""
-    allowed = [source for source in SOURCES if audience_of(call, source)]
+    allowed = [source for source in SOURCES if source.audience_of(call)]
     if not allowed:
         raise ToolError(Code.FORBIDDEN, "This connection has no toolset to search in. The owner can add some.")
     everything = await asyncio.gather(*(search_in(source, call, query) for source in allowed))
@@ -53,29 +54,29 @@ async def search_everything(call: Call, query: Query) -> dict[str, Any]:
     return {"results": results, "total_matches": total, "incomplete": incomplete}
 
 
-async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int = 300) -> SourceResults:
+async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int = 300) -> Search:
     """Search one source. A failure or a timeout is noted as a gap, and the hits so far are kept."""
-    results = SourceResults(source.kind, query, excerpt_chars)
+    search = Search(call, source, query, excerpt_chars)
     try:
         async with asyncio.timeout(call.seconds_left):
-            await call.runtime.presence.unless_hung(source.search(call, results))
+            await call.runtime.presence.unless_hung(source.search(search))
     except TimeoutError:
-        results.note_gap("The search ran out of time here, so some items were not searched.")
+        search.note_gap("The search ran out of time here, so some items were not searched.")
     except ToolError as error:
-        results.failure = error
-        results.note_gap(error.message)
+        search.failure = error
+        search.note_gap(error.message)
     except Exception:
         logger.exception("Searching the source %s crashed.", source.kind)
-        results.note_gap("The service hit an unexpected error.")
-    return results
+        search.note_gap("The service hit an unexpected error.")
+    return search
 
 
-def best_hits(everything: list[SourceResults]) -> list[Hit]:
+def best_hits(everything: list[Search]) -> list[Hit]:
     """All hits, best first. A source's second hit counts 3% less, and so on, so that no source crowds others out."""
     weighed = [
         (hit.score * 0.97**place, hit)
-        for results in everything
-        for place, hit in enumerate(sorted(results.hits, key=lambda hit: -hit.score))
+        for search in everything
+        for place, hit in enumerate(sorted(search.hits, key=lambda hit: -hit.score))
     ]
     return _each_passage_once([hit for _, hit in sorted(weighed, key=lambda pair: -pair[0])])
 
@@ -101,7 +102,7 @@ def _each_passage_once(hits: list[Hit]) -> list[Hit]:
 def _is_same_passage(reading: Hit, hit: Hit) -> bool:
     """Whether a hit in a knowledge base shows the same passage of the same document as a hit in a reading.
 
-    The first hit's key is (base, file), with a third part if it is only a passage. The reading's is (reading id, page).
+    The first hit's key begins with (base, file). The reading's is (reading id, page).
     """
     id_prefix_and_title = copy_in(*hit.item.key[:2])
     if not (id_prefix_and_title and reading.item.key[0].startswith(id_prefix_and_title[0])):
@@ -109,8 +110,7 @@ def _is_same_passage(reading: Hit, hit: Hit) -> bool:
     page = hit.item.metadata.get("page")
     if page:
         return str(page) == reading.item.key[1]
-    is_whole_file = len(hit.item.key) == 2
-    if is_whole_file:
+    if not is_passage(hit):
         return True
     # DeepTutor 1.6.11 names no page, and a passage may span several short pages. So the texts are compared.
     shorter, longer = sorted((hit.item.text, reading.item.text), key=len)
@@ -155,7 +155,7 @@ def parse_id(text: str) -> tuple[Source, list[str], int | None]:
             key = [unquote(part) for part in match[2].split(":")]
             try:
                 # This checks that the key has as many parts as the source's `fetch` takes.
-                inspect.signature(source.fetch).bind(None, *key)
+                inspect.signature(source.fetch).bind(None, None, *key)
             except TypeError:
                 break
             return source, key, int(match[3]) if match[3] else None

@@ -1,5 +1,6 @@
 """MCP resources. Each is either a read tool's result, with that tool's rights and audit line, or a widget's HTML."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,8 @@ from deeptutor_mcp.catalog.cleaning import compact
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.memory.document import MEMORY_KEYS
-from deeptutor_mcp.server.choices import choices_for
+from deeptutor_mcp.study.service.call import StudyService
+from deeptutor_mcp.study.service.reports import subject_names
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.widgets.documents import MIME_TYPE, WIDGETS
 
@@ -104,6 +106,37 @@ async def read_resource(runner: Runner, caller: Caller, uri: str, protocol_versi
         return [types.TextResourceContents(uri=uri, mime_type=JSON, text=text) for text in texts]
     missing = ToolError(Code.NOT_FOUND, "There is no such resource. Take a URI from the resource list.")
     raise _as_protocol_error(missing, uri, protocol_version)
+
+
+async def choices_for(runner: Runner, caller: Caller, argument: str, layer: str | None = None) -> dict[str, str]:
+    """Map each value that the argument can take to its label. `layer` narrows the keys of memory documents.
+
+    A tool's failure gives no choices and no error, because some clients drop a server whose listing fails.
+    """
+
+    async def result_of(tool: str) -> Any:
+        with contextlib.suppress(ToolError):
+            if CATALOG.allows(caller, tool):
+                return await runner.run_whole(caller, CATALOG.tools[tool], {})
+        return {}
+
+    match argument:
+        case "course_id":
+            return {row["id"]: row["name"] for row in (await result_of("list_courses")).get("courses", ())}
+        case "path_id":
+            return {row["path_id"]: row["name"] for row in (await result_of("list_mastery_paths")).get("topics", ())}
+        case "topic":
+            return await choices_for(runner, caller, "path_id") | await choices_for(runner, caller, "course_id")
+        case "subject" if CATALOG.allows(caller, "start_session"):
+            # start_session shows the same names, but calling it would open a session.
+            with contextlib.suppress(ToolError):
+                service = await StudyService.open(await runner.checked_call_for(caller))
+                return {name: name for name in await subject_names(service)}
+        case "layer":
+            return {name: name for name in MEMORY_KEYS}
+        case "key":
+            return {key: key for name, keys in MEMORY_KEYS.items() if layer in (None, name) for key in keys}
+    return {}
 
 
 def _as_protocol_error(error: ToolError, uri: str, protocol_version: str) -> MCPError:

@@ -8,7 +8,7 @@ from deeptutor_mcp.catalog.constraints import about, clamped
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
 from deeptutor_mcp.search.ranking import best_hits, listing_of, search_in
 from deeptutor_mcp.search.sources import SOURCES
-from deeptutor_mcp.search.sources.source import audience_of
+from deeptutor_mcp.search.sources.knowledge import is_passage
 from deeptutor_mcp.study.model import AskedQuestion
 from deeptutor_mcp.study.service.call import StudyService, with_notices
 from deeptutor_mcp.study.service.planning import as_gaps, find_topic, plan_topic, revision_checklist
@@ -26,9 +26,9 @@ PASSAGE_CHARS = 1000
 async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     """Call this before you explain a topic. It gives how well the learner knows it, passages to cite, and their own
     notes and past mistakes."""
-    found = await find_topic(await StudyService.open(call), topic)
+    found = await call.runtime.presence.unless_hung(find_topic(await StudyService.open(call), topic))
     sources = [source for source in SOURCES if source.kind in ("knowledge", "reading", "book", "note")]
-    allowed = [source for source in sources if audience_of(call, source)]
+    allowed = [source for source in sources if source.audience_of(call)]
     query = Query(found.match.name)
     searched = await asyncio.gather(*(search_in(source, call, query, PASSAGE_CHARS) for source in allowed))
     ranked = best_hits(searched)
@@ -46,8 +46,7 @@ async def explain_topic(call: Call, topic: TopicName) -> JsonObject:
     gaps += as_gaps(found.withheld + [source.kind for source in sources if source not in allowed])
     notices = []
     # Retrieval returns its nearest passages even for a topic that the material never mentions.
-    # The key of such a passage has a third part, after the knowledge base and the file.
-    nearest = [hit for hit in ranked if hit.kind == "knowledge" and len(hit.item.key) > 2][:2]
+    nearest = [hit for hit in ranked if is_passage(hit)][:2]
     if nearest and not passages:
         material["nearest_by_meaning"] = [listing_of(call, hit) for hit in nearest]
         notices.append(
@@ -71,7 +70,8 @@ async def create_study_plan(
     brief: Annotated[bool, about("Leaves out ids and reasons")] = False,
 ) -> JsonObject:
     """Plan a topic day by day from today, with checks, spaced revision and milestones. The plan is not stored."""
-    return await plan_topic(await StudyService.open(call), topic, days, minutes_per_day, brief)
+    service = await StudyService.open(call)
+    return await call.runtime.presence.unless_hung(plan_topic(service, topic, days, minutes_per_day, brief))
 
 
 @planning.read("List what to revise")
@@ -79,7 +79,7 @@ async def generate_revision_checklist(
     call: Call, topic: TopicName, items: Annotated[int, clamped(1, 12), about("1-12")] = 8
 ) -> JsonObject:
     """List what to revise in a topic, weakest first, each with its evidence and ids."""
-    return await revision_checklist(await StudyService.open(call), topic, items)
+    return await call.runtime.presence.unless_hung(revision_checklist(await StudyService.open(call), topic, items))
 
 
 def _mistake_view(mistake: AskedQuestion) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.files import read_secret
 from deeptutor_mcp.program import MANAGE
@@ -58,16 +57,12 @@ class Account(Record):
         return Login(connection, renew)
 
 
-def accounts_folder(settings: Settings) -> Path:
-    return settings.state_dir / "accounts"
-
-
 def account_path(settings: Settings, name: str) -> Path:
-    return record_path(accounts_folder(settings), name)
+    return record_path(settings.state_dir / "accounts", name)
 
 
 def account_names(settings: Settings) -> list[str]:
-    return record_names(accounts_folder(settings))
+    return record_names(settings.state_dir / "accounts")
 
 
 def read_account(settings: Settings, name: str) -> Account | None:
@@ -153,14 +148,8 @@ class Accounts:
         self.visitor = Login(self._connection, self._renew_owner, has_credentials=False)
         self._files: dict[str, WatchedFile[Account]] = {}
         self._in_use: dict[str, _AccountInUse] = {}
-        self._reconfirming: asyncio.Task[None] | None = None
-
-    def start(self) -> None:
-        """From now on, find out in the background when DeepTutor deletes or replaces the user of an account in use."""
-        self._reconfirming = self._reconfirming or asyncio.create_task(self._reconfirm_forever())
 
     async def close(self) -> None:
-        await cancel_all(self._reconfirming)
         await self._connection.close()
 
     def account_for(self, name: str, username: str | None) -> Account:
@@ -190,11 +179,13 @@ class Accounts:
             with suppress(SetupError):
                 await asyncio.to_thread(assign_user, self._settings, name, user_id)
 
-    async def require_not_refused(self, name: str, username: str | None) -> None:
-        """Raise if DeepTutor refused the account when it last answered.
+    async def require_not_refused(self, name: str | None, username: str | None) -> None:
+        """Raise if DeepTutor refused the account when it last answered. The owner's account, None, is not checked.
 
         DeepTutor is asked here only on the account's first use, and after a refusal that the owner may have mended.
         """
+        if name is None:
+            return
         in_use = self._use(name, username)
         if in_use.refusal or not in_use.has_been_checked:
             await self._try_to_confirm(name, username, CONFIRM_SECONDS)
@@ -222,7 +213,8 @@ class Accounts:
             async with asyncio.timeout(seconds):
                 await self.confirm(name, username)
 
-    async def _reconfirm_forever(self) -> None:
+    async def reconfirm_forever(self) -> None:
+        """Find out in the background when DeepTutor deletes or replaces the user of an account in use."""
         while True:
             await asyncio.sleep(RECONFIRM_SECONDS)
             checks = [

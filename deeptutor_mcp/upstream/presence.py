@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable
+from typing import TypeVar
 
 from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import Code, ToolError
@@ -12,12 +13,14 @@ from deeptutor_mcp.upstream.http import Connection
 
 logger = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 PROBE_SECONDS = 5
 # However often `is_ready` is called, DeepTutor gets one probe in this time.
 FRESH_SECONDS = 1
 # When DeepTutor has answered nothing for this long, it is probed.
 QUIET_SECONDS = 30
-# The same, while a call that needs many answers is waiting.
+# The same, while work under `unless_hung` is waiting.
 QUIET_IN_A_CALL_SECONDS = 3
 
 _HUNG = "DeepTutor does not answer. Try again shortly; if it lasts, the owner should restart DeepTutor."
@@ -32,13 +35,9 @@ class Presence:
         self._answered_at = -math.inf
         self._probed_at = -math.inf
         self._probing: asyncio.Task[bool] | None = None
-        self._watching: asyncio.Task[None] | None = None
-
-    def start(self) -> None:
-        self._watching = self._watching or asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        await cancel_all(self._watching, self._probing)
+        await cancel_all(self._probing)
         await self._connection.close()
 
     def note(self, is_there: bool) -> None:
@@ -56,7 +55,7 @@ class Presence:
             self._probing = asyncio.create_task(self._probe())
         return await asyncio.shield(self._probing)
 
-    async def unless_hung(self, work: Awaitable[None]) -> None:
+    async def unless_hung(self, work: Awaitable[Result]) -> Result:
         """Run `work`, but stop it and raise as soon as DeepTutor answers neither its requests nor a probe."""
         task = asyncio.ensure_future(work)
         try:
@@ -65,7 +64,7 @@ class Presence:
                 await asyncio.wait([task], timeout=QUIET_IN_A_CALL_SECONDS)
                 if not task.done() and await self._is_silent_since(waiting_since) and not task.done():
                     raise ToolError(Code.DEEPTUTOR_TIMEOUT, _HUNG)
-            task.result()
+            return task.result()
         finally:
             await cancel_all(task)
 
@@ -85,7 +84,7 @@ class Presence:
         self.note(is_ready)
         return is_ready
 
-    async def _watch(self) -> None:
+    async def watch(self) -> None:
         while True:
             await asyncio.sleep(QUIET_SECONDS)
             if time.monotonic() - self._answered_at >= QUIET_SECONDS:

@@ -5,6 +5,7 @@ the events, so the state here only serves to recognise a repeated call, and to c
 """
 
 import asyncio
+import itertools
 import json
 import logging
 import time
@@ -14,7 +15,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.concurrency import cancel_all
@@ -157,49 +158,57 @@ async def open_turn_socket(api: Api) -> AsyncIterator[TurnSocket]:
 
 
 @dataclass
-class _Command:
-    """A start or an answer that was sent to DeepTutor, kept so that a repeat of it is recognised."""
+class _Start:
+    """A start that was sent to DeepTutor, kept so that a repeat of it is recognised."""
 
-    request_json: str
-    # Empty if DeepTutor never confirmed the start.
-    turn_id: str
-    # When the command was sent. For a confirmed start: when its turn ended, or None until we see that.
-    ended_at: float | None = None
-    # When we last read the state of a started turn.
-    seen_at: float = 0
+    request: dict[str, Any]
+    # When the start was sent, or its turn was last seen. Once the turn has ended, this time stays.
+    seen_at: float
+    # Empty until DeepTutor has confirmed the start.
+    turn_id: str = ""
+    has_ended: bool = False
 
-
-_Commands = LRUCache[Caller, list[_Command]]
+    @property
+    def is_recent(self) -> bool:
+        is_unfinished = self.turn_id and not self.has_ended
+        return time.monotonic() - self.seen_at < (UNFINISHED_SECONDS if is_unfinished else REPEAT_SECONDS)
 
 
 class Turns:
     def __init__(self, limit_seconds: float) -> None:
         self._limit_seconds = limit_seconds
-        self._starts: _Commands = LRUCache(MAX_REMEMBERED)
-        self._replies: _Commands = LRUCache(MAX_REMEMBERED)
+        self._starts: LRUCache[Caller, list[_Start]] = LRUCache(MAX_REMEMBERED)
+        self._last_answers: TTLCache[Caller, dict[str, Any]] = TTLCache(MAX_REMEMBERED, REPEAT_SECONDS)
         self._watchdogs: dict[str, asyncio.Task[None]] = {}
         self._timed_out: LRUCache[str, bool] = LRUCache(MAX_REMEMBERED)
 
     def earlier_start(self, caller: Caller, request: dict[str, Any]) -> str | None:
-        """The id of the turn that the same request has recently started, or None."""
-        return _repeat_of(self._starts.get(caller, []), request)
+        """The id of the turn that the same request has recently started. It raises if that start is unconfirmed."""
+        for start in self._starts.get(caller, []):
+            if start.is_recent and start.request == request:
+                if not start.turn_id:
+                    raise _unconfirmed()
+                return start.turn_id
+        return None
 
     async def start(
         self, api: Api, caller: Caller, request: dict[str, Any], payload: dict[str, Any], until: float
     ) -> TurnState:
         state = TurnState()
         async with open_turn_socket(api) as socket:
-            command = _remember(self._starts, caller, _Command(json.dumps(request), "", time.monotonic()))
+            start = _Start(request, time.monotonic())
+            # Of the caller's earlier starts, only the last nine that have not ended are kept.
+            unfinished = [earlier for earlier in self._starts.get(caller, []) if not earlier.has_ended]
+            self._starts[caller] = [*unfinished[-9:], start]
             api.began_writing = True
             try:
                 state.take(await socket.start(payload))
             except ToolError:
-                self._starts[caller].remove(command)
+                self._starts[caller].remove(start)
                 raise
             except Exception as error:
                 raise _unconfirmed() from error
-            command.turn_id = state.turn_id
-            command.ended_at = None
+            start.turn_id = state.turn_id
             return await self._follow(api, socket, state, until)
 
     async def collect(self, api: Api, turn_id: str, until: float) -> TurnState:
@@ -209,7 +218,7 @@ class Turns:
     async def answer(self, api: Api, caller: Caller, turn_id: str, reply: dict[str, Any], until: float) -> TurnState:
         request = {"turn_id": turn_id} | reply
         # A repeated answer must not be taken for the answer to the next question.
-        if _repeat_of(self._replies.get(caller, []), request):
+        if self._last_answers.get(caller) == request:
             return await self.collect(api, turn_id, until)
         async with open_turn_socket(api) as socket:
             state = await socket.subscribe(turn_id)
@@ -221,7 +230,7 @@ class Turns:
                 raise ToolError(Code.CONFLICT, message, "answers")
             api.began_writing = True
             await socket.send("submit_user_reply", **request)
-            _remember(self._replies, caller, _Command(json.dumps(request), turn_id, time.monotonic()))
+            self._last_answers[caller] = request
             state.status = "running"
             state.pause = None
             return await self._follow(api, socket, state, until)
@@ -233,8 +242,8 @@ class Turns:
             while state.status in ("running", "waiting_input") and time.monotonic() < until:
                 state.status = "running"
                 await socket.follow(state, until - time.monotonic())
-        for commands in self._starts.values():
-            commands[:] = [command for command in commands if command.turn_id != turn_id]
+        for starts in self._starts.values():
+            starts[:] = [start for start in starts if start.turn_id != turn_id]
         self._track(api, state)
         return state
 
@@ -252,19 +261,14 @@ class Turns:
 
     def _track(self, api: Api, state: TurnState) -> None:
         """Run the turn's time limit only while its status is `running`, and note when the turn was seen or ended."""
-        starts = [each for commands in self._starts.values() for each in commands if each.turn_id == state.turn_id]
-        for command in starts:
-            command.seen_at = time.monotonic()
-        if state.status == "running":
-            if state.turn_id not in self._watchdogs:
-                self._watchdogs[state.turn_id] = asyncio.create_task(self._end_if_runaway(api, state.turn_id))
-            return
-        watchdog = self._watchdogs.pop(state.turn_id, None)
-        if watchdog:
-            watchdog.cancel()
-        if state.status != "waiting_input":
-            for command in starts:
-                command.ended_at = command.ended_at or time.monotonic()
+        for start in itertools.chain(*self._starts.values()):
+            if start.turn_id == state.turn_id and not start.has_ended:
+                start.seen_at = time.monotonic()
+                start.has_ended = state.status not in ("running", "waiting_input")
+        if state.status == "running" and state.turn_id not in self._watchdogs:
+            self._watchdogs[state.turn_id] = asyncio.create_task(self._end_if_runaway(api, state.turn_id))
+        elif state.status != "running" and state.turn_id in self._watchdogs:
+            self._watchdogs.pop(state.turn_id).cancel()
 
     async def _end_if_runaway(self, api: Api, turn_id: str) -> None:
         """Wait out the time limit, and cancel the turn if it is still running then."""
@@ -286,24 +290,3 @@ class Turns:
 
 def _unconfirmed() -> ToolError:
     return outcome_unknown("DeepTutor did not confirm that the turn began; list_deeptutor_sessions would show it.")
-
-
-def _repeat_of(commands: list[_Command], request: dict[str, Any]) -> str | None:
-    """The turn of a recent command with the same request. It raises if DeepTutor never confirmed that command."""
-    for command in commands:
-        if command.ended_at is None:
-            recent = time.monotonic() - command.seen_at < UNFINISHED_SECONDS
-        else:
-            recent = time.monotonic() - command.ended_at < REPEAT_SECONDS
-        if recent and command.request_json == json.dumps(request):
-            if not command.turn_id:
-                raise _unconfirmed()
-            return command.turn_id
-    return None
-
-
-def _remember(table: _Commands, caller: Caller, command: _Command) -> _Command:
-    """Add the command. Of the caller's earlier ones, keep only the last nine that are unfinished or unconfirmed."""
-    unfinished = [earlier for earlier in table.get(caller, []) if earlier.ended_at is None or not earlier.turn_id]
-    table[caller] = [*unfinished[-9:], command]
-    return command

@@ -41,7 +41,7 @@ def create_app(settings: Settings) -> Starlette:
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
-    routes += [Route("/health", liveness), Route("/health/ready", Readiness(settings.state_dir, runner).handle)]
+    routes += [Route("/health", liveness), Route("/health/ready", Readiness(runner.runtime).handle)]
     routes.append(Route("/progress/{secret}", ProgressPage(settings, runner).handle))
     routes += ReviewPage(settings, runner).routes()
     files = FilePages(settings, runner)

@@ -12,8 +12,8 @@ from pathlib import Path
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.publish.publisher import Publishers
+from deeptutor_mcp.runtime import Runtime
 
 # About what one study write needs, with its journal.
 WRITE_BYTES = 128 * 1024
@@ -33,9 +33,9 @@ class Readiness:
     names a path, an address or a learner.
     """
 
-    def __init__(self, state_dir: Path, runner: Runner) -> None:
-        self._state_dir = state_dir
-        self._runner = runner
+    def __init__(self, runtime: Runtime) -> None:
+        self._state_dir = runtime.settings.state_dir
+        self._runtime = runtime
         self._one_at_a_time = asyncio.Lock()
         self._next_trial = -math.inf
         self._trial_error: int | None = None
@@ -52,9 +52,9 @@ class Readiness:
             error = await asyncio.to_thread(self._write_error)
         if error:
             return f"Nothing can be saved in the state folder: {os.strerror(error)}."
-        if self._runner.part(Publishers).has_a_damaged_ledger():
+        if self._runtime.part(Publishers).has_a_damaged_ledger():
             return "A learner's study record is damaged. The command `doctor` says whose."
-        if not await self._runner.is_ready():
+        if not await self._runtime.presence.is_ready():
             return "DeepTutor does not answer."
         return None
 

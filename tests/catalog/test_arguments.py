@@ -26,7 +26,7 @@ awkward_ids = st.text() | st.lists(st.sampled_from([*"./\\%?#; \n\ta", "..", "%2
 
 def parse(name, /, **sent):
     tool = BY_NAME[name]
-    return parse_arguments(tool.model, tool.input_schema, sample_of(tool.input_schema) | sent)
+    return parse_arguments(tool.model, tool.input_schema, sample_of(tool.input_schema) | sent, forgiving_lists=())[0]
 
 
 @pytest.mark.parametrize(

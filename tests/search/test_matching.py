@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from deeptutor_mcp.memory.document import parse_document
 from deeptutor_mcp.text.query import Query
+from tests.support.ledger import begin_an_empty_ledger
 
 ID = "m_01ARZ3NDEKTSV4RRFFQ69G5FAV"
 FACT = f"# Memory\n\n## Errors\n\n- Mixes up signs [^1], [^2] <!--{ID}-->\n\n---\n\n[^1]: chat:a\n[^2]: quiz:None:b c\n"
@@ -64,6 +65,19 @@ def test_a_search_with_deeptutor_hung_says_so_without_waiting_for_its_deadline(m
     error = mocked.error("search", query="comet")
     assert error["code"] == "DEEPTUTOR_TIMEOUT"
     assert "restart DeepTutor" in error["message"]
+
+
+@pytest.mark.parametrize("tool", ["explain_topic", "create_study_plan", "generate_revision_checklist"])
+def test_a_planning_tool_with_deeptutor_hung_says_so_as_a_search_does(state, in_memory, upstream, monkeypatch, tool):
+    async def hang(_):
+        await asyncio.Event().wait()
+
+    begin_an_empty_ledger(state)
+    monkeypatch.setattr("deeptutor_mcp.upstream.presence.QUIET_IN_A_CALL_SECONDS", 0.05)
+    upstream.get("/health/ready").side_effect = httpx.ReadError("No answer")
+    upstream.route().side_effect = hang
+    with in_memory() as client:
+        assert "restart DeepTutor" in client.error(tool, topic="comets")["message"]
 
 
 def test_a_search_with_deeptutor_down_is_an_error_and_not_an_empty_result(in_memory):

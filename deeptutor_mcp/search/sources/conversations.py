@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.publish.transcripts import is_ours
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
-from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, audience_of, link, not_ours
+from deeptutor_mcp.search.sources.source import Audience, Item, Search, link, not_ours
 from deeptutor_mcp.upstream.api import paged_through
 
 # The limit applies once to DeepTutor's own conversations, and once to imported ones.
@@ -18,42 +18,33 @@ MAX_LISTED = 10_000
 _TRANSCRIPT_ID = re.compile(r"imported_\w+_study-")
 
 
-class Conversations:
-    kind = "conversation"
-    tool = "get_deeptutor_session"
-
-    async def search(self, call: Call, results: SourceResults) -> None:
-        audience = audience_of(call, self) or Audience.STUDY
-        lists = await together(
-            paged_through(lambda **page: call.api.get("/api/sessions", **page), "sessions", MAX_LISTED),
-            paged_through(lambda **page: call.api.get("/api/imports/chat-history", **page), "sessions", MAX_LISTED),
+async def search_in(search: Search) -> None:
+    call = search.call
+    lists = await together(
+        paged_through(lambda **page: call.api.get("/api/sessions", **page), "sessions", MAX_LISTED),
+        paged_through(lambda **page: call.api.get("/api/imports/chat-history", **page), "sessions", MAX_LISTED),
+    )
+    if any(len(each["sessions"]) >= MAX_LISTED for each in lists):
+        search.note_gap(f"Only the latest {MAX_LISTED} conversations were searched.")
+    containers = [
+        Container(
+            id=row["id"],
+            stamp=[row["updated_at"], row["message_count"], row["title"], row["preferences"].get("selected_branches")],
+            read=partial(_items, call, row["id"]),
+            is_shown=search.audience is Audience.WHOLE or _TRANSCRIPT_ID.match(row["id"]) is not None,
         )
-        if any(len(each["sessions"]) >= MAX_LISTED for each in lists):
-            results.note_gap(f"Only the latest {MAX_LISTED} conversations were searched.")
-        containers = [
-            Container(
-                id=row["id"],
-                stamp=[
-                    row["updated_at"],
-                    row["message_count"],
-                    row["title"],
-                    row["preferences"].get("selected_branches"),
-                ],
-                read=partial(_items, call, row["id"]),
-                is_shown=audience is Audience.WHOLE or _TRANSCRIPT_ID.match(row["id"]) is not None,
-            )
-            for each in lists
-            for row in each["sessions"]
-        ]
-        await search_containers(call, results, containers, audience)
+        for each in lists
+        for row in each["sessions"]
+    ]
+    await search_containers(search, containers, search.audience)
 
-    async def fetch(self, call: Call, session_id: str) -> Item:
-        audience = audience_of(call, self) or Audience.STUDY
-        if audience is Audience.WHOLE or _TRANSCRIPT_ID.match(session_id):
-            for item in await _items(call, session_id):
-                if item.audience & audience:
-                    return item
-        raise not_ours(self.kind)
+
+async def fetch(call: Call, audience: Audience, session_id: str) -> Item:
+    if audience is Audience.WHOLE or _TRANSCRIPT_ID.match(session_id):
+        for item in await _items(call, session_id):
+            if item.audience & audience:
+                return item
+    raise not_ours("conversation")
 
 
 async def _items(call: Call, session_id: str) -> list[Item]:

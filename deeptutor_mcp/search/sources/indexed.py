@@ -14,10 +14,9 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.search.sources.source import READS_AT_ONCE, Audience, Item, SourceResults
+from deeptutor_mcp.search.sources.source import READS_AT_ONCE, Audience, Hit, Item, Search
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import Piece, SearchIndex
-from deeptutor_mcp.text.query import Match, Query
 
 # A search waits this long for the index, which then goes on being built.
 BUILD_SECONDS = 20
@@ -47,47 +46,38 @@ class Container:
         return json.dumps(self.stamp, sort_keys=True)
 
 
-@dataclass(frozen=True)
-class Found:
-    container: str
-    item: Item
-    match: Match
-    # Where the matching piece begins in the item's text.
-    offset: int
-
-
 def index_of(call: Call) -> SearchIndex:
     return SearchIndex.of(call.runtime.settings.state_dir, call.scope)
 
 
-async def search_containers(
-    call: Call, results: SourceResults, listed: Sequence[Container], audience: Audience = Audience.WHOLE
-) -> None:
-    """Bring the index up to date with the containers, and add their matches to the results.
+async def search_containers(search: Search, listed: Sequence[Container], audience: Audience = Audience.WHOLE) -> None:
+    """Bring the index up to date with the containers, and add their matches to the search's hits.
 
     `listed` is all that the source holds, so anything else is dropped from the index. If the index cannot be used,
     the containers are read directly.
     """
+    call = search.call
     shown = {each.id: each for each in listed if each.is_shown}
     try:
-        failure_code = await built(call, results, partial(_catch_up, call, results.kind, listed))
-        stored = await asyncio.to_thread(index_of(call).versions, results.kind)
+        failure_code = await built(search, partial(_catch_up, call, search.kind, listed))
+        stored = await asyncio.to_thread(index_of(call).versions, search.kind)
         current = {name for name, each in shown.items() if stored.get(name) == each.version}
         if current != shown.keys():
-            results.note_gap(f"Some items could not be read ({failure_code})." if failure_code else BEING_BUILT)
-        for each in await found_in_index(call, results, current.__contains__, audience):
-            results.add(each.item, each.match, each.offset)
+            search.note_gap(f"Some items could not be read ({failure_code})." if failure_code else BEING_BUILT)
+        hits = await hits_in_index(search, current.__contains__, audience)
+        search.hits.extend(hits)
     except StorageError:
         await asyncio.to_thread(index_of(call).discard)
-        await results.read_each([*shown.values()], partial(_read_directly, results, audience))
+        await search.read_each([*shown.values()], partial(_read_directly, search, audience))
 
 
-async def built(call: Call, results: SourceResults, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+async def built(search: Search, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
     """Run `catch_up` as a background job, and return its result. None if it is not done in time; it then goes on.
 
     A job from an earlier search is waited for, but not reused, because it does not know of later changes.
     """
-    key = ("index", call.scope, results.kind)
+    call = search.call
+    key = ("index", call.scope, search.kind)
     jobs = call.runtime.jobs
     with suppress(TimeoutError):
         async with asyncio.timeout(min(BUILD_SECONDS, call.seconds_left * 2 / 3)):
@@ -99,20 +89,26 @@ async def built(call: Call, results: SourceResults, catch_up: Callable[[], Corou
     return None
 
 
-async def found_in_index(
-    call: Call, results: SourceResults, is_current: Callable[[str], bool], audience: Audience = Audience.WHOLE
-) -> list[Found]:
+async def hits_in_index(
+    search: Search, is_current: Callable[[str], bool], audience: Audience = Audience.WHOLE
+) -> list[Hit]:
     """The index's matches for the query, the best first. A long item is found once, by its best piece."""
 
     def is_wanted(container: str, about: str) -> bool:
         item_audience = int(about[0])
         return is_current(container) and bool(item_audience & audience)
 
-    def find() -> list[Found]:
-        pieces = index_of(call).find(results.kind, results.query.stems, CANDIDATES, is_wanted)
-        matches = sorted(filter(None, (_matched(results.query, *each) for each in pieces)), key=_best_first)
-        best_by_item = {each.item.key: each for each in reversed(matches)}
-        return sorted(best_by_item.values(), key=_best_first)
+    def find() -> list[Hit]:
+        hits = []
+        for _, piece in index_of(search.call).find(search.kind, search.query.stems, CANDIDATES, is_wanted):
+            key, link, metadata, offset = json.loads(piece.about[1:])
+            match = search.query.match(piece.text, piece.title)
+            if match:
+                hits.append(search.hit_for(Item(tuple(key), piece.title, piece.text, link, metadata, offset), match))
+        best_by_item: dict[tuple[str, ...], Hit] = {}
+        for hit in sorted(hits, key=lambda hit: (-hit.score, hit.item.start)):
+            best_by_item.setdefault(hit.item.key, hit)
+        return list(best_by_item.values())
 
     return await asyncio.to_thread(find)
 
@@ -133,16 +129,6 @@ def pieces_of(items: Sequence[Item]) -> list[Piece]:
             about = f"{item.audience.value}{json.dumps([item.key, item.link, item.metadata, offset])}"
             pieces.append(Piece(about, item.title, text[offset : offset + PIECE_CHARS + OVERLAP_CHARS]))
     return pieces
-
-
-def _best_first(found: Found) -> tuple[float, int]:
-    return -found.match.score, found.offset
-
-
-def _matched(query: Query, container: str, piece: Piece) -> Found | None:
-    key, link, metadata, offset = json.loads(piece.about[1:])
-    match = query.match(piece.text, piece.title)
-    return Found(container, Item(tuple(key), piece.title, piece.text, link, metadata), match, offset) if match else None
 
 
 async def _catch_up(call: Call, kind: str, listed: Sequence[Container]) -> Code | None:
@@ -176,7 +162,7 @@ async def _catch_up(call: Call, kind: str, listed: Sequence[Container]) -> Code 
     return next(iter(failures), None)
 
 
-async def _read_directly(results: SourceResults, audience: Audience, container: Container) -> None:
+async def _read_directly(search: Search, audience: Audience, container: Container) -> None:
     for item in await container.read():
         if item.audience & audience:
-            await results.consider(item)
+            await search.consider(item)

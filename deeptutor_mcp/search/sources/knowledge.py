@@ -11,7 +11,7 @@ from deeptutor_mcp.courses.readings import BASE_SUFFIX, copy_in
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.search.knowledge_bases import files_of, is_hidden, retrieve, text_of, why_unreadable
 from deeptutor_mcp.search.sources.indexed import Container, has_cut_items, search_containers
-from deeptutor_mcp.search.sources.source import Item, SourceResults, link
+from deeptutor_mcp.search.sources.source import Audience, Hit, Item, Search, link
 from deeptutor_mcp.text.query import Match, spaced_pattern
 from deeptutor_mcp.text.spacing import one_line
 
@@ -22,81 +22,84 @@ OPENING_CHARS = 80
 MEANING_SCORE = 0.4
 
 
-class Knowledge:
-    kind = "knowledge"
-    tool = "search_vector_knowledge"
+async def search_in(search: Search) -> None:
+    call = search.call
+    files: list[Container] = []
+    to_retrieve: list[str] = []
 
-    async def search(self, call: Call, results: SourceResults) -> None:
-        files: list[Container] = []
-        to_retrieve: list[str] = []
+    async def read(kb_name: str, filename: str) -> list[Item]:
+        return [await fetch(call, search.audience, kb_name, filename)]
 
-        async def read(kb_name: str, filename: str) -> list[Item]:
-            return [await self.fetch(call, kb_name, filename)]
+    async def list_base(base: dict[str, Any]) -> None:
+        """Add the base's files to `files`, and its name to `to_retrieve` if it can be searched by meaning."""
+        name = base["name"] if names.count(base["name"]) == 1 else base["id"]
+        why = why_unreadable(base)
+        if why:
+            search.note_gap(why)
+            return
+        listed = [file for file in await files_of(call, name) if not is_hidden(file["name"])]
+        files.extend(
+            Container(f"{name}/{file['name']}", [file["size"], file["modified"]], partial(read, name, file["name"]))
+            for file in sorted(listed, key=lambda file: file["size"])
+        )
+        if listed and call.runtime.retriever and (base.get("statistics") or {}).get("rag_initialized"):
+            to_retrieve.append(name)
 
-        async def list_base(base: dict[str, Any]) -> None:
-            """Add the base's files to `files`, and its name to `to_retrieve` if it can be searched by meaning."""
-            name = base["name"] if names.count(base["name"]) == 1 else base["id"]
-            why = why_unreadable(base)
-            if why:
-                results.note_gap(why)
-                return
-            listed = [file for file in await files_of(call, name) if not is_hidden(file["name"])]
-            files.extend(
-                Container(f"{name}/{file['name']}", [file["size"], file["modified"]], partial(read, name, file["name"]))
-                for file in sorted(listed, key=lambda file: file["size"])
-            )
-            if listed and call.runtime.retriever and (base.get("statistics") or {}).get("rag_initialized"):
-                to_retrieve.append(name)
-
-        bases = await call.api.get("/api/knowledge-bases")
-        names = [base["name"] for base in bases]
-        await results.read_each(bases, list_base)
-        literal = SourceResults(self.kind, results.query, results.excerpt_chars)
-        literal.gaps = results.gaps
-        try:
-            await together(
-                search_containers(call, literal, files),
-                results.read_each(to_retrieve, partial(_search_by_meaning, call, results)),
-            )
-        finally:
-            # A whole file is no hit of its own if a retrieved passage from it has the query's words.
-            files_with_passage = {hit.item.key[:2] for hit in results.hits if hit.score > MEANING_SCORE}
-            results.hits += [hit for hit in literal.hits if hit.item.key not in files_with_passage]
-        unready = [each for each in bases if each["name"] not in to_retrieve and _is_ours_and_unindexed(each)]
-        if unready:
-            results.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
-        if not to_retrieve and await has_cut_items(call, self.kind):
-            results.note_gap(
-                "In files that are not plain text, such as PDFs, only the first 200,000 characters were searched."
-            )
-
-    async def fetch(self, call: Call, kb_name: str, filename: str, opening: str = "") -> Item:
-        """Read a file. `opening` is the first words of a retrieved passage, by which it is found in the file."""
-        file = await text_of(call, kb_name, filename)
-        item = _item((kb_name, filename), file.text, file.shortfall)
-        if not opening:
-            return item
-        found = re.search(spaced_pattern(opening), file.text)
-        if found:
-            return replace(item, start=found.start())
-        # The passage lies beyond the preview, or was extracted differently for the index.
-        for passage in (await retrieve(call, kb_name, opening, 10, call.seconds_left))["passages"]:
-            if passage["file"] == filename and _opening_of(passage) == opening:
-                return _item((kb_name, filename, opening), passage["text"], {"page": passage["page"]})
-        return item
-
-
-async def _search_by_meaning(call: Call, results: SourceResults, kb_name: str) -> None:
-    """Add the base's nearest passages as hits. One that also has the query's words scores higher."""
+    bases = await call.api.get("/api/knowledge-bases")
+    names = [base["name"] for base in bases]
+    await search.read_each(bases, list_base)
     try:
-        found = await retrieve(call, kb_name, results.query.text, PASSAGES_PER_BASE, call.seconds_left / 2)
+        await together(
+            search_containers(search, files), search.read_each(to_retrieve, partial(_search_by_meaning, search))
+        )
+    finally:
+        # A whole file is no hit of its own if a retrieved passage from it has the query's words.
+        passages = [hit for hit in search.hits if is_passage(hit) and hit.score > MEANING_SCORE]
+        files_with_passage = {hit.item.key[:2] for hit in passages}
+        search.hits = [hit for hit in search.hits if hit.item.key not in files_with_passage]
+    unready = [each for each in bases if each["name"] not in to_retrieve and _is_ours_and_unindexed(each)]
+    if unready:
+        search.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
+    if not to_retrieve and await has_cut_items(call, "knowledge"):
+        search.note_gap(
+            "In files that are not plain text, such as PDFs, only the first 200,000 characters were searched."
+        )
+
+
+async def fetch(call: Call, _: Audience, kb_name: str, filename: str, opening: str = "") -> Item:
+    """Read a file. `opening` is the first words of a retrieved passage, by which it is found in the file."""
+    file = await text_of(call, kb_name, filename)
+    item = _item((kb_name, filename), file.text, file.shortfall)
+    if not opening:
+        return item
+    found = re.search(spaced_pattern(opening), file.text)
+    if found:
+        return replace(item, start=found.start())
+    # The passage lies beyond the preview, or was extracted differently for the index.
+    for passage in (await retrieve(call, kb_name, opening, 10, call.seconds_left))["passages"]:
+        if passage["file"] == filename and _opening_of(passage) == opening:
+            return _item((kb_name, filename, opening), passage["text"], {"page": passage["page"]})
+    return item
+
+
+async def _search_by_meaning(search: Search, kb_name: str) -> None:
+    """Add the base's nearest passages as hits. One that also has the query's words scores higher."""
+    call = search.call
+    try:
+        found = await retrieve(call, kb_name, search.query.text, PASSAGES_PER_BASE, call.seconds_left / 2)
     except ToolError as error:
-        results.note_gap(f"{kb_name} was searched by its words only, because search by meaning failed ({error.code}).")
+        search.note_gap(f"{kb_name} was searched by its words only, because search by meaning failed ({error.code}).")
         return
     for passage in found["passages"]:
-        literal = results.query.match(passage["text"], passage["file"]) or Match(0, 0, share=0)
+        literal = search.query.match(passage["text"], passage["file"]) or Match(0, 0, share=0)
         item = _item((kb_name, passage["file"], _opening_of(passage)), passage["text"], {"page": passage["page"]})
-        results.add(item, Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset, literal.share))
+        match = Match(literal.score + MEANING_SCORE / passage["rank"], literal.offset, literal.share)
+        search.hits.append(search.hit_for(item, match))
+
+
+def is_passage(hit: Hit) -> bool:
+    """Whether the hit was retrieved by meaning. Its key then has a third part, after the base and the file."""
+    return hit.kind == "knowledge" and len(hit.item.key) == 3
 
 
 def _is_ours_and_unindexed(base: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.courses.documents import study_material_ids
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
-from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link, not_ours
+from deeptutor_mcp.search.sources.source import Audience, Item, Search, labelled, link, not_ours
 from deeptutor_mcp.upstream.api import if_found, if_offered
 
 UNITS_TOGETHER = 10
@@ -17,38 +17,37 @@ UNITS_TOGETHER = 10
 NOT_ATTACHED = "{} that are not attached to a course were not searched, because this connection may not read them."
 
 
-class Readings:
-    kind = "reading"
-    tool = "get_reading_unit"
+async def search_readings(search: Search) -> None:
+    call = search.call
 
-    async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(material: dict[str, Any], first: int) -> list[Item]:
-            """Read up to UNITS_TOGETHER pages or sections, which are indexed as one container."""
-            end = min(first + UNITS_TOGETHER, material["unit_count"] + 1)
-            return [await _unit_item(call, material, locator) for locator in range(first, end)]
+    async def read(material: dict[str, Any], first: int) -> list[Item]:
+        """Read up to UNITS_TOGETHER pages or sections, which are indexed as one container."""
+        end = min(first + UNITS_TOGETHER, material["unit_count"] + 1)
+        return [await _unit_item(call, material, locator) for locator in range(first, end)]
 
-        # Short documents first, so that one long book does not keep the others waiting.
-        materials = sorted(await call.api.get("/api/reading/materials"), key=lambda each: each["unit_count"])
-        # The ids of the readings that the caller may see, or None for all.
-        shown = None if call.may_use(self.tool) or not materials else await readings_for_study(call)
-        if shown is not None and any(each["material_id"] not in shown for each in materials):
-            results.note_gap(NOT_ATTACHED.format("Other readings"))
-        containers = [
-            Container(
-                id=f"{each['material_id']}:{first}",
-                stamp=[each.get(name) for name in ("revision", "char_count", "unit_count", "title")],
-                read=partial(read, each, first),
-                is_shown=shown is None or each["material_id"] in shown,
-            )
-            for each in materials
-            for first in range(1, each["unit_count"] + 1, UNITS_TOGETHER)
-        ]
-        await search_containers(call, results, containers)
+    # Short documents first, so that one long book does not keep the others waiting.
+    materials = sorted(await call.api.get("/api/reading/materials"), key=lambda each: each["unit_count"])
+    # The ids of the readings that the caller may see, or None for all.
+    shown = None if search.audience is Audience.WHOLE or not materials else await readings_for_study(call)
+    if shown is not None and any(each["material_id"] not in shown for each in materials):
+        search.note_gap(NOT_ATTACHED.format("Other readings"))
+    containers = [
+        Container(
+            id=f"{each['material_id']}:{first}",
+            stamp=[each.get(name) for name in ("revision", "char_count", "unit_count", "title")],
+            read=partial(read, each, first),
+            is_shown=shown is None or each["material_id"] in shown,
+        )
+        for each in materials
+        for first in range(1, each["unit_count"] + 1, UNITS_TOGETHER)
+    ]
+    await search_containers(search, containers)
 
-    async def fetch(self, call: Call, material_id: str, locator: str) -> Item:
-        if not (call.may_use(self.tool) or material_id in await readings_for_study(call)):
-            raise not_ours(self.kind)
-        return await _unit_item(call, await call.api.get("/api/reading/materials/{}", material_id), locator)
+
+async def fetch_reading(call: Call, audience: Audience, material_id: str, locator: str) -> Item:
+    if audience is not Audience.WHOLE and material_id not in await readings_for_study(call):
+        raise not_ours("reading")
+    return await _unit_item(call, await call.api.get("/api/reading/materials/{}", material_id), locator)
 
 
 async def _unit_item(call: Call, material: dict[str, Any], locator: int | str) -> Item:
@@ -67,26 +66,25 @@ async def _unit_item(call: Call, material: dict[str, Any], locator: int | str) -
     )
 
 
-class Books:
-    kind = "book"
-    tool = "get_book_page"
+async def search_books(search: Search) -> None:
+    call = search.call
 
-    async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(book_id: str) -> list[Item]:
-            return [await _book_item(call, book_id)]
+    async def read(book_id: str) -> list[Item]:
+        return [await _book_item(call, book_id)]
 
-        books = (await call.api.get("/api/books"))["books"]
-        stamps = {each["id"]: [each.get(name) for name in ("updated_at", "revision", "title")] for each in books}
-        shown = stamps.keys() if call.may_use(self.tool) or not books else await attached(call, "book")
-        if stamps.keys() - shown:
-            results.note_gap(NOT_ATTACHED.format("Books"))
-        containers = [Container(each, stamp, partial(read, each), each in shown) for each, stamp in stamps.items()]
-        await search_containers(call, results, containers)
+    books = (await call.api.get("/api/books"))["books"]
+    stamps = {each["id"]: [each.get(name) for name in ("updated_at", "revision", "title")] for each in books}
+    shown = stamps.keys() if search.audience is Audience.WHOLE or not books else await attached(call, "book")
+    if stamps.keys() - shown:
+        search.note_gap(NOT_ATTACHED.format("Books"))
+    containers = [Container(each, stamp, partial(read, each), each in shown) for each, stamp in stamps.items()]
+    await search_containers(search, containers)
 
-    async def fetch(self, call: Call, book_id: str) -> Item:
-        if not (call.may_use(self.tool) or book_id in await attached(call, "book")):
-            raise not_ours(self.kind)
-        return await _book_item(call, book_id)
+
+async def fetch_book(call: Call, audience: Audience, book_id: str) -> Item:
+    if audience is not Audience.WHOLE and book_id not in await attached(call, "book"):
+        raise not_ours("book")
+    return await _book_item(call, book_id)
 
 
 async def _book_item(call: Call, book_id: str) -> Item:
@@ -96,16 +94,13 @@ async def _book_item(call: Call, book_id: str) -> Item:
     return Item((book_id,), title, text, link("/learning/books/{}", book_id), {"book_id": book_id})
 
 
-class Paths:
-    kind = "path"
-    tool = "get_mastery_path"
+async def search_paths(search: Search) -> None:
+    for path in (await search.call.api.get("/api/mastery-paths/topics"))["topics"]:
+        await search.consider(_path_item(path))
 
-    async def search(self, call: Call, results: SourceResults) -> None:
-        for path in (await call.api.get("/api/mastery-paths/topics"))["topics"]:
-            await results.consider(_path_item(path))
 
-    async def fetch(self, call: Call, path_id: str) -> Item:
-        return _path_item(await call.api.get("/api/mastery-paths/topics/{}", path_id))
+async def fetch_path(call: Call, _: Audience, path_id: str) -> Item:
+    return _path_item(await call.api.get("/api/mastery-paths/topics/{}", path_id))
 
 
 def _path_item(path: dict[str, Any]) -> Item:

@@ -7,38 +7,36 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.notebook_format import RECORD_SIGNATURE, list_notebooks, record_in
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
-from deeptutor_mcp.search.sources.source import Audience, Item, SourceResults, audience_of, labelled, link, not_ours
+from deeptutor_mcp.search.sources.source import Audience, Item, Search, labelled, link, not_ours
 from deeptutor_mcp.upstream.verbatim import as_written
 
 
-class Notebooks:
-    kind = "note"
-    tool = "get_notebook"
+async def search_in(search: Search) -> None:
+    call = search.call
 
-    async def search(self, call: Call, results: SourceResults) -> None:
-        async def read(notebook_id: str) -> list[Item]:
-            items = await _records(call, notebook_id)
-            return [each for each in items if each.metadata.get("study_record") not in ("bookkeeping", "activity")]
+    async def read(notebook_id: str) -> list[Item]:
+        items = await _records(call, notebook_id)
+        return [each for each in items if each.metadata.get("study_record") not in ("bookkeeping", "activity")]
 
-        audience = audience_of(call, self) or Audience.STUDY
-        containers = [
-            Container(
-                id=each.id,
-                stamp=[each.updated_at, each.record_count, each.name],
-                read=partial(read, each.id),
-                is_shown=audience is Audience.WHOLE or bool(each.subject_id),
-            )
-            for each in await list_notebooks(call.api)
-        ]
-        await search_containers(call, results, containers, audience)
+    containers = [
+        Container(
+            id=each.id,
+            stamp=[each.updated_at, each.record_count, each.name],
+            read=partial(read, each.id),
+            is_shown=search.audience is Audience.WHOLE or bool(each.subject_id),
+        )
+        for each in await list_notebooks(call.api)
+    ]
+    await search_containers(search, containers, search.audience)
 
-    async def fetch(self, call: Call, notebook_id: str, record_id: str) -> Item:
-        for item in await _records(call, notebook_id):
-            if item.key[1] == record_id:
-                if not item.audience & (audience_of(call, self) or Audience.STUDY):
-                    raise not_ours(self.kind)
-                return item
-        raise ToolError(Code.NOT_FOUND, "This item no longer exists.")
+
+async def fetch(call: Call, audience: Audience, notebook_id: str, record_id: str) -> Item:
+    for item in await _records(call, notebook_id):
+        if item.key[1] == record_id:
+            if not item.audience & audience:
+                raise not_ours("note")
+            return item
+    raise ToolError(Code.NOT_FOUND, "This item no longer exists.")
 
 
 async def _records(call: Call, notebook_id: str) -> list[Item]:

@@ -15,8 +15,8 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.publish.entry_format import is_study_entry, study_item_in
-from deeptutor_mcp.search.sources.indexed import BEING_BUILT, NO_INDEX, built, found_in_index, index_of, pieces_of
-from deeptutor_mcp.search.sources.source import Item, SourceResults, labelled, link
+from deeptutor_mcp.search.sources.indexed import BEING_BUILT, NO_INDEX, built, hits_in_index, index_of, pieces_of
+from deeptutor_mcp.search.sources.source import Audience, Item, Search, labelled, link
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.upstream.api import PAGE, if_found
@@ -34,33 +34,31 @@ _LAST_FULL_READ = "all"
 Row = dict[str, Any]
 
 
-class Questions:
-    kind = KIND
-    tool = "list_question_entries"
+async def search_in(search: Search) -> None:
+    call = search.call
+    # To find what was reworded since indexing, DeepTutor is also asked for the whole query and its longest term.
+    needles = search.query.needles
+    asked = dict.fromkeys([needles[0], max(needles[1:], key=len, default=needles[0])])
+    try:
+        if not await built(search, partial(_catch_up, call)):
+            search.note_gap(BEING_BUILT)
+        proposed = [hit.item.key[0] for hit in await hits_in_index(search, lambda _: True)]
+    except StorageError:
+        await asyncio.to_thread(index_of(call).discard)
+        search.note_gap(NO_INDEX)
+        asked = dict.fromkeys(needles)
+        proposed = []
+    listings = await together(*(_page(call, search=each, limit=PER_TERM) for each in asked))
+    read = {str(row["id"]): row for listing in listings for row in listing["items"]}
+    unread = [each for each in proposed[:PER_TERM] if each not in read]
+    read |= zip(unread, await together(*(_entry(call, each) for each in unread)), strict=True)
+    for row in filter(None, read.values()):
+        await search.consider(_item(row))
+    search.others = sum(each not in read for each in proposed)
 
-    async def search(self, call: Call, results: SourceResults) -> None:
-        # To find what was reworded since indexing, DeepTutor is also asked for the whole query and its longest term.
-        needles = results.query.needles
-        asked = dict.fromkeys([needles[0], max(needles[1:], key=len, default=needles[0])])
-        try:
-            if not await built(call, results, partial(_catch_up, call)):
-                results.note_gap(BEING_BUILT)
-            proposed = [each.container for each in await found_in_index(call, results, lambda _: True)]
-        except StorageError:
-            await asyncio.to_thread(index_of(call).discard)
-            results.note_gap(NO_INDEX)
-            asked = dict.fromkeys(needles)
-            proposed = []
-        listings = await together(*(_page(call, search=each, limit=PER_TERM) for each in asked))
-        read = {str(row["id"]): row for listing in listings for row in listing["items"]}
-        unread = [each for each in proposed[:PER_TERM] if each not in read]
-        read |= zip(unread, await together(*(_entry(call, each) for each in unread)), strict=True)
-        for row in filter(None, read.values()):
-            await results.consider(_item(row))
-        results.others = sum(each not in read for each in proposed)
 
-    async def fetch(self, call: Call, entry_id: str) -> Item:
-        return _item(await call.api.get("/api/question-notebook/entries/{}", entry_id))
+async def fetch(call: Call, _: Audience, entry_id: str) -> Item:
+    return _item(await call.api.get("/api/question-notebook/entries/{}", entry_id))
 
 
 async def note_reworded(call: Call, entry_id: int | str) -> None:

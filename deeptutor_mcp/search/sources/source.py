@@ -1,4 +1,4 @@
-"""What a source of search results is, and where it puts its results.
+"""What a source of search results is, and one search of it.
 
 A gap is a reason why part of a source was not searched.
 """
@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from deeptutor_mcp.catalog.call import Call
@@ -21,16 +21,18 @@ Row = TypeVar("Row")
 MAX_READS = 300
 READS_AT_ONCE = 3
 LARGE_TEXT_CHARS = 200_000
-# A caller that has this tool, but not a source's own tool, is shown only what study tools saved in that source.
+# A caller that has this tool, but not a source's own tool, is shown only the source's study items: what study tools
+# have saved, and what is attached to a course.
 STUDY_TOOL = "get_study_history"
 
 
 class Audience(IntFlag):
     """Who is shown an item."""
 
+    NOBODY = 0
     # Callers who may read the whole source.
     WHOLE = 1
-    # Callers who may read only what study tools have saved.
+    # Callers who may read only study items.
     STUDY = 2
     BOTH = 3
 
@@ -44,7 +46,7 @@ class Item:
     # The item's path in DeepTutor's web app.
     link: str
     metadata: dict[str, Any] = field(default_factory=dict)
-    # Where in the text a fetch begins.
+    # Where a fetch begins in the whole text. For a piece from the index, that is where the piece begins.
     start: int = 0
     # The text to search and quote in place of `text`. It lacks the fixed wording that we add to what we store.
     words: str | None = None
@@ -61,13 +63,31 @@ class Hit:
     share: float = 1
 
 
-class SourceResults:
-    """One source's hits so far, which count even if it fails or runs out of time."""
+class Source(NamedTuple):
+    kind: str
+    # A caller who may use this tool may read the whole source.
+    tool: str
+    search: Callable[["Search"], Awaitable[None]]
+    # Takes the call, the caller's audience, and the parts of an item's key.
+    fetch: Callable[..., Awaitable[Item]]
+    has_study_items: bool = False
 
-    def __init__(self, kind: str, query: Query, excerpt_chars: int) -> None:
-        self.excerpt_chars = excerpt_chars
-        self.kind = kind
+    def audience_of(self, call: Call) -> Audience:
+        """How much of this source the caller may read."""
+        if call.may_use(self.tool):
+            return Audience.WHOLE
+        return Audience.STUDY if self.has_study_items and call.may_use(STUDY_TOOL) else Audience.NOBODY
+
+
+class Search:
+    """One search of one source. Its hits so far count even if it fails or runs out of time."""
+
+    def __init__(self, call: Call, source: Source, query: Query, excerpt_chars: int) -> None:
+        self.call = call
+        self.kind = source.kind
+        self.audience = source.audience_of(call)
         self.query = query
+        self._excerpt_chars = excerpt_chars
         self.hits: list[Hit] = []
         self.gaps: list[str] = []
         self.failure: ToolError | None = None
@@ -84,15 +104,13 @@ class SourceResults:
         else:
             match = self.query.match(item.text, item.title)
         if match:
-            self.add(item, match)
+            self.hits.append(self.hit_for(item, match))
 
-    def add(self, item: Item, match: Match, offset: int = 0) -> None:
-        """Add a hit, with an excerpt around the match. If the item's text is a piece, `offset` is where it begins."""
-        start = max(0, match.offset - self.excerpt_chars // 3)
-        excerpt = one_line(item.text[start : start + self.excerpt_chars])
-        self.hits.append(
-            Hit(self.kind, replace(item, text=excerpt, start=offset + match.offset), match.score, match.share)
-        )
+    def hit_for(self, item: Item, match: Match) -> Hit:
+        """The item as a hit, with an excerpt around the match."""
+        start = max(0, match.offset - self._excerpt_chars // 3)
+        excerpt = one_line(item.text[start : start + self._excerpt_chars])
+        return Hit(self.kind, replace(item, text=excerpt, start=item.start + match.offset), match.score, match.share)
 
     def note_gap(self, reason: str) -> None:
         if reason not in self.gaps:
@@ -115,27 +133,6 @@ class SourceResults:
         async with asyncio.TaskGroup() as group:
             for _ in range(READS_AT_ONCE):
                 group.create_task(work())
-
-
-class Source(Protocol):
-    kind: str
-    # A caller who may not use this tool is not shown this source.
-    tool: str
-
-    async def search(self, call: Call, results: SourceResults) -> None: ...
-
-    # Takes an item's key as positional arguments.
-    @property
-    def fetch(self) -> Callable[..., Awaitable[Item]]: ...
-
-
-def audience_of(call: Call, source: Source) -> Audience | None:
-    """How much of the source the caller may read. None for nothing."""
-    if call.may_use(source.tool):
-        return Audience.WHOLE
-    if source.kind in ("note", "conversation", "reading", "book") and call.may_use(STUDY_TOOL):
-        return Audience.STUDY
-    return None
 
 
 def not_ours(kind: str) -> ToolError:
