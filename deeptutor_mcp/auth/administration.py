@@ -75,9 +75,11 @@ class Administration:
                 keys += _keys_in_grace(client, grace)
             client.credential.model_copy(update={"keys": tuple(keys)}).write(self.directory.path_of(client.name))
             self._retire_plain_entry(client)
-            if not grace:
+            if grace:
+                self._log_ended_grants(client, Ending.KEY_IN_GRACE)
+            else:
                 self._links.revoke(client.name, ReviewLink, TransferLink)
-            self._log_ended_grants(client, Ending.KEY_IN_GRACE if grace else Ending.KEY_GONE)
+                self._log_ended_grants(client, Ending.KEY_GONE)
         return key
 
     def revoke(self, name: str) -> None:
@@ -99,11 +101,11 @@ class Administration:
     def new_progress_link(self, name: str) -> str:
         """Replace the client's progress link, and return the new link's secret."""
         with changing_access(self._settings.state_dir):
-            return self._links.new_progress_secret(name if name == OWNER else self.find(name).name)
+            return self._links.new_progress_secret(self._name_of(name))
 
     def revoke_progress_link(self, name: str) -> None:
         with changing_access(self._settings.state_dir):
-            if not self._links.revoke(name if name == OWNER else self.find(name).name, ProgressLink):
+            if not self._links.revoke(self._name_of(name), ProgressLink):
                 raise SetupError(f"{name} has no progress link.")
 
     def revoke_review_links(self, name: str) -> None:
@@ -131,6 +133,10 @@ class Administration:
             if client.plain_key and client.credential.client_id == name:
                 return client
         raise SetupError(f"There is no client {shown(name)}. `list` shows them. `add` or `learner add` makes one.")
+
+    def _name_of(self, typed: str) -> str:
+        """The name of the client that `find` gives. The owner needs no key to have links."""
+        return OWNER if typed == OWNER else self.find(typed).name
 
     def _retire_plain_entry(self, client: Client) -> None:
         """Stop the client's entry in the client keys file from counting. We never edit that file."""

@@ -279,7 +279,8 @@ class SignIn:
         key_id = claimed_id(text)
         for client in clients:
             if key_id and key_id in (key.id for key in client.credential.keys):
-                yield client.name, _REPLACED if true_id(text) else "Its key came mistyped or cut short.", ""
+                cause = _REPLACED if true_id(text) else "Its key came mistyped or cut short."
+                yield client.name, cause, ""
             if client.plain_key and secrets.compare_digest(digest_of(text), digest_of(client.plain_key.text)):
                 yield client.name, self._needs_its_id, _id_sent(presented)
         if true_id(text) and key_id in self._last_holders:
@@ -325,7 +326,8 @@ class SignIn:
             return presented.address, key_id
         # Unknown client ids share one count, or a sender could escape the limit by inventing ids.
         known = {client.credential.client_id for client in self._directory.clients().values()}
-        return presented.address, presented.client_id if presented.client_id in known else None
+        client_id = presented.client_id if presented.client_id in known else None
+        return presented.address, client_id
 
 
 def _id_sent(presented: Presented) -> str:

@@ -99,20 +99,17 @@ def _split(value: Any, size: int, room: int, path: str) -> Iterator[_Piece]:
         yield _Piece(value, [])
         return
     room -= _size(path) + _PART_CHARS
+    # A list or object is split as JSON text if its path or its keys would leave little room for content.
+    can_keep_shape = room >= 2000 + 3 * _size(path)
     if isinstance(value, str):
         yield from _split_text(value, room, path)
-    elif _can_keep_shape(value, room, path):
-        yield from (_split_list if isinstance(value, list) else _split_object)(value, room, path)
+    elif isinstance(value, list) and can_keep_shape:
+        yield from _split_list(value, room, path)
+    elif isinstance(value, dict) and can_keep_shape and max(map(_size, value)) <= _MAX_KEY_CHARS:
+        yield from _split_object(value, room, path)
     else:
         for piece in _split_text(compact(value), room, path):
             yield _Piece(piece.value, [piece.parts[0] | {"json_text": True}])
-
-
-def _can_keep_shape(value: Any, room: int, path: str) -> bool:
-    """Whether the list or object can be split as such. Not if its path or keys would leave little room for content."""
-    if room < 2000 + 3 * _size(path):
-        return False
-    return isinstance(value, list) or (isinstance(value, dict) and max(map(_size, value)) <= _MAX_KEY_CHARS)
 
 
 def _split_text(text: str, room: int, path: str) -> Iterator[_Piece]:

@@ -198,10 +198,12 @@ class Runner:
                 raise
             logger.exception("The tool %s crashed after it began to write.", tool.name)
             raise outcome_unknown("The service hit an unexpected error.") from None
-        if not isinstance(result, list if tool.result_type == "array" else dict):
-            unusable = not_deeptutor(200)
-            raise outcome_unknown(unusable.cause) if api.began_writing else unusable
-        return result
+        if isinstance(result, {"array": list, "object": dict}[tool.result_type]):
+            return result
+        unusable = not_deeptutor(200)
+        if api.began_writing:
+            raise outcome_unknown(unusable.cause)
+        raise unusable
 
 
 def _page_for(tool: Tool, result: Any, cursor: str | None) -> Page:
@@ -236,6 +238,8 @@ def _with_id_sources(error: ToolError, tool: Tool) -> ToolError:
         for name, schema in tool.input_schema["properties"].items()
         if schema.get("description", "").startswith("From ")
     }
+    if not sources:
+        return ToolError(error.code, f"{error.message} Check the arguments.")
     advice = " and ".join(f"{name} from {source}" for name, source in sources.items())
     field = next(iter(sources)) if len(sources) == 1 else None
-    return ToolError(error.code, f"{error.message} " + (f"Take {advice}." if advice else "Check the arguments."), field)
+    return ToolError(error.code, f"{error.message} Take {advice}.", field)

@@ -77,9 +77,11 @@ class Tool:
     def model(self) -> type[Arguments]:
         """The function's parameters after `call`, and the arguments that the runner handles."""
         parameters = list(inspect.signature(self.handler).parameters.values())[1:]
-        fields: dict[str, Any] = {
-            each.name: (each.annotation, ... if each.default is each.empty else each.default) for each in parameters
-        }
+        fields: dict[str, Any] = {}
+        for each in parameters:
+            # To pydantic, `...` means that the argument is required.
+            default = ... if each.default is each.empty else each.default
+            fields[each.name] = (each.annotation, default)
         if self.takes_workspace:
             fields["workspace_id"] = (_WorkspaceId, None)
         if self.consent:

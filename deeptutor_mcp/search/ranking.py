@@ -123,11 +123,13 @@ def _is_same_passage(reading: Hit, hit: Hit) -> bool:
 def listing_of(call: Call, hit: Hit) -> dict[str, Any]:
     start = start_of(hit.item.start)
     listing: dict[str, Any] = {
-        "id": id_of(hit.kind, hit.item) + (f"@{start}" if start else ""),
+        "id": id_of(hit.kind, hit.item),
         "title": title_of(hit.item),
         "url": url_of(call, hit.item),
         "text": hit.item.text,
     }
+    if start:
+        listing["id"] += f"@{start}"
     page = str(hit.item.metadata.get("page"))
     if page.isdecimal():
         listing["page"] = int(page)
@@ -158,7 +160,8 @@ def parse_id(text: str) -> tuple[Source, list[str], int | None]:
                 inspect.signature(source.fetch).bind(None, None, *key)
             except TypeError:
                 break
-            return source, key, int(match[3]) if match[3] else None
+            offset = int(match[3]) if match[3] else None
+            return source, key, offset
     raise invalid("id", "This is not an id that search gave. Send the id of a search result exactly as it was given.")
 
 

@@ -131,8 +131,9 @@ class SearchIndex:
                     "CROSS JOIN pieces ON number = found",
                     (" OR ".join(stem_queries),),
                 ).fetchall()
-                for stem_query in stem_queries if rows and len(stem_queries) > 1 else ():
-                    stems_matched.update(number for (number,) in db.execute(f"SELECT rowid {matches}", (stem_query,)))
+                if rows and len(stem_queries) > 1:
+                    for query in stem_queries:
+                        stems_matched.update(number for (number,) in db.execute(f"SELECT rowid {matches}", (query,)))
                 ranked += rows
         return [row[1:] for row in sorted(ranked, key=lambda row: (-stems_matched[row[1]], row[0]))]
 
@@ -200,8 +201,10 @@ def _replace(db: sqlite3.Connection, kind: str, container: str, pieces: Sequence
 def _shard_with_room(db: sqlite3.Connection, kind: str, chars: int) -> int:
     """A shard with room for so many characters, which are then counted as used."""
     found = db.execute("SELECT id FROM shards WHERE kind = ? AND chars < ?", (kind, SHARD_CHARS)).fetchone()
-    shard = found[0] if found else db.execute("INSERT INTO shards VALUES (NULL, ?, 0)", (kind,)).lastrowid
-    if not found:
+    if found:
+        shard = found[0]
+    else:
+        shard = db.execute("INSERT INTO shards VALUES (NULL, ?, 0)", (kind,)).lastrowid
         db.execute(f"CREATE VIRTUAL TABLE words_{shard} USING fts5(tokens, tokenize = 'ascii')")
     db.execute("UPDATE shards SET chars = chars + ? WHERE id = ?", (chars, shard))
     return int(shard or 0)
@@ -212,14 +215,21 @@ def _tokens_in(piece: Piece) -> str:
 
     The pairs let a search find a word in a script that has no spaces, such as Chinese.
     """
-    runs = _RUN.findall(fold(f"{piece.title} {piece.text}"))
-    return " ".join(run if run.isascii() else " ".join(run[at : at + 2] for at in range(len(run))) for run in runs)
+    tokens = []
+    for run in _RUN.findall(fold(f"{piece.title} {piece.text}")):
+        if run.isascii():
+            tokens.append(run)
+        else:
+            tokens += [run[at : at + 2] for at in range(len(run))]
+    return " ".join(tokens)
 
 
 def _tokens_to_find(stem: str) -> list[str]:
     """The FTS5 terms that must all match: a prefix for an ASCII word or one character, else pairs of characters."""
     tokens = []
     for run in _RUN.findall(stem):
-        is_prefix = run.isascii() or len(run) == 1
-        tokens += [f'"{run}"*'] if is_prefix else [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)]
+        if run.isascii() or len(run) == 1:
+            tokens.append(f'"{run}"*')
+        else:
+            tokens += [f'"{run[at : at + 2]}"' for at in range(len(run) - 1)]
     return tokens

@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.tool import JsonList, JsonObject, Toolset
 from deeptutor_mcp.search.knowledge_bases import base_of, files_of, is_hidden, retrieve, text_of, why_unreadable
 from deeptutor_mcp.text.folding import literal_matches, text_slice
 from deeptutor_mcp.tools.support.params import Id, Label, Limit, MaxChars, Offset, SearchText
-from deeptutor_mcp.upstream.api import check_file_path
+from deeptutor_mcp.upstream.api import check_file_path, given
 
 knowledge = Toolset("knowledge")
 
@@ -23,14 +23,8 @@ _BASE_FIELDS = ("id", "name", "is_default", "statistics", "status", "source", "r
 @knowledge.read("List knowledge bases")
 async def list_knowledge_bases(call: Call) -> JsonList:
     """List the learner's collections of source documents."""
-    rows = []
-    for base in await call.api.get("/api/knowledge-bases"):
-        row = {name: base.get(name) for name in _BASE_FIELDS}
-        why = why_unreadable(base)
-        if why:
-            row["notice"] = why
-        rows.append(row)
-    return rows
+    bases = await call.api.get("/api/knowledge-bases")
+    return [{name: base.get(name) for name in _BASE_FIELDS} | given(notice=why_unreadable(base)) for base in bases]
 
 
 @knowledge.read("List a knowledge base's files")
@@ -54,7 +48,7 @@ async def list_knowledge_files(
         and (include_hidden or not is_hidden(file["name"]))
     ]
     listing = {"total_matches": len(matches), "offset": offset, "files": matches[offset : offset + limit]}
-    return listing | ({"notice": why} if why else {})
+    return listing | given(notice=why)
 
 
 @knowledge.read("Read a knowledge file")

@@ -220,12 +220,12 @@ async def _refuse_losses(call: Call, path_id: str, plan: OutlineChange, progress
         for point in plan.kept
         if point.get("required_visual_tasks")
     ]
+    if len(losses) > _MAX_LOSSES_LISTED:
+        losses[_MAX_LOSSES_LISTED:] = [f"and {len(losses) - _MAX_LOSSES_LISTED} more"]
     if losses:
-        unlisted = len(losses) - _MAX_LOSSES_LISTED
         raise ToolError(
             Code.HISTORY_WOULD_BE_LOST,
-            f"Nothing was changed. This outline would erase: {'; '.join(losses[:_MAX_LOSSES_LISTED])}"
-            f"{f'; and {unlisted} more' if unlisted > 0 else ''}. Keep those points with their name and type, or "
-            "ask the learner and call again with allow_history_loss=true.",
+            f"Nothing was changed. This outline would erase: {'; '.join(losses)}. Keep those points with their name "
+            "and type, or ask the learner and call again with allow_history_loss=true.",
             "modules",
         )

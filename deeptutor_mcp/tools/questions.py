@@ -186,4 +186,6 @@ def _grade(answer: str, is_correct: bool | None, stored: dict[str, Any] | None) 
     if is_correct:
         return {"is_correct": True, "result": "correct"}
     # Clients send `is_correct=false` when they have no value, so it means wrong only if there is an answer.
-    return {"is_correct": False, "result": "incorrect" if is_correct is False and answer else "ungraded"}
+    if is_correct is False and answer:
+        return {"is_correct": False, "result": "incorrect"}
+    return {"is_correct": False, "result": "ungraded"}

@@ -171,7 +171,8 @@ class _Start:
     @property
     def is_recent(self) -> bool:
         is_unfinished = self.turn_id and not self.has_ended
-        return time.monotonic() - self.seen_at < (UNFINISHED_SECONDS if is_unfinished else REPEAT_SECONDS)
+        seconds = UNFINISHED_SECONDS if is_unfinished else REPEAT_SECONDS
+        return time.monotonic() - self.seen_at < seconds
 
 
 class Turns:

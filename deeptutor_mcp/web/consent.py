@@ -30,12 +30,8 @@ def is_from_a_person(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-def refused_page(request: Request, detail: str | None) -> Response:
-    """The page that says why an app's request is refused. `detail` is for the app's maker, and in English."""
-    return _stopped_page(request, "refused" if detail else "unknown_app", detail or "")
-
-
-def _stopped_page(request: Request, reason: str, detail: str = "") -> Response:
+def stopped_page(request: Request, reason: str, detail: str = "") -> Response:
+    """The page that says why sign-in cannot go on. `detail` is for the app's maker, and in English."""
     words = words_for(request)
     return page("stopped.html", 400, words=words, reason=words["stopped"][reason], detail=detail)
 
@@ -59,7 +55,7 @@ class ConsentPage:
         is_cancelling = posted and fields.get("decision") == "deny"
         pending = self._provider.pending(fields.get("request", ""), even_if_expired=is_cancelling)
         if pending is None:
-            return _see_other(CONSENT_PATH) if should_redirect else _stopped_page(request, "expired")
+            return _see_other(CONSENT_PATH) if should_redirect else stopped_page(request, "expired")
         if not posted:
             if self._provider.is_connected(pending, request.cookies.get(self._cookie, "")):
                 return self._connected_page(request, pending, fields["request"])

@@ -24,7 +24,7 @@ from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH, Provider
 from deeptutor_mcp.auth.oauth.store import READ, SCOPES, WRITE, scopes_for
 from deeptutor_mcp.auth.sign_in import SignIn, address_of
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.web.consent import ConsentPage, is_from_a_person, refused_page
+from deeptutor_mcp.web.consent import ConsentPage, is_from_a_person, stopped_page
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
 SERVER_METADATA_PATH = "/.well-known/oauth-authorization-server"
@@ -48,7 +48,7 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
                 await provider.documents.load(app_id, requester=address_of(request, settings))
         except DocumentError as error:
             if is_from_a_person(request):
-                return refused_page(request, str(error))
+                return stopped_page(request, "refused", str(error))
             return JSONResponse({"error": "invalid_client", "error_description": str(error)}, 400)
         response = await authorization.handle(request)
         location = response.headers.get("location", "")
@@ -57,7 +57,8 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         # The SDK has refused the request. Anyone can register a redirect URI, so a person is sent there with the error
         # only if the app is trusted.
         if is_from_a_person(request) and not (location and provider.has_trusted_redirects(app_id)):
-            return refused_page(request, dict(parse_qsl(urlsplit(location).query)).get("error_description"))
+            detail = dict(parse_qsl(urlsplit(location).query)).get("error_description")
+            return stopped_page(request, "refused", detail) if detail else stopped_page(request, "unknown_app")
         if location:
             response.headers["location"] = provider.return_url(location)
         return response

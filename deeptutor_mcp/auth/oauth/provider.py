@@ -194,7 +194,8 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     def return_url(self, redirect_uri: str, **answer: str | None) -> str:
         """The redirect URI with the answer, and with our issuer so that the app knows who answered (RFC 9207)."""
         query = urlencode({name: value for name, value in answer.items() if value is not None} | {"iss": self.issuer})
-        return f"{redirect_uri}{'&' if urlsplit(redirect_uri).query else '?'}{query}"
+        separator = "&" if urlsplit(redirect_uri).query else "?"
+        return f"{redirect_uri}{separator}{query}"
 
     async def get_client(self, client_id: str) -> App | None:
         return self.documents.loaded(client_id) if is_document_id(client_id) else self.stored_app(client_id)

@@ -81,7 +81,8 @@ def _chosen_branch(session: dict[str, Any]) -> list[dict[str, Any]]:
     known = {each["id"] for each in session["messages"]}
     for message in session["messages"]:
         parent = message.get("parent_message_id")
-        children.setdefault(str(parent) if parent in known else "null", []).append(message)
+        parent_id = str(parent) if parent in known else "null"
+        children.setdefault(parent_id, []).append(message)
     chosen = session["preferences"].get("selected_branches") or {}
     branch = []
     parent_id = "null"

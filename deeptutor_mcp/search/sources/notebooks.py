@@ -1,5 +1,6 @@
 """Searches and reads the records in notebooks."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -47,17 +48,19 @@ async def _records(call: Call, notebook_id: str) -> list[Item]:
 def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
     heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
     text = f"{heading}\n\n{record['output']}".strip()
-    # None unless a study tool saved this record.
-    ours = record_in(record)
-    return Item(
+    item = Item(
         (notebook_id, record["id"]),
         f"{record['title']} ({notebook_name})",
         text,
         link("/notebooks/{}#{}", notebook_id, record["id"]),
-        {"notebook_id": notebook_id, "record_id": record["id"]} | ({"study_record": ours.data.kind} if ours else {}),
-        words=_without_signature(text) if ours else None,
-        audience=Audience.BOTH if ours else Audience.WHOLE,
+        {"notebook_id": notebook_id, "record_id": record["id"]},
     )
+    # None unless a study tool saved this record.
+    ours = record_in(record)
+    if ours is None:
+        return item
+    metadata = item.metadata | {"study_record": ours.data.kind}
+    return replace(item, metadata=metadata, words=_without_signature(text), audience=Audience.BOTH)
 
 
 def _without_signature(text: str) -> str:

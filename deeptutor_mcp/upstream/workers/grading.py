@@ -136,7 +136,9 @@ def _is_graded(interaction: Any) -> bool:
 
 
 def _verdict_in(interaction: Any) -> str:
-    return str(interaction.result.get("result") or ("correct" if interaction.result["is_correct"] else "incorrect"))
+    if interaction.result.get("result"):
+        return str(interaction.result["result"])
+    return "correct" if interaction.result["is_correct"] else "incorrect"
 
 
 def _moved_to(at: float, rows: list[Any], is_moved: Callable[[Any], bool]) -> list[Any]:

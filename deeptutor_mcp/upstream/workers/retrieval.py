@@ -92,11 +92,13 @@ def _hit(source: dict[str, Any], all_text: str) -> dict[str, Any]:
     # An exercise that DeepTutor looked up by number has its whole text only under its heading in the joined text.
     exercise = all_text.partition(f"【{source.get('title')}】\n")[2].partition("\n\n【")[0]
     whole = source.get("whole_text") or source.get("evidence_text") or exercise
-    index = source.get("page_index")
+    page = source.get("page") or None
+    if isinstance(source.get("page_index"), int):
+        page = source["page_index"] + 1
     return {
         "path": source.get("source", ""),
         "title": source.get("title", ""),
-        "page": index + 1 if isinstance(index, int) else source.get("page") or None,
+        "page": page,
         "chunk_id": source.get("chunk_id"),
         "score": source.get("score") or None,
         "text": whole or source.get("content", ""),

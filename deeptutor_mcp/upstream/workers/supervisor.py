@@ -21,8 +21,6 @@ logger = logging.getLogger(__name__)
 
 MARKER = b"deeptutor-mcp "
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
-
-
 IDLE_SECONDS = 600  # a worker holds 40 to 240 MB
 COLD_SECONDS = 240  # to start, or to load a base's index, on a Raspberry Pi
 # The grader may call DeepTutor's model twice, and may wait 30 s for its database.
@@ -158,10 +156,9 @@ class Supervisor:
         for _ in range(2):
             worker = self._worker or await self._start()
             is_warm = index is None or index in worker.loaded_indexes
+            limit = seconds if is_warm else COLD_SECONDS
             try:
-                answer = await worker.exchange(
-                    json.dumps(request).encode() + b"\n", seconds if is_warm else COLD_SECONDS
-                )
+                answer = await worker.exchange(json.dumps(request).encode() + b"\n", limit)
             except WorkerGoneError:
                 logger.warning("The %s worker ended or hung.", self._job)
                 await self._stop()

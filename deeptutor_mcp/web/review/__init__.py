@@ -85,7 +85,7 @@ class ReviewPage:
         except HTTPException as error:
             response = refusal_response(error)
         except ToolError as error:
-            response = JSONResponse({"ok": False, "error": {"code": error.code, "message": error.message}}, 422)
+            response = JSONResponse(error.as_json(), 422)
         response.headers.update(PRIVATE_HEADERS)
         return response
 
