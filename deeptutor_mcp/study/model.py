@@ -12,6 +12,7 @@ from typing import ClassVar, Literal
 from deeptutor_mcp.courses.model import PointKey as PointKey
 from deeptutor_mcp.courses.model import PointOutcome as PointOutcome
 from deeptutor_mcp.study.records import Focus
+from deeptutor_mcp.text.likeness import identity_of
 from deeptutor_mcp.text.media_marks import needs_media
 
 DEFAULT_SUBJECT = "General"
@@ -288,6 +289,8 @@ class Card(Item):
     # A cloze's whole text. Its deletions are marked, unless the card is from Anki.
     cloze: str = ""
     anki: AnkiOrigin | None = None
+    # The identity of each earlier wording, with spaces between. A file still has those after the card is deleted.
+    former_identities: str = ""
     # For a copy that the owner has assigned: the ids of the owner's subject and card.
     assigned_from: str = ""
     original_id: str = ""
@@ -309,6 +312,9 @@ class Card(Item):
 
     def reword(self, front: str, back: str, now: float) -> None:
         """Change the sides, and drop the cloze and the sense that were worked out from the old ones."""
+        identity = identity_of(self.front, self.back)
+        if identity not in self.former_identities:
+            self.former_identities += f" {identity}"
         super().reword(front, back, now)
         self.cloze = ""
         self.sense = {}

@@ -42,6 +42,17 @@ def test_a_deleted_card_stays_deleted(learner, clock, first_import, days):
     assert "restore_deleted" in receipt["notice"]
 
 
+@pytest.mark.parametrize("days", [1, 31])
+def test_a_card_that_was_reworded_before_it_was_deleted_stays_deleted(learner, clock, days):
+    add_words(learner)
+    learner.write("edit_card", card="Katze", back="the cat")
+    learner.write("edit_card", card="Katze", front="die Katze")
+    learner.write("edit_card", card="die Katze", delete=True)
+    let_days_pass(learner, clock, days)
+    assert add_words(learner)["stayed_deleted"] == 1
+    assert stored_fronts(learner) == ["Hund", "Maus"]
+
+
 @pytest.mark.parametrize(("days", "status"), [(0, "learning"), (31, "new")])
 def test_the_learner_can_ask_for_it_back(learner, clock, first_import, days, status):
     let_days_pass(learner, clock, days)

@@ -58,7 +58,7 @@ def test_the_same_cards_however_they_were_saved(read, content, suffix):
     outcome = read(content, suffix)
     assert sides(outcome) == PAIRS
     assert {each.reason for each in outcome.deck.skipped} <= {"TITLE"}
-    assert outcome.deck.row_count == len(PAIRS) + outcome.deck.heading_rows + len(outcome.deck.skipped)
+    assert outcome.deck.rows == len(PAIRS) + outcome.deck.heading_rows + len(outcome.deck.skipped)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.likeness import distinct, identity_of, side_key
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line, trimmed
-from deeptutor_mcp.text.styling import unstyled
 
 MAX_CARDS = 20_000
 MAX_REVIEWS = 1_000_000
@@ -120,21 +119,27 @@ class Skipped(NamedTuple):
     reason: str
 
 
+@dataclass(kw_only=True)
+class FileCounts:
+    """What the reader of a file has to tell the learner, besides its cards."""
+
+    # A table's rows that are not blank, and those of them that are headings.
+    rows: int = 0
+    heading_rows: int = 0
+    # Rows or notes with the sides of an earlier one, which gave that card another example.
+    merged: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    images_left_out: int = 0
+    sounds_left_out: int = 0
+
+
 @dataclass
-class Deck:
+class Deck(FileCounts):
     cards: list[DeckCard] = field(default_factory=list)
     # The notes by guid. A card whose note is not among them did not come from Anki.
     notes: dict[str, AnkiNote] = field(default_factory=dict)
     note_types: dict[str, NoteType] = field(default_factory=dict)
-    skipped: list[Skipped] = field(default_factory=list)
-    images_left_out: int = 0
-    sounds_left_out: int = 0
     preset: Preset | None = None
-    # A table's rows that are not blank, and those of them that are headings.
-    row_count: int = 0
-    heading_rows: int = 0
-    # Rows or notes with the sides of an earlier one, which gave that card another example.
-    merged: int = 0
 
 
 def guid_for(key: str) -> str:
@@ -158,13 +163,6 @@ def with_example(example: str, another: str) -> str:
     if f"\n{without_height_tags(another)}\n" in f"\n{without_height_tags(example)}\n":
         return example
     return "\n".join(filter(None, (example, another)))
-
-
-def identity_without_styles(card: DeckCard) -> str | None:
-    """Give the identity that the card got from releases that kept no styles. None if it has none to lose."""
-    if "⟦" not in card.front and "⟦" not in card.back:
-        return None
-    return identity_of(unstyled(card.front), unstyled(card.back))
 
 
 class DeckBuilder:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Discriminator
 
 from deeptutor_mcp.errors import Code
-from deeptutor_mcp.material.decks.cards import Skipped
+from deeptutor_mcp.material.decks.cards import FileCounts
 from deeptutor_mcp.material.decks.jobs import Preview, Sides
 from deeptutor_mcp.material.formats import Kind
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -116,11 +116,7 @@ class PresetOutcome:
 
 
 @dataclass(kw_only=True)
-class ImportCounts:
-    # As in Deck.
-    rows: int = 0
-    heading_rows: int = 0
-    merged: int = 0
+class ImportCounts(FileCounts):
     cards: int = 0
     added: int = 0
     # The part of `added` that is no card of the file, but the reverse of one.
@@ -134,9 +130,6 @@ class ImportCounts:
     reviews_added: int = 0
     scheduled_in_anki: int = 0
     suspended: int = 0
-    images_left_out: int = 0
-    sounds_left_out: int = 0
-    skipped: list[Skipped] = field(default_factory=list)
     preset: PresetOutcome | None = None
 
 

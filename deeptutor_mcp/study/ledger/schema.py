@@ -39,6 +39,7 @@ CREATE TABLE items (
     first_subject_id TEXT, came_in_bulk INTEGER, is_moved_on INTEGER, sense TEXT, note_id TEXT, ordinal INTEGER,
     cloze TEXT, anki TEXT, assigned_from TEXT NOT NULL DEFAULT '', original_id TEXT NOT NULL DEFAULT '',
     is_withdrawn INTEGER NOT NULL DEFAULT 0, chosen_at REAL NOT NULL DEFAULT 0,
+    former_identities TEXT NOT NULL DEFAULT '',
     -- mistakes and questions only
     learner_answer TEXT, was_answered_wrongly INTEGER, path_id TEXT, point_id TEXT, is_marked_resolved INTEGER,
     given_due_at REAL, misconception TEXT, corrected INTEGER, hints_used INTEGER,

@@ -26,21 +26,21 @@ from deeptutor_mcp.study.ledger.items import delete_item, first_ids, item_by_id,
 from deeptutor_mcp.study.ledger.reviews import own_reviews_in
 from deeptutor_mcp.study.ledger.session_days import count_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id, subject_named
-from deeptutor_mcp.study.material.deleted import DeletedCards
 from deeptutor_mcp.study.material.exporting import as_deck_card
 from deeptutor_mcp.study.material.importing import NEW_CARDS_PER_DAY
+from deeptutor_mcp.study.material.matching import DeletedCards, sides_key
+from deeptutor_mcp.study.material.updating import with_the_words_of
 from deeptutor_mcp.study.model import Card, SchedulerSettings, Subject
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.subjects.editing import aliases_for
 from deeptutor_mcp.study.subjects.goals import change_goal
-from deeptutor_mcp.text.likeness import distinct, identity_of, normal
+from deeptutor_mcp.text.likeness import normal
 from deeptutor_mcp.text.media_marks import media_in
 
 # What is to be learnt, and by when, is the owner's to say.
 _ASSIGNED_TERMS = ("goal", "deadline", "mission", "phases", "milestones", "topic_weights")
 # How to study is the learner's to say. The owner's value is used only if the learner has set none.
 _SUGGESTED_TERMS = ("benchmark_weekday", "new_cards_per_day", "minutes_per_day", "target_score", "retention")
-_WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
 
 
 class Change(Enum):
@@ -188,16 +188,15 @@ def give_cards(context: StudyContext, owners: OwnersSubject) -> Counter[Change]:
         if orphan.deleted_at is None:
             delete_item(ledger, replace(orphan, is_withdrawn=True), context.now)
             counts[Change.CARD_WITHDRAWN] += 1
-    present = {identity_of(card.front, card.back) for card in items_in(ledger, context.subject.id, Card)}
+    present = set(map(sides_key, items_in(ledger, context.subject.id, Card)))
     deleted = DeletedCards(ledger, context.subject.id)
     for original in owners.cards:
-        is_present = identity_of(original.front, original.back) in present
+        is_present = sides_key(original) in present
         copies = copies_by_original[original.id]
         for copy in copies:
             counts.update(_update_copy(context, owners, original, copy, may_restore=not is_present))
         copy_id = owners.copy_id(original, context.subject.id)
-        was_deleted = deleted.has_id(copy_id) or deleted.has_id(original.id) or deleted.has(as_deck_card(original))
-        if not (copies or is_present or was_deleted):
+        if not (copies or is_present or deleted.has(as_deck_card(original), copy_id, original.id)):
             _add_copy(context, owners, original, copy_id)
             counts[Change.CARD_ADDED] += 1
     for note_type in owners.note_types:
@@ -221,9 +220,9 @@ def _match_copies(ledger: Transaction, owners: OwnersSubject) -> tuple[dict[str,
             copies_by_original[copy.original_id].append(copy)
         elif copy.assigned_from in owners.ids or copy.is_withdrawn:
             orphans[copy.id] = copy
-    orphans_by_identity = {identity_of(copy.front, copy.back): copy for copy in orphans.values()}
+    orphans_by_identity = {sides_key(copy): copy for copy in orphans.values()}
     for original in owners.cards:
-        identity = identity_of(original.front, original.back)
+        identity = sides_key(original)
         if not copies_by_original[original.id] and identity in orphans_by_identity:
             copies_by_original[original.id].append(orphans.pop(orphans_by_identity.pop(identity).id))
     return copies_by_original, [copy for copy in orphans.values() if copy.assigned_from in owners.ids]
@@ -237,7 +236,7 @@ def _update_copy(
     is_restored = copy.deleted_at is not None and copy.is_withdrawn and may_restore
     updated = marked
     if copy.deleted_at is None or is_restored:
-        updated = replace(_with_the_words_of(original, marked), deleted_at=None, is_withdrawn=False)
+        updated = replace(with_the_words_of(original, marked), deleted_at=None, is_withdrawn=False)
         if copy.assigned_from not in owners.ids:
             # The owner has moved the original here from another assigned subject.
             updated.subject_id = context.subject.id
@@ -256,12 +255,4 @@ def _add_copy(context: StudyContext, owners: OwnersSubject, original: Card, copy
         copy.id = copy_id
     copy = replace(copy, came_in_bulk=True, assigned_from=owners.subject.id, original_id=original.id)
     copy = replace(copy, note_id=original.note_id, ordinal=original.ordinal, anki=original.anki)
-    save_item(context.ledger, _with_the_words_of(original, copy))
-
-
-def _with_the_words_of(original: Card, copy: Card) -> Card:
-    """Return the copy with the original's text and tags, unless the learner's own edit is the later one."""
-    if copy.edited_at > original.edited_at:
-        return copy
-    words = {name: getattr(original, name) for name in _WORDS_OF_A_CARD}
-    return replace(copy, **words, tags=distinct((*copy.tags, *original.tags)), edited_at=original.edited_at)
+    save_item(context.ledger, with_the_words_of(original, copy))

@@ -28,6 +28,7 @@ class _Prepared(NamedTuple):
 
     # Kept so that no other object gets this one's id().
     source: DeckCard
+    id: str
     kind: Kind
     front_key: str
     row: Row
@@ -50,8 +51,8 @@ class NewCards:
         for deck_card in deck_cards:
             self._by_object_id[id(deck_card)] = self._prepared(deck_card, self._item_of(deck_card))
 
-    def save(self, ledger: Transaction, deck_cards: list[DeckCard], day: SessionDay, stored: list[Card]) -> None:
-        """Add the cards to the session day's subject, whose other cards are `stored`."""
+    def save(self, ledger: Transaction, deck_cards: list[DeckCard], day: SessionDay, stored: list[Card]) -> list[str]:
+        """Add the cards to the session day's subject, whose other cards are `stored`, and return their ids."""
         new = [self._by_object_id.get(id(each)) or self._prepared(each, self._item_of(each)) for each in deck_cards]
         self._by_object_id.clear()
         self._give_senses(ledger, new, stored)
@@ -61,6 +62,7 @@ class NewCards:
         ITEMS.save_rows(ledger, Mistake, (each.row for each in new if each.kind == "mistake"), **place)
         save_schedules_as_snapshots(ledger, day.id, str(self._calendar))
         save_anki_logs(ledger, [each.log for each in new if each.log])
+        return [each.id for each in new]
 
     def _give_senses(self, ledger: Transaction, new: list[_Prepared], stored: list[Card]) -> None:
         """Give a sense to the cards that share a front. For such a card in `new`, the prepared row is replaced."""
@@ -74,7 +76,7 @@ class NewCards:
 
     def _prepared(self, deck_card: DeckCard, item: Item) -> _Prepared:
         log = anki_log_for(item.id, deck_card.progress.log, self._now) if deck_card.progress else None
-        return _Prepared(deck_card, item.kind, front_key(item.front), ITEMS.row_of(item), log)
+        return _Prepared(deck_card, item.id, item.kind, front_key(item.front), ITEMS.row_of(item), log)
 
     def _item_of(self, deck_card: DeckCard) -> Item:
         """Make the card or mistake, which has no subject yet."""

@@ -12,7 +12,7 @@ from deeptutor_mcp.study.ledger.anki import media_in_use
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import learner_settings
-from deeptutor_mcp.study.material.deleted import empty_the_bin
+from deeptutor_mcp.study.material.matching import empty_the_bin
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.text.media_marks import MEDIA_NAME
 

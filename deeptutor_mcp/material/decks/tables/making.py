@@ -124,7 +124,7 @@ class _Maker:
         cells = (cell for row in table.rows[:SAMPLE_ROWS] for cell in row.cells)
         self._may_have_html = not (self._is_our_export or any(map(_ABOUT_HTML.search, cells)))
         deck = self.builder.deck
-        deck.row_count += len(table.rows) + len(table.remarks)
+        deck.rows += len(table.rows) + len(table.remarks)
         for row in table.remarks:
             self._skip(row, Reason.TITLE)
         for row in table.rows:
