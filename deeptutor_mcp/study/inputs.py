@@ -31,9 +31,11 @@ def _iso_date(text: str) -> str:
 def _weekday_or_date(text: str) -> str:
     """A weekday's full name, for three or more of its first letters, or else a date as YYYY-MM-DD."""
     start = text.strip().lower()
-    weekday = next((name for name in WEEKDAYS if len(start) >= 3 and name.startswith(start)), None)
+    for weekday in WEEKDAYS:
+        if len(start) >= 3 and weekday.startswith(start):
+            return weekday
     try:
-        return weekday or _iso_date(text.replace(" ", ""))
+        return _iso_date(text.replace(" ", ""))
     except ValueError:
         raise ValueError("must be a weekday such as sunday, or a date such as 2030-06-30") from None
 
@@ -49,7 +51,7 @@ Timestamp = Annotated[float, Field(ge=0, le=LATEST_TIME)]
 Hints = Annotated[int, Field(ge=0, le=100)]
 Reference = Annotated[str, Field(max_length=200), OneLine]
 CardName = Annotated[str, Field(max_length=500), about("Its id or front")]
-PointName = Annotated[Line, about("Its id or name")]
+IdOrName = Annotated[Line, about("Its id or name")]
 Option = Annotated[str, Field(max_length=1000), NotBlank]
 Front = Annotated[str, Field(max_length=500), NotBlank]
 Back = Annotated[str, Field(max_length=2000)]
@@ -170,12 +172,12 @@ class CardResult(Arguments):
 
 
 class PointResult(Arguments):
-    point: PointName
+    point: IdOrName
     result: Literal["free", "with_help", "missed"]
 
 
 class NewQuestion(Arguments):
-    point: PointName
+    point: IdOrName
     question: Annotated[Passage, NotBlank]
     options: Annotated[list[Option], Field(max_length=8)] | None = None
     answer: Annotated[Passage, NotBlank, about("The right option's text, or a short answer")]

@@ -101,7 +101,8 @@ def save_mistake(
         add_errand(context.ledger, "find_points", mistake.id, mistake.id, item=mistake.id, **names)
     if mistake == stored:
         return SavedMistake(mistake, "already_saved", similar)
-    return SavedMistake(save_item(context.ledger, mistake), "completed" if stored else "saved", similar)
+    save_item(context.ledger, mistake)
+    return SavedMistake(mistake, "completed" if stored else "saved", similar)
 
 
 def misconceptions_in(context: StudyContext, mistakes: list[Mistake]) -> list[Misconception]:

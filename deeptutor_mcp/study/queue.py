@@ -6,10 +6,10 @@ conversation: it changes the order, and adds nothing. A card is "waiting" until 
 """
 
 import math
-from collections import defaultdict
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from operator import attrgetter
@@ -27,7 +27,7 @@ Value = TypeVar("Value")
 # With more reviews due than this, a lesson has no new cards.
 MOST_REVIEWS_BEFORE_NEW = 6
 # This close to a deadline the weakest cards come first. At other times the likeliest do, which helps after a break.
-CLOSE_TO_A_DEADLINE = timedelta(days=14)
+DAYS_CLOSE_TO_A_DEADLINE = 14
 
 
 @dataclass(frozen=True)
@@ -141,12 +141,15 @@ class Queue:
         """The reviews of so many days from today on, if each day's are done. New cards are not among them."""
         context = self.context
         visits: dict[date, list[Visit]] = {context.today + ONE_DAY * number: [] for number in range(days)}
+        if context.subject.is_archived:
+            return visits
         end = context.today + ONE_DAY * days
+        before = context.calendar.start_of(end)
         last_review = self._timetable.last_review
-        # The last review asks cards that fall due at any time.
-        before = math.inf if last_review and last_review.days[0] < end else context.calendar.start_of(end)
-        piles = () if context.subject.is_archived else (self._all_cards.pile, self._mistakes.pile)
-        items = chain.from_iterable(pile.due_items(before) for pile in piles)
+        if last_review and last_review.days[0] < end:
+            # The last review asks cards that fall due at any time.
+            before = math.inf
+        items = chain(self._all_cards.pile.due_items(before), self._mistakes.pile.due_items(before))
         for visit in self._timetable.visits(items, self._asked_today):
             if visit.day < end:
                 visits[visit.day].append(visit)
@@ -253,15 +256,15 @@ class Queue:
         )
 
     def _count_new_today(self, cards: _Today) -> int:
-        return len(cards.new) if self._new_allowed is None else min(len(cards.new), self._new_allowed)
+        return min(len(cards.new), self._new_allowed)
 
     @cached_property
-    def _new_allowed(self) -> int | None:
-        """How many more new cards the daily limit allows today, or None if there is no limit."""
+    def _new_allowed(self) -> int:
+        """How many more new cards the daily limit allows today."""
         context = self.context
         limit = context.goal.new_cards_per_day
         if limit is None:
-            return None
+            return sys.maxsize
         return max(0, limit - Pile(context.ledger, context.subject.id, "card").count_begun_on(context.today))
 
     def _reviews(self, today: _Today, most: int) -> list[Item]:
@@ -286,20 +289,19 @@ class Queue:
         return [todays_item_by_key[key] for key in first_keys]
 
     def _is_deadline_close(self) -> bool:
-        deadline = self.context.goal.deadline
-        return deadline is not None and timedelta(0) <= deadline - self.context.today <= CLOSE_TO_A_DEADLINE
+        days_left = self.context.goal.days_left(self.context.today)
+        return days_left is not None and 0 <= days_left <= DAYS_CLOSE_TO_A_DEADLINE
 
     def _weakest_ahead(self, today: _Today, most: int) -> list[Item]:
         if most <= 0 or not today.ahead:
             return []
         by_recall = today.pile.keys_by_recall(math.inf, self.context.now, weakest_first=True)
         in_order = _first_among(by_recall, today.ahead, most)
-        siblings = defaultdict(list)
-        for item in today.pile.items_with_keys(in_order):
-            if item.due_at is not None:
-                siblings[sibling_key(item)].append(item)
-        # Siblings take turns from day to day.
-        return [min(siblings[key], key=lambda item: item.used_at) for key in in_order]
+        begun = [item for item in today.pile.items_with_keys(in_order) if item.due_at is not None]
+        # Siblings take turns from day to day, so the one that was asked longest ago stands for its key.
+        begun.sort(key=attrgetter("used_at"))
+        item_by_key = {sibling_key(item): item for item in _without_repeats(begun, sibling_key)}
+        return [item_by_key[key] for key in in_order]
 
     def _new_cards(self, most: int) -> list[Item]:
         """Today's new cards.

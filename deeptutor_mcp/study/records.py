@@ -215,13 +215,10 @@ class Record:
 
     @property
     def key(self) -> str:
-        return key_of(self.data)
-
-
-def key_of(data: RecordData) -> str:
-    """A key that is the same for a record and its copy in DeepTutor, even after a merge has moved them."""
-    if isinstance(data, Results) and data.check:
-        return data.check
-    # One call can save two goals, with the same time and write id, so their terms must tell them apart.
-    terms = data.terms.model_dump(exclude_none=True) if isinstance(data, Goal) else None
-    return digest(data.kind, data.at, data.write, terms)
+        """A key that is the same for a record and its copy in DeepTutor, even after a merge has moved them."""
+        data = self.data
+        if isinstance(data, Results) and data.check:
+            return data.check
+        # One call can save two goals, with the same time and write id, so their terms must tell them apart.
+        terms = data.terms.model_dump(exclude_none=True) if isinstance(data, Goal) else None
+        return digest(data.kind, data.at, data.write, terms)

@@ -119,4 +119,6 @@ def _days_since(schedule: Schedule, at: float, calendar: Calendar) -> int:
     reviewed_at = schedule.reviewed_at or at
     last_day = calendar.day_of(reviewed_at)
     day = calendar.day_of(at)
-    return 0 if is_same_day((last_day, reviewed_at), (day, at)) else max(0, (day - last_day).days)
+    if is_same_day((last_day, reviewed_at), (day, at)):
+        return 0
+    return max(0, (day - last_day).days)

@@ -84,6 +84,13 @@ def with_readiness(reply: Row) -> Row:
     return _with_widget_data(with_point_names(reply, names), summaries=summaries)
 
 
+def with_summaries(reply: Row) -> Row:
+    """For the progress widget on all subjects, move the translations of each subject's summary to its data."""
+    subjects = [dict(each) for each in reply["subjects"]]
+    summaries = list(map(_take_summaries, subjects))
+    return _with_widget_data(reply | {"subjects": subjects}, summaries=summaries)
+
+
 def _as_many_as_fit(rows: Iterable[Row], most_chars: int) -> list[Row]:
     """The first rows that are within the size as JSON, and always at least one."""
     taken: list[Row] = []
@@ -97,6 +104,7 @@ def _as_many_as_fit(rows: Iterable[Row], most_chars: int) -> list[Row]:
 
 
 def _in_words(card: Row, names: list[str]) -> Row:
+    """The named fields that the card has, with words in place of pictures and sounds."""
     return {name: in_words(card[name]) if isinstance(card[name], str) else card[name] for name in names if name in card}
 
 
@@ -106,13 +114,6 @@ def _card_as_html(card: Row) -> Row:
         has_dollar_maths = not card["is_from_anki"]
         html["filled"] = cloze_back(card["front"], card["filled"], card["back"], has_dollar_maths=has_dollar_maths)
     return html
-
-
-def with_summaries(reply: Row) -> Row:
-    """For the progress widget on all subjects, move the translations of each subject's summary to its data."""
-    subjects = [dict(each) for each in reply["subjects"]]
-    summaries = list(map(_take_summaries, subjects))
-    return _with_widget_data(reply | {"subjects": subjects}, summaries=summaries)
 
 
 def _take_summaries(row: Row) -> dict[str, str]:

@@ -23,6 +23,7 @@ from deeptutor_mcp.text.spacing import trimmed
 
 # More cards than this in one call are an import.
 MOST_IN_A_CONVERSATION = 20
+# A hint that tells a card apart rules out at most so many other meanings, and cuts each to so many characters.
 MOST_RULED_OUT = 4
 HINT_CHARS = 200
 
@@ -50,7 +51,9 @@ def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDa
     for card in [card for each in sent for card in _cards_made_of(context, each)]:
         # A reversed card or a cloze may share its front with a different card, so only other cards go by front alone.
         is_named_by_front = not card.cloze and card.ordinal == 0
-        stored = twin_of(context, card) or (_with_same_front(context, card) if is_named_by_front else None)
+        stored = twin_of(context, card)
+        if stored is None and is_named_by_front:
+            stored = _with_same_front(context, card)
         if stored:
             additions.append(Addition(stored, is_new=False, has_other_back=loose(stored.back) != loose(card.back)))
             continue

@@ -44,7 +44,10 @@ class Editor:
     def __init__(self, context: StudyContext, change: CardChange) -> None:
         self._context = context
         self._change = change
-        self._target = context.on(destination(context.ledger, change.move_to, "move_to")) if change.move_to else None
+        # The context of the subject that the items are moved to.
+        self._target: StudyContext | None = None
+        if change.move_to:
+            self._target = context.on(destination(context.ledger, change.move_to, "move_to"))
 
     def edit_one(self, name: str) -> EditOutcome:
         """Change or delete the item with that id or exact front."""
@@ -57,10 +60,9 @@ class Editor:
             if context.is_subject_named:
                 require_in_subject(context, item, "card")
         if item.kind == "card" and self._change.misconception:
-            raise invalid(
-                "misconception", "Nothing was changed: that is a card, and only a mistake has a misconception."
-            )
-        edited = self._changed(item, self._change)
+            message = "Nothing was changed: that is a card, and only a mistake has a misconception."
+            raise invalid("misconception", message)
+        edited = self._changed(item)
         twin = self._duplicated_card(item, edited)
         if twin:
             subject = shown(context.home_of(twin).subject.name)
@@ -80,7 +82,7 @@ class Editor:
         outcome = EditOutcome(len(items))
         replaced: dict[str, dict[str, list[str]]] = {}
         for item in items:
-            edited = self._changed(item, replace(change, tags=(*item.tags, *change.tags)) if change.tags else change)
+            edited = self._changed(item, kept_tags=item.tags if change.tags else ())
             # A repeated move finds the item in the target subject, which is no error.
             is_moved_already = self._target and edited == item
             if context.is_subject_named and not is_moved_already:
@@ -101,7 +103,9 @@ class Editor:
         """Give the card's reverse the new sides too, and return that card."""
         is_reworded = (edited.front, edited.back) != (item.front, item.back)
         is_now_a_cloze = isinstance(edited, Card) and bool(edited.cloze)
-        mirror = mirror_of(self._context, item) if is_reworded and edited.back and not is_now_a_cloze else None
+        if not is_reworded or not edited.back or is_now_a_cloze:
+            return None
+        mirror = mirror_of(self._context, item)
         if mirror:
             mirror.reword(edited.back, edited.front, self._context.now)
             save_item(self._context.ledger, mirror)
@@ -119,11 +123,16 @@ class Editor:
     def _edited_already(self, lookup: Lookup, key: str) -> Item | None:
         """For a repeated call, the item that the first call reworded or moved, unless it has changed since."""
         earlier = recent_edit(self._context.ledger, key, self._context.now)
-        item = item_by_id(self._context.ledger, earlier.item_id) if earlier and not lookup.with_front() else None
-        return item if item and item.deleted_at is None and self._changed(item, self._change) == item else None
+        if earlier is None or lookup.with_front():
+            return None
+        item = item_by_id(self._context.ledger, earlier.item_id)
+        if item and item.deleted_at is None and self._changed(item) == item:
+            return item
+        return None
 
-    def _changed(self, item: Item, change: CardChange) -> Item:
+    def _changed(self, item: Item, kept_tags: Sequence[str] = ()) -> Item:
         """A copy of the item with the change made. Pictures and sounds are kept, since a model cannot send them."""
+        change = self._change
         now = self._context.now
         edited = replace(item)
         if change.front or change.back is not None:
@@ -131,7 +140,7 @@ class Editor:
         if change.example is not None:
             edited.explanation = trimmed(change.example and keeping_media(item.explanation, change.example))
         removed = set(map(tag_key, change.remove_tags))
-        tags = item.tags if change.tags is None else change.tags
+        tags = item.tags if change.tags is None else [*kept_tags, *change.tags]
         edited.tags = distinct(tag for tag in tags if tag_key(tag) not in removed)
         if (edited.explanation, edited.tags) != (item.explanation, item.tags):
             edited.edited_at = now

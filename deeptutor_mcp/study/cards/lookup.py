@@ -36,11 +36,14 @@ class Lookup:
         prefixed = re.fullmatch("(id|front):(.*)", name, re.DOTALL)
         self._prefix = prefixed[1] if prefixed else ""
         self._text = prefixed[2] if prefixed else name
+        self._may_be_a_front = self._prefix == "front" or not (prefixed or is_item_id(name))
 
     @cached_property
     def by_id(self) -> Item | None:
         """The item with this id, in any subject or in the bin. Raises if several live items have that number."""
-        items = [] if self._prefix == "front" else items_known_as(self._context.ledger, self._text.strip())
+        if self._prefix == "front":
+            return None
+        items = items_known_as(self._context.ledger, self._text.strip())
         # A bare number is more likely a mistyped front, so an entry's number counts only after "id:".
         in_the_bank = self._by_entry_number() if self._prefix == "id" else None
         if in_the_bank and in_the_bank not in items:
@@ -98,8 +101,7 @@ class Lookup:
         by_id = self._meant_by_id()
         if by_id is None or by_id.deleted_at is not None:
             return by_front
-        # If the call names a subject, a front in that subject wins over an id in another. Otherwise both could be
-        # meant.
+        # If the call names a subject, a front in that subject wins over an id in another.
         may_be_meant = by_id.subject_id == self._context.subject.id or not self._context.is_subject_named
         if by_front and by_front.id != by_id.id and may_be_meant:
             text = self._text
@@ -114,10 +116,6 @@ class Lookup:
     def _same_front(self) -> list[Item]:
         return _with_front(self._context, self._text) if self._may_be_a_front else []
 
-    @property
-    def _may_be_a_front(self) -> bool:
-        return self._prefix == "front" or not (self._prefix or is_item_id(self._text))
-
     def _by_entry_number(self) -> Item | None:
         """The item whose entry has this number in DeepTutor's Question Bank."""
         number = self._text.strip()
@@ -127,7 +125,9 @@ class Lookup:
         """`by_id`, but None for a plain number that points outside the subject of the call or of its session."""
         has_own_subject = self._context.is_subject_named or self._context.session is not None
         must_be_here = has_own_subject and is_number(self._name.strip())
-        return None if self.by_id and must_be_here and _is_elsewhere(self._context, self.by_id) else self.by_id
+        if self.by_id and must_be_here and _is_elsewhere(self._context, self.by_id):
+            return None
+        return self.by_id
 
     def _in_the_bin(self) -> Item | None:
         named = [*reversed(self._same_front), self._meant_by_id()]
@@ -241,7 +241,9 @@ def shortened(side: str) -> str:
 
 def due_at_view(context: StudyContext, item: Item) -> dict[str, str | None]:
     due_at = Timetable(context.home_of(item)).next_asked_at(item)
-    return {"due_at": context.calendar.local_time(due_at).isoformat(timespec="seconds") if due_at else None}
+    if not due_at:
+        return {"due_at": None}
+    return {"due_at": context.calendar.local_time(due_at).isoformat(timespec="seconds")}
 
 
 def _live(items: Sequence[SomeItem]) -> list[SomeItem]:

@@ -183,7 +183,9 @@ def items_at(ledger: Transaction, positions: Sequence[int]) -> list[Item]:
 def with_deleted(ledger: Transaction, ids: Iterable[str]) -> list[Item]:
     """The items with these ids, in that order, including any that are in the bin."""
     ids = list(ids)
-    found = {item.id: item for item in ITEMS.each(ledger, f"id IN {AMONG}", among=as_list(ids))} if ids else {}
+    if not ids:
+        return []
+    found = {item.id: item for item in ITEMS.each(ledger, f"id IN {AMONG}", among=as_list(ids))}
     return [found[item_id] for item_id in ids if item_id in found]
 
 

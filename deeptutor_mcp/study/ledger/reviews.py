@@ -95,7 +95,7 @@ def append_review(ledger: Transaction, item: Item, review: Review) -> None:
     REVIEWS.save(ledger, review)
     item.schedule = scheduler.after_review(item.schedule, review)
     item.used_at = review.at
-    _save_schedule(ledger, item)
+    ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
 
 
 def insert_review(ledger: Transaction, item: Item, review: Review, now: float) -> None:
@@ -128,15 +128,11 @@ def keep_due_dates(ledger: Transaction, before: Calendar, after: Calendar) -> No
         item.schedule = replace(item.schedule, due_at=after.carried_over(item.schedule.due_at, before))
         if isinstance(item, Mistake):
             item.given_due_at = after.carried_over(item.given_due_at, before)
-        _save_schedule(ledger, item)
+        ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)
 
 
 def _replay(ledger: Transaction, item: Item) -> None:
     standing = [review for review in reviews_of(ledger, item) if not review.is_void]
     item.schedule = scheduler.replay(standing)
     item.used_at = standing[-1].at if standing else 0
-    _save_schedule(ledger, item)
-
-
-def _save_schedule(ledger: Transaction, item: Item) -> None:
     ITEMS.update(ledger, item, _SCHEDULE_COLUMNS)

@@ -34,6 +34,7 @@ from deeptutor_mcp.study.subjects.choose_subject import (
     refuse_a_second_name,
 )
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
+from deeptutor_mcp.study.views import unless_empty
 
 Value = TypeVar("Value")
 Reply = dict[str, Any]
@@ -54,7 +55,9 @@ class StudyService:
         self.name = name
         self.session_id = session_id
         # The review page is a client of its own in the ledger, so that it never joins or redirects a chat's session.
-        self.client = f"{call.caller.name} (review page)" if call.caller.is_review_link else call.caller.name
+        self.client = call.caller.name
+        if call.caller.is_review_link:
+            self.client += " (review page)"
         self.now = call.now
         self.learner = call.learner
         self.publisher = call.runtime.part(Publishers).publisher_for(self.learner, call.caller)
@@ -192,10 +195,9 @@ class StudyService:
                 context.mark_written()
                 receipt = with_notices(receipt, close_name)
             self._settle_session(context, choice, ends_the_session=ends_the_session)
-            guesses = () if "subject" in receipt else (choice.doubt, choice.assumption)
-            return with_notices(
-                {"subject": subject.name} | receipt, *guesses, ARCHIVED if subject.is_archived else None
-            )
+            if "subject" not in receipt:
+                receipt = with_notices(receipt, choice.doubt, choice.assumption)
+            return with_notices({"subject": subject.name} | receipt, ARCHIVED if subject.is_archived else None)
 
         return await self.commit(in_the_subject)
 
@@ -256,4 +258,4 @@ def with_notices(reply: Reply, *notices: object) -> Reply:
     """The reply with these added to its `notice`. Empty ones are left out."""
     text = " ".join(str(each) for each in (reply.get("notice"), *notices) if each)
     without_notice = {name: value for name, value in reply.items() if name != "notice"}
-    return without_notice | {"notice": text} if text else without_notice
+    return without_notice | unless_empty(notice=text)

@@ -138,7 +138,7 @@ def _names_of(subject: Subject) -> Reply:
 def _settings_of(context: StudyContext) -> Reply:
     """The goal's fields that are set, and the learner's time zone if that is."""
     timezone = learner_settings(context.ledger).timezone
-    return context.goal.model_dump(mode="json", exclude_none=True) | ({"timezone": timezone} if timezone else {})
+    return context.goal.model_dump(mode="json", exclude_none=True) | unless_empty(timezone=timezone)
 
 
 async def _confirmed_ids(service: StudyService, changes: dict[str, Any]) -> dict[str, Any]:

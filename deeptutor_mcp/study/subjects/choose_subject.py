@@ -4,8 +4,8 @@ A session is one chat of a client. It is "settled" once it has named its subject
 from `start_session` until it is finished.
 """
 
-import itertools
 from dataclasses import dataclass, replace
+from itertools import chain, count
 
 from deeptutor_mcp.errors import invalid, shown
 from deeptutor_mcp.study.days import DAY_SECONDS, SAME_DAY_SECONDS
@@ -48,9 +48,11 @@ def named_or_new(ledger: Transaction, name: str) -> Subject:
 
 def latest_subject(ledger: Transaction) -> Subject:
     """The subject that was last written to, or else a new "General", numbered if an archived one has that name."""
-    names = (DEFAULT_SUBJECT if number == 1 else f"{DEFAULT_SUBJECT} {number}" for number in itertools.count(1))
-    latest = next(iter(active_subjects(ledger)), None)
-    return latest or Subject(new_subject_id(), next(name for name in names if subject_named(ledger, name) is None))
+    subjects = active_subjects(ledger)
+    if subjects:
+        return subjects[0]
+    names = chain([DEFAULT_SUBJECT], (f"{DEFAULT_SUBJECT} {number}" for number in count(2)))
+    return Subject(new_subject_id(), next(name for name in names if subject_named(ledger, name) is None))
 
 
 def remembered_subject(ledger: Transaction, subject_id: str | None, name: str | None) -> Subject | None:
@@ -120,10 +122,12 @@ def choose_subject(ledger: Transaction, client: str, name: str | None, session_i
     is_changed = session != stored or abs(now - session.used_at) > SAVE_USED_AT_SECONDS
     session = replace(session, used_at=now)
     if named:
+        # A call that names another subject than its session's is no part of that session.
         return Choice(named, session, is_changed) if chats.is_on(session, named) else Choice(named)
     subject = chats.subject_of(session)
     if subject:
-        return Choice(subject, session, is_changed, None if session_id else chats.doubt_about(session, subject))
+        doubt = None if session_id else chats.doubt_about(session, subject)
+        return Choice(subject, session, is_changed, doubt)
     if subject_in(session_id):
         raise invalid("subject", "Nothing is stored for this session's subject yet. Call again with subject.")
     return replace(_most_recent(ledger, client), session=session, is_session_changed=is_changed)
@@ -149,9 +153,11 @@ def refuse_a_second_name(ledger: Transaction, subject: Subject, session_id: str 
 def _most_recent(ledger: Transaction, client: str) -> Choice:
     """The subject that was last written to, with a warning if the call may have meant another."""
     subjects = active_subjects(ledger)
-    if not subjects or (len(subjects) == 1 and subjects[0].last_client == client):
+    if not subjects:
         return Choice(latest_subject(ledger))
     latest = subjects[0]
+    if len(subjects) == 1 and latest.last_client == client:
+        return Choice(latest)
     by_another = f" by {latest.last_client}" if latest.last_client not in ("", client) else ""
     return Choice(
         latest,

@@ -15,6 +15,7 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.study.ledger.records import count_records, data_of, save_record, scores_of
 from deeptutor_mcp.study.records import Benchmark, Goal, GoalTerms, Record, RecordData, Results, Score
+from deeptutor_mcp.study.views import unless_empty
 from deeptutor_mcp.text.likeness import close_names, distinct, normal
 
 # More benchmarks than anyone logs in a day.
@@ -54,8 +55,11 @@ def change_goal(context: StudyContext, terms: GoalTerms) -> str:
 
 def save_goal(context: StudyContext, terms: GoalTerms) -> None:
     """Store the goal as a new record, which replaces the earlier ones."""
-    paragraphs = [f"Deadline: {terms.deadline}"] if terms.deadline else []
-    paragraphs += [terms.mission] if terms.mission else []
+    paragraphs = []
+    if terms.deadline:
+        paragraphs.append(f"Deadline: {terms.deadline}")
+    if terms.mission:
+        paragraphs.append(terms.mission)
     paragraphs += [f"Phase until {each.until}: {each.name}. {each.focus or ''}".strip() for each in terms.phases or ()]
     paragraphs += [f"Milestone on {each.date}: {each.name}" for each in terms.milestones or ()]
     settings = [
@@ -169,7 +173,7 @@ def _row_view(row: dict[str, Score], names: Iterable[str]) -> dict[str, Any]:
         total = total_in(score.unit or "")
         if total:
             shares[name] = round((score.value or 0) / total, 3)
-    return view | ({"shares": shares} if shares else {})
+    return view | unless_empty(shares=shares)
 
 
 def total_in(unit: str) -> float | None:
@@ -179,8 +183,9 @@ def total_in(unit: str) -> float | None:
 
 
 def _line_for(score: Score) -> str:
-    value = "not measured" if score.value is None else f"{score.value:.10g} {score.unit or ''}"
-    return f"- {score.name}: {value.strip()}"
+    if score.value is None:
+        return f"- {score.name}: not measured"
+    return f"- {score.name}: {score.value:.10g} {score.unit or ''}".strip()
 
 
 def _words_in(name: str) -> set[str]:

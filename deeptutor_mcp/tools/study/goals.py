@@ -7,7 +7,7 @@ from pydantic import Field
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.catalog.constraints import about
 from deeptutor_mcp.catalog.tool import JsonObject, Toolset
-from deeptutor_mcp.study.inputs import Day, DayOff, Line, Measure, Milestone, Passage, Phase, Weekday
+from deeptutor_mcp.study.inputs import Day, DayOff, IdOrName, Line, Measure, Milestone, Passage, Phase, Weekday
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.reports import progress_report
 from deeptutor_mcp.study.service.subjects import log_scores, set_goal
@@ -15,7 +15,6 @@ from deeptutor_mcp.tools.study.params import GoalField, SessionId, Subject
 from deeptutor_mcp.tools.support.edits import Clear, required_changes
 from deeptutor_mcp.tools.support.params import Text, TimeZone
 
-IdOrName = Annotated[Line, about("Its id or name")]
 TopicWeights = Annotated[
     dict[Line, Annotated[float, Field(ge=0, le=1000)]],
     Field(max_length=140),
