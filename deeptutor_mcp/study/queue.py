@@ -24,8 +24,6 @@ from deeptutor_mcp.study.timetable import ONE_DAY, Timetable, Visit
 
 Value = TypeVar("Value")
 
-# With more reviews due than this, a lesson has no new cards.
-MOST_REVIEWS_BEFORE_NEW = 6
 # This close to a deadline the weakest cards come first. At other times the likeliest do, which helps after a break.
 DAYS_CLOSE_TO_A_DEADLINE = 14
 
@@ -62,17 +60,6 @@ class DueCounts:
         if self.new_cards_today < self.new_cards:
             counts["new_cards_today"] = self.new_cards_today
         return counts
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """The few cards that a session begins with."""
-
-    focus: list[Item]
-    review: list[Item]
-    new: list[Item]
-    # More reviews are due than those in `review`.
-    has_backlog: bool
 
 
 @dataclass(frozen=True)
@@ -182,34 +169,39 @@ class Queue:
         new = []
         if only != "mistakes":
             reviews += self._items_to_ask(cards.pile, cards.last_review, most - len(reviews), due_before=math.inf)
-            new = self._new_cards(most - len(reviews))
+            new = self.new_cards(most - len(reviews))
         ahead = in_turns([self._weakest_ahead(part, most - len(reviews) - len(new)) for part in parts])
         return NextItems(reviews, new, ahead)
 
-    def lesson(self, most_new: int) -> Lesson:
-        """Choose the cards in focus, a few reviews and up to `most_new` new cards. No two of them are siblings."""
-        if self.context.subject.is_archived:
-            return Lesson([], [], [], has_backlog=False)
-        in_focus = todays_focus(self.context).in_focus
-        may_be_asked = [card for card in in_focus if card.is_met and not self._is_given_away(card)]
-        met_in_focus = list(_without_repeats(may_be_asked, sibling_key))
-        taken_keys = set(map(sibling_key, met_in_focus))
+    def due_cards(self, most: int) -> list[Item]:
+        """The first of the cards that are due, with no mistake and none of the last review."""
+        return self._reviews(self._askable_cards, most)
 
-        def with_a_free_key(cards: list[Item]) -> list[Item]:
-            return [card for card in cards if sibling_key(card) not in taken_keys]
+    def new_cards(self, most: int) -> list[Item]:
+        """Today's new cards.
 
-        # Each card in focus may displace a review, so that many more are read. One more shows a backlog.
-        reviews = with_a_free_key(self._reviews(self._askable_cards, MOST_REVIEWS_BEFORE_NEW + len(in_focus) + 1))
-        has_backlog = len(reviews) > MOST_REVIEWS_BEFORE_NEW
-        # The focus is the last of the preferred cards, so all of those are read.
-        new = [] if has_backlog else with_a_free_key(self._new_cards(len(self._preferred_cards) + most_new))
-        return Lesson(
-            # A waiting card in focus is shown only if it is one of today's new cards.
-            focus=[card for card in in_focus if card in met_in_focus or card in new],
-            review=reviews[:MOST_REVIEWS_BEFORE_NEW],
-            new=[card for card in new if card not in in_focus][:most_new],
-            has_backlog=has_backlog,
-        )
+        First come the preferred cards. Then come the siblings of begun cards, or a large deck's reverses would wait
+        for months, and then the oldest.
+        """
+        today = self._askable_cards
+        most = min(most, self._count_new_today(today))
+        if most <= 0:
+            return []
+        beside_a_begun_card = today.pile.items_with_keys(today.pile.keys_begun() & today.new)
+        candidates = chain(filter(today.pile.includes, self.preferred_cards), beside_a_begun_card, today.pile.waiting())
+        allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
+        return list(islice(without_repeats(allowed, sibling_key), most))
+
+    @cached_property
+    def preferred_cards(self) -> list[Item]:
+        """The cards that go first if they are new: the learner's choice, those added in chats today, and the focus."""
+        added_today = self._askable_cards.pile.added_in_chats_on(self.context.today)
+        sessions_first = sorted(added_today, key=lambda card: not card.session)
+        return [*self._chosen_cards, *sessions_first, *todays_focus(self.context).in_focus]
+
+    def is_given_away(self, card: Item) -> bool:
+        """Whether a sibling of the card has been asked today, and the card itself has not."""
+        return card.used_at < self._timetable.start_of_today and sibling_key(card) in self._asked_today
 
     def _today_of(self, pile: Pile) -> _Today:
         today = _Today(pile)
@@ -300,31 +292,8 @@ class Queue:
         begun = [item for item in today.pile.items_with_keys(in_order) if item.due_at is not None]
         # Siblings take turns from day to day, so the one that was asked longest ago stands for its key.
         begun.sort(key=attrgetter("used_at"))
-        item_by_key = {sibling_key(item): item for item in _without_repeats(begun, sibling_key)}
+        item_by_key = {sibling_key(item): item for item in without_repeats(begun, sibling_key)}
         return [item_by_key[key] for key in in_order]
-
-    def _new_cards(self, most: int) -> list[Item]:
-        """Today's new cards.
-
-        First come the learner's choice, those that a chat added today, and the focus. Then come the siblings of begun
-        cards, or a large deck's reverses would wait for months, and then the oldest.
-        """
-        today = self._askable_cards
-        most = min(most, self._count_new_today(today))
-        if most <= 0:
-            return []
-        beside_a_begun_card = today.pile.items_with_keys(today.pile.keys_begun() & today.new)
-        candidates = chain(
-            filter(today.pile.includes, self._preferred_cards), beside_a_begun_card, today.pile.waiting()
-        )
-        allowed = (card for card in candidates if card.is_waiting and sibling_key(card) in today.new)
-        return list(islice(_without_repeats(allowed, sibling_key), most))
-
-    @cached_property
-    def _preferred_cards(self) -> list[Item]:
-        added_today = self._askable_cards.pile.added_in_chats_on(self.context.today)
-        sessions_first = sorted(added_today, key=lambda card: not card.session)
-        return [*self._chosen_cards, *sessions_first, *todays_focus(self.context).in_focus]
 
     @cached_property
     def _chosen_cards(self) -> list[Item]:
@@ -334,10 +303,6 @@ class Queue:
 
     def _is_due_now(self, item: Item) -> bool:
         return item.due_at is not None and item.due_at <= self.context.now
-
-    def _is_given_away(self, card: Item) -> bool:
-        """Whether a sibling of the card has been asked today, and the card itself has not."""
-        return card.used_at < self._timetable.start_of_today and sibling_key(card) in self._asked_today
 
 
 def due_counts(context: StudyContext) -> dict[str, int]:
@@ -353,10 +318,10 @@ def in_turns(lists: list[list[Item]]) -> list[Item]:
 def _first_among(keys: Iterable[str], wanted: set[str], most: int) -> list[str]:
     """The first `most` different keys that are wanted."""
     wanted_keys = (key for key in keys if key in wanted)
-    return list(islice(_without_repeats(wanted_keys, str), min(most, len(wanted))))
+    return list(islice(without_repeats(wanted_keys, str), min(most, len(wanted))))
 
 
-def _without_repeats(values: Iterable[Value], key: Callable[[Value], str]) -> Iterator[Value]:
+def without_repeats(values: Iterable[Value], key: Callable[[Value], str]) -> Iterator[Value]:
     """Leave out each value whose key has come before. No more values are read than are taken."""
     seen = set()
     for value in values:

@@ -4,7 +4,7 @@ import math
 from datetime import date, timedelta
 from typing import Any
 
-from deeptutor_mcp.study.subjects.goals import total_in
+from deeptutor_mcp.study.subjects.benchmarks import total_in
 
 CALENDAR_WEEKS = 12
 BAR_WEEKS = 8

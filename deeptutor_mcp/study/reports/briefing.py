@@ -23,15 +23,17 @@ from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import AskedQuestion, Item, Mistake
 from deeptutor_mcp.study.planning.model import Plan
-from deeptutor_mcp.study.queue import Lesson, Queue, due_counts
+from deeptutor_mcp.study.queue import Queue, due_counts
 from deeptutor_mcp.study.reports.agenda import Agenda, agenda_for
 from deeptutor_mcp.study.reports.history import recent_debriefs
 from deeptutor_mcp.study.reports.instructions import Beginning, beginning_of, instructions_for
+from deeptutor_mcp.study.reports.lesson import Lesson, lesson_from
 from deeptutor_mcp.study.reports.progress import other_subjects, pace_view
 from deeptutor_mcp.study.reports.standing import Standing
 from deeptutor_mcp.study.reports.trend import missed_again_and_again
 from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
-from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view, is_benchmark_day
+from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time, is_benchmark_day
+from deeptutor_mcp.study.subjects.goals import goal_view
 from deeptutor_mcp.study.views import Row, as_json, unless_empty
 
 # This leaves room for the result's wrapper within 8,000 characters.
@@ -62,7 +64,7 @@ def briefing_for(standing: Standing, may_use: Callable[[str], bool]) -> Briefing
     goal = context.goal
     debriefs = recent_debriefs(context, most=3)
     agenda = agenda_for(standing, debriefs[0].priorities if debriefs else [], may_use)
-    lesson = standing.queue.lesson(MOST_NEW_CARDS)
+    lesson = lesson_from(standing.queue, MOST_NEW_CARDS)
     if standing.minutes is not None:
         lesson = _within(agenda, lesson, standing.queue)
     beginning = beginning_of(context, standing.work)

@@ -15,7 +15,8 @@ from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Observation
 from deeptutor_mcp.study.reports.standing import Standing, streak_in
 from deeptutor_mcp.study.reports.trend import recall_on_the_deadline, trend_of
-from deeptutor_mcp.study.subjects.goals import benchmarks_over_time, goal_view
+from deeptutor_mcp.study.subjects.benchmarks import benchmarks_over_time
+from deeptutor_mcp.study.subjects.goals import goal_view
 from deeptutor_mcp.study.views import Row, unless_empty
 from deeptutor_mcp.text.plurals import counted
 

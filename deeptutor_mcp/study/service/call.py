@@ -110,9 +110,10 @@ class StudyService:
         await self._save_session_of(choice)
         return choice
 
-    async def warning_of_a_close_name(self, subject: Subject) -> str | None:
-        """For a write that does not go through `save`: warn if it begins a subject whose name is like another's."""
-        return await self.read(lambda ledger: close_name_warning(ledger, subject))
+    async def warnings_about(self, choice: Choice) -> list[str | None]:
+        """What `save` would say of the subject, for a write that does not go through it. Ask before the write."""
+        close_name = await self.read(lambda ledger: close_name_warning(ledger, choice.subject))
+        return [choice.doubt, choice.assumption, close_name, ARCHIVED if choice.subject.is_archived else None]
 
     async def report(self, work: Callable[[StudyContext], Reply], *, is_on_all_subjects: bool = False) -> Reply:
         """Run `work`, which only reads, on the call's subject. Its reply gets the subject's name and any caveats.

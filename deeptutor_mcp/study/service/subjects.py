@@ -19,9 +19,10 @@ from deeptutor_mcp.study.mistakes import rename_misconception
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import GoalTerms, Score
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
+from deeptutor_mcp.study.subjects.benchmarks import save_benchmark, similar_measures
 from deeptutor_mcp.study.subjects.choose_subject import destination
 from deeptutor_mcp.study.subjects.editing import ARCHIVED, merge_subjects, rename_subject, stored_subject
-from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal, save_benchmark, similar_measures
+from deeptutor_mcp.study.subjects.goals import change_goal, goal_view, has_goal
 from deeptutor_mcp.study.views import unless_empty
 from deeptutor_mcp.text.likeness import close_names
 

@@ -1,1 +1,1 @@
-"""Which subject a call is for, its goal, and renaming and merging subjects."""
+"""Which subject a call is for, its goal and benchmarks, and renaming and merging subjects."""

@@ -20,7 +20,6 @@ from deeptutor_mcp.study.model import Subject as StoredSubject
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.service.exports import Format, require_exportable
 from deeptutor_mcp.study.service.material import FileRequest, add_address, add_text, finish_table, reply_for
-from deeptutor_mcp.study.subjects.editing import ARCHIVED
 from deeptutor_mcp.tools.study.params import SessionId, Subject
 
 material_tools = Toolset("study", is_verbatim=True, works_offline=True)
@@ -112,7 +111,7 @@ async def add_material(
     if reverse and kind is None:
         kind = "cards"
     choice = await service.choice()
-    close_name = await service.warning_of_a_close_name(choice.subject)
+    warnings = await service.warnings_about(choice)
     wanted = FileRequest(
         choice.subject.id, choice.subject.name, title, kind, restores_deleted=restore_deleted, adds_reverses=reverse
     )
@@ -131,9 +130,7 @@ async def add_material(
         )
         if file:
             reply = with_notices(reply, "The attachment did not reach this service, so nothing is added yet.")
-    return with_notices(
-        reply, choice.doubt, choice.assumption, close_name, ARCHIVED if choice.subject.is_archived else None
-    )
+    return with_notices(reply, *warnings)
 
 
 @material_tools.read("Export cards")
