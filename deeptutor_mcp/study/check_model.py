@@ -84,6 +84,13 @@ class Outcome(BaseModel):
     # The learner had answered this question before.
     is_repeat: bool = False
 
+    @property
+    def kept_as(self) -> Literal["assessed", "observed", "not_counted"]:
+        """Whether the answer counts towards mastery, only towards readiness, or towards neither."""
+        if self.is_assessed and not self.is_pending:
+            return "assessed"
+        return "not_counted" if self.is_repeat else "observed"
+
 
 @dataclass
 class Answer:

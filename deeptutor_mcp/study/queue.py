@@ -305,11 +305,6 @@ class Queue:
         return item.due_at is not None and item.due_at <= self.context.now
 
 
-def due_counts(context: StudyContext) -> dict[str, int]:
-    """The subject's counts, as every report gives them."""
-    return Queue(context).counts().as_json()
-
-
 def in_turns(lists: list[list[Item]]) -> list[Item]:
     """The first item of each list, then the second of each, and so on."""
     return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]

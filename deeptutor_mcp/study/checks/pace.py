@@ -30,12 +30,10 @@ RECENT_DAYS = 7
 @dataclass(frozen=True)
 class Pace:
     status: Status
-    began_on: date
-    days_left: int
     # Where the line stands today. Without a first score, the line has no start.
-    score_needed_today: float | None
+    score_needed_today: float | None = None
     # The expected score less the line. It is 0 unless the learner is ahead or behind.
-    lead: float
+    lead: float = 0
 
 
 def pace_of(
@@ -53,9 +51,10 @@ def pace_of(
     days_gone = len(goal.study_days(began_on, today))
     days_in_all = len(goal.study_days(began_on, goal.deadline))
     part_gone = days_gone / days_in_all if days_gone < days_in_all else 1
+    if outlook is None and days_left < 0:
+        return Pace("deadline_passed")
     if outlook is None:
-        status = _status_without_a_score(days_left, has_missed_days=days_away > 0 and part_gone > 0)
-        return Pace(status, began_on, days_left, score_needed_today=None, lead=0)
+        return Pace("behind" if days_away and part_gone else "unknown")
     days_since_start = max(0, (today - began_on).days)
     first_score = min(goal.target, _first_score(points, days_since_start))
     has_later_answers = any(answer.days_ago < days_since_start for point in points for answer in point.answers)
@@ -63,7 +62,7 @@ def pace_of(
     lead = round(outlook.expected - line, 2)
 
     allowed_shortfall = 0 if days_away else TOLERANCE
-    status = "on_pace"
+    status: Status = "on_pace"
     if days_left < 0:
         status = "deadline_passed"
     elif days_left == 0:
@@ -75,13 +74,7 @@ def pace_of(
         status = "unknown"
     elif lead > 0 and not days_away and _is_surely_above(line, points):
         status = "ahead"
-    return Pace(status, began_on, days_left, line, lead if status in ("ahead", "behind") else 0)
-
-
-def _status_without_a_score(days_left: int, *, has_missed_days: bool) -> Status:
-    if days_left < 0:
-        return "deadline_passed"
-    return "behind" if has_missed_days else "unknown"
+    return Pace(status, line, lead if status in ("ahead", "behind") else 0)
 
 
 def _first_score(points: Sequence[PointAnswers], days_since_start: int) -> float:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from string import ascii_uppercase
 
-from deeptutor_mcp.courses.model import PathPoint
+from deeptutor_mcp.courses.model import MasteryPath, PathPoint
 from deeptutor_mcp.errors import invalid
 from deeptutor_mcp.study.check_model import CheckQuestion
 from deeptutor_mcp.study.checks.numbers import is_same_number
@@ -48,7 +48,7 @@ _NONE_OF_THE_ABOVE = re.compile(r"none of (the above|these)\W*", re.IGNORECASE)
 
 
 def prepared(
-    sent: NewQuestion, number: int, path_id: str, point: PathPoint, *, may_shuffle: bool = True
+    sent: NewQuestion, number: int, path: MasteryPath, point: PathPoint, *, may_shuffle: bool = True
 ) -> CheckQuestion:
     """The question as it is stored, with its options labelled. `number` counts from 0."""
     options: dict[str, str] = {}
@@ -58,7 +58,7 @@ def prepared(
     words = _NO_WORDS.sub("", loose(_NUMBERING.sub("", sent.question))).rstrip("?!.。")
     return CheckQuestion(
         id=f"q{number + 1}",
-        path_id=path_id,
+        path_id=path.id,
         point_id=point.id,
         point_name=point.name,
         is_concept=point.is_concept,
@@ -67,7 +67,8 @@ def prepared(
         key=keys[0],
         accepted=keys[1:],
         explanation=trimmed(sent.explanation or ""),
-        fingerprint=digest(path_id, point.id, words),
+        fingerprint=digest(path.id, point.id, words),
+        is_on_a_unit=path.is_syllabus,
     )
 
 

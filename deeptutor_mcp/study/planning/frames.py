@@ -40,7 +40,9 @@ POINTS_WORTH_A_PLACEMENT_CHECK = 4
 
 def days_to_plan(context: StudyContext) -> int:
     days_left = context.goal.days_left(context.today)
-    return USUAL_DAYS if days_left is None or days_left < 0 else min(MAX_DAYS_PLANNED, days_left + 1)
+    if days_left is None or days_left < 0:
+        return USUAL_DAYS
+    return min(MAX_DAYS_PLANNED, days_left + 1)
 
 
 def frame_for(

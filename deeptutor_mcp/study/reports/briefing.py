@@ -23,7 +23,7 @@ from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
 from deeptutor_mcp.study.model import AskedQuestion, Item, Mistake
 from deeptutor_mcp.study.planning.model import Plan
-from deeptutor_mcp.study.queue import Queue, due_counts
+from deeptutor_mcp.study.queue import Queue
 from deeptutor_mcp.study.reports.agenda import Agenda, agenda_for
 from deeptutor_mcp.study.reports.history import recent_debriefs
 from deeptutor_mcp.study.reports.instructions import Beginning, beginning_of, instructions_for
@@ -223,9 +223,10 @@ def _asked_about(context: StudyContext) -> Row | None:
 
 
 def _due_elsewhere(context: StudyContext) -> list[Row]:
-    rows: list[Row] = [{"subject": each.name} | due_counts(context.on(each)) for each in other_subjects(context)]
-    busy = [row for row in rows if row["reviews"] or row["mistakes"]]
-    return sorted(busy, key=lambda row: -row["reviews"] - row["mistakes"])[:MAX_SUBJECTS]
+    counts = {each.name: Queue(context.on(each)).counts() for each in other_subjects(context)}
+    busy = [name for name, due in counts.items() if due.reviews or due.mistakes]
+    busy.sort(key=lambda name: counts[name].reviews + counts[name].mistakes, reverse=True)
+    return [{"subject": name} | counts[name].as_json() for name in busy[:MAX_SUBJECTS]]
 
 
 def _latest_benchmark(context: StudyContext) -> Row | None:

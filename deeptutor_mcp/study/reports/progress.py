@@ -126,8 +126,8 @@ def pace_view(standing: Standing) -> Row | None:
     return {
         "status": pace.status,
         "score_needed_today": pace.score_needed_today,
-        "days_left": pace.days_left,
-        "since": pace.began_on,
+        "days_left": standing.days_left,
+        "since": standing.run_began_on,
         "points": total,
         "points_ahead": distance if pace.lead > 0 else -distance,
         "points_left": left,

@@ -149,17 +149,17 @@ class Standing:
         context = self.context
         # Answers to DeepTutor's own tutor are study too, though they belong to no session here.
         answered_on = [context.calendar.day_of(each.last_tried_at) for each in self.points if each.attempts]
-        last_day = max([*self.study_days, *answered_on], default=self._run_began_on or context.today)
+        last_day = max([*self.study_days, *answered_on], default=self.run_began_on or context.today)
         missed = sum(day > last_day for day in context.goal.study_days(last_day, context.today))
         return missed if missed >= FEWEST_DAYS_AWAY else 0
 
     @cached_property
     def pace(self) -> Pace | None:
         """None without points or without a deadline."""
-        if not self.points or self._run_began_on is None:
+        if not self.points or self.run_began_on is None:
             return None
         context = self.context
-        return pace_of(context.goal, self._run_began_on, context.today, self._answers, self.outlook, self.days_away)
+        return pace_of(context.goal, self.run_began_on, context.today, self._answers, self.outlook, self.days_away)
 
     @cached_property
     def summary(self) -> ReadinessSummary | None:
@@ -200,7 +200,8 @@ class Standing:
         return self.topic.answers(self.context)
 
     @cached_property
-    def _run_began_on(self) -> date | None:
+    def run_began_on(self) -> date | None:
+        """The day on which the learner began to prepare for the present deadline."""
         goal = goal_that_began_preparation(self.context.ledger, self.context.subject.id)
         return goal.day if goal else None
 

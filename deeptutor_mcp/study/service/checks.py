@@ -51,7 +51,6 @@ _PENDING = (
     "Everything is saved, but DeepTutor has not updated its mastery yet. To see that later, call answer_check with "
     "only check_id."
 )
-_ONLY_FOR_A_WRONG_ANSWER = ("answer", "correct_answer", "correct_label", "explanation", "point")
 
 
 async def begin_check(service: StudyService, sent: list[NewQuestion], title: str | None, may_shuffle: bool) -> Reply:
@@ -60,10 +59,10 @@ async def begin_check(service: StudyService, sent: list[NewQuestion], title: str
     session = choice.session
     clues = await service.read(lambda ledger: link_clues(ledger, choice.subject))
     found = await _points_of(service, clues, sent)
-    questions = []
-    for number, (path, point) in enumerate(found):
-        questions.append(prepared(sent[number], number, path.id, point, may_shuffle=may_shuffle))
-        questions[-1].is_on_a_unit = path.is_syllabus
+    questions = [
+        prepared(sent[number], number, path, point, may_shuffle=may_shuffle)
+        for number, (path, point) in enumerate(found)
+    ]
     paths = list({path.id: path for path, _ in found}.values())
     subject = choice.subject
     if not (service.name or (session and session.is_settled) or paths[0].is_syllabus):
@@ -164,9 +163,11 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
     answers = answers_to(ledger, check)
     is_whole = not (taken.answered or taken.voided or taken.rekeyed)
     shown = [each for each in answers if is_whole or each.question_id in taken.answered]
-    results = [_result(ledger, check, each, is_repeated=each.question_id in taken.repeated) for each in shown]
-    if len(results) > 1:
-        results = [_shortened(each) for each in results]
+    is_one_of_many = len(shown) > 1
+    results = [
+        _result(ledger, check, each, is_short=is_one_of_many) | unless_empty(repeat=each.question_id in taken.repeated)
+        for each in shown
+    ]
     answered = {each.question_id for each in answers}
     left = [each for each in check.standing_questions if each.id not in answered]
     reply: Reply = {"check_id": check.id, "results": results, "remaining": [each.id for each in left]}
@@ -196,39 +197,33 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
     return with_notices(reply, *notices)
 
 
-def _result(ledger: Transaction, check: Check, answer: Answer, *, is_repeated: bool) -> Reply:
+def _result(ledger: Transaction, check: Check, answer: Answer, *, is_short: bool) -> Reply:
+    """An answer's verdict and what followed from it. A short result leaves out what the model knows already."""
     question = check.question(answer.question_id)
     outcome = answer.outcome
-    is_recorded = outcome.is_assessed and not outcome.is_pending
-    unassessed = "not_counted" if outcome.is_repeat else "observed"
-    result = {
-        "question_id": question.id,
-        "verdict": outcome.verdict,
-        "answer": question.options.get(answer.text, answer.text),
-        "correct_answer": question.correct_answer,
-        "explanation": question.explanation or None,
-        "point": question.point_name,
-        **({"answer_label": answer.text or None, "correct_label": question.key} if question.options else {}),
-        "graded_by": outcome.graded_by,
-        "kept_as": "assessed" if is_recorded else unassessed,
-    }
     mistake = mistake_of(ledger, answer)
-    shown_if_set = {"with_help": answer.with_help, "mistake_id": mistake and mistake.id, "repeat": is_repeated}
-    grading = {
-        "why": outcome.why,
-        "feedback": outcome.feedback,
-        "before": _mastery_view(outcome.before),
-        "after": _mastery_view(outcome.after),
-    }
-    return result | {name: value for name, value in (shown_if_set | grading).items() if value}
-
-
-def _shortened(result: Reply) -> Reply:
-    """Shorten a result that is sent with others. The model knows its own questions and answers already."""
-    left_out = _ONLY_FOR_A_WRONG_ANSWER if result["verdict"] == "correct" else ()
-    return {
-        name: value for name, value in result.items() if value is not None and name not in ("answer_label", *left_out)
-    }
+    result: Reply = {"question_id": question.id, "verdict": outcome.verdict}
+    if not (is_short and outcome.verdict == "correct"):
+        result["answer"] = question.options.get(answer.text, answer.text)
+        result["correct_answer"] = question.correct_answer
+        result["explanation"] = question.explanation or None
+        result["point"] = question.point_name
+        if question.options:
+            result["correct_label"] = question.key
+    if question.options and not is_short:
+        result["answer_label"] = answer.text or None
+    result["graded_by"] = outcome.graded_by
+    result["kept_as"] = outcome.kept_as
+    if is_short:
+        result = {name: value for name, value in result.items() if value is not None}
+    return result | unless_empty(
+        with_help=answer.with_help,
+        mistake_id=mistake and mistake.id,
+        why=outcome.why,
+        feedback=outcome.feedback,
+        before=_mastery_view(outcome.before),
+        after=_mastery_view(outcome.after),
+    )
 
 
 def _mastery_view(mastery: Mastery | None) -> Reply | None:

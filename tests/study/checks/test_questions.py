@@ -2,15 +2,16 @@
 
 import pytest
 
-from deeptutor_mcp.courses.model import PathPoint
+from deeptutor_mcp.courses.model import MasteryPath, PathPoint
 from deeptutor_mcp.study.checks.questions import is_right, label_in, prepared
 from deeptutor_mcp.study.inputs import NewQuestion
 
+PATH = MasteryPath("p", "P", [])
 POINT = PathPoint("k", "K")
 
 
 def question(answer, *options):
-    return prepared(NewQuestion(point="K", question="?", answer=answer, options=list(options) or None), 0, "p", POINT)
+    return prepared(NewQuestion(point="K", question="?", answer=answer, options=list(options) or None), 0, PATH, POINT)
 
 
 @pytest.mark.parametrize(
@@ -66,5 +67,5 @@ def test_numbers_are_compared_by_value(key, same, different, judged):
 
 
 def test_a_number_copied_from_the_question_takes_judgement():
-    asked = prepared(NewQuestion(point="K", question="Simplify 2/8.", answer="1/4"), 0, "p", POINT)
+    asked = prepared(NewQuestion(point="K", question="Simplify 2/8.", answer="1/4"), 0, PATH, POINT)
     assert [is_right(asked, said) for said in ("2/8", "1/4")] == [None, True]
