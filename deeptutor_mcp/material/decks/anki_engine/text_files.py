@@ -16,7 +16,9 @@ from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS, new_
 from deeptutor_mcp.material.decks.cards import DeckBuilder, NoteType
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
 from deeptutor_mcp.material.decks.media import MediaCollector
-from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table, holds_of, layout_of
+from deeptutor_mcp.material.decks.tables.columns import layout_as_chosen, layout_of
+from deeptutor_mcp.material.decks.tables.headings import holds_of
+from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
 from deeptutor_mcp.material.decks.tables.making import choice_for, preview_of
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
@@ -51,7 +53,7 @@ def read_anki_text(text: str, folder: Path, job: ReadJob, *, are_letters_guessed
                     return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
                 if chosen.skips_sheet:
                     continue
-                layout = layout_of(table, chosen)
+                layout = layout_as_chosen(table, layout, chosen)
             if not is_standard:
                 collection.models.add_dict(_stand_in(collection, name, table, layout, len(columns)))
             if not settings.notetype_column:
@@ -120,9 +122,10 @@ def _stand_in(collection: Collection, name: str, table: Table, layout: Layout, w
     if layout.examples and not is_reverse_optional:
         fields[layout.examples[0]] = "Example"
         example = only_if_filled(layout.examples[0], f"<div class={EXAMPLE_CLASS}>{show(*layout.examples)}</div>")
+    option_columns = [] if layout.key_style == "extra" else layout.options
     options = "".join(
         only_if_filled(column, f"<br>{letter}. {show(column)}")
-        for letter, column in zip(ascii_uppercase, layout.options if layout.key_style != "extra" else (), strict=False)
+        for letter, column in zip(ascii_uppercase, option_columns, strict=False)
     )
     templates = [(show(layout.front) + options, _FRONT_AGAIN + show(layout.back) + example)]
     if _REVERSED.search(name):

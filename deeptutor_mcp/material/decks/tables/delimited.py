@@ -17,58 +17,40 @@ EXPORT_HEADINGS = ("front", "back", "example", "tags", "suspended", "kind")
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 
 
-class _Lines:
-    """Hands lines to the csv module, and can go back to where a row began."""
-
-    def __init__(self, text: str, delimiter: str) -> None:
-        self._text = text
-        self._delimiter = delimiter
-        self.begin_row(0)
-
-    def begin_row(self, position: int) -> None:
-        self.row_start = position
-        self.position = position
-        self._delimiters_in_row = 0
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        if self.position >= len(self._text):
-            raise StopIteration
-        line_break = self._text.find("\n", self.position)
-        end = len(self._text) if line_break < 0 else line_break + 1
-        line = self._text[self.position : end]
-        self.position = end
-        self._delimiters_in_row += line.count(self._delimiter)
-        if self._delimiters_in_row > MAX_COLUMNS or end - self.row_start > MAX_ROW_CHARS:
-            raise UnusableFileError(Reason.TOO_WIDE)
-        # The csv module would refuse a space after a closing quote.
-        without_spaces = line.rstrip(" \n")
-        return f"{without_spaces}\n" if without_spaces.endswith('"') else line
-
-
 def rows_of(text: str, delimiter: str) -> Iterator[list[str]]:
     """Split a text into rows of cells. A stray quote stays in its own line, and never swallows the rows below it."""
     if delimiter in '"\n':
         raise UnusableFileError(Reason.DAMAGED)
     # A cell that is too long for a card is still read, so that its row can be listed as skipped.
     csv.field_size_limit(MAX_ROW_CHARS)
-    lines = _Lines(text, delimiter)
+    file = io.StringIO(text)
     skips_space = delimiter in ",;"
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skips_space, strict=True)
-    while lines.position < len(text):
-        lines.begin_row(lines.position)
+    while file.tell() < len(text):
+        row_start = file.tell()
+        lines = _lines_of_a_row(file, delimiter)
         try:
-            row = next(reader)
-            has_stray_quote = delimiter == "\t" and _is_several_rows(text[lines.row_start : lines.position], len(row))
+            row = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=skips_space, strict=True))
+            has_stray_quote = delimiter == "\t" and _is_several_rows(text[row_start : file.tell()], len(row))
         except csv.Error:
             has_stray_quote = True
         if has_stray_quote:
-            lines.begin_row(lines.row_start)
-            line = next(lines).removesuffix("\n")
+            file.seek(row_start)
+            line = next(_lines_of_a_row(file, delimiter)).removesuffix("\n")
             row = next(csv.reader([line], delimiter=delimiter)) if skips_space else line.split(delimiter)
         yield row
+
+
+def _lines_of_a_row(file: io.StringIO, delimiter: str) -> Iterator[str]:
+    """Yield the next lines for as long as the csv module takes them for one row, or until they pass a row's limits."""
+    row_start = file.tell()
+    delimiter_count = 0
+    for line in file:
+        delimiter_count += line.count(delimiter)
+        if delimiter_count > MAX_COLUMNS or file.tell() - row_start > MAX_ROW_CHARS:
+            raise UnusableFileError(Reason.TOO_WIDE)
+        # The csv module would refuse a space after a closing quote.
+        without_spaces = line.rstrip(" \n")
+        yield f"{without_spaces}\n" if without_spaces.endswith('"') else line
 
 
 def _is_several_rows(text: str, width: int) -> bool:

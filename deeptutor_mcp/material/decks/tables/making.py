@@ -8,7 +8,8 @@ from deeptutor_mcp.material.decks.cards import MAX_NOTE_CHARS, DeckBuilder, Deck
 from deeptutor_mcp.material.decks.html_fields import as_text
 from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
-from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Layout, Row, Table, layout_of, width_of
+from deeptutor_mcp.material.decks.tables.columns import layout_as_chosen, layout_of
+from deeptutor_mcp.material.decks.tables.rows import MAX_CHOOSABLE_COLUMNS, Layout, Row, Table
 from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
 from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of, with_option_texts
 from deeptutor_mcp.material.reasons import Reason
@@ -39,24 +40,28 @@ def cards_or_preview(tables: list[Table], choices: Sequence[Sides], *, are_lette
     with_cards = [table for table in tables if any(len(row.filled) > 1 or "{{c" in row.filled[0] for row in table.rows)]
     if len(with_cards) == 1:
         with_cards[0].name = ""
-    maker = _Maker()
+    builder = DeckBuilder()
+    media = MediaCollector(builder.deck)
     choice_by_headings: dict[tuple[str, ...], Sides] = {}
     for table in tables:
         layout = layout_of(table)
         headings = tuple(table.rows[0].cells)
         chosen = choice_for(table, choices) or choice_by_headings.get(headings)
-        if not any(table is each for each in with_cards) or (chosen and chosen.skips_sheet):
-            maker.skip_sheet(table)
+        if table not in with_cards or (chosen and chosen.skips_sheet):
+            builder.skip(0, table.name, Reason.SHEET)
             continue
         if chosen:
-            layout = layout_of(table, chosen)
+            layout = layout_as_chosen(table, layout, chosen)
             if layout.has_headings:
                 choice_by_headings[headings] = chosen
-            _apply(chosen, table)
+            if table.most_cells:
+                table.most_cells = max(table.most_cells, chosen.front, chosen.back, chosen.example or 0)
+            if table.continues and chosen.joins_lines is not False:
+                table.join_continued_lines()
         elif are_letters_guessed or table.continues or not (layout.is_certain and table.fits):
             return Outcome(preview=preview_of(table, layout, are_letters_guessed=are_letters_guessed))
-        maker.add_table(table, layout)
-    return Outcome(maker.builder.deck)
+        _TableReader(table, layout, builder, media).add_rows()
+    return Outcome(builder.deck)
 
 
 def choice_for(table: Table, choices: Sequence[Sides]) -> Sides | None:
@@ -72,8 +77,9 @@ def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Pr
     elif misfits and misfits[0] not in rows:
         place = table.rows.index(misfits[0])
         rows[-2:] = table.rows[max(place - 1, PREVIEW_ROWS - 2) : place + 1]
-    columns = range(max(2, width_of(table), *(len(row.filled) for row in rows if table.is_too_wide(row))))
-    cells = [[one_line(row.cell(column)[:1000])[:PREVIEW_CELL_CHARS] for column in columns[:40]] for row in rows]
+    width = max(2, table.width, *(len(row.filled) for row in rows if table.is_too_wide(row)))
+    columns = range(min(width, MAX_CHOOSABLE_COLUMNS))
+    cells = [[one_line(row.cell(column)[:1000])[:PREVIEW_CELL_CHARS] for column in columns] for row in rows]
     example = layout.examples[0] + 1 if layout.examples else None
     suggested = Sides(layout.front + 1, layout.back + 1, example, layout.has_headings, table.name or None)
     preview = Preview(cells, len(table.rows), suggested, are_letters_guessed, len(misfits))
@@ -87,49 +93,28 @@ def preview_of(table: Table, layout: Layout, *, are_letters_guessed: bool) -> Pr
     return preview
 
 
-def _apply(chosen: Sides, table: Table) -> None:
-    """Change the table's rows as the learner has chosen."""
-    if table.most_cells:
-        table.most_cells = max(table.most_cells, chosen.front, chosen.back, chosen.example or 0)
-    if chosen.joins_lines is not False and table.continues:
-        misfits = {row.number for row in table.misfits}
-        cards: dict[int, list[Row]] = {}
-        joined: list[Row] = []
-        for row in table.rows:
-            if row.number in misfits and joined:
-                joined.append(row)
-            else:
-                joined = cards[row.number] = [row]
-        table.rows = [
-            Row(first.number, [*first.cells[:-1], "\n".join([first.cells[-1], *(row.cells[0] for row in rest)])])
-            for first, *rest in cards.values()
-        ]
+class _TableReader:
+    """Makes a card of each of a table's rows, or lists the row with the reason why not."""
 
-
-class _Maker:
-    """Makes a card of each row, or lists the row with the reason why not."""
-
-    def __init__(self) -> None:
-        self.builder = DeckBuilder()
-        self._media = MediaCollector(self.builder.deck)
-
-    def skip_sheet(self, table: Table) -> None:
-        self.builder.skip(0, table.name, Reason.SHEET)
-
-    def add_table(self, table: Table, layout: Layout) -> None:
+    def __init__(self, table: Table, layout: Layout, builder: DeckBuilder, media: MediaCollector) -> None:
         self._table = table
         self._layout = layout
+        self._builder = builder
+        self._media = media
         # Our own export has a column for the kind. Its rows are finished cards, whatever markup they have.
         self._is_our_export = "kind" in layout.others.values()
-        cells = (cell for row in table.rows[:SAMPLE_ROWS] for cell in row.cells)
+        cells = (cell for row in table.sample for cell in row.cells)
         self._may_have_html = not (self._is_our_export or any(map(_ABOUT_HTML.search, cells)))
-        deck = self.builder.deck
+
+    def add_rows(self) -> None:
+        table = self._table
+        deck = self._builder.deck
         deck.rows += len(table.rows) + len(table.remarks)
         for row in table.remarks:
             self._skip(row, Reason.TITLE)
         for row in table.rows:
             # A table that was pasted from several sheets has its headings more than once.
-            if layout.has_headings and row.cells == table.rows[0].cells:
+            if self._layout.has_headings and row.cells == table.rows[0].cells:
                 deck.heading_rows += 1
                 continue
             try:
@@ -141,7 +126,7 @@ class _Maker:
 
     def _skip(self, row: Row, reason: Reason) -> None:
         sheet = f"{self._table.name}: " if self._table.name else ""
-        self.builder.skip(row.number, sheet + (self._table.delimiter or " ").join(row.filled), reason)
+        self._builder.skip(row.number, sheet + (self._table.delimiter or " ").join(row.filled), reason)
 
     def _add_row(self, row: Row) -> Reason | None:
         """Add the row's cards, or return why it has none."""
@@ -166,8 +151,10 @@ class _Maker:
             card.front, card.back = sides
         elif not self._is_our_export:
             card.back = with_option_texts(card.front, card.back)
-        for each in _cloze_cards(card) if has_cloze(card.front) and not self._is_our_export else [card]:
-            self.builder.add(row.number, each)
+        is_cloze = has_cloze(card.front) and not self._is_our_export
+        cards = _cloze_cards(card) if is_cloze else [card]
+        for each in cards:
+            self._builder.add(row.number, each)
         return None
 
     def _card_in(self, row: Row) -> DeckCard:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
-from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table
+from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
 
 _PROPERTIES = re.compile(r"\A---[ \t]*\n.*?\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DECK_TAG = re.compile(r"(?<!\S)#flashcards(?:/(\S+))?(?!\S)", re.IGNORECASE)

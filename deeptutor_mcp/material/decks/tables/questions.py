@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
-from deeptutor_mcp.material.decks.tables.columns import Layout, Row, Table, holds_of
+from deeptutor_mcp.material.decks.tables.headings import holds_of
+from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
 
 MAX_OPTIONS = 10
 # In a text that may be a document, a question with more lines than this is taken for prose.
@@ -62,7 +63,8 @@ def _entries_in(text: str) -> list[_Entry]:
     is_after_gap = False
     number = 1
     for whole_line in _LINE.findall(f"{text}\n"):
-        for line in [""] if _RULE.fullmatch(whole_line.strip()) else _BEFORE_ANSWER.split(whole_line):
+        lines = [""] if _RULE.fullmatch(whole_line.strip()) else _BEFORE_ANSWER.split(whole_line)
+        for line in lines:
             if line.strip():
                 was_added = bool(entries) and _add_to_entry(entries[-1], line, is_after_gap=is_after_gap)
                 if not was_added:

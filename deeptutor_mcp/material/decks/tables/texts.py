@@ -7,7 +7,8 @@ from itertools import islice
 from typing import TypeVar
 
 from deeptutor_mcp.material.decks.cards import MAX_CARDS
-from deeptutor_mcp.material.decks.tables.columns import SAMPLE_ROWS, Row, Table, looks_like_a_deck
+from deeptutor_mcp.material.decks.tables.columns import looks_like_a_deck
+from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
 from deeptutor_mcp.material.decks.tables.delimited import EXPORT_HEADINGS, rows_of
 from deeptutor_mcp.material.decks.tables.obsidian import is_tagged, table_of_note
 from deeptutor_mcp.material.decks.tables.questions import has_questions, table_of_questions
@@ -49,25 +50,28 @@ def table_in(text: str, suffix: str, *, is_surely_a_deck: bool) -> Table | None:
         note = table_of_note(text, lists_prose=False)
         if note.rows and looks_like_a_deck(note):
             return note
-    if suffix in NOTE_SUFFIXES and not is_surely_a_deck:
-        return None
+    if is_surely_a_deck:
+        return _likeliest_table(text, sample, is_a_note=suffix in NOTE_SUFFIXES)
     # The start of a long document shows that it is one.
-    if len(text) > len(sample) and not (is_surely_a_deck or table_in(sample, suffix, is_surely_a_deck=False)):
+    if suffix in NOTE_SUFFIXES or (len(text) > len(sample) and not table_in(sample, suffix, is_surely_a_deck=False)):
         return None
+    tables = _in_known_formats(text, sample, is_surely_a_deck=False)
+    return next((table for table in tables if table.fits and len(table.rows) > 1 and looks_like_a_deck(table)), None)
+
+
+def _likeliest_table(text: str, sample: str, *, is_a_note: bool) -> Table | None:
+    """Find the table of a text that was sent as cards."""
     tried = []
-    for table in _in_known_formats(text, sample, is_surely_a_deck=is_surely_a_deck):
+    for table in _in_known_formats(text, sample, is_surely_a_deck=True):
         # One line with a separator in it shows no format, and may be a whole deck with signs of its own.
-        shows_format = len(table.rows) > 1 or (is_surely_a_deck and table.layout)
-        if table.fits and shows_format and (is_surely_a_deck or looks_like_a_deck(table)):
+        if table.fits and (len(table.rows) > 1 or table.layout):
             return table
-        if is_surely_a_deck:
-            tried.append(table)
-    if not is_surely_a_deck:
-        return None
+        tried.append(table)
     # Labels and Obsidian's signs mark their cards among any amount of prose, unless most lines fit another format.
     marked = max((table for table in tried if table.layout), key=lambda table: table.share_that_fits, default=Table([]))
     if marked.share_that_fits and all(table.share_that_fits <= max(marked.share_that_fits, 0.5) for table in tried):
-        marked.allows_prose = suffix in NOTE_SUFFIXES
+        # In a note, lines that are no cards are listed, and cast no doubt on its format.
+        marked.fits = is_a_note
         return marked
     return _best_guess(text, tried)
 
@@ -123,7 +127,7 @@ def _best_guess(text: str, tried: list[Table]) -> Table | None:
         if len(filled) % 2:
             return None
         best = _split([f"{front}\n{back}" for front, back in zip(filled[::2], filled[1::2], strict=True)], "\n")
-    best.is_guess = True
+    best.fits = False
     return best
 
 
@@ -135,9 +139,11 @@ def _split(entries: Iterable[str], separator: str) -> Table:
 
 
 def _delimited(text: str, delimiter: str) -> Table:
-    text, rule_count = _RULE_UNDER_HEADINGS.subn("", text) if delimiter == "|" else (text, 0)
+    rule_count = 0
+    if delimiter == "|":
+        text, rule_count = _RULE_UNDER_HEADINGS.subn("", text)
     rows = [Row(number, cells) for number, cells in enumerate(_within_limits(rows_of(text, delimiter)), 1)]
-    return Table(rows, delimiter=delimiter, has_headings=rule_count > 0)
+    return Table(rows, delimiter=delimiter, marks_headings=rule_count > 0)
 
 
 def _within_limits(entries: Iterable[Entry]) -> list[Entry]:
