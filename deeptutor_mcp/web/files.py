@@ -23,13 +23,13 @@ from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.links import Links, Purpose, TransferLink
 from deeptutor_mcp.study.service.call import StudyService
 from deeptutor_mcp.study.service.exports import export_subject
+from deeptutor_mcp.study.service.intake import subject_for
 from deeptutor_mcp.study.service.material import (
     FileReceipt,
     FileRequest,
     add_upload,
     finish_table,
     receipts,
-    subject_for,
 )
 from deeptutor_mcp.tools import CATALOG
 from deeptutor_mcp.web.multipart import receive_file
@@ -184,14 +184,13 @@ class FilePages:
 
 def _wanted_by(link: TransferLink) -> FileRequest:
     details = link.details
-    restores = details.get("restore", False)
     return FileRequest(
         details["subject_id"],
         details["subject"],
         details["title"],
         details["kind"],
         link.digest,
-        restores_deleted=restores,
+        restores_deleted=details.get("restore", False),
         adds_reverses=details.get("reverse", False),
     )
 

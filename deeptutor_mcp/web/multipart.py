@@ -1,8 +1,13 @@
-"""Writes the one file of a multipart form to disk as it arrives. Starlette's parser would keep it in /tmp."""
+"""Writes the one file of a multipart form to disk as it arrives.
+
+Starlette's parser would keep the file in /tmp, which may be memory. It also sets no limit on a file's size, and takes
+a form that was cut off for a whole one.
+"""
 
 import asyncio
-from dataclasses import dataclass, field
+import re
 from pathlib import Path
+from typing import IO
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
@@ -18,45 +23,40 @@ UPLOAD_SECONDS = 1800
 SILENT_SECONDS = 60
 
 
-@dataclass
 class Form:
     """The parser's callbacks, and what they have gathered."""
 
-    filename: str | None = None
-    fields: dict[str, str] = field(default_factory=dict)
-    unwritten: list[bytes] = field(default_factory=list)
-    file_bytes: int = 0
-    is_whole: bool = False
-    _headers: bytes = b""
-    _part_name: bytes = b""
-
-    def on_part_begin(self) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.filename: str | None = None
+        self.fields: dict[str, str] = {}
+        self.is_whole = False
         self._headers = b""
+        self._part_name = ""
 
     def on_header_field(self, data: bytes, start: int, end: int) -> None:
-        self._headers += data[start:end].lower()
-
-    def on_header_value(self, data: bytes, start: int, end: int) -> None:
         self._headers += data[start:end]
+
+    on_header_value = on_header_field
 
     def on_header_end(self) -> None:
         self._headers += b"\n"
 
     def on_headers_finished(self) -> None:
-        line = self._headers.partition(b"content-disposition")[2].partition(b"\n")[0]
-        options = parse_options_header(line)[1]
-        self._part_name = options.get(b"name", b"")
-        if self._part_name == b"file":
+        disposition = re.search(rb"(?im)^content-disposition(.*)", self._headers)
+        options = parse_options_header(disposition[1])[1] if disposition else {}
+        self._headers = b""
+        self._part_name = options.get(b"name", b"").decode(errors="replace")
+        if self._part_name == "file":
             if self.filename is not None:
                 raise UnusableFileError(Reason.NOT_ONE_FILE)
             self.filename = options.get(b"filename", b"").decode(errors="replace")[-200:]
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._part_name == b"file":
-            self.unwritten.append(data[start:end])
-            self.file_bytes += end - start
+        name = self._part_name
+        if name == "file":
+            self.file.write(data[start:end])
         else:
-            name = self._part_name.decode(errors="replace")
             self.fields[name] = self.fields.get(name, "") + data[start:end].decode(errors="replace")
 
     def on_end(self) -> None:
@@ -70,12 +70,13 @@ async def receive_file(request: Request, path: Path) -> Form:
     """
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES + FORM_BYTES:
         raise UnusableFileError(Reason.TOO_LARGE)
-    form = Form()
     boundary = parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
     if not boundary:
         raise UnusableFileError(Reason.NOT_ONE_FILE)
     try:
-        await _read_into(form, request, boundary, path)
+        with path.open("wb") as file:
+            form = Form(file)
+            await _read_into(form, request, boundary)
     except (FormParserError, ClientDisconnect, TimeoutError):
         raise UnusableFileError(Reason.CUT_OFF) from None
     except OSError:
@@ -87,21 +88,16 @@ async def receive_file(request: Request, path: Path) -> Form:
     return form
 
 
-async def _read_into(form: Form, request: Request, boundary: bytes, path: Path) -> None:
+async def _read_into(form: Form, request: Request, boundary: bytes) -> None:
     callbacks = {name: getattr(form, name) for name in dir(form) if name.startswith("on_")}
     parser = MultipartParser(boundary, callbacks)  # type: ignore[arg-type]
     received = 0
-    clock = asyncio.get_running_loop().time
-    deadline = clock() + UPLOAD_SECONDS
-    with path.open("wb") as file:
-        async with asyncio.timeout(SILENT_SECONDS) as timeout:
-            async for chunk in request.stream():
-                timeout.reschedule(min(deadline, clock() + SILENT_SECONDS))
-                received += len(chunk)
-                parser.write(chunk)
-                if form.file_bytes > MAX_FILE_BYTES:
-                    raise UnusableFileError(Reason.TOO_LARGE)
-                if received - form.file_bytes > FORM_BYTES:
-                    raise UnusableFileError(Reason.NOT_ONE_FILE)
-                await asyncio.to_thread(file.writelines, form.unwritten)
-                form.unwritten.clear()
+    async with asyncio.timeout(UPLOAD_SECONDS), asyncio.timeout(SILENT_SECONDS) as silence:
+        async for chunk in request.stream():
+            silence.reschedule(asyncio.get_running_loop().time() + SILENT_SECONDS)
+            received += len(chunk)
+            await asyncio.to_thread(parser.write, chunk)
+            if form.file.tell() > MAX_FILE_BYTES:
+                raise UnusableFileError(Reason.TOO_LARGE)
+            if received - form.file.tell() > FORM_BYTES:
+                raise UnusableFileError(Reason.NOT_ONE_FILE)

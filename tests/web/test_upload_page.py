@@ -132,3 +132,16 @@ def test_the_learner_and_the_model_are_told_of_an_archived_subject(learner, link
     learner.write("edit_subject", subject="Words", archived=True)
     assert "none of its cards is asked" in words_of(upload(learner, rows(2), "a.csv", link))
     assert "archived" in learner.write("add_material", subject="Words", text="a\tb\nc\td", kind="cards")["notice"]
+
+
+def test_a_form_that_is_cut_off_adds_nothing(learner, link):
+    start = b'--end\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n' + rows(3)
+    headers = {"Content-Type": "multipart/form-data; boundary=end"}
+    assert "did not arrive whole" in words_of(linked(learner, link, "POST", content=start, headers=headers))
+    whole = start + b"\r\n--end--\r\n"
+    assert "Cards added: 3" in words_of(linked(learner, link, "POST", content=whole, headers=headers))
+
+
+def test_a_form_holds_little_besides_its_file(learner, link):
+    response = linked(learner, link, "POST", data={"kind": "x" * 70_000}, files={"file": ("a.csv", rows(3))})
+    assert "Send one file" in words_of(response)
