@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deeptutor_mcp.material.decks.html_fields import ClozeToMarkdown, Hiding, ToMarkdown
+from deeptutor_mcp.material.decks.html_fields import Hiding, ToMarkdown
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
 
 WORDS = ["word", "two words", "漢字", "2", "-", "*", "`", "|", "{0}", "}", ">", '"', "https://a.org", "\ufdd0", "\\"]
@@ -37,7 +37,7 @@ TAGS = [
 CONVERSIONS = [
     ToMarkdown(),
     ToMarkdown(Hiding(frozenset(["secret"]), hides_hints=True)),
-    ClozeToMarkdown(frozenset(["secret"])),
+    ToMarkdown(Hiding(frozenset(["secret"]), hides_hints=True), lists_blanks=True),
 ]
 markups = st.lists(st.sampled_from(WORDS) | st.sampled_from(SPACING) | st.sampled_from(TAGS), max_size=14).map("".join)
 

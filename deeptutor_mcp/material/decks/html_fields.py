@@ -14,7 +14,7 @@ from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
-from deeptutor_mcp.material.decks.html_styles import write_styles_into_text
+from deeptutor_mcp.material.decks.html_styles import HIDING_STYLE, write_styles_into_text
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.text.heights import in_small_forms
 from deeptutor_mcp.text.maths import with_each_formula, without_latex_blocks
@@ -23,8 +23,6 @@ from deeptutor_mcp.text.styling import OPENING, STYLED
 
 # Each HTML tag takes most of a kilobyte while its field is read.
 MAX_HTML_TAGS = 20_000
-
-HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
 
 _EMPHASIS_TAGS = ("b", "strong", "i", "em")
 
@@ -48,23 +46,15 @@ class Hiding(NamedTuple):
 
 @dataclass(frozen=True)
 class ToMarkdown:
-    """Converts HTML to one text. With no `hiding`, hidden elements are kept."""
+    """Converts HTML to a list that begins with its text. With no `hiding`, hidden elements are kept."""
 
     hiding: Hiding | None = None
+    # The HTML is a cloze with its blanks filled in. The content of each blank then follows the whole text.
+    lists_blanks: bool = False
 
     def __call__(self, markup: str, mark: MarkMedia) -> list[str]:
-        return [_convert(_parse(markup, self.hiding), mark)]
-
-
-@dataclass(frozen=True)
-class ClozeToMarkdown:
-    """Converts a cloze with its blanks filled in. Gives the whole text, and then the content of each blank."""
-
-    hidden_selectors: frozenset[str]
-
-    def __call__(self, markup: str, mark: MarkMedia) -> list[str]:
-        soup = _parse(markup, Hiding(self.hidden_selectors, hides_hints=True))
-        blanks = soup.find_all("span", class_="cloze")
+        soup = _parse(markup, self.hiding)
+        blanks = soup.find_all("span", class_="cloze") if self.lists_blanks else []
         contents = [blank.decode_contents() for blank in blanks if not blank.find_parent("span", class_="cloze")]
         answers = [_convert(_parse(each), mark) if "<" in each else html.unescape(each) for each in contents]
         for blank in blanks:
@@ -182,9 +172,9 @@ def html_as_text(markup: str, mark: MarkMedia, hiding: Hiding | None = None) -> 
     return _tidy(text, mark)
 
 
-def cloze_as_texts(markup: str, mark: MarkMedia, hidden_selectors: frozenset[str]) -> list[str]:
+def cloze_as_texts(markup: str, mark: MarkMedia, hiding: Hiding) -> list[str]:
     """Convert a cloze with its blanks filled in. Returns the whole text, and then the content of each blank."""
-    texts = convert_by_shape(_with_plain_latex(markup), ClozeToMarkdown(hidden_selectors), mark)
+    texts = convert_by_shape(_with_plain_latex(markup), ToMarkdown(hiding, lists_blanks=True), mark)
     return [_tidy(text, mark) for text in texts]
 
 

@@ -1,12 +1,18 @@
-"""Finds the underlining, colour and strike-through in HTML, and tells a note's own from its template's."""
+"""Reads CSS: what it hides, and its underlining, colour and strike-through. Tells a note's own from its template's."""
 
+import html
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from bs4.element import NavigableString, Tag
 
 from deeptutor_mcp.text.styling import HIGHLIGHTED, UNDERLINED, colour_name, styled
 
+HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
+
+_CSS_RULE = re.compile(r"([^{}]+)\{([^{}]*)\}")
+_CSS_COMMENT_OR_MEDIA_QUERY = re.compile(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}")
 # A tag with this attribute only decorates.
 _DECORATION = "data-decoration"
 _STYLING_TAGS = ("u", "ins", "mark", "strike", "font")
@@ -72,8 +78,11 @@ def _first_colour(declaration: re.Pattern[str], css: str) -> str | None:
     return colour_name(found[1].strip()) if found else None
 
 
-def with_decoration_flagged(side: str, templates: tuple[str, ...], fields: list[str]) -> str:
-    """Flag the tags in a card's HTML that come from its templates, since their styles are the same on every card."""
+def with_only_the_fields_styles(side: str, templates: tuple[str, ...], css: str, fields: list[str]) -> str:
+    """Prepare a card's HTML so that the styles of its fields count, also those that the CSS gives to their classes.
+
+    The tags that come from the templates are flagged, since their styles are the same on every card.
+    """
     for part, flagged in _decorated_parts(templates):
         if any(part in field for field in fields):
             # A field has the same tag. The template's own is then the one that stands before a whole field.
@@ -81,6 +90,10 @@ def with_decoration_flagged(side: str, templates: tuple[str, ...], fields: list[
                 side = side.replace(part + field, flagged + field)
         else:
             side = side.replace(part, flagged)
+    for name, style in _style_by_class(css).items():
+        attribute = f'class="{name}"'
+        if attribute in side and any(attribute in field for field in fields):
+            side = side.replace(attribute, f'{attribute} style="{style}"')
     return side
 
 
@@ -98,3 +111,28 @@ def _decorated_parts(templates: tuple[str, ...]) -> list[tuple[str, str]]:
     styling_parts = [part for part in map(str.strip, parts) if _STYLING_TAG.search(part)]
     longest_first = sorted(styling_parts, key=lambda part: (-len(part), part))
     return [(part, _STYLING_TAG.sub(rf"\g<0> {_DECORATION}", part)) for part in longest_first]
+
+
+@lru_cache(64)
+def selectors_hidden_by(css: str) -> frozenset[str]:
+    """Find the classes and #ids that a style hides."""
+    return frozenset(selector.removeprefix(".") for selector, style in _plain_rules(css) if HIDING_STYLE.search(style))
+
+
+@lru_cache(64)
+def _style_by_class(css: str) -> dict[str, str]:
+    """Find the classes to which a style gives a colour or a line. Anki itself sets the classes of cards and blanks."""
+    return {
+        selector[1:]: html.escape(" ".join(style.split()))
+        for selector, style in _plain_rules(css)
+        if selector.startswith(".") and selector not in (".card", ".cloze", ".hint")
+        if "color" in style or "text-decoration" in style
+    }
+
+
+def _plain_rules(css: str) -> Iterator[tuple[str, str]]:
+    """Yield each selector that is only a class or an #id, with its declarations. Other rules are not followed."""
+    for selectors, declarations in _CSS_RULE.findall(_CSS_COMMENT_OR_MEDIA_QUERY.sub("", css)):
+        for selector in map(str.strip, selectors.split(",")):
+            if re.fullmatch(r"[.#][\w-]+", selector):
+                yield selector, declarations

@@ -100,7 +100,7 @@ class NoteMaker:
         def mark(role: Role, name: str) -> str:
             return mark_for(role, original.media[name]) if name in original.media else ""
 
-        unedited_note = Note(0, self._type_of(original), original.fields, tags)
+        unedited_note = Note(self._type_of(original), original.fields, tags)
         unedited = sides_of(unedited_note, card.ordinal, None, Renderer(self._collection), mark)
         if not isinstance(unedited, DeckCard):
             return None
@@ -138,27 +138,23 @@ class NoteMaker:
         return self._added_types[note.note_type]
 
     def _own_type(self, *, is_cloze: bool) -> NoteType:
-        name = "DeepTutor cloze" if is_cloze else "DeepTutor card"
-        if name not in self._added_types:
-            type_id = NotetypeId(OWN_CLOZE_TYPE_ID if is_cloze else OWN_CARD_TYPE_ID)
-            # The type is in the collection already if one of our exports has come back from Anki.
-            existing = self._collection.models.get(type_id)
-            self._added_types[name] = existing or self._add_type(self._new_own_type(name, is_cloze) | {"id": type_id})
-        return self._added_types[name]
-
-    def _new_own_type(self, name: str, is_cloze: bool) -> NoteType:
+        type_id = NotetypeId(OWN_CLOZE_TYPE_ID if is_cloze else OWN_CARD_TYPE_ID)
+        # The type is in the collection from an earlier note: one made here, or one of our exports back from Anki.
+        existing = self._collection.models.get(type_id)
+        if existing:
+            return existing
         if is_cloze:
             template = ("{{cloze:Text}}", "{{cloze:Text}}" + _EXAMPLE)
-            note_type = new_note_type(self._collection, name, ["Text", "Example"], [template])
+            note_type = new_note_type(self._collection, "DeepTutor cloze", ["Text", "Example"], [template])
             note_type["css"] = _STYLE + _CLOZE_STYLE
         else:
             template = ("{{Front}}", "{{FrontSide}}<hr id=answer>{{Back}}" + _EXAMPLE)
-            note_type = new_note_type(self._collection, name, ["Front", "Back", "Example"], [template])
+            note_type = new_note_type(self._collection, "DeepTutor card", ["Front", "Back", "Example"], [template])
             note_type["css"] = _STYLE
         for part in (*note_type["flds"], *note_type["tmpls"]):
             # The ids of fields and templates are random, so with them Anki would take each export's type for a new one.
             part["id"] = None
-        return note_type
+        return self._add_type(note_type | {"id": type_id})
 
     def _add_type(self, note_type: NoteType) -> NoteType:
         for ordinal, part in [*enumerate(note_type["flds"]), *enumerate(note_type["tmpls"])]:

@@ -7,7 +7,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from anki.collection import Collection
 from anki.config import Config
@@ -47,14 +46,6 @@ _SELECT_NOTES = "SELECT id, guid || '', mid, mod | 0, tags || '', flds || '' FRO
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1e\x7f]")
 
 
-class _ImportedNote(NamedTuple):
-    # Its number among the file's notes, from 1.
-    number: int
-    guid: str
-    modified_at: int
-    content: Note
-
-
 def read_package(path: Path, job: ReadJob) -> Iterator[Outcome]:
     """Yield the deck in parts, each as soon as it is read."""
     builder = DeckBuilder()
@@ -81,14 +72,14 @@ def each_card_added(
     key_by_type_id: dict[int, str] = {}
     for row in rows:
         note = notes[row.note_id]
-        card = _read_sides(row, note.content, renderer, media)
+        card = _read_sides(row, note, renderer, media)
         if isinstance(card, Reason):
-            builder.skip(note.number, _excerpt_of(note.content, card), card)
+            builder.skip(note.number, _excerpt_of(note, card), card)
             continue
         card.deck = deck_names.get(row.deck_id, "")
-        card.tags = (*note.content.tags, as_anki_tag(card.deck))
+        card.tags = (*note.tags, as_anki_tag(card.deck))
         card.is_suspended = row.queue == SUSPENDED
-        card.is_mistake = note.content.note_type["id"] == OWN_CARD_TYPE_ID and MISTAKE_TAG in note.content.tags
+        card.is_mistake = note.note_type["id"] == OWN_CARD_TYPE_ID and MISTAKE_TAG in note.tags
         card.note_id = note.guid
         card.ordinal = row.ordinal
         card.modified_at = row.modified_at if with_scheduling else 0
@@ -98,26 +89,24 @@ def each_card_added(
         if not builder.add(note.number, card):
             continue
         if note.guid not in builder.deck.notes:
-            note_type = note.content.note_type
-            if note_type["id"] not in key_by_type_id:
-                key_by_type_id[note_type["id"]] = _keep_note_type(note_type, builder.deck)
-            fields = note.content.fields
+            type_id = note.note_type["id"]
+            if type_id not in key_by_type_id:
+                key_by_type_id[type_id] = _keep_note_type(note.note_type, builder.deck)
             builder.deck.notes[note.guid] = AnkiNote(
-                note.guid, key_by_type_id[note_type["id"]], fields, note.modified_at, media.collect_all(fields)
+                note.guid, key_by_type_id[type_id], note.fields, note.modified_at, media.collect_all(note.fields)
             )
         yield card
 
 
-def _notes_in(collection: Collection) -> dict[int, _ImportedNote]:
+def _notes_in(collection: Collection) -> dict[int, Note]:
     note_types = {note_type["id"]: note_type for note_type in collection.models.all()}
+    rows = _tidy_note_rows(collection)
     notes = {}
-    for number, (note_id, guid, type_id, modified_at, tags, fields) in enumerate(_tidy_note_rows(collection), 1):
-        if type_id not in note_types:
+    for number, (note_id, guid, type_id, modified_at, tags, joined_fields) in enumerate(rows, 1):
+        fields = joined_fields.split(FIELD_SEPARATOR)
+        if type_id not in note_types or len(fields) != len(note_types[type_id]["flds"]):
             raise UnusableFileError(Reason.DAMAGED)
-        content = Note(note_id, note_types[type_id], fields.split(FIELD_SEPARATOR), tags.split())
-        if len(content.fields) != len(content.note_type["flds"]):
-            raise UnusableFileError(Reason.DAMAGED)
-        notes[note_id] = _ImportedNote(number, guid, modified_at, content)
+        notes[note_id] = Note(note_types[type_id], fields, tags.split(), note_id, guid, modified_at, number)
     return notes
 
 

@@ -28,12 +28,16 @@ _HINT_ID = re.compile(r"""(getElementById\('hint|<div id="hint)[0-9a-f]+""")
 
 
 class Note(NamedTuple):
-    """What Anki needs of a note to render its cards. A note that is not in the collection has the id 0."""
+    """A note in Anki. To render its cards, it need not be in the collection, and then has only the first three."""
 
-    id: int
     note_type: NoteType
     fields: list[str]
     tags: list[str]
+    id: int = 0
+    guid: str = ""
+    modified_at: int = 0
+    # Its number among the file's notes, from 1.
+    number: int = 0
 
     @property
     def is_cloze(self) -> bool:

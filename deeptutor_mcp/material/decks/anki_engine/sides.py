@@ -5,20 +5,19 @@ To mark a picture or a sound is to give the text that stands for it, or "" to le
 
 import html
 import re
-from functools import lru_cache
+from collections import Counter
 
 from deeptutor_mcp.material.decks.anki_engine.rendering import Note, RenderedCard, Renderer
 from deeptutor_mcp.material.decks.anki_engine.scratch import EXAMPLE_CLASS
 from deeptutor_mcp.material.decks.cards import DeckCard
 from deeptutor_mcp.material.decks.html_fields import (
-    HIDING_STYLE,
     Hiding,
     as_text,
     cloze_as_texts,
     html_as_text,
     without_extra_blank_lines,
 )
-from deeptutor_mcp.material.decks.html_styles import with_decoration_flagged
+from deeptutor_mcp.material.decks.html_styles import selectors_hidden_by, with_only_the_fields_styles
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import BLANK, as_one_back
@@ -29,8 +28,6 @@ _ANSWER_LINE = re.compile(r"<hr[^>]*\bid=[\"']?answer\b[^>]*>", re.IGNORECASE)
 # Where Anki asks the learner to type a field, or shows what they should have typed.
 _TYPING_BOX = re.compile(r"\[\[type:(?:nc:)?([^]]*)\]\]")
 _MAY_HIDE = re.compile(r"<details|hint|hidden|display", re.IGNORECASE)
-_CSS_RULE = re.compile(r"([^{}]+)\{([^{}]*)\}")
-_CSS_COMMENT_OR_MEDIA_QUERY = re.compile(r"(?s)/\*.*?\*/|@media[^{]*\{(?:[^{}]*\{[^{}]*\})*[^{}]*\}")
 _SPOKEN = re.compile(r"\[anki:tts[^]]*\].*?\[/anki:tts\]", re.DOTALL)
 _SHOWN_FIELD = re.compile(r"\{\{(?![#^/])(?![^{}]*\b(?:type|hint|tts)\b)(?:[^{}]*:)?([^{}:]+)\}\}")
 
@@ -70,13 +67,15 @@ class _SideReader:
         self._template = note.template(ordinal)
         self._rendered = RenderedCard(*map(self._with_the_notes_styles, rendered))
         self._mark = mark
-        self._hidden_selectors = _selectors_hidden_by(note.note_type["css"])
+        hidden_selectors = selectors_hidden_by(note.note_type["css"])
+        self._hiding_on_front = Hiding(hidden_selectors, hides_hints=True)
+        self._hiding_on_back = Hiding(hidden_selectors, hides_hints=False)
         # Whether the file lacks a picture or a sound without which the question cannot be answered.
         self.question_lacks_media = False
 
     def read_front(self) -> str:
-        question = _without_typing_boxes(self._rendered.question)
-        front = html_as_text(question, self._mark_in_question, Hiding(self._hidden_selectors, hides_hints=True))
+        question = _TYPING_BOX.sub("", self._rendered.question)
+        front = html_as_text(question, self._mark_in_question, self._hiding_on_front)
         if "](speech:" not in question or self._question_has_words():
             return front
         # Anki speaks also what a template hides.
@@ -86,43 +85,36 @@ class _SideReader:
     def read_card(self, front: str) -> DeckCard:
         """Make the card. Its back is what the answer side shows, without the repeated front."""
         answer, example = self._split_off_example(self._answer_with_typed_fields())
-        answer_line = _ANSWER_LINE.search(answer)
-        html_above = answer[: answer_line.start()] if answer_line else answer
-        html_below = answer[answer_line.end() :] if answer_line else ""
-        may_hide = self._hidden_selectors or _MAY_HIDE.search(html_above)
+        html_above, *rest = _ANSWER_LINE.split(answer, 1)
+        html_below = "".join(rest)
+        may_hide = self._hiding_on_back.selectors or _MAY_HIDE.search(html_above)
         if html_above.strip() == self._rendered.question.strip() and not may_hide:
             # Most templates only repeat the front here, which need not be converted again.
             html_above = ""
         front_as_repeated = front.replace("![listen]", "![sound]")
         # If nothing new is visible, a button in the template may be what uncovers the answer.
-        for hiding in (Hiding(self._hidden_selectors, hides_hints=False), None):
+        for hiding in (self._hiding_on_back, None):
             below = as_text(html_below, self._mark_if_in_note, hiding)
             above = _without_lines_of(as_text(html_above, self._mark_if_in_note, hiding), front_as_repeated, below)
-            back = f"{above}\n{below}" if above and below else above or below
+            back = "\n".join(filter(None, (above, below)))
             if back:
                 break
         return DeckCard(front, back, example)
 
     def read_cloze_card(self, front: str, filled_in: str) -> DeckCard:
         """Make the card. Its back is what the blanks hide. `filled_in` is the question's HTML with those shown."""
-        whole_text, *answers = cloze_as_texts(
-            _without_typing_boxes(self._with_the_notes_styles(filled_in)), self._mark_if_in_note, self._hidden_selectors
-        )
+        filled_in = _TYPING_BOX.sub("", self._with_the_notes_styles(filled_in))
+        whole_text, *answers = cloze_as_texts(filled_in, self._mark_if_in_note, self._hiding_on_front)
         front = front.replace("[...]", BLANK)
         # Anki marks no blank inside a formula, and a blank that spans lines can seem empty. The whole text serves then.
         has_every_answer = bool(answers) and all(answers) and len(answers) >= front.count(BLANK)
         back = as_one_back(answers) if has_every_answer else whole_text
-        answer_side = self._visible_text(_without_typing_boxes(self._rendered.answer))
+        answer_side = self._visible_text(_TYPING_BOX.sub("", self._rendered.answer))
         return DeckCard(front, back, _without_lines_of(answer_side, whole_text, front), cloze=whole_text)
 
     def _with_the_notes_styles(self, side: str) -> str:
-        """Prepare a side's HTML so that the underlining and colour of the fields count, and the template's do not."""
-        side = with_decoration_flagged(side, (self._template["qfmt"], self._template["afmt"]), self._note.fields)
-        for name, style in _style_by_class(self._note.note_type["css"]).items():
-            attribute = f'class="{name}"'
-            if attribute in side and any(attribute in field for field in self._note.fields):
-                side = side.replace(attribute, f'{attribute} style="{style}"')
-        return side
+        templates = (self._template["qfmt"], self._template["afmt"])
+        return with_only_the_fields_styles(side, templates, self._note.note_type["css"], self._note.fields)
 
     def _answer_with_typed_fields(self) -> str:
         """Give the answer side's HTML, showing each field that the learner is asked to type."""
@@ -141,7 +133,7 @@ class _SideReader:
         return answer, ""
 
     def _visible_text(self, answer: str) -> str:
-        return as_text(answer, self._mark_if_in_note, Hiding(self._hidden_selectors, hides_hints=False))
+        return as_text(answer, self._mark_if_in_note, self._hiding_on_back)
 
     def _mark_in_question(self, role: Role, name: str) -> str:
         """Mark a file on the question side, and record if a needed one is missing.
@@ -173,45 +165,16 @@ def _is_image_occlusion(markup: str) -> bool:
     return "image-occlusion" in markup or "io-overlay" in markup
 
 
-def _without_typing_boxes(markup: str) -> str:
-    return _TYPING_BOX.sub("", markup)
-
-
-@lru_cache(64)
-def _selectors_hidden_by(css: str) -> frozenset[str]:
-    """Find the classes and #ids that a style hides. Only rules with a plain selector are followed."""
-    if not HIDING_STYLE.search(css):
-        return frozenset()
-    hidden: set[str] = set()
-    for selectors, declarations in _CSS_RULE.findall(_CSS_COMMENT_OR_MEDIA_QUERY.sub("", css)):
-        if HIDING_STYLE.search(declarations):
-            hidden.update(selector.strip() for selector in selectors.split(","))
-    return frozenset(selector.removeprefix(".") for selector in hidden if re.fullmatch(r"[.#][\w-]+", selector))
-
-
-@lru_cache(64)
-def _style_by_class(css: str) -> dict[str, str]:
-    """Find the classes to which a style gives a colour or a line. Anki itself sets the classes of cards and blanks."""
-    return {
-        selector.strip()[1:]: html.escape(" ".join(declarations.split()))
-        for selectors, declarations in _CSS_RULE.findall(_CSS_COMMENT_OR_MEDIA_QUERY.sub("", css))
-        if "color" in declarations or "text-decoration" in declarations
-        for selector in selectors.split(",")
-        if re.fullmatch(r"\.(?!(?:card|cloze|hint)$)[\w-]+", selector.strip())
-    }
-
-
 def _without_lines_of(text: str, *known_texts: str) -> str:
     """Remove from a text the lines of the known texts, each as often as they have it."""
-    if text == known_texts[0] and "\n" not in text:
+    if not text or (text == known_texts[0] and "\n" not in text):
         return ""
-    times_known: dict[str, int] = {}
-    for line in "\n".join(known_texts).split("\n"):
-        times_known[_comparable(line)] = times_known.get(_comparable(line), 0) + 1
+    times_known = Counter(map(_comparable, "\n".join(known_texts).split("\n")))
     kept = []
     for line in text.split("\n"):
-        times_known[_comparable(line)] = times_known.get(_comparable(line), 0) - 1
-        if times_known[_comparable(line)] < 0 or not line.strip():
+        if line.strip() and times_known[_comparable(line)]:
+            times_known[_comparable(line)] -= 1
+        else:
             kept.append(line)
     return without_extra_blank_lines("\n".join(kept))
 

@@ -17,10 +17,10 @@ from deeptutor_mcp.material.decks.cards import DeckBuilder, NoteType
 from deeptutor_mcp.material.decks.jobs import Outcome, ReadJob
 from deeptutor_mcp.material.decks.media import MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import layout_as_chosen, layout_of
-from deeptutor_mcp.material.decks.tables.headings import holds_of
-from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
 from deeptutor_mcp.material.decks.tables.delimited import rows_of
+from deeptutor_mcp.material.decks.tables.headings import holds_of
 from deeptutor_mcp.material.decks.tables.making import choice_for, preview_of
+from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.text.cloze import has_cloze
 

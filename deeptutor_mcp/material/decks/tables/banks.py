@@ -51,7 +51,7 @@ def key_styles(rows: list[Row], options: list[int], key: int) -> list[KeyStyle]:
 
 
 def _holds_by_column(headings: Row, columns: list[int]) -> dict[int, Holds | None]:
-    """Read a bank's headings. Single letters and digits name options only in their order, and beside another heading."""
+    """Read a bank's headings. Single letters and digits name options only in order, and beside another heading."""
     known = {column: holds_of(headings.cell(column)) for column in columns}
     if {"front", "back", "key"}.isdisjoint(known.values()):
         return known

@@ -79,7 +79,8 @@ def are_headings(first_row: list[str], second_row: list[str]) -> bool:
     # In a deck that teaches the names of languages, the second row has such names too.
     language_columns = {column for column, holds in known.items() if holds == "language"}
     if language_columns:
-        return not language_columns <= {column for column, cell in enumerate(second_row) if holds_of(cell) == "language"}
+        languages_below = {column for column, cell in enumerate(second_row) if holds_of(cell) == "language"}
+        return not language_columns <= languages_below
     # Two words for one thing, such as "word" and "Wort", are a card.
     return len(kinds) > 2 or kinds[0] != kinds[1]
 
@@ -90,5 +91,3 @@ def _language_names() -> set[str]:
     for locale in map(Locale.parse, _LOCALES):
         names |= {name for code, name in locale.languages.items() if len(code) == 2}
     return {normal(name).replace(" ", "") for name in names}
-
-

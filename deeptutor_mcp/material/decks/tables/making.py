@@ -9,9 +9,9 @@ from deeptutor_mcp.material.decks.html_fields import as_text
 from deeptutor_mcp.material.decks.jobs import Outcome, Preview, Sides
 from deeptutor_mcp.material.decks.media import SOUND, MediaCollector
 from deeptutor_mcp.material.decks.tables.columns import layout_as_chosen, layout_of
-from deeptutor_mcp.material.decks.tables.rows import MAX_CHOOSABLE_COLUMNS, Layout, Row, Table
 from deeptutor_mcp.material.decks.tables.delimited import without_formula_guard
 from deeptutor_mcp.material.decks.tables.multiple_choice import question_of, sides_of, with_option_texts
+from deeptutor_mcp.material.decks.tables.rows import MAX_CHOOSABLE_COLUMNS, Layout, Row, Table
 from deeptutor_mcp.material.reasons import Reason
 from deeptutor_mcp.text.cloze import cloze_cards, has_cloze
 from deeptutor_mcp.text.spacing import one_line, trimmed

@@ -112,7 +112,9 @@ class Table:
     def columns(self) -> list[int]:
         """The columns that have more than sounds in them."""
         return [
-            column for column in range(self.width) if any(SOUND.sub("", row.cell(column)).strip() for row in self.sample)
+            column
+            for column in range(self.width)
+            if any(SOUND.sub("", row.cell(column)).strip() for row in self.sample)
         ]
 
     @property
@@ -185,5 +187,3 @@ def _looks_like_ids(rows: list[Row], column: int) -> bool:
         return cells == ["1"]
     steps = [int(later) - int(earlier) for earlier, later in pairwise(cells)]
     return steps.count(1) >= 0.8 * len(steps)
-
-

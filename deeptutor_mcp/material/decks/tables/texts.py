@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from deeptutor_mcp.material.decks.cards import MAX_CARDS
 from deeptutor_mcp.material.decks.tables.columns import looks_like_a_deck
-from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
 from deeptutor_mcp.material.decks.tables.delimited import EXPORT_HEADINGS, rows_of
 from deeptutor_mcp.material.decks.tables.obsidian import is_tagged, table_of_note
 from deeptutor_mcp.material.decks.tables.questions import has_questions, table_of_questions
+from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
 from deeptutor_mcp.material.formats import NOTE_SUFFIXES, TABLE_SUFFIXES
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 

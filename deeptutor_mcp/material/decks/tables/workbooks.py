@@ -16,8 +16,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from deeptutor_mcp.material.decks.html_fields import html_as_text
 from deeptutor_mcp.material.decks.tables.columns import looks_like_a_deck
-from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
 from deeptutor_mcp.material.decks.tables.number_formats import as_shown
+from deeptutor_mcp.material.decks.tables.rows import SAMPLE_ROWS, Row, Table
 from deeptutor_mcp.material.formats import is_archive, suffix_by_content
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 
