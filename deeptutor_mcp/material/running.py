@@ -82,8 +82,8 @@ class Worker:
     ) -> list[Part]:
         """Have the job done in the folder, and return the parts of its outcome. `on_part` gets each one in a thread.
 
-        A job that is awaitable is awaited while the process starts. Raises UnusableFileError if the worker refuses the
-        file or dies.
+        A job that is awaitable is awaited while the process starts. `timezone` is the learner's, in which Anki will
+        count days. Raises UnusableFileError if the worker refuses the file or dies.
         """
         # `_exchange` blocks for long, so it must not take one of the few threads that all database work shares.
         with self._log, self._process, ThreadPoolExecutor(1) as thread:

@@ -9,7 +9,8 @@ import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
-from deeptutor_mcp.material.decks.jobs import ReadJob, read_deck
+from deeptutor_mcp.material.decks.jobs import READING_WORKER, Outcome, ReadJob, join_parts
+from deeptutor_mcp.material.running import run_worker
 from deeptutor_mcp.material.serving import THE_FILE
 
 # The start of a program for `Anki.package`. It adds map.png, from the sent `picture`, and ten seconds of say.wav.
@@ -31,7 +32,7 @@ PICTURE = bytes.fromhex(
 def in_the_worker(folder, content, suffix, **options):
     folder.mkdir(exist_ok=True)
     (folder / THE_FILE).write_bytes(content.encode() if isinstance(content, str) else content)
-    return asyncio.run(read_deck(folder, ReadJob(suffix, **options), "UTC"))
+    return join_parts(asyncio.run(run_worker(READING_WORKER, folder, ReadJob(suffix, **options), Outcome)))
 
 
 def sides(outcome):

@@ -1,18 +1,13 @@
 """What the service asks of the deck worker, and what the worker answers."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from deeptutor_mcp.material.decks.cards import Deck, DeckBuilder, DeckCard
 from deeptutor_mcp.material.formats import Kind
 
-# The worker loads this module too, and would spend a third of its start on the asyncio and pydantic in `running`.
-if TYPE_CHECKING:
-    from deeptutor_mcp.material.running import Worker
-
 READING_WORKER = f"{__package__}.worker"
+WRITING_WORKER = f"{__package__}.anki_engine.writing"
 
 # The folder, beside the file that is read, where the worker leaves the file's pictures and sounds.
 MEDIA_FOLDER = "media"
@@ -85,34 +80,6 @@ class Outcome:
     preview: Preview | None = None
     # Set if this is a part of an outcome that has only some cards and their notes: the first card's place in the deck.
     first_place: int | None = None
-
-
-async def read_deck(
-    folder: Path,
-    job: ReadJob,
-    timezone: str,
-    worker: "Worker | None" = None,
-    on_cards: Callable[[list[DeckCard]], None] | None = None,
-) -> Outcome:
-    """Have a worker read the file in the folder. `timezone` is the learner's, in which Anki will count days.
-
-    `worker` is one that was started ahead. `on_cards` is called in a thread with each few cards, as they arrive.
-    """
-    from deeptutor_mcp.material.running import Worker
-
-    def on_part(part: Outcome) -> None:
-        if on_cards and part.deck:
-            on_cards(part.deck.cards)
-
-    worker = worker or Worker(READING_WORKER, folder)
-    return join_parts(await worker.run(folder, job, Outcome, timezone, on_part))
-
-
-async def write_deck(folder: Path, job: WriteJob | Awaitable[WriteJob], timezone: str) -> None:
-    """Have a worker write an Anki package as the folder's file."""
-    from deeptutor_mcp.material.running import run_worker
-
-    await run_worker(f"{__package__}.anki_engine.writing", folder, job, type(None), timezone)
 
 
 def split_outcome(outcome: Outcome) -> Iterator[Outcome]:

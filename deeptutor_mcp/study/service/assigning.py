@@ -15,8 +15,7 @@ from deeptutor_mcp.courses.model import Course, Linked
 from deeptutor_mcp.courses.paths import linked_to
 from deeptutor_mcp.errors import Code, ToolError, shown
 from deeptutor_mcp.material.reasons import UnusableFileError
-from deeptutor_mcp.material.serving import THE_FILE
-from deeptutor_mcp.material.uploads import new_folder
+from deeptutor_mcp.material.uploads import temporary_file
 from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -122,8 +121,8 @@ async def give_assignment(call: Call, assignment: Assignment, use_tool: UseTool)
         given.counts[Change.GOAL_SET] += give_goal(context, assignment.goal, course_id, next(iter(path_ids), None))
         given.counts.update(give_cards(context, assignment.subject))
 
-    async with media_lock(service):
-        await asyncio.to_thread(_copy_media, assignment, service.learner)
+    async with media_lock(service), temporary_file(service.learner.state_dir) as scratch:
+        await asyncio.to_thread(_copy_media, assignment, service.learner, scratch.parent)
         await service.commit(save)
     for document in assignment.documents:
         await _give_document(service, subject, document, given)
@@ -212,27 +211,24 @@ async def _give_outline(
     return path_id
 
 
-def _copy_media(assignment: Assignment, learner: Learner) -> None:
-    folder = new_folder(learner.state_dir)
+def _copy_media(assignment: Assignment, learner: Learner, scratch_folder: Path) -> None:
+    for name in assignment.subject.media_names:
+        if (assignment.media_folder / name).exists() and not (learner.media_folder / name).exists():
+            shutil.copy(assignment.media_folder / name, scratch_folder / name)
     try:
-        for name in assignment.subject.media_names:
-            if (assignment.media_folder / name).exists() and not (learner.media_folder / name).exists():
-                shutil.copy(assignment.media_folder / name, folder / name)
-        move_media_in(folder, learner.media_folder)
+        move_media_in(scratch_folder, learner.media_folder)
     except UnusableFileError as error:
         raise ToolError(Code.CONFLICT, str(error)) from None
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 async def _give_document(service: StudyService, subject: Subject, document: DocumentFile, given: Given) -> None:
     # Adding a document may rewrite its file, so each learner gets a copy.
-    path = await asyncio.to_thread(new_folder, service.learner.state_dir) / THE_FILE
-    try:
+    async with temporary_file(service.learner.state_dir) as path:
         await asyncio.to_thread(shutil.copy, document.path, path)
-        added = await add_document(service, subject, path, document.title, document.path.suffix, document.material_id)
-        given.counts[Change.DOCUMENT_ADDED] += added.is_new
-    except UnusableFileError as error:
-        given.remarks.append(f"The document {shown(document.title)} was left out. {error}")
-    finally:
-        await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
+        try:
+            added = await add_document(
+                service, subject, path, document.title, document.path.suffix, document.material_id
+            )
+            given.counts[Change.DOCUMENT_ADDED] += added.is_new
+        except UnusableFileError as error:
+            given.remarks.append(f"The document {shown(document.title)} was left out. {error}")

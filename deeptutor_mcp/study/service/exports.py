@@ -6,9 +6,10 @@ from typing import Literal
 
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
-from deeptutor_mcp.material.decks.jobs import write_deck
+from deeptutor_mcp.material.decks.jobs import WRITING_WORKER
 from deeptutor_mcp.material.formats import has_anki
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
+from deeptutor_mcp.material.running import run_worker
 from deeptutor_mcp.material.uploads import ONE_DECK_AT_A_TIME, temporary_file
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.ledger.subjects import all_subjects
@@ -57,7 +58,7 @@ async def _file_of(service: StudyService, subject: Subject, format: Format) -> b
     try:
         async with call.lock(ONE_DECK_AT_A_TIME), temporary_file(call.runtime.settings.state_dir) as path:
             job = service.read_in(subject, lambda context: package_job(context, service.learner.media_folder))
-            await write_deck(path.parent, job, service.calendar.zone)
+            await run_worker(WRITING_WORKER, path.parent, job, type(None), service.calendar.zone)
             return await asyncio.to_thread(path.read_bytes)
     except UnusableFileError as error:
         raise ToolError(Code.INTERNAL_ERROR, str(error)) from None
