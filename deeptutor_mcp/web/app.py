@@ -24,7 +24,7 @@ from deeptutor_mcp.server import Context, create_runner, create_server
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.locks import serving_from
 from deeptutor_mcp.web.files import FilePages
-from deeptutor_mcp.web.guard import Cors, Guard, HideSecretsFromAccessLog, Origins
+from deeptutor_mcp.web.guard import Guard
 from deeptutor_mcp.web.health import Readiness, liveness
 from deeptutor_mcp.web.oauth import JSON_PATHS, RESOURCE_METADATA_PATH, oauth_routes
 from deeptutor_mcp.web.pages import handle_page_refusal
@@ -60,16 +60,9 @@ def create_app(settings: Settings) -> Starlette:
         if sign_in.oauth:
             sign_in.oauth.close()
 
-    origins = Origins(settings.accepted_hosts, settings.allowed_origins)
+    guard = Middleware(Guard, settings, cors_paths={"/mcp", *JSON_PATHS}, public_paths={each.path for each in routes})
     app = Starlette(
-        routes=routes,
-        middleware=[
-            Middleware(HideSecretsFromAccessLog, public_paths={route.path for route in routes}),
-            Middleware(Cors, origins=origins, paths={"/mcp", *JSON_PATHS}),
-            Middleware(Guard, origins=origins),
-        ],
-        exception_handlers={HTTPException: handle_page_refusal},
-        lifespan=lifespan,
+        routes=routes, middleware=[guard], exception_handlers={HTTPException: handle_page_refusal}, lifespan=lifespan
     )
     app.router.redirect_slashes = False
     return app

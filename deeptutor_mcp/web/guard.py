@@ -1,7 +1,7 @@
 """What stands in front of every route: the checks of Host, Origin and the body, CORS, and the access log's filter."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from deeptutor_mcp.auth.oauth.provider import CONSENT_PATH
+from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import LOOPBACK_HOSTS, host_of
 
 CHAT_APP_ORIGINS = ("https://chatgpt.com", "https://claude.ai", "https://poke.com")
@@ -24,60 +25,50 @@ _ROUTER_ADVICE = {404: "There is nothing here. The MCP endpoint is /mcp.", 405: 
 HIDDEN_PATH = "/-hidden-"
 
 
-class Origins:
-    """Which sites' pages may call the service."""
+class Guard:
+    """Refuses a request with an unknown Host or Origin, or with a body that is too large or too slow.
 
-    def __init__(self, own_hosts: Iterable[str], others: Iterable[str]) -> None:
-        self.own_hosts = LOOPBACK_HOSTS.union(own_hosts)
-        self._others = {*CHAT_APP_ORIGINS, *others}
+    Pages of an accepted origin get CORS for `cors_paths` and for everything under /mcp/. The access log shows only
+    `public_paths`, because a key can be in any mistyped path.
+    """
 
-    def accepts(self, origin: str, path: str = "") -> bool:
-        """Whether a page of that origin may call the path. Only our own pages may post the consent form."""
-        scheme, _, authority = origin.partition("://")
-        is_own = scheme in ("http", "https") and host_of(authority) in self.own_hosts
-        return is_own or (origin in self._others and path != CONSENT_PATH)
-
-
-class Cors(CORSMiddleware):
-    """CORS for `paths` and for everything under /mcp/. Credentials are not allowed, as none of these uses a cookie."""
-
-    def __init__(self, app: ASGIApp, origins: Origins, paths: Collection[str]) -> None:
-        super().__init__(
-            app,
+    def __init__(
+        self, app: ASGIApp, settings: Settings, cors_paths: Collection[str], public_paths: Collection[str]
+    ) -> None:
+        self._app = app
+        self._own_hosts = LOOPBACK_HOSTS.union(settings.accepted_hosts)
+        self._other_origins = {*CHAT_APP_ORIGINS, *settings.allowed_origins}
+        self._cors_paths = cors_paths
+        self._public_paths = public_paths
+        # Only requests from an accepted origin come here. Credentials are not allowed, as no such path uses a cookie.
+        self._serve_with_cors = CORSMiddleware(
+            self._serve,
+            allow_origin_regex=".+",
             allow_methods=("GET", "POST", "DELETE"),
             allow_headers=("*",),
             allow_private_network=True,
             expose_headers=("WWW-Authenticate", "Retry-After"),
         )
-        self._origins = origins
-        self._paths = paths
 
-    def is_allowed_origin(self, origin: str) -> bool:
-        return self._origins.accepts(origin)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        has_cors = scope["type"] == "http" and (scope["path"] in self._paths or scope["path"].startswith("/mcp/"))
-        # Any other origin goes on to the guard, which says why it is refused.
-        if has_cors and self.is_allowed_origin(Headers(scope=scope).get("origin", "")):
-            await super().__call__(scope, receive, send)
-        else:
-            await self.app(scope, receive, send)
-
-
-class Guard:
-    """Refuses a request with an unknown Host or Origin, or with a body that is too large or too slow."""
-
-    def __init__(self, app: ASGIApp, origins: Origins) -> None:
-        self._app = app
-        self._origins = origins
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(self, logged: Scope, receive: Receive, send: Send) -> None:
+        # However the ASGI server was started, it logs from its own scope. So the app gets a copy, and the server's
+        # scope loses whatever may be a secret.
+        scope = dict(logged)
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
+        path = scope["path"]
+        logged_path = path if path in self._public_paths else HIDDEN_PATH
+        logged.update(path=logged_path, raw_path=logged_path.encode(), query_string=b"")
+        has_cors = path in self._cors_paths or path.startswith("/mcp/")
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
-            return
+        elif has_cors and self._accepts(Headers(scope=scope).get("origin", ""), path):
+            await self._serve_with_cors(scope, receive, send)
+        else:
+            await self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             self._check(Headers(scope=scope), scope["path"])
         except HTTPException as error:
@@ -87,11 +78,17 @@ class Guard:
             receive = _bounded(receive)
         await self._app(scope, receive, send)
 
+    def _accepts(self, origin: str, path: str) -> bool:
+        """Whether a page of that origin may call the path. Only our own pages may post the consent form."""
+        scheme, _, authority = origin.partition("://")
+        is_own = scheme in ("http", "https") and host_of(authority) in self._own_hosts
+        return is_own or (origin in self._other_origins and path != CONSENT_PATH)
+
     def _check(self, headers: Headers, path: str) -> None:
         hosts = headers.getlist("host")
-        if len(hosts) != 1 or host_of(hosts[0]) not in self._origins.own_hosts:
+        if len(hosts) != 1 or host_of(hosts[0]) not in self._own_hosts:
             raise HTTPException(421, "This host name is not served. The owner can add it to DEEPTUTOR_MCP_PUBLIC_HOST.")
-        if not all(self._origins.accepts(origin, path) for origin in headers.getlist("origin")):
+        if not all(self._accepts(origin, path) for origin in headers.getlist("origin")):
             raise HTTPException(
                 403,
                 "Pages of this site may not call here. The owner can add it to DEEPTUTOR_MCP_ALLOWED_ORIGINS, which "
@@ -138,22 +135,3 @@ def refusal_response(error: HTTPException) -> Response:
     # Python renamed 413 in 3.13.
     code = "CONTENT_TOO_LARGE" if status == 413 else status.name
     return JSONResponse({"ok": False, "error": {"code": code, "message": message}}, status, error.headers)
-
-
-class HideSecretsFromAccessLog:
-    """Keeps secrets in a URL out of the ASGI server's access log, however that server was started.
-
-    The server logs from the original scope, so the app gets a copy, and the original loses its query and path. A key
-    can be in any mistyped path, so only `public_paths` are logged as they are.
-    """
-
-    def __init__(self, app: ASGIApp, public_paths: Collection[str]) -> None:
-        self._app = app
-        self._public_paths = public_paths
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for_app = dict(scope)
-        if scope["type"] != "lifespan":
-            path = scope["path"] if scope["path"] in self._public_paths else HIDDEN_PATH
-            scope.update(path=path, raw_path=path.encode(), query_string=b"")
-        await self._app(for_app, receive, send)

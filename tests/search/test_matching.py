@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.memory.document import parse_document
 from deeptutor_mcp.text.query import Query
+from deeptutor_mcp.upstream.accounts import Account
+from tests.support.client import over_http
 from tests.support.ledger import begin_an_empty_ledger
 
 ID = "m_01ARZ3NDEKTSV4RRFFQ69G5FAV"
@@ -78,6 +81,19 @@ def test_a_planning_tool_with_deeptutor_hung_says_so_as_a_search_does(state, in_
     upstream.route().side_effect = hang
     with in_memory() as client:
         assert "restart DeepTutor" in client.error(tool, topic="comets")["message"]
+
+
+def test_a_hung_check_of_a_learners_account_ends_as_early(serve, make_settings, state, upstream, monkeypatch):
+    async def hang(_):
+        await asyncio.Event().wait()
+
+    Account(username="ana", password="secret").write(state / "accounts/ana.json")
+    key = Administration(make_settings()).add("ana", account="ana", username="ana")
+    monkeypatch.setattr("deeptutor_mcp.upstream.presence.QUIET_IN_A_CALL_SECONDS", 0.05)
+    upstream.get("/health/ready").side_effect = httpx.ReadError("No answer")
+    upstream.route().side_effect = hang
+    with over_http(f"{serve().base_url}/mcp", key) as client:
+        assert "restart DeepTutor" in client.error("search", query="comet")["message"]
 
 
 def test_a_search_with_deeptutor_down_is_an_error_and_not_an_empty_result(in_memory):
