@@ -19,6 +19,8 @@ Service = Literal["llm", "embedding"]
 WORDS: dict[Service, str] = {"llm": "chat", "embedding": "embedding"}
 # The id of the provider profile that we add. The owner's other profiles stay.
 _PROFILE = "deeptutor-mcp"
+# DeepTutor's test accepts an embedding model with no key, but its indexing does not. For this key it sends none.
+_NO_KEY = "sk-no-key-required"
 
 # Passages in one request to a model on DeepTutor's own machine. DeepTutor waits 60 s for a request. The default model
 # takes 0.9 s a passage on a PC, so DeepTutor's usual ten would leave a Raspberry Pi no time to spare.
@@ -111,6 +113,8 @@ def _profile_for(stored: dict[str, Any], service: Service, provider: Provider, n
     model = {"id": f"{_PROFILE}-{service}", "name": name, "model": name}
     about = {"id": profile_id, "name": "Set by deeptutor-mcp", "binding": "custom"}
     ours: Row = about | {"base_url": url, "api_key": provider.key, "models": [model]}
+    if service == "embedding" and not provider.key:
+        ours["api_key"] = _NO_KEY
     if service == "embedding" and is_on_loopback(url):
         ours["batch_size"] = LOCAL_BATCH_SIZE
     return ours

@@ -59,6 +59,8 @@ def test_it_asks_and_takes_a_bare_address_with_no_key_as_for_ollama(manage, cata
     monkeypatch.setattr("getpass.getpass", lambda _: "")
     manage("model", stdin=f" {provider.url}/\n\nnomic-embed-text\n", terminal=True, **owner)
     assert catalog()["embedding"]["profiles"][1]["base_url"] == f"{provider.url}/v1/embeddings"
+    # With an empty key, DeepTutor 1.6.11 would refuse to index, and so would later versions for a remote service.
+    assert catalog()["embedding"]["profiles"][1]["api_key"] == "sk-no-key-required"
     assert catalog()["llm"] == chat
 
 
