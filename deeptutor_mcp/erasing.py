@@ -8,15 +8,15 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.backup.places import ASIDES, external_data_folder
-from deeptutor_mcp.embedded.home import home_of, is_demo
-from deeptutor_mcp.embedded.moving import workspace_folders_of
+from deeptutor_mcp.embedded.home import home_of
+from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household import username_for
 from deeptutor_mcp.material.uploads import waiting_folders_of
@@ -140,7 +140,7 @@ async def _delete_user(api: Api, leaver: Leaver) -> tuple[set[str], list[str]]:
 def _erase_deeptutors_files(settings: Settings, user_ids: set[str]) -> list[str]:
     """Delete the users' files and empty the logs. Return a sentence for each place that is out of our reach."""
     user_ids = set(filter(_USER_ID.fullmatch, user_ids))
-    home = home_of(settings, demo=is_demo(settings))
+    home = home_of(settings)
     homes = [home, *settings.state_dir.glob(f"{ASIDES}/deeptutor/{home.name}")]
     data_folders = [each / "data" for each in homes]
     remains = []
@@ -153,8 +153,10 @@ def _erase_deeptutors_files(settings: Settings, user_ids: set[str]) -> list[str]
         remains.append(f"Their files in the DeepTutor at {settings.base_url}. Delete {folders} there, and its logs.")
     for data in data_folders:
         for user_id in user_ids:
-            outside = [each for each in workspace_folders_of(data, user_id) if not _is_in_users_folder(each, user_id)]
-            remains += [f"Their workspace {folder}, which others may use too." for folder in outside]
+            for folder in workspace_folders(data / "users" / user_id):
+                # Only the path's words are compared, because an aside still has the paths from before the restore.
+                if f"/users/{user_id}/" not in f"{folder}/":
+                    remains.append(f"Their workspace {folder}, which others may use too.")
             _delete(path for pattern in _FILES_OF_A_USER for path in data.glob(pattern.format(user_id)))
     for each in homes:
         _empty_logs(each)
@@ -167,14 +169,6 @@ def _empty_logs(home: Path) -> None:
         for log in home.glob(pattern):
             if log.is_file():
                 os.truncate(log, 0)
-
-
-def _is_in_users_folder(folder: Path, user_id: str) -> bool:
-    """Whether the folder lies in the user's own folder.
-
-    Only the path's words are compared, because an aside still has the paths from before the restore.
-    """
-    return f"/users/{user_id}/" in f"{folder}/"
 
 
 def _erase_our_files(settings: Settings, leaver: Leaver) -> list[str]:
@@ -195,9 +189,8 @@ def _erase_our_files(settings: Settings, leaver: Leaver) -> list[str]:
     return remains
 
 
-def _with_asides(folder: Path) -> Iterator[Path]:
-    yield folder
-    yield from folder.glob(ASIDES)
+def _with_asides(folder: Path) -> list[Path]:
+    return [folder, *folder.glob(ASIDES)]
 
 
 def _delete(paths: Iterable[Path]) -> None:

@@ -1,8 +1,12 @@
-"""How our processes are set up: their log on standard error, their garbage collector, and no telemetry."""
+"""How our processes are set up: their log on standard error, garbage collector, threads and ports, and no telemetry."""
 
 import gc
 import logging
+import socket
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 YOUNG_OBJECTS = 5000
@@ -46,3 +50,22 @@ def tune_process() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
     # A thread gives up the GIL at each SQL statement. Beside a busy thread, it waits this long to get the GIL back.
     sys.setswitchinterval(THREAD_TURN_SECONDS)
+
+
+def try_port(port: int) -> int:
+    """Return `port`, or any free one for 0. Raise OSError if it is taken on loopback."""
+    with socket.create_server(("127.0.0.1", port)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `work` in a thread. When the block ends, set the event that `work` was given, and wait until it returns."""
+    stopping = threading.Event()
+    thread = threading.Thread(target=work, args=(stopping,), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()

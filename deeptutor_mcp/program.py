@@ -1,5 +1,6 @@
 """Where this program lies, and what the owner types to run it."""
 
+import os
 from pathlib import Path
 
 # The clone, or the folder that a wheel was installed into.
@@ -8,3 +9,14 @@ IS_CLONE = (ROOT / "scripts" / "environment.py").exists()
 
 MANAGE = "./manage_mcp.py" if IS_CLONE else "deeptutor-mcp-manage"
 START_HERE = "scripts/start" if IS_CLONE else f"{MANAGE} serve"
+
+
+def has_user_unit() -> bool:
+    """Whether the service is installed as a unit of this user's systemd, and not of the system's."""
+    return os.access(os.path.expanduser("~/.config/systemd/user/deeptutor-mcp.service"), os.F_OK)  # noqa: PTH111
+
+
+def systemctl(action: str) -> str:
+    """Return the command that does `action`, such as "stop", to the service's unit, quoted for a message."""
+    program = "systemctl --user" if has_user_unit() else "sudo systemctl"
+    return f"`{program} {action} deeptutor-mcp`"

@@ -4,8 +4,9 @@
 """
 
 import glob
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from deeptutor_mcp.auth.credential import Credential
@@ -28,12 +29,8 @@ class KeptAccess:
     is_own_backup: bool
     # Patterns for what stays in the state folder.
     stays: tuple[str, ...]
-    # The names of clients that exist both here and in the backup. The present client is kept.
-    namesakes: list[str] = field(default_factory=list)
-    # Apps were connected here already, so the backup's connections do not come back.
-    drops_connections: bool = False
-    # Learners whose accounts have gone since the backup. Their data comes back, though no list shows them.
-    former_learners: list[str] = field(default_factory=list)
+    # What the owner must be told.
+    remarks: list[str]
 
 
 def keep_access(state: Path, unpacked: Path) -> KeptAccess:
@@ -45,11 +42,9 @@ def keep_access(state: Path, unpacked: Path) -> KeptAccess:
         # With a damaged id, the safe guess is that the backup is our own.
         here = backed_up = Installation(predates_ids=True)
     if here.has_made(backed_up):
-        return KeptAccess(
-            is_own_backup=True,
-            stays=(*ACCESS_FOLDERS, *ACCESS_FILES, INSTALLATION_FILE),
-            former_learners=_former_learners(state, unpacked),
-        )
+        stays = (*ACCESS_FOLDERS, *ACCESS_FILES, INSTALLATION_FILE)
+        remark = "Keys, rights, accounts, connections, links and the audit log stay as they are now."
+        return KeptAccess(is_own_backup=True, stays=stays, remarks=[remark, *_name_former_learners(state, unpacked)])
     here.taking_over_from(backed_up).write(unpacked / INSTALLATION_FILE)
     return _join_access(state, unpacked)
 
@@ -69,15 +64,14 @@ def _join_access(state: Path, unpacked: Path) -> KeptAccess:
     stays = [glob.escape(path.relative_to(state).as_posix()) for path in kept_files]
     if any(state.glob("audit.*")):
         stays.append("audit.*")
-    keeps_connections = _has_connections(state)
-    if keeps_connections:
+    remarks = []
+    if namesakes:
+        remarks.append(f"These were here already, and keep their present keys and rights: {', '.join(namesakes)}.")
+    if _has_connections(state):
         stays.append("oauth.sqlite3*")
-    return KeptAccess(
-        is_own_backup=False,
-        stays=tuple(stays),
-        namesakes=namesakes,
-        drops_connections=keeps_connections and _has_connections(unpacked),
-    )
+        if _has_connections(unpacked):
+            remarks.append("Apps were connected here already, and stay so. Those of the backup must sign in again.")
+    return KeptAccess(is_own_backup=False, stays=tuple(stays), remarks=remarks)
 
 
 def is_same_deeptutor(data: Path, unpacked: Path) -> bool:
@@ -87,16 +81,15 @@ def is_same_deeptutor(data: Path, unpacked: Path) -> bool:
     return False
 
 
-def _former_learners(state: Path, unpacked: Path) -> list[str]:
-    """Name the backup's learners who have no account here now."""
-    names = []
+def _name_former_learners(state: Path, unpacked: Path) -> Iterator[str]:
+    """Yield a remark for each of the backup's learners who has no account here now, and whom no list will show."""
     for name in record_names(unpacked / "accounts"):
-        # A damaged account must not stop the restore.
-        with suppress(SetupError):
-            account = Account.read(record_path(unpacked / "accounts", name))
-            if not (account.is_administrator or record_path(state / "accounts", name).exists()):
-                names.append(name)
-    return names
+        account = Account.read_or_none(record_path(unpacked / "accounts", name))
+        if account and not (account.is_administrator or record_path(state / "accounts", name).exists()):
+            yield (
+                f"The backup has brought back the data of {name}, who is no longer a learner and cannot come in. To "
+                f"erase it, run `learner remove {name} --erase` once the service runs."
+            )
 
 
 def _join_owner_keys(state: Path, unpacked: Path) -> bool:

@@ -24,12 +24,12 @@ from deeptutor_mcp.backup.places import (
     last_backup_path,
     matches,
 )
-from deeptutor_mcp.embedded.home import home_of, names_a_deeptutor
+from deeptutor_mcp.embedded.home import for_the_demo, home_of, names_a_deeptutor
 from deeptutor_mcp.embedded.moving import workspace_folders
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import exported_variables, find_env_file, with_variables
+from deeptutor_mcp.settings.loading import commands_env_file, exported_variables, with_variables
 from deeptutor_mcp.state.installation import identify
 
 LOCK_SECONDS = 120
@@ -49,19 +49,28 @@ _DRAFT = f"{DRAFT_PREFIX}backup-"
 _ABANDONED_DRAFT_SECONDS = 12 * 3600
 
 
-def lacks_learning_data(settings: Settings, manifest: Manifest) -> bool:
-    """Return whether the DeepTutor that the settings name should be in the backup, and is not."""
+def record_backup(settings: Settings, file: Path, manifest: Manifest, restored: datetime | None = None) -> LastBackup:
+    """Note for the doctor that `file` is the last backup, and return that record."""
     if external_data_folder(settings):
-        return DEEPTUTOR not in manifest.data_folders
-    return settings.embedded and not any("/demo/" not in name for name in manifest.data_folders)
-
-
-def is_on_same_disk(settings: Settings, target: Path) -> bool:
-    return settings.state_dir.exists() and target.stat().st_dev == settings.state_dir.stat().st_dev
+        lacks_learning_data = DEEPTUTOR not in manifest.data_folders
+    else:
+        lacks_learning_data = settings.embedded and f"{STATE}/deeptutor/home/data" not in manifest.data_folders
+    record = LastBackup(
+        time=datetime.fromtimestamp(manifest.made, UTC),
+        file=str(file.absolute()),
+        missed=tuple(manifest.missed[:5]),
+        lacks_learning_data=lacks_learning_data,
+        is_on_same_disk=settings.state_dir.exists() and file.stat().st_dev == settings.state_dir.stat().st_dev,
+        restored=restored,
+    )
+    # The backup stands even if it cannot be recorded: a full or failing disk is just when one is needed.
+    with suppress(SetupError, ValueError):
+        record.write(last_backup_path(settings))
+    return record
 
 
 def make_backup(settings: Settings, target: Path) -> Manifest:
-    """Write the backup, and record it for the doctor. `target` appears only once the archive has been checked."""
+    """Write the backup. `target` appears only once the archive has been checked."""
     roots = {STATE: settings.state_dir.resolve()}
     data = external_data_folder(settings)
     if data:
@@ -96,15 +105,6 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
     except OSError as error:
         remedy = f" {how_to_own(target.parent)}" if isinstance(error, PermissionError) else ""
         raise SetupError(f"No backup was made. Cannot write in {target.parent}: {error.strerror}.{remedy}") from error
-    # The backup stands even if it cannot be recorded: a full or failing disk is just when one is needed.
-    with suppress(SetupError, ValueError):
-        LastBackup(
-            time=datetime.now(UTC),
-            file=str(target.absolute()),
-            missed=tuple(manifest.missed[:5]),
-            lacks_learning_data=lacks_learning_data(settings, manifest),
-            is_on_same_disk=is_on_same_disk(settings, target),
-        ).write(last_backup_path(settings))
     return manifest
 
 
@@ -117,7 +117,7 @@ def _sweep_drafts(folder: Path) -> None:
 
 def _data_folders(settings: Settings, roots: dict[str, Path]) -> dict[str, Path]:
     """Return each DeepTutor data folder that exists, by its name in the archive."""
-    homes = (home_of(settings, demo=demo) for demo in (False, True))
+    homes = (home_of(settings), home_of(for_the_demo(settings)))
     folders = {f"{STATE}/deeptutor/{home.name}/data": (home / "data").resolve() for home in homes}
     if DEEPTUTOR in roots:
         folders[DEEPTUTOR] = roots[DEEPTUTOR]
@@ -159,8 +159,9 @@ class _Packer:
             self._add(name, path)
 
     def _add_settings(self, settings: Settings) -> None:
-        env_file = find_env_file(use_working_directory=True)
-        text = with_variables(read_text(env_file, "Settings") if env_file else "", exported_variables(settings))
+        env_file = commands_env_file()
+        written = read_text(env_file, "Settings") if env_file.exists() else ""
+        text = with_variables(written, exported_variables(settings))
         self._writer.add_folder(SETTINGS)
         self._writer.add_file(ENV_FILE, io.BytesIO(text.encode()))
         for name in SECRET_FILES:

@@ -41,6 +41,8 @@ class LastBackup(Record):
     missed: tuple[str, ...] = ()
     lacks_learning_data: bool = False
     is_on_same_disk: bool = False
+    # When it was restored, if another machine made it. The nightly timer here could not have run before then.
+    restored: AwareDatetime | None = None
 
 
 def last_backup_path(settings: Settings) -> Path:

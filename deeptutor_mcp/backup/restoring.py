@@ -1,7 +1,7 @@
 """Puts a backup into the folders that are configured now, and never into a place that the archive names.
 
-Each `part` (top folder) of the archive is unpacked into a temporary folder, its `draft`, and then swapped in. What it
-replaces is moved aside, not deleted. `stays` has patterns for the present files that are left in place.
+Each top folder of the archive is unpacked into a temporary folder, and then swapped in. What it replaces is moved
+aside, not deleted.
 """
 
 import os
@@ -11,22 +11,24 @@ import stat
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
+from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.backup import archive
-from deeptutor_mcp.backup.access import DEEPTUTORS_ACCESS, KeptAccess, is_same_deeptutor, keep_access
+from deeptutor_mcp.backup.access import DEEPTUTORS_ACCESS, is_same_deeptutor, keep_access
 from deeptutor_mcp.backup.archive import DEEPTUTOR, ENV_FILE, MANIFEST, SECRET_FILES, SETTINGS, STATE, Manifest
 from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, external_data_folder, matches
-from deeptutor_mcp.embedded.home import RUNNING_LOCK, embedded_folder, password_file
+from deeptutor_mcp.embedded.home import for_the_demo, is_running, password_file
 from deeptutor_mcp.embedded.moving import move_paths
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
-from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import VARIABLES, find_env_file, read_variables, with_variables
+from deeptutor_mcp.program import systemctl
+from deeptutor_mcp.settings import Settings, load_settings
+from deeptutor_mcp.settings.loading import VARIABLES, commands_env_file, read_variables, with_variables
 from deeptutor_mcp.state.learners import hand_over
-from deeptutor_mcp.state.locks import alone_in, is_held
+from deeptutor_mcp.state.locks import alone_in
 from deeptutor_mcp.upstream.accounts import readable_accounts
 
 # If these settings are set now, they describe this machine better than the backup does.
@@ -47,74 +49,90 @@ _KEY_FILES = ("api_key_file", "client_keys_file")
 _VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
 
 
-class Restored(NamedTuple):
-    # None if the present settings stayed.
-    env_file: Path | None
-    access: KeptAccess
-    # Where the replaced files and folders were moved to.
-    asides: list[Path]
-    # Paths that were links to folders before the restore, and are real folders now.
-    unlinked: list[Path]
+@dataclass
+class _Part:
+    """One top folder of the archive, on its way into place."""
+
+    # Where it goes.
+    folder: Path
+    # The temporary folder into which it is unpacked, under its name in the archive.
+    draft: Path
+    # Patterns for the present files in `folder` that are left in place.
+    stays: list[str]
 
 
-def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> Restored:
-    """Restore the archive `source`, whose manifest `archive.check` has returned. A failure changes nothing."""
+def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list[str]:
+    """Restore the archive `source`, and return what the owner must be told. A failure changes nothing.
+
+    `manifest` is what `archive.check` has returned.
+    """
     state = settings.state_dir.resolve()
-    # Where each top folder of the archive goes.
-    folders = {STATE: state}
-    if DEEPTUTOR in manifest.members:
-        data = external_data_folder(settings)
-        if data is None:
-            raise SetupError(
-                "This backup holds the data of a DeepTutor of your own. Set DEEPTUTOR_HOME to the folder that is to "
-                "hold its data folder, with DEEPTUTOR_MCP_EMBEDDED off, and run this again. Nothing was changed."
-            )
-        folders[DEEPTUTOR] = data
-    if any(map(is_held, embedded_folder(settings).glob(f"*/{RUNNING_LOCK}"))):
+    data = external_data_folder(settings)
+    if DEEPTUTOR in manifest.members and data is None:
+        raise SetupError(
+            "This backup holds the data of a DeepTutor of your own. Set DEEPTUTOR_HOME to the folder that is to "
+            "hold its data folder, with DEEPTUTOR_MCP_EMBEDDED off, and run this again. Nothing was changed."
+        )
+    if is_running(settings) or is_running(for_the_demo(settings)):
         raise SetupError(
             "The embedded DeepTutor is in use, and nothing was changed. Stop the service first: "
-            "`sudo systemctl stop deeptutor-mcp`, or Ctrl-C where it runs."
+            f"{systemctl('stop')}, or Ctrl-C where it runs."
         )
-    env_file = (find_env_file(use_working_directory=True) or Path(".env")).resolve()
+    env_file = commands_env_file().resolve()
     swap = Swap()
     try:
         with alone_in(state), ExitStack() as stack:
-            # Each part is unpacked within its folder, which may be a disk of its own, so the last step only renames.
-            drafts = {part: _draft_in(folder, stack) for part, folder in folders.items()}
-            _unpack(source, manifest, drafts | {SETTINGS: drafts[STATE]})
-            _correct_paths(manifest, drafts, folders)
-            _follow_returning_learners(settings, drafts[STATE] / STATE)
-            access = keep_access(state, drafts[STATE] / STATE)
-            stays = {STATE: [*STAYS, *access.stays], DEEPTUTOR: [*LEFT_BY_RESTORES]}
-            same_deeptutors = _keep_deeptutors_users(manifest, drafts, folders, stays)
+            draft = _draft_in(state, stack)
+            parts = {STATE: _Part(state, draft, [*STAYS])}
+            if data and DEEPTUTOR in manifest.members:
+                parts[DEEPTUTOR] = _Part(data, _draft_in(data, stack), [*LEFT_BY_RESTORES])
+            _unpack(source, manifest, parts)
+            same_deeptutors = _fit_deeptutors_data(manifest, parts)
+            _follow_returning_learners(settings, draft / STATE)
+            access = keep_access(state, draft / STATE)
+            parts[STATE].stays += access.stays
             if access.is_own_backup and env_file.exists():
-                has_other_users = DEEPTUTOR in folders and DEEPTUTOR not in same_deeptutors
-                files = _sign_in_files(settings, drafts[STATE], replaces=has_other_users)
+                has_other_users = DEEPTUTOR in parts and DEEPTUTOR not in same_deeptutors
+                files = _sign_in_files(settings, draft, replaces=has_other_users)
             else:
-                files = _settings_files(settings, drafts[STATE], env_file, with_keys=not access.is_own_backup)
+                files = _settings_files(settings, draft, env_file, with_keys=not access.is_own_backup)
             os.sync()
             with swap.undone_on_failure():
-                for part, folder in folders.items():
-                    swap.replace_contents(drafts[part] / part, folder, stays[part])
+                for name, part in parts.items():
+                    swap.replace_contents(part.draft / name, part.folder, part.stays)
                 for path, content in files.items():
                     swap.replace_file(path, content)
             os.sync()
     except OSError as error:
         raise SetupError(f"Restoring failed, and nothing was changed: {error}.") from error
-    unlinked = [path for path in swap.links if path.is_dir()]
-    return Restored(env_file if env_file in files else None, access, swap.asides, unlinked)
+    remarks = [f"Its settings are in {env_file}." if env_file in files else "Your settings stay as they are."]
+    if not access.is_own_backup:
+        clients = Directory(load_settings(use_working_directory=True)).clients()
+        remarks.append(
+            "The backup is from another installation, so its keys and connections work here. These can now come in: "
+            f"{', '.join(clients) or 'nobody'}. Repeat any `revoke`, `rotate` or `learner remove` that you have run "
+            "since the backup."
+        )
+    remarks += access.remarks
+    remarks += [f"What was there before is in {path}." for path in swap.asides]
+    for path in filter(Path.is_dir, swap.links):
+        remarks.append(f"Warning: {path} was a link to another place. It is now a folder on this disk.")
+    return remarks
 
 
 def _draft_in(folder: Path, stack: ExitStack) -> Path:
+    """Make a temporary folder within `folder`, which may be a disk of its own, so that the last step only renames."""
     make_private_folder(folder)
     return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder, prefix=DRAFT_PREFIX)))
 
 
-def _unpack(source: Path, manifest: Manifest, drafts: dict[str, Path]) -> None:
+def _unpack(source: Path, manifest: Manifest, parts: dict[str, _Part]) -> None:
+    """Unpack each part into its draft. The settings go into the state folder's draft too."""
     for member, content in archive.members_of(source):
         if member.name == MANIFEST:
             continue
-        path = drafts[member.name.partition("/")[0]] / member.name
+        top_folder = member.name.partition("/")[0]
+        path = parts.get(top_folder, parts[STATE]).draft / member.name
         if content is None:
             make_private_folder(path)
             continue
@@ -126,11 +144,22 @@ def _unpack(source: Path, manifest: Manifest, drafts: dict[str, Path]) -> None:
         os.utime(path, (member.mtime, member.mtime))
 
 
-def _correct_paths(manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path]) -> None:
-    """Rewrite the absolute paths in DeepTutor's unpacked data, to fit the folder that it is going into."""
-    for name, old in manifest.data_folders.items():
-        part, _, within = name.partition("/")
-        move_paths(drafts[part] / name, Path(old), folders[part] / within)
+def _fit_deeptutors_data(manifest: Manifest, parts: dict[str, _Part]) -> list[str]:
+    """Rewrite the absolute paths in each unpacked data folder, to fit the folder that it is going into.
+
+    Where that folder is the same DeepTutor's, its present users stay. Return the archive's names of those folders.
+    """
+    same = []
+    for name, old_place in manifest.data_folders.items():
+        top_folder, _, within = name.partition("/")
+        part = parts[top_folder]
+        move_paths(part.draft / name, Path(old_place), part.folder / within)
+        if is_same_deeptutor(part.folder / within, part.draft / name):
+            same.append(name)
+            part.stays += [posixpath.join(within, each) for each in DEEPTUTORS_ACCESS]
+            if top_folder == STATE:
+                part.stays.append(password_file(Path(within).parent).as_posix())
+    return same
 
 
 def _follow_returning_learners(settings: Settings, unpacked: Path) -> None:
@@ -138,24 +167,6 @@ def _follow_returning_learners(settings: Settings, unpacked: Path) -> None:
     for account in readable_accounts(settings).values():
         for folder_name in account.earlier_folders:
             hand_over(unpacked, folder_name, account.folder_name)
-
-
-def _keep_deeptutors_users(
-    manifest: Manifest, drafts: dict[str, Path], folders: dict[str, Path], stays: dict[str, list[str]]
-) -> list[str]:
-    """Add DeepTutor's user files to `stays` for each data folder whose backup is of that same DeepTutor.
-
-    Return the names that those folders have in the archive.
-    """
-    same = []
-    for name in manifest.data_folders:
-        part, _, within = name.partition("/")
-        if is_same_deeptutor(folders[part] / within, drafts[part] / name):
-            same.append(name)
-            stays[part] += [posixpath.join(within, each) for each in DEEPTUTORS_ACCESS]
-            if part == STATE:
-                stays[part].append(password_file(Path(within).parent).as_posix())
-    return same
 
 
 def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, bytes]:
@@ -186,8 +197,7 @@ def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_key
     variables = {
         _VARIABLE_OF[name]: str(value.absolute() if isinstance(value, Path) else value) for name, value in here.items()
     }
-    present = read_variables(env_file)
-    variables |= {name: value for name, value in present.items() if VARIABLES.get(name) in _RIGHTS}
+    variables |= {name: value for name, value in read_variables().items() if VARIABLES.get(name) in _RIGHTS}
     return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}
 
 

@@ -10,11 +10,9 @@ from typing import Annotated
 
 import typer
 
-from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.backup import archive
-from deeptutor_mcp.backup.access import KeptAccess
-from deeptutor_mcp.backup.making import is_on_same_disk, lacks_learning_data, make_backup
-from deeptutor_mcp.backup.places import dated_file, dated_in, remove_old
+from deeptutor_mcp.backup.making import make_backup, record_backup
+from deeptutor_mcp.backup.places import dated_file, dated_in, last_backup_path, remove_old
 from deeptutor_mcp.backup.restoring import restore_backup
 from deeptutor_mcp.cli.installation import is_answering
 from deeptutor_mcp.cli.terminal import local_time, own_command, printable, refuse_sudo, remark
@@ -49,13 +47,14 @@ def backup(
         raise SetupError(f"{target} exists. Choose another name, or add --overwrite.")
     with _signals_as_ctrl_c():
         manifest = make_backup(settings, target)
+    record = record_backup(settings, target, manifest)
     files = [name for name, digest in manifest.members.items() if digest]
     megabytes = target.stat().st_size / 1e6
     remark(f"Wrote and checked {len(files)} files, {megabytes:.2f} MB. It holds passwords, so keep it private.")
     _warn_of_missed_files(manifest.missed)
-    if is_on_same_disk(settings, target):
+    if record.is_on_same_disk:
         remark("It is on the same disk as the data. Copy it to another, or it is lost with this one.")
-    if lacks_learning_data(settings, manifest):
+    if record.lacks_learning_data:
         raise SetupError(
             f"DeepTutor's data folder was not found, so {target} holds no learning data, and no older backup was "
             "deleted. Is its disk plugged in?"
@@ -83,18 +82,16 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
     if archive.DEEPTUTOR in manifest.members and settings.home and is_answering(settings):
         raise SetupError(f"DeepTutor is in use at {settings.base_url}, and nothing was changed. Stop it first.")
     with _signals_as_ctrl_c():
-        restored = restore_backup(settings, file, manifest)
+        remarks = restore_backup(settings, file, manifest)
+    if not last_backup_path(settings).exists():
+        record_backup(settings, file, manifest, restored=datetime.now(UTC))
     made = local_time(datetime.fromtimestamp(manifest.made, UTC), "UTC")
     remark(
         f"Restored the backup of {made} UTC into {settings.state_dir}. Everyone's studies are now as they were then."
     )
-    remark(f"Its settings are in {restored.env_file}." if restored.env_file else "Your settings stay as they are.")
-    _say_who_may_come_in(restored.access)
+    for line in remarks:
+        remark(line)
     _warn_of_missed_files(manifest.missed)
-    for path in restored.asides:
-        remark(f"What was there before is in {path}.")
-    for path in restored.unlinked:
-        remark(f"Warning: {path} was a link to another place. It is now a folder on this disk.")
     remark(f"Now run `{own_command()} setup`, which also downloads any local model that is missing here.")
 
 
@@ -107,27 +104,6 @@ def _signals_as_ctrl_c() -> Iterator[None]:
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)
-
-
-def _say_who_may_come_in(access: KeptAccess) -> None:
-    if access.is_own_backup:
-        remark("Keys, rights, accounts, connections, links and the audit log stay as they are now.")
-        for name in access.former_learners:
-            remark(
-                f"The backup has brought back the data of {name}, who is no longer a learner and cannot come in. To "
-                f"erase it, run `learner remove {name} --erase` once the service runs."
-            )
-        return
-    clients = Directory(load_settings(use_working_directory=True)).clients()
-    remark(
-        "The backup is from another installation, so its keys and connections work here. These can now come in: "
-        f"{', '.join(clients) or 'nobody'}. Repeat any `revoke`, `rotate` or `learner remove` that you have run since "
-        "the backup."
-    )
-    if access.namesakes:
-        remark(f"These were here already, and keep their present keys and rights: {', '.join(access.namesakes)}.")
-    if access.drops_connections:
-        remark("Apps were connected here already, and stay so. Those of the backup must sign in again.")
 
 
 def _warn_of_missed_files(missed: list[str]) -> None:

@@ -110,7 +110,8 @@ def rotate(
     administration = Administration(settings)
     name, username = _name_and_user(settings, name)
     had_a_key = name in administration.directory.clients()
-    print(administration.rotate(name, None if grace is None else parse_duration(grace, "--grace")))
+    grace_period = None if grace is None else parse_duration(grace, "--grace")
+    print(administration.rotate(name, grace_period))
     remark(_SHOWN_ONCE)
     if not had_a_key:
         remark(
@@ -154,14 +155,11 @@ def progress_link(
         return
     had_link = bool(Links(settings.state_dir).of_client(name, ProgressLink))
     link = f"{origin_for_links(settings)}/progress/{administration.new_progress_link(name)}"
-    print(link, flush=True)
-    show_qr_code(link)
+    _show_link(settings, link)
     remark(
         "This is the only time that the link is shown. Anyone who has it can see the page, until you run "
         f"`progress-link {name} --revoke`."
     )
-    if not settings.public_origins:
-        remark("No public address is set, so it opens on this machine only.")
     if had_link:
         remark(f"The earlier progress link of {name} has ended.")
         say_what_still_opens(settings, name, username, skip_link=True)
@@ -185,12 +183,16 @@ def review_link(
             f"{name} gets no review link, because it is read-only, has expired or lacks the toolset study. "
             "`list` shows its rights."
         )
-    print(link, flush=True)
-    show_qr_code(link)
+    _show_link(settings, link)
     remark(
         f"Anyone who has this link can see and answer the cards. It stays the same until `review-link {name} --revoke` "
         f"or `rotate {name}` ends it."
     )
+
+
+def _show_link(settings: Settings, link: str) -> None:
+    print(link, flush=True)
+    show_qr_code(link)
     if not settings.public_origins:
         remark("No public address is set, so it opens on this machine only.")
 
@@ -232,7 +234,7 @@ def import_keys() -> None:
 
 def _rights_in(context: typer.Context) -> dict[str, object]:
     """Return the command's options that are rights. Each is named after the credential's field that it sets."""
-    return {name: value for name, value in context.params.items() if name in Credential.model_fields and value != ()}
+    return {name: value for name, value in context.params.items() if name in Credential.model_fields}
 
 
 def say_what_still_opens(
@@ -271,9 +273,9 @@ def say_what_still_opens(
         remark(f"  {printable(way)}")
 
 
-def user_behind(settings: Settings, client: Client | None) -> str | None:
+def user_behind(settings: Settings, client: Client) -> str | None:
     """Return the DeepTutor user whose data the client opens. None means the owner, or any administrator."""
-    if client is None or client.credential.account is None:
+    if client.credential.account is None:
         return None
     account = read_account(settings, client.credential.account)
     if account and account.is_administrator:

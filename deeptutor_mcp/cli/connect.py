@@ -15,7 +15,7 @@ from deeptutor_mcp.embedded.home import is_demo, is_running, names_a_deeptutor, 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.program import IS_CLONE, ROOT
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, exported_variables, find_env_file
+from deeptutor_mcp.settings.loading import ENV_FILE_VARIABLE, VARIABLES, commands_env_file, exported_variables
 from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.state.audit import Usage
 from deeptutor_mcp.upstream.accounts import account_names
@@ -36,13 +36,10 @@ def connect(
 ) -> None:
     """Make a client for an app, and print what to paste where. `set` changes its rights later."""
     settings = served_settings()
-    if not stdio:
-        account = rights.account_for_new_client(settings, account, as_owner=as_owner)
     if not tools and app in recipes.USUAL_TOOLS and (not stdio or ALL_TOOLS in settings.tools):
         tools = [recipes.USUAL_TOOLS[app]]
         remark(f"{app} takes only so many tools, so it gets the {tools[0]} tools. `--tools all` gives it every tool.")
     if stdio:
-        granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None})
         if app in (App.CHATGPT, App.POKE):
             raise SetupError(f"{app} runs on its vendor's servers and cannot start a program here. Leave --stdio out.")
         if name or url_key or account is not None:
@@ -52,9 +49,11 @@ def connect(
                 "stdio opens your own data, to whoever uses that app. If that is meant, add --as-owner. For a learner, "
                 "leave --stdio out and give --account NAME."
             )
+        granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools})
         print(recipes.local_recipe(app, _stdio_server(settings, granted)))
         return
-    granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools or None, "account": account})
+    account = rights.account_for_new_client(settings, account, as_owner=as_owner)
+    granted = rights.checked_rights(settings, {"read_only": read_only, "tools": tools, "account": account})
     if url_key and app not in recipes.SIGN_IN_BY_OAUTH:
         raise SetupError(f"{app} can send its key in a header, which is safer. Leave --url-key out.")
     origin = _origin_for(app, settings)
@@ -70,12 +69,6 @@ def connect(
             "one's data: run `learner add NAME`, and then add --name and --account NAME for their other apps."
         )
     remote = Remote(origin, name, administration.add(name, url_key=url_key, **granted), url_key)
-    missing = recipes.settings_missing_for(app, settings, remote)
-    if missing:
-        lines = "\n".join(f"  {variable}={value}" for variable, value in missing.items())
-        print(
-            f"{app} signs in through OAuth, which is off. First put this in .env and restart the service:\n\n{lines}\n"
-        )
     print(recipes.remote_recipe(app, remote, settings, own_command()), flush=True)
     remark(f"\nThe key is shown only now. {rights.whose_data(account)}")
 
@@ -98,8 +91,8 @@ def _stdio_server(settings: Settings, granted: dict[str, Any]) -> dict[str, Any]
     """Return the command, arguments and environment with which an app starts the stdio server."""
     site.refuse_cached_environment()
     variables = {"PYTHONPATH": str(ROOT)} if IS_CLONE else {}
-    env_file = find_env_file(use_working_directory=True)
-    if env_file:
+    env_file = commands_env_file()
+    if env_file.exists():
         variables[ENV_FILE_VARIABLE] = str(env_file.absolute())
     # The client will not have this shell's variables.
     variables |= exported_variables(settings) | _embedded_by_flag(settings)
@@ -125,6 +118,6 @@ def _embedded_by_flag(settings: Settings) -> dict[str, str]:
         own = {variable: str(getattr(demo, field)) for variable, field in VARIABLES.items() if field in fields}
         return own | {"DEEPTUTOR_MCP_EMBEDDED": "false"}
     is_configured = "embedded" in settings.model_fields_set or names_a_deeptutor(settings)
-    if is_running(settings, demo=False) and not is_configured:
+    if is_running(settings) and not is_configured:
         return {"DEEPTUTOR_MCP_EMBEDDED": "true"}
     return {}

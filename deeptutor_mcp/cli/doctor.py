@@ -58,9 +58,10 @@ async def _examine(settings: Settings, key: str | None, report: Callable[..., No
     report(*ledgers.check_writes(settings), *machine.check_machine(settings), machine.check_backup(settings))
     in_deeptutor = await deeptutor.check_deeptutor(settings)
     report(*in_deeptutor)
-    report(await workers.check_retrieval(settings, can_embed=deeptutor.NO_EMBEDDING not in in_deeptutor))
+    can_embed = deeptutor.NO_EMBEDDING not in in_deeptutor
+    has_model = deeptutor.NO_CHAT not in in_deeptutor
+    report(*await workers.check_workers(settings, can_embed=can_embed, has_model=has_model))
     report(*workers.check_local_model(settings), *ledgers.check_documents(settings))
-    report(await workers.check_grading(settings, has_model=deeptutor.NO_CHAT not in in_deeptutor))
     local = await service.check_local(settings)
     report(*local)
 

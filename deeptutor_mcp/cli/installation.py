@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.cli.terminal import remark
-from deeptutor_mcp.embedded.home import for_the_demo, is_running
+from deeptutor_mcp.embedded.home import for_the_demo, is_running, with_running_deeptutor
 from deeptutor_mcp.errors import Code, SetupError, ToolError
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.addresses import local_url_of
@@ -18,6 +18,8 @@ from deeptutor_mcp.upstream.login import TELL_THE_OWNER
 # Whether `--demo` stands before the command.
 WANTS_DEMO = ContextVar("wants_demo", default=False)
 
+PROBE_SECONDS = 3
+
 Answer = TypeVar("Answer")
 
 
@@ -26,7 +28,7 @@ def served_settings() -> Settings:
     settings = load_settings(use_working_directory=True)
     if WANTS_DEMO.get():
         settings = for_the_demo(settings)
-    elif is_running(settings, demo=True) and not _is_in_real_use(settings):
+    elif is_running(for_the_demo(settings)) and not _is_in_real_use(settings):
         remark("The demo is running, so this is for the demo alone. Stop it to work on your own tutor.")
         settings = for_the_demo(settings)
     url = local_url_of(settings)
@@ -36,19 +38,29 @@ def served_settings() -> Settings:
     return settings
 
 
+def connected_settings() -> Settings:
+    """Load the settings as `served_settings` does, with the address and sign-in of the DeepTutor that is in use."""
+    return with_running_deeptutor(served_settings())
+
+
 def _is_in_real_use(settings: Settings) -> bool:
     """Return whether a key exists or the embedded DeepTutor runs. If so, only `--demo` selects the demo."""
     directory = Directory(settings)
-    return bool(directory.clients() or directory.stored_names() or is_running(settings, demo=False))
+    return bool(directory.clients() or directory.stored_names() or is_running(settings))
 
 
-def ask_deeptutor(settings: Settings, question: Callable[[Accounts], Awaitable[Answer]]) -> Answer:
-    """Run `question` with a connection to DeepTutor, and close that afterwards. A failure stays a ToolError."""
+def ask_deeptutor(
+    settings: Settings,
+    question: Callable[[Api], Awaitable[Answer]],
+    account: str | None = None,
+    username: str | None = None,
+) -> Answer:
+    """Run `question` with the sign-in of the account, or else of the owner. A failure stays a ToolError."""
 
     async def ask() -> Answer:
         accounts = Accounts(settings)
         try:
-            return await question(accounts)
+            return await question(Api(accounts.login_for(account, username)))
         finally:
             await accounts.close()
 
@@ -58,8 +70,8 @@ def ask_deeptutor(settings: Settings, question: Callable[[Accounts], Awaitable[A
 def is_answering(settings: Settings) -> bool:
     no_sign_in = dict.fromkeys(("username", "password_file", "token", "token_file"))
     try:
-        probing = settings.model_copy(update=no_sign_in | {"timeout": 5})
-        ask_deeptutor(probing, lambda accounts: Api(accounts.owner).get("/health/ready"))
+        probing = settings.model_copy(update=no_sign_in | {"timeout": PROBE_SECONDS})
+        ask_deeptutor(probing, lambda api: api.get("/health/ready"))
     except ToolError as error:
         # A DeepTutor that times out is still running.
         return error.code is Code.DEEPTUTOR_TIMEOUT
@@ -69,7 +81,7 @@ def is_answering(settings: Settings) -> bool:
 def ask_as_owner(settings: Settings, question: Callable[[Api], Awaitable[Answer]]) -> Answer:
     """Run `question` with the owner's sign-in, and turn a failure into an error in words for the owner."""
     try:
-        return ask_deeptutor(settings, lambda accounts: question(Api(accounts.owner)))
+        return ask_deeptutor(settings, question)
     except ToolError as error:
         if error.code is Code.DEEPTUTOR_UNREACHABLE:
             raise SetupError(f"No DeepTutor answers at {settings.base_url}. Start it, or the service, first.") from None

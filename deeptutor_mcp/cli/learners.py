@@ -1,7 +1,6 @@
 """Commands for a household or a class: its learners, and the DeepTutor accounts that their clients act as."""
 
 import shutil
-import sys
 from functools import partial
 from typing import Annotated, Any
 
@@ -14,9 +13,9 @@ from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import learner_reports, rights
 from deeptutor_mcp.cli.acting_as import NO_LEARNERS, account_of, caller_for, learner_accounts, with_all_rights
 from deeptutor_mcp.cli.clients import clients_of, review_link_of, say_what_still_opens
-from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
+from deeptutor_mcp.cli.installation import ask_as_owner, connected_settings, served_settings
 from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
-from deeptutor_mcp.cli.terminal import own_command, print_table, printable, read_password, remark, show_qr_code
+from deeptutor_mcp.cli.terminal import confirm, own_command, print_table, printable, read_password, remark, show_qr_code
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.household import add_account, check_name, enrol, withdraw_the_model
@@ -59,7 +58,7 @@ def add(
 
     Their key has the study tools, unless --tools says otherwise.
     """
-    settings = with_running_deeptutor(served_settings())
+    settings = connected_settings()
     administration = Administration(settings)
     granted = rights.checked_rights(settings, {"timezone": timezone, "tools": tools or [LEARNERS_TOOLS]})
     clients = {each.name.casefold(): each for each in administration.directory.clients().values()}
@@ -128,11 +127,12 @@ def remove(
 def _erase(settings: Settings, name: str, *, is_confirmed: bool) -> None:
     leaver = erasing.find_leaver(settings, name)
     if not is_confirmed:
-        if not sys.stdin.isatty():
-            raise SetupError("Nothing was erased, since there is no terminal to ask at. Add --yes.")
-        remark(f"To keep their cards, first run `{own_command()} export FILE.apkg --learner {name} --subject SUBJECT`.")
-        if not typer.confirm(
-            f"Erase all of {name}'s data, and DeepTutor's user {leaver.username}, for good?", err=True
+        question = (
+            f"To keep their cards, first run `{own_command()} export FILE.apkg --learner {name} --subject SUBJECT`.\n"
+            f"Erase all of {name}'s data, and DeepTutor's user {leaver.username}, for good?"
+        )
+        if not confirm(
+            question, without_terminal="Nothing was erased, since there is no terminal to ask at. Add --yes."
         ):
             raise SetupError("Nothing was erased.")
     erasing.revoke_clients(settings, leaver)
@@ -168,7 +168,7 @@ def assign(
     everyone: Annotated[bool, typer.Option("--all", help="Every learner who is not removed.")] = False,
 ) -> None:
     """Give learners your cards, documents, outline and goal for a subject. Run it again after any change."""
-    settings = with_running_deeptutor(served_settings())
+    settings = connected_settings()
     if bool(names) == everyone:
         raise SetupError("Name the learners, or give --all.")
     if not names:

@@ -11,9 +11,8 @@ from urllib.parse import urlsplit
 
 import typer
 
-from deeptutor_mcp.cli.installation import ask_as_owner, served_settings
-from deeptutor_mcp.cli.terminal import ask, ask_optional, checked_key, printable, read_key, remark
-from deeptutor_mcp.embedded.home import with_running_deeptutor
+from deeptutor_mcp.cli.installation import ask_as_owner, connected_settings
+from deeptutor_mcp.cli.terminal import NO_TERMINAL, ask, ask_optional, printable, read_key, remark
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.household import share_the_model
 from deeptutor_mcp.local_model.choice import (
@@ -61,7 +60,7 @@ def model(
     key_stdin: Annotated[bool, typer.Option("--key-stdin", help="Read the service's key from stdin.")] = False,
 ) -> None:
     """Give DeepTutor a chat model, an embedding model or both. For two services, run it once for each."""
-    settings = with_running_deeptutor(served_settings()).model_copy(update={"timeout": TRY_SECONDS})
+    settings = connected_settings().model_copy(update={"timeout": TRY_SECONDS})
     before = ask_as_owner(settings, active_models)
     if before is None:
         raise SetupError("Only DeepTutor's administrator can set its models. Check DEEPTUTOR_USERNAME.")
@@ -88,7 +87,8 @@ def _use_provider(
     settings: Settings, url: str | None, chat: str | None, embedding: str | None, *, key_stdin: bool
 ) -> int | None:
     """Give DeepTutor the models of an OpenAI-compatible provider, and return the embedding model's dimension."""
-    address = _base_address(url or ask("--url", f"The service's address (Ollama's is {OLLAMA})"))
+    url = url or ask(f"The service's address (Ollama's is {OLLAMA})", without_terminal=f"{NO_TERMINAL} Give --url.")
+    address = _base_address(url)
     if not (chat or embedding):
         chat = ask_optional("The chat model's name, or Enter to leave it")
         embedding = ask_optional("The embedding model's name, or Enter to leave it")
@@ -96,14 +96,16 @@ def _use_provider(
     wanted = {service: _checked_name(name) for service, name in typed.items() if name}
     if not wanted:
         raise SetupError("Nothing was changed. Give --chat, --embedding or both.")
-    provider = Provider(address, _provider_key(from_stdin=key_stdin))
+    key = ""
+    if key_stdin or sys.stdin.isatty():
+        key = read_key(MAX_KEY_CHARS, "The service's key, or Enter if it needs none", may_be_empty=True)
     parts = urlsplit(address)
     port = parts.port or (443 if parts.scheme == "https" else 80)
     # A provider on this machine is probed first, since DeepTutor would retry a stopped one for minutes.
     if is_on_loopback(settings.base_url) and is_on_loopback(address) and not _is_listening(parts.hostname, port):
         raise SetupError(f"Nothing was saved: nothing answers at {address}. Start that service first.")
     remark(f"Trying. If DeepTutor cannot reach {address}, this takes up to {TRY_SECONDS // 60} minutes.")
-    return ask_as_owner(settings, lambda api: set_models(api, provider, wanted))
+    return ask_as_owner(settings, lambda api: set_models(api, Provider(address, key), wanted))
 
 
 def _index_what_needs_it(settings: Settings) -> None:
@@ -136,14 +138,6 @@ def _checked_name(typed: str) -> str:
     if not (typed.isprintable() and 0 < len(typed.strip()) <= MAX_NAME_CHARS):
         raise SetupError(f"A model's name has 1 to {MAX_NAME_CHARS} printable characters.")
     return typed.strip()
-
-
-def _provider_key(*, from_stdin: bool) -> str:
-    if not sys.stdin.isatty():
-        return read_key(MAX_KEY_CHARS) if from_stdin else ""
-    question = "The service's key, or Enter if it needs none"
-    typed = typer.prompt(question, default="", show_default=False, hide_input=True, err=True)
-    return checked_key(typed.strip(), MAX_KEY_CHARS)
 
 
 def fetch_local_model(settings: Settings, python: Path, source: str | None = None) -> LocalModel:

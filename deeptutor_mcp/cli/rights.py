@@ -1,7 +1,6 @@
 """The options that give a client its rights, and their checks. `add`, `set`, `connect` and `learner` share them."""
 
 import re
-import sys
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -14,7 +13,7 @@ from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import WORKSPACE_ID, check_timezone, split_commas
-from deeptutor_mcp.upstream.accounts import Account, Accounts, account_names, account_path
+from deeptutor_mcp.upstream.accounts import Account, account_names, account_path
 from deeptutor_mcp.upstream.api import Api
 
 _MINE = "me"
@@ -49,11 +48,9 @@ def account_for_new_client(settings: Settings, account: str | None, *, as_owner:
     if account is not None or as_owner or not accounts:
         return account
     listed = ", ".join(accounts)
-    if not sys.stdin.isatty():
-        raise SetupError(
-            f"No client was made. Say whose data it opens: --account NAME (one of {listed}), or --as-owner for yours."
-        )
-    answer = ask("--account", f"Whose data does it open? Type an account ({listed}), or {_MINE} for your own").strip()
+    question = f"Whose data does it open? Type an account ({listed}), or {_MINE} for your own"
+    refusal = f"No client was made. Say whose data it opens: --account NAME (one of {listed}), or --as-owner for yours."
+    answer = ask(question, without_terminal=refusal)
     return None if answer == _MINE and _MINE not in accounts else answer
 
 
@@ -66,7 +63,7 @@ def checked_rights(settings: Settings, options: dict[str, Any], before: Credenti
 
     `before` is the client's present credential, if the options are to change one.
     """
-    rights = {name: value for name, value in options.items() if value is not None}
+    rights = {name: value for name, value in options.items() if value not in (None, (), [])}
     for name, value in rights.items():
         if isinstance(value, str):
             rights[name] = checked_text(value, f"--{name.replace('_', '-')}")
@@ -118,12 +115,12 @@ def _workspace_id(settings: Settings, rights: dict[str, Any]) -> str:
 
     wanted: str = rights["workspace"]
 
-    async def list_workspaces(accounts: Accounts) -> list[dict[str, Any]]:
-        api = Api(accounts.login_for(rights.get("account"), rights.get("username")))
+    async def list_workspaces(api: Api) -> list[dict[str, Any]]:
         return workspaces_in(await api.get("/api/settings/workspace/registrations"))
 
     try:
-        workspaces = ask_deeptutor(with_running_deeptutor(settings), list_workspaces)
+        connected = with_running_deeptutor(settings)
+        workspaces = ask_deeptutor(connected, list_workspaces, rights.get("account"), rights.get("username"))
     except ToolError as error:
         if not re.fullmatch(WORKSPACE_ID, wanted):
             raise SetupError(f"Give --workspace as an id, since names cannot be looked up. {error.message}") from None

@@ -3,6 +3,7 @@
 import asyncio
 import getpass
 import os
+import re
 import shlex
 import signal
 import socket
@@ -17,12 +18,11 @@ import uvicorn
 
 from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER
-from deeptutor_mcp.cli.installation import ask_deeptutor, served_settings
+from deeptutor_mcp.cli.installation import PROBE_SECONDS, ask_deeptutor, is_answering, served_settings
 from deeptutor_mcp.cli.model import serve_local_model
 from deeptutor_mcp.cli.terminal import remark
 from deeptutor_mcp.deployment.site import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
 from deeptutor_mcp.embedded.home import (
-    RUNNING_LOCK,
     USERNAME,
     embedded_folder,
     for_the_demo,
@@ -43,13 +43,9 @@ from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.values import bracket_ipv6
 from deeptutor_mcp.state.addresses import last_address, note_address
 from deeptutor_mcp.state.locks import is_held, serving_from
-from deeptutor_mcp.upstream.accounts import Accounts
-from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.web.app import create_app
 
 commands = typer.Typer()
-
-PROBE_SECONDS = 3
 
 
 @commands.command()
@@ -76,9 +72,9 @@ def serve(
         listener = stack.enter_context(_bind(host, port))
         stack.enter_context(serving_from(settings.state_dir))
         if embedded or demo or settings.embedded:
-            settings = _start_deeptutor(stack, settings, demo)
+            settings = _start_deeptutor(stack, settings)
         else:
-            ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), _warn_if_deeptutor_fails)
+            _warn_if_deeptutor_fails(settings)
         serve_local_model(stack, settings)
         if first_key or demo:
             _show_key(settings)
@@ -114,7 +110,7 @@ def serve(
 def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its port; 3782 by default.")] = None) -> None:
     """Run the embedded DeepTutor's own web app on this machine, until Ctrl-C."""
     settings = served_settings()
-    if is_running(settings, demo=True) and not is_running(settings, demo=False):
+    if is_running(for_the_demo(settings)) and not is_running(settings):
         settings = for_the_demo(settings)
     settings = with_running_deeptutor(settings)
     if not settings.embedded and names_a_deeptutor(settings):
@@ -122,14 +118,16 @@ def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its por
             f"You use a DeepTutor of your own, which runs its web app itself: `deeptutor start`. Links from search go "
             f"to {settings.web_app_url}; if it is elsewhere, set DEEPTUTOR_WEB_URL."
         )
-    if not (settings.home and is_held(settings.home / RUNNING_LOCK)):
+    if not is_running(settings):
         raise SetupError(f"The embedded DeepTutor is not running. Start the service, or `{START_HERE} --embedded`.")
-    if is_held(settings.home / APP_LOCK):
+    if is_held(home_of(settings) / APP_LOCK):
         print(_how_to_open(settings, last_address(settings.state_dir, "app") or settings.web_app_url))
         remark("It is running already.")
         return
+    if port is None:
+        port = settings.app_port
     exit_on_sigterm()
-    with suppress(KeyboardInterrupt), web_app(settings, settings.app_port if port is None else port) as url:
+    with suppress(KeyboardInterrupt), web_app(settings, port) as url:
         print(_how_to_open(settings, url), flush=True)
         remark("\nCtrl-C stops it. To keep it running with the service, put DEEPTUTOR_MCP_APP=true in .env.")
         signal.pause()
@@ -137,12 +135,11 @@ def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its por
 
 def _how_to_open(settings: Settings, url: str) -> str:
     """Return the steps for opening the web app. The password is left out, since this also goes to the log."""
-    assert settings.home
     port = url.rpartition(":")[2]
     return (
         f"DeepTutor's web app: {url}\n"
         f"Sign in as {USERNAME}. This shows the password:\n"
-        f"  cat {shlex.quote(str(password_file(settings.home)))}\n"
+        f"  cat {shlex.quote(str(password_file(home_of(settings))))}\n"
         "If this machine has no screen, run this on your own computer, and open that same address there:\n"
         f"  ssh -L {port}:127.0.0.1:{port} {shlex.quote(f'{getpass.getuser()}@{socket.gethostname()}')}"
     )
@@ -186,17 +183,18 @@ def _tell_systemd_ready() -> None:
     address = os.environ.pop("NOTIFY_SOCKET", None)
     if address:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-            systemd.sendto(b"READY=1", f"\0{address[1:]}" if address.startswith("@") else address)
+            # A leading @ stands for the zero byte of an abstract socket's name.
+            systemd.sendto(b"READY=1", re.sub("^@", "\0", address))
 
 
-def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settings:
+def _start_deeptutor(stack: ExitStack, settings: Settings) -> Settings:
     """Run the embedded DeepTutor until `stack` closes, and return the settings pointed at it."""
     python = install_deeptutor(embedded_folder(settings))
-    deeptutor = EmbeddedDeepTutor(python, home_of(settings, demo=demo), settings.embedded_port)
+    deeptutor = EmbeddedDeepTutor(python, home_of(settings), settings.embedded_port)
     remark("Starting DeepTutor...")
     stack.enter_context(deeptutor)
     settings = deeptutor.connected(settings)
-    if demo:
+    if is_demo(settings):
         asyncio.run(ensure_sample_data(settings, deeptutor.home))
     remark(f"DeepTutor runs at {settings.base_url}, with its data in {deeptutor.home}.")
     if settings.app:
@@ -207,19 +205,15 @@ def _start_deeptutor(stack: ExitStack, settings: Settings, demo: bool) -> Settin
     return settings
 
 
-async def _warn_if_deeptutor_fails(accounts: Accounts) -> None:
-    api = Api(accounts.owner)
-    try:
-        await api.get("/health/ready")
-    except ToolError:
+def _warn_if_deeptutor_fails(settings: Settings) -> None:
+    if not is_answering(settings):
         remark(
-            f"No DeepTutor answers at {api.login.connection.base_url}; tools will work as soon as one does. Start "
-            "yours or set DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a new, "
-            "empty DeepTutor)."
+            f"No DeepTutor answers at {settings.base_url}; tools will work as soon as one does. Start yours or set "
+            "DEEPTUTOR_BASE_URL, or run this again with --demo (sample data) or --embedded (a new, empty DeepTutor)."
         )
         return
     try:
-        await api.get("/api/courses")
+        ask_deeptutor(settings.model_copy(update={"timeout": PROBE_SECONDS}), lambda api: api.get("/api/courses"))
     except ToolError as error:
         remark(error.message)
 

@@ -19,9 +19,8 @@ from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli.acting_as import account_of, caller_for, with_all_rights
-from deeptutor_mcp.cli.installation import served_settings
+from deeptutor_mcp.cli.installation import connected_settings, served_settings
 from deeptutor_mcp.cli.terminal import local_time, print_table, printable, remark
-from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.publish.destination import Destination
@@ -75,7 +74,7 @@ def export(
     file_format = EXPORT_FORMATS.get(file.suffix.lower())
     if file_format is None:
         raise SetupError(f"{file} must end in .apkg or .csv.")
-    settings = with_running_deeptutor(served_settings())
+    settings = connected_settings()
     caller = _exporting_caller(settings, client, learner)
     work = partial(export_subject, name=subject, subject_id=None, format=file_format)
     exported = with_runner(settings, lambda runner: runner.run_for(caller, "export_cards", work, LONGEST_SECONDS))
@@ -106,7 +105,7 @@ def _exporting_caller(settings: Settings, client: str, learner: str | None) -> C
 @commands.command()
 def import_study() -> None:
     """Add the cards, mistakes and sessions that DeepTutor holds and the study records here lack. Nothing is removed."""
-    settings = with_running_deeptutor(served_settings())
+    settings = connected_settings()
     failed = []
 
     async def import_all(runner: Runner) -> None:

@@ -19,6 +19,7 @@ from deeptutor_mcp.files import encoding_of, only_line
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 MAX_PASSWORD_CHARS = 1024
+NO_TERMINAL = "There is no terminal to ask at."
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = re.compile(r"([0-9]{1,5}) ?([smhdw])")
@@ -43,7 +44,11 @@ def printable(text: str) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print each row on one uncut line, so that it can be searched. Cells are plain text, never markup or escapes."""
+    print(*table_lines(headings, rows), sep="\n")
+
+
+def table_lines(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Put each row on one uncut line, so that it can be searched. Cells are plain text, never markup or escapes."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -54,7 +59,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     console = Console(width=10_000, color_system=None)
     with console.capture() as capture:
         console.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    return [line.rstrip() for line in capture.get().splitlines()]
 
 
 def show_qr_code(link: str) -> None:
@@ -72,11 +77,18 @@ def refuse_sudo(command: str) -> None:
         raise SetupError(f"Run {command} without sudo, as the user that the service should run as.")
 
 
-def ask(flag: str, question: str) -> str:
-    """Ask for a value that is needed. With no terminal, fail and name the flag that gives it."""
+def ask(question: str, *, without_terminal: str) -> str:
+    """Ask for a value that is needed. With no terminal, fail with the message `without_terminal`."""
     if not sys.stdin.isatty():
-        raise SetupError(f"There is no terminal to ask at. Give {flag}.")
-    return str(typer.prompt(question, err=True))
+        raise SetupError(without_terminal)
+    return str(typer.prompt(question, err=True)).strip()
+
+
+def confirm(question: str, *, without_terminal: str, default: bool | None = False) -> bool:
+    """Ask for yes or no. With no terminal, fail with the message `without_terminal`."""
+    if not sys.stdin.isatty():
+        raise SetupError(without_terminal)
+    return typer.confirm(question, default=default, err=True)
 
 
 def ask_optional(question: str) -> str | None:
@@ -88,16 +100,17 @@ def ask_optional(question: str) -> str | None:
     return line.strip() if line else None
 
 
-def read_key(max_chars: int) -> str:
+def read_key(max_chars: int, question: str = "Key", *, may_be_empty: bool = False) -> str:
     """Read a key from standard input, in whatever encoding its file was saved. At a terminal, typing is hidden."""
     if sys.stdin.isatty():
-        return checked_key(only_line(typer.prompt("Key", hide_input=True, err=True), "The key"), max_chars)
-    data = sys.stdin.buffer.read(4 * max_chars)
-    text = data.decode(encoding_of(data), errors="replace").replace("\r", "\n")
-    return checked_key(only_line(text, "The key on standard input"), max_chars)
-
-
-def checked_key(key: str, max_chars: int) -> str:
+        default = "" if may_be_empty else None
+        typed = typer.prompt(question, default=default, show_default=False, hide_input=True, err=True)
+        if may_be_empty and not typed.strip():
+            return ""
+    else:
+        data = sys.stdin.buffer.read(4 * max_chars)
+        typed = data.decode(encoding_of(data), errors="replace").replace("\r", "\n")
+    key = only_line(typed, "The key on standard input")
     if len(key) > max_chars or not (key.isascii() and key.isprintable()):
         raise SetupError(f"Standard input must hold one key of up to {max_chars} ASCII characters.")
     return key

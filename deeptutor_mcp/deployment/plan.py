@@ -1,5 +1,6 @@
 """Works out the settings that a deployment needs, beyond those that the owner already has."""
 
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +19,10 @@ _ADDRESS_HEADERS = {
     Proxy.CADDY: "X-Forwarded-For",
     Proxy.CLOUDFLARED: "CF-Connecting-IP",
     Proxy.TAILSCALE: "X-Forwarded-For",
+}
+_TO_INSTALL = {
+    Proxy.CADDY: "Caddy is not installed. First run: sudo apt install caddy",
+    Proxy.CLOUDFLARED: "cloudflared is not installed. First install Cloudflare's package: docs/owner/set-up.md.",
 }
 
 
@@ -49,7 +54,7 @@ def plan_for(settings: Settings, site: Site, *, was_public: bool, backups_kept: 
     }
     # These are written only where the owner has set nothing.
     defaults = {"DEEPTUTOR_MCP_STATE_DIR": str(settings.state_dir.absolute())}
-    embedded_home = home_of(settings, demo=False)
+    embedded_home = home_of(settings)
     if "timezone" not in settings.model_fields_set:
         # Written down, so that the learner's days stay the same on the machine that a backup is restored to.
         defaults["DEEPTUTOR_MCP_TIMEZONE"] = settings.timezone
@@ -95,6 +100,16 @@ def _add_public_address(plan: SetupPlan, settings: Settings, site: Site) -> None
             f"These keys exist already, and will work at the public address: {', '.join(clients)}. "
             "`rotate` or `revoke` any that others have seen."
         )
+    if site.host.endswith((".local", ".lan", ".internal", ".home.arpa", ".localhost")):
+        plan.remarks.append(
+            f"{site.host} is no public name: it gets no trusted certificate, and hosted clients cannot reach it."
+        )
+    if site.public_port != 443:
+        plan.remarks.append(
+            "Claude is reported to reach no port but 443. If that cannot be opened, use --proxy tailscale."
+        )
+    if site.proxy in _TO_INSTALL and not shutil.which(site.proxy):
+        plan.remarks.append(_TO_INSTALL[site.proxy])
 
 
 def _drop_public_address(plan: SetupPlan, settings: Settings) -> None:

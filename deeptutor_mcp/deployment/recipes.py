@@ -65,17 +65,6 @@ class Remote:
         return f"{self.origin}/mcp/{self.key}" if self.key_in_url else f"{self.origin}/mcp"
 
 
-def settings_missing_for(app: App, settings: Settings, remote: Remote) -> dict[str, str]:
-    """Return the variables that the owner must set before this app can sign in."""
-    missing = {}
-    if app in SIGN_IN_BY_OAUTH and not remote.key_in_url:
-        if not settings.oauth:
-            missing["DEEPTUTOR_MCP_OAUTH"] = "true"
-        if not settings.public_url:
-            missing["DEEPTUTOR_MCP_PUBLIC_URL"] = remote.origin
-    return missing
-
-
 def remote_recipe(app: App, remote: Remote, settings: Settings, manage: str) -> str:
     """Return the steps for an app that calls over HTTP. `manage` is what the owner types to run this program."""
     if app in SIGN_IN_BY_OAUTH:
@@ -92,7 +81,14 @@ def remote_recipe(app: App, remote: Remote, settings: Settings, manage: str) -> 
 def _connector_form(app: App, remote: Remote, settings: Settings) -> str:
     form = f"{_FORMS[app]}\n\n  Name:            DeepTutor\n  URL:             {remote.url}\n  Authentication:  "
     if not remote.key_in_url:
-        return f"{form}{_OAUTH_CHOICES[app]}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"
+        form += f"{_OAUTH_CHOICES[app]}\n\nA page of this service then asks for a key. Enter:\n\n  {remote.key}"
+        if settings.oauth:
+            return form
+        lines = "  DEEPTUTOR_MCP_OAUTH=true\n"
+        if not settings.public_url:
+            lines += f"  DEEPTUTOR_MCP_PUBLIC_URL={remote.origin}\n"
+        first = f"{app} signs in through OAuth, which is off. First put this in .env and restart the service:"
+        return f"{first}\n\n{lines}\n{form}"
     form += _URL_KEY_CHOICES[app]
     if app is App.CLAUDE and settings.oauth:
         form += f"\n\n{_CLAUDE_INSISTS.format(origin=remote.origin)}"

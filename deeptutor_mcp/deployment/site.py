@@ -10,7 +10,6 @@ from pathlib import Path
 from deeptutor_mcp.errors import SetupError, shown
 
 UNIT = "deeptutor-mcp.service"
-USER_UNIT = f"user/{UNIT}"
 TUNNEL_UNIT = "deeptutor-mcp-tunnel.service"
 BACKUP_UNIT = "deeptutor-mcp-backup.service"
 BACKUP_TIMER = "deeptutor-mcp-backup.timer"
@@ -32,6 +31,9 @@ class Proxy(StrEnum):
     TAILSCALE = "tailscale"
     # No public address: only apps on this machine can connect.
     NONE = "none"
+
+
+_PROXY_FILES = {Proxy.CADDY: ["Caddyfile"], Proxy.CLOUDFLARED: ["cloudflared.yml", TUNNEL_UNIT]}
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,13 @@ class Site:
     backups: Path | None = None
 
     @property
+    def units(self) -> dict[str, str]:
+        """The units of the service and of its backup, each with the path under which `setup` writes it."""
+        names = [UNIT, BACKUP_UNIT, BACKUP_TIMER] if self.backups else [UNIT]
+        folder = "user/" if self.user_unit else ""
+        return {name: folder + name for name in names}
+
+    @property
     def public_url(self) -> str:
         if self.public_port == 443:
             return f"https://{self.host}"
@@ -71,28 +80,17 @@ def refuse_cached_environment() -> None:
         )
 
 
-def has_user_unit() -> bool:
-    return os.access(os.path.expanduser(f"~/.config/systemd/{USER_UNIT}"), os.F_OK)  # noqa: PTH111 (Path.home can raise)
-
-
 def files_for(site: Site) -> dict[str, str]:
-    """Return the text of each unit and proxy file, by its name."""
+    """Return the text of each unit and proxy file, by its path. Each has a template of its own name."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(
         loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters["unit_word"] = _unit_word
-    names = {USER_UNIT if site.user_unit else UNIT: "service.j2"}
-    if site.backups:
-        folder = "user/" if site.user_unit else ""
-        names |= {folder + BACKUP_UNIT: "backup.service.j2", folder + BACKUP_TIMER: "backup.timer.j2"}
-    if site.proxy is Proxy.CADDY:
-        names["Caddyfile"] = "Caddyfile.j2"
-    elif site.proxy is Proxy.CLOUDFLARED:
-        names |= {"cloudflared.yml": "cloudflared.yml.j2", TUNNEL_UNIT: "tunnel.service.j2"}
+    paths = [*site.units.values(), *_PROXY_FILES.get(site.proxy, [])]
     values = {"site": site, "stop_seconds": STOP_SECONDS, "shutdown_seconds": SHUTDOWN_SECONDS}
-    return {name: templates.get_template(template).render(values) for name, template in names.items()}
+    return {path: templates.get_template(f"{Path(path).name}.j2").render(values) for path in paths}
 
 
 def commands_for(site: Site, folder: Path) -> list[str]:
@@ -105,15 +103,14 @@ def commands_for(site: Site, folder: Path) -> list[str]:
     def start(unit: str, systemctl: str = "sudo systemctl") -> str:
         return f"{systemctl} enable {unit} && {systemctl} restart {unit}"
 
-    units = [UNIT, BACKUP_UNIT, BACKUP_TIMER] if site.backups else [UNIT]
     # The timer starts the backup's unit.
-    started = [unit for unit in units if unit != BACKUP_UNIT]
+    started = [unit for unit in site.units if unit != BACKUP_UNIT]
     if site.user_unit:
-        commands = [install(f"user/{unit}", f"~/.config/systemd/user/{unit}") for unit in units]
+        commands = [install(path, f"~/.config/systemd/{path}") for path in site.units.values()]
         commands += [start(unit, "systemctl --user") for unit in started]
         commands.append(f"sudo loginctl enable-linger {shlex.quote(site.user)}")
     else:
-        commands = [f"sudo {install(unit, f'/etc/systemd/system/{unit}')}" for unit in units]
+        commands = [f"sudo {install(unit, f'/etc/systemd/system/{unit}')}" for unit in site.units]
         commands += map(start, started)
     if site.proxy is Proxy.NONE:
         return commands

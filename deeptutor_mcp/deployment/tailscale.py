@@ -45,33 +45,20 @@ def how_to_keep_address(last_name: str, new_name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Route:
-    """Something that Tailscale serves on port 443 of this machine."""
-
-    # A URL path, or "TCP" if the whole port is forwarded.
-    path: str
-    target: str
-
-    def leads_to(self, port: int | None) -> bool:
-        return f"{self.target}/".startswith((f"http://127.0.0.1:{port}/", f"http://localhost:{port}/"))
-
-
-@dataclass(frozen=True)
 class HttpsPort:
-    routes: list[Route]
+    """What `tailscale serve` and `tailscale funnel` have set up on port 443 of this machine."""
+
     # Funnel opens a port and not a path, so this holds for all of the routes or for none.
     is_public: bool
-
-    def name_other_routes(self, *service_ports: int | None) -> str:
-        """Name the routes that lead to something else than the service. The text is empty if there are none."""
-        others = [route for route in self.routes if not any(map(route.leads_to, service_ports))]
-        return ", ".join(f"{shown(route.path, 200)} (to {shown(route.target, 200)})" for route in others)
+    has_root_route: bool
+    # Names the routes that lead to something else than the service. Empty if there are none.
+    other_routes: str
 
 
-def https_port(host: str) -> HttpsPort:
-    """Read what `tailscale serve` and `tailscale funnel` have set up on port 443."""
+def https_port(host: str, *service_ports: int | None) -> HttpsPort:
     background = _ask("funnel", "status")
     address = f"{host}:443"
+    # Each route is a URL path, or "TCP" if the whole port is forwarded, with its target.
     routes = []
     is_public = False
     # A command that runs without --bg has a configuration of its own.
@@ -79,11 +66,13 @@ def https_port(host: str) -> HttpsPort:
         is_public = is_public or config.get("AllowFunnel", {}).get(address, False)
         handlers = config.get("Web", {}).get(address, {}).get("Handlers") or {}
         for path, handler in handlers.items():
-            routes.append(Route(path, handler.get("Proxy") or handler.get("Path") or "a fixed reply"))
+            routes.append((path, handler.get("Proxy") or handler.get("Path") or "a fixed reply"))
         forwarded_to = config.get("TCP", {}).get("443", {}).get("TCPForward")
         if forwarded_to:
-            routes.append(Route("TCP", forwarded_to))
-    return HttpsPort(routes, is_public)
+            routes.append(("TCP", forwarded_to))
+    ours = tuple(f"http://{name}:{port}/" for name in ("127.0.0.1", "localhost") for port in service_ports)
+    others = [f"{shown(path, 200)} (to {shown(to, 200)})" for path, to in routes if not f"{to}/".startswith(ours)]
+    return HttpsPort(is_public, has_root_route="/" in dict(routes), other_routes=", ".join(others))
 
 
 def _ask(*command: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.findings import CORRECT_THAT, JOURNAL, START, DoctorCheck, Finding
 from deeptutor_mcp.doctor.ledgers import check_copies
-from deeptutor_mcp.embedded.home import is_demo, is_running, with_running_deeptutor
+from deeptutor_mcp.embedded.home import for_the_demo, is_demo, is_running, with_running_deeptutor
 from deeptutor_mcp.embedded.install import DEEPTUTOR_VERSION
 from deeptutor_mcp.errors import Code, SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
@@ -29,6 +29,8 @@ ROUTES = DoctorCheck("routes")
 MODELS = DoctorCheck("models")
 WORKSPACES = DoctorCheck("workspaces")
 
+# What a request raises if DeepTutor refuses it, or answers in another shape than we know.
+_UNUSABLE_ANSWER = (ToolError, LookupError, TypeError, AttributeError)
 _START_THE_SERVICE = f"Start the service, which runs it ({START}), and read {JOURNAL}."
 
 NO_CHAT = MODELS.note(
@@ -49,7 +51,7 @@ async def check_deeptutor(configured: Settings) -> list[Finding]:
     except SetupError as error:
         return [DEEPTUTOR.fail(str(error), _START_THE_SERVICE if configured.embedded else CORRECT_THAT)]
     findings = []
-    if is_running(settings, demo=True):
+    if is_running(for_the_demo(settings)):
         findings.append(_started_by_flag(configured, "--demo"))
     elif settings.embedded != configured.embedded:
         findings.append(_started_by_flag(configured, "--embedded"))
@@ -65,7 +67,7 @@ async def _ask_deeptutor(settings: Settings, accounts: Accounts) -> list[Finding
     try:
         await as_visitor.get("/health/ready")
         has_sign_in = (await as_visitor.get("/api/auth/status"))["enabled"]
-    except (ToolError, LookupError, TypeError) as error:
+    except _UNUSABLE_ANSWER as error:
         reason = "DeepTutor does not answer"
         return [_explain_no_answer(settings, error), SIGN_IN.skip(reason), ROUTES.skip(reason)]
     return [
@@ -187,7 +189,7 @@ def _explain_refusal(who: str, error: ToolError) -> Finding:
 async def _check_routes(api: Api) -> Finding:
     try:
         offered = routes_offered(await api.get("/openapi.json"))
-    except (ToolError, LookupError, TypeError, AttributeError):
+    except _UNUSABLE_ANSWER:
         return ROUTES.note("DeepTutor serves no usable /openapi.json, so its routes cannot be compared.")
     by_tool = routes_by_tool()
     used = {route for routes in by_tool.values() for route in routes}
@@ -204,7 +206,7 @@ async def _check_routes(api: Api) -> Finding:
 async def _check_models(api: Api) -> AsyncIterator[Finding]:
     try:
         models = await active_models(api)
-    except (ToolError, LookupError, TypeError):
+    except _UNUSABLE_ANSWER:
         models = None
     if models is None:
         yield MODELS.skip("DeepTutor's settings cannot be read as this user")
@@ -213,10 +215,9 @@ async def _check_models(api: Api) -> AsyncIterator[Finding]:
         yield NO_CHAT
     if not models["embedding"]:
         yield NO_EMBEDDING
-    if all(models.values()):
-        yield MODELS.ok(f"Chat: {models['llm']}. Embedding: {models['embedding']}. Neither was called.")
-    if not models["embedding"]:
         return
+    if models["llm"]:
+        yield MODELS.ok(f"Chat: {models['llm']}. Embedding: {models['embedding']}. Neither was called.")
     stale = await _bases_to_index_again(api)
     if stale:
         yield MODELS.note(
@@ -228,7 +229,7 @@ async def _check_models(api: Api) -> AsyncIterator[Finding]:
 async def _bases_to_index_again(api: Api) -> list[str]:
     try:
         return [row["name"] for row in await api.get("/api/knowledge-bases") if row["statistics"].get("needs_reindex")]
-    except (ToolError, LookupError, TypeError):
+    except _UNUSABLE_ANSWER:
         return []
 
 
@@ -236,7 +237,7 @@ async def _check_workspaces(api: Api, whose: str) -> Finding:
     try:
         rows = (await api.get("/api/settings/workspace/registrations"))["workspaces"]
         invalid = [row for row in rows if row["status"] != "ready" and not row["archived"]]
-    except (ToolError, LookupError, TypeError):
+    except _UNUSABLE_ANSWER:
         return WORKSPACES.skip(f"{whose} workspaces cannot be listed")
     if not invalid:
         return WORKSPACES.ok(f"All of {whose} are usable.")

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from deeptutor_mcp.deployment.site import has_user_unit
+from deeptutor_mcp.program import has_user_unit, systemctl
 
-_SYSTEMCTL = "systemctl --user" if has_user_unit() else "sudo systemctl"
-START = f"`{_SYSTEMCTL} start deeptutor-mcp`"
-RESTART = f"Restart the service (`{_SYSTEMCTL} restart deeptutor-mcp`)"
+START = systemctl("start")
+RESTART = f"Restart the service ({systemctl('restart')})"
 CORRECT_THAT = "Correct that. The service does not start until then."
 JOURNAL = f"`journalctl {'--user-unit' if has_user_unit() else '-u'} deeptutor-mcp -n 30`"
 

@@ -4,13 +4,13 @@ import os
 import shlex
 import shutil
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from deeptutor_mcp.auth.directory import Directory, check_key_files
+from deeptutor_mcp.backup.archive import SECRET_FILES
 from deeptutor_mcp.backup.places import LastBackup, last_backup_path
 from deeptutor_mcp.doctor.findings import DoctorCheck, Finding
 from deeptutor_mcp.embedded.install import IS_64_BIT, NEEDS_64_BITS
@@ -21,11 +21,11 @@ from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import (
     OLDER_NAMES,
-    find_env_file,
+    commands_env_file,
     misspellings,
     read_env_file,
     read_variables,
-    set_by_older_names,
+    settings_given_in,
 )
 from deeptutor_mcp.tools import CATALOG
 
@@ -49,8 +49,8 @@ def require_service_can_start(settings: Settings) -> None:
 
 
 def check_settings(settings: Settings) -> Iterator[Finding]:
-    env_file = find_env_file(use_working_directory=True)
-    if env_file:
+    env_file = commands_env_file()
+    if env_file.exists():
         yield SETTINGS.ok(f"Read {env_file.absolute()}. The time zone is {settings.timezone}.")
     else:
         yield SETTINGS.note(
@@ -58,11 +58,12 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
             f"On a new machine, run `{MANAGE} setup`. If the service has an env file, run this in its folder, or name "
             "it in DEEPTUTOR_MCP_ENV_FILE.",
         )
-    variables = read_variables(env_file)
-    older = set_by_older_names(variables)
-    for name, source in older.items():
-        yield SETTINGS.note(f"{name} comes from the older variable {source.name}.")
-    in_use = {source.name for source in older.values()}
+    variables = read_variables()
+    in_use = set()
+    for name, given in settings_given_in(variables).items():
+        in_use.add(given.variable)
+        if given.variable != name:
+            yield SETTINGS.note(f"{name} comes from the older variable {given.variable}.")
     for name in sorted(OLDER_NAMES.intersection(variables) - in_use):
         yield SETTINGS.note(f"{name} has no effect: a current variable wins, or no gateway host is set.")
     for warning in misspellings(variables):
@@ -137,9 +138,8 @@ def _is_open_to_others(path: Path, state_dir: Path) -> bool:
 
 
 def _secret_problems(settings: Settings) -> Iterator[Finding]:
-    files = [settings.api_key_file, settings.client_keys_file, settings.password_file, settings.token_file]
-    env_file = find_env_file(use_working_directory=True)
-    for path in dict.fromkeys([*files, env_file]):
+    env_file = commands_env_file()
+    for path in dict.fromkeys([*(getattr(settings, name) for name in SECRET_FILES), env_file]):
         if path is None or not os.access(path, os.F_OK):
             continue
         fix = f"`chmod 600 {shlex.quote(str(path))}`"
@@ -175,12 +175,11 @@ def check_backup(settings: Settings) -> Finding:
         if not os.access(settings.backup_dir, os.W_OK):
             remedy = f"Plug its disk in and mount it. {how_to_own(settings.backup_dir)}"
             return BACKUP.fail(f"Backups cannot be saved in {settings.backup_dir}.", remedy)
-    try:
-        last = LastBackup.read(last_backup_path(settings))
-    except SetupError:
+    last = LastBackup.read_or_none(last_backup_path(settings))
+    if last is None:
         if not settings.backup_dir:
             return BACKUP.note("No backup has been made.", make_one)
-        if time.time() - settings.backup_dir.stat().st_mtime > DAYS_WITH_TIMER * 86400:
+        if _is_overdue(datetime.fromtimestamp(settings.backup_dir.stat().st_mtime, UTC)):
             return BACKUP.fail("No backup has been made, although a daily one is set up.", make_one)
         fix = f"The timer makes the first tonight. `{MANAGE} backup` makes one now."
         return BACKUP.note("No backup has been made.", fix)
@@ -189,7 +188,7 @@ def check_backup(settings: Settings) -> Finding:
     detail = f"The last is {age} old: {last.file}."
     if last.lacks_learning_data:
         return BACKUP.fail(f"{detail} It holds no learning data, since DeepTutor's folder was not found.", make_one)
-    if settings.backup_dir and days >= DAYS_WITH_TIMER:
+    if settings.backup_dir and _is_overdue(last.restored or last.time):
         return BACKUP.fail(f"{detail} The daily one is not being made.", make_one)
     if days >= DAYS_BY_HAND:
         return BACKUP.note(detail, make_one)
@@ -198,3 +197,7 @@ def check_backup(settings: Settings) -> Finding:
     if last.is_on_same_disk:
         return BACKUP.note(f"{detail} It is on the same disk as the data.", "Mount the other disk, or copy it to one.")
     return BACKUP.ok(detail)
+
+
+def _is_overdue(waiting_since: datetime) -> bool:
+    return (datetime.now(UTC) - waiting_since).days >= DAYS_WITH_TIMER

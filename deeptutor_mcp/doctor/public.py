@@ -80,12 +80,13 @@ async def _check_user_agents(settings: Settings, origin: str) -> Finding:
         for path, body in bodies.items():
             try:
                 answer = await ask(origin + path, body, {"User-Agent": agent})
-                problem = None if answer.is_our_error(401) or answer.at("issuer") else f"HTTP {answer.status}"
+                if answer.is_our_error(401) or answer.at("issuer"):
+                    continue
+                problem = f"HTTP {answer.status}"
             except NoAnswerError as error:
                 problem = f"it {error}"
-            if problem:
-                blocked.append(f"{vendor} ({agent} at {path}: {problem})")
-                break
+            blocked.append(f"{vendor} ({agent} at {path}: {problem})")
+            break
     if blocked:
         return VENDORS.fail(f"The proxy lets this check in, but turns away {', '.join(blocked)}.", _UNBLOCK)
     return VENDORS.ok("Requests with ChatGPT's and Claude's user agents get through too.")
@@ -231,15 +232,14 @@ async def _check_oauth(settings: Settings, origin: str, refusal: ProbeReply) -> 
 
 def check_tailscale(settings: Settings, host: str) -> Iterator[Finding]:
     """Check that Tailscale's funnel makes the service, and nothing else, public, and when its key expires."""
+    port = urlsplit(settings.local_url).port
     try:
         device = this_device()
-        https = https_port(host)
+        https = https_port(host, port)
     except SetupError as error:
         yield FUNNEL.fail(f"{host} comes from Tailscale, which cannot be asked.", str(error))
         return
-    port = urlsplit(settings.local_url).port
-    open_it = f"Run `sudo tailscale funnel --bg {port}`."
-    other_routes = https.name_other_routes(port)
+    other_routes = https.other_routes
     if device.name != host:
         fix = how_to_keep_address(host, device.name)
         yield FUNNEL.fail(f"Tailscale now calls this machine {shown(device.name, 200)}, not {host}.", fix)
@@ -248,7 +248,8 @@ def check_tailscale(settings: Settings, host: str) -> Iterator[Finding]:
     elif other_routes:
         detail = f"The funnel is closed, and opening it would replace these or make them public: {other_routes}."
         yield FUNNEL.fail(detail, f"{HOW_TO_MOVE_ROUTES} Then run this again.")
-    elif not (https.is_public and any(route.path == "/" for route in https.routes)):
+    elif not (https.is_public and https.has_root_route):
+        open_it = f"Run `sudo tailscale funnel --bg {port}`."
         yield FUNNEL.fail(f"The funnel of {host} is closed, so no chat app can reach it.", open_it)
     else:
         yield FUNNEL.ok(f"{host} leads to the service.")

@@ -15,7 +15,7 @@ from deeptutor_mcp.local_model.listening import is_served
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.local import likely_home
-from deeptutor_mcp.upstream.workers.command import found_command
+from deeptutor_mcp.upstream.workers.command import WorkerCommand, found_command
 from deeptutor_mcp.upstream.workers.supervisor import try_starting
 
 RETRIEVAL = DoctorCheck("retrieval")
@@ -30,17 +30,25 @@ LOCAL_MODEL = DoctorCheck("local model")
 _SET_IT_AGAIN = f"Run `{MANAGE} model --local`."
 
 
-async def check_retrieval(settings: Settings, *, can_embed: bool) -> Finding:
+async def check_workers(configured: Settings, *, can_embed: bool, has_model: bool) -> list[Finding]:
+    no_grader = CHECKS.skip("DeepTutor's interpreter was not found")
     try:
-        settings = with_running_deeptutor(settings)
+        settings = with_running_deeptutor(configured)
     except SetupError:
-        return RETRIEVAL.skip("the embedded DeepTutor has never run")
+        return [RETRIEVAL.skip("the embedded DeepTutor has never run"), no_grader]
     try:
         command = await asyncio.to_thread(found_command, settings)
     except SetupError as error:
         home = likely_home(settings) or "/path/to/deeptutor"
         example = f"DEEPTUTOR_PYTHON={home}/.venv/bin/python and DEEPTUTOR_HOME={home}"
-        return RETRIEVAL.fail(str(error), f"For example, put {example} in the env file.")
+        return [RETRIEVAL.fail(str(error), f"For example, put {example} in the env file."), no_grader]
+    retrieval = await _check_retrieval(command, can_embed=can_embed)
+    if not settings.assess:
+        return [retrieval, CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_SO_NO_MASTERY}")]
+    return [retrieval, await _check_grading(command, has_model=has_model)]
+
+
+async def _check_retrieval(command: WorkerCommand | None, *, can_embed: bool) -> Finding:
     if command is None:
         return RETRIEVAL.note(
             "DeepTutor's Python was not found, so documents are found only by their words.",
@@ -59,14 +67,8 @@ async def check_retrieval(settings: Settings, *, can_embed: bool) -> Finding:
     return RETRIEVAL.ok("DeepTutor's search starts.")
 
 
-async def check_grading(settings: Settings, *, has_model: bool) -> Finding:
+async def _check_grading(command: WorkerCommand | None, *, has_model: bool) -> Finding:
     """Say whether DeepTutor will grade the learner's answers, so that they earn mastery."""
-    if not settings.assess:
-        return CHECKS.note(f"DEEPTUTOR_MCP_ASSESS is off, {_SO_NO_MASTERY}")
-    try:
-        command = await asyncio.to_thread(found_command, with_running_deeptutor(settings))
-    except SetupError:
-        return CHECKS.skip("DeepTutor's interpreter was not found")
     if command is None:
         return CHECKS.note(
             f"DeepTutor's Python was not found, {_SO_NO_MASTERY}", "Set DEEPTUTOR_PYTHON and DEEPTUTOR_HOME."

@@ -1,19 +1,19 @@
 """The home folder of an embedded DeepTutor, and the settings that reach it.
 
-An embedded DeepTutor is one that we install and run. There can be two: the owner's, and the demo's.
+An embedded DeepTutor is one that we install and run. There can be two, each with a home: the owner's, and the
+demo's. The demo has settings of its own, whose state folder lies in its home.
 """
 
 import json
 import os
 import secrets
-import socket
 from pathlib import Path
 from typing import Any
 
 from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text, write_private
-from deeptutor_mcp.processes import NO_TELEMETRY
+from deeptutor_mcp.processes import NO_TELEMETRY, try_port
 from deeptutor_mcp.program import START_HERE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.locks import is_held
@@ -36,31 +36,41 @@ def password_file(home: Path) -> Path:
     return home / "password"
 
 
+def for_the_demo(settings: Settings) -> Settings:
+    """Return the settings with the demo's state folder, and without the owner's keys, gateway identities and port."""
+    left_out = {"api_key_file": None, "client_keys_file": None, "gateway_subjects": (), "embedded_port": None}
+    return settings.model_copy(update={"state_dir": embedded_folder(settings) / "demo" / DEMO_STATE, **left_out})
+
+
+def is_demo(settings: Settings) -> bool:
+    return settings.state_dir.absolute().parts[-3:] == ("deeptutor", "demo", DEMO_STATE)
+
+
 def embedded_folder(settings: Settings) -> Path:
-    """Return the folder with DeepTutor's environment and both homes.
-
-    It lies in the owner's state folder. The demo's settings have another state folder, which lies inside this one.
-    """
+    """Return the folder with DeepTutor's environment and both homes. It lies in the owner's state folder."""
     state = settings.state_dir.absolute()
-    if state.parts[-3:] == ("deeptutor", "demo", DEMO_STATE):
-        return state.parents[1]
-    return state / "deeptutor"
+    return state.parents[1] if is_demo(settings) else state / "deeptutor"
 
 
-def home_of(settings: Settings, *, demo: bool) -> Path:
-    return embedded_folder(settings) / ("demo" if demo else "home")
+def home_of(settings: Settings) -> Path:
+    return embedded_folder(settings) / ("demo" if is_demo(settings) else "home")
 
 
-def recorded_port(home: Path) -> Any:
+def is_running(settings: Settings) -> bool:
+    """Whether the embedded DeepTutor of these settings runs."""
+    return is_held(home_of(settings) / RUNNING_LOCK)
+
+
+def _recorded_port(home: Path) -> Any:
     """Return the port that DeepTutor last had, or 0. The owner may have edited the file, so it can be anything."""
     return _read_settings(home / _SETTINGS / "system.json").get("backend_port", 0)
 
 
-def pointed_at(settings: Settings, home: Path, port: int) -> Settings:
+def pointed_at(settings: Settings, home: Path) -> Settings:
     """Return the settings with the address, sign-in and interpreter of the DeepTutor in `home`."""
     sign_in = {"username": USERNAME, "password_file": password_file(home), "token": None, "token_file": None}
     worker = {"python": python_in(home.parent), "home": home, "kb_root": None, "python_command": None}
-    address = {"embedded": True, "base_url": f"http://127.0.0.1:{port}"}
+    address = {"embedded": True, "base_url": f"http://127.0.0.1:{_recorded_port(home)}"}
     return settings.model_copy(update=address | sign_in | worker)
 
 
@@ -90,7 +100,7 @@ def prepare_home(home: Path, python: Path, wanted_port: int | None = None) -> in
 def _choose_port(home: Path, wanted_port: int | None) -> int:
     """Return the wanted port, which must be free. If none is wanted, return the last one, or else any free one."""
     try:
-        return try_port(wanted_port or recorded_port(home))
+        return try_port(wanted_port or _recorded_port(home))
     except (OSError, OverflowError, TypeError):
         if wanted_port:
             raise SetupError(f"Port {wanted_port} is in use. Change DEEPTUTOR_MCP_EMBEDDED_PORT.") from None
@@ -109,33 +119,11 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise SetupError(f"{path} is not a JSON object ({error}). Repair or delete it.") from error
 
 
-def try_port(port: int) -> int:
-    """Return `port`, or any free one for 0. Raise OSError if it is taken."""
-    with socket.create_server(("127.0.0.1", port)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def for_the_demo(settings: Settings) -> Settings:
-    """Return the settings with the demo's state folder, and without the owner's keys, gateway identities and port."""
-    left_out = {"api_key_file": None, "client_keys_file": None, "gateway_subjects": (), "embedded_port": None}
-    return settings.model_copy(update={"state_dir": home_of(settings, demo=True) / DEMO_STATE, **left_out})
-
-
-def is_demo(settings: Settings) -> bool:
-    return settings.state_dir.absolute() == home_of(settings, demo=True) / DEMO_STATE
-
-
-def is_running(settings: Settings, *, demo: bool) -> bool:
-    return is_held(home_of(settings, demo=demo) / RUNNING_LOCK)
-
-
 def with_running_deeptutor(settings: Settings) -> Settings:
     """Point the settings at the embedded DeepTutor if one runs, or else as the configuration says."""
-    demo = is_demo(settings)
-    if is_running(settings, demo=demo):
-        home = home_of(settings, demo=demo)
-        return pointed_at(settings, home, recorded_port(home))
-    if demo:
+    if is_running(settings):
+        return pointed_at(settings, home_of(settings))
+    if is_demo(settings):
         raise SetupError(f"The demo is not running. Start it with `{START_HERE} --demo`.")
     return with_configured_deeptutor(settings)
 
@@ -144,10 +132,10 @@ def with_configured_deeptutor(settings: Settings) -> Settings:
     """Point the settings at the embedded DeepTutor if DEEPTUTOR_MCP_EMBEDDED is on, whether or not it runs."""
     if not settings.embedded:
         return settings
-    home = home_of(settings, demo=False)
+    home = home_of(settings)
     if not password_file(home).exists():
         raise SetupError("DEEPTUTOR_MCP_EMBEDDED is on, and that DeepTutor has never run. Start the service first.")
-    return pointed_at(settings, home, recorded_port(home))
+    return pointed_at(settings, home)
 
 
 def names_a_deeptutor(settings: Settings) -> bool:

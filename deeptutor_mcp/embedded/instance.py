@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -19,16 +20,18 @@ from filelock import FileLock, Timeout
 from deeptutor_mcp.embedded.home import (
     RUNNING_LOCK,
     USERNAME,
+    embedded_folder,
     environment_for,
+    home_of,
     password_file,
     pointed_at,
     prepare_home,
-    try_port,
 )
+from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.embedded.moving import follow_move
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_secret
-from deeptutor_mcp.processes import NO_TELEMETRY
+from deeptutor_mcp.processes import NO_TELEMETRY, in_background, try_port
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import note_address
 
@@ -49,39 +52,37 @@ _GET_NODE = (
 _APP_START_SCRIPT = "process.stdin.on('end', () => process.exit()).resume(); require(process.argv[1])"
 
 
+@dataclass
 class ChildServer:
     """A server that runs as our child. It is restarted when it ends, and stops when its standard input closes."""
 
-    def __init__(self, name: str, command: Sequence[str | Path], variables: dict[str, str], log: Path) -> None:
-        """`name` is for messages. The child runs in the folder that holds `log`."""
-        self._name = name
-        self._command = command
-        self._variables = variables
-        self._log = log
-        self._stopping = threading.Event()
+    # For messages.
+    name: str
+    command: Sequence[str | Path]
+    variables: dict[str, str]
+    # The child runs in the folder that holds its log.
+    log: Path
 
     @contextmanager
     def running(self, ready_url: str) -> Iterator[None]:
         """Start the child, wait until `ready_url` answers, and keep the child running until the block ends."""
         self._launch()
-        with ExitStack() as stack:
-            stack.callback(self._end_process)
+        try:
             self._await_ready(ready_url)
-            supervisor = threading.Thread(target=self._supervise, daemon=True)
-            supervisor.start()
-            stack.callback(supervisor.join)
-            stack.callback(self._stopping.set)
-            yield
+            with in_background(self._supervise):
+                yield
+        finally:
+            self._end_process()
 
     def _launch(self) -> None:
-        if self._log.exists():
-            self._log.replace(self._log.with_suffix(".previous.log"))
+        if self.log.exists():
+            self.log.replace(self.log.with_suffix(".previous.log"))
         # Opened for appending, so that the log can be emptied while the child runs.
-        with self._log.open("ab") as log:
+        with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self._command,
-                cwd=self._log.parent,
-                env=self._variables,
+                self.command,
+                cwd=self.log.parent,
+                env=self.variables,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -97,15 +98,15 @@ class ChildServer:
                     if client.get(url).is_success:
                         return
                 time.sleep(0.2)
-        raise SetupError(f"{self._name} did not start. Its log is {self._log}.")
+        raise SetupError(f"{self.name} did not start. Its log is {self.log}.")
 
-    def _supervise(self) -> None:
-        while not self._stopping.wait(1):
+    def _supervise(self, stopping: threading.Event) -> None:
+        while not stopping.wait(1):
             if self.process.poll() is not None:
-                logger.error("%s ended with status %s and is being restarted.", self._name, self.process.returncode)
+                logger.error("%s ended with status %s and is being restarted.", self.name, self.process.returncode)
                 self._end_process()
                 self._launch()
-                self._stopping.wait(RESTART_PAUSE_SECONDS)
+                stopping.wait(RESTART_PAUSE_SECONDS)
 
     def _end_process(self) -> None:
         assert self.process.stdin
@@ -134,10 +135,10 @@ class EmbeddedDeepTutor:
             except Timeout:
                 raise SetupError(f"Another deeptutor-mcp is running the DeepTutor in {self.home}. Stop it.") from None
             follow_move(self.home / "data")
-            self._port = prepare_home(self.home, self.python, self._wanted_port)
-            self.url = f"http://127.0.0.1:{self._port}"
+            port = prepare_home(self.home, self.python, self._wanted_port)
+            self.url = f"http://127.0.0.1:{port}"
             launcher = Path(__file__).with_name("launcher.py")
-            command = (self.python, "-P", launcher, "serve", "--host", "127.0.0.1", "--port", str(self._port))
+            command = (self.python, "-P", launcher, "serve", "--host", "127.0.0.1", "--port", str(port))
             self._child = ChildServer("DeepTutor", command, environment_for(self.home), self.log)
             stack.enter_context(self._child.running(f"{self.url}/health/ready"))
             self._register_owner()
@@ -153,7 +154,7 @@ class EmbeddedDeepTutor:
 
     def connected(self, settings: Settings) -> Settings:
         """Return the settings, pointed at this DeepTutor."""
-        return pointed_at(settings, self.home, self._port).model_copy(update={"python": self.python})
+        return pointed_at(settings, self.home).model_copy(update={"python": self.python})
 
     def _register_owner(self) -> None:
         """Make sure that the owner can sign in. In a new home, the first user to register becomes administrator."""
@@ -167,11 +168,11 @@ class EmbeddedDeepTutor:
 @contextmanager
 def web_app(settings: Settings, port: int) -> Iterator[str]:
     """Run the web app until the block ends, and yield its address. `settings` point at the embedded DeepTutor."""
-    assert settings.home
+    home = home_of(settings)
     node = usable_node(settings)
     server = _server_script(settings)
     try:
-        held = FileLock(settings.home / APP_LOCK).acquire(timeout=0)
+        held = FileLock(home / APP_LOCK).acquire(timeout=0)
     except Timeout:
         raise SetupError("DeepTutor's web app is running already.") from None
     with held:
@@ -185,9 +186,7 @@ def web_app(settings: Settings, port: int) -> Iterator[str]:
             "DEEPTUTOR_AUTH_ENABLED": "true",
             **NO_TELEMETRY,
         }
-        child = ChildServer(
-            "DeepTutor's web app", (node, "-e", _APP_START_SCRIPT, server), variables, settings.home / "app.log"
-        )
+        child = ChildServer("DeepTutor's web app", (node, "-e", _APP_START_SCRIPT, server), variables, home / "app.log")
         with child.running(f"{url}/login"):
             note_address(settings.state_dir, "app", url)
             yield url
@@ -212,8 +211,7 @@ def usable_node(settings: Settings) -> str:
 
 
 def _server_script(settings: Settings) -> Path:
-    assert settings.python
-    environment = settings.python.parents[1]
+    environment = python_in(embedded_folder(settings)).parents[1]
     server = next(environment.glob("lib/python*/site-packages/deeptutor_web/server.js"), None)
     if server:
         return server

@@ -15,12 +15,8 @@ _FILES_WITH_PATHS = ("kb_config.json", "content_workspace.json")
 
 
 def workspace_folders(data: Path) -> list[Path]:
-    """Return the folder of every user's workspaces, as DeepTutor has registered them."""
+    """Return the workspaces' folders that are registered in DeepTutor's data folder, or in one user's part of it."""
     return [Path(row["path"]) for registry in _registries(data) for row in _workspaces_in(registry)]
-
-
-def workspace_folders_of(data: Path, user_id: str) -> list[Path]:
-    return [Path(row["path"]) for row in _workspaces_in(data / "users" / user_id / _REGISTRY)]
 
 
 def follow_move(data: Path) -> None:

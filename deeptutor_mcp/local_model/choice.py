@@ -3,7 +3,6 @@
 import hashlib
 import os
 import secrets
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_text, write_private
-from deeptutor_mcp.processes import NO_TELEMETRY
+from deeptutor_mcp.processes import NO_TELEMETRY, try_port
 from deeptutor_mcp.program import MANAGE
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
@@ -103,9 +102,8 @@ def is_a_folder(source: str) -> bool:
 
 def free_port() -> int:
     for _ in range(100):
-        port = secrets.choice(PORTS)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
+        with suppress(OSError):
+            return try_port(secrets.choice(PORTS))
     raise SetupError("No port on 127.0.0.1 is free for the local model.")
 
 

@@ -6,8 +6,8 @@ import select
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import httpx
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.local_model.choice import HELPER, LocalModel
-from deeptutor_mcp.processes import NO_TELEMETRY
+from deeptutor_mcp.processes import NO_TELEMETRY, in_background
 
 logger = logging.getLogger(__name__)
 
@@ -25,17 +25,9 @@ LOOK_SECONDS = 1
 PAUSE_SECONDS = 5
 
 
-@contextmanager
-def listening(python: Path, chosen: Callable[[], LocalModel | None]) -> Iterator[None]:
+def listening(python: Path, chosen: Callable[[], LocalModel | None]) -> AbstractContextManager[None]:
     """Serve the model that `chosen` returns. `chosen` is called every second, so a new model needs no restart."""
-    stopping = threading.Event()
-    thread = threading.Thread(target=_Listener(python, chosen, stopping).run, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        thread.join()
+    return in_background(lambda stopping: _Listener(python, chosen, stopping).run())
 
 
 def is_served(model: LocalModel) -> bool:
@@ -76,17 +68,11 @@ class _Listener:
         """Start the helper whenever a connection is waiting."""
         while self._is_still_wanted(model):
             has_connection = select.select([listener], [], [], LOOK_SECONDS)[0]
-            if not has_connection:
-                continue
-            status = self._run_helper(model, listener)
-            if status:
-                logger.error(
-                    "The local model's helper ended with status %s. It starts again when it is needed.", status
-                )
-                self.stopping.wait(PAUSE_SECONDS)
+            if has_connection:
+                self._run_helper(model, listener)
 
-    def _run_helper(self, model: LocalModel, listener: socket.socket) -> int:
-        """Run the helper until it ends by itself or the model is no longer wanted, and return its exit status."""
+    def _run_helper(self, model: LocalModel, listener: socket.socket) -> None:
+        """Run the helper until it ends by itself or the model is no longer wanted."""
         arguments = ("serve", str(model.folder), str(listener.fileno()), str(IDLE_SECONDS))
         command = [str(self.python), "-P", str(HELPER), *arguments]
         # Leaving this block closes the helper's input, and the helper then ends.
@@ -102,4 +88,6 @@ class _Listener:
             helper.stdin.flush()
             while helper.poll() is None and self._is_still_wanted(model):
                 self.stopping.wait(LOOK_SECONDS)
-        return helper.returncode
+        if helper.returncode:
+            logger.error("The local model's helper ended with status %s. It starts again on use.", helper.returncode)
+            self.stopping.wait(PAUSE_SECONDS)

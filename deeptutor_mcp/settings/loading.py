@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,94 +45,94 @@ _IMPLIED = {
 OLDER_NAMES = {*_RENAMED, *_IMPLIED}
 
 
-class OlderVariable(NamedTuple):
-    name: str
-    # The value that it gives to a current variable.
+class Given(NamedTuple):
+    """The value that the owner has given to one setting."""
+
+    # The variable that they wrote, which may have an older name.
+    variable: str
     value: str
+
+    @property
+    def is_exported(self) -> bool:
+        return self.variable in _read_environment()
 
 
 def load_settings(*, use_working_directory: bool) -> Settings:
-    return settings_with(find_env_file(use_working_directory))
+    """Load the settings with the env file that DEEPTUTOR_MCP_ENV_FILE names, or else, if allowed, with ./.env."""
+    if use_working_directory and commands_env_file().is_file():
+        return settings_with(commands_env_file())
+    return settings_with(_named_env_file())
 
 
 def settings_with(env_file: Path | None) -> Settings:
     """Load the settings. The environment wins over the env file, and an empty value counts as unset."""
     from_file = read_env_file(env_file) if env_file else {}
-    variables = from_file | read_environment()
+    variables = from_file | _read_environment()
     for warning in misspellings(variables):
         logger.warning(warning)
-    older = set_by_older_names(variables)
-    arguments: dict[str, Any] = {name: value for name, value in variables.items() if name in VARIABLES}
-    arguments |= {name: source.value for name, source in older.items()}
+    given = settings_given_in(variables)
+    arguments: dict[str, Any] = {name: each.value for name, each in given.items()}
     try:
         settings = Settings(**arguments)
     except ValidationError as error:
-        raise SetupError(_describe_error(error, older)) from None
-    if env_file is None:
-        return settings
+        raise SetupError(_describe_error(error, given)) from None
     # A relative path in the env file is taken from that file's folder, not from the working directory.
-    exported = _set_by_environment(variables)
     anchored = {}
-    for variable, field in VARIABLES.items():
-        value = getattr(settings, field)
-        if isinstance(value, Path) and variable not in exported:
-            anchored[field] = env_file.absolute().parent / value
+    for name, each in given.items():
+        value = getattr(settings, VARIABLES[name])
+        if env_file and isinstance(value, Path) and not each.is_exported:
+            anchored[VARIABLES[name]] = env_file.absolute().parent / value
     return settings.model_copy(update=anchored)
 
 
-def read_environment() -> dict[str, str]:
+def _read_environment() -> dict[str, str]:
     return {name: value.strip() for name, value in os.environ.items() if value.strip()}
 
 
-def read_variables(env_file: Path | None) -> dict[str, str]:
-    """Return the variables of the env file, if it exists, and of the environment, which wins."""
-    if env_file and env_file.exists():
-        return read_env_file(env_file) | read_environment()
-    return read_environment()
+def read_variables() -> dict[str, str]:
+    """Return the variables of a command's env file, if that exists, and of the environment, which wins."""
+    env_file = commands_env_file()
+    from_file = read_env_file(env_file) if env_file.exists() else {}
+    return from_file | _read_environment()
 
 
 def exported_variables(settings: Settings) -> dict[str, str]:
     """Return the settings that came from the environment, with absolute paths, which mean the same in any folder."""
-    exported = _set_by_environment(read_variables(find_env_file(use_working_directory=True)))
-    for variable in exported:
-        value = getattr(settings, VARIABLES[variable])
-        if isinstance(value, Path):
-            exported[variable] = str(value.absolute())
+    exported = {}
+    for name, given in settings_given_in(read_variables()).items():
+        if given.is_exported:
+            value = getattr(settings, VARIABLES[name])
+            exported[name] = str(value.absolute()) if isinstance(value, Path) else given.value
     return exported
 
 
-def _set_by_environment(variables: dict[str, str]) -> dict[str, str]:
-    """Return those of `variables` that are our settings and come from the environment, under their current names."""
-    environment = read_environment()
-    older = set_by_older_names(variables)
-    current = {name: value for name, value in environment.items() if name in VARIABLES}
-    return current | {name: source.value for name, source in older.items() if source.name in environment}
-
-
-def set_by_older_names(variables: Mapping[str, str]) -> dict[str, OlderVariable]:
-    """Return each current variable that is set only by way of an older one."""
-    found: dict[str, OlderVariable] = {}
-    for older in _IMPLIED.keys() & variables.keys():
+def settings_given_in(variables: dict[str, str]) -> dict[str, Given]:
+    """Return each setting that `variables` give, under its current name. A current name wins over an older one."""
+    given: dict[str, Given] = {}
+    for older in sorted(_IMPLIED.keys() & variables.keys()):
         domain = variables[older].removeprefix("https://").strip("/")
-        found |= {name: OlderVariable(older, template.format(domain)) for name, template in _IMPLIED[older].items()}
-    found |= {name: OlderVariable(older, variables[older]) for older, name in _RENAMED.items() if older in variables}
+        given |= {name: Given(older, template.format(domain)) for name, template in _IMPLIED[older].items()}
+    given |= {name: Given(older, variables[older]) for older, name in _RENAMED.items() if older in variables}
+    given |= {name: Given(name, value) for name, value in variables.items() if name in VARIABLES}
+    if "DEEPTUTOR_MCP_PROXY_JWT_HOST" in given:
+        return given
     # Other programs use CF_ACCESS_ names too, so these count only if a gateway's host is set.
-    if "DEEPTUTOR_MCP_PROXY_JWT_HOST" not in found.keys() | variables.keys():
-        found = {name: source for name, source in found.items() if not source.name.startswith("CF_ACCESS_")}
-    return {name: source for name, source in sorted(found.items()) if name not in variables}
+    return {name: each for name, each in given.items() if not each.variable.startswith("CF_ACCESS_")}
 
 
-def find_env_file(use_working_directory: bool) -> Path | None:
-    named = os.environ.get(ENV_FILE_VARIABLE, "").strip()
-    if named:
-        return Path(os.path.expanduser(named))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
-    local = Path(".env")
-    return local if use_working_directory and local.is_file() else None
+def commands_env_file() -> Path:
+    """Return the env file that the owner's commands read and write. It may not exist yet."""
+    return _named_env_file() or Path(".env")
+
+
+def _named_env_file() -> Path | None:
+    named = _read_environment().get(ENV_FILE_VARIABLE)
+    return Path(os.path.expanduser(named)) if named else None  # noqa: PTH111 (Path.expanduser can raise)
 
 
 def read_env_file(path: Path) -> dict[str, str]:
     """Read an env file. pydantic-settings' own reader would skip a malformed line, such as `READ_ONLY: true`."""
-    label = ENV_FILE_VARIABLE if os.environ.get(ENV_FILE_VARIABLE) else "Settings"
+    label = ENV_FILE_VARIABLE if _named_env_file() else "Settings"
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(read_text(path, label))):
         if binding.key is None and not binding.error:
@@ -161,14 +161,15 @@ def misspellings(names: Iterable[str]) -> Iterator[str]:
                 yield f"{name} is not a setting and is ignored."
 
 
-def _describe_error(error: ValidationError, older: dict[str, OlderVariable]) -> str:
+def _describe_error(error: ValidationError, given: dict[str, Given]) -> str:
     """Name the first wrong variable as the owner wrote it. Its value is left out, because it may be a secret."""
     first = error.errors()[0]
     problem = re.sub(r"^(Input|[Vv]alue) ", "", first["msg"].removeprefix("Value error, "))
     if not first["loc"]:
         return f"{problem}."
-    variable = str(first["loc"][0])
-    return f"{older[variable].name if variable in older else variable} {problem}."
+    name = str(first["loc"][0])
+    variable = given[name].variable if name in given else name
+    return f"{variable} {problem}."
 
 
 def with_variables(text: str, variables: dict[str, str]) -> str:

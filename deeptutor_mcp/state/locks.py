@@ -18,6 +18,7 @@ from filelock import AsyncFileLock
 
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import digest_of, keep_owner, make_private_folder
+from deeptutor_mcp.program import systemctl
 from deeptutor_mcp.state.installation import identify
 
 POLL_SECONDS = 0.02
@@ -93,8 +94,8 @@ def alone_in(state_dir: Path) -> Iterator[None]:
             stack.enter_context(_locked(state_dir, exclusive=True))
         except BlockingIOError:
             raise SetupError(
-                f"{state_dir} is in use, and nothing was changed. Stop the service (`sudo systemctl stop "
-                "deeptutor-mcp`, or Ctrl-C where it runs), and close any client that starts it over stdio."
+                f"{state_dir} is in use, and nothing was changed. Stop the service ({systemctl('stop')}, or "
+                "Ctrl-C where it runs), and close any client that starts it over stdio."
             ) from None
         yield
 

@@ -72,6 +72,20 @@ def test_a_restore_on_a_new_machine(manage, archive, data, key, serve, tmp_path,
     assert status(serve(DEEPTUTOR_MCP_STATE_DIR=new / "state"), key) == 200
 
 
+def test_after_a_restore_the_doctor_knows_that_backup_and_waits_for_the_next(manage, archive, doctor, state, tmp_path):
+    rewritten(archive, manifest_with(made=(datetime.now(UTC) - timedelta(5)).timestamp()))
+    (state / "last-backup.json").unlink()
+    manage("restore", archive)
+    found = doctor(DEEPTUTOR_MCP_BACKUP_DIR=tmp_path)["backup"]
+    assert found.startswith(f"note: The last is 5 day(s) old: {archive}.")
+
+
+def test_restoring_an_older_backup_leaves_the_newer_one_as_the_last(manage, archive, doctor):
+    newer = manage("backup", "newer.tar.gz")
+    manage("restore", archive)
+    assert newer in doctor()["backup"]
+
+
 def test_what_is_there_is_moved_aside_and_the_installed_packages_stay(manage, archive, data, state, tmp_path):
     manage("add", "later")
     for path in (data / "later", tmp_path / "password", state / "deeptutor/env-1/bin", state / "deeptutor/home/notes"):

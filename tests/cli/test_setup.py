@@ -31,7 +31,12 @@ TUNNEL = (*CADDY[:-1], "cloudflared")
 @pytest.fixture
 def installs(monkeypatch):
     folders = []
-    monkeypatch.setattr("deeptutor_mcp.cli.setup.install_deeptutor", folders.append)
+
+    def install(folder):
+        folders.append(folder)
+        return Path("python")
+
+    monkeypatch.setattr("deeptutor_mcp.cli.setup.install_deeptutor", install)
     return folders
 
 
@@ -307,6 +312,12 @@ def test_settings_written_before_the_first_setup_do_not_leave_oauth_off(manage, 
     (tmp_path / ".env").write_text("DEEPTUTOR_MCP_TIMEZONE=Europe/Madrid\n")
     manage(*CADDY, "--overwrite")
     assert "DEEPTUTOR_MCP_OAUTH=true" in (tmp_path / ".env").read_text()
+
+
+def test_the_state_folder_is_written_down_also_in_an_env_file_that_was_there(manage, tmp_path):
+    (tmp_path / ".env").write_text("DEEPTUTOR_MCP_TIMEZONE=Europe/Madrid\n")
+    manage(*CADDY, "--overwrite", DEEPTUTOR_MCP_STATE_DIR="", XDG_STATE_HOME=tmp_path / "xdg")
+    assert read_env_file(tmp_path / ".env")["DEEPTUTOR_MCP_STATE_DIR"] == str(tmp_path / "xdg/deeptutor-mcp")
 
 
 def test_with_no_public_address_it_writes_the_unit_and_the_nightly_backup(manage, tmp_path):
