@@ -4,13 +4,13 @@ An account is our stored sign-in for a DeepTutor user. `returning` is the owner'
 belongs to the same person. A grant is DeepTutor's permission for a user to use a chat model.
 """
 
-import hashlib
 import re
 import secrets
 import unicodedata
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.learners import user_folders_under
@@ -117,29 +117,32 @@ async def enrol(api: Api, settings: Settings, name: str, *, returning: bool) -> 
         user_id = (await api.post("/api/auth/users", body=body))["user_id"]
     account = account.model_copy(update={"user_id": user_id, "may_use_the_model": True})
     account = save_account(settings, name, account, returning=returning)
-    grants = await _chat_model_grants(api)
-    if grants:
-        await _set_grants(api, user_id, grants)
-    return account, bool(grants)
-
-
-async def withdraw_the_model(api: Api, account: Account) -> None:
-    user_id = _id_in_deeptutor(account, await _user_ids(api))
-    if user_id:
-        await _set_grants(api, user_id, [])
+    return account, await update_grants(api, [account])
 
 
 async def share_the_model(api: Api, settings: Settings) -> None:
     """Let each learner use the chat model that the owner has just set."""
     learners = [account for account in readable_accounts(settings).values() if account.may_use_the_model]
-    if not learners:
-        return
+    if learners:
+        await update_grants(api, learners)
+
+
+async def update_grants(api: Api, accounts: list[Account]) -> bool:
+    """Grant or withdraw the chat model, as each account says. Return whether DeepTutor has a chat model."""
     user_ids = await _user_ids(api)
-    grants = await _chat_model_grants(api)
-    for learner in learners:
-        user_id = _id_in_deeptutor(learner, user_ids)
-        if user_id and grants:
-            await _set_grants(api, user_id, grants)
+    chat = (await api.get("/api/settings/catalog"))["catalog"]["services"]["llm"]
+    grant = {"profile_id": chat["active_profile_id"], "model_ids": [chat["active_model_id"]]}
+    has_model = bool(chat["active_model_id"])
+    for account in accounts:
+        user_id = user_ids.get(account.username)
+        if user_id is None or account.user_id not in (None, user_id):
+            # The user was deleted or replaced.
+            continue
+        if has_model or not account.may_use_the_model:
+            models = {"llm": [grant] if account.may_use_the_model else []}
+            stored = (await api.get("/api/multi-user/users/{}/grants", user_id))["grant"]
+            await api.put("/api/multi-user/users/{}/grants", user_id, body={"grant": stored | {"models": models}})
+    return has_model
 
 
 def _upgrade_first(settings: Settings) -> None:
@@ -191,13 +194,9 @@ def _folded(name: str) -> str:
 
 def username_for(name: str) -> str:
     """Return a user name that DeepTutor accepts. It would refuse Zoë, 小明 and Jo."""
-    return name if _USERNAME.fullmatch(name) else f"learner-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
-
-
-def _id_in_deeptutor(account: Account, user_ids: dict[str, str]) -> str | None:
-    """Return the id of the account's user, or None if that user was deleted or replaced."""
-    user_id = user_ids.get(account.username)
-    return user_id if account.user_id in (None, user_id) else None
+    if _USERNAME.fullmatch(name):
+        return name
+    return f"learner-{digest_of(name)[:10]}"
 
 
 async def _user_ids(api: Api) -> dict[str, str]:
@@ -211,16 +210,3 @@ async def _user_ids(api: Api) -> dict[str, str]:
             f"run `{MANAGE} account add`."
         )
     return {user["username"]: user["id"] for user in await api.get("/api/auth/users")}
-
-
-async def _chat_model_grants(api: Api) -> list[dict[str, object]]:
-    """Return the grants that let a user use the active chat model. With no such model, there are none."""
-    chat = (await api.get("/api/settings/catalog"))["catalog"]["services"]["llm"]
-    if not chat["active_model_id"]:
-        return []
-    return [{"profile_id": chat["active_profile_id"], "model_ids": [chat["active_model_id"]]}]
-
-
-async def _set_grants(api: Api, user_id: str, grants: list[dict[str, object]]) -> None:
-    stored = (await api.get("/api/multi-user/users/{}/grants", user_id))["grant"]
-    await api.put("/api/multi-user/users/{}/grants", user_id, body={"grant": stored | {"models": {"llm": grants}}})

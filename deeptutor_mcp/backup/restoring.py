@@ -46,7 +46,6 @@ _OF_THIS_MACHINE = (
 # These settings limit access. Their present values are newer than the backup's, and so are kept.
 _RIGHTS = ("read_only", "tools", "allow_turns", "gateway_subjects")
 _KEY_FILES = ("api_key_file", "client_keys_file")
-_VARIABLE_OF = {name: variable for variable, name in VARIABLES.items()}
 
 
 @dataclass
@@ -194,9 +193,11 @@ def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_key
             here[name] = (getattr(settings, name) or state / "secrets" / name).resolve()
             if name not in _KEY_FILES or (with_keys and not here[name].exists()):
                 files[here[name]] = saved.read_bytes()
-    variables = {
-        _VARIABLE_OF[name]: str(value.absolute() if isinstance(value, Path) else value) for name, value in here.items()
-    }
+    variables = {}
+    for variable, name in VARIABLES.items():
+        if name in here:
+            value = here[name]
+            variables[variable] = str(value.absolute() if isinstance(value, Path) else value)
     variables |= {name: value for name, value in read_variables().items() if VARIABLES.get(name) in _RIGHTS}
     return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}
 

@@ -1,38 +1,80 @@
 """Finds the learners, and lets one of the owner's commands work in a learner's data."""
 
-from dataclasses import replace
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 
+from deeptutor_mcp.auth.credential import Client
+from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import ALL_TOOLS, OWNER, Caller, owner_caller
-from deeptutor_mcp.cli.clients import clients_of
-from deeptutor_mcp.errors import SetupError, shown
+from deeptutor_mcp.catalog.runner import Runner
+from deeptutor_mcp.cli.installation import Answer
+from deeptutor_mcp.errors import SetupError, ToolError, shown
+from deeptutor_mcp.server import create_runner
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.accounts import Account, account_names, account_path
 
 NO_LEARNERS = "There are no learners. `learner add NAME` makes one."
+# How long a command may work on one learner's data.
+LONGEST_SECONDS = 1800
 
 
-def learner_accounts(settings: Settings) -> dict[str, Account]:
-    """Return the accounts by name, except those of administrators, which open the owner's own data."""
-    accounts = {name: Account.read(account_path(settings, name)) for name in account_names(settings)}
-    return {name: account for name, account in accounts.items() if not account.is_administrator}
+@dataclass(frozen=True)
+class LearnerAccount:
+    name: str
+    account: Account
+    # The owner acting in this account, with the time zone and workspace of the learner's first client.
+    caller: Caller
+    # The learner has no key, as after `learner remove`.
+    is_removed: bool
 
 
-def account_of(settings: Settings, name: str) -> Account:
-    account = learner_accounts(settings).get(name)
-    if account is None:
-        raise SetupError(f"There is no learner {shown(name)}. `learner list` shows them.")
-    return account
+def all_learners(settings: Settings) -> list[LearnerAccount]:
+    """Return every account but those of administrators, which open the owner's own data."""
+    learners = []
+    for name in account_names(settings):
+        account = Account.read(account_path(settings, name))
+        if account.is_administrator:
+            continue
+        clients = list(clients_of(settings, name).values())
+        if clients:
+            caller = replace(clients[0].as_caller(settings), name=OWNER)
+        else:
+            caller = replace(owner_caller(settings), account=name, username=account.username)
+        learners.append(LearnerAccount(name, account, with_all_rights(caller), is_removed=not clients))
+    return learners
 
 
-def caller_for(settings: Settings, name: str, account: Account) -> Caller:
-    """Return the owner acting in the learner's account, with the time zone and workspace of their first client."""
-    clients = list(clients_of(settings, name).values())
-    if clients:
-        caller = clients[0].as_caller(settings)
-    else:
-        caller = replace(owner_caller(settings), account=name, username=account.username)
-    return with_all_rights(replace(caller, name=OWNER))
+def learner_named(settings: Settings, name: str) -> LearnerAccount:
+    for learner in all_learners(settings):
+        if learner.name == name:
+            return learner
+    raise SetupError(f"There is no learner {shown(name)}. `learner list` shows them.")
+
+
+def removed_notice(name: str) -> str:
+    return f"{name} is removed, and has no key. `learner add {name} --returning` lets them back in."
+
+
+def clients_of(settings: Settings, account: str) -> dict[str, Client]:
+    return {name: each for name, each in Directory(settings).clients().items() if each.credential.account == account}
 
 
 def with_all_rights(caller: Caller) -> Caller:
     return replace(caller, read_only=False, tools=(ALL_TOOLS,))
+
+
+def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]]) -> Answer:
+    """Run `work` with a tool runner of its own, for a command that does what a tool does."""
+
+    async def run() -> Answer:
+        runner = create_runner(settings)
+        try:
+            return await work(runner)
+        finally:
+            await runner.close()
+
+    try:
+        return asyncio.run(run())
+    except ToolError as error:
+        raise SetupError(error.message) from None

@@ -83,7 +83,7 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive that `backup` 
         raise SetupError(f"DeepTutor is in use at {settings.base_url}, and nothing was changed. Stop it first.")
     with _signals_as_ctrl_c():
         remarks = restore_backup(settings, file, manifest)
-    if not last_backup_path(settings).exists():
+    if file.exists() and not last_backup_path(settings).exists():
         record_backup(settings, file, manifest, restored=datetime.now(UTC))
     made = local_time(datetime.fromtimestamp(manifest.made, UTC), "UTC")
     remark(

@@ -281,7 +281,3 @@ def user_behind(settings: Settings, client: Client) -> str | None:
     if account and account.is_administrator:
         return None
     return client.credential.username
-
-
-def clients_of(settings: Settings, account: str) -> dict[str, Client]:
-    return {name: each for name, each in Directory(settings).clients().items() if each.credential.account == account}

@@ -2,6 +2,8 @@
 
 import json
 import math
+import shutil
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -10,19 +12,23 @@ from typing import Annotated
 import typer
 
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.cli.acting_as import NO_LEARNERS, account_of, caller_for, learner_accounts
-from deeptutor_mcp.cli.clients import clients_of
-from deeptutor_mcp.cli.installation import served_settings
-from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
-from deeptutor_mcp.cli.terminal import AsJson, print_table, printable, remark
-from deeptutor_mcp.embedded.home import with_running_deeptutor
+from deeptutor_mcp.cli.acting_as import (
+    LONGEST_SECONDS,
+    NO_LEARNERS,
+    LearnerAccount,
+    all_learners,
+    learner_named,
+    removed_notice,
+    with_runner,
+)
+from deeptutor_mcp.cli.installation import connected_settings
+from deeptutor_mcp.cli.terminal import AsJson, printable, remark, table_lines
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.study import views
 from deeptutor_mcp.study.reports.for_the_owner import MissedCard, OpenMisconception, SubjectReport, WeakTopic
 from deeptutor_mcp.study.service.reports import reports_for_the_owner
 from deeptutor_mcp.text.plurals import counted
 from deeptutor_mcp.text.spacing import one_line
-from deeptutor_mcp.upstream.accounts import Account
 
 commands = typer.Typer()
 
@@ -41,15 +47,15 @@ class _LearnerReport:
 @commands.command("list")
 def list_(as_json: AsJson = False) -> None:
     """Show each learner's subjects and how ready they are. Those furthest from their target come first."""
-    settings = with_running_deeptutor(served_settings())
+    settings = connected_settings()
 
     async def gather(runner: Runner) -> list[_LearnerReport]:
         learners = []
-        for name, account in learner_accounts(settings).items():
+        for each in all_learners(settings):
             try:
-                learners.append(await _report_on(runner, name, account, in_detail=False))
+                learners.append(await _report_on(runner, each, in_detail=False))
             except ToolError as error:
-                learners.append(_LearnerReport(name, not clients_of(settings, name), [], error.message))
+                learners.append(_LearnerReport(each.name, each.is_removed, [], error.message))
         return learners
 
     learners = with_runner(settings, gather)
@@ -64,17 +70,18 @@ def list_(as_json: AsJson = False) -> None:
     elif not learners:
         remark(NO_LEARNERS)
     else:
-        headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT", "READINESS")
-        print_table(headings, [_table_row(*row) for row in rows])
+        _print_rows(rows)
         _mention_problems(learners)
 
 
 @commands.command()
 def show(name: Annotated[str, typer.Argument(help="The learner.")], as_json: AsJson = False) -> None:
     """Show one learner's progress, weakest topics, open misconceptions and most missed cards."""
-    settings = with_running_deeptutor(served_settings())
-    account = account_of(settings, name)
-    learner = with_runner(settings, lambda runner: _report_on(runner, name, account, in_detail=True))
+    settings = connected_settings()
+    account = learner_named(settings, name)
+    if account.is_removed:
+        remark(removed_notice(name))
+    learner = with_runner(settings, lambda runner: _report_on(runner, account, in_detail=True))
     if as_json:
         print(json.dumps(views.as_json(learner), indent=2, ensure_ascii=False))
         return
@@ -83,11 +90,10 @@ def show(name: Annotated[str, typer.Argument(help="The learner.")], as_json: AsJ
     _mention_problems([learner])
 
 
-async def _report_on(runner: Runner, name: str, account: Account, *, in_detail: bool) -> _LearnerReport:
-    caller = caller_for(runner.settings, name, account)
+async def _report_on(runner: Runner, account: LearnerAccount, *, in_detail: bool) -> _LearnerReport:
     read = partial(reports_for_the_owner, in_detail=in_detail)
-    subjects, problem = await runner.run_for(caller, "get_progress", read, LONGEST_SECONDS)
-    return _LearnerReport(name, not clients_of(runner.settings, name), subjects, problem)
+    subjects, problem = await runner.run_for(account.caller, "get_progress", read, LONGEST_SECONDS)
+    return _LearnerReport(account.name, account.is_removed, subjects, problem)
 
 
 def _rank(report: SubjectReport | None) -> tuple[float, float]:
@@ -99,12 +105,25 @@ def _rank(report: SubjectReport | None) -> tuple[float, float]:
     return -report.short_of_target, -report.due
 
 
+def _print_rows(rows: list[tuple[_LearnerReport, SubjectReport | None]]) -> None:
+    """Print the table, with each row's sentence on readiness below it, wrapped to fit the terminal."""
+    headings = ("LEARNER", "SUBJECT", "LAST STUDIED", "DUE", "NEW", "DAYS LEFT")
+    heading, *lines = table_lines(headings, [_table_row(*row) for row in rows])
+    width = shutil.get_terminal_size().columns
+    wrapper = textwrap.TextWrapper(width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    print(heading)
+    for line, (_, report) in zip(lines, rows, strict=True):
+        print(line)
+        if report and report.summary:
+            print(wrapper.fill(printable(report.summary)))
+
+
 def _table_row(learner: _LearnerReport, report: SubjectReport | None) -> list[str]:
     name = f"{learner.learner} (removed)" if learner.is_removed else learner.learner
     if report is None:
         return [name, "unknown" if learner.problem else "none yet"]
     days_left = "-" if report.days_left is None else report.days_left
-    cells = (report.last_study_day or "never", report.due, report.new_cards, days_left, report.summary or "-")
+    cells = (report.last_study_day or "never", report.due, report.new_cards, days_left)
     return [name, _subject_of(report), *map(str, cells)]
 
 

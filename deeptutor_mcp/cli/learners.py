@@ -11,14 +11,22 @@ from deeptutor_mcp.auth.administration import Administration
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
 from deeptutor_mcp.cli import learner_reports, rights
-from deeptutor_mcp.cli.acting_as import NO_LEARNERS, account_of, caller_for, learner_accounts, with_all_rights
-from deeptutor_mcp.cli.clients import clients_of, review_link_of, say_what_still_opens
+from deeptutor_mcp.cli.acting_as import (
+    LONGEST_SECONDS,
+    NO_LEARNERS,
+    all_learners,
+    clients_of,
+    learner_named,
+    removed_notice,
+    with_all_rights,
+    with_runner,
+)
+from deeptutor_mcp.cli.clients import review_link_of, say_what_still_opens
 from deeptutor_mcp.cli.installation import ask_as_owner, connected_settings, served_settings
-from deeptutor_mcp.cli.study import LONGEST_SECONDS, with_runner
 from deeptutor_mcp.cli.terminal import confirm, own_command, print_table, printable, read_password, remark, show_qr_code
 from deeptutor_mcp.embedded.home import with_running_deeptutor
 from deeptutor_mcp.errors import SetupError, ToolError, shown
-from deeptutor_mcp.household import add_account, check_name, enrol, withdraw_the_model
+from deeptutor_mcp.household import add_account, check_name, enrol, update_grants
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.addresses import origin_for_links
@@ -131,9 +139,8 @@ def _erase(settings: Settings, name: str, *, is_confirmed: bool) -> None:
             f"To keep their cards, first run `{own_command()} export FILE.apkg --learner {name} --subject SUBJECT`.\n"
             f"Erase all of {name}'s data, and DeepTutor's user {leaver.username}, for good?"
         )
-        if not confirm(
-            question, without_terminal="Nothing was erased, since there is no terminal to ask at. Add --yes."
-        ):
+        refusal = "Nothing was erased, since there is no terminal to ask at. Add --yes."
+        if not confirm(question, without_terminal=refusal):
             raise SetupError("Nothing was erased.")
     erasing.revoke_clients(settings, leaver)
     left = ask_as_owner(settings, lambda api: erasing.erase(api, settings, leaver))
@@ -145,18 +152,18 @@ def _erase(settings: Settings, name: str, *, is_confirmed: bool) -> None:
 
 
 def _shut_out(settings: Settings, name: str) -> None:
-    account = account_of(settings, name)
+    account = learner_named(settings, name).account
     clients = clients_of(settings, name)
     for client in clients:
         Administration(settings).revoke(client)
-    save_account(settings, name, account.model_copy(update={"may_use_the_model": False}))
+    account = save_account(settings, name, account.model_copy(update={"may_use_the_model": False}))
     remark(f"{name} is shut out. Their data is kept, until you run `learner remove {name} --erase`.")
     if clients:
         remark(f"These keys and their links have ended: {', '.join(clients)}.")
     say_what_still_opens(settings, name, account.username)
     remark("If they ever had a password for DeepTutor's own web app, it still works there.")
     try:
-        ask_as_owner(with_running_deeptutor(settings), lambda api: withdraw_the_model(api, account))
+        ask_as_owner(with_running_deeptutor(settings), lambda api: update_grants(api, [account]))
     except SetupError as error:
         remark(f"DeepTutor still lets their user have its model. Run this again later. {error}")
 
@@ -171,11 +178,15 @@ def assign(
     settings = connected_settings()
     if bool(names) == everyone:
         raise SetupError("Name the learners, or give --all.")
-    if not names:
-        names = [name for name in learner_accounts(settings) if clients_of(settings, name)]
-    chosen = {name: account_of(settings, name) for name in names}
-    if not chosen:
+    if names:
+        learners = [learner_named(settings, name) for name in dict.fromkeys(names)]
+    else:
+        learners = [learner for learner in all_learners(settings) if not learner.is_removed]
+    if not learners:
         raise SetupError(NO_LEARNERS)
+    for learner in learners:
+        if learner.is_removed:
+            raise SetupError(f"Nothing was assigned. {removed_notice(learner.name)}")
     folder = new_folder(settings.state_dir)
     failed = []
 
@@ -183,13 +194,13 @@ def assign(
         read = partial(read_assignment, name=subject, folder=folder)
         owner = with_all_rights(owner_caller(settings))
         assignment = await runner.run_for(owner, "export_cards", read, LONGEST_SECONDS)
-        for name, account in chosen.items():
+        for learner in learners:
             try:
-                given = await _give(runner, caller_for(settings, name, account), assignment)
-                print(f"{name}: {_in_words(given)}", flush=True)
+                given = await _give(runner, learner.caller, assignment)
+                print(f"{learner.name}: {_in_words(given)}", flush=True)
             except ToolError as error:
-                failed.append(name)
-                remark(f"{name}: {printable(error.message)}")
+                failed.append(learner.name)
+                remark(f"{learner.name}: {printable(error.message)}")
 
     try:
         with_runner(settings, give_all)

@@ -162,8 +162,9 @@ def exit_on_sigterm() -> None:
 
 def _bind(host: str, port: int) -> socket.socket:
     """Claim the port without listening yet, so that a taken port is reported before minutes of installing."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # Naming the protocol matters: asyncio turns off Nagle's 40 ms delay only on sockets that say they are TCP.
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))

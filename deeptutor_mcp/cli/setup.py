@@ -143,7 +143,9 @@ def _say_what_is_left(settings: Settings, site: Site, remarks: list[str], output
     remark(f"\n{first_steps} Now run:\n")
     print(*commands_for(site, output), f"{own_command()} doctor", sep="\n", flush=True)
     has_learners = bool(account_names(settings))
-    connect = f"{own_command()} connect APP{' --as-owner' if has_learners else ''}"
+    connect = f"{own_command()} connect APP"
+    if has_learners:
+        connect += " --as-owner"
     apps = [app for app in App if site.host or app not in HOSTED]
     remark(f"\nLast, `{connect}` adds a client. APP is one of: {', '.join(apps)}.")
     if has_learners and site.host and site.public_url not in settings.public_origins:

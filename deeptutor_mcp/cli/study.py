@@ -3,36 +3,31 @@
 A ledger is one learner's study record on this machine. Each write to it is later delivered to DeepTutor as a copy.
 """
 
-import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.caller import OWNER, Caller, owner_caller
 from deeptutor_mcp.catalog.runner import Runner
-from deeptutor_mcp.cli.acting_as import account_of, caller_for, with_all_rights
+from deeptutor_mcp.cli.acting_as import LONGEST_SECONDS, learner_named, with_all_rights, with_runner
 from deeptutor_mcp.cli.installation import connected_settings, served_settings
 from deeptutor_mcp.cli.terminal import local_time, print_table, printable, remark
 from deeptutor_mcp.errors import SetupError, ToolError, shown
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.runtime import learners_on_disk
-from deeptutor_mcp.server import create_runner
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.study.service.exports import export_subject
 from deeptutor_mcp.study.service.upkeep import StoredLedger, UndeliveredWrite, stored_ledgers
 from deeptutor_mcp.upgrade.copy_import import import_copy
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
-
-Answer = TypeVar("Answer")
 
 commands = typer.Typer()
 writes = typer.Typer(help="List the study writes that are saved here and that DeepTutor has no copy of yet.")
@@ -41,24 +36,6 @@ commands.add_typer(writes, name="writes")
 WriteId = Annotated[str, typer.Argument(help="An id from the list.")]
 
 EXPORT_FORMATS: dict[str, Literal["apkg", "csv"]] = {".apkg": "apkg", ".csv": "csv"}
-# How long a command may work on one learner's data.
-LONGEST_SECONDS = 1800
-
-
-def with_runner(settings: Settings, work: Callable[[Runner], Awaitable[Answer]]) -> Answer:
-    """Run `work` with a tool runner of its own, for a command that does what a tool does."""
-
-    async def run() -> Answer:
-        runner = create_runner(settings)
-        try:
-            return await work(runner)
-        finally:
-            await runner.close()
-
-    try:
-        return asyncio.run(run())
-    except ToolError as error:
-        raise SetupError(error.message) from None
 
 
 @commands.command()
@@ -93,7 +70,7 @@ def _exporting_caller(settings: Settings, client: str, learner: str | None) -> C
     if learner is not None:
         if client != OWNER:
             raise SetupError("Give --client or --learner, not both.")
-        return caller_for(settings, learner, account_of(settings, learner))
+        return learner_named(settings, learner).caller
     found = Directory(settings).client(client)
     if found is None and client != OWNER:
         raise SetupError(

@@ -49,7 +49,8 @@ async def check_deeptutor(configured: Settings) -> list[Finding]:
         settings = with_running_deeptutor(configured)
         accounts = Accounts(settings)
     except SetupError as error:
-        return [DEEPTUTOR.fail(str(error), _START_THE_SERVICE if configured.embedded else CORRECT_THAT)]
+        fix = _START_THE_SERVICE if configured.embedded else CORRECT_THAT
+        return [DEEPTUTOR.fail(str(error), fix)]
     findings = []
     if is_running(for_the_demo(settings)):
         findings.append(_started_by_flag(configured, "--demo"))
@@ -135,7 +136,8 @@ def _explain_no_answer(settings: Settings, error: Exception) -> Finding:
 def _check_exposure(settings: Settings, *, has_sign_in: bool) -> Finding:
     exposed = exposed_address(settings.base_url)
     if exposed is None:
-        return DEEPTUTOR.ok(f"{'The embedded one' if settings.embedded else 'It'} answers at {settings.base_url}.")
+        which = "The embedded one" if settings.embedded else "It"
+        return DEEPTUTOR.ok(f"{which} answers at {settings.base_url}.")
     fix = "Start it with `--host 127.0.0.1`; in Docker, publish its ports on 127.0.0.1."
     if has_sign_in:
         return DEEPTUTOR.note(f"It answers, and listens on {exposed}, where your network can try to sign in.", fix)

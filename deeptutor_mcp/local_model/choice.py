@@ -1,6 +1,5 @@
 """Which local embedding model the owner has chosen, where its files are, and how DeepTutor reaches it."""
 
-import hashlib
 import os
 import secrets
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import make_private_folder, read_text, write_private
+from deeptutor_mcp.files import digest_of, make_private_folder, read_text, write_private
 from deeptutor_mcp.processes import NO_TELEMETRY, try_port
 from deeptutor_mcp.program import MANAGE
 
@@ -86,14 +85,15 @@ def fetched_model(state_dir: Path, python: Path, source: str) -> LocalModel:
     marker = folder / "downloaded"
     is_downloaded = model.is_whole and marker.exists() and (is_in_use or marker.stat().st_size > 0)
     if not (is_a_folder(source) or is_downloaded):
-        _download(python, f"{source}@{DEFAULT_REVISION}" if source == DEFAULT_MODEL else source, folder)
+        pinned = f"{source}@{DEFAULT_REVISION}" if source == DEFAULT_MODEL else source
+        _download(python, pinned, folder)
     if not model.is_whole:
         raise SetupError(f"{folder} must hold tokenizer.json, and model.onnx or onnx/model.onnx.")
     return model
 
 
 def _download_folder_name(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:12]
+    return digest_of(name)[:12]
 
 
 def is_a_folder(source: str) -> bool:

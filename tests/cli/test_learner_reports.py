@@ -38,7 +38,10 @@ def test_the_owner_sees_who_is_behind_and_where(household):
     for archived in (subject, "Diary"):
         cai.write("edit_subject", subject=archived, archived=True)
 
-    _, *rows = household.run("list").splitlines()
+    listed = household.run("list", COLUMNS=80)
+    assert max(map(len, listed.splitlines())) <= 80
+    # A row's sentence on readiness is indented below it.
+    _, *rows = listed.replace("\n  ", " ").splitlines()
     assert [row.split()[0] for row in rows] == [ben.name, cai.name, ana.name]
     sentence = ben.call("get_progress")["readiness"]["summary"]
     assert rows[0].endswith(sentence)

@@ -126,6 +126,16 @@ def test_removing_shuts_out_and_keeps_the_data(household, api, state):
 
 
 @pytest.mark.slow
+def test_a_removed_learner_is_assigned_nothing_and_is_shown_as_removed(household, manage):
+    household.write("log_cards", subject=household.subject, cards=cards("uno"))
+    ana = household.add(unique("ana"))
+    household.run("remove", ana.name)
+    assert f"{ana.name} is removed" in household.run("assign", household.subject, ana.name, fails=True)
+    assert household.run("show", ana.name) == f"{ana.name} has no subject yet."
+    assert f"{ana.name} is removed" in manage.remarks
+
+
+@pytest.mark.slow
 def test_no_other_way_gives_a_new_key_an_earlier_learners_data(household, manage, api):
     name = unique("pupil")
     household.add(name).write("log_cards", subject="Words", cards=cards("uno"))
