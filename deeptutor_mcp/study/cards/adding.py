@@ -13,6 +13,7 @@ from deeptutor_mcp.study.cards.spoken import SpokenIndex
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.inputs import NewCard
+from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import save_item
 from deeptutor_mcp.study.model import Card, Item, SessionDay
 from deeptutor_mcp.study.session_days import current_session_day
@@ -65,12 +66,17 @@ def add_cards(context: StudyContext, sent: list[NewCard], session_day: SessionDa
     return additions
 
 
-def senses_among(cards: Iterable[Card]) -> list[tuple[Card, dict[str, str]]]:
-    """Each card that shares its front with another, and the hint that tells it apart."""
+def give_senses(ledger: Transaction, cards: Iterable[Card]) -> None:
+    """Give the cards that share a front a `sense`: a hint that tells them apart. Save those that are stored."""
     by_front = defaultdict(list)
     for card in cards:
         by_front[likeness_key(card.front)].append(card)
-    return [(card, _sense_of(card, same)) for same in by_front.values() if len(same) > 1 for card in same]
+    senses = [(card, _sense_of(card, same)) for same in by_front.values() if len(same) > 1 for card in same]
+    for card, sense in senses:
+        if card.sense != sense:
+            card.sense = sense
+            if card.position:
+                save_item(ledger, card)
 
 
 def _cards_made_of(context: StudyContext, sent: NewCard) -> list[Card]:

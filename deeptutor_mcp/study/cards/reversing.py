@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from deeptutor_mcp.study.cards.adding import MOST_IN_A_CONVERSATION, new_card, senses_among
+from deeptutor_mcp.study.cards.adding import MOST_IN_A_CONVERSATION, give_senses, new_card
 from deeptutor_mcp.study.cards.lookup import live_cards_like, twin_of
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.items import items_at, only, save_item
@@ -57,7 +57,8 @@ def add_reverses(
             reverse.tags = distinct((*item.tags, *tags))
             reverse.came_in_bulk = len(items) > MOST_IN_A_CONVERSATION
             reversal.added.append(save_item(context.ledger, reverse))
-            _tell_apart(home, reverse)
+            # Two words can have one meaning.
+            give_senses(context.ledger, live_cards_like(home, reverse.front))
     return reversal
 
 
@@ -119,11 +120,3 @@ def _without_sounds(text: str) -> str:
 def _quotes(line: str, words: str) -> bool:
     """Whether the line has these words. They may not begin inside a Latin word, but may have an ending added."""
     return bool(words) and re.search(rf"(?<![a-z]){re.escape(fold(words))}", fold(line)) is not None
-
-
-def _tell_apart(context: StudyContext, card: Card) -> None:
-    """Two words can have one meaning. Give each card with this card's front a hint as to which word it asks for."""
-    for same_front, sense in senses_among(live_cards_like(context, card.front)):
-        if same_front.sense != sense:
-            same_front.sense = sense
-            save_item(context.ledger, same_front)

@@ -9,6 +9,7 @@ from dataclasses import fields
 from functools import cached_property
 
 from deeptutor_mcp.material.decks.cards import Deck, DeckCard, FileCounts
+from deeptutor_mcp.study.cards.adding import give_senses
 from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses, is_a_reverse
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import is_import_id
@@ -21,7 +22,7 @@ from deeptutor_mcp.study.material.corrections import Corrections
 from deeptutor_mcp.study.material.deck_settings import take_preset
 from deeptutor_mcp.study.material.exporting import as_deck_card
 from deeptutor_mcp.study.material.matching import DeletedCards, KnownCards
-from deeptutor_mcp.study.material.new_cards import NewCards, give_senses
+from deeptutor_mcp.study.material.new_cards import NewCards
 from deeptutor_mcp.study.material.updating import Updates
 from deeptutor_mcp.study.model import Card, Item, SessionDay
 from deeptutor_mcp.study.records import Goal

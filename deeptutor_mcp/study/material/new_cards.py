@@ -10,12 +10,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from deeptutor_mcp.material.decks.cards import DeckCard
-from deeptutor_mcp.study.cards.adding import senses_among
+from deeptutor_mcp.study.cards.adding import give_senses
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import digest, new_item_id
 from deeptutor_mcp.study.ledger.anki import AnkiLog, save_anki_logs
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import ITEMS, front_key, only, save_item
+from deeptutor_mcp.study.ledger.items import ITEMS, front_key, only
 from deeptutor_mcp.study.ledger.reviews import save_schedules_as_snapshots
 from deeptutor_mcp.study.ledger.table import Row
 from deeptutor_mcp.study.material.anki_progress import anki_log_for, schedule_of
@@ -114,12 +114,3 @@ class NewCards:
 
 def origin_of(card: DeckCard) -> AnkiOrigin:
     return AnkiOrigin(card.deck, card.tags, card.is_suspended, card.modified_at, card.anki_id)
-
-
-def give_senses(ledger: Transaction, cards: list[Card]) -> None:
-    """Give the cards that share a front a `sense`: a hint that tells them apart. Save those that are stored."""
-    for card, sense in senses_among(cards):
-        if card.sense != sense:
-            card.sense = sense
-            if card.position:
-                save_item(ledger, card)
