@@ -265,7 +265,8 @@ def test_the_learner_chooses_the_columns_on_the_page(offline_chat, browser, tmp_
     page.select_option("[name=back]", "2")
     page.click("text=Add the cards")
     assert "must be different columns" in page.inner_text("[role=alert]")
-    page.click("text=Add the cards")
+    with page.expect_navigation():
+        page.click("text=Add the cards")
     page.reload()
     assert page.inner_text("strong") == "Cards added: 3"
     assert page.locator("section").count() == 1

@@ -87,7 +87,8 @@ def split_outcome(outcome: Outcome) -> Iterator[Outcome]:
     deck = outcome.deck
     if deck:
         yield from (_part_of(deck, start) for start in range(0, len(deck.cards), _CARDS_PER_PART))
-    yield replace(outcome, deck=deck and _without_cards(deck))
+        outcome = _without_cards(deck)
+    yield outcome
 
 
 def parts_while_reading(builder: DeckBuilder, added_cards: Iterable[DeckCard]) -> Iterator[Outcome]:
@@ -102,7 +103,7 @@ def parts_while_reading(builder: DeckBuilder, added_cards: Iterable[DeckCard]) -
     # A card that has changed since it was sent is sent again, and replaces the first.
     changed = set(map(id, builder.changed_cards))
     yield from (_part_of(deck, place, size=1) for place in range(sent) if id(deck.cards[place]) in changed)
-    yield Outcome(_without_cards(deck))
+    yield _without_cards(deck)
 
 
 def join_parts(parts: Iterable[Outcome]) -> Outcome:
@@ -120,5 +121,5 @@ def _part_of(deck: Deck, start: int, size: int = _CARDS_PER_PART) -> Outcome:
     return Outcome(Deck(cards, notes), first_place=start)
 
 
-def _without_cards(deck: Deck) -> Deck:
-    return replace(deck, cards=[], notes={})
+def _without_cards(deck: Deck) -> Outcome:
+    return Outcome(replace(deck, cards=[], notes={}))

@@ -144,11 +144,12 @@ class _TableReader:
         card = self._card_in(row)
         if layout.options:
             question = question_of([self._text_in(row, column) for column in layout.options], card.back)
-            is_open = self._table.layout and not any(question.options)
-            sides = (card.front, card.back) if is_open else sides_of(card.front, question, layout.key_style)
-            if sides is None:
-                return Reason.NO_SUCH_OPTION
-            card.front, card.back = sides
+            # In a text of questions, one without options is an open question, whatever its answer is.
+            if any(question.options) or not self._table.layout:
+                sides = sides_of(card.front, question, layout.key_style)
+                if sides is None:
+                    return Reason.NO_SUCH_OPTION
+                card.front, card.back = sides
         elif not self._is_our_export:
             card.back = with_option_texts(card.front, card.back)
         is_cloze = has_cloze(card.front) and not self._is_our_export

@@ -35,7 +35,8 @@ def question_of(cells: list[str], answer: str) -> Question:
         cells = [option.rstrip(" |;,") for option in _lettered(cells[0])[1:]] or _split(cells[0])
     options = [option.strip() for option in cells]
     labels = [_OWN_LETTER.match(option) for option in options]
-    if all(not option or (label and label[1].upper() == at) for option, label, at in zip(options, labels, LETTERS)):  # noqa: B905
+    own_letters = [label[1].upper() if label else "" for label in labels]
+    if all(own == letter for option, own, letter in zip(options, own_letters, LETTERS, strict=False) if option):
         options = [option[label.end() :] if label else "" for option, label in zip(options, labels, strict=True)]
     return Question(options, answer.strip())
 

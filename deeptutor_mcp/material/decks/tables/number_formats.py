@@ -73,10 +73,10 @@ def _number(value: float, number_format: str) -> str:
     if not places:
         shown = (as_shown(float(amount)) if token.lower() in ("general", "@") else _literal(token) for token in tokens)
         return sign + "".join(shown)
-    before, digits, after = (
-        "".join(map(_literal, part))
-        for part in (tokens[: places[0]], tokens[places[0] : places[-1] + 1], tokens[places[-1] + 1 :])
-    )
+    literals = list(map(_literal, tokens))
+    before = "".join(literals[: places[0]])
+    digits = "".join(literals[places[0] : places[-1] + 1])
+    after = "".join(literals[places[-1] + 1 :])
     if before.endswith(".") or after.startswith(","):
         raise ValueError("the format has no whole part, or counts in thousands")
     return sign + before + _in_digits(amount, digits) + after
@@ -86,7 +86,8 @@ def _in_digits(amount: decimal.Decimal, pattern: str) -> str:
     """Fill a pattern such as #,##0.00, # ?/? or 000-0000."""
     fraction = _FRACTION.fullmatch(pattern)
     if fraction:
-        whole, rest = divmod(Fraction(amount), 1) if fraction["whole"] else (0, Fraction(amount))
+        whole = int(amount) if fraction["whole"] else 0
+        rest = Fraction(amount) - whole
         if fraction["fixed"]:
             denominator = int(fraction["fixed"])
         else:
@@ -109,11 +110,13 @@ def _moment(value: date | time | timedelta, number_format: str) -> str:
         moment = _FIRST_DAY + value
     elif isinstance(value, time):
         moment = datetime.combine(_FIRST_DAY, value)
+    elif isinstance(value, datetime):
+        moment = value
     else:
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        moment = datetime.combine(value, time())
     tokens = _sections(number_format)[0]
-    # An m means minutes after an h or before an s, and otherwise the month.
-    codes = "".join(token.lower().lstrip("[")[0] if _is_date_code(token) else "" for token in tokens)
+    # The first letter of each code, in order.
+    codes = "".join(token.lower().lstrip("[")[0] for token in tokens if _is_date_code(token))
     language = _LANGUAGE.search(number_format)
     language_name = locale.windows_locale.get(int(language[1], 16), "en")[:2] if language else "en"
     shown = []
@@ -124,6 +127,7 @@ def _moment(value: date | time | timedelta, number_format: str) -> str:
             seconds_each = {"h": 3600, "m": 60, "s": 1}[code[1]]
             shown.append(f"{(moment - _FIRST_DAY) // timedelta(seconds=seconds_each):0{len(code) - 2}}")
         elif _is_date_code(token):
+            # An m means minutes after an h or before an s, and otherwise the month.
             is_minutes = codes[:place].endswith("h") or codes[place + 1 :].startswith("s")
             if (code[0] == "m" and not is_minutes) or (code[0] == "h" and "a" not in codes):
                 code = code.upper()

@@ -13,7 +13,7 @@ from deeptutor_mcp.material.decks.tables.rows import Layout, Row, Table
 _PROPERTIES = re.compile(r"\A---[ \t]*\n.*?\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DECK_TAG = re.compile(r"(?<!\S)#flashcards(?:/(\S+))?(?!\S)", re.IGNORECASE)
 _DECK_PROPERTY = re.compile(r"(?im)^(?:tags?:.*?|\s*- +[\"']?)(?<![\w/])flashcards(?:/([^\s,\]\"']+))?(?![\w-])")
-_LEADING_TAGS = re.compile(r"\s*(?:#(?!\d+\b)[^\s#:]+(?:\s+|$))+")
+_LEADING_TAGS = re.compile(r"^\s*(?:#(?!\d+\b)[^\s#:]+(?:\s+|$))+")
 # Code, maths and Anki's clozes, in which :: and == mean something else.
 _VERBATIM = r"^ *(?P<fence>```|~~~).*?(?:^ *(?P=fence)|\Z)|`[^`\n]+`|\$\$.+?\$\$|\{\{c\d+::.*?\}\}"
 # As in Obsidian, the dollar signs of "$5 or $6" are no maths.
@@ -50,9 +50,8 @@ def table_of_note(note: str, *, lists_prose: bool) -> Table:
     rows = []
     for number, lines in _paragraphs(_NOT_PLAIN.sub(_hidden, note)):
         # Tags on a line of their own hold until the next such line. Tags before a question hold for that card.
-        leading = _LEADING_TAGS.match(lines[0])
         own_decks = _DECK_TAG.findall(lines[0])
-        lines[0] = _DECK_TAG.sub("", lines[0][leading.end() if leading else 0 :])
+        lines[0] = _DECK_TAG.sub("", _LEADING_TAGS.sub("", lines[0]))
         sides = _sides_of(lines)
         if sides is None:
             decks = own_decks or decks
@@ -93,7 +92,8 @@ def _paragraphs(note: str) -> Iterator[tuple[int, list[str]]]:
         if stands_alone:
             yield number, [line]
         elif line.strip(_SCHEDULE + " \t") or (lines and line.strip()):
-            first = first if lines else number
+            if not lines:
+                first = number
             lines.append(line.rstrip())
         number += line.count(_STAND_INS[0])
 
