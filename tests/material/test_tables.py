@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from deeptutor_mcp.material.decks.cards import DeckCard
@@ -199,6 +199,7 @@ SIDES = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map("".join).fi
 @settings(max_examples=40)
 @pytest.mark.versioned
 @given(SIDES, SIDES)
+@example("=1+1", "  '=")
 def test_what_is_exported_reads_as_the_same_card(read, front, back):
     (again,) = read(as_csv([DeckCard(front, back, "e.g.", ("a",), is_suspended=True)])).deck.cards
     assert identity_of(again.front, again.back) == identity_of(front, back)
