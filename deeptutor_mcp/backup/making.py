@@ -39,9 +39,8 @@ _NOT_WORTH_KEEPING = (
     "index",
     "uploads",
     "deeptutor/demo/state/index",
-    "deeptutor/*/running.lock",
-    "deeptutor/*/app.lock",
-    *(f"deeptutor/*/{log}" for log in ("server.log", "server.previous.log", "app.log", "app.previous.log")),
+    "deeptutor/*/*.lock",
+    "deeptutor/*/*.log",
 )
 # These folders can take minutes to copy. No study write touches them, so they are copied after the locks are released.
 _BULKY = {"knowledge_bases", "parse_cache"}
@@ -217,8 +216,9 @@ class _Packer:
 def _is_left_out(name: str, path: Path) -> bool:
     if any(name.endswith(end) and os.path.lexists(str(path).removesuffix(end)) for end in SIDECARS):
         return True
-    in_state = any(matches(name, f"{STATE}/{pattern}") for pattern in (*STAYS, *_NOT_WORTH_KEEPING))
-    return in_state or any(matches(name, f"{DEEPTUTOR}/{pattern}") for pattern in LEFT_BY_RESTORES)
+    top_folder, _, within = name.partition("/")
+    patterns = (*STAYS, *_NOT_WORTH_KEEPING) if top_folder == STATE else LEFT_BY_RESTORES
+    return any(matches(within, pattern) for pattern in patterns)
 
 
 @contextmanager

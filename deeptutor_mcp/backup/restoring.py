@@ -23,7 +23,7 @@ from deeptutor_mcp.backup.places import LEFT_BY_RESTORES, STAYS, external_data_f
 from deeptutor_mcp.embedded.home import for_the_demo, is_running, password_file
 from deeptutor_mcp.embedded.moving import move_paths
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text
+from deeptutor_mcp.files import DRAFT_PREFIX, make_private_folder, read_text, write_private
 from deeptutor_mcp.program import systemctl
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.loading import VARIABLES, commands_env_file, read_variables, with_variables
@@ -99,8 +99,8 @@ def restore_backup(settings: Settings, source: Path, manifest: Manifest) -> list
             with swap.undone_on_failure():
                 for name, part in parts.items():
                     swap.replace_contents(part.draft / name, part.folder, part.stays)
-                for path, content in files.items():
-                    swap.replace_file(path, content)
+                for path, new in files.items():
+                    swap.replace_file(new, path)
             os.sync()
     except OSError as error:
         raise SetupError(f"Restoring failed, and nothing was changed: {error}.") from error
@@ -168,18 +168,19 @@ def _follow_returning_learners(settings: Settings, unpacked: Path) -> None:
             hand_over(unpacked, folder_name, account.folder_name)
 
 
-def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, bytes]:
-    """Return the backup's password and token files that are missing here, or with `replaces` all of them."""
-    places = {draft / SETTINGS / name: getattr(settings, name) for name in SECRET_FILES if name not in _KEY_FILES}
-    return {
-        place.resolve(): saved.read_bytes()
-        for saved, place in places.items()
-        if place and saved.is_file() and (replaces or not place.exists())
-    }
+def _sign_in_files(settings: Settings, draft: Path, *, replaces: bool) -> dict[Path, Path]:
+    """Return the unpacked password and token files by their places: those missing here, or with `replaces` all."""
+    files = {}
+    for name in ("password_file", "token_file"):
+        place = getattr(settings, name)
+        saved = draft / SETTINGS / name
+        if place and saved.is_file() and (replaces or not place.exists()):
+            files[place.resolve()] = saved
+    return files
 
 
-def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_keys: bool) -> dict[Path, bytes]:
-    """Return the backup's env file, fitted to this machine, and the secret files that it names.
+def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_keys: bool) -> dict[Path, Path]:
+    """Fit the unpacked env file to this machine, and return it and the secret files that it names, by their places.
 
     A secret file for which the present settings name no place goes into the state folder.
     """
@@ -192,14 +193,15 @@ def _settings_files(settings: Settings, draft: Path, env_file: Path, *, with_key
         if saved.is_file():
             here[name] = (getattr(settings, name) or state / "secrets" / name).resolve()
             if name not in _KEY_FILES or (with_keys and not here[name].exists()):
-                files[here[name]] = saved.read_bytes()
+                files[here[name]] = saved
     variables = {}
     for variable, name in VARIABLES.items():
         if name in here:
             value = here[name]
             variables[variable] = str(value.absolute() if isinstance(value, Path) else value)
     variables |= {name: value for name, value in read_variables().items() if VARIABLES.get(name) in _RIGHTS}
-    return files | {env_file: with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables).encode()}
+    write_private(draft / ENV_FILE, with_variables(read_text(draft / ENV_FILE, "The backup's settings"), variables))
+    return files | {env_file: draft / ENV_FILE}
 
 
 class Swap:
@@ -229,16 +231,13 @@ class Swap:
         if aside.exists():
             self.asides.append(aside)
 
-    def replace_file(self, path: Path, content: bytes) -> None:
+    def replace_file(self, new: Path, path: Path) -> None:
         if path.exists():
-            if path.read_bytes() == content:
+            if path.read_bytes() == new.read_bytes():
                 return
             self.asides.append(path.with_name(f"{path.name}.{self._label}"))
             self._rename(path, self.asides[-1])
-        make_private_folder(path.parent)
-        path.touch(0o600)
-        self._undo.callback(path.unlink)
-        path.write_bytes(content)
+        self._rename(new, path)
 
     def _rename(self, old: Path, new: Path) -> None:
         self._make_folder(new.parent)

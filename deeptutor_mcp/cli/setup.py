@@ -1,9 +1,7 @@
 """The setup command: it writes the files for the owner's choices, and says what is left to do."""
 
 import getpass
-import os
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -29,7 +27,7 @@ from deeptutor_mcp.deployment.site import (
 from deeptutor_mcp.embedded.home import embedded_folder, names_a_deeptutor
 from deeptutor_mcp.embedded.install import install_deeptutor
 from deeptutor_mcp.errors import SetupError
-from deeptutor_mcp.files import how_to_own, make_private_folder, read_text, write_private
+from deeptutor_mcp.files import make_private_folder, read_text, write_private
 from deeptutor_mcp.local_model.choice import chosen_model, save_choice
 from deeptutor_mcp.program import MANAGE, ROOT, has_user_unit
 from deeptutor_mcp.settings import Settings
@@ -165,16 +163,6 @@ def _download_local_model(settings: Settings, python: Path) -> None:
         remark(str(error))
 
 
-def _require_writable(backups: Path) -> None:
-    with suppress(SetupError):
-        make_private_folder(backups)
-    if not (os.access(backups, os.W_OK) and backups.is_dir()):
-        raise SetupError(
-            f"Nothing was written, because backups cannot be saved in {backups}. Is its disk mounted? "
-            f"{how_to_own(backups)}\nOr name another with --backups, or take DEEPTUTOR_MCP_BACKUP_DIR out of .env."
-        )
-
-
 def _write_files(site: Site, variables: dict[str, str], output: Path, *, overwrite: bool) -> None:
     """Write the env file, and the site's files into `output`. Nothing is written unless everything may be."""
     env_text = f"# Written by `{MANAGE} setup`. .env.example explains every variable.\n"
@@ -184,8 +172,6 @@ def _write_files(site: Site, variables: dict[str, str], output: Path, *, overwri
         variables = {name: value for name, value in variables.items() if before.get(name) != value}
     files = {site.env_file: with_variables(env_text, variables)}
     files |= {output / name: text for name, text in files_for(site).items()}
-    if site.backups:
-        _require_writable(site.backups)
     changing = {path: text for path, text in files.items() if not path.exists() or read_text(path, "setup") != text}
     details = {site.env_file: f" (to set {', '.join(variables)})"}
     existing = ", ".join(f"{path}{details.get(path, '')}" for path in changing if path.exists())

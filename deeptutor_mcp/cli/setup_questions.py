@@ -20,6 +20,7 @@ from deeptutor_mcp.deployment.site import (
 from deeptutor_mcp.embedded.home import home_of
 from deeptutor_mcp.embedded.install import DISK_GB
 from deeptutor_mcp.errors import SetupError
+from deeptutor_mcp.files import how_to_own, make_private_folder
 from deeptutor_mcp.local_model.choice import DEFAULT_MB, chosen_model
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.values import check_host_name, check_web_address
@@ -141,6 +142,7 @@ def web_app_variables(settings: Settings, typed: str | None, *, may_ask: bool) -
 
 
 def backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> Path | None:
+    """Return the folder for the nightly backup, and make it if need be. None means no such backup."""
     if given is None and may_ask and not settings.backup_dir:
         typed = ask_optional(
             f"Back up each night? Enter for yes, in {USUAL_BACKUPS}; or a folder, best on another disk; or no"
@@ -149,9 +151,19 @@ def backup_folder(settings: Settings, given: Path | None, *, may_ask: bool) -> P
             folder_name = USUAL_BACKUPS if typed.lower() in _YES else typed
             given = Path(os.path.expanduser(folder_name))  # noqa: PTH111 (Path.expanduser can raise)
     folder = given or settings.backup_dir
-    if folder and folder.resolve().is_relative_to(settings.state_dir.resolve()):
+    if folder is None:
+        return None
+    folder = folder.absolute()
+    if folder.resolve().is_relative_to(settings.state_dir.resolve()):
         raise SetupError(f"Backups cannot lie within {settings.state_dir}, which they hold.")
-    return folder and folder.absolute()
+    with suppress(SetupError):
+        make_private_folder(folder)
+    if not (os.access(folder, os.W_OK) and folder.is_dir()):
+        raise SetupError(
+            f"Nothing was written, because backups cannot be saved in {folder}. Is its disk mounted? "
+            f"{how_to_own(folder)}\nOr name another with --backups, or take DEEPTUTOR_MCP_BACKUP_DIR out of .env."
+        )
+    return folder
 
 
 def wants_local_model(settings: Settings, *, may_ask: bool) -> bool:

@@ -8,7 +8,8 @@ from deeptutor_mcp.program import has_user_unit, systemctl
 START = systemctl("start")
 RESTART = f"Restart the service ({systemctl('restart')})"
 CORRECT_THAT = "Correct that. The service does not start until then."
-JOURNAL = f"`journalctl {'--user-unit' if has_user_unit() else '-u'} deeptutor-mcp -n 30`"
+_UNIT_FLAG = "--user-unit" if has_user_unit() else "-u"
+JOURNAL = f"`journalctl {_UNIT_FLAG} deeptutor-mcp -n 30`"
 
 
 class Status(StrEnum):
