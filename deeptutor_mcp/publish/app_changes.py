@@ -1,12 +1,11 @@
-"""Takes into the ledger what was done in DeepTutor's app: reviews, resolving, deletions, and its own questions.
+"""Takes into the ledger what was done in DeepTutor's app: reviews, resolving, and its own questions.
 
 An item is a card, mistake or question in the ledger. Its entry is a `row` of DeepTutor's Question Bank, and its `copy`
-(an `EntryCopy`) is what the ledger last knew of that entry. A look is one check of DeepTutor for changes.
+(an `EntryCopy`) is what the ledger last knew of that entry.
 """
 
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from deeptutor_mcp.publish.entry_format import (
     Practice,
@@ -17,11 +16,11 @@ from deeptutor_mcp.publish.entry_format import (
     item_id_of,
     practice_of,
     question_key_of,
-    study_item_in,
+    subject_id_of,
 )
-from deeptutor_mcp.study.ledger import items
-from deeptutor_mcp.study.ledger.changes import has_change, mark_changed
-from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, CopyState, EntryCopy, delivery_of, entry_copy_of
+from deeptutor_mcp.study.ledger import copies, items
+from deeptutor_mcp.study.ledger.changes import mark_changed
+from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, entry_copy_of
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.records import scheduler_settings_of
@@ -29,58 +28,20 @@ from deeptutor_mcp.study.ledger.reviews import insert_review
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review
 
-# At most this many misses, and as many successes, are taken from one entry in one look.
+# At most this many misses, and as many successes, are taken from one entry at a time.
 MAX_UNSEEN_REVIEWS = 50
 
 
-@dataclass
-class Seen:
-    """What the rows of one look have shown so far."""
-
-    # The positions of the items whose entries DeepTutor has.
-    positions: set[int] = field(default_factory=set)
-    # By material, the item ids in study entries that the ledger has no item for.
-    unknown_ids: dict[str, set[str]] = field(default_factory=dict)
-    new_reviews: int = 0
+def unknown_entries_among(ledger: Transaction, rows: list[Row]) -> list[Row]:
+    """The study entries that an import would add: the ledger never had them, and has not erased their subject."""
+    lacking = [row for row in rows if is_study_entry(row) and items.item_by_id(ledger, item_id_of(row)) is None]
+    erased_ids = copies.erased_item_ids(ledger) if lacking else set()
+    never_had = [row for row in lacking if item_id_of(row) not in erased_ids]
+    return [row for row in never_had if not _is_subject_erased(ledger, subject_id_of(row))]
 
 
-def take_rows(ledger: Transaction, rows: Iterable[Row], seen: Seen, *, restores_words: bool = False) -> None:
-    """Take in what was done to these entries. With `restores_words`, also resend ours whose text has changed."""
-    for row in rows:
-        item = items.item_by_id(ledger, item_id_of(row)) if is_study_entry(row) else question_for(ledger, row)
-        if item is None:
-            seen.unknown_ids.setdefault(row["material_id"], set()).add(item_id_of(row))
-            continue
-        seen.positions.add(item.position)
-        # An item that waits to be sent is read by its delivery, which can tell our own reviews from the app's.
-        if item.deleted_at is not None or has_change(ledger, "item", item.position):
-            continue
-        copy = copy_for(item, entry_copy_of(ledger, item.position), row)
-        seen.new_reviews += max(0, practice_of(row).review_count - copy.reviews)
-        take_changes_to_entry(ledger, copy, row)
-        if restores_words and is_study_entry(row) and _words_of(study_item_in(row)) != _words_of(item):
-            _send_again_unless_adopted(ledger, item)
-
-
-def take_missing_entry(ledger: Transaction, state: CopyState, copy: EntryCopy) -> None:
-    """Handle an entry that DeepTutor lacks: bin its item if the learner deleted the entry, or else send it again."""
-    item = items.item_at(ledger, copy.item_position)
-    if isinstance(item, BankQuestion):
-        items.erase_item(ledger, item)
-        return
-    if item is None or has_change(ledger, "item", item.position):
-        return
-    ENTRY_COPIES.save(ledger, replace(copy, entry_id=None))
-    delivery = delivery_of(ledger, "item", item.position)
-    now = time.time()
-    if state.is_shared(now):
-        # The other installation may have deleted the entry, and it has no say in this ledger.
-        _send_again_unless_adopted(ledger, item)
-    elif delivery is None or delivery.stamp is None:
-        # DeepTutor was never confirmed to have the entry, so its absence proves no deletion.
-        mark_changed(ledger, "item", item.position, item.id, item.subject_id)
-    elif item.deleted_at is None:
-        items.delete_item(ledger, item, now)
+def _is_subject_erased(ledger: Transaction, subject_id: str) -> bool:
+    return subject_by_id(ledger, subject_id) is None and copies.was_erased(ledger, "subject", subject_id)
 
 
 def copy_for(item: Item, known: EntryCopy | None, row: Row) -> EntryCopy:
@@ -88,18 +49,17 @@ def copy_for(item: Item, known: EntryCopy | None, row: Row) -> EntryCopy:
 
     `known` no longer fits if it is of another entry, or if a restore of DeepTutor has taken reviews away.
     """
-    if known and known.entry_id == row["id"] and known.reviews <= practice_of(row).review_count:
-        return replace(known)
-    hidden = hidden_in(row) if is_study_entry(row) else None
     practice = practice_of(row)
-    return EntryCopy(
-        item.position,
-        row["id"],
-        reviews=hidden.reviews if hidden else practice.review_count,
-        lapses=hidden.lapses if hidden else practice.lapses,
-        is_resolved=bool(row["resolved"]),
-        last_review_id=known.last_review_id if known else 0,
-    )
+    if known and known.entry_id == row["id"] and known.reviews <= practice.review_count:
+        return replace(known)
+    copy = EntryCopy(item.position, row["id"], reviews=practice.review_count, lapses=practice.lapses)
+    copy.is_resolved = bool(row["resolved"])
+    copy.last_review_id = known.last_review_id if known else 0
+    hidden = hidden_in(row) if is_study_entry(row) else None
+    if hidden:
+        copy.reviews = hidden.reviews
+        copy.lapses = hidden.lapses
+    return copy
 
 
 def take_changes_to_entry(ledger: Transaction, copy: EntryCopy, row: Row) -> None:
@@ -147,8 +107,8 @@ def question_for(ledger: Transaction, row: Row) -> Item:
         if isinstance(holder, BankQuestion):
             items.erase_item(ledger, holder)
         else:
-            ENTRY_COPIES.save(ledger, replace(copy, entry_id=None))
-            mark_changed(ledger, "item", holder.position, holder.id, holder.subject_id)
+            copies.save_entry_as_gone(ledger, holder.position)
+            send_item_again(ledger, holder)
     # A question's id is its entry id, with a prefix if an earlier release used that number for a card.
     number = str(row["id"])
     question = bank_question_in(row, f"q-{number}" if items.is_former_id(ledger, number) else number)
@@ -184,12 +144,5 @@ def _last_result(copy: EntryCopy, practice: Practice) -> Result:
     return "missed" if practice.lapses > copy.lapses and practice.last_rating != "hard" else "hard"
 
 
-def _words_of(item: Item) -> tuple[object, ...]:
-    return item.subject_id, item.front, item.back, item.explanation, item.tags, item.is_suspended
-
-
-def _send_again_unless_adopted(ledger: Transaction, item: Item) -> None:
-    """Have the item sent again, unless its entry is adopted, which means that another ledger wrote it."""
-    delivery = delivery_of(ledger, "item", item.position)
-    if not (delivery and delivery.is_adopted):
-        mark_changed(ledger, "item", item.position, item.id, item.subject_id)
+def send_item_again(ledger: Transaction, item: Item) -> None:
+    mark_changed(ledger, "item", item.position, item.id, item.subject_id)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, CategoryCopy, card_entry_ids, forget_category
+from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, CategoryCopy, card_entry_ids
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.model import Item, Mistake, Subject
 from deeptutor_mcp.text.likeness import loose
@@ -90,7 +90,7 @@ def recognise_categories(ledger: Transaction, listed: Sequence[Category]) -> Non
         if name.rpartition(": ")[2] == copy.name.rpartition(": ")[2]:
             CATEGORY_COPIES.save(ledger, replace(copy, name=name))
         else:
-            forget_category(ledger, copy)
+            CATEGORY_COPIES.delete(ledger, "purpose = :purpose", purpose=copy.purpose)
 
 
 class Filing:
@@ -102,7 +102,8 @@ class Filing:
         self._known_before = dict(self._known)
         self._to_link: dict[WantedCategory, list[int]] = defaultdict(list)
         self._to_unlink: dict[int, list[int]] = defaultdict(list)
-        self._renamed_subjects: list[Subject] = []
+        # The subjects that may have a new name, which their categories should follow.
+        self.changed_subjects: list[Subject] = []
         # Set this once an entry or a subject has gone, after which a category may be left empty.
         self.may_leave_empty_categories = False
 
@@ -117,13 +118,10 @@ class Filing:
             self._to_unlink[category_id].append(entry_id)
             self.may_leave_empty_categories = True
 
-    def follow_name(self, subject: Subject) -> None:
-        self._renamed_subjects.append(subject)
-
     async def carry_out(self, listed: Sequence[Category], subject_ids: Collection[str]) -> None:
         """Make the planned changes. `listed` has DeepTutor's categories, and `subject_ids` all existing subjects."""
         api = self._destination.api
-        for subject in self._renamed_subjects:
+        for subject in self.changed_subjects:
             await self._rename_deck_categories(subject, listed)
         for category_id, entry_ids in self._to_unlink.items():
             await _link(api, category_id, entry_ids, link=False)
@@ -152,9 +150,8 @@ class Filing:
     async def _fill(self, wanted: WantedCategory, category_id: int) -> None:
         """Put the subject's earlier cards into a new category, since the learner may have deleted the old one."""
         if wanted.role in (ALL_CARDS, IN_REVIEW):
-            entry_ids = await self._destination.ledger.read(
-                lambda ledger: card_entry_ids(ledger, wanted.subject_id, reviewed_only=wanted.role == IN_REVIEW)
-            )
+            reviewed_only = wanted.role == IN_REVIEW
+            entry_ids = await self._destination.read(card_entry_ids, wanted.subject_id, reviewed_only=reviewed_only)
             await _link(self._destination.api, category_id, entry_ids)
 
     async def _rename_deck_categories(self, subject: Subject, listed: Sequence[Category]) -> None:

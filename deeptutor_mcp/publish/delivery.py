@@ -6,22 +6,21 @@ by setting a new stamp: a number in DeepTutor by which we notice that DeepTutor 
 
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from deeptutor_mcp.publish import stamp
 from deeptutor_mcp.publish.batch import Batch, Parcel
 from deeptutor_mcp.publish.categories import Filing, list_categories
-from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.destination import Destination, UnexpectedStampError
 from deeptutor_mcp.publish.entries import EntrySender
 from deeptutor_mcp.publish.entry_format import entry_by_id
-from deeptutor_mcp.publish.failures import attempt
 from deeptutor_mcp.publish.notebooks import NotebookSender, save_practice_record
 from deeptutor_mcp.publish.transcripts import send_transcript
+from deeptutor_mcp.state.locks import POLL_SECONDS
 from deeptutor_mcp.study.ledger import changes, copies
 from deeptutor_mcp.study.ledger.changes import Change
-from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, COPY_STATE, DELIVERIES, Delivery
+from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, DELIVERIES, Delivery
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import first_id_of, item_at
 from deeptutor_mcp.study.ledger.learner import learner_settings
@@ -43,49 +42,57 @@ class Backlog:
     has_lesson_changes: bool = False
     has_bulk_changes: bool = False
     has_errands: bool = False
-    # When to come back for practice that waits for a pause, or to retry a change that was not taken.
+    # When to come back for these, for practice that waits for a pause, or to retry a change that was not taken.
     next_try_in_seconds: float = math.inf
     # The ledger is new, so the study data in DeepTutor must be imported before anything is sent.
     needs_import: bool = False
 
 
 def backlog_of(ledger: Transaction) -> Backlog:
-    now = time.time()
-    waits = [max(0, PAUSE_SECONDS - abs(now - change.at)) for change in changes.practice_changes(ledger)]
-    if changes.has_waiting_changes(ledger):
+    has_lesson_changes = bool(changes.ready_changes(ledger, is_bulk=False, most=1))
+    has_bulk_changes = bool(changes.ready_changes(ledger, is_bulk=True, most=1))
+    waits = [_seconds_until_paused(change) for change in changes.practice_changes(ledger)]
+    if has_lesson_changes:
+        waits.append(0)
+    elif has_bulk_changes:
+        # Pause long enough for a process that polls for the lock, such as a backup, to get it.
+        waits.append(2 * POLL_SECONDS)
+    elif changes.has_waiting_changes(ledger):
         waits.append(1)
-    return Backlog(
-        has_lesson_changes=bool(changes.ready_changes(ledger, is_bulk=False, most=1)),
-        has_bulk_changes=bool(changes.ready_changes(ledger, is_bulk=True, most=1)),
-        has_errands=bool(changes.waiting_errands(ledger)),
-        next_try_in_seconds=min(waits, default=math.inf),
-    )
+    has_errands = bool(changes.waiting_errands(ledger))
+    return Backlog(has_lesson_changes, has_bulk_changes, has_errands, min(waits, default=math.inf))
 
 
-async def deliver_batch(
-    destination: Destination, *, pause_seconds: float, must_give_way: Callable[[], bool]
-) -> Backlog:
-    """Send one batch, and return what is left. A bulk batch ends early once `must_give_way` is true."""
-    batch = await destination.ledger.write(partial(_take_batch, destination=destination, pause_seconds=pause_seconds))
+def _seconds_until_paused(practice: Change) -> float:
+    return max(0, PAUSE_SECONDS - abs(time.time() - practice.at))
+
+
+async def deliver_batch(destination: Destination, *, is_ending: bool, must_give_way: Callable[[], bool]) -> Backlog:
+    """Send one batch, and return what is left.
+
+    A process that `is_ending` does not wait for the learner to pause. A bulk batch ends once `must_give_way` is true.
+    """
+    batch = await destination.write(_take_batch, destination, is_ending)
     if isinstance(batch, Backlog):
         return batch
     await stamp.require_the_same_deeptutor(destination, batch.state)
+    entries = EntrySender(batch)
     notebooks = NotebookSender(batch)
-    senders: dict[str, Callable[[Parcel], Awaitable[None]]] = {
-        "item": EntrySender(batch).send,
-        "subject": notebooks.send_subject,
-        "record": notebooks.send_record,
-        "transcript": partial(send_transcript, batch),
-    }
     sent: list[Parcel] = []
     for parcel in batch.parcels:
-        if await attempt(destination, [parcel.change], partial(senders[parcel.change.kind], parcel)):
+        if parcel.change.kind == "item":
+            sending = entries.send(parcel)
+        elif parcel.change.kind == "transcript":
+            sending = send_transcript(batch, parcel)
+        else:
+            sending = notebooks.send(parcel)
+        if await destination.attempt([parcel.change], sending):
             sent.append(parcel)
         if parcel.change.is_bulk and must_give_way():
             break
-    if sent and await attempt(destination, [parcel.change for parcel in sent], partial(_file_and_stamp, batch)):
-        return await destination.ledger.write(partial(_save_delivered, batch=batch, sent=sent))
-    return await destination.ledger.read(backlog_of)
+    if sent and await destination.attempt([parcel.change for parcel in sent], _file_and_stamp(batch)):
+        return await destination.write(_save_delivered, batch, sent)
+    return await destination.read(backlog_of)
 
 
 async def _file_and_stamp(batch: Batch) -> None:
@@ -99,36 +106,34 @@ async def _file_and_stamp(batch: Batch) -> None:
     if batch.first_entry:
         row = await entry_by_id(api, batch.first_entry["id"])
         if row is None or row["question_id"] != batch.first_entry["question_id"]:
-            raise stamp.UnexpectedStampError
+            raise UnexpectedStampError
 
 
-def _take_batch(ledger: Transaction, destination: Destination, pause_seconds: float) -> Batch | Backlog:
+def _take_batch(ledger: Transaction, destination: Destination, is_ending: bool) -> Batch | Backlog:
     """The next batch, or the backlog if nothing can go now."""
     if not learner_settings(ledger).is_imported:
         return Backlog(needs_import=True)
-    _turn_practice_into_records(ledger, pause_seconds)
+    for change in changes.practice_changes(ledger):
+        if is_ending or not _seconds_until_paused(change):
+            save_practice_record(ledger, change.key)
+            changes.drop_changes(ledger, [change])
     ready = changes.ready_changes(ledger, is_bulk=False, most=BATCH_SIZE)
     ready = ready or changes.ready_changes(ledger, is_bulk=True, most=BATCH_SIZE)
     # Entries are made in the order of their items, so that a ledger rebuilt from DeepTutor has that order too.
     ready.sort(key=lambda change: change.key if change.kind == "item" else 0)
-    parcels = [_parcel_for(ledger, change) for change in ready]
-    if parcels and copies.copy_state(ledger).is_shared(time.time()):
-        parcels = _without_adopted(ledger, parcels)
+    parcels = []
+    is_shared = copies.copy_state(ledger).is_shared(time.time())
+    for change in ready:
+        if is_shared and copies.is_adopted(ledger, change.kind, change.key):
+            changes.save_attempt(ledger, replace(change, has_failed=True, reason=_BELONGS_TO_ANOTHER))
+        else:
+            parcels.append(_parcel_for(ledger, change))
     if not parcels:
         return backlog_of(ledger)
     subjects = {subject.id: subject for subject in SUBJECTS.where(ledger)}
     state = stamp.choose_next_stamp(ledger)
     filing = Filing(destination, CATEGORY_COPIES.where(ledger))
     return Batch(destination, parcels, state, subjects, copies.notebook_ids(ledger), filing)
-
-
-def _turn_practice_into_records(ledger: Transaction, pause_seconds: float) -> None:
-    now = time.time()
-    paused = [change for change in changes.practice_changes(ledger) if abs(now - change.at) >= pause_seconds]
-    for change in paused:
-        save_practice_record(ledger, change.key)
-    if paused:
-        changes.drop_changes(ledger, paused)
 
 
 def _parcel_for(ledger: Transaction, change: Change) -> Parcel:
@@ -149,14 +154,6 @@ def _parcel_for(ledger: Transaction, change: Change) -> Parcel:
     return parcel
 
 
-def _without_adopted(ledger: Transaction, parcels: list[Parcel]) -> list[Parcel]:
-    """Leave out the changes to what another installation wrote, and mark them as failed for the owner to retry."""
-    for parcel in parcels:
-        if parcel.delivery.is_adopted:
-            changes.save_attempt(ledger, replace(parcel.change, has_failed=True, reason=_BELONGS_TO_ANOTHER))
-    return [parcel for parcel in parcels if not parcel.delivery.is_adopted]
-
-
 def _save_delivered(ledger: Transaction, batch: Batch, sent: list[Parcel]) -> Backlog:
     """Record in the ledger that DeepTutor has the `sent` parcels and the new stamp, and return what is left."""
     state = copies.copy_state(ledger)
@@ -169,8 +166,7 @@ def _save_delivered(ledger: Transaction, batch: Batch, sent: list[Parcel]) -> Ba
     batch.filing.save(ledger)
     for save in batch.to_save:
         save(ledger)
-    state.stamp = state.next_stamp
-    state.is_barred = batch.state.is_barred
-    state.reviews_by_day = batch.state.reviews_by_day
-    COPY_STATE.save(ledger, state)
+    copies.change_copy_state(
+        ledger, stamp=state.next_stamp, is_barred=batch.state.is_barred, reviews_by_day=batch.state.reviews_by_day
+    )
     return backlog_of(ledger)

@@ -31,12 +31,10 @@ from deeptutor_mcp.publish.entry_format import (
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import SearchIndex
 from deeptutor_mcp.study.ids import digest
-from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, save_course_of_conversation
-from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import item_at
+from deeptutor_mcp.study.ledger.copies import EntryCopy, save_course_of_conversation, save_entry_as_gone
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.model import BankQuestion, Item, Mistake, Result, Review, Subject, is_unaided
-from deeptutor_mcp.upstream.api import if_found
+from deeptutor_mcp.upstream.api import if_found, none_on
 
 # No entry has this version, so DeepTutor accepts a review that names it only if it has had that review before.
 _NO_VERSION = 2**31
@@ -81,8 +79,7 @@ class EntrySender:
             if practice.review_count:
                 self._batch.count_reviews(practice.last_review_at, -practice.review_count)
         self._batch.filing.may_leave_empty_categories |= parcel.may_be_there
-        if parcel.copy:
-            self._batch.to_save.append(partial(_save_if_item_exists, copy=replace(parcel.copy, entry_id=None)))
+        self._batch.to_save.append(partial(save_entry_as_gone, item_position=parcel.change.key))
 
     async def _send_study_item(self, parcel: Parcel, item: Item, row: Row | None) -> None:
         subject = self._batch.subjects[item.subject_id]
@@ -103,9 +100,8 @@ class EntrySender:
             await self._send_reviews(parcel, row, copy)
         row = await self._write(parcel, item, copy, row, conversation)
         await self._send_resolved_mark(item, row, copy)
-        self._batch.filing.place(
-            row["id"], categories_for(item, subject), [each["id"] for each in row["categories"] or ()]
-        )
+        present_ids = [each["id"] for each in row["categories"] or ()]
+        self._batch.filing.place(row["id"], categories_for(item, subject), present_ids)
         self._save_later(copy, row)
 
     async def _write(self, parcel: Parcel, item: Item, copy: EntryCopy, row: Row | None, conversation: str) -> Row:
@@ -120,7 +116,10 @@ class EntrySender:
         if row is None:
             self._batch.first_entry = self._batch.first_entry or saved
         elif any(row[name] != body[name] for name in ("question", "correct_answer", "explanation")):
-            await self._mark_outdated_in_search_index(saved["id"])
+            learner = self._batch.destination.learner
+            with suppress(StorageError):
+                index = SearchIndex.of(learner.state_dir, learner.scope)
+                await asyncio.to_thread(index.outdate, "question", str(saved["id"]))
         # The reply leaves out the entry's categories and reviews.
         return saved | {name: row[name] if row else None for name in ("categories", "practice")}
 
@@ -141,8 +140,10 @@ class EntrySender:
             "self_report": True,
         }
         practice = practice_of(row)
-        # A review that the ledger has not counted may be this one, if its reply was lost.
-        outcome = await self._earlier_outcome(row, body) if practice.review_count > copy.reviews else None
+        outcome = None
+        if practice.review_count > copy.reviews:
+            # A review that the ledger has not counted may be this one, if its reply was lost. Asking records nothing.
+            outcome = await none_on(self._post_review(row, body | {"version": _NO_VERSION}), Code.CONFLICT)
         if outcome is None:
             if not _should_send(review, practice):
                 return
@@ -167,15 +168,6 @@ class EntrySender:
             copy.reviews = practice.review_count
             copy.lapses = practice.lapses
 
-    async def _earlier_outcome(self, row: Row, body: Row) -> Row | None:
-        """The outcome of this review if DeepTutor has had it before. Asking records nothing."""
-        try:
-            return await self._post_review(row, body | {"version": _NO_VERSION})
-        except ToolError as error:
-            if error.code is not Code.CONFLICT:
-                raise
-            return None
-
     async def _post_review(self, row: Row, body: Row) -> Row:
         outcome: Row = await self._api.post("/api/question-notebook/practice/questions/{}/review", row["id"], body=body)
         return outcome
@@ -186,7 +178,8 @@ class EntrySender:
         if isinstance(item, Mistake) and is_as_last_seen and item.is_marked_resolved != copy.is_resolved:
             body = {"resolved": item.is_marked_resolved}
             await self._api.patch("/api/question-notebook/entries/{}", row["id"], body=body)
-            row["resolved"] = copy.is_resolved = item.is_marked_resolved
+            row["resolved"] = item.is_marked_resolved
+            copy.is_resolved = item.is_marked_resolved
 
     def _save_later(self, copy: EntryCopy, row: Row) -> None:
         self._take_reviews_from_the_app(copy, practice_of(row))
@@ -206,7 +199,7 @@ class EntrySender:
             return ""
         key = (subject.id, item.path_id)
         if key not in self._conversations:
-            clues = await self._batch.destination.ledger.read(lambda ledger: link_clues(ledger, subject))
+            clues = await self._batch.destination.read(link_clues, subject)
             linked = await linked_to(self._api, clues)
             path_id = item.path_id or next(iter(linked.path_ids), None)
             course = linked.course or next((each for each in linked.courses if path_id in each.resource_ids), None)
@@ -217,11 +210,6 @@ class EntrySender:
                 )
         return self._conversations[key]
 
-    async def _mark_outdated_in_search_index(self, entry_id: int) -> None:
-        learner = self._batch.destination.learner
-        with suppress(StorageError):
-            await asyncio.to_thread(SearchIndex.of(learner.state_dir, learner.scope).outdate, "question", str(entry_id))
-
 
 def _should_send(review: Review, practice: Practice) -> bool:
     """Whether the review is a lapse, was due, or corrects a lapse.
@@ -231,8 +219,3 @@ def _should_send(review: Review, practice: Practice) -> bool:
     is_due = (practice.due_at or 0) <= time.time()
     corrects_a_lapse = practice.last_rating == "again" and review.replaces is not None
     return not review.is_void and (not is_unaided(review.result) or is_due or corrects_a_lapse)
-
-
-def _save_if_item_exists(ledger: Transaction, copy: EntryCopy) -> None:
-    if item_at(ledger, copy.item_position):
-        ENTRY_COPIES.save(ledger, copy)

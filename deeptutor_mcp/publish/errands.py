@@ -3,22 +3,23 @@
 Grading may wait for a model, so errands run in a task of their own and hold up no other write to DeepTutor.
 """
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from deeptutor_mcp.courses.paths import NO_SUCH_POINT, PointFinder
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.publish.destination import Destination
-from deeptutor_mcp.publish.failures import attempt
+from deeptutor_mcp.publish.destination import Destination, Job
 from deeptutor_mcp.publish.grader import WHY, Graded, Grading
 from deeptutor_mcp.publish.stamp import require_the_same_deeptutor
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Mastery
 from deeptutor_mcp.study.checks.answering import save_answer
 from deeptutor_mcp.study.checks.observed import save_check_results, save_point_results
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.changes import Change, drop_changes, waiting_errands
+from deeptutor_mcp.study.ledger.changes import ERRANDS, Change, drop_changes, waiting_errands
 from deeptutor_mcp.study.ledger.checks import ANSWERS, answer_by_id, answers_to, check_by_id
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.database import Transaction, Write
@@ -27,47 +28,63 @@ from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.session_days import add_unknown_point, session_day_by_id
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
-from deeptutor_mcp.study.model import Mistake, SessionDay
+from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
 
 # Runs the step of the upgrade that an errand's details name.
 UpgradeStep = Callable[[Destination, dict[str, Any]], Awaitable[None]]
+# How often a call that waits for its errands checks them, while others keep the job running.
+CHECK_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class _Grade:
-    """What DeepTutor made of an answer. `asked` and `key` are as they were when it was sent to be graded."""
+class Errands(Job):
+    def __init__(self, destination: Destination, upgrade: UpgradeStep, after_each: Callable[[], None]) -> None:
+        super().__init__(destination)
+        self.upgrade = upgrade
+        self._after_each = after_each
 
-    asked: Answer
-    key: str
-    graded: Graded
-    before: Mastery | None
-    after: Mastery | None
+    async def wait_for_points(self, seconds: float) -> None:
+        """Wait until the knowledge points that mistakes and results name have been looked up."""
+        await self.wait_while(lambda ledger: bool(waiting_errands(ledger, ["find_points"])), seconds)
 
+    async def wait_while(self, are_waiting: Callable[[Transaction], bool], seconds: float) -> None:
+        """Run the errands now, and wait until `are_waiting` is false, the errands have stopped or the time is up."""
+        deadline = time.monotonic() + seconds
+        if await self.destination.read(are_waiting):
+            self.wake()
+            while await self.destination.read(are_waiting) and self.task and time.monotonic() < deadline:
+                await asyncio.wait([self.task], timeout=CHECK_SECONDS)
 
-async def run_errands(
-    destination: Destination, kinds: Collection[str], upgrade: UpgradeStep, after_each: Callable[[], None]
-) -> None:
-    """Run the errands of these kinds in order, until none is left that can go now."""
-    next_errand = partial(_next_errand, kinds=kinds)
-    if await destination.ledger.read(next_errand) is None:
-        return
-    await require_the_same_deeptutor(destination, await destination.ledger.read(copy_state))
-    grading = Grading(destination.runtime, destination.api)
-    runners: dict[str, Callable[[Change], Awaitable[None]]] = {
-        "grade": partial(_grade, destination, grading),
-        "void": partial(_void, destination, grading),
-        "find_points": partial(_find_points, destination),
-        "upgrade": lambda errand: upgrade(destination, errand.details),
-    }
-    while True:
-        async with destination.locked("errands"):
-            errand = await destination.ledger.read(next_errand)
-            if errand is None:
-                return
-            if await attempt(destination, [errand], partial(runners[errand.kind], errand)):
-                await destination.ledger.write(partial(drop_changes, changes=[errand]))
-        after_each()
+    async def _work(self) -> None:
+        await self.run(ERRANDS)
+
+    async def run(self, kinds: Collection[str]) -> None:
+        """Run the errands of these kinds in order, until none is left that can go now."""
+        destination = self.destination
+        if await destination.read(_next_errand, kinds) is None:
+            return
+        await require_the_same_deeptutor(destination, await destination.read(copy_state))
+        grading = Grading(destination.runtime, destination.api)
+        while True:
+            async with destination.locked("errands"):
+                errand = await destination.read(_next_errand, kinds)
+                if errand is None:
+                    return
+                if await destination.attempt([errand], self._carry_out(errand, grading)):
+                    await destination.write(drop_changes, [errand])
+            self._after_each()
+
+    async def _carry_out(self, errand: Change, grading: Grading) -> None:
+        if errand.kind == "grade":
+            await _grade(self.destination, grading, errand)
+        elif errand.kind == "void":
+            await _void(self.destination, grading, errand)
+        elif errand.kind == "upgrade":
+            await self.upgrade(self.destination, errand.details)
+        elif "item" in errand.details:
+            await _find_point_of_mistake(self.destination, errand)
+        else:
+            await _find_points_of_results(self.destination, errand)
 
 
 def _next_errand(ledger: Transaction, kinds: Collection[str]) -> Change | None:
@@ -88,9 +105,8 @@ def _write_of(errand: Change) -> Write:
 
 async def _grade(destination: Destination, grading: Grading, errand: Change) -> None:
     """Have DeepTutor's grader record an answer, and judge it if nobody has."""
-    answer, check = await destination.ledger.read(
-        lambda ledger: (answer_by_id(ledger, errand.key), check_by_id(ledger, errand.name))
-    )
+    answer = await destination.read(answer_by_id, errand.key)
+    check = await destination.read(check_by_id, errand.name)
     if answer is None or check is None or not answer.outcome.is_pending:
         return
     question = check.question(answer.question_id)
@@ -107,16 +123,17 @@ async def _grade(destination: Destination, grading: Grading, errand: Change) -> 
     if before and answer.outcome.is_assessed and not graded.verdict:
         # The key was corrected and there is no new verdict, so the verdict under the old key must not stay.
         _require_taken_back(await grading.void(check, question))
-    after = await grading.mastery_of(question) if before and (graded.verdict or answer.outcome.is_assessed) else before
-    grade = _Grade(answer, question.key, graded, before, after)
-    save = partial(_save_grade, grade=grade, client=errand.client)
+    after = before
+    if before and (graded.verdict or answer.outcome.is_assessed):
+        after = await grading.mastery_of(question)
+    save = partial(_save_grade, asked=answer, key=question.key, graded=graded, before=before, after=after)
     await destination.ledger.write(save, _write_of(errand), is_durable=True)
 
 
-def _save_grade(ledger: Transaction, grade: _Grade, client: str) -> None:
-    """Save the grader's result with the mastery before and after."""
-    asked = grade.asked
-    graded = grade.graded
+def _save_grade(
+    ledger: Transaction, asked: Answer, key: str, graded: Graded, before: Mastery | None, after: Mastery | None
+) -> None:
+    """Save the grader's result with the mastery before and after. `asked` and `key` are what the grader was given."""
     answer = answer_by_id(ledger, asked.id)
     check = check_by_id(ledger, asked.check_id)
     if answer is None or check is None:
@@ -124,7 +141,7 @@ def _save_grade(ledger: Transaction, grade: _Grade, client: str) -> None:
     outcome = answer.outcome
     question = check.question(answer.question_id)
     outcome.is_assessed = graded.verdict is not None
-    if question.key != grade.key or outcome.verdict not in (asked.outcome.verdict, graded.verdict):
+    if question.key != key or outcome.verdict not in (asked.outcome.verdict, graded.verdict):
         # The client has corrected the key or judged the answer meanwhile, and that has an errand of its own.
         ANSWERS.save(ledger, answer)
         return
@@ -136,12 +153,15 @@ def _save_grade(ledger: Transaction, grade: _Grade, client: str) -> None:
     outcome.is_pending = False
     outcome.is_repeat = graded.why == WHY["repeat"]
     outcome.why = graded.why
-    outcome.before = grade.before
-    outcome.after = grade.after
-    context = _context_of(ledger, check, client, answer.at)
+    outcome.before = before
+    outcome.after = after
+    subject = remembered_subject(ledger, check.subject_id, check.subject_name)
+    assert subject
+    assert ledger.write
+    context = StudyContext(ledger, subject, ledger.write.client, answer.at, calendar_of(ledger), check.session)
     save_answer(context, check, answer)
     save_check_results(context, check)
-    _save_mastery_now(ledger, check, question, grade.after)
+    _save_mastery_now(ledger, check, question, after)
 
 
 def _save_mastery_now(ledger: Transaction, check: Check, question: CheckQuestion, mastery: Mastery | None) -> None:
@@ -154,15 +174,9 @@ def _save_mastery_now(ledger: Transaction, check: Check, question: CheckQuestion
         ANSWERS.save(ledger, on_the_point[-1])
 
 
-def _context_of(ledger: Transaction, check: Check, client: str, at: float) -> StudyContext:
-    subject = remembered_subject(ledger, check.subject_id, check.subject_name)
-    assert subject
-    return StudyContext(ledger, subject, client, at, calendar_of(ledger), check.session)
-
-
 async def _void(destination: Destination, grading: Grading, errand: Change) -> None:
     """Take back the attempt that DeepTutor's grader has recorded for a question that was voided."""
-    check = await destination.ledger.read(partial(check_by_id, check_id=errand.name))
+    check = await destination.read(check_by_id, errand.name)
     if check is None:
         return
     question = check.question(errand.details["question"])
@@ -172,8 +186,7 @@ async def _void(destination: Destination, grading: Grading, errand: Change) -> N
     why_not = await grading.void(check, question)
     if errand.details["was_assessed"]:
         _require_taken_back(why_not)
-    mastery = await grading.mastery_of(question)
-    await destination.ledger.write(lambda ledger: _save_mastery_now(ledger, check, question, mastery))
+    await destination.write(_save_mastery_now, check, question, await grading.mastery_of(question))
 
 
 def _require_taken_back(why_not: str | None) -> None:
@@ -182,15 +195,10 @@ def _require_taken_back(why_not: str | None) -> None:
         raise ToolError(Code.CONFLICT, f"The attempt could not be taken back. {why_not}")
 
 
-async def _find_points(destination: Destination, errand: Change) -> None:
-    """Look up the knowledge points named for a mistake or a session's results. Save unknown names for the briefing."""
-    find = _find_point_of_mistake if "item" in errand.details else _find_points_of_results
-    await find(destination, errand)
-
-
 async def _find_point_of_mistake(destination: Destination, errand: Change) -> None:
+    """Look up the knowledge point that was named for a mistake. Save an unknown name for the briefing."""
     details = errand.details
-    mistake = await destination.ledger.read(partial(item_by_id, item_id=details["item"]))
+    mistake = await destination.read(item_by_id, details["item"])
     finder = await _finder_for(destination, mistake.subject_id) if mistake else None
     if mistake is None or finder is None:
         return
@@ -200,7 +208,7 @@ async def _find_point_of_mistake(destination: Destination, errand: Change) -> No
         if error.code not in NO_SUCH_POINT:
             raise
         problem = f"The mistake {shown(mistake.front)} is linked to no point. {error.message}"
-        await destination.ledger.write(lambda ledger: add_unknown_point(ledger, mistake.session_day_id, problem))
+        await destination.write(add_unknown_point, mistake.session_day_id, problem)
         return
 
     def link(ledger: Transaction) -> None:
@@ -212,10 +220,8 @@ async def _find_point_of_mistake(destination: Destination, errand: Change) -> No
 
 
 async def _find_points_of_results(destination: Destination, errand: Change) -> None:
-    def session_day_in(ledger: Transaction) -> SessionDay | None:
-        return session_day_by_id(ledger, errand.details["session_day"])
-
-    reported_on = await destination.ledger.read(session_day_in)
+    """Look up the knowledge points that a session's results name. Save unknown names for the briefing."""
+    reported_on = await destination.read(session_day_by_id, errand.details["session_day"])
     finder = await _finder_for(destination, reported_on.subject_id) if reported_on else None
     if finder is None:
         return
@@ -223,22 +229,21 @@ async def _find_points_of_results(destination: Destination, errand: Change) -> N
     outcomes, problems = await finder.outcomes_of(named)
 
     def save(ledger: Transaction) -> None:
-        day = session_day_in(ledger)
+        day = session_day_by_id(ledger, errand.details["session_day"])
         subject = subject_by_id(ledger, day.subject_id) if day else None
         if day and subject:
             context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), day.session)
             save_point_results(context, day, outcomes)
             for result, error in problems:
-                add_unknown_point(
-                    ledger, day.id, f"In the session {day.session}, {result} was not saved. {error.message}"
-                )
+                problem = f"In the session {day.session}, {result} was not saved. {error.message}"
+                add_unknown_point(ledger, day.id, problem)
 
     await destination.ledger.write(save, _write_of(errand))
 
 
 async def _finder_for(destination: Destination, subject_id: str) -> PointFinder | None:
     """Make a finder for the subject's knowledge points. None if the subject has been deleted."""
-    subject = await destination.ledger.read(partial(subject_by_id, subject_id=subject_id))
+    subject = await destination.read(subject_by_id, subject_id)
     if subject is None:
         return None
-    return PointFinder(destination.api, await destination.ledger.read(lambda ledger: link_clues(ledger, subject)))
+    return PointFinder(destination.api, await destination.read(link_clues, subject))

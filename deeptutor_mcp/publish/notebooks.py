@@ -4,7 +4,6 @@ Our mark is a tag with the subject's id in the notebook's description. A `parcel
 """
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from deeptutor_mcp.courses.documents import share_documents
 from deeptutor_mcp.errors import Code, ToolError
@@ -30,7 +29,7 @@ from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Activity, Debrief, Record
 from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
-from deeptutor_mcp.upstream.api import if_found, if_offered
+from deeptutor_mcp.upstream.api import Api, if_found, if_offered
 
 
 @dataclass
@@ -43,62 +42,72 @@ class _Contents:
     row_ids: list[str] = field(default_factory=list)
 
 
+@dataclass
 class NotebookSender:
     """Sends the subjects and records of one batch. It lists the notebooks once, and reads each at most once."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
-        self._api = batch.destination.api
-        self._notebooks: list[Notebook] | None = None
-        self._contents: dict[str, _Contents] = {}
+    _batch: Batch
+    _is_listed: bool = False
+    _notebooks: list[Notebook] = field(default_factory=list)
+    _contents: dict[str, _Contents] = field(default_factory=dict)
 
-    async def send_subject(self, parcel: Parcel) -> None:
+    @property
+    def _api(self) -> Api:
+        return self._batch.destination.api
+
+    async def send(self, parcel: Parcel) -> None:
+        if not self._is_listed:
+            await self._list_notebooks()
+        if parcel.change.kind == "subject":
+            await self._send_subject(parcel)
+        elif parcel.record is None:
+            await self._erase(parcel)
+        elif not self._batch.state.is_barred:
+            notebook = await self._ensure_notebook(self._batch.subjects[parcel.record.data.subject], may_rename=False)
+            parcel.delivery.remote_id = await self._write(notebook, parcel.record)
+
+    async def _list_notebooks(self) -> None:
+        """List the notebooks, unless DeepTutor bars this user from them. If the bar has gone, have all sent again."""
+        listed = await if_offered(list_notebooks(self._api))
+        if self._batch.state.is_barred and listed is not None:
+            self._batch.to_save.append(copies.send_notebooks_and_chats_again)
+        self._batch.state.is_barred = listed is None
+        self._notebooks = listed or []
+        self._is_listed = True
+
+    async def _send_subject(self, parcel: Parcel) -> None:
         subject = self._batch.subjects.get(parcel.change.key)
         if subject is None or subject.merged_into:
             await self._retire(parcel.change.key, subject)
             return
-        self._batch.filing.follow_name(subject)
-        if await self._may_use_notebooks():
-            notebook = await self._ensure_notebook(subject)
-            await self._update_name_and_description(notebook, subject, name=subject.name)
-            parcel.delivery.remote_id = notebook.id
-
-    async def send_record(self, parcel: Parcel) -> None:
-        if not await self._may_use_notebooks():
-            return
-        if parcel.record is None:
-            await self._erase(parcel)
-            return
-        subject = self._batch.subjects[parcel.record.data.subject]
-        notebook = await self._ensure_notebook(subject)
-        # Put our mark back if the learner has removed it. Rebuilding a lost ledger finds the notebook by the mark.
-        await self._update_name_and_description(notebook, subject, name=notebook.name)
-        parcel.delivery.remote_id = await self._write(notebook, parcel.record)
-
-    async def _may_use_notebooks(self) -> bool:
-        """Whether DeepTutor lets this user have notebooks. If that is newly allowed, have all of them sent again."""
-        if self._notebooks is None:
-            listed = await if_offered(list_notebooks(self._api))
-            if self._batch.state.is_barred and listed is not None:
-                self._batch.to_save.append(copies.send_notebooks_and_chats_again)
-            self._batch.state.is_barred = listed is None
-            self._notebooks = listed or []
-        return not self._batch.state.is_barred
+        self._batch.filing.changed_subjects.append(subject)
+        if not self._batch.state.is_barred:
+            parcel.delivery.remote_id = (await self._ensure_notebook(subject, may_rename=True)).id
 
     def _notebooks_of(self, subject_id: str) -> list[Notebook]:
         """List the subject's notebooks: the one last written to, and then any others with its mark."""
         known_id = self._batch.notebook_ids.get(subject_id)
-        own = [each for each in self._notebooks or () if each.id == known_id or each.subject_id == subject_id]
+        own = [each for each in self._notebooks if each.id == known_id or each.subject_id == subject_id]
         return sorted(own, key=lambda notebook: (notebook.id != known_id, notebook.created_at))
 
-    async def _ensure_notebook(self, subject: Subject) -> Notebook:
-        """Return the subject's notebook. If there is none, make one and have the subject's records sent again."""
+    async def _ensure_notebook(self, subject: Subject, *, may_rename: bool) -> Notebook:
+        """Find or make the subject's notebook, and put our marks back, by which a lost ledger is rebuilt."""
         own = self._notebooks_of(subject.id)
-        if own:
-            return own[0]
+        notebook = own[0] if own else await self._create_notebook(subject)
+        name = subject.name if may_rename else notebook.name
+        description = description_for(subject, notebook.description)
+        if (name, description) != (notebook.name, notebook.description):
+            body = {"name": name, "description": description}
+            await self._api.put_unread("/api/notebooks/{}", notebook.id, body=body)
+            notebook.name = name
+            notebook.description = description
+        return notebook
+
+    async def _create_notebook(self, subject: Subject) -> Notebook:
+        """Make the subject's notebook, and have the subject's records sent again."""
         body = {"name": subject.name, "description": description_for(subject, None)}
         notebook = notebook_in((await self._api.post("/api/notebooks", body=body))["notebook"])
-        self._notebooks = [*(self._notebooks or ()), notebook]
+        self._notebooks.append(notebook)
         self._contents[notebook.id] = _Contents()
 
         def save(ledger: Transaction) -> None:
@@ -107,15 +116,6 @@ class NotebookSender:
 
         self._batch.to_save.append(save)
         return notebook
-
-    async def _update_name_and_description(self, notebook: Notebook, subject: Subject, name: str) -> None:
-        description = description_for(subject, notebook.description)
-        if (name, description) != (notebook.name, notebook.description):
-            await self._api.put_unread(
-                "/api/notebooks/{}", notebook.id, body={"name": name, "description": description}
-            )
-            notebook.name = name
-            notebook.description = description
 
     async def _contents_of(self, notebook: Notebook) -> _Contents:
         if notebook.id not in self._contents:
@@ -144,7 +144,9 @@ class NotebookSender:
         return str(added["record"]["id"])
 
     async def _erase(self, parcel: Parcel) -> None:
-        for notebook in self._notebooks_of(parcel.change.subject_id) if parcel.may_be_there else ():
+        if not parcel.may_be_there:
+            return
+        for notebook in self._notebooks_of(parcel.change.subject_id):
             contents = await self._contents_of(notebook)
             if parcel.change.name in contents.records:
                 remote_id, _ = contents.records.pop(parcel.change.name)
@@ -155,7 +157,7 @@ class NotebookSender:
         self._batch.filing.may_leave_empty_categories = True
         if merged:
             await self._share_documents(merged)
-        for notebook in self._notebooks_of(subject_id) if await self._may_use_notebooks() else ():
+        for notebook in self._notebooks_of(subject_id):
             row_ids = (await self._contents_of(notebook)).row_ids
             if len(row_ids) == notebook.record_count:
                 await if_found(self._api.delete("/api/notebooks/{}", notebook.id))
@@ -167,9 +169,9 @@ class NotebookSender:
 
     async def _share_documents(self, merged: Subject) -> None:
         """Give the documents of a merged subject to the subject that it was merged into."""
-        target = await self._batch.destination.ledger.read(partial(subject_by_id, subject_id=merged.id))
+        target = await self._batch.destination.read(subject_by_id, merged.id)
         if target:
-            clues = await self._batch.destination.ledger.read(lambda ledger: link_clues(ledger, target))
+            clues = await self._batch.destination.read(link_clues, target)
             await if_offered(share_documents(self._api, merged, target, clues))
 
 

@@ -10,25 +10,22 @@ import logging
 import math
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 
 from deeptutor_mcp.caller import Caller
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import SetupError, ToolError
-from deeptutor_mcp.publish.delivery import PAUSE_SECONDS, Backlog, deliver_batch
-from deeptutor_mcp.publish.destination import Destination, LearnerMovedError
-from deeptutor_mcp.publish.errands import UpgradeStep, run_errands
+from deeptutor_mcp.publish.delivery import Backlog, deliver_batch
+from deeptutor_mcp.publish.destination import Destination, LearnerMovedError, UnexpectedStampError
+from deeptutor_mcp.publish.errands import Errands, UpgradeStep
 from deeptutor_mcp.publish.indexing import Indexer
-from deeptutor_mcp.publish.stamp import UnexpectedStampError
 from deeptutor_mcp.publish.watching import Watcher
 from deeptutor_mcp.runtime import Runtime, learners_on_disk
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.state.locks import POLL_SECONDS
-from deeptutor_mcp.study.ledger.changes import ERRANDS, has_points_to_find
-from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import has_unsettled_documents
 from deeptutor_mcp.study.ledger.learner import learner_settings
 from deeptutor_mcp.upstream.accounts import account_path
@@ -60,12 +57,12 @@ class Publisher:
     def __init__(self, destination: Destination, upgrade: UpgradeStep) -> None:
         self.destination = destination
         self.indexer = Indexer(destination)
+        self.errands = Errands(destination, upgrade, after_each=self.announce_changes)
         # Why the last exchange with DeepTutor failed. None if it succeeded.
         self.problem: ToolError | None = None
-        self._upgrade = upgrade
         self._watcher = Watcher(destination)
         self._backlog = Backlog()
-        self._pause_seconds: float = PAUSE_SECONDS
+        self._is_ending = False
         self._last_logged_error = ""
 
         # Times on the monotonic clock. 0 means at once, and `math.inf` means that nothing is planned or being gathered.
@@ -82,9 +79,6 @@ class Publisher:
         # Set while no change of a lesson waits to be tried.
         self._caught_up = asyncio.Event()
         self._waiting_for_a_look: list[asyncio.Future[None]] = []
-        self._errand_done = asyncio.Event()
-        self._errands_wanted = False
-        self._errands: asyncio.Task[None] | None = None
         self._task = asyncio.create_task(self._run())
 
     @property
@@ -109,7 +103,7 @@ class Publisher:
         This raises if the ledger cannot be opened, since a call must not begin a new one in its place.
         """
         if self._is_imported and not self.destination.ledger.exists():
-            self._begin_again()
+            self._import_again()
         if not self._is_imported:
             await _wait_at_most(self._import_began_at + IMPORT_SECONDS - time.monotonic(), self._import_tried.wait())
         if not self._is_imported and self._storage_problem:
@@ -129,41 +123,23 @@ class Publisher:
         self._hurry()
         await asyncio.wait([looked], timeout=seconds)
 
-    async def wait_for_errands(self, are_waiting: Callable[[Transaction], bool], seconds: float) -> None:
-        """Run the errands now, and wait until `are_waiting` is false or the errands have stopped."""
-
-        async def done() -> None:
-            self._start_errands()
-            while await self.destination.ledger.read(are_waiting):
-                if self._errands is None:
-                    return
-                await _wait_at_most(TICK_SECONDS, self._errand_done.wait())
-                self._errand_done.clear()
-
-        if await self.destination.ledger.read(are_waiting):
-            await _wait_at_most(seconds, done())
-
     async def deliver_everything(self, seconds: float) -> None:
         """Wait until DeepTutor has all that it will take, for a process that is about to end."""
-
-        async def delivered() -> None:
-            while True:
-                self.announce_changes()
-                await self.catch_up(seconds)
-                if self.problem or not (self._backlog.has_bulk_changes or self._errands):
-                    return
-                await asyncio.sleep(POLL_SECONDS)
-
-        self._pause_seconds = 0
-        await _wait_at_most(seconds, delivered())
-        self._pause_seconds = PAUSE_SECONDS
+        self._is_ending = True
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self.announce_changes()
+            await self.catch_up(deadline - time.monotonic())
+            if self.problem or not (self._backlog.has_bulk_changes or self.errands.task):
+                break
+            await asyncio.sleep(POLL_SECONDS)
+        self._is_ending = False
 
     async def close(self) -> None:
         has_work = self._backlog.next_try_in_seconds < math.inf or not self._caught_up.is_set()
         if self._is_imported and has_work and not (self.problem or self.has_stopped):
             await self.deliver_everything(CLOSING_SECONDS)
-        await self.indexer.close()
-        await cancel_all(self._task, self._errands)
+        await cancel_all(self._task, self.errands.task, self.indexer.task)
         self.destination.ledger.close()
 
     def log_once(self, error: SetupError) -> None:
@@ -180,13 +156,18 @@ class Publisher:
         self._deliver_at = 0
         self._woken.set()
 
-    def _begin_again(self) -> None:
+    def _import_again(self) -> None:
         """The ledger has gone, so DeepTutor's copy must be imported again."""
         self._is_imported = False
         self._import_began_at = time.monotonic()
         self._import_tried.clear()
-        self._look_at = 0
-        self._hurry()
+        self._begin_anew_in(0)
+        self._woken.set()
+
+    def _begin_anew_in(self, seconds: float) -> None:
+        """Plan both a delivery and a look."""
+        self._deliver_at = time.monotonic() + seconds
+        self._look_at = self._deliver_at
 
     async def _run(self) -> None:
         while True:
@@ -194,7 +175,7 @@ class Publisher:
             try:
                 await self._work()
             except UnexpectedStampError:
-                self._deliver_at = self._look_at = 0
+                self._begin_anew_in(0)
             except LearnerMovedError:
                 self._release_waiters()
                 return
@@ -220,38 +201,30 @@ class Publisher:
             self._import_tried.set()
 
     async def _import_if_new(self) -> None:
-        destination = self.destination
-        if (await destination.ledger.read(learner_settings)).is_imported:
-            self._is_imported = True
+        self._is_imported = (await self.destination.read(learner_settings)).is_imported
+        if self._is_imported:
             self._import_tried.set()
             return
-        self._is_imported = False
-        await self._upgrade(destination, {"step": "import"})
+        await self.errands.upgrade(self.destination, {"step": "import"})
         self._is_imported = True
-        await run_errands(destination, ["upgrade"], self._upgrade, lambda: None)
+        await self.errands.run(["upgrade"])
 
     async def _deliver(self) -> None:
-        self._deliver_at = self._gathering_since = math.inf
+        self._deliver_at = math.inf
+        self._gathering_since = math.inf
         async with self.destination.locked("copy"):
             self._backlog = await deliver_batch(
-                self.destination, pause_seconds=self._pause_seconds, must_give_way=self._must_give_way
+                self.destination, is_ending=self._is_ending, must_give_way=self._must_give_way
             )
         self.problem = None
         backlog = self._backlog
-        if backlog.needs_import:
-            self._begin_again()
-            return
+        self._deliver_at = min(self._deliver_at, time.monotonic() + backlog.next_try_in_seconds)
         if backlog.has_errands:
-            self._start_errands()
-        if not backlog.has_lesson_changes and self._gathering_since == math.inf:
+            self.errands.wake()
+        if backlog.needs_import:
+            self._import_again()
+        elif not backlog.has_lesson_changes and self._gathering_since == math.inf:
             self._caught_up.set()
-        if backlog.has_lesson_changes:
-            self._deliver_at = 0
-        elif backlog.has_bulk_changes:
-            # Pause long enough for a process that polls for the lock, such as a backup, to get it.
-            self._deliver_at = min(self._deliver_at, time.monotonic() + 2 * POLL_SECONDS)
-        else:
-            self._deliver_at = min(self._deliver_at, time.monotonic() + backlog.next_try_in_seconds)
 
     def _must_give_way(self) -> bool:
         """Whether a lesson's changes or a call are waiting, so that a bulk batch should end early."""
@@ -279,7 +252,7 @@ class Publisher:
             self.log_once(error)
         else:
             logger.error("Keeping DeepTutor's copy up to date crashed.", exc_info=error)
-        self._deliver_at = self._look_at = time.monotonic() + RETRY_SECONDS
+        self._begin_anew_in(RETRY_SECONDS)
         self._release_waiters()
 
     def _release_waiters(self) -> None:
@@ -287,26 +260,6 @@ class Publisher:
         self._caught_up.set()
         while self._waiting_for_a_look:
             self._waiting_for_a_look.pop().set_result(None)
-
-    def _start_errands(self) -> None:
-        self._errands_wanted = True
-        self._errands = self._errands or asyncio.create_task(self._run_errands())
-
-    async def _run_errands(self) -> None:
-        try:
-            while self._errands_wanted:
-                self._errands_wanted = False
-                with suppress(ToolError, SetupError, LearnerMovedError):
-                    await run_errands(self.destination, ERRANDS, self._upgrade, self._after_an_errand)
-        except Exception:
-            logger.exception("An errand to DeepTutor crashed.")
-        finally:
-            self._errands = None
-            self._errand_done.set()
-
-    def _after_an_errand(self) -> None:
-        self._errand_done.set()
-        self.announce_changes()
 
 
 class Publishers:
@@ -332,7 +285,7 @@ class Publishers:
         """Run before a tool that asks DeepTutor, so that the tool sees what was just saved."""
         publisher = self._publishers.get(call.learner) if self._publishers else None
         if publisher and not publisher.has_stopped:
-            await publisher.wait_for_errands(has_points_to_find, CATCH_UP_SECONDS)
+            await publisher.errands.wait_for_points(CATCH_UP_SECONDS)
             await publisher.catch_up(CATCH_UP_SECONDS)
 
     def has_a_damaged_ledger(self) -> bool:
@@ -358,8 +311,8 @@ class Publishers:
                 known = self._publishers.get(learner)
                 publisher = known if known and not known.has_stopped else self.publisher_for(learner, caller)
                 with suppress(SetupError):
-                    if is_time_for_all or await publisher.destination.ledger.read(has_unsettled_documents):
-                        publisher.indexer.wake(at_once=False)
+                    if is_time_for_all or await publisher.destination.read(has_unsettled_documents):
+                        publisher.indexer.start()
             await asyncio.sleep(SWEEP_SECONDS)
 
     async def _close_those_without_an_account(self) -> None:

@@ -12,7 +12,6 @@ import logging
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.program import MANAGE
@@ -23,7 +22,7 @@ from deeptutor_mcp.publish.categories import (
     recognise_categories,
     rename_category,
 )
-from deeptutor_mcp.publish.destination import Destination
+from deeptutor_mcp.publish.destination import Destination, UnexpectedStampError
 from deeptutor_mcp.study.ledger import copies
 from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, COPY_STATE, CopyState, copy_state
 from deeptutor_mcp.study.ledger.database import Transaction
@@ -33,34 +32,33 @@ logger = logging.getLogger(__name__)
 
 # The tilde puts the category at the end of DeepTutor's list.
 _CATEGORY_NAME = "~ deeptutor-mcp sync mark {author}-{number}"
-_STAMP = re.compile(r"~ deeptutor-mcp sync mark ([0-9a-f]{8})-([0-9]{1,18})")
+_STAMP = re.compile(r"~ deeptutor-mcp sync mark (?P<author>[0-9a-f]{8})-(?P<number>[0-9]{1,18})")
 
 
-@dataclass(frozen=True)
-class Stamp:
-    number: int
-    category_id: int
+class ShownStamps:
+    """The stamps among DeepTutor's categories, compared with those that a ledger's state expects."""
 
-
-class UnexpectedStampError(Exception):
-    """DeepTutor did not show the expected stamps. The ledger has taken that in, and the work must begin again."""
+    def __init__(self, state: CopyState, categories: Sequence[Category]) -> None:
+        # 0 and None if DeepTutor has no stamp of this ledger.
+        self.own = 0
+        self.own_category_id: int | None = None
+        self.others: dict[str, int] = {}
+        for category in categories:
+            match = _STAMP.fullmatch(category.name)
+            if match and match["author"] == state.author:
+                self.own = int(match["number"])
+                self.own_category_id = category.id
+            elif match:
+                self.others[match["author"]] = int(match["number"])
+        self.is_own_behind = self.own < state.stamp
+        self.is_own_ahead = self.own > state.stamp and self.own != state.next_stamp
+        self.has_another_moved = any(
+            number > state.other_stamps.get(author, 0) for author, number in self.others.items()
+        )
 
 
 def is_stamp(category_name: str) -> bool:
     return _STAMP.fullmatch(category_name) is not None
-
-
-def stamps_by_author(categories: Sequence[Category]) -> dict[str, Stamp]:
-    stamps = {}
-    for category in categories:
-        match = _STAMP.fullmatch(category.name)
-        if match:
-            stamps[match[1]] = Stamp(int(match[2]), category.id)
-    return stamps
-
-
-def other_stamps(state: CopyState, categories: Sequence[Category]) -> dict[str, int]:
-    return {author: stamp.number for author, stamp in stamps_by_author(categories).items() if author != state.author}
 
 
 def choose_next_stamp(ledger: Transaction) -> CopyState:
@@ -77,35 +75,19 @@ def choose_next_stamp(ledger: Transaction) -> CopyState:
 
 async def set_next_stamp(api: Api, state: CopyState, categories: Sequence[Category]) -> None:
     name = _CATEGORY_NAME.format(author=state.author, number=state.next_stamp)
-    own = stamps_by_author(categories).get(state.author)
-    if own:
-        await rename_category(api, own.category_id, name)
+    category_id = ShownStamps(state, categories).own_category_id
+    if category_id:
+        await rename_category(api, category_id, name)
     else:
         await create_category(api, name)
 
 
 async def check_stamps(destination: Destination, state: CopyState, categories: Sequence[Category]) -> None:
     """Check that DeepTutor has the stamps that `state` expects. If not, adjust the ledger and raise."""
-    own = stamps_by_author(categories).get(state.author)
-    shown = own.number if own else 0
-    others = other_stamps(state, categories)
-    is_own_expected = shown == state.stamp or (shown == state.next_stamp and own is not None)
-    if is_own_expected and others == state.other_stamps:
-        return
-
-    def take_in(ledger: Transaction) -> None:
-        stored = copy_state(ledger)
-        if shown >= stored.stamp and not is_own_expected:
-            _after_falling_behind(ledger, stored, shown, others)
-        else:
-            _take_other_stamps(ledger, stored, others)
-        if shown < stored.stamp:
-            _after_a_restore(ledger, stored, shown)
-            recognise_categories(ledger, categories)
-        COPY_STATE.save(ledger, stored)
-
-    await destination.ledger.write(take_in)
-    raise UnexpectedStampError
+    shown = ShownStamps(state, categories)
+    if shown.is_own_behind or shown.is_own_ahead or shown.others != state.other_stamps:
+        await destination.write(_take_in_stamps, categories)
+        raise UnexpectedStampError
 
 
 async def require_the_same_deeptutor(destination: Destination, state: CopyState) -> None:
@@ -117,34 +99,41 @@ async def require_the_same_deeptutor(destination: Destination, state: CopyState)
     await destination.confirm_account()
     if state.target == destination.target and not state.is_held:
         return
-    is_held = state.target not in (None, destination.target) and not await _has_our_copy(destination, state)
-    if is_held and not state.is_held:
+    if state.target in (None, destination.target) or await _has_our_copy(destination, state):
+        await destination.write(copies.change_copy_state, target=destination.target, is_held=False)
+        return
+    if not state.is_held:
         logger.error("The settings name another DeepTutor or user than the ledger was kept for. Run the doctor.")
-
-    def save(ledger: Transaction) -> None:
-        stored = copy_state(ledger)
-        stored.is_held = is_held
-        stored.target = stored.target if is_held else destination.target
-        COPY_STATE.save(ledger, stored)
-
-    if not (is_held and state.is_held):
-        await destination.ledger.write(save)
-    if is_held:
-        raise ToolError(
-            Code.DEEPTUTOR_UNREACHABLE,
-            "The service is now set to another DeepTutor or user than this study record was kept for, so nothing is "
-            f"exchanged with it. The owner should run `{MANAGE} doctor`.",
-        )
+        await destination.write(copies.change_copy_state, is_held=True)
+    raise ToolError(
+        Code.DEEPTUTOR_UNREACHABLE,
+        "The service is now set to another DeepTutor or user than this study record was kept for, so nothing is "
+        f"exchanged with it. The owner should run `{MANAGE} doctor`.",
+    )
 
 
 async def _has_our_copy(destination: Destination, state: CopyState) -> bool:
     """Whether DeepTutor shows our stamp. A ledger that has set no stamp yet goes by its categories, if it has any."""
     categories = await list_categories(destination.api)
     if state.stamp:
-        return state.author in stamps_by_author(categories)
+        return ShownStamps(state, categories).own > 0
     ours = await destination.ledger.read(CATEGORY_COPIES.where)
     listed = {(category.id, category.name) for category in categories}
     return not ours or any((copy.category_id, copy.name) in listed for copy in ours)
+
+
+def _take_in_stamps(ledger: Transaction, categories: Sequence[Category]) -> None:
+    state = copy_state(ledger)
+    shown = ShownStamps(state, categories)
+    state.other_stamps = shown.others
+    if shown.is_own_ahead:
+        _after_falling_behind(ledger, state, shown.own)
+    elif shown.has_another_moved:
+        _after_another_has_written(ledger, state)
+    if shown.is_own_behind:
+        _after_a_restore(ledger, state, shown.own)
+        recognise_categories(ledger, categories)
+    COPY_STATE.save(ledger, state)
 
 
 def _after_a_restore(ledger: Transaction, state: CopyState, shown: int) -> None:
@@ -156,32 +145,29 @@ def _after_a_restore(ledger: Transaction, state: CopyState, shown: int) -> None:
     state.next_stamp = 0
 
 
-def _after_falling_behind(ledger: Transaction, state: CopyState, shown: int, others: dict[str, int]) -> None:
+def _after_falling_behind(ledger: Transaction, state: CopyState, shown: int) -> None:
     """Handle a stamp in DeepTutor that is ahead of ours, by going on as a new author.
 
     Either this ledger was restored, or a duplicate of it runs elsewhere. In that case the old author's stamp will move
-    again. The `others` may be this installation's own, from after the backup, so they too count only once they move.
+    again. Other stamps may be this installation's own, from after the backup, so they too count only once they move.
     """
     logger.warning("The ledger is older than its copy in DeepTutor. Run the doctor.")
     copies.send_notebooks_and_chats_again(ledger)
     copies.adopt_every_delivery(ledger)
     _have_every_entry_checked_again(ledger, state)
-    state.other_stamps = others | {state.author: shown}
+    state.other_stamps[state.author] = shown
     state.author = copies.new_author()
     state.stamp = 0
     state.next_stamp = 0
 
 
-def _take_other_stamps(ledger: Transaction, state: CopyState, others: dict[str, int]) -> None:
-    now = time.time()
-    if any(number > state.other_stamps.get(author, 0) for author, number in others.items()):
-        if not state.is_shared(now):
-            logger.warning("Another installation is writing study data to the same DeepTutor. Run the doctor.")
-            # The other installation may have changed our copy before it knew of us.
-            copies.send_notebooks_and_chats_again(ledger)
-            _have_every_entry_checked_again(ledger, state)
-        state.other_wrote_at = now
-    state.other_stamps = dict(others)
+def _after_another_has_written(ledger: Transaction, state: CopyState) -> None:
+    if not state.is_shared(time.time()):
+        logger.warning("Another installation is writing study data to the same DeepTutor. Run the doctor.")
+        # The other installation may have changed our copy before it knew of us.
+        copies.send_notebooks_and_chats_again(ledger)
+        _have_every_entry_checked_again(ledger, state)
+    state.other_wrote_at = time.time()
 
 
 def _have_every_entry_checked_again(ledger: Transaction, state: CopyState) -> None:

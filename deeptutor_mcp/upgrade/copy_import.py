@@ -8,14 +8,20 @@ in conversation. Earlier releases kept it in a notebook record of the kind `book
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.publish.app_changes import question_for
+from deeptutor_mcp.publish.app_changes import (
+    copy_for,
+    question_for,
+    send_item_again,
+    take_changes_to_entry,
+    unknown_entries_among,
+)
 from deeptutor_mcp.publish.categories import IN_FOCUS, deck_category, list_categories
 from deeptutor_mcp.publish.destination import Destination
 from deeptutor_mcp.publish.entry_format import (
@@ -23,8 +29,6 @@ from deeptutor_mcp.publish.entry_format import (
     entry_pages,
     hidden_in,
     is_study_entry,
-    item_id_of,
-    practice_of,
     study_item_in,
 )
 from deeptutor_mcp.publish.notebook_format import (
@@ -37,19 +41,20 @@ from deeptutor_mcp.publish.notebook_format import (
     our_rows,
     record_in,
 )
-from deeptutor_mcp.publish.stamp import other_stamps, require_the_same_deeptutor
+from deeptutor_mcp.publish.stamp import ShownStamps, require_the_same_deeptutor
 from deeptutor_mcp.publish.transcripts import chat_by_id, our_lines_in
 from deeptutor_mcp.settings.values import check_timezone
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import CHAT_SOURCE, conversation_id_of, earlier_subject_id, is_item_id
 from deeptutor_mcp.study.ledger import changes, copies, items
-from deeptutor_mcp.study.ledger.copies import COPY_STATE, DELIVERIES, ENTRY_COPIES, Delivery, EntryCopy
+from deeptutor_mcp.study.ledger.copies import DELIVERIES, Delivery
 from deeptutor_mcp.study.ledger.database import Transaction, Write
 from deeptutor_mcp.study.ledger.learner import calendar_of, change_learner_settings, learner_settings
 from deeptutor_mcp.study.ledger.records import (
     RECORDS,
     TRANSCRIPT_PARTS,
     data_of,
+    latest_debriefs,
     record_by_key,
     save_record,
     transcript_of,
@@ -58,7 +63,7 @@ from deeptutor_mcp.study.ledger.reviews import REVIEWS, insert_review, reviews_o
 from deeptutor_mcp.study.ledger.session_days import latest_finished
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS, all_subjects, subject_by_id
 from deeptutor_mcp.study.model import DEFAULT_SUBJECT, Card, Item, Review, Schedule, Subject, TranscriptPart
-from deeptutor_mcp.study.records import Activity, Debrief, Focus, FocusPlace, Goal, GoalTerms, Record
+from deeptutor_mcp.study.records import Activity, Focus, FocusPlace, Goal, GoalTerms, Record
 from deeptutor_mcp.study.sessions.transcripts import MAX_PARTS, hashes_of
 from deeptutor_mcp.study.subjects.editing import aliases_for, merge_subjects
 from deeptutor_mcp.study.subjects.goals import change_goal
@@ -102,9 +107,7 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
                 judgment = without_marker(row["ai_judgment"])
                 if judgment != row["ai_judgment"]:
                     await api.patch("/api/question-notebook/entries/{}", row["id"], body={"ai_judgment": judgment})
-        records = [record_in(row) for _, rows in notebooks for row in rows]
-        debriefs = [record.data for record in records if record and isinstance(record.data, Debrief)]
-        await import_transcripts(destination, {debrief.session for debrief in debriefs})
+        await import_transcripts(destination)
 
         def finish(ledger: Transaction) -> None:
             for notebook, rows in notebooks:
@@ -113,13 +116,11 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
             _join_cards_added_again(ledger)
             adopt_media(ledger, destination.learner)
             change_learner_settings(ledger, is_imported=True, entries_to_import=0)
-            state = copies.copy_state(ledger)
             # Other ledgers' stamps may be the lost ledger's. Only a stamp that moves later shows a second writer.
-            state.other_stamps = other_stamps(state, categories)
-            state.other_wrote_at = 0
-            state.unknown_entries = {}
-            state.must_read_all = True
-            COPY_STATE.save(ledger, state)
+            others = ShownStamps(copies.copy_state(ledger), categories).others
+            copies.change_copy_state(
+                ledger, other_stamps=others, other_wrote_at=0, unknown_entries=set(), must_read_all=True
+            )
 
         await write(finish, is_durable=True)
         if notebooks and not is_asked_for:
@@ -127,18 +128,19 @@ async def import_copy(destination: Destination, *, is_asked_for: bool = False) -
         await _delete_bookkeeping_in(api, notebooks)
 
 
-async def import_transcripts(destination: Destination, sessions: Iterable[str]) -> None:
-    """Fetch the parts of these sessions' transcripts. A part's id follows from its session, so ids are tried."""
-    api = destination.api
-    for session in sorted(sessions):
-        debriefs = await destination.ledger.read(partial(_debriefs_of, session=session))
+async def import_transcripts(destination: Destination) -> None:
+    """Fetch the transcripts of the finished sessions. A part's id follows from its session, so ids are tried."""
+    debriefs_by_session = defaultdict(list)
+    for _, debrief in await destination.read(latest_debriefs, subject_id=None):
+        debriefs_by_session[debrief.session].append(debrief)
+    for session, debriefs in sorted(debriefs_by_session.items()):
         # A debrief with no `write` is from release 0.1.
         sources = [CHAT_SOURCE, FIRST_CHAT_SOURCE] if any(each.write is None for each in debriefs) else [CHAT_SOURCE]
         parts: list[TranscriptPart] = []
         for subject_id in dict.fromkeys(each.first_subject or each.subject for each in debriefs):
-            parts += await if_offered(_parts_in_deeptutor(api, subject_id, session, sources)) or []
+            parts += await if_offered(_parts_in_deeptutor(destination.api, subject_id, session, sources)) or []
         if parts:
-            await destination.ledger.write(partial(_add_parts, session=session, parts=parts))
+            await destination.write(_add_parts, session, parts)
 
 
 async def delete_bookkeeping(destination: Destination) -> None:
@@ -185,14 +187,6 @@ def _subject_of_unmarked(notebook: Notebook, rows: list[Row]) -> str | None:
     return None
 
 
-@contextmanager
-def _without_sending(ledger: Transaction) -> Iterator[None]:
-    """Keep what is saved meanwhile out of the deliveries, since it was read from DeepTutor."""
-    last_change = changes.last_change_number(ledger)
-    yield
-    changes.drop_changes_after(ledger, last_change)
-
-
 def _adopt(
     ledger: Transaction, kind: str, key: object, name: str, subject_id: str, remote_id: str | None = None
 ) -> None:
@@ -200,15 +194,10 @@ def _adopt(
     DELIVERIES.save(ledger, Delivery(kind, key, name, subject_id, remote_id=remote_id, is_adopted=True))
 
 
-def _was_erased(ledger: Transaction, kind: changes.CopiedKind, key: str) -> bool:
-    """For a row that the ledger lacks, whether it was erased: a delivery or a change of it is still on record."""
-    return copies.delivery_of(ledger, kind, key) is not None or changes.has_change(ledger, kind, key)
-
-
 def _subject_for(ledger: Transaction, subject_id: str, name: str, written_at: float) -> Subject | None:
     """The subject with this id, added if need be. None if the learner has deleted it."""
     subject = subject_by_id(ledger, subject_id)
-    if subject or _was_erased(ledger, "subject", subject_id):
+    if subject or copies.was_erased(ledger, "subject", subject_id):
         return subject
     _adopt(ledger, "subject", subject_id, subject_id, subject_id)
     return SUBJECTS.save(ledger, Subject(subject_id, name.strip() or DEFAULT_SUBJECT, written_at=max(1, written_at)))
@@ -219,7 +208,7 @@ def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> N
     # Our records that can be read, by their ids in DeepTutor.
     parsed = {row["id"]: record_in(row) for row in rows}
     records = {remote_id: record for remote_id, record in parsed.items() if record}
-    with _without_sending(ledger):
+    with changes.without_sending(ledger):
         subject = _subject_for(ledger, notebook.subject_id, notebook.name, notebook.updated_at)
         if subject is None:
             return
@@ -240,7 +229,7 @@ def _add_notebook(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> N
 def _add_record(ledger: Transaction, subject: Subject, record: Record, remote_id: str) -> None:
     """Add the record, unless the ledger has had it or it is another subject's."""
     owner = subject_by_id(ledger, record.data.subject)
-    is_known = record_by_key(ledger, record.key) or _was_erased(ledger, "record", record.key)
+    is_known = record_by_key(ledger, record.key) or copies.was_erased(ledger, "record", record.key)
     if is_known or owner is None or owner.id != subject.id:
         return
     record.data = record.data.model_copy(update={"subject": subject.id})
@@ -255,22 +244,21 @@ def _add_record(ledger: Transaction, subject: Subject, record: Record, remote_id
 
 
 def _add_entries(ledger: Transaction, rows: list[Row], entries_left: int) -> None:
-    erased = copies.erased_item_ids(ledger)
+    unknown_ids = {row["id"] for row in unknown_entries_among(ledger, rows)}
     for row in rows:
-        if not is_study_entry(row):
-            _add_question(ledger, row)
-        elif item_id_of(row) not in erased and items.item_by_id(ledger, item_id_of(row)) is None:
+        if row["id"] in unknown_ids:
             _add_study_item(ledger, row)
+        elif not (is_study_entry(row) or items.item_with_entry(ledger, row["id"])):
+            _add_question(ledger, row)
     change_learner_settings(ledger, entries_to_import=max(0, entries_left))
 
 
 def _add_study_item(ledger: Transaction, row: Row) -> None:
     hidden = hidden_in(row)
     item = study_item_in(row) if hidden else earlier_item(row, calendar_of(ledger))
-    with _without_sending(ledger):
+    with changes.without_sending(ledger):
         subject = _subject_for(ledger, item.subject_id, row["material_title"], item.made_at)
-        if subject is None:
-            return
+        assert subject
         item.subject_id = subject.id
         item.session_day_id = session_day_of_item(ledger, item, is_dated_on_arrival=hidden is None)
         items.save_item(ledger, item)
@@ -278,39 +266,28 @@ def _add_study_item(ledger: Transaction, row: Row) -> None:
             _put_in_focus(ledger, subject, item)
     # Until release 0.4, a client knew an item by its entry's number.
     items.save_former_ids(ledger, item.id, row["question_id"], [] if is_item_id(row["question_id"]) else [row["id"]])
-    _save_snapshot(ledger, item)
-    practice = practice_of(row)
-    copy = EntryCopy(item.position, row["id"], material_id=row["material_id"], is_resolved=bool(row["resolved"]))
-    copy.reviews = hidden.reviews if hidden else practice.review_count
-    copy.lapses = hidden.lapses if hidden else practice.lapses
-    copy.conversation_id = row["session_id"] or ""
-    ENTRY_COPIES.save(ledger, copy)
+    _take_history(ledger, item, row)
     _adopt(ledger, "item", item.position, item.id, item.subject_id)
     if hidden is None:
         # The entry is written again without the markers that releases 0.1 and 0.2 kept in its text.
-        changes.mark_changed(ledger, "item", item.position, item.id, item.subject_id)
+        send_item_again(ledger, item)
 
 
 def _add_question(ledger: Transaction, row: Row) -> None:
     """Add one of DeepTutor's own questions, with what an earlier release has noted of its reviews in chats."""
-    if items.item_with_entry(ledger, row["id"]):
-        return
     question = question_for(ledger, row)
     question.schedule, question.used_at = schedule_in(row, Schedule())
     items.save_item(ledger, question)
-    _save_snapshot(ledger, question)
-    copy = copies.entry_copy_of(ledger, question.position)
-    assert copy
-    ENTRY_COPIES.save(ledger, replace(copy, reviews=practice_of(row).review_count, lapses=practice_of(row).lapses))
+    _take_history(ledger, question, row)
 
 
-def _save_snapshot(ledger: Transaction, item: Item) -> None:
-    """Save the item's schedule as one review, since DeepTutor has only the outcome of the real ones."""
+def _take_history(ledger: Transaction, item: Item, row: Row) -> None:
+    """Save the item's schedule as one review, since DeepTutor lacks the real ones. Then add the app's later ones."""
     if item.schedule != Schedule():
         calendar = str(calendar_of(ledger))
-        REVIEWS.save(
-            ledger, Review(item.id, item.schedule.last_result, item.used_at, calendar, "snapshot", item.schedule)
-        )
+        snapshot = Review(item.id, item.schedule.last_result, item.used_at, calendar, "snapshot", item.schedule)
+        REVIEWS.save(ledger, snapshot)
+    take_changes_to_entry(ledger, copy_for(item, None, row), row)
 
 
 def _put_in_focus(ledger: Transaction, subject: Subject, card: Item) -> None:
@@ -340,15 +317,11 @@ def _take_focus(ledger: Transaction, notebook: Notebook, rows: list[Row]) -> Non
 
 def _join_namesakes(ledger: Transaction) -> None:
     """Merge each subject that was begun while the import waited into the imported subject of the same name."""
-
-    def is_adopted(subject: Subject) -> bool:
-        delivery = copies.delivery_of(ledger, "subject", subject.id)
-        return delivery is not None and delivery.is_adopted
-
+    is_adopted = partial(copies.is_adopted, ledger, "subject")
     for subject in all_subjects(ledger):
-        imported = [other for other in all_subjects(ledger) if other.id != subject.id and is_adopted(other)]
+        imported = [other for other in all_subjects(ledger) if other.id != subject.id and is_adopted(other.id)]
         namesake = next((other for other in imported if normal(subject.name) in map(normal, other.all_names)), None)
-        if namesake is None or (is_adopted(subject) and namesake.written_at > subject.written_at):
+        if namesake is None or (is_adopted(subject.id) and namesake.written_at > subject.written_at):
             continue
         target = StudyContext(ledger, namesake, subject.last_client or "DeepTutor", time.time(), calendar_of(ledger))
         new_goals = data_of(ledger, subject.id, Goal, latest=1)
@@ -382,11 +355,6 @@ def _says_all_of(imported: Card, card: Card) -> bool:
     )
 
 
-def _debriefs_of(ledger: Transaction, session: str) -> list[Debrief]:
-    records = RECORDS.where(ledger, "kind = 'debrief' AND session = :session", session=session)
-    return [record.data for record in records if isinstance(record.data, Debrief)]
-
-
 async def _parts_in_deeptutor(api: Api, subject_id: str, session: str, sources: list[str]) -> list[TranscriptPart]:
     parts: list[TranscriptPart] = []
     last_found = 0
@@ -406,7 +374,7 @@ async def _parts_in_deeptutor(api: Api, subject_id: str, session: str, sources: 
 def _add_parts(ledger: Transaction, session: str, parts: list[TranscriptPart]) -> None:
     known = {part.conversation_id: part for part in transcript_of(ledger, session)}
     ever_delivered = {each.name for each in DELIVERIES.where(ledger, "kind = 'transcript'")}
-    with _without_sending(ledger):
+    with changes.without_sending(ledger):
         for part in parts:
             stored = known.get(part.conversation_id)
             if stored and not stored.lines:

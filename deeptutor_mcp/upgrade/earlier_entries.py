@@ -12,7 +12,7 @@ from datetime import date, datetime
 
 from pydantic import TypeAdapter
 
-from deeptutor_mcp.publish.entry_format import NOT_ATTEMPTED, RESULTS_BY_RATING, Row, practice_of, study_item_in
+from deeptutor_mcp.publish.entry_format import RESULTS_BY_RATING, Row, practice_of, study_item_in, without_added_lines
 from deeptutor_mcp.study.days import LATEST_TIME, Calendar
 from deeptutor_mcp.study.model import SECURE_DAYS, Card, Mistake, Result, Schedule, is_unaided
 from deeptutor_mcp.study.records import Focus
@@ -22,9 +22,10 @@ _DAY = r"\d{4}-\d\d-\d\d"
 _SIGNATURE = rf"Reported by (\S+) on ({_DAY})(?: in session (.+))?\."
 _FROM_ANKI = r"The learner has studied this in Anki, where it was next due at (\S{20,32})\."
 # A marker ended a review's answer. For a use before the card was due, a study-2 marker ended `ai_judgment` instead.
-_STUDY_1_MARKER = re.compile(rf"\[study-1 day=\S+ promoted=({_DAY})? free_days=(\d{{1,5}}) \S+ \S+\]$")
+_STUDY_1_MARKER = re.compile(rf"\[study-1 day=\S+ promoted=(?:{_DAY})? free_days=(?P<free_days>\d{{1,5}}) \S+ \S+\]$")
 _STUDY_2_MARKER = re.compile(
-    rf"\[study-2 reviews=(\d{{1,9}}) free_days=(\d{{1,5}}) counted=(?:({_DAY})@(\d{{1,11}}))? uses=(\S*)(?: \S+)?\]$"
+    rf"\[study-2 reviews=(?P<reviews>\d{{1,9}}) free_days=(?P<free_days>\d{{1,5}}) "
+    rf"counted=(?:{_DAY}@\d{{1,11}})? uses=(?P<uses>\S*)(?: \S+)?\]$"
 )
 _USE = re.compile(r"([fhm])(\d{1,11}\.\d\d)")
 _RESULTS_BY_LETTER: dict[str, Result] = {"f": "free", "h": "with_help", "m": "missed"}
@@ -60,8 +61,23 @@ def earlier_item(row: Row, calendar: Calendar) -> Card | Mistake:
 
 def schedule_in(row: Row, before: Schedule) -> tuple[Schedule, float]:
     """The schedule after the entry's reviews, and the time of the last. With no review, `before` and 0."""
-    uses = _latest_use(row)
-    return (_schedule_after(before, uses, row), uses.at) if uses else (before, 0)
+    use = _latest_use(row)
+    if use is None:
+        return before, 0
+    practice = practice_of(row)
+    if practice.review_count or before.stability is None:
+        # DeepTutor's interval stands for stability, and its ease for difficulty.
+        difficulty = min(10, max(1, 5 + 4 * (2.5 - practice.ease)))
+        before = Schedule(due_at=practice.due_at, stability=max(0.2, practice.interval_days), difficulty=difficulty)
+    schedule = replace(
+        before,
+        reviewed_at=min(use.at, LATEST_TIME),
+        last_result=use.result,
+        free_days=max(1, use.free_days) if is_unaided(use.result) else 0,
+        reviews=max(1, practice.review_count),
+        lapses=practice.lapses,
+    )
+    return schedule, use.at
 
 
 def focus_in(stored: Row, id_of: Callable[[int], str | None]) -> Focus:
@@ -108,15 +124,10 @@ def _read_explanation(item: Card | Mistake) -> tuple[date | None, float | None]:
         first_day = date.fromisoformat(first[1]) if first else None
         from_anki = take(_FROM_ANKI)
         anki_due_at = datetime.fromisoformat(from_anki[1]).timestamp() if from_anki else None
-    if isinstance(item, Card):
-        take(re.escape(NOT_ATTEMPTED))
-        item.explanation = "\n".join(lines[1:]).removeprefix("Example: ").rstrip()
-    else:
-        corrected = take("Corrected in the chat: (yes|no)")
-        item.corrected = corrected[1] == "yes" if corrected else None
-        if item.misconception:
-            take(re.escape(f"Misconception: {item.misconception}"))
-        item.explanation = "\n".join(lines[1:]).rstrip()
+    corrected = re.fullmatch("Corrected in the chat: (yes|no)", lines[-1])
+    if corrected and isinstance(item, Mistake):
+        item.corrected = corrected[1] == "yes"
+    item.explanation = without_added_lines(item, "\n".join(lines[1:])).rstrip()
     return first_day, anki_due_at
 
 
@@ -131,15 +142,14 @@ def _latest_use(row: Row) -> _LatestUse | None:
     """What the entry's markers, or else DeepTutor's counts, say of its latest use. None if it was never reviewed."""
     practice = practice_of(row)
     answer = practice.last_answer[-1000:]
-    # A study-2 marker's groups: 1 reviews, 2 free days, 3 and 4 the day and time of the last free day, 5 the uses.
     in_judgment = _STUDY_2_MARKER.search((row.get("ai_judgment") or "")[-1000:])
-    marker = (
-        in_judgment if in_judgment and int(in_judgment[1]) == practice.review_count else _STUDY_2_MARKER.search(answer)
-    )
-    uses = _USE.findall(marker[5]) if marker else []
+    marker = _STUDY_2_MARKER.search(answer)
+    if in_judgment and int(in_judgment["reviews"]) == practice.review_count:
+        marker = in_judgment
+    uses = _USE.findall(marker["uses"]) if marker else []
     if marker and uses:
         letter, at = uses[-1]
-        return _LatestUse(_RESULTS_BY_LETTER[letter], float(at), int(marker[2]))
+        return _LatestUse(_RESULTS_BY_LETTER[letter], float(at), int(marker["free_days"]))
     result = RESULTS_BY_RATING.get(practice.last_rating or "")
     if result is None:
         return None
@@ -148,28 +158,10 @@ def _latest_use(row: Row) -> _LatestUse | None:
     first = _STUDY_1_MARKER.search(answer)
     if first:
         # Release 0.1 rated an answer that needed help as hard.
-        return _LatestUse("with_help" if result == "hard" else result, at, min(int(first[2]), practice.streak))
+        result = "with_help" if result == "hard" else result
+        return _LatestUse(result, at, min(int(first["free_days"]), practice.streak))
     # The last review was in DeepTutor's app. `section_id`, or an older marker, has the free days before that.
     free_days = min({"free-2": 2, "secure": SECURE_DAYS}.get(row["section_id"], 1), practice.streak)
-    if in_judgment and practice.streak >= practice.review_count - int(in_judgment[1]):
-        free_days = max(free_days, int(in_judgment[2]))
+    if in_judgment and practice.streak >= practice.review_count - int(in_judgment["reviews"]):
+        free_days = max(free_days, int(in_judgment["free_days"]))
     return _LatestUse(result, at, free_days)
-
-
-def _schedule_after(before: Schedule, uses: _LatestUse, row: Row) -> Schedule:
-    """Make a schedule with DeepTutor's due date. Its interval stands for stability, and its ease for difficulty."""
-    practice = practice_of(row)
-    if practice.review_count or before.stability is None:
-        before = Schedule(
-            due_at=practice.due_at,
-            stability=max(0.2, practice.interval_days),
-            difficulty=min(10, max(1, 5 + 4 * (2.5 - practice.ease))),
-        )
-    return replace(
-        before,
-        reviewed_at=min(uses.at, LATEST_TIME),
-        last_result=uses.result,
-        free_days=max(1, uses.free_days) if is_unaided(uses.result) else 0,
-        reviews=max(1, practice.review_count),
-        lapses=practice.lapses,
-    )

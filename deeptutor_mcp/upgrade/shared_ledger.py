@@ -155,7 +155,9 @@ class _LearnersRows:
         COPY_STATE.save(self._ledger, replace(state, is_held=learner["is_held"], is_barred=learner["is_barred"]))
         # The triggers have listed every row. Only what was in the old outbox has yet to be sent.
         CHANGES.delete(self._ledger)
-        self._copy_outbox()
+        for operation in self._rows("outbox"):
+            self._copy_operation(operation, json.loads(operation["details"]))
+        add_errand(self._ledger, "upgrade", "after 0.3", step="after 0.3")
 
     def join(self) -> None:
         """Give these rows' item ids to the learner's other ledger, and have that ledger import DeepTutor's data."""
@@ -252,14 +254,6 @@ class _LearnersRows:
             deliveries.append(Delivery("subject", subject_id, subject_id, subject_id, remote_id=row["id"]))
         DELIVERIES.save_all(self._ledger, deliveries)
 
-    def _copy_outbox(self) -> None:
-        for operation in self._rows("outbox"):
-            self._copy_operation(operation, json.loads(operation["details"]))
-        # Release 0.3 left a delivered transcript's lines in DeepTutor alone.
-        sessions = {row["session"] for row in self._rows("transcript_parts") if not row["undelivered_lines"]}
-        sessions |= {row["session"] for row in self._rows("sittings") if row["has_unread_transcript"]}
-        add_errand(self._ledger, "upgrade", "after 0.3", step="after 0.3", sessions=sorted(filter(None, sessions)))
-
     def _copy_operation(self, operation: Row, details: Row) -> None:
         """List the change that an operation stands for. An operation on a row that was erased since needs none."""
         add = partial(self._add_change, operation)
@@ -322,15 +316,11 @@ class _LearnersRows:
             # An attempt whose reply was lost may have delivered the row.
             DELIVERIES.save(self._ledger, Delivery(kind, key, name, subject_id))
         CHANGES.delete(self._ledger, "kind = :kind AND key = :key", kind=kind, key=key)
-        change = {
-            "kind": kind,
-            "key": key,
-            "name": name,
-            "subject_id": subject_id,
-            "details": json.dumps(details or {}),
-        }
-        change |= {"is_bulk": operation["lane"] == _BULK_LANE, "reason": operation["reason"] or ""}
-        self._insert("changes", [operation | change])
+        change = operation | {"kind": kind, "key": key, "name": name, "subject_id": subject_id}
+        change["details"] = json.dumps(details or {})
+        change["is_bulk"] = operation["lane"] == _BULK_LANE
+        change["reason"] = operation["reason"] or ""
+        self._insert("changes", [change])
 
 
 def _pin_schedule(ledger: Transaction, position: int) -> None:

@@ -16,8 +16,9 @@ async def run_step(runner: Runner, destination: Destination, details: dict[str, 
         case "import":
             require_upgraded(destination.learner.state_dir)
             await import_copy(destination)
+        # Release 0.3 left the lines of a delivered transcript in DeepTutor alone.
         case "after 0.3":
-            await import_transcripts(destination, details["sessions"])
+            await import_transcripts(destination)
             await delete_bookkeeping(destination)
         # Release 0.2 kept whole calls, and batches of a deck's cards, until DeepTutor had taken them.
         case "call":

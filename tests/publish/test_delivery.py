@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from mcp import StdioServerParameters
 
-from deeptutor_mcp.publish import failures, publisher
+from deeptutor_mcp.publish import delivery, destination, publisher
 from tests.support.client import connected, over_http
 from tests.support.deeptutor import ENTRIES
 from tests.support.entries import entry_of, notebook_of, practice_state_of, questions_in
@@ -147,7 +147,7 @@ def test_a_write_that_always_crashes_or_times_out_is_given_up_only_while_deeptut
     client, relay, direct, state, monkeypatch, status
 ):
     monkeypatch.setattr("deeptutor_mcp.study.ledger.changes.FIRST_REST_SECONDS", 0)
-    monkeypatch.setattr(failures, "MAX_STALLS", 3)
+    monkeypatch.setattr(destination, "MAX_STALLS", 3)
     client.call("start_session")
     tries = []
 
@@ -187,7 +187,7 @@ def test_writes_wait_while_their_workspace_is_missing(client, relay, state):
 
 
 def test_the_log_says_what_deeptutor_did_not_take(client, relay, state, caplog, monkeypatch):
-    monkeypatch.setattr(publisher, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(delivery, "PAUSE_SECONDS", 0)
     relay.behave = refuse_when(lambda exchange: b"has sent no debrief" in exchange.body)
     client.write("log_cards", cards=cards("a"))
     client.write("review_card", card="a", result="free")

@@ -6,7 +6,8 @@ A "write" is one tool call's changes. A "bulk" write, such as an import, is sent
 
 import json
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, get_args
@@ -120,17 +121,12 @@ def is_being_graded(ledger: Transaction, check_id: str) -> bool:
     return any(errand.name == check_id for errand in waiting_errands(ledger, ("grade", "void")))
 
 
-def has_points_to_find(ledger: Transaction) -> bool:
-    return bool(waiting_errands(ledger, ["find_points"]))
-
-
-def last_change_number(ledger: Transaction) -> int:
-    return int(ledger.value("SELECT coalesce(max(number), 0) FROM changes"))
-
-
-def drop_changes_after(ledger: Transaction, number: int) -> None:
-    """Drop the changes after this number. An import from DeepTutor does so, since DeepTutor has those rows already."""
-    CHANGES.delete(ledger, "number > :number", number=number)
+@contextmanager
+def without_sending(ledger: Transaction) -> Iterator[None]:
+    """Keep what is saved meanwhile off the queue, because it was read from DeepTutor."""
+    last_number = ledger.value("SELECT coalesce(max(number), 0) FROM changes")
+    yield
+    CHANGES.delete(ledger, "number > :number", number=last_number)
 
 
 def drop_changes(ledger: Transaction, changes: Iterable[Change]) -> None:

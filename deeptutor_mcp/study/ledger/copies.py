@@ -7,10 +7,11 @@ restored from a backup, and has lost what came later. `publish/stamp.py` has the
 
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from deeptutor_mcp.study.days import DAY_SECONDS
+from deeptutor_mcp.study.ledger.changes import CopiedKind, has_change
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.table import AMONG, Table, as_list
 
@@ -22,6 +23,12 @@ _SEND_AGAIN = "INSERT INTO changed SELECT kind, key, name, subject_id FROM deliv
 
 def new_author() -> str:
     return secrets.token_hex(4)
+
+
+class EntryCounts(NamedTuple):
+    total: int = 0
+    # Answered wrongly, and not marked resolved.
+    unresolved: int = 0
 
 
 @dataclass
@@ -45,10 +52,10 @@ class CopyState:
     # By author, the stamps of other ledgers as they were last seen, and when one of them last moved.
     other_stamps: dict[str, int] = field(default_factory=dict)
     other_wrote_at: float = 0
-    # By material, how many study entries DeepTutor holds that this ledger never had.
-    unknown_entries: dict[str, int] = field(default_factory=dict)
-    # By how much each of DeepTutor's counts exceeded the ledger's when the entries behind it were last read.
-    surplus: dict[str, int] = field(default_factory=dict)
+    # The materials in which DeepTutor holds study entries that this ledger never had.
+    unknown_entries: set[str] = field(default_factory=set)
+    # By material, how far DeepTutor's counts exceeded the ledger's when its entries were last read.
+    surplus: dict[str, EntryCounts] = field(default_factory=dict)
     # By day in UTC, how many of DeepTutor's reviews the ledger has accounted for.
     reviews_by_day: dict[str, int] = field(default_factory=dict)
     id: int = 1
@@ -113,8 +120,22 @@ def copy_state(ledger: Transaction) -> CopyState:
     return COPY_STATE.first(ledger) or CopyState()
 
 
+def change_copy_state(ledger: Transaction, /, **changes: Any) -> None:
+    COPY_STATE.save(ledger, replace(copy_state(ledger), **changes))
+
+
 def delivery_of(ledger: Transaction, kind: str, key: object) -> Delivery | None:
     return DELIVERIES.first(ledger, "kind = :kind AND key = :key", kind=kind, key=key)
+
+
+def is_adopted(ledger: Transaction, kind: str, key: object) -> bool:
+    delivery = delivery_of(ledger, kind, key)
+    return delivery is not None and delivery.is_adopted
+
+
+def was_erased(ledger: Transaction, kind: CopiedKind, key: str) -> bool:
+    """For a row that the ledger lacks, whether it was erased: a delivery or a change of it is still on record."""
+    return delivery_of(ledger, kind, key) is not None or has_change(ledger, kind, key)
 
 
 def remote_id_of(ledger: Transaction, kind: str, key: object) -> str | None:
@@ -122,15 +143,10 @@ def remote_id_of(ledger: Transaction, kind: str, key: object) -> str | None:
     return delivery.remote_id if delivery else None
 
 
-def has_deliveries(ledger: Transaction) -> bool:
-    return DELIVERIES.first(ledger) is not None
-
-
 def notebook_ids(ledger: Transaction) -> dict[str, str]:
     """By subject id, the notebook that the subject was last written to."""
-    return dict(
-        ledger.run("SELECT key, remote_id FROM deliveries WHERE kind = 'subject' AND remote_id != ''").fetchall()
-    )
+    rows = ledger.run("SELECT key, remote_id FROM deliveries WHERE kind = 'subject' AND remote_id != ''")
+    return dict(rows.fetchall())
 
 
 def save_notebook_id(ledger: Transaction, subject_id: str, notebook_id: str) -> None:
@@ -197,6 +213,10 @@ def entry_id_of(ledger: Transaction, item_position: int) -> int | None:
     return copy.entry_id if copy else None
 
 
+def save_entry_as_gone(ledger: Transaction, item_position: int) -> None:
+    ledger.run("UPDATE entry_copies SET entry_id = NULL WHERE item_position = :position", position=item_position)
+
+
 def entry_ids_of_session(ledger: Transaction, session: str) -> list[int]:
     joined = "items JOIN entry_copies ON item_position = position"
     return ledger.column(f"SELECT entry_id FROM {joined} WHERE session = :session AND entry_id", session=session)
@@ -205,13 +225,6 @@ def entry_ids_of_session(ledger: Transaction, session: str) -> list[int]:
 def copies_in_material(ledger: Transaction, material_id: str) -> list[EntryCopy]:
     """The entries that DeepTutor has under this material. An empty id gives DeepTutor's own questions."""
     return ENTRY_COPIES.where(ledger, "material_id = :id AND entry_id IS NOT NULL", id=material_id)
-
-
-@dataclass(frozen=True)
-class EntryCounts:
-    total: int = 0
-    # Answered wrongly, and not marked resolved.
-    unresolved: int = 0
 
 
 def entry_counts_by_material(ledger: Transaction) -> dict[str, EntryCounts]:
@@ -235,10 +248,6 @@ def card_entry_ids(ledger: Transaction, subject_id: str, *, reviewed_only: bool)
         subject=subject_id,
         reviewed_only=reviewed_only,
     )
-
-
-def forget_category(ledger: Transaction, copy: CategoryCopy) -> None:
-    CATEGORY_COPIES.delete(ledger, "purpose = :purpose", purpose=copy.purpose)
 
 
 def save_course_of_conversation(ledger: Transaction, conversation_id: str, course_id: str) -> None:

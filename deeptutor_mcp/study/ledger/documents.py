@@ -67,10 +67,12 @@ def list_for_indexing(ledger: Transaction, document: Document) -> None:
     try_again(ledger)
 
 
-def remove_document(ledger: Transaction, document: Document) -> None:
-    DOCUMENTS.delete(
-        ledger, "subject_id = :subject AND material_id = :id", subject=document.subject_id, id=document.material_id
-    )
+def save_indexing(ledger: Transaction, base: Base, changed: list[Document], gone: list[Document]) -> None:
+    BASES.save(ledger, base)
+    DOCUMENTS.save_all(ledger, changed)
+    for document in gone:
+        condition = "subject_id = :subject AND material_id = :id"
+        DOCUMENTS.delete(ledger, condition, subject=document.subject_id, id=document.material_id)
 
 
 def states_by_material(ledger: Transaction) -> dict[str, IndexState]:

@@ -18,7 +18,6 @@ from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import subject_in
-from deeptutor_mcp.study.ledger.changes import has_points_to_find
 from deeptutor_mcp.study.ledger.database import Transaction, Write
 from deeptutor_mcp.study.ledger.items import has_items
 from deeptutor_mcp.study.ledger.learner import LearnerSettings, change_learner_settings, learner_settings
@@ -169,7 +168,7 @@ class StudyService:
 
     async def wait_for_points(self) -> None:
         """Wait briefly until the results and mistakes that were just saved are matched with their knowledge points."""
-        await self.publisher.wait_for_errands(has_points_to_find, LOOK_SECONDS)
+        await self.publisher.errands.wait_for_points(LOOK_SECONDS)
 
     async def save(
         self,

@@ -98,7 +98,7 @@ async def answer(service: StudyService, check_id: str, sent: Sequence[NewAnswer]
 
     subject_name, taken = await (service.commit(take) if sent else service.read(take))
     seconds = min(GRADING_SECONDS, service.call.seconds_left)
-    await service.publisher.wait_for_errands(lambda ledger: is_being_graded(ledger, check_id), seconds)
+    await service.publisher.errands.wait_while(lambda ledger: is_being_graded(ledger, check_id), seconds)
     view = await service.read(lambda ledger: _answers_view(ledger, required_check(ledger, check_id), taken))
     return {"subject": subject_name} | view
 

@@ -6,7 +6,6 @@ from deeptutor_mcp.study.cards.lookup import card_view, due_at_view
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import new_session_id
 from deeptutor_mcp.study.inputs import NewMistake, Report
-from deeptutor_mcp.study.ledger.changes import has_points_to_find
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.items import has_items_to_purge, items_in
 from deeptutor_mcp.study.ledger.subjects import save_as_last_started
@@ -130,7 +129,7 @@ def _mistake_receipt(context: StudyContext, saved: mistakes.SavedMistake) -> Rep
 async def _update_memory(service: StudyService) -> None:
     """Have DeepTutor fold the finished session into its memory, once it has its copy of that session."""
     call = service.call
-    await service.publisher.wait_for_errands(has_points_to_find, COPY_SECONDS)
+    await service.publisher.errands.wait_for_points(COPY_SECONDS)
     await service.publisher.catch_up(COPY_SECONDS)
     language = await learners_language(call)
     await call.runtime.consolidations.run_unasked(call.api, call.learner.user, language)

@@ -7,19 +7,12 @@ their way to that copy. Each ledger also keeps a "stamp" in DeepTutor: a counter
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from deeptutor_mcp.publish.app_changes import unknown_entries_among
 from deeptutor_mcp.publish.categories import list_categories
-from deeptutor_mcp.publish.entry_format import (
-    Row,
-    entry_pages,
-    is_study_entry,
-    is_study_material,
-    item_id_of,
-    subject_id_of,
-)
-from deeptutor_mcp.publish.failures import content_of
-from deeptutor_mcp.publish.stamp import other_stamps, stamps_by_author
+from deeptutor_mcp.publish.entry_format import entry_pages, is_study_material
+from deeptutor_mcp.publish.stamp import ShownStamps
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.learners import OWNERS_USER, Learner, learners_with_a_ledger
 from deeptutor_mcp.study.ledger import changes, copies, documents
@@ -27,7 +20,7 @@ from deeptutor_mcp.study.ledger.changes import UndeliveredWrite as UndeliveredWr
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction
 from deeptutor_mcp.study.ledger.items import item_by_id
 from deeptutor_mcp.study.ledger.learner import learner_settings
-from deeptutor_mcp.study.ledger.subjects import subject_by_id
+from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by_id
 from deeptutor_mcp.upstream.accounts import readable_accounts
 from deeptutor_mcp.upstream.api import Api
 
@@ -74,7 +67,7 @@ class StoredLedger:
 
     def content_of_write(self, write_id: str) -> list[dict[str, object]]:
         with self._reading() as ledger:
-            return [content_of(ledger, change) for change in changes.changes_of_write(ledger, write_id)]
+            return [_content_of(ledger, change) for change in changes.changes_of_write(ledger, write_id)]
 
     def retry(self, write_id: str) -> None:
         with self._writing() as ledger:
@@ -85,7 +78,7 @@ class StoredLedger:
         with self._writing() as ledger:
             for write in changes.undelivered_writes(ledger):
                 changes.retry_write(ledger, write.id)
-            copies.COPY_STATE.save(ledger, replace(copies.copy_state(ledger), target=None, is_held=False))
+            copies.change_copy_state(ledger, target=None, is_held=False)
 
     def discard(self, write_id: str) -> None:
         with self._writing() as ledger:
@@ -102,13 +95,9 @@ class StoredLedger:
             counts = copies.entry_counts_by_material(ledger)
             if state.is_held or not learner_settings(ledger).is_imported:
                 return None
-        categories = await list_categories(api)
-        others = other_stamps(state, categories)
-        has_another_written = any(number > state.other_stamps.get(author, 0) for author, number in others.items())
-        own_stamp = stamps_by_author(categories).get(state.author)
-        has_fallen_behind = own_stamp is not None and own_stamp.number > state.stamp
+        shown = ShownStamps(state, await list_categories(api))
         # If another ledger has written, equal counts prove nothing: it may have added one entry and deleted another.
-        must_read_all = state.must_read_all or has_another_written or has_fallen_behind
+        must_read_all = state.must_read_all or shown.has_another_moved or shown.own > state.stamp
         unknown = 0
         for material in await api.get("/api/question-notebook/materials"):
             material_id = material["material_id"]
@@ -117,8 +106,8 @@ class StoredLedger:
             if is_study_material(material_id) and is_in_doubt:
                 async for rows in entry_pages(api, source="import", material_id=material_id):
                     with self._reading() as ledger:
-                        unknown += _count_unknown(ledger, rows)
-        return CopyStatus(unknown, is_shared=has_another_written or state.is_shared(time.time()))
+                        unknown += len(unknown_entries_among(ledger, rows))
+        return CopyStatus(unknown, is_shared=shown.has_another_moved or state.is_shared(time.time()))
 
     @contextmanager
     def _reading(self) -> Iterator[Transaction]:
@@ -144,14 +133,16 @@ def stored_ledgers(settings: Settings) -> dict[Learner, StoredLedger]:
     return ledgers
 
 
-def _count_unknown(ledger: Transaction, rows: list[Row]) -> int:
-    """Count the study entries that the ledger never had, except those of a subject that was deleted here."""
-    erased_ids = copies.erased_item_ids(ledger)
-
-    def is_unknown(row: Row) -> bool:
-        subject_id = subject_id_of(row)
-        if subject_by_id(ledger, subject_id) is None and copies.delivery_of(ledger, "subject", subject_id):
-            return False
-        return item_id_of(row) not in erased_ids and item_by_id(ledger, item_id_of(row)) is None
-
-    return sum(is_unknown(row) for row in rows if is_study_entry(row))
+def _content_of(ledger: Transaction, change: changes.Change) -> dict[str, object]:
+    """What a change stands for, in words that the owner can read."""
+    content = {name: value for name, value in change.details.items() if name in ("arguments", "results", "point")}
+    item = item_by_id(ledger, change.details.get("item", change.name))
+    if item:
+        content |= {"front": item.front, "back": item.back, "deleted": item.deleted_at is not None}
+    record = record_by_key(ledger, change.name) if change.kind == "record" else None
+    if record:
+        content |= {"title": record.title, "summary": record.summary, "text": record.text}
+    part = transcript_part_by_id(ledger, change.key) if change.kind == "transcript" else None
+    if part:
+        content |= {"title": part.title, "lines": part.lines}
+    return {"kind": change.kind} | content
