@@ -7,6 +7,7 @@ document, and a job is our series of runs.
 import asyncio
 import json
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -15,7 +16,7 @@ from typing import Any
 
 from deeptutor_mcp.concurrency import cancel_all
 from deeptutor_mcp.errors import Code, ToolError, shown
-from deeptutor_mcp.memory.document import parse_document
+from deeptutor_mcp.memory.document import read_document
 from deeptutor_mcp.upstream.api import Api, none_on
 
 logger = logging.getLogger(__name__)
@@ -28,11 +29,25 @@ RUN_SECONDS = 1800
 COLLECT_SECONDS = 600
 
 
-@dataclass
 class Job:
-    reports: list[dict[str, Any]]
-    ended_at: float | None = None
-    task: asyncio.Task[None] = field(init=False)
+    """Consolidates the documents in turn, and writes each outcome into its report. It begins when it is made."""
+
+    def __init__(self, api: Api, documents: tuple[str, ...], language: str, turn: asyncio.Lock) -> None:
+        self.reports: list[dict[str, Any]] = [{"document": name, "status": "waiting"} for name in documents]
+        self.ended_at = math.inf
+        self.task = asyncio.create_task(self._run(api, language, turn))
+
+    async def _run(self, api: Api, language: str, turn: asyncio.Lock) -> None:
+        async with turn:
+            for report in self.reports:
+                if any(each["status"] == "failed" for each in self.reports):
+                    # DeepTutor marks its input as read even when the model fails, so going on would waste the rest.
+                    report["status"] = "not_started"
+                    report["reason"] = "The update stopped, because an earlier document failed."
+                else:
+                    report["status"] = "running"
+                    report |= await _outcome_or_failure(api, report["document"], language)
+        self.ended_at = time.time()
 
 
 class Consolidations:
@@ -46,9 +61,8 @@ class Consolidations:
     def job_for(self, api: Api, account: str, documents: tuple[str, ...], language: str) -> Job:
         """The job that an earlier call for these documents has left uncollected, or else a new job."""
         job = self._uncollected.get((account, documents))
-        if job is None or (job.ended_at and time.time() - job.ended_at > COLLECT_SECONDS):
-            job = _new_job(documents)
-            job.task = asyncio.create_task(self._run(api, account, job, language))
+        if job is None or time.time() - job.ended_at > COLLECT_SECONDS:
+            job = Job(api, documents, language, self._turns[account])
             self._uncollected[account, documents] = job
         return job
 
@@ -57,47 +71,30 @@ class Consolidations:
 
     async def run_unasked(self, api: Api, account: str, language: str) -> None:
         """Consolidate the usual documents, in a job of which no caller is told."""
-        await self._run(api, account, _new_job(USUAL_DOCUMENTS), language)
+        await Job(api, USUAL_DOCUMENTS, language, self._turns[account]).task
 
     async def close(self) -> None:
         await cancel_all(*(job.task for job in self._uncollected.values()))
 
-    async def _run(self, api: Api, account: str, job: Job, language: str) -> None:
-        async with self._turns[account]:
-            await _run_all(api, job.reports, language)
-        job.ended_at = time.time()
+
+async def _outcome_or_failure(api: Api, document: str, language: str) -> dict[str, Any]:
+    try:
+        async with asyncio.timeout(RUN_SECONDS):
+            return await _consolidate(api, document, language)
+    except ToolError as error:
+        return {"status": "failed", "reason": error.message, "code": error.code.value}
+    except TimeoutError:
+        return {"status": "failed", "reason": "It did not end within half an hour."}
+    except Exception:
+        logger.exception("A consolidation of %s crashed.", document)
+        return {"status": "failed", "reason": "The service hit an unexpected error; its log has the detail."}
 
 
-def _new_job(documents: tuple[str, ...]) -> Job:
-    return Job([{"document": name, "status": "waiting"} for name in documents])
-
-
-async def _run_all(api: Api, reports: list[dict[str, Any]], language: str) -> None:
-    """Consolidate the documents in turn, and write each outcome into its report."""
-    failed = False
-    for report in reports:
-        if failed:
-            # DeepTutor marks its input as read even when the model fails, so going on would waste the rest.
-            report |= {"status": "not_started", "reason": "The update stopped, because an earlier document failed."}
-            continue
-        report["status"] = "running"
-        try:
-            async with asyncio.timeout(RUN_SECONDS):
-                report |= await _run_one(api, language, *report["document"].split("/"))
-        except ToolError as error:
-            report |= {"status": "failed", "reason": error.message, "code": error.code.value}
-        except TimeoutError:
-            report |= {"status": "failed", "reason": "It did not end within half an hour."}
-        except Exception:
-            logger.exception("A consolidation of %s crashed.", report["document"])
-            report |= {"status": "failed", "reason": "The service hit an unexpected error; its log has the detail."}
-        failed = report["status"] == "failed"
-
-
-async def _run_one(api: Api, language: str, layer: str, key: str) -> dict[str, Any]:
+async def _consolidate(api: Api, document: str, language: str) -> dict[str, Any]:
     """Consolidate one document, unless that would erase something that the learner typed. Return the outcome."""
+    layer, key = document.split("/")
     while True:
-        loose = parse_document((await api.get("/api/memory/doc/{}/{}", layer, key))["content"]).loose_lines
+        loose = (await read_document(api, document)).loose_lines
         if loose:
             return {
                 "status": "not_started",

@@ -6,6 +6,8 @@ A fact is a list item under a `##` heading that ends in an id. Its footnotes nam
 import re
 from dataclasses import dataclass, field
 
+from deeptutor_mcp.upstream.api import Api
+
 MEMORY_KEYS = {
     "L2": ("chat", "notebook", "quiz", "kb", "book", "partner", "cowriter"),
     "L3": ("recent", "profile", "scope", "preferences"),
@@ -30,6 +32,12 @@ class Document:
     facts: list[Fact] = field(default_factory=list)
     # What the learner typed, which the next consolidation would erase.
     loose_lines: list[str] = field(default_factory=list)
+
+
+async def read_document(api: Api, name: str) -> Document:
+    """Fetch the document with a name such as L2/chat."""
+    stored = await api.get("/api/memory/doc/{}/{}", *name.split("/"))
+    return parse_document(stored["content"])
 
 
 def parse_document(markdown: str) -> Document:

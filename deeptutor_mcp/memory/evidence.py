@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code
-from deeptutor_mcp.memory.document import Fact, parse_document
+from deeptutor_mcp.memory.document import Fact, read_document
 from deeptutor_mcp.text.query import Query
 from deeptutor_mcp.text.spacing import one_line
 from deeptutor_mcp.upstream.api import Api, given, if_offered, none_on
@@ -41,8 +41,7 @@ class Evidence:
 
     @classmethod
     async def load(cls, api: Api, may_use: Callable[[str], bool], names: list[str]) -> Self:
-        stored = await together(*(api.get("/api/memory/doc/{}/{}", *name.split("/")) for name in names))
-        documents = zip(names, (parse_document(each["content"]) for each in stored), strict=True)
+        documents = zip(names, await together(*(read_document(api, name) for name in names)), strict=True)
         return cls(api, may_use, [(name, fact) for name, document in documents for fact in document.facts])
 
     def find(self, wanted: str, within: str | None = None) -> list[tuple[str, Fact]]:
@@ -130,10 +129,11 @@ def _quoted(title: str, text: str, fact: Fact) -> dict[str, str]:
 async def facts_citing(api: Api, citations: set[tuple[str, str]]) -> list[dict[str, Any]]:
     """The L2 facts that cite any of these (surface, id) pairs."""
     surfaces = sorted({surface for surface, _ in citations})
-    stored = await together(*(if_offered(api.get("/api/memory/doc/{}/{}", "L2", surface)) for surface in surfaces))
+    documents = await together(*(if_offered(read_document(api, f"L2/{surface}")) for surface in surfaces))
     return [
         {"id": fact.id, "document": f"L2/{surface}", "text": fact.text}
-        for surface, document in zip(surfaces, stored, strict=True)
-        for fact in (parse_document(document["content"]).facts if document else ())
+        for surface, document in zip(surfaces, documents, strict=True)
+        if document
+        for fact in document.facts
         if any((surface, ref.rpartition(":")[2]) in citations for ref in fact.refs)
     ]

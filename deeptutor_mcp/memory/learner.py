@@ -3,7 +3,7 @@
 import re
 
 from deeptutor_mcp.concurrency import together
-from deeptutor_mcp.memory.document import parse_document
+from deeptutor_mcp.memory.document import read_document
 from deeptutor_mcp.upstream.api import Api, if_offered
 
 EXCERPT_CHARS = 500
@@ -12,17 +12,18 @@ _DOCUMENTS = ("preferences", "profile", "recent")
 
 async def memory_excerpts(api: Api) -> dict[str, str]:
     """The start of each document about the learner."""
-    stored = await together(*(if_offered(api.get("/api/memory/doc/{}/{}", "L3", key)) for key in _DOCUMENTS))
-    texts = {key: document["content"] for key, document in zip(_DOCUMENTS, stored, strict=True) if document}
-    excerpts = {key: _excerpt_of(text, is_a_log=key == "recent") for key, text in texts.items()}
-    return {key: excerpt for key, excerpt in excerpts.items() if excerpt}
+    excerpts = await together(*(if_offered(_excerpt_of(api, key)) for key in _DOCUMENTS))
+    return {key: excerpt for key, excerpt in zip(_DOCUMENTS, excerpts, strict=True) if excerpt}
 
 
-def _excerpt_of(markdown: str, *, is_a_log: bool) -> str:
-    """The start of a document: the lines that the learner typed, and then the facts (a log's latest first)."""
-    document = parse_document(markdown)
+async def _excerpt_of(api: Api, key: str) -> str:
+    """The start of a document: the lines that the learner typed, and then the facts."""
+    document = await read_document(api, f"L3/{key}")
     typed = [line.strip().removeprefix("- ") for line in document.loose_lines if not line.startswith(("#", "[^"))]
-    facts = [fact.text for fact in (reversed(document.facts) if is_a_log else document.facts)]
+    facts = [fact.text for fact in document.facts]
+    if key == "recent":
+        # This document is a log, whose latest facts come last.
+        facts.reverse()
     text = " | ".join(typed + facts)
     return text if len(text) <= EXCERPT_CHARS else f"{text[:EXCERPT_CHARS]}…"
 

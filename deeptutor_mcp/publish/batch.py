@@ -1,6 +1,5 @@
 """The changes that go to DeepTutor together, with everything from the ledger that sending them needs."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -40,16 +39,9 @@ class Batch:
     state: CopyState
     # By id, including merged subjects.
     subjects: dict[str, Subject]
-    # By subject id, as they were last seen.
-    notebook_ids: dict[str, str]
     filing: Filing
 
     # Writes to the ledger that are put off until DeepTutor has taken the batch.
     to_save: list[Callable[[Transaction], object]] = field(default_factory=list)
     # The first entry that was written, as DeepTutor returned it.
     first_entry: Row | None = None
-
-    def count_reviews(self, at: float, count: int) -> None:
-        """Add `count` to the number of reviews that DeepTutor should show for the day of `at`. It may be negative."""
-        day = time.strftime("%Y-%m-%d", time.gmtime(at))
-        self.state.reviews_by_day[day] = max(0, self.state.reviews_by_day.get(day, 0) + count)

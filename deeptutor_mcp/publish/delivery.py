@@ -133,7 +133,7 @@ def _take_batch(ledger: Transaction, destination: Destination, is_ending: bool) 
     subjects = {subject.id: subject for subject in SUBJECTS.where(ledger)}
     state = stamp.choose_next_stamp(ledger)
     filing = Filing(destination, CATEGORY_COPIES.where(ledger))
-    return Batch(destination, parcels, state, subjects, copies.notebook_ids(ledger), filing)
+    return Batch(destination, parcels, state, subjects, filing)
 
 
 def _parcel_for(ledger: Transaction, change: Change) -> Parcel:

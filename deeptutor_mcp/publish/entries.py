@@ -18,6 +18,7 @@ from deeptutor_mcp.publish.batch import Batch, Parcel
 from deeptutor_mcp.publish.categories import categories_for
 from deeptutor_mcp.publish.entry_format import (
     IN_WORDS,
+    NOT_ATTEMPTED,
     ORIGIN,
     RATINGS,
     Practice,
@@ -77,7 +78,7 @@ class EntrySender:
             await if_found(self._api.delete("/api/question-notebook/entries/{}", row["id"]))
             practice = practice_of(row)
             if practice.review_count:
-                self._batch.count_reviews(practice.last_review_at, -practice.review_count)
+                self._batch.state.count_reviews(practice.last_review_at, -practice.review_count)
         self._batch.filing.may_leave_empty_categories |= parcel.may_be_there
         self._batch.to_save.append(partial(save_entry_as_gone, item_position=parcel.change.key))
 
@@ -115,7 +116,7 @@ class EntrySender:
         saved["session_id"] = conversation
         if row is None:
             self._batch.first_entry = self._batch.first_entry or saved
-        elif any(row[name] != body[name] for name in ("question", "correct_answer", "explanation")):
+        elif _searched_words(row) != _searched_words(body):
             learner = self._batch.destination.learner
             with suppress(StorageError):
                 index = SearchIndex.of(learner.state_dir, learner.scope)
@@ -159,12 +160,12 @@ class EntrySender:
         if not is_unaided(result):
             copy.lapses += 1
             copy.is_resolved = False
-        self._batch.count_reviews(outcome["last_review_at"], 1)
+        self._batch.state.count_reviews(outcome["last_review_at"], 1)
 
     def _take_reviews_from_the_app(self, copy: EntryCopy, practice: Practice) -> None:
         if practice.review_count > copy.reviews:
             self._batch.to_save.append(partial(take_reviews, copy=replace(copy), practice=practice))
-            self._batch.count_reviews(practice.last_review_at, practice.review_count - copy.reviews)
+            self._batch.state.count_reviews(practice.last_review_at, practice.review_count - copy.reviews)
             copy.reviews = practice.review_count
             copy.lapses = practice.lapses
 
@@ -209,6 +210,10 @@ class EntrySender:
                     partial(save_course_of_conversation, conversation_id=self._conversations[key], course_id=course.id)
                 )
         return self._conversations[key]
+
+
+def _searched_words(entry: Row) -> tuple[str, str, str]:
+    return entry["question"], entry["correct_answer"], entry["explanation"].removesuffix(NOT_ATTEMPTED).rstrip()
 
 
 def _should_send(review: Review, practice: Practice) -> bool:

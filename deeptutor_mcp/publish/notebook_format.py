@@ -49,9 +49,13 @@ class Notebook:
 
 def description_for(subject: Subject, stored: str | None) -> str:
     """Return the notebook's description: the learner's own words from `stored`, and then our marks."""
-    listed = f" [study-aliases: {json.dumps(subject.aliases, ensure_ascii=False)}]" if subject.aliases else ""
-    marks = f"[study-1:{subject.id}]{_ARCHIVED if subject.is_archived else ''}{listed}"
-    return f"{_DESCRIPTION if stored is None else without_marks(stored)} {marks}".strip()
+    own_words = _DESCRIPTION if stored is None else without_marks(stored)
+    marks = f"[study-1:{subject.id}]"
+    if subject.is_archived:
+        marks += _ARCHIVED
+    if subject.aliases:
+        marks += f" [study-aliases: {json.dumps(subject.aliases, ensure_ascii=False)}]"
+    return f"{own_words} {marks}".strip()
 
 
 def is_archived_in(description: str) -> bool:

@@ -49,6 +49,8 @@ class NotebookSender:
     _batch: Batch
     _is_listed: bool = False
     _notebooks: list[Notebook] = field(default_factory=list)
+    # By subject id, the notebook that was last written to.
+    _known_ids: dict[str, str] = field(default_factory=dict)
     _contents: dict[str, _Contents] = field(default_factory=dict)
 
     @property
@@ -73,6 +75,7 @@ class NotebookSender:
             self._batch.to_save.append(copies.send_notebooks_and_chats_again)
         self._batch.state.is_barred = listed is None
         self._notebooks = listed or []
+        self._known_ids = await self._batch.destination.read(copies.notebook_ids)
         self._is_listed = True
 
     async def _send_subject(self, parcel: Parcel) -> None:
@@ -86,7 +89,7 @@ class NotebookSender:
 
     def _notebooks_of(self, subject_id: str) -> list[Notebook]:
         """List the subject's notebooks: the one last written to, and then any others with its mark."""
-        known_id = self._batch.notebook_ids.get(subject_id)
+        known_id = self._known_ids.get(subject_id)
         own = [each for each in self._notebooks if each.id == known_id or each.subject_id == subject_id]
         return sorted(own, key=lambda notebook: (notebook.id != known_id, notebook.created_at))
 

@@ -6,6 +6,7 @@ restored from a backup, and has lost what came later. `publish/stamp.py` has the
 """
 
 import secrets
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -63,6 +64,11 @@ class CopyState:
     def is_shared(self, now: float) -> bool:
         """Whether another installation is writing to the same DeepTutor."""
         return self.other_wrote_at > 0 and abs(now - self.other_wrote_at) < OTHER_INSTALLATION_SECONDS
+
+    def count_reviews(self, at: float, count: int) -> None:
+        """Add `count` to the number of reviews that DeepTutor should show for the day of `at`. It may be negative."""
+        day = time.strftime("%Y-%m-%d", time.gmtime(at))
+        self.reviews_by_day[day] = max(0, self.reviews_by_day.get(day, 0) + count)
 
 
 @dataclass

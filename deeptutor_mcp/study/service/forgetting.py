@@ -91,6 +91,11 @@ async def _in_use(service: StudyService, sessions: list[str], entry_ids: list[in
     If DeepTutor does not answer, nothing counts as in use. The publisher asks again before it deletes a chat.
     """
     api = service.call.api
+    chat_ids = await service.read(
+        lambda ledger: [part.conversation_id for session in sessions for part in transcript_of(ledger, session)]
+    )
+    if not (chat_ids or entry_ids):
+        return InUse()
 
     async def ask() -> InUse:
         rows = await together(*(entry_by_id(api, each) for each in entry_ids[:MAX_ENTRIES_READ]))
@@ -100,11 +105,6 @@ async def _in_use(service: StudyService, sessions: list[str], entry_ids: list[in
         worked_on = {row["id"] for row in rows if row and any(row[sign] for sign in signs)}
         return InUse(await if_offered(continued_among(api, chat_ids)) or (), worked_on)
 
-    chat_ids = await service.read(
-        lambda ledger: [part.conversation_id for session in sessions for part in transcript_of(ledger, session)]
-    )
-    if not (chat_ids or entry_ids):
-        return InUse()
     return await service.from_deeptutor("what was used in DeepTutor's app", ask) or InUse()
 
 

@@ -122,8 +122,10 @@ def _parts_of(context: StudyContext, finished: Finished, report: Report) -> Repl
 
 
 def _mistake_receipt(context: StudyContext, saved: mistakes.SavedMistake) -> Reply:
-    receipt = {"entry_id": saved.mistake.id, "status": saved.status} | due_at_view(context, saved.mistake)
-    return receipt | ({"similar_misconceptions": saved.similar_labels} if saved.similar_labels else {})
+    receipt: Reply = {"entry_id": saved.mistake.id, "status": saved.status} | due_at_view(context, saved.mistake)
+    if saved.similar_labels:
+        receipt["similar_misconceptions"] = saved.similar_labels
+    return receipt
 
 
 async def _update_memory(service: StudyService) -> None:

@@ -86,13 +86,15 @@ def save_transcript(context: StudyContext, day: SessionDay, title: str, messages
     if number > MAX_PARTS:
         raise invalid("transcript", f"A session's transcript has at most {MAX_PARTS} parts. Start a new session.")
     first_subject = parts[-1].first_subject if parts else context.subject.id
+    if number > 1:
+        title += f", part {number}"
     part = TranscriptPart(
         session=session,
         first_subject=first_subject,
         number=number,
         at=context.now,
         client=context.client,
-        title=f"{title}{f', part {number}' if number > 1 else ''}, as reported by {context.client}",
+        title=f"{title}, as reported by {context.client}",
         conversation_id=conversation_id_of(first_subject, session, number),
         line_hashes=hashes[-count:],
         lines=lines[-count:],
