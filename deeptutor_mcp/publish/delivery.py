@@ -77,7 +77,7 @@ async def deliver_batch(destination: Destination, *, is_ending: bool, must_give_
         return batch
     await stamp.require_the_same_deeptutor(destination, batch.state)
     entries = EntrySender(batch)
-    notebooks = NotebookSender(batch)
+    notebooks = None
     sent: list[Parcel] = []
     for parcel in batch.parcels:
         if parcel.change.kind == "item":
@@ -85,6 +85,7 @@ async def deliver_batch(destination: Destination, *, is_ending: bool, must_give_
         elif parcel.change.kind == "transcript":
             sending = send_transcript(batch, parcel)
         else:
+            notebooks = notebooks or NotebookSender(batch)
             sending = notebooks.send(parcel)
         if await destination.attempt([parcel.change], sending):
             sent.append(parcel)

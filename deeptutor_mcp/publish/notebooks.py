@@ -29,7 +29,7 @@ from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Activity, Debrief, Record
 from deeptutor_mcp.study.session_days import counts_of, latest_named, practised_in
-from deeptutor_mcp.upstream.api import Api, if_found, if_offered
+from deeptutor_mcp.upstream.api import if_found, if_offered
 
 
 @dataclass
@@ -42,20 +42,17 @@ class _Contents:
     row_ids: list[str] = field(default_factory=list)
 
 
-@dataclass
 class NotebookSender:
     """Sends the subjects and records of one batch. It lists the notebooks once, and reads each at most once."""
 
-    _batch: Batch
-    _is_listed: bool = False
-    _notebooks: list[Notebook] = field(default_factory=list)
-    # By subject id, the notebook that was last written to.
-    _known_ids: dict[str, str] = field(default_factory=dict)
-    _contents: dict[str, _Contents] = field(default_factory=dict)
-
-    @property
-    def _api(self) -> Api:
-        return self._batch.destination.api
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._api = batch.destination.api
+        self._is_listed = False
+        self._notebooks: list[Notebook] = []
+        # By subject id, the notebook that was last written to.
+        self._known_ids: dict[str, str] = {}
+        self._contents: dict[str, _Contents] = {}
 
     async def send(self, parcel: Parcel) -> None:
         if not self._is_listed:
