@@ -85,6 +85,10 @@ def test_release_2(pupil, second, state, tmp_path, serve, manage, was_opened_by_
         as_released = everything_read(released, leave_out=NOT_KEPT)
         # That release counted the suspended card under its status.
         as_released["get_progress"]["cards"]["shaky"] -= 1
+        # That release passed on DeepTutor's word for the next step, and this one gives the plan's.
+        briefing = as_released["start_session"]
+        briefing["next_point"]["action"] = "repair"
+        briefing["in_deeptutor"]["paths"][0]["action"] = "repair"
         due_dates = {row["question"]: (row["practice"] or {}).get("due_at") for row in api.get(ENTRIES)["items"]}
         before_the_outage = shutil.copytree(state, tmp_path / "before")
         number = str(entry_of(api, "cinco")["id"])

@@ -252,7 +252,7 @@ def test_media_folders_that_were_mixed_up_are_sorted_out(old, upgraded, make_set
 
 
 def test_a_kill_at_any_step_loses_nothing(old, tmp_path):
-    assert kill_the_upgrade_at_each_step(old.state, tmp_path, most_steps=24) >= 12
+    assert kill_the_upgrade_at_each_step(old.state, tmp_path, most_steps=36) >= 12
 
 
 def test_a_damaged_ledger_is_left_alone_and_no_new_one_begins(old, upgraded, state, doctor):
