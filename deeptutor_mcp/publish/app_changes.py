@@ -20,7 +20,7 @@ from deeptutor_mcp.publish.entry_format import (
 )
 from deeptutor_mcp.study.ledger import copies, items
 from deeptutor_mcp.study.ledger.changes import mark_changed
-from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy, entry_copy_of
+from deeptutor_mcp.study.ledger.copies import ENTRY_COPIES, EntryCopy
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.records import scheduler_settings_of
@@ -64,7 +64,7 @@ def copy_for(item: Item, known: EntryCopy | None, row: Row) -> EntryCopy:
 
 def take_changes_to_entry(ledger: Transaction, copy: EntryCopy, row: Row) -> None:
     """Take into the ledger what has changed in the row since `copy`, and save `copy` as the row now is."""
-    item = items.item_at(ledger, copy.item_position)
+    item = items.ITEMS.get(ledger, copy.item_position)
     if item is None:
         return
     is_resolved = bool(row["resolved"])
@@ -81,13 +81,13 @@ def take_changes_to_entry(ledger: Transaction, copy: EntryCopy, row: Row) -> Non
     copy.lapses = practice.lapses
     copy.is_resolved = is_resolved
     copy.conversation_id = row["session_id"] or ""
-    if copy != entry_copy_of(ledger, item.position):
+    if copy != ENTRY_COPIES.get(ledger, item.position):
         ENTRY_COPIES.save(ledger, copy)
 
 
 def take_reviews(ledger: Transaction, copy: EntryCopy, practice: Practice) -> None:
     """Add to the item's history the reviews that `practice` counts and `copy` does not."""
-    item = items.item_at(ledger, copy.item_position) if practice.review_count > copy.reviews else None
+    item = items.ITEMS.get(ledger, copy.item_position) if practice.review_count > copy.reviews else None
     if item:
         subject = subject_by_id(ledger, item.subject_id)
         for result in _results_since(copy, practice):
@@ -99,7 +99,7 @@ def take_reviews(ledger: Transaction, copy: EntryCopy, practice: Practice) -> No
 def question_for(ledger: Transaction, row: Row) -> Item:
     """The ledger's item for one of DeepTutor's own questions, which is added if it is new."""
     holder = items.item_with_entry(ledger, row["id"])
-    copy = entry_copy_of(ledger, holder.position) if holder else None
+    copy = ENTRY_COPIES.get(ledger, holder.position) if holder else None
     if holder and copy:
         if copy.question_key == question_key_of(row):
             return holder

@@ -90,7 +90,7 @@ def recognise_categories(ledger: Transaction, listed: Sequence[Category]) -> Non
         if name.rpartition(": ")[2] == copy.name.rpartition(": ")[2]:
             CATEGORY_COPIES.save(ledger, replace(copy, name=name))
         else:
-            CATEGORY_COPIES.delete(ledger, "purpose = :purpose", purpose=copy.purpose)
+            CATEGORY_COPIES.erase(ledger, copy)
 
 
 class Filing:

@@ -22,9 +22,9 @@ from deeptutor_mcp.study.ledger import changes, copies
 from deeptutor_mcp.study.ledger.changes import Change
 from deeptutor_mcp.study.ledger.copies import CATEGORY_COPIES, DELIVERIES, Delivery
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.items import first_id_of, item_at
+from deeptutor_mcp.study.ledger.items import ITEMS, first_id_of
 from deeptutor_mcp.study.ledger.learner import learner_settings
-from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by_id
+from deeptutor_mcp.study.ledger.records import TRANSCRIPT_PARTS, record_by_key
 from deeptutor_mcp.study.ledger.reviews import chat_reviews_after
 from deeptutor_mcp.study.ledger.subjects import SUBJECTS
 
@@ -138,17 +138,17 @@ def _take_batch(ledger: Transaction, destination: Destination, is_ending: bool) 
 
 
 def _parcel_for(ledger: Transaction, change: Change) -> Parcel:
-    earlier = copies.delivery_of(ledger, change.kind, change.key)
+    earlier = copies.DELIVERIES.get(ledger, change.kind, change.key)
     delivery = earlier or DELIVERIES.save(ledger, Delivery(change.kind, change.key, change.name, change.subject_id))
     parcel = Parcel(change, delivery, may_be_there=earlier is not None)
     if change.kind == "record":
         parcel.record = record_by_key(ledger, change.key)
     elif change.kind == "transcript":
-        parcel.part = transcript_part_by_id(ledger, change.key)
+        parcel.part = TRANSCRIPT_PARTS.get(ledger, change.key)
     elif change.kind == "item":
         parcel.question_id = first_id_of(ledger, change.name)
-        parcel.item = item_at(ledger, change.key)
-        parcel.copy = copies.entry_copy_of(ledger, change.key)
+        parcel.item = ITEMS.get(ledger, change.key)
+        parcel.copy = copies.ENTRY_COPIES.get(ledger, change.key)
         if parcel.item:
             last_sent = parcel.copy.last_review_id if parcel.copy else 0
             parcel.unsent_reviews = chat_reviews_after(ledger, parcel.item, last_sent)

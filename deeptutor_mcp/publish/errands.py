@@ -20,13 +20,13 @@ from deeptutor_mcp.study.checks.answering import save_answer
 from deeptutor_mcp.study.checks.observed import save_check_results, save_point_results
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.changes import ERRANDS, Change, drop_changes, waiting_errands
-from deeptutor_mcp.study.ledger.checks import ANSWERS, answer_by_id, answers_to, check_by_id
+from deeptutor_mcp.study.ledger.checks import ANSWERS, CHECKS, answers_to
 from deeptutor_mcp.study.ledger.copies import copy_state
 from deeptutor_mcp.study.ledger.database import Transaction, Write
 from deeptutor_mcp.study.ledger.items import item_by_id, save_item
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.links import link_clues
-from deeptutor_mcp.study.ledger.session_days import add_unknown_point, session_day_by_id
+from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS, add_unknown_point
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Mistake
 from deeptutor_mcp.study.subjects.choose_subject import remembered_subject
@@ -105,8 +105,8 @@ def _write_of(errand: Change) -> Write:
 
 async def _grade(destination: Destination, grading: Grading, errand: Change) -> None:
     """Have DeepTutor's grader record an answer, and judge it if nobody has."""
-    answer = await destination.read(answer_by_id, errand.key)
-    check = await destination.read(check_by_id, errand.name)
+    answer = await destination.read(ANSWERS.get, errand.key)
+    check = await destination.read(CHECKS.get, errand.name)
     if answer is None or check is None or not answer.outcome.is_pending:
         return
     question = check.question(answer.question_id)
@@ -134,8 +134,8 @@ def _save_grade(
     ledger: Transaction, asked: Answer, key: str, graded: Graded, before: Mastery | None, after: Mastery | None
 ) -> None:
     """Save the grader's result with the mastery before and after. `asked` and `key` are what the grader was given."""
-    answer = answer_by_id(ledger, asked.id)
-    check = check_by_id(ledger, asked.check_id)
+    answer = ANSWERS.get(ledger, asked.id)
+    check = CHECKS.get(ledger, asked.check_id)
     if answer is None or check is None:
         return
     outcome = answer.outcome
@@ -176,7 +176,7 @@ def _save_mastery_now(ledger: Transaction, check: Check, question: CheckQuestion
 
 async def _void(destination: Destination, grading: Grading, errand: Change) -> None:
     """Take back the attempt that DeepTutor's grader has recorded for a question that was voided."""
-    check = await destination.read(check_by_id, errand.name)
+    check = await destination.read(CHECKS.get, errand.name)
     if check is None:
         return
     question = check.question(errand.details["question"])
@@ -221,7 +221,7 @@ async def _find_point_of_mistake(destination: Destination, errand: Change) -> No
 
 async def _find_points_of_results(destination: Destination, errand: Change) -> None:
     """Look up the knowledge points that a session's results name. Save unknown names for the briefing."""
-    reported_on = await destination.read(session_day_by_id, errand.details["session_day"])
+    reported_on = await destination.read(SESSION_DAYS.get, errand.details["session_day"])
     finder = await _finder_for(destination, reported_on.subject_id) if reported_on else None
     if finder is None:
         return
@@ -229,7 +229,7 @@ async def _find_points_of_results(destination: Destination, errand: Change) -> N
     outcomes, problems = await finder.outcomes_of(named)
 
     def save(ledger: Transaction) -> None:
-        day = session_day_by_id(ledger, errand.details["session_day"])
+        day = SESSION_DAYS.get(ledger, errand.details["session_day"])
         subject = subject_by_id(ledger, day.subject_id) if day else None
         if day and subject:
             context = StudyContext(ledger, subject, errand.client, errand.at, calendar_of(ledger), day.session)

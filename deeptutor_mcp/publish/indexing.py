@@ -29,11 +29,11 @@ from deeptutor_mcp.publish.destination import Destination, Job
 from deeptutor_mcp.state.locks import SharedLocks
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.documents import (
+    BASES,
     UNSETTLED,
     Base,
     Document,
     IndexState,
-    base_of,
     documents_of,
     save_indexing,
 )
@@ -166,7 +166,7 @@ class _Step:
         # The documents as the ledger had them, and as they are now.
         self.known = documents_of(ledger, subject.id)
         self.documents: list[Document] = []
-        self._known_base = base_of(ledger, subject.id)
+        self._known_base = BASES.get(ledger, subject.id)
         self._base = replace(self._known_base or Base(subject.id, name=""))
         self._materials: dict[str, Row] = {}
         # DeepTutor is indexing for this subject.

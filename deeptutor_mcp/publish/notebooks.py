@@ -24,7 +24,7 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.learner import calendar_of
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.records import count_records, records_of_session_day, save_record
-from deeptutor_mcp.study.ledger.session_days import session_day_by_id
+from deeptutor_mcp.study.ledger.session_days import SESSION_DAYS
 from deeptutor_mcp.study.ledger.subjects import subject_by_id
 from deeptutor_mcp.study.model import Subject
 from deeptutor_mcp.study.records import Activity, Debrief, Record
@@ -177,7 +177,7 @@ class NotebookSender:
 
 def save_practice_record(ledger: Transaction, session_day_id: int) -> None:
     """Save a record of what a session has practised so far, since many chats never finish their session."""
-    session_day = session_day_by_id(ledger, session_day_id)
+    session_day = SESSION_DAYS.get(ledger, session_day_id)
     subject = subject_by_id(ledger, session_day.subject_id) if session_day else None
     if session_day is None or session_day.is_finished or subject is None:
         return

@@ -214,7 +214,7 @@ class _Look:
             # An item that waits to be sent is read by its delivery, which can tell our own reviews from the app's.
             if item.deleted_at is not None or has_change(ledger, "item", item.position):
                 continue
-            copy = copy_for(item, copies.entry_copy_of(ledger, item.position), row)
+            copy = copy_for(item, copies.ENTRY_COPIES.get(ledger, item.position), row)
             self._new_reviews += max(0, practice_of(row).review_count - copy.reviews)
             take_changes_to_entry(ledger, copy, row)
             if self._state.must_read_all and is_study_entry(row) and _words_of(study_item_in(row)) != _words_of(item):
@@ -260,14 +260,14 @@ class _Look:
 
 def _take_missing_entry(ledger: Transaction, state: CopyState, position: int) -> None:
     """Handle an entry that DeepTutor lacks: bin its item if the learner deleted the entry, or else send it again."""
-    item = items.item_at(ledger, position)
+    item = items.ITEMS.get(ledger, position)
     if isinstance(item, BankQuestion):
         items.erase_item(ledger, item)
         return
     if item is None or has_change(ledger, "item", position):
         return
     copies.save_entry_as_gone(ledger, position)
-    delivery = copies.delivery_of(ledger, "item", position)
+    delivery = copies.DELIVERIES.get(ledger, "item", position)
     if state.is_shared(time.time()):
         # The other installation may have deleted the entry, and it has no say in this ledger.
         _send_again_unless_adopted(ledger, item)

@@ -337,7 +337,7 @@ def _join_cards_added_again(ledger: Transaction) -> None:
     """Merge each card that was added while the import waited into an equal imported card, with its reviews and id."""
     for card in items.only(Card, items.items_by_id(ledger, copies.never_delivered_item_ids(ledger))):
         for imported in items.cards_like(ledger, card.front):
-            if copies.entry_copy_of(ledger, imported.position) and _says_all_of(imported, card):
+            if copies.ENTRY_COPIES.get(ledger, imported.position) and _says_all_of(imported, card):
                 for review in reviews_of(ledger, card):
                     insert_review(ledger, imported, replace(review, id=0, item_id=imported.id), time.time())
                 items.erase_item(ledger, card)

@@ -25,7 +25,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
 from deeptutor_mcp.study.ids import earlier_subject_id, item_id_for
 from deeptutor_mcp.study.ledger.changes import add_errand
-from deeptutor_mcp.study.ledger.checks import ANSWERS, CHECKS, check_by_id
+from deeptutor_mcp.study.ledger.checks import ANSWERS, CHECKS
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
 from deeptutor_mcp.study.ledger.learner import calendar_of, change_learner_settings, learner_settings
 from deeptutor_mcp.study.ledger.receipts import FileReceipt, save_receipt, save_shared_card
@@ -104,7 +104,7 @@ def _adopt_receipt(ledger: Transaction, row: Row, old: sqlite3.Connection) -> No
 
 
 def _adopt_check(ledger: Transaction, row: Row, old: sqlite3.Connection) -> None:
-    if check_by_id(ledger, row["id"]):
+    if CHECKS.get(ledger, row["id"]):
         return
     body = json.loads(row["body"])
     questions = [CheckQuestion(**each) for each in body["questions"]]

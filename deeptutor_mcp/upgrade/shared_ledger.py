@@ -34,11 +34,9 @@ from deeptutor_mcp.study.ledger.copies import (
     Delivery,
     EntryCopy,
     copy_state,
-    delivery_of,
-    entry_copy_of,
 )
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction, Write
-from deeptutor_mcp.study.ledger.items import ITEMS, item_at, save_former_ids
+from deeptutor_mcp.study.ledger.items import ITEMS, save_former_ids
 from deeptutor_mcp.study.ledger.learner import change_learner_settings
 from deeptutor_mcp.study.ledger.reviews import REVIEWS, reviews_of
 from deeptutor_mcp.study.material.anki_progress import BUTTONS, anki_log_for
@@ -235,7 +233,7 @@ class _LearnersRows:
         from_chats = sorted(review["id"] for review in reviews if review["source"] == "chat")
         sent = list(takewhile(lambda review_id: review_id not in unsent, from_chats))
         if sent:
-            copy = entry_copy_of(self._ledger, position) or EntryCopy(position)
+            copy = ENTRY_COPIES.get(self._ledger, position) or EntryCopy(position)
             ENTRY_COPIES.save(self._ledger, replace(copy, last_review_id=sent[-1]))
 
     def _copy_sessions_and_records(self) -> None:
@@ -312,7 +310,7 @@ class _LearnersRows:
     def _add_change(
         self, operation: Row, kind: str, key: object, name: str = "", subject_id: str = "", details: Row | None = None
     ) -> None:
-        if kind in ("item", "record", "transcript") and delivery_of(self._ledger, kind, key) is None:
+        if kind in ("item", "record", "transcript") and DELIVERIES.get(self._ledger, kind, key) is None:
             # An attempt whose reply was lost may have delivered the row.
             DELIVERIES.save(self._ledger, Delivery(kind, key, name, subject_id))
         CHANGES.delete(self._ledger, "kind = :kind AND key = :key", kind=kind, key=key)
@@ -325,7 +323,7 @@ class _LearnersRows:
 
 def _pin_schedule(ledger: Transaction, position: int) -> None:
     """Where today's rules would give the item another schedule than 0.3's did, make a snapshot of its last review."""
-    item = item_at(ledger, position)
+    item = ITEMS.get(ledger, position)
     standing = [review for review in reviews_of(ledger, item) if not review.is_void] if item else []
     if item and standing and replay(standing) != item.schedule:
         REVIEWS.save(ledger, replace(standing[-1], snapshot=item.schedule))

@@ -39,7 +39,7 @@ class TakenAnswers:
 
 
 def required_check(ledger: Transaction, check_id: str) -> Check:
-    check = checks.check_by_id(ledger, check_id)
+    check = checks.CHECKS.get(ledger, check_id)
     if check:
         return check
     known = ", ".join(each.id for each, _ in checks.unfinished_checks(ledger, 3))
@@ -186,7 +186,7 @@ def _new_answer(context: StudyContext, check: Check, question: CheckQuestion, se
             f"{question.id} is still open: {shown(sent.answer)} is none of the options {', '.join(question.options)}. "
             "Ask the learner which they mean, and send its label.",
         )
-    is_repeat = checks.was_answered(context.ledger, question.fingerprint)
+    is_repeat = checks.first_answered_at(context.ledger, question.fingerprint) is not None
     outcome = Outcome(verdict="unjudged", graded_by=None)
     return Answer(check.id, question.id, question.fingerprint, is_repeat, text, sent.with_help, context.now, outcome)
 
@@ -197,7 +197,7 @@ def _void_question(context: StudyContext, check: Check, question: CheckQuestion,
     checks.CHECKS.save(context.ledger, check)
     if answer is None:
         return
-    checks.erase_answer(context.ledger, answer)
+    checks.ANSWERS.erase(context.ledger, answer)
     _delete_mistake(context, answer)
     if answer.outcome.is_assessed or answer.outcome.is_pending:
         details = {"question": question.id, "was_assessed": answer.outcome.is_assessed}

@@ -11,7 +11,7 @@ from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.checks import answers_to
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.records import (
-    erase_record,
+    RECORDS,
     record_by_key,
     records_of_session_day,
     results_in,
@@ -50,7 +50,7 @@ def save_check_results(context: StudyContext, check: Check) -> None:
     record = record_by_key(context.ledger, check.id)
     if not answered:
         if record:
-            erase_record(context.ledger, record)
+            RECORDS.erase(context.ledger, record)
         return
     observations = [
         Observation(

@@ -46,10 +46,6 @@ ANKI_NOTES = Table("anki_notes", AnkiNote, key=("guid",))
 NOTE_TYPES = Table("anki_note_types", StoredNoteType, key=("key",))
 
 
-def anki_note(ledger: Transaction, guid: str) -> AnkiNote | None:
-    return ANKI_NOTES.first(ledger, "guid = :guid", guid=guid)
-
-
 def anki_notes_in(ledger: Transaction, subject_id: str) -> dict[str, AnkiNote]:
     """The notes of a subject's cards, by guid."""
     condition = "guid IN (SELECT note_id FROM items WHERE subject_id = :subject)"
@@ -79,7 +75,7 @@ def save_deck_settings(ledger: Transaction, subject: Subject, import_id: str, se
 
 def undo_deck_settings(ledger: Transaction, import_id: str) -> None:
     """Take back the settings that an import gave its subject, if it gave any."""
-    undone = _IMPORTED_SETTINGS.first(ledger, "import_id = :id", id=import_id)
+    undone = _IMPORTED_SETTINGS.get(ledger, import_id)
     _IMPORTED_SETTINGS.delete(ledger, "import_id = :id", id=import_id)
     subject = subject_by_id(ledger, undone.subject_id) if undone else None
     if undone and subject and subject.deck_settings == undone.settings:

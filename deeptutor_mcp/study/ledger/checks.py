@@ -12,10 +12,6 @@ ANSWERS = Table(
 )
 
 
-def check_by_id(ledger: Transaction, check_id: str) -> Check | None:
-    return CHECKS.first(ledger, "id = :id", id=check_id)
-
-
 def answers_to(ledger: Transaction, check: Check) -> list[Answer]:
     """The check's answers, in the order in which they were given."""
     return ANSWERS.where(ledger, "check_id = :id", "ORDER BY id", id=check.id)
@@ -38,26 +34,14 @@ def unjudged_answers(ledger: Transaction, subject_id: str, most: int) -> list[An
     )
 
 
-def was_answered(ledger: Transaction, fingerprint: str) -> bool:
-    return bool(ANSWERS.count(ledger, "fingerprint = :fingerprint", fingerprint=fingerprint))
-
-
 def first_answered_at(ledger: Transaction, fingerprint: str) -> float | None:
     query = "SELECT min(at) FROM answers WHERE fingerprint = :fingerprint"
     at: float | None = ledger.value(query, fingerprint=fingerprint)
     return at
 
 
-def erase_answer(ledger: Transaction, answer: Answer) -> None:
-    ANSWERS.delete(ledger, "id = :id", id=answer.id)
-
-
 def answer_to(ledger: Transaction, check: Check, question_id: str) -> Answer | None:
     return ANSWERS.first(ledger, "check_id = :id AND question_id = :question", id=check.id, question=question_id)
-
-
-def answer_by_id(ledger: Transaction, answer_id: int) -> Answer | None:
-    return ANSWERS.first(ledger, "id = :id", id=answer_id)
 
 
 def mistake_of(ledger: Transaction, answer: Answer) -> Item | None:

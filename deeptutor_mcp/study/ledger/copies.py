@@ -130,22 +130,18 @@ def change_copy_state(ledger: Transaction, /, **changes: Any) -> None:
     COPY_STATE.save(ledger, replace(copy_state(ledger), **changes))
 
 
-def delivery_of(ledger: Transaction, kind: str, key: object) -> Delivery | None:
-    return DELIVERIES.first(ledger, "kind = :kind AND key = :key", kind=kind, key=key)
-
-
 def is_adopted(ledger: Transaction, kind: str, key: object) -> bool:
-    delivery = delivery_of(ledger, kind, key)
+    delivery = DELIVERIES.get(ledger, kind, key)
     return delivery is not None and delivery.is_adopted
 
 
 def was_erased(ledger: Transaction, kind: CopiedKind, key: str) -> bool:
     """For a row that the ledger lacks, whether it was erased: a delivery or a change of it is still on record."""
-    return delivery_of(ledger, kind, key) is not None or has_change(ledger, kind, key)
+    return DELIVERIES.get(ledger, kind, key) is not None or has_change(ledger, kind, key)
 
 
 def remote_id_of(ledger: Transaction, kind: str, key: object) -> str | None:
-    delivery = delivery_of(ledger, kind, key)
+    delivery = DELIVERIES.get(ledger, kind, key)
     return delivery.remote_id if delivery else None
 
 
@@ -210,12 +206,8 @@ def send_records_again(ledger: Transaction, subject_id: str, but_for: Iterable[s
     )
 
 
-def entry_copy_of(ledger: Transaction, item_position: int) -> EntryCopy | None:
-    return ENTRY_COPIES.first(ledger, "item_position = :position", position=item_position)
-
-
 def entry_id_of(ledger: Transaction, item_position: int) -> int | None:
-    copy = entry_copy_of(ledger, item_position)
+    copy = ENTRY_COPIES.get(ledger, item_position)
     return copy.entry_id if copy else None
 
 

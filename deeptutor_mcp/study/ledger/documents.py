@@ -51,10 +51,6 @@ def documents_of(ledger: Transaction, subject_id: str) -> list[Document]:
     return DOCUMENTS.where(ledger, "subject_id = :subject", "ORDER BY rowid DESC", subject=subject_id)
 
 
-def base_of(ledger: Transaction, subject_id: str) -> Base | None:
-    return BASES.first(ledger, "subject_id = :subject", subject=subject_id)
-
-
 def materials_with_content(ledger: Transaction, content: str) -> list[str]:
     return ledger.column("SELECT material_id FROM documents WHERE content = :content", content=content)
 

@@ -171,10 +171,6 @@ def marked_for_the_tutor(ledger: Transaction, first_subject_id: str) -> list[Ite
     return ITEMS.where(ledger, condition, "ORDER BY subject_id != :subject, position", subject=first_subject_id)
 
 
-def item_at(ledger: Transaction, position: int) -> Item | None:
-    return ITEMS.first(ledger, "position = :position", position=position)
-
-
 def items_at(ledger: Transaction, positions: Sequence[int]) -> list[Item]:
     found = {item.position: item for item in ITEMS.each(ledger, f"position IN {AMONG}", among=as_list(positions))}
     return [found[position] for position in positions]

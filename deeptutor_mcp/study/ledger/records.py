@@ -46,10 +46,6 @@ def save_record(ledger: Transaction, record: Record) -> Record:
     return RECORDS.save(ledger, record)
 
 
-def erase_record(ledger: Transaction, record: Record) -> None:
-    RECORDS.delete(ledger, "id = :id", id=record.id)
-
-
 def record_by_key(ledger: Transaction, key: str) -> Record | None:
     return RECORDS.first(ledger, "key = :key", key=key)
 
@@ -129,14 +125,6 @@ def has_records(ledger: Transaction, subject_id: str) -> bool:
 
 def transcript_of(ledger: Transaction, session: str) -> list[TranscriptPart]:
     return TRANSCRIPT_PARTS.where(ledger, "session = :session", "ORDER BY +at, number", session=session)
-
-
-def transcript_part_by_id(ledger: Transaction, part_id: int) -> TranscriptPart | None:
-    return TRANSCRIPT_PARTS.first(ledger, "id = :id", id=part_id)
-
-
-def erase_transcript_part(ledger: Transaction, part: TranscriptPart) -> None:
-    TRANSCRIPT_PARTS.delete(ledger, "id = :id", id=part.id)
 
 
 def renumber_transcript_part(ledger: Transaction, part: TranscriptPart) -> None:

@@ -40,10 +40,6 @@ class SessionDaySearch:
         return {"first": str(self.first), "last": str(self.last), "subject": self.subject_id, "session": self.session}
 
 
-def session_day_by_id(ledger: Transaction, session_day_id: int | None) -> SessionDay | None:
-    return SESSION_DAYS.first(ledger, "id = :id", id=session_day_id)
-
-
 def session_days_of_session(ledger: Transaction, session: str | None) -> list[SessionDay]:
     return SESSION_DAYS.where(ledger, "session = :session", "ORDER BY +position", session=session)
 
@@ -136,7 +132,7 @@ def remove_session_day(ledger: Transaction, session_day: SessionDay, heir: Sessi
     values = {"old": session_day.id, "new": heir and heir.id}
     for table in ("items", "reviews", "records"):
         ledger.run(f"UPDATE {table} SET session_day_id = :new WHERE session_day_id = :old", **values)
-    SESSION_DAYS.delete(ledger, "id = :id", id=session_day.id)
+    SESSION_DAYS.erase(ledger, session_day)
 
 
 def sessions_only_in(ledger: Transaction, subject_id: str) -> list[str]:
@@ -146,7 +142,7 @@ def sessions_only_in(ledger: Transaction, subject_id: str) -> list[str]:
 
 
 def add_unknown_point(ledger: Transaction, session_day_id: int | None, problem: str) -> None:
-    session_day = session_day_by_id(ledger, session_day_id)
+    session_day = SESSION_DAYS.get(ledger, session_day_id)
     if session_day and problem not in session_day.unknown_points:
         session_day.unknown_points.append(problem)
         SESSION_DAYS.update(ledger, session_day, ["unknown_points"])

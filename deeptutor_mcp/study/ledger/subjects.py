@@ -23,7 +23,7 @@ def active_subjects(ledger: Transaction) -> list[Subject]:
 
 def subject_by_id(ledger: Transaction, subject_id: str | None) -> Subject | None:
     """The subject with this id, or the one that it was merged into."""
-    subject = SUBJECTS.first(ledger, "id = :id", id=subject_id)
+    subject = SUBJECTS.get(ledger, subject_id)
     return subject_by_id(ledger, subject.merged_into) if subject and subject.merged_into else subject
 
 

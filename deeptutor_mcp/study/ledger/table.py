@@ -75,6 +75,7 @@ class Table(Generic[Value]):
         if len(value_types) > 1:
             self._columns.append("kind")
         self._select = f"SELECT {', '.join(self._columns)} FROM {name}"
+        self._has_the_key = " AND ".join(f"{column} = :{column}" for column in key)
         self._upserts = {value_type: self._upsert_for(value_type) for value_type in self._types}
 
     def where(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> list[Value]:
@@ -90,6 +91,10 @@ class Table(Generic[Value]):
 
     def first(self, ledger: Transaction, condition: str = "true", order: str = "", **values: object) -> Value | None:
         return next(iter(self.where(ledger, condition, f"{order} LIMIT 1", **values)), None)
+
+    def get(self, ledger: Transaction, *key: object) -> Value | None:
+        """The value with this key, which has a part for each of the table's key columns."""
+        return self.first(ledger, self._has_the_key, "", **dict(zip(self._key, key, strict=True)))
 
     def count(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
         return int(ledger.value(f"SELECT count(*) FROM {self._name} WHERE {condition}", **values))
@@ -126,8 +131,10 @@ class Table(Generic[Value]):
         cells = dict(zip(row_format.names, row_format.cells_of(value), strict=True))
         cells |= {name: self._derived[name](value) for name in columns if name in self._derived}
         assignments = ", ".join(f"{name} = :{name}" for name in columns if name in cells)
-        condition = " AND ".join(f"{name} = :{name}" for name in self._key)
-        ledger.db.execute(f"UPDATE {self._name} SET {assignments} WHERE {condition}", cells)
+        ledger.db.execute(f"UPDATE {self._name} SET {assignments} WHERE {self._has_the_key}", cells)
+
+    def erase(self, ledger: Transaction, value: Value) -> None:
+        self.delete(ledger, self._has_the_key, **{name: getattr(value, name) for name in self._key})
 
     def delete(self, ledger: Transaction, condition: str = "true", **values: object) -> int:
         return ledger.run(f"DELETE FROM {self._name} WHERE {condition}", **values).rowcount

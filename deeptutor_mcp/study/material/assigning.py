@@ -12,7 +12,7 @@ from deeptutor_mcp.material.decks.cards import AnkiNote
 from deeptutor_mcp.study.cards.adding import new_card
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ids import digest, item_id_for, new_subject_id
-from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, StoredNoteType, anki_note, erase_unused_notes
+from deeptutor_mcp.study.ledger.anki import ANKI_NOTES, NOTE_TYPES, StoredNoteType, erase_unused_notes
 from deeptutor_mcp.study.ledger.assigned import (
     assigned_cards,
     ids_merged_into,
@@ -86,7 +86,7 @@ def owners_subject(context: StudyContext) -> OwnersSubject:
     subject = context.subject
     cards = [card for card in items_in(ledger, subject.id, Card)[::-1] if not card.is_suspended]
     note_ids = {card.note_id for card in cards if card.anki}
-    notes = list(filter(None, (anki_note(ledger, note_id) for note_id in note_ids)))
+    notes = list(filter(None, (ANKI_NOTES.get(ledger, note_id) for note_id in note_ids)))
     used_types = {note.note_type for note in notes}
     note_types = [note_type for note_type in NOTE_TYPES.where(ledger) if note_type.key in used_types]
     ids = ids_merged_into(ledger, subject.id)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from deeptutor_mcp.material.decks.cards import AnkiNote, Deck, DeckCard, as_anki_tag, with_example
 from deeptutor_mcp.study.cards.reversing import mirror_of
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ledger.anki import anki_note
+from deeptutor_mcp.study.ledger.anki import ANKI_NOTES
 from deeptutor_mcp.study.ledger.items import first_id_of, save_item
 from deeptutor_mcp.study.material.anki_progress import take_progress
 from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki
@@ -92,7 +92,7 @@ class Updates:
     def _take_note(self, item: Card, card: DeckCard, note: AnkiNote) -> None:
         """Apply Anki's changes to the card's words and tags. If both sides were edited, the later wins."""
         if item.anki:
-            stored = anki_note(self._ledger, note.guid)
+            stored = ANKI_NOTES.get(self._ledger, note.guid)
             if stored and _is_outdated(note, card, stored, item.anki):
                 return
             is_edited_in_anki = stored is None or stored.fields != note.fields

@@ -16,7 +16,7 @@ from deeptutor_mcp.study.checks.answering import TakenAnswers, required_check, t
 from deeptutor_mcp.study.checks.questions import prepared
 from deeptutor_mcp.study.inputs import MAX_SUBJECT_CHARS, NewAnswer, NewQuestion
 from deeptutor_mcp.study.ledger.changes import is_being_graded
-from deeptutor_mcp.study.ledger.checks import CHECKS, answers_to, mistake_of, was_answered
+from deeptutor_mcp.study.ledger.checks import CHECKS, answers_to, first_answered_at, mistake_of
 from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.links import link_clues
 from deeptutor_mcp.study.ledger.subjects import active_subjects, save_session
@@ -131,7 +131,7 @@ def _repeat_warning(ledger: Transaction, questions: Sequence[CheckQuestion]) -> 
     repeats = [
         question.id
         for place, question in enumerate(questions)
-        if was_answered(ledger, question.fingerprint)
+        if first_answered_at(ledger, question.fingerprint) is not None
         or any(each.fingerprint == question.fingerprint for each in questions[:place])
     ]
     words = (

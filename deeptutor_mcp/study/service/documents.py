@@ -13,8 +13,8 @@ from deeptutor_mcp.material.formats import is_archive
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
 from deeptutor_mcp.material.uploads import file_name
 from deeptutor_mcp.study.ledger.documents import (
+    BASES,
     Document,
-    base_of,
     list_for_indexing,
     materials_with_content,
     states_by_material,
@@ -78,7 +78,7 @@ async def receipt_for(service: StudyService, reading: Reading, arrival: Arrival)
         if state not in ("being_read", "indexing") or time.monotonic() >= deadline:
             break
         await asyncio.sleep(POLL_SECONDS)
-    base = await service.read(lambda ledger: base_of(ledger, document.subject_id))
+    base = await service.read(lambda ledger: BASES.get(ledger, document.subject_id))
     return AddedDocument(
         **vars(arrival),
         material_id=document.material_id,

@@ -20,7 +20,7 @@ from deeptutor_mcp.study.ledger.changes import UndeliveredWrite as UndeliveredWr
 from deeptutor_mcp.study.ledger.database import LedgerFile, Transaction
 from deeptutor_mcp.study.ledger.items import item_by_id
 from deeptutor_mcp.study.ledger.learner import learner_settings
-from deeptutor_mcp.study.ledger.records import record_by_key, transcript_part_by_id
+from deeptutor_mcp.study.ledger.records import TRANSCRIPT_PARTS, record_by_key
 from deeptutor_mcp.upstream.accounts import readable_accounts
 from deeptutor_mcp.upstream.api import Api
 
@@ -142,7 +142,7 @@ def _content_of(ledger: Transaction, change: changes.Change) -> dict[str, object
     record = record_by_key(ledger, change.name) if change.kind == "record" else None
     if record:
         content |= {"title": record.title, "summary": record.summary, "text": record.text}
-    part = transcript_part_by_id(ledger, change.key) if change.kind == "transcript" else None
+    part = TRANSCRIPT_PARTS.get(ledger, change.key) if change.kind == "transcript" else None
     if part:
         content |= {"title": part.title, "lines": part.lines}
     return {"kind": change.kind} | content

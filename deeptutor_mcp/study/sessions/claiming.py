@@ -10,7 +10,7 @@ from deeptutor_mcp.study.ids import is_from_words, is_import_id, new_session_id
 from deeptutor_mcp.study.inputs import Report
 from deeptutor_mcp.study.ledger import session_days
 from deeptutor_mcp.study.ledger.database import Transaction
-from deeptutor_mcp.study.ledger.records import debriefs_with, erase_record, records_of_session_day
+from deeptutor_mcp.study.ledger.records import RECORDS, debriefs_with, records_of_session_day
 from deeptutor_mcp.study.ledger.subjects import last_started_session, subject_by_id
 from deeptutor_mcp.study.model import Session, SessionDay
 from deeptutor_mcp.study.records import Activity, Debrief
@@ -126,7 +126,7 @@ def _take_over(ledger: Transaction, finished: SessionDay, other: SessionDay) -> 
         session_days.SESSION_DAYS.save(ledger, other)
         return
     for record, _ in records_of_session_day(ledger, other.id, Activity):
-        erase_record(ledger, record)
+        RECORDS.erase(ledger, record)
     finished.reported += [(question, result) for question, result in other.reported if result != "mistake"]
     finished.unknown_points += other.unknown_points
     session_days.remove_session_day(ledger, other, heir=finished)

@@ -19,7 +19,7 @@ from deeptutor_mcp.study.ledger.database import Transaction
 from deeptutor_mcp.study.ledger.edits import erase_edits
 from deeptutor_mcp.study.ledger.items import erase_item, first_id_of, save_item
 from deeptutor_mcp.study.ledger.receipts import later_import_of, remove_receipt
-from deeptutor_mcp.study.ledger.records import erase_record, erase_transcript_part, transcript_of
+from deeptutor_mcp.study.ledger.records import RECORDS, TRANSCRIPT_PARTS, transcript_of
 from deeptutor_mcp.study.ledger.reviews import reviews_of
 from deeptutor_mcp.study.ledger.session_days import remove_session_day, session_days_of_session, sessions_only_in
 from deeptutor_mcp.study.model import Item
@@ -113,7 +113,7 @@ def _forget_transcript(ledger: Transaction, session: str, in_use: InUse, done: F
         if part.conversation_id in in_use.conversation_ids:
             done.kept.append(row | {"reason": "The learner has continued this chat in DeepTutor."})
             continue
-        erase_transcript_part(ledger, part)
+        TRANSCRIPT_PARTS.erase(ledger, part)
         done.removed.append(row)
         done.citations.add(("chat", part.conversation_id))
         done.indexed["conversation"][part.conversation_id] = None
@@ -122,7 +122,7 @@ def _forget_transcript(ledger: Transaction, session: str, in_use: InUse, done: F
 def _forget_the_rest(ledger: Transaction, session: str | None, subject_id: str | None, done: Forgotten) -> None:
     """Erase the records and checks, the hashes of deleted cards, and the earlier texts that recent edits have kept."""
     for record in records_of(ledger, session, subject_id):
-        erase_record(ledger, record)
+        RECORDS.erase(ledger, record)
         done.removed.append({"kind": record.data.kind, "id": record.key, "text": record.title})
         remote_id = remote_id_of(ledger, "record", record.key)
         notebook_id = remote_id_of(ledger, "subject", record.data.subject)
