@@ -33,7 +33,6 @@ from deeptutor_mcp.study.subjects.choose_subject import (
     refuse_a_second_name,
 )
 from deeptutor_mcp.study.subjects.editing import ARCHIVED
-from deeptutor_mcp.study.views import unless_empty
 
 Value = TypeVar("Value")
 Reply = dict[str, Any]
@@ -258,4 +257,6 @@ def with_notices(reply: Reply, *notices: object) -> Reply:
     """The reply with these added to its `notice`. Empty ones are left out."""
     text = " ".join(str(each) for each in (reply.get("notice"), *notices) if each)
     without_notice = {name: value for name, value in reply.items() if name != "notice"}
-    return without_notice | unless_empty(notice=text)
+    if not text:
+        return without_notice
+    return without_notice | {"notice": text}
