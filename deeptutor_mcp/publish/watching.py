@@ -92,14 +92,9 @@ class Watcher:
         self._courses_read_at = time.monotonic()
         conversations = await if_offered(list_conversations(self._destination.api)) or []
         courses = {each["id"]: each["preferences"].get("course_id") or "" for each in conversations}
-        changed = [each for each, course_id in known.items() if course_id != courses.get(each, "")]
-
-        def save(ledger: Transaction) -> None:
-            for conversation_id in changed:
-                copies.save_course_of_conversation(ledger, conversation_id, courses.get(conversation_id, ""))
-
-        if changed:
-            await self._destination.write(save)
+        current = {conversation_id: courses.get(conversation_id, "") for conversation_id in known}
+        if current != known:
+            await self._destination.write(copies.save_courses, current)
 
 
 class _Look:

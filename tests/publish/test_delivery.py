@@ -141,6 +141,22 @@ def test_forgetting_says_what_it_erased_whatever_becomes_of_deeptutor(client, re
     assert client.api.get("/api/imports/chat-history")["sessions"] == []
 
 
+def test_a_subject_is_deleted_while_deeptutor_hangs_and_its_copy_goes_later(client, relay, state, monkeypatch):
+    client.write("finish_session", **FINISH, subject="Latin", new_cards=cards("a"), transcript=TALK)
+    client.write("edit_subject", subject="Latin", archived=True)
+    delivered(state)
+    monkeypatch.setattr("deeptutor_mcp.study.service.call.READ_SECONDS", 0.3)
+    monkeypatch.setattr(publisher, "QUIET_SECONDS", 2)
+    relay.behave = Exchange.wait_until_abandoned
+    deleted = client.write("edit_subject", subject="Latin", delete=True)
+    relay.behave = Exchange.pass_on
+    assert deleted["removed"]["cards"] == 1
+    assert "DeepTutor did not answer" in deleted["notice"]
+    assert questions_in(client.api) == []
+    assert client.api.get("/api/notebooks")["notebooks"] == []
+    assert client.api.get("/api/imports/chat-history")["sessions"] == []
+
+
 @pytest.mark.parametrize("status", [500, 504])
 @pytest.mark.slow
 def test_a_write_that_always_crashes_or_times_out_is_given_up_only_while_deeptutor_is_up(

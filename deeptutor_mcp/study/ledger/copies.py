@@ -248,9 +248,9 @@ def card_entry_ids(ledger: Transaction, subject_id: str, *, reviewed_only: bool)
     )
 
 
-def save_course_of_conversation(ledger: Transaction, conversation_id: str, course_id: str) -> None:
-    """Remember which course a conversation is in, and so its entries. `course_id` is empty for none."""
-    ledger.run("REPLACE INTO course_conversations VALUES (:id, :course)", id=conversation_id, course=course_id)
+def save_courses(ledger: Transaction, by_conversation: dict[str, str]) -> None:
+    """Remember which course each conversation is in, and so its entries. An empty course id stands for none."""
+    ledger.db.executemany("REPLACE INTO course_conversations VALUES (?, ?)", by_conversation.items())
 
 
 def courses_by_conversation(ledger: Transaction) -> dict[str, str | None]:
