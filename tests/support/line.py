@@ -14,10 +14,12 @@ class Line:
         async def through(connection, method, *rest, **content):
             number = len(self.methods)
             self.methods.append(method)
-            is_cut = self.cut_at is not None and number >= self.cut_at
-            if not (is_cut and number > self.cut_at and self.stays_down):
+            # This is decided now, since the test may mend the line while the request is under way.
+            is_answer_lost = number == self.cut_at
+            is_down = self.stays_down and self.cut_at is not None and number > self.cut_at
+            if not is_down:
                 reply = await exchange(connection, method, *rest, **content)
-                if not is_cut or number > self.cut_at:
+                if not is_answer_lost:
                     return reply
             raise UnansweredError(Code.DEEPTUTOR_TIMEOUT, "Cut.", "")
 
