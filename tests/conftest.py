@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 import respx
+from argon2 import PasswordHasher
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from hypothesis.internal.conjecture import providers as hypothesis_providers
@@ -53,6 +54,13 @@ def pytest_configure():
 def _deliver_soon(monkeypatch):
     """A service in this process gathers changes for a moment only, since many tests wait for each delivery."""
     monkeypatch.setattr(publisher, "QUIET_SECONDS", 0.05)
+
+
+@pytest.fixture(autouse=True)
+def _hash_cheaply(monkeypatch):
+    """Nearly every test makes and checks keys. Commands in a process of their own still hash at the real cost."""
+    cheap = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
+    monkeypatch.setattr("deeptutor_mcp.auth.credential._HASHER", cheap)
 
 
 @pytest.fixture

@@ -20,6 +20,13 @@ def test_rotate_prints_the_key_alone_and_applies_at_once(http, key, state):
     assert (status(http, key), status(http, new.strip())) == (401, 200)
 
 
+@pytest.mark.slow
+def test_a_key_is_hashed_at_owasps_minimum_cost(state):
+    run([*MANAGE, "rotate"], state)
+    (file,) = (state / "clients").glob("*.json")
+    assert "$m=19456,t=2,p=1$" in file.read_text()
+
+
 def test_only_a_hash_is_stored(key, state):
     (file,) = (state / "clients").glob("*.json")
     stored = json.loads(file.read_text())
