@@ -91,8 +91,6 @@ def test_a_review_is_found_although_a_deletion_leaves_the_days_count_as_it_was(p
 def test_one_of_deeptutors_new_questions_is_reviewed_by_its_number(pupil):
     pupil.write("log_cards", cards=cards("a"))
     question = pupil.api.new_question(question="Its own")
-    # A model learns of the question here. review_card itself never waits for DeepTutor.
-    pupil.call("practice_queue")
     assert pupil.write("review_card", card=str(question["id"]), result="missed")["counted"]
     assert practice_state_of(pupil.api, "Its own")["lapses"] == 1
 

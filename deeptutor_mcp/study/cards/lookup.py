@@ -169,8 +169,6 @@ class Lookup:
             advice = "The learner's earlier cards have not all been read from DeepTutor yet, so try again in a minute."
         else:
             advice = "list_cards gives ids. If it is a new card, add it first."
-            if is_number(self._text):
-                advice += " If it is a question that was just added in DeepTutor, try again in a minute."
         return ToolError(Code.NOT_FOUND, f"{context.subject.name} has no card {shown(self._name)}. {advice}", "card")
 
     def _suggestions(self) -> list[str]:

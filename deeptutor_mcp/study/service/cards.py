@@ -11,9 +11,10 @@ from deeptutor_mcp.study.cards.lookup import Lookup, card_view, due_at_view, req
 from deeptutor_mcp.study.cards.reversing import REVERSE_TAG, add_reverses, tag_reverses
 from deeptutor_mcp.study.cards.reviews import answer_card, correct_card
 from deeptutor_mcp.study.context import StudyContext
-from deeptutor_mcp.study.ids import is_item_id
+from deeptutor_mcp.study.ids import is_item_id, is_number
 from deeptutor_mcp.study.inputs import CardChange, NewCard
-from deeptutor_mcp.study.ledger.items import DELETED_DAYS_KEPT
+from deeptutor_mcp.study.ledger.database import Transaction
+from deeptutor_mcp.study.ledger.items import DELETED_DAYS_KEPT, cards_like, item_with_entry, items_known_as
 from deeptutor_mcp.study.model import Item, Mistake, Result, is_unaided
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
 from deeptutor_mcp.study.sessions.finishing import partial_save
@@ -53,6 +54,24 @@ def receipt_for_additions(additions: list[Addition]) -> Reply:
             )
         receipt["added" if each.is_new else "already_there"].append(line)
     return receipt
+
+
+async def look_for_new_questions(service: StudyService, card_names: Sequence[str]) -> None:
+    """Look at DeepTutor if one of these names is a number that the ledger does not know.
+
+    Such a number may be that of a question which was added in DeepTutor's app since the last look.
+    """
+    names = (name.removeprefix("id:").strip() for name in card_names)
+    numbers = [name for name in names if is_number(name)]
+
+    def are_all_known(ledger: Transaction) -> bool:
+        return all(
+            items_known_as(ledger, number) or item_with_entry(ledger, int(number)) or cards_like(ledger, number)
+            for number in numbers
+        )
+
+    if numbers and not await service.read(are_all_known):
+        await service.sync_from_deeptutor()
 
 
 def review_card(context: StudyContext, name: str, result: Result, *, is_correction: bool) -> Reply:

@@ -11,7 +11,7 @@ from deeptutor_mcp.study.ledger.items import has_items_to_purge, items_in
 from deeptutor_mcp.study.ledger.subjects import save_as_last_started
 from deeptutor_mcp.study.model import Mistake, Session
 from deeptutor_mcp.study.service.call import Reply, StudyService, with_notices
-from deeptutor_mcp.study.service.cards import receipt_for_additions
+from deeptutor_mcp.study.service.cards import look_for_new_questions, receipt_for_additions
 from deeptutor_mcp.study.service.media import tidy_up
 from deeptutor_mcp.study.service.reports import briefing, learners_language
 from deeptutor_mcp.study.sessions.claiming import place_finish
@@ -77,6 +77,7 @@ async def finish(service: StudyService, report: Report) -> Reply:
         names_a_point = report.point_results or any(each.names_a_point for each in report.mistakes)
         return with_notices(receipt, _POINTS_FOLLOW if names_a_point else None)
 
+    await look_for_new_questions(service, [each.card for each in report.card_results])
     receipt = await service.save(save, choose, ends_the_session=True)
     if problems:
         raise partial_save(f"Session {session_id}. Saved: {', '.join(saved_parts)}.", problems)

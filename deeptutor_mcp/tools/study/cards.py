@@ -132,6 +132,7 @@ async def review_card(
     service = await StudyService.open(call, subject, session_id)
     if for_widget:
         return await service.save(lambda context: shown_rounds.save_answer(context, card, result, for_widget))
+    await card_calls.look_for_new_questions(service, [card])
     return await service.save(lambda context: card_calls.review_card(context, card, result, is_correction=correction))
 
 

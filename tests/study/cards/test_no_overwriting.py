@@ -153,7 +153,6 @@ def test_a_repeated_deletion_by_front_spares_the_card_with_that_id(learner, card
 def test_deeptutors_own_number_is_reviewed_from_any_subject(pupil):
     pupil.write("log_cards", subject="Maths", cards=[{"front": "2 + 2", "back": "4"}])
     question = str(pupil.api.new_question()["id"])
-    pupil.call("practice_queue")
     assert pupil.write("review_card", subject="Maths", card=question, result="free")["counted"]
 
 

@@ -19,18 +19,18 @@ def looks(monkeypatch):
     return asked
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments"),
-    [
-        ("review_card", {"card": "12345", "result": "free"}),
-        ("edit_card", {"card": "id:12345", "delete": True}),
-        ("finish_session", {"report": "R", "debrief": "D", "card_results": [{"card": "12345", "result": "free"}]}),
-    ],
-)
-def test_an_unknown_number_is_refused_without_a_look(learner, looks, tool, arguments):
-    error = learner.error(tool, confirm=True, **arguments)
-    assert "just added in DeepTutor, try again in a minute" in str(error)
+@pytest.mark.parametrize("name", ["uno", "1945"])
+def test_a_card_of_ours_is_reviewed_without_a_look(learner, looks, name):
+    learner.write("log_cards", cards=[{"front": name, "back": "its meaning"}])
+    learner.write("review_card", card=name, result="free")
     assert looks == []
+
+
+def test_a_finish_finds_a_question_that_was_just_added_in_deeptutor(pupil):
+    pupil.write("log_cards", cards=[{"front": "uno", "back": "one"}])
+    results = [{"card": str(pupil.api.new_question()["id"]), "result": "free"}]
+    receipt = pupil.write("finish_session", report="R", debrief="D", card_results=results)
+    assert receipt["card_results"][0]["counted"]
 
 
 @pytest.mark.parametrize(("tool", "count"), [("practice_queue", 1), ("practice_summary", 1), ("practice_analytics", 0)])
