@@ -305,6 +305,10 @@ class Weeks(RuleBasedStateMachine):
     @rule()
     def restore_the_ledger(self):
         """The learner's record is what the backup holds, whatever DeepTutor has had since."""
+        _, subjects_in_backup = self.model_in_backup
+        if set(self.finishes) != set(subjects_in_backup):
+            # A batch that is cut off sets no stamp, so DeepTutor would keep a subject's newer name (see storage.md).
+            self.settle()
         self.kill()
         copy_database(self.state.with_suffix(".backup"), self.ledger_path)
         self.start()
