@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from deeptutor_mcp.study.checks.outlook import Answer, Outlook, PointAnswers, outlook_of
+from deeptutor_mcp.study.checks.outlook import FirstAnswer, Outlook, PointAnswers, outlook_of
 
 LEARNERS = 2000
 POINTS = 20
@@ -35,7 +35,7 @@ class Learner:
             self.answer(self.luck.sample(range(POINTS), 4))
 
     def outlook(self) -> Outlook | None:
-        answers = [[Answer(self.day - day, is_right) for day, is_right in each] for each in self.answers]
+        answers = [[FirstAnswer(self.day - day, is_right) for day, is_right in each] for each in self.answers]
         return outlook_of(list(map(PointAnswers, self.shares, answers)))
 
     def stay_away(self, days: int, daily_loss: float) -> None:

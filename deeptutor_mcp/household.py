@@ -13,7 +13,7 @@ from deeptutor_mcp.errors import SetupError, shown
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.learners import user_folders_under
+from deeptutor_mcp.state.learners import folder_names_of_users_named
 from deeptutor_mcp.upgrade.places import require_upgraded
 from deeptutor_mcp.upgrade.state_folder import upgrade_state_folder
 from deeptutor_mcp.upstream.accounts import (
@@ -154,7 +154,7 @@ def _upgrade_first(settings: Settings) -> None:
 def _has_been_used(settings: Settings, username: str) -> bool:
     """Whether a user of that name has left a ledger or a key. Both stay when the account or the user is deleted."""
     has_keys = any(client.credential.username == username for client in Directory(settings).clients().values())
-    return has_keys or bool(user_folders_under(settings.state_dir, username))
+    return has_keys or bool(folder_names_of_users_named(settings.state_dir, username))
 
 
 def _name_has_data(name: str) -> SetupError:

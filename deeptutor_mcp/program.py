@@ -8,12 +8,14 @@ ROOT = Path(__file__).resolve().parents[1]
 IS_CLONE = (ROOT / "scripts" / "environment.py").exists()
 
 MANAGE = "./manage_mcp.py" if IS_CLONE else "deeptutor-mcp-manage"
-START_HERE = "scripts/start" if IS_CLONE else f"{MANAGE} serve"
+# Runs the service in the terminal, and not under systemd.
+RUN_SERVICE = "scripts/start" if IS_CLONE else f"{MANAGE} serve"
 
 
 def has_user_unit() -> bool:
     """Whether the service is installed as a unit of this user's systemd, and not of the system's."""
-    return os.access(os.path.expanduser("~/.config/systemd/user/deeptutor-mcp.service"), os.F_OK)  # noqa: PTH111
+    unit = os.path.expanduser("~/.config/systemd/user/deeptutor-mcp.service")  # noqa: PTH111 (Path.expanduser can raise)
+    return os.access(unit, os.F_OK)
 
 
 def systemctl(action: str) -> str:

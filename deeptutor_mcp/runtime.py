@@ -36,7 +36,7 @@ class Runtime:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.presence = Presence(settings.base_url)
-        self.accounts = Accounts(settings, self.presence.note)
+        self.accounts = Accounts(settings, self.presence.record)
         has_workers = worker_command(settings) or settings.kb_root
         self.retriever = Supervisor(settings, "retrieval") if has_workers else None
         self.grader = Supervisor(settings, "grading") if has_workers and settings.assess else None

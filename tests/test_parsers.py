@@ -15,7 +15,7 @@ from deeptutor_mcp.cli.terminal import parse_expiry
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.publish.notebook_format import METADATA_KEY, body_for, record_in
 from deeptutor_mcp.search.ranking import id_of, parse_id
-from deeptutor_mcp.search.sources.source import Item
+from deeptutor_mcp.search.sources.source import SearchItem
 from deeptutor_mcp.settings.loading import read_env_file
 from deeptutor_mcp.study.days import Calendar
 from deeptutor_mcp.study.ids import is_from_words, new_session_id, subject_in
@@ -61,7 +61,7 @@ def test_only_the_very_cursor_turns_the_page(cursor):
 
 @given(st.tuples(st.text(min_size=1), st.text(min_size=1)), damaged("note:0a1b:2c3d@120"))
 def test_a_search_id_reads_back_and_a_damaged_one_keeps_its_shape_or_is_refused(key, text):
-    assert parse_id(id_of("note", Item(key, "", "", "")) + "@7")[1:] == (list(key), 7)
+    assert parse_id(id_of("note", SearchItem(key, "", "", "")) + "@7")[1:] == (list(key), 7)
     try:
         source, parts, _ = parse_id(text)
         outcome = (source.kind, len(parts))

@@ -188,7 +188,7 @@ class SignIn:
             if refusal.status_code == 401 and may_be_a_guess:
                 self._failures.count(self._failure_bucket(bearer, presented))
             raise
-        self._usage.note(caller.name, None if presented.has_key_as_id else presented.client_id)
+        self._usage.record(caller.name, None if presented.has_key_as_id else presented.client_id)
         return caller
 
     async def holder_of(self, key: str, address: str) -> tuple[Client, Key]:

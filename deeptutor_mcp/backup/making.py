@@ -30,7 +30,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import DRAFT_PREFIX, how_to_own, keep_owner, read_text, sync_folder
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.settings.loading import commands_env_file, exported_variables, with_variables
-from deeptutor_mcp.state.installation import identify
+from deeptutor_mcp.state.installation import ensure_installation_id
 
 LOCK_SECONDS = 120
 
@@ -81,7 +81,7 @@ def make_backup(settings: Settings, target: Path) -> Manifest:
         raise SetupError(
             f"There is nothing to back up in {settings.state_dir}. Run this in the folder that holds .env."
         )
-    identify(settings.state_dir)
+    ensure_installation_id(settings.state_dir)
     folders = _data_folders(settings, roots)
     missed = list(_out_of_reach(settings, folders))
     manifest = Manifest({name: str(path) for name, path in folders.items()}, settings.base_url, missed)

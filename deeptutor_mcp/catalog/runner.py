@@ -148,10 +148,10 @@ class Runner:
         cursor = arguments.pop("cursor", None)
         if cursor:
             check_cursor(cursor)
-        self._writes.note_subject(caller, arguments)
+        self._writes.remember_subject(caller, arguments)
         if not tool.writes:
             result = await self._execute(caller, tool, arguments, skipped)
-            self._writes.note_read(caller)
+            self._writes.forget_failed_writes(caller)
         elif cursor:
             result = self._writes.result_of(caller, tool, arguments)
         else:

@@ -85,13 +85,13 @@ class Writes:
             )
         return write.task.result()
 
-    def note_subject(self, caller: Caller, arguments: dict[str, Any]) -> None:
+    def remember_subject(self, caller: Caller, arguments: dict[str, Any]) -> None:
         """Remember the subject that the caller named, so that the same write in another subject is not a repeat."""
         subject = arguments.get("subject")
         if subject:
             self._subjects[caller] = subject
 
-    def note_read(self, caller: Caller) -> None:
+    def forget_failed_writes(self, caller: Caller) -> None:
         """Forget the caller's failed writes. Having read the data, it may retry a write whose outcome was unknown."""
         self._forget_ended(lambda other, write: other == caller and write.failed)
 

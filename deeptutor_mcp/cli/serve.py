@@ -38,10 +38,10 @@ from deeptutor_mcp.embedded.instance import APP_LOCK, EmbeddedDeepTutor, web_app
 from deeptutor_mcp.embedded.sample_data import ensure_sample_data
 from deeptutor_mcp.errors import SetupError, ToolError
 from deeptutor_mcp.processes import tune_process
-from deeptutor_mcp.program import MANAGE, START_HERE
+from deeptutor_mcp.program import MANAGE, RUN_SERVICE
 from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.settings.values import bracket_ipv6
-from deeptutor_mcp.state.addresses import last_address, note_address
+from deeptutor_mcp.state.addresses import last_address, save_address
 from deeptutor_mcp.state.locks import is_held, serving_from
 from deeptutor_mcp.web.app import create_app
 
@@ -81,7 +81,7 @@ def serve(
         app = create_app(settings)
         listener.listen()
         address = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
-        note_address(settings.state_dir, "service", address)
+        save_address(settings.state_dir, "service", address)
         if "local_url" in settings.model_fields_set and urlsplit(settings.local_url).port != urlsplit(address).port:
             remark(f"Other commands will look for the service at DEEPTUTOR_MCP_LOCAL_URL, {settings.local_url}.")
         remark(f"Days are counted in the time zone {settings.timezone}. DEEPTUTOR_MCP_TIMEZONE changes that.")
@@ -119,7 +119,7 @@ def app(port: Annotated[int | None, typer.Option(min=0, max=65535, help="Its por
             f"to {settings.web_app_url}; if it is elsewhere, set DEEPTUTOR_WEB_URL."
         )
     if not is_running(settings):
-        raise SetupError(f"The embedded DeepTutor is not running. Start the service, or `{START_HERE} --embedded`.")
+        raise SetupError(f"The embedded DeepTutor is not running. Start the service, or `{RUN_SERVICE} --embedded`.")
     if is_held(home_of(settings) / APP_LOCK):
         print(_how_to_open(settings, last_address(settings.state_dir, "app") or settings.web_app_url))
         remark("It is running already.")

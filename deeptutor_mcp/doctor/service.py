@@ -14,7 +14,7 @@ from deeptutor_mcp.auth.credential import true_id
 from deeptutor_mcp.auth.directory import Directory
 from deeptutor_mcp.doctor.findings import JOURNAL, RESTART, START, DoctorCheck, Finding
 from deeptutor_mcp.errors import shown
-from deeptutor_mcp.program import MANAGE, START_HERE
+from deeptutor_mcp.program import MANAGE, RUN_SERVICE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.upstream.http import Reply
 from deeptutor_mcp.upstream.local import exposed_address
@@ -107,7 +107,7 @@ async def check_local(settings: Settings) -> list[Finding]:
         hosts = [urlsplit(origin).netloc for origin in settings.public_origins]
         replies = {host: await ask(f"{url}/health", headers={"Host": host}) for host in hosts}
     except NoAnswerError as error:
-        fix = f"Start it ({START}, or `{START_HERE}`). If it stops, read {JOURNAL}."
+        fix = f"Start it ({START}, or `{RUN_SERVICE}`). If it stops, read {JOURNAL}."
         return [SERVICE.fail(f"{url} {error}.", fix)]
     outdated = [f"does not accept the name {host}" for host, reply in replies.items() if reply.is_our_error(421)]
     if answer.offers_oauth != settings.oauth:

@@ -14,7 +14,7 @@ from deeptutor_mcp.embedded.install import python_in
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import read_text, write_private
 from deeptutor_mcp.processes import NO_TELEMETRY, try_port
-from deeptutor_mcp.program import START_HERE
+from deeptutor_mcp.program import RUN_SERVICE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.locks import is_held
 
@@ -124,7 +124,7 @@ def with_running_deeptutor(settings: Settings) -> Settings:
     if is_running(settings):
         return pointed_at(settings, home_of(settings))
     if is_demo(settings):
-        raise SetupError(f"The demo is not running. Start it with `{START_HERE} --demo`.")
+        raise SetupError(f"The demo is not running. Start it with `{RUN_SERVICE} --demo`.")
     return with_configured_deeptutor(settings)
 
 

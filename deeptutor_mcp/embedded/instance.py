@@ -33,7 +33,7 @@ from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import make_private_folder, read_secret
 from deeptutor_mcp.processes import NO_TELEMETRY, in_background, try_port
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.addresses import note_address
+from deeptutor_mcp.state.addresses import save_address
 
 logger = logging.getLogger(__name__)
 
@@ -188,7 +188,7 @@ def web_app(settings: Settings, port: int) -> Iterator[str]:
         }
         child = ChildServer("DeepTutor's web app", (node, "-e", _APP_START_SCRIPT, server), variables, home / "app.log")
         with child.running(f"{url}/login"):
-            note_address(settings.state_dir, "app", url)
+            save_address(settings.state_dir, "app", url)
             yield url
 
 

@@ -15,9 +15,13 @@ from deeptutor_mcp.study.records import Record
 
 @dataclass
 class Parcel:
-    """A change to send, with the changed row as it was when the batch was taken. An erased row is None."""
+    """A change to send, with the ledger's changed row as it was when the batch was taken.
+
+    The row is in `item`, `record` or `part`, according to its kind. For an erased row, all three are None.
+    """
 
     change: Change
+    # What the ledger knows of the last time that this row was sent.
     delivery: Delivery
     # DeepTutor may have a copy already, because sending this row has been tried before.
     may_be_there: bool
@@ -28,6 +32,7 @@ class Parcel:
     copy: EntryCopy | None = None
     unsent_reviews: list[Review] = field(default_factory=list)
 
+    # A goal, a debrief or another record for the subject's notebook.
     record: Record | None = None
     part: TranscriptPart | None = None
 
@@ -36,9 +41,11 @@ class Parcel:
 class Batch:
     destination: Destination
     parcels: list[Parcel]
+    # What the ledger knows of its whole copy in DeepTutor.
     state: CopyState
     # By id, including merged subjects.
     subjects: dict[str, Subject]
+    # Gathers the Question Bank categories that the entries are to be put into.
     filing: Filing
 
     # Writes to the ledger that are put off until DeepTutor has taken the batch.

@@ -50,7 +50,7 @@ STUCK_SECONDS = 600
 FIRST_LOOK_SECONDS = 0.5
 SLOWEST_LOOK_SECONDS = 15
 OWNERS_LOOK_SECONDS = 1
-INDEXING_TURN = "indexing a file"
+INDEXING_LOCK = "indexing a file"
 
 
 class Indexer(Job):
@@ -74,7 +74,7 @@ class Indexer(Job):
 
         Indexing that is under way already, as after a restart of the service, takes the place of that piece.
         """
-        async with self.destination.runtime.shared_locks.turn(INDEXING_TURN):
+        async with self.destination.runtime.shared_locks.hold_for_long(INDEXING_LOCK):
             self._pause_seconds = FIRST_LOOK_SECONDS
             steps = await self._look(may_start=True)
             while any(step.is_busy for step in steps):
@@ -125,7 +125,7 @@ async def index_owners_bases(api: Api, locks: SharedLocks, announce: Callable[[s
         if name.endswith(BASE_SUFFIX):
             continue
         announce(name)
-        async with locks.turn(INDEXING_TURN):
+        async with locks.hold_for_long(INDEXING_LOCK):
             await index_again(api, name, model)
             await _wait_until_indexed(api, name)
 

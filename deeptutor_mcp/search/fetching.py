@@ -13,7 +13,7 @@ from deeptutor_mcp.material.reasons import UnusableFileError
 from deeptutor_mcp.material.serving import THE_FILE
 from deeptutor_mcp.material.uploads import new_folder
 from deeptutor_mcp.search.ranking import FETCH_CHARS, ROOM_CHARS, id_of, parse_id, start_of, title_of, url_of
-from deeptutor_mcp.search.sources.source import Item
+from deeptutor_mcp.search.sources.source import SearchItem
 from deeptutor_mcp.upstream.api import FilePath
 
 
@@ -44,7 +44,7 @@ async def fetch_part(call: Call, result_id: str, *, with_image: bool) -> dict[st
         length //= 2
 
 
-async def _page_image(call: Call, item: Item) -> bytes:
+async def _page_image(call: Call, item: SearchItem) -> bytes:
     """Download the PDF that the item is a page of, and return that page as an image."""
     about = item.metadata
     is_pdf = about.get("is_pdf") or str(about.get("filename")).lower().endswith(".pdf")

@@ -16,7 +16,7 @@ from deeptutor_mcp.courses.readings import copy_in
 from deeptutor_mcp.errors import Code, ToolError, invalid
 from deeptutor_mcp.search.sources import SOURCES
 from deeptutor_mcp.search.sources.knowledge import is_passage
-from deeptutor_mcp.search.sources.source import Hit, Item, Search, Source
+from deeptutor_mcp.search.sources.source import Hit, Search, SearchItem, Source
 from deeptutor_mcp.settings.values import is_on_loopback
 from deeptutor_mcp.state.addresses import last_address
 from deeptutor_mcp.state.learners import OWNERS_USER
@@ -50,7 +50,7 @@ async def search_everything(call: Call, query: Query) -> dict[str, Any]:
     incomplete = [{"source": each.kind, "reason": " ".join(each.gaps)[:600]} for each in everything if each.gaps]
     while len(compact([results, incomplete])) > ROOM_CHARS:
         results.pop()
-    total = len(hits) + sum(each.others for each in everything)
+    total = len(hits) + sum(each.unread_matches for each in everything)
     return {"results": results, "total_matches": total, "incomplete": incomplete}
 
 
@@ -61,13 +61,13 @@ async def search_in(source: Source, call: Call, query: Query, excerpt_chars: int
         async with asyncio.timeout(call.seconds_left):
             await call.runtime.presence.unless_hung(source.search(search))
     except TimeoutError:
-        search.note_gap("The search ran out of time here, so some items were not searched.")
+        search.add_gap("The search ran out of time here, so some items were not searched.")
     except ToolError as error:
         search.failure = error
-        search.note_gap(error.message)
+        search.add_gap(error.message)
     except Exception:
         logger.exception("Searching the source %s crashed.", source.kind)
-        search.note_gap("The service hit an unexpected error.")
+        search.add_gap("The service hit an unexpected error.")
     return search
 
 
@@ -144,7 +144,7 @@ def start_of(match: int) -> int:
     return 0 if match < FETCH_CHARS // 2 else match - LEAD_IN_CHARS
 
 
-def id_of(kind: str, item: Item) -> str:
+def id_of(kind: str, item: SearchItem) -> str:
     """The id that `fetch` takes: the kind and the key's parts, escaped and joined by colons."""
     return ":".join([kind, *(re.sub("[%:@]", lambda char: f"%{ord(char[0]):X}", part) for part in item.key)])
 
@@ -165,11 +165,11 @@ def parse_id(text: str) -> tuple[Source, list[str], int | None]:
     raise invalid("id", "This is not an id that search gave. Send the id of a search result exactly as it was given.")
 
 
-def title_of(item: Item) -> str:
+def title_of(item: SearchItem) -> str:
     return one_line(item.title[: 2 * MAX_TITLE_CHARS])[:MAX_TITLE_CHARS] or "Untitled"
 
 
-def url_of(call: Call, item: Item) -> str:
+def url_of(call: Call, item: SearchItem) -> str:
     """The item's address in DeepTutor's web app. It is empty for a learner if only this machine can open it."""
     settings = call.runtime.settings
     origin = None

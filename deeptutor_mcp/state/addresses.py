@@ -15,7 +15,7 @@ class Address(Record):
     url: str
 
 
-def note_address(state_dir: Path, server: Server, url: str) -> None:
+def save_address(state_dir: Path, server: Server, url: str) -> None:
     with suppress(SetupError):
         Address(url=url).write(record_path(state_dir / "addresses", server), durable=False)
 

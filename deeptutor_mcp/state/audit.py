@@ -131,7 +131,7 @@ class Usage:
         self._folder = state_dir / "usage"
         self._recorded: TTLCache[str, str | None] = TTLCache(math.inf, RECORD_SECONDS)
 
-    def note(self, name: str, client_id: str | None) -> None:
+    def record(self, name: str, client_id: str | None) -> None:
         """Record that the client was seen now: at most once a minute, unless its client id has changed."""
         if name in self._recorded and client_id in (None, self._recorded.get(name)):
             return

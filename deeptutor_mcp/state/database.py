@@ -1,4 +1,4 @@
-"""One SQLite file in the state folder, which all processes share."""
+"""Opens and migrates the SQLite files in the state folder, which all processes share."""
 
 import os
 import sqlite3
@@ -53,17 +53,17 @@ def connection_to(path: Path | None, name: str) -> Iterator[sqlite3.Connection]:
 
 def migrate(db: sqlite3.Connection, migrations: Mapping[str, str], path: Path) -> None:
     """Run the scripts that the database has not had yet, all or none. `user_version` counts the scripts run."""
-    if format_of(db, len(migrations), path) == len(migrations):
+    if version_of(db, len(migrations), path) == len(migrations):
         return
     with db:
         db.execute("BEGIN IMMEDIATE")
         # The version is read again under the lock, because another process may have migrated meanwhile.
-        for script in list(migrations.values())[format_of(db, len(migrations), path) :]:
+        for script in list(migrations.values())[version_of(db, len(migrations), path) :]:
             _run_script(db, script)
         db.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
-def format_of(db: sqlite3.Connection, newest: int, path: Path) -> int:
+def version_of(db: sqlite3.Connection, newest: int, path: Path) -> int:
     """The number of migrations that the database has had. Raise if that is more than `newest`."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > newest:

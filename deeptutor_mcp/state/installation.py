@@ -51,7 +51,7 @@ class Installation(Record):
         return Installation(ids=ids, predates_ids=self.predates_ids or other.predates_ids or not other.ids)
 
 
-def identify(state_dir: Path) -> None:
+def ensure_installation_id(state_dir: Path) -> None:
     """Give the folder an id if it has none. A failure is ignored: revoking and backing up must work on a full disk."""
     path = state_dir / INSTALLATION_FILE
     with suppress(SetupError, OSError):
@@ -73,7 +73,7 @@ def changing_access(state_dir: Path) -> Iterator[None]:
         except OSError as error:
             raise SetupError(f"Cannot write in {state_dir}: {error.strerror}.") from error
         _sweep_drafts(state_dir)
-        identify(state_dir)
+        ensure_installation_id(state_dir)
         yield
 
 

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from deeptutor_mcp.errors import SetupError
 
+# The folder name for the owner, which all of DeepTutor's administrators share.
 OWNERS_USER = "owner"
 LEDGER_FILE = "ledger.sqlite3"
 _LEARNERS = "learners"
@@ -28,9 +29,9 @@ class Learner:
     """One user in one workspace of one DeepTutor."""
 
     state_dir: Path
-    # The name of an embedded DeepTutor's home. Empty for the owner's own DeepTutor.
+    # For a DeepTutor that this service runs ("embedded"), the name of its home folder. Empty for the owner's own.
     instance: str
-    # OWNERS_USER, or what `user_folder_name` gives.
+    # The name of the user's folder: OWNERS_USER, or what `user_folder_name` gives.
     user: str
     workspace: str | None
 
@@ -60,19 +61,23 @@ class Learner:
 def learner_of(state_dir: Path, instance: str, user: str, user_id: str | None, workspace: str | None) -> Learner:
     """The learner in that workspace. The default workspace always becomes None, even if it is given by its id.
 
-    DeepTutor derives the default workspace's id from the user's id. All administrators share one default workspace.
+    `user` is the name of the user's folder, and `user_id` is DeepTutor's id for the user.
     """
-    owner_id = _ADMINISTRATORS_ID if user == OWNERS_USER else user_id
-    default_id = "ws_" + uuid.uuid5(uuid.NAMESPACE_URL, f"{owner_id}:workspace:general").hex
+    # DeepTutor derives the default workspace's id from the user's id. All administrators share one default workspace.
+    id_in_deeptutor = _ADMINISTRATORS_ID if user == OWNERS_USER else user_id
+    default_id = "ws_" + uuid.uuid5(uuid.NAMESPACE_URL, f"{id_in_deeptutor}:workspace:general").hex
     return Learner(state_dir, instance, user, None if workspace == default_id else workspace)
 
 
 def user_folder_name(user_id: str | None, username: str) -> str:
-    """The name of a user's folder. `user_id` is None for an earlier release's account, until DeepTutor has answered."""
+    """The name of a user's folder: a hash of the user name, a dash, and the user's id.
+
+    Earlier releases stored no id with an account, so `user_id` is None until DeepTutor has been asked for it.
+    """
     return f"{_name_part(username)}-{quote(user_id or _UNKNOWN_ID, safe='')}"
 
 
-def user_folders_under(state_dir: Path, username: str) -> set[str]:
+def folder_names_of_users_named(state_dir: Path, username: str) -> set[str]:
     """The folder names of all users who have had this user name."""
     return {folder.name for folder in folders_of_users_named(state_dir, username)}
 

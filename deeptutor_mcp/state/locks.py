@@ -19,10 +19,10 @@ from filelock import AsyncFileLock
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import digest_of, keep_owner, make_private_folder
 from deeptutor_mcp.program import systemctl
-from deeptutor_mcp.state.installation import identify
+from deeptutor_mcp.state.installation import ensure_installation_id
 
 POLL_SECONDS = 0.02
-TURN_POLL_SECONDS = 0.2
+LONG_POLL_SECONDS = 0.2
 
 
 class SharedLocks:
@@ -35,13 +35,13 @@ class SharedLocks:
         """Hold the lock of that name. A backup waits until these locks are free."""
         return self._held(name, self._path_of(name, "lock"))
 
-    def turn(self, name: str) -> AbstractAsyncContextManager[None]:
+    def hold_for_long(self, name: str) -> AbstractAsyncContextManager[None]:
         """Hold a lock that may be held for hours. A backup does not wait for it."""
-        return self._held(name, self._path_of(name, "turn"), TURN_POLL_SECONDS)
+        return self._held(name, self._path_of(name, "turn"), LONG_POLL_SECONDS)
 
     @asynccontextmanager
     async def running(self, job: str) -> AsyncIterator[None]:
-        """Hold a lock by which `is_running` sees the job. Each job has a new name, so its file is then deleted."""
+        """Mark the job as running, for `is_running`. No job's name is used twice, so the lock file is deleted after."""
         path = self._path_of(job, "job")
         async with self._held(job, path):
             try:
@@ -75,7 +75,7 @@ def serving_from(state_dir: Path) -> Iterator[None]:
         # A folder that cannot be made or locked must not stop the learner.
         with suppress(SetupError):
             make_private_folder(state_dir)
-        identify(state_dir)
+        ensure_installation_id(state_dir)
         try:
             stack.enter_context(_locked(state_dir, exclusive=False))
         except BlockingIOError:

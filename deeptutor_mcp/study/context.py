@@ -64,12 +64,12 @@ class StudyContext:
         """A hash by which a call is recognised when the same client sends it again in the same subject."""
         return digest(self.client, self.subject.id, *arguments)
 
-    def on(self, subject: Subject) -> Self:
+    def for_subject(self, subject: Subject) -> Self:
         return self if subject.id == self.subject.id else replace(self, subject=subject)
 
-    def home_of(self, item: Item) -> Self:
+    def for_subject_of(self, item: Item) -> Self:
         """This context, switched to the item's subject. DeepTutor's own questions have none, and switch nothing."""
-        return self.on(subject_by_id(self.ledger, item.subject_id) or self.subject)
+        return self.for_subject(subject_by_id(self.ledger, item.subject_id) or self.subject)
 
     def mark_written(self) -> None:
         """Store the subject as the most recently used. A later call that names no subject goes to that one."""

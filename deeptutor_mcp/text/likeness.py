@@ -6,9 +6,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.maths import with_dollars
 from deeptutor_mcp.text.spacing import one_line
+from deeptutor_mcp.text.superscripts import without_sup_and_sub_tags
 
 # How much of two names must match for one to count as a typo of the other.
 _CLOSE_RATIO = 0.75
@@ -69,7 +69,7 @@ def identity_of(front: str, back: str) -> str:
 
 def side_key(side: str) -> tuple[str, tuple[bool, ...]]:
     """What `identity_of` compares of one side."""
-    plain = without_height_tags(with_dollars(side))
+    plain = without_sup_and_sub_tags(with_dollars(side))
     return loose(plain), tuple(_capitals_in(plain))
 
 

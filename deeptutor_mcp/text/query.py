@@ -56,7 +56,7 @@ class Query:
         self._patterns = [re.compile(_term_pattern(term, _stem_of(term))) for term in self.terms]
 
     @property
-    def needles(self) -> list[str]:
+    def substrings(self) -> list[str]:
         """List the texts for DeepTutor's own substring searches: the whole query, and then each term.
 
         Those searches ignore case only in ASCII, so other terms are listed in two spellings.

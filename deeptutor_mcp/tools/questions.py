@@ -15,7 +15,7 @@ from deeptutor_mcp.courses.paths import all_paths, path_if_any, point_among
 from deeptutor_mcp.errors import Code, ToolError, invalid, shown
 from deeptutor_mcp.publish.entry_format import ORIGIN, entry_by_key
 from deeptutor_mcp.publish.stamp import is_stamp
-from deeptutor_mcp.search.sources.questions import note_reworded
+from deeptutor_mcp.search.sources.questions import mark_reworded
 from deeptutor_mcp.study.service.own_entries import entry_number, own_entry, sync_ledger_if_any
 from deeptutor_mcp.tools.support.edits import Clear, changes_from, required_changes
 from deeptutor_mcp.tools.support.params import CourseId, EntryId, Id, Label, Limit, Offset, PathId, PointId, RowId, Text
@@ -128,7 +128,7 @@ async def upsert_question_entry(
         saved = await call.api.post("/api/question-notebook/entries/upsert", body=entry)
     await sync_ledger_if_any(call)
     if stored and call.api.workspace == call.caller.workspace:
-        await note_reworded(call, saved["id"])
+        await mark_reworded(call, saved["id"])
     return saved
 
 

@@ -326,7 +326,7 @@ def _join_namesakes(ledger: Transaction) -> None:
         target = StudyContext(ledger, namesake, subject.last_client or "DeepTutor", time.time(), calendar_of(ledger))
         new_goals = data_of(ledger, subject.id, Goal, latest=1)
         stored_terms = target.goal
-        merge_subjects(target.on(subject), target)
+        merge_subjects(target.for_subject(subject), target)
         if new_goals:
             # The new goal was set without sight of the stored one, whose other fields therefore stay.
             changed = {name: value for name, value in new_goals[0].terms if value is not None}

@@ -20,7 +20,7 @@ from deeptutor_mcp.state.database import connection_to
 from deeptutor_mcp.state.learners import Learner
 from deeptutor_mcp.state.links import Links, TransferLink
 from deeptutor_mcp.study.check_model import Answer, Check, CheckQuestion, Outcome
-from deeptutor_mcp.study.checks.answering import first_outcome
+from deeptutor_mcp.study.checks.answering import provisional_outcome
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, Calendar
 from deeptutor_mcp.study.ids import earlier_subject_id, item_id_for
@@ -121,7 +121,7 @@ def _adopt_answer(ledger: Transaction, check: Check, row: Row) -> None:
     stored = json.loads(row["outcome"] or "{}")
     is_repeat = bool(row["is_repeat"])
     judged = "correct" if row["judged"] == "with_help" else row["judged"]
-    outcome = first_outcome(check.question(row["question_id"]), said["text"], judged, is_repeat=is_repeat)
+    outcome = provisional_outcome(check.question(row["question_id"]), said["text"], judged, is_repeat=is_repeat)
     if stored.get("is_filed") and not (stored["verdict"] == "unjudged" and judged):
         outcome = Outcome(**stored, is_assessed=stored["graded_by"] == "deeptutor")
     with_help = said["with_help"] or row["judged"] == "with_help"

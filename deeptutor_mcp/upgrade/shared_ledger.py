@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 
 from deeptutor_mcp.files import sync_folder
 from deeptutor_mcp.settings import Settings
-from deeptutor_mcp.state.database import connection_to, format_of
+from deeptutor_mcp.state.database import connection_to, version_of
 from deeptutor_mcp.state.search_index import index_folder
 from deeptutor_mcp.study.ids import item_id_for
 from deeptutor_mcp.study.ledger.anki import save_anki_logs
@@ -69,7 +69,7 @@ def split_shared_ledger(settings: Settings, path: Path) -> None:
     """Write each learner's ledger, and only then delete the old file, so that a kill at any point loses nothing."""
     adopted_media = []
     with connection_to(path, "the ledger") as old:
-        has_tables = format_of(old, 1, path) == 1
+        has_tables = version_of(old, 1, path) == 1
         old.row_factory = lambda cursor, cells: dict(sqlite3.Row(cursor, cells))
         rows = old.execute(_LEARNERS).fetchall() if has_tables else []
         for row in rows:

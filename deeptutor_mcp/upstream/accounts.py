@@ -12,7 +12,7 @@ from deeptutor_mcp.files import read_secret
 from deeptutor_mcp.program import MANAGE
 from deeptutor_mcp.settings import Settings
 from deeptutor_mcp.state.installation import changing_access
-from deeptutor_mcp.state.learners import OWNERS_USER, hand_over, user_folder_name, user_folders_under
+from deeptutor_mcp.state.learners import OWNERS_USER, folder_names_of_users_named, hand_over, user_folder_name
 from deeptutor_mcp.state.records import Record, WatchedFile, record_names, record_path
 from deeptutor_mcp.upstream.api import Api
 from deeptutor_mcp.upstream.http import Connection
@@ -95,7 +95,7 @@ def assign_user(settings: Settings, name: str, user_id: str) -> None:
 def _save(settings: Settings, name: str, account: Account, *, returning: bool) -> Account:
     """Write the account's file, and move its user's earlier ledgers into the user's present folder."""
     if account.user_id and not account.is_administrator:
-        found = user_folders_under(settings.state_dir, account.username) - {account.folder_name}
+        found = folder_names_of_users_named(settings.state_dir, account.username) - {account.folder_name}
         if not returning:
             # While the account had no user id, its ledgers were kept under the user name alone.
             found &= {user_folder_name(None, account.username)}

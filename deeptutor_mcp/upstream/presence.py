@@ -40,7 +40,7 @@ class Presence:
         await cancel_all(self._probing)
         await self._connection.close()
 
-    def note(self, is_there: bool) -> None:
+    def record(self, is_there: bool) -> None:
         if is_there and not self._is_there:
             logger.warning("DeepTutor answers again at %s.", self._base_url)
         elif self._is_there and not is_there:
@@ -81,7 +81,7 @@ class Presence:
         except (ToolError, ValueError):
             is_ready = False
         self._probed_at = time.monotonic()
-        self.note(is_ready)
+        self.record(is_ready)
         return is_ready
 
     async def watch(self) -> None:

@@ -25,7 +25,7 @@ from deeptutor_mcp.settings import Settings, load_settings
 from deeptutor_mcp.state.locks import serving_from
 from deeptutor_mcp.web.files import FilePages
 from deeptutor_mcp.web.guard import Guard
-from deeptutor_mcp.web.health import Readiness, liveness
+from deeptutor_mcp.web.health import ReadinessProbe, liveness
 from deeptutor_mcp.web.oauth import JSON_PATHS, RESOURCE_METADATA_PATH, oauth_routes
 from deeptutor_mcp.web.pages import handle_page_refusal
 from deeptutor_mcp.web.progress import ProgressPage
@@ -41,7 +41,7 @@ def create_app(settings: Settings) -> Starlette:
     sign_in = SignIn(settings)
     endpoint = McpEndpoint(settings, sign_in, sdk)
     routes = [Route(path, endpoint) for path in ("/mcp", "/mcp/", "/mcp/{key}", "/mcp/{key}/")]
-    routes += [Route("/health", liveness), Route("/health/ready", Readiness(runner.runtime).handle)]
+    routes += [Route("/health", liveness), Route("/health/ready", ReadinessProbe(runner.runtime).handle)]
     routes.append(Route("/progress/{secret}", ProgressPage(settings, runner).handle))
     routes += ReviewPage(settings, runner).routes()
     files = FilePages(settings, runner)

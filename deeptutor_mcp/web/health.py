@@ -26,7 +26,7 @@ async def liveness(_: Request) -> Response:
     return JSONResponse({"status": "ok"})
 
 
-class Readiness:
+class ReadinessProbe:
     """Says whether the state folder takes writes, the ledgers can be used and DeepTutor answers.
 
     One learner's damaged ledger counts as an outage, since a monitor is how the owner hears of it. The cause never

@@ -73,9 +73,9 @@ def oauth_routes(settings: Settings, sign_in: SignIn, provider: Provider) -> lis
         else:
             description = f"The only resource here is {provider.resource}."
             response = tokens.response(TokenErrorResponse(error="invalid_target", error_description=description))
-            provider.note_refusal(str(form.get("refresh_token")), "Its refresh named another resource.")
+            provider.log_refusal(str(form.get("refresh_token")), "Its refresh named another resource.")
         if response.status_code == 401:
-            provider.note_refusal(str(form.get("refresh_token")), "Its refresh came with a wrong app id or secret.")
+            provider.log_refusal(str(form.get("refresh_token")), "Its refresh came with a wrong app id or secret.")
         return response
 
     # Registration takes any scope: what counts is what the learner approves.

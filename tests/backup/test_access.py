@@ -30,7 +30,7 @@ def without_id(archive_of, state, monkeypatch):
     """As release 0.2 made it."""
     (state / INSTALLATION_FILE).unlink()
     with monkeypatch.context() as patch:
-        patch.setattr("deeptutor_mcp.backup.making.identify", lambda _: None)
+        patch.setattr("deeptutor_mcp.backup.making.ensure_installation_id", lambda _: None)
         return archive_of()
 
 

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from deeptutor_mcp.text.heights import without_height_tags
+from deeptutor_mcp.text.superscripts import without_sup_and_sub_tags
 from tests.support.anki import Anki
 from tests.support.decks import PICTURE
 from tests.support.material import imported, linked
@@ -103,4 +103,4 @@ def test_a_csv_has_no_tags_for_lowered_text(learner):
     ],
 )
 def test_raised_and_lowered_text_in_plain_text(text, plain):
-    assert without_height_tags(text) == plain
+    assert without_sup_and_sub_tags(text) == plain

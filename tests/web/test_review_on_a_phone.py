@@ -79,9 +79,9 @@ def new_phone(browser, learner):
 
     def new_phone(**options):
         context = browser.new_context(**PHONE | options)
-        context.on("weberror", lambda error: complaints.append(error.error))
-        context.on("request", note_request)
-        context.on("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
+        context.for_subject("weberror", lambda error: complaints.append(error.error))
+        context.for_subject("request", note_request)
+        context.for_subject("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
         return Phone(context, origin)
 
     yield new_phone

@@ -120,7 +120,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         """
         return not is_document_id(app_id) and self._reader.was_approved(app_id)
 
-    def note_refusal(self, refresh_token: str, cause: str) -> None:
+    def log_refusal(self, refresh_token: str, cause: str) -> None:
         """Log why a refresh was refused, if the token belongs to a grant."""
         grant = self._reader.grant_of_refresh(refresh_token)
         if grant:

@@ -19,7 +19,7 @@ from deeptutor_mcp.auth.credential import PREFIX
 from deeptutor_mcp.errors import SetupError
 from deeptutor_mcp.files import digest_of
 from deeptutor_mcp.state.audit import SignInEvents
-from deeptutor_mcp.state.database import connect, format_of, migrate
+from deeptutor_mcp.state.database import connect, migrate, version_of
 
 ACCESS_PREFIX = f"{PREFIX}access_"
 REFRESH_PREFIX = f"{PREFIX}refresh_"
@@ -174,7 +174,7 @@ class GrantStore:
         try:
             with ExitStack() as on_failure:
                 self._db = on_failure.enter_context(closing(connect(path)))
-                version = format_of(self._db, len(_MIGRATIONS), path)
+                version = version_of(self._db, len(_MIGRATIONS), path)
                 # An app waits only 10 s for its tokens, and must be told in time to try again.
                 self._db.executescript(
                     "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"

@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.likeness import distinct, identity_of, side_key
 from deeptutor_mcp.text.media_marks import in_words
 from deeptutor_mcp.text.spacing import one_line, trimmed
+from deeptutor_mcp.text.superscripts import without_sup_and_sub_tags
 
 MAX_CARDS = 20_000
 MAX_REVIEWS = 1_000_000
@@ -105,7 +105,7 @@ class DeckCard:
     anki_id: int = 0
     # The file asks for a reverse card too.
     is_both_ways: bool = False
-    # The card is a mistake in an export of ours. Its example then ends with the label and the wrong answer.
+    # The card is a mistake in an export of ours. Its example then ends with the misconception and the wrong answer.
     is_mistake: bool = False
 
 
@@ -126,7 +126,7 @@ class FileCounts:
     # A table's rows that are not blank, and those of them that are headings.
     rows: int = 0
     heading_rows: int = 0
-    # Rows or notes with the sides of an earlier one, which gave that card another example.
+    # How many rows or notes repeated an earlier card's sides, and only added an example to that card.
     merged: int = 0
     skipped: list[Skipped] = field(default_factory=list)
     images_left_out: int = 0
@@ -160,7 +160,7 @@ def as_anki_tag(name: str) -> str:
 
 def with_example(example: str, another: str) -> str:
     """Add another example on a line of its own, unless it is there already."""
-    if f"\n{without_height_tags(another)}\n" in f"\n{without_height_tags(example)}\n":
+    if f"\n{without_sup_and_sub_tags(another)}\n" in f"\n{without_sup_and_sub_tags(example)}\n":
         return example
     return "\n".join(filter(None, (example, another)))
 
@@ -208,7 +208,8 @@ class DeckBuilder:
         self._check_limits()
 
     def _first_equal_to(self, card: DeckCard) -> DeckCard:
-        """The first card with these sides, which may be this one. Backs are compared only if the fronts agree."""
+        """Remember the card, and return the first card that had the same sides. That may be this card itself."""
+        # Most fronts come only once, so the slower key of both sides is made only for cards that share a front.
         same_front = self._card_by_front.setdefault(side_key(card.front), card)
         if same_front is card:
             return card

@@ -16,10 +16,10 @@ from markdownify import MarkdownConverter
 from deeptutor_mcp.material.decks.html_shapes import convert_by_shape
 from deeptutor_mcp.material.decks.html_styles import HIDING_STYLE, write_styles_into_text
 from deeptutor_mcp.material.decks.media import SOUND, MarkMedia
-from deeptutor_mcp.text.heights import in_small_forms
 from deeptutor_mcp.text.maths import with_each_formula, without_latex_blocks
 from deeptutor_mcp.text.media_marks import without_media
 from deeptutor_mcp.text.styling import OPENING, STYLED
+from deeptutor_mcp.text.superscripts import in_small_forms
 
 # Each HTML tag takes most of a kilobyte while its field is read.
 MAX_HTML_TAGS = 20_000

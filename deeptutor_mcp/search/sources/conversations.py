@@ -9,7 +9,7 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.publish.transcripts import is_ours
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
-from deeptutor_mcp.search.sources.source import Audience, Item, Search, link, not_ours
+from deeptutor_mcp.search.sources.source import Audience, Search, SearchItem, link, not_ours
 from deeptutor_mcp.upstream.api import paged_through
 
 # The limit applies once to DeepTutor's own conversations, and once to imported ones.
@@ -25,7 +25,7 @@ async def search_in(search: Search) -> None:
         paged_through(lambda **page: call.api.get("/api/imports/chat-history", **page), "sessions", MAX_LISTED),
     )
     if any(len(each["sessions"]) >= MAX_LISTED for each in lists):
-        search.note_gap(f"Only the latest {MAX_LISTED} conversations were searched.")
+        search.add_gap(f"Only the latest {MAX_LISTED} conversations were searched.")
     containers = [
         Container(
             id=row["id"],
@@ -39,7 +39,7 @@ async def search_in(search: Search) -> None:
     await search_containers(search, containers, search.audience)
 
 
-async def fetch(call: Call, audience: Audience, session_id: str) -> Item:
+async def fetch(call: Call, audience: Audience, session_id: str) -> SearchItem:
     if audience is Audience.WHOLE or _TRANSCRIPT_ID.match(session_id):
         for item in await _items(call, session_id):
             if item.audience & audience:
@@ -47,14 +47,14 @@ async def fetch(call: Call, audience: Audience, session_id: str) -> Item:
     raise not_ours("conversation")
 
 
-async def _items(call: Call, session_id: str) -> list[Item]:
+async def _items(call: Call, session_id: str) -> list[SearchItem]:
     """The conversation as one item, or as two if it is a study transcript that was continued in DeepTutor.
 
     The second item has only the messages that we saved, for callers who may read nothing else.
     """
     session = await call.api.get("/api/sessions/{}", session_id)
     messages = _chosen_branch(session)
-    whole = Item(
+    whole = SearchItem(
         (session_id,), session["title"], _text(messages), link("/chat/{}", session_id), {"session_id": session_id}
     )
     ours = [each for each in messages if is_ours(each)] if _TRANSCRIPT_ID.match(session_id) else []

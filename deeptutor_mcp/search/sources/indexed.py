@@ -14,7 +14,7 @@ from typing import Any
 from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.concurrency import together
 from deeptutor_mcp.errors import Code, ToolError
-from deeptutor_mcp.search.sources.source import READS_AT_ONCE, Audience, Hit, Item, Search
+from deeptutor_mcp.search.sources.source import READS_AT_ONCE, Audience, Hit, Search, SearchItem
 from deeptutor_mcp.state.database import StorageError
 from deeptutor_mcp.state.search_index import Piece, SearchIndex
 
@@ -37,7 +37,7 @@ class Container:
     id: str
     # Any values that change when the container's text does.
     stamp: object
-    read: Callable[[], Awaitable[list[Item]]]
+    read: Callable[[], Awaitable[list[SearchItem]]]
     # False if this caller may not see the container. It stays in the index for other callers.
     is_shown: bool = True
 
@@ -59,11 +59,11 @@ async def search_containers(search: Search, listed: Sequence[Container], audienc
     call = search.call
     shown = {each.id: each for each in listed if each.is_shown}
     try:
-        failure_code = await built(search, partial(_catch_up, call, search.kind, listed))
+        failure_code = await catch_up_in_time(search, partial(_catch_up, call, search.kind, listed))
         stored = await asyncio.to_thread(index_of(call).versions, search.kind)
         current = {name for name, each in shown.items() if stored.get(name) == each.version}
         if current != shown.keys():
-            search.note_gap(f"Some items could not be read ({failure_code})." if failure_code else BEING_BUILT)
+            search.add_gap(f"Some items could not be read ({failure_code})." if failure_code else BEING_BUILT)
         hits = await hits_in_index(search, current.__contains__, audience)
         search.hits.extend(hits)
     except StorageError:
@@ -71,8 +71,8 @@ async def search_containers(search: Search, listed: Sequence[Container], audienc
         await search.read_each([*shown.values()], partial(_read_directly, search, audience))
 
 
-async def built(search: Search, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-    """Run `catch_up` as a background job, and return its result. None if it is not done in time; it then goes on.
+async def catch_up_in_time(search: Search, catch_up: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    """Run `catch_up` as a background job, and return its result. If time runs out, return None and let the job go on.
 
     A job from an earlier search is waited for, but not reused, because it does not know of later changes.
     """
@@ -104,7 +104,9 @@ async def hits_in_index(
             key, link, metadata, offset = json.loads(piece.about[1:])
             match = search.query.match(piece.text, piece.title)
             if match:
-                hits.append(search.hit_for(Item(tuple(key), piece.title, piece.text, link, metadata, offset), match))
+                hits.append(
+                    search.hit_for(SearchItem(tuple(key), piece.title, piece.text, link, metadata, offset), match)
+                )
         best_by_item: dict[tuple[str, ...], Hit] = {}
         for hit in sorted(hits, key=lambda hit: (-hit.score, hit.item.start)):
             best_by_item.setdefault(hit.item.key, hit)
@@ -120,7 +122,7 @@ async def has_cut_items(call: Call, kind: str) -> bool:
     return False
 
 
-def pieces_of(items: Sequence[Item]) -> list[Piece]:
+def pieces_of(items: Sequence[SearchItem]) -> list[Piece]:
     """The items as pieces for the index. A piece's `about` is the audience's digit, and then JSON."""
     pieces = []
     for item in items:

@@ -11,7 +11,7 @@ from deeptutor_mcp.courses.readings import BASE_SUFFIX, copy_in
 from deeptutor_mcp.errors import ToolError
 from deeptutor_mcp.search.knowledge_bases import files_of, is_hidden, retrieve, text_of, why_unreadable
 from deeptutor_mcp.search.sources.indexed import Container, has_cut_items, search_containers
-from deeptutor_mcp.search.sources.source import Audience, Hit, Item, Search, link
+from deeptutor_mcp.search.sources.source import Audience, Hit, Search, SearchItem, link
 from deeptutor_mcp.text.query import Match, spaced_pattern
 from deeptutor_mcp.text.spacing import one_line
 
@@ -27,7 +27,7 @@ async def search_in(search: Search) -> None:
     files: list[Container] = []
     to_retrieve: list[str] = []
 
-    async def read(kb_name: str, filename: str) -> list[Item]:
+    async def read(kb_name: str, filename: str) -> list[SearchItem]:
         return [await fetch(call, search.audience, kb_name, filename)]
 
     async def list_base(base: dict[str, Any]) -> None:
@@ -35,7 +35,7 @@ async def search_in(search: Search) -> None:
         name = base["name"] if names.count(base["name"]) == 1 else base["id"]
         why = why_unreadable(base)
         if why:
-            search.note_gap(why)
+            search.add_gap(why)
             return
         listed = [file for file in await files_of(call, name) if not is_hidden(file["name"])]
         files.extend(
@@ -59,14 +59,14 @@ async def search_in(search: Search) -> None:
         search.hits = [hit for hit in search.hits if hit.item.key not in files_with_passage]
     unready = [each for each in bases if each["name"] not in to_retrieve and _is_ours_and_unindexed(each)]
     if unready:
-        search.note_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
+        search.add_gap(f"{unready[0]['name']} is not indexed just now, so it was matched only by its words.")
     if not to_retrieve and await has_cut_items(call, "knowledge"):
-        search.note_gap(
+        search.add_gap(
             "In files that are not plain text, such as PDFs, only the first 200,000 characters were searched."
         )
 
 
-async def fetch(call: Call, _: Audience, kb_name: str, filename: str, opening: str = "") -> Item:
+async def fetch(call: Call, _: Audience, kb_name: str, filename: str, opening: str = "") -> SearchItem:
     """Read a file. `opening` is the first words of a retrieved passage, by which it is found in the file."""
     file = await text_of(call, kb_name, filename)
     item = _item((kb_name, filename), file.text, file.shortfall)
@@ -88,7 +88,7 @@ async def _search_by_meaning(search: Search, kb_name: str) -> None:
     try:
         found = await retrieve(call, kb_name, search.query.text, PASSAGES_PER_BASE, call.seconds_left / 2)
     except ToolError as error:
-        search.note_gap(f"{kb_name} was searched by its words only, because search by meaning failed ({error.code}).")
+        search.add_gap(f"{kb_name} was searched by its words only, because search by meaning failed ({error.code}).")
         return
     for passage in found["passages"]:
         literal = search.query.match(passage["text"], passage["file"]) or Match(0, 0, share=0)
@@ -111,11 +111,11 @@ def _opening_of(passage: dict[str, Any]) -> str:
     return one_line(passage["text"])[:OPENING_CHARS].strip()
 
 
-def _item(key: tuple[str, ...], text: str, details: dict[str, Any]) -> Item:
+def _item(key: tuple[str, ...], text: str, details: dict[str, Any]) -> SearchItem:
     kb_name, filename = key[:2]
     page = f", page {details['page']}" if details.get("page") else ""
     # A file that we copied from the reading library is shown under the reading's title.
     id_and_title = copy_in(kb_name, filename)
     title = f"{id_and_title[1]}{page}" if id_and_title else f"{filename}{page} ({kb_name})"
     metadata = {"kb_name": kb_name, "filename": filename} | details
-    return Item(key, title, text, link("/knowledge-bases/{}#{}", kb_name, filename), metadata)
+    return SearchItem(key, title, text, link("/knowledge-bases/{}#{}", kb_name, filename), metadata)

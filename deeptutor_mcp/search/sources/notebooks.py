@@ -8,14 +8,14 @@ from deeptutor_mcp.catalog.call import Call
 from deeptutor_mcp.errors import Code, ToolError
 from deeptutor_mcp.publish.notebook_format import RECORD_SIGNATURE, list_notebooks, record_in
 from deeptutor_mcp.search.sources.indexed import Container, search_containers
-from deeptutor_mcp.search.sources.source import Audience, Item, Search, labelled, link, not_ours
+from deeptutor_mcp.search.sources.source import Audience, Search, SearchItem, labelled, link, not_ours
 from deeptutor_mcp.upstream.verbatim import as_written
 
 
 async def search_in(search: Search) -> None:
     call = search.call
 
-    async def read(notebook_id: str) -> list[Item]:
+    async def read(notebook_id: str) -> list[SearchItem]:
         items = await _records(call, notebook_id)
         return [each for each in items if each.metadata.get("study_record") not in ("bookkeeping", "activity")]
 
@@ -31,7 +31,7 @@ async def search_in(search: Search) -> None:
     await search_containers(search, containers, search.audience)
 
 
-async def fetch(call: Call, audience: Audience, notebook_id: str, record_id: str) -> Item:
+async def fetch(call: Call, audience: Audience, notebook_id: str, record_id: str) -> SearchItem:
     for item in await _records(call, notebook_id):
         if item.key[1] == record_id:
             if not item.audience & audience:
@@ -40,15 +40,15 @@ async def fetch(call: Call, audience: Audience, notebook_id: str, record_id: str
     raise ToolError(Code.NOT_FOUND, "This item no longer exists.")
 
 
-async def _records(call: Call, notebook_id: str) -> list[Item]:
+async def _records(call: Call, notebook_id: str) -> list[SearchItem]:
     notebook = await call.api.get("/api/notebooks/{}", notebook_id)
     return [_item(notebook_id, notebook["name"], record) for record in reversed(notebook["records"])]
 
 
-def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> Item:
+def _item(notebook_id: str, notebook_name: str, record: dict[str, Any]) -> SearchItem:
     heading = labelled(asked=record["user_query"], summary=as_written(record.get("summary") or ""))
     text = f"{heading}\n\n{record['output']}".strip()
-    item = Item(
+    item = SearchItem(
         (notebook_id, record["id"]),
         f"{record['title']} ({notebook_name})",
         text,

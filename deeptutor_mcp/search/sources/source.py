@@ -38,7 +38,7 @@ class Audience(IntFlag):
 
 
 @dataclass(frozen=True)
-class Item:
+class SearchItem:
     # What `Source.fetch` needs to find the item again.
     key: tuple[str, ...]
     title: str
@@ -57,7 +57,7 @@ class Item:
 class Hit:
     kind: str
     # The item's `text` is an excerpt, and its `start` is the match's offset in the whole text.
-    item: Item
+    item: SearchItem
     score: float
     # The share of the query's words that the hit has. 0 for a passage that was found by its meaning alone.
     share: float = 1
@@ -69,7 +69,7 @@ class Source(NamedTuple):
     tool: str
     search: Callable[["Search"], Awaitable[None]]
     # Takes the call, the caller's audience, and the parts of an item's key.
-    fetch: Callable[..., Awaitable[Item]]
+    fetch: Callable[..., Awaitable[SearchItem]]
     has_study_items: bool = False
 
     def audience_of(self, call: Call) -> Audience:
@@ -92,10 +92,10 @@ class Search:
         self.gaps: list[str] = []
         self.failure: ToolError | None = None
         # How many further matches were counted, but not read and added to `hits`.
-        self.others = 0
+        self.unread_matches = 0
         self._reads_left = MAX_READS
 
-    async def consider(self, item: Item) -> None:
+    async def consider(self, item: SearchItem) -> None:
         """Add the item as a hit if it matches the query."""
         if item.words is not None:
             item = replace(item, text=item.words)
@@ -106,20 +106,20 @@ class Search:
         if match:
             self.hits.append(self.hit_for(item, match))
 
-    def hit_for(self, item: Item, match: Match) -> Hit:
+    def hit_for(self, item: SearchItem, match: Match) -> Hit:
         """The item as a hit, with an excerpt around the match."""
         start = max(0, match.offset - self._excerpt_chars // 3)
         excerpt = one_line(item.text[start : start + self._excerpt_chars])
         return Hit(self.kind, replace(item, text=excerpt, start=item.start + match.offset), match.score, match.share)
 
-    def note_gap(self, reason: str) -> None:
+    def add_gap(self, reason: str) -> None:
         if reason not in self.gaps:
             self.gaps.append(reason)
 
     async def read_each(self, rows: Sequence[Row], read: Callable[[Row], Awaitable[None]]) -> None:
         """Call `read` on the rows, a few at a time and up to MAX_READS in all. A failure is noted as a gap."""
         if len(rows) > self._reads_left:
-            self.note_gap(f"Only {MAX_READS} items were searched.")
+            self.add_gap(f"Only {MAX_READS} items were searched.")
         waiting = iter(rows[: self._reads_left])
         self._reads_left = max(0, self._reads_left - len(rows))
 
@@ -128,7 +128,7 @@ class Search:
                 try:
                     await read(row)
                 except ToolError as error:
-                    self.note_gap(f"Some items could not be read ({error.code}).")
+                    self.add_gap(f"Some items could not be read ({error.code}).")
 
         async with asyncio.TaskGroup() as group:
             for _ in range(READS_AT_ONCE):

@@ -47,7 +47,7 @@ class Editor:
         # The context of the subject that the items are moved to.
         self._target: StudyContext | None = None
         if change.move_to:
-            self._target = context.on(destination(context.ledger, change.move_to, "move_to"))
+            self._target = context.for_subject(destination(context.ledger, change.move_to, "move_to"))
 
     def edit_one(self, name: str) -> EditOutcome:
         """Change or delete the item with that id or exact front."""
@@ -65,7 +65,7 @@ class Editor:
         edited = self._changed(item)
         twin = self._duplicated_card(item, edited)
         if twin:
-            subject = shown(context.home_of(twin).subject.name)
+            subject = shown(context.for_subject_of(twin).subject.name)
             message = f"Nothing was changed: {subject} has that card already, as id:{twin.id}."
             raise invalid("card", f"{message} Delete one of the two instead.")
         mirror = self._reword_mirror(item, edited)
@@ -163,7 +163,7 @@ class Editor:
         sides_and_place = attrgetter("front", "back", "subject_id", "deleted_at")
         if item.kind != "card" or edited.deleted_at is not None or sides_and_place(edited) == sides_and_place(item):
             return None
-        return twin_of(self._target or self._context.home_of(item), edited)
+        return twin_of(self._target or self._context.for_subject_of(item), edited)
 
     def _save(self, item: Item) -> None:
         save_item(self._context.ledger, item)
@@ -179,14 +179,14 @@ class Editor:
             "cloze": item.cloze if isinstance(item, Card) else "",
             "tags": list(item.tags),
             "misconception": item.misconception if isinstance(item, Mistake) else "",
-            "subject": self._context.home_of(item).subject.name,
+            "subject": self._context.for_subject_of(item).subject.name,
         }
 
     def _values_removed(self, item: Item, edited: Item) -> list[tuple[str, str]]:
         """The tags that were taken off the item, and the subject that it left."""
         lost = [("tags", tag) for tag in item.tags if tag not in edited.tags]
         if item.subject_id != edited.subject_id:
-            lost.append(("subject", self._context.home_of(item).subject.name))
+            lost.append(("subject", self._context.for_subject_of(item).subject.name))
         return lost
 
 

@@ -176,7 +176,7 @@ class Lookup:
         context = self._context
         elsewhere = _live(cards_like(context.ledger, self._text))[:MAX_CANDIDATES]
         nearest = [] if is_number(self._text) else SpokenIndex(context).nearest(self._text)
-        others = [f"{_described(card)} in {shown(context.home_of(card).subject.name)}" for card in elsewhere]
+        others = [f"{_described(card)} in {shown(context.for_subject_of(card).subject.name)}" for card in elsewhere]
         return [*others, *map(_described, nearest)]
 
 
@@ -238,7 +238,7 @@ def shortened(side: str) -> str:
 
 
 def due_at_view(context: StudyContext, item: Item) -> dict[str, str | None]:
-    due_at = Timetable(context.home_of(item)).next_asked_at(item)
+    due_at = Timetable(context.for_subject_of(item)).next_asked_at(item)
     if not due_at:
         return {"due_at": None}
     return {"due_at": context.calendar.local_time(due_at).isoformat(timespec="seconds")}
@@ -260,8 +260,9 @@ def _is_elsewhere(context: StudyContext, item: Item) -> bool:
 
 
 def _whereabouts(context: StudyContext, item: Item) -> str:
+    items_subject = context.for_subject_of(item).subject
     return (
-        f"{_described(item)} is in {shown(context.home_of(item).subject.name)}, not in {shown(context.subject.name)}. "
+        f"{_described(item)} is in {shown(items_subject.name)}, not in {shown(context.subject.name)}. "
         f"If that card is meant, send id:{item.id} with its own subject."
     )
 

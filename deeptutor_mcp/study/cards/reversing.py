@@ -40,12 +40,12 @@ def add_reverses(
     """
     reversal = Reversal()
     for item in items:
-        home = context.home_of(item)
+        item_context = context.for_subject_of(item)
         if not isinstance(item, Card) or item.cloze or item.options or not item.back or _lists_its_answer(item):
             reversal.not_reversible += 1
             continue
-        reverse = _reverse_of(home, item, session_day)
-        if siblings_of(context.ledger, item) or twin_of(home, reverse):
+        reverse = _reverse_of(item_context, item, session_day)
+        if siblings_of(context.ledger, item) or twin_of(item_context, reverse):
             reversal.had_one += 1
         elif is_alike(reverse.front, reverse.back):
             reversal.not_reversible += 1
@@ -58,7 +58,7 @@ def add_reverses(
             reverse.came_in_bulk = len(items) > MOST_IN_A_CONVERSATION
             reversal.added.append(save_item(context.ledger, reverse))
             # Two words can have one meaning.
-            give_senses(context.ledger, live_cards_like(home, reverse.front))
+            give_senses(context.ledger, live_cards_like(item_context, reverse.front))
     return reversal
 
 

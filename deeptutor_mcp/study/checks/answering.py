@@ -1,7 +1,8 @@
 """Saves the answers to a check (a short test), with each verdict that can be given at once.
 
 The "key" is a question's right answer. To "void" a question is to withdraw it. An "errand" is background work: here,
-telling DeepTutor's grader of an answer or of a voided question.
+telling DeepTutor's grader of an answer or of a voided question. An answer is "pending" until that errand has run, and
+"assessed" once DeepTutor has counted it towards the mastery of the question's knowledge point.
 """
 
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ class TakenAnswers:
 
     answered: list[str] = field(default_factory=list)
     # The answered questions that had an answer before this call.
-    repeated: set[str] = field(default_factory=set)
+    answered_before: set[str] = field(default_factory=set)
     voided: list[str] = field(default_factory=list)
     # The questions for which a corrected key was sent.
     rekeyed: list[str] = field(default_factory=list)
@@ -50,7 +51,10 @@ def required_check(ledger: Transaction, check_id: str) -> Check:
 
 
 def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer]) -> TakenAnswers:
-    """Save the answers. A question keeps its first answer, and one bad answer does not stop the others."""
+    """Save the answers. A question keeps its first answer.
+
+    One bad answer does not stop the others. This raises only if all that was sent is refused.
+    """
     taken = TakenAnswers()
     for each in sent:
         try:
@@ -58,15 +62,17 @@ def take_answers(context: StudyContext, check: Check, sent: Sequence[NewAnswer])
         except ToolError as error:
             taken.refusals.append(error.message)
     del taken.refusals[MAX_REFUSALS_LISTED:]
-    if taken.voided or set(taken.answered) - taken.repeated:
-        save_check_results(context, check)
-    elif taken.refusals and not (taken.answered or taken.rekeyed):
+    was_any_taken = taken.answered or taken.voided or taken.rekeyed
+    if taken.refusals and not was_any_taken:
         raise invalid("answers", " ".join(taken.refusals))
+    newly_judged = set(taken.answered) - taken.answered_before
+    if newly_judged or taken.voided:
+        save_check_results(context, check)
     return taken
 
 
 def save_answer(context: StudyContext, check: Check, answer: Answer) -> None:
-    """Store an answer whose outcome has changed. A wrong one becomes a mistake, linked to its point."""
+    """Store an answer whose outcome has changed. A wrong answer is also logged as a mistake on its knowledge point."""
     if answer.outcome.verdict == "incorrect" and answer.mistake is None:
         question = check.question(answer.question_id)
         sent = NewMistake(
@@ -84,8 +90,11 @@ def save_answer(context: StudyContext, check: Check, answer: Answer) -> None:
     checks.ANSWERS.save(context.ledger, answer)
 
 
-def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_repeat: bool) -> Outcome:
-    """Judge an answer by the key, or else by `judged`, the client's verdict. With neither, it stays unjudged."""
+def provisional_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_repeat: bool) -> Outcome:
+    """The outcome that an answer has until DeepTutor's grader is asked.
+
+    The key decides if it can, or else `judged`, the client's verdict. With neither, the answer is unjudged.
+    """
     outcome = Outcome(verdict="unjudged", graded_by=None, is_pending=True, is_repeat=is_repeat)
     is_correct = is_right(question, text)
     if is_correct is not None:
@@ -98,7 +107,7 @@ def first_outcome(question: CheckQuestion, text: str, judged: str | None, *, is_
 
 
 def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: TakenAnswers) -> None:
-    """Save one answer, verdict, key or voiding, and note it in `taken`. A bad one raises, and saves nothing."""
+    """Save one answer, verdict, key or voiding, and list it in `taken`. A bad one raises, and saves nothing."""
     question_id = f"q{sent.question_id.lower().removeprefix('q')}"
     if all(each.id != question_id for each in check.questions):
         message = f"There is no question {shown(sent.question_id)}; the ids are q1 to q{len(check.questions)}."
@@ -112,21 +121,24 @@ def _take_answer(context: StudyContext, check: Check, sent: NewAnswer, taken: Ta
     if question.is_void:
         raise invalid("answers", f"{question_id} was voided, so it takes no answer. Ask it again with start_check.")
     key = _key_in(sent.key, question) if sent.key else question.key
-    if answer is None and (sent.answer is not None or not sent.key):
+    is_only_a_key = bool(sent.key) and sent.answer is None
+    if answer is None and not is_only_a_key:
         answer = _new_answer(context, check, question, sent)
     has_a_new_key = key != question.key
     if has_a_new_key:
-        _correct_key(context, check, question, key, answer)
+        _replace_key(context, check, question, key, answer)
     if sent.key:
         taken.rekeyed.append(question_id)
     if answer is None:
         return
+    # An answer gets its id when it is first stored.
     is_new = not answer.id
-    if is_new or has_a_new_key or (answer.outcome.verdict == "unjudged" and sent.judged):
+    has_a_late_verdict = answer.outcome.verdict == "unjudged" and sent.judged
+    if is_new or has_a_new_key or has_a_late_verdict:
         _judge(context, check, answer, sent)
-        taken.repeated.discard(question_id)
+        taken.answered_before.discard(question_id)
     elif question_id not in taken.answered:
-        taken.repeated.add(question_id)
+        taken.answered_before.add(question_id)
     taken.answered.append(question_id)
 
 
@@ -136,7 +148,7 @@ def _judge(context: StudyContext, check: Check, answer: Answer, sent: NewAnswer)
     # The client may report help only later, when it sends the verdict.
     answer.with_help |= sent.with_help
     question = check.question(answer.question_id)
-    answer.outcome = first_outcome(question, answer.text, sent.judged, is_repeat=answer.is_repeat)
+    answer.outcome = provisional_outcome(question, answer.text, sent.judged, is_repeat=answer.is_repeat)
     answer.outcome.is_assessed = was_assessed
     if answer.outcome.verdict != "incorrect":
         _delete_mistake(context, answer)
@@ -156,8 +168,8 @@ def _key_in(sent_key: str, question: CheckQuestion) -> str:
     return key
 
 
-def _correct_key(context: StudyContext, check: Check, question: CheckQuestion, key: str, answer: Answer | None) -> None:
-    """Store the new key, in the answer's mistake too. The explanation and accepted answers go with the old key."""
+def _replace_key(context: StudyContext, check: Check, question: CheckQuestion, key: str, answer: Answer | None) -> None:
+    """Store the new key, in the answer's mistake too. Clear the old key's explanation and accepted answers."""
     question.key = key
     question.accepted = []
     question.explanation = ""

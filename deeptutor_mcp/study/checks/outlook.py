@@ -33,7 +33,7 @@ MOCK_POINTS = 20
 Z = 1.2816
 
 
-class Answer(NamedTuple):
+class FirstAnswer(NamedTuple):
     """An unaided first answer to a question."""
 
     days_ago: int
@@ -42,7 +42,7 @@ class Answer(NamedTuple):
 
 class PointAnswers(NamedTuple):
     share: float
-    answers: Sequence[Answer]
+    answers: Sequence[FirstAnswer]
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def answers_since(points: Sequence[PointAnswers], days_ago: int) -> list[PointAn
 def answers_as_of(points: Sequence[PointAnswers], days_ago: int) -> list[PointAnswers]:
     """The points as they stood at the end of that day."""
     return [
-        PointAnswers(share, [Answer(age - days_ago, score) for age, score in answers if age >= days_ago])
+        PointAnswers(share, [FirstAnswer(age - days_ago, score) for age, score in answers if age >= days_ago])
         for share, answers in points
     ]
 
@@ -133,10 +133,10 @@ def _estimate(tested: Sequence[PointAnswers]) -> _Estimate:
     return _Estimate(score, variance_of_mean + variance_of_gain + variance_of_loss)
 
 
-def _with_weights(tested: Sequence[PointAnswers]) -> list[tuple[float, Answer]]:
+def _with_weights(tested: Sequence[PointAnswers]) -> list[tuple[float, FirstAnswer]]:
     """Every answer with its weight. A point's share is divided among its answers, and the weights add up to 1."""
     tested_share = sum(point.share for point in tested)
-    weighted: list[tuple[float, Answer]] = []
+    weighted: list[tuple[float, FirstAnswer]] = []
     for share, answers in tested:
         latest = min(each.days_ago for each in answers)
         recencies = [0.5 ** ((each.days_ago - latest) / HALF_LIFE_DAYS) for each in answers]

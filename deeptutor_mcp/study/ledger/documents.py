@@ -85,7 +85,7 @@ def try_again(ledger: Transaction) -> None:
     ledger.run("UPDATE documents SET state = 'indexing' WHERE state IN ('failed', 'no_model')")
 
 
-def note_new_model(ledger: Transaction) -> None:
+def recheck_all_documents(ledger: Transaction) -> None:
     """After a change of the embedding model, have the indexer check every document again."""
     try_again(ledger)
     ledger.run("UPDATE documents SET state = 'indexing' WHERE state = 'ready'")

@@ -188,7 +188,7 @@ class Pile:
         return {"subject": self.subject_id, "kind": self.kind, "tag": self.tag and tag_key(self.tag)}
 
 
-def own_questions(ledger: Transaction) -> Pile:
+def deeptutor_questions(ledger: Transaction) -> Pile:
     """DeepTutor's own questions, which belong to no subject."""
     return Pile(ledger, "", "question")
 

@@ -18,9 +18,9 @@ from deeptutor_mcp.study.material.exporting import as_deck_card, place_in_anki
 from deeptutor_mcp.study.material.matching import sides_key, unstyled_key
 from deeptutor_mcp.study.material.new_cards import origin_of
 from deeptutor_mcp.study.model import AnkiOrigin, Card, Item
-from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.likeness import distinct, normal
 from deeptutor_mcp.text.styling import unstyled
+from deeptutor_mcp.text.superscripts import without_sup_and_sub_tags
 
 _WORDS_OF_A_CARD = ("front", "back", "explanation", "cloze", "sense")
 
@@ -79,7 +79,7 @@ class Updates:
         if unstyled_key(row) == sides_key(item):
             item.front = row.front
             item.back = row.back
-        is_another_example = row.example not in ("", without_height_tags(item.explanation))
+        is_another_example = row.example not in ("", without_sup_and_sub_tags(item.explanation))
         # An example with more lines than the row's was gathered from several files.
         has_as_many_lines = item.explanation.count("\n") == row.example.count("\n")
         is_corrected = is_another_example and has_as_many_lines and item.id in self._overwritable_ids

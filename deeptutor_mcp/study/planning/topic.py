@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from deeptutor_mcp.courses.model import MasteryPath, PathPoint, PointKey
-from deeptutor_mcp.study.checks.outlook import Answer, PointAnswers, shares_of
+from deeptutor_mcp.study.checks.outlook import FirstAnswer, PointAnswers, shares_of
 from deeptutor_mcp.study.checks.readiness import Readiness, State
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.days import DAY_SECONDS, SAME_DAY_SECONDS
@@ -148,7 +148,11 @@ class Topic:
         return [
             PointAnswers(
                 point.share_of_exam / total_share,
-                [Answer(days_ago(each.at), each.score) for each in point.readiness.attempts if each.score is not None],
+                [
+                    FirstAnswer(days_ago(each.at), each.score)
+                    for each in point.readiness.attempts
+                    if each.score is not None
+                ],
             )
             for point in self.points
         ]

@@ -17,7 +17,7 @@ from deeptutor_mcp.study.ledger.changes import undelivered_writes
 from deeptutor_mcp.study.ledger.checks import unfinished_checks
 from deeptutor_mcp.study.ledger.documents import documents_of
 from deeptutor_mcp.study.ledger.items import items_in, marked_for_the_tutor, only
-from deeptutor_mcp.study.ledger.piles import own_questions
+from deeptutor_mcp.study.ledger.piles import deeptutor_questions
 from deeptutor_mcp.study.ledger.session_days import count_finished, since_last_finish, unknown_points
 from deeptutor_mcp.study.ledger.subjects import all_subjects
 from deeptutor_mcp.study.mistakes import misconceptions_in, mistake_view
@@ -82,7 +82,7 @@ def briefing_for(standing: Standing, may_use: Callable[[str], bool]) -> Briefing
         "recent_debriefs": debriefs,
         **unless_empty(since_last_debrief=_since_last_debrief(context), asked_about=_asked_about(context)),
         "open_misconceptions": _open_misconceptions(context),
-        "due": standing.due.as_json() | {"deeptutor_questions": own_questions(ledger).count_due(context.now)},
+        "due": standing.due.as_json() | {"deeptutor_questions": deeptutor_questions(ledger).count_due(context.now)},
         "plan": {
             "focus": _with_answers(lesson.focus),
             "review": _with_answers(lesson.review),
@@ -218,12 +218,14 @@ def _open_misconceptions(context: StudyContext) -> list[Row]:
 def _asked_about(context: StudyContext) -> Row | None:
     """The cards that the learner has marked "ask my tutor", in any subject: how many, and the first few."""
     items = marked_for_the_tutor(context.ledger, context.subject.id)
-    cards = [card_view(item, with_answer=True) | {"subject": context.home_of(item).subject.name} for item in items[:5]]
+    cards = [
+        card_view(item, with_answer=True) | {"subject": context.for_subject_of(item).subject.name} for item in items[:5]
+    ]
     return {"total": len(items), "cards": cards} if items else None
 
 
 def _due_elsewhere(context: StudyContext) -> list[Row]:
-    counts = {each.name: Queue(context.on(each)).counts() for each in other_subjects(context)}
+    counts = {each.name: Queue(context.for_subject(each)).counts() for each in other_subjects(context)}
     busy = [name for name, due in counts.items() if due.reviews or due.mistakes]
     busy.sort(key=lambda name: counts[name].reviews + counts[name].mistakes, reverse=True)
     return [{"subject": name} | counts[name].as_json() for name in busy[:MAX_SUBJECTS]]

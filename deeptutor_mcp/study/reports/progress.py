@@ -8,7 +8,7 @@ from deeptutor_mcp.study.checks.observed import observations_in
 from deeptutor_mcp.study.checks.readiness import State, counts_by_state, names_by_step
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.ledger.counts import PointMistakes, count_misconceptions, mistakes_by_point
-from deeptutor_mcp.study.ledger.piles import Pile, own_questions
+from deeptutor_mcp.study.ledger.piles import Pile, deeptutor_questions
 from deeptutor_mcp.study.ledger.session_days import count_finished, latest_finished, minutes_reported
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Subject
@@ -101,7 +101,7 @@ def glance_at_all(context: StudyContext, standings: list[Standing]) -> Row:
         return line | unless_empty(summary=standing.sentence, summary_by_language=standing.sentence_by_language)
 
     # DeepTutor's own questions belong to no subject, so only the total counts them.
-    questions = own_questions(context.ledger).count_due(context.now)
+    questions = deeptutor_questions(context.ledger).count_due(context.now)
     return {
         "to_review": sum(each.due.to_review for each in standings) + questions,
         "new_today": sum(each.due.new_cards_today for each in standings),

@@ -77,21 +77,21 @@ async def look_for_new_questions(service: StudyService, card_names: Sequence[str
 def review_card(context: StudyContext, name: str, result: Result, *, is_correction: bool) -> Reply:
     lookup = Lookup(context, name)
     item = lookup.to_practise()
-    home = context.home_of(item)
+    item_context = context.for_subject_of(item)
     outcome: Reply
     if is_correction:
-        replaced = correct_card(home, item, result)
+        replaced = correct_card(item_context, item, result)
         outcome = {"counted": replaced is not None}
         if replaced:
             outcome |= {"replaced": replaced, "schedule": _RESCHEDULED}
-    elif answer_card(home, item, result):
+    elif answer_card(item_context, item, result):
         outcome = {"counted": True}
     else:
         outcome = {"counted": False, "notice": _NOT_COUNTED if is_unaided(result) else _A_REPEAT}
     # An id leaves no doubt about the subject.
-    receipt: Reply = {"subject": home.subject.name} if item is lookup.by_id else {}
+    receipt: Reply = {"subject": item_context.subject.name} if item is lookup.by_id else {}
     receipt |= card_view(item, with_answer=False) | outcome
-    return receipt | {"free_days": item.schedule.free_days} | due_at_view(home, item)
+    return receipt | {"free_days": item.schedule.free_days} | due_at_view(item_context, item)
 
 
 def update_focus(context: StudyContext, move_on: Sequence[str], practise_next: Sequence[str]) -> Reply:
@@ -110,7 +110,7 @@ def edit_cards(
     outcome = editor.edit_many(name, ids, tag)
     receipt = _receipt_for_many(outcome, change)
     # Ids can name cards of any subject, so the receipt gives the subject that the cards are really in.
-    subjects = {context.home_of(item).subject.name for item in outcome.changed}
+    subjects = {context.for_subject_of(item).subject.name for item in outcome.changed}
     is_by_id = bool(ids) or is_item_id((name or "").removeprefix("id:"))
     if is_by_id and len(subjects) == 1 and not change.move_to:
         receipt["subject"] = subjects.pop()
@@ -150,7 +150,7 @@ def _in_brief(items: Sequence[Item]) -> list[Reply]:
 
 def _receipt_for_one(context: StudyContext, outcome: EditOutcome, change: CardChange) -> Reply:
     (item,) = outcome.changed
-    receipt: Reply = {"subject": context.home_of(item).subject.name}
+    receipt: Reply = {"subject": context.for_subject_of(item).subject.name}
     if change.delete:
         return receipt | {"id": item.id, "front": in_words(item.front), "deleted": True, "notice": _HOW_TO_UNDO}
     receipt |= card_view(item, with_answer=True)

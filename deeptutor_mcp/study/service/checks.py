@@ -165,7 +165,8 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
     shown = [each for each in answers if is_whole or each.question_id in taken.answered]
     is_one_of_many = len(shown) > 1
     results = [
-        _result(ledger, check, each, is_short=is_one_of_many) | unless_empty(repeat=each.question_id in taken.repeated)
+        _result(ledger, check, each, is_short=is_one_of_many)
+        | unless_empty(repeat=each.question_id in taken.answered_before)
         for each in shown
     ]
     answered = {each.question_id for each in answers}
@@ -183,7 +184,7 @@ def _answers_view(ledger: Transaction, check: Check, taken: TakenAnswers) -> Rep
         notices.append(_VOIDED.format(", ".join(taken.voided)))
     if taken.rekeyed:
         notices.append(_REKEYED.format(", ".join(taken.rekeyed)))
-    repeated = [each.question_id for each in shown if each.question_id in taken.repeated - set(taken.rekeyed)]
+    repeated = [each.question_id for each in shown if each.question_id in taken.answered_before - set(taken.rekeyed)]
     if repeated:
         notices.append(_ANSWERED_BEFORE.format(", ".join(repeated)))
     if any(each.outcome.verdict == "unjudged" for each in answers):

@@ -17,7 +17,7 @@ from deeptutor_mcp.text.styling import unstyled
 
 
 def list_cards(context: StudyContext, wanted: Listing) -> Reply:
-    subjects = list(map(context.on, active_subjects(context.ledger))) if wanted.all_subjects else [context]
+    subjects = list(map(context.for_subject, active_subjects(context.ledger))) if wanted.all_subjects else [context]
     timetables = {each.subject.id: Timetable(each) for each in subjects}
     positions = _matching_positions(context, subjects, wanted)
     end = wanted.offset + wanted.limit

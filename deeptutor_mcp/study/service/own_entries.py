@@ -97,7 +97,7 @@ class OwnEntry:
             item = item_by_id(ledger, self.item_id)
             if item is None or item.deleted_at is not None:
                 raise ToolError(Code.NOT_FOUND, "That card or mistake has just been deleted.")
-            return work(self.service.context(ledger).home_of(item), item)
+            return work(self.service.context(ledger).for_subject_of(item), item)
 
         return await self.service.commit(on_the_item)
 

@@ -96,7 +96,7 @@ async def all_subjects_at_a_glance(service: StudyService) -> Reply:
     works = await together(*(read_course_work(service, each) for each in subjects))
 
     def view(context: StudyContext) -> Reply:
-        standings = [Standing(context.on(each), work) for each, work in zip(subjects, works, strict=True)]
+        standings = [Standing(context.for_subject(each), work) for each, work in zip(subjects, works, strict=True)]
         return glance_at_all(context, standings)
 
     return await service.report(view, is_on_all_subjects=True)

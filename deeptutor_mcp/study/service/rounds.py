@@ -7,7 +7,7 @@ from deeptutor_mcp.study.cards.lookup import card_view
 from deeptutor_mcp.study.context import StudyContext
 from deeptutor_mcp.study.inputs import RoundRequest
 from deeptutor_mcp.study.ledger.items import has_items
-from deeptutor_mcp.study.ledger.piles import own_questions
+from deeptutor_mcp.study.ledger.piles import deeptutor_questions
 from deeptutor_mcp.study.ledger.subjects import active_subjects
 from deeptutor_mcp.study.model import Item
 from deeptutor_mcp.study.queue import DueCounts, NextItems, Queue, in_turns
@@ -34,7 +34,7 @@ class Round:
         wanted = self.wanted
         sources = [queue.next_items(wanted.limit, wanted.only) for queue in self.queues]
         if self._has_questions and not wanted.only:
-            questions = own_questions(self.context.ledger).due_with_untried_last(self.context.now, wanted.limit)
+            questions = deeptutor_questions(self.context.ledger).due_with_untried_last(self.context.now, wanted.limit)
             tried = [each for each in questions if each.is_met]
             sources.append(NextItems(reviews=tried, new=[each for each in questions if not each.is_met], ahead=[]))
         reviews = in_turns([each.reviews for each in sources])
@@ -53,43 +53,43 @@ class Round:
         return ours + self._count_questions_due_by(end_of_tomorrow)
 
     def _count_questions_due_by(self, time: float) -> int:
-        return own_questions(self.context.ledger).count_due(time) if self._has_questions else 0
+        return deeptutor_questions(self.context.ledger).count_due(time) if self._has_questions else 0
 
 
 def due_cards(context: StudyContext, wanted: RoundRequest, *, with_answers: bool) -> Reply:
     """The counts of what is due, and the items to ask next."""
-    quiz = Round(context, wanted)
+    this_round = Round(context, wanted)
     views: dict[str, list[Reply]] = {"card": [], "mistake": [], "question": []}
-    for item in quiz.items():
+    for item in this_round.items():
         view = card_view(item, with_answer=with_answers)
         if wanted.all_subjects and item.subject_id:
-            view["subject"] = context.home_of(item).subject.name
+            view["subject"] = context.for_subject_of(item).subject.name
         views[item.kind].append(view)
-    counts = {queue.context.subject.name: queue.counts() for queue in quiz.queues}
+    counts = {queue.context.subject.name: queue.counts() for queue in this_round.queues}
     left_out = sum(each.needs_picture_or_sound for each in counts.values())
     reply: Reply = {"cards": views["card"], "mistakes": views["mistake"]}
     if not any(views.values()):
-        reply["tomorrow"] = quiz.count_tomorrow()
-        reply = with_notices(reply, *_why_empty(quiz, counts.values()))
+        reply["tomorrow"] = this_round.count_tomorrow()
+        reply = with_notices(reply, *_why_empty(this_round, counts.values()))
     if left_out:
         reply = with_notices(reply, _NEEDS_MEDIA.format(left_out))
     if not wanted.all_subjects:
         return {"due": counts[context.subject.name].as_json()} | reply
     subjects = [{"subject": name} | each.as_json() for name, each in counts.items()]
     reply["questions"] = views["question"]
-    return {"subjects": subjects, "questions_due": quiz.count_questions_due()} | reply
+    return {"subjects": subjects, "questions_due": this_round.count_questions_due()} | reply
 
 
-def _why_empty(quiz: Round, counts: Collection[DueCounts]) -> list[str]:
+def _why_empty(this_round: Round, counts: Collection[DueCounts]) -> list[str]:
     """The reasons for an empty round that a model could not tell from the counts."""
-    if quiz.wanted.tag and not any(queue.has_items() for queue in quiz.queues):
-        return [f"No card has the tag {shown(quiz.wanted.tag)}. list_cards shows each card's tags."]
+    if this_round.wanted.tag and not any(queue.has_items() for queue in this_round.queues):
+        return [f"No card has the tag {shown(this_round.wanted.tag)}. list_cards shows each card's tags."]
     reasons = []
     if any(each.coming_back for each in counts):
         reasons.append("Those under coming_back were just missed, and are due again within ten minutes.")
     if any(each.new_cards and not each.new_cards_today for each in counts):
         reasons.append("The goal's new_cards_per_day allows no more new cards today.")
-    if quiz.wanted.ahead:
+    if this_round.wanted.ahead:
         reasons.append("ahead asks each card once a day. To go over today's again, take them from list_cards.")
     return reasons
 
@@ -97,4 +97,4 @@ def _why_empty(quiz: Round, counts: Collection[DueCounts]) -> list[str]:
 def _subjects_with_items(context: StudyContext) -> list[StudyContext]:
     """A context for each subject that has cards or mistakes and is not archived, by name."""
     subjects = (each for each in active_subjects(context.ledger) if has_items(context.ledger, each.id))
-    return [context.on(each) for each in sorted(subjects, key=lambda each: each.name)]
+    return [context.for_subject(each) for each in sorted(subjects, key=lambda each: each.name)]

@@ -25,12 +25,12 @@ _BUTTONS: tuple[Result, ...] = ("missed", "hard", "free", "easy")
 
 def new_round(context: StudyContext, wanted: RoundRequest) -> Reply:
     """Deal a round. Cards that were just missed fill it up, since they are due again in minutes."""
-    quiz = Round(context, wanted)
-    coming_back = [item for queue in quiz.queues for item in queue.coming_back(wanted.limit)]
-    items = _each_once([*quiz.items(), *coming_back])[: wanted.limit]
+    this_round = Round(context, wanted)
+    coming_back = [item for queue in this_round.queues for item in queue.coming_back(wanted.limit)]
+    items = _each_once([*this_round.items(), *coming_back])[: wanted.limit]
     view = {
         "cards": _card_views(context, items),
-        "counts": _counts_view(quiz),
+        "counts": _counts_view(this_round),
         # The round begins after each item's last review, even if the clock has gone back, so none counts as in it.
         "began_at": max([context.now, *(item.used_at + 0.001 for item in items)]),
         "day_ends_at": context.calendar.start_after(context.now, 1),
@@ -75,12 +75,12 @@ def _still_missed(ledger: Transaction, items: Sequence[Item], answers: Sequence[
 def save_answer(context: StudyContext, name: str, result: Result, answer: IdentifiedAnswer) -> Reply:
     """Record an answer by its id, or take it back. The receipt has the intervals for the card's buttons afterwards."""
     item = Lookup(context, name).to_change()
-    home = context.home_of(item)
+    item_context = context.for_subject_of(item)
     if answer.undo:
-        take_back(home, item, answer.answer_id)
+        take_back(item_context, item, answer.answer_id)
     else:
-        answer_with_id(home, item, result, answer.answer_id, answer.given_at)
-    return {"subject": home.subject.name, "id": item.id, "days": _days_by_result(Timetable(home), item)}
+        answer_with_id(item_context, item, result, answer.answer_id, answer.given_at)
+    return {"subject": item_context.subject.name, "id": item.id, "days": _days_by_result(Timetable(item_context), item)}
 
 
 def _each_once(items: Iterable[Item]) -> list[Item]:
@@ -95,25 +95,25 @@ def _card_views(context: StudyContext, items: Sequence[Item]) -> list[Reply]:
     timetables: dict[str, Timetable] = {}
     views = []
     for item in items:
-        home = context.home_of(item)
+        item_context = context.for_subject_of(item)
         if item.subject_id not in timetables:
-            timetables[item.subject_id] = Timetable(home)
+            timetables[item.subject_id] = Timetable(item_context)
         view = whole_card_view(item) | {"days": _days_by_result(timetables[item.subject_id], item)}
         if item.subject_id:
-            view["subject"] = home.subject.name
+            view["subject"] = item_context.subject.name
         if item.ask_tutor:
             view["ask_tutor"] = True
         views.append(view)
     return views
 
 
-def _counts_view(quiz: Round) -> Reply:
-    by_subject = {queue.context.subject.name: queue.counts().left_today for queue in quiz.queues}
-    questions = quiz.count_questions_due()
-    has_cards = any(has_items(quiz.context.ledger, queue.context.subject.id) for queue in quiz.queues)
+def _counts_view(this_round: Round) -> Reply:
+    by_subject = {queue.context.subject.name: queue.counts().left_today for queue in this_round.queues}
+    questions = this_round.count_questions_due()
+    has_cards = any(has_items(this_round.context.ledger, queue.context.subject.id) for queue in this_round.queues)
     return {
         "left_today": sum(by_subject.values()) + questions,
-        "tomorrow": quiz.count_tomorrow(),
+        "tomorrow": this_round.count_tomorrow(),
         "subjects": list(by_subject),
         "is_empty": not (has_cards or questions),
     }
@@ -123,10 +123,10 @@ def _days_by_result(timetable: Timetable, item: Item) -> dict[str, int]:
     """In how many days each result would bring the item back. Empty for DeepTutor's questions, which it schedules."""
     if item.kind == "question":
         return {}
-    home = timetable.context
+    item_context = timetable.context
     days: dict[str, int] = {}
     for result in _BUTTONS:
-        schedule = after_review(item.schedule, new_review(home, item, result))
-        due_at = timetable.next_asked_at(replace(item, schedule=schedule, used_at=home.now))
-        days[result] = max(0, (home.calendar.day_of(due_at or 0) - home.today).days)
+        schedule = after_review(item.schedule, new_review(item_context, item, result))
+        due_at = timetable.next_asked_at(replace(item, schedule=schedule, used_at=item_context.now))
+        days[result] = max(0, (item_context.calendar.day_of(due_at or 0) - item_context.today).days)
     return days

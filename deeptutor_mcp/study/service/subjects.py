@@ -116,7 +116,7 @@ async def change_subject(service: StudyService, name: str, changes: dict[str, An
 async def merge_subject(service: StudyService, name: str, target_name: str) -> Reply:
     def merge(ledger: Transaction) -> Reply:
         source = service.context(ledger, stored_subject(ledger, name))
-        target = source.on(destination(ledger, target_name, "merge_into"))
+        target = source.for_subject(destination(ledger, target_name, "merge_into"))
         if target is source:
             return {"subject": source.subject.name, "notice": "The two are one subject already."}
         target.mark_written()

@@ -86,7 +86,7 @@ class StoredLedger:
 
     def index_documents_again(self) -> None:
         with self._writing() as ledger:
-            documents.note_new_model(ledger)
+            documents.recheck_all_documents(ledger)
 
     async def compare_with_copy(self, api: Api) -> CopyStatus | None:
         """Find out whether DeepTutor has entries that the ledger lacks. Return None if the ledger has no copy there."""

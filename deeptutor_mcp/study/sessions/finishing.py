@@ -165,7 +165,7 @@ def _review(
 def _logged_results(context: StudyContext, item: Item, covered: list[SessionDay]) -> list[str | None]:
     """The results that these session days have for the item already, including those that were corrected later."""
     # An imported session day names a card only by its front, and another subject may have the same front.
-    at_home = [each for each in covered if each.subject_id == context.home_of(item).subject.id]
+    at_home = [each for each in covered if each.subject_id == context.for_subject_of(item).subject.id]
     reported = [result for each in at_home for name, result in each.reported if name == item.front[:NAME_CHARS]]
     reviews = reviews_of(context.ledger, item)
     session_day_ids = {each.id for each in covered}

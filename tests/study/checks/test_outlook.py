@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeptutor_mcp.courses.model import MasteryPath, PathModule, PathPoint
-from deeptutor_mcp.study.checks.outlook import Answer, PointAnswers, outlook_of, shares_of
+from deeptutor_mcp.study.checks.outlook import FirstAnswer, PointAnswers, outlook_of, shares_of
 
 
 def point(share, *answers):
     """Each answer is its score and how many days ago it was given."""
-    return PointAnswers(share, [Answer(days, score) for score, days in answers])
+    return PointAnswers(share, [FirstAnswer(days, score) for score, days in answers])
 
 
 def test_too_few_answers_give_no_outlook():

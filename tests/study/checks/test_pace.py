@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from deeptutor_mcp.study.checks.outlook import Answer, Outlook, PointAnswers, outlook_of
+from deeptutor_mcp.study.checks.outlook import FirstAnswer, Outlook, PointAnswers, outlook_of
 from deeptutor_mcp.study.checks.pace import pace_of
 from deeptutor_mcp.study.records import GoalTerms
 from deeptutor_mcp.study.reports.summary import BestStep, ReadinessSummary
@@ -16,7 +16,7 @@ FIRST = date(2031, 3, 3)
 def pace_on(day, checks, points=10, days_away=0, **terms):
     """The pace on that day of a run of 21. `checks` gives, by day, on how many points a question went right."""
     answers = [
-        PointAnswers(1 / points, [Answer(day - on, number < right) for on, right in checks.items()])
+        PointAnswers(1 / points, [FirstAnswer(day - on, number < right) for on, right in checks.items()])
         for number in range(points)
     ]
     goal = GoalTerms(deadline=FIRST + timedelta(21), **terms)

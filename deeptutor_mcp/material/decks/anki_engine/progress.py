@@ -78,7 +78,7 @@ class CardRow(NamedTuple):
     lapses: int
 
 
-class Schedule(NamedTuple):
+class AnkiSchedule(NamedTuple):
     """The columns of Anki's `cards` table that say when a card is due."""
 
     type: int
@@ -170,7 +170,7 @@ class ProgressWriter:
         self._taken_log_ids: set[int] = set()
         self._unwritten_rows: list[list[int]] = []
 
-    def add(self, card_id: int, progress: Progress, reviews: list[list[int]], shift_ms: int) -> Schedule:
+    def add(self, card_id: int, progress: Progress, reviews: list[list[int]], shift_ms: int) -> AnkiSchedule:
         """Log a card's reviews, which are the parsed rows of `progress.log`, and return the card's schedule."""
         factors = [factor for _, _, _, _, factor, _, _ in reviews if factor and factor >= _LOWEST_FACTOR]
         # Only reviews that were made outside Anki have nulls.
@@ -192,7 +192,7 @@ class ProgressWriter:
         memory_state = (
             {"s": progress.stability, "d": progress.difficulty, **self._settings} if progress.stability else {}
         )
-        return Schedule(
+        return AnkiSchedule(
             type=REVIEW,
             due=self._today + days_ahead,
             interval_days=max(1, progress.interval_days),

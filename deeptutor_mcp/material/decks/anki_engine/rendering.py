@@ -1,4 +1,4 @@
-"""Has Anki fill in a card's templates.
+"""Renders a card's templates as HTML, with Anki's engine.
 
 This module alone calls Anki's backend directly. The public `Card.render_output` takes six times as long, because it
 loads the card and its note again and offers every step to add-ons. One of those steps would run LaTeX on the file.
@@ -22,13 +22,13 @@ from deeptutor_mcp.text.media_marks import speech_for
 _CLOZE_TYPE = 1
 _PLAY_BUTTON = re.compile(r"\[anki:play:q:([0-9]+)\]")
 # Two things that Anki adds differ on every card and are never shown: a blank's answer, and the id of a hint.
-# Without them, the cards of a template have the same HTML around their words, and are converted much faster.
+# Without them, a template's cards have the same HTML around their words, which `html_shapes` converts to text once.
 _ANSWER_IN_BLANK = re.compile(r'(<span class="cloze(?:-inactive)?") data-cloze="[^"]*"')
 _HINT_ID = re.compile(r"""(getElementById\('hint|<div id="hint)[0-9a-f]+""")
 
 
 class Note(NamedTuple):
-    """A note in Anki. To render its cards, it need not be in the collection, and then has only the first three."""
+    """A note in Anki. A note that is not in the collection has only `note_type`, `fields` and `tags`."""
 
     note_type: NoteType
     fields: list[str]
@@ -57,7 +57,7 @@ class Note(NamedTuple):
 
 
 class RenderedCard(NamedTuple):
-    """The HTML of both sides, in which a sound is [sound:NAME] and text to be spoken is our mark for it."""
+    """The HTML of both sides. A sound appears as [sound:NAME], and a text to be spoken as `speech_for` writes it."""
 
     question: str
     answer: str
@@ -82,7 +82,7 @@ class Renderer:
         )
 
     def has_deletion(self, note: Note, ordinal: int) -> bool:
-        """Whether a cloze note has the deletion that its card with this ordinal asks for."""
+        """Whether a cloze note has the blank (Anki's "deletion") that a card asks for: {{c1::…}} for ordinal 0."""
         return ordinal + 1 in self._backend.cloze_numbers_in_note(_for_backend(note))
 
     def _sides_of(self, render: Callable[..., RenderCardResponse], **arguments: object) -> RenderedCard:
@@ -95,16 +95,18 @@ class Renderer:
         return RenderedCard(self._simplify(question), self._simplify(answer))
 
     def _simplify(self, side: str) -> str:
+        """Remove the blanks' hidden answers and the hints' ids from a side's HTML, and rewrite its audio tags."""
         if "data-cloze" in side:
             side = _ANSWER_IN_BLANK.sub(r"\1", side)
         if "class=hint" in side:
             side = _HINT_ID.sub(r"\1", side)
         if "[sound:" in side or "[anki:" in side:
-            side = self._with_plain_sounds(side)
+            side = self._rewrite_audio_tags(side)
         return side
 
-    def _with_plain_sounds(self, side: str) -> str:
-        """Have Anki find the sound files that it would play, and the texts that it would speak."""
+    def _rewrite_audio_tags(self, side: str) -> str:
+        """Rewrite each sound as [sound:NAME], and each text to be spoken as `speech_for` writes it."""
+        # Anki lists the audio tags, and leaves a numbered play button in the place of each.
         found = self._backend.extract_av_tags(text=side, question_side=True)
         tag_by_number = {str(number): tag for number, tag in enumerate(found.av_tags)}
 

@@ -17,8 +17,8 @@ from deeptutor_mcp.material.decks.anki_engine.progress import (
     LOG_SHIFT_MS,
     NEW,
     SUSPENDED,
+    AnkiSchedule,
     ProgressWriter,
-    Schedule,
     own_card_id,
 )
 from deeptutor_mcp.material.decks.anki_engine.scratch import (
@@ -134,7 +134,7 @@ def _add_cards(collection: Collection, note_by_id: dict[int, OutgoingNote], job:
                 schedule = progress_writer.add(card_id, card.progress, reviews, shift_ms)
             else:
                 # A new card's `due` is its place in the order of study.
-                schedule = Schedule(NEW, due=place_by_object_id[id(card)])
+                schedule = AnkiSchedule(NEW, due=place_by_object_id[id(card)])
             queue = SUSPENDED if card.is_suspended else schedule.type
             deck_id = deck_id_of(card.deck or job.subject)
             row_by_id[card_id] = (card_id, note_id, deck_id, card.ordinal, now, queue, *schedule)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from deeptutor_mcp.material.decks.cards import DeckCard, as_anki_tag
 from deeptutor_mcp.material.reasons import Reason, UnusableFileError
-from deeptutor_mcp.text.heights import without_height_tags
 from deeptutor_mcp.text.spacing import trimmed
+from deeptutor_mcp.text.superscripts import without_sup_and_sub_tags
 
 MAX_COLUMNS = 100_000
 MAX_ROW_CHARS = 5_000_000
@@ -67,7 +67,7 @@ def as_csv(cards: Iterable[DeckCard]) -> bytes:
     writer.writerow(EXPORT_HEADINGS)
     for card in cards:
         # A reader drops the spaces before a cell, which may uncover a formula.
-        texts = [trimmed(without_height_tags(text)) for text in (card.front, card.back, card.example)]
+        texts = [trimmed(without_sup_and_sub_tags(text)) for text in (card.front, card.back, card.example)]
         tags = " ".join(map(as_anki_tag, card.tags))
         cells = (*texts, tags, "yes" if card.is_suspended else "", "mistake" if card.is_mistake else "card")
         writer.writerow([f"'{cell}" if _FORMULA_START.match(cell) else cell for cell in cells])

@@ -17,7 +17,7 @@ def in_small_forms(tag: str, text: str) -> str | None:
     return None if text.strip(_SIGNS_WITH_SMALL_FORMS + " ") else text.translate(_SMALL_FORMS[tag])
 
 
-def without_height_tags(text: str) -> str:
+def without_sup_and_sub_tags(text: str) -> str:
     """Write raised and lowered text as people do where there is no formatting: H₂O, q^T and V_(max)."""
     return _CODE_OR_ELEMENT.sub(_in_plain_text, text) if "<su" in text else text
 
@@ -26,7 +26,7 @@ def _in_plain_text(match: re.Match[str]) -> str:
     tag = match["tag"]
     if tag is None:
         return match[0]
-    text = without_height_tags(match["text"])
+    text = without_sup_and_sub_tags(match["text"])
     next_character = match.string[match.end() : match.end() + 1]
     needs_brackets = len(text) != 1 or next_character.isalnum()
     with_sign = _SIGN_BY_TAG[tag] + (f"({text})" if needs_brackets else text)
